@@ -1,0 +1,56 @@
+"""Reads a results folder's files, and says exactly what is wrong with a damaged one."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import ValidationError
+
+from jitstats.format import FORMAT, MANIFEST, Manifest, Record, ResultsError
+
+Row = TypeVar("Row", bound=Record)
+
+
+def first_problem(error: ValidationError) -> str:
+    problem = error.errors()[0]
+    where = ".".join(map(str, problem["loc"]))
+    return f"{where}: {problem['msg']}" if where else problem["msg"]
+
+
+def read_manifest(folder: Path) -> Manifest:
+    file = folder / MANIFEST
+    if not file.is_file():
+        problem = (
+            f"has no {MANIFEST}" if folder.is_dir() else "is a file" if folder.exists() else "does not exist"
+        )
+        raise ResultsError(f"{folder} {problem}. Give the results folder that a study printed at its end.")
+    try:
+        data = json.loads(file.read_bytes())
+        version = data.get("format") if isinstance(data, dict) else None
+        if isinstance(version, int) and version > FORMAT:
+            raise ResultsError(
+                f"{folder} has format {version}; this jitcost reads up to {FORMAT}. Upgrade jitcost."
+            )
+        return Manifest.model_validate(data)
+    except (ValueError, RecursionError) as error:
+        problem = first_problem(error) if isinstance(error, ValidationError) else str(error)
+        raise ResultsError(f"{file} is damaged ({problem}). Restore it from a copy.") from None
+
+
+def read_rows(file: Path, kind: type[Row], warnings: list[str]) -> Iterator[Row]:
+    """A cut last line, which a kill or a full disk leaves, is reported in `warnings`. Other damage is an error."""
+    if not file.is_file():
+        raise ResultsError(f"{file} is missing. Copy the whole results folder.")
+    with file.open("rb") as lines:
+        for number, line in enumerate(lines, 1):
+            try:
+                if line.strip():
+                    yield kind.model_validate_json(line.removeprefix(b"\xef\xbb\xbf"))
+            except ValidationError as error:
+                if error.errors()[0]["type"] != "json_invalid" or any(rest.strip() for rest in lines):
+                    raise ResultsError(
+                        f"{file}, line {number} is damaged ({first_problem(error)}). "
+                        "Restore the file from a copy, or delete that line."
+                    ) from None
+                warnings.append(f"The last line of {file.name} is cut and was left out.")

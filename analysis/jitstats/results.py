@@ -1,0 +1,95 @@
+"""A results folder in memory, with its tables as DataFrames."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+
+import pandas as pd
+
+from jitstats import intervals, pairing
+from jitstats.format import LAUNCHES, SAMPLES, Launch, Manifest, Sample
+from jitstats.intervals import Interval
+from jitstats.reading import read_manifest, read_rows
+
+_ESTIMATE_COLUMNS = ["arm", "subtest", "rounds", "estimate", "low", "high", "p_value"]
+
+
+@dataclass(frozen=True)
+class Results:
+    folder: Path
+    manifest: Manifest
+    launch_rows: Sequence[Launch]
+    sample_rows: Sequence[Sample]
+    #: What was wrong with the files without making them unusable.
+    warnings: list[str] = field(default_factory=list)
+
+    @cached_property
+    def launches(self) -> pd.DataFrame:
+        """One row per launch, failures too."""
+        return pd.DataFrame([row.model_dump() for row in self.launch_rows], columns=list(Launch.model_fields))
+
+    @cached_property
+    def samples(self) -> pd.DataFrame:
+        """One row per sample of a verified launch. `factors` and `flags` are text, such as "cores=2"."""
+        verified_arms = {row.arm for row in self.launch_rows if row.outcome == "ok"}
+        refused = {row.id for row in self.launch_rows if row.outcome != "ok"}
+        rows = [
+            vars(row)
+            | {"factors": ",".join(f"{key}={value}" for key, value in row.factors.items())}
+            | {"flags": ",".join(row.flags)}
+            for row in self.sample_rows
+            if row.arm in verified_arms and row.launch not in refused
+        ]
+        frame = pd.DataFrame(rows, columns=list(Sample.model_fields))
+        return frame.astype({"round": int, "group": int, "replicate": int, "value": float})
+
+    @cached_property
+    def subtest_costs(self) -> pd.DataFrame:
+        """log(time / baseline's time) by round, arm, factors and subtest."""
+        return pairing.subtest_costs(self.samples, self.manifest.metric, self.manifest.baseline)
+
+    @cached_property
+    def round_costs(self) -> pd.DataFrame:
+        """Its mean over the subtests: a row for each round and a column for each arm."""
+        return pairing.round_costs(self.subtest_costs, self.manifest.workload.subtests)
+
+    @cached_property
+    def rounds(self) -> int:
+        """The rounds in which every arm was measured whole."""
+        return len(self.round_costs.reindex(columns=[arm.name for arm in self.manifest.arms]).dropna())
+
+    def score_loss(self, arm: str, confidence: float = 0.95) -> Interval | None:
+        """In percent. None if the arm has no whole, verified round."""
+        if arm not in self.round_costs:
+            return None
+        return intervals.score_loss(self.round_costs[arm].dropna(), confidence)
+
+    def step(self, arm: str, earlier: str) -> Interval | None:
+        both = self.round_costs.reindex(columns=[arm, earlier]).dropna()
+        return intervals.step(both[arm], both[earlier]) if len(both) else None
+
+    @cached_property
+    def estimates(self) -> pd.DataFrame:
+        """Score loss in percent with its 95% interval, by arm and subtest. Subtest "total" is all of them."""
+        series = {(arm, "total"): self.round_costs[arm].dropna() for arm in self.round_costs}
+        by_round = self.subtest_costs.groupby(["arm", "subtest", "round"], as_index=False)[["cost"]].mean()
+        series |= {key: rows["cost"] for key, rows in by_round.groupby(["arm", "subtest"])}  # type: ignore[misc]
+        rows = [
+            {"arm": arm.name, "subtest": subtest, "rounds": len(costs), "p_value": intervals.p_value(costs)}
+            | asdict(intervals.score_loss(costs))
+            for arm in self.manifest.arms
+            for subtest in ["total", *self.manifest.workload.subtests]
+            if (costs := series.get((arm.name, subtest))) is not None
+        ]
+        return pd.DataFrame(rows, columns=_ESTIMATE_COLUMNS).astype(dict.fromkeys(_ESTIMATE_COLUMNS[3:], float))
+
+
+def load(folder: str | PathLike[str]) -> Results:
+    """Read a results folder. Raises ResultsError if it is damaged or of a newer format."""
+    path = Path(folder)
+    manifest = read_manifest(path)
+    warnings: list[str] = []
+    launches = list(read_rows(path / LAUNCHES, Launch, warnings))
+    return Results(path, manifest, launches, list(read_rows(path / SAMPLES, Sample, warnings)), warnings)

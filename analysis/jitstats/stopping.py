@@ -1,0 +1,43 @@
+"""When a study ends: on the width of its intervals, and never on significance."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from jitstats.intervals import Interval
+
+#: With fewer, stopping on width no longer covers 95%.
+MIN_ROUNDS = 10
+
+
+def _widest(losses: Sequence[Interval]) -> float:
+    return max((loss.half_width for loss in losses), default=0.0)
+
+
+@dataclass(frozen=True)
+class StoppingRule:
+    precision_pct: float
+    budget_seconds: float | None = None
+    #: Run exactly this many, whatever the precision.
+    rounds: int | None = None
+
+    def decide(self, rounds: int, seconds: float, losses: Sequence[Interval]) -> str | None:
+        """Why to stop now, or None to go on."""
+        if self.rounds is not None:
+            if rounds >= self.rounds:
+                return "rounds"
+        elif rounds >= MIN_ROUNDS and _widest(losses) <= self.precision_pct:
+            return "precision"
+        if rounds and self.budget_seconds is not None and seconds >= self.budget_seconds:
+            return "budget"
+        return None
+
+    def seconds_left(self, rounds: int, seconds: float, losses: Sequence[Interval], per_round: float) -> float:
+        """A forecast, from intervals that narrow with the square root of the rounds."""
+        needed = self.rounds or MIN_ROUNDS
+        if self.rounds is None and rounds >= 4 and math.isfinite(widest := _widest(losses)):
+            needed = max(needed, math.ceil(rounds * (widest / self.precision_pct) ** 2))
+        left = max(needed - rounds, 0)
+        if self.budget_seconds is not None:
+            left = min(left, math.ceil(max(self.budget_seconds - seconds, 0) / per_round))
+        return left * per_round

@@ -1,0 +1,91 @@
+"""Writes a results folder. Rows are only ever appended, and are on disk when a call returns."""
+
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Self
+
+from jitstats.format import LAUNCHES, MANIFEST, SAMPLES, Launch, Manifest, Record, ResultsError, Sample
+from jitstats.results import Results, load
+
+
+def require_unoccupied(folder: Path, advice: str = "") -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise ResultsError(f"{folder} is occupied, and is never overwritten. Choose another --out{advice}.")
+
+
+def _append(file: Path, rows: Sequence[Record]) -> None:
+    with file.open("ab", buffering=0) as stream:
+        before = stream.tell()
+        data = memoryview("".join(row.model_dump_json() + "\n" for row in rows).encode())
+        try:
+            while data:
+                data = data[stream.write(data) :]
+            os.fsync(stream.fileno())
+        except OSError as error:
+            stream.truncate(before)
+            raise OSError(error.errno, error.strerror, str(file)) from None
+
+
+def _end_at_whole_line(file: Path) -> None:
+    data = file.read_bytes().rstrip()
+    start = data.rfind(b"\n") + 1
+    try:
+        json.loads(data[start:])
+    except ValueError:
+        os.truncate(file, start)
+    else:
+        os.truncate(file, len(data))
+        with file.open("ab") as stream:
+            stream.write(b"\n")
+
+
+class Store:
+    def __init__(self, results: Results) -> None:
+        self.results = results
+
+    @classmethod
+    def create(cls, folder: Path, manifest: Manifest) -> Self:
+        require_unoccupied(folder)
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            for name in (LAUNCHES, SAMPLES):
+                (folder / name).touch(exist_ok=False)
+        except OSError as error:
+            raise ResultsError(f"cannot create {folder}: {error.strerror}. Choose another --out.") from None
+        store = cls(Results(folder, manifest, [], []))
+        store.update()
+        return store
+
+    @classmethod
+    def reopen(cls, folder: Path) -> Self:
+        results = load(folder)
+        for name in (LAUNCHES, SAMPLES):
+            _end_at_whole_line(folder / name)
+        return cls(results)
+
+    def update(self, **changes: object) -> None:
+        """Replace fields of the manifest. A reader sees the old file or the new one."""
+        old = self.results
+        self.results = Results(
+            old.folder, old.manifest.model_copy(update=changes), old.launch_rows, old.sample_rows
+        )
+        draft = old.folder / f"{MANIFEST}.new"
+        try:
+            with draft.open("w", encoding="utf-8") as stream:
+                stream.write(self.results.manifest.model_dump_json(indent=1) + "\n")
+                stream.flush()
+                os.fsync(stream.fileno())
+            draft.replace(old.folder / MANIFEST)
+        finally:
+            draft.unlink(missing_ok=True)
+
+    def add(self, launches: Sequence[Launch], samples: Sequence[Sample] = ()) -> None:
+        """One attempt at a round. The launches go first, so no sample is ever without its evidence."""
+        old = self.results
+        _append(old.folder / LAUNCHES, launches)
+        _append(old.folder / SAMPLES, samples)
+        self.results = Results(
+            old.folder, old.manifest, [*old.launch_rows, *launches], [*old.sample_rows, *samples]
+        )

@@ -1,0 +1,161 @@
+"""The one document that `--json` prints and that every table and report is drawn from."""
+
+import math
+from collections import Counter
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from jitstats import intervals, pairing
+from jitstats.format import FORMAT, ArmInfo
+from jitstats.intervals import Interval
+from jitstats.results import Results
+from jitstats.stopping import MIN_ROUNDS
+
+Summary = dict[str, Any]
+
+_FLAG_MEANINGS = {"hidden": "the page was hidden, which lets a browser throttle it"}
+
+
+def as_json(interval: Interval | None) -> dict[str, float | None] | None:
+    return asdict(interval) if interval else None
+
+
+def _number(value: Any) -> float | None:
+    return None if math.isnan(value) else float(value)
+
+
+def _by_subtest(results: Results) -> dict[str, dict[str, Any]]:
+    """Each cell with whether it differs from zero, corrected for the number of cells."""
+    table = results.estimates
+    cells = table[table["subtest"] != "total"]
+    tested = cells[cells["arm"] != results.manifest.baseline].dropna(subset="p_value")
+    distinct = set(tested.index[intervals.holm(tested["p_value"]) < 0.05])
+    found: dict[str, dict[str, Any]] = {}
+    for index, cell in cells.iterrows():
+        bounds = {key: _number(cell[key]) for key in ("estimate", "low", "high")}
+        found.setdefault(cell["arm"], {})[cell["subtest"]] = bounds | {"differs_from_zero": index in distinct}
+    return found
+
+
+def _absolute(results: Results, arm: str) -> dict[str, Any] | None:
+    """Geometric means of the metric itself, over whole rounds."""
+    if arm not in results.round_costs:
+        return None
+    rows = pairing.usable(results.samples, results.manifest.metric)
+    rows = rows[(rows["arm"] == arm) & rows["round"].isin(results.round_costs[arm].dropna().index)]
+    logs = np.log(rows["value"]).groupby([rows["subtest"], rows["round"]]).mean().groupby("subtest").mean()
+    return {
+        "unit": rows["unit"].iloc[0],
+        "better": rows["better"].iloc[0],
+        "total": math.exp(logs.mean()),
+        "subtests": {name: math.exp(logs[name]) for name in results.manifest.workload.subtests},
+    }
+
+
+def _other_metrics(results: Results) -> dict[str, dict[str, Any]]:
+    """By arm and metric, how much more of it the arm uses than the baseline, in percent."""
+    manifest = results.manifest
+    found: dict[str, dict[str, Any]] = {}
+    for metric in results.samples["metric"].unique():
+        if metric == manifest.metric:
+            continue
+        costs = pairing.subtest_costs(results.samples, metric, manifest.baseline)
+        totals = pairing.round_costs(costs, list(costs["subtest"].unique()))
+        for arm in totals.columns:
+            found.setdefault(arm, {})[metric] = as_json(intervals.overhead(totals[arm].dropna()))
+    return found
+
+
+def _by_factor(results: Results) -> dict[str, dict[str, Any]]:
+    found: dict[str, dict[str, Any]] = {}
+    for level, costs in results.subtest_costs.groupby("factors"):
+        totals = pairing.round_costs(costs, results.manifest.workload.subtests)
+        for arm in totals.columns if level else ():
+            found.setdefault(arm, {})[str(level)] = as_json(intervals.score_loss(totals[arm].dropna()))
+    return found
+
+
+def _arm(results: Results, arm: ArmInfo) -> dict[str, Any]:
+    launches = [row for row in results.launch_rows if row.arm == arm.name]
+    sound = [row for row in launches if row.outcome == "ok"]
+    observed: dict[str, Any] = {}
+    for row in sound or launches:
+        observed |= row.observed
+    return {
+        "name": arm.name,
+        "verified": bool(sound),
+        "launches": len(sound),
+        "wanted": arm.wanted,
+        "observed": observed,
+        "control": arm.control,
+        "layer": arm.layer,
+        "engine": arm.engine,
+        "notes": arm.notes,
+        "score_loss_pct": as_json(results.score_loss(arm.name)),
+        "step_from": arm.step_from,
+        "added_pct": as_json(
+            results.step(arm.name, arm.step_from) if arm.step_from else results.score_loss(arm.name)
+        ),
+        "absolute": _absolute(results, arm.name),
+    }
+
+
+def _warnings(results: Results) -> list[str]:
+    found = list(results.warnings)
+    for arm in results.manifest.arms:
+        loss = results.score_loss(arm.name) if arm.control else None
+        if loss and not loss.contains(0) and abs(loss.estimate) > results.manifest.precision_pct:
+            found.append(
+                f"{arm.name} is the baseline again, yet differs from it by {loss.estimate:.1f} points. "
+                "Something disturbed the study: trust no difference of that size."
+            )
+    samples = results.samples[results.samples["metric"] == results.manifest.metric]
+    flags = Counter(flag for flags in samples["flags"] for flag in flags.split(",") if flag)
+    for flag, count in flags.items():
+        found.append(
+            f"{count} of {len(samples)} samples are flagged and kept: {_FLAG_MEANINGS.get(flag, flag)}."
+        )
+    if unusable := len(samples) - len(pairing.usable(samples, results.manifest.metric)):
+        found.append(
+            f"{unusable} samples are missing, zero or infinite. Their rounds are left out of the totals."
+        )
+    return found
+
+
+def summarize(results: Results) -> Summary:
+    manifest = results.manifest
+    parts = {
+        "subtests": _by_subtest(results),
+        "overhead_pct": _other_metrics(results),
+        "by_factor": _by_factor(results),
+    }
+    return {
+        "format": FORMAT,
+        "out": str(results.folder),
+        "rounds": results.rounds,
+        "rough": results.rounds < MIN_ROUNDS,
+        "stopped": manifest.stopped or "interrupt",
+        "baseline": manifest.baseline,
+        "protocol": manifest.protocol,
+        "metric": manifest.metric,
+        "precision_pct": manifest.precision_pct,
+        "seed": manifest.seed,
+        "workload": manifest.workload.model_dump(),
+        "machine": manifest.machine,
+        "command": manifest.command,
+        "arms": [
+            _arm(results, arm) | {key: part.get(arm.name, {}) for key, part in parts.items()}
+            for arm in manifest.arms
+        ],
+        "skipped": [arm.model_dump() for arm in manifest.skipped],
+        "unavailable": manifest.unavailable,
+        "failures": [
+            {"round": row.round, "attempt": row.attempt, "arm": row.arm, "error": row.error}
+            for row in results.launch_rows
+            if row.outcome in ("failed", "mismatch")
+        ],
+        "notes": manifest.notes,
+        "warnings": _warnings(results),
+    }

@@ -1,0 +1,132 @@
+"""A summary as rows of plain text, for the terminal, Markdown and HTML alike."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from jitstats.stopping import MIN_ROUNDS
+from jitstats.summary import Summary
+
+UNAVAILABLE = "unavailable"
+_STOPPED = {
+    "precision": "every interval is within ±{precision_pct:g} points",
+    "budget": "the time budget was spent",
+    "rounds": "the rounds asked for were run",
+    "interrupt": "the study was interrupted",
+    "failed": "the study failed",
+}
+_METRICS = {
+    "cpu_time": "CPU time of the measured thread for fixed work",
+    "score": "the workload's own scores",
+    "wall_time": "wall time",
+}
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    #: The columns that hold numbers, which are set flush right.
+    numeric: range = range(1, 1000)
+
+
+def tenths(value: float) -> str:
+    return f"{round(value, 1) + 0.0:.1f}"
+
+
+def figure(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def bounds(interval: Mapping[str, Any] | None) -> str:
+    if not interval:
+        return ""
+    return "none yet" if interval["low"] is None else f"{tenths(interval['low'])} to {tenths(interval['high'])}"
+
+
+def plus_minus(interval: Mapping[str, Any] | None) -> str:
+    if not interval:
+        return UNAVAILABLE
+    spread = "" if interval["low"] is None else f" ±{(interval['high'] - interval['low']) / 2:.1f}"
+    return tenths(interval["estimate"]) + spread
+
+
+def state(value: object) -> str:
+    return "unknown" if value is None else "on" if value is True else "off" if value is False else str(value)
+
+
+def engine_title(engine: Mapping[str, Any]) -> str:
+    return f"{engine.get('title', '')} {engine.get('version', '')}".strip()
+
+
+def subject(summary: Summary) -> str:
+    engines = dict.fromkeys(filter(None, (engine_title(arm["engine"]) for arm in summary["arms"])))
+    return summary["workload"]["name"] + (f" on {' and '.join(engines)}" if engines else "")
+
+
+def arm_table(summary: Summary) -> Table:
+    rows = []
+    for arm in summary["arms"]:
+        loss, notes = arm["score_loss_pct"], "; ".join(arm["notes"])
+        if not loss:
+            rows.append([arm["name"], UNAVAILABLE, "", "", "no whole, verified round"])
+        elif arm["name"] == summary["baseline"]:
+            rows.append([arm["name"], "baseline", "", "", notes])
+        else:
+            step = "" if arm["control"] else plus_minus(arm["added_pct"])
+            rows.append([arm["name"], f"{tenths(loss['estimate'])}%", bounds(loss), step, notes])
+    rows += [[arm["name"], UNAVAILABLE, "", "", "skipped"] for arm in summary["skipped"]]
+    width = 5 if any(row[4] for row in rows) else 4
+    title = f"{'ROUGH score' if summary['rough'] else 'Score'} loss against {summary['baseline']}: {subject(summary)}"
+    header = ["arm", "score loss", "95% interval", "step added", "note"]
+    return Table(title, header[:width], [row[:width] for row in rows], range(1, 4))
+
+
+def _grid(title: str, corner: str, arms: list[Summary], key: str) -> Table:
+    names = dict.fromkeys(name for arm in arms for name in arm[key])
+    rows = [[name, *(plus_minus(arm[key].get(name)) for arm in arms)] for name in names]
+    return Table(f"{title} (± is the 95% interval)", [corner, *(arm["name"] for arm in arms)], rows)
+
+
+def score_table(summary: Summary) -> Table:
+    arms = [arm for arm in summary["arms"] if arm["absolute"]]
+    names = summary["workload"]["subtests"] if arms else []
+    rows = [[name, *(figure(arm["absolute"]["subtests"][name]) for arm in arms)] for name in names]
+    if len(rows) > 1:
+        rows.append([f"total of these {len(rows)}", *(figure(arm["absolute"]["total"]) for arm in arms)])
+    unit = f" in {arms[0]['absolute']['unit']}" if arms else ""
+    title = f"Measured values{unit} (geometric means over rounds)"
+    return Table(title, ["subtest", *(arm["name"] for arm in arms)], rows)
+
+
+def study_tables(summary: Summary) -> list[Table]:
+    others = [arm for arm in summary["arms"][1:] if arm["score_loss_pct"]]
+    tables = [arm_table(summary), _grid("Score loss by factor, %", "factor", others, "by_factor")]
+    if len(summary["workload"]["subtests"]) > 1:
+        tables.append(_grid("Score loss by subtest, %", "subtest", others, "subtests"))
+    if summary["metric"] != "cpu_time" or not others:
+        tables.append(score_table(summary))
+    tables.append(_grid("Other metrics, % above the baseline", "metric", others, "overhead_pct"))
+    return [table for table in tables if table.rows]
+
+
+def remarks(summary: Summary) -> list[str]:
+    """The sentences that belong under the tables."""
+    rounds = summary["rounds"]
+    why = _STOPPED.get(summary["stopped"], "{stopped}").format(**summary)
+    lines = [f"{rounds} round{'' if rounds == 1 else 's'} of {summary['protocol']}; stopped because {why}."]
+    if summary["rough"]:
+        lines.append(f"This is rough: an interval needs {MIN_ROUNDS} rounds to be trusted.")
+    basis = _METRICS.get(summary["metric"], summary["metric"])
+    lines.append(f"Score loss is computed from {basis}. Every launch behind a figure was verified.")
+    lines += summary["notes"]
+    lines += [f"Skipped {arm['name']}: {arm['reason']}" for arm in summary["skipped"]]
+    lines += [f"Unavailable: {name}. {reason}" for name, reason in summary["unavailable"].items()]
+    if failures := summary["failures"]:
+        last = failures[-1]
+        cause = (last["error"] or "").partition("\n")[0]
+        lines.append(
+            f"Failed attempts, recorded and left out: {len(failures)}. The last, of {last['arm']}: {cause}"
+        )
+    return lines + [f"Warning: {warning}" for warning in summary["warnings"]]

@@ -1,0 +1,43 @@
+"""Draws tables on a terminal. Every cell is plain text: none is read as markup or as a control sequence."""
+
+import re
+from collections.abc import Iterable
+
+import rich.box
+import rich.table
+from rich.console import Console, Group, RenderableType
+from rich.text import Text
+
+from jitstats.tables import Table
+
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+
+
+def text(content: str, style: str = "") -> Text:
+    return Text(_CONTROL.sub("\ufffd", content), style)
+
+
+def console(*, stderr: bool = False) -> Console:
+    """Off a terminal there is no width to fit into."""
+    found = Console(stderr=stderr, highlight=False, markup=False, emoji=False)
+    if not found.is_terminal:
+        found.width = 400
+    return found
+
+
+def render(table: Table) -> RenderableType:
+    drawn = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for index, name in enumerate(table.header):
+        drawn.add_column(text(name), justify="right" if index in table.numeric else "left", overflow="fold")
+    for row in table.rows:
+        drawn.add_row(*map(text, row))
+    return Group(text(table.title, "bold"), drawn)
+
+
+def show(tables: Iterable[Table], lines: Iterable[str] = (), *, on: Console | None = None) -> None:
+    out = on or console()
+    for table in tables:
+        out.print(render(table))
+        out.print()
+    for line in lines:
+        out.print(text(line, "yellow" if line.startswith("Warning") else ""), soft_wrap=True)

@@ -1,0 +1,59 @@
+"""`jitcost matrix`."""
+
+from jitcost import defaults, inputs
+from jitcost.cli import common as option
+from jitcost.study import files, user_prefs
+
+
+def matrix(
+    browser: option.Browser = None,
+    binary: option.Binary = None,
+    study: option.StudyName = None,
+    arms: option.Arms = None,
+    subtests: option.Subtests = None,
+    workload: option.WorkloadName = None,
+    protocol: option.ProtocolName = None,
+    ssbd: option.SsbdMode = None,
+    pref: option.Prefs = None,
+    user_js: option.UserJs = None,
+    flag: option.Flags = None,
+    seed: option.Seed = None,
+    rounds: option.Rounds = None,
+    precision: option.Precision = None,
+    budget: option.Budget = None,
+    timeout: option.Timeout = None,
+    quick: option.Quick = False,
+    out: option.Out = None,
+    resume: option.Resume = False,
+    dry_run: option.DryRun = False,
+    json: option.Json = False,
+    no_install: option.NoInstall = False,
+) -> None:
+    """Measure what each mitigation costs, in launches that are seen to have it."""
+    option.require_linux("matrix")
+    from jitcost.cli.studying import Invocation, conduct
+    from jitcost.study.plan import prepare
+
+    given = files.from_options(
+        {
+            "browser": browser,
+            "binary": binary,
+            "select": None if arms is None else inputs.split_list(arms, "--arms"),
+            "subtests": None if subtests is None else inputs.split_list(subtests, "--subtests"),
+            "workload": workload,
+            "protocol": protocol,
+            "ssbd": ssbd,
+            "prefs": user_prefs.collect(user_js, pref or []),
+            "flags": flag,
+            "seed": seed,
+            "rounds": defaults.QUICK_ROUNDS if quick and rounds is None else rounds,
+            "precision": precision,
+            "budget": budget,
+            "timeout": timeout,
+        }
+    )
+    if study:
+        given = files.load(study).overlaid(given)
+    if quick and not given.subtests and given.workload.lower() == defaults.WORKLOAD:
+        given.subtests = defaults.QUICK_SUBTESTS
+    conduct(given, Invocation("matrix", out, resume, dry_run, json, not no_install), prepare)

@@ -1,0 +1,97 @@
+"""What a study shows before and while it runs: redrawn on a terminal, and as plain lines anywhere else."""
+
+import time
+from typing import Self
+
+from rich.console import Group, RenderableType
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+
+from jitcost import defaults
+from jitcost.inputs import duration
+from jitcost.study.plan import Plan
+from jitcost.survey import ships_with
+from jitstats import tables, terminal
+from jitstats.results import Results
+from jitstats.stopping import MIN_ROUNDS
+from jitstats.summary import as_json
+
+
+def expected_seconds(plan: Plan) -> float:
+    return plan.rule.seconds_left(0, 0, [], plan.protocol.forecast(len(plan.arms_of_round(0))))
+
+
+def introduction(plan: Plan) -> list[str]:
+    study, workload = plan.study, plan.protocol.workload
+    lines = []
+    for engine in dict.fromkeys(arm.engine for arm in plan.arms):
+        lines += [
+            f"{engine.title} {engine.version} ({engine.binary})",
+            *(f"  {line}" for line in ships_with(engine)),
+        ]
+    shown = (
+        ", ".join(workload.subtests) if len(workload.subtests) <= 5 else f"{len(workload.subtests)} subtests"
+    )
+    lines.append(
+        f"Study {study.name}: {workload.title} ({shown}), protocol {study.protocol}, seed {study.seed}"
+    )
+    width = max(len(arm.name) for arm in plan.arms)
+    for arm in plan.arms:
+        on = "the baseline again" if arm.control else ", ".join(sorted(arm.mitigations)) or "no mitigations"
+        lines.append(f"  {arm.name:{width}}  {'; '.join([on, *arm.notes])}")
+    lines += [f"  {arm.name} is skipped: {arm.reason}" for arm in plan.skipped]
+    lines += plan.notes
+    until = f"{MIN_ROUNDS} rounds or more, until every interval is within ±{study.precision:g} points"
+    limit = f"; the budget is {duration(budget)}" if (budget := study.budget_seconds) else ""
+    plan_text = f"{study.rounds} round{'s' * (study.rounds != 1)}" if study.rounds else until
+    return [*lines, f"Expected time: about {duration(expected_seconds(plan))} ({plan_text}{limit})"]
+
+
+class Progress:
+    def __init__(self) -> None:
+        self._console = terminal.console(stderr=True)
+        # Drawn only between measurements: a refresh timer would use CPU during them.
+        self._live = Live(console=self._console, auto_refresh=False, transient=True)
+        self._table: list[RenderableType] = []
+        self._rounds: int | None = None
+        self._end = 0.0
+
+    def __enter__(self) -> Self:
+        if self._console.is_terminal:
+            self._live.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._live.stop()
+
+    def say(self, *lines: str) -> None:
+        terminal.show([], lines, on=self._console)
+
+    def _left(self) -> str:
+        return f"about {duration(max(self._end - time.monotonic(), 0))} left"
+
+    def progress(self, share: float, doing: str) -> None:
+        if self._console.is_terminal:
+            line = (
+                f"Round {(self._rounds or 0) + 1}: {doing}; {self._left()}. Ctrl-C keeps the finished rounds."
+            )
+            bar = ProgressBar(total=1, completed=share, width=40)
+            self._live.update(Group(*self._table, terminal.text(line), bar), refresh=True)
+
+    def failed(self, attempt: int, message: str) -> None:
+        self.say(f"Attempt {attempt} of {defaults.ATTEMPTS} failed and is left out: {message}")
+
+    def measured(self, results: Results, seconds_left: float) -> None:
+        self._rounds, self._end = results.rounds, time.monotonic() + seconds_left
+        if not results.rounds:
+            return
+        rows = [
+            [arm.name, tables.plus_minus(as_json(results.score_loss(arm.name)))]
+            for arm in results.manifest.arms[1:]
+        ]
+        if self._console.is_terminal:
+            table = tables.Table(f"After round {results.rounds}", ["arm", "score loss, % (95% interval)"], rows)
+            self._table = [terminal.render(table)]
+        else:
+            losses = ", ".join(" ".join(row) for row in rows)
+            self.say(f"round {results.rounds}: {losses}" + (f"; {self._left()}" if seconds_left else ""))

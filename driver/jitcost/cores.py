@@ -1,0 +1,45 @@
+"""Chooses the core that measures, and keeps everything else of jitcost's off it meanwhile."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from specctl import procs
+
+
+def cpu_list(file: Path) -> set[int]:
+    """A sysfs list such as 0-3,8. Empty if the file is missing."""
+    try:
+        ranges = [part.partition("-") for part in file.read_text().strip().split(",") if part]
+    except OSError:
+        return set()
+    return {cpu for first, _, last in ranges for cpu in range(int(first), int(last or first) + 1)}
+
+
+@dataclass(frozen=True)
+class Cores:
+    allowed: frozenset[int]
+    measuring: int
+    others: frozenset[int]
+
+    @classmethod
+    def choose(cls, allowed: set[int] | None = None, devices: Path = Path("/sys/devices")) -> "Cores":
+        """A performance core, away from CPU 0's interrupts, with its hyperthreads idle if there is room."""
+        allowed = allowed or os.sched_getaffinity(0)
+        measuring = max(allowed & cpu_list(devices / "cpu_core/cpus") or allowed)
+        siblings = cpu_list(devices / f"system/cpu/cpu{measuring}/topology/thread_siblings_list")
+        others = allowed - siblings - {measuring} or allowed - {measuring} or allowed
+        return cls(frozenset(allowed), measuring, frozenset(others))
+
+    @contextmanager
+    def reserved_for(self, threads: Sequence[int], processes: Sequence[int]) -> Iterator[None]:
+        """`threads` get the measuring core. All other threads of `processes`, and jitcost's own, get the rest."""
+        everyone = [os.getpid(), *processes]
+        procs.set_affinity((tid for pid in everyone for tid in procs.threads(pid)), self.others)
+        procs.set_affinity(threads, [self.measuring])
+        try:
+            yield
+        finally:
+            procs.set_affinity((tid for pid in everyone for tid in procs.threads(pid)), self.allowed)

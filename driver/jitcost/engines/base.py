@@ -1,0 +1,204 @@
+"""What an engine is: it launches with an arm's settings, and says what state the JavaScript really runs in."""
+
+import hashlib
+import os
+import shutil
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar
+
+from jitcost.engines.page import Content, Page
+from jitcost.errors import BadInput, LaunchFailure
+from jitcost.mitigations import Mitigation
+from jitcost.study.model import PrefValue
+from specctl import host
+from specctl.tree import Tree
+
+#: Observed or wanted state, by key. None is "unknown".
+State = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Request:
+    """Which build, and the terms on which to find and start it."""
+
+    version: str | None = None
+    binary: str | None = None
+    install: bool = True
+    timeout: float = 120.0
+
+
+@dataclass(frozen=True)
+class Settings:
+    prefs: Mapping[str, PrefValue] = field(default_factory=dict)
+    flags: Sequence[str] = ()
+    #: Modes of the specctl wrapper.
+    ssbd: str = "keep"
+    stibp: str = "keep"
+
+
+@dataclass(frozen=True)
+class Wish:
+    """What one arm asks of its engine."""
+
+    arm: str
+    mitigations: frozenset[str]
+    stock: bool
+    own: Settings
+    #: What the user gave to every arm.
+    common: Settings
+
+
+@dataclass(frozen=True)
+class Configuration:
+    settings: Settings
+    wanted: State
+
+
+def environment(**more: str) -> dict[str, str]:
+    """Only what is needed to start. Proxies, SNAP_*, MOZ_*, IONPERF and NODE_OPTIONS all change the answer."""
+    kept = {name: os.environ[name] for name in ("PATH", "LD_LIBRARY_PATH") if name in os.environ}
+    return kept | {"LANG": "C.UTF-8"} | more
+
+
+def ask(command: Sequence[str | Path], timeout: float) -> tuple[str, str]:
+    """The stdout and stderr of a short command."""
+    with Tree(command, environment(), pipes=True) as tree:
+        commands, answers = tree.pipes
+        commands.close()
+        timer = threading.Timer(timeout, tree.close)
+        timer.start()
+        try:
+            answer = answers.read().decode(errors="replace")
+            if tree.closed:
+                raise BadInput(f"{command[0]} gave no answer in {timeout:g} s. Is it the right program?")
+            return answer, tree.output()
+        finally:
+            timer.cancel()
+
+
+class Launch(ABC):
+    """One start of an engine. Whatever it starts ends with `close`, which any thread may call."""
+
+    def __init__(self, engine: "Engine", settings: Settings) -> None:
+        self.settings = settings
+        self.timeout = engine.request.timeout
+        self.trees: list[Tree] = []
+        self._closed = False
+        self._lock = threading.Lock()
+        self.resources = ExitStack()
+
+    def spawn(
+        self, command: Sequence[str | Path], env: Mapping[str, str], *, pipes: bool = False, wrap: bool = True
+    ) -> Tree:
+        wrapper = host.wrapper_command(self.settings.ssbd, self.settings.stibp) if wrap else []
+        with self._lock:
+            if self._closed:
+                raise LaunchFailure("the launch was cancelled")
+            tree = Tree([*wrapper, *command], env, pipes=pipes)
+            self.trees = [*(older for older in self.trees if not older.closed), tree]
+        return tree
+
+    def start(self) -> None:  # noqa: B027 - a shell has nothing to start before its first page
+        """Raises LaunchFailure."""
+
+    @abstractmethod
+    def open(self, content: Content) -> Page:
+        """A page in a fresh process, in place of the last one. Nothing of `content` is loaded yet."""
+
+    @abstractmethod
+    def observe(self, page: Page) -> State:
+        """The engine's own state in that page's process."""
+
+    def last_words(self) -> str:
+        lines = [line for tree in self.trees for line in tree.output().strip().splitlines()[-4:]]
+        return "".join(f"\n  | {line[:300]}" for line in lines)
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+        for tree in self.trees:
+            tree.close()
+        self.resources.close()
+
+
+class Engine(ABC):
+    """One build. Its constructor finds or fetches the binary; `survey` then learns what it has."""
+
+    title: ClassVar[str]
+    #: Whether it can run workloads that need a DOM.
+    is_browser: ClassVar[bool] = False
+    #: What one launch holds, for fitting arms into memory.
+    memory_bytes: ClassVar[int] = 400 << 20
+
+    binary: Path
+    version: str
+    #: The mitigations that this build has.
+    mitigations: dict[str, Mitigation]
+
+    def __init__(self, request: Request) -> None:
+        self.request = request
+        self.resources = ExitStack()
+        #: What a page observes when nothing is set.
+        self.shipped: State = {}
+        self.sha256 = ""
+        self._files: dict[Path, tuple[int, int]] = {}
+
+    @abstractmethod
+    def launch(self, settings: Settings) -> Launch: ...
+
+    @abstractmethod
+    def configure(self, wish: Wish) -> Configuration:
+        """Raises BadInput for a setting that this build lacks, or one that defeats another."""
+
+    @abstractmethod
+    def default_study(self) -> str: ...
+
+    def learn(self, launch: Launch, page: Page) -> None:  # noqa: B027 - optional
+        """Ask the first launch, which has no settings, what this build has."""
+
+    def describe(self) -> list[str]:
+        """Sentences on what it ships with."""
+        return []
+
+    def explain(self, wanted: State, observed: State) -> list[str]:
+        """The likely causes of a mismatch."""
+        return []
+
+    def lacks(self, mitigation: str) -> str:
+        return f"{self.title} {self.version} has no {mitigation} mitigation."
+
+    def identify(self, *files: Path) -> None:
+        """Take these files as the build's identity."""
+        digest = hashlib.sha256()
+        for file in files:
+            self._files[file] = _stamp(file)
+            with file.open("rb") as stream:
+                digest.update(hashlib.file_digest(stream, "sha256").digest())
+        self.sha256 = digest.hexdigest()
+
+    def changed_file(self) -> Path | None:
+        return next((file for file, stamp in self._files.items() if _stamp(file) != stamp), None)
+
+    def identity(self) -> dict[str, str]:
+        return {"title": self.title, "version": self.version, "binary": str(self.binary), "sha256": self.sha256}
+
+
+def _stamp(file: Path) -> tuple[int, int]:
+    try:
+        status = file.stat()
+    except OSError:
+        return 0, 0
+    return status.st_size, status.st_mtime_ns
+
+
+def given_binary(name: str) -> Path:
+    found = shutil.which(name)
+    if not found:
+        problem = "is not an executable file" if Path(name).exists() else "does not exist"
+        raise BadInput(f"{name} {problem}. --binary takes the path of the program itself.")
+    return Path(found).absolute()

@@ -1,0 +1,1 @@
+"""Firefox, through Selenium and geckodriver."""

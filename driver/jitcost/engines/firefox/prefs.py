@@ -1,0 +1,71 @@
+"""Turns an arm's wish into Firefox prefs, and refuses those that this build would ignore."""
+
+import json
+from collections.abc import Mapping
+
+from jitcost import inputs
+from jitcost.engines.base import Configuration, Settings, Wish
+from jitcost.errors import BadInput
+from jitcost.mitigations import Mitigation
+from jitcost.study.model import PrefValue
+
+#: A pref's key in a wanted or observed state.
+KEY = "pref:"
+_TYPES = {bool: "a boolean: true or false, without quotes", int: "a whole number", str: "a string, in quotes"}
+
+
+def names_in_build(mitigation: Mitigation, defaults: Mapping[str, PrefValue]) -> list[str]:
+    return next(
+        (prefs.names for prefs in mitigation.prefs if all(name in defaults for name in prefs.names)), []
+    )
+
+
+def check_exist(prefs: Mapping[str, PrefValue], defaults: Mapping[str, PrefValue]) -> None:
+    """Firefox creates a misspelt pref, and drops a value of the wrong type, without a word."""
+    faults = []
+    for name, value in prefs.items():
+        if name not in defaults:
+            faults.append(f"this Firefox has no pref {name}. {inputs.suggestion(name, defaults)}")
+        elif type(value) is not type(defaults[name]):
+            faults.append(f"{name} must be {_TYPES[type(defaults[name])]}. It was given {json.dumps(value)}.")
+        elif isinstance(value, int) and not -(2**31) <= value < 2**31:
+            faults.append(f"{name} must fit in 32 bits. It was given {value}.")
+        if len(faults) == 10:
+            break
+    if faults:
+        raise BadInput("\n".join(faults))
+
+
+def configure(
+    wish: Wish, mitigations: Mapping[str, Mitigation], defaults: Mapping[str, PrefValue]
+) -> Configuration:
+    check_exist({**wish.common.prefs, **wish.own.prefs}, defaults)
+    pinned: dict[str, PrefValue] = {}
+    shipped: dict[str, PrefValue] = {}
+    wanted: dict[str, object] = {}
+    for name, mitigation in mitigations.items():
+        switches = names_in_build(mitigation, defaults)
+        needs = {pref: value for pref, value in mitigation.needs.items() if pref in defaults}
+        stated = {pref: wish.own.prefs[pref] for pref in switches if pref in wish.own.prefs}
+        if name in wish.mitigations and not all(stated.values()):
+            raise BadInput(
+                f"arm {wish.arm} asks for {name}, and sets {', '.join(stated)} to false. Remove one."
+            )
+        on = name in wish.mitigations or any(stated.values())
+        if wish.stock:
+            shipped |= {pref: defaults[pref] for pref in (*switches, *needs)}
+        else:
+            pinned |= needs
+        if on or stated or not wish.stock:
+            pinned |= dict.fromkeys(switches, on)
+            wanted[mitigation.observed] = on
+    own = {**pinned, **wish.own.prefs}
+    for pref, value in wish.common.prefs.items():
+        if (kept := (shipped | own).get(pref, value)) != value:
+            raise BadInput(
+                f"{pref}={json.dumps(value)} goes to every arm, and would defeat arm {wish.arm}, which needs it "
+                f"to be {json.dumps(kept)}. Leave it out, or give it to one arm in a study file."
+            )
+    prefs = {**wish.common.prefs, **own}
+    wanted |= {KEY + pref: value for pref, value in prefs.items()}
+    return Configuration(Settings(prefs, [*wish.common.flags, *wish.own.flags]), wanted)

@@ -1,0 +1,41 @@
+"""Ctrl-C and its relatives: one KeyboardInterrupt, however many signals come, and none in mid-write."""
+
+import os
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from specctl import kernel
+
+_seen = False
+_held = False
+
+
+def _handle(*_: object) -> None:
+    global _seen
+    # The terminal, npm and the Node entry each pass the same Ctrl-C on.
+    first, _seen = not _seen, True
+    if first and not _held:
+        raise KeyboardInterrupt
+
+
+def install() -> None:
+    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+        if hasattr(signal, name):
+            signal.signal(getattr(signal, name), _handle)
+    if sys.platform == "linux" and "JITCOST_NODE" in os.environ:
+        kernel.backend().set_pdeathsig(signal.SIGTERM)  # If the Node entry is killed, the study ends too.
+
+
+@contextmanager
+def held() -> Iterator[None]:
+    """An interrupt inside is raised at the end."""
+    global _held
+    before, _held = _seen, True
+    try:
+        yield
+    finally:
+        _held = False
+    if _seen and not before:
+        raise KeyboardInterrupt

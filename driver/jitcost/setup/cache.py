@@ -1,0 +1,107 @@
+"""The tool cache: each entry is built once, whatever else starts or is interrupted meanwhile."""
+
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from jitcost.errors import JitcostError
+
+_COMPLETE = ".complete"
+
+
+def root() -> Path:
+    if chosen := os.environ.get("JITCOST_CACHE"):
+        return Path(chosen).absolute()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "jitcost"
+
+
+def announce(message: str) -> None:
+    print(f"set-up: {message}", file=sys.stderr, flush=True)
+
+
+def digest(*parts: str) -> str:
+    return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:12]
+
+
+@dataclass(frozen=True)
+class Build:
+    """An entry in the making."""
+
+    folder: Path
+    lock: int
+
+    def attempt(
+        self, command: Sequence[str | Path], env: Mapping[str, str] | None = None
+    ) -> subprocess.CompletedProcess[str]:
+        # The installer holds the lock too, so one that outlives a killed jitcost is waited for.
+        return subprocess.run(
+            command,
+            cwd=self.folder,
+            env={**os.environ, **(env or {})},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            errors="replace",
+            pass_fds=[self.lock] if os.name == "posix" else [],
+        )
+
+    def run(self, command: Sequence[str | Path], env: Mapping[str, str] | None = None) -> None:
+        done = self.attempt(command, env)
+        if done.returncode:
+            raise failure(Path(command[0]).name, done.stdout)
+
+
+def failure(what: str, output: str) -> JitcostError:
+    tail = "\n".join(f"  {line}" for line in output.strip().splitlines()[-8:])
+    return JitcostError(
+        f"set-up failed in {what}:\n{tail}\nCheck the network and the free disk space, then run the command again."
+    )
+
+
+@contextmanager
+def locked(name: str) -> Iterator[int]:
+    try:
+        root().mkdir(parents=True, exist_ok=True)
+        lock = os.open(root() / f"{name}.lock", os.O_CREAT | os.O_RDWR, 0o644)
+    except OSError as error:
+        raise JitcostError(
+            f"cannot write to the cache {root()}: {error.strerror}. Set JITCOST_CACHE to a folder of yours."
+        ) from None
+    try:
+        if sys.platform != "win32":
+            import fcntl
+
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                announce(f"waiting for another jitcost to finish with {name}")
+                fcntl.flock(lock, fcntl.LOCK_EX)
+        yield lock
+    finally:
+        os.close(lock)
+
+
+def ensure(name: str, what: str, make: Callable[[Build], None]) -> Path:
+    """The folder of the entry `name`, which `make` fills unless an earlier call ran to its end."""
+    folder = root() / name
+    if (folder / _COMPLETE).exists():
+        return folder
+    with locked(name) as lock:
+        if not (folder / _COMPLETE).exists():
+            announce(f"installing {what} into {folder}")
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir()
+            try:
+                make(Build(folder, lock))
+            except BaseException:
+                shutil.rmtree(folder, ignore_errors=True)
+                raise
+            (folder / _COMPLETE).touch()
+    return folder

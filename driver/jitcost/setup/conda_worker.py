@@ -1,0 +1,36 @@
+"""The child process in which rattler runs: `list PACKAGE` or `install SPEC`, then the cache and the answer."""
+
+import asyncio
+import json
+import os
+import sys
+from pathlib import Path
+
+import rattler
+
+CHANNELS = ["conda-forge"]
+
+
+async def work(task: str, spec: str, downloads: Path, prefix: Path) -> list[str]:
+    gateway = rattler.Gateway(cache_dir=downloads / "index")
+    if task == "list":
+        found = await gateway.query(CHANNELS, [rattler.Subdir.current()], [spec], recursive=False)
+        return [str(record.version) for records in found for record in records]
+    virtual = rattler.VirtualPackage.detect()
+    records = await rattler.solve(CHANNELS, [spec], gateway=gateway, virtual_packages=virtual)
+    await rattler.install(records, prefix, cache_dir=downloads / "packages", show_progress=False)
+    return [record.file_name for record in records]
+
+
+def main(task: str, spec: str, downloads: str, answer: str) -> None:
+    try:
+        found = asyncio.run(work(task, spec, Path(downloads), Path(answer).with_name("prefix")))
+    except Exception as error:
+        print(error, flush=True)
+        os._exit(1)
+    Path(answer).write_text(json.dumps(found), encoding="utf-8")
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

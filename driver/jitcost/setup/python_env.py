@@ -1,0 +1,92 @@
+"""jitcost's own Python environment: pinned requirements, installed by uv."""
+
+import importlib.util
+import json
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from jitcost.paths import ROOT, SOURCES
+from jitcost.setup import cache, system
+
+UV = "uv==0.13.15"
+# It has no wheel. Where it cannot be compiled, specctl makes the same calls through ctypes.
+OPTIONAL = "python-prctl==1.8.1"
+_REPLACED = "JITCOST_REPLACED"
+
+
+def _program(prefix: Path, name: str) -> Path:
+    return prefix / "Scripts" / f"{name}.exe" if os.name == "nt" else prefix / "bin" / name
+
+
+def _uv(install: bool) -> str:
+    if found := shutil.which("uv"):
+        return found
+
+    def make(build: cache.Build) -> None:
+        python: str | Path = sys.executable
+        if not importlib.util.find_spec("pip"):
+            if build.attempt([python, "-m", "venv", "pip"]).returncode == 0:
+                python = _program(build.folder / "pip", "python")
+            else:
+                system.require(["pip"], "Python", install=install)
+        build.run([python, "-m", "pip", "install", "--no-cache-dir", "--target", ".", UV], {"PIP_USER": "0"})
+
+    folder = cache.ensure(UV.replace("==", "-"), "uv", make)
+    return str(next(path for path in folder.glob("*/uv*") if path.stem == "uv" and path.is_file()))
+
+
+def _uv_settings() -> dict[str, str]:
+    """uv does not read pip's settings, so a mirror that pip was given is passed on."""
+    settings = {"UV_CACHE_DIR": str(cache.root() / "downloads" / "uv"), "UV_NO_PROGRESS": "1"}
+    asked = [sys.executable, "-m", "pip", "config", "get", "global.index-url"]
+    index = os.environ.get("PIP_INDEX_URL") or subprocess.run(asked, capture_output=True, text=True).stdout
+    if index.strip() and not {"UV_DEFAULT_INDEX", "UV_INDEX_URL"} & os.environ.keys():
+        settings["UV_DEFAULT_INDEX"] = index.strip()
+    return settings
+
+
+def ensure(*extras: str, install: bool) -> Path:
+    """The interpreter of an environment with requirements/run.txt and each of the `extras` beside it."""
+    pins = "".join((ROOT / "requirements" / f"{name}.txt").read_text("utf-8") for name in ("run", *extras))
+
+    def make(build: cache.Build) -> None:
+        uv, settings = _uv(install), _uv_settings()
+        (build.folder / "pins.txt").write_text(pins, encoding="utf-8")
+        build.run([uv, "venv", "--no-project", "--python", sys.executable, "env"], settings)
+        add = [uv, "pip", "install", "--python", "env"]
+        build.run([*add, "-r", "pins.txt"], settings)
+        if sys.platform == "linux":
+            build.attempt([*add, OPTIONAL], settings)
+
+    name = f"python-{cache.digest(pins, OPTIONAL, os.path.realpath(sys.executable), sys.version)}"
+    return _program(cache.ensure(name, "the Python environment", make) / "env", "python")
+
+
+def variables() -> dict[str, str]:
+    """The variables under which that interpreter finds jitcost and writes nothing beside it."""
+    return {
+        "PYTHONPATH": os.pathsep.join(map(str, SOURCES)),
+        "PYTHONPYCACHEPREFIX": str(cache.root() / "bytecode"),
+        "PYTHONSAFEPATH": "1",
+        "MPLCONFIGDIR": str(cache.root() / "matplotlib"),
+        "OPENBLAS_NUM_THREADS": "1",
+    }
+
+
+def continue_in(python: Path, arguments: Sequence[str]) -> NoReturn:
+    own = variables()
+    environment = {**os.environ, **own, _REPLACED: json.dumps({name: os.environ.get(name) for name in own})}
+    if os.name == "nt":
+        sys.exit(subprocess.run([python, *arguments], env=environment).returncode)
+    os.execve(python, [str(python), *arguments], environment)
+
+
+def users_environment() -> dict[str, str]:
+    """The environment as it was before `continue_in`, for the user's own commands."""
+    restored = {**os.environ, _REPLACED: None, **json.loads(os.environ.get(_REPLACED, "{}"))}
+    return {name: value for name, value in restored.items() if value is not None}

@@ -1,0 +1,49 @@
+"""System packages: installed when running as root, and otherwise named in the exact command."""
+
+import os
+import shlex
+import shutil
+import subprocess
+import tomllib
+from collections.abc import Sequence
+from pathlib import Path
+
+from jitcost.errors import BadInput
+from jitcost.setup import cache
+
+_DATA = tomllib.loads(Path(__file__).with_name("packages.toml").read_text(encoding="utf-8"))
+
+
+def is_root() -> bool:
+    return hasattr(os, "geteuid") and os.geteuid() == 0
+
+
+def require(needs: Sequence[str], why: str, *, install: bool) -> None:
+    """Provide `needs`, which are keys of packages.toml and were found to be missing."""
+    manager = next((name for name in _DATA["managers"] if shutil.which(name)), None)
+    unknown = [need for need in needs if manager not in _DATA["packages"].get(need, {})]
+    if unknown:
+        raise BadInput(f"{why} needs {', '.join(needs)}. Install that with this system's package manager.")
+    packages = dict.fromkeys(name for need in needs for name in _DATA["packages"][need][manager].split())
+    *refresh, last = (shlex.split(command) for command in _DATA["managers"][manager])
+    commands = [*refresh, [*last, *packages]]
+    if not (install and is_root()):
+        sudo = "" if is_root() else "sudo "
+        line = " && ".join(sudo + shlex.join(command) for command in commands)
+        raise BadInput(f"{why} needs system packages that are missing. Install them, then try again:\n  {line}")
+    cache.announce(f"{why} needs system packages; running as root: {shlex.join(commands[-1])}")
+    with cache.locked("system-packages") as lock:
+        build = cache.Build(cache.root(), lock)
+        for command in commands[:-1]:
+            build.attempt(command)  # One broken third-party source fails the refresh, yet the rest is usable.
+        build.run(commands[-1], {"DEBIAN_FRONTEND": "noninteractive"})
+
+
+def require_libraries(files: Sequence[Path], why: str, *, install: bool) -> None:
+    """Provide the shared libraries that `files` link against."""
+    search = {"LD_LIBRARY_PATH": os.pathsep.join({str(file.parent) for file in files}), "LC_ALL": "C"}
+    listing = subprocess.run(["ldd", *files], env={**os.environ, **search}, capture_output=True, text=True)
+    missing = sorted({line.split()[0] for line in listing.stdout.splitlines() if "=> not found" in line})
+    if missing:
+        # A library that is not in the table (Pango, ATK) comes with one that is (GTK).
+        require([name for name in missing if name in _DATA["packages"]] or missing, why, install=install)

@@ -1,0 +1,1 @@
+"""From a study file and the command line to the arms that will be launched."""

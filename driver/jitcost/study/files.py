@@ -1,0 +1,97 @@
+"""Loads studies, from files and from options, and turns each fault into a line that a person can act on."""
+
+import re
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from jitcost import inputs
+from jitcost.errors import BadInput
+from jitcost.paths import PREFS
+from jitcost.study.model import ArmSpec, Study
+
+BUILT_IN = {file.stem: file for file in sorted((PREFS / "studies").glob("*.toml"))}
+
+
+def _explain(problem: ErrorDetails) -> str:
+    keys = [part for part in problem["loc"] if isinstance(part, str)]
+    if problem["type"] == "extra_forbidden":
+        valid = ArmSpec.model_fields if len(keys) > 1 else Study.model_fields
+        if keys[-1] in Study.model_fields:
+            return f'"{keys[-1]}" belongs to the whole study. Move it above the first [[arms]].'
+        return f'unknown key "{keys[-1]}". {inputs.suggestion(keys[-1], valid)}'
+    message = problem["msg"].removeprefix("Value error, ")
+    return f"{keys[-1]}: {message}." if keys else f"{message}."
+
+
+def _line_of(text: str, location: tuple[int | str, ...]) -> int:
+    """The line of the deepest key of `location` that can be found. tomllib keeps no positions."""
+    position, key = 0, ""
+    for part in location:
+        key = re.escape(part).replace("_", "[-_]") if isinstance(part, str) else key
+        pattern = re.compile(rf"""(?:^[ \t\[]*|[{{,.][ \t]*)["']?{key}["']?[ \t]*[=\].]""", re.I | re.M)
+        if isinstance(part, int):
+            pattern = re.compile(rf"^[ \t]*\[\[[ \t]*{key}[ \t]*\]\]", re.I | re.M)
+        found = [match.start() for match in pattern.finditer(text, position)]
+        index = part if isinstance(part, int) else 0
+        if index < len(found):
+            position = found[index]
+    return text.count("\n", 0, position) + 1
+
+
+def beside(folder: Path, path: str) -> str:
+    return str((folder / Path(path).expanduser()).absolute())
+
+
+def _anchored(study: Study, folder: Path) -> Study:
+    """With absolute paths, so that it means the same wherever it is resumed."""
+    for table in (study, *study.arms):
+        if table.binary and ("/" in table.binary or (folder / table.binary).exists()):
+            table.binary = beside(folder, table.binary)
+    kind, colon, rest = study.workload.partition(":")
+    if study.workload.lower().endswith(".js"):
+        study.workload = beside(folder, study.workload)
+    elif colon and rest:
+        study.workload = f"{kind}:{beside(folder, rest)}"
+    return study
+
+
+def load(name: str) -> Study:
+    """`name` is a built-in study or a file."""
+    if built_in := inputs.find(name, BUILT_IN):
+        file = BUILT_IN[built_in]
+    elif Path(name).exists() or Path(name).suffix or "/" in name:
+        file = Path(name)
+    else:
+        raise BadInput(f'unknown study "{name}". {inputs.suggestion(name, BUILT_IN)} Or give a TOML file.')
+    text = inputs.read_text(file)
+    try:
+        study = Study.model_validate(tomllib.loads(text))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        last = f"(at line {len(text.splitlines())}, its end)"
+        raise BadInput(
+            f"{file} is not valid TOML: {str(error).replace('(at end of document)', last)}"
+        ) from None
+    except ValidationError as error:
+        faults = [
+            f"{file}, line {_line_of(text, fault['loc'])}: {_explain(fault)}" for fault in error.errors()[:10]
+        ]
+        raise BadInput("\n".join(faults)) from None
+    if not study.arms:
+        raise BadInput(f'{file} has no arms. Add some, each as [[arms]] with a line name = "...".')
+    study.name = study.name or file.stem
+    return _anchored(study, file.parent)
+
+
+def from_options(options: Mapping[str, Any]) -> Study:
+    """A study that states only the options that were given."""
+    try:
+        stated = Study.model_validate({key: value for key, value in options.items() if value is not None})
+    except ValidationError as error:
+        faults = [f"--{_explain(fault)}".replace("--select", "--arms") for fault in error.errors()]
+        raise BadInput("\n".join(faults)) from None
+    return _anchored(stated, Path.cwd())

@@ -1,0 +1,131 @@
+"""A study as plain data: what a study file holds, and what the command line can override."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from jitcost import defaults, inputs
+
+PrefValue = bool | int | str
+
+
+def _flat_prefs(table: Any, prefix: str = "") -> Any:
+    """TOML reads an unquoted pref name as nested tables. Either spelling means the same."""
+    if not isinstance(table, dict):
+        return table
+    flat = {}
+    for key, value in table.items():
+        if isinstance(value, dict):
+            flat |= _flat_prefs(value, f"{prefix}{key}.")
+        elif isinstance(value, bool | int | str):
+            flat[prefix + key] = value
+        else:
+            raise ValueError(f"{prefix}{key} must be true, false, a whole number or a string")
+    return flat
+
+
+def _names(value: Any) -> Any:
+    return [name.strip() for name in value.split(",") if name.strip()] if isinstance(value, str) else value
+
+
+def _printable(name: str) -> str:
+    if not name.isprintable():
+        raise ValueError("a name cannot hold line breaks or control characters")
+    return name
+
+
+def _time(value: object) -> str:
+    if not inputs.seconds(value):
+        raise ValueError("the time must be above zero")
+    return str(value)
+
+
+def _whole_number(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("this must be a whole number")
+    return value
+
+
+Prefs = Annotated[dict[str, PrefValue], BeforeValidator(_flat_prefs)]
+Names = Annotated[list[str], BeforeValidator(_names)]
+Time = Annotated[str, BeforeValidator(_time)]
+Whole = Annotated[int, BeforeValidator(_whole_number)]
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _any_case(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        folded = {key.strip().lower().replace("-", "_"): value for key, value in data.items()}
+        if len(folded) < len(data):
+            raise ValueError("a key is given twice, in different letter case. Keep one")
+        return folded
+
+
+class ArmSpec(_Table):
+    name: Annotated[str, Field(max_length=200), AfterValidator(_printable), AfterValidator(str.strip)] = ""
+    mitigations: Names = []
+    #: Stands for one arm per mitigation named here.
+    each: Names = []
+    #: Leave every mitigation that is not named as the engine ships it, rather than off.
+    stock: bool = False
+    #: The baseline again.
+    control: bool = False
+    prefs: Prefs = {}
+    flags: list[str] = []
+    browser: str | None = None
+    binary: str | None = None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if bool(self.name) == bool(self.each):
+            raise ValueError('an arm needs a name, such as name = "none" (or `each` in place of one)')
+        if self.control and self.model_dump(exclude_defaults=True).keys() - {"name", "control"}:
+            raise ValueError("a control arm copies the baseline, and takes no settings of its own")
+        return self
+
+
+class Study(_Table):
+    name: str = ""
+    description: str = ""
+    arms: Annotated[list[ArmSpec], Field(max_length=defaults.MAX_ARMS)] = []
+    #: The arms to run, as --arms gives them.
+    select: Annotated[Names, Field(max_length=defaults.MAX_ARMS)] = []
+    browser: str = defaults.BROWSER
+    binary: str | None = None
+    workload: str = defaults.WORKLOAD
+    subtests: Names = []
+    protocol: str | None = None
+    ssbd: str = "prctl"
+    prefs: Prefs = {}
+    flags: list[str] = []
+    seed: Annotated[Whole, Field(ge=0, lt=2**53)] | None = None
+    rounds: Annotated[Whole, Field(ge=1, le=defaults.MAX_ROUNDS)] | None = None
+    precision: Annotated[float, BeforeValidator(inputs.percent), Field(ge=0.001, lt=100)] = (
+        defaults.PRECISION_PCT
+    )
+    budget: Time | None = None
+    timeout: Time | None = None
+
+    def overlaid(self, other: "Study") -> "Study":
+        """This study with whatever `other` states. Prefs and flags add up."""
+        stated = {key: getattr(other, key) for key in other.model_fields_set}
+        if "browser" in stated and other.browser != self.browser:
+            stated.setdefault("binary", None)
+        added = {"prefs": self.prefs | other.prefs, "flags": list(dict.fromkeys([*self.flags, *other.flags]))}
+        return self.model_copy(update=stated | added)
+
+    @property
+    def budget_seconds(self) -> float | None:
+        """The default budget does not cut a fixed number of rounds short."""
+        if self.budget:
+            return inputs.seconds(self.budget)
+        return None if self.rounds else defaults.BUDGET_SECONDS
+
+    @property
+    def timeout_seconds(self) -> float:
+        return inputs.seconds(self.timeout) if self.timeout else defaults.TIMEOUT_SECONDS

@@ -1,0 +1,99 @@
+"""A study made ready to run: every name resolved, and every arm checked against its engine."""
+
+import os
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from jitcost import inputs, machine, workloads
+from jitcost.errors import BadInput
+from jitcost.paths import VERSION
+from jitcost.protocols import PROTOCOLS
+from jitcost.protocols.base import Protocol
+from jitcost.study import files, selection
+from jitcost.study.arms import SSBD_MODES, Arm, Resolver, mitigation_names
+from jitcost.study.model import ArmSpec, Study
+from jitcost.survey import Surveyor
+from jitcost.workloads.base import Workload
+from jitstats.format import Manifest, Skipped, WorkloadInfo
+from jitstats.stopping import StoppingRule
+
+
+@dataclass(frozen=True)
+class Plan:
+    #: With its arms, subtests, protocol and seed filled in.
+    study: Study
+    arms: list[Arm]
+    skipped: list[Skipped]
+    protocol: Protocol
+    notes: list[str]
+
+    @property
+    def rule(self) -> StoppingRule:
+        return StoppingRule(self.study.precision, self.study.budget_seconds, self.study.rounds)
+
+    def arms_of_round(self, round: int) -> list[Arm]:
+        return self.arms
+
+    def manifest(self, command: Sequence[str]) -> Manifest:
+        workload = self.protocol.workload
+        return Manifest(
+            tool_version=VERSION,
+            created=datetime.now(UTC).isoformat(timespec="seconds"),
+            command=list(command),
+            study=self.study.model_dump(exclude_defaults=True),
+            seed=self.study.seed or 0,
+            protocol=self.study.protocol or "",
+            metric=self.protocol.metric,
+            workload=WorkloadInfo(
+                name=workload.title, subtests=self.protocol.sample_names, sha256=workload.sha256
+            ),
+            arms=[arm.info(self.arms[:index]) for index, arm in enumerate(self.arms)],
+            skipped=self.skipped,
+            machine=machine.describe(),
+            precision_pct=self.study.precision,
+            unavailable=self.protocol.unavailable,
+            notes=self.notes,
+        )
+
+
+def _protocol_name(study: Study, workload: Workload, notes: list[str]) -> str:
+    name = inputs.pick("protocol", study.protocol, PROTOCOLS) if study.protocol else workload.protocols[0]
+    if name not in workload.protocols:
+        raise BadInput(f"{workload.title} runs only with --protocol {' or '.join(workload.protocols)}.")
+    if name == "paired" and len(os.sched_getaffinity(0)) < 2:
+        if study.protocol:
+            raise BadInput("paired needs two CPUs, and this process has one. Use --protocol turns.")
+        notes.append("There is only one CPU here, so the arms take turns.")
+        return "turns"
+    return name
+
+
+def prepare(study: Study, surveyor: Surveyor) -> Plan:
+    """What can be refused without starting a browser is refused first."""
+    notes: list[str] = []
+    workload = workloads.create(study.workload, study.subtests)
+    protocol = _protocol_name(study, workload, notes)
+    study = study.model_copy(
+        update={
+            "subtests": workload.subtests,
+            "protocol": protocol,
+            "ssbd": inputs.pick("--ssbd mode", study.ssbd, SSBD_MODES),
+            "seed": secrets.randbelow(10**9) if study.seed is None else study.seed,
+        }
+    )
+    for spec in study.arms:
+        mitigation_names([*spec.mitigations, *spec.each])
+    resolver = Resolver(study, surveyor)
+    if not study.arms:
+        default = files.load(resolver.engine_of(ArmSpec(name="none")).default_study())
+        study = study.model_copy(
+            update=default.model_dump(include={"name", "description"}) | {"arms": default.arms}
+        )
+    arms, skipped = resolver.arms(*selection.choose(study, resolver))
+    engines = list(dict.fromkeys(arm.engine for arm in arms))
+    for engine in engines:
+        if workload.needs_browser and not engine.is_browser:
+            raise BadInput(f"{workload.title} needs a browser, and {engine.title} is a shell.")
+    return Plan(study, arms, skipped, PROTOCOLS[protocol](workload), notes + workload.cautions(engines))

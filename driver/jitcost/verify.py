@@ -1,0 +1,47 @@
+"""Opens a page, observes the state that its JavaScript runs in, and holds that against what an arm asks for."""
+
+import json
+import os
+
+from jitcost.engines.base import Engine, Launch, State
+from jitcost.engines.page import Page
+from jitcost.errors import LaunchFailure, Unverified
+from specctl import status
+
+
+def observe(launch: Launch, page: Page) -> State:
+    pids = page.tree.pids()
+    try:
+        if page.pid not in pids:
+            raise LaunchFailure(
+                "the process that runs the JavaScript is gone, or is not one that jitcost started"
+            )
+        thread = status.of_thread(page.pid)
+        # A browser adds filters of its own to the page's process, so the wrapper's is counted at the root.
+        filtered = status.has_more_filters(status.of_thread(pids[0]), status.of_thread(os.getpid()))
+    except OSError:
+        raise LaunchFailure("the process that runs the JavaScript died before it was verified") from None
+    return launch.observe(page) | {
+        "ssbd": thread.ssbd,
+        "ssbd_status": thread.ssbd_text,
+        "stibp": thread.stibp,
+        "seccomp_filter": filtered and thread.seccomp,
+    }
+
+
+def _shown(value: object) -> str:
+    return "unknown" if value is None else json.dumps(value)
+
+
+def check(arm: str, engine: Engine, wanted: State, observed: State) -> None:
+    """Raises Unverified with wanted and observed side by side."""
+    if all(observed.get(key) == value for key, value in wanted.items()):
+        return
+    rows = [("", "wanted", "observed", "")] + [
+        (key, _shown(value), _shown(observed.get(key)), "" if observed.get(key) == value else "<- differs")
+        for key, value in wanted.items()
+    ]
+    widths = [max(len(row[column]) for row in rows) for column in range(4)]
+    table = ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    heading = f"arm {arm} is not in force in {engine.title} {engine.version}, so it is not measured."
+    raise Unverified("\n".join([heading, *table, *engine.explain(wanted, observed)]))

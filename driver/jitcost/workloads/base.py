@@ -1,0 +1,70 @@
+"""What a workload is: it names its subtests, says what a page needs to run them, and checks their results."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import ClassVar
+
+from jitcost import inputs
+from jitcost.engines.base import Engine
+from jitcost.engines.page import Content, Page
+from jitcost.errors import LaunchFailure
+from jitcost.probes.base import Reading
+
+
+class Workload(ABC):
+    title: str
+    sha256: str | None = None
+    #: The protocols that can run it, the default first.
+    protocols: ClassVar[tuple[str, ...]] = ("paired", "turns", "official")
+    needs_browser: ClassVar[bool] = False
+    #: The metric of a whole run that score loss is computed from.
+    whole_metric: ClassVar[str] = "score"
+    #: A guess at one subtest's share of a whole run, for the forecast.
+    whole_seconds: ClassVar[float] = 2.4
+
+    #: Those chosen, in the workload's own order.
+    subtests: list[str]
+
+    @abstractmethod
+    def __init__(self, argument: str, subtests: Sequence[str]) -> None:
+        """`argument` is what follows the colon in --workload. No `subtests` means all. Raises BadInput."""
+
+    @abstractmethod
+    def content(self, subtests: Sequence[str]) -> Content: ...
+
+    def score_names(self) -> list[str]:
+        """What a whole run reports."""
+        return self.subtests
+
+    def run_whole(self, page: Page) -> dict[str, list[Reading]]:
+        """Run it as its authors do, and return the readings by score name."""
+        page.send("whole", subtests=self.subtests)
+        scores = checked_scores(page.receive(page.timeout * (4 + len(self.subtests))), self.score_names())
+        return {name: [Reading("score", "points", score, "higher")] for name, score in scores.items()}
+
+    def cautions(self, engines: Sequence[Engine]) -> list[str]:
+        """Where its subtests cannot be compared between these engines."""
+        return []
+
+
+def choose_subtests(asked: Sequence[str], available: Sequence[str]) -> list[str]:
+    chosen = {inputs.pick("subtest", name, available) for name in asked}
+    return [name for name in available if name in chosen or not chosen]
+
+
+def checked_scores(reported: Mapping[str, object], names: Sequence[str]) -> dict[str, float]:
+    """A run is valid only if every score is there, finite and above zero. Suites print totals regardless."""
+    scores = {}
+    for name in names:
+        try:
+            scores[name] = float(str(reported.get(name)))
+        except ValueError:
+            scores[name] = math.nan
+        if not 0 < scores[name] < math.inf:
+            said = f'"{reported[name]}"' if name in reported else "no score"
+            hint = (
+                " A coarse timer does this to latencies." if name not in reported and "Latency" in name else ""
+            )
+            raise LaunchFailure(f"the run is invalid: {name} gave {said}.{hint}")
+    return scores

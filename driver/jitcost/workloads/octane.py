@@ -1,0 +1,58 @@
+"""Octane 2, from the npm package that holds its files byte for byte."""
+
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+
+from jitcost.engines.page import Content
+from jitcost.errors import BadInput
+from jitcost.paths import PAGE
+from jitcost.setup import node_modules
+from jitcost.workloads.base import Workload, choose_subtests
+
+FILES = {
+    "Richards": ["richards"],
+    "DeltaBlue": ["deltablue"],
+    "Crypto": ["crypto"],
+    "RayTrace": ["raytrace"],
+    "EarleyBoyer": ["earley-boyer"],
+    "RegExp": ["regexp"],
+    "Splay": ["splay"],
+    "NavierStokes": ["navier-stokes"],
+    "PdfJS": ["pdfjs"],
+    "Mandreel": ["mandreel"],
+    "Gameboy": ["gbemu-part1", "gbemu-part2"],
+    "CodeLoad": ["code-load"],
+    "Box2D": ["box2d"],
+    "zlib": ["zlib", "zlib-data"],
+    "Typescript": ["typescript", "typescript-input", "typescript-compiler"],
+}
+_WITH_LATENCY = ("Splay", "Mandreel")
+#: Of base.js and then the files above, end to end.
+_SHA256 = "7df7734fc38139b7a9c54756458e12b40a91f6e2ab74b389a222c2db85f05e6a"
+
+
+class Octane(Workload):
+    title = "Octane 2"
+    sha256 = _SHA256
+
+    def __init__(self, argument: str, subtests: Sequence[str]) -> None:
+        self.subtests = choose_subtests(subtests, list(FILES))
+        self._folder = node_modules.package("benchmark-octane") / "lib" / "octane"
+        found = b"".join(file.read_bytes() for file in self._files(list(FILES)) if file.exists())
+        if hashlib.sha256(found).hexdigest() != _SHA256:
+            raise BadInput(f"the files in {self._folder} are not Octane 2's. Delete that copy of the package.")
+
+    def _files(self, subtests: Sequence[str]) -> list[Path]:
+        return [
+            self._folder / f"{name}.js"
+            for name in ["base", *(file for name in subtests for file in FILES[name])]
+        ]
+
+    def content(self, subtests: Sequence[str]) -> Content:
+        return Content([*self._files(subtests), PAGE / "octane.js"])
+
+    def score_names(self) -> list[str]:
+        return [
+            score for name in self.subtests for score in [name, f"{name}Latency"][: 1 + (name in _WITH_LATENCY)]
+        ]

@@ -1,0 +1,64 @@
+// Runs in Firefox's own window, with system privileges. Selenium calls `operations[name](argument)`.
+/* exported operations */
+
+/** @type {any} */
+const chromeWindow = window;
+const { gBrowser, Services } = chromeWindow;
+
+/**
+ * @param {any} branch
+ * @param {string} name
+ * @returns {boolean | number | string | null} null if that branch has no value
+ */
+function readPref(branch, name) {
+  try {
+    const type = branch.getPrefType(name);
+    if (type === branch.PREF_BOOL) return branch.getBoolPref(name);
+    return type === branch.PREF_INT ? branch.getIntPref(name) : branch.getStringPref(name);
+  } catch {
+    return null;
+  }
+}
+
+// Sent to the page's process as a frame script: only there are the options those of the page's own JIT.
+const REPORT_OPTIONS = `{
+  let options = {};
+  try { options = Components.utils.getJSTestingFunctions().getJitCompilerOptions(); } catch {}
+  sendAsyncMessage("jitcost:options", options);
+}`;
+
+const operations = {
+  /** Every pref that the build has. A misspelt one exists only on the user's branch. */
+  defaults() {
+    const branch = Services.prefs.getDefaultBranch("");
+    /** @type {string[]} */
+    const names = branch.getChildList("");
+    return Object.fromEntries(names.map((name) => [name, readPref(branch, name)]).filter((pair) => pair[1] !== null));
+  },
+
+  /** @param {string} url */
+  open(url) {
+    const earlier = gBrowser.tabs.slice(1);
+    const triggeringPrincipal = Services.scriptSecurityManager.getSystemPrincipal();
+    gBrowser.selectedTab = gBrowser.addTab(url, { triggeringPrincipal, skipAnimation: true });
+    for (const tab of earlier) gBrowser.removeTab(tab, { animate: false, skipPermitUnload: true });
+  },
+
+  /** @param {string[]} prefs */
+  async observe(prefs) {
+    const browser = gBrowser.selectedBrowser;
+    const manager = browser.messageManager;
+    const options = await new Promise((resolve) => {
+      manager.addMessageListener("jitcost:options", (/** @type {any} */ message) => resolve(message.data));
+      manager.loadFrameScript(`data:,${encodeURIComponent(REPORT_OPTIONS)}`, false);
+    });
+    return {
+      options,
+      pid: browser.frameLoader.remoteTab.osPid,
+      parent: Services.appinfo.processID,
+      url: browser.currentURI.spec,
+      remoteType: browser.remoteType,
+      prefs: prefs.map((name) => readPref(Services.prefs, name)),
+    };
+  },
+};

@@ -1,0 +1,39 @@
+// The names that the scripts in this folder share.
+
+/** One benchmark of a subtest. Each function may return a promise. */
+interface Part {
+  name: string;
+  setup(): unknown;
+  run(iterations: number): unknown;
+  teardown(): unknown;
+}
+
+interface Reply {
+  result?: unknown;
+  error?: string;
+  hidden?: boolean;
+}
+
+interface Harness {
+  operations: Record<string, (command: any) => unknown>;
+  handle(command: { op: string }): Promise<Reply>;
+  host: { load(file: string): unknown };
+  workload: {
+    parts(subtest: string): Part[];
+    whole(subtests: string[]): Promise<unknown>;
+  };
+}
+
+interface OctaneBenchmark {
+  name: string;
+  run(): void;
+  Setup(): void;
+  TearDown(): void;
+}
+
+declare var jitcost: Harness;
+declare var BenchmarkSuite: {
+  suites: { name: string; benchmarks: OctaneBenchmark[] }[];
+  ResetRNG(): void;
+  RunSuites(runner: Record<string, (name: string, value: string) => void>): void;
+};

@@ -1,0 +1,53 @@
+// Runs inside the engine, in a page or a shell, and carries out the driver's commands one at a time.
+// A host (host-*.js) brings the commands and loads files. A workload script fills in `jitcost.workload`.
+// Everything stays inside a function: the workloads own many global names.
+(function () {
+  "use strict";
+
+  /** @type {Part[]} */
+  let parts = [];
+
+  /** The smallest step that the clock was seen to take, in milliseconds. */
+  function timerResolution() {
+    const now = typeof performance === "object" ? () => performance.now() : Date.now;
+    let smallest = Infinity;
+    let last = now();
+    for (let steps = 0, reads = 0; steps < 4 && reads < 2e7; reads++) {
+      const time = now();
+      if (time > last) {
+        smallest = Math.min(smallest, time - last);
+        steps++;
+      }
+      last = time;
+    }
+    return smallest === Infinity ? null : Number(smallest.toPrecision(2));
+  }
+
+  /** @type {Record<string, (command: any) => unknown>} */
+  const operations = {
+    ping() {},
+    timer: timerResolution,
+    async load({ files }) {
+      for (const file of files) await jitcost.host.load(file);
+    },
+    parts({ subtest }) {
+      parts = jitcost.workload.parts(subtest);
+      return parts.map((part) => part.name);
+    },
+    setup: ({ part }) => parts[part].setup(),
+    run: ({ part, iterations }) => parts[part].run(iterations),
+    teardown: ({ part }) => parts[part].teardown(),
+    whole: ({ subtests }) => jitcost.workload.whole(subtests),
+  };
+
+  globalThis.jitcost = /** @type {Harness} */ ({
+    operations,
+    async handle(command) {
+      try {
+        return { result: await operations[command.op](command) };
+      } catch (error) {
+        return { error: String(error) };
+      }
+    },
+  });
+})();

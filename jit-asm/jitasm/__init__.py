@@ -1,0 +1,1 @@
+"""Reads, classifies and counts the machine code that JIT compilers emit."""

@@ -1,0 +1,5 @@
+"""Sets and reads the speculation controls of Linux processes, and ends process trees whole."""
+
+
+class SpecError(Exception):
+    """The kernel did not put a requested state in force."""

@@ -1,0 +1,51 @@
+"""The exec wrapper: `specctl --ssbd prctl -- COMMAND...`."""
+
+import argparse
+import os
+import signal
+import sys
+from collections.abc import Mapping, Sequence
+
+from specctl import SpecError, control
+
+_MODES = """modes:
+  keep     as inherited (the default)
+  off      the mitigation is off
+  prctl    on; the command may turn it off
+  force    on for good
+  seccomp  a seccomp filter is installed, and the kernel decides: since Linux 5.16 it stays off"""
+
+
+def main(arguments: Sequence[str] | None = None, environment: Mapping[str, str] = os.environ) -> int:
+    parser = argparse.ArgumentParser(
+        prog="specctl",
+        description="Runs a command in a speculation state. If that state is not in force, nothing runs.",
+        epilog=_MODES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument(
+        "--ssbd", choices=control.MODES, default="keep", help="Speculative Store Bypass Disable"
+    )
+    parser.add_argument("--stibp", choices=control.MODES, default="keep", help="indirect-branch restriction")
+    parser.add_argument("command", nargs=argparse.REMAINDER, help="-- COMMAND [ARGUMENT...]")
+    options = parser.parse_args(arguments)
+    command = options.command[1:] if options.command[:1] == ["--"] else options.command
+    if not command:
+        parser.error("give a command after --")
+    try:
+        if sys.platform != "linux":
+            raise SpecError("this needs Linux.")
+        control.apply(options.ssbd, options.stibp)
+        for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and exec would pass that on.
+            signal.signal(number, signal.SIG_DFL)
+        os.execvpe(command[0], command, environment)
+    except SpecError as error:
+        print(f"specctl: {error}", file=sys.stderr)
+        return 2
+    except OSError as error:
+        print(f"specctl: cannot run {command[0]}: {error.strerror}", file=sys.stderr)
+        return 127 if isinstance(error, FileNotFoundError) else 126
+
+
+if __name__ == "__main__":
+    sys.exit(main())

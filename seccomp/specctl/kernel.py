@@ -1,0 +1,56 @@
+"""The prctl calls, behind one seam: python-prctl where it is built, and ctypes everywhere else."""
+
+import ctypes
+import os
+from functools import cache
+from typing import Protocol, cast
+
+STORE_BYPASS = 0
+INDIRECT_BRANCH = 1
+
+# The kernel names the state of speculation, so DISABLE turns the mitigation on.
+ENABLE = 2
+DISABLE = 4
+FORCE_DISABLE = 8
+
+
+class Prctl(Protocol):
+    def get_speculation_ctrl(self, feature: int, /) -> int: ...
+    def set_speculation_ctrl(self, feature: int, value: int, /) -> None: ...
+    def set_child_subreaper(self, value: int, /) -> None: ...
+    def set_pdeathsig(self, signal: int, /) -> None: ...
+
+
+class CtypesPrctl:
+    """The part of python-prctl's interface that is used here."""
+
+    def __init__(self) -> None:
+        self._prctl = ctypes.CDLL(None, use_errno=True).prctl
+        self._prctl.argtypes = [ctypes.c_int, *[ctypes.c_ulong] * 4]
+
+    def _call(self, option: int, first: int, second: int = 0) -> int:
+        result: int = self._prctl(option, first, second, 0, 0)
+        if result < 0:
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+        return result
+
+    def get_speculation_ctrl(self, feature: int, /) -> int:
+        return self._call(52, feature)
+
+    def set_speculation_ctrl(self, feature: int, value: int, /) -> None:
+        self._call(53, feature, value)
+
+    def set_child_subreaper(self, value: int, /) -> None:
+        self._call(36, value)
+
+    def set_pdeathsig(self, signal: int, /) -> None:
+        self._call(1, signal)
+
+
+@cache
+def backend() -> Prctl:
+    try:
+        import prctl
+    except ImportError:
+        return CtypesPrctl()
+    return cast(Prctl, prctl) if hasattr(prctl, "set_speculation_ctrl") else CtypesPrctl()

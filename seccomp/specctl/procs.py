@@ -1,0 +1,76 @@
+"""Process trees, read from /proc. Any process may vanish between two reads."""
+
+import os
+import time
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+_GONE = (FileNotFoundError, ProcessLookupError)
+
+
+def _stat(pid: int) -> list[bytes]:
+    """The fields after the command's name, from the state on. Empty if the process is gone."""
+    try:
+        with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
+            return file.read().rpartition(b")")[2].split()
+    except (*_GONE, PermissionError):
+        return []
+
+
+def alive(pid: int) -> bool:
+    fields = _stat(pid)
+    return bool(fields) and fields[0] not in (b"Z", b"X")
+
+
+def descendants(*roots: int) -> list[int]:
+    """Every process below the roots, parents first."""
+    children = defaultdict(list)
+    for name in os.listdir("/proc"):
+        if name.isdigit() and (fields := _stat(int(name))):
+            children[int(fields[1])].append(int(name))
+    found = [pid for root in roots for pid in children[root]]
+    for pid in found:
+        found.extend(children.pop(pid, ()))
+    return found
+
+
+def threads(pid: int) -> list[int]:
+    try:
+        return [int(name) for name in os.listdir(f"/proc/{pid}/task")]
+    except _GONE:
+        return []
+
+
+def command_line(pid: int) -> list[str]:
+    """Its words, whether NULs part them or, as Chromium has it, spaces."""
+    try:
+        return Path(f"/proc/{pid}/cmdline").read_text(errors="replace").replace("\0", " ").split()
+    except _GONE:
+        return []
+
+
+def send(pids: Iterable[int], signal: int) -> None:
+    for pid in pids:
+        with suppress(ProcessLookupError, PermissionError):
+            os.kill(pid, signal)
+
+
+def set_affinity(tids: Iterable[int], cpus: Iterable[int]) -> None:
+    mask = set(cpus)
+    for tid in tids:
+        with suppress(ProcessLookupError, PermissionError):
+            os.sched_setaffinity(tid, mask)
+
+
+def thread_cpu_ns(pid: int, tid: int) -> int:
+    """Time on a CPU. It is exact while the thread sleeps, and up to one tick behind while it runs."""
+    with open(f"/proc/{pid}/task/{tid}/schedstat", "rb", buffering=0) as file:
+        return int(file.read().split()[0])
+
+
+def process_cpu_ns(pid: int) -> int:
+    """Time on a CPU of all threads, ended ones too. Raises OSError if the process is gone."""
+    # The kernel's id for the scheduler clock of a process, as clock_getcpuclockid(3) makes it.
+    return time.clock_gettime_ns((~pid << 3) | 2)

@@ -1,0 +1,46 @@
+"""The subreaper that stands between jitcost and whatever it starts.
+
+It waits on a pipe whose other end only its owner holds. When that closes, because the owner is done or was
+killed, it kills every descendant, frozen and orphaned ones too, and removes their scratch folder.
+
+Arguments: the pipe's descriptor, the folder, and the command (none to guard the folder alone).
+"""
+
+import os
+import shutil
+import signal
+import sys
+from contextlib import suppress
+
+from specctl import kernel, procs
+
+
+def _end_descendants() -> None:
+    # Orphans come to this process, so it has a child for as long as any descendant lives.
+    with suppress(ChildProcessError):
+        while True:
+            procs.send(procs.descendants(os.getpid()), signal.SIGKILL)
+            os.wait()
+            while os.waitpid(-1, os.WNOHANG)[0]:
+                pass
+
+
+def main(lifeline: int, folder: str, command: list[str]) -> None:
+    kernel.backend().set_child_subreaper(1)
+    os.set_inheritable(lifeline, False)
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda *_: None)  # Unlike SIG_IGN, a handler is not inherited through exec.
+    try:
+        if command:
+            # A group of its own: a browser that signals its group must not reach the reaper.
+            os.posix_spawnp(command[0], command, os.environ, setpgroup=0)
+        for descriptor in (0, 1):  # The owner sees the end of these streams when the command ends.
+            os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
+        os.read(lifeline, 1)
+    finally:
+        _end_descendants()
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]), sys.argv[2], sys.argv[3:])
