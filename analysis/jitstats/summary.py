@@ -15,7 +15,10 @@ from jitstats.stopping import MIN_ROUNDS
 
 Summary = dict[str, Any]
 
-_FLAG_MEANINGS = {"hidden": "the page was hidden, which lets a browser throttle it"}
+_FLAG_MEANINGS = {
+    "hidden": "the page was hidden, which lets a browser throttle it",
+    "disturbed": "the study was disturbed by other programs that kept the CPUs busy",
+}
 
 
 def as_json(interval: Interval | None) -> dict[str, float | None] | None:

@@ -3,7 +3,7 @@
 import random
 import secrets
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -124,7 +124,7 @@ class Attempt:
         subject: Subject,
         subtest: str,
         readings: Sequence[Reading],
-        flags: Sequence[str] = (),
+        flags: Iterable[str] = (),
         *,
         group: int = 0,
         replicate: int = 0,

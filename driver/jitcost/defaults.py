@@ -10,9 +10,12 @@ RESULTS = "results"
 QUICK_ROUNDS = 3
 QUICK_SUBTESTS = ["Crypto", "Gameboy", "Box2D"]
 
-#: CPU seconds for each arm and subtest, shared among the subtest's benchmarks.
-WARM_UP_SECONDS = 0.4
-MEASURE_SECONDS = 0.5
+#: CPU seconds for each arm and subtest, shared among the subtest's benchmarks. Longer stretches hardly narrow
+#: the intervals: most of the variance lies between processes.
+WARM_UP_SECONDS = (0.18, 0.6)
+MEASURE_SECONDS = 0.3
+#: Arms that are up at once. More are measured in groups, each with the baseline.
+MAX_GROUP = 8
 TURN_SECONDS = 0.04
 
 #: How long a browser may take to start, or a page to answer one command.

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import platform
+import re
 from pathlib import Path
 from typing import Any
 
@@ -53,3 +54,21 @@ def describe() -> dict[str, Any]:
         "boot_line": host.boot_line().partition(" -- ")[0],
         "vulnerabilities": host.vulnerabilities(),
     }
+
+
+def _room_in_cgroup(folder: Path) -> int | None:
+    """Under its limit, counting the file cache as room."""
+    limit, used = _read(folder / "memory.max") or "", _read(folder / "memory.current") or ""
+    if not (limit.isdigit() and used.isdigit()):
+        return None
+    counters = dict(line.split() for line in (_read(folder / "memory.stat") or "").splitlines())
+    return int(limit) - int(used) + int(counters.get("inactive_file", 0)) + int(counters.get("active_file", 0))
+
+
+def available_memory(root: Path = Path("/")) -> int:
+    """In bytes, within the limits of this process's cgroups."""
+    free = int(fields(root / "proc/meminfo")["MemAvailable"].split()[0]) << 10
+    own = re.search(r"^0::/(.*)$", _read(root / "proc/self/cgroup") or "", re.M)
+    groups = [Path(own[1]), *Path(own[1]).parents] if own else []
+    rooms = (_room_in_cgroup(root / "sys/fs/cgroup" / group) for group in groups)
+    return min([free, *(room for room in rooms if room is not None)])

@@ -1,58 +1,25 @@
 """What `paired` and `turns` share: all arms up at once, a fresh process per subtest, and equal work for all."""
 
-import math
 import statistics
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any, ClassVar
 
-from jitcost import defaults
+from jitcost import defaults, load
 from jitcost.attempt import Attempt, Subject, at_once, call_all
 from jitcost.cores import Cores
 from jitcost.probes import PROBES
-from jitcost.probes.base import Probe, Reading
+from jitcost.probes.base import Probe, Reading, merge
+from jitcost.protocols import grouping, warming
 from jitcost.protocols.base import Protocol
 from jitcost.study.arms import Arm
 from jitcost.workloads.base import Workload
 from specctl import procs
 
-#: Early iterations say little about later ones, so each warm-up step is at most this many times the last.
-_GROWTH = 4
-_MAX_ITERATIONS = 1 << 30
 
-
-def _cpu_seconds(subjects: Sequence[Subject]) -> float:
-    """The mean over arms, so that no arm has a say of its own in how much work is done."""
-    total = 0
-    for subject in subjects:
-        with subject.answerable():
-            total += procs.thread_cpu_ns(subject.page.pid, subject.page.pid)
-    return total / len(subjects) / 1e9
-
-
-def warm_up(subjects: Sequence[Subject], part: int, seconds: float) -> float:
-    """Run all arms for about that much CPU time. Returns the seconds of one warm iteration."""
-    iterations = 1
-    start = before = _cpu_seconds(subjects)
-    while True:
-        call_all(subjects, "run", part=part, iterations=iterations)
-        now = _cpu_seconds(subjects)
-        each = max(now - before, 1e-6) / iterations
-        left = seconds - (now - start)
-        if left < max(each / 2, seconds / 10):
-            return each
-        iterations, before = min(math.ceil(left / each), iterations * _GROWTH, _MAX_ITERATIONS), now
-
-
-def combine(parts: Sequence[Sequence[Reading]]) -> list[Reading]:
+def _mean_of_parts(values: Sequence[float]) -> float:
     """A subtest's benchmarks weigh the same, as in Octane: this is their geometric mean."""
-    combined = []
-    for readings in zip(*parts, strict=True):
-        values = [reading.value for reading in readings if reading.value is not None]
-        mean = statistics.geometric_mean if all(value > 0 for value in values) else statistics.fmean
-        combined.append(replace(readings[0], value=mean(values) if len(values) == len(readings) else None))
-    return combined
+    return statistics.geometric_mean(values) if min(values) > 0 else statistics.fmean(values)
 
 
 class Lockstep(Protocol):
@@ -88,42 +55,42 @@ class Lockstep(Protocol):
 
         return finish
 
+    def _schedule(self) -> list[tuple[str, int]]:
+        return [(name, replicate) for name in self.sample_names for replicate in range(self.workload.replicates(name))]
+
     def forecast(self, arms: int) -> float:
-        return arms * (1.5 + 1.45 * len(self.sample_names))
+        return arms * (1.5 + 0.75 * len(self._schedule()))
 
     def measure(self, attempt: Attempt, arms: Sequence[Arm]) -> None:
-        subtests = attempt.random.sample(self.sample_names, len(self.sample_names))
-        attempt.report(0, "launching")
-        with attempt.launched(arms) as subjects:
-            for index, subtest in enumerate(subtests):
-                attempt.report(index / len(subtests), subtest)
-                attempt.random.shuffle(subjects)
-                self._subtest(attempt, subjects, subtest)
+        groups = grouping.split(arms, grouping.capacity(arms), attempt.random)
+        for group, members in enumerate(groups):
+            schedule = self._schedule()
+            attempt.random.shuffle(schedule)
+            attempt.report(group / len(groups), "launching")
+            with attempt.launched(members) as subjects:
+                for index, (subtest, replicate) in enumerate(schedule):
+                    attempt.report((group + index / len(schedule)) / len(groups), subtest)
+                    attempt.random.shuffle(subjects)
+                    for subject, readings, flags in self._subtest(subjects, subtest):
+                        attempt.record(subject, subtest, readings, flags, group=group, replicate=replicate)
 
-    def _subtest(self, attempt: Attempt, subjects: Sequence[Subject], subtest: str) -> None:
+    def _subtest(self, subjects: Sequence[Subject], subtest: str) -> list[tuple[Subject, list[Reading], set[str]]]:
         content = self.workload.content([subtest])
         at_once(subjects, lambda subject: subject.open(content, subtest))
         count = len(call_all(subjects, "parts", subtest=subtest)[0])
-        parts = []
-        hidden: set[Subject] = set()
+        parts: dict[Subject, list[list[Reading]]] = {subject: [] for subject in subjects}
+        flags: dict[Subject, set[str]] = {subject: set() for subject in subjects}
         for part in range(count):
             call_all(subjects, "setup", part=part)
-            each = warm_up(subjects, part, defaults.WARM_UP_SECONDS / count)
-            iterations = min(max(1, round(defaults.MEASURE_SECONDS / count / each)), _MAX_ITERATIONS)
-            parts.append(self._per_iteration(subjects, part, iterations))
-            hidden |= {subject for subject in subjects if subject.page.hidden}
+            each = warming.warm_up(subjects, part, 1 / count)
+            iterations = warming.iterations_in(defaults.MEASURE_SECONDS / count, each)
+            processes = procs.descendants(*(subject.page.tree.reaper_pid for subject in subjects))
+            with self.cores.reserved_for([subject.page.pid for subject in subjects], processes):
+                disturbed = load.watch(self.cores.allowed, processes)
+                used = self.execute(subjects, {"part": part, "iterations": iterations})
+                shared_flags = ["disturbed"] * disturbed()
+            for subject, readings in zip(subjects, used, strict=True):
+                parts[subject].append([reading.divided_by(iterations) for reading in readings])
+                flags[subject].update(shared_flags, ["hidden"] * subject.page.hidden)
             call_all(subjects, "teardown", part=part)
-        for subject, readings in zip(subjects, zip(*parts, strict=True), strict=True):
-            attempt.record(subject, subtest, combine(readings), ["hidden"] * (subject in hidden))
-
-    def _per_iteration(self, subjects: Sequence[Subject], part: int, iterations: int) -> list[list[Reading]]:
-        processes = procs.descendants(*(subject.page.tree.reaper_pid for subject in subjects))
-        with self.cores.reserved_for([subject.page.pid for subject in subjects], processes):
-            used = self.execute(subjects, {"part": part, "iterations": iterations})
-        return [
-            [
-                replace(reading, value=None if reading.value is None else reading.value / iterations)
-                for reading in readings
-            ]
-            for readings in used
-        ]
+        return [(subject, merge(parts[subject], _mean_of_parts), flags[subject]) for subject in subjects]

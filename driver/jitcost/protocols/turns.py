@@ -3,23 +3,14 @@
 import signal
 import time
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 from jitcost import defaults
 from jitcost.attempt import Subject
 from jitcost.engines.page import hung
-from jitcost.probes.base import Reading
+from jitcost.probes.base import Reading, merge
 from jitcost.protocols.lockstep import Lockstep
 from specctl import procs
-
-
-def _total(turns: Sequence[Sequence[Reading]]) -> list[Reading]:
-    totals = []
-    for readings in zip(*turns, strict=True):
-        values = [reading.value for reading in readings if reading.value is not None]
-        totals.append(replace(readings[0], value=sum(values) if len(values) == len(readings) else None))
-    return totals
 
 
 class Turns(Lockstep):
@@ -46,7 +37,7 @@ class Turns(Lockstep):
                         done = self._turn(subject, trees[subject], len(turns[subject]))
                     turns[subject].append(finish())
                     if done:
-                        used[subject] = watches[subject]() + _total(turns[subject])
+                        used[subject] = watches[subject]() + merge(turns[subject], sum)
         finally:
             procs.send(everyone, signal.SIGCONT)
         return [used[subject] for subject in subjects]

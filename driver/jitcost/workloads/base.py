@@ -33,6 +33,10 @@ class Workload(ABC):
     @abstractmethod
     def content(self, subtests: Sequence[str]) -> Content: ...
 
+    def replicates(self, subtest: str) -> int:
+        """The fresh processes that a round spends on it. They are averaged, so its weight stays the same."""
+        return 1
+
     def score_names(self) -> list[str]:
         """What a whole run reports."""
         return self.subtests

@@ -28,6 +28,8 @@ FILES = {
     "Typescript": ["typescript", "typescript-input", "typescript-compiler"],
 }
 _WITH_LATENCY = ("Splay", "Mandreel")
+#: These differ most from one process to the next: Richards by 10%, where most subtests differ by 2-3%.
+_REPLICATES = {"Richards": 3, "EarleyBoyer": 2}
 #: Of base.js and then the files above, end to end.
 _SHA256 = "7df7734fc38139b7a9c54756458e12b40a91f6e2ab74b389a222c2db85f05e6a"
 
@@ -51,6 +53,9 @@ class Octane(Workload):
 
     def content(self, subtests: Sequence[str]) -> Content:
         return Content([*self._files(subtests), PAGE / "octane.js"])
+
+    def replicates(self, subtest: str) -> int:
+        return _REPLICATES.get(subtest, 1)
 
     def score_names(self) -> list[str]:
         return [

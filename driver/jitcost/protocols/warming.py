@@ -1,0 +1,40 @@
+"""Warms all arms up by the same iterations, until they stop getting faster."""
+
+from collections.abc import Sequence
+
+from jitcost import defaults
+from jitcost.attempt import Subject, call_all
+from specctl import procs
+
+#: Early iterations say little about later ones, so a step has at most this many times those of the last.
+_GROWTH = 8
+#: A step that is not this much faster than the one before it is warm.
+_STILL_WARMING = 0.9
+_MAX_ITERATIONS = 1 << 30
+
+
+def iterations_in(seconds: float, each: float) -> int:
+    return min(max(1, round(seconds / each)), _MAX_ITERATIONS)
+
+
+def _cpu_seconds(subjects: Sequence[Subject]) -> float:
+    """The mean over arms, so that no arm has a say of its own in how much work is done."""
+    total = 0
+    for subject in subjects:
+        with subject.answerable():
+            total += procs.thread_cpu_ns(subject.page.pid, subject.page.pid)
+    return total / len(subjects) / 1e9
+
+
+def warm_up(subjects: Sequence[Subject], part: int, share: float) -> float:
+    """`share` is this part's share of the subtest's time. Returns the CPU seconds of one warm iteration."""
+    least, most = (seconds * share for seconds in defaults.WARM_UP_SECONDS)
+    iterations, earlier = 1, float("inf")
+    start = before = _cpu_seconds(subjects)
+    while True:
+        call_all(subjects, "run", part=part, iterations=iterations)
+        now = _cpu_seconds(subjects)
+        each = max(now - before, 1e-6) / iterations
+        if now - start >= (least if each > earlier * _STILL_WARMING else most):
+            return each
+        iterations, earlier, before = min(iterations_in(least / 3, each), iterations * _GROWTH), each, now
