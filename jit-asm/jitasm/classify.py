@@ -1,0 +1,130 @@
+"""Says why a conditional move is there, from its operands, its flags and where they come from.
+
+The rules name no register but V8's poison mask, and no flag bit or field offset, so they hold across versions.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from jitasm import dataflow, ops
+from jitasm.ops import Code, Op
+
+MITIGATIONS = ("index", "object", "string", "value", "poison")
+CLASSES = (*MITIGATIONS, "other")
+
+_ALL_ONES = (1 << 64) - 1
+#: The top of the largest double in SpiderMonkey's NaN-boxing: sign, exponent and quiet bit.
+_NAN_BOX = 0xFFF8
+_UNSIGNED = (ops.BELOW, ops.ABOVE_OR_EQUAL, ops.ABOVE, ops.BELOW_OR_EQUAL)
+_EQUALITY = (ops.EQUAL, ops.NOT_EQUAL)
+
+
+class Verdict(NamedTuple):
+    kind: str
+    idiom: str
+    #: Whether a conditional branch reads the same flags first.
+    guarded: bool
+    #: Where the sequence begins.
+    start: int
+
+
+@dataclass(slots=True)
+class _Select:
+    code: Code
+    position: int
+    op: Op
+    flags_at: int
+    flags: Op
+
+    def constant(self, operand: int) -> int | None:
+        return dataflow.constant(self.code, self.position, operand)
+
+    def is_zero(self, operand: int) -> bool:
+        return self.constant(operand) == 0
+
+    def tests_memory_at(self, register: int, depth: int) -> bool:
+        return register >= 0 and bool(dataflow.loaded_through(self.code, self.flags_at, depth) >> register & 1)
+
+
+def _poison(code: Code, position: int, op: Op, flags_at: int | None) -> str | None:
+    """V8 clears its mask on both sides of a branch, so the flags may be set far away."""
+    if op.target != code.poison_register or not op.wide:
+        return None
+    if ops.ZERO in (op.first, op.second):
+        fenced = position + 1 < code.length and code.op(position + 1).kind == ops.BARRIER
+        return "poison update" if fenced else None
+    source = dataflow.constant(code, position, op.first)
+    if source == _ALL_ONES and dataflow.constant(code, position, op.second) == 0:
+        return "poison start"
+    zeroed_at = dataflow.definition(code, position, op.first)
+    if source != 0 or zeroed_at is None or (flags_at is not None and zeroed_at < flags_at):
+        return None
+    # SpiderMonkey has the same three instructions, but there the register is the object that was checked.
+    checked = flags_at is not None and dataflow.loaded_through(code, flags_at, 4) >> op.target & 1
+    after = code.op(position + 1).base if position + 1 < code.length else 0
+    return None if checked or after >> op.target & 1 else "poison update"
+
+
+def _after_branch(select: _Select, condition: int) -> tuple[str, str] | None:
+    """The move repeats a branch that was not taken, so it can act only under misspeculation."""
+    op, flags = select.op, select.flags
+    safe, normal = (op.first, op.second) if condition == op.condition else (op.second, op.first)
+    if normal != op.target or flags.kind != ops.COMPARE:
+        return None
+    if condition in _UNSIGNED and normal in (flags.first, flags.second):
+        if select.is_zero(safe):
+            return "index", "index, fused with its bounds check"
+        if safe != normal and safe in (flags.first, flags.second):
+            return "index", "index, clamped to the limit"
+    if condition in _EQUALITY and op.wide and safe not in (ops.MEMORY, normal) and not select.constant(safe):
+        return "object", "object guard" if condition == ops.NOT_EQUAL else "object guard, list"
+    return None
+
+
+def _string(select: _Select) -> str | None:
+    op, flags = select.op, select.flags
+    if flags.second != ops.IMMEDIATE:
+        return None
+    if flags.kind == ops.TEST:
+        if op.first == ops.MEMORY:
+            # Choosing inline characters looks the same, but starts from an address and not from zero.
+            same_string = select.tests_memory_at(op.base.bit_length() - 1, 1)
+            return "string, rope" if same_string and select.is_zero(op.second) else None
+        zeroes = (op.second == op.target and select.is_zero(op.first)) or (op.first, op.second) == (op.target, ops.ZERO)
+        return "string guard" if zeroes and select.tests_memory_at(op.target, 1) else None
+    masked_at = dataflow.definition(select.code, select.flags_at, flags.first)
+    if masked_at is None or select.code.op(masked_at).kind != ops.AND:
+        return None
+    replaces = op.first == flags.first and op.second == op.target
+    return "string, several flags" if replaces and select.tests_memory_at(op.target, 2) else None
+
+
+def _without_branch(select: _Select) -> tuple[str, str] | None:
+    op, flags = select.op, select.flags
+    if op.condition in _EQUALITY:
+        idiom = _string(select) if op.wide and flags.kind in (ops.TEST, ops.COMPARE) else None
+        return ("string", idiom) if idiom else None
+    if flags.kind != ops.COMPARE or op.condition not in (ops.BELOW, ops.ABOVE) or op.first < 0:
+        return None
+    smaller, larger = (flags.first, flags.second) if op.condition == ops.BELOW else (flags.second, flags.first)
+    if op.first != smaller:
+        return None
+    if op.second != larger:
+        return ("index", "index, without a branch") if select.is_zero(op.second) else None
+    return ("value", "value clamp") if op.wide and (select.constant(op.first) or 0) >> 48 == _NAN_BOX else None
+
+
+def classify(code: Code, position: int) -> Verdict:
+    op = code.op(position)
+    flags_at, branches = dataflow.flags_source(code, position)
+    found = None
+    if idiom := _poison(code, position, op, flags_at):
+        found = "poison", idiom
+    elif flags_at is not None:
+        select = _Select(code, position, op, flags_at, code.op(flags_at))
+        repeated = [condition for condition in branches if condition in (op.condition, op.condition ^ 1)]
+        found = _after_branch(select, repeated[0]) if repeated else _without_branch(select)
+    start = position if flags_at is None else flags_at
+    while start > max(position - 6, 0) and code.op(start - 1).kind in (ops.CONSTANT, ops.CONSTANT_PART, ops.AND):
+        start -= 1
+    return Verdict(*(found or ("other", "other")), bool(branches), start)

@@ -1,0 +1,67 @@
+"""Decoded instructions, in a form that the dataflow and the classifier can read for either architecture."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+# Kinds of instruction.
+OTHER, SELECT, CONSTANT, CONSTANT_PART, COMPARE, TEST, AND, BRANCH, JUMP, STOP, BARRIER = range(11)
+
+# An operand is a general register's number, from 0, or one of these.
+NOTHING, IMMEDIATE, MEMORY, ZERO = -1, -2, -3, -4
+
+# Conditions, paired so that `condition ^ 1` is the opposite. Signed and other ones follow these.
+EQUAL, NOT_EQUAL, BELOW, ABOVE_OR_EQUAL, ABOVE, BELOW_OR_EQUAL = range(6)
+
+
+@dataclass(slots=True)
+class Op:
+    """What an instruction does. It holds no address, so equal bytes share one Op."""
+
+    size: int
+    kind: int = OTHER
+    #: A select gives `first` if its condition holds and `second` if not. A compare takes first - second.
+    condition: int = NOTHING
+    target: int = NOTHING
+    first: int = NOTHING
+    second: int = NOTHING
+    #: The immediate operand, or a jump's distance from this instruction.
+    value: int = 0
+    #: The bits that a CONSTANT_PART replaces.
+    field: int = 0
+    #: Whether its target is a whole 64-bit register.
+    wide: bool = False
+    sets_flags: bool = False
+    #: Sets of registers, one bit each. `reads` has those whose values reach `writes`.
+    reads: int = 0
+    writes: int = 0
+    #: The registers that make up its memory operand's address.
+    base: int = 0
+    index: int = 0
+    loads: bool = False
+
+
+class Code(ABC):
+    """One code object, decoded. Instructions are numbered in address order."""
+
+    #: The register in which V8 keeps its poison mask.
+    poison_register: ClassVar[int]
+
+    #: Numbered positions, which include padding and data.
+    length: int
+    instructions: int
+    selects: list[int]
+    barriers: list[int]
+
+    @abstractmethod
+    def op(self, position: int) -> Op: ...
+
+    @abstractmethod
+    def offset(self, position: int) -> int: ...
+
+    @abstractmethod
+    def position_at(self, offset: int) -> int | None: ...
+
+    @abstractmethod
+    def text(self, position: int) -> str:
+        """For people. Nothing is decided from it."""

@@ -1,0 +1,71 @@
+"""Sequences per 1,000 executed instructions, with intervals over the sampled windows."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jitasm.classify import CLASSES
+
+Counts = NDArray[np.int64]
+Rate = dict[str, float | None]
+
+KEYS = ("cmov", "cmov_load", "cmov_load_adjacent", "lfence")
+#: The tier of everything outside the captured code: the engine's own C++, and wasm.
+NATIVE = "native"
+
+
+class Executions:
+    """One process's counts in each of its windows, by tier and by what was counted."""
+
+    def __init__(self, sizes: Counts) -> None:
+        self.sizes = sizes
+        self.counts: dict[tuple[str, str], Counts] = defaultdict(lambda: np.zeros(len(sizes), np.int64))
+
+    def of(self, key: str, tier: str | None = None) -> Counts:
+        if key == "instructions" and tier is None:
+            return self.sizes
+        if key == "instructions" and tier == NATIVE:
+            return self.sizes - self._sum(key, None)
+        return self._sum(key, tier)
+
+    def _sum(self, key: str, tier: str | None) -> Counts:
+        chosen = [row for (its_tier, its_key), row in self.counts.items() if its_key == key and tier in (None, its_tier)]
+        return sum(chosen, np.zeros(len(self.sizes), np.int64))
+
+
+def rate(strata: Sequence[tuple[Counts, Counts]]) -> Rate | None:
+    """A ratio estimate from (hits, instructions) by window. Each process is a stratum; a window is the unit."""
+    from scipy import special  # Slow to import, and not needed for static counts.
+
+    total = sum(int(sizes.sum()) for _, sizes in strata)
+    if not total:
+        return None
+    ratio = sum(int(hits.sum()) for hits, _ in strata) / total
+    if not (freedom := sum(max(len(sizes) - 1, 0) for _, sizes in strata)):
+        return {"estimate": 1000 * ratio, "low": None, "high": None}
+    variance = sum(len(hits) * (hits - ratio * sizes).var(ddof=1) for hits, sizes in strata if len(hits) > 1)
+    margin = float(special.stdtrit(freedom, 0.975) * variance**0.5 / total)
+    return {"estimate": 1000 * ratio, "low": 1000 * max(ratio - margin, 0), "high": 1000 * (ratio + margin)}
+
+
+def _rates(processes: Sequence[Executions], tier: str | None) -> dict[str, Any]:
+    def of(key: str) -> Rate | None:
+        return rate([(process.of(key, tier), process.of("instructions", tier)) for process in processes])
+
+    return {
+        "instructions": sum(int(process.of("instructions", tier).sum()) for process in processes),
+        "per_1000": {key: of(key) for key in KEYS} | {"classes": {name: of(name) for name in CLASSES}},
+    }
+
+
+def summarize(processes: Sequence[Executions]) -> dict[str, Any]:
+    """A tier's rates are per 1,000 of that tier's own instructions. Native code is counted, but not read."""
+    tiers = sorted({tier for process in processes for tier, _ in process.counts})
+    native = sum(int(process.of("instructions", NATIVE).sum()) for process in processes)
+    return _rates(processes, None) | {
+        "windows": sum(len(process.sizes) for process in processes),
+        "by_tier": {tier: _rates(processes, tier) for tier in tiers} | {NATIVE: {"instructions": native, "per_1000": None}},
+    }

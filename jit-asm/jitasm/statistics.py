@@ -1,0 +1,140 @@
+"""A capture as one document: its totals, and what a hardware architect would ask of it."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from itertools import accumulate
+from typing import Any
+
+from jitasm import rates
+from jitasm.analysis import Capture, Process
+from jitasm.classify import MITIGATIONS
+from jitasm.tally import Example, Shape, Totals
+from jitasm.tiers import SHARED
+
+Document = dict[str, Any]
+
+_DETECTOR_WINDOWS = (2, 4, 8, 16, 32, 64)
+_COVERAGE_PCT = (50, 90, 99)
+
+
+def _sum(processes: Iterable[Process], wanted: Callable[[str], bool] = lambda tier: True) -> Totals:
+    return sum((totals for each in processes for tier, totals in each.by_tier.items() if wanted(tier)), Totals())
+
+
+def _distances(counts: Counter[Shape]) -> Document:
+    """Of mitigation sites, by the distance to the first load or store that depends on them."""
+    histogram: Counter[int | None] = Counter()
+    uses: Counter[str] = Counter()
+    for shape, count in counts.items():
+        if shape.kind in MITIGATIONS:
+            histogram[shape.distance] += count
+            uses[f"{shape.first_use} {shape.role}" if shape.first_use else "none"] += count
+    seen = sorted(distance for distance in histogram if distance)
+    return {"total": histogram.total(), "at": {str(distance): histogram[distance] for distance in seen}, "uses": dict(uses)}
+
+
+def _detectors(window: int) -> dict[str, Callable[[Shape], bool]]:
+    def within(reach: int) -> Callable[[Shape], bool]:
+        return lambda shape: shape.loads_within(reach)
+
+    windows = {f"window of {reach}": within(reach) for reach in sorted({window, *_DETECTOR_WINDOWS} - {1})}
+    return {"adjacent pair": within(1), **windows, "branch, then cmov": lambda shape: shape.guarded}
+
+
+def _quality(counts: Counter[Shape], fires: Callable[[Shape], bool]) -> dict[str, float | None]:
+    """Against the classifier's verdict that a site is a mitigation."""
+    fired = sum(count for shape, count in counts.items() if fires(shape))
+    true = sum(count for shape, count in counts.items() if shape.kind in MITIGATIONS)
+    both = sum(count for shape, count in counts.items() if shape.kind in MITIGATIONS and fires(shape))
+    return {"precision": both / fired if fired else None, "recall": both / true if true else None}
+
+
+def _coverage(hot_sites: Sequence[int]) -> Document | None:
+    """How many entries a table indexed by PC needs to cover a share of the executed mitigation sites."""
+    if not hot_sites:
+        return None
+    covered = list(accumulate(sorted(hot_sites, reverse=True)))
+    needed = {str(pct): 1 + sum(100 * so_far < pct * covered[-1] for so_far in covered) for pct in _COVERAGE_PCT}
+    return {"executed_sites": len(covered), "sites_for_pct": needed}
+
+
+def _example(example: Example, weighted: bool) -> Document:
+    site = example.site
+    return {
+        "class": site.kind,
+        "idiom": site.idiom,
+        "subtest": example.subtest,
+        "tier": example.tier,
+        "function": example.function,
+        "address": hex(example.address),
+        "executions": example.executions if weighted else None,
+        "bytes": site.code.hex(" "),
+        "listing": site.listing,
+    }
+
+
+def _idioms(capture: Capture, everything: Totals, weighted: bool) -> list[Document]:
+    found = []
+    for idiom, example in capture.examples.by_idiom.items():
+        sites, executions = (
+            sum(count for shape, count in counts.items() if shape.idiom == idiom)
+            for counts in (everything.sites, everything.executions)
+        )
+        found.append(_example(example, weighted) | {"sites": sites, "executions": executions if weighted else None})
+    return sorted(found, key=lambda idiom: -idiom["sites"])
+
+
+def _part(processes: Sequence[Process], window: int) -> Document:
+    """What is said both of a whole capture and of each subtest."""
+    own = _sum(processes, lambda tier: tier not in SHARED).as_json(window)
+    executed = [process.executions for process in processes if process.executions]
+    accounting: Counter[str] = Counter()
+    for process in processes:
+        accounting.update(process.accounting)
+    present = [name for name in MITIGATIONS if own["classes"][name]] + ["lfence"] * bool(own["lfence"])
+    return _sum(processes).as_json(window) | {
+        "truncated": any(process.problem for process in processes),
+        "workload": own,
+        "shared": _sum(processes, lambda tier: tier in SHARED).as_json(window),
+        # With none of the workload's code there is nothing to judge from, which is not the same as none.
+        "mitigations": present if own["instructions"] else "unknown",
+        "accounting": dict(accounting) or None,
+        "dynamic": rates.summarize(executed) if executed else None,
+    }
+
+
+def describe(capture: Capture) -> Document:
+    processes, window = capture.processes, capture.window
+    everything = _sum(processes)
+    weighted = any(process.executions for process in processes)
+    views = {"static": everything.sites, "dynamic": everything.executions if weighted else None}
+    tiers = sorted({tier for process in processes for tier in process.by_tier})
+    return {
+        "arm": capture.arm,
+        "architecture": processes[0].architecture,
+        "window": window,
+        **_part(processes, window),
+        "problems": [f"{process.subtest}: {process.problem}" for process in processes if process.problem],
+        "by_tier": {tier: _sum(processes, tier.__eq__).as_json(window) for tier in tiers},
+        "by_subtest": {
+            process.subtest: _part([process], window) | {"coverage": _coverage(process.hot_sites)}
+            for process in processes
+        },
+        "distances": {view: None if counts is None else _distances(counts) for view, counts in views.items()},
+        "detectors": {
+            name: {view: None if counts is None else _quality(counts, fires) for view, counts in views.items()}
+            for name, fires in _detectors(window).items()
+        },
+        "idioms": _idioms(capture, everything, weighted),
+        "hottest": {
+            kind: [_example(example, weighted) for example in sorted(heap, reverse=True)]
+            for kind, heap in capture.examples.by_class.items()
+        },
+    }
+
+
+def growth_pct(document: Document, baseline: Document) -> dict[str, float] | None:
+    """How much larger the workload's code is than the baseline's, which has to have run the same iterations."""
+    if not (baseline["workload"]["instructions"] and document["workload"]["instructions"]):
+        return None
+    return {key: 100 * (document["workload"][key] / baseline["workload"][key] - 1) for key in ("code_bytes", "instructions")}

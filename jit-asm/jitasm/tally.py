@@ -1,0 +1,86 @@
+"""Running totals of a capture. Their size does not grow with the amount of code."""
+
+import heapq
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from jitasm.classify import CLASSES
+from jitasm.sites import Site
+
+#: Sites kept for each class, for --show.
+HOTTEST = 10
+
+
+class Shape(NamedTuple):
+    """All that the statistics need to know of a site."""
+
+    kind: str
+    idiom: str
+    guarded: bool
+    first_use: str | None
+    distance: int | None
+    role: str | None
+    load_distance: int | None
+
+    def loads_within(self, window: int) -> bool:
+        return self.load_distance is not None and self.load_distance <= window
+
+
+def shape_of(site: Site) -> Shape:
+    return Shape(*site[1:8])
+
+
+@dataclass
+class Totals:
+    """Of one tier in one file, or the sum of several."""
+
+    sizes: Counter[str] = field(default_factory=Counter)
+    sites: Counter[Shape] = field(default_factory=Counter)
+    executions: Counter[Shape] = field(default_factory=Counter)
+
+    def __add__(self, other: "Totals") -> "Totals":
+        return Totals(self.sizes + other.sizes, self.sites + other.sites, self.executions + other.executions)
+
+    def as_json(self, window: int) -> dict[str, Any]:
+        classes = dict.fromkeys(CLASSES, 0)
+        for shape, count in self.sites.items():
+            classes[shape.kind] += count
+        return {key: self.sizes[key] for key in ("code_objects", "code_bytes", "instructions")} | {
+            "cmov": self.sites.total(),
+            "cmov_load": sum(count for shape, count in self.sites.items() if shape.loads_within(window)),
+            "cmov_load_adjacent": sum(count for shape, count in self.sites.items() if shape.loads_within(1)),
+            "lfence": self.sizes["lfence"],
+            "classes": classes,
+        }
+
+
+class Example(NamedTuple):
+    executions: int
+    #: Without weights, earlier sites in optimised code come first.
+    rank: tuple[bool, int]
+    subtest: str
+    tier: str
+    function: str
+    address: int
+    site: Site
+
+
+class Examples:
+    """The hottest sites of each class, and the hottest of each idiom."""
+
+    def __init__(self) -> None:
+        self.by_class: dict[str, list[Example]] = defaultdict(list)
+        self.by_idiom: dict[str, Example] = {}
+        self._offered = 0
+
+    def offer(self, executions: int, subtest: str, tier: str, function: str, address: int, site: Site) -> None:
+        self._offered += 1
+        merit = executions, (tier in ("Ion", "Turbofan"), -self._offered)
+        heap, known = self.by_class[site.kind], self.by_idiom.get(site.idiom)
+        best_of_idiom = known is None or merit > known[:2]
+        if best_of_idiom or len(heap) < HOTTEST or merit > heap[0][:2]:
+            example = Example(*merit, subtest, tier, function, address, site)
+            (heapq.heappush if len(heap) < HOTTEST else heapq.heappushpop)(heap, example)
+            if best_of_idiom:
+                self.by_idiom[site.idiom] = example
