@@ -63,6 +63,8 @@ class Manifest(Record):
     #: The first is the baseline.
     arms: list[ArmInfo] = Field(min_length=1)
     skipped: list[Skipped] = []
+    #: The mitigations that each round adds in an order of its own, between the first arm and the last.
+    attribution: list[str] = []
     machine: dict[str, Any] = {}
     precision_pct: float = 1.0
     #: Why the last run ended. None while it runs, and after it was killed.

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from jitstats import intervals, pairing
+from jitstats import intervals, pairing, shapley
 from jitstats.format import FORMAT, ArmInfo
 from jitstats.intervals import Interval
 from jitstats.results import Results
@@ -152,6 +152,7 @@ def summarize(results: Results) -> Summary:
             _arm(results, arm) | {key: part.get(arm.name, {}) for key, part in parts.items()}
             for arm in manifest.arms
         ],
+        "attribution": {name: as_json(share) for name, share in shapley.shares(results).items()},
         "skipped": [arm.model_dump() for arm in manifest.skipped],
         "unavailable": manifest.unavailable,
         "failures": [

@@ -100,9 +100,15 @@ def score_table(summary: Summary) -> Table:
     return Table(title, ["subtest", *(arm["name"] for arm in arms)], rows)
 
 
+def attribution_table(summary: Summary) -> Table:
+    rows = [[name, tenths(share["estimate"]), bounds(share)] for name, share in summary["attribution"].items()]
+    title = "Shapley shares, in points of score loss: they add up to the total"
+    return Table(title, ["mitigation", "share", "95% interval"], rows)
+
+
 def study_tables(summary: Summary) -> list[Table]:
     others = [arm for arm in summary["arms"][1:] if arm["score_loss_pct"]]
-    tables = [arm_table(summary), _grid("Score loss by factor, %", "factor", others, "by_factor")]
+    tables = [arm_table(summary), attribution_table(summary), _grid("Score loss by factor, %", "factor", others, "by_factor")]
     if len(summary["workload"]["subtests"]) > 1:
         tables.append(_grid("Score loss by subtest, %", "subtest", others, "subtests"))
     if summary["metric"] != "cpu_time" or not others:

@@ -32,6 +32,7 @@ class Subject:
         #: What it is running, for messages.
         self.task = ""
         self._used_pids: set[int] = set()
+        self._from_code: State = {}
 
     @contextmanager
     def answerable(self) -> Iterator[None]:
@@ -45,13 +46,21 @@ class Subject:
             message = f"arm {self.arm.name}{task}: {failure}{self.launch.last_words()}"
             raise Blamed(self, LaunchFailure(message)) from None
 
+    def start(self) -> None:
+        self.launch.start()
+        if not self.arm.engine.reports_options:
+            self._from_code = verify.from_code(self.launch)
+
+    def verify(self) -> None:
+        self.observed |= verify.observe(self.launch, self.page, self._from_code)
+        verify.check(self.arm.name, self.arm.engine, self.arm.wanted, self.observed)
+
     def open(self, content: Content, task: str) -> None:
         self.task = task
         self.page = self.launch.open(content)
         if self.page.pid in self._used_pids:
             raise LaunchFailure("the page did not get a fresh process")
-        self.observed |= verify.observe(self.launch, self.page)
-        verify.check(self.arm.name, self.arm.engine, self.arm.wanted, self.observed)
+        self.verify()
         if not self._used_pids:
             self.observed["timer_resolution_ms"] = self.page.call("timer")
         self._used_pids.add(self.page.pid)
@@ -113,7 +122,7 @@ class Attempt:
         self._subjects += subjects
         try:
             _require_unchanged(arms)
-            at_once(subjects, lambda subject: subject.launch.start())
+            at_once(subjects, Subject.start)
             yield subjects
         finally:
             at_once(subjects, lambda subject: subject.launch.close())

@@ -1,6 +1,7 @@
 """The mitigations and quiet settings in prefs/."""
 
 import tomllib
+from collections.abc import Mapping
 from functools import cache
 from typing import Literal
 
@@ -26,12 +27,19 @@ class Mitigation(_Data):
     description: str
     observed: str
     layer: Literal["jit", "os", "other"] = "jit"
+    #: The class of machine code that shows it.
+    sequence: str = ""
     option: str = ""
+    variable: str = ""
     prefs: list[PrefNames] = []
     needs: dict[str, PrefValue] = {}
     #: Command-line flags that turn it on, and off.
     on: list[str] = []
     off: list[str] = []
+
+    def reported_in(self, options: Mapping[str, object]) -> bool | None:
+        """Its state among SpiderMonkey's JIT options. Older builds leave it out."""
+        return bool(options[self.option]) if self.option in options else None
 
 
 class Catalogue(_Data):

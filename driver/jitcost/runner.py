@@ -8,7 +8,9 @@ from typing import Protocol
 from jitcost import defaults, interrupts
 from jitcost.attempt import Attempt, Blamed
 from jitcost.errors import JitcostError, Unverified
+from jitcost.protocols import inspection
 from jitcost.study.plan import Plan
+from jitstats import shapley
 from jitstats.intervals import Interval
 from jitstats.results import Results
 from jitstats.store import Store
@@ -21,7 +23,8 @@ class Observer(Protocol):
 
 
 def _losses(results: Results) -> Sequence[Interval]:
-    return [loss for arm in results.manifest.arms[1:] if (loss := results.score_loss(arm.name))]
+    arms = [loss for arm in results.manifest.arms[1:] if (loss := results.score_loss(arm.name))]
+    return [*arms, *shapley.shares(results).values()]
 
 
 def _round(plan: Plan, store: Store, number: int, observer: Observer) -> None:
@@ -30,7 +33,10 @@ def _round(plan: Plan, store: Store, number: int, observer: Observer) -> None:
     for tries in range(1, defaults.ATTEMPTS + 1):
         attempt = Attempt(plan.study.seed or 0, number, earlier + tries, observer.progress)
         try:
-            plan.protocol.measure(attempt, plan.arms_of_round(store.results.rounds))
+            if number:
+                plan.protocol.measure(attempt, plan.arms_of_round(store.results.rounds))
+            else:
+                inspection.inspect(attempt, plan.arms)
         except Blamed as blamed:
             with interrupts.held():
                 store.add(attempt.launches(blamed))
@@ -46,6 +52,8 @@ def _round(plan: Plan, store: Store, number: int, observer: Observer) -> None:
 
 
 def _until_stopped(plan: Plan, store: Store, observer: Observer) -> str:
+    if not any(row.outcome == "ok" for row in store.results.launch_rows):
+        _round(plan, store, 0, observer)
     started, first = time.monotonic(), store.results.rounds
     number = max((row.round for row in store.results.launch_rows if row.outcome == "ok"), default=0)
     per_round = plan.protocol.forecast(len(plan.arms_of_round(0)))

@@ -51,8 +51,10 @@ class Surveyor(ExitStack):
             with closing(engine.launch(Settings(ssbd=self.off("ssbd"), stibp=self.off("stibp")))) as launch:
                 try:
                     launch.start()
+                    gaps = verify.from_code(launch)
+                    engine.reports_options = not gaps
                     page = launch.open(Content())
-                    engine.shipped = verify.observe(launch, page)
+                    engine.shipped = verify.observe(launch, page, gaps)
                     engine.learn(launch, page)
                     return engine
                 except LaunchFailure as failure:

@@ -3,13 +3,24 @@
 import json
 import os
 
+from jitasm import CaptureError
+from jitcost import canary
 from jitcost.engines.base import Engine, Launch, State
-from jitcost.engines.page import Page
+from jitcost.engines.page import Content, Page
 from jitcost.errors import LaunchFailure, Unverified
 from specctl import status
 
 
-def observe(launch: Launch, page: Page) -> State:
+def from_code(launch: Launch) -> State:
+    """What the engine cannot report about itself, as the canary shows it in a page of its own."""
+    try:
+        return canary.fill_gaps(launch, launch.open(Content()))
+    except CaptureError as error:
+        raise Unverified(f"this build cannot report its JIT options, and its code cannot be read: {error}") from None
+
+
+def observe(launch: Launch, page: Page, gaps: State) -> State:
+    """`gaps` is this launch's answer from `from_code`."""
     pids = page.tree.pids()
     try:
         if page.pid not in pids:
@@ -21,7 +32,7 @@ def observe(launch: Launch, page: Page) -> State:
         filtered = status.has_more_filters(status.of_thread(pids[0]), status.of_thread(os.getpid()))
     except OSError:
         raise LaunchFailure("the process that runs the JavaScript died before it was verified") from None
-    return launch.observe(page) | {
+    return launch.observe(page) | gaps | {
         "ssbd": thread.ssbd,
         "ssbd_status": thread.ssbd_text,
         "stibp": thread.stibp,
@@ -33,11 +44,11 @@ def _shown(value: object) -> str:
     return "unknown" if value is None else json.dumps(value)
 
 
-def check(arm: str, engine: Engine, wanted: State, observed: State) -> None:
+def check(arm: str, engine: Engine, wanted: State, observed: State, source: str = "observed") -> None:
     """Raises Unverified with wanted and observed side by side."""
     if all(observed.get(key) == value for key, value in wanted.items()):
         return
-    rows = [("", "wanted", "observed", "")] + [
+    rows = [("", "wanted", source, "")] + [
         (key, _shown(value), _shown(observed.get(key)), "" if observed.get(key) == value else "<- differs")
         for key, value in wanted.items()
     ]

@@ -27,6 +27,11 @@
   const operations = {
     ping() {},
     timer: timerResolution,
+    spin({ count }) {
+      let sum = 0;
+      for (let i = 0; i < count; i++) sum += Math.sin(i);
+      return sum;
+    },
     async load({ files }) {
       for (const file of files) await jitcost.host.load(file);
     },

@@ -22,6 +22,10 @@
       }),
   };
 
+  jitcost.operations.frame = ({ url }) => {
+    document.body.append(Object.assign(document.createElement("iframe"), { src: url, width: 200, height: 150 }));
+  };
+
   async function serve() {
     /** @type {Reply | null} */
     let reply = null;

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from jitasm.classify import CLASSES
 from jitasm.sites import Site
+from jitasm.tiers import OPTIMISING
 
 #: Sites kept for each class, for --show.
 HOTTEST = 10
@@ -76,7 +77,7 @@ class Examples:
 
     def offer(self, executions: int, subtest: str, tier: str, function: str, address: int, site: Site) -> None:
         self._offered += 1
-        merit = executions, (tier in ("Ion", "Turbofan"), -self._offered)
+        merit = executions, (tier in OPTIMISING, -self._offered)
         heap, known = self.by_class[site.kind], self.by_idiom.get(site.idiom)
         best_of_idiom = known is None or merit > known[:2]
         if best_of_idiom or len(heap) < HOTTEST or merit > heap[0][:2]:

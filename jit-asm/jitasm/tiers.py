@@ -4,6 +4,7 @@ import re
 
 #: Code that an engine makes once, whatever it runs.
 SHARED = frozenset({"Trampoline", "BaselineInterpreter", "Builtin", "BytecodeHandler", "Stub", "Interpreter"})
+OPTIMISING = frozenset({"Ion", "Turbofan"})
 
 _NAMED = SHARED | {"Ion", "IonIC", "Baseline", "BaselineIC", "RegExp", "Wasm"}
 _ALIASES = {"VMWrapper": "Trampoline", "BaselineICFallback": "Trampoline", "Handler": "Stub"}

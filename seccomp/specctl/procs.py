@@ -74,3 +74,17 @@ def process_cpu_ns(pid: int) -> int:
     """Time on a CPU of all threads, ended ones too. Raises OSError if the process is gone."""
     # The kernel's id for the scheduler clock of a process, as clock_getcpuclockid(3) makes it.
     return time.clock_gettime_ns((~pid << 3) | 2)
+
+
+def proportional_memory(pids: Iterable[int]) -> int | None:
+    """Bytes in use, with each shared page split among its users. None if a process may not be read."""
+    total = 0
+    for pid in pids:
+        try:
+            lines = Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()
+        except _GONE:
+            continue
+        except PermissionError:
+            return None
+        total += sum(int(line.split()[1]) << 10 for line in lines if line.startswith("Pss:"))
+    return total

@@ -5,13 +5,14 @@ import os
 import shutil
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
 
 from jitcost.engines.page import Content, Page
+from jitcost.engines.recorders import Recorder
 from jitcost.errors import BadInput, LaunchFailure
 from jitcost.mitigations import Mitigation
 from jitcost.study.model import PrefValue
@@ -51,6 +52,18 @@ class Wish:
     own: Settings
     #: What the user gave to every arm.
     common: Settings
+    #: The mitigations that any arm of the study names.
+    varied: frozenset[str] = frozenset()
+
+    def pinned(self, mitigations: Mapping[str, Mitigation]) -> dict[str, bool]:
+        """Whether each is to be on. A stock arm leaves out those that it does not name."""
+        return {name: name in self.mitigations for name in mitigations if name in self.mitigations or not self.stock}
+
+    def flags_only(self, title: str) -> list[str]:
+        """The flags, for an engine that has no prefs."""
+        if prefs := [*self.common.prefs, *self.own.prefs]:
+            raise BadInput(f"{prefs[0]} is a pref, and {title} has none. Its settings go in --flag=ARG.")
+        return [*self.common.flags, *self.own.flags]
 
 
 @dataclass(frozen=True)
@@ -84,7 +97,12 @@ def ask(command: Sequence[str | Path], timeout: float) -> tuple[str, str]:
 class Launch(ABC):
     """One start of an engine. Whatever it starts ends with `close`, which any thread may call."""
 
+    #: The mitigations that `observe` reports on, whether or not this build has them.
+    catalogue: ClassVar[Mapping[str, Mitigation]] = {}
+
     def __init__(self, engine: "Engine", settings: Settings) -> None:
+        self.engine = engine
+        self.binary = engine.binary
         self.settings = settings
         self.timeout = engine.request.timeout
         self.trees: list[Tree] = []
@@ -92,10 +110,8 @@ class Launch(ABC):
         self._lock = threading.Lock()
         self.resources = ExitStack()
 
-    def spawn(
-        self, command: Sequence[str | Path], env: Mapping[str, str], *, pipes: bool = False, wrap: bool = True
-    ) -> Tree:
-        wrapper = host.wrapper_command(self.settings.ssbd, self.settings.stibp) if wrap else []
+    def spawn(self, command: Sequence[str | Path], env: Mapping[str, str], *, pipes: bool = False) -> Tree:
+        wrapper = host.wrapper_command(self.settings.ssbd, self.settings.stibp)
         with self._lock:
             if self._closed:
                 raise LaunchFailure("the launch was cancelled")
@@ -113,6 +129,10 @@ class Launch(ABC):
     @abstractmethod
     def observe(self, page: Page) -> State:
         """The engine's own state in that page's process."""
+
+    def recorder(self, page: Page) -> Recorder:
+        """Of that page's machine code. The launch needs the settings that `Engine.capturing` gives."""
+        raise BadInput(f"{self.engine.title} has no JIT code to capture.")
 
     def last_words(self) -> str:
         lines = [line for tree in self.trees for line in tree.output().strip().splitlines()[-4:]]
@@ -135,6 +155,9 @@ class Engine(ABC):
     #: What one launch holds, for fitting arms into memory.
     memory_bytes: ClassVar[int] = 400 << 20
 
+    #: Whether it treats asm.js as a language of its own, as Octane's zlib expects.
+    compiles_asm_js = True
+
     binary: Path
     version: str
     #: The mitigations that this build has.
@@ -145,6 +168,8 @@ class Engine(ABC):
         self.resources = ExitStack()
         #: What a page observes when nothing is set.
         self.shipped: State = {}
+        #: If not, the canary runs in every launch.
+        self.reports_options = True
         self.sha256 = ""
         self._files: dict[Path, tuple[int, int]] = {}
 
@@ -160,6 +185,20 @@ class Engine(ABC):
 
     def learn(self, launch: Launch, page: Page) -> None:  # noqa: B027 - optional
         """Ask the first launch, which has no settings, what this build has."""
+
+    def capturing(self, settings: Settings) -> Settings:
+        """With whatever a launch needs for its code to be recorded."""
+        return settings
+
+    def capture_notes(self) -> list[str]:
+        return []
+
+    @contextmanager
+    def plain_page(self, content: Content) -> Iterator[Page]:
+        """A page in a launch without settings, for questions and never for samples."""
+        with closing(self.launch(Settings())) as launch:
+            launch.start()
+            yield launch.open(content)
 
     def describe(self) -> list[str]:
         """Sentences on what it ships with."""
@@ -202,3 +241,8 @@ def given_binary(name: str) -> Path:
         problem = "is not an executable file" if Path(name).exists() else "does not exist"
         raise BadInput(f"{name} {problem}. --binary takes the path of the program itself.")
     return Path(found).absolute()
+
+
+def not_that_engine(binary: Path, what: str, answer: tuple[str, str]) -> BadInput:
+    said = "".join(answer).strip().partition("\n")[0][:200] or "nothing"
+    return BadInput(f'{binary} is not a working {what}: asked for its version, it said "{said}". Check --binary.')

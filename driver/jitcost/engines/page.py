@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from jitcost.errors import LaunchFailure
+from jitcost.errors import BadInput, LaunchFailure
 from specctl import procs
 from specctl.tree import Tree
 
@@ -24,6 +24,8 @@ class Content:
     #: A folder to serve, and the page in it, with its query, that takes the place of a blank one.
     root: Path | None = None
     entry: str = ""
+    #: Frames from other sites that the page starts with.
+    frames: int = 0
 
 
 class Page(ABC):
@@ -37,6 +39,7 @@ class Page(ABC):
         self.hidden = False
         self.result: Any = None
         self.replies: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
+        self.frames: list[Page] = []
         self._doing = ""
 
     @abstractmethod
@@ -45,6 +48,10 @@ class Page(ABC):
     @abstractmethod
     def address(self, script: Path) -> str:
         """The name by which the harness can load that file."""
+
+    def add_frames(self, count: int) -> Sequence["Page"]:
+        """Each is from another site, and runs a harness of its own."""
+        raise BadInput("frames need a browser.")
 
     def send(self, op: str, **arguments: Any) -> None:
         self._doing = op
@@ -56,12 +63,10 @@ class Page(ABC):
             reply = self.replies.get(timeout=seconds)
         except queue.Empty:
             if not (procs.alive(self.pid) if self.pid else self.tree.pids()):
-                raise LaunchFailure(
-                    f'the process that runs the JavaScript died during "{self._doing}"'
-                ) from None
+                raise LaunchFailure(f'the process died during "{self._doing}"') from None
             return False
         if "error" in reply:
-            raise LaunchFailure(f'JavaScript failed during "{self._doing}": {reply["error"]}')
+            raise LaunchFailure(f'"{self._doing}" failed with {reply["error"]}')
         self.hidden, self.result = bool(reply.get("hidden")), reply.get("result")
         return True
 

@@ -13,6 +13,7 @@ import secrets
 import socket
 import socketserver
 import threading
+from collections.abc import Sequence
 from contextlib import suppress
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
@@ -83,14 +84,16 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 class WebPage(Page):
-    def __init__(self, tree: Tree, timeout: float, content: Content) -> None:
+    def __init__(self, tree: Tree, timeout: float, content: Content, host: str = "") -> None:
         super().__init__(tree, timeout)
         self.secret = secrets.token_hex(16)
         self._root = content.root.resolve() if content.root else None
         self._entry = urlsplit(content.entry).path or "index.html"
         self._scripts: dict[str, Path] = {}
         self._commands: queue.SimpleQueue[dict[str, Any] | None] = queue.SimpleQueue()
-        self._server = _Server((next(_next_host), 0), _Handler)
+        self._children: list[WebPage] = []
+        self.host = host or next(_next_host)
+        self._server = _Server((self.host, 0), _Handler)
         self._server.page = self
         host, port = self._server.socket.getsockname()
         self.url = f"http://{host}:{port}/{self.secret}/{content.entry or self._entry}"
@@ -106,6 +109,20 @@ class WebPage(Page):
         with suppress(OSError):
             self._server.socket.shutdown(socket.SHUT_RDWR)
         self._commands.put(None)
+        for frame in self._children:
+            frame.close()
+
+    def add_frames(self, count: int) -> Sequence[Page]:
+        taken = {page.host for page in (self, *self._children)}
+        free = [host for host in HOSTS if host not in taken]
+        added = [WebPage(self.tree, self.timeout, Content(), host) for host in free[:count]]
+        self._children += added
+        self.frames += added
+        for frame in added:
+            self.call("frame", url=frame.url)
+        for frame in added:
+            frame.call("ping")
+        return added
 
     def address(self, script: Path) -> str:
         name = next((name for name, known in self._scripts.items() if known == script), None)

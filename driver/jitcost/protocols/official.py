@@ -22,5 +22,7 @@ class Official(Protocol):
             attempt.report(index / len(arms), arm.name)
             with attempt.launched([arm]) as (subject,), subject.answerable():
                 subject.open(self.workload.content(self.workload.subtests), self.workload.title)
-                for name, readings in self.workload.run_whole(subject.page).items():
-                    attempt.record(subject, name, readings, ["hidden"] * subject.page.hidden)
+                scores, flags = self.workload.run_whole(subject.page), ["hidden"] * subject.page.hidden
+                subject.verify()  # Again, with every frame that the run has added.
+                for name, readings in scores.items():
+                    attempt.record(subject, name, readings, flags)

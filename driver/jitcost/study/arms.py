@@ -26,6 +26,14 @@ class Arm:
     control: bool = False
     notes: list[str] = field(default_factory=list)
 
+    def capturing(self) -> "Arm":
+        """So that its code can be recorded. That can take the sandbox away, and with it what the sandbox sets."""
+        settings = self.engine.capturing(self.settings)
+        if settings == self.settings:
+            return self
+        unsure = {"sandbox", "stibp"} - self.mitigations
+        return replace(self, settings=settings, wanted={k: v for k, v in self.wanted.items() if k not in unsure})
+
     def info(self, earlier: Sequence["Arm"]) -> ArmInfo:
         """Its step is from the nearest earlier arm that it only adds mitigations to, or else the baseline."""
         below = [arm for arm in earlier if arm.engine is self.engine and arm.mitigations < self.mitigations]
@@ -83,6 +91,7 @@ class Resolver:
         self._study = study
         self._surveyor = surveyor
         self._engine = engine
+        self._varied: frozenset[str] = frozenset()
         self._ssbd_mode = inputs.pick("--ssbd mode", study.ssbd, SSBD_MODES)
 
     def engine_of(self, spec: ArmSpec) -> Engine:
@@ -140,8 +149,9 @@ class Resolver:
             raise Unavailable(engine.lacks(lacking[0]))
         name = display_name(spec.name, self._ssbd_mode)
         own, common = Settings(spec.prefs, spec.flags), Settings(self._study.prefs, self._study.flags)
-        made = engine.configure(Wish(name, frozenset(names - of_os), spec.stock, own, common))
-        shipped = {entry.observed: engine.shipped[entry.observed] for entry in engine.mitigations.values()}
+        made = engine.configure(Wish(name, frozenset(names - of_os), spec.stock, own, common, self._varied))
+        of_jit = [entry.observed for entry in engine.mitigations.values() if entry.layer == "jit"]
+        shipped = {key: engine.shipped[key] for key in of_jit}
         modes, os_wanted, notes = self._os_side(of_os, engine)
         wanted = (shipped if spec.stock else {}) | made.wanted | os_wanted
         on = {name for name, entry in engine.mitigations.items() if wanted.get(entry.observed)}
@@ -152,6 +162,7 @@ class Resolver:
         """A control arm copies `baseline`."""
         arms: list[Arm] = []
         skipped = []
+        self._varied = frozenset(name for spec in specs for name in mitigation_names(spec.mitigations))
         for spec in specs:
             try:
                 made = self.arm(baseline if spec.control else spec)

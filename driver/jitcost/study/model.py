@@ -95,6 +95,8 @@ class Study(_Table):
     arms: Annotated[list[ArmSpec], Field(max_length=defaults.MAX_ARMS)] = []
     #: The arms to run, as --arms gives them.
     select: Annotated[Names, Field(max_length=defaults.MAX_ARMS)] = []
+    #: Split the step from the first arm to the second among its mitigations.
+    attribution: bool = False
     browser: str = defaults.BROWSER
     binary: str | None = None
     workload: str = defaults.WORKLOAD

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from jitcost import inputs, machine, workloads
+from jitcost.engines.base import Engine
 from jitcost.errors import BadInput
 from jitcost.paths import VERSION
 from jitcost.protocols import PROTOCOLS
 from jitcost.protocols.base import Protocol
-from jitcost.study import files, selection
+from jitcost.study import attribution, files, selection
 from jitcost.study.arms import SSBD_MODES, Arm, Resolver, mitigation_names
 from jitcost.study.model import ArmSpec, Study
 from jitcost.survey import Surveyor
@@ -28,13 +29,14 @@ class Plan:
     skipped: list[Skipped]
     protocol: Protocol
     notes: list[str]
+    ladders: attribution.Ladders | None = None
 
     @property
     def rule(self) -> StoppingRule:
         return StoppingRule(self.study.precision, self.study.budget_seconds, self.study.rounds)
 
-    def arms_of_round(self, round: int) -> list[Arm]:
-        return self.arms
+    def arms_of_round(self, finished: int) -> list[Arm]:
+        return self.ladders.of_round(finished) if self.ladders else self.arms
 
     def manifest(self, command: Sequence[str]) -> Manifest:
         workload = self.protocol.workload
@@ -51,6 +53,7 @@ class Plan:
             ),
             arms=[arm.info(self.arms[:index]) for index, arm in enumerate(self.arms)],
             skipped=self.skipped,
+            attribution=self.ladders.mitigations if self.ladders else [],
             machine=machine.describe(),
             precision_pct=self.study.precision,
             unavailable=self.protocol.unavailable,
@@ -70,30 +73,27 @@ def _protocol_name(study: Study, workload: Workload, notes: list[str]) -> str:
     return name
 
 
-def prepare(study: Study, surveyor: Surveyor) -> Plan:
-    """What can be refused without starting a browser is refused first."""
+def prepare(study: Study, surveyor: Surveyor, workload: Workload | None = None, engine: Engine | None = None) -> Plan:
+    """What can be refused without starting a browser is refused first. A given workload or engine is used as it is."""
     notes: list[str] = []
-    workload = workloads.create(study.workload, study.subtests)
+    workload = workload or workloads.create(study.workload, study.subtests)
     protocol = _protocol_name(study, workload, notes)
-    study = study.model_copy(
-        update={
-            "subtests": workload.subtests,
-            "protocol": protocol,
-            "ssbd": inputs.pick("--ssbd mode", study.ssbd, SSBD_MODES),
-            "seed": secrets.randbelow(10**9) if study.seed is None else study.seed,
-        }
-    )
+    seed = secrets.randbelow(10**9) if study.seed is None else study.seed
+    mode = inputs.pick("--ssbd mode", study.ssbd, SSBD_MODES)
+    study = study.model_copy(update={"protocol": protocol, "ssbd": mode, "seed": seed})
     for spec in study.arms:
         mitigation_names([*spec.mitigations, *spec.each])
-    resolver = Resolver(study, surveyor)
+    resolver = Resolver(study, surveyor, engine)
     if not study.arms:
         default = files.load(resolver.engine_of(ArmSpec(name="none")).default_study())
-        study = study.model_copy(
-            update=default.model_dump(include={"name", "description"}) | {"arms": default.arms}
-        )
-    arms, skipped = resolver.arms(*selection.choose(study, resolver))
+        study = study.model_copy(update=default.model_dump(include={"name", "description"}) | {"arms": default.arms})
+    specs, baseline = selection.choose(study, resolver)
+    arms, skipped = resolver.arms(specs, baseline)
     engines = list(dict.fromkeys(arm.engine for arm in arms))
-    for engine in engines:
-        if workload.needs_browser and not engine.is_browser:
-            raise BadInput(f"{workload.title} needs a browser, and {engine.title} is a shell.")
-    return Plan(study, arms, skipped, PROTOCOLS[protocol](workload), notes + workload.cautions(engines))
+    for each in engines:
+        if workload.needs_browser and not each.is_browser:
+            raise BadInput(f"{workload.title} needs a browser, and {each.title} is a shell.")
+        workload.try_on(each)
+    study = study.model_copy(update={"subtests": workload.subtests})
+    ladders = attribution.ladders(arms, baseline, resolver, seed) if study.attribution else None
+    return Plan(study, arms, skipped, PROTOCOLS[protocol](workload), notes + workload.cautions(engines), ladders)

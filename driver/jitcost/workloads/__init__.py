@@ -4,13 +4,21 @@ from collections.abc import Sequence
 
 from jitcost import inputs
 from jitcost.workloads.base import Workload
+from jitcost.workloads.frames import Frames
 from jitcost.workloads.octane import Octane
+from jitcost.workloads.script import Script
+from jitcost.workloads.suites import JetStream, Speedometer
 
 WORKLOADS: dict[str, type[Workload]] = {
     "octane": Octane,
+    "speedometer": Speedometer,
+    "jetstream": JetStream,
+    "frames": Frames,
 }
 
 
 def create(text: str, subtests: Sequence[str]) -> Workload:
+    if text.lower().endswith(".js"):
+        return Script(text, subtests)
     name, _, argument = text.partition(":")
     return WORKLOADS[inputs.pick("workload", name, WORKLOADS)](argument, subtests)

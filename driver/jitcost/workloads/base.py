@@ -33,6 +33,9 @@ class Workload(ABC):
     @abstractmethod
     def content(self, subtests: Sequence[str]) -> Content: ...
 
+    def try_on(self, engine: Engine) -> None:  # noqa: B027 - optional
+        """Before a study, settle whatever takes an engine to know. Raises BadInput."""
+
     def replicates(self, subtest: str) -> int:
         """The fresh processes that a round spends on it. They are averaged, so its weight stays the same."""
         return 1

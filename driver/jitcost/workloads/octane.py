@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 
+from jitcost.engines.base import Engine
 from jitcost.engines.page import Content
 from jitcost.errors import BadInput
 from jitcost.paths import PAGE
@@ -60,4 +61,13 @@ class Octane(Workload):
     def score_names(self) -> list[str]:
         return [
             score for name in self.subtests for score in [name, f"{name}Latency"][: 1 + (name in _WITH_LATENCY)]
+        ]
+
+    def cautions(self, engines: Sequence[Engine]) -> list[str]:
+        with_it = [f"{engine.title} {engine.version}" for engine in engines if engine.compiles_asm_js]
+        if "zlib" not in self.subtests or len(with_it) in (0, len(engines)):
+            return []
+        return [
+            f"Warning: zlib is not comparable between these engines: only {' and '.join(with_it)} compiles it as "
+            "asm.js. Leave it out with --subtests."
         ]

@@ -39,6 +39,7 @@ class Firefox(Engine):
             for name, mitigation in catalogue("firefox").mitigations.items()
             if prefs.names_in_build(mitigation, self._defaults)
         }
+        self.compiles_asm_js = bool(self._defaults.get("javascript.options.asmjs"))
         executable = launch.executable()
         self.identify(executable, *executable.parent.glob("libxul.so"))
         launch.quit()

@@ -20,6 +20,7 @@ from urllib3.exceptions import HTTPError
 from jitcost.engines.base import Launch, Settings, State, environment
 from jitcost.engines.firefox.prefs import KEY
 from jitcost.engines.page import Content, Page
+from jitcost.engines.recorders import FromMemory, Recorder
 from jitcost.engines.web_page import WebPage
 from jitcost.errors import LaunchFailure
 from jitcost.mitigations import catalogue
@@ -50,6 +51,8 @@ def _driving(doing: str) -> Iterator[None]:
 
 
 class FirefoxLaunch(Launch):
+    catalogue = catalogue("firefox").mitigations
+
     def __init__(self, engine: "Firefox", settings: Settings) -> None:
         super().__init__(engine, settings)
         self._engine = engine
@@ -127,18 +130,19 @@ class FirefoxLaunch(Launch):
         if page.secret not in self._report["url"]:
             raise LaunchFailure(f"the selected tab shows {self._report['url']}, and not the workload")
         page.pid = self._report["pid"]
+        page.add_frames(content.frames)
         return page
 
     def observe(self, page: Page) -> State:
         options = self._report["options"]
-        state: State = {
-            mitigation.observed: bool(options[mitigation.option]) if mitigation.option in options else None
-            for mitigation in catalogue("firefox").mitigations.values()
-        }
+        state: State = {entry.observed: entry.reported_in(options) for entry in self.catalogue.values()}
         state |= {
             KEY + name: value for name, value in zip(self.settings.prefs, self._report["prefs"], strict=True)
         }
         return state | {"process_type": self._report["remoteType"].partition("=")[0]}
+
+    def recorder(self, page: Page) -> Recorder:
+        return FromMemory(page.pid)
 
     def executable(self) -> Path:
         """Past any launcher script."""

@@ -5,7 +5,7 @@ import re
 import shutil
 from pathlib import Path
 
-from jitcost.engines.base import Request, ask, given_binary
+from jitcost.engines.base import Request, ask, given_binary, not_that_engine
 from jitcost.engines.packaging import confinement
 from jitcost.errors import BadInput
 from jitcost.setup import cache, conda, system
@@ -52,10 +52,9 @@ def find_firefox(request: Request) -> tuple[Path, str]:
         file for name in ("libxul.so", "libmozgtk.so") if (file := binary.with_name(name)).exists()
     ]:
         system.require_libraries(libraries, "Firefox", install=request.install)
-    answer, complaint = ask([binary, "--version"], request.timeout)
-    if not (match := re.search(r"^(?:Mozilla|.*Firefox).* (\d+\.\d\S*)$", answer, re.M)):
-        said = (answer + complaint).strip().partition("\n")[0] or "nothing"
-        raise BadInput(f'{binary} is not a working Firefox: to --version it said "{said}". Check --binary.')
+    said = ask([binary, "--version"], request.timeout)
+    if not (match := re.search(r"^(?:Mozilla|.*Firefox).* (\d+\.\d\S*)$", said[0], re.M)):
+        raise not_that_engine(binary, "Firefox", said)
     return binary, match[1]
 
 

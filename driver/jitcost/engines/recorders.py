@@ -1,0 +1,62 @@
+"""The two ways to get at an engine's machine code, behind one interface."""
+
+import time
+from pathlib import Path
+from typing import Protocol
+
+from jitasm import CaptureError, jitdump
+from jitasm.jitdump import Blob
+from jitasm.spidermonkey import Recording
+from jitcost.engines.page import Page
+from jitcost.paths import PAGE
+
+_MAX_FLUSHES = 60
+
+
+class Recorder(Protocol):
+    def snapshot(self, timestamp: int) -> None:
+        """Keep what exists now from being lost to the GC. The JavaScript thread is idle or stopped."""
+
+    def collect(self) -> list[Blob]:
+        """All code so far. The page is idle."""
+
+    def accounting(self) -> dict[str, int]:
+        """What that code leaves out."""
+
+
+class FromMemory(Recording):
+    """SpiderMonkey's code, read from the process."""
+
+    def collect(self) -> list[Blob]:
+        return self.blobs
+
+
+class FromJitdump:
+    """V8's code, from the file that --perf-prof writes. It holds freed code too, so it needs no snapshots."""
+
+    def __init__(self, page: Page) -> None:
+        self._page = page
+        self._file = Path(f"/proc/{page.pid}/cwd/jit-{page.pid}.dump")
+        self._flushing: list[range] = []
+
+    def snapshot(self, timestamp: int) -> None:
+        pass
+
+    def collect(self) -> list[Blob]:
+        if not self._file.exists():
+            raise CaptureError("this V8 wrote no jitdump, though it was given --perf-prof.")
+        start = time.monotonic_ns()
+        self._page.load([PAGE / "flush.js"])
+        size = self._file.stat().st_size
+        for _ in range(_MAX_FLUSHES):
+            self._page.call("flush")
+            if self._file.stat().st_size > size:
+                break
+        else:
+            raise CaptureError("V8 did not flush its jitdump. Is its JIT switched off?")
+        self._flushing.append(range(start, time.monotonic_ns()))
+        with jitdump.Reader(self._file) as reader:
+            return [blob for blob in reader if not any(blob.timestamp in span for span in self._flushing)]
+
+    def accounting(self) -> dict[str, int]:
+        return {}

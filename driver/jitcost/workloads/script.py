@@ -1,0 +1,42 @@
+"""A user's own function. docs/workloads.md gives the contract."""
+
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+
+from jitcost import inputs
+from jitcost.engines.base import Engine
+from jitcost.engines.page import Content
+from jitcost.errors import BadInput, LaunchFailure
+from jitcost.paths import PAGE
+from jitcost.workloads.base import Workload, choose_subtests
+
+_MAX_BYTES = 64 << 20
+
+
+class Script(Workload):
+    def __init__(self, argument: str, subtests: Sequence[str]) -> None:
+        self._file = Path(argument)
+        self.title = self._file.name
+        self.sha256 = hashlib.sha256(inputs.read_text(self._file, _MAX_BYTES).encode()).hexdigest()
+        self.subtests = choose_subtests(subtests, [self._file.stem])
+
+    def content(self, subtests: Sequence[str]) -> Content:
+        return Content([self._file, PAGE / "script.js"])
+
+    def replicates(self, subtest: str) -> int:
+        """With one subtest, launching would otherwise take most of a round."""
+        return 3
+
+    def try_on(self, engine: Engine) -> None:
+        with engine.plain_page(self.content(self.subtests)) as page:
+            try:
+                page.load(self.content(self.subtests).scripts)
+                page.call("parts", subtest=self.subtests[0])
+                for op in ("setup", "run", "teardown"):
+                    page.call(op, part=0, iterations=1)
+            except LaunchFailure as failure:
+                raise BadInput(
+                    f"{self._file} does not run in {engine.title}: {failure}. It has to be a classic script, "
+                    "without import or require, that defines a global function run()."
+                ) from None

@@ -1,0 +1,65 @@
+"""Speedometer 3 and JetStream 3, from local checkouts, run by their own drivers."""
+
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import ClassVar
+from urllib.parse import quote
+
+from jitcost.engines.base import Engine
+from jitcost.engines.page import Content, Page
+from jitcost.errors import BadInput, LaunchFailure
+from jitcost.paths import PAGE
+from jitcost.probes.base import Reading
+from jitcost.workloads.base import Workload, checked_scores, choose_subtests
+
+
+class Suite(Workload):
+    protocols = ("official",)
+    needs_browser = True
+    whole_seconds = 5.0
+
+    #: Its name after --workload, and of its script in driver/page/.
+    key: ClassVar[str]
+    #: The file that lists its tests, and the query parameter that chooses among them.
+    catalogue: ClassVar[str]
+    parameter: ClassVar[str]
+
+    def __init__(self, argument: str, subtests: Sequence[str]) -> None:
+        self._root = Path(argument)
+        if not (argument and (self._root / self.catalogue).is_file() and (self._root / "index.html").is_file()):
+            found = f"{argument} has no {self.catalogue} or no index.html. " if argument else ""
+            raise BadInput(f"{found}Give a checkout of {self.title}: --workload {self.key}:DIR")
+        self.sha256 = hashlib.sha256((self._root / self.catalogue).read_bytes()).hexdigest()
+        self.subtests = list(subtests)
+
+    def content(self, subtests: Sequence[str]) -> Content:
+        query = f"?{self.parameter}={quote(','.join(subtests), safe=',')}" if subtests else ""
+        return Content([PAGE / f"{self.key}.js"], self._root, f"index.html{query}")
+
+    def try_on(self, engine: Engine) -> None:
+        with engine.plain_page(self.content([])) as page:
+            try:
+                page.load(self.content([]).scripts)
+                by_default: dict[str, bool] = page.call("list")
+            except LaunchFailure as failure:
+                raise BadInput(f"{self._root} does not load as {self.title}: {failure}") from None
+        asked = self.subtests or [name for name, runs in by_default.items() if runs]
+        self.subtests = choose_subtests(asked, list(by_default))
+
+
+class Speedometer(Suite):
+    title = "Speedometer 3"
+    key, catalogue, parameter = "speedometer", "resources/tests.mjs", "suites"
+
+    def run_whole(self, page: Page) -> dict[str, list[Reading]]:
+        readings = super().run_whole(page)
+        total = checked_scores(page.result, ["total"])["total"]
+        return readings | {"total": [Reading("speedometer_score", "points", total, "higher")]}
+
+
+class JetStream(Suite):
+    """Its total is the geometric mean of its tests' scores, which is the total that is shown."""
+
+    title = "JetStream 3"
+    key, catalogue, parameter = "jetstream", "JetStreamDriver.js", "test"

@@ -1,0 +1,17 @@
+// The harness in SpiderMonkey's shell: one command on each line of stdin, and one marked answer on stdout.
+(function () {
+  "use strict";
+
+  // Taken now, because a workload may define any of these names for itself.
+  const { readline, print, load, drainJobQueue, getJitCompilerOptions } = /** @type {any} */ (globalThis);
+  jitcost.host = { load: (file) => void load(file) };
+  jitcost.operations.options = () => getJitCompilerOptions();
+
+  for (let line = readline(); line !== null; line = readline()) {
+    /** @type {Reply} */
+    let reply = { error: "a promise was never settled" };
+    jitcost.handle(JSON.parse(line)).then((answer) => (reply = answer));
+    drainJobQueue();
+    print(`\njitcost:${JSON.stringify(reply)}`);
+  }
+})();

@@ -1,0 +1,66 @@
+// A user's script as a workload: its global `run`, and optionally `setup`, `check` and `teardown`.
+(function () {
+  "use strict";
+
+  const WHOLE_MILLISECONDS = 1000;
+
+  /**
+   * By evaluation, so that a top-level `const` is found as a `function` is.
+   * @param {string} name
+   * @returns {((value?: unknown) => any) | null}
+   */
+  const defined = (name) => (0, eval)(`typeof ${name} === "function" ? ${name} : null`);
+
+  /** @returns {Part} */
+  function part() {
+    const [run, setup, check, teardown] = ["run", "setup", "check", "teardown"].map(defined);
+    if (!run) throw new Error("the script defines no global function run()");
+    /** @type {any} */
+    let result;
+    /** @type {boolean | undefined} */
+    let waits;
+    /** A plain function, so that the measured loop holds no `await`. @param {number} count */
+    const repeat = (count) => {
+      for (let i = 0; i < count; i++) result = run();
+    };
+    return {
+      name: "run",
+      setup: async () => void (setup && (await setup())),
+      async run(iterations) {
+        let left = iterations;
+        if (waits === undefined) {
+          result = run();
+          waits = Boolean(result) && typeof result.then === "function";
+          result = await result;
+          left--;
+        }
+        if (!waits) return repeat(left);
+        for (; left > 0; left--) result = await run();
+      },
+      async teardown() {
+        if (check && (await check(result)) === false) throw new Error("check() returned false");
+        if (teardown) await teardown();
+      },
+    };
+  }
+
+  /** @param {Part} timed @returns {Promise<number>} runs per second */
+  async function rate(timed) {
+    const start = Date.now();
+    let done = 0;
+    for (; Date.now() - start < WHOLE_MILLISECONDS; done += 1 + (done >> 2)) await timed.run(1 + (done >> 2));
+    return (1000 * done) / (Date.now() - start);
+  }
+
+  jitcost.workload = {
+    parts: () => [part()],
+    async whole([name]) {
+      const only = part();
+      await only.setup();
+      await rate(only);
+      const score = await rate(only);
+      await only.teardown();
+      return { [name]: score };
+    },
+  };
+})();
