@@ -8,6 +8,10 @@ FORMAT = 1
 MANIFEST = "manifest.json"
 LAUNCHES = "launches.jsonl"
 SAMPLES = "samples.jsonl"
+CAPTURES = "captures"
+#: These two are in CAPTURES.
+CAPTURE_SUMMARY = "summary.json"
+SITES = "sites.parquet"
 
 Better = Literal["lower", "higher"]
 
@@ -46,6 +50,8 @@ class WorkloadInfo(Record):
     #: Every sample name that a whole round has for each arm.
     subtests: list[str]
     sha256: str | None = None
+    #: Named sets of subtests, each shown with its geometric mean.
+    groups: dict[str, list[str]] = {}
 
 
 class Manifest(Record):

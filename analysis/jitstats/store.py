@@ -48,6 +48,11 @@ class Store:
     @classmethod
     def create(cls, folder: Path, manifest: Manifest) -> Self:
         require_unoccupied(folder)
+        return cls.begin(folder, manifest)
+
+    @classmethod
+    def begin(cls, folder: Path, manifest: Manifest) -> Self:
+        """In a folder that may hold captures already."""
         try:
             folder.mkdir(parents=True, exist_ok=True)
             for name in (LAUNCHES, SAMPLES):

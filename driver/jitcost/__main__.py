@@ -4,9 +4,15 @@ import sys
 
 import typer
 
+from jitasm import CaptureError
 from jitcost import interrupts
+from jitcost.cli.asm import asm
+from jitcost.cli.compare import compare
 from jitcost.cli.doctor import doctor
+from jitcost.cli.execute import execute
+from jitcost.cli.fleet import fleet
 from jitcost.cli.matrix import matrix
+from jitcost.cli.micro import micro
 from jitcost.cli.report import report
 from jitcost.errors import exit_on_error
 from jitcost.paths import VERSION
@@ -21,8 +27,11 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (matrix, doctor, report):
+for command in (matrix, doctor, asm, report, compare, micro):
     app.command()(command)
+# The first word that is not an option begins the user's command, with or without -- before it.
+app.command("exec", context_settings={"allow_interspersed_args": False})(execute)
+app.add_typer(fleet, name="fleet")
 
 
 @app.command()
@@ -37,7 +46,7 @@ def main() -> None:
         sys.exit(wrap(sys.argv[2:], users_environment()))
     else:
         interrupts.install()
-        with exit_on_error(ResultsError):
+        with exit_on_error(ResultsError, CaptureError):
             app(prog_name="jitcost")
 
 

@@ -33,6 +33,10 @@ class Cores:
         others = allowed - siblings - {measuring} or allowed - {measuring} or allowed
         return cls(frozenset(allowed), measuring, frozenset(others))
 
+    def first(self, count: int) -> list[int]:
+        """The measuring core, then others, and its hyperthreads last."""
+        return [self.measuring, *sorted(self.allowed - {self.measuring}, key=lambda cpu: (cpu not in self.others, cpu))][:count]
+
     @contextmanager
     def reserved_for(self, threads: Sequence[int], processes: Sequence[int]) -> Iterator[None]:
         """`threads` get the measuring core. All other threads of `processes`, and jitcost's own, get the rest."""

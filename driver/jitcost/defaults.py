@@ -9,6 +9,9 @@ RESULTS = "results"
 
 QUICK_ROUNDS = 3
 QUICK_SUBTESTS = ["Crypto", "Gameboy", "Box2D"]
+MICRO_ROUNDS = 10
+#: For each arm and subtest of `asm --dynamic`.
+DYNAMIC_WINDOWS = 40
 
 #: CPU seconds for each arm and subtest, shared among the subtest's benchmarks. Longer stretches hardly narrow
 #: the intervals: most of the variance lies between processes.
@@ -20,6 +23,7 @@ TURN_SECONDS = 0.04
 
 #: How long a browser may take to start, or a page to answer one command.
 TIMEOUT_SECONDS = 120.0
+COMMAND_TIMEOUT = "6h"
 ATTEMPTS = 3
 
 MAX_FILE_BYTES = 1 << 20

@@ -4,11 +4,11 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from jitcost import machine, ssbd_effect
+from jitcost import machine, probes, ssbd_effect
 from jitcost.engines import ENGINES
 from jitcost.errors import BadInput, JitcostError
 from jitcost.survey import Surveyor, ships_with
-from specctl import host
+from specctl import boot, host
 
 
 def _ssbd(control: host.Control) -> dict[str, Any]:
@@ -25,6 +25,7 @@ def of_sysroot(root: Path) -> dict[str, Any]:
     return {
         "machine": {"boot_line": host.boot_line(root) or None, "vulnerabilities": host.vulnerabilities(root)},
         "ssbd": _ssbd(host.judge_ssbd(root)),
+        "boot_ladder": [asdict(step) for step in boot.ladder(host.vulnerabilities(root))],
     }
 
 
@@ -53,9 +54,12 @@ def of_this_machine(browser: str | None, binary: str | None, *, install: bool) -
         else:
             browsers = [_browser_or_reason(surveyor, name) for name in ENGINES]
         ssbd, stibp = surveyor.controls["ssbd"], surveyor.controls["stibp"]
+    _, lacking = probes.available(one_at_a_time=True)
     return {
         "machine": machine.describe(),
         "ssbd": _ssbd(ssbd) | {"effect": asdict(ssbd_effect.measure()) if ssbd.controllable else None},
         "stibp": {"controllable": stibp.controllable, "reason": stibp.reason},
+        "probes": {kind.name: {"available": kind.name not in lacking, "reason": lacking.get(kind.name)} for kind in probes.PROBES},
+        "boot_ladder": [asdict(step) for step in boot.ladder(host.vulnerabilities())],
         "browsers": browsers,
     }

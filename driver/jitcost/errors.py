@@ -1,5 +1,6 @@
 """The failures that users see: each has an exit code and a message that names the cause and the fix."""
 
+import errno
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -26,6 +27,12 @@ class LaunchFailure(JitcostError):
     """A crash, a hang or a failed result check. It costs one attempt at a round."""
 
 
+def from_os(error: OSError) -> JitcostError:
+    where = f": {error.filename}" if error.filename else ""
+    full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+    return JitcostError(f"{error.strerror or error}{where}." + " Free some disk space, then try again." * full)
+
+
 @contextmanager
 def exit_on_error(*bad_input: type[Exception]) -> Iterator[None]:
     """End the program with a message and no traceback. `bad_input` lists the libraries' own errors."""
@@ -44,6 +51,5 @@ def exit_on_error(*bad_input: type[Exception]) -> Iterator[None]:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(BadInput.exit_code)
     except OSError as error:
-        where = f": {error.filename}" if error.filename else ""
-        print(f"error: {error.strerror or error}{where}", file=sys.stderr)
+        print(f"error: {from_os(error)}", file=sys.stderr)
         sys.exit(JitcostError.exit_code)

@@ -55,6 +55,16 @@ def _number(text: str) -> float:
     return float(text.replace(",", "."))
 
 
+def number(text: str) -> float:
+    """As a program may print it: 1234.5, 1,234.5, 0,5 or 1.2e3. Raises ValueError."""
+    text = text.strip()
+    if re.fullmatch(r"\d{1,3}(,\d{3})+\.\d+|\d{1,3}(,\d{3}){2,}", text):
+        text = text.replace(",", "")
+    if not re.fullmatch(rf"{_NUMBER}([eE][-+]?\d+)?", text):
+        raise ValueError(f'"{text[:80]}" is not a number')
+    return _number(text)
+
+
 def percent(value: object) -> float:
     """1, "1%", "1 %" and "0,5%" are all percentage points. Raises ValueError."""
     match = re.fullmatch(rf"(?:±|\+/?-)?\s*{_NUMBER}\s*%?", str(value).strip())

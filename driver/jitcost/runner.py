@@ -1,7 +1,7 @@
 """Runs a plan round by round into a results folder, until the stopping rule is met."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Protocol
 
@@ -11,6 +11,7 @@ from jitcost.errors import JitcostError, Unverified
 from jitcost.protocols import inspection
 from jitcost.study.plan import Plan
 from jitstats import shapley
+from jitstats.format import Launch, Sample
 from jitstats.intervals import Interval
 from jitstats.results import Results
 from jitstats.store import Store
@@ -27,28 +28,42 @@ def _losses(results: Results) -> Sequence[Interval]:
     return [*arms, *shapley.shares(results).values()]
 
 
-def _round(plan: Plan, store: Store, number: int, observer: Observer) -> None:
-    """A failed attempt is recorded and tried again. None of its samples is kept."""
-    earlier = max((row.attempt for row in store.results.launch_rows if row.round == number), default=0)
+def persist(
+    work: Callable[[Attempt], None],
+    seed: int,
+    number: int,
+    earlier: int,
+    keep: Callable[[Sequence[Launch], Sequence[Sample]], None],
+    observer: Observer,
+) -> None:
+    """Attempts at round `number`, after `earlier` ones. A failed one is recorded, without its samples."""
     for tries in range(1, defaults.ATTEMPTS + 1):
-        attempt = Attempt(plan.study.seed or 0, number, earlier + tries, observer.progress)
+        attempt = Attempt(seed, number, earlier + tries, observer.progress)
         try:
-            if number:
-                plan.protocol.measure(attempt, plan.arms_of_round(store.results.rounds))
-            else:
-                inspection.inspect(attempt, plan.arms)
+            work(attempt)
         except Blamed as blamed:
             with interrupts.held():
-                store.add(attempt.launches(blamed))
+                keep(attempt.launches(blamed), [])
             if isinstance(blamed.error, Unverified):
                 raise blamed.error from None
             cause = str(blamed)
             observer.failed(tries, cause)
         else:
             with interrupts.held():
-                store.add(attempt.launches(), attempt.samples)
+                keep(attempt.launches(), attempt.samples)
             return
     raise JitcostError(f"a round failed {defaults.ATTEMPTS} times. The last time, {cause}")
+
+
+def _round(plan: Plan, store: Store, number: int, observer: Observer) -> None:
+    def work(attempt: Attempt) -> None:
+        if number:
+            plan.protocol.measure(attempt, plan.arms_of_round(store.results.rounds))
+        else:
+            inspection.inspect(attempt, plan.arms)
+
+    earlier = max((row.attempt for row in store.results.launch_rows if row.round == number), default=0)
+    persist(work, plan.study.seed or 0, number, earlier, store.add, observer)
 
 
 def _until_stopped(plan: Plan, store: Store, observer: Observer) -> str:

@@ -8,6 +8,7 @@ from functools import cached_property
 from jitcost import defaults, inputs, verify
 from jitcost.engines import ENGINES
 from jitcost.engines.base import Engine, Request, Settings
+from jitcost.engines.native import Native
 from jitcost.engines.page import Content
 from jitcost.errors import BadInput, JitcostError, LaunchFailure
 from specctl import control, host
@@ -40,6 +41,9 @@ class Surveyor(ExitStack):
         if key not in self._engines:
             self._engines[key] = self.survey(kind(key[1]))
         return self._engines[key]
+
+    def native(self, program: str | None) -> Engine:
+        return self.survey(Native(replace(self._terms, binary=program)))
 
     def off(self, feature: str) -> str:
         """The wrapper's mode for an arm without that mitigation: "off" is set, and not left to inheritance."""

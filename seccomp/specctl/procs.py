@@ -24,6 +24,13 @@ def alive(pid: int) -> bool:
     return bool(fields) and fields[0] not in (b"Z", b"X")
 
 
+def wait_until_stopped(pid: int) -> None:
+    """After SIGSTOP: until its main thread stands still or is gone, and a second at most."""
+    deadline = time.monotonic() + 1
+    while _stat(pid)[:1] in ([b"R"], [b"S"], [b"D"]) and time.monotonic() < deadline:
+        time.sleep(0.0005)
+
+
 def descendants(*roots: int) -> list[int]:
     """Every process below the roots, parents first."""
     children = defaultdict(list)

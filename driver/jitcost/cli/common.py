@@ -5,12 +5,18 @@ import os
 import shlex
 import sys
 from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import count
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
 
+from jitcost import defaults, inputs
 from jitcost.errors import BadInput
+from jitcost.study import files
+from jitcost.study.model import Study
 
 _WHAT, _WHEN, _WHERE = "What to measure", "When to stop", "Output"
 
@@ -23,14 +29,14 @@ def _switch(panel: str, name: str, help: str) -> Any:
     return Option(name, help=help, rich_help_panel=panel)
 
 
-Browser = Annotated[str | None, _text(_WHAT, "NAME[@VERSION]", "The engine. Default: firefox.")]
+Browser = Annotated[str | None, _text(_WHAT, "NAME[@VERSION]", "firefox (the default), chromium, node or spidermonkey.")]
 Binary = Annotated[str | None, _text(_WHAT, "PATH", "A build of your own.")]
 StudyName = Annotated[
-    str | None, _text(_WHAT, "NAME|FILE", "ladder (Firefox's default), each, stock, or a TOML file.")
+    str | None, _text(_WHAT, "NAME|FILE", f"A TOML file, or one of: {', '.join(files.BUILT_IN)}.")
 ]
 Arms = Annotated[str | None, _text(_WHAT, "A,B", "Exactly these arms. The first is the baseline.")]
 Subtests = Annotated[str | None, _text(_WHAT, "A,B", "Only these subtests.")]
-WorkloadName = Annotated[str | None, _text(_WHAT, "NAME", "Default: octane.")]
+WorkloadName = Annotated[str | None, _text(_WHAT, "NAME", "octane (the default), FILE.js, speedometer:DIR, jetstream:DIR or frames.")]
 ProtocolName = Annotated[str | None, _text(_WHAT, "NAME", "paired (the default), turns or official.")]
 SsbdMode = Annotated[
     str | None, _text(_WHAT, "MODE", "How an arm gets SSBD: prctl (the default), force or seccomp.")
@@ -50,7 +56,7 @@ Timeout = Annotated[
     str | None, _text(_WHEN, "TIME", "When a launch or one step counts as hung. Default: 120s.")
 ]
 Quick = Annotated[
-    bool, _switch(_WHEN, "--quick", "A rough answer from three rounds: of Crypto, Gameboy and Box2D.")
+    bool, _switch(_WHEN, "--quick", "A rough answer from three rounds; of Octane, only Crypto, Gameboy and Box2D.")
 ]
 Out = Annotated[Path | None, _text(_WHERE, "DIR", "The results folder. Default: a new one in results/.")]
 Resume = Annotated[
@@ -58,7 +64,41 @@ Resume = Annotated[
 ]
 DryRun = Annotated[bool, _switch(_WHERE, "--dry-run", "Check the study and show the plan. Measure nothing.")]
 Json = Annotated[bool, _switch(_WHERE, "--json", "Print one JSON document on stdout, and nothing else.")]
+CoreCounts = Annotated[str | None, _text(_WHAT, "1,2", "Run at each of these numbers of cores.")]
+FailAbove = Annotated[
+    list[str] | None, _text(_WHERE, "ARM=PCT", "Exit 3 if that arm's whole interval is above PCT. Repeatable.")
+]
+Wait = Annotated[bool, Option("--wait", help="If another study is running on this machine, queue behind it.")]
 NoInstall = Annotated[bool, Option("--no-install", help="Never install system packages, even as root.")]
+
+
+@dataclass(frozen=True)
+class Invocation:
+    """How to run a study, as against what it is."""
+
+    command: str
+    out: Path | None
+    resume: bool = False
+    dry_run: bool = False
+    json: bool = False
+    install: bool = True
+    wait: bool = False
+    fail_above: Sequence[str] = ()
+
+
+def stated(**options: Any) -> Study:
+    """A study that states only the options that were given."""
+    for name in ("arms", "subtests", "cores"):
+        if options.get(name) is not None:
+            options[name] = inputs.split_list(options[name], f"--{name}")
+    options["select"] = options.pop("arms", None)
+    return files.from_options(options)
+
+
+def new_folder(label: str) -> Path:
+    stem = f"{datetime.now():%Y%m%d-%H%M%S}-{label}"
+    candidates = (Path(defaults.RESULTS, f"{stem}-{number}" if number > 1 else stem) for number in count(1))
+    return next(folder for folder in candidates if not folder.exists())
 
 
 def print_json(document: object) -> None:

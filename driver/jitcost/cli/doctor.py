@@ -38,6 +38,12 @@ def _lines(found: dict[str, Any]) -> Iterator[str]:
         )
     if "stibp" in found:
         yield _control("Indirect-branch restriction", found["stibp"])
+    for name, probe in found.get("probes", {}).items():
+        yield f"{name.capitalize()}: " + ("available." if probe["available"] else f"unavailable. {probe['reason']}")
+    if found["boot_ladder"]:
+        yield "Boot-time mitigations that are active. To measure one, reboot with its option added to those above it:"
+        for step in found["boot_ladder"]:
+            yield f"  {step['option']:32} {step['vulnerability']}{': ' * bool(step['state'])}{step['state']}"
     for browser in found.get("browsers", []):
         if browser["available"]:
             yield f"{browser['title']} {browser['version']} ({browser['binary']})"

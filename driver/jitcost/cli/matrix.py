@@ -1,6 +1,6 @@
 """`jitcost matrix`."""
 
-from jitcost import defaults, inputs
+from jitcost import defaults
 from jitcost.cli import common as option
 from jitcost.study import files, user_prefs
 
@@ -23,37 +23,28 @@ def matrix(
     budget: option.Budget = None,
     timeout: option.Timeout = None,
     quick: option.Quick = False,
+    fail_above: option.FailAbove = None,
     out: option.Out = None,
     resume: option.Resume = False,
     dry_run: option.DryRun = False,
+    wait: option.Wait = False,
     json: option.Json = False,
     no_install: option.NoInstall = False,
 ) -> None:
     """Measure what each mitigation costs, in launches that are seen to have it."""
     option.require_linux("matrix")
-    from jitcost.cli.studying import Invocation, conduct
+    from jitcost.cli.studying import conduct
     from jitcost.study.plan import prepare
 
-    given = files.from_options(
-        {
-            "browser": browser,
-            "binary": binary,
-            "select": None if arms is None else inputs.split_list(arms, "--arms"),
-            "subtests": None if subtests is None else inputs.split_list(subtests, "--subtests"),
-            "workload": workload,
-            "protocol": protocol,
-            "ssbd": ssbd,
-            "prefs": user_prefs.collect(user_js, pref or []),
-            "flags": flag,
-            "seed": seed,
-            "rounds": defaults.QUICK_ROUNDS if quick and rounds is None else rounds,
-            "precision": precision,
-            "budget": budget,
-            "timeout": timeout,
-        }
-    )
+    given = option.stated(
+        browser=browser, binary=binary, arms=arms, subtests=subtests, workload=workload, protocol=protocol,
+        ssbd=ssbd, prefs=user_prefs.collect(user_js, pref or []), flags=flag, seed=seed,
+        rounds=defaults.QUICK_ROUNDS if quick and rounds is None else rounds,
+        precision=precision, budget=budget, timeout=timeout,
+    )  # fmt: skip
     if study:
         given = files.load(study).overlaid(given)
     if quick and not given.subtests and given.workload.lower() == defaults.WORKLOAD:
         given.subtests = defaults.QUICK_SUBTESTS
-    conduct(given, Invocation("matrix", out, resume, dry_run, json, not no_install), prepare)
+    how = option.Invocation("matrix", out, resume, dry_run, json, not no_install, wait, fail_above or [])
+    conduct(given, how, prepare)

@@ -21,34 +21,37 @@ def expected_seconds(plan: Plan) -> float:
     return plan.rule.seconds_left(0, 0, [], plan.protocol.forecast(len(plan.arms_of_round(0))))
 
 
-def introduction(plan: Plan) -> list[str]:
-    study, workload = plan.study, plan.protocol.workload
+def engines(plan: Plan) -> list[str]:
     lines = []
     for engine in dict.fromkeys(arm.engine for arm in plan.arms):
-        lines += [
-            f"{engine.title} {engine.version} ({engine.binary})",
-            *(f"  {line}" for line in ships_with(engine)),
-        ]
-    shown = (
-        ", ".join(workload.subtests) if len(workload.subtests) <= 5 else f"{len(workload.subtests)} subtests"
-    )
-    lines.append(
-        f"Study {study.name}: {workload.title} ({shown}), protocol {study.protocol}, seed {study.seed}"
-    )
+        lines += [engine.heading(), *(f"  {line}" for line in ships_with(engine))]
+    return lines
+
+
+def arms(plan: Plan) -> list[str]:
     width = max(len(arm.name) for arm in plan.arms)
+    lines = []
     for arm in plan.arms:
         on = "the baseline again" if arm.control else ", ".join(sorted(arm.mitigations)) or "no mitigations"
         lines.append(f"  {arm.name:{width}}  {'; '.join([on, *arm.notes])}")
-    lines += [f"  {arm.name} is skipped: {arm.reason}" for arm in plan.skipped]
-    lines += plan.notes
+    return lines + [f"  {arm.name} is skipped: {arm.reason}" for arm in plan.skipped]
+
+
+def introduction(plan: Plan) -> list[str]:
+    study, workload = plan.study, plan.protocol.workload
+    shown = ", ".join(workload.subtests) if len(workload.subtests) <= 5 else f"{len(workload.subtests)} subtests"
+    heading = f"Study {study.name}: {workload.title} ({shown}), protocol {study.protocol}, seed {study.seed}"
+    lines = [*engines(plan), heading, *arms(plan), *plan.notes]
     until = f"{MIN_ROUNDS} rounds or more, until every interval is within ±{study.precision:g} points"
     limit = f"; the budget is {duration(budget)}" if (budget := study.budget_seconds) else ""
     plan_text = f"{study.rounds} round{'s' * (study.rounds != 1)}" if study.rounds else until
-    return [*lines, f"Expected time: about {duration(expected_seconds(plan))} ({plan_text}{limit})"]
+    expected = "known after the first round" if study.command else f"about {duration(expected_seconds(plan))}"
+    return [*lines, f"Expected time: {expected} ({plan_text}{limit})"]
 
 
 class Progress:
-    def __init__(self) -> None:
+    def __init__(self, *, capturing: bool = False) -> None:
+        self._capturing = capturing
         self._console = terminal.console(stderr=True)
         # Drawn only between measurements: a refresh timer would use CPU during them.
         self._live = Live(console=self._console, auto_refresh=False, transient=True)
@@ -71,10 +74,12 @@ class Progress:
         return f"about {duration(max(self._end - time.monotonic(), 0))} left"
 
     def progress(self, share: float, doing: str) -> None:
+        line = f"{'Capturing' if self._capturing else 'Verifying:'} {doing}"
+        if self._rounds is not None:
+            line = f"Round {self._rounds + 1}: {doing}; {self._left()}. Ctrl-C keeps the finished rounds."
+        if self._capturing and not self._console.is_terminal:
+            self.say(line)
         if self._console.is_terminal:
-            line = (
-                f"Round {(self._rounds or 0) + 1}: {doing}; {self._left()}. Ctrl-C keeps the finished rounds."
-            )
             bar = ProgressBar(total=1, completed=share, width=40)
             self._live.update(Group(*self._table, terminal.text(line), bar), refresh=True)
 

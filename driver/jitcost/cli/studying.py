@@ -1,44 +1,22 @@
 """The course of any command that runs a study: plan, introduce, run, show."""
 
-import fcntl
-import os
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from datetime import datetime
-from itertools import count
-from pathlib import Path
+from collections.abc import Callable
+from contextlib import nullcontext
 
-from jitcost import defaults, runner
+from jitcost import lock, runner
 from jitcost.cli import progress
-from jitcost.cli.common import as_typed, print_json
-from jitcost.cli.showing import show_results
-from jitcost.errors import EXIT_INTERRUPTED, BadInput, JitcostError
+from jitcost.cli.common import Invocation, as_typed, new_folder, print_json
+from jitcost.cli.showing import enforce, show_results, write_report
+from jitcost.errors import EXIT_INTERRUPTED, BadInput, JitcostError, from_os
 from jitcost.study import resume
 from jitcost.study.model import Study
 from jitcost.study.plan import Plan
 from jitcost.survey import Surveyor
-from jitstats import terminal
+from jitstats import gate, terminal
 from jitstats.format import Manifest
 from jitstats.reading import read_manifest
 from jitstats.store import Store, require_unoccupied
-
-
-@dataclass(frozen=True)
-class Invocation:
-    command: str
-    out: Path | None
-    resume: bool
-    dry_run: bool
-    json: bool
-    install: bool
-
-
-def new_folder(label: str) -> Path:
-    stem = f"{datetime.now():%Y%m%d-%H%M%S}-{label}"
-    candidates = (Path(defaults.RESULTS, f"{stem}-{number}" if number > 1 else stem) for number in count(1))
-    return next(folder for folder in candidates if not folder.exists())
 
 
 def repeat_command(seed: int | None) -> list[str]:
@@ -51,19 +29,6 @@ def repeat_command(seed: int | None) -> list[str]:
         and before not in ("--out", "--seed")
     ]
     return [*kept, *([] if seed is None else ["--seed", str(seed)]), *sys.argv[1 + len(own) :]]
-
-
-@contextmanager
-def _sole_writer(folder: Path) -> Iterator[None]:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise BadInput(f"another jitcost is writing to {folder}. Wait for it to end.") from None
-        yield
-    finally:
-        os.close(descriptor)
 
 
 def _show_plan(plan: Plan, manifest: Manifest, as_json: bool) -> None:
@@ -83,11 +48,13 @@ def _run(plan: Plan, store: Store, how: Invocation) -> None:
         observer.say(*progress.introduction(plan), "")
         try:
             runner.run(plan, store, observer)
-        except (JitcostError, OSError) as error:
+        except JitcostError as error:
             failure = error
+        except OSError as error:
+            failure = from_os(error)
     results = store.results
     if results.rounds or not failure:
-        show_results(results, how.json)
+        show_results(results, how.json, write_report(results))
     if results.manifest.stopped == "interrupt" or (failure and results.rounds):
         again = as_typed([how.command, "--resume", "--out", str(results.folder)])
         print(f"The finished rounds are kept. To go on: {again}", file=sys.stderr)
@@ -95,6 +62,7 @@ def _run(plan: Plan, store: Store, how: Invocation) -> None:
         raise failure
     if results.manifest.stopped == "interrupt":
         sys.exit(EXIT_INTERRUPTED)
+    enforce(how.fail_above, [results])
 
 
 def conduct(given: Study, how: Invocation, prepare: Callable[[Study, Surveyor], Plan]) -> None:
@@ -108,15 +76,15 @@ def conduct(given: Study, how: Invocation, prepare: Callable[[Study, Surveyor], 
         given = resume.stored_study(stored).overlaid(given)
     elif folder:
         require_unoccupied(folder, ", or add --resume to go on with the study in it")
-    with Surveyor(install=how.install, timeout=given.timeout_seconds) as surveyor:
+    turn = nullcontext() if how.dry_run else lock.machine(how.wait)
+    with turn, Surveyor(install=how.install, timeout=given.timeout_seconds) as surveyor:
         plan = prepare(given, surveyor)
         manifest = plan.manifest(repeat_command(plan.study.seed))
-        folder = folder or new_folder(plan.arms[0].engine.title.lower().replace(" ", "-"))
+        gate.limits(how.fail_above, manifest)
+        folder = folder or new_folder(plan.arms[0].engine.title.lower() if how.command == "matrix" else how.command)
         if stored:
             resume.require_same(folder, stored, manifest)
         if how.dry_run:
             _show_plan(plan, manifest, how.json)
             return
-        created = None if stored else Store.create(folder, manifest)
-        with _sole_writer(folder):
-            _run(plan, created or Store.reopen(folder), how)
+        _run(plan, Store.reopen(folder) if stored else Store.create(folder, manifest), how)

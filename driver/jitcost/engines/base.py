@@ -200,6 +200,9 @@ class Engine(ABC):
             launch.start()
             yield launch.open(content)
 
+    def heading(self) -> str:
+        return f"{self.title} {self.version} ({self.binary})"
+
     def describe(self) -> list[str]:
         """Sentences on what it ships with."""
         return []

@@ -1,6 +1,22 @@
 """The probes that are read around every measured stretch, where the machine has them."""
 
-from jitcost.probes.base import Probe
-from jitcost.probes.cpu_time import CpuTime
+from collections.abc import Sequence
 
-PROBES: list[type[Probe]] = [CpuTime]
+from jitcost.probes.base import Probe
+from jitcost.probes.counters import Counters
+from jitcost.probes.energy import Energy
+
+PROBES: list[type[Probe]] = [Counters, Energy]
+
+
+def available(one_at_a_time: bool, kinds: Sequence[type[Probe]] = PROBES) -> tuple[list[Probe], dict[str, str]]:
+    """Those that can be read, and the reason for each of the others."""
+    usable, reasons = [], {}
+    for probe in (kind() for kind in kinds):
+        if reason := probe.unavailable():
+            reasons[probe.name] = reason
+        elif probe.machine_wide and not one_at_a_time:
+            reasons[probe.name] = "Arms that run at once share it: use --protocol turns."
+        else:
+            usable.append(probe)
+    return usable, reasons

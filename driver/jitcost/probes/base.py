@@ -38,5 +38,5 @@ class Probe(ABC):
         return None
 
     @abstractmethod
-    def start(self, pid: int) -> Callable[[], list[Reading]]:
-        """Begin to watch the main thread of `pid`. The result ends the watch and gives what was used."""
+    def start(self, pid: int, children: bool = False) -> Callable[[], list[Reading]]:
+        """Begin to watch the main thread of `pid`, and perhaps what it starts. The result ends the watch and gives what was used."""

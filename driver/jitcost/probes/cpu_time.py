@@ -9,7 +9,7 @@ from specctl import procs
 class CpuTime(Probe):
     name = "CPU time"
 
-    def start(self, pid: int) -> Callable[[], list[Reading]]:
+    def start(self, pid: int, children: bool = False) -> Callable[[], list[Reading]]:
         thread, process = procs.thread_cpu_ns(pid, pid), procs.process_cpu_ns(pid)
         return lambda: [
             Reading("cpu_time", "ns", procs.thread_cpu_ns(pid, pid) - thread),

@@ -17,7 +17,7 @@ class Protocol(ABC):
     def __init__(self, workload: Workload) -> None:
         self.workload = workload
         #: What cannot be read here, with the reasons.
-        self.unavailable: dict[str, str] = {}
+        self.unavailable = dict(workload.unavailable)
 
     @abstractmethod
     def forecast(self, arms: int) -> float:

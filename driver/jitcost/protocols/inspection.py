@@ -31,6 +31,6 @@ def inspect(attempt: Attempt, arms: Sequence[Arm]) -> None:
         if arm.engine.reports_options and any(entry.sequence for entry in arm.engine.mitigations.values())
     ]
     for start in range(0, len(chosen), _AT_ONCE):
-        attempt.report(start / len(chosen), "checking the machine code")
+        attempt.report(start / len(chosen), "the machine code of each arm")
         with attempt.launched(chosen[start : start + _AT_ONCE]) as subjects:
             at_once(subjects, _inspect)

@@ -3,13 +3,14 @@
 import statistics
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar
+from functools import partial
+from typing import ClassVar
 
-from jitcost import defaults, load
+from jitcost import defaults, load, probes
 from jitcost.attempt import Attempt, Subject, at_once, call_all
 from jitcost.cores import Cores
-from jitcost.probes import PROBES
 from jitcost.probes.base import Probe, Reading, merge
+from jitcost.probes.cpu_time import CpuTime
 from jitcost.protocols import grouping, warming
 from jitcost.protocols.base import Protocol
 from jitcost.study.arms import Arm
@@ -22,6 +23,10 @@ def _mean_of_parts(values: Sequence[float]) -> float:
     return statistics.geometric_mean(values) if min(values) > 0 else statistics.fmean(values)
 
 
+def _run_all(subjects: Sequence[Subject], part: int, iterations: int) -> None:
+    call_all(subjects, "run", part=part, iterations=iterations)
+
+
 class Lockstep(Protocol):
     metric = "cpu_time"
     one_at_a_time: ClassVar[bool]
@@ -30,24 +35,21 @@ class Lockstep(Protocol):
         super().__init__(workload)
         self.sample_names = workload.subtests
         self.cores = Cores.choose()
-        self.probes: list[Probe] = []
-        for probe in (kind() for kind in PROBES):
-            shared = probe.machine_wide and not self.one_at_a_time
-            reason = probe.unavailable() or (
-                "Arms that run at once share it: use --protocol turns." if shared else ""
-            )
-            if reason:
-                self.unavailable[probe.name] = reason
-            else:
-                self.probes.append(probe)
+        optional, lacking = probes.available(self.one_at_a_time)
+        self.probes = [CpuTime(), *optional]
+        self.unavailable |= lacking
 
     @abstractmethod
-    def execute(self, subjects: Sequence[Subject], command: dict[str, Any]) -> list[list[Reading]]:
-        """Have every arm carry out one "run" command. Returns what each used."""
+    def execute(self, subjects: Sequence[Subject], part: int, iterations: int) -> list[list[Reading]]:
+        """Have every arm run those iterations. Returns what each used."""
 
-    def watch(self, subject: Subject, probes: Sequence[Probe]) -> Callable[[], list[Reading]]:
+    def start(self, subject: Subject, part: int, iterations: int) -> None:
         with subject.answerable():
-            watches = [probe.start(subject.page.pid) for probe in probes]
+            subject.page.send("run", part=part, iterations=iterations)
+
+    def watch(self, subject: Subject, chosen: Sequence[Probe]) -> Callable[[], list[Reading]]:
+        with subject.answerable():
+            watches = [probe.start(subject.page.pid) for probe in chosen]
 
         def finish() -> list[Reading]:
             with subject.answerable():
@@ -82,12 +84,12 @@ class Lockstep(Protocol):
         flags: dict[Subject, set[str]] = {subject: set() for subject in subjects}
         for part in range(count):
             call_all(subjects, "setup", part=part)
-            each = warming.warm_up(subjects, part, 1 / count)
+            each = warming.warm_up(subjects, 1 / count, partial(_run_all, subjects, part))
             iterations = warming.iterations_in(defaults.MEASURE_SECONDS / count, each)
             processes = procs.descendants(*(subject.page.tree.reaper_pid for subject in subjects))
             with self.cores.reserved_for([subject.page.pid for subject in subjects], processes):
                 disturbed = load.watch(self.cores.allowed, processes)
-                used = self.execute(subjects, {"part": part, "iterations": iterations})
+                used = self.execute(subjects, part, iterations)
                 shared_flags = ["disturbed"] * disturbed()
             for subject, readings in zip(subjects, used, strict=True):
                 parts[subject].append([reading.divided_by(iterations) for reading in readings])

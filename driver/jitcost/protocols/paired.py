@@ -1,7 +1,6 @@
 """All arms do the same work at once on one core, so that they feel the same noise."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from jitcost.attempt import Subject, at_once
 from jitcost.probes.base import Reading
@@ -11,11 +10,10 @@ from jitcost.protocols.lockstep import Lockstep
 class Paired(Lockstep):
     one_at_a_time = False
 
-    def execute(self, subjects: Sequence[Subject], command: dict[str, Any]) -> list[list[Reading]]:
+    def execute(self, subjects: Sequence[Subject], part: int, iterations: int) -> list[list[Reading]]:
         watches = [self.watch(subject, self.probes) for subject in subjects]
         for subject in subjects:
-            with subject.answerable():
-                subject.page.send("run", **command)
+            self.start(subject, part, iterations)
         used: dict[Subject, list[Reading]] = {}
 
         # Each is read as it finishes: an arm that is done would otherwise be charged for its idle-time GC.

@@ -3,7 +3,6 @@
 import signal
 import time
 from collections.abc import Sequence
-from typing import Any
 
 from jitcost import defaults
 from jitcost.attempt import Subject
@@ -16,7 +15,7 @@ from specctl import procs
 class Turns(Lockstep):
     one_at_a_time = True
 
-    def execute(self, subjects: Sequence[Subject], command: dict[str, Any]) -> list[list[Reading]]:
+    def execute(self, subjects: Sequence[Subject], part: int, iterations: int) -> list[list[Reading]]:
         trees = {subject: subject.page.tree.pids() for subject in subjects}
         everyone = [pid for pids in trees.values() for pid in pids]
         # A frozen thread uses nothing, so only what reads the whole machine is summed turn by turn.
@@ -28,8 +27,7 @@ class Turns(Lockstep):
         try:
             watches = {subject: self.watch(subject, own) for subject in subjects}
             for subject in subjects:
-                with subject.answerable():
-                    subject.page.send("run", **command)
+                self.start(subject, part, iterations)
             while waiting := [subject for subject in subjects if subject not in used]:
                 for subject in waiting:
                     finish = self.watch(subject, shared)

@@ -1,9 +1,9 @@
 """Warms all arms up by the same iterations, until they stop getting faster."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from jitcost import defaults
-from jitcost.attempt import Subject, call_all
+from jitcost.attempt import Subject
 from specctl import procs
 
 #: Early iterations say little about later ones, so a step has at most this many times those of the last.
@@ -26,13 +26,16 @@ def _cpu_seconds(subjects: Sequence[Subject]) -> float:
     return total / len(subjects) / 1e9
 
 
-def warm_up(subjects: Sequence[Subject], part: int, share: float) -> float:
-    """`share` is this part's share of the subtest's time. Returns the CPU seconds of one warm iteration."""
+def warm_up(subjects: Sequence[Subject], share: float, run: Callable[[int], None]) -> float:
+    """Returns the CPU seconds of one warm iteration.
+
+    `share` is this part's share of the subtest's time. `run` has every arm do that many iterations.
+    """
     least, most = (seconds * share for seconds in defaults.WARM_UP_SECONDS)
     iterations, earlier = 1, float("inf")
     start = before = _cpu_seconds(subjects)
     while True:
-        call_all(subjects, "run", part=part, iterations=iterations)
+        run(iterations)
         now = _cpu_seconds(subjects)
         each = max(now - before, 1e-6) / iterations
         if now - start >= (least if each > earlier * _STILL_WARMING else most):

@@ -52,6 +52,8 @@ def _anchored(study: Study, folder: Path) -> Study:
     for table in (study, *study.arms):
         if table.binary and ("/" in table.binary or (folder / table.binary).exists()):
             table.binary = beside(folder, table.binary)
+    if study.command:
+        study.command.directory = beside(folder, study.command.directory)
     kind, colon, rest = study.workload.partition(":")
     if study.workload.lower().endswith(".js"):
         study.workload = beside(folder, study.workload)

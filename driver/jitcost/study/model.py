@@ -1,6 +1,6 @@
 """A study as plain data: what a study file holds, and what the command line can override."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
@@ -89,6 +89,16 @@ class ArmSpec(_Table):
         return self
 
 
+class CommandSpec(_Table):
+    """What `exec` runs."""
+
+    argv: Annotated[list[str], Field(min_length=1)]
+    directory: str = "."
+    prepare: list[str] = []
+    metric: str | None = None
+    better: Literal["higher", "lower"] = "higher"
+
+
 class Study(_Table):
     name: str = ""
     description: str = ""
@@ -101,6 +111,8 @@ class Study(_Table):
     binary: str | None = None
     workload: str = defaults.WORKLOAD
     subtests: Names = []
+    command: CommandSpec | None = None
+    cores: list[Annotated[Whole, Field(ge=1)]] = []
     protocol: str | None = None
     ssbd: str = "prctl"
     prefs: Prefs = {}

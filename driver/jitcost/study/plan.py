@@ -49,7 +49,7 @@ class Plan:
             protocol=self.study.protocol or "",
             metric=self.protocol.metric,
             workload=WorkloadInfo(
-                name=workload.title, subtests=self.protocol.sample_names, sha256=workload.sha256
+                name=workload.title, subtests=self.protocol.sample_names, sha256=workload.sha256, groups=dict(workload.groups)
             ),
             arms=[arm.info(self.arms[:index]) for index, arm in enumerate(self.arms)],
             skipped=self.skipped,
@@ -76,6 +76,8 @@ def _protocol_name(study: Study, workload: Workload, notes: list[str]) -> str:
 def prepare(study: Study, surveyor: Surveyor, workload: Workload | None = None, engine: Engine | None = None) -> Plan:
     """What can be refused without starting a browser is refused first. A given workload or engine is used as it is."""
     notes: list[str] = []
+    if not workload and (study.command or study.cores):
+        raise BadInput("command and cores belong to a study for exec or micro.")
     workload = workload or workloads.create(study.workload, study.subtests)
     protocol = _protocol_name(study, workload, notes)
     seed = secrets.randbelow(10**9) if study.seed is None else study.seed

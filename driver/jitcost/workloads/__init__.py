@@ -1,6 +1,6 @@
 """The workloads, by the name that --workload takes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from jitcost import inputs
 from jitcost.workloads.base import Workload
@@ -9,7 +9,8 @@ from jitcost.workloads.octane import Octane
 from jitcost.workloads.script import Script
 from jitcost.workloads.suites import JetStream, Speedometer
 
-WORKLOADS: dict[str, type[Workload]] = {
+#: Each takes what follows the colon in --workload, and the subtests (none means all). It raises BadInput.
+WORKLOADS: dict[str, Callable[[str, Sequence[str]], Workload]] = {
     "octane": Octane,
     "speedometer": Speedometer,
     "jetstream": JetStream,

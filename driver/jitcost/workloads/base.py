@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import ClassVar
 
 from jitcost import inputs
@@ -19,16 +20,16 @@ class Workload(ABC):
     protocols: ClassVar[tuple[str, ...]] = ("paired", "turns", "official")
     needs_browser: ClassVar[bool] = False
     #: The metric of a whole run that score loss is computed from.
-    whole_metric: ClassVar[str] = "score"
+    whole_metric = "score"
     #: A guess at one subtest's share of a whole run, for the forecast.
     whole_seconds: ClassVar[float] = 2.4
 
     #: Those chosen, in the workload's own order.
     subtests: list[str]
-
-    @abstractmethod
-    def __init__(self, argument: str, subtests: Sequence[str]) -> None:
-        """`argument` is what follows the colon in --workload. No `subtests` means all. Raises BadInput."""
+    #: Named sets of subtests that get a geometric mean.
+    groups: Mapping[str, list[str]] = MappingProxyType({})
+    #: What it cannot measure here, with the reasons.
+    unavailable: Mapping[str, str] = MappingProxyType({})
 
     @abstractmethod
     def content(self, subtests: Sequence[str]) -> Content: ...

@@ -1,0 +1,1 @@
+"""Captures the machine code of launched arms into a results folder."""

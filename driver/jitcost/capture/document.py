@@ -1,0 +1,60 @@
+"""Analyses jitdump files into the document that `asm` prints, and into a folder's sites table."""
+
+import json
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from jitasm import statistics
+from jitasm.analysis import Capture
+from jitcost.errors import BadInput
+from jitstats.format import CAPTURE_SUMMARY, CAPTURES, FORMAT
+
+if TYPE_CHECKING:
+    from jitasm.table import SitesTable
+
+Document = dict[str, Any]
+
+
+@contextmanager
+def drafted(folder: Path) -> Iterator[Path]:
+    """A folder to fill, which becomes the captures only if it is filled to the end."""
+    draft, existed = folder / f"{CAPTURES}.new", folder.exists()
+    shutil.rmtree(draft, ignore_errors=True)
+    try:
+        draft.mkdir(parents=True)
+    except OSError as error:
+        raise BadInput(f"cannot create {draft}: {error.strerror}. Choose another --out.") from None
+    try:
+        yield draft
+        draft.rename(folder / CAPTURES)
+    except BaseException:
+        shutil.rmtree(draft if existed else folder, ignore_errors=True)
+        raise
+
+
+def sites_table(folder: Path) -> "SitesTable":
+    from jitasm.table import SitesTable  # Arrow is slow to import, and is needed only with a folder.
+
+    return SitesTable(folder)
+
+
+def of_files(files: Sequence[Path], window: int, table: "SitesTable | None") -> Document:
+    described = []
+    for file in files:
+        capture = Capture(None, window, table)
+        capture.add(file, file.name)
+        described.append({"file": str(file)} | statistics.describe(capture))
+    return {"format": FORMAT, "captures": described}
+
+
+def save(document: Document, folder: Path) -> None:
+    (folder / CAPTURE_SUMMARY).write_text(json.dumps(document, indent=1) + "\n", encoding="utf-8")
+
+
+def as_printed(document: Document) -> Document:
+    """The totals of a single capture stand at the top."""
+    rest = {key: value for key, value in document.items() if key != "captures"}
+    return rest | document["captures"][0] if len(document["captures"]) == 1 else document

@@ -1,0 +1,72 @@
+"""A live capture from start to end: verified launches, files, statistics and the evidence."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from jitasm import statistics
+from jitasm.analysis import Capture
+from jitcost import runner
+from jitcost.attempt import Attempt
+from jitcost.capture import document, live
+from jitcost.capture.document import Document
+from jitcost.errors import BadInput
+from jitcost.study.plan import Plan
+from jitstats.format import CAPTURES, FORMAT, MANIFEST, Launch, Manifest
+from jitstats.reading import read_manifest
+from jitstats.store import Store, require_unoccupied
+
+
+def require_room(folder: Path) -> None:
+    """A study's folder can take one capture. Nothing is ever overwritten."""
+    if (folder / CAPTURES).exists() or not (folder / MANIFEST).exists():
+        require_unoccupied(folder)
+
+
+def _require_same_build(folder: Path, manifest: Manifest) -> None:
+    stored = {arm.name: arm for arm in read_manifest(folder).arms}
+    builds = {arm.engine.get("sha256") for arm in stored.values()}
+    for arm in manifest.arms:
+        if arm.engine["sha256"] not in builds or stored.get(arm.name, arm).settings != arm.settings:
+            raise BadInput(
+                f"the study in {folder} ran {arm.name} on another build or with other settings. "
+                "Give asm the same --browser, --binary, --pref and --flag, or another --out."
+            )
+
+
+def _describe(plan: Plan, saved: Sequence[live.Saved], launches: Sequence[Launch], window: int, folder: Path) -> Document:
+    described: list[Document] = []
+    with document.sites_table(folder) as table:
+        for arm in plan.arms:
+            capture = Capture(arm.name, window, table)
+            for each in (each for each in saved if each.arm == arm.name):
+                capture.add(each.file, each.subtest).accounting = each.accounting
+            found = statistics.describe(capture)
+            observed = next(row.observed for row in reversed(launches) if row.arm == arm.name)
+            growth = statistics.growth_pct(found, described[0]) if described else None
+            evidence = {"verified": True, "wanted": arm.wanted, "observed": observed}
+            described.append(found | evidence | {"engine": arm.engine.identity(), "growth_pct": growth})
+    notes = [note for engine in dict.fromkeys(arm.engine for arm in plan.arms) for note in engine.capture_notes()]
+    skipped = [arm.model_dump() for arm in plan.skipped]
+    return {"format": FORMAT, "captures": described, "skipped": skipped, "notes": notes}
+
+
+def run(plan: Plan, manifest: Manifest, folder: Path, observer: runner.Observer, window: int, windows: int) -> Document:
+    workload, joins_study = plan.protocol.workload, (folder / MANIFEST).exists()
+    if "paired" not in workload.protocols:
+        raise BadInput(f"{workload.title} cannot be run step by step, so asm cannot capture it.")
+    if joins_study:
+        _require_same_build(folder, manifest)
+    launches: list[Launch] = []
+    saved: list[live.Saved] = []
+    with document.drafted(folder) as draft:
+
+        def capture(attempt: Attempt) -> None:
+            saved[:] = live.capture(attempt, plan.arms, workload, windows, draft)
+
+        runner.persist(capture, manifest.seed, 0, 0, lambda rows, _: launches.extend(rows), observer)
+        found = _describe(plan, saved, launches, window, draft)
+        document.save(found, draft)
+    if not joins_study:
+        update = {"protocol": "capture", "stopped": "rounds", "unavailable": {}}
+        Store.begin(folder, manifest.model_copy(update=update)).add(launches)
+    return found

@@ -1,0 +1,86 @@
+/* "micro" lists the benchmarks. "micro NAME COUNT" prints nanoseconds and TSC cycles per operation (0 where
+ * there is no TSC), and the nanoseconds of the whole run. */
+#define _GNU_SOURCE
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "micro.h"
+
+static int64_t started, elapsed;
+static int cpus[2];
+
+int64_t now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec * 1000000000LL + time.tv_nsec;
+}
+
+static uint64_t tsc(void) {
+#ifdef __x86_64__
+    return __builtin_ia32_rdtsc();
+#else
+    return 0;
+#endif
+}
+
+void start(void) { started = now(); }
+void stop(void) { elapsed += now() - started; }
+void add_nanoseconds(int64_t nanoseconds) { elapsed += nanoseconds; }
+
+long checked(long result, const char *what) {
+    if (result < 0) {
+        perror(what);
+        exit(1);
+    }
+    return result;
+}
+
+void move_to(int cpu) {
+    cpu_set_t set;
+    CPU_ZERO(&set);
+    CPU_SET(cpus[cpu], &set);
+    checked(sched_setaffinity(0, sizeof set, &set), "sched_setaffinity");
+}
+
+static void choose_cpus(void) {
+    cpu_set_t set;
+    int found = 0;
+    checked(sched_getaffinity(0, sizeof set, &set), "sched_getaffinity");
+    for (int cpu = CPU_SETSIZE - 1; cpu >= 0 && found < 2; cpu--)
+        if (CPU_ISSET(cpu, &set)) cpus[found++] = cpu;
+    if (found < 2) cpus[1] = cpus[0];
+    move_to(0);
+}
+
+static void measure(const struct benchmark *benchmark, long count) {
+    int whole = !strcmp(benchmark->group, "sequence");
+    choose_cpus();
+    int64_t begin = now();
+    uint64_t ticks = tsc();
+    if (whole) start();
+    benchmark->run(count);
+    if (whole) stop();
+    ticks = tsc() - ticks;
+    int64_t total = now() - begin;
+    /* The TSC runs at one rate, so the whole run gives the ticks in a nanosecond. */
+    double each = (double)elapsed / count;
+    printf("%.6g %.6g %lld\n", each, each * ticks / total, (long long)total);
+}
+
+int main(int argc, char **argv) {
+    const struct benchmark *tables[] = {sequences, crossings};
+    for (int table = 0; table < 2; table++)
+        for (const struct benchmark *each = tables[table]; each->name; each++) {
+            if (argc == 1) {
+                printf("%s %s %d\n", each->name, each->group, each->cpus);
+            } else if (argc == 3 && !strcmp(argv[1], each->name) && atol(argv[2]) > 0) {
+                measure(each, atol(argv[2]));
+                return 0;
+            }
+        }
+    if (argc > 1) fputs("usage: micro [NAME COUNT]\n", stderr);
+    return argc > 1;
+}

@@ -1,0 +1,25 @@
+/* Timing loops only: nothing here reads memory that it was not given. */
+#include <stdint.h>
+
+struct benchmark {
+    const char *name;
+    const char *group;
+    int cpus; /* How many it needs. */
+    /* Does `count` operations. Sequences are timed whole; the others call start() and stop() themselves. */
+    void (*run)(long count);
+};
+
+/* Each ends with an entry that has no name. */
+extern const struct benchmark sequences[], crossings[];
+
+/* The stopwatch adds up every stretch between these two. */
+void start(void);
+void stop(void);
+/* For a result that is not a stretch of this thread's time. */
+void add_nanoseconds(int64_t nanoseconds);
+int64_t now(void);
+
+/* Moves this thread to the first (0) or second (1) of its CPUs. */
+void move_to(int cpu);
+/* Returns `result`, unless it is negative: then the program fails, naming `what`. */
+long checked(long result, const char *what);
