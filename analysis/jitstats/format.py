@@ -14,6 +14,7 @@ CAPTURE_SUMMARY = "summary.json"
 SITES = "sites.parquet"
 
 Better = Literal["lower", "higher"]
+Layer = Literal["jit", "os", "other"]
 
 
 class ResultsError(Exception):
@@ -33,7 +34,7 @@ class ArmInfo(Record):
     #: The arm that this one adds a step to. None for the baseline.
     step_from: str | None = None
     #: Whether that step is made by the JIT, the operating system or something else.
-    layer: Literal["jit", "os", "other"] = "other"
+    layer: Layer = "other"
     engine: dict[str, Any] = {}
     settings: dict[str, Any] = {}
     wanted: dict[str, Any] = {}
@@ -71,6 +72,8 @@ class Manifest(Record):
     skipped: list[Skipped] = []
     #: The mitigations that each round adds in an order of its own, between the first arm and the last.
     attribution: list[str] = []
+    #: The layer of each of them.
+    layers: dict[str, Layer] = {}
     machine: dict[str, Any] = {}
     precision_pct: float = 1.0
     #: Why the last run ended. None while it runs, and after it was killed.

@@ -3,11 +3,11 @@
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from jitstats.format import FORMAT, MANIFEST, Manifest, Record, ResultsError
+from jitstats.format import CAPTURE_SUMMARY, CAPTURES, FORMAT, MANIFEST, Manifest, Record, ResultsError
 
 Row = TypeVar("Row", bound=Record)
 
@@ -36,6 +36,19 @@ def read_manifest(folder: Path) -> Manifest:
     except (ValueError, RecursionError) as error:
         problem = first_problem(error) if isinstance(error, ValidationError) else str(error)
         raise ResultsError(f"{file} is damaged ({problem}). Restore it from a copy.") from None
+
+
+def read_captures(folder: Path) -> dict[str, Any] | None:
+    file = folder / CAPTURES / CAPTURE_SUMMARY
+    if not file.parent.is_dir():
+        return None
+    try:
+        document: dict[str, Any] = json.loads(file.read_bytes())
+        if all(capture["distances"] for capture in document["captures"]) and document["captures"]:
+            return document
+    except (OSError, ValueError, LookupError, TypeError):
+        pass
+    raise ResultsError(f"{file} is missing or damaged. Restore it, or move {CAPTURES}/ out of the folder.")
 
 
 def read_rows(file: Path, kind: type[Row], warnings: list[str]) -> Iterator[Row]:

@@ -5,15 +5,20 @@ from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from jitstats import intervals, pairing
-from jitstats.format import LAUNCHES, SAMPLES, Launch, Manifest, Sample
+from jitstats.format import CAPTURES, LAUNCHES, SAMPLES, SITES, Launch, Manifest, ResultsError, Sample
 from jitstats.intervals import Interval
-from jitstats.reading import read_manifest, read_rows
+from jitstats.reading import read_captures, read_manifest, read_rows
 
 _ESTIMATE_COLUMNS = ["arm", "subtest", "rounds", "estimate", "low", "high", "p_value"]
+_SITE_COLUMNS = [
+    *("arm", "subtest", "tier", "function", "address", "class", "idiom", "guarded", "first_use", "distance"),
+    *("role", "load_distance", "executions", "per_1000", "bytes", "listing"),
+]
 
 
 @dataclass(frozen=True)
@@ -59,6 +64,20 @@ class Results:
     def rounds(self) -> int:
         """The rounds in which every arm was measured whole."""
         return len(self.round_costs.reindex(columns=[arm.name for arm in self.manifest.arms]).dropna())
+
+    @cached_property
+    def captures(self) -> dict[str, Any] | None:
+        """What `asm --json` printed, if it captured into this folder."""
+        return read_captures(self.folder)
+
+    @cached_property
+    def sites(self) -> pd.DataFrame:
+        """One row per conditional move of the captures. Without a capture it has no rows."""
+        file = self.folder / CAPTURES / SITES
+        try:
+            return pd.read_parquet(file) if self.captures else pd.DataFrame(columns=_SITE_COLUMNS)
+        except (OSError, ValueError) as error:
+            raise ResultsError(f"{file} is missing or damaged ({error}). Restore it from a copy.") from None
 
     def score_loss(self, arm: str, confidence: float = 0.95) -> Interval | None:
         """In percent. None if the arm has no whole, verified round."""

@@ -5,9 +5,7 @@ from collections import Counter
 from dataclasses import asdict
 from typing import Any
 
-import numpy as np
-
-from jitstats import intervals, pairing, shapley
+from jitstats import absolute, energy, intervals, pairing, shapley
 from jitstats.format import FORMAT, ArmInfo
 from jitstats.intervals import Interval
 from jitstats.results import Results
@@ -42,23 +40,8 @@ def _by_subtest(results: Results) -> dict[str, dict[str, Any]]:
     return found
 
 
-def _absolute(results: Results, arm: str) -> dict[str, Any] | None:
-    """Geometric means of the metric itself, over whole rounds."""
-    if arm not in results.round_costs:
-        return None
-    rows = pairing.usable(results.samples, results.manifest.metric)
-    rows = rows[(rows["arm"] == arm) & rows["round"].isin(results.round_costs[arm].dropna().index)]
-    logs = np.log(rows["value"]).groupby([rows["subtest"], rows["round"]]).mean().groupby("subtest").mean()
-    return {
-        "unit": rows["unit"].iloc[0],
-        "better": rows["better"].iloc[0],
-        "total": math.exp(logs.mean()),
-        "subtests": {name: math.exp(logs[name]) for name in results.manifest.workload.subtests},
-    }
-
-
 def _other_metrics(results: Results) -> dict[str, dict[str, Any]]:
-    """By arm and metric, how much more of it the arm uses than the baseline, in percent."""
+    """By arm and metric, how far the arm is above the baseline, in percent."""
     manifest = results.manifest
     found: dict[str, dict[str, Any]] = {}
     for metric in results.samples["metric"].unique():
@@ -66,6 +49,8 @@ def _other_metrics(results: Results) -> dict[str, dict[str, Any]]:
             continue
         costs = pairing.subtest_costs(results.samples, metric, manifest.baseline)
         totals = pairing.round_costs(costs, list(costs["subtest"].unique()))
+        if (results.samples["better"][results.samples["metric"] == metric] == "higher").any():
+            totals = -totals
         for arm in totals.columns:
             found.setdefault(arm, {})[metric] = as_json(intervals.overhead(totals[arm].dropna()))
     return found
@@ -80,32 +65,45 @@ def _by_factor(results: Results) -> dict[str, dict[str, Any]]:
     return found
 
 
+def losses(results: Results, arm: ArmInfo) -> dict[str, Any]:
+    """An arm's place on the ladder."""
+    loss = results.score_loss(arm.name)
+    return {
+        "name": arm.name,
+        "mitigations": arm.mitigations,
+        "control": arm.control,
+        "layer": arm.layer,
+        "score_loss_pct": as_json(loss),
+        "step_from": arm.step_from,
+        "added_pct": as_json(results.step(arm.name, arm.step_from) if arm.step_from else loss),
+    }
+
+
 def _arm(results: Results, arm: ArmInfo) -> dict[str, Any]:
     launches = [row for row in results.launch_rows if row.arm == arm.name]
     sound = [row for row in launches if row.outcome == "ok"]
+    refused = [row for row in launches if row.outcome == "mismatch"]
     observed: dict[str, Any] = {}
-    for row in sound or launches:
+    for row in sound or refused or launches:
         observed |= row.observed
-    return {
-        "name": arm.name,
+    metrics = {metric: absolute.describe(results, arm.name, metric) for metric in results.samples["metric"].unique()}
+    return losses(results, arm) | {
         "verified": bool(sound),
         "launches": len(sound),
         "wanted": arm.wanted,
         "observed": observed,
-        "control": arm.control,
-        "layer": arm.layer,
         "engine": arm.engine,
         "notes": arm.notes,
-        "score_loss_pct": as_json(results.score_loss(arm.name)),
-        "step_from": arm.step_from,
-        "added_pct": as_json(
-            results.step(arm.name, arm.step_from) if arm.step_from else results.score_loss(arm.name)
-        ),
-        "absolute": _absolute(results, arm.name),
+        "absolute": metrics.pop(results.manifest.metric, None),
+        "other_metrics": metrics,
     }
 
 
-def _warnings(results: Results) -> list[str]:
+def is_rough(results: Results) -> bool:
+    return results.rounds < MIN_ROUNDS
+
+
+def warnings(results: Results) -> list[str]:
     found = list(results.warnings)
     for arm in results.manifest.arms:
         loss = results.score_loss(arm.name) if arm.control else None
@@ -138,7 +136,7 @@ def summarize(results: Results) -> Summary:
         "format": FORMAT,
         "out": str(results.folder),
         "rounds": results.rounds,
-        "rough": results.rounds < MIN_ROUNDS,
+        "rough": is_rough(results),
         "stopped": manifest.stopped or "interrupt",
         "baseline": manifest.baseline,
         "protocol": manifest.protocol,
@@ -153,6 +151,8 @@ def summarize(results: Results) -> Summary:
             for arm in manifest.arms
         ],
         "attribution": {name: as_json(share) for name, share in shapley.shares(results).items()},
+        "layers": manifest.layers,
+        "energy": energy.against_time(results),
         "skipped": [arm.model_dump() for arm in manifest.skipped],
         "unavailable": manifest.unavailable,
         "failures": [
@@ -161,5 +161,5 @@ def summarize(results: Results) -> Summary:
             if row.outcome in ("failed", "mismatch")
         ],
         "notes": manifest.notes,
-        "warnings": _warnings(results),
+        "warnings": warnings(results),
     }

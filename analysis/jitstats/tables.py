@@ -19,7 +19,10 @@ _METRICS = {
     "cpu_time": "CPU time of the measured thread for fixed work",
     "score": "the workload's own scores",
     "wall_time": "wall time",
+    "time": "the time of one operation",
+    "browser_cpu_time": "CPU time of all the browser's processes",
 }
+_LARGER = {"ns": [(1e9, "s"), (1e6, "ms"), (1e3, "µs")], "bytes": [(1 << 20, "MiB")], "J": [(1, "J"), (1e-3, "mJ"), (1e-6, "µJ")]}
 
 
 @dataclass(frozen=True)
@@ -35,8 +38,13 @@ def tenths(value: float) -> str:
     return f"{round(value, 1) + 0.0:.1f}"
 
 
-def figure(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+def quantity(value: float, unit: str) -> str:
+    """In the unit that suits its size. Points and counts need no word."""
+    if unit == "s":
+        value, unit = value * 1e9, "ns"
+    size, unit = next(((size, name) for size, name in _LARGER.get(unit, ()) if abs(value) >= size), (1, unit))
+    number = f"{value / size:,.0f}" if abs(value / size) >= 100 else f"{value / size:.3g}"
+    return number if unit in ("points", "count", "cycles") else f"{number} {unit}"
 
 
 def bounds(interval: Mapping[str, Any] | None) -> str:
@@ -89,15 +97,36 @@ def _grid(title: str, corner: str, arms: list[Summary], key: str) -> Table:
     return Table(f"{title} (± is the 95% interval)", [corner, *(arm["name"] for arm in arms)], rows)
 
 
-def score_table(summary: Summary) -> Table:
+def _measured(found: Mapping[str, Any] | None, name: str) -> str:
+    if not (found and (interval := found["intervals"].get(name))):
+        return UNAVAILABLE
+    spread = "" if interval["high"] is None else f" ±{100 * (interval['high'] / interval['estimate'] - 1):.1f}%"
+    return quantity(interval["estimate"], found["unit"]) + spread
+
+
+def value_tables(summary: Summary) -> list[Table]:
+    """The values themselves: a table for each metric, or one for all metrics of a single subtest."""
     arms = [arm for arm in summary["arms"] if arm["absolute"]]
-    names = summary["workload"]["subtests"] if arms else []
-    rows = [[name, *(figure(arm["absolute"]["subtests"][name]) for arm in arms)] for name in names]
-    if len(rows) > 1:
-        rows.append([f"total of these {len(rows)}", *(figure(arm["absolute"]["total"]) for arm in arms)])
-    unit = f" in {arms[0]['absolute']['unit']}" if arms else ""
-    title = f"Measured values{unit} (geometric means over rounds)"
-    return Table(title, ["subtest", *(arm["name"] for arm in arms)], rows)
+    by_metric = {summary["metric"]: [arm["absolute"] for arm in arms]}
+    for metric in arms[0]["other_metrics"] if arms else ():
+        by_metric[metric] = [arm["other_metrics"][metric] for arm in arms]
+    rows = {
+        metric: [
+            [name, *(_measured(each, name) for each in found)]
+            for name in dict.fromkeys(name for each in found if each for name in each["intervals"])
+        ]
+        for metric, found in by_metric.items()
+    }
+    names, note = [arm["name"] for arm in arms], "(geometric means over rounds; ± is the 95% interval)"
+    if len(summary["workload"]["subtests"]) == 1:
+        only = summary["workload"]["subtests"][0]
+        unseen = [["", *[UNAVAILABLE] * len(arms)]]
+        together = [[metric + row[0].removeprefix(only), *row[1:]] for metric, found in rows.items() for row in found or unseen]
+        return [Table(f"Measured values {note}", ["metric", *names], together * bool(arms))]
+    if arms and summary["metric"] == "score":
+        total = [quantity(arm["absolute"]["total"], arm["absolute"]["unit"]) for arm in arms]
+        rows["score"].append([f"total of these {len(rows['score'])}", *total])
+    return [Table(f"Measured {metric} {note}", ["subtest", *names], found) for metric, found in rows.items()]
 
 
 def attribution_table(summary: Summary) -> Table:
@@ -112,7 +141,7 @@ def study_tables(summary: Summary) -> list[Table]:
     if len(summary["workload"]["subtests"]) > 1:
         tables.append(_grid("Score loss by subtest, %", "subtest", others, "subtests"))
     if summary["metric"] != "cpu_time" or not others:
-        tables.append(score_table(summary))
+        tables += value_tables(summary)
     tables.append(_grid("Other metrics, % above the baseline", "metric", others, "overhead_pct"))
     return [table for table in tables if table.rows]
 
@@ -136,3 +165,34 @@ def remarks(summary: Summary) -> list[str]:
             f"Failed attempts, recorded and left out: {len(failures)}. The last, of {last['arm']}: {cause}"
         )
     return lines + [f"Warning: {warning}" for warning in summary["warnings"]]
+
+
+def answer(summary: Summary) -> str:
+    """In one sentence."""
+    arms = [arm for arm in summary["arms"][1:] if arm["score_loss_pct"] and not arm["control"]]
+    if not arms:
+        return "No arm but the baseline has a whole, verified round, so there is no cost to give."
+
+    def clause(arm: Summary) -> str:
+        loss = arm["score_loss_pct"]
+        if loss["low"] is None:
+            return f"{arm['name']} costs {tenths(loss['estimate'])}% in a single round"
+        if loss["low"] <= 0 <= loss["high"]:
+            return f"the cost of {arm['name']} cannot be told from zero ({bounds(loss)}%)"
+        return f"{arm['name']} costs {tenths(loss['estimate'])}% ({bounds(loss)})"
+
+    def dearest(chosen: list[Summary]) -> list[Summary]:
+        return sorted(chosen, key=lambda arm: arm["score_loss_pct"]["estimate"])[-1:]
+
+    of_jit = [arm for arm in arms if arm["layer"] == "jit"]
+    named = {arm["name"]: arm for arm in [*dearest(of_jit), *dearest(arms)]}
+    opening = "Roughly, against" if summary["rough"] else "Against"
+    return f"{opening} {summary['baseline']}, {' and '.join(map(clause, named.values()))}; the intervals are 95%."
+
+
+def control_remark(summary: Summary) -> list[str]:
+    return [
+        f"{arm['name']} is the baseline again, so it should show no loss. It shows {plus_minus(arm['score_loss_pct'])}%."
+        for arm in summary["arms"][1:]
+        if arm["control"] and arm["score_loss_pct"]
+    ]

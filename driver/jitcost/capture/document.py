@@ -4,13 +4,15 @@ import json
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from jitasm import statistics
 from jitasm.analysis import Capture
 from jitcost.errors import BadInput
-from jitstats.format import CAPTURE_SUMMARY, CAPTURES, FORMAT
+from jitcost.paths import VERSION
+from jitstats.format import CAPTURE_SUMMARY, CAPTURES, FORMAT, ArmInfo, Manifest, WorkloadInfo
 
 if TYPE_CHECKING:
     from jitasm.table import SitesTable
@@ -31,7 +33,9 @@ def drafted(folder: Path) -> Iterator[Path]:
         yield draft
         draft.rename(folder / CAPTURES)
     except BaseException:
-        shutil.rmtree(draft if existed else folder, ignore_errors=True)
+        shutil.rmtree(draft, ignore_errors=True)
+        if not existed:
+            folder.rmdir()
         raise
 
 
@@ -48,6 +52,20 @@ def of_files(files: Sequence[Path], window: int, table: "SitesTable | None") -> 
         capture.add(file, file.name)
         described.append({"file": str(file)} | statistics.describe(capture))
     return {"format": FORMAT, "captures": described}
+
+
+def manifest_of_files(files: Sequence[Path]) -> Manifest:
+    """Nothing is known of how files were made, so it has no verified arm and no machine."""
+    return Manifest(
+        tool_version=VERSION,
+        created=datetime.now(UTC).isoformat(timespec="seconds"),
+        command=["asm", *map(str, files)],
+        protocol="capture",
+        metric="",
+        workload=WorkloadInfo(name="Jitdump files", subtests=[file.name for file in files]),
+        arms=[ArmInfo(name="files")],
+        stopped="rounds",
+    )
 
 
 def save(document: Document, folder: Path) -> None:

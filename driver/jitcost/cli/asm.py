@@ -24,12 +24,13 @@ _SHOW = Option(metavar="CLASS", help=f"List the hottest sites of a class: {', '.
 def _from_files(paths: list[Path], window: int, out: Path | None) -> dict[str, Any]:
     if not out:
         return document.of_files(paths, window, None)
-    from jitstats.store import require_unoccupied
+    from jitstats.store import Store, require_unoccupied
 
     require_unoccupied(out)
     with document.drafted(out) as draft, document.sites_table(draft) as table:
         found = document.of_files(paths, window, table)
         document.save(found, draft)
+    Store.begin(out, document.manifest_of_files(paths))
     return found | {"out": str(out)}
 
 

@@ -1,17 +1,82 @@
-"""Prints a study's results."""
+"""Prints a study's results, writes what is derived from them, and applies its gates."""
 
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from jitcost import inputs
 from jitcost.cli.common import print_json
-from jitstats import tables, terminal
+from jitcost.errors import EXIT_GATE, BadInput, from_os
+from jitstats import capture_tables, gate, tables, terminal
+from jitstats.format import Manifest
 from jitstats.results import Results
-from jitstats.summary import summarize
+from jitstats.summary import Summary, summarize
 
 
-def show_results(results: Results, as_json: bool) -> None:
+def warn(*lines: str) -> None:
+    terminal.show([], [f"Warning: {line}" for line in lines], on=terminal.console(stderr=True))
+
+
+def write(files: Mapping[str, bytes], folder: Path) -> list[Path]:
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, content in files.items():
+        (folder / name).write_bytes(content)
+    return [folder / name for name in files]
+
+
+def write_new(files: Mapping[str, bytes], out: Path) -> list[Path]:
+    """Into the folder `out`, or as the file `out` if it has the suffix of the only file."""
+    if len(files) == 1 and not out.is_dir() and out.suffix == Path(next(iter(files))).suffix:
+        files, out = {out.name: next(iter(files.values()))}, out.parent
+    if taken := [out / name for name in files if (out / name).exists()] or [out] * out.is_file():
+        raise BadInput(f"{taken[0]} exists, and is never overwritten. Choose another --out.")
+    return write(files, out)
+
+
+def write_report(results: Results) -> list[Path]:
+    """The tables are shown even where the page cannot be written."""
+    from jitstats.report.exports import FORMATS
+
+    try:
+        return write(FORMATS["html"](results, summarize(results)), results.folder)
+    except OSError as error:
+        warn(f"the report was not written. {from_os(error)}")
+        return []
+
+
+def show_tables(results: Results, summary: Summary, written: Sequence[Path]) -> None:
+    places = [f"Results: {results.folder}", *(f"Written: {file}" for file in written)]
+    if summary["protocol"] == "capture" and results.captures:
+        terminal.show(capture_tables.tables(results.captures), [*capture_tables.remarks(results.captures), *places])
+    else:
+        terminal.show(tables.study_tables(summary), [*tables.remarks(summary), *places])
+
+
+def show_results(results: Results, as_json: bool, written: Sequence[Path]) -> None:
     summary = summarize(results)
     if as_json:
         print_json(summary)
-        terminal.show(
-            [], [f"Warning: {line}" for line in summary["warnings"]], on=terminal.console(stderr=True)
-        )
+        warn(*summary["warnings"])
     else:
-        terminal.show(tables.study_tables(summary), [*tables.remarks(summary), f"Results: {results.folder}"])
+        show_tables(results, summary, written)
+
+
+def limits(options: Sequence[str], manifest: Manifest) -> dict[str, float]:
+    found = {}
+    for text in options:
+        arm, equals, limit = text.rpartition("=")
+        if not equals:
+            raise BadInput(f'--fail-above takes ARM=PCT, such as all-jit=10%, and was given "{text}".')
+        if skipped := next((each for each in manifest.skipped if inputs.find(arm, [each.name])), None):
+            raise BadInput(f"{skipped.name} was skipped, so it cannot be gated. {skipped.reason}")
+        try:
+            found[inputs.pick("arm", arm, [each.name for each in manifest.arms[1:]])] = inputs.percent(limit)
+        except ValueError as error:
+            raise BadInput(f"--fail-above: {error}.") from None
+    return found
+
+
+def enforce(options: Sequence[str], studies: Sequence[Results]) -> None:
+    if tripped := [line for each in studies for line in gate.tripped(each, limits(options, each.manifest))]:
+        terminal.show([], [f"Gate tripped: {line}" for line in tripped], on=terminal.console(stderr=True))
+        sys.exit(EXIT_GATE)

@@ -7,13 +7,13 @@ from contextlib import nullcontext
 from jitcost import lock, runner
 from jitcost.cli import progress
 from jitcost.cli.common import Invocation, as_typed, new_folder, print_json
-from jitcost.cli.showing import enforce, show_results, write_report
+from jitcost.cli.showing import enforce, limits, show_results, write_report
 from jitcost.errors import EXIT_INTERRUPTED, BadInput, JitcostError, from_os
 from jitcost.study import resume
 from jitcost.study.model import Study
 from jitcost.study.plan import Plan
 from jitcost.survey import Surveyor
-from jitstats import gate, terminal
+from jitstats import terminal
 from jitstats.format import Manifest
 from jitstats.reading import read_manifest
 from jitstats.store import Store, require_unoccupied
@@ -80,7 +80,7 @@ def conduct(given: Study, how: Invocation, prepare: Callable[[Study, Surveyor], 
     with turn, Surveyor(install=how.install, timeout=given.timeout_seconds) as surveyor:
         plan = prepare(given, surveyor)
         manifest = plan.manifest(repeat_command(plan.study.seed))
-        gate.limits(how.fail_above, manifest)
+        limits(how.fail_above, manifest)
         folder = folder or new_folder(plan.arms[0].engine.title.lower() if how.command == "matrix" else how.command)
         if stored:
             resume.require_same(folder, stored, manifest)

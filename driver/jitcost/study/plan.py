@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from jitcost import inputs, machine, workloads
 from jitcost.engines.base import Engine
 from jitcost.errors import BadInput
+from jitcost.mitigations import every_mitigation
 from jitcost.paths import VERSION
 from jitcost.protocols import PROTOCOLS
 from jitcost.protocols.base import Protocol
@@ -40,6 +41,7 @@ class Plan:
 
     def manifest(self, command: Sequence[str]) -> Manifest:
         workload = self.protocol.workload
+        attributed = self.ladders.mitigations if self.ladders else []
         return Manifest(
             tool_version=VERSION,
             created=datetime.now(UTC).isoformat(timespec="seconds"),
@@ -53,7 +55,8 @@ class Plan:
             ),
             arms=[arm.info(self.arms[:index]) for index, arm in enumerate(self.arms)],
             skipped=self.skipped,
-            attribution=self.ladders.mitigations if self.ladders else [],
+            attribution=attributed,
+            layers={name: every_mitigation()[name].layer for name in attributed},
             machine=machine.describe(),
             precision_pct=self.study.precision,
             unavailable=self.protocol.unavailable,

@@ -1,0 +1,42 @@
+"""The measured values themselves, as geometric means over rounds with their intervals."""
+
+import math
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jitstats import intervals, pairing
+from jitstats.results import Results
+
+
+def logs(results: Results, arm: str, metric: str) -> pd.DataFrame:
+    """A row for each whole round, and a column for each subtest at each level of the factors."""
+    rows = pairing.usable(results.samples, metric)
+    whole = results.round_costs[arm].dropna().index if arm in results.round_costs else []
+    rows = rows[(rows["arm"] == arm) & rows["round"].isin(whole)]
+    names = rows["subtest"].where(rows["factors"] == "", rows["subtest"] + " (" + rows["factors"] + ")")
+    table: pd.DataFrame = np.log(rows["value"]).groupby([rows["round"], names]).mean().unstack()
+    order = {name: place for place, name in enumerate(results.manifest.workload.subtests)}
+    places = dict(zip(names, rows["subtest"].map(order).fillna(len(order)), strict=True))
+    return table[sorted(table.columns, key=places.__getitem__)]
+
+
+def describe(results: Results, arm: str, metric: str) -> dict[str, Any] | None:
+    table = logs(results, arm, metric)
+    if table.empty:
+        return None
+    series = {str(name): table[name].dropna() for name in table.columns}
+    for name, members in results.manifest.workload.groups.items():
+        if set(members) <= set(table.columns):
+            series[name] = table[members].dropna().mean(axis=1)
+    found = {name: asdict(intervals.mean(values).map(math.exp)) for name, values in series.items() if len(values)}
+    example = results.samples[results.samples["metric"] == metric].iloc[0]
+    return {
+        "unit": example["unit"],
+        "better": example["better"],
+        "total": math.exp(table.mean().mean()),
+        "subtests": {name: interval["estimate"] for name, interval in found.items()},
+        "intervals": found,
+    }

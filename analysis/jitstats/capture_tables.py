@@ -1,0 +1,163 @@
+"""A capture's summary as rows of plain text."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from jitstats.tables import UNAVAILABLE, Table, plus_minus
+
+Document = Mapping[str, Any]
+
+_TOTALS = {"instructions": "instructions", "cmov": "cmov", "cmov_load": "then load", "cmov_load_adjacent": "adjacent"}
+
+
+def label(capture: Document) -> str:
+    return str(capture["arm"] or capture.get("file", "capture"))
+
+
+def has_mitigations(capture: Document) -> bool:
+    return bool(capture["distances"]["static"]["total"])
+
+
+def _classes(captures: list[Document]) -> list[str]:
+    """Those that occur anywhere, and "other"."""
+    return [name for name in captures[0]["classes"] if name == "other" or any(each["classes"][name] for each in captures)]
+
+
+def _counts(totals: Document, classes: list[str]) -> list[str]:
+    numbers = [*(totals[key] for key in _TOTALS), *(totals["classes"][name] for name in classes), totals["lfence"]]
+    return [f"{number:,}" for number in numbers]
+
+
+def static_table(captures: list[Document]) -> Table:
+    classes = _classes(captures)
+    rows = [
+        [label(capture) if part == "workload" else "", shown, *_counts(capture[part], classes)]
+        for capture in captures
+        for part, shown in (("workload", "workload"), ("shared", "shared"))
+    ]
+    title = f'Sites in the code ("then load" is a dependent load within {captures[0]["window"]} instructions)'
+    return Table(title, ["capture", "code", *_TOTALS.values(), *classes, "lfence"], rows, range(2, 99))
+
+
+def _split(capture: Document, by: str) -> Table:
+    classes = _classes([capture])
+    parts = {name: part.get("workload", part) for name, part in capture[f"by_{by}"].items()}
+    rows = [[name, *_counts(part, classes)] for name, part in parts.items()]
+    return Table(f"{label(capture)}: sites by {by}", [by, *_TOTALS.values(), *classes, "lfence"], rows * (len(rows) > 1))
+
+
+def _rates(capture: Document, by: str, parts: Mapping[str, Document]) -> Table:
+    classes = _classes([capture])
+    rows = [
+        [name, *(plus_minus(rate) for rate in (rates["cmov_load"], rates["cmov_load_adjacent"]))]
+        + [plus_minus(rate) for rate in (*(rates["classes"][kind] for kind in classes), rates["lfence"])]
+        for name, part in parts.items()
+        if part and (rates := part["per_1000"])
+    ]
+    title = f"{label(capture)}: executions per 1,000 instructions, by {by} (± is the 95% interval)"
+    return Table(title, [by, "then load", "adjacent", *classes, "lfence"], rows)
+
+
+def _percent(share: float | None) -> str:
+    return UNAVAILABLE if share is None else f"{100 * share:.0f}%"
+
+
+def detector_table(capture: Document) -> Table:
+    views = ["static", "dynamic"] if capture["dynamic"] else ["static"]
+    columns = [(view, measure) for view in views for measure in ("precision", "recall")]
+    rows = [[name, *(_percent(found[view][measure]) for view, measure in columns)] for name, found in capture["detectors"].items()]
+    return Table(f"{label(capture)}: candidate detectors of mitigation sites", ["detector", *map(" ".join, columns)], rows)
+
+
+def distance_table(capture: Document) -> Table:
+    reaches = [1, 2, 4, 8, 16, 32, 64]
+    rows = [
+        [view, *(_percent(sum(n for at, n in found["at"].items() if int(at) <= reach) / found["total"]) for reach in reaches)]
+        for view, found in capture["distances"].items()
+        if found and found["total"]
+    ]
+    return Table(f"{label(capture)}: mitigation sites whose first use is within N instructions", ["N", *map(str, reaches)], rows)
+
+
+def coverage_table(capture: Document) -> Table:
+    rows = [
+        [name, *map(str, [*found["sites_for_pct"].values(), found["executed_sites"]])]
+        for name, part in capture["by_subtest"].items()
+        if (found := part["coverage"])
+    ]
+    title = f"{label(capture)}: hot sites that cover a share of the executed sequences"
+    return Table(title, ["subtest", "50%", "90%", "99%", "all seen"], rows)
+
+
+def idiom_table(capture: Document) -> Table:
+    rows = [[each["idiom"], f"{each['sites']:,}", each["bytes"]] for each in capture["idioms"] if each["class"] != "other"]
+    return Table(f"{label(capture)}: idioms", ["idiom", "sites", "bytes of one, up to its cmov"], rows, range(1, 2))
+
+
+def growth_table(captures: list[Document]) -> Table:
+    rows = [
+        [label(capture), f"{growth['code_bytes']:+.1f}%", f"{growth['instructions']:+.1f}%"]
+        for capture in captures
+        if (growth := capture.get("growth_pct"))
+    ]
+    return Table(f"Growth of the workload's code over {label(captures[0])}", ["arm", "bytes", "instructions"], rows)
+
+
+def tables(document: Document) -> list[Table]:
+    captures = document["captures"]
+    found = [static_table(captures), growth_table(captures)]
+    for capture in [each for each in captures if has_mitigations(each)] or captures[-1:]:
+        found += [_split(capture, "tier"), _split(capture, "subtest")]
+        if dynamic := capture["dynamic"]:
+            by_subtest = {name: part["dynamic"] for name, part in capture["by_subtest"].items()}
+            found += [_rates(capture, "subtest", by_subtest | {"all": dynamic}), _rates(capture, "tier", dynamic["by_tier"])]
+        if has_mitigations(capture):
+            found += [distance_table(capture), detector_table(capture), coverage_table(capture), idiom_table(capture)]
+    return [table for table in found if table.rows]
+
+
+def site_heading(site: Document) -> str:
+    executed = "" if site["executions"] is None else f", executed {site['executions']:,} times in the samples"
+    return f"{site['subtest']}, {site['function']}, at {site['address']}{executed}"
+
+
+def listings(document: Document, kind: str) -> list[str]:
+    lines = []
+    for capture in document["captures"]:
+        sites = capture["hottest"].get(kind, [])
+        order = "hottest" if capture["dynamic"] else "first (--dynamic finds the hottest)"
+        lines.append(f"{label(capture)}: the {order} {kind} sites" if sites else f"{label(capture)}: no {kind} sites")
+        for site in sites:
+            lines += ["", f"  {site_heading(site)}", *(f"    {line}" for line in site["listing"].splitlines())]
+        lines.append("")
+    return lines
+
+
+def remarks(document: Document) -> list[str]:
+    lines = []
+    for capture in document["captures"]:
+        found = capture["mitigations"]
+        verdict = "unknown, for it holds no JavaScript code" if found == "unknown" else ", ".join(found) or "none"
+        lines.append(f"{label(capture)}: mitigation sequences in the workload's code: {verdict}.")
+        if lost := capture["accounting"]:
+            lines.append(
+                f"  {lost['snapshots']} snapshots. The GC freed {lost['freed_bytes']:,} bytes, "
+                f"{lost['freed_unseen_bytes']:,} of them before any snapshot saw them; "
+                f"{lost['unattributed_bytes']:,} bytes, such as wasm, belong to no code object."
+            )
+        if dynamic := capture["dynamic"]:
+            native = dynamic["by_tier"]["native"]["instructions"] / dynamic["instructions"]
+            lines.append(f"  {dynamic['windows']} windows; {_percent(native)} of their instructions lay outside the captured code.")
+        lines += [f"Warning: {problem}. What came before it is counted." for problem in capture["problems"]]
+    skipped = [f"Skipped {arm['name']}: {arm['reason']}" for arm in document.get("skipped", [])]
+    return [*lines, *skipped, *document.get("notes", [])]
+
+
+def answer(document: Document) -> str:
+    """In one sentence."""
+    if not (captures := [each for each in document["captures"] if has_mitigations(each)]):
+        return "No mitigation sequence was found in the captured code."
+    most = max(captures, key=lambda each: each["distances"]["static"]["total"])
+    rate = most["dynamic"] and plus_minus(most["dynamic"]["per_1000"]["cmov_load"])
+    executed = f", and a cmov feeds a load {rate} times in 1,000 executed instructions" if rate else ""
+    return f"With {label(most)}, the code holds {most['distances']['static']['total']:,} mitigation sites{executed}."

@@ -1,0 +1,1 @@
+"""Sets results side by side. Nothing is ever pooled."""

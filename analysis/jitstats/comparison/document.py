@@ -1,0 +1,81 @@
+"""The one document that `compare --json` prints and that its tables and page are drawn from."""
+
+import tomllib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from jitstats import intervals
+from jitstats.comparison import unpaired
+from jitstats.comparison.entry import Entry, Series
+from jitstats.format import FORMAT
+
+Comparison = dict[str, Any]
+
+
+def field_names(entries: Sequence[Entry]) -> list[str]:
+    return list(dict.fromkeys(name for entry in entries for name in entry.fields))
+
+
+def _labels(entries: Sequence[Entry]) -> list[str]:
+    """The last part of each path, where that tells them apart."""
+    short = [Path(entry.source).absolute().name for entry in entries]
+    return short if len(set(short)) == len(short) else [entry.source for entry in entries]
+
+
+def _series(series: Series) -> dict[str, Any]:
+    interval = intervals.mean(series.values) if series.values else None
+    bounds = {"mean": interval.estimate, "low": interval.low, "high": interval.high} if interval else {}
+    about = {"name": series.name, "unit": series.unit, "n": len(series.values), "failures": series.failures}
+    return about | dict.fromkeys(("mean", "low", "high")) | bounds
+
+
+def _changes(entries: Sequence[Entry], labels: Sequence[str]) -> list[dict[str, Any]]:
+    """Each source against the last one before it that did the same work on the same machine."""
+    found = []
+    last: dict[object, tuple[Entry, str]] = {}
+    for entry, label in zip(entries, labels, strict=True):
+        pairs = []
+        if entry.kind == "hyperfine":  # Its commands are alternatives, measured one after another.
+            pairs += [(entry.series[0].name, each.name, label, entry.series[0], each) for each in entry.series[1:]]
+        if entry.comparable in last:
+            earlier, earlier_label = last[entry.comparable]
+            known = {series.name: series for series in earlier.series}
+            pairs += [(earlier_label, label, each.name, known[each.name], each) for each in entry.series if each.name in known]
+        last[entry.comparable] = entry, label
+        found += [
+            {"from": source, "to": target, "of": subject, **change}
+            for source, target, subject, before, after in pairs
+            if (change := unpaired.change(before, after))
+        ]
+    return found
+
+
+def compare(entries: Sequence[Entry], by: str | None = None, *, published: bool = False) -> Comparison:
+    labels = _labels(entries)
+    described = [
+        {
+            "label": label,
+            "source": entry.source,
+            "kind": entry.kind,
+            "group": str(entry.fields.get(by) or "unknown") if by else None,
+            "fields": entry.fields,
+            "arms": entry.arms,
+            "values": [_series(series) for series in entry.series],
+        }
+        for entry, label in zip(entries, labels, strict=True)
+    ]
+    groups = {group: place for place, group in enumerate(dict.fromkeys(each["group"] for each in described))}
+    known = [entry.fields for entry in entries if entry.fields]
+    cited = Path(__file__).with_name("published.toml").read_text(encoding="utf-8")
+    failed = [(label, series) for entry, label in zip(entries, labels, strict=True) for series in entry.series]
+    return {
+        "format": FORMAT,
+        "by": by,
+        "results": sorted(described, key=lambda each: groups[each["group"]]),
+        "differences": [name for name in field_names(entries) if len({str(each.get(name)) for each in known}) > 1],
+        "unpaired": _changes(entries, labels),
+        "published": tomllib.loads(cited) if published else None,
+        "warnings": [warning for entry in entries for warning in entry.warnings]
+        + [f"{label}: {each.failures} of the runs of {each.name} failed and are left out." for label, each in failed if each.failures],
+    }

@@ -1,0 +1,32 @@
+"""What a comparison keeps of each source: small, so that hundreds fit."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from jitstats.format import Better
+
+
+@dataclass(frozen=True)
+class Series:
+    """The absolute values of one arm or command: one for each round, run or process."""
+
+    name: str
+    values: list[float]
+    unit: str
+    better: Better = "lower"
+    failures: int = 0
+
+
+@dataclass(frozen=True)
+class Entry:
+    source: str
+    #: "jitcost", "hyperfine" or "pyperf".
+    kind: str
+    #: Flat facts about the machine and the software.
+    fields: dict[str, Any]
+    series: list[Series]
+    #: Absolute values can be set against each other only where this is equal: the same machine and the same work.
+    comparable: tuple[object, ...]
+    #: As in a summary, the baseline first.
+    arms: list[dict[str, Any]] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)

@@ -1,0 +1,69 @@
+"""A comparison as rows of plain text."""
+
+from collections import defaultdict
+
+from jitstats.comparison.document import Comparison
+from jitstats.tables import UNAVAILABLE, Table, bounds, plus_minus, quantity, tenths
+
+
+def _losses(comparison: Comparison) -> Table:
+    studies = [each for each in comparison["results"] if each["arms"]]
+    names = list(dict.fromkeys(arm["name"] for each in studies for arm in each["arms"][1:]))
+    by = [comparison["by"]] if comparison["by"] else []
+    rows = []
+    for each in studies:
+        losses = {arm["name"]: plus_minus(arm["score_loss_pct"]) for arm in each["arms"][1:]}
+        cells = [losses.get(name, "not run") for name in names]
+        rows.append([*[each["group"]] * len(by), each["label"], each["arms"][0]["name"], *cells])
+    title = "Score loss, %, each against its own baseline (± is the 95% interval)"
+    return Table(title, [*by, "result", "baseline", *names], rows, range(2 + len(by), 999))
+
+
+def _imported(comparison: Comparison) -> Table:
+    rows = []
+    for each in (each for each in comparison["results"] if not each["arms"]):
+        for found in each["values"]:
+            mean, low, high = (found[key] is not None and quantity(found[key], found["unit"]) for key in ("mean", "low", "high"))
+            interval = f"{low} to {high}" if low else "none"
+            rows.append([each["label"], found["name"], mean or UNAVAILABLE, interval, str(found["n"]), str(found["failures"])])
+    return Table("Imported results", ["file", "benchmark", "mean", "95% interval", "n", "failures"], rows, range(2, 6))
+
+
+def _unpaired(comparison: Comparison) -> Table:
+    rows = [
+        [each["from"], each["to"], each["of"], f"{tenths(change['estimate'])}%", bounds(change), "none" if p is None else f"{p:.2g}"]
+        for each in comparison["unpaired"]
+        for change, p in [(each["score_change_pct"], each["mann_whitney_p"])]
+    ]
+    title = "Change in absolute score, unpaired: whatever drifted between the two runs is in it too"
+    return Table(title, ["from", "to", "of", "change", "95% interval", "Mann-Whitney p"], rows, range(3, 6))
+
+
+def _differences(comparison: Comparison) -> Table:
+    rows = []
+    for name in comparison["differences"]:
+        holders = defaultdict(list)
+        for each in (each for each in comparison["results"] if each["fields"]):
+            value = each["fields"].get(name)
+            holders["unknown" if value is None else str(value)].append(each["label"])
+        for place, (value, labels) in enumerate(holders.items()):
+            more = f" and {len(labels) - 3} more" if len(labels) > 3 else ""
+            rows.append(["" if place else name, value, ", ".join(labels[:3]) + more])
+    return Table("What differs between the manifests", ["field", "value", "in"], rows, range(0))
+
+
+def _published(comparison: Comparison) -> Table:
+    cited = comparison["published"] or {"source": "", "arms": []}
+    rows = [[arm["name"], arm["text"]] for arm in cited["arms"]]
+    return Table(f"Published, not measured here: {cited['source']}", ["arm", "score loss, %"], rows, range(0))
+
+
+def tables(comparison: Comparison) -> list[Table]:
+    found = [make(comparison) for make in (_losses, _published, _imported, _unpaired, _differences)]
+    return [table for table in found if table.rows]
+
+
+def remarks(comparison: Comparison) -> list[str]:
+    same = len(comparison["results"]) > 1 and not comparison["differences"] and comparison["results"][0]["arms"]
+    lines = ["Each result stands alone: nothing is pooled.", *["Their manifests do not differ."] * bool(same)]
+    return lines + [f"Warning: {warning}" for warning in comparison["warnings"]]

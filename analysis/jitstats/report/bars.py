@@ -1,0 +1,112 @@
+"""Stacked bars of score loss: each segment is one step of a ladder."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from jitstats.report.drawing import LAYER_COLOURS, Drawing, canvas, finish, short
+
+Arm = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Bar:
+    label: str
+    #: The name, layer and width of each.
+    segments: Sequence[tuple[str, str, float]] = ()
+    total: Mapping[str, Any] | None = None
+    published: bool = False
+
+
+def _step_name(arm: Arm, earlier: Arm) -> str:
+    added = [name for name in arm["mitigations"] if name not in earlier["mitigations"]]
+    if earlier["step_from"] is None or not added:
+        return str(arm["name"])
+    return ", ".join(added) if len(added) < 3 or arm["layer"] != "jit" else "other JIT"
+
+
+def of_arm(label: str, arm: Arm, arms: Sequence[Arm]) -> Bar:
+    by_name = {each["name"]: each for each in arms}
+    segments: list[tuple[str, str, float]] = []
+    step = arm
+    while step["step_from"] in by_name and step["added_pct"] and len(segments) < len(arms):
+        earlier = by_name[step["step_from"]]
+        segments.insert(0, (_step_name(step, earlier), step["layer"], step["added_pct"]["estimate"]))
+        step = earlier
+    return Bar(label, segments, arm["score_loss_pct"])
+
+
+def _colours(bars: Sequence[Bar]) -> dict[str, str]:
+    used: Counter[str] = Counter()
+    colours = {}
+    for name, layer in {name: layer for bar in bars for name, layer, _ in bar.segments}.items():
+        colours[name] = LAYER_COLOURS[layer][used[layer] % len(LAYER_COLOURS[layer])]
+        used[layer] += 1
+    return colours
+
+
+def draw(bars: Sequence[Bar], name: str, caption: str) -> Drawing:
+    """A bar without a total is a heading."""
+    axes, colours = canvas(0.7 + 0.36 * len(bars), "x"), _colours(bars)
+    for row, bar in enumerate(bars):
+        if not (total := bar.total):
+            continue
+        left = 0.0
+        for step, _, width in bar.segments:
+            axes.barh(row, width, 0.62, left, color=colours[step], edgecolor="white", linewidth=0.6, label=short(step))
+            left += width
+        text = f"{total['estimate']:.1f}"
+        if bar.published:
+            axes.barh(row, total["estimate"], 0.62, fill=False, hatch="///", edgecolor="#737373", label="published")
+            text = f"{total['low']}–{total['high']}" if total["low"] < total["high"] else f"≈{total['low']}"
+        if total["low"] is not None and total["low"] < total["high"]:
+            ends = [total["low"], total["high"]]
+            axes.plot(ends, [row, row], color="white", linewidth=2.6, solid_capstyle="butt")
+            axes.plot(ends, [row, row], color="black", linewidth=1, marker="|", markersize=7)
+        end = max(total["high"] or total["estimate"], left, 0)
+        axes.annotate(text, (end, row), (4, 0), textcoords="offset points", va="center")
+    axes.set_yticks(range(len(bars)), [short(bar.label) for bar in bars])
+    for tick, bar in zip(axes.get_yticklabels(), bars, strict=True):
+        tick.set_fontweight("normal" if bar.total else "bold")
+    axes.tick_params(axis="y", length=0)
+    axes.set_ylim(len(bars) - 0.5, -0.5)
+    low, high = axes.get_xlim()
+    axes.set_xlim(low, high + 0.14 * (high - low))
+    axes.axvline(0, color="black", linewidth=0.8)
+    axes.spines["left"].set_visible(False)
+    axes.set_xlabel("score loss, %")
+    return finish(axes, name, caption, 3)
+
+
+def of_study(summary: Mapping[str, Any]) -> Drawing | None:
+    arms = summary["arms"]
+    bars = [of_arm(arm["name"], arm, arms) for arm in arms[1:] if arm["score_loss_pct"]]
+    if shares := summary["attribution"]:
+        segments = [(name, summary["layers"].get(name, "other"), share["estimate"]) for name, share in shares.items()]
+        bars = [Bar(bars[-1].label, sorted(segments, key=lambda segment: segment[1]), bars[-1].total)]
+    caption = f"Score loss against {summary['baseline']}, with 95% intervals. JIT mitigations are blue, and the kernel's green."
+    return draw(bars, "loss", caption) if bars else None
+
+
+def _of_result(result: Mapping[str, Any]) -> list[Bar]:
+    """One bar for each ladder: an arm that no other builds on."""
+    arms = result["arms"]
+    below = {arm["step_from"] for arm in arms if not arm["control"]}
+    tops = [arm for arm in arms[1:] if arm["score_loss_pct"] and not arm["control"] and arm["name"] not in below]
+    return [of_arm(result["label"] + f": {arm['name']}" * (len(tops) > 1), arm, arms) for arm in tops]
+
+
+def of_comparison(comparison: Mapping[str, Any]) -> Drawing | None:
+    bars: list[Bar] = []
+    group = None
+    for result in comparison["results"]:
+        if (own := _of_result(result)) and result["group"] != group:
+            bars.append(Bar(group := result["group"]))
+        bars += own
+    if not bars:
+        return None
+    if cited := comparison["published"]:
+        bars.append(Bar("published"))
+        bars += [Bar(arm["name"], (), arm | {"estimate": (arm["low"] + arm["high"]) / 2}, True) for arm in cited["arms"]]
+    return draw(bars, "comparison", "Score loss against each result's own baseline, with 95% intervals.")

@@ -1,0 +1,109 @@
+"""The figures of a capture, for the arm that has the most mitigation sites."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import NullLocator
+
+from jitstats.capture_tables import has_mitigations, label
+from jitstats.report.drawing import Drawing, canvas, finish, line_style, short, styled
+from jitstats.results import Results
+from jitstats.summary import Summary
+
+Capture = Mapping[str, Any]
+_VIEWS = {"static": "sites", "dynamic": "executions"}
+
+
+def richest(results: Results) -> Capture | None:
+    captures = [each for each in (results.captures or {}).get("captures", []) if has_mitigations(each)]
+    return max(captures, key=lambda each: each["distances"]["static"]["total"], default=None)
+
+
+def _log_x(axes: Axes, ticks: list[int]) -> None:
+    axes.set_xscale("log")
+    axes.set_xticks(ticks, [str(tick) for tick in ticks])
+    axes.xaxis.set_minor_locator(NullLocator())
+
+
+def distances(capture: Capture) -> Drawing:
+    axes, reaches = canvas(2.6), np.arange(1, 65)
+    for index, (view, found) in enumerate(capture["distances"].items()):
+        if found and found["total"]:
+            shares = 100 * np.cumsum([found["at"].get(str(reach), 0) for reach in reaches]) / found["total"]
+            axes.plot(reaches, shares, markevery=[0, 1, 3, 7, 15, 31, 63], markersize=4, label=_VIEWS[view], **line_style(index))
+    _log_x(axes, [1, 2, 4, 8, 16, 32, 64])
+    axes.set(xlabel="instructions from the cmov to its first use", ylabel="at or within, %", ylim=(0, 100))
+    return finish(axes, "distances", f"{label(capture)}: how soon a mitigation's cmov reaches the address of a load or store.", 2)
+
+
+def detectors(capture: Capture) -> Drawing:
+    names = list(capture["detectors"])
+    axes = canvas(0.7 + 0.28 * len(names), "x")
+    for index, measure in enumerate(("precision", "recall")):
+        for view, shown in _VIEWS.items():
+            found = [(capture["detectors"][name][view] or {}).get(measure) for name in names]
+            points = [(100 * share, row + 0.3 * index - 0.15) for row, share in enumerate(found) if share is not None]
+            if points:
+                fill = "full" if view == "dynamic" else "none"
+                axes.plot(*zip(*points, strict=True), linestyle="", fillstyle=fill, markersize=5, label=f"{measure}, {shown}", **line_style(index))
+    axes.set_yticks(range(len(names)), names)
+    axes.set(xlabel="%", xlim=(0, 104), ylim=(len(names) - 0.5, -0.5))
+    return finish(axes, "detectors", f"{label(capture)}: candidate hardware detectors, judged by the classifier's verdicts.", 2)
+
+
+def coverage(results: Results, capture: Capture) -> Drawing | None:
+    sites = results.sites
+    hot = sites[(sites["arm"] == capture["arm"]) & (sites["class"] != "other") & (sites["executions"] > 0)]
+    if hot.empty:
+        return None
+    axes = canvas(2.6)
+    curves = [np.sort(rows.to_numpy(float))[::-1].cumsum() for _, rows in hot.groupby("subtest")["executions"]]
+    counts = np.arange(1, max(map(len, curves)) + 1)
+    shares = [np.interp(counts, counts[: len(curve)], 100 * curve / curve[-1]) for curve in curves]
+    for share in shares:
+        axes.plot(counts, share, color="#9ecae1", linewidth=0.9, label="a subtest")
+    axes.plot(counts, np.mean(shares, axis=0), color="#08306b", linewidth=2, label="their mean")
+    _log_x(axes, [tick for tick in (1, 4, 16, 64, 256, 1024, 4096) if tick <= len(counts)])
+    axes.set(xlabel="hottest sites", ylabel="executions covered, %", ylim=(0, 102))
+    return finish(axes, "coverage", f"{label(capture)}: how many entries a table indexed by PC needs.", 2)
+
+
+def _label_apart(axes: Axes, points: Mapping[str, tuple[float, float]]) -> None:
+    """Each label goes to the right of its point, and up until it is clear of the earlier ones."""
+    (left, right), (bottom, top) = axes.get_xlim(), axes.get_ylim()
+    placed: list[tuple[float, float]] = []
+    for name, (x, y) in sorted(points.items(), key=lambda item: item[1][1]):
+        at = y
+        while any(abs(x - other) < 0.22 * (right - left) and abs(at - row) < 0.042 * (top - bottom) for other, row in placed):
+            at += 0.005 * (top - bottom)
+        placed.append((x, at))
+        leader = {"arrowstyle": "-", "color": "#999999", "linewidth": 0.5, "shrinkA": 0, "relpos": (0, 0.5)}
+        axes.annotate(short(name, 14), (x, y), (x + 0.03 * (right - left), at), va="center", size=8, arrowprops=leader)
+
+
+def cost(summary: Summary, capture: Capture) -> Drawing | None:
+    losses = next((arm["subtests"] for arm in summary["arms"][1:] if arm["name"] == capture["arm"]), {})
+    points = {
+        name: (sum(rate["estimate"] for kind, rate in rates.items() if kind != "other"), losses[name]["estimate"])
+        for name, part in capture["by_subtest"].items()
+        if name in losses and part["dynamic"] and (rates := part["dynamic"]["per_1000"]["classes"])
+    }
+    if not points:
+        return None
+    axes = canvas(3.6)
+    axes.plot(*zip(*points.values(), strict=True), linestyle="", markersize=4.5, **line_style(0))
+    axes.margins(y=0.12)
+    axes.set(xlabel="sequences per 1,000 executed instructions", ylabel="score loss, %")
+    axes.set_xlim(right=1.3 * axes.get_xlim()[1])
+    _label_apart(axes, points)
+    return finish(axes, "cost-against-sequences", f"{label(capture)}: each subtest's cost against the mitigation sequences that it executes.")
+
+
+def draw(results: Results, summary: Summary) -> list[Drawing]:
+    if not (capture := richest(results)):
+        return []
+    with styled():
+        drawn = [distances(capture), detectors(capture), coverage(results, capture), cost(summary, capture)]
+    return [each for each in drawn if each]

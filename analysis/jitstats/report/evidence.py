@@ -1,0 +1,42 @@
+"""What lets a reader check a result: the states that were seen, the failures, and the machine."""
+
+from jitstats.summary import Summary
+from jitstats.tables import Table, state
+
+
+def _cell(arm: Summary, key: str) -> str:
+    wanted, observed = arm["wanted"], arm["observed"]
+    seen = state(observed[key]) if key in observed else "not seen"
+    shown = f"{state(wanted[key])} / {seen}" if key in wanted else f"– / {seen}"
+    in_code = observed.get("canary")
+    return shown + (f" / {state(in_code[key])}" if isinstance(in_code, dict) and key in in_code else "")
+
+
+def states(summary: Summary) -> Table:
+    arms = summary["arms"]
+    keys = dict.fromkeys(key for arm in arms for key in arm["wanted"])
+    rows = [[key.replace("pref:javascript.options.", "pref:…"), *(_cell(arm, key) for arm in arms)] for key in keys]
+    extra = dict.fromkeys(key for arm in arms for key, value in arm["observed"].items() if key not in keys and not isinstance(value, dict))
+    rows += [[key, *(state(arm["observed"].get(key)) for arm in arms)] for key in extra]
+    rows.append(["verified launches", *(str(arm["launches"]) for arm in arms)])
+    title = "State of each arm: wanted / observed / seen in the machine code"
+    return Table(title, ["", *(arm["name"] for arm in arms)], rows, range(0))
+
+
+def failures(summary: Summary) -> Table:
+    rows = [[str(each[key]) for key in ("round", "attempt", "arm", "error")] for each in summary["failures"]]
+    return Table("Failed attempts, which are in no figure", ["round", "attempt", "arm", "cause"], rows, range(2))
+
+
+def machine(summary: Summary) -> Table:
+    facts = dict(summary["machine"])
+    facts |= facts.pop("vulnerabilities", None) or {}
+    for arm in summary["arms"]:
+        if engine := arm["engine"]:
+            facts[f"{engine.get('title')} {engine.get('version')}"] = f"SHA-256 {engine.get('sha256')}"
+    rows = [[name, "unknown" if value is None else str(value)] for name, value in facts.items()]
+    return Table("The machine", ["fact", "value"], rows, range(0))
+
+
+def tables(summary: Summary) -> list[Table]:
+    return [table for table in (states(summary), failures(summary), machine(summary)) if table.rows]

@@ -1,0 +1,72 @@
+"""The HTML pages: one file each, with no script and nothing to fetch."""
+
+import shlex
+from typing import Any
+
+import jinja2
+
+from jitstats import capture_tables, tables
+from jitstats.comparison import tables as comparison_tables
+from jitstats.comparison.document import Comparison
+from jitstats.report import bars, capture_figures, evidence, study_figures
+from jitstats.report.drawing import styled
+from jitstats.results import Results
+from jitstats.summary import Summary
+
+_LISTINGS = 2
+
+
+def _render(template: str, **values: Any) -> str:
+    loader = jinja2.PackageLoader("jitstats.report", "templates")
+    environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    return environment.get_template(template).render(**values)
+
+
+def repeat_command(summary: Summary) -> str:
+    return shlex.join(["jitcost", *summary["command"]])
+
+
+def _capture(results: Results, summary: Summary) -> dict[str, Any] | None:
+    if not (document := results.captures):
+        return None
+    hottest = (capture_figures.richest(results) or {}).get("hottest", {})
+    return {
+        "remarks": capture_tables.remarks(document),
+        "tables": capture_tables.tables(document),
+        "figures": capture_figures.draw(results, summary),
+        "listings": [
+            (f"{kind}: {capture_tables.site_heading(site)}", site["listing"])
+            for kind, sites in hottest.items()
+            if kind != "other"
+            for site in sites[:_LISTINGS]
+        ],
+    }
+
+
+def of_study(results: Results, summary: Summary) -> str:
+    measured = summary["protocol"] != "capture"
+    return _render(
+        "study.html.j2",
+        title=tables.subject(summary),
+        answer=tables.answer(summary) if measured else capture_tables.answer(results.captures or {"captures": []}),
+        tables=tables.study_tables(summary) if measured else [],
+        remarks=tables.remarks(summary) if measured else [],
+        figures=study_figures.draw(results, summary),
+        capture=_capture(results, summary),
+        control=tables.control_remark(summary),
+        evidence=evidence.tables(summary),
+        command=repeat_command(summary),
+        manifest=results.manifest,
+    )
+
+
+def of_comparison(comparison: Comparison) -> str:
+    with styled():
+        figure = bars.of_comparison(comparison)
+    return _render(
+        "comparison.html.j2",
+        title=f"Comparison of {len(comparison['results'])} results",
+        figures=[figure] if figure else [],
+        tables=comparison_tables.tables(comparison),
+        remarks=comparison_tables.remarks(comparison),
+    )

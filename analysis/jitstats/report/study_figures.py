@@ -1,0 +1,108 @@
+"""The figures of a study's samples."""
+
+import numpy as np
+from matplotlib.colors import Normalize
+from matplotlib.ticker import MaxNLocator
+
+from jitstats import intervals
+from jitstats.report import bars
+from jitstats.report.drawing import Drawing, canvas, finish, line_style, short, styled
+from jitstats.results import Results
+from jitstats.summary import Summary
+
+#: More rounds than this are thinned for the curve of the intervals.
+_POINTS = 60
+
+
+def _others(summary: Summary) -> list[Summary]:
+    return [arm for arm in summary["arms"][1:] if arm["score_loss_pct"]]
+
+
+def heatmap(summary: Summary) -> Drawing | None:
+    arms, subtests = _others(summary), summary["workload"]["subtests"]
+    if not arms or len(subtests) < 2:
+        return None
+    values = np.array([[arm["subtests"][name]["estimate"] for arm in arms] for name in subtests])
+    distinct = np.array([[arm["subtests"][name]["differs_from_zero"] for arm in arms] for name in subtests])
+    limit = max(float(np.abs(values[distinct]).max(initial=0)), 1)
+    axes = canvas(1.0 + 0.23 * len(subtests), None)
+    axes.pcolormesh(np.where(distinct, values, 0), cmap="PuOr_r", norm=Normalize(-limit, limit), edgecolors="white", linewidth=1)
+    for (row, column), value in np.ndenumerate(values):
+        sure = distinct[row, column]
+        colour = "white" if sure and abs(value) > 0.7 * limit else "black" if sure else "#666666"
+        text = f"{round(value) + 0}" if len(arms) > 5 else f"{round(value, 1) + 0.0:.1f}"
+        axes.text(column + 0.5, row + 0.5, text if sure else f"({text})", ha="center", va="center", color=colour, size=8.5)
+    axes.set_xticks(np.arange(len(arms)) + 0.5, [short(arm["name"], 16) for arm in arms], rotation=30, ha="right", rotation_mode="anchor")
+    axes.set_yticks(np.arange(len(subtests)) + 0.5, [short(name) for name in subtests])
+    axes.invert_yaxis()
+    axes.tick_params(length=0)
+    axes.spines[:].set_visible(False)
+    caption = f"Score loss by subtest, in percent. A figure in brackets cannot be told from zero (Holm's correction for {values.size} cells)."
+    return finish(axes, "subtests", caption)
+
+
+def samples(results: Results, summary: Summary) -> Drawing | None:
+    if not (arms := _others(summary)):
+        return None
+    axes = canvas(2.7)
+    for index, arm in enumerate(arms):
+        costs = results.round_costs[arm["name"]].dropna().map(intervals.loss_pct)
+        axes.plot(costs.index, costs, linewidth=0.7, markersize=4, label=short(arm["name"]), **line_style(index))
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.set(xlabel="round", ylabel="score loss, %")
+    return finish(axes, "rounds", "Each round's score loss, over all subtests. These are the values behind the intervals.", 3)
+
+
+def spread(results: Results, summary: Summary) -> Drawing | None:
+    arms, subtests = _others(summary), summary["workload"]["subtests"]
+    if not arms or len(subtests) < 2:
+        return None
+    axes = canvas(0.7 + (0.1 + 0.045 * len(arms)) * len(subtests), "x")
+    costs = results.subtest_costs[results.subtest_costs["subtest"].isin(subtests)]
+    for index, arm in enumerate(arms):
+        own = costs[costs["arm"] == arm["name"]]
+        rows = own["subtest"].map(subtests.index) + 0.7 * ((index + 0.5) / len(arms) - 0.5)
+        axes.plot(own["cost"].map(intervals.loss_pct), rows, linestyle="", markersize=2.6, alpha=0.75, label=short(arm["name"]), **line_style(index))
+    axes.set_yticks(range(len(subtests)), [short(name) for name in subtests])
+    axes.set(xlabel="score loss, %", ylim=(len(subtests) - 0.5, -0.5))
+    axes.axvline(0, color="black", linewidth=0.8)
+    return finish(axes, "samples", "The samples: each subtest in each round, against the baseline of that round. None is left out.", 3)
+
+
+def narrowing(results: Results, summary: Summary) -> Drawing | None:
+    if results.rounds < 3 or not (arms := _others(summary)):
+        return None
+    axes = canvas(2.7)
+    for index, arm in enumerate(arms):
+        costs = results.round_costs[arm["name"]].dropna().to_numpy()
+        counts = np.unique(np.linspace(3, len(costs), _POINTS).astype(int))
+        widths = [intervals.score_loss(costs[:count]).half_width for count in counts]
+        axes.plot(counts, widths, linewidth=1.2, markersize=3.5, label=short(arm["name"]), **line_style(index))
+    axes.axhline(summary["precision_pct"], color="#555555", linestyle="--", linewidth=1, label="target")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.set(xlabel="rounds", ylabel="± points", ylim=(0, None))
+    return finish(axes, "narrowing", "How the 95% intervals narrowed.", 3)
+
+
+def energy(summary: Summary) -> Drawing | None:
+    if not (points := summary["energy"]):
+        return None
+    axes = canvas(3.4)
+    names = list(dict.fromkeys(point["arm"] for point in points))
+    for point in points:
+        at = point["time_pct"]["estimate"], point["energy_pct"]["estimate"]
+        axes.plot(*at, linestyle="", label=short(point["arm"]), **line_style(names.index(point["arm"])))
+        if point["diverges"]:
+            axes.plot(*at, "o", markersize=13, fillstyle="none", color="black", label="diverges")
+            axes.annotate(short(point["subtest"]), at, (0, 9), textcoords="offset points", ha="center", size=8.5)
+    axes.axline((0, 0), slope=1, color="#555555", linestyle="--", linewidth=1)
+    axes.margins(0.15)
+    axes.set(xlabel="time overhead, %", ylabel="energy overhead, %")
+    return finish(axes, "energy", "Energy against time, by subtest. A ring marks where they differ by more than noise.", 3)
+
+
+def draw(results: Results, summary: Summary) -> list[Drawing]:
+    with styled():
+        drawn = [bars.of_study(summary), heatmap(summary), energy(summary)]
+        drawn += [make(results, summary) for make in (samples, narrowing, spread)]
+    return [each for each in drawn if each]
