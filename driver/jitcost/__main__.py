@@ -7,6 +7,7 @@ import typer
 from jitasm import CaptureError
 from jitcost import interrupts
 from jitcost.cli.asm import asm
+from jitcost.cli.bench import bench
 from jitcost.cli.compare import compare
 from jitcost.cli.doctor import doctor
 from jitcost.cli.execute import execute
@@ -27,7 +28,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (matrix, doctor, asm, report, compare, micro):
+for command in (matrix, doctor, asm, report, compare, micro, bench):
     app.command()(command)
 # The first word that is not an option begins the user's command, with or without -- before it.
 app.command("exec", context_settings={"allow_interspersed_args": False})(execute)

@@ -55,7 +55,7 @@ def persist(
     raise JitcostError(f"a round failed {defaults.ATTEMPTS} times. The last time, {cause}")
 
 
-def _round(plan: Plan, store: Store, number: int, observer: Observer) -> None:
+def run_round(plan: Plan, store: Store, number: int, observer: Observer) -> None:
     def work(attempt: Attempt) -> None:
         if number:
             plan.protocol.measure(attempt, plan.arms_of_round(store.results.rounds))
@@ -68,7 +68,7 @@ def _round(plan: Plan, store: Store, number: int, observer: Observer) -> None:
 
 def _until_stopped(plan: Plan, store: Store, observer: Observer) -> str:
     if not any(row.outcome == "ok" for row in store.results.launch_rows):
-        _round(plan, store, 0, observer)
+        run_round(plan, store, 0, observer)
     started, first = time.monotonic(), store.results.rounds
     number = max((row.round for row in store.results.launch_rows if row.outcome == "ok"), default=0)
     per_round = plan.protocol.forecast(len(plan.arms_of_round(0)))
@@ -82,7 +82,7 @@ def _until_stopped(plan: Plan, store: Store, observer: Observer) -> str:
         if reason:
             return reason
         number += 1
-        _round(plan, store, number, observer)
+        run_round(plan, store, number, observer)
         if store.results.rounds == results.rounds:
             raise JitcostError(
                 f"a round gave no usable {plan.protocol.metric}: it was missing, zero or infinite."

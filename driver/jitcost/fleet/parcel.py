@@ -1,0 +1,53 @@
+"""What goes to each host: this version of jitcost, and the local files that the command names."""
+
+import zipfile
+from collections.abc import Sequence
+from itertools import takewhile
+from pathlib import Path
+from typing import Any
+
+from jitcost import inputs
+from jitcost.errors import BadInput
+from jitcost.paths import PACKAGE, ROOT, VERSION
+from jitcost.setup import cache
+
+_COMMANDS = ("matrix", "exec", "micro")
+_FLEETS_OWN = ("--out", "--resume", "--json", "--dry-run")
+_FILE_OPTIONS = ("--study", "--user-js", "--workload")
+_MAX_FILE_BYTES = 64 << 20
+
+
+def _package_files() -> list[Path]:
+    listed = [ROOT / name for name in ("package.json", "package-lock.json", *PACKAGE["files"]) if name[0] != "!"]
+    files = [file for each in listed for file in (each, *each.rglob("*")) if file.is_file()]
+    return [file for file in files if "__pycache__" not in file.parts]
+
+
+def _options(command: Sequence[str]) -> list[str]:
+    """The words before any --, with --name=value as two."""
+    own = takewhile(lambda word: word != "--", command)
+    return [part for word in own for part in (word.split("=", 1) if word.startswith("--") else [word])]
+
+
+def make(command: Sequence[str], file: Path) -> dict[str, Any]:
+    """Writes the parcel, and returns the order for the agents. The same command always names the same run."""
+    if not command:
+        raise BadInput("give the study after --, such as: fleet start --inventory hosts.ini -- matrix --quick")
+    words = [inputs.pick("study command", command[0], _COMMANDS), *_options(command[1:])]
+    if taken := [word for word in words if word in _FLEETS_OWN]:
+        raise BadInput(f"fleet sets {taken[0]} on each host itself. Leave it out of the study's command.")
+    contents = []
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as parcel:
+        for each in _package_files():
+            parcel.write(each, Path("package", each.relative_to(ROOT)))
+        for place, word in enumerate(words):
+            if words[place - 1] in _FILE_OPTIONS and Path(word).is_file():
+                words[place] = f"inputs/{place}/{Path(word).name}"
+                contents.append(inputs.read_text(Path(word), _MAX_FILE_BYTES))
+                parcel.writestr(words[place], contents[-1])
+    rest = list(command[command.index("--") :]) if "--" in command else []
+    asked = [part for place, word in enumerate(words) if word in ("--browser", "--binary") for part in words[place : place + 2]]
+    # Without a browser, doctor would fetch one that a native study does not need.
+    doctor = ["doctor", "--json", *(asked or ["--browser", "firefox" if words[0] == "matrix" else "node"])]
+    doctor += ["--no-install"] * ("--no-install" in words)
+    return {"run": cache.digest(VERSION, *words, *rest, *contents), "command": words + rest, "doctor": doctor}

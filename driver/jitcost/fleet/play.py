@@ -1,0 +1,101 @@
+"""Runs the playbook, and gathers what became of each host."""
+
+import base64
+import json
+import subprocess
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from jitcost import inputs
+from jitcost.errors import BadInput
+from jitcost.setup import python_env
+
+_HERE = Path(__file__).parent
+_MARK = "jitcost:"
+_FORKS = "25"
+
+
+@dataclass
+class Host:
+    name: str
+    state: str = "failed"
+    detail: str = ""
+    run: str = ""
+
+    @property
+    def sound(self) -> bool:
+        return self.state not in ("failed", "unreachable")
+
+    def take(self, event: Mapping[str, str]) -> None:
+        if event["outcome"] != "ok":
+            cause = event["stdout"] if "error: " in event["stdout"] else event["stderr"] or event["stdout"]
+            cause = event["msg"] if event["outcome"] == "unreachable" else cause or event["msg"]
+            self.state, self.detail = event["outcome"], " ".join(cause.split())[-600:]
+        elif event["stdout"].strip():
+            answer = json.loads(event["stdout"].strip().splitlines()[-1])
+            self.state, self.detail, self.run = (str(answer[key]) for key in ("state", "detail", "run"))
+
+
+def _readable(inventory: Path, scratch: Path) -> Path:
+    """Ansible cannot read past a byte-order mark, so such a file is copied, with the variables beside it."""
+    if not inventory.exists():
+        raise BadInput(f"{inventory} does not exist. --inventory takes an Ansible inventory.")
+    if inventory.is_dir():
+        return inventory
+    text = inputs.read_text(inventory)
+    if not inventory.read_bytes().startswith(b"\xef\xbb\xbf"):
+        return inventory
+    copy = scratch / "inventory" / inventory.name
+    copy.parent.mkdir()
+    copy.write_text(text, encoding="utf-8")
+    for name in ("group_vars", "host_vars"):
+        copy.with_name(name).symlink_to(inventory.absolute().with_name(name))
+    return copy
+
+
+def run(action: str, inventory: Path, order: Mapping[str, Any], scratch: Path, *, install: bool) -> list[Host]:
+    """The user's own Ansible and SSH settings apply, host-key checking among them."""
+    source = _readable(inventory, scratch)
+    variables = {
+        "jitcost_action": action,
+        "jitcost_exchange": str(scratch),
+        "jitcost_order": base64.b64encode(json.dumps(order).encode()).decode(),
+    }
+    settings = {
+        "ANSIBLE_CALLBACK_PLUGINS": str(_HERE / "callback_plugins"),
+        "ANSIBLE_STDOUT_CALLBACK": "jitcost_lines",
+        "ANSIBLE_INVENTORY_ANY_UNPARSED_IS_FAILED": "1",
+        "ANSIBLE_NOCOLOR": "1",
+        "PYTHONPYCACHEPREFIX": python_env.variables()["PYTHONPYCACHEPREFIX"],
+        "LC_ALL": "C.UTF-8",
+    }
+    program = [python_env.ensure("fleet", install=install), "-m", "ansible", "playbook", _HERE / "playbook.yml"]
+    options = ["--inventory", source.absolute(), "--forks", _FORKS, "--extra-vars", json.dumps(variables)]
+    hosts: dict[str, Host] = {}
+    with (
+        (scratch / "ansible.log").open("w+") as log,
+        subprocess.Popen(
+            [*program, *options],
+            env=python_env.users_environment() | settings,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=log,
+            text=True,
+        ) as ansible,
+    ):
+        try:
+            for event in (json.loads(line.removeprefix(_MARK)) for line in ansible.stdout or () if line.startswith(_MARK)):
+                hosts.setdefault(event["host"], Host(event["host"])).take(event)
+                print(f"{event['host']}: {event['task']}: {event['outcome']}", file=sys.stderr, flush=True)
+        except BaseException:
+            ansible.terminate()
+            raise
+        ansible.wait()
+        log.seek(0)
+        complaints = [line.strip() for line in log if line.startswith(("[ERROR]", "[WARNING]")) and "'yaml' plugin" not in line]
+    if not hosts:
+        raise BadInput("\n  ".join([f"Ansible found no host to work on in {inventory}.", *complaints[:6]]))
+    return sorted(hosts.values(), key=lambda host: host.name)

@@ -1,0 +1,16 @@
+import js from "@eslint/js";
+import globals from "globals";
+
+export default [
+  js.configs.recommended,
+  { ignores: ["results/", "build/"] },
+  { files: ["**/*.mjs", "**/*.cjs", "*.js"], languageOptions: { globals: globals.node } },
+  { files: ["driver/page/*.cjs"], languageOptions: { globals: { jitcost: "readonly" } } },
+  {
+    files: ["driver/page/*.js", "docs/**/*.js"],
+    languageOptions: {
+      sourceType: "script",
+      globals: { ...globals.browser, jitcost: "writable", BenchmarkSuite: "readonly" },
+    },
+  },
+];

@@ -1,0 +1,55 @@
+"""Sets up all that the checks need, then runs them: linters, type checkers, import rules and tests."""
+
+import os
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "driver"))
+
+from jitcost.errors import exit_on_error
+from jitcost.paths import NODE, ROOT
+from jitcost.setup import cache, python_env, system
+
+PROGRAMS = ["cc", "objdump", "aarch64-linux-gnu-as", "chromium", "js102", "sshd", "ssh", "git"]
+
+
+def set_up():
+    search = f"{os.environ['PATH']}:/usr/sbin"
+    missing = [name for name in PROGRAMS if not shutil.which(name, path=search)]
+    missing += ["sys/capability.h"] * (not Path("/usr/include/sys/capability.h").exists())
+    if missing:
+        system.require(missing, "npm test", install=True)
+    pins, stamp = cache.digest((ROOT / "package-lock.json").read_text()), ROOT / "node_modules" / ".pins"
+    if not stamp.exists() or stamp.read_text() != pins:
+        cache.announce("installing the npm packages of the checks")
+        subprocess.run(["npm", "ci", "--ignore-scripts", "--loglevel=error"], cwd=ROOT, check=True)
+        stamp.write_text(pins)
+    return python_env.ensure("checks", install=True).parent
+
+
+def main(arguments):
+    tools = set_up()
+    checks = [
+        [tools / "ruff", "check"],
+        [tools / "ruff", "format", "--check", "--quiet"],
+        [tools / "mypy"],
+        [tools / "lint-imports"],
+        [ROOT / "node_modules/.bin/eslint"],
+        [ROOT / "node_modules/.bin/tsc"],
+        [NODE, "--test", *sorted((ROOT / "tests").rglob("*.test.mjs"))],
+    ]
+    failed = []
+    for command in [*([] if arguments else checks), [tools / "pytest", *arguments]]:
+        name, start = " ".join([Path(command[0]).name, *map(str, command[1:2])]), time.monotonic()
+        if subprocess.run(command, cwd=ROOT, env=os.environ | python_env.variables()).returncode:
+            failed.append(name)
+        print(f"== {name}: {'FAILED' if name in failed else 'passed'} in {time.monotonic() - start:.0f} s", flush=True)
+    sys.exit(f"Failed: {', '.join(failed)}" if failed else 0)
+
+
+if __name__ == "__main__":
+    with exit_on_error():
+        main(sys.argv[1:])
