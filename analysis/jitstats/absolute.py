@@ -14,7 +14,7 @@ from jitstats.results import Results
 def logs(results: Results, arm: str, metric: str) -> pd.DataFrame:
     """A row for each whole round, and a column for each subtest at each level of the factors."""
     rows = pairing.usable(results.samples, metric)
-    whole = results.round_costs[arm].dropna().index if arm in results.round_costs else []
+    whole = results.round_costs.reindex(columns=[arm]).dropna().index
     rows = rows[(rows["arm"] == arm) & rows["round"].isin(whole)]
     names = rows["subtest"].where(rows["factors"] == "", rows["subtest"] + " (" + rows["factors"] + ")")
     table: pd.DataFrame = np.log(rows["value"]).groupby([rows["round"], names]).mean().unstack()

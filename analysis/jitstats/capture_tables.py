@@ -20,7 +20,9 @@ def has_mitigations(capture: Document) -> bool:
 
 def _classes(captures: list[Document]) -> list[str]:
     """Those that occur anywhere, and "other"."""
-    return [name for name in captures[0]["classes"] if name == "other" or any(each["classes"][name] for each in captures)]
+    return [
+        name for name in captures[0]["classes"] if name == "other" or any(each["classes"][name] for each in captures)
+    ]
 
 
 def _counts(totals: Document, classes: list[str]) -> list[str]:
@@ -43,7 +45,9 @@ def _split(capture: Document, by: str) -> Table:
     classes = _classes([capture])
     parts = {name: part.get("workload", part) for name, part in capture[f"by_{by}"].items()}
     rows = [[name, *_counts(part, classes)] for name, part in parts.items()]
-    return Table(f"{label(capture)}: sites by {by}", [by, *_TOTALS.values(), *classes, "lfence"], rows * (len(rows) > 1))
+    return Table(
+        f"{label(capture)}: sites by {by}", [by, *_TOTALS.values(), *classes, "lfence"], rows * (len(rows) > 1)
+    )
 
 
 def _rates(capture: Document, by: str, parts: Mapping[str, Document]) -> Table:
@@ -65,18 +69,31 @@ def _percent(share: float | None) -> str:
 def detector_table(capture: Document) -> Table:
     views = ["static", "dynamic"] if capture["dynamic"] else ["static"]
     columns = [(view, measure) for view in views for measure in ("precision", "recall")]
-    rows = [[name, *(_percent(found[view][measure]) for view, measure in columns)] for name, found in capture["detectors"].items()]
-    return Table(f"{label(capture)}: candidate detectors of mitigation sites", ["detector", *map(" ".join, columns)], rows)
+    rows = [
+        [name, *(_percent(found[view][measure]) for view, measure in columns)]
+        for name, found in capture["detectors"].items()
+    ]
+    return Table(
+        f"{label(capture)}: candidate detectors of mitigation sites", ["detector", *map(" ".join, columns)], rows
+    )
 
 
 def distance_table(capture: Document) -> Table:
     reaches = [1, 2, 4, 8, 16, 32, 64]
     rows = [
-        [view, *(_percent(sum(n for at, n in found["at"].items() if int(at) <= reach) / found["total"]) for reach in reaches)]
+        [
+            view,
+            *(
+                _percent(sum(n for at, n in found["at"].items() if int(at) <= reach) / found["total"])
+                for reach in reaches
+            ),
+        ]
         for view, found in capture["distances"].items()
         if found and found["total"]
     ]
-    return Table(f"{label(capture)}: mitigation sites whose first use is within N instructions", ["N", *map(str, reaches)], rows)
+    return Table(
+        f"{label(capture)}: mitigation sites whose first use is within N instructions", ["N", *map(str, reaches)], rows
+    )
 
 
 def coverage_table(capture: Document) -> Table:
@@ -90,7 +107,9 @@ def coverage_table(capture: Document) -> Table:
 
 
 def idiom_table(capture: Document) -> Table:
-    rows = [[each["idiom"], f"{each['sites']:,}", each["bytes"]] for each in capture["idioms"] if each["class"] != "other"]
+    rows = [
+        [each["idiom"], f"{each['sites']:,}", each["bytes"]] for each in capture["idioms"] if each["class"] != "other"
+    ]
     return Table(f"{label(capture)}: idioms", ["idiom", "sites", "bytes of one, up to its cmov"], rows, range(1, 2))
 
 
@@ -110,7 +129,10 @@ def tables(document: Document) -> list[Table]:
         found += [_split(capture, "tier"), _split(capture, "subtest")]
         if dynamic := capture["dynamic"]:
             by_subtest = {name: part["dynamic"] for name, part in capture["by_subtest"].items()}
-            found += [_rates(capture, "subtest", by_subtest | {"all": dynamic}), _rates(capture, "tier", dynamic["by_tier"])]
+            found += [
+                _rates(capture, "subtest", by_subtest | {"all": dynamic}),
+                _rates(capture, "tier", dynamic["by_tier"]),
+            ]
         if has_mitigations(capture):
             found += [distance_table(capture), detector_table(capture), coverage_table(capture), idiom_table(capture)]
     return [table for table in found if table.rows]
@@ -147,7 +169,9 @@ def remarks(document: Document) -> list[str]:
             )
         if dynamic := capture["dynamic"]:
             native = dynamic["by_tier"]["native"]["instructions"] / dynamic["instructions"]
-            lines.append(f"  {dynamic['windows']} windows; {_percent(native)} of their instructions lay outside the captured code.")
+            lines.append(
+                f"  {dynamic['windows']} windows; {_percent(native)} of their instructions lay outside this code."
+            )
         lines += [f"Warning: {problem}. What came before it is counted." for problem in capture["problems"]]
     skipped = [f"Skipped {arm['name']}: {arm['reason']}" for arm in document.get("skipped", [])]
     return [*lines, *skipped, *document.get("notes", [])]

@@ -29,5 +29,7 @@ def against_time(results: Results) -> list[dict[str, Any]]:
             "energy_pct": asdict(intervals.overhead(rows["cost_energy"])),
             "diverges": bool(adjusted < 0.05),
         }
-        for ((arm, subtest), rows), adjusted in zip(cells, intervals.holm([1 if p is None else p for p in p_values]), strict=True)
+        for ((arm, subtest), rows), adjusted in zip(
+            cells, intervals.holm([1 if p is None else p for p in p_values]), strict=True
+        )
     ]

@@ -12,7 +12,9 @@ def tripped(results: Results, limits: Mapping[str, float]) -> list[str]:
     for arm, limit in limits.items():
         loss = results.score_loss(arm)
         if not loss or loss.low is None:
-            raise ResultsError(f"{arm} has no interval in {results.folder}, so it cannot be gated. It needs two rounds.")
+            raise ResultsError(
+                f"{arm} has no interval in {results.folder}, so it cannot be gated. It needs two rounds."
+            )
         if loss.low > limit:
             found.append(f"{arm} loses {loss.low:.2f}% to {loss.high:.2f}% in {results.folder}: all above {limit:g}%.")
     return found

@@ -66,9 +66,7 @@ def overhead(costs: ArrayLike) -> Interval:
 def around(estimate: float, influence: ArrayLike) -> Interval:
     """The delta method: `influence` is each round's linear effect on a smooth function of the means."""
     spread = mean(influence).half_width
-    return (
-        Interval(estimate) if math.isinf(spread) else Interval(estimate, estimate - spread, estimate + spread)
-    )
+    return Interval(estimate) if math.isinf(spread) else Interval(estimate, estimate - spread, estimate + spread)
 
 
 def step(costs: ArrayLike, earlier_costs: ArrayLike) -> Interval:

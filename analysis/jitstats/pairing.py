@@ -9,7 +9,7 @@ _TOGETHER = ["round", "group", "replicate", "factors", "subtest"]
 def usable(samples: pd.DataFrame, metric: str) -> pd.DataFrame:
     """The samples of one metric that can enter an estimate: none that is missing, zero or infinite."""
     chosen = samples[samples["metric"] == metric]
-    return chosen[np.isfinite(chosen["value"]) & (chosen["value"] > 0)]
+    return chosen[chosen["value"].between(0, np.inf, inclusive="neither")]
 
 
 def subtest_costs(samples: pd.DataFrame, metric: str, baseline: str) -> pd.DataFrame:

@@ -21,17 +21,13 @@ def first_problem(error: ValidationError) -> str:
 def read_manifest(folder: Path) -> Manifest:
     file = folder / MANIFEST
     if not file.is_file():
-        problem = (
-            f"has no {MANIFEST}" if folder.is_dir() else "is a file" if folder.exists() else "does not exist"
-        )
+        problem = f"has no {MANIFEST}" if folder.is_dir() else "is a file" if folder.exists() else "does not exist"
         raise ResultsError(f"{folder} {problem}. Give the results folder that a study printed at its end.")
     try:
         data = json.loads(file.read_bytes())
         version = data.get("format") if isinstance(data, dict) else None
         if isinstance(version, int) and version > FORMAT:
-            raise ResultsError(
-                f"{folder} has format {version}; this jitcost reads up to {FORMAT}. Upgrade jitcost."
-            )
+            raise ResultsError(f"{folder} has format {version}; this jitcost reads up to {FORMAT}. Upgrade jitcost.")
         return Manifest.model_validate(data)
     except (ValueError, RecursionError) as error:
         problem = first_problem(error) if isinstance(error, ValidationError) else str(error)

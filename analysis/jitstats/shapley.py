@@ -35,7 +35,7 @@ def shares(results: Results) -> dict[str, Interval]:
     def points_per_cost(cost: float) -> float:
         return intervals.loss_pct(cost) / cost if cost else 100.0
 
-    scale, slope = points_per_cost(total), (points_per_cost(total + 1e-4) - points_per_cost(total - 1e-4)) / 2e-4
+    scale, slope = (points_per_cost(total), (points_per_cost(total + 1e-4) - points_per_cost(total - 1e-4)) / 2e-4)
     found = {}
     for name in results.manifest.attribution:
         own = float(costs[name].mean())

@@ -73,9 +73,7 @@ class Store:
     def update(self, **changes: object) -> None:
         """Replace fields of the manifest. A reader sees the old file or the new one."""
         old = self.results
-        self.results = Results(
-            old.folder, old.manifest.model_copy(update=changes), old.launch_rows, old.sample_rows
-        )
+        self.results = Results(old.folder, old.manifest.model_copy(update=changes), old.launch_rows, old.sample_rows)
         draft = old.folder / f"{MANIFEST}.new"
         try:
             with draft.open("w", encoding="utf-8") as stream:
@@ -91,6 +89,4 @@ class Store:
         old = self.results
         _append(old.folder / LAUNCHES, launches)
         _append(old.folder / SAMPLES, samples)
-        self.results = Results(
-            old.folder, old.manifest, [*old.launch_rows, *launches], [*old.sample_rows, *samples]
-        )
+        self.results = Results(old.folder, old.manifest, [*old.launch_rows, *launches], [*old.sample_rows, *samples])

@@ -115,13 +115,9 @@ def warnings(results: Results) -> list[str]:
     samples = results.samples[results.samples["metric"] == results.manifest.metric]
     flags = Counter(flag for flags in samples["flags"] for flag in flags.split(",") if flag)
     for flag, count in flags.items():
-        found.append(
-            f"{count} of {len(samples)} samples are flagged and kept: {_FLAG_MEANINGS.get(flag, flag)}."
-        )
+        found.append(f"{count} of {len(samples)} samples are flagged and kept: {_FLAG_MEANINGS.get(flag, flag)}.")
     if unusable := len(samples) - len(pairing.usable(samples, results.manifest.metric)):
-        found.append(
-            f"{unusable} samples are missing, zero or infinite. Their rounds are left out of the totals."
-        )
+        found.append(f"{unusable} samples are missing, zero or infinite. Their rounds are left out of the totals.")
     return found
 
 
@@ -147,8 +143,7 @@ def summarize(results: Results) -> Summary:
         "machine": manifest.machine,
         "command": manifest.command,
         "arms": [
-            _arm(results, arm) | {key: part.get(arm.name, {}) for key, part in parts.items()}
-            for arm in manifest.arms
+            _arm(results, arm) | {key: part.get(arm.name, {}) for key, part in parts.items()} for arm in manifest.arms
         ],
         "attribution": {name: as_json(share) for name, share in shapley.shares(results).items()},
         "layers": manifest.layers,

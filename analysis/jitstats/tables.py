@@ -22,7 +22,11 @@ _METRICS = {
     "time": "the time of one operation",
     "browser_cpu_time": "CPU time of all the browser's processes",
 }
-_LARGER = {"ns": [(1e9, "s"), (1e6, "ms"), (1e3, "µs")], "bytes": [(1 << 20, "MiB")], "J": [(1, "J"), (1e-3, "mJ"), (1e-6, "µJ")]}
+_LARGER: dict[str, list[tuple[float, str]]] = {
+    "ns": [(1e9, "s"), (1e6, "ms"), (1e3, "µs")],
+    "bytes": [(1 << 20, "MiB")],
+    "J": [(1, "J"), (1e-3, "mJ"), (1e-6, "µJ")],
+}
 
 
 @dataclass(frozen=True)
@@ -70,7 +74,7 @@ def engine_title(engine: Mapping[str, Any]) -> str:
 
 def subject(summary: Summary) -> str:
     engines = dict.fromkeys(filter(None, (engine_title(arm["engine"]) for arm in summary["arms"])))
-    return summary["workload"]["name"] + (f" on {' and '.join(engines)}" if engines else "")
+    return str(summary["workload"]["name"]) + (f" on {' and '.join(engines)}" if engines else "")
 
 
 def arm_table(summary: Summary) -> Table:
@@ -121,7 +125,9 @@ def value_tables(summary: Summary) -> list[Table]:
     if len(summary["workload"]["subtests"]) == 1:
         only = summary["workload"]["subtests"][0]
         unseen = [["", *[UNAVAILABLE] * len(arms)]]
-        together = [[metric + row[0].removeprefix(only), *row[1:]] for metric, found in rows.items() for row in found or unseen]
+        together = [
+            [metric + row[0].removeprefix(only), *row[1:]] for metric, found in rows.items() for row in found or unseen
+        ]
         return [Table(f"Measured values {note}", ["metric", *names], together * bool(arms))]
     if arms and summary["metric"] == "score":
         total = [quantity(arm["absolute"]["total"], arm["absolute"]["unit"]) for arm in arms]
@@ -137,7 +143,11 @@ def attribution_table(summary: Summary) -> Table:
 
 def study_tables(summary: Summary) -> list[Table]:
     others = [arm for arm in summary["arms"][1:] if arm["score_loss_pct"]]
-    tables = [arm_table(summary), attribution_table(summary), _grid("Score loss by factor, %", "factor", others, "by_factor")]
+    tables = [
+        arm_table(summary),
+        attribution_table(summary),
+        _grid("Score loss by factor, %", "factor", others, "by_factor"),
+    ]
     if len(summary["workload"]["subtests"]) > 1:
         tables.append(_grid("Score loss by subtest, %", "subtest", others, "subtests"))
     if summary["metric"] != "cpu_time" or not others:
@@ -161,9 +171,7 @@ def remarks(summary: Summary) -> list[str]:
     if failures := summary["failures"]:
         last = failures[-1]
         cause = (last["error"] or "").partition("\n")[0]
-        lines.append(
-            f"Failed attempts, recorded and left out: {len(failures)}. The last, of {last['arm']}: {cause}"
-        )
+        lines.append(f"Failed attempts, recorded and left out: {len(failures)}. The last, of {last['arm']}: {cause}")
     return lines + [f"Warning: {warning}" for warning in summary["warnings"]]
 
 
@@ -192,7 +200,7 @@ def answer(summary: Summary) -> str:
 
 def control_remark(summary: Summary) -> list[str]:
     return [
-        f"{arm['name']} is the baseline again, so it should show no loss. It shows {plus_minus(arm['score_loss_pct'])}%."
+        f"{arm['name']} is the baseline again, and should lose nothing. It loses {plus_minus(arm['score_loss_pct'])}%."
         for arm in summary["arms"][1:]
         if arm["control"] and arm["score_loss_pct"]
     ]

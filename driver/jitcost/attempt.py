@@ -83,9 +83,7 @@ def at_once(subjects: Sequence[Subject], action: Callable[[Subject], object]) ->
 
     pool = ThreadPoolExecutor(len(subjects))
     try:
-        for future in wait(
-            [pool.submit(act, subject) for subject in subjects], return_when=FIRST_EXCEPTION
-        ).done:
+        for future in wait([pool.submit(act, subject) for subject in subjects], return_when=FIRST_EXCEPTION).done:
             future.result()
     finally:
         pool.shutdown(wait=False)
@@ -158,10 +156,7 @@ class Attempt:
         def outcome(subject: Subject) -> dict[str, Any]:
             if not blamed or subject is not blamed.subject:
                 return {"outcome": "discarded" if blamed else "ok"}
-            return {
-                "outcome": "mismatch" if isinstance(blamed.error, Unverified) else "failed",
-                "error": str(blamed),
-            }
+            return {"outcome": "mismatch" if isinstance(blamed.error, Unverified) else "failed", "error": str(blamed)}
 
         seconds = round(time.monotonic() - self._clock, 3)
         return [

@@ -35,7 +35,10 @@ class Cores:
 
     def first(self, count: int) -> list[int]:
         """The measuring core, then others, and its hyperthreads last."""
-        return [self.measuring, *sorted(self.allowed - {self.measuring}, key=lambda cpu: (cpu not in self.others, cpu))][:count]
+        return [
+            self.measuring,
+            *sorted(self.allowed - {self.measuring}, key=lambda cpu: (cpu not in self.others, cpu)),
+        ][:count]
 
     @contextmanager
     def reserved_for(self, threads: Sequence[int], processes: Sequence[int]) -> Iterator[None]:

@@ -59,7 +59,10 @@ def of_this_machine(browser: str | None, binary: str | None, *, install: bool) -
         "machine": machine.describe(),
         "ssbd": _ssbd(ssbd) | {"effect": asdict(ssbd_effect.measure()) if ssbd.controllable else None},
         "stibp": {"controllable": stibp.controllable, "reason": stibp.reason},
-        "probes": {kind.name: {"available": kind.name not in lacking, "reason": lacking.get(kind.name)} for kind in probes.PROBES},
+        "probes": {
+            kind.name: {"available": kind.name not in lacking, "reason": lacking.get(kind.name)}
+            for kind in probes.PROBES
+        },
         "boot_ladder": [asdict(step) for step in boot.ladder(host.vulnerabilities())],
         "browsers": browsers,
     }

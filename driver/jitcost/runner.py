@@ -84,16 +84,12 @@ def _until_stopped(plan: Plan, store: Store, observer: Observer) -> str:
         number += 1
         run_round(plan, store, number, observer)
         if store.results.rounds == results.rounds:
-            raise JitcostError(
-                f"a round gave no usable {plan.protocol.metric}: it was missing, zero or infinite."
-            )
+            raise JitcostError(f"a round gave no usable {plan.protocol.metric}: it was missing, zero or infinite.")
 
 
 def run(plan: Plan, store: Store, observer: Observer) -> None:
     """However it ends, the finished rounds are on disk and the manifest says why it ended."""
-    store.update(
-        stopped=None, study=plan.study.model_dump(exclude_defaults=True), precision_pct=plan.study.precision
-    )
+    store.update(stopped=None, study=plan.study.model_dump(exclude_defaults=True), precision_pct=plan.study.precision)
     reason = "failed"
     try:
         reason = _until_stopped(plan, store, observer)

@@ -24,20 +24,22 @@ def observe(launch: Launch, page: Page, gaps: State) -> State:
     pids = page.tree.pids()
     try:
         if page.pid not in pids:
-            raise LaunchFailure(
-                "the process that runs the JavaScript is gone, or is not one that jitcost started"
-            )
+            raise LaunchFailure("the process that runs the JavaScript is gone, or is not one that jitcost started")
         thread = status.of_thread(page.pid)
         # A browser adds filters of its own to the page's process, so the wrapper's is counted at the root.
         filtered = status.has_more_filters(status.of_thread(pids[0]), status.of_thread(os.getpid()))
     except OSError:
         raise LaunchFailure("the process that runs the JavaScript died before it was verified") from None
-    return launch.observe(page) | gaps | {
-        "ssbd": thread.ssbd,
-        "ssbd_status": thread.ssbd_text,
-        "stibp": thread.stibp,
-        "seccomp_filter": filtered and thread.seccomp,
-    }
+    return (
+        launch.observe(page)
+        | gaps
+        | {
+            "ssbd": thread.ssbd,
+            "ssbd_status": thread.ssbd_text,
+            "stibp": thread.stibp,
+            "seccomp_filter": filtered and thread.seccomp,
+        }
+    )
 
 
 def _shown(value: object) -> str:

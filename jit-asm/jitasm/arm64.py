@@ -14,7 +14,7 @@ _CSEL_MASK, _CSEL = 0x7FE00C00, 0x1A800000
 _CSDB = 0xD503229F
 _CONDITIONS = {
     getattr(arm, f"ARM64_CC_{name}"): number
-    for number, name in enumerate("EQ NE LO HS HI LS LT GE GT LE MI PL VS VC".split())
+    for number, name in enumerate(["EQ", "NE", "LO", "HS", "HI", "LS", "LT", "GE", "GT", "LE", "MI", "PL", "VS", "VC"])
 }
 _KINDS = {
     arm.ARM64_INS_CSEL: ops.SELECT,

@@ -49,7 +49,7 @@ def uses(code: Code, position: int, horizon: int) -> tuple[Use | None, Use | Non
 
 def flags_source(code: Code, position: int) -> tuple[int | None, list[int]]:
     """What set the flags that `position` reads, and the conditions of the branches on them in between."""
-    conditions = []
+    conditions: list[int] = []
     for earlier in range(position - 1, max(position - _LOOK_BACK, 0) - 1, -1):
         op = code.op(earlier)
         if op.kind in (ops.JUMP, ops.STOP):

@@ -91,7 +91,9 @@ class Reader:
             raise CaptureError(f"{self._name} is a jitdump whose header is cut or damaged. Capture it again.")
         if machine not in _MACHINES:
             name = _OTHER_MACHINES.get(machine, f"ELF machine {machine}")
-            raise CaptureError(f"{self._name} is for another architecture, {name}. Only x86-64 and ARM64 are supported.")
+            raise CaptureError(
+                f"{self._name} is for another architecture, {name}. Only x86-64 and ARM64 are supported."
+            )
         return _MACHINES[machine]
 
     def __iter__(self) -> Iterator[Blob]:

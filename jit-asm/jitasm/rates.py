@@ -32,7 +32,9 @@ class Executions:
         return self._sum(key, tier)
 
     def _sum(self, key: str, tier: str | None) -> Counts:
-        chosen = [row for (its_tier, its_key), row in self.counts.items() if its_key == key and tier in (None, its_tier)]
+        chosen = [
+            row for (its_tier, its_key), row in self.counts.items() if its_key == key and tier in (None, its_tier)
+        ]
         return sum(chosen, np.zeros(len(self.sizes), np.int64))
 
 
@@ -67,5 +69,6 @@ def summarize(processes: Sequence[Executions]) -> dict[str, Any]:
     native = sum(int(process.of("instructions", NATIVE).sum()) for process in processes)
     return _rates(processes, None) | {
         "windows": sum(len(process.sizes) for process in processes),
-        "by_tier": {tier: _rates(processes, tier) for tier in tiers} | {NATIVE: {"instructions": native, "per_1000": None}},
+        "by_tier": {tier: _rates(processes, tier) for tier in tiers}
+        | {NATIVE: {"instructions": native, "per_1000": None}},
     }

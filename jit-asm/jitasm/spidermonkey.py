@@ -129,4 +129,4 @@ class Recording:
 def _merged(known: NDArray[np.int64], more: NDArray[np.int64]) -> NDArray[np.int64]:
     both = np.concatenate([known, more])
     both.sort(kind="stable")  # Two sorted runs, which this merges in linear time.
-    return both[np.diff(both, prepend=-1) != 0]
+    return np.compress(np.diff(both, prepend=-1) != 0, both)

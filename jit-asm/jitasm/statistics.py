@@ -30,7 +30,11 @@ def _distances(counts: Counter[Shape]) -> Document:
             histogram[shape.distance] += count
             uses[f"{shape.first_use} {shape.role}" if shape.first_use else "none"] += count
     seen = sorted(distance for distance in histogram if distance)
-    return {"total": histogram.total(), "at": {str(distance): histogram[distance] for distance in seen}, "uses": dict(uses)}
+    return {
+        "total": histogram.total(),
+        "at": {str(distance): histogram[distance] for distance in seen},
+        "uses": dict(uses),
+    }
 
 
 def _detectors(window: int) -> dict[str, Callable[[Shape], bool]]:
@@ -137,4 +141,6 @@ def growth_pct(document: Document, baseline: Document) -> dict[str, float] | Non
     """How much larger the workload's code is than the baseline's, which has to have run the same iterations."""
     if not (baseline["workload"]["instructions"] and document["workload"]["instructions"]):
         return None
-    return {key: 100 * (document["workload"][key] / baseline["workload"][key] - 1) for key in ("code_bytes", "instructions")}
+    return {
+        key: 100 * (document["workload"][key] / baseline["workload"][key] - 1) for key in ("code_bytes", "instructions")
+    }

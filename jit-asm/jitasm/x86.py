@@ -28,14 +28,17 @@ from jitasm import ops
 from jitasm.ops import Code, Op
 
 _GENERAL = {
-    register: RegisterExt.number(RegisterExt.full_register(register))
+    register: RegisterExt.number(RegisterExt.full_register(register))  # type: ignore[arg-type]
     for register in vars(Register).values()
     if isinstance(register, int) and RegisterExt.is_gpr(register)  # type: ignore[arg-type]
 }
 _BIT = {register: 1 << number for register, number in _GENERAL.items()}
 _NARROW = {register for register in _GENERAL if RegisterExt.size(register) < 4}  # type: ignore[arg-type]
 _CONDITIONS: dict[int, int] = {
-    getattr(ConditionCode, name): number for number, name in enumerate("E NE B AE A BE L GE G LE S NS O NO P NP".split())
+    getattr(ConditionCode, name): number
+    for number, name in enumerate(
+        ["E", "NE", "B", "AE", "A", "BE", "L", "GE", "G", "LE", "S", "NS", "O", "NO", "P", "NP"]
+    )
 }
 _SELECTS = {number for name, number in vars(Mnemonic).items() if name.startswith("CMOV")}
 _PADDING = {Mnemonic.HLT, Mnemonic.INT3, Mnemonic.INVALID}

@@ -23,9 +23,7 @@ def main(arguments: Sequence[str] | None = None, environment: Mapping[str, str] 
         epilog=_MODES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument(
-        "--ssbd", choices=control.MODES, default="keep", help="Speculative Store Bypass Disable"
-    )
+    parser.add_argument("--ssbd", choices=control.MODES, default="keep", help="Speculative Store Bypass Disable")
     parser.add_argument("--stibp", choices=control.MODES, default="keep", help="indirect-branch restriction")
     parser.add_argument("command", nargs=argparse.REMAINDER, help="-- COMMAND [ARGUMENT...]")
     options = parser.parse_args(arguments)

@@ -46,13 +46,10 @@ def set_mode(feature: Feature, mode: str, prctl: kernel.Prctl | None = None) -> 
         if error.errno == errno.EPERM and _forced(feature, prctl):
             raise SpecError(feature.forced_reason) from None
         code = errno.errorcode.get(error.errno or 0, str(error))
-        raise SpecError(
-            f"{feature.title} is not controllable: prctl gave {code}. {feature.boot_remedy}"
-        ) from None
+        raise SpecError(f"{feature.title} is not controllable: prctl gave {code}. {feature.boot_remedy}") from None
     if not state & (value | kernel.FORCE_DISABLE if mode == "prctl" else value):
         raise SpecError(
-            f"{feature.title} is not controllable: prctl reported success and changed nothing. "
-            f"{feature.boot_remedy}"
+            f"{feature.title} is not controllable: prctl reported success and changed nothing. {feature.boot_remedy}"
         )
 
 
@@ -81,9 +78,7 @@ def apply(ssbd: str = "keep", stibp: str = "keep") -> None:
         if mode in _VALUES:
             set_mode(feature, mode)
         elif mode == "seccomp":
-            with suppress(
-                SpecError
-            ):  # From "off" where that can be set, so that what remains is the filter's doing.
+            with suppress(SpecError):  # From "off" where that can be set, so that what remains is the filter's doing.
                 set_mode(feature, "off")
     if "seccomp" in (ssbd, stibp):
         install_filter()

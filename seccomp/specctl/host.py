@@ -10,13 +10,7 @@ from specctl import status
 from specctl.control import SSBD, Feature
 
 _PER_TASK = "Mitigation: Speculative Store Bypass disabled via prctl"
-_BOOT_OPTIONS = (
-    "spec_store_bypass_disable",
-    "nospec_store_bypass_disable",
-    "mitigations",
-    "ssbd",
-    "no_stf_barrier",
-)
+_BOOT_OPTIONS = ("spec_store_bypass_disable", "nospec_store_bypass_disable", "mitigations", "ssbd", "no_stf_barrier")
 
 
 @dataclass(frozen=True)
@@ -53,9 +47,7 @@ def judge_ssbd(root: Path = Path("/")) -> Control:
     if thread.startswith("thread ") or (not thread and sysfs.startswith(_PER_TASK)):
         return Control(True, "The kernel lets each task choose, through prctl.", implies)
     if sysfs == "Not affected" or (not sysfs and thread == "not vulnerable"):
-        return Control(
-            False, "The kernel reports that this CPU is not affected, so there is no switch.", implies
-        )
+        return Control(False, "The kernel reports that this CPU is not affected, so there is no switch.", implies)
     if not sysfs and not thread:
         reason = "The kernel reports nothing about speculative store bypass. Control needs Linux 4.17 or later."
         return Control(False, reason, implies)
@@ -64,14 +56,14 @@ def judge_ssbd(root: Path = Path("/")) -> Control:
     if not given and (sysfs == "Vulnerable" or thread == "vulnerable"):
         cause = " The microcode or the hypervisor may not offer SSBD."
     remedy = "Boot with ssbd=kernel to control it." if "ssbd=force" in cause else SSBD.boot_remedy
-    return Control(
-        False, f'SSBD is not controllable: the kernel says "{sysfs or thread}".{cause} {remedy}', implies
-    )
+    return Control(False, f'SSBD is not controllable: the kernel says "{sysfs or thread}".{cause} {remedy}', implies)
 
 
 def module_command(module: str) -> list[str]:
     """The command that runs one of specctl's modules, whatever the environment holds."""
-    start = "import runpy, sys; sys.path.insert(0, sys.argv.pop(1)); runpy.run_module(sys.argv.pop(1), None, '__main__')"
+    start = (
+        "import runpy, sys; sys.path.insert(0, sys.argv.pop(1)); runpy.run_module(sys.argv.pop(1), None, '__main__')"
+    )
     return [sys.executable, "-I", "-B", "-c", start, str(Path(__file__).parents[1]), module]
 
 
@@ -89,9 +81,7 @@ def try_mode(feature: Feature, mode: str) -> status.ThreadState | str:
 
 def probe(feature: Feature) -> Control:
     """Judge this machine by giving real children both states."""
-    files = (
-        judge_ssbd() if feature is SSBD else Control(True, "The kernel lets each task choose, through prctl.")
-    )
+    files = judge_ssbd() if feature is SSBD else Control(True, "The kernel lets each task choose, through prctl.")
     for mode, wanted in (("off", False), ("prctl", True)):
         seen = try_mode(feature, mode)
         if isinstance(seen, str) or getattr(seen, feature.name) is not wanted:

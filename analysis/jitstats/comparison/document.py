@@ -41,7 +41,9 @@ def _changes(entries: Sequence[Entry], labels: Sequence[str]) -> list[dict[str, 
         if entry.comparable in last:
             earlier, earlier_label = last[entry.comparable]
             known = {series.name: series for series in earlier.series}
-            pairs += [(earlier_label, label, each.name, known[each.name], each) for each in entry.series if each.name in known]
+            pairs += [
+                (earlier_label, label, each.name, known[each.name], each) for each in entry.series if each.name in known
+            ]
         last[entry.comparable] = entry, label
         found += [
             {"from": source, "to": target, "of": subject, **change}
@@ -77,5 +79,9 @@ def compare(entries: Sequence[Entry], by: str | None = None, *, published: bool 
         "unpaired": _changes(entries, labels),
         "published": tomllib.loads(cited) if published else None,
         "warnings": [warning for entry in entries for warning in entry.warnings]
-        + [f"{label}: {each.failures} of the runs of {each.name} failed and are left out." for label, each in failed if each.failures],
+        + [
+            f"{label}: {each.failures} of the runs of {each.name} failed and are left out."
+            for label, each in failed
+            if each.failures
+        ],
     }

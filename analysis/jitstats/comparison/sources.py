@@ -45,7 +45,14 @@ def read(source: Path) -> Entry:
         work = work or tuple(table.columns)
         series.append(Series(arm.name, np.exp(table.mean(axis=1)).tolist(), example["unit"], example["better"]))
     fields = fields_of(manifest)
-    comparable = (fields["machine"], fields.get("cpu"), manifest.protocol, manifest.metric, manifest.workload.name, work)
+    comparable = (
+        fields["machine"],
+        fields.get("cpu"),
+        manifest.protocol,
+        manifest.metric,
+        manifest.workload.name,
+        work,
+    )
     arms = [summary.losses(results, arm) for arm in manifest.arms]
     rough = [f"{source} is rough: it has {results.rounds} rounds."] * summary.is_rough(results)
     warnings = [f"{source}: {warning}" for warning in summary.warnings(results)]

@@ -23,15 +23,26 @@ def _imported(comparison: Comparison) -> Table:
     rows = []
     for each in (each for each in comparison["results"] if not each["arms"]):
         for found in each["values"]:
-            mean, low, high = (found[key] is not None and quantity(found[key], found["unit"]) for key in ("mean", "low", "high"))
+            mean, low, high = (
+                found[key] is not None and quantity(found[key], found["unit"]) for key in ("mean", "low", "high")
+            )
             interval = f"{low} to {high}" if low else "none"
-            rows.append([each["label"], found["name"], mean or UNAVAILABLE, interval, str(found["n"]), str(found["failures"])])
+            rows.append(
+                [each["label"], found["name"], mean or UNAVAILABLE, interval, str(found["n"]), str(found["failures"])]
+            )
     return Table("Imported results", ["file", "benchmark", "mean", "95% interval", "n", "failures"], rows, range(2, 6))
 
 
 def _unpaired(comparison: Comparison) -> Table:
     rows = [
-        [each["from"], each["to"], each["of"], f"{tenths(change['estimate'])}%", bounds(change), "none" if p is None else f"{p:.2g}"]
+        [
+            each["from"],
+            each["to"],
+            each["of"],
+            f"{tenths(change['estimate'])}%",
+            bounds(change),
+            "none" if p is None else f"{p:.2g}",
+        ]
         for each in comparison["unpaired"]
         for change, p in [(each["score_change_pct"], each["mann_whitney_p"])]
     ]

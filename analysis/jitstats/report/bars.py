@@ -85,7 +85,7 @@ def of_study(summary: Mapping[str, Any]) -> Drawing | None:
     if shares := summary["attribution"]:
         segments = [(name, summary["layers"].get(name, "other"), share["estimate"]) for name, share in shares.items()]
         bars = [Bar(bars[-1].label, sorted(segments, key=lambda segment: segment[1]), bars[-1].total)]
-    caption = f"Score loss against {summary['baseline']}, with 95% intervals. JIT mitigations are blue, and the kernel's green."
+    caption = f"Score loss against {summary['baseline']}, with 95% intervals. The JIT's are blue, the kernel's green."
     return draw(bars, "loss", caption) if bars else None
 
 
@@ -108,5 +108,7 @@ def of_comparison(comparison: Mapping[str, Any]) -> Drawing | None:
         return None
     if cited := comparison["published"]:
         bars.append(Bar("published"))
-        bars += [Bar(arm["name"], (), arm | {"estimate": (arm["low"] + arm["high"]) / 2}, True) for arm in cited["arms"]]
+        bars += [
+            Bar(arm["name"], (), arm | {"estimate": (arm["low"] + arm["high"]) / 2}, True) for arm in cited["arms"]
+        ]
     return draw(bars, "comparison", "Score loss against each result's own baseline, with 95% intervals.")

@@ -32,10 +32,19 @@ def distances(capture: Capture) -> Drawing:
     for index, (view, found) in enumerate(capture["distances"].items()):
         if found and found["total"]:
             shares = 100 * np.cumsum([found["at"].get(str(reach), 0) for reach in reaches]) / found["total"]
-            axes.plot(reaches, shares, markevery=[0, 1, 3, 7, 15, 31, 63], markersize=4, label=_VIEWS[view], **line_style(index))
+            axes.plot(
+                reaches,
+                shares,
+                markevery=[0, 1, 3, 7, 15, 31, 63],
+                markersize=4,
+                label=_VIEWS[view],
+                **line_style(index),
+            )
     _log_x(axes, [1, 2, 4, 8, 16, 32, 64])
     axes.set(xlabel="instructions from the cmov to its first use", ylabel="at or within, %", ylim=(0, 100))
-    return finish(axes, "distances", f"{label(capture)}: how soon a mitigation's cmov reaches the address of a load or store.", 2)
+    return finish(
+        axes, "distances", f"{label(capture)}: how soon a mitigation's cmov reaches the address of a load or store.", 2
+    )
 
 
 def detectors(capture: Capture) -> Drawing:
@@ -47,10 +56,19 @@ def detectors(capture: Capture) -> Drawing:
             points = [(100 * share, row + 0.3 * index - 0.15) for row, share in enumerate(found) if share is not None]
             if points:
                 fill = "full" if view == "dynamic" else "none"
-                axes.plot(*zip(*points, strict=True), linestyle="", fillstyle=fill, markersize=5, label=f"{measure}, {shown}", **line_style(index))
+                axes.plot(
+                    *zip(*points, strict=True),
+                    linestyle="",
+                    fillstyle=fill,
+                    markersize=5,
+                    label=f"{measure}, {shown}",
+                    **line_style(index),
+                )
     axes.set_yticks(range(len(names)), names)
     axes.set(xlabel="%", xlim=(0, 104), ylim=(len(names) - 0.5, -0.5))
-    return finish(axes, "detectors", f"{label(capture)}: candidate hardware detectors, judged by the classifier's verdicts.", 2)
+    return finish(
+        axes, "detectors", f"{label(capture)}: candidate hardware detectors, judged by the classifier's verdicts.", 2
+    )
 
 
 def coverage(results: Results, capture: Capture) -> Drawing | None:
@@ -76,7 +94,9 @@ def _label_apart(axes: Axes, points: Mapping[str, tuple[float, float]]) -> None:
     placed: list[tuple[float, float]] = []
     for name, (x, y) in sorted(points.items(), key=lambda item: item[1][1]):
         at = y
-        while any(abs(x - other) < 0.22 * (right - left) and abs(at - row) < 0.042 * (top - bottom) for other, row in placed):
+        while any(
+            abs(x - other) < 0.22 * (right - left) and abs(at - row) < 0.042 * (top - bottom) for other, row in placed
+        ):
             at += 0.005 * (top - bottom)
         placed.append((x, at))
         leader = {"arrowstyle": "-", "color": "#999999", "linewidth": 0.5, "shrinkA": 0, "relpos": (0, 0.5)}
@@ -84,7 +104,7 @@ def _label_apart(axes: Axes, points: Mapping[str, tuple[float, float]]) -> None:
 
 
 def cost(summary: Summary, capture: Capture) -> Drawing | None:
-    losses = next((arm["subtests"] for arm in summary["arms"][1:] if arm["name"] == capture["arm"]), {})
+    losses: Summary = next((arm["subtests"] for arm in summary["arms"][1:] if arm["name"] == capture["arm"]), {})
     points = {
         name: (sum(rate["estimate"] for kind, rate in rates.items() if kind != "other"), losses[name]["estimate"])
         for name, part in capture["by_subtest"].items()
@@ -98,7 +118,11 @@ def cost(summary: Summary, capture: Capture) -> Drawing | None:
     axes.set(xlabel="sequences per 1,000 executed instructions", ylabel="score loss, %")
     axes.set_xlim(right=1.3 * axes.get_xlim()[1])
     _label_apart(axes, points)
-    return finish(axes, "cost-against-sequences", f"{label(capture)}: each subtest's cost against the mitigation sequences that it executes.")
+    return finish(
+        axes,
+        "cost-against-sequences",
+        f"{label(capture)}: each subtest's cost against the mitigation sequences that it executes.",
+    )
 
 
 def draw(results: Results, summary: Summary) -> list[Drawing]:

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import matplotlib
 from matplotlib.axes import Axes
@@ -65,7 +66,7 @@ def short(name: str, length: int = 22) -> str:
     return name if len(name) <= length else f"{name[: length // 2 - 1]}…{name[-(length // 2) :]}"
 
 
-def line_style(index: int) -> dict[str, str]:
+def line_style(index: int) -> dict[str, Any]:
     return {"color": LINE_COLOURS[index % len(LINE_COLOURS)], "marker": MARKERS[(index + index // 7) % len(MARKERS)]}
 
 

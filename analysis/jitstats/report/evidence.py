@@ -16,7 +16,9 @@ def states(summary: Summary) -> Table:
     arms = summary["arms"]
     keys = dict.fromkeys(key for arm in arms for key in arm["wanted"])
     rows = [[key.replace("pref:javascript.options.", "pref:…"), *(_cell(arm, key) for arm in arms)] for key in keys]
-    extra = dict.fromkeys(key for arm in arms for key, value in arm["observed"].items() if key not in keys and not isinstance(value, dict))
+    extra = dict.fromkeys(
+        key for arm in arms for key, value in arm["observed"].items() if key not in keys and not isinstance(value, dict)
+    )
     rows += [[key, *(state(arm["observed"].get(key)) for arm in arms)] for key in extra]
     rows.append(["verified launches", *(str(arm["launches"]) for arm in arms)])
     title = "State of each arm: wanted / observed / seen in the machine code"

@@ -52,11 +52,14 @@ def markdown(shown: Iterable[Table], remarks: Sequence[str]) -> str:
 def _markdown(results: Results, summary: Summary) -> Files:
     parts = []
     if summary["protocol"] != "capture":
-        parts += [f"Result: {_plain(tables.answer(summary))}\n", markdown(tables.study_tables(summary), tables.remarks(summary))]
+        parts += [
+            f"Result: {_plain(tables.answer(summary))}\n",
+            markdown(tables.study_tables(summary), tables.remarks(summary)),
+        ]
     if results.captures:
         parts.append(markdown(capture_tables.tables(results.captures), capture_tables.remarks(results.captures)))
     machine = summary["machine"]
-    about = f"Measured on {machine.get('cpu')}, {machine.get('cores')} CPUs, Linux {machine.get('kernel')}. To repeat it:"
+    about = f"On {machine.get('cpu')}, {machine.get('cores')} CPUs, Linux {machine.get('kernel')}. To repeat it:"
     parts += [f"{_plain(about)}\n", *(f"    {line}" for line in page.repeat_command(summary).splitlines()), ""]
     return {"report.md": "\n".join(parts).encode()}
 
@@ -72,7 +75,12 @@ def _suite(results: Results, arm: Summary) -> dict[str, Any]:
     terms = {"unit": unit, "lowerIsBetter": found["better"] == "lower"}
     values = absolute.logs(results, arm["name"], results.manifest.metric)
     subtests = [
-        {"name": str(name)[:80], "value": scale * found["subtests"][name], "replicates": (scale * np.exp(logs.dropna())).tolist(), **terms}
+        {
+            "name": str(name)[:80],
+            "value": scale * found["subtests"][name],
+            "replicates": (scale * np.exp(logs.dropna())).tolist(),
+            **terms,
+        }
         for name, logs in ((str(name), values[name]) for name in values.columns)
     ]
     options = [arm["name"], results.manifest.protocol, tables.engine_title(arm["engine"])]

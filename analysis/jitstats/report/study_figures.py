@@ -26,18 +26,29 @@ def heatmap(summary: Summary) -> Drawing | None:
     distinct = np.array([[arm["subtests"][name]["differs_from_zero"] for arm in arms] for name in subtests])
     limit = max(float(np.abs(values[distinct]).max(initial=0)), 1)
     axes = canvas(1.0 + 0.23 * len(subtests), None)
-    axes.pcolormesh(np.where(distinct, values, 0), cmap="PuOr_r", norm=Normalize(-limit, limit), edgecolors="white", linewidth=1)
+    axes.pcolormesh(
+        np.where(distinct, values, 0), cmap="PuOr_r", norm=Normalize(-limit, limit), edgecolors="white", linewidth=1
+    )
     for (row, column), value in np.ndenumerate(values):
         sure = distinct[row, column]
         colour = "white" if sure and abs(value) > 0.7 * limit else "black" if sure else "#666666"
         text = f"{round(value) + 0}" if len(arms) > 5 else f"{round(value, 1) + 0.0:.1f}"
-        axes.text(column + 0.5, row + 0.5, text if sure else f"({text})", ha="center", va="center", color=colour, size=8.5)
-    axes.set_xticks(np.arange(len(arms)) + 0.5, [short(arm["name"], 16) for arm in arms], rotation=30, ha="right", rotation_mode="anchor")
+        axes.text(
+            column + 0.5, row + 0.5, text if sure else f"({text})", ha="center", va="center", color=colour, size=8.5
+        )
+    axes.set_xticks(
+        np.arange(len(arms)) + 0.5,
+        [short(arm["name"], 16) for arm in arms],
+        rotation=30,
+        ha="right",
+        rotation_mode="anchor",
+    )
     axes.set_yticks(np.arange(len(subtests)) + 0.5, [short(name) for name in subtests])
     axes.invert_yaxis()
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
-    caption = f"Score loss by subtest, in percent. A figure in brackets cannot be told from zero (Holm's correction for {values.size} cells)."
+    brackets = f"A figure in brackets cannot be told from zero (Holm's correction for {values.size} cells)."
+    caption = f"Score loss by subtest, in percent. {brackets}"
     return finish(axes, "subtests", caption)
 
 
@@ -50,7 +61,9 @@ def samples(results: Results, summary: Summary) -> Drawing | None:
         axes.plot(costs.index, costs, linewidth=0.7, markersize=4, label=short(arm["name"]), **line_style(index))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.set(xlabel="round", ylabel="score loss, %")
-    return finish(axes, "rounds", "Each round's score loss, over all subtests. These are the values behind the intervals.", 3)
+    return finish(
+        axes, "rounds", "Each round's score loss, over all subtests. These are the values behind the intervals.", 3
+    )
 
 
 def spread(results: Results, summary: Summary) -> Drawing | None:
@@ -62,11 +75,24 @@ def spread(results: Results, summary: Summary) -> Drawing | None:
     for index, arm in enumerate(arms):
         own = costs[costs["arm"] == arm["name"]]
         rows = own["subtest"].map(subtests.index) + 0.7 * ((index + 0.5) / len(arms) - 0.5)
-        axes.plot(own["cost"].map(intervals.loss_pct), rows, linestyle="", markersize=2.6, alpha=0.75, label=short(arm["name"]), **line_style(index))
+        axes.plot(
+            own["cost"].map(intervals.loss_pct),
+            rows,
+            linestyle="",
+            markersize=2.6,
+            alpha=0.75,
+            label=short(arm["name"]),
+            **line_style(index),
+        )
     axes.set_yticks(range(len(subtests)), [short(name) for name in subtests])
     axes.set(xlabel="score loss, %", ylim=(len(subtests) - 0.5, -0.5))
     axes.axvline(0, color="black", linewidth=0.8)
-    return finish(axes, "samples", "The samples: each subtest in each round, against the baseline of that round. None is left out.", 3)
+    return finish(
+        axes,
+        "samples",
+        "The samples: each subtest in each round, against the baseline of that round. None is left out.",
+        3,
+    )
 
 
 def narrowing(results: Results, summary: Summary) -> Drawing | None:
@@ -98,7 +124,9 @@ def energy(summary: Summary) -> Drawing | None:
     axes.axline((0, 0), slope=1, color="#555555", linestyle="--", linewidth=1)
     axes.margins(0.15)
     axes.set(xlabel="time overhead, %", ylabel="energy overhead, %")
-    return finish(axes, "energy", "Energy against time, by subtest. A ring marks where they differ by more than noise.", 3)
+    return finish(
+        axes, "energy", "Energy against time, by subtest. A ring marks where they differ by more than noise.", 3
+    )
 
 
 def draw(results: Results, summary: Summary) -> list[Drawing]:

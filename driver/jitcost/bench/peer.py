@@ -48,13 +48,21 @@ def _tachometer(firefox: Firefox) -> tuple[float, float]:
         scripts = Octane("", [_SUBTEST]).content([_SUBTEST]).scripts[:-1]
         (driver.folder / "page.html").write_text(_PAGE.format(scripts="\n".join(file.read_text() for file in scripts)))
         offline = {"network.proxy.type": 1, "network.proxy.ssl": "127.0.0.1", "network.proxy.ssl_port": 1}
-        browser = {"name": "firefox", "remoteUrl": f"http://{address}", "preferences": catalogue("firefox").quiet | offline}
-        arms = [{"name": name, "url": f"page.html?{name}", "measurement": "global", "browser": browser} for name in "ab"]
+        browser = {
+            "name": "firefox",
+            "remoteUrl": f"http://{address}",
+            "preferences": catalogue("firefox").quiet | offline,
+        }
+        arms = [
+            {"name": name, "url": f"page.html?{name}", "measurement": "global", "browser": browser} for name in "ab"
+        ]
         config = {"root": ".", "sampleSize": _SAMPLES, "timeout": 0, "benchmarks": arms}
         (driver.folder / "config.json").write_text(json.dumps(config))
         start = time.monotonic()
         command = [NODE, str(program), "--config", "config.json", "--json-file", "out.json", "--host", "127.0.0.1"]
-        done = subprocess.run(command, cwd=driver.folder, env=environment(HOME=str(driver.folder)), capture_output=True, text=True)
+        done = subprocess.run(
+            command, cwd=driver.folder, env=environment(HOME=str(driver.folder)), capture_output=True, text=True
+        )
         if not (driver.folder / "out.json").exists():
             raise JitcostError(f"tachometer did not run: {(done.stdout + done.stderr).strip()[-600:]}")
         found = json.loads((driver.folder / "out.json").read_bytes())["benchmarks"]
@@ -74,4 +82,6 @@ def run(rig: Rig) -> Table:
         [name, f"{100 * variance**0.5:.2f}%", f"{seconds:.1f}", f"{seconds_to_one_percent(variance, seconds):,.0f}"]
         for name, (variance, seconds) in {_TACHOMETER: theirs, "paired": ours}.items()
     ]
-    return Table(f"Two identical arms of {_SUBTEST}", ["tool", "spread of a comparison", "seconds each", "seconds to ±1%"], rows)
+    return Table(
+        f"Two identical arms of {_SUBTEST}", ["tool", "spread of a comparison", "seconds each", "seconds to ±1%"], rows
+    )

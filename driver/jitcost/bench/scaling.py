@@ -48,13 +48,22 @@ def decoding(folder: Path, scratch: Path) -> Table:
             jitdump.write(stream, _blobs(files, times * _CODE_BYTES))
         runs[f"asm, {25 * times} MB"] = _timed([*_JITCOST, "asm", scratch / "code.jitdump", "--json"])
     first = next(iter(runs.values()))[0]
-    rows = [[name, f"{seconds:.1f}", f"{seconds / first:.2f}", f"{memory:.0f}"] for name, (seconds, memory) in runs.items()]
+    rows = [
+        [name, f"{seconds:.1f}", f"{seconds / first:.2f}", f"{memory:.0f}"] for name, (seconds, memory) in runs.items()
+    ]
     distinct = sum(file.stat().st_size for file in files) / 1e6
-    return Table(f"Analysing code, drawn from {distinct:.0f} MB of captures", ["", "seconds", "over objdump", "peak MB"], rows)
+    return Table(
+        f"Analysing code, drawn from {distinct:.0f} MB of captures", ["", "seconds", "over objdump", "peak MB"], rows
+    )
 
 
 def comparing(folder: Path, scratch: Path) -> Table:
-    copies = [shutil.copytree(folder, scratch / f"host-{number}", ignore=shutil.ignore_patterns(CAPTURES)) for number in range(100)]
-    runs = {count: _timed([*_JITCOST, "compare", *copies[:count], "--out", scratch / f"out-{count}"]) for count in (10, 100)}
+    copies = [
+        shutil.copytree(folder, scratch / f"host-{number}", ignore=shutil.ignore_patterns(CAPTURES))
+        for number in range(100)
+    ]
+    runs = {
+        count: _timed([*_JITCOST, "compare", *copies[:count], "--out", scratch / f"out-{count}"]) for count in (10, 100)
+    }
     rows = [[str(count), f"{seconds:.1f}", f"{memory:.0f}"] for count, (seconds, memory) in runs.items()]
     return Table("Comparing copies of one study", ["folders", "seconds", "peak MB"], rows)

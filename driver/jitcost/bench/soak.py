@@ -60,4 +60,6 @@ def run(engine: Engine) -> Table:
         time.sleep(1)
         now = _census()
         rows.append([str(done + step), *map(str, now), "holds" if now[:3] == first[:3] else "FAILS"])
-    return Table(f"Soak of {engine.title}", ["launches", "processes", "scratch folders", "descriptors", "own MiB", ""], rows)
+    return Table(
+        f"Soak of {engine.title}", ["launches", "processes", "scratch folders", "descriptors", "own MiB", ""], rows
+    )

@@ -34,10 +34,16 @@ def judge(whole: Sequence[Results], paired: Results) -> list[Table]:
         "paired": (paired.rounds, variance, seconds_per_round(paired)),
     }
     slow, fast = (seconds_to_one_percent(spread, seconds) for _, spread, seconds in methods.values())
-    high, low = slow / fast / stats.f.ppf([0.025, 0.975], whole_freedom, paired_freedom)
+    high, low = (slow / fast / stats.f.ppf(tail, whole_freedom, paired_freedom) for tail in (0.025, 0.975))
     one_run = seconds_per_round(whole[0]) / len(_ARMS)
     rows = [
-        [name, str(rounds), f"{100 * math.sqrt(spread):.2f}%", f"{seconds:.1f}", f"{seconds_to_one_percent(spread, seconds):,.0f}"]
+        [
+            name,
+            str(rounds),
+            f"{100 * math.sqrt(spread):.2f}%",
+            f"{seconds:.1f}",
+            f"{seconds_to_one_percent(spread, seconds):,.0f}",
+        ]
         for name, (rounds, spread, seconds) in methods.items()
     ]
     figures = [
@@ -52,7 +58,10 @@ def judge(whole: Sequence[Results], paired: Results) -> list[Table]:
 
 def run(rig: Rig, rounds: int, earlier: Sequence[Path]) -> list[Table]:
     pooled = [jitstats.load(folder / "whole") for folder in earlier]
-    whole, paired = rig.study("whole", protocol="official", select=_ARMS), rig.study("paired", protocol="paired", select=_ARMS)
+    whole, paired = (
+        rig.study("whole", protocol="official", select=_ARMS),
+        rig.study("paired", protocol="paired", select=_ARMS),
+    )
     for _ in range(rounds):
         for study in (whole, *[paired] * _PAIRED_PER_WHOLE):
             study.add_round()

@@ -26,7 +26,9 @@ def _injected(study: Running) -> Table:
     rows = []
     for arm, extra in variants.INJECTED.items():
         true, found = 100 * extra / (1 + extra), intervals.score_loss(study.costs(arm), 0.99)
-        rows.append([arm, f"{true:.1f}", f"{found.estimate:.1f}", bounds(asdict(found)), _verdict(found.contains(true))])
+        rows.append(
+            [arm, f"{true:.1f}", f"{found.estimate:.1f}", bounds(asdict(found)), _verdict(found.contains(true))]
+        )
     return Table("Injected work", ["arm", "true loss", "found", "99% interval", ""], rows)
 
 
@@ -47,24 +49,39 @@ def bias(rig: Rig, rounds: int) -> list[Table]:
     three = {"select": ["none", *_JUDGED], "subtests": _STEADY}
     specs = [ArmSpec(name=name, mitigations=name.split("+")) for name in _JUDGED]
     six_arms = [ArmSpec(name="none"), *specs, *(ArmSpec(name=name) for name in variants.INJECTED)]
-    paired, turns = rig.study("paired", variants.Observed, **three), rig.study("turns", None, protocol="turns", **three)
+    paired, turns = (
+        rig.study("paired", variants.Observed, **three),
+        rig.study("turns", None, protocol="turns", **three),
+    )
     official = rig.study("official", None, protocol="official", **three)
-    long, busy = rig.study("long-slices", variants.LongSlices, **three), rig.study("busy", variants.Disturbed, **three)
+    long, busy = (
+        rig.study("long-slices", variants.LongSlices, **three),
+        rig.study("busy", variants.Disturbed, **three),
+    )
     six = rig.study("six-arms", variants.Injecting, arms=six_arms, subtests=_STEADY)
     two = {arm: rig.study(f"two-arms-{arm}", select=["none", arm], subtests=_STEADY) for arm in _JUDGED}
     for number in range(rounds):
         for study in (paired, turns, long, busy, six, *two.values(), *[official] * (number % _OFFICIAL_EVERY == 0)):
             study.add_round()
     flagged = busy.results.samples["flags"].str.contains("disturbed").mean()
-    changes = {"turns, for paired": turns, "official, for paired": official, f"a busy loop ({flagged:.0%} of samples flagged)": busy}
+    changes = {
+        "turns, for paired": turns,
+        "official, for paired": official,
+        f"a busy loop ({flagged:.0%} of samples flagged)": busy,
+    }
     slices = _slice_ms(paired), _slice_ms(long)
     if slices[1] > 2 * slices[0]:
         changes[f"slices of {slices[1]:.1f} ms, for {slices[0]:.1f} ms"] = long
     rows = [_difference(name, arm, study, paired) for name, study in changes.items() for arm in _JUDGED]
     rows += [_difference("6 arms, for 2", arm, six, two[arm]) for arm in _JUDGED]
-    rows += [["longer slices", "", "", "", "unavailable", "this kernel ignored the request"]] * (long not in changes.values())
+    rows += [["longer slices", "", "", "", "unavailable", "this kernel ignored the request"]] * (
+        long not in changes.values()
+    )
     header = ["change", "arm", "loss without", "loss with", "difference", ""]
-    return [_injected(six), Table(f"Bias, in points, on {' and '.join(_STEADY)} (± is the 95% interval)", header, rows, range(2, 5))]
+    return [
+        _injected(six),
+        Table(f"Bias, in points, on {' and '.join(_STEADY)} (± is the 95% interval)", header, rows, range(2, 5)),
+    ]
 
 
 def false_alarms(rig: Rig) -> Table:

@@ -62,5 +62,7 @@ class Disturbed(Paired):
     def measure(self, attempt: Attempt, arms: Sequence[Arm]) -> None:
         with ExitStack() as loops:
             for cpu in self.cores.others:
-                loops.enter_context(Tree([sys.executable, "-c", f"import os\nos.sched_setaffinity(0, [{cpu}])\nwhile 1: 0"]))
+                loops.enter_context(
+                    Tree([sys.executable, "-c", f"import os\nos.sched_setaffinity(0, [{cpu}])\nwhile 1: 0"])
+                )
             super().measure(attempt, arms)

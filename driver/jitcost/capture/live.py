@@ -56,7 +56,9 @@ def _save(each: Watched, subtest: str, folder: Path) -> Saved:
     return Saved(subject.arm.name, subtest, file, each.recorder.accounting())
 
 
-def _subtest(attempt: Attempt, subjects: Sequence[Subject], workload: Workload, name: str, windows: int) -> list[Watched]:
+def _subtest(
+    attempt: Attempt, subjects: Sequence[Subject], workload: Workload, name: str, windows: int
+) -> list[Watched]:
     at_once(subjects, lambda subject: subject.open(workload.content([name]), name))
     watched = {subject: Watched(subject, attempt.random) for subject in subjects}
     parts = len(call_all(subjects, "parts", subtest=name)[0])

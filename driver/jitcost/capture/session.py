@@ -33,7 +33,9 @@ def _require_same_build(folder: Path, manifest: Manifest) -> None:
             )
 
 
-def _describe(plan: Plan, saved: Sequence[live.Saved], launches: Sequence[Launch], window: int, folder: Path) -> Document:
+def _describe(
+    plan: Plan, saved: Sequence[live.Saved], launches: Sequence[Launch], window: int, folder: Path
+) -> Document:
     described: list[Document] = []
     with document.sites_table(folder) as table:
         for arm in plan.arms:

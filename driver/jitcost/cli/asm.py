@@ -5,14 +5,14 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from jitasm.classify import CLASSES
+from jitasm.sites import WINDOW
 from jitcost import defaults, inputs
 from jitcost.capture import document
 from jitcost.cli import common as option
 from jitcost.errors import BadInput
 from jitcost.study import files, user_prefs
 from jitcost.study.model import Study
-from jitasm.classify import CLASSES
-from jitasm.sites import WINDOW
 
 _FILES = Argument(metavar="[FILE]...", help="Jitdump files, also .xz or .gz. With none, it captures live.")
 _DYNAMIC = Option("--dynamic", help="Also sample how often each sequence executes.")

@@ -1,5 +1,6 @@
 """`jitcost bench`."""
 
+from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated
@@ -34,17 +35,23 @@ def bench(
     from jitcost.survey import Surveyor
     from jitstats import terminal
     from jitstats.store import require_unoccupied
+    from jitstats.tables import Table
 
     folder = out or option.new_folder("bench")
     require_unoccupied(folder)
     with lock.machine(wait), Surveyor(install=not no_install) as surveyor, TemporaryDirectory() as scratch:
         rig = Rig(surveyor, browser or defaults.BROWSER, folder)
-        parts = [
+        parts: list[tuple[object, Callable[[], list[Table]]]] = [
             (validate, lambda: bench.validation.bias(rig, rounds or 10)),
             (validate, lambda: [bench.validation.false_alarms(rig)]),
             (peer, lambda: [bench.peer.run(rig)]),
             (soak, lambda: [bench.soak.run(surveyor.engine(rig.browser))]),
-            (scaling, lambda: [run(scaling, Path(scratch)) for run in (bench.scaling.decoding, bench.scaling.comparing) if scaling]),
+            (
+                scaling,
+                lambda: [
+                    run(scaling, Path(scratch)) for run in (bench.scaling.decoding, bench.scaling.comparing) if scaling
+                ],
+            ),
         ]
         failed = False
         for part in [part for asked, part in parts if asked] or [lambda: bench.speed.run(rig, rounds or 6, pool or [])]:

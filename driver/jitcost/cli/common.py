@@ -29,39 +29,31 @@ def _switch(panel: str, name: str, help: str) -> Any:
     return Option(name, help=help, rich_help_panel=panel)
 
 
-Browser = Annotated[str | None, _text(_WHAT, "NAME[@VERSION]", "firefox (the default), chromium, node or spidermonkey.")]
-Binary = Annotated[str | None, _text(_WHAT, "PATH", "A build of your own.")]
-StudyName = Annotated[
-    str | None, _text(_WHAT, "NAME|FILE", f"A TOML file, or one of: {', '.join(files.BUILT_IN)}.")
+Browser = Annotated[
+    str | None, _text(_WHAT, "NAME[@VERSION]", "firefox (the default), chromium, node or spidermonkey.")
 ]
+Binary = Annotated[str | None, _text(_WHAT, "PATH", "A build of your own.")]
+StudyName = Annotated[str | None, _text(_WHAT, "NAME|FILE", f"A TOML file, or one of: {', '.join(files.BUILT_IN)}.")]
 Arms = Annotated[str | None, _text(_WHAT, "A,B", "Exactly these arms. The first is the baseline.")]
 Subtests = Annotated[str | None, _text(_WHAT, "A,B", "Only these subtests.")]
-WorkloadName = Annotated[str | None, _text(_WHAT, "NAME", "octane (the default), FILE.js, speedometer:DIR, jetstream:DIR or frames.")]
-ProtocolName = Annotated[str | None, _text(_WHAT, "NAME", "paired (the default), turns or official.")]
-SsbdMode = Annotated[
-    str | None, _text(_WHAT, "MODE", "How an arm gets SSBD: prctl (the default), force or seccomp.")
+WorkloadName = Annotated[
+    str | None, _text(_WHAT, "NAME", "octane (the default), FILE.js, speedometer:DIR, jetstream:DIR or frames.")
 ]
+ProtocolName = Annotated[str | None, _text(_WHAT, "NAME", "paired (the default), turns or official.")]
+SsbdMode = Annotated[str | None, _text(_WHAT, "MODE", "How an arm gets SSBD: prctl (the default), force or seccomp.")]
 Prefs = Annotated[list[str] | None, _text(_WHAT, "NAME=VALUE", "A Firefox pref for every arm. Repeatable.")]
 UserJs = Annotated[Path | None, _text(_WHAT, "FILE", "Firefox prefs for every arm.")]
-Flags = Annotated[
-    list[str] | None, _text(_WHAT, "ARG", "For the engine's command line: --flag=ARG. Repeatable.")
-]
+Flags = Annotated[list[str] | None, _text(_WHAT, "ARG", "For the engine's command line: --flag=ARG. Repeatable.")]
 Seed = Annotated[int | None, _text(_WHAT, "N", "Fixes the random orders. Default: a new one, recorded.")]
 Rounds = Annotated[int | None, _text(_WHEN, "N", "Run exactly this many rounds.")]
-Precision = Annotated[
-    str | None, _text(_WHEN, "PCT", "Stop when every 95% interval is this tight. Default: 1%.")
-]
+Precision = Annotated[str | None, _text(_WHEN, "PCT", "Stop when every 95% interval is this tight. Default: 1%.")]
 Budget = Annotated[str | None, _text(_WHEN, "TIME", "Start no round after this long. Default: 30m.")]
-Timeout = Annotated[
-    str | None, _text(_WHEN, "TIME", "When a launch or one step counts as hung. Default: 120s.")
-]
+Timeout = Annotated[str | None, _text(_WHEN, "TIME", "When a launch or one step counts as hung. Default: 120s.")]
 Quick = Annotated[
     bool, _switch(_WHEN, "--quick", "A rough answer from three rounds; of Octane, only Crypto, Gameboy and Box2D.")
 ]
 Out = Annotated[Path | None, _text(_WHERE, "DIR", "The results folder. Default: a new one in results/.")]
-Resume = Annotated[
-    bool, _switch(_WHERE, "--resume", "Go on with the study in --out, or the newest in results/.")
-]
+Resume = Annotated[bool, _switch(_WHERE, "--resume", "Go on with the study in --out, or the newest in results/.")]
 DryRun = Annotated[bool, _switch(_WHERE, "--dry-run", "Check the study and show the plan. Measure nothing.")]
 Json = Annotated[bool, _switch(_WHERE, "--json", "Print one JSON document on stdout, and nothing else.")]
 CoreCounts = Annotated[str | None, _text(_WHAT, "1,2", "Run at each of these numbers of cores.")]

@@ -16,7 +16,9 @@ By = Annotated[
 ]
 
 
-def side_by_side(paths: Sequence[Path], by: str | None, published: bool = False) -> tuple[dict[str, Any], dict[str, bytes]]:
+def side_by_side(
+    paths: Sequence[Path], by: str | None, published: bool = False
+) -> tuple[dict[str, Any], dict[str, bytes]]:
     """The comparison, and its files."""
     from jitstats.comparison import document, sources
     from jitstats.report import page

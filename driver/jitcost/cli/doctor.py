@@ -29,9 +29,7 @@ def _lines(found: dict[str, Any]) -> Iterator[str]:
     yield _control("SSBD", ssbd)
     yield f"  {_SECCOMP[ssbd['seccomp_implies_ssbd']]}"
     if effect := ssbd.get("effect"):
-        verdict = (
-            "It has a real effect" if effect["real"] else "It shows NO effect, so a hypervisor may ignore it"
-        )
+        verdict = "It has a real effect" if effect["real"] else "It shows NO effect, so a hypervisor may ignore it"
         yield (
             f"  {verdict}: a store-then-load loop takes {effect['store_load_ratio']:.1f} times as long, "
             f"and an arithmetic loop {effect['arithmetic_ratio']:.1f} times."

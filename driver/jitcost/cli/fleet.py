@@ -22,7 +22,9 @@ _STUDY = Argument(metavar="-- matrix|exec|micro [OPTION]...", help="The study th
 _OUT = Option(metavar="DIR", help="Gets a folder for each host. Default: one in results/, named for the run.")
 
 
-def _end(hosts: Sequence[play.Host], as_json: bool, comparison: dict[str, Any] | None = None, written: Sequence[Path] = ()) -> None:
+def _end(
+    hosts: Sequence[play.Host], as_json: bool, comparison: dict[str, Any] | None = None, written: Sequence[Path] = ()
+) -> None:
     from jitstats import tables, terminal
 
     mixed = len({host.run for host in hosts if host.sound} - {"none"}) > 1
@@ -32,7 +34,9 @@ def _end(hosts: Sequence[play.Host], as_json: bool, comparison: dict[str, Any] |
         option.print_json({"hosts": list(map(asdict, hosts)), "warnings": warnings, **more})
     else:
         rows = [[host.name, host.state, host.detail] for host in hosts]
-        terminal.show([tables.Table("Hosts", ["host", "state", ""], rows, range(0))], [f"Warning: {line}" for line in warnings])
+        terminal.show(
+            [tables.Table("Hosts", ["host", "state", ""], rows, range(0))], [f"Warning: {line}" for line in warnings]
+        )
         if comparison:
             compare.show(comparison, written)
     if not all(host.sound for host in hosts):

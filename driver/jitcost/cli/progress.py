@@ -91,8 +91,7 @@ class Progress:
         if not results.rounds:
             return
         rows = [
-            [arm.name, tables.plus_minus(as_json(results.score_loss(arm.name)))]
-            for arm in results.manifest.arms[1:]
+            [arm.name, tables.plus_minus(as_json(results.score_loss(arm.name)))] for arm in results.manifest.arms[1:]
         ]
         if self._console.is_terminal:
             table = tables.Table(f"After round {results.rounds}", ["arm", "score loss, % (95% interval)"], rows)

@@ -25,7 +25,9 @@ def report(
     from jitstats.report.exports import FORMATS
     from jitstats.summary import summarize
 
-    names = [inputs.pick("format", name, FORMATS) for text in format or [] for name in inputs.split_list(text, "--format")]
+    names = [
+        inputs.pick("format", name, FORMATS) for text in format or [] for name in inputs.split_list(text, "--format")
+    ]
     studies = [jitstats.load(folder) for folder in folders]
     for results in studies:
         showing.limits(fail_above or [], results.manifest)
@@ -33,7 +35,9 @@ def report(
     for results in studies:
         summary = summarize(results)
         if names or out:
-            files = {file: content for name in names or ["html"] for file, content in FORMATS[name](results, summary).items()}
+            files = {
+                file: content for name in names or ["html"] for file, content in FORMATS[name](results, summary).items()
+            }
             own = out / results.folder.absolute().name if out and len(studies) > 1 else out
             written = showing.write_new(files, own) if own else showing.write(files, results.folder)
         else:
@@ -42,6 +46,8 @@ def report(
         if not json:
             showing.show_tables(results, summary, written)
     if json:
-        option.print_json(summaries[0] if len(summaries) == 1 else {"format": summaries[0]["format"], "results": summaries})
+        option.print_json(
+            summaries[0] if len(summaries) == 1 else {"format": summaries[0]["format"], "results": summaries}
+        )
         showing.warn(*(warning for summary in summaries for warning in summary["warnings"]))
     showing.enforce(fail_above or [], studies)

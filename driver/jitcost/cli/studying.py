@@ -25,21 +25,16 @@ def repeat_command(seed: int | None) -> list[str]:
     kept = [
         word
         for word, before in zip(own, ["", *own], strict=False)
-        if word.partition("=")[0] not in ("--out", "--seed", "--json", "--wait")
-        and before not in ("--out", "--seed")
+        if word.partition("=")[0] not in ("--out", "--seed", "--json", "--wait") and before not in ("--out", "--seed")
     ]
     return [*kept, *([] if seed is None else ["--seed", str(seed)]), *sys.argv[1 + len(own) :]]
 
 
 def _show_plan(plan: Plan, manifest: Manifest, as_json: bool) -> None:
     if as_json:
-        print_json(
-            manifest.model_dump() | {"dry_run": True, "expected_seconds": progress.expected_seconds(plan)}
-        )
+        print_json(manifest.model_dump() | {"dry_run": True, "expected_seconds": progress.expected_seconds(plan)})
     else:
-        terminal.show(
-            [], [*progress.introduction(plan), "This was a dry run: nothing was measured or written."]
-        )
+        terminal.show([], [*progress.introduction(plan), "This was a dry run: nothing was measured or written."])
 
 
 def _run(plan: Plan, store: Store, how: Invocation) -> None:

@@ -87,6 +87,4 @@ class Page(ABC):
 
 
 def hung(doing: str, limit: float) -> LaunchFailure:
-    return LaunchFailure(
-        f'the page hung: no answer to "{doing}" in {limit:g} s. If it is only slow, raise --timeout'
-    )
+    return LaunchFailure(f'the page hung: no answer to "{doing}" in {limit:g} s. If it is only slow, raise --timeout')

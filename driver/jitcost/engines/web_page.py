@@ -56,9 +56,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _name(self) -> str | None:
         secret, _, name = urlsplit(self.path).path.removeprefix("/").partition("/")
-        return (
-            unquote(name) if secrets.compare_digest(secret.encode(), self.server.page.secret.encode()) else None
-        )
+        return unquote(name) if secrets.compare_digest(secret.encode(), self.server.page.secret.encode()) else None
 
     def _respond(self, body: bytes, kind: str) -> None:
         self.send_response(HTTPStatus.OK)
@@ -146,9 +144,7 @@ class WebPage(Page):
         file = self._scripts.get(name) or self._under_root(name)
         body = file.read_bytes() if file else None
         if name == self._entry:
-            tags = "".join(
-                f'<script src="/{self.secret}/{self.address(script)}"></script>' for script in _HARNESS
-            )
+            tags = "".join(f'<script src="/{self.secret}/{self.address(script)}"></script>' for script in _HARNESS)
             page = body or _BLANK
             head = re.search(rb"<head\b[^>]*>|$", page, re.I)
             cut = head.end() if head else 0

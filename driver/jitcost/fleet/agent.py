@@ -49,7 +49,9 @@ class Agent:
         if not (lock := self._free_lock()):
             return "waiting" if self._read("log").rpartition("\n")[2].startswith("Waiting:") else "running"
         lock.close()
-        return {"0": "finished", "3": "finished", "130": "interrupted", "137": "interrupted", "": "interrupted"}.get(self._read("exit"), "failed")
+        return {"0": "finished", "3": "finished", "130": "interrupted", "137": "interrupted", "": "interrupted"}.get(
+            self._read("exit"), "failed"
+        )
 
     def _jitcost(self, *arguments: str) -> list[str]:
         node = shutil.which("node", path=self.environment["PATH"])
@@ -74,8 +76,18 @@ class Agent:
             shutil.rmtree(self.run, ignore_errors=True)
             with zipfile.ZipFile(self.parcel) as parcel:
                 parcel.extractall(self.run)
-            for name, command in (("doctor", self._jitcost(*self.order["doctor"])), ("plan", self._with("--dry-run", "--json"))):
-                done = subprocess.run(command, cwd=self.run, env=self.environment, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+            for name, command in (
+                ("doctor", self._jitcost(*self.order["doctor"])),
+                ("plan", self._with("--dry-run", "--json")),
+            ):
+                done = subprocess.run(
+                    command,
+                    cwd=self.run,
+                    env=self.environment,
+                    stdin=subprocess.DEVNULL,
+                    capture_output=True,
+                    text=True,
+                )
                 if done.returncode:
                     sys.exit("error: " + done.stderr.strip().rpartition("error: ")[2])
                 (self.run / f"{name}.json").write_text(done.stdout)
@@ -90,7 +102,13 @@ class Agent:
             (self.run / "exit").unlink(missing_ok=True)
             with lock, (self.run / "log").open("w") as log:
                 subprocess.Popen(
-                    ["sh", "-c", '"$@"; echo $? > exit', "sh", *self._with("--wait", "--out", "results", *["--resume"] * resumes)],
+                    [
+                        "sh",
+                        "-c",
+                        '"$@"; echo $? > exit',
+                        "sh",
+                        *self._with("--wait", "--out", "results", *["--resume"] * resumes),
+                    ],
                     cwd=self.run,
                     env=self.environment,
                     stdin=subprocess.DEVNULL,

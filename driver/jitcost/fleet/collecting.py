@@ -24,7 +24,9 @@ def unpack(host: Host, scratch: Path, out: Path) -> Path | None:
                 return None
             results = jitstats.load(arrived)
             if folder.exists() and read_manifest(folder).created != results.manifest.created:
-                raise jitstats.ResultsError(f"{folder} holds another study, and is never overwritten. Choose another --out.")
+                raise jitstats.ResultsError(
+                    f"{folder} holds another study, and is never overwritten. Choose another --out."
+                )
             parcel.extractall(folder)
     except (zipfile.BadZipFile, jitstats.ResultsError) as error:
         host.state, host.detail = "failed", str(error)

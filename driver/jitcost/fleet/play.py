@@ -78,7 +78,7 @@ def run(action: str, inventory: Path, order: Mapping[str, Any], scratch: Path, *
     with (
         (scratch / "ansible.log").open("w+") as log,
         subprocess.Popen(
-            [*program, *options],
+            list(map(str, [*program, *options])),
             env=python_env.users_environment() | settings,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
@@ -87,7 +87,9 @@ def run(action: str, inventory: Path, order: Mapping[str, Any], scratch: Path, *
         ) as ansible,
     ):
         try:
-            for event in (json.loads(line.removeprefix(_MARK)) for line in ansible.stdout or () if line.startswith(_MARK)):
+            for event in (
+                json.loads(line.removeprefix(_MARK)) for line in ansible.stdout or () if line.startswith(_MARK)
+            ):
                 hosts.setdefault(event["host"], Host(event["host"])).take(event)
                 print(f"{event['host']}: {event['task']}: {event['outcome']}", file=sys.stderr, flush=True)
         except BaseException:
@@ -95,7 +97,9 @@ def run(action: str, inventory: Path, order: Mapping[str, Any], scratch: Path, *
             raise
         ansible.wait()
         log.seek(0)
-        complaints = [line.strip() for line in log if line.startswith(("[ERROR]", "[WARNING]")) and "'yaml' plugin" not in line]
+        complaints = [
+            line.strip() for line in log if line.startswith(("[ERROR]", "[WARNING]")) and "'yaml' plugin" not in line
+        ]
     if not hosts:
         raise BadInput("\n  ".join([f"Ansible found no host to work on in {inventory}.", *complaints[:6]]))
     return sorted(hosts.values(), key=lambda host: host.name)

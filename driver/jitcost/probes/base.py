@@ -39,4 +39,4 @@ class Probe(ABC):
 
     @abstractmethod
     def start(self, pid: int, children: bool = False) -> Callable[[], list[Reading]]:
-        """Begin to watch the main thread of `pid`, and perhaps what it starts. The result ends the watch and gives what was used."""
+        """Watch the main thread of `pid`, and perhaps what it starts. Calling the result gives what was used."""

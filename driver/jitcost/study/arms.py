@@ -124,16 +124,12 @@ class Resolver:
             wanted["ssbd_status"] = "thread force mitigated"
         if "seccomp" in asked:
             if "ssbd" in asked:
-                raise BadInput(
-                    "an arm cannot have both ssbd and seccomp: the filter leaves SSBD to the kernel."
-                )
+                raise BadInput("an arm cannot have both ssbd and seccomp: the filter leaves SSBD to the kernel.")
             modes["ssbd"] = "seccomp"
             state = _ssbd_under_filter()
             if not wanted["ssbd"]:
                 wanted["ssbd"] = state
-                notes.append(
-                    {True: "the filter turned SSBD on", False: "SSBD stayed off", None: "SSBD unknown"}[state]
-                )
+                notes.append({True: "the filter turned SSBD on", False: "SSBD stayed off", None: "SSBD unknown"}[state])
             del wanted["stibp"]
             wanted["seccomp_filter"] = True
         return modes, wanted, notes

@@ -49,7 +49,8 @@ def beside(folder: Path, path: str) -> str:
 
 def _anchored(study: Study, folder: Path) -> Study:
     """With absolute paths, so that it means the same wherever it is resumed."""
-    for table in (study, *study.arms):
+    tables: list[Study | ArmSpec] = [study, *study.arms]
+    for table in tables:
         if table.binary and ("/" in table.binary or (folder / table.binary).exists()):
             table.binary = beside(folder, table.binary)
     if study.command:
@@ -75,13 +76,9 @@ def load(name: str) -> Study:
         study = Study.model_validate(tomllib.loads(text))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         last = f"(at line {len(text.splitlines())}, its end)"
-        raise BadInput(
-            f"{file} is not valid TOML: {str(error).replace('(at end of document)', last)}"
-        ) from None
+        raise BadInput(f"{file} is not valid TOML: {str(error).replace('(at end of document)', last)}") from None
     except ValidationError as error:
-        faults = [
-            f"{file}, line {_line_of(text, fault['loc'])}: {_explain(fault)}" for fault in error.errors()[:10]
-        ]
+        faults = [f"{file}, line {_line_of(text, fault['loc'])}: {_explain(fault)}" for fault in error.errors()[:10]]
         raise BadInput("\n".join(faults)) from None
     if not study.arms:
         raise BadInput(f'{file} has no arms. Add some, each as [[arms]] with a line name = "...".')

@@ -13,7 +13,7 @@ def _flat_prefs(table: Any, prefix: str = "") -> Any:
     """TOML reads an unquoted pref name as nested tables. Either spelling means the same."""
     if not isinstance(table, dict):
         return table
-    flat = {}
+    flat: dict[str, PrefValue] = {}
     for key, value in table.items():
         if isinstance(value, dict):
             flat |= _flat_prefs(value, f"{prefix}{key}.")
@@ -119,9 +119,7 @@ class Study(_Table):
     flags: list[str] = []
     seed: Annotated[Whole, Field(ge=0, lt=2**53)] | None = None
     rounds: Annotated[Whole, Field(ge=1, le=defaults.MAX_ROUNDS)] | None = None
-    precision: Annotated[float, BeforeValidator(inputs.percent), Field(ge=0.001, lt=100)] = (
-        defaults.PRECISION_PCT
-    )
+    precision: Annotated[float, BeforeValidator(inputs.percent), Field(ge=0.001, lt=100)] = defaults.PRECISION_PCT
     budget: Time | None = None
     timeout: Time | None = None
 

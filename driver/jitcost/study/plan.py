@@ -51,7 +51,10 @@ class Plan:
             protocol=self.study.protocol or "",
             metric=self.protocol.metric,
             workload=WorkloadInfo(
-                name=workload.title, subtests=self.protocol.sample_names, sha256=workload.sha256, groups=dict(workload.groups)
+                name=workload.title,
+                subtests=self.protocol.sample_names,
+                sha256=workload.sha256,
+                groups=dict(workload.groups),
             ),
             arms=[arm.info(self.arms[:index]) for index, arm in enumerate(self.arms)],
             skipped=self.skipped,

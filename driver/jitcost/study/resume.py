@@ -24,9 +24,7 @@ def stored_study(manifest: Manifest) -> Study:
     try:
         return Study.model_validate(manifest.study)
     except ValidationError:
-        raise BadInput(
-            "the stored study cannot be read by this jitcost. Upgrade it, or start a new study."
-        ) from None
+        raise BadInput("the stored study cannot be read by this jitcost. Upgrade it, or start a new study.") from None
 
 
 def _essentials(manifest: Manifest) -> dict[str, Any]:
@@ -38,9 +36,7 @@ def _essentials(manifest: Manifest) -> dict[str, Any]:
             "seed": manifest.seed,
             "workload": manifest.workload.model_dump(),
         },
-        "binary": {
-            arm.name: {key: arm.engine.get(key) for key in ("version", "sha256")} for arm in manifest.arms
-        },
+        "binary": {arm.name: {key: arm.engine.get(key) for key in ("version", "sha256")} for arm in manifest.arms},
         "study settings": {arm.name: arm.settings for arm in manifest.arms},
     }
 

@@ -23,9 +23,7 @@ def _spelt_out(study: Study, resolver: Resolver) -> list[ArmSpec]:
 
 def named(name: str, specs: Sequence[ArmSpec], ssbd_mode: str) -> ArmSpec:
     """An arm of the study, or else mitigations with + between them."""
-    known = {
-        shown: spec for spec in [*_ALWAYS, *specs] for shown in (spec.name, display_name(spec.name, ssbd_mode))
-    }
+    known = {shown: spec for spec in [*_ALWAYS, *specs] for shown in (spec.name, display_name(spec.name, ssbd_mode))}
     if found := inputs.find(name, reversed(known)):
         return known[found]
     mitigations = [ALL_JIT, *every_mitigation()]
@@ -38,9 +36,7 @@ def named(name: str, specs: Sequence[ArmSpec], ssbd_mode: str) -> ArmSpec:
 def _require_distinct(specs: Sequence[ArmSpec], ssbd_mode: str) -> None:
     counts = Counter(display_name(spec.name, ssbd_mode).casefold() for spec in specs)
     if twice := [name for name, count in counts.items() if count > 1]:
-        raise BadInput(
-            f"the arm {twice[0]} is there twice. To measure the baseline again, use the arm control."
-        )
+        raise BadInput(f"the arm {twice[0]} is there twice. To measure the baseline again, use the arm control.")
 
 
 def choose(study: Study, resolver: Resolver) -> tuple[list[ArmSpec], ArmSpec]:

@@ -71,8 +71,6 @@ def checked_scores(reported: Mapping[str, object], names: Sequence[str]) -> dict
             scores[name] = math.nan
         if not 0 < scores[name] < math.inf:
             said = f'"{reported[name]}"' if name in reported else "no score"
-            hint = (
-                " A coarse timer does this to latencies." if name not in reported and "Latency" in name else ""
-            )
+            hint = " A coarse timer does this to latencies." if name not in reported and "Latency" in name else ""
             raise LaunchFailure(f"the run is invalid: {name} gave {said}.{hint}")
     return scores

@@ -73,4 +73,6 @@ class Micro(Program):
 
     def run_once(self, page: Page, subtest: str, cpus: Sequence[int]) -> tuple[list[Reading], int]:
         nanoseconds, cycles, _ = self._timed(page, subtest, self._counts[subtest], cpus)
-        return [Reading("time", "ns", nanoseconds), Reading("tsc_cycles", "cycles", cycles or None)], self._counts[subtest]
+        return [Reading("time", "ns", nanoseconds), Reading("tsc_cycles", "cycles", cycles or None)], self._counts[
+            subtest
+        ]

@@ -47,10 +47,7 @@ class Octane(Workload):
             raise BadInput(f"the files in {self._folder} are not Octane 2's. Delete that copy of the package.")
 
     def _files(self, subtests: Sequence[str]) -> list[Path]:
-        return [
-            self._folder / f"{name}.js"
-            for name in ["base", *(file for name in subtests for file in FILES[name])]
-        ]
+        return [self._folder / f"{name}.js" for name in ["base", *(file for name in subtests for file in FILES[name])]]
 
     def content(self, subtests: Sequence[str]) -> Content:
         return Content([*self._files(subtests), PAGE / "octane.js"])
@@ -59,9 +56,7 @@ class Octane(Workload):
         return _REPLICATES.get(subtest, 1)
 
     def score_names(self) -> list[str]:
-        return [
-            score for name in self.subtests for score in [name, f"{name}Latency"][: 1 + (name in _WITH_LATENCY)]
-        ]
+        return [score for name in self.subtests for score in [name, f"{name}Latency"][: 1 + (name in _WITH_LATENCY)]]
 
     def cautions(self, engines: Sequence[Engine]) -> list[str]:
         with_it = [f"{engine.title} {engine.version}" for engine in engines if engine.compiles_asm_js]

@@ -31,7 +31,9 @@ class Program(Workload):
     def run_once(self, page: Page, subtest: str, cpus: Sequence[int]) -> tuple[list[Reading], int]:
         """The readings for one unit of work, and how many units were done."""
 
-    def execute(self, page: Page, argv: Sequence[str], cpus: Sequence[int] = (), *, capture: bool = False) -> dict[str, Any]:
+    def execute(
+        self, page: Page, argv: Sequence[str], cpus: Sequence[int] = (), *, capture: bool = False
+    ) -> dict[str, Any]:
         """A program that fails, or that leaves its speculation state, gives no sample."""
         terms = {"env": users_environment(), "cwd": self.directory, "cpus": list(cpus), "capture": capture}
         done: dict[str, Any] = page.call("run", argv=list(argv), **terms)

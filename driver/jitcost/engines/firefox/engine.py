@@ -44,9 +44,7 @@ class Firefox(Engine):
         self.identify(executable, *executable.parent.glob("libxul.so"))
         launch.quit()
         template = self.resources.enter_context(Tree()).folder / "profile"
-        self.template = shutil.copytree(
-            launch.profile, template, ignore=shutil.ignore_patterns(*_NOT_INHERITED)
-        )
+        self.template = shutil.copytree(launch.profile, template, ignore=shutil.ignore_patterns(*_NOT_INHERITED))
 
     def configure(self, wish: Wish) -> Configuration:
         return prefs.configure(wish, self.mitigations, self._defaults)
@@ -80,10 +78,7 @@ class Firefox(Engine):
                 "Something overrides the profile's prefs: look for autoconfig (mozilla.cfg) or policies.json "
                 f"beside {self.binary}, or fetch a plain build with --browser firefox@VERSION."
             )
-        if any(
-            wanted.get(entry.observed) and not observed.get(entry.observed)
-            for entry in self.mitigations.values()
-        ):
+        if any(wanted.get(entry.observed) and not observed.get(entry.observed) for entry in self.mitigations.values()):
             causes += [
                 f"These mitigations take effect only with {pref} = {str(value).lower()}."
                 for pref, value in self._unmet_needs(observed).items()

@@ -45,9 +45,7 @@ def _driving(doing: str) -> Iterator[None]:
         yield
     except (WebDriverException, HTTPError, OSError) as error:
         said = (error.msg or "") if isinstance(error, WebDriverException) else str(error)
-        raise LaunchFailure(
-            f"Firefox failed {doing}: {said.splitlines()[0] if said else 'no reason'}"
-        ) from None
+        raise LaunchFailure(f"Firefox failed {doing}: {said.splitlines()[0] if said else 'no reason'}") from None
 
 
 class FirefoxLaunch(Launch):
@@ -65,10 +63,7 @@ class FirefoxLaunch(Launch):
         held.bind(("127.0.0.1", 0))
         prefs: dict[str, PrefValue] = {"network.proxy.type": 1, "network.proxy.no_proxies_on": "127.0.0.0/8"}
         for scheme in ("http", "ssl"):
-            prefs |= {
-                f"network.proxy.{scheme}": "127.0.0.1",
-                f"network.proxy.{scheme}_port": held.getsockname()[1],
-            }
+            prefs |= {f"network.proxy.{scheme}": "127.0.0.1", f"network.proxy.{scheme}_port": held.getsockname()[1]}
         return prefs
 
     def _driver_address(self) -> str:
@@ -80,9 +75,7 @@ class FirefoxLaunch(Launch):
         return f"http://{match[1]}"
 
     def start(self) -> None:
-        variables = environment(
-            MOZ_HEADLESS="1", MOZ_REMOTE_SETTINGS_DEVTOOLS="1", MOZ_CRASHREPORTER_DISABLE="1"
-        )
+        variables = environment(MOZ_HEADLESS="1", MOZ_REMOTE_SETTINGS_DEVTOOLS="1", MOZ_CRASHREPORTER_DISABLE="1")
         self._tree = self.spawn(self._engine.geckodriver, variables)
         self.profile = self._tree.folder / "profile"
         options = Options()
@@ -136,9 +129,7 @@ class FirefoxLaunch(Launch):
     def observe(self, page: Page) -> State:
         options = self._report["options"]
         state: State = {entry.observed: entry.reported_in(options) for entry in self.catalogue.values()}
-        state |= {
-            KEY + name: value for name, value in zip(self.settings.prefs, self._report["prefs"], strict=True)
-        }
+        state |= {KEY + name: value for name, value in zip(self.settings.prefs, self._report["prefs"], strict=True)}
         return state | {"process_type": self._report["remoteType"].partition("=")[0]}
 
     def recorder(self, page: Page) -> Recorder:

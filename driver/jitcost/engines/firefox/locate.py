@@ -48,9 +48,7 @@ def find_firefox(request: Request) -> tuple[Path, str]:
         installed = None if request.version else _installed()
         binary = installed or conda.ensure("firefox", request.version) / "bin" / "FirefoxApp" / "firefox"
     binary = _program(binary)
-    if libraries := [
-        file for name in ("libxul.so", "libmozgtk.so") if (file := binary.with_name(name)).exists()
-    ]:
+    if libraries := [file for name in ("libxul.so", "libmozgtk.so") if (file := binary.with_name(name)).exists()]:
         system.require_libraries(libraries, "Firefox", install=request.install)
     said = ask([binary, "--version"], request.timeout)
     if not (match := re.search(r"^(?:Mozilla|.*Firefox).* (\d+\.\d\S*)$", said[0], re.M)):

@@ -15,9 +15,7 @@ _TYPES = {bool: "a boolean: true or false, without quotes", int: "a whole number
 
 
 def names_in_build(mitigation: Mitigation, defaults: Mapping[str, PrefValue]) -> list[str]:
-    return next(
-        (prefs.names for prefs in mitigation.prefs if all(name in defaults for name in prefs.names)), []
-    )
+    return next((prefs.names for prefs in mitigation.prefs if all(name in defaults for name in prefs.names)), [])
 
 
 def check_exist(prefs: Mapping[str, PrefValue], defaults: Mapping[str, PrefValue]) -> None:
@@ -36,9 +34,7 @@ def check_exist(prefs: Mapping[str, PrefValue], defaults: Mapping[str, PrefValue
         raise BadInput("\n".join(faults))
 
 
-def configure(
-    wish: Wish, mitigations: Mapping[str, Mitigation], defaults: Mapping[str, PrefValue]
-) -> Configuration:
+def configure(wish: Wish, mitigations: Mapping[str, Mitigation], defaults: Mapping[str, PrefValue]) -> Configuration:
     check_exist({**wish.common.prefs, **wish.own.prefs}, defaults)
     pinned: dict[str, PrefValue] = {}
     shipped: dict[str, PrefValue] = {}
@@ -48,9 +44,7 @@ def configure(
         needs = {pref: value for pref, value in mitigation.needs.items() if pref in defaults}
         stated = {pref: wish.own.prefs[pref] for pref in switches if pref in wish.own.prefs}
         if name in wish.mitigations and not all(stated.values()):
-            raise BadInput(
-                f"arm {wish.arm} asks for {name}, and sets {', '.join(stated)} to false. Remove one."
-            )
+            raise BadInput(f"arm {wish.arm} asks for {name}, and sets {', '.join(stated)} to false. Remove one.")
         on = name in wish.mitigations or any(stated.values())
         if wish.stock:
             shipped |= {pref: defaults[pref] for pref in (*switches, *needs)}
