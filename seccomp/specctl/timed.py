@@ -24,7 +24,7 @@ def _become(command: dict[str, Any], output: int, errors: int, report: int) -> N
             os.sched_setaffinity(0, command["cpus"])
         with open("/proc/self/status") as status:
             own = next(int(line.split()[1]) for line in status if line.startswith("VmHWM"))
-        os.write(report, f"{own} {time.monotonic_ns()}".encode())
+        os.write(report, f"{own} {time.process_time_ns()} {time.monotonic_ns()}".encode())
         os.execvpe(command["argv"][0], command["argv"], command["env"])
     except OSError as error:
         os.write(2, f"cannot run {command['argv'][0]}: {error.strerror}\n".encode())
@@ -53,11 +53,11 @@ def run(command: dict[str, Any]) -> dict[str, Any]:
     with open(f"/proc/{pid}/status", errors="replace") as file:  # Until it is reaped, its state can be read.
         status = file.read()
     _, exit_status, usage = os.wait4(pid, 0)
-    inherited_kib, started = map(int, (_tail(report) or f"0 {ended}").split())
+    inherited_kib, own_cpu_ns, started = map(int, (_tail(report) or f"0 0 {ended}").split())
     return {
         "exit": os.waitstatus_to_exitcode(exit_status),
         "wall_ns": ended - started,
-        "cpu_ns": round((usage.ru_utime + usage.ru_stime) * 1e9),
+        "cpu_ns": round((usage.ru_utime + usage.ru_stime) * 1e9) - own_cpu_ns,
         # The kernel's peak includes what the child held before exec, so a smaller peak cannot be seen.
         "peak_bytes": usage.ru_maxrss << 10 if usage.ru_maxrss > inherited_kib + 1024 else None,
         "status": status,

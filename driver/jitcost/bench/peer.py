@@ -42,7 +42,7 @@ def _tachometer(firefox: Firefox) -> tuple[float, float]:
         build.run([shutil.which("npm") or "npm", "install", "--prefix", ".", "--ignore-scripts", _TACHOMETER])
 
     program = cache.ensure(_TACHOMETER.replace("@", "-"), "tachometer", make) / "node_modules/tachometer/bin/tach.js"
-    with Tree([*firefox.geckodriver, "--binary", firefox.binary], environment(MOZ_HEADLESS="1")) as driver:
+    with Tree([*firefox.geckodriver.command(), "--binary", firefox.binary], environment(MOZ_HEADLESS="1")) as driver:
         time.sleep(1)
         address = re.findall(r"Listening on (\S+)", driver.output())[0]
         scripts = Octane("", [_SUBTEST]).content([_SUBTEST]).scripts[:-1]

@@ -72,6 +72,7 @@ def variables() -> dict[str, str]:
     return {
         "PYTHONPATH": os.pathsep.join(map(str, SOURCES)),
         "PYTHONPYCACHEPREFIX": str(cache.root() / "bytecode"),
+        "PYTHONDONTWRITEBYTECODE": "",  # Or else every start would compile pandas again.
         "PYTHONSAFEPATH": "1",
         "MPLCONFIGDIR": str(cache.root() / "matplotlib"),
         "OPENBLAS_NUM_THREADS": "1",

@@ -76,7 +76,7 @@ class FirefoxLaunch(Launch):
 
     def start(self) -> None:
         variables = environment(MOZ_HEADLESS="1", MOZ_REMOTE_SETTINGS_DEVTOOLS="1", MOZ_CRASHREPORTER_DISABLE="1")
-        self._tree = self.spawn(self._engine.geckodriver, variables)
+        self._tree = self.spawn(self._engine.geckodriver.command(), variables)
         self.profile = self._tree.folder / "profile"
         options = Options()
         options.binary_location = str(self._engine.binary)

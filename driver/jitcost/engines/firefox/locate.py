@@ -3,6 +3,8 @@
 import os
 import re
 import shutil
+import socket
+from dataclasses import dataclass
 from pathlib import Path
 
 from jitcost.engines.base import Request, ask, given_binary, not_that_engine
@@ -56,8 +58,21 @@ def find_firefox(request: Request) -> tuple[Path, str]:
     return binary, match[1]
 
 
-def find_geckodriver(firefox_version: str) -> list[str]:
-    """Its command."""
+@dataclass(frozen=True)
+class Geckodriver:
+    words: list[str]
+    #: Before 0.31 it refuses every request unless it was told its port.
+    chooses_port: bool
+
+    def command(self) -> list[str]:
+        port = 0
+        if not self.chooses_port:
+            with socket.create_server(("127.0.0.1", 0)) as free:
+                port = free.getsockname()[1]
+        return [*self.words, "--port", str(port)]
+
+
+def find_geckodriver(firefox_version: str) -> Geckodriver:
     major = int(firefox_version.partition(".")[0])
     version = next(version for oldest, version in _GECKODRIVERS if major >= oldest)
     chosen = os.environ.get("JITCOST_GECKODRIVER")
@@ -65,4 +80,4 @@ def find_geckodriver(firefox_version: str) -> list[str]:
     usage, _ = ask([program, "--help"], 30)
     # Chrome context, where the JIT's options can be read, needs this wherever it is offered.
     access = ["--allow-system-access"] if "--allow-system-access" in usage else []
-    return [str(program), "--host", "127.0.0.1", "--port", "0", *access]
+    return Geckodriver([str(program), "--host", "127.0.0.1", *access], "--allow-hosts" in usage)
