@@ -17,6 +17,7 @@ _FLAG_MEANINGS = {
     "hidden": "the page was hidden, which lets a browser throttle it",
     "disturbed": "the study was disturbed by other programs that kept the CPUs busy",
 }
+_NEVER_SEEN = {"peak_memory": "It stayed below that of the launcher, about 10 MiB, which the kernel counts in."}
 
 
 def as_json(interval: Interval | None) -> dict[str, float | None] | None:
@@ -99,6 +100,13 @@ def _arm(results: Results, arm: ArmInfo) -> dict[str, Any]:
     }
 
 
+def _unavailable(results: Results) -> dict[str, str]:
+    """The probes that were missing from the start, and the metrics of which no sample has a value."""
+    counts = results.samples.groupby("metric")["value"].count()
+    empty = {str(metric): _NEVER_SEEN.get(str(metric), "It was not counted.") for metric in counts.index[counts == 0]}
+    return results.manifest.unavailable | empty
+
+
 def is_rough(results: Results) -> bool:
     return results.rounds < MIN_ROUNDS
 
@@ -149,7 +157,7 @@ def summarize(results: Results) -> Summary:
         "layers": manifest.layers,
         "energy": energy.against_time(results),
         "skipped": [arm.model_dump() for arm in manifest.skipped],
-        "unavailable": manifest.unavailable,
+        "unavailable": _unavailable(results),
         "failures": [
             {"round": row.round, "attempt": row.attempt, "arm": row.arm, "error": row.error}
             for row in results.launch_rows

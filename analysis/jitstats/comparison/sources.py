@@ -10,6 +10,7 @@ from jitstats.comparison import imported
 from jitstats.comparison.entry import Entry, Series
 from jitstats.format import Manifest, ResultsError
 from jitstats.results import load
+from jitstats.stopping import MIN_ROUNDS
 
 
 def fields_of(manifest: Manifest) -> dict[str, Any]:
@@ -54,6 +55,6 @@ def read(source: Path) -> Entry:
         work,
     )
     arms = [summary.losses(results, arm) for arm in manifest.arms]
-    rough = [f"{source} is rough: it has {results.rounds} rounds."] * summary.is_rough(results)
+    rough = [f"{source} is rough: it has only {results.rounds} of {MIN_ROUNDS} rounds."] * summary.is_rough(results)
     warnings = [f"{source}: {warning}" for warning in summary.warnings(results)]
     return Entry(str(source), "jitcost", fields, series, comparable, arms, rough + warnings)

@@ -98,4 +98,4 @@ class Progress:
             self._table = [terminal.render(table)]
         else:
             losses = ", ".join(" ".join(row) for row in rows)
-            self.say(f"round {results.rounds}: {losses}" + (f"; {self._left()}" if seconds_left else ""))
+            self.say(f"round {results.rounds}: {losses or 'done'}" + (f"; {self._left()}" if seconds_left else ""))

@@ -50,15 +50,20 @@ def _uv_settings() -> dict[str, str]:
     return settings
 
 
+def uv(*, install: bool) -> tuple[str, dict[str, str]]:
+    """The program, and the variables to run it with."""
+    return _uv(install), _uv_settings()
+
+
 def ensure(*extras: str, install: bool) -> Path:
     """The interpreter of an environment with requirements/run.txt and each of the `extras` beside it."""
     pins = "".join((ROOT / "requirements" / f"{name}.txt").read_text("utf-8") for name in ("run", *extras))
 
     def make(build: cache.Build) -> None:
-        uv, settings = _uv(install), _uv_settings()
+        program, settings = uv(install=install)
         (build.folder / "pins.txt").write_text(pins, encoding="utf-8")
-        build.run([uv, "venv", "--no-project", "--python", sys.executable, "env"], settings)
-        add = [uv, "pip", "install", "--python", "env"]
+        build.run([program, "venv", "--no-project", "--python", sys.executable, "env"], settings)
+        add = [program, "pip", "install", "--python", "env"]
         build.run([*add, "-r", "pins.txt"], settings)
         if sys.platform == "linux":
             build.attempt([*add, OPTIONAL], settings)

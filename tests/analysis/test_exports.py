@@ -1,0 +1,54 @@
+import io
+import json
+from xml.etree import ElementTree
+
+import pandas as pd
+import pytest
+from markdown_it import MarkdownIt
+
+from helpers import synthetic
+from jitstats.report.exports import FORMATS
+from jitstats.summary import summarize
+
+MARKUP, FORMULA = "<b>|*x*[a](b)$y$", "=SUM(A1)"
+
+
+@pytest.fixture(scope="module")
+def export(tmp_path_factory):
+    results = synthetic.study(tmp_path_factory.mktemp("study"), {"none": 0, MARKUP: 5, FORMULA: 9}).results
+    summary = summarize(results)
+    return lambda name: FORMATS[name](results, summary)
+
+
+def test_csv_has_a_row_for_each_sample_and_no_formula(export):
+    table = pd.read_csv(io.BytesIO(export("csv")["samples.csv"]))
+    assert len(table) == 12 * 3 * 2
+    assert set(table["arm"]) == {"none", MARKUP, f"'{FORMULA}"}
+
+
+def test_parquet_keeps_names_as_they_are(export):
+    assert set(pd.read_parquet(io.BytesIO(export("parquet")["samples.parquet"]))["arm"]) == {"none", MARKUP, FORMULA}
+
+
+def test_markdown_shows_names_as_text(export):
+    page = MarkdownIt("commonmark").enable("table").render(export("md")["report.md"].decode())
+    assert "<td>&lt;b&gt;|*x*[a](b)$y$</td>" in page
+    assert not any(tag in page for tag in ("<b>", "<em>", "<a "))
+
+
+def test_html_shows_names_as_text(export):
+    page = export("html")["report.html"].decode()
+    assert "&lt;b&gt;|*x*[a](b)$y$" in page
+    assert "<b>" not in page
+
+
+def test_figures_are_svg_files_whose_names_stay_text(export):
+    files = export("svg")
+    assert {"loss.svg", "subtests.svg", "rounds.svg", "narrowing.svg", "samples.svg"} == files.keys()
+    assert all(MARKUP in "".join(ElementTree.fromstring(content).itertext()) for content in files.values())
+
+
+def test_perfherder_has_a_suite_for_each_arm(export):
+    none, _, slow = json.loads(export("perfherder")["perfherder.json"])["suites"]
+    assert (none["unit"], none["lowerIsBetter"], len(none["subtests"][0]["replicates"])) == ("ms", True, 12)
+    assert 1 - none["value"] / slow["value"] == pytest.approx(0.09, abs=0.01)

@@ -1,0 +1,64 @@
+import json
+from pathlib import Path
+
+import pytest
+
+import jitstats
+from helpers import synthetic
+from jitstats.report.exports import FORMATS
+from jitstats.store import Store
+from jitstats.summary import summarize
+
+FIXTURES = Path(__file__).with_name("fixtures")
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return synthetic.study(tmp_path / "study", rounds=3).results.folder
+
+
+def test_a_cut_last_line_loses_only_that_line_and_is_mended_by_a_resume(folder):
+    file = folder / "samples.jsonl"
+    file.write_bytes(file.read_bytes()[:-20])
+    results = jitstats.load(folder)
+    assert (len(results.samples), results.rounds) == (3 * 8 - 1, 2)
+    assert "cut" in results.warnings[0]
+    Store.reopen(folder).add([synthetic.launch("none", 4)], [synthetic.sample("none", 4, "A", 1.0)])
+    assert (len(jitstats.load(folder).samples), jitstats.load(folder).warnings) == (3 * 8, [])
+
+
+@pytest.mark.parametrize(
+    ("name", "damage", "message"),
+    [
+        ("samples.jsonl", lambda text: text.replace("{", "", 1), "line 1 is damaged"),
+        ("launches.jsonl", lambda text: text.replace('"ok"', '"fine"'), "outcome"),
+        ("manifest.json", lambda text: text[:50], "damaged"),
+        ("manifest.json", lambda text: "[]", "damaged"),
+        ("manifest.json", lambda text: text.replace('"format": 1', '"format": 99'), "Upgrade jitcost"),
+    ],
+)
+def test_damage_is_named(folder, name, damage, message):
+    (folder / name).write_text(damage((folder / name).read_text()))
+    with pytest.raises(jitstats.ResultsError, match=message):
+        jitstats.load(folder)
+
+
+def test_an_occupied_folder_is_never_written(folder):
+    before = {file: file.read_bytes() for file in folder.iterdir()}
+    with pytest.raises(jitstats.ResultsError, match="occupied"):
+        Store.create(folder, synthetic.manifest())
+    assert before == {file: file.read_bytes() for file in folder.iterdir()}
+
+
+@pytest.mark.parametrize("fixture", sorted(FIXTURES.glob("format-*")), ids=lambda path: path.name)
+def test_every_released_format_opens_whole(fixture):
+    results, printed = jitstats.load(fixture), json.loads((fixture / "printed.json").read_text())
+    summary = summarize(results)
+    assert len(results.samples) == len((fixture / "samples.jsonl").read_text().splitlines())
+    assert len(results.sites) == sum(capture["cmov"] for capture in results.captures["captures"]) > 0
+    assert printed.keys() <= summary.keys()
+    for now, then in zip(summary["arms"], printed["arms"], strict=True):
+        assert then.keys() <= now.keys()
+        assert now["score_loss_pct"] == pytest.approx(then["score_loss_pct"])
+        assert now["observed"] == then["observed"]
+    assert all(content for export in FORMATS.values() for content in export(results, summary).values())

@@ -1,0 +1,128 @@
+import itertools
+import json
+import math
+
+import numpy as np
+import pytest
+
+from helpers import synthetic
+from helpers.cli import by_name
+from helpers.synthetic import launch, sample
+from jitstats import ResultsError, gate, shapley, tables
+from jitstats.report import study_figures
+from jitstats.results import Results
+from jitstats.summary import summarize
+
+
+def one_round(samples, launches=None, **fields):
+    launches = launches or [launch("none", 1), launch("index", 1)]
+    return Results(None, synthetic.manifest(("none", "index"), **fields), launches, samples)
+
+
+def times(arm, first, second, **fields):
+    return [sample(arm, 1, "A", first, **fields), sample(arm, 1, "B", second, **fields)]
+
+
+def test_pairing_recovers_the_losses_from_a_drifting_machine(tmp_path):
+    summary = summarize(synthetic.study(tmp_path, rounds=30).results)
+    for arm in summary["arms"]:
+        assert arm["score_loss_pct"]["estimate"] == pytest.approx(synthetic.LOSSES[arm["name"]], abs=0.5)
+    assert by_name(summary)["ssbd"]["added_pct"]["estimate"] == pytest.approx(15, abs=0.6)
+    assert not summary["rough"]
+    assert "ssbd costs 2" in tables.answer(summary)
+
+
+def test_one_round_has_no_interval_and_cannot_be_gated():
+    results = one_round(times("none", 4, 8) + times("index", 5, 10))
+    assert summarize(results)["arms"][1]["score_loss_pct"] == {"estimate": pytest.approx(20), "low": None, "high": None}
+    with pytest.raises(ResultsError, match="no interval"):
+        gate.tripped(results, {"index": 1})
+
+
+def test_a_higher_score_is_better():
+    results = one_round(times("none", 100, 100, better="higher") + times("index", 90, 90, better="higher"))
+    assert results.score_loss("index").estimate == pytest.approx(10)
+
+
+def test_replicates_do_not_change_a_subtests_weight():
+    again = [sample(arm, 1, "A", value, replicate=n) for n in (1, 2) for arm, value in (("none", 1), ("index", 4))]
+    assert one_round(times("none", 1, 1) + times("index", 4, 1) + again).score_loss("index").estimate == pytest.approx(50)
+
+
+def test_an_arm_is_paired_with_the_baseline_of_its_own_group():
+    samples = times("none", 1, 1) + times("none", 8, 8, group=1) + times("index", 10, 10, group=1)
+    assert one_round(samples).score_loss("index").estimate == pytest.approx(20)
+
+
+@pytest.mark.parametrize("value", [0, math.inf, None])
+def test_no_zero_or_infinite_sample_enters_an_estimate(value):
+    summary = summarize(one_round(times("none", 1, 1) + times("index", 2, value)))
+    assert summary["arms"][1]["score_loss_pct"] is None
+    assert tables.arm_table(summary).rows[1][1] == "unavailable"
+    assert "missing, zero or infinite" in summary["warnings"][0]
+    json.dumps(summary, allow_nan=False)
+
+
+def test_an_unverified_launch_gives_no_number():
+    launches = [launch("none", 1), launch("index", 1, outcome="mismatch", error="differs")]
+    arm = summarize(one_round(times("none", 1, 1) + times("index", 2, 2), launches))["arms"][1]
+    assert (arm["verified"], arm["score_loss_pct"], arm["absolute"]) == (False, None, None)
+
+
+def test_a_metric_that_was_never_counted_has_a_reason():
+    memory = [sample(arm, 1, "A", None, metric="peak_memory") for arm in ("none", "index")]
+    summary = summarize(one_round(times("none", 1, 1) + times("index", 2, 2) + memory))
+    assert "launcher" in summary["unavailable"]["peak_memory"]
+
+
+@pytest.mark.parametrize(("loss", "warns"), [(0, False), (0.6, False), (3, True)])
+def test_a_control_that_is_off_gets_a_warning(tmp_path, loss, warns):
+    summary = summarize(synthetic.study(tmp_path, {"none": 0, "control": loss}, noise=0.002).results)
+    assert bool(summary["warnings"]) is warns
+
+
+def test_cells_are_corrected_for_their_number(tmp_path):
+    results = synthetic.study(tmp_path, {"none": 0, "same": 0, "slow": 10}, subtests=list(map(str, range(80)))).results
+    raw = results.estimates.query("arm == 'same' and subtest != 'total'")["p_value"]
+    marked = {arm["name"]: [cell["differs_from_zero"] for cell in arm["subtests"].values()] for arm in summarize(results)["arms"]}
+    assert (raw < 0.05).any()
+    assert not any(marked["same"])
+    assert all(marked["slow"])
+
+
+def test_the_gate_trips_only_on_a_whole_interval(tmp_path):
+    results = synthetic.study(tmp_path).results
+    loss = results.score_loss("index")
+    assert not gate.tripped(results, {"index": loss.low + 0.01})
+    assert gate.tripped(results, {"index": loss.low - 0.01})
+
+
+def test_shapley_shares_split_an_interaction_evenly_and_add_up():
+    def cost(on):
+        return 0.02 * ("a" in on) + 0.04 * ("b" in on) + 0.10 * ("c" in on) + 0.06 * ({"a", "b"} <= set(on))
+
+    launches, samples = [], []
+    ladders = [each for order in itertools.permutations("abc") for each in (order, order[::-1])]
+    for number, order in enumerate(ladders, 1):
+        for on in (order[:end] for end in range(4)):
+            name = {0: "none", 3: "all"}.get(len(on), "+".join(sorted(on)))
+            launches.append(launch(name, number, mitigations=list(on)))
+            samples.append(sample(name, number, "A", math.exp(cost(on))))
+    results = Results(None, synthetic.manifest(("none", "all"), ["A"], attribution=list("abc")), launches, samples)
+    shares, total = shapley.shares(results), results.score_loss("all").estimate
+    assert [shares[name].estimate for name in "abc"] == pytest.approx(total * np.array([5, 7, 10]) / 22)
+    assert shares["a"].contains(shares["a"].estimate)
+
+
+def test_energy_is_marked_where_it_parts_from_time(tmp_path):
+    store = synthetic.study(tmp_path, {"none": 0, "ssbd": 20})
+    chance = np.random.default_rng(3)
+    joules = [
+        row.model_copy(update={"metric": "package_energy", "unit": "J", "value": row.value * saved * chance.lognormal(0, 0.01)})
+        for row in store.results.sample_rows
+        for saved in [0.85 if (row.arm, row.subtest) == ("ssbd", "B") else 1]
+    ]
+    store.add([], joules)
+    summary = summarize(store.results)
+    assert {point["subtest"]: point["diverges"] for point in summary["energy"]} == {"A": False, "B": True}
+    assert "diverges" in next(each.svg for each in study_figures.draw(store.results, summary) if each.name == "energy")

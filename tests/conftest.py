@@ -1,0 +1,47 @@
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from helpers.cli import Cli
+from specctl import control, host, kernel
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def adopt_orphans():
+    """Whatever escapes from jitcost then becomes a descendant of this process, where it is noticed."""
+    kernel.backend().set_child_subreaper(1)
+
+
+@pytest.fixture(scope="session")
+def make_cli():
+    # Short, because Chromium puts a socket below it.
+    scratch = Path(tempfile.mkdtemp(prefix="t"))
+    yield lambda folder: Cli(folder, Path(tempfile.mkdtemp(prefix="", dir=scratch)))
+    shutil.rmtree(scratch)
+
+
+@pytest.fixture
+def cli(make_cli, tmp_path):
+    """Every test that uses it also checks that no process and no profile is left behind."""
+    runner = make_cli(tmp_path)
+    yield runner
+    runner.assert_clean()
+
+
+@pytest.fixture(scope="session")
+def ssbd():
+    if not (found := host.probe(control.SSBD)).controllable:
+        pytest.skip(found.reason)
+
+
+@pytest.fixture(scope="session")
+def two_cpus():
+    if len(os.sched_getaffinity(0)) < 2:
+        pytest.skip("It needs two CPUs.")

@@ -1,0 +1,110 @@
+import subprocess
+from types import SimpleNamespace
+
+import pytest
+
+from helpers.cli import wait_for
+from jitcost.engines import v8
+from jitcost.engines.base import Settings, Wish
+from jitcost.engines.chromium import renderers, switches
+from jitcost.engines.firefox import prefs
+from jitcost.engines.packaging import confinement
+from jitcost.errors import BadInput, LaunchFailure
+from jitcost.mitigations import catalogue
+
+SPECTRE = "javascript.options.spectre."
+ISOLATED, INDEX = f"{SPECTRE}disable_for_isolated_content", f"{SPECTRE}index_masking"
+FIREFOX = catalogue("firefox").mitigations
+CURRENT = {name: True for entry in FIREFOX.values() for name in entry.prefs[0].names} | {ISOLATED: True, "n": 1}
+OLD = {name: True for entry in FIREFOX.values() for name in entry.prefs[-1].names}
+V8 = {"untrusted-code-mitigations": False, "opt": True, "stack-size": "984"}
+
+
+def wish(*mitigations, own=None, common=None, stock=False):
+    return Wish("arm", frozenset(mitigations), stock, Settings(own or {}), Settings(common or {}))
+
+
+def test_every_switch_is_pinned():
+    made = prefs.configure(wish("index"), FIREFOX, CURRENT)
+    assert made.settings.prefs == {name: name == INDEX for name in CURRENT if name != "n"}
+    assert (made.wanted["index_masking"], made.wanted["object_mitigations"]) == (True, False)
+
+
+def test_a_pref_set_by_name_gets_what_it_needs_to_take_effect():
+    made = prefs.configure(wish(own={INDEX: True}), FIREFOX, CURRENT)
+    assert (made.settings.prefs[ISOLATED], made.wanted["index_masking"]) == (False, True)
+
+
+def test_an_old_build_gets_its_own_names():
+    found = prefs.configure(wish("object"), FIREFOX, OLD).settings.prefs
+    assert found == {name: "object" in name for name in OLD}
+
+
+def test_a_stock_arm_sets_nothing():
+    assert prefs.configure(wish(stock=True), FIREFOX, CURRENT).settings.prefs == {}
+
+
+@pytest.mark.parametrize(
+    ("common", "message"),
+    [
+        ({f"{SPECTRE}index_maskng": True}, f"Did you mean {INDEX}"),
+        ({INDEX: "false"}, "must be a boolean"),
+        ({"n": True}, "must be a whole number"),
+        ({"n": 2**31}, "32 bits"),
+        ({INDEX: False}, f"{INDEX}=false .* would defeat arm"),
+        ({ISOLATED: True}, f"{ISOLATED}=true .* would defeat arm"),
+    ],
+)
+def test_a_pref_that_would_be_ignored_or_would_defeat_an_arm_is_refused(common, message):
+    with pytest.raises(BadInput, match=message):
+        prefs.configure(wish("index", common=common), FIREFOX, CURRENT)
+
+
+def test_v8_flags_are_wanted_as_given():
+    flags, wanted = v8.configure(wish("untrusted-code"), ["--noopt", "--stack_size=500"], V8)
+    assert flags[-1] == "--untrusted-code-mitigations"
+    assert wanted == {"v8:opt": False, "v8:stack-size": "500", "untrusted_code_mitigations": True}
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--stak-size=1"], "Did you mean --stack-size"),
+        (["--opt=1"], "would ignore"),
+        (["--opt", "--no-opt"], "two values"),
+        (["--untrusted-code-mitigations"], "would defeat"),
+    ],
+)
+def test_a_v8_flag_that_would_be_ignored_is_refused(flags, message):
+    with pytest.raises(BadInput, match=message):
+        v8.configure(wish(), flags, V8)
+
+
+def test_repeated_chromium_switches_are_merged():
+    given = ["--disable-features=A", "--js-flags=--a", "--x", "--disable-features=B,A", '--js-flags="--b --c=1"']
+    assert switches.merged(given) == ["--x", "--js-flags=--a --b --c=1", "--disable-features=A,B"]
+
+
+def test_a_renderer_is_found_in_a_command_line_joined_by_spaces():
+    with subprocess.Popen(["/opt/c/chrome --type=renderer --lang=en"], executable="cat", stdin=subprocess.PIPE) as child:
+        assert wait_for(lambda: renderers.among([1, child.pid]), 5) == [child.pid]
+
+
+def test_finding_no_renderer_fails():
+    with pytest.raises(LaunchFailure, match="no renderer"):
+        renderers.host_of(SimpleNamespace(tree=SimpleNamespace(pids=list)))
+
+
+@pytest.mark.parametrize(
+    ("target", "content", "packaging"),
+    [
+        ("snap", "", "Snap"),
+        ("script", "#!/bin/sh\nexec /snap/bin/firefox", "Snap"),
+        ("script", "#!/bin/sh\nexec flatpak run org.mozilla.firefox", "Flatpak"),
+        ("snapshot", "#!/bin/sh\nexec /opt/firefox", None),
+    ],
+)
+def test_confined_browsers_are_recognised(tmp_path, target, content, packaging):
+    (tmp_path / target).write_text(content)
+    (tmp_path / "firefox").symlink_to(target)
+    assert confinement(tmp_path / "firefox") == packaging

@@ -1,0 +1,76 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from jitcost import inputs
+from jitcost.errors import BadInput
+from jitcost.study import user_prefs
+
+
+@pytest.mark.parametrize(
+    ("read", "text", "value"),
+    [
+        (inputs.percent, "1 %", 1),
+        (inputs.percent, "0,5%", 0.5),
+        (inputs.percent, "±.5", 0.5),
+        (inputs.seconds, "20 min", 1200),
+        (inputs.seconds, "1H30m", 5400),
+        (inputs.seconds, "1,5 h", 5400),
+        (inputs.number, "1,234.5", 1234.5),
+        (inputs.number, "1.2e3", 1200),
+    ],
+)
+def test_quantities_as_people_write_them(read, text, value):
+    assert read(text) == value
+
+
+@pytest.mark.parametrize(
+    ("read", "text", "cause"),
+    [
+        (inputs.percent, "-1%", "percentage"),
+        (inputs.percent, "nan", "percentage"),
+        (inputs.seconds, "20", "unit"),
+        (inputs.seconds, "1,000 s", "ambiguous"),
+        (inputs.number, "1,234", "ambiguous"),
+    ],
+)
+def test_what_is_unclear_is_refused(read, text, cause):
+    with pytest.raises(ValueError, match=cause):
+        read(text)
+
+
+def test_a_name_is_found_in_any_case_or_the_nearest_is_offered():
+    assert inputs.pick("subtest", " box2d", ["Crypto", "Box2D"]) == "Box2D"
+    with pytest.raises(BadInput, match="Did you mean Crypto"):
+        inputs.pick("subtest", "Cripto", ["Crypto", "Box2D"])
+
+
+COMMENTED = '/* old\nuser_pref("a",false);\n// */\nuser_pref("b",true)'
+SPELLINGS = [str, lambda text: f"\ufeff{text}", lambda text: text.replace("\n", "\r\n"), lambda text: text.replace('"', "'")]
+
+
+@pytest.mark.parametrize("spell", SPELLINGS)
+def test_user_js_is_read_as_firefox_reads_it(tmp_path, spell):
+    file = tmp_path / "user.js"
+    file.write_bytes(spell(f"{COMMENTED};\n").encode())
+    assert user_prefs.collect(file, []) == {"b": True}
+    file.write_bytes(spell(f"{COMMENTED}\n").encode())
+    with pytest.raises(BadInput, match="line 4: missing semicolon"):
+        user_prefs.collect(file, [])
+
+
+def test_a_string_may_hold_what_looks_like_a_comment():
+    assert user_prefs.parse_user_js(r'user_pref("a", "//\x41/*\"");pref("n",-3); # end', "") == {"a": '//A/*"', "n": -3}
+
+
+def test_pref_options_have_types():
+    found = user_prefs.collect(None, ["a=True", "b=12", 'c="false"', "d=x=y"])
+    assert found == {"a": True, "b": 12, "c": "false", "d": "x=y"}
+
+
+@given(st.lists(st.sampled_from(["user_pref", "(", ")", '"a"', '"', ",", ";", "true", "1", "/*", "*/", "//", "\n", "\\"])))
+def test_any_user_js_is_read_or_gets_a_line(tokens):
+    try:
+        assert isinstance(user_prefs.parse_user_js("".join(tokens), "user.js"), dict)
+    except BadInput as error:
+        assert str(error).startswith("user.js, line ")

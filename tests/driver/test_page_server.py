@@ -1,0 +1,44 @@
+import http.client
+import json
+from urllib.parse import urlsplit
+
+import pytest
+
+from jitcost.engines.page import Content
+from jitcost.engines.web_page import WebPage
+
+
+@pytest.fixture
+def page(tmp_path):
+    (tmp_path / "suite").mkdir()
+    for name in ("private.txt", "suite/test.js", "suite/.env"):
+        (tmp_path / name).write_text("content")
+    (tmp_path / "suite/link").symlink_to(tmp_path / "private.txt")
+    page = WebPage(None, 5, Content(root=tmp_path / "suite"))
+    yield page
+    page.close()
+
+
+def ask(page, path, body=None):
+    connection = http.client.HTTPConnection(urlsplit(page.url).netloc, timeout=5)
+    connection.request("POST" if body else "GET", path, body)
+    response = connection.getresponse()
+    return response.status, response.read()
+
+
+def test_it_serves_the_workloads_files_on_loopback(page):
+    assert urlsplit(page.url).hostname.startswith("127.")
+    assert ask(page, f"/{page.secret}/test.js") == (200, b"content")
+
+
+@pytest.mark.parametrize("name", ["../private.txt", "%2e%2e/private.txt", "link", ".env", "%00", "/{folder}/private.txt"])
+def test_it_serves_nothing_else(page, tmp_path, name):
+    assert ask(page, f"/{page.secret}/{name.format(folder=tmp_path)}")[0] == 404
+
+
+def test_it_takes_results_only_from_its_own_launch(page):
+    page.send("ping")
+    assert ask(page, "/test.js")[0] == ask(page, f"/{'0' * 32}/next", '{"result": 1}')[0] == 404
+    assert page.replies.empty()
+    assert json.loads(ask(page, f"/{page.secret}/next", '{"result": 2}')[1]) == {"op": "ping"}
+    assert page.receive() == 2

@@ -1,0 +1,110 @@
+import os
+import subprocess
+import sys
+import time
+
+import pytest
+
+from jitcost import load, machine, probes
+from jitcost.cores import Cores
+from jitcost.probes.counters import SOFTWARE, Count, Counters, total
+from jitcost.probes.energy import Energy
+
+TASK_CLOCK, PAGE_FAULTS, NO_SUCH_EVENT = (SOFTWARE, 1), (SOFTWARE, 2), (SOFTWARE, 999)
+
+
+def write(root, files):
+    for name, content in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(f"{content}\n")
+
+
+def joules(root, zones):
+    """`zones` has each folder's name, and its counter before and after."""
+    for folder, (name, before, _) in zones.items():
+        write(root / folder, {"name": name, "energy_uj": before, "max_energy_range_uj": 262143999938})
+    finish = Energy(root).start(0)
+    write(root, {f"{folder}/energy_uj": after for folder, (_, _, after) in zones.items()})
+    return {reading.metric: reading.value for reading in finish()}
+
+
+def test_a_counter_that_wraps(tmp_path):
+    assert joules(tmp_path, {"intel-rapl:0": ("package-0", 262143000000, 1000000)}) == {"package_energy": 1.999938}
+
+
+def test_no_joule_is_counted_twice(tmp_path):
+    zones = {
+        "intel-rapl:1": ("psys", 0, 10_000_000),
+        "intel-rapl:0": ("package-0", 0, 4_000_000),
+        "intel-rapl:0:0": ("core", 0, 1_000_000),
+        "intel-rapl-mmio:0": ("package-0", 0, 4_000_000),
+    }
+    assert joules(tmp_path, zones) == {"package_energy": 4, "platform_energy": 10}
+
+
+def test_sockets_add_up_unless_one_cannot_be_read(tmp_path):
+    first = {"intel-rapl:0": ("package-0", 0, 4_000_000)}
+    assert joules(tmp_path, first | {"intel-rapl:1": ("package-1", 0, 3_000_000)}) == {"package_energy": 7}
+    assert joules(tmp_path, first | {"intel-rapl:1": ("package-1", 0, "")}) == {"package_energy": None}
+
+
+def test_energy_says_why_it_is_unavailable(tmp_path):
+    def reason(one_at_a_time):
+        return probes.available(one_at_a_time, [lambda: Energy(tmp_path)])[1].get("energy")
+
+    assert "no RAPL" in reason(True)
+    write(tmp_path, {"intel-rapl:0/name": "package-0"})
+    assert "cannot be read" in reason(True)
+    write(tmp_path, {"intel-rapl:0/energy_uj": 1})
+    assert "--protocol turns" in reason(False)
+    assert reason(True) is None
+
+
+@pytest.mark.parametrize(
+    ("counts", "value"),
+    [
+        ([Count(7, 100, 100)], 7),
+        ([], None),
+        ([Count(0, 100, 0)], None),
+        ([Count(7, 100, 50)], None),
+        ([Count(int(5e9 * 0.02), 100, 2), Count(int(1e10 * 0.98), 100, 98)], 9.9e9),
+    ],
+)
+def test_a_count_is_whole_or_missing(counts, value):
+    assert total(counts) == value
+
+
+def test_the_real_reader_on_the_kernels_software_events():
+    probe = Counters({"clock": TASK_CLOCK, "faults": PAGE_FAULTS, "unsupported": NO_SUCH_EVENT})
+    if reason := probe.unavailable():
+        pytest.skip(reason)
+    finish = probe.start(os.getpid(), children=True)
+    subprocess.run([sys.executable, "-c", "import mmap; page = mmap.mmap(-1, 5000 << 12); page[::4096] = bytes(5000)"])
+    found = {reading.metric: reading.value for reading in finish()}
+    assert found["faults"] >= 5000
+    assert found["clock"] > 0
+    assert found["unsupported"] is None
+
+
+def test_all_arms_get_a_performance_core_with_idle_hyperthreads(tmp_path):
+    write(tmp_path, {"cpu_core/cpus": "0-3", "system/cpu/cpu3/topology/thread_siblings_list": "2-3"})
+    cores = Cores.choose(set(range(8)), tmp_path)
+    assert (cores.measuring, cores.others, cores.first(8)[-1]) == (3, {0, 1, 4, 5, 6, 7}, 2)
+
+
+def test_a_strangers_busy_loop_is_noticed():
+    cpu = max(os.sched_getaffinity(0))
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as loop:
+        os.sched_setaffinity(loop.pid, [cpu])
+        disturbed = load.watch([cpu], [])
+        time.sleep(1)
+        found = disturbed()
+        loop.kill()
+    assert found
+
+
+def test_available_memory_respects_the_tightest_cgroup(tmp_path):
+    write(tmp_path, {"proc/meminfo": "MemAvailable: 4000 kB", "proc/self/cgroup": "0::/a/b"})
+    assert machine.available_memory(tmp_path) == 4000 << 10
+    write(tmp_path / "sys/fs/cgroup/a", {"memory.max": 1000, "memory.current": 900, "memory.stat": "inactive_file 200"})
+    assert machine.available_memory(tmp_path) == 300

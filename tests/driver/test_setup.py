@@ -1,0 +1,72 @@
+import subprocess
+import sys
+
+import pytest
+
+from helpers.cli import wait_for
+from jitcost.errors import BadInput, JitcostError
+from jitcost.setup import cache, conda, system
+
+INSTALL = """
+import sys, time
+from jitcost.setup import cache
+
+def make(build):
+    with open(cache.root() / "builds", "a") as log:
+        print("began", file=log)
+    (build.folder / sys.argv[1]).touch()
+    time.sleep(float(sys.argv[2]))
+
+print(*sorted(file.name for file in cache.ensure("tool", "a tool", make).glob("[a-z]*")))
+"""
+
+
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("JITCOST_CACHE", str(tmp_path))
+
+
+def install(name, seconds):
+    return subprocess.Popen([sys.executable, "-c", INSTALL, name, str(seconds)], stdout=subprocess.PIPE, text=True)
+
+
+def test_two_starts_at_once_build_once(tmp_path):
+    first, second = (each.communicate()[0] for each in [install("first", 0.5), install("second", 0.5)])
+    assert first == second
+    assert (tmp_path / "builds").read_text() == "began\n"
+
+
+def test_a_killed_build_is_started_afresh(tmp_path):
+    with install("half", 60) as killed:
+        wait_for((tmp_path / "tool/half").exists)
+        killed.kill()
+    assert install("whole", 0).communicate()[0] == "whole\n"
+
+
+def test_a_failed_build_shows_its_cause_and_leaves_nothing(tmp_path):
+    with pytest.raises(JitcostError, match="no route"):
+        cache.ensure("tool", "a tool", lambda build: build.run(["sh", "-c", "echo no route; exit 1"]))
+    assert not (tmp_path / "tool").exists()
+
+
+@pytest.mark.parametrize(("root", "allowed"), [(False, True), (True, False), (True, True)])
+def test_system_packages_are_installed_only_by_root_and_never_with_no_install(tmp_path, monkeypatch, root, allowed):
+    (tmp_path / "apt-get").write_text(f'#!/bin/sh\necho "$@" >> {tmp_path}/calls')
+    (tmp_path / "apt-get").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr(system, "is_root", lambda: root)
+    words = "install -y --no-install-recommends libgtk-3-0"
+    if root and allowed:
+        system.require(["libgtk-3.so.0"], "Firefox", install=allowed)
+        assert words in (tmp_path / "calls").read_text()
+    else:
+        with pytest.raises(BadInput, match=f"&& {'' if root else 'sudo '}apt-get {words}"):
+            system.require(["libgtk-3.so.0"], "Firefox", install=allowed)
+        assert not (tmp_path / "calls").exists()
+
+
+def test_a_version_is_the_newest_that_fits_or_the_nearest_are_named():
+    available = ["9.0", "93.0", "128.0.3", "128.10.1", "140.0", "157.0"]
+    assert [conda.choose_version("firefox", wanted, available) for wanted in ("128", "9", None)] == ["128.10.1", "9.0", "157.0"]
+    with pytest.raises(BadInput, match="nearest versions are 128, 140, 157"):
+        conda.choose_version("firefox", "135", available)

@@ -1,0 +1,149 @@
+import json
+import os
+import resource
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import jitstats
+from helpers.cli import wait_for
+from jitcost import machine, runner
+from jitcost.cli.progress import Progress
+from jitcost.errors import JitcostError
+from jitcost.study.model import Study
+from jitcost.study.plan import prepare
+from jitcost.survey import Surveyor
+from jitstats.store import Store
+from specctl import procs
+
+FIREFOX = ("matrix", "--arms", "none,control", "--subtests", "Crypto,NavierStokes", "--protocol", "turns")
+SHELL = ("matrix", "--browser", "node", "--arms", "none,control", "--subtests", "NavierStokes", "--out", "out")
+
+
+def state(pid):
+    return machine.fields(Path(f"/proc/{pid}/status"))
+
+
+def named(pids, name):
+    return [pid for pid in pids if state(pid).get("Name", "").startswith(name)]
+
+
+def resumed(cli, rounds):
+    summary = cli.json("matrix", "--resume", "--out", "out", "--rounds", rounds)
+    return summary["rounds"], summary["stopped"]
+
+
+@pytest.fixture
+def bystander(cli):
+    with subprocess.Popen(["sleep", "600"]) as process:
+        cli.spared.add(process.pid)
+        yield
+        assert state(process.pid)["State"].startswith("S")
+        process.kill()
+
+
+def when_frozen(running, after):
+    """Returns in the first subtest after that line, while a page's process stands frozen."""
+    running.wait_until_said(after)
+    return wait_for(lambda: [pid for pid in named(running.pids(), "Isolated Web") if state(pid).get("State", "")[:1] == "T"])
+
+
+def test_a_killed_page_or_driver_costs_one_attempt(cli, bystander):
+    running = cli.start(*FIREFOX, "--rounds", 2, "--json")
+    procs.send(when_frozen(running, "Expected time")[:1], signal.SIGKILL)
+    when_frozen(running, "round 1")
+    procs.send(named(running.pids(), "geckodriver")[:1], signal.SIGKILL)
+    summary = json.loads(running.finish(0))
+    assert (summary["rounds"], [failure["round"] for failure in summary["failures"]]) == (2, [1, 2])
+    assert len(jitstats.load(cli.folder / summary["out"]).samples.query("metric == 'cpu_time'")) == 2 * 2 * 2
+
+
+@pytest.mark.parametrize("victim", ["python", "group"])
+def test_sigkill_while_browsers_are_frozen_leaves_nothing_and_loses_no_round(cli, bystander, victim):
+    running = cli.start(*FIREFOX, "--rounds", 5, "--out", "out")
+    when_frozen(running, "round 1")
+    os.kill(running.pids()[0] if victim == "python" else -running.process.pid, signal.SIGKILL)
+    cli.assert_clean()
+    running.process.communicate()
+    assert jitstats.load(cli.folder / "out").rounds == 1
+    assert resumed(cli, 2) == (2, "rounds")
+
+
+def test_ctrl_c_prints_the_finished_rounds(cli):
+    running = cli.start(*SHELL, "--rounds", 99)
+    running.wait_until_said("round 2")
+    os.killpg(running.process.pid, signal.SIGINT)
+    assert "95% interval" in running.finish(130)
+    assert "--resume --out out" in running.log.read_text()
+    rounds = jitstats.load(cli.folder / "out").rounds
+    assert resumed(cli, rounds + 1) == (rounds + 1, "rounds")
+
+
+def test_killing_the_node_entry_ends_the_study(cli):
+    running = cli.start(*SHELL, "--rounds", 99)
+    running.wait_until_said("round 1")
+    running.process.kill()
+    running.process.communicate(timeout=60)
+    assert jitstats.load(cli.folder / "out").manifest.stopped == "interrupt"
+
+
+def test_a_page_that_hangs_is_retried_a_bounded_number_of_times(cli):
+    cli.write("hangs.js", "let calls = 0; function run() { while (++calls > 1); }")
+    done = cli.run("matrix", "--browser", "node", "--arms", "none", "--workload", "hangs.js", "--timeout", "2s", "--out", "out", code=1)
+    assert "the page hung" in done.stderr
+    assert list(jitstats.load(cli.folder / "out").launches["outcome"]) == ["failed"] * 3
+
+
+def test_a_browser_that_never_starts(cli):
+    cli.write("firefox", '#!/bin/sh\n[ "$1" = --version ] && echo Mozilla Firefox 157.0 || sleep 600')
+    assert "did not come up in 3 attempts" in cli.run("matrix", "--binary", "./firefox", "--timeout", "1s", code=1).stderr
+
+
+def test_a_full_disk_loses_nothing(cli):
+    running = cli.start(*SHELL, "--rounds", 99)
+    running.wait_until_said("round 1")
+    limit = (cli.folder / "out/launches.jsonl").stat().st_size + 3000
+    resource.prlimit(running.pids()[0], resource.RLIMIT_FSIZE, (limit, limit))
+    assert "95% interval" in running.finish(1)
+    assert "Free some disk space" in running.log.read_text()
+    results = jitstats.load(cli.folder / "out")
+    assert (results.rounds > 0, results.warnings) == (True, [])
+    assert resumed(cli, results.rounds + 1) == (results.rounds + 1, "rounds")
+
+
+def test_a_build_that_is_upgraded_in_mid_study_is_not_pooled(cli):
+    shell = cli.write("js", '#!/bin/sh\nexec js102 "$@"\n')
+    running = cli.start(*SHELL, "--browser", "spidermonkey", "--binary", shell, "--rounds", 99)
+    running.wait_until_said("round 1")
+    with shell.open("a") as stream:
+        stream.write("# upgraded\n")
+    assert "score loss" in running.finish(2)
+    assert "changed during the study" in running.log.read_text()
+    assert "different binary" in cli.refuses("matrix", "--resume", "--out", "out")
+
+
+def test_little_memory_makes_groups_and_too_little_ends_the_study(tmp_path, monkeypatch):
+    with Surveyor(install=True) as surveyor:
+        plan = prepare(Study(browser="node", select=["none", "stock", "control"], subtests=["NavierStokes"]), surveyor)
+        room = iter([2 * plan.arms[0].engine.memory_bytes, 1 << 20])
+        monkeypatch.setattr(machine, "available_memory", lambda: next(room))
+        with pytest.raises(JitcostError, match="too little memory"):
+            runner.run(plan, Store.create(tmp_path, plan.manifest([])), Progress())
+    results = jitstats.load(tmp_path)
+    assert (results.rounds, results.manifest.stopped) == (1, "failed")
+    assert set(results.samples.query("arm == 'none'")["group"]) == {0, 1}
+
+
+def test_a_second_study_is_refused_or_queued_and_a_stale_lock_blocks_nobody(cli):
+    first = cli.start("exec", "--", "sleep", "600")
+    first.wait_until_said("Expected time")
+    message = cli.refuses("exec", "--", "true")
+    assert "sleep 600" in message
+    assert f"process {first.pids()[0]}" in message
+    queued = cli.start("exec", "--wait", "--rounds", 1, "--", "true")
+    queued.wait_until_said("Waiting")
+    os.killpg(first.process.pid, signal.SIGKILL)
+    first.process.communicate()
+    assert "score loss" in queued.finish(0)

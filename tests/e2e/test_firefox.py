@@ -1,0 +1,109 @@
+import json
+import shutil
+import socket
+from pathlib import Path
+
+import pytest
+
+import jitstats
+from helpers.cli import by_name
+
+SPECTRE = "javascript.options.spectre."
+SWITCHES = ["index_masking", "object_mitigations", "string_mitigations", "value_masking", "jit_to_cxx_calls"]
+SHORT = ("--browser", "firefox@157", "--subtests", "Crypto", "--rounds", 1)
+
+
+def test_the_main_job(cli, ssbd):
+    done = cli.run("matrix", "--browser", "firefox", "--subtests", "Crypto,Splay", "--rounds", 1, "--out", "out")
+    assert "As shipped, web content runs with" in done.stderr
+    assert "Expected time" in done.stderr
+    assert all(text in done.stdout for text in ("step added", "by subtest", "rough", "Results: out"))
+    arms = by_name(cli.json("report", "out"))
+    states = {name: [arm["observed"][key] for key in (*SWITCHES, "ssbd")] for name, arm in arms.items()}
+    on = {"none": 0, "index": 1, "index+object": 2, "all-jit": 5, "all-jit+ssbd": 6, "control": 0}
+    assert states == {name: [place < count for place in range(6)] for name, count in on.items()}
+    for arm in arms.values():
+        assert arm["verified"]
+        assert arm["observed"]["canary"] == {key: arm["observed"][key] for key in SWITCHES}
+        assert arm["score_loss_pct"]["low"] is None
+
+
+def test_five_prefs_with_isolated_content_left_at_its_default_are_caught(cli):
+    prefs = "\n".join(f"prefs.{SPECTRE}{name} = true" for name in SWITCHES)
+    cli.write("naive.toml", f'[[arms]]\nname = "none"\n[[arms]]\nname = "naive"\nstock = true\n{prefs}')
+    message = cli.refuses("matrix", *SHORT, "--study", "naive.toml", "--out", "out")
+    assert "index_masking true false <- differs" in " ".join(message.split())
+    assert f"{SPECTRE}disable_for_isolated_content = false" in message
+    results = jitstats.load(cli.folder / "out")
+    assert results.samples.empty
+    assert "mismatch" in set(results.launches["outcome"])
+
+
+def test_autoconfig_that_overrides_an_arm_is_caught(cli):
+    binary = Path(cli.json("doctor", "--browser", "firefox@157")["browsers"][0]["binary"])
+    copy = shutil.copytree(binary.parent, cli.folder / "managed")
+    cli.write(copy / "defaults/pref/autoconfig.js", 'pref("general.config.filename", "mozilla.cfg");\npref("general.config.obscure_value", 0);\n')
+    cli.write(copy / "mozilla.cfg", f'// first line\nlockPref("{SPECTRE}index_masking", true);\n')
+    message = cli.refuses("matrix", "--binary", copy / "firefox", "--arms", "none", "--subtests", "Crypto")
+    shutil.rmtree(copy)
+    assert "index_masking false true <- differs" in " ".join(message.split())
+    assert "mozilla.cfg" in message
+
+
+def test_a_misspelt_pref_and_a_wrong_type_are_refused_before_measuring(cli):
+    cli.write("user.js", 'user_pref("javascript.options.ion", "false");')
+    message = cli.refuses("matrix", *SHORT, "--user-js", "user.js", "--pref", f"{SPECTRE}index_maskng=true")
+    assert f"Did you mean {SPECTRE}index_masking?" in message
+    assert "javascript.options.ion must be a boolean" in message
+    assert not (cli.folder / "results").exists()
+
+
+def test_a_proxy_a_stray_snap_variable_and_a_coarse_timer_change_nothing(cli):
+    with socket.create_server(("127.0.0.1", 0)) as mock:
+        address = f"http://127.0.0.1:{mock.getsockname()[1]}"
+        env = dict.fromkeys(("http_proxy", "HTTP_PROXY", "https_proxy"), address)
+        env |= {"no_proxy": "", "NO_PROXY": "", "SNAP_INSTANCE_NAME": "firefox", "LC_ALL": "de_DE.UTF-8"}
+        coarse = ("--pref", "privacy.resistFingerprinting=true")
+        none, stock = cli.json("matrix", *SHORT, "--arms", "none,stock", *coarse, env=env)["arms"]
+        mock.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            mock.accept()
+    assert none["observed"]["timer_resolution_ms"] > 10
+    assert [stock["observed"][key] for key in SWITCHES] == [False] * 5
+    assert abs(stock["score_loss_pct"]["estimate"]) < 100
+
+
+def test_a_page_that_becomes_hidden_is_flagged(cli):
+    cli.write("hiding.js", """
+        async function setup() {
+          window.open("about:blank");
+          while (!document.hidden) await new Promise((resolve) => setTimeout(resolve, 10));
+        }
+        function run() { return Math.random(); }
+    """)  # fmt: skip
+    summary = cli.json("matrix", "--workload", "hiding.js", "--arms", "none", "--rounds", 1, "--timeout", "30s")
+    assert any("hidden" in warning for warning in summary["warnings"])
+
+
+def test_two_versions_share_a_round_and_the_old_one_is_verified_from_its_code(cli):
+    arms = '[[arms]]\nname = "new"\n[[arms]]\nname = "old"\nbrowser = "firefox@93"\nmitigations = ["index", "string"]'
+    cli.write("versions.toml", arms)
+    new, old = cli.json("matrix", *SHORT, "--study", "versions.toml")["arms"]
+    assert (new["engine"]["version"][:4], old["engine"]["version"][:3]) == ("157.", "93.")
+    assert [old["observed"][key] for key in SWITCHES] == [True, False, True, False, False]
+    assert old["score_loss_pct"]
+
+
+def test_each_mitigation_alone_produces_only_its_own_class(cli):
+    arms = {"none": [], "index": ["index"], "object": ["object"], "string": ["string"], "jit-to-cxx": ["lfence"]}
+    arms["value"] = ["value"]
+    options = ("--arms", ",".join(arms), "--subtests", "Crypto,Box2D", "--dynamic", "--samples", 4, "--out", "out")
+    captures = {capture["arm"]: capture for capture in cli.json("asm", "--browser", "firefox@157", *options)["captures"]}
+    assert {name: capture["mitigations"] for name, capture in captures.items()} == arms
+    assert not any(count for name, count in captures["none"]["classes"].items() if name != "other")
+    rates = {name: capture["dynamic"]["per_1000"]["classes"]["index"]["estimate"] for name, capture in captures.items()}
+    assert rates["index"] > 1 > rates["object"] == 0
+    again = cli.json("asm", "out/captures/index/Crypto.jitdump")
+    assert again["classes"] == captures["index"]["by_subtest"]["Crypto"]["classes"]
+    assert len(jitstats.load(cli.folder / "out").sites) == sum(capture["cmov"] for capture in captures.values())
+    assert json.loads((cli.folder / "out/manifest.json").read_text())["protocol"] == "capture"

@@ -1,0 +1,87 @@
+import json
+
+import pytest
+
+import jitstats
+from helpers.cli import by_name
+from specctl import host
+
+SHORT = ("--subtests", "Crypto", "--rounds", 1)
+
+
+@pytest.mark.parametrize(("browser", "key"), [("spidermonkey", "index_masking"), ("node@14", "untrusted_code_mitigations")])
+def test_the_default_arms(cli, ssbd, browser, key):
+    arms = by_name(cli.json("matrix", "--browser", browser, *SHORT))
+    assert {name: (arm["observed"][key], arm["observed"]["ssbd"]) for name, arm in arms.items()} == {
+        "none": (False, False),
+        "all-jit": (True, False),
+        "all-jit+ssbd": (True, True),
+        "control": (False, False),
+    }
+
+
+def test_v8s_poison_is_found_live(cli):
+    none, mitigated = cli.json("asm", "--browser", "node@14", "--subtests", "Crypto")["captures"]
+    assert (none["mitigations"], mitigated["mitigations"]) == ([], ["poison"])
+    assert mitigated["growth_pct"]["instructions"] > 0
+
+
+def test_a_build_that_ignores_a_setting_is_caught_by_its_code(cli):
+    cli.write("js", '#!/bin/sh\nJIT_OPTION_spectreIndexMasking=false exec js102 "$@"')
+    message = cli.refuses("matrix", "--browser", "spidermonkey", "--binary", "./js", "--arms", "none,index", *SHORT)
+    assert "index_masking true false <- differs" in " ".join(message.split())
+
+
+def test_under_forced_ssbd_no_arm_is_called_off(cli, ssbd):
+    summary = cli.json("matrix", "--browser", "spidermonkey", *SHORT, before=host.wrapper_command("force"))
+    assert [(arm["observed"]["ssbd"], arm["notes"]) for arm in summary["arms"]] == [(True, ["under SSBD"])] * 3
+    assert summary["skipped"][0]["name"] == "all-jit+ssbd"
+    assert "seccomp=unconfined" in summary["skipped"][0]["reason"]
+
+
+def test_with_seccomp_the_filter_is_what_is_named_and_verified(cli, ssbd):
+    options = ("--browser", "spidermonkey", "--ssbd", "seccomp", "--arms", "none,all-jit+ssbd")
+    arm = cli.json("matrix", *options, *SHORT)["arms"][1]
+    implied = host.judge_ssbd().seccomp_implies
+    assert (arm["name"], arm["observed"]["seccomp_filter"], arm["observed"]["ssbd"]) == ("all-jit+seccomp", True, implied)
+    assert arm["notes"] == ["the filter turned SSBD on" if implied else "SSBD stayed off"]
+
+
+def test_an_official_run_has_all_17_scores(cli):
+    scores = cli.json("matrix", "--browser", "node", "--protocol", "official", "--arms", "none", "--rounds", 1)
+    assert len(scores["arms"][0]["absolute"]["subtests"]) == 17
+
+
+def test_extra_work_in_a_users_function_is_found_and_trips_the_gate(cli):
+    """With --expose-gc it does four times the work, which is a loss of 75%."""
+    cli.write("mine.js", """
+        const count = typeof gc === "function" ? 40000 : 10000;
+        function run() { let sum = 1; for (let i = 0; i < count; i++) sum = Math.imul(sum ^ i, 77); return sum; }
+    """)  # fmt: skip
+    cli.write("mine.toml", '[[arms]]\nname = "less"\n[[arms]]\nname = "more"\nflags = ["--expose-gc"]')
+    options = ("--browser", "node", "--study", "mine.toml", "--workload", "mine.js", "--rounds", 3, "--out", "out")
+    done = cli.run("matrix", *options, "--json", "--fail-above", "more=10%", code=3)
+    assert json.loads(done.stdout)["arms"][1]["score_loss_pct"]["estimate"] == pytest.approx(75, abs=10)
+    cli.run("report", "out", "--format", "csv", "--fail-above", "more=95")
+
+
+def test_shapley_shares_add_up(cli):
+    options = ("--browser", "spidermonkey", "--study", "attribution", "--arms", "none,index+object+string")
+    summary = cli.json("matrix", *options, "--subtests", "NavierStokes", "--rounds", 4)
+    shares = summary["attribution"]
+    assert sum(share["estimate"] for share in shares.values()) == pytest.approx(summary["arms"][1]["score_loss_pct"]["estimate"])
+    assert [name for name, share in shares.items() if share["low"] is not None] == ["index", "object", "string"]
+
+
+def test_a_dry_run_writes_nothing_and_a_resume_refuses_what_differs(cli):
+    study = ("matrix", "--browser", "node", "--arms", "none,control", *SHORT, "--out", "out")
+    assert cli.json(*study, "--dry-run")["expected_seconds"] > 0
+    assert not (cli.folder / "out").exists()
+    cli.run(*study)
+    assert "different study" in cli.refuses("matrix", "--resume", "--out", "out", "--subtests", "Box2D")
+    assert "different binary" in cli.refuses("matrix", "--resume", "--out", "out", "--browser", "node@14")
+    file = cli.folder / "out/manifest.json"
+    manifest = json.loads(file.read_text())
+    file.write_text(json.dumps(manifest | {"machine": manifest["machine"] | {"kernel": "2.6"}}))
+    assert 'kernel: was "2.6"' in cli.refuses("matrix", "--resume", "--out", "out")
+    assert jitstats.load(cli.folder / "out").rounds == 1

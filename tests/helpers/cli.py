@@ -1,0 +1,100 @@
+"""Runs jitcost as a user does."""
+
+import json
+import os
+import signal
+import subprocess
+import time
+
+from jitcost.paths import NODE, ROOT
+from specctl import procs
+
+ENTRY = [NODE, str(ROOT / "driver/bin/jitcost.mjs")]
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "it did not happen in time"
+        time.sleep(0.01)
+    return found
+
+
+def living():
+    return {pid for pid in procs.descendants(os.getpid()) if procs.alive(pid)}
+
+
+def by_name(summary):
+    return {arm["name"]: arm for arm in summary["arms"]}
+
+
+class Running:
+    def __init__(self, process, log):
+        self.process, self.log = process, log
+
+    def wait_until_said(self, text):
+        wait_for(lambda: self.process.poll() is not None or text in self.log.read_text())
+        assert text in self.log.read_text(), self.log.read_text()
+
+    def pids(self):
+        """Python first."""
+        return procs.descendants(self.process.pid)
+
+    def finish(self, code):
+        output = self.process.communicate(timeout=240)[0]
+        assert self.process.returncode == code, self.log.read_text()
+        assert "Traceback" not in self.log.read_text()
+        return output
+
+
+class Cli:
+    def __init__(self, folder, scratch):
+        self.folder, self.scratch = folder, scratch
+        own = {name: value for name, value in os.environ.items() if not name.lower().startswith(("npm_pack", "pythonp"))}
+        self.env = own | {"TMPDIR": str(scratch), "JITCOST_LOCK": f"test{scratch}", "COLUMNS": "200"}
+        self.entry = ENTRY
+        self.spared = living()
+        self._started = 0
+
+    def start(self, *arguments, before=(), env=None):
+        self._started += 1
+        log = self.folder / f"stderr-{self._started}.log"
+        with log.open("w") as stream:
+            process = subprocess.Popen(
+                [*before, *self.entry, *map(str, arguments)],
+                cwd=self.folder,
+                env=self.env | (env or {}),
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=stream,
+                text=True,
+                start_new_session=True,
+            )
+        return Running(process, log)
+
+    def run(self, *arguments, code=0, **options):
+        running = self.start(*arguments, **options)
+        return subprocess.CompletedProcess(arguments, code, running.finish(code), running.log.read_text())
+
+    def json(self, command, *arguments, **options):
+        return json.loads(self.run(command, "--json", *arguments, **options).stdout)
+
+    def refuses(self, *arguments, **options):
+        done = self.run(*arguments, code=2, **options)
+        assert not done.stdout
+        return done.stderr
+
+    def write(self, name, text):
+        file = self.folder / name
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(text)
+        file.chmod(0o755 if text.startswith("#!") else 0o644)
+        return file
+
+    def assert_clean(self):
+        try:
+            wait_for(lambda: not living() - self.spared and not list(self.scratch.glob("jitcost-*")), 5)
+        except AssertionError:
+            left = {pid: procs.command_line(pid)[:6] for pid in living() - self.spared}
+            procs.send(left, signal.SIGKILL)
+            raise AssertionError(f"left behind: {left}, {list(self.scratch.iterdir())}") from None

@@ -1,0 +1,50 @@
+import pytest
+
+from specctl import boot, host, status
+
+PRCTL = "Mitigation: Speculative Store Bypass disabled via prctl"
+
+
+@pytest.mark.parametrize(
+    ("sysfs", "thread", "boot_line", "controllable", "implies", "reason"),
+    [
+        (PRCTL, "thread vulnerable", "", True, False, "prctl"),
+        (f"{PRCTL} and seccomp", "thread vulnerable", "", True, True, "prctl"),
+        (f"{PRCTL} and seccomp", "thread force mitigated", "", False, True, "force-enabled"),
+        (PRCTL, None, None, True, False, "prctl"),
+        (None, "thread mitigated", None, True, None, "prctl"),
+        (PRCTL.removesuffix(" via prctl"), "globally mitigated", "spec_store_bypass_disable=on", False, False, "=on"),
+        ("Vulnerable", "vulnerable", "quiet mitigations=off", False, False, "has mitigations=off"),
+        ("Vulnerable", "vulnerable", "", False, False, "microcode"),
+        ("Not affected", "not vulnerable", "", False, False, "not affected"),
+        (PRCTL, "not vulnerable", "ssbd=force-on", False, False, "ssbd=kernel"),
+        ("Mitigation: Kernel entry/exit barrier (eieio)", "unknown", "", False, False, "barrier"),
+        (None, None, None, False, None, "4.17"),
+    ],
+)
+def test_a_machine_is_judged_from_its_files(tmp_path, sysfs, thread, boot_line, controllable, implies, reason):
+    files = {
+        "sys/devices/system/cpu/vulnerabilities/spec_store_bypass": sysfs,
+        "proc/self/status": thread and f"Name:\tcat\nSpeculation_Store_Bypass:\t{thread}",
+        "proc/cmdline": boot_line,
+    }
+    for name, text in files.items():
+        if text is not None:
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text(f"{text}\n")
+    found = host.judge_ssbd(tmp_path)
+    assert (found.controllable, found.seccomp_implies) == (controllable, implies)
+    assert reason in found.reason
+
+
+@pytest.mark.parametrize("line", ["Speculation_Store_Bypass:\tnot vulnerable", "Speculation_Store_Bypass: unknown", ""])
+def test_an_unclear_state_is_unknown_and_not_off(line):
+    assert status.parse(line).ssbd is None
+
+
+def test_the_boot_ladder_has_only_what_is_active():
+    states = {"spectre_v2": "Mitigation: Retpolines", "mds": "Not affected", "meltdown": "Mitigation: PTI"}
+    steps = boot.ladder(states | {"spec_store_bypass": PRCTL, "retbleed": "Vulnerable", "new": "Mitigation: x"})
+    assert [step.boot_options for step in steps] == ["pti=off", "pti=off nospectre_v2", "mitigations=off"]
+    assert "new" in steps[-1].state
+    assert boot.ladder({"mds": "Not affected"}) == []
