@@ -126,7 +126,9 @@ def value_tables(summary: Summary) -> list[Table]:
         only = summary["workload"]["subtests"][0]
         unseen = [["", *[UNAVAILABLE] * len(arms)]]
         together = [
-            [f"{metric} {row[0].removeprefix(only).strip()}".strip(), *row[1:]] for metric, found in rows.items() for row in found or unseen
+            [f"{metric} {row[0].removeprefix(only).strip()}".strip(), *row[1:]]
+            for metric, found in rows.items()
+            for row in found or unseen
         ]
         return [Table(f"Measured values {note}", ["metric", *names], together * bool(arms))]
     if arms and summary["metric"] == "score":

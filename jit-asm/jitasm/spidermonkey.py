@@ -89,15 +89,23 @@ class Recording:
             memory = os.open(f"/proc/{self.pid}/mem", os.O_RDONLY)
         except PermissionError:
             raise refused("read the memory of", self.pid) from None
+        live = [np.empty(0, np.int64)]
         try:
             for start, end in ranges:
                 if data := _read(memory, start, end - start):
-                    self._take(start, data, _objects(memory, start, data), timestamp)
+                    live.append(self._take(start, data, _objects(memory, start, data), timestamp))
         finally:
             os.close(memory)
+        # Freed code is not always filled with the pattern: whole pools are unmapped, and some builds leave it as is.
+        now = np.concatenate(live)
+        self._freed = _merged(self._freed, np.setdiff1d(self._owned, now, assume_unique=True))
+        self._owned = _merged(self._owned, now)
         self.snapshots += 1
 
-    def _take(self, start: int, data: bytes, objects: list[tuple[int, int, int, int]], timestamp: int) -> None:
+    def _take(
+        self, start: int, data: bytes, objects: list[tuple[int, int, int, int]], timestamp: int
+    ) -> NDArray[np.int64]:
+        """Returns the units that the objects occupy."""
         units = np.frombuffer(data, "<u8").reshape(-1, 2)
         owned = np.zeros(len(units), bool)
         for offset, buffer, size, flags in objects:
@@ -112,9 +120,9 @@ class Recording:
         freed = (units == _FREED).all(axis=1)
         blank = ((units == 0) | (units == _FREED)).all(axis=1)
         first = start // _UNIT
-        self._owned = _merged(self._owned, first + np.flatnonzero(owned))
         self._freed = _merged(self._freed, first + np.flatnonzero(freed & ~owned))
         self._foreign = _merged(self._foreign, first + np.flatnonzero(~owned & ~blank))
+        return first + np.flatnonzero(owned)
 
     def accounting(self) -> dict[str, int]:
         """What the blobs do not hold, in bytes."""

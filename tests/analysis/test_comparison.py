@@ -22,7 +22,9 @@ def test_two_machines_are_set_side_by_side_and_never_against_each_other(tmp_path
     synthetic.study(tmp_path / "b", {"none": 0, "index": 12}, machine={"id": "b", "cpu": "CPU <B>"})
     found = compared(tmp_path / "a", tmp_path / "b", by="cpu", published=True)
     assert [each["group"] for each in found["results"]] == ["CPU A", "CPU <B>"]
-    assert [each["arms"][1]["score_loss_pct"]["estimate"] for each in found["results"]] == pytest.approx([4, 12], abs=0.7)
+    assert [each["arms"][1]["score_loss_pct"]["estimate"] for each in found["results"]] == pytest.approx(
+        [4, 12], abs=0.7
+    )
     assert (set(found["differences"]), found["unpaired"]) == ({"machine", "cpu", "arms"}, [])
     html = page.of_comparison(found)
     assert "Published, not measured here" in html
@@ -42,7 +44,9 @@ def test_two_boots_of_one_machine_get_an_unpaired_change(tmp_path):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_failed_hyperfine_run_is_no_fast_sample(tmp_path, encoding):
-    found = imported(tmp_path, {"results": [{"command": "x", "times": [2, 2, 0.02], "exit_codes": [0, 0, 1]}]}, encoding)
+    found = imported(
+        tmp_path, {"results": [{"command": "x", "times": [2, 2, 0.02], "exit_codes": [0, 0, 1]}]}, encoding
+    )
     values = found["results"][0]["values"][0]
     assert (values["mean"], values["n"], values["failures"]) == (2, 2, 1)
     assert "failed" in found["warnings"][0]
@@ -61,7 +65,13 @@ def test_pyperf_counts_processes(tmp_path, runs, mean, n):
 
 @pytest.mark.parametrize(
     "data",
-    [[], {"results": []}, {"results": [{"times": ["x"]}]}, {"results": [{"times": [1], "exit_codes": []}]}, {"benchmarks": 1}],
+    [
+        [],
+        {"results": []},
+        {"results": [{"times": ["x"]}]},
+        {"results": [{"times": [1], "exit_codes": []}]},
+        {"benchmarks": 1},
+    ],
 )
 def test_other_json_is_refused(tmp_path, data):
     with pytest.raises(ResultsError, match=r"data\.json"):

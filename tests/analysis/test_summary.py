@@ -46,7 +46,9 @@ def test_a_higher_score_is_better():
 
 def test_replicates_do_not_change_a_subtests_weight():
     again = [sample(arm, 1, "A", value, replicate=n) for n in (1, 2) for arm, value in (("none", 1), ("index", 4))]
-    assert one_round(times("none", 1, 1) + times("index", 4, 1) + again).score_loss("index").estimate == pytest.approx(50)
+    assert one_round(times("none", 1, 1) + times("index", 4, 1) + again).score_loss("index").estimate == pytest.approx(
+        50
+    )
 
 
 def test_an_arm_is_paired_with_the_baseline_of_its_own_group():
@@ -84,7 +86,10 @@ def test_a_control_that_is_off_gets_a_warning(tmp_path, loss, warns):
 def test_cells_are_corrected_for_their_number(tmp_path):
     results = synthetic.study(tmp_path, {"none": 0, "same": 0, "slow": 10}, subtests=list(map(str, range(80)))).results
     raw = results.estimates.query("arm == 'same' and subtest != 'total'")["p_value"]
-    marked = {arm["name"]: [cell["differs_from_zero"] for cell in arm["subtests"].values()] for arm in summarize(results)["arms"]}
+    marked = {
+        arm["name"]: [cell["differs_from_zero"] for cell in arm["subtests"].values()]
+        for arm in summarize(results)["arms"]
+    }
     assert (raw < 0.05).any()
     assert not any(marked["same"])
     assert all(marked["slow"])
@@ -118,7 +123,9 @@ def test_energy_is_marked_where_it_parts_from_time(tmp_path):
     store = synthetic.study(tmp_path, {"none": 0, "ssbd": 20})
     chance = np.random.default_rng(3)
     joules = [
-        row.model_copy(update={"metric": "package_energy", "unit": "J", "value": row.value * saved * chance.lognormal(0, 0.01)})
+        row.model_copy(
+            update={"metric": "package_energy", "unit": "J", "value": row.value * saved * chance.lognormal(0, 0.01)}
+        )
         for row in store.results.sample_rows
         for saved in [0.85 if (row.arm, row.subtest) == ("ssbd", "B") else 1]
     ]

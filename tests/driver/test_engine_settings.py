@@ -86,7 +86,9 @@ def test_repeated_chromium_switches_are_merged():
 
 
 def test_a_renderer_is_found_in_a_command_line_joined_by_spaces():
-    with subprocess.Popen(["/opt/c/chrome --type=renderer --lang=en"], executable="cat", stdin=subprocess.PIPE) as child:
+    with subprocess.Popen(
+        ["/opt/c/chrome --type=renderer --lang=en"], executable="cat", stdin=subprocess.PIPE
+    ) as child:
         assert wait_for(lambda: renderers.among([1, child.pid]), 5) == [child.pid]
 
 

@@ -46,7 +46,12 @@ def test_a_name_is_found_in_any_case_or_the_nearest_is_offered():
 
 
 COMMENTED = '/* old\nuser_pref("a",false);\n// */\nuser_pref("b",true)'
-SPELLINGS = [str, lambda text: f"\ufeff{text}", lambda text: text.replace("\n", "\r\n"), lambda text: text.replace('"', "'")]
+SPELLINGS = [
+    str,
+    lambda text: f"\ufeff{text}",
+    lambda text: text.replace("\n", "\r\n"),
+    lambda text: text.replace('"', "'"),
+]
 
 
 @pytest.mark.parametrize("spell", SPELLINGS)
@@ -68,7 +73,9 @@ def test_pref_options_have_types():
     assert found == {"a": True, "b": 12, "c": "false", "d": "x=y"}
 
 
-@given(st.lists(st.sampled_from(["user_pref", "(", ")", '"a"', '"', ",", ";", "true", "1", "/*", "*/", "//", "\n", "\\"])))
+@given(
+    st.lists(st.sampled_from(["user_pref", "(", ")", '"a"', '"', ",", ";", "true", "1", "/*", "*/", "//", "\n", "\\"]))
+)
 def test_any_user_js_is_read_or_gets_a_line(tokens):
     try:
         assert isinstance(user_prefs.parse_user_js("".join(tokens), "user.js"), dict)

@@ -31,7 +31,9 @@ def test_it_serves_the_workloads_files_on_loopback(page):
     assert ask(page, f"/{page.secret}/test.js") == (200, b"content")
 
 
-@pytest.mark.parametrize("name", ["../private.txt", "%2e%2e/private.txt", "link", ".env", "%00", "/{folder}/private.txt"])
+@pytest.mark.parametrize(
+    "name", ["../private.txt", "%2e%2e/private.txt", "link", ".env", "%00", "/{folder}/private.txt"]
+)
 def test_it_serves_nothing_else(page, tmp_path, name):
     assert ask(page, f"/{page.secret}/{name.format(folder=tmp_path)}")[0] == 404
 

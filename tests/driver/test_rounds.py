@@ -44,7 +44,9 @@ def test_a_ladder_is_followed_by_its_reverse():
     assert order(0) == order(1)[::-1] != order(2)
 
 
-@pytest.mark.parametrize("third", [{"C": "Skipped"}, {"C": "error: wrong"}, {"C": "NaN"}, {"C": 0}, {"C": "Infinity"}, {}])
+@pytest.mark.parametrize(
+    "third", [{"C": "Skipped"}, {"C": "error: wrong"}, {"C": "NaN"}, {"C": 0}, {"C": "Infinity"}, {}]
+)
 def test_a_run_with_one_bad_score_has_no_total(third):
     reported = {"A": "1000", "B": 1000} | third
     with pytest.raises(LaunchFailure, match="invalid: C gave"):
@@ -58,7 +60,9 @@ def test_octane_has_15_subtests_and_17_scores():
 
 
 def test_zlib_is_not_comparable_across_asm_js():
-    old, new = (SimpleNamespace(title="Firefox", version=version, compiles_asm_js=version < 100) for version in (93, 157))
+    old, new = (
+        SimpleNamespace(title="Firefox", version=version, compiles_asm_js=version < 100) for version in (93, 157)
+    )
     assert "only Firefox 93" in Octane("", []).cautions([old, new])[0]
     assert Octane("", []).cautions([new, new]) == Octane("", ["Crypto"]).cautions([old, new]) == []
 
@@ -72,7 +76,10 @@ def test_the_benchmarks_ratio_is_variance_times_seconds():
     def results(metric, spread, seconds):
         chance, rounds, arms = random.Random(4), range(1, 401), ("none", "all-jit")
         launches = [synthetic.launch(arm, number, seconds=seconds) for number in rounds for arm in arms]
-        samples = [synthetic.sample(row.arm, row.round, "A", chance.lognormvariate(0, spread), metric=metric) for row in launches]
+        samples = [
+            synthetic.sample(row.arm, row.round, "A", chance.lognormvariate(0, spread), metric=metric)
+            for row in launches
+        ]
         return Results(None, synthetic.manifest(arms, ["A"], metric=metric), launches, samples)
 
     ratio = speed.judge([results("score", 0.1, 60)], results("cpu_time", 0.01, 20))[1].rows[0][1]

@@ -67,6 +67,10 @@ def test_system_packages_are_installed_only_by_root_and_never_with_no_install(tm
 
 def test_a_version_is_the_newest_that_fits_or_the_nearest_are_named():
     available = ["9.0", "93.0", "128.0.3", "128.10.1", "140.0", "157.0"]
-    assert [conda.choose_version("firefox", wanted, available) for wanted in ("128", "9", None)] == ["128.10.1", "9.0", "157.0"]
+    assert [conda.choose_version("firefox", wanted, available) for wanted in ("128", "9", None)] == [
+        "128.10.1",
+        "9.0",
+        "157.0",
+    ]
     with pytest.raises(BadInput, match="nearest versions are 128, 140, 157"):
         conda.choose_version("firefox", "135", available)

@@ -66,7 +66,9 @@ runpy.run_module("jitcost", run_name="__main__")
 
 def test_reading_needs_nothing_of_linux_and_measuring_says_that_it_does(tmp_path):
     def run(*arguments):
-        return subprocess.run([sys.executable, "-c", ELSEWHERE, *arguments], cwd=tmp_path, capture_output=True, text=True)
+        return subprocess.run(
+            [sys.executable, "-c", ELSEWHERE, *arguments], cwd=tmp_path, capture_output=True, text=True
+        )
 
     (tmp_path / "code.dump").write_bytes(dump([Blob("Ion: f", 0x1000, assemble(INDEX))]))
     (tmp_path / "times.json").write_text('{"results": [{"times": [1, 2]}]}')

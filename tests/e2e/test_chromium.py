@@ -8,13 +8,25 @@ SHORT = ("--browser", "chromium", "--subtests", "Crypto", "--rounds", 1)
 
 
 def test_the_default_study_measures_ssbd_and_says_what_v8_lacks(cli, ssbd):
-    flags = ["--flag=--js-flags=--no-sparkplug", "--flag=--js-flags=--stack-size=900", "--flag=--disable-features=Translate"]
+    flags = [
+        "--flag=--js-flags=--no-sparkplug",
+        "--flag=--js-flags=--stack-size=900",
+        "--flag=--disable-features=Translate",
+    ]
     done = cli.run("matrix", *SHORT, *flags, "--out", "out")
     assert "no Spectre V1 JIT switch" in done.stderr
     arms = by_name(cli.json("report", "out"))
-    assert {name: arm["observed"]["ssbd"] for name, arm in arms.items()} == {"none": False, "ssbd": True, "control": False}
+    assert {name: arm["observed"]["ssbd"] for name, arm in arms.items()} == {
+        "none": False,
+        "ssbd": True,
+        "control": False,
+    }
     observed = arms["ssbd"]["observed"]
-    assert (observed["v8:sparkplug"], observed["v8:stack-size"], observed["sandbox"]) == (False, "900", os.geteuid() != 0)
+    assert (observed["v8:sparkplug"], observed["v8:stack-size"], observed["sandbox"]) == (
+        False,
+        "900",
+        os.geteuid() != 0,
+    )
 
 
 @pytest.mark.parametrize("protocol", ["turns", "official"])
@@ -28,7 +40,9 @@ def test_an_unknown_v8_flag_is_refused_by_name(cli):
 
 
 def test_site_isolation_is_verified_by_the_process_of_each_frame(cli):
-    none, isolated = cli.json("matrix", "--study", "site-isolation", "--arms", "none,site-isolation", "--rounds", 1)["arms"]
+    none, isolated = cli.json("matrix", "--study", "site-isolation", "--arms", "none,site-isolation", "--rounds", 1)[
+        "arms"
+    ]
     assert (none["observed"]["site_isolation"], isolated["observed"]["site_isolation"]) == (False, True)
     assert isolated["overhead_pct"]["browser_memory"]["estimate"] > 0
 
@@ -51,7 +65,8 @@ JETSTREAM = {
     "JetStreamDriver.js": """
         const benchmarksByName = new Map([["Good", { name: "Good", score: 20 }], ["Bad", { name: "Bad", score: 9 }]]);
         const chosen = new URLSearchParams(location.search).get("test") ?? "Good";
-        window.JetStream = { isReady: true, start() {}, benchmarks: chosen.split(",").map((name) => benchmarksByName.get(name)),
+        const benchmarks = chosen.split(",").map((name) => benchmarksByName.get(name));
+        window.JetStream = { isReady: true, start() {}, benchmarks,
             errors: chosen.includes("Bad") ? [{ benchmark: "Bad", error: "Bad broke" }] : [] };
     """,
 }

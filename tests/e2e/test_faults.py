@@ -47,7 +47,9 @@ def bystander(cli):
 def when_frozen(running, after):
     """Returns in the first subtest after that line, while a page's process stands frozen."""
     running.wait_until_said(after)
-    return wait_for(lambda: [pid for pid in named(running.pids(), "Isolated Web") if state(pid).get("State", "")[:1] == "T"])
+    return wait_for(
+        lambda: [pid for pid in named(running.pids(), "Isolated Web") if state(pid).get("State", "")[:1] == "T"]
+    )
 
 
 def test_a_killed_page_or_driver_costs_one_attempt(cli, bystander):
@@ -91,14 +93,29 @@ def test_killing_the_node_entry_ends_the_study(cli):
 
 def test_a_page_that_hangs_is_retried_a_bounded_number_of_times(cli):
     cli.write("hangs.js", "let calls = 0; function run() { while (++calls > 1); }")
-    done = cli.run("matrix", "--browser", "node", "--arms", "none", "--workload", "hangs.js", "--timeout", "2s", "--out", "out", code=1)
+    done = cli.run(
+        "matrix",
+        "--browser",
+        "node",
+        "--arms",
+        "none",
+        "--workload",
+        "hangs.js",
+        "--timeout",
+        "2s",
+        "--out",
+        "out",
+        code=1,
+    )
     assert "the page hung" in done.stderr
     assert list(jitstats.load(cli.folder / "out").launches["outcome"]) == ["failed"] * 3
 
 
 def test_a_browser_that_never_starts(cli):
     cli.write("firefox", '#!/bin/sh\n[ "$1" = --version ] && echo Mozilla Firefox 157.0 || sleep 600')
-    assert "did not come up in 3 attempts" in cli.run("matrix", "--binary", "./firefox", "--timeout", "1s", code=1).stderr
+    assert (
+        "did not come up in 3 attempts" in cli.run("matrix", "--binary", "./firefox", "--timeout", "1s", code=1).stderr
+    )
 
 
 def test_a_full_disk_loses_nothing(cli):

@@ -42,7 +42,10 @@ def test_five_prefs_with_isolated_content_left_at_its_default_are_caught(cli):
 def test_autoconfig_that_overrides_an_arm_is_caught(cli):
     binary = Path(cli.json("doctor", "--browser", "firefox@157")["browsers"][0]["binary"])
     copy = shutil.copytree(binary.parent, cli.folder / "managed")
-    cli.write(copy / "defaults/pref/autoconfig.js", 'pref("general.config.filename", "mozilla.cfg");\npref("general.config.obscure_value", 0);\n')
+    cli.write(
+        copy / "defaults/pref/autoconfig.js",
+        'pref("general.config.filename", "mozilla.cfg");\npref("general.config.obscure_value", 0);\n',
+    )
     cli.write(copy / "mozilla.cfg", f'// first line\nlockPref("{SPECTRE}index_masking", true);\n')
     message = cli.refuses("matrix", "--binary", copy / "firefox", "--arms", "none", "--subtests", "Crypto")
     shutil.rmtree(copy)
@@ -98,7 +101,9 @@ def test_each_mitigation_alone_produces_only_its_own_class(cli):
     arms = {"none": [], "index": ["index"], "object": ["object"], "string": ["string"], "jit-to-cxx": ["lfence"]}
     arms["value"] = ["value"]
     options = ("--arms", ",".join(arms), "--subtests", "Crypto,Box2D", "--dynamic", "--samples", 4, "--out", "out")
-    captures = {capture["arm"]: capture for capture in cli.json("asm", "--browser", "firefox@157", *options)["captures"]}
+    captures = {
+        capture["arm"]: capture for capture in cli.json("asm", "--browser", "firefox@157", *options)["captures"]
+    }
     assert {name: capture["mitigations"] for name, capture in captures.items()} == arms
     assert not any(count for name, count in captures["none"]["classes"].items() if name != "other")
     rates = {name: capture["dynamic"]["per_1000"]["classes"]["index"]["estimate"] for name, capture in captures.items()}

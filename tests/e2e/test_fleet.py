@@ -51,7 +51,10 @@ def fleet(cli):
                 wait_for(lambda name=name: listening(ports[name]), 20)
         key = (folder / "host_key.pub").read_text()
         cli.write("known", "".join(f"[127.0.0.1]:{ports[name]} {key}" for name in ("alpha", "beta")))
-        cli.write("ssh_config", f"IdentityFile {folder}/user_key\nIdentitiesOnly yes\nUserKnownHostsFile {folder}/known\nBatchMode yes")
+        cli.write(
+            "ssh_config",
+            f"IdentityFile {folder}/user_key\nIdentitiesOnly yes\nUserKnownHostsFile {folder}/known\nBatchMode yes",
+        )
         shared = {"JITCOST_CACHE": str(cache.root()), "JITCOST_PYTHON": os.path.realpath(sys.executable)}
         shared |= {name: value for name, value in cli.env.items() if name in ("JITCOST_LOCK", "TMPDIR")}
         lines = [

@@ -62,5 +62,7 @@ def test_pip_install_gives_the_libraries_and_the_documented_example_runs(tmp_pat
 
     synthetic.study(tmp_path / "results/firefox", noise=0.0001)
     (example,) = re.findall(r"```python\n(.*?)```", Path(ROOT, "docs/results.md").read_text(), re.S)
-    shown = subprocess.check_output([sys.executable, "-c", example], cwd=tmp_path, env={"PYTHONPATH": "site"}, text=True)
+    shown = subprocess.check_output(
+        [sys.executable, "-c", example], cwd=tmp_path, env={"PYTHONPATH": "site"}, text=True
+    )
     assert re.search(r"all-jit +9\.0 +9\.0 +9\.0", shown)

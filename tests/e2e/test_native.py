@@ -35,7 +35,9 @@ def test_arguments_are_passed_as_given_and_prepare_comes_first(cli):
 def test_a_score_is_taken_from_the_output(cli, ssbd, better, loss):
     script = "grep -q 'thread mitigated' /proc/self/status && echo rate: 80,0 || echo rate: 100"
     options = ("--arms", "none,ssbd", "--rounds", 2, "--metric", r"rate: (\S+)", "--better", better)
-    assert cli.json("exec", *options, "--", "sh", "-c", script)["arms"][1]["score_loss_pct"]["estimate"] == pytest.approx(loss)
+    assert cli.json("exec", *options, "--", "sh", "-c", script)["arms"][1]["score_loss_pct"][
+        "estimate"
+    ] == pytest.approx(loss)
 
 
 def test_cores_are_a_factor(cli, two_cpus):
@@ -52,7 +54,9 @@ def test_a_failure_is_shown_and_is_never_a_fast_sample(cli):
 
 
 def test_a_command_that_leaves_its_state_is_refused(cli, ssbd):
-    assert "changed its own ssbd state" in cli.refuses("exec", "--arms", "ssbd", "--", *host.wrapper_command("off"), "true")
+    assert "changed its own ssbd state" in cli.refuses(
+        "exec", "--arms", "ssbd", "--", *host.wrapper_command("off"), "true"
+    )
 
 
 def test_micro_runs_every_benchmark(cli, two_cpus):

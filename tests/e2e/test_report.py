@@ -36,7 +36,9 @@ def test_a_real_report_opens_offline_and_shows_what_json_says(cli):
     assert {NAME, estimate} <= set(page["figures"]["loss"])
     cells = [text.strip("()") for text in page["figures"]["subtests"] if re.fullmatch(r"\(?-?[\d.]+\)?", text)]
     assert cells == [tenths(cell["estimate"]) for cell in arm["subtests"].values()]
-    assert {"samples", "narrowing", "distances", "detectors", "coverage", "cost-against-sequences"} <= page["figures"].keys()
+    assert {"samples", "narrowing", "distances", "detectors", "coverage", "cost-against-sequences"} <= page[
+        "figures"
+    ].keys()
     assert all(text in page["text"] for text in ("wanted / observed", "first use", f"--seed {summary['seed']}"))
 
     shutil.copytree(moved, cli.folder / "copy")

@@ -9,7 +9,9 @@ from specctl import host
 SHORT = ("--subtests", "Crypto", "--rounds", 1)
 
 
-@pytest.mark.parametrize(("browser", "key"), [("spidermonkey", "index_masking"), ("node@14", "untrusted_code_mitigations")])
+@pytest.mark.parametrize(
+    ("browser", "key"), [("spidermonkey", "index_masking"), ("node@14", "untrusted_code_mitigations")]
+)
 def test_the_default_arms(cli, ssbd, browser, key):
     arms = by_name(cli.json("matrix", "--browser", browser, *SHORT))
     assert {name: (arm["observed"][key], arm["observed"]["ssbd"]) for name, arm in arms.items()} == {
@@ -43,7 +45,11 @@ def test_with_seccomp_the_filter_is_what_is_named_and_verified(cli, ssbd):
     options = ("--browser", "spidermonkey", "--ssbd", "seccomp", "--arms", "none,all-jit+ssbd")
     arm = cli.json("matrix", *options, *SHORT)["arms"][1]
     implied = host.judge_ssbd().seccomp_implies
-    assert (arm["name"], arm["observed"]["seccomp_filter"], arm["observed"]["ssbd"]) == ("all-jit+seccomp", True, implied)
+    assert (arm["name"], arm["observed"]["seccomp_filter"], arm["observed"]["ssbd"]) == (
+        "all-jit+seccomp",
+        True,
+        implied,
+    )
     assert arm["notes"] == ["the filter turned SSBD on" if implied else "SSBD stayed off"]
 
 
@@ -69,7 +75,9 @@ def test_shapley_shares_add_up(cli):
     options = ("--browser", "spidermonkey", "--study", "attribution", "--arms", "none,index+object+string")
     summary = cli.json("matrix", *options, "--subtests", "NavierStokes", "--rounds", 4)
     shares = summary["attribution"]
-    assert sum(share["estimate"] for share in shares.values()) == pytest.approx(summary["arms"][1]["score_loss_pct"]["estimate"])
+    assert sum(share["estimate"] for share in shares.values()) == pytest.approx(
+        summary["arms"][1]["score_loss_pct"]["estimate"]
+    )
     assert [name for name, share in shares.items() if share["low"] is not None] == ["index", "object", "string"]
 
 

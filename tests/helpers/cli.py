@@ -50,7 +50,9 @@ class Running:
 class Cli:
     def __init__(self, folder, scratch):
         self.folder, self.scratch = folder, scratch
-        own = {name: value for name, value in os.environ.items() if not name.lower().startswith(("npm_pack", "pythonp"))}
+        own = {
+            name: value for name, value in os.environ.items() if not name.lower().startswith(("npm_pack", "pythonp"))
+        }
         self.env = own | {"TMPDIR": str(scratch), "JITCOST_LOCK": f"test{scratch}", "COLUMNS": "200"}
         self.entry = ENTRY
         self.spared = living()

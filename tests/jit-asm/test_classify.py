@@ -37,7 +37,9 @@ ARM = [
 ]
 
 
-@pytest.mark.parametrize(("architecture", "kind", "text"), [(X86_64, *row) for row in X86] + [(ARM64, *row) for row in ARM])
+@pytest.mark.parametrize(
+    ("architecture", "kind", "text"), [(X86_64, *row) for row in X86] + [(ARM64, *row) for row in ARM]
+)
 def test_each_idiom_and_look_alike(architecture, kind, text):
     assert [site.kind for site in sites_in(text, architecture)] == [kind]
 

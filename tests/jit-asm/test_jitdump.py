@@ -15,7 +15,9 @@ from jitasm.jitdump import Blob
 
 ONE = Blob("Ion: one", 0x1000, b"\x90\xc3")
 BLOBS = st.lists(
-    st.builds(Blob, st.text("abc: *é", max_size=9), st.integers(0, 2**63), st.binary(max_size=40), st.integers(0, 2**60)),
+    st.builds(
+        Blob, st.text("abc: *é", max_size=9), st.integers(0, 2**63), st.binary(max_size=40), st.integers(0, 2**60)
+    ),
     max_size=5,
 )
 
@@ -94,7 +96,9 @@ def test_a_cut_compressed_file_keeps_its_beginning():
     assert "cannot be read past" in problem
 
 
-@pytest.mark.parametrize(("name", "verdict"), [("Builtin:x", "unknown"), ("Trampoline", "unknown"), ("JS:*f", ["index"])])
+@pytest.mark.parametrize(
+    ("name", "verdict"), [("Builtin:x", "unknown"), ("Trampoline", "unknown"), ("JS:*f", ["index"])]
+)
 def test_without_javascript_the_verdict_is_unknown(name, verdict):
     assert described(dump([Blob(name, 0, assemble(INDEX))]))["mitigations"] == verdict
 

@@ -57,7 +57,7 @@ def test_code_that_the_gc_frees_is_kept_and_accounted_for(tmp_path):
         launch.close()
     marker = (0x1BADC0DE).to_bytes(4, "little")
     assert [any(marker in blob.code for blob in each.blobs) for each in (merged, late)] == [True, False]
-    assert merged.accounting()["freed_unseen_bytes"] < late.accounting()["freed_unseen_bytes"]
+    assert merged.accounting()["freed_bytes"] > merged.accounting()["freed_unseen_bytes"]
 
 
 def test_only_anonymous_executable_mappings_are_read():

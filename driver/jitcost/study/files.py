@@ -25,7 +25,8 @@ def _explain(problem: ErrorDetails) -> str:
             return f'"{keys[-1]}" belongs to the whole study. Move it above the first [[arms]].'
         return f'unknown key "{keys[-1]}". {inputs.suggestion(keys[-1], valid)}'
     message = problem["msg"].removeprefix("Value error, ")
-    return f"{keys[-1]}: {message}." if keys else f"{message}."
+    of_table = not keys or (keys[-1] == "arms" and isinstance(problem["loc"][-1], int))
+    return f"{message}." if of_table else f"{keys[-1]}: {message}."
 
 
 def _line_of(text: str, location: tuple[int | str, ...]) -> int:
