@@ -14,6 +14,7 @@ from jitcost.paths import NODE, ROOT
 from jitcost.setup import cache, python_env, system
 
 PROGRAMS = ["cc", "objdump", "aarch64-linux-gnu-as", "chromium", "js102", "sshd", "ssh", "git"]
+IN_PARALLEL = ["--numprocesses=3", "--dist=worksteal", "--quiet", "--durations=10"]
 
 
 def set_up():
@@ -42,7 +43,7 @@ def main(arguments):
         [NODE, "--test", *sorted((ROOT / "tests").rglob("*.test.mjs"))],
     ]
     failed = []
-    for command in [*([] if arguments else checks), [tools / "pytest", *arguments]]:
+    for command in [*([] if arguments else checks), [tools / "pytest", *(arguments or IN_PARALLEL)]]:
         name, start = " ".join([Path(command[0]).name, *map(str, command[1:2])]), time.monotonic()
         if subprocess.run(command, cwd=ROOT, env=os.environ | python_env.variables()).returncode:
             failed.append(name)
