@@ -46,7 +46,7 @@ def rate(strata: Sequence[tuple[Counts, Counts]]) -> Rate | None:
     if not total:
         return None
     ratio = sum(int(hits.sum()) for hits, _ in strata) / total
-    if not (freedom := sum(max(len(sizes) - 1, 0) for _, sizes in strata)):
+    if not (freedom := sum(max(int(np.count_nonzero(sizes)) - 1, 0) for _, sizes in strata)):
         return {"estimate": 1000 * ratio, "low": None, "high": None}
     variance = sum(len(hits) * (hits - ratio * sizes).var(ddof=1) for hits, sizes in strata if len(hits) > 1)
     margin = float(special.stdtrit(freedom, 0.975) * variance**0.5 / total)

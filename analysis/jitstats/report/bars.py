@@ -85,7 +85,7 @@ def of_study(summary: Mapping[str, Any]) -> Drawing | None:
     if shares := summary["attribution"]:
         segments = [(name, summary["layers"].get(name, "other"), share["estimate"]) for name, share in shares.items()]
         bars = [Bar(bars[-1].label, sorted(segments, key=lambda segment: segment[1]), bars[-1].total)]
-    caption = f"Score loss against {summary['baseline']}, with 95% intervals. The JIT's are blue, the kernel's green."
+    caption = f"Score loss against {summary['baseline']}, with 95% intervals. JIT steps are blue, OS steps green."
     return draw(bars, "loss", caption) if bars else None
 
 

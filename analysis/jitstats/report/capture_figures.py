@@ -114,6 +114,7 @@ def cost(summary: Summary, capture: Capture) -> Drawing | None:
         return None
     axes = canvas(3.6)
     axes.plot(*zip(*points.values(), strict=True), linestyle="", markersize=4.5, **line_style(0))
+    axes.update_datalim([(0, 0)])
     axes.margins(y=0.12)
     axes.set(xlabel="sequences per 1,000 executed instructions", ylabel="score loss, %")
     axes.set_xlim(right=1.3 * axes.get_xlim()[1])
