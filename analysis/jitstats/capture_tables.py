@@ -14,8 +14,17 @@ def label(capture: Document) -> str:
     return str(capture["arm"] or capture.get("file", "capture"))
 
 
-def has_mitigations(capture: Document) -> bool:
-    return bool(capture["distances"]["static"]["total"])
+def _sites(capture: Document) -> int:
+    return int(capture["distances"]["static"]["total"])
+
+
+def richest(document: Document) -> Document | None:
+    """The capture with the most mitigation sites, if any has one."""
+    return max(filter(_sites, document["captures"]), key=_sites, default=None)
+
+
+def _rate(rate: Document | None) -> str:
+    return "not seen" if rate and not rate["estimate"] else plus_minus(rate)
 
 
 def _classes(captures: list[Document]) -> list[str]:
@@ -53,8 +62,8 @@ def _split(capture: Document, by: str) -> Table:
 def _rates(capture: Document, by: str, parts: Mapping[str, Document]) -> Table:
     classes = _classes([capture])
     rows = [
-        [name, *(plus_minus(rate) for rate in (rates["cmov_load"], rates["cmov_load_adjacent"]))]
-        + [plus_minus(rate) for rate in (*(rates["classes"][kind] for kind in classes), rates["lfence"])]
+        [name, *(_rate(rate) for rate in (rates["cmov_load"], rates["cmov_load_adjacent"]))]
+        + [_rate(rate) for rate in (*(rates["classes"][kind] for kind in classes), rates["lfence"])]
         for name, part in parts.items()
         if part and (rates := part["per_1000"])
     ]
@@ -125,7 +134,7 @@ def growth_table(captures: list[Document]) -> Table:
 def tables(document: Document) -> list[Table]:
     captures = document["captures"]
     found = [static_table(captures), growth_table(captures)]
-    for capture in [each for each in captures if has_mitigations(each)] or captures[-1:]:
+    for capture in [each for each in captures if _sites(each)] or captures[-1:]:
         found += [_split(capture, "tier"), _split(capture, "subtest")]
         if dynamic := capture["dynamic"]:
             by_subtest = {name: part["dynamic"] for name, part in capture["by_subtest"].items()}
@@ -133,7 +142,7 @@ def tables(document: Document) -> list[Table]:
                 _rates(capture, "subtest", by_subtest | {"all": dynamic}),
                 _rates(capture, "tier", dynamic["by_tier"]),
             ]
-        if has_mitigations(capture):
+        if _sites(capture):
             found += [distance_table(capture), detector_table(capture), coverage_table(capture), idiom_table(capture)]
     return [table for table in found if table.rows]
 
@@ -179,9 +188,13 @@ def remarks(document: Document) -> list[str]:
 
 def answer(document: Document) -> str:
     """In one sentence."""
-    if not (captures := [each for each in document["captures"] if has_mitigations(each)]):
-        return "No mitigation sequence was found in the captured code."
-    most = max(captures, key=lambda each: each["distances"]["static"]["total"])
-    rate = most["dynamic"] and plus_minus(most["dynamic"]["per_1000"]["cmov_load"])
-    executed = f", and a cmov feeds a load {rate} times in 1,000 executed instructions" if rate else ""
-    return f"With {label(most)}, the code holds {most['distances']['static']['total']:,} mitigation sites{executed}."
+    if most := richest(document):
+        rate = most["dynamic"] and _rate(most["dynamic"]["per_1000"]["cmov_load"])
+        executed = f"; cmovs that feed a load, per 1,000 executed instructions: {rate}" if rate else ""
+        return f"With {label(most)}, the code holds {_sites(most):,} mitigation sites{executed}."
+    captures = document["captures"]
+    if fences := max((capture["lfence"] for capture in captures), default=0):
+        return f"The code holds up to {fences:,} fences, and no cmov of a mitigation."
+    if all(capture["mitigations"] == "unknown" for capture in captures):
+        return "Whether there are mitigations is unknown: no JavaScript code was captured."
+    return "No mitigation sequence was found in the captured code."

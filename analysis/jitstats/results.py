@@ -38,14 +38,13 @@ class Results:
     @cached_property
     def samples(self) -> pd.DataFrame:
         """One row per sample of a verified launch. `factors` and `flags` are text, such as "cores=2"."""
-        verified_arms = {row.arm for row in self.launch_rows if row.outcome == "ok"}
-        refused = {row.id for row in self.launch_rows if row.outcome != "ok"}
+        verified = {row.id for row in self.launch_rows if row.outcome == "ok"}
         rows = [
             vars(row)
             | {"factors": ",".join(f"{key}={value}" for key, value in row.factors.items())}
             | {"flags": ",".join(row.flags)}
             for row in self.sample_rows
-            if row.arm in verified_arms and row.launch not in refused
+            if row.launch in verified
         ]
         frame = pd.DataFrame(rows, columns=list(Sample.model_fields))
         return frame.astype({"round": int, "group": int, "replicate": int, "value": float})

@@ -10,6 +10,11 @@ from jitstats.intervals import Interval
 MIN_ROUNDS = 10
 
 
+def least_rounds(attribution: bool) -> int:
+    """In an attribution, two rounds make one unit."""
+    return MIN_ROUNDS * (2 if attribution else 1)
+
+
 def _widest(losses: Sequence[Interval]) -> float:
     return max((loss.half_width for loss in losses), default=0.0)
 
@@ -20,13 +25,14 @@ class StoppingRule:
     budget_seconds: float | None = None
     #: Run exactly this many, whatever the precision.
     rounds: int | None = None
+    least: int = MIN_ROUNDS
 
     def decide(self, rounds: int, seconds: float, losses: Sequence[Interval]) -> str | None:
         """Why to stop now, or None to go on."""
         if self.rounds is not None:
             if rounds >= self.rounds:
                 return "rounds"
-        elif rounds >= MIN_ROUNDS and _widest(losses) <= self.precision_pct:
+        elif rounds >= self.least and _widest(losses) <= self.precision_pct:
             return "precision"
         if rounds and self.budget_seconds is not None and seconds >= self.budget_seconds:
             return "budget"
@@ -34,7 +40,7 @@ class StoppingRule:
 
     def seconds_left(self, rounds: int, seconds: float, losses: Sequence[Interval], per_round: float) -> float:
         """A forecast, from intervals that narrow with the square root of the rounds."""
-        needed = self.rounds or MIN_ROUNDS
+        needed = self.rounds or self.least
         if self.rounds is None and rounds >= 4 and math.isfinite(widest := _widest(losses)):
             needed = max(needed, math.ceil(rounds * (widest / self.precision_pct) ** 2))
         left = max(needed - rounds, 0)

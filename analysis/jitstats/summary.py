@@ -9,7 +9,7 @@ from jitstats import absolute, energy, intervals, pairing, shapley
 from jitstats.format import FORMAT, ArmInfo
 from jitstats.intervals import Interval
 from jitstats.results import Results
-from jitstats.stopping import MIN_ROUNDS
+from jitstats.stopping import least_rounds
 
 Summary = dict[str, Any]
 
@@ -101,18 +101,29 @@ def _arm(results: Results, arm: ArmInfo) -> dict[str, Any]:
 
 
 def _unavailable(results: Results) -> dict[str, str]:
-    """The probes that were missing from the start, and the metrics of which no sample has a value."""
+    """The probes that were missing from the start, the metrics that have no value, and a blind canary."""
     counts = results.samples.groupby("metric")["value"].count()
     empty = {str(metric): _NEVER_SEEN.get(str(metric), "It was not counted.") for metric in counts.index[counts == 0]}
+    for row in results.launch_rows:
+        seen = row.observed.get("canary", {})
+        if isinstance(seen, str) or None in seen.values():
+            cause = seen.removeprefix("unavailable: ") if isinstance(seen, str) else "a probe was never optimised."
+            empty["the check of the machine code"] = f"The engine's own report is all there is: {cause}"
     return results.manifest.unavailable | empty
 
 
+def rounds_needed(results: Results) -> int:
+    return least_rounds(bool(results.manifest.attribution))
+
+
 def is_rough(results: Results) -> bool:
-    return results.rounds < MIN_ROUNDS
+    return results.rounds < rounds_needed(results)
 
 
 def warnings(results: Results) -> list[str]:
     found = list(results.warnings)
+    if orphans := len(results.sample_rows) - len(results.samples):
+        found.append(f"{orphans} samples have no record of a verified launch, and are left out.")
     for arm in results.manifest.arms:
         loss = results.score_loss(arm.name) if arm.control else None
         if loss and not loss.contains(0) and abs(loss.estimate) > results.manifest.precision_pct:
@@ -141,6 +152,7 @@ def summarize(results: Results) -> Summary:
         "out": str(results.folder),
         "rounds": results.rounds,
         "rough": is_rough(results),
+        "rounds_needed": rounds_needed(results),
         "stopped": manifest.stopped or "interrupt",
         "baseline": manifest.baseline,
         "protocol": manifest.protocol,

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from jitstats.stopping import MIN_ROUNDS
 from jitstats.summary import Summary
 
 UNAVAILABLE = "unavailable"
@@ -164,7 +163,7 @@ def remarks(summary: Summary) -> list[str]:
     why = _STOPPED.get(summary["stopped"], "{stopped}").format(**summary)
     lines = [f"{rounds} round{'' if rounds == 1 else 's'} of {summary['protocol']}; stopped because {why}."]
     if summary["rough"]:
-        lines.append(f"This is rough: an interval needs {MIN_ROUNDS} rounds to be trusted.")
+        lines.append(f"This is rough: an interval needs {summary['rounds_needed']} rounds to be trusted.")
     basis = _METRICS.get(summary["metric"], summary["metric"])
     lines.append(f"Score loss is computed from {basis}. Every launch behind a figure was verified.")
     lines += summary["notes"]

@@ -13,7 +13,7 @@ from typing import Any
 from jitcost import verify
 from jitcost.engines.base import State
 from jitcost.engines.page import Content, Page
-from jitcost.errors import BadInput, JitcostError, LaunchFailure, Unverified
+from jitcost.errors import JitcostError, LaunchFailure, Unverified
 from jitcost.probes.base import Reading
 from jitcost.study.arms import Arm
 from jitstats import format as rows
@@ -180,8 +180,4 @@ class Attempt:
 
 def _require_unchanged(arms: Sequence[Arm]) -> None:
     for arm in arms:
-        if file := arm.engine.changed_file():
-            raise BadInput(
-                f"{file} changed during the study, as in an upgrade, and two builds are never pooled. "
-                "Put the old build back and resume, or start a new study."
-            )
+        arm.engine.fingerprint.require_unchanged()

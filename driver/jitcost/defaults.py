@@ -23,7 +23,7 @@ TURN_SECONDS = 0.04
 
 #: How long a browser may take to start, or a page to answer one command.
 TIMEOUT_SECONDS = 120.0
-COMMAND_TIMEOUT = "6h"
+COMMAND_TIMEOUT_SECONDS = 6 * 3600.0
 ATTEMPTS = 3
 
 MAX_FILE_BYTES = 1 << 20

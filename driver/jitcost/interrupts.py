@@ -24,6 +24,9 @@ def install() -> None:
     for name in ("SIGINT", "SIGTERM", "SIGHUP"):
         if hasattr(signal, name):
             signal.signal(getattr(signal, name), _handle)
+    # Node undoes what nohup sets, so its other sign is used: no output goes to a terminal.
+    if hasattr(signal, "SIGHUP") and not (os.isatty(1) or os.isatty(2)):
+        signal.signal(signal.SIGHUP, lambda *_: None)
     if sys.platform == "linux" and "JITCOST_NODE" in os.environ:
         kernel.backend().set_pdeathsig(signal.SIGTERM)  # If the Node entry is killed, the study ends too.
 

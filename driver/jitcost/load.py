@@ -21,21 +21,21 @@ def _busy_seconds(cpus: Collection[int]) -> float:
     return sum(sum(map(int, row[1:4])) for row in rows if row[0] in names) / os.sysconf("SC_CLK_TCK")
 
 
-def _own_seconds(pids: Sequence[int]) -> dict[int, float]:
-    found = {}
-    for pid in (os.getpid(), *pids):
+def _own_seconds(roots: Sequence[int]) -> float:
+    """Of jitcost and of all below the roots. A process that ends moves its time to its parent, so none is lost."""
+    total = time.process_time()
+    for pid in procs.descendants(*roots):
         with suppress(OSError):
-            found[pid] = procs.process_cpu_ns(pid) / 1e9
-    return found
+            total += procs.process_cpu_ns(pid) / 1e9 + procs.reaped_cpu_seconds(pid)
+    return total
 
 
-def watch(cpus: Collection[int], own_pids: Sequence[int]) -> Callable[[], bool]:
-    """The result says whether the time since this call was disturbed."""
-    clock, busy, own = time.monotonic(), _busy_seconds(cpus), _own_seconds(own_pids)
+def watch(cpus: Collection[int], roots: Sequence[int]) -> Callable[[], list[str]]:
+    """The result gives the flags for the time since this call."""
+    own, clock, busy = _own_seconds(roots), time.monotonic(), _busy_seconds(cpus)
 
-    def disturbed() -> bool:
-        ours = sum(seconds - own.get(pid, 0) for pid, seconds in _own_seconds(own_pids).items())
-        foreign = _busy_seconds(cpus) - busy - ours
-        return foreign > _TOLERATED_SHARE * len(cpus) * (time.monotonic() - clock) + _SLACK_SECONDS
+    def flags() -> list[str]:
+        tolerated = _TOLERATED_SHARE * len(cpus) * (time.monotonic() - clock) + _SLACK_SECONDS
+        return ["disturbed"] * (_busy_seconds(cpus) - busy - (_own_seconds(roots) - own) > tolerated)
 
-    return disturbed
+    return flags

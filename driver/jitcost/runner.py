@@ -59,6 +59,7 @@ def run_round(plan: Plan, store: Store, number: int, observer: Observer) -> None
     def work(attempt: Attempt) -> None:
         if number:
             plan.protocol.measure(attempt, plan.arms_of_round(store.results.rounds))
+            plan.protocol.workload.fingerprint.require_unchanged()
         else:
             inspection.inspect(attempt, plan.arms)
 

@@ -46,7 +46,8 @@ def rate(strata: Sequence[tuple[Counts, Counts]]) -> Rate | None:
     if not total:
         return None
     ratio = sum(int(hits.sum()) for hits, _ in strata) / total
-    if not (freedom := sum(max(int(np.count_nonzero(sizes)) - 1, 0) for _, sizes in strata)):
+    freedom = sum(max(int(np.count_nonzero(sizes)) - 1, 0) for _, sizes in strata)
+    if not (freedom and ratio):  # Windows without a single hit say nothing of how rare it is.
         return {"estimate": 1000 * ratio, "low": None, "high": None}
     variance = sum(len(hits) * (hits - ratio * sizes).var(ddof=1) for hits, sizes in strata if len(hits) > 1)
     margin = float(special.stdtrit(freedom, 0.975) * variance**0.5 / total)

@@ -83,6 +83,11 @@ def process_cpu_ns(pid: int) -> int:
     return time.clock_gettime_ns((~pid << 3) | 2)
 
 
+def reaped_cpu_seconds(pid: int) -> float:
+    """Of the children that it has waited for."""
+    return sum(map(int, _stat(pid)[13:15])) / os.sysconf("SC_CLK_TCK")
+
+
 def proportional_memory(pids: Iterable[int]) -> int | None:
     """Bytes in use, with each shared page split among its users. None if a process may not be read."""
     total = 0

@@ -1,9 +1,9 @@
 """The subreaper that stands between jitcost and whatever it starts.
 
-It waits on a pipe whose other end only its owner holds. When that closes, because the owner is done or was
+It waits on a socket whose other end only its owner holds. When that closes, because the owner is done or was
 killed, it kills every descendant, frozen and orphaned ones too, and removes their scratch folder.
 
-Arguments: the pipe's descriptor, the folder, and the command (none to guard the folder alone).
+Arguments: the socket's descriptor, the folder to make, and the command (none to guard the folder alone).
 """
 
 import os
@@ -30,12 +30,15 @@ def main(lifeline: int, folder: str, command: list[str]) -> None:
     os.set_inheritable(lifeline, False)
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: None)  # Unlike SIG_IGN, a handler is not inherited through exec.
+    os.mkdir(folder, 0o700)
     try:
+        os.chdir(folder)
         if command:
             # A group of its own: a browser that signals its group must not reach the reaper.
             os.posix_spawnp(command[0], command, os.environ, setpgroup=0)
         for descriptor in (0, 1):  # The owner sees the end of these streams when the command ends.
             os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
+        os.write(lifeline, b"+")
         os.read(lifeline, 1)
     finally:
         _end_descendants()

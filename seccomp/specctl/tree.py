@@ -1,6 +1,8 @@
 """A process tree with a scratch folder, neither of which outlives its owner."""
 
 import os
+import secrets
+import socket
 import subprocess
 import tempfile
 import threading
@@ -21,25 +23,25 @@ class Tree:
     def __init__(
         self, command: Sequence[str | Path] = (), env: Mapping[str, str] | None = None, *, pipes: bool = False
     ) -> None:
-        self.folder = Path(tempfile.mkdtemp(prefix="jitcost-"))
-        self._log = self.folder / "output.log"
+        # The reaper makes the folder, so at no moment does it exist with nobody to remove it.
+        self.folder = Path(tempfile.gettempdir(), f"jitcost-{secrets.token_hex(5)}")
+        self._log = tempfile.TemporaryFile("a+b")  # noqa: SIM115 - closed with the tree
         self._closing = threading.Lock()
-        theirs, ours = os.pipe()
-        self._lifeline = os.fdopen(ours, "wb")
-        try:
-            with self._log.open("ab") as log:
-                self._reaper = subprocess.Popen(
-                    [*host.module_command("specctl.reaper"), str(theirs), self.folder, *command],
-                    cwd=self.folder,
-                    env={**(env or {}), "HOME": str(self.folder), "TMPDIR": str(self.folder)},
-                    stdin=subprocess.PIPE if pipes else subprocess.DEVNULL,
-                    stdout=subprocess.PIPE if pipes else log,
-                    stderr=log,
-                    pass_fds=[theirs],
-                    process_group=0,
-                )
-        finally:
-            os.close(theirs)
+        theirs, self._lifeline = socket.socketpair()
+        with theirs:
+            self._reaper = subprocess.Popen(
+                [*host.module_command("specctl.reaper"), str(theirs.fileno()), self.folder, *command],
+                env={**(env or {}), "HOME": str(self.folder), "TMPDIR": str(self.folder)},
+                stdin=subprocess.PIPE if pipes else subprocess.DEVNULL,
+                stdout=subprocess.PIPE if pipes else self._log,
+                stderr=self._log,
+                pass_fds=[theirs.fileno()],
+                process_group=0,
+            )
+        if not self._lifeline.recv(1):
+            cause = self.output().strip().rpartition("\n")[2]
+            self.close()
+            raise OSError(f"a process could not be started in {self.folder} ({cause or 'it was interrupted'})")
 
     @property
     def reaper_pid(self) -> int:
@@ -47,7 +49,7 @@ class Tree:
 
     @property
     def closed(self) -> bool:
-        return self._lifeline.closed
+        return self._lifeline.fileno() < 0
 
     @property
     def pipes(self) -> tuple[IO[bytes], IO[bytes]]:
@@ -62,8 +64,8 @@ class Tree:
 
     def output(self) -> str:
         try:
-            return self._log.read_text(errors="replace")
-        except FileNotFoundError:
+            return os.pread(self._log.fileno(), os.fstat(self._log.fileno()).st_size, 0).decode(errors="replace")
+        except (OSError, ValueError):  # It was closed.
             return ""
 
     def close(self) -> None:
@@ -71,7 +73,7 @@ class Tree:
         with self._closing:
             self._lifeline.close()
             self._reaper.wait()
-            for stream in (self._reaper.stdin, self._reaper.stdout):
+            for stream in (self._reaper.stdin, self._reaper.stdout, self._log):
                 if stream:
                     with suppress(OSError):
                         stream.close()

@@ -76,3 +76,9 @@ def test_pyperf_counts_processes(tmp_path, runs, mean, n):
 def test_other_json_is_refused(tmp_path, data):
     with pytest.raises(ResultsError, match=r"data\.json"):
         imported(tmp_path, data)
+
+
+def test_a_difference_in_settings_is_named(tmp_path):
+    synthetic.study(tmp_path / "a")
+    synthetic.study(tmp_path / "b", study={"arms": [{"name": "index", "flags": ["--no-opt"]}]})
+    assert compared(tmp_path / "a", tmp_path / "b")["differences"] == ["settings"]

@@ -133,3 +133,15 @@ def test_energy_is_marked_where_it_parts_from_time(tmp_path):
     summary = summarize(store.results)
     assert {point["subtest"]: point["diverges"] for point in summary["energy"]} == {"A": False, "B": True}
     assert "diverges" in next(each.svg for each in study_figures.draw(store.results, summary) if each.name == "energy")
+
+
+def test_a_sample_without_its_launch_is_left_out():
+    summary = summarize(one_round(times("none", 1, 1) + times("index", 2, 2), [launch("none", 1), launch("index", 0)]))
+    assert summary["arms"][1]["score_loss_pct"] is None
+    assert "no record of a verified launch" in summary["warnings"][0]
+
+
+@pytest.mark.parametrize("seen", ["unavailable: Yama forbids it.", {"index_masking": None}])
+def test_a_canary_that_saw_nothing_is_reported(seen):
+    summary = summarize(one_round([], [launch("none", 0, observed={"canary": seen})]))
+    assert "the check of the machine code" in summary["unavailable"]

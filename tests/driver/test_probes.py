@@ -5,10 +5,12 @@ import time
 
 import pytest
 
+from helpers.cli import wait_for
 from jitcost import load, machine, probes
 from jitcost.cores import Cores
 from jitcost.probes.counters import SOFTWARE, Count, Counters, total
 from jitcost.probes.energy import Energy
+from specctl.tree import Tree
 
 TASK_CLOCK, PAGE_FAULTS, NO_SUCH_EVENT = (SOFTWARE, 1), (SOFTWARE, 2), (SOFTWARE, 999)
 
@@ -100,7 +102,7 @@ def test_a_strangers_busy_loop_is_noticed():
         time.sleep(1)
         found = disturbed()
         loop.kill()
-    assert found
+    assert found == ["disturbed"]
 
 
 def test_available_memory_respects_the_tightest_cgroup(tmp_path):
@@ -108,3 +110,10 @@ def test_available_memory_respects_the_tightest_cgroup(tmp_path):
     assert machine.available_memory(tmp_path) == 4000 << 10
     write(tmp_path / "sys/fs/cgroup/a", {"memory.max": 1000, "memory.current": 900, "memory.stat": "inactive_file 200"})
     assert machine.available_memory(tmp_path) == 300
+
+
+def test_work_of_a_launch_is_not_foreign_even_after_its_process_has_ended():
+    with Tree(["sh", "-c", "timeout 1 sh -c 'while :; do :; done'; echo done; sleep 60"], os.environ) as tree:
+        before = load._own_seconds([tree.reaper_pid]) - time.process_time()
+        wait_for(tree.output)
+        assert load._own_seconds([tree.reaper_pid]) - time.process_time() > before + 0.1

@@ -90,3 +90,10 @@ def test_shipped_and_released_studies_name_only_real_mitigations(name):
     named = mitigation_names([each for arm in files.load(name).arms for each in (*arm.mitigations, *arm.each)])
     assert named
     assert set(named) <= {"all-jit", *every_mitigation()}
+
+
+def test_what_a_resume_may_say_again_or_change():
+    flags = ["-P", "a=1", "-P", "b=2"]
+    stored = files.from_options({"rounds": 3, "flags": flags})
+    assert stored.overlaid(files.from_options({"flags": flags})).flags == flags
+    assert [stored.overlaid(files.from_options(given)).rounds for given in ({}, {"precision": "1%"})] == [3, None]

@@ -24,6 +24,8 @@ NODE = ["matrix", "--browser", "node"]
         ([*NODE, "--arms", "none,sbd"], "Did you mean ssbd?"),
         ([*NODE, "--flag=--sparkplugg"], "no flag --sparkplugg"),
         ([*NODE, "--workload", "empty.js"], "defines a global function run()"),
+        (["matrix", "--binary", "~nobody-at-all/firefox"], "does not exist"),
+        (["matrix", "--browser", "spidermonkey", "--study", "attribution", "--arms", "value,index+object"], "shares"),
         (["asm", "empty.js"], "the file is empty"),
         (["report", "taken"], "has no manifest.json"),
         (["compare", "broken.toml", "taken"], "hyperfine or pyperf"),

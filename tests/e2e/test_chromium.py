@@ -21,6 +21,7 @@ def test_the_default_study_measures_ssbd_and_says_what_v8_lacks(cli, ssbd):
         "ssbd": True,
         "control": False,
     }
+    assert arms["ssbd"]["notes"] == ["passed on, but not verifiable: --disable-features=Translate"]
     observed = arms["ssbd"]["observed"]
     assert (observed["v8:sparkplug"], observed["v8:stack-size"], observed["sandbox"]) == (
         False,

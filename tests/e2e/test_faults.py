@@ -164,3 +164,14 @@ def test_a_second_study_is_refused_or_queued_and_a_stale_lock_blocks_nobody(cli)
     os.killpg(first.process.pid, signal.SIGKILL)
     first.process.communicate()
     assert "score loss" in queued.finish(0)
+
+
+def test_a_hang_up_without_a_terminal_is_survived_and_an_edited_workload_is_not_pooled(cli):
+    script = cli.write("mine.js", "function run() { return Math.random(); }")
+    running = cli.start("matrix", "--browser", "node", "--arms", "none", "--workload", script, "--rounds", 99)
+    running.wait_until_said("round 1")
+    os.killpg(running.process.pid, signal.SIGHUP)
+    running.wait_until_said("round 2")
+    cli.write("mine.js", "function run() { return Date.now(); }")
+    running.finish(2)
+    assert "mine.js changed during the study" in running.log.read_text()

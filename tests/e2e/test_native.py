@@ -88,3 +88,9 @@ def test_each_sequence_survives_the_compiler(name):
     command = ["objdump", "-Mintel", "--no-show-raw-insn", f"--disassemble=sequence_{name}", micro.compiled(True)]
     lines = re.findall(r"^ +\w+:\t(.*)", subprocess.check_output(command, text=True), re.M)
     assert re.search(SEQUENCES[name], "; ".join(" ".join(line.split()) for line in lines))
+
+
+def test_the_command_that_repeats_a_study_keeps_the_users_words(cli):
+    summary = cli.json("exec", "--ssbd", "seccomp", "--rounds", 1, "--seed", 5, "echo", "--out", "x", "--")
+    assert summary["command"][-7:] == ["--seed", "5", "--", "echo", "--out", "x", "--"]
+    assert "ssbd" not in by_name(summary)

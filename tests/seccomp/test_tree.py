@@ -1,6 +1,9 @@
 import os
 import signal
 import subprocess
+import tempfile
+
+import pytest
 
 from helpers.cli import wait_for
 from specctl import procs
@@ -23,3 +26,10 @@ def test_a_process_that_is_gone_reads_as_empty():
     with subprocess.Popen(["true"]) as gone:
         pass
     assert (procs.alive(gone.pid), procs.threads(gone.pid), procs.command_line(gone.pid)) == (False, [], [])
+
+
+def test_a_command_that_cannot_start_raises_and_leaves_no_folder(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    with pytest.raises(OSError, match="No such file"):
+        Tree(["/no/such/program"])
+    assert not list(tmp_path.iterdir())

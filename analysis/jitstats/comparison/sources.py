@@ -1,5 +1,7 @@
 """Reads each source of a comparison."""
 
+import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +12,17 @@ from jitstats.comparison import imported
 from jitstats.comparison.entry import Entry, Series
 from jitstats.format import Manifest, ResultsError
 from jitstats.results import load
-from jitstats.stopping import MIN_ROUNDS
+
+
+def _settings(study: Mapping[str, Any]) -> str:
+    """What the user set, for every arm or for one."""
+    stated = [
+        f"{prefix}{key} {json.dumps(table[key], sort_keys=True)}"
+        for prefix, table in [("", study), *((f"{arm.get('name', 'each')}: ", arm) for arm in study.get("arms", []))]
+        for key in ("prefs", "flags", "ssbd", "stock")
+        if table.get(key)
+    ]
+    return "; ".join(stated) or "none"
 
 
 def fields_of(manifest: Manifest) -> dict[str, Any]:
@@ -23,11 +35,13 @@ def fields_of(manifest: Manifest) -> dict[str, Any]:
         **vulnerabilities,
         "browser": " and ".join(dict.fromkeys(str(engine.get("title")) for engine in engines)),
         "version": " and ".join(dict.fromkeys(str(engine.get("version")) for engine in engines)),
-        "binary": str(engines[0].get("sha256", ""))[:12],
+        "binary": " and ".join(dict.fromkeys(str(engine.get("sha256", ""))[:12] for engine in engines)),
         "workload": manifest.workload.name,
+        "workload_hash": (manifest.workload.sha256 or "")[:12],
         "subtests": ", ".join(manifest.workload.subtests),
         "protocol": manifest.protocol,
         "arms": ", ".join(arm.name for arm in manifest.arms),
+        "settings": _settings(manifest.study),
         "tool_version": manifest.tool_version,
     }
 
@@ -51,10 +65,12 @@ def read(source: Path) -> Entry:
         fields.get("cpu"),
         manifest.protocol,
         manifest.metric,
-        manifest.workload.name,
+        manifest.workload.sha256,
         work,
     )
     arms = [summary.losses(results, arm) for arm in manifest.arms]
-    rough = [f"{source} is rough: it has only {results.rounds} of {MIN_ROUNDS} rounds."] * summary.is_rough(results)
+    rough = [
+        f"{source} is rough: it has only {results.rounds} of {summary.rounds_needed(results)} rounds."
+    ] * summary.is_rough(results)
     warnings = [f"{source}: {warning}" for warning in summary.warnings(results)]
     return Entry(str(source), "jitcost", fields, series, comparable, arms, rough + warnings)

@@ -7,18 +7,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
 
-from jitstats.capture_tables import has_mitigations, label
+from jitstats.capture_tables import label, richest
 from jitstats.report.drawing import Drawing, canvas, finish, line_style, short, styled
 from jitstats.results import Results
 from jitstats.summary import Summary
 
 Capture = Mapping[str, Any]
 _VIEWS = {"static": "sites", "dynamic": "executions"}
-
-
-def richest(results: Results) -> Capture | None:
-    captures = [each for each in (results.captures or {}).get("captures", []) if has_mitigations(each)]
-    return max(captures, key=lambda each: each["distances"]["static"]["total"], default=None)
 
 
 def _log_x(axes: Axes, ticks: list[int]) -> None:
@@ -127,7 +122,7 @@ def cost(summary: Summary, capture: Capture) -> Drawing | None:
 
 
 def draw(results: Results, summary: Summary) -> list[Drawing]:
-    if not (capture := richest(results)):
+    if not (capture := results.captures and richest(results.captures)):
         return []
     with styled():
         drawn = [distances(capture), detectors(capture), coverage(results, capture), cost(summary, capture)]

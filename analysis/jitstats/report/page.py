@@ -29,7 +29,7 @@ def repeat_command(summary: Summary) -> str:
 def _capture(results: Results, summary: Summary) -> dict[str, Any] | None:
     if not (document := results.captures):
         return None
-    hottest = (capture_figures.richest(results) or {}).get("hottest", {})
+    hottest = (capture_tables.richest(document) or {}).get("hottest", {})
     return {
         "remarks": capture_tables.remarks(document),
         "tables": capture_tables.tables(document),

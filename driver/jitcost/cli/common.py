@@ -76,6 +76,8 @@ class Invocation:
     install: bool = True
     wait: bool = False
     fail_above: Sequence[str] = ()
+    #: The user's own command, with which the arguments end.
+    users_words: Sequence[str] = ()
 
 
 def stated(**options: Any) -> Study:

@@ -73,11 +73,13 @@ def execute(
     option.require_linux("exec")
     from jitcost.cli.studying import conduct
 
+    if not command and (metric or better or prepare):
+        raise BadInput("--metric, --better and --prepare go with a command. Give it after --.")
     given = option.stated(
         arms=arms, ssbd=ssbd, cores=cores, seed=seed, precision=precision, budget=budget,
         rounds=defaults.QUICK_ROUNDS if quick and rounds is None else rounds,
-        timeout=timeout or (None if resume else defaults.COMMAND_TIMEOUT),
+        timeout=timeout,
         command=_spec(command, prepare, metric, better) if command else None,
     )  # fmt: skip
-    how = option.Invocation("exec", out, resume, dry_run, json, not no_install, wait, fail_above or [])
+    how = option.Invocation("exec", out, resume, dry_run, json, not no_install, wait, fail_above or [], command or [])
     conduct(files.load(study).overlaid(given) if study else given, how, _plan)

@@ -13,7 +13,6 @@ from jitcost.study.plan import Plan
 from jitcost.survey import ships_with
 from jitstats import tables, terminal
 from jitstats.results import Results
-from jitstats.stopping import MIN_ROUNDS
 from jitstats.summary import as_json
 
 
@@ -42,7 +41,7 @@ def introduction(plan: Plan) -> list[str]:
     shown = ", ".join(workload.subtests) if len(workload.subtests) <= 5 else f"{len(workload.subtests)} subtests"
     heading = f"Study {study.name}: {workload.title} ({shown}), protocol {study.protocol}, seed {study.seed}"
     lines = [*engines(plan), heading, *arms(plan), *plan.notes]
-    until = f"{MIN_ROUNDS} rounds or more, until every interval is within ±{study.precision:g} points"
+    until = f"{plan.rule.least} rounds or more, until every interval is within ±{study.precision:g} points"
     limit = f"; the budget is {duration(budget)}" if (budget := study.budget_seconds) else ""
     plan_text = f"{study.rounds} round{'s' * (study.rounds != 1)}" if study.rounds else until
     expected = "known after the first round" if study.command else f"about {duration(expected_seconds(plan))}"

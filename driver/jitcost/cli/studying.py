@@ -1,7 +1,7 @@
 """The course of any command that runs a study: plan, introduce, run, show."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 
 from jitcost import lock, runner
@@ -19,15 +19,15 @@ from jitstats.reading import read_manifest
 from jitstats.store import Store, require_unoccupied
 
 
-def repeat_command(seed: int | None) -> list[str]:
+def repeat_command(seed: int | None, users_words: Sequence[str] = ()) -> list[str]:
     """This command, with its seed and without what belongs to this one run."""
-    own = sys.argv[1 : sys.argv.index("--")] if "--" in sys.argv else sys.argv[1:]
+    own = [word for word in sys.argv[1 : len(sys.argv) - len(users_words)] if word != "--"]
     kept = [
         word
         for word, before in zip(own, ["", *own], strict=False)
         if word.partition("=")[0] not in ("--out", "--seed", "--json", "--wait") and before not in ("--out", "--seed")
     ]
-    return [*kept, *([] if seed is None else ["--seed", str(seed)]), *sys.argv[1 + len(own) :]]
+    return [*kept, *([] if seed is None else ["--seed", str(seed)]), *["--"] * bool(users_words), *users_words]
 
 
 def _show_plan(plan: Plan, manifest: Manifest, as_json: bool) -> None:
@@ -74,7 +74,7 @@ def conduct(given: Study, how: Invocation, prepare: Callable[[Study, Surveyor], 
     turn = nullcontext() if how.dry_run else lock.machine(how.wait)
     with turn, Surveyor(install=how.install, timeout=given.timeout_seconds) as surveyor:
         plan = prepare(given, surveyor)
-        manifest = plan.manifest(repeat_command(plan.study.seed))
+        manifest = plan.manifest(repeat_command(plan.study.seed, how.users_words))
         limits(how.fail_above, manifest)
         folder = folder or new_folder(plan.arms[0].engine.title.lower() if how.command == "matrix" else how.command)
         if stored:

@@ -1,6 +1,5 @@
 """What an engine is: it launches with an arm's settings, and says what state the JavaScript really runs in."""
 
-import hashlib
 import os
 import shutil
 import threading
@@ -11,9 +10,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
 
+from jitcost import defaults
 from jitcost.engines.page import Content, Page
 from jitcost.engines.recorders import Recorder
 from jitcost.errors import BadInput, LaunchFailure
+from jitcost.fingerprint import Fingerprint
 from jitcost.mitigations import Mitigation
 from jitcost.study.model import PrefValue
 from specctl import host
@@ -30,7 +31,7 @@ class Request:
     version: str | None = None
     binary: str | None = None
     install: bool = True
-    timeout: float = 120.0
+    timeout: float = defaults.TIMEOUT_SECONDS
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,8 @@ class Wish:
 class Configuration:
     settings: Settings
     wanted: State
+    #: Flags that the engine would ignore without a word if it did not know them.
+    unchecked: Sequence[str] = ()
 
 
 def environment(**more: str) -> dict[str, str]:
@@ -80,7 +83,11 @@ def environment(**more: str) -> dict[str, str]:
 
 def ask(command: Sequence[str | Path], timeout: float) -> tuple[str, str]:
     """The stdout and stderr of a short command."""
-    with Tree(command, environment(), pipes=True) as tree:
+    try:
+        tree = Tree(command, environment(), pipes=True)
+    except OSError as error:  # Such as a build for another architecture.
+        return "", str(error)
+    with tree:
         commands, answers = tree.pipes
         commands.close()
         timer = threading.Timer(timeout, tree.close)
@@ -170,8 +177,7 @@ class Engine(ABC):
         self.shipped: State = {}
         #: If not, the canary runs in every launch.
         self.reports_options = True
-        self.sha256 = ""
-        self._files: dict[Path, tuple[int, int]] = {}
+        self.fingerprint = Fingerprint()
 
     @abstractmethod
     def launch(self, settings: Settings) -> Launch: ...
@@ -214,28 +220,13 @@ class Engine(ABC):
     def lacks(self, mitigation: str) -> str:
         return f"{self.title} {self.version} has no {mitigation} mitigation."
 
-    def identify(self, *files: Path) -> None:
-        """Take these files as the build's identity."""
-        digest = hashlib.sha256()
-        for file in files:
-            self._files[file] = _stamp(file)
-            with file.open("rb") as stream:
-                digest.update(hashlib.file_digest(stream, "sha256").digest())
-        self.sha256 = digest.hexdigest()
-
-    def changed_file(self) -> Path | None:
-        return next((file for file, stamp in self._files.items() if _stamp(file) != stamp), None)
-
     def identity(self) -> dict[str, str]:
-        return {"title": self.title, "version": self.version, "binary": str(self.binary), "sha256": self.sha256}
-
-
-def _stamp(file: Path) -> tuple[int, int]:
-    try:
-        status = file.stat()
-    except OSError:
-        return 0, 0
-    return status.st_size, status.st_mtime_ns
+        return {
+            "title": self.title,
+            "version": self.version,
+            "binary": str(self.binary),
+            "sha256": self.fingerprint.sha256,
+        }
 
 
 def given_binary(name: str) -> Path:

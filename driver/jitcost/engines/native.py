@@ -9,6 +9,7 @@ from jitcost.engines.base import Configuration, Engine, Launch, Request, Setting
 from jitcost.engines.page import Page
 from jitcost.engines.shell import ShellLaunch
 from jitcost.errors import BadInput
+from jitcost.fingerprint import Fingerprint
 from specctl import host
 
 
@@ -30,7 +31,7 @@ class Native(Engine):
         self.version = platform.release()
         self.binary = given_binary(request.binary or sys.executable)
         self.mitigations = {}
-        self.identify(*[self.binary] * bool(request.binary))
+        self.fingerprint = Fingerprint([self.binary] * bool(request.binary))
 
     def launch(self, settings: Settings) -> Launch:
         return NativeLaunch(self, settings)

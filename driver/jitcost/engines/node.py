@@ -22,6 +22,7 @@ from jitcost.engines.page import Page
 from jitcost.engines.recorders import FromJitdump, Recorder
 from jitcost.engines.shell import ShellLaunch
 from jitcost.errors import BadInput
+from jitcost.fingerprint import Fingerprint
 from jitcost.paths import NODE, PAGE
 from jitcost.setup import conda
 
@@ -57,7 +58,7 @@ class Node(Engine):
         if not (match := re.fullmatch(r"node (\S+) (.+)\n", said[0])):
             raise not_that_engine(self.binary, "Node", said)
         self.version = match[1]
-        self.identify(Path(match[2]), *Path(match[2]).parent.glob("../lib/libnode.so*"))
+        self.fingerprint = Fingerprint([Path(match[2]), *Path(match[2]).parent.glob("../lib/libnode.so*")])
         self._known = v8.help_values(ask([self.binary, "--v8-options"], request.timeout)[0])
         self._own_options = set(re.findall(r"--[a-z][\w-]*", ask([self.binary, "--help"], request.timeout)[0]))
         self.compiles_asm_js = bool(self._known.get("validate-asm"))

@@ -53,9 +53,6 @@ class Page(ABC):
         """Each is from another site, and runs a harness of its own."""
         raise BadInput("frames need a browser.")
 
-    def alive(self) -> bool:
-        return procs.alive(self.pid) if self.pid else bool(self.tree.pids())
-
     def send(self, op: str, **arguments: Any) -> None:
         self._doing = op
         self.deliver({"op": op, **arguments})
@@ -65,7 +62,7 @@ class Page(ABC):
         try:
             reply = self.replies.get(timeout=seconds)
         except queue.Empty:
-            if not self.alive() and self.replies.empty():
+            if not any(map(procs.alive, [self.pid] if self.pid else self.tree.pids())):
                 raise LaunchFailure(f'the process died during "{self._doing}"') from None
             return False
         if "error" in reply:

@@ -20,12 +20,7 @@ class PipePage(Page):
         #: The last of its other lines.
         self.printed: deque[str] = deque(maxlen=_KEPT_LINES)
         self._commands, answers = tree.pipes
-        self._listener = threading.Thread(target=self._listen, args=[answers], daemon=True)
-        self._listener.start()
-
-    def alive(self) -> bool:
-        # A tree that has only just been started has no process yet, but its output is open.
-        return super().alive() if self.pid else self._listener.is_alive()
+        threading.Thread(target=self._listen, args=[answers], daemon=True).start()
 
     def _listen(self, answers: IO[bytes]) -> None:
         with suppress(OSError, ValueError):  # The tree was closed.

@@ -21,6 +21,7 @@ from jitcost.engines.page import Page
 from jitcost.engines.recorders import FromMemory, Recorder
 from jitcost.engines.shell import ShellLaunch
 from jitcost.errors import BadInput
+from jitcost.fingerprint import Fingerprint
 from jitcost.mitigations import catalogue
 from jitcost.paths import PAGE
 from jitcost.setup import system
@@ -66,7 +67,7 @@ class SpiderMonkey(Engine):
         if not (match := re.match(r"JavaScript-C(\S+)", said[0])):
             raise not_that_engine(self.binary, "SpiderMonkey shell", said)
         self.version = match[1]
-        self.identify(self.binary)
+        self.fingerprint = Fingerprint([self.binary])
         usage = "".join(ask([self.binary, "--help"], request.timeout))
         self.mitigations = dict(SpiderMonkeyLaunch.catalogue) if "--spectre-mitigations" in usage else {}
         self.compiles_asm_js = "--no-asmjs" in usage

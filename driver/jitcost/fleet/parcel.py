@@ -34,6 +34,8 @@ def make(command: Sequence[str], file: Path) -> dict[str, Any]:
     if not command:
         raise BadInput("give the study after --, such as: fleet start --inventory hosts.ini -- matrix --quick")
     words = [inputs.pick("study command", command[0], _COMMANDS), *_options(command[1:])]
+    if words[0] == "exec" and "--" not in command and "--study" not in words:
+        raise BadInput("put a second -- before the command, such as: -- exec --rounds 20 -- gzip -k -f data.tar")
     if taken := [word for word in words if word in _FLEETS_OWN]:
         raise BadInput(f"fleet sets {taken[0]} on each host itself. Leave it out of the study's command.")
     contents = []

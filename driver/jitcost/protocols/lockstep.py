@@ -86,11 +86,11 @@ class Lockstep(Protocol):
             call_all(subjects, "setup", part=part)
             each = warming.warm_up(subjects, 1 / count, partial(_run_all, subjects, part))
             iterations = warming.iterations_in(defaults.MEASURE_SECONDS / count, each)
-            processes = procs.descendants(*(subject.page.tree.reaper_pid for subject in subjects))
-            with self.cores.reserved_for([subject.page.pid for subject in subjects], processes):
-                disturbed = load.watch(self.cores.allowed, processes)
+            roots = [subject.page.tree.reaper_pid for subject in subjects]
+            with self.cores.reserved_for([subject.page.pid for subject in subjects], procs.descendants(*roots)):
+                disturbed = load.watch(self.cores.allowed, roots)
                 used = self.execute(subjects, part, iterations)
-                shared_flags = ["disturbed"] * disturbed()
+                shared_flags = disturbed()
             for subject, readings in zip(subjects, used, strict=True):
                 parts[subject].append([reading.divided_by(iterations) for reading in readings])
                 flags[subject].update(shared_flags, ["hidden"] * subject.page.hidden)

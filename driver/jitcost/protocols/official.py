@@ -1,7 +1,9 @@
 """A fresh browser runs the workload as its authors wrote it, one arm at a time, in random order."""
 
+import os
 from collections.abc import Sequence
 
+from jitcost import load
 from jitcost.attempt import Attempt
 from jitcost.protocols.base import Protocol
 from jitcost.study.arms import Arm
@@ -22,7 +24,8 @@ class Official(Protocol):
             attempt.report(index / len(arms), arm.name)
             with attempt.launched([arm]) as (subject,), subject.answerable():
                 subject.open(self.workload.content(self.workload.subtests), self.workload.title)
-                scores, flags = self.workload.run_whole(subject.page), ["hidden"] * subject.page.hidden
+                disturbed = load.watch(os.sched_getaffinity(0), [subject.page.tree.reaper_pid])
+                scores, flags = self.workload.run_whole(subject.page), disturbed() + ["hidden"] * subject.page.hidden
                 subject.verify()  # Again, with every frame that the run has added.
                 for name, readings in scores.items():
                     attempt.record(subject, name, readings, flags)

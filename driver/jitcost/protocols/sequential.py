@@ -1,8 +1,9 @@
 """Native programs: one run at a time, in random order within each round."""
 
+import os
 from collections.abc import Sequence
 
-from jitcost import probes
+from jitcost import load, probes
 from jitcost.attempt import Attempt, Subject, at_once
 from jitcost.cores import Cores
 from jitcost.probes.base import Reading
@@ -38,6 +39,7 @@ class Sequential(Protocol):
             for index, (subtest, cores) in enumerate(cells):
                 attempt.report(index / len(cells), subtest)
                 for subject in attempt.random.sample(subjects, len(subjects)):
+                    disturbed = load.watch(os.sched_getaffinity(0), [subject.page.tree.reaper_pid])
                     with subject.answerable():
                         readings = self._sample(subject, subtest, cores)
-                    attempt.record(subject, subtest, readings, factors={"cores": cores} if cores else None)
+                    attempt.record(subject, subtest, readings, disturbed(), factors={"cores": cores} if cores else None)

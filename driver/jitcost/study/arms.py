@@ -92,7 +92,7 @@ class Resolver:
         self._surveyor = surveyor
         self._engine = engine
         self._varied: frozenset[str] = frozenset()
-        self._ssbd_mode = inputs.pick("--ssbd mode", study.ssbd, SSBD_MODES)
+        self._ssbd_mode = study.ssbd
 
     def engine_of(self, spec: ArmSpec) -> Engine:
         if spec.browser or spec.binary:
@@ -149,6 +149,7 @@ class Resolver:
         of_jit = [entry.observed for entry in engine.mitigations.values() if entry.layer == "jit"]
         shipped = {key: engine.shipped[key] for key in of_jit}
         modes, os_wanted, notes = self._os_side(of_os, engine)
+        notes += [f"passed on, but not verifiable: {' '.join(made.unchecked)}"] * bool(made.unchecked)
         wanted = (shipped if spec.stock else {}) | made.wanted | os_wanted
         on = {name for name, entry in engine.mitigations.items() if wanted.get(entry.observed)}
         settings = replace(made.settings, ssbd=modes["ssbd"], stibp=modes["stibp"])

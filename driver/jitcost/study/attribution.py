@@ -39,4 +39,10 @@ def ladders(arms: list[Arm], baseline: ArmSpec, resolver: Resolver, seed: int) -
         spec = {"name": "+".join(added), "mitigations": [*baseline.mitigations, *added]}
         return resolver.arm(baseline.model_copy(update=spec))
 
+    whole = rung(sorted(last.mitigations - first.mitigations))
+    if (whole.mitigations, whole.settings) != (last.mitigations, last.settings):
+        raise BadInput(
+            f"{last.name} differs from {first.name} by more than added mitigations, and that would go into their "
+            "shares. Give both the same prefs and flags, and the second all mitigations of the first."
+        )
     return Ladders(first, last, seed, rung)

@@ -1,5 +1,6 @@
 """Loads studies, from files and from options, and turns each fault into a line that a person can act on."""
 
+import os
 import re
 import tomllib
 from collections.abc import Mapping
@@ -45,7 +46,7 @@ def _line_of(text: str, location: tuple[int | str, ...]) -> int:
 
 
 def beside(folder: Path, path: str) -> str:
-    return str((folder / Path(path).expanduser()).absolute())
+    return str((folder / os.path.expanduser(path)).absolute())
 
 
 def _anchored(study: Study, folder: Path) -> Study:

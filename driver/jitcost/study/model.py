@@ -25,7 +25,7 @@ def _flat_prefs(table: Any, prefix: str = "") -> Any:
 
 
 def _names(value: Any) -> Any:
-    return [name.strip() for name in value.split(",") if name.strip()] if isinstance(value, str) else value
+    return inputs.split_list(value, "a list of names in the study") if isinstance(value, str) else value
 
 
 def _printable(name: str) -> str:
@@ -128,7 +128,10 @@ class Study(_Table):
         stated = {key: getattr(other, key) for key in other.model_fields_set}
         if "browser" in stated and other.browser != self.browser:
             stated.setdefault("binary", None)
-        added = {"prefs": self.prefs | other.prefs, "flags": list(dict.fromkeys([*self.flags, *other.flags]))}
+        if "precision" in stated:
+            stated.setdefault("rounds", None)
+        given_again = self.flags[-len(other.flags) :] == other.flags
+        added = {"prefs": self.prefs | other.prefs, "flags": self.flags + other.flags * (not given_again)}
         return self.model_copy(update=stated | added)
 
     @property
@@ -140,4 +143,6 @@ class Study(_Table):
 
     @property
     def timeout_seconds(self) -> float:
-        return inputs.seconds(self.timeout) if self.timeout else defaults.TIMEOUT_SECONDS
+        if self.timeout:
+            return inputs.seconds(self.timeout)
+        return defaults.COMMAND_TIMEOUT_SECONDS if self.command else defaults.TIMEOUT_SECONDS

@@ -19,7 +19,7 @@ from jitcost.study.model import ArmSpec, Study
 from jitcost.survey import Surveyor
 from jitcost.workloads.base import Workload
 from jitstats.format import Manifest, Skipped, WorkloadInfo
-from jitstats.stopping import StoppingRule
+from jitstats.stopping import StoppingRule, least_rounds
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,9 @@ class Plan:
 
     @property
     def rule(self) -> StoppingRule:
-        return StoppingRule(self.study.precision, self.study.budget_seconds, self.study.rounds)
+        return StoppingRule(
+            self.study.precision, self.study.budget_seconds, self.study.rounds, least_rounds(self.study.attribution)
+        )
 
     def arms_of_round(self, finished: int) -> list[Arm]:
         return self.ladders.of_round(finished) if self.ladders else self.arms

@@ -18,7 +18,9 @@ def _spelt_out(study: Study, resolver: Resolver) -> list[ArmSpec]:
         names = expand(spec.each, resolver.engine_of(spec)) if spec.each else []
         alone = [{"name": name, "each": [], "mitigations": [*spec.mitigations, name]} for name in names]
         specs += [spec.model_copy(update=update) for update in alone] or [spec]
-    return specs
+    # Under --ssbd seccomp, an arm for SSBD becomes one that the study may have already.
+    own = {spec.name for spec in specs}
+    return [spec for spec in specs if (shown := display_name(spec.name, study.ssbd)) == spec.name or shown not in own]
 
 
 def named(name: str, specs: Sequence[ArmSpec], ssbd_mode: str) -> ArmSpec:

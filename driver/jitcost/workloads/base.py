@@ -10,12 +10,15 @@ from jitcost import inputs
 from jitcost.engines.base import Engine
 from jitcost.engines.page import Content, Page
 from jitcost.errors import LaunchFailure
+from jitcost.fingerprint import Fingerprint
 from jitcost.probes.base import Reading
 
 
 class Workload(ABC):
     title: str
     sha256: str | None = None
+    #: Of the files that are the user's own.
+    fingerprint = Fingerprint()
     #: The protocols that can run it, the default first.
     protocols: ClassVar[tuple[str, ...]] = ("paired", "turns", "official")
     needs_browser: ClassVar[bool] = False

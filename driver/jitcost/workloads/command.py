@@ -34,13 +34,14 @@ class Command(Program):
             self._pattern = re.compile(spec.metric, re.M) if spec.metric else None
         except re.error as error:
             raise BadInput(f"--metric is not a regular expression: {error}.") from None
-        first = (spec.prepare or spec.argv)[0]
-        found = shutil.which(Path(spec.directory, first) if "/" in first else first)
-        if not found:
+        if not self._find(first := (spec.prepare or spec.argv)[0]):
             hint = " Arguments are separate words, with no shell: for one, write sh -c '...'." * (" " in first)
             raise BadInput(f"cannot run {first}: there is no such program, or it is not executable.{hint}")
-        #: The measured program, unless --prepare may build it.
-        self.binary = None if spec.prepare else str(found)
+        #: The measured program, unless --prepare has yet to build it.
+        self.binary = self._find(spec.argv[0])
+
+    def _find(self, program: str) -> str | None:
+        return shutil.which(os.path.join(self.directory, program) if "/" in program else program)
 
     def prepare(self, page: Page, subtest: str) -> None:
         if self._spec.prepare:

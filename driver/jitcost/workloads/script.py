@@ -1,6 +1,5 @@
 """A user's own function. docs/workloads.md gives the contract."""
 
-import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,6 +7,7 @@ from jitcost import inputs
 from jitcost.engines.base import Engine
 from jitcost.engines.page import Content
 from jitcost.errors import BadInput, LaunchFailure
+from jitcost.fingerprint import Fingerprint
 from jitcost.paths import PAGE
 from jitcost.workloads.base import Workload, choose_subtests
 
@@ -18,7 +18,9 @@ class Script(Workload):
     def __init__(self, argument: str, subtests: Sequence[str]) -> None:
         self._file = Path(argument)
         self.title = self._file.name
-        self.sha256 = hashlib.sha256(inputs.read_text(self._file, _MAX_BYTES).encode()).hexdigest()
+        inputs.read_text(self._file, _MAX_BYTES)
+        self.fingerprint = Fingerprint([self._file])
+        self.sha256 = self.fingerprint.sha256
         self.subtests = choose_subtests(subtests, [self._file.stem])
 
     def content(self, subtests: Sequence[str]) -> Content:

@@ -1,7 +1,7 @@
 """Speedometer 3 and JetStream 3, from local checkouts, run by their own drivers."""
 
-import hashlib
-from collections.abc import Sequence
+import os
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import ClassVar
 from urllib.parse import quote
@@ -9,9 +9,17 @@ from urllib.parse import quote
 from jitcost.engines.base import Engine
 from jitcost.engines.page import Content, Page
 from jitcost.errors import BadInput, LaunchFailure
+from jitcost.fingerprint import Fingerprint
 from jitcost.paths import PAGE
 from jitcost.probes.base import Reading
 from jitcost.workloads.base import Workload, checked_scores, choose_subtests
+
+
+def _sources(root: Path) -> Iterator[Path]:
+    for folder, folders, names in os.walk(root):
+        folders[:] = sorted(name for name in folders if name[0] != "." and name not in ("node_modules", "results"))
+        files = (Path(folder, name) for name in sorted(names))
+        yield from (file for file in files if file.suffix in (".html", ".js", ".mjs", ".wasm") and file.is_file())
 
 
 class Suite(Workload):
@@ -30,7 +38,8 @@ class Suite(Workload):
         if not (argument and (self._root / self.catalogue).is_file() and (self._root / "index.html").is_file()):
             found = f"{argument} has no {self.catalogue} or no index.html. " if argument else ""
             raise BadInput(f"{found}Give a checkout of {self.title}: --workload {self.key}:DIR")
-        self.sha256 = hashlib.sha256((self._root / self.catalogue).read_bytes()).hexdigest()
+        self.fingerprint = Fingerprint(_sources(self._root))
+        self.sha256 = self.fingerprint.sha256
         self.subtests = list(subtests)
 
     def content(self, subtests: Sequence[str]) -> Content:

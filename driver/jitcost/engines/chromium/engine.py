@@ -23,6 +23,7 @@ from jitcost.engines.chromium.launch import ChromiumLaunch
 from jitcost.engines.packaging import confinement
 from jitcost.engines.page import Content, Page
 from jitcost.errors import BadInput
+from jitcost.fingerprint import Fingerprint
 from jitcost.setup import node_modules, system
 
 _NAMES = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
@@ -66,7 +67,7 @@ class Chromium(Engine):
         self._known = launch.effective()
         self.mitigations = v8.mitigations_in(self._known) | launch.catalogue
         self.compiles_asm_js = bool(self._known.get("validate-asm"))
-        self.identify(launch.executable())
+        self.fingerprint = Fingerprint([launch.executable()])
         self.shipped["site_isolation"] = launch.observe(launch.open(Content(frames=1)))["site_isolation"]
 
     def configure(self, wish: Wish) -> Configuration:
@@ -76,6 +77,7 @@ class Chromium(Engine):
             if v8.parse(flag, self._known)[0] in self._known:
                 raise BadInput(f"{flag} is V8's, and Chromium would ignore it. Give --js-flags={flag}.")
         js_flags, wanted = v8.configure(wish, switches.values(given, switches.JS_FLAGS), self._known)
+        unchecked = list(plain)
         varied = {name: entry for name, entry in ChromiumLaunch.catalogue.items() if name in wish.varied}
         for name, on in wish.pinned(varied).items():
             if defeating := set(plain) & set(varied[name].off if on else varied[name].on):
@@ -84,7 +86,8 @@ class Chromium(Engine):
             wanted[varied[name].observed] = on
         if "--no-sandbox" not in plain:
             wanted["sandbox"] = self.shipped["sandbox"]
-        return Configuration(Settings(flags=switches.merged([*plain, f"--js-flags={' '.join(js_flags)}"])), wanted)
+        flags = switches.merged([*plain, f"--js-flags={' '.join(js_flags)}"])
+        return Configuration(Settings(flags=flags), wanted, unchecked)
 
     def capturing(self, settings: Settings) -> Settings:
         return replace(settings, flags=switches.merged([*settings.flags, "--no-sandbox", "--js-flags=--perf-prof"]))

@@ -7,6 +7,7 @@ from jitcost.engines.base import Configuration, Engine, Launch, Request, Setting
 from jitcost.engines.firefox import locate, prefs
 from jitcost.engines.firefox.launch import FirefoxLaunch
 from jitcost.engines.page import Page
+from jitcost.fingerprint import Fingerprint
 from jitcost.mitigations import catalogue
 from jitcost.study.model import PrefValue
 from specctl.tree import Tree
@@ -41,7 +42,7 @@ class Firefox(Engine):
         }
         self.compiles_asm_js = bool(self._defaults.get("javascript.options.asmjs"))
         executable = launch.executable()
-        self.identify(executable, *executable.parent.glob("libxul.so"))
+        self.fingerprint = Fingerprint([executable, *executable.parent.glob("libxul.so")])
         launch.quit()
         template = self.resources.enter_context(Tree()).folder / "profile"
         self.template = shutil.copytree(launch.profile, template, ignore=shutil.ignore_patterns(*_NOT_INHERITED))

@@ -62,4 +62,5 @@ def configure(wish: Wish, mitigations: Mapping[str, Mitigation], defaults: Mappi
             )
     prefs = {**wish.common.prefs, **own}
     wanted |= {KEY + pref: value for pref, value in prefs.items()}
-    return Configuration(Settings(prefs, [*wish.common.flags, *wish.own.flags]), wanted)
+    flags = [*wish.common.flags, *wish.own.flags]
+    return Configuration(Settings(prefs, flags), wanted, flags)
