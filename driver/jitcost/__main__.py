@@ -5,7 +5,7 @@ import sys
 import typer
 
 from jitasm import CaptureError
-from jitcost import interrupts
+from jitcost import inputs, interrupts
 from jitcost.cli.asm import asm
 from jitcost.cli.bench import bench
 from jitcost.cli.compare import compare
@@ -48,6 +48,7 @@ def main() -> None:
     else:
         interrupts.install()
         with exit_on_error(ResultsError, CaptureError):
+            inputs.require_utf8(sys.argv[1:])
             app(prog_name="jitcost")
 
 

@@ -90,6 +90,12 @@ def duration(total: float) -> str:
     return f"{total / 60:.0f} min" if total < 5400 else f"{total / 3600:.1f} h"
 
 
+def require_utf8(words: Iterable[str]) -> None:
+    """Node has put a replacement character where the bytes were not UTF-8, so the word is no longer the user's."""
+    if broken := [word for word in words if re.search("[\ufffd\udc80-\udcff]", word)]:
+        raise BadInput(f"the argument {broken[0]!a} is not UTF-8. Rename that file, or put the command in a script.")
+
+
 def read_text(file: Path, limit: int = defaults.MAX_FILE_BYTES) -> str:
     try:
         with file.open(encoding="utf-8-sig") as stream:

@@ -26,6 +26,7 @@ NODE = ["matrix", "--browser", "node"]
         ([*NODE, "--workload", "empty.js"], "defines a global function run()"),
         (["matrix", "--binary", "~nobody-at-all/firefox"], "does not exist"),
         (["matrix", "--browser", "spidermonkey", "--study", "attribution", "--arms", "value,index+object"], "shares"),
+        (["exec", "--", "cat", "caf\udce9"], "not UTF-8"),
         (["asm", "empty.js"], "the file is empty"),
         (["report", "taken"], "has no manifest.json"),
         (["compare", "broken.toml", "taken"], "hyperfine or pyperf"),

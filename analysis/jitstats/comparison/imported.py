@@ -60,7 +60,7 @@ def _pyperf(file: Path, data: _Pyperf) -> Entry:
     series = []
     for benchmark in data.benchmarks:
         about = data.metadata | benchmark.metadata
-        unit = str(about.get("unit", "second"))
+        unit = str(about.get("unit") or "second").strip().lower()
         values = [statistics.fmean(run.values) for run in benchmark.runs if run.values]
         series.append(Series(str(about.get("name", "benchmark")), values, "s" if unit == "second" else unit))
     keys = {"cpu": "cpu_model_name", "cores": "cpu_count", "kernel": "platform", "version": "python_version"}

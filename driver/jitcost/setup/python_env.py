@@ -79,6 +79,7 @@ def variables() -> dict[str, str]:
         "PYTHONPYCACHEPREFIX": str(cache.root() / "bytecode"),
         "PYTHONDONTWRITEBYTECODE": "",  # Or else every start would compile pandas again.
         "PYTHONSAFEPATH": "1",
+        "PYTHONUTF8": "1",
         "MPLCONFIGDIR": str(cache.root() / "matplotlib"),
         "OPENBLAS_NUM_THREADS": "1",
     }

@@ -1,5 +1,6 @@
 """A study as plain data: what a study file holds, and what the command line can override."""
 
+import unicodedata
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
@@ -29,7 +30,7 @@ def _names(value: Any) -> Any:
 
 
 def _printable(name: str) -> str:
-    if not name.isprintable():
+    if any(unicodedata.category(character) in ("Cc", "Zl", "Zp") for character in name):
         raise ValueError("a name cannot hold line breaks or control characters")
     return name
 
