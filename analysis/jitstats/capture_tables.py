@@ -124,11 +124,12 @@ def idiom_table(capture: Document) -> Table:
 
 def growth_table(captures: list[Document]) -> Table:
     rows = [
-        [label(capture), f"{growth['code_bytes']:+.1f}%", f"{growth['instructions']:+.1f}%"]
+        [label(capture), kind, f"{growth['code_bytes']:.2f}%", f"{growth['instructions']:.2f}%"]
         for capture in captures
-        if (growth := capture.get("growth_pct"))
+        for kind, growth in capture["growth_pct"].items()
     ]
-    return Table(f"Growth of the workload's code over {label(captures[0])}", ["arm", "bytes", "instructions"], rows)
+    title = "Growth of the workload's code by each class's own instructions"
+    return Table(title, ["capture", "class", "bytes", "instructions"], rows, range(2, 4))
 
 
 def tables(document: Document) -> list[Table]:

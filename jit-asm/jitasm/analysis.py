@@ -64,11 +64,14 @@ class Capture:
         sizes["code_bytes"] += len(blob.code)
         sizes["instructions"] += code.instructions
         sizes["lfence"] += len(code.barriers)
+        for position in code.barriers:
+            totals.add_cost("lfence", 1, code.op(position).size)
         found = sites.find_sites(blob, code, max(self.window, sites.HORIZON))
         executed = self._weigh(process.executions, tier, code, found, hits) if process.executions and hits else {}
         for site in found:
             count, shape = executed.get(site.offset, 0), shape_of(site)
             totals.sites[shape] += 1
+            totals.add_cost(site.kind, *site.added)
             if count:
                 totals.executions[shape] += count
                 process.hot_sites += [count] * (site.kind in MITIGATIONS)

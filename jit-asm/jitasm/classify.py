@@ -26,6 +26,8 @@ class Verdict(NamedTuple):
     guarded: bool
     #: Where the sequence begins.
     start: int
+    #: The positions that would not be there without the mitigation.
+    added: list[int]
 
 
 @dataclass(slots=True)
@@ -114,6 +116,16 @@ def _without_branch(select: _Select) -> tuple[str, str] | None:
     return ("value", "value clamp") if op.wide and (select.constant(op.first) or 0) >> 48 == _NAN_BOX else None
 
 
+def _added(code: Code, position: int, flags_at: int | None, guarded: bool) -> list[int]:
+    """The move, the constant that it selects, and a comparison that no branch shares."""
+    op = code.op(position)
+    own = [position, *([] if guarded or flags_at is None else [flags_at])]
+    for operand in (op.first, op.second):
+        if (at := dataflow.definition(code, position, operand)) is not None and code.op(at).kind == ops.CONSTANT:
+            return [*own, at]
+    return own
+
+
 def classify(code: Code, position: int) -> Verdict:
     op = code.op(position)
     flags_at, branches = dataflow.flags_source(code, position)
@@ -127,4 +139,5 @@ def classify(code: Code, position: int) -> Verdict:
     start = position if flags_at is None else flags_at
     while start > max(position - 6, 0) and code.op(start - 1).kind in (ops.CONSTANT, ops.CONSTANT_PART, ops.AND):
         start -= 1
-    return Verdict(*(found or ("other", "other")), bool(branches), start)
+    added = _added(code, position, flags_at, bool(branches)) if found else []
+    return Verdict(*(found or ("other", "other")), bool(branches), start, added)

@@ -1,5 +1,7 @@
 """The sites of one code object: every conditional move, with its class and its first use."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from jitasm import dataflow, jitdump
@@ -28,7 +30,10 @@ class Site(NamedTuple):
     load_distance: int | None
     #: From the start of the sequence to the end of the move.
     code: bytes
-    listing: str
+    #: The instructions that would not be there without the mitigation, and their bytes.
+    added: tuple[int, int]
+    #: Makes the annotated listing, which most sites never need.
+    listing: Callable[[], str]
 
 
 def decode(blob: Blob, architecture: str) -> Code:
@@ -52,7 +57,7 @@ def _listing(code: Code, start: int, position: int, idiom: str, use: dataflow.Us
 def find_sites(blob: Blob, code: Code, horizon: int = HORIZON) -> list[Site]:
     sites = []
     for position in code.selects:
-        kind, idiom, guarded, start = classify(code, position)
+        kind, idiom, guarded, start, added = classify(code, position)
         use, load = dataflow.uses(code, position, horizon)
         offset = code.offset(position)
         sites.append(
@@ -66,7 +71,8 @@ def find_sites(blob: Blob, code: Code, horizon: int = HORIZON) -> list[Site]:
                 ("base" if use.as_base else "index") if use else None,
                 load.distance if load else None,
                 blob.code[code.offset(start) : offset + code.op(position).size],
-                _listing(code, start, position, idiom, use),
+                (len(added), sum([code.op(each).size for each in added])),
+                partial(_listing, code, start, position, idiom, use),
             )
         )
     return sites

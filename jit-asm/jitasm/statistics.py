@@ -63,17 +63,16 @@ def _coverage(hot_sites: Sequence[int]) -> Document | None:
 
 
 def _example(example: Example, weighted: bool) -> Document:
-    site = example.site
     return {
-        "class": site.kind,
-        "idiom": site.idiom,
+        "class": example.shape.kind,
+        "idiom": example.shape.idiom,
         "subtest": example.subtest,
         "tier": example.tier,
         "function": example.function,
         "address": hex(example.address),
         "executions": example.executions if weighted else None,
-        "bytes": site.code.hex(" "),
-        "listing": site.listing,
+        "bytes": example.code.hex(" "),
+        "listing": example.listing,
     }
 
 
@@ -129,18 +128,10 @@ def describe(capture: Capture) -> Document:
             name: {view: None if counts is None else _quality(counts, fires) for view, counts in views.items()}
             for name, fires in _detectors(window).items()
         },
+        "growth_pct": _sum(processes, lambda tier: tier not in SHARED).growth_pct(),
         "idioms": _idioms(capture, everything, weighted),
         "hottest": {
             kind: [_example(example, weighted) for example in sorted(heap, reverse=True)]
             for kind, heap in capture.examples.by_class.items()
         },
-    }
-
-
-def growth_pct(document: Document, baseline: Document) -> dict[str, float] | None:
-    """How much larger the workload's code is than the baseline's, which has to have run the same iterations."""
-    if not (baseline["workload"]["instructions"] and document["workload"]["instructions"]):
-        return None
-    return {
-        key: 100 * (document["workload"][key] / baseline["workload"][key] - 1) for key in ("code_bytes", "instructions")
     }

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from jitasm.classify import CLASSES
+from jitasm.classify import CLASSES, MITIGATIONS
 from jitasm.sites import Site
 from jitasm.tiers import OPTIMISING
 
@@ -43,6 +43,17 @@ class Totals:
     def __add__(self, other: "Totals") -> "Totals":
         return Totals(self.sizes + other.sizes, self.sites + other.sites, self.executions + other.executions)
 
+    def add_cost(self, kind: str, instructions: int, size: int) -> None:
+        self.sizes[f"{kind} instructions"] += instructions
+        self.sizes[f"{kind} code_bytes"] += size
+
+    def growth_pct(self) -> dict[str, dict[str, float]]:
+        """What each class's own instructions add to the code that would be there without any of them."""
+        kinds = [kind for kind in (*MITIGATIONS, "lfence") if self.sizes[f"{kind} instructions"]]
+        keys = ("code_bytes", "instructions")
+        rest = {key: self.sizes[key] - sum(self.sizes[f"{kind} {key}"] for kind in kinds) for key in keys}
+        return {kind: {key: 100 * self.sizes[f"{kind} {key}"] / max(rest[key], 1) for key in keys} for kind in kinds}
+
     def as_json(self, window: int) -> dict[str, Any]:
         classes = dict.fromkeys(CLASSES, 0)
         for shape, count in self.sites.items():
@@ -64,7 +75,9 @@ class Example(NamedTuple):
     tier: str
     function: str
     address: int
-    site: Site
+    shape: Shape
+    code: bytes
+    listing: str
 
 
 class Examples:
@@ -81,7 +94,7 @@ class Examples:
         heap, known = self.by_class[site.kind], self.by_idiom.get(site.idiom)
         best_of_idiom = known is None or merit > known[:2]
         if best_of_idiom or len(heap) < HOTTEST or merit > heap[0][:2]:
-            example = Example(*merit, subtest, tier, function, address, site)
+            example = Example(*merit, subtest, tier, function, address, shape_of(site), site.code, site.listing())
             (heapq.heappush if len(heap) < HOTTEST else heapq.heappushpop)(heap, example)
             if best_of_idiom:
                 self.by_idiom[site.idiom] = example

@@ -172,12 +172,12 @@ class X86Code(Code):
                 self.barriers.append(position)
             else:
                 self.instructions -= 1
-        self._known: dict[int, Op] = {}
+        self._known: list[Op | None] = [None] * self.length
         if len(_ops) > _MAX_CACHED:
             _ops.clear()
 
     def op(self, position: int) -> Op:
-        op = self._known.get(position)
+        op = self._known[position]
         if op is None:
             instruction = self._decoded[position]
             encoding = self._code[instruction.ip : instruction.next_ip]

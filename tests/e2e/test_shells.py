@@ -25,7 +25,7 @@ def test_the_default_arms(cli, ssbd, browser, key):
 def test_v8s_poison_is_found_live(cli):
     none, mitigated = cli.json("asm", "--browser", "node@14", "--subtests", "Crypto")["captures"]
     assert (none["mitigations"], mitigated["mitigations"]) == ([], ["poison"])
-    assert mitigated["growth_pct"]["instructions"] > 0
+    assert mitigated["growth_pct"]["poison"]["instructions"] > 0
 
 
 def test_a_build_that_ignores_a_setting_is_caught_by_its_code(cli):

@@ -75,3 +75,13 @@ def test_an_address_belongs_to_the_code_that_was_there_at_the_time():
     blobs = [Blob("old", 0x100, bytes(16), 10), Blob("new", 0x104, bytes(16), 30)]
     windows = [Window(time=time, counts={0x108: time}) for time in (5, 20, 40)]
     assert trace.attribute(windows, blobs).by_blob == {0: [(8, 1, 20)], 1: [(4, 2, 40)]}
+
+
+def test_growth_counts_only_what_a_mitigation_adds(described):
+    """Each fused sequence adds its xor and its cmov. The trampoline's fences are not the workload's."""
+    rest = described["workload"]["instructions"] - 6
+    assert {kind: each["instructions"] for kind, each in described["growth_pct"].items()} == {
+        "index": 200 / rest,
+        "object": 400 / rest,
+    }
+    assert sites_in("xor edx,edx; cmp rax,rbx; cmovb rdx,rax")[0].added == (3, 2 + 3 + 4)

@@ -3,28 +3,32 @@
 import itertools
 import os
 import shutil
-import subprocess
 import sys
-import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from jitasm import jitdump
+from jitcost.engines.pipe_page import PipePage
 from jitcost.errors import BadInput, JitcostError
 from jitstats.format import CAPTURES
 from jitstats.tables import Table
+from specctl import host
+from specctl.tree import Tree
 
 _CODE_BYTES = 25_000_000
+#: objdump and asm alternate this often, and each gives its median.
+_TURNS = 3
 _JITCOST = [sys.executable, "-m", "jitcost"]
 
 
 def _timed(command: Sequence[str | Path]) -> tuple[float, float]:
-    """Seconds, and peak memory in MB."""
-    start = time.monotonic()
-    _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
-    if status:
-        raise JitcostError(f"{command[0]} failed in the benchmark.")
-    return time.monotonic() - start, usage.ru_maxrss / 1000
+    """Seconds, and peak memory in MB. A small launcher starts it, because a child's peak includes its parent's."""
+    with Tree(host.module_command("specctl.timed"), pipes=True) as tree:
+        terms = {"env": dict(os.environ), "cwd": str(Path.cwd()), "cpus": [], "capture": False}
+        done = PipePage(tree, 3600).call("run", argv=list(map(str, command)), **terms)
+    if done["exit"]:
+        raise JitcostError(f"{command[0]} failed in the benchmark: {done['stderr'][-300:]}")
+    return done["wall_ns"] / 1e9, (done["peak_bytes"] or 0) / 1e6
 
 
 def _blobs(files: Sequence[Path], size: int) -> Iterator[jitdump.Blob]:
@@ -42,11 +46,16 @@ def decoding(folder: Path, scratch: Path) -> Table:
         raise BadInput(f"{folder} has no capture of all-jit. Make one with: asm --out {folder}")
     with (scratch / "code.bin").open("wb") as raw:
         raw.writelines(blob.code for blob in _blobs(files, _CODE_BYTES))
-    runs = {"objdump -D, 25 MB": _timed(["objdump", "-D", "-b", "binary", "-m", "i386:x86-64", scratch / "code.bin"])}
     for times in (1, 10):
-        with (scratch / "code.jitdump").open("wb") as stream:
+        with (scratch / f"{times}.jitdump").open("wb") as stream:
             jitdump.write(stream, _blobs(files, times * _CODE_BYTES))
-        runs[f"asm, {25 * times} MB"] = _timed([*_JITCOST, "asm", scratch / "code.jitdump", "--json"])
+    commands: dict[str, list[str | Path]] = {
+        "objdump -D, 25 MB": ["objdump", "-D", "-b", "binary", "-m", "i386:x86-64", scratch / "code.bin"],
+        "asm, 25 MB": [*_JITCOST, "asm", scratch / "1.jitdump", "--json"],
+    }
+    turns = [{name: _timed(command) for name, command in commands.items()} for _ in range(_TURNS)]
+    runs = {name: sorted(turn[name] for turn in turns)[_TURNS // 2] for name in commands}
+    runs["asm, 250 MB"] = _timed([*_JITCOST, "asm", scratch / "10.jitdump", "--json"])
     first = next(iter(runs.values()))[0]
     rows = [
         [name, f"{seconds:.1f}", f"{seconds / first:.2f}", f"{memory:.0f}"] for name, (seconds, memory) in runs.items()

@@ -44,9 +44,8 @@ def _describe(
                 capture.add(each.file, each.subtest).accounting = each.accounting
             found = statistics.describe(capture)
             observed = next(row.observed for row in reversed(launches) if row.arm == arm.name)
-            growth = statistics.growth_pct(found, described[0]) if described else None
             evidence = {"verified": True, "wanted": arm.wanted, "observed": observed}
-            described.append(found | evidence | {"engine": arm.engine.identity(), "growth_pct": growth})
+            described.append(found | evidence | {"engine": arm.engine.identity()})
     notes = [note for engine in dict.fromkeys(arm.engine for arm in plan.arms) for note in engine.capture_notes()]
     skipped = [arm.model_dump() for arm in plan.skipped]
     return {"format": FORMAT, "captures": described, "skipped": skipped, "notes": notes}
