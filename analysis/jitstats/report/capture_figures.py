@@ -13,6 +13,8 @@ from jitstats.results import Results
 from jitstats.summary import Summary
 
 Capture = Mapping[str, Any]
+#: A centre, a half width and a half height, as fractions of the axes.
+Box = tuple[float, float, float, float]
 _VIEWS = {"static": "sites", "dynamic": "executions"}
 
 
@@ -83,19 +85,32 @@ def coverage(results: Results, capture: Capture) -> Drawing | None:
     return finish(axes, "coverage", f"{label(capture)}: how many entries a table indexed by PC needs.", 2)
 
 
+def _overlap(first: Box, second: Box) -> bool:
+    return abs(first[0] - second[0]) < first[2] + second[2] and abs(first[1] - second[1]) < first[3] + second[3]
+
+
 def _label_apart(axes: Axes, points: Mapping[str, tuple[float, float]]) -> None:
-    """Each label goes to the right of its point, and up until it is clear of the earlier ones."""
+    """Each label takes the nearest place beside its point that is clear of all points and earlier labels."""
     (left, right), (bottom, top) = axes.get_xlim(), axes.get_ylim()
-    placed: list[tuple[float, float]] = []
-    for name, (x, y) in sorted(points.items(), key=lambda item: item[1][1]):
-        at = y
-        while any(
-            abs(x - other) < 0.22 * (right - left) and abs(at - row) < 0.042 * (top - bottom) for other, row in placed
-        ):
-            at += 0.005 * (top - bottom)
-        placed.append((x, at))
-        leader = {"arrowstyle": "-", "color": "#999999", "linewidth": 0.5, "shrinkA": 0, "relpos": (0, 0.5)}
-        axes.annotate(short(name, 14), (x, y), (x + 0.03 * (right - left), at), va="center", size=8, arrowprops=leader)
+    spots = {name: ((x - left) / (right - left), (y - bottom) / (top - bottom)) for name, (x, y) in points.items()}
+    taken: list[Box] = [(x, y, 0.01, 0.012) for x, y in spots.values()]
+    for name, (x, y) in spots.items():
+        half = 0.0085 * len(short(name, 14))
+        rises = sorted(range(-8, 9), key=abs)
+        places = [(x + side * (half + 0.02), y + 0.022 * rise, half, 0.02) for rise in rises for side in (1, -1)]
+        clear = (box for box in places if box[0] > half and not any(_overlap(box, other) for other in taken))
+        taken.append(box := next(clear, places[0]))
+        rightwards = box[0] > x
+        axes.annotate(
+            short(name, 14),
+            points[name],
+            (x + (0.02 if rightwards else -0.02), box[1]),
+            textcoords="axes fraction",
+            ha="left" if rightwards else "right",
+            va="center",
+            size=8,
+            arrowprops={"arrowstyle": "-", "color": "#999999", "linewidth": 0.5, "relpos": (int(not rightwards), 0.5)},
+        )
 
 
 def cost(summary: Summary, capture: Capture) -> Drawing | None:
