@@ -113,7 +113,7 @@ def test_available_memory_respects_the_tightest_cgroup(tmp_path):
 
 
 def test_work_of_a_launch_is_not_foreign_even_after_its_process_has_ended():
-    with Tree(["sh", "-c", "timeout 1 sh -c 'while :; do :; done'; echo done; sleep 60"], os.environ) as tree:
+    with Tree(["sh", "-c", "(ulimit -t 1; while :; do :; done); echo done; sleep 60"], os.environ) as tree:
         before = load._own_seconds([tree.reaper_pid]) - time.process_time()
         wait_for(tree.output)
         assert load._own_seconds([tree.reaper_pid]) - time.process_time() > before + 0.1

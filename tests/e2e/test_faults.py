@@ -102,7 +102,7 @@ def test_a_page_that_hangs_is_retried_a_bounded_number_of_times(cli):
         "--workload",
         "hangs.js",
         "--timeout",
-        "2s",
+        "4s",
         "--out",
         "out",
         code=1,
@@ -114,7 +114,7 @@ def test_a_page_that_hangs_is_retried_a_bounded_number_of_times(cli):
 def test_a_browser_that_never_starts(cli):
     cli.write("firefox", '#!/bin/sh\n[ "$1" = --version ] && echo Mozilla Firefox 157.0 || sleep 600')
     assert (
-        "did not come up in 3 attempts" in cli.run("matrix", "--binary", "./firefox", "--timeout", "1s", code=1).stderr
+        "did not come up in 3 attempts" in cli.run("matrix", "--binary", "./firefox", "--timeout", "2s", code=1).stderr
     )
 
 

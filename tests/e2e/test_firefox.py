@@ -62,6 +62,7 @@ def test_a_misspelt_pref_and_a_wrong_type_are_refused_before_measuring(cli):
 
 
 def test_a_proxy_a_stray_snap_variable_and_a_coarse_timer_change_nothing(cli):
+    cli.run("matrix", *SHORT, "--dry-run")  # Set-up may use a proxy.
     with socket.create_server(("127.0.0.1", 0)) as mock:
         address = f"http://127.0.0.1:{mock.getsockname()[1]}"
         env = dict.fromkeys(("http_proxy", "HTTP_PROXY", "https_proxy"), address)
