@@ -23,7 +23,7 @@ _JITCOST = [sys.executable, "-m", "jitcost"]
 
 def _timed(command: Sequence[str | Path]) -> tuple[float, float]:
     """Seconds, and peak memory in MB. A small launcher starts it, because a child's peak includes its parent's."""
-    with Tree(host.module_command("specctl.timed"), pipes=True) as tree:
+    with Tree(host.module_command("specctl.timed"), os.environ, pipes=True) as tree:
         terms = {"env": dict(os.environ), "cwd": str(Path.cwd()), "cpus": [], "capture": False}
         done = PipePage(tree, 3600).call("run", argv=list(map(str, command)), **terms)
     if done["exit"]:
