@@ -10,6 +10,8 @@
       environment: "{{ jitcost_environment | default({}) }}"
     jitcost_words: "{{ jitcost_host | to_json | b64encode }} {{ jitcost_order }}"
     jitcost_python: "{{ ansible_python_interpreter | default('python3') | regex_replace('^auto.*', 'python3') }}"
+    # Ansible would take the newest python3.N on the PATH, which can be a shim that does not run.
+    ansible_interpreter_python_fallback: [python3]
   tasks:
     - block:
         - name: look
