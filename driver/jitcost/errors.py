@@ -27,6 +27,11 @@ class LaunchFailure(JitcostError):
     """A crash, a hang or a failed result check. It costs one attempt at a round."""
 
 
+def quoted(output: str, last: int) -> str:
+    """The last lines of a program's output, to follow a message."""
+    return "".join(f"\n  | {line[:300]}" for line in output.splitlines()[-last:])
+
+
 def from_os(error: OSError) -> JitcostError:
     where = f": {error.filename}" if error.filename else ""
     full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)

@@ -10,6 +10,7 @@ import pyarrow.parquet
 
 from jitasm.jitdump import Blob
 from jitasm.sites import Site
+from jitasm.tally import shape_of
 
 SCHEMA = pa.schema(
     {
@@ -55,7 +56,7 @@ class SitesTable:
             count = executed.get(site.offset, 0)
             weight = (count, 1000 * count / sampled) if sampled else (None, None)
             where = arm, subtest, tier, blob.name, hex(blob.address + site.offset)
-            self._rows.append((*where, *site[1:8], *weight, site.code.hex(" "), site.listing()))
+            self._rows.append((*where, *shape_of(site), *weight, site.code.hex(" "), site.listing()))
         if len(self._rows) >= _BATCH:
             self._flush()
 

@@ -3,7 +3,7 @@
 import os
 import time
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -69,6 +69,15 @@ def set_affinity(tids: Iterable[int], cpus: Iterable[int]) -> None:
     for tid in tids:
         with suppress(ProcessLookupError, PermissionError):
             os.sched_setaffinity(tid, mask)
+
+
+def read_each(read: Callable[[int], int], pids: Iterable[int]) -> dict[int, int]:
+    """A reading of each process that is still there."""
+    found = {}
+    for pid in pids:
+        with suppress(OSError):
+            found[pid] = read(pid)
+    return found
 
 
 def thread_cpu_ns(pid: int, tid: int) -> int:

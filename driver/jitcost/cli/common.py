@@ -80,13 +80,16 @@ class Invocation:
     users_words: Sequence[str] = ()
 
 
-def stated(**options: Any) -> Study:
-    """A study that states only the options that were given."""
+def stated(study: str | None = None, *, quick: bool = False, **options: Any) -> Study:
+    """A study that states only the options that were given, laid over the named study if there is one."""
+    if quick and options.get("rounds") is None:
+        options["rounds"] = defaults.QUICK_ROUNDS
     for name in ("arms", "subtests", "cores"):
         if options.get(name) is not None:
             options[name] = inputs.split_list(options[name], f"--{name}")
     options["select"] = options.pop("arms", None)
-    return files.from_options(options)
+    given = files.from_options(options)
+    return files.load(study).overlaid(given) if study else given
 
 
 def new_folder(label: str) -> Path:

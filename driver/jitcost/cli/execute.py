@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
-from jitcost import defaults, inputs
+from jitcost import inputs
 from jitcost.cli import common as option
 from jitcost.errors import BadInput
-from jitcost.study import files
 from jitcost.study.model import CommandSpec, Study
 
 if TYPE_CHECKING:
@@ -76,10 +75,9 @@ def execute(
     if not command and (metric or better or prepare):
         raise BadInput("--metric, --better and --prepare go with a command. Give it after --.")
     given = option.stated(
-        arms=arms, ssbd=ssbd, cores=cores, seed=seed, precision=precision, budget=budget,
-        rounds=defaults.QUICK_ROUNDS if quick and rounds is None else rounds,
-        timeout=timeout,
+        study, arms=arms, ssbd=ssbd, cores=cores, seed=seed,
+        quick=quick, rounds=rounds, precision=precision, budget=budget, timeout=timeout,
         command=_spec(command, prepare, metric, better) if command else None,
     )  # fmt: skip
     how = option.Invocation("exec", out, resume, dry_run, json, not no_install, wait, fail_above or [], command or [])
-    conduct(files.load(study).overlaid(given) if study else given, how, _plan)
+    conduct(given, how, _plan)

@@ -2,7 +2,7 @@
 
 from jitcost import defaults
 from jitcost.cli import common as option
-from jitcost.study import files, user_prefs
+from jitcost.study import user_prefs
 
 
 def matrix(
@@ -37,13 +37,10 @@ def matrix(
     from jitcost.study.plan import prepare
 
     given = option.stated(
-        browser=browser, binary=binary, arms=arms, subtests=subtests, workload=workload, protocol=protocol,
+        study, browser=browser, binary=binary, arms=arms, subtests=subtests, workload=workload, protocol=protocol,
         ssbd=ssbd, prefs=user_prefs.collect(user_js, pref or []), flags=flag, seed=seed,
-        rounds=defaults.QUICK_ROUNDS if quick and rounds is None else rounds,
-        precision=precision, budget=budget, timeout=timeout,
+        quick=quick, rounds=rounds, precision=precision, budget=budget, timeout=timeout,
     )  # fmt: skip
-    if study:
-        given = files.load(study).overlaid(given)
     if quick and not given.subtests and given.workload.lower() == defaults.WORKLOAD:
         given.subtests = defaults.QUICK_SUBTESTS
     how = option.Invocation("matrix", out, resume, dry_run, json, not no_install, wait, fail_above or [])

@@ -2,7 +2,6 @@
 
 from jitcost import defaults
 from jitcost.cli import common as option
-from jitcost.study import files
 from jitcost.study.model import Study
 
 
@@ -37,11 +36,11 @@ def micro(
         workload = Micro(chosen.subtests, chosen.cores, install=not no_install)
         return prepare(chosen, surveyor, workload, surveyor.native(str(workload.binary)))
 
-    if rounds is None and (quick or not (precision or budget or resume or study)):
-        rounds = defaults.QUICK_ROUNDS if quick else defaults.MICRO_ROUNDS
+    if rounds is None and not (quick or precision or budget or resume or study):
+        rounds = defaults.MICRO_ROUNDS
     given = option.stated(
-        arms=arms, subtests=subtests, ssbd=ssbd, cores=cores, seed=seed, rounds=rounds, precision=precision,
-        budget=budget, timeout=timeout,
+        study, arms=arms, subtests=subtests, ssbd=ssbd, cores=cores, seed=seed,
+        quick=quick, rounds=rounds, precision=precision, budget=budget, timeout=timeout,
     )  # fmt: skip
     how = option.Invocation("micro", out, resume, dry_run, json, not no_install, wait, fail_above or [])
-    conduct(files.load(study).overlaid(given) if study else given, how, plan)
+    conduct(given, how, plan)

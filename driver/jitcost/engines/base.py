@@ -13,7 +13,7 @@ from typing import Any, ClassVar
 from jitcost import defaults
 from jitcost.engines.page import Content, Page
 from jitcost.engines.recorders import Recorder
-from jitcost.errors import BadInput, LaunchFailure
+from jitcost.errors import BadInput, LaunchFailure, quoted
 from jitcost.fingerprint import Fingerprint
 from jitcost.mitigations import Mitigation
 from jitcost.study.model import PrefValue
@@ -142,8 +142,7 @@ class Launch(ABC):
         raise BadInput(f"{self.engine.title} has no JIT code to capture.")
 
     def last_words(self) -> str:
-        lines = [line for tree in self.trees for line in tree.output().strip().splitlines()[-4:]]
-        return "".join(f"\n  | {line[:300]}" for line in lines)
+        return "".join(quoted(tree.output().strip(), 4) for tree in self.trees)
 
     def close(self) -> None:
         with self._lock:

@@ -1,6 +1,5 @@
 """Native programs: one run at a time, in random order within each round."""
 
-import os
 from collections.abc import Sequence
 
 from jitcost import load, probes
@@ -19,6 +18,7 @@ class Sequential(Protocol):
     def __init__(self, workload: Workload) -> None:
         super().__init__(workload)
         self.metric, self.sample_names = workload.whole_metric, workload.subtests
+        self.cores = Cores.choose()
         self.probes, lacking = probes.available(one_at_a_time=True)
         self.unavailable |= lacking
 
@@ -28,7 +28,7 @@ class Sequential(Protocol):
     def _sample(self, subject: Subject, subtest: str, cores: int | None) -> list[Reading]:
         self.workload.prepare(subject.page, subtest)
         watches = [probe.start(subject.page.pid, children=True) for probe in self.probes]
-        readings, units = self.workload.run_once(subject.page, subtest, Cores.choose().first(cores) if cores else ())
+        readings, units = self.workload.run_once(subject.page, subtest, self.cores.first(cores) if cores else ())
         return readings + [reading.divided_by(units) for watch in watches for reading in watch()]
 
     def measure(self, attempt: Attempt, arms: Sequence[Arm]) -> None:
@@ -39,7 +39,7 @@ class Sequential(Protocol):
             for index, (subtest, cores) in enumerate(cells):
                 attempt.report(index / len(cells), subtest)
                 for subject in attempt.random.sample(subjects, len(subjects)):
-                    disturbed = load.watch(os.sched_getaffinity(0), [subject.page.tree.reaper_pid])
+                    disturbed = load.watch(self.cores.allowed, [subject.page.tree.reaper_pid])
                     with subject.answerable():
                         readings = self._sample(subject, subtest, cores)
                     attempt.record(subject, subtest, readings, disturbed(), factors={"cores": cores} if cores else None)

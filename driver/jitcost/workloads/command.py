@@ -10,7 +10,7 @@ from pathlib import Path
 
 from jitcost import inputs
 from jitcost.engines.page import Page
-from jitcost.errors import BadInput, LaunchFailure
+from jitcost.errors import BadInput, LaunchFailure, quoted
 from jitcost.probes.base import Reading
 from jitcost.study.model import CommandSpec
 from jitcost.workloads.program import Program
@@ -50,7 +50,7 @@ class Command(Program):
     def _score(self, pattern: re.Pattern[str], outputs: Sequence[str]) -> Reading:
         matches = next((found for output in outputs if (found := list(pattern.finditer(output)))), None)
         if not matches:
-            ending = "".join(f"\n  | {line[:300]}" for line in "".join(outputs).splitlines()[-10:])
+            ending = quoted("".join(outputs), 10)
             raise LaunchFailure(f"--metric matches nothing in the output.{ending}")
         try:
             value = inputs.number(matches[-1][1 if pattern.groups else 0] or "")

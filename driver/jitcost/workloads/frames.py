@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 
 from jitcost.engines.page import Content, Page
 from jitcost.paths import PAGE
@@ -15,11 +14,7 @@ _QUIET_SECONDS, _QUIET_NS, _MAX_WAITS = 0.2, 5_000_000, 25
 
 
 def _cpu_ns(page: Page) -> dict[int, int]:
-    used = {}
-    for pid in page.tree.pids():
-        with suppress(OSError):
-            used[pid] = procs.process_cpu_ns(pid)
-    return used
+    return procs.read_each(procs.process_cpu_ns, page.tree.pids())
 
 
 def _since(before: dict[int, int], now: dict[int, int]) -> int:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from jitcost.engines.page import Content, Page
-from jitcost.errors import LaunchFailure, Unverified
+from jitcost.errors import LaunchFailure, Unverified, quoted
 from jitcost.probes.base import Reading
 from jitcost.setup.python_env import users_environment
 from jitcost.workloads.base import Workload
@@ -39,7 +39,7 @@ class Program(Workload):
         done: dict[str, Any] = page.call("run", argv=list(argv), **terms)
         if code := done["exit"]:
             ending = f"exited with {code}" if code > 0 else f"was killed ({signal.strsignal(-code)})"
-            said = "".join(f"\n  | {line[:300]}" for line in done["stderr"].strip().splitlines()[-10:])
+            said = quoted(done["stderr"].strip(), 10)
             raise LaunchFailure(f"{argv[0]} {ending}.{said}")
         ended, started = status.parse(done["status"]), status.of_thread(page.pid)
         for name in ("ssbd", "stibp"):

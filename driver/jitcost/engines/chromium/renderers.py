@@ -1,7 +1,6 @@
 """Finds the process that hosts a page or a frame: it is the renderer that gets busy when that page is told to."""
 
 from collections.abc import Iterable
-from contextlib import suppress
 
 from jitcost.engines.page import Page
 from jitcost.errors import LaunchFailure
@@ -19,11 +18,7 @@ def among(pids: Iterable[int]) -> list[int]:
 
 
 def _cpu_ns(pids: Iterable[int]) -> dict[int, int]:
-    found = {}
-    for pid in pids:
-        with suppress(OSError):
-            found[pid] = procs.thread_cpu_ns(pid, pid)
-    return found
+    return procs.read_each(lambda pid: procs.thread_cpu_ns(pid, pid), pids)
 
 
 def host_of(page: Page) -> int:
