@@ -7,6 +7,7 @@ import pytest
 from hypothesis import settings
 
 from helpers.cli import Cli
+from helpers.fake import World
 from specctl import control, host, kernel
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
@@ -33,6 +34,11 @@ def cli(make_cli, tmp_path):
     runner = make_cli(tmp_path)
     yield runner
     runner.assert_clean()
+
+
+@pytest.fixture
+def world(monkeypatch):
+    return World(monkeypatch)
 
 
 @pytest.fixture(scope="session")

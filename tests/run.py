@@ -9,8 +9,8 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "driver"))
 
-from jitcost.errors import exit_on_error
-from jitcost.paths import NODE, ROOT
+from jitcost.core.errors import exit_on_error
+from jitcost.core.paths import NODE, ROOT
 from jitcost.setup import cache, python_env, system
 
 PROGRAMS = ["cc", "objdump", "aarch64-linux-gnu-as", "chromium", "js102", "sshd", "ssh", "git"]

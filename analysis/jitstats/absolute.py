@@ -1,13 +1,12 @@
 """The measured values themselves, as geometric means over rounds with their intervals."""
 
 import math
-from dataclasses import asdict
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from jitstats import intervals, pairing
+from jitstats.documents import Absolute
 from jitstats.results import Results
 
 
@@ -23,7 +22,7 @@ def logs(results: Results, arm: str, metric: str) -> pd.DataFrame:
     return table[sorted(table.columns, key=places.__getitem__)]
 
 
-def describe(results: Results, arm: str, metric: str) -> dict[str, Any] | None:
+def describe(results: Results, arm: str, metric: str) -> Absolute | None:
     table = logs(results, arm, metric)
     if table.empty:
         return None
@@ -31,7 +30,7 @@ def describe(results: Results, arm: str, metric: str) -> dict[str, Any] | None:
     for name, members in results.manifest.workload.groups.items():
         if set(members) <= set(table.columns):
             series[name] = table[members].dropna().mean(axis=1)
-    found = {name: asdict(intervals.mean(values).map(math.exp)) for name, values in series.items() if len(values)}
+    found = {name: intervals.mean(values).map(math.exp).as_json() for name, values in series.items() if len(values)}
     example = results.samples[results.samples["metric"] == metric].iloc[0]
     return {
         "unit": example["unit"],

@@ -3,8 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
+from jitstats.documents import Bounds, Caution
 from jitstats.tables import UNAVAILABLE, Table, plus_minus
 
+#: As jitasm wrote it to a file. That library has its types, and this one may not import it.
 Document = Mapping[str, Any]
 
 _TOTALS = {"instructions": "instructions", "cmov": "cmov", "cmov_load": "then load", "cmov_load_adjacent": "adjacent"}
@@ -23,7 +25,7 @@ def richest(document: Document) -> Document | None:
     return max(filter(_sites, document["captures"]), key=_sites, default=None)
 
 
-def _rate(rate: Document | None) -> str:
+def _rate(rate: Bounds | None) -> str:
     return "not seen" if rate and not rate["estimate"] else plus_minus(rate)
 
 
@@ -182,7 +184,7 @@ def remarks(document: Document) -> list[str]:
             lines.append(
                 f"  {dynamic['windows']} windows; {_percent(native)} of their instructions lay outside this code."
             )
-        lines += [f"Warning: {problem}. What came before it is counted." for problem in capture["problems"]]
+        lines += [Caution(f"{problem}. What came before it is counted.") for problem in capture["problems"]]
     skipped = [f"Skipped {arm['name']}: {arm['reason']}" for arm in document.get("skipped", [])]
     return [*lines, *skipped, *document.get("notes", [])]
 

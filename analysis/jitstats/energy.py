@@ -1,15 +1,13 @@
 """Energy overhead against time overhead, and where the two part ways."""
 
-from dataclasses import asdict
-from typing import Any
-
 from jitstats import intervals, pairing
+from jitstats.documents import EnergyPoint
 from jitstats.results import Results
 
 _ENERGY = ("package_energy", "platform_energy")
 
 
-def against_time(results: Results) -> list[dict[str, Any]]:
+def against_time(results: Results) -> list[EnergyPoint]:
     """One point for each arm and subtest. They diverge if their paired difference is not zero, after correction."""
     manifest, measured = results.manifest, set(results.samples["metric"])
     energy = next((metric for metric in _ENERGY if metric in measured), None)
@@ -23,10 +21,10 @@ def against_time(results: Results) -> list[dict[str, Any]]:
     p_values = [intervals.p_value(rows["cost_energy"] - rows["cost_time"]) for _, rows in cells]
     return [
         {
-            "arm": arm,
-            "subtest": subtest,
-            "time_pct": asdict(intervals.overhead(rows["cost_time"])),
-            "energy_pct": asdict(intervals.overhead(rows["cost_energy"])),
+            "arm": str(arm),
+            "subtest": str(subtest),
+            "time_pct": intervals.overhead(rows["cost_time"]).as_json(),
+            "energy_pct": intervals.overhead(rows["cost_energy"]).as_json(),
             "diverges": bool(adjusted < 0.05),
         }
         for ((arm, subtest), rows), adjusted in zip(

@@ -1,10 +1,10 @@
 """The results folder's files and rows. docs/results.md describes them for readers."""
 
-from typing import Any, Literal
+from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "manifest.json"
 LAUNCHES = "launches.jsonl"
 SAMPLES = "samples.jsonl"
@@ -15,6 +15,20 @@ SITES = "sites.parquet"
 
 Better = Literal["lower", "higher"]
 Layer = Literal["jit", "os", "other"]
+Outcome = Literal["ok", "failed", "mismatch", "discarded"]
+Purpose = Literal["samples", "canary", "capture"]
+#: Wanted or observed state, by key. None is "unknown".
+State = dict[str, bool | int | float | str | None]
+#: With what the canary saw under "canary", or why it saw nothing.
+Observed = dict[str, bool | int | float | str | State | None]
+#: Whose keys depend on the machine or the engine.
+Facts = dict[str, JsonValue]
+
+
+def flat_machine(machine: Facts) -> Facts:
+    """With each vulnerability file as a fact of its own."""
+    facts = dict(machine)
+    return facts | files if isinstance(files := facts.pop("vulnerabilities", None), dict) else facts
 
 
 class ResultsError(Exception):
@@ -35,9 +49,9 @@ class ArmInfo(Record):
     step_from: str | None = None
     #: Whether that step is made by the JIT, the operating system or something else.
     layer: Layer = "other"
-    engine: dict[str, Any] = {}
-    settings: dict[str, Any] = {}
-    wanted: dict[str, Any] = {}
+    engine: dict[str, str] = {}
+    settings: Facts = {}
+    wanted: State = {}
     notes: list[str] = []
 
 
@@ -61,12 +75,14 @@ class Manifest(Record):
     created: str = ""
     #: The arguments that repeat the study.
     command: list[str] = []
-    study: dict[str, Any] = {}
+    study: Facts = {}
     seed: int = 0
     protocol: str
     #: The metric that score loss is computed from.
     metric: str
     workload: WorkloadInfo
+    #: How many levels of the factors a whole round has.
+    levels: int = 1
     #: The first is the baseline.
     arms: list[ArmInfo] = Field(min_length=1)
     skipped: list[Skipped] = []
@@ -74,13 +90,14 @@ class Manifest(Record):
     attribution: list[str] = []
     #: The layer of each of them.
     layers: dict[str, Layer] = {}
-    machine: dict[str, Any] = {}
+    machine: Facts = {}
     precision_pct: float = 1.0
     #: Why the last run ended. None while it runs, and after it was killed.
     stopped: str | None = None
     #: Probes that could not be read, with the reasons.
     unavailable: dict[str, str] = {}
     notes: list[str] = []
+    warnings: list[str] = []
 
     @property
     def baseline(self) -> str:
@@ -88,21 +105,31 @@ class Manifest(Record):
 
 
 class Launch(Record):
+    """Written with its first cell, and again when it ends. The last row with an id counts."""
+
     id: str
+    purpose: Purpose = "samples"
     round: int
     attempt: int = 1
     arm: str
     mitigations: list[str] = []
-    settings: dict[str, Any] = {}
-    engine: dict[str, Any] = {}
-    wanted: dict[str, Any] = {}
-    observed: dict[str, Any] = {}
-    #: `discarded` is a launch that was sound in an attempt that was not.
-    outcome: Literal["ok", "failed", "mismatch", "discarded"]
+    settings: Facts = {}
+    engine: dict[str, str] = {}
+    wanted: State = {}
+    observed: Observed = {}
+    #: `discarded` is a sound launch whose attempt failed before its first cell.
+    outcome: Outcome
+    #: The cells that were stored from it. None in format 1.
+    cells: int | None = None
     error: str | None = None
     started: str = ""
     #: How long the whole attempt took.
     seconds: float = 0.0
+
+    @property
+    def verified(self) -> bool:
+        """Every page is verified as it opens, so a crash leaves the cells before it sound."""
+        return self.outcome == "ok" or (self.outcome == "failed" and bool(self.cells))
 
 
 class Sample(Record):
@@ -119,3 +146,6 @@ class Sample(Record):
     better: Better
     value: float | None
     flags: list[str] = []
+    #: Those measured and those before them, each summed over the subtest's benchmarks. None where they are not fixed.
+    iterations: int | None = None
+    warm_up: int | None = None

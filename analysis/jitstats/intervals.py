@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import special
 
+from jitstats.documents import Bounds
+
 Values = NDArray[np.float64]
 
 
@@ -30,6 +32,9 @@ class Interval:
         if self.low is None or self.high is None:
             return Interval(rising(self.estimate))
         return Interval(rising(self.estimate), rising(self.low), rising(self.high))
+
+    def as_json(self) -> Bounds:
+        return {"estimate": self.estimate, "low": self.low, "high": self.high}
 
     def contains(self, value: float) -> bool:
         return self.low is None or self.high is None or self.low <= value <= self.high

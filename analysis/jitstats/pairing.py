@@ -22,9 +22,9 @@ def subtest_costs(samples: pd.DataFrame, metric: str, baseline: str) -> pd.DataF
     return paired.groupby(["round", "arm", "factors", "subtest"], as_index=False)[["cost"]].mean()
 
 
-def round_costs(costs: pd.DataFrame, subtests: list[str]) -> pd.DataFrame:
+def round_costs(costs: pd.DataFrame, subtests: list[str], levels: int = 1) -> pd.DataFrame:
     """One row per round and one column per arm: the mean over `subtests`, or NaN unless all of them are there."""
     chosen = costs[costs["subtest"].isin(subtests)]
     groups = chosen.groupby(["round", "arm"])["cost"]
-    whole = groups.count() == len(subtests) * chosen["factors"].nunique()
+    whole = groups.count() == len(subtests) * max(chosen["factors"].nunique(), levels)
     return groups.mean()[whole].unstack("arm")

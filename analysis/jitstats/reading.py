@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
+from jitstats import _migration
 from jitstats.format import CAPTURE_SUMMARY, CAPTURES, FORMAT, MANIFEST, Manifest, Record, ResultsError
 
 Row = TypeVar("Row", bound=Record)
@@ -28,7 +29,7 @@ def read_manifest(folder: Path) -> Manifest:
         version = data.get("format") if isinstance(data, dict) else None
         if isinstance(version, int) and version > FORMAT:
             raise ResultsError(f"{folder} has format {version}; this jitcost reads up to {FORMAT}. Upgrade jitcost.")
-        return Manifest.model_validate(data)
+        return _migration.manifest(Manifest.model_validate(data))
     except (ValueError, RecursionError) as error:
         problem = first_problem(error) if isinstance(error, ValidationError) else str(error)
         raise ResultsError(f"{file} is damaged ({problem}). Restore it from a copy.") from None

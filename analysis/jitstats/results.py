@@ -9,12 +9,13 @@ from typing import Any
 
 import pandas as pd
 
-from jitstats import intervals, pairing
+from jitstats import _migration, intervals, pairing
 from jitstats.format import CAPTURES, LAUNCHES, SAMPLES, SITES, Launch, Manifest, ResultsError, Sample
 from jitstats.intervals import Interval
 from jitstats.reading import read_captures, read_manifest, read_rows
 
 _ESTIMATE_COLUMNS = ["arm", "subtest", "rounds", "estimate", "low", "high", "p_value"]
+_COUNTS = {"iterations": "Int64", "warm_up": "Int64"}
 _SITE_COLUMNS = [
     *("arm", "subtest", "tier", "function", "address", "class", "idiom", "guarded", "first_use", "distance"),
     *("role", "load_distance", "executions", "per_1000", "bytes", "listing"),
@@ -38,7 +39,7 @@ class Results:
     @cached_property
     def samples(self) -> pd.DataFrame:
         """One row per sample of a verified launch. `factors` and `flags` are text, such as "cores=2"."""
-        verified = {row.id for row in self.launch_rows if row.outcome == "ok"}
+        verified = {row.id for row in self.launch_rows if row.verified}
         rows = [
             vars(row)
             | {"factors": ",".join(f"{key}={value}" for key, value in row.factors.items())}
@@ -47,7 +48,7 @@ class Results:
             if row.launch in verified
         ]
         frame = pd.DataFrame(rows, columns=list(Sample.model_fields))
-        return frame.astype({"round": int, "group": int, "replicate": int, "value": float})
+        return frame.astype({"round": int, "group": int, "replicate": int, "value": float} | _COUNTS)
 
     @cached_property
     def subtest_costs(self) -> pd.DataFrame:
@@ -57,7 +58,7 @@ class Results:
     @cached_property
     def round_costs(self) -> pd.DataFrame:
         """Its mean over the subtests: a row for each round and a column for each arm."""
-        return pairing.round_costs(self.subtest_costs, self.manifest.workload.subtests)
+        return pairing.round_costs(self.subtest_costs, self.manifest.workload.subtests, self.manifest.levels)
 
     @cached_property
     def rounds(self) -> int:
@@ -109,5 +110,7 @@ def load(folder: str | PathLike[str]) -> Results:
     path = Path(folder)
     manifest = read_manifest(path)
     warnings: list[str] = []
-    launches = list(read_rows(path / LAUNCHES, Launch, warnings))
-    return Results(path, manifest, launches, list(read_rows(path / SAMPLES, Sample, warnings)), warnings)
+    launches = {
+        row.id: _migration.launch(row, manifest.protocol) for row in read_rows(path / LAUNCHES, Launch, warnings)
+    }
+    return Results(path, manifest, [*launches.values()], [*read_rows(path / SAMPLES, Sample, warnings)], warnings)

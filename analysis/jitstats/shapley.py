@@ -14,7 +14,7 @@ def marginal_costs(results: Results) -> pd.DataFrame:
     """A row for each whole round: the cost that each mitigation added where that round's ladder had it."""
     ladders: dict[int, dict[str, frozenset[str]]] = defaultdict(dict)
     for launch in results.launch_rows:
-        if launch.outcome == "ok" and launch.round in results.round_costs.index:
+        if launch.verified and launch.round in results.round_costs.index:
             ladders[launch.round][launch.arm] = frozenset(launch.mitigations)
     rows = []
     for number, arms in sorted(ladders.items()):

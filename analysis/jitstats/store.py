@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
-from jitstats.format import LAUNCHES, MANIFEST, SAMPLES, Launch, Manifest, Record, ResultsError, Sample
+from jitstats.format import FORMAT, LAUNCHES, MANIFEST, SAMPLES, Launch, Manifest, Record, ResultsError, Sample
 from jitstats.results import Results, load
 
 
@@ -68,7 +68,9 @@ class Store:
         results = load(folder)
         for name in (LAUNCHES, SAMPLES):
             _end_at_whole_line(folder / name)
-        return cls(results)
+        store = cls(results)
+        store.update(format=FORMAT)
+        return store
 
     def update(self, **changes: object) -> None:
         """Replace fields of the manifest. A reader sees the old file or the new one."""
@@ -85,8 +87,9 @@ class Store:
             draft.unlink(missing_ok=True)
 
     def add(self, launches: Sequence[Launch], samples: Sequence[Sample] = ()) -> None:
-        """One attempt at a round. The launches go first, so no sample is ever without its evidence."""
+        """One cell, or the end of a launch. The launches go first, so no sample is ever without its evidence."""
         old = self.results
         _append(old.folder / LAUNCHES, launches)
         _append(old.folder / SAMPLES, samples)
-        self.results = Results(old.folder, old.manifest, [*old.launch_rows, *launches], [*old.sample_rows, *samples])
+        latest = {row.id: row for row in (*old.launch_rows, *launches)}
+        self.results = Results(old.folder, old.manifest, [*latest.values()], [*old.sample_rows, *samples])

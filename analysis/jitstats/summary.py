@@ -1,17 +1,15 @@
 """The one document that `--json` prints and that every table and report is drawn from."""
 
 import math
-from collections import Counter
-from dataclasses import asdict
-from typing import Any
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 
 from jitstats import absolute, energy, intervals, pairing, shapley
+from jitstats.documents import Arm, ArmLoss, Bounds, SubtestLoss, Summary
 from jitstats.format import FORMAT, ArmInfo
 from jitstats.intervals import Interval
 from jitstats.results import Results
 from jitstats.stopping import least_rounds
-
-Summary = dict[str, Any]
 
 _FLAG_MEANINGS = {
     "hidden": "the page was hidden, which lets a browser throttle it",
@@ -20,53 +18,53 @@ _FLAG_MEANINGS = {
 _NEVER_SEEN = {"peak_memory": "It stayed below that of the launcher, about 10 MiB, which the kernel counts in."}
 
 
-def as_json(interval: Interval | None) -> dict[str, float | None] | None:
-    return asdict(interval) if interval else None
+def as_json(interval: Interval | None) -> Bounds | None:
+    return interval.as_json() if interval else None
 
 
-def _number(value: Any) -> float | None:
+def _number(value: float) -> float | None:
     return None if math.isnan(value) else float(value)
 
 
-def _by_subtest(results: Results) -> dict[str, dict[str, Any]]:
+def _by_subtest(results: Results) -> dict[str, dict[str, SubtestLoss]]:
     """Each cell with whether it differs from zero, corrected for the number of cells."""
     table = results.estimates
     cells = table[table["subtest"] != "total"]
     tested = cells[cells["arm"] != results.manifest.baseline].dropna(subset="p_value")
     distinct = set(tested.index[intervals.holm(tested["p_value"]) < 0.05])
-    found: dict[str, dict[str, Any]] = {}
+    found: dict[str, dict[str, SubtestLoss]] = defaultdict(dict)
     for index, cell in cells.iterrows():
-        bounds = {key: _number(cell[key]) for key in ("estimate", "low", "high")}
-        found.setdefault(cell["arm"], {})[cell["subtest"]] = bounds | {"differs_from_zero": index in distinct}
+        loss = Interval(float(cell["estimate"]), _number(cell["low"]), _number(cell["high"]))
+        found[cell["arm"]][cell["subtest"]] = {**loss.as_json(), "differs_from_zero": index in distinct}
     return found
 
 
-def _other_metrics(results: Results) -> dict[str, dict[str, Any]]:
+def _other_metrics(results: Results) -> dict[str, dict[str, Bounds]]:
     """By arm and metric, how far the arm is above the baseline, in percent."""
     manifest = results.manifest
-    found: dict[str, dict[str, Any]] = {}
+    found: dict[str, dict[str, Bounds]] = defaultdict(dict)
     for metric in results.samples["metric"].unique():
-        if metric == manifest.metric:
+        if metric == manifest.metric or results.round_costs.empty:
             continue
         costs = pairing.subtest_costs(results.samples, metric, manifest.baseline)
-        totals = pairing.round_costs(costs, list(costs["subtest"].unique()))
+        totals = pairing.round_costs(costs, list(costs["subtest"].unique()), manifest.levels)
         if (results.samples["better"][results.samples["metric"] == metric] == "higher").any():
             totals = -totals
         for arm in totals.columns:
-            found.setdefault(arm, {})[metric] = as_json(intervals.overhead(totals[arm].dropna()))
+            found[arm][metric] = intervals.overhead(totals[arm].dropna()).as_json()
     return found
 
 
-def _by_factor(results: Results) -> dict[str, dict[str, Any]]:
-    found: dict[str, dict[str, Any]] = {}
+def _by_factor(results: Results) -> dict[str, dict[str, Bounds]]:
+    found: dict[str, dict[str, Bounds]] = defaultdict(dict)
     for level, costs in results.subtest_costs.groupby("factors"):
         totals = pairing.round_costs(costs, results.manifest.workload.subtests)
         for arm in totals.columns if level else ():
-            found.setdefault(arm, {})[str(level)] = as_json(intervals.score_loss(totals[arm].dropna()))
+            found[arm][str(level)] = intervals.score_loss(totals[arm].dropna()).as_json()
     return found
 
 
-def losses(results: Results, arm: ArmInfo) -> dict[str, Any]:
+def losses(results: Results, arm: ArmInfo) -> ArmLoss:
     """An arm's place on the ladder."""
     loss = results.score_loss(arm.name)
     return {
@@ -80,24 +78,27 @@ def losses(results: Results, arm: ArmInfo) -> dict[str, Any]:
     }
 
 
-def _arm(results: Results, arm: ArmInfo) -> dict[str, Any]:
-    launches = [row for row in results.launch_rows if row.arm == arm.name]
-    sound = [row for row in launches if row.outcome == "ok"]
-    refused = [row for row in launches if row.outcome == "mismatch"]
-    observed: dict[str, Any] = {}
-    for row in sound or refused or launches:
-        observed |= row.observed
-    metrics = {metric: absolute.describe(results, arm.name, metric) for metric in results.samples["metric"].unique()}
-    return losses(results, arm) | {
-        "verified": bool(sound),
-        "launches": len(sound),
-        "wanted": arm.wanted,
-        "observed": observed,
-        "engine": arm.engine,
-        "notes": arm.notes,
-        "absolute": metrics.pop(results.manifest.metric, None),
-        "other_metrics": metrics,
-    }
+def _arms(results: Results) -> Iterator[Arm]:
+    subtests, overheads, factors = _by_subtest(results), _other_metrics(results), _by_factor(results)
+    for arm in results.manifest.arms:
+        launches = [row for row in results.launch_rows if row.arm == arm.name]
+        sound = [row for row in launches if row.verified]
+        shown = sound or [row for row in launches if row.outcome == "mismatch"] or launches
+        metrics = {name: absolute.describe(results, arm.name, name) for name in results.samples["metric"].unique()}
+        yield {
+            **losses(results, arm),
+            "verified": bool(sound),
+            "launches": len(sound),
+            "wanted": arm.wanted,
+            "observed": {key: value for row in shown for key, value in row.observed.items()},
+            "engine": arm.engine,
+            "notes": arm.notes,
+            "absolute": metrics.pop(results.manifest.metric, None),
+            "other_metrics": metrics,
+            "subtests": subtests[arm.name],
+            "overhead_pct": overheads[arm.name],
+            "by_factor": factors[arm.name],
+        }
 
 
 def _unavailable(results: Results) -> dict[str, str]:
@@ -106,7 +107,7 @@ def _unavailable(results: Results) -> dict[str, str]:
     empty = {str(metric): _NEVER_SEEN.get(str(metric), "It was not counted.") for metric in counts.index[counts == 0]}
     for row in results.launch_rows:
         seen = row.observed.get("canary", {})
-        if isinstance(seen, str) or None in seen.values():
+        if not isinstance(seen, dict) or None in seen.values():
             cause = seen.removeprefix("unavailable: ") if isinstance(seen, str) else "a probe was never optimised."
             empty["the check of the machine code"] = f"The engine's own report is all there is: {cause}"
     return results.manifest.unavailable | empty
@@ -121,7 +122,7 @@ def is_rough(results: Results) -> bool:
 
 
 def warnings(results: Results) -> list[str]:
-    found = list(results.warnings)
+    found = [*results.manifest.warnings, *results.warnings]
     if orphans := len(results.sample_rows) - len(results.samples):
         found.append(f"{orphans} samples have no record of a verified launch, and are left out.")
     for arm in results.manifest.arms:
@@ -141,12 +142,7 @@ def warnings(results: Results) -> list[str]:
 
 
 def summarize(results: Results) -> Summary:
-    manifest = results.manifest
-    parts = {
-        "subtests": _by_subtest(results),
-        "overhead_pct": _other_metrics(results),
-        "by_factor": _by_factor(results),
-    }
+    manifest, work = results.manifest, results.manifest.workload
     return {
         "format": FORMAT,
         "out": str(results.folder),
@@ -159,16 +155,14 @@ def summarize(results: Results) -> Summary:
         "metric": manifest.metric,
         "precision_pct": manifest.precision_pct,
         "seed": manifest.seed,
-        "workload": manifest.workload.model_dump(),
+        "workload": {"name": work.name, "subtests": work.subtests, "sha256": work.sha256, "groups": work.groups},
         "machine": manifest.machine,
         "command": manifest.command,
-        "arms": [
-            _arm(results, arm) | {key: part.get(arm.name, {}) for key, part in parts.items()} for arm in manifest.arms
-        ],
-        "attribution": {name: as_json(share) for name, share in shapley.shares(results).items()},
+        "arms": list(_arms(results)),
+        "attribution": {name: share.as_json() for name, share in shapley.shares(results).items()},
         "layers": manifest.layers,
         "energy": energy.against_time(results),
-        "skipped": [arm.model_dump() for arm in manifest.skipped],
+        "skipped": [{"name": arm.name, "reason": arm.reason} for arm in manifest.skipped],
         "unavailable": _unavailable(results),
         "failures": [
             {"round": row.round, "attempt": row.attempt, "arm": row.arm, "error": row.error}

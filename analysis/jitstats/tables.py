@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Literal
 
-from jitstats.summary import Summary
+from jitstats.documents import Absolute, Arm, Bounds, Caution, Summary
 
 UNAVAILABLE = "unavailable"
 _STOPPED = {
@@ -50,24 +50,25 @@ def quantity(value: float, unit: str) -> str:
     return number if unit in ("points", "count", "cycles") else f"{number} {unit}"
 
 
-def bounds(interval: Mapping[str, Any] | None) -> str:
+def bounds(interval: Bounds | None) -> str:
     if not interval:
         return ""
-    return "none yet" if interval["low"] is None else f"{tenths(interval['low'])} to {tenths(interval['high'])}"
+    low, high = interval["low"], interval["high"]
+    return "none yet" if low is None or high is None else f"{tenths(low)} to {tenths(high)}"
 
 
-def plus_minus(interval: Mapping[str, Any] | None) -> str:
+def plus_minus(interval: Bounds | None) -> str:
     if not interval:
         return UNAVAILABLE
-    spread = "" if interval["low"] is None else f" ±{(interval['high'] - interval['low']) / 2:.1f}"
-    return tenths(interval["estimate"]) + spread
+    low, high = interval["low"], interval["high"]
+    return tenths(interval["estimate"]) + ("" if low is None or high is None else f" ±{(high - low) / 2:.1f}")
 
 
 def state(value: object) -> str:
     return "unknown" if value is None else "on" if value is True else "off" if value is False else str(value)
 
 
-def engine_title(engine: Mapping[str, Any]) -> str:
+def engine_title(engine: Mapping[str, str]) -> str:
     return f"{engine.get('title', '')} {engine.get('version', '')}".strip()
 
 
@@ -94,13 +95,13 @@ def arm_table(summary: Summary) -> Table:
     return Table(title, header[:width], [row[:width] for row in rows], range(1, 4))
 
 
-def _grid(title: str, corner: str, arms: list[Summary], key: str) -> Table:
+def _grid(title: str, corner: str, arms: list[Arm], key: Literal["by_factor", "subtests", "overhead_pct"]) -> Table:
     names = dict.fromkeys(name for arm in arms for name in arm[key])
     rows = [[name, *(plus_minus(arm[key].get(name)) for arm in arms)] for name in names]
     return Table(f"{title} (± is the 95% interval)", [corner, *(arm["name"] for arm in arms)], rows)
 
 
-def _measured(found: Mapping[str, Any] | None, name: str) -> str:
+def _measured(found: Absolute | None, name: str) -> str:
     if not (found and (interval := found["intervals"].get(name))):
         return UNAVAILABLE
     spread = "" if interval["high"] is None else f" ±{100 * (interval['high'] / interval['estimate'] - 1):.1f}%"
@@ -131,7 +132,7 @@ def value_tables(summary: Summary) -> list[Table]:
         ]
         return [Table(f"Measured values {note}", ["metric", *names], together * bool(arms))]
     if arms and summary["metric"] == "score":
-        total = [quantity(arm["absolute"]["total"], arm["absolute"]["unit"]) for arm in arms]
+        total = [quantity(each["total"], each["unit"]) for each in by_metric["score"] if each]
         rows["score"].append([f"total of these {len(rows['score'])}", *total])
     return [Table(f"Measured {metric} {note}", ["subtest", *names], found) for metric, found in rows.items()]
 
@@ -173,30 +174,29 @@ def remarks(summary: Summary) -> list[str]:
         last = failures[-1]
         cause = (last["error"] or "").partition("\n")[0]
         lines.append(f"Failed attempts, recorded and left out: {len(failures)}. The last, of {last['arm']}: {cause}")
-    return lines + [f"Warning: {warning}" for warning in summary["warnings"]]
+    return lines + [Caution(warning) for warning in summary["warnings"]]
 
 
 def answer(summary: Summary) -> str:
     """In one sentence."""
-    arms = [arm for arm in summary["arms"][1:] if arm["score_loss_pct"] and not arm["control"]]
-    if not arms:
+    arms = [arm for arm in summary["arms"][1:] if not arm["control"]]
+    losses = {arm["name"]: loss for arm in arms if (loss := arm["score_loss_pct"])}
+    if not losses:
         return "No arm but the baseline has a whole, verified round, so there is no cost to give."
 
-    def clause(arm: Summary) -> str:
-        loss = arm["score_loss_pct"]
-        if loss["low"] is None:
-            return f"{arm['name']} costs {tenths(loss['estimate'])}% in a single round"
+    def clause(name: str) -> str:
+        loss = losses[name]
+        if loss["low"] is None or loss["high"] is None:
+            return f"{name} costs {tenths(loss['estimate'])}% in a single round"
         if loss["low"] <= 0 <= loss["high"]:
-            return f"the cost of {arm['name']} cannot be told from zero ({bounds(loss)}%)"
-        return f"{arm['name']} costs {tenths(loss['estimate'])}% ({bounds(loss)})"
+            return f"the cost of {name} cannot be told from zero ({bounds(loss)}%)"
+        return f"{name} costs {tenths(loss['estimate'])}% ({bounds(loss)})"
 
-    def dearest(chosen: list[Summary]) -> list[Summary]:
-        return sorted(chosen, key=lambda arm: arm["score_loss_pct"]["estimate"])[-1:]
-
-    of_jit = [arm for arm in arms if arm["layer"] == "jit"]
-    named = {arm["name"]: arm for arm in [*dearest(of_jit), *dearest(arms)]}
+    by_cost = sorted(losses, key=lambda name: losses[name]["estimate"])
+    of_jit = {arm["name"] for arm in arms if arm["layer"] == "jit"}
+    named = dict.fromkeys([name for name in by_cost if name in of_jit][-1:] + by_cost[-1:])
     opening = "Roughly, against" if summary["rough"] else "Against"
-    return f"{opening} {summary['baseline']}, {' and '.join(map(clause, named.values()))}; the intervals are 95%."
+    return f"{opening} {summary['baseline']}, {' and '.join(map(clause, named))}; the intervals are 95%."
 
 
 def control_remark(summary: Summary) -> list[str]:

@@ -8,6 +8,7 @@ import rich.table
 from rich.console import Console, Group, RenderableType
 from rich.text import Text
 
+from jitstats.documents import Caution
 from jitstats.tables import Table
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
@@ -40,4 +41,4 @@ def show(tables: Iterable[Table], lines: Iterable[str] = (), *, on: Console | No
         out.print(render(table))
         out.print()
     for line in lines:
-        out.print(text(line, "yellow" if line.startswith("Warning") else ""), soft_wrap=True)
+        out.print(text(line, "yellow" if isinstance(line, Caution) else ""), soft_wrap=True)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from jitcost.errors import exit_on_error
+from jitcost.core.errors import exit_on_error
 from jitcost.setup import python_env
 
 with exit_on_error():

@@ -2,15 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from jitasm.classify import CLASSES
+from jitasm.documents import Dynamic, Rate, Rates
 
 Counts = NDArray[np.int64]
-Rate = dict[str, float | None]
 
 KEYS = ("cmov", "cmov_load", "cmov_load_adjacent", "lfence")
 #: The tier of everything outside the captured code: the engine's own C++, and wasm.
@@ -54,22 +53,19 @@ def rate(strata: Sequence[tuple[Counts, Counts]]) -> Rate | None:
     return {"estimate": 1000 * ratio, "low": 1000 * max(ratio - margin, 0), "high": 1000 * (ratio + margin)}
 
 
-def _rates(processes: Sequence[Executions], tier: str | None) -> dict[str, Any]:
+def _rates(processes: Sequence[Executions], tier: str | None) -> Rates:
     def of(key: str) -> Rate | None:
         return rate([(process.of(key, tier), process.of("instructions", tier)) for process in processes])
 
     return {
         "instructions": sum(int(process.of("instructions", tier).sum()) for process in processes),
-        "per_1000": {key: of(key) for key in KEYS} | {"classes": {name: of(name) for name in CLASSES}},
+        "per_1000": {**{key: of(key) for key in KEYS}, "classes": {name: of(name) for name in CLASSES}},
     }
 
 
-def summarize(processes: Sequence[Executions]) -> dict[str, Any]:
+def summarize(processes: Sequence[Executions]) -> Dynamic:
     """A tier's rates are per 1,000 of that tier's own instructions. Native code is counted, but not read."""
     tiers = sorted({tier for process in processes for tier, _ in process.counts})
     native = sum(int(process.of("instructions", NATIVE).sum()) for process in processes)
-    return _rates(processes, None) | {
-        "windows": sum(len(process.sizes) for process in processes),
-        "by_tier": {tier: _rates(processes, tier) for tier in tiers}
-        | {NATIVE: {"instructions": native, "per_1000": None}},
-    }
+    by_tier = {tier: _rates(processes, tier) for tier in tiers} | {NATIVE: Rates(instructions=native, per_1000=None)}
+    return {**_rates(processes, None), "windows": sum(len(each.sizes) for each in processes), "by_tier": by_tier}

@@ -3,15 +3,14 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate
-from typing import Any
 
-from jitasm import rates
+from jitasm import documents, rates
 from jitasm.analysis import Capture, Process
 from jitasm.classify import MITIGATIONS
 from jitasm.tally import Example, Shape, Totals
 from jitasm.tiers import SHARED
 
-Document = dict[str, Any]
+Document = documents.Description
 
 _DETECTOR_WINDOWS = (2, 4, 8, 16, 32, 64)
 _COVERAGE_PCT = (50, 90, 99)
@@ -21,7 +20,7 @@ def _sum(processes: Iterable[Process], wanted: Callable[[str], bool] = lambda ti
     return sum((totals for each in processes for tier, totals in each.by_tier.items() if wanted(tier)), Totals())
 
 
-def _distances(counts: Counter[Shape]) -> Document:
+def _distances(counts: Counter[Shape]) -> documents.Distances:
     """Of mitigation sites, by the distance to the first load or store that depends on them."""
     histogram: Counter[int | None] = Counter()
     uses: Counter[str] = Counter()
@@ -53,7 +52,7 @@ def _quality(counts: Counter[Shape], fires: Callable[[Shape], bool]) -> dict[str
     return {"precision": both / fired if fired else None, "recall": both / true if true else None}
 
 
-def _coverage(hot_sites: Sequence[int]) -> Document | None:
+def _coverage(hot_sites: Sequence[int]) -> documents.Coverage | None:
     """How many entries a table indexed by PC needs to cover a share of the executed mitigation sites."""
     if not hot_sites:
         return None
@@ -62,7 +61,7 @@ def _coverage(hot_sites: Sequence[int]) -> Document | None:
     return {"executed_sites": len(covered), "sites_for_pct": needed}
 
 
-def _example(example: Example, weighted: bool) -> Document:
+def _example(example: Example, weighted: bool) -> documents.Example:
     return {
         "class": example.shape.kind,
         "idiom": example.shape.idiom,
@@ -76,18 +75,18 @@ def _example(example: Example, weighted: bool) -> Document:
     }
 
 
-def _idioms(capture: Capture, everything: Totals, weighted: bool) -> list[Document]:
-    found = []
+def _idioms(capture: Capture, everything: Totals, weighted: bool) -> list[documents.Example]:
+    found: list[documents.Example] = []
     for idiom, example in capture.examples.by_idiom.items():
         sites, executions = (
             sum(count for shape, count in counts.items() if shape.idiom == idiom)
             for counts in (everything.sites, everything.executions)
         )
-        found.append(_example(example, weighted) | {"sites": sites, "executions": executions if weighted else None})
+        found.append({**_example(example, weighted), "sites": sites, "executions": executions if weighted else None})
     return sorted(found, key=lambda idiom: -idiom["sites"])
 
 
-def _part(processes: Sequence[Process], window: int) -> Document:
+def _part(processes: Sequence[Process], window: int) -> documents.Part:
     """What is said both of a whole capture and of each subtest."""
     own = _sum(processes, lambda tier: tier not in SHARED).as_json(window)
     executed = [process.executions for process in processes if process.executions]
@@ -95,7 +94,8 @@ def _part(processes: Sequence[Process], window: int) -> Document:
     for process in processes:
         accounting.update(process.accounting)
     present = [name for name in MITIGATIONS if own["classes"][name]] + ["lfence"] * bool(own["lfence"])
-    return _sum(processes).as_json(window) | {
+    return {
+        **_sum(processes).as_json(window),
         "truncated": any(process.problem for process in processes),
         "workload": own,
         "shared": _sum(processes, lambda tier: tier in SHARED).as_json(window),
@@ -120,7 +120,7 @@ def describe(capture: Capture) -> Document:
         "problems": [f"{process.subtest}: {process.problem}" for process in processes if process.problem],
         "by_tier": {tier: _sum(processes, tier.__eq__).as_json(window) for tier in tiers},
         "by_subtest": {
-            process.subtest: _part([process], window) | {"coverage": _coverage(process.hot_sites)}
+            process.subtest: {**_part([process], window), "coverage": _coverage(process.hot_sites)}
             for process in processes
         },
         "distances": {view: None if counts is None else _distances(counts) for view, counts in views.items()},

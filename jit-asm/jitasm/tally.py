@@ -3,9 +3,10 @@
 import heapq
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from jitasm.classify import CLASSES, MITIGATIONS
+from jitasm.documents import Counts
 from jitasm.sites import Site
 from jitasm.tiers import OPTIMISING
 
@@ -54,11 +55,14 @@ class Totals:
         rest = {key: self.sizes[key] - sum(self.sizes[f"{kind} {key}"] for kind in kinds) for key in keys}
         return {kind: {key: 100 * self.sizes[f"{kind} {key}"] / max(rest[key], 1) for key in keys} for kind in kinds}
 
-    def as_json(self, window: int) -> dict[str, Any]:
+    def as_json(self, window: int) -> Counts:
         classes = dict.fromkeys(CLASSES, 0)
         for shape, count in self.sites.items():
             classes[shape.kind] += count
-        return {key: self.sizes[key] for key in ("code_objects", "code_bytes", "instructions")} | {
+        return {
+            "code_objects": self.sizes["code_objects"],
+            "code_bytes": self.sizes["code_bytes"],
+            "instructions": self.sizes["instructions"],
             "cmov": self.sites.total(),
             "cmov_load": sum(count for shape, count in self.sites.items() if shape.loads_within(window)),
             "cmov_load_adjacent": sum(count for shape, count in self.sites.items() if shape.loads_within(1)),

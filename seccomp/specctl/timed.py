@@ -8,10 +8,13 @@ import os
 import signal
 import sys
 import time
-from typing import Any
+from typing import Any, TypedDict
 
 _KEPT_BYTES = 4 << 20
 _FOLDER, _CPUS = os.getcwd(), os.sched_getaffinity(0)
+_Command = TypedDict(
+    "_Command", {"argv": list[str], "env": dict[str, str], "cwd": str, "cpus": list[int], "capture": bool}
+)
 
 
 def _scratch(name: str) -> int:
@@ -26,7 +29,7 @@ def _tail(descriptor: int) -> str:
         os.close(descriptor)
 
 
-def _spawn(command: dict[str, Any], output: int, errors: int) -> tuple[int, int]:
+def _spawn(command: _Command, output: int, errors: int) -> tuple[int, int]:
     """The child, and when it began. A fork would charge it a millisecond or two for shedding this interpreter."""
     streams = [(os.POSIX_SPAWN_DUP2, output, 1), (os.POSIX_SPAWN_DUP2, errors, 2)]
     actions: list[tuple[Any, ...]] = [(os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0), *streams]
@@ -37,7 +40,7 @@ def _spawn(command: dict[str, Any], output: int, errors: int) -> tuple[int, int]
     return os.posix_spawnp(argv[0], argv, command["env"], file_actions=actions, setsigdef=ignored), started
 
 
-def run(command: dict[str, Any]) -> dict[str, Any]:
+def run(command: _Command) -> dict[str, int | str | None]:
     output, errors = map(_scratch, ["stdout" if command["capture"] else os.devnull, "stderr"])
     try:
         pid, started = _spawn(command, output, errors)

@@ -116,7 +116,12 @@ def test_shapley_shares_split_an_interaction_evenly_and_add_up():
     results = Results(None, synthetic.manifest(("none", "all"), ["A"], attribution=list("abc")), launches, samples)
     shares, total = shapley.shares(results), results.score_loss("all").estimate
     assert [shares[name].estimate for name in "abc"] == pytest.approx(total * np.array([5, 7, 10]) / 22)
-    assert shares["a"].contains(shares["a"].estimate)
+    # Each ladder and its reverse give "a" the same mean step, so no width is left.
+    assert (shares["a"].low, shares["a"].high) == pytest.approx((shares["a"].estimate,) * 2)
+    noisy = [row.model_copy(update={"value": row.value * 1.01 ** (row.round * (row.arm == "a"))}) for row in samples]
+    share = shapley.shares(Results(None, results.manifest, launches, noisy))["a"]
+    assert share.high - share.low > 1
+    assert share.contains(shares["a"].estimate)
 
 
 def test_energy_is_marked_where_it_parts_from_time(tmp_path):

@@ -4,44 +4,43 @@ from types import SimpleNamespace
 import pytest
 
 from helpers.cli import wait_for
+from jitcost.core.errors import BadInput, LaunchFailure
 from jitcost.engines import v8
-from jitcost.engines.base import Settings, Wish
+from jitcost.engines.base import ArmRequest, Settings
 from jitcost.engines.chromium import renderers, switches
 from jitcost.engines.firefox import prefs
+from jitcost.engines.jit_options import CATALOGUE as FIREFOX
 from jitcost.engines.packaging import confinement
-from jitcost.errors import BadInput, LaunchFailure
-from jitcost.mitigations import catalogue
 
 SPECTRE = "javascript.options.spectre."
 ISOLATED, INDEX = f"{SPECTRE}disable_for_isolated_content", f"{SPECTRE}index_masking"
-FIREFOX = catalogue("firefox").mitigations
 CURRENT = {name: True for entry in FIREFOX.values() for name in entry.prefs[0].names} | {ISOLATED: True, "n": 1}
 OLD = {name: True for entry in FIREFOX.values() for name in entry.prefs[-1].names}
 V8 = {"untrusted-code-mitigations": False, "opt": True, "stack-size": "984"}
 
 
-def wish(*mitigations, own=None, common=None, stock=False):
-    return Wish("arm", frozenset(mitigations), stock, Settings(own or {}), Settings(common or {}))
+def asked(*mitigations, own=None, common=None, stock=False):
+    return ArmRequest("arm", frozenset(mitigations), stock, Settings(own or {}), Settings(common or {}))
 
 
 def test_every_switch_is_pinned():
-    made = prefs.configure(wish("index"), FIREFOX, CURRENT)
+    made = prefs.configure(asked("index"), FIREFOX, CURRENT)
     assert made.settings.prefs == {name: name == INDEX for name in CURRENT if name != "n"}
     assert (made.wanted["index_masking"], made.wanted["object_mitigations"]) == (True, False)
 
 
 def test_a_pref_set_by_name_gets_what_it_needs_to_take_effect():
-    made = prefs.configure(wish(own={INDEX: True}), FIREFOX, CURRENT)
+    made = prefs.configure(asked(own={INDEX: True}), FIREFOX, CURRENT)
     assert (made.settings.prefs[ISOLATED], made.wanted["index_masking"]) == (False, True)
 
 
 def test_an_old_build_gets_its_own_names():
-    found = prefs.configure(wish("object"), FIREFOX, OLD).settings.prefs
+    found = prefs.configure(asked("object"), FIREFOX, OLD).settings.prefs
     assert found == {name: "object" in name for name in OLD}
 
 
 def test_a_stock_arm_sets_nothing():
-    assert prefs.configure(wish(stock=True), FIREFOX, CURRENT).settings.prefs == {}
+    assert prefs.configure(asked(stock=True), FIREFOX, CURRENT).settings.prefs == {}
 
 
 @pytest.mark.parametrize(
@@ -57,11 +56,11 @@ def test_a_stock_arm_sets_nothing():
 )
 def test_a_pref_that_would_be_ignored_or_would_defeat_an_arm_is_refused(common, message):
     with pytest.raises(BadInput, match=message):
-        prefs.configure(wish("index", common=common), FIREFOX, CURRENT)
+        prefs.configure(asked("index", common=common), FIREFOX, CURRENT)
 
 
 def test_v8_flags_are_wanted_as_given():
-    flags, wanted = v8.configure(wish("untrusted-code"), ["--noopt", "--stack_size=500"], V8)
+    flags, wanted = v8.configure(asked("untrusted-code"), ["--noopt", "--stack_size=500"], V8)
     assert flags[-1] == "--untrusted-code-mitigations"
     assert wanted == {"v8:opt": False, "v8:stack-size": "500", "untrusted_code_mitigations": True}
 
@@ -77,7 +76,7 @@ def test_v8_flags_are_wanted_as_given():
 )
 def test_a_v8_flag_that_would_be_ignored_is_refused(flags, message):
     with pytest.raises(BadInput, match=message):
-        v8.configure(wish(), flags, V8)
+        v8.configure(asked(), flags, V8)
 
 
 def test_repeated_chromium_switches_are_merged():

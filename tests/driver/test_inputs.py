@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jitcost import inputs
-from jitcost.errors import BadInput
+from jitcost.core import inputs
+from jitcost.core.errors import BadInput
 from jitcost.study import user_prefs
 
 

@@ -4,8 +4,8 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from jitcost.engines.page import Content
-from jitcost.engines.web_page import WebPage
+from jitcost.harness.page import Content
+from jitcost.harness.web_page import WebPage
 
 
 @pytest.fixture

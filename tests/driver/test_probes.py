@@ -1,3 +1,4 @@
+import mmap
 import os
 import subprocess
 import sys
@@ -6,8 +7,9 @@ import time
 import pytest
 
 from helpers.cli import wait_for
-from jitcost import load, machine, probes
-from jitcost.cores import Cores
+from jitcost import probes
+from jitcost.host import load, machine
+from jitcost.host.cores import Cores
 from jitcost.probes.counters import SOFTWARE, Count, Counters, total
 from jitcost.probes.energy import Energy
 from specctl.tree import Tree
@@ -81,9 +83,11 @@ def test_the_real_reader_on_the_kernels_software_events():
     if reason := probe.unavailable():
         pytest.skip(reason)
     finish = probe.start(os.getpid(), children=True)
+    with mmap.mmap(-1, 50_000 << 12) as own:
+        own[::4096] = bytes(50_000)
     subprocess.run([sys.executable, "-c", "import mmap; page = mmap.mmap(-1, 5000 << 12); page[::4096] = bytes(5000)"])
     found = {reading.metric: reading.value for reading in finish()}
-    assert found["faults"] >= 5000
+    assert 5000 <= found["faults"] < 50_000, "the launcher's own faults are left out"
     assert found["clock"] > 0
     assert found["unsupported"] is None
 

@@ -7,12 +7,12 @@ from hypothesis import strategies as st
 
 from helpers import synthetic
 from jitasm.jitdump import Blob
-from jitcost import canary
-from jitcost.attempt import Attempt
+from jitcost.arms import canary
 from jitcost.bench import speed
-from jitcost.errors import LaunchFailure
-from jitcost.protocols import grouping
-from jitcost.study.attribution import Ladders
+from jitcost.core.errors import LaunchFailure
+from jitcost.run import grouping
+from jitcost.run.attempt import Attempt
+from jitcost.run.attribution import Ladders
 from jitcost.workloads.base import checked_scores
 from jitcost.workloads.octane import Octane
 from jitstats.results import Results
@@ -27,7 +27,7 @@ def test_groups_share_the_baseline_and_hold_each_other_arm_once(count, size, cha
 
 def test_the_seed_fixes_the_order_and_each_round_has_its_own():
     def order(seed, number):
-        return Attempt(seed, number, 1, print).random.sample(range(12), 12)
+        return Attempt("samples", seed, number, 1).random.sample(range(12), 12)
 
     assert order(1, 1) == order(1, 1)
     assert order(1, 2) != order(1, 1) != order(2, 1)
@@ -60,11 +60,9 @@ def test_octane_has_15_subtests_and_17_scores():
 
 
 def test_zlib_is_not_comparable_across_asm_js():
-    old, new = (
-        SimpleNamespace(title="Firefox", version=version, compiles_asm_js=version < 100) for version in (93, 157)
-    )
-    assert "only Firefox 93" in Octane("", []).cautions([old, new])[0]
-    assert Octane("", []).cautions([new, new]) == Octane("", ["Crypto"]).cautions([old, new]) == []
+    mixed = {"Firefox 93": True, "Firefox 157": False}
+    assert "only Firefox 93" in Octane("", []).cautions(mixed)[0]
+    assert Octane("", []).cautions({"Firefox 157": False}) == Octane("", ["Crypto"]).cautions(mixed) == []
 
 
 def test_a_canary_that_was_never_optimised_is_unknown_and_not_off():

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from helpers.cli import wait_for
-from jitcost.errors import BadInput, JitcostError
+from jitcost.core.errors import BadInput, JitcostError
 from jitcost.setup import cache, conda, system
 
 INSTALL = """

@@ -2,10 +2,10 @@ from pathlib import Path
 
 import pytest
 
-from jitcost.errors import BadInput
-from jitcost.mitigations import every_mitigation
+from jitcost.arms.resolving import mitigation_names
+from jitcost.core.errors import BadInput
 from jitcost.study import files
-from jitcost.study.arms import mitigation_names
+from jitcost.study.mitigations import every_mitigation
 
 CLEAN = """precision = "0.5%"
 budget = "20m"

@@ -5,6 +5,7 @@ import pytest
 
 from helpers.assembler import INDEX, assemble, dump
 from jitasm.jitdump import Blob
+from specctl import host
 
 NODE = ["matrix", "--browser", "node"]
 
@@ -53,8 +54,19 @@ def test_doctor_judges_another_machine_from_its_files_alone(cli):
 def test_doctor_tries_ssbd_here(cli, ssbd):
     found = cli.json("doctor", "--browser", "node")
     assert found["ssbd"]["controllable"]
-    assert found["ssbd"]["effect"]["store_load_ratio"] > 0
+    effect = found["ssbd"]["effect"]
+    assert effect["real"] is (effect["store_load_ratio"] > 1.3 * effect["arithmetic_ratio"])
+    assert found["ssbd"]["seccomp_implies_ssbd"] is host.judge_ssbd().seccomp_implies
     assert all(probe["available"] or probe["reason"] for probe in found["probes"].values())
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["asm", "code.dump"], ["doctor", "--sysroot", "."]])
+def test_a_command_without_a_study_does_not_import_pandas(tmp_path, arguments):
+    (tmp_path / "code.dump").write_bytes(dump([Blob("Ion: f", 0x1000, assemble(INDEX))]))
+    command = [sys.executable, "-X", "importtime", "-m", "jitcost", *arguments]
+    imported = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stderr.split()
+    assert "typer" in imported
+    assert "pandas" not in imported
 
 
 ELSEWHERE = """

@@ -9,13 +9,7 @@ import pytest
 
 import jitstats
 from helpers.cli import wait_for
-from jitcost import machine, runner
-from jitcost.cli.progress import Progress
-from jitcost.errors import JitcostError
-from jitcost.study.model import Study
-from jitcost.study.plan import prepare
-from jitcost.survey import Surveyor
-from jitstats.store import Store
+from jitcost.host import machine
 from specctl import procs
 
 FIREFOX = ("matrix", "--arms", "none,control", "--subtests", "Crypto,NavierStokes", "--protocol", "turns")
@@ -141,24 +135,13 @@ def test_a_build_that_is_upgraded_in_mid_study_is_not_pooled(cli):
     assert "different binary" in cli.refuses("matrix", "--resume", "--out", "out")
 
 
-def test_little_memory_makes_groups_and_too_little_ends_the_study(tmp_path, monkeypatch):
-    with Surveyor(install=True) as surveyor:
-        plan = prepare(Study(browser="node", select=["none", "stock", "control"], subtests=["NavierStokes"]), surveyor)
-        room = iter([2 * plan.arms[0].engine.memory_bytes, 1 << 20])
-        monkeypatch.setattr(machine, "available_memory", lambda: next(room))
-        with pytest.raises(JitcostError, match="too little memory"):
-            runner.run(plan, Store.create(tmp_path, plan.manifest([])), Progress())
-    results = jitstats.load(tmp_path)
-    assert (results.rounds, results.manifest.stopped) == (1, "failed")
-    assert set(results.samples.query("arm == 'none'")["group"]) == {0, 1}
-
-
 def test_a_second_study_is_refused_or_queued_and_a_stale_lock_blocks_nobody(cli):
     first = cli.start("exec", "--", "sleep", "600")
     first.wait_until_said("Expected time")
     message = cli.refuses("exec", "--", "true")
     assert "sleep 600" in message
     assert f"process {first.pids()[0]}" in message
+    assert all("--wait" in cli.refuses(*words) for words in (["doctor"], ["matrix", "--dry-run"]))
     queued = cli.start("exec", "--wait", "--rounds", 1, "--", "true")
     queued.wait_until_said("Waiting")
     os.killpg(first.process.pid, signal.SIGKILL)

@@ -74,7 +74,11 @@ def test_a_proxy_a_stray_snap_variable_and_a_coarse_timer_change_nothing(cli):
             mock.accept()
     assert none["observed"]["timer_resolution_ms"] > 10
     assert [stock["observed"][key] for key in SWITCHES] == [False] * 5
-    assert abs(stock["score_loss_pct"]["estimate"]) < 100
+    # The samples come from the kernel's clock, so they are not multiples of the page's coarse one.
+    totals = [arm["absolute"]["total"] / 1e6 for arm in (none, stock)]
+    assert 0 < totals[0] != totals[1]
+    assert all(total % none["observed"]["timer_resolution_ms"] > 0 for total in totals)
+    assert stock["score_loss_pct"]["estimate"] == pytest.approx(100 * (1 - totals[0] / totals[1]))
 
 
 def test_a_page_that_becomes_hidden_is_flagged(cli):

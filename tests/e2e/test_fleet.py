@@ -12,7 +12,7 @@ import pytest
 
 import jitstats
 from helpers.cli import living, wait_for
-from jitcost.paths import NODE
+from jitcost.core.paths import NODE
 from jitcost.setup import cache
 from specctl import procs
 from specctl.tree import Tree

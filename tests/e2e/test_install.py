@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from helpers import synthetic
-from jitcost.paths import ROOT
+from jitcost.core.paths import ROOT
 from jitcost.setup import cache, python_env
 
 STUDY = ("--browser", "node", "--arms", "none,control", "--subtests", "Crypto", "--rounds", 1)

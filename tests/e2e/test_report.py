@@ -4,8 +4,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from jitcost.mitigations import catalogue
-from jitcost.paths import NODE
+from jitcost.core.paths import NODE
+from jitcost.study.mitigations import data
 from jitstats.tables import tenths
 
 OPEN_PAGE = Path(__file__).parents[1] / "helpers/open-page.cjs"
@@ -13,7 +13,7 @@ NAME = "<script>x</script>"
 
 
 def opened(cli, file):
-    command = [NODE, OPEN_PAGE, shutil.which("chromium"), file, *catalogue("chromium").quiet_flags]
+    command = [NODE, OPEN_PAGE, shutil.which("chromium"), file, *data("chromium")["quiet_flags"]]
     page = json.loads(subprocess.check_output(command, env=cli.env | {"HOME": str(cli.scratch)}, timeout=120))
     assert [url for url in page["requests"] if not url.startswith("data:")] == [file.as_uri()]
     assert (page["errors"], page["scripts"], page["overflow"]) == ([], 0, False)

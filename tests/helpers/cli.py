@@ -6,7 +6,7 @@ import signal
 import subprocess
 import time
 
-from jitcost.paths import NODE, ROOT
+from jitcost.core.paths import NODE, ROOT
 from specctl import procs
 
 ENTRY = [NODE, str(ROOT / "driver/bin/jitcost.mjs")]

@@ -9,8 +9,8 @@ from helpers.cli import wait_for
 from jitasm import access, stepping
 from jitasm.spidermonkey import Recording, executable_ranges
 from jitcost.engines.base import Request, Settings
-from jitcost.engines.page import Content
 from jitcost.engines.spidermonkey import SpiderMonkey
+from jitcost.harness.page import Content
 from specctl import procs
 
 RUN_CODE = """

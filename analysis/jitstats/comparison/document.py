@@ -2,15 +2,51 @@
 
 import tomllib
 from collections.abc import Sequence
+from dataclasses import astuple
 from pathlib import Path
-from typing import Any
+from typing import NotRequired, TypedDict, cast
 
 from jitstats import intervals
 from jitstats.comparison import unpaired
 from jitstats.comparison.entry import Entry, Series
-from jitstats.format import FORMAT
+from jitstats.documents import ArmLoss
+from jitstats.format import FORMAT, Facts
 
-Comparison = dict[str, Any]
+_Cited = TypedDict("_Cited", {"name": str, "layer": str, "low": float, "high": float, "text": str})
+_Published = TypedDict("_Published", {"source": str, "arms": list[_Cited]})
+_Between = TypedDict("_Between", {"from": str, "to": str, "of": str})
+_Counted = TypedDict("_Counted", {"name": str, "unit": str, "n": int, "failures": int})
+
+
+class _Values(_Counted):
+    mean: float | None
+    low: float | None
+    high: float | None
+
+
+class _Change(_Between, unpaired.Change):
+    pass
+
+
+class Result(TypedDict):
+    label: str
+    source: str
+    kind: str
+    group: str | None
+    fields: Facts
+    arms: list[ArmLoss]
+    values: list[_Values]
+
+
+class Comparison(TypedDict):
+    format: int
+    by: str | None
+    results: list[Result]
+    differences: list[str]
+    unpaired: list[_Change]
+    published: _Published | None
+    warnings: list[str]
+    written: NotRequired[list[str]]
 
 
 def field_names(entries: Sequence[Entry]) -> list[str]:
@@ -23,16 +59,15 @@ def _labels(entries: Sequence[Entry]) -> list[str]:
     return short if len(set(short)) == len(short) else [entry.source for entry in entries]
 
 
-def _series(series: Series) -> dict[str, Any]:
-    interval = intervals.mean(series.values) if series.values else None
-    bounds = {"mean": interval.estimate, "low": interval.low, "high": interval.high} if interval else {}
-    about = {"name": series.name, "unit": series.unit, "n": len(series.values), "failures": series.failures}
-    return about | dict.fromkeys(("mean", "low", "high")) | bounds
+def _series(series: Series) -> _Values:
+    mean, low, high = astuple(intervals.mean(series.values)) if series.values else (None,) * 3
+    about = _Counted(name=series.name, unit=series.unit, n=len(series.values), failures=series.failures)
+    return {**about, "mean": mean, "low": low, "high": high}
 
 
-def _changes(entries: Sequence[Entry], labels: Sequence[str]) -> list[dict[str, Any]]:
+def _changes(entries: Sequence[Entry], labels: Sequence[str]) -> list[_Change]:
     """Each source against the last one before it that did the same work on the same machine."""
-    found = []
+    found: list[_Change] = []
     last: dict[object, tuple[Entry, str]] = {}
     for entry, label in zip(entries, labels, strict=True):
         pairs = []
@@ -55,7 +90,7 @@ def _changes(entries: Sequence[Entry], labels: Sequence[str]) -> list[dict[str, 
 
 def compare(entries: Sequence[Entry], by: str | None = None, *, published: bool = False) -> Comparison:
     labels = _labels(entries)
-    described = [
+    described: list[Result] = [
         {
             "label": label,
             "source": entry.source,
@@ -77,7 +112,7 @@ def compare(entries: Sequence[Entry], by: str | None = None, *, published: bool 
         "results": sorted(described, key=lambda each: groups[each["group"]]),
         "differences": [name for name in field_names(entries) if len({str(each.get(name)) for each in known}) > 1],
         "unpaired": _changes(entries, labels),
-        "published": tomllib.loads(cited) if published else None,
+        "published": cast(_Published, tomllib.loads(cited)) if published else None,
         "warnings": [warning for entry in entries for warning in entry.warnings]
         + [
             f"{label}: {each.failures} of the runs of {each.name} failed and are left out."

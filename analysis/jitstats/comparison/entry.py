@@ -1,9 +1,9 @@
 """What a comparison keeps of each source: small, so that hundreds fit."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
-from jitstats.format import Better
+from jitstats.documents import ArmLoss
+from jitstats.format import Better, Facts
 
 
 @dataclass(frozen=True)
@@ -23,10 +23,10 @@ class Entry:
     #: "jitcost", "hyperfine" or "pyperf".
     kind: str
     #: Flat facts about the machine and the software.
-    fields: dict[str, Any]
+    fields: Facts
     series: list[Series]
     #: Absolute values can be set against each other only where this is equal: the same machine and the same work.
     comparable: tuple[object, ...]
     #: As in a summary, the baseline first.
-    arms: list[dict[str, Any]] = field(default_factory=list)
+    arms: list[ArmLoss] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)

@@ -5,12 +5,12 @@ import json
 import statistics
 import zlib
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import BaseModel, Field, ValidationError
 
 from jitstats.comparison.entry import Entry, Series
-from jitstats.format import ResultsError
+from jitstats.format import Facts, ResultsError
 from jitstats.reading import first_problem
 
 MAX_BYTES = 64 << 20
@@ -33,12 +33,12 @@ class _Run(BaseModel):
 
 
 class _Benchmark(BaseModel):
-    metadata: dict[str, Any] = {}
+    metadata: Facts = {}
     runs: list[_Run]
 
 
 class _Pyperf(BaseModel):
-    metadata: dict[str, Any] = {}
+    metadata: Facts = {}
     benchmarks: list[_Benchmark] = Field(min_length=1)
 
 

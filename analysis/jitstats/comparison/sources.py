@@ -1,38 +1,35 @@
 """Reads each source of a comparison."""
 
 import json
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from jitstats import absolute, summary
 from jitstats.comparison import imported
 from jitstats.comparison.entry import Entry, Series
-from jitstats.format import Manifest, ResultsError
+from jitstats.format import Facts, Manifest, ResultsError, flat_machine
 from jitstats.results import load
 
 
-def _settings(study: Mapping[str, Any]) -> str:
+def _settings(study: Facts) -> str:
     """What the user set, for every arm or for one."""
+    arms = [arm for arm in found if isinstance(arm, dict)] if isinstance(found := study.get("arms"), list) else []
     stated = [
         f"{prefix}{key} {json.dumps(table[key], sort_keys=True)}"
-        for prefix, table in [("", study), *((f"{arm.get('name', 'each')}: ", arm) for arm in study.get("arms", []))]
+        for prefix, table in [("", study), *((f"{arm.get('name', 'each')}: ", arm) for arm in arms)]
         for key in ("prefs", "flags", "ssbd", "stock")
         if table.get(key)
     ]
     return "; ".join(stated) or "none"
 
 
-def fields_of(manifest: Manifest) -> dict[str, Any]:
-    machine = dict(manifest.machine)
-    vulnerabilities = machine.pop("vulnerabilities", None) or {}
+def fields_of(manifest: Manifest) -> Facts:
+    machine = flat_machine(manifest.machine)
     engines = [arm.engine for arm in manifest.arms]
     return {
         "machine": machine.pop("id", None),
         **machine,
-        **vulnerabilities,
         "browser": " and ".join(dict.fromkeys(str(engine.get("title")) for engine in engines)),
         "version": " and ".join(dict.fromkeys(str(engine.get("version")) for engine in engines)),
         "binary": " and ".join(dict.fromkeys(str(engine.get("sha256", ""))[:12] for engine in engines)),
@@ -69,8 +66,8 @@ def read(source: Path) -> Entry:
         work,
     )
     arms = [summary.losses(results, arm) for arm in manifest.arms]
-    rough = [
-        f"{source} is rough: it has only {results.rounds} of {summary.rounds_needed(results)} rounds."
-    ] * summary.is_rough(results)
+    rough = f"{source} is rough: it has only {results.rounds} of {summary.rounds_needed(results)} rounds."
     warnings = [f"{source}: {warning}" for warning in summary.warnings(results)]
-    return Entry(str(source), "jitcost", fields, series, comparable, arms, rough + warnings)
+    return Entry(
+        str(source), "jitcost", fields, series, comparable, arms, [rough] * summary.is_rough(results) + warnings
+    )

@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from jitstats.comparison.document import Comparison
+from jitstats.documents import Caution
 from jitstats.tables import UNAVAILABLE, Table, bounds, plus_minus, quantity, tenths
 
 
@@ -14,7 +15,7 @@ def _losses(comparison: Comparison) -> Table:
     for each in studies:
         losses = {arm["name"]: plus_minus(arm["score_loss_pct"]) for arm in each["arms"][1:]}
         cells = [losses.get(name, "not run") for name in names]
-        rows.append([*[each["group"]] * len(by), each["label"], each["arms"][0]["name"], *cells])
+        rows.append([*[str(each["group"])] * len(by), each["label"], each["arms"][0]["name"], *cells])
     title = "Score loss, %, each against its own baseline (± is the 95% interval)"
     return Table(title, [*by, "result", "baseline", *names], rows, range(2 + len(by), 999))
 
@@ -24,7 +25,8 @@ def _imported(comparison: Comparison) -> Table:
     for each in (each for each in comparison["results"] if not each["arms"]):
         for found in each["values"]:
             mean, low, high = (
-                found[key] is not None and quantity(found[key], found["unit"]) for key in ("mean", "low", "high")
+                value is not None and quantity(value, found["unit"])
+                for value in (found["mean"], found["low"], found["high"])
             )
             interval = f"{low} to {high}" if low else "none"
             rows.append(
@@ -77,4 +79,4 @@ def tables(comparison: Comparison) -> list[Table]:
 def remarks(comparison: Comparison) -> list[str]:
     same = len(comparison["results"]) > 1 and not comparison["differences"] and comparison["results"][0]["arms"]
     lines = ["Each result stands alone: nothing is pooled.", *["Their manifests do not differ."] * bool(same)]
-    return lines + [f"Warning: {warning}" for warning in comparison["warnings"]]
+    return lines + [Caution(warning) for warning in comparison["warnings"]]

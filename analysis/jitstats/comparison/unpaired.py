@@ -1,14 +1,21 @@
 """The change in absolute score between two sets of values that could not be measured together."""
 
 import math
-from dataclasses import asdict
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
-from scipy import special, stats
+from scipy import stats
 
 from jitstats.comparison.entry import Series
+from jitstats.documents import Bounds
 from jitstats.intervals import Interval, Values
+
+
+class Change(TypedDict):
+    unpaired: bool
+    score_change_pct: Bounds
+    mann_whitney_p: float | None
+    n: list[int]
 
 
 def welch(before: Values, after: Values) -> Interval:
@@ -16,15 +23,12 @@ def welch(before: Values, after: Values) -> Interval:
     difference = float(after.mean() - before.mean())
     if min(len(before), len(after)) < 2:
         return Interval(difference)
-    shares = [float(side.var(ddof=1)) / len(side) for side in (before, after)]
-    if not sum(shares):
+    if not (before.var() or after.var()):
         return Interval(difference, difference, difference)
-    freedom = sum(shares) ** 2 / (shares[0] ** 2 / (len(before) - 1) + shares[1] ** 2 / (len(after) - 1))
-    margin = float(special.stdtrit(freedom, 0.975)) * math.sqrt(sum(shares))
-    return Interval(difference, difference - margin, difference + margin)
+    return Interval(difference, *map(float, stats.ttest_ind(after, before, equal_var=False).confidence_interval()))
 
 
-def change(before: Series, after: Series) -> dict[str, Any] | None:
+def change(before: Series, after: Series) -> Change | None:
     """Positive is better: for timed work the score is 1/time. None without usable values on both sides."""
     if not (before.values and after.values and min(*before.values, *after.values) > 0):
         return None
@@ -34,7 +38,7 @@ def change(before: Series, after: Series) -> dict[str, Any] | None:
     p_value = float(stats.mannwhitneyu(first, second).pvalue)
     return {
         "unpaired": True,
-        "score_change_pct": asdict(interval),
+        "score_change_pct": interval.as_json(),
         "mann_whitney_p": None if math.isnan(p_value) else p_value,
         "n": [len(first), len(second)],
     }

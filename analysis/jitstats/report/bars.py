@@ -1,13 +1,14 @@
 """Stacked bars of score loss: each segment is one step of a ladder."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
+from jitstats.comparison.document import Comparison, Result
+from jitstats.documents import ArmLoss, Bounds, Summary
 from jitstats.report.drawing import LAYER_COLOURS, Drawing, canvas, finish, short
 
-Arm = Mapping[str, Any]
+Arm = ArmLoss
 
 
 @dataclass(frozen=True)
@@ -15,7 +16,7 @@ class Bar:
     label: str
     #: The name, layer and width of each.
     segments: Sequence[tuple[str, str, float]] = ()
-    total: Mapping[str, Any] | None = None
+    total: Bounds | None = None
     published: bool = False
 
 
@@ -30,8 +31,7 @@ def of_arm(label: str, arm: Arm, arms: Sequence[Arm]) -> Bar:
     by_name = {each["name"]: each for each in arms}
     segments: list[tuple[str, str, float]] = []
     step = arm
-    while step["step_from"] in by_name and step["added_pct"] and len(segments) < len(arms):
-        earlier = by_name[step["step_from"]]
+    while (earlier := by_name.get(step["step_from"] or "")) and step["added_pct"] and len(segments) < len(arms):
         segments.insert(0, (_step_name(step, earlier), step["layer"], step["added_pct"]["estimate"]))
         step = earlier
     return Bar(label, segments, arm["score_loss_pct"])
@@ -56,12 +56,14 @@ def draw(bars: Sequence[Bar], name: str, caption: str) -> Drawing:
         for step, _, width in bar.segments:
             axes.barh(row, width, 0.62, left, color=colours[step], edgecolor="white", linewidth=0.6, label=short(step))
             left += width
-        text = f"{total['estimate']:.1f}"
+        text, ends = (
+            f"{total['estimate']:.1f}",
+            sorted({end for end in (total["low"], total["high"]) if end is not None}),
+        )
         if bar.published:
             axes.barh(row, total["estimate"], 0.62, fill=False, hatch="///", edgecolor="#737373", label="published")
-            text = f"{total['low']}–{total['high']}" if total["low"] < total["high"] else f"≈{total['low']}"
-        if total["low"] is not None and total["low"] < total["high"]:
-            ends = [total["low"], total["high"]]
+            text = "≈" * (len(ends) == 1) + "–".join(map(str, ends))
+        if len(ends) > 1:
             axes.plot(ends, [row, row], color="white", linewidth=2.6, solid_capstyle="butt")
             axes.plot(ends, [row, row], color="black", linewidth=1, marker="|", markersize=7)
         end = max(total["high"] or total["estimate"], left, 0)
@@ -79,7 +81,7 @@ def draw(bars: Sequence[Bar], name: str, caption: str) -> Drawing:
     return finish(axes, name, caption, 3)
 
 
-def of_study(summary: Mapping[str, Any]) -> Drawing | None:
+def of_study(summary: Summary) -> Drawing | None:
     arms = summary["arms"]
     bars = [of_arm(arm["name"], arm, arms) for arm in arms[1:] if arm["score_loss_pct"]]
     if shares := summary["attribution"]:
@@ -89,7 +91,7 @@ def of_study(summary: Mapping[str, Any]) -> Drawing | None:
     return draw(bars, "loss", caption) if bars else None
 
 
-def _of_result(result: Mapping[str, Any]) -> list[Bar]:
+def _of_result(result: Result) -> list[Bar]:
     """One bar for each ladder: an arm that no other builds on."""
     arms = result["arms"]
     below = {arm["step_from"] for arm in arms if not arm["control"]}
@@ -97,18 +99,17 @@ def _of_result(result: Mapping[str, Any]) -> list[Bar]:
     return [of_arm(result["label"] + f": {arm['name']}" * (len(tops) > 1), arm, arms) for arm in tops]
 
 
-def of_comparison(comparison: Mapping[str, Any]) -> Drawing | None:
+def of_comparison(comparison: Comparison) -> Drawing | None:
     bars: list[Bar] = []
     group = None
     for result in comparison["results"]:
         if (own := _of_result(result)) and result["group"] != group:
-            bars.append(Bar(group := result["group"]))
+            bars.append(Bar(str(group := result["group"])))
         bars += own
     if not bars:
         return None
     if cited := comparison["published"]:
         bars.append(Bar("published"))
-        bars += [
-            Bar(arm["name"], (), arm | {"estimate": (arm["low"] + arm["high"]) / 2}, True) for arm in cited["arms"]
-        ]
+        ranges = {arm["name"]: (arm["low"], arm["high"]) for arm in cited["arms"]}
+        bars += [Bar(name, (), Bounds(estimate=(a + b) / 2, low=a, high=b), True) for name, (a, b) in ranges.items()]
     return draw(bars, "comparison", "Score loss against each result's own baseline, with 95% intervals.")

@@ -1,18 +1,17 @@
 """The figures of a capture, for the arm that has the most mitigation sites."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
 
-from jitstats.capture_tables import label, richest
+from jitstats.capture_tables import Document, label, richest
+from jitstats.documents import Summary
 from jitstats.report.drawing import Drawing, canvas, finish, line_style, short, styled
 from jitstats.results import Results
-from jitstats.summary import Summary
 
-Capture = Mapping[str, Any]
+Capture = Document
 #: A centre, a half width and a half height, as fractions of the axes.
 Box = tuple[float, float, float, float]
 _VIEWS = {"static": "sites", "dynamic": "executions"}
@@ -114,7 +113,7 @@ def _label_apart(axes: Axes, points: Mapping[str, tuple[float, float]]) -> None:
 
 
 def cost(summary: Summary, capture: Capture) -> Drawing | None:
-    losses: Summary = next((arm["subtests"] for arm in summary["arms"][1:] if arm["name"] == capture["arm"]), {})
+    losses = next((arm["subtests"] for arm in summary["arms"][1:] if arm["name"] == capture["arm"]), {})
     points = {
         name: (sum(rate["estimate"] for kind, rate in rates.items() if kind != "other"), losses[name]["estimate"])
         for name, part in capture["by_subtest"].items()

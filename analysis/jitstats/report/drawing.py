@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import TypedDict
 
 import matplotlib
 from matplotlib.axes import Axes
@@ -23,6 +23,7 @@ LINE_COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#000000", "#e69f00"
 MARKERS = "os^DvPX"
 #: In inches: narrow enough for a phone, and for one column of a paper.
 WIDTH = 4.6
+_Line = TypedDict("_Line", {"color": str, "marker": str})
 
 _STYLE = {
     "font.size": 9.5,
@@ -66,7 +67,7 @@ def short(name: str, length: int = 22) -> str:
     return name if len(name) <= length else f"{name[: length // 2 - 1]}…{name[-(length // 2) :]}"
 
 
-def line_style(index: int) -> dict[str, Any]:
+def line_style(index: int) -> _Line:
     return {"color": LINE_COLOURS[index % len(LINE_COLOURS)], "marker": MARKERS[(index + index // 7) % len(MARKERS)]}
 
 

@@ -1,10 +1,11 @@
 """What lets a reader check a result: the states that were seen, the failures, and the machine."""
 
-from jitstats.summary import Summary
+from jitstats.documents import Arm, Summary
+from jitstats.format import flat_machine
 from jitstats.tables import Table, state
 
 
-def _cell(arm: Summary, key: str) -> str:
+def _cell(arm: Arm, key: str) -> str:
     wanted, observed = arm["wanted"], arm["observed"]
     seen = state(observed[key]) if key in observed else "not seen"
     shown = f"{state(wanted[key])} / {seen}" if key in wanted else f"– / {seen}"
@@ -26,13 +27,12 @@ def states(summary: Summary) -> Table:
 
 
 def failures(summary: Summary) -> Table:
-    rows = [[str(each[key]) for key in ("round", "attempt", "arm", "error")] for each in summary["failures"]]
+    rows = [list(map(str, each.values())) for each in summary["failures"]]
     return Table("Failed attempts, which are in no figure", ["round", "attempt", "arm", "cause"], rows, range(2))
 
 
 def machine(summary: Summary) -> Table:
-    facts = dict(summary["machine"])
-    facts |= facts.pop("vulnerabilities", None) or {}
+    facts = flat_machine(summary["machine"])
     for arm in summary["arms"]:
         if engine := arm["engine"]:
             facts[f"{engine.get('title')} {engine.get('version')}"] = f"SHA-256 {engine.get('sha256')}"

@@ -3,15 +3,14 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from jitstats import absolute, capture_tables, tables
+from jitstats.documents import Absolute, Arm, Summary
 from jitstats.report import capture_figures, page, study_figures
 from jitstats.results import Results
-from jitstats.summary import Summary
 from jitstats.tables import Table
 
 Files = dict[str, bytes]
@@ -69,8 +68,7 @@ def _svg(results: Results, summary: Summary) -> Files:
     return {f"{each.name}.svg": each.svg.encode() for each in drawn}
 
 
-def _suite(results: Results, arm: Summary) -> dict[str, Any]:
-    found = arm["absolute"]
+def _suite(results: Results, arm: Arm, found: Absolute) -> dict[str, object]:
     scale, unit = (1e-6, "ms") if found["unit"] == "ns" else (1, found["unit"])
     terms = {"unit": unit, "lowerIsBetter": found["better"] == "lower"}
     values = absolute.logs(results, arm["name"], results.manifest.metric)
@@ -94,7 +92,7 @@ def _suite(results: Results, arm: Summary) -> dict[str, Any]:
 
 
 def _perfherder(results: Results, summary: Summary) -> Files:
-    suites = [_suite(results, arm) for arm in summary["arms"] if arm["absolute"]]
+    suites = [_suite(results, arm, arm["absolute"]) for arm in summary["arms"] if arm["absolute"]]
     return {"perfherder.json": json.dumps({"framework": {"name": "js-bench"}, "suites": suites}, indent=1).encode()}
 
 

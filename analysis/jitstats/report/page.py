@@ -1,24 +1,24 @@
 """The HTML pages: one file each, with no script and nothing to fetch."""
 
 import shlex
-from typing import Any
 
 import jinja2
 
 from jitstats import capture_tables, tables
 from jitstats.comparison import tables as comparison_tables
 from jitstats.comparison.document import Comparison
+from jitstats.documents import Caution, Summary
 from jitstats.report import bars, capture_figures, evidence, study_figures
 from jitstats.report.drawing import styled
 from jitstats.results import Results
-from jitstats.summary import Summary
 
 _LISTINGS = 2
 
 
-def _render(template: str, **values: Any) -> str:
+def _render(template: str, **values: object) -> str:
     loader = jinja2.PackageLoader("jitstats.report", "templates")
     environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    environment.tests["caution"] = lambda line: isinstance(line, Caution)
     return environment.get_template(template).render(**values)
 
 
@@ -26,7 +26,7 @@ def repeat_command(summary: Summary) -> str:
     return shlex.join(["jitcost", *summary["command"]])
 
 
-def _capture(results: Results, summary: Summary) -> dict[str, Any] | None:
+def _capture(results: Results, summary: Summary) -> dict[str, object] | None:
     if not (document := results.captures):
         return None
     hottest = (capture_tables.richest(document) or {}).get("hottest", {})

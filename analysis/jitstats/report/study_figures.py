@@ -5,16 +5,16 @@ from matplotlib.colors import Normalize
 from matplotlib.ticker import MaxNLocator
 
 from jitstats import intervals
+from jitstats.documents import Arm, Summary
 from jitstats.report import bars
 from jitstats.report.drawing import Drawing, canvas, finish, line_style, short, styled
 from jitstats.results import Results
-from jitstats.summary import Summary
 
 #: More rounds than this are thinned for the curve of the intervals.
 _POINTS = 60
 
 
-def _others(summary: Summary) -> list[Summary]:
+def _others(summary: Summary) -> list[Arm]:
     return [arm for arm in summary["arms"][1:] if arm["score_loss_pct"]]
 
 

@@ -12,13 +12,13 @@ import time
 
 import numpy as np
 
-from jitcost.bench.rig import Rig, seconds_per_round, seconds_to_one_percent
-from jitcost.engines.base import environment
+from jitcost.bench.rig import Finding, Rig, seconds_per_round, seconds_to_one_percent
+from jitcost.core.errors import BadInput, JitcostError
+from jitcost.core.paths import NODE
 from jitcost.engines.firefox.engine import Firefox
-from jitcost.errors import BadInput, JitcostError
-from jitcost.mitigations import catalogue
-from jitcost.paths import NODE
+from jitcost.harness.programs import environment
 from jitcost.setup import cache
+from jitcost.study.mitigations import data
 from jitcost.workloads.octane import Octane
 from jitstats.tables import Table
 from specctl.tree import Tree
@@ -51,7 +51,7 @@ def _tachometer(firefox: Firefox) -> tuple[float, float]:
         browser = {
             "name": "firefox",
             "remoteUrl": f"http://{address}",
-            "preferences": catalogue("firefox").quiet | offline,
+            "preferences": data("firefox")["quiet"] | offline,
         }
         arms = [
             {"name": name, "url": f"page.html?{name}", "measurement": "global", "browser": browser} for name in "ab"
@@ -69,7 +69,7 @@ def _tachometer(firefox: Firefox) -> tuple[float, float]:
     return sum(float(np.log(arm["samples"]).var(ddof=1)) for arm in found), (time.monotonic() - start) / _SAMPLES
 
 
-def run(rig: Rig) -> Table:
+def run(rig: Rig) -> Finding:
     if not isinstance(firefox := rig.surveyor.engine(rig.browser), Firefox):
         raise BadInput("--peer runs on Firefox.")
     paired = rig.study("peer", select=["none", "control"], subtests=[_SUBTEST])
@@ -82,6 +82,5 @@ def run(rig: Rig) -> Table:
         [name, f"{100 * variance**0.5:.2f}%", f"{seconds:.1f}", f"{seconds_to_one_percent(variance, seconds):,.0f}"]
         for name, (variance, seconds) in {_TACHOMETER: theirs, "paired": ours}.items()
     ]
-    return Table(
-        f"Two identical arms of {_SUBTEST}", ["tool", "spread of a comparison", "seconds each", "seconds to ±1%"], rows
-    )
+    header = ["tool", "spread of a comparison", "seconds each", "seconds to ±1%"]
+    return Finding(Table(f"Two identical arms of {_SUBTEST}", header, rows))

@@ -4,34 +4,37 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from jitcost import runner
-from jitcost.cli.progress import Progress
-from jitcost.errors import JitcostError
+from jitcost.arms.survey import Surveyor
+from jitcost.core.errors import JitcostError
+from jitcost.core.events import Listener
 from jitcost.protocols.base import Protocol
+from jitcost.run.plan import prepare
+from jitcost.run.runner import Runner
 from jitcost.study.model import Study
-from jitcost.study.plan import Plan, prepare
-from jitcost.survey import Surveyor
 from jitcost.workloads.base import Workload
 from jitstats.intervals import Values
 from jitstats.results import Results
 from jitstats.store import Store
+from jitstats.tables import Table
 
 
-@dataclass(frozen=True)
-class Running:
-    plan: Plan
-    store: Store
+class Finding(NamedTuple):
+    table: Table
+    #: Whether every check in it holds.
+    holds: bool = True
 
+
+class Running(Runner):
     @property
     def results(self) -> Results:
         return self.store.results
 
     def add_round(self) -> None:
-        runner.run_round(self.plan, self.store, self.results.rounds + 1, Progress())
+        super().add_round()
         self.store.update(stopped="rounds")
 
     def costs(self, arm: str) -> Values:
@@ -43,6 +46,7 @@ class Rig:
     surveyor: Surveyor
     browser: str
     folder: Path
+    tell: Listener
 
     def study(self, name: str, variant: Callable[[Workload], Protocol] | None = None, **options: Any) -> Running:
         """`variant` takes the place of the study's protocol."""
@@ -50,7 +54,7 @@ class Rig:
         if plan.skipped:
             raise JitcostError(f"the benchmark needs {plan.skipped[0].name}. {plan.skipped[0].reason}")
         plan = replace(plan, protocol=variant(plan.protocol.workload)) if variant else plan
-        return Running(plan, Store.create(self.folder / name, plan.manifest(["bench"])))
+        return Running(plan, Store.create(self.folder / name, plan.manifest(["bench"])), self.tell)
 
 
 def seconds_per_round(results: Results) -> float:

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from jitasm import jitdump
-from jitcost.engines.pipe_page import PipePage
-from jitcost.errors import BadInput, JitcostError
+from jitcost.core.errors import BadInput, JitcostError
+from jitcost.harness.pipe_page import PipePage
 from jitstats.format import CAPTURES
 from jitstats.tables import Table
 from specctl import host

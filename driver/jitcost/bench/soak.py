@@ -11,10 +11,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from pathlib import Path
 
-from jitcost import machine
+from jitcost.bench.rig import Finding
+from jitcost.core.errors import LaunchFailure
 from jitcost.engines.base import Engine, Settings
-from jitcost.engines.page import Content
-from jitcost.errors import LaunchFailure
+from jitcost.harness.page import Content
+from jitcost.host import machine
 from jitstats.tables import Table
 from specctl import kernel, procs
 
@@ -49,17 +50,17 @@ def _census() -> list[int]:
     ]
 
 
-def run(engine: Engine) -> Table:
+def run(engine: Engine) -> Finding:
     kernel.backend().set_child_subreaper(1)  # Whatever escapes its reaper then comes here, and is counted.
-    first = _census()
-    rows = [["0", *map(str, first), ""]]
+    counts = {0: _census()}
     step = _LAUNCHES // _REPORTS
     for done in range(0, _LAUNCHES, step):
         with ThreadPoolExecutor(_AT_ONCE) as pool:
             list(pool.map(lambda seed: _one(engine, random.Random(seed)), range(done, done + step)))
         time.sleep(1)
-        now = _census()
-        rows.append([str(done + step), *map(str, now), "holds" if now[:3] == first[:3] else "FAILS"])
-    return Table(
-        f"Soak of {engine.title}", ["launches", "processes", "scratch folders", "descriptors", "own MiB", ""], rows
+        counts[done + step] = _census()
+    rows = [list(map(str, [launches, *found])) for launches, found in counts.items()]
+    header = ["launches", "processes", "scratch folders", "descriptors", "own MiB"]
+    return Finding(
+        Table(f"Soak of {engine.title}", header, rows), all(each[:3] == counts[0][:3] for each in counts.values())
     )

@@ -1,11 +1,9 @@
 """Shows that `paired` finds what is there, finds nothing that is not, and agrees with the other protocols."""
 
-from dataclasses import asdict
-
 import numpy as np
 
 from jitcost.bench import variants
-from jitcost.bench.rig import Rig, Running
+from jitcost.bench.rig import Finding, Rig, Running
 from jitcost.study.model import ArmSpec
 from jitstats import intervals
 from jitstats.comparison.unpaired import welch
@@ -22,14 +20,13 @@ def _verdict(holds: bool) -> str:
     return "holds" if holds else "FAILS"
 
 
-def _injected(study: Running) -> Table:
-    rows = []
+def _injected(study: Running) -> Finding:
+    rows, holding = [], []
     for arm, extra in variants.INJECTED.items():
         true, found = 100 * extra / (1 + extra), intervals.score_loss(study.costs(arm), 0.99)
-        rows.append(
-            [arm, f"{true:.1f}", f"{found.estimate:.1f}", bounds(asdict(found)), _verdict(found.contains(true))]
-        )
-    return Table("Injected work", ["arm", "true loss", "found", "99% interval", ""], rows)
+        holding.append(found.contains(true))
+        rows.append([arm, f"{true:.1f}", f"{found.estimate:.1f}", bounds(found.as_json()), _verdict(holding[-1])])
+    return Finding(Table("Injected work", ["arm", "true loss", "found", "99% interval", ""], rows), all(holding))
 
 
 def _slice_ms(study: Running) -> float:
@@ -40,19 +37,16 @@ def _slice_ms(study: Running) -> float:
 def _difference(name: str, arm: str, study: Running, reference: Running) -> list[str]:
     losses = [100 - 100 / np.exp(each.costs(arm)) for each in (reference, study)]
     change = welch(*losses)
-    shown = [plus_minus(asdict(intervals.score_loss(each.costs(arm)))) for each in (reference, study)]
-    return [name, arm, *shown, plus_minus(asdict(change)), "none seen" if change.contains(0) else "differs"]
+    shown = [plus_minus(intervals.score_loss(each.costs(arm)).as_json()) for each in (reference, study)]
+    return [name, arm, *shown, plus_minus(change.as_json()), "none seen" if change.contains(0) else "differs"]
 
 
-def bias(rig: Rig, rounds: int) -> list[Table]:
+def bias(rig: Rig, rounds: int) -> list[Finding]:
     """All variants take their rounds in turn, so that they meet the same drift."""
     three = {"select": ["none", *_JUDGED], "subtests": _STEADY}
     specs = [ArmSpec(name=name, mitigations=name.split("+")) for name in _JUDGED]
     six_arms = [ArmSpec(name="none"), *specs, *(ArmSpec(name=name) for name in variants.INJECTED)]
-    paired, turns = (
-        rig.study("paired", variants.Observed, **three),
-        rig.study("turns", None, protocol="turns", **three),
-    )
+    paired, turns = rig.study("paired", variants.Observed, **three), rig.study("turns", None, protocol="turns", **three)
     official = rig.study("official", None, protocol="official", **three)
     long, busy = (
         rig.study("long-slices", variants.LongSlices, **three),
@@ -78,13 +72,11 @@ def bias(rig: Rig, rounds: int) -> list[Table]:
         long not in changes.values()
     )
     header = ["change", "arm", "loss without", "loss with", "difference", ""]
-    return [
-        _injected(six),
-        Table(f"Bias, in points, on {' and '.join(_STEADY)} (± is the 95% interval)", header, rows, range(2, 5)),
-    ]
+    title = f"Bias, in points, on {' and '.join(_STEADY)} (± is the 95% interval)"
+    return [_injected(six), Finding(Table(title, header, rows, range(2, 5)))]
 
 
-def false_alarms(rig: Rig) -> Table:
+def false_alarms(rig: Rig) -> Finding:
     covered = 0
     for number in range(_NULL_STUDIES):
         study = rig.study(f"identical/{number}", select=["none", "control"], subtests=_STEADY[1:])
@@ -92,4 +84,5 @@ def false_alarms(rig: Rig) -> Table:
             study.add_round()
         covered += intervals.score_loss(study.costs("control")).contains(0)
     row = [str(_NULL_STUDIES), str(covered), str(_NULL_NEEDED), _verdict(covered >= _NULL_NEEDED)]
-    return Table(f"Two identical arms, {_NULL_ROUNDS} rounds each", ["studies", "contain zero", "needed", ""], [row])
+    table = Table(f"Two identical arms, {_NULL_ROUNDS} rounds each", ["studies", "contain zero", "needed", ""], [row])
+    return Finding(table, covered >= _NULL_NEEDED)

@@ -10,11 +10,11 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from jitcost import machine
-from jitcost.attempt import Attempt, Subject
-from jitcost.probes.base import Reading
+from jitcost.arms.session import Session
+from jitcost.core.readings import Reading
+from jitcost.host import machine
+from jitcost.protocols.base import Cell, Measurement
 from jitcost.protocols.paired import Paired
-from jitcost.study.arms import Arm
 from specctl.tree import Tree
 
 #: The extra work of each arm, by its name.
@@ -23,46 +23,46 @@ LONG_SLICE_NS = 30_000_000
 _SCHED_SETATTR = {"x86_64": 314, "aarch64": 274}
 
 
-def _preemptions(subject: Subject) -> int:
-    pid = subject.page.pid
+def _preemptions(session: Session) -> int:
+    pid = session.page.pid
     return int(machine.fields(Path(f"/proc/{pid}/task/{pid}/status"))["nonvoluntary_ctxt_switches"])
 
 
 class Observed(Paired):
     """It also records how often each arm was switched out, which shows the slice that was in force."""
 
-    def execute(self, subjects: Sequence[Subject], part: int, iterations: int) -> list[list[Reading]]:
-        before = list(map(_preemptions, subjects))
-        used = super().execute(subjects, part, iterations)
+    def execute(self, sessions: Sequence[Session], part: int, iterations: int) -> list[list[Reading]]:
+        before = list(map(_preemptions, sessions))
+        used = super().execute(sessions, part, iterations)
         return [
-            [*readings, Reading("preemptions", "count", _preemptions(subject) - earlier)]
-            for subject, readings, earlier in zip(subjects, used, before, strict=True)
+            [*readings, Reading("preemptions", "count", _preemptions(session) - earlier)]
+            for session, readings, earlier in zip(sessions, used, before, strict=True)
         ]
 
 
 class Injecting(Paired):
     """Some arms do more iterations than they are credited with. A fraction of one is done by chance."""
 
-    def start(self, subject: Subject, part: int, iterations: int) -> None:
-        super().start(subject, part, int(iterations * (1 + INJECTED.get(subject.arm.name, 0)) + random.random()))
+    def start(self, session: Session, part: int, iterations: int) -> None:
+        super().start(session, part, int(iterations * (1 + INJECTED.get(session.arm.name, 0)) + random.random()))
 
 
 class LongSlices(Observed):
     """Linux 6.12 and later let a thread ask for its own slice."""
 
-    def start(self, subject: Subject, part: int, iterations: int) -> None:
+    def start(self, session: Session, part: int, iterations: int) -> None:
         attributes = struct.pack("=IIQiIQQQ", 48, os.SCHED_OTHER, 0, 0, 0, LONG_SLICE_NS, 0, 0)
-        ctypes.CDLL(None).syscall(_SCHED_SETATTR[platform.machine()], subject.page.pid, attributes, 0)
-        super().start(subject, part, iterations)
+        ctypes.CDLL(None).syscall(_SCHED_SETATTR[platform.machine()], session.page.pid, attributes, 0)
+        super().start(session, part, iterations)
 
 
 class Disturbed(Paired):
     """A stranger's busy loop runs on each of the other cores."""
 
-    def measure(self, attempt: Attempt, arms: Sequence[Arm]) -> None:
+    def measure(self, cell: Cell, sessions: Sequence[Session]) -> list[Measurement]:
         with ExitStack() as loops:
             for cpu in self.cores.others:
                 loops.enter_context(
                     Tree([sys.executable, "-c", f"import os\nos.sched_setaffinity(0, [{cpu}])\nwhile 1: 0"])
                 )
-            super().measure(attempt, arms)
+            return super().measure(cell, sessions)

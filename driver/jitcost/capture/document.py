@@ -2,22 +2,38 @@
 
 import json
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import NotRequired, TypedDict
 
 from jitasm import statistics
 from jitasm.analysis import Capture
-from jitcost.errors import BadInput
-from jitcost.paths import VERSION
-from jitstats.format import CAPTURE_SUMMARY, CAPTURES, FORMAT, ArmInfo, Manifest, WorkloadInfo
+from jitasm.documents import Description
+from jitasm.table import SitesTable
+from jitcost.core.errors import BadInput
+from jitcost.core.paths import VERSION
+from jitstats.format import CAPTURE_SUMMARY, CAPTURES, FORMAT, ArmInfo, Manifest, Observed, State, WorkloadInfo
 
-if TYPE_CHECKING:
-    from jitasm.table import SitesTable
 
-Document = dict[str, Any]
+class OfFile(Description):
+    file: str
+
+
+class OfArm(Description):
+    verified: bool
+    wanted: State
+    observed: Observed
+    engine: dict[str, str]
+
+
+class Document(TypedDict):
+    format: int
+    captures: Sequence[OfFile | OfArm]
+    skipped: NotRequired[list[dict[str, str]]]
+    notes: NotRequired[list[str]]
+    out: NotRequired[str]
 
 
 @contextmanager
@@ -39,18 +55,12 @@ def drafted(folder: Path) -> Iterator[Path]:
         raise
 
 
-def sites_table(folder: Path) -> "SitesTable":
-    from jitasm.table import SitesTable  # Arrow is slow to import, and is needed only with a folder.
-
-    return SitesTable(folder)
-
-
-def of_files(files: Sequence[Path], window: int, table: "SitesTable | None") -> Document:
-    described = []
+def of_files(files: Sequence[Path], window: int, table: SitesTable | None) -> Document:
+    described: list[OfFile] = []
     for file in files:
         capture = Capture(None, window, table)
         capture.add(file, file.name)
-        described.append({"file": str(file)} | statistics.describe(capture))
+        described.append({"file": str(file), **statistics.describe(capture)})
     return {"format": FORMAT, "captures": described}
 
 
@@ -72,7 +82,7 @@ def save(document: Document, folder: Path) -> None:
     (folder / CAPTURE_SUMMARY).write_text(json.dumps(document, indent=1) + "\n", encoding="utf-8")
 
 
-def as_printed(document: Document) -> Document:
+def as_printed(document: Document) -> Mapping[str, object]:
     """The totals of a single capture stand at the top."""
     rest = {key: value for key, value in document.items() if key != "captures"}
-    return rest | document["captures"][0] if len(document["captures"]) == 1 else document
+    return {**rest, **document["captures"][0]} if len(document["captures"]) == 1 else document

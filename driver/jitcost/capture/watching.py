@@ -7,8 +7,8 @@ from collections import Counter
 
 from jitasm import stepping
 from jitasm.trace import Window
-from jitcost.attempt import Subject
-from jitcost.engines.page import hung
+from jitcost.arms.session import Session
+from jitcost.harness.page import hung
 from specctl import procs
 
 WINDOW_INSTRUCTIONS = 2000
@@ -19,14 +19,14 @@ _PAUSE_SECONDS = (0.002, 0.02)
 
 
 class Watched:
-    def __init__(self, subject: Subject, chance: random.Random) -> None:
-        self.subject = subject
-        self.recorder = subject.launch.recorder(subject.page)
+    def __init__(self, session: Session, chance: random.Random) -> None:
+        self.session = session
+        self.recorder = session.instance.recorder(session.page)
         self.windows: list[Window] = []
         self._chance = chance
 
     def _snapshot(self) -> None:
-        pid = self.subject.page.pid
+        pid = self.session.page.pid
         procs.send([pid], signal.SIGSTOP)
         try:
             procs.wait_until_stopped(pid)
@@ -35,7 +35,7 @@ class Watched:
             procs.send([pid], signal.SIGCONT)
 
     def _sample(self) -> None:
-        with stepping.stopped(self.subject.page.pid) as thread:
+        with stepping.stopped(self.session.page.pid) as thread:
             now = time.monotonic_ns()
             if addresses := thread.window(WINDOW_INSTRUCTIONS):
                 self.recorder.snapshot(now)
@@ -43,7 +43,7 @@ class Watched:
 
     def run(self, part: int, iterations: int, windows: int = 0) -> None:
         """It samples until there are that many windows in all."""
-        page, waited = self.subject.page, 0.0
+        page, waited = self.session.page, 0.0
         page.send("run", part=part, iterations=iterations)
         while True:
             sampling = len(self.windows) < windows

@@ -1,15 +1,15 @@
 """`jitcost doctor`."""
 
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Annotated, Any
 
-from typer import Option
+from jitcost.cli.common import print_json
+from jitcost.cli.progress import Progress
+from jitcost.cli.requests import Doctor
+from jitcost.core import defaults
+from jitcost.doctor import diagnosis
+from jitcost.host import lock
+from jitstats import terminal
 
-from jitcost import defaults
-from jitcost.cli import common as option
-
-_SYSROOT = "Judge another machine, from copies of its proc/cmdline, proc/self/status and vulnerability files."
 _SECCOMP = {
     True: "A seccomp filter turns SSBD on here.",
     False: "A seccomp filter does not turn SSBD on here.",
@@ -17,11 +17,11 @@ _SECCOMP = {
 }
 
 
-def _control(name: str, found: dict[str, Any]) -> str:
+def _control(name: str, found: diagnosis.Control) -> str:
     return f"{name}: {'controllable' if found['controllable'] else 'unavailable'}. {found['reason']}"
 
 
-def _lines(found: dict[str, Any]) -> Iterator[str]:
+def _lines(found: diagnosis.Diagnosis) -> Iterator[str]:
     machine, ssbd = found["machine"], found["ssbd"]
     if "cpu" in machine:
         virtual = ", virtual" if machine["virtual"] else ""
@@ -50,24 +50,14 @@ def _lines(found: dict[str, Any]) -> Iterator[str]:
             yield f"{browser['name']}: unavailable. {browser['reason']}"
 
 
-def doctor(
-    browser: option.Browser = None,
-    binary: option.Binary = None,
-    sysroot: Annotated[Path | None, Option(metavar="DIR", help=_SYSROOT)] = None,
-    json: option.Json = False,
-    no_install: option.NoInstall = False,
-) -> None:
-    """Say what this machine can measure, and what each browser ships with."""
-    option.require_linux("doctor")
-    from jitcost import diagnosis
-    from jitstats import terminal
-
-    if sysroot:
-        found = diagnosis.of_sysroot(sysroot)
+def run_doctor(request: Doctor) -> None:
+    if request.sysroot:
+        found = diagnosis.of_sysroot(request.sysroot)
     else:
-        chosen = browser or (defaults.BROWSER if binary else None)
-        found = diagnosis.of_this_machine(chosen, binary, install=not no_install)
-    if json:
-        option.print_json(found)
+        chosen = request.browser or (defaults.BROWSER if request.binary else None)
+        with lock.machine(request.wait, Progress()):
+            found = diagnosis.of_this_machine(chosen, request.binary, install=not request.no_install)
+    if request.json:
+        print_json(found)
     else:
         terminal.show([], _lines(found))

@@ -4,17 +4,19 @@ import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from jitcost import inputs
 from jitcost.cli.common import print_json
-from jitcost.errors import EXIT_GATE, BadInput, from_os
+from jitcost.core import inputs
+from jitcost.core.errors import EXIT_GATE, BadInput, from_os
 from jitstats import capture_tables, gate, tables, terminal
+from jitstats.documents import Caution, Summary
 from jitstats.format import Manifest
+from jitstats.report.exports import FORMATS
 from jitstats.results import Results
-from jitstats.summary import Summary, summarize
+from jitstats.summary import summarize
 
 
 def warn(*lines: str) -> None:
-    terminal.show([], [f"Warning: {line}" for line in lines], on=terminal.console(stderr=True))
+    terminal.show([], map(Caution, lines), on=terminal.console(stderr=True))
 
 
 def write(files: Mapping[str, bytes], folder: Path) -> list[Path]:
@@ -35,8 +37,6 @@ def write_new(files: Mapping[str, bytes], out: Path) -> list[Path]:
 
 def write_report(results: Results) -> list[Path]:
     """The tables are shown even where the page cannot be written."""
-    from jitstats.report.exports import FORMATS
-
     try:
         return write(FORMATS["html"](results, summarize(results)), results.folder)
     except OSError as error:

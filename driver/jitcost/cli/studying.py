@@ -1,85 +1,117 @@
-"""The course of any command that runs a study: plan, introduce, run, show."""
+"""`matrix`, `exec` and `micro`, and the course that they share: plan, introduce, run, show."""
 
+import os
+import shlex
 import sys
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable
+from pathlib import Path
+from typing import get_args
 
-from jitcost import lock, runner
-from jitcost.cli import progress
-from jitcost.cli.common import Invocation, as_typed, new_folder, print_json
+from jitcost.arms.survey import Surveyor
+from jitcost.cli import requests
+from jitcost.cli.common import new_folder, print_json, repeat_command, stated
+from jitcost.cli.introduction import introduction
+from jitcost.cli.progress import Progress
 from jitcost.cli.showing import enforce, limits, show_results, write_report
-from jitcost.errors import EXIT_INTERRUPTED, BadInput, JitcostError, from_os
-from jitcost.study import resume
-from jitcost.study.model import Study
-from jitcost.study.plan import Plan
-from jitcost.survey import Surveyor
+from jitcost.core import defaults, inputs
+from jitcost.core.errors import EXIT_INTERRUPTED, BadInput, JitcostError, from_os
+from jitcost.host import lock
+from jitcost.run import resume
+from jitcost.run.plan import Plan, prepare
+from jitcost.run.runner import Runner
+from jitcost.study.model import CommandSpec, Study
+from jitcost.workloads.base import Workload
+from jitcost.workloads.command import Command
+from jitcost.workloads.micro import Micro
 from jitstats import terminal
-from jitstats.format import Manifest
+from jitstats.format import Better
 from jitstats.reading import read_manifest
 from jitstats.store import Store, require_unoccupied
 
 
-def repeat_command(seed: int | None, users_words: Sequence[str] = ()) -> list[str]:
-    """This command, with its seed and without what belongs to this one run."""
-    own = [word for word in sys.argv[1 : len(sys.argv) - len(users_words)] if word != "--"]
-    kept = [
-        word
-        for word, before in zip(own, ["", *own], strict=False)
-        if word.partition("=")[0] not in ("--out", "--seed", "--json", "--wait") and before not in ("--out", "--seed")
-    ]
-    return [*kept, *([] if seed is None else ["--seed", str(seed)]), *["--"] * bool(users_words), *users_words]
-
-
-def _show_plan(plan: Plan, manifest: Manifest, as_json: bool) -> None:
-    if as_json:
-        print_json(manifest.model_dump() | {"dry_run": True, "expected_seconds": progress.expected_seconds(plan)})
-    else:
-        terminal.show([], [*progress.introduction(plan), "This was a dry run: nothing was measured or written."])
-
-
-def _run(plan: Plan, store: Store, how: Invocation) -> None:
+def _run(plan: Plan, store: Store, request: requests.Measuring, command: str) -> None:
     failure = None
-    with progress.Progress() as observer:
-        observer.say(*progress.introduction(plan), "")
+    with Progress() as progress:
+        progress.say(*introduction(plan), "")
         try:
-            runner.run(plan, store, observer)
-        except JitcostError as error:
-            failure = error
-        except OSError as error:
-            failure = from_os(error)
+            Runner(plan, store, progress).run()
+        except (JitcostError, OSError) as error:
+            failure = from_os(error) if isinstance(error, OSError) else error
     results = store.results
     if results.rounds or not failure:
-        show_results(results, how.json, write_report(results))
-    if results.manifest.stopped == "interrupt" or (failure and results.rounds):
-        again = as_typed([how.command, "--resume", "--out", str(results.folder)])
-        print(f"The finished rounds are kept. To go on: {again}", file=sys.stderr)
+        show_results(results, request.json, write_report(results))
+    if results.manifest.stopped == "interrupt" or (failure and results.sample_rows):
+        start = f"npm run {command} --" if os.environ.get("JITCOST_VIA_NPM") else f"jitcost {command}"
+        again = f"{start} --resume --out {shlex.quote(str(results.folder))}"
+        print(f"The finished cells are kept. To go on: {again}", file=sys.stderr)
     if failure:
         raise failure
     if results.manifest.stopped == "interrupt":
         sys.exit(EXIT_INTERRUPTED)
-    enforce(how.fail_above, [results])
+    enforce(request.fail_above or [], [results])
 
 
-def conduct(given: Study, how: Invocation, prepare: Callable[[Study, Surveyor], Plan]) -> None:
+def _conduct(request: requests.Measuring, given: Study, program: Callable[[Study], Workload] | None = None) -> None:
     """`given` states only what the user gave. A resumed study supplies the rest."""
-    folder, stored = how.out, None
-    if how.resume:
+    folder, stored, command = request.out, None, type(request).__name__.lower()
+    if request.resume:
         folder = folder or resume.newest_folder()
         stored = read_manifest(folder)
-        if stored.command[:1] != [how.command]:
-            raise BadInput(f"{folder} was not made by {how.command}, so {how.command} cannot resume it.")
+        if stored.command[:1] != [command]:
+            raise BadInput(f"{folder} was not made by {command}, so {command} cannot resume it.")
         given = resume.stored_study(stored).overlaid(given)
     elif folder:
         require_unoccupied(folder, ", or add --resume to go on with the study in it")
-    turn = nullcontext() if how.dry_run else lock.machine(how.wait)
-    with turn, Surveyor(install=how.install, timeout=given.timeout_seconds) as surveyor:
-        plan = prepare(given, surveyor)
-        manifest = plan.manifest(repeat_command(plan.study.seed, how.users_words))
-        limits(how.fail_above, manifest)
-        folder = folder or new_folder(plan.arms[0].engine.title.lower() if how.command == "matrix" else how.command)
+    surveyor = Surveyor(install=not request.no_install, timeout=given.timeout_seconds)
+    with lock.machine(request.wait, Progress()), surveyor:
+        plan = prepare(given, surveyor, program(given) if program else None)
+        manifest = plan.manifest(repeat_command(plan.study.seed, vars(request).get("argv") or []))
+        limits(request.fail_above or [], manifest)
+        folder = folder or new_folder(command if program else plan.arms[0].engine.title.lower())
         if stored:
             resume.require_same(folder, stored, manifest)
-        if how.dry_run:
-            _show_plan(plan, manifest, how.json)
-            return
-        _run(plan, Store.reopen(folder) if stored else Store.create(folder, manifest), how)
+        if not request.dry_run:
+            _run(plan, Store.reopen(folder) if stored else Store.create(folder, manifest), request, command)
+        elif request.json:
+            print_json(manifest.model_dump() | {"dry_run": True, "expected_seconds": plan.expected_seconds})
+        else:
+            terminal.show([], [*introduction(plan), "This was a dry run: nothing was measured or written."])
+
+
+def _stated(request: requests.Measuring, rounds: int | None = None, **more: object) -> Study:
+    """`rounds` holds where the request has no count of its own."""
+    rounds = defaults.QUICK_ROUNDS if request.quick else rounds
+    return stated(request, rounds=rounds if request.rounds is None else request.rounds, **more)
+
+
+def run_matrix(request: requests.Matrix) -> None:
+    given = _stated(request)
+    if request.quick and not given.subtests and given.workload.lower() == defaults.WORKLOAD:
+        given.subtests = defaults.QUICK_SUBTESTS
+    _conduct(request, given)
+
+
+def run_micro(request: requests.Micro) -> None:
+    told = request.precision or request.budget or request.resume or request.study
+    given = _stated(request, None if told else defaults.MICRO_ROUNDS)
+    _conduct(request, given, lambda study: Micro(study.subtests, study.cores, install=not request.no_install))
+
+
+def _command_spec(request: requests.Exec, argv: list[str]) -> CommandSpec:
+    if request.better and not request.metric:
+        raise BadInput("--better gives the direction of --metric. Wall time needs none.")
+    try:
+        words = shlex.split(request.prepare or "")
+    except ValueError as error:
+        raise BadInput(f"--prepare cannot be split into words: {error}.") from None
+    if operators := {"&&", "||", "|", ";", ">", ">>", "<"} & set(words):
+        raise BadInput(f"--prepare has no shell for {operators.pop()}. Write --prepare \"sh -c '...'\".")
+    better = inputs.pick("direction", request.better or "higher", get_args(Better))
+    return CommandSpec(argv=argv, directory=str(Path.cwd()), prepare=words, metric=request.metric, better=better)
+
+
+def run_exec(request: requests.Exec) -> None:
+    if not request.argv and (request.metric or request.better or request.prepare):
+        raise BadInput("--metric, --better and --prepare go with a command. Give it after --.")
+    given = _stated(request, command=_command_spec(request, request.argv) if request.argv else None)
+    _conduct(request, given, lambda study: Command(study.command, study.cores))

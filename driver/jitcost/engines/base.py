@@ -1,50 +1,49 @@
 """What an engine is: it launches with an arm's settings, and says what state the JavaScript really runs in."""
 
-import os
-import shutil
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar, NamedTuple
 
-from jitcost import defaults
-from jitcost.engines.page import Content, Page
+from jitcost.core.errors import BadInput, LaunchFailure, quoted
+from jitcost.core.fingerprint import Fingerprint
 from jitcost.engines.recorders import Recorder
-from jitcost.errors import BadInput, LaunchFailure, quoted
-from jitcost.fingerprint import Fingerprint
-from jitcost.mitigations import Mitigation
+from jitcost.harness.page import Content, Page
+from jitcost.study.mitigations import Mitigation
 from jitcost.study.model import PrefValue
+from jitstats.format import State
 from specctl import host
 from specctl.tree import Tree
-
-#: Observed or wanted state, by key. None is "unknown".
-State = dict[str, Any]
-
-
-@dataclass(frozen=True)
-class Request:
-    """Which build, and the terms on which to find and start it."""
-
-    version: str | None = None
-    binary: str | None = None
-    install: bool = True
-    timeout: float = defaults.TIMEOUT_SECONDS
 
 
 @dataclass(frozen=True)
 class Settings:
     prefs: Mapping[str, PrefValue] = field(default_factory=dict)
     flags: Sequence[str] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
     #: Modes of the specctl wrapper.
     ssbd: str = "keep"
     stibp: str = "keep"
 
 
+class BuildRequest(NamedTuple):
+    """Which build, and the terms on which to find and start it."""
+
+    version: str | None
+    binary: str | None
+    install: bool
+    timeout: float
+    #: For the first launch: no settings but the wrapper's "off".
+    plain: Settings
+    #: Starts an instance, which is closed once the engine is made. It gives `shipped` and `reports_options`.
+    look: Callable[["Instance"], tuple[State, bool]]
+
+
 @dataclass(frozen=True)
-class Wish:
+class ArmRequest:
     """What one arm asks of its engine."""
 
     arm: str
@@ -75,43 +74,16 @@ class Configuration:
     unchecked: Sequence[str] = ()
 
 
-def environment(**more: str) -> dict[str, str]:
-    """Only what is needed to start. Proxies, SNAP_*, MOZ_*, IONPERF and NODE_OPTIONS all change the answer."""
-    kept = {name: os.environ[name] for name in ("PATH", "LD_LIBRARY_PATH") if name in os.environ}
-    return kept | {"LANG": "C.UTF-8"} | more
-
-
-def ask(command: Sequence[str | Path], timeout: float) -> tuple[str, str]:
-    """The stdout and stderr of a short command."""
-    try:
-        tree = Tree(command, environment(), pipes=True)
-    except OSError as error:  # Such as a build for another architecture.
-        return "", str(error)
-    with tree:
-        commands, answers = tree.pipes
-        commands.close()
-        timer = threading.Timer(timeout, tree.close)
-        timer.start()
-        try:
-            answer = answers.read().decode(errors="replace")
-            if tree.closed:
-                raise BadInput(f"{command[0]} gave no answer in {timeout:g} s. Is it the right program?")
-            return answer, tree.output()
-        finally:
-            timer.cancel()
-
-
-class Launch(ABC):
+class Instance(ABC):
     """One start of an engine. Whatever it starts ends with `close`, which any thread may call."""
 
     #: The mitigations that `observe` reports on, whether or not this build has them.
     catalogue: ClassVar[Mapping[str, Mitigation]] = {}
 
-    def __init__(self, engine: "Engine", settings: Settings) -> None:
-        self.engine = engine
-        self.binary = engine.binary
+    def __init__(self, binary: Path, settings: Settings, timeout: float) -> None:
+        self.binary = binary
         self.settings = settings
-        self.timeout = engine.request.timeout
+        self.timeout = timeout
         self.trees: list[Tree] = []
         self._closed = False
         self._lock = threading.Lock()
@@ -122,7 +94,7 @@ class Launch(ABC):
         with self._lock:
             if self._closed:
                 raise LaunchFailure("the launch was cancelled")
-            tree = Tree([*wrapper, *command], env, pipes=pipes)
+            tree = Tree([*wrapper, *command], {**env, **self.settings.env}, pipes=pipes)
             self.trees = [*(older for older in self.trees if not older.closed), tree]
         return tree
 
@@ -139,7 +111,7 @@ class Launch(ABC):
 
     def recorder(self, page: Page) -> Recorder:
         """Of that page's machine code. The launch needs the settings that `Engine.capturing` gives."""
-        raise BadInput(f"{self.engine.title} has no JIT code to capture.")
+        raise BadInput(f"jitcost cannot capture the JIT code of {self.binary.name}.")
 
     def last_words(self) -> str:
         return "".join(quoted(tree.output().strip(), 4) for tree in self.trees)
@@ -153,7 +125,7 @@ class Launch(ABC):
 
 
 class Engine(ABC):
-    """One build. Its constructor finds or fetches the binary; `survey` then learns what it has."""
+    """One build. Its constructor finds or fetches the binary, and learns from a first launch what it has."""
 
     title: ClassVar[str]
     #: Whether it can run workloads that need a DOM.
@@ -161,35 +133,31 @@ class Engine(ABC):
     #: What one launch holds, for fitting arms into memory.
     memory_bytes: ClassVar[int] = 400 << 20
 
-    #: Whether it treats asm.js as a language of its own, as Octane's zlib expects.
-    compiles_asm_js = True
+    #: The built-in study that it runs, if it has JIT mitigations.
+    jit_study: ClassVar[str] = "shell"
 
-    binary: Path
     version: str
+    fingerprint: Fingerprint
     #: The mitigations that this build has.
-    mitigations: dict[str, Mitigation]
+    mitigations: Mapping[str, Mitigation]
+    #: Whether it treats asm.js as a language of its own, as Octane's zlib expects.
+    compiles_asm_js = False
 
-    def __init__(self, request: Request) -> None:
-        self.request = request
+    def __init__(self, request: BuildRequest, first: Instance) -> None:
+        self.binary, self.timeout = first.binary, request.timeout
+        #: What a page observes when nothing is set, and whether that can be seen without the canary.
+        self.shipped, self.reports_options = request.look(first)
         self.resources = ExitStack()
-        #: What a page observes when nothing is set.
-        self.shipped: State = {}
-        #: If not, the canary runs in every launch.
-        self.reports_options = True
-        self.fingerprint = Fingerprint()
 
     @abstractmethod
-    def launch(self, settings: Settings) -> Launch: ...
+    def launch(self, settings: Settings) -> Instance: ...
 
     @abstractmethod
-    def configure(self, wish: Wish) -> Configuration:
+    def configure(self, asked: ArmRequest) -> Configuration:
         """Raises BadInput for a setting that this build lacks, or one that defeats another."""
 
-    @abstractmethod
-    def default_study(self) -> str: ...
-
-    def learn(self, launch: Launch, page: Page) -> None:  # noqa: B027 - optional
-        """Ask the first launch, which has no settings, what this build has."""
+    def default_study(self) -> str:
+        return self.jit_study if any(entry.layer == "jit" for entry in self.mitigations.values()) else "ssbd"
 
     def capturing(self, settings: Settings) -> Settings:
         """With whatever a launch needs for its code to be recorded."""
@@ -201,9 +169,9 @@ class Engine(ABC):
     @contextmanager
     def plain_page(self, content: Content) -> Iterator[Page]:
         """A page in a launch without settings, for questions and never for samples."""
-        with closing(self.launch(Settings())) as launch:
-            launch.start()
-            yield launch.open(content)
+        with closing(self.launch(Settings())) as instance:
+            instance.start()
+            yield instance.open(content)
 
     def heading(self) -> str:
         return f"{self.title} {self.version} ({self.binary})"
@@ -217,7 +185,7 @@ class Engine(ABC):
         return []
 
     def lacks(self, mitigation: str) -> str:
-        return f"{self.title} {self.version} has no {mitigation} mitigation."
+        return " ".join([f"{self.title} {self.version} has no {mitigation} mitigation.", *self.describe()[:1]])
 
     def identity(self) -> dict[str, str]:
         return {
@@ -226,16 +194,3 @@ class Engine(ABC):
             "binary": str(self.binary),
             "sha256": self.fingerprint.sha256,
         }
-
-
-def given_binary(name: str) -> Path:
-    found = shutil.which(name)
-    if not found:
-        problem = "is not an executable file" if Path(name).exists() else "does not exist"
-        raise BadInput(f"{name} {problem}. --binary takes the path of the program itself.")
-    return Path(found).absolute()
-
-
-def not_that_engine(binary: Path, what: str, answer: tuple[str, str]) -> BadInput:
-    said = "".join(answer).strip().partition("\n")[0][:200] or "nothing"
-    return BadInput(f'{binary} is not a working {what}: asked for its version, it said "{said}". Check --binary.')

@@ -5,15 +5,17 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from jitcost.engines.base import Configuration, Engine, Launch, Request, Settings, State, Wish, given_binary
-from jitcost.engines.page import Page
-from jitcost.engines.shell import ShellLaunch
-from jitcost.errors import BadInput
-from jitcost.fingerprint import Fingerprint
+from jitcost.core.errors import BadInput
+from jitcost.core.fingerprint import Fingerprint
+from jitcost.engines.base import ArmRequest, BuildRequest, Configuration, Engine, Instance, Settings
+from jitcost.engines.shell import ShellInstance
+from jitcost.harness.page import Page
+from jitcost.harness.programs import given_binary
+from jitstats.format import State
 from specctl import host
 
 
-class NativeLaunch(ShellLaunch):
+class NativeInstance(ShellInstance):
     def command(self) -> Sequence[str | Path]:
         return host.module_command("specctl.timed")
 
@@ -25,19 +27,19 @@ class Native(Engine):
     title = "Linux"
     memory_bytes = 50 << 20
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: BuildRequest) -> None:
         """A given binary is the measured program, which then may not change during the study."""
-        super().__init__(request)
+        binary = given_binary(request.binary or sys.executable)
+        super().__init__(request, NativeInstance(binary, request.plain, request.timeout))
         self.version = platform.release()
-        self.binary = given_binary(request.binary or sys.executable)
         self.mitigations = {}
         self.fingerprint = Fingerprint([self.binary] * bool(request.binary))
 
-    def launch(self, settings: Settings) -> Launch:
-        return NativeLaunch(self, settings)
+    def launch(self, settings: Settings) -> Instance:
+        return NativeInstance(self.binary, settings, self.timeout)
 
-    def configure(self, wish: Wish) -> Configuration:
-        if wish.flags_only("a program"):
+    def configure(self, asked: ArmRequest) -> Configuration:
+        if asked.flags_only("a program"):
             raise BadInput("flags are for an engine. Write a program's arguments after --.")
         return Configuration(Settings(), {})
 

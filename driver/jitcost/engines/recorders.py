@@ -7,8 +7,8 @@ from typing import Protocol
 from jitasm import CaptureError, jitdump
 from jitasm.jitdump import Blob
 from jitasm.spidermonkey import Recording
-from jitcost.engines.page import Page
-from jitcost.paths import PAGE
+from jitcost.core.paths import PAGE
+from jitcost.harness.page import Page
 
 _MAX_FLUSHES = 60
 

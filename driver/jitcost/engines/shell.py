@@ -1,26 +1,31 @@
 """What the shells share: every page is a process of its own."""
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-from jitcost.engines.base import Launch, environment
-from jitcost.engines.page import Content, Page
-from jitcost.engines.pipe_page import PipePage
+from jitcost.core.errors import BadInput
+from jitcost.engines.base import Engine, Instance
+from jitcost.harness.page import Content, Page
+from jitcost.harness.pipe_page import PipePage
+from jitcost.harness.programs import ask, environment
 
 
-class ShellLaunch(Launch):
+class ShellInstance(Instance):
     @abstractmethod
     def command(self) -> Sequence[str | Path]: ...
-
-    def variables(self) -> Mapping[str, str]:
-        return {}
 
     def open(self, content: Content) -> Page:
         for earlier in self.trees:
             earlier.close()
-        page = PipePage(self.spawn(self.command(), environment(**self.variables()), pipes=True), self.timeout)
+        page = PipePage(self.spawn(self.command(), environment(), pipes=True), self.timeout)
         page.call("ping")
         # Past any launcher script: the shell is the newest process of its tree.
         page.pid = next(reversed(page.tree.pids()), 0)
         return page
+
+
+def require_accepted(engine: Engine, flags: Sequence[str], printing: str = "print") -> None:
+    if flags and "ok" not in (said := ask([engine.binary, *flags, "-e", f"{printing}('ok')"], 30))[0].split():
+        complaint = (said[1] or said[0]).strip().partition("\n")[0]
+        raise BadInput(f"{engine.title} {engine.version} refuses {' '.join(flags)}: {complaint}")

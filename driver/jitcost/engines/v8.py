@@ -3,10 +3,11 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
-from jitcost import inputs
-from jitcost.engines.base import State, Wish
-from jitcost.errors import BadInput
-from jitcost.mitigations import Mitigation, catalogue
+from jitcost.core import inputs
+from jitcost.core.errors import BadInput
+from jitcost.engines.base import ArmRequest
+from jitcost.study.mitigations import Flagged, catalogue
+from jitstats.format import State
 
 Value = bool | str
 #: A flag's key in a wanted or observed state.
@@ -37,8 +38,8 @@ def help_values(text: str) -> dict[str, Value]:
     return {name: value == "true" if kind == "bool" else value for name, kind, value in _HELP.findall(text)}
 
 
-def mitigations_in(known: Mapping[str, Value]) -> dict[str, Mitigation]:
-    return {name: entry for name, entry in catalogue("v8").mitigations.items() if parse(entry.on[0])[0] in known}
+def mitigations_in(known: Mapping[str, Value]) -> dict[str, Flagged]:
+    return {name: entry for name, entry in catalogue("v8", Flagged).items() if parse(entry.on[0])[0] in known}
 
 
 def _checked(flag: str, known: Mapping[str, Value]) -> tuple[str, Value]:
@@ -52,19 +53,19 @@ def _checked(flag: str, known: Mapping[str, Value]) -> tuple[str, Value]:
     return name, value
 
 
-def configure(wish: Wish, given: Sequence[str], known: Mapping[str, Value]) -> tuple[list[str], State]:
+def configure(asked: ArmRequest, given: Sequence[str], known: Mapping[str, Value]) -> tuple[list[str], State]:
     """The arm's V8 flags, and the state that they should lead to. `given` are the user's V8 flags."""
     values: dict[str, Value] = {}
     for name, value in (_checked(flag, known) for flag in given):
         if values.setdefault(name, value) != value:
-            raise BadInput(f"arm {wish.arm} is given two values for V8's --{name}. Keep one.")
+            raise BadInput(f"arm {asked.arm} is given two values for V8's --{name}. Keep one.")
     wanted: State = {KEY + name: value for name, value in values.items()}
     flags = list(given)
     mitigations = mitigations_in(known)
-    for name, on in wish.pinned(mitigations).items():
+    for name, on in asked.pinned(mitigations).items():
         entry = mitigations[name]
         if values.get(parse(entry.on[0])[0], on) != on:
-            raise BadInput(f"V8's {entry.on[0]} belongs to the arms, and would defeat {wish.arm}. Use --arms.")
+            raise BadInput(f"V8's {entry.on[0]} belongs to the arms, and would defeat {asked.arm}. Use --arms.")
         flags += entry.on if on else entry.off
         wanted[entry.observed] = on
     return flags, wanted
@@ -80,9 +81,8 @@ def _as_written(effective: Value | None, written: Value) -> Value | None:
 
 def state(flags: Sequence[str], effective: Mapping[str, Value]) -> State:
     given = dict(parse(flag, effective) for flag in flags)
-    return {KEY + name: _as_written(effective.get(name), value) for name, value in given.items()} | {
-        entry.observed: effective[parse(entry.on[0])[0]] for entry in mitigations_in(effective).values()
-    }
+    found: State = {KEY + name: _as_written(effective.get(name), value) for name, value in given.items()}
+    return found | {entry.observed: effective[parse(entry.on[0])[0]] for entry in mitigations_in(effective).values()}
 
 
 def explain(wanted: State, observed: State) -> list[str]:

@@ -14,8 +14,14 @@ import subprocess
 import sys
 import zipfile
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NoReturn
 from urllib.parse import quote
+
+
+def _fail(cause: str) -> NoReturn:
+    """On stdout, which holds nothing of SSH's."""
+    print(cause)
+    sys.exit(1)
 
 
 class Agent:
@@ -28,6 +34,7 @@ class Agent:
         self.results = self.run / "results"
         path = os.pathsep.join(filter(None, [host["path"], os.environ.get("PATH")]))
         self.environment = {**os.environ, "PATH": path, **{k: str(v) for k, v in host["environment"].items()}}
+        self.environment["JITCOST_STATUS"] = str(self.run / "status")
 
     def _read(self, name: str) -> str:
         file = self.run / name
@@ -43,11 +50,14 @@ class Agent:
             return None
         return lock
 
+    def _status(self) -> dict[str, str]:
+        return dict(json.loads(self._read("status") or '{"event": "", "text": ""}'))
+
     def _state(self) -> str:
         if not (self.run / "log").exists():
             return "not started"
         if not (lock := self._free_lock()):
-            return "waiting" if self._read("log").rpartition("\n")[2].startswith("Waiting:") else "running"
+            return "waiting" if self._status()["event"] == "Waiting" else "running"
         lock.close()
         return {"0": "finished", "3": "finished", "130": "interrupted", "137": "interrupted", "": "interrupted"}.get(
             self._read("exit"), "failed"
@@ -56,21 +66,19 @@ class Agent:
     def _jitcost(self, *arguments: str) -> list[str]:
         node = shutil.which("node", path=self.environment["PATH"])
         if not node:
-            sys.exit("Node.js is not on the PATH that SSH gives. Install Node 20, or set jitcost_path for this host.")
+            _fail("Node.js is not on the PATH that SSH gives. Install Node 20, or set jitcost_path for this host.")
         return [node, str(self.run / "package/driver/bin/jitcost.mjs"), *arguments]
 
     def _with(self, *options: str) -> list[str]:
         command = self.order["command"]
         return self._jitcost(command[0], *options, *command[1:])
 
-    def look(self) -> dict[str, Any]:
+    def look(self) -> dict[str, str]:
         state = self._state()
-        lines = self._read("log").splitlines()
-        marks = ("error:",) if state == "failed" else ("round ", "Waiting:")
-        latest = next((line for line in reversed(lines) if line.startswith(marks)), "")
+        latest = self._status()["text"] if state != "failed" else " ".join(self._read("log").splitlines()[-3:])
         return {"state": state, "detail": latest, "run": self.run.name, "parcel": str(self.parcel)}
 
-    def set_up(self) -> dict[str, Any]:
+    def set_up(self) -> dict[str, str]:
         """A run that has begun keeps the version that it began with."""
         if self._state() == "not started":
             shutil.rmtree(self.run, ignore_errors=True)
@@ -78,37 +86,28 @@ class Agent:
                 parcel.extractall(self.run)
             for name, command in (
                 ("doctor", self._jitcost(*self.order["doctor"])),
-                ("plan", self._with("--dry-run", "--json")),
+                ("plan", self._with("--dry-run", "--json", "--wait")),
             ):
                 done = subprocess.run(
-                    command,
-                    cwd=self.run,
-                    env=self.environment,
-                    stdin=subprocess.DEVNULL,
-                    capture_output=True,
-                    text=True,
+                    command, cwd=self.run, env=self.environment, input="", capture_output=True, text=True
                 )
                 if done.returncode:
-                    sys.exit("error: " + done.stderr.strip().rpartition("error: ")[2])
+                    _fail(done.stderr.strip())
                 (self.run / f"{name}.json").write_text(done.stdout)
         self.parcel.unlink()
         return self.look()
 
-    def start(self) -> dict[str, Any]:
+    def start(self) -> dict[str, str]:
         self.current.write_text(self.run.name)
         if self._state() != "finished" and (lock := self._free_lock()):
             if not (resumes := (self.results / "manifest.json").exists()):
                 shutil.rmtree(self.results, ignore_errors=True)
-            (self.run / "exit").unlink(missing_ok=True)
+            for name in ("exit", "status"):
+                (self.run / name).unlink(missing_ok=True)
+            study = self._with("--wait", "--out", "results", *["--resume"] * resumes)
             with lock, (self.run / "log").open("w") as log:
                 subprocess.Popen(
-                    [
-                        "sh",
-                        "-c",
-                        '"$@"; echo $? > exit',
-                        "sh",
-                        *self._with("--wait", "--out", "results", *["--resume"] * resumes),
-                    ],
+                    ["sh", "-c", '"$@"; echo $? > exit', "sh", *study],
                     cwd=self.run,
                     env=self.environment,
                     stdin=subprocess.DEVNULL,
@@ -120,7 +119,7 @@ class Agent:
             return self.look() | {"state": "resumed" if resumes else "started"}
         return self.look()
 
-    def pack(self) -> dict[str, Any]:
+    def pack(self) -> dict[str, str]:
         found = self.look()
         with zipfile.ZipFile(self.parcel, "w", zipfile.ZIP_DEFLATED) as parcel:
             # Samples first: a study that is running writes each launch before its samples.
@@ -137,4 +136,4 @@ if __name__ == "__main__":
     try:
         print(json.dumps(getattr(Agent(*(json.loads(base64.b64decode(word)) for word in given)), step)()))
     except OSError as error:
-        sys.exit(f"error: {error}")
+        _fail(f"error: {error}")

@@ -4,17 +4,18 @@ import zipfile
 from collections.abc import Sequence
 from itertools import takewhile
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
-from jitcost import inputs
-from jitcost.errors import BadInput
-from jitcost.paths import PACKAGE, ROOT, VERSION
+from jitcost.core import inputs
+from jitcost.core.errors import BadInput
+from jitcost.core.paths import PACKAGE, ROOT, VERSION
 from jitcost.setup import cache
 
 _COMMANDS = ("matrix", "exec", "micro")
 _FLEETS_OWN = ("--out", "--resume", "--json", "--dry-run")
 _FILE_OPTIONS = ("--study", "--user-js", "--workload")
 _MAX_FILE_BYTES = 64 << 20
+Order = TypedDict("Order", {"run": str, "command": list[str], "doctor": list[str]})
 
 
 def _package_files() -> list[Path]:
@@ -29,7 +30,7 @@ def _options(command: Sequence[str]) -> list[str]:
     return [part for word in own for part in (word.split("=", 1) if word.startswith("--") else [word])]
 
 
-def make(command: Sequence[str], file: Path) -> dict[str, Any]:
+def make(command: Sequence[str], file: Path) -> Order:
     """Writes the parcel, and returns the order for the agents. The same command always names the same run."""
     if not command:
         raise BadInput("give the study after --, such as: fleet start --inventory hosts.ini -- matrix --quick")
@@ -55,6 +56,6 @@ def make(command: Sequence[str], file: Path) -> dict[str, Any]:
         for part in words[place : place + 2]
     ]
     # Without a browser, doctor would fetch one that a native study does not need.
-    doctor = ["doctor", "--json", *(asked or ["--browser", "firefox" if words[0] == "matrix" else "node"])]
+    doctor = ["doctor", "--json", "--wait", *(asked or ["--browser", "firefox" if words[0] == "matrix" else "node"])]
     doctor += ["--no-install"] * ("--no-install" in words)
     return {"run": cache.digest(VERSION, *words, *rest, *contents), "command": words + rest, "doctor": doctor}

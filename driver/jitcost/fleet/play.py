@@ -3,14 +3,13 @@
 import base64
 import json
 import subprocess
-import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from jitcost import inputs
-from jitcost.errors import BadInput
+from jitcost.core import inputs
+from jitcost.core.errors import BadInput
+from jitcost.core.events import HostAnswered, Listener
 from jitcost.setup import python_env
 
 _HERE = Path(__file__).parent
@@ -31,8 +30,11 @@ class Host:
 
     def take(self, event: Mapping[str, str]) -> None:
         if event["outcome"] != "ok":
-            cause = event["stdout"] if "error: " in event["stdout"] else event["stderr"] or event["stdout"]
-            cause = event["msg"] if event["outcome"] == "unreachable" else cause or event["msg"]
+            cause = (
+                event["msg"]
+                if event["outcome"] == "unreachable"
+                else event["stdout"] or event["stderr"] or event["msg"]
+            )
             self.state, self.detail = event["outcome"], " ".join(cause.split())[-600:]
         elif event["stdout"].strip():
             answer = json.loads(event["stdout"].strip().splitlines()[-1])
@@ -56,7 +58,9 @@ def _readable(inventory: Path, scratch: Path) -> Path:
     return copy
 
 
-def run(action: str, inventory: Path, order: Mapping[str, Any], scratch: Path, *, install: bool) -> list[Host]:
+def run(
+    action: str, inventory: Path, order: Mapping[str, object], scratch: Path, tell: Listener, *, install: bool
+) -> list[Host]:
     """The user's own Ansible and SSH settings apply, host-key checking among them."""
     source = _readable(inventory, scratch)
     variables = {
@@ -91,7 +95,7 @@ def run(action: str, inventory: Path, order: Mapping[str, Any], scratch: Path, *
                 json.loads(line.removeprefix(_MARK)) for line in ansible.stdout or () if line.startswith(_MARK)
             ):
                 hosts.setdefault(event["host"], Host(event["host"])).take(event)
-                print(f"{event['host']}: {event['task']}: {event['outcome']}", file=sys.stderr, flush=True)
+                tell(HostAnswered(event["host"], event["task"], event["outcome"]))
         except BaseException:
             ansible.terminate()
             raise

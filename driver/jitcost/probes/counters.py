@@ -11,14 +11,17 @@ from io import FileIO
 from pathlib import Path
 from typing import NamedTuple
 
-from jitcost.probes.base import Probe, Reading
+from jitcost.core.readings import Reading
+from jitcost.probes.base import Probe
 
 HARDWARE, SOFTWARE = 0, 1
 EVENTS = {"cycles": (HARDWARE, 0), "instructions": (HARDWARE, 1), "branch_misses": (HARDWARE, 5)}
 
 _SYSCALL = {"x86_64": 298, "aarch64": 241, "riscv64": 241, "ppc64le": 319}
 _ATTRIBUTES = struct.Struct("=IIQQQQQ16x")
-_WITH_TIMES, _INHERIT, _USER_ONLY, _CLOSE_ON_EXEC = 3, 1 << 1, 3 << 5, 8
+_WITH_TIMES, _USER_ONLY, _CLOSE_ON_EXEC = 3, 3 << 5, 8
+#: Disabled, inherited, and enabled by an exec: so the launcher itself is never counted.
+_CHILDREN_ONLY = 1 | 1 << 1 | 1 << 12
 #: A count that ran for less of the time than this was multiplexed. Scaling it would be a guess.
 _WHOLE = 0.99
 
@@ -42,7 +45,7 @@ def total(counts: Sequence[Count]) -> int | None:
 def _open(kind: int, config: int, pid: int, children: bool) -> int:
     if platform.machine() not in _SYSCALL:
         raise OSError(errno.ENOSYS, os.strerror(errno.ENOSYS))
-    flags = _USER_ONLY | _INHERIT * children
+    flags = _USER_ONLY | _CHILDREN_ONLY * children
     attributes = _ATTRIBUTES.pack(kind, _ATTRIBUTES.size, config, 0, 0, _WITH_TIMES, flags)
     numbers = map(ctypes.c_long, (pid, -1, -1, _CLOSE_ON_EXEC))
     call = ctypes.CDLL(None, use_errno=True).syscall

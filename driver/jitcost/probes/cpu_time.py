@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 
-from jitcost.probes.base import Probe, Reading
+from jitcost.core.readings import Reading
+from jitcost.probes.base import Probe
 from specctl import procs
 
 

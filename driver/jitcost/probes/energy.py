@@ -5,7 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from jitcost.probes.base import Probe, Reading
+from jitcost.core.readings import Reading
+from jitcost.probes.base import Probe
 
 #: By a zone's name. The core and uncore zones are parts of a package, so they are not added to it.
 _METRICS = {"package": "package_energy", "psys": "platform_energy", "dram": "dram_energy"}

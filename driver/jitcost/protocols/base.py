@@ -1,28 +1,59 @@
-"""What a protocol is: it turns one round of launched arms into samples."""
+"""What a protocol is: it turns one cell's launched arms into samples."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from typing import ClassVar, NamedTuple
 
-from jitcost.attempt import Attempt
-from jitcost.study.arms import Arm
+from jitcost.arms.session import Session, at_once
+from jitcost.core.readings import Reading
 from jitcost.workloads.base import Workload
 
 
+class Cell(NamedTuple):
+    """What all arms are measured on together. Without a subtest it is the whole workload."""
+
+    subtest: str = ""
+    cores: int | None = None
+
+
+class Measurement(NamedTuple):
+    session: Session
+    subtest: str
+    readings: Sequence[Reading]
+    flags: Collection[str]
+    iterations: int | None = None
+    warm_up: int | None = None
+
+    def rows(self) -> list[dict[str, object]]:
+        """Its part of each sample."""
+        own = {"launch": self.session.id, "arm": self.session.arm.name, "subtest": self.subtest}
+        counts = {"flags": sorted(self.flags), "iterations": self.iterations, "warm_up": self.warm_up}
+        return [{**own, **counts, **vars(reading)} for reading in self.readings]
+
+
 class Protocol(ABC):
-    #: The metric that score loss is computed from.
-    metric: str
-    #: The subtests that a whole round has samples of.
-    sample_names: list[str]
+    #: Whether all arms' engines are up at once, and so have to fit into memory together.
+    shares_memory: ClassVar[bool] = False
 
     def __init__(self, workload: Workload) -> None:
         self.workload = workload
+        #: The metric that score loss is computed from, and the subtests that a whole round has samples of.
+        self.metric, self.sample_names = workload.whole_metric, workload.subtests
         #: What cannot be read here, with the reasons.
         self.unavailable = dict(workload.unavailable)
+
+    def cells(self) -> list[Cell]:
+        """Those of one whole round."""
+        return [Cell(name, cores) for name in self.sample_names for cores in self.workload.cores]
+
+    def begin(self, sessions: Sequence[Session]) -> None:
+        """Before the first cell of a launch."""
+        at_once(sessions, Session.start)
 
     @abstractmethod
     def forecast(self, arms: int) -> float:
         """A guess at the seconds of one round."""
 
     @abstractmethod
-    def measure(self, attempt: Attempt, arms: Sequence[Arm]) -> None:
-        """Record a sample of each arm and subtest. The first arm is the baseline."""
+    def measure(self, cell: Cell, sessions: Sequence[Session]) -> list[Measurement]:
+        """`sessions` come in random order."""

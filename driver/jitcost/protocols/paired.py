@@ -2,24 +2,24 @@
 
 from collections.abc import Sequence
 
-from jitcost.attempt import Subject, at_once
-from jitcost.probes.base import Reading
+from jitcost.arms.session import Session, at_once
+from jitcost.core.readings import Reading
 from jitcost.protocols.lockstep import Lockstep
 
 
 class Paired(Lockstep):
     one_at_a_time = False
 
-    def execute(self, subjects: Sequence[Subject], part: int, iterations: int) -> list[list[Reading]]:
-        watches = [self.watch(subject, self.probes) for subject in subjects]
-        for subject in subjects:
-            self.start(subject, part, iterations)
-        used: dict[Subject, list[Reading]] = {}
+    def execute(self, sessions: Sequence[Session], part: int, iterations: int) -> list[list[Reading]]:
+        watches = [self.watch(session, self.probes) for session in sessions]
+        for session in sessions:
+            self.start(session, part, iterations)
+        used: dict[Session, list[Reading]] = {}
 
         # Each is read as it finishes: an arm that is done would otherwise be charged for its idle-time GC.
-        def finish(subject: Subject) -> None:
-            subject.page.receive(subject.page.timeout * len(subjects))
-            used[subject] = watches[subjects.index(subject)]()
+        def finish(session: Session) -> None:
+            session.page.receive(session.page.timeout * len(sessions))
+            used[session] = watches[sessions.index(session)]()
 
-        at_once(subjects, finish)
-        return [used[subject] for subject in subjects]
+        at_once(sessions, finish)
+        return [used[session] for session in sessions]

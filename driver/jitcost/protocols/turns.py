@@ -4,10 +4,10 @@ import signal
 import time
 from collections.abc import Sequence
 
-from jitcost import defaults
-from jitcost.attempt import Subject
-from jitcost.engines.page import hung
-from jitcost.probes.base import Reading, merge
+from jitcost.arms.session import Session
+from jitcost.core import defaults
+from jitcost.core.readings import Reading, merge
+from jitcost.harness.page import hung
 from jitcost.protocols.lockstep import Lockstep
 from specctl import procs
 
@@ -15,34 +15,34 @@ from specctl import procs
 class Turns(Lockstep):
     one_at_a_time = True
 
-    def execute(self, subjects: Sequence[Subject], part: int, iterations: int) -> list[list[Reading]]:
-        trees = {subject: subject.page.tree.pids() for subject in subjects}
+    def execute(self, sessions: Sequence[Session], part: int, iterations: int) -> list[list[Reading]]:
+        trees = {session: session.page.tree.pids() for session in sessions}
         everyone = [pid for pids in trees.values() for pid in pids]
         # A frozen thread uses nothing, so only what reads the whole machine is summed turn by turn.
         own = [probe for probe in self.probes if not probe.machine_wide]
         shared = [probe for probe in self.probes if probe.machine_wide]
-        turns: dict[Subject, list[list[Reading]]] = {subject: [] for subject in subjects}
-        used: dict[Subject, list[Reading]] = {}
+        turns: dict[Session, list[list[Reading]]] = {session: [] for session in sessions}
+        used: dict[Session, list[Reading]] = {}
         procs.send(everyone, signal.SIGSTOP)
         try:
-            watches = {subject: self.watch(subject, own) for subject in subjects}
-            for subject in subjects:
-                self.start(subject, part, iterations)
-            while waiting := [subject for subject in subjects if subject not in used]:
-                for subject in waiting:
-                    finish = self.watch(subject, shared)
-                    with subject.answerable():
-                        done = self._turn(subject, trees[subject], len(turns[subject]))
-                    turns[subject].append(finish())
+            watches = {session: self.watch(session, own) for session in sessions}
+            for session in sessions:
+                self.start(session, part, iterations)
+            while waiting := [session for session in sessions if session not in used]:
+                for session in waiting:
+                    finish = self.watch(session, shared)
+                    with session.naming_failures():
+                        done = self._turn(session, trees[session], len(turns[session]))
+                    turns[session].append(finish())
                     if done:
-                        used[subject] = watches[subject]() + merge(turns[subject], sum)
+                        used[session] = watches[session]() + merge(turns[session], sum)
         finally:
             procs.send(everyone, signal.SIGCONT)
-        return [used[subject] for subject in subjects]
+        return [used[session] for session in sessions]
 
-    def _turn(self, subject: Subject, pids: Sequence[int], taken: int) -> bool:
+    def _turn(self, session: Session, pids: Sequence[int], taken: int) -> bool:
         """Whether the arm finished its work in this turn."""
-        page = subject.page
+        page = session.page
         if taken * defaults.TURN_SECONDS > page.timeout:
             raise hung("run", page.timeout)
         procs.send(pids, signal.SIGCONT)

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
-from jitcost import defaults
-from jitcost.attempt import Subject
+from jitcost.arms.session import Session
+from jitcost.core import defaults
 from specctl import procs
 
 #: Early iterations say little about later ones, so a step has at most this many times those of the last.
@@ -17,27 +17,27 @@ def iterations_in(seconds: float, each: float) -> int:
     return min(max(1, round(seconds / each)), _MAX_ITERATIONS)
 
 
-def _cpu_seconds(subjects: Sequence[Subject]) -> float:
+def _cpu_seconds(sessions: Sequence[Session]) -> float:
     """The mean over arms, so that no arm has a say of its own in how much work is done."""
     total = 0
-    for subject in subjects:
-        with subject.answerable():
-            total += procs.thread_cpu_ns(subject.page.pid, subject.page.pid)
-    return total / len(subjects) / 1e9
+    for session in sessions:
+        with session.naming_failures():
+            total += procs.thread_cpu_ns(session.page.pid, session.page.pid)
+    return total / len(sessions) / 1e9
 
 
-def warm_up(subjects: Sequence[Subject], share: float, run: Callable[[int], None]) -> float:
-    """Returns the CPU seconds of one warm iteration.
+def warm_up(sessions: Sequence[Session], share: float, run: Callable[[int], None]) -> tuple[float, int]:
+    """Returns the CPU seconds of one warm iteration, and the iterations that were run.
 
     `share` is this part's share of the subtest's time. `run` has every arm do that many iterations.
     """
     least, most = (seconds * share for seconds in defaults.WARM_UP_SECONDS)
-    iterations, earlier = 1, float("inf")
-    start = before = _cpu_seconds(subjects)
+    iterations, done, earlier = 1, 0, float("inf")
+    start = before = _cpu_seconds(sessions)
     while True:
         run(iterations)
-        now = _cpu_seconds(subjects)
+        now, done = _cpu_seconds(sessions), done + iterations
         each = max(now - before, 1e-6) / iterations
         if now - start >= (least if each > earlier * _STILL_WARMING else most):
-            return each
+            return each, done
         iterations, earlier, before = min(iterations_in(least / 3, each), iterations * _GROWTH), each, now

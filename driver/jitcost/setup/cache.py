@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from jitcost.errors import JitcostError
+from jitcost.core.errors import JitcostError
 
 _COMPLETE = ".complete"
 

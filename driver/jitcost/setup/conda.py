@@ -5,7 +5,7 @@ import re
 import sys
 from pathlib import Path
 
-from jitcost.errors import BadInput
+from jitcost.core.errors import BadInput
 from jitcost.setup import cache
 
 _WORKER = Path(__file__).with_name("conda_worker.py")

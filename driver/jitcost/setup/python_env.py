@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from jitcost.paths import ROOT, SOURCES
+from jitcost.core.paths import ROOT, SOURCES
 from jitcost.setup import cache, system
 
 UV = "uv==0.13.15"

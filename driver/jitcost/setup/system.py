@@ -8,7 +8,7 @@ import tomllib
 from collections.abc import Sequence
 from pathlib import Path
 
-from jitcost.errors import BadInput
+from jitcost.core.errors import BadInput
 from jitcost.setup import cache
 
 _DATA = tomllib.loads(Path(__file__).with_name("packages.toml").read_text(encoding="utf-8"))

@@ -1,1 +1,1 @@
-"""From a study file and the command line to the arms that will be launched."""
+"""What is asked, as plain data: studies, mitigations and prefs."""

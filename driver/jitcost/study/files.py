@@ -5,14 +5,13 @@ import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from jitcost import inputs
-from jitcost.errors import BadInput
-from jitcost.paths import PREFS
+from jitcost.core import inputs
+from jitcost.core.errors import BadInput
+from jitcost.core.paths import PREFS
 from jitcost.study.model import ArmSpec, Study
 
 BUILT_IN = {file.stem: file for file in sorted((PREFS / "studies").glob("*.toml"))}
@@ -88,7 +87,7 @@ def load(name: str) -> Study:
     return _anchored(study, file.parent)
 
 
-def from_options(options: Mapping[str, Any]) -> Study:
+def from_options(options: Mapping[str, object]) -> Study:
     """A study that states only the options that were given."""
     try:
         stated = Study.model_validate({key: value for key, value in options.items() if value is not None})

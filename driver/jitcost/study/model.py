@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from jitcost import defaults, inputs
+from jitcost.core import defaults, inputs
 
 PrefValue = bool | int | str
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from jitcost import inputs
-from jitcost.errors import BadInput
+from jitcost.core import inputs
+from jitcost.core.errors import BadInput
 from jitcost.study.model import PrefValue
 
 _STRING = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""

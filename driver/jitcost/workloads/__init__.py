@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from jitcost import inputs
+from jitcost.core import inputs
 from jitcost.workloads.base import Workload
 from jitcost.workloads.frames import Frames
 from jitcost.workloads.octane import Octane

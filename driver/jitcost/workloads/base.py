@@ -2,16 +2,19 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from types import MappingProxyType
 from typing import ClassVar
 
-from jitcost import inputs
-from jitcost.engines.base import Engine
-from jitcost.engines.page import Content, Page
-from jitcost.errors import LaunchFailure
-from jitcost.fingerprint import Fingerprint
-from jitcost.probes.base import Reading
+from jitcost.core import inputs
+from jitcost.core.errors import LaunchFailure
+from jitcost.core.fingerprint import Fingerprint
+from jitcost.core.readings import Reading
+from jitcost.harness.page import Content, Page
+
+#: Gives a page of an engine, for questions and never for samples.
+Opener = Callable[[Content], AbstractContextManager[Page]]
 
 
 class Workload(ABC):
@@ -33,11 +36,14 @@ class Workload(ABC):
     groups: Mapping[str, list[str]] = MappingProxyType({})
     #: What it cannot measure here, with the reasons.
     unavailable: Mapping[str, str] = MappingProxyType({})
+    notes: Sequence[str] = ()
+    #: The core counts to run at. None leaves it all CPUs.
+    cores: Sequence[int | None] = (None,)
 
     @abstractmethod
     def content(self, subtests: Sequence[str]) -> Content: ...
 
-    def try_on(self, engine: Engine) -> None:  # noqa: B027 - optional
+    def try_on(self, engine: str, opened: Opener) -> None:  # noqa: B027 - optional
         """Before a study, settle whatever takes an engine to know. Raises BadInput."""
 
     def replicates(self, subtest: str) -> int:
@@ -54,7 +60,7 @@ class Workload(ABC):
         scores = checked_scores(page.receive(page.timeout * (4 + len(self.subtests))), self.score_names())
         return {name: [Reading("score", "points", score, "higher")] for name, score in scores.items()}
 
-    def cautions(self, engines: Sequence[Engine]) -> list[str]:
+    def cautions(self, compile_asm_js: Mapping[str, bool]) -> list[str]:
         """Where its subtests cannot be compared between these engines."""
         return []
 

@@ -8,10 +8,10 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from jitcost import inputs
-from jitcost.engines.page import Page
-from jitcost.errors import BadInput, LaunchFailure, quoted
-from jitcost.probes.base import Reading
+from jitcost.core import inputs
+from jitcost.core.errors import BadInput, LaunchFailure, quoted
+from jitcost.core.readings import Reading
+from jitcost.harness.page import Page
 from jitcost.study.model import CommandSpec
 from jitcost.workloads.program import Program
 
@@ -23,7 +23,9 @@ def allowed_cores(counts: Sequence[int]) -> Sequence[int | None]:
 
 
 class Command(Program):
-    def __init__(self, spec: CommandSpec, cores: Sequence[int]) -> None:
+    def __init__(self, spec: CommandSpec | None, cores: Sequence[int]) -> None:
+        if not spec:
+            raise BadInput("give the command after --, such as: exec -- gzip -k -f data.tar")
         self._spec = spec
         self.title = shlex.join(spec.argv)
         self.sha256 = hashlib.sha256(f"{spec.model_dump_json()} {list(cores)}".encode()).hexdigest()
@@ -37,7 +39,7 @@ class Command(Program):
         if not self._find(first := (spec.prepare or spec.argv)[0]):
             hint = " Arguments are separate words, with no shell: for one, write sh -c '...'." * (" " in first)
             raise BadInput(f"cannot run {first}: there is no such program, or it is not executable.{hint}")
-        #: The measured program, unless --prepare has yet to build it.
+        self.notes = [f"The score is taken from the output, and {spec.better} is better."] * bool(spec.metric)
         self.binary = self._find(spec.argv[0])
 
     def _find(self, program: str) -> str | None:
@@ -67,6 +69,3 @@ class Command(Program):
             Reading("cpu_time", "ns", done["cpu_ns"]),
             Reading("peak_memory", "bytes", done["peak_bytes"]),
         ], 1
-
-    def cautions(self, engines: Sequence[object]) -> list[str]:
-        return [f"The score is taken from the output, and {self._spec.better} is better."] * bool(self._pattern)

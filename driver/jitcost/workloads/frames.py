@@ -3,9 +3,9 @@
 import time
 from collections.abc import Sequence
 
-from jitcost.engines.page import Content, Page
-from jitcost.paths import PAGE
-from jitcost.probes.base import Reading
+from jitcost.core.paths import PAGE
+from jitcost.core.readings import Reading
+from jitcost.harness.page import Content, Page
 from jitcost.workloads.base import Workload, choose_subtests
 from specctl import procs
 

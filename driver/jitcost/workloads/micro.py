@@ -7,11 +7,11 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from jitcost.engines.base import ask
-from jitcost.engines.page import Page
-from jitcost.errors import BadInput
-from jitcost.paths import ROOT
-from jitcost.probes.base import Reading
+from jitcost.core.errors import BadInput
+from jitcost.core.paths import ROOT
+from jitcost.core.readings import Reading
+from jitcost.harness.page import Page
+from jitcost.harness.programs import ask
 from jitcost.setup import cache, system
 from jitcost.workloads.base import choose_subtests
 from jitcost.workloads.command import allowed_cores
@@ -40,8 +40,8 @@ class Micro(Program):
     whole_seconds = 0.06
 
     def __init__(self, subtests: Sequence[str], cores: Sequence[int], *, install: bool) -> None:
-        self.binary = compiled(install)
-        self.sha256 = self.binary.parent.name
+        self.binary: str = str(compiled(install))
+        self.sha256 = Path(self.binary).parent.name
         self.cores = allowed_cores(cores)
         fewest = min(count or len(os.sched_getaffinity(0)) for count in self.cores)
         rows = [line.split() for line in ask([self.binary], 30)[0].splitlines()]
@@ -59,7 +59,7 @@ class Micro(Program):
 
     def _timed(self, page: Page, subtest: str, count: int, cpus: Sequence[int]) -> list[float]:
         """Nanoseconds and TSC cycles per operation, and the nanoseconds of the whole loop."""
-        done = self.execute(page, [str(self.binary), subtest, str(count)], cpus, capture=True)
+        done = self.execute(page, [self.binary, subtest, str(count)], cpus, capture=True)
         return [float(word) for word in done["stdout"].split()]
 
     def prepare(self, page: Page, subtest: str) -> None:
@@ -73,6 +73,5 @@ class Micro(Program):
 
     def run_once(self, page: Page, subtest: str, cpus: Sequence[int]) -> tuple[list[Reading], int]:
         nanoseconds, cycles, _ = self._timed(page, subtest, self._counts[subtest], cpus)
-        return [Reading("time", "ns", nanoseconds), Reading("tsc_cycles", "cycles", cycles or None)], self._counts[
-            subtest
-        ]
+        readings = [Reading("time", "ns", nanoseconds), Reading("tsc_cycles", "cycles", cycles or None)]
+        return readings, self._counts[subtest]

@@ -1,13 +1,12 @@
 """Octane 2, from the npm package that holds its files byte for byte."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from jitcost.engines.base import Engine
-from jitcost.engines.page import Content
-from jitcost.errors import BadInput
-from jitcost.paths import PAGE
+from jitcost.core.errors import BadInput
+from jitcost.core.paths import PAGE
+from jitcost.harness.page import Content
 from jitcost.setup import node_modules
 from jitcost.workloads.base import Workload, choose_subtests
 
@@ -58,11 +57,8 @@ class Octane(Workload):
     def score_names(self) -> list[str]:
         return [score for name in self.subtests for score in [name, f"{name}Latency"][: 1 + (name in _WITH_LATENCY)]]
 
-    def cautions(self, engines: Sequence[Engine]) -> list[str]:
-        with_it = [f"{engine.title} {engine.version}" for engine in engines if engine.compiles_asm_js]
-        if "zlib" not in self.subtests or len(with_it) in (0, len(engines)):
-            return []
-        return [
-            f"Warning: zlib is not comparable between these engines: only {' and '.join(with_it)} compiles it as "
-            "asm.js. Leave it out with --subtests."
-        ]
+    def cautions(self, compile_asm_js: Mapping[str, bool]) -> list[str]:
+        only = " and ".join(engine for engine, compiles in compile_asm_js.items() if compiles)
+        caution = f"zlib is not comparable between these engines: only {only} compiles it as asm.js."
+        differs = "zlib" in self.subtests and len(set(compile_asm_js.values())) > 1
+        return [f"{caution} Leave it out with --subtests."] * differs

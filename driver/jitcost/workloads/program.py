@@ -3,12 +3,11 @@
 import signal
 from abc import abstractmethod
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
-from jitcost.engines.page import Content, Page
-from jitcost.errors import LaunchFailure, Unverified, quoted
-from jitcost.probes.base import Reading
+from jitcost.core.errors import LaunchFailure, Unverified, quoted
+from jitcost.core.readings import Reading
+from jitcost.harness.page import Content, Page
 from jitcost.setup.python_env import users_environment
 from jitcost.workloads.base import Workload
 from specctl import status
@@ -17,9 +16,9 @@ from specctl import status
 class Program(Workload):
     protocols = ("sequential",)
 
-    #: The core counts to run at. None leaves the program all CPUs.
-    cores: Sequence[int | None] = (None,)
-    directory = str(Path("/"))
+    #: The measured program, unless --prepare has yet to build it.
+    binary: str | None
+    directory = "/"
 
     def content(self, subtests: Sequence[str]) -> Content:
         return Content()

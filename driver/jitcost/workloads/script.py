@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from jitcost import inputs
-from jitcost.engines.base import Engine
-from jitcost.engines.page import Content
-from jitcost.errors import BadInput, LaunchFailure
-from jitcost.fingerprint import Fingerprint
-from jitcost.paths import PAGE
-from jitcost.workloads.base import Workload, choose_subtests
+from jitcost.core import inputs
+from jitcost.core.errors import BadInput, LaunchFailure
+from jitcost.core.fingerprint import Fingerprint
+from jitcost.core.paths import PAGE
+from jitcost.harness.page import Content
+from jitcost.workloads.base import Opener, Workload, choose_subtests
 
 _MAX_BYTES = 64 << 20
 
@@ -30,8 +29,8 @@ class Script(Workload):
         """With one subtest, launching would otherwise take most of a round."""
         return 3
 
-    def try_on(self, engine: Engine) -> None:
-        with engine.plain_page(self.content(self.subtests)) as page:
+    def try_on(self, engine: str, opened: Opener) -> None:
+        with opened(self.content(self.subtests)) as page:
             try:
                 page.load(self.content(self.subtests).scripts)
                 page.call("parts", subtest=self.subtests[0])
@@ -39,6 +38,6 @@ class Script(Workload):
                     page.call(op, part=0, iterations=1)
             except LaunchFailure as failure:
                 raise BadInput(
-                    f"{self._file} does not run in {engine.title}: {failure}. It has to be a classic script, "
+                    f"{self._file} does not run in {engine}: {failure}. It has to be a classic script, "
                     "without import or require, that defines a global function run()."
                 ) from None

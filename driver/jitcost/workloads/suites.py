@@ -6,13 +6,12 @@ from pathlib import Path
 from typing import ClassVar
 from urllib.parse import quote
 
-from jitcost.engines.base import Engine
-from jitcost.engines.page import Content, Page
-from jitcost.errors import BadInput, LaunchFailure
-from jitcost.fingerprint import Fingerprint
-from jitcost.paths import PAGE
-from jitcost.probes.base import Reading
-from jitcost.workloads.base import Workload, checked_scores, choose_subtests
+from jitcost.core.errors import BadInput, LaunchFailure
+from jitcost.core.fingerprint import Fingerprint
+from jitcost.core.paths import PAGE
+from jitcost.core.readings import Reading
+from jitcost.harness.page import Content, Page
+from jitcost.workloads.base import Opener, Workload, checked_scores, choose_subtests
 
 
 def _sources(root: Path) -> Iterator[Path]:
@@ -46,8 +45,8 @@ class Suite(Workload):
         query = f"?{self.parameter}={quote(','.join(subtests), safe=',')}" if subtests else ""
         return Content([PAGE / f"{self.key}.js"], self._root, f"index.html{query}")
 
-    def try_on(self, engine: Engine) -> None:
-        with engine.plain_page(self.content([])) as page:
+    def try_on(self, engine: str, opened: Opener) -> None:
+        with opened(self.content([])) as page:
             try:
                 page.load(self.content([]).scripts)
                 by_default: dict[str, bool] = page.call("list")

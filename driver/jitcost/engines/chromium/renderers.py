@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from jitcost.engines.page import Page
-from jitcost.errors import LaunchFailure
+from jitcost.core.errors import LaunchFailure
+from jitcost.harness.page import Page
 from specctl import procs
 
 _FIRST_SPIN = 100_000

@@ -1,15 +1,14 @@
 """A Firefox build: what it has, what it ships with, and why it may ignore a pref."""
 
 import shutil
-from pathlib import Path
 
-from jitcost.engines.base import Configuration, Engine, Launch, Request, Settings, State, Wish
+from jitcost.core.fingerprint import Fingerprint
+from jitcost.engines.base import ArmRequest, BuildRequest, Configuration, Engine, Instance, Settings
 from jitcost.engines.firefox import locate, prefs
-from jitcost.engines.firefox.launch import FirefoxLaunch
-from jitcost.engines.page import Page
-from jitcost.fingerprint import Fingerprint
-from jitcost.mitigations import catalogue
+from jitcost.engines.firefox.instance import FirefoxInstance
+from jitcost.engines.jit_options import CATALOGUE, JitOption
 from jitcost.study.model import PrefValue
+from jitstats.format import State
 from specctl.tree import Tree
 
 #: Left out of the template, so that no launch inherits a pref or a lock.
@@ -20,38 +19,29 @@ class Firefox(Engine):
     title = "Firefox"
     is_browser = True
     memory_bytes = 800 << 20
+    jit_study = "ladder"
 
-    def __init__(self, request: Request) -> None:
-        super().__init__(request)
-        self.binary, self.version = locate.find_firefox(request)
+    def __init__(self, request: BuildRequest) -> None:
+        binary, self.version = locate.find_firefox(request)
         self.geckodriver = locate.find_geckodriver(self.version)
-        #: A profile that has been through its first start, which halves the time of a launch.
-        self.template: Path | None = None
-        self._defaults: dict[str, PrefValue] = {}
-
-    def launch(self, settings: Settings) -> Launch:
-        return FirefoxLaunch(self, settings)
-
-    def learn(self, launch: Launch, page: Page) -> None:
-        assert isinstance(launch, FirefoxLaunch)
-        self._defaults = launch.in_chrome("defaults")
-        self.mitigations = {
-            name: mitigation
-            for name, mitigation in catalogue("firefox").mitigations.items()
-            if prefs.names_in_build(mitigation, self._defaults)
+        first = FirefoxInstance(binary, request.plain, request.timeout, self.geckodriver, None)
+        super().__init__(request, first)
+        self._defaults: dict[str, PrefValue] = first.in_chrome("defaults")
+        self.mitigations: dict[str, JitOption] = {
+            name: entry for name, entry in CATALOGUE.items() if prefs.names_in_build(entry, self._defaults)
         }
         self.compiles_asm_js = bool(self._defaults.get("javascript.options.asmjs"))
-        executable = launch.executable()
-        self.fingerprint = Fingerprint([executable, *executable.parent.glob("libxul.so")])
-        launch.quit()
-        template = self.resources.enter_context(Tree()).folder / "profile"
-        self.template = shutil.copytree(launch.profile, template, ignore=shutil.ignore_patterns(*_NOT_INHERITED))
+        self.fingerprint = Fingerprint([first.executable(), *first.executable().parent.glob("libxul.so")])
+        first.quit()
+        #: A profile that has been through its first start, which halves the time of a launch.
+        self._template = self.resources.enter_context(Tree()).folder / "profile"
+        shutil.copytree(first.profile, self._template, ignore=shutil.ignore_patterns(*_NOT_INHERITED))
 
-    def configure(self, wish: Wish) -> Configuration:
-        return prefs.configure(wish, self.mitigations, self._defaults)
+    def launch(self, settings: Settings) -> Instance:
+        return FirefoxInstance(self.binary, settings, self.timeout, self.geckodriver, self._template)
 
-    def default_study(self) -> str:
-        return "ladder"
+    def configure(self, asked: ArmRequest) -> Configuration:
+        return prefs.configure(asked, self.mitigations, self._defaults)
 
     def _unmet_needs(self, given: State) -> dict[str, PrefValue]:
         return {
@@ -71,6 +61,9 @@ class Firefox(Engine):
         if cleared and (cause := self._unmet_needs({})):
             return [f"The prefs for {', '.join(cleared)} read true, but {', '.join(cause)} clears them."]
         return []
+
+    def lacks(self, mitigation: str) -> str:
+        return f"{self.title} {self.version} has no pref for {mitigation}."
 
     def explain(self, wanted: State, observed: State) -> list[str]:
         causes = []

@@ -1,15 +1,15 @@
 """Finds or fetches a Firefox, and a geckodriver that fits it."""
 
 import os
-import re
 import shutil
 import socket
 from dataclasses import dataclass
 from pathlib import Path
 
-from jitcost.engines.base import Request, ask, given_binary, not_that_engine
+from jitcost.core.errors import BadInput
+from jitcost.engines.base import BuildRequest
 from jitcost.engines.packaging import confinement
-from jitcost.errors import BadInput
+from jitcost.harness.programs import ask, asked_version, given_binary
 from jitcost.setup import cache, conda, system
 
 #: The oldest Firefox that each geckodriver drives.
@@ -37,7 +37,7 @@ def _program(launcher: Path) -> Path:
     return launcher
 
 
-def find_firefox(request: Request) -> tuple[Path, str]:
+def find_firefox(request: BuildRequest) -> tuple[Path, str]:
     """The binary and its version."""
     if request.binary:
         binary = given_binary(request.binary)
@@ -52,10 +52,8 @@ def find_firefox(request: Request) -> tuple[Path, str]:
     binary = _program(binary)
     if libraries := [file for name in ("libxul.so", "libmozgtk.so") if (file := binary.with_name(name)).exists()]:
         system.require_libraries(libraries, "Firefox", install=request.install)
-    said = ask([binary, "--version"], request.timeout)
-    if not (match := re.search(r"^(?:Mozilla|.*Firefox).* (\d+\.\d\S*)$", said[0], re.M)):
-        raise not_that_engine(binary, "Firefox", said)
-    return binary, match[1]
+    named = r"^(?:Mozilla|.*Firefox).* (\d+\.\d\S*)$"
+    return binary, asked_version([binary, "--version"], named, "Firefox", request.timeout)[1]
 
 
 @dataclass(frozen=True)

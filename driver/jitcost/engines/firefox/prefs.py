@@ -1,20 +1,21 @@
-"""Turns an arm's wish into Firefox prefs, and refuses those that this build would ignore."""
+"""Turns what an arm asks into Firefox prefs, and refuses those that this build would ignore."""
 
 import json
 from collections.abc import Mapping
 
-from jitcost import inputs
-from jitcost.engines.base import Configuration, Settings, Wish
-from jitcost.errors import BadInput
-from jitcost.mitigations import Mitigation
+from jitcost.core import inputs
+from jitcost.core.errors import BadInput
+from jitcost.engines.base import ArmRequest, Configuration, Settings
+from jitcost.engines.jit_options import JitOption
 from jitcost.study.model import PrefValue
+from jitstats.format import State
 
 #: A pref's key in a wanted or observed state.
 KEY = "pref:"
 _TYPES = {bool: "a boolean: true or false, without quotes", int: "a whole number", str: "a string, in quotes"}
 
 
-def names_in_build(mitigation: Mitigation, defaults: Mapping[str, PrefValue]) -> list[str]:
+def names_in_build(mitigation: JitOption, defaults: Mapping[str, PrefValue]) -> list[str]:
     return next((prefs.names for prefs in mitigation.prefs if all(name in defaults for name in prefs.names)), [])
 
 
@@ -34,33 +35,35 @@ def check_exist(prefs: Mapping[str, PrefValue], defaults: Mapping[str, PrefValue
         raise BadInput("\n".join(faults))
 
 
-def configure(wish: Wish, mitigations: Mapping[str, Mitigation], defaults: Mapping[str, PrefValue]) -> Configuration:
-    check_exist({**wish.common.prefs, **wish.own.prefs}, defaults)
+def configure(
+    asked: ArmRequest, mitigations: Mapping[str, JitOption], defaults: Mapping[str, PrefValue]
+) -> Configuration:
+    check_exist({**asked.common.prefs, **asked.own.prefs}, defaults)
     pinned: dict[str, PrefValue] = {}
     shipped: dict[str, PrefValue] = {}
-    wanted: dict[str, object] = {}
+    wanted: State = {}
     for name, mitigation in mitigations.items():
         switches = names_in_build(mitigation, defaults)
         needs = {pref: value for pref, value in mitigation.needs.items() if pref in defaults}
-        stated = {pref: wish.own.prefs[pref] for pref in switches if pref in wish.own.prefs}
-        if name in wish.mitigations and not all(stated.values()):
-            raise BadInput(f"arm {wish.arm} asks for {name}, and sets {', '.join(stated)} to false. Remove one.")
-        on = name in wish.mitigations or any(stated.values())
-        if wish.stock:
+        stated = {pref: asked.own.prefs[pref] for pref in switches if pref in asked.own.prefs}
+        if name in asked.mitigations and not all(stated.values()):
+            raise BadInput(f"arm {asked.arm} asks for {name}, and sets {', '.join(stated)} to false. Remove one.")
+        on = name in asked.mitigations or any(stated.values())
+        if asked.stock:
             shipped |= {pref: defaults[pref] for pref in (*switches, *needs)}
         else:
             pinned |= needs
-        if on or stated or not wish.stock:
+        if on or stated or not asked.stock:
             pinned |= dict.fromkeys(switches, on)
             wanted[mitigation.observed] = on
-    own = {**pinned, **wish.own.prefs}
-    for pref, value in wish.common.prefs.items():
+    own = {**pinned, **asked.own.prefs}
+    for pref, value in asked.common.prefs.items():
         if (kept := (shipped | own).get(pref, value)) != value:
             raise BadInput(
-                f"{pref}={json.dumps(value)} goes to every arm, and would defeat arm {wish.arm}, which needs it "
+                f"{pref}={json.dumps(value)} goes to every arm, and would defeat arm {asked.arm}, which needs it "
                 f"to be {json.dumps(kept)}. Leave it out, or give it to one arm in a study file."
             )
-    prefs = {**wish.common.prefs, **own}
+    prefs = {**asked.common.prefs, **own}
     wanted |= {KEY + pref: value for pref, value in prefs.items()}
-    flags = [*wish.common.flags, *wish.own.flags]
+    flags = [*asked.common.flags, *asked.own.flags]
     return Configuration(Settings(prefs, flags), wanted, flags)

@@ -1,0 +1,1 @@
+"""An arm resolved, launched and verified."""

@@ -1,0 +1,44 @@
+"""An arm: settings to launch with, and a state to verify."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
+
+from jitcost.engines.base import Engine, Settings
+from jitcost.study.mitigations import every_mitigation
+from jitstats.format import ArmInfo, State
+
+
+@dataclass(frozen=True)
+class Arm:
+    name: str
+    engine: Engine
+    mitigations: frozenset[str]
+    settings: Settings
+    wanted: State
+    control: bool = False
+    notes: list[str] = field(default_factory=list)
+
+    def capturing(self) -> "Arm":
+        """So that its code can be recorded. That can take the sandbox away, and with it what the sandbox sets."""
+        settings = self.engine.capturing(self.settings)
+        if settings == self.settings:
+            return self
+        unsure = {"sandbox", "stibp"} - self.mitigations
+        return replace(self, settings=settings, wanted={k: v for k, v in self.wanted.items() if k not in unsure})
+
+    def info(self, earlier: Sequence["Arm"]) -> ArmInfo:
+        """Its step is from the nearest earlier arm that it only adds mitigations to, or else the baseline."""
+        below = [arm for arm in earlier if arm.engine is self.engine and arm.mitigations < self.mitigations]
+        source = next((arm for arm in reversed(below) if not arm.control), earlier[0] if earlier else self)
+        layers = {every_mitigation()[name] for name in self.mitigations - source.mitigations}
+        return ArmInfo(
+            name=self.name,
+            mitigations=sorted(self.mitigations),
+            control=self.control,
+            step_from=source.name if earlier else None,
+            layer=layers.pop() if len(layers) == 1 else "other",
+            engine=self.engine.identity(),
+            settings=asdict(self.settings),
+            wanted=self.wanted,
+            notes=self.notes,
+        )

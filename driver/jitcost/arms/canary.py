@@ -1,0 +1,63 @@
+"""Reads an arm's state from machine code: five probe functions are compiled, found and classified."""
+
+import time
+from collections.abc import Iterable
+
+from jitasm import sites, tiers
+from jitasm.jitdump import X86_64, Blob
+from jitcost.core.paths import PAGE
+from jitcost.engines.base import Instance
+from jitcost.harness.page import Content, Page
+from jitcost.study.mitigations import Mitigation
+from jitstats.format import State
+
+CONTENT = Content([PAGE / "canary.js"])
+#: For each kind of sequence, the constant in the function that shows it.
+_MARKERS = {
+    "index": 0x1C057101,
+    "poison": 0x1C057101,
+    "object": 0x1C057202,
+    "string": 0x1C057303,
+    "value": 0x1C057404,
+    "lfence": 0x1C057505,
+}
+_CALLS = 30_000
+#: The optimiser works on another thread, so its code may take a few tries to arrive.
+_TRIES = 8
+
+
+def has_sequence(blobs: Iterable[Blob], sequence: str) -> bool | None:
+    """None if the optimiser did not compile the function, which says nothing about the mitigation."""
+    marker = _MARKERS[sequence].to_bytes(4, "little")
+    own = [blob for blob in blobs if tiers.tier_of(blob.name) in tiers.OPTIMISING and marker in blob.code]
+    if not own:
+        return None
+    code = sites.decode(own[-1], X86_64)
+    if sequence == "lfence":
+        return bool(code.barriers)
+    return any(site.kind == sequence for site in sites.find_sites(own[-1], code))
+
+
+def read(instance: Instance, page: Page, mitigations: Iterable[Mitigation]) -> State:
+    """The state of each mitigation, in a page that has loaded CONTENT. Raises CaptureError."""
+    sequences = {entry.observed: entry.sequence for entry in mitigations if entry.sequence}
+    recorder = instance.recorder(page)
+    for _ in range(_TRIES):
+        page.call("canary", count=_CALLS)
+        recorder.snapshot(time.monotonic_ns())
+        blobs = recorder.collect()
+        state: State = {key: has_sequence(blobs, sequence) for key, sequence in sequences.items()}
+        if None not in state.values():
+            break
+    return state
+
+
+def fill_gaps(instance: Instance, page: Page) -> State:
+    """What the engine cannot report about that page, as a new page's machine code shows it."""
+    reported = instance.observe(page)
+    gaps = [entry for entry in instance.catalogue.values() if reported.get(entry.observed, False) is None]
+    if not (gaps := [entry for entry in gaps if entry.sequence]):
+        return {}
+    probe = instance.open(CONTENT)
+    probe.load(CONTENT.scripts)
+    return read(instance, probe, gaps)

@@ -1,0 +1,141 @@
+"""Resolves a study's arms against the engines and the machine."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+
+from jitcost.arms.arm import Arm
+from jitcost.arms.survey import Surveyor
+from jitcost.core import inputs
+from jitcost.core.errors import BadInput
+from jitcost.engines.base import ArmRequest, Engine, Settings
+from jitcost.study.mitigations import ALL_JIT, every_mitigation
+from jitcost.study.model import ArmSpec, Study
+from jitstats.format import Skipped, State
+from specctl import control, host, status
+
+SSBD_MODES = ("prctl", "force", "seccomp")
+
+
+class Unavailable(Exception):
+    """This machine or build cannot do the arm at all."""
+
+
+def mitigation_names(names: Sequence[str]) -> list[str]:
+    return [inputs.pick("mitigation", name, [ALL_JIT, *every_mitigation()]) for name in names]
+
+
+def display_name(name: str, ssbd_mode: str) -> str:
+    """Under --ssbd seccomp it is the filter that is verified, so no arm may be named for SSBD."""
+    if ssbd_mode != "seccomp":
+        return name
+    return "+".join("seccomp" if part.lower() == "ssbd" else part for part in name.split("+"))
+
+
+def expand(names: Sequence[str], engine: Engine) -> list[str]:
+    """With all-jit spelt out."""
+    jit = [name for name, entry in engine.mitigations.items() if entry.layer == "jit"] or [ALL_JIT]
+    return list(
+        dict.fromkeys(part for name in mitigation_names(names) for part in (jit if name == ALL_JIT else [name]))
+    )
+
+
+def _ssbd_under_filter() -> bool | None:
+    """The SSBD state in which the kernel leaves a child with the wrapper's filter."""
+    filtered = host.try_mode(control.SSBD, "seccomp")
+    if isinstance(filtered, str):
+        raise Unavailable(filtered)
+    if not status.has_more_filters(filtered, status.of_thread(os.getpid())):
+        raise Unavailable("jitcost runs under a seccomp filter already, and this kernel does not count them.")
+    return filtered.ssbd
+
+
+class Resolver:
+    def __init__(self, study: Study, surveyor: Surveyor, engine: Engine | None = None) -> None:
+        """`engine` stands in for the study's browser."""
+        self._study = study
+        self._surveyor = surveyor
+        self._engine = engine
+        self._varied: frozenset[str] = frozenset()
+        self._ssbd_mode = study.ssbd
+
+    def engine_of(self, spec: ArmSpec) -> Engine:
+        if spec.browser or spec.binary:
+            return self._surveyor.engine(spec.browser or self._study.browser.partition("@")[0], spec.binary)
+        return self._engine or self._surveyor.engine(self._study.browser, self._study.binary)
+
+    def _os_side(self, asked: set[str], engine: Engine) -> tuple[dict[str, str], State, list[str]]:
+        """The wrapper's modes, the state to verify, and notes."""
+        modes: dict[str, str] = {}
+        wanted: State = {}
+        notes = []
+        for feature in control.FEATURES:
+            name, can = feature.name, self._surveyor.controls[feature.name]
+            # With "off" set, the state is on only where it is inherited or the engine's sandbox forces it.
+            floor = engine.shipped[name]
+            if name in asked and not can.controllable:
+                raise Unavailable(can.reason)
+            if name in asked and floor:
+                raise Unavailable(
+                    f"{engine.title}'s sandbox turns {name} on in every arm, so there is nothing to compare with."
+                    + (f" {feature.boot_remedy}" if can.seccomp_implies else "")
+                )
+            on_mode = "force" if name == "ssbd" and self._ssbd_mode == "force" else "prctl"
+            modes[name] = on_mode if name in asked else self._surveyor.off(name)
+            wanted[name] = True if name in asked else floor
+        if wanted["ssbd"] and "ssbd" not in asked:
+            notes.append("under SSBD")
+        if "ssbd" in asked and self._ssbd_mode == "force":
+            wanted["ssbd_status"] = "thread force mitigated"
+        if "seccomp" in asked:
+            if "ssbd" in asked:
+                raise BadInput("an arm cannot have both ssbd and seccomp: the filter leaves SSBD to the kernel.")
+            modes["ssbd"] = "seccomp"
+            state = _ssbd_under_filter()
+            if not wanted["ssbd"]:
+                wanted["ssbd"] = state
+                notes += ["the filter turned SSBD on" if state else "SSBD stayed off"] * (state is not None)
+            del wanted["stibp"]
+            wanted["seccomp_filter"] = True
+        return modes, wanted, notes
+
+    def arm(self, spec: ArmSpec) -> Arm:
+        """Raises Unavailable."""
+        engine = self.engine_of(spec)
+        names = set(expand(spec.mitigations, engine))
+        if self._ssbd_mode == "seccomp" and "ssbd" in names:
+            names = names - {"ssbd"} | {"seccomp"}
+        of_os = {name for name in names if every_mitigation()[name] == "os"}
+        if lacking := sorted(names - of_os - engine.mitigations.keys()):
+            raise Unavailable(engine.lacks(lacking[0]))
+        name = display_name(spec.name, self._ssbd_mode)
+        own, common = Settings(spec.prefs, spec.flags), Settings(self._study.prefs, self._study.flags)
+        made = engine.configure(ArmRequest(name, frozenset(names - of_os), spec.stock, own, common, self._varied))
+        of_jit = [entry.observed for entry in engine.mitigations.values() if entry.layer == "jit"]
+        shipped = {key: engine.shipped[key] for key in of_jit}
+        modes, os_wanted, notes = self._os_side(of_os, engine)
+        notes += [f"passed on, but not verifiable: {' '.join(made.unchecked)}"] * bool(made.unchecked)
+        wanted = (shipped if spec.stock else {}) | made.wanted | os_wanted
+        unknown = [key for key, value in wanted.items() if value is None]
+        if unseen := [key for key in unknown if key in of_jit]:
+            raise Unavailable(f"What {engine.title} ships with cannot be seen for {', '.join(unseen)}.")
+        notes += [f"state unknown here: {', '.join(unknown)}"] * bool(unknown)
+        wanted = {key: value for key, value in wanted.items() if key not in unknown}
+        on = {name for name, entry in engine.mitigations.items() if wanted.get(entry.observed)}
+        settings = replace(made.settings, ssbd=modes["ssbd"], stibp=modes["stibp"])
+        return Arm(name, engine, frozenset(on | of_os), settings, wanted, notes=notes)
+
+    def arms(self, specs: Sequence[ArmSpec], baseline: ArmSpec) -> tuple[list[Arm], list[Skipped]]:
+        """A control arm copies `baseline`."""
+        arms: list[Arm] = []
+        skipped = []
+        self._varied = frozenset(name for spec in specs for name in mitigation_names(spec.mitigations))
+        for spec in specs:
+            try:
+                made = self.arm(baseline if spec.control else spec)
+                arms.append(replace(made, name=spec.name, control=True) if spec.control else made)
+            except Unavailable as reason:
+                if not arms:
+                    raise BadInput(f"the baseline, {spec.name}, cannot be run here. {reason}") from None
+                skipped.append(Skipped(name=display_name(spec.name, self._ssbd_mode), reason=str(reason)))
+        return arms, skipped

@@ -1,0 +1,93 @@
+"""An arm, launched. It hands out no page that it has not verified."""
+
+import secrets
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from typing import Any
+
+from jitcost.arms import verify
+from jitcost.arms.arm import Arm
+from jitcost.core.errors import JitcostError, LaunchFailure, Unverified
+from jitcost.harness.page import Content, Page
+from jitstats.format import Observed, State
+
+
+class Session:
+    page: Page
+
+    def __init__(self, arm: Arm) -> None:
+        self.arm = arm
+        self.id = secrets.token_hex(6)
+        self.instance = arm.engine.launch(arm.settings)
+        self.observed: Observed = {}
+        #: What it is running, for messages.
+        self.task = ""
+        self._used_pids: set[int] = set()
+        self._from_code: State = {}
+
+    @contextmanager
+    def naming_failures(self) -> Iterator[None]:
+        """A failure inside is this launch's."""
+        try:
+            yield
+        except Unverified as mismatch:
+            raise SessionFailed(self, mismatch) from None
+        except (LaunchFailure, OSError) as failure:
+            task = f", {self.task}" if self.task else ""
+            message = f"arm {self.arm.name}{task}: {failure}{self.instance.last_words()}"
+            raise SessionFailed(self, LaunchFailure(message)) from None
+
+    def start(self) -> None:
+        self.instance.start()
+        if not self.arm.engine.reports_options:
+            self._from_code = verify.from_code(self.instance)
+
+    def verify(self) -> None:
+        state = verify.observe(self.instance, self.page, self._from_code)
+        self.observed.update(state)
+        verify.check(self.arm.name, self.arm.engine, self.arm.wanted, state)
+
+    def open(self, content: Content, task: str) -> None:
+        self.task = task
+        self.page = self.instance.open(content)
+        if self.page.pid in self._used_pids:
+            raise LaunchFailure("the page did not get a fresh process")
+        self.verify()
+        if not self._used_pids:
+            self.observed["timer_resolution_ms"] = self.page.call("timer")
+        self._used_pids.add(self.page.pid)
+        self.page.load(content.scripts)
+
+
+class SessionFailed(Exception):
+    def __init__(self, session: Session, error: JitcostError) -> None:
+        super().__init__(str(error))
+        self.session = session
+        self.error = error
+
+
+def at_once(sessions: Sequence[Session], action: Callable[[Session], object]) -> None:
+    """The first failure is raised without waiting for the rest, which end when their launches are closed."""
+
+    def act(session: Session) -> None:
+        with session.naming_failures():
+            action(session)
+
+    pool = ThreadPoolExecutor(len(sessions))
+    try:
+        for future in wait([pool.submit(act, session) for session in sessions], return_when=FIRST_EXCEPTION).done:
+            future.result()
+    finally:
+        pool.shutdown(wait=False)
+
+
+def call_all(sessions: Sequence[Session], op: str, **arguments: object) -> list[Any]:
+    for session in sessions:
+        with session.naming_failures():
+            session.page.send(op, **arguments)
+    results = []
+    for session in sessions:
+        with session.naming_failures():
+            results.append(session.page.receive())
+    return results

@@ -1,0 +1,84 @@
+"""Finds each engine that a study names, once, and sees what it and the kernel can do here."""
+
+import re
+from contextlib import ExitStack
+from functools import cached_property
+
+from jitcost.arms import verify
+from jitcost.core import defaults, inputs
+from jitcost.core.errors import BadInput, JitcostError, LaunchFailure
+from jitcost.engines import ENGINES, Maker
+from jitcost.engines.base import BuildRequest, Engine, Instance, Settings
+from jitcost.engines.native import Native
+from jitcost.harness.page import Content
+from jitstats.format import State
+from specctl import control, host
+
+
+def parse_browser(text: str) -> tuple[Maker, str | None]:
+    name, at, version = (part.strip() for part in text.partition("@"))
+    if at and not re.fullmatch(r"\d{1,4}(\.\d{1,5}){0,3}(esr)?", version):
+        raise BadInput(f'"{version}" is not a version. Write it like {name}@128 or {name}@128.5.')
+    return ENGINES[inputs.pick("browser", name, ENGINES)], version or None
+
+
+class Surveyor(ExitStack):
+    """The engines' scratch files last until it is closed."""
+
+    def __init__(self, *, install: bool, timeout: float = defaults.TIMEOUT_SECONDS) -> None:
+        super().__init__()
+        self._install, self._timeout = install, timeout
+        self._engines: dict[tuple[Maker, str | None, str | None], Engine] = {}
+
+    @cached_property
+    def controls(self) -> dict[str, host.Control]:
+        return {feature.name: host.probe(feature) for feature in control.FEATURES}
+
+    def engine(self, browser: str, binary: str | None = None) -> Engine:
+        kind, version = parse_browser(browser)
+        if version and binary:
+            raise BadInput(f"{browser} and the binary {binary} each name a build. Give one of them.")
+        if (key := (kind, version, binary)) not in self._engines:
+            self._engines[key] = self._survey(*key)
+        return self._engines[key]
+
+    def native(self, program: str | None) -> Engine:
+        return self._survey(Native, None, program)
+
+    def off(self, feature: str) -> str:
+        """The wrapper's mode for an arm without that mitigation: "off" is set, and not left to inheritance."""
+        return "off" if self.controls[feature].controllable else "keep"
+
+    def _survey(self, make: Maker, version: str | None, binary: str | None) -> Engine:
+        launched: list[Instance] = []
+
+        def look(instance: Instance) -> tuple[State, bool]:
+            launched.append(instance)
+            instance.start()
+            gaps = verify.from_code(instance)
+            return verify.observe(instance, instance.open(Content()), gaps), not gaps
+
+        plain = Settings(ssbd=self.off("ssbd"), stibp=self.off("stibp"))
+        for _ in range(defaults.ATTEMPTS):
+            try:
+                engine = make(BuildRequest(version, binary, self._install, self._timeout, plain, look))
+                self.callback(engine.resources.close)
+                return engine
+            except LaunchFailure as failure:
+                cause = f"{failure}{launched[-1].last_words()}"
+            finally:
+                for instance in launched:
+                    instance.close()
+        raise JitcostError(f"{launched[-1].binary} did not come up in {defaults.ATTEMPTS} attempts: {cause}")
+
+
+def ships_with(engine: Engine) -> list[str]:
+    """Sentences on what the engine does when nothing is set."""
+    states = {name: engine.shipped.get(entry.observed) for name, entry in engine.mitigations.items()}
+    groups = [
+        f"{', '.join(names)} {word}"
+        for value, word in ((True, "on"), (False, "off"), (None, "in an unknown state"))
+        if (names := [name for name, state in states.items() if state is value])
+    ]
+    subject = "web content" if engine.is_browser else "JavaScript"
+    return [f"As shipped, {subject} runs with {' and '.join(groups)}."] * bool(groups) + engine.describe()

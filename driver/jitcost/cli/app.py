@@ -1,0 +1,67 @@
+"""The list of commands. A command's module is imported only when it runs, so --help is quick and works anywhere."""
+
+import inspect
+import sys
+from pkgutil import resolve_name
+
+import typer
+
+from jitasm import CaptureError
+from jitcost.cli import requests
+from jitcost.core import inputs, interrupts
+from jitcost.core.errors import BadInput, exit_on_error
+from jitcost.core.paths import VERSION
+from jitcost.setup.python_env import users_environment
+from jitstats import ResultsError
+from specctl.__main__ import main as wrap
+
+app = typer.Typer(
+    help="Measures what Spectre mitigations cost JavaScript engines, in configurations seen to be in force.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+fleet = typer.Typer(help="Run one study on many machines, through Ansible.", no_args_is_help=True)
+app.add_typer(fleet, name="fleet")
+
+
+def _add(group: typer.Typer, kind: type[requests.Request], **settings: bool) -> None:
+    """Typer reads options from a signature, so the command gets that of its request."""
+    name = kind.__name__.lower()
+
+    def command(**options: object) -> None:
+        request = kind(**options)
+        if request.needs_linux() and sys.platform != "linux":
+            raise BadInput("this needs Linux. Here you can use report, compare and asm FILE.")
+        resolve_name(f"jitcost.cli.{request.module()}:run_{name}")(request)
+
+    vars(command).update(__signature__=inspect.signature(kind))
+    command.__annotations__ = {}
+    group.command(name, help=kind.__doc__, context_settings=settings)(command)
+
+
+for each in (requests.Matrix, requests.Doctor, requests.Asm, requests.Report, requests.Compare, requests.Micro):
+    _add(app, each)
+# The first word that is not an option begins the user's command, with or without -- before it.
+_add(app, requests.Exec, allow_interspersed_args=False)
+_add(app, requests.Bench)
+for step in (requests.Start, requests.Status, requests.Collect):
+    _add(fleet, step)
+
+
+@app.command()
+def specctl() -> None:
+    """Run any command in a speculation state: specctl --ssbd prctl -- COMMAND."""
+
+
+def main() -> None:
+    if sys.argv[1:] == ["--version"]:
+        print(VERSION)
+    elif sys.argv[1:2] == ["specctl"]:  # It has a parser of its own, which leaves the command's words alone.
+        sys.exit(wrap(sys.argv[2:], users_environment()))
+    else:
+        interrupts.install()
+        with exit_on_error(ResultsError, CaptureError):
+            inputs.require_utf8(sys.argv[1:])
+            app(prog_name="jitcost")

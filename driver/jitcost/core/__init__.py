@@ -1,0 +1,1 @@
+"""What every layer needs. The set-up imports errors and paths, so those use the standard library alone."""

@@ -1,0 +1,111 @@
+"""Reads what people type and save: names in any letter case, quantities with units, text files."""
+
+import difflib
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TypeVar
+
+from jitcost.core import defaults
+from jitcost.core.errors import BadInput
+
+Name = TypeVar("Name", bound=str)
+_NUMBER = r"(\d+(?:[.,]\d+)?|\.\d+)"
+_UNITS = {
+    name: seconds
+    for names, seconds in (
+        ("s sec secs second seconds", 1),
+        ("m min mins minute minutes", 60),
+        ("h hr hrs hour hours", 3600),
+    )
+    for name in names.split()
+}
+
+
+def suggestion(name: str, valid: Iterable[str]) -> str:
+    """A sentence with the nearest valid name, and all of them if they are few."""
+    by_case = {choice.lower(): choice for choice in valid}
+    few = len(by_case) <= 25
+    nearest = difflib.get_close_matches(name.lower(), by_case, n=1, cutoff=0.3 if few else 0.6)
+    sentences = [f"Did you mean {by_case[choice]}?" for choice in nearest]
+    if few:
+        sentences.append(f"Choose from: {', '.join(by_case.values())}.")
+    return " ".join(sentences)
+
+
+def find(name: str, valid: Iterable[Name]) -> Name | None:
+    return next((choice for choice in valid if choice.casefold() == name.strip().casefold()), None)
+
+
+def pick(kind: str, name: str, valid: Iterable[Name]) -> Name:
+    """The valid name that `name` spells."""
+    choices = list(valid)
+    if found := find(name, choices):
+        return found
+    raise BadInput(f'unknown {kind} "{name}". {suggestion(name, choices)}')
+
+
+def split_list(text: str, option: str) -> list[str]:
+    if names := [name.strip() for name in text.split(",") if name.strip()]:
+        return names
+    raise BadInput(f"{option} is empty. Give names with commas between them.")
+
+
+def _number(text: str) -> float:
+    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
+        raise ValueError(f'"{text}" is ambiguous. Write {text.replace(",", "")} or {text.replace(",", ".")}')
+    return float(text.replace(",", "."))
+
+
+def number(text: str) -> float:
+    """As a program may print it: 1234.5, 1,234.5, 0,5 or 1.2e3. Raises ValueError."""
+    text = text.strip()
+    if re.fullmatch(r"\d{1,3}(,\d{3})+\.\d+|\d{1,3}(,\d{3}){2,}", text):
+        text = text.replace(",", "")
+    if not re.fullmatch(rf"{_NUMBER}([eE][-+]?\d+)?", text):
+        raise ValueError(f'"{text[:80]}" is not a number')
+    return _number(text)
+
+
+def percent(value: object) -> float:
+    """1, "1%", "1 %" and "0,5%" are all percentage points. Raises ValueError."""
+    match = re.fullmatch(rf"(?:±|\+/?-)?\s*{_NUMBER}\s*%?", str(value).strip())
+    if not match:
+        raise ValueError(f'"{value}" is not a percentage. Write it like 1% or 0.5%')
+    return _number(match[1])
+
+
+def seconds(value: object) -> float:
+    """ "90s", "20 min", "1h30m". A bare number could be seconds or minutes, so it raises ValueError."""
+    text = str(value).strip().lower()
+    term = rf"{_NUMBER}\s*([a-z]+)\s*"
+    terms = re.findall(term, text) if re.fullmatch(f"(?:{term})+", text) else []
+    if not terms or any(unit not in _UNITS for _, unit in terms):
+        raise ValueError(f'"{value}" is not a time with a unit. Write it like 90s, 30m or 2h')
+    return sum(_number(number) * _UNITS[unit] for number, unit in terms)
+
+
+def duration(total: float) -> str:
+    """Seconds as people say them, and as `seconds` reads them."""
+    if total < 90:
+        return f"{total:.0f} s"
+    return f"{total / 60:.0f} min" if total < 5400 else f"{total / 3600:.1f} h"
+
+
+def require_utf8(words: Iterable[str]) -> None:
+    """Node has put a replacement character where the bytes were not UTF-8, so the word is no longer the user's."""
+    if broken := [word for word in words if re.search("[\ufffd\udc80-\udcff]", word)]:
+        raise BadInput(f"the argument {broken[0]!a} is not UTF-8. Rename that file, or put the command in a script.")
+
+
+def read_text(file: Path, limit: int = defaults.MAX_FILE_BYTES) -> str:
+    try:
+        with file.open(encoding="utf-8-sig") as stream:
+            text = stream.read(limit + 1)
+    except OSError as error:
+        raise BadInput(f"cannot read {file}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise BadInput(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
+    if len(text) > limit:
+        raise BadInput(f"{file} is larger than the limit of {limit >> 20} MiB. Is it the right file?")
+    return text

@@ -1,0 +1,145 @@
+"""One Firefox: geckodriver under the wrapper, a private profile, and a tab in a fresh process for each page."""
+
+import re
+import shutil
+import socket
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from selenium.common.exceptions import WebDriverException
+from selenium.webdriver.common.proxy import Proxy, ProxyType
+from selenium.webdriver.firefox.options import Options
+from selenium.webdriver.firefox.remote_connection import FirefoxRemoteConnection
+from selenium.webdriver.remote.client_config import ClientConfig
+from selenium.webdriver.remote.webdriver import WebDriver
+from urllib3.exceptions import HTTPError
+
+from jitcost.core.errors import LaunchFailure
+from jitcost.core.paths import PAGE
+from jitcost.engines import jit_options
+from jitcost.engines.base import Instance, Settings
+from jitcost.engines.firefox.locate import Geckodriver
+from jitcost.engines.firefox.prefs import KEY
+from jitcost.engines.recorders import FromMemory, Recorder
+from jitcost.harness.page import Content, Page
+from jitcost.harness.programs import environment
+from jitcost.harness.web_page import WebPage
+from jitcost.study.mitigations import data
+from jitcost.study.model import PrefValue
+from jitstats.format import State
+from specctl import procs
+
+_SCRIPT = (
+    (PAGE / "firefox-chrome.js").read_text(encoding="utf-8")
+    + """
+const [name, argument, done] = arguments;
+(async () => operations[name](argument))().then((result) => done({ result }), (e) => done({ error: `${e}` }));
+"""
+)
+
+
+@contextmanager
+def _driving(doing: str) -> Iterator[None]:
+    try:
+        yield
+    except (WebDriverException, HTTPError, OSError) as error:
+        said = (error.msg or "") if isinstance(error, WebDriverException) else str(error)
+        raise LaunchFailure(f"Firefox failed {doing}: {said.splitlines()[0] if said else 'no reason'}") from None
+
+
+class FirefoxInstance(Instance):
+    catalogue = jit_options.CATALOGUE
+    _page: WebPage | None = None
+
+    def __init__(self, binary: Path, settings: Settings, timeout: float, driver: Geckodriver, template: Path | None):
+        super().__init__(binary, settings, timeout)
+        self._geckodriver, self._template = driver, template
+
+    def _dead_proxy(self) -> dict[str, PrefValue]:
+        """Whatever is not for loopback goes to a port that is held and never listens."""
+        held = self.resources.enter_context(socket.socket())
+        held.bind(("127.0.0.1", 0))
+        prefs: dict[str, PrefValue] = {"network.proxy.type": 1, "network.proxy.no_proxies_on": "127.0.0.0/8"}
+        for scheme in ("http", "ssl"):
+            prefs |= {f"network.proxy.{scheme}": "127.0.0.1", f"network.proxy.{scheme}_port": held.getsockname()[1]}
+        return prefs
+
+    def _driver_address(self) -> str:
+        deadline = time.monotonic() + self.timeout
+        while not (match := re.search(r"Listening on (127\.0\.0\.1:\d+)\n", self._tree.output())):
+            if time.monotonic() > deadline or not any(map(procs.alive, self._tree.pids())):
+                raise LaunchFailure("geckodriver did not start")
+            time.sleep(0.02)
+        return f"http://{match[1]}"
+
+    def start(self) -> None:
+        variables = environment(MOZ_HEADLESS="1", MOZ_REMOTE_SETTINGS_DEVTOOLS="1", MOZ_CRASHREPORTER_DISABLE="1")
+        self._tree = self.spawn(self._geckodriver.command(), variables)
+        self.profile = self._tree.folder / "profile"
+        options = Options()
+        options.binary_location = str(self.binary)
+        # Selenium's own defaults would open a remote-debugging port and change prefs.
+        options.preferences.clear()
+        options.capabilities.pop("moz:debuggerAddress", None)
+        for argument in ("-profile", str(self.profile), *self.settings.flags):
+            options.add_argument(argument)
+        for name, value in {**data("firefox")["quiet"], **self._dead_proxy(), **self.settings.prefs}.items():
+            options.set_preference(name, value)
+        options.timeouts = {"script": int(self.timeout * 1000)}
+        with _driving("to start"):
+            self.profile.mkdir()
+            if self._template:
+                shutil.copytree(self._template, self.profile, dirs_exist_ok=True)
+            address = self._driver_address()
+            config = ClientConfig(
+                address,
+                proxy=Proxy({"proxyType": ProxyType.DIRECT}),
+                timeout=int(self.timeout) + 1,
+                init_args_for_pool_manager={"init_args_for_pool_manager": {"retries": False}},
+            )
+            connection = FirefoxRemoteConnection(address, client_config=config)
+            self.resources.callback(connection.close)
+            self._driver = WebDriver(connection, options=options)
+            self._driver.execute("SET_CONTEXT", {"context": "chrome"})
+
+    def in_chrome(self, operation: str, argument: object = None) -> Any:
+        with _driving(f'during "{operation}"'):
+            # When the browser dies, the answer is None and not an error.
+            answer = self._driver.execute_async_script(_SCRIPT, operation, argument) or {"error": "it died"}
+        if "error" in answer:
+            raise LaunchFailure(f'Firefox failed during "{operation}": {answer["error"]}')
+        return answer.get("result")
+
+    def open(self, content: Content) -> Page:
+        if self._page:
+            self._page.close()
+        page = self._page = WebPage(self._tree, self.timeout, content)
+        self.resources.callback(page.close)
+        self.in_chrome("open", page.url)
+        page.call("ping")
+        self._report = self.in_chrome("observe", list(self.settings.prefs))
+        if page.secret not in self._report["url"]:
+            raise LaunchFailure(f"the selected tab shows {self._report['url']}, and not the workload")
+        page.pid = self._report["pid"]
+        page.add_frames(content.frames)
+        return page
+
+    def observe(self, page: Page) -> State:
+        state = jit_options.state(self._report["options"])
+        state |= {KEY + name: value for name, value in zip(self.settings.prefs, self._report["prefs"], strict=True)}
+        return state | {"process_type": self._report["remoteType"].partition("=")[0]}
+
+    def recorder(self, page: Page) -> Recorder:
+        return FromMemory(page.pid)
+
+    def executable(self) -> Path:
+        """Past any launcher script."""
+        return Path(f"/proc/{self._report['parent']}/exe").resolve()
+
+    def quit(self) -> None:
+        """In order, so that the profile is complete."""
+        with _driving("to quit"):
+            self._driver.quit()

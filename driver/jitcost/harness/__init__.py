@@ -1,0 +1,1 @@
+"""The page server and the pipe: commands in, answers out."""

@@ -1,0 +1,92 @@
+"""One process that runs the harness (driver/page/), and the conversation with it."""
+
+import queue
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypedDict
+
+from jitcost.core.errors import BadInput, LaunchFailure
+from specctl import procs
+from specctl.tree import Tree
+
+_LIVENESS_CHECK_SECONDS = 0.2
+Command = dict[str, object]
+Reply = TypedDict("Reply", {"result": Any, "error": str, "hidden": bool}, total=False)
+
+
+@dataclass(frozen=True)
+class Content:
+    """What a workload needs in a page."""
+
+    #: Loaded in this order, after the harness.
+    scripts: Sequence[Path] = ()
+    #: A folder to serve, and the page in it, with its query, that takes the place of a blank one.
+    root: Path | None = None
+    entry: str = ""
+    #: Frames from other sites that the page starts with.
+    frames: int = 0
+
+
+class Page(ABC):
+    #: The process whose main thread runs the JavaScript, once it is known.
+    pid = 0
+
+    def __init__(self, tree: Tree, timeout: float) -> None:
+        self.tree = tree
+        self.timeout = timeout
+        #: Whether it was hidden during the last command.
+        self.hidden = False
+        self.result: Any = None
+        self.replies: queue.SimpleQueue[Reply] = queue.SimpleQueue()
+        self.frames: list[Page] = []
+        self._doing = ""
+
+    @abstractmethod
+    def deliver(self, command: Command) -> None: ...
+
+    @abstractmethod
+    def address(self, script: Path) -> str:
+        """The name by which the harness can load that file."""
+
+    def add_frames(self, count: int) -> Sequence["Page"]:
+        """Each is from another site, and runs a harness of its own."""
+        raise BadInput("frames need a browser.")
+
+    def send(self, op: str, **arguments: object) -> None:
+        self._doing = op
+        self.deliver({"op": op, **arguments})
+
+    def poll(self, seconds: float) -> bool:
+        """Wait that long at most for the answer, and say whether it came. `result` then holds it."""
+        try:
+            reply = self.replies.get(timeout=seconds)
+        except queue.Empty:
+            if not any(map(procs.alive, [self.pid] if self.pid else self.tree.pids())):
+                raise LaunchFailure(f'the process died during "{self._doing}"') from None
+            return False
+        if "error" in reply:
+            raise LaunchFailure(f'"{self._doing}" failed with {reply["error"]}')
+        self.hidden, self.result = bool(reply.get("hidden")), reply.get("result")
+        return True
+
+    def receive(self, timeout: float | None = None) -> Any:
+        limit = timeout or self.timeout
+        deadline = time.monotonic() + limit
+        while not self.poll(_LIVENESS_CHECK_SECONDS):
+            if time.monotonic() > deadline:
+                raise hung(self._doing, limit)
+        return self.result
+
+    def call(self, op: str, **arguments: object) -> Any:
+        self.send(op, **arguments)
+        return self.receive()
+
+    def load(self, scripts: Sequence[Path]) -> None:
+        self.call("load", files=[self.address(script) for script in scripts])
+
+
+def hung(doing: str, limit: float) -> LaunchFailure:
+    return LaunchFailure(f'the page hung: no answer to "{doing}" in {limit:g} s. If it is only slow, raise --timeout')

@@ -1,0 +1,1 @@
+"""This machine: its cores, its load, its lock and its facts."""

@@ -1,0 +1,63 @@
+"""One study at a time on a machine, whoever runs it.
+
+The lock is a name in Linux's abstract socket namespace. It needs no file that all users can write, it goes with
+its holder however that ends, and the kernel tells who holds it.
+"""
+
+import errno
+import os
+import pwd
+import socket
+import struct
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from jitcost.core.errors import BadInput
+from jitcost.core.events import Listener, Waiting
+from specctl import procs
+
+_RETRY_SECONDS = 1.0
+
+
+def _address() -> str:
+    return f"\0{os.environ.get('JITCOST_LOCK', 'jitcost')}"
+
+
+def _holder() -> str:
+    with socket.socket(socket.AF_UNIX) as asking:
+        asking.setblocking(False)
+        if asking.connect_ex(_address()):
+            return "another jitcost"
+        pid, uid, _ = struct.unpack("iII", asking.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+    try:
+        user = pwd.getpwuid(uid).pw_name
+    except KeyError:
+        user = f"user {uid}"
+    command = " ".join(procs.command_line(pid)[2:]) or "jitcost"
+    return f'"{command}" (process {pid}, of {user})'
+
+
+def _take(held: socket.socket) -> bool:
+    try:
+        held.bind(_address())
+    except OSError as error:
+        if error.errno != errno.EADDRINUSE:
+            raise
+        return False
+    held.listen(socket.SOMAXCONN)
+    return True
+
+
+@contextmanager
+def machine(wait: bool, tell: Listener) -> Iterator[None]:
+    with socket.socket(socket.AF_UNIX) as held:
+        if not _take(held):
+            if not wait:
+                raise BadInput(
+                    f"{_holder()} is measuring on this machine, and would be disturbed. Add --wait to queue."
+                )
+            tell(Waiting(_holder()))
+            while not _take(held):
+                time.sleep(_RETRY_SECONDS)
+        yield

@@ -1,0 +1,74 @@
+"""The facts about this machine that go into a manifest."""
+
+import hashlib
+import os
+import platform
+import re
+from pathlib import Path
+
+from jitstats.format import Facts
+from specctl import host
+
+_CPUS = Path("/sys/devices/system/cpu")
+
+
+def _read(file: Path) -> str | None:
+    try:
+        return file.read_text(errors="replace").strip()
+    except OSError:
+        return None
+
+
+def fields(file: Path) -> dict[str, str]:
+    """The first value of each "key: value" line."""
+    pairs = (line.partition(":") for line in reversed((_read(file) or "").splitlines()))
+    return {key.strip(): value.strip() for key, _, value in pairs}
+
+
+def _cache_name(index: Path) -> str:
+    kind = {"Data": "d", "Instruction": "i"}.get(_read(index / "type") or "", "")
+    return f"l{_read(index / 'level')}{kind}"
+
+
+def describe() -> Facts:
+    cpu = fields(Path("/proc/cpuinfo"))
+    caches = {_cache_name(index): _read(index / "size") for index in sorted(_CPUS.glob("cpu0/cache/index*"))}
+    identity = f"jitcost {_read(Path('/etc/machine-id'))} {platform.node()}"
+    return {
+        # Tells machines apart without naming them.
+        "id": hashlib.sha256(identity.encode()).hexdigest()[:12],
+        "architecture": platform.machine(),
+        "vendor": cpu.get("vendor_id") or cpu.get("CPU implementer"),
+        "cpu": cpu.get("model name") or cpu.get("CPU part"),
+        "family": cpu.get("cpu family"),
+        "model": cpu.get("model"),
+        "stepping": cpu.get("stepping"),
+        "microcode": cpu.get("microcode"),
+        "virtual": "hypervisor" in cpu["flags"].split() if "flags" in cpu else None,
+        "cores": len(os.sched_getaffinity(0)),
+        **caches,
+        "smt": _read(_CPUS / "smt/control"),
+        "governor": _read(_CPUS / "cpu0/cpufreq/scaling_governor"),
+        "kernel": platform.release(),
+        # What follows "--" is for init, and not for the kernel.
+        "boot_line": host.boot_line().partition(" -- ")[0],
+        "vulnerabilities": dict(host.vulnerabilities()),
+    }
+
+
+def _room_in_cgroup(folder: Path) -> int | None:
+    """Under its limit, counting the file cache as room."""
+    limit, used = _read(folder / "memory.max") or "", _read(folder / "memory.current") or ""
+    if not (limit.isdigit() and used.isdigit()):
+        return None
+    counters = dict(line.split() for line in (_read(folder / "memory.stat") or "").splitlines())
+    return int(limit) - int(used) + int(counters.get("inactive_file", 0)) + int(counters.get("active_file", 0))
+
+
+def available_memory(root: Path = Path("/")) -> int:
+    """In bytes, within the limits of this process's cgroups."""
+    free = int(fields(root / "proc/meminfo")["MemAvailable"].split()[0]) << 10
+    own = re.search(r"^0::/(.*)$", _read(root / "proc/self/cgroup") or "", re.M)
+    groups = [Path(own[1]), *Path(own[1]).parents] if own else []
+    rooms = (_room_in_cgroup(root / "sys/fs/cgroup" / group) for group in groups)
+    return min([free, *(room for room in rooms if room is not None)])

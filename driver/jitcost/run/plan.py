@@ -1,0 +1,122 @@
+"""A study made ready to run: every name resolved, and every arm checked against its engine."""
+
+import os
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from jitcost import workloads
+from jitcost.arms import selection
+from jitcost.arms.arm import Arm
+from jitcost.arms.resolving import SSBD_MODES, Resolver, mitigation_names
+from jitcost.arms.survey import Surveyor
+from jitcost.core import inputs
+from jitcost.core.errors import BadInput
+from jitcost.core.paths import VERSION
+from jitcost.host import machine
+from jitcost.protocols import PROTOCOLS
+from jitcost.protocols.base import Protocol
+from jitcost.run import attribution
+from jitcost.study import files
+from jitcost.study.mitigations import every_mitigation
+from jitcost.study.model import ArmSpec, Study
+from jitcost.workloads.base import Workload
+from jitcost.workloads.program import Program
+from jitstats.format import Manifest, Skipped, WorkloadInfo
+from jitstats.stopping import StoppingRule, least_rounds
+
+
+@dataclass(frozen=True)
+class Plan:
+    #: With its arms, subtests, protocol and seed filled in.
+    study: Study
+    arms: list[Arm]
+    skipped: list[Skipped]
+    protocol: Protocol
+    notes: list[str]
+    warnings: list[str]
+    ladders: attribution.Ladders | None = None
+
+    @property
+    def rule(self) -> StoppingRule:
+        return StoppingRule(
+            self.study.precision, self.study.budget_seconds, self.study.rounds, least_rounds(self.study.attribution)
+        )
+
+    @property
+    def expected_seconds(self) -> float:
+        return self.rule.seconds_left(0, 0, [], self.protocol.forecast(len(self.arms_of_round(0))))
+
+    def arms_of_round(self, finished: int) -> list[Arm]:
+        return self.ladders.of_round(finished) if self.ladders else self.arms
+
+    def manifest(self, command: Sequence[str]) -> Manifest:
+        workload = self.protocol.workload
+        attributed = self.ladders.mitigations if self.ladders else []
+        return Manifest(
+            tool_version=VERSION,
+            created=datetime.now(UTC).isoformat(timespec="seconds"),
+            command=list(command),
+            study=self.study.model_dump(exclude_defaults=True),
+            seed=self.study.seed or 0,
+            protocol=self.study.protocol or "",
+            metric=self.protocol.metric,
+            workload=WorkloadInfo(
+                name=workload.title,
+                subtests=self.protocol.sample_names,
+                sha256=workload.sha256,
+                groups=dict(workload.groups),
+            ),
+            levels=len(workload.cores),
+            arms=[arm.info(self.arms[:index]) for index, arm in enumerate(self.arms)],
+            skipped=self.skipped,
+            attribution=attributed,
+            layers={name: every_mitigation()[name] for name in attributed},
+            machine=machine.describe(),
+            precision_pct=self.study.precision,
+            unavailable=self.protocol.unavailable,
+            notes=self.notes,
+            warnings=self.warnings,
+        )
+
+
+def _protocol_name(study: Study, workload: Workload, notes: list[str]) -> str:
+    name = inputs.pick("protocol", study.protocol, PROTOCOLS) if study.protocol else workload.protocols[0]
+    if name not in workload.protocols:
+        raise BadInput(f"{workload.title} runs only with --protocol {' or '.join(workload.protocols)}.")
+    if name == "paired" and len(os.sched_getaffinity(0)) < 2:
+        if study.protocol:
+            raise BadInput("paired needs two CPUs, and this process has one. Use --protocol turns.")
+        notes.append("There is only one CPU here, so the arms take turns.")
+        return "turns"
+    return name
+
+
+def prepare(study: Study, surveyor: Surveyor, workload: Workload | None = None) -> Plan:
+    """What can be refused without starting a browser is refused first. A given workload is used as it is."""
+    notes: list[str] = []
+    if not workload and (study.command or study.cores):
+        raise BadInput("command and cores belong to a study for exec or micro.")
+    workload = workload or workloads.create(study.workload, study.subtests)
+    protocol = _protocol_name(study, workload, notes)
+    seed = secrets.randbelow(10**9) if study.seed is None else study.seed
+    mode = inputs.pick("--ssbd mode", study.ssbd, SSBD_MODES)
+    study = study.model_copy(update={"protocol": protocol, "ssbd": mode, "seed": seed})
+    for spec in study.arms:
+        mitigation_names([*spec.mitigations, *spec.each])
+    resolver = Resolver(study, surveyor, surveyor.native(workload.binary) if isinstance(workload, Program) else None)
+    if not study.arms:
+        default = files.load(resolver.engine_of(ArmSpec(name="none")).default_study())
+        study = study.model_copy(update=default.model_dump(include={"name", "description"}) | {"arms": default.arms})
+    specs, baseline = selection.choose(study, resolver)
+    arms, skipped = resolver.arms(specs, baseline)
+    engines = list(dict.fromkeys(arm.engine for arm in arms))
+    for each in engines:
+        if workload.needs_browser and not each.is_browser:
+            raise BadInput(f"{workload.title} needs a browser, and {each.title} is a shell.")
+        workload.try_on(each.title, each.plain_page)
+    study = study.model_copy(update={"subtests": workload.subtests})
+    ladders = attribution.ladders(arms, baseline, resolver, seed) if study.attribution else None
+    warnings = workload.cautions({f"{each.title} {each.version}": each.compiles_asm_js for each in engines})
+    return Plan(study, arms, skipped, PROTOCOLS[protocol](workload), [*notes, *workload.notes], warnings, ladders)

@@ -1,0 +1,71 @@
+"""The types of the document that describes a capture. docs/asm.md gives their meaning."""
+
+from typing import NotRequired, TypedDict
+
+__all__ = ["Counts", "Coverage", "Description", "Distances", "Dynamic", "Example", "Part", "Rate", "Rates"]
+
+Rate = TypedDict("Rate", {"estimate": float, "low": float | None, "high": float | None})
+Distances = TypedDict("Distances", {"total": int, "at": dict[str, int], "uses": dict[str, int]})
+Coverage = TypedDict("Coverage", {"executed_sites": int, "sites_for_pct": dict[str, int]})
+_Class = TypedDict("_Class", {"class": str})
+
+
+class Counts(TypedDict):
+    code_objects: int
+    code_bytes: int
+    instructions: int
+    cmov: int
+    cmov_load: int
+    cmov_load_adjacent: int
+    lfence: int
+    classes: dict[str, int]
+
+
+class Rates(TypedDict):
+    instructions: int
+    #: By what was counted, and under "classes" by class. None for code that is not read.
+    per_1000: dict[str, Rate | dict[str, Rate | None] | None] | None
+
+
+class Dynamic(Rates):
+    windows: int
+    by_tier: dict[str, Rates]
+
+
+class Example(_Class):
+    idiom: str
+    subtest: str
+    tier: str
+    function: str
+    address: str
+    executions: int | None
+    bytes: str
+    listing: str
+    sites: NotRequired[int]
+
+
+class Part(Counts):
+    truncated: bool
+    workload: Counts
+    shared: Counts
+    mitigations: list[str] | str
+    accounting: dict[str, int] | None
+    dynamic: Dynamic | None
+
+
+class _Subtest(Part):
+    coverage: Coverage | None
+
+
+class Description(Part):
+    arm: str | None
+    architecture: str
+    window: int
+    problems: list[str]
+    by_tier: dict[str, Counts]
+    by_subtest: dict[str, _Subtest]
+    distances: dict[str, Distances | None]
+    detectors: dict[str, dict[str, dict[str, float | None] | None]]
+    growth_pct: dict[str, dict[str, float]]
+    idioms: list[Example]
+    hottest: dict[str, list[Example]]

@@ -1,0 +1,139 @@
+from collections import Counter
+
+import pytest
+
+import jitstats
+from helpers.fake import FakeEngine, true_loss
+from jitcost.core.errors import JitcostError, Unverified
+from jitcost.core.events import AttemptFailed
+from jitcost.protocols.base import Cell
+from jitcost.run import scheduler
+from jitstats.summary import summarize
+
+TWO = ["none", "index"]
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "out"
+
+
+def baselines(world):
+    return "".join(subtest for arm, subtest in world.opened if arm == "none")
+
+
+@pytest.mark.parametrize("protocol", ["paired", "turns"])
+def test_a_study_finds_the_true_losses_and_stores_its_work(world, out, protocol):
+    results = world.run(out, rounds=2, protocol=protocol)
+    losses = {arm["name"]: arm["score_loss_pct"]["estimate"] for arm in summarize(jitstats.load(out))["arms"]}
+    assert losses["index"] == pytest.approx(true_loss("index"))
+    assert losses["all-jit+ssbd"] == pytest.approx(true_loss("index", "object", "string", "ssbd"))
+    assert (results.rounds, len(world.started), list(results.launches["cells"])) == (2, 12, [3] * 12)
+    last = results.sample_rows[-1]
+    page = max(world.pages.values(), key=lambda page: (page.instance.name == "none", page.pid))
+    assert page.cpu_ns == pytest.approx((last.iterations + last.warm_up) * 0.03e9)
+
+
+def test_the_seed_fixes_the_order_and_each_round_has_its_own(world, tmp_path):
+    def order(name, seed):
+        world.opened.clear()
+        world.run(tmp_path / name, rounds=2, workload="fake:ABCDEFGH", select=TWO, seed=seed)
+        return list(world.opened)
+
+    first = order("a", 1)
+    assert first == order("b", 1) != order("c", 2)
+    assert sorted(first[:16]) == sorted(first[16:])
+    assert [subtest for _, subtest in first[:16]] != [subtest for _, subtest in first[16:]]
+    assert {arm for arm, _ in first[::2]} == set(TWO)
+
+
+def test_the_scheduler_asks_only_for_what_a_round_lacks():
+    cells = [Cell("A"), Cell("A"), Cell("B")]
+    assert scheduler.pending(cells, Counter([Cell("A"), Cell("B")]), 1, 1, 0) == [Cell("A")]
+    assert sorted(scheduler.pending(cells, Counter(), 1, 1, 0)) == cells
+
+
+def test_a_failure_costs_one_cell_and_keeps_those_before_it(world, out):
+    world.fail(2)
+    world.run(out, rounds=1, select=TWO)
+    results, order = jitstats.load(out), baselines(world)
+    assert (len(order), order[1]) == (4, order[2])
+    assert sorted(results.samples.query("arm == 'index' and metric == 'cpu_time'")["subtest"]) == list("ABC")
+    outcomes = {(row.attempt, row.arm): (row.outcome, row.cells) for row in results.launch_rows}
+    assert outcomes == {
+        (1, "none"): ("failed", 1),
+        (1, "index"): ("ok", 1),
+        (2, "none"): ("ok", 2),
+        (2, "index"): ("ok", 2),
+    }
+    assert (results.rounds, summarize(results)["warnings"]) == (1, [])
+
+
+def test_only_failures_in_a_row_end_a_study(world, tmp_path):
+    world.fail(1, 2, 4, 5)
+    assert world.run(tmp_path / "a", rounds=1, select=TWO).rounds == 1
+    assert [event.number for event in world.events if isinstance(event, AttemptFailed)] == [1, 2, 1, 2]
+    world.fail(2, 3, 4)
+    with pytest.raises(JitcostError, match=r"failed 3 times.*scripted"):
+        world.run(tmp_path / "b", rounds=1, select=TWO)
+    assert jitstats.load(tmp_path / "b").manifest.stopped == "failed"
+
+
+def test_a_resume_finishes_the_round_that_was_interrupted(world, out):
+    world.fail(5, error=KeyboardInterrupt())
+    stopped = world.run(out, rounds=3, select=TWO)
+    assert (stopped.rounds, stopped.manifest.stopped) == (1, "interrupt")
+    results = world.run(out, rounds=3, select=TWO)
+    counts = results.samples.query("metric == 'cpu_time'").groupby(["round", "subtest"]).size()
+    assert (results.rounds, list(counts), len(baselines(world))) == (3, [2] * 9, 10)
+
+
+def test_a_cell_that_was_cut_on_disk_is_measured_again(world, out):
+    world.run(out, rounds=1, select=TWO)
+    lines = (out / "samples.jsonl").read_text().splitlines(keepends=True)
+    (out / "samples.jsonl").write_text("".join(lines[:-2]) + lines[-2][:30])
+    results = world.run(out, rounds=1, select=TWO)
+    assert (results.rounds, len(baselines(world))) == (1, 4)
+    assert results.score_loss("index").estimate == pytest.approx(true_loss("index"))
+
+
+def test_a_state_that_differs_stops_the_study_and_takes_its_launch_with_it(world, out):
+    world.override = lambda page: {"index": False} if len(world.opened) >= 4 else {}
+    with pytest.raises(Unverified, match="arm index is not in force"):
+        world.run(out, rounds=1, select=TWO)
+    assert set(jitstats.load(out).samples["arm"]) == {"none"}
+
+
+def test_two_unknown_states_do_not_verify(world, out):
+    world.override = lambda page: {"index": None}
+    assert "cannot be seen" in world.plan(select=["none", "stock"]).skipped[0].reason
+    with pytest.raises(Unverified, match="unknown"):
+        world.run(out, select=["none"])
+
+
+def test_an_unknown_kernel_state_is_named_and_never_claimed(world, out):
+    world.ssbd_text = "unknown"
+    arm = summarize(world.run(out, rounds=1, select=TWO))["arms"][1]
+    assert ("ssbd" in arm["wanted"], arm["notes"]) == (False, ["state unknown here: ssbd"])
+
+
+def test_little_memory_makes_groups_and_too_little_ends_the_study(world, out):
+    world.memory = 2 * FakeEngine.memory_bytes
+    results = world.run(out, rounds=1, select=[*TWO, "object"])
+    assert set(results.samples.query("arm == 'none'")["group"]) == {0, 1}
+    assert results.score_loss("object").estimate == pytest.approx(true_loss("object"))
+    world.memory = 1 << 20
+    with pytest.raises(JitcostError, match="too little memory"):
+        world.run(out, rounds=2, select=[*TWO, "object"])
+    assert (jitstats.load(out).rounds, jitstats.load(out).manifest.stopped) == (1, "failed")
+
+
+def test_the_budget_ends_a_study_that_stays_wide(world, out):
+    world.noise = lambda page: 0.3 * (page.pid % 7)
+    results = world.run(out, select=TWO, budget="60s")
+    assert (results.manifest.stopped, 60 <= world.now < 75) == ("budget", True)
+
+
+def test_shares_of_an_attribution_are_the_true_ones(world, out):
+    shares = summarize(world.run(out, rounds=4, attribution=True, select=["none", "index+string"]))["attribution"]
+    assert shares["index"]["estimate"] == pytest.approx(0.8 * true_loss("index", "string"))

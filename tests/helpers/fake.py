@@ -1,0 +1,181 @@
+"""An engine and a machine that exist only as a script, so that whole studies take milliseconds.
+
+The runner, the protocols, verification and the store are the real ones. What they read from /proc is answered here.
+"""
+
+import itertools
+import math
+import os
+from collections import Counter
+from concurrent.futures import Future
+from contextlib import nullcontext
+from pathlib import Path
+from types import SimpleNamespace
+
+from jitcost import engines, probes, workloads
+from jitcost.arms import session
+from jitcost.arms.survey import Surveyor
+from jitcost.core.fingerprint import Fingerprint
+from jitcost.engines.base import Configuration, Engine, Instance, Settings
+from jitcost.harness.page import Content, Page
+from jitcost.host import load, machine
+from jitcost.host.cores import Cores
+from jitcost.run.plan import prepare
+from jitcost.run.runner import Runner
+from jitcost.study.mitigations import Mitigation
+from jitcost.study.model import Study
+from jitcost.workloads.base import Workload, choose_subtests
+from jitstats.store import Store
+from specctl import host, procs, status
+
+#: The true cost of each mitigation, as log(time / baseline's time).
+COSTS = {"index": 0.04, "object": 0.04, "string": 0.01, "ssbd": 0.18}
+ITERATION_SECONDS = 0.03
+#: Above any real process id, so that no signal can reach a real process.
+_pids = itertools.count(1 << 23)
+
+
+def true_loss(*mitigations):
+    return 100 * -math.expm1(-sum(COSTS[name] for name in mitigations))
+
+
+class FakePage(Page):
+    def __init__(self, instance):
+        self.pid = next(_pids)
+        super().__init__(SimpleNamespace(pids=lambda: [self.pid], reaper_pid=self.pid), 1)
+        self.instance, self.world, self.cpu_ns, self.subtest = instance, instance.world, 0, ""
+        self.world.pages[self.pid] = self
+
+    def address(self, script):
+        return str(script)
+
+    def deliver(self, command):
+        op, world = command["op"], self.world
+        if op == "parts":
+            self.subtest = command["subtest"]
+            world.opened.append((self.instance.name, self.subtest))
+            self.seconds = ITERATION_SECONDS * math.exp(self.instance.cost + world.noise(self))
+        if op == "run":
+            self.cpu_ns += round(1e9 * self.seconds * command["iterations"])
+            world.now += self.seconds * command["iterations"]
+        error = world.fault(self, op)
+        self.replies.put({"error": error} if error else {"result": [self.subtest] if op == "parts" else None})
+
+
+class FakeInstance(Instance):
+    def __init__(self, world, settings):
+        super().__init__(Path("fake"), settings, 1)
+        self.world = world
+        self.on = [*settings.flags, *["ssbd"] * (settings.ssbd == "prctl")]
+        self.name, self.cost = "+".join(self.on) or "none", sum(COSTS[name] for name in self.on)
+
+    def start(self):
+        self.world.started.append(self)
+        self.world.now += 1
+
+    def open(self, content):
+        return FakePage(self)
+
+    def observe(self, page):
+        return {name: name in self.on for name in COSTS if name != "ssbd"} | self.world.override(page)
+
+
+class FakeEngine(Engine):
+    title, version, jit_study = "Fake", "1", "ladder"
+
+    def __init__(self, world, request):
+        self.world, self.fingerprint = world, Fingerprint()
+        self.mitigations = {name: Mitigation(description="", observed=name) for name in COSTS if name != "ssbd"}
+        super().__init__(request, FakeInstance(world, request.plain))
+
+    def launch(self, settings):
+        return FakeInstance(self.world, settings)
+
+    def configure(self, asked):
+        return Configuration(Settings(flags=sorted(asked.mitigations)), dict(asked.pinned(self.mitigations)))
+
+
+class FakeWorkload(Workload):
+    title = "Fake work"
+
+    def __init__(self, argument, subtests):
+        self.subtests = choose_subtests(subtests, list(argument or "ABC"))
+
+    def content(self, subtests):
+        return Content()
+
+
+class InTurn:
+    """In place of a thread pool, so that the order of everything is fixed."""
+
+    def __init__(self, size):
+        pass
+
+    def submit(self, function, *arguments):
+        future = Future()
+        try:
+            future.set_result(function(*arguments))
+        except Exception as error:
+            future.set_exception(error)
+        return future
+
+    def shutdown(self, wait):
+        pass
+
+
+class World:
+    """Tests replace `noise`, `fault` and `override`."""
+
+    def __init__(self, monkeypatch):
+        self.now, self.memory, self.ssbd_text = 0.0, 1 << 40, None
+        self.pages, self.opened, self.started, self.events = {}, [], [], []
+        self.noise, self.fault, self.override = (lambda page: 0), (lambda page, op: None), (lambda page: {})
+        monkeypatch.setitem(engines.ENGINES, "fake", lambda request: FakeEngine(self, request))
+        monkeypatch.setitem(workloads.WORKLOADS, "fake", FakeWorkload)
+        for owner, name, value in [
+            (procs, "thread_cpu_ns", lambda pid, tid: self.pages[pid].cpu_ns),
+            (procs, "process_cpu_ns", lambda pid: self.pages[pid].cpu_ns),
+            (procs, "descendants", lambda *roots: []),
+            (status, "of_thread", self._status),
+            (host, "probe", lambda feature: host.Control(self.ssbd_text is None, "The script says so.")),
+            (load, "watch", lambda cpus, roots: list),
+            (probes, "available", lambda one_at_a_time: ([], {})),
+            (machine, "available_memory", lambda: self.memory),
+            (Cores, "reserved_for", lambda *_: nullcontext()),
+            (os, "sched_getaffinity", lambda pid: {0, 1}),
+            (os, "fsync", lambda descriptor: None),
+            (session, "ThreadPoolExecutor", InTurn),
+        ]:
+            monkeypatch.setattr(owner, name, value)
+
+    def _status(self, pid):
+        on = pid in self.pages and "ssbd" in self.pages[pid].instance.on
+        text = self.ssbd_text or ("thread mitigated" if on else "thread vulnerable")
+        return status.parse(f"Speculation_Store_Bypass: {text}\nSpeculationIndirectBranch: conditional enabled")
+
+    def fail(self, *numbers, op="teardown", error="scripted"):
+        """At those of the baseline's pages, counted from 1. An exception is raised, and text is the page's error."""
+        seen = Counter()
+
+        def fault(page, now):
+            seen[now] += page.instance.name == "none"
+            if now == op and page.instance.name == "none" and seen[op] in numbers:
+                if isinstance(error, BaseException):
+                    raise error
+                return error
+            return None
+
+        self.fault = fault
+
+    def plan(self, **options):
+        with Surveyor(install=False) as surveyor:
+            plan = prepare(Study(**{"browser": "fake", "workload": "fake", "seed": 1} | options), surveyor)
+        self.started.clear()
+        return plan
+
+    def run(self, folder, **options):
+        """It resumes a folder that exists."""
+        plan = self.plan(**options)
+        store = Store.reopen(folder) if folder.exists() else Store.create(folder, plan.manifest([]))
+        Runner(plan, store, self.events.append, lambda: self.now).run()
+        return store.results
