@@ -22,7 +22,7 @@ from specctl.tree import Tree
 @dataclass(frozen=True)
 class Settings:
     prefs: Mapping[str, PrefValue] = field(default_factory=dict)
-    flags: Sequence[str] = ()
+    flags: list[str] = field(default_factory=list)
     env: Mapping[str, str] = field(default_factory=dict)
     #: Modes of the specctl wrapper.
     ssbd: str = "keep"
