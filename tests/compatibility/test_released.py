@@ -13,12 +13,17 @@ RECORDS = sorted(Path(__file__).with_name("released").iterdir())
 PROMISED = [json.loads((record / "commands.json").read_text()) for record in RECORDS]
 
 
+def harmless(change):
+    """A constant may change its value, as FORMAT does, and an alias of dict may become a TypedDict."""
+    typed = change.kind.name == "OBJECT_CHANGED_KIND" and "TypedDict" in map(str, getattr(change.obj, "bases", ()))
+    return typed or change.kind.name == "ATTRIBUTE_CHANGED_VALUE"
+
+
 def breaks(record, root, name):
-    """A constant may change its value, as FORMAT does."""
     released = griffe.Module.from_json(lzma.decompress((record / f"{name}.json.xz").read_bytes()).decode())
     griffe.ModulesCollection().set_member(name, released)
     found = griffe.find_breaking_changes(released, interface.library(root, name))
-    return [f"{each.obj.path}: {each.kind.value}" for each in found if each.kind.name != "ATTRIBUTE_CHANGED_VALUE"]
+    return [f"{each.obj.path}: {each.kind.value}" for each in found if not harmless(each)]
 
 
 @pytest.mark.parametrize("name", interface.LIBRARIES)
