@@ -1,16 +1,22 @@
 import json
+import re
+import tomllib
 
 import pytest
 
 import jitstats
 from helpers.cli import by_name
+from jitcost.arms.survey import Surveyor
+from jitcost.core.paths import ROOT
+from jitcost.engines import jit_options
 from specctl import host
 
 SHORT = ("--subtests", "Crypto", "--rounds", 1)
 
 
 @pytest.mark.parametrize(
-    ("browser", "key"), [("spidermonkey", "index_masking"), ("node@14", "untrusted_code_mitigations")]
+    ("browser", "key"),
+    [("spidermonkey", "index_masking"), ("node@14", "untrusted_code_mitigations"), ("javascriptcore", "gigacage")],
 )
 def test_the_default_arms(cli, ssbd, browser, key):
     arms = by_name(cli.json("matrix", "--browser", browser, *SHORT))
@@ -32,6 +38,20 @@ def test_a_build_that_ignores_a_setting_is_caught_by_its_code(cli):
     cli.write("js", '#!/bin/sh\nJIT_OPTION_spectreIndexMasking=false exec js102 "$@"')
     message = cli.refuses("matrix", "--browser", "spidermonkey", "--binary", "./js", "--arms", "none,index", *SHORT)
     assert "index_masking true false <- differs" in " ".join(message.split())
+
+
+def test_a_jsc_that_ignores_the_cages_switch_is_caught_by_its_code(cli):
+    cli.write("jsc", '#!/bin/sh\nGIGACAGE_ENABLED=1 exec jsc "$@"')
+    message = cli.refuses("matrix", "--browser", "javascriptcore", "--binary", "./jsc", "--arms", "none", *SHORT)
+    assert "gigacage false true <- differs" in " ".join(message.split())
+
+
+def test_the_documented_new_mitigation_leaves_a_shell_without_it_working(monkeypatch):
+    (example,) = re.findall(r"```toml\n(.*?)```", (ROOT / "docs/architecture.md").read_text(), re.S)
+    entry = jit_options.JitOption(**tomllib.loads(example)["mitigations"]["stack"])
+    monkeypatch.setitem(jit_options.CATALOGUE, "stack", entry)
+    with Surveyor(install=True) as surveyor:
+        assert list(surveyor.engine("spidermonkey").mitigations) == ["index", "object", "string", "value", "jit-to-cxx"]
 
 
 def test_under_forced_ssbd_no_arm_is_called_off(cli, ssbd):

@@ -1,0 +1,99 @@
+"""WebKit's jsc shell. Its one switch that shows in the JIT's code is the Gigacage, which is verified there."""
+
+import re
+import shutil
+import sys
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from jitasm import CaptureError, jitdump, ops, sites
+from jitcost.core.errors import BadInput
+from jitcost.core.fingerprint import Fingerprint
+from jitcost.core.paths import PAGE
+from jitcost.engines.base import ArmRequest, BuildRequest, Configuration, Engine, Instance, Settings
+from jitcost.engines.shell import ShellInstance, require_accepted
+from jitcost.harness.page import Page
+from jitcost.harness.programs import ask, asked_version, given_binary
+from jitcost.setup import system
+from jitcost.study.mitigations import Mitigation, catalogue
+from jitstats.format import State
+
+#: A flag's key in a wanted or observed state.
+_KEY = "jsc:"
+#: The harness knows these two by their names in SpiderMonkey.
+_ALIASES = "drainJobQueue = drainMicrotasks; getJitCompilerOptions = jscOptions"
+_PROBE = "function probe(a, i) { return a[i & 7] } noInline(probe); const a = new Int32Array(8); "
+_PROBE += "for (let i = 0; i < 3e5; i++) probe(a, i)"
+#: The cage's size differs between builds, and is more than 32 bits can index.
+_MASKS = {(1 << bits) - 1 for bits in range(33, 47)}
+_ASK_LIBRARY = (
+    "import ctypes, sys; library = ctypes.CDLL(sys.argv[1]); "
+    "print(*(library[f'jsc_get_{part}_version']() for part in ('major', 'minor', 'micro')), sep='.')"
+)
+
+
+def _options(flags: Sequence[str]) -> State:
+    """Those that jscOptions() can report: it has numbers only, with 1 for true."""
+    found = (re.fullmatch(r"--([a-z]\w+)=(true|false|\d+(?:\.\d+)?)", flag) for flag in flags)
+    return {_KEY + each[1]: float({"true": "1", "false": "0"}.get(each[2], each[2])) for each in found if each}
+
+
+class JavaScriptCoreInstance(ShellInstance):
+    def command(self) -> Sequence[str | Path]:
+        return [self.binary, *self.settings.flags, "-e", _ALIASES, PAGE / "harness.js", PAGE / "host-shell.js"]
+
+    @cached_property
+    def _caged(self) -> bool | None:
+        """A twin compiles a typed-array read and writes a jitdump. None if it has no optimised code to show."""
+        variables = [f"{name}={value}" for name, value in self.settings.env.items()]
+        with TemporaryDirectory(prefix="jitcost-") as folder:
+            dumping = ["--useJITDump=true", f"--jitDumpDirectory={folder}", "--useConcurrentJIT=false"]
+            ask(["env", *variables, self.binary, *self.settings.flags, *dumping, "-e", _PROBE], self.timeout)
+            try:
+                with jitdump.Reader(next(Path(folder).iterdir())) as reader:
+                    *_, blob = (each for each in reader if re.match(r"JSC-(DFG|FTL): probe#", each.name))
+            except (StopIteration, ValueError, CaptureError):
+                return None
+        code = sites.decode(blob, reader.architecture)
+        return any(op.kind in (ops.CONSTANT, ops.AND) and op.value in _MASKS for op in map(code.op, range(code.length)))
+
+    def observe(self, page: Page) -> State:
+        options, mapped = page.call("options"), Path(f"/proc/{page.pid}/maps").read_text(errors="replace")
+        #: Where the engine is a shared library, that is the build.
+        self.libraries = sorted(map(Path, set(re.findall(r" (/.*/libjavascriptcore.*)$", mapped, re.M | re.I))))
+        state: State = {key: options.get(key.removeprefix(_KEY)) for key in _options(self.settings.flags)}
+        return state | {"gigacage": self._caged}
+
+
+class JavaScriptCore(Engine):
+    title = "JavaScriptCore"
+
+    def __init__(self, request: BuildRequest) -> None:
+        if request.version:
+            raise BadInput("no version of JavaScriptCore can be fetched. Name a jsc with --binary.")
+        if not (request.binary or shutil.which("jsc")):
+            system.require(["jsc"], "javascriptcore", install=request.install)
+        binary = given_binary(request.binary or "jsc")
+        asked_version([binary, "-e", "print(typeof jscOptions)"], "^function$", "jsc shell", request.timeout)
+        first = JavaScriptCoreInstance(binary, request.plain, request.timeout)
+        super().__init__(request, first)
+        self.fingerprint = Fingerprint([binary, *first.libraries])
+        said = [ask([sys.executable, "-c", _ASK_LIBRARY, each], request.timeout)[0] for each in first.libraries]
+        self.version = "".join(said).strip() or "of unknown version"
+        self.mitigations = catalogue("javascriptcore", Mitigation) if self.shipped["gigacage"] else {}
+
+    def launch(self, settings: Settings) -> Instance:
+        return JavaScriptCoreInstance(self.binary, settings, self.timeout)
+
+    def configure(self, asked: ArmRequest) -> Configuration:
+        require_accepted(self, flags := asked.flags_only(self.title))
+        pinned = asked.pinned(self.mitigations)
+        variables = {"GIGACAGE_ENABLED": str(int(pinned["gigacage"]))} if pinned else {}
+        unchecked = [flag for flag in flags if not _options([flag])]
+        return Configuration(Settings(flags=flags, env=variables), {**pinned, **_options(flags)}, unchecked)
+
+    def describe(self) -> list[str]:
+        caged = "Only the Gigacage can be switched" if self.mitigations else "No Gigacage was seen in its code"
+        return [f"{caged}: jsc has no option for index masking or pointer poisoning."]
