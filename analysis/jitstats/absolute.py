@@ -11,10 +11,14 @@ from jitstats.results import Results
 
 
 def logs(results: Results, arm: str, metric: str) -> pd.DataFrame:
-    """A row for each whole round, and a column for each subtest at each level of the factors."""
+    """A row for each whole round, and a column for each subtest at each level of the factors.
+
+    By cells, every round has a row, with gaps for the subtests that it did not run.
+    """
     rows = pairing.usable(results.samples, metric)
     whole = results.round_costs.reindex(columns=[arm]).dropna().index
-    rows = rows[(rows["arm"] == arm) & rows["round"].isin(whole)]
+    counted = bool(results.score_loss(arm)) if results.strata else rows["round"].isin(whole)
+    rows = rows[(rows["arm"] == arm) & counted]
     names = rows["subtest"].where(rows["factors"] == "", rows["subtest"] + " (" + rows["factors"] + ")")
     table: pd.DataFrame = np.log(rows["value"]).groupby([rows["round"], names]).mean().unstack()
     order = {name: place for place, name in enumerate(results.manifest.workload.subtests)}

@@ -78,6 +78,10 @@ class Manifest(Record):
     study: Facts = {}
     seed: int = 0
     protocol: str
+    #: Whether the engines' collectors were kept from following the wall clock.
+    collector: Literal["pinned", "shipped"] = "shipped"
+    #: The unit of the intervals: whole rounds, or cells with the subtests as strata.
+    schedule: Literal["rounds", "cells"] = "rounds"
     #: The metric that score loss is computed from.
     metric: str
     workload: WorkloadInfo
@@ -94,6 +98,8 @@ class Manifest(Record):
     precision_pct: float = 1.0
     #: Why the last run ended. None while it runs, and after it was killed.
     stopped: str | None = None
+    #: Of wall time, over all runs that ended in order.
+    seconds: float | None = None
     #: Probes that could not be read, with the reasons.
     unavailable: dict[str, str] = {}
     notes: list[str] = []
@@ -149,3 +155,6 @@ class Sample(Record):
     #: Those measured and those before them, each summed over the subtest's benchmarks. None where they are not fixed.
     iterations: int | None = None
     warm_up: int | None = None
+    #: The wall time of its cell, and the part of that in which the arms did measured work.
+    cell_seconds: float | None = None
+    measured_seconds: float | None = None

@@ -10,11 +10,13 @@ from jitstats.format import FORMAT, ArmInfo
 from jitstats.intervals import Interval
 from jitstats.results import Results
 from jitstats.stopping import least_rounds
+from jitstats.strata import LEAST_ROUNDS, cell_costs
 
 _FLAG_MEANINGS = {
     "hidden": "the page was hidden, which lets a browser throttle it",
     "disturbed": "the study was disturbed by other programs that kept the CPUs busy",
 }
+_CELL = ["round", "group", "replicate", "factors", "subtest"]
 _NEVER_SEEN = {"peak_memory": "It stayed below that of the launcher, about 10 MiB, which the kernel counts in."}
 
 
@@ -44,7 +46,13 @@ def _other_metrics(results: Results) -> dict[str, dict[str, Bounds]]:
     manifest = results.manifest
     found: dict[str, dict[str, Bounds]] = defaultdict(dict)
     for metric in results.samples["metric"].unique():
-        if metric == manifest.metric or results.round_costs.empty:
+        if metric == manifest.metric or not any(results.score_loss(arm.name) for arm in manifest.arms):
+            continue
+        if results.strata:
+            strata = results.strata_of(cell_costs(results.verified_rows, metric, manifest.baseline))
+            for arm in strata.arms:
+                if cost := strata.estimate({arm: 1}):
+                    found[arm][metric] = cost.interval().map(lambda log: 100 * math.expm1(log)).as_json()
             continue
         costs = pairing.subtest_costs(results.samples, metric, manifest.baseline)
         totals = pairing.round_costs(costs, list(costs["subtest"].unique()), manifest.levels)
@@ -114,11 +122,20 @@ def _unavailable(results: Results) -> dict[str, str]:
 
 
 def rounds_needed(results: Results) -> int:
-    return least_rounds(bool(results.manifest.attribution))
+    return LEAST_ROUNDS if results.strata else least_rounds(bool(results.manifest.attribution))
 
 
 def is_rough(results: Results) -> bool:
-    return results.rounds < rounds_needed(results)
+    return not results.strata.enough if results.strata else results.rounds < rounds_needed(results)
+
+
+def _off_thread_pct(results: Results) -> float | None:
+    """The share of the baseline's CPU time that its process spent on other threads, as a mean over subtests."""
+    own = results.samples[results.samples["arm"] == results.manifest.baseline]
+    times = own.groupby(["metric", "subtest"])["value"].sum()
+    if "process_cpu_time" not in times:
+        return None
+    return _number(100 * (1 - times["cpu_time"] / times["process_cpu_time"]).clip(lower=0).mean())
 
 
 def warnings(results: Results) -> list[str]:
@@ -143,10 +160,18 @@ def warnings(results: Results) -> list[str]:
 
 def summarize(results: Results) -> Summary:
     manifest, work = results.manifest, results.manifest.workload
+    cells = results.samples[results.samples["metric"] == manifest.metric].drop_duplicates(_CELL)
+    measured = cells["measured_seconds"].sum(skipna=False) / (manifest.seconds or math.nan)
     return {
         "format": FORMAT,
         "out": str(results.folder),
         "rounds": results.rounds,
+        "cells": len(cells),
+        "seconds": manifest.seconds,
+        "measured_pct": _number(100 * measured),
+        "off_thread_pct": _off_thread_pct(results),
+        "schedule": manifest.schedule,
+        "collector": manifest.collector,
         "rough": is_rough(results),
         "rounds_needed": rounds_needed(results),
         "stopped": manifest.stopped or "interrupt",

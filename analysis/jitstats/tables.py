@@ -162,9 +162,18 @@ def remarks(summary: Summary) -> list[str]:
     """The sentences that belong under the tables."""
     rounds = summary["rounds"]
     why = _STOPPED.get(summary["stopped"], "{stopped}").format(**summary)
-    lines = [f"{rounds} round{'' if rounds == 1 else 's'} of {summary['protocol']}; stopped because {why}."]
+    by_cells, launches = summary.get("schedule") == "cells", f"{rounds} round{'' if rounds == 1 else 's'}"
+    done = f"{summary['cells']} cells in {launches}" if by_cells else launches
+    lines = [f"{done} of {summary['protocol']}; stopped because {why}."]
     if summary["rough"]:
-        lines.append(f"This is rough: an interval needs {summary['rounds_needed']} rounds to be trusted.")
+        needed = f"{summary['rounds_needed']} rounds" + " and two cells or more of each subtest" * by_cells
+        lines.append(f"This is rough: an interval needs {needed} to be trusted.")
+    if (seconds := summary.get("seconds")) and (measured := summary.get("measured_pct")):
+        lines.append(f"It took {seconds:,.0f} s, {measured:.0f}% of them in measured work.")
+    if (elsewhere := summary.get("off_thread_pct")) is not None:
+        lines.append(
+            f"Other threads did {elsewhere:.1f}% of the baseline's work; the collector was {summary['collector']}."
+        )
     basis = _METRICS.get(summary["metric"], summary["metric"])
     lines.append(f"Score loss is computed from {basis}. Every launch behind a figure was verified.")
     lines += summary["notes"]

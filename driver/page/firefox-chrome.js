@@ -21,10 +21,15 @@ function readPref(branch, name) {
 }
 
 // Sent to the page's process as a frame script: only there are the options those of the page's own JIT.
-const REPORT_OPTIONS = `{
-  let options = {};
-  try { options = Components.utils.getJSTestingFunctions().getJitCompilerOptions(); } catch {}
-  sendAsyncMessage("jitcost:options", options);
+/** @param {string[]} parameters those of the collector */
+const reportOptions = (parameters) => `{
+  const report = { options: {}, collector: [] };
+  try {
+    const testing = Components.utils.getJSTestingFunctions();
+    report.options = testing.getJitCompilerOptions();
+    report.collector = ${JSON.stringify(parameters)}.map((name) => testing.gcparam(name));
+  } catch {}
+  sendAsyncMessage("jitcost:options", report);
 }`;
 
 const operations = {
@@ -38,22 +43,24 @@ const operations = {
 
   /** @param {string} url */
   open(url) {
+    // Drawing the tab strip and the toolbars takes a tenth of the time of opening a page.
+    chromeWindow.gNavToolbox.style.display = "none";
     const earlier = gBrowser.tabs.slice(1);
     const triggeringPrincipal = Services.scriptSecurityManager.getSystemPrincipal();
     gBrowser.selectedTab = gBrowser.addTab(url, { triggeringPrincipal, skipAnimation: true });
     for (const tab of earlier) gBrowser.removeTab(tab, { animate: false, skipPermitUnload: true });
   },
 
-  /** @param {string[]} prefs */
-  async observe(prefs) {
+  /** @param {{prefs: string[], parameters: string[]}} asked */
+  async observe({ prefs, parameters }) {
     const browser = gBrowser.selectedBrowser;
     const manager = browser.messageManager;
-    const options = await new Promise((resolve) => {
+    const report = await new Promise((resolve) => {
       manager.addMessageListener("jitcost:options", (/** @type {any} */ message) => resolve(message.data));
-      manager.loadFrameScript(`data:,${encodeURIComponent(REPORT_OPTIONS)}`, false);
+      manager.loadFrameScript(`data:,${encodeURIComponent(reportOptions(parameters))}`, false);
     });
     return {
-      options,
+      ...report,
       pid: browser.frameLoader.remoteTab.osPid,
       parent: Services.appinfo.processID,
       url: browser.currentURI.spec,

@@ -17,6 +17,8 @@ interface Reply {
 interface Harness {
   operations: Record<string, (command: any) => unknown>;
   handle(command: { op: string }): Promise<Reply>;
+  repeat(run: () => unknown, receiver: unknown, count: number): unknown;
+  garbage?: unknown;
   host: { load(file: string): unknown };
   workload: {
     parts(subtest: string): Part[];

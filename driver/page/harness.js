@@ -23,6 +23,20 @@
     return smallest === Infinity ? null : Number(smallest.toPrecision(2));
   }
 
+  /**
+   * The measured loop. It returns the last result.
+   * @param {() => unknown} run
+   * @param {unknown} receiver
+   * @param {number} count
+   */
+  function repeat(run, receiver, count) {
+    let result;
+    for (let i = 0; i < count; i++) result = run.call(receiver);
+    return result;
+  }
+  // A call that has met many functions inlines none, so the workload's code is never counted as the harness's.
+  for (let made = 0; made < 12; made++) repeat(/** @type {() => unknown} */ (new Function(`return ${made}`)), null, 40);
+
   /** @type {Record<string, (command: any) => unknown>} */
   const operations = {
     ping() {},
@@ -31,6 +45,10 @@
       let sum = 0;
       for (let i = 0; i < count; i++) sum += Math.sin(i);
       return sum;
+    },
+    // A fixed young generation is fresh memory, whose page faults would otherwise fall into the measured stretch.
+    prime({ bytes }) {
+      for (let made = 0; made < bytes; made += 512) jitcost.garbage = new Array(60);
     },
     async load({ files }) {
       for (const file of files) await jitcost.host.load(file);
@@ -47,6 +65,7 @@
 
   globalThis.jitcost = /** @type {Harness} */ ({
     operations,
+    repeat,
     async handle(command) {
       try {
         return { result: await operations[command.op](command) };

@@ -1,11 +1,12 @@
-// The harness in SpiderMonkey's shell: one command on each line of stdin, and one marked answer on stdout.
+// The harness in a shell: one command on each line of stdin, and one marked answer on stdout.
 (function () {
   "use strict";
 
   // Taken now, because a workload may define any of these names for itself.
-  const { readline, print, load, drainJobQueue, getJitCompilerOptions } = /** @type {any} */ (globalThis);
+  const { readline, print, load, drainJobQueue, getJitCompilerOptions, gcparam } = /** @type {any} */ (globalThis);
   jitcost.host = { load: (file) => void load(file) };
   jitcost.operations.options = () => getJitCompilerOptions();
+  jitcost.operations.collector = ({ names }) => names.map((/** @type {string} */ name) => gcparam(name));
 
   for (let line = readline(); line !== null; line = readline()) {
     /** @type {Reply} */

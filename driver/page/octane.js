@@ -13,7 +13,7 @@
     let done = 0;
     /** @param {number} iterations */
     function run(iterations) {
-      for (let i = 0; i < iterations; i++) benchmark.run();
+      jitcost.repeat(benchmark.run, benchmark, iterations);
       done += iterations;
     }
     return {

@@ -19,10 +19,6 @@
     let result;
     /** @type {boolean | undefined} */
     let waits;
-    /** A plain function, so that the measured loop holds no `await`. @param {number} count */
-    const repeat = (count) => {
-      for (let i = 0; i < count; i++) result = run();
-    };
     return {
       name: "run",
       setup: async () => void (setup && (await setup())),
@@ -34,8 +30,8 @@
           result = await result;
           left--;
         }
-        if (!waits) return repeat(left);
-        for (; left > 0; left--) result = await run();
+        if (!waits && left) result = jitcost.repeat(run, undefined, left);
+        for (; waits && left > 0; left--) result = await run();
       },
       async teardown() {
         if (check && (await check(result)) === false) throw new Error("check() returned false");

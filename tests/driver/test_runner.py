@@ -1,13 +1,9 @@
-from collections import Counter
-
 import pytest
 
 import jitstats
 from helpers.fake import FakeEngine, true_loss
 from jitcost.core.errors import JitcostError, Unverified
 from jitcost.core.events import AttemptFailed
-from jitcost.protocols.base import Cell
-from jitcost.run import scheduler
 from jitstats.summary import summarize
 
 TWO = ["none", "index"]
@@ -45,12 +41,6 @@ def test_the_seed_fixes_the_order_and_each_round_has_its_own(world, tmp_path):
     assert sorted(first[:16]) == sorted(first[16:])
     assert [subtest for _, subtest in first[:16]] != [subtest for _, subtest in first[16:]]
     assert {arm for arm, _ in first[::2]} == set(TWO)
-
-
-def test_the_scheduler_asks_only_for_what_a_round_lacks():
-    cells = [Cell("A"), Cell("A"), Cell("B")]
-    assert scheduler.pending(cells, Counter([Cell("A"), Cell("B")]), 1, 1, 0) == [Cell("A")]
-    assert sorted(scheduler.pending(cells, Counter(), 1, 1, 0)) == cells
 
 
 def test_a_failure_costs_one_cell_and_keeps_those_before_it(world, out):

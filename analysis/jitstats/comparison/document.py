@@ -12,6 +12,9 @@ from jitstats.comparison.entry import Entry, Series
 from jitstats.documents import ArmLoss
 from jitstats.format import FORMAT, Facts
 
+_MIXED_COLLECTORS = (
+    "The collector was pinned in some of these and not in others, so they did not measure the same work."
+)
 _Cited = TypedDict("_Cited", {"name": str, "layer": str, "low": float, "high": float, "text": str})
 _Published = TypedDict("_Published", {"source": str, "arms": list[_Cited]})
 _Between = TypedDict("_Between", {"from": str, "to": str, "of": str})
@@ -114,6 +117,7 @@ def compare(entries: Sequence[Entry], by: str | None = None, *, published: bool 
         "unpaired": _changes(entries, labels),
         "published": cast(_Published, tomllib.loads(cited)) if published else None,
         "warnings": [warning for entry in entries for warning in entry.warnings]
+        + [_MIXED_COLLECTORS] * (len({str(each["collector"]) for each in known if "collector" in each}) > 1)
         + [
             f"{label}: {each.failures} of the runs of {each.name} failed and are left out."
             for label, each in failed

@@ -37,6 +37,7 @@ def fields_of(manifest: Manifest) -> Facts:
         "workload_hash": (manifest.workload.sha256 or "")[:12],
         "subtests": ", ".join(manifest.workload.subtests),
         "protocol": manifest.protocol,
+        "collector": manifest.collector,
         "arms": ", ".join(arm.name for arm in manifest.arms),
         "settings": _settings(manifest.study),
         "tool_version": manifest.tool_version,
@@ -55,18 +56,20 @@ def read(source: Path) -> Entry:
     for arm in manifest.arms:
         table = absolute.logs(results, arm.name, manifest.metric)
         work = work or tuple(table.columns)
-        series.append(Series(arm.name, np.exp(table.mean(axis=1)).tolist(), example["unit"], example["better"]))
+        totals = (table - table.mean()).mean(axis=1) + table.mean().mean()  # A round need not hold every subtest.
+        series.append(Series(arm.name, np.exp(totals).tolist(), example["unit"], example["better"]))
     fields = fields_of(manifest)
     comparable = (
         fields["machine"],
         fields.get("cpu"),
         manifest.protocol,
+        manifest.collector,
         manifest.metric,
         manifest.workload.sha256,
         work,
     )
     arms = [summary.losses(results, arm) for arm in manifest.arms]
-    rough = f"{source} is rough: it has only {results.rounds} of {summary.rounds_needed(results)} rounds."
+    rough = f"{source} is rough: it stopped after {results.rounds} rounds, too early for its intervals."
     warnings = [f"{source}: {warning}" for warning in summary.warnings(results)]
     return Entry(
         str(source), "jitcost", fields, series, comparable, arms, [rough] * summary.is_rough(results) + warnings

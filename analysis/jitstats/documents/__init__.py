@@ -69,6 +69,12 @@ class Summary(TypedDict):
     format: int
     out: str
     rounds: int
+    cells: int
+    seconds: float | None
+    measured_pct: float | None
+    off_thread_pct: float | None
+    schedule: str
+    collector: str
     rough: bool
     rounds_needed: int
     stopped: str

@@ -1,6 +1,7 @@
 """The figures of a study's samples."""
 
 import numpy as np
+import pandas as pd
 from matplotlib.colors import Normalize
 from matplotlib.ticker import MaxNLocator
 
@@ -57,13 +58,17 @@ def samples(results: Results, summary: Summary) -> Drawing | None:
         return None
     axes = canvas(2.7)
     for index, arm in enumerate(arms):
-        costs = results.round_costs[arm["name"]].dropna().map(intervals.loss_pct)
+        by_round = results.strata.by_round(arm["name"]) if results.strata else results.round_costs[arm["name"]]
+        costs = pd.Series(by_round).dropna().map(intervals.loss_pct)
         axes.plot(costs.index, costs, linewidth=0.7, markersize=4, label=short(arm["name"]), **line_style(index))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.set(xlabel="round", ylabel="score loss, %")
-    return finish(
-        axes, "rounds", "Each round's score loss, over all subtests. These are the values behind the intervals.", 3
+    basis = (
+        "the total, moved by how far its cells lay from their subtests' means"
+        if results.strata
+        else "over all subtests"
     )
+    return finish(axes, "rounds", f"Each round's score loss: {basis}.", 3)
 
 
 def spread(results: Results, summary: Summary) -> Drawing | None:
@@ -95,18 +100,28 @@ def spread(results: Results, summary: Summary) -> Drawing | None:
     )
 
 
+def _widths(results: Results, arm: str) -> tuple[list[int], list[float]]:
+    """After how many cells or rounds, and how wide."""
+    if results.strata:
+        counts = np.unique(np.linspace(2 * len(results.strata.subtests), len(results.cells), _POINTS).astype(int))
+        losses = [results.strata_of(results.cells[:count]).score_loss(arm) for count in counts]
+        return counts.tolist(), [loss.half_width if loss else np.nan for loss in losses]
+    costs = results.round_costs[arm].dropna().to_numpy()
+    counts = np.unique(np.linspace(3, len(costs), _POINTS).astype(int))
+    return counts.tolist(), [intervals.score_loss(costs[:count]).half_width for count in counts]
+
+
 def narrowing(results: Results, summary: Summary) -> Drawing | None:
     if results.rounds < 3 or not (arms := _others(summary)):
         return None
     axes = canvas(2.7)
     for index, arm in enumerate(arms):
-        costs = results.round_costs[arm["name"]].dropna().to_numpy()
-        counts = np.unique(np.linspace(3, len(costs), _POINTS).astype(int))
-        widths = [intervals.score_loss(costs[:count]).half_width for count in counts]
-        axes.plot(counts, widths, linewidth=1.2, markersize=3.5, label=short(arm["name"]), **line_style(index))
+        axes.plot(
+            *_widths(results, arm["name"]), linewidth=1.2, markersize=3.5, label=short(arm["name"]), **line_style(index)
+        )
     axes.axhline(summary["precision_pct"], color="#555555", linestyle="--", linewidth=1, label="target")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.set(xlabel="rounds", ylabel="± points", ylim=(0, None))
+    axes.set(xlabel="cells" if results.strata else "rounds", ylabel="± points", ylim=(0, None))
     return finish(axes, "narrowing", "How the 95% intervals narrowed.", 3)
 
 

@@ -110,7 +110,10 @@ class Resolver:
             raise Unavailable(engine.lacks(lacking[0]))
         name = display_name(spec.name, self._ssbd_mode)
         own, common = Settings(spec.prefs, spec.flags), Settings(self._study.prefs, self._study.flags)
-        made = engine.configure(ArmRequest(name, frozenset(names - of_os), spec.stock, own, common, self._varied))
+        pinned = self._study.collector == "pinned"
+        made = engine.configure(
+            ArmRequest(name, frozenset(names - of_os), spec.stock, own, common, self._varied, pinned)
+        )
         of_jit = [entry.observed for entry in engine.mitigations.values() if entry.layer == "jit"]
         shipped = {key: engine.shipped[key] for key in of_jit}
         modes, os_wanted, notes = self._os_side(of_os, engine)

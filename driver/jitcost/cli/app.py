@@ -8,8 +8,10 @@ import typer
 
 from jitasm import CaptureError
 from jitcost.cli import requests
+from jitcost.cli.progress import Progress
 from jitcost.core import inputs, interrupts
 from jitcost.core.errors import BadInput, exit_on_error
+from jitcost.core.events import Starting
 from jitcost.core.paths import VERSION
 from jitcost.setup.python_env import users_environment
 from jitstats import ResultsError
@@ -34,6 +36,8 @@ def _add(group: typer.Typer, kind: type[requests.Request], **settings: bool) -> 
         request = kind(**options)
         if request.needs_linux() and sys.platform != "linux":
             raise BadInput("this needs Linux. Here you can use report, compare and asm FILE.")
+        if isinstance(request, requests.Measuring):  # Before its module, which takes seconds to import.
+            Progress()(Starting(name))
         resolve_name(f"jitcost.cli.{request.module()}:run_{name}")(request)
 
     vars(command).update(__signature__=inspect.signature(kind))

@@ -27,7 +27,8 @@ def introduction(plan: Plan) -> list[str]:
     shown = ", ".join(workload.subtests) if len(workload.subtests) <= 5 else f"{len(workload.subtests)} subtests"
     heading = f"Study {study.name}: {workload.title} ({shown}), protocol {study.protocol}, seed {study.seed}"
     lines = [*engines(plan), heading, *arms(plan), *plan.notes, *map(Caution, plan.warnings)]
-    until = f"{plan.rule.least} rounds or more, until every interval is within ±{study.precision:g} points"
+    least = f"{plan.rule.least} rounds or more" if study.schedule == "rounds" else "cells where the variance is"
+    until = f"{least}, until every interval is within ±{study.precision:g} points"
     limit = f"; the budget is {duration(budget)}" if (budget := study.budget_seconds) else ""
     plan_text = f"{study.rounds} round{'s' * (study.rounds != 1)}" if study.rounds else until
     expected = "known after the first round" if study.command else f"about {duration(plan.expected_seconds)}"

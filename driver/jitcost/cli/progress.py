@@ -14,6 +14,9 @@ from jitcost.core import defaults, events
 from jitcost.core.inputs import duration
 from jitstats import tables, terminal
 
+#: Off a terminal, estimates within a round get a line this seldom.
+_QUIET_SECONDS = 20
+
 
 class Progress:
     def __init__(self) -> None:
@@ -21,7 +24,7 @@ class Progress:
         # Drawn only between measurements: a refresh timer would use CPU during them.
         self._live = Live(console=self._console, auto_refresh=False, transient=True)
         self._table: list[RenderableType] = []
-        self._rounds, self._end = 0, 0.0
+        self._end, self._said = 0.0, time.monotonic()
 
     def __enter__(self) -> Self:
         if self._console.is_terminal:
@@ -41,20 +44,24 @@ class Progress:
         match event:
             case events.Waiting(holder):
                 return f"Waiting: {holder} is measuring on this machine."
-            case events.Working("samples", task):
-                return f"Round {self._rounds + 1}: {task}; {self._left()}. Ctrl-C keeps the finished cells."
+            case events.Starting(command):
+                return f"jitcost {command}: checking this machine and the build."
+            case events.Working("samples", task, round=number):
+                return f"Round {number}: {task}; {self._left()}. Ctrl-C keeps the finished cells."
             case events.Working(purpose, task):
                 return f"Capturing {task}" if purpose == "capture" else f"Verifying: {task}"
             case events.AttemptFailed(number, cause):
                 return f"Attempt {number} of {defaults.ATTEMPTS} failed and is left out: {cause}"
-            case events.Estimated(rounds, losses, left):
+            case events.Estimated(0, _, _, True):
+                return f"measuring each subtest once; {self._left()}"
+            case events.Estimated(rounds, losses, left, in_round):
                 shown = ", ".join(f"{arm} {tables.plus_minus(loss)}" for arm, loss in losses.items())
-                return f"round {rounds}: {shown or 'done'}" + f"; {self._left()}" * bool(left)
+                return f"{'in ' * in_round}round {rounds}: {shown or 'done'}" + f"; {self._left()}" * bool(left)
         return ": ".join(event)
 
     def __call__(self, event: events.Event) -> None:
         if isinstance(event, events.Estimated):
-            self._rounds, self._end = event.rounds, time.monotonic() + event.seconds_left
+            self._end = time.monotonic() + event.seconds_left
         words, drawn = self._words(event), self._live.is_started
         if status := os.environ.get("JITCOST_STATUS"):  # For a fleet's agent.
             Path(f"{status}.new").write_text(json.dumps({"event": type(event).__name__, "text": words}))
@@ -62,11 +69,14 @@ class Progress:
         match event:
             case events.Working(share=share) if drawn:
                 self._live.update(Group(*self._table, terminal.text(words), ProgressBar(1, share, 40)), refresh=True)
-            case events.Working("samples" | "canary") | events.Estimated(rounds=0):
+            case events.Working("samples" | "canary") | events.Estimated(rounds=0, in_round=False):
                 pass
             case events.Estimated(rounds, losses) if drawn:
                 rows = [[arm, tables.plus_minus(loss)] for arm, loss in losses.items()]
                 header = ["arm", "score loss, % (95% interval)"]
-                self._table = [terminal.render(tables.Table(f"After round {rounds}", header, rows))]
+                self._table = [terminal.render(tables.Table("So far", header, rows))] * bool(rounds)
+            case events.Estimated(in_round=True) if time.monotonic() - self._said < _QUIET_SECONDS:
+                pass
             case _:
+                self._said = time.monotonic()
                 self.say(words)

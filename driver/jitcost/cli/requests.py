@@ -88,7 +88,7 @@ class Measuring(Gating, Studying):
     ssbd: _Text = _option("MODE", "How an arm gets SSBD: prctl (default), force or seccomp.", _WHAT)
     rounds: _Number = _option("N", "Run exactly this many rounds.", _WHEN)
     precision: _Text = _option("PCT", "Stop when every 95% interval is this tight. Default: 1%.", _WHEN)
-    budget: _Text = _option("TIME", "Start no round after this long. Default: 30m.", _WHEN)
+    budget: _Text = _option("TIME", "Stop after this long. Default: 30m.", _WHEN)
     quick: bool = _switch("--quick", "Three rounds; of Octane, only Crypto, Gameboy and Box2D.", _WHEN)
     resume: bool = _switch("--resume", "Go on with --out, or the newest study in results/.", _WHERE)
     dry_run: bool = _switch("--dry-run", "Check the study and show the plan. Measure nothing.", _WHERE)
@@ -102,6 +102,8 @@ class Matrix(Measuring, InEngine):
     """Measure what each mitigation costs, in launches that are seen to have it."""
 
     protocol: _Text = _option("NAME", "paired (the default), turns or official.", _WHAT)
+    collector: _Text = _option("pinned|shipped", "The GC's settings. Default: pinned, but for official.", _WHAT)
+    lanes: _Number = _option("N", "Measure on this many physical cores at once. Default: 1.", _WHAT)
 
 
 class Micro(Native, Subtests):

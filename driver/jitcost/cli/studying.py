@@ -3,6 +3,7 @@
 import os
 import shlex
 import sys
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import get_args
@@ -29,12 +30,12 @@ from jitstats.reading import read_manifest
 from jitstats.store import Store, require_unoccupied
 
 
-def _run(plan: Plan, store: Store, request: requests.Measuring, command: str) -> None:
+def _run(plan: Plan, store: Store, request: requests.Measuring, command: str, began: float) -> None:
     failure = None
     with Progress() as progress:
         progress.say(*introduction(plan), "")
         try:
-            Runner(plan, store, progress).run()
+            Runner(plan, store, progress).run(time.monotonic() - began)
         except (JitcostError, OSError) as error:
             failure = from_os(error) if isinstance(error, OSError) else error
     results = store.results
@@ -64,6 +65,7 @@ def _conduct(request: requests.Measuring, given: Study, program: Callable[[Study
         require_unoccupied(folder, ", or add --resume to go on with the study in it")
     surveyor = Surveyor(install=not request.no_install, timeout=given.timeout_seconds)
     with lock.machine(request.wait, Progress()), surveyor:
+        began = time.monotonic()
         plan = prepare(given, surveyor, program(given) if program else None)
         manifest = plan.manifest(repeat_command(plan.study.seed, vars(request).get("argv") or []))
         limits(request.fail_above or [], manifest)
@@ -71,7 +73,7 @@ def _conduct(request: requests.Measuring, given: Study, program: Callable[[Study
         if stored:
             resume.require_same(folder, stored, manifest)
         if not request.dry_run:
-            _run(plan, Store.reopen(folder) if stored else Store.create(folder, manifest), request, command)
+            _run(plan, Store.reopen(folder) if stored else Store.create(folder, manifest), request, command, began)
         elif request.json:
             print_json(manifest.model_dump() | {"dry_run": True, "expected_seconds": plan.expected_seconds})
         else:

@@ -16,7 +16,12 @@ DYNAMIC_WINDOWS = 40
 #: CPU seconds for each arm and subtest, shared among the subtest's benchmarks. Longer stretches hardly narrow
 #: the intervals: most of the variance lies between processes.
 WARM_UP_SECONDS = (0.18, 0.6)
-MEASURE_SECONDS = 0.3
+MEASURE_SECONDS = 0.18
+#: A stretch is run in up to this many steps, which all arms begin together. A slow arm ends each step alone, and
+#: so is alone at several moments, and not only in the last.
+STEPS = 3
+#: Allocated and dropped in each page before its workload: enough to go through a pinned young generation.
+PRIMING_BYTES = 36 << 20
 #: Arms that are up at once. More are measured in groups, each with the baseline.
 MAX_GROUP = 8
 TURN_SECONDS = 0.04

@@ -7,6 +7,10 @@ from jitstats.documents import Bounds
 from jitstats.format import Purpose
 
 
+class Starting(NamedTuple):
+    command: str
+
+
 class Waiting(NamedTuple):
     holder: str
 
@@ -16,6 +20,7 @@ class Working(NamedTuple):
     task: str
     #: Of the round, or of the capture.
     share: float
+    round: int = 0
 
 
 class AttemptFailed(NamedTuple):
@@ -27,6 +32,8 @@ class Estimated(NamedTuple):
     rounds: int
     losses: Mapping[str, Bounds | None]
     seconds_left: float
+    #: Whether it comes after a cell, and not after a round.
+    in_round: bool = False
 
 
 class HostAnswered(NamedTuple):
@@ -35,5 +42,5 @@ class HostAnswered(NamedTuple):
     outcome: str
 
 
-Event = Waiting | Working | AttemptFailed | Estimated | HostAnswered
+Event = Starting | Waiting | Working | AttemptFailed | Estimated | HostAnswered
 Listener = Callable[[Event], None]

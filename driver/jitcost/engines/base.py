@@ -54,6 +54,8 @@ class ArmRequest:
     common: Settings
     #: The mitigations that any arm of the study names.
     varied: frozenset[str] = frozenset()
+    #: Whether the collector is to be kept from following the wall clock, where the user has not set it.
+    pin_collector: bool = False
 
     def pinned(self, mitigations: Mapping[str, Mitigation]) -> dict[str, bool]:
         """Whether each is to be on. A stock arm leaves out those that it does not name."""

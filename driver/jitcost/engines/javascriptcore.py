@@ -17,7 +17,7 @@ from jitcost.engines.shell import ShellInstance, require_accepted
 from jitcost.harness.page import Page
 from jitcost.harness.programs import ask, asked_version, given_binary
 from jitcost.setup import system
-from jitcost.study.mitigations import Mitigation, catalogue
+from jitcost.study.mitigations import Mitigation, catalogue, data
 from jitstats.format import State
 
 #: A flag's key in a wanted or observed state.
@@ -60,10 +60,11 @@ class JavaScriptCoreInstance(ShellInstance):
         return any(op.kind in (ops.CONSTANT, ops.AND) and op.value in _MASKS for op in map(code.op, range(code.length)))
 
     def observe(self, page: Page) -> State:
-        options, mapped = page.call("options"), Path(f"/proc/{page.pid}/maps").read_text(errors="replace")
+        self.options: State = {_KEY + name: value for name, value in page.call("options").items()}
+        mapped = Path(f"/proc/{page.pid}/maps").read_text(errors="replace")
         #: Where the engine is a shared library, that is the build.
         self.libraries = sorted(map(Path, set(re.findall(r" (/.*/libjavascriptcore.*)$", mapped, re.M | re.I))))
-        state: State = {key: options.get(key.removeprefix(_KEY)) for key in _options(self.settings.flags)}
+        state: State = {key: self.options.get(key) for key in _options(self.settings.flags)}
         return state | {"gigacage": self._caged}
 
 
@@ -79,6 +80,7 @@ class JavaScriptCore(Engine):
         asked_version([binary, "-e", "print(typeof jscOptions)"], "^function$", "jsc shell", request.timeout)
         first = JavaScriptCoreInstance(binary, request.plain, request.timeout)
         super().__init__(request, first)
+        self._known = first.options
         self.fingerprint = Fingerprint([binary, *first.libraries])
         said = [ask([sys.executable, "-c", _ASK_LIBRARY, each], request.timeout)[0] for each in first.libraries]
         self.version = "".join(said).strip() or "of unknown version"
@@ -89,6 +91,9 @@ class JavaScriptCore(Engine):
 
     def configure(self, asked: ArmRequest) -> Configuration:
         require_accepted(self, flags := asked.flags_only(self.title))
+        pins = data("javascriptcore")["collector"] if asked.pin_collector else []
+        free = self._known.keys() - _options(flags).keys()
+        flags = [*(pin for pin in pins if _options([pin]).keys() <= free), *flags]
         pinned = asked.pinned(self.mitigations)
         variables = {"GIGACAGE_ENABLED": str(int(pinned["gigacage"]))} if pinned else {}
         unchecked = [flag for flag in flags if not _options([flag])]

@@ -1,10 +1,11 @@
-"""SpiderMonkey's mitigations, for Firefox and the shell. prefs/firefox.toml says what each key means."""
+"""SpiderMonkey's mitigations and collector, for Firefox and the shell. prefs/firefox.toml says what each key means."""
 
 from collections.abc import Mapping, Sequence
+from itertools import zip_longest
 
 from pydantic import BaseModel, Field
 
-from jitcost.study.mitigations import Mitigation, catalogue
+from jitcost.study.mitigations import Mitigation, catalogue, data
 from jitcost.study.model import PrefValue
 from jitstats.format import State
 
@@ -21,7 +22,23 @@ class JitOption(Mitigation):
     needs: dict[str, PrefValue] = Field(default_factory=dict)
 
 
+class Pin(BaseModel):
+    value: bool | int
+    parameter: str = ""
+    scale: int = 1
+
+
 CATALOGUE = catalogue("firefox", JitOption)
+#: By pref.
+COLLECTOR = {pref: Pin(**pin) for pref, pin in data("firefox")["collector"].items()}
+PARAMETERS = [pin.parameter for pin in COLLECTOR.values() if pin.parameter]
+#: A parameter's key in a wanted or observed state.
+GC = "gc:"
+
+
+def collector(values: Sequence[int]) -> State:
+    """From gcparam() of each of PARAMETERS. With no values they are unknown."""
+    return {GC + name: value for name, value in zip_longest(PARAMETERS, values)}
 
 
 def state(options: Mapping[str, object]) -> State:

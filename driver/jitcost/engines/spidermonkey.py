@@ -1,5 +1,6 @@
 """SpiderMonkey's shell. Each mitigation is set by the environment variable of its JIT option."""
 
+import re
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
@@ -26,7 +27,8 @@ class SpiderMonkeyInstance(ShellInstance):
         return [self.binary, *self.settings.flags, "-f", PAGE / "harness.js", "-f", PAGE / "host-shell.js"]
 
     def observe(self, page: Page) -> State:
-        return jit_options.state(page.call("options"))
+        collector = jit_options.collector(page.call("collector", names=jit_options.PARAMETERS))
+        return jit_options.state(page.call("options")) | collector
 
     def recorder(self, page: Page) -> Recorder:
         return FromMemory(page.pid)
@@ -40,6 +42,14 @@ def _installed(request: BuildRequest) -> Path:
     if not any(map(shutil.which, _NAMES)):
         system.require(["js102"], "spidermonkey", install=request.install)
     return given_binary(next(filter(shutil.which, _NAMES), "js102"))
+
+
+def _pins(flags: Sequence[str]) -> dict[str, int]:
+    """Those that the user's flags leave alone. The nursery's bounds depend on each other, so they go together."""
+    given = " ".join(flags)
+    sized = re.search("NurseryBytes|--nursery-size|--no-ggc", given)
+    pins = {pin.parameter: pin.value * pin.scale for pin in jit_options.COLLECTOR.values() if pin.parameter}
+    return {name: value for name, value in pins.items() if name not in given and not (sized and "Nursery" in name)}
 
 
 class SpiderMonkey(Engine):
@@ -60,6 +70,7 @@ class SpiderMonkey(Engine):
             for name, entry in jit_options.CATALOGUE.items()
             if "--spectre-mitigations" in usage and (entry.sequence or self.shipped[entry.observed] is not None)
         }
+        self._takes_parameters = "--gc-param" in usage
         self.compiles_asm_js = "--no-asmjs" in usage
 
     def launch(self, settings: Settings) -> Instance:
@@ -73,4 +84,7 @@ class SpiderMonkey(Engine):
         pinned = asked.pinned(self.mitigations)
         variables = {self.mitigations[name].variable: str(on).lower() for name, on in pinned.items()}
         wanted: State = {self.mitigations[name].observed: on for name, on in pinned.items()}
+        pins = _pins(flags) if asked.pin_collector and self._takes_parameters else {}
+        wanted |= {jit_options.GC + name: value for name, value in pins.items()}
+        flags = [*(f"--gc-param={name}={value}" for name, value in pins.items()), *flags]
         return Configuration(Settings(flags=flags, env=variables), wanted)

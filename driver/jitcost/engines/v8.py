@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from jitcost.core import inputs
 from jitcost.core.errors import BadInput
 from jitcost.engines.base import ArmRequest
-from jitcost.study.mitigations import Flagged, catalogue
+from jitcost.study.mitigations import Flagged, catalogue, data
 from jitstats.format import State
 
 Value = bool | str
@@ -53,14 +53,23 @@ def _checked(flag: str, known: Mapping[str, Value]) -> tuple[str, Value]:
     return name, value
 
 
+def _pins(given: Mapping[str, Value], known: Mapping[str, Value]) -> list[str]:
+    """The young generation's bounds depend on each other, so a user who sets one keeps both."""
+    sized = any("semi-space" in name for name in given)
+    names = {flag: parse(flag)[0] for flag in data("v8")["collector"]}
+    free = {name for name in known if name not in given and not (sized and "semi-space" in name)}
+    return [flag for flag, name in names.items() if name in free]
+
+
 def configure(asked: ArmRequest, given: Sequence[str], known: Mapping[str, Value]) -> tuple[list[str], State]:
     """The arm's V8 flags, and the state that they should lead to. `given` are the user's V8 flags."""
     values: dict[str, Value] = {}
     for name, value in (_checked(flag, known) for flag in given):
         if values.setdefault(name, value) != value:
             raise BadInput(f"arm {asked.arm} is given two values for V8's --{name}. Keep one.")
-    wanted: State = {KEY + name: value for name, value in values.items()}
-    flags = list(given)
+    pins = _pins(values, known) if asked.pin_collector else []
+    wanted: State = {KEY + name: value for name, value in [*map(parse, pins), *values.items()]}
+    flags = [*pins, *given]
     mitigations = mitigations_in(known)
     for name, on in asked.pinned(mitigations).items():
         entry = mitigations[name]

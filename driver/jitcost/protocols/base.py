@@ -6,7 +6,9 @@ from typing import ClassVar, NamedTuple
 
 from jitcost.arms.session import Session, at_once
 from jitcost.core.readings import Reading
+from jitcost.host.cores import Cores
 from jitcost.workloads.base import Workload
+from jitstats.format import Sample
 
 
 class Cell(NamedTuple):
@@ -23,11 +25,18 @@ class Measurement(NamedTuple):
     flags: Collection[str]
     iterations: int | None = None
     warm_up: int | None = None
+    #: The wall time in which the cell's arms did measured work.
+    seconds: float | None = None
 
     def rows(self) -> list[dict[str, object]]:
         """Its part of each sample."""
         own = {"launch": self.session.id, "arm": self.session.arm.name, "subtest": self.subtest}
-        counts = {"flags": sorted(self.flags), "iterations": self.iterations, "warm_up": self.warm_up}
+        counts: dict[str, object] = {
+            "flags": sorted(self.flags),
+            "iterations": self.iterations,
+            "warm_up": self.warm_up,
+        }
+        counts["measured_seconds"] = self.seconds
         return [{**own, **counts, **vars(reading)} for reading in self.readings]
 
 
@@ -35,8 +44,8 @@ class Protocol(ABC):
     #: Whether all arms' engines are up at once, and so have to fit into memory together.
     shares_memory: ClassVar[bool] = False
 
-    def __init__(self, workload: Workload) -> None:
-        self.workload = workload
+    def __init__(self, workload: Workload, cores: Cores | None = None) -> None:
+        self.workload, self.cores = workload, cores or Cores.choose()
         #: The metric that score loss is computed from, and the subtests that a whole round has samples of.
         self.metric, self.sample_names = workload.whole_metric, workload.subtests
         #: What cannot be read here, with the reasons.
@@ -50,9 +59,20 @@ class Protocol(ABC):
         """Before the first cell of a launch."""
         at_once(sessions, Session.start)
 
+    def cell_of(self, sample: Sample) -> Cell:
+        return Cell(sample.subtest, int(sample.factors.get("cores", 0)) or None)
+
+    def launch_seconds(self, arms: int) -> float:
+        """A guess."""
+        return 0.1 * arms
+
     @abstractmethod
+    def cell_seconds(self, cell: Cell, arms: int) -> float:
+        """A guess."""
+
     def forecast(self, arms: int) -> float:
-        """A guess at the seconds of one round."""
+        """A guess at the seconds of one whole round."""
+        return self.launch_seconds(arms) + sum(self.cell_seconds(cell, arms) for cell in self.cells())
 
     @abstractmethod
     def measure(self, cell: Cell, sessions: Sequence[Session]) -> list[Measurement]:

@@ -1,6 +1,7 @@
 """What `paired` and `turns` share: all arms up at once, a fresh process per subtest, and equal work for all."""
 
 import statistics
+import time
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -25,6 +26,15 @@ def _mean_of_parts(values: Sequence[float]) -> float:
     return statistics.geometric_mean(values) if min(values) > 0 else statistics.fmean(values)
 
 
+def _whole(parts: Sequence[Measurement]) -> Measurement:
+    return parts[0]._replace(
+        readings=merge([part.readings for part in parts], _mean_of_parts),
+        flags={flag for part in parts for flag in part.flags},
+        iterations=sum(part.iterations or 0 for part in parts),
+        seconds=round(sum(part.seconds or 0 for part in parts), 3),
+    )
+
+
 def _run_all(sessions: Sequence[Session], part: int, iterations: int) -> None:
     call_all(sessions, "run", part=part, iterations=iterations)
 
@@ -33,10 +43,9 @@ class Lockstep(Protocol):
     shares_memory = True
     one_at_a_time: ClassVar[bool]
 
-    def __init__(self, workload: Workload) -> None:
-        super().__init__(workload)
+    def __init__(self, workload: Workload, cores: Cores | None = None) -> None:
+        super().__init__(workload, cores)
         self.metric = "cpu_time"
-        self.cores = Cores.choose()
         optional, lacking = probes.available(self.one_at_a_time)
         self.probes = [CpuTime(), *optional]
         self.unavailable |= lacking
@@ -62,31 +71,44 @@ class Lockstep(Protocol):
     def cells(self) -> list[Cell]:
         return [Cell(name) for name in self.sample_names for _ in range(self.workload.replicates(name))]
 
-    def forecast(self, arms: int) -> float:
-        return arms * (1.5 + 0.75 * len(self.cells()))
+    def cell_seconds(self, cell: Cell, arms: int) -> float:
+        return arms * self.workload.cell_seconds(cell.subtest)
+
+    def launch_seconds(self, arms: int) -> float:
+        return 1.5 * arms
+
+    def open(self, session: Session, subtest: str) -> None:
+        session.open(self.workload.content([subtest]), subtest)
+        session.page.call("prime", bytes=defaults.PRIMING_BYTES)
+
+    def warm_up(self, sessions: Sequence[Session], part: int, share: float) -> tuple[float, int]:
+        return warming.warm_up(sessions, share, partial(_run_all, sessions, part))
+
+    def _stretch(self, sessions: Sequence[Session], part: int, iterations: int) -> list[Measurement]:
+        """Each arm's readings for one of those iterations."""
+        roots = [session.page.tree.reaper_pid for session in sessions]
+        steps = [len(range(first, iterations, defaults.STEPS)) for first in range(min(iterations, defaults.STEPS))]
+        used, hidden = [], set[Session]()
+        with self.cores.reserved_for([session.page.pid for session in sessions], procs.descendants(*roots)):
+            disturbed, began = load.watch(self.cores.allowed, roots), time.monotonic()
+            for count in steps:
+                used.append(self.execute(sessions, part, count))
+                hidden.update(session for session in sessions if session.page.hidden)
+            seconds, flags = time.monotonic() - began, disturbed()
+        readings = ([each.divided_by(iterations) for each in merge(own, sum)] for own in zip(*used, strict=True))
+        return [
+            Measurement(session, "", own, flags + ["hidden"] * (session in hidden), iterations, seconds=seconds)
+            for session, own in zip(sessions, readings, strict=True)
+        ]
 
     def measure(self, cell: Cell, sessions: Sequence[Session]) -> list[Measurement]:
-        subtest, measured, warm_up = cell.subtest, 0, 0
-        content = self.workload.content([subtest])
-        at_once(sessions, lambda session: session.open(content, subtest))
-        count = len(call_all(sessions, "parts", subtest=subtest)[0])
-        parts: dict[Session, list[list[Reading]]] = {session: [] for session in sessions}
-        flags: dict[Session, set[str]] = {session: set() for session in sessions}
+        at_once(sessions, partial(self.open, subtest=cell.subtest))
+        count = len(call_all(sessions, "parts", subtest=cell.subtest)[0])
+        parts, warm_up = [], 0
         for part in range(count):
             call_all(sessions, "setup", part=part)
-            each, warming_up = warming.warm_up(sessions, 1 / count, partial(_run_all, sessions, part))
-            iterations = warming.iterations_in(defaults.MEASURE_SECONDS / count, each)
-            measured, warm_up = measured + iterations, warm_up + warming_up
-            roots = [session.page.tree.reaper_pid for session in sessions]
-            with self.cores.reserved_for([session.page.pid for session in sessions], procs.descendants(*roots)):
-                disturbed = load.watch(self.cores.allowed, roots)
-                used = self.execute(sessions, part, iterations)
-                shared_flags = disturbed()
-            for session, readings in zip(sessions, used, strict=True):
-                parts[session].append([reading.divided_by(iterations) for reading in readings])
-                flags[session].update(shared_flags, ["hidden"] * session.page.hidden)
+            each, done = self.warm_up(sessions, part, 1 / count)
+            parts.append(self._stretch(sessions, part, warming.iterations_in(defaults.MEASURE_SECONDS / count, each)))
+            warm_up += done
             call_all(sessions, "teardown", part=part)
-        return [
-            Measurement(each, subtest, merge(parts[each], _mean_of_parts), flags[each], measured, warm_up)
-            for each in sessions
-        ]
+        return [_whole(own)._replace(subtest=cell.subtest, warm_up=warm_up) for own in zip(*parts, strict=True)]

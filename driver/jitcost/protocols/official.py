@@ -6,22 +6,27 @@ from contextlib import closing
 
 from jitcost.arms.session import Session
 from jitcost.host import load
+from jitcost.host.cores import Cores
 from jitcost.protocols.base import Cell, Measurement, Protocol
 from jitcost.workloads.base import Workload
+from jitstats.format import Sample
 
 
 class Official(Protocol):
-    def __init__(self, workload: Workload) -> None:
-        super().__init__(workload)
+    def __init__(self, workload: Workload, cores: Cores | None = None) -> None:
+        super().__init__(workload, cores)
         self.sample_names = workload.score_names()
 
     def cells(self) -> list[Cell]:
         return [Cell()]
 
+    def cell_of(self, sample: Sample) -> Cell:
+        return Cell()
+
     def begin(self, sessions: Sequence[Session]) -> None:
         """Each browser starts only when the one before it has ended."""
 
-    def forecast(self, arms: int) -> float:
+    def cell_seconds(self, cell: Cell, arms: int) -> float:
         return arms * (3 + self.workload.whole_seconds * len(self.workload.subtests))
 
     def measure(self, cell: Cell, sessions: Sequence[Session]) -> list[Measurement]:

@@ -14,14 +14,13 @@ from jitcost.workloads.program import Program
 class Sequential(Protocol):
     workload: Program
 
-    def __init__(self, workload: Workload) -> None:
-        super().__init__(workload)
-        self.cores = Cores.choose()
+    def __init__(self, workload: Workload, cores: Cores | None = None) -> None:
+        super().__init__(workload, cores)
         self.probes, lacking = probes.available(one_at_a_time=True)
         self.unavailable |= lacking
 
-    def forecast(self, arms: int) -> float:
-        return arms * (0.1 + self.workload.whole_seconds * len(self.cells()))
+    def cell_seconds(self, cell: Cell, arms: int) -> float:
+        return arms * self.workload.whole_seconds
 
     def begin(self, sessions: Sequence[Session]) -> None:
         at_once(sessions, lambda session: session.open(self.workload.content([]), ""))

@@ -13,9 +13,9 @@ from jitcost.host import machine
 T = TypeVar("T")
 
 
-def capacity(arms: Sequence[Arm]) -> int:
-    """How many arms can be up at once."""
-    each, free = max(arm.engine.memory_bytes for arm in arms), machine.available_memory()
+def capacity(arms: Sequence[Arm], lanes: int = 1) -> int:
+    """How many arms can be up at once, in each lane."""
+    each, free = max(arm.engine.memory_bytes for arm in arms), machine.available_memory() // lanes
     needed = min(len(arms), 2)
     if free < needed * each:
         raise JitcostError(

@@ -1,13 +1,15 @@
-"""Before a study, each arm is verified from its machine code. It takes no samples."""
+"""Before its first cell, each arm is verified from its machine code."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from jitasm import CaptureError
 from jitcost.arms import canary, verify
 from jitcost.arms.arm import Arm
 from jitcost.arms.session import Session, at_once
 from jitcost.core.events import Listener, Working
+from jitcost.protocols.base import Protocol
 from jitcost.run.attempt import Attempt
+from jitstats.format import Launch
 
 _AT_ONCE = 3
 
@@ -25,13 +27,27 @@ def _inspect(session: Session) -> None:
     verify.check(arm.name, arm.engine, known, seen, "in the code")
 
 
-def inspect(attempt: Attempt, arms: Sequence[Arm], tell: Listener) -> None:
+def _needs_it(arm: Arm) -> bool:
     """An engine that cannot report its options is left out: it meets the canary in every launch."""
-    chosen = [
-        arm.capturing()
-        for arm in arms
-        if arm.engine.reports_options and any(entry.sequence for entry in arm.engine.mitigations.values())
-    ]
+    return arm.engine.reports_options and any(entry.sequence for entry in arm.engine.mitigations.values())
+
+
+def in_place(arm: Arm, protocol: Protocol) -> bool:
+    """Whether a launch that measures can show its code too, which saves a launch."""
+    return protocol.shares_memory and arm.capturing() is arm
+
+
+def inspect_new(sessions: Sequence[Session], protocol: Protocol, earlier: Iterable[Launch]) -> None:
+    """Those that can be inspected in place, and have not been."""
+    chosen = [each for each in sessions if _needs_it(each.arm) and in_place(each.arm, protocol)]
+    seen = {row.arm for row in earlier if row.verified and "canary" in row.observed} if chosen else ()
+    if chosen := [each for each in chosen if each.arm.name not in seen]:
+        at_once(chosen, _inspect)
+
+
+def inspect(attempt: Attempt, arms: Sequence[Arm], tell: Listener) -> None:
+    """In launches of their own."""
+    chosen = [arm.capturing() for arm in arms if _needs_it(arm)]
     for start in range(0, len(chosen), _AT_ONCE):
         tell(Working("canary", "the machine code of each arm", start / len(chosen)))
         with attempt.launched(chosen[start : start + _AT_ONCE]) as sessions:

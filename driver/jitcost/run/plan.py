@@ -5,6 +5,7 @@ import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from pathlib import Path
 
 from jitcost import workloads
 from jitcost.arms import selection
@@ -15,16 +16,22 @@ from jitcost.core import inputs
 from jitcost.core.errors import BadInput
 from jitcost.core.paths import VERSION
 from jitcost.host import machine
+from jitcost.host.cores import Cores
 from jitcost.protocols import PROTOCOLS
 from jitcost.protocols.base import Protocol
 from jitcost.run import attribution
+from jitcost.run.by_cells import ByCells
+from jitcost.run.scheduler import ByRounds, Clock, Scheduler
 from jitcost.study import files
 from jitcost.study.mitigations import every_mitigation
 from jitcost.study.model import ArmSpec, Study
 from jitcost.workloads.base import Workload
 from jitcost.workloads.program import Program
 from jitstats.format import Manifest, Skipped, WorkloadInfo
+from jitstats.results import Results
 from jitstats.stopping import StoppingRule, least_rounds
+
+_COLLECTORS = ("pinned", "shipped")
 
 
 @dataclass(frozen=True)
@@ -37,6 +44,8 @@ class Plan:
     notes: list[str]
     warnings: list[str]
     ladders: attribution.Ladders | None = None
+    #: The protocol on each lane's cores, if there are several.
+    lanes: Sequence[Protocol] = ()
 
     @property
     def rule(self) -> StoppingRule:
@@ -45,8 +54,13 @@ class Plan:
         )
 
     @property
+    def scheduler(self) -> Scheduler:
+        kind = ByRounds if self.study.rounds or self.study.schedule == "rounds" else ByCells
+        return kind(self.protocol, self.rule, self.study.seed or 0, len(self.arms_of_round(0)), self.study.lanes)
+
+    @property
     def expected_seconds(self) -> float:
-        return self.rule.seconds_left(0, 0, [], self.protocol.forecast(len(self.arms_of_round(0))))
+        return self.scheduler.outlook(Results(Path(), self.manifest([]), [], []), Clock()).seconds_left
 
     def arms_of_round(self, finished: int) -> list[Arm]:
         return self.ladders.of_round(finished) if self.ladders else self.arms
@@ -61,6 +75,8 @@ class Plan:
             study=self.study.model_dump(exclude_defaults=True),
             seed=self.study.seed or 0,
             protocol=self.study.protocol or "",
+            collector="pinned" if self.study.collector == "pinned" else "shipped",
+            schedule="cells" if self.study.schedule == "cells" else "rounds",
             metric=self.protocol.metric,
             workload=WorkloadInfo(
                 name=workload.title,
@@ -93,16 +109,33 @@ def _protocol_name(study: Study, workload: Workload, notes: list[str]) -> str:
     return name
 
 
+def _filled_in(study: Study, protocol: str) -> Study:
+    """With each default that depends on the protocol, so that a resume means the same."""
+    lockstep = PROTOCOLS[protocol].shares_memory
+    by_cells = lockstep and not study.attribution
+    usual = "cells" if by_cells and not study.rounds else "rounds"
+    filled = {
+        "protocol": protocol,
+        "seed": secrets.randbelow(10**9) if study.seed is None else study.seed,
+        "ssbd": inputs.pick("--ssbd mode", study.ssbd, SSBD_MODES),
+        "collector": inputs.pick("collector", study.collector or ("pinned" if lockstep else "shipped"), _COLLECTORS),
+        "schedule": inputs.pick("schedule", study.schedule or usual, ["cells", "rounds"]),
+    }
+    if filled["schedule"] == "cells" and not by_cells:
+        raise BadInput('schedule = "cells" needs paired or turns, and no attribution. Leave it out.')
+    if study.lanes > 1 and protocol != "paired":
+        raise BadInput(f"--lanes needs the protocol paired: {protocol} runs one arm at a time. Leave it out.")
+    return study.model_copy(update=filled)
+
+
 def prepare(study: Study, surveyor: Surveyor, workload: Workload | None = None) -> Plan:
     """What can be refused without starting a browser is refused first. A given workload is used as it is."""
     notes: list[str] = []
     if not workload and (study.command or study.cores):
         raise BadInput("command and cores belong to a study for exec or micro.")
     workload = workload or workloads.create(study.workload, study.subtests)
-    protocol = _protocol_name(study, workload, notes)
-    seed = secrets.randbelow(10**9) if study.seed is None else study.seed
-    mode = inputs.pick("--ssbd mode", study.ssbd, SSBD_MODES)
-    study = study.model_copy(update={"protocol": protocol, "ssbd": mode, "seed": seed})
+    study = _filled_in(study, protocol := _protocol_name(study, workload, notes))
+    lanes = Cores.lanes(study.lanes) if study.lanes > 1 else []
     for spec in study.arms:
         mitigation_names([*spec.mitigations, *spec.each])
     resolver = Resolver(study, surveyor, surveyor.native(workload.binary) if isinstance(workload, Program) else None)
@@ -117,6 +150,8 @@ def prepare(study: Study, surveyor: Surveyor, workload: Workload | None = None) 
             raise BadInput(f"{workload.title} needs a browser, and {each.title} is a shell.")
         workload.try_on(each.title, each.plain_page)
     study = study.model_copy(update={"subtests": workload.subtests})
-    ladders = attribution.ladders(arms, baseline, resolver, seed) if study.attribution else None
+    ladders = attribution.ladders(arms, baseline, resolver, study.seed or 0) if study.attribution else None
     warnings = workload.cautions({f"{each.title} {each.version}": each.compiles_asm_js for each in engines})
-    return Plan(study, arms, skipped, PROTOCOLS[protocol](workload), [*notes, *workload.notes], warnings, ladders)
+    made = [PROTOCOLS[protocol](workload, cores) for cores in (None, *lanes)]
+    notes += [f"{len(lanes)} lanes measured at once, and shared the caches and memory."] * bool(lanes)
+    return Plan(study, arms, skipped, made[0], [*notes, *workload.notes], warnings, ladders, made[1:])

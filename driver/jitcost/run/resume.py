@@ -21,7 +21,7 @@ def newest_folder() -> Path:
 
 def stored_study(manifest: Manifest) -> Study:
     try:
-        return Study.model_validate(manifest.study)
+        return Study.model_validate({"collector": manifest.collector, "schedule": manifest.schedule} | manifest.study)
     except ValidationError:
         raise BadInput("the stored study cannot be read by this jitcost. Upgrade it, or start a new study.") from None
 
@@ -32,6 +32,9 @@ def _essentials(manifest: Manifest) -> dict[str, object]:
         "study": {
             "arms": [arm.name for arm in manifest.arms],
             "protocol": manifest.protocol,
+            "collector": manifest.collector,
+            "schedule": manifest.schedule,
+            "lanes": manifest.study.get("lanes", 1),
             "seed": manifest.seed,
             "workload": manifest.workload.model_dump(),
         },

@@ -1,114 +1,146 @@
-"""Runs a plan cell by cell into a results folder, until the stopping rule is met."""
+"""Runs a plan cell by cell into a results folder, until its scheduler says to stop."""
 
+import os
 import random
+import threading
 import time
-from collections import Counter
 from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import suppress
-from functools import partial, reduce
-from operator import and_
+from functools import partial
 
 from jitcost.arms.arm import Arm
 from jitcost.core import interrupts
 from jitcost.core.errors import JitcostError
 from jitcost.core.events import Estimated, Listener, Working
-from jitcost.protocols.base import Cell, Measurement
-from jitcost.run import grouping, inspection, scheduler
+from jitcost.protocols.base import Cell, Measurement, Protocol
+from jitcost.run import grouping, inspection
 from jitcost.run.attempt import Attempt, attempts, retry
+from jitcost.run.by_cells import ByCells
 from jitcost.run.plan import Plan
-from jitstats import shapley
-from jitstats.format import Purpose, Sample
+from jitcost.run.scheduler import Clock, Slot
+from jitstats.format import Launch, Purpose, Sample
 from jitstats.store import Store
 from jitstats.summary import as_json
 
 
 class Runner:
     def __init__(self, plan: Plan, store: Store, tell: Listener, clock: Callable[[], float] = time.monotonic) -> None:
-        self.plan, self.store, self._tell, self._clock = plan, store, tell, clock
-        self._seed = plan.study.seed or 0
+        self.plan, self.store, self._tell, self._now = plan, store, tell, clock
+        self._scheduler, self._seed = plan.scheduler, plan.study.seed or 0
+        self._started, self._earlier_rounds = clock(), store.results.rounds
+        #: Lanes share the store and the scheduler, and each has one cell running.
+        self._lock, self._cancelled = threading.RLock(), False
+        self._running: dict[Slot, Cell] = {}
 
-    def run(self) -> None:
+    def run(self, seconds_before: float = 0) -> None:
         """However it ends, the finished cells are on disk and the manifest says why it ended."""
         study, reason = self.plan.study, "failed"
+        earlier = self.store.results.manifest.seconds or 0
         self.store.update(stopped=None, study=study.model_dump(exclude_defaults=True), precision_pct=study.precision)
         try:
             if not any(row.verified for row in self.store.results.launch_rows):
-                self._retry("canary", 0, partial(inspection.inspect, arms=self.plan.arms, tell=self._tell))
-            reason = self._until_stopped()
+                apart = [arm for arm in self.plan.arms if not inspection.in_place(arm, self.plan.protocol)]
+                self._retry("canary", 0, partial(inspection.inspect, arms=apart, tell=self._tell))
+            while not (stop := self._estimate()):
+                self.add_round()
+            reason = stop
         except KeyboardInterrupt:
             reason = "interrupt"
         finally:
             with suppress(OSError):  # On a full disk the error that matters is already on its way.
-                self.store.update(stopped=reason)
+                self.store.update(stopped=reason, seconds=round(earlier + seconds_before + self._clock().seconds, 1))
 
-    def _until_stopped(self) -> str:
-        plan, started, first = self.plan, self._clock(), self.store.results.rounds
-        per_round = plan.protocol.forecast(len(plan.arms_of_round(0)))
-        while True:
-            results, seconds = self.store.results, self._clock() - started
-            if results.rounds > first:
-                per_round = seconds / (results.rounds - first)
-            losses = {arm.name: results.score_loss(arm.name) for arm in plan.arms[1:]}
-            state = results.rounds, seconds, [*filter(None, losses.values()), *shapley.shares(results).values()]
-            reason = plan.rule.decide(*state)
-            left = 0 if reason else plan.rule.seconds_left(*state, per_round)
-            self._tell(Estimated(results.rounds, {name: as_json(loss) for name, loss in losses.items()}, left))
-            if reason:
-                return reason
-            self.add_round()
+    def _clock(self) -> Clock:
+        return Clock(self._now() - self._started, self._earlier_rounds)
+
+    def _estimate(self, *, in_round: bool = False) -> str | None:
+        """Tells how the study stands, and returns why it has to stop."""
+        results = self.store.results
+        stop, left = self._scheduler.outlook(results, self._clock())
+        losses = {arm.name: as_json(results.score_loss(arm.name)) for arm in self.plan.arms[1:]}
+        self._tell(Estimated(results.rounds, losses, left, in_round))
+        return stop
 
     def add_round(self) -> None:
-        """Finishes the last round if that was cut short, and otherwise runs a new one."""
-        plan, before = self.plan, self.store.results
-        last = max((row.round for row in before.sample_rows), default=0)
-        begun = last and last not in before.round_costs.reindex(columns=[arm.name for arm in plan.arms]).dropna().index
-        for number in (last, last + 1) if begun else (last + 1,):
-            arms = plan.arms_of_round(before.rounds)
-            size = grouping.capacity(arms) if plan.protocol.shares_memory else len(arms)
-            for group, members in enumerate(grouping.split(arms, size, random.Random(f"{self._seed}/{number}"))):
-                self._retry("samples", number, partial(self._launch, group=group, arms=members))
-            if self.store.results.rounds > before.rounds:
+        """One in each lane. If none of them counts, as when a cut round cannot be mended, it tries once more."""
+        before = self.store.results
+        numbers = self._scheduler.next_rounds(before)
+        for fresh in (numbers, [numbers[-1] + 1])[: 1 + any(row.round == numbers[0] for row in before.sample_rows)]:
+            self._in_lanes([(number, self.plan.arms_of_round(before.rounds + n)) for n, number in enumerate(fresh)])
+            if self.store.results.rounds > before.rounds or self._scheduler.outlook(before, self._clock()).stop:
                 return
-        raise JitcostError(f"a round gave no usable {plan.protocol.metric}: it was missing, zero or infinite.")
+        raise JitcostError(f"a round gave no usable {self.plan.protocol.metric}: it was missing, zero or infinite.")
+
+    def _in_lanes(self, rounds: Sequence[tuple[int, list[Arm]]]) -> None:
+        size = len(rounds[0][1])
+        if self.plan.protocol.shares_memory:
+            size = grouping.capacity(rounds[0][1], len(rounds))
+        if not self.plan.lanes:
+            self._round(self.plan.protocol, size, *rounds[0])
+            return
+
+        def lane(protocol: Protocol, number: int, arms: list[Arm]) -> None:
+            os.sched_setaffinity(0, protocol.cores.allowed)  # Of this thread, and so of all that it starts.
+            self._round(protocol, size, number, arms)
+
+        with ThreadPoolExecutor(len(rounds)) as pool:
+            lanes = [
+                pool.submit(lane, protocol, *each) for protocol, each in zip(self.plan.lanes, rounds, strict=False)
+            ]
+            try:
+                for each in wait(lanes, return_when=FIRST_EXCEPTION).done:
+                    each.result()
+            except BaseException:
+                self._cancelled = True  # The others end with their cells.
+                raise
+
+    def _round(self, protocol: Protocol, size: int, number: int, arms: list[Arm]) -> None:
+        for group, members in enumerate(grouping.split(arms, size, random.Random(f"{self._seed}/{number}"))):
+            self._retry("samples", number, partial(self._launch, protocol=protocol, group=group, arms=members))
 
     def _retry(self, purpose: Purpose, round: int, work: Callable[[Attempt], None]) -> None:
         earlier = max((row.attempt for row in self.store.results.launch_rows if row.round == round), default=0)
-        retry(work, attempts(purpose, self._seed, round, earlier), self.store.add, self._tell)
+        retry(work, attempts(purpose, self._seed, round, earlier), self._add, self._tell)
 
-    def _launch(self, attempt: Attempt, group: int, arms: Sequence[Arm]) -> None:
-        protocol, cells = self.plan.protocol, self.plan.protocol.cells()
-        if not (
-            waiting := scheduler.pending(cells, self._stored(attempt.round, arms), self._seed, attempt.round, group)
-        ):
+    def _add(self, launches: Sequence[Launch], samples: Sequence[Sample] = ()) -> None:
+        with self._lock:
+            self.store.add(launches, samples)
+
+    def _next(self, slot: Slot) -> Cell | None:
+        with self._lock:
+            self._running.pop(slot, None)
+            cell = self._scheduler.next_cell(self.store.results, self._clock(), slot, list(self._running.values()))
+            if not cell or self._cancelled:
+                return None
+            self._running[slot] = cell
+            task = cell.subtest or self.plan.protocol.workload.title
+            self._tell(Working("samples", task, self._scheduler.share_done(self.store.results, slot), slot.round))
+            return cell
+
+    def _launch(self, attempt: Attempt, protocol: Protocol, group: int, arms: Sequence[Arm]) -> None:
+        slot = Slot(attempt.round, group, tuple(arm.name for arm in arms))
+        if not (cell := self._next(slot)):
             return
-        self._tell(Working("samples", "launching", 1 - len(waiting) / len(cells)))
         with attempt.launched(arms, protocol.begin) as sessions:
-            for done, cell in enumerate(waiting, len(cells) - len(waiting)):
-                self._tell(Working("samples", cell.subtest or protocol.workload.title, done / len(cells)))
+            inspection.inspect_new(sessions, protocol, self.store.results.launch_rows)
+            while cell:
+                began = self._now()
                 measured = protocol.measure(cell, attempt.random.sample(sessions, len(sessions)))
                 attempt.require_unchanged()
                 protocol.workload.fingerprint.require_unchanged()
-                self._keep(attempt, group, cell, measured)
+                self._keep(attempt, group, cell, measured, self._now() - began)
+                cell = self._next(slot)
 
-    def _stored(self, round: int, arms: Sequence[Arm]) -> Counter[Cell]:
-        """The cells of that round that all these arms have."""
-        results, own = self.store.results, {arm.name: Counter[Cell]() for arm in arms}
-        verified = {row.id for row in results.launch_rows if row.verified}
-        for row in results.sample_rows:
-            if row.round == round and row.metric == results.manifest.metric and row.launch in verified:
-                own.get(row.arm, Counter())[Cell(row.subtest, int(row.factors.get("cores", 0)) or None)] += 1
-        return reduce(and_, own.values())
-
-    def _keep(self, attempt: Attempt, group: int, cell: Cell, measured: Sequence[Measurement]) -> None:
+    def _keep(self, attempt: Attempt, group: int, cell: Cell, measured: Sequence[Measurement], seconds: float) -> None:
         factors: dict[str, int | str] = {"cores": cell.cores} if cell.cores else {}
-        key = attempt.round, group, measured[0].subtest, factors
-        used = [
-            row.replicate
-            for row in self.store.results.sample_rows
-            if (row.round, row.group, row.subtest, row.factors) == key
-        ]
-        place = {"round": attempt.round, "group": group, "replicate": max(used, default=-1) + 1, "factors": factors}
+        place = {"round": attempt.round, "group": group, "factors": factors, "cell_seconds": round(seconds, 3)}
+        key, stored = (attempt.round, group, measured[0].subtest, factors), self.store.results.sample_rows
+        used = (row.replicate for row in stored if (row.round, row.group, row.subtest, row.factors) == key)
+        place["replicate"] = max(used, default=-1) + 1
         samples = [Sample.model_validate(place | row) for each in measured for row in each.rows()]
-        with interrupts.held():
+        with self._lock, interrupts.held():
             attempt.cells += 1
-            self.store.add(attempt.rows() if attempt.cells == 1 else [], samples)
+            self._add(attempt.rows() if attempt.cells == 1 else [], samples)
+            if isinstance(self._scheduler, ByCells):
+                self._estimate(in_round=True)

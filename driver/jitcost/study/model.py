@@ -115,6 +115,11 @@ class Study(_Table):
     command: CommandSpec | None = None
     cores: list[Annotated[Whole, Field(ge=1)]] = []
     protocol: str | None = None
+    #: "pinned" or "shipped". The protocol has a default.
+    collector: str | None = None
+    #: "cells" gives each cell to the subtest that needs it, and "rounds" runs whole rounds.
+    schedule: str | None = None
+    lanes: Annotated[Whole, Field(ge=1, le=256)] = 1
     ssbd: str = "prctl"
     prefs: Prefs = {}
     flags: list[str] = []

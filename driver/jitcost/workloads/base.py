@@ -50,6 +50,10 @@ class Workload(ABC):
         """The fresh processes that a round spends on it. They are averaged, so its weight stays the same."""
         return 1
 
+    def cell_seconds(self, subtest: str) -> float:
+        """A guess at the wall time that one arm adds to a cell, for the forecast."""
+        return 0.55
+
     def score_names(self) -> list[str]:
         """What a whole run reports."""
         return self.subtests

@@ -30,6 +30,8 @@ FILES = {
 _WITH_LATENCY = ("Splay", "Mandreel")
 #: These differ most from one process to the next: Richards by 10%, where most subtests differ by 2-3%.
 _REPLICATES = {"Richards": 3, "EarleyBoyer": 2}
+#: Those whose set-up or single iterations are long.
+_CELL_SECONDS = {"Typescript": 1.55, "zlib": 1.3, "Mandreel": 0.9, "Splay": 0.65, "Gameboy": 0.65}
 #: Of base.js and then the files above, end to end.
 _SHA256 = "7df7734fc38139b7a9c54756458e12b40a91f6e2ab74b389a222c2db85f05e6a"
 
@@ -53,6 +55,9 @@ class Octane(Workload):
 
     def replicates(self, subtest: str) -> int:
         return _REPLICATES.get(subtest, 1)
+
+    def cell_seconds(self, subtest: str) -> float:
+        return _CELL_SECONDS.get(subtest) or super().cell_seconds(subtest)
 
     def score_names(self) -> list[str]:
         return [score for name in self.subtests for score in [name, f"{name}Latency"][: 1 + (name in _WITH_LATENCY)]]

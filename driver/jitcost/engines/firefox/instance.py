@@ -120,7 +120,9 @@ class FirefoxInstance(Instance):
         self.resources.callback(page.close)
         self.in_chrome("open", page.url)
         page.call("ping")
-        self._report = self.in_chrome("observe", list(self.settings.prefs))
+        self._report = self.in_chrome(
+            "observe", {"prefs": list(self.settings.prefs), "parameters": jit_options.PARAMETERS}
+        )
         if page.secret not in self._report["url"]:
             raise LaunchFailure(f"the selected tab shows {self._report['url']}, and not the workload")
         page.pid = self._report["pid"]
@@ -128,7 +130,7 @@ class FirefoxInstance(Instance):
         return page
 
     def observe(self, page: Page) -> State:
-        state = jit_options.state(self._report["options"])
+        state = jit_options.state(self._report["options"]) | jit_options.collector(self._report["collector"])
         state |= {KEY + name: value for name, value in zip(self.settings.prefs, self._report["prefs"], strict=True)}
         return state | {"process_type": self._report["remoteType"].partition("=")[0]}
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from jitcost.core import inputs
 from jitcost.core.errors import BadInput
 from jitcost.engines.base import ArmRequest, Configuration, Settings
-from jitcost.engines.jit_options import JitOption
+from jitcost.engines.jit_options import COLLECTOR, GC, JitOption, Pin
 from jitcost.study.model import PrefValue
 from jitstats.format import State
 
@@ -33,6 +33,13 @@ def check_exist(prefs: Mapping[str, PrefValue], defaults: Mapping[str, PrefValue
             break
     if faults:
         raise BadInput("\n".join(faults))
+
+
+def _pins(given: Mapping[str, PrefValue], defaults: Mapping[str, PrefValue]) -> dict[str, Pin]:
+    """The nursery's bounds depend on each other, so a user who sets one keeps both."""
+    sized = any(".nursery." in pref for pref in given)
+    free = (pref for pref in COLLECTOR if pref not in given and not (sized and ".nursery." in pref))
+    return {pref: COLLECTOR[pref] for pref in free if pref in defaults}
 
 
 def configure(
@@ -63,7 +70,10 @@ def configure(
                 f"{pref}={json.dumps(value)} goes to every arm, and would defeat arm {asked.arm}, which needs it "
                 f"to be {json.dumps(kept)}. Leave it out, or give it to one arm in a study file."
             )
-    prefs = {**asked.common.prefs, **own}
+    given = {**asked.common.prefs, **own}
+    pins = _pins(given, defaults) if asked.pin_collector else {}
+    prefs = {pref: pin.value for pref, pin in pins.items()} | given
+    wanted |= {GC + pin.parameter: pin.value * pin.scale for pin in pins.values() if pin.parameter}
     wanted |= {KEY + pref: value for pref, value in prefs.items()}
     flags = [*asked.common.flags, *asked.own.flags]
     return Configuration(Settings(prefs, flags), wanted, flags)

@@ -1,0 +1,175 @@
+"""The stratified mean of cells, and its error. docs/method.md gives the reasons."""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from jitstats.intervals import Interval, Values, loss_pct
+from jitstats.strata._cells import CellCosts
+
+#: The degrees of freedom that a subtest's own cells borrow from the other arms and subtests.
+_BORROWED = 2
+#: With fewer launches, an effect that the cells of a launch share could not be seen.
+LEAST_ROUNDS = 3
+
+
+def least_cells(subtests: int) -> int:
+    """With fewer, stopping on width no longer covers 95%."""
+    return max(2 * subtests + 5, subtests + 12)
+
+
+class Estimate(NamedTuple):
+    value: float
+    variance: float = math.inf
+    freedom: float = 0
+
+    def interval(self, confidence: float = 0.95) -> Interval:
+        if not self.freedom:
+            return Interval(self.value)
+        margin = float(special.stdtrit(self.freedom, (1 + confidence) / 2)) * math.sqrt(self.variance)
+        return Interval(self.value, self.value - margin, self.value + margin)
+
+    @property
+    def p_value(self) -> float | None:
+        """Two-sided, against zero."""
+        if not self.freedom:
+            return None
+        if not self.variance:
+            return float(not self.value)
+        return float(2 * special.stdtr(self.freedom, -abs(self.value) / math.sqrt(self.variance)))
+
+
+class _Noise(NamedTuple):
+    """Of a weighted sum of arms."""
+
+    #: A row for each cell that has them all, with a 1 in the column of its subtest.
+    member: Values
+    residuals: Values
+    #: By subtest.
+    variances: Values
+    freedom: Values
+
+
+def _ratio(above: Values, below: Values) -> Values:
+    """0 where there is nothing to divide by."""
+    found: Values = np.divide(above, below, out=np.zeros(np.broadcast(above, below).shape), where=below > 0)
+    return found
+
+
+class Strata:
+    def __init__(self, cells: Sequence[CellCosts], subtests: Sequence[str], arms: Sequence[str]) -> None:
+        """The first arm is the baseline. A cell may lack some arms, as when they are measured in groups."""
+        self.subtests, self.arms = list(subtests), list(arms)
+        cells = [cell for cell in cells if cell.subtest in subtests]
+        costs = np.array([[cell.costs.get(arm, np.nan) for arm in arms] for cell in cells]).reshape(-1, len(arms))
+        self._has = np.isfinite(costs).astype(float)
+        #: A row for each cell, with a 1 in the column of its subtest, and of its launch.
+        self._subtest = np.eye(len(subtests))[[self.subtests.index(cell.subtest) for cell in cells]]
+        self.rounds, places = np.unique([cell.round for cell in cells], return_inverse=True)
+        self._launch = np.eye(len(self.rounds))[places]
+        #: By subtest and arm.
+        self.counts: Values = self._subtest.T @ self._has
+        self.means = _ratio(self._subtest.T @ np.nan_to_num(costs), self.counts)
+        self._residuals = np.nan_to_num(costs - self._subtest @ self.means)
+        in_cell = self._has.sum(axis=1, keepdims=True)
+        #: Each arm's own deviation, free of the baseline's.
+        self._deviations = (self._residuals - _ratio(self._residuals.sum(axis=1, keepdims=True), in_cell)) * self._has
+        #: Of each subtest's variance.
+        self._freedom: Values = np.maximum(self._subtest.T @ (in_cell[:, 0] - 1) - (self.counts[:, 1:] > 0).sum(1), 0)
+
+    @property
+    def enough(self) -> bool:
+        """Whether its intervals can be trusted."""
+        cells = self.counts.sum(axis=0).min()
+        return bool(
+            self.counts.min() >= 2 and cells >= least_cells(len(self.subtests)) and len(self.rounds) >= LEAST_ROUNDS
+        )
+
+    @cached_property
+    def _pooled(self) -> Values:
+        """Of one arm's log time in one cell, by subtest, pooled across the arms.
+
+        A subtest whose first cells happen to agree would get no more, and so never be found out. It is therefore
+        drawn towards the typical subtest.
+        """
+        squares = self._subtest.T @ (self._deviations**2).sum(axis=1)
+        own = _ratio(squares, self._freedom)
+        typical = own[self._freedom > 0].mean() if self._freedom.any() else 0.0
+        found: Values = np.maximum(own, (squares + _BORROWED * typical) / (self._freedom + _BORROWED))
+        return found
+
+    def _noise(self, weights: Mapping[str, float]) -> _Noise:
+        """Arms are not equally noisy: a large cost moves with the machine's state. So the pooled variances give only
+        the proportions between subtests. They are scaled to fit this sum of arms, and blended with its own.
+        """
+        columns, factors = [self.arms.index(arm) for arm in weights], np.array(list(weights.values()))
+        has = self._has[:, columns].all(axis=1)
+        member, residuals = self._subtest * has[:, None], self._residuals[:, columns] @ factors * has
+        freedom, squares = np.maximum(member.sum(axis=0) - 1, 0), member.T @ residuals**2
+        scale = _ratio(squares, self._pooled).sum() / max(freedom.sum(), 1)
+        borrowed = min(_BORROWED, freedom.sum() - freedom.max())
+        variances = _ratio(squares + borrowed * scale * self._pooled, freedom + borrowed)
+        return _Noise(member, residuals, variances, freedom + borrowed)
+
+    def cell_variances(self, arm: str) -> Values:
+        """Of that arm's cost in one cell, by subtest."""
+        return self._noise({arm: 1}).variances
+
+    def _launch_covariance(self, noise: _Noise) -> float:
+        """Between two cells of one launch: a moment estimate, which may be below zero."""
+        precision = noise.member @ _ratio(np.ones(1), noise.variances)
+        shares = _ratio(noise.member.T @ self._launch, noise.member.sum(axis=0)[:, None])
+        centred = self._launch - noise.member @ shares
+        spread = precision[:, None] * centred
+        between, alone = centred.T @ spread, (spread**2).sum()
+        scale = (between**2).sum() - alone
+        return (
+            float((((spread.T @ noise.residuals) ** 2).sum() - np.trace(between)) / scale)
+            if scale > 1e-9 * alone
+            else 0.0
+        )
+
+    def estimate(self, weights: Mapping[str, float], subtests: Sequence[str] | None = None) -> Estimate | None:
+        """Of a weighted sum of arms' costs, over those subtests or all. None unless each has a cell of each arm."""
+        rows = [self.subtests.index(name) for name in subtests or self.subtests]
+        chosen = np.ix_(rows, [self.arms.index(arm) for arm in weights])
+        if not self.counts[chosen].all():
+            return None
+        value, noise = float(self.means[chosen].mean(axis=0) @ list(weights.values())), self._noise(weights)
+        counts = noise.member.sum(axis=0)[rows]
+        if not (counts.all() and noise.freedom[rows].all()):
+            return Estimate(value)
+        parts = noise.variances[rows] / counts / len(rows) ** 2
+        shares = noise.member[:, rows] @ (1 / counts) / len(rows)
+        shared = max(self._launch_covariance(noise), 0) * (((shares @ self._launch) ** 2).sum() - (shares**2).sum())
+        variance = float(parts.sum() + shared)
+        # Satterthwaite's rule, up to the degrees of freedom that the cells really have.
+        unsure = (parts**2 / noise.freedom[rows]).sum() + shared**2 / max(len(self.rounds) - 1, 1)
+        most = max(noise.member.sum() - len(self.subtests), 1)
+        return Estimate(value, variance, min(variance**2 / unsure, most) if unsure else most)
+
+    def score_loss(self, arm: str, confidence: float = 0.95) -> Interval | None:
+        found = self.estimate({arm: 1})
+        return found.interval(confidence).map(loss_pct) if found else None
+
+    def step(self, arm: str, earlier: str) -> Interval | None:
+        """The points of score loss that an arm adds to an earlier one, by the delta method."""
+        upper, lower = self.estimate({arm: 1}), self.estimate({earlier: 1})
+        if not (upper and lower):
+            return None
+        if earlier == self.arms[0]:
+            return self.score_loss(arm)
+        slopes = {arm: 100 * math.exp(-upper.value), earlier: -100 * math.exp(-lower.value)}
+        found = self.estimate(slopes) or upper
+        return found._replace(value=loss_pct(upper.value) - loss_pct(lower.value)).interval()
+
+    def by_round(self, arm: str) -> dict[int, float]:
+        """The total as each launch alone puts it: the estimate, moved by that launch's mean residual."""
+        column = self.arms.index(arm)
+        counts, sums = self._has[:, column] @ self._launch, self._residuals[:, column] @ self._launch
+        total = self.means[:, column].mean()
+        return {int(at): total + moved / n for at, moved, n in zip(self.rounds, sums, counts, strict=True) if n}
