@@ -80,5 +80,12 @@ def test_the_benchmarks_ratio_is_variance_times_seconds():
         ]
         return Results(None, synthetic.manifest(arms, ["A"], metric=metric), launches, samples)
 
-    ratio = speed.judge([results("score", 0.1, 60)], results("cpu_time", 0.01, 20))[1].rows[0][1]
+    two = speed.Timed(results("cpu_time", 0.01, 20), 400 * 20)
+    ratio = speed.against_whole_runs([results("score", 0.1, 60)], two).rows[0][1]
     assert float(ratio.split()[0]) == pytest.approx(300, rel=0.15)
+
+
+@pytest.mark.parametrize(("losses", "holds"), [([9, 9, 9, 9], True), ([9, 9, 9, 11], False)])
+def test_studies_that_scatter_more_than_they_claim_are_found_out(tmp_path, losses, holds):
+    studies = [synthetic.study(tmp_path / str(n), {"none": 0, "index": loss}, seed=n) for n, loss in enumerate(losses)]
+    assert speed.scatter([study.results for study in studies]).holds == holds

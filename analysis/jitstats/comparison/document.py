@@ -1,13 +1,12 @@
 """The one document that `compare --json` prints and that its tables and page are drawn from."""
 
-import tomllib
 from collections.abc import Sequence
 from dataclasses import astuple
 from pathlib import Path
-from typing import NotRequired, TypedDict, cast
+from typing import NotRequired, TypedDict
 
 from jitstats import intervals
-from jitstats.comparison import unpaired
+from jitstats.comparison import _published, unpaired
 from jitstats.comparison.entry import Entry, Series
 from jitstats.documents import ArmLoss
 from jitstats.format import FORMAT, Facts
@@ -15,8 +14,6 @@ from jitstats.format import FORMAT, Facts
 _MIXED_COLLECTORS = (
     "The collector was pinned in some of these and not in others, so they did not measure the same work."
 )
-_Cited = TypedDict("_Cited", {"name": str, "layer": str, "low": float, "high": float, "text": str})
-_Published = TypedDict("_Published", {"source": str, "arms": list[_Cited]})
 _Between = TypedDict("_Between", {"from": str, "to": str, "of": str})
 _Counted = TypedDict("_Counted", {"name": str, "unit": str, "n": int, "failures": int})
 
@@ -47,7 +44,7 @@ class Comparison(TypedDict):
     results: list[Result]
     differences: list[str]
     unpaired: list[_Change]
-    published: _Published | None
+    published: _published.Published | None
     warnings: list[str]
     written: NotRequired[list[str]]
 
@@ -107,7 +104,6 @@ def compare(entries: Sequence[Entry], by: str | None = None, *, published: bool 
     ]
     groups = {group: place for place, group in enumerate(dict.fromkeys(each["group"] for each in described))}
     known = [entry.fields for entry in entries if entry.fields]
-    cited = Path(__file__).with_name("published.toml").read_text(encoding="utf-8")
     failed = [(label, series) for entry, label in zip(entries, labels, strict=True) for series in entry.series]
     return {
         "format": FORMAT,
@@ -115,7 +111,7 @@ def compare(entries: Sequence[Entry], by: str | None = None, *, published: bool 
         "results": sorted(described, key=lambda each: groups[each["group"]]),
         "differences": [name for name in field_names(entries) if len({str(each.get(name)) for each in known}) > 1],
         "unpaired": _changes(entries, labels),
-        "published": cast(_Published, tomllib.loads(cited)) if published else None,
+        "published": _published.read() if published else None,
         "warnings": [warning for entry in entries for warning in entry.warnings]
         + [_MIXED_COLLECTORS] * (len({str(each["collector"]) for each in known if "collector" in each}) > 1)
         + [

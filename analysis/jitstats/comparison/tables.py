@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 
+from jitstats.comparison import _published
 from jitstats.comparison.document import Comparison
 from jitstats.documents import Caution
 from jitstats.tables import UNAVAILABLE, Table, bounds, plus_minus, quantity, tenths
@@ -65,14 +66,9 @@ def _differences(comparison: Comparison) -> Table:
     return Table("What differs between the manifests", ["field", "value", "in"], rows, range(0))
 
 
-def _published(comparison: Comparison) -> Table:
-    cited = comparison["published"] or {"source": "", "arms": []}
-    rows = [[arm["name"], arm["text"]] for arm in cited["arms"]]
-    return Table(f"Published, not measured here: {cited['source']}", ["arm", "score loss, %"], rows, range(0))
-
-
 def tables(comparison: Comparison) -> list[Table]:
-    found = [make(comparison) for make in (_losses, _published, _imported, _unpaired, _differences)]
+    found = [make(comparison) for make in (_losses, _imported, _unpaired, _differences)]
+    found[1:1] = [_published.table(cited)] if (cited := comparison["published"]) else []
     return [table for table in found if table.rows]
 
 

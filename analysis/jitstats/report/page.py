@@ -5,6 +5,7 @@ import shlex
 import jinja2
 
 from jitstats import capture_tables, tables
+from jitstats.comparison import _published
 from jitstats.comparison import tables as comparison_tables
 from jitstats.comparison.document import Comparison
 from jitstats.documents import Caution, Summary
@@ -43,6 +44,11 @@ def _capture(results: Results, summary: Summary) -> dict[str, object] | None:
     }
 
 
+def _as_in_the_paper(summary: Summary) -> bool:
+    firefox = all(arm["engine"].get("title") == "Firefox" for arm in summary["arms"])
+    return firefox and summary["workload"]["name"] == "Octane 2" and len(summary["workload"]["subtests"]) >= 15
+
+
 def of_study(results: Results, summary: Summary) -> str:
     measured = summary["protocol"] != "capture"
     return _render(
@@ -51,6 +57,7 @@ def of_study(results: Results, summary: Summary) -> str:
         answer=tables.answer(summary) if measured else capture_tables.answer(results.captures or {"captures": []}),
         tables=tables.study_tables(summary) if measured else [],
         remarks=tables.remarks(summary) if measured else [],
+        published=[_published.table(_published.read())] if measured and _as_in_the_paper(summary) else [],
         figures=study_figures.draw(results, summary),
         capture=_capture(results, summary),
         control=tables.control_remark(summary),

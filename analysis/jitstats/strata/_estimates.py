@@ -104,16 +104,19 @@ class Strata:
 
     def _noise(self, weights: Mapping[str, float]) -> _Noise:
         """Arms are not equally noisy: a large cost moves with the machine's state. So the pooled variances give only
-        the proportions between subtests. They are scaled to fit this sum of arms, and blended with its own.
+        the proportions between subtests. They are scaled up to fit this sum of arms, and blended with its own.
         """
         columns, factors = [self.arms.index(arm) for arm in weights], np.array(list(weights.values()))
         has = self._has[:, columns].all(axis=1)
         member, residuals = self._subtest * has[:, None], self._residuals[:, columns] @ factors * has
         freedom, squares = np.maximum(member.sum(axis=0) - 1, 0), member.T @ residuals**2
-        scale = _ratio(squares, self._pooled).sum() / max(freedom.sum(), 1)
+        fitted = _ratio(squares, self._pooled).sum() / max(freedom.sum(), 1)
+        others = factors[np.array(columns) > 0]
+        scale = max(fitted, (others**2).sum() + others.sum() ** 2)
         borrowed = min(_BORROWED, freedom.sum() - freedom.max())
-        variances = _ratio(squares + borrowed * scale * self._pooled, freedom + borrowed)
-        return _Noise(member, residuals, variances, freedom + borrowed)
+        # The scheduler leaves a subtest, and the study stops, just when it looks quiet. That costs a degree of freedom.
+        left = np.maximum(freedom + borrowed - 1, freedom + borrowed > 0)
+        return _Noise(member, residuals, _ratio(squares + borrowed * scale * self._pooled, left), left)
 
     def cell_variances(self, arm: str) -> Values:
         """Of that arm's cost in one cell, by subtest."""
@@ -122,6 +125,9 @@ class Strata:
     def _launch_covariance(self, noise: _Noise) -> float:
         """Between two cells of one launch: a moment estimate, which may be below zero."""
         precision = noise.member @ _ratio(np.ones(1), noise.variances)
+        if not (seen := precision @ noise.residuals**2):
+            return 0.0
+        precision *= (noise.member.sum() - noise.member.any(axis=0).sum()) / seen
         shares = _ratio(noise.member.T @ self._launch, noise.member.sum(axis=0)[:, None])
         centred = self._launch - noise.member @ shares
         spread = precision[:, None] * centred

@@ -1,68 +1,109 @@
-"""The time to a ±1% interval: `paired` against whole runs in fresh browsers, in alternating rounds."""
+"""The time to ±1 point, in whole Octane runs of the same machine; and whether repeated studies scatter as they say."""
 
 import math
+import os
 import statistics
+import subprocess
+import time
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from scipy import stats
 
 import jitstats
-from jitcost.bench.rig import Rig, seconds_per_round, seconds_to_one_percent
+from jitcost.bench.rig import Finding, Rig, seconds_per_round, seconds_to_one_percent, shown
+from jitcost.core.errors import JitcostError
+from jitcost.core.paths import NODE, ROOT
+from jitcost.setup.python_env import users_environment
 from jitstats import absolute
 from jitstats.results import Results
 from jitstats.tables import Table
 
 _ARMS = ["none", "all-jit"]
-_PAIRED_PER_WHOLE = 2
+#: In whole runs.
+_DEFAULT_LIMIT, _TWO_ARMS_LIMIT = 8, 2.5
 
 
-def _pooled(series: Sequence[Sequence[float]]) -> tuple[float, int]:
-    """The variance about each series' own mean, and its degrees of freedom."""
-    usable = [values for values in series if len(values) > 1]
-    freedom = sum(len(values) - 1 for values in usable)
-    return sum(statistics.variance(values) * (len(values) - 1) for values in usable) / freedom, freedom
+class Timed(NamedTuple):
+    results: Results
+    #: Of the whole command, from its start to its report.
+    seconds: float
+
+    @property
+    def widest(self) -> float:
+        losses = (self.results.score_loss(arm.name) for arm in self.results.manifest.arms)
+        return max(loss.half_width if loss else math.inf for loss in losses)
 
 
-def judge(whole: Sequence[Results], paired: Results) -> list[Table]:
+def _command(rig: Rig, name: str, *options: str) -> Timed:
+    """As a user types it. The benchmark holds the machine's lock, so this takes one of its own."""
+    words = [NODE, ROOT / "driver/bin/jitcost.mjs", "matrix", "--browser", rig.browser, "--out", rig.folder / name]
+    variables, began = users_environment() | {"JITCOST_LOCK": f"jitcost-bench-{os.getpid()}"}, time.monotonic()
+    if subprocess.run([*map(str, words), *options], env=variables, stdout=subprocess.DEVNULL).returncode:
+        raise JitcostError(f"the study {name} failed.")
+    return Timed(jitstats.load(rig.folder / name), time.monotonic() - began)
+
+
+def _time(whole: Results, default: Sequence[Timed], two: Timed) -> Finding:
+    """A whole run is Octane alone, without the launch of its browser."""
+    own = whole.samples[whole.samples["arm"] == whole.manifest.baseline]
+    one_run = own["measured_seconds"].sum() / whole.rounds / len(whole.manifest.arms)
+    rows, holds = [], True
+    for each, limit in [*((each, _DEFAULT_LIMIT) for each in default), (two, _TWO_ARMS_LIMIT)]:
+        results, runs = each.results, each.seconds / one_run
+        holds &= results.manifest.stopped == "precision" and runs <= limit
+        cells = results.samples.drop_duplicates(["round", "group", "replicate", "subtest"])
+        counts = [len(results.manifest.arms), len(cells), results.rounds, round(each.seconds)]
+        figures = [
+            f"{runs:.1f} of {limit}",
+            f"{cells['measured_seconds'].sum() / each.seconds:.0%}",
+            f"±{each.widest:.2f}",
+        ]
+        rows.append([results.folder.name, *map(str, counts), *figures, str(results.manifest.stopped)])
+    header = ["study", "arms", "cells", "launches", "seconds", "whole runs", "measured work", "widest", "stopped on"]
+    return Finding(Table(f"Time to ±1 point, where a whole run takes {one_run:.1f} s", header, rows), holds)
+
+
+def against_whole_runs(whole: Sequence[Results], two: Timed) -> Table:
     """`whole` has this run's whole runs first, and then those of earlier runs."""
     totals = [absolute.logs(each, arm, "score").mean(axis=1).tolist() for each in whole for arm in _ARMS]
-    noise, whole_freedom = _pooled(totals)
-    variance, paired_freedom = _pooled([paired.round_costs[_ARMS[1]].dropna().tolist()])
-    methods = {
-        "whole runs, unpaired": (sum(each.rounds for each in whole), 2 * noise, seconds_per_round(whole[0])),
-        "paired": (paired.rounds, variance, seconds_per_round(paired)),
-    }
-    slow, fast = (seconds_to_one_percent(spread, seconds) for _, spread, seconds in methods.values())
-    high, low = (slow / fast / stats.f.ppf(tail, whole_freedom, paired_freedom) for tail in (0.025, 0.975))
-    one_run = seconds_per_round(whole[0]) / len(_ARMS)
+    freedom = sum(len(values) - 1 for values in totals)
+    noise = sum(statistics.variance(values) * (len(values) - 1) for values in totals if len(values) > 1) / freedom
+    ratio = seconds_to_one_percent(2 * noise, seconds_per_round(whole[0])) / (two.seconds * two.widest**2)
+    high, low = (ratio * freedom / stats.chi2.ppf(tail, freedom) for tail in (0.025, 0.975))
     rows = [
-        [
-            name,
-            str(rounds),
-            f"{100 * math.sqrt(spread):.2f}%",
-            f"{seconds:.1f}",
-            f"{seconds_to_one_percent(spread, seconds):,.0f}",
-        ]
-        for name, (rounds, spread, seconds) in methods.items()
-    ]
-    figures = [
-        ["ratio of the times, with its 95% interval", f"{slow / fast:.0f} ({low:.0f} to {high:.0f})"],
+        ["their time to ±1 point over that of paired, with its 95% interval", f"{ratio:.0f} ({low:.0f} to {high:.0f})"],
         ["the machine's noise: spread of one whole run", f"{100 * math.sqrt(noise):.1f}%"],
-        ["paired reaches ±1% in the time of this many whole runs", f"{fast / one_run:.1f}"],
-        ["a paired round of two arms, over one whole run", f"{seconds_per_round(paired) / one_run:.2f}"],
     ]
-    header = ["method", "rounds", "spread of a comparison", "seconds per round", "seconds to ±1%"]
-    return [Table("Time to a ±1% interval, none against all-jit", header, rows), Table("Result", ["", ""], figures)]
+    return Table("Against whole runs in fresh browsers", ["", ""], rows)
 
 
-def run(rig: Rig, rounds: int, earlier: Sequence[Path]) -> list[Table]:
+def scatter(studies: Sequence[Results]) -> Finding:
+    """Cochran's Q for each arm, with the standard errors that the intervals imply, corrected for the number of arms."""
+    rows, arms = [], [arm.name for arm in studies[0].manifest.arms[1:]]
+    holds = True
+    for arm in arms:
+        losses = [loss for each in studies if (loss := each.score_loss(arm))]
+        weights = [(1.96 / loss.half_width) ** 2 for loss in losses]
+        centre = statistics.fmean([loss.estimate for loss in losses], weights)
+        q = sum(weight * (loss.estimate - centre) ** 2 for weight, loss in zip(weights, losses, strict=True))
+        p_value = stats.chi2.sf(q, len(losses) - 1)
+        holds &= p_value > 0.05 / len(arms)
+        rows.append([arm, *map(shown, losses), f"{math.sqrt(q / (len(losses) - 1)):.2f}", f"{p_value:.2g}"])
+    header = ["arm", *(each.folder.name for each in studies), "scatter over claimed", "p"]
+    return Finding(Table("Repeated default studies", header, rows), holds)
+
+
+def run(rig: Rig, rounds: int, studies: int, earlier: Sequence[Path]) -> list[Finding]:
+    """Whole runs go before, between and after the studies."""
     pooled = [jitstats.load(folder / "whole") for folder in earlier]
-    whole, paired = (
-        rig.study("whole", protocol="official", select=_ARMS),
-        rig.study("paired", protocol="paired", select=_ARMS),
-    )
-    for _ in range(rounds):
-        for study in (whole, *[paired] * _PAIRED_PER_WHOLE):
-            study.add_round()
-    return judge([whole.results, *pooled], paired.results)
+    whole, default = rig.study("whole", protocol="official", select=_ARMS), []
+    for number in range(studies):
+        while whole.results.rounds < math.ceil((rounds - 1) * (number + 1) / studies):
+            whole.add_round()
+        default.append(_command(rig, f"default-{number + 1}"))
+    two = _command(rig, "two-arms", "--arms", ",".join(_ARMS))
+    whole.add_round()
+    found = [_time(whole.results, default, two), Finding(against_whole_runs([whole.results, *pooled], two))]
+    return found + ([scatter([each.results for each in default])] if studies > 1 else [])

@@ -1,19 +1,14 @@
-"""Shows that `paired` finds what is there, finds nothing that is not, and agrees with the other protocols."""
-
-import numpy as np
+"""Shows that `paired` finds what is there, finds nothing that is not."""
 
 from jitcost.bench import variants
-from jitcost.bench.rig import Finding, Rig, Running
+from jitcost.bench.agreement import JUDGED
+from jitcost.bench.rig import Finding, Rig, Running, interleave, shown, side_by_side
 from jitcost.study.model import ArmSpec
 from jitstats import intervals
-from jitstats.comparison.unpaired import welch
-from jitstats.tables import Table, bounds, plus_minus
+from jitstats.tables import Table, bounds
 
 _STEADY = ["Crypto", "NavierStokes"]
-_JUDGED = ["all-jit", "all-jit+ssbd"]
 _NULL_STUDIES, _NULL_ROUNDS, _NULL_NEEDED = 40, 3, 35
-#: `official` is too wide to settle anything, so it gets one round in this many.
-_OFFICIAL_EVERY = 3
 
 
 def _verdict(holds: bool) -> str:
@@ -35,45 +30,34 @@ def _slice_ms(study: Running) -> float:
 
 
 def _difference(name: str, arm: str, study: Running, reference: Running) -> list[str]:
-    losses = [100 - 100 / np.exp(each.costs(arm)) for each in (reference, study)]
-    change = welch(*losses)
-    shown = [plus_minus(intervals.score_loss(each.costs(arm)).as_json()) for each in (reference, study)]
-    return [name, arm, *shown, plus_minus(change.as_json()), "none seen" if change.contains(0) else "differs"]
+    strata = side_by_side(reference.results.cells, study.results.cells, arm)
+    return [
+        name,
+        arm,
+        *(shown(strata.score_loss(each)) for each in ("first", "second")),
+        shown(strata.step("second", "first")),
+    ]
 
 
 def bias(rig: Rig, rounds: int) -> list[Finding]:
-    """All variants take their rounds in turn, so that they meet the same drift."""
-    three = {"select": ["none", *_JUDGED], "subtests": _STEADY}
-    specs = [ArmSpec(name=name, mitigations=name.split("+")) for name in _JUDGED]
-    six_arms = [ArmSpec(name="none"), *specs, *(ArmSpec(name=name) for name in variants.INJECTED)]
-    paired, turns = rig.study("paired", variants.Observed, **three), rig.study("turns", None, protocol="turns", **three)
-    official = rig.study("official", None, protocol="official", **three)
-    long, busy = (
-        rig.study("long-slices", variants.LongSlices, **three),
-        rig.study("busy", variants.Disturbed, **three),
-    )
-    six = rig.study("six-arms", variants.Injecting, arms=six_arms, subtests=_STEADY)
-    two = {arm: rig.study(f"two-arms-{arm}", select=["none", arm], subtests=_STEADY) for arm in _JUDGED}
-    for number in range(rounds):
-        for study in (paired, turns, long, busy, six, *two.values(), *[official] * (number % _OFFICIAL_EVERY == 0)):
-            study.add_round()
+    """All variants take their cells in turn, so that they meet the same drift."""
+    three = {"select": ["none", *JUDGED], "subtests": _STEADY}
+    paired = rig.study("paired", variants.Observed, **three)
+    long, busy = rig.study("long-slices", variants.LongSlices, **three), rig.study("busy", variants.Disturbed, **three)
+    arms = [ArmSpec(name=name) for name in ("none", *variants.INJECTED)]
+    injected = rig.study("injected", variants.Injecting, arms=arms, subtests=_STEADY)
+    for _ in range(rounds):
+        interleave([paired, long, busy, injected])
     flagged = busy.results.samples["flags"].str.contains("disturbed").mean()
-    changes = {
-        "turns, for paired": turns,
-        "official, for paired": official,
-        f"a busy loop ({flagged:.0%} of samples flagged)": busy,
-    }
+    changes = {f"a busy loop ({flagged:.0%} of samples flagged)": busy}
     slices = _slice_ms(paired), _slice_ms(long)
     if slices[1] > 2 * slices[0]:
         changes[f"slices of {slices[1]:.1f} ms, for {slices[0]:.1f} ms"] = long
-    rows = [_difference(name, arm, study, paired) for name, study in changes.items() for arm in _JUDGED]
-    rows += [_difference("6 arms, for 2", arm, six, two[arm]) for arm in _JUDGED]
-    rows += [["longer slices", "", "", "", "unavailable", "this kernel ignored the request"]] * (
-        long not in changes.values()
-    )
-    header = ["change", "arm", "loss without", "loss with", "difference", ""]
+    rows = [_difference(name, arm, study, paired) for name, study in changes.items() for arm in JUDGED]
+    rows += [["longer slices", "", "", "", "unavailable: this kernel ignored the request"]] * (len(changes) < 2)
+    header = ["change", "arm", "loss without", "loss with", "difference"]
     title = f"Bias, in points, on {' and '.join(_STEADY)} (± is the 95% interval)"
-    return [_injected(six), Finding(Table(title, header, rows, range(2, 5)))]
+    return [_injected(injected), Finding(Table(title, header, rows, range(2, 5)))]
 
 
 def false_alarms(rig: Rig) -> Finding:

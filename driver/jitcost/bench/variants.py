@@ -10,9 +10,11 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from jitcost.arms.session import Session
+from jitcost.arms.session import Session, call_all
+from jitcost.core import defaults
 from jitcost.core.readings import Reading
 from jitcost.host import machine
+from jitcost.protocols import warming
 from jitcost.protocols.base import Cell, Measurement
 from jitcost.protocols.paired import Paired
 from specctl.tree import Tree
@@ -54,6 +56,25 @@ class LongSlices(Observed):
         attributes = struct.pack("=IIQiIQQQ", 48, os.SCHED_OTHER, 0, 0, 0, LONG_SLICE_NS, 0, 0)
         ctypes.CDLL(None).syscall(_SCHED_SETATTR[platform.machine()], session.page.pid, attributes, 0)
         super().start(session, part, iterations)
+
+
+class OneProcess(Paired):
+    """All subtests run one after another in one page, as Octane's own driver has it."""
+
+    def open(self, session: Session, subtest: str) -> None:
+        if not session.task:
+            session.open(self.workload.content(self.workload.subtests), "all subtests")
+            session.page.call("prime", bytes=defaults.PRIMING_BYTES)
+
+
+class LongWarmUp(Paired):
+    """A second for each benchmark, as Octane's own driver gives most of them."""
+
+    def warm_up(self, sessions: Sequence[Session], part: int, share: float) -> tuple[float, int]:
+        each, done = super().warm_up(sessions, part, share)
+        more = warming.iterations_in(1 - defaults.WARM_UP_SECONDS[0] * share, each)
+        call_all(sessions, "run", part=part, iterations=more)
+        return each, done + more
 
 
 class Disturbed(Paired):

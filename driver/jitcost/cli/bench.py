@@ -5,8 +5,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from jitcost.arms.survey import Surveyor
-from jitcost.bench import peer, scaling, soak, speed, validation
-from jitcost.bench.rig import Finding, Rig
+from jitcost.bench import agreement, paper, peer, scaling, soak, speed, validation
+from jitcost.bench.rig import Finding, Rig, interleave
 from jitcost.cli.common import new_folder
 from jitcost.cli.progress import Progress
 from jitcost.cli.requests import Bench
@@ -17,10 +17,26 @@ from jitstats import terminal
 from jitstats.store import require_unoccupied
 
 
+def _on_all_of_octane(request: Bench, rig: Rig) -> Iterator[Finding]:
+    """The differences from the paper are many, so they get half of the rounds."""
+    studies, rounds = agreement.Studies.of(rig), request.rounds or 5
+    varied = paper.variations(rig) if request.paper else {}
+    for number in range(rounds):
+        interleave([*studies.all(), *list(varied.values()) * (number <= rounds // 2)])
+    yield agreement.judge(studies)
+    if request.paper:
+        official = paper.latency_runs(rig)
+        for _ in range(rounds):
+            official.add_round()
+        yield paper.judge(studies, varied, official)
+
+
 def _findings(request: Bench, rig: Rig) -> Iterator[Finding]:
     if request.validate:
         yield from validation.bias(rig, request.rounds or 10)
         yield validation.false_alarms(rig)
+    if request.agreement or request.paper:
+        yield from _on_all_of_octane(request, rig)
     if request.peer:
         yield peer.run(rig)
     if request.soak:
@@ -28,8 +44,8 @@ def _findings(request: Bench, rig: Rig) -> Iterator[Finding]:
     if request.scaling:
         with TemporaryDirectory() as scratch:
             yield from (Finding(run(request.scaling, Path(scratch))) for run in (scaling.decoding, scaling.comparing))
-    if not (request.validate or request.peer or request.soak or request.scaling):
-        yield from map(Finding, speed.run(rig, request.rounds or 6, request.pool or []))
+    if not (request.validate or request.agreement or request.paper or request.peer or request.soak or request.scaling):
+        yield from speed.run(rig, request.rounds or 2, request.studies or 1, request.pool or [])
 
 
 def run_bench(request: Bench) -> None:

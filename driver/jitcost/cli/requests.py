@@ -159,14 +159,17 @@ class Compare(Printing):
 
 
 class Bench(Browsing):
-    """jitcost's own benchmarks. With no option: the time to a ±1% interval, against whole runs."""
+    """jitcost's own benchmarks. With no option: the time to ±1 point, in whole Octane runs."""
 
     runs_in = "bench"
     validate: bool = _switch("--validate", "Look for bias and false alarms in paired.")
+    agreement: bool = _switch("--agreement", "Set paired beside turns, and six arms beside two, on all of Octane.")
+    paper: bool = _switch("--paper", "That, and the size of each difference from the published method.")
+    studies: _Number = _option("N", "Repeat the default study, and judge its scatter.", min=1)
     peer: bool = _switch("--peer", "Set paired beside Google's tachometer.")
     soak: bool = _switch("--soak", "Kill 200 launches at random, and count what is left.")
     scaling: Path | None = _option("DIR", "Time asm and compare on copies of this study.")
-    rounds: _Number = _option("N", "Of whole runs (default 6), or of each variant (10).", min=2)
+    rounds: _Number = _option("N", "Of whole runs (default 2), --validate (10) or --agreement (5).", min=2)
     pool: list[Path] | None = _option("DIR", "Pool whole runs with an earlier benchmark's.")
     out: Path | None = _option("DIR", "For its studies. Default: a new folder in results/.")
 

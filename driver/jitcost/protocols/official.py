@@ -1,6 +1,7 @@
 """A fresh browser runs the workload as its authors wrote it, one arm at a time, in random order."""
 
 import os
+import time
 from collections.abc import Sequence
 from contextlib import closing
 
@@ -30,13 +31,16 @@ class Official(Protocol):
         return arms * (3 + self.workload.whole_seconds * len(self.workload.subtests))
 
     def measure(self, cell: Cell, sessions: Sequence[Session]) -> list[Measurement]:
-        measured = []
+        measured, seconds = [], 0.0
         for session in sessions:
             with closing(session.instance), session.naming_failures():
                 session.start()
                 session.open(self.workload.content(self.workload.subtests), self.workload.title)
                 disturbed = load.watch(os.sched_getaffinity(0), [session.page.tree.reaper_pid])
+                began = time.monotonic()
                 scores, flags = self.workload.run_whole(session.page), disturbed() + ["hidden"] * session.page.hidden
+                seconds += time.monotonic() - began
                 session.verify()  # Again, with every frame that the run has added.
                 measured += [Measurement(session, name, readings, flags) for name, readings in scores.items()]
-        return measured
+        # Each score's row stands for its share of the cell.
+        return [each._replace(seconds=seconds * len(sessions) / len(measured)) for each in measured]

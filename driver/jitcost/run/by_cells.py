@@ -15,7 +15,7 @@ from jitstats.strata import Strata, least_cells
 #: A launch holds a cell for each subtest, and at least this many.
 _LEAST_IN_LAUNCH = 5
 #: For the forecast, until cells tell: the ± of a total that has one cell, for each subtest.
-_USUAL_MARGIN_PCT = 6.5
+_USUAL_MARGIN_PCT = 7.3
 
 
 def _strata(results: Results) -> Strata:

@@ -10,6 +10,7 @@ from contextlib import suppress
 from functools import partial
 
 from jitcost.arms.arm import Arm
+from jitcost.arms.session import Session
 from jitcost.core import interrupts
 from jitcost.core.errors import JitcostError
 from jitcost.core.events import Estimated, Listener, Working
@@ -125,12 +126,16 @@ class Runner:
         with attempt.launched(arms, protocol.begin) as sessions:
             inspection.inspect_new(sessions, protocol, self.store.results.launch_rows)
             while cell:
-                began = self._now()
-                measured = protocol.measure(cell, attempt.random.sample(sessions, len(sessions)))
-                attempt.require_unchanged()
-                protocol.workload.fingerprint.require_unchanged()
-                self._keep(attempt, group, cell, measured, self._now() - began)
+                self.measure(attempt, protocol, group, sessions, cell)
                 cell = self._next(slot)
+
+    def measure(self, attempt: Attempt, protocol: Protocol, group: int, sessions: list[Session], cell: Cell) -> None:
+        """Nothing is stored from a build or a workload that has changed."""
+        began = self._now()
+        measured = protocol.measure(cell, attempt.random.sample(sessions, len(sessions)))
+        attempt.require_unchanged()
+        protocol.workload.fingerprint.require_unchanged()
+        self._keep(attempt, group, cell, measured, self._now() - began)
 
     def _keep(self, attempt: Attempt, group: int, cell: Cell, measured: Sequence[Measurement], seconds: float) -> None:
         factors: dict[str, int | str] = {"cores": cell.cores} if cell.cores else {}
