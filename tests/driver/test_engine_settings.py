@@ -19,8 +19,10 @@ OLD = {name: True for entry in FIREFOX.values() for name in entry.prefs[-1].name
 V8 = {"untrusted-code-mitigations": False, "opt": True, "stack-size": "984"}
 
 
-def asked(*mitigations, own=None, common=None, stock=False):
-    return ArmRequest("arm", frozenset(mitigations), stock, Settings(own or {}), Settings(common or {}))
+def asked(*mitigations, own=None, common=None, stock=False, pin=False):
+    return ArmRequest(
+        "arm", frozenset(mitigations), stock, Settings(own or {}), Settings(common or {}), pin_collector=pin
+    )
 
 
 def test_every_switch_is_pinned():
@@ -57,6 +59,34 @@ def test_a_stock_arm_sets_nothing():
 def test_a_pref_that_would_be_ignored_or_would_defeat_an_arm_is_refused(common, message):
     with pytest.raises(BadInput, match=message):
         prefs.configure(asked("index", common=common), FIREFOX, CURRENT)
+
+
+def test_the_collector_is_pinned_where_the_build_has_it_and_the_user_has_not_set_it():
+    memory = "javascript.options.mem."
+    build = CURRENT | {
+        f"{memory}nursery.min_kb": 256,
+        f"{memory}nursery.max_kb": 65536,
+        f"{memory}gc_incremental": True,
+    }
+
+    def pinned(**common):
+        made = prefs.configure(
+            asked(common={memory + name: to for name, to in common.items()}, pin=True), FIREFOX, build
+        )
+        return {key: value for key, value in made.wanted.items() if key.startswith(("gc:", f"pref:{memory}"))}
+
+    assert (pinned()["gc:minNurseryBytes"], pinned()["gc:incrementalGCEnabled"], len(pinned())) == (16 << 20, 0, 6)
+    assert pinned(**{"nursery.max_kb": 1024, "gc_incremental": True}) == {
+        f"pref:{memory}nursery.max_kb": 1024,
+        f"pref:{memory}gc_incremental": True,
+    }
+
+
+def test_v8s_collector_is_pinned_likewise():
+    build = V8 | {"min-semi-space-size": "0", "max-semi-space-size": "0", "memory-reducer": True}
+    assert v8.configure(asked(pin=True), [], build)[1]["v8:max-semi-space-size"] == "16"
+    flags, _ = v8.configure(asked(pin=True), ["--max-semi-space-size=2"], build)
+    assert flags[:2] == ["--no-memory-reducer", "--max-semi-space-size=2"]
 
 
 def test_v8_flags_are_wanted_as_given():

@@ -98,6 +98,14 @@ def test_all_arms_get_a_performance_core_with_idle_hyperthreads(tmp_path):
     assert (cores.measuring, cores.others, cores.first(8)[-1]) == (3, {0, 1, 4, 5, 6, 7}, 2)
 
 
+def test_lanes_never_share_a_physical_core(tmp_path):
+    write(
+        tmp_path, {f"system/cpu/cpu{cpu}/topology/thread_siblings_list": f"{cpu % 4},{cpu % 4 + 4}" for cpu in range(8)}
+    )
+    first, second = Cores.lanes(2, set(range(8)), tmp_path)
+    assert (first.allowed, second.allowed, first.others) == ({1, 3, 5, 7}, {0, 2, 4, 6}, {1, 5})
+
+
 def test_a_strangers_busy_loop_is_noticed():
     cpu = max(os.sched_getaffinity(0))
     with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as loop:

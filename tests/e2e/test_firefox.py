@@ -24,6 +24,7 @@ def test_the_main_job(cli, ssbd):
     assert states == {name: [place < count for place in range(6)] for name, count in on.items()}
     for arm in arms.values():
         assert arm["verified"]
+        assert arm["wanted"]["gc:minNurseryBytes"] == arm["observed"]["gc:maxNurseryBytes"] == 16 << 20
         assert arm["observed"]["canary"] == {key: arm["observed"][key] for key in SWITCHES}
         assert arm["score_loss_pct"]["low"] is None
 

@@ -1,6 +1,7 @@
 import json
 import re
 import tomllib
+from pathlib import Path
 
 import pytest
 
@@ -9,6 +10,7 @@ from helpers.cli import by_name
 from jitcost.arms.survey import Surveyor
 from jitcost.core.paths import ROOT
 from jitcost.engines import jit_options
+from jitcost.host.cores import cpu_list
 from specctl import host
 
 SHORT = ("--subtests", "Crypto", "--rounds", 1)
@@ -26,6 +28,16 @@ def test_the_default_arms(cli, ssbd, browser, key):
         "all-jit+ssbd": (True, True),
         "control": (False, False),
     }
+
+
+def test_two_lanes_by_cells_with_a_real_shell(cli, two_cpus):
+    if len({min(cpu_list(file)) for file in Path("/sys/devices/system/cpu").glob("cpu*/topology/core_cpus_list")}) < 2:
+        pytest.skip("It needs two physical cores.")
+    options = ("--arms", "none,index", "--subtests", "NavierStokes", "--precision", "50%", "--lanes", 2)
+    summary = cli.json("matrix", "--browser", "spidermonkey", *options)
+    assert (summary["stopped"], summary["schedule"], summary["rough"]) == ("precision", "cells", False)
+    assert summary["arms"][1]["observed"]["gc:incrementalGCEnabled"] == 0
+    assert summary["off_thread_pct"] is not None
 
 
 def test_v8s_poison_is_found_live(cli):

@@ -18,13 +18,15 @@ from jitcost.arms.survey import Surveyor
 from jitcost.core.fingerprint import Fingerprint
 from jitcost.engines.base import Configuration, Engine, Instance, Settings
 from jitcost.harness.page import Content, Page
-from jitcost.host import load, machine
+from jitcost.host import cores, load, machine
 from jitcost.host.cores import Cores
 from jitcost.run.plan import prepare
 from jitcost.run.runner import Runner
 from jitcost.study.mitigations import Mitigation
 from jitcost.study.model import Study
 from jitcost.workloads.base import Workload, choose_subtests
+from jitcost.run import resume
+from jitstats.reading import read_manifest
 from jitstats.store import Store
 from specctl import host, procs, status
 
@@ -127,6 +129,7 @@ class World:
     """Tests replace `noise`, `fault` and `override`."""
 
     def __init__(self, monkeypatch):
+        facts = machine.describe()
         self.now, self.memory, self.ssbd_text = 0.0, 1 << 40, None
         self.pages, self.opened, self.started, self.events = {}, [], [], []
         self.noise, self.fault, self.override = (lambda page: 0), (lambda page, op: None), (lambda page: {})
@@ -140,9 +143,12 @@ class World:
             (host, "probe", lambda feature: host.Control(self.ssbd_text is None, "The script says so.")),
             (load, "watch", lambda cpus, roots: list),
             (probes, "available", lambda one_at_a_time: ([], {})),
+            (machine, "describe", lambda: facts),
             (machine, "available_memory", lambda: self.memory),
             (Cores, "reserved_for", lambda *_: nullcontext()),
             (os, "sched_getaffinity", lambda pid: {0, 1}),
+            (os, "sched_setaffinity", lambda pid, cpus: None),
+            (cores, "cpu_list", lambda file: set()),
             (os, "fsync", lambda descriptor: None),
             (session, "ThreadPoolExecutor", InTurn),
         ]:
@@ -171,11 +177,14 @@ class World:
         with Surveyor(install=False) as surveyor:
             plan = prepare(Study(**{"browser": "fake", "workload": "fake", "seed": 1} | options), surveyor)
         self.started.clear()
+        self.pages.clear()
         return plan
 
     def run(self, folder, **options):
         """It resumes a folder that exists."""
         plan = self.plan(**options)
+        if folder.exists():
+            resume.require_same(folder, read_manifest(folder), plan.manifest([]))
         store = Store.reopen(folder) if folder.exists() else Store.create(folder, plan.manifest([]))
         Runner(plan, store, self.events.append, lambda: self.now).run()
         return store.results

@@ -1,0 +1,42 @@
+import numpy as np
+import pytest
+
+from jitstats.strata import CellCosts, Strata
+
+
+def strata(costs, rounds=None):
+    """`costs` has a list for each subtest, of one arm or of several."""
+    cells = [
+        CellCosts(rounds[place] if rounds else place, name, dict(enumerate([0, *np.atleast_1d(cost)])))
+        for name, own in costs.items()
+        for place, cost in enumerate(own)
+    ]
+    return Strata(cells, list(costs), list(cells[0].costs))
+
+
+def test_a_subtest_with_more_cells_has_no_more_weight():
+    assert strata({"A": [0.1] * 9, "B": [0.3]}).estimate({1: 1}).value == pytest.approx(0.2)
+
+
+def test_one_subtest_is_students_interval_less_one_degree_of_freedom():
+    costs = np.random.default_rng(1).normal(0.1, 0.02, 12)
+    found = strata({"A": costs}).estimate({1: 1})
+    assert found == pytest.approx((costs.mean(), costs.var(ddof=2) / 12, 10))
+
+
+def test_a_noisy_arm_is_not_hidden_by_quiet_ones():
+    chance = np.random.default_rng(2)
+    found = strata({name: chance.normal(0, [0.01, 0.01, 0.01, 0.1], (30, 4)) for name in "ABC"})
+    assert found.cell_variances(4).mean() ** 0.5 == pytest.approx(0.1, rel=0.15)
+
+
+def test_what_the_cells_of_a_launch_share_does_not_average_out():
+    chance, launches = np.random.default_rng(3), [place // 5 for place in range(100)]
+    shared = chance.normal(0, 0.02, 20)[launches]
+    found = strata({name: shared + chance.normal(0, 0.01, 100) for name in "ABC"}, launches).estimate({1: 1})
+    assert found.variance == pytest.approx(shared.var(ddof=1) / 20, rel=0.25)
+
+
+def test_steps_add_up_to_the_loss():
+    found = strata({name: np.random.default_rng(4).normal([0.05, 0.2], 0.01, (4, 2)) for name in "AB"})
+    assert found.score_loss(1).estimate + found.step(2, 1).estimate == pytest.approx(found.score_loss(2).estimate)

@@ -1,0 +1,138 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+
+import jitstats
+from helpers.fake import FakeEngine, true_loss
+from jitcost.core.errors import BadInput
+from jitcost.core.events import Estimated
+from jitstats import tables
+from jitstats.comparison import document, sources
+from jitstats.report.exports import FORMATS
+from jitstats.summary import summarize
+
+TWO = ["none", "index"]
+EIGHT = {"workload": "fake:ABCDEFGH", "select": [*TWO, "object"]}
+
+
+def with_spreads(world, usual=0.005, **spreads):
+    chance = np.random.default_rng(1)
+    world.noise = lambda page: chance.normal(0, spreads.get(page.subtest, usual))
+
+
+def test_cells_go_where_the_variance_is_and_every_subtest_keeps_its_weight(world, tmp_path):
+    with_spreads(world, A=0.08)
+    spread, world.noise = (
+        world.noise,
+        lambda page: spread(page) + 0.4 * (page.subtest == "A" and page.instance.cost > 0),
+    )
+    results = world.run(tmp_path / "out", **EIGHT)
+    counts = Counter(cell.subtest for cell in results.cells)
+    assert (results.manifest.stopped, min(counts.values())) == ("precision", 2)
+    assert counts["A"] > 2 * max(count for name, count in counts.items() if name != "A")
+    loss = results.score_loss("index")
+    assert loss.half_width <= 1
+    assert loss.estimate == pytest.approx(100 * -np.expm1(-0.04 - 0.4 / 8), abs=1.5)
+
+
+def test_it_never_stops_before_three_launches_nor_because_a_cost_is_clear(world, tmp_path):
+    assert world.run(tmp_path / "exact", **EIGHT).rounds == 3
+    with_spreads(world, 0.04)
+    results = world.run(tmp_path / "noisy", workload="fake:ABCDEFGH", select=["none", "ssbd"])
+    assert results.strata_of(results.cells[:24]).score_loss("ssbd").low > 0
+    assert len(results.cells) > 48
+
+
+def test_an_effect_of_the_launch_is_met_with_more_launches(world, tmp_path):
+    with_spreads(world)
+    plain = world.run(tmp_path / "plain", **EIGHT).rounds
+    spread, world.noise = (
+        world.noise,
+        lambda page: spread(page) + 0.02 * np.sin(world.started.index(page.instance) ** 2),
+    )
+    assert world.run(tmp_path / "shared", **EIGHT).rounds > 3 * plain
+
+
+def test_the_forecast_follows_the_scheduler(world, tmp_path):
+    with_spreads(world, 0.02)
+    ends = []
+    world.events = type("Log", (), {"append": staticmethod(lambda event: ends.append((event, world.now)))})
+    world.run(tmp_path / "out", workload="fake:ABCDEFGHIJKLMNO", precision=0.7)
+    totals = [now + event.seconds_left for event, now in ends if isinstance(event, Estimated) and event.rounds >= 3]
+    assert len(totals) > 20
+    assert 0.6 * world.now < min(totals) <= max(totals) < 1.6 * world.now
+
+
+def test_an_interrupted_study_is_rough_and_resumes_to_its_precision(world, tmp_path):
+    with_spreads(world)
+    world.fail(11, error=KeyboardInterrupt())
+    summary = summarize(world.run(tmp_path / "out", **EIGHT))
+    assert (summary["cells"], summary["rough"], summary["stopped"]) == (10, True, "interrupt")
+    summary = summarize(world.run(tmp_path / "out", **EIGHT))
+    assert (summary["rough"], summary["stopped"]) == (False, "precision")
+    assert summary["seconds"] == pytest.approx(world.now, abs=3)
+
+
+@pytest.mark.parametrize("cells", [0, 3, 8])
+def test_a_study_cut_short_gives_no_total_without_every_subtest(world, tmp_path, cells):
+    world.fail(cells + 1, error=KeyboardInterrupt())
+    results = world.run(tmp_path / "out", **EIGHT)
+    summary = summarize(results)
+    loss = {"estimate": pytest.approx(true_loss("index")), "low": None, "high": None} if cells == 8 else None
+    assert summary["arms"][1]["score_loss_pct"] == loss
+    assert FORMATS["html"](results, summary)["report.html"]
+
+
+def test_every_export_and_a_comparison_take_a_study_by_cells(world, tmp_path):
+    with_spreads(world, A=0.03)
+    world.run(tmp_path / "a", **EIGHT)
+    world.run(tmp_path / "b", **EIGHT, collector="shipped")
+    summary = summarize(results := jitstats.load(tmp_path / "a"))
+    assert all(content for export in FORMATS.values() for content in export(results, summary).values())
+    assert f"{len(results.cells)} cells in {results.rounds} rounds" in tables.remarks(summary)[0]
+    assert summary["off_thread_pct"] == 0
+    found = document.compare([sources.read(tmp_path / name) for name in "ab"])
+    assert (found["differences"], found["unpaired"]) == (["collector"], [])
+    assert "did not measure the same work" in found["warnings"][0]
+    assert len(document.compare([sources.read(tmp_path / "a")] * 2)["unpaired"]) == 3
+    with pytest.raises(BadInput, match='collector: was "pinned", is "shipped"'):
+        world.run(tmp_path / "a", **EIGHT, collector="shipped")
+
+
+def test_arms_in_groups_each_get_their_cells(world, tmp_path):
+    with_spreads(world)
+    world.memory = 2 * FakeEngine.memory_bytes
+    arms = summarize(world.run(tmp_path / "out", **EIGHT))["arms"]
+    assert [arm["score_loss_pct"]["estimate"] for arm in arms[1:]] == pytest.approx([true_loss("index")] * 2, abs=1)
+    assert all(arm["added_pct"]["low"] is not None for arm in arms)
+
+
+@pytest.mark.parametrize(("options", "stopped"), [({"rounds": 3}, "rounds"), ({}, "precision")])
+def test_lanes_run_rounds_side_by_side(world, tmp_path, options, stopped):
+    results = world.run(tmp_path / "out", lanes=2, **EIGHT, **options)
+    assert (results.manifest.stopped, results.rounds in (3, 4), results.rounds) == (
+        stopped,
+        True,
+        options.get("rounds", results.rounds),
+    )
+    assert jitstats.load(tmp_path / "out").score_loss("index").estimate == pytest.approx(true_loss("index"))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"lanes": 3}, "this process has 2"),
+        ({"lanes": 2, "protocol": "turns"}, "needs the protocol paired"),
+        ({"schedule": "cells", "protocol": "official"}, "needs paired or turns"),
+        ({"collector": "pined"}, "Did you mean pinned"),
+    ],
+)
+def test_what_cannot_go_together_is_refused(world, options, message):
+    with pytest.raises(BadInput, match=message):
+        world.plan(**options)
+
+
+def test_only_official_leaves_the_collector_as_shipped(world):
+    collectors = [world.plan(protocol=name).study.collector for name in ("paired", "turns", "official")]
+    assert collectors == ["pinned", "pinned", "shipped"]
