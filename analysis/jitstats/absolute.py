@@ -13,11 +13,14 @@ from jitstats.results import Results
 def logs(results: Results, arm: str, metric: str) -> pd.DataFrame:
     """A row for each whole round, and a column for each subtest at each level of the factors.
 
-    By cells, every round has a row, with gaps for the subtests that it did not run.
+    By cells, only those that all arms ran count, and a round has gaps for the other subtests.
     """
     rows = pairing.usable(results.samples, metric)
     whole = results.round_costs.reindex(columns=[arm]).dropna().index
-    counted = bool(results.score_loss(arm)) if results.strata else rows["round"].isin(whole)
+    counted = rows["round"].isin(whole)
+    if results.strata:
+        together = rows.groupby(["round", "subtest", "replicate"])["arm"].transform("nunique")
+        counted = (together == len(results.manifest.arms)) & bool(results.rounds)
     rows = rows[(rows["arm"] == arm) & counted]
     names = rows["subtest"].where(rows["factors"] == "", rows["subtest"] + " (" + rows["factors"] + ")")
     table: pd.DataFrame = np.log(rows["value"]).groupby([rows["round"], names]).mean().unstack()

@@ -10,7 +10,7 @@ from jitstats.format import FORMAT, ArmInfo
 from jitstats.intervals import Interval
 from jitstats.results import Results
 from jitstats.stopping import least_rounds
-from jitstats.strata import LEAST_ROUNDS, cell_costs
+from jitstats.strata import cell_costs, least_launches
 
 _FLAG_MEANINGS = {
     "hidden": "the page was hidden, which lets a browser throttle it",
@@ -122,7 +122,9 @@ def _unavailable(results: Results) -> dict[str, str]:
 
 
 def rounds_needed(results: Results) -> int:
-    return LEAST_ROUNDS if results.strata else least_rounds(bool(results.manifest.attribution))
+    if results.strata:
+        return least_launches(len(results.manifest.arms))
+    return least_rounds(bool(results.manifest.attribution))
 
 
 def is_rough(results: Results) -> bool:

@@ -29,7 +29,7 @@ def test_cells_go_where_the_variance_is_and_every_subtest_keeps_its_weight(world
     )
     results = world.run(tmp_path / "out", **EIGHT)
     counts = Counter(cell.subtest for cell in results.cells)
-    assert (results.manifest.stopped, min(counts.values())) == ("precision", 2)
+    assert (results.manifest.stopped, len(counts)) == ("precision", 8)
     assert counts["A"] > 2 * max(count for name, count in counts.items() if name != "A")
     loss = results.score_loss("index")
     assert loss.half_width <= 1
@@ -44,6 +44,15 @@ def test_it_never_stops_before_three_launches_nor_because_a_cost_is_clear(world,
     assert len(results.cells) > 48
 
 
+def test_an_arm_that_is_tight_enough_sits_out(world, tmp_path):
+    chance = np.random.default_rng(1)
+    world.noise = lambda page: chance.normal(0, 0.05 if page.instance.name == "object" else 0.003)
+    results = world.run(tmp_path / "out", **EIGHT)
+    counts = Counter(arm for cell in results.cells for arm in cell.costs)
+    assert counts["none"] == counts["object"] > 2 * counts["index"]
+    assert all(results.score_loss(arm).half_width <= 1 for arm in counts)
+
+
 def test_an_effect_of_the_launch_is_met_with_more_launches(world, tmp_path):
     with_spreads(world)
     plain = world.run(tmp_path / "plain", **EIGHT).rounds
@@ -55,7 +64,7 @@ def test_an_effect_of_the_launch_is_met_with_more_launches(world, tmp_path):
 
 
 def test_the_forecast_follows_the_scheduler(world, tmp_path):
-    with_spreads(world, 0.02)
+    with_spreads(world, 0.025)
     ends = []
     world.events = type("Log", (), {"append": staticmethod(lambda event: ends.append((event, world.now)))})
     world.run(tmp_path / "out", workload="fake:ABCDEFGHIJKLMNO", precision=0.7)

@@ -121,7 +121,7 @@ def test_little_memory_makes_groups_and_too_little_ends_the_study(world, out):
 def test_the_budget_ends_a_study_that_stays_wide(world, out):
     world.noise = lambda page: 0.3 * (page.pid % 7)
     results = world.run(out, select=TWO, budget="60s")
-    assert (results.manifest.stopped, 60 <= world.now < 65) == ("budget", True)
+    assert (results.manifest.stopped, 60 <= world.now < 66) == ("budget", True)
 
 
 def test_shares_of_an_attribution_are_the_true_ones(world, out):

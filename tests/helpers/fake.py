@@ -20,12 +20,12 @@ from jitcost.engines.base import Configuration, Engine, Instance, Settings
 from jitcost.harness.page import Content, Page
 from jitcost.host import cores, load, machine
 from jitcost.host.cores import Cores
+from jitcost.run import resume
 from jitcost.run.plan import prepare
 from jitcost.run.runner import Runner
 from jitcost.study.mitigations import Mitigation
 from jitcost.study.model import Study
 from jitcost.workloads.base import Workload, choose_subtests
-from jitcost.run import resume
 from jitstats.reading import read_manifest
 from jitstats.store import Store
 from specctl import host, procs, status

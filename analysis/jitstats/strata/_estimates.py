@@ -13,8 +13,13 @@ from jitstats.strata._cells import CellCosts
 
 #: The degrees of freedom that a subtest's own cells borrow from the other arms and subtests.
 _BORROWED = 2
-#: With fewer launches, an effect that the cells of a launch share could not be seen.
-LEAST_ROUNDS = 3
+#: Those that the effect of a launch gets beside its own. It is cut off at zero, which already errs on the wide side.
+_LAUNCH_FREEDOM = 4
+
+
+def least_launches(arms: int) -> int:
+    """With fewer, an effect that the cells of a launch share could not be seen."""
+    return 5 if arms == 2 else 3
 
 
 def least_cells(subtests: int) -> int:
@@ -52,6 +57,8 @@ class _Noise(NamedTuple):
     #: By subtest.
     variances: Values
     freedom: Values
+    #: How many times it holds the variance of one arm.
+    size: float
 
 
 def _ratio(above: Values, below: Values) -> Values:
@@ -78,7 +85,8 @@ class Strata:
         in_cell = self._has.sum(axis=1, keepdims=True)
         #: Each arm's own deviation, free of the baseline's.
         self._deviations = (self._residuals - _ratio(self._residuals.sum(axis=1, keepdims=True), in_cell)) * self._has
-        #: Of each subtest's variance.
+        #: By subtest, with their degrees of freedom.
+        self._squares = self._subtest.T @ (self._deviations**2).sum(axis=1)
         self._freedom: Values = np.maximum(self._subtest.T @ (in_cell[:, 0] - 1) - (self.counts[:, 1:] > 0).sum(1), 0)
 
     @property
@@ -86,7 +94,9 @@ class Strata:
         """Whether its intervals can be trusted."""
         cells = self.counts.sum(axis=0).min()
         return bool(
-            self.counts.min() >= 2 and cells >= least_cells(len(self.subtests)) and len(self.rounds) >= LEAST_ROUNDS
+            self.counts.min() >= 2
+            and cells >= least_cells(len(self.subtests))
+            and len(self.rounds) >= least_launches(len(self.arms))
         )
 
     @cached_property
@@ -96,48 +106,50 @@ class Strata:
         A subtest whose first cells happen to agree would get no more, and so never be found out. It is therefore
         drawn towards the typical subtest.
         """
-        squares = self._subtest.T @ (self._deviations**2).sum(axis=1)
-        own = _ratio(squares, self._freedom)
+        own = _ratio(self._squares, self._freedom)
         typical = own[self._freedom > 0].mean() if self._freedom.any() else 0.0
-        found: Values = np.maximum(own, (squares + _BORROWED * typical) / (self._freedom + _BORROWED))
+        found: Values = np.maximum(own, (self._squares + _BORROWED * typical) / (self._freedom + _BORROWED))
         return found
 
     def _noise(self, weights: Mapping[str, float]) -> _Noise:
         """Arms are not equally noisy: a large cost moves with the machine's state. So the pooled variances give only
-        the proportions between subtests. They are scaled up to fit this sum of arms, and blended with its own.
+        the proportions between subtests. They are scaled to fit this sum of arms, and blended with its own.
         """
         columns, factors = [self.arms.index(arm) for arm in weights], np.array(list(weights.values()))
         has = self._has[:, columns].all(axis=1)
         member, residuals = self._subtest * has[:, None], self._residuals[:, columns] @ factors * has
+        residuals -= member @ _ratio(member.T @ residuals, member.sum(axis=0))
         freedom, squares = np.maximum(member.sum(axis=0) - 1, 0), member.T @ residuals**2
-        fitted = _ratio(squares, self._pooled).sum() / max(freedom.sum(), 1)
         others = factors[np.array(columns) > 0]
-        scale = max(fitted, (others**2).sum() + others.sum() ** 2)
+        size = float((others**2).sum() + others.sum() ** 2)
+        usual = _ratio(self._squares, self._pooled).sum() / max(self._freedom.sum(), 1)
+        scale = _ratio(squares, self._pooled).sum() / max(freedom.sum(), 1) / (usual or 1)
         borrowed = min(_BORROWED, freedom.sum() - freedom.max())
         # The scheduler leaves a subtest, and the study stops, just when it looks quiet. That costs a degree of freedom.
         left = np.maximum(freedom + borrowed - 1, freedom + borrowed > 0)
-        return _Noise(member, residuals, _ratio(squares + borrowed * scale * self._pooled, left), left)
+        return _Noise(member, residuals, _ratio(squares + borrowed * scale * self._pooled, left), left, size)
 
     def cell_variances(self, arm: str) -> Values:
         """Of that arm's cost in one cell, by subtest."""
         return self._noise({arm: 1}).variances
 
-    def _launch_covariance(self, noise: _Noise) -> float:
-        """Between two cells of one launch: a moment estimate, which may be below zero."""
-        precision = noise.member @ _ratio(np.ones(1), noise.variances)
-        if not (seen := precision @ noise.residuals**2):
+    @cached_property
+    def launch_covariance(self) -> float:
+        """Between two cells of one launch, for one arm's log time: a moment estimate, which may be below zero."""
+        precision = self._has * (self._subtest @ _ratio(np.ones(1), self._pooled))[:, None]
+        if not (seen := (precision * self._deviations**2).sum()):
             return 0.0
-        precision *= (noise.member.sum() - noise.member.any(axis=0).sum()) / seen
-        shares = _ratio(noise.member.T @ self._launch, noise.member.sum(axis=0)[:, None])
-        centred = self._launch - noise.member @ shares
-        spread = precision[:, None] * centred
-        between, alone = centred.T @ spread, (spread**2).sum()
-        scale = (between**2).sum() - alone
-        return (
-            float((((spread.T @ noise.residuals) ** 2).sum() - np.trace(between)) / scale)
-            if scale > 1e-9 * alone
-            else 0.0
-        )
+        precision *= self._freedom.sum() / seen
+        # The deviations of a cell's arms add up to zero, which takes a share of their variance.
+        kept, excess, scale, alone = 1 - len(self._has) / self._has.sum(), 0.0, 0.0, 0.0
+        for has, weights, deviations in zip(self._has.T, precision.T, self._deviations.T, strict=True):
+            member = self._subtest * has[:, None]
+            centred = self._launch - member @ _ratio(member.T @ self._launch, member.sum(axis=0)[:, None])
+            spread = weights[:, None] * centred
+            between = centred.T @ spread
+            excess += ((spread.T @ deviations) ** 2).sum() / kept - np.trace(between)
+            scale, alone = scale + (between**2).sum(), alone + (spread**2).sum()
+        return float(excess / (scale - alone)) if scale > (1 + 1e-9) * alone else 0.0
 
     def estimate(self, weights: Mapping[str, float], subtests: Sequence[str] | None = None) -> Estimate | None:
         """Of a weighted sum of arms' costs, over those subtests or all. None unless each has a cell of each arm."""
@@ -151,10 +163,14 @@ class Strata:
             return Estimate(value)
         parts = noise.variances[rows] / counts / len(rows) ** 2
         shares = noise.member[:, rows] @ (1 / counts) / len(rows)
-        shared = max(self._launch_covariance(noise), 0) * (((shares @ self._launch) ** 2).sum() - (shares**2).sum())
+        shared = (
+            noise.size * max(self.launch_covariance, 0) * (((shares @ self._launch) ** 2).sum() - (shares**2).sum())
+        )
         variance = float(parts.sum() + shared)
         # Satterthwaite's rule, up to the degrees of freedom that the cells really have.
-        unsure = (parts**2 / noise.freedom[rows]).sum() + shared**2 / max(len(self.rounds) - 1, 1)
+        unsure = (parts**2 / noise.freedom[rows]).sum() + shared**2 / (
+            max((len(self.rounds) - 1) * (len(self.arms) - 1), 1) + _LAUNCH_FREEDOM
+        )
         most = max(noise.member.sum() - len(self.subtests), 1)
         return Estimate(value, variance, min(variance**2 / unsure, most) if unsure else most)
 

@@ -65,13 +65,17 @@ class Runner:
 
     def add_round(self) -> None:
         """One in each lane. If none of them counts, as when a cut round cannot be mended, it tries once more."""
-        before = self.store.results
+        before, progress = self.store.results, self._scheduler.progress
         numbers = self._scheduler.next_rounds(before)
         for fresh in (numbers, [numbers[-1] + 1])[: 1 + any(row.round == numbers[0] for row in before.sample_rows)]:
-            self._in_lanes([(number, self.plan.arms_of_round(before.rounds + n)) for n, number in enumerate(fresh)])
-            if self.store.results.rounds > before.rounds or self._scheduler.outlook(before, self._clock()).stop:
+            self._in_lanes([(number, self._arms(before.rounds + lane)) for lane, number in enumerate(fresh)])
+            if progress(self.store.results) > progress(before) or self._estimate():
                 return
         raise JitcostError(f"a round gave no usable {self.plan.protocol.metric}: it was missing, zero or infinite.")
+
+    def _arms(self, finished: int) -> list[Arm]:
+        arms = {arm.name: arm for arm in self.plan.arms_of_round(finished)}
+        return [arms[name] for name in self._scheduler.arms_wanted(self.store.results, list(arms))]
 
     def _in_lanes(self, rounds: Sequence[tuple[int, list[Arm]]]) -> None:
         size = len(rounds[0][1])
@@ -126,7 +130,8 @@ class Runner:
         with attempt.launched(arms, protocol.begin) as sessions:
             inspection.inspect_new(sessions, protocol, self.store.results.launch_rows)
             while cell:
-                self.measure(attempt, protocol, group, sessions, cell)
+                wanted = self._scheduler.arms_wanted(self.store.results, slot.arms)
+                self.measure(attempt, protocol, group, [each for each in sessions if each.arm.name in wanted], cell)
                 cell = self._next(slot)
 
     def measure(self, attempt: Attempt, protocol: Protocol, group: int, sessions: list[Session], cell: Cell) -> None:

@@ -50,6 +50,14 @@ class Scheduler(ABC):
     def next_rounds(self, results: Results) -> list[int]:
         """The numbers of those to run now, one for each lane."""
 
+    def progress(self, results: Results) -> int:
+        """It grows with every round that gave usable samples."""
+        return results.rounds
+
+    def arms_wanted(self, results: Results, arms: Sequence[str]) -> Sequence[str]:
+        """Those of these arms that need more cells, after the baseline."""
+        return arms
+
     @abstractmethod
     def next_cell(self, results: Results, clock: Clock, slot: Slot, running: Sequence[Cell] = ()) -> Cell | None:
         """None once that launch has had its share. `running` are the cells in other lanes."""
