@@ -7,7 +7,11 @@ from jitstats.strata import CellCosts, Strata
 def strata(costs, rounds=None):
     """`costs` has a list for each subtest, of one arm or of several."""
     cells = [
-        CellCosts(rounds[place] if rounds else place, name, dict(enumerate([0, *np.atleast_1d(cost)])))
+        CellCosts(
+            rounds[place] if rounds else place,
+            name,
+            {arm: each for arm, each in enumerate([0, *np.atleast_1d(cost)]) if not np.isnan(each)},
+        )
         for name, own in costs.items()
         for place, cost in enumerate(own)
     ]
@@ -35,6 +39,25 @@ def test_what_the_cells_of_a_launch_share_does_not_average_out():
     shared = chance.normal(0, 0.02, 20)[launches]
     found = strata({name: shared + chance.normal(0, 0.01, 100) for name in "ABC"}, launches).estimate({1: 1})
     assert found.variance == pytest.approx(shared.var(ddof=1) / 20, rel=0.25)
+
+
+def test_a_step_is_wider_where_one_of_two_correlated_arms_sat_out():
+    chance = np.random.default_rng(5)
+    costs = chance.normal(0, 0.03, (400, 1)) + chance.normal(0, 0.01, (400, 2))
+    costs[200:, 0] = np.nan
+    found = strata({"A": costs}).estimate({2: 1, 1: -1})
+    assert found.variance == pytest.approx(0.001 / 200 + 0.001 / 400 - 2 * 0.0009 / 400, rel=0.2)
+
+
+def test_an_arm_that_sits_out_keeps_its_interval_whatever_the_others_do():
+    chance = np.random.default_rng(6)
+    both = [
+        CellCosts(n // 4, "AB"[n % 2], {0: 0, 1: chance.normal(0, 0.01), 2: chance.normal(0, 0.01)}) for n in range(12)
+    ]
+    drifting = [CellCosts(3 + n // 4, "AB"[n % 2], {0: 0, 2: 0.1 * (n // 4)}) for n in range(12)]
+    before, after = (Strata(cells, "AB", [0, 1, 2]) for cells in (both, both + drifting))
+    assert after.score_loss(1) == before.score_loss(1)
+    assert after.score_loss(2).half_width > 3 * before.score_loss(2).half_width
 
 
 def test_steps_add_up_to_the_loss():

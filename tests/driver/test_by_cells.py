@@ -38,7 +38,7 @@ def test_cells_go_where_the_variance_is_and_every_subtest_keeps_its_weight(world
 
 def test_it_never_stops_before_three_launches_nor_because_a_cost_is_clear(world, tmp_path):
     assert world.run(tmp_path / "exact", **EIGHT).rounds == 3
-    with_spreads(world, 0.04)
+    with_spreads(world, 0.06)
     results = world.run(tmp_path / "noisy", workload="fake:ABCDEFGH", select=["none", "ssbd"])
     assert results.strata_of(results.cells[:24]).score_loss("ssbd").low > 0
     assert len(results.cells) > 48
@@ -70,7 +70,8 @@ def test_the_forecast_follows_the_scheduler(world, tmp_path):
     world.run(tmp_path / "out", workload="fake:ABCDEFGHIJKLMNO", precision=0.7)
     totals = [now + event.seconds_left for event, now in ends if isinstance(event, Estimated) and event.rounds >= 3]
     assert len(totals) > 20
-    assert 0.6 * world.now < min(totals) <= max(totals) < 1.6 * world.now
+    assert 0.5 * world.now < min(totals) <= max(totals) < 2 * world.now
+    assert totals[len(totals) // 2 :] == pytest.approx([world.now] * (len(totals) - len(totals) // 2), rel=0.25)
 
 
 def test_an_interrupted_study_is_rough_and_resumes_to_its_precision(world, tmp_path):

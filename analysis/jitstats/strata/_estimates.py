@@ -1,8 +1,9 @@
 """The stratified mean of cells, and its error. docs/method.md gives the reasons."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -71,7 +72,8 @@ class Strata:
     def __init__(self, cells: Sequence[CellCosts], subtests: Sequence[str], arms: Sequence[str]) -> None:
         """The first arm is the baseline. A cell may lack some arms, as when they are measured in groups."""
         self.subtests, self.arms = list(subtests), list(arms)
-        cells = [cell for cell in cells if cell.subtest in subtests]
+        cells = self._cells = [cell for cell in cells if cell.subtest in subtests]
+        self._parts: dict[tuple[bool, ...], Strata] = {}
         costs = np.array([[cell.costs.get(arm, np.nan) for arm in arms] for cell in cells]).reshape(-1, len(arms))
         self._has = np.isfinite(costs).astype(float)
         #: A row for each cell, with a 1 in the column of its subtest, and of its launch.
@@ -111,6 +113,18 @@ class Strata:
         found: Values = np.maximum(own, (self._squares + _BORROWED * typical) / (self._freedom + _BORROWED))
         return found
 
+    def _with(self, arms: Collection[str]) -> "Strata":
+        """Only the cells that one of these arms took part in.
+
+        Otherwise the drift of one noisy arm would go on widening the intervals of those that sit out.
+        """
+        took_part = tuple(any(arm in cell.costs for arm in arms) for cell in self._cells)
+        if all(took_part):
+            return self
+        if took_part not in self._parts:
+            self._parts[took_part] = Strata(list(compress(self._cells, took_part)), self.subtests, self.arms)
+        return self._parts[took_part]
+
     def _noise(self, weights: Mapping[str, float]) -> _Noise:
         """Arms are not equally noisy: a large cost moves with the machine's state. So the pooled variances give only
         the proportions between subtests. They are scaled to fit this sum of arms, and blended with its own.
@@ -131,7 +145,7 @@ class Strata:
 
     def cell_variances(self, arm: str) -> Values:
         """Of that arm's cost in one cell, by subtest."""
-        return self._noise({arm: 1}).variances
+        return self._with([arm])._noise({arm: 1}).variances
 
     @cached_property
     def launch_covariance(self) -> float:
@@ -152,27 +166,35 @@ class Strata:
         return float(excess / (scale - alone)) if scale > (1 + 1e-9) * alone else 0.0
 
     def estimate(self, weights: Mapping[str, float], subtests: Sequence[str] | None = None) -> Estimate | None:
-        """Of a weighted sum of arms' costs, over those subtests or all. None unless each has a cell of each arm."""
+        """Of a weighted sum of one or two arms' costs, over those subtests or all. None unless each has a cell of each arm."""
+        if (part := self._with(weights)) is not self:
+            return part.estimate(weights, subtests)
         rows = [self.subtests.index(name) for name in subtests or self.subtests]
         chosen = np.ix_(rows, [self.arms.index(arm) for arm in weights])
         if not self.counts[chosen].all():
             return None
         value, noise = float(self.means[chosen].mean(axis=0) @ list(weights.values())), self._noise(weights)
-        counts = noise.member.sum(axis=0)[rows]
-        if not (counts.all() and noise.freedom[rows].all()):
+        alone = [self._noise({arm: factor}) for arm, factor in weights.items()] if len(weights) > 1 else [noise]
+        counts = np.array([each.member.sum(axis=0)[rows] for each in alone])
+        together, own = noise.member.sum(axis=0)[rows], np.array([each.variances[rows] for each in alone])
+        freedom = np.where(together > 1, noise.freedom[rows], np.min([each.freedom[rows] for each in alone], axis=0))
+        if not freedom.all():
             return Estimate(value)
-        parts = noise.variances[rows] / counts / len(rows) ** 2
-        shares = noise.member[:, rows] @ (1 / counts) / len(rows)
+        # Two arms covary only in the cells that they share.
+        covariance = (noise.variances[rows] - own.sum(axis=0)) * together * (together > 1) / counts.prod(axis=0)
+        parts = np.maximum((own / counts).sum(axis=0) + covariance, 0) / len(rows) ** 2
+        shares = min(alone, key=lambda each: each.member.sum()).member[:, rows]
+        shares = shares @ (1 / shares.sum(axis=0)) / len(rows)
         shared = (
             noise.size * max(self.launch_covariance, 0) * (((shares @ self._launch) ** 2).sum() - (shares**2).sum())
         )
         variance = float(parts.sum() + shared)
         # Satterthwaite's rule, up to the degrees of freedom that the cells really have.
-        unsure = (parts**2 / noise.freedom[rows]).sum() + shared**2 / (
-            max((len(self.rounds) - 1) * (len(self.arms) - 1), 1) + _LAUNCH_FREEDOM
+        unsure = (parts**2 / freedom).sum() + shared**2 / (
+            max((len(self.rounds) - 1) * (self._has.sum(axis=1).mean() - 1), 1) + _LAUNCH_FREEDOM
         )
-        most = max(noise.member.sum() - len(self.subtests), 1)
-        return Estimate(value, variance, min(variance**2 / unsure, most) if unsure else most)
+        most = max(min(each.member.sum() for each in alone) - len(self.subtests), 1)
+        return Estimate(value, variance, float(min(variance**2 / unsure, most) if unsure else most))
 
     def score_loss(self, arm: str, confidence: float = 0.95) -> Interval | None:
         found = self.estimate({arm: 1})

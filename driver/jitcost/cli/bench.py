@@ -22,7 +22,7 @@ def _on_all_of_octane(request: Bench, rig: Rig) -> Iterator[Finding]:
     studies, rounds = agreement.Studies.of(rig), request.rounds or 5
     varied = paper.variations(rig) if request.paper else {}
     for number in range(rounds):
-        interleave([*studies.all(), *list(varied.values()) * (number <= rounds // 2)])
+        interleave([*studies.all(), *list(varied.values()) * (number < max(rounds // 2, 2))])
     yield agreement.judge(studies)
     if request.paper:
         official = paper.latency_runs(rig)

@@ -97,7 +97,7 @@ class Runner:
                 for each in wait(lanes, return_when=FIRST_EXCEPTION).done:
                     each.result()
             except BaseException:
-                self._cancelled = True  # The others end with their cells.
+                self._cancelled = True  # The others end with their cells, which are not stored.
                 raise
 
     def _round(self, protocol: Protocol, size: int, number: int, arms: list[Arm]) -> None:
@@ -150,6 +150,8 @@ class Runner:
         place["replicate"] = max(used, default=-1) + 1
         samples = [Sample.model_validate(place | row) for each in measured for row in each.rows()]
         with self._lock, interrupts.held():
+            if self._cancelled:
+                return
             attempt.cells += 1
             self._add(attempt.rows() if attempt.cells == 1 else [], samples)
             if isinstance(self._scheduler, ByCells):
