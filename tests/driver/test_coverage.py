@@ -63,7 +63,7 @@ def test_stopping_on_width_covers(world, tmp_path, request, arms, options):
 
 
 def test_it_covers_on_real_cells(world, tmp_path):
-    """Each launch replays one real launch. A subtest's cell comes from that launch, if it ran there."""
+    """Each launch replays one real launch. No cell comes twice in it: a subtest's later ones are from any launch."""
     chance, covered, cells, drawn = np.random.default_rng(157), [], [], {}
     stands_for = {"index": "all-jit", "ssbd": "all-jit+ssbd", "string": "control"}
     columns = {name: REAL["arms"].index(real) for name, real in stands_for.items()}
@@ -75,7 +75,8 @@ def test_it_covers_on_real_cells(world, tmp_path):
         if (key := ("launch", len(world.started))) not in drawn:
             drawn[key] = launches[chance.integers(len(launches))]
         if world.now not in drawn:
-            drawn[world.now] = chance.choice(drawn[key][page.subtest])
+            source = launches[chance.integers(len(launches))] if (key, page.subtest) in drawn else drawn[key]
+            drawn[world.now] = drawn[key, page.subtest] = chance.choice(source[page.subtest])
         name = page.instance.name
         return drawn[world.now][columns[name]] - COSTS[name] if name in columns else 0
 

@@ -166,7 +166,7 @@ class Strata:
         return float(excess / (scale - alone)) if scale > (1 + 1e-9) * alone else 0.0
 
     def estimate(self, weights: Mapping[str, float], subtests: Sequence[str] | None = None) -> Estimate | None:
-        """Of a weighted sum of one or two arms' costs, over those subtests or all. None unless each has a cell of each arm."""
+        """Of a weighted sum of one or two arms' costs, over those subtests or all. None if one lacks an arm."""
         if (part := self._with(weights)) is not self:
             return part.estimate(weights, subtests)
         rows = [self.subtests.index(name) for name in subtests or self.subtests]

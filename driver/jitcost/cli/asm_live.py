@@ -11,11 +11,15 @@ from jitcost.cli.requests import Asm
 from jitcost.host import lock
 from jitcost.run.plan import prepare
 from jitcost.study.model import Study
+from jitstats.format import MANIFEST
+from jitstats.reading import read_manifest
 
 
 def _capture(request: Asm) -> Document:
     given = stated(request) if request.study else Study(select=["none", "all-jit"]).overlaid(stated(request))
     study.require_room(folder := request.out or new_folder("asm"))
+    if (folder / MANIFEST).exists():  # It joins a study, whose code it is to show.
+        given.collector = given.collector or read_manifest(folder).collector
     surveyor = Surveyor(install=not request.no_install, timeout=given.timeout_seconds)
     with Progress() as progress, lock.machine(request.wait, progress), surveyor:
         plan = prepare(given, surveyor)
