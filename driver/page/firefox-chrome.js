@@ -51,6 +51,11 @@ const operations = {
     for (const tab of earlier) gBrowser.removeTab(tab, { animate: false, skipPermitUnload: true });
   },
 
+  keepCode() {
+    const script = "Components.utils.getJSTestingFunctions().gcPreserveCode();";
+    gBrowser.selectedBrowser.messageManager.loadFrameScript(`data:,${encodeURIComponent(script)}`, false);
+  },
+
   /** @param {{prefs: string[], parameters: string[]}} asked */
   async observe({ prefs, parameters }) {
     const browser = gBrowser.selectedBrowser;

@@ -4,6 +4,8 @@
 
   // Taken now, because a workload may define any of these names for itself.
   const { readline, print, load, drainJobQueue, getJitCompilerOptions, gcparam } = /** @type {any} */ (globalThis);
+  const { gcPreserveCode } = /** @type {any} */ (globalThis);
+  jitcost.operations.keepCode = () => gcPreserveCode();
   jitcost.host = { load: (file) => void load(file) };
   jitcost.operations.options = () => getJitCompilerOptions();
   jitcost.operations.collector = ({ names }) => names.map((/** @type {string} */ name) => gcparam(name));

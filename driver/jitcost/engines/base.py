@@ -115,6 +115,9 @@ class Instance(ABC):
         """Of that page's machine code. The launch needs the settings that `Engine.capturing` gives."""
         raise BadInput(f"jitcost cannot capture the JIT code of {self.binary.name}.")
 
+    def keep_code(self, page: Page) -> None:  # noqa: B027 - optional
+        """Have that page's collector leave compiled code alone, where the engine has a way."""
+
     def last_words(self) -> str:
         return "".join(quoted(tree.output().strip(), 4) for tree in self.trees)
 

@@ -33,6 +33,9 @@ class SpiderMonkeyInstance(ShellInstance):
     def recorder(self, page: Page) -> Recorder:
         return FromMemory(page.pid)
 
+    def keep_code(self, page: Page) -> None:
+        page.call("keepCode")
+
 
 def _installed(request: BuildRequest) -> Path:
     if request.version:

@@ -137,6 +137,9 @@ class FirefoxInstance(Instance):
     def recorder(self, page: Page) -> Recorder:
         return FromMemory(page.pid)
 
+    def keep_code(self, page: Page) -> None:
+        self.in_chrome("keepCode")
+
     def executable(self) -> Path:
         """Past any launcher script."""
         return Path(f"/proc/{self._report['parent']}/exe").resolve()
