@@ -6,6 +6,8 @@ from typing import Protocol
 
 from jitasm import CaptureError, jitdump
 from jitasm.jitdump import Blob
+from jitasm.naming import Layout, function_of, named
+from jitasm.process import Memory
 from jitasm.spidermonkey import Recording
 from jitcost.core.paths import PAGE
 from jitcost.harness.page import Page
@@ -20,6 +22,9 @@ class Recorder(Protocol):
     def collect(self) -> list[Blob]:
         """All code so far. The page is idle."""
 
+    def current(self) -> list[Blob]:
+        """The code as it is now. Of objects that overlap, the last is the live one. The page is idle."""
+
     def accounting(self) -> dict[str, int]:
         """What that code leaves out."""
 
@@ -27,8 +32,29 @@ class Recorder(Protocol):
 class FromMemory(Recording):
     """SpiderMonkey's code, read from the process."""
 
+    #: Without it, code has no names.
+    layout: Layout | None = None
+
+    def snapshot(self, timestamp: int) -> None:
+        """A name can be read only while its code is live, so it is read when the code is first seen."""
+        known = len(self.blobs)
+        super().snapshot(timestamp)
+        if self.layout and len(self.blobs) > known:
+            names = {blob.address: blob.name for blob in self.current()}
+            for at in {blob.address: at for at, blob in enumerate(self.blobs)}.values():
+                if not function_of((blob := self.blobs[at]).name):
+                    self.blobs[at] = blob._replace(name=names.get(blob.address, blob.name))
+
     def collect(self) -> list[Blob]:
         return self.blobs
+
+    def current(self) -> list[Blob]:
+        now = Recording(self.pid)
+        now.snapshot(time.monotonic_ns())
+        if not self.layout:
+            return now.blobs
+        with Memory(self.pid) as memory:
+            return named(memory, self.layout, now.blobs)
 
 
 class FromJitdump:
@@ -57,6 +83,9 @@ class FromJitdump:
         self._flushing.append(range(start, time.monotonic_ns()))
         with jitdump.Reader(self._file) as reader:
             return [blob for blob in reader if not any(blob.timestamp in span for span in self._flushing)]
+
+    def current(self) -> list[Blob]:
+        return self.collect()
 
     def accounting(self) -> dict[str, int]:
         return {}

@@ -1,0 +1,73 @@
+"""Gives a page's code the names of its functions: the canary that finds where a build keeps them, and their files."""
+
+import re
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from jitasm import CaptureError
+from jitasm.jitdump import Blob
+from jitasm.naming import Landmark, Layout, calibrate
+from jitasm.process import Memory
+from jitcost.arms.session import Session
+from jitcost.core.paths import PAGE
+from jitcost.engines.recorders import FromMemory, Recorder
+from jitcost.harness.page import Content, Page
+
+_SCRIPT = PAGE / "landmarks.js"
+CONTENT = Content([_SCRIPT])
+#: Before the name of each of jitcost's own files.
+HARNESS = "jitcost/"
+
+_LANDMARK = re.compile(r'(?P<eval>eval\)\(")?\(?function (?P<name>\S+)(?P<bracket>\()i\) .* (?P<marker>0x\w+)')
+_CALLS = 30_000
+#: The optimiser works on another thread, so its code may take a few tries to arrive.
+_TRIES, _PAUSE_SECONDS = 4, 0.03
+
+
+def _landmarks() -> Iterator[Landmark]:
+    for number, text in enumerate(_SCRIPT.read_text(encoding="ascii").splitlines(), 1):
+        if match := _LANDMARK.search(text):
+            marker, name = int(match["marker"], 16), match["name"].encode().decode("unicode_escape")
+            if match["eval"]:
+                yield Landmark(marker, name, "> eval", 1, match.start("bracket") - match.end("eval") + 1)
+            else:
+                yield Landmark(marker, name, _SCRIPT.name, number, match.start("bracket") + 1)
+
+
+def find_layout(session: Session) -> Layout | None:
+    """In a page that has loaded CONTENT. None if the engine names its code itself. Raises CaptureError."""
+    recorder = session.instance.recorder(session.page)
+    if not isinstance(recorder, FromMemory):
+        return None
+    with Memory(session.page.pid) as memory:
+        for _ in range(_TRIES):
+            session.page.call("landmarks", count=_CALLS)
+            time.sleep(_PAUSE_SECONDS)
+            session.page.call("landmarks", count=1)
+            try:
+                return calibrate(memory, recorder.current(), list(_landmarks()))
+            except CaptureError as error:
+                failure = error
+    raise failure
+
+
+def recorder(session: Session, layout: Layout | None) -> Recorder:
+    found = session.instance.recorder(session.page)
+    if isinstance(found, FromMemory):
+        found.layout = layout
+    return found
+
+
+class Files:
+    """A page knows its scripts by addresses that differ in every process. This gives them names that do not."""
+
+    def __init__(self, page: Page, scripts: Sequence[Path]) -> None:
+        own = [PAGE / "harness.js", *PAGE.glob("host-*")]
+        self.paths = {HARNESS * (script.parent == PAGE) + script.name: script for script in [*own, *scripts]}
+        self._names = {page.address(script): name for name, script in self.paths.items()}
+        addresses = "|".join(map(re.escape, sorted(self._names, key=len, reverse=True)))
+        self._pattern = re.compile(rf"(?<=[ (])(?:http://127\S+?/\w{{32}}/)?({addresses})(?=[ :])")
+
+    def shortened(self, blobs: Sequence[Blob]) -> list[Blob]:
+        return [blob._replace(name=self._pattern.sub(lambda match: self._names[match[1]], blob.name)) for blob in blobs]

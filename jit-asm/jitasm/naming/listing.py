@@ -1,0 +1,42 @@
+"""One whole code object as text, with the instructions of its mitigation sequences marked."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from jitasm import ops, sites
+from jitasm.classify import MITIGATIONS, classify
+from jitasm.jitdump import Blob
+
+__all__ = ["Line", "Listing", "listing"]
+
+_PADDING = ("hlt", "int3")
+
+
+class Line(NamedTuple):
+    offset: int
+    text: str
+    #: The class of the sequence that it belongs to, or nothing.
+    mark: str
+
+
+class Listing(NamedTuple):
+    lines: list[Line]
+    #: The sites of each class that it has.
+    classes: dict[str, int]
+
+
+def listing(blob: Blob, architecture: str, *, text: bool = True) -> Listing:
+    """Without `text` it has no lines, and takes much less time."""
+    code = sites.decode(blob, architecture)
+    marks = dict.fromkeys(code.barriers, "lfence")
+    classes = Counter(marks.values())
+    for position in code.selects:
+        if (verdict := classify(code, position)).kind in MITIGATIONS:
+            classes[verdict.kind] += 1
+            marks |= dict.fromkeys(verdict.added, verdict.kind)
+    lines = [
+        Line(code.offset(position), words, marks.get(position, ""))
+        for position in range(code.length * text)
+        if (words := code.text(position)) not in _PADDING or code.op(max(position - 1, 0)).kind != ops.STOP
+    ]
+    return Listing(lines, dict(classes.most_common()))

@@ -1,0 +1,116 @@
+"""Names SpiderMonkey's code from the process's own memory, because a release build writes no names anywhere.
+
+A script's first word is its entry point. From the script, other pointers lead to the cells of its Ion and Baseline
+code. A name is given only where such a chain ends at the very cell that the code points to.
+"""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from iced_x86 import Decoder, FlowControl
+
+from jitasm.jitdump import Blob
+from jitasm.naming import heap
+from jitasm.naming.functions import ANONYMOUS, Function, function_of, record_name
+from jitasm.process import Memory
+from jitasm.tiers import tier_of
+
+__all__ = ["Layout", "named"]
+
+Path = tuple[int, ...]
+_TOP_LEVEL = "(top level)"
+#: SpiderMonkey has more than this many.
+_BYTECODES = 150
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where one build keeps things, as `calibrate` found it. A path is the offsets of pointers, from a script."""
+
+    #: By tier, to the cell of the code.
+    code: Mapping[str, Path]
+    #: To the function, and on to its name.
+    name: Path
+    #: In the function, of the pointer back to its script.
+    back: int
+    file: Path
+    #: In the script, of two 32-bit numbers, and the number that its first column has.
+    line: int
+    column: int
+    first_column: int
+    #: For each, the bits in a string's flags that went with it.
+    inline: int
+    narrow: int
+
+
+def _name(memory: Memory, layout: Layout, script: int) -> str | None:
+    if memory.follow(script, layout.name[0], layout.back) != script:
+        return _TOP_LEVEL
+    if not (atom := memory.follow(script, *layout.name)):
+        return ANONYMOUS
+    flags = heap.flags_of(memory, atom)
+    if any(flags & bits not in (0, bits) for bits in (layout.inline, layout.narrow)):
+        return None  # No landmark had this form.
+    text = heap.text_of(memory, atom, heap.Form(bool(flags & layout.inline), bool(flags & layout.narrow)))
+    return ANONYMOUS if text == "" else text
+
+
+def _function(memory: Memory, layout: Layout, script: int) -> Function | None:
+    name = _name(memory, layout, script)
+    file = heap.c_string(memory, memory.number(memory.follow(script, *layout.file[:-1]) + layout.file[-1]))
+    line, column = (memory.number(script + offset, 4) for offset in (layout.line, layout.column))
+    return Function(name, file, line, column + 1 - layout.first_column) if name and file else None
+
+
+def _of_scripts(memory: Memory, layout: Layout, blobs: Sequence[Blob]) -> dict[int, str]:
+    """Record names by address. Code that two different functions claim gets none."""
+    claims: dict[int, set[str]] = defaultdict(set)
+    entries = [blob for blob in blobs if tier_of(blob.name).removesuffix("IC") in layout.code]
+    for script, entry in heap.holders(memory, entries):
+        cells = {tier: memory.follow(script, *path) for tier, path in layout.code.items()}
+        own = {
+            tier: address
+            for tier, cell in cells.items()
+            if (address := memory.follow(cell, 0)) and memory.follow(address, -8) == cell
+        }
+        if entry in own.values() and (function := _function(memory, layout, script)):
+            for tier, address in own.items():
+                claims[address].add(record_name(tier, function))
+    return {address: names.pop() for address, names in claims.items() if len(names) == 1}
+
+
+def _owner(stub: Blob, optimised: Sequence[Blob]) -> Function | None:
+    """One of Ion's inline caches ends by jumping back into the code that owns it."""
+    owners = set()
+    for instruction in Decoder(64, stub.code, ip=stub.address):
+        if instruction.flow_control == FlowControl.UNCONDITIONAL_BRANCH:
+            target = instruction.near_branch_target
+            at = bisect_right(optimised, target, key=lambda blob: blob.address) - 1
+            if at >= 0 and target < optimised[at].address + len(optimised[at].code):
+                owners.add(function_of(optimised[at].name))
+    return owners.pop() if len(owners) == 1 else None
+
+
+def _is_interpreter(blob: Blob) -> bool:
+    """It alone has a table with an entry for each bytecode."""
+    words = np.frombuffer(blob.code, "<u8", len(blob.code) // 8)
+    return bool(((words >= blob.address) & (words < blob.address + len(blob.code))).sum() >= _BYTECODES)
+
+
+def named(memory: Memory, layout: Layout, blobs: Sequence[Blob]) -> list[Blob]:
+    """The same code objects, which are live now, with every name that can be proved.
+
+    Baseline's inline caches get none: all scripts share them.
+    """
+    names = _of_scripts(memory, layout, blobs)
+    found = [blob._replace(name=names.get(blob.address, blob.name)) for blob in blobs]
+    optimised = sorted((blob for blob in found if tier_of(blob.name) == "Ion"), key=lambda blob: blob.address)
+    for number, blob in enumerate(found):
+        if tier_of(blob.name) == "IonIC" and (owner := _owner(blob, optimised)):
+            found[number] = blob._replace(name=record_name("IonIC", owner))
+        elif tier_of(blob.name) == "Trampoline" and _is_interpreter(blob):
+            found[number] = blob._replace(name="BaselineInterpreter")
+    return found
