@@ -1,0 +1,108 @@
+"""Switches the code of one process between variants, and never writes over bytes that it has not just read."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jitasm.jitdump import Blob
+from jitasm.naming import Function, function_of
+from jitasm.patching.replacements import Removal, removals
+from jitasm.patching.selection import CMOV, Selection
+from jitasm.process import Memory
+
+__all__ = ["Patcher"]
+
+#: The collector rewrites the pointers in live code. Another object in the same place differs in much more.
+_MOVED_POINTERS = 0.1
+
+_Variant = tuple[Selection, str] | None
+
+
+@dataclass
+class _Held:
+    blob: Blob
+    #: The word before the code, which points to its cell.
+    header: bytes
+    function: Function | None
+    removals: list[Removal]
+    #: The offset of every byte that any variant changes, and what they should hold now.
+    offsets: NDArray[np.intp]
+    expected: NDArray[np.uint8]
+    images: dict[_Variant, NDArray[np.uint8]] = field(default_factory=dict)
+
+    def image(self, variant: _Variant) -> NDArray[np.uint8]:
+        if variant not in self.images:
+            code = bytearray(self.blob.code)
+            for removal in self.removals:
+                if variant and variant[0].takes(removal, self.function):
+                    for offset, _, new in removal.cmov if variant[1] == CMOV else removal.sequence:
+                        code[offset : offset + len(new)] = new
+            self.images[variant] = np.frombuffer(code, np.uint8)[self.offsets]
+        return self.images[variant]
+
+    def left_patches_in(self, blob: Blob) -> bool:
+        if len(blob.code) != len(self.blob.code) or np.array_equal(self.expected, self.image(None)):
+            return False
+        return np.array_equal(np.frombuffer(blob.code, np.uint8)[self.offsets], self.expected)
+
+
+class Patcher:
+    """The process has to be stopped, outside its JIT code, for `apply`."""
+
+    def __init__(self, memory: Memory) -> None:
+        self._memory = memory
+        self._held: dict[int, _Held] = {}
+        self._lost: dict[int, _Held] = {}
+
+    def __contains__(self, address: int) -> bool:
+        return address in self._held
+
+    def add(self, blobs: Iterable[Blob]) -> None:
+        """Live code objects. Those that it has patched are passed over, or its NOPs would pass for the engine's."""
+        for blob in blobs:
+            lost = self._lost.get(blob.address)
+            if blob.address not in self._held and not (lost and lost.left_patches_in(blob)):
+                found = removals(blob)
+                edits = [edit for removal in found for edit in removal.sequence]
+                touched = {at for edit in edits for at in range(edit.offset, edit.offset + len(edit.old))}
+                offsets = np.array(sorted(touched), np.intp)
+                header, now = self._memory.read(blob.address - 8, 8), np.frombuffer(blob.code, np.uint8)[offsets]
+                self._held[blob.address] = _Held(blob, header, function_of(blob.name), found, offsets, now)
+
+    def sites(self) -> Iterator[tuple[Function | None, Removal]]:
+        return ((held.function, removal) for held in self._held.values() for removal in held.removals)
+
+    def _read(self, held: _Held) -> NDArray[np.uint8] | None:
+        """Its code, if that is still the same object and holds what was last written."""
+        data = self._memory.read(held.blob.address - 8, 8 + len(held.blob.code))
+        if len(data) != 8 + len(held.blob.code) or data[:8] != held.header:
+            return None
+        code = np.frombuffer(data, np.uint8)[8:]
+        differs = code != np.frombuffer(held.blob.code, np.uint8)
+        differs[held.offsets] = False
+        same = np.array_equal(code[held.offsets], held.expected) and differs.mean() <= _MOVED_POINTERS
+        live = self._memory.follow(held.blob.address, -8, 0) == held.blob.address
+        return code if same and live else None
+
+    def verify(self, addresses: Iterable[int]) -> set[int]:
+        """Of these objects, lets go of those that were discarded or replaced, and returns them."""
+        lost = {address for address in addresses if address in self._held and self._read(self._held[address]) is None}
+        for address in lost:
+            self._lost[address] = self._held.pop(address)
+        return lost
+
+    def apply(self, selection: Selection | None, view: str = CMOV) -> None:
+        """With no selection it puts the engine's own bytes back.
+
+        Every object with a site is written, changed or not, so that all variants disturb the caches alike.
+        """
+        for address, held in [each for each in self._held.items() if len(each[1].offsets)]:
+            if (now := self._read(held)) is None:
+                self._lost[address] = self._held.pop(address)
+            else:
+                code = now.copy()
+                code[held.offsets] = held.expected = held.image((selection, view) if selection else None)
+                first, last = held.offsets[[0, -1]].tolist()
+                self._memory.write(address + first, code[first : last + 1].tobytes())

@@ -1,0 +1,119 @@
+"""For each mitigation site, harmless bytes of the same length, where they can be proved to compute the same.
+
+- A move that repeats the condition of a branch before it never acts on the path that is taken: it becomes a NOP.
+- A string guard that acts makes the access after it fault. So it does not act in a run that goes on: a NOP.
+- An index mask without a branch gives the index whenever that is in bounds, and the engine uses it only then: a mov.
+- An lfence computes nothing: a NOP.
+
+Rope guards and the value clamp choose between real values, and are left alone.
+"""
+
+from typing import NamedTuple
+
+from jitasm import dataflow, ops, sites
+from jitasm.classify import MITIGATIONS
+from jitasm.jitdump import X86_64, Blob
+from jitasm.ops import Code
+from jitasm.patching.flow import Flow
+from jitasm.sites import Site
+
+__all__ = ["LFENCE", "Edit", "Removal", "removals"]
+
+LFENCE = "lfence"
+
+#: One instruction of each length, as Intel's and AMD's manuals recommend.
+_NOPS = {
+    len(nop): nop
+    for nop in map(
+        bytes.fromhex,
+        "6690 0f1f00 0f1f4000 0f1f440000 660f1f440000 0f1f8000000000 0f1f840000000000 660f1f840000000000".split(),  # noqa: SIM905
+    )
+}
+_NO_EFFECT_PREFIX, _MOV = b"\x3e", b"\x8b"
+_STRING_GUARDS = ("string guard", "string, several flags")
+_BRANCHLESS = "index, without a branch"
+#: The instructions that an idiom has besides its move, where that is more or less than the zero.
+_SERVANTS = {_BRANCHLESS: 2, "index, clamped to the limit": 0, "string guard": 2, "string, several flags": 3}
+
+
+class Edit(NamedTuple):
+    offset: int
+    old: bytes
+    new: bytes
+
+
+class Removal(NamedTuple):
+    offset: int
+    #: A class of site, or LFENCE.
+    kind: str
+    #: In instructions, to the first load whose address depends on the move.
+    load_distance: int | None
+    #: What takes out the move alone, and what takes out all that serves it too. Empty where nothing is proved.
+    cmov: tuple[Edit, ...] = ()
+    sequence: tuple[Edit, ...] = ()
+    #: Whether `sequence` leaves none of its instructions.
+    whole: bool = False
+
+
+class _Object:
+    def __init__(self, blob: Blob) -> None:
+        self.blob = blob
+        self.code: Code = sites.decode(blob, X86_64)
+        self.flow = Flow(blob.code)
+
+    def bytes_at(self, position: int) -> bytes:
+        offset = self.code.offset(position)
+        return self.blob.code[offset : offset + self.code.op(position).size]
+
+    def nop(self, position: int) -> list[Edit]:
+        old = self.bytes_at(position)
+        return [Edit(self.code.offset(position), old, _NOPS[len(old)])] if len(old) in _NOPS else []
+
+    def mov(self, position: int) -> list[Edit]:
+        """A move between registers is an optional REX byte, two of opcode and one that names them."""
+        old = self.bytes_at(position)
+        return [Edit(self.code.offset(position), old, _NO_EFFECT_PREFIX + old[:-3] + _MOV + old[-1:])]
+
+    def without_move(self, site: Site, position: int, flags_at: int) -> list[Edit]:
+        code, op = self.code, self.code.op(position)
+        if op.first < 0 or op.size > 4 or not self.flow.is_straight(code.offset(flags_at), site.offset):
+            return []
+        if site.idiom == _BRANCHLESS:
+            return self.mov(position)
+        never_acts = op.condition in dataflow.flags_source(code, position)[1]
+        would_fault = site.idiom in _STRING_GUARDS and site.role == "base"
+        return self.nop(position) if never_acts or would_fault else []
+
+    def servants(self, site: Site, position: int, flags_at: int) -> list[Edit]:
+        """The comparison and the constant, each if the move was all that needed it."""
+        code, flow, op = self.code, self.flow, self.code.op(position)
+        edits = [] if flow.flags_needed(code.offset(flags_at), site.offset) else self.nop(flags_at)
+        zeroed = dataflow.definition(code, position, op.second if site.idiom == _BRANCHLESS else op.first)
+        if zeroed is not None and code.op(zeroed).kind == ops.CONSTANT and not code.op(zeroed).value:
+            at = code.offset(zeroed)
+            if site.idiom == _BRANCHLESS:  # The mov replaces the zero, so only what lies between could read it.
+                between = map(code.op, range(zeroed + 1, position))
+                needed = any(each.kind != ops.COMPARE or op.target in (each.first, each.second) for each in between)
+            else:
+                needed = flow.result_needed(at, site.offset)
+            if not needed and not flow.flags_needed(at, site.offset):
+                edits += self.nop(zeroed)
+        return edits
+
+    def removal(self, site: Site) -> Removal:
+        position = self.code.position_at(site.offset)
+        assert position is not None
+        flags_at = dataflow.flags_source(self.code, position)[0]
+        if flags_at is None or site.kind == "poison" or not (move := self.without_move(site, position, flags_at)):
+            return Removal(site.offset, site.kind, site.load_distance)
+        servants = self.servants(site, position, flags_at)
+        whole = len(servants) >= _SERVANTS.get(site.idiom, 1)
+        return Removal(site.offset, site.kind, site.load_distance, tuple(move), tuple(sorted(move + servants)), whole)
+
+
+def removals(blob: Blob, horizon: int = sites.HORIZON) -> list[Removal]:
+    """One for each mitigation site and each lfence of an x86-64 code object."""
+    decoded = _Object(blob)
+    code = decoded.code
+    found = [decoded.removal(site) for site in sites.find_sites(blob, code, horizon) if site.kind in MITIGATIONS]
+    return found + [Removal(code.offset(at), LFENCE, None, (), tuple(decoded.nop(at)), True) for at in code.barriers]

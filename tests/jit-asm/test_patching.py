@@ -1,0 +1,151 @@
+import ctypes
+import mmap
+import os
+import struct
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from helpers.assembler import INDEX, INLINE_CHARACTERS, OBJECT, assemble
+from jitasm.jitdump import X86_64, Blob
+from jitasm.naming import Function, listing
+from jitasm.patching import CMOV, SEQUENCE, Patcher, parse_selection, removals
+from jitasm.process import Memory
+
+BRANCHLESS = "xor edx,edx; cmp rax,rbx; cmovb rdx,rax; mov rsi,[rcx+rdx*8]"
+STRING = "xor edi,edi; test dword ptr [rbx],0x10; cmove rbx,rdi; mov rdi,[rbx+8]"
+ROPE = "xor ebx,ebx; test dword ptr [rdx],0x10; cmove rbx,[rdx+8]; mov eax,[rbx]"
+VALUE = "movabs r11,0xfff80000ffffffff; cmp r11,rax; cmovb rax,r11"
+#: Of an array at rdi, with its length first: the element at rsi, and then the element at that. -1 out of bounds.
+LOOKUP = """
+    mov rcx,[rdi]; mov rax,-1; xor r11d,r11d; cmp rsi,rcx; jae out; cmovae rsi,r11; mov r8,[rdi+rsi*8+8]
+    xor r9d,r9d; cmp r8,rcx; cmovb r9,r8; mov rax,[rdi+r9*8+8]; lfence
+"""
+
+
+def after(text, view):
+    code = bytearray(assemble(text))
+    for removal in removals(Blob("Ion: test", 0x1000, bytes(code))):
+        for offset, old, new in getattr(removal, view):
+            assert (code[offset : offset + len(old)], len(new)) == (old, len(old))
+            code[offset : offset + len(old)] = new
+    return " ".join(line.text.split()[0] for line in listing(Blob("", 0x1000, bytes(code)), X86_64).lines[:-1])
+
+
+@pytest.mark.parametrize(
+    ("text", "cmov", "sequence"),
+    [
+        (INDEX, "xor cmp jae nop mov", "nop cmp jae nop mov"),
+        (OBJECT, "xor mov cmp jne nop nop mov", "xchg mov cmp jne nop nop mov"),
+        (BRANCHLESS, "xor cmp mov mov", "xchg nop mov mov"),
+        (STRING, "xor test nop mov", "xchg nop nop mov"),
+        ("lfence", "lfence", "nop"),
+        # What something else still needs stays.
+        (f"{INDEX}; add rsi,r11", "xor cmp jae nop mov add", "xor cmp jae nop mov add"),
+        (f"{BRANCHLESS}; setb al", "xor cmp mov mov setb", "xchg cmp mov mov setb"),
+        (INDEX.replace("jae out", "jae 1f") + "; ret; 1: push r11", *["xor cmp jae nop mov ret push"] * 2),
+    ],
+)
+def test_each_view_takes_out_its_own_instructions(text, cmov, sequence):
+    """A NOP of two bytes reads as xchg."""
+    assert (after(text, CMOV), after(text, SEQUENCE)) == (cmov, sequence)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        ROPE,
+        VALUE,
+        "xor r11d,r11d; cmp eax,ebx; jae out; 1: cmovae eax,r11d; mov rsi,[rcx+rax*8]; cmp eax,edx; jmp 1b",
+        "xor edi,edi; test dword ptr [rbx],0x10; cmove rbx,rdi",
+    ],
+)
+def test_a_site_with_no_proof_is_counted_and_left_alone(text):
+    [removal] = removals(Blob("Ion: test", 0x1000, assemble(text)))
+    assert (removal.cmov, removal.sequence) == ((), ())
+
+
+def test_a_look_alike_is_no_site():
+    assert removals(Blob("Ion: test", 0x1000, assemble(INLINE_CHARACTERS))) == []
+
+
+def test_selections_take_what_they_name():
+    near, far = removals(Blob("", 0x1000, assemble(f"{INDEX}; {OBJECT}")))
+    own, other = Function("f", "a.js", 1), Function("g", "a.js", 2)
+
+    def taken(spec):
+        return [parse_selection(spec).takes(*each) for each in ((near, own), (far, other))]
+
+    assert taken("all") == taken("window:2") == [True, True]
+    assert taken("index") == taken("adjacent") == taken("window:1") == taken("function:f") == [True, False]
+    assert taken("Object") == taken("function:g") == [False, True]
+
+
+@pytest.mark.parametrize("spec", ["", "window", "window:0", "window:65", "window:²", "function:", "index:1", "value"])
+def test_a_bad_selection_says_what_there_is(spec):
+    with pytest.raises(ValueError, match="window:N"):
+        parse_selection(spec)
+
+
+class Compiled:
+    """Code in this process, behind a header that points to a cell that points back, as SpiderMonkey has it."""
+
+    def __init__(self, text):
+        self.page = mmap.mmap(-1, 4096, prot=7)
+        start = ctypes.addressof(ctypes.c_char.from_buffer(self.page))
+        self.blob = Blob("Ion: lookup (a.js:1:1)", start + 16, assemble(text))
+        self.page.write(struct.pack("<QQ", start + 16, start) + self.blob.code)
+        self.call = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p, ctypes.c_uint64)(start + 16)
+
+    @property
+    def code(self):
+        return self.page[16 : 16 + len(self.blob.code)]
+
+
+@given(st.permutations(range(8)), st.integers(0, 2**64 - 1) | st.integers(0, 9), st.sampled_from([CMOV, SEQUENCE]))
+def test_patched_code_computes_the_same_and_is_put_back(elements, index, view):
+    compiled, array = Compiled(LOOKUP), struct.pack("<9Q", 8, *elements)
+    with Memory(os.getpid(), writable=True) as memory:
+        patcher = Patcher(memory)
+        patcher.add([compiled.blob])
+        patcher.apply(parse_selection("all"), view)
+        assert b"\x0f\x43" not in compiled.code
+        assert b"\x0f\x42" not in compiled.code
+        assert compiled.call(array, index) == (elements[elements[index]] if index < 8 else -1)
+        assert not patcher.verify([compiled.blob.address])
+        patcher.apply(None)
+    assert compiled.code == compiled.blob.code
+
+
+@pytest.mark.parametrize("fate", ["recompiled", "freed", "replaced"])
+def test_code_that_changed_is_noticed_and_never_written(fate):
+    compiled = Compiled(LOOKUP)
+    address, size = compiled.blob.address, len(compiled.blob.code)
+    with Memory(os.getpid(), writable=True) as memory:
+        checking, writing = Patcher(memory), Patcher(memory)
+        for patcher in (checking, writing):
+            patcher.add([compiled.blob])
+            patcher.apply(None)
+        if fate == "freed":
+            compiled.page[:8] = bytes(8)
+        else:
+            other = assemble(LOOKUP.replace("r11", "r10")) if fate == "recompiled" else b"\x90" * size
+            compiled.page[16 : 16 + size] = other
+        before = compiled.code
+        assert checking.verify([address]) == {address}
+        writing.apply(parse_selection("all"))
+    assert compiled.code == before
+    assert address not in writing
+
+
+def test_its_own_patches_are_never_taken_for_the_engines_code():
+    compiled = Compiled(LOOKUP)
+    with Memory(os.getpid(), writable=True) as memory:
+        patcher = Patcher(memory)
+        patcher.add([compiled.blob])
+        patcher.apply(parse_selection("all"))
+        compiled.page[16:24] = b"\x90" * 8
+        assert patcher.verify([compiled.blob.address])
+        patcher.add([compiled.blob._replace(code=compiled.code)])
+    assert compiled.blob.address not in patcher
