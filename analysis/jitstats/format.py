@@ -16,7 +16,7 @@ SITES = "sites.parquet"
 Better = Literal["lower", "higher"]
 Layer = Literal["jit", "os", "other"]
 Outcome = Literal["ok", "failed", "mismatch", "discarded"]
-Purpose = Literal["samples", "canary", "capture"]
+Purpose = Literal["samples", "canary", "capture", "explain"]
 #: Wanted or observed state, by key. None is "unknown".
 State = dict[str, bool | int | float | str | None]
 #: With what the canary saw under "canary", or why it saw nothing.

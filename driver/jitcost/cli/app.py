@@ -47,6 +47,7 @@ def _add(group: typer.Typer, kind: type[requests.Request], **settings: bool) -> 
 
 for each in (requests.Matrix, requests.Doctor, requests.Asm, requests.Report, requests.Compare, requests.Micro):
     _add(app, each)
+_add(app, requests.Explain)
 # The first word that is not an option begins the user's command, with or without -- before it.
 _add(app, requests.Exec, allow_interspersed_args=False)
 _add(app, requests.Bench)

@@ -48,6 +48,8 @@ class Progress:
                 return f"jitcost {command}: checking this machine and the build."
             case events.Working("samples", task, round=number):
                 return f"Round {number}: {task}; {self._left()}. Ctrl-C keeps the finished cells."
+            case events.Working("explain", task):
+                return f"Measuring {task}. Ctrl-C keeps the finished cells."
             case events.Working(purpose, task):
                 return f"Capturing {task}" if purpose == "capture" else f"Verifying: {task}"
             case events.AttemptFailed(number, cause):

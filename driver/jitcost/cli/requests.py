@@ -127,9 +127,22 @@ class Asm(InEngine):
     samples: int = Option(defaults.DYNAMIC_WINDOWS, min=2, max=10000, help="Windows for each subtest.")
     window: int = Option(WINDOW, min=1, max=1024, help='How far "cmov, then a dependent load" reaches.')
     show: _Text = _option("CLASS", f"List the hottest sites of a class: {', '.join(CLASSES)}.")
+    function: _Text = _option("NAME", "List that function's machine code, with its sequences marked.")
 
     def module(self) -> str:
         return "asm" if self.paths else "asm_live"
+
+
+class Explain(InEngine):
+    """Say which functions pay for a mitigation, and what removing its sequences from the live code wins."""
+
+    runs_in = "explain"
+    arm: _Text = _option("NAME", "The arm to set against none. Default: all-jit.", _WHAT)
+    what_if: _Texts = _option("SPEC", "all, a class, adjacent, window:N or function:NAME. Repeatable.", _WHAT)
+    rounds: _Number = _option("N", "Run exactly this many cells of each subtest.", _WHEN)
+    precision: _Text = _option("PCT", "Stop when time won is known this well. Default: 1%.", _WHEN)
+    budget: _Text = _option("TIME", "Shared among the subtests. Default: 55s for each.", _WHEN)
+    top: int = Option(10, metavar="N", min=1, max=1000, help="The functions to show.", rich_help_panel=_WHERE)
 
 
 class Doctor(Building, Printing):
@@ -144,7 +157,7 @@ class Report(Gating):
 
     runs_in = "report"
     folders: list[Path] = Argument(..., metavar="DIR...", help="Results folders.")
-    format: _Texts = _option("NAME", "html (default), md, csv, parquet, svg or perfherder.")
+    format: _Texts = _option("NAME", "html (default), md, csv, parquet, svg, perfherder or firefox-profiler.")
     out: Path | None = _option("DIR", "Write here, not into the results. Nothing is overwritten.")
 
 
