@@ -1,23 +1,37 @@
 """`jitcost report`."""
 
 import jitstats
-from jitcost.cli import showing
+from jitcost.cli import explanations, showing
 from jitcost.cli.common import print_json
 from jitcost.cli.requests import Report
 from jitcost.core import inputs
+from jitcost.core.errors import BadInput
 from jitstats.documents import Summary
 from jitstats.report.exports import FORMATS
 from jitstats.summary import summarize
 
 
+def _of_explanation(request: Report, names: list[str]) -> None:
+    if len(request.folders) > 1 or request.fail_above:
+        raise BadInput("a folder from explain is reported alone, and --fail-above is for studies.")
+    explanations.show(explanations.write(request.folders[0], names, request.out), request.json)
+
+
 def run_report(request: Report) -> None:
     out, gates = request.out, request.fail_above or []
     names = [
-        inputs.pick("format", name, FORMATS)
+        inputs.pick("format", name, [*FORMATS, *explanations.FORMATS])
         for text in request.format or []
         for name in inputs.split_list(text, "--format")
     ]
+    if any(map(explanations.is_explanation, request.folders)):
+        _of_explanation(request, names)
+        return
     studies = [jitstats.load(folder) for folder in request.folders]
+    if lacking := [name for name in names if name not in FORMATS]:
+        raise BadInput(
+            f"{request.folders[0]} has no samples of functions for {lacking[0]}. Make a folder with explain."
+        )
     for results in studies:
         showing.limits(gates, results.manifest)
     summaries: list[Summary] = []

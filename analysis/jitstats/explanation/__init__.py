@@ -1,0 +1,1 @@
+"""Where a mitigation's cost lies, and what removing its sequences wins: the record, its estimates and its views."""

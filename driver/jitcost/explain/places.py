@@ -1,0 +1,111 @@
+"""Sorts samples into functions and the rest, and keeps what the report shows of each function."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from jitasm.jitdump import X86_64, Blob
+from jitasm.naming import Function, function_of, listing
+from jitasm.sampling import CodeMap, Sample
+from jitasm.tiers import tier_of
+from jitcost.arms.naming import HARNESS
+from jitcost.explain.abilities import Abilities
+from jitcost.explain.sampled import Sampled, Stretch
+from jitstats.explanation import record
+from jitstats.explanation.record import Rest
+
+_BY_TIER: dict[str, Rest] = {
+    "RegExp": "regexp",
+    "BaselineInterpreter": "interpreter",
+    "BytecodeHandler": "interpreter",
+    "Builtin": "runtime",
+    "Stub": "runtime",
+}
+_SOURCE_LINES, _SOURCE_COLUMNS = 60, 200
+#: JavaScript's own line ends. Python would also split at a form feed.
+_LINE_END = re.compile(r"\r\n|[\n\r\u2028\u2029]")
+
+
+class _Hottest(NamedTuple):
+    blob: Blob
+    #: Samples by offset.
+    hits: Counter[int]
+
+
+def key_of(function: Function) -> str:
+    return f"{function.name} ({function.file}:{function.line}:{function.column})"
+
+
+def source_of(function: Function, lines: Sequence[str]) -> list[str]:
+    """From its first line until its braces close. That is only for showing, so braces in strings are not told apart."""
+    shown: list[str] = []
+    depth = 0
+    for line in lines[max(function.line - 1, 0) :][:_SOURCE_LINES]:
+        # In minified code a line holds many functions.
+        start = max(function.column - 40, 0) if not shown and len(line) > _SOURCE_COLUMNS else 0
+        shown.append(
+            "…" * bool(start) + line[start : start + _SOURCE_COLUMNS] + "…" * (len(line) > start + _SOURCE_COLUMNS)
+        )
+        depth += line.count("{") - line.count("}")
+        if len(line) > _SOURCE_COLUMNS or (depth <= 0 and ("}" in line or "=>" in line)):
+            break
+    return shown
+
+
+class Places:
+    """Of one subtest."""
+
+    def __init__(self, abilities: Abilities, stored: dict[str, record.Function]) -> None:
+        """Each function that is met is added to `stored`."""
+        self._collector, self._stored = abilities.collector, stored
+        self.functions: dict[str, Function] = {}
+        self._hottest: dict[Function, _Hottest] = {}
+        self._paths: dict[str, Path] = {}
+
+    def _key(self, page: Sampled, code: CodeMap, sample: Sample) -> str:
+        if not (place := code.place_of(sample)):
+            native = page.native and page.native.function_at(sample.address)
+            return "unnamed" if not native else "collector" if native in self._collector else "runtime"
+        if not (function := place.function):
+            return _BY_TIER.get(tier_of(place.blob.name), "unnamed")
+        if function.file.startswith(HARNESS):
+            return "harness"
+        if (key := key_of(function)) not in self.functions:
+            self.functions[key], self._stored[key] = function, record.Function(**function._asdict())
+        return key
+
+    def count(self, page: Sampled, code: CodeMap, stretches: Sequence[Stretch]) -> Counter[str]:
+        counts = Counter(self._key(page, code, sample) for stretch in stretches for sample in stretch.samples)
+        if page.sampler and (period := page.sampler.period_ns):
+            # The clock goes on in the kernel, and gives no sample there.
+            counts["kernel"] = max(round(sum(stretch.cpu_ns for stretch in stretches) / period) - counts.total(), 0)
+        return +counts
+
+    def note_code(self, page: Sampled, code: CodeMap, samples: Iterable[Sample]) -> None:
+        """Of a page of the arm."""
+        self._paths |= page.files.paths
+        hits: dict[Blob, Counter[int]] = defaultdict(Counter)
+        for sample in samples:
+            if place := code.at(sample.address):
+                hits[place.blob][sample.address - place.blob.address] += 1
+        for blob, own in hits.items():
+            if (function := function_of(blob.name)) and not tier_of(blob.name).endswith("IC"):
+                known = self._hottest.get(function)
+                if not known or own.total() > known.hits.total():
+                    self._hottest[function] = _Hottest(blob, own)
+
+    def describe(self, shown: Sequence[str]) -> None:
+        """Every function gets its classes, and those that are `shown` their code and their source."""
+        texts: dict[str, list[str]] = {}
+        for key, function in self.functions.items():
+            stored = self._stored[key]
+            if hottest := self._hottest.get(function):
+                found = listing(hottest.blob, X86_64, text=key in shown)
+                stored.tier, stored.classes = tier_of(hottest.blob.name), found.classes
+                stored.code = [record.CodeLine(*line, hottest.hits[line.offset]) for line in found.lines]
+            if key in shown and (path := self._paths.get(function.file)) and path.is_file():
+                if function.file not in texts:
+                    texts[function.file] = _LINE_END.split(path.read_text(encoding="utf-8", errors="replace"))
+                stored.source = source_of(function, texts[function.file])

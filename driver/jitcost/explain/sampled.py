@@ -1,0 +1,127 @@
+"""One page while it is measured: its time and samples in each stretch, its code, and the patches in that code."""
+
+import signal
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from jitasm.jitdump import Blob
+from jitasm.patching import Patcher, Selection
+from jitasm.process import Memory, program_counter
+from jitasm.sampling import CodeMap, NativeCode, Sample, open_sampler
+from jitasm.tiers import tier_of
+from jitcost.arms import naming
+from jitcost.arms.session import Session
+from jitcost.core.errors import LaunchFailure
+from jitcost.explain.abilities import HERTZ, Abilities, wait_sampling
+from specctl import procs
+
+#: By name, the sites that each takes out and its view of them. Any other name is the engine's own bytes.
+Variants = Mapping[str, tuple[Selection, str]]
+
+#: Of a stretch's samples. With more in JIT code that was not patched, the stretch is no test of the patch.
+_MAX_UNREAD = 0.1
+#: With more than this in code that it has not seen, a page's code is read again.
+_MAX_UNKNOWN = 0.03
+_ALWAYS_TAKEN = ("Ion", "IonIC", "BaselineIC")
+_STOPS = 100
+
+
+class Stretch(NamedTuple):
+    cpu_ns: int
+    samples: list[Sample]
+
+
+class Coverage(NamedTuple):
+    #: The share of the samples in JIT code that is not known to have held the variant from start to end.
+    unread: float
+    sound: bool
+
+
+class Sampled:
+    def __init__(self, session: Session, abilities: Abilities, scripts: Sequence[Path], resources: ExitStack) -> None:
+        """The page has loaded `scripts`. What is opened here ends with `resources`."""
+        pid = session.page.pid
+        self.session, self.files = session, naming.Files(session.page, scripts)
+        self.native = NativeCode(pid) if abilities.sampler else None
+        self.sampler = resources.enter_context(closing(open_sampler(pid, HERTZ))) if abilities.sampler else None
+        self.patcher: Patcher | None = None
+        self._resources = resources
+        self._recorder = naming.recorder(session, abilities.layout) if abilities.reads_code else None
+        self._code = CodeMap([])
+        self._seen: list[list[Blob]] = []
+        self._untaken: list[Blob] = []
+        self._started_ns = 0
+
+    def _cpu_ns(self) -> int:
+        return procs.thread_cpu_ns(self.session.page.pid, self.session.page.pid)
+
+    def start(self, part: int, iterations: int) -> None:
+        if self.sampler:
+            self.sampler.take()
+        self._started_ns = self._cpu_ns()
+        self.session.page.send("run", part=part, iterations=iterations)
+
+    def finish(self, timeout: float) -> Stretch:
+        samples = wait_sampling(self.session.page, self.sampler, timeout)
+        return Stretch(max(self._cpu_ns() - self._started_ns, 1), samples)
+
+    def read_code(self) -> None:
+        """As the engine wrote it, without patches."""
+        self.switch({}, "")
+        self._seen.append(self.files.shortened(self._recorder.current()) if self._recorder else [])
+        self._code = CodeMap(self._seen[-1])
+        self._untaken = [blob for blob in self._seen[-1] if tier_of(blob.name) in _ALWAYS_TAKEN]
+
+    def all_code(self) -> CodeMap:
+        """Of all readings since the last call, so that code keeps its name after it is replaced."""
+        self.read_code()
+        *earlier, last = self._seen
+        self._seen = []
+        return CodeMap(last, [blob for blobs in reversed(earlier) for blob in blobs])
+
+    def _in_jit_code(self, address: int) -> bool:
+        return self.native is not None and self.native.function_at(address) is None
+
+    def prepare_patches(self, samples: Sequence[Sample]) -> None:
+        """Baseline code is most of the bytes and little of the time, so of that it takes only what the samples met."""
+        if not self.patcher:
+            self.patcher = Patcher(self._resources.enter_context(Memory(self.session.page.pid, writable=True)))
+        self.patcher.add(self._untaken)
+        self._untaken = []
+        self.patcher.add(place.blob for sample in samples if (place := self._code.at(sample.address)))
+
+    @contextmanager
+    def _standing_outside_code(self) -> Iterator[None]:
+        """A page can have timers of its own, and no thread may stand in the middle of a sequence that changes."""
+        pid = self.session.page.pid
+        for _ in range(_STOPS):
+            procs.send([pid], signal.SIGSTOP)
+            try:
+                procs.wait_until_stopped(pid)
+                if (address := program_counter(pid)) and not self._in_jit_code(address):
+                    yield
+                    return
+            finally:
+                procs.send([pid], signal.SIGCONT)
+            time.sleep(0.01)
+        raise LaunchFailure("the page keeps running JavaScript between commands, so its code cannot be patched")
+
+    def switch(self, variants: Variants, name: str) -> None:
+        if self.patcher:
+            with self._standing_outside_code():
+                self.patcher.apply(*variants.get(name, (None, "")))
+
+    def check(self, samples: Sequence[Sample]) -> Coverage:
+        """After a stretch: reads the bytes that ran again, and takes up the code that it met for the first time."""
+        assert self.patcher
+        in_jit = [(sample, self._code.at(sample.address)) for sample in samples if self._in_jit_code(sample.address)]
+        lost = self.patcher.verify({at.blob.address for _, at in in_jit if at})
+        unread = [(sample, at) for sample, at in in_jit if not at or at.blob.address not in self.patcher]
+        if lost or sum(not at for _, at in unread) > _MAX_UNKNOWN * len(samples):
+            self.read_code()
+        self.prepare_patches([sample for sample, _ in unread])
+        share = len(unread) / max(len(samples), 1)
+        return Coverage(share, not lost and (share <= _MAX_UNREAD or len(unread) == 1))

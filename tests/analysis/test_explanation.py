@@ -1,0 +1,142 @@
+import json
+import random
+
+import numpy as np
+import pytest
+
+from helpers.explained import WON, cell
+from jitstats.explanation import page, record, tables
+from jitstats.explanation.document import describe
+from jitstats.explanation.estimates import Estimates, combined
+from jitstats.explanation.profile import firefox_profile
+from jitstats.explanation.record import CodeLine, Experiment, Explanation, Function, Subtest
+from jitstats.format import ArmInfo, Launch, Manifest, ResultsError, WorkloadInfo
+
+HOSTILE = "<script>alert(1)</script>"
+
+
+def subtest(cells, name="one"):
+    code = [CodeLine(0, "cmovae eax,r11d", "index", 3)]
+    functions = {
+        "pays": Function(name=HOSTILE, file=HOSTILE, line=3, column=1, tier="Ion", code=code, source=[HOSTILE]),
+        "slow": Function(name="slow", file="a.js", line=9, column=1),
+    }
+    tried = [Experiment(name=key, key=key, view=view) for key, view in {"all": "sequence", "adjacent": "cmov"}.items()]
+    return Subtest(name=name, functions=functions, experiments=tried, cells=cells)
+
+
+def explanation(*subtests):
+    arms = [ArmInfo(name="none"), ArmInfo(name="all-jit")]
+    workload = WorkloadInfo(name="a.js", subtests=[each.name for each in subtests])
+    return Explanation(
+        manifest=Manifest(protocol="explain", metric="cpu_time", workload=workload, arms=arms),
+        launches=[Launch(id=arm.name, round=1, arm=arm.name, outcome="ok") for arm in arms],
+        subtests=list(subtests),
+    )
+
+
+@pytest.fixture
+def noisy():
+    chance = random.Random(1)
+    return explanation(*(subtest([cell(chance, 0.004) for _ in range(6)], name) for name in ("one", "two")))
+
+
+@pytest.mark.parametrize("affordable", [99, 1])
+def test_the_truth_is_found_whatever_the_speed_of_the_core(affordable):
+    [found] = describe(explanation(subtest([cell(random.Random(1), 0, affordable)])), "")["subtests"]
+    near = {"abs": 1e-4}
+    assert found["cost_pct"] == {"estimate": pytest.approx(10, **near), "low": None, "high": None}
+    shares = [(each["line"], each["cost_pct"]["estimate"]) for each in found["functions"]]
+    assert shares == [(3, pytest.approx(10, **near)), (9, pytest.approx(0, **near))]
+    won = {each["name"]: each["time_won_pct"]["estimate"] for each in found["what_if"]}
+    assert won == pytest.approx({"all": 8, "adjacent": 2, "control": 0}, **near)
+    everything = found["what_if"][0]
+    assert everything["views"]["cmov"]["estimate"] == pytest.approx(6, **near)
+    assert everything["not_won_pct"]["estimate"] == pytest.approx(2, **near)
+    assert found["unnamed_pct"] == pytest.approx(100 * 4 / 174)
+
+
+def test_shares_add_up_to_the_cost_over_cells_and_benchmarks():
+    chance, other = random.Random(2), {"pays": (5, 9), "runtime": (7, 6)}
+    cells = [cell(chance, 0.03) for _ in range(5)]
+    for each in cells:
+        each.parts += cell(chance, 0.03, times=other).parts
+    [found] = describe(explanation(subtest(cells)), "")["subtests"]
+    shares = found["functions"] + found["rest"]
+    assert sum(each["cost_pct"]["estimate"] for each in shares) == pytest.approx(found["cost_pct"]["estimate"])
+    assert sum(each["time_pct"] for each in shares) == pytest.approx(100)
+
+
+def test_intervals_cover():
+    chance, covered, totals = random.Random(3), [], []
+    for _ in range(150):
+        pair = [Estimates(subtest([cell(chance, noise) for _ in range(4)])) for noise in (0.01, 0.03)]
+        covered += [pair[0].cost().contains(10), pair[1].shares()["pays"].contains(10)]
+        covered += [pair[1].won(name).contains(truth) for name, truth in WON.items()]
+        totals.append(combined([each.gains("cmov all") for each in pair]).contains(6))
+    assert 0.92 <= np.mean(covered) <= 0.98
+    assert 0.9 <= np.mean(totals) < 1
+
+
+def test_what_was_not_tried_is_null_with_a_reason(noisy):
+    noisy.subtests[1].cells = [cell(random.Random(4), won={})]
+    document = describe(noisy, "")
+    untried = document["subtests"][1]["what_if"][0]
+    assert (untried["time_won_pct"], untried["sites"], untried["not_won_pct"]) == (None, None, None)
+    assert untried["unavailable"] in "".join(tables.subtest_remarks(document, document["subtests"][1]))
+    assert document["total"]["what_if"][0]["time_won_pct"] is None
+
+
+def test_a_failure_a_busy_machine_and_a_control_that_wins_are_warnings():
+    chance = random.Random(5)
+    biased = subtest([cell(chance, 0.002, won=WON | {"control": 3}) for _ in range(5)])
+    biased.cells[0].parts[0].disturbed = True
+    stored = explanation(biased)
+    stored.launches.append(Launch(id="x", round=1, arm="all-jit", outcome="failed", error="it crashed"))
+    failure, busy, control = describe(stored, "")["warnings"]
+    assert "it crashed" in failure
+    assert "busy in 1 of the cells" in busy
+    assert "the control" in control
+
+
+def test_the_page_shows_code_source_and_plot_and_keeps_text_as_text(noisy):
+    html = page.html(noisy, describe(noisy, ""))
+    assert "<script" not in html
+    assert "    3  &lt;script&gt;" in html
+    assert "cmovae eax,r11d  ; index</mark>" in html
+    assert "adjacent</text>" in html
+
+
+def test_the_profile_is_consistent_and_weighs_equal_work(noisy):
+    profile = json.loads(json.dumps(firefox_profile(noisy)))
+    shared, weights = profile["shared"], []
+    for table in [*shared.values(), *(thread["samples"] for thread in profile["threads"])]:
+        columns = table.values() if isinstance(table, dict) else []
+        assert all(len(column) == table["length"] for column in columns if isinstance(column, list))
+
+    def name(stack):
+        return shared["stringArray"][shared["funcTable"]["name"][shared["frameTable"]["func"][stack]]]
+
+    for thread in profile["threads"]:
+        samples = zip(thread["samples"]["stack"], thread["samples"]["weight"], strict=True)
+        weights.append({(name(at - shared["stackTable"]["prefixOffset"][at]), name(at)): ms for at, ms in samples})
+    assert [thread["name"] for thread in profile["threads"]] == ["none", "all-jit"]
+    assert weights[1]["two", HOSTILE] / weights[0]["two", HOSTILE] == pytest.approx(1.5, rel=0.02)
+    assert weights[1]["one", "slow"] / weights[0]["one", "slow"] == pytest.approx(1, rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("damage", "said"),
+    [
+        (lambda text: text[: len(text) // 2], "damaged"),
+        (lambda text: text.replace('"reference"', '"other"'), "reference are missing"),
+        (lambda text: text.replace('"ok"', '"mismatch"'), "no verified launch"),
+        (lambda text: text.replace('"format":', '"format":9'), "Upgrade"),
+    ],
+)
+def test_a_damaged_record_is_refused(noisy, tmp_path, damage, said):
+    record.save(noisy, tmp_path)
+    assert record.load(tmp_path) == noisy
+    (tmp_path / record.FILE).write_text(damage((tmp_path / record.FILE).read_text()))
+    with pytest.raises(ResultsError, match=said):
+        record.load(tmp_path)

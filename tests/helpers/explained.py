@@ -1,0 +1,29 @@
+"""Cells of `explain` from a machine whose truth is known."""
+
+import math
+import random
+
+from jitcost.explain.design import schedule
+from jitstats.explanation.record import CONTROL, REFERENCE, Cell, Part, Run, Sites
+
+#: In the baseline, and in the arm.
+TIMES = {"pays": (20, 30), "slow": (60, 60), "collector": (8, 8), "unnamed": (2, 2)}
+#: In percent of the arm's time.
+WON = {"cmov all": 6, "sequence all": 8, "cmov adjacent": 2, "sequence adjacent": 3, CONTROL: 0}
+
+
+def cell(chance: random.Random, noise=0.0, affordable=99, times=TIMES, won=WON):
+    """The core's speed changes by up to 60% between stretches, whatever the noise."""
+    totals = [sum(each[side] for each in times.values()) for side in (0, 1)]
+    own = [chance.gauss(0, 2 * noise) for _ in range(4)]
+    runs = []
+    for stretch, names in enumerate(schedule(list(won), 3, affordable, chance)):
+        speed = chance.uniform(1, 1.6)
+        for process, name in enumerate([REFERENCE, *names]):
+            time = totals[bool(process)] * (1 - won.get(name, 0) / 100) * speed
+            runs.append(
+                Run(stretch, process, name, round(1e6 * time * math.exp(own[process] + chance.gauss(0, noise))))
+            )
+    baseline, arm = ({key: 10 * each[side] for key, each in times.items()} for side in (0, 1))
+    sites = {name.partition(" ")[2]: Sites(replaced=value, of=8) for name, value in won.items() if value}
+    return Cell(parts=[Part(iterations=1, runs=runs, baseline=baseline, arm=arm)], sites=sites)
