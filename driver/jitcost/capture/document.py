@@ -12,6 +12,7 @@ from jitasm import statistics
 from jitasm.analysis import Capture
 from jitasm.documents import Description
 from jitasm.table import SitesTable
+from jitcost.capture.functions import Listed
 from jitcost.core.errors import BadInput
 from jitcost.core.paths import VERSION
 from jitstats.format import CAPTURE_SUMMARY, CAPTURES, FORMAT, ArmInfo, Manifest, Observed, State, WorkloadInfo
@@ -33,6 +34,7 @@ class Document(TypedDict):
     captures: Sequence[OfFile | OfArm]
     skipped: NotRequired[list[dict[str, str]]]
     notes: NotRequired[list[str]]
+    functions: NotRequired[list[Listed]]
     out: NotRequired[str]
 
 

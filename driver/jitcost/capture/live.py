@@ -6,11 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
-from jitasm import jitdump, trace
+from jitasm import CaptureError, jitdump, trace
+from jitasm.naming import Layout
+from jitcost.arms import naming
 from jitcost.arms.arm import Arm
 from jitcost.arms.session import Session, at_once, call_all
 from jitcost.capture.watching import Watched
 from jitcost.core.events import Listener, Working
+from jitcost.engines.base import Engine
 from jitcost.protocols import warming
 from jitcost.run import grouping
 from jitcost.run.attempt import Attempt
@@ -30,6 +33,24 @@ class Saved:
     accounting: dict[str, int]
 
 
+class Names:
+    """Where each build keeps the names of its functions."""
+
+    def __init__(self) -> None:
+        self.layouts: dict[Engine, Layout | None] = {}
+        self.notes: list[str] = []
+
+    def learn(self, session: Session) -> None:
+        if (engine := session.arm.engine) not in self.layouts:
+            with session.naming_failures():
+                session.open(naming.CONTENT, "the canary")
+                try:
+                    self.layouts[engine] = naming.find_layout(session)
+                except CaptureError as error:
+                    self.layouts[engine] = None
+                    self.notes.append(f"The code of {engine.title} {engine.version} is unnamed: {error}")
+
+
 def _exercise(watched: dict[Session, Watched], part: int, share: float, windows: int) -> None:
     sessions = list(watched)
 
@@ -46,11 +67,11 @@ def _exercise(watched: dict[Session, Watched], part: int, share: float, windows:
     call_all(sessions, "teardown", part=part)
 
 
-def _save(each: Watched, subtest: str, folder: Path) -> Saved:
+def _save(each: Watched, subtest: str, scripts: Sequence[Path], folder: Path) -> Saved:
     session = each.session
     file = folder / quote(session.arm.name, safe="+").replace(".", "%2E") / f"{quote(subtest, safe='')}.jitdump"
     with session.naming_failures():
-        blobs = each.recorder.collect()
+        blobs = naming.Files(session.page, scripts).shortened(each.recorder.collect())
     file.parent.mkdir(exist_ok=True)
     with file.open("wb") as stream:
         jitdump.write(stream, blobs, pid=session.page.pid)
@@ -60,10 +81,10 @@ def _save(each: Watched, subtest: str, folder: Path) -> Saved:
 
 
 def _subtest(
-    attempt: Attempt, sessions: Sequence[Session], workload: Workload, name: str, windows: int
+    attempt: Attempt, sessions: Sequence[Session], workload: Workload, name: str, windows: int, names: Names
 ) -> list[Watched]:
     at_once(sessions, lambda session: session.open(workload.content([name]), name))
-    watched = {session: Watched(session, attempt.random) for session in sessions}
+    watched = {session: Watched(session, attempt.random, names.layouts[session.arm.engine]) for session in sessions}
     parts = len(call_all(sessions, "parts", subtest=name)[0])
     for part in range(parts):
         _exercise(watched, part, 1 / parts, math.ceil(windows * (part + 1) / parts))
@@ -72,14 +93,17 @@ def _subtest(
 
 def capture(
     attempt: Attempt, arms: Sequence[Arm], workload: Workload, windows: int, folder: Path, tell: Listener
-) -> list[Saved]:
-    """`windows` is for each arm and subtest."""
+) -> tuple[list[Saved], list[str]]:
+    """With notes. `windows` is for each arm and subtest."""
+    names = Names()
     saved: dict[tuple[str, str], Saved] = {}
     recordable = [arm.capturing() for arm in arms]
     for group in grouping.split(recordable, grouping.capacity(recordable), attempt.random):
         with attempt.launched(group) as sessions:
+            for session in sessions:
+                names.learn(session)
             for index, name in enumerate(workload.subtests):
                 tell(Working("capture", name, index / len(workload.subtests)))
-                for each in _subtest(attempt, sessions, workload, name, windows):
-                    saved[each.session.arm.name, name] = _save(each, name, folder)
-    return [saved[arm.name, name] for arm in arms for name in workload.subtests]
+                for each in _subtest(attempt, sessions, workload, name, windows, names):
+                    saved[each.session.arm.name, name] = _save(each, name, workload.content([name]).scripts, folder)
+    return [saved[arm.name, name] for arm in arms for name in workload.subtests], names.notes

@@ -59,13 +59,15 @@ def run(plan: Plan, manifest: Manifest, folder: Path, tell: Listener, window: in
         _require_same_build(folder, manifest)
     launches: list[Launch] = []
     saved: list[live.Saved] = []
+    notes: list[str] = []
     with document.drafted(folder) as draft:
 
         def capture(attempt: Attempt) -> None:
-            saved[:] = live.capture(attempt, plan.arms, workload, windows, draft, tell)
+            saved[:], notes[:] = live.capture(attempt, plan.arms, workload, windows, draft, tell)
 
         retry(capture, attempts("capture", manifest.seed), launches.extend, tell)
         found = _describe(plan, saved, launches, window, draft)
+        found["notes"] += notes
         document.save(found, draft)
     if not joins_study:
         update = {"protocol": "capture", "stopped": "rounds", "unavailable": {}}

@@ -6,7 +6,9 @@ import time
 from collections import Counter
 
 from jitasm import stepping
+from jitasm.naming import Layout
 from jitasm.trace import Window
+from jitcost.arms import naming
 from jitcost.arms.session import Session
 from jitcost.harness.page import hung
 from specctl import procs
@@ -19,9 +21,9 @@ _PAUSE_SECONDS = (0.002, 0.02)
 
 
 class Watched:
-    def __init__(self, session: Session, chance: random.Random) -> None:
+    def __init__(self, session: Session, chance: random.Random, layout: Layout | None) -> None:
         self.session = session
-        self.recorder = session.instance.recorder(session.page)
+        self.recorder = naming.recorder(session, layout)
         self.windows: list[Window] = []
         self._chance = chance
 

@@ -1,26 +1,32 @@
 """`jitcost asm FILE...`, and what it shares with a live capture."""
 
 from collections.abc import Callable
+from pathlib import Path
 
 from jitasm.classify import CLASSES
 from jitasm.table import SitesTable
-from jitcost.capture import document
+from jitcost.capture import document, functions
 from jitcost.cli.common import print_json, stated
 from jitcost.cli.requests import Asm
 from jitcost.core import inputs
 from jitcost.core.errors import BadInput
 from jitstats import capture_tables, terminal
+from jitstats.format import CAPTURES
 
 
 def show(request: Asm, capture: Callable[[Asm], document.Document]) -> None:
     shown = inputs.pick("class", request.show, CLASSES) if request.show is not None else None
     found = capture(request)
+    if request.function is not None:
+        files = request.paths or sorted(Path(found["out"], CAPTURES).glob("*/*.jitdump"))
+        found["functions"] = functions.find(files, request.function)
     if request.json:
         print_json(document.as_printed(found))
         return
     listings: list[str] = capture_tables.listings(found, shown) if shown else []
+    listings += functions.as_text(found.get("functions", []))
     saved = [f"Results: {found['out']}"] if "out" in found else []
-    terminal.show([] if shown else capture_tables.tables(found), [*listings, *capture_tables.remarks(found), *saved])
+    terminal.show([] if listings else capture_tables.tables(found), [*listings, *capture_tables.remarks(found), *saved])
 
 
 def _from_files(request: Asm) -> document.Document:

@@ -1,0 +1,76 @@
+"""Finds one function's code in jitdump files, for `asm --function`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TypedDict
+
+from jitasm import jitdump
+from jitasm.jitdump import Blob
+from jitasm.naming import Function, function_of, listing, nearest
+from jitasm.tiers import OPTIMISING, tier_of
+from jitcost.core.errors import BadInput
+
+_Line = TypedDict("_Line", {"offset": int, "text": str, "class": str | None})
+
+
+class Listed(TypedDict):
+    #: The jitdump.
+    capture: str
+    name: str
+    file: str
+    line: int
+    tier: str
+    address: str
+    classes: dict[str, int]
+    code: list[_Line]
+
+
+def _merit(blob: Blob) -> tuple[bool, bool]:
+    tier = tier_of(blob.name)
+    return tier in OPTIMISING, not tier.endswith("IC") and tier != "Interpreter"
+
+
+def _listed(file: Path, function: Function, blob: Blob, architecture: str) -> Listed:
+    found = listing(blob, architecture)
+    return {
+        "capture": str(file),
+        "name": function.name,
+        "file": function.file,
+        "line": function.line,
+        "tier": tier_of(blob.name),
+        "address": hex(blob.address),
+        "classes": found.classes,
+        "code": [{"offset": offset, "text": text, "class": mark or None} for offset, text, mark in found.lines],
+    }
+
+
+def find(files: Sequence[Path], name: str) -> list[Listed]:
+    """In each file, for each function of that name, the last code of its highest tier."""
+    found, known = [], set()
+    for file in files:
+        best: dict[Function, Blob] = {}
+        with jitdump.Reader(file) as reader:
+            for blob in reader:
+                if function := function_of(blob.name):
+                    known.add(function.name)
+                    if function.name == name and _merit(blob) >= _merit(best.get(function, blob)):
+                        best[function] = blob
+        found += [_listed(file, function, blob, reader.architecture) for function, blob in best.items()]
+    if not found:
+        places = ", ".join(map(str, files[:3])) + ", ..." * (len(files) > 3)
+        raise BadInput(f'no function "{name}" has machine code in {places}. {nearest(name, known)}')
+    return found
+
+
+def as_text(found: Sequence[Listed]) -> list[str]:
+    lines = []
+    for each in found:
+        classes = ", ".join(f"{count} {kind}" for kind, count in each["classes"].items()) or "no sequences"
+        lines.append(f"{each['capture']}: {each['name']} ({each['file']}:{each['line']}), {each['tier']}: {classes}")
+        lines += [
+            f"{'>' if line['class'] else ' '} {line['offset']:6x}  {line['text']}"
+            + f"  ; {line['class']}" * bool(line["class"])
+            for line in each["code"]
+        ]
+        lines.append("")
+    return lines

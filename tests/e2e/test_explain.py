@@ -1,0 +1,151 @@
+"""These check what was named, patched and said. How much time anything wins is for docs/explain.md."""
+
+import json
+import signal
+import sys
+
+import pytest
+
+from jitcost.core.paths import SOURCES
+
+PAYS = """// gather() is all index masks. roots() is slower, and has none.
+const order = new Int32Array(1024).map((_, i) => (i * 7 + 1) % 1024);
+function gather() {
+  let at = 0;
+  for (let i = 0; i < 20000; i++) at = order[at];
+  return at;
+}
+function roots() {
+  let x = 2;
+  for (let i = 0; i < 8000; i++) x = Math.sqrt(x + 3) / 1.0001;
+  return x;
+}
+function run() {
+  with ({}) {} // Keeps the two from being inlined.
+  return [gather(), roots()];
+}
+let expected = 0;
+for (let i = 0; i < 20000; i++) expected = (expected * 7 + 1) % 1024;
+function check([at]) { return at === expected; }
+"""
+#: jitcost on a host that forbids these system calls, and for "mem" the opening of /proc/PID/mem.
+FORBIDDING = f"""
+import errno, os, sys, pyseccomp
+sys.path[:0] = {list(map(str, SOURCES))}
+forbidden, real_open = sys.argv.pop(1).split(","), os.open
+rules = pyseccomp.SyscallFilter(pyseccomp.ALLOW)
+for call in set(forbidden) - {{"mem", ""}}:
+    rules.add_rule(pyseccomp.ERRNO(errno.EPERM), call)
+rules.load()
+def guarded(path, *rest, **more):
+    if "mem" in forbidden and str(path).endswith("/mem"):
+        raise PermissionError(errno.EACCES, "forbidden")
+    return real_open(path, *rest, **more)
+os.open = guarded
+from jitcost.cli.app import main
+main()
+"""
+SHELL = ("--browser", "spidermonkey", "--workload", "pays.js")
+
+
+@pytest.fixture(autouse=True)
+def script(cli):
+    cli.write("pays.js", PAYS)
+
+
+def by_name(rows):
+    return {row["name"]: row for row in rows}
+
+
+def test_firefox_names_and_patches_a_script(cli):
+    document = cli.json("explain", "--workload", "pays.js", "--rounds", 1, "--out", "out")
+    [subtest] = document["subtests"]
+    functions, what_if = by_name(subtest["functions"]), by_name(subtest["what_if"])
+    assert [(functions[name]["file"], functions[name]["line"]) for name in ("gather", "roots")] == [
+        ("pays.js", 3),
+        ("pays.js", 8),
+    ]
+    assert ["index" in functions[name]["classes"] for name in ("gather", "roots")] == [True, False]
+    top = f"function:{subtest['functions'][0]['name']}"
+    assert list(what_if) == ["all", "index", "object", "string", "adjacent", top, "control"]
+    assert all(each["time_won_pct"] for each in what_if.values())
+    assert what_if["all"]["sites"] > what_if["index"]["sites"] > what_if["control"]["sites"] == 0
+    assert what_if["all"]["left_alone"] > 0
+    assert [arm["launches"] for arm in document["arms"]] == [1, 3]
+    assert "at = order[at];" in (cli.folder / "out/report.html").read_text()
+
+    shown = cli.run("report", "out", "--format", "firefox-profiler").stdout
+    assert shown.startswith("pays: all-jit costs")
+    assert "inlined counts in its caller" in shown
+    assert "gather" in json.loads((cli.folder / "out/profile.json").read_text())["shared"]["stringArray"]
+    assert "no csv form" in cli.refuses("report", "out", "--format", "csv")
+
+
+def test_v8_gets_names_and_shares_and_a_reason_for_the_rest(cli):
+    document = cli.json("explain", "--browser", "node", "--arm", "control", "--workload", "pays.js", "--rounds", 1)
+    [subtest] = document["subtests"]
+    assert by_name(subtest["functions"])["gather"]["line"] == 3
+    assert {(each["time_won_pct"], each["sites"]) for each in subtest["what_if"]} == {(None, None)}
+    assert "only for the sequences of SpiderMonkey" in document["unavailable"]["what_if"]
+
+
+@pytest.mark.parametrize(
+    ("browser", "forbidden", "sampler", "lacking", "fix"),
+    [
+        ("spidermonkey", "perf_event_open", "ptrace", set(), ""),
+        ("spidermonkey", "pwrite64", "perf_event_open", {"what_if"}, "proc_mem.force_override"),
+        ("firefox", "perf_event_open,ptrace,mem", None, {"names", "samples", "what_if"}, "perf_event_paranoid"),
+    ],
+)
+def test_a_strict_host_gets_the_fix_and_whatever_still_works(cli, browser, forbidden, sampler, lacking, fix):
+    cli.entry = [sys.executable, "-c", FORBIDDING, forbidden]
+    document = cli.json(
+        "explain", "--browser", browser, "--workload", "pays.js", "--rounds", 1, "--what-if", "function:gather"
+    )
+    [subtest] = document["subtests"]
+    assert document["unavailable"].keys() == lacking
+    assert fix in " ".join(document["unavailable"].values())
+    assert document["sampler"] in (sampler, sampler and "ptrace")
+    assert subtest["cost_pct"]
+    assert ("gather" in by_name(subtest["functions"])) == ("names" not in lacking)
+    assert bool(subtest["what_if"][0]["sites"]) == ("what_if" not in lacking)
+
+
+def test_a_replacement_that_changes_the_result_gives_no_figure(cli):
+    """An `and` in place of the mov keeps every index in bounds, and wrong."""
+    faulty = "from jitasm.patching import replacements; replacements._MOV = b'\\x23'\nmain()"
+    cli.entry = [sys.executable, "-c", FORBIDDING.replace("main()", faulty), ""]
+    done = cli.run("explain", *SHELL, "--what-if", "index", "--rounds", 1, "--out", "out", code=1)
+    assert "with its code patched" in done.stderr
+    assert "check() returned false" in done.stderr
+    assert not done.stdout
+    assert not (cli.folder / "out").exists()
+
+
+def test_ctrl_c_keeps_the_finished_cells(cli):
+    running = cli.start("explain", *SHELL, "--what-if", "index", "--rounds", 99, "--out", "out", "--json")
+    running.wait_until_said("cell 2")
+    running.process.send_signal(signal.SIGINT)
+    [subtest] = json.loads(running.finish(130))["subtests"]
+    assert subtest["stopped"] == "interrupt"
+    assert cli.json("report", "out")["subtests"] == [subtest]
+
+
+def test_bad_input_is_refused_with_the_fix(cli):
+    assert "The nearest: 'gather'" in cli.refuses("explain", *SHELL, "--what-if", "function:gathr")
+    assert "window:N" in cli.refuses("explain", "--what-if", "window:0")
+    assert "Choose another --arm" in cli.refuses(
+        "explain", "--browser", "node", "--arm", "index", "--workload", "pays.js"
+    )
+    assert not list(cli.folder.glob("results/*"))
+
+
+def test_asm_names_the_code_and_lists_a_function(cli):
+    document = cli.json("asm", *SHELL, "--function", "gather", "--out", "out")
+    marked, plain = ([line["class"] for line in each["code"]] for each in document["functions"])
+    assert "index" in marked
+    assert not any(plain)
+    assert any("gather (pays.js:3:" in site["function"] for site in document["captures"][1]["hottest"]["index"])
+    file = "out/captures/all-jit/pays.jitdump"
+    assert "gather (pays.js:3), Ion" in cli.run("asm", file, "--function", "gather").stdout
+    assert "The nearest: 'gather'" in cli.refuses("asm", file, "--function", "gathr")
