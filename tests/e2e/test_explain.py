@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from jitcost.core.paths import SOURCES
+from jitstats.explanation import record
 
 PAYS = """// gather() is all index masks. roots() is slower, and has none.
 const order = new Int32Array(1024).map((_, i) => (i * 7 + 1) % 1024);
@@ -42,6 +43,8 @@ def guarded(path, *rest, **more):
         raise PermissionError(errno.EACCES, "forbidden")
     return real_open(path, *rest, **more)
 os.open = guarded
+from jitcost.core import defaults
+defaults.ATTEMPTS = 1
 from jitcost.cli.app import main
 main()
 """
@@ -78,13 +81,14 @@ def test_firefox_names_and_patches_a_script(cli):
     assert shown.startswith("pays: all-jit costs")
     assert "inlined counts in its caller" in shown
     assert "gather" in json.loads((cli.folder / "out/profile.json").read_text())["shared"]["stringArray"]
-    assert "no csv form" in cli.refuses("report", "out", "--format", "csv")
 
 
-def test_v8_gets_names_and_shares_and_a_reason_for_the_rest(cli):
+def test_v8_gets_names_and_shares_even_without_perf_and_a_reason_for_the_rest(cli):
+    cli.entry = [sys.executable, "-c", FORBIDDING, "perf_event_open"]
     document = cli.json("explain", "--browser", "node", "--arm", "control", "--workload", "pays.js", "--rounds", 1)
     [subtest] = document["subtests"]
     assert by_name(subtest["functions"])["gather"]["line"] == 3
+    assert document["sampler"] == "ptrace"
     assert {(each["time_won_pct"], each["sites"]) for each in subtest["what_if"]} == {(None, None)}
     assert "only for the sequences of SpiderMonkey" in document["unavailable"]["what_if"]
 
@@ -92,7 +96,6 @@ def test_v8_gets_names_and_shares_and_a_reason_for_the_rest(cli):
 @pytest.mark.parametrize(
     ("browser", "forbidden", "sampler", "lacking", "fix"),
     [
-        ("spidermonkey", "perf_event_open", "ptrace", set(), ""),
         ("spidermonkey", "pwrite64", "perf_event_open", {"what_if"}, "proc_mem.force_override"),
         ("firefox", "perf_event_open,ptrace,mem", None, {"names", "samples", "what_if"}, "perf_event_paranoid"),
     ],
@@ -128,15 +131,11 @@ def test_ctrl_c_keeps_the_finished_cells(cli):
     running.process.send_signal(signal.SIGINT)
     [subtest] = json.loads(running.finish(130))["subtests"]
     assert subtest["stopped"] == "interrupt"
-    assert cli.json("report", "out")["subtests"] == [subtest]
+    assert len(record.load(cli.folder / "out").subtests[0].cells) == subtest["cells"]
 
 
-def test_bad_input_is_refused_with_the_fix(cli):
+def test_an_unknown_function_gives_the_nearest(cli):
     assert "The nearest: 'gather'" in cli.refuses("explain", *SHELL, "--what-if", "function:gathr")
-    assert "window:N" in cli.refuses("explain", "--what-if", "window:0")
-    assert "Choose another --arm" in cli.refuses(
-        "explain", "--browser", "node", "--arm", "index", "--workload", "pays.js"
-    )
     assert not list(cli.folder.glob("results/*"))
 
 

@@ -65,7 +65,7 @@ def verdict(document: Document, subtest: SubtestCost) -> str:
         text += f"; removing its sequences wins {plus_minus(own[0]['time_won_pct'])}." if own else "."
     if removal := _removal(subtest["what_if"]):
         left = next(each["not_won_pct"] for each in subtest["what_if"] if each["name"] == "all")
-        text += f"{removal}; neither wins back {plus_minus(left)}."
+        text += f"{removal}, which leaves {plus_minus(left)} that neither wins back."
     return text
 
 
