@@ -8,6 +8,7 @@ from hypothesis import settings
 
 from helpers.cli import Cli
 from helpers.fake import World
+from jitcost.arms import ssbd_effect
 from specctl import control, host, kernel
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
@@ -45,6 +46,8 @@ def world(monkeypatch):
 def ssbd():
     if not (found := host.probe(control.SSBD)).controllable:
         pytest.skip(found.reason)
+    if reason := ssbd_effect.why_not_real():
+        pytest.skip(reason)
 
 
 @pytest.fixture(scope="session")

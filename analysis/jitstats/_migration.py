@@ -2,6 +2,8 @@
 
 from jitstats.format import ArmInfo, Launch, Manifest
 
+_OF_THE_KERNEL = ("ssbd", "stibp", "sandbox")
+
 
 def _settings(row: ArmInfo | Launch) -> None:
     """A shell's environment variables stood among the prefs."""
@@ -10,11 +12,19 @@ def _settings(row: ArmInfo | Launch) -> None:
         row.settings["env"] = {name: str(prefs.pop(name)).lower() for name in variables}
 
 
+def _claims(row: ArmInfo | Launch) -> None:
+    """Where the kernel did not show a state, that "unknown" stood among the wanted ones."""
+    row.wanted = {key: value for key, value in row.wanted.items() if value is not None or key not in _OF_THE_KERNEL}
+
+
 def manifest(stored: Manifest) -> Manifest:
     if stored.format == 1 and isinstance(cores := stored.study.get("cores"), list):
         stored.levels = len(set(map(str, cores)))
+    if "partial" not in stored.model_fields_set and stored.workload.name == "Octane 2":
+        stored.partial = sum("Latency" not in name for name in stored.workload.subtests) < 15
     for arm in stored.arms:
         _settings(arm)
+        _claims(arm)
     return stored
 
 
@@ -23,4 +33,5 @@ def launch(row: Launch, protocol: str) -> Launch:
     if row.round == 0 and "purpose" not in row.model_fields_set:
         row.purpose = "capture" if protocol == "capture" else "canary"
     _settings(row)
+    _claims(row)
     return row

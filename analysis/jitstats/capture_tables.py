@@ -171,7 +171,11 @@ def remarks(document: Document) -> list[str]:
     lines = []
     for capture in document["captures"]:
         found = capture["mitigations"]
-        verdict = "unknown, for it holds no JavaScript code" if found == "unknown" else ", ".join(found) or "none"
+        verdict = (
+            "unknown, for it holds no JavaScript code of SpiderMonkey or V8"
+            if found == "unknown"
+            else ", ".join(found) or "none"
+        )
         lines.append(f"{label(capture)}: mitigation sequences in the workload's code: {verdict}.")
         if lost := capture["accounting"]:
             lines.append(

@@ -13,6 +13,9 @@ CAPTURES = "captures"
 CAPTURE_SUMMARY = "summary.json"
 SITES = "sites.parquet"
 
+#: No clock or counter gives a value outside this, and sums of its logarithms cannot overflow.
+LEAST_VALUE, MOST_VALUE = 1e-30, 1e30
+
 Better = Literal["lower", "higher"]
 Layer = Literal["jit", "os", "other"]
 Outcome = Literal["ok", "failed", "mismatch", "discarded"]
@@ -100,10 +103,20 @@ class Manifest(Record):
     stopped: str | None = None
     #: Of wall time, over all runs that ended in order.
     seconds: float | None = None
+    #: How many there were when the last run ended. None while it runs.
+    samples: int | None = None
+    #: The digests of the user's files that the workload's own hash leaves out.
+    inputs: dict[str, str] = {}
+    #: Whether the workload has subtests that the study left out.
+    partial: bool = False
     #: Probes that could not be read, with the reasons.
     unavailable: dict[str, str] = {}
     notes: list[str] = []
     warnings: list[str] = []
+
+    @property
+    def identity(self) -> str:
+        return f"{self.created}/{self.seed}"
 
     @property
     def baseline(self) -> str:
@@ -114,6 +127,8 @@ class Launch(Record):
     """Written with its first cell, and again when it ends. The last row with an id counts."""
 
     id: str
+    #: The identity of its manifest, where that was known.
+    study: str | None = None
     purpose: Purpose = "samples"
     round: int
     attempt: int = 1
@@ -133,9 +148,14 @@ class Launch(Record):
     seconds: float = 0.0
 
     @property
+    def in_force(self) -> bool:
+        """Whether all that was wanted was observed. What is unknown matches nothing."""
+        return all(value is not None and self.observed.get(key) == value for key, value in self.wanted.items())
+
+    @property
     def verified(self) -> bool:
         """Every page is verified as it opens, so a crash leaves the cells before it sound."""
-        return self.outcome == "ok" or (self.outcome == "failed" and bool(self.cells))
+        return (self.outcome == "ok" or (self.outcome == "failed" and bool(self.cells))) and self.in_force
 
 
 class Sample(Record):

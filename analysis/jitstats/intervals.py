@@ -31,7 +31,10 @@ class Interval:
     def map(self, rising: Callable[[float], float]) -> "Interval":
         if self.low is None or self.high is None:
             return Interval(rising(self.estimate))
-        return Interval(rising(self.estimate), rising(self.low), rising(self.high))
+        try:
+            return Interval(rising(self.estimate), rising(self.low), rising(self.high))
+        except OverflowError:  # Values that lie this far apart bound nothing.
+            return Interval(rising(self.estimate))
 
     def as_json(self) -> Bounds:
         return {"estimate": self.estimate, "low": self.low, "high": self.high}

@@ -3,13 +3,15 @@
 import numpy as np
 import pandas as pd
 
+from jitstats.format import LEAST_VALUE, MOST_VALUE
+
 _TOGETHER = ["round", "group", "replicate", "factors", "subtest"]
 
 
 def usable(samples: pd.DataFrame, metric: str) -> pd.DataFrame:
     """The samples of one metric that can enter an estimate: none that is missing, zero or infinite."""
     chosen = samples[samples["metric"] == metric]
-    return chosen[chosen["value"].between(0, np.inf, inclusive="neither")]
+    return chosen[chosen["value"].between(LEAST_VALUE, MOST_VALUE, inclusive="neither")]
 
 
 def subtest_costs(samples: pd.DataFrame, metric: str, baseline: str) -> pd.DataFrame:

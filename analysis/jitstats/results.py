@@ -6,11 +6,11 @@ from functools import cached_property
 from itertools import product
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import pandas as pd
 
-from jitstats import _migration, intervals, pairing
+from jitstats import _integrity, _migration, intervals, pairing
 from jitstats.format import CAPTURES, LAUNCHES, SAMPLES, SITES, Launch, Manifest, ResultsError, Sample
 from jitstats.intervals import Interval
 from jitstats.reading import read_captures, read_manifest, read_rows
@@ -48,6 +48,16 @@ class Results:
     @cached_property
     def cells(self) -> list[CellCosts]:
         return cell_costs(self.verified_rows, self.manifest.metric, self.manifest.baseline)
+
+    @property
+    def last_round(self) -> int:
+        return max((row.round for row in self.sample_rows), default=0)
+
+    def of_round(self, number: int) -> "Results":
+        launches, samples = (
+            [row for row in rows if row.round == number] for rows in (self.launch_rows, self.sample_rows)
+        )
+        return Results(self.folder, self.manifest, cast(list[Launch], launches), cast(list[Sample], samples))
 
     def strata_of(self, cells: Sequence[CellCosts]) -> Strata:
         return Strata(cells, self.manifest.workload.subtests, [arm.name for arm in self.manifest.arms])
@@ -148,4 +158,10 @@ def load(folder: str | PathLike[str]) -> Results:
     launches = {
         row.id: _migration.launch(row, manifest.protocol) for row in read_rows(path / LAUNCHES, Launch, warnings)
     }
-    return Results(path, manifest, [*launches.values()], [*read_rows(path / SAMPLES, Sample, warnings)], warnings)
+    samples = list(read_rows(path / SAMPLES, Sample, warnings))
+    _integrity.require_one_study(path, manifest, launches, samples)
+    results = Results(path, manifest, [*launches.values()], samples, warnings)
+    if missing := _integrity.missing(manifest, len(samples), lambda: results.rounds):
+        warnings.append(missing)
+        manifest.stopped = None
+    return results

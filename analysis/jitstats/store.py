@@ -6,12 +6,25 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
-from jitstats.format import FORMAT, LAUNCHES, MANIFEST, SAMPLES, Launch, Manifest, Record, ResultsError, Sample
+from jitstats._growing import Growing, Rows
+from jitstats.format import (
+    CAPTURES,
+    FORMAT,
+    LAUNCHES,
+    MANIFEST,
+    SAMPLES,
+    Launch,
+    Manifest,
+    Record,
+    ResultsError,
+    Sample,
+)
 from jitstats.results import Results, load
 
 
 def require_unoccupied(folder: Path, advice: str = "") -> None:
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+    """The draft that a killed capture leaves does not count: the next capture starts it afresh."""
+    if folder.exists() and (not folder.is_dir() or any(file.name != f"{CAPTURES}.new" for file in folder.iterdir())):
         raise ResultsError(f"{folder} is occupied, and is never overwritten. Choose another --out{advice}.")
 
 
@@ -43,7 +56,13 @@ def _end_at_whole_line(file: Path) -> None:
 
 class Store:
     def __init__(self, results: Results) -> None:
-        self.results = results
+        self._rows = Rows()
+        self._rows.add(results.launch_rows, results.sample_rows)
+        self.results = self._latest(results.folder, results.manifest, results.warnings)
+
+    def _latest(self, folder: Path, manifest: Manifest, warnings: Sequence[str] = ()) -> Results:
+        rows = self._rows
+        return Growing(folder, manifest, [*rows.launches.values()], [*rows.samples], list(warnings), rows)
 
     @classmethod
     def create(cls, folder: Path, manifest: Manifest) -> Self:
@@ -75,7 +94,7 @@ class Store:
     def update(self, **changes: object) -> None:
         """Replace fields of the manifest. A reader sees the old file or the new one."""
         old = self.results
-        self.results = Results(old.folder, old.manifest.model_copy(update=changes), old.launch_rows, old.sample_rows)
+        self.results = self._latest(old.folder, old.manifest.model_copy(update=changes))
         draft = old.folder / f"{MANIFEST}.new"
         try:
             with draft.open("w", encoding="utf-8") as stream:
@@ -91,5 +110,5 @@ class Store:
         old = self.results
         _append(old.folder / LAUNCHES, launches)
         _append(old.folder / SAMPLES, samples)
-        latest = {row.id: row for row in (*old.launch_rows, *launches)}
-        self.results = Results(old.folder, old.manifest, [*latest.values()], [*old.sample_rows, *samples])
+        self._rows.add(launches, samples)
+        self.results = self._latest(old.folder, old.manifest)

@@ -13,6 +13,8 @@ from jitstats.stopping import least_rounds
 from jitstats.strata import cell_costs, least_launches
 
 _FLAG_MEANINGS = {
+    "unsteady": "a call took over five times more, or less, when measured than when warmed up, so its work changes",
+    "leftovers": "the command left processes running, which were ended before the next run",
     "hidden": "the page was hidden, which lets a browser throttle it",
     "disturbed": "the study was disturbed by other programs that kept the CPUs busy",
 }
@@ -140,8 +142,25 @@ def _off_thread_pct(results: Results) -> float | None:
     return _number(100 * (1 - times["cpu_time"] / times["process_cpu_time"]).clip(lower=0).mean())
 
 
+def _rewritten(results: Results) -> list[str]:
+    """A browser writes some prefs itself as it starts. Those of the JIT are verified, and stop a study."""
+    names = {
+        name
+        for row in results.launch_rows
+        if row.verified and isinstance(prefs := row.settings.get("prefs"), dict)
+        for name, value in prefs.items()
+        if row.observed.get(f"pref:{name}", value) != value
+    }
+    return [f"The browser did not keep {len(names)} of the prefs, among them {', '.join(sorted(names)[:3])}."] * bool(
+        names
+    )
+
+
 def warnings(results: Results) -> list[str]:
     found = [*results.manifest.warnings, *results.warnings]
+    if edited := [row for row in results.launch_rows if row.outcome == "ok" and not row.in_force]:
+        found.append(f"{len(edited)} launches are marked ok, yet did not observe what {edited[0].arm} wants.")
+    found += _rewritten(results)
     if orphans := len(results.sample_rows) - len(results.samples):
         found.append(f"{orphans} samples have no record of a verified launch, and are left out.")
     for arm in results.manifest.arms:
@@ -156,7 +175,9 @@ def warnings(results: Results) -> list[str]:
     for flag, count in flags.items():
         found.append(f"{count} of {len(samples)} samples are flagged and kept: {_FLAG_MEANINGS.get(flag, flag)}.")
     if unusable := len(samples) - len(pairing.usable(samples, results.manifest.metric)):
-        found.append(f"{unusable} samples are missing, zero or infinite. Their rounds are left out of the totals.")
+        found.append(
+            f"{unusable} samples are missing, zero or infinite (or absurd), and are left out with their rounds."
+        )
     return found
 
 
@@ -173,6 +194,7 @@ def summarize(results: Results) -> Summary:
         "measured_pct": _number(100 * measured),
         "off_thread_pct": _off_thread_pct(results),
         "schedule": manifest.schedule,
+        "partial": manifest.partial,
         "collector": manifest.collector,
         "rough": is_rough(results),
         "rounds_needed": rounds_needed(results),

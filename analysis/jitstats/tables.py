@@ -13,6 +13,7 @@ _STOPPED = {
     "rounds": "the rounds asked for were run",
     "interrupt": "the study was interrupted",
     "failed": "the study failed",
+    "alone": "there is no other arm to compare with",
 }
 _METRICS = {
     "cpu_time": "CPU time of the measured thread for fixed work",
@@ -57,11 +58,19 @@ def bounds(interval: Bounds | None) -> str:
     return "none yet" if low is None or high is None else f"{tenths(low)} to {tenths(high)}"
 
 
+def _lopsided(estimate: float, low: float, high: float, point: float) -> bool:
+    """Whether ± would put an end more than half a `point`, and a twentieth of the width, from where it is."""
+    return abs((low + high) / 2 - estimate) > max(point / 2, (high - low) / 20)
+
+
 def plus_minus(interval: Bounds | None) -> str:
     if not interval:
         return UNAVAILABLE
     low, high = interval["low"], interval["high"]
-    return tenths(interval["estimate"]) + ("" if low is None or high is None else f" ±{(high - low) / 2:.1f}")
+    if low is None or high is None:
+        return tenths(interval["estimate"])
+    spread = f"({bounds(interval)})" if _lopsided(interval["estimate"], low, high, 1) else f"±{(high - low) / 2:.1f}"
+    return f"{tenths(interval['estimate'])} {spread}"
 
 
 def state(value: object) -> str:
@@ -74,11 +83,20 @@ def engine_title(engine: Mapping[str, str]) -> str:
 
 def subject(summary: Summary) -> str:
     engines = dict.fromkeys(filter(None, (engine_title(arm["engine"]) for arm in summary["arms"])))
-    return str(summary["workload"]["name"]) + (f" on {' and '.join(engines)}" if engines else "")
+    name, subtests = summary["workload"]["name"], summary["workload"]["subtests"]
+    if summary.get("partial"):
+        name = f"{', '.join(subtests) if len(subtests) <= 3 else f'{len(subtests)} subtests'} of {name}"
+    return name + (f" on {' and '.join(engines)}" if engines else "")
+
+
+def _rungs(summary: Summary) -> set[str]:
+    """The arms of a ladder: those that add to an arm other than the baseline, and those that they add to."""
+    arms = [arm for arm in summary["arms"][1:] if not arm["control"] and arm["step_from"] != summary["baseline"]]
+    return {name for arm in arms for name in (arm["name"], arm["step_from"]) if name}
 
 
 def arm_table(summary: Summary) -> Table:
-    rows = []
+    rows, rungs = [], _rungs(summary)
     for arm in summary["arms"]:
         loss, notes = arm["score_loss_pct"], "; ".join(arm["notes"])
         if not loss:
@@ -86,13 +104,15 @@ def arm_table(summary: Summary) -> Table:
         elif arm["name"] == summary["baseline"]:
             rows.append([arm["name"], "baseline", "", "", notes])
         else:
-            step = "" if arm["control"] else plus_minus(arm["added_pct"])
+            step = plus_minus(arm["added_pct"]) if arm["name"] in rungs else ""
             rows.append([arm["name"], f"{tenths(loss['estimate'])}%", bounds(loss), step, notes])
     rows += [[arm["name"], UNAVAILABLE, "", "", "skipped"] for arm in summary["skipped"]]
-    width = 5 if any(row[4] for row in rows) else 4
+    shown = [0, 1, 2, *[3] * bool(rungs), *[4] * any(row[4] for row in rows)]
     title = f"{'ROUGH score' if summary['rough'] else 'Score'} loss against {summary['baseline']}: {subject(summary)}"
     header = ["arm", "score loss", "95% interval", "step added", "note"]
-    return Table(title, header[:width], [row[:width] for row in rows], range(1, 4))
+    return Table(
+        title, [header[at] for at in shown], [[row[at] for at in shown] for row in rows], range(1, 3 + bool(rungs))
+    )
 
 
 def _grid(title: str, corner: str, arms: list[Arm], key: Literal["by_factor", "subtests", "overhead_pct"]) -> Table:
@@ -104,8 +124,12 @@ def _grid(title: str, corner: str, arms: list[Arm], key: Literal["by_factor", "s
 def _measured(found: Absolute | None, name: str) -> str:
     if not (found and (interval := found["intervals"].get(name))):
         return UNAVAILABLE
-    spread = "" if interval["high"] is None else f" ±{100 * (interval['high'] / interval['estimate'] - 1):.1f}%"
-    return quantity(interval["estimate"], found["unit"]) + spread
+    estimate, low, high, unit = interval["estimate"], interval["low"], interval["high"], found["unit"]
+    if low is None or high is None:
+        return quantity(estimate, unit)
+    if _lopsided(estimate, low, high, estimate / 100):
+        return f"{quantity(estimate, unit)} ({quantity(low, unit)} to {quantity(high, unit)})"
+    return f"{quantity(estimate, unit)} ±{100 * (high / estimate - 1):.1f}%"
 
 
 def value_tables(summary: Summary) -> list[Table]:
@@ -174,6 +198,11 @@ def remarks(summary: Summary) -> list[str]:
         lines.append(
             f"Other threads did {elsewhere:.1f}% of the baseline's work; the collector was {summary['collector']}."
         )
+    for arm in summary["arms"]:
+        if off := [
+            key.removeprefix("tier:") for key, on in arm["observed"].items() if key.startswith("tier:") and on is False
+        ]:
+            lines.append(f"{arm['name']} ran without these JIT tiers: {', '.join(off)}.")
     basis = _METRICS.get(summary["metric"], summary["metric"])
     lines.append(f"Score loss is computed from {basis}. Every launch behind a figure was verified.")
     lines += summary["notes"]

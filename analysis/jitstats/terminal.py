@@ -1,5 +1,6 @@
 """Draws tables on a terminal. Every cell is plain text: none is read as markup or as a control sequence."""
 
+import os
 import re
 from collections.abc import Iterable
 
@@ -18,9 +19,16 @@ def text(content: str, style: str = "") -> Text:
     return Text(_CONTROL.sub("\ufffd", content), style)
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """Whoever read this has gone, as `head` does. The work goes on."""
+        self.quiet = True
+        os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
+
+
 def console(*, stderr: bool = False) -> Console:
     """Off a terminal there is no width to fit into."""
-    found = Console(stderr=stderr, highlight=False, markup=False, emoji=False)
+    found = _Console(stderr=stderr, highlight=False, markup=False, emoji=False)
     if not found.is_terminal:
         found.width = 400
     return found

@@ -5,6 +5,8 @@ interface Part {
   name: string;
   setup(): unknown;
   run(iterations: number): unknown;
+  /** As `run`, but with a function that does nothing. */
+  empty?(iterations: number): unknown;
   teardown(): unknown;
 }
 

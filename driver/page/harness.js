@@ -37,6 +37,12 @@
   // A call that has met many functions inlines none, so the workload's code is never counted as the harness's.
   for (let made = 0; made < 12; made++) repeat(/** @type {() => unknown} */ (new Function(`return ${made}`)), null, 40);
 
+  /** @param {any} error @returns {string} the file and line that threw it, where the engine tells */
+  function place(error) {
+    const found = /([^\s/(@]+\.m?js):(\d+)/.exec(error && error.stack);
+    return found && !/^(\d+-)?(harness|host-\w+|script)\.js$/.test(found[1]) ? ` (${found[1]}:${found[2]})` : "";
+  }
+
   /** @type {Record<string, (command: any) => unknown>} */
   const operations = {
     ping() {},
@@ -59,6 +65,7 @@
     },
     setup: ({ part }) => parts[part].setup(),
     run: ({ part, iterations }) => parts[part].run(iterations),
+    empty: ({ part, iterations }) => /** @type {Required<Part>} */ (parts[part]).empty(iterations),
     teardown: ({ part }) => parts[part].teardown(),
     whole: ({ subtests }) => jitcost.workload.whole(subtests),
   };
@@ -70,7 +77,7 @@
       try {
         return { result: await operations[command.op](command) };
       } catch (error) {
-        return { error: String(error) };
+        return { error: String(error) + place(error) };
       }
     },
   });

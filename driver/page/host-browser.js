@@ -8,6 +8,9 @@
   let wasHidden = false;
   document.addEventListener("visibilitychange", () => (wasHidden = wasHidden || document.hidden));
 
+  // A script that was written for a shell prints. In a page that would open a dialog, and wait for ever.
+  Object.assign(window, { print: console.log, alert: console.log, confirm: () => true, prompt: () => null });
+
   jitcost.host = {
     load: (file) =>
       new Promise((resolve, reject) => {

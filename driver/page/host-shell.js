@@ -6,6 +6,7 @@
   const { readline, print, load, drainJobQueue, getJitCompilerOptions, gcparam } = /** @type {any} */ (globalThis);
   const { gcPreserveCode } = /** @type {any} */ (globalThis);
   jitcost.operations.keepCode = () => gcPreserveCode();
+  if (typeof console === "undefined") Object.assign(globalThis, { console: { log: print, warn: print, error: print } });
   jitcost.host = { load: (file) => void load(file) };
   jitcost.operations.options = () => getJitCompilerOptions();
   jitcost.operations.collector = ({ names }) => names.map((/** @type {string} */ name) => gcparam(name));

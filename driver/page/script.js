@@ -15,6 +15,7 @@
   function part() {
     const [run, setup, check, teardown] = ["run", "setup", "check", "teardown"].map(defined);
     if (!run) throw new Error("the script defines no global function run()");
+    if (run.length) throw new Error("run() takes a parameter, and is called with none. Give it a default value");
     /** @type {any} */
     let result;
     /** @type {boolean | undefined} */
@@ -32,6 +33,10 @@
         }
         if (!waits && left) result = jitcost.repeat(run, undefined, left);
         for (; waits && left > 0; left--) result = await run();
+      },
+      async empty(iterations) {
+        if (!waits) jitcost.repeat(() => {}, undefined, iterations);
+        for (let left = iterations; waits && left > 0; left--) await (async () => {})();
       },
       async teardown() {
         if (check && (await check(result)) === false) throw new Error("check() returned false");

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -29,6 +30,18 @@ class Process:
     hot_sites: list[int] = field(default_factory=list)
     #: What a live capture could not attribute.
     accounting: dict[str, int] = field(default_factory=dict)
+
+
+def _fence(blob: jitdump.Blob, code: Code, position: int) -> Site:
+    """As an example to list. It is no site of the tables, which hold conditional moves."""
+    offset, size, shown = code.offset(position), code.op(position).size, range(max(position - 4, 0), position + 1)
+
+    def listing() -> str:
+        return "\n".join(map(code.text, shown))
+
+    return Site(
+        offset, "lfence", "lfence", False, None, None, None, None, blob.code[offset : offset + size], (1, size), listing
+    )
 
 
 class Capture:
@@ -76,6 +89,9 @@ class Capture:
                 totals.executions[shape] += count
                 process.hot_sites += [count] * (site.kind in MITIGATIONS)
             self.examples.offer(count, process.subtest, tier, blob.name, blob.address + site.offset, site)
+        for fence in map(partial(_fence, blob, code), code.barriers):
+            count = executed.get(fence.offset, 0)
+            self.examples.offer(count, process.subtest, tier, blob.name, blob.address + fence.offset, fence)
         if self._table and found:
             sampled = int(process.executions.sizes.sum()) if process.executions else 0
             self._table.add(self.arm, process.subtest, tier, blob, found, executed, sampled)

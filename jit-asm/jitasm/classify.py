@@ -10,7 +10,8 @@ from jitasm import dataflow, ops
 from jitasm.ops import Code, Op
 
 MITIGATIONS = ("index", "object", "string", "value", "poison")
-CLASSES = (*MITIGATIONS, "other")
+#: "bounds" is how other JITs, such as those for WebAssembly, guard an address.
+CLASSES = (*MITIGATIONS, "bounds", "other")
 
 _ALL_ONES = (1 << 64) - 1
 #: The top of the largest double in SpiderMonkey's NaN-boxing: sign, exponent and quiet bit.
@@ -101,6 +102,15 @@ def _string(select: _Select) -> str | None:
     return "string, several flags" if replaces and select.tests_memory_at(op.target, 2) else None
 
 
+def _bounds(select: _Select) -> tuple[str, str] | None:
+    """An address that is out of bounds becomes zero, and is used at once."""
+    op, flags = select.op, select.flags
+    if not op.wide or op.second != op.target or op.target in (flags.first, flags.second):
+        return None
+    use = dataflow.uses(select.code, select.position, 2)[0] if select.is_zero(op.first) else None
+    return ("bounds", "bounds guard of an address") if use and use.as_base else None
+
+
 def _without_branch(select: _Select) -> tuple[str, str] | None:
     op, flags = select.op, select.flags
     if op.condition in _EQUALITY:
@@ -110,7 +120,7 @@ def _without_branch(select: _Select) -> tuple[str, str] | None:
         return None
     smaller, larger = (flags.first, flags.second) if op.condition == ops.BELOW else (flags.second, flags.first)
     if op.first != smaller:
-        return None
+        return _bounds(select)
     if op.second != larger:
         return ("index", "index, without a branch") if select.is_zero(op.second) else None
     return ("value", "value clamp") if op.wide and (select.constant(op.first) or 0) >> 48 == _NAN_BOX else None

@@ -15,6 +15,8 @@ from jitasm import CaptureError
 
 X86_64, ARM64 = "x86-64", "arm64"
 MAX_RECORD_BYTES = 16 << 20
+#: Decoding takes about 80 bytes of memory for each byte of an object.
+MAX_CODE_BYTES = 4 << 20
 MAX_INPUT_BYTES = 4 << 30
 
 _MAGIC = 0x4A695444
@@ -109,6 +111,9 @@ class Reader:
                 self.problem = self.problem or f"{where} is cut: it claims {size} bytes and has {len(head) + len(body)}"
             elif kind == _CODE_LOAD:
                 if blob := _blob(body, timestamp):
+                    if len(blob.code) > MAX_CODE_BYTES:
+                        limit = f"the limit for one function is {MAX_CODE_BYTES >> 20} MiB"
+                        raise CaptureError(f"{self._name}: {where} has {len(blob.code):,} bytes of code, and {limit}.")
                     yield blob
                 else:
                     self.problem = f"{where} has a name or code that does not fit in it"

@@ -78,6 +78,8 @@ def _example(example: Example, weighted: bool) -> documents.Example:
 def _idioms(capture: Capture, everything: Totals, weighted: bool) -> list[documents.Example]:
     found: list[documents.Example] = []
     for idiom, example in capture.examples.by_idiom.items():
+        if idiom == "lfence":
+            continue
         sites, executions = (
             sum(count for shape, count in counts.items() if shape.idiom == idiom)
             for counts in (everything.sites, everything.executions)
@@ -93,14 +95,15 @@ def _part(processes: Sequence[Process], window: int) -> documents.Part:
     accounting: Counter[str] = Counter()
     for process in processes:
         accounting.update(process.accounting)
+    known = _sum(processes, lambda tier: tier not in {*SHARED, "Other"})
     present = [name for name in MITIGATIONS if own["classes"][name]] + ["lfence"] * bool(own["lfence"])
     return {
         **_sum(processes).as_json(window),
         "truncated": any(process.problem for process in processes),
         "workload": own,
         "shared": _sum(processes, lambda tier: tier in SHARED).as_json(window),
-        # With none of the workload's code there is nothing to judge from, which is not the same as none.
-        "mitigations": present if own["instructions"] else "unknown",
+        # With no JavaScript from an engine whose sequences are known, there is nothing to judge from.
+        "mitigations": present if present or known.sizes["instructions"] else "unknown",
         "accounting": dict(accounting) or None,
         "dynamic": rates.summarize(executed) if executed else None,
     }

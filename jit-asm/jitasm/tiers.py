@@ -7,7 +7,12 @@ SHARED = frozenset({"Trampoline", "BaselineInterpreter", "Builtin", "BytecodeHan
 OPTIMISING = frozenset({"Ion", "Turbofan"})
 
 _NAMED = SHARED | {"Ion", "IonIC", "Baseline", "BaselineIC", "RegExp", "Wasm"}
-_ALIASES = {"VMWrapper": "Trampoline", "BaselineICFallback": "Trampoline", "Handler": "Stub"}
+_ALIASES = {
+    "VMWrapper": "Trampoline",
+    "BaselineICFallback": "Trampoline",
+    "Handler": "Stub",
+    "BlinterpOp": "BaselineInterpreter",
+}
 _V8_SCRIPTS = {"JS", "LazyCompile", "Function", "Script", "Eval", "InterpretedFunction"}
 _V8_MARKS = {"*": "Turbofan", "+": "Maglev", "^": "Sparkplug", "~": "Interpreter"}
 _PREFIX = re.compile(r"([A-Za-z]*):?(.?)", re.S)

@@ -22,6 +22,13 @@ _OPTIONS = {
     "spectre_v1": "nospectre_v1",
     "spec_store_bypass": "spec_store_bypass_disable=prctl",
 }
+#: ARM64 has no switch for Spectre V1, and none for what the hardware does by itself (CSV2).
+_ARM64 = [
+    ("meltdown", "PTI", "kpti=0"),
+    ("spectre_v2", ", BHB", "nospectre_bhb"),
+    ("spectre_v2", "Branch predictor hardening", "nospectre_v2"),
+    ("spec_store_bypass", "disabled", "ssbd=kernel"),
+]
 _EVERYTHING = "mitigations=off"
 
 
@@ -37,17 +44,23 @@ class Step:
 def _is_active(name: str, state: str) -> bool:
     if name == "spec_store_bypass" and "via prctl" in state:
         return False  # Each task chooses that, with no reboot.
+    if name == "l1tf":  # PTE inversion has no switch. Only the flush on entry to a guest has.
+        return "cache flushes" in state
     # Without the microcode the kernel still runs its part, such as verw, and pays for it.
     return "Mitigation" in state or "attempted" in state or state.startswith("Vulnerable: Safe RET")
 
 
-def ladder(vulnerabilities: Mapping[str, str]) -> list[Step]:
+def ladder(vulnerabilities: Mapping[str, str], arm64: bool = False) -> list[Step]:
+    """It has no rung that would change nothing."""
     active = {name: state for name, state in vulnerabilities.items() if _is_active(name, state)}
+    rungs = _ARM64 if arm64 else [(name, "", option) for name, option in _OPTIONS.items()]
     steps: list[Step] = []
-    for name in (name for name in _OPTIONS if name in active):
-        so_far = " ".join([*(step.option for step in steps), _OPTIONS[name]])
-        steps.append(Step(name, active.pop(name), _OPTIONS[name], so_far))
-    if steps or active:
+    for name, sign, option in rungs:
+        if name in active and sign in active[name]:
+            steps.append(Step(name, active[name], option, " ".join([*(step.option for step in steps), option])))
+    known = {name for name, _, _ in rungs} | ({"spectre_v1"} if arm64 else set())
+    active = {name: state for name, state in active.items() if name not in known}
+    if active or (steps and not arm64):
         rest = "; ".join(f"{name}: {state}" for name, state in active.items())
         steps.append(Step("everything else", rest, _EVERYTHING, _EVERYTHING))
     return steps

@@ -36,6 +36,11 @@ def vulnerabilities(root: Path = Path("/")) -> dict[str, str]:
     return {file.name: _read(file) for file in sorted(root.glob("sys/devices/system/cpu/vulnerabilities/*"))}
 
 
+def is_arm64(root: Path = Path("/")) -> bool:
+    signs = _read(root / "proc/cpuinfo") + vulnerabilities(root).get("spectre_v2", "")
+    return any(sign in signs for sign in ("CPU implementer", "CSV2", "Branch predictor hardening"))
+
+
 def judge_ssbd(root: Path = Path("/")) -> Control:
     """Judge from the proc and sys files under `root`, any of which may be missing. Makes no live call."""
     sysfs = vulnerabilities(root).get("spec_store_bypass", "")

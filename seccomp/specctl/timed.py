@@ -8,25 +8,46 @@ import os
 import signal
 import sys
 import time
-from typing import Any, TypedDict
+from collections.abc import Collection
+from typing import Any, NotRequired, TypedDict
 
-_KEPT_BYTES = 4 << 20
-_FOLDER, _CPUS = os.getcwd(), os.sched_getaffinity(0)
-_Command = TypedDict(
-    "_Command", {"argv": list[str], "env": dict[str, str], "cwd": str, "cpus": list[int], "capture": bool}
-)
+from specctl import kernel, procs
+from specctl._output import Output
 
-
-def _scratch(name: str) -> int:
-    return os.open(os.path.join(_FOLDER, name), os.O_RDWR | os.O_CREAT | os.O_TRUNC)
+_CPUS = os.sched_getaffinity(0)
+#: What the last command that was to be spared left running.
+_SPARED: list[int] = []
 
 
-def _tail(descriptor: int) -> str:
-    start = max(os.fstat(descriptor).st_size - _KEPT_BYTES, 0)
+class _Command(TypedDict):
+    argv: list[str]
+    env: dict[str, str]
+    cwd: str
+    cpus: list[int]
+    #: Whether stdout is read, and a pattern whose last match is wanted.
+    capture: bool
+    pattern: NotRequired[str | None]
+    #: Whether what it leaves running is spared, as for a step that starts a server.
+    spare: NotRequired[bool]
+
+
+def _end_leftovers(spared: Collection[int]) -> int:
+    """Returns how many were running. Orphans come to this process, so none escapes."""
+    found: set[int] = set()
+    while left := (set(_running()) - {*spared, *(procs.descendants(*spared) if spared else ())}):
+        found.update(left)
+        procs.send(left, signal.SIGKILL)
+        time.sleep(0.001)
+    return len(found)
+
+
+def _running() -> list[int]:
     try:
-        return os.pread(descriptor, _KEPT_BYTES, start).decode(errors="replace")
-    finally:
-        os.close(descriptor)
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
+    except ChildProcessError:
+        return []
+    return list(filter(procs.alive, procs.descendants(os.getpid())))
 
 
 def _spawn(command: _Command, output: int, errors: int) -> tuple[int, int]:
@@ -41,11 +62,23 @@ def _spawn(command: _Command, output: int, errors: int) -> tuple[int, int]:
 
 
 def run(command: _Command) -> dict[str, int | str | None]:
-    output, errors = map(_scratch, ["stdout" if command["capture"] else os.devnull, "stderr"])
+    output, errors = Output(command.get("pattern")), Output(command.get("pattern"))
     try:
-        pid, started = _spawn(command, output, errors)
+        with open(os.devnull, "wb") as nowhere:
+            done = _run(command, output.write_end if command["capture"] else nowhere.fileno(), errors.write_end)
     except OSError as error:
-        return {"exit": 127, "stdout": _tail(output), "stderr": f"{_tail(errors)}cannot run it: {error}"}
+        os.write(errors.write_end, f"cannot run it: {error}".encode())
+        done = {"exit": 127}
+    if command.get("spare"):
+        _SPARED[:] = _running()
+    done["leftovers"] = _end_leftovers(_SPARED)
+    patience = 0.05 if command.get("spare") else 5
+    done |= {"stdout": output.finish(patience), "stderr": errors.finish(patience)}
+    return done | {"match": errors.match if output.match is None else output.match}
+
+
+def _run(command: _Command, output: int, errors: int) -> dict[str, int | str | None]:
+    pid, started = _spawn(command, output, errors)
     os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
     ended = time.monotonic_ns()
     with open(f"/proc/{pid}/status", errors="replace") as file:  # Until it is reaped, its state can be read.
@@ -60,12 +93,11 @@ def run(command: _Command) -> dict[str, int | str | None]:
         # The kernel's peak includes what the child shared before exec, so a smaller peak cannot be seen.
         "peak_bytes": usage.ru_maxrss << 10 if usage.ru_maxrss > own_kib + 1024 else None,
         "status": status,
-        "stdout": _tail(output),
-        "stderr": _tail(errors),
     }
 
 
 if __name__ == "__main__":
+    kernel.backend().set_child_subreaper(1)
     for line in sys.stdin:
         asked = json.loads(line)
         print(f"jitcost:{json.dumps({'result': run(asked) if asked['op'] == 'run' else None})}", flush=True)

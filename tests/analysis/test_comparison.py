@@ -52,6 +52,32 @@ def test_a_failed_hyperfine_run_is_no_fast_sample(tmp_path, encoding):
     assert "failed" in found["warnings"][0]
 
 
+def test_hyperfine_2(tmp_path):
+    runs = [(1.9, 0), (2.0, 0), (2.1, 0), (0.02, 1)]
+    measured = [{"time_wall_clock": {"value": value, "unit": "second"}, "exit_code": code} for value, code in runs]
+    values = imported(tmp_path, {"schema_version": 2, "results": [{"measurements": measured}]})["results"][0]["values"][
+        0
+    ]
+    assert (values["mean"], values["n"], values["failures"]) == (pytest.approx(2), 3, 1)
+
+
+@pytest.mark.parametrize("named", [True, False])
+def test_results_of_one_command_pair_by_their_parameters_or_their_order(tmp_path, named):
+    levels = [
+        {"command": "pack", "parameters": {"level": at} if named else {}, "times": [at, at + 0.1]} for at in (1, 9)
+    ]
+    imported(tmp_path, {"results": levels})
+    copy = tmp_path / "copy.json"
+    copy.write_bytes((tmp_path / "data.json").read_bytes())
+    changes = [each for each in compared(tmp_path / "data.json", copy)["unpaired"] if each["to"] == "copy.json"]
+    assert [each["score_change_pct"]["estimate"] for each in changes] == [0, 0]
+
+
+def test_an_old_pyperf_file_is_refused_by_its_version(tmp_path):
+    with pytest.raises(ResultsError, match="pyperf format 4"):
+        imported(tmp_path, {"version": 4, "benchmarks": [{"runs": [{"samples": [1, 2]}]}]})
+
+
 def test_an_older_hyperfine_file_says_what_it_lacks(tmp_path):
     assert "no exit codes" in imported(tmp_path, {"results": [{"times": [2, 3]}]})["warnings"][0]
 

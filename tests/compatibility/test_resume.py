@@ -14,6 +14,12 @@ def test_a_study_that_format_1_left_unfinished_resumes(cli, ssbd):
         arm["engine"] = here["arms"][0]["engine"]
         arm["settings"]["stibp"] = here["arms"][0]["settings"]["stibp"]
     (folder / "manifest.json").write_text(json.dumps(manifest))
+    arms, launches = (
+        {arm["name"]: arm for arm in manifest["arms"]},
+        (folder / "launches.jsonl").read_text().splitlines(),
+    )
+    rows = [row | {key: arms[row["arm"]][key] for key in ("engine", "settings")} for row in map(json.loads, launches)]
+    (folder / "launches.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
     before, stored = jitstats.load(folder), (folder / "samples.jsonl").read_bytes()
     assert (before.manifest.format, before.rounds, before.launch_rows[0].purpose) == (1, 1, "samples")
 

@@ -61,6 +61,13 @@ def test_a_pref_that_would_be_ignored_or_would_defeat_an_arm_is_refused(common, 
         prefs.configure(asked("index", common=common), FIREFOX, CURRENT)
 
 
+def test_a_pref_without_a_default_is_counted_unless_it_is_an_arms_own():
+    made = prefs.configure(asked(common={"_marker": "x", "n": 2}), FIREFOX, CURRENT)
+    assert (made.unknown_prefs, made.settings.prefs["_marker"]) == (["_marker"], "x")
+    with pytest.raises(BadInput, match="no pref _marker"):
+        prefs.configure(asked(own={"_marker": "x"}), FIREFOX, CURRENT)
+
+
 def test_the_collector_is_pinned_where_the_build_has_it_and_the_user_has_not_set_it():
     memory = "javascript.options.mem."
     build = CURRENT | {

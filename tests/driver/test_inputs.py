@@ -65,7 +65,31 @@ def test_user_js_is_read_as_firefox_reads_it(tmp_path, spell):
 
 
 def test_a_string_may_hold_what_looks_like_a_comment():
-    assert user_prefs.parse_user_js(r'user_pref("a", "//\x41/*\"");pref("n",-3); # end', "") == {"a": '//A/*"', "n": -3}
+    assert user_prefs.parse_user_js(r'user_pref("a", "//\x41/*\"");user_pref("n",- 3); # end', "") == {
+        "a": '//A/*"',
+        "n": -3,
+    }
+
+
+def test_escapes_are_bytes_and_utf_16_units():
+    assert user_prefs.parse_user_js(r'user_pref("a", "\xc3\xa9\u0041\ud83d\ude00");', "") == {"a": "éA\U0001f600"}
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        'pref("a", 1);',
+        'sticky_pref("a", 1);',
+        r'user_pref("a", "C:\temp");',
+        r'user_pref("a", "\x00");',
+        r'user_pref("a", "\ud83d");',
+        'user_pref("a", 2147483648);',
+        'user_pref("a", 5px);',
+    ],
+)
+def test_what_firefox_rejects_gets_its_line(statement):
+    with pytest.raises(BadInput, match=r"user\.js, line 2"):
+        user_prefs.parse_user_js(f"\n{statement}", "user.js")
 
 
 def test_pref_options_have_types():

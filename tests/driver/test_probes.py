@@ -117,6 +117,29 @@ def test_a_strangers_busy_loop_is_noticed():
     assert found == ["disturbed"]
 
 
+def test_a_zone_that_leads_nowhere_is_unavailable(tmp_path):
+    (tmp_path / "intel-rapl:0").symlink_to("../../devices/gone")
+    assert "no RAPL" in Energy(tmp_path).unavailable()
+
+
+def test_the_tightest_cpu_quota_is_found(tmp_path):
+    write(tmp_path, {"proc/self/cgroup": "0::/a/b", "sys/fs/cgroup/a/b/cpu.max": "max 100000"})
+    assert machine.cpu_quota(tmp_path) is None
+    write(tmp_path, {"sys/fs/cgroup/a/cpu.max": "150000 100000"})
+    assert machine.cpu_quota(tmp_path) == 1.5
+
+
+@pytest.mark.parametrize(("neighbour", "flags"), [(7, ["disturbed"]), (3, [])])
+def test_one_neighbour_among_eight_cpus_counts_on_the_measuring_core(monkeypatch, neighbour, flags):
+    now = [0]
+    monkeypatch.setattr(load.time, "monotonic", lambda: now[0])
+    monkeypatch.setattr(load, "_own_seconds", lambda roots: 0)
+    monkeypatch.setattr(load, "_busy_seconds", lambda cpus: now[0] * 0.5 * (neighbour in cpus))
+    disturbed = load.watch(range(8), [], (7, []))
+    now[0] = 1
+    assert disturbed() == flags
+
+
 def test_available_memory_respects_the_tightest_cgroup(tmp_path):
     write(tmp_path, {"proc/meminfo": "MemAvailable: 4000 kB", "proc/self/cgroup": "0::/a/b"})
     assert machine.available_memory(tmp_path) == 4000 << 10

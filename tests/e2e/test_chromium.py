@@ -36,6 +36,13 @@ def test_the_other_protocols(cli, protocol):
     assert (summary["protocol"], summary["rounds"], summary["skipped"][0]["name"]) == (protocol, 1, "all-jit")
 
 
+def test_what_a_sandbox_needs_reaches_every_launch(cli):
+    check = 'case "$* $CHROME_DEVEL_SANDBOX" in --version*|*--disable-gpu-sandbox*/my/helper) ;; *) exit 1;; esac'
+    cli.write("chromium", f'#!/bin/sh\n{check}\nunset CHROME_DEVEL_SANDBOX\nexec chromium "$@"')
+    options = ("--binary", "./chromium", "--flag=--disable-gpu-sandbox", "--dry-run", "--timeout", "20s")
+    assert cli.json("matrix", *SHORT, *options, env={"CHROME_DEVEL_SANDBOX": "/my/helper"})["dry_run"]
+
+
 def test_an_unknown_v8_flag_is_refused_by_name(cli):
     assert "Did you mean --sparkplug?" in cli.refuses("matrix", *SHORT, "--flag=--js-flags=--sparkplugg")
 
@@ -64,7 +71,8 @@ SPEEDOMETER = {
 JETSTREAM = {
     "index.html": '<head><script src="JetStreamDriver.js"></script></head>',
     "JetStreamDriver.js": """
-        const benchmarksByName = new Map([["Good", { name: "Good", score: 20 }], ["Bad", { name: "Bad", score: 9 }]]);
+        const benchmarksByName = new Map([
+            ["Good", { name: "Good", score: 20 * crossOriginIsolated }], ["Bad", { name: "Bad", score: 9 }]]);
         const chosen = new URLSearchParams(location.search).get("test") ?? "Good";
         const benchmarks = chosen.split(",").map((name) => benchmarksByName.get(name));
         window.JetStream = { isReady: true, start() {}, benchmarks,

@@ -86,7 +86,11 @@ def test_killing_the_node_entry_ends_the_study(cli):
 
 
 def test_a_page_that_hangs_is_retried_a_bounded_number_of_times(cli):
-    cli.write("hangs.js", "let calls = 0; function run() { while (++calls > 1); }")
+    """Only a measured page is primed, so the trial before the study passes."""
+    cli.write(
+        "hangs.js",
+        "const run = () => Array.from({ length: 99 }, Math.random);function setup() { while (jitcost.garbage); }",
+    )
     done = cli.run(
         "matrix",
         "--browser",
@@ -150,7 +154,7 @@ def test_a_second_study_is_refused_or_queued_and_a_stale_lock_blocks_nobody(cli)
 
 
 def test_a_hang_up_without_a_terminal_is_survived_and_an_edited_workload_is_not_pooled(cli):
-    script = cli.write("mine.js", "function run() { return Math.random(); }")
+    script = cli.write("mine.js", "function run() { return Array.from({ length: 99 }, Math.random); }")
     running = cli.start("matrix", "--browser", "node", "--arms", "none", "--workload", script, "--rounds", 99)
     running.wait_until_said("round 1")
     os.killpg(running.process.pid, signal.SIGHUP)

@@ -11,6 +11,13 @@ from helpers.cli import by_name
 SPECTRE = "javascript.options.spectre."
 SWITCHES = ["index_masking", "object_mitigations", "string_mitigations", "value_masking", "jit_to_cxx_calls"]
 SHORT = ("--browser", "firefox@157", "--subtests", "Crypto", "--rounds", 1)
+#: A marker of the user's own, a pref with no default, an ordinary one, and one that Firefox writes as it starts.
+EVERYDAY = """
+user_pref("_my.marker", "read");
+user_pref("toolkit.coverage.opt-out", true);
+user_pref("browser.aboutConfig.showWarning", false);
+user_pref("extensions.lastAppVersion", "1.0");
+"""
 
 
 def test_the_main_job(cli, ssbd):
@@ -54,6 +61,13 @@ def test_autoconfig_that_overrides_an_arm_is_caught(cli):
     assert "mozilla.cfg" in message
 
 
+def test_without_a_jit_its_mitigations_are_not_in_force(cli):
+    off = [f"--pref=javascript.options.{tier}=false" for tier in ("ion", "baselinejit", "blinterp")]
+    message = cli.refuses("matrix", *SHORT, "--arms", "all-jit", *off)
+    assert "jit true false <- differs" in " ".join(message.split())
+    assert "Baseline, Ion" in message
+
+
 def test_a_misspelt_pref_and_a_wrong_type_are_refused_before_measuring(cli):
     cli.write("user.js", 'user_pref("javascript.options.ion", "false");')
     message = cli.refuses("matrix", *SHORT, "--user-js", "user.js", "--pref", f"{SPECTRE}index_maskng=true")
@@ -62,17 +76,21 @@ def test_a_misspelt_pref_and_a_wrong_type_are_refused_before_measuring(cli):
     assert not (cli.folder / "results").exists()
 
 
-def test_a_proxy_a_stray_snap_variable_and_a_coarse_timer_change_nothing(cli):
+def test_a_proxy_a_stray_variable_a_coarse_timer_and_everyday_prefs_change_nothing(cli):
     cli.run("matrix", *SHORT, "--dry-run")  # Set-up may use a proxy.
     with socket.create_server(("127.0.0.1", 0)) as mock:
         address = f"http://127.0.0.1:{mock.getsockname()[1]}"
         env = dict.fromkeys(("http_proxy", "HTTP_PROXY", "https_proxy"), address)
         env |= {"no_proxy": "", "NO_PROXY": "", "SNAP_INSTANCE_NAME": "firefox", "LC_ALL": "de_DE.UTF-8"}
-        coarse = ("--pref", "privacy.resistFingerprinting=true")
-        none, stock = cli.json("matrix", *SHORT, "--arms", "none,stock", *coarse, env=env)["arms"]
+        coarse = ("--pref", "privacy.resistFingerprinting=true", "--user-js", cli.write("prefs.js", EVERYDAY))
+        done = cli.run("matrix", *SHORT, "--arms", "none,stock", *coarse, "--json", env=env)
+        none, stock = (summary := json.loads(done.stdout))["arms"]
         mock.setblocking(False)
         with pytest.raises(BlockingIOError):
             mock.accept()
+    assert "stock  as shipped" in done.stderr
+    assert "no default for 3 of your prefs" in summary["notes"][0]
+    assert "extensions.lastAppVersion" in summary["warnings"][0]
     assert none["observed"]["timer_resolution_ms"] > 10
     assert [stock["observed"][key] for key in SWITCHES] == [False] * 5
     # The samples come from the kernel's clock, so they are not multiples of the page's coarse one.
@@ -82,13 +100,14 @@ def test_a_proxy_a_stray_snap_variable_and_a_coarse_timer_change_nothing(cli):
     assert stock["score_loss_pct"]["estimate"] == pytest.approx(100 * (1 - totals[0] / totals[1]))
 
 
-def test_a_page_that_becomes_hidden_is_flagged(cli):
+def test_a_page_that_becomes_hidden_is_flagged_and_no_dialog_blocks_it(cli):
     cli.write("hiding.js", """
         async function setup() {
           window.open("about:blank");
           while (!document.hidden) await new Promise((resolve) => setTimeout(resolve, 10));
         }
-        function run() { return Math.random(); }
+        print("In a page, this would open a dialog."); alert("So would this."); console.log("And this is plain.");
+        function run() { return Array.from({ length: 99 }, Math.random); }
     """)  # fmt: skip
     summary = cli.json("matrix", "--workload", "hiding.js", "--arms", "none", "--rounds", 1, "--timeout", "30s")
     assert any("hidden" in warning for warning in summary["warnings"])

@@ -13,7 +13,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from jitcost import engines, probes, workloads
-from jitcost.arms import session
+from jitcost.arms import session, ssbd_effect
 from jitcost.arms.survey import Surveyor
 from jitcost.core.fingerprint import Fingerprint
 from jitcost.engines.base import Configuration, Engine, Instance, Settings
@@ -58,6 +58,7 @@ class FakePage(Page):
             world.opened.append((self.instance.name, self.subtest))
             self.seconds = ITERATION_SECONDS * math.exp(self.instance.cost + world.noise(self))
         if op == "run":
+            self.seconds *= world.growth
             self.cpu_ns += round(1e9 * self.seconds * command["iterations"])
             world.now += self.seconds * command["iterations"]
         error = world.fault(self, op)
@@ -131,6 +132,7 @@ class World:
     def __init__(self, monkeypatch):
         facts = machine.describe()
         self.now, self.memory, self.ssbd_text = 0.0, 1 << 40, None
+        self.ssbd_ignored, self.growth = None, 1
         self.pages, self.opened, self.started, self.events = {}, [], [], []
         self.noise, self.fault, self.override = (lambda page: 0), (lambda page, op: None), (lambda page: {})
         monkeypatch.setitem(engines.ENGINES, "fake", lambda request: FakeEngine(self, request))
@@ -141,7 +143,8 @@ class World:
             (procs, "descendants", lambda *roots: []),
             (status, "of_thread", self._status),
             (host, "probe", lambda feature: host.Control(self.ssbd_text is None, "The script says so.")),
-            (load, "watch", lambda cpus, roots: list),
+            (load, "watch", lambda *_: list),
+            (ssbd_effect, "why_not_real", lambda: self.ssbd_ignored),
             (probes, "available", lambda one_at_a_time: ([], {})),
             (machine, "describe", lambda: facts),
             (machine, "available_memory", lambda: self.memory),
@@ -157,7 +160,9 @@ class World:
     def _status(self, pid):
         on = pid in self.pages and "ssbd" in self.pages[pid].instance.on
         text = self.ssbd_text or ("thread mitigated" if on else "thread vulnerable")
-        return status.parse(f"Speculation_Store_Bypass: {text}\nSpeculationIndirectBranch: conditional enabled")
+        restricted = pid in self.pages and self.pages[pid].instance.settings.stibp == "prctl"
+        branches = f"conditional {'disabled' if restricted else 'enabled'}"
+        return status.parse(f"Speculation_Store_Bypass: {text}\nSpeculationIndirectBranch: {branches}")
 
     def fail(self, *numbers, op="teardown", error="scripted"):
         """At those of the baseline's pages, counted from 1. An exception is raised, and text is the page's error."""

@@ -42,6 +42,27 @@ def test_an_unclear_state_is_unknown_and_not_off(line):
     assert status.parse(line).ssbd is None
 
 
+@pytest.mark.parametrize(
+    ("spectre_v2", "options"),
+    [
+        ("Mitigation: CSV2, BHB", ["kpti=0", "nospectre_bhb"]),
+        ("Mitigation: Branch predictor hardening, BHB", ["kpti=0", "nospectre_bhb", "nospectre_v2"]),
+        ("Mitigation: CSV2, but not BHB", ["kpti=0"]),
+    ],
+)
+def test_arm64_has_options_of_its_own(tmp_path, spectre_v2, options):
+    states = {"meltdown": "Mitigation: PTI", "spectre_v1": "Mitigation: __user pointer sanitization"}
+    (tmp_path / "proc").mkdir()
+    (tmp_path / "proc/cpuinfo").write_text("CPU implementer\t: 0x41")
+    steps = boot.ladder(states | {"spectre_v2": spectre_v2, "spec_store_bypass": PRCTL}, host.is_arm64(tmp_path))
+    assert [step.option for step in steps] == options
+
+
+def test_pte_inversion_has_no_switch():
+    assert boot.ladder({"l1tf": "Mitigation: PTE Inversion"}) == []
+    assert boot.ladder({"l1tf": "Mitigation: PTE Inversion; VMX: conditional cache flushes"})[0].option == "l1tf=off"
+
+
 def test_the_boot_ladder_has_only_what_is_active():
     states = {"spectre_v2": "Mitigation: Retpolines", "mds": "Not affected", "meltdown": "Mitigation: PTI"}
     steps = boot.ladder(states | {"spec_store_bypass": PRCTL, "retbleed": "Vulnerable", "new": "Mitigation: x"})

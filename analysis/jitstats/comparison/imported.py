@@ -4,24 +4,55 @@ import gzip
 import json
 import statistics
 import zlib
+from collections import Counter
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, Field, ValidationError, model_validator
 
 from jitstats.comparison.entry import Entry, Series
-from jitstats.format import Facts, ResultsError
+from jitstats.format import MOST_VALUE, Facts, ResultsError
 from jitstats.reading import first_problem
 
 MAX_BYTES = 64 << 20
-Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Seconds = Annotated[float, Field(ge=0, lt=MOST_VALUE, allow_inf_nan=False)]
+
+
+class _Value(BaseModel):
+    value: Seconds
+    unit: Annotated[Literal["second"], BeforeValidator(lambda unit: str(unit).strip().lower())] = "second"
+
+
+class _Measurement(BaseModel):
+    time_wall_clock: _Value
+    exit_code: int | None
 
 
 class _Command(BaseModel):
     command: str = "command"
-    times: list[Seconds]
+    parameters: Facts = {}
+    times: list[Seconds] = []
     #: Older files lack them. None is a run that was killed.
     exit_codes: list[int | None] | None = None
+    #: hyperfine 2 has these in place of the two above.
+    measurements: list[_Measurement] = []
+
+    @model_validator(mode="after")
+    def _one_form(self) -> Self:
+        if self.measurements:
+            self.times = [each.time_wall_clock.value for each in self.measurements]
+            self.exit_codes = [each.exit_code for each in self.measurements]
+        if not self.times:
+            raise ValueError('a result has neither "times" nor "measurements"')
+        return self
+
+    @property
+    def name(self) -> str:
+        values = {
+            key: value.get("value") if isinstance(value, dict) else value for key, value in self.parameters.items()
+        }
+        return self.command + "".join(f" ({key}={value})" for key, value in sorted(values.items()))
 
 
 class _Hyperfine(BaseModel):
@@ -38,8 +69,19 @@ class _Benchmark(BaseModel):
 
 
 class _Pyperf(BaseModel):
+    version: str | int = "unknown"
     metadata: Facts = {}
     benchmarks: list[_Benchmark] = Field(min_length=1)
+
+
+def _distinct(series: list[Series]) -> list[Series]:
+    """Results pair by name, so a name that comes again gets a number."""
+    seen: Counter[str] = Counter()
+    named = []
+    for each in series:
+        seen[each.name] += 1
+        named.append(replace(each, name=f"{each.name} #{seen[each.name]}") if seen[each.name] > 1 else each)
+    return named
 
 
 def _hyperfine(file: Path, data: _Hyperfine) -> Entry:
@@ -49,10 +91,10 @@ def _hyperfine(file: Path, data: _Hyperfine) -> Entry:
         if len(codes) != len(each.times):
             raise ResultsError(f"{file} has {len(each.times)} times and {len(codes)} exit codes. Export it again.")
         times = [time for time, code in zip(each.times, codes, strict=True) if code == 0]
-        series.append(Series(each.command, times, "s", failures=len(codes) - len(times)))
+        series.append(Series(each.name, times, "s", failures=len(codes) - len(times)))
     unknown = any(each.exit_codes is None for each in data.results)
     warnings = [f"{file} has no exit codes, so a failed run in it cannot be told from a fast one."] * unknown
-    return Entry(str(file), "hyperfine", {}, series, ("hyperfine",), warnings=warnings)
+    return Entry(str(file), "hyperfine", {}, _distinct(series), ("hyperfine",), warnings=warnings)
 
 
 def _pyperf(file: Path, data: _Pyperf) -> Entry:
@@ -63,9 +105,16 @@ def _pyperf(file: Path, data: _Pyperf) -> Entry:
         unit = str(about.get("unit") or "second").strip().lower()
         values = [statistics.fmean(run.values) for run in benchmark.runs if run.values]
         series.append(Series(str(about.get("name", "benchmark")), values, "s" if unit == "second" else unit))
+    if not any(each.values for each in series):
+        raise ResultsError(
+            f'{file} (pyperf format {data.version}) has no run with "values". Older formats call them "samples": '
+            "convert it with python -m pyperf convert OLD -o NEW."
+        )
     keys = {"cpu": "cpu_model_name", "cores": "cpu_count", "kernel": "platform", "version": "python_version"}
     fields = {name: about[key] for name, key in keys.items() if key in about}
-    return Entry(str(file), "pyperf", fields, series, ("pyperf", str(about.get("hostname")), str(fields.get("cpu"))))
+    return Entry(
+        str(file), "pyperf", fields, _distinct(series), ("pyperf", str(about.get("hostname")), str(fields.get("cpu")))
+    )
 
 
 def read(file: Path) -> Entry:

@@ -75,6 +75,7 @@ class Summary(TypedDict):
     off_thread_pct: float | None
     schedule: str
     collector: str
+    partial: bool
     rough: bool
     rounds_needed: int
     stopped: str

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from jitstats.format import Sample
+from jitstats.format import LEAST_VALUE, MOST_VALUE, Sample
 
 
 class CellCosts(NamedTuple):
@@ -21,7 +21,7 @@ def cell_costs(samples: Iterable[Sample], metric: str, baseline: str) -> list[Ce
     together: dict[tuple[int, str, int, int], dict[str, float]] = defaultdict(dict)
     seconds = {}
     for row in samples:
-        if row.metric == metric and row.value is not None and 0 < row.value < math.inf:
+        if row.metric == metric and row.value is not None and LEAST_VALUE < row.value < MOST_VALUE:
             key = row.round, row.subtest, row.group, row.replicate
             together[key][row.arm] = math.log(row.value) * (1 if row.better == "lower" else -1)
             seconds[key] = row.cell_seconds

@@ -17,6 +17,8 @@ class Arm:
     wanted: State
     control: bool = False
     notes: list[str] = field(default_factory=list)
+    #: Whether what it does not name is as the engine ships it.
+    stock: bool = False
 
     def capturing(self) -> "Arm":
         """So that its code can be recorded. That can take the sandbox away, and with it what the sandbox sets."""

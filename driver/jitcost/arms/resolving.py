@@ -58,6 +58,7 @@ class Resolver:
         self._engine = engine
         self._varied: frozenset[str] = frozenset()
         self._ssbd_mode = study.ssbd
+        self.unknown_prefs: set[str] = set()
 
     def engine_of(self, spec: ArmSpec) -> Engine:
         if spec.browser or spec.binary:
@@ -80,6 +81,8 @@ class Resolver:
                     f"{engine.title}'s sandbox turns {name} on in every arm, so there is nothing to compare with."
                     + (f" {feature.boot_remedy}" if can.seccomp_implies else "")
                 )
+            if name == "ssbd" and name in asked and (reason := self._surveyor.ssbd_is_ignored):
+                raise Unavailable(reason)
             on_mode = "force" if name == "ssbd" and self._ssbd_mode == "force" else "prctl"
             modes[name] = on_mode if name in asked else self._surveyor.off(name)
             wanted[name] = True if name in asked else floor
@@ -109,7 +112,10 @@ class Resolver:
         if lacking := sorted(names - of_os - engine.mitigations.keys()):
             raise Unavailable(engine.lacks(lacking[0]))
         name = display_name(spec.name, self._ssbd_mode)
-        own, common = Settings(spec.prefs, spec.flags), Settings(self._study.prefs, self._study.flags)
+        own, common = (
+            Settings(spec.prefs, spec.flags, spec.env),
+            Settings(self._study.prefs, self._study.flags, self._study.env),
+        )
         pinned = self._study.collector == "pinned"
         made = engine.configure(
             ArmRequest(name, frozenset(names - of_os), spec.stock, own, common, self._varied, pinned)
@@ -119,14 +125,24 @@ class Resolver:
         modes, os_wanted, notes = self._os_side(of_os, engine)
         notes += [f"passed on, but not verifiable: {' '.join(made.unchecked)}"] * bool(made.unchecked)
         wanted = (shipped if spec.stock else {}) | made.wanted | os_wanted
+        wanted |= {"program": engine.shipped["program"]} if engine.shipped.get("program") else {}
+        if "jit" in engine.shipped and any(wanted.get(key) for key in of_jit):
+            wanted["jit"] = True
+        variables = self._study.env | spec.env
+        if defeating := [key for key, value in variables.items() if made.settings.env.get(key, value) != value]:
+            raise BadInput(f"{defeating[0]} belongs to the arms, and would defeat {name}. Choose them with --arms.")
+        notes += [f"variables passed on, but not verifiable: {', '.join(variables)}"] * bool(variables)
+        self.unknown_prefs.update(made.unknown_prefs)
         unknown = [key for key, value in wanted.items() if value is None]
         if unseen := [key for key in unknown if key in of_jit]:
             raise Unavailable(f"What {engine.title} ships with cannot be seen for {', '.join(unseen)}.")
         notes += [f"state unknown here: {', '.join(unknown)}"] * bool(unknown)
         wanted = {key: value for key, value in wanted.items() if key not in unknown}
         on = {name for name, entry in engine.mitigations.items() if wanted.get(entry.observed)}
-        settings = replace(made.settings, ssbd=modes["ssbd"], stibp=modes["stibp"])
-        return Arm(name, engine, frozenset(on | of_os), settings, wanted, notes=notes)
+        settings = replace(
+            made.settings, env={**variables, **made.settings.env}, ssbd=modes["ssbd"], stibp=modes["stibp"]
+        )
+        return Arm(name, engine, frozenset(on | of_os), settings, wanted, notes=notes, stock=spec.stock)
 
     def arms(self, specs: Sequence[ArmSpec], baseline: ArmSpec) -> tuple[list[Arm], list[Skipped]]:
         """A control arm copies `baseline`."""

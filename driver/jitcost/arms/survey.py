@@ -1,10 +1,11 @@
 """Finds each engine that a study names, once, and sees what it and the kernel can do here."""
 
 import re
+from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import cached_property
 
-from jitcost.arms import verify
+from jitcost.arms import ssbd_effect, verify
 from jitcost.core import defaults, inputs
 from jitcost.core.errors import BadInput, JitcostError, LaunchFailure
 from jitcost.engines import ENGINES, Maker
@@ -27,6 +28,8 @@ class Surveyor(ExitStack):
 
     def __init__(self, *, install: bool, timeout: float = defaults.TIMEOUT_SECONDS) -> None:
         super().__init__()
+        #: Those that the user gave to every arm.
+        self.flags: Sequence[str] = ()
         self._install, self._timeout = install, timeout
         self._engines: dict[tuple[Maker, str | None, str | None], Engine] = {}
 
@@ -45,6 +48,10 @@ class Surveyor(ExitStack):
     def native(self, program: str | None) -> Engine:
         return self._survey(Native, None, program)
 
+    @cached_property
+    def ssbd_is_ignored(self) -> str | None:
+        return ssbd_effect.why_not_real()
+
     def off(self, feature: str) -> str:
         """The wrapper's mode for an arm without that mitigation: "off" is set, and not left to inheritance."""
         return "off" if self.controls[feature].controllable else "keep"
@@ -61,11 +68,11 @@ class Surveyor(ExitStack):
         plain = Settings(ssbd=self.off("ssbd"), stibp=self.off("stibp"))
         for _ in range(defaults.ATTEMPTS):
             try:
-                engine = make(BuildRequest(version, binary, self._install, self._timeout, plain, look))
+                engine = make(BuildRequest(version, binary, self._install, self._timeout, self.flags, plain, look))
                 self.callback(engine.resources.close)
                 return engine
             except LaunchFailure as failure:
-                cause = f"{failure}{launched[-1].last_words()}"
+                cause = f"{failure}{launched[-1].last_words()}{launched[-1].advice()}"
             finally:
                 for instance in launched:
                     instance.close()

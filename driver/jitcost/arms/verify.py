@@ -49,5 +49,7 @@ def check(arm: str, engine: Engine, wanted: State, observed: State, source: str 
     ]
     widths = [max(len(row[column]) for row in rows) for column in range(4)]
     table = ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    off = [key.removeprefix("tier:") for key, on in observed.items() if key.startswith("tier:") and on is False]
+    tiers = [f"These JIT tiers are switched off: {', '.join(off)}. Mitigations show only in their code."] * bool(off)
     heading = f"arm {arm} is not in force in {engine.title} {engine.version}, so it is not measured."
-    raise Unverified("\n".join([heading, *table, *engine.explain(wanted, observed)]))
+    raise Unverified("\n".join([heading, *table, *tiers, *engine.explain(wanted, observed)]))

@@ -19,7 +19,6 @@ from jitcost.protocols.base import Protocol
 from jitcost.run.attempt import Attempt
 from jitcost.run.plan import prepare
 from jitcost.run.runner import Runner
-from jitcost.run.scheduler import last_round
 from jitcost.study.model import Study
 from jitcost.workloads.base import Workload
 from jitstats.intervals import Interval, Values
@@ -81,7 +80,7 @@ def interleave(studies: Sequence[Running]) -> None:
     with ExitStack() as stack:
         launched = []
         for study in studies:
-            attempt = Attempt("samples", study.plan.study.seed or 0, last_round(study.results) + 1, 1)
+            attempt = Attempt("samples", study.plan.study.seed or 0, study.results.last_round + 1, 1)
             sessions = stack.enter_context(attempt.launched(study.plan.arms))
             launched.append((study, attempt, sessions))
             _signal(sessions, signal.SIGSTOP)

@@ -15,7 +15,7 @@ from jitstats.format import CAPTURES
 
 
 def show(request: Asm, capture: Callable[[Asm], document.Document]) -> None:
-    shown = inputs.pick("class", request.show, CLASSES) if request.show is not None else None
+    shown = inputs.pick("class", request.show, [*CLASSES, "lfence"]) if request.show is not None else None
     found = capture(request)
     if request.function is not None:
         files = request.paths or sorted(Path(found["out"], CAPTURES).glob("*/*.jitdump"))
@@ -26,7 +26,8 @@ def show(request: Asm, capture: Callable[[Asm], document.Document]) -> None:
     listings: list[str] = capture_tables.listings(found, shown) if shown else []
     listings += functions.as_text(found.get("functions", []))
     saved = [f"Results: {found['out']}"] if "out" in found else []
-    terminal.show([] if listings else capture_tables.tables(found), [*listings, *capture_tables.remarks(found), *saved])
+    terminal.show([], [capture_tables.answer(found), *capture_tables.remarks(found), ""])
+    terminal.show([] if listings else capture_tables.tables(found), [*listings, *saved])
 
 
 def _from_files(request: Asm) -> document.Document:

@@ -5,7 +5,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from jitcost.arms.survey import Surveyor
-from jitcost.bench import agreement, paper, peer, scaling, soak, speed, validation
+from jitcost.bench import agreement, bookkeeping, paper, peer, scaling, soak, speed, validation
 from jitcost.bench.rig import Finding, Rig, interleave
 from jitcost.cli.common import new_folder
 from jitcost.cli.progress import Progress
@@ -37,6 +37,8 @@ def _findings(request: Bench, rig: Rig) -> Iterator[Finding]:
         yield validation.false_alarms(rig)
     if request.agreement or request.paper:
         yield from _on_all_of_octane(request, rig)
+    if request.bookkeeping:
+        yield bookkeeping.run(rig)
     if request.peer:
         yield peer.run(rig)
     if request.soak:
@@ -44,7 +46,15 @@ def _findings(request: Bench, rig: Rig) -> Iterator[Finding]:
     if request.scaling:
         with TemporaryDirectory() as scratch:
             yield from (Finding(run(request.scaling, Path(scratch))) for run in (scaling.decoding, scaling.comparing))
-    if not (request.validate or request.agreement or request.paper or request.peer or request.soak or request.scaling):
+    if not (
+        request.validate
+        or request.bookkeeping
+        or request.agreement
+        or request.paper
+        or request.peer
+        or request.soak
+        or request.scaling
+    ):
         yield from speed.run(rig, request.rounds or 2, request.studies or 1, request.pool or [])
 
 

@@ -9,8 +9,10 @@ from pathlib import Path
 
 from jitcost.cli.requests import InEngine, Studying
 from jitcost.core import defaults, inputs
+from jitcost.core.errors import BadInput
 from jitcost.study import files, user_prefs
 from jitcost.study.model import Study
+from jitstats import terminal
 
 
 def stated(request: Studying, **more: object) -> Study:
@@ -22,6 +24,9 @@ def stated(request: Studying, **more: object) -> Study:
     options["select"] = options.pop("arms")
     if isinstance(request, InEngine):
         options |= {"flags": request.flag, "prefs": user_prefs.collect(request.user_js, request.pref or []) or None}
+        if bare := [each for each in request.env or [] if "=" not in each]:
+            raise BadInput(f'--env takes NAME=VALUE, and was given "{bare[0]}".')
+        options["env"] = dict(each.split("=", 1) for each in request.env or []) or None
     given = files.from_options(options)
     return files.load(request.study).overlaid(given) if request.study else given
 
@@ -44,4 +49,4 @@ def new_folder(label: str) -> Path:
 
 
 def print_json(document: object) -> None:
-    print(json.dumps(document, indent=1, allow_nan=False))
+    terminal.console().out(json.dumps(document, indent=1, allow_nan=False), highlight=False)

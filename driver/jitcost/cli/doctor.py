@@ -26,6 +26,8 @@ def _lines(found: diagnosis.Diagnosis) -> Iterator[str]:
     if "cpu" in machine:
         virtual = ", virtual" if machine["virtual"] else ""
         yield f"Machine: {machine['cpu']}, {machine['cores']} CPUs{virtual}, Linux {machine['kernel']}"
+    if quota := machine.get("cpu_quota"):
+        yield f"  A cgroup allows it the time of {quota} CPUs."
     yield _control("SSBD", ssbd)
     yield f"  {_SECCOMP[ssbd['seccomp_implies_ssbd']]}"
     if effect := ssbd.get("effect"):

@@ -18,6 +18,7 @@ def arms(plan: Plan) -> list[str]:
     lines = []
     for arm in plan.arms:
         on = "the baseline again" if arm.control else ", ".join(sorted(arm.mitigations)) or "no mitigations"
+        on = ", ".join(["as shipped", *sorted(arm.mitigations)]) if arm.stock else on
         lines.append(f"  {arm.name:{width}}  {'; '.join([on, *arm.notes])}")
     return lines + [f"  {arm.name} is skipped: {arm.reason}" for arm in plan.skipped]
 

@@ -76,6 +76,7 @@ class InEngine(Subtests, Building):
     workload: _Text = _option("NAME", "octane, FILE.js, speedometer:DIR, jetstream:DIR or frames.", _WHAT)
     pref: _Texts = _option("NAME=VALUE", "A Firefox pref for every arm. Repeatable.", _WHAT)
     user_js: Path | None = _option("FILE", "Firefox prefs for every arm.", _WHAT)
+    env: _Texts = _option("NAME=VALUE", "A variable for the engine, in every arm. Repeatable.", _WHAT)
     flag: _Texts = _option("ARG", "For the engine's command line: --flag=ARG. Repeatable.", _WHAT)
 
 
@@ -126,7 +127,7 @@ class Asm(InEngine):
     dynamic: bool = _switch("--dynamic", "Also sample how often each sequence executes.")
     samples: int = Option(defaults.DYNAMIC_WINDOWS, min=2, max=10000, help="Windows for each subtest.")
     window: int = Option(WINDOW, min=1, max=1024, help='How far "cmov, then a dependent load" reaches.')
-    show: _Text = _option("CLASS", f"List the hottest sites of a class: {', '.join(CLASSES)}.")
+    show: _Text = _option("CLASS", f"List the hottest of: {', '.join(CLASSES)}, lfence.")
     function: _Text = _option("NAME", "List that function's machine code, with its sequences marked.")
 
     def module(self) -> str:
@@ -179,6 +180,7 @@ class Bench(Browsing):
     agreement: bool = _switch("--agreement", "Set paired beside turns, and six arms beside two, on all of Octane.")
     paper: bool = _switch("--paper", "That, and the size of each difference from the published method.")
     studies: _Number = _option("N", "Repeat the default study, and judge its scatter.", min=1)
+    bookkeeping: bool = _switch("--bookkeeping", "Time a round's bookkeeping after 1,000 rounds and 10,000.")
     peer: bool = _switch("--peer", "Set paired beside Google's tachometer.")
     soak: bool = _switch("--soak", "Kill 200 launches at random, and count what is left.")
     scaling: Path | None = _option("DIR", "Time asm and compare on copies of this study.")

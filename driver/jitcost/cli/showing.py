@@ -22,7 +22,12 @@ def warn(*lines: str) -> None:
 def write(files: Mapping[str, bytes], folder: Path) -> list[Path]:
     folder.mkdir(parents=True, exist_ok=True)
     for name, content in files.items():
-        (folder / name).write_bytes(content)
+        draft = folder / f"{name}.new"  # So that a full disk leaves the old file, or none.
+        try:
+            draft.write_bytes(content)
+            draft.replace(folder / name)
+        finally:
+            draft.unlink(missing_ok=True)
     return [folder / name for name in files]
 
 
@@ -52,13 +57,16 @@ def show_tables(results: Results, summary: Summary, written: Sequence[Path]) -> 
         terminal.show(tables.study_tables(summary), [*tables.remarks(summary), *places])
 
 
-def show_results(results: Results, as_json: bool, written: Sequence[Path]) -> None:
+def show_results(results: Results, as_json: bool) -> None:
+    """The figures come first: drawing the report takes seconds, and can be interrupted."""
     summary = summarize(results)
     if as_json:
         print_json(summary)
         warn(*summary["warnings"])
     else:
-        show_tables(results, summary, written)
+        show_tables(results, summary, [])
+    written = write_report(results)
+    terminal.show([], [f"Written: {file}" for file in written if not as_json])
 
 
 def limits(options: Sequence[str], manifest: Manifest) -> dict[str, float]:

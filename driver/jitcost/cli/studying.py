@@ -13,7 +13,7 @@ from jitcost.cli import requests
 from jitcost.cli.common import new_folder, print_json, repeat_command, stated
 from jitcost.cli.introduction import introduction
 from jitcost.cli.progress import Progress
-from jitcost.cli.showing import enforce, limits, show_results, write_report
+from jitcost.cli.showing import enforce, limits, show_results
 from jitcost.core import defaults, inputs
 from jitcost.core.errors import EXIT_INTERRUPTED, BadInput, JitcostError, from_os
 from jitcost.host import lock
@@ -40,7 +40,7 @@ def _run(plan: Plan, store: Store, request: requests.Measuring, command: str, be
             failure = from_os(error) if isinstance(error, OSError) else error
     results = store.results
     if results.rounds or not failure:
-        show_results(results, request.json, write_report(results))
+        show_results(results, request.json)
     if results.manifest.stopped == "interrupt" or (failure and results.sample_rows):
         start = f"npm run {command} --" if os.environ.get("JITCOST_VIA_NPM") else f"jitcost {command}"
         again = f"{start} --resume --out {shlex.quote(str(results.folder))}"

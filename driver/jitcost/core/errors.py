@@ -1,12 +1,19 @@
 """The failures that users see: each has an exit code and a message that names the cause and the fix."""
 
 import errno
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NoReturn
 
 EXIT_GATE = 3
 EXIT_INTERRUPTED = 130
+_REMEDIES: dict[int | None, str] = {
+    **dict.fromkeys((errno.ENOSPC, errno.EDQUOT, errno.EFBIG), "Free some disk space, then try again."),
+    errno.EMFILE: "Raise the limit of open files: ulimit -n 1024",
+    errno.ENOMEM: "Close other programs, or raise the limit: ulimit -v",
+}
 
 
 class JitcostError(Exception):
@@ -34,8 +41,13 @@ def quoted(output: str, last: int) -> str:
 
 def from_os(error: OSError) -> JitcostError:
     where = f": {error.filename}" if error.filename else ""
-    full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-    return JitcostError(f"{error.strerror or error}{where}." + " Free some disk space, then try again." * full)
+    return JitcostError(f"{error.strerror or error}{where}. {_REMEDIES.get(error.errno, '')}".rstrip())
+
+
+def _fail(message: object, code: int) -> NoReturn:
+    """A message quotes users' names and programs' output, so no control character in it reaches the terminal."""
+    print("error:", re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", str(message)), file=sys.stderr)
+    sys.exit(code)
 
 
 @contextmanager
@@ -50,11 +62,10 @@ def exit_on_error(*bad_input: type[Exception]) -> Iterator[None]:
         sys.stdout = None
         sys.exit(1)
     except JitcostError as error:
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(error.exit_code)
+        _fail(error, error.exit_code)
     except bad_input as error:
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(BadInput.exit_code)
+        _fail(error, BadInput.exit_code)
     except OSError as error:
-        print(f"error: {from_os(error)}", file=sys.stderr)
-        sys.exit(JitcostError.exit_code)
+        _fail(from_os(error), JitcostError.exit_code)
+    except MemoryError:
+        _fail(f"out of memory. {_REMEDIES[errno.ENOMEM]}", JitcostError.exit_code)

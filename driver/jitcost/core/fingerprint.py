@@ -22,7 +22,7 @@ def _digest(file: Path) -> bytes:
 
 class Fingerprint:
     def __init__(self, files: Iterable[Path] = ()) -> None:
-        self._files = {file: (_stamp(file), _digest(file)) for file in files}
+        self._files = {file: (_stamp(file), _digest(file)) for file in dict.fromkeys(files)}
         self.sha256 = hashlib.sha256(b"".join(digest for _, digest in self._files.values())).hexdigest()
 
     def require_unchanged(self) -> None:

@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -10,6 +11,19 @@ from specctl import kernel
 
 _seen = False
 _held = False
+_suspended_seconds = 0.0
+
+
+def clock() -> float:
+    """In seconds. It stands still while Ctrl-Z holds the program."""
+    return time.monotonic() - _suspended_seconds
+
+
+def _suspend(*_: object) -> None:
+    global _suspended_seconds
+    began = time.monotonic()
+    os.kill(os.getpid(), signal.SIGSTOP)
+    _suspended_seconds += time.monotonic() - began
 
 
 def _handle(*_: object) -> None:
@@ -24,6 +38,8 @@ def install() -> None:
     for name in ("SIGINT", "SIGTERM", "SIGHUP"):
         if hasattr(signal, name):
             signal.signal(getattr(signal, name), _handle)
+    if hasattr(signal, "SIGTSTP"):
+        signal.signal(signal.SIGTSTP, _suspend)
     # Node undoes what nohup sets, so its other sign is used: no output goes to a terminal.
     if hasattr(signal, "SIGHUP") and not (os.isatty(1) or os.isatty(2)):
         signal.signal(signal.SIGHUP, lambda *_: None)

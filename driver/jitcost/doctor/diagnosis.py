@@ -49,7 +49,9 @@ class Diagnosis(TypedDict):
 def _diagnosis(facts: Facts, ssbd: host.Control, root: Path) -> Diagnosis:
     control = Control(controllable=ssbd.controllable, seccomp_implies_ssbd=ssbd.seccomp_implies, reason=ssbd.reason)
     return Diagnosis(
-        machine=facts, ssbd=control, boot_ladder=list(map(asdict, boot.ladder(host.vulnerabilities(root))))
+        machine=facts,
+        ssbd=control,
+        boot_ladder=list(map(asdict, boot.ladder(host.vulnerabilities(root), host.is_arm64(root)))),
     )
 
 

@@ -36,6 +36,8 @@ class BuildRequest(NamedTuple):
     binary: str | None
     install: bool
     timeout: float
+    #: Those that the user gave to every arm. An engine may need some of them to start at all.
+    flags: Sequence[str]
     #: For the first launch: no settings but the wrapper's "off".
     plain: Settings
     #: Starts an instance, which is closed once the engine is made. It gives `shipped` and `reports_options`.
@@ -74,6 +76,8 @@ class Configuration:
     wanted: State
     #: Flags that the engine would ignore without a word if it did not know them.
     unchecked: Sequence[str] = ()
+    #: The user's prefs that this build has no default for.
+    unknown_prefs: Sequence[str] = ()
 
 
 class Instance(ABC):
@@ -118,6 +122,10 @@ class Instance(ABC):
     def keep_code(self, page: Page) -> None:  # noqa: B027 - optional
         """Have that page's collector leave compiled code alone, where the engine has a way."""
 
+    def advice(self) -> str:
+        """The likely cause if it does not start."""
+        return ""
+
     def last_words(self) -> str:
         return "".join(quoted(tree.output().strip(), 4) for tree in self.trees)
 
@@ -140,6 +148,8 @@ class Engine(ABC):
 
     #: The built-in study that it runs, if it has JIT mitigations.
     jit_study: ClassVar[str] = "shell"
+    #: The beginnings of the environment variables that would change it, if they reached it.
+    variables: ClassVar[tuple[str, ...]] = ()
 
     version: str
     fingerprint: Fingerprint

@@ -47,10 +47,9 @@ class JavaScriptCoreInstance(ShellInstance):
     @cached_property
     def _caged(self) -> bool | None:
         """A twin compiles a typed-array read and writes a jitdump. None if it has no optimised code to show."""
-        variables = [f"{name}={value}" for name, value in self.settings.env.items()]
         with TemporaryDirectory(prefix="jitcost-") as folder:
             dumping = ["--useJITDump=true", f"--jitDumpDirectory={folder}", "--useConcurrentJIT=false"]
-            ask(["env", *variables, self.binary, *self.settings.flags, *dumping, "-e", _PROBE], self.timeout)
+            ask([self.binary, *self.settings.flags, *dumping, "-e", _PROBE], self.timeout, self.settings.env)
             try:
                 with jitdump.Reader(next(Path(folder).iterdir())) as reader:
                     *_, blob = (each for each in reader if re.match(r"JSC-(DFG|FTL): probe#", each.name))
@@ -65,11 +64,13 @@ class JavaScriptCoreInstance(ShellInstance):
         #: Where the engine is a shared library, that is the build.
         self.libraries = sorted(map(Path, set(re.findall(r" (/.*/libjavascriptcore.*)$", mapped, re.M | re.I))))
         state: State = {key: self.options.get(key) for key in _options(self.settings.flags)}
-        return state | {"gigacage": self._caged}
+        tiers: State = {f"tier:{name}": bool(self.options.get(f"{_KEY}use{name}JIT")) for name in ("DFG", "FTL")}
+        return state | tiers | self.program(page) | {"gigacage": self._caged}
 
 
 class JavaScriptCore(Engine):
     title = "JavaScriptCore"
+    variables = ("JSC_", "GIGACAGE_")
 
     def __init__(self, request: BuildRequest) -> None:
         if request.version:
@@ -81,7 +82,9 @@ class JavaScriptCore(Engine):
         first = JavaScriptCoreInstance(binary, request.plain, request.timeout)
         super().__init__(request, first)
         self._known = first.options
-        self.fingerprint = Fingerprint([binary, *first.libraries])
+        self.fingerprint = Fingerprint(
+            map(Path.resolve, (binary, Path(str(self.shipped["program"])), *first.libraries))
+        )
         said = [ask([sys.executable, "-c", _ASK_LIBRARY, each], request.timeout)[0] for each in first.libraries]
         self.version = "".join(said).strip() or "of unknown version"
         self.mitigations = catalogue("javascriptcore", Mitigation) if self.shipped["gigacage"] else {}

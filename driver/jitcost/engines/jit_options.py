@@ -34,6 +34,7 @@ COLLECTOR = {pref: Pin(**pin) for pref, pin in data("firefox")["collector"].item
 PARAMETERS = [pin.parameter for pin in COLLECTOR.values() if pin.parameter]
 #: A parameter's key in a wanted or observed state.
 GC = "gc:"
+_TIERS = {"Baseline": "baseline.enable", "Ion": "ion.enable"}
 
 
 def collector(values: Sequence[int]) -> State:
@@ -43,6 +44,8 @@ def collector(values: Sequence[int]) -> State:
 
 def state(options: Mapping[str, object]) -> State:
     """From getJitCompilerOptions(). Older builds leave the mitigations out."""
-    return {
+    found: State = {
         each.observed: bool(options[each.option]) if each.option in options else None for each in CATALOGUE.values()
     }
+    tiers: State = {f"tier:{name}": bool(options[key]) for name, key in _TIERS.items() if key in options}
+    return found | tiers | ({"jit": any(tiers.values())} if tiers else {})

@@ -41,6 +41,8 @@ class Native(Engine):
     def configure(self, asked: ArmRequest) -> Configuration:
         if asked.flags_only("a program"):
             raise BadInput("flags are for an engine. Write a program's arguments after --.")
+        if asked.own.env or asked.common.env:
+            raise BadInput("env is for an engine. A program gets the variables of your shell.")
         return Configuration(Settings(), {})
 
     def heading(self) -> str:

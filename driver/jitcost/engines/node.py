@@ -1,7 +1,7 @@
 """Node, as V8's shell."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -25,16 +25,16 @@ class Flags:
         self.known = v8.help_values(self._ask("--v8-options"))
         self._nodes = set(re.findall(r"--[a-z][\w-]*", self._ask("--help")))
 
-    def _ask(self, *flags: str) -> str:
-        return ask([self._binary, *flags], self._timeout)[0]
+    def _ask(self, *flags: str, env: Mapping[str, str] | None = None) -> str:
+        return ask([self._binary, *flags], self._timeout, env)[0]
 
     def is_v8s(self, flag: str) -> bool:
         return v8.parse(flag, self.known)[0] in self.known or flag.partition("=")[0] not in self._nodes
 
-    def effective(self, flags: Sequence[str]) -> dict[str, v8.Value]:
+    def effective(self, flags: Sequence[str], env: Mapping[str, str]) -> dict[str, v8.Value]:
         if "print-flag-values" not in self.known:
-            return v8.help_values(self._ask(*flags, "--v8-options"))
-        return v8.printed_values(self._ask(*flags, "--print-flag-values", "-e", "0").splitlines())
+            return v8.help_values(self._ask(*flags, "--v8-options", env=env))
+        return v8.printed_values(self._ask(*flags, "--print-flag-values", "-e", "0", env=env).splitlines())
 
 
 class NodeInstance(ShellInstance):
@@ -49,8 +49,8 @@ class NodeInstance(ShellInstance):
     def observe(self, page: Page) -> State:
         # V8 cannot be asked from inside, so a twin is asked, with the flags that the page's process reports.
         flags = [flag for flag in page.call("options") if self._flags.is_v8s(flag)]
-        self._effective = self._effective or self._flags.effective(page.result)
-        return v8.state(flags, self._effective)
+        self._effective = self._effective or self._flags.effective(page.result, self.settings.env)
+        return v8.state(flags, self._effective) | self.program(page)
 
     def recorder(self, page: Page) -> Recorder:
         return FromJitdump(page)
@@ -58,6 +58,7 @@ class NodeInstance(ShellInstance):
 
 class Node(Engine):
     title = "Node"
+    variables = ("NODE_OPTIONS",)
     memory_bytes = 300 << 20
 
     def __init__(self, request: BuildRequest) -> None:

@@ -1,5 +1,6 @@
 """What the shells share: every page is a process of its own."""
 
+import os
 from abc import abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,11 +10,16 @@ from jitcost.engines.base import Engine, Instance
 from jitcost.harness.page import Content, Page
 from jitcost.harness.pipe_page import PipePage
 from jitcost.harness.programs import ask, environment
+from jitstats.format import State
 
 
 class ShellInstance(Instance):
     @abstractmethod
     def command(self) -> Sequence[str | Path]: ...
+
+    def program(self, page: Page) -> State:
+        """Past any launcher script, which could start another shell at any time."""
+        return {"program": os.readlink(f"/proc/{page.pid}/exe")}
 
     def open(self, content: Content) -> Page:
         for earlier in self.trees:

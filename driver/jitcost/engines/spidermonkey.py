@@ -28,7 +28,7 @@ class SpiderMonkeyInstance(ShellInstance):
 
     def observe(self, page: Page) -> State:
         collector = jit_options.collector(page.call("collector", names=jit_options.PARAMETERS))
-        return jit_options.state(page.call("options")) | collector
+        return jit_options.state(page.call("options")) | collector | self.program(page)
 
     def recorder(self, page: Page) -> Recorder:
         return FromMemory(page.pid)
@@ -57,6 +57,7 @@ def _pins(flags: Sequence[str]) -> dict[str, int]:
 
 class SpiderMonkey(Engine):
     title = "SpiderMonkey"
+    variables = ("JIT_OPTION_", "JS_GC_", "IONFLAGS", "IONPERF")
     memory_bytes = 300 << 20
 
     def __init__(self, request: BuildRequest) -> None:
@@ -65,7 +66,7 @@ class SpiderMonkey(Engine):
             [binary, "--version"], r"^JavaScript-C(\S+)", "SpiderMonkey shell", request.timeout
         )[1]
         super().__init__(request, SpiderMonkeyInstance(binary, request.plain, request.timeout))
-        self.fingerprint = Fingerprint([binary])
+        self.fingerprint = Fingerprint(map(Path.resolve, (binary, Path(str(self.shipped["program"])))))
         usage = "".join(ask([binary, "--help"], request.timeout))
         # Without a sequence for the canary, only the build's own report shows that it has a mitigation.
         self.mitigations: dict[str, jit_options.JitOption] = {

@@ -91,6 +91,9 @@ def _as_written(effective: Value | None, written: Value) -> Value | None:
 def state(flags: Sequence[str], effective: Mapping[str, Value]) -> State:
     given = dict(parse(flag, effective) for flag in flags)
     found: State = {KEY + name: _as_written(effective.get(name), value) for name, value in given.items()}
+    if effective:
+        optimises = not effective.get("jitless") and all(effective.get(name, True) for name in ("opt", "turbofan"))
+        found |= {"tier:Turbofan": optimises, "jit": optimises}  # V8's mitigations are in that tier alone.
     return found | {entry.observed: effective[parse(entry.on[0])[0]] for entry in mitigations_in(effective).values()}
 
 

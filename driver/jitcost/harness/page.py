@@ -1,7 +1,6 @@
 """One process that runs the harness (driver/page/), and the conversation with it."""
 
 import queue
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import Any, TypedDict
 
 from jitcost.core.errors import BadInput, LaunchFailure
+from jitcost.core.interrupts import clock
 from specctl import procs
 from specctl.tree import Tree
 
@@ -28,6 +28,8 @@ class Content:
     entry: str = ""
     #: Frames from other sites that the page starts with.
     frames: int = 0
+    #: Whether it needs cross-origin isolation, for fine timers and shared memory.
+    isolated: bool = False
 
 
 class Page(ABC):
@@ -74,9 +76,9 @@ class Page(ABC):
 
     def receive(self, timeout: float | None = None) -> Any:
         limit = timeout or self.timeout
-        deadline = time.monotonic() + limit
+        deadline = clock() + limit
         while not self.poll(_LIVENESS_CHECK_SECONDS):
-            if time.monotonic() > deadline:
+            if clock() > deadline:
                 raise hung(self._doing, limit)
         return self.result
 

@@ -4,11 +4,14 @@ import os
 import re
 import shutil
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from jitcost.core.errors import BadInput
 from specctl.tree import Tree
+
+#: The last two let a sandbox start where user namespaces are restricted.
+_KEPT = ("PATH", "LD_LIBRARY_PATH", "CHROME_DEVEL_SANDBOX", "MOZ_ASSUME_USER_NS")
 
 
 def given_binary(name: str) -> Path:
@@ -29,14 +32,14 @@ def asked_version(command: Sequence[str | Path], pattern: str, what: str, timeou
 
 def environment(**more: str) -> dict[str, str]:
     """Only what is needed to start. Proxies, SNAP_*, MOZ_*, IONPERF and NODE_OPTIONS all change the answer."""
-    kept = {name: os.environ[name] for name in ("PATH", "LD_LIBRARY_PATH") if name in os.environ}
+    kept = {name: os.environ[name] for name in _KEPT if name in os.environ}
     return kept | {"LANG": "C.UTF-8"} | more
 
 
-def ask(command: Sequence[str | Path], timeout: float) -> tuple[str, str]:
+def ask(command: Sequence[str | Path], timeout: float, env: Mapping[str, str] | None = None) -> tuple[str, str]:
     """The stdout and stderr of a short command."""
     try:
-        tree = Tree(command, environment(), pipes=True)
+        tree = Tree(command, environment(**env or {}), pipes=True)
     except OSError as error:  # Such as a build for another architecture.
         return "", str(error)
     with tree:

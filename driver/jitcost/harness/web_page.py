@@ -62,6 +62,9 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_response(HTTPStatus.OK)
         self.send_header("Content-Type", f"{kind}; charset=utf-8" if kind.startswith("text/") else kind)
         self.send_header("Content-Length", str(len(body)))
+        if self.server.page.isolated:
+            self.send_header("Cross-Origin-Opener-Policy", "same-origin")
+            self.send_header("Cross-Origin-Embedder-Policy", "require-corp")
         self.end_headers()
         self.wfile.write(body)
 
@@ -84,7 +87,7 @@ class _Handler(BaseHTTPRequestHandler):
 class WebPage(Page):
     def __init__(self, tree: Tree, timeout: float, content: Content, host: str = "") -> None:
         super().__init__(tree, timeout)
-        self.secret = secrets.token_hex(16)
+        self.secret, self.isolated = secrets.token_hex(16), content.isolated
         self._root = content.root.resolve() if content.root else None
         self._entry = urlsplit(content.entry).path or "index.html"
         self._scripts: dict[str, Path] = {}

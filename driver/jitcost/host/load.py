@@ -30,12 +30,29 @@ def _own_seconds(roots: Sequence[int]) -> float:
     return total
 
 
-def watch(cpus: Collection[int], roots: Sequence[int]) -> Callable[[], list[str]]:
-    """The result gives the flags for the time since this call."""
-    own, clock, busy = _own_seconds(roots), time.monotonic(), _busy_seconds(cpus)
+def watch(
+    cpus: Collection[int], roots: Sequence[int], pinned: tuple[int, Sequence[int]] | None = None
+) -> Callable[[], list[str]]:
+    """The result gives the flags for the time since this call.
+
+    `pinned` is a CPU and the main threads that have it. It is judged apart: among many CPUs it would not show.
+    """
+
+    def foreign() -> list[float]:
+        """For each CPU."""
+        found = [(_busy_seconds(cpus) - _own_seconds(roots)) / len(cpus)]
+        if pinned:
+            own = procs.read_each(lambda pid: procs.thread_cpu_ns(pid, pid), pinned[1])
+            found.append(_busy_seconds([pinned[0]]) - sum(own.values()) / 1e9)
+        return found
+
+    before, clock = foreign(), time.monotonic()
+    # Among the threads that share a core, a neighbour gets one share.
+    shares = [_TOLERATED_SHARE, min(_TOLERATED_SHARE, 0.6 / (len(pinned[1]) + 1)) if pinned else 0]
 
     def flags() -> list[str]:
-        tolerated = _TOLERATED_SHARE * len(cpus) * (time.monotonic() - clock) + _SLACK_SECONDS
-        return ["disturbed"] * (_busy_seconds(cpus) - busy - (_own_seconds(roots) - own) > tolerated)
+        seconds, slacks = time.monotonic() - clock, [_SLACK_SECONDS / len(cpus), _SLACK_SECONDS]
+        judged = zip(foreign(), before, shares, slacks, strict=False)
+        return ["disturbed"] * any(now - then > share * seconds + slack for now, then, share, slack in judged)
 
     return flags

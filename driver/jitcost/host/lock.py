@@ -7,6 +7,7 @@ its holder however that ends, and the kernel tells who holds it.
 import errno
 import os
 import pwd
+import resource
 import socket
 import struct
 import time
@@ -18,6 +19,7 @@ from jitcost.core.events import Listener, Waiting
 from specctl import procs
 
 _RETRY_SECONDS = 1.0
+_DESCRIPTORS = 512
 
 
 def _address() -> str:
@@ -49,8 +51,18 @@ def _take(held: socket.socket) -> bool:
     return True
 
 
+def _require_descriptors() -> None:
+    """A browser that runs out of them fails in ways that point elsewhere."""
+    allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= most < _DESCRIPTORS:
+        raise BadInput(f"only {most} files may be open, and measuring needs {_DESCRIPTORS}. Raise it: ulimit -n 1024")
+    if 0 <= allowed < _DESCRIPTORS:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (_DESCRIPTORS, most))
+
+
 @contextmanager
 def machine(wait: bool, tell: Listener) -> Iterator[None]:
+    _require_descriptors()
     with socket.socket(socket.AF_UNIX) as held:
         if not _take(held):
             if not wait:

@@ -46,6 +46,7 @@ def describe() -> Facts:
         "microcode": cpu.get("microcode"),
         "virtual": "hypervisor" in cpu["flags"].split() if "flags" in cpu else None,
         "cores": len(os.sched_getaffinity(0)),
+        "cpu_quota": cpu_quota(),
         **caches,
         "smt": _read(_CPUS / "smt/control"),
         "governor": _read(_CPUS / "cpu0/cpufreq/scaling_governor"),
@@ -54,6 +55,31 @@ def describe() -> Facts:
         "boot_line": host.boot_line().partition(" -- ")[0],
         "vulnerabilities": dict(host.vulnerabilities()),
     }
+
+
+def _cgroups(root: Path) -> list[Path]:
+    """This process's own, and those above it."""
+    own = re.search(r"^0::/(.*)$", _read(root / "proc/self/cgroup") or "", re.M)
+    return [root / "sys/fs/cgroup" / group for group in ([Path(own[1]), *Path(own[1]).parents] if own else [])]
+
+
+def cpu_quota(root: Path = Path("/")) -> float | None:
+    """How many CPUs' worth of time the tightest cgroup allows. None if there is no quota."""
+    old = root / "sys/fs/cgroup/cpu"
+    limits = [_read(group / "cpu.max") or "" for group in _cgroups(root)]
+    limits.append(f"{_read(old / 'cpu.cfs_quota_us')} {_read(old / 'cpu.cfs_period_us')}")
+    found = (re.fullmatch(r"(\d+) (\d+)", limit) for limit in limits)
+    return min((int(each[1]) / int(each[2]) for each in found if each), default=None)
+
+
+def restricts_user_namespaces(root: Path = Path("/")) -> bool:
+    """As Ubuntu 24.04 does, for every user but root."""
+    refusals = {
+        "kernel/apparmor_restrict_unprivileged_userns": "1",
+        "kernel/unprivileged_userns_clone": "0",
+        "user/max_user_namespaces": "0",
+    }
+    return any(_read(root / "proc/sys" / name) == value for name, value in refusals.items())
 
 
 def _room_in_cgroup(folder: Path) -> int | None:
@@ -68,7 +94,5 @@ def _room_in_cgroup(folder: Path) -> int | None:
 def available_memory(root: Path = Path("/")) -> int:
     """In bytes, within the limits of this process's cgroups."""
     free = int(fields(root / "proc/meminfo")["MemAvailable"].split()[0]) << 10
-    own = re.search(r"^0::/(.*)$", _read(root / "proc/self/cgroup") or "", re.M)
-    groups = [Path(own[1]), *Path(own[1]).parents] if own else []
-    rooms = (_room_in_cgroup(root / "sys/fs/cgroup" / group) for group in groups)
+    rooms = map(_room_in_cgroup, _cgroups(root))
     return min([free, *(room for room in rooms if room is not None)])

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -37,7 +38,10 @@ class Zone:
 def zones(powercap: Path) -> list[Zone]:
     """The MMIO interface shows the same packages again, so it serves only where it is alone."""
     folders = sorted(powercap.glob("intel-rapl:*")) or sorted(powercap.glob("intel-rapl-mmio:*"))
-    kinds = {folder: (folder / "name").read_text().strip().partition("-")[0] for folder in folders}
+    kinds = {}
+    for folder in folders:
+        with suppress(OSError):  # Inside a container the link leads nowhere.
+            kinds[folder] = (folder / "name").read_text().strip().partition("-")[0]
     return [Zone(_METRICS[kind], folder) for folder, kind in kinds.items() if kind in _METRICS]
 
 

@@ -1,7 +1,6 @@
 """What `paired` and `turns` share: all arms up at once, a fresh process per subtest, and equal work for all."""
 
 import statistics
-import time
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -10,6 +9,7 @@ from typing import ClassVar
 from jitcost import probes
 from jitcost.arms.session import Session, at_once, call_all
 from jitcost.core import defaults
+from jitcost.core.interrupts import clock
 from jitcost.core.readings import Reading, merge
 from jitcost.host import load
 from jitcost.host.cores import Cores
@@ -19,6 +19,9 @@ from jitcost.protocols import warming
 from jitcost.protocols.base import Cell, Measurement, Protocol
 from jitcost.workloads.base import Workload
 from specctl import procs
+
+#: A collection or a change in the machine's speed stays well below this factor.
+_UNSTEADY = 5
 
 
 def _mean_of_parts(values: Sequence[float]) -> float:
@@ -78,24 +81,27 @@ class Lockstep(Protocol):
         return 1.5 * arms
 
     def open(self, session: Session, subtest: str) -> None:
-        session.open(self.workload.content([subtest]), subtest)
+        session.open(self.workload.content([subtest]), self.workload.label(subtest))
         session.page.call("prime", bytes=defaults.PRIMING_BYTES)
 
     def warm_up(self, sessions: Sequence[Session], part: int, share: float) -> tuple[float, int]:
         return warming.warm_up(sessions, share, partial(_run_all, sessions, part))
 
-    def _stretch(self, sessions: Sequence[Session], part: int, iterations: int) -> list[Measurement]:
-        """Each arm's readings for one of those iterations."""
+    def _stretch(self, sessions: Sequence[Session], part: int, iterations: int, warm: float) -> list[Measurement]:
+        """Each arm's readings for one of those iterations. `warm` is what one took as the warm-up ended."""
         roots = [session.page.tree.reaper_pid for session in sessions]
         steps = [len(range(first, iterations, defaults.STEPS)) for first in range(min(iterations, defaults.STEPS))]
         used, hidden = [], set[Session]()
-        with self.cores.reserved_for([session.page.pid for session in sessions], procs.descendants(*roots)):
-            disturbed, began = load.watch(self.cores.allowed, roots), time.monotonic()
+        with self.cores.reserved_for(pids := [session.page.pid for session in sessions], procs.descendants(*roots)):
+            disturbed, began = load.watch(self.cores.allowed, roots, (self.cores.measuring, pids)), clock()
             for count in steps:
                 used.append(self.execute(sessions, part, count))
                 hidden.update(session for session in sessions if session.page.hidden)
-            seconds, flags = time.monotonic() - began, disturbed()
-        readings = ([each.divided_by(iterations) for each in merge(own, sum)] for own in zip(*used, strict=True))
+            seconds, flags = clock() - began, disturbed()
+        readings = [[each.divided_by(iterations) for each in merge(own, sum)] for own in zip(*used, strict=True)]
+        used_seconds = statistics.fmean(own[0].value or 0 for own in readings) / 1e9
+        if not 1 / _UNSTEADY < warming.spent(used_seconds, seconds / iterations, sessions) / warm < _UNSTEADY:
+            flags = [*flags, "unsteady"]
         return [
             Measurement(session, "", own, flags + ["hidden"] * (session in hidden), iterations, seconds=seconds)
             for session, own in zip(sessions, readings, strict=True)
@@ -108,7 +114,9 @@ class Lockstep(Protocol):
         for part in range(count):
             call_all(sessions, "setup", part=part)
             each, done = self.warm_up(sessions, part, 1 / count)
-            parts.append(self._stretch(sessions, part, warming.iterations_in(defaults.MEASURE_SECONDS / count, each)))
+            parts.append(
+                self._stretch(sessions, part, warming.iterations_in(defaults.MEASURE_SECONDS / count, each), each)
+            )
             warm_up += done
             call_all(sessions, "teardown", part=part)
         return [_whole(own)._replace(subtest=cell.subtest, warm_up=warm_up) for own in zip(*parts, strict=True)]

@@ -26,14 +26,16 @@ class Sequential(Protocol):
         at_once(sessions, lambda session: session.open(self.workload.content([]), ""))
 
     def _sample(self, session: Session, cell: Cell) -> Measurement:
-        disturbed = load.watch(self.cores.allowed, [session.page.tree.reaper_pid])
+        cpus = self.cores.first(cell.cores) if cell.cores else ()
+        disturbed = load.watch(cpus or self.cores.allowed, [session.page.tree.reaper_pid])
         with session.naming_failures():
             self.workload.prepare(session.page, cell.subtest)
             watches = [probe.start(session.page.pid, children=True) for probe in self.probes]
-            cpus = self.cores.first(cell.cores) if cell.cores else ()
             readings, units = self.workload.run_once(session.page, cell.subtest, cpus)
             readings += [reading.divided_by(units) for watch in watches for reading in watch()]
-        return Measurement(session, cell.subtest, readings, disturbed(), units)
+        return Measurement(
+            session, cell.subtest, readings, disturbed() + ["leftovers"] * self.workload.left_processes, units
+        )
 
     def measure(self, cell: Cell, sessions: Sequence[Session]) -> list[Measurement]:
         return [self._sample(session, cell) for session in sessions]

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from jitcost.protocols.base import Cell
-from jitcost.run.scheduler import Clock, Outlook, Scheduler, Slot, last_round
+from jitcost.run.scheduler import Clock, Outlook, Scheduler, Slot
 from jitstats.intervals import Values
 from jitstats.results import Results
 from jitstats.strata import Strata, least_cells, least_launches
@@ -56,7 +56,7 @@ class ByCells(Scheduler):
         return sum(len(cell.costs) > (self.arms > 1) for cell in results.cells)
 
     def next_rounds(self, results: Results) -> list[int]:
-        return [last_round(results) + 1 + lane for lane in range(self.lanes)]
+        return [results.last_round + 1 + lane for lane in range(self.lanes)]
 
     def share_done(self, results: Results, slot: Slot) -> float:
         own = slot.round, slot.group, results.manifest.baseline, results.manifest.metric

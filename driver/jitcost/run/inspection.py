@@ -1,6 +1,6 @@
 """Before its first cell, each arm is verified from its machine code."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from jitasm import CaptureError
 from jitcost.arms import canary, verify
@@ -37,11 +37,15 @@ def in_place(arm: Arm, protocol: Protocol) -> bool:
     return protocol.shares_memory and arm.capturing() is arm
 
 
-def inspect_new(sessions: Sequence[Session], protocol: Protocol, earlier: Iterable[Launch]) -> None:
+def inspect_new(sessions: Sequence[Session], protocol: Protocol, earlier: Sequence[Launch]) -> None:
     """Those that can be inspected in place, and have not been."""
     chosen = [each for each in sessions if _needs_it(each.arm) and in_place(each.arm, protocol)]
-    seen = {row.arm for row in earlier if row.verified and "canary" in row.observed} if chosen else ()
-    if chosen := [each for each in chosen if each.arm.name not in seen]:
+    chosen = [
+        each
+        for each in chosen
+        if not any(row.arm == each.arm.name and "canary" in row.observed and row.verified for row in earlier)
+    ]
+    if chosen:
         at_once(chosen, _inspect)
 
 

@@ -19,7 +19,7 @@ from jitcost.host import machine
 from jitcost.host.cores import Cores
 from jitcost.protocols import PROTOCOLS
 from jitcost.protocols.base import Protocol
-from jitcost.run import attribution
+from jitcost.run import attribution, cautions
 from jitcost.run.by_cells import ByCells
 from jitcost.run.scheduler import ByRounds, Clock, Scheduler
 from jitcost.study import files
@@ -31,6 +31,7 @@ from jitstats.format import Manifest, Skipped, WorkloadInfo
 from jitstats.results import Results
 from jitstats.stopping import StoppingRule, least_rounds
 
+_BARRIERS = "An arm with stibp flushes the branch predictor at every switch, which slows the others"
 _COLLECTORS = ("pinned", "shipped")
 
 
@@ -85,6 +86,8 @@ class Plan:
                 groups=dict(workload.groups),
             ),
             levels=len(workload.cores),
+            partial=workload.partial,
+            inputs=dict(workload.inputs),
             arms=[arm.info(self.arms[:index]) for index, arm in enumerate(self.arms)],
             skipped=self.skipped,
             attribution=attributed,
@@ -134,6 +137,7 @@ def prepare(study: Study, surveyor: Surveyor, workload: Workload | None = None) 
     if not workload and (study.command or study.cores):
         raise BadInput("command and cores belong to a study for exec or micro.")
     workload = workload or workloads.create(study.workload, study.subtests)
+    asked_for_paired, surveyor.flags = bool(study.protocol), study.flags
     study = _filled_in(study, protocol := _protocol_name(study, workload, notes))
     lanes = Cores.lanes(study.lanes) if study.lanes > 1 else []
     for spec in study.arms:
@@ -151,7 +155,12 @@ def prepare(study: Study, surveyor: Surveyor, workload: Workload | None = None) 
         workload.try_on(each.title, each.plain_page)
     study = study.model_copy(update={"subtests": workload.subtests})
     ladders = attribution.ladders(arms, baseline, resolver, study.seed or 0) if study.attribution else None
-    warnings = workload.cautions({f"{each.title} {each.version}": each.compiles_asm_js for each in engines})
+    warnings, notes = cautions.warnings(workload, arms), notes + cautions.of_prefs(resolver.unknown_prefs)
+    if protocol == "paired" and len({bool(arm.wanted.get("stibp")) for arm in arms}) > 1:
+        if asked_for_paired or lanes:
+            raise BadInput(f"{_BARRIERS}, so it cannot share a core. Start a study with --protocol turns.")
+        notes.append(f"{_BARRIERS}, so the arms take turns.")
+        study = study.model_copy(update={"protocol": (protocol := "turns")})
     made = [PROTOCOLS[protocol](workload, cores) for cores in (None, *lanes)]
     notes += [f"{len(lanes)} lanes measured at once, and shared the caches and memory."] * bool(lanes)
     return Plan(study, arms, skipped, made[0], [*notes, *workload.notes], warnings, ladders, made[1:])

@@ -8,8 +8,14 @@ from pydantic import ValidationError
 
 from jitcost.core import defaults
 from jitcost.core.errors import BadInput
+from jitcost.core.paths import VERSION
 from jitcost.study.model import Study
 from jitstats.format import MANIFEST, Manifest
+
+#: What an arm gets from where jitcost runs, and not from its settings.
+_INHERITED = ("ssbd", "stibp", "sandbox")
+#: Earlier versions whose cells may be pooled with those of this one.
+_SAME_METHOD = ("0.1.0",)
 
 
 def newest_folder() -> Path:
@@ -28,7 +34,9 @@ def stored_study(manifest: Manifest) -> Study:
 
 def _essentials(manifest: Manifest) -> dict[str, object]:
     return {
+        "jitcost": {"version": VERSION if manifest.tool_version in _SAME_METHOD else manifest.tool_version},
         "machine": manifest.machine,
+        "script": manifest.inputs,
         "study": {
             "arms": [arm.name for arm in manifest.arms],
             "protocol": manifest.protocol,
@@ -39,6 +47,7 @@ def _essentials(manifest: Manifest) -> dict[str, object]:
             "workload": manifest.workload.model_dump(),
         },
         "binary": {arm.name: {key: arm.engine.get(key) for key in ("version", "sha256")} for arm in manifest.arms},
+        "study state": {arm.name: {key: arm.wanted.get(key) for key in _INHERITED} for arm in manifest.arms},
         "study settings": {arm.name: arm.settings for arm in manifest.arms},
     }
 
@@ -52,9 +61,11 @@ def _differences(path: str, before: object, now: object) -> Iterator[str]:
 
 
 def require_same(folder: Path, stored: Manifest, now: Manifest) -> None:
-    before, after = _essentials(stored), _essentials(now)
+    # What an earlier release did not record cannot have changed.
+    known = {"machine": {key: now.machine.get(key) for key in stored.machine}, "inputs": stored.inputs and now.inputs}
+    before, after = _essentials(stored), _essentials(now.model_copy(update=known))
     for part in before:
         if found := list(_differences("", before[part], after[part])):
             advice = "Leave out the options that differ, or start a new study without --resume."
-            heading = f"{folder} cannot be resumed with a different {part.removesuffix(' settings')}:"
+            heading = f"{folder} cannot be resumed with a different {part.split()[0]}:"
             raise BadInput("\n".join([heading, *found[:8], advice]))

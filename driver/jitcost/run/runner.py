@@ -3,7 +3,6 @@
 import os
 import random
 import threading
-import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import suppress
@@ -26,7 +25,7 @@ from jitstats.summary import as_json
 
 
 class Runner:
-    def __init__(self, plan: Plan, store: Store, tell: Listener, clock: Callable[[], float] = time.monotonic) -> None:
+    def __init__(self, plan: Plan, store: Store, tell: Listener, clock: Callable[[], float] = interrupts.clock) -> None:
         self.plan, self.store, self._tell, self._now = plan, store, tell, clock
         self._scheduler, self._seed = plan.scheduler, plan.study.seed or 0
         self._started, self._earlier_rounds = clock(), store.results.rounds
@@ -38,24 +37,26 @@ class Runner:
         """However it ends, the finished cells are on disk and the manifest says why it ended."""
         study, reason = self.plan.study, "failed"
         earlier = self.store.results.manifest.seconds or 0
-        self.store.update(stopped=None, study=study.model_dump(exclude_defaults=True), precision_pct=study.precision)
+        stored = study.model_dump(exclude_defaults=True)
+        self.store.update(stopped=None, samples=None, study=stored, precision_pct=study.precision)
         try:
             if not any(row.verified for row in self.store.results.launch_rows):
                 apart = [arm for arm in self.plan.arms if not inspection.in_place(arm, self.plan.protocol)]
                 self._retry("canary", 0, partial(inspection.inspect, arms=apart, tell=self._tell))
-            while not (stop := self._estimate()):
+            while not (stop := self.estimate()):
                 self.add_round()
-            reason = stop
+            reason = "alone" if stop == "precision" and len(self.plan.arms) == 1 else stop
         except KeyboardInterrupt:
             reason = "interrupt"
         finally:
             with suppress(OSError):  # On a full disk the error that matters is already on its way.
-                self.store.update(stopped=reason, seconds=round(earlier + seconds_before + self._clock().seconds, 1))
+                seconds = round(earlier + seconds_before + self._clock().seconds, 1)
+                self.store.update(stopped=reason, seconds=seconds, samples=len(self.store.results.sample_rows))
 
     def _clock(self) -> Clock:
         return Clock(self._now() - self._started, self._earlier_rounds)
 
-    def _estimate(self, *, in_round: bool = False) -> str | None:
+    def estimate(self, *, in_round: bool = False) -> str | None:
         """Tells how the study stands, and returns why it has to stop."""
         results = self.store.results
         stop, left = self._scheduler.outlook(results, self._clock())
@@ -66,10 +67,10 @@ class Runner:
     def add_round(self) -> None:
         """One in each lane. If none of them counts, as when a cut round cannot be mended, it tries once more."""
         before, progress = self.store.results, self._scheduler.progress
-        numbers = self._scheduler.next_rounds(before)
-        for fresh in (numbers, [numbers[-1] + 1])[: 1 + any(row.round == numbers[0] for row in before.sample_rows)]:
-            self._in_lanes([(number, self._arms(before.rounds + lane)) for lane, number in enumerate(fresh)])
-            if progress(self.store.results) > progress(before) or self._estimate():
+        numbers, finished, so_far = self._scheduler.next_rounds(before), before.rounds, progress(before)
+        for fresh in (numbers, [numbers[-1] + 1])[: 1 + (numbers[0] <= before.last_round)]:
+            self._in_lanes([(number, self._arms(finished + lane)) for lane, number in enumerate(fresh)])
+            if progress(self.store.results) > so_far or self.estimate():
                 return
         raise JitcostError(f"a round gave no usable {self.plan.protocol.metric}: it was missing, zero or infinite.")
 
@@ -105,11 +106,13 @@ class Runner:
             self._retry("samples", number, partial(self._launch, protocol=protocol, group=group, arms=members))
 
     def _retry(self, purpose: Purpose, round: int, work: Callable[[Attempt], None]) -> None:
-        earlier = max((row.attempt for row in self.store.results.launch_rows if row.round == round), default=0)
+        earlier = max((row.attempt for row in self.store.results.of_round(round).launch_rows), default=0)
         retry(work, attempts(purpose, self._seed, round, earlier), self._add, self._tell)
 
     def _add(self, launches: Sequence[Launch], samples: Sequence[Sample] = ()) -> None:
         with self._lock:
+            for launch in launches:
+                launch.study = self.store.results.manifest.identity
             self.store.add(launches, samples)
 
     def _next(self, slot: Slot) -> Cell | None:
@@ -145,7 +148,10 @@ class Runner:
     def _keep(self, attempt: Attempt, group: int, cell: Cell, measured: Sequence[Measurement], seconds: float) -> None:
         factors: dict[str, int | str] = {"cores": cell.cores} if cell.cores else {}
         place = {"round": attempt.round, "group": group, "factors": factors, "cell_seconds": round(seconds, 3)}
-        key, stored = (attempt.round, group, measured[0].subtest, factors), self.store.results.sample_rows
+        key, stored = (
+            (attempt.round, group, measured[0].subtest, factors),
+            self.store.results.of_round(attempt.round).sample_rows,
+        )
         used = (row.replicate for row in stored if (row.round, row.group, row.subtest, row.factors) == key)
         place["replicate"] = max(used, default=-1) + 1
         samples = [Sample.model_validate(place | row) for each in measured for row in each.rows()]
@@ -155,4 +161,4 @@ class Runner:
             attempt.cells += 1
             self._add(attempt.rows() if attempt.cells == 1 else [], samples)
             if isinstance(self._scheduler, ByCells):
-                self._estimate(in_round=True)
+                self.estimate(in_round=True)

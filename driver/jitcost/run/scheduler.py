@@ -69,16 +69,12 @@ class Scheduler(ABC):
     def outlook(self, results: Results, clock: Clock) -> Outlook: ...
 
 
-def last_round(results: Results) -> int:
-    return max((row.round for row in results.sample_rows), default=0)
-
-
 class ByRounds(Scheduler):
     """Every round holds every cell, in a random order of its own."""
 
     def next_rounds(self, results: Results) -> list[int]:
         """A last round that was cut short is finished first."""
-        last, names = last_round(results), [arm.name for arm in results.manifest.arms]
+        last, names = results.last_round, [arm.name for arm in results.manifest.arms]
         if last and not results.strata and self._pending(results, Slot(last, 0, names)):
             whole = results.round_costs.reindex(columns=names).dropna().index
             last -= last not in whole
@@ -87,8 +83,8 @@ class ByRounds(Scheduler):
 
     def _pending(self, results: Results, slot: Slot) -> list[Cell]:
         own = {arm: Counter[Cell]() for arm in slot.arms}
-        for row in results.verified_rows:
-            if row.round == slot.round and row.metric == results.manifest.metric and row.arm in own:
+        for row in results.of_round(slot.round).verified_rows:
+            if row.metric == results.manifest.metric and row.arm in own:
                 own[row.arm][self.protocol.cell_of(row)] += 1
         cells, stored, waiting = self.protocol.cells(), reduce(and_, own.values()), []
         for cell in random.Random(f"{self.seed}/{slot.round}/cells/{slot.group}").sample(cells, len(cells)):

@@ -35,6 +35,10 @@ def _printable(name: str) -> str:
     return name
 
 
+def _variable(value: object) -> object:
+    return str(value).lower() if isinstance(value, int) else value
+
+
 def _time(value: object) -> str:
     if not inputs.seconds(value):
         raise ValueError("the time must be above zero")
@@ -48,6 +52,7 @@ def _whole_number(value: object) -> object:
 
 
 Prefs = Annotated[dict[str, PrefValue], BeforeValidator(_flat_prefs)]
+Variables = dict[Annotated[str, Field(pattern=r"^[A-Za-z_]\w*$")], Annotated[str, BeforeValidator(_variable)]]
 Names = Annotated[list[str], BeforeValidator(_names)]
 Time = Annotated[str, BeforeValidator(_time)]
 Whole = Annotated[int, BeforeValidator(_whole_number)]
@@ -78,6 +83,7 @@ class ArmSpec(_Table):
     control: bool = False
     prefs: Prefs = {}
     flags: list[str] = []
+    env: Variables = {}
     browser: str | None = None
     binary: str | None = None
 
@@ -123,6 +129,7 @@ class Study(_Table):
     ssbd: str = "prctl"
     prefs: Prefs = {}
     flags: list[str] = []
+    env: Variables = {}
     seed: Annotated[Whole, Field(ge=0, lt=2**53)] | None = None
     rounds: Annotated[Whole, Field(ge=1, le=defaults.MAX_ROUNDS)] | None = None
     precision: Annotated[float, BeforeValidator(inputs.percent), Field(ge=0.001, lt=100)] = defaults.PRECISION_PCT
@@ -130,14 +137,18 @@ class Study(_Table):
     timeout: Time | None = None
 
     def overlaid(self, other: "Study") -> "Study":
-        """This study with whatever `other` states. Prefs and flags add up."""
+        """This study with whatever `other` states. Prefs, flags and variables add up."""
         stated = {key: getattr(other, key) for key in other.model_fields_set}
         if "browser" in stated and other.browser != self.browser:
             stated.setdefault("binary", None)
         if "precision" in stated:
             stated.setdefault("rounds", None)
         given_again = self.flags[-len(other.flags) :] == other.flags
-        added = {"prefs": self.prefs | other.prefs, "flags": self.flags + other.flags * (not given_again)}
+        added = {
+            "prefs": self.prefs | other.prefs,
+            "env": self.env | other.env,
+            "flags": self.flags + other.flags * (not given_again),
+        }
         return self.model_copy(update=stated | added)
 
     @property

@@ -7,9 +7,9 @@ from contextlib import AbstractContextManager
 from types import MappingProxyType
 from typing import ClassVar
 
-from jitcost.core import inputs
 from jitcost.core.errors import LaunchFailure
 from jitcost.core.fingerprint import Fingerprint
+from jitcost.core.inputs import pick
 from jitcost.core.readings import Reading
 from jitcost.harness.page import Content, Page
 
@@ -37,6 +37,12 @@ class Workload(ABC):
     #: What it cannot measure here, with the reasons.
     unavailable: Mapping[str, str] = MappingProxyType({})
     notes: Sequence[str] = ()
+    #: What a trial found that may mislead.
+    doubts: Sequence[str] = ()
+    #: The digests of the user's files that `sha256` leaves out.
+    inputs: Mapping[str, str] = MappingProxyType({})
+    #: Whether it has subtests that were not chosen.
+    partial = False
     #: The core counts to run at. None leaves it all CPUs.
     cores: Sequence[int | None] = (None,)
 
@@ -45,6 +51,10 @@ class Workload(ABC):
 
     def try_on(self, engine: str, opened: Opener) -> None:  # noqa: B027 - optional
         """Before a study, settle whatever takes an engine to know. Raises BadInput."""
+
+    def label(self, subtest: str) -> str:
+        """For messages."""
+        return subtest
 
     def replicates(self, subtest: str) -> int:
         """The fresh processes that a round spends on it. They are averaged, so its weight stays the same."""
@@ -70,7 +80,7 @@ class Workload(ABC):
 
 
 def choose_subtests(asked: Sequence[str], available: Sequence[str]) -> list[str]:
-    chosen = {inputs.pick("subtest", name, available) for name in asked}
+    chosen = {pick("subtest", name, available) for name in asked}
     return [name for name in available if name in chosen or not chosen]
 
 

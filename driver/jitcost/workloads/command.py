@@ -6,20 +6,33 @@ import re
 import shlex
 import shutil
 from collections.abc import Sequence
+from itertools import dropwhile, islice, takewhile
 from pathlib import Path
 
 from jitcost.core import inputs
 from jitcost.core.errors import BadInput, LaunchFailure, quoted
+from jitcost.core.fingerprint import Fingerprint
 from jitcost.core.readings import Reading
 from jitcost.harness.page import Page
 from jitcost.study.model import CommandSpec
 from jitcost.workloads.program import Program
+
+_INTERPRETER = re.compile(
+    r"(ba|da|z|k)?sh|(python|pypy|perl|ruby|lua|php|node|js|java|tclsh)[\d.]*|jsc|deno|bun|Rscript"
+)
 
 
 def allowed_cores(counts: Sequence[int]) -> Sequence[int | None]:
     if counts and max(counts) > (have := len(os.sched_getaffinity(0))):
         raise BadInput(f"--cores asks for {max(counts)}, and this process may use {have}.")
     return list(dict.fromkeys(counts)) or [None]
+
+
+def _script(spec: CommandSpec) -> dict[str, Path]:
+    """The first file after an interpreter. Any other is data, and --prepare may build even that one."""
+    words = list(dropwhile(lambda word: not _INTERPRETER.fullmatch(Path(word).name), spec.argv))[1:]
+    own = takewhile(lambda word: word not in ("-c", "-e", "-m"), [] if spec.prepare else words)
+    return dict(islice(((word, file) for word in own if os.path.isfile(file := Path(spec.directory, word))), 1))
 
 
 class Command(Program):
@@ -39,6 +52,9 @@ class Command(Program):
         if not self._find(first := (spec.prepare or spec.argv)[0]):
             hint = " Arguments are separate words, with no shell: for one, write sh -c '...'." * (" " in first)
             raise BadInput(f"cannot run {first}: there is no such program, or it is not executable.{hint}")
+        scripts = _script(spec)
+        self.fingerprint = Fingerprint(scripts.values())
+        self.inputs = {word: Fingerprint([file]).sha256 for word, file in scripts.items()}
         self.notes = [f"The score is taken from the output, and {spec.better} is better."] * bool(spec.metric)
         self.binary = self._find(spec.argv[0])
 
@@ -47,22 +63,20 @@ class Command(Program):
 
     def prepare(self, page: Page, subtest: str) -> None:
         if self._spec.prepare:
-            self.execute(page, self._spec.prepare)
+            self.execute(page, self._spec.prepare, spare=True)
 
-    def _score(self, pattern: re.Pattern[str], outputs: Sequence[str]) -> Reading:
-        matches = next((found for output in outputs if (found := list(pattern.finditer(output)))), None)
-        if not matches:
-            ending = quoted("".join(outputs), 10)
-            raise LaunchFailure(f"--metric matches nothing in the output.{ending}")
+    def _score(self, match: str | None, ending: str) -> Reading:
+        if match is None:
+            raise LaunchFailure(f"--metric matches nothing in the output.{quoted(ending, 10)}")
         try:
-            value = inputs.number(matches[-1][1 if pattern.groups else 0] or "")
+            value = inputs.number(match)
         except ValueError as error:
             raise LaunchFailure(f"--metric: {error}. Put the number in the pattern's first group.") from None
         return Reading("score", "points", value, self._spec.better)
 
     def run_once(self, page: Page, subtest: str, cpus: Sequence[int]) -> tuple[list[Reading], int]:
-        done = self.execute(page, self._spec.argv, cpus, capture=bool(self._pattern))
-        score = [self._score(self._pattern, [done["stdout"], done["stderr"]])] if self._pattern else []
+        done = self.execute(page, self._spec.argv, cpus, capture=bool(self._pattern), pattern=self._spec.metric)
+        score = [self._score(done["match"], done["stdout"] + done["stderr"])] if self._pattern else []
         return [
             *score,
             Reading("wall_time", "ns", done["wall_ns"]),

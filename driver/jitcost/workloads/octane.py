@@ -42,6 +42,7 @@ class Octane(Workload):
 
     def __init__(self, argument: str, subtests: Sequence[str]) -> None:
         self.subtests = choose_subtests(subtests, list(FILES))
+        self.partial = len(self.subtests) < len(FILES)
         self._folder = node_modules.package("benchmark-octane") / "lib" / "octane"
         found = b"".join(file.read_bytes() for file in self._files(list(FILES)) if file.exists())
         if hashlib.sha256(found).hexdigest() != _SHA256:

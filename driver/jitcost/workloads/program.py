@@ -19,6 +19,8 @@ class Program(Workload):
     #: The measured program, unless --prepare has yet to build it.
     binary: str | None
     directory = "/"
+    #: Whether the last run left processes running.
+    left_processes = False
 
     def content(self, subtests: Sequence[str]) -> Content:
         return Content()
@@ -31,11 +33,12 @@ class Program(Workload):
         """The readings for one unit of work, and how many units were done."""
 
     def execute(
-        self, page: Page, argv: Sequence[str], cpus: Sequence[int] = (), *, capture: bool = False
+        self, page: Page, argv: Sequence[str], cpus: Sequence[int] = (), *, capture: bool = False, **more: object
     ) -> dict[str, Any]:
         """A program that fails, or that leaves its speculation state, gives no sample."""
         terms = {"env": users_environment(), "cwd": self.directory, "cpus": list(cpus), "capture": capture}
-        done: dict[str, Any] = page.call("run", argv=list(argv), **terms)
+        done: dict[str, Any] = page.call("run", argv=list(argv), **terms, **more)
+        self.left_processes = bool(done["leftovers"])
         if code := done["exit"]:
             ending = f"exited with {code}" if code > 0 else f"was killed ({signal.strsignal(-code)})"
             said = quoted(done["stderr"].strip(), 10)

@@ -31,6 +31,7 @@ class Suite(Workload):
     #: The file that lists its tests, and the query parameter that chooses among them.
     catalogue: ClassVar[str]
     parameter: ClassVar[str]
+    isolated: ClassVar[bool] = False
 
     def __init__(self, argument: str, subtests: Sequence[str]) -> None:
         self._root = Path(argument)
@@ -43,7 +44,7 @@ class Suite(Workload):
 
     def content(self, subtests: Sequence[str]) -> Content:
         query = f"?{self.parameter}={quote(','.join(subtests), safe=',')}" if subtests else ""
-        return Content([PAGE / f"{self.key}.js"], self._root, f"index.html{query}")
+        return Content([PAGE / f"{self.key}.js"], self._root, f"index.html{query}", isolated=self.isolated)
 
     def try_on(self, engine: str, opened: Opener) -> None:
         with opened(self.content([])) as page:
@@ -54,6 +55,7 @@ class Suite(Workload):
                 raise BadInput(f"{self._root} does not load as {self.title}: {failure}") from None
         asked = self.subtests or [name for name, runs in by_default.items() if runs]
         self.subtests = choose_subtests(asked, list(by_default))
+        self.partial = any(runs and name not in self.subtests for name, runs in by_default.items())
 
 
 class Speedometer(Suite):
@@ -71,3 +73,4 @@ class JetStream(Suite):
 
     title = "JetStream 3"
     key, catalogue, parameter = "jetstream", "JetStreamDriver.js", "test"
+    isolated = True

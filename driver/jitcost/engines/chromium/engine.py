@@ -1,5 +1,7 @@
 """A Chromium build: what its V8 has, and the switches of an arm."""
 
+import platform
+import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -23,6 +25,8 @@ def _find(request: BuildRequest) -> Path:
     if request.version:
         raise BadInput("conda-forge has no Chromium, so no version can be fetched. Name a build with --binary.")
     if not (request.binary or any(map(shutil.which, _NAMES))):
+        if platform.freedesktop_os_release().get("ID") == "ubuntu":
+            raise BadInput("Ubuntu's chromium is a Snap, which cannot be measured. Install Google Chrome's .deb.")
         system.require(["chromium"], "--browser chromium", install=request.install)
     found = [given_binary(name) for name in ([request.binary] if request.binary else filter(shutil.which, _NAMES))]
     binary = next((each for each in found if not confinement(each)), found[0])
@@ -42,7 +46,9 @@ class Chromium(Engine):
     def __init__(self, request: BuildRequest) -> None:
         binary, numbers = _find(request), r"^[A-Z][\w ]+ (\d+(?:\.\d+){3})"
         self.version = asked_version([binary, "--version"], numbers, "Chromium", request.timeout)[1]
-        first = ChromiumInstance(binary, request.plain, request.timeout)
+        #: Without these it may not start at all, so every launch gets them.
+        self._starting = [flag for flag in request.flags if re.fullmatch(r"--(no|disable-[a-z-]+)-sandbox", flag)]
+        first = ChromiumInstance(binary, replace(request.plain, flags=self._starting), request.timeout)
         super().__init__(request, first)
         self._known = first.effective()
         self.mitigations = v8.mitigations_in(self._known) | SWITCHED
@@ -51,7 +57,7 @@ class Chromium(Engine):
         self.shipped["site_isolation"] = first.observe(first.open(Content(frames=1)))["site_isolation"]
 
     def launch(self, settings: Settings) -> Instance:
-        return ChromiumInstance(self.binary, settings, self.timeout)
+        return ChromiumInstance(self.binary, replace(settings, flags=[*self._starting, *settings.flags]), self.timeout)
 
     def configure(self, asked: ArmRequest) -> Configuration:
         given = asked.flags_only(self.title)

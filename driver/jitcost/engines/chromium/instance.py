@@ -13,6 +13,7 @@ from jitcost.harness.page import Content, Page
 from jitcost.harness.pipe_page import PipePage
 from jitcost.harness.programs import environment
 from jitcost.harness.web_page import WebPage
+from jitcost.host import machine
 from jitcost.setup import node_modules, system
 from jitcost.study.mitigations import Flagged, catalogue, data
 from jitstats.format import State
@@ -20,6 +21,10 @@ from specctl import status
 
 SWITCHED = catalogue("chromium", Flagged)
 _HELP_SECONDS = 15
+_NO_NAMESPACES = (
+    "\nThis machine restricts user namespaces, which Chromium's sandbox needs. Set CHROME_DEVEL_SANDBOX to a "
+    "setuid chrome-sandbox, or measure without the sandbox: --flag=--no-sandbox."
+)
 
 
 class ChromiumInstance(Instance):
@@ -80,6 +85,10 @@ class ChromiumInstance(Instance):
                 if values and values == earlier:
                     break
             return values
+
+    def advice(self) -> str:
+        sandboxed = not (system.is_root() or "--no-sandbox" in self.settings.flags)
+        return _NO_NAMESPACES * (sandboxed and machine.restricts_user_namespaces())
 
     def recorder(self, page: Page) -> Recorder:
         return FromJitdump(page)

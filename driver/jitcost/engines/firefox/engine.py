@@ -18,6 +18,7 @@ _NOT_INHERITED = ("user.js", "prefs.js", "lock", ".parentlock", "MarionetteActiv
 class Firefox(Engine):
     title = "Firefox"
     is_browser = True
+    variables = ("JIT_OPTION_", "JS_GC_", "IONFLAGS", "IONPERF", "MOZ_DISABLE_", "MOZ_FORCE_")
     memory_bytes = 800 << 20
     jit_study = "ladder"
 

@@ -27,6 +27,7 @@ from jitcost.engines.recorders import FromMemory, Recorder
 from jitcost.harness.page import Content, Page
 from jitcost.harness.programs import environment
 from jitcost.harness.web_page import WebPage
+from jitcost.host import machine
 from jitcost.study.mitigations import data
 from jitcost.study.model import PrefValue
 from jitstats.format import State
@@ -77,6 +78,8 @@ class FirefoxInstance(Instance):
 
     def start(self) -> None:
         variables = environment(MOZ_HEADLESS="1", MOZ_REMOTE_SETTINGS_DEVTOOLS="1", MOZ_CRASHREPORTER_DISABLE="1")
+        if machine.restricts_user_namespaces():  # An older Firefox finds that out only by crashing.
+            variables.setdefault("MOZ_ASSUME_USER_NS", "0")
         self._tree = self.spawn(self._geckodriver.command(), variables)
         self.profile = self._tree.folder / "profile"
         options = Options()

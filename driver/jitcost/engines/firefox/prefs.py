@@ -12,6 +12,7 @@ from jitstats.format import State
 
 #: A pref's key in a wanted or observed state.
 KEY = "pref:"
+_OF_THE_ENGINE = "javascript.options."
 _TYPES = {bool: "a boolean: true or false, without quotes", int: "a whole number", str: "a string, in quotes"}
 
 
@@ -20,12 +21,15 @@ def names_in_build(mitigation: JitOption, defaults: Mapping[str, PrefValue]) -> 
 
 
 def check_exist(prefs: Mapping[str, PrefValue], defaults: Mapping[str, PrefValue]) -> None:
-    """Firefox creates a misspelt pref, and drops a value of the wrong type, without a word."""
+    """Firefox creates a misspelt pref, and drops a value of the wrong type, without a word.
+
+    Many prefs that it reads have no default, so only those of the JavaScript engine have to exist.
+    """
     faults = []
     for name, value in prefs.items():
-        if name not in defaults:
+        if name not in defaults and name.startswith(_OF_THE_ENGINE):
             faults.append(f"this Firefox has no pref {name}. {inputs.suggestion(name, defaults)}")
-        elif type(value) is not type(defaults[name]):
+        elif name in defaults and type(value) is not type(defaults[name]):
             faults.append(f"{name} must be {_TYPES[type(defaults[name])]}. It was given {json.dumps(value)}.")
         elif isinstance(value, int) and not -(2**31) <= value < 2**31:
             faults.append(f"{name} must fit in 32 bits. It was given {value}.")
@@ -46,6 +50,8 @@ def configure(
     asked: ArmRequest, mitigations: Mapping[str, JitOption], defaults: Mapping[str, PrefValue]
 ) -> Configuration:
     check_exist({**asked.common.prefs, **asked.own.prefs}, defaults)
+    if unknown := [pref for pref in asked.own.prefs if pref not in defaults]:  # It is all that sets that arm apart.
+        raise BadInput(f"this Firefox has no pref {unknown[0]}. {inputs.suggestion(unknown[0], defaults)}")
     pinned: dict[str, PrefValue] = {}
     shipped: dict[str, PrefValue] = {}
     wanted: State = {}
@@ -74,6 +80,12 @@ def configure(
     pins = _pins(given, defaults) if asked.pin_collector else {}
     prefs = {pref: pin.value for pref, pin in pins.items()} | given
     wanted |= {GC + pin.parameter: pin.value * pin.scale for pin in pins.values() if pin.parameter}
-    wanted |= {KEY + pref: value for pref, value in prefs.items()}
+    # Firefox writes some prefs itself as it starts. Of those that all arms share, only the engine's have to hold.
+    held = {
+        pref
+        for pref in prefs
+        if pref in asked.own.prefs or pref not in asked.common.prefs or pref.startswith(_OF_THE_ENGINE)
+    }
+    wanted |= {KEY + pref: value for pref, value in prefs.items() if pref in held}
     flags = [*asked.common.flags, *asked.own.flags]
-    return Configuration(Settings(prefs, flags), wanted, flags)
+    return Configuration(Settings(prefs, flags), wanted, flags, [pref for pref in prefs if pref not in defaults])

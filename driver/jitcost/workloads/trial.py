@@ -1,0 +1,74 @@
+"""Tries a user's function before a study: is there work in it, on this thread, and is it the same in every call?"""
+
+import time
+from typing import NamedTuple
+
+from jitcost.harness.page import Page
+from specctl import procs
+
+_BATCHES, _BATCH_SECONDS, _GROWTH = 16, 0.04, 8
+#: A shared machine alone changes its speed by up to 1.7 times.
+_AS_EMPTY, _SLOWER = 1.8, 2.5
+#: An empty call, even an awaited one, takes far less than this.
+_SURELY_WORK_SECONDS = 2e-6
+_LEAKED_BYTES = 150 << 20
+
+
+class Batch(NamedTuple):
+    """In seconds for one call, but for the resident bytes after it."""
+
+    thread: float
+    process: float
+    wall: float
+    resident: int
+
+
+def _batch(page: Page, op: str, iterations: int) -> Batch:
+    def clocks() -> list[float]:
+        return [procs.thread_cpu_ns(page.pid, page.pid) / 1e9, procs.process_cpu_ns(page.pid) / 1e9, time.monotonic()]
+
+    before = clocks()
+    page.call(op, part=0, iterations=iterations)
+    thread, process, wall = ((now - then) / iterations for now, then in zip(clocks(), before, strict=True))
+    with open(f"/proc/{page.pid}/statm") as sizes:
+        return Batch(thread, process, wall, int(sizes.read().split()[1]) << 12)
+
+
+def batches(page: Page, op: str = "run", count: int = _BATCHES) -> list[Batch]:
+    """That many of full length, after those that it took to find the length."""
+    found, iterations, deadline = list[Batch](), 1, time.monotonic() + 100 * _BATCH_SECONDS
+    while len(found) < count and (len(found) < 2 or time.monotonic() < deadline):
+        batch = _batch(page, op, iterations)
+        fitting = min(max(round(_BATCH_SECONDS / max(batch.thread, batch.wall / 4, 1e-10)), 1), 1 << 30)
+        found += [batch] * (fitting <= 2 * iterations)
+        iterations = min(fitting, _GROWTH * iterations)
+    return found
+
+
+def _ends(found: list[Batch]) -> tuple[float, float]:
+    """The least time in the first quarter and in the last: noise only ever adds."""
+    size = max(len(found) // 4, 1)
+    return min(batch.thread for batch in found[:size]), min(batch.thread for batch in found[-size:])
+
+
+def is_empty(page: Page, found: list[Batch]) -> bool:
+    late = _ends(found)[1]
+    return late < _SURELY_WORK_SECONDS and late < _AS_EMPTY * min(batch.thread for batch in batches(page, "empty", 4))
+
+
+def doubts(found: list[Batch]) -> list[str]:
+    """Each follows the name of the function."""
+    (early, late), half = _ends(found), found[len(found) // 2 :]
+    thread, process, wall = (min(batch[field] for batch in half) for field in range(3))
+    leaked = half[-1].resident - half[0].resident
+    checks = {
+        f"took {late / max(early, 1e-12):.0f} times as long after many calls as at first. Its work has to be the same "
+        "in every call: reset what it grows.": late > _SLOWER * early,
+        f"kept {leaked >> 20} MiB more in a third of a second. If it leaks, the collector's work grows with every "
+        "call.": leaked > _LEAKED_BYTES,
+        "does most of its work on other threads, which paired and turns leave out. --protocol official counts "
+        "them.": process > 3 * thread,
+        f"mostly waits: it is on a CPU for {process / wall:.0%} of its time, and only that is measured.": process
+        < wall / 8,
+    }
+    return [words for words, found in checks.items() if found]

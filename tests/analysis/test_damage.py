@@ -1,0 +1,107 @@
+"""Folders that were changed after their study, and words that would mislead."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import jitstats
+from helpers import synthetic
+from jitstats import tables
+from jitstats.report.exports import FORMATS
+from jitstats.store import require_unoccupied
+from jitstats.summary import summarize
+
+TWO = ["none", "index"]
+
+
+@pytest.fixture
+def folder(world, tmp_path):
+    return world.run(tmp_path / "out", rounds=3, select=TWO).folder
+
+
+def rewrite(file, change):
+    rows = change([json.loads(line) for line in file.read_text().splitlines()])
+    file.write_text("".join(json.dumps(row) + "\n" for row in rows))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [(lambda rows: rows * 2, "twice"), (lambda rows: rows + [row | {"round": 4} for row in rows], "names a launch")],
+)
+def test_duplicated_rounds_are_refused(folder, change, message):
+    rewrite(folder / "samples.jsonl", change)
+    with pytest.raises(jitstats.ResultsError, match=message):
+        jitstats.load(folder)
+
+
+def test_rows_of_another_study_are_refused(world, folder, tmp_path):
+    other = world.run(tmp_path / "other", rounds=5, select=TWO, seed=2).folder
+    for name in ("launches.jsonl", "samples.jsonl"):
+        later = [row for row in map(json.loads, (other / name).read_text().splitlines()) if row["round"] > 3]
+        rewrite(folder / name, lambda rows, later=later: rows + later)
+    with pytest.raises(jitstats.ResultsError, match="another study"):
+        jitstats.load(folder)
+
+
+@pytest.mark.parametrize("value", [False, None])
+def test_verified_is_worked_out_from_the_states(folder, value):
+    rewrite(
+        folder / "launches.jsonl",
+        lambda rows: [
+            row | {"observed": row["observed"] | {"index": value if row["arm"] == "index" else False}} for row in rows
+        ],
+    )
+    summary = summarize(jitstats.load(folder))
+    assert (summary["arms"][1]["verified"], summary["arms"][1]["score_loss_pct"]) == (False, None)
+    assert "did not observe what index wants" in " ".join(summary["warnings"])
+
+
+def test_two_unknowns_in_a_stored_launch_do_not_match():
+    assert not synthetic.launch("index", 1, wanted={"index": None}, observed={"index": None}).verified
+
+
+@pytest.mark.parametrize("released", [False, True])
+def test_rounds_that_were_cut_off_are_named(folder, tmp_path, released):
+    if released:
+        folder = shutil.copytree(Path(__file__).with_name("fixtures") / "format-1", tmp_path / "old")
+    rewrite(folder / "samples.jsonl", lambda rows: [row for row in rows if row["round"] == 1])
+    summary = summarize(jitstats.load(folder))
+    assert ("damaged" in summary["warnings"][0], summary["stopped"]) == (True, "interrupt")
+
+
+@pytest.mark.parametrize("value", [1e308, 1e29])
+def test_an_absurd_sample_and_a_null_canary_give_a_report(folder, value):
+    rewrite(folder / "samples.jsonl", lambda rows: [rows[0] | {"value": value}, *rows[1:]])
+    rewrite(
+        folder / "launches.jsonl", lambda rows: [row | {"observed": row["observed"] | {"canary": None}} for row in rows]
+    )
+    summary = summarize(results := jitstats.load(folder))
+    json.dumps(summary, allow_nan=False)
+    assert summary["rounds"] == (2 if value > 1e30 else 3)
+    assert FORMATS["html"](results, summary)["report.html"]
+
+
+def test_the_draft_of_a_killed_capture_blocks_nothing(tmp_path):
+    (tmp_path / "captures.new").mkdir()
+    require_unoccupied(tmp_path)
+    (tmp_path / "notes.txt").touch()
+    with pytest.raises(jitstats.ResultsError):
+        require_unoccupied(tmp_path)
+
+
+def test_a_few_subtests_are_not_called_octane():
+    summary = summarize(jitstats.load(Path(__file__).with_name("fixtures") / "format-1"))
+    assert tables.subject(summary).startswith("NavierStokes of Octane 2 on")
+
+
+@pytest.mark.parametrize(("arms", "ladder"), [(["index", "object"], False), (["index", "index+object"], True)])
+def test_only_a_ladder_has_steps(world, tmp_path, arms, ladder):
+    table = tables.arm_table(summarize(world.run(tmp_path / "out", rounds=1, select=["none", *arms])))
+    assert ("step added" in table.header) is ladder
+
+
+def test_a_lopsided_interval_is_shown_by_its_ends():
+    assert tables.plus_minus({"estimate": 10, "low": -40, "high": 42}) == "10.0 (-40.0 to 42.0)"
+    assert tables.plus_minus({"estimate": 10, "low": 8.8, "high": 11}) == "10.0 ±1.1"

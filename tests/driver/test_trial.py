@@ -1,0 +1,23 @@
+import pytest
+
+from jitcost.workloads import trial
+from jitcost.workloads.trial import Batch
+
+
+def batches(thread=lambda n: 1e-3, others=0, waiting=0, resident=lambda n: 0):
+    return [Batch(thread(n), thread(n) + others, thread(n) + waiting, resident(n)) for n in range(1, 17)]
+
+
+@pytest.mark.parametrize(
+    ("found", "doubt"),
+    [
+        (batches(), ""),
+        (batches(lambda n: 1e-3 * (1.7 if n > 6 else 1)), ""),
+        (batches(lambda n: 1e-3 * n**0.5), "4 times as long"),
+        (batches(resident=lambda n: n * (30 << 20)), "leaks"),
+        (batches(others=0.01), "other threads"),
+        (batches(waiting=0.04), "mostly waits"),
+    ],
+)
+def test_what_a_trial_doubts(found, doubt):
+    assert [doubt in each for each in trial.doubts(found)] == [True] * bool(doubt)
