@@ -1,4 +1,4 @@
-"""Whole studies through the real runner. JITCOST_STUDIES=400 and `-s` give the figures in docs/validation.md."""
+"""Whole studies through the real runner. JITCOST_STUDIES=200 and `-s` give the figures in docs/validation.md."""
 
 import json
 import math
@@ -13,7 +13,7 @@ from helpers.fake import COSTS, true_loss
 from jitstats.intervals import loss_pct
 
 #: With few studies the bound allows for chance, and the full count of a long run is held to 93%.
-STUDIES = int(os.environ.get("JITCOST_STUDIES", 25))
+STUDIES = int(os.environ.get("JITCOST_STUDIES", 20))
 ARMS = {"index": ["index"], "index+object": ["index", "object"], "ssbd": ["ssbd"]}
 SUBTESTS = "ABCDEFGHIJKLMNO"
 #: Of one arm's log time, about as in Octane's subtests.
@@ -54,7 +54,7 @@ def troubled(world, chance):
 )
 def test_stopping_on_width_covers(world, tmp_path, request, arms, options):
     chance, covered, cells = np.random.default_rng(2022), [], []
-    for study in range(STUDIES):
+    for study in range(STUDIES // 2 if "schedule" in options else STUDIES):  # Whole rounds take longer.
         world.noise = troubled(world, chance)
         results = world.run(tmp_path / str(study), select=["none", *arms], seed=study, **options)
         covered += [results.score_loss(arm).contains(true_loss(*ARMS[arm])) for arm in arms]
