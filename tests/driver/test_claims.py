@@ -5,6 +5,7 @@ import json
 import pytest
 
 import jitstats
+from helpers import fake
 from helpers.fake import FakeEngine
 from jitcost.core.errors import BadInput
 from jitcost.host import machine
@@ -22,6 +23,11 @@ def test_ssbd_that_does_nothing_is_skipped_and_not_a_cost_of_zero(world):
     world.ssbd_ignored = "A hypervisor may ignore it."
     plan = world.plan(select=["none", "index", "ssbd"])
     assert [(arm.name, arm.reason) for arm in plan.skipped] == [("ssbd", world.ssbd_ignored)]
+
+
+def test_all_jit_is_skipped_where_an_engine_has_no_jit_mitigation(world, monkeypatch):
+    monkeypatch.setattr(fake, "COSTS", {"ssbd": 0.1})
+    assert [arm.name for arm in world.plan(select=["none", "all-jit"]).skipped] == ["all-jit"]
 
 
 def test_an_stibp_arm_never_shares_a_core(world):

@@ -8,8 +8,8 @@ from helpers.assembler import assemble
 from helpers.cli import wait_for
 from jitasm import access, stepping
 from jitasm.spidermonkey import Recording, executable_ranges
-from jitcost.engines.base import Request, Settings
-from jitcost.engines.spidermonkey import SpiderMonkey
+from jitcost.arms.survey import Surveyor
+from jitcost.engines.base import Settings
 from jitcost.harness.page import Content
 from specctl import procs
 
@@ -44,7 +44,7 @@ def test_stepping_counts_a_known_loop_exactly_and_lets_it_go_on():
 def test_code_that_the_gc_frees_is_kept_and_accounted_for(tmp_path):
     (tmp_path / "hot.js").write_text("function hot(i) { return i ^ 0x1badc0de; } for (var i = 0; i < 1e5; i++) hot(i);")
     (tmp_path / "free.js").write_text("hot = null; gc(undefined, 'shrinking'); gc(undefined, 'shrinking');")
-    launch = SpiderMonkey(Request()).launch(Settings(flags=["--ion-offthread-compile=off"]))
+    launch = Surveyor(install=True).engine("spidermonkey").launch(Settings(flags=["--ion-offthread-compile=off"]))
     try:
         page = launch.open(Content())
         page.load([tmp_path / "hot.js"])

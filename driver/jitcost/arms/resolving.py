@@ -108,7 +108,7 @@ class Resolver:
         names = set(expand(spec.mitigations, engine))
         if self._ssbd_mode == "seccomp" and "ssbd" in names:
             names = names - {"ssbd"} | {"seccomp"}
-        of_os = {name for name in names if every_mitigation()[name] == "os"}
+        of_os = {name for name in names if every_mitigation().get(name) == "os"}
         if lacking := sorted(names - of_os - engine.mitigations.keys()):
             raise Unavailable(engine.lacks(lacking[0]))
         name = display_name(spec.name, self._ssbd_mode)
