@@ -12,7 +12,7 @@ import pytest
 
 import jitstats
 from helpers import synthetic
-from helpers.cli import wait_for
+from helpers.cli import NO_BYTECODE, wait_for
 from jitcost.host import machine
 
 NODE = ("matrix", "--browser", "node", "--arms", "none,control", "--rounds", 1, "--workload", "mine.js")
@@ -129,6 +129,7 @@ def test_the_table_comes_before_the_report_is_drawn(cli, error, code):
 
 
 def test_a_full_disk_leaves_the_old_report(cli):
+    cli.env |= NO_BYTECODE
     (synthetic.study(cli.folder / "out").results.folder / "report.html").write_text("old")
     assert "not written" in cli.run("report", "out", before=["prlimit", "--fsize=9000"]).stderr
     assert [file.read_text() for file in cli.folder.glob("out/report.*")] == ["old"]
