@@ -21,7 +21,10 @@ interface Harness {
   handle(command: { op: string }): Promise<Reply>;
   repeat(run: () => unknown, receiver: unknown, count: number): unknown;
   garbage?: unknown;
-  host: { load(file: string): unknown };
+  /** A host calls it when a promise was rejected and nothing handled that. */
+  rejected?(reason: unknown): void;
+  /** `settle` resolves once every rejection so far has been reported. */
+  host: { load(file: string): unknown; settle(): Promise<unknown> };
   workload: {
     parts(subtest: string): Part[];
     whole(subtests: string[]): Promise<unknown>;

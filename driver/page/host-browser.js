@@ -11,7 +11,10 @@
   // A script that was written for a shell prints. In a page that would open a dialog, and wait for ever.
   Object.assign(window, { print: console.log, alert: console.log, confirm: () => true, prompt: () => null });
 
+  window.addEventListener("unhandledrejection", ({ reason }) => jitcost.rejected && jitcost.rejected(reason));
+
   jitcost.host = {
+    settle: () => new Promise((done) => setTimeout(done, 1)),
     load: (file) =>
       new Promise((resolve, reject) => {
         const script = document.createElement("script");

@@ -10,7 +10,11 @@ const load = (filename) => void runInThisContext(readFileSync(filename, "utf8"),
 // Octane's zlib looks for a shell's functions.
 Object.assign(globalThis, { print: console.log, read: readFileSync });
 load(`${__dirname}/harness.js`);
-jitcost.host = { load };
+jitcost.host = { load, settle: () => new Promise((done) => setTimeout(done, 1)) };
+process.on("unhandledRejection", (reason) => {
+  if (!jitcost.rejected) throw reason;
+  jitcost.rejected(reason);
+});
 jitcost.operations.options = () => process.execArgv;
 
 createInterface({ input: process.stdin }).on("line", async (line) => {

@@ -11,11 +11,23 @@
    */
   const defined = (name) => (0, eval)(`typeof ${name} === "function" ? ${name} : null`);
 
+  /** @type {Error | undefined} */
+  let unseen;
+  jitcost.rejected = (reason) => {
+    unseen = unseen || new Error(`${reason}, in a promise that nothing waited for. Is an await missing?`);
+  };
+  console.assert = (holds, ...words) => {
+    if (!holds) throw new Error(["console.assert failed", ...words].join(": "));
+  };
+
   /** @returns {Part} */
   function part() {
     const [run, setup, check, teardown] = ["run", "setup", "check", "teardown"].map(defined);
     if (!run) throw new Error("the script defines no global function run()");
     if (run.length) throw new Error("run() takes a parameter, and is called with none. Give it a default value");
+    if (run.constructor.name.endsWith("GeneratorFunction")) {
+      throw new Error("run() is a generator, so calling it does no work. Loop over it in a plain run()");
+    }
     /** @type {any} */
     let result;
     /** @type {boolean | undefined} */
@@ -41,6 +53,8 @@
       async teardown() {
         if (check && (await check(result)) === false) throw new Error("check() returned false");
         if (teardown) await teardown();
+        await jitcost.host.settle();
+        if (unseen) throw unseen;
       },
     };
   }

@@ -8,6 +8,7 @@ from contextlib import suppress
 
 KEPT_BYTES = 1 << 20
 #: Searching takes CPU time beside the command, so it waits until there is this much.
+_REST_OF_NUMBER = re.compile(r"(?<=\d)(,\d{3}\b|[eE][-+]?\d+\b)")
 _SEARCH_AT_BYTES = 4 << 20
 
 
@@ -34,7 +35,9 @@ class Output:
 
     def _search(self) -> None:
         for found in self._pattern.finditer(self._data.decode(errors="replace")) if self._pattern else ():
-            self.match = found[min(found.re.groups, 1)] or ""
+            self.match = found[group := min(found.re.groups, 1)] or ""
+            if found.end(group) == found.end() and (rest := _REST_OF_NUMBER.match(found.string, found.end())):
+                self.match += f" (cut off before {rest[0]})"  # So that it does not pass for a number.
 
     def finish(self, seconds: float | None) -> str:
         """Waits that long for the last writer, and returns the end of the output."""

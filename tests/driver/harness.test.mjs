@@ -10,6 +10,7 @@ const octane = (name) => read(`node_modules/benchmark-octane/lib/octane/${name}.
 async function exercise(scripts, subtest, iterations) {
   const context = createContext({});
   for (const script of [read("driver/page/harness.js"), ...scripts]) runInContext(script, context);
+  context.jitcost.host = { settle: async () => {} };
   for (const op of ["parts", "setup", "run", "teardown"]) {
     const { error } = await context.jitcost.handle({ op, subtest, part: 0, iterations });
     if (error) return { context, error };

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import jitstats
-from helpers.cli import NO_BYTECODE, wait_for
+from helpers.cli import wait_for
 from jitcost.host import machine
 from specctl import procs
 
@@ -117,7 +117,6 @@ def test_a_browser_that_never_starts(cli):
 
 
 def test_a_full_disk_loses_nothing(cli):
-    cli.env |= NO_BYTECODE
     running = cli.start(*SHELL, "--rounds", 99)
     running.wait_until_said("round 1")
     limit = (cli.folder / "out/launches.jsonl").stat().st_size + 3000

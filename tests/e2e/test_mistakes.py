@@ -12,10 +12,11 @@ import pytest
 
 import jitstats
 from helpers import synthetic
-from helpers.cli import NO_BYTECODE, wait_for
+from helpers.cli import wait_for
 from jitcost.host import machine
 
 NODE = ("matrix", "--browser", "node", "--arms", "none,control", "--rounds", 1, "--workload", "mine.js")
+WORK = "const run = () => Array.from({ length: 99 }, Math.random);"
 ALONE = ("exec", "--arms", "none", "--rounds", 1)
 
 
@@ -30,12 +31,22 @@ ALONE = ("exec", "--arms", "none", "--rounds", 1)
             "than an empty function",
         ),
         ("function run() {\n  return missing;\n}", "mine.js:2"),
+        ("function* run() { yield Math.random(); }", "generator"),
+        (f"{WORK} const check = (found) => console.assert(!found, 'wrong sum');", "wrong sum"),
     ],
-    ids=["optimised away", "takes a size", "runs dry", "throws"],
+    ids=["optimised away", "takes a size", "runs dry", "throws", "a generator", "asserts"],
 )
 def test_work_that_is_not_there_has_no_cost(cli, source, message):
     cli.write("mine.js", source)
     assert message in cli.refuses(*NODE)
+
+
+@pytest.mark.parametrize("browser", ["node", "spidermonkey", "javascriptcore"])
+def test_an_error_behind_a_missing_await_is_not_measured(cli, browser):
+    cli.write(
+        "mine.js", WORK + "const verify = async () => { throw Error('wrong sum'); }; function check() { verify(); }"
+    )
+    assert "wrong sum, in a promise" in cli.refuses(*NODE, "--browser", browser)
 
 
 def test_a_workload_that_waits_ends_and_says_so(cli):
@@ -104,6 +115,11 @@ def test_a_figure_is_found_before_any_amount_of_output_and_none_goes_to_disk(cli
     assert summary["arms"][0]["absolute"]["total"] == pytest.approx(7)
 
 
+@pytest.mark.parametrize("figure", ["1,234.5", "1.5e-03"])
+def test_half_a_number_is_no_figure(cli, figure):
+    assert "cut off" in cli.run(*ALONE, "--metric", r"rate ([\d.]+)", "--", "echo", "rate", figure, code=1).stderr
+
+
 def test_a_reader_that_goes_away_fails_nothing(cli):
     words = [*cli.entry, *map(str, ALONE), "--out", "out", "--", "true"]
     with subprocess.Popen(
@@ -129,8 +145,13 @@ def test_the_table_comes_before_the_report_is_drawn(cli, error, code):
 
 
 def test_a_full_disk_leaves_the_old_report(cli):
-    cli.env |= NO_BYTECODE
-    (synthetic.study(cli.folder / "out").results.folder / "report.html").write_text("old")
+    folder = synthetic.study(cli.folder / "out").results.folder
+    cli.run(
+        "report", "out"
+    )  # Under the limit, Python would leave truncated bytecode in the cache that all tests share.
+    for file in folder.glob("report.*"):
+        file.unlink()
+    (folder / "report.html").write_text("old")
     assert "not written" in cli.run("report", "out", before=["prlimit", "--fsize=9000"]).stderr
     assert [file.read_text() for file in cli.folder.glob("out/report.*")] == ["old"]
 

@@ -11,9 +11,6 @@ from specctl import procs
 
 ENTRY = [NODE, str(ROOT / "driver/bin/jitcost.mjs")]
 
-# Under a limit on file size, Python would leave truncated bytecode in the cache that all tests share.
-NO_BYTECODE = {"PYTHONDONTWRITEBYTECODE": "1"}
-
 
 def wait_for(condition, seconds=120):
     deadline = time.monotonic() + seconds

@@ -36,7 +36,9 @@ def described(tmp_path):
 
 def test_static_counts_keep_trampolines_apart(described):
     assert [described[key] for key in ("cmov", "cmov_load", "cmov_load_adjacent", "lfence")] == [4, 4, 2, 2]
-    assert described["classes"] == {"index": 1, "object": 2, "string": 0, "value": 0, "poison": 0, "other": 1}
+    assert described["classes"] == {"index": 1, "object": 2, "other": 1} | dict.fromkeys(
+        ["string", "value", "poison", "bounds"], 0
+    )
     assert (described["workload"]["lfence"], described["mitigations"]) == (0, ["index", "object"])
     assert described["distances"]["static"]["at"] == {"1": 1, "2": 2}
 

@@ -140,7 +140,9 @@ class Strata:
         scale = _ratio(squares, self._pooled).sum() / max(freedom.sum(), 1) / (usual or 1)
         borrowed = min(_BORROWED, freedom.sum() - freedom.max())
         # The scheduler leaves a subtest, and the study stops, just when it looks quiet. That costs a degree of freedom.
-        left = np.maximum(freedom + borrowed - 1, freedom + borrowed > 0)
+        # Of two arms it costs another, because no third arm can show the scheduler that the subtest is noisy.
+        spent = 1 + (len(self.arms) == 2 and borrowed > 0)
+        left = np.maximum(freedom + borrowed - spent, freedom + borrowed > 0)
         return _Noise(member, residuals, _ratio(squares + borrowed * scale * self._pooled, left), left, size)
 
     def cell_variances(self, arm: str) -> Values:
