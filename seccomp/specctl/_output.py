@@ -7,8 +7,8 @@ import threading
 from contextlib import suppress
 
 KEPT_BYTES = 1 << 20
-#: Searching takes CPU time beside the command, so it waits until there is this much.
 _REST_OF_NUMBER = re.compile(r"(?<=\d)(,\d{3}\b|[eE][-+]?\d+\b)")
+#: Searching takes CPU time beside the command, so it waits until there is this much.
 _SEARCH_AT_BYTES = 4 << 20
 
 
