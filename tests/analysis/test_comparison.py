@@ -108,3 +108,9 @@ def test_a_difference_in_settings_is_named(tmp_path):
     synthetic.study(tmp_path / "a")
     synthetic.study(tmp_path / "b", study={"arms": [{"name": "index", "flags": ["--no-opt"]}]})
     assert compared(tmp_path / "a", tmp_path / "b")["differences"] == ["settings"]
+
+
+def test_equal_manifests_do_not_vouch_for_input_files(tmp_path):
+    for name in "ab":
+        synthetic.study(tmp_path / name)
+    assert "files that a command reads" in " ".join(map(str, tables.remarks(compared(tmp_path / "a", tmp_path / "b"))))

@@ -75,4 +75,6 @@ def tables(comparison: Comparison) -> list[Table]:
 def remarks(comparison: Comparison) -> list[str]:
     same = len(comparison["results"]) > 1 and not comparison["differences"] and comparison["results"][0]["arms"]
     lines = ["Each result stands alone: nothing is pooled.", *["Their manifests do not differ."] * bool(same)]
+    if same:
+        lines.append("No manifest records the files that a command reads: check that those were the same.")
     return lines + [Caution(warning) for warning in comparison["warnings"]]
