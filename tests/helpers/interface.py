@@ -16,7 +16,7 @@ import griffe
 
 LIBRARIES = {"jitasm": "jit-asm", "jitstats": "analysis", "specctl": "seccomp"}
 COMMANDS = ["matrix", "doctor", "asm", "report", "compare", "micro", "exec", "bench", "specctl"]
-COMMANDS += ["fleet start", "fleet status", "fleet collect"]
+COMMANDS += ["explain", "fleet start", "fleet status", "fleet collect"]
 _STUDY = Path(__file__).parents[1] / "analysis/fixtures/format-1"
 DOCUMENTS = {
     "report": ["report", _STUDY, "--out", "report"],

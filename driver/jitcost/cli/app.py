@@ -7,8 +7,12 @@ from pkgutil import resolve_name
 import typer
 
 from jitasm import CaptureError
-from jitcost.cli import requests
 from jitcost.cli.progress import Progress
+from jitcost.cli.requests.code import Asm, Explain
+from jitcost.cli.requests.groups import Measuring, Request
+from jitcost.cli.requests.machines import Bench, Collect, Doctor, Start, Status
+from jitcost.cli.requests.results import Compare, Report
+from jitcost.cli.requests.studies import Exec, Matrix, Micro
 from jitcost.core import inputs, interrupts
 from jitcost.core.errors import BadInput, exit_on_error
 from jitcost.core.events import Starting
@@ -28,7 +32,7 @@ fleet = typer.Typer(help="Run one study on many machines, through Ansible.", no_
 app.add_typer(fleet, name="fleet")
 
 
-def _add(group: typer.Typer, kind: type[requests.Request], **settings: bool) -> None:
+def _add(group: typer.Typer, kind: type[Request], **settings: bool) -> None:
     """Typer reads options from a signature, so the command gets that of its request."""
     name = kind.__name__.lower()
 
@@ -36,7 +40,7 @@ def _add(group: typer.Typer, kind: type[requests.Request], **settings: bool) -> 
         request = kind(**options)
         if request.needs_linux() and sys.platform != "linux":
             raise BadInput("this needs Linux. Here you can use report, compare and asm FILE.")
-        if isinstance(request, requests.Measuring):  # Before its module, which takes seconds to import.
+        if isinstance(request, Measuring):  # Before its module, which takes seconds to import.
             Progress()(Starting(name))
         resolve_name(f"jitcost.cli.{request.module()}:run_{name}")(request)
 
@@ -45,13 +49,13 @@ def _add(group: typer.Typer, kind: type[requests.Request], **settings: bool) -> 
     group.command(name, help=kind.__doc__, context_settings=settings)(command)
 
 
-for each in (requests.Matrix, requests.Doctor, requests.Asm, requests.Report, requests.Compare, requests.Micro):
+for each in (Matrix, Doctor, Asm, Report, Compare, Micro):
     _add(app, each)
-_add(app, requests.Explain)
+_add(app, Explain)
 # The first word that is not an option begins the user's command, with or without -- before it.
-_add(app, requests.Exec, allow_interspersed_args=False)
-_add(app, requests.Bench)
-for step in (requests.Start, requests.Status, requests.Collect):
+_add(app, Exec, allow_interspersed_args=False)
+_add(app, Bench)
+for step in (Start, Status, Collect):
     _add(fleet, step)
 
 

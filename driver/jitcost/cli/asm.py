@@ -7,7 +7,7 @@ from jitasm.classify import CLASSES
 from jitasm.table import SitesTable
 from jitcost.capture import document, functions
 from jitcost.cli.common import print_json, stated
-from jitcost.cli.requests import Asm
+from jitcost.cli.requests.code import Asm
 from jitcost.core import inputs
 from jitcost.core.errors import BadInput
 from jitstats import capture_tables, terminal

@@ -7,7 +7,7 @@ from jitcost.capture.document import Document
 from jitcost.cli import asm, introduction, showing
 from jitcost.cli.common import new_folder, repeat_command, stated
 from jitcost.cli.progress import Progress
-from jitcost.cli.requests import Asm
+from jitcost.cli.requests.code import Asm
 from jitcost.host import lock
 from jitcost.run.plan import prepare
 from jitcost.study.model import Study

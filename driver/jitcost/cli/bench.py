@@ -9,7 +9,7 @@ from jitcost.bench import agreement, bookkeeping, paper, peer, scaling, soak, sp
 from jitcost.bench.rig import Finding, Rig, interleave
 from jitcost.cli.common import new_folder
 from jitcost.cli.progress import Progress
-from jitcost.cli.requests import Bench
+from jitcost.cli.requests.machines import Bench
 from jitcost.core import defaults
 from jitcost.core.errors import JitcostError
 from jitcost.host import lock

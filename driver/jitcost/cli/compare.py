@@ -5,7 +5,7 @@ from pathlib import Path
 
 from jitcost.cli import showing
 from jitcost.cli.common import new_folder, print_json
-from jitcost.cli.requests import Compare
+from jitcost.cli.requests.results import Compare
 from jitcost.core import inputs
 from jitstats import terminal
 from jitstats.comparison import document, sources, tables

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from jitcost.cli.common import print_json
 from jitcost.cli.progress import Progress
-from jitcost.cli.requests import Doctor
+from jitcost.cli.requests.machines import Doctor
 from jitcost.core import defaults
 from jitcost.doctor import diagnosis
 from jitcost.host import lock

@@ -4,7 +4,7 @@ from jitcost.arms.survey import Surveyor
 from jitcost.cli import explanations, introduction
 from jitcost.cli.common import new_folder, repeat_command, stated
 from jitcost.cli.progress import Progress
-from jitcost.cli.requests import Explain
+from jitcost.cli.requests.code import Explain
 from jitcost.core import inputs
 from jitcost.core.errors import BadInput
 from jitcost.explain import experiments, study

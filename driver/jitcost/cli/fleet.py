@@ -6,9 +6,10 @@ from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from jitcost.cli import compare, requests, showing
+from jitcost.cli import compare, showing
 from jitcost.cli.common import print_json
 from jitcost.cli.progress import Progress
+from jitcost.cli.requests.machines import Collect, Start, Status
 from jitcost.core import defaults
 from jitcost.core.errors import JitcostError
 from jitcost.fleet import collecting, parcel, play
@@ -17,7 +18,7 @@ from jitstats.comparison.document import Comparison
 from jitstats.documents import Caution
 
 
-def _play(action: str, request: requests.Status, order: Mapping[str, object], scratch: str) -> list[play.Host]:
+def _play(action: str, request: Status, order: Mapping[str, object], scratch: str) -> list[play.Host]:
     return play.run(action, request.inventory, order, Path(scratch), Progress(), install=not request.no_install)
 
 
@@ -38,18 +39,18 @@ def _end(
         sys.exit(1)
 
 
-def run_start(request: requests.Start) -> None:
+def run_start(request: Start) -> None:
     with TemporaryDirectory(prefix="jitcost-") as scratch:
         order = parcel.make(request.study or [], Path(scratch, "package.zip"))
         _end(_play("start", request, order, scratch), request.json)
 
 
-def run_status(request: requests.Status) -> None:
+def run_status(request: Status) -> None:
     with TemporaryDirectory(prefix="jitcost-") as scratch:
         _end(_play("status", request, {}, scratch), request.json)
 
 
-def run_collect(request: requests.Collect) -> None:
+def run_collect(request: Collect) -> None:
     with TemporaryDirectory(prefix="jitcost-") as scratch:
         hosts = _play("collect", request, {}, scratch)
         runs = [host.run for host in hosts if host.run not in ("", "none")]

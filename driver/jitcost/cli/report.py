@@ -3,7 +3,7 @@
 import jitstats
 from jitcost.cli import explanations, showing
 from jitcost.cli.common import print_json
-from jitcost.cli.requests import Report
+from jitcost.cli.requests.results import Report
 from jitcost.core import inputs
 from jitcost.core.errors import BadInput
 from jitstats.documents import Summary

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import get_args
 
 from jitcost.arms.survey import Surveyor
-from jitcost.cli import requests
 from jitcost.cli.common import new_folder, print_json, repeat_command, stated
 from jitcost.cli.introduction import introduction
 from jitcost.cli.progress import Progress
+from jitcost.cli.requests import groups, studies
 from jitcost.cli.showing import enforce, limits, show_results
 from jitcost.core import defaults, inputs
 from jitcost.core.errors import EXIT_INTERRUPTED, BadInput, JitcostError, from_os
@@ -30,7 +30,7 @@ from jitstats.reading import read_manifest
 from jitstats.store import Store, require_unoccupied
 
 
-def _run(plan: Plan, store: Store, request: requests.Measuring, command: str, began: float) -> None:
+def _run(plan: Plan, store: Store, request: groups.Measuring, command: str, began: float) -> None:
     failure = None
     with Progress() as progress:
         progress.say(*introduction(plan), "")
@@ -52,7 +52,7 @@ def _run(plan: Plan, store: Store, request: requests.Measuring, command: str, be
     enforce(request.fail_above or [], [results])
 
 
-def _conduct(request: requests.Measuring, given: Study, program: Callable[[Study], Workload] | None = None) -> None:
+def _conduct(request: groups.Measuring, given: Study, program: Callable[[Study], Workload] | None = None) -> None:
     """`given` states only what the user gave. A resumed study supplies the rest."""
     folder, stored, command = request.out, None, type(request).__name__.lower()
     if request.resume:
@@ -80,26 +80,26 @@ def _conduct(request: requests.Measuring, given: Study, program: Callable[[Study
             terminal.show([], [*introduction(plan), "This was a dry run: nothing was measured or written."])
 
 
-def _stated(request: requests.Measuring, rounds: int | None = None, **more: object) -> Study:
+def _stated(request: groups.Measuring, rounds: int | None = None, **more: object) -> Study:
     """`rounds` holds where the request has no count of its own."""
     rounds = defaults.QUICK_ROUNDS if request.quick else rounds
     return stated(request, rounds=rounds if request.rounds is None else request.rounds, **more)
 
 
-def run_matrix(request: requests.Matrix) -> None:
+def run_matrix(request: studies.Matrix) -> None:
     given = _stated(request)
     if request.quick and not given.subtests and given.workload.lower() == defaults.WORKLOAD:
         given.subtests = defaults.QUICK_SUBTESTS
     _conduct(request, given)
 
 
-def run_micro(request: requests.Micro) -> None:
+def run_micro(request: studies.Micro) -> None:
     told = request.precision or request.budget or request.resume or request.study
     given = _stated(request, None if told else defaults.MICRO_ROUNDS)
     _conduct(request, given, lambda study: Micro(study.subtests, study.cores, install=not request.no_install))
 
 
-def _command_spec(request: requests.Exec, argv: list[str]) -> CommandSpec:
+def _command_spec(request: studies.Exec, argv: list[str]) -> CommandSpec:
     if request.better and not request.metric:
         raise BadInput("--better gives the direction of --metric. Wall time needs none.")
     try:
@@ -112,7 +112,7 @@ def _command_spec(request: requests.Exec, argv: list[str]) -> CommandSpec:
     return CommandSpec(argv=argv, directory=str(Path.cwd()), prepare=words, metric=request.metric, better=better)
 
 
-def run_exec(request: requests.Exec) -> None:
+def run_exec(request: studies.Exec) -> None:
     if not request.argv and (request.metric or request.better or request.prepare):
         raise BadInput("--metric, --better and --prepare go with a command. Give it after --.")
     given = _stated(request, command=_command_spec(request, request.argv) if request.argv else None)
