@@ -17,6 +17,7 @@ _STOPPED = {
 }
 _METRICS = {
     "cpu_time": "CPU time of the measured thread for fixed work",
+    "process_cpu_time": "CPU time of all threads of the page's process, its Workers too, for fixed work",
     "score": "the workload's own scores",
     "wall_time": "wall time",
     "time": "the time of one operation",
@@ -176,7 +177,7 @@ def study_tables(summary: Summary) -> list[Table]:
     ]
     if len(summary["workload"]["subtests"]) > 1:
         tables.append(_grid("Score loss by subtest, %", "subtest", others, "subtests"))
-    if summary["metric"] != "cpu_time" or not others:
+    if summary["metric"] not in ("cpu_time", "process_cpu_time") or not others:
         tables += value_tables(summary)
     tables.append(_grid("Other metrics, % above the baseline", "metric", others, "overhead_pct"))
     return [table for table in tables if table.rows]

@@ -16,16 +16,55 @@ interface Reply {
   hidden?: boolean;
 }
 
+/** driver/jitcost/workloads/own.py makes it. */
+interface Entry {
+  form: "script" | "module" | "page" | "wasm";
+  /** Within the folder. */
+  file: string;
+  /** On disk, for a shell. */
+  folder: string;
+  export: string;
+  arguments: string[];
+}
+
+interface Host {
+  load(file: string): unknown;
+  /** Resolves once every rejection so far has been reported. */
+  settle(): Promise<unknown>;
+  /** Before the user's code: the name of a file beside it, as the three below take it. */
+  enter(entry: Entry): (name: string) => string;
+  read(file: string): string;
+  bytes(file: string): Uint8Array;
+  /** Evaluates a script at once, in the global scope. */
+  include(file: string): void;
+  import(file: string): Promise<any>;
+}
+
+/** A user's code, whatever its form. Each function may return a promise. */
+interface Subject {
+  run(): unknown;
+  /** All that `run` does, but for the user's work. */
+  idle?(): unknown;
+  setup?(): unknown;
+  check?(result: unknown): unknown;
+  teardown?(): unknown;
+}
+
 interface Harness {
   operations: Record<string, (command: any) => unknown>;
   handle(command: { op: string }): Promise<Reply>;
   repeat(run: () => unknown, receiver: unknown, count: number): unknown;
   garbage?: unknown;
-  /** A host calls it when a promise was rejected and nothing handled that. */
-  rejected?(reason: unknown): void;
-  /** `settle` resolves once every rejection so far has been reported. */
-  host: { load(file: string): unknown; settle(): Promise<unknown> };
+  /** Whether an error outside a command, such as a timer's or a Worker's, fails the page. */
+  strict?: boolean;
+  /** A host calls them with such an error, and with the reason of a rejection that nothing handled. */
+  fail(error: unknown): void;
+  rejected(reason: unknown): void;
+  /** What a host saw the workload do: the files that it read from disk, and how many Workers it started. */
+  used: { files: string[]; workers: number };
+  host: Host;
   workload: {
+    subject?: Subject;
     parts(subtest: string): Part[];
     whole(subtests: string[]): Promise<unknown>;
   };

@@ -37,11 +37,22 @@
   // A call that has met many functions inlines none, so the workload's code is never counted as the harness's.
   for (let made = 0; made < 12; made++) repeat(/** @type {() => unknown} */ (new Function(`return ${made}`)), null, 40);
 
-  /** @param {any} error @returns {string} the file and line that threw it, where the engine tells */
+  /** @param {any} error @returns {string} the workload's file and line that threw it, where the engine tells */
   function place(error) {
-    const found = /([^\s/(@]+\.m?js):(\d+)/.exec(error && error.stack);
-    return found && !/^(\d+-)?(harness|host-\w+|script)\.js$/.test(found[1]) ? ` (${found[1]}:${found[2]})` : "";
+    const { stack, fileName, lineNumber, sourceURL, line } = Object(error);
+    for (const frame of [`${fileName}:${lineNumber}`, `${sourceURL}:${line}`, ...String(stack).split("\n")]) {
+      const [, file, number] = /([^\s(@]*\/[^\s(@]*?)(?:\?\S*?)?:([1-9]\d*)(?::\d+)?\)?$/.exec(frame) || [];
+      if (file && !/^(node:|internal\/)|driver\/page\/|\/jitcost\/\d+-(harness|host-\w+|script|forms)\.js/.test(file)) {
+        return ` (${file.replace(/.*\/jitcost\/\d+-|.*\//, "") || "the page"}:${number})`;
+      }
+    }
+    return "";
   }
+
+  /** @type {unknown[]} */
+  const failures = [];
+  /** Ends the command in progress, which may be waiting for the very thing that failed. @type {(error: unknown) => void} */
+  let abort = () => {};
 
   /** @type {Record<string, (command: any) => unknown>} */
   const operations = {
@@ -73,9 +84,20 @@
   globalThis.jitcost = /** @type {Harness} */ ({
     operations,
     repeat,
+    used: { files: /** @type {string[]} */ ([]), workers: 0 },
+    fail(error) {
+      failures.push(error);
+      if (jitcost.strict) abort(error);
+    },
+    rejected: (reason) => jitcost.fail(`${reason}, in a promise that nothing waited for${place(reason)}. An await may be missing`),
     async handle(command) {
       try {
-        return { result: await operations[command.op](command) };
+        const result = await new Promise((resolve, reject) => {
+          if (jitcost.strict && failures.length) throw failures[0];
+          abort = reject;
+          Promise.resolve(operations[command.op](command)).then(resolve, reject);
+        });
+        return { result };
       } catch (error) {
         return { error: String(error) + place(error) };
       }

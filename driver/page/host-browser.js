@@ -11,17 +11,63 @@
   // A script that was written for a shell prints. In a page that would open a dialog, and wait for ever.
   Object.assign(window, { print: console.log, alert: console.log, confirm: () => true, prompt: () => null });
 
-  window.addEventListener("unhandledrejection", ({ reason }) => jitcost.rejected && jitcost.rejected(reason));
+  /** The files being evaluated as inline scripts. A syntax error in one is said to be the page's. @type {string[]} */
+  const including = [];
+  /** @param {ErrorEvent} event */
+  function thrown({ message, filename, lineno }) {
+    const fileName = (filename.split(" ")[0] === location.href && including[0]) || filename;
+    return { toString: () => message.replace(/^Uncaught |Failed to execute 'append' on 'Element': /g, ""), fileName, lineNumber: lineno };
+  }
+
+  window.addEventListener("unhandledrejection", ({ reason }) => jitcost.rejected(reason));
+  window.addEventListener(
+    "error",
+    (event) => {
+      const { src, href, rel } = /** @type {any} */ (event.target);
+      if (event.target === window) jitcost.fail(thrown(event));
+      else if (!/icon/.test(rel)) jitcost.fail(`cannot load ${src || href || "an import of an inline module"}`);
+    },
+    true,
+  );
+
+  /** @param {string} file @param {string} type */
+  function request(file, type) {
+    const made = new XMLHttpRequest();
+    made.open("GET", file, false);
+    made.overrideMimeType(`text/plain; charset=${type}`);
+    made.send();
+    if (made.status !== 200) throw new Error(`cannot load ${file}`);
+    return made.responseText;
+  }
+
+  window.Worker = class extends Worker {
+    /** @param {string | URL} script @param {WorkerOptions} [options] */
+    constructor(script, options) {
+      super(script, options);
+      jitcost.used.workers++;
+      this.addEventListener("error", (event) => jitcost.fail(event.message ? thrown(event) : `cannot load ${script}`));
+    }
+  };
 
   jitcost.host = {
     settle: () => new Promise((done) => setTimeout(done, 1)),
+    enter: () => (name) => new URL(name, location.href).href,
+    read: (file) => request(file, "utf-8"),
+    bytes: (file) => Uint8Array.from(request(file, "x-user-defined"), (each) => each.charCodeAt(0)),
+    include(file) {
+      const text = `${request(file, "utf-8")}\n//# sourceURL=${file}`;
+      including.unshift(file);
+      document.head.append(Object.assign(document.createElement("script"), { text }));
+      including.shift();
+    },
+    import: (file) => import(file),
     load: (file) =>
       new Promise((resolve, reject) => {
         const script = document.createElement("script");
         /** @param {ErrorEvent} event */
-        const thrown = (event) => reject(new Error(`${event.message} (${file.split("/").pop()}:${event.lineno})`));
-        window.addEventListener("error", thrown);
-        script.onload = () => resolve(window.removeEventListener("error", thrown));
+        const failed = (event) => reject(thrown(event));
+        window.addEventListener("error", failed);
+        script.onload = () => resolve(window.removeEventListener("error", failed));
         script.onerror = () => reject(new Error(`cannot load ${file}`));
         script.src = new URL(file, base).href;
         document.head.append(script);

@@ -1,20 +1,63 @@
 // The harness in Node: one command on each line of stdin, and one marked answer on stdout.
 // Workloads run as classic scripts in the global scope, as they do in a page.
-const { readFileSync } = require("fs");
+const fs = require("fs");
+const { createRequire, syncBuiltinESMExports } = require("module");
+const { resolve } = require("path");
 const { createInterface } = require("readline");
-const { runInThisContext } = require("vm");
+const { fileURLToPath, pathToFileURL } = require("url");
+const vm = require("vm");
+const threads = require("worker_threads");
 
+const importModuleDynamically = vm.constants?.USE_MAIN_CONTEXT_DEFAULT_LOADER;
 /** @param {string} filename */
-const load = (filename) => void runInThisContext(readFileSync(filename, "utf8"), { filename });
+const load = (filename) => void vm.runInThisContext(fs.readFileSync(filename, "utf8"), { filename, importModuleDynamically });
+
+/** @param {unknown} file */
+const pathOf = (file) => (String(file).startsWith("file:") ? fileURLToPath(String(file)) : String(file));
+
+/** Has every file that is read, and every Worker, noted. A relative path starts at `folder`. @param {string} folder */
+function watch(folder) {
+  /** @param {any[]} given */
+  function noted([file, ...rest]) {
+    if (typeof file !== "string" && !(file instanceof URL)) return [file, ...rest];
+    const found = resolve(folder, pathOf(file));
+    if (!jitcost.used.files.includes(found)) jitcost.used.files.push(found);
+    return [found, ...rest];
+  }
+  /** @type {[any, string][]} */
+  const readers = [[fs, "readFileSync"], [fs, "readFile"], [fs, "createReadStream"], [fs.promises, "readFile"]];
+  for (const [owner, name] of readers) {
+    owner[name] = new Proxy(owner[name], { apply: (read, self, given) => read.apply(self, noted(given)) });
+  }
+  threads.Worker = new Proxy(threads.Worker, {
+    construct(made, given, kind) {
+      jitcost.used.workers++;
+      return Reflect.construct(made, given[1]?.eval ? given : noted(given), kind);
+    },
+  });
+  syncBuiltinESMExports();
+}
 
 // Octane's zlib looks for a shell's functions.
-Object.assign(globalThis, { print: console.log, read: readFileSync });
+Object.assign(globalThis, { print: console.log, read: fs.readFileSync });
 load(`${__dirname}/harness.js`);
-jitcost.host = { load, settle: () => new Promise((done) => setTimeout(done, 1)) };
-process.on("unhandledRejection", (reason) => {
-  if (!jitcost.rejected) throw reason;
-  jitcost.rejected(reason);
-});
+jitcost.host = {
+  load,
+  include: load,
+  settle: () => new Promise((done) => setTimeout(done, 1)),
+  enter({ folder, file }) {
+    const __filename = resolve(folder, file);
+    Object.assign(globalThis, { require: createRequire(__filename), __filename, __dirname: folder });
+    watch(folder);
+    return (name) => resolve(folder, pathOf(name));
+  },
+  read: (file) => fs.readFileSync(file, "utf8"),
+  bytes: (file) => new Uint8Array(fs.readFileSync(file)),
+  import: (file) => import(pathToFileURL(file).href),
+};
+process.on("unhandledRejection", jitcost.rejected);
+process.on("uncaughtException", jitcost.fail);
+jitcost.strict = true;
 jitcost.operations.options = () => process.execArgv;
 
 createInterface({ input: process.stdin }).on("line", async (line) => {

@@ -4,17 +4,47 @@
 
   // Taken now, because a workload may define any of these names for itself.
   const { readline, print, load, drainJobQueue, getJitCompilerOptions, gcparam } = /** @type {any} */ (globalThis);
-  const { gcPreserveCode } = /** @type {any} */ (globalThis);
+  const { gcPreserveCode, read, evalInWorker } = /** @type {any} */ (globalThis);
   jitcost.operations.keepCode = () => gcPreserveCode();
   if (typeof console === "undefined") Object.assign(globalThis, { console: { log: print, warn: print, error: print } });
   /** @type {((value?: unknown) => void)[]} */
   const settling = [];
-  jitcost.host = { load: (file) => void load(file), settle: () => new Promise((done) => settling.push(done)) };
+
+  /** @param {string} file */
+  function noted(file) {
+    if (!jitcost.used.files.includes(file)) jitcost.used.files.push(file);
+    return file;
+  }
+
+  /** @param {Entry} entry */
+  function enter({ folder }) {
+    // JavaScriptCore compiles in an event loop, which the loop below never returns to.
+    const { Module, Instance } = WebAssembly;
+    /** @param {any} source @param {WebAssembly.Imports} imports */
+    async function instantiate(source, imports) {
+      const module = source instanceof Module ? source : new Module(source);
+      return module === source ? new Instance(module, imports) : { module, instance: new Instance(module, imports) };
+    }
+    Object.assign(WebAssembly, { instantiate, compile: async (/** @type {BufferSource} */ bytes) => new Module(bytes) });
+    /** @param {string} source */
+    const counted = (source) => (jitcost.used.workers++, evalInWorker(source));
+    if (evalInWorker) Object.assign(globalThis, { evalInWorker: counted });
+    return (/** @type {string} */ name) => (/^(file:)?\//.test(name) ? name.replace(/^file:\/\//, "") : `${folder}/${name}`);
+  }
+
+  jitcost.host = {
+    load: (file) => void load(file),
+    settle: () => new Promise((done) => settling.push(done)),
+    enter,
+    read: (file) => read(noted(file)),
+    bytes: (file) => read(noted(file), "binary"),
+    include: (file) => void load(noted(file)),
+    import: (file) => import(file),
+  };
   jitcost.operations.options = () => getJitCompilerOptions();
   jitcost.operations.collector = ({ names }) => names.map((/** @type {string} */ name) => gcparam(name));
 
-  /** @param {unknown} reason */
-  const rejected = (reason) => jitcost.rejected && jitcost.rejected(reason);
+  const { rejected } = jitcost;
   /** @type {Set<Promise<unknown>>} */
   const unhandled = new Set();
   // SpiderMonkey has the first, and JavaScriptCore the second.

@@ -1,37 +1,28 @@
-// A user's script as a workload: its global `run`, and optionally `setup`, `check` and `teardown`.
+// A user's code as a workload. forms.js loads it.
 (function () {
   "use strict";
 
   const WHOLE_MILLISECONDS = 1000;
 
-  /**
-   * By evaluation, so that a top-level `const` is found as a `function` is.
-   * @param {string} name
-   * @returns {((value?: unknown) => any) | null}
-   */
-  const defined = (name) => (0, eval)(`typeof ${name} === "function" ? ${name} : null`);
-
-  /** @type {Error | undefined} */
-  let unseen;
-  jitcost.rejected = (reason) => {
-    unseen = unseen || new Error(`${reason}, in a promise that nothing waited for. Is an await missing?`);
-  };
+  jitcost.strict = true;
+  jitcost.operations.used = () => jitcost.used;
   console.assert = (holds, ...words) => {
     if (!holds) throw new Error(["console.assert failed", ...words].join(": "));
   };
 
   /** @returns {Part} */
   function part() {
-    const [run, setup, check, teardown] = ["run", "setup", "check", "teardown"].map(defined);
-    if (!run) throw new Error("the script defines no global function run()");
-    if (run.length) throw new Error("run() takes a parameter, and is called with none. Give it a default value");
-    if (run.constructor.name.endsWith("GeneratorFunction")) {
-      throw new Error("run() is a generator, so calling it does no work. Loop over it in a plain run()");
-    }
+    const { run, idle, setup, check, teardown } = /** @type {Subject} */ (jitcost.workload.subject);
     /** @type {any} */
     let result;
     /** @type {boolean | undefined} */
     let waits;
+    /** @param {() => unknown} call @param {number} count */
+    async function repeat(call, count) {
+      let last = waits ? undefined : jitcost.repeat(call, undefined, count);
+      for (let left = count; waits && left > 0; left--) last = await call();
+      return last;
+    }
     return {
       name: "run",
       setup: async () => void (setup && (await setup())),
@@ -43,18 +34,13 @@
           result = await result;
           left--;
         }
-        if (!waits && left) result = jitcost.repeat(run, undefined, left);
-        for (; waits && left > 0; left--) result = await run();
+        if (left) result = await repeat(run, left);
       },
-      async empty(iterations) {
-        if (!waits) jitcost.repeat(() => {}, undefined, iterations);
-        for (let left = iterations; waits && left > 0; left--) await (async () => {})();
-      },
+      empty: async (iterations) => void (await repeat(idle || (waits ? async () => {} : () => {}), iterations)),
       async teardown() {
         if (check && (await check(result)) === false) throw new Error("check() returned false");
         if (teardown) await teardown();
         await jitcost.host.settle();
-        if (unseen) throw unseen;
       },
     };
   }

@@ -7,18 +7,20 @@ const read = (path) => readFileSync(new URL(`../../${path}`, import.meta.url), "
 const octane = (name) => read(`node_modules/benchmark-octane/lib/octane/${name}.js`);
 
 /** Loads the scripts after the harness, takes the first part through its steps, and returns the first error. */
-async function exercise(scripts, subtest, iterations) {
+async function exercise(scripts, subtest, iterations, own) {
   const context = createContext({});
-  for (const script of [read("driver/page/harness.js"), ...scripts]) runInContext(script, context);
-  context.jitcost.host = { settle: async () => {} };
-  for (const op of ["parts", "setup", "run", "teardown"]) {
-    const { error } = await context.jitcost.handle({ op, subtest, part: 0, iterations });
+  runInContext(read("driver/page/harness.js"), context);
+  const load = (source) => runInContext(source, context);
+  context.jitcost.host = { settle: async () => {}, enter: () => () => own, load, read: (source) => source };
+  scripts.forEach(load);
+  for (const op of [...(context.jitcost.operations.enter ? ["enter"] : []), "parts", "setup", "run", "teardown"]) {
+    const { error } = await context.jitcost.handle({ op, form: "script", subtest, part: 0, iterations });
     if (error) return { context, error };
   }
   return { context };
 }
 
-const users = (source) => exercise([source, read("driver/page/script.js")], "mine", 5);
+const users = (source) => exercise([read("driver/page/script.js"), read("driver/page/forms.js")], "mine", 5, source);
 
 test("a user's function runs exactly as often as it is asked to", async () => {
   const { context, error } = await users("var calls = 0; const run = () => ++calls; var check = (last) => last === 5;");
@@ -31,9 +33,23 @@ test("an async function is awaited each time", async () => {
   assert.deepEqual([context.calls, error], [5, undefined]);
 });
 
-test("a failed check and a missing run() are errors", async () => {
+test("a failed check is an error", async () => {
   assert.match((await users("function run() {} function check() { return false; }")).error, /check\(\) returned false/);
-  assert.match((await users("function go() {}")).error, /no global function run/);
+});
+
+test("a Benchmark class is driven as JetStream drives it", async () => {
+  const source = `var log = []; class Benchmark {
+    async init() { await 0; log.push("init"); }
+    prepareForNextIteration() { log.push("+"); }
+    runIteration(at) { log.push(at); }
+    validate(count) { throw new Error(log.join("") + " of " + count); }
+  }`;
+  assert.match((await users(source)).error, /init\+0\+1\+2\+3\+4 of 5/);
+});
+
+test("a script with no entry point is evaluated in each call, with fresh bindings", async () => {
+  const { context, error } = await users("const step = 1; globalThis.loads = (globalThis.loads || 0) + step;");
+  assert.deepEqual([context.loads, error], [6, undefined]);
 });
 
 test("Octane's own result check is reached even after one iteration", async () => {

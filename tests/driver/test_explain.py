@@ -18,6 +18,7 @@ from jitcost.explain import crossover, design, stopping
 from jitcost.explain.abilities import Abilities
 from jitcost.explain.places import Places, source_of
 from jitcost.explain.sampled import Coverage, Stretch
+from jitcost.harness.page import Content
 from jitstats.explanation.record import REFERENCE, Experiment, Subtest
 
 FUNCTIONS = {name: Function(name, "a.js", 1) for name in ("pays", "slow")}
@@ -109,7 +110,10 @@ def test_a_function_that_leads_only_at_the_end_is_still_tested():
 def test_samples_are_sorted_and_the_harness_is_never_a_users_function(tmp_path):
     origin, own = f"http://127.0.0.2:99/{'f' * 32}/", tmp_path / "script.js"
     scripts = [own, PAGE / "script.js"]
-    files = Files(SimpleNamespace(address=lambda path: f"jitcost/{len(path.parts)}{path == own}-{path.name}"), scripts)
+    files = Files(
+        SimpleNamespace(content=Content(), address=lambda path: f"jitcost/{len(path.parts)}{path == own}-{path.name}"),
+        scripts,
+    )
     user, harness = (f"{origin}jitcost/{len(path.parts)}{path == own}-script.js" for path in scripts)
     names = [f"Ion: run ({user}:2:1)", f"Ion: run ({harness}:9:1)", f"Ion: f ({user} line 4 > eval:1:1)", "RegExp: x"]
     code = CodeMap(files.shortened([Blob(name, 16 * at, bytes(16)) for at, name in enumerate(names)]))

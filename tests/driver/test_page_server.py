@@ -5,6 +5,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from jitcost.harness.page import Content
+from jitcost.harness.sites import Folder
 from jitcost.harness.web_page import WebPage
 
 
@@ -14,7 +15,7 @@ def page(tmp_path):
     for name in ("private.txt", "suite/test.js", "suite/.env"):
         (tmp_path / name).write_text("content")
     (tmp_path / "suite/link").symlink_to(tmp_path / "private.txt")
-    page = WebPage(None, 5, Content(root=tmp_path / "suite"))
+    page = WebPage(None, 5, Content(site=Folder(tmp_path / "suite")))
     yield page
     page.close()
 

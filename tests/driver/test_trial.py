@@ -15,9 +15,13 @@ def batches(thread=lambda n: 1e-3, others=0, waiting=0, resident=lambda n: 0):
         (batches(lambda n: 1e-3 * (1.7 if n > 6 else 1)), ""),
         (batches(lambda n: 1e-3 * n**0.5), "4 times as long"),
         (batches(resident=lambda n: n * (30 << 20)), "leaks"),
-        (batches(others=0.01), "other threads"),
         (batches(waiting=0.04), "mostly waits"),
     ],
 )
 def test_what_a_trial_doubts(found, doubt):
     assert [doubt in each for each in trial.doubts(found)] == [True] * bool(doubt)
+
+
+def test_work_on_other_threads_is_told_from_a_compilers():
+    assert trial.is_mostly_elsewhere(batches(others=0.01))
+    assert not trial.is_mostly_elsewhere(batches(others=0.0005))

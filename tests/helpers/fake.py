@@ -145,7 +145,7 @@ class World:
             (host, "probe", lambda feature: host.Control(self.ssbd_text is None, "The script says so.")),
             (load, "watch", lambda *_: list),
             (ssbd_effect, "why_not_real", lambda: self.ssbd_ignored),
-            (probes, "available", lambda one_at_a_time: ([], {})),
+            (probes, "available", lambda one_at_a_time, threaded=False: ([], {})),
             (machine, "describe", lambda: facts),
             (machine, "available_memory", lambda: self.memory),
             (Cores, "reserved_for", lambda *_: nullcontext()),

@@ -4,6 +4,7 @@ import re
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from urllib.parse import quote, unquote
 
 from jitasm import CaptureError
 from jitasm.jitdump import Blob
@@ -13,6 +14,7 @@ from jitcost.arms.session import Session
 from jitcost.core.paths import PAGE
 from jitcost.engines.recorders import FromMemory, Recorder
 from jitcost.harness.page import Content, Page
+from jitcost.harness.sites import Folder
 
 _SCRIPT = PAGE / "landmarks.js"
 CONTENT = Content([_SCRIPT])
@@ -68,6 +70,23 @@ class Files:
         self._names = {page.address(script): name for name, script in self.paths.items()}
         addresses = "|".join(map(re.escape, sorted(self._names, key=len, reverse=True)))
         self._pattern = re.compile(rf"(?<=[ (])(?:http://127\S+?/\w{{32}}/)?({addresses})(?=[ :])")
+        # The user's own files are named from their folder, which a shell and a page each know by an address.
+        self._root = site.root if isinstance(site := page.content.site, Folder) else None
+        folders = [str(each) for each in ((page.content.own or {}).get("folder"), self._root) if each]
+        starts = [
+            r"http://127[\d.:]+(?:/\w{32})?",
+            *(rf"(?:file://)?{re.escape(spell(each))}" for each in folders for spell in (str, quote)),
+        ]
+        self._own = re.compile(rf"(?<=[ (])(?:{'|'.join(starts)})/(.*?)(?:\?\S*?)?(?=:\d| line \d)")
+
+    def _own_name(self, match: re.Match[str]) -> str:
+        name = unquote(match[1]) or "index.html"
+        if self._root:
+            self.paths.setdefault(name, self._root / name)
+        return name
+
+    def _short(self, name: str) -> str:
+        return self._own.sub(self._own_name, self._pattern.sub(lambda match: self._names[match[1]], name))
 
     def shortened(self, blobs: Sequence[Blob]) -> list[Blob]:
-        return [blob._replace(name=self._pattern.sub(lambda match: self._names[match[1]], blob.name)) for blob in blobs]
+        return [blob._replace(name=self._short(blob.name)) for blob in blobs]

@@ -57,7 +57,7 @@ class Session:
         if not self._used_pids:
             self.observed["timer_resolution_ms"] = self.page.call("timer")
         self._used_pids.add(self.page.pid)
-        self.page.load(content.scripts)
+        self.page.fill(content)
 
 
 class SessionFailed(Exception):

@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextlib import suppress
 
 from jitasm import CaptureError
 from jitcost.arms import canary
@@ -20,6 +21,15 @@ def from_code(instance: Instance) -> State:
         raise Unverified(f"this build cannot report its JIT options, and its code cannot be read: {error}") from None
 
 
+def _others(page: Page) -> list[status.ThreadState]:
+    """The state is each thread's own. A Worker may end at any moment."""
+    found = []
+    for tid in set(page.threads()) - {page.pid}:
+        with suppress(FileNotFoundError, ProcessLookupError):
+            found.append(status.of_thread(page.pid, tid))
+    return found
+
+
 def observe(instance: Instance, page: Page, gaps: State) -> State:
     """`gaps` is this launch's answer from `from_code`."""
     pids = page.tree.pids()
@@ -27,11 +37,17 @@ def observe(instance: Instance, page: Page, gaps: State) -> State:
         if page.pid not in pids:
             raise LaunchFailure("the process that runs the JavaScript is gone, or is not one that jitcost started")
         thread = status.of_thread(page.pid)
+        others = _others(page)
         # A browser adds filters of its own to the page's process, so the wrapper's is counted at the root.
         filtered = status.has_more_filters(status.of_thread(pids[0]), status.of_thread(os.getpid()))
     except OSError:
         raise LaunchFailure("the process that runs the JavaScript died before it was verified") from None
-    kernel = {"ssbd": thread.ssbd, "ssbd_status": thread.ssbd_text, "stibp": thread.stibp}
+    kernel: State = {"ssbd": thread.ssbd, "ssbd_status": thread.ssbd_text, "stibp": thread.stibp}
+    for key in ("ssbd", "stibp"):
+        if any(getattr(other, key) != kernel[key] for other in others):
+            kernel[key] = "differs between threads"
+    if others:
+        kernel["threads"] = 1 + len(others)
     return instance.observe(page) | gaps | kernel | {"seccomp_filter": filtered and thread.seccomp}
 
 

@@ -2,6 +2,8 @@
 
 BROWSER = "firefox"
 WORKLOAD = "octane"
+#: These never mean a folder of the same name.
+NAMED_WORKLOADS = ("octane", "frames", "speedometer", "jetstream")
 PROTOCOL = "paired"
 PRECISION_PCT = 1.0
 BUDGET_SECONDS = 30 * 60.0

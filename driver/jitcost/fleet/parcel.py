@@ -10,10 +10,12 @@ from jitcost.core import inputs
 from jitcost.core.errors import BadInput
 from jitcost.core.paths import PACKAGE, ROOT, VERSION
 from jitcost.setup import cache
+from jitcost.study import own_code
+from jitcost.workloads import sources
 
 _COMMANDS = ("matrix", "exec", "micro")
 _FLEETS_OWN = ("--out", "--resume", "--json", "--dry-run")
-_FILE_OPTIONS = ("--study", "--user-js", "--workload")
+_FILE_OPTIONS = ("--study", "--user-js")
 _MAX_FILE_BYTES = 64 << 20
 Order = TypedDict("Order", {"run": str, "command": list[str], "doctor": list[str]})
 
@@ -30,6 +32,20 @@ def _options(command: Sequence[str]) -> list[str]:
     return [part for word in own for part in (word.split("=", 1) if word.startswith("--") else [word])]
 
 
+def _workload_files(own: own_code.Reference) -> dict[str, bytes]:
+    """By name, the entry first: a module's imports go with it, and a page's whole folder."""
+    source = sources.of_path(own)
+    root = source.files[0].parent
+    names = [file.relative_to(root) for file in [*source.files, *(root.rglob("*") if source.page else ())]]
+    shown = [name for name in names if name in names[: len(source.files)] or "/." not in f"/{name}"]
+    files = {name.as_posix(): file for name in shown if (file := Path(str(source.entry["folder"]), name)).is_file()}
+    if sum(file.stat().st_size for file in files.values()) > _MAX_FILE_BYTES:
+        raise BadInput(
+            f"the workload in {root} is over the limit of {_MAX_FILE_BYTES >> 20} MiB. Give it a folder of its own."
+        )
+    return {name: file.read_bytes() for name, file in files.items()}
+
+
 def make(command: Sequence[str], file: Path) -> Order:
     """Writes the parcel, and returns the order for the agents. The same command always names the same run."""
     if not command:
@@ -44,7 +60,13 @@ def make(command: Sequence[str], file: Path) -> Order:
         for each in _package_files():
             parcel.write(each, Path("package", each.relative_to(ROOT)))
         for place, word in enumerate(words):
-            if words[place - 1] in _FILE_OPTIONS and Path(word).is_file():
+            if words[place - 1] == "--workload" and not own_code.is_url(word) and (own := own_code.reference(word)):
+                files = _workload_files(own)
+                for name, each in files.items():
+                    parcel.writestr(f"inputs/{place}/{name}", each)
+                    contents.append(each.decode(errors="backslashreplace"))
+                words[place] = f"inputs/{place}/{next(iter(files))}{own.rest}"
+            elif words[place - 1] in _FILE_OPTIONS and Path(word).is_file():
                 words[place] = f"inputs/{place}/{Path(word).name}"
                 contents.append(inputs.read_text(Path(word), _MAX_FILE_BYTES))
                 parcel.writestr(words[place], contents[-1])

@@ -2,13 +2,14 @@
 
 import queue
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypedDict
 
 from jitcost.core.errors import BadInput, LaunchFailure
 from jitcost.core.interrupts import clock
+from jitcost.harness.sites import Site
 from specctl import procs
 from specctl.tree import Tree
 
@@ -23,9 +24,13 @@ class Content:
 
     #: Loaded in this order, after the harness.
     scripts: Sequence[Path] = ()
-    #: A folder to serve, and the page in it, with its query, that takes the place of a blank one.
-    root: Path | None = None
-    entry: str = ""
+    #: The workload's own files, and the page among them, with its query, that takes the place of a blank one.
+    site: Site | None = None
+    entry: str | None = None
+    #: For a user's code, which is loaded after the scripts: an Entry of driver/page/globals.d.ts.
+    own: Mapping[str, object] | None = None
+    #: Whether the work is on other threads too. Then all threads of the page's process are measured.
+    threaded: bool = False
     #: Frames from other sites that the page starts with.
     frames: int = 0
     #: Whether it needs cross-origin isolation, for fine timers and shared memory.
@@ -35,6 +40,7 @@ class Content:
 class Page(ABC):
     #: The process whose main thread runs the JavaScript, once it is known.
     pid = 0
+    content = Content()
 
     def __init__(self, tree: Tree, timeout: float) -> None:
         self.tree = tree
@@ -88,6 +94,20 @@ class Page(ABC):
 
     def load(self, scripts: Sequence[Path]) -> None:
         self.call("load", files=[self.address(script) for script in scripts])
+
+    def fill(self, content: Content) -> None:
+        self.content = content
+        self.load(content.scripts)
+        if content.own:
+            self.call("enter", **content.own)
+
+    def threads(self) -> list[int]:
+        """Those that are measured."""
+        return procs.threads(self.pid) if self.content.threaded else [self.pid]
+
+    def cpu_ns(self) -> int:
+        """Of those threads."""
+        return procs.process_cpu_ns(self.pid) if self.content.threaded else procs.thread_cpu_ns(self.pid, self.pid)
 
 
 def hung(doing: str, limit: float) -> LaunchFailure:

@@ -1,12 +1,12 @@
 """A page in a browser, and the loopback server that is its own.
 
 Each page has an address and a secret path of its own. The server hands out only that page's files, and so
-takes answers from no other launch.
+takes answers from no other launch. A page of the workload's own stands at its natural path, and shows the secret in a
+cookie.
 """
 
 import itertools
 import json
-import mimetypes
 import queue
 import re
 import secrets
@@ -19,10 +19,11 @@ from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, unquote, urlsplit
+from urllib.parse import quote, urlsplit
 
 from jitcost.core.paths import PAGE
 from jitcost.harness.page import Command, Content, Page, Reply
+from jitcost.harness.sites import Request, Response, name_in, of_file
 from specctl.tree import Tree
 
 HOSTS = [f"127.0.0.{last}" for last in range(2, 34)]
@@ -32,9 +33,14 @@ _BLANK = b'<!doctype html><html><head><meta charset="utf-8"><link rel="icon" hre
 _HARNESS = [PAGE / "harness.js", PAGE / "host-browser.js"]
 #: A browser gives up on a request that stays unanswered for minutes.
 _IDLE_SECONDS = 60
-_MAX_REPLY_BYTES = 16 << 20
-_TYPES = mimetypes.MimeTypes()
-_TYPES.add_type("application/wasm", ".wasm")
+_MAX_BODY_BYTES = 16 << 20
+_ISOLATION = {"cross-origin-opener-policy": "same-origin", "cross-origin-embedder-policy": "require-corp"}
+#: The harness goes after the last of these that a page begins with, on the same line, so that no line moves.
+_OPENING = re.compile(
+    rb"(?:\xef\xbb\xbf)?(?:\s*(?:<!--.*?-->|<!doctype[^>]*>|<html\b[^>]*>|<head\b[^>]*>))*", re.I | re.S
+)
+#: A policy would keep the harness from finding run().
+_POLICY = re.compile(rb"(?<=http-equiv=[\"'])Content-Security-Policy", re.I)
 
 
 class _Server(socketserver.ThreadingTCPServer):
@@ -54,42 +60,32 @@ class _Handler(BaseHTTPRequestHandler):
     def log_message(self, format: str, *args: Any) -> None:
         pass
 
-    def _name(self) -> str | None:
-        secret, _, name = urlsplit(self.path).path.removeprefix("/").partition("/")
-        return unquote(name) if secrets.compare_digest(secret.encode(), self.server.page.secret.encode()) else None
-
-    def _respond(self, body: bytes, kind: str) -> None:
-        self.send_response(HTTPStatus.OK)
-        self.send_header("Content-Type", f"{kind}; charset=utf-8" if kind.startswith("text/") else kind)
-        self.send_header("Content-Length", str(len(body)))
-        if self.server.page.isolated:
-            self.send_header("Cross-Origin-Opener-Policy", "same-origin")
-            self.send_header("Cross-Origin-Embedder-Policy", "require-corp")
-        self.end_headers()
-        self.wfile.write(body)
+    def _answer(self) -> Response:
+        page, size = self.server.page, int(self.headers.get("Content-Length", 0))
+        first, _, rest = self.path.removeprefix("/").partition("/")
+        in_path = secrets.compare_digest(first.encode(), page.secret.encode())
+        if not (in_path or f"jitcost={page.secret}" in self.headers.get("Cookie", "")) or size > _MAX_BODY_BYTES:
+            self.close_connection = True
+            return Response(HTTPStatus.NOT_FOUND)
+        request = Request(f"/{rest}" if in_path else self.path, self.command, dict(self.headers), self.rfile.read(size))
+        return page.answer(request, in_path)
 
     def do_GET(self) -> None:
-        name = self._name()
-        if name is not None and (found := self.server.page.read(name)):
-            self._respond(*found)
-        else:
-            self.send_error(HTTPStatus.NOT_FOUND)
+        status, body, headers = self._answer()
+        self.send_response(status)
+        for name, value in {**headers, "content-length": str(len(body)), **self.server.page.headers}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(body * (self.command != "HEAD"))
 
-    def do_POST(self) -> None:
-        size = int(self.headers.get("Content-Length", 0))
-        if self._name() != "next" or not 0 < size <= _MAX_REPLY_BYTES:
-            self.send_error(HTTPStatus.NOT_FOUND)
-            return
-        command = self.server.page.exchange(json.loads(self.rfile.read(size)))
-        self._respond(json.dumps(command).encode(), "application/json")
+    do_HEAD = do_POST = do_PUT = do_PATCH = do_DELETE = do_GET
 
 
 class WebPage(Page):
     def __init__(self, tree: Tree, timeout: float, content: Content, host: str = "") -> None:
         super().__init__(tree, timeout)
-        self.secret, self.isolated = secrets.token_hex(16), content.isolated
-        self._root = content.root.resolve() if content.root else None
-        self._entry = urlsplit(content.entry).path or "index.html"
+        self.content, self.secret = content, secrets.token_hex(16)
+        self.headers = _ISOLATION if content.isolated else {}
         self._scripts: dict[str, Path] = {}
         self._commands: queue.SimpleQueue[Command | None] = queue.SimpleQueue()
         self._children: list[WebPage] = []
@@ -97,7 +93,9 @@ class WebPage(Page):
         self._server = _Server((self.host, 0), _Handler)
         self._server.page = self
         host, port = self._server.socket.getsockname()
-        self.url = f"http://{host}:{port}/{self.secret}/{content.entry or self._entry}"
+        self.origin = f"http://{host}:{port}/"
+        self.url = f"{self.origin}{self.secret}/"
+        self._entered = False
         threading.Thread(target=self._accept, daemon=True).start()
 
     def _accept(self) -> None:
@@ -134,29 +132,48 @@ class WebPage(Page):
     def deliver(self, command: Command) -> None:
         self._commands.put(command)
 
-    def exchange(self, reply: Reply | None) -> Command | None:
+    def _exchange(self, reply: Reply | None) -> Command | None:
         if reply is not None:
+            if self.content.site and (missing := re.search(r"cannot load (\S+)", reply.get("error", ""))):
+                reply["error"] += self.content.site.mention(urlsplit(missing[1]).path)
             self.replies.put(reply)
         try:
             return self._commands.get(timeout=_IDLE_SECONDS)
         except queue.Empty:
             return None
 
-    def read(self, name: str) -> tuple[bytes, str] | None:
-        """The body and type of a file that this page may have."""
-        file = self._scripts.get(name) or self._under_root(name)
-        body = file.read_bytes() if file else None
-        if name == self._entry:
-            tags = "".join(f'<script src="/{self.secret}/{self.address(script)}"></script>' for script in _HARNESS)
-            page = body or _BLANK
-            head = re.search(rb"<head\b[^>]*>|$", page, re.I)
-            cut = head.end() if head else 0
-            return page[:cut] + tags.encode() + page[cut:], "text/html"
-        return None if body is None else (body, _TYPES.guess_type(name)[0] or "application/octet-stream")
+    def _with_harness(self, page: bytes) -> bytes:
+        tags = "".join(f'<script src="/{self.secret}/{self.address(script)}"></script>' for script in _HARNESS)
+        cut = opening.end() if (opening := _OPENING.match(page)) else 0
+        return page[:cut] + tags.encode() + _POLICY.sub(b"none", page[cut:])
 
-    def _under_root(self, name: str) -> Path | None:
-        if not self._root or "\0" in name or any(part.startswith(".") for part in name.split("/")):
-            return None
-        file = (self._root / name).resolve()
-        file = (file / "index.html").resolve() if file.is_dir() else file
-        return file if file.is_relative_to(self._root) and file.is_file() else None
+    def _own(self, request: Request) -> Response | None:
+        """What stands under the secret path alone."""
+        if request.name == "next" and request.body:
+            command = self._exchange(json.loads(request.body))
+            return Response(HTTPStatus.OK, json.dumps(command).encode(), {"content-type": "application/json"})
+        if request.name:
+            return of_file(self._scripts[request.name]) if request.name in self._scripts else None
+        if self.content.entry is None:
+            return Response(HTTPStatus.OK, self._with_harness(_BLANK), {"content-type": "text/html", **self._cookie})
+        return Response(HTTPStatus.FOUND, b"", {"location": f"/{self.content.entry}", **self._cookie})
+
+    @property
+    def _cookie(self) -> dict[str, str]:
+        return {"set-cookie": f"jitcost={self.secret}; Path=/; HttpOnly"} if self.content.site else {}
+
+    def answer(self, request: Request, in_secret_path: bool) -> Response:
+        if in_secret_path and (own := self._own(request)):
+            return own
+        if not (site := self.content.site):
+            return Response(HTTPStatus.NOT_FOUND)
+        found = site.answer(request)
+        if found.status >= HTTPStatus.BAD_REQUEST:
+            if self.content.own and not re.search(r"favicon|touch-icon|^\.well-known", request.name):
+                asker = name_in(urlsplit(request.headers.get("Referer", "")).path).removeprefix(f"{self.secret}/")
+                where = site.mention(request.name, asker)
+                self.replies.put({"error": f"a request for /{request.name}{where}: {found.body.decode()}"})
+        elif self.content.entry is not None and not self._entered and found.status == HTTPStatus.OK:
+            self._entered = True  # The first, past any redirection, is the page itself.
+            return found._replace(body=self._with_harness(found.body))
+        return found

@@ -31,18 +31,18 @@ def _own_seconds(roots: Sequence[int]) -> float:
 
 
 def watch(
-    cpus: Collection[int], roots: Sequence[int], pinned: tuple[int, Sequence[int]] | None = None
+    cpus: Collection[int], roots: Sequence[int], pinned: tuple[int, Sequence[Callable[[], int]]] | None = None
 ) -> Callable[[], list[str]]:
     """The result gives the flags for the time since this call.
 
-    `pinned` is a CPU and the main threads that have it. It is judged apart: among many CPUs it would not show.
+    `pinned` is a CPU, and the clock of each page that has it. It is judged apart: among many CPUs it would not show.
     """
 
     def foreign() -> list[float]:
         """For each CPU."""
         found = [(_busy_seconds(cpus) - _own_seconds(roots)) / len(cpus)]
         if pinned:
-            own = procs.read_each(lambda pid: procs.thread_cpu_ns(pid, pid), pinned[1])
+            own = procs.read_each(lambda place: pinned[1][place](), range(len(pinned[1])))
             found.append(_busy_seconds([pinned[0]]) - sum(own.values()) / 1e9)
         return found
 

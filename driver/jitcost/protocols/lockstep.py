@@ -48,8 +48,8 @@ class Lockstep(Protocol):
 
     def __init__(self, workload: Workload, cores: Cores | None = None) -> None:
         super().__init__(workload, cores)
-        self.metric = "cpu_time"
-        optional, lacking = probes.available(self.one_at_a_time)
+        self.metric = "process_cpu_time" if workload.threaded else "cpu_time"
+        optional, lacking = probes.available(self.one_at_a_time, threaded=workload.threaded)
         self.probes = [CpuTime(), *optional]
         self.unavailable |= lacking
 
@@ -92,14 +92,18 @@ class Lockstep(Protocol):
         roots = [session.page.tree.reaper_pid for session in sessions]
         steps = [len(range(first, iterations, defaults.STEPS)) for first in range(min(iterations, defaults.STEPS))]
         used, hidden = [], set[Session]()
-        with self.cores.reserved_for(pids := [session.page.pid for session in sessions], procs.descendants(*roots)):
-            disturbed, began = load.watch(self.cores.allowed, roots, (self.cores.measuring, pids)), clock()
+        threads = [tid for session in sessions for tid in session.page.threads()]
+        pinned = self.cores.measuring, [session.page.cpu_ns for session in sessions]
+        with self.cores.reserved_for(threads, procs.descendants(*roots)):
+            disturbed, began = load.watch(self.cores.allowed, roots, pinned), clock()
             for count in steps:
                 used.append(self.execute(sessions, part, count))
                 hidden.update(session for session in sessions if session.page.hidden)
             seconds, flags = clock() - began, disturbed()
         readings = [[each.divided_by(iterations) for each in merge(own, sum)] for own in zip(*used, strict=True)]
-        used_seconds = statistics.fmean(own[0].value or 0 for own in readings) / 1e9
+        used_seconds = (
+            statistics.fmean(each.value or 0 for own in readings for each in own if each.metric == self.metric) / 1e9
+        )
         if not 1 / _UNSTEADY < warming.spent(used_seconds, seconds / iterations, sessions) / warm < _UNSTEADY:
             flags = [*flags, "unsteady"]
         return [
@@ -118,5 +122,7 @@ class Lockstep(Protocol):
                 self._stretch(sessions, part, warming.iterations_in(defaults.MEASURE_SECONDS / count, each), each)
             )
             warm_up += done
+            if self.workload.threaded:  # Its threads did not exist when the page was verified.
+                at_once(sessions, Session.verify)
             call_all(sessions, "teardown", part=part)
         return [_whole(own)._replace(subtest=cell.subtest, warm_up=warm_up) for own in zip(*parts, strict=True)]

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from jitcost.arms.session import Session
 from jitcost.core import defaults
 from jitcost.core.interrupts import clock
-from specctl import procs
 
 #: Early iterations say little about later ones, so a step has at most this many times those of the last.
 _GROWTH = 8
@@ -25,7 +24,7 @@ def _cpu_seconds(sessions: Sequence[Session]) -> float:
     total = 0
     for session in sessions:
         with session.naming_failures():
-            total += procs.thread_cpu_ns(session.page.pid, session.page.pid)
+            total += session.page.cpu_ns()
     return total / len(sessions) / 1e9
 
 

@@ -142,7 +142,7 @@ class Runner:
         began = self._now()
         measured = protocol.measure(cell, attempt.random.sample(sessions, len(sessions)))
         attempt.require_unchanged()
-        protocol.workload.fingerprint.require_unchanged()
+        protocol.workload.require_unchanged()
         self._keep(attempt, group, cell, measured, self._now() - began)
 
     def _keep(self, attempt: Attempt, group: int, cell: Cell, measured: Sequence[Measurement], seconds: float) -> None:

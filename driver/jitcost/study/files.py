@@ -12,6 +12,7 @@ from pydantic_core import ErrorDetails
 from jitcost.core import inputs
 from jitcost.core.errors import BadInput
 from jitcost.core.paths import PREFS
+from jitcost.study import own_code
 from jitcost.study.model import ArmSpec, Study
 
 BUILT_IN = {file.stem: file for file in sorted((PREFS / "studies").glob("*.toml"))}
@@ -57,8 +58,10 @@ def _anchored(study: Study, folder: Path) -> Study:
     if study.command:
         study.command.directory = beside(folder, study.command.directory)
     kind, colon, rest = study.workload.partition(":")
-    if study.workload.lower().endswith(".js"):
-        study.workload = beside(folder, study.workload)
+    if own_code.is_url(study.workload):
+        return study
+    if own := own_code.reference(study.workload, folder):
+        study.workload = beside(folder, own.path) + own.rest
     elif colon and rest:
         study.workload = f"{kind}:{beside(folder, rest)}"
     return study

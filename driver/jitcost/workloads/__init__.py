@@ -3,10 +3,12 @@
 from collections.abc import Callable, Sequence
 
 from jitcost.core import inputs
+from jitcost.study import own_code
+from jitcost.workloads import sources
 from jitcost.workloads.base import Workload
 from jitcost.workloads.frames import Frames
 from jitcost.workloads.octane import Octane
-from jitcost.workloads.script import Script
+from jitcost.workloads.own import Own
 from jitcost.workloads.suites import JetStream, Speedometer
 
 #: Each takes what follows the colon in --workload, and the subtests (none means all). It raises BadInput.
@@ -19,7 +21,9 @@ WORKLOADS: dict[str, Callable[[str, Sequence[str]], Workload]] = {
 
 
 def create(text: str, subtests: Sequence[str]) -> Workload:
-    if text.lower().endswith(".js"):
-        return Script(text, subtests)
+    if own_code.is_url(text):
+        return Own(sources.of_url(text), subtests)
+    if own := own_code.reference(text):
+        return Own(sources.of_path(own), subtests)
     name, _, argument = text.partition(":")
     return WORKLOADS[inputs.pick("workload", name, WORKLOADS)](argument, subtests)

@@ -24,7 +24,9 @@ class Workload(ABC):
     fingerprint = Fingerprint()
     #: The protocols that can run it, the default first.
     protocols: ClassVar[tuple[str, ...]] = ("paired", "turns", "official")
-    needs_browser: ClassVar[bool] = False
+    needs_browser = False
+    #: Whether its work is on other threads too. A trial may find that out.
+    threaded = False
     #: The metric of a whole run that score loss is computed from.
     whole_metric = "score"
     #: A guess at one subtest's share of a whole run, for the forecast.
@@ -51,6 +53,10 @@ class Workload(ABC):
 
     def try_on(self, engine: str, opened: Opener) -> None:  # noqa: B027 - optional
         """Before a study, settle whatever takes an engine to know. Raises BadInput."""
+
+    def require_unchanged(self) -> None:
+        """After each cell. Raises BadInput."""
+        self.fingerprint.require_unchanged()
 
     def label(self, subtest: str) -> str:
         """For messages."""

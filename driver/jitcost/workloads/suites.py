@@ -11,6 +11,7 @@ from jitcost.core.fingerprint import Fingerprint
 from jitcost.core.paths import PAGE
 from jitcost.core.readings import Reading
 from jitcost.harness.page import Content, Page
+from jitcost.harness.sites import Folder
 from jitcost.workloads.base import Opener, Workload, checked_scores, choose_subtests
 
 
@@ -44,7 +45,7 @@ class Suite(Workload):
 
     def content(self, subtests: Sequence[str]) -> Content:
         query = f"?{self.parameter}={quote(','.join(subtests), safe=',')}" if subtests else ""
-        return Content([PAGE / f"{self.key}.js"], self._root, f"index.html{query}", isolated=self.isolated)
+        return Content([PAGE / f"{self.key}.js"], Folder(self._root), f"index.html{query}", isolated=self.isolated)
 
     def try_on(self, engine: str, opened: Opener) -> None:
         with opened(self.content([])) as page:

@@ -1,4 +1,4 @@
-"""Tries a user's function before a study: is there work in it, on this thread, and is it the same in every call?"""
+"""Tries a user's function before a study: is there work in it, on which threads, and is it the same in every call?"""
 
 import time
 from typing import NamedTuple
@@ -39,7 +39,7 @@ def batches(page: Page, op: str = "run", count: int = _BATCHES) -> list[Batch]:
     found, iterations, deadline = list[Batch](), 1, time.monotonic() + 100 * _BATCH_SECONDS
     while len(found) < count and (len(found) < 2 or time.monotonic() < deadline):
         batch = _batch(page, op, iterations)
-        fitting = min(max(round(_BATCH_SECONDS / max(batch.thread, batch.wall / 4, 1e-10)), 1), 1 << 30)
+        fitting = min(max(round(_BATCH_SECONDS / max(batch.process, batch.wall / 4, 1e-10)), 1), 1 << 30)
         found += [batch] * (fitting <= 2 * iterations)
         iterations = min(fitting, _GROWTH * iterations)
     return found
@@ -51,23 +51,29 @@ def _ends(found: list[Batch]) -> tuple[float, float]:
     return min(batch.thread for batch in found[:size]), min(batch.thread for batch in found[-size:])
 
 
-def is_empty(page: Page, found: list[Batch]) -> bool:
+def is_empty(page: Page, found: list[Batch], *, costly: bool = False) -> bool:
+    """`costly` says that even the empty twin takes time, as parsing a file does."""
     late = _ends(found)[1]
-    return late < _SURELY_WORK_SECONDS and late < _AS_EMPTY * min(batch.thread for batch in batches(page, "empty", 4))
+    if late >= _SURELY_WORK_SECONDS and not costly:
+        return False
+    return late < _AS_EMPTY * min(batch.thread for batch in batches(page, "empty", 4))
+
+
+def is_mostly_elsewhere(found: list[Batch]) -> bool:
+    """Whether other threads do most of the work, and go on doing so once it is warm."""
+    return all(batch.process > 2 * batch.thread for batch in found[len(found) // 2 :])
 
 
 def doubts(found: list[Batch]) -> list[str]:
     """Each follows the name of the function."""
     (early, late), half = _ends(found), found[len(found) // 2 :]
-    thread, process, wall = (min(batch[field] for batch in half) for field in range(3))
+    process, wall = min(batch.process for batch in half), min(batch.wall for batch in half)
     leaked = half[-1].resident - half[0].resident
     checks = {
         f"took {late / max(early, 1e-12):.0f} times as long after many calls as at first. Its work has to be the same "
         "in every call: reset what it grows.": late > _SLOWER * early,
         f"kept {leaked >> 20} MiB more in a third of a second. If it leaks, the collector's work grows with every "
         "call.": leaked > _LEAKED_BYTES,
-        "does most of its work on other threads, which paired and turns leave out. --protocol official counts "
-        "them.": process > 3 * thread,
         f"mostly waits: it is on a CPU for {process / wall:.0%} of its time, and only that is measured.": process
         < wall / 8,
     }

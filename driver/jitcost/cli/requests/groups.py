@@ -10,6 +10,7 @@ from jitcost.study.files import BUILT_IN
 
 WHAT, WHEN, WHERE = "What to measure", "When to stop", "Output"
 BY = "Group by a manifest field: vendor, cpu, kernel, l2, cores, version..."
+_WORKLOADS = "octane, a script, module, page, FILE.wasm:EXPORT or local URL, speedometer:DIR, jetstream:DIR or frames."
 Text = str | None
 Texts = list[str] | None
 Number = int | None
@@ -70,7 +71,7 @@ class Subtests(Studying):
 
 
 class InEngine(Subtests, Building):
-    workload: Text = option("NAME", "octane, FILE.js, speedometer:DIR, jetstream:DIR or frames.", WHAT)
+    workload: Text = option("NAME", _WORKLOADS, WHAT)
     pref: Texts = option("NAME=VALUE", "A Firefox pref for every arm. Repeatable.", WHAT)
     user_js: Path | None = option("FILE", "Firefox prefs for every arm.", WHAT)
     env: Texts = option("NAME=VALUE", "A variable for the engine, in every arm. Repeatable.", WHAT)

@@ -126,7 +126,7 @@ class FirefoxInstance(Instance):
         self._report = self.in_chrome(
             "observe", {"prefs": list(self.settings.prefs), "parameters": jit_options.PARAMETERS}
         )
-        if page.secret not in self._report["url"]:
+        if not self._report["url"].startswith(page.origin):
             raise LaunchFailure(f"the selected tab shows {self._report['url']}, and not the workload")
         page.pid = self._report["pid"]
         page.add_frames(content.frames)

@@ -1,0 +1,151 @@
+"""Where a page's own files come from: a folder, or the user's development server."""
+
+import hashlib
+import http.client
+import ipaddress
+import mimetypes
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from contextlib import closing, suppress
+from http import HTTPStatus
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import unquote, urlsplit
+
+from jitcost.core.errors import BadInput
+
+_TYPES = mimetypes.MimeTypes()
+_TYPES.add_type("application/wasm", ".wasm")
+_TYPES.add_type("text/javascript", ".cjs")
+#: These describe one connection, or would have the server answer with less than the whole file.
+_NOT_PASSED_ON = re.compile(r"host|connection|accept-encoding|if-.*|range|origin|referer", re.I)
+_PASSED_BACK = re.compile(r"content-type|location|set-cookie|cross-origin-.*", re.I)
+_MAX_KEPT_BYTES, _SERVER_SECONDS = 256 << 20, 60
+
+
+class Request(NamedTuple):
+    #: The path, from its first slash, with the query.
+    target: str
+    method: str = "GET"
+    headers: Mapping[str, str] = {}
+    body: bytes = b""
+
+    @property
+    def name(self) -> str:
+        return name_in(self.target)
+
+
+class Response(NamedTuple):
+    status: int
+    #: Of a failure, the reason.
+    body: bytes = b""
+    headers: Mapping[str, str] = {}
+
+
+def name_in(address: str) -> str:
+    return unquote(address.partition("?")[0]).removeprefix("/")
+
+
+def of_file(file: Path) -> Response:
+    kind = _TYPES.guess_type(file.name)[0] or "application/octet-stream"
+    return Response(HTTPStatus.OK, file.read_bytes(), {"content-type": kind + "; charset=utf-8" * ("text/" in kind)})
+
+
+class Site(ABC):
+    """One serves all pages of a study."""
+
+    @abstractmethod
+    def answer(self, request: Request) -> Response: ...
+
+    @abstractmethod
+    def served(self) -> Mapping[str, bytes]:
+        """All that was handed out so far, by name."""
+
+    def mention(self, name: str, asker: str = "") -> str:
+        """The file and line that ask for `name`, to follow a message. Browsers tell neither."""
+        served, wanted = self.served(), re.compile(rb"(?<![\w.-])" + re.escape(name.rpartition("/")[2].encode()))
+        for file in sorted(served, key=lambda each: each != asker):
+            if name.strip("/") and (found := wanted.search(served[file])):
+                line = served[file].count(b"\n", 0, found.start()) + 1
+                return f" ({file or 'the page'}:{line})"
+        return ""
+
+
+class Folder(Site):
+    """It hands out nothing above its root, and no hidden file that was not listed."""
+
+    def __init__(self, root: Path, listed: Mapping[str, Path] | None = None) -> None:
+        """`listed` gives the file to serve for a name, in place of the one in `root`."""
+        self.root, self._listed = root.resolve(), listed or {}
+        self.loaded: dict[str, Path] = {}
+
+    def _file(self, name: str) -> Path | None:
+        if name in self._listed:
+            return self._listed[name]
+        if "\0" in name or any(part.startswith(".") for part in name.split("/")):
+            return None
+        file = (self.root / name).resolve()
+        file = (file / "index.html").resolve() if file.is_dir() else file
+        return file if file.is_relative_to(self.root) and file.is_file() else None
+
+    def answer(self, request: Request) -> Response:
+        if request.method not in ("GET", "HEAD") or not (file := self._file(request.name)):
+            reason = f"{self.root} has no such file, and nothing above that folder is served"
+            return Response(HTTPStatus.NOT_FOUND, reason.encode())
+        self.loaded[request.name] = file
+        return of_file(file)
+
+    def served(self) -> Mapping[str, bytes]:
+        return {name: file.read_bytes() for name, file in list(self.loaded.items())}
+
+
+class DevelopmentServer(Site):
+    """Each file is fetched once and kept. So all arms get the same, and the server is idle while they are measured."""
+
+    def __init__(self, url: str) -> None:
+        parts, is_loopback = urlsplit(url), False
+        with suppress(ValueError):
+            self._address = parts.hostname or "", parts.port or 80
+            is_loopback = parts.hostname == "localhost" or ipaddress.ip_address(self._address[0]).is_loopback
+        if parts.scheme != "http" or not is_loopback:
+            raise BadInput(f"{url} is not plain http on loopback. Give a URL such as http://localhost:5173/.")
+        self._origin = f"http://{parts.netloc}"
+        self._kept: dict[str, Response] = {}
+
+    def _fetch(self, request: Request) -> Response:
+        headers = {name: value for name, value in request.headers.items() if not _NOT_PASSED_ON.fullmatch(name)}
+        try:
+            with closing(http.client.HTTPConnection(*self._address, timeout=_SERVER_SECONDS)) as connection:
+                connection.request(request.method, request.target, request.body or None, headers)
+                answer = connection.getresponse()
+                body = answer.read(_MAX_KEPT_BYTES + 1)
+        except (OSError, http.client.HTTPException) as error:
+            return Response(HTTPStatus.BAD_GATEWAY, f"{self._origin} does not answer ({error}). Start it".encode())
+        if answer.status >= HTTPStatus.BAD_REQUEST:
+            return Response(answer.status, f"{self._origin} answers {answer.status} {answer.reason}".encode())
+        kept = {name.lower(): value for name, value in answer.getheaders() if _PASSED_BACK.fullmatch(name)}
+        if "location" in kept:
+            kept["location"] = kept["location"].removeprefix(self._origin) or "/"
+        return Response(answer.status, body, kept)
+
+    def answer(self, request: Request) -> Response:
+        asked = {name.lower(): value for name, value in request.headers.items()}
+        if "upgrade" in asked or asked.get("accept") == "text/event-stream":  # Live reloading stays off.
+            return Response(HTTPStatus.NO_CONTENT)
+        if request.method != "GET":
+            return self._fetch(request)
+        if request.target in self._kept:
+            return self._kept[request.target]
+        found = self._fetch(request)
+        if len(found.body) + sum(len(each.body) for each in list(self._kept.values())) > _MAX_KEPT_BYTES:
+            reason = f"the page has asked for more than the limit of {_MAX_KEPT_BYTES >> 20} MiB"
+            return Response(HTTPStatus.INSUFFICIENT_STORAGE, reason.encode())
+        return self._kept.setdefault(request.target, found) if found.status < HTTPStatus.BAD_REQUEST else found
+
+    def served(self) -> Mapping[str, bytes]:
+        return {name_in(target): each.body for target, each in sorted(self._kept.items())}
+
+    @property
+    def sha256(self) -> str:
+        return hashlib.sha256(b"".join(hashlib.sha256(body).digest() for body in self.served().values())).hexdigest()

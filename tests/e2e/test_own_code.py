@@ -1,0 +1,179 @@
+"""Each form of a user's code, in each real engine. One launch of an engine serves all of its tests."""
+
+import functools
+import http.server
+import threading
+import zipfile
+from contextlib import closing, nullcontext
+
+import pytest
+
+from jitcost import workloads
+from jitcost.arms.survey import Surveyor
+from jitcost.core.errors import BadInput
+from jitcost.engines.base import Settings
+from jitcost.fleet import parcel
+from jitcost.workloads import trial
+
+WORK = "Array.from({ length: 999 }, Math.random).length"
+#: (func (export "spin") (param i32) (result i32)): adds up the numbers below its argument.
+WASM = bytes.fromhex(
+    "0061736d01000000 01060160017f017f 03020100 070801047370696e0000"
+    "0a1b011901017f 0340 200120006a2101 200041016b22000d00 0b 20010b"
+)
+LIBRARY = {
+    "node_modules/sums/package.json": '{"exports": {"import": "./esm/index.js", "require": "./no.cjs"}}',
+    "node_modules/sums/esm/index.js": 'export { size } from "./size";',
+    "node_modules/sums/esm/size.js": f"export const size = () => {WORK};",
+}
+WORKER = "const worker = new Worker('w.js'); const run = () => new Promise((go) => { worker.onmessage = go; worker.postMessage(0); });"  # noqa: E501
+#: The workload, and its files: the fingerprint has to cover each but a package.json.
+ANYWHERE = {
+    "main.js": {
+        "main.js": 'import { size } from "sums";\nexport { size as run }; export const check = (n) => n === 999;',
+        **LIBRARY,
+    },
+    "loads.js": {
+        "loads.js": """load("lib/size.js"); let spin;
+            async function setup() { ({ spin } = (await WebAssembly.instantiateStreaming(fetch("m.wasm"))).instance.exports); }
+            const run = () => size() + spin(JSON.parse(count));
+            const count = read("count.json"), check = (found) => found === 999 + 55 && read("m.wasm", "binary")[1] === 97;
+        """,  # noqa: E501
+        "lib/size.js": f"const size = () => {WORK};",
+        "count.json": "10",
+        "m.wasm": WASM,
+    },
+    "m.wasm:spin:9000": {"m.wasm": WASM},
+    "top.js": {"top.js": "let cells = []; for (let i = 0; i < 50000; i++) cells.push(i % 97);"},
+}
+IN_BROWSERS = {
+    "site": {
+        "site/index.html": '<!doctype html><body><ul></ul><script type="module" src="/assets/app.js"></script>',
+        "site/assets/app.js": 'globalThis.run = () => { document.querySelector("ul").innerHTML = "<li>x".repeat(9) };',
+    },
+    "worker.js": {"worker.js": WORKER, "w.js": f"onmessage = () => postMessage({WORK});"},
+}
+FAULTS = {
+    "lib.mjs:2": ("a.mjs", {"a.mjs": 'export * from "./lib.mjs";', "lib.mjs": "export const run = () =>\n missing;"}),
+    "lib.js:3": ("a.js", {"a.js": 'load("lib.js");', "lib.js": "\n\nlet = = 1;"}),
+    "Name the function": ("a.js", {"a.js": f"function bench() {{ return {WORK}; }}"}),
+    "m.wasm:spin:1000": ("m.wasm", {"m.wasm": WASM}),
+}
+FAULTS_OF_PAGES = {
+    "/data.json (app.js:2)": ("a.html", {"a.html": '<script src="app.js"></script>', "app.js": '\nfetch("data.json")'}),
+    "a.html:2": ("a.html", {"a.html": f"<script>const run = () => {WORK}</script>\n<script>missing()</script>"}),
+    "gone.js (b.js:3)": (
+        "a.html",
+        {"a.html": '<script type="module">import "./b.js"</script>', "b.js": '\n\nimport "./gone.js";'},
+    ),
+    "w.js:2": ("a.js", {"a.js": WORKER, "w.js": "onmessage = () => {\n missing() }"}),
+    "nothing waited for": ("a.js", {"a.js": f"const run = () => {WORK}; function check() {{ Promise.reject(1); }}"}),
+}
+
+
+def write(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return folder
+
+
+class Serving(http.server.SimpleHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+
+def check_development_server(tried, folder):
+    write(folder, IN_BROWSERS["site"])
+    with http.server.ThreadingHTTPServer(
+        ("127.0.0.1", 0), functools.partial(Serving, directory=folder / "site")
+    ) as own:
+        threading.Thread(target=own.serve_forever, args=[0.01], daemon=True).start()
+        url = f"http://localhost:{own.server_port}/"
+        before = tried(url).sha256
+        write(folder, {"site/assets/app.js": f"globalThis.run = () => {WORK};"})
+        assert tried(url).sha256 != before
+        own.shutdown()
+    with pytest.raises(BadInput, match="does not answer"):
+        tried(url)
+
+
+@pytest.mark.parametrize("browser", ["firefox", "chromium", "node", "spidermonkey", "javascriptcore"])
+def test_every_form_runs_and_every_fault_is_placed(browser, tmp_path, monkeypatch):
+    monkeypatch.setattr(trial, "_BATCH_SECONDS", 0.004)
+    with Surveyor(install=True, timeout=60) as surveyor:
+        engine = surveyor.engine(browser)
+        with closing(engine.launch(Settings())) as instance:
+            instance.start()
+
+            def tried(text):
+                workload = workloads.create(str(text), [])
+                workload.try_on(engine.title, lambda content: nullcontext(instance.open(content)))
+                return workload
+
+            for number, (name, files) in enumerate((ANYWHERE | (IN_BROWSERS if engine.is_browser else {})).items()):
+                folder = write(tmp_path / f"a form {number}", files)
+                workload = tried(folder / name)
+                assert workload.threaded == (name == "worker.js")
+                for file in (folder / each for each in files if "package" not in each):
+                    file.write_bytes((kept := file.read_bytes()) + b" ")
+                    with pytest.raises(BadInput, match="changed during the study"):
+                        workload.require_unchanged()
+                    file.write_bytes(kept)
+            for number, (said, (name, files)) in enumerate(
+                (FAULTS | (FAULTS_OF_PAGES if engine.is_browser else {})).items()
+            ):
+                with pytest.raises(BadInput) as refusal:
+                    tried(write(tmp_path / f"fault{number}", files) / name)
+                assert said in str(refusal.value)
+            if engine.is_browser:
+                check_development_server(tried, tmp_path / "served")
+
+
+@pytest.mark.parametrize(
+    ("name", "source", "said"),
+    [
+        ("in/a.mjs", '\nimport "./gone.js";', 'a.mjs:2 imports "./gone.js", which does not exist'),
+        ("in/a.mjs", 'import "left-pad";', "Install it with npm"),
+        ("in/a.mjs", 'import "../above.js";', "nothing above the workload's folder"),
+        ("in/a.mjs", 'import "https://example.org/a.js";', "only loopback"),
+        ("in/a.wasm", "(module)", "not a WebAssembly binary"),
+        ("in/a.ts", "", "compile TypeScript first"),
+    ],
+)
+def test_what_cannot_run_is_refused_before_any_engine(tmp_path, name, source, said):
+    with pytest.raises(BadInput, match=said):
+        workloads.create(str(write(tmp_path, {name: source, "above.js": ""}) / name), [])
+
+
+@pytest.mark.parametrize("url", ["http://example.org/", "http://localhost.example.org/", "https://localhost/"])
+def test_a_url_has_to_be_on_loopback(url):
+    with pytest.raises(BadInput, match="not plain http on loopback"):
+        workloads.create(url, [])
+
+
+def test_a_workers_time_is_measured_and_its_thread_verified(cli, ssbd):
+    cli.write(
+        "pool.js",
+        """const body = `const { parentPort } = require("worker_threads"), cells = new Int32Array(64);
+            parentPort.on("message", () => { for (let i = 0; i < 3e6; i++) cells[cells[i & 63] & 63] += i; parentPort.postMessage(0); });`;
+        const worker = new (require("worker_threads").Worker)(body, { eval: true });
+        const run = () => new Promise((done) => { worker.once("message", done); worker.postMessage(0); });
+        """,  # noqa: E501
+    )
+    summary = cli.json("matrix", "--browser", "node", "--arms", "none,ssbd", "--rounds", 1, "--workload", "pool.js")
+    assert (summary["metric"], summary["off_thread_pct"] > 50) == ("process_cpu_time", True)
+    assert summary["arms"][1]["observed"]["threads"] > 1
+    assert summary["arms"][1]["observed"]["ssbd"] is True
+
+
+@pytest.mark.parametrize(
+    ("name", "entry", "last"),
+    [("main.js", "main.js", "node_modules/sums/esm/size.js"), ("site", "index.html", "assets/app.js")],
+)
+def test_a_fleet_gets_all_files_of_the_workload(tmp_path, name, entry, last):
+    folder = write(tmp_path / "in", (ANYWHERE | IN_BROWSERS)[name] | {"site/.env": ""})
+    order = parcel.make(["matrix", "--workload", str(folder / name)], tmp_path / "parcel.zip")
+    sent = [each for each in zipfile.ZipFile(tmp_path / "parcel.zip").namelist() if each.startswith("inputs")]
+    assert (order["command"][-1], sent[0], sent[-1]) == (sent[0], f"inputs/2/{entry}", f"inputs/2/{last}")
+    assert "inputs/2/.env" not in sent
