@@ -50,6 +50,8 @@ class ArmInfo(Record):
     control: bool = False
     #: The arm that this one adds a step to. None for the baseline.
     step_from: str | None = None
+    #: In a study of two builds, for an arm of the earlier one: the same arm in the patched build.
+    parent_of: str | None = None
     #: Whether that step is made by the JIT, the operating system or something else.
     layer: Layer = "other"
     engine: dict[str, str] = {}
@@ -70,6 +72,30 @@ class WorkloadInfo(Record):
     sha256: str | None = None
     #: Named sets of subtests, each shown with its geometric mean.
     groups: dict[str, list[str]] = {}
+
+
+class FunctionChange(Record):
+    name: str
+    file: str
+    line: int
+    #: Sequences by class.
+    before: dict[str, int]
+    after: dict[str, int]
+
+
+class CodeChange(Record):
+    """The mitigation sequences of one arm, in the functions that both builds optimised."""
+
+    arm: str = ""
+    #: Why there are no counts.
+    unavailable: str | None = None
+    compared: int | None = None
+    #: Those that only one build optimised, which are in no count.
+    unmatched: int | None = None
+    before: dict[str, int] | None = None
+    after: dict[str, int] | None = None
+    #: Those that changed most.
+    functions: list[FunctionChange] = []
 
 
 class Manifest(Record):
@@ -109,6 +135,7 @@ class Manifest(Record):
     inputs: dict[str, str] = {}
     #: Whether the workload has subtests that the study left out.
     partial: bool = False
+    code_change: CodeChange | None = None
     #: Probes that could not be read, with the reasons.
     unavailable: dict[str, str] = {}
     notes: list[str] = []
@@ -121,6 +148,16 @@ class Manifest(Record):
     @property
     def baseline(self) -> str:
         return self.arms[0].name
+
+    @property
+    def parents(self) -> dict[str, str]:
+        """In a study of two builds: for each arm of the patched one, its twin in the other."""
+        return {arm.parent_of: arm.name for arm in self.arms if arm.parent_of}
+
+    @property
+    def own_arms(self) -> list[ArmInfo]:
+        """Without those of a parent build."""
+        return [arm for arm in self.arms if not arm.parent_of]
 
 
 class Launch(Record):

@@ -5,12 +5,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from jitstats import absolute, energy, intervals, pairing, shapley
+from jitstats.change import paired
 from jitstats.documents import Arm, ArmLoss, Bounds, SubtestLoss, Summary
 from jitstats.format import FORMAT, ArmInfo
 from jitstats.intervals import Interval
 from jitstats.results import Results
 from jitstats.stopping import least_rounds
-from jitstats.strata import cell_costs, least_launches
+from jitstats.strata import Strata, cell_costs, least_launches
 
 _FLAG_MEANINGS = {
     "unsteady": "a call took over five times more, or less, when measured than when warmed up, so its work changes",
@@ -89,8 +90,11 @@ def losses(results: Results, arm: ArmInfo) -> ArmLoss:
 
 
 def _arms(results: Results) -> Iterator[Arm]:
+    """Those of the baseline's build."""
     subtests, overheads, factors = _by_subtest(results), _other_metrics(results), _by_factor(results)
     for arm in results.manifest.arms:
+        if bool(arm.parent_of) != bool(results.manifest.arms[0].parent_of):
+            continue
         launches = [row for row in results.launch_rows if row.arm == arm.name]
         sound = [row for row in launches if row.verified]
         shown = sound or [row for row in launches if row.outcome == "mismatch"] or launches
@@ -123,14 +127,20 @@ def _unavailable(results: Results) -> dict[str, str]:
     return results.manifest.unavailable | empty
 
 
+def _decisive(results: Results) -> Strata | None:
+    """The strata whose intervals the study stops on."""
+    has_changes = results.manifest.parents and results.manifest.own_arms[1:]
+    return paired.scatter(results) if results.strata and has_changes else results.strata
+
+
 def rounds_needed(results: Results) -> int:
-    if results.strata:
-        return least_launches(len(results.manifest.arms))
+    if strata := _decisive(results):
+        return least_launches(len(strata.arms))
     return least_rounds(bool(results.manifest.attribution))
 
 
 def is_rough(results: Results) -> bool:
-    return not results.strata.enough if results.strata else results.rounds < rounds_needed(results)
+    return not strata.enough if (strata := _decisive(results)) else results.rounds < rounds_needed(results)
 
 
 def _off_thread_pct(results: Results) -> float | None:
@@ -163,7 +173,7 @@ def warnings(results: Results) -> list[str]:
     found += _rewritten(results)
     if orphans := len(results.sample_rows) - len(results.samples):
         found.append(f"{orphans} samples have no record of a verified launch, and are left out.")
-    for arm in results.manifest.arms:
+    for arm in results.manifest.own_arms:
         loss = results.score_loss(arm.name) if arm.control else None
         if loss and not loss.contains(0) and abs(loss.estimate) > results.manifest.precision_pct:
             found.append(
@@ -185,7 +195,7 @@ def summarize(results: Results) -> Summary:
     manifest, work = results.manifest, results.manifest.workload
     cells = results.samples[results.samples["metric"] == manifest.metric].drop_duplicates(_CELL)
     measured = cells["measured_seconds"].sum(skipna=False) / (manifest.seconds or math.nan)
-    return {
+    summary: Summary = {
         "format": FORMAT,
         "out": str(results.folder),
         "rounds": results.rounds,
@@ -221,3 +231,7 @@ def summarize(results: Results) -> Summary:
         "notes": manifest.notes,
         "warnings": warnings(results),
     }
+    if manifest.parents:
+        summary["cost_change"], summary["change"] = paired.cost_changes(results), paired.describe(results)
+        summary["parent_arms"] = list(_arms(paired.of_parent(results)))
+    return summary

@@ -27,7 +27,7 @@ def test_a_study_finds_the_true_losses_and_stores_its_work(world, out, protocol)
     assert (results.rounds, len(world.started), list(results.launches["cells"])) == (2, 12, [3] * 12)
     last = results.sample_rows[-1]
     page = max(world.pages.values(), key=lambda page: (page.instance.name == "none", page.pid))
-    assert page.cpu_ns == pytest.approx((last.iterations + last.warm_up) * 0.03e9)
+    assert page.cpu_ns() == pytest.approx((last.iterations + last.warm_up) * 0.03e9)
 
 
 def test_the_seed_fixes_the_order_and_each_round_has_its_own(world, tmp_path):

@@ -45,7 +45,7 @@ class FakePage(Page):
     def __init__(self, instance):
         self.pid = next(_pids)
         super().__init__(SimpleNamespace(pids=lambda: [self.pid], reaper_pid=self.pid), 1)
-        self.instance, self.world, self.cpu_ns, self.subtest = instance, instance.world, 0, ""
+        self.instance, self.world, self.used_ns, self.subtest = instance, instance.world, 0, ""
         self.world.pages[self.pid] = self
 
     def address(self, script):
@@ -59,7 +59,7 @@ class FakePage(Page):
             self.seconds = ITERATION_SECONDS * math.exp(self.instance.cost + world.noise(self))
         if op == "run":
             self.seconds *= world.growth
-            self.cpu_ns += round(1e9 * self.seconds * command["iterations"])
+            self.used_ns += round(1e9 * self.seconds * command["iterations"])
             world.now += self.seconds * command["iterations"]
         error = world.fault(self, op)
         self.replies.put({"error": error} if error else {"result": [self.subtest] if op == "parts" else None})
@@ -69,6 +69,7 @@ class FakeInstance(Instance):
     def __init__(self, world, settings):
         super().__init__(Path("fake"), settings, 1)
         self.world = world
+        self.is_parent = "PARENT" in settings.env
         self.on = [*settings.flags, *["ssbd"] * (settings.ssbd == "prctl")]
         self.name, self.cost = "+".join(self.on) or "none", sum(COSTS[name] for name in self.on)
 
@@ -93,6 +94,9 @@ class FakeEngine(Engine):
 
     def launch(self, settings):
         return FakeInstance(self.world, settings)
+
+    def switches(self):
+        return {name.upper(): name for name in self.mitigations}
 
     def configure(self, asked):
         return Configuration(Settings(flags=sorted(asked.mitigations)), dict(asked.pinned(self.mitigations)))
@@ -138,8 +142,8 @@ class World:
         monkeypatch.setitem(engines.ENGINES, "fake", lambda request: FakeEngine(self, request))
         monkeypatch.setitem(workloads.WORKLOADS, "fake", FakeWorkload)
         for owner, name, value in [
-            (procs, "thread_cpu_ns", lambda pid, tid: self.pages[pid].cpu_ns),
-            (procs, "process_cpu_ns", lambda pid: self.pages[pid].cpu_ns),
+            (procs, "thread_cpu_ns", lambda pid, tid: self.pages[pid].used_ns),
+            (procs, "process_cpu_ns", lambda pid: self.pages[pid].used_ns),
             (procs, "descendants", lambda *roots: []),
             (status, "of_thread", self._status),
             (host, "probe", lambda feature: host.Control(self.ssbd_text is None, "The script says so.")),

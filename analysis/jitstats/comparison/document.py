@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NotRequired, TypedDict
 
 from jitstats import intervals
-from jitstats.comparison import _published, unpaired
+from jitstats.comparison import _published, trend, unpaired
 from jitstats.comparison.entry import Entry, Series
 from jitstats.documents import ArmLoss
 from jitstats.format import FORMAT, Facts
@@ -46,6 +46,7 @@ class Comparison(TypedDict):
     unpaired: list[_Change]
     published: _published.Published | None
     warnings: list[str]
+    trends: NotRequired[list[trend.Trend]]
     written: NotRequired[list[str]]
 
 
@@ -111,6 +112,7 @@ def compare(entries: Sequence[Entry], by: str | None = None, *, published: bool 
         "results": sorted(described, key=lambda each: groups[each["group"]]),
         "differences": [name for name in field_names(entries) if len({str(each.get(name)) for each in known}) > 1],
         "unpaired": _changes(entries, labels),
+        "trends": trend.trends(entries, labels),
         "published": _published.read() if published else None,
         "warnings": [warning for entry in entries for warning in entry.warnings]
         + [_MIXED_COLLECTORS] * (len({str(each["collector"]) for each in known if "collector" in each}) > 1)

@@ -30,3 +30,5 @@ class Entry:
     #: As in a summary, the baseline first.
     arms: list[ArmLoss] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    #: When it was measured, in ISO 8601.
+    created: str = ""

@@ -9,7 +9,7 @@ from jitstats import absolute, summary
 from jitstats.comparison import imported
 from jitstats.comparison.entry import Entry, Series
 from jitstats.format import Facts, Manifest, ResultsError, flat_machine
-from jitstats.results import load
+from jitstats.results import Results, load
 
 
 def _settings(study: Facts) -> str:
@@ -18,7 +18,7 @@ def _settings(study: Facts) -> str:
     stated = [
         f"{prefix}{key} {json.dumps(table[key], sort_keys=True)}"
         for prefix, table in [("", study), *((f"{arm.get('name', 'each')}: ", arm) for arm in arms)]
-        for key in ("prefs", "flags", "ssbd", "stock")
+        for key in ("prefs", "flags", "env", "ssbd", "stock")
         if table.get(key)
     ]
     return "; ".join(stated) or "none"
@@ -26,7 +26,7 @@ def _settings(study: Facts) -> str:
 
 def fields_of(manifest: Manifest) -> Facts:
     machine = flat_machine(manifest.machine)
-    engines = [arm.engine for arm in manifest.arms]
+    engines = [arm.engine for arm in manifest.own_arms]
     return {
         "machine": machine.pop("id", None),
         **machine,
@@ -38,7 +38,7 @@ def fields_of(manifest: Manifest) -> Facts:
         "subtests": ", ".join(manifest.workload.subtests),
         "protocol": manifest.protocol,
         "collector": manifest.collector,
-        "arms": ", ".join(arm.name for arm in manifest.arms),
+        "arms": ", ".join(arm.name for arm in manifest.own_arms),
         "settings": _settings(manifest.study),
         "tool_version": manifest.tool_version,
     }
@@ -47,13 +47,17 @@ def fields_of(manifest: Manifest) -> Facts:
 def read(source: Path) -> Entry:
     if source.is_file():
         return imported.read(source)
-    results = load(source)
-    manifest = results.manifest
+    return entry_of(load(source))
+
+
+def entry_of(results: Results) -> Entry:
+    """Of a study of two builds, it is the patched one."""
+    source, manifest = results.folder, results.manifest
     if not results.rounds:
         raise ResultsError(f"{source} has no finished round. Leave it out, or resume its study.")
     example = results.samples[results.samples["metric"] == manifest.metric].iloc[0]
     series, work = [], None
-    for arm in manifest.arms:
+    for arm in manifest.own_arms:
         table = absolute.logs(results, arm.name, manifest.metric)
         work = work or tuple(table.columns)
         totals = (table - table.mean()).mean(axis=1) + table.mean().mean()  # A round need not hold every subtest.
@@ -68,9 +72,16 @@ def read(source: Path) -> Entry:
         manifest.workload.sha256,
         work,
     )
-    arms = [summary.losses(results, arm) for arm in manifest.arms]
+    arms = [summary.losses(results, arm) for arm in manifest.own_arms]
     rough = f"{source} is rough: it stopped after {results.rounds} rounds, too early for its intervals."
     warnings = [f"{source}: {warning}" for warning in summary.warnings(results)]
     return Entry(
-        str(source), "jitcost", fields, series, comparable, arms, [rough] * summary.is_rough(results) + warnings
+        str(source),
+        "jitcost",
+        fields,
+        series,
+        comparable,
+        arms,
+        [rough] * summary.is_rough(results) + warnings,
+        manifest.created,
     )

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 
+from jitstats.change.verdict import signed
 from jitstats.comparison import _published
 from jitstats.comparison.document import Comparison
 from jitstats.documents import Caution
@@ -53,6 +54,22 @@ def _unpaired(comparison: Comparison) -> Table:
     return Table(title, ["from", "to", "of", "change", "95% interval", "Mann-Whitney p"], rows, range(3, 6))
 
 
+def _steps(comparison: Comparison) -> Table:
+    rows = [
+        [
+            each["arm"],
+            step["before"],
+            step["after"],
+            ", ".join(step["differences"]) or "nothing recorded",
+            signed(step["change_pct"]),
+        ]
+        for each in comparison.get("trends", [])
+        for step in each["steps"]
+    ]
+    header = ["arm", "last before", "first after", "what differs", "change, points (95% interval)"]
+    return Table("Where the cost steps", header, rows, range(4, 5))
+
+
 def _differences(comparison: Comparison) -> Table:
     rows = []
     for name in comparison["differences"]:
@@ -67,7 +84,7 @@ def _differences(comparison: Comparison) -> Table:
 
 
 def tables(comparison: Comparison) -> list[Table]:
-    found = [make(comparison) for make in (_losses, _imported, _unpaired, _differences)]
+    found = [make(comparison) for make in (_losses, _imported, _unpaired, _differences, _steps)]
     found[1:1] = [_published.table(cited)] if (cited := comparison["published"]) else []
     return [table for table in found if table.rows]
 
@@ -75,6 +92,11 @@ def tables(comparison: Comparison) -> list[Table]:
 def remarks(comparison: Comparison) -> list[str]:
     same = len(comparison["results"]) > 1 and not comparison["differences"] and comparison["results"][0]["arms"]
     lines = ["Each result stands alone: nothing is pooled.", *["Their manifests do not differ."] * bool(same)]
+    lines += [
+        f"{each['arm']} shows no step in {len(each['points'])} dated results of {each['of']}."
+        for each in comparison.get("trends", [])
+        if not each["steps"]
+    ]
     if same:
         lines.append("No manifest records the files that a command reads: check that those were the same.")
     return lines + [Caution(warning) for warning in comparison["warnings"]]

@@ -1,10 +1,23 @@
 """The types of the documents that `--json` prints. docs/results.md gives their meaning. Nothing here needs pandas."""
 
-from typing import NotRequired, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 from jitstats.format import Better, Facts, Layer, Observed, State
 
-__all__ = ["Absolute", "Arm", "ArmLoss", "Bounds", "Caution", "EnergyPoint", "SubtestLoss", "Summary"]
+__all__ = [
+    "Absolute",
+    "Arm",
+    "ArmLoss",
+    "Bounds",
+    "Build",
+    "Caution",
+    "Change",
+    "CostChange",
+    "EnergyPoint",
+    "Gate",
+    "SubtestLoss",
+    "Summary",
+]
 
 Bounds = TypedDict("Bounds", {"estimate": float, "low": float | None, "high": float | None})
 _Failure = TypedDict("_Failure", {"round": int, "attempt": int, "arm": str, "error": str | None})
@@ -65,6 +78,40 @@ class EnergyPoint(TypedDict):
     diverges: bool
 
 
+class CostChange(TypedDict):
+    arm: str
+    #: Each build's score loss against its own baseline, and the points from the one to the other.
+    before: Bounds | None
+    after: Bounds | None
+    change_pct: Bounds | None
+    subtests: dict[str, Bounds | None]
+
+
+class Build(TypedDict):
+    engine: dict[str, str]
+    #: The settings and mitigations that set it apart from the other, in words.
+    differences: list[str]
+
+
+class Change(TypedDict):
+    #: The stored results that are "before". None where both builds ran in the same cells.
+    stored: str | None
+    before: Build
+    after: Build
+    #: Positive is faster.
+    baseline_speed_pct: Bounds | None
+    #: Why the change cannot be put down to the build.
+    unsound: list[str]
+    #: A CodeChange of jitstats.format.
+    code: Facts | None
+
+
+class Gate(TypedDict):
+    arm: str
+    limit_pct: float
+    outcome: Literal["pass", "fail", "too wide", "unsound"]
+
+
 class Summary(TypedDict):
     format: int
     out: str
@@ -96,4 +143,9 @@ class Summary(TypedDict):
     failures: list[_Failure]
     notes: list[str]
     warnings: list[str]
+    cost_change: NotRequired[list[CostChange]]
+    change: NotRequired[Change]
+    #: Each against the parent's own baseline.
+    parent_arms: NotRequired[list[Arm]]
+    gates: NotRequired[list[Gate]]
     written: NotRequired[list[str]]

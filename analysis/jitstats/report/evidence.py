@@ -5,6 +5,10 @@ from jitstats.format import flat_machine
 from jitstats.tables import Table, state
 
 
+def _arms(summary: Summary) -> list[Arm]:
+    return [*summary["arms"], *summary.get("parent_arms", [])]
+
+
 def _cell(arm: Arm, key: str) -> str:
     wanted, observed = arm["wanted"], arm["observed"]
     seen = state(observed[key]) if key in observed else "not seen"
@@ -14,7 +18,7 @@ def _cell(arm: Arm, key: str) -> str:
 
 
 def states(summary: Summary) -> Table:
-    arms = summary["arms"]
+    arms = _arms(summary)
     keys = dict.fromkeys(key for arm in arms for key in arm["wanted"])
     rows = [[key.replace("pref:javascript.options.", "pref:…"), *(_cell(arm, key) for arm in arms)] for key in keys]
     extra = dict.fromkeys(
@@ -33,9 +37,11 @@ def failures(summary: Summary) -> Table:
 
 def machine(summary: Summary) -> Table:
     facts = flat_machine(summary["machine"])
-    for arm in summary["arms"]:
+    for arm in _arms(summary):
         if engine := arm["engine"]:
-            facts[f"{engine.get('title')} {engine.get('version')}"] = f"SHA-256 {engine.get('sha256')}"
+            facts[f"{engine.get('title')} {engine.get('version')}, {engine.get('binary')}"] = (
+                f"SHA-256 {engine.get('sha256')}"
+            )
     rows = [[name, "unknown" if value is None else str(value)] for name, value in facts.items()]
     return Table("The machine", ["fact", "value"], rows, range(0))
 

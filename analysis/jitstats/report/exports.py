@@ -1,15 +1,17 @@
 """Each format as the files that it makes: names and contents."""
 
 import json
-import re
 from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 import pandas as pd
 
 from jitstats import absolute, capture_tables, tables
+from jitstats.change import tables as change_tables
 from jitstats.documents import Absolute, Arm, Summary
 from jitstats.report import capture_figures, page, study_figures
+from jitstats.report._markdown import plain, rows
+from jitstats.report.review import review
 from jitstats.results import Results
 from jitstats.tables import Table
 
@@ -33,33 +35,28 @@ def _parquet(results: Results, summary: Summary) -> Files:
     return {"samples.parquet": results.samples.to_parquet(index=False)}
 
 
-def _plain(text: str) -> str:
-    """Markdown that shows exactly this text. An underscore inside a word is no markup."""
-    escaped = re.sub(r"[\\`*\[\]|~#!$@]|\b_|_\b|(?<=\w):(?=//)", r"\\\g<0>", " ".join(text.split()))
-    return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
-
-
 def markdown(shown: Iterable[Table], remarks: Sequence[str]) -> str:
     parts = []
     for table in shown:
-        rule = ["--:" if index in table.numeric else "---" for index in range(len(table.header))]
-        rows = [list(map(_plain, table.header)), rule, *(list(map(_plain, row)) for row in table.rows)]
-        parts += [f"**{_plain(table.title)}**", "\n".join(f"| {' | '.join(row)} |" for row in rows)]
-    return "\n\n".join([*parts, "\n".join(f"- {_plain(line)}" for line in remarks)]) + "\n"
+        parts += [f"**{plain(table.title)}**", "\n".join(rows(table))]
+    return "\n\n".join([*parts, "\n".join(f"- {plain(line)}" for line in remarks)]) + "\n"
 
 
 def _markdown(results: Results, summary: Summary) -> Files:
     parts = []
     if summary["protocol"] != "capture":
         parts += [
-            f"Result: {_plain(tables.answer(summary))}\n",
-            markdown(tables.study_tables(summary), tables.remarks(summary)),
+            f"Result: {plain(page.answer(summary))}\n",
+            markdown(
+                [*change_tables.tables(summary), *tables.study_tables(summary)],
+                [*change_tables.remarks(summary), *tables.remarks(summary)],
+            ),
         ]
     if results.captures:
         parts.append(markdown(capture_tables.tables(results.captures), capture_tables.remarks(results.captures)))
     machine = summary["machine"]
     about = f"On {machine.get('cpu')}, {machine.get('cores')} CPUs, Linux {machine.get('kernel')}. To repeat it:"
-    parts += [f"{_plain(about)}\n", *(f"    {line}" for line in page.repeat_command(summary).splitlines()), ""]
+    parts += [f"{plain(about)}\n", *(f"    {line}" for line in page.repeat_command(summary).splitlines()), ""]
     return {"report.md": "\n".join(parts).encode()}
 
 
@@ -99,6 +96,7 @@ def _perfherder(results: Results, summary: Summary) -> Files:
 FORMATS: dict[str, Callable[[Results, Summary], Files]] = {
     "html": lambda results, summary: {"report.html": page.of_study(results, summary).encode()},
     "md": _markdown,
+    "review": lambda results, summary: {"review.md": review(summary).encode()},
     "csv": _csv,
     "parquet": _parquet,
     "svg": _svg,

@@ -5,11 +5,13 @@ import shlex
 import jinja2
 
 from jitstats import capture_tables, tables
+from jitstats.change import tables as change_tables
+from jitstats.change import verdict
 from jitstats.comparison import _published
 from jitstats.comparison import tables as comparison_tables
 from jitstats.comparison.document import Comparison
 from jitstats.documents import Caution, Summary
-from jitstats.report import bars, capture_figures, evidence, study_figures
+from jitstats.report import _trend, bars, capture_figures, evidence, study_figures
 from jitstats.report.drawing import styled
 from jitstats.results import Results
 
@@ -49,12 +51,17 @@ def _as_in_the_paper(summary: Summary) -> bool:
     return firefox and summary["workload"]["name"] == "Octane 2" and len(summary["workload"]["subtests"]) >= 15
 
 
+def answer(summary: Summary) -> str:
+    return verdict.answer(summary) if "change" in summary else tables.answer(summary)
+
+
 def of_study(results: Results, summary: Summary) -> str:
     measured = summary["protocol"] != "capture"
     return _render(
         "study.html.j2",
         title=tables.subject(summary),
-        answer=tables.answer(summary) if measured else capture_tables.answer(results.captures or {"captures": []}),
+        answer=answer(summary) if measured else capture_tables.answer(results.captures or {"captures": []}),
+        change={"tables": change_tables.tables(summary), "remarks": change_tables.remarks(summary)},
         tables=tables.study_tables(summary) if measured else [],
         remarks=tables.remarks(summary) if measured else [],
         published=[_published.table(_published.read())] if measured and _as_in_the_paper(summary) else [],
@@ -69,11 +76,11 @@ def of_study(results: Results, summary: Summary) -> str:
 
 def of_comparison(comparison: Comparison) -> str:
     with styled():
-        figure = bars.of_comparison(comparison)
+        figures = [*_trend.draw(comparison.get("trends", [])), bars.of_comparison(comparison)]
     return _render(
         "comparison.html.j2",
         title=f"Comparison of {len(comparison['results'])} results",
-        figures=[figure] if figure else [],
+        figures=list(filter(None, figures)),
         tables=comparison_tables.tables(comparison),
         remarks=comparison_tables.remarks(comparison),
     )

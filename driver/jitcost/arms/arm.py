@@ -19,6 +19,8 @@ class Arm:
     notes: list[str] = field(default_factory=list)
     #: Whether what it does not name is as the engine ships it.
     stock: bool = False
+    #: For an arm of a parent build: the same arm in the patched one.
+    parent_of: str | None = None
 
     def capturing(self) -> "Arm":
         """So that its code can be recorded. That can take the sandbox away, and with it what the sandbox sets."""
@@ -30,6 +32,7 @@ class Arm:
 
     def info(self, earlier: Sequence["Arm"]) -> ArmInfo:
         """Its step is from the nearest earlier arm that it only adds mitigations to, or else the baseline."""
+        earlier = [arm for arm in earlier if bool(arm.parent_of) == bool(self.parent_of)]
         below = [arm for arm in earlier if arm.engine is self.engine and arm.mitigations < self.mitigations]
         source = next((arm for arm in reversed(below) if not arm.control), earlier[0] if earlier else self)
         layers = {every_mitigation()[name] for name in self.mitigations - source.mitigations}
@@ -38,6 +41,7 @@ class Arm:
             mitigations=sorted(self.mitigations),
             control=self.control,
             step_from=source.name if earlier else None,
+            parent_of=self.parent_of,
             layer=layers.pop() if len(layers) == 1 else "other",
             engine=self.engine.identity(),
             settings=asdict(self.settings),

@@ -4,11 +4,12 @@ import re
 from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import cached_property
+from pathlib import Path
 
 from jitcost.arms import ssbd_effect, verify
 from jitcost.core import defaults, inputs
 from jitcost.core.errors import BadInput, JitcostError, LaunchFailure
-from jitcost.engines import ENGINES, Maker
+from jitcost.engines import ENGINES, Maker, local
 from jitcost.engines.base import BuildRequest, Engine, Instance, Settings
 from jitcost.engines.native import Native
 from jitcost.harness.page import Content
@@ -38,6 +39,10 @@ class Surveyor(ExitStack):
         return {feature.name: host.probe(feature) for feature in control.FEATURES}
 
     def engine(self, browser: str, binary: str | None = None) -> Engine:
+        """`browser` is a name, with or without a version, or the path of a build."""
+        if "/" in browser:
+            browser, program = local.identify(Path(browser), self._timeout)
+            binary = binary or program
         kind, version = parse_browser(browser)
         if version and binary:
             raise BadInput(f"{browser} and the binary {binary} each name a build. Give one of them.")

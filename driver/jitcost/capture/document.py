@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import NotRequired, TypedDict
+from urllib.parse import quote
 
 from jitasm import statistics
 from jitasm.analysis import Capture
@@ -36,6 +37,10 @@ class Document(TypedDict):
     notes: NotRequired[list[str]]
     functions: NotRequired[list[Listed]]
     out: NotRequired[str]
+
+
+def arm_folder(captures: Path, arm: str) -> Path:
+    return captures / quote(arm, safe="+").replace(".", "%2E")
 
 
 @contextmanager

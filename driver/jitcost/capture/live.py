@@ -11,6 +11,7 @@ from jitasm.naming import Layout
 from jitcost.arms import naming
 from jitcost.arms.arm import Arm
 from jitcost.arms.session import Session, at_once, call_all
+from jitcost.capture.document import arm_folder
 from jitcost.capture.watching import Watched
 from jitcost.core.events import Listener, Working
 from jitcost.engines.base import Engine
@@ -69,7 +70,7 @@ def _exercise(watched: dict[Session, Watched], part: int, share: float, windows:
 
 def _save(each: Watched, subtest: str, scripts: Sequence[Path], folder: Path) -> Saved:
     session = each.session
-    file = folder / quote(session.arm.name, safe="+").replace(".", "%2E") / f"{quote(subtest, safe='')}.jitdump"
+    file = arm_folder(folder, session.arm.name) / f"{quote(subtest, safe='')}.jitdump"
     with session.naming_failures():
         blobs = naming.Files(session.page, scripts).shortened(each.recorder.collect())
     file.parent.mkdir(exist_ok=True)

@@ -2,6 +2,7 @@
 
 import inspect
 import sys
+from contextlib import nullcontext
 from pkgutil import resolve_name
 
 import typer
@@ -14,7 +15,7 @@ from jitcost.cli.requests.machines import Bench, Collect, Doctor, Start, Status
 from jitcost.cli.requests.results import Compare, Report
 from jitcost.cli.requests.studies import Exec, Matrix, Micro
 from jitcost.core import inputs, interrupts
-from jitcost.core.errors import BadInput, exit_on_error
+from jitcost.core.errors import BadInput, exit_on_error, for_bisection
 from jitcost.core.events import Starting
 from jitcost.core.paths import VERSION
 from jitcost.setup.python_env import users_environment
@@ -71,6 +72,7 @@ def main() -> None:
         sys.exit(wrap(sys.argv[2:], users_environment()))
     else:
         interrupts.install()
-        with exit_on_error(ResultsError, CaptureError):
+        gated = any(word.startswith("--fail-above-change") for word in sys.argv)
+        with for_bisection() if gated else nullcontext(), exit_on_error(ResultsError, CaptureError):
             inputs.require_utf8(sys.argv[1:])
             app(prog_name="jitcost")

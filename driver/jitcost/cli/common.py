@@ -15,6 +15,12 @@ from jitcost.study.model import Study
 from jitstats import terminal
 
 
+def variables(option: str, given: Sequence[str] | None) -> dict[str, str]:
+    if bare := [each for each in given or [] if "=" not in each]:
+        raise BadInput(f'{option} takes NAME=VALUE, and was given "{bare[0]}".')
+    return dict(each.split("=", 1) for each in given or [])
+
+
 def stated(request: Studying, **more: object) -> Study:
     """A study that states only the options that were given, laid over the named study if there is one."""
     options = {name: value for name, value in vars(request).items() if name in Study.model_fields} | more
@@ -24,9 +30,7 @@ def stated(request: Studying, **more: object) -> Study:
     options["select"] = options.pop("arms")
     if isinstance(request, InEngine):
         options |= {"flags": request.flag, "prefs": user_prefs.collect(request.user_js, request.pref or []) or None}
-        if bare := [each for each in request.env or [] if "=" not in each]:
-            raise BadInput(f'--env takes NAME=VALUE, and was given "{bare[0]}".')
-        options["env"] = dict(each.split("=", 1) for each in request.env or []) or None
+        options["env"] = variables("--env", request.env) or None
     given = files.from_options(options)
     return files.load(request.study).overlaid(given) if request.study else given
 

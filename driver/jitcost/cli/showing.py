@@ -8,6 +8,7 @@ from jitcost.cli.common import print_json
 from jitcost.core import inputs
 from jitcost.core.errors import EXIT_GATE, BadInput, from_os
 from jitstats import capture_tables, gate, tables, terminal
+from jitstats.change import tables as change_tables
 from jitstats.documents import Caution, Summary
 from jitstats.format import Manifest
 from jitstats.report.exports import FORMATS
@@ -40,10 +41,12 @@ def write_new(files: Mapping[str, bytes], out: Path) -> list[Path]:
     return write(files, out)
 
 
-def write_report(results: Results) -> list[Path]:
+def write_report(results: Results, summary: Summary | None = None) -> list[Path]:
     """The tables are shown even where the page cannot be written."""
+    summary = summary or summarize(results)
     try:
-        return write(FORMATS["html"](results, summarize(results)), results.folder)
+        review = FORMATS["review"](results, summary) if "change" in summary else {}
+        return write(FORMATS["html"](results, summary) | review, results.folder)
     except OSError as error:
         warn(f"the report was not written. {from_os(error)}")
         return []
@@ -54,33 +57,36 @@ def show_tables(results: Results, summary: Summary, written: Sequence[Path]) -> 
     if summary["protocol"] == "capture" and results.captures:
         terminal.show(capture_tables.tables(results.captures), [*capture_tables.remarks(results.captures), *places])
     else:
-        terminal.show(tables.study_tables(summary), [*tables.remarks(summary), *places])
+        # A change is the answer, so it comes last, where the terminal leaves it in view.
+        terminal.show(tables.study_tables(summary)[: 1 if "change" in summary else None], tables.remarks(summary))
+        terminal.show([], [""] * ("change" in summary))
+        terminal.show(change_tables.tables(summary)[::-1], [*change_tables.remarks(summary), *places])
 
 
-def show_results(results: Results, as_json: bool) -> None:
+def show_results(results: Results, as_json: bool, summary: Summary | None = None) -> None:
     """The figures come first: drawing the report takes seconds, and can be interrupted."""
-    summary = summarize(results)
+    summary = summary or summarize(results)
     if as_json:
         print_json(summary)
         warn(*summary["warnings"])
     else:
         show_tables(results, summary, [])
-    written = write_report(results)
+    written = write_report(results, summary)
     terminal.show([], [f"Written: {file}" for file in written if not as_json])
 
 
-def limits(options: Sequence[str], manifest: Manifest) -> dict[str, float]:
+def limits(options: Sequence[str], manifest: Manifest, option: str = "--fail-above") -> dict[str, float]:
     found = {}
     for text in options:
         arm, equals, limit = text.rpartition("=")
         if not equals:
-            raise BadInput(f'--fail-above takes ARM=PCT, such as all-jit=10%, and was given "{text}".')
+            raise BadInput(f'{option} takes ARM=PCT, such as all-jit=10%, and was given "{text}".')
         if skipped := next((each for each in manifest.skipped if inputs.find(arm, [each.name])), None):
             raise BadInput(f"{skipped.name} was skipped, so it cannot be gated. {skipped.reason}")
         try:
-            found[inputs.pick("arm", arm, [each.name for each in manifest.arms[1:]])] = inputs.percent(limit)
+            found[inputs.pick("arm", arm, [each.name for each in manifest.own_arms[1:]])] = inputs.percent(limit)
         except ValueError as error:
-            raise BadInput(f"--fail-above: {error}.") from None
+            raise BadInput(f"{option}: {error}.") from None
     return found
 
 

@@ -5,11 +5,14 @@ import shlex
 import sys
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import get_args
 
 from jitcost.arms.survey import Surveyor
-from jitcost.cli.common import new_folder, print_json, repeat_command, stated
+from jitcost.capture import of_change
+from jitcost.cli import judging
+from jitcost.cli.common import new_folder, print_json, repeat_command, stated, variables
 from jitcost.cli.introduction import introduction
 from jitcost.cli.progress import Progress
 from jitcost.cli.requests import groups, studies
@@ -20,6 +23,7 @@ from jitcost.host import lock
 from jitcost.run import resume
 from jitcost.run.plan import Plan, prepare
 from jitcost.run.runner import Runner
+from jitcost.study import user_prefs
 from jitcost.study.model import CommandSpec, Study
 from jitcost.workloads.base import Workload
 from jitcost.workloads.command import Command
@@ -28,6 +32,7 @@ from jitstats import terminal
 from jitstats.format import Better
 from jitstats.reading import read_manifest
 from jitstats.store import Store, require_unoccupied
+from jitstats.summary import summarize
 
 
 def _run(plan: Plan, store: Store, request: groups.Measuring, command: str, began: float) -> None:
@@ -36,11 +41,16 @@ def _run(plan: Plan, store: Store, request: groups.Measuring, command: str, bega
         progress.say(*introduction(plan), "")
         try:
             Runner(plan, store, progress).run(time.monotonic() - began)
+            if (against := plan.study.against) and against.code and store.results.manifest.stopped != "interrupt":
+                of_change.add(plan, store, progress)
         except (JitcostError, OSError) as error:
             failure = from_os(error) if isinstance(error, OSError) else error
     results = store.results
     if results.rounds or not failure:
-        show_results(results, request.json)
+        summary = summarize(results)
+        if isinstance(request, groups.Judging):
+            summary = judging.judged(request, summary, results.manifest)
+        show_results(results, request.json, summary)
     if results.manifest.stopped == "interrupt" or (failure and results.sample_rows):
         start = f"npm run {command} --" if os.environ.get("JITCOST_VIA_NPM") else f"jitcost {command}"
         again = f"{start} --resume --out {shlex.quote(str(results.folder))}"
@@ -50,6 +60,17 @@ def _run(plan: Plan, store: Store, request: groups.Measuring, command: str, bega
     if results.manifest.stopped == "interrupt":
         sys.exit(EXIT_INTERRUPTED)
     enforce(request.fail_above or [], [results])
+    if isinstance(request, groups.Judging):
+        judging.enforce(request, summary)
+
+
+def _sharpened(plan: Plan, request: groups.Judging) -> Plan:
+    """With intervals of half the limit, no change passes and a change of twice the limit fails, nearly always."""
+    found = judging.change_limits(request, plan.manifest([]), bool(plan.study.against))
+    if not found or "precision" in plan.study.model_fields_set:
+        return plan
+    precision = min(plan.study.precision, max(min(found.values()) / 2, defaults.FINEST_FOR_A_GATE_PCT))
+    return replace(plan, study=plan.study.model_copy(update={"precision": precision}))
 
 
 def _conduct(request: groups.Measuring, given: Study, program: Callable[[Study], Workload] | None = None) -> None:
@@ -67,6 +88,8 @@ def _conduct(request: groups.Measuring, given: Study, program: Callable[[Study],
     with lock.machine(request.wait, Progress()), surveyor:
         began = time.monotonic()
         plan = prepare(given, surveyor, program(given) if program else None)
+        if isinstance(request, groups.Judging):
+            plan = _sharpened(plan, request)
         manifest = plan.manifest(repeat_command(plan.study.seed, vars(request).get("argv") or []))
         limits(request.fail_above or [], manifest)
         folder = folder or new_folder(command if program else plan.arms[0].engine.title.lower())
@@ -86,8 +109,23 @@ def _stated(request: groups.Measuring, rounds: int | None = None, **more: object
     return stated(request, rounds=rounds if request.rounds is None else request.rounds, **more)
 
 
+def _against(request: studies.Matrix) -> dict[str, object] | None:
+    given = {
+        "browser": request.against,
+        "prefs": user_prefs.collect(None, request.against_pref or []),
+        "env": variables("--against-env", request.against_env),
+        "flags": request.against_flag,
+    }
+    if request.against == "":
+        raise BadInput("--against is empty. Give the path of a build, or a version such as firefox@140.")
+    found: dict[str, object] = {key: value for key, value in given.items() if value}
+    if request.no_code and not (found or request.study or request.resume):
+        raise BadInput("--no-code goes with --against.")
+    return found | ({"code": False} if request.no_code else {}) or None
+
+
 def run_matrix(request: studies.Matrix) -> None:
-    given = _stated(request)
+    given = _stated(request, against=_against(request))
     if request.quick and not given.subtests and given.workload.lower() == defaults.WORKLOAD:
         given.subtests = defaults.QUICK_SUBTESTS
     _conduct(request, given)

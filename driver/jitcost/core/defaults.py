@@ -6,6 +6,8 @@ WORKLOAD = "octane"
 NAMED_WORKLOADS = ("octane", "frames", "speedometer", "jetstream")
 PROTOCOL = "paired"
 PRECISION_PCT = 1.0
+#: A gate on a change narrows the default precision down to this.
+FINEST_FOR_A_GATE_PCT = 0.25
 BUDGET_SECONDS = 30 * 60.0
 RESULTS = "results"
 

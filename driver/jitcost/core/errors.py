@@ -9,6 +9,8 @@ from typing import NoReturn
 
 EXIT_GATE = 3
 EXIT_INTERRUPTED = 130
+#: `git bisect run` skips a commit on the first, and stops on the second.
+EXIT_UNSURE, EXIT_ABORT = 125, 128
 _REMEDIES: dict[int | None, str] = {
     **dict.fromkeys((errno.ENOSPC, errno.EDQUOT, errno.EFBIG), "Free some disk space, then try again."),
     errno.EMFILE: "Raise the limit of open files: ulimit -n 1024",
@@ -48,6 +50,16 @@ def _fail(message: object, code: int) -> NoReturn:
     """A message quotes users' names and programs' output, so no control character in it reaches the terminal."""
     print("error:", re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", str(message)), file=sys.stderr)
     sys.exit(code)
+
+
+@contextmanager
+def for_bisection() -> Iterator[None]:
+    """A bisection would take the usual codes of a failure and of bad input for a bad commit."""
+    try:
+        yield
+    except SystemExit as ending:
+        codes: dict[object, int] = {JitcostError.exit_code: EXIT_UNSURE, BadInput.exit_code: EXIT_ABORT}
+        sys.exit(codes.get(ending.code, ending.code))
 
 
 @contextmanager

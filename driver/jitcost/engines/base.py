@@ -174,6 +174,10 @@ class Engine(ABC):
     def default_study(self) -> str:
         return self.jit_study if any(entry.layer == "jit" for entry in self.mitigations.values()) else "ssbd"
 
+    def switches(self) -> Mapping[str, str]:
+        """For each pref or variable that turns a mitigation on and off, that mitigation."""
+        return {}
+
     def capturing(self, settings: Settings) -> Settings:
         """With whatever a launch needs for its code to be recorded."""
         return settings

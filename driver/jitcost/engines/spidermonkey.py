@@ -80,6 +80,9 @@ class SpiderMonkey(Engine):
     def launch(self, settings: Settings) -> Instance:
         return SpiderMonkeyInstance(self.binary, settings, self.timeout)
 
+    def switches(self) -> dict[str, str]:
+        return {entry.variable: name for name, entry in self.mitigations.items()}
+
     def configure(self, asked: ArmRequest) -> Configuration:
         flags = asked.flags_only(self.title)
         if any(flag.startswith("--spectre-mitigations") for flag in flags):

@@ -62,9 +62,9 @@ def make(command: Sequence[str], file: Path) -> Order:
         for place, word in enumerate(words):
             if words[place - 1] == "--workload" and not own_code.is_url(word) and (own := own_code.reference(word)):
                 files = _workload_files(own)
-                for name, each in files.items():
-                    parcel.writestr(f"inputs/{place}/{name}", each)
-                    contents.append(each.decode(errors="backslashreplace"))
+                for name, content in files.items():
+                    parcel.writestr(f"inputs/{place}/{name}", content)
+                    contents.append(content.decode(errors="backslashreplace"))
                 words[place] = f"inputs/{place}/{next(iter(files))}{own.rest}"
             elif words[place - 1] in _FILE_OPTIONS and Path(word).is_file():
                 words[place] = f"inputs/{place}/{Path(word).name}"

@@ -3,6 +3,7 @@
 import math
 import random
 from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
 
@@ -13,20 +14,22 @@ from jitstats.results import Results
 from jitstats.strata import Strata, least_cells, least_launches
 
 _LEAST_IN_LAUNCH = 5
-#: For the forecast: an arm's spread in one cell until cells tell, and the multiple of the error that makes an interval.
-_USUAL_SPREAD, _USUAL_QUANTILE = 0.036, 2.1
-
-
-def _strata(results: Results) -> Strata:
-    return results.strata or results.strata_of(results.cells)
+#: For the forecast: the multiple of the error that makes an interval.
+_USUAL_QUANTILE = 2.1
 
 
 class ByCells(Scheduler):
+    #: For the forecast: an arm's spread in one cell, until cells tell.
+    usual_spread: ClassVar[float] = 0.036
+
+    def strata(self, results: Results) -> Strata:
+        return results.strata or results.strata_of(results.cells)
+
     @property
     def _in_launch(self) -> int:
         return max(3 * len(self.protocol.sample_names) // least_launches(self.arms), _LEAST_IN_LAUNCH)
 
-    def _cell_seconds(self, results: Results) -> Values:
+    def cell_seconds(self, results: Results) -> Values:
         """For one arm, by subtest. One that has not run gets a guess, scaled by how the others' guesses held."""
         names = self.protocol.sample_names
         guesses = np.array([self.protocol.cell_seconds(Cell(name), 1) for name in names])
@@ -43,7 +46,7 @@ class ByCells(Scheduler):
 
     def arms_wanted(self, results: Results, arms: Sequence[str]) -> Sequence[str]:
         """An arm that is tight enough sits out. One large cost is often far noisier than the rest."""
-        return [arms[0], *self._too_wide(_strata(results), arms[1:])]
+        return [arms[0], *self._too_wide(self.strata(results), arms[1:])]
 
     def _stop(self, strata: Strata, clock: Clock) -> str | None:
         """On width, and never on significance."""
@@ -66,7 +69,7 @@ class ByCells(Scheduler):
 
     def next_cell(self, results: Results, clock: Clock, slot: Slot, running: Sequence[Cell] = ()) -> Cell | None:
         """Every subtest gets two cells. Then it is the one that narrows the wide intervals most for each second."""
-        strata = _strata(results)
+        strata = self.strata(results)
         wide = self._too_wide(strata, slot.arms[1:] or slot.arms)
         if not wide or self.share_done(results, slot) >= 1 or self._stop(strata, clock):
             return None
@@ -74,7 +77,7 @@ class ByCells(Scheduler):
         counts = np.array([strata.counts[:, strata.arms.index(arm)] + busy for arm in wide])
         worth = -counts.min(axis=0)
         if counts.min() >= 2 and (variances := np.array(list(map(strata.cell_variances, wide)))).any():
-            worth = (variances / (counts * (counts + 1))).sum(axis=0) / self._cell_seconds(results)
+            worth = (variances / (counts * (counts + 1))).sum(axis=0) / self.cell_seconds(results)
         order = random.Random(f"{self.seed}/{slot.round}/cells/{slot.group}").sample(range(len(worth)), len(worth))
         return Cell(strata.subtests[max(order, key=worth.__getitem__)])
 
@@ -86,7 +89,7 @@ class ByCells(Scheduler):
         trust = min(max(counts.sum() / (2 * subtests) - 1, 0) * 2, 1) * (counts.min() >= 2)
         seen = strata.cell_variances(arm) * math.exp(-2 * strata.means[:, column].mean())
         seen *= counts / (counts + 0.7)  # What is added for having few cells fades as they come.
-        squares = (trust * seen + (1 - trust) * _USUAL_SPREAD**2 + 1e-12) * (100 * _USUAL_QUANTILE / subtests) ** 2
+        squares = (trust * seen + (1 - trust) * self.usual_spread**2 + 1e-12) * (100 * _USUAL_QUANTILE / subtests) ** 2
         best = np.sqrt(squares / seconds)
         plans = np.maximum(np.geomspace(1, 1e6, 600)[:, None] * best / best.max(), np.maximum(counts, 2))
         enough = ((squares / plans).sum(axis=1) <= self.rule.precision_pct**2) & (plans.sum(axis=1) >= least)
@@ -94,7 +97,7 @@ class ByCells(Scheduler):
         return found
 
     def outlook(self, results: Results, clock: Clock) -> Outlook:
-        strata, seconds = _strata(results), self._cell_seconds(results)
+        strata, seconds = self.strata(results), self.cell_seconds(results)
         if stop := self._stop(strata, clock):
             return Outlook(stop, 0)
         needs = [self._planned(strata, arm, seconds) for arm in self._too_wide(strata, strata.arms[1:] or strata.arms)]

@@ -16,7 +16,7 @@ T = TypeVar("T")
 def capacity(arms: Sequence[Arm], lanes: int = 1) -> int:
     """How many arms can be up at once, in each lane."""
     each, free = max(arm.engine.memory_bytes for arm in arms), machine.available_memory() // lanes
-    needed = min(len(arms), 2)
+    needed = min(len(arms), 4 if any(arm.parent_of for arm in arms) else 2)
     if free < needed * each:
         raise JitcostError(
             f"too little memory: {needed} arms at once need about {needed * each >> 20} MiB, and {free >> 20} MiB "

@@ -19,11 +19,12 @@ from jitcost.host import machine
 from jitcost.host.cores import Cores
 from jitcost.protocols import PROTOCOLS
 from jitcost.protocols.base import Protocol
-from jitcost.run import attribution, cautions
+from jitcost.run import against, attribution, cautions
 from jitcost.run.by_cells import ByCells
+from jitcost.run.by_change import ByChange
 from jitcost.run.scheduler import ByRounds, Clock, Scheduler
 from jitcost.study import files
-from jitcost.study.mitigations import every_mitigation
+from jitcost.study.mitigations import ALL_JIT, every_mitigation
 from jitcost.study.model import ArmSpec, Study
 from jitcost.workloads.base import Workload
 from jitcost.workloads.program import Program
@@ -56,7 +57,8 @@ class Plan:
 
     @property
     def scheduler(self) -> Scheduler:
-        kind = ByRounds if self.study.rounds or self.study.schedule == "rounds" else ByCells
+        by_cells = ByChange if self.study.against and len(self.arms) > 2 else ByCells
+        kind = ByRounds if self.study.rounds or self.study.schedule == "rounds" else by_cells
         return kind(self.protocol, self.rule, self.study.seed or 0, len(self.arms_of_round(0)), self.study.lanes)
 
     @property
@@ -136,6 +138,8 @@ def prepare(study: Study, surveyor: Surveyor, workload: Workload | None = None) 
     notes: list[str] = []
     if not workload and (study.command or study.cores):
         raise BadInput("command and cores belong to a study for exec or micro.")
+    if workload and study.against:
+        raise BadInput("against belongs to a study for matrix.")
     workload = workload or workloads.create(study.workload, study.subtests)
     asked_for_paired, surveyor.flags = bool(study.protocol), study.flags
     study = _filled_in(study, protocol := _protocol_name(study, workload, notes))
@@ -146,8 +150,13 @@ def prepare(study: Study, surveyor: Surveyor, workload: Workload | None = None) 
     if not study.arms:
         default = files.load(resolver.engine_of(ArmSpec(name="none")).default_study())
         study = study.model_copy(update=default.model_dump(include={"name", "description"}) | {"arms": default.arms})
+        if study.against and not study.select:  # Every arm takes twice the time, so only the one that matters runs.
+            study.select = ["none", ALL_JIT if any(arm.name == ALL_JIT for arm in default.arms) else "ssbd"]
     specs, baseline = selection.choose(study, resolver)
-    arms, skipped = resolver.arms(specs, baseline)
+    if study.against:
+        arms, skipped, resolver.unknown_prefs = against.arms(study, surveyor, specs, baseline)
+    else:
+        arms, skipped = resolver.arms(specs, baseline)
     engines = list(dict.fromkeys(arm.engine for arm in arms))
     for each in engines:
         if workload.needs_browser and not each.is_browser:

@@ -14,11 +14,12 @@ from jitcost.core import interrupts
 from jitcost.core.errors import JitcostError
 from jitcost.core.events import Estimated, Listener, Working
 from jitcost.protocols.base import Cell, Measurement, Protocol
-from jitcost.run import grouping, inspection
+from jitcost.run import against, grouping, inspection
 from jitcost.run.attempt import Attempt, attempts, retry
 from jitcost.run.by_cells import ByCells
 from jitcost.run.plan import Plan
 from jitcost.run.scheduler import Clock, Slot
+from jitstats.change import paired
 from jitstats.format import Launch, Purpose, Sample
 from jitstats.store import Store
 from jitstats.summary import as_json
@@ -60,7 +61,7 @@ class Runner:
         """Tells how the study stands, and returns why it has to stop."""
         results = self.store.results
         stop, left = self._scheduler.outlook(results, self._clock())
-        losses = {arm.name: as_json(results.score_loss(arm.name)) for arm in self.plan.arms[1:]}
+        losses = {name: as_json(found) for name, found in paired.watched(results).items()}
         self._tell(Estimated(results.rounds, losses, left, in_round))
         return stop
 
@@ -102,7 +103,9 @@ class Runner:
                 raise
 
     def _round(self, protocol: Protocol, size: int, number: int, arms: list[Arm]) -> None:
-        for group, members in enumerate(grouping.split(arms, size, random.Random(f"{self._seed}/{number}"))):
+        units, chance = against.twinned(arms), random.Random(f"{self._seed}/{number}")
+        for group, together in enumerate(grouping.split(units, size // len(units[0]), chance)):
+            members = [arm for unit in together for arm in unit]
             self._retry("samples", number, partial(self._launch, protocol=protocol, group=group, arms=members))
 
     def _retry(self, purpose: Purpose, round: int, work: Callable[[Attempt], None]) -> None:

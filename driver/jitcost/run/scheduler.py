@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from jitcost.protocols.base import Cell, Protocol
 from jitstats import shapley
+from jitstats.change import paired
 from jitstats.results import Results
 from jitstats.stopping import StoppingRule
 
@@ -99,7 +100,7 @@ class ByRounds(Scheduler):
         return 1 - len(self._pending(results, slot)) / len(self.protocol.cells())
 
     def outlook(self, results: Results, clock: Clock) -> Outlook:
-        losses = [loss for arm in results.manifest.arms[1:] if (loss := results.score_loss(arm.name))]
+        losses = list(filter(None, paired.watched(results).values()))
         state = results.rounds, clock.seconds, [*losses, *shapley.shares(results).values()]
         done = results.rounds - clock.earlier_rounds
         per_round = clock.seconds / done if done else self.protocol.forecast(self.arms) / self.lanes

@@ -13,7 +13,7 @@ from jitcost.core import inputs
 from jitcost.core.errors import BadInput
 from jitcost.core.paths import PREFS
 from jitcost.study import own_code
-from jitcost.study.model import ArmSpec, Study
+from jitcost.study.model import Against, ArmSpec, Study
 
 BUILT_IN = {file.stem: file for file in sorted((PREFS / "studies").glob("*.toml"))}
 
@@ -21,7 +21,7 @@ BUILT_IN = {file.stem: file for file in sorted((PREFS / "studies").glob("*.toml"
 def _explain(problem: ErrorDetails) -> str:
     keys = [part for part in problem["loc"] if isinstance(part, str)]
     if problem["type"] == "extra_forbidden":
-        valid = ArmSpec.model_fields if len(keys) > 1 else Study.model_fields
+        valid = {"arms": ArmSpec.model_fields, "against": Against.model_fields}.get(keys[0], Study.model_fields)
         if keys[-1] in Study.model_fields:
             return f'"{keys[-1]}" belongs to the whole study. Move it above the first [[arms]].'
         return f'unknown key "{keys[-1]}". {inputs.suggestion(keys[-1], valid)}'
@@ -51,8 +51,10 @@ def beside(folder: Path, path: str) -> str:
 
 def _anchored(study: Study, folder: Path) -> Study:
     """With absolute paths, so that it means the same wherever it is resumed."""
-    tables: list[Study | ArmSpec] = [study, *study.arms]
+    tables: list[Study | ArmSpec | Against] = [study, *study.arms, *filter(None, [study.against])]
     for table in tables:
+        if table.browser and "/" in table.browser:
+            table.browser = beside(folder, table.browser)
         if table.binary and ("/" in table.binary or (folder / table.binary).exists()):
             table.binary = beside(folder, table.binary)
     if study.command:

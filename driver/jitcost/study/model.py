@@ -106,6 +106,22 @@ class CommandSpec(_Table):
     better: Literal["higher", "lower"] = "higher"
 
 
+class Against(_Table):
+    """The parent build. What it does not state is as for the patched one."""
+
+    browser: str | None = None
+    binary: str | None = None
+    prefs: Prefs = {}
+    flags: list[str] = []
+    env: Variables = {}
+    #: Whether to compare their machine code too.
+    code: bool = True
+
+
+def _build(value: object) -> object:
+    return {"browser": value} if isinstance(value, str) else value
+
+
 class Study(_Table):
     name: str = ""
     description: str = ""
@@ -116,6 +132,7 @@ class Study(_Table):
     attribution: bool = False
     browser: str = defaults.BROWSER
     binary: str | None = None
+    against: Annotated[Against, BeforeValidator(_build)] | None = None
     workload: str = defaults.WORKLOAD
     subtests: Names = []
     command: CommandSpec | None = None
@@ -143,6 +160,8 @@ class Study(_Table):
             stated.setdefault("binary", None)
         if "precision" in stated:
             stated.setdefault("rounds", None)
+        if self.against and other.against:
+            stated["against"] = self.against.model_copy(update=other.against.model_dump(exclude_unset=True))
         given_again = self.flags[-len(other.flags) :] == other.flags
         added = {
             "prefs": self.prefs | other.prefs,

@@ -10,6 +10,7 @@ from jitcost.study.files import BUILT_IN
 
 WHAT, WHEN, WHERE = "What to measure", "When to stop", "Output"
 BY = "Group by a manifest field: vendor, cpu, kernel, l2, cores, version..."
+_BROWSERS = "firefox (the default), any that doctor lists, or the path of a build."
 _WORKLOADS = "octane, a script, module, page, FILE.wasm:EXPORT or local URL, speedometer:DIR, jetstream:DIR or frames."
 Text = str | None
 Texts = list[str] | None
@@ -51,7 +52,7 @@ class Launching(Installing):
 
 
 class Browsing(Launching):
-    browser: Text = option("NAME[@VERSION]", "firefox (the default), or any that doctor lists.", WHAT)
+    browser: Text = option("NAME[@VERSION]|PATH", _BROWSERS, WHAT)
 
 
 class Building(Browsing):
@@ -80,6 +81,11 @@ class InEngine(Subtests, Building):
 
 class Gating(Printing):
     fail_above: Texts = option("ARM=PCT", "Exit 3 if its interval is above PCT. Repeatable.", WHERE)
+
+
+class Judging(Printing):
+    fail_above_change: Texts = option("ARM=PCT", "Exit 3 if its cost rose by more, 125 if unsure. Repeatable.", WHERE)
+    decide: bool = switch("--decide", "Where that gate is too wide to tell, exit by the estimate.", WHERE)
 
 
 class Measuring(Gating, Studying):

@@ -7,6 +7,7 @@ from typer import Argument, Option
 from jitcost.cli.requests.groups import (
     BY,
     Gating,
+    Judging,
     Printing,
     Text,
     Texts,
@@ -15,12 +16,13 @@ from jitcost.cli.requests.groups import (
 )
 
 
-class Report(Gating):
+class Report(Judging, Gating):
     """Show stored results, and write their report or an export."""
 
     runs_in = "report"
     folders: list[Path] = Argument(..., metavar="DIR...", help="Results folders.")
-    format: Texts = option("NAME", "html (default), md, csv, parquet, svg, perfherder or firefox-profiler.")
+    format: Texts = option("NAME", "html (default), review, md, csv, parquet, svg, perfherder or firefox-profiler.")
+    baseline: Path | None = option("DIR", "Stored results to give the change from.")
     out: Path | None = option("DIR", "Write here, not into the results. Nothing is overwritten.")
 
 

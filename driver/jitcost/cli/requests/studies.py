@@ -5,6 +5,7 @@ from typer import Argument
 from jitcost.cli.requests.groups import (
     WHAT,
     InEngine,
+    Judging,
     Measuring,
     Native,
     Number,
@@ -12,15 +13,23 @@ from jitcost.cli.requests.groups import (
     Text,
     Texts,
     option,
+    switch,
 )
 
+_PARENT = "A patch against its parent"
 
-class Matrix(Measuring, InEngine):
+
+class Matrix(Judging, Measuring, InEngine):
     """Measure what each mitigation costs, in launches that are seen to have it."""
 
     protocol: Text = option("NAME", "paired (the default), turns or official.", WHAT)
     collector: Text = option("pinned|shipped", "The GC's settings. Default: pinned, but for official.", WHAT)
     lanes: Number = option("N", "Measure on this many physical cores at once. Default: 1.", WHAT)
+    against: Text = option("PATH|NAME@VERSION", "The parent build, to measure in the same cells.", _PARENT)
+    against_pref: Texts = option("NAME=VALUE", "A Firefox pref for the parent alone. Repeatable.", _PARENT)
+    against_env: Texts = option("NAME=VALUE", "A variable for the parent alone. Repeatable.", _PARENT)
+    against_flag: Texts = option("ARG", "An argument for the parent alone. Repeatable.", _PARENT)
+    no_code: bool = switch("--no-code", "Do not compare their machine code.", _PARENT)
 
 
 class Micro(Native, Subtests):

@@ -44,6 +44,10 @@ class Firefox(Engine):
     def configure(self, asked: ArmRequest) -> Configuration:
         return prefs.configure(asked, self.mitigations, self._defaults)
 
+    def switches(self) -> dict[str, str]:
+        entries = self.mitigations.items()
+        return {pref: name for name, entry in entries for pref in prefs.names_in_build(entry, self._defaults)}
+
     def _unmet_needs(self, given: State) -> dict[str, PrefValue]:
         return {
             pref: value

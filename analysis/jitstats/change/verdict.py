@@ -1,0 +1,95 @@
+"""The gate on a change, and the change in words."""
+
+from collections.abc import Mapping
+
+from jitstats.documents import Bounds, Build, CostChange, Gate, Summary
+from jitstats.tables import engine_title
+
+__all__ = ["answer", "build_name", "gate_lines", "judge", "overall", "signed", "speed"]
+
+_WORDS = {
+    "fail": "FAIL: the whole interval of {arm} is above the limit of {limit_pct:g} points.",
+    "unsound": "CANNOT TELL: {arm} is not held to its limit, because the comparison is unsound.",
+    "too wide": "TOO WIDE TO TELL: the interval of {arm} is not on one side of the limit of {limit_pct:g} points.",
+    "pass": "PASS: the whole interval of {arm} is within the limit of {limit_pct:g} points.",
+}
+
+
+def judge(summary: Summary, limits: Mapping[str, float]) -> list[Gate]:
+    """A gate passes or fails only on its whole interval."""
+    changes, gates = {each["arm"]: each["change_pct"] for each in summary["cost_change"]}, []
+    for arm, limit in limits.items():
+        gate, found = Gate(arm=arm, limit_pct=limit, outcome="too wide"), changes[arm]
+        if summary["change"]["unsound"]:
+            gate["outcome"] = "unsound"
+        elif found and found["low"] is not None and found["high"] is not None:
+            gate["outcome"] = "fail" if found["low"] > limit else "pass" if found["high"] <= limit else "too wide"
+        gates.append(gate)
+    return gates
+
+
+def overall(summary: Summary) -> Gate | None:
+    """The gate that decides: one failure fails, and a pass needs them all."""
+    return min(summary.get("gates", []), key=lambda gate: list(_WORDS).index(gate["outcome"]), default=None)
+
+
+def gate_lines(summary: Summary) -> list[str]:
+    return [_WORDS[gate["outcome"]].format(**gate) for gate in summary.get("gates", [])]
+
+
+def signed(interval: Bounds | None, unit: str = "") -> str:
+    if not interval:
+        return "unavailable"
+    estimate, low, high = (
+        value is not None and f"{round(value, 1) + 0.0:+.1f}"
+        for value in (interval["estimate"], interval["low"], interval["high"])
+    )
+    return f"{estimate}{unit} ({f'{low} to {high}' if low else 'no interval yet'})"
+
+
+def _is_seen(change: CostChange) -> bool:
+    found = change["change_pct"]
+    return bool(found and found["low"] is not None and found["high"] is not None and found["low"] * found["high"] > 0)
+
+
+def speed(summary: Summary) -> str:
+    found = summary["change"]["baseline_speed_pct"]
+    return f"The speed of {summary['baseline']} " + (
+        f"changed by {signed(found, '%')}." if found else "cannot be compared."
+    )
+
+
+def answer(summary: Summary) -> str:
+    """In one sentence: the arm that decides the gate, or else the largest change."""
+    controls = {arm["name"] for arm in summary["arms"] if arm["control"]}
+    changes = [(each, found) for each in summary["cost_change"] if (found := each["change_pct"])]
+    if not changes:
+        return speed(summary)
+    gate = overall(summary)
+
+    def weight(pair: tuple[CostChange, Bounds]) -> tuple[bool, bool, bool, float]:
+        each, found = pair
+        return (
+            bool(gate and gate["arm"] == each["arm"]),
+            each["arm"] not in controls,
+            _is_seen(each),
+            abs(found["estimate"]),
+        )
+
+    each, found = max(changes, key=weight)
+    direction = "rose" if found["estimate"] > 0 else "fell"
+    finding = (
+        f"the cost of {each['arm']} {direction}"
+        if _is_seen(each)
+        else f"no change was seen in the cost of {each['arm']}"
+    )
+    if summary["change"]["unsound"] or found["low"] is None:
+        finding = f"the cost of {each['arm']} differs, for whatever cause"
+    sentence = f"{'roughly, ' * summary['rough']}{finding}: {signed(found, ' points')}."
+    return sentence[0].upper() + sentence[1:]
+
+
+def build_name(build: Build) -> str:
+    engine, differences = build["engine"], build["differences"]
+    shown = [*differences[:3], *[f"and {len(differences) - 3} more settings"] * (len(differences) > 3)]
+    return ", ".join([f"{engine_title(engine)} ({engine.get('sha256', 'unknown')[:12]})", *shown])

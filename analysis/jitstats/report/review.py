@@ -1,0 +1,78 @@
+"""A result in at most 15 lines of Markdown, to paste into a code review."""
+
+import re
+import shlex
+from dataclasses import replace
+
+from jitstats import tables
+from jitstats.change import tables as change_tables
+from jitstats.change import verdict
+from jitstats.documents import Summary
+from jitstats.format import ResultsError
+from jitstats.report import _markdown, page
+
+__all__ = ["review"]
+
+_LINES = 15
+
+
+def _repeat(summary: Summary) -> str:
+    command = page.repeat_command(summary)
+    if not (stored := summary.get("change", {}).get("stored")):
+        return command
+    limits = [f"--fail-above-change={gate['arm']}={gate['limit_pct']:g}" for gate in summary.get("gates", [])]
+    command = re.sub(r"^jitcost \w+", r"\g<0> --out again", command)
+    second = shlex.join(["jitcost", "report", "again", "--baseline", stored, *limits, "--format", "review"])
+    return f"{command} && {second}"
+
+
+def _facts(summary: Summary) -> list[str]:
+    machine, change = summary["machine"], summary.get("change")
+    if change:
+        how = f"before from {change['stored']}" if change["stored"] else "in the same cells"
+        builds = f"{verdict.build_name(change['before'])} → {verdict.build_name(change['after'])}; {how}"
+    else:
+        builds = verdict.build_name({"engine": summary["arms"][0]["engine"], "differences": []})
+    work = f"{tables.subject({**summary, 'arms': []})}, {summary['cells']} cells of {summary['protocol']}"
+    host = f"{machine.get('cpu')}, {machine.get('cores')} CPUs{', virtual' * bool(machine.get('virtual'))}"
+    doubts = [*summary["warnings"], *(f"{arm['name']} was skipped. {arm['reason']}" for arm in summary["skipped"])]
+    doubts += ["The study did not run to its end."] * (summary["stopped"] in ("interrupt", "failed"))
+    more = f" ({len(doubts) - 1} more in the report)" * (len(doubts) > 1)
+    return [
+        f"Build{'s' * bool(change)}: {builds}",
+        f"Machine: {host}, Linux {machine.get('kernel')}. Work: {work}",
+        *(change_tables.code_sentence(summary) if change else ()),
+        *(f"Warning: {doubt}{more}" for doubt in doubts[:1]),
+    ]
+
+
+def review(summary: Summary) -> str:
+    if summary["protocol"] == "capture":
+        raise ResultsError(f"{summary['out']} holds a capture and no cost, so it has no verdict. Use --format md.")
+    gate, facts = verdict.overall(summary), _facts(summary)
+    if "change" in summary:
+        said, table = (
+            " ".join(dict.fromkeys([verdict.answer(summary), verdict.speed(summary)])),
+            change_tables.costs(summary),
+        )
+    else:
+        said, table = tables.answer(summary), tables.arm_table(summary)
+    heading = "jitcost"
+    if gate:
+        outcome = gate["outcome"].replace("wide", "wide to tell")
+        heading += f": {outcome} (limit for {gate['arm']}: {gate['limit_pct']:+g} points)"
+    room, shown = _LINES - len(facts) - 6, table.rows
+    if len(shown) > room:  # The arm that the verdict names stays, and then the last, which have the most mitigations.
+        kept = sorted(shown, key=lambda row: f" {row[0]}" in said)[1 - room :]
+        shown = [
+            *(row for row in shown if row in kept),
+            [f"{len(shown) - len(kept)} more in the report", *[""] * len(table.header[1:])],
+        ]
+    lines = [
+        f"**{_markdown.plain(heading)}.** {_markdown.plain(said)}",
+        "",
+        *([*_markdown.rows(replace(table, rows=shown)), ""] if shown else ()),
+        *(f"- {_markdown.plain(fact)}" for fact in facts),
+        f"- To repeat it: {_markdown.code(_repeat(summary))}",
+    ]
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,85 @@
+"""The arms of a study of two builds: each arm in the patched build, and its twin in the parent."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from jitcost.arms.arm import Arm
+from jitcost.arms.resolving import Resolver, expand
+from jitcost.arms.survey import Surveyor
+from jitcost.core.errors import BadInput
+from jitcost.engines import local
+from jitcost.study.model import Against, ArmSpec, Study
+from jitstats.format import Skipped
+
+_PARENT = "parent:"
+
+
+def _of_parent(study: Study, against: Against) -> Study:
+    browser = against.browser
+    if browser and re.fullmatch(r"@?\d[\w.]*", browser):  # Another version of the same engine.
+        own = local.identify(Path(study.browser), study.timeout_seconds)[0] if "/" in study.browser else study.browser
+        browser = f"{own.partition('@')[0]}@{browser.lstrip('@')}"
+    build = {"browser": browser or study.browser.partition("@")[0], "binary": against.binary}
+    settings = {
+        "prefs": study.prefs | against.prefs,
+        "env": study.env | against.env,
+        "flags": study.flags + against.flags,
+    }
+    return study.model_copy(update=settings | (build if browser or against.binary else {}))
+
+
+def _side(
+    study: Study, surveyor: Surveyor, specs: Sequence[ArmSpec], baseline: ArmSpec, varied: Collection[str]
+) -> tuple[list[Arm], list[Skipped], set[str]]:
+    """With the prefs that the build does not know. `varied` are the prefs and variables that set the builds apart.
+
+    Where one of those is a mitigation's own switch, false takes that mitigation out of every arm of this build, and
+    true leaves it to the arms.
+    """
+    engine, given = surveyor.engine(study.browser, study.binary), {**study.prefs, **study.env}
+    switches = {key: name for key, name in engine.switches().items() if key in varied and key in given}
+    off = {name for key, name in switches.items() if str(given[key]).lower() in ("false", "no", "0")}
+    kept = {
+        kind: {key: value for key, value in getattr(study, kind).items() if key not in switches}
+        for kind in ("prefs", "env")
+    }
+    resolver = Resolver(study.model_copy(update=kept), surveyor)
+
+    def without(spec: ArmSpec) -> ArmSpec:
+        if spec.stock and off:
+            raise BadInput(f"{spec.name} is as shipped, so {', '.join(off)} cannot be switched in it. Leave it out.")
+        return spec.model_copy(
+            update={"mitigations": [name for name in expand(spec.mitigations, engine) if name not in off]}
+        )
+
+    return *resolver.arms(list(map(without, specs)), without(baseline)), resolver.unknown_prefs
+
+
+def arms(
+    study: Study, surveyor: Surveyor, specs: Sequence[ArmSpec], baseline: ArmSpec
+) -> tuple[list[Arm], list[Skipped], set[str]]:
+    """Those of the patched build come first. An arm that either build cannot do is skipped in both."""
+    assert study.against
+    if study.attribution or any(spec.browser or spec.binary for spec in specs):
+        raise BadInput("--against runs the same arms in two builds, so no arm may name its own, nor be an attribution.")
+    if taken := [spec.name for spec in specs if spec.name.startswith(_PARENT)]:
+        raise BadInput(f"the name {taken[0]} is kept for the parent build's arms. Choose another.")
+    varied = {*study.against.prefs, *study.against.env}
+    mine, skipped, unknown = _side(study, surveyor, specs, baseline, varied)
+    theirs, lacking, unknown_there = _side(_of_parent(study, study.against), surveyor, specs, baseline, varied)
+    if misspelt := sorted(unknown_there & study.against.prefs.keys()):
+        raise BadInput(f"the parent build has no pref {misspelt[0]}, so it would not set the builds apart.")
+    twins = {arm.name: replace(arm, name=_PARENT + arm.name, parent_of=arm.name) for arm in theirs}
+    both = [arm for arm in mine if arm.name in twins]
+    names = {arm.name for arm in mine}
+    skipped += [
+        Skipped(name=each.name, reason=f"In the parent: {each.reason}") for each in lacking if each.name in names
+    ]
+    return [*both, *(twins[arm.name] for arm in both)], skipped, unknown | unknown_there
+
+
+def twinned(arms: Sequence[Arm]) -> list[list[Arm]]:
+    """Each arm with any twin that it has. Those have to share their cells."""
+    return [[arm, *(each for each in arms if each.parent_of == arm.name)] for arm in arms if not arm.parent_of]

@@ -1,0 +1,58 @@
+import numpy as np
+import pytest
+
+from helpers import synthetic
+from jitstats.comparison import document, sources, tables, trend
+from jitstats.comparison.entry import Entry
+from jitstats.report import page
+
+FIELDS = {"workload": "Work", "browser": "Engine", "cpu": "CPU"}
+
+
+def entries(losses, error=0.5, machines="a"):
+    return [
+        Entry(
+            f"run-{at}",
+            "jitcost",
+            FIELDS,
+            [],
+            (machines[at % len(machines)],),
+            [
+                {"name": "none"},
+                {"name": "arm", "score_loss_pct": {"estimate": x, "low": x - 2 * error, "high": x + 2 * error}},
+            ],
+            created=str(np.datetime64("2026-01-01") + at),
+        )
+        for at, x in enumerate(losses)
+    ]
+
+
+def steps(found):
+    return [[step["after"] for step in each["steps"]] for each in trend.trends(found, [each.source for each in found])]
+
+
+@pytest.mark.parametrize(("scatter", "most"), [(0.5, 3), (1.0, 12)], ids=["as the intervals say", "twice as much"])
+def test_noise_is_seldom_a_step(scatter, most):
+    chance = np.random.default_rng(1)
+    assert sum(steps(entries(9 + chance.normal(0, scatter, 30))) != [[]] for _ in range(100)) <= most
+
+
+def test_steps_up_and_down_are_placed_whatever_the_order_given():
+    losses = np.repeat([9, 12, 9], 8) + np.random.default_rng(2).normal(0, 0.4, 24)
+    assert steps(entries(losses)[::-1]) == [["run-8", "run-16"]]
+
+
+def test_another_machine_is_no_step_and_few_results_are_no_trend():
+    assert steps(entries([9, 14] * 6, machines="ab")) == [[], []]
+    assert steps(entries([9, 9, 14, 14])) == []
+
+
+def test_dates_in_folder_names_order_the_trend_and_the_page_marks_the_step(tmp_path):
+    folders = [tmp_path / f"nightly-2026-03-0{day}" for day in range(1, 7)]
+    for day, folder in enumerate(folders):
+        synthetic.study(folder, {"none": 0, "all-jit": 9 + 4 * (day > 2)}, seed=day, created=f"2026-12-2{9 - day}")
+    comparison = document.compare([sources.read(folder) for folder in folders])
+    ((step,),) = (each["steps"] for each in comparison["trends"])
+    assert (step["after"], step["change_pct"]["estimate"]) == ("nightly-2026-03-04", pytest.approx(4, abs=0.6))
+    assert tables.tables(comparison)[-1].rows[0][:3] == ["all-jit", "nightly-2026-03-03", "nightly-2026-03-04"]
+    assert f"+{step['change_pct']['estimate']:.1f}</text>" in page.of_comparison(comparison)

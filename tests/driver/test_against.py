@@ -1,0 +1,120 @@
+"""A build against its parent, through the real runner on the scripted engine."""
+
+import math
+import os
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from helpers import synthetic
+from helpers.fake import true_loss
+from jitcost.cli.judging import exit_code
+from jitcost.core.errors import BadInput
+from jitstats.change import paired, stored, verdict
+from jitstats.format import ResultsError
+from jitstats.report import page
+from jitstats.report.review import review
+from jitstats.summary import summarize
+
+ALL = true_loss("index", "object", "string")
+STUDIES = int(os.environ.get("JITCOST_STUDIES", 20))
+
+
+def noisy(world, seed=1, slower=0.0, spread=0.01):
+    chance = np.random.default_rng(seed)
+    world.noise = lambda page: chance.normal(0, spread) + slower * page.instance.is_parent
+
+
+def gated(summary, limit):
+    return {**summary, "gates": verdict.judge(summary, {"all-jit": limit})}
+
+
+@pytest.mark.parametrize("options", [{}, {"rounds": 10}], ids=["by cells", "by rounds"])
+def test_a_mitigation_switched_in_the_parent_is_the_change_and_its_speed_is_not(world, tmp_path, options):
+    noisy(world, slower=0.2)
+    results = world.run(tmp_path / "out", against={"env": {"INDEX": "false", "PARENT": "1"}}, **options)
+    summary = summarize(results)
+    (change,) = summary["cost_change"]
+    without = true_loss("object", "string")
+    found = [change[key]["estimate"] for key in ("before", "after", "change_pct")]
+    assert found == pytest.approx([without, ALL, ALL - without], abs=1)
+    assert change["change_pct"]["low"] < ALL - without < change["change_pct"]["high"] < change["change_pct"]["low"] + 2
+    assert summary["change"]["baseline_speed_pct"]["estimate"] == pytest.approx(100 * math.expm1(0.2), abs=1)
+    assert summary["change"]["before"]["differences"] == ["without index", "PARENT=1"]
+    assert [arm["name"] for arm in summary["arms"]] == ["none", "all-jit"]
+    assert (summary["parent_arms"][1]["wanted"]["index"], summary["warnings"]) == (False, [])
+    assert [exit_code(gated(summary, limit), False) for limit in (1, found[2], 6)] == [3, 125, 0]
+    assert [exit_code(gated(summary, found[2] + by), True) for by in (-0.1, 0.1)] == [3, 0]
+    assert "The cost of all-jit rose" in page.of_study(results, summary)
+
+
+def test_a_build_against_itself_covers_zero_and_stops_on_the_width_of_the_change(world, tmp_path):
+    covered = []
+    for seed in range(STUDIES):
+        noisy(world, seed, spread=0.015)
+        change = paired.change(world.run(tmp_path / str(seed), against={}, seed=seed), "all-jit")
+        assert change.half_width <= 1
+        covered.append(change.contains(0))
+    print(f"\n{np.mean(covered):.1%} of {STUDIES} intervals of a change cover")
+    assert np.mean(covered) >= 0.93 - 2 * math.sqrt(0.07 * 0.93 / STUDIES)
+
+
+def test_twins_share_every_cell_when_memory_splits_the_arms_and_a_review_stays_short(world, tmp_path):
+    noisy(world)
+    world.memory = 5 * (400 << 20)
+    arms = ["none", "index", "object", "string", "index+object", "ssbd", "all-jit", "all-jit+ssbd", "control"]
+    results = world.run(tmp_path / "out", against={"env": {"INDEX": "0"}}, select=arms, rounds=2, workload="fake:A")
+    assert all(
+        Counter(name.removeprefix("parent:") for name in cell.costs).most_common()[-1][1] == 2 for cell in results.cells
+    )
+    lines = review(
+        {**gated(summarize(results), 9), "warnings": ["a\n<b>", "c"], "command": ["matrix", "`x`\n"]}
+    ).splitlines()
+    assert len(lines) == 15
+    assert lines[0].startswith("**jitcost: ")
+    assert any(line.startswith("| all-jit |") for line in lines)
+    assert lines[-2:] == [
+        "- Warning: a &lt;b&gt; (1 more in the report)",
+        "- To repeat it: `` jitcost matrix '`x` ' ``",
+    ]
+
+
+def test_the_baseline_alone_gives_the_change_in_speed(world, tmp_path):
+    noisy(world, slower=-0.1)
+    summary = summarize(world.run(tmp_path / "out", against={"env": {"PARENT": "1"}}, select=["none"]))
+    assert (summary["cost_change"], summary["stopped"]) == ([], "precision")
+    assert "The speed of none changed by -9." in review(summary)
+
+
+@pytest.mark.parametrize("arm", [{"name": "a", "browser": "fake"}, {"name": "parent:none"}])
+def test_arms_that_cannot_have_a_twin_are_refused(world, arm):
+    with pytest.raises(BadInput, match=r"two builds|kept for the parent"):
+        world.plan(against={}, arms=[{"name": "none"}, arm])
+
+
+def since(tmp_path, **later):
+    before = synthetic.study(tmp_path / "a", {"none": 0, "all-jit": 9}).results
+    after = synthetic.study(tmp_path / "b", {"none": 0, "all-jit": 12}, seed=2, **later).results
+    return stored.since(before, after, summarize(after))
+
+
+def test_the_change_since_stored_results_has_the_errors_of_both(tmp_path):
+    summary = since(tmp_path)
+    before, after, change = (summary["cost_change"][0][key] for key in ("before", "after", "change_pct"))
+    widths = [each["high"] - each["low"] for each in (before, after, change)]
+    assert change["low"] < 3 < change["high"]
+    assert widths[2] == pytest.approx(math.hypot(*widths[:2]), rel=0.08)
+    assert exit_code(gated(summary, 1), False) == 3
+
+
+def test_another_machine_is_unsound_and_decides_no_gate(tmp_path):
+    summary = gated(since(tmp_path, machine={"id": "b", "cpu": "CPU B"}), 1)
+    assert "on another machine" in summary["warnings"][0]
+    assert (exit_code(summary, True), summary["change"]["baseline_speed_pct"]) == (125, None)
+    assert "rose" not in review(summary)
+
+
+def test_other_work_gives_no_change(tmp_path):
+    with pytest.raises(ResultsError, match="has the subtests A, B"):
+        since(tmp_path, subtests=("A",))

@@ -1,0 +1,37 @@
+import json
+import shutil
+
+from helpers import synthetic
+
+CHASE = """const order = new Int32Array(1024).map((_, i) => (i * 37 + 1) % 1024);
+function run() { let at = 0; for (let i = 0; i < 1e5; i++) at = order[at]; return at; }"""
+
+
+def test_a_local_build_against_itself_without_a_mitigation(cli):
+    cli.write("chase.js", CHASE)
+    cli.write("obj/dist/bin/js", f'#!/bin/sh\nexec {shutil.which("js102")} "$@"')
+    builds = ("--browser", "obj/", "--against", "102", "--against-env", "JIT_OPTION_spectreIndexMasking=false")
+    gate = ("--fail-above-change", "all-jit=1")
+    done = cli.run(
+        "matrix", *builds, *gate, "--workload", "chase.js", "--rounds", 1, "--json", "--out", "out", code=125
+    )
+    summary = json.loads(done.stdout)
+    assert summary["gates"] == [{"arm": "all-jit", "limit_pct": 1, "outcome": "too wide"}]
+    assert [arm["observed"]["index_masking"] for arm in (summary["arms"][1], summary["parent_arms"][1])] == [
+        True,
+        False,
+    ]
+    (function,) = summary["change"]["code"]["functions"]
+    assert (function["name"], function["file"], function["line"]) == ("run", "chase.js", 2)
+    assert ("index" in function["before"], function["after"]["index"] > 0) == (False, True)
+    pasted = cli.run("report", "out", "--format", "review", *gate, code=125).stdout
+    assert pasted == (cli.folder / "out/review.md").read_text()
+    assert "without index" in pasted
+
+
+def test_under_the_gate_no_error_is_taken_for_a_bad_commit(cli):
+    for name, loss in (("old", 9), ("new", 13)):
+        synthetic.study(cli.folder / name, {"none": 0, "all-jit": loss})
+    gate = ("--fail-above-change", "all-jit=1")
+    assert "FAIL" in cli.run("report", "new", "--baseline", "old", "--format", "csv", *gate, code=3).stdout
+    assert "does not exist" in cli.run("matrix", "--browser", "./unbuilt", "--against", "140", *gate, code=128).stderr
