@@ -74,3 +74,9 @@ def test_a_version_is_the_newest_that_fits_or_the_nearest_are_named():
     ]
     with pytest.raises(BadInput, match="nearest versions are 128, 140, 157"):
         conda.choose_version("firefox", "135", available)
+
+
+@pytest.mark.parametrize(("limit", "setting"), [("9000", "1"), ("unlimited", "")])
+def test_no_bytecode_is_written_where_it_could_be_cut_off(limit, setting):
+    asking = "from jitcost.setup import python_env; print(python_env.variables()['PYTHONDONTWRITEBYTECODE'], end='')"
+    assert subprocess.check_output(["prlimit", f"--fsize={limit}", sys.executable, "-Bc", asking], text=True) == setting

@@ -24,7 +24,7 @@ NODE = ["matrix", "--browser", "node"]
         (["matrix", "--resume"], "no study to resume"),
         ([*NODE, "--arms", "none,sbd"], "Did you mean ssbd?"),
         ([*NODE, "--flag=--sparkplugg"], "no flag --sparkplugg"),
-        ([*NODE, "--workload", "empty.js"], "defines a global function run()"),
+        ([*NODE, "--workload", "empty.js"], "defines no global function run()"),
         (["matrix", "--binary", "~nobody-at-all/firefox"], "does not exist"),
         (["matrix", "--browser", "spidermonkey", "--study", "attribution", "--arms", "value,index+object"], "shares"),
         (["exec", "--", "cat", "caf\udce9"], "not UTF-8"),

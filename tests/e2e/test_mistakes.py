@@ -146,11 +146,6 @@ def test_the_table_comes_before_the_report_is_drawn(cli, error, code):
 
 def test_a_full_disk_leaves_the_old_report(cli):
     folder = synthetic.study(cli.folder / "out").results.folder
-    cli.run(
-        "report", "out"
-    )  # Under the limit, Python would leave truncated bytecode in the cache that all tests share.
-    for file in folder.glob("report.*"):
-        file.unlink()
     (folder / "report.html").write_text("old")
     assert "not written" in cli.run("report", "out", before=["prlimit", "--fsize=9000"]).stderr
     assert [file.read_text() for file in cli.folder.glob("out/report.*")] == ["old"]

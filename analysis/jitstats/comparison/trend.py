@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple, TypedDict
 
 import numpy as np
-from scipy import stats
+from scipy.special import ndtri
 
 from jitstats.comparison.entry import Entry
 from jitstats.documents import Bounds
@@ -21,7 +21,7 @@ __all__ = ["Level", "Point", "Step", "Trend", "trends"]
 #: Fewer results are only set side by side.
 _LEAST_POINTS = 5
 _FALSE_ALARMS = 0.01
-_NORMAL = float(stats.norm.ppf(0.975))
+_NORMAL = float(ndtri(0.975))
 
 Point = TypedDict("Point", {"label": str, "date": str, "score_loss_pct": Bounds})
 #: The mean from one step to the next. `first` and `last` are places in the points.
@@ -68,7 +68,7 @@ def _variances(values: Values, own: Values) -> Values:
 
     The distances between neighbours show by how much. Their median is not moved by the few that are steps.
     """
-    scatter = (np.median(np.abs(np.diff(values))) / stats.norm.ppf(0.75)) ** 2 / 2
+    scatter = (np.median(np.abs(np.diff(values))) / ndtri(0.75)) ** 2 / 2
     found: Values = own + max(scatter - np.median(own), 0) + 1e-12
     return found
 
@@ -93,7 +93,7 @@ def _cuts(values: Values, variances: Values, start: int, end: int) -> Iterator[i
         return abs(size) / error
 
     best = max(range(start + 1, end), key=strength, default=None)
-    if best and strength(best) > stats.norm.isf(_FALSE_ALARMS / 2 / (len(values) - 1)):
+    if best and strength(best) > -ndtri(_FALSE_ALARMS / 2 / (len(values) - 1)):
         yield from _cuts(values, variances, start, best)
         yield best
         yield from _cuts(values, variances, best, end)

@@ -4,7 +4,7 @@ import math
 from typing import TypedDict
 
 import numpy as np
-from scipy import stats
+import scipy  # It loads scipy.stats on first use, which most commands never make.
 
 from jitstats.comparison.entry import Series
 from jitstats.documents import Bounds
@@ -25,7 +25,9 @@ def welch(before: Values, after: Values) -> Interval:
         return Interval(difference)
     if not (before.var() or after.var()):
         return Interval(difference, difference, difference)
-    return Interval(difference, *map(float, stats.ttest_ind(after, before, equal_var=False).confidence_interval()))
+    return Interval(
+        difference, *map(float, scipy.stats.ttest_ind(after, before, equal_var=False).confidence_interval())
+    )
 
 
 def change(before: Series, after: Series) -> Change | None:
@@ -35,7 +37,7 @@ def change(before: Series, after: Series) -> Change | None:
     sign = 1 if after.better == "higher" else -1
     first, second = (sign * np.log(series.values) for series in (before, after))
     interval = welch(first, second).map(lambda gain: 100 * math.expm1(gain))
-    p_value = float(stats.mannwhitneyu(first, second).pvalue)
+    p_value = float(scipy.stats.mannwhitneyu(first, second).pvalue)
     return {
         "unpaired": True,
         "score_change_pct": interval.as_json(),

@@ -11,7 +11,6 @@ from jitstats import capture_tables, gate, tables, terminal
 from jitstats.change import tables as change_tables
 from jitstats.documents import Caution, Summary
 from jitstats.format import Manifest
-from jitstats.report.exports import FORMATS
 from jitstats.results import Results
 from jitstats.summary import summarize
 
@@ -43,6 +42,8 @@ def write_new(files: Mapping[str, bytes], out: Path) -> list[Path]:
 
 def write_report(results: Results, summary: Summary | None = None) -> list[Path]:
     """The tables are shown even where the page cannot be written."""
+    from jitstats.report.exports import FORMATS  # It brings matplotlib, which a refusal should not wait for.
+
     summary = summary or summarize(results)
     try:
         review = FORMATS["review"](results, summary) if "change" in summary else {}

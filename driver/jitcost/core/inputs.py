@@ -101,11 +101,12 @@ def require_utf8(words: Iterable[str]) -> None:
 def read_text(file: Path, limit: int = defaults.MAX_FILE_BYTES) -> str:
     try:
         with file.open(encoding="utf-8-sig") as stream:
-            text = stream.read(limit + 1)
+            too_large = file.stat().st_size > limit  # A pipe has no size, and is read up to the limit.
+            text = "" if too_large else stream.read(limit + 1)
     except OSError as error:
         raise BadInput(f"cannot read {file}: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise BadInput(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
-    if len(text) > limit:
+    if too_large or len(text) > limit:
         raise BadInput(f"{file} is larger than the limit of {limit >> 20} MiB. Is it the right file?")
     return text

@@ -16,6 +16,7 @@ from jitcost.setup import cache, system
 UV = "uv==0.13.15"
 # It has no wheel. Where it cannot be compiled, specctl makes the same calls through ctypes.
 OPTIONAL = "python-prctl==1.8.1"
+_BYTECODE_BYTES = 100 << 20
 _REPLACED = "JITCOST_REPLACED"
 
 
@@ -72,12 +73,22 @@ def ensure(*extras: str, install: bool) -> Path:
     return _program(cache.ensure(name, "the Python environment", make) / "env", "python")
 
 
+def _has_room() -> bool:
+    """Python before 3.12.8 keeps bytecode that it could write only in part, and then fails at every later start."""
+    if sys.platform != "win32":
+        import resource
+
+        if 0 <= resource.getrlimit(resource.RLIMIT_FSIZE)[0] < _BYTECODE_BYTES:
+            return False
+    return not cache.root().exists() or shutil.disk_usage(cache.root()).free > _BYTECODE_BYTES
+
+
 def variables() -> dict[str, str]:
     """The variables under which that interpreter finds jitcost and writes nothing beside it."""
     return {
         "PYTHONPATH": os.pathsep.join(map(str, SOURCES)),
         "PYTHONPYCACHEPREFIX": str(cache.root() / "bytecode"),
-        "PYTHONDONTWRITEBYTECODE": "",  # Or else every start would compile pandas again.
+        "PYTHONDONTWRITEBYTECODE": "" if _has_room() else "1",  # Without it, every start compiles pandas again.
         "PYTHONSAFEPATH": "1",
         "PYTHONUTF8": "1",
         "MPLCONFIGDIR": str(cache.root() / "matplotlib"),
