@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "driver"))
@@ -31,6 +32,15 @@ def set_up():
     return python_env.ensure("checks", install=True).parent
 
 
+def run(command, output=None):
+    name, start = " ".join([Path(command[0]).name, *map(str, command[1:2])]), time.monotonic()
+    variables = os.environ | python_env.variables()
+    done = subprocess.run(
+        command, cwd=ROOT, env=variables, stdout=output, stderr=output and subprocess.STDOUT, text=True
+    )
+    return name, time.monotonic() - start, done
+
+
 def main(arguments):
     tools = set_up()
     checks = [
@@ -42,12 +52,14 @@ def main(arguments):
         [ROOT / "node_modules/.bin/tsc"],
         [NODE, "--test", *sorted((ROOT / "tests").rglob("*.test.mjs"))],
     ]
+    # The checks use one core each, so they run beside the tests, and speak once they are done.
+    with ThreadPoolExecutor(1) as beside:
+        checked = [beside.submit(run, command, subprocess.PIPE) for command in ([] if arguments else checks)]
+        tested = run([tools / "pytest", *(arguments or IN_PARALLEL)])
     failed = []
-    for command in [*([] if arguments else checks), [tools / "pytest", *(arguments or IN_PARALLEL)]]:
-        name, start = " ".join([Path(command[0]).name, *map(str, command[1:2])]), time.monotonic()
-        if subprocess.run(command, cwd=ROOT, env=os.environ | python_env.variables()).returncode:
-            failed.append(name)
-        print(f"== {name}: {'FAILED' if name in failed else 'passed'} in {time.monotonic() - start:.0f} s", flush=True)
+    for name, seconds, done in [*(each.result() for each in checked), tested]:
+        failed += [name] * bool(done.returncode)
+        print(f"{done.stdout or ''}== {name}: {'FAILED' if done.returncode else 'passed'} in {seconds:.0f} s")
     sys.exit(f"Failed: {', '.join(failed)}" if failed else 0)
 
 

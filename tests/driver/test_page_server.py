@@ -1,9 +1,12 @@
 import http.client
 import json
+import re
+from contextlib import closing
 from urllib.parse import urlsplit
 
 import pytest
 
+from jitcost.core.errors import LaunchFailure
 from jitcost.harness.page import Content
 from jitcost.harness.sites import Folder
 from jitcost.harness.web_page import WebPage
@@ -20,9 +23,9 @@ def page(tmp_path):
     page.close()
 
 
-def ask(page, path, body=None):
+def ask(page, path, body=None, **headers):
     connection = http.client.HTTPConnection(urlsplit(page.url).netloc, timeout=5)
-    connection.request("POST" if body else "GET", path, body)
+    connection.request("POST" if body else "GET", path, body, headers)
     response = connection.getresponse()
     return response.status, response.read()
 
@@ -45,3 +48,14 @@ def test_it_takes_results_only_from_its_own_launch(page):
     assert page.replies.empty()
     assert json.loads(ask(page, f"/{page.secret}/next", '{"result": 2}')[1]) == {"op": "ping"}
     assert page.receive() == 2
+
+
+def test_a_page_stands_at_its_own_path_for_whoever_has_its_cookie(tmp_path):
+    (tmp_path / "a.html").write_text("<!doctype html>\n<!-- <head> -->\n<html><head><title>x</title>")
+    with closing(WebPage(None, 5, Content(site=Folder(tmp_path), entry="a.html"))) as page:
+        assert ask(page, f"/{page.secret}/")[0] == 302
+        assert ask(page, "/a.html")[0] == 404
+        with pytest.raises(LaunchFailure, match="no cookie"):
+            page.receive()
+        lines = ask(page, "/a.html", Cookie=f"jitcost={page.secret}")[1].decode().splitlines()
+    assert re.fullmatch(r"<html><head>(<script src=.*?></script>){2}<title>x</title>", lines[2])

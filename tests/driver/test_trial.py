@@ -1,6 +1,8 @@
 import pytest
 
+from jitcost.study.model import CommandSpec
 from jitcost.workloads import trial
+from jitcost.workloads.command import Command
 from jitcost.workloads.trial import Batch
 
 
@@ -25,3 +27,22 @@ def test_what_a_trial_doubts(found, doubt):
 def test_work_on_other_threads_is_told_from_a_compilers():
     assert trial.is_mostly_elsewhere(batches(others=0.01))
     assert not trial.is_mostly_elsewhere(batches(others=0.0005))
+
+
+@pytest.mark.parametrize(("first", "doubts"), [(0.02, 1), (0.0005, 0)])
+def test_a_result_that_is_cached_is_doubted(first, doubts):
+    found = trial.doubts(batches(lambda n: 1e-7), Batch(first, first, first, 0))
+    assert ["caches its result" in each for each in found] == [True] * doubts
+
+
+@pytest.mark.parametrize(
+    ("argv", "doubts"),
+    [
+        (["sh", "-c", "cat gone | wc"], 1),
+        (["bash", "-o", "pipefail", "-c", "cat gone | wc"], 0),
+        (["sh", "-c", "true || false"], 0),
+        (["grep", "a|b"], 0),
+    ],
+)
+def test_a_pipeline_that_would_hide_a_failure_is_doubted(argv, doubts):
+    assert len(Command(CommandSpec(argv=argv), []).doubts) == doubts

@@ -95,3 +95,7 @@ def enforce(options: Sequence[str], studies: Sequence[Results]) -> None:
     if tripped := [line for each in studies for line in gate.tripped(each, limits(options, each.manifest))]:
         terminal.show([], [f"Gate tripped: {line}" for line in tripped], on=terminal.console(stderr=True))
         sys.exit(EXIT_GATE)
+    held = [
+        f"Gate held: the interval of {option.rpartition('=')[0]} is not wholly above its limit." for option in options
+    ]
+    terminal.show([], held, on=terminal.console(stderr=True))

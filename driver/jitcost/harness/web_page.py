@@ -66,6 +66,7 @@ class _Handler(BaseHTTPRequestHandler):
         in_path = secrets.compare_digest(first.encode(), page.secret.encode())
         if not (in_path or f"jitcost={page.secret}" in self.headers.get("Cookie", "")) or size > _MAX_BODY_BYTES:
             self.close_connection = True
+            page.refuse(self.path)
             return Response(HTTPStatus.NOT_FOUND)
         request = Request(f"/{rest}" if in_path else self.path, self.command, dict(self.headers), self.rfile.read(size))
         return page.answer(request, in_path)
@@ -161,6 +162,11 @@ class WebPage(Page):
     @property
     def _cookie(self) -> dict[str, str]:
         return {"set-cookie": f"jitcost={self.secret}; Path=/; HttpOnly"} if self.content.site else {}
+
+    def refuse(self, target: str) -> None:
+        """A request that lacks the secret. If it is for the page itself, no harness will ever answer."""
+        if not self._entered and target == f"/{self.content.entry}":
+            self.replies.put({"error": "the browser kept no cookie, and a page needs one. Leave out what blocks them"})
 
     def answer(self, request: Request, in_secret_path: bool) -> Response:
         if in_secret_path and (own := self._own(request)):

@@ -20,6 +20,7 @@ from jitcost.workloads.program import Program
 _INTERPRETER = re.compile(
     r"(ba|da|z|k)?sh|(python|pypy|perl|ruby|lua|php|node|js|java|tclsh)[\d.]*|jsc|deno|bun|Rscript"
 )
+_PIPELINE = "If an early part of this pipeline fails, its failure is timed as a run. Use bash -o pipefail -c '...'."
 
 
 def allowed_cores(counts: Sequence[int]) -> Sequence[int | None]:
@@ -33,6 +34,12 @@ def _script(spec: CommandSpec) -> dict[str, Path]:
     words = list(dropwhile(lambda word: not _INTERPRETER.fullmatch(Path(word).name), spec.argv))[1:]
     own = takewhile(lambda word: word not in ("-c", "-e", "-m"), [] if spec.prepare else words)
     return dict(islice(((word, file) for word in own if os.path.isfile(file := Path(spec.directory, word))), 1))
+
+
+def _hides_failures(argv: Sequence[str]) -> bool:
+    """A pipeline exits with the status of its last part."""
+    shell = bool(re.fullmatch(r"(ba|da|z|k)?sh", Path(argv[0]).name))
+    return shell and "pipefail" not in shlex.join(argv) and any(re.search(r"(?<!\|)\|(?!\|)", word) for word in argv)
 
 
 class Command(Program):
@@ -56,6 +63,7 @@ class Command(Program):
         self.fingerprint = Fingerprint(scripts.values())
         self.inputs = {word: Fingerprint([file]).sha256 for word, file in scripts.items()}
         self.notes = [f"The score is taken from the output, and {spec.better} is better."] * bool(spec.metric)
+        self.doubts = [_PIPELINE] * _hides_failures(spec.argv)
         self.binary = self._find(spec.argv[0])
 
     def _find(self, program: str) -> str | None:

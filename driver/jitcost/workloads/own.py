@@ -88,7 +88,7 @@ class Own(Workload):
         evaluated = page.result
         page.call("parts", subtest=self.subtests[0])
         page.call("setup", part=0)
-        found = trial.batches(page)
+        first, found = trial.first_call(page), trial.batches(page)
         page.call("teardown", part=0)
         used = page.call("used")
         self._cover([*map(Path, used["files"]), *self._loaded()])
@@ -97,7 +97,10 @@ class Own(Workload):
         if trial.is_empty(page, found, costly=evaluated):
             raise BadInput((_NO_ENTRY if evaluated else _NO_WORK).format(self.title, engine))
         self._call_seconds = max(self._call_seconds, found[-1].thread)
-        self.doubts = [*self.doubts, *(f"In {engine}, run() in {self.title} {doubt}" for doubt in trial.doubts(found))]
+        self.doubts = [
+            *self.doubts,
+            *(f"In {engine}, run() in {self.title} {doubt}" for doubt in trial.doubts(found, first)),
+        ]
         if evaluated:
             self.notes = [f"{self.title} has no entry point, so each call evaluates it anew, and compiles it too."]
             unused = _never_called(self._source.files[0].read_text(encoding="utf-8"))

@@ -11,6 +11,8 @@ _BATCHES, _BATCH_SECONDS, _GROWTH = 16, 0.04, 8
 _AS_EMPTY, _SLOWER = 1.8, 2.5
 #: An empty call, even an awaited one, takes far less than this.
 _SURELY_WORK_SECONDS = 2e-6
+#: From the interpreter to optimised code is at most some hundred times, and a command itself takes under a millisecond.
+_CACHED, _CACHED_SECONDS = 1000, 0.003
 _LEAKED_BYTES = 150 << 20
 
 
@@ -32,6 +34,10 @@ def _batch(page: Page, op: str, iterations: int) -> Batch:
     thread, process, wall = ((now - then) / iterations for now, then in zip(clocks(), before, strict=True))
     with open(f"/proc/{page.pid}/statm") as sizes:
         return Batch(thread, process, wall, int(sizes.read().split()[1]) << 12)
+
+
+def first_call(page: Page) -> Batch:
+    return _batch(page, "run", 1)
 
 
 def batches(page: Page, op: str = "run", count: int = _BATCHES) -> list[Batch]:
@@ -64,14 +70,18 @@ def is_mostly_elsewhere(found: list[Batch]) -> bool:
     return all(batch.process > 2 * batch.thread for batch in found[len(found) // 2 :])
 
 
-def doubts(found: list[Batch]) -> list[str]:
+def doubts(found: list[Batch], first: Batch | None = None) -> list[str]:
     """Each follows the name of the function."""
     (early, late), half = _ends(found), found[len(found) // 2 :]
     process, wall = min(batch.process for batch in half), min(batch.wall for batch in half)
+    cold = first.thread if first else 0
     leaked = half[-1].resident - half[0].resident
     checks = {
         f"took {late / max(early, 1e-12):.0f} times as long after many calls as at first. Its work has to be the same "
         "in every call: reset what it grows.": late > _SLOWER * early,
+        f"took {cold / max(late, 1e-12):,.0f} times as long in its first call as later. If it caches its result, "
+        "only the lookup is measured. If that call sets things up, move that into setup().": cold
+        > max(_CACHED * late, _CACHED_SECONDS),
         f"kept {leaked >> 20} MiB more in a third of a second. If it leaks, the collector's work grows with every "
         "call.": leaked > _LEAKED_BYTES,
         f"mostly waits: it is on a CPU for {process / wall:.0%} of its time, and only that is measured.": process
