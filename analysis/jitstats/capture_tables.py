@@ -1,6 +1,6 @@
 """A capture's summary as rows of plain text."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from jitstats.documents import Bounds, Caution
@@ -10,6 +10,8 @@ from jitstats.tables import UNAVAILABLE, Table, plus_minus
 Document = Mapping[str, Any]
 
 _TOTALS = {"instructions": "instructions", "cmov": "cmov", "cmov_load": "then load", "cmov_load_adjacent": "adjacent"}
+#: Up to this much is the padding and the jump slots around wasm's stubs.
+_UNATTRIBUTED_BYTES = 4096
 
 
 def label(capture: Document) -> str:
@@ -36,28 +38,34 @@ def _classes(captures: list[Document]) -> list[str]:
     ]
 
 
-def _counts(totals: Document, classes: list[str]) -> list[str]:
-    numbers = [*(totals[key] for key in _TOTALS), *(totals["classes"][name] for name in classes), totals["lfence"]]
-    return [f"{number:,}" for number in numbers]
+def _barrier(capture: Document) -> str:
+    """Before there was a key for ARM64's, it was counted under x86's."""
+    return "csdb" if capture["architecture"] == "arm64" and "csdb" in capture else "lfence"
+
+
+def _counts(totals: Document, classes: list[str], barriers: list[str]) -> list[str]:
+    numbers = [*(totals[key] for key in _TOTALS), *(totals["classes"][name] for name in classes)]
+    return [f"{number:,}" for number in (*numbers, *(totals[name] for name in barriers))]
 
 
 def static_table(captures: list[Document]) -> Table:
-    classes = _classes(captures)
+    classes, barriers = _classes(captures), list(dict.fromkeys(map(_barrier, captures)))
     rows = [
-        [label(capture) if part == "workload" else "", shown, *_counts(capture[part], classes)]
+        [label(capture), shown, *_counts(capture[part], classes, barriers)]
         for capture in captures
-        for part, shown in (("workload", "workload"), ("shared", "shared"))
+        for part, shown in (("workload", "workload"), ("wasm", "of it, wasm"), ("shared", "shared"))
+        if capture.get(part)
     ]
     title = f'Sites in the code ("then load" is a dependent load within {captures[0]["window"]} instructions)'
-    return Table(title, ["capture", "code", *_TOTALS.values(), *classes, "lfence"], rows, range(2, 99))
+    return Table(title, ["capture", "code", *_TOTALS.values(), *classes, *barriers], rows, range(2, 99))
 
 
 def _split(capture: Document, by: str) -> Table:
-    classes = _classes([capture])
+    classes, barriers = _classes([capture]), [_barrier(capture)]
     parts = {name: part.get("workload", part) for name, part in capture[f"by_{by}"].items()}
-    rows = [[name, *_counts(part, classes)] for name, part in parts.items()]
+    rows = [[name, *_counts(part, classes, barriers)] for name, part in parts.items()]
     return Table(
-        f"{label(capture)}: sites by {by}", [by, *_TOTALS.values(), *classes, "lfence"], rows * (len(rows) > 1)
+        f"{label(capture)}: sites by {by}", [by, *_TOTALS.values(), *classes, *barriers], rows * (len(rows) > 1)
     )
 
 
@@ -155,15 +163,25 @@ def site_heading(site: Document) -> str:
     return f"{site['subtest']}, {site['function']}, at {site['address']}{executed}"
 
 
+def comment(text: str) -> str:
+    """For an assembler, which would take the rest of a name with a line break for code."""
+    line = f"# {' '.join(text.splitlines())}"
+    return Caution(line) if isinstance(text, Caution) else line
+
+
+def region(heading: str, code: Iterable[str]) -> list[str]:
+    """llvm-mca analyses each by itself."""
+    return [comment(f"LLVM-MCA-BEGIN {heading}"), *(f"    {line}" for line in code), comment("LLVM-MCA-END"), ""]
+
+
 def listings(document: Document, kind: str) -> list[str]:
     lines = []
     for capture in document["captures"]:
         sites = capture["hottest"].get(kind, [])
         order = "hottest" if capture["dynamic"] else "first (--dynamic finds the hottest)"
-        lines.append(f"{label(capture)}: the {order} {kind} sites" if sites else f"{label(capture)}: no {kind} sites")
+        lines += [comment(f"{label(capture)}: {f'the {order}' if sites else 'no'} {kind} sites"), ""]
         for site in sites:
-            lines += ["", f"  {site_heading(site)}", *(f"    {line}" for line in site["listing"].splitlines())]
-        lines.append("")
+            lines += region(f"{label(capture)}: {site_heading(site)}", site["listing"].splitlines())
     return lines
 
 
@@ -177,12 +195,16 @@ def remarks(document: Document) -> list[str]:
             else ", ".join(found) or "none"
         )
         lines.append(f"{label(capture)}: mitigation sequences in the workload's code: {verdict}.")
+        if wasm := capture.get("wasm"):
+            lines.append(f"  In its wasm alone: {', '.join(wasm['mitigations']) or 'none'}.")
         if lost := capture["accounting"]:
             lines.append(
                 f"  {lost['snapshots']} snapshots. The GC freed {lost['freed_bytes']:,} bytes, "
                 f"{lost['freed_unseen_bytes']:,} of them before any snapshot saw them; "
-                f"{lost['unattributed_bytes']:,} bytes, such as wasm, belong to no code object."
+                f"{lost['unattributed_bytes']:,} bytes belong to no code object."
             )
+            if lost["unattributed_bytes"] > _UNATTRIBUTED_BYTES:
+                lines.append(Caution("  Those may be wasm that was not read. Nothing here describes them."))
         if dynamic := capture["dynamic"]:
             native = dynamic["by_tier"]["native"]["instructions"] / dynamic["instructions"]
             lines.append(
@@ -193,14 +215,21 @@ def remarks(document: Document) -> list[str]:
     return [*lines, *skipped, *document.get("notes", [])]
 
 
+def _in_wasm(capture: Document) -> str:
+    if not (wasm := capture.get("wasm")):
+        return ""
+    sites = sum(count for kind, count in wasm["classes"].items() if kind in wasm["mitigations"])
+    return f", {f'{sites:,}' if sites else 'none'} of them in its wasm"
+
+
 def answer(document: Document) -> str:
     """In one sentence."""
     if most := richest(document):
         rate = most["dynamic"] and _rate(most["dynamic"]["per_1000"]["cmov_load"])
         executed = f"; cmovs that feed a load, per 1,000 executed instructions: {rate}" if rate else ""
-        return f"With {label(most)}, the code holds {_sites(most):,} mitigation sites{executed}."
+        return f"With {label(most)}, the code holds {_sites(most):,} mitigation sites{_in_wasm(most)}{executed}."
     captures = document["captures"]
-    if fences := max((capture["lfence"] for capture in captures), default=0):
+    if fences := max((capture[_barrier(capture)] for capture in captures), default=0):
         return f"The code holds up to {fences:,} fences, and no cmov of a mitigation."
     if all(capture["mitigations"] == "unknown" for capture in captures):
         return "Whether there are mitigations is unknown: no JavaScript code was captured."

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -30,18 +29,7 @@ class Process:
     hot_sites: list[int] = field(default_factory=list)
     #: What a live capture could not attribute.
     accounting: dict[str, int] = field(default_factory=dict)
-
-
-def _fence(blob: jitdump.Blob, code: Code, position: int) -> Site:
-    """As an example to list. It is no site of the tables, which hold conditional moves."""
-    offset, size, shown = code.offset(position), code.op(position).size, range(max(position - 4, 0), position + 1)
-
-    def listing() -> str:
-        return "\n".join(map(code.text, shown))
-
-    return Site(
-        offset, "lfence", "lfence", False, None, None, None, None, blob.code[offset : offset + size], (1, size), listing
-    )
+    file: str | None = None
 
 
 class Capture:
@@ -62,6 +50,7 @@ class Capture:
                 hits = trace.attribute(trace.load(trace.beside(source)), reader)
         with jitdump.Reader(source) as reader:
             process = Process(subtest, reader.architecture, executions=Executions(hits.sizes) if hits else None)
+            process.file = str(source) if isinstance(source, Path) else None
             for number, blob in enumerate(reader):
                 self._add_blob(process, blob, hits.by_blob.get(number, []) if hits else [])
             process.problem = reader.problem
@@ -76,9 +65,7 @@ class Capture:
         sizes["code_objects"] += 1
         sizes["code_bytes"] += len(blob.code)
         sizes["instructions"] += code.instructions
-        sizes["lfence"] += len(code.barriers)
-        for position in code.barriers:
-            totals.add_cost("lfence", 1, code.op(position).size)
+        sizes[code.barrier] += len(code.barriers)
         found = sites.find_sites(blob, code, max(self.window, sites.HORIZON))
         executed = self._weigh(process.executions, tier, code, found, hits) if process.executions and hits else {}
         for site in found:
@@ -89,12 +76,14 @@ class Capture:
                 totals.executions[shape] += count
                 process.hot_sites += [count] * (site.kind in MITIGATIONS)
             self.examples.offer(count, process.subtest, tier, blob.name, blob.address + site.offset, site)
-        for fence in map(partial(_fence, blob, code), code.barriers):
+        for fence in sites.fences(blob, code):
+            totals.add_cost(fence.kind, *fence.added)
             count = executed.get(fence.offset, 0)
             self.examples.offer(count, process.subtest, tier, blob.name, blob.address + fence.offset, fence)
         if self._table and found:
+            file = None if self.arm else process.file
             sampled = int(process.executions.sizes.sum()) if process.executions else 0
-            self._table.add(self.arm, process.subtest, tier, blob, found, executed, sampled)
+            self._table.add(self.arm, process.subtest, tier, blob, found, executed, sampled, file)
 
     def _weigh(
         self, counted: Executions, tier: str, code: Code, found: list[Site], hits: Sequence[tuple[int, int, int]]
@@ -104,7 +93,7 @@ class Capture:
         for site in found:
             reach = {"cmov_load": self.window, "cmov_load_adjacent": 1}
             within = [key for key, distance in reach.items() if shape_of(site).loads_within(distance)]
-            keys[site.offset] = ["cmov", site.kind, *within]
+            keys[site.offset] = [*["cmov"] * shape_of(site).is_move, site.kind, *within]
         executed: dict[int, int] = defaultdict(int)
         for offset, window, count in hits:
             executed[offset] += count

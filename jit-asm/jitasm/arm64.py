@@ -1,17 +1,28 @@
 """Decodes ARM64. Instructions have one size, so csel and csdb are found by their bits, and capstone does the rest."""
 
+import re
+from bisect import bisect_left
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
 import capstone
 import numpy as np
 from capstone import arm64_const as arm
+from numpy.typing import NDArray
 
 from jitasm import ops
 from jitasm.ops import Code, Op
 
 _CSEL_MASK, _CSEL = 0x7FE00C00, 0x1A800000
 _CSDB = 0xD503229F
+#: csetm x23, on any condition.
+_SET_POISON_MASK, _SET_POISON = 0xFFFF0FFF, 0xDA9F03F7
+#: The top nine bits of an `and` of a 32-bit register with a constant.
+_AND_32 = 0b000100100
+_OVER_POOL = Op(4)
+#: The instructions whose last operand is an address.
+_RELATIVE = re.compile(r"(?P<start>(b|bl|b\.\w+|[ct]bn?z|adrp?|ldr|ldrsw) [^[]*)#(?P<target>-?\w+)")
 _CONDITIONS = {
     getattr(arm, f"ARM64_CC_{name}"): number
     for number, name in enumerate(["EQ", "NE", "LO", "HS", "HI", "LS", "LT", "GE", "GT", "LE", "MI", "PL", "VS", "VC"])
@@ -58,6 +69,8 @@ def _translate(word: int) -> Op:
         op.kind = ops.JUMP if op.condition == ops.NOTHING else ops.BRANCH
         op.value = (op.value ^ 1 << 63) - (1 << 63)
         return op
+    if word & _SET_POISON_MASK == _SET_POISON:
+        return Op(4, ops.SELECT, op.condition, operands[0], ops.IMMEDIATE, ops.ZERO, wide=True, writes=1 << operands[0])
     if op.kind in (ops.COMPARE, ops.TEST):
         op.first, op.second = operands[:2]
         return op
@@ -75,31 +88,86 @@ def _translate(word: int) -> Op:
     return op
 
 
+def builds_constant(code: bytes, value: int) -> bool:
+    """Whether it has the movz of the low half and the movk of the high one, to any register."""
+    moves = np.frombuffer(code, "<u4", len(code) // 4) & 0x7FFFFFE0
+    return (0x52800000 | (value & 0xFFFF) << 5) in moves and (0x72A00000 | value >> 16 << 5) in moves
+
+
+def _without_data(code: bytes, address: int) -> NDArray[np.uint32]:
+    """With 0, which is no instruction, in the place of each word that is known to be data."""
+    words = np.frombuffer(code, "<u4", len(code) // 4).copy()
+    # A switch table holds addresses in its own object.
+    pairs = words[:-1] | words[1:].astype(np.uint64) << np.uint64(32)
+    entries = np.flatnonzero((pairs - np.uint64(address) < len(code)) & (pairs > 0))
+    words[entries] = words[entries + 1] = 0
+    # Whatever an "ldr REGISTER, label" reads is a literal.
+    for position in np.flatnonzero(words & 0x3B000000 == 0x18000000).tolist():
+        word = int(words[position])
+        distance = (word >> 5 & 0x7FFFF ^ 0x40000) - 0x40000
+        if word and distance and position + distance >= 0:
+            words[position + distance :][: (1, 2, 4 if word >> 26 & 1 else 1, 0)[word >> 30]] = 0
+    return words
+
+
+def _pools(words: NDArray[np.uint32]) -> Iterator[tuple[int, int]]:
+    """Where a jump goes over a constant pool, and where it lands. An assembler puts one wherever it is due.
+
+    SpiderMonkey's starts with a word whose high half is all ones, and V8's with a load into the zero register.
+    """
+    starts = (words[1:] >> 16 == 0xFFFF) | (words[1:] & 0xFF00001F == 0x5800001F)
+    end = 0
+    for jump in np.flatnonzero((words[:-1] & 0xFE000000 == 0x14000000) & starts).tolist():
+        landing, header = jump + int(words[jump] & 0x1FFFFFF), int(words[jump + 1])
+        size = header & 0x7FFF if header >> 16 == 0xFFFF else 1 + (header >> 5 & 0x7FFFF)
+        # A jump that only happens to stand before a pool goes farther: over other code, and not only over jumps.
+        if end <= jump < landing - size <= len(words) - size:
+            veneers = words[jump + 1 + size : landing]
+            if (veneers >> 26 == 0b101).all():
+                yield jump, (end := landing)
+
+
 class Arm64Code(Code):
+    """A constant pool has no positions, and the jump over it is an ordinary instruction. So no sequence is split."""
+
     poison_register = 23
+    barrier = "csdb"
 
     def __init__(self, code: bytes, address: int) -> None:
-        words = np.frombuffer(code, "<u4", len(code) // 4).copy()
-        # Literal pools: whatever an "ldr REGISTER, label" reads is data.
-        for position in np.flatnonzero(words & 0x3B000000 == 0x18000000).tolist():
-            word = int(words[position])
-            distance = (word >> 5 & 0x7FFFF ^ 0x40000) - 0x40000
-            if word and distance and position + distance >= 0:
-                words[position + distance :][: (1, 2, 4 if word >> 26 & 1 else 1, 0)[word >> 30]] = 0
-        self._words = words
+        raw = np.frombuffer(code, "<u4", len(code) // 4)
+        pools, kept = dict(_pools(raw)), np.ones(len(raw), bool)
+        for jump, landing in pools.items():
+            kept[jump + 1 : landing] = False
+        self._numbers: list[int] = np.flatnonzero(kept).tolist()
+        self._over_pools = {bisect_left(self._numbers, jump) for jump in pools}
+        words = self._words = _without_data(code, address)[kept]
+        self._raw = raw[kept]
         self.length, self.instructions = len(words), int(np.count_nonzero(words))
-        self.selects = np.flatnonzero(words & _CSEL_MASK == _CSEL).tolist()
+        fenced = np.append(words[1:] == _CSDB, False)[: len(words)]
+        starts_poison = (words & _SET_POISON_MASK == _SET_POISON) & fenced
+        self.selects = np.flatnonzero((words & _CSEL_MASK == _CSEL) | starts_poison).tolist()
         self.barriers = np.flatnonzero(words == _CSDB).tolist()
+        self.masks = np.flatnonzero((words >> 23 == _AND_32) & (words & 31 == words >> 5 & 31)).tolist()
 
     def op(self, position: int) -> Op:
-        return _translate(int(self._words[position]))
+        return _OVER_POOL if position in self._over_pools else _translate(int(self._words[position]))
 
     def offset(self, position: int) -> int:
-        return 4 * position
+        return 4 * self._numbers[position]
 
     def position_at(self, offset: int) -> int | None:
-        return offset // 4 if 0 <= offset < 4 * self.length else None
+        position = bisect_left(self._numbers, offset // 4)
+        return position if self._numbers[position : position + 1] == [offset // 4] else None
 
     def text(self, position: int) -> str:
-        found = _decoder.disasm_lite(self._words[position].tobytes(), 4 * position)
-        return next((f"{mnemonic} {operands}".strip() for _, _, mnemonic, operands in found), "(data)")
+        found = (
+            _decoder.disasm_lite(self._words[position].tobytes(), self.offset(position))
+            if self._words[position]
+            else ()
+        )
+        if not (text := next((f"{mnemonic} {operands}".strip() for _, _, mnemonic, operands in found), "")):
+            return f".word {self._raw[position]:#x}"
+        if not (match := _RELATIVE.fullmatch(text)):
+            return text
+        target = int(match["target"], 0)
+        return match["start"] + (f"pool{target:x}" if text.startswith("ld") else self.label(target))

@@ -13,6 +13,9 @@ MITIGATIONS = ("index", "object", "string", "value", "poison")
 #: "bounds" is how other JITs, such as those for WebAssembly, guard an address.
 CLASSES = (*MITIGATIONS, "bounds", "other")
 
+#: The one idiom that has no conditional move.
+MASK = "index, masked with and"
+
 _ALL_ONES = (1 << 64) - 1
 #: The top of the largest double in SpiderMonkey's NaN-boxing: sign, exponent and quiet bit.
 _NAN_BOX = 0xFFF8
@@ -45,8 +48,22 @@ class _Select:
     def is_zero(self, operand: int) -> bool:
         return self.constant(operand) == 0
 
+    def load_of(self, operand: int) -> Op | None:
+        """The move itself, or on ARM64 a load between the flags and the move, which a branch may skip."""
+        if operand == ops.MEMORY:
+            return self.op
+        at = dataflow.definition(self.code, self.position, operand)
+        return self.code.op(at) if at is not None and at > self.flags_at and self.code.op(at).loads else None
+
     def tests_memory_at(self, register: int, depth: int) -> bool:
         return register >= 0 and bool(dataflow.loaded_through(self.code, self.flags_at, depth) >> register & 1)
+
+
+def _fence_after(code: Code, position: int) -> list[int]:
+    """The barrier that follows at once, or else past the jump over a constant pool."""
+    after = position + 1
+    after += after + 1 < code.length and code.offset(after + 1) - code.offset(after) > code.op(after).size
+    return [after] if after < code.length and code.op(after).kind == ops.BARRIER else []
 
 
 def _poison(code: Code, position: int, op: Op, flags_at: int | None) -> str | None:
@@ -54,8 +71,8 @@ def _poison(code: Code, position: int, op: Op, flags_at: int | None) -> str | No
     if op.target != code.poison_register or not op.wide:
         return None
     if ops.ZERO in (op.first, op.second):
-        fenced = position + 1 < code.length and code.op(position + 1).kind == ops.BARRIER
-        return "poison update" if fenced else None
+        idiom = "poison start" if op.first == ops.IMMEDIATE else "poison update"
+        return idiom if _fence_after(code, position) else None
     source = dataflow.constant(code, position, op.first)
     if source == _ALL_ONES and dataflow.constant(code, position, op.second) == 0:
         return "poison start"
@@ -78,7 +95,9 @@ def _after_branch(select: _Select, condition: int) -> tuple[str, str] | None:
         if select.is_zero(safe):
             return "index", "index, fused with its bounds check"
         if safe != normal and safe in (flags.first, flags.second):
-            return "index", "index, clamped to the limit"
+            # Wasm's check may branch when it is in bounds, and so leave the move where it never runs.
+            traps = select.position + 1 < select.code.length and select.code.op(select.position + 1).traps
+            return "index", "index, on the way to a trap" if traps else "index, clamped to the limit"
     if condition in _EQUALITY and op.wide and safe not in (ops.MEMORY, normal) and not select.constant(safe):
         return "object", "object guard" if condition == ops.NOT_EQUAL else "object guard, list"
     return None
@@ -89,9 +108,9 @@ def _string(select: _Select) -> str | None:
     if flags.second != ops.IMMEDIATE:
         return None
     if flags.kind == ops.TEST:
-        if op.first == ops.MEMORY:
+        if load := select.load_of(op.first):
             # Choosing inline characters looks the same, but starts from an address and not from zero.
-            same_string = select.tests_memory_at(op.base.bit_length() - 1, 1)
+            same_string = select.tests_memory_at(load.base.bit_length() - 1, 1)
             return "string, rope" if same_string and select.is_zero(op.second) else None
         zeroes = (op.second == op.target and select.is_zero(op.first)) or (op.first, op.second) == (op.target, ops.ZERO)
         return "string guard" if zeroes and select.tests_memory_at(op.target, 1) else None
@@ -129,6 +148,8 @@ def _without_branch(select: _Select) -> tuple[str, str] | None:
 def _added(code: Code, position: int, flags_at: int | None, guarded: bool) -> list[int]:
     """The move, the constant that it selects, and a comparison that no branch shares."""
     op = code.op(position)
+    if op.kind == ops.AND:
+        return [position]
     own = [position, *([] if guarded or flags_at is None else [flags_at])]
     for operand in (op.first, op.second):
         if (at := dataflow.definition(code, position, operand)) is not None and code.op(at).kind == ops.CONSTANT:
@@ -136,18 +157,47 @@ def _added(code: Code, position: int, flags_at: int | None, guarded: bool) -> li
     return own
 
 
+def _masks_index(code: Code, position: int) -> bool:
+    """An index that was just checked against a power of two is in bounds already, unless that was mispredicted."""
+    flags_at, branches = dataflow.flags_source(code, position)
+    if flags_at is None or branches != [ops.ABOVE_OR_EQUAL]:
+        return False
+    op, flags = code.op(position), code.op(flags_at)
+    checked = (flags.kind, flags.first, flags.second) == (ops.COMPARE, op.target, ops.IMMEDIATE)
+    unchanged = (dataflow.definition(code, position, op.target) or 0) <= flags_at
+    return checked and unchanged and flags.value == op.value + 1 and flags.value.bit_count() == 1
+
+
+def site_positions(code: Code) -> list[int]:
+    """What `classify` takes: every conditional move, and each `and` that masks an index."""
+    masks = [position for position in code.masks if _masks_index(code, position)]
+    return sorted(code.selects + masks) if masks else code.selects
+
+
+def own_barriers(code: Code) -> list[int]:
+    """Those that are a mitigation by themselves. On ARM64, V8 ends each update of its poison mask with one."""
+    updates = (at for at in code.selects if code.barrier != "lfence" and code.op(at).target == code.poison_register)
+    taken = {fence for at in updates for fence in _fence_after(code, at)}
+    return [position for position in code.barriers if position not in taken]
+
+
 def classify(code: Code, position: int) -> Verdict:
     op = code.op(position)
     flags_at, branches = dataflow.flags_source(code, position)
     found = None
-    if idiom := _poison(code, position, op, flags_at):
+    if op.kind == ops.AND:
+        found = "index", MASK
+    elif idiom := _poison(code, position, op, flags_at):
         found = "poison", idiom
     elif flags_at is not None:
         select = _Select(code, position, op, flags_at, code.op(flags_at))
         repeated = [condition for condition in branches if condition in (op.condition, op.condition ^ 1)]
-        found = _after_branch(select, repeated[0]) if repeated else _without_branch(select)
+        # ARM64 has no move from memory, so a rope guard branches over a load.
+        repeats = repeated and not (select.flags.kind == ops.TEST and select.load_of(op.first))
+        found = _after_branch(select, repeated[0]) if repeats else _without_branch(select)
     start = position if flags_at is None else flags_at
     while start > max(position - 6, 0) and code.op(start - 1).kind in (ops.CONSTANT, ops.CONSTANT_PART, ops.AND):
         start -= 1
     added = _added(code, position, flags_at, bool(branches)) if found else []
+    added += _fence_after(code, position) if found and found[0] == "poison" and code.barrier != "lfence" else []
     return Verdict(*(found or ("other", "other")), bool(branches), start, added)

@@ -47,6 +47,16 @@ def uses(code: Code, position: int, horizon: int) -> tuple[Use | None, Use | Non
     return first, None
 
 
+def path(code: Code, position: int, use: Use) -> list[int]:
+    """The positions that `uses` went through from `position`, the use included."""
+    found = []
+    for step in range(use.distance):
+        op = code.op(position)
+        target = code.position_at(code.offset(position) + op.value) if step and op.kind == ops.JUMP else None
+        found.append(position := position + 1 if target is None else target)
+    return found
+
+
 def flags_source(code: Code, position: int) -> tuple[int | None, list[int]]:
     """What set the flags that `position` reads, and the conditions of the branches on them in between."""
     conditions: list[int] = []

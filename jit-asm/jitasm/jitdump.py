@@ -20,7 +20,7 @@ MAX_CODE_BYTES = 4 << 20
 MAX_INPUT_BYTES = 4 << 30
 
 _MAGIC = 0x4A695444
-_MACHINES = {62: X86_64, 183: ARM64}
+MACHINES = {62: X86_64, 183: ARM64}
 _OTHER_MACHINES = {3: "32-bit x86", 8: "MIPS", 21: "POWER", 22: "s390", 40: "32-bit ARM", 243: "RISC-V"}
 _HEADER = struct.Struct("<IIIIIIQQ")
 _RECORD = struct.Struct("<IIQ")
@@ -91,12 +91,12 @@ class Reader:
         rest = size - _HEADER.size
         if len(data) < _HEADER.size or not 0 <= rest <= 4096 or len(self._read(rest)) < rest:
             raise CaptureError(f"{self._name} is a jitdump whose header is cut or damaged. Capture it again.")
-        if machine not in _MACHINES:
+        if machine not in MACHINES:
             name = _OTHER_MACHINES.get(machine, f"ELF machine {machine}")
             raise CaptureError(
                 f"{self._name} is for another architecture, {name}. Only x86-64 and ARM64 are supported."
             )
-        return _MACHINES[machine]
+        return MACHINES[machine]
 
     def __iter__(self) -> Iterator[Blob]:
         while not self.problem and (head := self._read(_RECORD.size)):
@@ -139,7 +139,7 @@ def _blob(body: bytes, timestamp: int) -> Blob | None:
 
 
 def write(stream: BinaryIO, blobs: Iterable[Blob], architecture: str = X86_64, pid: int = 0) -> None:
-    machine = next(number for number, name in _MACHINES.items() if name == architecture)
+    machine = next(number for number, name in MACHINES.items() if name == architecture)
     stream.write(_HEADER.pack(_MAGIC, 1, _HEADER.size, machine, 0, pid, 0, 0))
     for index, blob in enumerate(blobs):
         load = _LOAD.pack(pid, pid, blob.address, blob.address, len(blob.code), index)

@@ -39,6 +39,8 @@ class Op:
     base: int = 0
     index: int = 0
     loads: bool = False
+    #: Whether it is the undefined instruction by which wasm traps.
+    traps: bool = False
 
 
 class Code(ABC):
@@ -46,12 +48,18 @@ class Code(ABC):
 
     #: The register in which V8 keeps its poison mask.
     poison_register: ClassVar[int]
+    #: The instruction that stops speculation.
+    barrier: ClassVar[str] = "lfence"
+    #: What an assembler has to be told before it reads `text`.
+    directives: ClassVar[tuple[str, ...]] = ()
 
     #: Numbered positions, which include padding and data.
     length: int
     instructions: int
     selects: list[int]
     barriers: list[int]
+    #: Those that `and` a register with a constant, and may follow a bounds check.
+    masks: list[int]
 
     @abstractmethod
     def op(self, position: int) -> Op: ...
@@ -62,6 +70,10 @@ class Code(ABC):
     @abstractmethod
     def position_at(self, offset: int) -> int | None: ...
 
+    def label(self, offset: int) -> str:
+        """For an assembler, which takes a bare number for something else."""
+        return "outside" if self.position_at(offset) is None else f"L{offset:x}"
+
     @abstractmethod
     def text(self, position: int) -> str:
-        """For people. Nothing is decided from it."""
+        """For people, and for LLVM's assembler. Nothing is decided from it."""

@@ -1,19 +1,20 @@
 """Captures SpiderMonkey's JIT code from a live process. Release Firefox writes no jitdump.
 
 Code starts on a 16-byte boundary. The word before it points to a JitCode cell, whose first word points back,
-so every object that is found has proved itself.
+so every object that is found has proved itself. Wasm has no such cell, and is found by `jitasm.wasm`.
 """
 
-import os
 import struct
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from jitasm.access import refused
 from jitasm.jitdump import Blob
+from jitasm.process import Machine, Memory, machine_of
+from jitasm.wasm import Finder
 
 #: Of a cell: its code, the sizes of its buffer and its instructions, and its flags.
 _CELL = struct.Struct("<Q8xII12xI")
@@ -21,6 +22,7 @@ _HAS_SCRIPT = 1 << 9
 _FRAME_PROLOGUE = bytes.fromhex("554889e5")
 _FREED = 0xEDEDEDEDEDEDEDED
 _UNIT = 16
+_NO_UNITS = np.empty(0, np.int64)
 
 
 def _tier(flags: int, code: bytes) -> str:
@@ -41,21 +43,19 @@ def executable_ranges(maps: str) -> list[tuple[int, int]]:
     return ranges
 
 
-def _read(memory: int, address: int, size: int) -> bytes:
-    try:
-        return os.pread(memory, size, address)
-    except OSError:  # Not mapped: a word that only looked like a pointer, or a region that was just freed.
-        return b""
+def _guest_ranges(maps: str) -> list[tuple[int, int]]:
+    """An emulator executes only its own translations. The guest's code is there as memory that is read-only."""
+    return executable_ranges(maps.replace(" rwxp ", " ---p ").replace(" r--p ", " r-xp "))
 
 
-def _objects(memory: int, start: int, data: bytes) -> list[tuple[int, int, int, int]]:
+def _objects(memory: Memory, start: int, data: bytes) -> list[tuple[int, int, int, int]]:
     """Offset, buffer size, instruction size and flags of each object in a region."""
     before = np.frombuffer(data, "<u8")[1::2]
     plausible = np.flatnonzero((before & 0xFFFF800000000007 == 0) & (before >> 24 != 0))
     found = []
     for unit, pointer in zip(plausible.tolist(), before[plausible].tolist(), strict=True):
         offset = (unit + 1) * _UNIT
-        if len(cell := _read(memory, pointer, _CELL.size)) == _CELL.size:
+        if len(cell := memory.read(pointer, _CELL.size)) == _CELL.size:
             code, buffer, size, flags = _CELL.unpack(cell)
             if code == start + offset and 0 < size <= min(buffer, len(data) - offset):
                 found.append((offset, buffer, size, flags))
@@ -76,53 +76,59 @@ class Recording:
     pid: int
     blobs: list[Blob] = field(default_factory=list)
     snapshots: int = 0
+    #: Recordings of one process can share it, and then search the heap less often.
+    wasm: Finder = field(default_factory=Finder, kw_only=True)
     _latest: dict[int, Blob] = field(default_factory=dict)
     #: Addresses, in 16-byte units, that were ever seen in an object, freed, or in use by something else.
     _owned: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))
     _freed: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))
     _foreign: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))
 
+    @cached_property
+    def machine(self) -> Machine:
+        return machine_of(self.pid)
+
     def snapshot(self, timestamp: int) -> None:
         """Call it while the process's JavaScript thread is idle or stopped."""
-        try:
-            ranges = executable_ranges(Path(f"/proc/{self.pid}/maps").read_text(errors="replace"))
-            memory = os.open(f"/proc/{self.pid}/mem", os.O_RDONLY)
-        except PermissionError:
-            raise refused("read the memory of", self.pid) from None
-        live = [np.empty(0, np.int64)]
-        try:
-            for start, end in ranges:
-                if data := _read(memory, start, end - start):
-                    live.append(self._take(start, data, _objects(memory, start, data), timestamp))
-        finally:
-            os.close(memory)
+        owned, unowned = [_NO_UNITS], [_NO_UNITS]
+        with Memory(self.pid) as memory:
+            maps = Path(f"/proc/{self.pid}/maps").read_text(errors="replace")
+            for start, end in _guest_ranges(maps) if self.machine.emulated else executable_ranges(maps):
+                if data := memory.read(start, end - start):
+                    own, other = self._take(start, data, _objects(memory, start, data), timestamp)
+                    owned.append(own)
+                    unowned.append(other)
+            self.wasm.update(memory, self.machine.architecture, foreign := np.concatenate(unowned))
+        for blob in self.wasm.blobs(timestamp):
+            self._keep(blob)
         # Freed code is not always filled with the pattern: whole pools are unmapped, and some builds leave it as is.
-        now = np.concatenate(live)
+        now = _merged(np.concatenate(owned), self.wasm.units())
         self._freed = _merged(self._freed, np.setdiff1d(self._owned, now, assume_unique=True))
-        self._owned = _merged(self._owned, now)
+        self._owned, self._foreign = _merged(self._owned, now), _merged(self._foreign, foreign)
         self.snapshots += 1
+
+    def _keep(self, blob: Blob) -> None:
+        if not ((known := self._latest.get(blob.address)) and _alike(known.code, blob.code)):
+            self._latest[blob.address] = blob
+            self.blobs.append(blob)
 
     def _take(
         self, start: int, data: bytes, objects: list[tuple[int, int, int, int]], timestamp: int
-    ) -> NDArray[np.int64]:
-        """Returns the units that the objects occupy."""
+    ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """Returns the units that the objects occupy, and those that hold something else."""
         units = np.frombuffer(data, "<u8").reshape(-1, 2)
         owned = np.zeros(len(units), bool)
         for offset, buffer, size, flags in objects:
             owned[offset // _UNIT - 1 : -((offset + buffer) // -_UNIT)] = True
-            code, known = data[offset : offset + size], self._latest.get(start + offset)
+            code = data[offset : offset + size]
             # A thread that was stopped while it copied code in leaves the rest as it was.
-            half_written = code.endswith((bytes(40), b"\xed" * 16))
-            if not half_written and not (known and _alike(known.code, code)):
-                blob = Blob(f"{_tier(flags, code)}: unnamed", start + offset, code, timestamp)
-                self._latest[blob.address] = blob
-                self.blobs.append(blob)
+            if not code.endswith((bytes(40), b"\xed" * 16)):
+                self._keep(Blob(f"{_tier(flags, code)}: unnamed", start + offset, code, timestamp))
         freed = (units == _FREED).all(axis=1)
         blank = ((units == 0) | (units == _FREED)).all(axis=1)
         first = start // _UNIT
         self._freed = _merged(self._freed, first + np.flatnonzero(freed & ~owned))
-        self._foreign = _merged(self._foreign, first + np.flatnonzero(~owned & ~blank))
-        return first + np.flatnonzero(owned)
+        return first + np.flatnonzero(owned), first + np.flatnonzero(~owned & ~blank)
 
     def accounting(self) -> dict[str, int]:
         """What the blobs do not hold, in bytes."""

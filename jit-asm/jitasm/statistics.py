@@ -7,7 +7,7 @@ from itertools import accumulate
 from jitasm import documents, rates
 from jitasm.analysis import Capture, Process
 from jitasm.classify import MITIGATIONS
-from jitasm.tally import Example, Shape, Totals
+from jitasm.tally import BARRIERS, Example, Shape, Totals
 from jitasm.tiers import SHARED
 
 Document = documents.Description
@@ -41,7 +41,7 @@ def _detectors(window: int) -> dict[str, Callable[[Shape], bool]]:
         return lambda shape: shape.loads_within(reach)
 
     windows = {f"window of {reach}": within(reach) for reach in sorted({window, *_DETECTOR_WINDOWS} - {1})}
-    return {"adjacent pair": within(1), **windows, "branch, then cmov": lambda shape: shape.guarded}
+    return {"adjacent pair": within(1), **windows, "branch, then cmov": lambda shape: shape.guarded and shape.is_move}
 
 
 def _quality(counts: Counter[Shape], fires: Callable[[Shape], bool]) -> dict[str, float | None]:
@@ -78,7 +78,7 @@ def _example(example: Example, weighted: bool) -> documents.Example:
 def _idioms(capture: Capture, everything: Totals, weighted: bool) -> list[documents.Example]:
     found: list[documents.Example] = []
     for idiom, example in capture.examples.by_idiom.items():
-        if idiom == "lfence":
+        if idiom in BARRIERS:
             continue
         sites, executions = (
             sum(count for shape, count in counts.items() if shape.idiom == idiom)
@@ -90,17 +90,18 @@ def _idioms(capture: Capture, everything: Totals, weighted: bool) -> list[docume
 
 def _part(processes: Sequence[Process], window: int) -> documents.Part:
     """What is said both of a whole capture and of each subtest."""
-    own = _sum(processes, lambda tier: tier not in SHARED).as_json(window)
+    own, wasm = _sum(processes, lambda tier: tier not in SHARED), _sum(processes, "Wasm".__eq__)
     executed = [process.executions for process in processes if process.executions]
     accounting: Counter[str] = Counter()
     for process in processes:
         accounting.update(process.accounting)
     known = _sum(processes, lambda tier: tier not in {*SHARED, "Other"})
-    present = [name for name in MITIGATIONS if own["classes"][name]] + ["lfence"] * bool(own["lfence"])
+    present = own.mitigations()
     return {
         **_sum(processes).as_json(window),
         "truncated": any(process.problem for process in processes),
-        "workload": own,
+        "workload": own.as_json(window),
+        "wasm": {**wasm.as_json(window), "mitigations": wasm.mitigations()} if wasm.sizes else None,
         "shared": _sum(processes, lambda tier: tier in SHARED).as_json(window),
         # With no JavaScript from an engine whose sequences are known, there is nothing to judge from.
         "mitigations": present if present or known.sizes["instructions"] else "unknown",

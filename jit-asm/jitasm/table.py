@@ -1,4 +1,4 @@
-"""The sites table: one row for each conditional move, written as it comes to CSV and Parquet."""
+"""The sites table: one row for each site, written as it comes to CSV and Parquet."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -24,9 +24,10 @@ SCHEMA = pa.schema(
         "per_1000": pa.float64(),
         "bytes": pa.string(),
         "listing": pa.string(),
+        "file": pa.string(),
     }
 )
-_FOREIGN_TEXT = ("arm", "subtest", "function")
+_FOREIGN_TEXT = ("arm", "subtest", "function", "file")
 _BATCH = 20_000
 
 
@@ -50,13 +51,14 @@ class SitesTable:
         sites: Sequence[Site],
         executed: Mapping[int, int],
         sampled: int,
+        file: str | None = None,
     ) -> None:
-        """Where no instructions were `sampled`, executions are unknown and not 0."""
+        """Where no instructions were `sampled`, executions are unknown and not 0. Code of no arm has a `file`."""
         for site in sites:
             count = executed.get(site.offset, 0)
             weight = (count, 1000 * count / sampled) if sampled else (None, None)
             where = arm, subtest, tier, blob.name, hex(blob.address + site.offset)
-            self._rows.append((*where, *shape_of(site), *weight, site.code.hex(" "), site.listing()))
+            self._rows.append((*where, *shape_of(site), *weight, site.code.hex(" "), site.listing(), file))
         if len(self._rows) >= _BATCH:
             self._flush()
 

@@ -5,13 +5,15 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from jitasm.classify import CLASSES, MITIGATIONS
+from jitasm.classify import CLASSES, MASK, MITIGATIONS
 from jitasm.documents import Counts
 from jitasm.sites import Site
 from jitasm.tiers import OPTIMISING
 
 #: Sites kept for each class, for --show.
 HOTTEST = 10
+#: Of x86-64 and of ARM64.
+BARRIERS = ("lfence", "csdb")
 
 
 class Shape(NamedTuple):
@@ -25,8 +27,13 @@ class Shape(NamedTuple):
     role: str | None
     load_distance: int | None
 
+    @property
+    def is_move(self) -> bool:
+        return self.idiom != MASK
+
     def loads_within(self, window: int) -> bool:
-        return self.load_distance is not None and self.load_distance <= window
+        """Whether it is a conditional move with a dependent load that near."""
+        return self.is_move and self.load_distance is not None and self.load_distance <= window
 
 
 def shape_of(site: Site) -> Shape:
@@ -48,10 +55,12 @@ class Totals:
         self.sizes[f"{kind} instructions"] += instructions
         self.sizes[f"{kind} code_bytes"] += size
 
+    def mitigations(self) -> list[str]:
+        return [kind for kind in (*MITIGATIONS, *BARRIERS) if self.sizes[f"{kind} instructions"]]
+
     def growth_pct(self) -> dict[str, dict[str, float]]:
         """What each class's own instructions add to the code that would be there without any of them."""
-        kinds = [kind for kind in (*MITIGATIONS, "lfence") if self.sizes[f"{kind} instructions"]]
-        keys = ("code_bytes", "instructions")
+        kinds, keys = self.mitigations(), ("code_bytes", "instructions")
         rest = {key: self.sizes[key] - sum(self.sizes[f"{kind} {key}"] for kind in kinds) for key in keys}
         return {kind: {key: 100 * self.sizes[f"{kind} {key}"] / max(rest[key], 1) for key in keys} for kind in kinds}
 
@@ -63,10 +72,11 @@ class Totals:
             "code_objects": self.sizes["code_objects"],
             "code_bytes": self.sizes["code_bytes"],
             "instructions": self.sizes["instructions"],
-            "cmov": self.sites.total(),
+            "cmov": sum(count for shape, count in self.sites.items() if shape.is_move),
             "cmov_load": sum(count for shape, count in self.sites.items() if shape.loads_within(window)),
             "cmov_load_adjacent": sum(count for shape, count in self.sites.items() if shape.loads_within(1)),
             "lfence": self.sizes["lfence"],
+            "csdb": self.sizes["csdb"],
             "classes": classes,
         }
 

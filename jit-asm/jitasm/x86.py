@@ -17,6 +17,7 @@ from iced_x86 import (
     Instruction,
     InstructionInfoFactory,
     MemorySizeExt,
+    MemorySizeOptions,
     Mnemonic,
     OpAccess,
     OpKind,
@@ -58,14 +59,17 @@ _LOADS = _KEEPS_VALUE - {OpAccess.COND_WRITE}
 
 #: SpiderMonkey's slot for a far jump: jmp [rip+2]; ud2; then the address.
 _FAR_JUMP = re.compile(re.escape(bytes.fromhex("ff25020000000f0b")) + b".{8}", re.S)
+#: A near or a short jae, and then the first bytes of an `and` of a 32-bit register with a constant.
+_BEFORE_MASK = re.compile(rb"(?:\x0f\x83....|\x73.)(?=\x25|\x41?[\x81\x83][\xe0-\xe7])", re.S)
 _HLT = b"\xf4"
 _MAX_CACHED = 100_000
 
 _info = InstructionInfoFactory()
-_formatter = Formatter(FormatterSyntax.INTEL)
+_formatter = Formatter(FormatterSyntax.MASM)
 _formatter.hex_prefix, _formatter.hex_suffix, _formatter.uppercase_hex = "0x", "", False
-_formatter.branch_leading_zeros = _formatter.show_branch_size = False
+_formatter.show_branch_size = _formatter.masm_add_ds_prefix32 = False
 _formatter.rip_relative_addresses = True
+_formatter.memory_size_options = MemorySizeOptions.ALWAYS
 _ops: dict[bytes, Op] = {}
 _ip = attrgetter("ip")
 _mnemonic = attrgetter("mnemonic")
@@ -106,7 +110,7 @@ def _translate(instruction: Instruction) -> Op:
         op.kind, op.value = _FLOWS[flow], instruction.near_branch_target - instruction.ip
         return op
     if flow != FlowControl.NEXT:
-        op.kind = ops.STOP
+        op.kind, op.traps = ops.STOP, mnemonic == Mnemonic.UD2
     _note_registers(instruction, op)
     if instruction.op_count == 2:
         op.target = op.first = _operand(instruction, 0, op)
@@ -147,6 +151,7 @@ def _blanked(code: bytes, ranges: list[tuple[int, int]]) -> bytes:
 
 class X86Code(Code):
     poison_register = 12
+    directives = (".intel_syntax noprefix",)
 
     def __init__(self, code: bytes, address: int) -> None:
         # Data inside the code is replaced by padding: decoded, pointers and doubles give false cmovs.
@@ -172,6 +177,8 @@ class X86Code(Code):
                 self.barriers.append(position)
             else:
                 self.instructions -= 1
+        found = (self.position_at(match.end()) for match in _BEFORE_MASK.finditer(self._code))
+        self.masks = [position for position in found if position is not None]
         self._known: list[Op | None] = [None] * self.length
         if len(_ops) > _MAX_CACHED:
             _ops.clear()
@@ -195,4 +202,9 @@ class X86Code(Code):
         return position if position < self.length and self._decoded[position].ip == offset else None
 
     def text(self, position: int) -> str:
-        return _formatter.format(self._decoded[position])
+        instruction = self._decoded[position]
+        if instruction.is_invalid:
+            return ".byte " + ",".join(map(hex, self._code[instruction.ip : instruction.next_ip]))
+        if instruction.op0_kind == OpKind.NEAR_BRANCH64:
+            return f"{_formatter.format_mnemonic(instruction)} {self.label(instruction.near_branch_target)}"
+        return _formatter.format(instruction)

@@ -35,5 +35,5 @@ def test_a_huge_function_is_refused_before_it_is_decoded():
 def test_the_verdict_comes_first_and_fences_can_be_listed(cli):
     (cli.folder / "code.dump").write_bytes(dump([Blob("Ion: calls", 0x1000, assemble("call rax; lfence"))]))
     lines = cli.run("asm", "code.dump", "--show", "lfence").stdout.splitlines()
-    assert lines[0].startswith("The code holds up to 1 fences")
+    assert lines[0].startswith("# The code holds up to 1 fences")
     assert {"call rax", "lfence"} <= set(map(str.strip, lines))

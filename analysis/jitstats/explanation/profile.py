@@ -56,7 +56,7 @@ def _shared(explanation: Explanation) -> _Json:
         root = root if key else at
         name = strings.setdefault(own.name if own else key or subtest.name, len(strings))
         source = files.setdefault(own.file, len(files)) if own else None
-        line, column = (own.line, own.column or None) if own else (None, None)
+        line, column = (own.line or None, own.column or None) if own else (None, None)
         category = 1 if own or key in _JAVASCRIPT else 2 if key == "collector" else 0
         functions.append((name, bool(own), True, -1 if source is None else source, source, line, column, None))
         frames.append((-1, -1, 0, category, 0, at, None, None, line, column, None))

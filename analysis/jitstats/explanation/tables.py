@@ -36,7 +36,7 @@ def subject(document: Document) -> str:
 
 
 def place(function: FunctionCost) -> str:
-    return f"{function['file']}:{function['line']}"
+    return f"{function['file']}:{function['line']}" if function["line"] else function["file"]
 
 
 def _above_zero(interval: Bounds) -> bool:
@@ -167,6 +167,10 @@ def remarks(document: Document) -> list[str]:
     lines = []
     if any(subtest["functions"] for subtest in document["subtests"]):
         lines.append("A function that was inlined counts in its caller. Its inline caches count in it.")
+    if any(
+        each["name"].startswith("wasm-function[") for subtest in document["subtests"] for each in subtest["functions"]
+    ):
+        lines.append("A wasm function is known by its index. Where several modules ran, they share its row.")
     if any(each["cells"] for subtest in document["subtests"] for each in subtest["what_if"]):
         lines.append(
             "The cmov alone is what hardware could remove, and the whole sequence what a compiler could. "

@@ -69,7 +69,8 @@ def detectors(capture: Capture) -> Drawing:
 
 def coverage(results: Results, capture: Capture) -> Drawing | None:
     sites = results.sites
-    hot = sites[(sites["arm"] == capture["arm"]) & (sites["class"] != "other") & (sites["executions"] > 0)]
+    own = sites["arm"] == capture["arm"] if capture["arm"] else sites.get("file") == capture.get("file")
+    hot = sites[own & (sites["class"] != "other") & (sites["executions"] > 0)]
     if hot.empty:
         return None
     axes = canvas(2.6)

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from jitasm import sites, tiers
 from jitasm.jitdump import X86_64, Blob
+from jitasm.process import machine_of
 from jitcost.core.paths import PAGE
 from jitcost.engines.base import Instance
 from jitcost.harness.page import Content, Page
@@ -26,13 +27,12 @@ _CALLS = 30_000
 _TRIES = 8
 
 
-def has_sequence(blobs: Iterable[Blob], sequence: str) -> bool | None:
+def has_sequence(blobs: Iterable[Blob], sequence: str, architecture: str = X86_64) -> bool | None:
     """None if the optimiser did not compile the function, which says nothing about the mitigation."""
-    marker = _MARKERS[sequence].to_bytes(4, "little")
-    own = [blob for blob in blobs if tiers.tier_of(blob.name) in tiers.OPTIMISING and marker in blob.code]
-    if not own:
+    optimised = (blob for blob in blobs if tiers.tier_of(blob.name) in tiers.OPTIMISING)
+    if not (own := [blob for blob in optimised if sites.holds_constant(blob, architecture, _MARKERS[sequence])]):
         return None
-    code = sites.decode(own[-1], X86_64)
+    code = sites.decode(own[-1], architecture)
     if sequence == "lfence":
         return bool(code.barriers)
     return any(site.kind == sequence for site in sites.find_sites(own[-1], code))
@@ -41,12 +41,12 @@ def has_sequence(blobs: Iterable[Blob], sequence: str) -> bool | None:
 def read(instance: Instance, page: Page, mitigations: Iterable[Mitigation]) -> State:
     """The state of each mitigation, in a page that has loaded CONTENT. Raises CaptureError."""
     sequences = {entry.observed: entry.sequence for entry in mitigations if entry.sequence}
-    recorder = instance.recorder(page)
+    recorder, architecture = instance.recorder(page), machine_of(page.pid).architecture
     for _ in range(_TRIES):
         page.call("canary", count=_CALLS)
         recorder.snapshot(time.monotonic_ns())
         blobs = recorder.collect()
-        state: State = {key: has_sequence(blobs, sequence) for key, sequence in sequences.items()}
+        state: State = {key: has_sequence(blobs, sequence, architecture) for key, sequence in sequences.items()}
         if None not in state.values():
             break
     return state

@@ -9,7 +9,7 @@ from pathlib import Path
 from jitcost.arms import ssbd_effect, verify
 from jitcost.core import defaults, inputs
 from jitcost.core.errors import BadInput, JitcostError, LaunchFailure
-from jitcost.engines import ENGINES, Maker, local
+from jitcost.engines import EMULATED, ENGINES, Maker, local
 from jitcost.engines.base import BuildRequest, Engine, Instance, Settings
 from jitcost.engines.native import Native
 from jitcost.harness.page import Content
@@ -21,14 +21,17 @@ def parse_browser(text: str) -> tuple[Maker, str | None]:
     name, at, version = (part.strip() for part in text.partition("@"))
     if at and not re.fullmatch(r"\d{1,4}(\.\d{1,5}){0,3}(esr)?", version):
         raise BadInput(f'"{version}" is not a version. Write it like {name}@128 or {name}@128.5.')
-    return ENGINES[inputs.pick("browser", name, ENGINES)], version or None
+    known = ENGINES | EMULATED
+    return known[inputs.pick("browser", name, known)], version or None
 
 
 class Surveyor(ExitStack):
     """The engines' scratch files last until it is closed."""
 
-    def __init__(self, *, install: bool, timeout: float = defaults.TIMEOUT_SECONDS) -> None:
+    def __init__(self, *, install: bool, timeout: float = defaults.TIMEOUT_SECONDS, may_emulate: bool = False) -> None:
+        """`may_emulate` is for a command that neither times an engine nor follows its instructions."""
         super().__init__()
+        self._may_emulate = may_emulate
         #: Those that the user gave to every arm.
         self.flags: Sequence[str] = ()
         self._install, self._timeout = install, timeout
@@ -46,9 +49,17 @@ class Surveyor(ExitStack):
         kind, version = parse_browser(browser)
         if version and binary:
             raise BadInput(f"{browser} and the binary {binary} each name a build. Give one of them.")
+        self._refuse_if(kind in EMULATED.values(), browser)
         if (key := (kind, version, binary)) not in self._engines:
             self._engines[key] = self._survey(*key)
         return self._engines[key]
+
+    def _refuse_if(self, emulated: bool, name: object) -> None:
+        if emulated and not self._may_emulate:
+            raise BadInput(
+                f"{name} runs under an emulator, so its times and executed instructions would be the emulator's. "
+                "Plain asm can count the sequences in its code. For more, run jitcost on such a machine."
+            )
 
     def native(self, program: str | None) -> Engine:
         return self._survey(Native, None, program)
@@ -75,6 +86,7 @@ class Surveyor(ExitStack):
             try:
                 engine = make(BuildRequest(version, binary, self._install, self._timeout, self.flags, plain, look))
                 self.callback(engine.resources.close)
+                self._refuse_if("emulated" in engine.shipped, engine.binary)
                 return engine
             except LaunchFailure as failure:
                 cause = f"{failure}{launched[-1].last_words()}{launched[-1].advice()}"

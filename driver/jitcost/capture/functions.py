@@ -5,10 +5,12 @@ from pathlib import Path
 from typing import TypedDict
 
 from jitasm import jitdump
+from jitasm.assembly import COMMENT
 from jitasm.jitdump import Blob
 from jitasm.naming import Function, function_of, listing, nearest
 from jitasm.tiers import OPTIMISING, tier_of
 from jitcost.core.errors import BadInput
+from jitstats.capture_tables import region
 
 _Line = TypedDict("_Line", {"offset": int, "text": str, "class": str | None})
 
@@ -22,6 +24,7 @@ class Listed(TypedDict):
     tier: str
     address: str
     classes: dict[str, int]
+    directives: list[str]
     code: list[_Line]
 
 
@@ -40,22 +43,27 @@ def _listed(file: Path, function: Function, blob: Blob, architecture: str) -> Li
         "tier": tier_of(blob.name),
         "address": hex(blob.address),
         "classes": found.classes,
+        "directives": list(found.directives),
         "code": [{"offset": offset, "text": text, "class": mark or None} for offset, text, mark in found.lines],
     }
 
 
 def find(files: Sequence[Path], name: str) -> list[Listed]:
-    """In each file, for each function of that name, the last code of its highest tier."""
+    """In each file, for each function of that name, the last code of its highest tier.
+
+    A wasm function has every copy listed: nothing tells its tiers apart, or the modules that have that index.
+    """
     found, known = [], set()
     for file in files:
-        best: dict[Function, Blob] = {}
+        best: dict[tuple[Function, int], Blob] = {}
         with jitdump.Reader(file) as reader:
             for blob in reader:
                 if function := function_of(blob.name):
                     known.add(function.name)
-                    if function.name == name and _merit(blob) >= _merit(best.get(function, blob)):
-                        best[function] = blob
-        found += [_listed(file, function, blob, reader.architecture) for function, blob in best.items()]
+                    key = function, blob.address if tier_of(blob.name) == "Wasm" else 0
+                    if function.name == name and _merit(blob) >= _merit(best.get(key, blob)):
+                        best[key] = blob
+        found += [_listed(file, function, blob, reader.architecture) for (function, _), blob in best.items()]
     if not found:
         places = ", ".join(map(str, files[:3])) + ", ..." * (len(files) > 3)
         raise BadInput(f'no function "{name}" has machine code in {places}. {nearest(name, known)}')
@@ -66,11 +74,11 @@ def as_text(found: Sequence[Listed]) -> list[str]:
     lines = []
     for each in found:
         classes = ", ".join(f"{count} {kind}" for kind, count in each["classes"].items()) or "no sequences"
-        lines.append(f"{each['capture']}: {each['name']} ({each['file']}:{each['line']}), {each['tier']}: {classes}")
-        lines += [
-            f"{'>' if line['class'] else ' '} {line['offset']:6x}  {line['text']}"
-            + f"  ; {line['class']}" * bool(line["class"])
+        place = f"{each['file']}:{each['line']}" if each["line"] else each["file"]
+        code = [
+            f"{line['text']:<44}  {COMMENT} {line['offset']:x}" + f"  <- {line['class']}" * bool(line["class"])
             for line in each["code"]
         ]
-        lines.append("")
+        heading = f"{each['capture']}: {each['name']} ({place}), {each['tier']}: {classes}"
+        lines += region(heading, [*each["directives"], *code])
     return lines

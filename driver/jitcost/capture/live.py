@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 from jitasm import CaptureError, jitdump, trace
 from jitasm.naming import Layout
+from jitasm.process import machine_of
 from jitcost.arms import naming
 from jitcost.arms.arm import Arm
 from jitcost.arms.session import Session, at_once, call_all
@@ -75,7 +76,7 @@ def _save(each: Watched, subtest: str, scripts: Sequence[Path], folder: Path) ->
         blobs = naming.Files(session.page, scripts).shortened(each.recorder.collect())
     file.parent.mkdir(exist_ok=True)
     with file.open("wb") as stream:
-        jitdump.write(stream, blobs, pid=session.page.pid)
+        jitdump.write(stream, blobs, machine_of(session.page.pid).architecture, session.page.pid)
     if each.windows:
         trace.save(trace.beside(file), each.windows)
     return Saved(session.arm.name, subtest, file, each.recorder.accounting())

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from jitasm.classify import CLASSES
 from jitasm.table import SitesTable
+from jitasm.tally import BARRIERS
 from jitcost.capture import document, functions
 from jitcost.cli.common import print_json, stated
 from jitcost.cli.requests.code import Asm
@@ -15,7 +16,7 @@ from jitstats.format import CAPTURES
 
 
 def show(request: Asm, capture: Callable[[Asm], document.Document]) -> None:
-    shown = inputs.pick("class", request.show, [*CLASSES, "lfence"]) if request.show is not None else None
+    shown = inputs.pick("class", request.show, [*CLASSES, *BARRIERS]) if request.show is not None else None
     found = capture(request)
     if request.function is not None:
         files = request.paths or sorted(Path(found["out"], CAPTURES).glob("*/*.jitdump"))
@@ -26,8 +27,12 @@ def show(request: Asm, capture: Callable[[Asm], document.Document]) -> None:
     listings: list[str] = capture_tables.listings(found, shown) if shown else []
     listings += functions.as_text(found.get("functions", []))
     saved = [f"Results: {found['out']}"] if "out" in found else []
-    terminal.show([], [capture_tables.answer(found), *capture_tables.remarks(found), ""])
-    terminal.show([] if listings else capture_tables.tables(found), [*listings, *saved])
+    verdict = [capture_tables.answer(found), *capture_tables.remarks(found)]
+    if listings:  # All of stdout is then assembly.
+        terminal.show([], [*map(capture_tables.comment, [*verdict, *saved]), "", *listings])
+    else:
+        terminal.show([], [*verdict, ""])
+        terminal.show(capture_tables.tables(found), saved)
 
 
 def _from_files(request: Asm) -> document.Document:

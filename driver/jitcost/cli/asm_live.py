@@ -20,7 +20,7 @@ def _capture(request: Asm) -> Document:
     study.require_room(folder := request.out or new_folder("asm"))
     if (folder / MANIFEST).exists():  # It joins a study, whose code it is to show.
         given.collector = given.collector or read_manifest(folder).collector
-    surveyor = Surveyor(install=not request.no_install, timeout=given.timeout_seconds)
+    surveyor = Surveyor(install=not request.no_install, timeout=given.timeout_seconds, may_emulate=not request.dynamic)
     with Progress() as progress, lock.machine(request.wait, progress), surveyor:
         plan = prepare(given, surveyor)
         manifest = plan.manifest(repeat_command(plan.study.seed))

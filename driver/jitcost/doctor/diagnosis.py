@@ -83,7 +83,7 @@ def _browser_or_reason(surveyor: Surveyor, name: str) -> Browser:
 
 def of_this_machine(browser: str | None, binary: str | None, *, install: bool) -> Diagnosis:
     """Without a browser it looks at every kind, and installs no system package for any."""
-    with Surveyor(install=install and bool(browser)) as surveyor:
+    with Surveyor(install=install and bool(browser), may_emulate=True) as surveyor:
         ssbd, stibp = surveyor.controls["ssbd"], surveyor.controls["stibp"]
         found = _diagnosis(machine.describe(), ssbd, Path("/"))
         chosen = [_browser(surveyor, browser, binary)] if browser else []

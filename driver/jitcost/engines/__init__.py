@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from jitcost.engines import emulated
 from jitcost.engines.base import BuildRequest, Engine
 from jitcost.engines.chromium.engine import Chromium
 from jitcost.engines.firefox.engine import Firefox
@@ -17,3 +18,5 @@ ENGINES: dict[str, Maker] = {
     "spidermonkey": SpiderMonkey,
     "javascriptcore": JavaScriptCore,
 }
+#: Those whose code can be counted, and that can never be timed.
+EMULATED: dict[str, Maker] = {"spidermonkey-arm64": emulated.spidermonkey, "node-arm64": emulated.node}

@@ -183,7 +183,8 @@ class Engine(ABC):
         return settings
 
     def capture_notes(self) -> list[str]:
-        return []
+        note = f"{self.title} {self.version} ran under an emulator: its code is real, and nothing was timed."
+        return [note] * ("emulated" in self.shipped)
 
     @contextmanager
     def plain_page(self, content: Content) -> Iterator[Page]:
@@ -193,7 +194,8 @@ class Engine(ABC):
             yield instance.open(content)
 
     def heading(self) -> str:
-        return f"{self.title} {self.version} ({self.binary})"
+        emulated = f", emulated {self.shipped['emulated']}" if "emulated" in self.shipped else ""
+        return f"{self.title} {self.version}{emulated} ({self.binary})"
 
     def describe(self) -> list[str]:
         """Sentences on what it ships with."""

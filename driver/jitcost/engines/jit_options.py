@@ -5,6 +5,7 @@ from itertools import zip_longest
 
 from pydantic import BaseModel, Field
 
+from jitasm.jitdump import ARM64, X86_64
 from jitcost.study.mitigations import Mitigation, catalogue, data
 from jitcost.study.model import PrefValue
 from jitstats.format import State
@@ -18,6 +19,7 @@ class PrefNames(BaseModel):
 class JitOption(Mitigation):
     option: str
     variable: str = ""
+    architectures: Sequence[str] = (X86_64, ARM64)
     prefs: Sequence[PrefNames] = ()
     needs: dict[str, PrefValue] = Field(default_factory=dict)
 

@@ -1,10 +1,10 @@
 """What the shells share: every page is a process of its own."""
 
-import os
 from abc import abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
 
+from jitasm.process import machine_of
 from jitcost.core.errors import BadInput
 from jitcost.engines.base import Engine, Instance
 from jitcost.harness.page import Content, Page
@@ -18,8 +18,9 @@ class ShellInstance(Instance):
     def command(self) -> Sequence[str | Path]: ...
 
     def program(self, page: Page) -> State:
-        """Past any launcher script, which could start another shell at any time."""
-        return {"program": os.readlink(f"/proc/{page.pid}/exe")}
+        """Past any launcher script, which could start another shell at any time, and past an emulator."""
+        machine = machine_of(page.pid)
+        return {"program": machine.program, **({"emulated": machine.architecture} if machine.emulated else {})}
 
     def open(self, content: Content) -> Page:
         for earlier in self.trees:

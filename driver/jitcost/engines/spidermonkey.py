@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
+from jitasm.process import architecture_of
 from jitcost.core.errors import BadInput
 from jitcost.core.fingerprint import Fingerprint
 from jitcost.core.paths import PAGE
@@ -68,11 +69,14 @@ class SpiderMonkey(Engine):
         super().__init__(request, SpiderMonkeyInstance(binary, request.plain, request.timeout))
         self.fingerprint = Fingerprint(map(Path.resolve, (binary, Path(str(self.shipped["program"])))))
         usage = "".join(ask([binary, "--help"], request.timeout))
+        architecture = architecture_of(str(self.shipped["program"]))
         # Without a sequence for the canary, only the build's own report shows that it has a mitigation.
         self.mitigations: dict[str, jit_options.JitOption] = {
             name: entry
             for name, entry in jit_options.CATALOGUE.items()
-            if "--spectre-mitigations" in usage and (entry.sequence or self.shipped[entry.observed] is not None)
+            if "--spectre-mitigations" in usage
+            and architecture in entry.architectures
+            and (entry.sequence or self.shipped[entry.observed] is not None)
         }
         self._takes_parameters = "--gc-param" in usage
         self.compiles_asm_js = "--no-asmjs" in usage

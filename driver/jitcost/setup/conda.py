@@ -29,21 +29,26 @@ def choose_version(package: str, wanted: str | None, available: list[str]) -> st
     raise BadInput(f"conda-forge has no {package} {wanted}. The nearest versions are {', '.join(nearest)}.")
 
 
-def ensure(package: str, version: str | None) -> Path:
-    """The prefix that holds `package`. With no version it is the newest at the time of the first call."""
+def ensure(package: str, version: str | None, platform: str = "") -> Path:
+    """The prefix that holds `package`. With no version it is the newest at the time of the first call.
+
+    `platform` is another machine's, in conda's words.
+    """
 
     def work(build: cache.Build, task: str, spec: str) -> list[str]:
         # rattler can crash as its interpreter exits, so it is judged by the answer that it wrote.
         answer = build.folder / f"{task}.json"
         downloads = cache.root() / "downloads" / "conda"
-        done = build.attempt([sys.executable, "-P", _WORKER, task, spec, downloads, answer])
+        done = build.attempt([sys.executable, "-P", _WORKER, task, spec, downloads, answer, platform])
         if not answer.exists():
             raise cache.failure(f"fetching {package} from conda-forge", done.stdout)
         return list(json.loads(answer.read_bytes()))
 
     def make(build: cache.Build) -> None:
-        chosen = choose_version(package, version, work(build, "list", package))
+        chosen = choose_version(
+            f"{package} for {platform}" if platform else package, version, work(build, "list", package)
+        )
         work(build, "install", f"{package} =={chosen}")
 
-    what = f"{package} {version}" if version else package
-    return cache.ensure(f"{package}-{version or 'newest'}", what, make) / "prefix"
+    what = " ".join(filter(None, (package, version, platform)))
+    return cache.ensure("-".join(filter(None, (package, version or "newest", platform))), what, make) / "prefix"

@@ -1,4 +1,4 @@
-"""The child process in which rattler runs: `list PACKAGE` or `install SPEC`, then the cache and the answer."""
+"""The child process in which rattler runs: `list PACKAGE` or `install SPEC`, then cache, answer and platform."""
 
 import asyncio
 import json
@@ -11,20 +11,21 @@ import rattler
 CHANNELS = ["conda-forge"]
 
 
-async def work(task: str, spec: str, downloads: Path, prefix: Path) -> list[str]:
+async def work(task: str, spec: str, downloads: Path, prefix: Path, foreign: str) -> list[str]:
     gateway = rattler.Gateway(cache_dir=downloads / "index")
+    platform = rattler.Subdir(foreign) if foreign else rattler.Subdir.current()
     if task == "list":
-        found = await gateway.query(CHANNELS, [rattler.Subdir.current()], [spec], recursive=False)
+        found = await gateway.query(CHANNELS, [platform], [spec], recursive=False)
         return [str(record.version) for records in found for record in records]
-    virtual = rattler.VirtualPackage.detect()
-    records = await rattler.solve(CHANNELS, [spec], gateway=gateway, virtual_packages=virtual)
-    await rattler.install(records, prefix, cache_dir=downloads / "packages", show_progress=False)
+    virtual, platforms = rattler.VirtualPackage.detect(), [platform, rattler.Subdir("noarch")]
+    records = await rattler.solve(CHANNELS, [spec], gateway=gateway, platforms=platforms, virtual_packages=virtual)
+    await rattler.install(records, prefix, cache_dir=downloads / "packages", platform=platform, show_progress=False)
     return [record.file_name for record in records]
 
 
-def main(task: str, spec: str, downloads: str, answer: str) -> None:
+def main(task: str, spec: str, downloads: str, answer: str, platform: str) -> None:
     try:
-        found = asyncio.run(work(task, spec, Path(downloads), Path(answer).with_name("prefix")))
+        found = asyncio.run(work(task, spec, Path(downloads), Path(answer).with_name("prefix"), platform))
     except Exception as error:
         print(error, flush=True)
         os._exit(1)

@@ -2,7 +2,7 @@
 
 from typing import NotRequired, TypedDict
 
-__all__ = ["Counts", "Coverage", "Description", "Distances", "Dynamic", "Example", "Part", "Rate", "Rates"]
+__all__ = ["Counts", "Coverage", "Description", "Distances", "Dynamic", "Example", "Part", "Rate", "Rates", "Wasm"]
 
 Rate = TypedDict("Rate", {"estimate": float, "low": float | None, "high": float | None})
 Distances = TypedDict("Distances", {"total": int, "at": dict[str, int], "uses": dict[str, int]})
@@ -18,6 +18,7 @@ class Counts(TypedDict):
     cmov_load: int
     cmov_load_adjacent: int
     lfence: int
+    csdb: int
     classes: dict[str, int]
 
 
@@ -44,10 +45,16 @@ class Example(_Class):
     sites: NotRequired[int]
 
 
+class Wasm(Counts):
+    mitigations: list[str]
+
+
 class Part(Counts):
     truncated: bool
     workload: Counts
     shared: Counts
+    #: The part of the workload that is wasm or asm.js, if there is one.
+    wasm: Wasm | None
     mitigations: list[str] | str
     accounting: dict[str, int] | None
     dynamic: Dynamic | None

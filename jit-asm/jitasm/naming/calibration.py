@@ -13,7 +13,8 @@ from jitasm import CaptureError
 from jitasm.jitdump import Blob
 from jitasm.naming import heap
 from jitasm.naming.scripts import Layout, Path
-from jitasm.process import Memory
+from jitasm.process import Memory, machine_of
+from jitasm.sites import holds_constant
 from jitasm.tiers import tier_of
 
 __all__ = ["Landmark", "calibrate"]
@@ -109,8 +110,8 @@ def _flag(what: str, flags: Sequence[int], wanted: Sequence[bool]) -> int:
     return sum(bits)
 
 
-def _locate(memory: Memory, blobs: Sequence[Blob], landmark: Landmark) -> _Found:
-    own = {tier_of(blob.name): blob for blob in blobs if landmark.marker.to_bytes(4, "little") in blob.code}
+def _locate(memory: Memory, blobs: Sequence[Blob], landmark: Landmark, architecture: str) -> _Found:
+    own = {tier_of(blob.name): blob for blob in blobs if holds_constant(blob, architecture, landmark.marker)}
     if not {"Ion", "Baseline"} <= own.keys():
         raise CaptureError("the functions by which names are found were not compiled by both Baseline and Ion.")
     scripts = [at for at, _ in heap.holders(memory, [own["Ion"]]) if _name_paths(memory, at, landmark.name)]
@@ -121,7 +122,8 @@ def _locate(memory: Memory, blobs: Sequence[Blob], landmark: Landmark) -> _Found
 
 def calibrate(memory: Memory, blobs: Sequence[Blob], landmarks: Sequence[Landmark]) -> Layout:
     """`blobs` is the live code of an idle process. Raises CaptureError."""
-    found = [_locate(memory, blobs, landmark) for landmark in landmarks]
+    architecture = machine_of(memory.pid).architecture
+    found = [_locate(memory, blobs, landmark, architecture) for landmark in landmarks]
     *name, back = _agreed("a function's name", found, lambda each: _name_paths(memory, each.script, each.landmark.name))
     atoms = [memory.follow(each.script, *name) for each in found]
     forms = [_form(memory, atom, landmark.name) for atom, landmark in zip(atoms, landmarks, strict=True)]
@@ -142,4 +144,5 @@ def calibrate(memory: Memory, blobs: Sequence[Blob], landmarks: Sequence[Landmar
         first_column=first_column,
         inline=_flag("the form of a string", flags, [bool(form and form.inline) for form in forms]),
         narrow=_flag("the width of a string", flags, [bool(form and form.narrow) for form in forms]),
+        architecture=architecture,
     )

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from jitasm.tiers import tier_of
 
-__all__ = ["ANONYMOUS", "Function", "function_of", "nearest", "record_name"]
+__all__ = ["ANONYMOUS", "Function", "function_of", "nearest", "record_name", "wasm_record_name"]
 
 ANONYMOUS = "(anonymous)"
 _NEAREST = 5
@@ -20,18 +20,22 @@ _SPIDERMONKEY = [
 ]
 #: A name holds a space only after a word such as "get", and a path may hold any number.
 _V8 = re.compile(rf"\w+:[*+^~]'?(?P<name>(?:(?:get|set|bound) (?!\S*/))?\S*) {_PLACE}", re.S)
+#: SpiderMonkey's has the index that stack traces show, and V8's the module's own name for it, if there is one.
+_WASM = re.compile(r"Wasm: (wasm-function\[\d+\])|JS:(.+)-\d+-(?:liftoff|turbofan)", re.S)
 
 
 class Function(NamedTuple):
     name: str
     file: str
-    #: Both count from 1. The column is 0 where it is not known.
+    #: Both count from 1. They are 0 where they are not known, as in wasm.
     line: int
     column: int = 0
 
 
 def function_of(name: str) -> Function | None:
     """None for code that belongs to no one function, and for code whose function is not known."""
+    if match := _WASM.fullmatch(name):
+        return Function(match[1] or match[2], "wasm", 0)
     for pattern in [_V8, *(_SPIDERMONKEY if tier_of(name) in _SPIDERMONKEY_TIERS else ())]:
         if match := pattern.fullmatch(name):
             return Function(match["name"] or ANONYMOUS, match["file"], int(match["line"]), int(match["column"] or 0))
@@ -42,6 +46,10 @@ def record_name(tier: str, function: Function) -> str:
     """In the form of SpiderMonkey's own jitdump, which `function_of` reads back."""
     name = function.name.replace(" (", "(").replace("\0", "\ufffd")
     return f"{tier}: {name} ({function.file}:{function.line}:{function.column})"
+
+
+def wasm_record_name(index: int) -> str:
+    return f"Wasm: wasm-function[{index}]"
 
 
 def nearest(name: str, known: Iterable[str]) -> str:

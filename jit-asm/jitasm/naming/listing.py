@@ -4,7 +4,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from jitasm import ops, sites
-from jitasm.classify import MITIGATIONS, classify
+from jitasm.classify import MITIGATIONS, classify, own_barriers, site_positions
 from jitasm.jitdump import Blob
 
 __all__ = ["Line", "Listing", "listing"]
@@ -23,14 +23,16 @@ class Listing(NamedTuple):
     lines: list[Line]
     #: The sites of each class that it has.
     classes: dict[str, int]
+    #: What an assembler has to be told before it reads the lines.
+    directives: tuple[str, ...] = ()
 
 
 def listing(blob: Blob, architecture: str, *, text: bool = True) -> Listing:
     """Without `text` it has no lines, and takes much less time."""
     code = sites.decode(blob, architecture)
-    marks = dict.fromkeys(code.barriers, "lfence")
+    marks = dict.fromkeys(own_barriers(code), code.barrier)
     classes = Counter(marks.values())
-    for position in code.selects:
+    for position in site_positions(code):
         if (verdict := classify(code, position)).kind in MITIGATIONS:
             classes[verdict.kind] += 1
             marks |= dict.fromkeys(verdict.added, verdict.kind)
@@ -39,4 +41,4 @@ def listing(blob: Blob, architecture: str, *, text: bool = True) -> Listing:
         for position in range(code.length * text)
         if (words := code.text(position)) not in _PADDING or code.op(max(position - 1, 0)).kind != ops.STOP
     ]
-    return Listing(lines, dict(classes.most_common()))
+    return Listing(lines, dict(classes.most_common()), code.directives)

@@ -10,9 +10,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from iced_x86 import Decoder, FlowControl
 
-from jitasm.jitdump import Blob
+from jitasm import ops, sites
+from jitasm.jitdump import X86_64, Blob
 from jitasm.naming import heap
 from jitasm.naming.functions import ANONYMOUS, Function, function_of, record_name
 from jitasm.process import Memory
@@ -44,6 +44,7 @@ class Layout:
     #: For each, the bits in a string's flags that went with it.
     inline: int
     narrow: int
+    architecture: str = X86_64
 
 
 def _name(memory: Memory, layout: Layout, script: int) -> str | None:
@@ -82,12 +83,12 @@ def _of_scripts(memory: Memory, layout: Layout, blobs: Sequence[Blob]) -> dict[i
     return {address: names.pop() for address, names in claims.items() if len(names) == 1}
 
 
-def _owner(stub: Blob, optimised: Sequence[Blob]) -> Function | None:
+def _owner(stub: Blob, optimised: Sequence[Blob], architecture: str) -> Function | None:
     """One of Ion's inline caches ends by jumping back into the code that owns it."""
-    owners = set()
-    for instruction in Decoder(64, stub.code, ip=stub.address):
-        if instruction.flow_control == FlowControl.UNCONDITIONAL_BRANCH:
-            target = instruction.near_branch_target
+    owners, code = set(), sites.decode(stub, architecture)
+    for position in range(code.length):
+        if (op := code.op(position)).kind == ops.JUMP:
+            target = (stub.address + code.offset(position) + op.value) % (1 << 64)
             at = bisect_right(optimised, target, key=lambda blob: blob.address) - 1
             if at >= 0 and target < optimised[at].address + len(optimised[at].code):
                 owners.add(function_of(optimised[at].name))
@@ -109,7 +110,7 @@ def named(memory: Memory, layout: Layout, blobs: Sequence[Blob]) -> list[Blob]:
     found = [blob._replace(name=names.get(blob.address, blob.name)) for blob in blobs]
     optimised = sorted((blob for blob in found if tier_of(blob.name) == "Ion"), key=lambda blob: blob.address)
     for number, blob in enumerate(found):
-        if tier_of(blob.name) == "IonIC" and (owner := _owner(blob, optimised)):
+        if tier_of(blob.name) == "IonIC" and (owner := _owner(blob, optimised, layout.architecture)):
             found[number] = blob._replace(name=record_name("IonIC", owner))
         elif tier_of(blob.name) == "Trampoline" and _is_interpreter(blob):
             found[number] = blob._replace(name="BaselineInterpreter")

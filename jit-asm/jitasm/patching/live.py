@@ -11,6 +11,7 @@ from jitasm.naming import Function, function_of
 from jitasm.patching.replacements import Removal, removals
 from jitasm.patching.selection import CMOV, Selection
 from jitasm.process import Memory
+from jitasm.tiers import tier_of
 
 __all__ = ["Patcher"]
 
@@ -23,7 +24,7 @@ _Variant = tuple[Selection, str] | None
 @dataclass
 class _Held:
     blob: Blob
-    #: The word before the code, which points to its cell.
+    #: The word before the code, which points to its cell. Wasm has none, and lasts as long as its module.
     header: bytes
     function: Function | None
     removals: list[Removal]
@@ -68,7 +69,8 @@ class Patcher:
                 edits = [edit for removal in found for edit in removal.sequence]
                 touched = {at for edit in edits for at in range(edit.offset, edit.offset + len(edit.old))}
                 offsets = np.array(sorted(touched), np.intp)
-                header, now = self._memory.read(blob.address - 8, 8), np.frombuffer(blob.code, np.uint8)[offsets]
+                header = b"" if tier_of(blob.name) == "Wasm" else self._memory.read(blob.address - 8, 8)
+                now = np.frombuffer(blob.code, np.uint8)[offsets]
                 self._held[blob.address] = _Held(blob, header, function_of(blob.name), found, offsets, now)
 
     def sites(self) -> Iterator[tuple[Function | None, Removal]]:
@@ -76,14 +78,15 @@ class Patcher:
 
     def _read(self, held: _Held) -> NDArray[np.uint8] | None:
         """Its code, if that is still the same object and holds what was last written."""
-        data = self._memory.read(held.blob.address - 8, 8 + len(held.blob.code))
-        if len(data) != 8 + len(held.blob.code) or data[:8] != held.header:
+        before = len(held.header)
+        data = self._memory.read(held.blob.address - before, before + len(held.blob.code))
+        if len(data) != before + len(held.blob.code) or data[:before] != held.header:
             return None
-        code = np.frombuffer(data, np.uint8)[8:]
+        code = np.frombuffer(data, np.uint8)[before:]
         differs = code != np.frombuffer(held.blob.code, np.uint8)
         differs[held.offsets] = False
         same = np.array_equal(code[held.offsets], held.expected) and differs.mean() <= _MOVED_POINTERS
-        live = self._memory.follow(held.blob.address, -8, 0) == held.blob.address
+        live = not before or self._memory.follow(held.blob.address, -8, 0) == held.blob.address
         return code if same and live else None
 
     def verify(self, addresses: Iterable[int]) -> set[int]:

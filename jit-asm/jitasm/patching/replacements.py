@@ -5,7 +5,7 @@
 - An index mask without a branch gives the index whenever that is in bounds, and the engine uses it only then: a mov.
 - An lfence computes nothing: a NOP.
 
-Rope guards and the value clamp choose between real values, and are left alone.
+Rope guards and the value clamp choose between real values, and are left alone. So is an `and`, which sets flags.
 """
 
 from typing import NamedTuple
@@ -32,8 +32,10 @@ _NOPS = {
 _NO_EFFECT_PREFIX, _MOV = b"\x3e", b"\x8b"
 _STRING_GUARDS = ("string guard", "string, several flags")
 _BRANCHLESS = "index, without a branch"
+#: Wasm's. The limit may be read from memory.
+_CLAMPS = ("index, clamped to the limit", "index, on the way to a trap")
 #: The instructions that an idiom has besides its move, where that is more or less than the zero.
-_SERVANTS = {_BRANCHLESS: 2, "index, clamped to the limit": 0, "string guard": 2, "string, several flags": 3}
+_SERVANTS = {_BRANCHLESS: 2, **dict.fromkeys(_CLAMPS, 0), "string guard": 2, "string, several flags": 3}
 
 
 class Edit(NamedTuple):
@@ -76,7 +78,8 @@ class _Object:
 
     def without_move(self, site: Site, position: int, flags_at: int) -> list[Edit]:
         code, op = self.code, self.code.op(position)
-        if op.first < 0 or op.size > 4 or not self.flow.is_straight(code.offset(flags_at), site.offset):
+        of_registers = op.first >= 0 and op.size <= 4
+        if not (of_registers or site.idiom in _CLAMPS) or not self.flow.is_straight(code.offset(flags_at), site.offset):
             return []
         if site.idiom == _BRANCHLESS:
             return self.mov(position)

@@ -27,7 +27,7 @@ class Asm(InEngine):
     dynamic: bool = switch("--dynamic", "Also sample how often each sequence executes.")
     samples: int = Option(defaults.DYNAMIC_WINDOWS, min=2, max=10000, help="Windows for each subtest.")
     window: int = Option(WINDOW, min=1, max=1024, help='How far "cmov, then a dependent load" reaches.')
-    show: Text = option("CLASS", f"List the hottest of: {', '.join(CLASSES)}, lfence.")
+    show: Text = option("CLASS", f"List the hottest of: {', '.join(CLASSES)}, lfence, csdb.")
     function: Text = option("NAME", "List that function's machine code, with its sequences marked.")
 
     def module(self) -> str:
