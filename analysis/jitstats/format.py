@@ -133,6 +133,9 @@ class Manifest(Record):
     samples: int | None = None
     #: The digests of the user's files that the workload's own hash leaves out.
     inputs: dict[str, str] = {}
+    #: For a study in guests: what ran them, and what was asked of them. `machine` is then their host.
+    accelerator: Literal["kvm", "emulated"] | None = None
+    guests: Facts = {}
     #: Whether the workload has subtests that the study left out.
     partial: bool = False
     code_change: CodeChange | None = None
@@ -144,6 +147,11 @@ class Manifest(Record):
     @property
     def identity(self) -> str:
         return f"{self.created}/{self.seed}"
+
+    @property
+    def emulated(self) -> bool:
+        """Such a study has no times, and so no costs."""
+        return self.accelerator == "emulated"
 
     @property
     def baseline(self) -> str:

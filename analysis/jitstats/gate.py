@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from jitstats.format import ResultsError
+from jitstats.guests import require_times
 from jitstats.results import Results
 
 
@@ -10,6 +11,7 @@ def tripped(results: Results, limits: Mapping[str, float]) -> list[str]:
     """A sentence for each. Raises ResultsError where there is no interval, since such a gate could never trip."""
     found = []
     for arm, limit in limits.items():
+        require_times(results.manifest, "a gate")
         loss = results.score_loss(arm)
         if not loss or loss.low is None:
             raise ResultsError(

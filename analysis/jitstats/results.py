@@ -81,8 +81,9 @@ class Results:
 
     @cached_property
     def subtest_costs(self) -> pd.DataFrame:
-        """log(time / baseline's time) by round, arm, factors and subtest."""
-        return pairing.subtest_costs(self.samples, self.manifest.metric, self.manifest.baseline)
+        """log(time / baseline's time) by round, arm, factors and subtest. Emulated guests have none."""
+        timed = self.samples.iloc[:0] if self.manifest.emulated else self.samples
+        return pairing.subtest_costs(timed, self.manifest.metric, self.manifest.baseline)
 
     @cached_property
     def round_costs(self) -> pd.DataFrame:
@@ -94,6 +95,10 @@ class Results:
         """The rounds in which every arm was measured whole. By cells it is the launches, once no subtest is missing."""
         if self.strata:
             return len(self.strata.rounds) if self.strata.counts.all() else 0
+        if (manifest := self.manifest).emulated:
+            whole = len(manifest.arms) * len(manifest.workload.subtests) * manifest.levels
+            done = pairing.usable(self.samples, manifest.metric).drop_duplicates(["round", "arm", "factors", "subtest"])
+            return int((done["round"].value_counts() == whole).sum())
         return len(self.round_costs.reindex(columns=[arm.name for arm in self.manifest.arms]).dropna())
 
     @cached_property

@@ -8,6 +8,7 @@ from jitstats import absolute, energy, intervals, pairing, shapley
 from jitstats.change import paired
 from jitstats.documents import Arm, ArmLoss, Bounds, SubtestLoss, Summary
 from jitstats.format import FORMAT, ArmInfo
+from jitstats.guests import counts
 from jitstats.intervals import Interval
 from jitstats.results import Results
 from jitstats.stopping import least_rounds
@@ -101,6 +102,7 @@ def _arms(results: Results) -> Iterator[Arm]:
         metrics = {name: absolute.describe(results, arm.name, name) for name in results.samples["metric"].unique()}
         yield {
             **losses(results, arm),
+            **counts.of_arm(results, arm.name),
             "verified": bool(sound),
             "launches": len(sound),
             "wanted": arm.wanted,
@@ -140,6 +142,8 @@ def rounds_needed(results: Results) -> int:
 
 
 def is_rough(results: Results) -> bool:
+    if results.manifest.emulated:
+        return False
     return not strata.enough if (strata := _decisive(results)) else results.rounds < rounds_needed(results)
 
 
@@ -231,6 +235,8 @@ def summarize(results: Results) -> Summary:
         "notes": manifest.notes,
         "warnings": warnings(results),
     }
+    if manifest.accelerator:
+        summary["accelerator"] = manifest.accelerator
     if manifest.parents:
         summary["cost_change"], summary["change"] = paired.cost_changes(results), paired.describe(results)
         summary["parent_arms"] = list(_arms(paired.of_parent(results)))

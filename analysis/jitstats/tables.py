@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from jitstats.documents import Absolute, Arm, Bounds, Caution, Summary
+from jitstats.guests import tables as of_guests
 
 UNAVAILABLE = "unavailable"
 _STOPPED = {
@@ -168,7 +169,13 @@ def attribution_table(summary: Summary) -> Table:
     return Table(title, ["mitigation", "share", "95% interval"], rows)
 
 
+def _emulated(summary: Summary) -> bool:
+    return summary.get("accelerator") == "emulated"
+
+
 def study_tables(summary: Summary) -> list[Table]:
+    if _emulated(summary):
+        return [table for each in of_guests.emulated(summary) if (table := Table(*each)).rows]
     others = [arm for arm in summary["arms"][1:] if arm["score_loss_pct"]]
     tables = [
         arm_table(summary),
@@ -180,6 +187,8 @@ def study_tables(summary: Summary) -> list[Table]:
     if summary["metric"] not in ("cpu_time", "process_cpu_time") or not others:
         tables += value_tables(summary)
     tables.append(_grid("Other metrics, % above the baseline", "metric", others, "overhead_pct"))
+    if "accelerator" in summary:
+        tables.append(Table(*of_guests.states(summary)))
     return [table for table in tables if table.rows]
 
 
@@ -205,7 +214,8 @@ def remarks(summary: Summary) -> list[str]:
         ]:
             lines.append(f"{arm['name']} ran without these JIT tiers: {', '.join(off)}.")
     basis = _METRICS.get(summary["metric"], summary["metric"])
-    lines.append(f"Score loss is computed from {basis}. Every launch behind a figure was verified.")
+    verified = f"Score loss is computed from {basis}. Every launch behind a figure was verified."
+    lines += of_guests.remarks(summary) if _emulated(summary) else [verified]
     lines += summary["notes"]
     lines += [f"Skipped {arm['name']}: {arm['reason']}" for arm in summary["skipped"]]
     lines += [f"Unavailable: {name}. {reason}" for name, reason in summary["unavailable"].items()]
@@ -218,6 +228,8 @@ def remarks(summary: Summary) -> list[str]:
 
 def answer(summary: Summary) -> str:
     """In one sentence."""
+    if _emulated(summary):
+        return of_guests.answer(summary)
     arms = [arm for arm in summary["arms"][1:] if not arm["control"]]
     losses = {arm["name"]: loss for arm in arms if (loss := arm["score_loss_pct"])}
     if not losses:

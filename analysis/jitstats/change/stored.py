@@ -7,6 +7,7 @@ from jitstats.change import builds
 from jitstats.comparison import sources, unpaired
 from jitstats.documents import Change, CostChange, Summary
 from jitstats.format import Manifest, ResultsError
+from jitstats.guests import require_times
 from jitstats.intervals import Interval
 from jitstats.results import Results
 from jitstats.strata import Estimate
@@ -78,6 +79,8 @@ def _shared_arms(before: Results, after: Results) -> list[str]:
 
 def since(before: Results, after: Results, summary: Summary) -> Summary:
     """`summary` is that of `after`. It gains the change, in place of any that it has."""
+    for each in (before, after):
+        require_times(each.manifest, "a change since stored results")
     entries, shared = (sources.entry_of(before), sources.entry_of(after)), _shared_arms(before, after)
     old, new = (entry.fields for entry in entries)
     differing = {name: f"{name} {old.get(name)}, now {new.get(name)}" for name in new if old.get(name) != new.get(name)}

@@ -8,7 +8,7 @@ from typing import NotRequired, TypedDict
 from jitstats import intervals
 from jitstats.comparison import _published, trend, unpaired
 from jitstats.comparison.entry import Entry, Series
-from jitstats.documents import ArmLoss
+from jitstats.documents import ArmLoss, Counts
 from jitstats.format import FORMAT, Facts
 
 _MIXED_COLLECTORS = (
@@ -36,6 +36,8 @@ class Result(TypedDict):
     fields: Facts
     arms: list[ArmLoss]
     values: list[_Values]
+    #: By arm, of emulated guests.
+    counts: NotRequired[dict[str, Counts]]
 
 
 class Comparison(TypedDict):
@@ -100,6 +102,7 @@ def compare(entries: Sequence[Entry], by: str | None = None, *, published: bool 
             "fields": entry.fields,
             "arms": entry.arms,
             "values": [_series(series) for series in entry.series],
+            "counts": entry.counts,
         }
         for entry, label in zip(entries, labels, strict=True)
     ]

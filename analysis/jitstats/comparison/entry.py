@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from jitstats.documents import ArmLoss
+from jitstats.documents import ArmLoss, Counts
 from jitstats.format import Better, Facts
 
 
@@ -32,3 +32,5 @@ class Entry:
     warnings: list[str] = field(default_factory=list)
     #: When it was measured, in ISO 8601.
     created: str = ""
+    #: By arm. Emulated guests have these, and neither series nor arms.
+    counts: dict[str, Counts] = field(default_factory=dict)

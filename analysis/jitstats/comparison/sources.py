@@ -9,6 +9,7 @@ from jitstats import absolute, summary
 from jitstats.comparison import imported
 from jitstats.comparison.entry import Entry, Series
 from jitstats.format import Facts, Manifest, ResultsError, flat_machine
+from jitstats.guests import NO_TIMES, counts
 from jitstats.results import Results, load
 
 
@@ -55,6 +56,10 @@ def entry_of(results: Results) -> Entry:
     source, manifest = results.folder, results.manifest
     if not results.rounds:
         raise ResultsError(f"{source} has no finished round. Leave it out, or resume its study.")
+    if manifest.emulated:
+        counted = {arm.name: counts.of_arm(results, arm.name) for arm in manifest.arms}
+        doubts = [f"{source}: {warning}" for warning in [NO_TIMES, *summary.warnings(results)]]
+        return Entry(str(source), "jitcost", fields_of(manifest), [], (), warnings=doubts, counts=counted)
     example = results.samples[results.samples["metric"] == manifest.metric].iloc[0]
     series, work = [], None
     for arm in manifest.own_arms:

@@ -6,6 +6,7 @@ from jitstats.change.verdict import signed
 from jitstats.comparison import _published
 from jitstats.comparison.document import Comparison
 from jitstats.documents import Caution
+from jitstats.guests.tables import counted
 from jitstats.tables import UNAVAILABLE, Table, bounds, plus_minus, quantity, tenths
 
 
@@ -35,6 +36,11 @@ def _imported(comparison: Comparison) -> Table:
                 [each["label"], found["name"], mean or UNAVAILABLE, interval, str(found["n"]), str(found["failures"])]
             )
     return Table("Imported results", ["file", "benchmark", "mean", "95% interval", "n", "failures"], rows, range(2, 6))
+
+
+def _instructions(comparison: Comparison) -> Table:
+    arms = [(each["label"], *pair) for each in comparison["results"] for pair in each.get("counts", {}).items()]
+    return Table(*counted({f"{label}: {arm}": counts for label, arm, counts in arms if counts["instructions"]}))
 
 
 def _unpaired(comparison: Comparison) -> Table:
@@ -84,7 +90,7 @@ def _differences(comparison: Comparison) -> Table:
 
 
 def tables(comparison: Comparison) -> list[Table]:
-    found = [make(comparison) for make in (_losses, _imported, _unpaired, _differences, _steps)]
+    found = [make(comparison) for make in (_losses, _imported, _instructions, _unpaired, _differences, _steps)]
     found[1:1] = [_published.table(cited)] if (cited := comparison["published"]) else []
     return [table for table in found if table.rows]
 

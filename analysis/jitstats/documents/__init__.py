@@ -13,6 +13,7 @@ __all__ = [
     "Caution",
     "Change",
     "CostChange",
+    "Counts",
     "EnergyPoint",
     "Gate",
     "SubtestLoss",
@@ -56,7 +57,16 @@ class ArmLoss(TypedDict):
     added_pct: Bounds | None
 
 
-class Arm(ArmLoss):
+class Counts(TypedDict):
+    """Of an arm in emulated guests."""
+
+    #: For one operation, by subtest. None where nothing was counted.
+    instructions: dict[str, float] | None
+    #: For each count that varies between runs, how far the furthest run lay from it.
+    instructions_spread: dict[str, float]
+
+
+class Arm(ArmLoss, Counts):
     verified: bool
     launches: int
     wanted: State
@@ -147,5 +157,6 @@ class Summary(TypedDict):
     change: NotRequired[Change]
     #: Each against the parent's own baseline.
     parent_arms: NotRequired[list[Arm]]
+    accelerator: NotRequired[str]
     gates: NotRequired[list[Gate]]
     written: NotRequired[list[str]]

@@ -30,6 +30,12 @@ class Arm:
         unsure = {"sandbox", "stibp"} - self.mitigations
         return replace(self, settings=settings, wanted={k: v for k, v in self.wanted.items() if k not in unsure})
 
+    def summary(self) -> str:
+        """What it has, in a few words."""
+        if self.stock:
+            return ", ".join(["as shipped", *sorted(self.mitigations)])
+        return "the baseline again" if self.control else ", ".join(sorted(self.mitigations)) or "no mitigations"
+
     def info(self, earlier: Sequence["Arm"]) -> ArmInfo:
         """Its step is from the nearest earlier arm that it only adds mitigations to, or else the baseline."""
         earlier = [arm for arm in earlier if bool(arm.parent_of) == bool(self.parent_of)]

@@ -2,6 +2,7 @@
 
 import inspect
 import sys
+from collections.abc import Callable
 from contextlib import nullcontext
 from pkgutil import resolve_name
 
@@ -11,6 +12,7 @@ from jitasm import CaptureError
 from jitcost.cli.progress import Progress
 from jitcost.cli.requests.code import Asm, Explain
 from jitcost.cli.requests.groups import Measuring, Request
+from jitcost.cli.requests.guest import Guest
 from jitcost.cli.requests.machines import Bench, Collect, Doctor, Start, Status
 from jitcost.cli.requests.results import Compare, Report
 from jitcost.cli.requests.studies import Exec, Matrix, Micro
@@ -33,29 +35,37 @@ fleet = typer.Typer(help="Run one study on many machines, through Ansible.", no_
 app.add_typer(fleet, name="fleet")
 
 
-def _add(group: typer.Typer, kind: type[Request], **settings: bool) -> None:
-    """Typer reads options from a signature, so the command gets that of its request."""
-    name = kind.__name__.lower()
+def _run(request: Request) -> None:
+    name = type(request).__name__.lower()
+    if request.needs_linux() and sys.platform != "linux":
+        raise BadInput("this needs Linux. Here you can use report, compare and asm FILE.")
+    if isinstance(request, Measuring):  # Before its module, which takes seconds to import.
+        Progress()(Starting(name))
+    resolve_name(f"jitcost.cli.{request.module()}:run_{name}")(request)
 
-    def command(**options: object) -> None:
-        request = kind(**options)
-        if request.needs_linux() and sys.platform != "linux":
-            raise BadInput("this needs Linux. Here you can use report, compare and asm FILE.")
-        if isinstance(request, Measuring):  # Before its module, which takes seconds to import.
-            Progress()(Starting(name))
-        resolve_name(f"jitcost.cli.{request.module()}:run_{name}")(request)
+
+def _add(group: typer.Typer, kind: type[Request], act: Callable[[Request], object] = _run) -> None:
+    """Typer reads options from a signature, so the command gets that of its request."""
+
+    def command(**options: object) -> object:
+        return act(kind(**options))
 
     vars(command).update(__signature__=inspect.signature(kind))
     command.__annotations__ = {}
-    group.command(name, help=kind.__doc__, context_settings=settings)(command)
+    # The first word that is not an option begins the user's command, with or without -- before it.
+    settings = {"allow_interspersed_args": kind not in (Exec, Guest)}
+    group.command(kind.__name__.lower(), help=kind.__doc__, context_settings=settings)(command)
 
 
-for each in (Matrix, Doctor, Asm, Report, Compare, Micro):
+def read_request(kind: type[Request], words: list[str]) -> object:
+    """Of a command that runs inside another. After --help it is an exit code."""
+    reader = typer.Typer(add_completion=False)
+    _add(reader, kind, lambda request: request)
+    return reader(words, prog_name=f"jitcost guest -- {kind.__name__.lower()}", standalone_mode=False)
+
+
+for each in (Matrix, Doctor, Asm, Report, Compare, Micro, Explain, Exec, Guest, Bench):
     _add(app, each)
-_add(app, Explain)
-# The first word that is not an option begins the user's command, with or without -- before it.
-_add(app, Exec, allow_interspersed_args=False)
-_add(app, Bench)
 for step in (Start, Status, Collect):
     _add(fleet, step)
 

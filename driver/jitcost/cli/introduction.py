@@ -8,18 +8,14 @@ from jitstats.documents import Caution
 
 def engines(plan: Plan) -> list[str]:
     lines = []
-    for engine in dict.fromkeys(arm.engine for arm in plan.arms):
+    for engine in {arm.engine.heading(): arm.engine for arm in plan.arms}.values():
         lines += [engine.heading(), *(f"  {line}" for line in ships_with(engine))]
     return lines
 
 
 def arms(plan: Plan) -> list[str]:
     width = max(len(arm.name) for arm in plan.arms)
-    lines = []
-    for arm in plan.arms:
-        on = "the baseline again" if arm.control else ", ".join(sorted(arm.mitigations)) or "no mitigations"
-        on = ", ".join(["as shipped", *sorted(arm.mitigations)]) if arm.stock else on
-        lines.append(f"  {arm.name:{width}}  {'; '.join([on, *arm.notes])}")
+    lines = [f"  {arm.name:{width}}  {'; '.join([arm.summary(), *arm.notes])}" for arm in plan.arms]
     return lines + [f"  {arm.name} is skipped: {arm.reason}" for arm in plan.skipped]
 
 

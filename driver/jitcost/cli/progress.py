@@ -52,6 +52,8 @@ class Progress:
                 return f"Measuring {task}. Ctrl-C keeps the finished cells."
             case events.Working(purpose, task):
                 return f"Capturing {task}" if purpose == "capture" else f"Verifying: {task}"
+            case events.Booting(guest):
+                return f"Checking {guest}, in a boot of its own."
             case events.AttemptFailed(number, cause):
                 return f"Attempt {number} of {defaults.ATTEMPTS} failed and is left out: {cause}"
             case events.Estimated(0, _, _, True):

@@ -13,6 +13,7 @@ from jitstats import terminal
 from jitstats.change import stored
 from jitstats.documents import Summary
 from jitstats.format import CAPTURES, CodeChange
+from jitstats.guests import require_times
 from jitstats.report.exports import FORMATS
 from jitstats.results import Results
 from jitstats.summary import summarize
@@ -63,6 +64,8 @@ def run_report(request: Report) -> None:
         )
     for results in studies:
         showing.limits(gates, results.manifest)
+        for name in {"review", "svg", "perfherder"}.intersection(names):
+            require_times(results.manifest, f"--format {name}")
     before = jitstats.load(request.baseline) if request.baseline else None
     summaries: list[Summary] = []
     for results, summary in [(results, _summary(request, results, before)) for results in studies]:

@@ -35,6 +35,20 @@ from jitstats.store import Store, require_unoccupied
 from jitstats.summary import summarize
 
 
+class Place:
+    """Where a study runs: on this machine, unless `guest` gives another."""
+
+    #: The user's command, where that is not the request's own.
+    command: str | None = None
+    surveyor: type[Surveyor] = Surveyor
+
+    def plan(self, study: Study, surveyor: Surveyor, program: Callable[[Study], Workload] | None) -> Plan:
+        return prepare(study, surveyor, program(study) if program else None)
+
+
+_HERE = Place()
+
+
 def _run(plan: Plan, store: Store, request: groups.Measuring, command: str, began: float) -> None:
     failure = None
     with Progress() as progress:
@@ -73,9 +87,11 @@ def _sharpened(plan: Plan, request: groups.Judging) -> Plan:
     return replace(plan, study=plan.study.model_copy(update={"precision": precision}))
 
 
-def _conduct(request: groups.Measuring, given: Study, program: Callable[[Study], Workload] | None = None) -> None:
+def _conduct(
+    request: groups.Measuring, place: Place, given: Study, program: Callable[[Study], Workload] | None = None
+) -> None:
     """`given` states only what the user gave. A resumed study supplies the rest."""
-    folder, stored, command = request.out, None, type(request).__name__.lower()
+    folder, stored, command = request.out, None, place.command or type(request).__name__.lower()
     if request.resume:
         folder = folder or resume.newest_folder()
         stored = read_manifest(folder)
@@ -84,15 +100,15 @@ def _conduct(request: groups.Measuring, given: Study, program: Callable[[Study],
         given = resume.stored_study(stored).overlaid(given)
     elif folder:
         require_unoccupied(folder, ", or add --resume to go on with the study in it")
-    surveyor = Surveyor(install=not request.no_install, timeout=given.timeout_seconds)
+    surveyor = place.surveyor(install=not request.no_install, timeout=given.timeout_seconds)
     with lock.machine(request.wait, Progress()), surveyor:
         began = time.monotonic()
-        plan = prepare(given, surveyor, program(given) if program else None)
+        plan = place.plan(given, surveyor, program)
         if isinstance(request, groups.Judging):
             plan = _sharpened(plan, request)
         manifest = plan.manifest(repeat_command(plan.study.seed, vars(request).get("argv") or []))
         limits(request.fail_above or [], manifest)
-        folder = folder or new_folder(command if program else plan.arms[0].engine.title.lower())
+        folder = folder or new_folder(command if program or place.command else plan.arms[0].engine.title.lower())
         if stored:
             resume.require_same(folder, stored, manifest)
         if not request.dry_run:
@@ -124,17 +140,17 @@ def _against(request: studies.Matrix) -> dict[str, object] | None:
     return found | ({"code": False} if request.no_code else {}) or None
 
 
-def run_matrix(request: studies.Matrix) -> None:
+def run_matrix(request: studies.Matrix, place: Place = _HERE) -> None:
     given = _stated(request, against=_against(request))
     if request.quick and not given.subtests and given.workload.lower() == defaults.WORKLOAD:
         given.subtests = defaults.QUICK_SUBTESTS
-    _conduct(request, given)
+    _conduct(request, place, given)
 
 
-def run_micro(request: studies.Micro) -> None:
+def run_micro(request: studies.Micro, place: Place = _HERE) -> None:
     told = request.precision or request.budget or request.resume or request.study
     given = _stated(request, None if told else defaults.MICRO_ROUNDS)
-    _conduct(request, given, lambda study: Micro(study.subtests, study.cores, install=not request.no_install))
+    _conduct(request, place, given, lambda study: Micro(study.subtests, study.cores, install=not request.no_install))
 
 
 def _command_spec(request: studies.Exec, argv: list[str]) -> CommandSpec:
@@ -150,8 +166,8 @@ def _command_spec(request: studies.Exec, argv: list[str]) -> CommandSpec:
     return CommandSpec(argv=argv, directory=str(Path.cwd()), prepare=words, metric=request.metric, better=better)
 
 
-def run_exec(request: studies.Exec) -> None:
+def run_exec(request: studies.Exec, place: Place = _HERE) -> None:
     if not request.argv and (request.metric or request.better or request.prepare):
         raise BadInput("--metric, --better and --prepare go with a command. Give it after --.")
     given = _stated(request, command=_command_spec(request, request.argv) if request.argv else None)
-    _conduct(request, given, lambda study: Command(study.command, study.cores))
+    _conduct(request, place, given, lambda study: Command(study.command, study.cores))

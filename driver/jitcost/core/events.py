@@ -23,6 +23,10 @@ class Working(NamedTuple):
     round: int = 0
 
 
+class Booting(NamedTuple):
+    guest: str
+
+
 class AttemptFailed(NamedTuple):
     number: int
     cause: str
@@ -42,5 +46,5 @@ class HostAnswered(NamedTuple):
     outcome: str
 
 
-Event = Starting | Waiting | Working | AttemptFailed | Estimated | HostAnswered
+Event = Starting | Waiting | Working | Booting | AttemptFailed | Estimated | HostAnswered
 Listener = Callable[[Event], None]

@@ -62,7 +62,7 @@ class Runner:
         results = self.store.results
         stop, left = self._scheduler.outlook(results, self._clock())
         losses = {name: as_json(found) for name, found in paired.watched(results).items()}
-        self._tell(Estimated(results.rounds, losses, left, in_round))
+        self._tell(Estimated(results.rounds, {} if results.manifest.emulated else losses, left, in_round))
         return stop
 
     def add_round(self) -> None:

@@ -88,14 +88,15 @@ def locked(name: str) -> Iterator[int]:
         os.close(lock)
 
 
-def ensure(name: str, what: str, make: Callable[[Build], None]) -> Path:
+def ensure(name: str, what: str | None, make: Callable[[Build], None]) -> Path:
     """The folder of the entry `name`, which `make` fills unless an earlier call ran to its end."""
     folder = root() / name
     if (folder / _COMPLETE).exists():
         return folder
     with locked(name) as lock:
         if not (folder / _COMPLETE).exists():
-            announce(f"installing {what} into {folder}")
+            if what:
+                announce(f"installing {what} into {folder}")
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir()
             try:

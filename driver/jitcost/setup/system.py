@@ -39,6 +39,16 @@ def require(needs: Sequence[str], why: str, *, install: bool) -> None:
         build.run(commands[-1], {"DEBIAN_FRONTEND": "noninteractive"})
 
 
+def search_path() -> str:
+    """Some programs that need no root lie where only root's PATH leads."""
+    return os.pathsep.join([*os.get_exec_path(), "/usr/sbin", "/sbin"])
+
+
+def require_programs(names: Sequence[str], why: str, *, install: bool) -> None:
+    if missing := [name for name in names if not shutil.which(name, path=search_path())]:
+        require(missing, why, install=install)
+
+
 def require_libraries(files: Sequence[Path], why: str, *, install: bool) -> None:
     """Provide the shared libraries that `files` link against."""
     search = {"LD_LIBRARY_PATH": os.pathsep.join({str(file.parent) for file in files}), "LC_ALL": "C"}

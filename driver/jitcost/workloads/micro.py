@@ -17,13 +17,13 @@ from jitcost.workloads.base import choose_subtests
 from jitcost.workloads.command import allowed_cores
 from jitcost.workloads.program import Program
 
-_SOURCES = ROOT / "driver" / "micro"
+SOURCES = ROOT / "driver" / "micro"
 _SAMPLE_NS = 30_000_000
 _RING_0 = "It needs ring 0, so it is not measurable from user space."
 
 
 def compiled(install: bool) -> Path:
-    files = sorted(_SOURCES.iterdir())
+    files = sorted(SOURCES.iterdir())
 
     def make(build: cache.Build) -> None:
         if not shutil.which("cc"):
@@ -32,6 +32,11 @@ def compiled(install: bool) -> Path:
 
     key = cache.digest(platform.machine(), *(file.read_text(encoding="utf-8") for file in files))
     return cache.ensure(f"micro-{key}", "the microbenchmarks", make) / "micro"
+
+
+def listing(binary: str | Path) -> list[list[str]]:
+    """Each benchmark's name, group and the CPUs that it needs."""
+    return [line.split() for line in ask([binary], 30)[0].splitlines()]
 
 
 class Micro(Program):
@@ -43,8 +48,10 @@ class Micro(Program):
         self.binary: str = str(compiled(install))
         self.sha256 = Path(self.binary).parent.name
         self.cores = allowed_cores(cores)
-        fewest = min(count or len(os.sched_getaffinity(0)) for count in self.cores)
-        rows = [line.split() for line in ask([self.binary], 30)[0].splitlines()]
+        self.choose(subtests, listing(self.binary), min(count or len(os.sched_getaffinity(0)) for count in self.cores))
+
+    def choose(self, subtests: Sequence[str], rows: Sequence[Sequence[str]], fewest: int) -> None:
+        """Among the `rows` of a listing, those that run on `fewest` CPUs."""
         chosen = choose_subtests(subtests, [name for name, _, _ in rows])
         self.subtests = [name for name, _, cpus in rows if name in chosen and int(cpus) <= fewest]
         self.unavailable = {name: "It needs two CPUs." for name in chosen if name not in self.subtests}

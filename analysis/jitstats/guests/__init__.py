@@ -1,0 +1,18 @@
+"""Results from emulated guests. They hold no time: only instruction counts, or the fact that the work was done."""
+
+from jitstats.format import Manifest, ResultsError
+
+__all__ = ["AGREEING", "COMPLETED", "COUNTED", "NO_TIMES", "SPREAD", "require_times"]
+
+#: The metrics: the instructions of one operation, in user space and the kernel, and how far its repeats lay from that.
+COUNTED, SPREAD = "emulated_instructions", "emulated_spread"
+#: The metric of `exec` and `matrix`, which is 1 for work that ran to its end.
+COMPLETED = "completed"
+#: Counts that differ by less than this share are the same.
+AGREEING = 0.0005
+NO_TIMES = "Emulated guests give no cost in time, since the emulator's own work swamps it. Times need KVM."
+
+
+def require_times(manifest: Manifest, what: str) -> None:
+    if manifest.emulated:
+        raise ResultsError(f"{what} needs costs. {NO_TIMES}")

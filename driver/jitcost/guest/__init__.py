@@ -1,0 +1,1 @@
+"""`jitcost guest`: a study whose arms are kernels and boot lines, each booted in QEMU."""

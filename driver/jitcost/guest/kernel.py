@@ -1,0 +1,111 @@
+"""A kernel to boot: what its image says of itself, and where its modules are."""
+
+import gzip
+import lzma
+import os
+import re
+import struct
+import zlib
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from pathlib import Path
+
+import pyarrow
+
+from jitcost.core.errors import BadInput
+from jitcost.core.fingerprint import Fingerprint
+from jitcost.setup import cache, kernels
+
+
+def _unzstd(data: bytes) -> bytes:
+    return bytes(pyarrow.input_stream(pyarrow.py_buffer(data), "zstd").read())
+
+
+#: By how their data begins.
+_UNPACKERS: dict[bytes, Callable[[bytes], bytes]] = {
+    b"\xfd7": lzma.decompress,
+    b"\x1f\x8b": gzip.decompress,
+    b"\x28\xb5": _unzstd,
+}
+#: The ELF note with the entry at which QEMU can start a kernel that is unpacked already.
+_PVH_NOTE = re.compile(rb"\x04\0\0\0[\x04\x08]\0\0\0\x12\0\0\0Xen\0")
+_HEADER_BYTES = 1 << 16
+
+
+def _unpacked(data: bytes, file: Path) -> bytes:
+    """As it is, if it is not compressed in a known way."""
+    try:
+        return _UNPACKERS.get(data[:2], bytes)(data)
+    except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
+        raise BadInput(f"{file} is damaged: it cannot be decompressed ({error}). Fetch or build it again.") from None
+
+
+def _beginning(file: Path) -> bytes:
+    if not file.is_file():
+        raise BadInput(f"{file} {'is not a file' if file.exists() else 'does not exist'}. Check --kernel.")
+    if not os.access(file, os.R_OK):
+        raise BadInput(f"{file} is not readable by you. Give a readable copy, or the distribution's package.")
+    with file.open("rb") as stream:
+        return stream.read(_HEADER_BYTES)
+
+
+class Kernel:
+    def __init__(self, image: Path) -> None:
+        """The fields are those of the x86 boot protocol."""
+        self.image, header = image, _beginning(image).ljust(_HEADER_BYTES, b"\0")
+        text = header[0x200 + int.from_bytes(header[0x20E:0x210], "little") :].partition(b"\0")[0]
+        version = re.fullmatch(r"(\S+) \(.*?\) (#.*)", text.decode(errors="replace"))
+        if header[0x202:0x206] != b"HdrS" or not version or not header[0x236] & 1:
+            raise BadInput(
+                f"{image} is not an x86-64 Linux kernel. --kernel takes an image, such as vmlinuz or "
+                "arch/x86/boot/bzImage, or a distribution's package: .deb, .rpm or .pkg.tar.zst."
+            )
+        #: What uname gives with -r and with -v.
+        self.release, self.build = version[1], version[2][:64].strip()
+        offset, self._packed_bytes = struct.unpack_from("<II", header, 0x248)
+        self._packed_at = (header[0x1F1] + 1) * 512 + offset
+        if image.stat().st_size < self._packed_at + self._packed_bytes:
+            raise BadInput(f"{image} is cut short: its header promises more. Fetch or build it again.")
+        self.fingerprint = Fingerprint([image])
+
+    @classmethod
+    def given(cls, name: str | None, *, install: bool) -> "Kernel":
+        """An image or a package. Without a name, the one that jitcost sets up."""
+        if name is None:
+            return cls(kernels.default(install=install))
+        is_package = _beginning(file := Path(name)).startswith(kernels.PACKAGE_SIGNS)
+        return cls(kernels.from_package(file, install=install) if is_package else file)
+
+    @cached_property
+    def for_emulator(self) -> Path:
+        """Half of an emulated boot goes into decompression, so that is done here, where the kernel allows it."""
+
+        def make(build: cache.Build) -> None:
+            packed = self.image.read_bytes()[self._packed_at :][: self._packed_bytes]
+            # Its last four bytes are the unpacked size, which only gzip counts as its own.
+            elf = _unpacked(packed if packed.startswith(b"\x1f\x8b") else packed[:-4], self.image)
+            if elf.startswith(b"\x7fELF") and _PVH_NOTE.search(elf):
+                (build.folder / "vmlinux").write_bytes(elf)
+
+        elf = cache.ensure(f"vmlinux-{self.fingerprint.sha256[:12]}", f"Linux {self.release}", make) / "vmlinux"
+        return elf if elf.exists() else self.image
+
+    @cached_property
+    def _modules(self) -> dict[str, Path]:
+        """Those of a package, of an installed kernel, or of the build tree that the image lies in."""
+        above = self.image.resolve().parents
+        places = [top / lib / self.release for top in above for lib in ("lib/modules", "usr/lib/modules")]
+        places = [top for top in above if (top / "modules.order").exists()] + places
+        files = next((place.glob("**/*.ko*") for place in places if place.is_dir()), ())
+        names = ((re.fullmatch(r"([\w-]+)\.ko(\.(xz|gz|zst))?", file.name), file) for file in files)
+        return {name[1].replace("-", "_"): file for name, file in names if name}
+
+    def modules(self, names: Sequence[str]) -> dict[str, bytes]:
+        """Those that it has, each after the ones that it depends on. The others are built in, or lacking."""
+        found: dict[str, bytes] = {}
+        for name in names:
+            if name not in found and (file := self._modules.get(name)):
+                code = _unpacked(file.read_bytes(), file)
+                needs = b"".join(re.findall(rb"\0depends=([\w,-]*)\0", code)[:1]).decode()
+                found |= self.modules(needs.replace("-", "_").split(",")) | {name: code}
+        return found

@@ -1,0 +1,119 @@
+"""A cell in guests: every boot once, in random order, each verified from inside and then given the whole workload."""
+
+import os
+import random
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import cast
+
+from jitcost.arms import verify
+from jitcost.arms.session import Session, SessionFailed
+from jitcost.core.errors import LaunchFailure, Unverified
+from jitcost.core.readings import Reading
+from jitcost.guest import state
+from jitcost.guest.agent import Agent, require_success
+from jitcost.guest.arms import GuestArm
+from jitcost.guest.crossings import Crossings
+from jitcost.guest.machine import Boot, Kit, Qemu
+from jitcost.guest.worker import Job
+from jitcost.host import load
+from jitcost.protocols.base import Cell, Measurement, Protocol
+from jitcost.setup import python_env
+from jitstats.format import Sample
+from jitstats.guests import COMPLETED, COUNTED
+
+#: Guesses, for the forecast: the seconds of a boot, and how much slower work is, by accelerator.
+_BOOT_SECONDS, _SLOWER = {"kvm": 3, "emulated": 14}, {"kvm": 1, "emulated": 12}
+#: The worker times each of its own steps. A cell has fewer than this for each arm and subtest.
+_STEPS = 10
+
+
+def _arm(session: Session) -> GuestArm:
+    return cast(GuestArm, session.arm)
+
+
+class Boots(Protocol):
+    def __init__(self, qemu: Qemu, kit: Kit, cpus: Sequence[int], inner: Protocol, name: str, seed: int) -> None:
+        """`inner` is the protocol inside a guest, and `name` its name."""
+        super().__init__(inner.workload)
+        self._qemu, self._kit, self._cpus, self._inner, self._name = qemu, kit, cpus, inner, name
+        self.metric, self.sample_names = inner.metric, inner.sample_names
+        if qemu.accelerator.emulated:
+            self.metric = COUNTED if kit.counting else COMPLETED
+        self.unavailable["energy and hardware counters"] = "They are not read in a guest."
+        self._random, self._inspected = random.Random(seed), set[Boot]()
+
+    def cells(self) -> list[Cell]:
+        return [Cell("", count if len(self._cpus) > 1 else None) for count in self._cpus]
+
+    def cell_of(self, sample: Sample) -> Cell:
+        return super().cell_of(sample)._replace(subtest="")
+
+    def begin(self, sessions: Sequence[Session]) -> None:
+        """Each guest boots only when the one before it has ended."""
+
+    def cell_seconds(self, cell: Cell, arms: int) -> float:
+        accelerator = self._qemu.accelerator.name
+        return arms * (_BOOT_SECONDS[accelerator] + _SLOWER[accelerator] * self._inner.forecast(1))
+
+    def _verify(self, agent: Agent, kit: Kit, sessions: Sequence[Session]) -> None:
+        arm = _arm(sessions[0])
+        seen = state.look(agent, arm.rung.boot)
+        for session in sessions:
+            session.observed.update(seen.observed())
+        wanted = state.wanted(self._qemu, arm.rung.boot, kit, arm.rung.seen)
+        verify.check(arm.name, arm.engine, wanted | {"cpus": kit.cpus}, seen.state() | {"cpus": seen.cpus})
+
+    def _crossings(self, agent: Agent, work: Crossings, session: Session) -> Iterator[Measurement]:
+        if self._kit.counting:
+            work.require_counting(agent)
+        for subtest in work.subtests:
+            session.task = subtest
+            readings, operations = (work.count if self._kit.counting else work.time)(agent, subtest)
+            yield Measurement(session, subtest, readings, [], operations)
+
+    def _from_worker(self, agent: Agent, sessions: Sequence[Session]) -> Iterator[Measurement]:
+        by_name = {_arm(session).inner.name: session for session in sessions}
+        variables = [f"{name}={value}" for name, value in python_env.variables().items()]
+        agent.tell("run", "/usr/bin/env", *variables, sys.executable, "-m", "jitcost.guest.worker", "/run/job")
+        patience = agent.timeout * _STEPS * len(sessions) * len(self.sample_names)
+        while isinstance(answer := agent.receive(patience), dict):
+            for name, observed in answer["observed"].items():
+                by_name[name].observed.update(observed)
+            if "error" in answer:
+                kind = Unverified if answer["unverified"] else LaunchFailure
+                session = by_name.get(answer["arm"], sessions[0])
+                raise SessionFailed(session, kind(f"in the guest {_arm(session).rung.name}, {answer['error']}"))
+            for each in answer["measured"]:
+                readings = [Reading(**reading) for reading in each["readings"]]
+                found = Measurement(**each | {"session": by_name[each["session"]], "readings": readings})
+                # An emulated time is never stored, so nothing can ever show it as a cost.
+                done = Measurement(found.session, found.subtest, [Reading(COMPLETED, "count", 1)], [])
+                yield done if self._qemu.accelerator.emulated else found
+        require_success("jitcost's worker", answer)
+
+    def _boot(self, boot: Boot, cpus: int, sessions: Sequence[Session]) -> list[Measurement]:
+        kit, work, inner = replace(self._kit, cpus=cpus), self.workload, [_arm(each).inner for each in sessions]
+        if not isinstance(work, Crossings):
+            job = Job(inner, work, self._name, self._random.getrandbits(32), boot not in self._inspected)
+            kit = replace(kit, files={"job": job.packed()})
+        sessions[0].task = ""
+        with sessions[0].naming_failures(), self._qemu.running(boot, kit) as agent:
+            self._verify(agent, kit, sessions)
+            disturbed = load.watch(os.sched_getaffinity(0), [agent.tree.reaper_pid])
+            if isinstance(work, Crossings):
+                measured = list(self._crossings(agent, work, sessions[0]))
+            else:
+                measured = list(self._from_worker(agent, sessions))
+            flags = [] if self._qemu.accelerator.emulated else disturbed()
+        self._inspected.add(boot)
+        for arm in inner:
+            arm.engine.fingerprint.require_unchanged()
+        return [each._replace(flags={*each.flags, *flags}) for each in measured]
+
+    def measure(self, cell: Cell, sessions: Sequence[Session]) -> list[Measurement]:
+        boots: dict[Boot, list[Session]] = {}
+        for session in sessions:
+            boots.setdefault(_arm(session).rung.boot, []).append(session)
+        return [each for boot, own in boots.items() for each in self._boot(boot, cell.cores or self._cpus[0], own)]
