@@ -32,10 +32,16 @@ def _number(value: float) -> float | None:
     return None if math.isnan(value) else float(value)
 
 
+def _of_build(results: Results) -> list[ArmInfo]:
+    """The arms of the baseline's build."""
+    arms = results.manifest.arms
+    return [arm for arm in arms if bool(arm.parent_of) == bool(arms[0].parent_of)]
+
+
 def _by_subtest(results: Results) -> dict[str, dict[str, SubtestLoss]]:
     """Each cell with whether it differs from zero, corrected for the number of cells."""
     table = results.estimates
-    cells = table[table["subtest"] != "total"]
+    cells = table[(table["subtest"] != "total") & table["arm"].isin([arm.name for arm in _of_build(results)])]
     tested = cells[cells["arm"] != results.manifest.baseline].dropna(subset="p_value")
     distinct = set(tested.index[intervals.holm(tested["p_value"]) < 0.05])
     found: dict[str, dict[str, SubtestLoss]] = defaultdict(dict)
@@ -91,11 +97,8 @@ def losses(results: Results, arm: ArmInfo) -> ArmLoss:
 
 
 def _arms(results: Results) -> Iterator[Arm]:
-    """Those of the baseline's build."""
     subtests, overheads, factors = _by_subtest(results), _other_metrics(results), _by_factor(results)
-    for arm in results.manifest.arms:
-        if bool(arm.parent_of) != bool(results.manifest.arms[0].parent_of):
-            continue
+    for arm in _of_build(results):
         launches = [row for row in results.launch_rows if row.arm == arm.name]
         sound = [row for row in launches if row.verified]
         shown = sound or [row for row in launches if row.outcome == "mismatch"] or launches
@@ -185,6 +188,8 @@ def warnings(results: Results) -> list[str]:
                 "Something disturbed the study: trust no difference of that size."
             )
     samples = results.samples[results.samples["metric"] == results.manifest.metric]
+    if results.manifest.metric == "score" and len(samples) >= 4 and samples["value"].nunique() == 1:
+        found.append(f"All {len(samples)} scores are the same, which no timing is. Is the right figure being read?")
     flags = Counter(flag for flags in samples["flags"] for flag in flags.split(",") if flag)
     for flag, count in flags.items():
         found.append(f"{count} of {len(samples)} samples are flagged and kept: {_FLAG_MEANINGS.get(flag, flag)}.")

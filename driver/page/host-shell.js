@@ -10,10 +10,20 @@
   /** @type {((value?: unknown) => void)[]} */
   const settling = [];
 
+  /** An older SpiderMonkey takes each character of a path for one byte. @param {string} file */
+  function spelt(file) {
+    try {
+      if (/[^ -~]/.test(file)) read(file, "binary");
+      return file;
+    } catch {
+      return unescape(encodeURIComponent(file));
+    }
+  }
+
   /** @param {string} file */
   function noted(file) {
     if (!jitcost.used.files.includes(file)) jitcost.used.files.push(file);
-    return file;
+    return spelt(file);
   }
 
   /** @param {Entry} entry */
@@ -33,7 +43,7 @@
   }
 
   jitcost.host = {
-    load: (file) => void load(file),
+    load: (file) => void load(spelt(file)),
     settle: () => new Promise((done) => settling.push(done)),
     enter,
     read: (file) => read(noted(file)),

@@ -78,6 +78,11 @@ def test_an_old_pyperf_file_is_refused_by_its_version(tmp_path):
         imported(tmp_path, {"version": 4, "benchmarks": [{"runs": [{"samples": [1, 2]}]}]})
 
 
+def test_a_unit_that_pyperf_never_writes_is_refused(tmp_path):
+    with pytest.raises(ResultsError, match='the unit "ms"'):
+        imported(tmp_path, {"metadata": {"unit": "ms"}, "benchmarks": [{"runs": [{"values": [1, 2]}]}]})
+
+
 def test_an_older_hyperfine_file_says_what_it_lacks(tmp_path):
     assert "no exit codes" in imported(tmp_path, {"results": [{"times": [2, 3]}]})["warnings"][0]
 

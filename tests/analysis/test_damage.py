@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -10,7 +11,7 @@ import jitstats
 from helpers import synthetic
 from jitstats import tables
 from jitstats.report.exports import FORMATS
-from jitstats.store import require_unoccupied
+from jitstats.store import Store, require_unoccupied
 from jitstats.summary import summarize
 
 TWO = ["none", "index"]
@@ -105,3 +106,11 @@ def test_only_a_ladder_has_steps(world, tmp_path, arms, ladder):
 def test_a_lopsided_interval_is_shown_by_its_ends():
     assert tables.plus_minus({"estimate": 10, "low": -40, "high": 42}) == "10.0 (-40.0 to 42.0)"
     assert tables.plus_minus({"estimate": 10, "low": 8.8, "high": 11}) == "10.0 ±1.1"
+
+
+@pytest.mark.parametrize(("scores", "warnings"), [([7, 7], 1), ([7, 8], 0)])
+def test_a_score_that_never_moves_is_doubted(tmp_path, scores, warnings):
+    store = Store.create(tmp_path / "out", synthetic.manifest(("none", "ssbd"), ["A"], metric="score"))
+    for (number, score), arm in product(enumerate(scores, 1), ("none", "ssbd")):
+        store.add([synthetic.launch(arm, number)], [synthetic.sample(arm, number, "A", score, metric="score")])
+    assert ["the same" in each for each in summarize(store.results)["warnings"]] == [True] * warnings

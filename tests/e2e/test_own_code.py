@@ -112,7 +112,7 @@ def test_every_form_runs_and_every_fault_is_placed(browser, tmp_path, monkeypatc
                 return workload
 
             for number, (name, files) in enumerate((ANYWHERE | (IN_BROWSERS if engine.is_browser else {})).items()):
-                folder = write(tmp_path / f"a form {number}", files)
+                folder = write(tmp_path / f"a 形 {number}", files)
                 workload = tried(folder / name)
                 assert workload.threaded == (name == "worker.js")
                 for file in (folder / each for each in files if "package" not in each):

@@ -1,7 +1,7 @@
 """A change as rows of plain text. A summary that has none gives none."""
 
 from jitstats.change import verdict
-from jitstats.documents import Summary
+from jitstats.documents import Caution, Summary
 from jitstats.format import CodeChange
 from jitstats.tables import Table, plus_minus, subject
 
@@ -72,4 +72,5 @@ def remarks(summary: Summary) -> list[str]:
         how = f"Before is {change['stored']}: whatever drifted since then is in the change, and not in its interval."
     names = f"Before: {verdict.build_name(change['before'])}. After: {verdict.build_name(change['after'])}."
     answers = dict.fromkeys([verdict.answer(summary), verdict.speed(summary)])
-    return [f"{names} {how}", *code_sentence(summary), *answers, *verdict.gate_lines(summary)]
+    doubts = map(Caution, change["unsound"])
+    return [f"{names} {how}", *code_sentence(summary), *doubts, *answers, *verdict.gate_lines(summary)]

@@ -41,7 +41,7 @@ def signed(interval: Bounds | None, unit: str = "") -> str:
     if not interval:
         return "unavailable"
     estimate, low, high = (
-        value is not None and f"{round(value, 1) + 0.0:+.1f}"
+        value is not None and f"{value + 0.0:+.1f}"
         for value in (interval["estimate"], interval["low"], interval["high"])
     )
     return f"{estimate}{unit} ({f'{low} to {high}' if low else 'no interval yet'})"

@@ -103,6 +103,8 @@ def _pyperf(file: Path, data: _Pyperf) -> Entry:
     for benchmark in data.benchmarks:
         about = data.metadata | benchmark.metadata
         unit = str(about.get("unit") or "second").strip().lower()
+        if unit not in ("second", "byte", "integer"):
+            raise ResultsError(f'{file} has the unit "{unit}". pyperf writes second, byte or integer: export it again.')
         values = [statistics.fmean(run.values) for run in benchmark.runs if run.values]
         series.append(Series(str(about.get("name", "benchmark")), values, "s" if unit == "second" else unit))
     if not any(each.values for each in series):

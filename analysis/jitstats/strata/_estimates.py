@@ -73,6 +73,9 @@ class Strata:
         """The first arm is the baseline. A cell may lack some arms, as when they are measured in groups."""
         self.subtests, self.arms = list(subtests), list(arms)
         cells = self._cells = [cell for cell in cells if cell.subtest in subtests]
+        #: A scheduler asks for the same several times after each cell.
+        self._estimates: dict[object, Estimate | None] = {}
+        self._noises: dict[object, _Noise] = {}
         self._parts: dict[tuple[bool, ...], Strata] = {}
         costs = np.array([[cell.costs.get(arm, np.nan) for arm in arms] for cell in cells]).reshape(-1, len(arms))
         self._has = np.isfinite(costs).astype(float)
@@ -126,6 +129,11 @@ class Strata:
         return self._parts[took_part]
 
     def _noise(self, weights: Mapping[str, float]) -> _Noise:
+        if (key := tuple(weights.items())) not in self._noises:
+            self._noises[key] = self._fit_noise(weights)
+        return self._noises[key]
+
+    def _fit_noise(self, weights: Mapping[str, float]) -> _Noise:
         """Arms are not equally noisy: a large cost moves with the machine's state. So the pooled variances give only
         the proportions between subtests. They are scaled to fit this sum of arms, and blended with its own.
         """
@@ -169,8 +177,11 @@ class Strata:
 
     def estimate(self, weights: Mapping[str, float], subtests: Sequence[str] | None = None) -> Estimate | None:
         """Of a weighted sum of one or two arms' costs, over those subtests or all. None if one lacks an arm."""
-        if (part := self._with(weights)) is not self:
-            return part.estimate(weights, subtests)
+        if (key := (*weights.items(), *(subtests or ()))) not in self._estimates:
+            self._estimates[key] = self._with(weights)._estimate(weights, subtests)
+        return self._estimates[key]
+
+    def _estimate(self, weights: Mapping[str, float], subtests: Sequence[str] | None) -> Estimate | None:
         rows = [self.subtests.index(name) for name in subtests or self.subtests]
         chosen = np.ix_(rows, [self.arms.index(arm) for arm in weights])
         if not self.counts[chosen].all():

@@ -1,5 +1,6 @@
 """The list of commands. A command's module is imported only when it runs, so --help is quick and works anywhere."""
 
+import gc
 import inspect
 import sys
 from collections.abc import Callable
@@ -41,7 +42,11 @@ def _run(request: Request) -> None:
         raise BadInput("this needs Linux. Here you can use report, compare and asm FILE.")
     if isinstance(request, Measuring):  # Before its module, which takes seconds to import.
         Progress()(Starting(name))
-    resolve_name(f"jitcost.cli.{request.module()}:run_{name}")(request)
+    gc.disable()  # What the imports make lives to the end, so looking through it is wasted.
+    run = resolve_name(f"jitcost.cli.{request.module()}:run_{name}")
+    gc.freeze()
+    gc.enable()
+    run(request)
 
 
 def _add(group: typer.Typer, kind: type[Request], act: Callable[[Request], object] = _run) -> None:
