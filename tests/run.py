@@ -14,7 +14,19 @@ from jitcost.core.errors import exit_on_error
 from jitcost.core.paths import NODE, ROOT
 from jitcost.setup import cache, python_env, system
 
-PROGRAMS = ["cc", "objdump", "aarch64-linux-gnu-as", "chromium", "js102", "jsc", "sshd", "ssh", "git"]
+PROGRAMS = [
+    "cc",
+    "objdump",
+    "aarch64-linux-gnu-as",
+    "llvm-mca",
+    "qemu-aarch64-static",
+    "chromium",
+    "js102",
+    "jsc",
+    "sshd",
+    "ssh",
+    "git",
+]
 IN_PARALLEL = ["--numprocesses=3", "--dist=worksteal", "--quiet", "--durations=10"]
 
 

@@ -22,7 +22,7 @@ _Row = tuple[tuple[str, str], tuple[int, Interval, float | None]]
 _COUNTS: dict[str, Any] = {"iterations": "Int64", "warm_up": "Int64", "cell_seconds": float, "measured_seconds": float}
 _SITE_COLUMNS = [
     *("arm", "subtest", "tier", "function", "address", "class", "idiom", "guarded", "first_use", "distance"),
-    *("role", "load_distance", "executions", "per_1000", "bytes", "listing"),
+    *("role", "load_distance", "executions", "per_1000", "bytes", "listing", "file"),
 ]
 
 
@@ -108,12 +108,13 @@ class Results:
 
     @cached_property
     def sites(self) -> pd.DataFrame:
-        """One row per conditional move of the captures. Without a capture it has no rows."""
+        """One row per site of the captures. Without a capture it has no rows."""
         file = self.folder / CAPTURES / SITES
         try:
-            return pd.read_parquet(file) if self.captures else pd.DataFrame(columns=_SITE_COLUMNS)
+            found = pd.read_parquet(file) if self.captures else pd.DataFrame(columns=_SITE_COLUMNS)
         except (OSError, ValueError) as error:
             raise ResultsError(f"{file} is missing or damaged ({error}). Restore it from a copy.") from None
+        return found if "file" in found else found.assign(file=None)
 
     def score_loss(self, arm: str, confidence: float = 0.95) -> Interval | None:
         """In percent. None if the arm has no whole, verified round."""

@@ -16,6 +16,8 @@ from jitasm.ops import Code, Op
 
 _CSEL_MASK, _CSEL = 0x7FE00C00, 0x1A800000
 _CSDB = 0xD503229F
+#: The undefined instruction that SpiderMonkey uses.
+_TRAP = 0xD4A00000
 #: csetm x23, on any condition.
 _SET_POISON_MASK, _SET_POISON = 0xFFFF0FFF, 0xDA9F03F7
 #: The top nine bits of an `and` of a 32-bit register with a constant.
@@ -61,7 +63,7 @@ def _operand(operand: Any, op: Op) -> int:
 def _translate(word: int) -> Op:
     instruction = next(_decoder.disasm(word.to_bytes(4, "little"), 0), None)
     if instruction is None or word == _CSDB:
-        return Op(4, ops.BARRIER if instruction else ops.STOP)
+        return Op(4, ops.BARRIER if instruction else ops.STOP, traps=word == _TRAP)
     op = Op(4, _KINDS.get(instruction.id, ops.OTHER), _CONDITIONS.get(instruction.cc, ops.NOTHING))
     op.sets_flags, op.wide = bool(instruction.update_flags), bool(word >> 31)
     operands = [*(_operand(operand, op) for operand in instruction.operands), *[ops.NOTHING] * 3]
@@ -94,6 +96,11 @@ def builds_constant(code: bytes, value: int) -> bool:
     return (0x52800000 | (value & 0xFFFF) << 5) in moves and (0x72A00000 | value >> 16 << 5) in moves
 
 
+def _marks_pool(words: NDArray[np.uint32]) -> NDArray[np.bool_]:
+    """V8's is a load into the zero register."""
+    return np.asarray(words & 0xFF00001F == 0x5800001F)
+
+
 def _without_data(code: bytes, address: int) -> NDArray[np.uint32]:
     """With 0, which is no instruction, in the place of each word that is known to be data."""
     words = np.frombuffer(code, "<u4", len(code) // 4).copy()
@@ -101,8 +108,8 @@ def _without_data(code: bytes, address: int) -> NDArray[np.uint32]:
     pairs = words[:-1] | words[1:].astype(np.uint64) << np.uint64(32)
     entries = np.flatnonzero((pairs - np.uint64(address) < len(code)) & (pairs > 0))
     words[entries] = words[entries + 1] = 0
-    # Whatever an "ldr REGISTER, label" reads is a literal.
-    for position in np.flatnonzero(words & 0x3B000000 == 0x18000000).tolist():
+    # Whatever an "ldr REGISTER, label" reads is a literal. V8's mark of a pool only looks like one.
+    for position in np.flatnonzero((words & 0x3B000000 == 0x18000000) & ~_marks_pool(words)).tolist():
         word = int(words[position])
         distance = (word >> 5 & 0x7FFFF ^ 0x40000) - 0x40000
         if word and distance and position + distance >= 0:
@@ -111,11 +118,9 @@ def _without_data(code: bytes, address: int) -> NDArray[np.uint32]:
 
 
 def _pools(words: NDArray[np.uint32]) -> Iterator[tuple[int, int]]:
-    """Where a jump goes over a constant pool, and where it lands. An assembler puts one wherever it is due.
-
-    SpiderMonkey's starts with a word whose high half is all ones, and V8's with a load into the zero register.
-    """
-    starts = (words[1:] >> 16 == 0xFFFF) | (words[1:] & 0xFF00001F == 0x5800001F)
+    """Where a jump goes over a constant pool, and where it lands. An assembler puts one wherever it is due."""
+    # SpiderMonkey's starts with a word whose high half is all ones.
+    starts = (words[1:] >> 16 == 0xFFFF) | _marks_pool(words[1:])
     end = 0
     for jump in np.flatnonzero((words[:-1] & 0xFE000000 == 0x14000000) & starts).tolist():
         landing, header = jump + int(words[jump] & 0x1FFFFFF), int(words[jump + 1])
@@ -143,9 +148,9 @@ class Arm64Code(Code):
         words = self._words = _without_data(code, address)[kept]
         self._raw = raw[kept]
         self.length, self.instructions = len(words), int(np.count_nonzero(words))
-        fenced = np.append(words[1:] == _CSDB, False)[: len(words)]
-        starts_poison = (words & _SET_POISON_MASK == _SET_POISON) & fenced
-        self.selects = np.flatnonzero((words & _CSEL_MASK == _CSEL) | starts_poison).tolist()
+        sets = np.flatnonzero(words & _SET_POISON_MASK == _SET_POISON).tolist()
+        fenced = [at for at in sets if _CSDB in words[at + 1 : at + 3]]
+        self.selects = sorted(np.flatnonzero(words & _CSEL_MASK == _CSEL).tolist() + fenced)
         self.barriers = np.flatnonzero(words == _CSDB).tolist()
         self.masks = np.flatnonzero((words >> 23 == _AND_32) & (words & 31 == words >> 5 & 31)).tolist()
 

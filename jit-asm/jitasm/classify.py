@@ -92,12 +92,16 @@ def _after_branch(select: _Select, condition: int) -> tuple[str, str] | None:
     if normal != op.target or flags.kind != ops.COMPARE:
         return None
     if condition in _UNSIGNED and normal in (flags.first, flags.second):
-        if select.is_zero(safe):
-            return "index", "index, fused with its bounds check"
-        if safe != normal and safe in (flags.first, flags.second):
-            # Wasm's check may branch when it is in bounds, and so leave the move where it never runs.
-            traps = select.position + 1 < select.code.length and select.code.op(select.position + 1).traps
-            return "index", "index, on the way to a trap" if traps else "index, clamped to the limit"
+        zeroes, clamps = select.is_zero(safe), safe != normal and safe in (flags.first, flags.second)
+        # Wasm's check may branch when it is in bounds, and so leave the move where it never runs.
+        if (
+            (zeroes or clamps)
+            and select.position + 1 < select.code.length
+            and select.code.op(select.position + 1).traps
+        ):
+            return "index", "index, on the way to a trap"
+        if zeroes or clamps:
+            return "index", "index, fused with its bounds check" if zeroes else "index, clamped to the limit"
     if condition in _EQUALITY and op.wide and safe not in (ops.MEMORY, normal) and not select.constant(safe):
         return "object", "object guard" if condition == ops.NOT_EQUAL else "object guard, list"
     return None
@@ -151,7 +155,8 @@ def _added(code: Code, position: int, flags_at: int | None, guarded: bool) -> li
     if op.kind == ops.AND:
         return [position]
     own = [position, *([] if guarded or flags_at is None else [flags_at])]
-    for operand in (op.first, op.second):
+    checked = (code.op(flags_at).first, code.op(flags_at).second) if guarded and flags_at is not None else ()
+    for operand in (each for each in (op.first, op.second) if each not in checked):
         if (at := dataflow.definition(code, position, operand)) is not None and code.op(at).kind == ops.CONSTANT:
             return [*own, at]
     return own
@@ -170,7 +175,7 @@ def _masks_index(code: Code, position: int) -> bool:
 
 def site_positions(code: Code) -> list[int]:
     """What `classify` takes: every conditional move, and each `and` that masks an index."""
-    masks = [position for position in code.masks if _masks_index(code, position)]
+    masks = [position for position in code.masks if not code.wasm and _masks_index(code, position)]
     return sorted(code.selects + masks) if masks else code.selects
 
 
@@ -195,6 +200,8 @@ def classify(code: Code, position: int) -> Verdict:
         # ARM64 has no move from memory, so a rope guard branches over a load.
         repeats = repeated and not (select.flags.kind == ops.TEST and select.load_of(op.first))
         found = _after_branch(select, repeated[0]) if repeats else _without_branch(select)
+        if code.wasm and not repeats and found and found[0] in MITIGATIONS:
+            found = None  # The program's own select. Each of wasm's mitigations follows its branch.
     start = position if flags_at is None else flags_at
     while start > max(position - 6, 0) and code.op(start - 1).kind in (ops.CONSTANT, ops.CONSTANT_PART, ops.AND):
         start -= 1

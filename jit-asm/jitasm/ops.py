@@ -53,6 +53,9 @@ class Code(ABC):
     #: What an assembler has to be told before it reads `text`.
     directives: ClassVar[tuple[str, ...]] = ()
 
+    #: Whether it was compiled from wasm, whose programs have conditional moves and masks of their own.
+    wasm = False
+
     #: Numbered positions, which include padding and data.
     length: int
     instructions: int

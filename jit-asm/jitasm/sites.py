@@ -10,6 +10,7 @@ from jitasm.classify import classify, own_barriers, site_positions
 from jitasm.dataflow import Use
 from jitasm.jitdump import Blob
 from jitasm.ops import Code
+from jitasm.tiers import tier_of
 from jitasm.x86 import X86Code
 
 #: The default for "cmov, then a dependent load within this many instructions".
@@ -42,10 +43,13 @@ class Site(NamedTuple):
 
 def decode(blob: Blob, architecture: str) -> Code:
     if architecture == jitdump.X86_64:
-        return X86Code(blob.code, blob.address)
-    from jitasm.arm64 import Arm64Code  # Capstone is slow to import, and is needed for nothing else.
+        code: Code = X86Code(blob.code, blob.address)
+    else:
+        from jitasm.arm64 import Arm64Code  # Capstone is slow to import, and is needed for nothing else.
 
-    return Arm64Code(blob.code, blob.address)
+        code = Arm64Code(blob.code, blob.address)
+    code.wasm = tier_of(blob.name) == "Wasm"
+    return code
 
 
 def holds_constant(blob: Blob, architecture: str, value: int) -> bool:

@@ -1,6 +1,7 @@
 """Machine code from GNU as, for x86-64 and ARM64."""
 
 import io
+import re
 import subprocess
 import tempfile
 from functools import cache
@@ -33,3 +34,12 @@ def dump(blobs, architecture=X86_64):
     stream = io.BytesIO()
     jitdump.write(stream, blobs, architecture)
     return stream.getvalue()
+
+
+def through_llvm_mca(source, architecture):
+    """The instructions that it read in each region. It passes over a line that it cannot read, and still succeeds."""
+    target = ["-mtriple=aarch64", "-mcpu=apple-a14"] if architecture == ARM64 else ["-mtriple=x86_64", "-mcpu=skylake"]
+    done = subprocess.run(["llvm-mca", *target, "-iterations=1"], input=source, capture_output=True, text=True)
+    assert not done.returncode, done.stderr
+    assert "error" not in done.stderr, done.stderr
+    return [int(count) for count in re.findall(r"^Instructions: +(\d+)", done.stdout, re.M)]

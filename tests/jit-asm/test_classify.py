@@ -11,6 +11,8 @@ X86 = [
     ("index", INDEX),
     ("index", "xor edx,edx; cmp rax,rbx; cmovb rdx,rax; vmovsd xmm0,[rax+rdx*8]"),
     ("index", "cmp eax,ebx; jae out; cmovae eax,ebx; mov ecx,[r15+rax]"),
+    ("index", "cmp eax,256; jae out; and eax,255; mov rax,[rcx+rax*8]"),
+    ("index", "cmp r9d,16; {disp32} jae out; and r9d,15"),
     ("object", OBJECT),
     ("object", "cmp rsi,r11; je out; cmove rdx,rbx"),
     ("string", "xor edi,edi; test dword ptr [rbx],0x10; cmove rbx,rdi"),
@@ -33,8 +35,15 @@ ARM = [
     ("string", "ldr w16,[x0]; tst w16,0x10; csel x0,xzr,x0,eq"),
     ("value", "mov x16,0xffffffff; movk x16,0xfff8,lsl 48; cmp x16,x0; csel x0,x16,x0,lo"),
     ("poison", "cmp x0,x1; b.hs out; csel x23,x23,xzr,lo; csdb"),
+    ("poison", "adr x16,out; cmp x2,x16; csetm x23,eq; csdb"),
+    ("index", "cmp w5,256; b.hs out; and w5,w5,255"),
+    ("string", "mov x2,0; ldr w17,[x3]; tst w17,0x10; b.ne 1f; ldr x16,[x3,8]; csel x2,x16,x2,eq; 1: nop"),
+    ("string", "mov w4,0x210; ldr w16,[x2]; and w4,w4,w16; cmp w4,0x10; csel x2,x4,x2,ne"),
+    ("other", "add x8,x7,8; ldr w17,[x7]; tst w17,0x40; b.ne 1f; ldr x16,[x7,8]; csel x8,x16,x8,eq; 1: nop"),
     ("other", "cmp w0,w1; csel w0,w0,w1,gt"),
 ]
+#: SpiderMonkey's, with a veneer after it, and V8's. The data in each reads as a csel.
+POOLS = ["b 9f; .word 0xffff0003,0x1a9f8000,0; b out; 9:", "b 9f; .word 0x5800007f; blr xzr; .word 0x1a9f8000,0; 9:"]
 
 
 @pytest.mark.parametrize(
@@ -64,6 +73,27 @@ def test_the_first_use_follows_the_registers(after, use):
     assert (site.first_use, site.distance, site.role, site.load_distance) == use
 
 
+@pytest.mark.parametrize("pool", POOLS)
+def test_a_constant_pool_may_lie_anywhere_in_a_sequence(pool):
+    for kind, text in ARM:
+        parts = text.split("; ")
+        for cut in range(1, len(parts)):
+            found = sites_in("; ".join([*parts[:cut], pool, *parts[cut:]]), ARM64)
+            assert [site.kind for site in found] == [kind], parts[cut]
+
+
+def test_a_jump_that_only_stands_before_a_pool_hides_no_code():
+    assert len(sites_in("b out; .word 0xffff0001; cmp w0,w1; csel w2,w0,wzr,lo", ARM64)) == 1
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["cmp eax,256; jae out; and eax,127", "cmp eax,256; jge out; and eax,255", "cmp ebx,256; jae out; and eax,255"],
+)
+def test_an_and_that_repeats_no_bounds_check_is_no_site(text):
+    assert sites_in(text) == []
+
+
 def test_arm64_uses_and_barriers():
     text = "cmp w1,w0; b.ls out; csel w0,w0,wzr,hi; csdb; add x4,x3,x0; str x2,[x4]; ldr x2,[x4,8]"
     (site,) = sites_in(text, ARM64)
@@ -77,11 +107,13 @@ def test_arm64_uses_and_barriers():
         (X86_64, "movsd xmm0,[rip+1f]; ret; .balign 8,0xf4; 1: cmove rax,rbx; cmove rax,rbx"),
         (X86_64, "ret; jmp [rip+2]; ud2; cmove rax,rbx; cmove rax,rbx"),
         (X86_64, "movabs rax,0xc3440f48c3440f48"),
+        (ARM64, "br x16; .quad 0x7f001a9f8000"),
         (ARM64, "ldr x0,1f; ret; 1: csel w0,w0,wzr,hi; csel w0,w0,wzr,hi"),
     ],
 )
 def test_data_in_the_code_is_no_cmov(architecture, text):
-    assert sites_in(text, architecture) == []
+    blob = Blob("Ion", 0x7F001A9F8000, assemble(text, architecture))
+    assert sites.find_sites(blob, sites.decode(blob, architecture)) == []
 
 
 @given(st.permutations(["rax", "rbx", "rcx", "rdx", "rsi", "rdi", "r8", "r12", "r15"]))

@@ -7,14 +7,15 @@ import pytest
 from helpers.assembler import INDEX, assemble, dump
 from jitasm import CaptureError, statistics
 from jitasm.analysis import Capture
-from jitasm.jitdump import Blob
+from jitasm.jitdump import ARM64, X86_64, Blob
+from jitstats import capture_tables
 
 BOUNDS = "xor ecx,ecx; lea rax,[rdi+rsi]; cmp rsi,rdx; cmova rax,rcx; mov eax,[rax]"
 
 
-def described(name, code):
+def described(name, code, architecture=X86_64):
     capture = Capture()
-    capture.add(io.BytesIO(dump([Blob(name, 0x1000, code)])))
+    capture.add(io.BytesIO(dump([Blob(name, 0x1000, code)], architecture)))
     return statistics.describe(capture)
 
 
@@ -25,6 +26,19 @@ def test_another_jits_mitigations_are_unknown_and_its_counts_stand():
 
 def test_the_interpreters_own_code_is_not_javascript():
     assert described("BlinterpOp: GetElem", assemble(INDEX))["mitigations"] == "unknown"
+
+
+def test_a_mask_is_a_site_and_no_cmov():
+    found = described("Ion: f", assemble("cmp eax,256; jae out; and eax,255; mov rax,[rcx+rax*8]"))
+    assert (found["classes"]["index"], found["cmov"], found["cmov_load"]) == (1, 0, 0)
+    assert {each["static"]["recall"] for each in found["detectors"].values()} == {0}
+
+
+@pytest.mark.parametrize(("text", "kind"), [("blr x16; csdb", "csdb"), ("csel x23,x23,xzr,lo; csdb", "poison")])
+def test_csdb_has_its_own_name_and_belongs_to_the_poison_that_it_follows(text, kind):
+    found = described("Ion: f", assemble(text, ARM64), ARM64)
+    assert (found["mitigations"], found["csdb"], found["lfence"]) == ([kind], 1, 0)
+    assert "lfence" not in capture_tables.static_table([found]).header
 
 
 def test_a_huge_function_is_refused_before_it_is_decoded():

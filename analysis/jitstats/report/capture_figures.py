@@ -69,7 +69,7 @@ def detectors(capture: Capture) -> Drawing:
 
 def coverage(results: Results, capture: Capture) -> Drawing | None:
     sites = results.sites
-    own = sites["arm"] == capture["arm"] if capture["arm"] else sites.get("file") == capture.get("file")
+    own = sites["arm"] == capture["arm"] if capture["arm"] else sites["file"] == capture.get("file")
     hot = sites[own & (sites["class"] != "other") & (sites["executions"] > 0)]
     if hot.empty:
         return None

@@ -17,6 +17,8 @@ __all__ = ["Finder"]
 _LEAST_BYTES = 4096
 #: Code is in place a moment before its table is, so a search that leaves some over is repeated.
 _SEARCHES = 2
+#: Of a block, this much has to be code that nothing else accounts for. The rest may be constants that are zero.
+_FILLED = 0.9
 _UNIT = 16
 _STUB = "Trampoline: wasm stub"
 _X86_RETURNS, _ARM64_RETURN = (b"\xc3", b"\xc2"), bytes.fromhex("c0035fd6")
@@ -38,9 +40,10 @@ class _Block(NamedTuple):
 
     def fits(self, architecture: str) -> bool:
         """Whether there is a return instruction wherever the table says so, as it does for every function."""
-        instruction = _ARM64_RETURN if architecture == ARM64 else _X86_RETURNS
-        rows = self.ranges[["ret", "kind"]].tolist()
-        return all(self.code.startswith(instruction, ret) for ret, kind in rows if ret or kind == ranges.FUNCTION)
+        returns = (ret for ret, kind in self.ranges[["ret", "kind"]].tolist() if ret or kind == ranges.FUNCTION)
+        if architecture == ARM64:  # There it points a little earlier, to where the frame is taken down.
+            return all(_ARM64_RETURN in self.code[ret : ret + 16] for ret in returns)
+        return all(self.code.startswith(_X86_RETURNS, ret) for ret in returns)
 
 
 class Finder:
@@ -55,7 +58,7 @@ class Finder:
         """`unowned` has the addresses, in 16-byte units, that hold code of no object. The process stands still."""
         self._blocks = [block for block in self._blocks if memory.read(block.address, len(block.code)) == block.code]
         unknown = np.setdiff1d(unowned, self.units(), assume_unique=True)
-        if not np.isin(unknown, self._left_over).all():
+        if not np.isin(unknown, self._left_over, assume_unique=True).all():
             self._searches = 0
         if len(unknown) and len(unowned) * _UNIT > _LEAST_BYTES and self._searches < _SEARCHES:
             self._search(memory, architecture, unknown)
@@ -72,11 +75,12 @@ class Finder:
         ]
         for table, base in owned + apart:
             size = int(table.ranges["end"][-1])
-            if any(base < each.address + len(each.code) and each.address < base + size for each in self._blocks):
-                continue
-            block = _Block(base, memory.read(base, size), table.ranges)
-            if len(block.code) == size and block.fits(architecture):
-                self._blocks.append(block)
+            first, last = unknown.searchsorted([base // _UNIT, (base + size - 1) // _UNIT + 1])
+            if size and (last - first) * _UNIT >= _FILLED * size:
+                block = _Block(base, memory.read(base, size), table.ranges)
+                if len(block.code) == size and block.fits(architecture):
+                    self._blocks.append(block)
+                    unknown = np.delete(unknown, slice(first, last))
 
     def units(self) -> NDArray[np.int64]:
         """Those that the known code takes."""

@@ -26,8 +26,6 @@ FUNCTION = 0
 
 _KINDS = 16
 _MAX_RANGES = 1 << 21
-#: Between two ranges.
-_MAX_PADDING = 256
 #: An owner keeps the address of its block at most this far before its vector.
 _OWNER_BYTES = 512
 _PAGE = 4096
@@ -56,6 +54,11 @@ def _chunks(memory: Memory) -> Iterator[tuple[int, Words]]:
                 yield at, np.frombuffer(memory.read(at, min(_CHUNK + 32, end - at)), "<u8")
 
 
+def _among(values: Words, ordered: Words) -> NDArray[np.bool_]:
+    """As numpy's isin, which would spend most of a search on sorting what is in order."""
+    return np.asarray(ordered.searchsorted(values, "right") > ordered.searchsorted(values))
+
+
 def _vectors(at: int, words: Words) -> Words:
     """Rows of place, elements and length, wherever three words could be a pointer, a length and a capacity."""
     found = np.flatnonzero(words[1:-1] - np.uint64(1) < _MAX_RANGES)
@@ -68,26 +71,25 @@ def _first_ranges(at: int, words: Words, longest: int) -> Words:
     halves = words.view("<u4").reshape(-1, 2)
     found = np.flatnonzero((halves[:-3, 0] == 0) & (halves[:-3, 1] < halves[1:-2, 0]))
     found = found[(halves[found + 1, 0] <= longest) & (halves[found + 3, 0] & 0xFF < _KINDS)]
-    return np.asarray(at + 8 * found, np.uint64)
+    return np.asarray(at + 8 * found[found < _CHUNK // 8], np.uint64)
 
 
 def _pointers(at: int, words: Words, targets: Words) -> Words:
     """Rows of place and value."""
     found = np.flatnonzero((words >= targets[0]) & (words <= targets[-1]))
-    found = found[np.isin(words[found], targets)]
+    found = found[_among(words[found], targets)]
     return np.column_stack([(at + 8 * found).astype(np.uint64), words[found]])
 
 
 def _tiling(memory: Memory, address: int, length: int) -> NDArray[np.void] | None:
-    """The ranges there, if each follows the one before it."""
+    """The ranges there, if each follows the one before it. Constants and padding may lie between them."""
     data = memory.read(address, length * RANGE.itemsize)
     if len(data) < length * RANGE.itemsize:
         return None
     ranges = np.frombuffer(data, RANGE)
     begin, ret, end = (ranges[name].astype(np.int64) for name in ("begin", "ret", "end"))
-    gaps = begin[1:] - end[:-1]
     sound = (begin <= end) & ((ret == 0) | ((begin < ret) & (ret < end))) & (ranges["kind"] < _KINDS)
-    return ranges if sound.all() and ((gaps >= 0) & (gaps <= _MAX_PADDING)).all() else None
+    return ranges if sound.all() and (begin[1:] >= end[:-1]).all() else None
 
 
 def tables(memory: Memory, code: Words) -> Iterator[Table]:
@@ -100,6 +102,6 @@ def tables(memory: Memory, code: Words) -> Iterator[Table]:
     vectors, starts, pointers = map(np.concatenate, zip(*parts, strict=True))
     places, values = pointers.T
     pages = np.unique(values[values % _PAGE == 0]).tolist()
-    for place, address, length in vectors[np.isin(vectors[:, 1], starts)].tolist():
+    for place, address, length in vectors[_among(vectors[:, 1], starts)].tolist():
         if (ranges := _tiling(memory, address, length)) is not None:
             yield Table(ranges, values[(places < place) & (places >= place - _OWNER_BYTES)][::-1].tolist(), pages)
