@@ -8,7 +8,7 @@ const { fileURLToPath, pathToFileURL } = require("url");
 const vm = require("vm");
 const threads = require("worker_threads");
 
-const importModuleDynamically = vm.constants?.USE_MAIN_CONTEXT_DEFAULT_LOADER;
+const importModuleDynamically = vm.constants && vm.constants.USE_MAIN_CONTEXT_DEFAULT_LOADER;
 /** @param {string} filename */
 const load = (filename) => void vm.runInThisContext(fs.readFileSync(filename, "utf8"), { filename, importModuleDynamically });
 
@@ -32,7 +32,7 @@ function watch(folder) {
   threads.Worker = new Proxy(threads.Worker, {
     construct(made, given, kind) {
       jitcost.used.workers++;
-      return Reflect.construct(made, given[1]?.eval ? given : noted(given), kind);
+      return Reflect.construct(made, given[1] && given[1].eval ? given : noted(given), kind);
     },
   });
   syncBuiltinESMExports();
