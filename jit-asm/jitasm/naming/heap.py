@@ -23,22 +23,25 @@ def cell_of(memory: Memory, blob: Blob) -> int:
     return memory.follow(blob.address, -8)
 
 
-def _chunks(memory: Memory, cell: int) -> Iterator[int]:
-    """Those that begin as this cell's does. That leaves out the nursery and all that malloc holds."""
-    signature = memory.read(cell & -_CHUNK, _CHUNK_SIGNATURE)
+def _chunks(memory: Memory, cells: Collection[int]) -> Iterator[int]:
+    """Those that begin as one of these cells' does. That leaves out the nursery and all that malloc holds.
+
+    Each Worker has a runtime of its own, and so another beginning.
+    """
+    signatures = {memory.read(chunk, _CHUNK_SIGNATURE) for chunk in {cell & -_CHUNK for cell in cells}}
     for start, end, permissions, file, _ in mappings(memory.pid):
         if permissions.startswith("rw-") and not file:
             aligned = range(-(-start & -_CHUNK), end - _CHUNK + 1, _CHUNK)
-            yield from (chunk for chunk in aligned if memory.read(chunk, _CHUNK_SIGNATURE) == signature)
+            yield from (chunk for chunk in aligned if memory.read(chunk, _CHUNK_SIGNATURE) in signatures)
 
 
 def holders(memory: Memory, blobs: Collection[Blob]) -> list[tuple[int, int]]:
     """The place and the value of each word in the heap that holds the address of one of these."""
-    if not (cell := next(filter(None, (cell_of(memory, blob) for blob in blobs)), 0)):
+    if not (cells := {cell_of(memory, blob) for blob in blobs} - {0}):
         return []
     wanted = np.array(sorted(blob.address for blob in blobs), np.uint64)
     found: list[tuple[int, int]] = []
-    for chunk in _chunks(memory, cell):
+    for chunk in _chunks(memory, cells):
         words = np.frombuffer(memory.read(chunk, _CHUNK), "<u8")
         near = np.flatnonzero((words >= wanted[0]) & (words <= wanted[-1]))
         near = near[wanted[wanted.searchsorted(words[near])] == words[near]]
