@@ -19,6 +19,8 @@ PROGRAMS = [
     "objdump",
     "aarch64-linux-gnu-as",
     "llvm-mca",
+    "valgrind",
+    "pkg-config",
     "qemu-aarch64-static",
     "chromium",
     "js102",

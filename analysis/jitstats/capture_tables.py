@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from jitstats import executed
 from jitstats.documents import Bounds, Caution
 from jitstats.tables import UNAVAILABLE, Table, plus_minus
 
@@ -147,7 +148,9 @@ def tables(document: Document) -> list[Table]:
     found = [static_table(captures), growth_table(captures)]
     for capture in [each for each in captures if _sites(each)] or captures[-1:]:
         found += [_split(capture, "tier"), _split(capture, "subtest")]
-        if dynamic := capture["dynamic"]:
+        if capture.get("exact"):
+            found += executed.tables(label(capture), capture, _classes([capture]))
+        elif dynamic := capture["dynamic"]:
             by_subtest = {name: part["dynamic"] for name, part in capture["by_subtest"].items()}
             found += [
                 _rates(capture, "subtest", by_subtest | {"all": dynamic}),
@@ -159,8 +162,8 @@ def tables(document: Document) -> list[Table]:
 
 
 def site_heading(site: Document) -> str:
-    executed = "" if site["executions"] is None else f", executed {site['executions']:,} times in the samples"
-    return f"{site['subtest']}, {site['function']}, at {site['address']}{executed}"
+    times = "" if site["executions"] is None else f", executed {site['executions']:,} times"
+    return f"{site['subtest']}, {site['function']}, at {site['address']}{times}"
 
 
 def comment(text: str) -> str:
@@ -205,14 +208,17 @@ def remarks(document: Document) -> list[str]:
             )
             if lost["unattributed_bytes"] > _UNATTRIBUTED_BYTES:
                 lines.append(Caution("  Those may be wasm that was not read. Nothing here describes them."))
-        if dynamic := capture["dynamic"]:
+        if exact := capture.get("exact"):
+            lines += executed.remarks(exact)
+        elif dynamic := capture["dynamic"]:
             native = dynamic["by_tier"]["native"]["instructions"] / dynamic["instructions"]
             lines.append(
-                f"  {dynamic['windows']} windows; {_percent(native)} of their instructions lay outside this code."
+                f"  {dynamic['windows']} windows were stepped at random moments, so slow code counts too much; "
+                f"{_percent(native)} of their instructions lay outside this code."
             )
         lines += [Caution(f"{problem}. What came before it is counted.") for problem in capture["problems"]]
     skipped = [f"Skipped {arm['name']}: {arm['reason']}" for arm in document.get("skipped", [])]
-    return [*lines, *skipped, *document.get("notes", [])]
+    return [*lines, *skipped, *document.get("notes", []), *executed.trace_remarks(document.get("trace"))]
 
 
 def _in_wasm(capture: Document) -> str:
@@ -226,8 +232,9 @@ def answer(document: Document) -> str:
     """In one sentence."""
     if most := richest(document):
         rate = most["dynamic"] and _rate(most["dynamic"]["per_1000"]["cmov_load"])
-        executed = f"; cmovs that feed a load, per 1,000 executed instructions: {rate}" if rate else ""
-        return f"With {label(most)}, the code holds {_sites(most):,} mitigation sites{_in_wasm(most)}{executed}."
+        rate = f"{most['exact']['per_1000']['cmov_load']:.2f}" if most.get("exact") else rate
+        pairs = f"; cmovs that feed a load, per 1,000 executed instructions: {rate}" if rate else ""
+        return f"With {label(most)}, the code holds {_sites(most):,} mitigation sites{_in_wasm(most)}{pairs}."
     captures = document["captures"]
     if fences := max((capture[_barrier(capture)] for capture in captures), default=0):
         return f"The code holds up to {fences:,} fences, and no cmov of a mitigation."

@@ -1,27 +1,39 @@
-"""Sequences per 1,000 executed instructions, with intervals over the sampled windows."""
+"""Sequences per 1,000 executed instructions, with intervals over the windows, and as exact counts."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from jitasm.classify import CLASSES
-from jitasm.documents import Dynamic, Rate, Rates
+from jitasm.documents import Dynamic, Exact, ExactFunction, ExactRates, Rate, Rates
+from jitasm.naming import Function
+from jitasm.trace import Work
 
 Counts = NDArray[np.int64]
 
 KEYS = ("cmov", "cmov_load", "cmov_load_adjacent", "lfence")
-#: The tier of everything outside the captured code: the engine's own C++, and wasm.
+#: The tier of everything outside the captured code: the engine's own C++.
 NATIVE = "native"
 
 
 class Executions:
     """One process's counts in each of its windows, by tier and by what was counted."""
 
-    def __init__(self, sizes: Counts) -> None:
+    def __init__(self, sizes: Counts, work: Work | None = None) -> None:
         self.sizes = sizes
+        #: None unless every instruction was counted.
+        self.work = work
+        self.by_function: dict[Function, Counter[str]] = defaultdict(Counter)
         self.counts: dict[tuple[str, str], Counts] = defaultdict(lambda: np.zeros(len(sizes), np.int64))
+
+    def add(self, tier: str, function: Function | None, rows: Iterable[tuple[str, int, int]]) -> None:
+        """Each row has what was counted, the window and the count."""
+        for key, window, count in rows:
+            self.counts[tier, key][window] += count
+            if function:
+                self.by_function[function][key] += count
 
     def of(self, key: str, tier: str | None = None) -> Counts:
         if key == "instructions" and tier is None:
@@ -68,4 +80,59 @@ def summarize(processes: Sequence[Executions]) -> Dynamic:
     tiers = sorted({tier for process in processes for tier, _ in process.counts})
     native = sum(int(process.of("instructions", NATIVE).sum()) for process in processes)
     by_tier = {tier: _rates(processes, tier) for tier in tiers} | {NATIVE: Rates(instructions=native, per_1000=None)}
-    return {**_rates(processes, None), "windows": sum(len(each.sizes) for each in processes), "by_tier": by_tier}
+    return {
+        **_rates(processes, None),
+        "windows": sum(len(each.sizes) for each in processes),
+        "weighted_by": "instructions" if all(each.work for each in processes) else "time",
+        "by_tier": by_tier,
+    }
+
+
+def _exact_rates(processes: Sequence[Executions], tier: str | None) -> ExactRates:
+    def of(key: str) -> int:
+        return sum(int(process.of(key, tier).sum()) for process in processes)
+
+    total, counts, classes = of("instructions"), {key: of(key) for key in KEYS}, {name: of(name) for name in CLASSES}
+    rates, class_rates = ({key: 1000 * count / total for key, count in each.items()} for each in (counts, classes))
+    return {
+        "instructions": total,
+        "counts": {**counts, "classes": classes},
+        "per_1000": {**rates, "classes": class_rates},
+    }
+
+
+def _functions(processes: Sequence[Executions]) -> list[ExactFunction]:
+    summed: dict[Function, Counter[str]] = defaultdict(Counter)
+    for process in processes:
+        for function, counts in process.by_function.items():
+            summed[function].update(counts)
+    return [
+        {
+            "name": function.name,
+            "file": function.file,
+            "line": function.line,
+            "instructions": counts["instructions"],
+            "cmov_load": counts["cmov_load"],
+            "classes": {name: counts[name] for name in CLASSES if counts[name]},
+        }
+        for function, counts in sorted(summed.items(), key=lambda item: -item[1]["instructions"])
+    ]
+
+
+def exact(processes: Sequence[Executions]) -> Exact | None:
+    """None unless every instruction of each process was counted."""
+    works = [process.work for process in processes if process.work]
+    if not works or len(works) < len(processes):
+        return None
+    tiers = sorted({tier for process in processes for tier, key in process.counts if key == "instructions"})
+    checked = [work.same_tier_pct for work in works if work.same_tier_pct is not None]
+    return {
+        **_exact_rates(processes, None),
+        "method": works[0].method,
+        "iterations": [count for work in works for count in work.iterations],
+        "warm_up_iterations": [count for work in works for count in work.warm_up_iterations],
+        "same_tier_pct": min(checked) if len(checked) == len(works) else None,
+        "native_instructions": sum(int(process.of("instructions", NATIVE).sum()) for process in processes),
+        "by_tier": {tier: _exact_rates(processes, tier) for tier in tiers},
+        "functions": _functions(processes),
+    }

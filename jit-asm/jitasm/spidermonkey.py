@@ -78,6 +78,8 @@ class Recording:
     snapshots: int = 0
     #: Recordings of one process can share it, and then search the heap less often.
     wasm: Finder = field(default_factory=Finder, kw_only=True)
+    #: Mappings that lie wholly outside are not read. Under Valgrind, most executable memory is not the JIT's.
+    span: range = field(default=range(1 << 64), kw_only=True)
     _latest: dict[int, Blob] = field(default_factory=dict)
     #: Addresses, in 16-byte units, that were ever seen in an object, freed, or in use by something else.
     _owned: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))
@@ -94,7 +96,7 @@ class Recording:
         with Memory(self.pid) as memory:
             maps = Path(f"/proc/{self.pid}/maps").read_text(errors="replace")
             for start, end in _guest_ranges(maps) if self.machine.emulated else executable_ranges(maps):
-                if data := memory.read(start, end - start):
+                if start < self.span.stop and self.span.start < end and (data := memory.read(start, end - start)):
                     own, other = self._take(start, data, _objects(memory, start, data), timestamp)
                     owned.append(own)
                     unowned.append(other)

@@ -107,6 +107,7 @@ def _part(processes: Sequence[Process], window: int) -> documents.Part:
         "mitigations": present if present or known.sizes["instructions"] else "unknown",
         "accounting": dict(accounting) or None,
         "dynamic": rates.summarize(executed) if executed else None,
+        "exact": rates.exact(executed),
     }
 
 

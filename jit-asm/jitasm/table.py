@@ -1,5 +1,6 @@
 """The sites table: one row for each site, written as it comes to CSV and Parquet."""
 
+import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -25,6 +26,7 @@ SCHEMA = pa.schema(
         "bytes": pa.string(),
         "listing": pa.string(),
         "file": pa.string(),
+        "load_distances": pa.string(),
     }
 )
 _FOREIGN_TEXT = ("arm", "subtest", "function", "file")
@@ -52,13 +54,15 @@ class SitesTable:
         executed: Mapping[int, int],
         sampled: int,
         file: str | None = None,
+        load_distances: Mapping[int, Mapping[int, int]] | None = None,
     ) -> None:
         """Where no instructions were `sampled`, executions are unknown and not 0. Code of no arm has a `file`."""
         for site in sites:
             count = executed.get(site.offset, 0)
             weight = (count, 1000 * count / sampled) if sampled else (None, None)
             where = arm, subtest, tier, blob.name, hex(blob.address + site.offset)
-            self._rows.append((*where, *shape_of(site), *weight, site.code.hex(" "), site.listing(), file))
+            taken = json.dumps((load_distances or {}).get(site.offset, {}), sort_keys=True) if sampled else None
+            self._rows.append((*where, *shape_of(site), *weight, site.code.hex(" "), site.listing(), file, taken))
         if len(self._rows) >= _BATCH:
             self._flush()
 

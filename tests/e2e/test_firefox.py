@@ -125,7 +125,7 @@ def test_two_versions_share_a_round_and_the_old_one_is_verified_from_its_code(cl
 def test_each_mitigation_alone_produces_only_its_own_class(cli):
     arms = {"none": [], "index": ["index"], "object": ["object"], "string": ["string"], "value": ["value"]}
     arms["jit-to-cxx"] = []  # In these subtests its fences are all in the shared trampolines.
-    options = ("--arms", ",".join(arms), "--subtests", "Crypto,Box2D", "--dynamic", "--samples", 4, "--out", "out")
+    options = ("--arms", ",".join(arms), "--subtests", "Crypto,Box2D", "--step", "--samples", 4, "--out", "out")
     captures = {
         capture["arm"]: capture for capture in cli.json("asm", "--browser", "firefox@157", *options)["captures"]
     }

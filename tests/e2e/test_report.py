@@ -25,7 +25,7 @@ def test_a_real_report_opens_offline_and_shows_what_json_says(cli):
     study = ("--browser", "spidermonkey", "--study", "mine.toml", "--subtests", "Crypto,NavierStokes", "--out", "out")
     summary = cli.json("matrix", *study, "--rounds", 3)
     assert (cli.folder / "out/report.html").exists()
-    cli.run("asm", *study, "--dynamic", "--samples", 4)
+    cli.run("asm", *study, "--step", "--samples", 4)
     moved = (cli.folder / "out").rename(cli.folder / "moved")
     (moved / "report.html").unlink()
     cli.run("report", moved)

@@ -19,6 +19,18 @@ from jitcost.core.paths import VERSION
 from jitstats.format import CAPTURE_SUMMARY, CAPTURES, FORMAT, ArmInfo, Manifest, Observed, State, WorkloadInfo
 
 
+class Written(TypedDict):
+    """A trace, and the side file that maps its addresses."""
+
+    file: str
+    map: str
+    format: str
+    method: str
+    arm: str
+    instructions: int
+    bytes: int
+
+
 class OfFile(Description):
     file: str
 
@@ -36,6 +48,7 @@ class Document(TypedDict):
     skipped: NotRequired[list[dict[str, str]]]
     notes: NotRequired[list[str]]
     functions: NotRequired[list[Listed]]
+    trace: NotRequired[Written]
     out: NotRequired[str]
 
 

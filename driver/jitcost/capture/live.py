@@ -1,6 +1,7 @@
 """Runs each subtest under every arm, by the same iterations, and saves the code as jitdump."""
 
 import math
+import random
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,13 +10,16 @@ from urllib.parse import quote
 from jitasm import CaptureError, jitdump, trace
 from jitasm.naming import Layout
 from jitasm.process import machine_of
+from jitasm.sites import HORIZON
 from jitcost.arms import naming
 from jitcost.arms.arm import Arm
 from jitcost.arms.session import Session, at_once, call_all
 from jitcost.capture.document import arm_folder
+from jitcost.capture.exact import Exact, Found
 from jitcost.capture.watching import Watched
 from jitcost.core.events import Listener, Working
 from jitcost.engines.base import Engine
+from jitcost.harness.page import Content
 from jitcost.protocols import warming
 from jitcost.run import grouping
 from jitcost.run.attempt import Attempt
@@ -53,59 +57,72 @@ class Names:
                     self.notes.append(f"The code of {engine.title} {engine.version} is unnamed: {error}")
 
 
-def _exercise(watched: dict[Session, Watched], part: int, share: float, windows: int) -> None:
+def _exercise(watched: dict[Session, Watched], part: int, share: float, windows: int, chance: random.Random) -> None:
     sessions = list(watched)
 
     def run(iterations: int, wanted: int = 0) -> None:
-        at_once(sessions, lambda session: watched[session].run(part, iterations, wanted))
+        at_once(sessions, lambda session: watched[session].run(part, iterations, wanted, chance))
 
     call_all(sessions, "setup", part=part)
     iterations = warming.iterations_in(_BATCH_SECONDS * share, warming.warm_up(sessions, share, run)[0])
     run(iterations)
     for _ in range(_MAX_BATCHES):
-        if all(len(each.windows) >= windows for each in watched.values()):
+        if all(len(each.counting) >= windows for each in watched.values()):
             break
         run(iterations, windows)
     call_all(sessions, "teardown", part=part)
 
 
-def _save(each: Watched, subtest: str, scripts: Sequence[Path], folder: Path) -> Saved:
-    session = each.session
+@dataclass(frozen=True)
+class Native:
+    """Runs pages as they are, and steps through that many windows of each."""
+
+    chance: random.Random
+    windows: int = 0
+    horizon: int = HORIZON
+
+    def prepared(self, arm: Arm) -> Arm:
+        return arm
+
+    def measure(self, layouts: dict[Session, Layout | None], content: Content, subtest: str) -> dict[Session, Found]:
+        sessions, found = list(layouts), {}
+        at_once(sessions, lambda session: session.open(content, subtest))
+        watched = {session: Watched(session, layouts[session], self.horizon) for session in sessions}
+        parts = len(call_all(sessions, "parts", subtest=subtest)[0])
+        for part in range(parts):
+            _exercise(watched, part, 1 / parts, math.ceil(self.windows * (part + 1) / parts), self.chance)
+        for session, each in watched.items():
+            with session.naming_failures():
+                owners = each.owners(content.scripts)
+            counted = each.counting.counted(owners) if len(each.counting) else None
+            found[session] = Found(owners.blobs, counted, each.recorder.accounting())
+        return found
+
+
+def _save(session: Session, found: Found, subtest: str, folder: Path) -> Saved:
     file = arm_folder(folder, session.arm.name) / f"{quote(subtest, safe='')}.jitdump"
-    with session.naming_failures():
-        blobs = naming.Files(session.page, scripts).shortened(each.recorder.collect())
     file.parent.mkdir(exist_ok=True)
     with file.open("wb") as stream:
-        jitdump.write(stream, blobs, machine_of(session.page.pid).architecture, session.page.pid)
-    if each.windows:
-        trace.save(trace.beside(file), each.windows)
-    return Saved(session.arm.name, subtest, file, each.recorder.accounting())
-
-
-def _subtest(
-    attempt: Attempt, sessions: Sequence[Session], workload: Workload, name: str, windows: int, names: Names
-) -> list[Watched]:
-    at_once(sessions, lambda session: session.open(workload.content([name]), name))
-    watched = {session: Watched(session, attempt.random, names.layouts[session.arm.engine]) for session in sessions}
-    parts = len(call_all(sessions, "parts", subtest=name)[0])
-    for part in range(parts):
-        _exercise(watched, part, 1 / parts, math.ceil(windows * (part + 1) / parts))
-    return list(watched.values())
+        jitdump.write(stream, found.blobs, machine_of(session.page.pid).architecture, session.page.pid)
+    if found.counted:
+        trace.beside(file).write_text(found.counted.model_dump_json(), encoding="utf-8")
+    return Saved(session.arm.name, subtest, file, found.accounting)
 
 
 def capture(
-    attempt: Attempt, arms: Sequence[Arm], workload: Workload, windows: int, folder: Path, tell: Listener
+    attempt: Attempt, arms: Sequence[Arm], workload: Workload, method: Native | Exact, folder: Path, tell: Listener
 ) -> tuple[list[Saved], list[str]]:
-    """With notes. `windows` is for each arm and subtest."""
+    """With notes."""
     names = Names()
     saved: dict[tuple[str, str], Saved] = {}
-    recordable = [arm.capturing() for arm in arms]
+    recordable = [method.prepared(arm.capturing()) for arm in arms]
     for group in grouping.split(recordable, grouping.capacity(recordable), attempt.random):
         with attempt.launched(group) as sessions:
             for session in sessions:
                 names.learn(session)
+            layouts = {session: names.layouts[session.arm.engine] for session in sessions}
             for index, name in enumerate(workload.subtests):
                 tell(Working("capture", name, index / len(workload.subtests)))
-                for each in _subtest(attempt, sessions, workload, name, windows, names):
-                    saved[each.session.arm.name, name] = _save(each, name, workload.content([name]).scripts, folder)
+                for session, found in method.measure(layouts, workload.content([name]), name).items():
+                    saved[session.arm.name, name] = _save(session, found, name, folder)
     return [saved[arm.name, name] for arm in arms for name in workload.subtests], names.notes

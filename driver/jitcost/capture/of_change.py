@@ -35,7 +35,7 @@ def _capture(plan: Plan, store: Store, tell: Listener) -> CodeChange:
     with TemporaryDirectory(prefix="jitcost-") as scratch:
 
         def capture(attempt: Attempt) -> None:
-            saved[:] = live.capture(attempt, twins, workload, 0, Path(scratch), tell)[0]
+            saved[:] = live.capture(attempt, twins, workload, live.Native(attempt.random), Path(scratch), tell)[0]
 
         retry(capture, attempts("capture", store.results.manifest.seed), store.add, tell)
         after, before = ([each.file for each in saved if each.arm == arm.name] for arm in twins)

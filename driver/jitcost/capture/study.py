@@ -1,13 +1,15 @@
 """A live capture from start to end: verified launches, files, statistics and the evidence."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 from jitasm import statistics
 from jitasm.analysis import Capture
 from jitasm.table import SitesTable
-from jitcost.capture import document, live
+from jitcost.capture import document, live, weighing
 from jitcost.capture.document import Document, OfArm
+from jitcost.capture.exact import Exact
 from jitcost.core.errors import BadInput
 from jitcost.core.events import Listener
 from jitcost.run.attempt import Attempt, attempts, retry
@@ -51,7 +53,7 @@ def _describe(
     return {"format": FORMAT, "captures": described, "skipped": skipped, "notes": notes}
 
 
-def run(plan: Plan, manifest: Manifest, folder: Path, tell: Listener, window: int, windows: int) -> Document:
+def run(plan: Plan, manifest: Manifest, folder: Path, tell: Listener, asked: weighing.Asked) -> Document:
     workload, joins_study = plan.protocol.workload, (folder / MANIFEST).exists()
     if "paired" not in workload.protocols:
         raise BadInput(f"{workload.title} cannot be run step by step, so asm cannot capture it.")
@@ -60,14 +62,17 @@ def run(plan: Plan, manifest: Manifest, folder: Path, tell: Listener, window: in
     launches: list[Launch] = []
     saved: list[live.Saved] = []
     notes: list[str] = []
-    with document.drafted(folder) as draft:
+    with document.drafted(folder) as draft, ExitStack() as resources:
+        method, cautions = weighing.choose(plan, asked, manifest.seed, resources)
 
         def capture(attempt: Attempt) -> None:
-            saved[:], notes[:] = live.capture(attempt, plan.arms, workload, windows, draft, tell)
+            saved[:], notes[:] = live.capture(attempt, plan.arms, workload, method, draft, tell)
 
         retry(capture, attempts("capture", manifest.seed), launches.extend, tell)
-        found = _describe(plan, saved, launches, window, draft)
-        found["notes"] += notes
+        found = _describe(plan, saved, launches, asked.window, draft)
+        found["notes"] += [*notes, *cautions]
+        if isinstance(method, Exact) and method.trace:
+            found["trace"] = method.trace.keep()
         document.save(found, draft)
     if not joins_study:
         update = {"protocol": "capture", "stopped": "rounds", "unavailable": {}}

@@ -1,13 +1,15 @@
-"""Runs a page while its code is recorded, and while windows of its instructions are sampled."""
+"""Runs a page natively while its code is recorded, and while windows of its instructions are stepped."""
 
 import random
 import signal
 import time
-from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
 
 from jitasm import stepping
+from jitasm.execution import Blocks, Counting, Owners
 from jitasm.naming import Layout
-from jitasm.trace import Window
+from jitasm.process import Memory
 from jitcost.arms import naming
 from jitcost.arms.session import Session
 from jitcost.harness.page import hung
@@ -20,39 +22,54 @@ _SNAPSHOT_SECONDS = 0.1
 _PAUSE_SECONDS = (0.002, 0.02)
 
 
-class Watched:
-    def __init__(self, session: Session, chance: random.Random, layout: Layout | None) -> None:
+class Recorded:
+    """A page's code, and the blocks that were seen to run in it."""
+
+    def __init__(self, session: Session, layout: Layout | None, horizon: int) -> None:
         self.session = session
         self.recorder = naming.recorder(session, layout)
-        self.windows: list[Window] = []
-        self._chance = chance
+        self.blocks = Blocks()
+        self.counting = Counting(self.blocks, horizon)
+        self._times: list[int] = []
 
-    def _snapshot(self) -> None:
+    def _record(self) -> None:
+        self.recorder.snapshot(now := time.monotonic_ns())
+        self._times += [now] * (len(self.blocks.all) - len(self._times))
+
+    def snapshot(self) -> None:
         pid = self.session.page.pid
         procs.send([pid], signal.SIGSTOP)
         try:
             procs.wait_until_stopped(pid)
-            self.recorder.snapshot(time.monotonic_ns())
+            self._record()
         finally:
             procs.send([pid], signal.SIGCONT)
 
-    def _sample(self) -> None:
-        with stepping.stopped(self.session.page.pid) as thread:
-            now = time.monotonic_ns()
-            if addresses := thread.window(WINDOW_INSTRUCTIONS):
-                self.recorder.snapshot(now)
-                self.windows.append(Window(time=now, counts=Counter(addresses)))
+    def owners(self, scripts: Sequence[Path]) -> Owners:
+        """With all of the page's code. The page is idle, and has had a snapshot since it last ran."""
+        blobs = naming.Files(self.session.page, scripts).shortened(self.recorder.collect())
+        return Owners(self.blocks, self._times, blobs)
 
-    def run(self, part: int, iterations: int, windows: int = 0) -> None:
+
+class Watched(Recorded):
+    def _sample(self) -> None:
+        pid = self.session.page.pid
+        with stepping.stopped(pid) as thread, Memory(pid) as memory:
+            if addresses := thread.window(WINDOW_INSTRUCTIONS):
+                self.counting.add(self.blocks.stepped(addresses, memory.read))
+                self.counting.close_window(continues=False)
+                self._record()
+
+    def run(self, part: int, iterations: int, windows: int, chance: random.Random) -> None:
         """It samples until there are that many windows in all."""
         page, waited = self.session.page, 0.0
         page.send("run", part=part, iterations=iterations)
         while True:
-            sampling = len(self.windows) < windows
-            pause = self._chance.uniform(*_PAUSE_SECONDS) if sampling else _SNAPSHOT_SECONDS
+            sampling = len(self.counting) < windows
+            pause = chance.uniform(*_PAUSE_SECONDS) if sampling else _SNAPSHOT_SECONDS
             if page.poll(pause):
                 break
             if (waited := waited + pause) > page.timeout:
                 raise hung("run", page.timeout)
-            (self._sample if sampling else self._snapshot)()
-        self._snapshot()
+            (self._sample if sampling else self.snapshot)()
+        self.snapshot()

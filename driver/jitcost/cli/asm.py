@@ -36,7 +36,7 @@ def show(request: Asm, capture: Callable[[Asm], document.Document]) -> None:
 
 
 def _from_files(request: Asm) -> document.Document:
-    if request.study or request.dynamic or stated(request).model_fields_set:
+    if request.study or request.weighs() or request.instructions or stated(request).model_fields_set:
         raise BadInput("files are read as they are: the options for a live capture cannot go with them.")
     paths, out = request.paths or [], request.out
     if not out:

@@ -151,6 +151,9 @@ class Engine(ABC):
     #: The beginnings of the environment variables that would change it, if they reached it.
     variables: ClassVar[tuple[str, ...]] = ()
 
+    #: How an argument of a page's process ends, and none of another process. None if Valgrind cannot run it.
+    page_argument: ClassVar[str | None] = None
+
     version: str
     fingerprint: Fingerprint
     #: The mitigations that this build has.
@@ -180,6 +183,10 @@ class Engine(ABC):
 
     def capturing(self, settings: Settings) -> Settings:
         """With whatever a launch needs for its code to be recorded."""
+        return settings
+
+    def instrumenting(self, settings: Settings) -> Settings:
+        """With whatever a launch needs for a page's process to start under Valgrind, and to write to stdout."""
         return settings
 
     def capture_notes(self) -> list[str]:

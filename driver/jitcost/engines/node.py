@@ -60,6 +60,7 @@ class Node(Engine):
     title = "Node"
     variables = ("NODE_OPTIONS",)
     memory_bytes = 300 << 20
+    page_argument = "host-node.cjs"
 
     def __init__(self, request: BuildRequest) -> None:
         fetched = conda.ensure("nodejs", request.version) / "bin" / "node" if request.version else NODE

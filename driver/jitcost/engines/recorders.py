@@ -49,7 +49,7 @@ class FromMemory(Recording):
         return self.blobs
 
     def current(self) -> list[Blob]:
-        now = Recording(self.pid, wasm=self.wasm)
+        now = Recording(self.pid, wasm=self.wasm, span=self.span)
         now.snapshot(time.monotonic_ns())
         if not self.layout:
             return now.blobs

@@ -60,6 +60,7 @@ class SpiderMonkey(Engine):
     title = "SpiderMonkey"
     variables = ("JIT_OPTION_", "JS_GC_", "IONFLAGS", "IONPERF")
     memory_bytes = 300 << 20
+    page_argument = "host-shell.js"
 
     def __init__(self, request: BuildRequest) -> None:
         binary = given_binary(request.binary) if request.binary else _installed(request)

@@ -2,7 +2,20 @@
 
 from typing import NotRequired, TypedDict
 
-__all__ = ["Counts", "Coverage", "Description", "Distances", "Dynamic", "Example", "Part", "Rate", "Rates", "Wasm"]
+__all__ = [
+    "Counts",
+    "Coverage",
+    "Description",
+    "Distances",
+    "Dynamic",
+    "Exact",
+    "ExactFunction",
+    "ExactRates",
+    "Example",
+    "Part",
+    "Rate",
+    "Rates",
+]
 
 Rate = TypedDict("Rate", {"estimate": float, "low": float | None, "high": float | None})
 Distances = TypedDict("Distances", {"total": int, "at": dict[str, int], "uses": dict[str, int]})
@@ -30,7 +43,37 @@ class Rates(TypedDict):
 
 class Dynamic(Rates):
     windows: int
+    #: "instructions", or "time" where windows were stepped.
+    weighted_by: str
     by_tier: dict[str, Rates]
+
+
+class ExactRates(TypedDict):
+    instructions: int
+    #: Both by what was counted, and under "classes" by class.
+    counts: dict[str, int | dict[str, int]]
+    per_1000: dict[str, float | dict[str, float]]
+
+
+class ExactFunction(TypedDict):
+    name: str
+    file: str
+    line: int
+    instructions: int
+    cmov_load: int
+    classes: dict[str, int]
+
+
+class Exact(ExactRates):
+    method: str
+    #: For each benchmark.
+    iterations: list[int]
+    warm_up_iterations: list[int]
+    #: The lowest of any subtest.
+    same_tier_pct: float | None
+    native_instructions: int
+    by_tier: dict[str, ExactRates]
+    functions: list[ExactFunction]
 
 
 class Example(_Class):
@@ -58,6 +101,7 @@ class Part(Counts):
     mitigations: list[str] | str
     accounting: dict[str, int] | None
     dynamic: Dynamic | None
+    exact: Exact | None
 
 
 class _Subtest(Part):

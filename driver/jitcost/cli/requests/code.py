@@ -24,11 +24,18 @@ class Asm(InEngine):
     """Count and classify the mitigation sequences in JIT code, live or in jitdump files."""
 
     paths: list[Path] | None = Argument(None, metavar="[FILE]...", help="Jitdump files, also .xz or .gz.")
-    dynamic: bool = switch("--dynamic", "Also sample how often each sequence executes.")
+    dynamic: bool = switch("--dynamic", "Also weigh the sites by their executions: exactly, where the engine allows.")
+    exact: bool = switch("--exact", "Count every executed instruction of warm iterations, under Valgrind.")
+    step: bool = switch("--step", "Weigh the sites by stepping short windows natively: quick, but weighted by time.")
+    trace: Path | None = option("FILE", "As --exact, and write a ChampSim trace (.xz or .gz) of the last arm.")
+    instructions: Number = option("N", "In the trace. Default: 10 million.", min=1)
     samples: int = Option(defaults.DYNAMIC_WINDOWS, min=2, max=10000, help="Windows for each subtest.")
     window: int = Option(WINDOW, min=1, max=1024, help='How far "cmov, then a dependent load" reaches.')
     show: Text = option("CLASS", f"List the hottest of: {', '.join(CLASSES)}, lfence, csdb.")
     function: Text = option("NAME", "List that function's machine code, with its sequences marked.")
+
+    def weighs(self) -> bool:
+        return bool(self.dynamic or self.exact or self.step or self.trace)
 
     def module(self) -> str:
         return "asm" if self.paths else "asm_live"

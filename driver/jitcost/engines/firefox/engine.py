@@ -1,6 +1,7 @@
 """A Firefox build: what it has, what it ships with, and why it may ignore a pref."""
 
 import shutil
+from dataclasses import replace
 
 from jitcost.core.fingerprint import Fingerprint
 from jitcost.engines.base import ArmRequest, BuildRequest, Configuration, Engine, Instance, Settings
@@ -21,6 +22,7 @@ class Firefox(Engine):
     variables = ("JIT_OPTION_", "JS_GC_", "IONFLAGS", "IONPERF", "MOZ_DISABLE_", "MOZ_FORCE_")
     memory_bytes = 800 << 20
     jit_study = "ladder"
+    page_argument = "tab"
 
     def __init__(self, request: BuildRequest) -> None:
         binary, self.version = locate.find_firefox(request)
@@ -47,6 +49,12 @@ class Firefox(Engine):
     def switches(self) -> dict[str, str]:
         entries = self.mitigations.items()
         return {pref: name for name, entry in entries for pref in prefs.names_in_build(entry, self._defaults)}
+
+    def instrumenting(self, settings: Settings) -> Settings:
+        """A process from the fork server starts no program, and the sandbox forbids Valgrind's own system calls."""
+        needed = {"dom.ipc.forkserver.enable": False, "browser.dom.window.dump.enabled": True}
+        env = {**settings.env, "MOZ_DISABLE_CONTENT_SANDBOX": "1"}
+        return replace(settings, prefs={**settings.prefs, **needed}, env=env)
 
     def _unmet_needs(self, given: State) -> dict[str, PrefValue]:
         return {

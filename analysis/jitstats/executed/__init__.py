@@ -1,0 +1,72 @@
+"""A capture's exact counts and its trace, as rows of plain text."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from jitstats.documents import Caution
+from jitstats.tables import UNAVAILABLE, Table, tenths
+
+__all__ = ["remarks", "tables", "trace_remarks"]
+
+_Document = Mapping[str, Any]
+_FUNCTIONS = 10
+
+
+def _rate(count: int, instructions: int) -> str:
+    rate = 1000 * count / instructions
+    return "0" if not count else f"{rate:.2f}" if rate >= 0.005 else "<0.01"
+
+
+def _rates(title: str, by: str, parts: Mapping[str, _Document], classes: Sequence[str]) -> Table:
+    rows = []
+    for name, part in parts.items():
+        own = part["counts"]
+        counts = [own["cmov_load"], own["cmov_load_adjacent"], *map(own["classes"].get, classes), own["lfence"]]
+        rows.append([name, f"{part['instructions']:,}", *(_rate(count, part["instructions"]) for count in counts)])
+    header = [by, "instructions", "then load", "adjacent", *classes, "lfence"]
+    return Table(f"{title}: executions per 1,000 instructions, counted exactly, by {by}", header, rows)
+
+
+def _functions(title: str, exact: _Document, classes: Sequence[str]) -> Table:
+    most = sorted(exact["functions"], key=lambda each: -sum(each["classes"].values()))[:_FUNCTIONS]
+    rows = [
+        [
+            each["name"],
+            f"{each['file']}:{each['line']}",
+            tenths(100 * each["instructions"] / exact["instructions"]),
+            *(f"{count:,}" for count in (each["cmov_load"], *(each["classes"].get(kind, 0) for kind in classes))),
+        ]
+        for each in most
+        if each["classes"]
+    ]
+    header = ["function", "where", "instructions, %", "then load", *classes]
+    return Table(f"{title}: the functions that execute the most sequences", header, rows, range(2, len(header)))
+
+
+def tables(title: str, capture: _Document, classes: Sequence[str]) -> list[Table]:
+    exact = capture["exact"]
+    by_subtest = {name: part["exact"] for name, part in capture["by_subtest"].items()}
+    return [
+        _rates(title, "subtest", by_subtest | ({"all": exact} if len(by_subtest) > 1 else {}), classes),
+        _rates(title, "tier", exact["by_tier"], classes),
+        _functions(title, exact, classes),
+    ]
+
+
+def remarks(exact: _Document) -> list[str]:
+    counted = (
+        f"  Valgrind counted all {exact['instructions']:,} instructions of {sum(exact['iterations']):,} warm "
+        f"iterations; {exact['native_instructions'] / exact['instructions']:.0%} of them were the engine's own C++."
+    )
+    if (same := exact["same_tier_pct"]) is None:
+        return [counted, Caution(f"The check of its tiers against a native run is {UNAVAILABLE}: no code has a name.")]
+    return [counted, f"  At least {int(10 * same) / 10}% ran in the tier that they have in a native run."]
+
+
+def trace_remarks(trace: _Document | None) -> list[str]:
+    if not trace:
+        return []
+    return [
+        f"Trace of {trace['arm']}: {trace['file']}, {trace['instructions']:,} instructions in {trace['bytes']:,} "
+        f"bytes, for ChampSim. {trace['map']} says what lies at its addresses."
+    ]

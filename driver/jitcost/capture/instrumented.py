@@ -1,0 +1,133 @@
+"""A page under Valgrind: its warm-up, which goes by instructions and so repeats, and the stream of what it executes."""
+
+import os
+import select
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from itertools import pairwise
+from typing import NamedTuple
+
+from jitasm.execution import Burst, mark, read_burst
+from jitasm.naming import Layout
+from jitcost.arms.session import Session, at_once
+from jitcost.capture.valgrind import Valgrind
+from jitcost.capture.watching import Recorded
+from jitcost.core.errors import LaunchFailure
+from jitcost.core.interrupts import clock
+from jitcost.engines.recorders import FromMemory
+from jitcost.harness.page import Content, hung
+
+#: Instructions for each subtest: the fewest in the stretch that is counted, and in the warm-up before it.
+_STRETCH, _WARM_UP = 250_000_000, 1_500_000_000
+#: A step that is this much longer than the one before held something rare, such as a major collection. One step
+#: would count that once or not at all, so this many are counted.
+_LUMP, _LUMPY_STEPS = 1.25, 8
+#: Work that mostly waits would never get that far. A step that has waited this long is long enough.
+_WAITED_SECONDS, _BUSY_INSTRUCTIONS_PER_SECOND = 5.0, 1_000_000
+#: Seconds between snapshots, and at least so many times as long as one takes. Code is seldom freed: it is kept.
+_SNAPSHOT_SECONDS, _SNAPSHOT_PAUSE = 2.0, 10
+_LIVENESS_CHECK_SECONDS = 0.2
+
+
+class Instrumented(Recorded):
+    def __init__(self, session: Session, layout: Layout | None, horizon: int, stream: int) -> None:
+        super().__init__(session, layout, horizon)
+        #: The part and the iterations of every run so far.
+        self.runs: list[tuple[int, int]] = []
+        #: The instructions of the last.
+        self.executed = 0
+        self._stream = stream
+        self._answered = False
+        self._snapshot_due = clock() + _SNAPSHOT_SECONDS
+
+    def _read(self, size: int) -> bytes:
+        page, pieces, deadline = self.session.page, [], clock() + self.session.page.timeout
+        while size:
+            if select.select([self._stream], [], [], _LIVENESS_CHECK_SECONDS)[0]:
+                pieces.append(os.read(self._stream, size))
+                size -= len(pieces[-1])
+            elif self._answered:
+                raise LaunchFailure("the marks around its iterations did not reach Valgrind")
+            elif clock() > deadline:
+                raise hung("run", page.timeout)
+            else:
+                self._answered = page.poll(0)
+        return b"".join(pieces)
+
+    def run(self, part: int, iterations: int, recording: str, take: Callable[[Burst], None] | None = None) -> None:
+        """`recording` is a mark, and `take` gets what that asks for."""
+        self.session.page.send("counted", part=part, iterations=iterations, mark=recording)
+        self._answered = last = False
+        while not last:
+            burst = read_burst(self._read, self.blocks)
+            self.executed, last = burst.executed, burst.last
+            if isinstance(self.recorder, FromMemory):
+                self.recorder.span = burst.generated
+            if last and not self._answered:
+                self.session.page.receive()
+            if (now := clock()) > self._snapshot_due or (last and take):
+                self.snapshot()
+                self._snapshot_due = now + max(_SNAPSHOT_SECONDS, _SNAPSHOT_PAUSE * (clock() - now))
+            if take and len(burst.path):
+                take(burst)
+        self.runs.append((part, iterations))
+
+
+@contextmanager
+def opened(
+    valgrind: Valgrind, layouts: dict[Session, Layout | None], content: Content, task: str, horizon: int
+) -> Iterator[list[Instrumented]]:
+    """A page in each of those sessions."""
+    pages: dict[Session, Instrumented] = {}
+    with ExitStack() as resources:
+
+        def open_page(session: Session) -> None:
+            stream = valgrind.open(session, content, task, resources)
+            pages[session] = Instrumented(session, layouts[session], horizon, stream)
+
+        at_once(list(layouts), open_page)
+        yield [pages[session] for session in layouts]
+
+
+def in_all(pages: Sequence[Instrumented], action: Callable[[Instrumented], None]) -> None:
+    by_session = {page.session: page for page in pages}
+    at_once(list(by_session), lambda session: action(by_session[session]))
+
+
+class Warm(NamedTuple):
+    #: Those of a stretch that is long enough, and those that were run.
+    iterations: int
+    done: int
+    #: About how many that stretch will execute.
+    instructions: int
+
+
+def stretch(run: Callable[[int], int], share: float) -> Warm:
+    """Warms up through `run`, which gives the instructions of so many iterations. `share` is the part's of its subtest.
+
+    Steps double, so a small difference between two runs seldom changes the outcome.
+    """
+    iterations, done, total, full = 1, 0, 0, list[int]()
+    while not full or done < 2 or total < _WARM_UP * share:
+        began = clock()
+        step, seconds = run(iterations), clock() - began
+        done, total = done + iterations, total + step
+        if seconds > _WAITED_SECONDS and step / seconds < _BUSY_INSTRUCTIONS_PER_SECOND:
+            return Warm(iterations, done, step)
+        if step < _STRETCH * share:
+            iterations, full = 2 * iterations, []
+        else:
+            full.append(step)
+    if any(later > _LUMP * earlier for earlier, later in pairwise(full)):
+        return Warm(_LUMPY_STEPS * iterations, done, _LUMPY_STEPS * sum(full) // len(full))
+    return Warm(iterations, done, full[-1])
+
+
+def warm_up(pages: Sequence[Instrumented], part: int, share: float) -> Warm:
+    """All do the same work."""
+
+    def run(iterations: int) -> int:
+        in_all(pages, lambda page: page.run(part, iterations, mark(0)))
+        return max(page.executed for page in pages)
+
+    return stretch(run, share)
