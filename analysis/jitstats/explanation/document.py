@@ -8,6 +8,7 @@ from typing import NotRequired, TypedDict, get_args
 from jitstats.documents import Bounds
 from jitstats.explanation import record
 from jitstats.explanation.estimates import Estimates, combined
+from jitstats.explanation.loads import LoadCost, Traced, loads_of, traced_of
 from jitstats.explanation.record import CONTROL, VIEWS, Experiment, Explanation, Sites, variant
 from jitstats.format import FORMAT, Facts, Observed, State
 from jitstats.intervals import Interval
@@ -67,6 +68,9 @@ class SubtestCost(TypedDict):
     unnamed_pct: float | None
     functions: list[FunctionCost]
     rest: list[Share]
+    #: These two are for an arm with SSBD.
+    loads: list[LoadCost]
+    trace: Traced | None
     what_if: list[WhatIf]
     dropped_stretches: int
     unread_pct: float | None
@@ -174,6 +178,8 @@ def _subtest(subtest: record.Subtest, estimates: Estimates) -> SubtestCost:
             if (own := subtest.functions.get(key))
         ],
         "rest": [share for key, share in shares.items() if key in get_args(record.Rest)],
+        "loads": loads_of(subtest, estimates),
+        "trace": traced_of(subtest),
         "what_if": [_what_if(subtest, estimates, experiment) for experiment in _experiments(subtest)],
         "dropped_stretches": sum(part.dropped for cell in subtest.cells for part in cell.parts),
         "unread_pct": 100 * fmean(part.unread for part in patched) if patched else None,

@@ -26,18 +26,21 @@ class _Fit:
     won: Mapping[str, float]
     #: They add up to the cost. Empty without samples.
     shares: Mapping[str, float]
+    #: A part of those.
+    loads: Mapping[str, float]
 
 
-def _shares(part: Part, cost: float) -> dict[str, float]:
-    """Each place's extra time, in a unit that makes their sum the logarithm of the whole ratio."""
+def _shares(part: Part, samples: Mapping[str, tuple[float, float]], cost: float) -> dict[str, float]:
+    """The extra time of each, in a unit that makes the sum over all places the logarithm of the whole ratio."""
     arm, baseline = sum(part.arm.values()), sum(part.baseline.values())
     if not arm or not baseline:
         return {}
     ratio, unit = math.exp(cost), float(special.exprel(cost))
-    return {
-        key: (ratio * part.arm.get(key, 0) / arm - part.baseline.get(key, 0) / baseline) / unit
-        for key in part.arm | part.baseline
-    }
+    return {key: (ratio * after / arm - before / baseline) / unit for key, (before, after) in samples.items()}
+
+
+def _means(shares: Sequence[Mapping[str, float]]) -> dict[str, float]:
+    return {key: fmean(each.get(key, 0) for each in shares) for key in set[str]().union(*shares)}
 
 
 def _indicators(labels: Sequence[object], levels: Sequence[object]) -> intervals.Values:
@@ -51,18 +54,21 @@ def _of_part(part: Part) -> _Fit:
     terms = [(processes, copies), (variants, tried), (stretches, sorted(set(stretches)))]
     fitted = np.linalg.lstsq(np.hstack([_indicators(*term) for term in terms]), np.log(times))[0]
     cost = float(fitted[: len(copies)].mean())
-    return _Fit(cost, dict(zip(tried, (-fitted[len(copies) :]).tolist(), strict=False)), _shares(part, cost))
+    won = dict(zip(tried, (-fitted[len(copies) :]).tolist(), strict=False))
+    places = {key: (part.baseline.get(key, 0), part.arm.get(key, 0)) for key in part.arm | part.baseline}
+    return _Fit(cost, won, _shares(part, places, cost), _shares(part, part.loads, cost))
 
 
 def _of_cell(cell: Cell) -> _Fit:
     """A subtest's benchmarks weigh the same, as in Octane."""
     fits = [_of_part(part) for part in cell.parts]
     tried = [name for name in fits[0].won if all(name in fit.won for fit in fits)]
-    places = {key for fit in fits for key in fit.shares} if all(fit.shares for fit in fits) else ()
+    sampled = fits if all(fit.shares for fit in fits) else []
     return _Fit(
         fmean(fit.cost for fit in fits),
         {name: fmean(fit.won[name] for fit in fits) for name in tried},
-        {key: fmean(fit.shares.get(key, 0) for fit in fits) for key in places},
+        _means([fit.shares for fit in sampled]),
+        _means([fit.loads for fit in sampled]),
     )
 
 
@@ -77,14 +83,19 @@ class Estimates:
     def cost(self) -> Interval:
         return intervals.score_loss(self.costs)
 
+    def _ranked(self, by_cell: Sequence[Mapping[str, float]]) -> dict[str, Interval]:
+        scale = 100 * float(special.exprel(-fmean(self.costs))) if by_cell else 0
+        keys = sorted(set[str]().union(*by_cell))
+        found = {key: intervals.mean([scale * cell.get(key, 0) for cell in by_cell]) for key in keys}
+        return dict(sorted(found.items(), key=lambda item: -item[1].estimate))
+
     def shares(self) -> dict[str, Interval]:
         """By place, the largest first. They add up to the cost. Empty unless the cells have samples."""
-        if not (fits := [fit for fit in self._ranking if fit.shares]):
-            return {}
-        scale = 100 * float(special.exprel(-fmean(self.costs)))
-        keys = sorted({key for fit in fits for key in fit.shares})
-        found = {key: intervals.mean([scale * fit.shares.get(key, 0) for fit in fits]) for key in keys}
-        return dict(sorted(found.items(), key=lambda item: -item[1].estimate))
+        return self._ranked([fit.shares for fit in self._ranking if fit.shares])
+
+    def load_shares(self) -> dict[str, Interval]:
+        """By load, the largest first. Each is a part of its function's share."""
+        return self._ranked([fit.loads for fit in self._ranking if fit.shares])
 
     def gains(self, variant: str) -> list[float]:
         """One for each cell that tried it."""

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal, NamedTuple, Self
 
-from pydantic import BaseModel, Field, PositiveInt, ValidationError, model_validator
+from pydantic import BaseModel, Field, PositiveFloat, PositiveInt, ValidationError, model_validator
 
 from jitstats.format import FORMAT, Launch, Manifest, ResultsError
 from jitstats.reading import first_problem
@@ -18,11 +18,14 @@ __all__ = [
     "Experiment",
     "Explanation",
     "Function",
+    "Load",
     "Part",
     "Rest",
     "Run",
     "Sites",
+    "Stores",
     "Subtest",
+    "Traced",
     "load",
     "save",
     "variant",
@@ -59,6 +62,8 @@ class Part(BaseModel):
     #: Samples of unpatched code, by the key of a function or by a Rest.
     baseline: dict[str, float] = {}
     arm: dict[str, float] = {}
+    #: With SSBD, those of them that a load caused, in the baseline and in the arm.
+    loads: dict[str, tuple[float, float]] = {}
     #: Stretches that were thrown away, because their code changed.
     dropped: int = 0
     #: Of the samples in the stretches that were kept, the share in JIT code that was not read, and so not patched.
@@ -120,6 +125,32 @@ class Function(BaseModel):
     source: list[str] = []
 
 
+class Stores(BaseModel):
+    """Sums over the executions of loads in a trace. jitasm.execution.LoadFigures says what each is."""
+
+    executions: PositiveInt
+    behind_unknown: int
+    instructions_between: int
+    stores_between: int
+    dependent: int
+
+
+class Load(BaseModel):
+    #: The key of its function, and its place in the first process that had it.
+    function: str
+    offset: int
+    text: str
+    stores: Stores | None = None
+
+
+class Traced(BaseModel):
+    instructions: int
+    #: Of an ideal core.
+    cycles: float
+    cycles_with_ssbd: PositiveFloat
+    stores: Stores
+
+
 class Experiment(BaseModel):
     name: str
     #: Two functions can have one name.
@@ -132,13 +163,15 @@ class Experiment(BaseModel):
 class Subtest(BaseModel):
     name: str
     functions: dict[str, Function] = {}
+    loads: dict[str, Load] = {}
+    traced: Traced | None = None
     experiments: list[Experiment] = []
     cells: list[Cell] = []
     stopped: str = "interrupt"
 
 
 class Explanation(BaseModel):
-    #: Its two arms are the baseline and the arm, and `unavailable` may have "names", "samples" and "what_if".
+    #: Its two arms are the baseline and the arm, and `unavailable` may have "names", "samples", "what_if" and "trace".
     manifest: Manifest
     launches: list[Launch] = []
     sampler: str | None = None

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from jitstats.documents import Bounds, Caution
+from jitstats.explanation import loads
 from jitstats.explanation.document import Document, FunctionCost, SubtestCost, Won
 from jitstats.explanation.record import CONTROL
 from jitstats.tables import UNAVAILABLE, Table, engine_title, plus_minus, tenths
@@ -27,7 +28,7 @@ _REST = {
     "harness": "jitcost's harness",
     "unnamed": "unnamed JIT code",
 }
-_LACKING = {"names": "Function names", "samples": "Shares of the cost", "what_if": "What-if"}
+_LACKING = {"names": "Function names", "samples": "Shares of the cost", "what_if": "What-if", "trace": "The trace"}
 _VIEWS = {"cmov": "cmov alone", "sequence": "whole sequence"}
 
 
@@ -122,7 +123,8 @@ def _what_if(subtest: SubtestCost) -> Table:
 
 
 def subtest_tables(document: Document, subtest: SubtestCost) -> list[Table]:
-    return [table for table in (_functions(document, subtest), _what_if(subtest)) if table.rows]
+    by_load = loads.table(subtest["name"], subtest["loads"], subtest["trace"], document["top"])
+    return [table for table in (_functions(document, subtest), by_load, _what_if(subtest)) if table.rows]
 
 
 def total_tables(document: Document) -> list[Table]:
@@ -171,6 +173,7 @@ def remarks(document: Document) -> list[str]:
         each["name"].startswith("wasm-function[") for subtest in document["subtests"] for each in subtest["functions"]
     ):
         lines.append("A wasm function is known by its index. Where several modules ran, they share its row.")
+    lines += [loads.REMARK] * any(subtest["trace"] for subtest in document["subtests"])
     if any(each["cells"] for subtest in document["subtests"] for each in subtest["what_if"]):
         lines.append(
             "The cmov alone is what hardware could remove, and the whole sequence what a compiler could. "

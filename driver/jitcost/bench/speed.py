@@ -1,10 +1,7 @@
 """The time to ±1 point, in whole Octane runs of the same machine; and whether repeated studies scatter as they say."""
 
 import math
-import os
 import statistics
-import subprocess
-import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -12,10 +9,8 @@ from typing import NamedTuple
 from scipy import stats
 
 import jitstats
+from jitcost.bench import commands
 from jitcost.bench.rig import Finding, Rig, seconds_per_round, seconds_to_one_percent, shown
-from jitcost.core.errors import JitcostError
-from jitcost.core.paths import NODE, ROOT
-from jitcost.setup.python_env import users_environment
 from jitstats import absolute
 from jitstats.results import Results
 from jitstats.tables import Table
@@ -37,18 +32,12 @@ class Timed(NamedTuple):
 
 
 def _command(rig: Rig, name: str, *options: str) -> Timed:
-    """As a user types it. The benchmark holds the machine's lock, so this takes one of its own."""
-    words = [NODE, ROOT / "driver/bin/jitcost.mjs", "matrix", "--browser", rig.browser, "--out", rig.folder / name]
-    variables, began = users_environment() | {"JITCOST_LOCK": f"jitcost-bench-{os.getpid()}"}, time.monotonic()
-    if subprocess.run([*map(str, words), *options], env=variables, stdout=subprocess.DEVNULL).returncode:
-        raise JitcostError(f"the study {name} failed.")
-    return Timed(jitstats.load(rig.folder / name), time.monotonic() - began)
+    seconds = commands.run(rig, name, "matrix", *options).seconds
+    return Timed(jitstats.load(rig.folder / name), seconds)
 
 
 def _time(whole: Results, default: Sequence[Timed], two: Timed) -> Finding:
-    """A whole run is Octane alone, without the launch of its browser."""
-    own = whole.samples[whole.samples["arm"] == whole.manifest.baseline]
-    one_run = own["measured_seconds"].sum() / whole.rounds / len(whole.manifest.arms)
+    one_run = commands.whole_run_seconds(whole)
     rows, holds = [], True
     for each, limit in [*((each, _DEFAULT_LIMIT) for each in default), (two, _TWO_ARMS_LIMIT)]:
         results, runs = each.results, each.seconds / one_run

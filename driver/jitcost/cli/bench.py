@@ -5,7 +5,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from jitcost.arms.survey import Surveyor
-from jitcost.bench import agreement, bookkeeping, paper, peer, scaling, soak, speed, validation
+from jitcost.bench import agreement, bookkeeping, counts, paper, peer, scaling, soak, speed, ssbd, validation
 from jitcost.bench.rig import Finding, Rig, interleave
 from jitcost.cli.common import new_folder
 from jitcost.cli.progress import Progress
@@ -46,15 +46,13 @@ def _findings(request: Bench, rig: Rig) -> Iterator[Finding]:
     if request.scaling:
         with TemporaryDirectory() as scratch:
             yield from (Finding(run(request.scaling, Path(scratch))) for run in (scaling.decoding, scaling.comparing))
-    if not (
-        request.validate
-        or request.bookkeeping
-        or request.agreement
-        or request.paper
-        or request.peer
-        or request.soak
-        or request.scaling
-    ):
+    if request.counts:
+        yield from counts.repeats(rig)
+    if request.traces or request.champsim:
+        yield from counts.traces(rig, request.champsim)
+    if request.ssbd:
+        yield from ssbd.run(rig, request.rounds or 3)
+    if not request.chooses():
         yield from speed.run(rig, request.rounds or 2, request.studies or 1, request.pool or [])
 
 

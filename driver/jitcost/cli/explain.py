@@ -49,7 +49,7 @@ def run_explain(request: Explain) -> None:
             manifest=manifest.model_copy(update={"protocol": "explain", "notes": notes}), top=request.top
         )
         progress.say(*_plan_in_words(plan))
-        finished = study.Explainer(plan, explanation, specs, progress).run(folder)
+        finished = study.Explainer(plan, explanation, specs, progress, not request.no_install).run(folder)
     explanations.show(explanations.write(folder, [], None), request.json)
     if not finished:
         raise KeyboardInterrupt

@@ -45,7 +45,7 @@ def wait_sampling(page: Page, sampler: Sampler | None, timeout: float) -> list[S
     return sampler.take()
 
 
-def _sentence(error: Exception) -> str:
+def sentence(error: Exception) -> str:
     return str(error)[:1].upper() + str(error)[1:]
 
 
@@ -87,7 +87,7 @@ def _why_no_patching(session: Session) -> str | None:
         with Memory(session.page.pid, writable=True) as memory:
             memory.write(code[0].address, memory.read(code[0].address, 1))
     except CaptureError as error:
-        return _sentence(error)
+        return sentence(error)
     return None
 
 
@@ -99,11 +99,11 @@ def try_code(session: Session, abilities: Abilities) -> None:
         session.instance.recorder(session.page).current()
     except (CaptureError, BadInput) as error:
         abilities.reads_code = False
-        abilities.unavailable |= dict.fromkeys(("names", "what_if"), _sentence(error))
+        abilities.unavailable |= dict.fromkeys(("names", "what_if"), sentence(error))
         return
     try:
         abilities.layout = naming.find_layout(session)
     except CaptureError as error:
-        abilities.unavailable["names"] = _sentence(error)
+        abilities.unavailable["names"] = sentence(error)
     if reason := _why_no_patching(session):
         abilities.unavailable["what_if"] = reason

@@ -13,7 +13,7 @@ from statistics import fmean
 from jitasm.patching import CMOV, LFENCE, SEQUENCE, Patcher, Selection
 from jitcost.arms.session import Session, at_once, call_all
 from jitcost.core import defaults
-from jitcost.explain import design, slicing
+from jitcost.explain import design, loads, slicing
 from jitcost.explain.abilities import Abilities
 from jitcost.explain.places import Places
 from jitcost.explain.sampled import Sampled, Stretch, Variants
@@ -21,7 +21,7 @@ from jitcost.host import load
 from jitcost.host.cores import Cores
 from jitcost.protocols import warming
 from jitcost.workloads.base import Workload
-from jitstats.explanation.record import CONTROL, REFERENCE, Cell, Part, Run, Sites, variant
+from jitstats.explanation.record import CONTROL, REFERENCE, Cell, Load, Part, Run, Sites, variant
 from specctl import procs
 
 #: CPU seconds of each process: in one stretch, in the stretch that finds the hot code, and at most in a whole cell.
@@ -115,6 +115,8 @@ class Crossover:
     abilities: Abilities
     places: Places
     cores: Cores
+    #: Where loads are ranked too, each that is met is added here.
+    loads: dict[str, Load] | None = None
 
     def measure(self, sessions: Sequence[Session], selections: Mapping[str, Selection], chance: random.Random) -> Cell:
         """The first session is the baseline's. `selections` are by the key of their experiment."""
@@ -170,7 +172,7 @@ class Crossover:
         with self._on_one_core(sessions) as flags:
             kept = cross(pages, variants, schedule, part, iterations)
             disturbed = bool(flags())
-        counts = [self._count(page, kept.unpatched[process], bool(process)) for process, page in enumerate(pages)]
+        counts, by_load = self._count(pages, kept)
         if variants:
             self._leave_a_patched_result(chance.choice(pages[1:]), part)
         call_all(sessions, "teardown", part=part)
@@ -181,17 +183,24 @@ class Crossover:
             runs=kept.runs,
             baseline=dict(counts[0]),
             arm=dict(arm),
+            loads=dict(by_load),
             dropped=kept.dropped,
             unread=unread,
             disturbed=disturbed,
         )
 
-    def _count(self, page: Sampled, stretches: Sequence[Stretch], of_arm: bool) -> Counter[str]:
-        with page.session.naming_failures():
-            code = page.all_code()
-        if of_arm:
-            self.places.note_code(page, code, (sample for stretch in stretches for sample in stretch.samples))
-        return self.places.count(page, code, stretches)
+    def _count(self, pages: Sequence[Sampled], kept: Kept) -> tuple[list[Counter[str]], dict[str, tuple[int, int]]]:
+        """The samples of each process by place, and those of the baseline and the arm by load."""
+        counts, processes = [], []
+        for process, page in enumerate(pages):
+            with page.session.naming_failures():
+                code = page.all_code()
+            samples = [sample for stretch in kept.unpatched[process] for sample in stretch.samples]
+            if process:
+                self.places.note_code(page, code, samples)
+            counts.append(self.places.count(page, code, kept.unpatched[process]))
+            processes.append((code, samples))
+        return counts, {} if self.loads is None else loads.sampled(processes, self.loads)
 
     def _leave_a_patched_result(self, page: Sampled, part: int) -> None:
         """A workload may check only its last result. So that one comes from code with the edits of all variants."""

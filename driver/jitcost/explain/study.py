@@ -7,10 +7,11 @@ from pathlib import Path
 from jitasm.patching import Selection
 from jitcost.arms import naming
 from jitcost.arms.session import Session, at_once
+from jitcost.capture import valgrind
 from jitcost.core import interrupts
-from jitcost.core.errors import BadInput
+from jitcost.core.errors import BadInput, JitcostError
 from jitcost.core.events import Listener, Working
-from jitcost.explain import abilities, experiments, stopping
+from jitcost.explain import abilities, experiments, loads, stopping
 from jitcost.explain.abilities import Abilities
 from jitcost.explain.crossover import Crossover
 from jitcost.explain.places import Places
@@ -48,10 +49,13 @@ def budget_seconds(plan: Plan) -> float | None:
 
 
 class Explainer:
-    def __init__(self, plan: Plan, explanation: Explanation, specs: Sequence[str], tell: Listener) -> None:
+    def __init__(
+        self, plan: Plan, explanation: Explanation, specs: Sequence[str], tell: Listener, install: bool
+    ) -> None:
         self._plan, self._explanation, self._tell = plan, explanation, tell
         self._asked, self._with_top = experiments.parse(specs), not specs
         self._workload = plan.protocol.workload
+        self._ranks_loads, self._install = loads.wanted(*plan.arms), install
         self._abilities: Abilities | None = None
         self._compiled: dict[str, set[str]] = {}
         #: Of each subtest that is begun and not finished.
@@ -67,6 +71,8 @@ class Explainer:
         try:
             tries = attempts("explain", self._explanation.manifest.seed, round=1)
             retry(lambda attempt: self._attempt(attempt, folder), tries, self._keep, self._tell)
+            if self._ranks_loads:
+                self._trace()
         except KeyboardInterrupt:
             if not self._measured():
                 raise
@@ -119,8 +125,30 @@ class Explainer:
                 if number == len(self._explanation.subtests):
                     self._begin(name, allowed)
                 if name in self._places:
-                    crossover = Crossover(self._workload, name, allowed, self._places[name], Cores.choose())
+                    ranked = self._explanation.subtests[number].loads if self._ranks_loads else None
+                    crossover = Crossover(self._workload, name, allowed, self._places[name], Cores.choose(), ranked)
                     self._fill(attempt, sessions, crossover, number, folder)
+
+    def _trace(self) -> None:
+        """After all the timing, which stands without it."""
+        arm, subtests = self._plan.arms[1].capturing(), self._explanation.subtests
+        layout = self._abilities.layout if self._abilities else None
+
+        def work(attempt: Attempt) -> None:
+            with ExitStack() as resources:
+                tool = valgrind.Valgrind(valgrind.built(self._install), resources, accesses=True)
+                (session,) = resources.enter_context(attempt.launched([tool.prepared(arm)]))
+                for number, subtest in enumerate(subtests):
+                    if not subtest.traced:
+                        self._tell(Working("explain", f"{subtest.name}, its trace", number / len(subtests)))
+                        with session.naming_failures():
+                            loads.trace(session, tool, layout, self._workload.content([subtest.name]), subtest)
+
+        try:
+            valgrind.require_possible(arm.engine, self._workload.content(self._workload.subtests[:1]))
+            retry(work, attempts("capture", self._explanation.manifest.seed), self._keep, self._tell)
+        except JitcostError as error:
+            self._explanation.manifest.unavailable["trace"] = abilities.sentence(error)
 
     def _begin(self, name: str, allowed: Abilities) -> None:
         tried = [experiments.experiment(each, each.name, allowed, self._compiled.get(name)) for each in self._asked]

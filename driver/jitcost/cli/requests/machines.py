@@ -37,9 +37,18 @@ class Bench(Browsing):
     peer: bool = switch("--peer", "Set paired beside Google's tachometer.")
     soak: bool = switch("--soak", "Kill 200 launches at random, and count what is left.")
     scaling: Path | None = option("DIR", "Time asm and compare on copies of this study.")
-    rounds: Number = option("N", "Of whole runs (default 2), --validate (10) or --agreement (5).", min=2)
+    counts: bool = switch("--counts", "Repeat asm --exact on all of Octane, time it, and set --dynamic beside it.")
+    traces: bool = switch("--traces", "Time a trace from the SpiderMonkey shell, and one from Firefox.")
+    champsim: Path | None = option("PROGRAM", "That, and run this build of ChampSim on Firefox's trace.")
+    ssbd: bool = switch("--ssbd", "Test whether the figures of a trace predict SSBD's cost by subtest.")
+    rounds: Number = option("N", "Of whole runs (default 2), --validate (10), --agreement (5) or --ssbd (3).", min=2)
     pool: list[Path] | None = option("DIR", "Pool whole runs with an earlier benchmark's.")
     out: Path | None = option("DIR", "For its studies. Default: a new folder in results/.")
+
+    def chooses(self) -> bool:
+        """Whether any benchmark is named."""
+        of_method = self.validate, self.agreement, self.paper, self.peer, self.bookkeeping, self.soak, self.scaling
+        return any((*of_method, self.counts, self.traces, self.champsim, self.ssbd))
 
 
 class Status(Installing, Printing):

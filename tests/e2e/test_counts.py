@@ -1,0 +1,95 @@
+"""Real engines under Valgrind, on a script whose counts are known, with less warm-up than users get."""
+
+import csv
+import gzip
+import json
+import os
+import sys
+
+import numpy as np
+import pytest
+
+import jitstats
+from jitasm.execution.champsim import RECORD
+
+#: Most instructions and all index masks are in gather, and much of the time is in roots.
+TWO_LOOPS = """const order = new Int32Array(1024).map((_, i) => (i * 7) % 1024);
+function gather() {
+  let sum = 0;
+  for (let i = 0; i < 2000; i++) sum = (sum + order[order[i & 1023]]) | 0;
+  return sum;
+}
+function roots() {
+  let x = 2;
+  for (let i = 0; i < 400; i++) x = Math.sqrt(x + 3) / 1.0001;
+  return x;
+}
+function run() {
+  with ({}) {}
+  return gather() + roots();
+}
+"""
+#: Each store's address comes from a load, and the load after it needs nothing from that store.
+LATE_STORES = """const places = new Int32Array(1024).map((_, i) => (i * 7) % 1024), out = new Int32Array(1024);
+function run() {
+  for (let i = 0; i < 20000; i++) out[places[places[i & 1023]]] = i;
+  return out[5];
+}
+"""
+_BRIEFLY = """from jitcost.capture import instrumented
+instrumented._STRETCH, instrumented._WARM_UP = 20_000_000, 100_000_000
+import jitcost.__main__"""
+
+
+@pytest.fixture
+def brief(cli):
+    cli.entry, cli.env["PYTHONPATH"] = [sys.executable, "-c", _BRIEFLY], os.pathsep.join(sys.path)
+    return cli
+
+
+def test_firefox_s_counts_are_those_of_the_source_and_its_trace_agrees_with_them(brief):
+    brief.write("two.js", TWO_LOOPS)
+    options = ("--workload", "two.js", "--trace", "t.gz", "--instructions", 100_000, "--out", "out")
+    found = brief.json("asm", "--browser", "firefox@157", *options)
+    exact, masks = found["exact"], 2 * 2000 * found["exact"]["iterations"][0]
+    assert (found["arm"], found["verified"], exact["method"]) == ("all-jit", True, "valgrind")
+    assert exact["same_tier_pct"] > 99
+    assert (exact["functions"][0]["name"], exact["functions"][0]["classes"]["index"]) == ("gather", masks)
+    interval = found["dynamic"]["per_1000"]["cmov_load"]
+    assert interval["low"] < exact["per_1000"]["cmov_load"] < interval["high"]
+    sites = jitstats.load(brief.folder / "out").sites.nlargest(2, "executions")
+    assert [sum(json.loads(taken).values()) for taken in sites["load_distances"]] == [masks // 2] * 2
+
+    records = np.frombuffer(gzip.decompress((brief.folder / "t.gz").read_bytes()), RECORD)
+    with (brief.folder / found["trace"]["map"]).open() as rows:
+        masking = [int(row["start"], 16) for row in csv.DictReader(rows) if row["class"] == "index"]
+    assert len(records) == found["trace"]["instructions"] == 100_000
+    # The trace begins with the rest of the call that wrote its mark.
+    rate = 1000 * np.isin(records["address"][20_000:], masking).mean()
+    assert rate == pytest.approx(exact["per_1000"]["classes"]["index"], rel=0.1)
+    again = brief.run("asm", "out/captures/all-jit/two.jitdump").stdout
+    assert all(text in again for text in ("counted exactly", f"{exact['instructions']:,}", f"{masks:,}"))
+
+
+def test_explain_finds_the_load_that_waits_for_a_store(brief, ssbd):
+    brief.write("late.js", LATE_STORES)
+    options = ("--browser", "spidermonkey", "--workload", "late.js", "--arm", "ssbd", "--rounds", 1, "--out", "out")
+    (subtest,) = brief.json("explain", *options)["subtests"]
+    top = subtest["loads"][0]
+    assert top["function"] == "run"
+    assert (top["stores"]["behind_unknown_store_pct"] > 90, top["stores"]["dependent_pct"]) == (True, 0)
+    assert subtest["trace"]["modelled_cost_pct"] > 20
+    assert "cost by load" in (brief.folder / "out/report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [
+        (("--instructions", 5), "Give --trace"),
+        (("--exact", "--step"), "one or the other"),
+        (("--trace", "t.xz", "--browser", "spidermonkey"), "--subtests Richards"),
+    ],
+)
+def test_what_cannot_be_counted_is_refused_and_leaves_nothing(cli, options, said):
+    assert said in cli.refuses("asm", *options, "--out", "out")
+    assert [file.name for file in cli.folder.iterdir() if file.suffix != ".log"] == []
