@@ -67,9 +67,9 @@ def _vectors(at: int, words: Words) -> Words:
 
 
 def _first_ranges(at: int, words: Words, longest: int) -> Words:
-    """Where a table could start: with a range that begins at 0."""
+    """Where a table could start: with a range that begins at 0, or after a little padding."""
     halves = words.view("<u4").reshape(-1, 2)
-    found = np.flatnonzero((halves[:-3, 0] == 0) & (halves[:-3, 1] < halves[1:-2, 0]))
+    found = np.flatnonzero((halves[:-3, 0] | 0x30 == 0x30) & (halves[:-3, 1] < halves[1:-2, 0]))
     found = found[(halves[found + 1, 0] <= longest) & (halves[found + 3, 0] & 0xFF < _KINDS)]
     return np.asarray(at + 8 * found[found < _CHUNK // 8], np.uint64)
 

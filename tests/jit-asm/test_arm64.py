@@ -1,0 +1,77 @@
+"""The real ARM64 engines, under QEMU."""
+
+from contextlib import closing
+
+import pytest
+
+from helpers.assembler import through_llvm_mca
+from jitasm import sites
+from jitasm.jitdump import ARM64
+from jitasm.naming import listing
+from jitasm.tiers import SHARED, tier_of
+from jitcost.arms.survey import Surveyor
+from jitcost.core.errors import BadInput
+from jitcost.engines.base import ArmRequest, Settings
+from jitcost.harness.page import Content
+from jitcost.setup import foreign
+
+#: An element, a property, a character of a rope, a string from a table of 256, a boxed double, and a call into C++.
+EVERYTHING = """
+const numbers = new Int32Array(8), things = [{ field: 1 }, { field: 2 }];
+function each(i, rope) {
+  const letter = String.fromCharCode(rope.charCodeAt(i & 7));
+  things[i & 1].half = i / 2 + 0.25;
+  return numbers[i & 7] + things[i & 1].field + letter.length + Date.UTC(2000 + (i & 1), 1);
+}
+function run() {
+  let sum = 0;
+  for (let i = 0; i < 3000; i++) sum += each(i, "the first half of a rope, " + (i & 1 ? "and one end" : "and another"));
+  return sum;
+}
+"""
+
+
+def classes_with(engine, mitigations, script):
+    """In the code of a page that ran it."""
+    own = Settings(flags=["--ion-offthread-compile=off"])
+    asked = ArmRequest("arm", frozenset(mitigations), False, own, Settings())
+    with closing(engine.launch(engine.configure(asked).settings)) as launch:
+        page = launch.open(Content())
+        page.load([script])
+        recorder = launch.recorder(page)
+        recorder.snapshot(0)
+        blobs = [blob for blob in recorder.collect() if tier_of(blob.name) not in SHARED]
+    idioms = {site.idiom for blob in blobs for site in sites.find_sites(blob, sites.decode(blob, ARM64))}
+    return {kind for blob in blobs for kind in listing(blob, ARM64, text=False).classes}, idioms
+
+
+def test_each_of_the_shells_mitigations_alone_shows_as_its_own_class(tmp_path):
+    (script := tmp_path / "everything.js").write_text(f"{EVERYTHING} run(); run();")
+    with Surveyor(install=True, may_emulate=True) as surveyor:
+        engine = surveyor.engine("spidermonkey-arm64")
+        found = {name: classes_with(engine, [name], script) for name in engine.mitigations}
+        assert classes_with(engine, [], script) == (set(), {"other"})
+    classes = {name: each[0] for name, each in found.items()}
+    assert classes == {"index": {"index"}, "object": {"object"}, "string": {"string"}, "jit-to-cxx": {"csdb"}}
+    assert "index, masked with and" in found["index"][1]
+    assert "string, rope" in found["string"][1]
+
+
+def test_node_has_poison_and_nothing_else(cli):
+    cli.write("everything.js", EVERYTHING)
+    plain, mitigated = cli.json("asm", "--browser", "node-arm64", "--workload", "everything.js")["captures"]
+    assert (plain["mitigations"], mitigated["mitigations"]) == ([], ["poison"])
+    assert (mitigated["architecture"], mitigated["observed"]["emulated"], mitigated["lfence"]) == (ARM64, ARM64, 0)
+    assert mitigated["workload"]["csdb"] == mitigated["workload"]["classes"]["poison"]
+    through_llvm_mca(mitigated["hottest"]["poison"][0]["listing"], ARM64)
+
+
+@pytest.mark.parametrize("command", [["matrix"], ["explain"], ["asm", "--dynamic"]], ids=" ".join)
+def test_an_emulated_engine_is_never_timed_or_stepped(cli, command):
+    assert "under an emulator" in cli.refuses(*command, "--browser", "spidermonkey-arm64")
+
+
+def test_a_launcher_of_ones_own_is_seen_through():
+    root = foreign.debian_root("bookworm", "libmozjs-102-dev")
+    with Surveyor(install=True) as surveyor, pytest.raises(BadInput, match="under an emulator"):
+        surveyor.engine("spidermonkey", str(foreign.launcher(root / "usr/bin/js102", root, install=True)))
