@@ -64,7 +64,8 @@ def _exercise(watched: dict[Session, Watched], part: int, share: float, windows:
         at_once(sessions, lambda session: watched[session].run(part, iterations, wanted, chance))
 
     call_all(sessions, "setup", part=part)
-    iterations = warming.iterations_in(_BATCH_SECONDS * share, warming.warm_up(sessions, share, run)[0])
+    seconds = warming.warm_up(sessions, share, run, lambda: max(each.held_seconds for each in watched.values()))[0]
+    iterations = warming.iterations_in(_BATCH_SECONDS * share, seconds)
     run(iterations)
     for _ in range(_MAX_BATCHES):
         if all(len(each.counting) >= windows for each in watched.values()):

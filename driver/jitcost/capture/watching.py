@@ -30,6 +30,7 @@ class Recorded:
         self.recorder = naming.recorder(session, layout)
         self.blocks = Blocks()
         self.counting = Counting(self.blocks, horizon)
+        self.held_seconds = 0.0
         self._times: list[int] = []
 
     def _record(self) -> None:
@@ -37,13 +38,14 @@ class Recorded:
         self._times += [now] * (len(self.blocks.all) - len(self._times))
 
     def snapshot(self) -> None:
-        pid = self.session.page.pid
+        pid, began = self.session.page.pid, time.monotonic()
         procs.send([pid], signal.SIGSTOP)
         try:
             procs.wait_until_stopped(pid)
             self._record()
         finally:
             procs.send([pid], signal.SIGCONT)
+            self.held_seconds += time.monotonic() - began
 
     def owners(self, scripts: Sequence[Path]) -> Owners:
         """With all of the page's code. The page is idle, and has had a snapshot since it last ran."""

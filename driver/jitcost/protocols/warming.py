@@ -1,6 +1,5 @@
 """Warms all arms up by the same iterations, until they stop getting faster."""
 
-import time
 from collections.abc import Callable, Sequence
 
 from jitcost.arms.session import Session
@@ -29,29 +28,27 @@ def _cpu_seconds(sessions: Sequence[Session]) -> float:
     return total / len(sessions) / 1e9
 
 
-def _waiting_clock() -> float:
-    """It stands while jitcost itself works, as when it holds a page to read its code. That is not the page's time."""
-    return clock() - time.process_time()
-
-
 def spent(cpu_seconds: float, wall_seconds: float, sessions: Sequence[Session]) -> float:
     """CPU time, unless the work mostly waits. Then wall time has to bound it, or it would hardly ever end."""
     return max(cpu_seconds, wall_seconds / (len(sessions) + _WAITING))
 
 
-def warm_up(sessions: Sequence[Session], share: float, run: Callable[[int], None]) -> tuple[float, int]:
+def warm_up(
+    sessions: Sequence[Session], share: float, run: Callable[[int], None], held: Callable[[], float] = float
+) -> tuple[float, int]:
     """Returns the CPU seconds of one warm iteration, and the iterations that were run.
 
     `share` is this part's share of the subtest's time. `run` has every arm do that many iterations.
+    `held` gives the seconds so far for which jitcost kept the pages stopped, which is not their time.
     """
     least, most = (seconds * share for seconds in defaults.WARM_UP_SECONDS)
     iterations, done, earlier = 1, 0, float("inf")
     total, before = 0.0, _cpu_seconds(sessions)
     while True:
-        began = _waiting_clock()
+        began = clock() - held()
         run(iterations)
         now, done = _cpu_seconds(sessions), done + iterations
-        step = spent(max(now - before, 1e-6), _waiting_clock() - began, sessions)
+        step = spent(max(now - before, 1e-6), clock() - held() - began, sessions)
         each, total = step / iterations, total + step
         if total >= (least if each > earlier * _STILL_WARMING else most):
             return each, done
