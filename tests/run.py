@@ -15,6 +15,7 @@ from jitcost.core.paths import NODE, ROOT
 from jitcost.setup import cache, python_env, system
 
 PROGRAMS = [
+    "qemu-system-x86_64",
     "cc",
     "objdump",
     "aarch64-linux-gnu-as",

@@ -124,7 +124,7 @@ static int share_tmp(void) {
     char place[4096];
     struct stat entry;
     if (mount_at("tmpfs", "/tmp", "tmpfs", 0, 0)) return 1;
-    glob("/host/tmp/*", 0, 0, &found);
+    glob("/host/tmp/{*,.[!.]*}", GLOB_BRACE, 0, &found);
     for (size_t i = 0; i < found.gl_pathc; i++) {
         const char *source = found.gl_pathv[i], *own = source + strlen("/host");
         if (lstat(source, &entry)) continue;

@@ -28,7 +28,7 @@ def _names(counts: Mapping[str, Counts]) -> list[str]:
 
 def counted(counts: Mapping[str, Counts]) -> _Table:
     rows = [[name, *(_shown(each, name) for each in counts.values())] for name in _names(counts)]
-    title = "Instructions for one operation, counted by the emulator (± covers every run, where they differ)"
+    title = "Instructions for one operation, counted by the emulator (± is how far the runs differ, where they do)"
     return title, ["operation", *counts], rows, _NUMBERS
 
 

@@ -40,6 +40,9 @@ def _lines(found: diagnosis.Diagnosis) -> Iterator[str]:
         yield _control("Indirect-branch restriction", found["stibp"])
     for name, probe in found.get("probes", {}).items():
         yield f"{name.capitalize()}: " + ("available." if probe["available"] else f"unavailable. {probe['reason']}")
+    if kvm := found.get("kvm"):
+        lacking = f"unavailable: {kvm['reason']}. With --emulate, guest counts instructions."
+        yield "KVM: " + ("available, so guest --ladder can time boot options." if kvm["available"] else lacking)
     if found["boot_ladder"]:
         yield "Boot-time mitigations that are active. To measure one, reboot with its option added to those above it:"
         for step in found["boot_ladder"]:

@@ -10,6 +10,7 @@ from jitcost.arms.survey import Surveyor, ships_with
 from jitcost.core.errors import BadInput, JitcostError
 from jitcost.engines import ENGINES
 from jitcost.host import machine
+from jitcost.host.kvm import why_no_kvm
 from jitstats.format import Facts, State
 from specctl import boot, host
 
@@ -43,6 +44,7 @@ class Diagnosis(TypedDict):
     boot_ladder: list[dict[str, str]]
     stibp: NotRequired[Control]
     probes: NotRequired[dict[str, Availability]]
+    kvm: NotRequired[Availability]
     browsers: NotRequired[list[Browser]]
 
 
@@ -91,6 +93,7 @@ def of_this_machine(browser: str | None, binary: str | None, *, install: bool) -
     _, lacking = probes.available(one_at_a_time=True)
     found["ssbd"]["effect"] = ssbd_effect.measure() if ssbd.controllable else None
     found["stibp"] = {"controllable": stibp.controllable, "reason": stibp.reason}
+    found["kvm"] = {"available": not (reason := why_no_kvm()), "reason": reason}
     found["probes"] = {
         kind.name: {"available": kind.name not in lacking, "reason": lacking.get(kind.name)} for kind in probes.PROBES
     }

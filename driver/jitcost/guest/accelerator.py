@@ -1,14 +1,12 @@
 """What runs a guest's instructions: the CPU, through KVM, or the emulator. Only the first gives times."""
 
-import os
 import platform
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal
 
 from jitcost.core.errors import BadInput
-from jitcost.host import machine
+from jitcost.host.kvm import why_no_kvm
 
 
 @dataclass(frozen=True)
@@ -26,15 +24,6 @@ class Accelerator:
 KVM = Accelerator("kvm", ["-accel", "kvm", "-cpu", "host"], "KVMKVMKVM")
 #: This model is old enough for a kernel to turn its mitigations on.
 EMULATOR = Accelerator("emulated", ["-accel", "tcg", "-cpu", "Broadwell"], "TCGTCGTCGTCG")
-
-
-def why_no_kvm(root: Path = Path("/")) -> str | None:
-    """A /dev/kvm on a CPU without the extensions is some other thing, whose times mean nothing either."""
-    if not {"vmx", "svm"} & set(machine.fields(root / "proc/cpuinfo").get("flags", "").split()):
-        return "this CPU shows neither vmx nor svm"
-    if not (device := root / "dev/kvm").exists():
-        return "there is no /dev/kvm"
-    return None if os.access(device, os.R_OK | os.W_OK) else "you may not open /dev/kvm"
 
 
 def choose(*, emulate: bool) -> Accelerator:

@@ -16,7 +16,11 @@ _OPERATIONS = {"getppid": 1024, "fork": 8, "thread": 16, "context-switch": 64, "
 _USUAL_OPERATIONS = 128
 #: These wait. The guest's clock runs on meanwhile, so they are counted from outside, with this many operations.
 _WAITING = {"pipe-two-cpus": 128, "pipe-alternating": 128, "timer-wakeup": 128, "small-files": 16, "large-file": 2}
+#: A timed run of the others lasts some milliseconds, but these have to be many and large: files, and MiB.
+TIMED_ON_DISK = {"small-files": 1000, "large-file": 256}
 _REPEATS, _FEW = 9, 3
+#: Where the repeats do not agree, this many of the highest are left out.
+_INTERRUPTED = 2
 #: The loop of `arithmetic` has exactly this many.
 _KNOWN_INSTRUCTIONS = 6
 
@@ -29,6 +33,7 @@ class Crossings(Micro):
         self._on_disk = [name for name, _, _ in on_disk]
         usual = [name for name, group, _ in rows + on_disk if not (counted and group == "sequence")]
         self.choose(subtests or usual, rows + on_disk, cpus)
+        self._counts |= TIMED_ON_DISK
         self.files = {name: (programs / name).read_bytes() for name in ("micro", "files")}
         self.needs_disk = any(name in self._on_disk for name in self.subtests)
 
@@ -63,8 +68,14 @@ class Crossings(Micro):
 
     def _from_inside(self, agent: Agent, subtest: str, count: int) -> list[float]:
         """An interrupt only ever adds. So if the least count comes up several times, the others were interrupted."""
-        found = sorted(self._timed(agent, subtest, count, ())[1] for _ in range(_REPEATS))
-        return found[:1] if found[_FEW - 1] <= found[0] * (1 + AGREEING) else found
+
+        def totals(size: int, repeats: int) -> list[float]:
+            return sorted(size * self._timed(agent, subtest, size, ())[1] for _ in range(repeats))
+
+        # A short run holds what only the first operations pay, and the reading of the clock.
+        first = statistics.median(totals(few := count // 8, _FEW))
+        found = [(total - first) / (count - few) for total in totals(count, _REPEATS)]
+        return found[:1] if found[_FEW - 1] <= found[0] * (1 + AGREEING) else found[:-_INTERRUPTED]
 
     def count(self, agent: Agent, subtest: str) -> tuple[list[Reading], int]:
         count = (_OPERATIONS | _WAITING).get(subtest, _USUAL_OPERATIONS)

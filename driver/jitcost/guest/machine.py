@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from jitcost.core.errors import JitcostError, LaunchFailure, quoted
+from jitcost.core.errors import JitcostError, LaunchFailure, Unverified, quoted
 from jitcost.core.interrupts import clock
 from jitcost.guest import initramfs
 from jitcost.guest.accelerator import Accelerator
@@ -24,7 +24,7 @@ QEMU = "qemu-system-x86_64"
 #: A panic ends QEMU at once, and even the earliest one reaches the console.
 _OWN_OPTIONS = ("console=ttyS0", "earlyprintk=ttyS0", "panic=-1")
 _DISK_BYTES = 2 << 30
-_CAUSE = re.compile(r"jitcost: (this kernel lacks .*)|(Kernel panic - .*)")
+_CAUSE = re.compile(r"jitcost: (this kernel lacks .*)|Kernel panic - (?:not syncing: )?(.*)")
 _CONSOLE_LINES = 10
 
 
@@ -77,12 +77,16 @@ class Kit:
         return " ".join([*_OWN_OPTIONS, *["maxcpus=1"] * self.starts_cpus_late, *boot.options])
 
 
+class NoDriver(Unverified):
+    """Another boot would not help."""
+
+
 def console(agent: Agent) -> str:
     file = agent.tree.folder / "console"
     return file.read_text(errors="replace") if file.exists() else ""
 
 
-def _explained(failure: LaunchFailure, agent: Agent) -> LaunchFailure:
+def _explained(failure: JitcostError, agent: Agent) -> JitcostError:
     """With the cause that the console shows, and its last lines."""
     said = console(agent).strip()
     found = _CAUSE.search(said)
@@ -90,7 +94,7 @@ def _explained(failure: LaunchFailure, agent: Agent) -> LaunchFailure:
     cause = cause.replace("the page hung", "the guest hung").replace("the process died", "the guest ended")
     complaints = "\n".join(line for line in agent.tree.output().splitlines() if "warning: TCG" not in line)
     ending = f"The last lines of its console:{quoted(said, _CONSOLE_LINES)}" if said else "Its console is empty."
-    return LaunchFailure(f"{cause.rstrip('. ')}. {ending}{quoted(complaints, 4)}")
+    return type(failure)(f"{cause.rstrip('. ')}. {ending}{quoted(complaints, 4)}")
 
 
 class Qemu:
@@ -144,9 +148,9 @@ class Qemu:
                 agent = Agent(tree, self.timeout)
                 try:
                     self._await_init(agent)
-                    _equip(agent, kit, mounts, list(modules))
+                    _equip(agent, boot.kernel.release, kit, mounts, list(modules))
                     yield agent
-                except LaunchFailure as failure:
+                except (LaunchFailure, NoDriver) as failure:
                     raise _explained(failure, agent) from None
 
 
@@ -160,14 +164,14 @@ def _make_disk(file: Path) -> None:
         raise JitcostError(f"the guest's disk could not be made.{quoted(done.stderr, 4)}")
 
 
-def _equip(agent: Agent, kit: Kit, mounts: Sequence[_Mount], modules: Sequence[str]) -> None:
+def _equip(agent: Agent, release: str, kit: Kit, mounts: Sequence[_Mount], modules: Sequence[str]) -> None:
     if kit.starts_cpus_late:
         agent.ask("cpus")  # How many came up is verified with the rest of the state.
     refused = [f"{name}: {cause}" for name in modules if (cause := agent.ask("module", f"/modules/{name}"))]
     for mount in mounts:
         if cause := agent.ask("mount", *mount.words):
-            raise LaunchFailure(
-                f"the kernel lacks a driver for {mount.what} ({'; '.join([cause, *refused[:1]])}). It needs "
+            raise NoDriver(
+                f"Linux {release} lacks a driver for {mount.what} ({'; '.join([cause, *refused[:1]])}). It needs "
                 f"{mount.configuration}. If they are modules, give the kernel's package, or leave its image where "
                 "it was built or installed"
             )

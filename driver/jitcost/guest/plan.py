@@ -52,8 +52,9 @@ class GuestPlan(Plan):
     def manifest(self, command: Sequence[str]) -> Manifest:
         """Its machine is the host. With what runs the guests there, that is what a resume and `compare` look at."""
         plain, name = super().manifest(command), self.qemu.accelerator.name
-        cpus = ",".join(map(str, self.guests.cpus))
-        facts = plain.machine | {"accelerator": name, "qemu": self.qemu.version, "guest_cpus": cpus}
+        facts = plain.machine | {"accelerator": name, "qemu": self.qemu.version}
+        facts["guest_cpus"] = ",".join(map(str, self.guests.cpus))
+        facts["guest_options"] = "; ".join(" ".join(line) or "none" for line in _lines(self.guests))
         own = {"accelerator": name, "guests": self.guests.model_dump(), "levels": len(self.guests.cpus)}
         return plain.model_copy(update=own | {"protocol": f"{plain.protocol} in guests", "machine": facts})
 

@@ -50,12 +50,13 @@ class Survey:
     def _remembered(self, boot: Boot) -> Seen:
         """An emulated boot is slow, and depends on nothing but this key. Each measured boot is verified anyway."""
         qemu = self._qemu
-        key = [VERSION, qemu.version, qemu.programs.name, *qemu.accelerator.arguments, boot.kernel.fingerprint.sha256]
+        key = [VERSION, qemu.version, qemu.programs.name, *qemu.accelerator.arguments, *Seen.__annotations__]
+        key += [boot.kernel.fingerprint.sha256, Kit().boot_line(boot)]
 
         def make(build: cache.Build) -> None:
             (build.folder / "seen.json").write_text(json.dumps(asdict(self._boot(boot))))
 
-        folder = cache.ensure(f"boot-{cache.digest(*key, Kit().boot_line(boot))}", None, make)
+        folder = cache.ensure(f"boot-{cache.digest(*key)}", None, make)
         return Seen(**json.loads((folder / "seen.json").read_bytes()))
 
     def look(self, kernel: Kernel, words: tuple[str, ...]) -> Seen:

@@ -85,9 +85,10 @@ def _answer(result: Mapping[str, object], attempt: Attempt) -> None:
 def main(file: str) -> None:
     job: Job = pickle.loads(Path(file).read_bytes())
     user, group, groups = job.user
-    os.setgroups(groups)
-    os.setgid(group)
-    os.setuid(user)
+    if os.getuid() != user:
+        os.setgroups(groups)
+        os.setgid(group)
+        os.setuid(user)
     os.environ.update(job.environment, TMPDIR="/tmp")
     probes.PROBES.clear()
     attempt = Attempt("samples", job.seed, 0, 1)

@@ -1,0 +1,217 @@
+"""`guest` on scripted guests."""
+
+import json
+import lzma
+import os
+import subprocess
+from contextlib import ExitStack
+
+import pytest
+
+import jitstats
+from helpers.cli import by_name
+from helpers.guests import Guests, command, image
+from jitcost.core.errors import BadInput, JitcostError, LaunchFailure, Unverified
+from jitcost.guest import accelerator
+from jitcost.guest.kernel import Kernel
+from jitstats import ResultsError
+
+PTI = ["--append", "pti=off", "--append", "pti=on"]
+
+
+@pytest.fixture
+def guests(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("JITCOST_LOCK", f"test{os.getpid()}")
+    with ExitStack() as stack:
+        yield Guests(monkeypatch, tmp_path, stack.enter_context)
+
+
+def test_with_kvm_the_boots_are_arms_with_costs_in_random_order(guests):
+    found = guests.micro(*PTI, "--rounds", 6, "--seed", 1, "--cpus", 1)
+    off, on = found["arms"]
+    assert (found["accelerator"], found["rounds"], on["launches"], on["instructions"]) == ("kvm", 6, 6, None)
+    assert on["score_loss_pct"]["estimate"] == pytest.approx(100 * (1 - 305 / 405))
+    assert off["observed"]["vulnerabilities"]["meltdown"] == "Vulnerable"
+    assert len(guests.boots) == 12
+    assert {line for line, _ in guests.boots[::2]} == {"pti=off", "pti=on"}
+
+
+def test_no_cost_comes_out_of_emulated_guests(guests, monkeypatch, tmp_path):
+    found = guests.micro(*PTI, "--emulate", "--out", "a", subtests="getppid,pipe-two-cpus,small-files")
+    assert found["arms"][1]["instructions"] == {"getppid": 405, "pipe-two-cpus": 202.5, "small-files": 405}
+    for arm in found["arms"]:
+        assert not any(arm[key] for key in ("score_loss_pct", "added_pct", "absolute", "subtests", "overhead_pct"))
+    results = jitstats.load("a")
+    assert results.estimates.empty
+    assert set(results.samples["unit"]) == {"count"}
+
+    guests.micro(*PTI, "--emulate", "--out", "b")
+    compared = command(monkeypatch, "compare", "--json", "a", "b")
+    assert not (compared["unpaired"] or compared["results"][0]["arms"] or compared["results"][0]["values"])
+    assert compared["results"][1]["counts"]["pti=off"]["instructions"]["getppid"] == 305
+    said = command(monkeypatch, "report", "a", "--format", "md,html")
+    for text in (said, (tmp_path / "a/report.md").read_text(), (tmp_path / "a/report.html").read_text()):
+        assert "+100" in text
+        assert "loss" not in text
+    for words in (
+        ["--fail-above", "pti=on=1"],
+        ["--baseline", "b"],
+        ["--format", "perfherder"],
+        ["--format", "review"],
+    ):
+        with pytest.raises(ResultsError, match="no cost in time"):
+            command(monkeypatch, "report", "a", *words)
+
+
+def test_a_ladder_names_the_rungs_that_changed_nothing_and_keeps_their_options(guests):
+    found = guests.micro("--emulate", "--ladder")
+    steps = [(arm["name"], arm["step_from"], arm["instructions"]["getppid"]) for arm in found["arms"]]
+    assert steps == [("default", None, 405), ("+pti=off", "default", 305), ("+tsx_async_abort=off", "+pti=off", 300)]
+    assert [each["name"] for each in found["skipped"]] == ["+mds=off", "+mitigations=off"]
+
+
+def test_two_kernels_at_two_numbers_of_cpus(guests, tmp_path):
+    found = by_name(guests.micro("--emulate", "--kernel", image(tmp_path / "new", "6.12.0"), "--cpus", "1,3"))
+    assert found["6.12.0"]["instructions"] == {"getppid (cores=1)": 455, "getppid (cores=3)": 455}
+    assert sorted(cpus for _, cpus in guests.boots) == [1, 1, 3, 3]
+
+
+@pytest.mark.parametrize("line", ["pti=of", "ptii=off", "mds=off", "mds=of", "retbleed=off", "tsa=off", "kvm.x=1"])
+def test_an_ignored_option_is_refused_by_name(guests, line):
+    with pytest.raises(BadInput, match=f"ignored {line}:"):
+        guests.micro("--append", f"audit=0 {line}")
+    assert not guests.boots
+
+
+def test_an_option_without_a_visible_effect_is_marked(guests):
+    (arm,) = guests.micro("--emulate", "--append", "audit=0 mds=off tsx_async_abort=off")["arms"]
+    assert arm["notes"] == ["taken by the kernel, but not verifiable: audit=0"]
+
+
+@pytest.mark.parametrize(
+    ("path", "key"),
+    [
+        ("/proc/cmdline", "boot_line"),
+        ("/proc/sys/kernel/osrelease", "kernel"),
+        ("/proc/sys/kernel/version", "kernel_build"),
+        ("/sys/devices/system/cpu/vulnerabilities/mds", "vulnerability:mds"),
+        ("/sys/devices/system/cpu/online", "cpus"),
+    ],
+)
+def test_every_boot_is_verified(guests, path, key):
+    guests.override = lambda agent: {path: "0"} if len(guests.boots) == 3 else {}
+    with pytest.raises(Unverified, match=rf"\n  {key} .*<- differs"):
+        guests.micro(*PTI, "--emulate", "--rounds", 2, "--out", "a")
+    assert set(jitstats.load("a").samples["round"]) == {1}
+
+
+def test_an_emulator_cannot_pass_for_kvm_and_a_wrong_count_is_refused(guests):
+    guests.hypervisor = "TCGTCGTCGTCG"
+    with pytest.raises(Unverified, match=r"hypervisor .*<- differs"):
+        guests.micro()
+    guests.known_loop = 12
+    with pytest.raises(Unverified, match="cannot count"):
+        guests.micro("--emulate")
+
+
+def test_a_failed_boot_is_tried_again_and_a_study_resumes(guests):
+    def fault(agent):
+        if len(guests.boots) in (2, 5):
+            raise LaunchFailure("scripted") if len(guests.boots) == 2 else KeyboardInterrupt
+
+    guests.fault = fault
+    with pytest.raises(SystemExit, match="130"):
+        guests.micro(*PTI, "--emulate", "--rounds", 2, "--out", "a")
+    for other in (["--cpus", 1], ["--append", "audit=0"]):
+        with pytest.raises(BadInput, match=r"cannot be resumed .*\n  guest_"):
+            guests.run("--resume", "--out", "a", *other)
+    found = guests.run("--resume", "--out", "a")
+    assert (found["rounds"], found["stopped"], len(found["failures"]), len(guests.boots)) == (2, "rounds", 1, 7)
+
+
+def test_the_worker_runs_and_verifies_a_matrix_and_stores_no_time(guests):
+    inside = ["matrix", "--browser", "spidermonkey", "--subtests", "Richards", "--arms", "none,index,ssbd"]
+    found = guests.run("--kernel", guests.kernel, "--emulate", "--out", "a", "--", *inside)
+    assert [(arm["verified"], arm["observed"]["index_masking"]) for arm in found["arms"]] == [
+        (True, False),
+        (True, True),
+    ]
+    assert "in this guest" in found["skipped"][0]["reason"]
+    assert set(jitstats.load("a").samples["metric"]) == {"completed"}
+
+
+def test_the_worker_brings_back_a_commands_score_or_its_failure(guests, monkeypatch):
+    start = ["--kernel", guests.kernel, "--rounds", 1, "--arms", "none", "--", "exec"]
+    assert guests.run(*start, "--metric", r"\d+", "echo", "42")["arms"][0]["absolute"]["total"] == pytest.approx(42)
+    monkeypatch.setattr("jitcost.core.defaults.ATTEMPTS", 1)
+    with pytest.raises(JitcostError, match="sh exited with 3"):
+        guests.run(*start, "sh", "-c", "exit 3")
+
+
+@pytest.mark.parametrize(
+    ("words", "said"),
+    [
+        ([], "say what is to run"),
+        (["asm"], "unknown command for a guest"),
+        (["--cpus", "two", "micro"], "whole numbers"),
+        (["--cpus", "0", "micro"], "asks for 0"),
+        (["micro", "--cores", "1"], "with --cpus"),
+        (["--append", "a\nb", "micro"], "printable ASCII"),
+        (["--append", "a -- b", "micro"], "cannot hold --"),
+        (["--append", "quiet", "--append", " quiet", "micro"], "given twice"),
+        (["--kernel", "vmlinuz", "micro"], "given twice"),
+        (["--ladder", *PTI, "micro"], "one boot line"),
+        (["--emulate", "micro", "--fail-above", "x=1"], "no cost in time"),
+        (["--cpus", "1", "matrix", "--protocol", "paired"], "two CPUs"),
+        (["--kernel", "nothing", "micro"], "does not exist"),
+        (["--kernel", __file__, "micro"], "not an x86-64 Linux kernel"),
+    ],
+)
+def test_bad_input_boots_nothing(guests, words, said):
+    with pytest.raises(BadInput, match=said):
+        guests.run("--kernel", guests.kernel, *words)
+    assert not guests.boots
+
+
+def test_kvm_needs_the_cpus_flag_whatever_devices_there_are(tmp_path, monkeypatch):
+    for name, text in {"dev/kvm": "", "proc/cpuinfo": "flags : fpu hypervisor"}.items():
+        (tmp_path / name).parent.mkdir()
+        (tmp_path / name).write_text(text)
+    reason = accelerator.why_no_kvm(tmp_path)
+    assert "neither vmx nor svm" in reason
+    (tmp_path / "proc/cpuinfo").write_text("flags : fpu svm")
+    assert accelerator.why_no_kvm(tmp_path) is None
+    monkeypatch.setattr(accelerator, "why_no_kvm", lambda: reason)
+    with pytest.raises(BadInput, match=r"(?s)use KVM.*add --emulate"):
+        accelerator.choose(emulate=False)
+
+
+def test_a_package_gives_its_image_and_its_modules_in_order(tmp_path, monkeypatch):
+    monkeypatch.setenv("JITCOST_CACHE", str(tmp_path / "cache"))
+    whole = image(tmp_path / "p/boot/vmlinuz-6.1.0", payload=lzma.compress(b"code")[:-9]).read_bytes()
+    control = "Package: linux\nVersion: 1\nArchitecture: amd64\nMaintainer: none\nDescription: none\n"
+    modules = {"9p.ko.xz": lzma.compress(b"\0depends=net-fs,built_in\0"), "net-fs.ko": b"\0depends=\0"}
+    files = {"DEBIAN/control": control.encode()} | {f"lib/modules/6.1.0/{name}": data for name, data in modules.items()}
+    for name, data in files.items():
+        (tmp_path / "p" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "p" / name).write_bytes(data)
+    subprocess.run(["dpkg-deb", "--build", tmp_path / "p", package := tmp_path / "p.deb"], check=True)
+    kernel = Kernel.given(str(package), install=False)
+    assert list(kernel.modules(["9p", "ext4"])) == ["net_fs", "9p"]
+    with pytest.raises(BadInput, match="damaged"):
+        _ = kernel.for_emulator
+    for data, said in ((whole[:-1], "cut short"), (package.read_bytes()[:300], "cannot be unpacked")):
+        package.write_bytes(data)
+        with pytest.raises(BadInput, match=said):
+            Kernel.given(str(package), install=False)
+
+
+def test_compare_sets_one_host_setting_beside_another(guests, monkeypatch, tmp_path):
+    for name in "ab":
+        guests.micro("--rounds", 2, "--cpus", 1, "--out", name)
+    manifest = json.loads((file := tmp_path / "b/manifest.json").read_text())
+    manifest["machine"]["vulnerabilities"]["l1tf"] = "VMX: vulnerable"
+    file.write_text(json.dumps(manifest))
+    found = command(monkeypatch, "compare", "--json", "a", "b", "--by", "l1tf")
+    assert (found["differences"], found["unpaired"][0]["of"]) == (["l1tf"], "default")

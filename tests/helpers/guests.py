@@ -1,0 +1,127 @@
+"""Guests that exist only as a script. All of `guest` above QEMU is real, and so is the worker, on this machine."""
+
+import json
+import struct
+import sys
+from contextlib import contextmanager, redirect_stdout
+from fnmatch import fnmatch
+from functools import cache
+from io import StringIO
+from types import SimpleNamespace
+
+from jitcost.cli import showing
+from jitcost.cli.app import app
+from jitcost.core.errors import LaunchFailure
+from jitcost.guest import accelerator, crossings, machine
+from jitcost.guest.agent import Agent
+from jitcost.guest.arms import ForGuests
+from jitcost.guest.machine import Qemu
+from jitcost.guest.survey import Survey
+from jitcost.harness.pipe_page import PipePage
+from jitcost.harness.programs import environment
+from jitcost.host import load
+from specctl.tree import Tree
+
+BUILD = "#1 SMP today"
+_KNOWN = ("console", "earlyprintk", "panic", "maxcpus", "mds", "tsx_async_abort", "mitigations", "audit", "nosmp")
+_native, _listing = cache(ForGuests(install=False, timeout=60).native), cache(crossings.listing)
+
+
+def image(file, release="6.1.0", payload=b"payload"):
+    data = bytearray(0x600)
+    data[0x1F1], data[0x202:0x206], data[0x236] = 2, b"HdrS", 1
+    struct.pack_into("<H", data, 0x20E, 0x100)
+    struct.pack_into("<II", data, 0x248, 0, len(payload))
+    version = f"{release} (someone@somewhere) {BUILD}".encode()
+    data[0x300 : 0x300 + len(version)] = version
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_bytes(data + payload)
+    return file
+
+
+class FakeAgent(Agent):
+    """As in a real kernel, buffers are cleared until both mds and tsx_async_abort are off."""
+
+    def __init__(self, world, boot, kit, tree):
+        self.world, self.boot, self.kit, self.tree, self.timeout = world, boot, kit, tree, 60
+        words, self.executed = set(boot.options), 0
+        self.hypervisor = world.hypervisor or world.qemu.accelerator.signature
+        self.passed_on = [word for word in words if word.partition("=")[0] not in _KNOWN and "." not in word]
+        self.pti = not words & {"pti=off", "mitigations=off"}
+        self.clears = not (words >= {"mds=off", "tsx_async_abort=off"} or "mitigations=off" in words)
+
+    def read(self, *patterns):
+        clearing = "Mitigation: Clear CPU buffers" if self.clears else "Vulnerable"
+        states = {"meltdown": "Mitigation: PTI" if self.pti else "Vulnerable", "retbleed": "Not affected"}
+        states |= {"mds": clearing, "tsx_async_abort": clearing}
+        files = {f"/sys/devices/system/cpu/vulnerabilities/{name}": text for name, text in states.items()} | {
+            "/proc/cmdline": self.kit.boot_line(self.boot),
+            "/proc/sys/kernel/osrelease": self.boot.kernel.release,
+            "/proc/sys/kernel/version": BUILD,
+            "/proc/self/status": "Speculation_Store_Bypass: vulnerable",
+            "/proc/cpuinfo": f"flags : fpu{' pti' * self.pti}",
+            "/sys/devices/system/cpu/online": "0" if "nosmp" in self.boot.options else f"0-{self.kit.cpus - 1}",
+        }
+        files |= self.world.override(self)
+        return {path: text for path, text in files.items() if any(fnmatch(path, each) for each in patterns)}
+
+    def run(self, program, subtest, count):
+        self.world.fault(self)
+        each = 300 + 100 * self.pti + 5 * self.clears + 50 * (self.boot.kernel.release != "6.1.0")
+        each = self.world.known_loop if subtest == "arithmetic" else each
+        self.executed += 99_999 + each * count
+        return f"{each} {each} {each * count}"
+
+    def instructions(self):
+        return self.executed
+
+    def tell(self, op, *words):
+        (job := self.tree.folder / "job").write_bytes(self.kit.files["job"])
+        self.worker = PipePage(self.world.keep(Tree([*words[:-1], job], environment(), pipes=True)), 60)
+
+    def receive(self, timeout=None):
+        """A worker that has ended has the status 0."""
+        try:
+            return self.worker.receive()
+        except LaunchFailure:
+            assert not self.worker.tree.output()
+            return 0
+
+
+class Guests:
+    """Tests replace `override`, `fault`, `hypervisor` and `known_loop`."""
+
+    def __init__(self, monkeypatch, folder, keep):
+        self.monkeypatch, self.keep, self.tree = monkeypatch, keep, SimpleNamespace(folder=folder, reaper_pid=0)
+        self.kernel, self.boots = image(folder / "vmlinuz"), []
+        self.override, self.fault, self.hypervisor, self.known_loop = (lambda _: {}), (lambda _: None), None, 6
+        monkeypatch.setattr(Qemu, "running", lambda qemu, boot, kit: self._running(qemu, boot, kit))
+        monkeypatch.setattr(Survey, "_remembered", Survey._boot)
+        monkeypatch.setattr(accelerator, "why_no_kvm", lambda: None)
+        monkeypatch.setattr(load, "watch", lambda *_: list)
+        # Each of these starts processes, and always learns the same.
+        monkeypatch.setattr(ForGuests, "native", lambda _, program: _native(program))
+        monkeypatch.setattr(crossings, "listing", _listing)
+        monkeypatch.setattr(machine, "asked_version", lambda *_: ["", "7.2"])
+
+    @contextmanager
+    def _running(self, qemu, boot, kit):
+        self.qemu = qemu
+        if kit.files:
+            self.boots.append((" ".join(boot.options), kit.cpus))
+        yield FakeAgent(self, boot, kit, self.tree)
+
+    def run(self, *words):
+        return command(self.monkeypatch, "guest", "--json", *words)
+
+    def micro(self, *words, subtests="getppid"):
+        return self.run("--kernel", self.kernel, *words, "--", "micro", "--subtests", subtests)
+
+
+def command(monkeypatch, *words):
+    """In this process, which saves the imports, and without the report that a study draws. Errors are raised."""
+    monkeypatch.setattr(sys, "argv", ["jitcost", *map(str, words)])
+    monkeypatch.setattr(showing, "write_report", lambda *_: [])
+    with redirect_stdout(StringIO()) as printed:
+        app(sys.argv[1:], standalone_mode=False)
+    return json.loads(printed.getvalue()) if "--json" in words else printed.getvalue()
