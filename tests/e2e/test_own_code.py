@@ -2,18 +2,24 @@
 
 import functools
 import http.server
+import os
+import sys
 import threading
 import zipfile
 from contextlib import closing, nullcontext
+from types import SimpleNamespace
 
 import pytest
 
 from jitcost import workloads
+from jitcost.arms import verify
 from jitcost.arms.survey import Surveyor
 from jitcost.core.errors import BadInput
 from jitcost.engines.base import Settings
 from jitcost.fleet import parcel
 from jitcost.workloads import trial
+from specctl import host, procs
+from specctl.tree import Tree
 
 WORK = "Array.from({ length: 999 }, Math.random).length"
 #: (func (export "spin") (param i32) (result i32)): adds up the numbers below its argument.
@@ -156,7 +162,7 @@ def test_a_workers_time_is_measured_and_its_thread_verified(cli, ssbd):
     cli.write(
         "pool.js",
         """const body = `const { parentPort } = require("worker_threads"), cells = new Int32Array(64);
-            parentPort.on("message", () => { for (let i = 0; i < 3e6; i++) cells[cells[i & 63] & 63] += i; parentPort.postMessage(0); });`;
+            parentPort.on("message", function work() { for (let i = 0; i < 3e6; i++) cells[cells[i & 63] & 63] += i; parentPort.postMessage(0); });`;
         const worker = new (require("worker_threads").Worker)(body, { eval: true });
         const run = () => new Promise((done) => { worker.once("message", done); worker.postMessage(0); });
         """,  # noqa: E501
@@ -165,6 +171,26 @@ def test_a_workers_time_is_measured_and_its_thread_verified(cli, ssbd):
     assert (summary["metric"], summary["off_thread_pct"] > 50) == ("process_cpu_time", True)
     assert summary["arms"][1]["observed"]["threads"] > 1
     assert summary["arms"][1]["observed"]["ssbd"] is True
+    explained = cli.json("explain", "--browser", "node", "--arm", "control", "--rounds", 1, "--workload", "pool.js")
+    assert max(explained["subtests"][0]["functions"], key=lambda each: each["time_pct"])["name"] == "work"
+
+
+def test_one_thread_without_ssbd_is_not_in_force(ssbd):
+    """The main thread has it, and a second thread takes it off again."""
+    script = """
+import sys, threading
+from specctl import kernel
+def other(): kernel.backend().set_speculation_ctrl(0, 2); print(flush=True); sys.stdin.read()
+threading.Thread(target=other).start()
+sys.stdin.read()
+"""
+    with Tree([*host.wrapper_command("prctl"), sys.executable, "-c", script], dict(os.environ), pipes=True) as tree:
+        tree.pipes[1].readline()
+        pid, engine = tree.pids()[-1], SimpleNamespace(observe=lambda page: {})
+        pages = (
+            SimpleNamespace(pid=pid, tree=tree, threads=lambda own=own: own) for own in ([pid], procs.threads(pid))
+        )
+        assert [verify.observe(engine, page, {})["ssbd"] for page in pages] == [True, "differs between threads"]
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from statistics import fmean
 from jitasm.patching import CMOV, LFENCE, SEQUENCE, Patcher, Selection
 from jitcost.arms.session import Session, at_once, call_all
 from jitcost.core import defaults
-from jitcost.explain import design, loads, slicing
+from jitcost.explain import design, loads, slicing, threads
 from jitcost.explain.abilities import Abilities
 from jitcost.explain.places import Places
 from jitcost.explain.sampled import Sampled, Stretch, Variants
@@ -141,11 +141,11 @@ class Crossover:
     @contextmanager
     def _on_one_core(self, sessions: Sequence[Session]) -> Iterator[Callable[[], list[str]]]:
         """It gives a way to ask whether other programs were busy meanwhile."""
-        threads = [session.page.pid for session in sessions]
+        tids = [tid for session in sessions for tid in session.page.threads()]
         roots = [session.page.tree.reaper_pid for session in sessions]
         with (
-            self.cores.reserved_for(threads, procs.descendants(*roots)),
-            slicing.short_turns(threads, self.cores.measuring),
+            self.cores.reserved_for(tids, procs.descendants(*roots)),
+            slicing.short_turns(tids, self.cores.measuring),
         ):
             yield load.watch(self.cores.allowed, roots)
 
@@ -159,6 +159,13 @@ class Crossover:
             call_all(sessions, "run", part=part, iterations=iterations)
 
         each = warming.warm_up(sessions, share, run)[0]
+        working = [threads.watch(session.page) for session in sessions if self.workload.threaded]
+        if working:
+            run(warming.iterations_in(_SURVEY_SECONDS, each))
+            at_once(sessions, Session.verify)
+        for number, page in enumerate(pages):
+            with page.session.naming_failures():
+                page.sample(working[number]() if working else [page.session.page.pid])
         survey = run_stretch(pages, part, warming.iterations_in(_SURVEY_SECONDS, each)) if variants else []
         for number, page in enumerate(pages):
             with page.session.naming_failures():

@@ -10,12 +10,13 @@ from typing import NamedTuple
 from jitasm.jitdump import Blob
 from jitasm.patching import Patcher, Selection
 from jitasm.process import Memory, program_counter
-from jitasm.sampling import CodeMap, NativeCode, Sample, open_sampler
+from jitasm.sampling import CodeMap, NativeCode, Sample, Sampler, open_sampler
 from jitasm.tiers import tier_of
 from jitcost.arms import naming
 from jitcost.arms.session import Session
 from jitcost.core.errors import LaunchFailure
 from jitcost.explain.abilities import HERTZ, Abilities, wait_sampling
+from jitcost.explain.threads import Several
 from specctl import procs
 
 #: By name, the sites that each takes out and its view of them. Any other name is the engine's own bytes.
@@ -46,7 +47,7 @@ class Sampled:
         pid = session.page.pid
         self.session, self.files = session, naming.Files(session.page, scripts)
         self.native = NativeCode(pid) if abilities.sampler else None
-        self.sampler = resources.enter_context(closing(open_sampler(pid, HERTZ))) if abilities.sampler else None
+        self.sampler: Sampler | None = None
         self.patcher: Patcher | None = None
         self._resources = resources
         self._recorder = naming.recorder(session, abilities.layout) if abilities.reads_code else None
@@ -55,18 +56,22 @@ class Sampled:
         self._untaken: list[Blob] = []
         self._started_ns = 0
 
-    def _cpu_ns(self) -> int:
-        return procs.thread_cpu_ns(self.session.page.pid, self.session.page.pid)
+    def sample(self, threads: Sequence[int]) -> None:
+        """From now on, where this host allows it."""
+        if self.native and not self.sampler:
+            self.sampler = Several(
+                [self._resources.enter_context(closing(open_sampler(tid, HERTZ))) for tid in threads]
+            )
 
     def start(self, part: int, iterations: int) -> None:
         if self.sampler:
             self.sampler.take()
-        self._started_ns = self._cpu_ns()
+        self._started_ns = self.session.page.cpu_ns()
         self.session.page.send("run", part=part, iterations=iterations)
 
     def finish(self, timeout: float) -> Stretch:
         samples = wait_sampling(self.session.page, self.sampler, timeout)
-        return Stretch(max(self._cpu_ns() - self._started_ns, 1), samples)
+        return Stretch(max(self.session.page.cpu_ns() - self._started_ns, 1), samples)
 
     def read_code(self) -> None:
         """As the engine wrote it, without patches."""
@@ -101,7 +106,8 @@ class Sampled:
             procs.send([pid], signal.SIGSTOP)
             try:
                 procs.wait_until_stopped(pid)
-                if (address := program_counter(pid)) and not self._in_jit_code(address):
+                places = procs.read_each(lambda tid: program_counter(tid) or 0, self.session.page.threads())
+                if places and all(address and not self._in_jit_code(address) for address in places.values()):
                     yield
                     return
             finally:
