@@ -67,9 +67,10 @@ def _variances(values: Values, own: Values) -> Values:
     """Results scatter by more than their own intervals say, as the host changes between them.
 
     The distances between neighbours show by how much. Their median is not moved by the few that are steps.
+    And an interval that is narrower than the usual one is so mostly by luck.
     """
     scatter = (np.median(np.abs(np.diff(values))) / ndtri(0.75)) ** 2 / 2
-    found: Values = own + max(scatter - np.median(own), 0) + 1e-12
+    found: Values = np.maximum(own, np.median(own)) + max(scatter - np.median(own), 0) + 1e-12
     return found
 
 
