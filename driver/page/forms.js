@@ -50,23 +50,27 @@
         if (made.init) await made.init();
       },
       run() {
-        if (made.prepareForNextIteration) made.prepareForNextIteration();
-        return made.runIteration(done++);
+        const prepared = made.prepareForNextIteration && made.prepareForNextIteration();
+        return prepared && prepared.then ? prepared.then(() => made.runIteration(done++)) : made.runIteration(done++);
       },
       check: () => made.validate && made.validate(done),
     };
   }
 
+  /** @param {any} Benchmark */
+  const isClass = (Benchmark) => Boolean(Benchmark && Benchmark.prototype && Benchmark.prototype.runIteration);
+
   /** @param {Record<string, any>} names @returns {Subject | undefined} */
   function entryIn({ run, setup, check, teardown, Benchmark }) {
     if (typeof run !== "function") {
-      return Benchmark && Benchmark.prototype && Benchmark.prototype.runIteration ? ofClass(Benchmark) : undefined;
+      if (/^class Benchmark\b/.test(Benchmark) && !isClass(Benchmark)) throw new Error("its Benchmark has no runIteration()");
+      return isClass(Benchmark) ? ofClass(Benchmark) : undefined;
     }
     if (run.length) throw new Error("run() takes a parameter, and is called with none. Give it a default value");
     if (run.constructor.name.endsWith("GeneratorFunction")) {
       throw new Error("run() is a generator, so calling it does no work. Loop over it in a plain run()");
     }
-    return { run, setup, check, teardown };
+    return { run, setup, check, teardown, ambiguous: isClass(Benchmark) };
   }
 
   /** Its idle twin is parsed and declared just the same, and leaves before its first statement. @param {string} file */
@@ -104,6 +108,10 @@
     return { ...subject, run: () => flush(subject.run()), idle: () => flush(null) };
   }
 
+  /** An object's methods, each with that object as `this`. @param {Record<string, any>} owner */
+  const methods = (owner) =>
+    Object.fromEntries(NAMES.slice(0, -1).map((name) => [name, typeof owner[name] === "function" && owner[name].bind(owner)]));
+
   /** @type {Record<Entry["form"], (file: string, entry: Entry) => Promise<Subject>>} */
   const forms = {
     async script(file) {
@@ -112,7 +120,7 @@
     },
     async module(file) {
       const exported = await host.import(file);
-      const usual = typeof exported.default === "function" ? { Benchmark: exported.default } : exported.default;
+      const usual = typeof exported.default === "function" ? { Benchmark: exported.default } : methods(Object(exported.default));
       const found = entryIn({ ...usual, ...exported }) || entryIn(globals()) || entryIn({ ...exported, run: exported.default });
       if (!found) throw new Error("it exports no function run(), and no class Benchmark");
       return found;
@@ -127,12 +135,12 @@
     wasm: ofWasm,
   };
 
-  /** @param {Entry} entry @returns {Promise<boolean>} whether it has no entry point, and is timed by evaluating it */
+  /** @param {Entry} entry */
   jitcost.operations.enter = async (entry) => {
     const locate = host.enter(entry);
     if (entry.form !== "page") offerFiles(locate);
     const name = typeof document === "object" ? encodeURIComponent(entry.file) : entry.file;
     const subject = (jitcost.workload.subject = await forms[entry.form](locate(name), entry));
-    return entry.form === "script" && Boolean(subject.idle);
+    return { evaluated: entry.form === "script" && Boolean(subject.idle), ambiguous: Boolean(subject.ambiguous) };
   };
 })();

@@ -45,6 +45,8 @@ interface Subject {
   run(): unknown;
   /** All that `run` does, but for the user's work. */
   idle?(): unknown;
+  /** Whether there is a class Benchmark beside its run(). */
+  ambiguous?: boolean;
   setup?(): unknown;
   check?(result: unknown): unknown;
   teardown?(): unknown;

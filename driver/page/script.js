@@ -38,7 +38,8 @@
       },
       empty: async (iterations) => void (await repeat(idle || (waits ? async () => {} : () => {}), iterations)),
       async teardown() {
-        if (check && (await check(result)) === false) throw new Error("check() returned false");
+        const verdict = check ? await check(result) : true;
+        if (verdict === false || verdict === null) throw new Error(`check() returned ${verdict}`);
         if (teardown) await teardown();
         await jitcost.host.settle();
       },

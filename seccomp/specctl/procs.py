@@ -24,6 +24,11 @@ def alive(pid: int) -> bool:
     return bool(fields) and fields[0] not in (b"Z", b"X")
 
 
+def running(tid: int) -> bool:
+    """Whether that thread is on a CPU, or waits for one."""
+    return _stat(tid)[:1] == [b"R"]
+
+
 def wait_until_stopped(pid: int) -> None:
     """After SIGSTOP: until its main thread stands still or is gone, and a second at most."""
     deadline = time.monotonic() + 1

@@ -117,5 +117,5 @@ def test_a_difference_in_settings_is_named(tmp_path):
 
 def test_equal_manifests_do_not_vouch_for_input_files(tmp_path):
     for name in "ab":
-        synthetic.study(tmp_path / name)
+        synthetic.study(tmp_path / name, protocol="sequential")
     assert "files that a command reads" in " ".join(map(str, tables.remarks(compared(tmp_path / "a", tmp_path / "b"))))

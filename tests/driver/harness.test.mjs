@@ -37,10 +37,15 @@ test("a failed check is an error", async () => {
   assert.match((await users("function run() {} function check() { return false; }")).error, /check\(\) returned false/);
 });
 
+test("a check that returns null has failed, and a Benchmark needs runIteration", async () => {
+  assert.match((await users("const run = () => null, check = (found) => found && found.sum;")).error, /returned null/);
+  assert.match((await users("class Benchmark { run() {} }")).error, /no runIteration/);
+});
+
 test("a Benchmark class is driven as JetStream drives it", async () => {
   const source = `var log = []; class Benchmark {
     async init() { await 0; log.push("init"); }
-    prepareForNextIteration() { log.push("+"); }
+    async prepareForNextIteration() { await 0; log.push("+"); }
     runIteration(at) { log.push(at); }
     validate(count) { throw new Error(log.join("") + " of " + count); }
   }`;

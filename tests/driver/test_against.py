@@ -26,8 +26,8 @@ def noisy(world, seed=1, slower=0.0, spread=0.01):
     world.noise = lambda page: chance.normal(0, spread) + slower * page.instance.is_parent
 
 
-def gated(summary, limit):
-    return {**summary, "gates": verdict.judge(summary, {"all-jit": limit})}
+def gated(summary, limit, decide=False):
+    return {**summary, "gates": verdict.judge(summary, {"all-jit": limit}, decide)}
 
 
 @pytest.mark.parametrize("options", [{}, {"rounds": 10}], ids=["by cells", "by rounds"])
@@ -43,9 +43,10 @@ def test_a_mitigation_switched_in_the_parent_is_the_change_and_its_speed_is_not(
     assert summary["change"]["baseline_speed_pct"]["estimate"] == pytest.approx(100 * math.expm1(0.2), abs=1)
     assert summary["change"]["before"]["differences"] == ["without index", "PARENT=1"]
     assert [arm["name"] for arm in summary["arms"]] == ["none", "all-jit"]
-    assert (summary["parent_arms"][1]["wanted"]["index"], summary["warnings"]) == (False, [])
-    assert [exit_code(gated(summary, limit), False) for limit in (1, found[2], 6)] == [3, 125, 0]
-    assert [exit_code(gated(summary, found[2] + by), True) for by in (-0.1, 0.1)] == [3, 0]
+    assert summary["parent_arms"][1]["wanted"]["index"] is False
+    assert ["that the parent obeys PARENT." in each for each in summary["warnings"]] == [True]
+    assert [exit_code(gated(summary, limit)) for limit in (1, found[2], 6)] == [3, 125, 0]
+    assert [exit_code(gated(summary, found[2] + by, True)) for by in (-0.1, 0.1)] == [3, 0]
     assert "The cost of all-jit rose" in page.of_study(results, summary)
 
 
@@ -105,14 +106,21 @@ def test_the_change_since_stored_results_has_the_errors_of_both(tmp_path):
     widths = [each["high"] - each["low"] for each in (before, after, change)]
     assert change["low"] < 3 < change["high"]
     assert widths[2] == pytest.approx(math.hypot(*widths[:2]), rel=0.08)
-    assert exit_code(gated(summary, 1), False) == 3
+    assert exit_code(gated(summary, 1)) == 3
 
 
 def test_another_machine_is_unsound_and_decides_no_gate(tmp_path):
-    summary = gated(since(tmp_path, machine={"id": "b", "cpu": "CPU B"}), 1)
+    summary = gated(since(tmp_path, machine={"id": "b", "cpu": "CPU B"}), 1, True)
     assert "on another machine" in summary["warnings"][0]
-    assert (exit_code(summary, True), summary["change"]["baseline_speed_pct"]) == (125, None)
+    assert (exit_code(summary), summary["change"]["baseline_speed_pct"]) == (125, None)
     assert "rose" not in review(summary)
+
+
+def test_another_engine_is_unsound(tmp_path):
+    before, after = (synthetic.study(tmp_path / name, seed=ord(name)).results for name in "ab")
+    for arm in after.manifest.arms:
+        arm.engine = {"title": "Other"}
+    assert "browser Engine, now Other" in stored.since(before, after, summarize(after))["change"]["unsound"][0]
 
 
 def test_other_work_gives_no_change(tmp_path):

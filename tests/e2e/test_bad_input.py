@@ -21,6 +21,7 @@ NODE = ["matrix", "--browser", "node"]
         (["matrix", "--rounds", "0"], "--rounds"),
         (["matrix", "--budget", "20"], "unit"),
         (["matrix", "--binary", "./firefox"], "is a Snap"),
+        (["matrix", "--browser", "taken"], "write ./taken"),
         (["matrix", "--resume"], "no study to resume"),
         ([*NODE, "--arms", "none,sbd"], "Did you mean ssbd?"),
         ([*NODE, "--flag=--sparkplugg"], "no flag --sparkplugg"),

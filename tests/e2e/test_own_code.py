@@ -50,6 +50,7 @@ ANYWHERE = {
         "m.wasm": WASM,
     },
     "m.wasm:spin:9000": {"m.wasm": WASM},
+    "this.mjs": {"this.mjs": f"export default {{ setup() {{ this.n = 1; }}, run() {{ return this.n + {WORK}; }} }};"},
     "top.js": {"top.js": "let cells = []; for (let i = 0; i < 50000; i++) cells.push(i % 97);"},
 }
 IN_BROWSERS = {
@@ -63,6 +64,7 @@ FAULTS = {
     "lib.mjs:2": ("a.mjs", {"a.mjs": 'export * from "./lib.mjs";', "lib.mjs": "export const run = () =>\n missing;"}),
     "lib.js:3": ("a.js", {"a.js": 'load("lib.js");', "lib.js": "\n\nlet = = 1;"}),
     "Name the function": ("a.js", {"a.js": f"function bench() {{ return {WORK}; }}"}),
+    "does not export its setup": ("a.mjs", {"a.mjs": f"function setup() {{}}\nexport const run = () => {WORK};"}),
     "m.wasm:spin:1000": ("m.wasm", {"m.wasm": WASM}),
 }
 FAULTS_OF_PAGES = {
@@ -173,6 +175,17 @@ def test_a_workers_time_is_measured_and_its_thread_verified(cli, ssbd):
     assert summary["arms"][1]["observed"]["ssbd"] is True
     explained = cli.json("explain", "--browser", "node", "--arm", "control", "--rounds", 1, "--workload", "pool.js")
     assert max(explained["subtests"][0]["functions"], key=lambda each: each["time_pct"])["name"] == "work"
+
+
+def test_a_worker_that_is_not_waited_for_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(trial, "_BATCH_SECONDS", 0.004)
+    monkeypatch.setattr(trial, "_IDLE_LOOKS", 3)
+    body = 'require("worker_threads").parentPort.on("message", () => { for (let i = 0; i < 1e7; i++) Math.random(); })'
+    source = f"""const worker = new (require("worker_threads").Worker)(`{body}`, {{ eval: true }});
+        const run = () => worker.postMessage(0);"""
+    workload = workloads.create(str(write(tmp_path, {"a.js": source}) / "a.js"), [])
+    with Surveyor(install=False) as surveyor, pytest.raises(BadInput, match="go on working"):
+        workload.try_on("Node", surveyor.engine("node").plain_page)
 
 
 def test_one_thread_without_ssbd_is_not_in_force(ssbd):

@@ -16,7 +16,7 @@ def test_a_local_build_against_itself_without_a_mitigation(cli):
         "matrix", *builds, *gate, "--workload", "chase.js", "--rounds", 1, "--json", "--out", "out", code=125
     )
     summary = json.loads(done.stdout)
-    assert summary["gates"] == [{"arm": "all-jit", "limit_pct": 1, "outcome": "too wide"}]
+    assert summary["gates"] == [{"arm": "all-jit", "limit_pct": 1, "outcome": "too wide", "by_estimate": None}]
     assert [arm["observed"]["index_masking"] for arm in (summary["arms"][1], summary["parent_arms"][1])] == [
         True,
         False,
@@ -27,6 +27,7 @@ def test_a_local_build_against_itself_without_a_mitigation(cli):
     pasted = cli.run("report", "out", "--format", "review", *gate, code=125).stdout
     assert pasted == (cli.folder / "out/review.md").read_text()
     assert "without index" in pasted
+    assert "Give it again: --fail-above-change all-jit=1" in cli.refuses("matrix", "--resume", "--out", "out")
 
 
 def test_under_the_gate_no_error_is_taken_for_a_bad_commit(cli):

@@ -16,7 +16,7 @@ from jitstats.summary import as_json, is_rough, warnings
 __all__ = ["since"]
 
 #: A cost depends on each of these more than on most patches.
-_OF_THE_MACHINE, _OF_THE_METHOD = ("machine", "cpu", "microcode"), ("protocol", "collector")
+_OF_THE_MACHINE, _OF_THE_METHOD = ("machine", "cpu", "microcode"), ("browser", "protocol", "collector")
 
 
 def _loss(results: Results, arm: str, subtest: str | None) -> Estimate | None:
@@ -87,7 +87,10 @@ def since(before: Results, after: Results, summary: Summary) -> Summary:
     unsound = [
         f"{before.folder} was measured {how} ({'; '.join(found)}), and that alone moves a cost by several points. "
         "Measure both builds here, with matrix --against."
-        for how, names in (("on another machine", _OF_THE_MACHINE), ("by another method", _OF_THE_METHOD))
+        for how, names in (
+            ("on another machine", _OF_THE_MACHINE),
+            ("in another engine or by another method", _OF_THE_METHOD),
+        )
         if (found := [differing[name] for name in names if name in differing])
     ]
     speed = None if unsound else unpaired.change(entries[0].series[0], entries[1].series[0])
@@ -116,6 +119,12 @@ def since(before: Results, after: Results, summary: Summary) -> Summary:
         f"The kernel changed too: {differing[name]}."
         for name in ("kernel", "boot_line")
         if name in differing and not unsound
+    ]
+    had = {arm.name: arm.mitigations for arm in before.manifest.arms}
+    doubts += [
+        f"{arm.name} had the mitigations [{', '.join(had[arm.name])}], and now has [{', '.join(arm.mitigations)}]."
+        for arm in after.manifest.own_arms
+        if had.get(arm.name, arm.mitigations) != arm.mitigations
     ]
     return {
         **summary,

@@ -15,26 +15,36 @@ _WORDS = {
 }
 
 
-def judge(summary: Summary, limits: Mapping[str, float]) -> list[Gate]:
+def judge(summary: Summary, limits: Mapping[str, float], decide: bool = False) -> list[Gate]:
     """A gate passes or fails only on its whole interval."""
     changes, gates = {each["arm"]: each["change_pct"] for each in summary["cost_change"]}, []
     for arm, limit in limits.items():
-        gate, found = Gate(arm=arm, limit_pct=limit, outcome="too wide"), changes[arm]
+        gate, found = Gate(arm=arm, limit_pct=limit, outcome="too wide", by_estimate=None), changes[arm]
         if summary["change"]["unsound"]:
             gate["outcome"] = "unsound"
         elif found and found["low"] is not None and found["high"] is not None:
             gate["outcome"] = "fail" if found["low"] > limit else "pass" if found["high"] <= limit else "too wide"
+        if decide and found and gate["outcome"] == "too wide":
+            gate["by_estimate"] = "fail" if found["estimate"] > limit else "pass"
         gates.append(gate)
     return gates
 
 
 def overall(summary: Summary) -> Gate | None:
     """The gate that decides: one failure fails, and a pass needs them all."""
-    return min(summary.get("gates", []), key=lambda gate: list(_WORDS).index(gate["outcome"]), default=None)
+
+    def rank(gate: Gate) -> list[int]:
+        return [list(_WORDS).index(each) for each in (gate["by_estimate"] or gate["outcome"], gate["outcome"])]
+
+    return min(summary.get("gates", []), key=rank, default=None)
 
 
 def gate_lines(summary: Summary) -> list[str]:
-    return [_WORDS[gate["outcome"]].format(**gate) for gate in summary.get("gates", [])]
+    return [
+        _WORDS[gate["outcome"]].format(**gate)
+        + f" By its estimate, it is a {gate['by_estimate']}." * bool(gate["by_estimate"])
+        for gate in summary.get("gates", [])
+    ]
 
 
 def signed(interval: Bounds | None, unit: str = "") -> str:

@@ -103,6 +103,6 @@ def remarks(comparison: Comparison) -> list[str]:
         for each in comparison.get("trends", [])
         if not each["steps"]
     ]
-    if same:
+    if same and comparison["results"][0]["fields"].get("protocol") == "sequential":
         lines.append("No manifest records the files that a command reads: check that those were the same.")
     return lines + [Caution(warning) for warning in comparison["warnings"]]

@@ -120,6 +120,8 @@ class Gate(TypedDict):
     arm: str
     limit_pct: float
     outcome: Literal["pass", "fail", "too wide", "unsound"]
+    #: Where it is too wide, and a decision was asked for all the same.
+    by_estimate: Literal["pass", "fail"] | None
 
 
 class Summary(TypedDict):

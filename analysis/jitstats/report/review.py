@@ -21,6 +21,7 @@ def _repeat(summary: Summary) -> str:
     if not (stored := summary.get("change", {}).get("stored")):
         return command
     limits = [f"--fail-above-change={gate['arm']}={gate['limit_pct']:g}" for gate in summary.get("gates", [])]
+    limits += ["--decide"] * any(gate["by_estimate"] for gate in summary.get("gates", []))
     command = re.sub(r"^jitcost \w+", r"\g<0> --out again", command)
     second = shlex.join(["jitcost", "report", "again", "--baseline", stored, *limits, "--format", "review"])
     return f"{command} && {second}"
@@ -60,6 +61,7 @@ def review(summary: Summary) -> str:
     heading = "jitcost"
     if gate:
         outcome = gate["outcome"].replace("wide", "wide to tell")
+        outcome += f", {gate['by_estimate']} by its estimate" * bool(gate["by_estimate"])
         heading += f": {outcome} (limit for {gate['arm']}: {gate['limit_pct']:+g} points)"
     room, shown = _LINES - len(facts) - 6, table.rows
     if len(shown) > room:  # The arm that the verdict names stays, and then the last, which have the most mitigations.

@@ -22,6 +22,8 @@ def parse_browser(text: str) -> tuple[Maker, str | None]:
     if at and not re.fullmatch(r"\d{1,4}(\.\d{1,5}){0,3}(esr)?", version):
         raise BadInput(f'"{version}" is not a version. Write it like {name}@128 or {name}@128.5.')
     known = ENGINES | EMULATED
+    if not inputs.find(name, known) and text and Path(text).exists():
+        raise BadInput(f"{text} is taken for an engine's name. For the build at that path, write ./{text}.")
     return known[inputs.pick("browser", name, known)], version or None
 
 

@@ -54,9 +54,10 @@ class Recorded:
 
 
 class Watched(Recorded):
-    def _sample(self) -> None:
-        pid = self.session.page.pid
-        with stepping.stopped(pid) as thread, Memory(pid) as memory:
+    def _sample(self, chance: random.Random) -> None:
+        """Of any thread that is measured and at work."""
+        pid, working = self.session.page.pid, list(filter(procs.running, self.session.page.threads()))
+        with stepping.stopped(chance.choice(working or [pid])) as thread, Memory(pid) as memory:
             if addresses := thread.window(WINDOW_INSTRUCTIONS):
                 self.counting.add(self.blocks.stepped(addresses, memory.read))
                 self.counting.close_window(continues=False)
@@ -73,5 +74,5 @@ class Watched(Recorded):
                 break
             if (waited := waited + pause) > page.timeout:
                 raise hung("run", page.timeout)
-            (self._sample if sampling else self.snapshot)()
+            self._sample(chance) if sampling else self.snapshot()
         self.snapshot()

@@ -68,6 +68,7 @@ def _run(plan: Plan, store: Store, request: groups.Measuring, command: str, bega
     if results.manifest.stopped == "interrupt" or (failure and results.sample_rows):
         start = f"npm run {command} --" if os.environ.get("JITCOST_VIA_NPM") else f"jitcost {command}"
         again = f"{start} --resume --out {shlex.quote(str(results.folder))}"
+        again += "".join(f" {shlex.quote(word)}" for word in judging.gate_words(results.manifest))
         print(f"The finished cells are kept. To go on: {again}", file=sys.stderr)
     if failure:
         raise failure
@@ -97,6 +98,8 @@ def _conduct(
         stored = read_manifest(folder)
         if stored.command[:1] != [command]:
             raise BadInput(f"{folder} was not made by {command}, so {command} cannot resume it.")
+        if isinstance(request, groups.Judging):
+            judging.require_gate(request, stored)
         given = resume.stored_study(stored).overlaid(given)
     elif folder:
         require_unoccupied(folder, ", or add --resume to go on with the study in it")

@@ -1,9 +1,10 @@
 """A build that is given by its path: finds the program in it, and tells which engine that is."""
 
+import os
 import re
 from pathlib import Path
 
-from jitcost.core.errors import BadInput
+from jitcost.core.errors import BadInput, JitcostError
 from jitcost.harness.programs import ask
 
 #: Where a build folder or an unpacked release keeps its program.
@@ -29,5 +30,7 @@ def identify(path: Path, timeout: float) -> tuple[str, str]:
     said = "\n".join(ask([program, "--version"], timeout))
     if name := next((name for name, sign in _SIGNS.items() if re.search(sign, said, re.M)), None):
         return name, str(program)
+    if not said.strip() and os.access(program, os.X_OK):
+        raise JitcostError(f"{program} ended without a word when asked for its version. Does it crash as it starts?")
     first = said.strip().partition("\n")[0][:200] or "nothing"
     raise BadInput(f'{program} is no engine that jitcost knows: asked for its version, it said "{first}".')

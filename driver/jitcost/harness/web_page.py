@@ -165,7 +165,7 @@ class WebPage(Page):
 
     def refuse(self, target: str) -> None:
         """A request that lacks the secret. If it is for the page itself, no harness will ever answer."""
-        if not self._entered and target == f"/{self.content.entry}":
+        if not self._entered and target == f"/{self.content.entry}".partition("#")[0]:
             self.replies.put({"error": "the browser kept no cookie, and a page needs one. Leave out what blocks them"})
 
     def answer(self, request: Request, in_secret_path: bool) -> Response:

@@ -80,6 +80,14 @@ def arms(
     return [*both, *(twins[arm.name] for arm in both)], skipped, unknown | unknown_there
 
 
+def warnings(study: Study, arms: Sequence[Arm]) -> list[str]:
+    """An engine ignores a variable that it does not know."""
+    given = study.against.env if study.against else {}
+    unseen = [name for name in given if name not in arms[-1].engine.switches()]
+    doubt = f"Nothing shows that the parent obeys {', '.join(unseen)}. If it does not, no change can be seen."
+    return [doubt] * bool(unseen)
+
+
 def twinned(arms: Sequence[Arm]) -> list[list[Arm]]:
     """Each arm with any twin that it has. Those have to share their cells."""
     return [[arm, *(each for each in arms if each.parent_of == arm.name)] for arm in arms if not arm.parent_of]

@@ -165,6 +165,7 @@ def prepare(study: Study, surveyor: Surveyor, workload: Workload | None = None) 
     study = study.model_copy(update={"subtests": workload.subtests})
     ladders = attribution.ladders(arms, baseline, resolver, study.seed or 0) if study.attribution else None
     warnings, notes = cautions.warnings(workload, arms), notes + cautions.of_prefs(resolver.unknown_prefs)
+    warnings += against.warnings(study, arms)
     if protocol == "paired" and len({bool(arm.wanted.get("stibp")) for arm in arms}) > 1:
         if asked_for_paired or lanes:
             raise BadInput(f"{_BARRIERS}, so it cannot share a core. Start a study with --protocol turns.")

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 from jitcost.core import defaults
 
-_FILE = re.compile(r"(.+?\.wasm)(?::[^/]*)?|(.+?\.html?)(?:\?.*)?|.+\.[cm]?js", re.I | re.S)
+_FILE = re.compile(r"(.+?\.wasm)(?::[^/]*)?|(.+?\.html?)(?:[?#].*)?|.+\.[cm]?js", re.I | re.S)
 
 
 class Reference(NamedTuple):
     path: str
-    #: What follows the path: a page's query, or a wasm export and its arguments.
+    #: What follows the path: a page's query or fragment, or a wasm export and its arguments.
     rest: str = ""
 
 

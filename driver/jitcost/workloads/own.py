@@ -23,6 +23,11 @@ _NO_ENTRY = (
     "{} defines no global function run() and no class Benchmark, and in {} evaluating it takes no longer than parsing "
     "it. Name the function that is to be measured run()."
 )
+_UNAWAITED = (
+    "the Workers of {} go on working after run() has returned, so a call's time would not be that of its work. "
+    "Have run() return a promise that waits for their answer, and let no Worker spin."
+)
+_AMBIGUOUS = "The workload has both run() and a class Benchmark. Only run() is measured; rename it if it is a helper."
 #: A cell calls it at least this often.
 _LEAST_CALLS = 4
 
@@ -54,7 +59,7 @@ class Own(Workload):
         self.fingerprint = Fingerprint([*files[:1], *sorted(files[1:])])
         self.sha256 = source.site.sha256 if isinstance(source.site, DevelopmentServer) else self.fingerprint.sha256
         # The same files do other work for another query, export or argument.
-        asked = [(source.page or "").partition("?")[2], source.entry.get("export"), source.entry.get("arguments")]
+        asked = [re.sub(r"^[^?#]*", "", source.page or ""), source.entry.get("export"), source.entry.get("arguments")]
         if any(asked):
             self.sha256 = hashlib.sha256(f"{self.sha256}{asked}".encode()).hexdigest()
 
@@ -85,10 +90,13 @@ class Own(Workload):
 
     def _try(self, engine: str, page: Page) -> None:
         page.fill(self.content(self.subtests))
-        evaluated = page.result
+        evaluated, ambiguous = page.result["evaluated"], page.result["ambiguous"]
         page.call("parts", subtest=self.subtests[0])
         page.call("setup", part=0)
         first, found = trial.first_call(page), trial.batches(page)
+        used = page.call("used")
+        if used["workers"] and trial.stays_busy(page):
+            raise BadInput(_UNAWAITED.format(self.title))
         page.call("teardown", part=0)
         used = page.call("used")
         self._cover([*map(Path, used["files"]), *self._loaded()])
@@ -103,9 +111,16 @@ class Own(Workload):
         ]
         if evaluated:
             self.notes = [f"{self.title} has no entry point, so each call evaluates it anew, and compiles it too."]
-            unused = _never_called(self._source.files[0].read_text(encoding="utf-8"))
-            doubt = "Nothing calls {}() in {}, so it is not measured. If it should be, name it run()."
-            self.doubts = list(dict.fromkeys([*self.doubts, *(doubt.format(name, self.title) for name in unused[:3])]))
+        self.doubts = list(dict.fromkeys([*self.doubts, *self._overlooked(evaluated), *[_AMBIGUOUS] * ambiguous]))
+
+    def _overlooked(self, evaluated: bool) -> list[str]:
+        """Functions that the user may think are measured, or called."""
+        is_module = self._source.entry["form"] == "module"
+        unused = _never_called(self._source.files[0].read_text(encoding="utf-8")) if evaluated or is_module else []
+        if hidden := [name for name in unused if name in ("setup", "check", "teardown") and is_module]:
+            raise BadInput(f"{self.title} does not export its {hidden[0]}(), so that would never be called. Export it.")
+        doubt = "Nothing calls {}() in {}, so it is not measured. If it should be, name it run()."
+        return [doubt.format(name, self.title) for name in unused[:3] if evaluated]
 
     def try_on(self, engine: str, opened: Opener) -> None:
         try:

@@ -13,6 +13,7 @@ _AS_EMPTY, _SLOWER = 1.8, 2.5
 _SURELY_WORK_SECONDS = 2e-6
 #: From the interpreter to optimised code is at most some hundred times, and a command itself takes under a millisecond.
 _CACHED, _CACHED_SECONDS = 1000, 0.003
+_IDLE_LOOKS, _IDLE_SECONDS, _IDLE_SHARE = 30, 0.1, 0.1
 _LEAKED_BYTES = 150 << 20
 
 
@@ -63,6 +64,16 @@ def is_empty(page: Page, found: list[Batch], *, costly: bool = False) -> bool:
     if late >= _SURELY_WORK_SECONDS and not costly:
         return False
     return late < _AS_EMPTY * min(batch.thread for batch in batches(page, "empty", 4))
+
+
+def stays_busy(page: Page) -> bool:
+    """Whether its process goes on working between commands, for longer than a compiler's thread would."""
+    for _ in range(_IDLE_LOOKS):
+        before = procs.process_cpu_ns(page.pid)
+        time.sleep(_IDLE_SECONDS)
+        if procs.process_cpu_ns(page.pid) - before < _IDLE_SHARE * _IDLE_SECONDS * 1e9:
+            return False
+    return True
 
 
 def is_mostly_elsewhere(found: list[Batch]) -> bool:
