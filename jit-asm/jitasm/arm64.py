@@ -165,11 +165,8 @@ class Arm64Code(Code):
         return position if self._numbers[position : position + 1] == [offset // 4] else None
 
     def text(self, position: int) -> str:
-        found = (
-            _decoder.disasm_lite(self._words[position].tobytes(), self.offset(position))
-            if self._words[position]
-            else ()
-        )
+        word = self._words[position]
+        found = _decoder.disasm_lite(word.tobytes(), self.offset(position)) if word else ()
         if not (text := next((f"{mnemonic} {operands}".strip() for _, _, mnemonic, operands in found), "")):
             return f".word {self._raw[position]:#x}"
         if not (match := _RELATIVE.fullmatch(text)):

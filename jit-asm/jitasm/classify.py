@@ -93,14 +93,10 @@ def _after_branch(select: _Select, condition: int) -> tuple[str, str] | None:
         return None
     if condition in _UNSIGNED and normal in (flags.first, flags.second):
         zeroes, clamps = select.is_zero(safe), safe != normal and safe in (flags.first, flags.second)
-        # Wasm's check may branch when it is in bounds, and so leave the move where it never runs.
-        if (
-            (zeroes or clamps)
-            and select.position + 1 < select.code.length
-            and select.code.op(select.position + 1).traps
-        ):
-            return "index", "index, on the way to a trap"
         if zeroes or clamps:
+            # Wasm's check may branch when it is in bounds, and so leave the move where it never runs.
+            if select.position + 1 < select.code.length and select.code.op(select.position + 1).traps:
+                return "index", "index, on the way to a trap"
             return "index", "index, fused with its bounds check" if zeroes else "index, clamped to the limit"
     if condition in _EQUALITY and op.wide and safe not in (ops.MEMORY, normal) and not select.constant(safe):
         return "object", "object guard" if condition == ops.NOT_EQUAL else "object guard, list"

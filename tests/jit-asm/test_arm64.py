@@ -59,8 +59,9 @@ def test_each_of_the_shells_mitigations_alone_shows_as_its_own_class(tmp_path):
 
 def test_node_has_poison_and_nothing_else(cli):
     cli.write("everything.js", EVERYTHING)
-    plain, mitigated = cli.json("asm", "--browser", "node-arm64", "--workload", "everything.js")["captures"]
-    assert (plain["mitigations"], mitigated["mitigations"]) == ([], ["poison"])
+    mitigated = cli.json("asm", "--browser", "node-arm64", "--arms", "all-jit", "--workload", "everything.js")
+    # The builtins were compiled without it.
+    assert (mitigated["mitigations"], mitigated["shared"]["classes"]["poison"]) == (["poison"], 0)
     assert (mitigated["architecture"], mitigated["observed"]["emulated"], mitigated["lfence"]) == (ARM64, ARM64, 0)
     assert mitigated["workload"]["csdb"] == mitigated["workload"]["classes"]["poison"]
     through_llvm_mca(mitigated["hottest"]["poison"][0]["listing"], ARM64)

@@ -45,9 +45,7 @@ def ensure(package: str, version: str | None, platform: str = "") -> Path:
         return list(json.loads(answer.read_bytes()))
 
     def make(build: cache.Build) -> None:
-        chosen = choose_version(
-            f"{package} for {platform}" if platform else package, version, work(build, "list", package)
-        )
+        chosen = choose_version(f"{platform} {package}".strip(), version, work(build, "list", package))
         work(build, "install", f"{package} =={chosen}")
 
     what = " ".join(filter(None, (package, version, platform)))
