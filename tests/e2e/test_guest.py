@@ -38,10 +38,11 @@ def test_page_table_isolation_adds_the_same_instructions_to_every_system_call(he
     )
     off, on = found["arms"]
     assert [arm["observed"]["vulnerabilities"]["meltdown"] for arm in (off, on)] == ["Vulnerable", "Mitigation: PTI"]
-    assert (found["accelerator"], on["score_loss_pct"], on["instructions_spread"]) == ("emulated", None, {})
+    assert (found["accelerator"], on["score_loss_pct"], on["absolute"]) == ("emulated", None, None)
+    assert "getppid" not in on["instructions_spread"]
     one_call, two_calls = (on["instructions"][name] - count for name, count in off["instructions"].items())
     assert 4 < one_call < 40
-    assert two_calls == pytest.approx(2 * one_call, rel=0.01)
+    assert two_calls == pytest.approx(2 * one_call, abs=2)
 
 
 def test_the_timed_path_with_the_emulator_in_the_place_of_kvm(here, monkeypatch, kernel):

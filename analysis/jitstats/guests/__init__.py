@@ -2,14 +2,12 @@
 
 from jitstats.format import Manifest, ResultsError
 
-__all__ = ["AGREEING", "COMPLETED", "COUNTED", "NO_TIMES", "SPREAD", "require_times"]
+__all__ = ["COMPLETED", "COUNTED", "NO_TIMES", "SPREAD", "require_times"]
 
 #: The metrics: the instructions of one operation, in user space and the kernel, and how far its repeats lay from that.
 COUNTED, SPREAD = "emulated_instructions", "emulated_spread"
 #: The metric of `exec` and `matrix`, which is 1 for work that ran to its end.
 COMPLETED = "completed"
-#: Counts that differ by less than this share are the same.
-AGREEING = 0.0005
 NO_TIMES = "Emulated guests give no cost in time, since the emulator's own work swamps it. Times need KVM."
 
 

@@ -4,7 +4,7 @@ import statistics
 from collections import defaultdict
 
 from jitstats.documents import Counts
-from jitstats.guests import AGREEING, COUNTED, SPREAD
+from jitstats.guests import COUNTED, SPREAD
 from jitstats.results import Results
 
 __all__ = ["of_arm"]
@@ -23,5 +23,5 @@ def of_arm(results: Results, arm: str) -> Counts:
         name: max(abs(each - count) for each in values[COUNTED][name]) + max(values[SPREAD][name], default=0)
         for name, count in counts.items()
     }
-    varying = {name: spread for name, spread in spreads.items() if spread > AGREEING * counts[name]}
+    varying = {name: spread for name, spread in spreads.items() if round(spread)}
     return {"instructions": counts or None, "instructions_spread": varying}

@@ -9,7 +9,7 @@ from jitcost.core.readings import Reading, merge
 from jitcost.guest.agent import Agent
 from jitcost.harness.page import Page
 from jitcost.workloads.micro import Micro, listing
-from jitstats.guests import AGREEING, COUNTED, SPREAD
+from jitstats.guests import COUNTED, SPREAD
 
 #: How many operations a counted run has: few enough for most runs to fit between two ticks of the kernel's timer.
 _OPERATIONS = {"getppid": 1024, "fork": 8, "thread": 16, "context-switch": 64, "mmap": 64, "munmap": 64}
@@ -23,6 +23,8 @@ _REPEATS, _FEW = 9, 3
 _INTERRUPTED = 2
 #: The loop of `arithmetic` has exactly this many.
 _KNOWN_INSTRUCTIONS = 6
+#: Counts that differ by less than this share are the same.
+_AGREEING = 0.0005
 
 
 class Crossings(Micro):
@@ -51,7 +53,7 @@ class Crossings(Micro):
     def require_counting(self, agent: Agent) -> None:
         """The TSC has to advance by exactly one for each instruction."""
         each = min(self._timed(agent, "arithmetic", 20_000, ())[1] for _ in range(_FEW))
-        if abs(each / _KNOWN_INSTRUCTIONS - 1) > AGREEING:
+        if abs(each / _KNOWN_INSTRUCTIONS - 1) > _AGREEING:
             raise Unverified(f"this guest cannot count: a loop of {_KNOWN_INSTRUCTIONS} instructions read {each:g}.")
 
     def _whole_run(self, agent: Agent, subtest: str, count: int) -> int:
@@ -75,7 +77,7 @@ class Crossings(Micro):
         # A short run holds what only the first operations pay, and the reading of the clock.
         first = statistics.median(totals(few := count // 8, _FEW))
         found = [(total - first) / (count - few) for total in totals(count, _REPEATS)]
-        return found[:1] if found[_FEW - 1] <= found[0] * (1 + AGREEING) else found[:-_INTERRUPTED]
+        return found[: _FEW if found[_FEW - 1] <= found[0] * (1 + _AGREEING) else -_INTERRUPTED]
 
     def count(self, agent: Agent, subtest: str) -> tuple[list[Reading], int]:
         count = (_OPERATIONS | _WAITING).get(subtest, _USUAL_OPERATIONS)
