@@ -11,15 +11,13 @@ from jitasm.jitdump import Blob
 from jitasm.naming import Landmark, Layout, calibrate
 from jitasm.process import Memory
 from jitcost.arms.session import Session
-from jitcost.core.paths import PAGE
+from jitcost.core.paths import HARNESS, PAGE
 from jitcost.engines.recorders import FromMemory, Recorder
 from jitcost.harness.page import Content, Page
 from jitcost.harness.sites import Folder
 
 _SCRIPT = PAGE / "landmarks.js"
 CONTENT = Content([_SCRIPT])
-#: Before the name of each of jitcost's own files.
-HARNESS = "jitcost/"
 
 _LANDMARK = re.compile(r'(?P<eval>eval\)\(")?\(?function (?P<name>\S+)(?P<bracket>\()i\) .* (?P<marker>0x\w+)')
 _CALLS = 30_000

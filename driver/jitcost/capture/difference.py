@@ -12,7 +12,7 @@ from jitasm import jitdump
 from jitasm.jitdump import Blob
 from jitasm.naming import function_of, listing
 from jitasm.tiers import OPTIMISING, tier_of
-from jitcost.arms.naming import HARNESS
+from jitcost.core.paths import HARNESS
 from jitstats.format import CodeChange, FunctionChange
 
 _SHOWN = 10

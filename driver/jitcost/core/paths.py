@@ -6,6 +6,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[3]
 PAGE = ROOT / "driver" / "page"
+#: In the names of functions, before each of the files in PAGE.
+HARNESS = "jitcost/"
 PREFS = ROOT / "prefs"
 SOURCES = [ROOT / folder for folder in ("driver", "analysis", "jit-asm", "seccomp")]
 PACKAGE = json.loads((ROOT / "package.json").read_text(encoding="utf-8"))

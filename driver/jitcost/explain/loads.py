@@ -11,10 +11,10 @@ from jitasm.naming import Layout, function_of
 from jitasm.sampling import CodeMap, Sample
 from jitasm.tiers import tier_of
 from jitcost.arms.arm import Arm
-from jitcost.arms.naming import HARNESS
 from jitcost.arms.session import Session
 from jitcost.capture import instrumented
 from jitcost.capture.valgrind import Valgrind
+from jitcost.core.paths import HARNESS
 from jitcost.explain.places import key_of
 from jitcost.harness.page import Content
 from jitstats.explanation import record

@@ -10,7 +10,7 @@ from jitasm.jitdump import X86_64, Blob
 from jitasm.naming import Function, function_of, listing
 from jitasm.sampling import CodeMap, Sample
 from jitasm.tiers import tier_of
-from jitcost.arms.naming import HARNESS
+from jitcost.core.paths import HARNESS
 from jitcost.explain.abilities import Abilities
 from jitcost.explain.sampled import Sampled, Stretch
 from jitstats.explanation import record
