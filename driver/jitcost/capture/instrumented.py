@@ -3,8 +3,9 @@
 import os
 import select
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import pairwise
+from pathlib import Path
 from typing import NamedTuple
 
 from jitasm.execution import Burst, mark, read_burst
@@ -16,14 +17,15 @@ from jitcost.core.errors import LaunchFailure
 from jitcost.core.interrupts import clock
 from jitcost.engines.recorders import FromMemory
 from jitcost.harness.page import Content, hung
+from specctl import procs
 
 #: Instructions for each subtest: the fewest in the stretch that is counted, and in the warm-up before it.
 _STRETCH, _WARM_UP = 250_000_000, 1_500_000_000
 #: A step that is this much longer than the one before held something rare, such as a major collection. One step
 #: would count that once or not at all, so this many are counted.
 _LUMP, _LUMPY_STEPS = 1.25, 8
-#: Work that mostly waits would never get that far. A step that has waited this long is long enough.
-_WAITED_SECONDS, _BUSY_INSTRUCTIONS_PER_SECOND = 5.0, 1_000_000
+#: Work that mostly waits would never get that far. A step that slept for most of its time, and this long, will do.
+_SLEPT_SECONDS = 5.0
 #: Seconds between snapshots, and at least so many times as long as one takes. Code is seldom freed: it is kept.
 _SNAPSHOT_SECONDS, _SNAPSHOT_PAUSE = 2.0, 10
 _LIVENESS_CHECK_SECONDS = 0.2
@@ -102,17 +104,16 @@ class Warm(NamedTuple):
     instructions: int
 
 
-def stretch(run: Callable[[int], int], share: float) -> Warm:
-    """Warms up through `run`, which gives the instructions of so many iterations. `share` is the part's of its subtest.
+def stretch(run: Callable[[int], tuple[int, bool]], share: float) -> Warm:
+    """`run` gives the instructions of so many iterations, and whether they slept. `share` is the part's of its subtest.
 
     Steps double, so a small difference between two runs seldom changes the outcome.
     """
     iterations, done, total, full = 1, 0, 0, list[int]()
     while not full or done < 2 or total < _WARM_UP * share:
-        began = clock()
-        step, seconds = run(iterations), clock() - began
+        step, slept = run(iterations)
         done, total = done + iterations, total + step
-        if seconds > _WAITED_SECONDS and step / seconds < _BUSY_INSTRUCTIONS_PER_SECOND:
+        if slept:
             return Warm(iterations, done, step)
         if step < _STRETCH * share:
             iterations, full = 2 * iterations, []
@@ -123,11 +124,22 @@ def stretch(run: Callable[[int], int], share: float) -> Warm:
     return Warm(iterations, done, full[-1])
 
 
+def _awake_seconds(page: Instrumented) -> float:
+    """On a CPU or waiting for one, so that a busy machine is not taken for a workload that sleeps."""
+    pid, total = page.session.page.pid, 0
+    for thread in procs.threads(pid):
+        with suppress(OSError):  # It has ended.
+            total += sum(map(int, Path(f"/proc/{pid}/task/{thread}/schedstat").read_text().split()[:2]))
+    return total / 1e9
+
+
 def warm_up(pages: Sequence[Instrumented], part: int, share: float) -> Warm:
     """All do the same work."""
 
-    def run(iterations: int) -> int:
+    def run(iterations: int) -> tuple[int, bool]:
+        began, before = clock(), sum(map(_awake_seconds, pages))
         in_all(pages, lambda page: page.run(part, iterations, mark(0)))
-        return max(page.executed for page in pages)
+        awake = sum(map(_awake_seconds, pages)) - before
+        return max(page.executed for page in pages), clock() - began - awake > max(_SLEPT_SECONDS, awake)
 
     return stretch(run, share)

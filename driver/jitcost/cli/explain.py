@@ -7,7 +7,7 @@ from jitcost.cli.progress import Progress
 from jitcost.cli.requests.code import Explain
 from jitcost.core import inputs
 from jitcost.core.errors import BadInput
-from jitcost.explain import experiments, study
+from jitcost.explain import experiments, loads, study
 from jitcost.host import lock
 from jitcost.run.plan import Plan, prepare
 from jitcost.study.mitigations import ALL_JIT
@@ -32,7 +32,8 @@ def _plan_in_words(plan: Plan) -> list[str]:
         else f"cells until the intervals are within ±{plan.study.precision:g} points"
     )
     limit = f"; about {inputs.duration(budget)} in all, or more if one iteration is long" if budget else ""
-    return [*introduction.engines(plan), *introduction.arms(plan), f"For each subtest: {until}{limit}.", ""]
+    then = " Then each is traced under Valgrind." * loads.wanted(*plan.arms)
+    return [*introduction.engines(plan), *introduction.arms(plan), f"For each subtest: {until}{limit}.{then}", ""]
 
 
 def run_explain(request: Explain) -> None:
