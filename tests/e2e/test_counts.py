@@ -64,6 +64,8 @@ def test_firefox_s_counts_are_those_of_the_source_and_its_trace_agrees_with_them
     with (brief.folder / found["trace"]["map"]).open() as rows:
         masking = [int(row["start"], 16) for row in csv.DictReader(rows) if row["class"] == "index"]
     assert len(records) == found["trace"]["instructions"] == 100_000
+    # A JIT has shorter code for addresses that fit in 32 bits, and natively none does.
+    assert records["read"][records["read"] > 0].min() >= 1 << 32
     # The trace begins with the rest of the call that wrote its mark.
     rate = 1000 * np.isin(records["address"][20_000:], masking).mean()
     assert rate == pytest.approx(exact["per_1000"]["classes"]["index"], rel=0.1)

@@ -27,8 +27,12 @@ _TOOL_FLAGS = (
     "-DVGP_amd64_linux -DVGPV_amd64_linux_vanilla -static -no-pie -nodefaultlibs -nostartfiles -u _start "
     "-Wl,--build-id=none"
 )
-#: Threads take turns, so that the optimiser's gets to run. Code that a JIT rewrites is translated again.
-_OPTIONS = "--tool=jitcost --quiet --command-line-only=yes --vgdb=no --fair-sched=yes --smc-check=all-non-file"
+_OPTIONS = [
+    *("--tool=jitcost", "--quiet", "--command-line-only=yes", "--vgdb=no"),
+    "--fair-sched=yes",  # So that a thread that gives way lets the others run.
+    "--smc-check=all-non-file",  # Code that a JIT rewrites is translated again.
+    "--aspace-minaddr=0x200000000",  # As natively, no address fits in 32 bits, for which a JIT has shorter code.
+]
 _VARIABLE = "JITCOST_DIVERT"
 _PIPE_BYTES = 1 << 20
 #: A page's commands may take this many times as long as they do natively.
@@ -65,7 +69,7 @@ def built(install: bool) -> Path:
 
 def command(tool: Path, stream: Path, *, accesses: bool) -> list[str]:
     """What goes before a program. It needs VALGRIND_LAUNCHER in its environment."""
-    return [str(tool), *_OPTIONS.split(), f"--stream={stream}", f"--accesses={'yes' if accesses else 'no'}"]
+    return [str(tool), *_OPTIONS, f"--stream={stream}", f"--accesses={'yes' if accesses else 'no'}"]
 
 
 class Valgrind:
