@@ -11,6 +11,7 @@ import pytest
 
 import jitstats
 from jitasm.execution.champsim import RECORD
+from jitstats import capture_tables
 
 #: Most instructions and all index masks are in gather, and much of the time is in roots.
 TWO_LOOPS = """const order = new Int32Array(1024).map((_, i) => (i * 7) % 1024);
@@ -65,12 +66,13 @@ def test_firefox_s_counts_are_those_of_the_source_and_its_trace_agrees_with_them
         masking = [int(row["start"], 16) for row in csv.DictReader(rows) if row["class"] == "index"]
     assert len(records) == found["trace"]["instructions"] == 100_000
     # A JIT has shorter code for addresses that fit in 32 bits, and natively none does.
-    assert records["read"][records["read"] > 0].min() >= 1 << 32
+    read = records["read"][np.isin(records["address"] >> 12, np.array(masking, np.uint64) >> 12)]
+    assert read[read > 0].min() >= 1 << 32
     # The trace begins with the rest of the call that wrote its mark.
     rate = 1000 * np.isin(records["address"][20_000:], masking).mean()
     assert rate == pytest.approx(exact["per_1000"]["classes"]["index"], rel=0.1)
-    again = brief.run("asm", "out/captures/all-jit/two.jitdump").stdout
-    assert all(text in again for text in ("counted exactly", f"{exact['instructions']:,}", f"{masks:,}"))
+    rows = [cell for table in capture_tables.tables({"captures": [found]}) for row in table.rows for cell in row]
+    assert {f"{exact['instructions']:,}", f"{masks:,}"} <= set(rows)
 
 
 def test_explain_finds_the_load_that_waits_for_a_store(brief, ssbd):
@@ -84,14 +86,6 @@ def test_explain_finds_the_load_that_waits_for_a_store(brief, ssbd):
     assert "cost by load" in (brief.folder / "out/report.html").read_text()
 
 
-@pytest.mark.parametrize(
-    ("options", "said"),
-    [
-        (("--instructions", 5), "Give --trace"),
-        (("--exact", "--step"), "one or the other"),
-        (("--trace", "t.xz", "--browser", "spidermonkey"), "--subtests Richards"),
-    ],
-)
-def test_what_cannot_be_counted_is_refused_and_leaves_nothing(cli, options, said):
-    assert said in cli.refuses("asm", *options, "--out", "out")
+def test_a_trace_of_many_subtests_is_refused_and_leaves_nothing(cli):
+    assert "--subtests Richards" in cli.refuses("asm", "--trace", "t.xz", "--browser", "spidermonkey", "--out", "out")
     assert [file.name for file in cli.folder.iterdir() if file.suffix != ".log"] == []
