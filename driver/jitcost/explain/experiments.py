@@ -8,6 +8,7 @@ from jitasm.patching import CMOV, SEQUENCE, Selection, parse_selection
 from jitcost.arms import naming
 from jitcost.arms.session import Session
 from jitcost.core.errors import BadInput
+from jitcost.core.paths import HARNESS
 from jitcost.explain.abilities import Abilities
 from jitcost.harness.page import Page
 from jitcost.protocols import warming
@@ -38,7 +39,7 @@ def _compiled(session: Session, workload: Workload, subtest: str, abilities: Abi
             warming.warm_up([session], 1 / parts, partial(_run, page, part))
         blobs = files.shortened(naming.recorder(session, abilities.layout).current())
     functions = filter(None, (function_of(blob.name) for blob in blobs))
-    return {function.name for function in functions if not function.file.startswith(naming.HARNESS)}
+    return {function.name for function in functions if not function.file.startswith(HARNESS)}
 
 
 def _run(page: Page, part: int, iterations: int) -> None:
