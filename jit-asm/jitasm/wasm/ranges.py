@@ -30,6 +30,8 @@ _MAX_RANGES = 1 << 21
 _OWNER_BYTES = 512
 _PAGE = 4096
 _CHUNK = 4 << 20
+#: Valgrind gives a program a heap that can be executed.
+_HEAP = ("rw-p", "rwxp")
 #: A module's linear memory lies before a reservation of at least this size, and holds nothing of the engine's.
 _GUARD = 2 << 30
 
@@ -49,7 +51,7 @@ def _chunks(memory: Memory) -> Iterator[tuple[int, Words]]:
     found = mappings(memory.pid)
     guards = {each.start for each in found if each.permissions.startswith("---") and each.end - each.start >= _GUARD}
     for start, end, permissions, file, _ in found:
-        if permissions == "rw-p" and file in ("", "[heap]") and not (end in guards and end - start > 32 * _CHUNK):
+        if permissions in _HEAP and file in ("", "[heap]") and not (end in guards and end - start > 32 * _CHUNK):
             for at in range(start, end, _CHUNK):
                 yield at, np.frombuffer(memory.read(at, min(_CHUNK + 32, end - at)), "<u8")
 
