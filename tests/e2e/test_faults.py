@@ -38,12 +38,10 @@ def bystander(cli):
         process.kill()
 
 
-def when_frozen(running, after):
+def when_frozen(running, after, name="Isolated Web"):
     """Returns in the first subtest after that line, while a page's process stands frozen."""
     running.wait_until_said(after)
-    return wait_for(
-        lambda: [pid for pid in named(running.pids(), "Isolated Web") if state(pid).get("State", "")[:1] == "T"]
-    )
+    return wait_for(lambda: [pid for pid in named(running.pids(), name) if state(pid).get("State", "")[:1] == "T"])
 
 
 def test_a_killed_page_or_driver_costs_one_attempt(cli, bystander):
@@ -56,10 +54,12 @@ def test_a_killed_page_or_driver_costs_one_attempt(cli, bystander):
     assert len(jitstats.load(cli.folder / summary["out"]).samples.query("metric == 'cpu_time'")) == 2 * 2 * 2
 
 
-@pytest.mark.parametrize("victim", ["python", "group"])
-def test_sigkill_while_browsers_are_frozen_leaves_nothing_and_loses_no_round(cli, bystander, victim):
-    running = cli.start(*FIREFOX, "--rounds", 5, "--out", "out")
-    when_frozen(running, "round 1")
+@pytest.mark.parametrize(
+    ("victim", "browser", "name"), [("python", "firefox", "Isolated Web"), ("group", "node", "node")]
+)
+def test_sigkill_while_engines_are_frozen_leaves_nothing_and_loses_no_round(cli, bystander, victim, browser, name):
+    running = cli.start(*FIREFOX, "--browser", browser, "--rounds", 5, "--out", "out")
+    when_frozen(running, "round 1", name)
     os.kill(running.pids()[0] if victim == "python" else -running.process.pid, signal.SIGKILL)
     cli.assert_clean()
     running.process.communicate()

@@ -136,5 +136,6 @@ def test_each_mitigation_alone_produces_only_its_own_class(cli):
     assert rates["index"] > 1 > rates["object"] == 0
     again = cli.json("asm", "out/captures/index/Crypto.jitdump")
     assert again["classes"] == captures["index"]["by_subtest"]["Crypto"]["classes"]
-    assert len(jitstats.load(cli.folder / "out").sites) == sum(capture["cmov"] for capture in captures.values())
+    idioms = jitstats.load(cli.folder / "out").sites["idiom"]
+    assert (idioms != "index, masked with and").sum() == sum(capture["cmov"] for capture in captures.values())
     assert json.loads((cli.folder / "out/manifest.json").read_text())["protocol"] == "capture"

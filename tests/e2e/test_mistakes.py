@@ -1,6 +1,7 @@
 """Ordinary mistakes and mishaps, each of which once gave a wrong figure, a hang or a loss."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -13,11 +14,27 @@ import pytest
 import jitstats
 from helpers import synthetic
 from helpers.cli import wait_for
+from jitcost.arms.survey import Surveyor
+from jitcost.core.errors import BadInput
 from jitcost.host import machine
+from jitcost.run.plan import prepare
+from jitcost.study.model import Study
 
 NODE = ("matrix", "--browser", "node", "--arms", "none,control", "--rounds", 1, "--workload", "mine.js")
 WORK = "const run = () => Array.from({ length: 99 }, Math.random);"
 ALONE = ("exec", "--arms", "none", "--rounds", 1)
+
+
+@pytest.fixture
+def tried(tmp_path):
+    """Plans a study of that script, as the command line would, without the seconds that its start takes."""
+
+    def plan(source, browser="node"):
+        (file := tmp_path / "mine.js").write_text(source)
+        with Surveyor(install=True) as surveyor:
+            return prepare(Study(browser=browser, select=["none"], workload=str(file)), surveyor).protocol.workload
+
+    return plan
 
 
 @pytest.mark.parametrize(
@@ -36,17 +53,17 @@ ALONE = ("exec", "--arms", "none", "--rounds", 1)
     ],
     ids=["optimised away", "takes a size", "runs dry", "throws", "a generator", "asserts"],
 )
-def test_work_that_is_not_there_has_no_cost(cli, source, message):
-    cli.write("mine.js", source)
-    assert message in cli.refuses(*NODE)
+def test_work_that_is_not_there_has_no_cost(tried, source, message):
+    with pytest.raises(BadInput, match=re.escape(message)):
+        tried(source)
 
 
 @pytest.mark.parametrize("browser", ["node", "spidermonkey", "javascriptcore"])
-def test_an_error_behind_a_missing_await_is_not_measured(cli, browser):
-    cli.write(
-        "mine.js", WORK + "const verify = async () => { throw Error('wrong sum'); }; function check() { verify(); }"
-    )
-    assert "wrong sum, in a promise" in cli.refuses(*NODE, "--browser", browser)
+def test_an_error_behind_a_missing_await_is_not_measured(tried, browser):
+    with pytest.raises(BadInput, match="wrong sum, in a promise"):
+        tried(
+            WORK + "const verify = async () => { throw Error('wrong sum'); }; function check() { verify(); }", browser
+        )
 
 
 def test_a_workload_that_waits_ends_and_says_so(cli):
@@ -57,9 +74,8 @@ def test_a_workload_that_waits_ends_and_says_so(cli):
 
 
 @pytest.mark.parametrize("browser", ["spidermonkey", "javascriptcore"])
-def test_print_and_console_log_work_in_the_shells(cli, browser):
-    cli.write("mine.js", 'print("a"); console.log("b"); const run = () => Array.from({ length: 99 }, Math.random);')
-    assert cli.json(*NODE, "--browser", browser, "--dry-run")["dry_run"]
+def test_print_and_console_log_work_in_the_shells(tried, browser):
+    assert tried('print("a"); console.log("b");' + WORK, browser).subtests == ["mine"]
 
 
 def test_a_shell_without_ion_names_the_tier(cli):

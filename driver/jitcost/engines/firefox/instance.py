@@ -10,11 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from selenium.common.exceptions import WebDriverException
-from selenium.webdriver.common.proxy import Proxy, ProxyType
-from selenium.webdriver.firefox.options import Options
-from selenium.webdriver.firefox.remote_connection import FirefoxRemoteConnection
-from selenium.webdriver.remote.client_config import ClientConfig
-from selenium.webdriver.remote.webdriver import WebDriver
 from urllib3.exceptions import HTTPError
 
 from jitcost.core.errors import LaunchFailure
@@ -77,6 +72,13 @@ class FirefoxInstance(Instance):
         return f"http://{match[1]}"
 
     def start(self) -> None:
+        # These take a fifth of a second, which a study of another engine should not pay.
+        from selenium.webdriver.common.proxy import Proxy, ProxyType
+        from selenium.webdriver.firefox.options import Options
+        from selenium.webdriver.firefox.remote_connection import FirefoxRemoteConnection
+        from selenium.webdriver.remote.client_config import ClientConfig
+        from selenium.webdriver.remote.webdriver import WebDriver
+
         variables = environment(MOZ_HEADLESS="1", MOZ_REMOTE_SETTINGS_DEVTOOLS="1", MOZ_CRASHREPORTER_DISABLE="1")
         if machine.restricts_user_namespaces():  # An older Firefox finds that out only by crashing.
             variables.setdefault("MOZ_ASSUME_USER_NS", "0")
