@@ -103,11 +103,8 @@ def test_a_script_that_is_replaced_is_never_pooled(cli):
 def test_what_a_run_leaves_behind_is_ended_before_the_next(cli):
     script = 'kill -0 "$(cat pid)" && exit 9; setsid sleep 600 & echo $! > pid'
     summary = cli.json("exec", "--arms", "none", "--rounds", 3, "--", "sh", "-c", script)
-    assert (summary["failures"], "3 of 3" in summary["warnings"][0], "left processes" in summary["warnings"][0]) == (
-        [],
-        True,
-        True,
-    )
+    (warning,) = (each for each in summary["warnings"] if "disturbed" not in each)
+    assert (summary["failures"], "3 of 3" in warning, "left processes" in warning) == ([], True, True)
 
 
 def test_a_server_that_prepare_starts_is_spared_and_its_files_may_change(cli):
