@@ -108,7 +108,7 @@ def check_development_server(tried, folder):
 
 @pytest.mark.parametrize("browser", ["firefox", "chromium", "node", "spidermonkey", "javascriptcore"])
 def test_every_form_runs_and_every_fault_is_placed(browser, tmp_path, monkeypatch):
-    monkeypatch.setattr(trial, "_BATCH_SECONDS", 0.004)
+    monkeypatch.setattr(trial, "_BATCHES", 8)
     with Surveyor(install=True, timeout=60) as surveyor:
         engine = surveyor.engine(browser)
         with closing(engine.launch(Settings())) as instance:
@@ -178,7 +178,7 @@ def test_a_workers_time_is_measured_and_its_thread_verified(cli, ssbd):
 
 
 def test_a_worker_that_is_not_waited_for_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(trial, "_BATCH_SECONDS", 0.004)
+    monkeypatch.setattr(trial, "_BATCHES", 8)
     monkeypatch.setattr(trial, "_IDLE_LOOKS", 3)
     body = 'require("worker_threads").parentPort.on("message", () => { for (let i = 0; i < 1e7; i++) Math.random(); })'
     source = f"""const worker = new (require("worker_threads").Worker)(`{body}`, {{ eval: true }});

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from jitcost.harness.page import Page
 from specctl import procs
 
+#: A batch has to be many times as long as a command, which takes a browser a millisecond, and as a scheduler's tick.
 _BATCHES, _BATCH_SECONDS, _GROWTH = 16, 0.04, 8
 #: A shared machine alone changes its speed by up to 1.7 times.
 _AS_EMPTY, _SLOWER = 1.8, 2.5
@@ -41,10 +42,10 @@ def first_call(page: Page) -> Batch:
     return _batch(page, "run", 1)
 
 
-def batches(page: Page, op: str = "run", count: int = _BATCHES) -> list[Batch]:
+def batches(page: Page, op: str = "run", count: int | None = None) -> list[Batch]:
     """That many of full length, after those that it took to find the length."""
     found, iterations, deadline = list[Batch](), 1, time.monotonic() + 100 * _BATCH_SECONDS
-    while len(found) < count and (len(found) < 2 or time.monotonic() < deadline):
+    while len(found) < (count or _BATCHES) and (len(found) < 2 or time.monotonic() < deadline):
         batch = _batch(page, op, iterations)
         fitting = min(max(round(_BATCH_SECONDS / max(batch.process, batch.wall / 4, 1e-10)), 1), 1 << 30)
         found += [batch] * (fitting <= 2 * iterations)
