@@ -50,6 +50,7 @@ def set_up():
 def run(command, output=None):
     name, start = " ".join([Path(command[0]).name, *map(str, command[1:2])]), time.monotonic()
     variables = os.environ | python_env.variables()
+    variables["PYTHONPATH"] += f"{os.pathsep}{ROOT / 'tests'}"  # The fork server does not inherit pytest's path.
     done = subprocess.run(
         command, cwd=ROOT, env=variables, stdout=output, stderr=output and subprocess.STDOUT, text=True
     )

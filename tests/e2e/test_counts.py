@@ -3,8 +3,6 @@
 import csv
 import gzip
 import json
-import os
-import sys
 
 import numpy as np
 import pytest
@@ -38,13 +36,12 @@ function run() {
 }
 """
 _BRIEFLY = """from jitcost.capture import instrumented
-instrumented._STRETCH, instrumented._WARM_UP = 20_000_000, 100_000_000
-import jitcost.__main__"""
+instrumented._STRETCH, instrumented._WARM_UP = 20_000_000, 100_000_000"""
 
 
 @pytest.fixture
 def brief(cli):
-    cli.entry, cli.env["PYTHONPATH"] = [sys.executable, "-c", _BRIEFLY], os.pathsep.join(sys.path)
+    cli.prelude = _BRIEFLY
     return cli
 
 

@@ -2,11 +2,9 @@
 
 import json
 import signal
-import sys
 
 import pytest
 
-from jitcost.core.paths import SOURCES
 from jitstats.explanation import record
 
 PAYS = """// gather() is all index masks. roots() is slower, and has none.
@@ -29,13 +27,12 @@ let expected = 0;
 for (let i = 0; i < 20000; i++) expected = (expected * 7 + 1) % 1024;
 function check([at]) { return at === expected; }
 """
-#: jitcost on a host that forbids these system calls, and for "mem" the opening of /proc/PID/mem.
-FORBIDDING = f"""
-import errno, os, sys, pyseccomp
-sys.path[:0] = {list(map(str, SOURCES))}
-forbidden, real_open = sys.argv.pop(1).split(","), os.open
+#: A host that forbids these system calls, and for "mem" the opening of /proc/PID/mem.
+FORBIDDING = """
+import errno, os, pyseccomp
+forbidden, real_open = "{}".split(","), os.open
 rules = pyseccomp.SyscallFilter(pyseccomp.ALLOW)
-for call in set(forbidden) - {{"mem", ""}}:
+for call in set(forbidden) - {{"mem"}}:
     rules.add_rule(pyseccomp.ERRNO(errno.EPERM), call)
 rules.load()
 def guarded(path, *rest, **more):
@@ -43,10 +40,8 @@ def guarded(path, *rest, **more):
         raise PermissionError(errno.EACCES, "forbidden")
     return real_open(path, *rest, **more)
 os.open = guarded
-from jitcost.core import defaults
-defaults.ATTEMPTS = 1
-from jitcost.cli.app import main
-main()
+from specctl import host
+host.probe.cache_clear()  # On an older kernel, a filter forces SSBD.
 """
 SHELL = ("--browser", "spidermonkey", "--workload", "pays.js")
 
@@ -84,7 +79,7 @@ def test_firefox_names_and_patches_a_script(cli):
 
 
 def test_v8_gets_names_and_shares_even_without_perf_and_a_reason_for_the_rest(cli):
-    cli.entry = [sys.executable, "-c", FORBIDDING, "perf_event_open"]
+    cli.prelude = FORBIDDING.format("perf_event_open")
     document = cli.json("explain", "--browser", "node", "--arm", "control", "--workload", "pays.js", "--rounds", 1)
     [subtest] = document["subtests"]
     assert by_name(subtest["functions"])["gather"]["line"] == 3
@@ -101,7 +96,7 @@ def test_v8_gets_names_and_shares_even_without_perf_and_a_reason_for_the_rest(cl
     ],
 )
 def test_a_strict_host_gets_the_fix_and_whatever_still_works(cli, browser, forbidden, sampler, lacking, fix):
-    cli.entry = [sys.executable, "-c", FORBIDDING, forbidden]
+    cli.prelude = FORBIDDING.format(forbidden)
     document = cli.json(
         "explain", "--browser", browser, "--workload", "pays.js", "--rounds", 1, "--what-if", "function:gather"
     )
@@ -116,8 +111,10 @@ def test_a_strict_host_gets_the_fix_and_whatever_still_works(cli, browser, forbi
 
 def test_a_replacement_that_changes_the_result_gives_no_figure(cli):
     """An `and` in place of the mov keeps every index in bounds, and wrong."""
-    faulty = "from jitasm.patching import replacements; replacements._MOV = b'\\x23'\nmain()"
-    cli.entry = [sys.executable, "-c", FORBIDDING.replace("main()", faulty), ""]
+    cli.prelude = """
+from jitasm.patching import replacements
+from jitcost.core import defaults
+replacements._MOV, defaults.ATTEMPTS = b'\\x23', 1"""
     done = cli.run("explain", *SHELL, "--what-if", "index", "--rounds", 1, "--out", "out", code=1)
     assert "with its code patched" in done.stderr
     assert "check() returned false" in done.stderr

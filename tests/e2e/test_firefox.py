@@ -21,7 +21,9 @@ user_pref("extensions.lastAppVersion", "1.0");
 
 
 def test_the_main_job(cli, ssbd):
-    done = cli.run("matrix", "--browser", "firefox", "--subtests", "Crypto,Splay", "--rounds", 1, "--out", "out")
+    done = cli.run(
+        "matrix", "--browser", "firefox", "--subtests", "Crypto,Splay", "--rounds", 1, "--out", "out", env={}
+    )
     assert "As shipped, web content runs with" in done.stderr
     assert "Expected time" in done.stderr
     assert all(text in done.stdout for text in ("step added", "by subtest", "rough", "Results: out"))
@@ -90,7 +92,7 @@ def test_a_proxy_a_stray_variable_a_coarse_timer_and_everyday_prefs_change_nothi
             mock.accept()
     assert "stock  as shipped" in done.stderr
     assert "no default for 3 of your prefs" in summary["notes"][0]
-    assert "extensions.lastAppVersion" in summary["warnings"][0]
+    assert "extensions.lastAppVersion" in " ".join(summary["warnings"])
     assert none["observed"]["timer_resolution_ms"] > 10
     assert [stock["observed"][key] for key in SWITCHES] == [False] * 5
     # The samples come from the kernel's clock, so they are not multiples of the page's coarse one.

@@ -69,7 +69,7 @@ def test_an_error_behind_a_missing_await_is_not_measured(tried, browser):
 def test_a_workload_that_waits_ends_and_says_so(cli):
     cli.write("mine.js", "const run = () => new Promise((done) => setTimeout(done, 100));")
     summary = cli.json(*NODE, "--out", "out")
-    assert "mostly waits" in summary["warnings"][0]
+    assert "mostly waits" in " ".join(summary["warnings"])
     assert jitstats.load(cli.folder / "out").samples["iterations"].max() < 50
 
 
@@ -143,18 +143,16 @@ def test_a_reader_that_goes_away_fails_nothing(cli):
 
 
 INTERRUPTED = """
-import runpy
 from jitstats.report import page
 def of_study(*_): raise {}
 page.of_study = of_study
-runpy.run_module("jitcost", run_name="__main__")
 """
 
 
 @pytest.mark.parametrize(("error", "code"), [("KeyboardInterrupt", 130), ("MemoryError", 1)])
 def test_the_table_comes_before_the_report_is_drawn(cli, error, code):
-    cli.entry = [sys.executable, "-c", INTERRUPTED.format(error)]
-    assert "baseline" in cli.run(*ALONE, "--", "true", code=code, env={"PYTHONPATH": os.environ["PYTHONPATH"]}).stdout
+    cli.prelude = INTERRUPTED.format(error)
+    assert "baseline" in cli.run(*ALONE, "--", "true", code=code).stdout
 
 
 def test_a_full_disk_leaves_the_old_report(cli):

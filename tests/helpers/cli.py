@@ -6,6 +6,7 @@ import signal
 import subprocess
 import time
 
+from helpers import forked
 from jitcost.core.paths import NODE, ROOT
 from specctl import procs
 
@@ -55,12 +56,19 @@ class Cli:
         }
         self.env = own | {"TMPDIR": str(scratch), "JITCOST_LOCK": f"test{scratch}", "COLUMNS": "200"}
         self.entry = ENTRY
+        #: Python code that runs before each forked command.
+        self.prelude = ""
+        forked.start_server()
         self.spared = living()
         self._started = 0
 
-    def start(self, *arguments, before=(), env=None):
+    def _next_log(self):
         self._started += 1
-        log = self.folder / f"stderr-{self._started}.log"
+        return self.folder / f"stderr-{self._started}.log"
+
+    def start(self, *arguments, before=(), env=None):
+        """Through the entry that users have."""
+        log = self._next_log()
         with log.open("w") as stream:
             process = subprocess.Popen(
                 [*before, *self.entry, *map(str, arguments)],
@@ -74,8 +82,13 @@ class Cli:
             )
         return Running(process, log)
 
+    def _fork(self, *arguments):
+        log = self._next_log()
+        return Running(forked.Forked(list(map(str, arguments)), self.folder, self.env, log, self.prelude), log)
+
     def run(self, *arguments, code=0, **options):
-        running = self.start(*arguments, **options)
+        """Forked, unless the start matters: with another entry, or with any option of `start`."""
+        running = self.start(*arguments, **options) if options or self.entry != ENTRY else self._fork(*arguments)
         return subprocess.CompletedProcess(arguments, code, running.finish(code), running.log.read_text())
 
     def json(self, command, *arguments, **options):

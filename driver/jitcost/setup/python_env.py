@@ -6,7 +6,7 @@ import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NoReturn
 
@@ -96,9 +96,14 @@ def variables() -> dict[str, str]:
     }
 
 
-def continue_in(python: Path, arguments: Sequence[str]) -> NoReturn:
+def own_environment(users: Mapping[str, str]) -> dict[str, str]:
+    """With `variables`, and a note of what they replace."""
     own = variables()
-    environment = {**os.environ, **own, _REPLACED: json.dumps({name: os.environ.get(name) for name in own})}
+    return {**users, **own, _REPLACED: json.dumps({name: users.get(name) for name in own})}
+
+
+def continue_in(python: Path, arguments: Sequence[str]) -> NoReturn:
+    environment = own_environment(os.environ)
     if os.name == "nt":
         sys.exit(subprocess.run([python, *arguments], env=environment).returncode)
     os.execve(python, [str(python), *arguments], environment)
