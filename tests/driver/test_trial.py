@@ -1,3 +1,5 @@
+import itertools
+
 import pytest
 
 from jitcost.study.model import CommandSpec
@@ -22,6 +24,19 @@ def batches(thread=lambda n: 1e-3, others=0, waiting=0, resident=lambda n: 0):
 )
 def test_what_a_trial_doubts(found, doubt):
     assert [doubt in each for each in trial.doubts(found)] == [True] * bool(doubt)
+
+
+@pytest.mark.parametrize("change_at", [10, 24, 28, 32, 42, 45])
+@pytest.mark.parametrize(("work", "speeds", "empty"), [(1.25, (1.7, 1), True), (2.5, (1, 1.7), False)])
+def test_a_change_in_the_machines_speed_decides_nothing(monkeypatch, change_at, work, speeds, empty):
+    count = itertools.count()
+
+    def batch(_page, op, _iterations):
+        seconds = 1e-8 * (work if op == "run" else 1) * speeds[next(count) >= change_at]
+        return Batch(seconds, seconds, seconds, 0)
+
+    monkeypatch.setattr(trial, "_batch", batch)
+    assert trial.is_empty(None, trial.batches(None), threaded=False, costly=False) == empty
 
 
 def test_work_on_other_threads_is_told_from_a_compilers():

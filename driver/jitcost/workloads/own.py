@@ -97,12 +97,12 @@ class Own(Workload):
         used = page.call("used")
         if used["workers"] and trial.stays_busy(page):
             raise BadInput(_UNAWAITED.format(self.title))
-        page.call("teardown", part=0)
-        used = page.call("used")
-        self._cover([*map(Path, used["files"]), *self._loaded()])
         self.threaded |= bool(used["workers"]) or trial.is_mostly_elsewhere(found)
         found = [batch._replace(thread=batch.process) for batch in found] if self.threaded else found
-        if trial.is_empty(page, found, costly=evaluated):
+        is_empty = trial.is_empty(page, found, threaded=self.threaded, costly=evaluated)
+        page.call("teardown", part=0)
+        self._cover([*map(Path, page.call("used")["files"]), *self._loaded()])
+        if is_empty:
             raise BadInput((_NO_ENTRY if evaluated else _NO_WORK).format(self.title, engine))
         self._call_seconds = max(self._call_seconds, found[-1].thread)
         self.doubts = [

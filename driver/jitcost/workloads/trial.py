@@ -1,6 +1,8 @@
 """Tries a user's function before a study: is there work in it, on which threads, and is it the same in every call?"""
 
+import statistics
 import time
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from jitcost.harness.page import Page
@@ -9,7 +11,8 @@ from specctl import procs
 #: A batch has to be many times as long as a command, which takes a browser a millisecond, and as a scheduler's tick.
 _BATCHES, _BATCH_SECONDS, _GROWTH = 16, 0.04, 8
 #: A shared machine alone changes its speed by up to 1.7 times.
-_AS_EMPTY, _SLOWER = 1.8, 2.5
+_AS_EMPTY, _SLOWER, _BEYOND_NOISE = 1.8, 2.5, 10
+_PAIRS = 5
 #: An empty call, even an awaited one, takes far less than this.
 _SURELY_WORK_SECONDS = 2e-6
 #: From the interpreter to optimised code is at most some hundred times, and a command itself takes under a millisecond.
@@ -42,14 +45,21 @@ def first_call(page: Page) -> Batch:
     return _batch(page, "run", 1)
 
 
-def batches(page: Page, op: str = "run", count: int | None = None) -> list[Batch]:
-    """That many of full length, after those that it took to find the length."""
-    found, iterations, deadline = list[Batch](), 1, time.monotonic() + 100 * _BATCH_SECONDS
-    while len(found) < (count or _BATCHES) and (len(found) < 2 or time.monotonic() < deadline):
+def _full_batches(page: Page, op: str) -> Iterator[Batch]:
+    """Without those that it takes to find the length."""
+    iterations = 1
+    while True:
         batch = _batch(page, op, iterations)
         fitting = min(max(round(_BATCH_SECONDS / max(batch.process, batch.wall / 4, 1e-10)), 1), 1 << 30)
-        found += [batch] * (fitting <= 2 * iterations)
+        if fitting <= 2 * iterations:
+            yield batch
         iterations = min(fitting, _GROWTH * iterations)
+
+
+def batches(page: Page) -> list[Batch]:
+    found, more, deadline = list[Batch](), _full_batches(page, "run"), time.monotonic() + 100 * _BATCH_SECONDS
+    while len(found) < _BATCHES and (len(found) < 2 or time.monotonic() < deadline):
+        found.append(next(more))
     return found
 
 
@@ -59,12 +69,16 @@ def _ends(found: list[Batch]) -> tuple[float, float]:
     return min(batch.thread for batch in found[:size]), min(batch.thread for batch in found[-size:])
 
 
-def is_empty(page: Page, found: list[Batch], *, costly: bool = False) -> bool:
-    """`costly` says that even the empty twin takes time, as parsing a file does."""
-    late = _ends(found)[1]
-    if late >= _SURELY_WORK_SECONDS and not costly:
+def is_empty(page: Page, found: list[Batch], *, threaded: bool, costly: bool) -> bool:
+    """`costly` says that even the empty twin takes time, as parsing a file does.
+
+    The two take turns, since a machine's speed can change by more than the margin from one second to the next.
+    """
+    late, own, twin = _ends(found)[1], _full_batches(page, "run"), _full_batches(page, "empty")
+    if late >= (_BEYOND_NOISE * next(twin).thread if costly else _SURELY_WORK_SECONDS):
         return False
-    return late < _AS_EMPTY * min(batch.thread for batch in batches(page, "empty", 4))
+    pairs = [(next(own), next(twin)) for _ in range(_PAIRS)]
+    return statistics.median((a.process if threaded else a.thread) / b.thread for a, b in pairs) < _AS_EMPTY
 
 
 def stays_busy(page: Page) -> bool:
