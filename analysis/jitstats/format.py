@@ -167,6 +167,11 @@ class Manifest(Record):
         """Without those of a parent build."""
         return [arm for arm in self.arms if not arm.parent_of]
 
+    @property
+    def has_changes(self) -> bool:
+        """Whether it sets a cost in one build against that in another, and not only their baselines."""
+        return bool(self.parents and self.own_arms[1:])
+
 
 class Launch(Record):
     """Written with its first cell, and again when it ends. The last row with an id counts."""

@@ -43,6 +43,10 @@ class Interval:
         return self.low is None or self.high is None or self.low <= value <= self.high
 
 
+def as_json(interval: Interval | None) -> Bounds | None:
+    return interval.as_json() if interval else None
+
+
 def _standard_error(values: Values) -> float:
     return float(values.std(ddof=1)) / math.sqrt(len(values))
 

@@ -10,6 +10,7 @@ from jitstats.documents import Arm, ArmLoss, Bounds, SubtestLoss, Summary
 from jitstats.format import FORMAT, ArmInfo
 from jitstats.guests import counts
 from jitstats.intervals import Interval
+from jitstats.intervals import as_json as as_json
 from jitstats.results import Results
 from jitstats.stopping import least_rounds
 from jitstats.strata import Strata, cell_costs, least_launches
@@ -22,10 +23,6 @@ _FLAG_MEANINGS = {
 }
 _CELL = ["round", "group", "replicate", "factors", "subtest"]
 _NEVER_SEEN = {"peak_memory": "It stayed below that of the launcher, about 10 MiB, which the kernel counts in."}
-
-
-def as_json(interval: Interval | None) -> Bounds | None:
-    return interval.as_json() if interval else None
 
 
 def _number(value: float) -> float | None:
@@ -134,8 +131,7 @@ def _unavailable(results: Results) -> dict[str, str]:
 
 def _decisive(results: Results) -> Strata | None:
     """The strata whose intervals the study stops on."""
-    has_changes = results.manifest.parents and results.manifest.own_arms[1:]
-    return paired.scatter(results) if results.strata and has_changes else results.strata
+    return paired.scatter(results) if results.strata and results.manifest.has_changes else results.strata
 
 
 def rounds_needed(results: Results) -> int:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from jitstats import intervals, pairing
 from jitstats.change import builds
-from jitstats.documents import Bounds, Change, CostChange
-from jitstats.intervals import Interval
+from jitstats.documents import Change, CostChange
+from jitstats.intervals import Interval, as_json
 from jitstats.results import Results
 from jitstats.strata import Strata
 
@@ -69,13 +69,9 @@ def change(results: Results, arm: str, subtest: str | None = None) -> Interval |
 def watched(results: Results) -> dict[str, Interval | None]:
     """What a study is run to narrow: the changes where it has any, and else the losses."""
     manifest = results.manifest
-    if manifest.parents and manifest.own_arms[1:]:
+    if manifest.has_changes:
         return {f"change of {arm.name}": change(results, arm.name) for arm in manifest.own_arms[1:]}
     return {arm.name: results.score_loss(arm.name) for arm in manifest.arms[1:]}
-
-
-def _json(interval: Interval | None) -> Bounds | None:
-    return interval.as_json() if interval else None
 
 
 def cost_changes(results: Results) -> list[CostChange]:
@@ -83,10 +79,10 @@ def cost_changes(results: Results) -> list[CostChange]:
     return [
         {
             "arm": arm.name,
-            "before": _json(parent.score_loss(manifest.parents[arm.name])),
-            "after": _json(results.score_loss(arm.name)),
-            "change_pct": _json(change(results, arm.name)),
-            "subtests": {name: _json(change(results, arm.name, name)) for name in manifest.workload.subtests},
+            "before": as_json(parent.score_loss(manifest.parents[arm.name])),
+            "after": as_json(results.score_loss(arm.name)),
+            "change_pct": as_json(change(results, arm.name)),
+            "subtests": {name: as_json(change(results, arm.name, name)) for name in manifest.workload.subtests},
         }
         for arm in manifest.own_arms[1:]
     ]
@@ -100,7 +96,7 @@ def describe(results: Results) -> Change:
         "stored": None,
         "before": before,
         "after": after,
-        "baseline_speed_pct": _json(slower and slower.map(lambda loss: 100 * loss / (100 - loss))),
+        "baseline_speed_pct": as_json(slower and slower.map(lambda loss: 100 * loss / (100 - loss))),
         "unsound": [],
         "code": manifest.code_change.model_dump() if manifest.code_change else None,
     }

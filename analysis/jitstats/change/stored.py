@@ -8,10 +8,10 @@ from jitstats.comparison import sources, unpaired
 from jitstats.documents import Change, CostChange, Summary
 from jitstats.format import Manifest, ResultsError
 from jitstats.guests import require_times
-from jitstats.intervals import Interval
+from jitstats.intervals import Interval, as_json
 from jitstats.results import Results
 from jitstats.strata import Estimate
-from jitstats.summary import as_json, is_rough, warnings
+from jitstats.summary import is_rough, warnings
 
 __all__ = ["since"]
 

@@ -11,7 +11,7 @@ from jitstats.explanation.estimates import Estimates, combined
 from jitstats.explanation.loads import LoadCost, Traced, loads_of, traced_of
 from jitstats.explanation.record import CONTROL, VIEWS, Experiment, Explanation, Sites, variant
 from jitstats.format import FORMAT, Facts, Observed, State
-from jitstats.intervals import Interval
+from jitstats.intervals import Interval, as_json
 
 __all__ = ["Document", "FunctionCost", "Share", "SubtestCost", "Total", "WhatIf", "Won", "describe"]
 
@@ -101,10 +101,6 @@ class Document(TypedDict):
     written: NotRequired[list[str]]
 
 
-def _json(interval: Interval | None) -> Bounds | None:
-    return interval.as_json() if interval else None
-
-
 def _variants(experiment: Experiment) -> dict[str, str]:
     return {CONTROL: CONTROL} if experiment is _CONTROL else {view: variant(experiment.key, view) for view in VIEWS}
 
@@ -112,9 +108,9 @@ def _variants(experiment: Experiment) -> dict[str, str]:
 def _won(experiment: Experiment, views: dict[str, Interval | None]) -> Won:
     return {
         "name": experiment.name,
-        "time_won_pct": _json(views[experiment.view]),
+        "time_won_pct": as_json(views[experiment.view]),
         "view": None if experiment is _CONTROL else experiment.view,
-        "views": {view: _json(views.get(view)) for view in VIEWS},
+        "views": {view: as_json(views.get(view)) for view in VIEWS},
     }
 
 
@@ -127,7 +123,7 @@ def _what_if(subtest: record.Subtest, estimates: Estimates, experiment: Experime
     count = {name: round(value) for name, value in mean.items()}
     return {
         **_won(experiment, {view: estimates.won(name) for view, name in variants.items()}),
-        "not_won_pct": _json(estimates.not_won(variants.get("sequence", ""))),
+        "not_won_pct": as_json(estimates.not_won(variants.get("sequence", ""))),
         "cells": cells,
         "sites": count.get("replaced"),
         "sites_pct": 100 * (mean["replaced"] + mean["left_alone"]) / mean["of"] if mean.get("of") else None,
@@ -189,7 +185,7 @@ def _subtest(subtest: record.Subtest, estimates: Estimates) -> SubtestCost:
 def _total(subtests: Sequence[record.Subtest], estimates: Sequence[Estimates]) -> Total:
     common = [each for each in _experiments(subtests[0]) if not each.name.startswith("function:")]
     return {
-        "cost_pct": _json(combined([each.costs for each in estimates])),
+        "cost_pct": as_json(combined([each.costs for each in estimates])),
         "what_if": [
             _won(each, {view: combined([e.gains(name) for e in estimates]) for view, name in _variants(each).items()})
             for each in common

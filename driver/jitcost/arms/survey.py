@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from contextlib import ExitStack
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from jitcost.arms import ssbd_effect, verify
@@ -38,6 +38,7 @@ class Surveyor(ExitStack):
         self.flags: Sequence[str] = ()
         self._install, self._timeout = install, timeout
         self._engines: dict[tuple[Maker, str | None, str | None], Engine] = {}
+        self._identify = cache(local.identify)
 
     @cached_property
     def controls(self) -> dict[str, host.Control]:
@@ -46,7 +47,7 @@ class Surveyor(ExitStack):
     def engine(self, browser: str, binary: str | None = None) -> Engine:
         """`browser` is a name, with or without a version, or the path of a build."""
         if "/" in browser:
-            browser, program = local.identify(Path(browser), self._timeout)
+            browser, program = self._identify(Path(browser), self._timeout)
             binary = binary or program
         kind, version = parse_browser(browser)
         if version and binary:

@@ -1,11 +1,8 @@
 """Runs a command as a user types it, and says what it took."""
 
 import os
-import re
 import subprocess
 import time
-from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple
 
 from jitcost.bench.rig import Rig
@@ -26,14 +23,6 @@ class Done(NamedTuple):
     peak_bytes: int
 
 
-def _held_bytes(root: int) -> int:
-    total = 0
-    for pid in [root, *procs.descendants(root)]:
-        with suppress(OSError):  # It has ended.
-            total += sum(map(int, re.findall(r"^Pss: +(\d+)", Path(f"/proc/{pid}/smaps_rollup").read_text(), re.M)))
-    return 1024 * total
-
-
 def run(rig: Rig, name: str, *words: str, browser: str | None = None, watch_memory: bool = False) -> Done:
     """The benchmark holds the machine's lock, so this takes one of its own."""
     command = [str(NODE), str(ROOT / "driver/bin/jitcost.mjs"), *words, "--browser", browser or rig.browser, "--json"]
@@ -44,7 +33,7 @@ def run(rig: Rig, name: str, *words: str, browser: str | None = None, watch_memo
             try:
                 printed = process.communicate(timeout=_LOOK_SECONDS if watch_memory else None)[0]
             except subprocess.TimeoutExpired:
-                peak = max(peak, _held_bytes(process.pid))
+                peak = max(peak, procs.proportional_memory([process.pid, *procs.descendants(process.pid)]) or 0)
     if process.returncode:
         raise JitcostError(f"{words[0]} failed in {name}.")
     return Done(printed.decode(), time.monotonic() - began, peak)

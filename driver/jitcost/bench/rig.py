@@ -21,11 +21,10 @@ from jitcost.run.plan import prepare
 from jitcost.run.runner import Runner
 from jitcost.study.model import Study
 from jitcost.workloads.base import Workload
-from jitstats.intervals import Interval, Values
+from jitstats.intervals import Interval, Values, as_json
 from jitstats.results import Results
 from jitstats.store import Store
 from jitstats.strata import CellCosts, Strata
-from jitstats.summary import as_json
 from jitstats.tables import Table, plus_minus
 from specctl import procs
 

@@ -21,8 +21,8 @@ from jitcost.run.plan import Plan
 from jitcost.run.scheduler import Clock, Slot
 from jitstats.change import paired
 from jitstats.format import Launch, Purpose, Sample
+from jitstats.intervals import as_json
 from jitstats.store import Store
-from jitstats.summary import as_json
 
 
 class Runner:
