@@ -7,6 +7,7 @@ import griffe
 import pytest
 
 from helpers import interface
+from helpers.cli import BRIEFLY
 from jitcost.core.paths import ROOT
 
 RECORDS = sorted(Path(__file__).with_name("released").iterdir())
@@ -40,13 +41,19 @@ def test_the_check_sees_a_break(tmp_path):
     assert "procs.threads" in found
 
 
+@pytest.fixture
+def printed(cli):
+    cli.env["COLUMNS"], cli.prelude = "400", BRIEFLY
+    return lambda *words: cli.run(*words).stdout
+
+
 @pytest.mark.parametrize("command", interface.COMMANDS)
-def test_every_released_flag_is_there(command, tmp_path):
+def test_every_released_flag_is_there(command, printed):
     released = {flag for each in PROMISED for flag in each["flags"].get(command, ())}
-    assert released - set(interface.flags(ROOT, command, tmp_path)) == set()
+    assert released - set(interface.flags(printed, command)) == set()
 
 
 @pytest.mark.parametrize("document", interface.DOCUMENTS)
-def test_every_released_json_key_is_there(document, tmp_path):
+def test_every_released_json_key_is_there(document, printed, tmp_path):
     released = {key for each in PROMISED for key in each["keys"].get(document, ())}
-    assert released - set(interface.keys(ROOT, document, tmp_path)) == set()
+    assert released - set(interface.keys(printed, document, tmp_path)) == set()

@@ -88,5 +88,6 @@ def test_a_suite_gives_its_own_scores_and_a_failed_test_gives_none(cli, suite, f
         cli.write(f"suite/{name}", text)
     study = ("matrix", "--browser", "chromium", "--workload", f"{suite}:suite", "--arms", "none", "--rounds", 1)
     assert cli.json(*study)["arms"][0]["absolute"]["subtests"] == {"Good": pytest.approx(20)}
+    cli.prelude = "from jitcost.core import defaults; defaults.ATTEMPTS = 1"
     failed = cli.run(*study, "--subtests", "good,bad", code=1)
     assert ("Bad broke" in failed.stderr, failed.stdout) == (True, "")

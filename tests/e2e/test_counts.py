@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import jitstats
+from helpers.cli import BRIEFLY
 from jitasm.execution.champsim import RECORD
 from jitstats import capture_tables
 
@@ -35,13 +36,11 @@ function run() {
   return out[5];
 }
 """
-_BRIEFLY = """from jitcost.capture import instrumented
-instrumented._STRETCH, instrumented._WARM_UP = 20_000_000, 100_000_000"""
 
 
 @pytest.fixture
 def brief(cli):
-    cli.prelude = _BRIEFLY
+    cli.prelude = BRIEFLY
     return cli
 
 

@@ -45,22 +45,30 @@ def when_frozen(running, after, name="Isolated Web"):
 
 
 def test_a_killed_page_or_driver_costs_one_attempt(cli, bystander):
-    running = cli.start(*FIREFOX, "--rounds", 2, "--json")
-    procs.send(when_frozen(running, "Expected time")[:1], signal.SIGKILL)
-    when_frozen(running, "round 1")
+    running = cli.start(*FIREFOX, "--rounds", 1, "--json")
+    page = when_frozen(running, "Expected time")[0]
+    drivers = named(running.pids(), "geckodriver")
+    procs.send([page], signal.SIGKILL)
+    wait_for(lambda: not any(map(procs.alive, drivers)))
+    when_frozen(running, "Expected time")
     procs.send(named(running.pids(), "geckodriver")[:1], signal.SIGKILL)
     summary = json.loads(running.finish(0))
-    assert (summary["rounds"], [failure["round"] for failure in summary["failures"]]) == (2, [1, 2])
-    assert len(jitstats.load(cli.folder / summary["out"]).samples.query("metric == 'cpu_time'")) == 2 * 2 * 2
+    assert (summary["rounds"], [failure["attempt"] for failure in summary["failures"]]) == (1, [1, 2])
+    assert len(jitstats.load(cli.folder / summary["out"]).samples.query("metric == 'cpu_time'")) == 2 * 2
 
 
-@pytest.mark.parametrize(
-    ("victim", "browser", "name"), [("python", "firefox", "Isolated Web"), ("group", "node", "node")]
-)
-def test_sigkill_while_engines_are_frozen_leaves_nothing_and_loses_no_round(cli, bystander, victim, browser, name):
-    running = cli.start(*FIREFOX, "--browser", browser, "--rounds", 5, "--out", "out")
-    when_frozen(running, "round 1", name)
-    os.kill(running.pids()[0] if victim == "python" else -running.process.pid, signal.SIGKILL)
+def test_sigkill_while_browsers_are_frozen_leaves_nothing(cli, bystander):
+    running = cli.start(*FIREFOX, "--rounds", 5)
+    when_frozen(running, "Expected time")
+    os.kill(running.pids()[0], signal.SIGKILL)
+    cli.assert_clean()
+    running.process.communicate()
+
+
+def test_sigkill_of_the_whole_group_leaves_nothing_and_loses_no_round(cli, bystander):
+    running = cli.start(*FIREFOX, "--browser", "node", "--rounds", 5, "--out", "out")
+    when_frozen(running, "round 1", "node")
+    os.killpg(running.process.pid, signal.SIGKILL)
     cli.assert_clean()
     running.process.communicate()
     assert jitstats.load(cli.folder / "out").rounds == 1
@@ -69,7 +77,7 @@ def test_sigkill_while_engines_are_frozen_leaves_nothing_and_loses_no_round(cli,
 
 def test_ctrl_c_prints_the_finished_rounds(cli):
     running = cli.start(*SHELL, "--rounds", 99)
-    running.wait_until_said("round 2")
+    running.wait_until_said("round 1")
     os.killpg(running.process.pid, signal.SIGINT)
     assert "95% interval" in running.finish(130)
     assert "--resume --out out" in running.log.read_text()

@@ -1,12 +1,13 @@
 import json
 import shutil
 import socket
-from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 import jitstats
 from helpers.cli import by_name
+from jitcost.engines.firefox import locate
 
 SPECTRE = "javascript.options.spectre."
 SWITCHES = ["index_masking", "object_mitigations", "string_mitigations", "value_masking", "jit_to_cxx_calls"]
@@ -18,6 +19,23 @@ user_pref("toolkit.coverage.opt-out", true);
 user_pref("browser.aboutConfig.showWarning", false);
 user_pref("extensions.lastAppVersion", "1.0");
 """
+EVERY_CLASS = """
+const numbers = Array.from({ length: 99 }, (_, i) => i), things = [{ a: 1 }, { b: 2, a: "two" }, { c: 3, a: [] }];
+const texts = ["abcdefgh", "ijklmnop"], halve = (number) => { with ({}) return number * 0.5; };
+function run() {
+  let sum = Date.UTC(2000, numbers[1]);
+  for (let i = 0; i < 9999; i++) sum += numbers[i % 99] + texts[i & 1].charCodeAt(i & 7) + !things[i % 3].a;
+  return halve(sum + 0.3);
+}
+"""
+
+
+@pytest.fixture(scope="module")
+def binary():
+    """Of Firefox 157, with all of its set-up done."""
+    found, version = locate.find_firefox(SimpleNamespace(binary=None, version="157", install=True, timeout=60))
+    locate.find_geckodriver(version)
+    return found
 
 
 def test_the_main_job(cli, ssbd):
@@ -49,8 +67,7 @@ def test_five_prefs_with_isolated_content_left_at_its_default_are_caught(cli):
     assert "mismatch" in set(results.launches["outcome"])
 
 
-def test_autoconfig_that_overrides_an_arm_is_caught(cli):
-    binary = Path(cli.json("doctor", "--browser", "firefox@157")["browsers"][0]["binary"])
+def test_autoconfig_that_overrides_an_arm_is_caught(cli, binary):
     copy = shutil.copytree(binary.parent, cli.folder / "managed")
     cli.write(
         copy / "defaults/pref/autoconfig.js",
@@ -78,8 +95,8 @@ def test_a_misspelt_pref_and_a_wrong_type_are_refused_before_measuring(cli):
     assert not (cli.folder / "results").exists()
 
 
+@pytest.mark.usefixtures("binary")  # Set-up may use a proxy.
 def test_a_proxy_a_stray_variable_a_coarse_timer_and_everyday_prefs_change_nothing(cli):
-    cli.run("matrix", *SHORT, "--dry-run")  # Set-up may use a proxy.
     with socket.create_server(("127.0.0.1", 0)) as mock:
         address = f"http://127.0.0.1:{mock.getsockname()[1]}"
         env = dict.fromkeys(("http_proxy", "HTTP_PROXY", "https_proxy"), address)
@@ -126,8 +143,9 @@ def test_two_versions_share_a_round_and_the_old_one_is_verified_from_its_code(cl
 
 def test_each_mitigation_alone_produces_only_its_own_class(cli):
     arms = {"none": [], "index": ["index"], "object": ["object"], "string": ["string"], "value": ["value"]}
-    arms["jit-to-cxx"] = []  # In these subtests its fences are all in the shared trampolines.
-    options = ("--arms", ",".join(arms), "--subtests", "Crypto,Box2D", "--step", "--samples", 4, "--out", "out")
+    arms["jit-to-cxx"] = ["lfence"]
+    workload = cli.write("every.js", EVERY_CLASS)
+    options = ("--arms", ",".join(arms), "--workload", workload, "--step", "--samples", 2, "--out", "out")
     captures = {
         capture["arm"]: capture for capture in cli.json("asm", "--browser", "firefox@157", *options)["captures"]
     }
@@ -136,8 +154,8 @@ def test_each_mitigation_alone_produces_only_its_own_class(cli):
     assert not any(count for name, count in captures["none"]["classes"].items() if name != "other")
     rates = {name: capture["dynamic"]["per_1000"]["classes"]["index"]["estimate"] for name, capture in captures.items()}
     assert rates["index"] > 1 > rates["object"] == 0
-    again = cli.json("asm", "out/captures/index/Crypto.jitdump")
-    assert again["classes"] == captures["index"]["by_subtest"]["Crypto"]["classes"]
+    again = cli.json("asm", *cli.folder.glob("out/captures/index/*.jitdump"))
+    assert again["classes"] == captures["index"]["classes"]
     idioms = jitstats.load(cli.folder / "out").sites["idiom"]
     assert (idioms != "index, masked with and").sum() == sum(capture["cmov"] for capture in captures.values())
     assert json.loads((cli.folder / "out/manifest.json").read_text())["protocol"] == "capture"

@@ -45,6 +45,24 @@ def test_the_tarball_sets_itself_up_in_an_empty_cache_and_writes_nothing_into_it
     shutil.rmtree(cli.folder / "my cache")
 
 
+def test_every_module_has_its_imports_in_the_environment_that_users_get():
+    """Most commands of these tests run in that of the checks, which has more."""
+    script = """
+import importlib, pkgutil
+for name in ("jitcost", "jitasm", "jitstats", "specctl"):
+    for module in pkgutil.walk_packages(importlib.import_module(name).__path__, f"{name}."):
+        if not module.name.endswith("__main__"):
+            print(importlib.import_module(module.name).__name__)
+"""
+    done = subprocess.run(
+        [python_env.ensure("run", install=True), "-c", script],
+        env=python_env.variables(),
+        capture_output=True,
+        text=True,
+    )
+    assert (done.stderr, "jitcost.cli.explain" in done.stdout) == ("", True)
+
+
 def test_npm_run_needs_no_npm_install_and_takes_paths_from_where_it_was_typed(cli, unpacked):
     cli.entry = ["npm", "--silent", "--prefix", unpacked, "run", "matrix", "--"]
     assert json.loads(cli.run(*STUDY, "--json", "--out", "here").stdout)["rounds"] == 1

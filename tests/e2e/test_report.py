@@ -25,7 +25,9 @@ def test_a_real_report_opens_offline_and_shows_what_json_says(cli):
     study = ("--browser", "spidermonkey", "--study", "mine.toml", "--subtests", "Crypto,NavierStokes", "--out", "out")
     summary = cli.json("matrix", *study, "--rounds", 3)
     assert (cli.folder / "out/report.html").exists()
-    cli.run("asm", *study, "--step", "--samples", 4)
+    none, mitigated = cli.json("asm", *study, "--step", "--samples", 4)["captures"]
+    assert [name for name, count in none["classes"].items() if count] == ["other"]
+    assert mitigated["by_subtest"]["Crypto"]["classes"]["index"] > 100
     moved = (cli.folder / "out").rename(cli.folder / "moved")
     (moved / "report.html").unlink()
     cli.run("report", moved)

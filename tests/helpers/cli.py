@@ -11,6 +11,9 @@ from jitcost.core.paths import NODE, ROOT
 from specctl import procs
 
 ENTRY = [NODE, str(ROOT / "driver/bin/jitcost.mjs")]
+#: A prelude that shortens what Valgrind counts.
+BRIEFLY = """from jitcost.capture import instrumented
+instrumented._STRETCH, instrumented._WARM_UP = 20_000_000, 100_000_000"""
 
 
 def wait_for(condition, seconds=120):

@@ -3,6 +3,7 @@
 To record a release, run `python tests/helpers/interface.py CHECKOUT FOLDER` in the environment of the checks.
 """
 
+import functools
 import json
 import lzma
 import os
@@ -16,7 +17,7 @@ import griffe
 
 LIBRARIES = {"jitasm": "jit-asm", "jitstats": "analysis", "specctl": "seccomp"}
 COMMANDS = ["matrix", "doctor", "asm", "report", "compare", "micro", "exec", "bench", "specctl"]
-COMMANDS += ["explain", "fleet start", "fleet status", "fleet collect"]
+COMMANDS += ["explain", "guest", "fleet start", "fleet status", "fleet collect"]
 _STUDY = Path(__file__).parents[1] / "analysis/fixtures/format-1"
 DOCUMENTS = {
     "report": ["report", _STUDY, "--out", "report"],
@@ -35,16 +36,16 @@ def library(root, name):
     return griffe.load(name, search_paths=[root / LIBRARIES[name]], allow_inspection=False)
 
 
-def _run(root, arguments, folder):
+def _run(root, folder, *arguments):
     variables = {"PYTHONPATH": os.pathsep.join(str(root / each) for each in ("driver", *LIBRARIES.values()))}
     variables |= {"COLUMNS": "400", "JITCOST_LOCK": str(folder)[-60:]}
     command = [sys.executable, "-m", "jitcost", *map(str, arguments)]
     return subprocess.check_output(command, cwd=folder, env=os.environ | variables, text=True)
 
 
-def flags(root, command, folder):
+def flags(run, command):
     """Those that begin a line of the help, and so are not merely mentioned."""
-    lines = re.findall(r"^\W*?(-.*?)(?:   |$)", _run(root, [*command.split(), "--help"], folder), re.M)
+    lines = re.findall(r"^\W*?(-.*?)(?:   |$)", run(*command.split(), "--help"), re.M)
     return sorted({flag for line in lines for flag in re.findall(r"(?<![\w-])--[a-z][a-z-]*", line)[:1]})
 
 
@@ -58,9 +59,9 @@ def _paths(value, path):
     return {path}.union(*(_paths(each, f"{path}.{'*' if opened else key}") for key, each in kept.items()))
 
 
-def keys(root, document, folder):
+def keys(run, document, folder):
     (folder / "times.json").write_text('{"results": [{"times": [1, 2]}]}')
-    found = _paths(json.loads(_run(root, [*DOCUMENTS[document], "--json"], folder)), "")
+    found = _paths(json.loads(run(*DOCUMENTS[document], "--json")), "")
     return sorted(path for path in found if not path.endswith("*"))
 
 
@@ -71,8 +72,9 @@ if __name__ == "__main__":
         text = library(checkout, package).as_json().replace(f"{checkout}/", "")
         (record / f"{package}.json.xz").write_bytes(lzma.compress(text.encode()))
     with tempfile.TemporaryDirectory() as scratch:
+        run = functools.partial(_run, checkout, scratch)
         promised = {
-            "flags": {command: flags(checkout, command, Path(scratch)) for command in COMMANDS},
-            "keys": {document: keys(checkout, document, Path(scratch)) for document in DOCUMENTS},
+            "flags": {command: flags(run, command) for command in COMMANDS},
+            "keys": {document: keys(run, document, Path(scratch)) for document in DOCUMENTS},
         }
     (record / "commands.json").write_text(json.dumps(promised, indent=1) + "\n")
