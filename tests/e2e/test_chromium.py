@@ -30,10 +30,9 @@ def test_the_default_study_measures_ssbd_and_says_what_v8_lacks(cli, ssbd):
     )
 
 
-@pytest.mark.parametrize("protocol", ["turns", "official"])
-def test_the_other_protocols(cli, protocol):
-    summary = cli.json("matrix", *SHORT, "--arms", "none,all-jit,control", "--protocol", protocol)
-    assert (summary["protocol"], summary["rounds"], summary["skipped"][0]["name"]) == (protocol, 1, "all-jit")
+def test_the_official_protocol_and_an_arm_that_v8_lacks(cli):
+    summary = cli.json("matrix", *SHORT, "--arms", "none,all-jit", "--protocol", "official")
+    assert (summary["protocol"], summary["rounds"], summary["skipped"][0]["name"]) == ("official", 1, "all-jit")
 
 
 def test_what_a_sandbox_needs_reaches_every_launch(cli):

@@ -92,6 +92,7 @@ def test_an_official_run_has_all_17_scores(cli):
 
 def test_extra_work_in_a_users_function_is_found_and_trips_the_gate(cli):
     """With --expose-gc it does four times the work, which is a loss of 75%."""
+    cli.prelude = ""
     cli.write("mine.js", """
         const count = typeof gc === "function" ? 40000 : 10000;
         function run() { let sum = 1; for (let i = 0; i < count; i++) sum = Math.imul(sum ^ i, 77); return sum; }

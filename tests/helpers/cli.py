@@ -11,6 +11,13 @@ from jitcost.core.paths import NODE, ROOT
 from specctl import procs
 
 ENTRY = [NODE, str(ROOT / "driver/bin/jitcost.mjs")]
+#: The usual prelude. Few tests look at the size of a cost, so the others measure for a fifth of the time.
+HASTILY = """import sys
+from jitcost.core import defaults
+from jitcost.workloads import trial
+trial._BATCHES = 8
+if sys.argv[1:2] == ["matrix"]:
+    defaults.WARM_UP_SECONDS, defaults.MEASURE_SECONDS = (0.04, 0.12), 0.04"""
 #: A prelude that shortens what Valgrind counts.
 BRIEFLY = """from jitcost.capture import instrumented
 instrumented._STRETCH, instrumented._WARM_UP = 20_000_000, 100_000_000"""
@@ -20,7 +27,7 @@ def wait_for(condition, seconds=120):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, "it did not happen in time"
-        time.sleep(0.01)
+        time.sleep(0.03)
     return found
 
 
@@ -60,7 +67,7 @@ class Cli:
         self.env = own | {"TMPDIR": str(scratch), "JITCOST_LOCK": f"test{scratch}", "COLUMNS": "200"}
         self.entry = ENTRY
         #: Python code that runs before each forked command.
-        self.prelude = ""
+        self.prelude = HASTILY
         forked.start_server()
         self.spared = living()
         self._started = 0
