@@ -127,3 +127,5 @@ def test_the_budget_ends_a_study_that_stays_wide(world, out):
 def test_shares_of_an_attribution_are_the_true_ones(world, out):
     shares = summarize(world.run(out, rounds=4, attribution=True, select=["none", "index+string"]))["attribution"]
     assert shares["index"]["estimate"] == pytest.approx(0.8 * true_loss("index", "string"))
+    assert sum(share["estimate"] for share in shares.values()) == pytest.approx(true_loss("index", "string"))
+    assert [name for name, share in shares.items() if share["low"] is not None] == ["index", "string"]

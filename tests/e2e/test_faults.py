@@ -1,4 +1,3 @@
-import json
 import os
 import resource
 import signal
@@ -44,25 +43,17 @@ def when_frozen(running, after, name="Isolated Web"):
     return wait_for(lambda: [pid for pid in named(running.pids(), name) if state(pid).get("State", "")[:1] == "T"])
 
 
-def test_a_killed_page_or_driver_costs_one_attempt(cli, bystander):
-    running = cli.start(*FIREFOX, "--rounds", 1, "--json")
-    page = when_frozen(running, "Expected time")[0]
-    drivers = named(running.pids(), "geckodriver")
-    procs.send([page], signal.SIGKILL)
-    wait_for(lambda: not any(map(procs.alive, drivers)))
-    when_frozen(running, "Expected time")
-    procs.send(named(running.pids(), "geckodriver")[:1], signal.SIGKILL)
-    summary = json.loads(running.finish(0))
-    assert (summary["rounds"], [failure["attempt"] for failure in summary["failures"]]) == (1, [1, 2])
-    assert len(jitstats.load(cli.folder / summary["out"]).samples.query("metric == 'cpu_time'")) == 2 * 2
-
-
-def test_sigkill_while_browsers_are_frozen_leaves_nothing(cli, bystander):
-    running = cli.start(*FIREFOX, "--rounds", 5)
+def test_a_killed_page_or_driver_costs_one_attempt_and_a_killed_jitcost_leaves_no_browser(cli, bystander):
+    running = cli.start(*FIREFOX, "--rounds", 1, "--out", "out")
+    for victim in ("Isolated Web", "geckodriver"):
+        frozen, drivers = when_frozen(running, "Expected time"), named(running.pids(), "geckodriver")
+        procs.send((drivers if victim == "geckodriver" else frozen)[:1], signal.SIGKILL)
+        wait_for(lambda gone=(*drivers, *frozen): not any(map(procs.alive, gone)))
     when_frozen(running, "Expected time")
     os.kill(running.pids()[0], signal.SIGKILL)
     cli.assert_clean()
     running.process.communicate()
+    assert sorted(jitstats.load(cli.folder / "out").launches.query("outcome == 'failed'")["attempt"].unique()) == [1, 2]
 
 
 def test_sigkill_of_the_whole_group_leaves_nothing_and_loses_no_round(cli, bystander):

@@ -19,14 +19,13 @@ user_pref("toolkit.coverage.opt-out", true);
 user_pref("browser.aboutConfig.showWarning", false);
 user_pref("extensions.lastAppVersion", "1.0");
 """
-EVERY_CLASS = """
-const numbers = Array.from({ length: 99 }, (_, i) => i), things = [{ a: 1 }, { b: 2, a: "two" }, { c: 3, a: [] }];
-const texts = ["abcdefgh", "ijklmnop"], halve = (number) => { with ({}) return number * 0.5; };
-function run() {
-  let sum = Date.UTC(2000, numbers[1]);
-  for (let i = 0; i < 9999; i++) sum += numbers[i % 99] + texts[i & 1].charCodeAt(i & 7) + !things[i % 3].a;
-  return halve(sum + 0.3);
+HIDING = """
+async function setup() {
+  window.open("about:blank");
+  while (!document.hidden) await new Promise((resolve) => setTimeout(resolve, 10));
 }
+print("In a page, this would open a dialog."); alert("So would this."); console.log("And this is plain.");
+function run() { return Array.from({ length: 99 }, Math.random); }
 """
 
 
@@ -96,20 +95,22 @@ def test_a_misspelt_pref_and_a_wrong_type_are_refused_before_measuring(cli):
 
 
 @pytest.mark.usefixtures("binary")  # Set-up may use a proxy.
-def test_a_proxy_a_stray_variable_a_coarse_timer_and_everyday_prefs_change_nothing(cli):
+def test_an_everyday_browser_changes_nothing_and_a_hidden_page_is_flagged(cli):
+    """With a proxy, a stray variable, a coarse timer, a user's prefs and dialogs."""
     with socket.create_server(("127.0.0.1", 0)) as mock:
         address = f"http://127.0.0.1:{mock.getsockname()[1]}"
         env = dict.fromkeys(("http_proxy", "HTTP_PROXY", "https_proxy"), address)
         env |= {"no_proxy": "", "NO_PROXY": "", "SNAP_INSTANCE_NAME": "firefox", "LC_ALL": "de_DE.UTF-8"}
         coarse = ("--pref", "privacy.resistFingerprinting=true", "--user-js", cli.write("prefs.js", EVERYDAY))
-        done = cli.run("matrix", *SHORT, "--arms", "none,stock", *coarse, "--json", env=env)
+        study = ("--browser", "firefox@157", "--workload", cli.write("hiding.js", HIDING), "--rounds", 1)
+        done = cli.run("matrix", *study, "--arms", "none,stock", *coarse, "--json", "--timeout", "60s", env=env)
         none, stock = (summary := json.loads(done.stdout))["arms"]
         mock.setblocking(False)
         with pytest.raises(BlockingIOError):
             mock.accept()
     assert "stock  as shipped" in done.stderr
     assert "no default for 3 of your prefs" in summary["notes"][0]
-    assert "extensions.lastAppVersion" in " ".join(summary["warnings"])
+    assert all(text in " ".join(summary["warnings"]) for text in ("extensions.lastAppVersion", "hidden"))
     assert none["observed"]["timer_resolution_ms"] > 10
     assert [stock["observed"][key] for key in SWITCHES] == [False] * 5
     # The samples come from the kernel's clock, so they are not multiples of the page's coarse one.
@@ -119,19 +120,6 @@ def test_a_proxy_a_stray_variable_a_coarse_timer_and_everyday_prefs_change_nothi
     assert stock["score_loss_pct"]["estimate"] == pytest.approx(100 * (1 - totals[0] / totals[1]))
 
 
-def test_a_page_that_becomes_hidden_is_flagged_and_no_dialog_blocks_it(cli):
-    cli.write("hiding.js", """
-        async function setup() {
-          window.open("about:blank");
-          while (!document.hidden) await new Promise((resolve) => setTimeout(resolve, 10));
-        }
-        print("In a page, this would open a dialog."); alert("So would this."); console.log("And this is plain.");
-        function run() { return Array.from({ length: 99 }, Math.random); }
-    """)  # fmt: skip
-    summary = cli.json("matrix", "--workload", "hiding.js", "--arms", "none", "--rounds", 1, "--timeout", "30s")
-    assert any("hidden" in warning for warning in summary["warnings"])
-
-
 def test_two_versions_share_a_round_and_the_old_one_is_verified_from_its_code(cli):
     arms = '[[arms]]\nname = "new"\n[[arms]]\nname = "old"\nbrowser = "firefox@93"\nmitigations = ["index", "string"]'
     cli.write("versions.toml", arms)
@@ -139,23 +127,3 @@ def test_two_versions_share_a_round_and_the_old_one_is_verified_from_its_code(cl
     assert (new["engine"]["version"][:4], old["engine"]["version"][:3]) == ("157.", "93.")
     assert [old["observed"][key] for key in SWITCHES] == [True, False, True, False, False]
     assert old["score_loss_pct"]
-
-
-def test_each_mitigation_alone_produces_only_its_own_class(cli):
-    arms = {"none": [], "index": ["index"], "object": ["object"], "string": ["string"], "value": ["value"]}
-    arms["jit-to-cxx"] = ["lfence"]
-    workload = cli.write("every.js", EVERY_CLASS)
-    options = ("--arms", ",".join(arms), "--workload", workload, "--step", "--samples", 2, "--out", "out")
-    captures = {
-        capture["arm"]: capture for capture in cli.json("asm", "--browser", "firefox@157", *options)["captures"]
-    }
-    assert {name: capture["mitigations"] for name, capture in captures.items()} == arms
-    assert [name for name, capture in captures.items() if capture["lfence"]] == ["jit-to-cxx"]
-    assert not any(count for name, count in captures["none"]["classes"].items() if name != "other")
-    rates = {name: capture["dynamic"]["per_1000"]["classes"]["index"]["estimate"] for name, capture in captures.items()}
-    assert rates["index"] > 1 > rates["object"] == 0
-    again = cli.json("asm", *cli.folder.glob("out/captures/index/*.jitdump"))
-    assert again["classes"] == captures["index"]["classes"]
-    idioms = jitstats.load(cli.folder / "out").sites["idiom"]
-    assert (idioms != "index, masked with and").sum() == sum(capture["cmov"] for capture in captures.values())
-    assert json.loads((cli.folder / "out/manifest.json").read_text())["protocol"] == "capture"

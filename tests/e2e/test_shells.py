@@ -104,16 +104,6 @@ def test_extra_work_in_a_users_function_is_found_and_trips_the_gate(cli):
     cli.run("report", "out", "--format", "csv", "--fail-above", "more=95")
 
 
-def test_shapley_shares_add_up(cli):
-    options = ("--browser", "spidermonkey", "--study", "attribution", "--arms", "none,index+object+string")
-    summary = cli.json("matrix", *options, "--subtests", "NavierStokes", "--rounds", 4)
-    shares = summary["attribution"]
-    assert sum(share["estimate"] for share in shares.values()) == pytest.approx(
-        summary["arms"][1]["score_loss_pct"]["estimate"]
-    )
-    assert [name for name, share in shares.items() if share["low"] is not None] == ["index", "object", "string"]
-
-
 def test_a_dry_run_writes_nothing_and_a_resume_refuses_what_differs(cli):
     study = ("matrix", "--browser", "node", "--arms", "none,control", *SHORT, "--out", "out")
     assert cli.json(*study, "--dry-run")["expected_seconds"] > 0
