@@ -129,7 +129,7 @@ def test_a_full_disk_loses_nothing(cli):
 
 def test_a_build_that_is_upgraded_in_mid_study_is_not_pooled(cli):
     shell = cli.write("js", '#!/bin/sh\nexec js102 "$@"\n')
-    running = cli.start(*SHELL, "--browser", "spidermonkey", "--binary", shell, "--rounds", 99)
+    running = cli.fork(*SHELL, "--browser", "spidermonkey", "--binary", shell, "--rounds", 99)
     running.wait_until_said("round 1")
     with shell.open("a") as stream:
         stream.write("# upgraded\n")
@@ -145,7 +145,7 @@ def test_a_second_study_is_refused_or_queued_and_a_stale_lock_blocks_nobody(cli)
     assert "sleep 600" in message
     assert f"process {first.pids()[0]}" in message
     assert all("--wait" in cli.refuses(*words) for words in (["doctor"], ["matrix", "--dry-run"]))
-    queued = cli.start("exec", "--wait", "--rounds", 1, "--", "true")
+    queued = cli.fork("exec", "--wait", "--rounds", 1, "--", "true")
     queued.wait_until_said("Waiting")
     os.killpg(first.process.pid, signal.SIGKILL)
     first.process.communicate()

@@ -38,9 +38,8 @@ def binary():
 
 
 def test_the_main_job(cli, ssbd):
-    done = cli.run(
-        "matrix", "--browser", "firefox", "--subtests", "Crypto,Splay", "--rounds", 1, "--out", "out", env={}
-    )
+    short = ("--subtests", "Crypto,NavierStokes", "--rounds", 1)
+    done = cli.run("matrix", "--browser", "firefox", *short, "--out", "out", env={})
     assert "As shipped, web content runs with" in done.stderr
     assert "Expected time" in done.stderr
     assert all(text in done.stdout for text in ("step added", "by subtest", "rough", "Results: out"))

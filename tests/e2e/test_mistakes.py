@@ -87,7 +87,7 @@ def test_a_wrapper_that_starts_another_shell_stops_the_study(cli):
     cli.write("js", f'#!/bin/sh\nexec {cli.folder}/current "$@"')
     (cli.folder / "current").symlink_to(shutil.which("js102"))
     study = ("--browser", "spidermonkey", "--binary", "./js", "--arms", "none", "--subtests", "Crypto", "--rounds", 99)
-    running = cli.start("matrix", *study)
+    running = cli.fork("matrix", *study)
     running.wait_until_said("round 1")
     os.replace(shutil.copy(shutil.which("js102"), cli.folder / "other"), cli.folder / "current")
     running.finish(2)

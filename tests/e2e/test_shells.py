@@ -33,7 +33,8 @@ def test_the_default_arms(cli, ssbd, browser, key):
 def test_two_lanes_by_cells_with_a_real_shell(cli, two_cpus):
     if len({min(cpu_list(file)) for file in Path("/sys/devices/system/cpu").glob("cpu*/topology/core_cpus_list")}) < 2:
         pytest.skip("It needs two physical cores.")
-    options = ("--arms", "none,index", "--subtests", "NavierStokes", "--precision", "50%", "--lanes", 2)
+    cli.prelude += "\nfrom jitcost.run import by_cells; by_cells._LEAST_IN_LAUNCH = 3"
+    options = ("--arms", "none,index", "--subtests", "Crypto", "--precision", "50%", "--lanes", 2)
     summary = cli.json("matrix", "--browser", "spidermonkey", *options)
     assert (summary["stopped"], summary["schedule"], summary["rough"]) == ("precision", "cells", False)
     assert summary["arms"][1]["observed"]["gc:incrementalGCEnabled"] == 0

@@ -48,7 +48,7 @@ class Running:
         assert text in self.log.read_text(), self.log.read_text()
 
     def pids(self):
-        """Python first."""
+        """All below the process. After `start`, Python is the first."""
         return procs.descendants(self.process.pid)
 
     def finish(self, code):
@@ -74,7 +74,8 @@ class Cli:
 
     def _next_log(self):
         self._started += 1
-        return self.folder / f"stderr-{self._started}.log"
+        (log := self.folder / f"stderr-{self._started}.log").touch()
+        return log
 
     def start(self, *arguments, before=(), env=None):
         """Through the entry that users have."""
@@ -92,13 +93,14 @@ class Cli:
             )
         return Running(process, log)
 
-    def _fork(self, *arguments):
+    def fork(self, *arguments):
+        """Sooner, and with the prelude."""
         log = self._next_log()
         return Running(forked.Forked(list(map(str, arguments)), self.folder, self.env, log, self.prelude), log)
 
     def run(self, *arguments, code=0, **options):
         """Forked, unless the start matters: with another entry, or with any option of `start`."""
-        running = self.start(*arguments, **options) if options or self.entry != ENTRY else self._fork(*arguments)
+        running = self.start(*arguments, **options) if options or self.entry != ENTRY else self.fork(*arguments)
         return subprocess.CompletedProcess(arguments, code, running.finish(code), running.log.read_text())
 
     def json(self, command, *arguments, **options):

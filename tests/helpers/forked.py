@@ -24,12 +24,16 @@ class Forked:
         streams = (os.devnull, self._output, log)
         self._process = _CONTEXT.Process(target=_command, args=(words, folder, env, streams, prelude))
         self._process.start()
+        self.pid = self._process.pid
 
     @property
     def returncode(self):
         return self._process.exitcode
 
-    def communicate(self, timeout):
+    def poll(self):
+        return self.returncode
+
+    def communicate(self, timeout=None):
         self._process.join(timeout)
         if self.returncode is None:
             self._process.kill()
