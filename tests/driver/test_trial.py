@@ -1,4 +1,6 @@
 import itertools
+import subprocess
+from types import SimpleNamespace
 
 import pytest
 
@@ -42,6 +44,17 @@ def test_a_change_in_the_machines_speed_decides_nothing(monkeypatch, change_at, 
 def test_work_on_other_threads_is_told_from_a_compilers():
     assert trial.is_mostly_elsewhere(batches(others=0.01))
     assert not trial.is_mostly_elsewhere(batches(others=0.0005))
+
+
+@pytest.mark.parametrize(("script", "busy"), [("while :; do :; done", True), ("read line", False)])
+def test_a_thread_that_gets_no_cpu_is_still_at_work(monkeypatch, script, busy):
+    monkeypatch.setattr(trial.procs, "process_cpu_ns", lambda pid: 0)
+    monkeypatch.setattr(trial, "_IDLE_SECONDS", 0.02 if busy else 0.2)
+    with subprocess.Popen(["sh", "-c", f"echo; {script}"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        found = trial.stays_busy(SimpleNamespace(pid=process.pid))
+        process.kill()
+    assert found == busy
 
 
 @pytest.mark.parametrize(("first", "doubts"), [(0.02, 1), (0.0005, 0)])

@@ -86,7 +86,8 @@ def stays_busy(page: Page) -> bool:
     for _ in range(_IDLE_LOOKS):
         before = procs.process_cpu_ns(page.pid)
         time.sleep(_IDLE_SECONDS)
-        if procs.process_cpu_ns(page.pid) - before < _IDLE_SHARE * _IDLE_SECONDS * 1e9:
+        worked = procs.process_cpu_ns(page.pid) - before >= _IDLE_SHARE * _IDLE_SECONDS * 1e9
+        if not worked and not any(map(procs.running, procs.threads(page.pid))):  # One may be waiting for a CPU.
             return False
     return True
 
