@@ -28,7 +28,7 @@ def test_each_mitigation_alone_produces_only_its_own_class(cli):
 
 
 def test_firefox_s_code_has_every_class_and_is_stepped_through(cli):
-    options = ("--workload", cli.write("every.js", EVERY_CLASS), "--step", "--samples", 2, "--out", "out")
+    options = ("--workload", cli.write("every.js", EVERY_CLASS), "--step", "--samples", 6, "--out", "out")
     none, mitigated = cli.json("asm", "--browser", "firefox@157", *options)["captures"]
     assert (none["mitigations"], mitigated["mitigations"]) == ([], ["index", "object", "string", "value", "lfence"])
     rates = [each["dynamic"]["per_1000"]["classes"]["index"]["estimate"] for each in (none, mitigated)]

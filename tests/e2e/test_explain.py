@@ -80,9 +80,11 @@ def test_firefox_names_and_patches_a_script(cli):
 
 def test_v8_gets_names_and_shares_even_without_perf_and_a_reason_for_the_rest(cli):
     cli.prelude = FORBIDDING.format("perf_event_open")
-    document = cli.json("explain", "--browser", "node", "--arm", "control", "--workload", "pays.js", "--rounds", 1)
+    node = ("--browser", "node", "--flag=--no-turbo-inlining")  # V8 inlines in spite of `with`.
+    document = cli.json("explain", *node, "--arm", "control", "--workload", "pays.js", "--rounds", 1)
     [subtest] = document["subtests"]
-    assert by_name(subtest["functions"])["gather"]["line"] == 3
+    gather = by_name(subtest["functions"])["gather"]
+    assert (gather["line"], gather["time_pct"] > 5) == (3, True)
     assert document["sampler"] == "ptrace"
     assert {(each["time_won_pct"], each["sites"]) for each in subtest["what_if"]} == {(None, None)}
     assert "only for the sequences of SpiderMonkey" in document["unavailable"]["what_if"]

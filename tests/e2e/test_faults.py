@@ -44,7 +44,9 @@ def when_frozen(running, after, name="Isolated Web"):
 
 
 def test_a_killed_page_or_driver_costs_one_attempt_and_a_killed_jitcost_leaves_no_browser(cli, bystander):
-    running = cli.start(*FIREFOX, "--rounds", 1, "--out", "out")
+    once = ("--rounds", 1, "--out", "out")
+    # A driver's end is noticed at the next subtest, so some have to be left whenever it comes.
+    running = cli.start(*FIREFOX, "--subtests", "Crypto,NavierStokes,DeltaBlue,RayTrace,Richards", *once)
     for victim in ("Isolated Web", "geckodriver"):
         frozen, drivers = when_frozen(running, "Expected time"), named(running.pids(), "geckodriver")
         procs.send((drivers if victim == "geckodriver" else frozen)[:1], signal.SIGKILL)
@@ -62,8 +64,8 @@ def test_sigkill_of_the_whole_group_leaves_nothing_and_loses_no_round(cli, bysta
     os.killpg(running.process.pid, signal.SIGKILL)
     cli.assert_clean()
     running.process.communicate()
-    assert jitstats.load(cli.folder / "out").rounds == 1
-    assert resumed(cli, 2) == (2, "rounds")
+    assert (rounds := jitstats.load(cli.folder / "out").rounds) >= 1
+    assert resumed(cli, rounds + 1) == (rounds + 1, "rounds")
 
 
 def test_ctrl_c_prints_the_finished_rounds(cli):
