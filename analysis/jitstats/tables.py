@@ -1,6 +1,6 @@
 """A summary as rows of plain text, for the terminal, Markdown and HTML alike."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -83,11 +83,15 @@ def engine_title(engine: Mapping[str, str]) -> str:
     return f"{engine.get('title', '')} {engine.get('version', '')}".strip()
 
 
+def work_title(name: str, subtests: Sequence[str], partial: bool) -> str:
+    """A part of a workload never goes by the name of the whole."""
+    part = ", ".join(subtests) if len(subtests) <= 3 else f"{len(subtests)} subtests"
+    return f"{part} of {name}" if partial and subtests else name
+
+
 def subject(summary: Summary) -> str:
     engines = dict.fromkeys(filter(None, (engine_title(arm["engine"]) for arm in summary["arms"])))
-    name, subtests = summary["workload"]["name"], summary["workload"]["subtests"]
-    if summary.get("partial"):
-        name = f"{', '.join(subtests) if len(subtests) <= 3 else f'{len(subtests)} subtests'} of {name}"
+    name = work_title(summary["workload"]["name"], summary["workload"]["subtests"], summary.get("partial", False))
     return name + (f" on {' and '.join(engines)}" if engines else "")
 
 

@@ -107,6 +107,13 @@ def test_the_page_shows_code_source_and_plot_and_keeps_text_as_text(noisy):
     assert "adjacent</text>" in html
 
 
+def test_a_part_of_a_workload_is_titled_as_one(noisy):
+    assert "costs: a.js on" in tables.subject(describe(noisy, ""))
+    noisy.manifest.partial = True
+    assert "costs: one, two of a.js on" in tables.subject(describe(noisy, ""))
+    assert firefox_profile(noisy)["meta"]["product"].startswith("one, two of a.js on")
+
+
 def test_the_profile_is_consistent_and_weighs_equal_work(noisy):
     profile = json.loads(json.dumps(firefox_profile(noisy)))
     shared, weights = profile["shared"], []

@@ -56,3 +56,11 @@ def test_dates_in_folder_names_order_the_trend_and_the_page_marks_the_step(tmp_p
     assert (step["after"], step["change_pct"]["estimate"]) == ("nightly-2026-03-04", pytest.approx(4, abs=0.6))
     assert tables.tables(comparison)[-1].rows[0][:3] == ["all-jit", "nightly-2026-03-03", "nightly-2026-03-04"]
     assert f"+{step['change_pct']['estimate']:.1f}</text>" in page.of_comparison(comparison)
+
+
+def test_trends_of_different_subtests_are_told_apart(tmp_path):
+    folders = {tmp_path / f"{name}-2026-03-0{day}": name for name in "AB" for day in range(1, 6)}
+    for folder, name in folders.items():
+        synthetic.study(folder, {"none": 0, "all-jit": 9}, rounds=3, subtests=(name,), partial=True)
+    found = document.compare([sources.read(folder) for folder in folders])["trends"]
+    assert [each["of"][:5] for each in found] == ["A of ", "B of "]

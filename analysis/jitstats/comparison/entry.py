@@ -34,3 +34,5 @@ class Entry:
     created: str = ""
     #: By arm. Emulated guests have these, and neither series nor arms.
     counts: dict[str, Counts] = field(default_factory=dict)
+    #: The title of the workload, or of the part of it that ran.
+    work: str = ""

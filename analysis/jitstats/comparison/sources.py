@@ -11,6 +11,7 @@ from jitstats.comparison.entry import Entry, Series
 from jitstats.format import Facts, Manifest, ResultsError, flat_machine
 from jitstats.guests import NO_TIMES, counts
 from jitstats.results import Results, load
+from jitstats.tables import work_title
 
 
 def _settings(study: Facts) -> str:
@@ -89,4 +90,5 @@ def entry_of(results: Results) -> Entry:
         arms,
         [rough] * summary.is_rough(results) + warnings,
         manifest.created,
+        work=work_title(manifest.workload.name, manifest.workload.subtests, manifest.partial),
     )

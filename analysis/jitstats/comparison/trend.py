@@ -116,10 +116,10 @@ def _trend(arm: str, dated: Sequence[_Dated]) -> Trend:
                 "differences": [name for name in old | new if old.get(name) != new.get(name)],
             }
         )
-    fields = dated[0].entry.fields
+    fields, work = dated[0].entry.fields, dated[0].entry.work
     return {
         "arm": arm,
-        "of": f"{fields['workload']} in {fields['browser']} on {fields.get('cpu')}",
+        "of": f"{work or fields['workload']} in {fields['browser']} on {fields.get('cpu')}",
         "points": [each.point for each in dated],
         "levels": [
             {"first": start, "last": end - 1, "score_loss_pct": _mean(values, variances, slice(start, end))[0]}

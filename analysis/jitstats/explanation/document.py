@@ -87,6 +87,8 @@ class Document(TypedDict):
     arm: str
     baseline: str
     workload: str
+    #: Whether the workload has subtests that were left out.
+    partial: NotRequired[bool]
     arms: list[_Arm]
     sampler: str | None
     top: int
@@ -230,6 +232,7 @@ def describe(explanation: Explanation, out: str) -> Document:
         "arm": manifest.arms[1].name,
         "baseline": manifest.baseline,
         "workload": manifest.workload.name,
+        "partial": manifest.partial or len(subtests) < len(manifest.workload.subtests),
         "arms": arms,
         "sampler": explanation.sampler,
         "top": explanation.top,

@@ -12,7 +12,7 @@ __all__ = ["REMARK", "LoadCost", "Stores", "Traced", "loads_of", "table", "trace
 REMARK = (
     'A load is "behind" if, as far as dataflow can tell, its address is known before that of an earlier store. '
     '"instructions" and "stores" lie between the last such store and the load. It "depends" if it reads what a recent '
-    "store wrote."
+    "store wrote. These are unavailable for a load that the trace did not meet, or that was compiled otherwise there."
 )
 
 

@@ -11,7 +11,7 @@ from statistics import fmean
 
 from jitstats.explanation.record import CONTROL, REFERENCE, Explanation, Function, Subtest
 from jitstats.format import ResultsError
-from jitstats.tables import engine_title
+from jitstats.tables import engine_title, work_title
 
 __all__ = ["firefox_profile"]
 
@@ -112,11 +112,12 @@ def firefox_profile(explanation: Explanation) -> _Json:
     manifest = explanation.manifest
     if not any(part.arm for subtest in explanation.subtests for cell in subtest.cells for part in cell.parts):
         raise ResultsError(f"there are no samples to make a profile of. {manifest.unavailable.get('samples', '')}")
+    work = work_title(manifest.workload.name, manifest.workload.subtests, manifest.partial)
     return {
         "meta": {
             "version": _GECKO_VERSION,
             "preprocessedProfileVersion": _PROCESSED_VERSION,
-            "product": f"{manifest.workload.name} on {engine_title(manifest.arms[1].engine)}",
+            "product": f"{work} on {engine_title(manifest.arms[1].engine)}",
             "importedFrom": f"jitcost {manifest.tool_version}",
             "interval": 1,
             "startTime": 0,

@@ -6,7 +6,7 @@ from jitstats.documents import Bounds, Caution
 from jitstats.explanation import loads
 from jitstats.explanation.document import Document, FunctionCost, SubtestCost, Won
 from jitstats.explanation.record import CONTROL
-from jitstats.tables import UNAVAILABLE, Table, engine_title, plus_minus, tenths
+from jitstats.tables import UNAVAILABLE, Table, engine_title, plus_minus, tenths, work_title
 
 __all__ = [
     "place",
@@ -33,7 +33,9 @@ _VIEWS = {"cmov": "cmov alone", "sequence": "whole sequence"}
 
 
 def subject(document: Document) -> str:
-    return f"Where {document['arm']} costs: {document['workload']} on {engine_title(document['arms'][1]['engine'])}"
+    names = [each["name"] for each in document["subtests"]]
+    work = work_title(document["workload"], names, document.get("partial", False))
+    return f"Where {document['arm']} costs: {work} on {engine_title(document['arms'][1]['engine'])}"
 
 
 def place(function: FunctionCost) -> str:
