@@ -84,6 +84,28 @@ def test_an_ignored_option_is_refused_by_name(guests, line):
     assert not guests.boots
 
 
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        ("audit=of", "audit: audit: invalid 'audit' parameter value (of)"),
+        ("audit=x", "audit: audit: using default of 64, unable to parse audit"),
+        ("audit=9", "Malformed early option 'audit'"),
+    ],
+)
+def test_an_option_that_the_kernel_complains_of_is_refused(guests, line, said):
+    others = "Command line: audit=0 invalid\naudit: invalid backlog\nInvalid audit_backlog_limit\n"
+    (console := guests.tree.folder / "console").write_text(others)
+    assert guests.micro("--emulate", "--append", "audit=0")["arms"][0]["verified"]
+    console.write_text(others + said)
+    with pytest.raises(BadInput, match=f"ignored {line}: .*complained"):
+        guests.micro("--emulate", "--append", line)
+
+
+def test_maxcpus_is_refused_since_a_guest_would_undo_it(guests):
+    with pytest.raises(BadInput, match="Give --cpus"):
+        guests.micro("--emulate", "--append", "", "--append", "maxcpus=1")
+
+
 def test_an_option_without_a_visible_effect_is_marked(guests):
     (arm,) = guests.micro("--emulate", "--append", "audit=0 mds=off tsx_async_abort=off")["arms"]
     assert arm["notes"] == ["taken by the kernel, but not verifiable: audit=0"]
@@ -124,7 +146,7 @@ def test_a_failed_boot_is_tried_again_and_a_study_resumes(guests):
     with pytest.raises(SystemExit, match="130"):
         guests.micro(*PTI, "--emulate", "--rounds", 2, "--out", "a")
     for other in (["--cpus", 1], ["--append", "audit=0"]):
-        with pytest.raises(BadInput, match=r"cannot be resumed .*\n  guest_"):
+        with pytest.raises(BadInput, match=r"cannot be resumed with a different guest:\n  guest_"):
             guests.run("--resume", "--out", "a", *other)
     found = guests.run("--resume", "--out", "a")
     assert (found["rounds"], found["stopped"], len(found["failures"]), len(guests.boots)) == (2, "rounds", 1, 7)

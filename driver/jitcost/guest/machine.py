@@ -72,9 +72,12 @@ class Kit:
     counting: bool = False
     #: Whether it boots with one CPU and then starts the others. init.c gives the reason.
     starts_cpus_late: bool = False
+    #: Whether its kernel's complaints reach the console, even if the user's options ask for quiet.
+    talks: bool = False
 
     def boot_line(self, boot: Boot) -> str:
-        return " ".join([*_OWN_OPTIONS, *["maxcpus=1"] * self.starts_cpus_late, *boot.options])
+        late, talking = ["maxcpus=1"] * self.starts_cpus_late, ["ignore_loglevel"] * self.talks
+        return " ".join([*_OWN_OPTIONS, *late, *talking, *boot.options])
 
 
 class NoDriver(Unverified):

@@ -43,6 +43,8 @@ def parse(text: str) -> tuple[str, ...]:
         )
     if "--" in (words := re.findall(r'(?:[^\s"]|"[^"]*")+', text)):
         raise BadInput("--append cannot hold --: what follows that is not for the kernel.")
+    if "maxcpus" in map(key_of, words):
+        raise BadInput("--append cannot hold maxcpus, since jitcost starts a guest's CPUs itself. Give --cpus.")
     return tuple(words)
 
 
@@ -59,7 +61,7 @@ def _is_shown(option: str, seen: Seen) -> bool | None:
 
 def evidence(option: str, seen: Seen) -> str:
     if not (file := _FILES.get(key_of(option))):
-        return "no part of the kernel took it"
+        return "no part of the kernel took it, or one complained of its value"
     if file not in seen.vulnerabilities:
         return f"this kernel has no vulnerability file {file}"
     return f'its {file} file says "{seen.vulnerabilities[file]}"'

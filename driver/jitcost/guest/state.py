@@ -13,7 +13,10 @@ _PLAIN = ("/proc/cmdline", "/proc/sys/kernel/osrelease", "/proc/sys/kernel/versi
 _CPUINFO, _ONLINE, _BOOT_PARAMS = "/proc/cpuinfo", "/sys/devices/system/cpu/online", "/sys/kernel/boot_params/data"
 #: The byte of the boot protocol's load flags, and the bit that says that the kernel's address was randomised.
 _LOAD_FLAGS, _KASLR = 0x211, 2
-_COMPLAINT = re.compile(r"Malformed early option|invalid for parameter|too large for parameter|Failed to set sysctl")
+#: Each option's handler words its own. A line counts against an option only if it also names that option.
+_COMPLAINT = re.compile(
+    r"\b(malformed|invalid|unknown|unrecognized|too large|failed to set|(cannot|unable to) parse)\b", re.I
+)
 
 
 @dataclass(frozen=True)
@@ -52,13 +55,15 @@ def key_of(option: str) -> str:
 
 def _unclaimed(agent: Agent, boot: Boot) -> list[str]:
     """A word with a dot is kept for a module without a sound, so its parameter is looked for."""
-    complaints = [line.replace("-", "_") for line in console(agent).splitlines() if _COMPLAINT.search(line)]
+    said = [line.replace("-", "_") for line in console(agent).splitlines() if "ommand line" not in line]
+    complaints = list(filter(_COMPLAINT.search, said))
     found = []
     for option in boot.options:
         module, dot, parameter = (key := key_of(option)).partition(".")
         missing = dot and module != "sysctl" and not agent.read(f"/sys/module/{module}/parameters/{parameter}")
         passed_on = key in map(key_of, agent.passed_on)
-        if missing or passed_on or any(re.search(rf"[`']{re.escape(key)}['=]", line) for line in complaints):
+        named = re.compile(rf"(?<![\w.]){re.escape(key.removeprefix('sysctl.'))}(?![\w:])")
+        if missing or passed_on or any(map(named.search, complaints)):
             found.append(option)
     return found
 

@@ -17,6 +17,7 @@ from jitstats.format import Skipped
 from specctl.boot import ladder
 
 _NO_OPTIONS = "default"
+_KIT = Kit(talks=True)
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Survey:
         title = f"Linux {boot.kernel.release} with {' '.join(boot.options) or 'no options'}"
         self._tell(Booting(title))
         try:
-            with self._qemu.running(boot, Kit()) as agent:
+            with self._qemu.running(boot, _KIT) as agent:
                 return state.look(agent, boot)
         except LaunchFailure as failure:
             raise BadInput(f"{title}: {failure}") from None
@@ -51,7 +52,7 @@ class Survey:
         """An emulated boot is slow, and depends on nothing but this key. Each measured boot is verified anyway."""
         qemu = self._qemu
         key = [VERSION, qemu.version, qemu.programs.name, *qemu.accelerator.arguments, *Seen.__annotations__]
-        key += [boot.kernel.fingerprint.sha256, Kit().boot_line(boot)]
+        key += [boot.kernel.fingerprint.sha256, _KIT.boot_line(boot)]
 
         def make(build: cache.Build) -> None:
             (build.folder / "seen.json").write_text(json.dumps(asdict(self._boot(boot))))

@@ -35,6 +35,7 @@ def stored_study(manifest: Manifest) -> Study:
 def _essentials(manifest: Manifest) -> dict[str, object]:
     return {
         "jitcost": {"version": VERSION if manifest.tool_version in _SAME_METHOD else manifest.tool_version},
+        "guest": {key: fact for key, fact in manifest.machine.items() if key.startswith("guest_")},
         "machine": manifest.machine,
         "script": manifest.inputs,
         "study": {
