@@ -3,6 +3,7 @@
 Earlier releases stored windows of addresses. Those still open, but do not say which path a cmov's result took.
 """
 
+import hashlib
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -56,6 +57,8 @@ class Counted(BaseModel):
     objects: dict[int, Object]
     #: None where the windows began at moments in time, and so favour slow code.
     work: Work | None = None
+    #: The `digest` of the blobs that the numbers refer to.
+    code_sha256: str | None = None
 
     @model_validator(mode="after")
     def _has_its_windows(self) -> Self:
@@ -77,7 +80,15 @@ _WINDOWS = TypeAdapter(list[Window])
 
 
 def beside(jitdump: Path) -> Path:
-    return jitdump.with_suffix(".trace.json")
+    plain = jitdump.with_suffix("") if jitdump.suffix in (".xz", ".gz") else jitdump
+    return plain.with_suffix(".trace.json")
+
+
+def digest(blobs: Iterable[Blob]) -> str:
+    found = hashlib.sha256()
+    for blob in blobs:
+        found.update(b"%x %x " % (blob.address, len(blob.code)) + blob.code)
+    return found.hexdigest()
 
 
 def save(file: Path, windows: list[Window]) -> None:

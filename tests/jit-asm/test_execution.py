@@ -2,6 +2,7 @@
 
 import csv
 import io
+import lzma
 import subprocess
 from collections import Counter
 from typing import NamedTuple
@@ -27,6 +28,7 @@ from jitasm.execution import (
 from jitasm.execution.champsim import RECORD
 from jitasm.jitdump import Blob
 from jitasm.trace import Counted, Object, Reach, Work
+from jitasm.weights import weights_of
 from jitcost.capture import valgrind
 
 TEXT, DATA, STACK_TOP = 0x500000, 0x600000, 0x601000
@@ -228,3 +230,22 @@ def test_a_load_is_known_again_whatever_its_registers_and_its_samples_lie_after_
     assert keys[0] == keys[1]
     assert len({*keys[0], *keys[2]}) == 6
     assert [load.sampled_at for load in first] == [(4,), (7, 9), (13,)]
+
+
+def test_counts_go_with_their_own_code_only_even_if_that_is_compressed(tmp_path):
+    blobs = [Blob(f"Ion: {name}", address, assemble(INDEX)) for name, address in (("f", 0x1000), ("g", 0x2000))]
+    counted = Counted(sizes=[9], horizon=64, objects={1: Object(instructions=[(0, 9)])})
+    (tmp_path / "a.trace.json").write_text(counted.model_dump_json())
+
+    def read(data, name="a.jitdump"):
+        (tmp_path / name).write_bytes(data)
+        return weights_of(tmp_path / name, 16)
+
+    with pytest.raises(CaptureError, match="is damaged, or"):
+        read(dump(blobs)[:-20])
+    counted.code_sha256 = trace.digest(blobs)
+    (tmp_path / "a.trace.json").write_text(counted.model_dump_json())
+    assert read(lzma.compress(dump(blobs)), "a.jitdump.xz")
+    for other in (blobs[:1], blobs[::-1]):
+        with pytest.raises(CaptureError, match=r"not the code that a\.trace\.json counts"):
+            read(dump(other))

@@ -106,6 +106,7 @@ def _save(session: Session, found: Found, subtest: str, folder: Path) -> Saved:
     with file.open("wb") as stream:
         jitdump.write(stream, found.blobs, machine_of(session.page.pid).architecture, session.page.pid)
     if found.counted:
+        found.counted.code_sha256 = trace.digest(found.blobs)
         trace.beside(file).write_text(found.counted.model_dump_json(), encoding="utf-8")
     return Saved(session.arm.name, subtest, file, found.accounting)
 

@@ -90,11 +90,23 @@ class Weights:
         return weighed
 
 
+def _require_same_code(file: Path, sha256: str | None) -> None:
+    """What ran in code that is missing would count as the engine's own."""
+    with jitdump.Reader(file) as reader:
+        found = trace.digest(reader)
+    if reader.problem or sha256 not in (None, found):
+        raise CaptureError(
+            f"{file} is damaged, or is not the code that {trace.beside(file).name} counts. Copy the two again from "
+            "one capture, or move the counts away to read the code without weights."
+        )
+
+
 def weights_of(file: Path, window: int) -> Weights | None:
     """None if nothing is stored beside that jitdump. Raises CaptureError."""
     if not (file.is_file() and trace.beside(file).is_file()):
         return None
     stored = trace.read(trace.beside(file))
+    _require_same_code(file, None if isinstance(stored, list) else stored.code_sha256)
     if isinstance(stored, list):
         with jitdump.Reader(file) as reader:
             hits = trace.attribute(stored, reader)
