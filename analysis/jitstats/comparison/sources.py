@@ -55,6 +55,8 @@ def read(source: Path) -> Entry:
 def entry_of(results: Results) -> Entry:
     """Of a study of two builds, it is the patched one."""
     source, manifest = results.folder, results.manifest
+    if manifest.protocol == "capture":
+        raise ResultsError(f"{source} holds a capture and no cost. Leave it out, or give its jitdumps to asm.")
     if not results.rounds:
         raise ResultsError(f"{source} has no finished round. Leave it out, or resume its study.")
     if manifest.emulated:

@@ -26,7 +26,9 @@ def require_room(folder: Path) -> None:
 
 
 def _require_same_build(folder: Path, manifest: Manifest) -> None:
-    stored = {arm.name: arm for arm in read_manifest(folder).arms}
+    if (study := read_manifest(folder)).accelerator:
+        raise BadInput(f"the study in {folder} ran in guests, where asm captures nothing. Give another --out.")
+    stored = {arm.name: arm for arm in study.arms}
     builds = {arm.engine.get("sha256") for arm in stored.values()}
     for arm in manifest.arms:
         if arm.engine["sha256"] not in builds or stored.get(arm.name, arm).settings != arm.settings:

@@ -64,6 +64,8 @@ def run_report(request: Report) -> None:
         )
     for results in studies:
         showing.limits(gates, results.manifest)
+        if results.manifest.protocol == "capture" and {"csv", "parquet"}.intersection(names):
+            showing.warn(f"a capture has no samples to export. Its sites are tables in {results.folder / CAPTURES}.")
         for name in {"review", "svg", "perfherder"}.intersection(names):
             require_times(results.manifest, f"--format {name}")
     before = jitstats.load(request.baseline) if request.baseline else None

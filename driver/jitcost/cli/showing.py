@@ -78,6 +78,8 @@ def show_results(results: Results, as_json: bool, summary: Summary | None = None
 
 def limits(options: Sequence[str], manifest: Manifest, option: str = "--fail-above") -> dict[str, float]:
     found = {}
+    if options and manifest.protocol == "capture":
+        raise BadInput(f"{option} needs costs, and a capture has none. Measure them with matrix.")
     for text in options:
         arm, equals, limit = text.rpartition("=")
         if not equals:
