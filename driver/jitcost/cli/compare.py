@@ -10,7 +10,6 @@ from jitcost.core import inputs
 from jitstats import terminal
 from jitstats.comparison import document, sources, tables
 from jitstats.comparison.document import Comparison
-from jitstats.report import page
 
 
 def side_by_side(paths: Sequence[Path], by: str | None, published: bool = False) -> tuple[Comparison, dict[str, bytes]]:
@@ -18,6 +17,8 @@ def side_by_side(paths: Sequence[Path], by: str | None, published: bool = False)
     entries = [sources.read(path) for path in paths]
     field = inputs.pick("field", by, document.field_names(entries)) if by is not None else None
     comparison = document.compare(entries, field, published=published)
+    from jitstats.report import page  # Only now, so that bad input is refused without waiting for matplotlib.
+
     return comparison, {"comparison.html": page.of_comparison(comparison).encode()}
 
 
