@@ -75,7 +75,7 @@ def test_other_kinds_of_record_are_passed_over():
         (dump([])[:12] + struct.pack("<I", 243) + dump([])[16:], "RISC-V"),
         (b"JiTD" + bytes(36), "big-endian"),
         (b"\x7fELF" + bytes(60), "not a jitdump"),
-        (gzip.compress(dump([]))[:12], "cannot be read"),
+        (gzip.compress(dump([]), mtime=0)[:12], "cannot be read"),
     ],
 )
 def test_what_is_no_jitdump_is_named(data, message):
