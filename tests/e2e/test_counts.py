@@ -50,7 +50,7 @@ def test_firefox_s_counts_are_those_of_the_source_and_its_trace_agrees_with_them
     found = brief.json("asm", "--browser", "firefox@157", *options)
     exact, masks = found["exact"], 2 * 2000 * found["exact"]["iterations"][0]
     assert (found["arm"], found["verified"], exact["method"]) == ("all-jit", True, "valgrind")
-    assert exact["same_tier_pct"] is not None  # The tiers were compared. In a run this brief, `roots` can differ.
+    assert exact["same_tier_pct"] > 99
     assert (exact["functions"][0]["name"], exact["functions"][0]["classes"]["index"]) == ("gather", masks)
     interval = found["dynamic"]["per_1000"]["cmov_load"]
     assert interval["low"] < exact["per_1000"]["cmov_load"] < interval["high"]

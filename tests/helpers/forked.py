@@ -33,7 +33,7 @@ class Forked:
     def poll(self):
         return self.returncode
 
-    def communicate(self, timeout=None):
+    def communicate(self, timeout):
         self._process.join(timeout)
         if self.returncode is None:
             self._process.kill()
