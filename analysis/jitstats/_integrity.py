@@ -2,15 +2,18 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
-from jitstats.format import Launch, Manifest, ResultsError, Sample
+from jitstats import _files
+from jitstats.format import CAPTURE_SUMMARY, Launch, Manifest, ResultsError, Sample
+from jitstats.guests import COMPLETED, COUNTED
 
 
 def _foreign(manifest: Manifest, launch: Launch) -> str | None:
     arm = next((arm for arm in manifest.arms if arm.name == launch.arm), None)
     if launch.study not in (None, manifest.identity):
         return "belongs to another study"
-    if not (arm or manifest.attribution or manifest.protocol == "capture"):
+    if not (arm or manifest.attribution or manifest.kind == "capture"):
         return "is of an arm that this study does not have"
     if arm and launch.engine and launch.engine.get("sha256") != arm.engine.get("sha256"):
         return "ran another build than its arm"
@@ -28,14 +31,18 @@ def _foreign(manifest: Manifest, launch: Launch) -> str | None:
 
 
 def require_one_study(
-    folder: Path, manifest: Manifest, launches: Mapping[str, Launch], samples: Sequence[Sample]
+    folder: Path, manifest: Manifest, launch_rows: Sequence[Launch], samples: Sequence[Sample]
 ) -> None:
     """A row that is there twice, or that came from elsewhere, would make a figure wrong or an interval too narrow."""
 
     def damaged(problem: str) -> ResultsError:
         return ResultsError(f"{folder} is damaged: {problem}. Restore it from a copy. To see two studies, use compare.")
 
-    for launch in launches.values():
+    counted = manifest.metric in (COUNTED, COMPLETED)
+    if manifest.accelerator != manifest.machine.get("accelerator", manifest.accelerator) or counted > manifest.emulated:
+        raise damaged(f"its accelerator, {manifest.accelerator}, is not the one that ran its guests")
+    launches = {row.id: row for row in launch_rows}
+    for launch in launch_rows:
         if problem := _foreign(manifest, launch):
             raise damaged(f"launch {launch.id} ({launch.arm}, round {launch.round}) {problem}")
     seen = set()
@@ -53,10 +60,45 @@ def require_one_study(
 
 
 def missing(manifest: Manifest, samples: int, rounds: Callable[[], int]) -> str | None:
-    """What the manifest says was measured, and is not there."""
+    """Names what the manifest says was measured, and is not there."""
     asked = manifest.study.get("rounds")
     if manifest.samples is not None and samples < manifest.samples:
         return f"The folder is damaged: its study ended with {manifest.samples} samples, and {samples} are left."
-    if manifest.stopped == "rounds" and manifest.protocol != "capture" and isinstance(asked, int) and rounds() < asked:
+    if (
+        manifest.stopped == "rounds"
+        and manifest.schedule == "rounds"
+        and manifest.kind == "study"
+        and isinstance(asked, int)
+        and rounds() < asked
+    ):
         return f"The folder is damaged: its study ran {asked} rounds, and {rounds()} are left whole."
     return None
+
+
+def require_sound_capture(
+    folder: Path, manifest: Manifest, launches: Sequence[Launch], samples: Sequence[Sample], document: Mapping[str, Any]
+) -> None:
+    """Holds the summary of a capture to its digest, and each of its arms to a launch that was verified."""
+
+    def damaged(problem: str) -> ResultsError:
+        return ResultsError(
+            f"{CAPTURE_SUMMARY} in {folder} {problem}. Restore the folder from a copy, or run asm again."
+        )
+
+    for name, sha256 in manifest.files.items():
+        _files.attached(folder, name, sha256)
+    of_arms = [capture for capture in document["captures"] if capture["arm"]]
+    if len({capture["arm"] for capture in of_arms}) < len(of_arms):
+        raise damaged("has an arm twice")
+    verified, cells = {row.arm for row in launches if row.verified}, {(row.arm, row.subtest) for row in samples}
+    for capture in of_arms:
+        arm, observed = capture["arm"], capture["observed"]
+        sound = capture["verified"] and all(
+            value in (None, observed.get(key)) for key, value in capture["wanted"].items()
+        )
+        if manifest.kind == "capture":  # In formats 1 and 2, one that joined a study kept no launches of its own.
+            sound = sound and arm in verified
+        if manifest.files:
+            sound = sound and all((arm, subtest) in cells for subtest in capture["by_subtest"])
+        if not sound:
+            raise damaged(f"has code of {arm} from a launch that was not verified")

@@ -28,10 +28,10 @@ def manifest(stored: Manifest) -> Manifest:
     return stored
 
 
-def launch(row: Launch, protocol: str) -> Launch:
+def launch(row: Launch, of: Manifest) -> Launch:
     """Round 0 meant the canary, or a capture."""
     if row.round == 0 and "purpose" not in row.model_fields_set:
-        row.purpose = "capture" if protocol == "capture" else "canary"
+        row.purpose = "capture" if of.kind == "capture" else "canary"
     _settings(row)
     _claims(row)
     return row

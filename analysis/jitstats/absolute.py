@@ -16,11 +16,11 @@ def logs(results: Results, arm: str, metric: str) -> pd.DataFrame:
     By cells, only those that all arms ran count, and a round has gaps for the other subtests.
     """
     rows = pairing.usable(results.samples, metric)
-    whole = results.round_costs.reindex(columns=[arm]).dropna().index
-    counted = rows["round"].isin(whole)
-    if results.strata:
+    if results.blocks.whole_blocks:
+        counted = rows["round"].isin(results.round_costs.reindex(columns=[arm]).dropna().index)
+    else:
         together = rows.groupby(["round", "subtest", "replicate"])["arm"].transform("nunique")
-        counted = (together == len(results.manifest.arms)) & bool(results.rounds)
+        counted = (together == len(results.manifest.arms)) & bool(results.score_loss(arm))
     rows = rows[(rows["arm"] == arm) & counted]
     names = rows["subtest"].where(rows["factors"] == "", rows["subtest"] + " (" + rows["factors"] + ")")
     table: pd.DataFrame = np.log(rows["value"]).groupby([rows["round"], names]).mean().unstack()

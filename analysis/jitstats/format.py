@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
-FORMAT = 2
+FORMAT = 3
 MANIFEST = "manifest.json"
 LAUNCHES = "launches.jsonl"
 SAMPLES = "samples.jsonl"
@@ -16,10 +16,19 @@ SITES = "sites.parquet"
 #: No clock or counter gives a value outside this, and sums of its logarithms cannot overflow.
 LEAST_VALUE, MOST_VALUE = 1e-30, 1e30
 
+_FLAG_MEANINGS = {
+    "unsteady": "a call took over five times more, or less, when measured than when warmed up, so its work changes",
+    "leftovers": "the command left processes running, which were ended before the next run",
+    "hidden": "the page was hidden, which lets a browser throttle it",
+    "disturbed": "the study was disturbed by other programs that kept the CPUs busy",
+}
+
 Better = Literal["lower", "higher"]
 Layer = Literal["jit", "os", "other"]
 Outcome = Literal["ok", "failed", "mismatch", "discarded"]
 Purpose = Literal["samples", "canary", "capture", "explain"]
+_Kind = Literal["study", "explanation", "capture"]
+_KINDS: dict[str, _Kind] = {"explain": "explanation", "capture": "capture"}
 #: Wanted or observed state, by key. None is "unknown".
 State = dict[str, bool | int | float | str | None]
 #: With what the canary saw under "canary", or why it saw nothing.
@@ -29,7 +38,7 @@ Facts = dict[str, JsonValue]
 
 
 def flat_machine(machine: Facts) -> Facts:
-    """With each vulnerability file as a fact of its own."""
+    """Returns the facts with each vulnerability file as one of its own."""
     facts = dict(machine)
     return facts | files if isinstance(files := facts.pop("vulnerabilities", None), dict) else facts
 
@@ -109,8 +118,14 @@ class Manifest(Record):
     protocol: str
     #: Whether the engines' collectors were kept from following the wall clock.
     collector: Literal["pinned", "shipped"] = "shipped"
-    #: The unit of the intervals: whole rounds, or cells with the subtests as strata.
+    #: The unit of the intervals: whole rounds, or cells with the subtests as strata. By cells, arms may leave.
     schedule: Literal["rounds", "cells"] = "rounds"
+    #: The cells of each subtest in a round, as fixed before the study began. A half is one in every other round.
+    replicates: dict[str, float] = {}
+    #: What `explain` or `asm` was asked for, and what it found out before its first cell.
+    options: Facts = {}
+    #: The digests of the files that sum up a capture, by their paths below the folder.
+    files: dict[str, str] = {}
     #: The metric that score loss is computed from.
     metric: str
     workload: WorkloadInfo
@@ -149,9 +164,22 @@ class Manifest(Record):
         return f"{self.created}/{self.seed}"
 
     @property
+    def kind(self) -> _Kind:
+        return _KINDS.get(self.protocol, "study")
+
+    @property
     def emulated(self) -> bool:
-        """Such a study has no times, and so no costs."""
         return self.accelerator == "emulated"
+
+    @property
+    def has_costs(self) -> bool:
+        """Neither a capture nor an emulated guest is timed."""
+        return self.kind != "capture" and not self.emulated
+
+    @property
+    def chose_its_cells(self) -> bool:
+        """Tells a study that began in format 2, where the cells so far decided which subtest ran next."""
+        return self.schedule == "cells" and not self.replicates
 
     @property
     def baseline(self) -> str:
@@ -228,3 +256,5 @@ class Sample(Record):
     #: The wall time of its cell, and the part of that in which the arms did measured work.
     cell_seconds: float | None = None
     measured_seconds: float | None = None
+    #: The digests of the files that an instrument attached, by their paths below the folder.
+    files: dict[str, str] = {}

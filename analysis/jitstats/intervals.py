@@ -1,107 +1,67 @@
-"""Estimates from one value per round. A cost is log(time / baseline's time), so a positive cost is slower."""
+"""Intervals from one value for each round. A cost is log(time / baseline's time), so a positive cost is slower."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
-from scipy import special
+from numpy.typing import ArrayLike
 
+from jitstats import _estimator
+from jitstats._estimator import Interval, Values, loss_pct
 from jitstats.documents import Bounds
 
-Values = NDArray[np.float64]
-
-
-@dataclass(frozen=True)
-class Interval:
-    """After one round there is no interval, and low and high are None."""
-
-    estimate: float
-    low: float | None = None
-    high: float | None = None
-
-    @property
-    def half_width(self) -> float:
-        """The longer side."""
-        if self.low is None or self.high is None:
-            return math.inf
-        return max(self.estimate - self.low, self.high - self.estimate)
-
-    def map(self, rising: Callable[[float], float]) -> "Interval":
-        if self.low is None or self.high is None:
-            return Interval(rising(self.estimate))
-        try:
-            return Interval(rising(self.estimate), rising(self.low), rising(self.high))
-        except OverflowError:  # Values that lie this far apart bound nothing.
-            return Interval(rising(self.estimate))
-
-    def as_json(self) -> Bounds:
-        return {"estimate": self.estimate, "low": self.low, "high": self.high}
-
-    def contains(self, value: float) -> bool:
-        return self.low is None or self.high is None or self.low <= value <= self.high
+__all__ = [
+    "Interval",
+    "Values",
+    "around",
+    "as_json",
+    "holm",
+    "loss_pct",
+    "mean",
+    "overhead",
+    "p_value",
+    "score_loss",
+    "step",
+]
 
 
 def as_json(interval: Interval | None) -> Bounds | None:
     return interval.as_json() if interval else None
 
 
-def _standard_error(values: Values) -> float:
-    return float(values.std(ddof=1)) / math.sqrt(len(values))
-
-
 def mean(values: ArrayLike, confidence: float = 0.95) -> Interval:
-    """Student's t interval."""
-    data = np.asarray(values, dtype=float)
-    centre = float(data.mean())
-    if len(data) < 2:
-        return Interval(centre)
-    margin = float(special.stdtrit(len(data) - 1, (1 + confidence) / 2)) * _standard_error(data)
-    return Interval(centre, centre - margin, centre + margin)
-
-
-def loss_pct(cost: float) -> float:
-    return -100 * math.expm1(-cost) + 0.0
+    return _estimator.mean(values).interval(confidence)
 
 
 def score_loss(costs: ArrayLike, confidence: float = 0.95) -> Interval:
-    """1 - score / baseline's score, in percent."""
+    """Returns 1 - score / baseline's score, in percent."""
     return mean(costs, confidence).map(loss_pct)
 
 
 def overhead(costs: ArrayLike) -> Interval:
-    """time / baseline's time - 1, in percent; likewise for anything else that is used up."""
+    """Returns time / baseline's time - 1, in percent, and likewise for anything else that is used up."""
     return mean(costs).map(lambda cost: 100 * math.expm1(cost))
 
 
 def around(estimate: float, influence: ArrayLike) -> Interval:
-    """The delta method: `influence` is each round's linear effect on a smooth function of the means."""
-    spread = mean(influence).half_width
-    return Interval(estimate) if math.isinf(spread) else Interval(estimate, estimate - spread, estimate + spread)
+    """This is the delta method: `influence` is each round's linear effect on a smooth function of the means."""
+    return _estimator.mean(influence)._replace(value=estimate).interval()
 
 
 def step(costs: ArrayLike, earlier_costs: ArrayLike) -> Interval:
-    """The points of score loss that an arm adds to an earlier one. Steps add up to the loss."""
-    upper, lower = np.asarray(costs, dtype=float), np.asarray(earlier_costs, dtype=float)
-    if not lower.any():
-        return score_loss(upper)
-    influence = 100 * (math.exp(-upper.mean()) * upper - math.exp(-lower.mean()) * lower)
-    return around(loss_pct(upper.mean()) - loss_pct(lower.mean()), influence)
+    """Returns the points of score loss that an arm adds to an earlier one."""
+    pairs = enumerate(zip(np.asarray(earlier_costs, float), np.asarray(costs, float), strict=True))
+    cells = [(number, "", {"earlier": earlier, "arm": cost}) for number, (earlier, cost) in pairs]
+    blocks = _estimator.Blocks.of(cells, ["earlier", "arm"], [""], whole_blocks=True)
+    return _estimator.points_between(blocks, {"earlier": 1}, {"arm": 1}) or Interval(math.nan)
 
 
 def p_value(costs: ArrayLike) -> float | None:
-    """Two-sided t test of a zero mean."""
-    data = np.asarray(costs, dtype=float)
-    if len(data) < 2:
-        return None
-    if not (error := _standard_error(data)):
-        return 0.0 if data.any() else 1.0
-    return float(2 * special.stdtr(len(data) - 1, -abs(data.mean()) / error))
+    """Tests a mean of zero, on both sides."""
+    return _estimator.mean(costs).p_value if np.size(costs) else None
 
 
 def holm(p_values: ArrayLike) -> Values:
-    """p values adjusted so that the chance of any false finding in the family stays at the level tested."""
+    """Adjusts p values so that the chance of any false finding in the family stays at the level tested."""
     raw = np.asarray(p_values, dtype=float)
     order = np.argsort(raw)
     adjusted = np.empty_like(raw)

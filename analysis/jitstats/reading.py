@@ -3,11 +3,11 @@
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from pydantic import ValidationError
 
-from jitstats import _migration
+from jitstats import _migration, capture_tables
 from jitstats.format import CAPTURE_SUMMARY, CAPTURES, FORMAT, MANIFEST, Manifest, Record, ResultsError
 
 Row = TypeVar("Row", bound=Record)
@@ -35,17 +35,33 @@ def read_manifest(folder: Path) -> Manifest:
         raise ResultsError(f"{file} is damaged ({problem}). Restore it from a copy.") from None
 
 
+def _not_a_number(word: str) -> NoReturn:
+    raise ValueError(f"it holds {word}")
+
+
 def read_captures(folder: Path) -> dict[str, Any] | None:
     file = folder / CAPTURES / CAPTURE_SUMMARY
     if not file.parent.is_dir():
         return None
     try:
-        document: dict[str, Any] = json.loads(file.read_bytes())
-        if all(capture["distances"] for capture in document["captures"]) and document["captures"]:
-            return document
-    except (OSError, ValueError, LookupError, TypeError):
-        pass
-    raise ResultsError(f"{file} is missing or damaged. Restore it, or move {CAPTURES}/ out of the folder.")
+        document: dict[str, Any] = json.loads(file.read_bytes(), parse_constant=_not_a_number)
+        # Its types are jitasm's, which this library may not import. So it is sound if all of it can be shown.
+        capture_tables.answer(document), capture_tables.tables(document), capture_tables.remarks(document)
+        for capture in document["captures"]:
+            needed = {
+                "hottest",
+                "by_subtest",
+                "detectors",
+                *(("verified", "wanted", "observed") if capture["arm"] else ()),
+            }
+            if lacking := needed - capture.keys():
+                raise KeyError(lacking.pop())
+    except (OSError, ValueError, LookupError, TypeError, AttributeError, ArithmeticError) as error:
+        problem = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise ResultsError(
+            f"{file} is missing or damaged ({problem}). Restore it, or move {CAPTURES}/ out of the folder."
+        ) from None
+    return document
 
 
 def read_rows(file: Path, kind: type[Row], warnings: list[str]) -> Iterator[Row]:

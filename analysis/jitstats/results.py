@@ -1,24 +1,24 @@
-"""A results folder in memory, with its tables as DataFrames."""
+"""A results folder of any kind in memory, with its tables as DataFrames."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from itertools import product
 from os import PathLike
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from jitstats import _integrity, _migration, intervals, pairing
-from jitstats.format import CAPTURES, LAUNCHES, SAMPLES, SITES, Launch, Manifest, ResultsError, Sample
-from jitstats.intervals import Interval
+from jitstats import _cells, _estimator, _integrity, _migration, pairing
+from jitstats._estimator import Blocks, Interval, Weights
+from jitstats.explanation import _stored, record
+from jitstats.format import CAPTURES, LAUNCHES, MANIFEST, SAMPLES, SITES, Launch, Manifest, ResultsError, Sample
 from jitstats.reading import read_captures, read_manifest, read_rows
 from jitstats.strata import CellCosts, Strata, cell_costs
 
 _ESTIMATE_COLUMNS = ["arm", "subtest", "rounds", "estimate", "low", "high", "p_value"]
-#: By arm and subtest: the rounds, the loss and its p value.
-_Row = tuple[tuple[str, str], tuple[int, Interval, float | None]]
 _COUNTS: dict[str, Any] = {"iterations": "Int64", "warm_up": "Int64", "cell_seconds": float, "measured_seconds": float}
 _SITE_COLUMNS = [
     *("arm", "subtest", "tier", "function", "address", "class", "idiom", "guarded", "first_use", "distance"),
@@ -34,81 +34,138 @@ class Results:
     sample_rows: Sequence[Sample]
     #: What was wrong with the files without making them unusable.
     warnings: list[str] = field(default_factory=list)
+    #: The files that an earlier format had no place for, by the names that the samples give them.
+    migrated_files: Mapping[str, bytes] = field(default_factory=dict)
 
     @cached_property
     def launches(self) -> pd.DataFrame:
-        """One row per launch, failures too."""
+        """This has one row for each launch, failures too."""
         return pd.DataFrame([row.model_dump() for row in self.launch_rows], columns=list(Launch.model_fields))
 
     @cached_property
     def verified_rows(self) -> list[Sample]:
-        verified = {row.id for row in self.launch_rows if row.verified}
+        """A sample can stand for several copies of its arm, so a mismatch in one copy takes them all."""
+        spoilt = {(row.round, row.attempt, row.arm) for row in self.launch_rows if row.outcome == "mismatch"}
+        verified = {
+            row.id for row in self.launch_rows if row.verified and (row.round, row.attempt, row.arm) not in spoilt
+        }
         return [row for row in self.sample_rows if row.launch in verified]
 
     @cached_property
-    def cells(self) -> list[CellCosts]:
-        return cell_costs(self.verified_rows, self.manifest.metric, self.manifest.baseline)
+    def samples(self) -> pd.DataFrame:
+        """This has one row for each sample of a verified launch. `factors` and `flags` are text, such as "cores=2"."""
+        rows = [
+            vars(row) | {"factors": _cells.factors_of(row), "flags": ",".join(row.flags)} for row in self.verified_rows
+        ]
+        frame = pd.DataFrame(rows, columns=[name for name in Sample.model_fields if name != "files"])
+        return frame.astype({"round": int, "group": int, "replicate": int, "value": float} | _COUNTS)
 
     @property
     def last_round(self) -> int:
         return max((row.round for row in self.sample_rows), default=0)
 
     def of_round(self, number: int) -> "Results":
-        launches, samples = (
-            [row for row in rows if row.round == number] for rows in (self.launch_rows, self.sample_rows)
-        )
-        return Results(self.folder, self.manifest, cast(list[Launch], launches), cast(list[Sample], samples))
+        launches = [row for row in self.launch_rows if row.round == number]
+        return Results(self.folder, self.manifest, launches, [row for row in self.sample_rows if row.round == number])
+
+    @cached_property
+    def _paired(self) -> list[_cells.Cell]:
+        return _cells.paired(self.verified_rows, self.manifest.metric, self.manifest.baseline)
+
+    @cached_property
+    def _all_blocks(self) -> Blocks:
+        return _cells.blocks(self._paired, self.manifest)
+
+    @cached_property
+    def blocks(self) -> Blocks:
+        """Every estimate comes from these. They are empty for a folder that has no costs."""
+        return self._all_blocks if self.manifest.has_costs else _cells.blocks([], self.manifest)
+
+    @cached_property
+    def rounds(self) -> int:
+        """This counts the whole rounds. By cells it counts the launches, once every subtest has had a cell."""
+        found = self._all_blocks
+        if found.whole_blocks:
+            return int(found.having(found.columns).counts.all(axis=1).sum())
+        complete = all(found.having([arm]).counts.sum(axis=0).all() for arm in found.columns)
+        return len(found.counts) if complete else 0
+
+    def score_loss(self, arm: str, confidence: float = 0.95) -> Interval | None:
+        """Returns the loss in percent, or None if the arm has no whole, verified round."""
+        return _estimator.loss(self.blocks, {arm: 1}, None, confidence) if arm in self.blocks.columns else None
+
+    def step(self, arm: str, earlier: str) -> Interval | None:
+        """Returns the points of score loss that an arm adds to an earlier one, in the rounds that both were in."""
+        known = arm in self.blocks.columns and earlier in self.blocks.columns
+        return self._points_between({earlier: 1}, {arm: 1}) if known else None
+
+    def _points_between(self, before: Weights, after: Weights, subtest: str | None = None) -> Interval | None:
+        strata = _cells.strata_of(self.blocks, subtest)
+        found = _estimator.points_between(self.blocks, before, after, strata)
+        if not (found and self.manifest.chose_its_cells):
+            return found
+        # Such a study keeps the point that it was released with, which took each arm from all of that arm's cells.
+        means = {arm: _estimator.point(self.blocks, {arm: 1}, strata) or 0 for arm in [*before, *after]}
+        first, second = (_estimator.loss_pct(sum(means[arm] * side[arm] for arm in side)) for side in (before, after))
+        if found.low is None or found.high is None:
+            return Interval(second - first)
+        shift = second - first - found.estimate
+        return Interval(second - first, found.low + min(shift, 0), found.high + max(shift, 0))
+
+    @cached_property
+    def estimates(self) -> pd.DataFrame:
+        """This is score loss in percent with its 95% interval, by arm and subtest. Subtest "total" is all of them."""
+        rows = []
+        for arm, subtest in product(self.blocks.columns, [None, *self.manifest.workload.subtests]):
+            strata = _cells.strata_of(self.blocks, subtest)
+            if found := _estimator.estimate(self.blocks, {arm: 1}, strata):
+                counts = self.blocks.having([arm]).counts[:, self.blocks.indices(strata)]
+                counted = np.all(counts, axis=1) if self.blocks.whole_blocks else np.any(counts, axis=1)
+                about = {"arm": arm, "subtest": subtest or "total", "rounds": counted.sum(), "p_value": found.p_value}
+                rows.append(about | asdict(found.interval().map(_estimator.loss_pct)))
+        return pd.DataFrame(rows, columns=_ESTIMATE_COLUMNS).astype(dict.fromkeys(_ESTIMATE_COLUMNS[3:], float))
+
+    @cached_property
+    def cells(self) -> list[CellCosts]:
+        return cell_costs(self.verified_rows, self.manifest.metric, self.manifest.baseline)
 
     def strata_of(self, cells: Sequence[CellCosts]) -> Strata:
         return Strata(cells, self.manifest.workload.subtests, [arm.name for arm in self.manifest.arms])
 
     @cached_property
     def strata(self) -> Strata | None:
-        """What the estimates come from, unless the study's unit is the whole round."""
         return self.strata_of(self.cells) if self.manifest.schedule == "cells" else None
 
     @cached_property
-    def samples(self) -> pd.DataFrame:
-        """One row per sample of a verified launch. `factors` and `flags` are text, such as "cores=2"."""
-        rows = [
-            vars(row)
-            | {"factors": ",".join(f"{key}={value}" for key, value in row.factors.items())}
-            | {"flags": ",".join(row.flags)}
-            for row in self.verified_rows
-        ]
-        frame = pd.DataFrame(rows, columns=list(Sample.model_fields))
-        return frame.astype({"round": int, "group": int, "replicate": int, "value": float} | _COUNTS)
-
-    @cached_property
     def subtest_costs(self) -> pd.DataFrame:
-        """log(time / baseline's time) by round, arm, factors and subtest. Emulated guests have none."""
-        timed = self.samples.iloc[:0] if self.manifest.emulated else self.samples
+        """This is log(time / baseline's time) by round, arm, factors and subtest."""
+        timed = self.samples if self.manifest.has_costs else self.samples.iloc[:0]
         return pairing.subtest_costs(timed, self.manifest.metric, self.manifest.baseline)
 
     @cached_property
     def round_costs(self) -> pd.DataFrame:
-        """Its mean over the subtests: a row for each round and a column for each arm."""
+        """This is its mean over the subtests, with a row for each round and a column for each arm."""
         return pairing.round_costs(self.subtest_costs, self.manifest.workload.subtests, self.manifest.levels)
 
     @cached_property
-    def rounds(self) -> int:
-        """The rounds in which every arm was measured whole. By cells it is the launches, once no subtest is missing."""
-        if self.strata:
-            return len(self.strata.rounds) if self.strata.counts.all() else 0
-        if (manifest := self.manifest).emulated:
-            whole = len(manifest.arms) * len(manifest.workload.subtests) * manifest.levels
-            done = pairing.usable(self.samples, manifest.metric).drop_duplicates(["round", "arm", "factors", "subtest"])
-            return int((done["round"].value_counts() == whole).sum())
-        return len(self.round_costs.reindex(columns=[arm.name for arm in self.manifest.arms]).dropna())
+    def explanation(self) -> record.Explanation | None:
+        """This is what `explain` measured, if that made the folder."""
+        return _stored.assemble(self) if self.manifest.kind == "explanation" else None
 
     @cached_property
     def captures(self) -> dict[str, Any] | None:
-        """What `asm --json` printed, if it captured into this folder."""
-        return read_captures(self.folder)
+        """This is what `asm --json` printed, if it captured into this folder and did not end without a summary."""
+        joined = self.folder / CAPTURES
+        own = load(joined) if (joined / MANIFEST).exists() else self
+        if own.manifest.kind == "capture" and own.manifest.format >= 3 and not own.manifest.files:
+            return None
+        if document := read_captures(self.folder):
+            _integrity.require_sound_capture(own.folder, own.manifest, own.launch_rows, own.verified_rows, document)
+        return document
 
     @cached_property
     def sites(self) -> pd.DataFrame:
-        """One row per site of the captures. Without a capture it has no rows."""
+        """This has one row for each site of the captures, and none without a capture."""
         file = self.folder / CAPTURES / SITES
         try:
             found = pd.read_parquet(file) if self.captures else pd.DataFrame(columns=_SITE_COLUMNS)
@@ -116,58 +173,22 @@ class Results:
             raise ResultsError(f"{file} is missing or damaged ({error}). Restore it from a copy.") from None
         return found if "file" in found else found.assign(file=None)
 
-    def score_loss(self, arm: str, confidence: float = 0.95) -> Interval | None:
-        """In percent. None if the arm has no whole, verified round."""
-        if self.strata:
-            return self.strata.score_loss(arm, confidence) if arm in self.strata.arms else None
-        if arm not in self.round_costs:
-            return None
-        return intervals.score_loss(self.round_costs[arm].dropna(), confidence)
-
-    def step(self, arm: str, earlier: str) -> Interval | None:
-        if self.strata:
-            return self.strata.step(arm, earlier)
-        both = self.round_costs.reindex(columns=[arm, earlier]).dropna()
-        return intervals.step(both[arm], both[earlier]) if len(both) else None
-
-    def _by_rounds(self) -> Iterator[_Row]:
-        by_round = self.subtest_costs.groupby(["arm", "subtest", "round"], as_index=False)[["cost"]].mean()
-        series = {(str(arm), "total"): self.round_costs[arm].dropna() for arm in self.round_costs}
-        series |= {(str(arm), str(name)): rows["cost"] for (arm, name), rows in by_round.groupby(["arm", "subtest"])}
-        for key, costs in series.items():
-            yield key, (len(costs), intervals.score_loss(costs), intervals.p_value(costs))
-
-    def _by_cells(self, strata: Strata) -> Iterator[_Row]:
-        for arm, subtest in product(strata.arms, [None, *strata.subtests]):
-            if found := strata.estimate({arm: 1}, [subtest] if subtest else None):
-                rounds = {cell.round for cell in self.cells if arm in cell.costs and subtest in (None, cell.subtest)}
-                yield (arm, subtest or "total"), (len(rounds), found.interval().map(intervals.loss_pct), found.p_value)
-
-    @cached_property
-    def estimates(self) -> pd.DataFrame:
-        """Score loss in percent with its 95% interval, by arm and subtest. Subtest "total" is all of them."""
-        found = dict(self._by_cells(self.strata) if self.strata else self._by_rounds())
-        rows = [
-            {"arm": arm.name, "subtest": subtest, "rounds": each[0], "p_value": each[2]} | asdict(each[1])
-            for arm in self.manifest.arms
-            for subtest in ["total", *self.manifest.workload.subtests]
-            if (each := found.get((arm.name, subtest)))
-        ]
-        return pd.DataFrame(rows, columns=_ESTIMATE_COLUMNS).astype(dict.fromkeys(_ESTIMATE_COLUMNS[3:], float))
-
 
 def load(folder: str | PathLike[str]) -> Results:
-    """Read a results folder. Raises ResultsError if it is damaged or of a newer format."""
+    """Reads the results folder of any command. It raises ResultsError if that is damaged or of a newer format."""
     path = Path(folder)
-    manifest = read_manifest(path)
-    warnings: list[str] = []
-    launches = {
-        row.id: _migration.launch(row, manifest.protocol) for row in read_rows(path / LAUNCHES, Launch, warnings)
-    }
-    samples = list(read_rows(path / SAMPLES, Sample, warnings))
-    _integrity.require_one_study(path, manifest, launches, samples)
-    results = Results(path, manifest, [*launches.values()], samples, warnings)
-    if missing := _integrity.missing(manifest, len(samples), lambda: results.rounds):
-        warnings.append(missing)
+    if _stored.is_single_file(path):
+        manifest, launches, samples, files = _stored.migrate(path)
+        results = Results(path, manifest, launches, samples, migrated_files=files)
+    else:
+        manifest, warnings = read_manifest(path), list[str]()
+        latest = {row.id: _migration.launch(row, manifest) for row in read_rows(path / LAUNCHES, Launch, warnings)}
+        results = Results(
+            path, manifest, [*latest.values()], list(read_rows(path / SAMPLES, Sample, warnings)), warnings
+        )
+    _integrity.require_one_study(path, manifest, results.launch_rows, results.sample_rows)
+    if missing := _integrity.missing(manifest, len(results.sample_rows), lambda: results.rounds):
+        results.warnings.append(missing)
         manifest.stopped = None
+    _ = results.explanation  # Putting it together holds its files to their digests.
     return results

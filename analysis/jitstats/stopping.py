@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from jitstats.intervals import Interval
 
-#: With fewer, stopping on width no longer covers 95%.
+#: Where only whole rounds count, this many are needed. With fewer, stopping on width no longer covers 95%.
 MIN_ROUNDS = 10
 
 
@@ -28,7 +28,7 @@ class StoppingRule:
     least: int = MIN_ROUNDS
 
     def decide(self, rounds: int, seconds: float, losses: Sequence[Interval]) -> str | None:
-        """Why to stop now, or None to go on."""
+        """Returns why to stop now, or None to go on."""
         if self.rounds is not None:
             if rounds >= self.rounds:
                 return "rounds"
@@ -39,9 +39,9 @@ class StoppingRule:
         return None
 
     def seconds_left(self, rounds: int, seconds: float, losses: Sequence[Interval], per_round: float) -> float:
-        """A forecast, from intervals that narrow with the square root of the rounds."""
+        """Forecasts the time, from intervals that narrow with the square root of the rounds."""
         needed = self.rounds or self.least
-        if self.rounds is None and rounds >= 4 and math.isfinite(widest := _widest(losses)):
+        if self.rounds is None and rounds >= min(self.least, 4) and math.isfinite(widest := _widest(losses)):
             needed = max(needed, math.ceil(rounds * (widest / self.precision_pct) ** 2))
         left = max(needed - rounds, 0)
         if self.budget_seconds is not None:

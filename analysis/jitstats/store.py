@@ -2,11 +2,14 @@
 
 import json
 import os
+from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
-from jitstats._growing import Growing, Rows
+from jitstats import _cells, _files
 from jitstats.format import (
     CAPTURES,
     FORMAT,
@@ -23,15 +26,19 @@ from jitstats.results import Results, load
 
 
 def require_unoccupied(folder: Path, advice: str = "") -> None:
-    """The draft that a killed capture leaves does not count: the next capture starts it afresh."""
+    """The draft that a killed capture of format 2 left does not count."""
     if folder.exists() and (not folder.is_dir() or any(file.name != f"{CAPTURES}.new" for file in folder.iterdir())):
         raise ResultsError(f"{folder} is occupied, and is never overwritten. Choose another --out{advice}.")
+
+
+def _lines(rows: Sequence[Record]) -> bytes:
+    return "".join(row.model_dump_json() + "\n" for row in rows).encode()
 
 
 def _append(file: Path, rows: Sequence[Record]) -> None:
     with file.open("ab", buffering=0) as stream:
         before = stream.tell()
-        data = memoryview("".join(row.model_dump_json() + "\n" for row in rows).encode())
+        data = memoryview(_lines(rows))
         try:
             while data:
                 data = data[stream.write(data) :]
@@ -54,15 +61,49 @@ def _end_at_whole_line(file: Path) -> None:
             stream.write(b"\n")
 
 
+@dataclass(frozen=True)
+class _Growing(Results):
+    """These keep each round's rows and cells apart, so that adding a round does not go through all the earlier ones."""
+
+    by_round: dict[int, Results] = field(default_factory=dict)
+
+    @property
+    def last_round(self) -> int:
+        return max((number for number, own in self.by_round.items() if own.sample_rows), default=0)
+
+    def of_round(self, number: int) -> Results:
+        return self.by_round.get(number) or Results(self.folder, self.manifest, [], [])
+
+    @cached_property
+    def _paired(self) -> list[_cells.Cell]:
+        return [cell for own in self.by_round.values() for cell in own._paired]
+
+
 class Store:
     def __init__(self, results: Results) -> None:
-        self._rows = Rows()
-        self._rows.add(results.launch_rows, results.sample_rows)
-        self.results = self._latest(results.folder, results.manifest, results.warnings)
+        self._launches: dict[str, Launch] = {}
+        self._samples: list[Sample] = []
+        self._by_round: dict[int, Results] = {}
+        self.results = results
+        self._take(results.manifest, results.launch_rows, results.sample_rows)
+        self.results.warnings.extend(results.warnings)
 
-    def _latest(self, folder: Path, manifest: Manifest, warnings: Sequence[str] = ()) -> Results:
-        rows = self._rows
-        return Growing(folder, manifest, [*rows.launches.values()], [*rows.samples], list(warnings), rows)
+    def _take(self, manifest: Manifest, launches: Sequence[Launch] = (), samples: Sequence[Sample] = ()) -> None:
+        """Replaces `results` with ones that have this manifest, and these rows too."""
+        folder = self.results.folder
+        self._launches |= {row.id: row for row in launches}
+        self._samples += samples
+        added: dict[int, tuple[list[Launch], list[Sample]]] = defaultdict(lambda: ([], []))
+        for launch in launches:
+            added[launch.round][0].append(launch)
+        for sample in samples:
+            added[sample.round][1].append(sample)
+        for number, (own_launches, own_samples) in added.items():
+            earlier = self._by_round.get(number) or Results(folder, manifest, [], [])
+            latest = {row.id: row for row in [*earlier.launch_rows, *own_launches]}
+            self._by_round[number] = Results(folder, manifest, [*latest.values()], [*earlier.sample_rows, *own_samples])
+        rows = [*self._launches.values()], [*self._samples]
+        self.results = _Growing(folder, manifest, *rows, by_round=dict(self._by_round))
 
     @classmethod
     def create(cls, folder: Path, manifest: Manifest) -> Self:
@@ -71,7 +112,7 @@ class Store:
 
     @classmethod
     def begin(cls, folder: Path, manifest: Manifest) -> Self:
-        """In a folder that may hold captures already."""
+        """Starts the rows in a folder that may hold other files already."""
         try:
             folder.mkdir(parents=True, exist_ok=True)
             for name in (LAUNCHES, SAMPLES):
@@ -84,7 +125,14 @@ class Store:
 
     @classmethod
     def reopen(cls, folder: Path) -> Self:
+        """Goes on in a folder of any format, and removes the drafts that a killed run left in it."""
         results = load(folder)
+        for draft in folder.rglob(f"*{_files.DRAFT}"):
+            if draft.is_file() and draft.with_suffix("").suffix in (".json", ".jsonl", ".jitdump", ".html", ".md"):
+                draft.unlink()
+        if results.migrated_files:
+            rows = {LAUNCHES: _lines(results.launch_rows), SAMPLES: _lines(results.sample_rows)}
+            _files.attach(folder, {**results.migrated_files, **rows})
         for name in (LAUNCHES, SAMPLES):
             _end_at_whole_line(folder / name)
         store = cls(results)
@@ -92,23 +140,14 @@ class Store:
         return store
 
     def update(self, **changes: object) -> None:
-        """Replace fields of the manifest. A reader sees the old file or the new one."""
-        old = self.results
-        self.results = self._latest(old.folder, old.manifest.model_copy(update=changes))
-        draft = old.folder / f"{MANIFEST}.new"
-        try:
-            with draft.open("w", encoding="utf-8") as stream:
-                stream.write(self.results.manifest.model_dump_json(indent=1) + "\n")
-                stream.flush()
-                os.fsync(stream.fileno())
-            draft.replace(old.folder / MANIFEST)
-        finally:
-            draft.unlink(missing_ok=True)
+        """Replaces fields of the manifest."""
+        self._take(self.results.manifest.model_copy(update=changes))
+        _files.write_whole(
+            self.results.folder / MANIFEST, self.results.manifest.model_dump_json(indent=1).encode() + b"\n"
+        )
 
     def add(self, launches: Sequence[Launch], samples: Sequence[Sample] = ()) -> None:
-        """One cell, or the end of a launch. The launches go first, so no sample is ever without its evidence."""
-        old = self.results
-        _append(old.folder / LAUNCHES, launches)
-        _append(old.folder / SAMPLES, samples)
-        self._rows.add(launches, samples)
-        self.results = self._latest(old.folder, old.manifest)
+        """Adds one cell, or the end of a launch. The launches go first, so no sample is ever without its evidence."""
+        _append(self.results.folder / LAUNCHES, launches)
+        _append(self.results.folder / SAMPLES, samples)
+        self._take(self.results.manifest, launches, samples)

@@ -3,24 +3,22 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from itertools import product
 
-from jitstats import absolute, energy, intervals, pairing, shapley
+from jitstats import _cells, _estimator, absolute, energy, intervals, pairing, shapley
 from jitstats.change import paired
 from jitstats.documents import Arm, ArmLoss, Bounds, SubtestLoss, Summary
-from jitstats.format import FORMAT, ArmInfo
+from jitstats.format import _FLAG_MEANINGS, FORMAT, ArmInfo
 from jitstats.guests import counts
 from jitstats.intervals import Interval
 from jitstats.intervals import as_json as as_json
 from jitstats.results import Results
 from jitstats.stopping import least_rounds
-from jitstats.strata import Strata, cell_costs, least_launches
 
-_FLAG_MEANINGS = {
-    "unsteady": "a call took over five times more, or less, when measured than when warmed up, so its work changes",
-    "leftovers": "the command left processes running, which were ended before the next run",
-    "hidden": "the page was hidden, which lets a browser throttle it",
-    "disturbed": "the study was disturbed by other programs that kept the CPUs busy",
-}
+_CHOSEN_CELLS = (
+    "An earlier jitcost chose this study's cells from its own results, so its intervals may cover less than 95%. "
+    "Run it again before you decide by it."
+)
 _CELL = ["round", "group", "replicate", "factors", "subtest"]
 _NEVER_SEEN = {"peak_memory": "It stayed below that of the launcher, about 10 MiB, which the kernel counts in."}
 
@@ -30,13 +28,13 @@ def _number(value: float) -> float | None:
 
 
 def _of_build(results: Results) -> list[ArmInfo]:
-    """The arms of the baseline's build."""
+    """Returns the arms of the baseline's build."""
     arms = results.manifest.arms
     return [arm for arm in arms if bool(arm.parent_of) == bool(arms[0].parent_of)]
 
 
 def _by_subtest(results: Results) -> dict[str, dict[str, SubtestLoss]]:
-    """Each cell with whether it differs from zero, corrected for the number of cells."""
+    """Returns each loss with whether it differs from zero, corrected for the number of losses."""
     table = results.estimates
     cells = table[(table["subtest"] != "total") & table["arm"].isin([arm.name for arm in _of_build(results)])]
     tested = cells[cells["arm"] != results.manifest.baseline].dropna(subset="p_value")
@@ -49,38 +47,32 @@ def _by_subtest(results: Results) -> dict[str, dict[str, SubtestLoss]]:
 
 
 def _other_metrics(results: Results) -> dict[str, dict[str, Bounds]]:
-    """By arm and metric, how far the arm is above the baseline, in percent."""
+    """Returns, by arm and metric, how far the arm is above the baseline, in percent."""
     manifest = results.manifest
     found: dict[str, dict[str, Bounds]] = defaultdict(dict)
-    for metric in results.samples["metric"].unique():
-        if metric == manifest.metric or not any(results.score_loss(arm.name) for arm in manifest.arms):
-            continue
-        if results.strata:
-            strata = results.strata_of(cell_costs(results.verified_rows, metric, manifest.baseline))
-            for arm in strata.arms:
-                if cost := strata.estimate({arm: 1}):
-                    found[arm][metric] = cost.interval().map(lambda log: 100 * math.expm1(log)).as_json()
-            continue
-        costs = pairing.subtest_costs(results.samples, metric, manifest.baseline)
-        totals = pairing.round_costs(costs, list(costs["subtest"].unique()), manifest.levels)
-        if (results.samples["better"][results.samples["metric"] == metric] == "higher").any():
-            totals = -totals
-        for arm in totals.columns:
-            found[arm][metric] = intervals.overhead(totals[arm].dropna()).as_json()
+    if not any(results.score_loss(arm.name) for arm in manifest.arms):
+        return found
+    for metric, rows in results.samples[results.samples["metric"] != manifest.metric].groupby("metric", sort=False):
+        cells = _cells.paired(results.verified_rows, str(metric), manifest.baseline)
+        blocks = _cells.blocks(cells, manifest, list(rows["subtest"].unique()))
+        sign = -1 if (rows["better"] == "higher").any() else 1
+        for arm in blocks.columns:
+            if above := _estimator.estimate(blocks, {arm: sign}):
+                found[arm][str(metric)] = above.interval().map(lambda log: 100 * math.expm1(log)).as_json()
     return found
 
 
 def _by_factor(results: Results) -> dict[str, dict[str, Bounds]]:
     found: dict[str, dict[str, Bounds]] = defaultdict(dict)
-    for level, costs in results.subtest_costs.groupby("factors"):
-        totals = pairing.round_costs(costs, results.manifest.workload.subtests)
-        for arm in totals.columns if level else ():
-            found[arm][str(level)] = intervals.score_loss(totals[arm].dropna()).as_json()
+    blocks = results.blocks
+    for arm, level in product(blocks.columns, dict.fromkeys(each.factors for each in _cells.strata_of(blocks))):
+        if level and (loss := _estimator.loss(blocks, {arm: 1}, _cells.strata_of(blocks, factors=level))):
+            found[arm][level] = loss.as_json()
     return found
 
 
 def losses(results: Results, arm: ArmInfo) -> ArmLoss:
-    """An arm's place on the ladder."""
+    """Returns an arm's place on the ladder."""
     loss = results.score_loss(arm.name)
     return {
         "name": arm.name,
@@ -118,7 +110,7 @@ def _arms(results: Results) -> Iterator[Arm]:
 
 
 def _unavailable(results: Results) -> dict[str, str]:
-    """The probes that were missing from the start, the metrics that have no value, and a blind canary."""
+    """Names the probes that were missing from the start, the metrics that have no value, and a blind canary."""
     counts = results.samples.groupby("metric")["value"].count()
     empty = {str(metric): _NEVER_SEEN.get(str(metric), "It was not counted.") for metric in counts.index[counts == 0]}
     for row in results.launch_rows:
@@ -129,25 +121,18 @@ def _unavailable(results: Results) -> dict[str, str]:
     return results.manifest.unavailable | empty
 
 
-def _decisive(results: Results) -> Strata | None:
-    """The strata whose intervals the study stops on."""
-    return paired.scatter(results) if results.strata and results.manifest.has_changes else results.strata
-
-
 def rounds_needed(results: Results) -> int:
-    if strata := _decisive(results):
-        return least_launches(len(strata.arms))
-    return least_rounds(bool(results.manifest.attribution))
+    """Returns how many finished rounds it takes to trust the intervals."""
+    manifest = results.manifest
+    return least_rounds(bool(manifest.attribution)) if manifest.schedule == "rounds" else _cells.LEAST_BLOCKS
 
 
 def is_rough(results: Results) -> bool:
-    if results.manifest.emulated:
-        return False
-    return not strata.enough if (strata := _decisive(results)) else results.rounds < rounds_needed(results)
+    return results.manifest.has_costs and _cells.finished(results.blocks, results.manifest) < rounds_needed(results)
 
 
 def _off_thread_pct(results: Results) -> float | None:
-    """The share of the baseline's CPU time that its process spent on other threads, as a mean over subtests."""
+    """Returns the share of the baseline's CPU time that was spent on other threads, as a mean over subtests."""
     own = results.samples[results.samples["arm"] == results.manifest.baseline]
     times = own.groupby(["metric", "subtest"])["value"].sum()
     if "process_cpu_time" not in times:
@@ -164,9 +149,9 @@ def _rewritten(results: Results) -> list[str]:
         for name, value in prefs.items()
         if row.observed.get(f"pref:{name}", value) != value
     }
-    return [f"The browser did not keep {len(names)} of the prefs, among them {', '.join(sorted(names)[:3])}."] * bool(
-        names
-    )
+    if not names:
+        return []
+    return [f"The browser did not keep {len(names)} of the prefs, among them {', '.join(sorted(names)[:3])}."]
 
 
 def warnings(results: Results) -> list[str]:
@@ -174,6 +159,8 @@ def warnings(results: Results) -> list[str]:
     if edited := [row for row in results.launch_rows if row.outcome == "ok" and not row.in_force]:
         found.append(f"{len(edited)} launches are marked ok, yet did not observe what {edited[0].arm} wants.")
     found += _rewritten(results)
+    if results.manifest.chose_its_cells:
+        found.append(_CHOSEN_CELLS)
     if orphans := len(results.sample_rows) - len(results.samples):
         found.append(f"{orphans} samples have no record of a verified launch, and are left out.")
     for arm in results.manifest.own_arms:
@@ -216,6 +203,7 @@ def summarize(results: Results) -> Summary:
         "stopped": manifest.stopped or "interrupt",
         "baseline": manifest.baseline,
         "protocol": manifest.protocol,
+        "kind": manifest.kind,
         "metric": manifest.metric,
         "precision_pct": manifest.precision_pct,
         "seed": manifest.seed,

@@ -204,8 +204,7 @@ def remarks(summary: Summary) -> list[str]:
     done = f"{summary['cells']} cells in {launches}" if by_cells else launches
     lines = [f"{done} of {summary['protocol']}; stopped because {why}."]
     if summary["rough"]:
-        needed = f"{summary['rounds_needed']} rounds" + " and two cells or more of each subtest" * by_cells
-        lines.append(f"This is rough: an interval needs {needed} to be trusted.")
+        lines.append(f"This is rough: an interval needs {summary['rounds_needed']} finished rounds to be trusted.")
     if (seconds := summary.get("seconds")) and (measured := summary.get("measured_pct")):
         lines.append(f"It took {seconds:,.0f} s, {measured:.0f}% of them in measured work.")
     if (elsewhere := summary.get("off_thread_pct")) is not None:

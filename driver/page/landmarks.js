@@ -27,7 +27,7 @@
   const kept = new Array(1 << 16).fill(null);
   let next = 0;
 
-  jitcost.operations.litter = ({ count }) => {
+  jitcost.operations.allocate = ({ count }) => {
     for (let i = 0; i < count; i++) {
       const text = "a string that is long enough to become a rope " + kept.length;
       kept[next++ & 0xffff] = { list: [i, text, { i }], numbers: [0.5, i], closure: () => i };

@@ -34,7 +34,7 @@ def test_a_cut_last_line_loses_only_that_line_and_is_mended_by_a_resume(folder):
         ("launches.jsonl", lambda text: text.replace('"ok"', '"fine"'), "outcome"),
         ("manifest.json", lambda text: text[:50], "damaged"),
         ("manifest.json", lambda text: "[]", "damaged"),
-        ("manifest.json", lambda text: text.replace('"format": 2', '"format": 99'), "Upgrade jitcost"),
+        ("manifest.json", lambda text: text.replace('"format": 3', '"format": 99'), "Upgrade jitcost"),
     ],
 )
 def test_damage_is_named(folder, name, damage, message):
@@ -50,6 +50,12 @@ def test_an_occupied_folder_is_never_written(folder):
     assert before == {file: file.read_bytes() for file in folder.iterdir()}
 
 
+def assert_same_point_and_no_narrower(now, then):
+    assert now["estimate"] == pytest.approx(then["estimate"])
+    if then["low"] is not None:
+        assert now["high"] - now["low"] >= then["high"] - then["low"] - 1e-9
+
+
 @pytest.mark.parametrize("fixture", sorted(FIXTURES.glob("format-*")), ids=lambda path: path.name)
 def test_every_released_format_opens_whole(fixture):
     results, printed = jitstats.load(fixture), json.loads((fixture / "printed.json").read_text())
@@ -59,6 +65,6 @@ def test_every_released_format_opens_whole(fixture):
     assert printed.keys() <= summary.keys()
     for now, then in zip(summary["arms"], printed["arms"], strict=True):
         assert then.keys() <= now.keys()
-        assert now["score_loss_pct"] == pytest.approx(then["score_loss_pct"])
+        assert_same_point_and_no_narrower(now["score_loss_pct"], then["score_loss_pct"])
         assert now["observed"] == then["observed"]
     assert all(content for export in FORMATS.values() for content in export(results, summary).values())

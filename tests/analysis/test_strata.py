@@ -22,10 +22,10 @@ def test_a_subtest_with_more_cells_has_no_more_weight():
     assert strata({"A": [0.1] * 9, "B": [0.3]}).estimate({1: 1}).value == pytest.approx(0.2)
 
 
-def test_one_subtest_is_students_interval_less_one_degree_of_freedom():
+def test_one_subtest_is_students_interval():
     costs = np.random.default_rng(1).normal(0.1, 0.02, 12)
     found = strata({"A": costs}).estimate({1: 1})
-    assert found == pytest.approx((costs.mean(), costs.var(ddof=2) / 12, 10))
+    assert found == pytest.approx((costs.mean(), costs.var(ddof=1) / 12, 11))
 
 
 def test_a_noisy_arm_is_not_hidden_by_quiet_ones():
@@ -41,12 +41,13 @@ def test_what_the_cells_of_a_launch_share_does_not_average_out():
     assert found.variance == pytest.approx(shared.var(ddof=1) / 20, rel=0.25)
 
 
-def test_a_step_is_wider_where_one_of_two_correlated_arms_sat_out():
+def test_a_step_comes_only_from_the_cells_that_both_arms_shared():
     chance = np.random.default_rng(5)
     costs = chance.normal(0, 0.03, (400, 1)) + chance.normal(0, 0.01, (400, 2))
     costs[200:, 0] = np.nan
     found = strata({"A": costs}).estimate({2: 1, 1: -1})
-    assert found.variance == pytest.approx(0.001 / 200 + 0.001 / 400 - 2 * 0.0009 / 400, rel=0.2)
+    assert found.value == pytest.approx((costs[:200, 1] - costs[:200, 0]).mean())
+    assert found.variance == pytest.approx(2 * 0.01**2 / 200, rel=0.2)
 
 
 def test_an_arm_that_sits_out_keeps_its_interval_whatever_the_others_do():

@@ -27,4 +27,4 @@ def test_a_study_that_format_1_left_unfinished_resumes(cli, ssbd):
     after = jitstats.load(folder)
     assert (folder / "samples.jsonl").read_bytes().startswith(stored)
     assert after.round_costs.loc[1].equals(before.round_costs.loc[1])
-    assert (after.manifest.format, list(after.samples.groupby("round")["iterations"].count())) == (2, [0, 8])
+    assert (after.manifest.format, list(after.samples.groupby("round")["iterations"].count())) == (3, [0, 8])

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections import Counter
 
 import numpy as np
@@ -9,7 +10,7 @@ import pytest
 
 from helpers import synthetic
 from helpers.fake import true_loss
-from jitcost.cli.judging import exit_code
+from jitcost.cli.gates import exit_code
 from jitcost.core.errors import BadInput
 from jitstats.change import paired, stored, verdict
 from jitstats.format import ResultsError
@@ -85,7 +86,8 @@ def test_the_baseline_alone_gives_the_change_in_speed(world, tmp_path):
     noisy(world, slower=-0.1)
     summary = summarize(world.run(tmp_path / "out", against={"env": {"PARENT": "1"}}, select=["none"]))
     assert (summary["cost_change"], summary["stopped"]) == ([], "precision")
-    assert "The speed of none changed by -9." in review(summary)
+    said = re.search(r"The speed of none changed by \S+% \((\S+) to (\S+)\)", review(summary))
+    assert float(said[1]) < 100 * math.expm1(-0.1) < float(said[2]) < float(said[1]) + 2
 
 
 @pytest.mark.parametrize("arm", [{"name": "a", "browser": "fake"}, {"name": "parent:none"}])

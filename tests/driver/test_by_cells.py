@@ -21,7 +21,7 @@ def with_spreads(world, usual=0.005, **spreads):
     world.noise = lambda page: chance.normal(0, spreads.get(page.subtest, usual))
 
 
-def test_cells_go_where_the_variance_is_and_every_subtest_keeps_its_weight(world, tmp_path):
+def test_no_result_chooses_the_cells_and_every_subtest_keeps_its_weight(world, tmp_path):
     with_spreads(world, A=0.08)
     spread, world.noise = (
         world.noise,
@@ -30,7 +30,7 @@ def test_cells_go_where_the_variance_is_and_every_subtest_keeps_its_weight(world
     results = world.run(tmp_path / "out", **EIGHT)
     counts = Counter(cell.subtest for cell in results.cells)
     assert (results.manifest.stopped, len(counts)) == ("precision", 8)
-    assert counts["A"] > 2 * max(count for name, count in counts.items() if name != "A")
+    assert set(counts.values()) == {results.rounds}
     loss = results.score_loss("index")
     assert loss.half_width <= 1
     assert loss.estimate == pytest.approx(100 * -np.expm1(-0.04 - 0.4 / 8), abs=1.5)
@@ -63,7 +63,7 @@ def test_an_effect_of_the_launch_is_met_with_more_launches(world, tmp_path):
     assert world.run(tmp_path / "shared", **EIGHT).rounds > 3 * plain
 
 
-def test_the_forecast_follows_the_scheduler(world, tmp_path):
+def test_the_forecast_follows_the_schedule(world, tmp_path):
     with_spreads(world, 0.025)
     ends = []
     world.events = type("Log", (), {"append": staticmethod(lambda event: ends.append((event, world.now)))})

@@ -21,11 +21,11 @@ def test_the_counted_work_goes_by_instructions_and_is_longer_where_work_comes_in
         steps.append(count)
         return count * each + lump * (len(steps) == 11), False
 
-    assert instrumented.stretch(run, 1)[:2] == (iterations, done)
+    assert instrumented.find_stretch(run, 1)[:2] == (iterations, done)
 
 
 def test_work_that_sleeps_is_counted_before_it_gets_long():
-    assert instrumented.stretch(lambda count: (1000 * count, count >= 128), 1) == (128, 255, 128_000)
+    assert instrumented.find_stretch(lambda count: (1000 * count, count >= 128), 1) == (128, 255, 128_000)
 
 
 def test_tiers_are_compared_by_function_and_weighted_by_instructions():

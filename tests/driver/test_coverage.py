@@ -1,90 +1,176 @@
-"""Whole studies through the real runner. JITCOST_STUDIES=200 and `-s` give the figures in docs/validation.md."""
+"""The real schedule, stopping rule and estimator on arrays. `-s` prints the figures in docs/validation.md."""
 
 import json
 import math
-import os
 from collections import defaultdict
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from helpers.fake import COSTS, true_loss
-from jitstats.intervals import loss_pct
+from jitcost.explain.study import Explaining
+from jitcost.protocols.base import Cell, Protocol
+from jitcost.run.schedule import Schedule
+from jitcost.workloads.octane import FILES, Octane
+from jitstats._cells import LEAST_BLOCKS
+from jitstats._estimator import Blocks, loss, loss_pct, points_between
+from jitstats.stopping import MIN_ROUNDS, StoppingRule
 
-#: With few studies the bound allows for chance, and the full count of a long run is held to 93%.
-STUDIES = int(os.environ.get("JITCOST_STUDIES", 20))
-ARMS = {"index": ["index"], "index+object": ["index", "object"], "ssbd": ["ssbd"]}
-SUBTESTS = "ABCDEFGHIJKLMNO"
-#: Of one arm's log time, about as in Octane's subtests.
-SPREADS = dict(zip(SUBTESTS, np.array([28, 25, 10, 9, 14, 16, 15, 7, 11, 38, 12, 6, 10, 15, 10]) / 1000, strict=True))
-REAL = json.loads(Path(__file__).with_name("fixtures").joinpath("real-cells.json").read_text())
-
-
-def judge(name, covered, cells, least=0.93):
-    print(f"\n{name}: {np.mean(covered):.1%} of {len(covered)} intervals cover; median of {np.median(cells):.0f} cells")
-    allowance = 0 if STUDIES >= 200 else 2 * math.sqrt(least * (1 - least) / len(covered))
-    assert np.mean(covered) >= least - allowance
+STUDIES, BOUND = 1000, 0.93
+ARMS, SUBTESTS = ["all-jit", "all-jit+ssbd", "control"], list(FILES)
+OCTANE = np.arange(len(SUBTESTS))
 
 
-def troubled(world, chance):
-    """Drift in speed and in SSBD's cost, heavy tails, stalls, and an effect that all cells of a launch share."""
-    of_launch, state = defaultdict(lambda: chance.normal(0, 0.002)), {"cell": None, "busy": 0.0}
+class Simulated:
+    """Its noise has heavy tails and stalls, SSBD's cost moves with the host, and each launch has its own effect."""
 
-    def noise(page):
-        if state["cell"] != world.now:
-            state.update(cell=world.now, busy=0.2 * state["busy"] + math.sqrt(0.96) * chance.normal())
-        spread = SPREADS[page.subtest]
-        stall = chance.exponential(15) * (chance.random() < 0.005)
-        moved = 2 * spread * state["busy"] * ("ssbd" in page.instance.on)
-        return 0.1 * state["busy"] + moved + of_launch[page.instance] + spread * (chance.standard_t(3) / 1.73 + stall)
+    #: These are of one arm's log time, about as in Octane's subtests.
+    spreads = np.array([28, 25, 10, 9, 14, 16, 15, 7, 11, 38, 12, 6, 10, 15, 10]) / 1000
+    truth = np.tile([0.08, 0.2, 0], (len(SUBTESTS), 1))
 
-    return noise
+    def launch(self, chance, subtests):
+        shape, spreads = (len(subtests), 1 + len(ARMS)), self.spreads[subtests]
+        stalls = chance.exponential(15, shape) * (chance.random(shape) < 0.005)
+        logs = chance.normal(0, 0.002, shape[1]) + spreads[:, None] * (chance.standard_t(3, shape) / 1.73 + stalls)
+        logs[:, 2] += 2 * spreads * chance.normal(size=len(subtests))
+        return self.truth[subtests] + logs[:, 1:] - logs[:, :1]
+
+
+class Replayed:
+    """Each launch replays one real launch. No cell comes twice in it: a subtest's later ones are from any launch."""
+
+    def __init__(self, name):
+        real = json.loads((Path(__file__).with_name("fixtures") / f"real-cells-{name}.json").read_text())
+        assert real["arms"] == ARMS
+        letters = [chr(ord("A") + index) for index in OCTANE]
+        anywhere = {letter: [row for each in real["launches"] for row in each.get(letter, [])] for letter in letters}
+        pools = [[each.get(letter) or anywhere[letter] for letter in letters] for each in real["launches"]]
+        self.cells = np.array([row for launch in pools for pool in launch for row in pool])
+        self.sizes = np.array([list(map(len, launch)) for launch in pools])
+        self.starts = self.sizes.cumsum().reshape(self.sizes.shape) - self.sizes
+        self.truth = np.mean([[np.mean(pool, axis=0) for pool in launch] for launch in pools], axis=0)
+
+    def launch(self, chance, subtests):
+        launches = chance.integers(len(self.sizes), size=len(subtests))
+        launches[np.unique(subtests, return_index=True)[1]] = chance.integers(len(self.sizes))
+        return self.cells[self.starts[launches, subtests] + chance.integers(self.sizes[launches, subtests])]
+
+
+MACHINES = {"simulated": Simulated(), "Zen 3": Replayed("zen3"), "Skylake": Replayed("skylake")}
+
+
+class Design:
+    """This is the schedule of a study of so many subtests, with each block's cells as an array of strata."""
+
+    def __init__(self, count, least_in_block=Protocol.least_in_block, whole=False, most_blocks=40, stay=False):
+        names = SUBTESTS if count == len(SUBTESTS) else list(map(str, range(count)))
+        protocol = SimpleNamespace(cells=lambda: list(map(Cell, names)), least_in_block=least_in_block)
+        protocol.replicates = (lambda name: 1) if stay else lambda name: Octane.replicates(None, name)
+        rule = StoppingRule(1, least=MIN_ROUNDS if whole else LEAST_BLOCKS)
+        self.schedule, self.count, self.whole, self.stay = Schedule(protocol, rule, 0, whole), count, whole, stay
+        cells = (self.schedule.cells(number) for number in range(1, most_blocks + 1))
+        self.strata = [np.array([names.index(cell.subtest) for cell in each]) for each in cells]
+
+    def run(self, launch, columns, contrasts):
+        """`launch` gives a block's values. Returns the last blocks, and the interval with which each arm ended."""
+        rows, found, settled = [], {}, set()
+        for number, strata in enumerate(self.strata, 1):
+            values = np.column_stack([np.zeros(len(strata)), launch(strata)])
+            values[:, [column.removeprefix("parent:") in settled for column in columns]] = np.nan
+            rows.append((np.full(len(strata), number), strata, values))
+            if number >= self.schedule.rule.least:
+                arrays = map(np.concatenate, zip(*rows, strict=True))
+                blocks = Blocks(columns, range(self.count), *arrays, self.whole)
+                found |= {arm: contrast(blocks) for arm, contrast in contrasts.items() if arm not in settled}
+                if self.schedule.why_stop(number, found):
+                    break
+                settled = set() if self.stay else self.schedule.settled(number, found)
+        return blocks, found
+
+
+def judge(covered, note=""):
+    shares = {arm: np.mean(own) for arm, own in covered.items()}
+    print("\n" + ", ".join(f"{arm} {share:.1%}" for arm, share in shares.items()), note)
+    assert min(shares.values()) >= BOUND, shares
+
+
+def chosen(chance, count):
+    return OCTANE if count == len(OCTANE) else chance.choice(OCTANE, count, replace=False)
+
+
+def losses(machine, design, arms=ARMS, studies=STUDIES):
+    """Yields each study's subtests, blocks and intervals."""
+    chance, kept = np.random.default_rng(2022), [ARMS.index(arm) for arm in arms]
+    contrasts = {arm: lambda blocks, arm=arm: loss(blocks, {arm: 1}) for arm in arms}
+    for _ in range(studies):
+        subtests = chosen(chance, design.count)
+
+        def launch(strata, subtests=subtests):
+            return machine.launch(chance, subtests[strata])[:, kept]
+
+        yield subtests, *design.run(launch, ["none", *arms], contrasts)
+
+
+def judge_losses(machine, design, arms=ARMS):
+    covered, cells = defaultdict(list), []
+    for subtests, blocks, found in losses(machine, design, arms):
+        cells.append(len(blocks.block))
+        for arm in arms:
+            covered[arm].append(found[arm].contains(loss_pct(machine.truth[subtests, ARMS.index(arm)].mean())))
+    judge(covered, f"after a median of {np.median(cells):.0f} cells")
+
+
+@pytest.mark.parametrize("machine", MACHINES)
+def test_a_loss_covers(machine):
+    judge_losses(MACHINES[machine], Design(15))
 
 
 @pytest.mark.parametrize(
-    ("arms", "options"),
-    [
-        (list(ARMS), {"workload": f"fake:{SUBTESTS}"}),
-        (["ssbd"], {"workload": f"fake:{SUBTESTS}"}),
-        (list(ARMS), {"workload": "fake:CD"}),
-        (list(ARMS), {"workload": "fake:CD", "schedule": "rounds"}),
-    ],
-    ids=["four arms", "two arms", "two subtests", "by rounds"],
+    ("design", "arms"),
+    [(Design(15), ARMS[1:2]), (Design(2, most_blocks=8), ARMS), (Design(1, whole=True, most_blocks=14), ARMS)],
+    ids=["two arms", "two subtests", "whole rounds"],
 )
-def test_stopping_on_width_covers(world, tmp_path, request, arms, options):
-    chance, covered, cells = np.random.default_rng(2022), [], []
-    for study in range(STUDIES // 2 if "schedule" in options else STUDIES):  # Whole rounds take longer.
-        world.noise = troubled(world, chance)
-        results = world.run(tmp_path / str(study), select=["none", *arms], seed=study, **options)
-        covered += [results.score_loss(arm).contains(true_loss(*ARMS[arm])) for arm in arms]
-        cells.append(len(results.cells))
-    judge(request.node.callspec.id, covered, cells)
+def test_a_loss_covers_in_smaller_studies(design, arms):
+    judge_losses(MACHINES["simulated"], design, arms)
 
 
-def test_coverage_on_real_cells_gets_no_worse(world, tmp_path):
-    """Each launch replays one real launch. No cell comes twice in it: a subtest's later ones are from any launch."""
-    chance, covered, cells, drawn = np.random.default_rng(157), [], [], {}
-    stands_for = {"index": "all-jit", "ssbd": "all-jit+ssbd", "string": "control"}
-    columns = {name: REAL["arms"].index(real) for name, real in stands_for.items()}
-    anywhere = {name: [row for launch in REAL["launches"] for row in launch.get(name, [])] for name in SUBTESTS}
-    launches = [{name: np.array(each.get(name) or anywhere[name]) for name in SUBTESTS} for each in REAL["launches"]]
-    truth = np.mean([rows.mean(axis=0) for launch in launches for rows in launch.values()], axis=0)
+@pytest.mark.parametrize("machine", MACHINES)
+def test_a_change_between_builds_covers(machine):
+    """Each build has cells of its own, and the parent's baseline is as far from the other as `control` is."""
+    source, design = MACHINES[machine], Design(15, most_blocks=6)
+    chance, covered = np.random.default_rng(2023), defaultdict(list)
+    columns = ["none", *ARMS, "parent:none", *(f"parent:{arm}" for arm in ARMS)]
+    contrasts = {
+        arm: lambda blocks, arm=arm: points_between(blocks, {f"parent:{arm}": 1, "parent:none": -1}, {arm: 1})
+        for arm in ARMS
+    }
 
-    def noise(page):
-        if (key := ("launch", len(world.started))) not in drawn:
-            drawn[key] = launches[chance.integers(len(launches))]
-        if world.now not in drawn:
-            source = launches[chance.integers(len(launches))] if (key, page.subtest) in drawn else drawn[key]
-            drawn[world.now] = drawn[key, page.subtest] = chance.choice(source[page.subtest])
-        name = page.instance.name
-        return drawn[world.now][columns[name]] - COSTS[name] if name in columns else 0
+    def launch(strata):
+        after, before = source.launch(chance, strata), source.launch(chance, strata)
+        return np.column_stack([after, before[:, 2], before + before[:, 2:] - 0.03])
 
-    world.noise = noise
-    for study in range(STUDIES):
-        drawn.clear()
-        results = world.run(tmp_path / str(study), select=["none", *columns], workload=f"fake:{SUBTESTS}", seed=study)
-        covered += [results.score_loss(name).contains(loss_pct(truth[column])) for name, column in columns.items()]
-        cells.append(len(results.cells))
-    # A known shortfall, which docs/validation.md gives. This bound only keeps it from growing.
-    judge("real cells", covered, cells, least=0.87)
+    true_costs = dict(zip(ARMS, source.truth.mean(axis=0), strict=True))
+    for _ in range(STUDIES):
+        for arm, change in design.run(launch, columns, contrasts)[1].items():
+            covered[arm].append(change.contains(loss_pct(true_costs[arm]) - loss_pct(true_costs[arm] - 0.03)))
+    judge(covered)
+
+
+@pytest.mark.parametrize("machine", MACHINES)
+def test_time_won_covers(machine):
+    """Each study explains one subtest, with the arms in the place of variants, until its budget ends it."""
+    judge_losses(MACHINES[machine], Design(1, Explaining.least_in_block, most_blocks=5, stay=True))
+
+
+@pytest.mark.parametrize("machine", MACHINES)
+def test_the_intervals_of_single_subtests_cover_and_are_usable(machine):
+    source, covered, widths = MACHINES[machine], defaultdict(list), defaultdict(list)
+    for _, blocks, _ in losses(source, Design(15), studies=math.ceil(STUDIES / 10)):
+        for column, arm in enumerate(ARMS):
+            for subtest in OCTANE:
+                found = loss(blocks, {arm: 1}, [subtest])
+                covered[arm].append(found.contains(loss_pct(source.truth[subtest, column])))
+                widths[arm].append(found.half_width)
+    judge(covered, f"with median widths of {[round(np.median(own), 1) for own in widths.values()]}")
+    assert np.median(widths["control"]) < 4

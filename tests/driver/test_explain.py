@@ -4,30 +4,28 @@ from contextlib import nullcontext
 from itertools import chain, repeat
 from types import SimpleNamespace
 
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from helpers.explained import TIMES, WON, cell
+from helpers.explained import TIMES, cell
 from jitasm.jitdump import Blob
 from jitasm.naming import Function
 from jitasm.sampling import CodeMap, Sample
 from jitcost.arms.naming import Files
 from jitcost.core.paths import PAGE
-from jitcost.explain import crossover, design, stopping
+from jitcost.explain import crossover, study
 from jitcost.explain.abilities import Abilities
 from jitcost.explain.places import Places, source_of
 from jitcost.explain.sampled import Coverage, Stretch
 from jitcost.harness.page import Content
-from jitstats.explanation.record import REFERENCE, Experiment, Subtest
-
-FUNCTIONS = {name: Function(name, "a.js", 1) for name in ("pays", "slow")}
+from jitstats.explanation import record
+from jitstats.explanation.record import REFERENCE, Subtest
 
 
 @given(st.integers(1, 20), st.integers(1, 3), st.integers(0, 30), st.randoms())
 def test_every_variant_is_run_and_every_copy_has_a_reference(count, copies, affordable, chance):
     variants = [str(number) for number in range(count)]
-    rows = list(zip(*design.schedule(variants, copies, affordable, chance), strict=True))
+    rows = list(zip(*crossover.latin_square(variants, copies, affordable, chance), strict=True))
     assert len(rows) == copies
     assert set(chain(*rows)) == {*variants, REFERENCE}
     assert all(row.count(REFERENCE) >= 2 for row in rows)
@@ -72,39 +70,15 @@ def test_code_that_never_holds_still_gives_a_cost_and_no_variant():
     assert kept.dropped > len(SCHEDULE)
 
 
-def filled(limits, noise=0.0, times=lambda number: TIMES):
-    """Each cell takes ten seconds."""
-    subtest, chance = Subtest(name="", experiments=[Experiment(name="all", key="all", view="cmov")]), random.Random(1)
+def test_only_the_functions_that_lead_are_tested():
+    def leaders(times):
+        chance = random.Random(1)
+        functions = {name: record.Function(name=name, file="a.js", line=1, column=1) for name in ("pays", "slow")}
+        cells = [cell(chance, 0.001, times=times).model_copy(update={"round": number}) for number in range(4)]
+        return list(study.leaders(Subtest(name="", cells=cells, functions=functions), 2))
 
-    def measure(selections, confirms):
-        won = WON | {f"cmov {key}": 1 for key in selections}
-        made = cell(chance, noise, times=times(len(subtest.cells)), won=won)
-        subtest.cells.append(made.model_copy(update={"confirms": confirms}))
-
-    stopping.fill(subtest, measure, {}, FUNCTIONS, limits, lambda: 10 * len(subtest.cells))
-    return subtest
-
-
-@pytest.mark.parametrize(
-    ("limits", "noise", "cells", "reason"),
-    [
-        ((1, 999, None), 0.001, 10, "precision"),
-        ((0.1, 125, None), 0.02, 12, "budget"),
-        ((1, 1, None), 0.001, 3, "budget"),
-        ((1, None, 12), 0.001, 12, "rounds"),
-    ],
-)
-def test_it_stops_on_width_time_or_count(limits, noise, cells, reason):
-    subtest = filled(stopping.Limits(*limits), noise)
-    assert (sum(not each.confirms for each in subtest.cells), subtest.stopped) == (cells, reason)
-
-
-def test_a_function_that_leads_only_at_the_end_is_still_tested():
-    late = TIMES | {"slow": (60, 200)}
-    subtest = filled(stopping.Limits(1, None, 6), times=lambda number: late if number == 5 else TIMES)
-    assert list(stopping.leaders(subtest, FUNCTIONS)) == ["slow"]
-    assert sum("slow" in each.sites for each in subtest.cells) == 3
-    assert [each.confirms for each in subtest.cells[5:7]] == [False, True]
+    assert leaders(TIMES) == ["pays"]
+    assert leaders(TIMES | {"slow": (60, 200)}) == ["slow"]
 
 
 def test_samples_are_sorted_and_the_harness_is_never_a_users_function(tmp_path):

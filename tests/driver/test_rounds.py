@@ -10,9 +10,9 @@ from jitasm.jitdump import Blob
 from jitcost.arms import canary
 from jitcost.bench import speed
 from jitcost.core.errors import LaunchFailure
-from jitcost.run import grouping
-from jitcost.run.attempt import Attempt
+from jitcost.run import schedule
 from jitcost.run.attribution import Ladders
+from jitcost.run.launching import Attempt
 from jitcost.workloads.base import checked_scores
 from jitcost.workloads.octane import Octane
 from jitstats.results import Results
@@ -20,7 +20,7 @@ from jitstats.results import Results
 
 @given(st.integers(1, 64), st.integers(2, 8), st.randoms())
 def test_groups_share_the_baseline_and_hold_each_other_arm_once(count, size, chance):
-    groups = grouping.split(range(count), size, chance)
+    groups = schedule.split(range(count), size, chance)
     assert all(group[0] == 0 and len(group) <= size for group in groups)
     assert sorted(arm for group in groups for arm in group[1:]) == list(range(1, count))
 

@@ -15,7 +15,7 @@ def batches(thread=lambda n: 1e-3, others=0, waiting=0, resident=lambda n: 0):
 
 
 @pytest.mark.parametrize(
-    ("found", "doubt"),
+    ("found", "warning"),
     [
         (batches(), ""),
         (batches(lambda n: 1e-3 * (1.7 if n > 6 else 1)), ""),
@@ -24,8 +24,8 @@ def batches(thread=lambda n: 1e-3, others=0, waiting=0, resident=lambda n: 0):
         (batches(waiting=0.04), "mostly waits"),
     ],
 )
-def test_what_a_trial_doubts(found, doubt):
-    assert [doubt in each for each in trial.doubts(found)] == [True] * bool(doubt)
+def test_what_a_trial_warns_of(found, warning):
+    assert [warning in each for each in trial.warnings(found)] == [True] * bool(warning)
 
 
 @pytest.mark.parametrize("change_at", [10, 24, 28, 32, 42, 45])
@@ -57,14 +57,14 @@ def test_a_thread_that_gets_no_cpu_is_still_at_work(monkeypatch, script, busy):
     assert found == busy
 
 
-@pytest.mark.parametrize(("first", "doubts"), [(0.02, 1), (0.0005, 0)])
-def test_a_result_that_is_cached_is_doubted(first, doubts):
-    found = trial.doubts(batches(lambda n: 1e-7), Batch(first, first, first, 0))
-    assert ["caches its result" in each for each in found] == [True] * doubts
+@pytest.mark.parametrize(("first", "warnings"), [(0.02, 1), (0.0005, 0)])
+def test_a_result_that_is_cached_is_warned_of(first, warnings):
+    found = trial.warnings(batches(lambda n: 1e-7), Batch(first, first, first, 0))
+    assert ["caches its result" in each for each in found] == [True] * warnings
 
 
 @pytest.mark.parametrize(
-    ("argv", "doubts"),
+    ("argv", "warnings"),
     [
         (["sh", "-c", "cat gone | wc"], 1),
         (["bash", "-o", "pipefail", "-c", "cat gone | wc"], 0),
@@ -72,5 +72,5 @@ def test_a_result_that_is_cached_is_doubted(first, doubts):
         (["grep", "a|b"], 0),
     ],
 )
-def test_a_pipeline_that_would_hide_a_failure_is_doubted(argv, doubts):
-    assert len(Command(CommandSpec(argv=argv), []).doubts) == doubts
+def test_a_pipeline_that_would_hide_a_failure_is_warned_of(argv, warnings):
+    assert len(Command(CommandSpec(argv=argv), []).warnings) == warnings

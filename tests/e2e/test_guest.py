@@ -11,7 +11,7 @@ from helpers.guests import command
 from jitcost.core.errors import JitcostError, LaunchFailure
 from jitcost.guest import accelerator, crossings
 from jitcost.guest.kernel import Kernel
-from jitcost.guest.machine import QEMU, Boot, Kit, Qemu
+from jitcost.guest.machine import QEMU, Boot, Equipment, Qemu
 from specctl import procs
 
 
@@ -61,7 +61,7 @@ def test_the_timed_path_with_the_emulator_in_the_place_of_kvm(here, monkeypatch,
 
 def test_a_guest_reads_the_hosts_files_and_has_no_network_and_no_way_to_write(qemu, kernel, tmp_path):
     (file := tmp_path / "a b").write_text("kept\n")
-    with qemu.running(Boot(kernel, ()), Kit(host_files=True)) as agent:
+    with qemu.running(Boot(kernel, ()), Equipment(host_files=True)) as agent:
         assert agent.run("/bin/cat", file) == "kept"
         assert agent.run("/bin/sh", "-c", "echo /sys/class/net/* > /tmp/own && cat /tmp/own") == "/sys/class/net/lo"
         with pytest.raises(LaunchFailure, match="exited with"):
@@ -76,18 +76,18 @@ def test_a_guest_reads_the_hosts_files_and_has_no_network_and_no_way_to_write(qe
 
 
 def test_a_panic_a_hang_and_a_missing_driver_give_their_cause_and_the_console(qemu, kernel, monkeypatch):
-    def failure(options, kit):
-        with pytest.raises(JitcostError) as caught, qemu.running(Boot(kernel, options), kit):
+    def failure(options, equipment):
+        with pytest.raises(JitcostError) as caught, qemu.running(Boot(kernel, options), equipment):
             pass
         return str(caught.value)
 
-    said = failure(("mem=32M",), Kit())
+    said = failure(("mem=32M",), Equipment())
     assert "panicked" in said
     assert "last lines of its console:\n  | " in said
     monkeypatch.setattr(kernel, "modules", lambda names: {})
-    assert "lacks a driver for the emulated disk" in failure((), Kit(disk=True))
+    assert "lacks a driver for the emulated disk" in failure((), Equipment(disk=True))
     qemu.boot_seconds = 0.2
-    assert "did not boot within 0.2 s" in failure((), Kit())
+    assert "did not boot within 0.2 s" in failure((), Equipment())
 
 
 def test_no_guest_outlives_a_killed_jitcost(cli, kernel):

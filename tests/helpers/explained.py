@@ -3,7 +3,7 @@
 import math
 import random
 
-from jitcost.explain.design import schedule
+from jitcost.explain.crossover import latin_square
 from jitstats.explanation.record import CONTROL, REFERENCE, Cell, Part, Run, Sites
 
 #: In the baseline, and in the arm.
@@ -17,7 +17,7 @@ def cell(chance: random.Random, noise=0.0, affordable=99, times=TIMES, won=WON):
     totals = [sum(each[side] for each in times.values()) for side in (0, 1)]
     own = [chance.gauss(0, 2 * noise) for _ in range(4)]
     runs = []
-    for stretch, names in enumerate(schedule(list(won), 3, affordable, chance)):
+    for stretch, names in enumerate(latin_square(list(won), 3, affordable, chance)):
         speed = chance.uniform(1, 1.6)
         for process, name in enumerate([REFERENCE, *names]):
             time = totals[bool(process)] * (1 - won.get(name, 0) / 100) * speed

@@ -152,7 +152,7 @@ class World:
             (probes, "available", lambda one_at_a_time, threaded=False: ([], {})),
             (machine, "describe", lambda: facts),
             (machine, "available_memory", lambda: self.memory),
-            (Cores, "reserved_for", lambda *_: nullcontext()),
+            (Cores, "reserved_for", lambda *_, **__: nullcontext([])),
             (os, "sched_getaffinity", lambda pid: {0, 1}),
             (os, "sched_setaffinity", lambda pid, cpus: None),
             (cores, "cpu_list", lambda file: set()),

@@ -42,8 +42,8 @@ def image(file, release="6.1.0", payload=b"payload"):
 class FakeAgent(Agent):
     """As in a real kernel, buffers are cleared until both mds and tsx_async_abort are off."""
 
-    def __init__(self, world, boot, kit, tree):
-        self.world, self.boot, self.kit, self.tree, self.timeout = world, boot, kit, tree, 60
+    def __init__(self, world, boot, equipment, tree):
+        self.world, self.boot, self.equipment, self.tree, self.timeout = world, boot, equipment, tree, 60
         words, self.executed = set(boot.options), 0
         self.hypervisor = world.hypervisor or world.qemu.accelerator.signature
         self.passed_on = [word for word in words if word.partition("=")[0] not in _KNOWN and "." not in word]
@@ -55,12 +55,12 @@ class FakeAgent(Agent):
         states = {"meltdown": "Mitigation: PTI" if self.pti else "Vulnerable", "retbleed": "Not affected"}
         states |= {"mds": clearing, "tsx_async_abort": clearing}
         files = {f"/sys/devices/system/cpu/vulnerabilities/{name}": text for name, text in states.items()} | {
-            "/proc/cmdline": self.kit.boot_line(self.boot),
+            "/proc/cmdline": self.equipment.boot_line(self.boot),
             "/proc/sys/kernel/osrelease": self.boot.kernel.release,
             "/proc/sys/kernel/version": BUILD,
             "/proc/self/status": "Speculation_Store_Bypass: vulnerable",
             "/proc/cpuinfo": f"flags : fpu{' pti' * self.pti}",
-            "/sys/devices/system/cpu/online": "0" if "nosmp" in self.boot.options else f"0-{self.kit.cpus - 1}",
+            "/sys/devices/system/cpu/online": "0" if "nosmp" in self.boot.options else f"0-{self.equipment.cpus - 1}",
         }
         files |= self.world.override(self)
         return {path: text for path, text in files.items() if any(fnmatch(path, each) for each in patterns)}
@@ -76,7 +76,7 @@ class FakeAgent(Agent):
         return self.executed
 
     def tell(self, op, *words):
-        (job := self.tree.folder / "job").write_bytes(self.kit.files["job"])
+        (job := self.tree.folder / "job").write_bytes(self.equipment.files["job"])
         self.worker = PipePage(self.world.keep(Tree([*words[:-1], job], environment(), pipes=True)), 60)
 
     def receive(self, timeout=None):
@@ -95,7 +95,7 @@ class Guests:
         self.monkeypatch, self.keep, self.tree = monkeypatch, keep, SimpleNamespace(folder=folder, reaper_pid=0)
         self.kernel, self.boots = image(folder / "vmlinuz"), []
         self.override, self.fault, self.hypervisor, self.known_loop = (lambda _: {}), (lambda _: None), None, 6
-        monkeypatch.setattr(Qemu, "running", lambda qemu, boot, kit: self._running(qemu, boot, kit))
+        monkeypatch.setattr(Qemu, "running", lambda qemu, boot, equipment: self._running(qemu, boot, equipment))
         monkeypatch.setattr(Survey, "_remembered", Survey._boot)
         monkeypatch.setattr(accelerator, "why_no_kvm", lambda: None)
         monkeypatch.setattr(load, "watch", lambda *_: list)
@@ -105,11 +105,11 @@ class Guests:
         monkeypatch.setattr(machine, "asked_version", lambda *_: ["", "7.2"])
 
     @contextmanager
-    def _running(self, qemu, boot, kit):
+    def _running(self, qemu, boot, equipment):
         self.qemu = qemu
-        if kit.files:
-            self.boots.append((" ".join(boot.options), kit.cpus))
-        yield FakeAgent(self, boot, kit, self.tree)
+        if equipment.files:
+            self.boots.append((" ".join(boot.options), equipment.cpus))
+        yield FakeAgent(self, boot, equipment, self.tree)
 
     def run(self, *words):
         return command(self.monkeypatch, "guest", "--json", *words)

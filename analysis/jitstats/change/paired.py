@@ -3,9 +3,10 @@
 import math
 from collections.abc import Sequence
 
-from jitstats import intervals, pairing
+from jitstats._estimator import Weights
 from jitstats.change import builds
 from jitstats.documents import Change, CostChange
+from jitstats.format import Manifest
 from jitstats.intervals import Interval, as_json
 from jitstats.results import Results
 from jitstats.strata import Strata
@@ -14,60 +15,40 @@ __all__ = ["change", "cost_changes", "describe", "of_parent", "scatter", "watche
 
 
 def of_parent(results: Results) -> Results:
-    """The same samples, with the parent build's baseline as the baseline."""
+    """Returns the same samples, with the parent build's baseline as the baseline."""
     arms = sorted(results.manifest.arms, key=lambda arm: not arm.parent_of)
     manifest = results.manifest.model_copy(update={"arms": arms})
     return Results(results.folder, manifest, results.launch_rows, results.sample_rows)
 
 
-def _costs(results: Results, arm: str, subtests: Sequence[str]) -> tuple[float, float] | None:
-    """Before and after, from the means of the cells."""
-    strata, parents = results.strata or results.strata_of(results.cells), results.manifest.parents
-    rows = [strata.subtests.index(name) for name in subtests]
-    columns = [strata.arms.index(name) for name in (arm, parents[arm], parents[strata.arms[0]])]
-    if not strata.counts[rows][:, columns].all():
-        return None
-    after, before, its_baseline = strata.means[rows][:, columns].mean(axis=0)
-    return before - its_baseline, after
-
-
-def scatter(results: Results, subtests: Sequence[str] = ()) -> Strata:
-    """For each arm, how far each cell moves its change: the delta method, centred on zero.
-
-    The arms share the noise of two baselines just as ordinary arms share that of one. So these are ordinary strata,
-    and the width of an arm's interval in them is the width of its change.
-    """
-    manifest = results.manifest
-    baseline, *arms = (arm.name for arm in manifest.own_arms)
-    parents, cells = manifest.parents, [cell._replace(costs={baseline: 0.0}) for cell in results.cells]
-    for arm in arms:
-        before, after = _costs(results, arm, subtests or manifest.workload.subtests) or (0, 0)
-        for cell, (_, _, costs, _) in zip(cells, results.cells, strict=True):
-            if {arm, parents[arm], parents[baseline]} <= costs.keys():
-                earlier = costs[parents[arm]] - costs[parents[baseline]]
-                cell.costs[arm] = math.exp(-after) * (costs[arm] - after) - math.exp(-before) * (earlier - before)
-    return Strata(cells, manifest.workload.subtests, [baseline, *arms])
+def _sides(manifest: Manifest, arm: str) -> tuple[Weights, Weights]:
+    """Returns the arm's cost in the parent and in the patched build, each against that build's own baseline."""
+    return {manifest.parents[arm]: 1, manifest.parents[manifest.baseline]: -1}, {arm: 1}
 
 
 def change(results: Results, arm: str, subtest: str | None = None) -> Interval | None:
-    """In points of score loss. Positive means that the mitigation costs more in the patched build."""
-    manifest, subtests = results.manifest, [subtest] if subtest else results.manifest.workload.subtests
-    if results.strata:
-        costs, spread = _costs(results, arm, subtests), scatter(results, subtests).estimate({arm: 1}, subtests)
-        if not (costs and spread):
-            return None
-        points = intervals.loss_pct(costs[1]) - intervals.loss_pct(costs[0])
-        return spread._replace(value=points, variance=100**2 * spread.variance).interval()
-    names = [arm, manifest.parents[arm], manifest.parents[manifest.baseline]]
-    rounds = pairing.round_costs(results.subtest_costs, subtests) if subtest else results.round_costs
-    whole = rounds.reindex(columns=names).dropna()
-    if whole.empty:
-        return None
-    return intervals.step(whole[arm], whole[names[1]] - whole[names[2]])
+    """Returns points of score loss. Positive means that the mitigation costs more in the patched build."""
+    return results._points_between(*_sides(results.manifest, arm), subtest)
+
+
+def scatter(results: Results, subtests: Sequence[str] = ()) -> Strata:
+    """Returns strata of how far each cell moves each arm's change. Only programs of earlier releases call it."""
+    baseline, *arms = (arm.name for arm in results.manifest.own_arms)
+    strata, cells = results.strata_of(results.cells), [cell._replace(costs={baseline: 0.0}) for cell in results.cells]
+    for arm in arms:
+        before, after = _sides(results.manifest, arm)
+        first, second = strata.estimate(before, subtests), strata.estimate(after, subtests)
+        for cell, (_, _, costs, _) in zip(cells, results.cells, strict=True):
+            if first and second and {*before, *after} <= costs.keys():
+                earlier = sum(weight * costs[name] for name, weight in before.items()) - first.value
+                cell.costs[arm] = (
+                    math.exp(-second.value) * (costs[arm] - second.value) - math.exp(-first.value) * earlier
+                )
+    return Strata(cells, results.manifest.workload.subtests, [baseline, *arms])
 
 
 def watched(results: Results) -> dict[str, Interval | None]:
-    """What a study is run to narrow: the changes where it has any, and else the losses."""
+    """Returns what a study is run to narrow: the changes where it has any, and else the losses."""
     manifest = results.manifest
     if manifest.has_changes:
         return {f"change of {arm.name}": change(results, arm.name) for arm in manifest.own_arms[1:]}

@@ -2,7 +2,8 @@
 
 import math
 
-from jitstats import intervals, pairing
+from jitstats._cells import strata_of
+from jitstats._estimator import Estimate, estimate, loss_pct
 from jitstats.change import builds
 from jitstats.comparison import sources, unpaired
 from jitstats.documents import Change, CostChange, Summary
@@ -10,7 +11,6 @@ from jitstats.format import Manifest, ResultsError
 from jitstats.guests import require_times
 from jitstats.intervals import Interval, as_json
 from jitstats.results import Results
-from jitstats.strata import Estimate
 from jitstats.summary import is_rough, warnings
 
 __all__ = ["since"]
@@ -20,35 +20,15 @@ _OF_THE_MACHINE, _OF_THE_METHOD = ("machine", "cpu", "microcode"), ("browser", "
 
 
 def _loss(results: Results, arm: str, subtest: str | None) -> Estimate | None:
-    """In points, by the delta method."""
-    if results.strata:
-        cost = results.strata.estimate({arm: 1}, [subtest] if subtest else None)
-    else:
-        rounds = (
-            pairing.round_costs(results.subtest_costs, [subtest], results.manifest.levels)
-            if subtest
-            else results.round_costs
-        )
-        values = rounds.reindex(columns=[arm])[arm].dropna().to_numpy()
-        spread = (float(values.var(ddof=1)) / len(values), len(values) - 1) if len(values) > 1 else ()
-        cost = Estimate(float(values.mean()), *spread) if len(values) else None
-    if not cost:
+    """Returns points of score loss, by the delta method."""
+    if not (cost := estimate(results.blocks, {arm: 1}, strata_of(results.blocks, subtest))):
         return None
-    return Estimate(intervals.loss_pct(cost.value), (100 * math.exp(-cost.value)) ** 2 * cost.variance, cost.freedom)
+    return cost._replace(value=loss_pct(cost.value), variance=(100 * math.exp(-cost.value)) ** 2 * cost.variance)
 
 
 def _change(before: Results, after: Results, arm: str, subtest: str | None = None) -> Interval | None:
-    """Welch's interval."""
     first, second = _loss(before, arm, subtest), _loss(after, arm, subtest)
-    if not (first and second):
-        return None
-    if not (first.freedom and second.freedom):
-        return Interval(second.value - first.value)
-    variance, unsure = (
-        first.variance + second.variance,
-        sum(each.variance**2 / each.freedom for each in (first, second)),
-    )
-    return Estimate(second.value - first.value, variance, variance**2 / unsure if unsure else 1).interval()
+    return second.minus(first).interval() if first and second else None
 
 
 def _work(manifest: Manifest) -> dict[str, str]:
@@ -114,14 +94,14 @@ def since(before: Results, after: Results, summary: Summary) -> Summary:
         }
         for arm in shared[1:]
     ]
-    doubts = [f"{before.folder}: {warning}" for warning in warnings(before)]
-    doubts += [
+    cautions = [f"{before.folder}: {warning}" for warning in warnings(before)]
+    cautions += [
         f"The kernel changed too: {differing[name]}."
         for name in ("kernel", "boot_line")
         if name in differing and not unsound
     ]
     had = {arm.name: arm.mitigations for arm in before.manifest.arms}
-    doubts += [
+    cautions += [
         f"{arm.name} had the mitigations [{', '.join(had[arm.name])}], and now has [{', '.join(arm.mitigations)}]."
         for arm in after.manifest.own_arms
         if had.get(arm.name, arm.mitigations) != arm.mitigations
@@ -131,5 +111,5 @@ def since(before: Results, after: Results, summary: Summary) -> Summary:
         "cost_change": costs,
         "change": change,
         "rough": summary["rough"] or is_rough(before),
-        "warnings": [*unsound, *summary["warnings"], *doubts],
+        "warnings": [*unsound, *summary["warnings"], *cautions],
     }

@@ -72,5 +72,5 @@ def remarks(summary: Summary) -> list[str]:
         how = f"Before is {change['stored']}: whatever drifted since then is in the change, and not in its interval."
     names = f"Before: {verdict.build_name(change['before'])}. After: {verdict.build_name(change['after'])}."
     answers = dict.fromkeys([verdict.answer(summary), verdict.speed(summary)])
-    doubts = map(Caution, change["unsound"])
-    return [f"{names} {how}", *code_sentence(summary), *doubts, *answers, *verdict.gate_lines(summary)]
+    cautions = map(Caution, change["unsound"])
+    return [f"{names} {how}", *code_sentence(summary), *cautions, *answers, *verdict.gate_lines(summary)]

@@ -38,6 +38,8 @@ class Result(TypedDict):
     values: list[_Values]
     #: By arm, of emulated guests.
     counts: NotRequired[dict[str, Counts]]
+    #: By arm and class, of a capture.
+    sites: NotRequired[dict[str, dict[str, int]]]
 
 
 class Comparison(TypedDict):
@@ -103,6 +105,7 @@ def compare(entries: Sequence[Entry], by: str | None = None, *, published: bool 
             "arms": entry.arms,
             "values": [_series(series) for series in entry.series],
             "counts": entry.counts,
+            "sites": entry.sites,
         }
         for entry, label in zip(entries, labels, strict=True)
     ]

@@ -36,3 +36,5 @@ class Entry:
     counts: dict[str, Counts] = field(default_factory=dict)
     #: The title of the workload, or of the part of it that ran.
     work: str = ""
+    #: A capture has its sites by arm and class, and neither series nor arms.
+    sites: dict[str, dict[str, int]] = field(default_factory=dict)

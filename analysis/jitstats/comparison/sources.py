@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from jitstats import absolute, summary
+from jitstats import absolute, capture_tables, summary
 from jitstats.comparison import imported
 from jitstats.comparison.entry import Entry, Series
 from jitstats.format import Facts, Manifest, ResultsError, flat_machine
@@ -52,17 +52,25 @@ def read(source: Path) -> Entry:
     return entry_of(load(source))
 
 
+def _of_capture(results: Results) -> Entry:
+    if not (document := results.captures):
+        raise ResultsError(f"{results.folder} holds an unfinished capture. Leave it out, or resume it.")
+    sites = {capture_tables.label(each): each["classes"] for each in document["captures"]}
+    warnings = [f"{results.folder} holds a capture, so it has sites to compare and no cost."]
+    return Entry(str(results.folder), "jitcost", fields_of(results.manifest), [], (), warnings=warnings, sites=sites)
+
+
 def entry_of(results: Results) -> Entry:
-    """Of a study of two builds, it is the patched one."""
+    """Returns what a comparison keeps of any folder. Of a study of two builds, that is the patched one."""
     source, manifest = results.folder, results.manifest
-    if manifest.protocol == "capture":
-        raise ResultsError(f"{source} holds a capture and no cost. Leave it out, or give its jitdumps to asm.")
+    if manifest.kind == "capture":
+        return _of_capture(results)
     if not results.rounds:
         raise ResultsError(f"{source} has no finished round. Leave it out, or resume its study.")
     if manifest.emulated:
         counted = {arm.name: counts.of_arm(results, arm.name) for arm in manifest.arms}
-        doubts = [f"{source}: {warning}" for warning in [NO_TIMES, *summary.warnings(results)]]
-        return Entry(str(source), "jitcost", fields_of(manifest), [], (), warnings=doubts, counts=counted)
+        warnings = [f"{source}: {warning}" for warning in [NO_TIMES, *summary.warnings(results)]]
+        return Entry(str(source), "jitcost", fields_of(manifest), [], (), warnings=warnings, counts=counted)
     example = results.samples[results.samples["metric"] == manifest.metric].iloc[0]
     series, work = [], None
     for arm in manifest.own_arms:
@@ -82,7 +90,8 @@ def entry_of(results: Results) -> Entry:
     )
     arms = [summary.losses(results, arm) for arm in manifest.own_arms]
     rough = f"{source} is rough: it stopped after {results.rounds} rounds, too early for its intervals."
-    warnings = [f"{source}: {warning}" for warning in summary.warnings(results)]
+    warnings = [rough] if summary.is_rough(results) else []
+    warnings += [f"{source}: {warning}" for warning in summary.warnings(results)]
     return Entry(
         str(source),
         "jitcost",
@@ -90,7 +99,7 @@ def entry_of(results: Results) -> Entry:
         series,
         comparable,
         arms,
-        [rough] * summary.is_rough(results) + warnings,
+        warnings,
         manifest.created,
         work=work_title(manifest.workload.name, manifest.workload.subtests, manifest.partial),
     )

@@ -43,6 +43,14 @@ def _instructions(comparison: Comparison) -> Table:
     return Table(*counted({f"{label}: {arm}": counts for label, arm, counts in arms if counts["instructions"]}))
 
 
+def _sites(comparison: Comparison) -> Table:
+    arms = [(each["label"], *pair) for each in comparison["results"] for pair in each.get("sites", {}).items()]
+    classes = list(dict.fromkeys(name for _, _, own in arms for name, count in own.items() if count))
+    rows = [[label, arm, *(f"{own.get(name, 0):,}" for name in classes)] for label, arm, own in arms]
+    title = "Sites in the captured code, by class. Recompilation alone moves them by tens of percent"
+    return Table(title, ["result", "capture", *classes], rows, range(2, 99))
+
+
 def _unpaired(comparison: Comparison) -> Table:
     rows = [
         [
@@ -90,7 +98,7 @@ def _differences(comparison: Comparison) -> Table:
 
 
 def tables(comparison: Comparison) -> list[Table]:
-    found = [make(comparison) for make in (_losses, _imported, _instructions, _unpaired, _differences, _steps)]
+    found = [make(comparison) for make in (_losses, _imported, _instructions, _sites, _unpaired, _differences, _steps)]
     found[1:1] = [_published.table(cited)] if (cited := comparison["published"]) else []
     return [table for table in found if table.rows]
 

@@ -12,9 +12,9 @@ from typing import NamedTuple, TypedDict
 import numpy as np
 from scipy.special import ndtri
 
+from jitstats._estimator import Estimate, Values
 from jitstats.comparison.entry import Entry
 from jitstats.documents import Bounds
-from jitstats.intervals import Interval, Values
 
 __all__ = ["Level", "Point", "Step", "Trend", "trends"]
 
@@ -75,13 +75,13 @@ def _variances(values: Values, own: Values) -> Values:
 
 
 def _mean(values: Values, variances: Values, span: slice) -> tuple[float, float]:
-    """With its variance."""
+    """Returns the weighted mean of that span, and its variance."""
     weights = 1 / variances[span]
     return float(weights @ values[span] / weights.sum()), float(1 / weights.sum())
 
 
 def _jump(values: Values, variances: Values, start: int, at: int, end: int) -> tuple[float, float]:
-    """With its standard error."""
+    """Returns the change of the mean at `at`, and its standard error."""
     (before, first), (after, second) = (_mean(values, variances, slice(*ends)) for ends in ((start, at), (at, end)))
     return after - before, math.sqrt(first + second)
 
@@ -112,7 +112,7 @@ def _trend(arm: str, dated: Sequence[_Dated]) -> Trend:
             {
                 "before": dated[at - 1].point["label"],
                 "after": dated[at].point["label"],
-                "change_pct": Interval(size, size - _NORMAL * error, size + _NORMAL * error).as_json(),
+                "change_pct": Estimate(size, error**2, math.inf).interval().as_json(),
                 "differences": [name for name in old | new if old.get(name) != new.get(name)],
             }
         )

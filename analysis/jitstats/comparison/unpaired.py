@@ -6,6 +6,7 @@ from typing import TypedDict
 import numpy as np
 import scipy  # It loads scipy.stats on first use, which most commands never make.
 
+from jitstats._estimator import mean
 from jitstats.comparison.entry import Series
 from jitstats.documents import Bounds
 from jitstats.intervals import Interval, Values
@@ -19,15 +20,8 @@ class Change(TypedDict):
 
 
 def welch(before: Values, after: Values) -> Interval:
-    """Of the difference of the means, with unequal variances."""
-    difference = float(after.mean() - before.mean())
-    if min(len(before), len(after)) < 2:
-        return Interval(difference)
-    if not (before.var() or after.var()):
-        return Interval(difference, difference, difference)
-    return Interval(
-        difference, *map(float, scipy.stats.ttest_ind(after, before, equal_var=False).confidence_interval())
-    )
+    """Returns the interval of the difference of the means, with unequal variances."""
+    return mean(after).minus(mean(before)).interval()
 
 
 def change(before: Series, after: Series) -> Change | None:

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import NotRequired, TypedDict, get_args
 
+from jitstats._cells import LEAST_BLOCKS
 from jitstats.documents import Bounds
 from jitstats.explanation import record
-from jitstats.explanation.estimates import Estimates, combined
+from jitstats.explanation.estimates import Estimates, _over_subtests
 from jitstats.explanation.loads import LoadCost, Traced, loads_of, traced_of
 from jitstats.explanation.record import CONTROL, VIEWS, Experiment, Explanation, Sites, variant
-from jitstats.format import FORMAT, Facts, Observed, State
+from jitstats.format import _FLAG_MEANINGS, FORMAT, Facts, Observed, State
 from jitstats.intervals import Interval, as_json
 
 __all__ = ["Document", "FunctionCost", "Share", "SubtestCost", "Total", "WhatIf", "Won", "describe"]
@@ -63,6 +64,8 @@ class SubtestCost(TypedDict):
     name: str
     cost_pct: Bounds
     cells: int
+    #: This says whether it has too few rounds for its intervals to be trusted.
+    rough: NotRequired[bool]
     stopped: str
     samples: int
     unnamed_pct: float | None
@@ -137,7 +140,9 @@ def _what_if(subtest: record.Subtest, estimates: Estimates, experiment: Experime
 
 
 def _experiments(subtest: record.Subtest) -> list[Experiment]:
-    return [*subtest.experiments, *[_CONTROL] * any(not each.unavailable for each in subtest.experiments)]
+    if all(each.unavailable for each in subtest.experiments):
+        return subtest.experiments
+    return [*subtest.experiments, _CONTROL]
 
 
 def _subtest(subtest: record.Subtest, estimates: Estimates) -> SubtestCost:
@@ -158,7 +163,8 @@ def _subtest(subtest: record.Subtest, estimates: Estimates) -> SubtestCost:
     return {
         "name": subtest.name,
         "cost_pct": estimates.cost().as_json(),
-        "cells": len(estimates.costs),
+        "cells": len(subtest.cells),
+        "rough": len({cell.round for cell in subtest.cells}) < LEAST_BLOCKS,
         "stopped": subtest.stopped,
         "samples": round(both.total() - both["kernel"]),
         "unnamed_pct": 100 * sum(both[key] for key in _NO_FUNCTION) / in_jit if in_jit else None,
@@ -187,9 +193,9 @@ def _subtest(subtest: record.Subtest, estimates: Estimates) -> SubtestCost:
 def _total(subtests: Sequence[record.Subtest], estimates: Sequence[Estimates]) -> Total:
     common = [each for each in _experiments(subtests[0]) if not each.name.startswith("function:")]
     return {
-        "cost_pct": as_json(combined([each.costs for each in estimates])),
+        "cost_pct": as_json(_over_subtests(estimates)),
         "what_if": [
-            _won(each, {view: combined([e.gains(name) for e in estimates]) for view, name in _variants(each).items()})
+            _won(each, {view: _over_subtests(estimates, name) for view, name in _variants(each).items()})
             for each in common
         ],
     }
@@ -204,6 +210,10 @@ def _warnings(explanation: Explanation, subtests: Sequence[SubtestCost]) -> list
     for stored in explanation.subtests:
         if count := sum(any(part.disturbed for part in cell.parts) for cell in stored.cells):
             found.append(f"other programs kept the CPUs busy in {count} of the cells of {stored.name}.")
+        for flag, count in Counter(flag for cell in stored.cells for flag in cell.flags if flag != "disturbed").items():
+            found.append(
+                f"{count} of the cells of {stored.name} are flagged and kept: {_FLAG_MEANINGS.get(flag, flag)}."
+            )
     for subtest in subtests:
         won = next((each["time_won_pct"] for each in subtest["what_if"] if each["name"] == CONTROL), None)
         if won and not Interval(**won).contains(0):

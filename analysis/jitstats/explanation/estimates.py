@@ -1,6 +1,6 @@
 """From a subtest's cells to its cost, each function's share of that, and the time that each variant wins.
 
-A cell gives one value of each, and intervals are over cells: its processes are fresh, and its stretches are not
+A cell gives one value of each to the estimator: its processes are fresh, and its stretches are not
 independent. Values are logarithms of ratios of time until they are shown. They are plain least squares. Where a host
 is steady in one state and noisy in another, a robust fit would report the steady state's effect, and not the mean.
 """
@@ -13,11 +13,13 @@ from statistics import fmean
 import numpy as np
 from scipy import special
 
-from jitstats import intervals
+from jitstats import _estimator
+from jitstats._estimator import Blocks, Interval, Values
 from jitstats.explanation.record import REFERENCE, Cell, Part, Subtest
-from jitstats.intervals import Interval
 
 __all__ = ["Estimates", "combined"]
+
+_COST = "cost"
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class _Fit:
 
 
 def _shares(part: Part, samples: Mapping[str, tuple[float, float]], cost: float) -> dict[str, float]:
-    """The extra time of each, in a unit that makes the sum over all places the logarithm of the whole ratio."""
+    """Returns the extra time of each, in a unit that makes the sum over all places the logarithm of the whole ratio."""
     arm, baseline = sum(part.arm.values()), sum(part.baseline.values())
     if not arm or not baseline:
         return {}
@@ -43,12 +45,12 @@ def _means(shares: Sequence[Mapping[str, float]]) -> dict[str, float]:
     return {key: fmean(each.get(key, 0) for each in shares) for key in set[str]().union(*shares)}
 
 
-def _indicators(labels: Sequence[object], levels: Sequence[object]) -> intervals.Values:
+def _indicators(labels: Sequence[object], levels: Sequence[object]) -> Values:
     return np.array([[label == level for level in levels] for label in labels], float).reshape(len(labels), -1)
 
 
 def _of_part(part: Part) -> _Fit:
-    """log(time) = variant + process + stretch. A stretch's term takes up whatever slowed the whole core."""
+    """Fits log(time) = variant + process + stretch. A stretch's term takes up whatever slowed the whole core."""
     stretches, processes, variants, times = zip(*part.runs, strict=True)
     tried, copies = sorted(set(variants) - {REFERENCE}), sorted(set(processes) - {0})
     terms = [(processes, copies), (variants, tried), (stretches, sorted(set(stretches)))]
@@ -72,54 +74,67 @@ def _of_cell(cell: Cell) -> _Fit:
     )
 
 
+def _blocks(by_subtest: Sequence[Sequence[tuple[int, Mapping[str, float]]]]) -> Blocks:
+    """Takes each cell's round and values, all of which are measured from the reference."""
+    cells = [(number, at, {REFERENCE: 0, **values}) for at, own in enumerate(by_subtest) for number, values in own]
+    columns = list(dict.fromkeys([REFERENCE, *(column for _, _, values in cells for column in values)]))
+    return Blocks.of(cells, columns, range(len(by_subtest)))
+
+
+def _loss(blocks: Blocks, column: str) -> Interval | None:
+    return _estimator.loss(blocks, {column: 1}) if column in blocks.columns else None
+
+
+def _over_subtests(estimates: Sequence["Estimates"], variant: str | None = None) -> Interval | None:
+    """Returns the geometric mean of what a variant wins, or without one, of the cost."""
+    if variant:
+        return _loss(_blocks([each._gains for each in estimates]), variant)
+    return _loss(_blocks([each._costs for each in estimates]), _COST)
+
+
 class Estimates:
-    """Of a subtest that has a cell. All are in percent of the arm's time, so they can be set against each other."""
+    """These are of a subtest that has a cell. All are in percent of the arm's time, so they can be compared."""
 
     def __init__(self, subtest: Subtest) -> None:
-        self._all = [_of_cell(cell) for cell in subtest.cells]
-        self._ranking = [fit for fit, cell in zip(self._all, subtest.cells, strict=True) if not cell.confirms]
-        self.costs = [fit.cost for fit in self._ranking]
+        self._all = [(cell.round, _of_cell(cell)) for cell in subtest.cells]
+        self._ranking = [each for each, cell in zip(self._all, subtest.cells, strict=True) if not cell.confirms]
+        self._costs = [(number, {_COST: fit.cost}) for number, fit in self._ranking]
+        self._gains = [(number, fit.won) for number, fit in self._all]
+        self.costs = [fit.cost for _, fit in self._ranking]
 
     def cost(self) -> Interval:
-        return intervals.score_loss(self.costs)
+        return _over_subtests([self]) or Interval(math.nan)
 
-    def _ranked(self, by_cell: Sequence[Mapping[str, float]]) -> dict[str, Interval]:
+    def _ranked(self, by_cell: Sequence[tuple[int, Mapping[str, float]]]) -> dict[str, Interval]:
         scale = 100 * float(special.exprel(-fmean(self.costs))) if by_cell else 0
-        keys = sorted(set[str]().union(*by_cell))
-        found = {key: intervals.mean([scale * cell.get(key, 0) for cell in by_cell]) for key in keys}
+        found = {}
+        for key in sorted({key for _, shares in by_cell for key in shares}):
+            blocks = _blocks([[(number, {_COST: scale * shares.get(key, 0)}) for number, shares in by_cell]])
+            if share := _estimator.estimate(blocks, {_COST: 1}):
+                found[key] = share.interval()
         return dict(sorted(found.items(), key=lambda item: -item[1].estimate))
 
     def shares(self) -> dict[str, Interval]:
-        """By place, the largest first. They add up to the cost. Empty unless the cells have samples."""
-        return self._ranked([fit.shares for fit in self._ranking if fit.shares])
+        """Returns the share of each place, the largest first. They add up to the cost, and need samples."""
+        return self._ranked([(number, fit.shares) for number, fit in self._ranking if fit.shares])
 
     def load_shares(self) -> dict[str, Interval]:
-        """By load, the largest first. Each is a part of its function's share."""
-        return self._ranked([fit.loads for fit in self._ranking if fit.shares])
+        """Returns the share of each load, the largest first. Each is a part of its function's share."""
+        return self._ranked([(number, fit.loads) for number, fit in self._ranking if fit.shares])
 
     def gains(self, variant: str) -> list[float]:
-        """One for each cell that tried it."""
-        return [fit.won[variant] for fit in self._all if variant in fit.won]
+        """Returns what it won in each cell that tried it."""
+        return [won[variant] for _, won in self._gains if variant in won]
 
     def won(self, variant: str) -> Interval | None:
-        return intervals.score_loss(gains) if (gains := self.gains(variant)) else None
+        return _over_subtests([self], variant) if variant else None
 
     def not_won(self, variant: str) -> Interval | None:
-        """The points of the cost that remain, in the cells that tried it."""
-        fits = [fit for fit in self._all if variant in fit.won]
-        return intervals.step([fit.cost for fit in fits], [fit.won[variant] for fit in fits]) if fits else None
+        """Returns the points of the cost that remain, in the cells that tried it."""
+        blocks = _blocks([[(number, {_COST: fit.cost, **fit.won}) for number, fit in self._all]])
+        return _estimator.points_between(blocks, {variant: 1}, {_COST: 1}) if variant in blocks.columns else None
 
 
 def combined(by_subtest: Sequence[Sequence[float]]) -> Interval | None:
-    """The geometric mean over subtests, with Welch's interval. None if any of them has no value."""
-    if not all(by_subtest):
-        return None
-    centre = fmean(map(fmean, by_subtest))
-    if min(map(len, by_subtest)) < 2:
-        return Interval(centre).map(intervals.loss_pct)
-    variances = np.array([np.var(values, ddof=1) / len(values) for values in by_subtest])
-    margin = 0.0
-    if variances.any():
-        freedom = variances.sum() ** 2 / (variances**2 / [len(values) - 1 for values in by_subtest]).sum()
-        margin = float(special.stdtrit(freedom, 0.975)) * math.sqrt(variances.sum()) / len(by_subtest)
-    return Interval(centre, centre - margin, centre + margin).map(intervals.loss_pct)
+    """Returns the geometric mean over subtests of independent values, or None if a subtest has none."""
+    return _loss(_blocks([[(1, {_COST: value}) for value in values] for values in by_subtest]), _COST)

@@ -1,23 +1,24 @@
-"""The HTML page of an explanation: one file, with no script and nothing to fetch."""
+"""What the page of an explanation adds to its tables: the plot, and each function's source and code."""
 
 import shlex
 from collections.abc import Sequence
 from statistics import fmean
 from typing import NamedTuple
 
+from jitstats._renderers import as_html
+from jitstats._sections import Command, Gallery, Listing, Section, of_explanation
 from jitstats.documents import Bounds
 from jitstats.explanation import tables
 from jitstats.explanation.document import Document, WhatIf
-from jitstats.explanation.record import CodeLine, Explanation
-from jitstats.format import flat_machine
+from jitstats.explanation.record import CodeLine, Explanation, Function
 from jitstats.report import drawing
-from jitstats.report.page import _render
-from jitstats.tables import Table, plus_minus, state
+from jitstats.tables import plus_minus
 
 __all__ = ["html"]
 
 #: A longer function is shown only around its sequences and its samples.
 _WHOLE, _AROUND = 120, 2
+_SKID = "A sample lands just after the instruction that was slow."
 
 
 class _Point(NamedTuple):
@@ -27,7 +28,7 @@ class _Point(NamedTuple):
 
 
 def _points(document: Document) -> tuple[list[_Point], Bounds | None]:
-    """The detectors and `all`, over all subtests, and the cost."""
+    """Returns the detectors and `all`, over all subtests, and the cost."""
     if not (whole := document["total"] or (document["subtests"][0] if len(document["subtests"]) == 1 else None)):
         return [], None
     points = []
@@ -70,49 +71,32 @@ def _excerpt(code: Sequence[CodeLine]) -> list[CodeLine | None]:
     return [line if at in kept else None for at, line in enumerate(code) if at in kept or at - 1 in kept or not at]
 
 
-def _evidence(document: Document) -> list[Table]:
-    arms = document["arms"]
-    states = [
-        [key, *(f"{state(arm['wanted'].get(key))} / {state(arm['observed'].get(key))}" for arm in arms)]
-        for key in dict.fromkeys(key for arm in arms for key in arm["wanted"])
-    ]
-    states.append(["verified launches", *(str(arm["launches"]) for arm in arms)])
-    facts = flat_machine(document["machine"]) | {"sampled by": document["sampler"]}
-    return [
-        Table("State of each arm: wanted / observed", ["", *(arm["name"] for arm in arms)], states, range(0)),
-        Table("The machine", ["fact", "value"], [[name, state(value)] for name, value in facts.items()], range(0)),
-    ]
+def _listings(function: Function) -> list[Listing]:
+    source = [(f"{function.line + at:5d}  {line}", False) for at, line in enumerate(function.source)]
+    code = []
+    for line in _excerpt(function.code):
+        if not line:
+            code.append(("            …", False))
+            continue
+        text = f"{line.samples or '':>4} {line.offset:5x}  {line.text}"
+        code.append((f"{text}  ; {line.mark}", True) if line.mark else (text, False))
+    about = f"Its {function.tier} code in one process: samples, offset, instruction. {_SKID}"
+    return [each for each in (Listing("The source, from its first line", source), Listing(about, code)) if each.lines]
+
+
+def _sections(explanation: Explanation, document: Document) -> list[Section]:
+    stored = {subtest.name: subtest.functions for subtest in explanation.subtests}
+    code: dict[str, list[Gallery]] = {}
+    for subtest in document["subtests"]:
+        own = code[subtest["name"]] = []
+        for each in subtest["functions"][: document["top"]]:
+            if listings := _listings(stored[subtest["name"]][each["key"]]):
+                title = f"{each['name']} ({tables.place(each)}): {plus_minus(each['cost_pct'])} points"
+                own.append(Gallery((), listings, title, unfolded=len(stored) == 1 and not own))
+    return of_explanation(document, _plot(document), code)
 
 
 def html(explanation: Explanation, document: Document) -> str:
-    stored = {subtest.name: subtest.functions for subtest in explanation.subtests}
-    sections = [
-        {
-            "name": subtest["name"],
-            "verdict": tables.verdict(document, subtest),
-            "tables": tables.subtest_tables(document, subtest),
-            "remarks": tables.subtest_remarks(document, subtest),
-            "functions": [
-                (
-                    f"{each['name']} ({tables.place(each)}): {plus_minus(each['cost_pct'])} points",
-                    own,
-                    _excerpt(own.code),
-                )
-                for each in subtest["functions"][: document["top"]]
-                if (own := stored[subtest["name"]][each["key"]]).code or own.source
-            ],
-        }
-        for subtest in document["subtests"]
-    ]
-    return _render(
-        "explanation.html.j2",
-        title=tables.subject(document),
-        answers=tables.total_verdict(document) or [section["verdict"] for section in sections],
-        figures=_plot(document),
-        totals=tables.total_tables(document),
-        remarks=tables.remarks(document),
-        sections=sections,
-        evidence=_evidence(document),
-        command=shlex.join(["jitcost", *document["command"]]),
-        manifest=explanation.manifest,
-    )
+    """Returns the page without its evidence, which `report` takes from the whole folder."""
+    command = Command(shlex.join(["jitcost", *document["command"]]))
+    return as_html(tables.subject(document), [*_sections(explanation, document), "To repeat it:", command])

@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Literal, NamedTuple, Self
 
-from pydantic import BaseModel, Field, PositiveFloat, PositiveInt, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
-from jitstats.format import FORMAT, Launch, Manifest, ResultsError
-from jitstats.reading import first_problem
+from jitstats import _files
+from jitstats.format import Launch, Manifest, ResultsError
 
 __all__ = [
     "CONTROL",
@@ -44,6 +44,10 @@ def variant(key: str, view: str) -> str:
     return f"{view} {key}"
 
 
+class _Finite(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False)
+
+
 class Run(NamedTuple):
     """One process in one stretch, in which all did the same work at once."""
 
@@ -54,14 +58,14 @@ class Run(NamedTuple):
     cpu_ns: PositiveInt
 
 
-class Part(BaseModel):
+class Part(_Finite):
     """One benchmark of a subtest."""
 
-    iterations: int
+    iterations: PositiveInt
     runs: list[Run]
     #: Samples of unpatched code, by the key of a function or by a Rest.
-    baseline: dict[str, float] = {}
-    arm: dict[str, float] = {}
+    baseline: dict[str, NonNegativeFloat] = {}
+    arm: dict[str, NonNegativeFloat] = {}
     #: With SSBD, those of them that a load caused, in the baseline and in the arm.
     loads: dict[str, tuple[float, float]] = {}
     #: Stretches that were thrown away, because their code changed.
@@ -76,6 +80,8 @@ class Part(BaseModel):
         """Every stretch needs the baseline, and every process its own bytes once."""
         with_baseline = {run.stretch for run in self.runs if not run.process}
         with_reference = {run.process for run in self.runs if run.variant == REFERENCE}
+        if len({run[:2] for run in self.runs}) < len(self.runs):
+            raise ValueError("a run is there twice")
         if len(with_reference) < 2 or any(
             run.stretch not in with_baseline or run.process not in with_reference for run in self.runs
         ):
@@ -83,7 +89,7 @@ class Part(BaseModel):
         return self
 
 
-class Sites(BaseModel):
+class Sites(_Finite):
     """In the code that ran, the mean over a cell's processes."""
 
     replaced: float = 0
@@ -95,14 +101,17 @@ class Sites(BaseModel):
     of: float = 0
 
 
-class Cell(BaseModel):
+class Cell(_Finite):
     """A subtest in one fresh process of the baseline, and in one or more of the arm."""
 
     parts: list[Part] = Field(min_length=1)
     #: By the key of an experiment.
     sites: dict[str, Sites] = {}
-    #: It was run only to test the top function, after the ranking was closed.
+    #: In format 2, it was run only to test the top function, after the ranking was closed.
     confirms: bool = False
+    #: These two come from its samples.
+    round: int = 1
+    flags: list[str] = []
 
 
 class CodeLine(NamedTuple):
@@ -113,7 +122,7 @@ class CodeLine(NamedTuple):
     samples: int
 
 
-class Function(BaseModel):
+class Function(_Finite):
     name: str
     file: str
     line: int
@@ -125,7 +134,7 @@ class Function(BaseModel):
     source: list[str] = []
 
 
-class Stores(BaseModel):
+class Stores(_Finite):
     """Sums over the executions of loads in a trace. jitasm.execution.LoadFigures says what each is."""
 
     executions: PositiveInt
@@ -135,7 +144,7 @@ class Stores(BaseModel):
     dependent: int
 
 
-class Load(BaseModel):
+class Load(_Finite):
     #: The key of its function, and its place in the first process that had it.
     function: str
     offset: int
@@ -143,7 +152,7 @@ class Load(BaseModel):
     stores: Stores | None = None
 
 
-class Traced(BaseModel):
+class Traced(_Finite):
     instructions: int
     #: Of an ideal core.
     cycles: float
@@ -151,16 +160,16 @@ class Traced(BaseModel):
     stores: Stores
 
 
-class Experiment(BaseModel):
+class Experiment(_Finite):
     name: str
     #: Two functions can have one name.
     key: str
     #: The view that answers its question: a detector's is the cmov, and all others' the sequence.
-    view: str
+    view: str = Field(pattern="^(cmov|sequence|control)$")
     unavailable: str | None = None
 
 
-class Subtest(BaseModel):
+class Subtest(_Finite):
     name: str
     functions: dict[str, Function] = {}
     loads: dict[str, Load] = {}
@@ -170,7 +179,7 @@ class Subtest(BaseModel):
     stopped: str = "interrupt"
 
 
-class Explanation(BaseModel):
+class Explanation(_Finite):
     #: Its two arms are the baseline and the arm, and `unavailable` may have "names", "samples", "what_if" and "trace".
     manifest: Manifest
     launches: list[Launch] = []
@@ -181,26 +190,15 @@ class Explanation(BaseModel):
 
 
 def save(explanation: Explanation, folder: Path) -> None:
-    """A reader sees the old file or the new one."""
-    draft = folder / f"{FILE}.new"
-    try:
-        draft.write_text(explanation.model_dump_json() + "\n", encoding="utf-8")
-        draft.replace(folder / FILE)
-    finally:
-        draft.unlink(missing_ok=True)
+    """Writes it as the single file of format 2, which every release reads."""
+    _files.write_whole(folder / FILE, explanation.model_dump_json().encode() + b"\n")
 
 
 def load(folder: Path) -> Explanation:
-    file = folder / FILE
-    try:
-        found = Explanation.model_validate_json(file.read_bytes())
-    except ValidationError as error:
-        raise ResultsError(f"{file} is damaged ({first_problem(error)}). Run explain again.") from None
-    if found.manifest.format > FORMAT:
-        raise ResultsError(
-            f"{folder} has format {found.manifest.format}; this jitcost reads up to {FORMAT}. Upgrade jitcost."
-        )
-    verified = {row.arm for row in found.launches if row.verified}
-    if len(found.manifest.arms) != 2 or not all(arm.name in verified for arm in found.manifest.arms):
-        raise ResultsError(f"{file} has no verified launch of a baseline and of an arm. Run explain again.")
+    from jitstats.explanation import _stored  # Both are built on this module.
+    from jitstats.results import load
+
+    found = _stored.read_single_file(folder) if _stored.is_single_file(folder) else load(folder).explanation
+    if not found:
+        raise ResultsError(f"{folder} was not made by explain.")
     return found

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from jitstats._cells import LEAST_BLOCKS
 from jitstats.documents import Bounds, Caution
 from jitstats.explanation import loads
 from jitstats.explanation.document import Document, FunctionCost, SubtestCost, Won
@@ -164,6 +165,8 @@ def subtest_remarks(document: Document, subtest: SubtestCost) -> list[str]:
     for each in subtest["what_if"]:
         if each["unavailable"] and each["unavailable"] not in document["unavailable"].values():
             lacking.setdefault(each["unavailable"], []).append(each["name"])
+    if subtest.get("rough"):
+        text += f". This is rough: an interval needs {LEAST_BLOCKS} rounds to be trusted"
     return [f"{text}.", *(f"  Unavailable: {', '.join(names)}. {reason}" for reason, names in lacking.items())]
 
 
@@ -175,7 +178,8 @@ def remarks(document: Document) -> list[str]:
         each["name"].startswith("wasm-function[") for subtest in document["subtests"] for each in subtest["functions"]
     ):
         lines.append("A wasm function is known by its index. Where several modules ran, they share its row.")
-    lines += [loads.REMARK] * any(subtest["trace"] for subtest in document["subtests"])
+    if any(subtest["trace"] for subtest in document["subtests"]):
+        lines.append(loads.REMARK)
     if any(each["cells"] for subtest in document["subtests"] for each in subtest["what_if"]):
         lines.append(
             "The cmov alone is what hardware could remove, and the whole sequence what a compiler could. "

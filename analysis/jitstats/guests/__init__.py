@@ -12,5 +12,8 @@ NO_TIMES = "Emulated guests give no cost in time, since the emulator's own work 
 
 
 def require_times(manifest: Manifest, what: str) -> None:
+    """Raises ResultsError, with what that kind of folder lacks, unless it has costs."""
     if manifest.emulated:
         raise ResultsError(f"{what} needs costs. {NO_TIMES}")
+    if not manifest.has_costs:
+        raise ResultsError(f"{what} needs costs, and a capture has none: it holds code. Measure them with matrix.")

@@ -31,8 +31,10 @@ def of_arm(label: str, arm: Arm, arms: Sequence[Arm]) -> Bar:
     by_name = {each["name"]: each for each in arms}
     segments: list[tuple[str, str, float]] = []
     step = arm
-    while (earlier := by_name.get(step["step_from"] or "")) and step["added_pct"] and len(segments) < len(arms):
-        segments.insert(0, (_step_name(step, earlier), step["layer"], step["added_pct"]["estimate"]))
+    while (earlier := by_name.get(step["step_from"] or "")) and len(segments) < len(arms):
+        # A step comes only from the rounds that both arms shared, so it is the losses that add up to the whole bar.
+        if (upper := step["score_loss_pct"]) and (lower := earlier["score_loss_pct"]):
+            segments.insert(0, (_step_name(step, earlier), step["layer"], upper["estimate"] - lower["estimate"]))
         step = earlier
     return Bar(label, segments, arm["score_loss_pct"])
 

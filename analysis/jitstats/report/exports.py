@@ -6,11 +6,13 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 import pandas as pd
 
-from jitstats import absolute, capture_tables, tables
-from jitstats.change import tables as change_tables
+from jitstats import absolute, tables
+from jitstats._renderers import as_markdown
+from jitstats._sections import Gallery
 from jitstats.documents import Absolute, Arm, Summary
-from jitstats.report import capture_figures, page, study_figures
-from jitstats.report._markdown import plain, rows
+from jitstats.format import ResultsError
+from jitstats.guests import require_times
+from jitstats.report import page
 from jitstats.report.review import review
 from jitstats.results import Results
 from jitstats.tables import Table
@@ -18,50 +20,38 @@ from jitstats.tables import Table
 Files = dict[str, bytes]
 
 
-def _inert(text: str) -> str:
+def _inert(text: object) -> object:
     """A spreadsheet runs a cell that starts like a formula."""
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+    return f"'{text}" if isinstance(text, str) and text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def _table(results: Results) -> tuple[str, pd.DataFrame]:
+    """Returns the name and the rows of a folder's table: its samples, or the sites of a capture."""
+    name, table = ("sites", results.sites) if results.manifest.kind == "capture" else ("samples", results.samples)
+    if table.empty:
+        raise ResultsError(f"{results.folder} has no {name} to export.")
+    return name, table
 
 
 def _csv(results: Results, summary: Summary) -> Files:
-    table = results.samples.copy()
-    for name in table.columns:
-        if not pd.api.types.is_numeric_dtype(table[name]):
-            table[name] = table[name].map(_inert)
-    return {"samples.csv": table.to_csv(index=False, lineterminator="\n").encode()}
+    name, table = _table(results)
+    text = table.select_dtypes(exclude=["number", "bool"]).map(_inert)
+    return {f"{name}.csv": table.assign(**text).to_csv(index=False, lineterminator="\n").encode()}
 
 
 def _parquet(results: Results, summary: Summary) -> Files:
-    return {"samples.parquet": results.samples.to_parquet(index=False)}
+    name, table = _table(results)
+    return {f"{name}.parquet": table.to_parquet(index=False)}
 
 
 def markdown(shown: Iterable[Table], remarks: Sequence[str]) -> str:
-    parts = []
-    for table in shown:
-        parts += [f"**{plain(table.title)}**", "\n".join(rows(table))]
-    return "\n\n".join([*parts, "\n".join(f"- {plain(line)}" for line in remarks)]) + "\n"
-
-
-def _markdown(results: Results, summary: Summary) -> Files:
-    parts = []
-    if summary["protocol"] != "capture":
-        parts += [
-            f"Result: {plain(page.answer(summary))}\n",
-            markdown(
-                [*change_tables.tables(summary), *tables.study_tables(summary)],
-                [*change_tables.remarks(summary), *tables.remarks(summary)],
-            ),
-        ]
-    if results.captures:
-        parts.append(markdown(capture_tables.tables(results.captures), capture_tables.remarks(results.captures)))
-    machine = summary["machine"]
-    about = f"On {machine.get('cpu')}, {machine.get('cores')} CPUs, Linux {machine.get('kernel')}. To repeat it:"
-    parts += [f"{plain(about)}\n", *(f"    {line}" for line in page.repeat_command(summary).splitlines()), ""]
-    return {"report.md": "\n".join(parts).encode()}
+    return as_markdown([*shown, *remarks])
 
 
 def _svg(results: Results, summary: Summary) -> Files:
-    drawn = [*study_figures.draw(results, summary), *capture_figures.draw(results, summary)]
+    sections = page._whole(results, summary)[1]
+    if not (drawn := [each for section in sections if isinstance(section, Gallery) for each in section.drawings]):
+        raise ResultsError(f"{results.folder} has no figure: it holds no cost, mitigation site or time won to draw.")
     return {f"{each.name}.svg": each.svg.encode() for each in drawn}
 
 
@@ -89,13 +79,14 @@ def _suite(results: Results, arm: Arm, found: Absolute) -> dict[str, object]:
 
 
 def _perfherder(results: Results, summary: Summary) -> Files:
+    require_times(results.manifest, "--format perfherder")
     suites = [_suite(results, arm, arm["absolute"]) for arm in summary["arms"] if arm["absolute"]]
     return {"perfherder.json": json.dumps({"framework": {"name": "js-bench"}, "suites": suites}, indent=1).encode()}
 
 
 FORMATS: dict[str, Callable[[Results, Summary], Files]] = {
     "html": lambda results, summary: {"report.html": page.of_study(results, summary).encode()},
-    "md": _markdown,
+    "md": lambda results, summary: {"report.md": as_markdown(page._whole(results, summary)[1]).encode()},
     "review": lambda results, summary: {"review.md": review(summary).encode()},
     "csv": _csv,
     "parquet": _parquet,

@@ -1,49 +1,29 @@
-"""The HTML pages: one file each, with no script and nothing to fetch."""
+"""The sections of each kind of folder, with what only a page or a file has room for: figures and the evidence."""
 
 import shlex
 
-import jinja2
-
-from jitstats import capture_tables, tables
-from jitstats.change import tables as change_tables
-from jitstats.change import verdict
+from jitstats import _sections, capture_tables, tables
+from jitstats._renderers import as_html
+from jitstats._sections import Command, Gallery, Heading, Listing, Section, answer
 from jitstats.comparison import _published
 from jitstats.comparison import tables as comparison_tables
 from jitstats.comparison.document import Comparison
-from jitstats.documents import Caution, Summary
+from jitstats.documents import Summary
+from jitstats.explanation import document as explained
+from jitstats.explanation import page as explanation_page
+from jitstats.explanation import tables as explanation_tables
+from jitstats.format import ResultsError
 from jitstats.report import _trend, bars, capture_figures, evidence, study_figures
 from jitstats.report.drawing import styled
 from jitstats.results import Results
 
+__all__ = ["answer", "of_comparison", "of_study", "repeat_command"]
+
 _LISTINGS = 2
-
-
-def _render(template: str, **values: object) -> str:
-    loader = jinja2.PackageLoader("jitstats.report", "templates")
-    environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    environment.tests["caution"] = lambda line: isinstance(line, Caution)
-    return environment.get_template(template).render(**values)
 
 
 def repeat_command(summary: Summary) -> str:
     return shlex.join(["jitcost", *summary["command"]])
-
-
-def _capture(results: Results, summary: Summary) -> dict[str, object] | None:
-    if not (document := results.captures):
-        return None
-    hottest = (capture_tables.richest(document) or {}).get("hottest", {})
-    return {
-        "remarks": capture_tables.remarks(document),
-        "tables": capture_tables.tables(document),
-        "figures": capture_figures.draw(results, summary),
-        "listings": [
-            (f"{kind}: {capture_tables.site_heading(site)}", site["listing"])
-            for kind, sites in hottest.items()
-            if kind != "other"
-            for site in sites[:_LISTINGS]
-        ],
-    }
 
 
 def _as_in_the_paper(summary: Summary) -> bool:
@@ -51,36 +31,55 @@ def _as_in_the_paper(summary: Summary) -> bool:
     return firefox and summary["workload"]["name"] == "Octane 2" and len(summary["workload"]["subtests"]) >= 15
 
 
-def answer(summary: Summary) -> str:
-    return verdict.answer(summary) if "change" in summary else tables.answer(summary)
+def _costs(results: Results, summary: Summary) -> list[Section]:
+    figures = study_figures.draw(results, summary)
+    sections = _sections.of_study(summary, figures[:2])
+    if _as_in_the_paper(summary):
+        sections.append(_published.table(_published.read()))
+    return [*sections, Heading("The samples"), Gallery(figures[2:])] if figures[2:] else sections
+
+
+def _code(results: Results, summary: Summary) -> list[Section]:
+    if not (document := results.captures):
+        raise ResultsError(f"{results.folder} holds an unfinished capture. Go on with it: asm --resume --out DIR")
+    listings = [
+        Listing(
+            f"{kind}: {capture_tables.site_heading(site)}", [(line, False) for line in site["listing"].splitlines()]
+        )
+        for kind, sites in (capture_tables.richest(document) or {}).get("hottest", {}).items()
+        if kind != "other"
+        for site in sites[:_LISTINGS]
+    ]
+    return [*_sections.of_capture(document, capture_figures.draw(results, summary)), Gallery(listings=listings)]
+
+
+def _whole(results: Results, summary: Summary) -> tuple[str, list[Section]]:
+    """Returns the title and the sections of any folder's report."""
+    title, manifest = tables.subject(summary), results.manifest
+    if results.explanation and "change" not in summary:
+        document = explained.describe(results.explanation, str(results.folder))
+        title, sections = (
+            explanation_tables.subject(document),
+            explanation_page._sections(results.explanation, document),
+        )
+    elif manifest.kind == "capture":
+        sections = _code(results, summary)
+    else:
+        sections = _costs(results, summary)
+        if results.captures:
+            sections += [Heading("The machine code"), *_code(results, summary)[1:]]
+    sections += [Heading("The evidence"), *tables.control_remark(summary), *evidence.tables(summary)]
+    when = f"Measured on {manifest.created} by jitcost {manifest.tool_version}. To repeat it:"
+    return title, [*sections, when, Command(repeat_command(summary))]
 
 
 def of_study(results: Results, summary: Summary) -> str:
-    measured = summary["protocol"] != "capture"
-    return _render(
-        "study.html.j2",
-        title=tables.subject(summary),
-        answer=answer(summary) if measured else capture_tables.answer(results.captures or {"captures": []}),
-        change={"tables": change_tables.tables(summary), "remarks": change_tables.remarks(summary)},
-        tables=tables.study_tables(summary) if measured else [],
-        remarks=tables.remarks(summary) if measured else [],
-        published=[_published.table(_published.read())] if measured and _as_in_the_paper(summary) else [],
-        figures=study_figures.draw(results, summary),
-        capture=_capture(results, summary),
-        control=tables.control_remark(summary),
-        evidence=evidence.tables(summary),
-        command=repeat_command(summary),
-        manifest=results.manifest,
-    )
+    return as_html(*_whole(results, summary))
 
 
 def of_comparison(comparison: Comparison) -> str:
     with styled():
         figures = [*_trend.draw(comparison.get("trends", [])), bars.of_comparison(comparison)]
-    return _render(
-        "comparison.html.j2",
-        title=f"Comparison of {len(comparison['results'])} results",
-        figures=list(filter(None, figures)),
-        tables=comparison_tables.tables(comparison),
-        remarks=comparison_tables.remarks(comparison),
-    )
+    sections: list[Section] = [Gallery(list(filter(None, figures))), *comparison_tables.remarks(comparison)]
+    title = f"Comparison of {len(comparison['results'])} results"
+    return as_html(title, [*sections, *comparison_tables.tables(comparison)])

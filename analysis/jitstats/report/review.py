@@ -5,15 +5,22 @@ import shlex
 from dataclasses import replace
 
 from jitstats import tables
+from jitstats._renderers import escaped, markdown_rows
 from jitstats.change import tables as change_tables
 from jitstats.change import verdict
 from jitstats.documents import Summary
 from jitstats.format import ResultsError
-from jitstats.report import _markdown, page
+from jitstats.report import page
 
 __all__ = ["review"]
 
 _LINES = 15
+
+
+def _code(text: str) -> str:
+    """Puts it on one line, in more backticks than it holds in a row."""
+    fence, line = "`" * (1 + max(map(len, re.findall("`+", text)), default=0)), " ".join(text.splitlines())
+    return f"{fence} {line} {fence}" if "`" in text else f"`{line}`"
 
 
 def _repeat(summary: Summary) -> str:
@@ -36,19 +43,20 @@ def _facts(summary: Summary) -> list[str]:
         builds = verdict.build_name({"engine": summary["arms"][0]["engine"], "differences": []})
     work = f"{tables.subject({**summary, 'arms': []})}, {summary['cells']} cells of {summary['protocol']}"
     host = f"{machine.get('cpu')}, {machine.get('cores')} CPUs{', virtual' * bool(machine.get('virtual'))}"
-    doubts = [*summary["warnings"], *(f"{arm['name']} was skipped. {arm['reason']}" for arm in summary["skipped"])]
-    doubts += ["The study did not run to its end."] * (summary["stopped"] in ("interrupt", "failed"))
-    more = f" ({len(doubts) - 1} more in the report)" * (len(doubts) > 1)
+    warnings = [*summary["warnings"], *(f"{arm['name']} was skipped. {arm['reason']}" for arm in summary["skipped"])]
+    if summary["stopped"] in ("interrupt", "failed"):
+        warnings.append("The study did not run to its end.")
+    more = f" ({len(warnings) - 1} more in the report)" * (len(warnings) > 1)
     return [
         f"Build{'s' * bool(change)}: {builds}",
         f"Machine: {host}, Linux {machine.get('kernel')}. Work: {work}",
         *(change_tables.code_sentence(summary) if change else ()),
-        *(f"Warning: {doubt}{more}" for doubt in doubts[:1]),
+        *(f"Warning: {warning}{more}" for warning in warnings[:1]),
     ]
 
 
 def review(summary: Summary) -> str:
-    if summary["protocol"] == "capture":
+    if summary.get("kind") == "capture":
         raise ResultsError(f"{summary['out']} holds a capture and no cost, so it has no verdict. Use --format md.")
     gate, facts = verdict.overall(summary), _facts(summary)
     if "change" in summary:
@@ -71,10 +79,10 @@ def review(summary: Summary) -> str:
             [f"{len(shown) - len(kept)} more in the report", *[""] * len(table.header[1:])],
         ]
     lines = [
-        f"**{_markdown.plain(heading)}.** {_markdown.plain(said)}",
+        f"**{escaped(heading)}.** {escaped(said)}",
         "",
-        *([*_markdown.rows(replace(table, rows=shown)), ""] if shown else ()),
-        *(f"- {_markdown.plain(fact)}" for fact in facts),
-        f"- To repeat it: {_markdown.code(_repeat(summary))}",
+        *([*markdown_rows(replace(table, rows=shown)), ""] if shown else ()),
+        *(f"- {escaped(fact)}" for fact in facts),
+        f"- To repeat it: {_code(_repeat(summary))}",
     ]
     return "\n".join(lines) + "\n"

@@ -5,7 +5,7 @@ import pandas as pd
 from matplotlib.colors import Normalize
 from matplotlib.ticker import MaxNLocator
 
-from jitstats import intervals
+from jitstats import _estimator, intervals
 from jitstats.documents import Arm, Summary
 from jitstats.report import bars
 from jitstats.report.drawing import Drawing, canvas, finish, line_style, short, styled
@@ -48,7 +48,7 @@ def heatmap(summary: Summary) -> Drawing | None:
     axes.invert_yaxis()
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
-    brackets = f"A figure in brackets cannot be told from zero (Holm's correction for {values.size} cells)."
+    brackets = f"A figure in brackets cannot be told from zero (Holm's correction for {values.size} figures)."
     caption = f"Score loss by subtest, in percent. {brackets}"
     return finish(axes, "subtests", caption)
 
@@ -58,17 +58,13 @@ def samples(results: Results, summary: Summary) -> Drawing | None:
         return None
     axes = canvas(2.7)
     for index, arm in enumerate(arms):
-        by_round = results.strata.by_round(arm["name"]) if results.strata else results.round_costs[arm["name"]]
-        costs = pd.Series(by_round).dropna().map(intervals.loss_pct)
+        costs = pd.Series(_estimator.by_block(results.blocks, arm["name"])).map(intervals.loss_pct)
         axes.plot(costs.index, costs, linewidth=0.7, markersize=4, label=short(arm["name"]), **line_style(index))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.set(xlabel="round", ylabel="score loss, %")
-    basis = (
-        "the total, moved by how far its cells lay from their subtests' means"
-        if results.strata
-        else "over all subtests"
+    return finish(
+        axes, "rounds", "Each round's score loss: the total, moved by how far its cells lay from the mean.", 3
     )
-    return finish(axes, "rounds", f"Each round's score loss: {basis}.", 3)
 
 
 def spread(results: Results, summary: Summary) -> Drawing | None:
@@ -101,14 +97,12 @@ def spread(results: Results, summary: Summary) -> Drawing | None:
 
 
 def _widths(results: Results, arm: str) -> tuple[list[int], list[float]]:
-    """After how many cells or rounds, and how wide."""
-    if results.strata:
-        counts = np.unique(np.linspace(2 * len(results.strata.subtests), len(results.cells), _POINTS).astype(int))
-        losses = [results.strata_of(results.cells[:count]).score_loss(arm) for count in counts]
-        return counts.tolist(), [loss.half_width if loss else np.nan for loss in losses]
-    costs = results.round_costs[arm].dropna().to_numpy()
-    counts = np.unique(np.linspace(3, len(costs), _POINTS).astype(int))
-    return counts.tolist(), [intervals.score_loss(costs[:count]).half_width for count in counts]
+    """Returns the numbers of some of that arm's rounds, and how wide its interval was after each."""
+    blocks = results.blocks.having([arm])
+    numbers = np.unique(blocks.block)[1:]
+    shown = numbers[np.unique(np.linspace(0, len(numbers) - 1, _POINTS).astype(int))] if len(numbers) else numbers
+    losses = [_estimator.loss(blocks.where(blocks.block <= number), {arm: 1}) for number in shown]
+    return shown.tolist(), [loss.half_width if loss else np.nan for loss in losses]
 
 
 def narrowing(results: Results, summary: Summary) -> Drawing | None:
@@ -121,7 +115,7 @@ def narrowing(results: Results, summary: Summary) -> Drawing | None:
         )
     axes.axhline(summary["precision_pct"], color="#555555", linestyle="--", linewidth=1, label="target")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.set(xlabel="cells" if results.strata else "rounds", ylabel="± points", ylim=(0, None))
+    axes.set(xlabel="rounds", ylabel="± points", ylim=(0, None))
     return finish(axes, "narrowing", "How the 95% intervals narrowed.", 3)
 
 

@@ -23,15 +23,20 @@ class Arm:
     parent_of: str | None = None
 
     def capturing(self) -> "Arm":
-        """So that its code can be recorded. That can take the sandbox away, and with it what the sandbox sets."""
+        """Returns the arm with its code recordable. That can take away the sandbox, and all that it sets."""
         settings = self.engine.capturing(self.settings)
         if settings == self.settings:
             return self
-        unsure = {"sandbox", "stibp"} - self.mitigations
-        return replace(self, settings=settings, wanted={k: v for k, v in self.wanted.items() if k not in unsure})
+        of_sandbox = {"sandbox", "stibp"} - self.mitigations
+        return replace(self, settings=settings, wanted={k: v for k, v in self.wanted.items() if k not in of_sandbox})
+
+    def sequences(self) -> list[str]:
+        """Returns the classes of sequence that its mitigations put into machine code."""
+        entries = self.engine.mitigations.items()
+        return [entry.sequence for name, entry in entries if name in self.mitigations and entry.sequence]
 
     def summary(self) -> str:
-        """What it has, in a few words."""
+        """Says what it has, in a few words."""
         if self.stock:
             return ", ".join(["as shipped", *sorted(self.mitigations)])
         return "the baseline again" if self.control else ", ".join(sorted(self.mitigations)) or "no mitigations"

@@ -3,12 +3,13 @@
 import secrets
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Any
 
 from jitcost.arms import verify
 from jitcost.arms.arm import Arm
 from jitcost.core.errors import JitcostError, LaunchFailure, Unverified
+from jitcost.engines.base import Engine, Settings
 from jitcost.harness.page import Content, Page
 from jitstats.format import Observed, State
 
@@ -36,7 +37,7 @@ class Session:
         except (LaunchFailure, OSError) as failure:
             task = f", {self.task}" if self.task else ""
             message = f"arm {self.arm.name}{task}: {failure}{self.instance.last_words()}"
-            raise SessionFailed(self, LaunchFailure(message)) from None
+            raise SessionFailed(self, LaunchFailure(message), failure) from None
 
     def start(self) -> None:
         self.instance.start()
@@ -60,11 +61,21 @@ class Session:
         self.page.fill(content)
 
 
+@contextmanager
+def plain_session(engine: Engine) -> Iterator[Session]:
+    """Gives a launch without settings, for questions and never for samples."""
+    session = Session(Arm("plain", engine, frozenset(), Settings(), {}))
+    with closing(session.instance):
+        session.instance.start()
+        yield session
+
+
 class SessionFailed(Exception):
-    def __init__(self, session: Session, error: JitcostError) -> None:
+    """`error` names the arm and its task, and `cause` is the failure as the page gave it."""
+
+    def __init__(self, session: Session, error: JitcostError, cause: Exception | None = None) -> None:
         super().__init__(str(error))
-        self.session = session
-        self.error = error
+        self.session, self.error, self.cause = session, error, cause or error
 
 
 def at_once(sessions: Sequence[Session], action: Callable[[Session], object]) -> None:

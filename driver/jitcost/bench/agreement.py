@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from jitcost.bench.rig import Finding, Rig, Running, shown, side_by_side
-from jitstats.strata import Strata
+from jitcost.bench.rig import Finding, Rig, Running, difference, losses, shown, side_by_side
+from jitstats._cells import strata_of
+from jitstats._estimator import Blocks, estimate
 from jitstats.tables import Table
 
 JUDGED = ["all-jit", "all-jit+ssbd"]
@@ -28,9 +29,9 @@ class Studies:
         return [self.six, self.turns, *self.two.values()]
 
 
-def _differing(strata: Strata) -> str:
-    """The subtests whose difference lies outside its own interval, in points of log time."""
-    found = {name: strata.estimate({"second": 100, "first": -100}, [name]) for name in strata.subtests}
+def _differing(both: Blocks) -> str:
+    """Names the subtests whose difference lies outside its own interval, in points of log time."""
+    found = {each.subtest: estimate(both, {"second": 100, "first": -100}, [each]) for each in strata_of(both)}
     intervals = {name: each.interval() for name, each in found.items() if each}
     return ", ".join(f"{name} {shown(each)}" for name, each in intervals.items() if not each.contains(0))
 
@@ -44,11 +45,9 @@ def judge(studies: Studies) -> Finding:
             "six arms, for two": (studies.two[arm], studies.six),
         }
         for name, (first, second) in pairs.items():
-            strata = side_by_side(first.results.cells, second.results.cells, arm)
-            change = strata.step("second", "first")
+            change = difference(both := side_by_side(first.results.blocks, second.results.blocks, arm))
             holds &= bool(change and abs(change.estimate) <= _WITHIN_POINTS)
-            losses = [shown(strata.score_loss(each)) for each in ("first", "second")]
-            rows.append([arm, name, *losses, shown(change), _differing(strata) or "none"])
+            rows.append([arm, name, *losses(both), shown(change), _differing(both) or "none"])
     header = ["arm", "change", "without", "with", "difference", "subtests that differ"]
     return Finding(
         Table(f"Agreement, which has to be within {_WITHIN_POINTS} points", header, rows, range(2, 5)), holds

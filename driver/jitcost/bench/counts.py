@@ -7,8 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from jitcost.bench import commands
-from jitcost.bench.rig import Finding, Rig
+from jitcost.bench.rig import Finding, Rig, run_command, whole_run_seconds
 from jitcost.core.errors import BadInput
 from jitstats.tables import Table, plus_minus
 
@@ -45,8 +44,8 @@ def repeats(rig: Rig) -> Iterator[Finding]:
     """Each run has both default arms, and the last of those is compared."""
     whole = rig.study("whole", protocol="official", select=["none", "all-jit"])
     whole.add_round()
-    one_run = commands.whole_run_seconds(whole.results)
-    runs = [commands.run(rig, name, "asm", f"--{name}") for name in ("exact", "dynamic")]
+    one_run = whole_run_seconds(whole.results)
+    runs = [run_command(rig, name, "asm", f"--{name}") for name in ("exact", "dynamic")]
     yield agreement(*(json.loads(each.printed)["captures"][-1] for each in runs))
     rows = [[f"{each.seconds:.0f}", f"{each.seconds / one_run:.1f} of {_WHOLE_RUNS}"] for each in runs]
     table = Table(f"--exact on two arms, where a whole run takes {one_run:.1f} s", ["seconds", "whole runs"], rows)
@@ -75,7 +74,7 @@ def traces(rig: Rig, champsim: Path | None) -> Iterator[Finding]:
     for engine, (instructions, seconds, megabytes) in _TRACES.items():
         file = rig.folder / f"{engine}.xz"
         options = ["--subtests", _TRACED, "--trace", str(file), "--instructions", str(instructions)]
-        done = commands.run(rig, engine, "asm", *options, browser=engine, watch_memory=True)
+        done = run_command(rig, engine, "asm", *options, browser=engine, watch_memory=True)
         holds &= done.seconds <= seconds and (not megabytes or done.peak_bytes <= megabytes * 10**6)
         memory = f"{done.peak_bytes / 10**6:.0f}" + f" of {megabytes}" * bool(megabytes)
         rows.append(

@@ -4,10 +4,10 @@ import math
 
 from jitcost.bench import variants
 from jitcost.bench.agreement import JUDGED, Studies
-from jitcost.bench.rig import Finding, Rig, Running, shown, side_by_side
-from jitstats import intervals
+from jitcost.bench.rig import Finding, Rig, Running, difference, shown, side_by_side
+from jitstats import _cells, intervals
+from jitstats._estimator import estimate
 from jitstats.intervals import Interval
-from jitstats.strata import cell_costs
 from jitstats.tables import Table
 
 _WITH_LATENCY = ["Splay", "Mandreel"]
@@ -34,26 +34,25 @@ def _latency(paired: Running, official: Running, arm: str) -> Interval | None:
     Whole runs are noisy. A latency's cost is therefore that of its subtest under `paired`, plus how far it lay from
     that subtest in the same whole run.
     """
-    strata = paired.results.strata_of(paired.results.cells)
-    total, own = strata.estimate({arm: 1}), strata.estimate({arm: 1}, _WITH_LATENCY)
+    blocks = paired.results.blocks
+    total, own = estimate(blocks, {arm: 1}), estimate(blocks, {arm: 1}, list(map(_cells.Stratum, _WITH_LATENCY)))
     if not (total and own):
         return None
     costs = official.results.subtest_costs.query("arm == @arm").pivot_table("cost", "round", "subtest")
     apart = sum(costs[f"{name}Latency"] - costs[name] for name in _WITH_LATENCY)
     moved = intervals.mean(apart + 2 * (own.value - total.value))
-    return moved.map(lambda cost: 100 * math.exp(-total.value) * cost / (len(strata.subtests) + 2))
+    return moved.map(lambda cost: 100 * math.exp(-total.value) * cost / (len(blocks.strata) + 2))
 
 
 def judge(studies: Studies, varied: dict[str, Running], official: Running) -> Finding:
     columns: dict[str, dict[str, Interval | None]] = {}
     for arm, paired in studies.two.items():
         results = paired.results
-        others = {name: study.results.cells for name, study in varied.items()}
-        others["each arm alone on the core (turns)"] = studies.turns.results.cells
-        others["work on other threads"] = cell_costs(results.verified_rows, "process_cpu_time", "none")
-        changes = {
-            name: side_by_side(results.cells, cells, arm).step("second", "first") for name, cells in others.items()
-        }
+        others = {name: study.results.blocks for name, study in varied.items()}
+        others["each arm alone on the core (turns)"] = studies.turns.results.blocks
+        of_process = _cells.paired(results.verified_rows, "process_cpu_time", "none")
+        others["work on other threads"] = _cells.blocks(of_process, results.manifest)
+        changes = {name: difference(side_by_side(results.blocks, blocks, arm)) for name, blocks in others.items()}
         columns[arm] = {
             "jitcost, two arms": paired.loss(arm),
             **changes,

@@ -1,8 +1,11 @@
-"""Studies that a benchmark advances one round at a time, so that it can interleave them."""
+"""What the benchmarks run: studies that advance one round at a time and so can be interleaved, and whole commands."""
 
 import math
+import os
 import random
 import signal
+import subprocess
+import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -15,18 +18,22 @@ from jitcost.arms.session import Session, SessionFailed
 from jitcost.arms.survey import Surveyor
 from jitcost.core.errors import JitcostError
 from jitcost.core.events import Listener
+from jitcost.core.paths import NODE, ROOT
 from jitcost.protocols.base import Protocol
-from jitcost.run.attempt import Attempt
+from jitcost.run.launching import Attempt
 from jitcost.run.plan import prepare
 from jitcost.run.runner import Runner
+from jitcost.setup.python_env import users_environment
 from jitcost.study.model import Study
 from jitcost.workloads.base import Workload
+from jitstats._estimator import Blocks, loss, points_between
 from jitstats.intervals import Interval, Values, as_json
 from jitstats.results import Results
 from jitstats.store import Store
-from jitstats.strata import CellCosts, Strata
 from jitstats.tables import Table, plus_minus
 from specctl import procs
+
+_LOOK_SECONDS = 0.25
 
 
 class Finding(NamedTuple):
@@ -100,15 +107,21 @@ def _signal(sessions: Sequence[Session], number: int) -> None:
     procs.send([pid for session in sessions for tree in session.instance.trees for pid in tree.pids()], number)
 
 
-def side_by_side(first: Sequence[CellCosts], second: Sequence[CellCosts], arm: str) -> Strata:
-    """One arm's cost in two interleaved studies, as the arms "first" and "second" of the cells that both have."""
-    rounds = {cell.round for cell in first} & {cell.round for cell in second}
-    shared = ([cell for cell in cells if cell.round in rounds] for cells in (first, second))
-    cells = [
-        one._replace(costs={"": 0, "first": one.costs[arm], "second": other.costs[arm]})
-        for one, other in zip(*shared, strict=True)
-    ]
-    return Strata(cells, list(dict.fromkeys(cell.subtest for cell in cells)), ["", "first", "second"])
+def side_by_side(first: Blocks, second: Blocks, arm: str) -> Blocks:
+    """Returns one arm's cost in two interleaved studies, as the columns "first" and "second" of the cells of both."""
+    rounds = np.intersect1d(first.block, second.block)
+    one, other = (each.where(np.isin(each.block, rounds)) for each in (first, second))
+    values = np.column_stack([np.zeros(len(one.block)), one.column({arm: 1}), other.column({arm: 1})])
+    return Blocks(["baseline", "first", "second"], one.strata, one.block, one.stratum, values)
+
+
+def difference(both: Blocks) -> Interval | None:
+    """Returns the points from the first study's loss to the second's."""
+    return points_between(both, {"first": 1}, {"second": 1})
+
+
+def losses(both: Blocks) -> list[str]:
+    return [shown(loss(both, {name: 1})) for name in ("first", "second")]
 
 
 def shown(interval: Interval | None) -> str:
@@ -123,3 +136,33 @@ def seconds_per_round(results: Results) -> float:
 def seconds_to_one_percent(variance: float, seconds: float) -> float:
     """From the variance of one comparison's log ratio, and the seconds that one takes."""
     return (1.96 * math.sqrt(variance) / 0.01) ** 2 * seconds
+
+
+class Done(NamedTuple):
+    #: Its JSON.
+    printed: str
+    seconds: float
+    #: The most that all its processes held at once, with shared pages counted once. 0 unless it was watched.
+    peak_bytes: int
+
+
+def run_command(rig: Rig, name: str, *words: str, browser: str | None = None, watch_memory: bool = False) -> Done:
+    """The benchmark holds the machine's lock, so this takes one of its own."""
+    command = [str(NODE), str(ROOT / "driver/bin/jitcost.mjs"), *words, "--browser", browser or rig.browser, "--json"]
+    variables, began = users_environment() | {"JITCOST_LOCK": f"jitcost-bench-{os.getpid()}"}, time.monotonic()
+    printed, peak = None, 0
+    with subprocess.Popen([*command, "--out", rig.folder / name], env=variables, stdout=subprocess.PIPE) as process:
+        while printed is None:
+            try:
+                printed = process.communicate(timeout=_LOOK_SECONDS if watch_memory else None)[0]
+            except subprocess.TimeoutExpired:
+                peak = max(peak, procs.proportional_memory([process.pid, *procs.descendants(process.pid)]) or 0)
+    if process.returncode:
+        raise JitcostError(f"{words[0]} failed in {name}.")
+    return Done(printed.decode(), time.monotonic() - began, peak)
+
+
+def whole_run_seconds(whole: Results) -> float:
+    """A whole run is Octane alone, without the launch of its browser."""
+    own = whole.samples[whole.samples["arm"] == whole.manifest.baseline]
+    return float(own["measured_seconds"].sum() / whole.rounds / len(whole.manifest.arms))

@@ -2,22 +2,30 @@
 
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from scipy import stats
 
 import jitstats
-from jitcost.bench import commands
-from jitcost.bench.rig import Finding, Rig, seconds_per_round, seconds_to_one_percent, shown
+from jitcost.bench.rig import (
+    Finding,
+    Rig,
+    run_command,
+    seconds_per_round,
+    seconds_to_one_percent,
+    shown,
+    whole_run_seconds,
+)
 from jitstats import absolute
 from jitstats.results import Results
 from jitstats.tables import Table
 
 _ARMS = ["none", "all-jit"]
-#: In whole runs.
-_DEFAULT_LIMIT, _TWO_ARMS_LIMIT = 8, 2.5
+_WITHOUT_SSBD = "none,index,index+object,all-jit,control"
+#: The median study may take this many whole runs.
+_LIMITS = {"default": 8, "no-ssbd": 4.5}
 
 
 class Timed(NamedTuple):
@@ -32,35 +40,37 @@ class Timed(NamedTuple):
 
 
 def _command(rig: Rig, name: str, *options: str) -> Timed:
-    seconds = commands.run(rig, name, "matrix", *options).seconds
+    seconds = run_command(rig, name, "matrix", *options).seconds
     return Timed(jitstats.load(rig.folder / name), seconds)
 
 
-def _time(whole: Results, default: Sequence[Timed], two: Timed) -> Finding:
-    one_run = commands.whole_run_seconds(whole)
+def _time(whole: Results, studies: Mapping[str, Sequence[Timed]]) -> Finding:
+    one_run = whole_run_seconds(whole)
     rows, holds = [], True
-    for each, limit in [*((each, _DEFAULT_LIMIT) for each in default), (two, _TWO_ARMS_LIMIT)]:
-        results, runs = each.results, each.seconds / one_run
-        holds &= results.manifest.stopped == "precision" and runs <= limit
-        cells = results.samples.drop_duplicates(["round", "group", "replicate", "subtest"])
-        counts = [len(results.manifest.arms), len(cells), results.rounds, round(each.seconds)]
-        figures = [
-            f"{runs:.1f} of {limit}",
-            f"{cells['measured_seconds'].sum() / each.seconds:.0%}",
-            f"±{each.widest:.2f}",
-        ]
-        rows.append([results.folder.name, *map(str, counts), *figures, str(results.manifest.stopped)])
+    for kind, own in studies.items():
+        for results, seconds in own:
+            cells = results.samples.drop_duplicates(["round", "group", "replicate", "subtest"])
+            counts = [len(results.manifest.arms), len(cells), results.rounds, round(seconds)]
+            figures = [f"{seconds / one_run:.1f}", f"{cells['measured_seconds'].sum() / seconds:.0%}"]
+            ending = [f"±{Timed(results, seconds).widest:.2f}", str(results.manifest.stopped)]
+            rows.append([results.folder.name, *map(str, counts), *figures, *ending])
+        median = statistics.median(each.seconds for each in own)
+        holds &= median / one_run <= _LIMITS[kind] and all(each.results.manifest.stopped == "precision" for each in own)
+        rows.append(
+            [f"median of {kind}", "", "", "", f"{median:.0f}", f"{median / one_run:.1f} of {_LIMITS[kind]}", "", "", ""]
+        )
     header = ["study", "arms", "cells", "launches", "seconds", "whole runs", "measured work", "widest", "stopped on"]
     return Finding(Table(f"Time to ±1 point, where a whole run takes {one_run:.1f} s", header, rows), holds)
 
 
-def against_whole_runs(whole: Sequence[Results], two: Timed) -> Table:
-    """`whole` has this run's whole runs first, and then those of earlier runs."""
+def against_whole_runs(whole: Sequence[Results], study: Timed) -> Table:
+    """`whole` has this run's whole runs first, and then those of earlier runs. Both methods' times are for one arm."""
     totals = [absolute.logs(each, arm, "score").mean(axis=1).tolist() for each in whole for arm in _ARMS]
-    freedom = sum(len(values) - 1 for values in totals)
-    noise = sum(statistics.variance(values) * (len(values) - 1) for values in totals if len(values) > 1) / freedom
-    ratio = seconds_to_one_percent(2 * noise, seconds_per_round(whole[0])) / (two.seconds * two.widest**2)
-    high, low = (ratio * freedom / stats.chi2.ppf(tail, freedom) for tail in (0.025, 0.975))
+    degrees = sum(len(values) - 1 for values in totals)
+    noise = sum(statistics.variance(values) * (len(values) - 1) for values in totals if len(values) > 1) / degrees
+    ours = study.seconds * study.widest**2 / len(study.results.manifest.arms)
+    ratio = seconds_to_one_percent(2 * noise, seconds_per_round(whole[0]) / len(_ARMS)) / ours
+    high, low = (ratio * degrees / stats.chi2.ppf(tail, degrees) for tail in (0.025, 0.975))
     rows = [
         ["their time to ±1 point over that of paired, with its 95% interval", f"{ratio:.0f} ({low:.0f} to {high:.0f})"],
         ["the machine's noise: spread of one whole run", f"{100 * math.sqrt(noise):.1f}%"],
@@ -87,12 +97,12 @@ def scatter(studies: Sequence[Results]) -> Finding:
 def run(rig: Rig, rounds: int, studies: int, earlier: Sequence[Path]) -> list[Finding]:
     """Whole runs go before, between and after the studies."""
     pooled = [jitstats.load(folder / "whole") for folder in earlier]
-    whole, default = rig.study("whole", protocol="official", select=_ARMS), []
-    for number in range(studies):
-        while whole.results.rounds < math.ceil((rounds - 1) * (number + 1) / studies):
+    whole, timed = rig.study("whole", protocol="official", select=_ARMS), {kind: list[Timed]() for kind in _LIMITS}
+    for number in range(1, studies + 1):
+        while whole.results.rounds < math.ceil((rounds - 1) * number / studies):
             whole.add_round()
-        default.append(_command(rig, f"default-{number + 1}"))
-    two = _command(rig, "two-arms", "--arms", ",".join(_ARMS))
+        timed["default"].append(_command(rig, f"default-{number}"))
+        timed["no-ssbd"].append(_command(rig, f"no-ssbd-{number}", "--arms", _WITHOUT_SSBD))
     whole.add_round()
-    found = [_time(whole.results, default, two), Finding(against_whole_runs([whole.results, *pooled], two))]
-    return found + ([scatter([each.results for each in default])] if studies > 1 else [])
+    found = [_time(whole.results, timed), Finding(against_whole_runs([whole.results, *pooled], timed["no-ssbd"][0]))]
+    return [*found, scatter([each.results for each in timed["default"]])] if studies > 1 else found

@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from scipy import stats
 
-from jitcost.bench import commands
-from jitcost.bench.rig import Finding, Rig
+from jitcost.bench.rig import Finding, Rig, run_command
 from jitcost.core.errors import JitcostError
 from jitstats.explanation.document import SubtestCost
 from jitstats.explanation.loads import Traced
@@ -49,5 +48,5 @@ def judge(subtests: Sequence[SubtestCost]) -> Iterator[Finding]:
 
 
 def run(rig: Rig, cells: int) -> Iterator[Finding]:
-    done = commands.run(rig, "ssbd", "explain", "--arm", "ssbd", "--rounds", str(cells))
+    done = run_command(rig, "ssbd", "explain", "--arm", "ssbd", "--rounds", str(cells))
     return judge(json.loads(done.printed)["subtests"])

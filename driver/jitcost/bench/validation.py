@@ -2,7 +2,7 @@
 
 from jitcost.bench import variants
 from jitcost.bench.agreement import JUDGED
-from jitcost.bench.rig import Finding, Rig, Running, interleave, shown, side_by_side
+from jitcost.bench.rig import Finding, Rig, Running, difference, interleave, losses, shown, side_by_side
 from jitcost.study.model import ArmSpec
 from jitstats import intervals
 from jitstats.tables import Table, bounds
@@ -30,13 +30,8 @@ def _slice_ms(study: Running) -> float:
 
 
 def _difference(name: str, arm: str, study: Running, reference: Running) -> list[str]:
-    strata = side_by_side(reference.results.cells, study.results.cells, arm)
-    return [
-        name,
-        arm,
-        *(shown(strata.score_loss(each)) for each in ("first", "second")),
-        shown(strata.step("second", "first")),
-    ]
+    both = side_by_side(reference.results.blocks, study.results.blocks, arm)
+    return [name, arm, *losses(both), shown(difference(both))]
 
 
 def bias(rig: Rig, rounds: int) -> list[Finding]:
@@ -44,17 +39,19 @@ def bias(rig: Rig, rounds: int) -> list[Finding]:
     three = {"select": ["none", *JUDGED], "subtests": _STEADY}
     paired = rig.study("paired", variants.Observed, **three)
     long, busy = rig.study("long-slices", variants.LongSlices, **three), rig.study("busy", variants.Disturbed, **three)
+    plain = rig.study("plain-turns", variants.PlainTurns, **three)
     arms = [ArmSpec(name=name) for name in ("none", *variants.INJECTED)]
     injected = rig.study("injected", variants.Injecting, arms=arms, subtests=_STEADY)
     for _ in range(rounds):
-        interleave([paired, long, busy, injected])
+        interleave([paired, plain, long, busy, injected])
     flagged = busy.results.samples["flags"].str.contains("disturbed").mean()
-    changes = {f"a busy loop ({flagged:.0%} of samples flagged)": busy}
+    changes = {"the scheduler's own turns": plain, f"a busy loop ({flagged:.0%} of samples flagged)": busy}
     slices = _slice_ms(paired), _slice_ms(long)
     if slices[1] > 2 * slices[0]:
         changes[f"slices of {slices[1]:.1f} ms, for {slices[0]:.1f} ms"] = long
     rows = [_difference(name, arm, study, paired) for name, study in changes.items() for arm in JUDGED]
-    rows += [["longer slices", "", "", "", "unavailable: this kernel ignored the request"]] * (len(changes) < 2)
+    if long not in changes.values():
+        rows.append(["longer slices", "", "", "", "unavailable: this kernel ignored the request"])
     header = ["change", "arm", "loss without", "loss with", "difference"]
     title = f"Bias, in points, on {' and '.join(_STEADY)} (± is the 95% interval)"
     return [_injected(injected), Finding(Table(title, header, rows, range(2, 5)))]

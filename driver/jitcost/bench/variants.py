@@ -1,28 +1,25 @@
 """`paired`, each time with one thing done to it that a sound method should show, or not care about."""
 
-import ctypes
-import os
-import platform
 import random
-import struct
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from jitcost.arms.session import Session, call_all
+from jitcost.arms.cell import Part
+from jitcost.arms.session import Session
 from jitcost.core import defaults
 from jitcost.core.readings import Reading
+from jitcost.harness.page import Content
 from jitcost.host import machine
-from jitcost.protocols import warming
+from jitcost.host.cores import ask_for_slice
 from jitcost.protocols.base import Cell, Measurement
-from jitcost.protocols.paired import Paired
+from jitcost.protocols.lockstep import Paired
 from specctl.tree import Tree
 
 #: The extra work of each arm, by its name.
 INJECTED = {"2% more work": 0.02, "5% more work": 0.05, "20% more work": 0.20}
 LONG_SLICE_NS = 30_000_000
-_SCHED_SETATTR = {"x86_64": 314, "aarch64": 274}
 
 
 def _preemptions(session: Session) -> int:
@@ -49,32 +46,35 @@ class Injecting(Paired):
         super().start(session, part, int(iterations * (1 + INJECTED.get(session.arm.name, 0)) + random.random()))
 
 
-class LongSlices(Observed):
+class PlainTurns(Observed):
+    """The scheduler gives the arms its own turns of some milliseconds."""
+
+    short_turns = False
+
+
+class LongSlices(PlainTurns):
     """Linux 6.12 and later let a thread ask for its own slice."""
 
     def start(self, session: Session, part: int, iterations: int) -> None:
-        attributes = struct.pack("=IIQiIQQQ", 48, os.SCHED_OTHER, 0, 0, 0, LONG_SLICE_NS, 0, 0)
-        ctypes.CDLL(None).syscall(_SCHED_SETATTR[platform.machine()], session.page.pid, attributes, 0)
+        ask_for_slice(session.page.pid, LONG_SLICE_NS)
         super().start(session, part, iterations)
 
 
 class OneProcess(Paired):
     """All subtests run one after another in one page, as Octane's own driver has it."""
 
-    def open(self, session: Session, subtest: str) -> None:
+    def open(self, session: Session, content: Content, task: str) -> None:
         if not session.task:
-            session.open(self.workload.content(self.workload.subtests), "all subtests")
-            session.page.call("prime", bytes=defaults.PRIMING_BYTES)
+            super().open(session, self.workload.content(self.workload.subtests), "all subtests")
 
 
 class LongWarmUp(Paired):
-    """A second for each benchmark, as Octane's own driver gives most of them."""
+    """Each benchmark gets a second, as Octane's own driver gives most of them."""
 
-    def warm_up(self, sessions: Sequence[Session], part: int, share: float) -> tuple[float, int]:
-        each, done = super().warm_up(sessions, part, share)
-        more = warming.iterations_in(1 - defaults.WARM_UP_SECONDS[0] * share, each)
-        call_all(sessions, "run", part=part, iterations=more)
-        return each, done + more
+    def warm_up(self, part: Part) -> None:
+        super().warm_up(part)
+        part.run(more := part.iterations_in(1 - defaults.WARM_UP_SECONDS[0] / part.count))
+        part.warm_up_iterations += more
 
 
 class Disturbed(Paired):

@@ -1,9 +1,7 @@
 """Analyses jitdump files into the document that `asm` prints, and into a folder's sites table."""
 
 import json
-import shutil
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import NotRequired, TypedDict
@@ -14,9 +12,20 @@ from jitasm.analysis import Capture
 from jitasm.documents import Description
 from jitasm.table import SitesTable
 from jitcost.capture.functions import Listed
-from jitcost.core.errors import BadInput
 from jitcost.core.paths import VERSION
-from jitstats.format import CAPTURE_SUMMARY, CAPTURES, FORMAT, ArmInfo, Manifest, Observed, State, WorkloadInfo
+from jitstats import _files
+from jitstats.format import (
+    CAPTURE_SUMMARY,
+    CAPTURES,
+    FORMAT,
+    MANIFEST,
+    SITES,
+    ArmInfo,
+    Manifest,
+    Observed,
+    State,
+    WorkloadInfo,
+)
 
 
 class Written(TypedDict):
@@ -49,6 +58,7 @@ class Document(TypedDict):
     notes: NotRequired[list[str]]
     functions: NotRequired[list[Listed]]
     trace: NotRequired[Written]
+    stopped: NotRequired[str | None]
     out: NotRequired[str]
 
 
@@ -56,23 +66,9 @@ def arm_folder(captures: Path, arm: str) -> Path:
     return captures / quote(arm, safe="+").replace(".", "%2E")
 
 
-@contextmanager
-def drafted(folder: Path) -> Iterator[Path]:
-    """A folder to fill, which becomes the captures only if it is filled to the end."""
-    draft, existed = folder / f"{CAPTURES}.new", folder.exists()
-    shutil.rmtree(draft, ignore_errors=True)
-    try:
-        draft.mkdir(parents=True)
-    except OSError as error:
-        raise BadInput(f"cannot create {draft}: {error.strerror}. Choose another --out.") from None
-    try:
-        yield draft
-        draft.rename(folder / CAPTURES)
-    except BaseException:
-        shutil.rmtree(draft, ignore_errors=True)
-        if not existed:
-            folder.rmdir()
-        raise
+def captures_in(folder: Path) -> Path:
+    """Returns where a capture's files go. One that joined a study keeps its own rows there too."""
+    return folder if folder.name == CAPTURES and (folder.parent / MANIFEST).exists() else folder / CAPTURES
 
 
 def of_files(files: Sequence[Path], window: int, table: SitesTable | None) -> Document:
@@ -98,8 +94,12 @@ def manifest_of_files(files: Sequence[Path]) -> Manifest:
     )
 
 
-def save(document: Document, folder: Path) -> None:
-    (folder / CAPTURE_SUMMARY).write_text(json.dumps(document, indent=1) + "\n", encoding="utf-8")
+def save(document: Document, folder: Path) -> dict[str, str]:
+    """Writes the summary beside the sites table, and returns the digests of both for the manifest in `folder`."""
+    captures = captures_in(folder)
+    _files.write_whole(captures / CAPTURE_SUMMARY, json.dumps(document, indent=1).encode() + b"\n")
+    files = [captures / CAPTURE_SUMMARY, captures / SITES]
+    return {file.relative_to(folder).as_posix(): _files.digest(file.read_bytes()) for file in files}
 
 
 def as_printed(document: Document) -> Mapping[str, object]:

@@ -1,22 +1,22 @@
 """Counts every instruction of a subtest's warm iterations, and checks that the JIT did there what it does natively."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
-from itertools import groupby
-from operator import itemgetter
+from itertools import chain
 
 from jitasm.execution import Burst, mark
 from jitasm.jitdump import Blob
 from jitasm.naming import Function, Layout, function_of
 from jitasm.tiers import OPTIMISING, SHARED, tier_of
 from jitasm.trace import Counted, Work
-from jitcost.arms import naming
-from jitcost.arms.arm import Arm
-from jitcost.arms.session import Session, call_all
-from jitcost.capture import instrumented
-from jitcost.capture.instrumented import Instrumented, Warm, in_all
+from jitcost.arms import cell, naming
+from jitcost.arms.cell import Instrument, Part
+from jitcost.arms.session import Session
+from jitcost.capture.instrumented import Instrumented, UnderValgrind, Warm
+from jitcost.capture.native import Found
 from jitcost.capture.tracing import Trace
 from jitcost.capture.valgrind import Valgrind
 from jitcost.core.errors import LaunchFailure
@@ -27,13 +27,6 @@ _SAME_TIER_PCT = 90
 _EVERYTHING = 1 << 62
 #: A window ends with a burst, so it has several, to be about as long as the others.
 _BURSTS_IN_WINDOW = 4
-
-
-@dataclass(frozen=True)
-class Found:
-    blobs: list[Blob]
-    counted: Counted | None
-    accounting: dict[str, int]
 
 
 def _count(page: Instrumented, part: int, warm: Warm, windows: int) -> None:
@@ -51,7 +44,7 @@ def _count(page: Instrumented, part: int, warm: Warm, windows: int) -> None:
 
 
 def _optimised(blobs: Iterable[Blob]) -> dict[Function, bool]:
-    """For each function that was compiled, whether it reached the highest tier."""
+    """Tells, for each function that was compiled, whether it reached the highest tier."""
     found: dict[Function, bool] = {}
     for blob in blobs:
         if (tier := tier_of(blob.name)) not in SHARED and (function := function_of(blob.name)):
@@ -60,7 +53,7 @@ def _optimised(blobs: Iterable[Blob]) -> dict[Function, bool]:
 
 
 def same_tier_pct(counted: Counted, blobs: Sequence[Blob], native: Iterable[Blob]) -> float | None:
-    """None if the code has no names."""
+    """Returns the share of instructions whose function reached the same tier natively, or None without names."""
     here, there = _optimised(blobs), _optimised(native)
     weights: Counter[Function | None] = Counter()
     for number, ran in counted.objects.items():
@@ -69,45 +62,66 @@ def same_tier_pct(counted: Counted, blobs: Sequence[Blob], native: Iterable[Blob
     return 100 * (1 - differing / sum(counted.sizes)) if here or there else None
 
 
-def _native_code(page: Instrumented, content: Content, subtest: str, layout: Layout | None) -> list[Blob]:
-    """Of a fresh process in the same launch, after the same runs."""
-    session = page.session
-    session.open(content, subtest)
-    session.instance.keep_code(session.page)
-    recorder = naming.recorder(session, layout)
-    session.page.call("parts", subtest=subtest)
-    blobs = []
-    for part, runs in groupby(page.runs, itemgetter(0)):
-        session.page.call("setup", part=part)
-        for _, iterations in runs:
-            session.page.call("run", part=part, iterations=iterations)
-        blobs += recorder.current()
-        session.page.call("teardown", part=part)
-    return naming.Files(session.page, content.scripts).shortened(blobs)
+class _Replaying(Instrument[list[Blob]]):
+    """Repeats the runs of a page under Valgrind in a native one, and reads the code that they leave."""
+
+    def __init__(self, runs: Sequence[tuple[int, int]], layout: Layout | None) -> None:
+        self._runs, self._layout = runs, layout
+
+    def open(self, session: Session, content: Content, task: str) -> None:
+        session.open(content, task)
+        session.instance.keep_code(session.page)
+        self._recorder, self._files = (
+            naming.recorder(session, self._layout),
+            naming.Files(session.page, content.scripts),
+        )
+
+    def warm_up(self, part: Part) -> None:
+        for index, iterations in self._runs:
+            if index == part.index:
+                part.run(iterations)
+
+    def read(self, part: Part) -> list[Blob]:
+        with part.sessions[0].naming_failures():
+            return self._files.shortened(self._recorder.current())
+
+
+class _Counting(UnderValgrind[Warm]):
+    windows: int
+    trace: Trace | None
+
+    def read(self, part: Part) -> Warm:
+        windows = max(self.windows * (part.index + 1) // part.count - self.windows * part.index // part.count, 1)
+        self.in_all(partial(_count, part=part.index, warm=self.warm, windows=windows))
+        for session, page in self.pages.items():
+            if self.trace and session.arm.name == self.trace.arm:
+                with session.naming_failures():
+                    self.trace.add(page, part.index, part.count)
+        return self.warm
 
 
 @dataclass(frozen=True)
 class Exact:
     valgrind: Valgrind
-    #: For each arm and subtest.
+    #: Each arm and subtest gets this many windows.
     windows: int
-    horizon: int
     trace: Trace | None
 
-    def prepared(self, arm: Arm) -> Arm:
-        return self.valgrind.prepared(arm)
-
-    def measure(self, layouts: dict[Session, Layout | None], content: Content, subtest: str) -> dict[Session, Found]:
-        sessions, found = list(layouts), dict[Session, Found]()
-        with instrumented.opened(self.valgrind, layouts, content, subtest, self.horizon) as pages:
-            parts = len(call_all(sessions, "parts", subtest=subtest)[0])
-            traced = [page for page in pages if self.trace and page.session.arm.name == self.trace.arm]
-            warm = [self._part(pages, traced, part, parts) for part in range(parts)]
+    def capture(
+        self, layouts: Mapping[Session, Layout | None], content: Content, subtest: str, horizon: int
+    ) -> dict[Session, Found]:
+        """Runs a cell under Valgrind, and then each page's runs again natively."""
+        found: dict[Session, Found] = {}
+        with ExitStack() as resources:
+            instrument = _Counting(self.valgrind, layouts, horizon, resources)
+            instrument.windows, instrument.trace = self.windows, self.trace
+            warm = cell.run(instrument, list(layouts), content, subtest)
 
         def finish(page: Instrumented) -> None:
-            owners, accounting = page.owners(content.scripts), page.recorder.accounting()
-            counted = page.counting.counted(owners)
-            same = same_tier_pct(counted, owners.blobs, _native_code(page, content, subtest, layouts[page.session]))
+            session, owners = page.session, page.owners(content.scripts)
+            accounting, flags, counted = page.recorder.accounting(), session.page.flags(), page.counting.counted(owners)
+            native = cell.run(_Replaying(page.runs, layouts[session]), [session], content, subtest)
+            same = same_tier_pct(counted, owners.blobs, chain(*native))
             if same is not None and same < _SAME_TIER_PCT:
                 raise LaunchFailure(
                     f"under Valgrind, {100 - same:.0f}% of the instructions were in functions that a native run "
@@ -115,21 +129,9 @@ class Exact:
                 )
             iterations, done = [each.iterations for each in warm], [each.done for each in warm]
             counted.work = Work(iterations=iterations, warm_up_iterations=done, same_tier_pct=same)
-            found[page.session] = Found(owners.blobs, counted, accounting)
-            if self.trace and page in traced:
+            found[session] = Found(owners.blobs, counted, accounting, flags)
+            if self.trace and session.arm.name == self.trace.arm:
                 self.trace.finish(owners)
 
-        in_all(pages, finish)
+        instrument.in_all(finish)
         return found
-
-    def _part(self, pages: Sequence[Instrumented], traced: Sequence[Instrumented], part: int, parts: int) -> Warm:
-        sessions = [page.session for page in pages]
-        call_all(sessions, "setup", part=part)
-        warm = instrumented.warm_up(pages, part, 1 / parts)
-        windows = max(self.windows * (part + 1) // parts - self.windows * part // parts, 1)
-        in_all(pages, partial(_count, part=part, warm=warm, windows=windows))
-        if self.trace and traced:
-            with traced[0].session.naming_failures():
-                self.trace.add(traced[0], part, parts)
-        call_all(sessions, "teardown", part=part)
-        return warm

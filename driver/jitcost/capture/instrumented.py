@@ -2,17 +2,18 @@
 
 import os
 import select
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, suppress
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
 from jitasm.execution import Burst, mark, read_burst
 from jitasm.naming import Layout
+from jitcost.arms.cell import Instrument, Part, Result
 from jitcost.arms.session import Session, at_once
+from jitcost.capture.native import Recorded
 from jitcost.capture.valgrind import Valgrind
-from jitcost.capture.watching import Recorded
 from jitcost.core.errors import LaunchFailure
 from jitcost.core.interrupts import clock
 from jitcost.engines.recorders import FromMemory
@@ -75,27 +76,6 @@ class Instrumented(Recorded):
         self.runs.append((part, iterations))
 
 
-@contextmanager
-def opened(
-    valgrind: Valgrind, layouts: dict[Session, Layout | None], content: Content, task: str, horizon: int
-) -> Iterator[list[Instrumented]]:
-    """A page in each of those sessions."""
-    pages: dict[Session, Instrumented] = {}
-    with ExitStack() as resources:
-
-        def open_page(session: Session) -> None:
-            stream = valgrind.open(session, content, task, resources)
-            pages[session] = Instrumented(session, layouts[session], horizon, stream)
-
-        at_once(list(layouts), open_page)
-        yield [pages[session] for session in layouts]
-
-
-def in_all(pages: Sequence[Instrumented], action: Callable[[Instrumented], None]) -> None:
-    by_session = {page.session: page for page in pages}
-    at_once(list(by_session), lambda session: action(by_session[session]))
-
-
 class Warm(NamedTuple):
     #: Those of a stretch that is long enough, and those that were run.
     iterations: int
@@ -104,7 +84,7 @@ class Warm(NamedTuple):
     instructions: int
 
 
-def stretch(run: Callable[[int], tuple[int, bool]], share: float) -> Warm:
+def find_stretch(run: Callable[[int], tuple[int, bool]], share: float) -> Warm:
     """`run` gives the instructions of so many iterations, and whether they slept. `share` is the part's of its subtest.
 
     Steps double, so a small difference between two runs seldom changes the outcome.
@@ -125,7 +105,7 @@ def stretch(run: Callable[[int], tuple[int, bool]], share: float) -> Warm:
 
 
 def _awake_seconds(page: Instrumented) -> float:
-    """On a CPU or waiting for one, so that a busy machine is not taken for a workload that sleeps."""
+    """Returns its time on a CPU or waiting for one, so that a busy machine is not taken for a workload that sleeps."""
     pid, total = page.session.page.pid, 0
     for thread in procs.threads(pid):
         with suppress(OSError):  # It has ended.
@@ -133,13 +113,32 @@ def _awake_seconds(page: Instrumented) -> float:
     return total / 1e9
 
 
-def warm_up(pages: Sequence[Instrumented], part: int, share: float) -> Warm:
-    """All do the same work."""
+class UnderValgrind(Instrument[Result]):
+    """An instrument whose pages run under Valgrind. What it opens for them ends with `resources`."""
 
-    def run(iterations: int) -> tuple[int, bool]:
-        began, before = clock(), sum(map(_awake_seconds, pages))
-        in_all(pages, lambda page: page.run(part, iterations, mark(0)))
-        awake = sum(map(_awake_seconds, pages)) - before
-        return max(page.executed for page in pages), clock() - began - awake > max(_SLEPT_SECONDS, awake)
+    #: This is how the last warm-up ended.
+    warm: Warm
 
-    return stretch(run, share)
+    def __init__(
+        self, valgrind: Valgrind, layouts: Mapping[Session, Layout | None], horizon: int, resources: ExitStack
+    ) -> None:
+        self._valgrind, self._layouts, self._horizon, self._resources = valgrind, layouts, horizon, resources
+        self.pages: dict[Session, Instrumented] = {}
+
+    def open(self, session: Session, content: Content, task: str) -> None:
+        stream = self._valgrind.open(session, content, task, self._resources)
+        self.pages[session] = Instrumented(session, self._layouts[session], self._horizon, stream)
+
+    def in_all(self, action: Callable[[Instrumented], None]) -> None:
+        at_once(list(self.pages), lambda session: action(self.pages[session]))
+
+    def warm_up(self, part: Part) -> None:
+        pages = self.pages.values()
+
+        def run(iterations: int) -> tuple[int, bool]:
+            began, before = clock(), sum(map(_awake_seconds, pages))
+            self.in_all(lambda page: page.run(part.index, iterations, mark(0)))
+            awake = sum(map(_awake_seconds, pages)) - before
+            return max(page.executed for page in pages), clock() - began - awake > max(_SLEPT_SECONDS, awake)
+
+        self.warm = find_stretch(run, 1 / part.count)

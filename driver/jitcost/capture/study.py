@@ -1,82 +1,229 @@
-"""A live capture from start to end: verified launches, files, statistics and the evidence."""
+"""`asm` as an experiment: one block, in whose cells an instrument records each arm's code and weighs its sites."""
 
+import io
+import random
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from typing import cast
+from urllib.parse import quote
 
-from jitasm import statistics
+from pydantic import BaseModel
+
+from jitasm import CaptureError, jitdump, statistics, trace
 from jitasm.analysis import Capture
+from jitasm.naming import Layout
+from jitasm.process import machine_of
+from jitasm.sites import HORIZON, WINDOW
 from jitasm.table import SitesTable
-from jitcost.capture import document, live, weighing
-from jitcost.capture.document import Document, OfArm
+from jitcost.arms import naming
+from jitcost.arms.arm import Arm
+from jitcost.arms.session import Session
+from jitcost.capture import difference, document, native, valgrind
+from jitcost.capture.document import Document, OfArm, Written
 from jitcost.capture.exact import Exact
-from jitcost.core.errors import BadInput
+from jitcost.capture.native import Found
+from jitcost.capture.tracing import Trace
+from jitcost.core.errors import BadInput, JitcostError
 from jitcost.core.events import Listener
-from jitcost.run.attempt import Attempt, attempts, retry
+from jitcost.core.readings import Reading
+from jitcost.engines.base import Engine
+from jitcost.protocols.base import Cell, Measurement, Protocol
+from jitcost.run import against
 from jitcost.run.plan import Plan
-from jitstats.format import CAPTURES, FORMAT, MANIFEST, Launch, Manifest
-from jitstats.reading import read_manifest
-from jitstats.store import Store, require_unoccupied
+from jitcost.run.runner import Runner
+from jitcost.workloads.base import Workload
+from jitstats import _files, summary
+from jitstats.documents import Caution
+from jitstats.format import CAPTURES, FORMAT, CodeChange, Sample
+from jitstats.results import Results
+from jitstats.store import Store
+from specctl.tree import Tree
+
+_METRIC = "code_bytes"
 
 
-def require_room(folder: Path) -> None:
-    """A study's folder can take one capture. Nothing is ever overwritten."""
-    if (folder / CAPTURES).exists() or not (folder / MANIFEST).exists():
-        require_unoccupied(folder)
+class Options(BaseModel):
+    #: This is how far "cmov, then a dependent load" reaches.
+    window: int = WINDOW
+    #: Each arm and subtest gets this many windows of instructions. With none, the sites get no weights.
+    windows: int = 0
+    #: This says whether to count every instruction, or else to step. None counts where that can be done.
+    exact: bool | None = None
+    #: The last arm's instructions are written to this file.
+    trace: str | None = None
+    instructions: int = 10_000_000
 
 
-def _require_same_build(folder: Path, manifest: Manifest) -> None:
-    if (study := read_manifest(folder)).accelerator:
-        raise BadInput(f"the study in {folder} ran in guests, where asm captures nothing. Give another --out.")
-    stored = {arm.name: arm for arm in study.arms}
-    builds = {arm.engine.get("sha256") for arm in stored.values()}
-    for arm in manifest.arms:
-        if arm.engine["sha256"] not in builds or stored.get(arm.name, arm).settings != arm.settings:
-            raise BadInput(
-                f"the study in {folder} ran {arm.name} on another build or with other settings. "
-                "Give asm the same --browser, --binary, --pref and --flag, or another --out."
-            )
+class Capturing(Protocol):
+    shares_memory, purpose = True, "capture"
+    options: Options
+
+    def __init__(self, workload: Workload, options: Options, seed: int, exact: Exact | None) -> None:
+        super().__init__(workload)
+        self.metric, self.unavailable = _METRIC, {}
+        self.options, self._exact, self._random = options, exact, random.Random(seed)
+        #: This is where each build keeps the names of its functions.
+        self._layouts: dict[Engine, Layout | None] = {}
+
+    def to_launch(self, arms: Sequence[Arm]) -> list[Arm]:
+        recordable = [arm.capturing() for arm in arms]
+        return list(map(self._exact.valgrind.prepared, recordable)) if self._exact else recordable
+
+    def _find_layout(self, session: Session) -> Layout | None:
+        engine = session.arm.engine
+        session.open(naming.CONTENT, "the canary")
+        try:
+            return naming.find_layout(session)
+        except CaptureError as error:
+            note = f"The code of {engine.title} {engine.version} is unnamed: {error}"
+            self.store.update(notes=list(dict.fromkeys([*self.store.results.manifest.notes, note])))
+            return None
+
+    def begin(self, sessions: Sequence[Session]) -> None:
+        super().begin(sessions)
+        for session in sessions:
+            if session.arm.engine not in self._layouts:
+                with session.naming_failures():
+                    self._layouts[session.arm.engine] = self._find_layout(session)
+
+    def cell_seconds(self, cell: Cell, arms: int) -> float:
+        return arms * self.workload.cell_seconds(cell.subtest) * (20 if self._exact else 2)
+
+    def _measurement(self, session: Session, subtest: str, found: Found) -> Measurement:
+        folder = self.store.results.folder
+        file = (
+            document.arm_folder(document.captures_in(folder), session.arm.name) / f"{quote(subtest, safe='')}.jitdump"
+        )
+        jitdump.write(code := io.BytesIO(), found.blobs, machine_of(session.page.pid).architecture, session.page.pid)
+        files = {file: code.getvalue()}
+        if found.counted:
+            found.counted.code_sha256 = trace.digest(found.blobs)
+            files[trace.beside(file)] = found.counted.model_dump_json().encode()
+        readings = [Reading(_METRIC, "bytes", len(files[file]))]
+        readings += [Reading(name, "count", count) for name, count in found.accounting.items()]
+        below = {each.relative_to(folder).as_posix(): content for each, content in files.items()}
+        return Measurement(session, subtest, readings, found.flags, files=below)
+
+    def measure(self, cell: Cell, sessions: Sequence[Session]) -> list[Measurement]:
+        """The baseline runs in every group of arms, and its first capture is the one that is kept."""
+        layouts = {session: self._layouts[session.arm.engine] for session in sessions}
+        content, horizon = self.workload.content([cell.subtest]), max(self.options.window, HORIZON)
+        if self._exact:
+            found = self._exact.capture(layouts, content, cell.subtest, horizon)
+        else:
+            found = native.capture(layouts, content, cell.subtest, horizon, self.options.windows, self._random)
+        if self._exact and self._exact.trace and self._exact.trace.is_finished:
+            written = self._exact.trace.keep()
+            self.store.update(options=self.store.results.manifest.options | {"written": written})
+        stored = {row.arm for row in self.store.results.verified_rows if row.subtest == cell.subtest and row.files}
+        measured = [self._measurement(session, cell.subtest, found[session]) for session in sessions]
+        return [each._replace(files=None) if each.session.arm.name in stored else each for each in measured]
 
 
-def _describe(
-    plan: Plan, saved: Sequence[live.Saved], launches: Sequence[Launch], window: int, folder: Path
-) -> Document:
-    described: list[OfArm] = []
-    with SitesTable(folder) as table:
-        for arm in plan.arms:
-            capture = Capture(arm.name, window, table)
-            for each in (each for each in saved if each.arm == arm.name):
-                capture.add(each.file, each.subtest).accounting = each.accounting
-            observed = next(row.observed for row in reversed(launches) if row.arm == arm.name)
-            found, engine = statistics.describe(capture), arm.engine.identity()
-            described.append({**found, "verified": True, "wanted": arm.wanted, "observed": observed, "engine": engine})
-    notes = [note for engine in dict.fromkeys(arm.engine for arm in plan.arms) for note in engine.capture_notes()]
-    skipped = [arm.model_dump() for arm in plan.skipped]
-    return {"format": FORMAT, "captures": described, "skipped": skipped, "notes": notes}
+def _counter(plan: Plan, options: Options, resources: ExitStack, install: bool) -> Exact:
+    workload = plan.protocol.workload
+    for arm in plan.arms:
+        valgrind.require_possible(arm.engine, workload.content(workload.subtests[:1]))
+    tool = valgrind.Valgrind(valgrind.built(install), resources, accesses=bool(options.trace))
+    if not options.trace:
+        return Exact(tool, options.windows, None)
+    return Exact(tool, options.windows, Trace(Path(options.trace), options.instructions, plan.arms[-1].name, resources))
 
 
-def run(plan: Plan, manifest: Manifest, folder: Path, tell: Listener, asked: weighing.Asked) -> Document:
-    workload, joins_study = plan.protocol.workload, (folder / MANIFEST).exists()
+def capturing(plan: Plan, options: Options, resources: ExitStack, *, install: bool = False) -> Plan:
+    """Turns the plan of a study into one that captures its arms' code."""
+    workload, exact = plan.protocol.workload, None
+    notes = list(dict.fromkeys(note for arm in plan.arms for note in arm.engine.capture_notes()))
     if "paired" not in workload.protocols:
         raise BadInput(f"{workload.title} cannot be run step by step, so asm cannot capture it.")
-    if joins_study:
-        _require_same_build(folder, manifest)
-    launches: list[Launch] = []
-    saved: list[live.Saved] = []
-    notes: list[str] = []
-    with document.drafted(folder) as draft, ExitStack() as resources:
-        method, cautions = weighing.choose(plan, asked, manifest.seed, resources)
+    if options.trace and len(workload.subtests) > 1:
+        raise BadInput(
+            f"a trace is of one process, and so of one subtest. Give, say, --subtests {workload.subtests[0]}."
+        )
+    if options.windows and options.exact is not False:
+        try:
+            exact = _counter(plan, options, resources, install)
+        except BadInput as obstacle:
+            if options.exact:
+                raise
+            notes.append(Caution(f"These rates are weighted by time, and not by instructions, because {obstacle}"))
+        options = options.model_copy(update={"exact": bool(exact)})
+    study = plan.study.model_copy(update={"rounds": 1, "schedule": "rounds", "lanes": 1, "attribution": False})
+    protocol = Capturing(workload, options, study.seed or 0, exact)
+    return Plan(study, plan.arms, plan.skipped, protocol, notes, plan.warnings)
 
-        def capture(attempt: Attempt) -> None:
-            saved[:], notes[:] = live.capture(attempt, plan.arms, workload, method, draft, tell)
 
-        retry(capture, attempts("capture", manifest.seed), launches.extend, tell)
-        found = _describe(plan, saved, launches, asked.window, draft)
-        found["notes"] += [*notes, *cautions]
-        if isinstance(method, Exact) and method.trace:
-            found["trace"] = method.trace.keep()
-        document.save(found, draft)
-    if not joins_study:
-        update = {"protocol": "capture", "stopped": "rounds", "unavailable": {}}
-        Store.begin(folder, manifest.model_copy(update=update)).add(launches)
+def _captured(results: Results, arm: str) -> list[tuple[Sample, Path]]:
+    """Returns that arm's samples and jitdumps in the workload's order, once its files are seen to be as stored."""
+    rows = {row.subtest: row for row in results.verified_rows if row.arm == arm and row.files}
+    found = []
+    for row in (rows[name] for name in results.manifest.workload.subtests if name in rows):
+        for name, sha256 in row.files.items():
+            _files.attached(results.folder, name, sha256)
+        found.append((row, results.folder / next(iter(row.files))))
     return found
+
+
+def summarize(store: Store) -> Document:
+    """Analyses the cells that are stored, and writes the summary and the sites table beside them."""
+    results, manifest = store.results, store.results.manifest
+    described: list[OfArm] = []
+    with SitesTable(document.captures_in(results.folder)) as table:
+        for arm in manifest.arms:
+            capture = Capture(arm.name, Options.model_validate(manifest.options).window, table)
+            for row, file in _captured(results, arm.name):
+                beside = (
+                    each for each in results.verified_rows if (each.launch, each.subtest) == (row.launch, row.subtest)
+                )
+                accounting = {each.metric: int(each.value or 0) for each in beside if each.metric != _METRIC}
+                capture.add(file, row.subtest).accounting = accounting
+            if capture.processes:
+                observed = next(
+                    row.observed for row in reversed(results.launch_rows) if row.arm == arm.name and row.verified
+                )
+                evidence = {"verified": True, "wanted": arm.wanted, "observed": observed, "engine": arm.engine}
+                described.append(cast(OfArm, {**statistics.describe(capture), **evidence}))
+    warnings = summary.warnings(results)
+    if left := [
+        name for name in manifest.workload.subtests if any(name not in each["by_subtest"] for each in described)
+    ]:
+        warnings.append(f"The capture is unfinished, and lacks {', '.join(left)}. Go on with asm --resume.")
+    found: Document = {
+        "format": FORMAT,
+        "captures": described,
+        "skipped": [arm.model_dump() for arm in manifest.skipped],
+        "notes": [*manifest.notes, *map(Caution, warnings)],
+        "stopped": manifest.stopped,
+    }
+    if written := manifest.options.get("written"):
+        found["trace"] = cast(Written, written)
+    store.update(files=document.save(found, results.folder))
+    return found
+
+
+def _code_change(plan: Plan, tell: Listener) -> CodeChange:
+    arms = max(against.with_parents(plan.arms), key=lambda both: sum(len(arm.sequences()) for arm in both))
+    if not any(arm.sequences() for arm in arms):
+        return CodeChange(unavailable="no arm has a mitigation that shows in machine code.")
+    if "paired" not in plan.protocol.workload.protocols:
+        return CodeChange(unavailable=f"{plan.protocol.workload.title} cannot be run step by step.")
+    with Tree() as scratch, ExitStack() as resources:
+        study = plan.study.model_copy(update={"budget": None})
+        own = capturing(Plan(study, arms, [], plan.protocol, [], []), Options(), resources)
+        store = Store.create(scratch.folder / CAPTURES, own.manifest([]))
+        Runner(own, store, tell).run()
+        if store.results.manifest.stopped == "interrupt":
+            raise KeyboardInterrupt
+        after, before = ([file for _, file in _captured(store.results, arm.name)] for arm in arms)
+        return difference.between(arms[0].name, before, after)
+
+
+def add_code_change(plan: Plan, store: Store, tell: Listener) -> None:
+    """After a study of two builds, stores how their code differs. No failure here takes the times away."""
+    try:
+        store.update(code_change=_code_change(plan, tell))
+    except (JitcostError, CaptureError, OSError) as error:
+        store.update(code_change=CodeChange(unavailable=str(error).partition("\n")[0]))
+    except KeyboardInterrupt:
+        store.update(stopped="interrupt")

@@ -1,17 +1,20 @@
 """`asm --trace`: one page's warm instructions, compressed into a ChampSim trace as they come."""
 
 import gzip
+import io
 import lzma
 import math
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryFile
 
 from jitasm.execution import Burst, ChampSimWriter, Owners, mark
 from jitcost.capture.document import Written
 from jitcost.capture.instrumented import Instrumented
 from jitcost.core.errors import BadInput, JitcostError
+from jitstats._files import write_whole
 
 #: Instructions. Their records take 64 bytes each until they are compressed.
 _BURST = 1 << 17
@@ -34,16 +37,13 @@ def require_writable(file: Path) -> None:
 
 
 class Trace:
-    """Its files get their names only when they are whole."""
+    """It grows in a file without a name, so that nothing is left of a trace that is not whole."""
 
     def __init__(self, file: Path, instructions: int, arm: str, resources: ExitStack) -> None:
-        self.arm = arm
+        self.arm, self.is_finished = arm, False
         self._file, self._instructions = file, instructions
-        self._drafts = {each: each.with_name(f"{each.name}.new") for each in (file, _map_of(file))}
-        for draft in self._drafts.values():
-            resources.callback(draft.unlink, missing_ok=True)
-            with self._writing():
-                draft.touch()
+        with self._writing():
+            self._draft = resources.enter_context(TemporaryFile(dir=file.parent))  # noqa: SIM115
         self._open = resources.enter_context(ExitStack())
 
     @contextmanager
@@ -55,10 +55,12 @@ class Trace:
             raise JitcostError(f"cannot write {self._file}: {error.strerror}. Choose another --trace.") from None
 
     def _begin(self, page: Instrumented) -> None:
-        """The fastest levels: the slower ones would take most of the time."""
+        """It takes the fastest level of compression, since the slower ones would take most of the time."""
         self._open.close()
+        self._draft.seek(0)
+        self._draft.truncate()
         codec = partial(lzma.open, preset=1) if self._file.suffix == ".xz" else partial(gzip.open, compresslevel=1)
-        self._writer = ChampSimWriter(page.blocks, self._open.enter_context(codec(self._drafts[self._file], "wb")))
+        self._writer = ChampSimWriter(page.blocks, self._open.enter_context(codec(self._draft, "wb")))
 
     def add(self, page: Instrumented, part: int, parts: int) -> None:
         """Each benchmark of a subtest gets an equal share."""
@@ -76,13 +78,16 @@ class Trace:
             self._writer.add(burst, limit)
 
     def finish(self, owners: Owners) -> None:
-        with self._writing(), self._drafts[_map_of(self._file)].open("w", encoding="utf-8") as stream:
+        with self._writing():
             self._open.close()
-            self._writer.write_map(owners, stream)
+        self._writer.write_map(owners, text := io.StringIO())
+        self._map, self.is_finished = text.getvalue().encode(), True
 
     def keep(self) -> Written:
-        for file, draft in self._drafts.items():
-            draft.rename(file)
+        self._draft.seek(0)
+        with self._writing():
+            write_whole(_map_of(self._file), self._map)
+            write_whole(self._file, self._draft)
         return {
             "file": str(self._file),
             "map": str(_map_of(self._file)),

@@ -10,13 +10,23 @@ from pkgutil import resolve_name
 import typer
 
 from jitasm import CaptureError
+from jitcost.cli.options import Measuring, Request
 from jitcost.cli.progress import Progress
-from jitcost.cli.requests.code import Asm, Explain
-from jitcost.cli.requests.groups import Measuring, Request
-from jitcost.cli.requests.guest import Guest
-from jitcost.cli.requests.machines import Bench, Collect, Doctor, Start, Status
-from jitcost.cli.requests.results import Compare, Report
-from jitcost.cli.requests.studies import Exec, Matrix, Micro
+from jitcost.cli.requests import (
+    Asm,
+    Bench,
+    Collect,
+    Compare,
+    Doctor,
+    Exec,
+    Explain,
+    Guest,
+    Matrix,
+    Micro,
+    Report,
+    Start,
+    Status,
+)
 from jitcost.core import inputs, interrupts
 from jitcost.core.errors import BadInput, exit_on_error, for_bisection
 from jitcost.core.events import Starting

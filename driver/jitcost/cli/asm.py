@@ -1,6 +1,7 @@
 """`jitcost asm FILE...`, and what it shares with a live capture."""
 
-from collections.abc import Callable
+import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
 from jitasm.classify import CLASSES
@@ -8,16 +9,20 @@ from jitasm.table import SitesTable
 from jitasm.tally import BARRIERS
 from jitcost.capture import document, functions
 from jitcost.cli.common import print_json, stated
-from jitcost.cli.requests.code import Asm
+from jitcost.cli.requests import Asm
 from jitcost.core import inputs
 from jitcost.core.errors import BadInput
-from jitstats import capture_tables, terminal
+from jitstats import _sections, capture_tables
+from jitstats._renderers import on_terminal
 from jitstats.format import CAPTURES
 
 
-def show(request: Asm, capture: Callable[[Asm], document.Document]) -> None:
-    shown = inputs.pick("class", request.show, [*CLASSES, *BARRIERS]) if request.show is not None else None
-    found = capture(request)
+def shown_class(request: Asm) -> str | None:
+    return inputs.pick("class", request.show, [*CLASSES, *BARRIERS]) if request.show is not None else None
+
+
+def show(request: Asm, found: document.Document) -> None:
+    shown = shown_class(request)
     if request.function is not None:
         files = request.paths or sorted(Path(found["out"], CAPTURES).glob("*/*.jitdump"))
         found["functions"] = functions.find(files, request.function)
@@ -27,29 +32,32 @@ def show(request: Asm, capture: Callable[[Asm], document.Document]) -> None:
     listings: list[str] = capture_tables.listings(found, shown) if shown else []
     listings += functions.as_text(found.get("functions", []))
     saved = [f"Results: {found['out']}"] if "out" in found else []
-    verdict = [capture_tables.answer(found), *capture_tables.remarks(found)]
     if listings:  # All of stdout is then assembly.
-        terminal.show([], [*map(capture_tables.comment, [*verdict, *saved]), "", *listings])
+        verdict = [capture_tables.answer(found), *capture_tables.remarks(found), *saved]
+        on_terminal([*map(capture_tables.comment, verdict), "", *listings])
     else:
-        terminal.show([], [*verdict, ""])
-        terminal.show(capture_tables.tables(found), saved)
+        on_terminal([*_sections.of_capture(found), *saved])
 
 
-def _from_files(request: Asm) -> document.Document:
-    if request.study or request.weighs() or request.instructions or stated(request).model_fields_set:
-        raise BadInput("files are read as they are: the options for a live capture cannot go with them.")
-    paths, out = request.paths or [], request.out
-    if not out:
-        return document.of_files(paths, request.window, None)
-    from jitstats.store import Store, require_unoccupied  # It brings pandas, which only a folder needs.
+def _into_folder(paths: Sequence[Path], window: int, out: Path) -> document.Document:
+    """Nothing is left in `out` unless every file could be read."""
+    from jitstats.store import Store  # It brings pandas, which only a folder needs.
 
-    require_unoccupied(out)
-    with document.drafted(out) as draft, SitesTable(draft) as table:
-        found = document.of_files(paths, request.window, table)
-        document.save(found, draft)
-    Store.begin(out, document.manifest_of_files(paths))
+    store = Store.create(out, document.manifest_of_files(paths))
+    try:
+        (out / CAPTURES).mkdir()
+        with SitesTable(out / CAPTURES) as table:
+            found = document.of_files(paths, window, table)
+        store.update(files=document.save(found, out))
+    except BaseException:
+        shutil.rmtree(out, ignore_errors=True)
+        raise
     return {**found, "out": str(out)}
 
 
 def run_asm(request: Asm) -> None:
-    show(request, _from_files)
+    if request.study or request.resume or request.weighs() or request.instructions or stated(request).model_fields_set:
+        raise BadInput("files are read as they are: the options for a live capture cannot go with them.")
+    shown_class(request)
+    paths, window = request.paths or [], request.window
+    show(request, _into_folder(paths, window, request.out) if request.out else document.of_files(paths, window, None))

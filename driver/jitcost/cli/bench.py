@@ -1,20 +1,19 @@
 """`jitcost bench`."""
 
 from collections.abc import Iterator
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from jitcost.arms.survey import Surveyor
 from jitcost.bench import agreement, bookkeeping, counts, paper, peer, scaling, soak, speed, ssbd, validation
 from jitcost.bench.rig import Finding, Rig, interleave
 from jitcost.cli.common import new_folder
 from jitcost.cli.progress import Progress
-from jitcost.cli.requests.machines import Bench
+from jitcost.cli.requests import Bench
 from jitcost.core import defaults
 from jitcost.core.errors import JitcostError
 from jitcost.host import lock
 from jitstats import terminal
 from jitstats.store import require_unoccupied
+from specctl.tree import Tree
 
 
 def _on_all_of_octane(request: Bench, rig: Rig) -> Iterator[Finding]:
@@ -44,8 +43,8 @@ def _findings(request: Bench, rig: Rig) -> Iterator[Finding]:
     if request.soak:
         yield soak.run(rig.surveyor.engine(rig.browser))
     if request.scaling:
-        with TemporaryDirectory() as scratch:
-            yield from (Finding(run(request.scaling, Path(scratch))) for run in (scaling.decoding, scaling.comparing))
+        with Tree() as scratch:
+            yield from (Finding(run(request.scaling, scratch.folder)) for run in (scaling.decoding, scaling.comparing))
     if request.counts:
         yield from counts.repeats(rig)
     if request.traces or request.champsim:

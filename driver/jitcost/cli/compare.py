@@ -5,15 +5,15 @@ from pathlib import Path
 
 from jitcost.cli import showing
 from jitcost.cli.common import new_folder, print_json
-from jitcost.cli.requests.results import Compare
+from jitcost.cli.requests import Compare
 from jitcost.core import inputs
-from jitstats import terminal
+from jitstats._renderers import on_terminal
 from jitstats.comparison import document, sources, tables
 from jitstats.comparison.document import Comparison
 
 
 def side_by_side(paths: Sequence[Path], by: str | None, published: bool = False) -> tuple[Comparison, dict[str, bytes]]:
-    """The comparison, and its files."""
+    """Returns the comparison, and its files."""
     entries = [sources.read(path) for path in paths]
     field = inputs.pick("field", by, document.field_names(entries)) if by is not None else None
     comparison = document.compare(entries, field, published=published)
@@ -23,7 +23,7 @@ def side_by_side(paths: Sequence[Path], by: str | None, published: bool = False)
 
 
 def show(comparison: Comparison, written: Sequence[Path]) -> None:
-    terminal.show(tables.tables(comparison), [*tables.remarks(comparison), *(f"Written: {file}" for file in written)])
+    on_terminal([*tables.tables(comparison), *tables.remarks(comparison), *(f"Written: {file}" for file in written)])
 
 
 def run_compare(request: Compare) -> None:

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
+from jitcost import doctor
 from jitcost.cli.common import print_json
 from jitcost.cli.progress import Progress
-from jitcost.cli.requests.machines import Doctor
+from jitcost.cli.requests import Doctor
 from jitcost.core import defaults
-from jitcost.doctor import diagnosis
 from jitcost.host import lock
 from jitstats import terminal
 
@@ -17,11 +17,11 @@ _SECCOMP = {
 }
 
 
-def _control(name: str, found: diagnosis.Control) -> str:
+def _control(name: str, found: doctor.Control) -> str:
     return f"{name}: {'controllable' if found['controllable'] else 'unavailable'}. {found['reason']}"
 
 
-def _lines(found: diagnosis.Diagnosis) -> Iterator[str]:
+def _lines(found: doctor.Diagnosis) -> Iterator[str]:
     machine, ssbd = found["machine"], found["ssbd"]
     if "cpu" in machine:
         virtual = ", virtual" if machine["virtual"] else ""
@@ -57,11 +57,11 @@ def _lines(found: diagnosis.Diagnosis) -> Iterator[str]:
 
 def run_doctor(request: Doctor) -> None:
     if request.sysroot:
-        found = diagnosis.of_sysroot(request.sysroot)
+        found = doctor.of_sysroot(request.sysroot)
     else:
         chosen = request.browser or (defaults.BROWSER if request.binary else None)
         with lock.machine(request.wait, Progress()):
-            found = diagnosis.of_this_machine(chosen, request.binary, install=not request.no_install)
+            found = doctor.of_this_machine(chosen, request.binary, install=not request.no_install)
     if request.json:
         print_json(found)
     else:

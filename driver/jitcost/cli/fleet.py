@@ -4,22 +4,22 @@ import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from jitcost.cli import compare, showing
 from jitcost.cli.common import print_json
 from jitcost.cli.progress import Progress
-from jitcost.cli.requests.machines import Collect, Start, Status
+from jitcost.cli.requests import Collect, Start, Status
 from jitcost.core import defaults
 from jitcost.core.errors import JitcostError
 from jitcost.fleet import collecting, parcel, play
 from jitstats import tables, terminal
 from jitstats.comparison.document import Comparison
 from jitstats.documents import Caution
+from specctl.tree import Tree
 
 
-def _play(action: str, request: Status, order: Mapping[str, object], scratch: str) -> list[play.Host]:
-    return play.run(action, request.inventory, order, Path(scratch), Progress(), install=not request.no_install)
+def _play(action: str, request: Status, order: Mapping[str, object], scratch: Tree) -> list[play.Host]:
+    return play.run(action, request.inventory, order, scratch.folder, Progress(), install=not request.no_install)
 
 
 def _end(
@@ -40,22 +40,22 @@ def _end(
 
 
 def run_start(request: Start) -> None:
-    with TemporaryDirectory(prefix="jitcost-") as scratch:
-        order = parcel.make(request.study or [], Path(scratch, "package.zip"))
+    with Tree() as scratch:
+        order = parcel.make(request.study or [], scratch.folder / "package.zip")
         _end(_play("start", request, order, scratch), request.json)
 
 
 def run_status(request: Status) -> None:
-    with TemporaryDirectory(prefix="jitcost-") as scratch:
+    with Tree() as scratch:
         _end(_play("status", request, {}, scratch), request.json)
 
 
 def run_collect(request: Collect) -> None:
-    with TemporaryDirectory(prefix="jitcost-") as scratch:
+    with Tree() as scratch:
         hosts = _play("collect", request, {}, scratch)
         runs = [host.run for host in hosts if host.run not in ("", "none")]
         out = request.out or Path(defaults.RESULTS, f"fleet-{max(runs, key=runs.count, default='')}")
-        folders = [folder for host in hosts if (folder := collecting.unpack(host, Path(scratch), out))]
+        folders = [folder for host in hosts if (folder := collecting.unpack(host, scratch.folder, out))]
     if not folders:
         _end(hosts, request.json)
         raise JitcostError("no host has a finished round yet. See fleet status, and collect again later.")

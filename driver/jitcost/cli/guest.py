@@ -1,7 +1,6 @@
 """`jitcost guest`: it reads the command that is to run inside, and hands that the guests as its place."""
 
 import sys
-from collections.abc import Callable
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -9,10 +8,9 @@ from pydantic import ValidationError
 from jitcost.arms.survey import Surveyor
 from jitcost.cli import studying
 from jitcost.cli.app import read_request
+from jitcost.cli.options import Measuring
 from jitcost.cli.progress import Progress
-from jitcost.cli.requests.groups import Measuring
-from jitcost.cli.requests.guest import Guest
-from jitcost.cli.requests.studies import Exec, Matrix, Micro
+from jitcost.cli.requests import Exec, Guest, Matrix, Micro
 from jitcost.core import inputs
 from jitcost.core.errors import BadInput
 from jitcost.guest.arms import ForGuests
@@ -20,22 +18,21 @@ from jitcost.guest.plan import Guests, prepare_guests
 from jitcost.run import resume
 from jitcost.run.plan import Plan
 from jitcost.study.model import Study
-from jitcost.workloads.base import Workload
 from jitstats.guests import NO_TIMES
-from jitstats.reading import read_manifest
 
 _INSIDE = {"micro": Micro, "exec": Exec, "matrix": Matrix}
 
 
-class _InGuests(studying.Place):
-    command = "guest"
-    surveyor = ForGuests
+class _InGuests(studying.Costs):
+    def __init__(self, request: Measuring, asked: dict[str, object]) -> None:
+        super().__init__(request, "guest")
+        self.guests = Guests.model_validate((self.stored.guests if self.stored else {}) | asked)
 
-    def __init__(self, guests: Guests, *, install: bool) -> None:
-        self._guests, self._install = guests, install
+    def surveyor(self, study: Study) -> Surveyor:
+        return ForGuests(install=self.install, timeout=study.timeout_seconds)
 
-    def plan(self, study: Study, surveyor: Surveyor, program: Callable[[Study], Workload] | None) -> Plan:
-        return prepare_guests(study, surveyor, program, self._guests, Progress(), install=self._install)
+    def place(self, study: Study, surveyor: Surveyor) -> Plan:
+        return prepare_guests(study, surveyor, self.program, self.guests, Progress(), install=self.install)
 
 
 def _given(request: Guest) -> dict[str, object]:
@@ -52,19 +49,19 @@ def _given(request: Guest) -> dict[str, object]:
     return {key: value for key, value in given.items() if value}
 
 
-def _stored(request: Measuring) -> dict[str, object]:
-    folder = request.out or resume.newest_folder()
+def _stored_command(request: Guest) -> str:
+    folder, manifest = resume.find(request.out, "guest")
     try:
-        return Guests.model_validate(read_manifest(folder).guests).model_dump()
+        return Guests.model_validate(manifest.guests).inside
     except ValidationError:
-        raise BadInput(f"{folder} was not made by guest, so guest cannot resume it.") from None
+        raise BadInput(f"{folder} does not say what ran in its guests, so guest cannot resume it.") from None
 
 
 def _inner(request: Guest) -> tuple[str, Measuring]:
     """An option of a study means the same before the command's name as after it."""
     if not (request.inside or request.resume):
         raise BadInput("say what is to run in the guests after --: micro, exec or matrix, with its options.")
-    name, *words = request.inside or [str(_stored(request)["inside"])]
+    name, *words = request.inside or [_stored_command(request)]
     inner = read_request(_INSIDE[name := inputs.pick("command for a guest", name, _INSIDE)], words)
     if not isinstance(inner, Measuring):
         sys.exit()
@@ -75,10 +72,10 @@ def _inner(request: Guest) -> tuple[str, Measuring]:
 
 def run_guest(request: Guest) -> None:
     name, inner = _inner(request)
-    guests = Guests.model_validate((_stored(inner) if inner.resume else {}) | _given(request) | {"inside": name})
-    if guests.emulate:
+    costs = _InGuests(inner, _given(request) | {"inside": name})
+    if costs.guests.emulate:
         if inner.precision or inner.fail_above:
             raise BadInput(f"--precision and --fail-above are about costs. {NO_TIMES}")
         if inner.rounds is None and not inner.resume:  # Counts need no more, and nothing narrows.
             inner.rounds = 1
-    getattr(studying, f"run_{name}")(inner, _InGuests(guests, install=not inner.no_install))
+    getattr(studying, f"run_{name}")(inner, costs)

@@ -46,21 +46,23 @@ class Progress:
                 return f"Waiting: {holder} is measuring on this machine."
             case events.Starting(command):
                 return f"jitcost {command}: checking this machine and the build."
-            case events.Working("samples", task, round=number):
+            case events.Verifying(task):
+                return f"Verifying: {task}"
+            case events.Working(task, _, 0):
+                return f"Tracing {task}. Ctrl-C keeps the finished cells."
+            case events.Working(task, _, number):
                 return f"Round {number}: {task}; {self._left()}. Ctrl-C keeps the finished cells."
-            case events.Working("explain", task):
-                return f"Measuring {task}. Ctrl-C keeps the finished cells."
-            case events.Working(purpose, task):
-                return f"Capturing {task}" if purpose == "capture" else f"Verifying: {task}"
             case events.Booting(guest):
                 return f"Checking {guest}, in a boot of its own."
             case events.AttemptFailed(number, cause):
                 return f"Attempt {number} of {defaults.ATTEMPTS} failed and is left out: {cause}"
-            case events.Estimated(0, _, _, True):
-                return f"measuring each subtest once; {self._left()}"
-            case events.Estimated(rounds, losses, left, in_round):
-                shown = ", ".join(f"{arm} {tables.plus_minus(loss)}" for arm, loss in losses.items())
-                return f"{'in ' * in_round}round {rounds}: {shown or 'done'}" + f"; {self._left()}" * bool(left)
+            case events.Estimated(rounds, losses, left, share):
+                shown = ", ".join(f"{arm} {tables.plus_minus(loss)}" for arm, loss in losses.items() if loss)
+                if share is None:
+                    words = f"round {rounds}: {shown or 'done'}"
+                else:
+                    words = f"{share:.0%} of this round is done: {shown}".removesuffix(": ")
+                return f"{words}; {self._left()}" if left else words
         return ": ".join(event)
 
     def __call__(self, event: events.Event) -> None:
@@ -71,15 +73,17 @@ class Progress:
             Path(f"{status}.new").write_text(json.dumps({"event": type(event).__name__, "text": words}))
             os.replace(f"{status}.new", status)
         match event:
-            case events.Working(share=share) if drawn:
+            case events.Working(share=share) | events.Verifying(share=share) if drawn:
                 self._live.update(Group(*self._table, terminal.text(words), ProgressBar(1, share, 40)), refresh=True)
-            case events.Working("samples" | "canary") | events.Estimated(rounds=0, in_round=False):
-                pass
             case events.Estimated(rounds, losses) if drawn:
                 rows = [[arm, tables.plus_minus(loss)] for arm, loss in losses.items()]
                 header = ["arm", "score loss, % (95% interval)"]
-                self._table = [terminal.render(tables.Table("So far", header, rows))] * bool(rounds)
-            case events.Estimated(in_round=True) if time.monotonic() - self._said < _QUIET_SECONDS:
+                self._table = [terminal.render(tables.Table("So far", header, rows))] if rounds and rows else []
+            case events.Working(round=number) if number:
+                pass
+            case events.Verifying() | events.Estimated(rounds=0, share=None):
+                pass
+            case events.Estimated(share=float()) if time.monotonic() - self._said < _QUIET_SECONDS:
                 pass
             case _:
                 self._said = time.monotonic()

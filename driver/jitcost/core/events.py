@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from jitstats.documents import Bounds
-from jitstats.format import Purpose
 
 
 class Starting(NamedTuple):
@@ -15,12 +14,16 @@ class Waiting(NamedTuple):
     holder: str
 
 
-class Working(NamedTuple):
-    purpose: Purpose
+class Verifying(NamedTuple):
     task: str
-    #: Of the round, or of the capture.
     share: float
-    round: int = 0
+
+
+class Working(NamedTuple):
+    task: str
+    #: How much of the round is done.
+    share: float
+    round: int
 
 
 class Booting(NamedTuple):
@@ -36,8 +39,8 @@ class Estimated(NamedTuple):
     rounds: int
     losses: Mapping[str, Bounds | None]
     seconds_left: float
-    #: Whether it comes after a cell, and not after a round.
-    in_round: bool = False
+    #: How much of the running round is done. It is None between rounds.
+    share: float | None = None
 
 
 class HostAnswered(NamedTuple):
@@ -46,5 +49,5 @@ class HostAnswered(NamedTuple):
     outcome: str
 
 
-Event = Starting | Waiting | Working | Booting | AttemptFailed | Estimated | HostAnswered
+Event = Starting | Waiting | Verifying | Working | Booting | AttemptFailed | Estimated | HostAnswered
 Listener = Callable[[Event], None]

@@ -2,8 +2,8 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar, NamedTuple
@@ -192,13 +192,6 @@ class Engine(ABC):
     def capture_notes(self) -> list[str]:
         note = f"{self.title} {self.version} ran under an emulator: its code is real, and nothing was timed."
         return [note] * ("emulated" in self.shipped)
-
-    @contextmanager
-    def plain_page(self, content: Content) -> Iterator[Page]:
-        """A page in a launch without settings, for questions and never for samples."""
-        with closing(self.launch(Settings())) as instance:
-            instance.start()
-            yield instance.open(content)
 
     def heading(self) -> str:
         emulated = f", emulated {self.shipped['emulated']}" if "emulated" in self.shipped else ""

@@ -6,7 +6,6 @@ import sys
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from jitasm import CaptureError, jitdump, ops, sites
 from jitcost.core.errors import BadInput
@@ -19,6 +18,7 @@ from jitcost.harness.programs import ask, asked_version, given_binary
 from jitcost.setup import system
 from jitcost.study.mitigations import Mitigation, catalogue, data
 from jitstats.format import State
+from specctl.tree import Tree
 
 #: A flag's key in a wanted or observed state.
 _KEY = "jsc:"
@@ -47,11 +47,11 @@ class JavaScriptCoreInstance(ShellInstance):
     @cached_property
     def _caged(self) -> bool | None:
         """A twin compiles a typed-array read and writes a jitdump. None if it has no optimised code to show."""
-        with TemporaryDirectory(prefix="jitcost-") as folder:
-            dumping = ["--useJITDump=true", f"--jitDumpDirectory={folder}", "--useConcurrentJIT=false"]
+        with Tree() as scratch:
+            dumping = ["--useJITDump=true", f"--jitDumpDirectory={scratch.folder}", "--useConcurrentJIT=false"]
             ask([self.binary, *self.settings.flags, *dumping, "-e", _PROBE], self.timeout, self.settings.env)
             try:
-                with jitdump.Reader(next(Path(folder).iterdir())) as reader:
+                with jitdump.Reader(next(scratch.folder.iterdir())) as reader:
                     *_, blob = (each for each in reader if re.match(r"JSC-(DFG|FTL): probe#", each.name))
             except (StopIteration, ValueError, CaptureError):
                 return None

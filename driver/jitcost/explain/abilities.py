@@ -6,19 +6,22 @@ from contextlib import closing
 from dataclasses import dataclass, field
 
 from jitasm import CaptureError
-from jitasm.naming import Layout
+from jitasm.naming import Layout, function_of
 from jitasm.process import Memory
 from jitasm.sampling import NativeCode, Sample, Sampler, open_sampler
-from jitcost.arms import naming
-from jitcost.arms.session import Session
+from jitcost.arms import cell, naming
+from jitcost.arms.cell import Instrument, Part
+from jitcost.arms.session import Session, at_once
 from jitcost.core.errors import BadInput
+from jitcost.core.paths import HARNESS
 from jitcost.engines.recorders import FromMemory
-from jitcost.harness.page import Page, hung
+from jitcost.harness.page import Content, Page, hung
+from jitcost.workloads.base import Workload
 
 HERTZ = 2000
 
-_LITTER, _LITTER_ROUNDS = 150_000, 60
-_LITTER_HERTZ, _LITTER_SAMPLES = 8000, 4000
+_GARBAGE_OBJECTS, _GARBAGE_ROUNDS = 150_000, 60
+_GARBAGE_HERTZ, _GARBAGE_SAMPLES = 8000, 4000
 
 
 @dataclass
@@ -33,7 +36,7 @@ class Abilities:
 
 
 def wait_sampling(page: Page, sampler: Sampler | None, timeout: float) -> list[Sample]:
-    """For the answer to the command that was just sent."""
+    """Waits for the answer to the command that was just sent, and returns the samples until then."""
     if not sampler:
         page.receive(timeout)
         return []
@@ -51,23 +54,23 @@ def sentence(error: Exception) -> str:
 
 def _collector(page: Page, sampler: Sampler) -> frozenset[tuple[str, int | None]]:
     """The binary is stripped, so the collector is what runs there while compiled code does nothing but allocate."""
-    page.call("litter", count=_LITTER)
+    page.call("allocate", count=_GARBAGE_OBJECTS)
     sampler.take()
     native, seen = NativeCode(page.pid), Counter[tuple[str, int | None]]()
-    for _ in range(_LITTER_ROUNDS):
-        page.send("litter", count=_LITTER)
+    for _ in range(_GARBAGE_ROUNDS):
+        page.send("allocate", count=_GARBAGE_OBJECTS)
         samples = wait_sampling(page, sampler, page.timeout)
         seen.update(filter(None, (native.function_at(sample.address) for sample in samples)))
-        if seen.total() >= _LITTER_SAMPLES:
+        if seen.total() >= _GARBAGE_SAMPLES:
             break
     engine = Counter(file for file, _ in seen.elements()).most_common(1)
     # Outside the engine's own file lie memcpy and the like, which everything uses.
     return frozenset(key for key, count in seen.items() if count > 1 and key[0] == engine[0][0] and key[1] is not None)
 
 
-def try_sampling(session: Session, abilities: Abilities) -> None:
+def _try_sampling(session: Session, abilities: Abilities) -> None:
     try:
-        with closing(open_sampler(session.page.pid, _LITTER_HERTZ)) as sampler:
+        with closing(open_sampler(session.page.pid, _GARBAGE_HERTZ)) as sampler:
             abilities.collector = _collector(session.page, sampler)
             abilities.sampler = sampler.method
     except CaptureError as error:
@@ -79,7 +82,7 @@ def _why_no_patching(session: Session) -> str | None:
     engine, recorder = session.arm.engine, session.instance.recorder(session.page)
     if not isinstance(recorder, FromMemory):
         return f"Harmless replacements are proved only for the sequences of SpiderMonkey, and not of {engine.title}."
-    if not any(engine.mitigations[name].sequence for name in session.arm.mitigations & engine.mitigations.keys()):
+    if not session.arm.sequences():
         return f"The arm {session.arm.name} adds no sequences to the code."
     if not (code := recorder.current()):
         return "There is no JIT code."
@@ -91,7 +94,7 @@ def _why_no_patching(session: Session) -> str | None:
     return None
 
 
-def try_code(session: Session, abilities: Abilities) -> None:
+def _try_code(session: Session, abilities: Abilities) -> None:
     try:
         if platform.machine() != "x86_64":
             raise CaptureError("live code is read only on x86-64.")
@@ -107,3 +110,42 @@ def try_code(session: Session, abilities: Abilities) -> None:
         abilities.unavailable["names"] = sentence(error)
     if reason := _why_no_patching(session):
         abilities.unavailable["what_if"] = reason
+
+
+def find(baseline: Session, arm: Session) -> Abilities:
+    """Tries the code in the arm and, at the same time, the sampling in the baseline."""
+    of_code, of_samples = Abilities(), Abilities()
+
+    def try_out(session: Session) -> None:
+        session.open(naming.CONTENT, "the canary")
+        if session is arm:
+            _try_code(session, of_code)
+        else:
+            _try_sampling(session, of_samples)
+
+    at_once([baseline, arm], try_out)
+    of_code.unavailable = of_samples.unavailable | of_code.unavailable
+    of_code.sampler, of_code.collector = of_samples.sampler, of_samples.collector
+    return of_code
+
+
+class _Naming(Instrument[set[str]]):
+    def __init__(self, layout: Layout | None) -> None:
+        self._layout = layout
+
+    def open(self, session: Session, content: Content, task: str) -> None:
+        session.open(content, task)
+        session.instance.keep_code(session.page)
+
+    def read(self, part: Part) -> set[str]:
+        (session,) = part.sessions
+        with session.naming_failures():
+            files = naming.Files(session.page, session.page.content.scripts)
+            blobs = files.shortened(naming.recorder(session, self._layout).current())
+        functions = filter(None, (function_of(blob.name) for blob in blobs))
+        return {function.name for function in functions if not function.file.startswith(HARNESS)}
+
+
+def compiled(session: Session, workload: Workload, subtest: str, abilities: Abilities) -> set[str]:
+    """Returns the names of the subtest's functions that have machine code after a warm-up."""
+    return set[str]().union(*cell.run(_Naming(abilities.layout), [session], workload.content([subtest]), subtest))

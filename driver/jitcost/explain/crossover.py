@@ -1,33 +1,59 @@
-"""Measures one cell: the baseline and copies of the arm do the same work on one core, while the copies change variant.
+"""The instrument of `explain`: the baseline and copies of the arm do equal work, while the copies change variant.
 
 The samples of the unpatched stretches say where the cost lies, and the times of all say what each variant wins.
 """
 
+import math
 import random
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from statistics import fmean
 
+from jitasm.naming import Function
 from jitasm.patching import CMOV, LFENCE, SEQUENCE, Patcher, Selection
-from jitcost.arms.session import Session, at_once, call_all
+from jitcost.arms.cell import Instrument, Part
+from jitcost.arms.session import Session, at_once
 from jitcost.core import defaults
-from jitcost.explain import design, loads, slicing, threads
+from jitcost.core.interrupts import clock
+from jitcost.explain import loads
 from jitcost.explain.abilities import Abilities
 from jitcost.explain.places import Places
-from jitcost.explain.sampled import Sampled, Stretch, Variants
-from jitcost.host import load
+from jitcost.explain.sampled import Sampled, Stretch, Variants, watch_threads
+from jitcost.harness.page import Content
 from jitcost.host.cores import Cores
-from jitcost.protocols import warming
-from jitcost.workloads.base import Workload
-from jitstats.explanation.record import CONTROL, REFERENCE, Cell, Load, Part, Run, Sites, variant
-from specctl import procs
+from jitcost.protocols.lockstep import on_one_core
+from jitstats.explanation import record
+from jitstats.explanation.record import CONTROL, REFERENCE, Run, Sites, variant
 
+#: Every estimate is a difference from the reference, so that is run more often than the rest.
+_REFERENCES, _FEWEST_REFERENCES = 3, 2
+#: With nothing to try, a cell still needs samples.
+_PLAIN_STRETCHES = 10
 #: CPU seconds of each process: in one stretch, in the stretch that finds the hot code, and at most in a whole cell.
 _STRETCH_SECONDS, _SURVEY_SECONDS, _CELL_SECONDS = 0.045, 0.06, 1.5
 _FEWEST_RETRIES = 10
 _EVERYTHING = Selection("all")
+
+
+def latin_square(variants: Sequence[str], copies: int, affordable: int, chance: random.Random) -> list[tuple[str, ...]]:
+    """Returns, for each stretch, the variant of each copy of the arm.
+
+    These are rows of a Latin square, so every copy passes through every variant. Where one iteration is so long that
+    there would be more stretches than are `affordable`, the copies share the variants out, and each keeps a reference.
+    """
+    if not variants:
+        return [(REFERENCE,) * copies] * min(max(affordable, 1), _PLAIN_STRETCHES)
+    if len(variants) + _REFERENCES <= affordable:
+        order = chance.sample([*variants, *[REFERENCE] * _REFERENCES], len(variants) + _REFERENCES)
+        starts = [copy * len(order) // copies for copy in range(copies)]
+        return list(zip(*(order[start:] + order[:start] for start in starts), strict=True))
+    order = chance.sample(variants, len(variants)) * 2
+    share = min(max(math.ceil(len(variants) / copies), affordable - _FEWEST_REFERENCES), len(variants))
+    starts = [copy * len(variants) // copies for copy in range(copies)]
+    rows = [order[start : start + share] + [REFERENCE] * _FEWEST_REFERENCES for start in starts]
+    return list(zip(*(chance.sample(row, len(row)) for row in rows), strict=True))
 
 
 @dataclass
@@ -106,98 +132,101 @@ def count_sites(patchers: Sequence[Patcher], selection: Selection) -> Sites:
     return Sites(**{name: count / len(patchers) for name, count in counts.items()})
 
 
-@dataclass(frozen=True)
-class Crossover:
-    """Of one subtest."""
+def of_function(function: record.Function) -> Selection:
+    only = Function(function.name, function.file, function.line, function.column)
+    return Selection(f"function:{function.name}", function=function.name, only=only)
 
-    workload: Workload
-    subtest: str
-    abilities: Abilities
-    places: Places
-    cores: Cores
-    #: Where loads are ranked too, each that is met is added here.
-    loads: dict[str, Load] | None = None
 
-    def measure(self, sessions: Sequence[Session], selections: Mapping[str, Selection], chance: random.Random) -> Cell:
-        """The first session is the baseline's. `selections` are by the key of their experiment."""
-        content = self.workload.content([self.subtest])
-        variants = {variant(key, view): (each, view) for key, each in selections.items() for view in (CMOV, SEQUENCE)}
-        opened: dict[Session, Sampled] = {}
-        with ExitStack() as resources:
+class Crossover(Instrument[record.Part]):
+    """It serves one cell, whose first session is the baseline's. Functions and loads that it meets join `subtest`."""
 
-            def open_page(session: Session) -> None:
-                session.open(content, self.subtest)
-                session.instance.keep_code(session.page)
-                session.page.call("prime", bytes=defaults.PRIMING_BYTES)
-                opened[session] = Sampled(session, self.abilities, content.scripts, resources)
+    #: These say whether to rank loads too, and whether to test the hottest functions, where none is known to lead.
+    ranks_loads = tests_hottest = False
 
-            at_once(sessions, open_page)
-            pages = [opened[session] for session in sessions]
-            count = len(call_all(sessions, "parts", subtest=self.subtest)[0])
-            parts = [self._part(pages, variants, part, 1 / count, chance) for part in range(count)]
-            patchers = [page.patcher for page in pages if page.patcher]
-            return Cell(parts=parts, sites={key: count_sites(patchers, each) for key, each in selections.items()})
+    def __init__(
+        self,
+        subtest: record.Subtest,
+        selections: dict[str, Selection],
+        abilities: Abilities,
+        cores: Cores,
+        chance: random.Random,
+        resources: ExitStack,
+    ) -> None:
+        """`selections` are by the key of their experiment. What is opened for the pages ends with `resources`."""
+        self._subtest, self._selections, self._abilities = subtest, selections, abilities
+        self._cores, self._chance, self._resources = cores, chance, resources
+        self._pages: dict[Session, Sampled] = {}
+        self.places = Places(abilities, subtest.functions)
+        self.flags: set[str] = set()
+        #: This is the wall time of the stretches.
+        self.seconds = 0.0
 
-    @contextmanager
-    def _on_one_core(self, sessions: Sequence[Session]) -> Iterator[Callable[[], list[str]]]:
-        """It gives a way to ask whether other programs were busy meanwhile."""
-        tids = [tid for session in sessions for tid in session.page.threads()]
-        roots = [session.page.tree.reaper_pid for session in sessions]
-        with (
-            self.cores.reserved_for(tids, procs.descendants(*roots)),
-            slicing.short_turns(tids, self.cores.measuring),
-        ):
-            yield load.watch(self.cores.allowed, roots)
+    def open(self, session: Session, content: Content, task: str) -> None:
+        session.open(content, task)
+        session.instance.keep_code(session.page)
+        session.page.call("prime", bytes=defaults.PRIMING_BYTES)
+        self._pages[session] = Sampled(session, self._abilities, content.scripts, self._resources)
 
-    def _part(
-        self, pages: Sequence[Sampled], variants: Variants, part: int, share: float, chance: random.Random
-    ) -> Part:
-        sessions = [page.session for page in pages]
-        call_all(sessions, "setup", part=part)
-
-        def run(iterations: int) -> None:
-            call_all(sessions, "run", part=part, iterations=iterations)
-
-        each = warming.warm_up(sessions, share, run)[0]
-        working = [threads.watch(session.page) for session in sessions if self.workload.threaded]
-        if working:
-            run(warming.iterations_in(_SURVEY_SECONDS, each))
-            at_once(sessions, Session.verify)
+    def _prepare(self, part: Part, pages: Sequence[Sampled]) -> None:
+        """Starts the sampling, and reads the code that a first stretch shows to be hot."""
+        iterations, threaded = part.iterations_in(_SURVEY_SECONDS), part.sessions[0].page.content.threaded
+        working = [watch_threads(session.page) for session in part.sessions if threaded]
+        if threaded:
+            part.run(iterations)
         for number, page in enumerate(pages):
             with page.session.naming_failures():
-                page.sample(working[number]() if working else [page.session.page.pid])
-        survey = run_stretch(pages, part, warming.iterations_in(_SURVEY_SECONDS, each)) if variants else []
+                page.sample(working[number]() if threaded else [page.session.page.pid])
+        survey = run_stretch(pages, part.index, iterations) if self._selections else []
         for number, page in enumerate(pages):
             with page.session.naming_failures():
                 page.read_code()
-                if number and variants:
+                if number and self._selections:
                     page.prepare_patches(survey[number].samples)
-                    page.session.task = f"{self.subtest}, with its code patched"
-        iterations = warming.iterations_in(_STRETCH_SECONDS, each)
-        names = [*variants, CONTROL] if variants else []
-        schedule = design.schedule(names, len(pages) - 1, int(_CELL_SECONDS / (each * iterations)), chance)
-        with self._on_one_core(sessions) as flags:
-            kept = cross(pages, variants, schedule, part, iterations)
-            disturbed = bool(flags())
+                    page.session.task = f"{self._subtest.name}, with its code patched"
+        if self.tests_hottest and not part.index:
+            functions, places = self._subtest.functions, self.places.count(pages[1], pages[1].code, survey[1:2])
+            hottest = [key for key, _ in places.most_common() if key in functions][:2]
+            self._selections |= {key: of_function(functions[key]) for key in hottest}
+
+    def read(self, part: Part) -> record.Part:
+        pages = [self._pages[session] for session in part.sessions]
+        self._prepare(part, pages)
+        variants = {
+            variant(key, view): (each, view) for key, each in self._selections.items() for view in (CMOV, SEQUENCE)
+        }
+        iterations, names = part.iterations_in(_STRETCH_SECONDS), [*variants, CONTROL] if variants else []
+        affordable = int(_CELL_SECONDS / (part.iteration_seconds * iterations))
+        square = latin_square(names, len(pages) - 1, affordable, self._chance)
+        with on_one_core(self._cores, part.sessions, short_turns=True) as flags_so_far:
+            began = clock()
+            kept = cross(pages, variants, square, part.index, iterations)
+            seconds, flags = clock() - began, set[str]().union(*flags_so_far().values())
+        cpu_seconds = fmean(run.cpu_ns for run in kept.runs) / 1e9 / iterations
+        if part.is_unsteady(cpu_seconds, seconds / (len(square) + kept.dropped) / iterations):
+            flags.add("unsteady")
+        self.flags, self.seconds = self.flags | flags, round(self.seconds + seconds, 3)
         counts, by_load = self._count(pages, kept)
         if variants:
-            self._leave_a_patched_result(chance.choice(pages[1:]), part)
-        call_all(sessions, "teardown", part=part)
-        arm = sum(counts[1:], Counter[str]())
-        unread = fmean(kept.unread or [0])
-        return Part(
+            self._leave_a_patched_result(self._chance.choice(pages[1:]), part.index)
+        return record.Part(
             iterations=iterations,
             runs=kept.runs,
             baseline=dict(counts[0]),
-            arm=dict(arm),
+            arm=dict(sum(counts[1:], Counter[str]())),
             loads=dict(by_load),
             dropped=kept.dropped,
-            unread=unread,
-            disturbed=disturbed,
+            unread=fmean(kept.unread or [0]),
+            disturbed="disturbed" in flags,
+        )
+
+    def cell(self, parts: list[record.Part]) -> record.Cell:
+        patchers = [page.patcher for page in self._pages.values() if page.patcher]
+        return record.Cell(
+            parts=parts, sites={key: count_sites(patchers, each) for key, each in self._selections.items()}
         )
 
     def _count(self, pages: Sequence[Sampled], kept: Kept) -> tuple[list[Counter[str]], dict[str, tuple[int, int]]]:
-        """The samples of each process by place, and those of the baseline and the arm by load."""
+        """Returns the samples of each process by place, and those of the baseline and the arm by load."""
         counts, processes = [], []
         for process, page in enumerate(pages):
             with page.session.naming_failures():
@@ -207,7 +236,7 @@ class Crossover:
                 self.places.note_code(page, code, samples)
             counts.append(self.places.count(page, code, kept.unpatched[process]))
             processes.append((code, samples))
-        return counts, {} if self.loads is None else loads.sampled(processes, self.loads)
+        return counts, loads.sampled(processes, self._subtest.loads) if self.ranks_loads else {}
 
     def _leave_a_patched_result(self, page: Sampled, part: int) -> None:
         """A workload may check only its last result. So that one comes from code with the edits of all variants."""

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
 from dataclasses import asdict
 from functools import cache
 
@@ -10,14 +11,20 @@ from jitasm.jitdump import Blob
 from jitasm.naming import Layout, function_of
 from jitasm.sampling import CodeMap, Sample
 from jitasm.tiers import tier_of
+from jitcost.arms import cell
 from jitcost.arms.arm import Arm
+from jitcost.arms.cell import Part
 from jitcost.arms.session import Session
-from jitcost.capture import instrumented
+from jitcost.capture.instrumented import UnderValgrind
 from jitcost.capture.valgrind import Valgrind
 from jitcost.core.paths import HARNESS
+from jitcost.core.readings import Reading
 from jitcost.explain.places import key_of
 from jitcost.harness.page import Content
-from jitstats.explanation import record
+from jitcost.protocols.base import Cell, Measurement, Protocol
+from jitcost.workloads.base import Workload
+from jitstats.explanation import _stored, record
+from jitstats.store import Store
 
 #: The trace of a subtest is this many bursts of so many instructions, spread evenly over whole iterations.
 _BURSTS, _BURST = 100, 5000
@@ -28,7 +35,7 @@ def wanted(baseline: Arm, arm: Arm) -> bool:
 
 
 def _owner(blob: Blob) -> str | None:
-    """The key of the workload's function whose own code it is. Inline caches differ too much between processes."""
+    """Returns the key of the function whose own code it is. Inline caches differ too much between processes."""
     function = function_of(blob.name)
     if not function or function.file.startswith(HARNESS) or tier_of(blob.name).endswith("IC"):
         return None
@@ -42,7 +49,7 @@ def _keyed(blob: Blob) -> dict[str, Load]:
 def sampled(
     processes: Sequence[tuple[CodeMap, Iterable[Sample]]], stored: dict[str, record.Load]
 ) -> dict[str, tuple[int, int]]:
-    """For each load that every process has, its samples in the first process and in the others. Adds to `stored`."""
+    """Returns the samples in the first process and in the others, of each load that all have. It adds to `stored`."""
     keyed = cache(_keyed)
     hits = [Counter(sample.address for sample in samples) for _, samples in processes]
     met = {
@@ -67,29 +74,55 @@ def sampled(
     return found
 
 
-def trace(
-    session: Session, valgrind: Valgrind, layout: Layout | None, content: Content, subtest: record.Subtest
-) -> None:
-    """Fills in what the subtest and its loads say of stores."""
-    with instrumented.opened(valgrind, {session: layout}, content, subtest.name, horizon=0) as (page,):
-        model = StoreModel(page.blocks)
-        parts = len(session.page.call("parts", subtest=subtest.name))
-        for part in range(parts):
-            session.page.call("setup", part=part)
-            warm = instrumented.warm_up([page], part, 1 / parts)
-            bursts = max(_BURSTS // parts, 1)
-            recording = mark(bursts * _BURST, _BURST, max(warm.instructions // bursts - _BURST, 0))
-            page.run(part, warm.iterations, recording, model.add)
-            session.page.call("teardown", part=part)
-    owners = page.owners(content.scripts)
-    by_place = model.by_place(owners)
-    for number in {number for number, _ in by_place if _owner(owners.blobs[number])}:
-        for key, load in _keyed(owners.blobs[number]).items():
-            if key in subtest.loads and (figures := by_place.get((number, load.offset))):
-                subtest.loads[key].stores = record.Stores(**asdict(figures))
-    subtest.traced = record.Traced(
-        instructions=model.instructions,
-        cycles=model.cycles,
-        cycles_with_ssbd=model.cycles_with_ssbd,
-        stores=record.Stores(**asdict(model.total())),
-    )
+class _Modelling(UnderValgrind[None]):
+    """Replays bursts of one page's instructions on an ideal core."""
+
+    def open(self, session: Session, content: Content, task: str) -> None:
+        super().open(session, content, task)
+        self.page = self.pages[session]
+        self.model = StoreModel(self.page.blocks)
+
+    def read(self, part: Part) -> None:
+        bursts = max(_BURSTS // part.count, 1)
+        recording = mark(bursts * _BURST, _BURST, max(self.warm.instructions // bursts - _BURST, 0))
+        self.in_all(lambda page: page.run(part.index, self.warm.iterations, recording, self.model.add))
+
+
+class Tracing(Protocol):
+    """Each cell attaches what a trace says of the stores before the loads of one subtest."""
+
+    shares_memory, purpose = True, "capture"
+
+    def __init__(self, workload: Workload, store: Store, valgrind: Valgrind, layout: Layout | None) -> None:
+        super().__init__(workload)
+        self._store, self._valgrind, self._layout = store, valgrind, layout
+        measured = {row.subtest for row in store.results.verified_rows}
+        self.metric, self.sample_names = "traced_instructions", [name for name in workload.subtests if name in measured]
+
+    def to_launch(self, arms: Sequence[Arm]) -> list[Arm]:
+        return [self._valgrind.prepared(arm.capturing()) for arm in arms]
+
+    def cell_seconds(self, cell: Cell, arms: int) -> float:
+        return 20 * self.workload.cell_seconds(cell.subtest)
+
+    def measure(self, which: Cell, sessions: Sequence[Session]) -> list[Measurement]:
+        (session,), content = sessions, self.workload.content([which.subtest])
+        with ExitStack() as resources:
+            instrument = _Modelling(self._valgrind, {session: self._layout}, 0, resources)
+            cell.run(instrument, sessions, content, which.subtest)
+        with session.naming_failures():
+            model, owners = instrument.model, instrument.page.owners(content.scripts)
+        before = _stored.subtest_of(self._store.results.explanation, which.subtest)
+        subtest, by_place = before.model_copy(deep=True), model.by_place(owners)
+        for number in {number for number, _ in by_place if _owner(owners.blobs[number])}:
+            for key, load in _keyed(owners.blobs[number]).items():
+                if key in subtest.loads and (figures := by_place.get((number, load.offset))):
+                    subtest.loads[key].stores = record.Stores(**asdict(figures))
+        subtest.traced = record.Traced(
+            instructions=model.instructions,
+            cycles=model.cycles,
+            cycles_with_ssbd=model.cycles_with_ssbd,
+            stores=record.Stores(**asdict(model.total())),
+        )
+        readings = [Reading(self.metric, "count", model.instructions)]
+        return [Measurement(session, which.subtest, readings, [], files=_stored.attachment(before, subtest))]

@@ -39,7 +39,7 @@ def key_of(function: Function) -> str:
 
 
 def source_of(function: Function, lines: Sequence[str]) -> list[str]:
-    """From its first line until its braces close. That is only for showing, so braces in strings are not told apart."""
+    """Returns its lines until its braces close. They are only shown, so braces in strings are not told apart."""
     shown: list[str] = []
     depth = 0
     for line in lines[max(function.line - 1, 0) :][:_SOURCE_LINES]:
@@ -55,12 +55,11 @@ def source_of(function: Function, lines: Sequence[str]) -> list[str]:
 
 
 class Places:
-    """Of one subtest."""
+    """It sorts the samples of one cell."""
 
     def __init__(self, abilities: Abilities, stored: dict[str, record.Function]) -> None:
         """Each function that is met is added to `stored`."""
         self._collector, self._stored = abilities.collector, stored
-        self.functions: dict[str, Function] = {}
         self._hottest: dict[Function, _Hottest] = {}
         self._paths: dict[str, Path] = {}
 
@@ -72,8 +71,8 @@ class Places:
             return _BY_TIER.get(tier_of(place.blob.name), "unnamed")
         if function.file.startswith(HARNESS):
             return "harness"
-        if (key := key_of(function)) not in self.functions:
-            self.functions[key], self._stored[key] = function, record.Function(**function._asdict())
+        if (key := key_of(function)) not in self._stored:
+            self._stored[key] = record.Function(**function._asdict())
         return key
 
     def count(self, page: Sampled, code: CodeMap, stretches: Sequence[Stretch]) -> Counter[str]:
@@ -84,7 +83,7 @@ class Places:
         return +counts
 
     def note_code(self, page: Sampled, code: CodeMap, samples: Iterable[Sample]) -> None:
-        """Of a page of the arm."""
+        """Keeps the code object of each function in which a page of the arm spent most time."""
         self._paths |= page.files.paths
         hits: dict[Blob, Counter[int]] = defaultdict(Counter)
         for sample in samples:
@@ -97,15 +96,17 @@ class Places:
                     self._hottest[function] = _Hottest(blob, own)
 
     def describe(self, shown: Sequence[str]) -> None:
-        """Every function gets its classes, and those that are `shown` their code and their source."""
+        """Gives every function its classes, and those that are `shown` their source and their hottest code so far."""
         texts: dict[str, list[str]] = {}
-        for key, function in self.functions.items():
-            stored = self._stored[key]
+        for key, stored in self._stored.items():
+            function = Function(stored.name, stored.file, stored.line, stored.column)
             if hottest := self._hottest.get(function):
-                found = listing(hottest.blob, X86_64, text=key in shown)
-                stored.tier, stored.classes = tier_of(hottest.blob.name), found.classes
-                stored.code = [record.CodeLine(*line, hottest.hits[line.offset]) for line in found.lines]
-            if key in shown and (path := self._paths.get(function.file)) and path.is_file():
+                is_hotter = key in shown and hottest.hits.total() > sum(line.samples for line in stored.code)
+                if is_hotter or stored.classes is None:
+                    found = listing(hottest.blob, X86_64, text=key in shown)
+                    stored.tier, stored.classes = tier_of(hottest.blob.name), found.classes
+                    stored.code = [record.CodeLine(*line, hottest.hits[line.offset]) for line in found.lines]
+            if key in shown and not stored.source and (path := self._paths.get(function.file)) and path.is_file():
                 if function.file not in texts:
                     texts[function.file] = _LINE_END.split(path.read_text(encoding="utf-8", errors="replace"))
                 stored.source = source_of(function, texts[function.file])

@@ -1,9 +1,10 @@
-"""One page while it is measured: its time and samples in each stretch, its code, and the patches in that code."""
+"""One page while it is measured: its threads' time and samples, its code, and the patches in that code."""
 
 import signal
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,9 +15,9 @@ from jitasm.sampling import CodeMap, NativeCode, Sample, Sampler, open_sampler
 from jitasm.tiers import tier_of
 from jitcost.arms import naming
 from jitcost.arms.session import Session
-from jitcost.core.errors import LaunchFailure
+from jitcost.core.errors import BadInput, LaunchFailure
 from jitcost.explain.abilities import HERTZ, Abilities, wait_sampling
-from jitcost.explain.threads import Several
+from jitcost.harness.page import Page
 from specctl import procs
 
 #: By name, the sites that each takes out and its view of them. Any other name is the engine's own bytes.
@@ -28,6 +29,8 @@ _MAX_UNREAD = 0.1
 _MAX_UNKNOWN = 0.03
 _ALWAYS_TAKEN = ("Ion", "IonIC", "BaselineIC")
 _STOPS = 100
+#: Of the process's time: a thread with less is not sampled, and those that are sampled need this much together.
+_BUSY, _COVERED = 0.02, 0.7
 
 
 class Stretch(NamedTuple):
@@ -51,15 +54,15 @@ class Sampled:
         self.patcher: Patcher | None = None
         self._resources = resources
         self._recorder = naming.recorder(session, abilities.layout) if abilities.reads_code else None
-        self._code = CodeMap([])
+        self.code = CodeMap([])
         self._seen: list[list[Blob]] = []
         self._untaken: list[Blob] = []
         self._started_ns = 0
 
     def sample(self, threads: Sequence[int]) -> None:
-        """From now on, where this host allows it."""
+        """Samples those threads from now on, where this host allows it."""
         if self.native and not self.sampler:
-            self.sampler = Several(
+            self.sampler = _Several(
                 [self._resources.enter_context(closing(open_sampler(tid, HERTZ))) for tid in threads]
             )
 
@@ -74,14 +77,14 @@ class Sampled:
         return Stretch(max(self.session.page.cpu_ns() - self._started_ns, 1), samples)
 
     def read_code(self) -> None:
-        """As the engine wrote it, without patches."""
+        """Reads the code as the engine wrote it, without patches."""
         self.switch({}, "")
         self._seen.append(self.files.shortened(self._recorder.current()) if self._recorder else [])
-        self._code = CodeMap(self._seen[-1])
+        self.code = CodeMap(self._seen[-1])
         self._untaken = [blob for blob in self._seen[-1] if tier_of(blob.name) in _ALWAYS_TAKEN]
 
     def all_code(self) -> CodeMap:
-        """Of all readings since the last call, so that code keeps its name after it is replaced."""
+        """Returns the code of all readings since the last call, so that code keeps its name after it is replaced."""
         self.read_code()
         *earlier, last = self._seen
         self._seen = []
@@ -96,7 +99,7 @@ class Sampled:
             self.patcher = Patcher(self._resources.enter_context(Memory(self.session.page.pid, writable=True)))
         self.patcher.add(self._untaken)
         self._untaken = []
-        self.patcher.add(place.blob for sample in samples if (place := self._code.at(sample.address)))
+        self.patcher.add(place.blob for sample in samples if (place := self.code.at(sample.address)))
 
     @contextmanager
     def _standing_outside_code(self) -> Iterator[None]:
@@ -123,7 +126,7 @@ class Sampled:
     def check(self, samples: Sequence[Sample]) -> Coverage:
         """After a stretch: reads the bytes that ran again, and takes up the code that it met for the first time."""
         assert self.patcher
-        in_jit = [(sample, self._code.at(sample.address)) for sample in samples if self._in_jit_code(sample.address)]
+        in_jit = [(sample, self.code.at(sample.address)) for sample in samples if self._in_jit_code(sample.address)]
         lost = self.patcher.verify({at.blob.address for _, at in in_jit if at})
         unread = [(sample, at) for sample, at in in_jit if not at or at.blob.address not in self.patcher]
         if lost or sum(not at for _, at in unread) > _MAX_UNKNOWN * len(samples):
@@ -131,3 +134,45 @@ class Sampled:
         self.prepare_patches([sample for sample, _ in unread])
         share = len(unread) / max(len(samples), 1)
         return Coverage(share, not lost and (share <= _MAX_UNREAD or len(unread) == 1))
+
+
+class _Several(Sampler):
+    def __init__(self, samplers: Sequence[Sampler]) -> None:
+        """Each is closed by whoever opened it."""
+        super().__init__()
+        self._samplers, self.period_ns = samplers, samplers[0].period_ns
+
+    def pause(self) -> float:
+        return self._samplers[0].pause()
+
+    def tick(self) -> None:
+        for each in self._samplers:
+            each.tick()
+
+    def take(self) -> list[Sample]:
+        return [sample for each in self._samplers for sample in each.take()]
+
+    def close(self) -> None:
+        pass
+
+
+def watch_threads(page: Page) -> Callable[[], list[int]]:
+    """The result gives the threads that did the work since this call."""
+
+    def clocks() -> tuple[dict[int, int], int]:
+        return procs.read_each(partial(procs.thread_cpu_ns, page.pid), page.threads()), page.cpu_ns()
+
+    before, began = clocks()
+
+    def busy() -> list[int]:
+        now, ended = clocks()
+        shares = {tid: (now[tid] - before[tid]) / max(ended - began, 1) for tid in now.keys() & before.keys()}
+        found = [tid for tid, share in shares.items() if share > _BUSY]
+        if sum(shares[tid] for tid in found) < _COVERED:
+            raise BadInput(
+                "most of this workload's time is on threads that come and go, which explain cannot sample. "
+                "Start its Workers once, in setup()."
+            )
+        return found
+
+    return busy

@@ -1,191 +1,194 @@
-"""`explain` from start to end: verified launches, what this host allows, each subtest's cells, and the record."""
+"""`explain` as an experiment: its options, its protocol, the experiments of each subtest, and its plan."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack
-from pathlib import Path
+from dataclasses import dataclass
+from random import Random
 
-from jitasm.patching import Selection
-from jitcost.arms import naming
-from jitcost.arms.session import Session, at_once
+from pydantic import BaseModel
+
+from jitasm.naming import nearest
+from jitasm.patching import CMOV, SEQUENCE, Selection, parse_selection
+from jitcost.arms import cell
+from jitcost.arms.arm import Arm
+from jitcost.arms.session import Session
 from jitcost.capture import valgrind
-from jitcost.core import interrupts
 from jitcost.core.errors import BadInput, JitcostError
-from jitcost.core.events import Listener, Working
-from jitcost.explain import abilities, experiments, loads, stopping
+from jitcost.core.readings import Reading
+from jitcost.explain import abilities, loads
 from jitcost.explain.abilities import Abilities
-from jitcost.explain.crossover import Crossover
-from jitcost.explain.places import Places
-from jitcost.host.cores import Cores
-from jitcost.run import grouping
-from jitcost.run.attempt import Attempt, attempts, retry
+from jitcost.explain.crossover import Crossover, of_function
+from jitcost.protocols.base import Cell, Measurement, Protocol
+from jitcost.run import schedule
 from jitcost.run.plan import Plan
-from jitstats.explanation import record
+from jitcost.run.schedule import Watched
+from jitcost.workloads.base import Workload
+from jitstats.explanation import _stored
 from jitstats.explanation.estimates import Estimates
-from jitstats.explanation.record import Explanation, Subtest
-from jitstats.format import Launch
+from jitstats.explanation.record import CONTROL, VIEWS, Experiment, Subtest, variant
+from jitstats.intervals import Interval
+from jitstats.results import Results
+from jitstats.store import Store
 
-#: Without --budget.
-_SECONDS_FOR_EACH_SUBTEST = 55.0
-#: Of the arm, where its code is patched.
+#: These run unless --what-if names others, and with them goes the top function.
+_USUAL = ("all", "index", "object", "string", "adjacent")
+#: This is the budget, unless --budget or --rounds is given.
+_SECONDS_FOR_EACH_SUBTEST = 55
+#: This many processes of the arm run, where its code is patched.
 _COPIES = 3
+_LATE_LEADER = "It took the lead only in the last cell. Name it with --what-if, or add cells with --resume."
 
 
-def require_explicable(plan: Plan) -> None:
-    workload = plan.protocol.workload
-    if plan.skipped:
-        raise BadInput(
-            f"the arm {plan.skipped[0].name} cannot run here. {plan.skipped[0].reason} Choose another --arm."
+class Options(BaseModel):
+    what_if: list[str] = []
+    top: int = 10
+
+    def selections(self) -> list[Selection]:
+        try:
+            return list(dict.fromkeys(map(parse_selection, self.what_if or _USUAL)))
+        except ValueError as error:
+            raise BadInput(f"--what-if {error}") from None
+
+
+def leaders(subtest: Subtest, most: int) -> dict[str, Selection]:
+    """Returns the top function by its key, and those after it that lie within its interval."""
+    shares = Estimates(subtest).shares() if subtest.cells else {}
+    ranked = [key for key in shares if key in subtest.functions][:most]
+    close = [key for key in ranked if shares[ranked[0]].contains(shares[key].estimate)]
+    return {key: of_function(subtest.functions[key]) for key in close}
+
+
+class Explaining(Protocol):
+    """Its instrument is the crossover, which samples the pages and patches their code."""
+
+    shares_memory, purpose = True, "explain"
+    #: A cell takes longer than a launch.
+    least_in_block = 3
+    options: Options
+
+    def __init__(self, workload: Workload, baseline: Arm, arm: Arm, options: Options, seed: int, install: bool) -> None:
+        super().__init__(workload)
+        self.install = install
+        self.metric, self.unavailable = "process_cpu_time" if workload.threaded else "cpu_time", {}
+        self._baseline, self._arm, self.options, self._random = baseline, arm, options, Random(seed)
+        self.abilities: Abilities | None = None
+        #: These are the functions of each subtest that have machine code, if --what-if names one.
+        self._compiled: dict[str, set[str]] = {}
+
+    def _may_patch(self) -> bool:
+        if self.abilities:
+            return "what_if" not in self.abilities.unavailable
+        return bool(self._arm.sequences())
+
+    def to_launch(self, arms: Sequence[Arm]) -> list[Arm]:
+        baseline, arm = (each.capturing() for each in arms)
+        copies = schedule.capacity([baseline, *[arm] * _COPIES]) - 1 if self._may_patch() else 1
+        return [baseline, *[arm] * min(copies, _COPIES)]
+
+    def _in_order(self, sessions: Sequence[Session]) -> list[Session]:
+        return sorted(sessions, key=lambda session: session.arm.name != self._baseline.name)
+
+    def begin(self, sessions: Sequence[Session]) -> None:
+        """The first launch also finds out what this engine and this host allow."""
+        super().begin(sessions)
+        if self.abilities:
+            return
+        baseline, arm, *_ = self._in_order(sessions)
+        found = abilities.find(baseline, arm)
+        named = [each.function for each in self.options.selections() if each.function]
+        if named and "names" not in found.unavailable:
+            self._compiled = {name: abilities.compiled(arm, self.workload, name, found) for name in self.sample_names}
+            known = set[str]().union(*self._compiled.values())
+            if unknown := [name for name in named if name not in known]:
+                hint = nearest(unknown[0], known)
+                raise BadInput(f'no function "{unknown[0]}" has machine code in {self.workload.title}. {hint}')
+        options = self.store.results.manifest.options | {"sampler": found.sampler}
+        self.store.update(unavailable=found.unavailable, options=options)
+        self.abilities = found
+
+    def cell_seconds(self, cell: Cell, arms: int) -> float:
+        return (12 if self._may_patch() else 4) * self.workload.cell_seconds(cell.subtest)
+
+    def _experiment(self, key: str, selection: Selection, functions: Collection[str] | None = None) -> Experiment:
+        """`functions` are those of the subtest, if they were looked for."""
+        unavailable: Mapping[str, str] = self.abilities.unavailable if self.abilities else {}
+        reason = unavailable.get("what_if")
+        if selection.function and not reason:
+            absent = functions is not None and selection.function not in functions
+            reason = "This subtest has no such function." if absent else unavailable.get("names")
+        return Experiment(name=selection.name, key=key, view=CMOV if selection.window else SEQUENCE, unavailable=reason)
+
+    def measure(self, which: Cell, sessions: Sequence[Session]) -> list[Measurement]:
+        """Each cell tests the one or two functions that lead before it, so none both picks a function and tests it."""
+        assert self.abilities
+        name, sessions = which.subtest, self._in_order(sessions)
+        before = _stored.subtest_of(self.store.results.explanation, name)
+        subtest, asked = before.model_copy(deep=True), {each.name: each for each in self.options.selections()}
+        subtest.experiments = [self._experiment(key, each, self._compiled.get(name)) for key, each in asked.items()]
+        selections = {each.key: asked[each.key] for each in subtest.experiments if not each.unavailable}
+        with_top = not self.options.what_if
+        if with_top and selections:
+            selections |= leaders(subtest, 2)
+        with ExitStack() as resources:
+            crossover = Crossover(subtest, selections, self.abilities, self.cores, self._random, resources)
+            crossover.ranks_loads = loads.wanted(self._baseline, self._arm)
+            crossover.tests_hottest = with_top and bool(selections) and not subtest.cells
+            parts = cell.run(crossover, sessions, self.workload.content([name]), name, self.workload.label(name))
+            subtest.cells.append(measured := crossover.cell(parts))
+        ranked = [key for key in Estimates(subtest).shares() if key in subtest.functions]
+        crossover.places.describe(ranked[: self.options.top])
+        for key, selection in leaders(subtest, 1).items() if with_top else ():
+            subtest.experiments.append(top := self._experiment(key, selection))
+            if not (top.unavailable or any(key in each.sites for each in subtest.cells)):
+                top.unavailable = _LATE_LEADER
+        baseline, arm = (
+            Measurement(session, name, [Reading(self.metric, "ns", time)], crossover.flags, seconds=crossover.seconds)
+            for session, time in zip(sessions, _stored.times_of(measured), strict=False)
         )
+        return [baseline, arm._replace(files=_stored.attachment(before, subtest))]
+
+
+@dataclass(frozen=True)
+class ExplainPlan(Plan):
+    protocol: Explaining
+
+    def watched(self, results: Results) -> Watched:
+        """Returns the time that each variant wins in each subtest, or the cost of a subtest that has no variant."""
+        found: dict[str, Interval] = {}
+        for subtest in results.explanation.subtests if results.explanation else ():
+            estimates = Estimates(subtest)
+            names = [CONTROL, *(variant(each.key, view) for each in subtest.experiments for view in VIEWS)]
+            won = {f"{name} in {subtest.name}": each for name in names if (each := estimates.won(name))}
+            found |= won or {f"the cost in {subtest.name}": estimates.cost()}
+        return found
+
+    def finish(self, store: Store, run_apart: Callable[[Protocol, Sequence[Arm]], None]) -> None:
+        """For an arm with SSBD, each subtest is traced. The timing stands without that."""
+        if not loads.wanted(*self.arms):
+            return
+        workload, found = self.protocol.workload, self.protocol.abilities
+        try:
+            valgrind.require_possible(self.arms[1].engine, workload.content(workload.subtests[:1]))
+            with ExitStack() as resources:
+                tool = valgrind.Valgrind(valgrind.built(self.protocol.install), resources, accesses=True)
+                run_apart(loads.Tracing(workload, store, tool, found.layout if found else None), self.arms[1:])
+        except JitcostError as error:
+            store.update(unavailable=store.results.manifest.unavailable | {"trace": abilities.sentence(error)})
+
+
+def explaining(plan: Plan, options: Options, *, install: bool) -> ExplainPlan:
+    """Turns the plan of a study of two arms into one that explains their difference."""
+    workload, study = plan.protocol.workload, plan.study
+    if plan.skipped:
+        skipped = plan.skipped[0]
+        raise BadInput(f"the arm {skipped.name} cannot run here. {skipped.reason} Choose another --arm.")
     if len(plan.arms) != 2 or plan.arms[0].engine is not plan.arms[1].engine:
         raise BadInput("explain sets one arm against a baseline in the same build. Give --arm B, or --arms A,B.")
     if "paired" not in workload.protocols:
         raise BadInput(f"{workload.title} cannot be run step by step, so explain cannot give its arms equal work.")
-
-
-def budget_seconds(plan: Plan) -> float | None:
-    if plan.study.budget or plan.study.rounds:
-        return plan.study.budget_seconds
-    return _SECONDS_FOR_EACH_SUBTEST * len(plan.protocol.workload.subtests)
-
-
-class Explainer:
-    def __init__(
-        self, plan: Plan, explanation: Explanation, specs: Sequence[str], tell: Listener, install: bool
-    ) -> None:
-        self._plan, self._explanation, self._tell = plan, explanation, tell
-        self._asked, self._with_top = experiments.parse(specs), not specs
-        self._workload = plan.protocol.workload
-        self._ranks_loads, self._install = loads.wanted(*plan.arms), install
-        self._abilities: Abilities | None = None
-        self._compiled: dict[str, set[str]] = {}
-        #: Of each subtest that is begun and not finished.
-        self._places: dict[str, Places] = {}
-
-    def run(self, folder: Path) -> bool:
-        """False if it was interrupted. However it ends, the finished cells are in the folder, if there are any."""
-        existed = folder.exists()
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise BadInput(f"cannot create {folder}: {error.strerror}. Choose another --out.") from None
-        try:
-            tries = attempts("explain", self._explanation.manifest.seed, round=1)
-            retry(lambda attempt: self._attempt(attempt, folder), tries, self._keep, self._tell)
-            if self._ranks_loads:
-                self._trace()
-        except KeyboardInterrupt:
-            if not self._measured():
-                raise
-            return False
-        finally:
-            with interrupts.held():
-                for subtest in self._explanation.subtests:
-                    self._close(subtest)
-                if self._measured():
-                    record.save(self._explanation, folder)
-                elif not existed:
-                    folder.rmdir()
-        return True
-
-    def _measured(self) -> bool:
-        return any(subtest.cells for subtest in self._explanation.subtests)
-
-    def _keep(self, rows: Sequence[Launch]) -> None:
-        self._explanation.launches = list({row.id: row for row in [*self._explanation.launches, *rows]}.values())
-
-    def _find_abilities(self, baseline: Session, arm: Session) -> Abilities:
-        self._tell(Working("canary", "what this engine and this host allow", 0))
-        of_code, of_samples = Abilities(), Abilities()
-
-        def try_out(session: Session) -> None:
-            session.open(naming.CONTENT, "the canary")
-            if session is arm:
-                abilities.try_code(session, of_code)
-            else:
-                abilities.try_sampling(session, of_samples)
-
-        at_once([baseline, arm], try_out)
-        of_code.unavailable = of_samples.unavailable | of_code.unavailable
-        of_code.sampler, of_code.collector = of_samples.sampler, of_samples.collector
-        self._compiled = experiments.functions_by_subtest(arm, self._workload, self._asked, of_code)
-        self._explanation.sampler, self._explanation.manifest.unavailable = of_code.sampler, of_code.unavailable
-        return of_code
-
-    def _attempt(self, attempt: Attempt, folder: Path) -> None:
-        baseline, arm = (each.capturing() for each in self._plan.arms)
-        copies = min(grouping.capacity([baseline, *[arm] * _COPIES]) - 1, _COPIES)
-        with ExitStack() as launches:
-            sessions = sorted(
-                launches.enter_context(attempt.launched([baseline, arm])), key=lambda each: each.arm is arm
-            )
-            allowed = self._abilities = self._abilities or self._find_abilities(*sessions)
-            if copies > 1 and "what_if" not in allowed.unavailable:
-                sessions += launches.enter_context(attempt.launched([arm] * (copies - 1)))
-            for number, name in enumerate(self._workload.subtests):
-                if number == len(self._explanation.subtests):
-                    self._begin(name, allowed)
-                if name in self._places:
-                    ranked = self._explanation.subtests[number].loads if self._ranks_loads else None
-                    crossover = Crossover(self._workload, name, allowed, self._places[name], Cores.choose(), ranked)
-                    self._fill(attempt, sessions, crossover, number, folder)
-
-    def _trace(self) -> None:
-        """After all the timing, which stands without it."""
-        arm, subtests = self._plan.arms[1].capturing(), self._explanation.subtests
-        layout = self._abilities.layout if self._abilities else None
-
-        def work(attempt: Attempt) -> None:
-            with ExitStack() as resources:
-                tool = valgrind.Valgrind(valgrind.built(self._install), resources, accesses=True)
-                (session,) = resources.enter_context(attempt.launched([tool.prepared(arm)]))
-                for number, subtest in enumerate(subtests):
-                    if not subtest.traced:
-                        self._tell(Working("explain", f"{subtest.name}, its trace", number / len(subtests)))
-                        with session.naming_failures():
-                            loads.trace(session, tool, layout, self._workload.content([subtest.name]), subtest)
-
-        try:
-            valgrind.require_possible(arm.engine, self._workload.content(self._workload.subtests[:1]))
-            retry(work, attempts("capture", self._explanation.manifest.seed), self._keep, self._tell)
-        except JitcostError as error:
-            self._explanation.manifest.unavailable["trace"] = abilities.sentence(error)
-
-    def _begin(self, name: str, allowed: Abilities) -> None:
-        tried = [experiments.experiment(each, each.name, allowed, self._compiled.get(name)) for each in self._asked]
-        subtest = Subtest(name=name, experiments=tried)
-        self._explanation.subtests.append(subtest)
-        self._places[name] = Places(allowed, subtest.functions)
-
-    def _fill(
-        self, attempt: Attempt, sessions: Sequence[Session], crossover: Crossover, number: int, folder: Path
-    ) -> None:
-        subtest, study, count = self._explanation.subtests[number], self._plan.study, len(self._workload.subtests)
-
-        def measure(selections: Mapping[str, Selection], confirms: bool) -> None:
-            self._tell(Working("explain", f"{subtest.name}, cell {len(subtest.cells) + 1}", number / count))
-            cell = crossover.measure(sessions, selections, attempt.random)
-            attempt.require_unchanged()
-            self._workload.fingerprint.require_unchanged()
-            with interrupts.held():
-                subtest.cells.append(cell.model_copy(update={"confirms": confirms}))
-                attempt.cells += 1
-                self._keep(attempt.rows())
-                record.save(self._explanation, folder)
-
-        possible = {each.name for each in subtest.experiments if not each.unavailable}
-        selections = {each.name: each for each in self._asked if each.name in possible}
-        budget = budget_seconds(self._plan)
-        limits = stopping.Limits(study.precision, budget and budget / count, study.rounds)
-        stopping.fill(
-            subtest, measure, selections, crossover.places.functions if possible and self._with_top else None, limits
-        )
-        self._close(subtest)
-
-    def _close(self, subtest: Subtest) -> None:
-        if not (places := self._places.pop(subtest.name, None)) or not subtest.cells or not self._abilities:
-            return
-        ranked = [key for key in Estimates(subtest).shares() if key in subtest.functions]
-        places.describe(ranked[: self._explanation.top])
-        if self._with_top:
-            for key, selection in stopping.leaders(subtest, places.functions).items():
-                subtest.experiments.append(experiments.experiment(selection, key, self._abilities, None))
+    study = study.model_copy(update={"schedule": "cells"})
+    if not (study.budget or study.rounds):
+        study.budget = f"{_SECONDS_FOR_EACH_SUBTEST * len(workload.subtests)}s"
+    protocol = Explaining(workload, plan.arms[0], plan.arms[1], options, study.seed or 0, install)
+    notes = [*plan.notes, *plan.arms[1].engine.capture_notes()]
+    return ExplainPlan(study, plan.arms, [], protocol, notes, plan.warnings)

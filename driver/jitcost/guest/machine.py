@@ -59,7 +59,7 @@ class Boot:
 
 
 @dataclass(frozen=True)
-class Kit:
+class Equipment:
     """What a guest gets besides its kernel."""
 
     cpus: int = 1
@@ -107,7 +107,7 @@ class Qemu:
         self.version = asked_version([QEMU, "--version"], r"version (\S+)", "QEMU", boot_seconds)[1]
         self.programs = initramfs.programs(install=install)
 
-    def _command(self, boot: Boot, kit: Kit, scratch: Path) -> list[str | Path]:
+    def _command(self, boot: Boot, equipment: Equipment, scratch: Path) -> list[str | Path]:
         image = boot.kernel.for_emulator if self.accelerator.emulated else boot.kernel.image
         disk = f"file={str(scratch / 'disk').replace(',', ',,')},format=raw,if=virtio,cache=unsafe"
         shared = "local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap"
@@ -115,12 +115,12 @@ class Qemu:
             # The reaper ends the guest, and if the reaper itself is killed, the kernel does.
             *("setpriv", "--pdeathsig", "KILL", QEMU, *self.accelerator.arguments),
             *("-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-nic", "none"),
-            *("-smp", str(kit.cpus), "-m", f"{kit.memory_bytes >> 20}M"),
-            *("-kernel", image, "-initrd", scratch / "initramfs", "-append", kit.boot_line(boot)),
+            *("-smp", str(equipment.cpus), "-m", f"{equipment.memory_bytes >> 20}M"),
+            *("-kernel", image, "-initrd", scratch / "initramfs", "-append", equipment.boot_line(boot)),
             *("-serial", "file:console", "-serial", "stdio"),
-            *("-icount", "shift=0", "-qmp", f"unix:{MONITOR},server=on,wait=off") * kit.counting,
-            *("-drive", disk) * kit.disk,
-            *("-virtfs", shared) * kit.host_files,
+            *("-icount", "shift=0", "-qmp", f"unix:{MONITOR},server=on,wait=off") * equipment.counting,
+            *("-drive", disk) * equipment.disk,
+            *("-virtfs", shared) * equipment.host_files,
         ]
 
     def _await_init(self, agent: Agent) -> None:
@@ -136,22 +136,22 @@ class Qemu:
         agent.hypervisor, *agent.passed_on = agent.result
 
     @contextmanager
-    def running(self, boot: Boot, kit: Kit) -> Iterator[Agent]:
+    def running(self, boot: Boot, equipment: Equipment) -> Iterator[Agent]:
         """A LaunchFailure inside gets the cause and the end of the console."""
-        mounts = [_DISK] * kit.disk + [_HOST_FILES] * kit.host_files
+        mounts = [_DISK] * equipment.disk + [_HOST_FILES] * equipment.host_files
         modules = boot.kernel.modules([name for mount in mounts for name in mount.modules])
         files = {"init": (self.programs / "init").read_bytes(), "run/.keep": b""}
-        files |= {f"run/{name}": data for name, data in kit.files.items()}
+        files |= {f"run/{name}": data for name, data in equipment.files.items()}
         files |= {f"modules/{name}": code for name, code in modules.items()}
         with Tree() as scratch:
             (scratch.folder / "initramfs").write_bytes(initramfs.archive(files))
-            if kit.disk:
+            if equipment.disk:
                 _make_disk(scratch.folder / "disk")
-            with Tree(self._command(boot, kit, scratch.folder), environment(), pipes=True) as tree:
+            with Tree(self._command(boot, equipment, scratch.folder), environment(), pipes=True) as tree:
                 agent = Agent(tree, self.timeout)
                 try:
                     self._await_init(agent)
-                    _equip(agent, boot.kernel.release, kit, mounts, list(modules))
+                    _equip(agent, boot.kernel.release, equipment, mounts, list(modules))
                     yield agent
                 except (LaunchFailure, NoDriver) as failure:
                     raise _explained(failure, agent) from None
@@ -167,8 +167,8 @@ def _make_disk(file: Path) -> None:
         raise JitcostError(f"the guest's disk could not be made.{quoted(done.stderr, 4)}")
 
 
-def _equip(agent: Agent, release: str, kit: Kit, mounts: Sequence[_Mount], modules: Sequence[str]) -> None:
-    if kit.starts_cpus_late:
+def _equip(agent: Agent, release: str, equipment: Equipment, mounts: Sequence[_Mount], modules: Sequence[str]) -> None:
+    if equipment.starts_cpus_late:
         agent.ask("cpus")  # How many came up is verified with the rest of the state.
     refused = [f"{name}: {cause}" for name in modules if (cause := agent.ask("module", f"/modules/{name}"))]
     for mount in mounts:
@@ -178,5 +178,5 @@ def _equip(agent: Agent, release: str, kit: Kit, mounts: Sequence[_Mount], modul
                 f"{mount.configuration}. If they are modules, give the kernel's package, or leave its image where "
                 "it was built or installed"
             )
-    if kit.host_files and (cause := agent.ask("enter")):
+    if equipment.host_files and (cause := agent.ask("enter")):
         raise LaunchFailure(f"the guest could not make the host's files its root ({cause})")

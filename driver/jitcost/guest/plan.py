@@ -13,7 +13,7 @@ from jitcost.core.events import Listener
 from jitcost.guest import accelerator, arms, options, state
 from jitcost.guest.crossings import Crossings
 from jitcost.guest.kernel import Kernel
-from jitcost.guest.machine import Kit, Qemu
+from jitcost.guest.machine import Equipment, Qemu
 from jitcost.guest.protocol import Boots
 from jitcost.guest.survey import Rung, Survey
 from jitcost.host import machine
@@ -92,16 +92,16 @@ def _inner_study(study: Study, asked: Guests) -> Study:
     return study.model_copy(update=filled)
 
 
-def _kit(inner: Plan, asked: Guests) -> Kit:
+def _equipment(inner: Plan, asked: Guests) -> Equipment:
     if isinstance(work := inner.protocol.workload, Crossings):
         if len(inner.arms) > 1 or inner.arms[0].mitigations:
             raise BadInput("in guests, the arms of micro are the boots. Leave out --arms and --study, or use exec.")
         late = asked.emulate and max(asked.cpus) > 1
-        return Kit(files=work.files, disk=work.needs_disk, counting=asked.emulate, starts_cpus_late=late)
+        return Equipment(files=work.files, disk=work.needs_disk, counting=asked.emulate, starts_cpus_late=late)
     needed = _WORKER_BYTES + sum(arm.engine.memory_bytes for arm in inner.arms)
     if needed > (free := machine.available_memory()):
         raise BadInput(f"a guest needs {needed >> 20} MiB, and {free >> 20} MiB is available. Choose fewer --arms.")
-    return Kit(memory_bytes=needed, disk=asked.inside == "exec", host_files=True)
+    return Equipment(memory_bytes=needed, disk=asked.inside == "exec", host_files=True)
 
 
 def _alike(rungs: Sequence[Rung]) -> list[str]:
@@ -135,11 +135,11 @@ def prepare_guests(
         inner = prepare(study, surveyor, Crossings(study.subtests, qemu.programs, min(asked.cpus), asked.emulate))
     else:
         inner = prepare(study, surveyor, program(study) if program else None)
-    kit, survey = _kit(inner, asked), Survey(qemu, tell)
+    equipment, survey = _equipment(inner, asked), Survey(qemu, tell)
     rungs = survey.rungs(kernels, lines, climb=asked.ladder)
-    states = [state.wanted(qemu, rung.boot, kit, rung.seen) for rung in rungs]
+    states = [state.wanted(qemu, rung.boot, equipment, rung.seen) for rung in rungs]
     crossed, skipped = arms.cross(list(zip(rungs, states, strict=True)), inner.arms)
-    protocol = Boots(qemu, kit, asked.cpus, inner.protocol, inner.study.protocol or "", inner.study.seed or 0)
+    protocol = Boots(qemu, equipment, asked.cpus, inner.protocol, inner.study.protocol or "", inner.study.seed or 0)
     return GuestPlan(
         inner.study,
         list(crossed),

@@ -15,7 +15,7 @@ from jitcost.guest import state
 from jitcost.guest.agent import Agent, require_success
 from jitcost.guest.arms import GuestArm
 from jitcost.guest.crossings import Crossings
-from jitcost.guest.machine import Boot, Kit, Qemu
+from jitcost.guest.machine import Boot, Equipment, Qemu
 from jitcost.guest.worker import Job
 from jitcost.host import load
 from jitcost.protocols.base import Cell, Measurement, Protocol
@@ -34,13 +34,15 @@ def _arm(session: Session) -> GuestArm:
 
 
 class Boots(Protocol):
-    def __init__(self, qemu: Qemu, kit: Kit, cpus: Sequence[int], inner: Protocol, name: str, seed: int) -> None:
+    def __init__(
+        self, qemu: Qemu, equipment: Equipment, cpus: Sequence[int], inner: Protocol, name: str, seed: int
+    ) -> None:
         """`inner` is the protocol inside a guest, and `name` its name."""
         super().__init__(inner.workload)
-        self._qemu, self._kit, self._cpus, self._inner, self._name = qemu, kit, cpus, inner, name
+        self._qemu, self._equipment, self._cpus, self._inner, self._name = qemu, equipment, cpus, inner, name
         self.metric, self.sample_names = inner.metric, inner.sample_names
         if qemu.accelerator.emulated:
-            self.metric = COUNTED if kit.counting else COMPLETED
+            self.metric = COUNTED if equipment.counting else COMPLETED
         self.unavailable["energy and hardware counters"] = "They are not read in a guest."
         self._random, self._inspected = random.Random(seed), set[Boot]()
 
@@ -55,22 +57,23 @@ class Boots(Protocol):
 
     def cell_seconds(self, cell: Cell, arms: int) -> float:
         accelerator = self._qemu.accelerator.name
-        return arms * (_BOOT_SECONDS[accelerator] + _SLOWER[accelerator] * self._inner.forecast(1))
+        inside = self._inner.launch_seconds(1) + sum(self._inner.cell_seconds(each, 1) for each in self._inner.cells())
+        return arms * (_BOOT_SECONDS[accelerator] + _SLOWER[accelerator] * inside)
 
-    def _verify(self, agent: Agent, kit: Kit, sessions: Sequence[Session]) -> None:
+    def _verify(self, agent: Agent, equipment: Equipment, sessions: Sequence[Session]) -> None:
         arm = _arm(sessions[0])
         seen = state.look(agent, arm.rung.boot)
         for session in sessions:
             session.observed.update(seen.observed())
-        wanted = state.wanted(self._qemu, arm.rung.boot, kit, arm.rung.seen)
-        verify.check(arm.name, arm.engine, wanted | {"cpus": kit.cpus}, seen.state() | {"cpus": seen.cpus})
+        wanted = state.wanted(self._qemu, arm.rung.boot, equipment, arm.rung.seen)
+        verify.check(arm.name, arm.engine, wanted | {"cpus": equipment.cpus}, seen.state() | {"cpus": seen.cpus})
 
     def _crossings(self, agent: Agent, work: Crossings, session: Session) -> Iterator[Measurement]:
-        if self._kit.counting:
+        if self._equipment.counting:
             work.require_counting(agent)
         for subtest in work.subtests:
             session.task = subtest
-            readings, operations = (work.count if self._kit.counting else work.time)(agent, subtest)
+            readings, operations = (work.count if self._equipment.counting else work.time)(agent, subtest)
             yield Measurement(session, subtest, readings, [], operations)
 
     def _from_worker(self, agent: Agent, sessions: Sequence[Session]) -> Iterator[Measurement]:
@@ -94,13 +97,17 @@ class Boots(Protocol):
         require_success("jitcost's worker", answer)
 
     def _boot(self, boot: Boot, cpus: int, sessions: Sequence[Session]) -> list[Measurement]:
-        kit, work, inner = replace(self._kit, cpus=cpus), self.workload, [_arm(each).inner for each in sessions]
+        equipment, work, inner = (
+            replace(self._equipment, cpus=cpus),
+            self.workload,
+            [_arm(each).inner for each in sessions],
+        )
         if not isinstance(work, Crossings):
             job = Job(inner, work, self._name, self._random.getrandbits(32), boot not in self._inspected)
-            kit = replace(kit, files={"job": job.packed()})
+            equipment = replace(equipment, files={"job": job.packed()})
         sessions[0].task = ""
-        with sessions[0].naming_failures(), self._qemu.running(boot, kit) as agent:
-            self._verify(agent, kit, sessions)
+        with sessions[0].naming_failures(), self._qemu.running(boot, equipment) as agent:
+            self._verify(agent, equipment, sessions)
             disturbed = load.watch(os.sched_getaffinity(0), [agent.tree.reaper_pid])
             if isinstance(work, Crossings):
                 measured = list(self._crossings(agent, work, sessions[0]))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from jitcost.guest.agent import Agent
-from jitcost.guest.machine import Boot, Kit, Qemu, console
+from jitcost.guest.machine import Boot, Equipment, Qemu, console
 from jitstats.format import Observed, State
 
 _VULNERABILITIES = "/sys/devices/system/cpu/vulnerabilities"
@@ -89,11 +89,11 @@ def look(agent: Agent, boot: Boot) -> Seen:
     )
 
 
-def wanted(qemu: Qemu, boot: Boot, kit: Kit, surveyed: Seen) -> State:
+def wanted(qemu: Qemu, boot: Boot, equipment: Equipment, surveyed: Seen) -> State:
     """The identity comes from the image and the request. The mitigations are those that the survey accepted."""
     return surveyed.state() | {
         "kernel": boot.kernel.release,
         "kernel_build": boot.kernel.build,
         "hypervisor": qemu.accelerator.signature,
-        "boot_line": kit.boot_line(boot),
+        "boot_line": equipment.boot_line(boot),
     }

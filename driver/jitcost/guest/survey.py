@@ -10,14 +10,14 @@ from jitcost.core.events import Booting, Listener
 from jitcost.core.paths import VERSION
 from jitcost.guest import options, state
 from jitcost.guest.kernel import Kernel
-from jitcost.guest.machine import Boot, Kit, Qemu
+from jitcost.guest.machine import Boot, Equipment, Qemu
 from jitcost.guest.state import Seen
 from jitcost.setup import cache
 from jitstats.format import Skipped
 from specctl.boot import ladder
 
 _NO_OPTIONS = "default"
-_KIT = Kit(talks=True)
+_KIT = Equipment(talks=True)
 
 
 @dataclass(frozen=True)

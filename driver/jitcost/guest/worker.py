@@ -12,7 +12,6 @@ from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field
 from io import BytesIO
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from types import SimpleNamespace
 from typing import Any
 
@@ -22,16 +21,17 @@ from jitcost.arms.arm import Arm
 from jitcost.arms.session import SessionFailed
 from jitcost.core.errors import JitcostError, Unverified
 from jitcost.protocols import PROTOCOLS
-from jitcost.run import inspection
-from jitcost.run.attempt import Attempt
+from jitcost.run import launching
+from jitcost.run.launching import Attempt
 from jitcost.workloads.base import Workload
+from specctl.tree import Tree
 
 
 class _Packer(pickle.Pickler):
     def reducer_override(self, value: object) -> Any:
         """What an engine or a workload holds open stays with the host."""
-        if isinstance(value, TemporaryDirectory):
-            return SimpleNamespace, (), {"name": value.name}
+        if isinstance(value, Tree):
+            return SimpleNamespace, (), {"folder": value.folder}
         return (ExitStack, ()) if isinstance(value, ExitStack) else NotImplemented
 
 
@@ -58,11 +58,11 @@ def _cells(job: Job, attempt: Attempt) -> Iterator[dict[str, object]]:
         raise Unverified(reason)
     protocol = PROTOCOLS[job.protocol](job.workload)
     if job.inspect:
-        inspection.inspect(attempt, [arm for arm in job.arms if not inspection.in_place(arm, protocol)], lambda _: None)
-    cells = list(dict.fromkeys(protocol.cells()))
+        launching.inspect_apart(attempt, job.arms, protocol, lambda _: None)
+    cells = protocol.cells()
     with attempt.launched(job.arms, protocol.begin) as sessions:
         if job.inspect:
-            inspection.inspect_new(sessions, protocol, [])
+            launching.inspect_in_place(sessions, protocol, [])
         for cell in attempt.random.sample(cells, len(cells)):
             measured = protocol.measure(cell, attempt.random.sample(sessions, len(sessions)))
             yield {

@@ -45,8 +45,8 @@ class Page(ABC):
     def __init__(self, tree: Tree, timeout: float) -> None:
         self.tree = tree
         self.timeout = timeout
-        #: Whether it was hidden during the last command.
-        self.hidden = False
+        #: Whether it was hidden during any command since this was last cleared.
+        self.was_hidden = False
         self.result: Any = None
         self.replies: queue.SimpleQueue[Reply] = queue.SimpleQueue()
         self.frames: list[Page] = []
@@ -77,7 +77,8 @@ class Page(ABC):
             return False
         if "error" in reply:
             raise LaunchFailure(f'"{self._doing}" failed with {reply["error"]}')
-        self.hidden, self.result = bool(reply.get("hidden")), reply.get("result")
+        self.was_hidden |= bool(reply.get("hidden"))
+        self.result = reply.get("result")
         return True
 
     def receive(self, timeout: float | None = None) -> Any:
@@ -101,12 +102,15 @@ class Page(ABC):
         if content.own:
             self.call("enter", **content.own)
 
+    def flags(self) -> list[str]:
+        return ["hidden"] if self.was_hidden else []
+
     def threads(self) -> list[int]:
-        """Those that are measured."""
+        """Returns the threads that are measured."""
         return procs.threads(self.pid) if self.content.threaded else [self.pid]
 
     def cpu_ns(self) -> int:
-        """Of those threads."""
+        """Returns the CPU time of those threads."""
         return procs.process_cpu_ns(self.pid) if self.content.threaded else procs.thread_cpu_ns(self.pid, self.pid)
 
 

@@ -1,13 +1,24 @@
 """Chooses the core that measures, and keeps everything else of jitcost's off it meanwhile."""
 
+import ctypes
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import platform
+import struct
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from jitcost.core.errors import BadInput
 from specctl import procs
+
+_SCHED_SETATTR = {"x86_64": 314, "aarch64": 274}
+_SCHED_ATTRIBUTES = struct.Struct("=IIQiIQQQ")
+_SLICE_NS, _SHORTEST_SLICE_NS, _DEFAULT_SLICE = 600_000, 100_000, 0
+_WAKE_SECONDS = 0.0007
 
 
 def cpu_list(file: Path) -> set[int]:
@@ -17,6 +28,41 @@ def cpu_list(file: Path) -> set[int]:
     except OSError:
         return set()
     return {cpu for first, _, last in ranges for cpu in range(int(first), int(last or first) + 1)}
+
+
+def ask_for_slice(tid: int, nanoseconds: int) -> None:
+    """It takes no privilege. Before Linux 6.12 it does nothing, and the intervals are only wider."""
+    with suppress(OSError, KeyError):
+        policy, nice = os.sched_getscheduler(tid), os.getpriority(os.PRIO_PROCESS, tid)
+        attributes = _SCHED_ATTRIBUTES.pack(_SCHED_ATTRIBUTES.size, policy, 0, nice, 0, nanoseconds, 0, 0)
+        ctypes.CDLL(None).syscall(_SCHED_SETATTR[platform.machine()], tid, attributes, 0)
+
+
+@contextmanager
+def _short_turns(threads: Sequence[int], core: int) -> Iterator[int | None]:
+    """Has the threads on one core take turns in under a millisecond, and gives the id of the thread that sees to it.
+
+    A shared host changes speed from one millisecond to the next. With the scheduler's own turns of 4 ms, the arms
+    meet different speeds, and their times differ twice as much. The scheduler ends a slice only at its tick, or when
+    something wakes on that core, so something keeps waking.
+    """
+    done = threading.Event()
+
+    def wake() -> None:
+        os.sched_setaffinity(0, [core])
+        ask_for_slice(0, _SHORTEST_SLICE_NS)
+        while not done.is_set():
+            time.sleep(_WAKE_SECONDS)
+
+    for tid in threads:
+        ask_for_slice(tid, _SLICE_NS)
+    (waker := threading.Thread(target=wake, daemon=True)).start()
+    try:
+        yield waker.native_id
+    finally:
+        done.set()
+        for tid in threads:
+            ask_for_slice(tid, _DEFAULT_SLICE)
 
 
 @dataclass(frozen=True)
@@ -59,12 +105,18 @@ class Cores:
         ][:count]
 
     @contextmanager
-    def reserved_for(self, threads: Sequence[int], processes: Sequence[int]) -> Iterator[None]:
-        """`threads` get the measuring core. All other threads of `processes`, and jitcost's own, get the rest."""
-        everyone = [*[os.getpid()] * (not self.is_lane), *processes]
+    def reserved_for(
+        self, threads: Sequence[int], processes: Sequence[int], *, short_turns: bool = False
+    ) -> Iterator[list[Callable[[], int]]]:
+        """`threads` get the measuring core. All other threads of `processes`, and jitcost's own, get the rest.
+
+        It gives the clocks of whatever jitcost itself runs on that core meanwhile.
+        """
+        everyone = list(processes) if self.is_lane else [os.getpid(), *processes]
         procs.set_affinity((tid for pid in everyone for tid in procs.threads(pid)), self.others)
         procs.set_affinity(threads, [self.measuring])
         try:
-            yield
+            with _short_turns(threads, self.measuring) if short_turns else nullcontext() as waker:
+                yield [partial(procs.thread_cpu_ns, os.getpid(), waker)] if waker else []
         finally:
             procs.set_affinity((tid for pid in everyone for tid in procs.threads(pid)), self.allowed)

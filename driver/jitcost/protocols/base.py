@@ -2,13 +2,19 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
-from typing import ClassVar, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
+from pydantic import BaseModel
+
+from jitcost.arms.arm import Arm
 from jitcost.arms.session import Session, at_once
 from jitcost.core.readings import Reading
 from jitcost.host.cores import Cores
 from jitcost.workloads.base import Workload
-from jitstats.format import Sample
+from jitstats.format import Purpose, Sample
+
+if TYPE_CHECKING:  # It brings pandas, which a guest's worker does without.
+    from jitstats.store import Store
 
 
 class Cell(NamedTuple):
@@ -27,22 +33,26 @@ class Measurement(NamedTuple):
     warm_up: int | None = None
     #: The wall time in which the cell's arms did measured work.
     seconds: float | None = None
+    #: What an instrument attaches, by path below the results folder.
+    files: dict[str, bytes] | None = None
 
     def rows(self) -> list[dict[str, object]]:
-        """Its part of each sample."""
+        """Returns its part of each sample."""
         own = {"launch": self.session.id, "arm": self.session.arm.name, "subtest": self.subtest}
-        counts: dict[str, object] = {
-            "flags": sorted(self.flags),
-            "iterations": self.iterations,
-            "warm_up": self.warm_up,
-        }
-        counts["measured_seconds"] = self.seconds
-        return [{**own, **counts, **vars(reading)} for reading in self.readings]
+        work = {"iterations": self.iterations, "warm_up": self.warm_up, "measured_seconds": self.seconds}
+        return [{**own, **work, "flags": sorted(self.flags), **vars(reading)} for reading in self.readings]
 
 
 class Protocol(ABC):
     #: Whether all arms' engines are up at once, and so have to fit into memory together.
     shares_memory: ClassVar[bool] = False
+    purpose: ClassVar[Purpose] = "samples"
+    #: Unless every block is a whole round, few subtests are repeated until a block has this many cells.
+    least_in_block: ClassVar[int] = 5
+    #: This is what was asked of its instrument. The manifest keeps it, so that a resume means the same.
+    options: BaseModel | None = None
+    #: The runner sets this, for an instrument that builds on its earlier cells.
+    store: "Store"
 
     def __init__(self, workload: Workload, cores: Cores | None = None) -> None:
         self.workload, self.cores = workload, cores or Cores.choose()
@@ -52,28 +62,31 @@ class Protocol(ABC):
         self.unavailable = dict(workload.unavailable)
 
     def cells(self) -> list[Cell]:
-        """Those of one whole round."""
+        """Returns each different cell once."""
         return [Cell(name, cores) for name in self.sample_names for cores in self.workload.cores]
 
-    def begin(self, sessions: Sequence[Session]) -> None:
-        """Before the first cell of a launch."""
-        at_once(sessions, Session.start)
+    def replicates(self, subtest: str) -> float:
+        return 1
 
     def cell_of(self, sample: Sample) -> Cell:
         return Cell(sample.subtest, int(sample.factors.get("cores", 0)) or None)
 
+    def to_launch(self, arms: Sequence[Arm]) -> list[Arm]:
+        """Returns a block's arms with whatever its instrument needs of their launches."""
+        return list(arms)
+
+    def begin(self, sessions: Sequence[Session]) -> None:
+        """Starts the sessions of a launch, before its first cell."""
+        at_once(sessions, Session.start)
+
     def launch_seconds(self, arms: int) -> float:
-        """A guess."""
-        return 0.1 * arms
+        """Guesses the time of a launch, for the forecast."""
+        return arms * (1.5 if self.shares_memory else 0.1)
 
     @abstractmethod
     def cell_seconds(self, cell: Cell, arms: int) -> float:
-        """A guess."""
-
-    def forecast(self, arms: int) -> float:
-        """A guess at the seconds of one whole round."""
-        return self.launch_seconds(arms) + sum(self.cell_seconds(cell, arms) for cell in self.cells())
+        """Guesses the time of a cell, for the forecast."""
 
     @abstractmethod
-    def measure(self, cell: Cell, sessions: Sequence[Session]) -> list[Measurement]:
-        """`sessions` come in random order."""
+    def measure(self, cell: Cell, sessions: Sequence[Session], /) -> list[Measurement]:
+        """Measures one cell. The sessions come in random order."""

@@ -1,50 +1,71 @@
-"""What `paired` and `turns` share: all arms up at once, a fresh process per subtest, and equal work for all."""
+"""`paired` and `turns`: all arms up at once, a fresh process for each subtest, and equal work for all."""
 
+import signal
 import statistics
+import time
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import ClassVar
 
 from jitcost import probes
-from jitcost.arms.session import Session, at_once, call_all
+from jitcost.arms import cell
+from jitcost.arms.cell import Instrument, Part
+from jitcost.arms.session import Session, at_once
 from jitcost.core import defaults
 from jitcost.core.interrupts import clock
 from jitcost.core.readings import Reading, merge
+from jitcost.harness.page import Content, hung
 from jitcost.host import load
 from jitcost.host.cores import Cores
-from jitcost.probes.base import Probe
-from jitcost.probes.cpu_time import CpuTime
-from jitcost.protocols import warming
+from jitcost.probes.base import CpuTime, Probe
 from jitcost.protocols.base import Cell, Measurement, Protocol
 from jitcost.workloads.base import Workload
 from specctl import procs
 
-#: A collection or a change in the machine's speed stays well below this factor.
-_UNSTEADY = 5
+
+@contextmanager
+def on_one_core(
+    cores: Cores, sessions: Sequence[Session], *, short_turns: bool
+) -> Iterator[Callable[[], dict[Session, set[str]]]]:
+    """Gives the pages' threads the measuring core. The result gives each session's flags for the time since then."""
+    roots = [session.page.tree.reaper_pid for session in sessions]
+    threads = [tid for session in sessions for tid in session.page.threads()]
+    with cores.reserved_for(threads, procs.descendants(*roots), short_turns=short_turns) as own_clocks:
+        clocks = [*(session.page.cpu_ns for session in sessions), *own_clocks]
+        disturbed = load.watch(cores.allowed, roots, (cores.measuring, clocks))
+        for session in sessions:
+            session.page.was_hidden = False
+
+        def flags() -> dict[Session, set[str]]:
+            shared = disturbed()
+            return {session: {*shared, *session.page.flags()} for session in sessions}
+
+        yield flags
 
 
 def _mean_of_parts(values: Sequence[float]) -> float:
-    """A subtest's benchmarks weigh the same, as in Octane: this is their geometric mean."""
+    """A subtest's benchmarks weigh the same, as in Octane, so this is their geometric mean."""
     return statistics.geometric_mean(values) if min(values) > 0 else statistics.fmean(values)
 
 
-def _whole(parts: Sequence[Measurement]) -> Measurement:
+def _whole(subtest: str, parts: Sequence[Measurement]) -> Measurement:
     return parts[0]._replace(
+        subtest=subtest,
         readings=merge([part.readings for part in parts], _mean_of_parts),
         flags={flag for part in parts for flag in part.flags},
         iterations=sum(part.iterations or 0 for part in parts),
+        warm_up=sum(part.warm_up or 0 for part in parts),
         seconds=round(sum(part.seconds or 0 for part in parts), 3),
     )
 
 
-def _run_all(sessions: Sequence[Session], part: int, iterations: int) -> None:
-    call_all(sessions, "run", part=part, iterations=iterations)
+class Lockstep(Protocol, Instrument[list[Measurement]]):
+    """Its instrument is the clock."""
 
-
-class Lockstep(Protocol):
     shares_memory = True
     one_at_a_time: ClassVar[bool]
+    short_turns: ClassVar[bool] = False
 
     def __init__(self, workload: Workload, cores: Cores | None = None) -> None:
         super().__init__(workload, cores)
@@ -53,9 +74,15 @@ class Lockstep(Protocol):
         self.probes = [CpuTime(), *optional]
         self.unavailable |= lacking
 
+    def replicates(self, subtest: str) -> float:
+        return self.workload.replicates(subtest)
+
+    def cell_seconds(self, cell: Cell, arms: int) -> float:
+        return arms * self.workload.cell_seconds(cell.subtest)
+
     @abstractmethod
     def execute(self, sessions: Sequence[Session], part: int, iterations: int) -> list[list[Reading]]:
-        """Have every arm run those iterations. Returns what each used."""
+        """Has every arm run those iterations, and returns what each used."""
 
     def start(self, session: Session, part: int, iterations: int) -> None:
         with session.naming_failures():
@@ -71,58 +98,90 @@ class Lockstep(Protocol):
 
         return finish
 
-    def cells(self) -> list[Cell]:
-        return [Cell(name) for name in self.sample_names for _ in range(self.workload.replicates(name))]
-
-    def cell_seconds(self, cell: Cell, arms: int) -> float:
-        return arms * self.workload.cell_seconds(cell.subtest)
-
-    def launch_seconds(self, arms: int) -> float:
-        return 1.5 * arms
-
-    def open(self, session: Session, subtest: str) -> None:
-        session.open(self.workload.content([subtest]), self.workload.label(subtest))
+    def open(self, session: Session, content: Content, task: str) -> None:
+        session.open(content, task)
         session.page.call("prime", bytes=defaults.PRIMING_BYTES)
 
-    def warm_up(self, sessions: Sequence[Session], part: int, share: float) -> tuple[float, int]:
-        return warming.warm_up(sessions, share, partial(_run_all, sessions, part))
-
-    def _stretch(self, sessions: Sequence[Session], part: int, iterations: int, warm: float) -> list[Measurement]:
-        """Each arm's readings for one of those iterations. `warm` is what one took as the warm-up ended."""
-        roots = [session.page.tree.reaper_pid for session in sessions]
+    def read(self, part: Part) -> list[Measurement]:
+        """Returns each arm's readings for one iteration."""
+        sessions, iterations = part.sessions, part.iterations_in(defaults.MEASURE_SECONDS / part.count)
         steps = [len(range(first, iterations, defaults.STEPS)) for first in range(min(iterations, defaults.STEPS))]
-        used, hidden = [], set[Session]()
-        threads = [tid for session in sessions for tid in session.page.threads()]
-        pinned = self.cores.measuring, [session.page.cpu_ns for session in sessions]
-        with self.cores.reserved_for(threads, procs.descendants(*roots)):
-            disturbed, began = load.watch(self.cores.allowed, roots, pinned), clock()
-            for count in steps:
-                used.append(self.execute(sessions, part, count))
-                hidden.update(session for session in sessions if session.page.hidden)
-            seconds, flags = clock() - began, disturbed()
+        with on_one_core(self.cores, sessions, short_turns=self.short_turns) as flags_so_far:
+            began = clock()
+            used = [self.execute(sessions, part.index, count) for count in steps]
+            seconds, flags = clock() - began, flags_so_far()
         readings = [[each.divided_by(iterations) for each in merge(own, sum)] for own in zip(*used, strict=True)]
-        used_seconds = (
-            statistics.fmean(each.value or 0 for own in readings for each in own if each.metric == self.metric) / 1e9
-        )
-        if not 1 / _UNSTEADY < warming.spent(used_seconds, seconds / iterations, sessions) / warm < _UNSTEADY:
-            flags = [*flags, "unsteady"]
+        cpu_ns = statistics.fmean(each.value or 0 for own in readings for each in own if each.metric == self.metric)
+        shared = {"unsteady"} if part.is_unsteady(cpu_ns / 1e9, seconds / iterations) else set()
         return [
-            Measurement(session, "", own, flags + ["hidden"] * (session in hidden), iterations, seconds=seconds)
+            Measurement(session, "", own, flags[session] | shared, iterations, part.warm_up_iterations, seconds)
             for session, own in zip(sessions, readings, strict=True)
         ]
 
-    def measure(self, cell: Cell, sessions: Sequence[Session]) -> list[Measurement]:
-        at_once(sessions, partial(self.open, subtest=cell.subtest))
-        count = len(call_all(sessions, "parts", subtest=cell.subtest)[0])
-        parts, warm_up = [], 0
-        for part in range(count):
-            call_all(sessions, "setup", part=part)
-            each, done = self.warm_up(sessions, part, 1 / count)
-            parts.append(
-                self._stretch(sessions, part, warming.iterations_in(defaults.MEASURE_SECONDS / count, each), each)
-            )
-            warm_up += done
-            if self.workload.threaded:  # Its threads did not exist when the page was verified.
-                at_once(sessions, Session.verify)
-            call_all(sessions, "teardown", part=part)
-        return [_whole(own)._replace(subtest=cell.subtest, warm_up=warm_up) for own in zip(*parts, strict=True)]
+    def measure(self, which: Cell, sessions: Sequence[Session]) -> list[Measurement]:
+        subtest = which.subtest
+        parts = cell.run(self, sessions, self.workload.content([subtest]), subtest, self.workload.label(subtest))
+        return [_whole(subtest, own) for own in zip(*parts, strict=True)]
+
+
+class Paired(Lockstep):
+    """All arms do the same work at once on one core, so that they feel the same noise."""
+
+    one_at_a_time = False
+    short_turns = True
+
+    def execute(self, sessions: Sequence[Session], part: int, iterations: int) -> list[list[Reading]]:
+        watches = [self.watch(session, self.probes) for session in sessions]
+        for session in sessions:
+            self.start(session, part, iterations)
+        used: dict[Session, list[Reading]] = {}
+
+        # Each is read as it finishes: an arm that is done would otherwise be charged for its idle-time GC.
+        def finish(session: Session) -> None:
+            session.page.receive(session.page.timeout * len(sessions))
+            used[session] = watches[sessions.index(session)]()
+
+        at_once(sessions, finish)
+        return [used[session] for session in sessions]
+
+
+class Turns(Lockstep):
+    """One arm runs at a time, for some tens of milliseconds, while the others are frozen."""
+
+    one_at_a_time = True
+
+    def execute(self, sessions: Sequence[Session], part: int, iterations: int) -> list[list[Reading]]:
+        trees = {session: session.page.tree.pids() for session in sessions}
+        everyone = [pid for pids in trees.values() for pid in pids]
+        # A frozen thread uses nothing, so only what reads the whole machine is summed turn by turn.
+        own = [probe for probe in self.probes if not probe.machine_wide]
+        shared = [probe for probe in self.probes if probe.machine_wide]
+        turns: dict[Session, list[list[Reading]]] = {session: [] for session in sessions}
+        used: dict[Session, list[Reading]] = {}
+        procs.send(everyone, signal.SIGSTOP)
+        try:
+            watches = {session: self.watch(session, own) for session in sessions}
+            for session in sessions:
+                self.start(session, part, iterations)
+            while waiting := [session for session in sessions if session not in used]:
+                for session in waiting:
+                    finish = self.watch(session, shared)
+                    with session.naming_failures():
+                        done = self._turn(session, trees[session], len(turns[session]))
+                    turns[session].append(finish())
+                    if done:
+                        used[session] = watches[session]() + merge(turns[session], sum)
+        finally:
+            procs.send(everyone, signal.SIGCONT)
+        return [used[session] for session in sessions]
+
+    def _turn(self, session: Session, pids: Sequence[int], taken: int) -> bool:
+        """Tells whether the arm finished its work in this turn."""
+        page = session.page
+        if taken * defaults.TURN_SECONDS > page.timeout:
+            raise hung("run", page.timeout)
+        procs.send(pids, signal.SIGCONT)
+        done = page.poll(defaults.TURN_SECONDS)
+        procs.send(pids, signal.SIGSTOP)
+        time.sleep(0.0002)  # For the signal to land, and the thread's time to be booked.
+        return done

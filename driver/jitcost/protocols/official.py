@@ -37,8 +37,8 @@ class Official(Protocol):
                 session.start()
                 session.open(self.workload.content(self.workload.subtests), self.workload.title)
                 disturbed = load.watch(os.sched_getaffinity(0), [session.page.tree.reaper_pid])
-                began = time.monotonic()
-                scores, flags = self.workload.run_whole(session.page), disturbed() + ["hidden"] * session.page.hidden
+                began, session.page.was_hidden = time.monotonic(), False
+                scores, flags = self.workload.run_whole(session.page), disturbed() + session.page.flags()
                 seconds += time.monotonic() - began
                 session.verify()  # Again, with every frame that the run has added.
                 measured += [Measurement(session, name, readings, flags) for name, readings in scores.items()]

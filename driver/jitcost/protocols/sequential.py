@@ -33,9 +33,10 @@ class Sequential(Protocol):
             watches = [probe.start(session.page.pid, children=True) for probe in self.probes]
             readings, units = self.workload.run_once(session.page, cell.subtest, cpus)
             readings += [reading.divided_by(units) for watch in watches for reading in watch()]
-        return Measurement(
-            session, cell.subtest, readings, disturbed() + ["leftovers"] * self.workload.left_processes, units
-        )
+        flags = disturbed()
+        if self.workload.left_processes:
+            flags.append("leftovers")
+        return Measurement(session, cell.subtest, readings, flags, units)
 
     def measure(self, cell: Cell, sessions: Sequence[Session]) -> list[Measurement]:
         return [self._sample(session, cell) for session in sessions]

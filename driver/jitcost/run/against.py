@@ -1,4 +1,4 @@
-"""The arms of a study of two builds: each arm in the patched build, and its twin in the parent."""
+"""The arms of a study of two builds: each arm in the patched build, and again in the parent."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -33,10 +33,10 @@ def _of_parent(study: Study, against: Against) -> Study:
 def _side(
     study: Study, surveyor: Surveyor, specs: Sequence[ArmSpec], baseline: ArmSpec, varied: Collection[str]
 ) -> tuple[list[Arm], list[Skipped], set[str]]:
-    """With the prefs that the build does not know. `varied` are the prefs and variables that set the builds apart.
+    """Returns one build's arms, those that it cannot run, and the prefs that it does not know.
 
-    Where one of those is a mitigation's own switch, false takes that mitigation out of every arm of this build, and
-    true leaves it to the arms.
+    `varied` are the prefs and variables that set the builds apart. Where one of those is a mitigation's own switch,
+    false takes that mitigation out of every arm of this build, and true leaves it to the arms.
     """
     engine, given = surveyor.engine(study.browser, study.binary), {**study.prefs, **study.env}
     switches = {key: name for key, name in engine.switches().items() if key in varied and key in given}
@@ -71,23 +71,24 @@ def arms(
     theirs, lacking, unknown_there = _side(_of_parent(study, study.against), surveyor, specs, baseline, varied)
     if misspelt := sorted(unknown_there & study.against.prefs.keys()):
         raise BadInput(f"the parent build has no pref {misspelt[0]}, so it would not set the builds apart.")
-    twins = {arm.name: replace(arm, name=_PARENT + arm.name, parent_of=arm.name) for arm in theirs}
-    both = [arm for arm in mine if arm.name in twins]
+    parents = {arm.name: replace(arm, name=_PARENT + arm.name, parent_of=arm.name) for arm in theirs}
+    both = [arm for arm in mine if arm.name in parents]
     names = {arm.name for arm in mine}
     skipped += [
         Skipped(name=each.name, reason=f"In the parent: {each.reason}") for each in lacking if each.name in names
     ]
-    return [*both, *(twins[arm.name] for arm in both)], skipped, unknown | unknown_there
+    return [*both, *(parents[arm.name] for arm in both)], skipped, unknown | unknown_there
 
 
 def warnings(study: Study, arms: Sequence[Arm]) -> list[str]:
     """An engine ignores a variable that it does not know."""
     given = study.against.env if study.against else {}
     unseen = [name for name in given if name not in arms[-1].engine.switches()]
-    doubt = f"Nothing shows that the parent obeys {', '.join(unseen)}. If it does not, no change can be seen."
-    return [doubt] * bool(unseen)
+    if not unseen:
+        return []
+    return [f"Nothing shows that the parent obeys {', '.join(unseen)}. If it does not, no change can be seen."]
 
 
-def twinned(arms: Sequence[Arm]) -> list[list[Arm]]:
-    """Each arm with any twin that it has. Those have to share their cells."""
+def with_parents(arms: Sequence[Arm]) -> list[list[Arm]]:
+    """Returns each arm with the same arm in the parent build, if there is one. Those have to share their cells."""
     return [[arm, *(each for each in arms if each.parent_of == arm.name)] for arm in arms if not arm.parent_of]

@@ -2,15 +2,16 @@
 
 import os
 import secrets
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from pathlib import Path
+from functools import cached_property, partial
 
 from jitcost import workloads
 from jitcost.arms import selection
 from jitcost.arms.arm import Arm
 from jitcost.arms.resolving import SSBD_MODES, Resolver, mitigation_names
+from jitcost.arms.session import plain_session
 from jitcost.arms.survey import Surveyor
 from jitcost.core import inputs
 from jitcost.core.errors import BadInput
@@ -19,18 +20,20 @@ from jitcost.host import machine
 from jitcost.host.cores import Cores
 from jitcost.protocols import PROTOCOLS
 from jitcost.protocols.base import Protocol
-from jitcost.run import against, attribution, cautions
-from jitcost.run.by_cells import ByCells
-from jitcost.run.by_change import ByChange
-from jitcost.run.scheduler import ByRounds, Clock, Scheduler
+from jitcost.run import against, attribution
+from jitcost.run.schedule import Schedule, Watched
 from jitcost.study import files
 from jitcost.study.mitigations import ALL_JIT, every_mitigation
 from jitcost.study.model import ArmSpec, Study
 from jitcost.workloads.base import Workload
 from jitcost.workloads.program import Program
+from jitstats import shapley
+from jitstats._cells import LEAST_BLOCKS
+from jitstats.change import paired
 from jitstats.format import Manifest, Skipped, WorkloadInfo
 from jitstats.results import Results
 from jitstats.stopping import StoppingRule, least_rounds
+from jitstats.store import Store
 
 _BARRIERS = "An arm with stibp flushes the branch predictor at every switch, which slows the others"
 _COLLECTORS = ("pinned", "shipped")
@@ -49,24 +52,37 @@ class Plan:
     #: The protocol on each lane's cores, if there are several.
     lanes: Sequence[Protocol] = ()
 
-    @property
-    def rule(self) -> StoppingRule:
-        return StoppingRule(
-            self.study.precision, self.study.budget_seconds, self.study.rounds, least_rounds(self.study.attribution)
-        )
-
-    @property
-    def scheduler(self) -> Scheduler:
-        by_cells = ByChange if self.study.against and len(self.arms) > 2 else ByCells
-        kind = ByRounds if self.study.rounds or self.study.schedule == "rounds" else by_cells
-        return kind(self.protocol, self.rule, self.study.seed or 0, len(self.arms_of_round(0)), self.study.lanes)
+    @cached_property
+    def schedule(self) -> Schedule:
+        study, whole_rounds = self.study, self.study.schedule == "rounds"
+        least = least_rounds(study.attribution) if whole_rounds else LEAST_BLOCKS
+        rule = StoppingRule(study.precision, study.budget_seconds, study.rounds, least)
+        return Schedule(self.protocol, rule, study.seed or 0, uniform=whole_rounds or bool(study.rounds))
 
     @property
     def expected_seconds(self) -> float:
-        return self.scheduler.outlook(Results(Path(), self.manifest([]), [], []), Clock()).seconds_left
+        """This is the time of the fewest blocks that could end it."""
+        rule = self.schedule.rule
+        seconds = (
+            (rule.rounds or rule.least) * self.schedule.block_seconds(len(self.arms_of_round(0))) / self.study.lanes
+        )
+        return min(seconds, rule.budget_seconds or seconds)
 
     def arms_of_round(self, finished: int) -> list[Arm]:
         return self.ladders.of_round(finished) if self.ladders else self.arms
+
+    def watched(self, results: Results) -> Watched:
+        """Returns the intervals that have to be narrow before it stops."""
+        manifest = results.manifest
+        if manifest.has_changes:
+            return {arm.name: paired.change(results, arm.name) for arm in manifest.own_arms[1:]}
+        if not manifest.has_costs:
+            return {}
+        shares = {f"share of {name}": share for name, share in shapley.shares(results).items()}
+        return {arm.name: results.score_loss(arm.name) for arm in manifest.arms[1:]} | shares
+
+    def finish(self, store: Store, run_apart: Callable[[Protocol, Sequence[Arm]], None]) -> None:
+        """The runner calls this after the last block. `run_apart` runs each cell of another protocol once."""
 
     def manifest(self, command: Sequence[str]) -> Manifest:
         workload = self.protocol.workload
@@ -77,9 +93,11 @@ class Plan:
             command=list(command),
             study=self.study.model_dump(exclude_defaults=True),
             seed=self.study.seed or 0,
-            protocol=self.study.protocol or "",
+            protocol=(self.study.protocol or "") if self.protocol.purpose == "samples" else self.protocol.purpose,
+            options=self.protocol.options.model_dump() if self.protocol.options else {},
             collector="pinned" if self.study.collector == "pinned" else "shipped",
             schedule="cells" if self.study.schedule == "cells" else "rounds",
+            replicates=self.schedule.replicates,
             metric=self.protocol.metric,
             workload=WorkloadInfo(
                 name=workload.title,
@@ -115,7 +133,7 @@ def _protocol_name(study: Study, workload: Workload, notes: list[str]) -> str:
 
 
 def _filled_in(study: Study, protocol: str) -> Study:
-    """With each default that depends on the protocol, so that a resume means the same."""
+    """Returns the study with each default that depends on the protocol, so that a resume means the same."""
     lockstep = PROTOCOLS[protocol].shares_memory
     by_cells = lockstep and not study.attribution
     usual = "cells" if by_cells and not study.rounds else "rounds"
@@ -131,6 +149,26 @@ def _filled_in(study: Study, protocol: str) -> Study:
     if study.lanes > 1 and protocol != "paired":
         raise BadInput(f"--lanes needs the protocol paired: {protocol} runs one arm at a time. Leave it out.")
     return study.model_copy(update=filled)
+
+
+def _warnings(workload: Workload, arms: Sequence[Arm]) -> list[str]:
+    """Names what may mislead about a study, as far as that is known before the first cell."""
+    engines = list(dict.fromkeys(arm.engine for arm in arms))
+    found = workload.cautions({f"{each.title} {each.version}": each.compiles_asm_js for each in engines})
+    passed = {name for arm in arms for name, value in arm.settings.env.items() if os.environ.get(name) == value}
+    prefixes = tuple(prefix for each in engines for prefix in each.variables)
+    if dropped := sorted(name for name in os.environ.keys() - passed if name.startswith(prefixes)):
+        found.append(f"Your shell's {', '.join(dropped)} did not reach the engine. Pass one on with --env NAME=VALUE.")
+    if (quota := machine.cpu_quota()) and quota < len(os.sched_getaffinity(0)):
+        found.append(f"A cgroup's quota of {quota:g} CPUs can stop the arms at any moment, which adds to wall times.")
+    return [*found, *workload.warnings]
+
+
+def _of_prefs(unknown: Collection[str]) -> list[str]:
+    if not unknown:
+        return []
+    named = ", ".join(sorted(unknown)[:3]) + (", ..." if len(unknown) > 3 else "")
+    return [f"This build has no default for {len(unknown)} of your prefs, and may ignore them: {named}"]
 
 
 def prepare(study: Study, surveyor: Surveyor, workload: Workload | None = None) -> Plan:
@@ -161,10 +199,10 @@ def prepare(study: Study, surveyor: Surveyor, workload: Workload | None = None) 
     for each in engines:
         if workload.needs_browser and not each.is_browser:
             raise BadInput(f"{workload.title} needs a browser, and {each.title} is a shell.")
-        workload.try_on(each.title, each.plain_page)
+        workload.try_on(partial(plain_session, each))
     study = study.model_copy(update={"subtests": workload.subtests})
     ladders = attribution.ladders(arms, baseline, resolver, study.seed or 0) if study.attribution else None
-    warnings, notes = cautions.warnings(workload, arms), notes + cautions.of_prefs(resolver.unknown_prefs)
+    warnings, notes = _warnings(workload, arms), notes + _of_prefs(resolver.unknown_prefs)
     warnings += against.warnings(study, arms)
     if protocol == "paired" and len({bool(arm.wanted.get("stibp")) for arm in arms}) > 1:
         if asked_for_paired or lanes:
@@ -172,5 +210,6 @@ def prepare(study: Study, surveyor: Surveyor, workload: Workload | None = None) 
         notes.append(f"{_BARRIERS}, so the arms take turns.")
         study = study.model_copy(update={"protocol": (protocol := "turns")})
     made = [PROTOCOLS[protocol](workload, cores) for cores in (None, *lanes)]
-    notes += [f"{len(lanes)} lanes measured at once, and shared the caches and memory."] * bool(lanes)
+    if lanes:
+        notes.append(f"{len(lanes)} lanes measured at once, and shared the caches and memory.")
     return Plan(study, arms, skipped, made[0], [*notes, *workload.notes], warnings, ladders, made[1:])

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -10,19 +11,43 @@ from jitcost.core import defaults
 from jitcost.core.errors import BadInput
 from jitcost.core.paths import VERSION
 from jitcost.study.model import Study
-from jitstats.format import MANIFEST, Manifest
+from jitstats.explanation._stored import is_single_file
+from jitstats.explanation.record import FILE as EXPLANATION
+from jitstats.format import CAPTURES, MANIFEST, Manifest, ResultsError
+from jitstats.reading import read_manifest
+from jitstats.results import load
 
 #: What an arm gets from where jitcost runs, and not from its settings.
 _INHERITED = ("ssbd", "stibp", "sandbox")
 #: Earlier versions whose cells may be pooled with those of this one.
 _SAME_METHOD = ("0.1.0",)
+#: These are found out during a run, or only say what is shown.
+_FREE_OPTIONS = ("sampler", "written", "top")
 
 
-def newest_folder() -> Path:
-    manifests = sorted(Path(defaults.RESULTS).glob(f"*/{MANIFEST}"), key=lambda file: file.stat().st_mtime)
-    if not manifests:
-        raise BadInput(f"there is no study to resume in {defaults.RESULTS}/. Name its folder with --out.")
-    return manifests[-1].parent
+def _made_by(command: str, folder: Path) -> tuple[Path, Manifest] | None:
+    """A capture that joined a study has its rows in a folder of its own."""
+    for place in (folder, folder / CAPTURES) if (folder / CAPTURES / MANIFEST).exists() else (folder,):
+        manifest = load(place).manifest if is_single_file(place) else read_manifest(place)
+        if manifest.command[:1] == [command]:
+            return place, manifest
+    return None
+
+
+def find(folder: Path | None, command: str) -> tuple[Path, Manifest]:
+    """Returns the place and the manifest of what `command` can go on with, in that folder or else the newest."""
+    if folder:
+        if found := _made_by(command, folder):
+            return found
+        raise BadInput(f"{folder} was not made by {command}, so {command} cannot resume it.")
+    files = [file for name in (MANIFEST, EXPLANATION) for file in Path(defaults.RESULTS).glob(f"*/{name}")]
+    for file in sorted(files, key=lambda file: file.parent.stat().st_mtime, reverse=True):
+        with suppress(ResultsError):
+            if found := _made_by(command, file.parent):
+                return found
+    raise BadInput(
+        f"there is no study to resume in {defaults.RESULTS}/ that {command} made. Name its folder with --out."
+    )
 
 
 def stored_study(manifest: Manifest) -> Study:
@@ -45,6 +70,7 @@ def _essentials(manifest: Manifest) -> dict[str, object]:
             "schedule": manifest.schedule,
             "lanes": manifest.study.get("lanes", 1),
             "seed": manifest.seed,
+            "options": {key: value for key, value in manifest.options.items() if key not in _FREE_OPTIONS},
             "workload": manifest.workload.model_dump(),
         },
         "binary": {arm.name: {key: arm.engine.get(key) for key in ("version", "sha256")} for arm in manifest.arms},

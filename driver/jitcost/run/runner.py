@@ -1,4 +1,4 @@
-"""Runs a plan cell by cell into a results folder, until its scheduler says to stop."""
+"""The one runner: it runs a plan's blocks cell by cell into a results folder, until the stopping rule says to stop."""
 
 import os
 import random
@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
 
 from jitcost.arms.arm import Arm
@@ -14,87 +15,166 @@ from jitcost.core import interrupts
 from jitcost.core.errors import JitcostError
 from jitcost.core.events import Estimated, Listener, Working
 from jitcost.protocols.base import Cell, Measurement, Protocol
-from jitcost.run import against, grouping, inspection
-from jitcost.run.attempt import Attempt, attempts, retry
-from jitcost.run.by_cells import ByCells
+from jitcost.run import against, launching, schedule
+from jitcost.run.launching import Attempt
 from jitcost.run.plan import Plan
-from jitcost.run.scheduler import Clock, Slot
+from jitcost.run.schedule import Schedule
+from jitstats import _cells, _files
 from jitstats.change import paired
 from jitstats.format import Launch, Purpose, Sample
 from jitstats.intervals import as_json
+from jitstats.results import Results
 from jitstats.store import Store
+
+
+@dataclass(frozen=True)
+class Block:
+    """One launch of these arms. Flags and JSON keys call it a round, and number 0 is in no estimate."""
+
+    number: int
+    arms: Sequence[Arm]
+    schedule: Schedule
+    #: Arms that do not fit into memory together run the block in groups.
+    group: int = 0
+
+    def pending(self, results: Results) -> list[Cell]:
+        return self.schedule.pending(results, self.number, [arm.name for arm in self.arms], self.group)
+
+    def share_done(self, results: Results) -> float:
+        return 1 - len(self.pending(results)) / len(self.schedule.cells(self.number))
+
+
+def _finished(results: Results) -> int:
+    return results.rounds if results.blocks.whole_blocks else _cells.finished(results.blocks, results.manifest)
+
+
+def _progress(results: Results) -> int:
+    """This grows with every block that gave usable samples."""
+    blocks = results.blocks
+    if blocks.whole_blocks:
+        return results.rounds
+    return sum(int(blocks.having([arm]).counts.sum()) for arm in blocks.columns[1:] or blocks.columns)
 
 
 class Runner:
     def __init__(self, plan: Plan, store: Store, tell: Listener, clock: Callable[[], float] = interrupts.clock) -> None:
         self.plan, self.store, self._tell, self._now = plan, store, tell, clock
-        self._scheduler, self._seed = plan.scheduler, plan.study.seed or 0
-        self._started, self._earlier_rounds = clock(), store.results.rounds
-        #: Lanes share the store and the scheduler, and each has one cell running.
+        self._schedule, self._started = plan.schedule, clock()
+        plan.protocol.store = store
+        #: Lanes share the store.
         self._lock, self._cancelled = threading.RLock(), False
-        self._running: dict[Slot, Cell] = {}
+        #: What the work of this run so far was guessed to take. The forecast is scaled by how that guess held.
+        self._guessed_seconds = 0.0
 
     def run(self, seconds_before: float = 0) -> None:
         """However it ends, the finished cells are on disk and the manifest says why it ended."""
         study, reason = self.plan.study, "failed"
         earlier = self.store.results.manifest.seconds or 0
         stored = study.model_dump(exclude_defaults=True)
-        self.store.update(stopped=None, samples=None, study=stored, precision_pct=study.precision)
+        self.store.update(stopped=None, samples=None, files={}, study=stored, precision_pct=study.precision)
         try:
             if not any(row.verified for row in self.store.results.launch_rows):
-                apart = [arm for arm in self.plan.arms if not inspection.in_place(arm, self.plan.protocol)]
-                self._retry("canary", 0, partial(inspection.inspect, arms=apart, tell=self._tell))
+                self._retry("canary", 0, partial(self._inspect, protocol=self.plan.protocol))
             while not (stop := self.estimate()):
                 self.add_round()
+            self.plan.finish(self.store, self._run_apart)
             reason = "alone" if stop == "precision" and len(self.plan.arms) == 1 else stop
         except KeyboardInterrupt:
             reason = "interrupt"
         finally:
             with suppress(OSError):  # On a full disk the error that matters is already on its way.
-                seconds = round(earlier + seconds_before + self._clock().seconds, 1)
+                seconds = round(earlier + seconds_before + self._seconds(), 1)
                 self.store.update(stopped=reason, seconds=seconds, samples=len(self.store.results.sample_rows))
 
-    def _clock(self) -> Clock:
-        return Clock(self._now() - self._started, self._earlier_rounds)
+    def _seconds(self) -> float:
+        """Returns the time of this run alone: a resumed study has a fresh budget."""
+        return self._now() - self._started
 
-    def estimate(self, *, in_round: bool = False) -> str | None:
-        """Tells how the study stands, and returns why it has to stop."""
+    def _out_of_time(self, *, in_block: bool) -> bool:
+        """The budget never ends a study before it has a result, nor in a round that would then count for nothing."""
+        results, budget = self.store.results, self._schedule.rule.budget_seconds
+        if budget is None or self._seconds() < budget:
+            return False
+        if results.manifest.kind != "study":  # Each of its cells is a result by itself.
+            return bool(self._guessed_seconds and results.sample_rows)
+        return bool(results.rounds) and not (in_block and results.blocks.whole_blocks)
+
+    def _block(self, number: int, before: Results, lane: int = 0) -> Block:
+        """Returns that block, with the arms that the results `before` it have not settled."""
+        finished = _finished(before)
+        settled = set() if self._schedule.uniform else self._schedule.settled(finished, self.plan.watched(before))
+        arms = [arm for arm in self.plan.arms_of_round(finished + lane) if (arm.parent_of or arm.name) not in settled]
+        return Block(number, arms, self._schedule)
+
+    def _unfinished(self) -> list[Block]:
+        """Returns the last block of each lane, if it was cut short."""
+        results, found = self.store.results, []
+        for number in range(max(results.last_round - self.plan.study.lanes, 0) + 1, results.last_round + 1):
+            if Block(number, self.plan.arms, self._schedule).pending(results):  # That may be for an arm that has left.
+                earlier = [
+                    row for row in results.sample_rows if row.round < number - (number - 1) % self.plan.study.lanes
+                ]
+                before = Results(results.folder, results.manifest, results.launch_rows, earlier)
+                found.append(self._block(number, before, (number - 1) % self.plan.study.lanes))
+        return [block for block in found if block.pending(results)]
+
+    def _seconds_left(self, running: Block | None) -> float:
+        results, lanes = self.store.results, self.plan.study.lanes
+        share = running.share_done(results) if running else 0
+        done = running.number - 1 + share if running else results.last_round
+        blocks = max(self._schedule.blocks_left(done, self.plan.watched(results)), 1 - share)
+        arms = running.arms if running else self._block(0, results).arms
+        usual = self._schedule.block_seconds(len(arms))
+        pace = self._seconds() / self._guessed_seconds if self._guessed_seconds else 1 / lanes
+        budget = self._schedule.rule.budget_seconds
+        return blocks * usual * pace if budget is None else min(blocks * usual * pace, max(budget - self._seconds(), 0))
+
+    def _tell_estimates(self, seconds_left: float, running: Block | None = None) -> None:
         results = self.store.results
-        stop, left = self._scheduler.outlook(results, self._clock())
-        losses = {name: as_json(found) for name, found in paired.watched(results).items()}
-        self._tell(Estimated(results.rounds, {} if results.manifest.emulated else losses, left, in_round))
+        watched = paired.watched(results) if results.manifest.has_costs else {}
+        losses = {name: as_json(found) for name, found in watched.items()}
+        self._tell(Estimated(results.rounds, losses, seconds_left, running.share_done(results) if running else None))
+
+    def estimate(self) -> str | None:
+        """Tells how the study stands between blocks, and returns why it has to stop."""
+        results, stop = self.store.results, None
+        if not (unfinished := self._unfinished()):
+            stop = self._schedule.why_stop(_finished(results), self.plan.watched(results))
+        if not stop and self._out_of_time(in_block=False):
+            stop = "budget"
+        if stop or not unfinished:
+            self._tell_estimates(0 if stop else self._seconds_left(None))
         return stop
 
     def add_round(self) -> None:
-        """One in each lane. If none of them counts, as when a cut round cannot be mended, it tries once more."""
-        before, progress = self.store.results, self._scheduler.progress
-        numbers, finished, so_far = self._scheduler.next_rounds(before), before.rounds, progress(before)
-        for fresh in (numbers, [numbers[-1] + 1])[: 1 + (numbers[0] <= before.last_round)]:
-            self._in_lanes([(number, self._arms(finished + lane)) for lane, number in enumerate(fresh)])
-            if progress(self.store.results) > so_far or self.estimate():
-                return
-        raise JitcostError(f"a round gave no usable {self.plan.protocol.metric}: it was missing, zero or infinite.")
+        """Finishes the blocks that were cut short, or else runs a new one in each lane."""
+        if unfinished := self._unfinished():
+            self._in_lanes(unfinished)
+            return
+        before, rounds, lanes = self.store.results, self.plan.study.rounds, self.plan.study.lanes
+        count = max(min(lanes, rounds - _finished(before)), 1) if rounds else lanes
+        self._in_lanes([self._block(before.last_round + 1 + lane, before, lane) for lane in range(count)])
+        if _progress(self.store.results) == _progress(before) and not self._out_of_time(in_block=True):
+            raise JitcostError(f"a round gave no usable {self.plan.protocol.metric}: it was missing, zero or infinite.")
 
-    def _arms(self, finished: int) -> list[Arm]:
-        arms = {arm.name: arm for arm in self.plan.arms_of_round(finished)}
-        return [arms[name] for name in self._scheduler.arms_wanted(self.store.results, list(arms))]
+    def _run_apart(self, protocol: Protocol, arms: Sequence[Arm]) -> None:
+        """Runs each cell of another protocol once, outside the estimates and the budget."""
+        self._run(Block(0, arms, replace(self._schedule, protocol=protocol, uniform=True)), len(arms) + 1)
 
-    def _in_lanes(self, rounds: Sequence[tuple[int, list[Arm]]]) -> None:
-        size = len(rounds[0][1])
+    def _in_lanes(self, blocks: Sequence[Block]) -> None:
+        size = len(blocks[0].arms)
         if self.plan.protocol.shares_memory:
-            size = grouping.capacity(rounds[0][1], len(rounds))
+            size = schedule.capacity(blocks[0].arms, len(blocks))
         if not self.plan.lanes:
-            self._round(self.plan.protocol, size, *rounds[0])
+            self._run(blocks[0], size)
             return
 
-        def lane(protocol: Protocol, number: int, arms: list[Arm]) -> None:
+        def lane(protocol: Protocol, block: Block) -> None:
             os.sched_setaffinity(0, protocol.cores.allowed)  # Of this thread, and so of all that it starts.
-            self._round(protocol, size, number, arms)
+            self._run(replace(block, schedule=replace(block.schedule, protocol=protocol)), size)
 
-        with ThreadPoolExecutor(len(rounds)) as pool:
-            lanes = [
-                pool.submit(lane, protocol, *each) for protocol, each in zip(self.plan.lanes, rounds, strict=False)
-            ]
+        with ThreadPoolExecutor(len(blocks)) as pool:
+            lanes = [pool.submit(lane, *each) for each in zip(self.plan.lanes, blocks, strict=False)]
             try:
                 for each in wait(lanes, return_when=FIRST_EXCEPTION).done:
                     each.result()
@@ -102,15 +182,19 @@ class Runner:
                 self._cancelled = True  # The others end with their cells, which are not stored.
                 raise
 
-    def _round(self, protocol: Protocol, size: int, number: int, arms: list[Arm]) -> None:
-        units, chance = against.twinned(arms), random.Random(f"{self._seed}/{number}")
-        for group, together in enumerate(grouping.split(units, size // len(units[0]), chance)):
-            members = [arm for unit in together for arm in unit]
-            self._retry("samples", number, partial(self._launch, protocol=protocol, group=group, arms=members))
+    def _run(self, block: Block, size: int) -> None:
+        """Runs a block in groups of at most `size` arms."""
+        units, chance = against.with_parents(block.arms), random.Random(f"{self._schedule.seed}/{block.number}")
+        for group, together in enumerate(schedule.split(units, size // len(units[0]), chance)):
+            members = replace(block, group=group, arms=[arm for unit in together for arm in unit])
+            self._retry(block.schedule.protocol.purpose, block.number, partial(self._launch, block=members))
 
-    def _retry(self, purpose: Purpose, round: int, work: Callable[[Attempt], None]) -> None:
-        earlier = max((row.attempt for row in self.store.results.of_round(round).launch_rows), default=0)
-        retry(work, attempts(purpose, self._seed, round, earlier), self._add, self._tell)
+    def _retry(self, purpose: Purpose, number: int, work: Callable[[Attempt], None]) -> None:
+        earlier = max((row.attempt for row in self.store.results.of_round(number).launch_rows), default=0)
+        launching.retry(work, launching.attempts(purpose, self._schedule.seed, number, earlier), self._add, self._tell)
+
+    def _inspect(self, attempt: Attempt, protocol: Protocol) -> None:
+        launching.inspect_apart(attempt, protocol.to_launch(self.plan.arms), protocol, self._tell)
 
     def _add(self, launches: Sequence[Launch], samples: Sequence[Sample] = ()) -> None:
         with self._lock:
@@ -118,30 +202,31 @@ class Runner:
                 launch.study = self.store.results.manifest.identity
             self.store.add(launches, samples)
 
-    def _next(self, slot: Slot) -> Cell | None:
+    def _next(self, block: Block) -> Cell | None:
         with self._lock:
-            self._running.pop(slot, None)
-            cell = self._scheduler.next_cell(self.store.results, self._clock(), slot, list(self._running.values()))
-            if not cell or self._cancelled:
+            results, pending = self.store.results, block.pending(self.store.results)
+            if not pending or self._cancelled or (block.number and self._out_of_time(in_block=True)):
                 return None
-            self._running[slot] = cell
-            task = cell.subtest or self.plan.protocol.workload.title
-            self._tell(Working("samples", task, self._scheduler.share_done(self.store.results, slot), slot.round))
-            return cell
+            if block.number and results.of_round(block.number).sample_rows:
+                self._tell_estimates(self._seconds_left(block), block)
+            task = pending[0].subtest or self.plan.protocol.workload.title
+            self._tell(Working(task, block.share_done(results), block.number))
+            return pending[0]
 
-    def _launch(self, attempt: Attempt, protocol: Protocol, group: int, arms: Sequence[Arm]) -> None:
-        slot = Slot(attempt.round, group, tuple(arm.name for arm in arms))
-        if not (cell := self._next(slot)):
+    def _launch(self, attempt: Attempt, block: Block) -> None:
+        protocol = block.schedule.protocol
+        if not (cell := self._next(block)):
             return
-        with attempt.launched(arms, protocol.begin) as sessions:
-            inspection.inspect_new(sessions, protocol, self.store.results.launch_rows)
+        with attempt.launched(protocol.to_launch(block.arms), protocol.begin) as sessions:
+            launching.inspect_in_place(sessions, protocol, self.store.results.launch_rows)
+            launch_seconds = protocol.launch_seconds(len(block.arms))
             while cell:
-                wanted = self._scheduler.arms_wanted(self.store.results, slot.arms)
-                self.measure(attempt, protocol, group, [each for each in sessions if each.arm.name in wanted], cell)
-                cell = self._next(slot)
+                self.measure(attempt, protocol, block.group, sessions, cell)
+                self._guessed_seconds += launch_seconds + protocol.cell_seconds(cell, len(block.arms))
+                cell, launch_seconds = self._next(block), 0
 
     def measure(self, attempt: Attempt, protocol: Protocol, group: int, sessions: list[Session], cell: Cell) -> None:
-        """Nothing is stored from a build or a workload that has changed."""
+        """Measures a cell and stores it. Nothing is stored from a build or a workload that has changed."""
         began = self._now()
         measured = protocol.measure(cell, attempt.random.sample(sessions, len(sessions)))
         attempt.require_unchanged()
@@ -150,18 +235,16 @@ class Runner:
 
     def _keep(self, attempt: Attempt, group: int, cell: Cell, measured: Sequence[Measurement], seconds: float) -> None:
         factors: dict[str, int | str] = {"cores": cell.cores} if cell.cores else {}
-        place = {"round": attempt.round, "group": group, "factors": factors, "cell_seconds": round(seconds, 3)}
-        key, stored = (
-            (attempt.round, group, measured[0].subtest, factors),
-            self.store.results.of_round(attempt.round).sample_rows,
-        )
-        used = (row.replicate for row in stored if (row.round, row.group, row.subtest, row.factors) == key)
-        place["replicate"] = max(used, default=-1) + 1
-        samples = [Sample.model_validate(place | row) for each in measured for row in each.rows()]
+        stored, key = self.store.results.of_round(attempt.round).sample_rows, (group, measured[0].subtest, factors)
+        used = (row.replicate for row in stored if (row.group, row.subtest, row.factors) == key)
+        place = {"round": attempt.round, "group": group, "factors": factors, "replicate": max(used, default=-1) + 1}
         with self._lock, interrupts.held():
             if self._cancelled:
                 return
+            samples = []
+            for each in measured:  # A cell counts once its samples are there, so its files go first.
+                rows = [Sample.model_validate(place | row | {"cell_seconds": round(seconds, 3)}) for row in each.rows()]
+                rows[0].files = _files.attach(self.store.results.folder, each.files or {})
+                samples += rows
             attempt.cells += 1
             self._add(attempt.rows() if attempt.cells == 1 else [], samples)
-            if isinstance(self._scheduler, ByCells):
-                self.estimate(in_round=True)

@@ -7,14 +7,15 @@ from contextlib import AbstractContextManager
 from types import MappingProxyType
 from typing import ClassVar
 
+from jitcost.arms.session import Session
 from jitcost.core.errors import LaunchFailure
 from jitcost.core.fingerprint import Fingerprint
 from jitcost.core.inputs import pick
 from jitcost.core.readings import Reading
 from jitcost.harness.page import Content, Page
 
-#: Gives a page of an engine, for questions and never for samples.
-Opener = Callable[[Content], AbstractContextManager[Page]]
+#: Launches an engine, for questions and never for samples.
+Launcher = Callable[[], AbstractContextManager[Session]]
 
 
 class Workload(ABC):
@@ -40,7 +41,7 @@ class Workload(ABC):
     unavailable: Mapping[str, str] = MappingProxyType({})
     notes: Sequence[str] = ()
     #: What a trial found that may mislead.
-    doubts: Sequence[str] = ()
+    warnings: Sequence[str] = ()
     #: The digests of the user's files that `sha256` leaves out.
     inputs: Mapping[str, str] = MappingProxyType({})
     #: Whether it has subtests that were not chosen.
@@ -51,7 +52,7 @@ class Workload(ABC):
     @abstractmethod
     def content(self, subtests: Sequence[str]) -> Content: ...
 
-    def try_on(self, engine: str, opened: Opener) -> None:  # noqa: B027 - optional
+    def try_on(self, launch: Launcher) -> None:  # noqa: B027 - optional
         """Before a study, settle whatever takes an engine to know. Raises BadInput."""
 
     def require_unchanged(self) -> None:
@@ -62,8 +63,8 @@ class Workload(ABC):
         """For messages."""
         return subtest
 
-    def replicates(self, subtest: str) -> int:
-        """The fresh processes that a round spends on it. They are averaged, so its weight stays the same."""
+    def replicates(self, subtest: str) -> float:
+        """Returns its cells in each block, where a half is one in every other. Its weight stays the same."""
         return 1
 
     def cell_seconds(self, subtest: str) -> float:

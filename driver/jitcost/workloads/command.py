@@ -63,7 +63,7 @@ class Command(Program):
         self.fingerprint = Fingerprint(scripts.values())
         self.inputs = {word: Fingerprint([file]).sha256 for word, file in scripts.items()}
         self.notes = [f"The score is taken from the output, and {spec.better} is better."] * bool(spec.metric)
-        self.doubts = [_PIPELINE] * _hides_failures(spec.argv)
+        self.warnings = [_PIPELINE] if _hides_failures(spec.argv) else []
         self.binary = self._find(spec.argv[0])
 
     def _find(self, program: str) -> str | None:

@@ -28,10 +28,11 @@ FILES = {
     "Typescript": ["typescript", "typescript-input", "typescript-compiler"],
 }
 _WITH_LATENCY = ("Splay", "Mandreel")
-#: These differ most from one process to the next: Richards by 10%, where most subtests differ by 2-3%.
-_REPLICATES = {"Richards": 3, "EarleyBoyer": 2}
+#: The cells in a block, where that is not one. Those with more differ most from one process to the next, and
+#: those with a half are quiet and take four times as long as the rest.
+_REPLICATES = {"Richards": 2, "zlib": 0.5, "Typescript": 0.5}
 #: Those whose set-up or single iterations are long.
-_CELL_SECONDS = {"Typescript": 1.55, "zlib": 1.3, "Mandreel": 0.9, "Splay": 0.65, "Gameboy": 0.65}
+_CELL_SECONDS = {"Typescript": 2.0, "zlib": 1.6, "Mandreel": 1.1, "Splay": 0.65, "Gameboy": 0.65}
 #: Of base.js and then the files above, end to end.
 _SHA256 = "7df7734fc38139b7a9c54756458e12b40a91f6e2ab74b389a222c2db85f05e6a"
 
@@ -54,7 +55,7 @@ class Octane(Workload):
     def content(self, subtests: Sequence[str]) -> Content:
         return Content([*self._files(subtests), PAGE / "octane.js"])
 
-    def replicates(self, subtest: str) -> int:
+    def replicates(self, subtest: str) -> float:
         return _REPLICATES.get(subtest, 1)
 
     def cell_seconds(self, subtest: str) -> float:

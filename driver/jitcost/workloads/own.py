@@ -5,13 +5,16 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from jitcost.core.errors import BadInput, LaunchFailure
+from jitcost.arms import cell
+from jitcost.arms.cell import Instrument, Part
+from jitcost.arms.session import Session, SessionFailed
+from jitcost.core.errors import BadInput
 from jitcost.core.fingerprint import Fingerprint
 from jitcost.core.paths import PAGE
-from jitcost.harness.page import Content, Page
+from jitcost.harness.page import Content
 from jitcost.harness.sites import DevelopmentServer, Folder
 from jitcost.workloads import trial
-from jitcost.workloads.base import Opener, Workload, choose_subtests
+from jitcost.workloads.base import Launcher, Workload, choose_subtests
 from jitcost.workloads.sources import Source
 
 _NO_WORK = (
@@ -39,7 +42,9 @@ def _never_called(text: str) -> list[str]:
     return [name for name in map("".join, names[:200]) if len(re.findall(rf"\b{name}\b", text)) == 1]
 
 
-class Own(Workload):
+class Own(Workload, Instrument[bool]):
+    """It is its own instrument in the trial, which finds out whether there is work to measure."""
+
     def __init__(self, source: Source, subtests: Sequence[str]) -> None:
         self._source, self.title = source, source.title
         self.needs_browser = source.page is not None
@@ -50,7 +55,7 @@ class Own(Workload):
 
     def _cover(self, loaded: Iterable[Path]) -> None:
         """The entry comes first, and the rest in an order that does not depend on the engine."""
-        source, stage = self._source, Path(self._source.stage.name).resolve() if self._source.stage else None
+        source, stage = self._source, self._source.stage.folder.resolve() if self._source.stage else None
         real = (file.resolve() for file in loaded if file.is_file())
         others = [Path("/proc"), Path("/sys"), PAGE, *filter(None, [stage])]
         self._files |= dict.fromkeys(file for file in real if not any(map(file.is_relative_to, others)))
@@ -73,7 +78,7 @@ class Own(Workload):
     def label(self, subtest: str) -> str:
         return self.title
 
-    def replicates(self, subtest: str) -> int:
+    def replicates(self, subtest: str) -> float:
         """With one subtest, launching would otherwise take most of a round."""
         return 3
 
@@ -88,45 +93,57 @@ class Own(Workload):
         self.fingerprint.require_unchanged()
         self.fingerprint.watch(self._loaded())
 
-    def _try(self, engine: str, page: Page) -> None:
-        page.fill(self.content(self.subtests))
-        evaluated, ambiguous = page.result["evaluated"], page.result["ambiguous"]
-        page.call("parts", subtest=self.subtests[0])
-        page.call("setup", part=0)
+    def open(self, session: Session, content: Content, task: str) -> None:
+        session.open(content, task)
+        self._evaluated, self._ambiguous = session.page.result["evaluated"], session.page.result["ambiguous"]
+
+    def warm_up(self, part: Part) -> None:
+        """The trial looks at the first calls too."""
+
+    def read(self, part: Part) -> bool:
+        """Tries the function, and tells whether it does any work."""
+        (session,) = part.sessions
+        page, engine = session.page, session.arm.engine.title
         first, found = trial.first_call(page), trial.batches(page)
-        used = page.call("used")
-        if used["workers"] and trial.stays_busy(page):
+        has_workers = bool(page.call("used")["workers"])
+        if has_workers and trial.stays_busy(page):
             raise BadInput(_UNAWAITED.format(self.title))
-        self.threaded |= bool(used["workers"]) or trial.is_mostly_elsewhere(found)
-        found = [batch._replace(thread=batch.process) for batch in found] if self.threaded else found
-        is_empty = trial.is_empty(page, found, threaded=self.threaded, costly=evaluated)
-        page.call("teardown", part=0)
-        self._cover([*map(Path, page.call("used")["files"]), *self._loaded()])
-        if is_empty:
-            raise BadInput((_NO_ENTRY if evaluated else _NO_WORK).format(self.title, engine))
+        self.threaded |= has_workers or trial.is_mostly_elsewhere(found)
+        if self.threaded:
+            found = [batch._replace(thread=batch.process) for batch in found]
         self._call_seconds = max(self._call_seconds, found[-1].thread)
-        self.doubts = [
-            *self.doubts,
-            *(f"In {engine}, run() in {self.title} {doubt}" for doubt in trial.doubts(found, first)),
-        ]
-        if evaluated:
+        self._warn(f"In {engine}, run() in {self.title} {each}" for each in trial.warnings(found, first))
+        return not trial.is_empty(page, found, threaded=self.threaded, costly=self._evaluated)
+
+    def _warn(self, warnings: Iterable[str]) -> None:
+        self.warnings = list(dict.fromkeys([*self.warnings, *warnings]))
+
+    def _try(self, session: Session) -> None:
+        does_work = all(cell.run(self, [session], self.content(self.subtests), self.subtests[0]))
+        self._cover([*map(Path, session.page.call("used")["files"]), *self._loaded()])
+        if not does_work:
+            raise BadInput((_NO_ENTRY if self._evaluated else _NO_WORK).format(self.title, session.arm.engine.title))
+        if self._evaluated:
             self.notes = [f"{self.title} has no entry point, so each call evaluates it anew, and compiles it too."]
-        self.doubts = list(dict.fromkeys([*self.doubts, *self._overlooked(evaluated), *[_AMBIGUOUS] * ambiguous]))
+        self._warn(self._overlooked(self._evaluated))
+        if self._ambiguous:
+            self._warn([_AMBIGUOUS])
 
     def _overlooked(self, evaluated: bool) -> list[str]:
-        """Functions that the user may think are measured, or called."""
+        """Names the functions that the user may think are measured, or called."""
         is_module = self._source.entry["form"] == "module"
         unused = _never_called(self._source.files[0].read_text(encoding="utf-8")) if evaluated or is_module else []
         if hidden := [name for name in unused if name in ("setup", "check", "teardown") and is_module]:
             raise BadInput(f"{self.title} does not export its {hidden[0]}(), so that would never be called. Export it.")
-        doubt = "Nothing calls {}() in {}, so it is not measured. If it should be, name it run()."
-        return [doubt.format(name, self.title) for name in unused[:3] if evaluated]
+        warning = "Nothing calls {}() in {}, so it is not measured. If it should be, name it run()."
+        return [warning.format(name, self.title) for name in unused[:3] if evaluated]
 
-    def try_on(self, engine: str, opened: Opener) -> None:
-        try:
-            with opened(self.content(self.subtests)) as page:
-                self._try(engine, page)
-        except LaunchFailure as failure:
-            likely = "".join(f" {each}." for each in self._source.needs_node[:1])
-            cause = re.sub(r'^"\w+" failed with (Error: )?', "", str(failure)).rstrip(".")
-            raise BadInput(f"{self.title} does not run in {engine}: {cause}.{likely}") from None
+    def try_on(self, launch: Launcher) -> None:
+        with launch() as session:
+            try:
+                with session.naming_failures():
+                    self._try(session)
+            except SessionFailed as failure:
+                likely = "".join(f" {each}." for each in self._source.needs_node[:1])
+                cause = re.sub(r'^"\w+" failed with (Error: )?', "", str(failure.cause)).rstrip(".")
+                raise BadInput(f"{self.title} does not run in {session.arm.engine.title}: {cause}.{likely}") from None

@@ -3,7 +3,6 @@
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from urllib.parse import quote, urlsplit
 
 from jitcost.core import inputs
@@ -11,6 +10,7 @@ from jitcost.core.errors import BadInput
 from jitcost.harness.sites import DevelopmentServer, Folder, Site
 from jitcost.study.own_code import Reference
 from jitcost.workloads.imports import Graph
+from specctl.tree import Tree
 
 _MAX_BYTES = 64 << 20
 _ARGUMENT = r"-?(\d+n|\d+(\.\d+)?(e-?\d+)?)"
@@ -29,8 +29,8 @@ class Source:
     #: Those known before it runs, the entry first.
     files: list[Path] = field(default_factory=list)
     needs_node: list[str] = field(default_factory=list)
-    #: Where its modules stand as the engines get them. It lasts as long as this does.
-    stage: TemporaryDirectory[str] | None = None
+    #: Where its modules stand as the engines get them. A reaper removes it with this, even after a SIGKILL.
+    stage: Tree | None = None
 
 
 def of_url(url: str) -> Source:
@@ -58,9 +58,9 @@ def _javascript(source: Source, file: Path) -> None:
     if graph.is_module or file.suffix.lower() == ".mjs":
         source.entry["form"] = "module"
     if source.entry["form"] == "module" or len(graph.files) > 1:
-        source.stage = TemporaryDirectory(prefix="jitcost-")
-        source.site = Folder(graph.root, graph.stage(Path(source.stage.name)))
-        source.entry["folder"] = source.stage.name
+        source.stage = Tree()
+        source.site = Folder(graph.root, graph.stage(source.stage.folder))
+        source.entry["folder"] = str(source.stage.folder)
 
 
 def of_path(given: Reference) -> Source:

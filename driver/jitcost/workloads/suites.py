@@ -12,7 +12,7 @@ from jitcost.core.paths import PAGE
 from jitcost.core.readings import Reading
 from jitcost.harness.page import Content, Page
 from jitcost.harness.sites import Folder
-from jitcost.workloads.base import Opener, Workload, checked_scores, choose_subtests
+from jitcost.workloads.base import Launcher, Workload, checked_scores, choose_subtests
 
 
 def _sources(root: Path) -> Iterator[Path]:
@@ -47,11 +47,11 @@ class Suite(Workload):
         query = f"?{self.parameter}={quote(','.join(subtests), safe=',')}" if subtests else ""
         return Content([PAGE / f"{self.key}.js"], Folder(self._root), f"index.html{query}", isolated=self.isolated)
 
-    def try_on(self, engine: str, opened: Opener) -> None:
-        with opened(self.content([])) as page:
+    def try_on(self, launch: Launcher) -> None:
+        with launch() as session:
             try:
-                page.load(self.content([]).scripts)
-                by_default: dict[str, bool] = page.call("list")
+                session.open(self.content([]), self.title)
+                by_default: dict[str, bool] = session.page.call("list")
             except LaunchFailure as failure:
                 raise BadInput(f"{self._root} does not load as {self.title}: {failure}") from None
         asked = self.subtests or [name for name, runs in by_default.items() if runs]

@@ -97,8 +97,8 @@ def is_mostly_elsewhere(found: list[Batch]) -> bool:
     return all(batch.process > 2 * batch.thread for batch in found[len(found) // 2 :])
 
 
-def doubts(found: list[Batch], first: Batch | None = None) -> list[str]:
-    """Each follows the name of the function."""
+def warnings(found: list[Batch], first: Batch | None = None) -> list[str]:
+    """Returns sentences that each follow the name of the function."""
     (early, late), half = _ends(found), found[len(found) // 2 :]
     process, wall = min(batch.process for batch in half), min(batch.wall for batch in half)
     cold = first.thread if first else 0

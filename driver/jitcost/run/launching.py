@@ -1,4 +1,4 @@
-"""One launch of some arms, what became of it, and the retries after a failure."""
+"""One launch of some arms: the check of their machine code, what became of it, and the retries after a failure."""
 
 import itertools
 import random
@@ -8,21 +8,26 @@ from contextlib import contextmanager
 from dataclasses import asdict
 from datetime import UTC, datetime
 
+from jitasm import CaptureError
+from jitcost.arms import canary, verify
 from jitcost.arms.arm import Arm
 from jitcost.arms.session import Session, SessionFailed, at_once
 from jitcost.core import defaults, interrupts
 from jitcost.core.errors import JitcostError, Unverified
-from jitcost.core.events import AttemptFailed, Listener
+from jitcost.core.events import AttemptFailed, Listener, Verifying
+from jitcost.protocols.base import Protocol
 from jitstats.format import Launch, Outcome, Purpose
+
+_INSPECTED_AT_ONCE = 3
 
 
 class Attempt:
     def __init__(self, purpose: Purpose, seed: int, round: int, number: int) -> None:
-        """Only samples belong to a round. For any other purpose it is 0."""
+        """What is in no estimate, such as the canary, has round 0."""
         self.purpose, self.round, self.number = purpose, round, number
         #: Every order in the attempt comes from here.
         self.random = random.Random(f"{seed}/{round}/{number}")
-        #: Those stored so far.
+        #: How many cells are stored so far.
         self.cells = 0
         self._sessions: list[Session] = []
         self._started = datetime.now(UTC).isoformat(timespec="seconds")
@@ -32,12 +37,15 @@ class Attempt:
     def launched(
         self, arms: Sequence[Arm], begin: Callable[[Sequence[Session]], None] | None = None
     ) -> Iterator[list[Session]]:
-        """The arms in random order, each started, or else passed to `begin`."""
+        """Gives the arms in random order, each started, or else passed to `begin`."""
         sessions = [Session(arm) for arm in self.random.sample(arms, len(arms))]
         self._sessions += sessions
         try:
             self.require_unchanged()
-            begin(sessions) if begin else at_once(sessions, Session.start)
+            if begin:
+                begin(sessions)
+            else:
+                at_once(sessions, Session.start)
             yield sessions
         finally:
             at_once(sessions, lambda session: session.instance.close())
@@ -78,7 +86,7 @@ class Attempt:
 def retry(
     work: Callable[[Attempt], None], attempts: Iterator[Attempt], keep: Callable[[list[Launch]], None], tell: Listener
 ) -> None:
-    """Until one succeeds. Only failures with no stored cell between them count towards the limit."""
+    """Makes attempts until one succeeds. Only failures with no stored cell between them count towards the limit."""
     failures = 0
     for attempt in attempts:
         failure = None
@@ -100,3 +108,45 @@ def retry(
 
 def attempts(purpose: Purpose, seed: int, round: int = 0, earlier: int = 0) -> Iterator[Attempt]:
     return (Attempt(purpose, seed, round, number) for number in itertools.count(earlier + 1))
+
+
+def _inspect(session: Session) -> None:
+    arm = session.arm
+    session.open(canary.CONTENT, "the canary")
+    try:
+        seen = canary.read(session.instance, session.page, arm.engine.mitigations.values())
+    except CaptureError as error:
+        session.observed["canary"] = f"unavailable: {error}"
+        return
+    session.observed["canary"] = seen
+    known = {key: value for key, value in arm.wanted.items() if seen.get(key) is not None}
+    verify.check(arm.name, arm.engine, known, seen, "in the code")
+
+
+def _needs_it(arm: Arm) -> bool:
+    """An engine that cannot report its options is left out: it meets the canary in every launch."""
+    return arm.engine.reports_options and any(entry.sequence for entry in arm.engine.mitigations.values())
+
+
+def _in_place(arm: Arm, protocol: Protocol) -> bool:
+    """Tells whether a launch that measures can show its code too, which saves a launch."""
+    return protocol.shares_memory and arm.capturing() is arm
+
+
+def inspect_in_place(sessions: Sequence[Session], protocol: Protocol, earlier: Sequence[Launch]) -> None:
+    """Verifies each arm from its machine code, where its launch can show that and no earlier launch has."""
+    chosen = {each.arm.name: each for each in sessions if _needs_it(each.arm) and _in_place(each.arm, protocol)}
+    for row in earlier if chosen else ():
+        if "canary" in row.observed and row.verified:
+            chosen.pop(row.arm, None)
+    if chosen:
+        at_once(list(chosen.values()), _inspect)
+
+
+def inspect_apart(attempt: Attempt, arms: Sequence[Arm], protocol: Protocol, tell: Listener) -> None:
+    """Verifies the other arms from their machine code, in launches of their own."""
+    chosen = [arm.capturing() for arm in arms if _needs_it(arm) and not _in_place(arm, protocol)]
+    for start in range(0, len(chosen), _INSPECTED_AT_ONCE):
+        tell(Verifying("the machine code of each arm", start / len(chosen)))
+        with attempt.launched(chosen[start : start + _INSPECTED_AT_ONCE]) as sessions:
+            at_once(sessions, _inspect)

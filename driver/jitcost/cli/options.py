@@ -64,7 +64,9 @@ class Studying(Launching, Printing):
     arms: Text = option("A,B", "Exactly these arms. The first is the baseline.", WHAT)
     seed: Number = option("N", "Fixes the random orders. Default: a new one, recorded.", WHAT)
     timeout: Text = option("TIME", "When one step counts as hung. Default: 120s; exec, 6h.", WHEN)
+    budget: Text = option("TIME", "Stop after this long. Default: 30m; asm, none.", WHEN)
     out: Path | None = option("DIR", "The results folder. Default: a new one in results/.", WHERE)
+    resume: bool = switch("--resume", "Go on with --out, or this command's newest folder in results/.", WHERE)
 
 
 class Subtests(Studying):
@@ -93,9 +95,7 @@ class Measuring(Gating, Studying):
     ssbd: Text = option("MODE", "How an arm gets SSBD: prctl (default), force or seccomp.", WHAT)
     rounds: Number = option("N", "Run exactly this many rounds.", WHEN)
     precision: Text = option("PCT", "Stop when every 95% interval is this tight. Default: 1%.", WHEN)
-    budget: Text = option("TIME", "Stop after this long. Default: 30m.", WHEN)
     quick: bool = switch("--quick", "Three rounds; of Octane, only Crypto, Gameboy and Box2D.", WHEN)
-    resume: bool = switch("--resume", "Go on with --out, or the newest study in results/.", WHERE)
     dry_run: bool = switch("--dry-run", "Check the study and show the plan. Measure nothing.", WHERE)
 
 

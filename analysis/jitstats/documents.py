@@ -140,6 +140,8 @@ class Summary(TypedDict):
     stopped: str
     baseline: str
     protocol: str
+    #: This is "study", "explanation" or "capture".
+    kind: NotRequired[str]
     metric: str
     precision_pct: float
     seed: int

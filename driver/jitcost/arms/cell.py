@@ -1,0 +1,109 @@
+"""A page's life cycle: open, verify, set up, warm up, hand over to an instrument, check and tear down."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from jitcost.arms.session import Session, at_once, call_all
+from jitcost.core import defaults
+from jitcost.core.interrupts import clock
+from jitcost.harness.page import Content
+
+Result = TypeVar("Result")
+
+#: Early iterations say little about later ones, so a step has at most this many times those of the last.
+_GROWTH = 8
+#: A step that is not this much faster than the one before it is warm.
+_STILL_WARMING = 0.9
+#: Arms on one core stretch wall time by their number. This much more is waiting.
+_WAITING = 4
+#: A collection or a change in the machine's speed stays well below this factor.
+_UNSTEADY = 5
+_MAX_ITERATIONS = 1 << 30
+
+
+@dataclass
+class Part:
+    """One benchmark of a subtest, set up in the page of every session."""
+
+    sessions: Sequence[Session]
+    index: int
+    #: How many parts the subtest has. They share its time.
+    count: int
+    #: These two are known after the warm-up.
+    iteration_seconds: float = math.inf
+    warm_up_iterations: int = 0
+
+    def run(self, iterations: int) -> None:
+        call_all(self.sessions, "run", part=self.index, iterations=iterations)
+
+    def iterations_in(self, seconds: float) -> int:
+        return min(max(1, round(seconds / self.iteration_seconds)), _MAX_ITERATIONS)
+
+    def _cpu_seconds(self) -> float:
+        """Returns the mean over arms, so that no arm has a say of its own in how much work is done."""
+        total = 0
+        for session in self.sessions:
+            with session.naming_failures():
+                total += session.page.cpu_ns()
+        return total / len(self.sessions) / 1e9
+
+    def _spent(self, cpu_seconds: float, wall_seconds: float) -> float:
+        """Returns CPU time, unless the work mostly waits. Then wall time has to bound it, or it would hardly end."""
+        return max(cpu_seconds, wall_seconds / (len(self.sessions) + _WAITING))
+
+    def warm_up(self, run: Callable[[int], None], held: Callable[[], float] = float) -> None:
+        """Has `run` give all arms the same iterations, until they stop getting faster.
+
+        `held` gives the seconds so far for which jitcost kept the pages stopped, which is not their time.
+        """
+        least, most = (seconds / self.count for seconds in defaults.WARM_UP_SECONDS)
+        iterations, total = 1, 0.0
+        while True:
+            used, began, earlier = self._cpu_seconds(), clock() - held(), self.iteration_seconds
+            run(iterations)
+            step = self._spent(max(self._cpu_seconds() - used, 1e-6), clock() - held() - began)
+            self.iteration_seconds, total = step / iterations, total + step
+            self.warm_up_iterations += iterations
+            if total >= (least if self.iteration_seconds > earlier * _STILL_WARMING else most):
+                return
+            iterations = min(self.iterations_in(least / 3), iterations * _GROWTH)
+
+    def is_unsteady(self, cpu_seconds: float, wall_seconds: float) -> bool:
+        """Tells whether an iteration that took this long did other work than those of the warm-up."""
+        return not 1 / _UNSTEADY < self._spent(cpu_seconds, wall_seconds) / self.iteration_seconds < _UNSTEADY
+
+
+class Instrument(ABC, Generic[Result]):
+    """This is what is read or done around a cell's iterations: time, a profile, what-if, code, counts or a trace."""
+
+    def open(self, session: Session, content: Content, task: str) -> None:
+        """Gives the session a fresh, verified page. It is called for all sessions at once."""
+        session.open(content, task)
+
+    def warm_up(self, part: Part) -> None:
+        part.warm_up(part.run)
+
+    @abstractmethod
+    def read(self, part: Part) -> Result:
+        """Runs the iterations that count, in pages that are warm."""
+
+
+def run(
+    instrument: Instrument[Result], sessions: Sequence[Session], content: Content, subtest: str, task: str = ""
+) -> list[Result]:
+    """Runs one cell, and returns what the instrument read of each part. `task` names the cell in messages."""
+    at_once(sessions, lambda session: instrument.open(session, content, task or subtest))
+    count = len(call_all(sessions, "parts", subtest=subtest)[0])
+    results = []
+    for index in range(count):
+        part = Part(sessions, index, count)
+        call_all(sessions, "setup", part=index)
+        instrument.warm_up(part)
+        results.append(instrument.read(part))
+        if content.threaded:  # Its threads did not exist when the page was verified.
+            at_once(sessions, Session.verify)
+        call_all(sessions, "teardown", part=index)  # This is where the workload checks its result.
+    return results

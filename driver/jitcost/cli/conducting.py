@@ -1,0 +1,129 @@
+"""The course that every live command takes: find the folder, plan, introduce, run and show."""
+
+import os
+import shlex
+import shutil
+import sys
+import time
+from abc import ABC, abstractmethod
+from contextlib import ExitStack
+from pathlib import Path
+
+from jitcost.arms.survey import Surveyor, ships_with
+from jitcost.cli import gates
+from jitcost.cli.common import new_folder, print_json, repeat_command
+from jitcost.cli.options import Studying
+from jitcost.cli.progress import Progress
+from jitcost.core.errors import EXIT_INTERRUPTED, BadInput, JitcostError, from_os
+from jitcost.core.events import Listener
+from jitcost.core.inputs import duration
+from jitcost.host import lock
+from jitcost.run import resume
+from jitcost.run.plan import Plan
+from jitcost.run.runner import Runner
+from jitcost.study.model import Study
+from jitstats import terminal
+from jitstats.documents import Caution
+from jitstats.format import Manifest
+from jitstats.store import Store, require_unoccupied
+
+
+def introduction(plan: Plan) -> list[str]:
+    """Says what is about to run, and for how long."""
+    study, workload, lines = plan.study, plan.protocol.workload, []
+    for engine in {arm.engine.heading(): arm.engine for arm in plan.arms}.values():
+        lines += [engine.heading(), *(f"  {line}" for line in ships_with(engine))]
+    shown = ", ".join(workload.subtests) if len(workload.subtests) <= 5 else f"{len(workload.subtests)} subtests"
+    lines.append(
+        f"Study {study.name}: {workload.title} ({shown}), protocol {plan.manifest([]).protocol}, seed {study.seed}"
+    )
+    width = max(len(arm.name) for arm in plan.arms)
+    lines += [f"  {arm.name:{width}}  {'; '.join([arm.summary(), *arm.notes])}" for arm in plan.arms]
+    lines += [f"  {arm.name} is skipped: {arm.reason}" for arm in plan.skipped]
+    if study.rounds:
+        until = "1 round" if study.rounds == 1 else f"{study.rounds} rounds"
+    else:
+        until = f"{plan.schedule.rule.least} rounds or more, until every interval is within ±{study.precision:g} points"
+    limit = f"; the budget is {duration(budget)}" if (budget := study.budget_seconds) else ""
+    expected = "known after the first round" if study.command else f"about {duration(plan.expected_seconds)}"
+    return [*lines, *plan.notes, *map(Caution, plan.warnings), f"Expected time: {expected} ({until}{limit})"]
+
+
+class Experiment(ABC):
+    """A live command. It says how its plan is made and how its results are shown, and shares all else."""
+
+    def __init__(self, request: Studying, command: str | None = None) -> None:
+        self.request, self.command = request, command or type(request).__name__.lower()
+        self.install, self.resources = not request.no_install, ExitStack()
+        #: This is where its rows go, unless that is a new folder in results/.
+        self.folder = request.out
+        #: This is the manifest that it resumes.
+        self.stored: Manifest | None = None
+        if request.resume:
+            self.folder, self.stored = resume.find(request.out, self.command)
+
+    def surveyor(self, study: Study) -> Surveyor:
+        return Surveyor(install=self.install, timeout=study.timeout_seconds)
+
+    def label(self, plan: Plan) -> str:
+        """Returns the end of a new folder's name."""
+        return self.command
+
+    @abstractmethod
+    def plan(self, study: Study, surveyor: Surveyor) -> Plan: ...
+
+    def after(self, plan: Plan, store: Store, tell: Listener) -> None:  # noqa: B027 - optional
+        """Adds to a run that ended in order."""
+
+    @abstractmethod
+    def show(self, store: Store) -> None: ...
+
+    def conduct(self, given: Study, *, dry_run: bool = False) -> Store | None:
+        """Runs it to its end, or exits. `given` states only what the user gave: a resumed study supplies the rest."""
+        if self.stored:
+            given = resume.stored_study(self.stored).overlaid(given)
+        elif self.folder:
+            require_unoccupied(self.folder, ", or add --resume to go on with the study in it")
+        with lock.machine(self.request.wait, Progress()), self.surveyor(given) as surveyor, self.resources:
+            began = time.monotonic()
+            plan = self.plan(given, surveyor)
+            manifest = plan.manifest(repeat_command(plan.study.seed, vars(self.request).get("argv") or []))
+            folder = self.folder or new_folder(self.label(plan))
+            if self.stored:
+                resume.require_same(folder, self.stored, manifest)
+            if not dry_run:
+                return self._run(plan, Store.reopen(folder) if self.stored else Store.create(folder, manifest), began)
+        if self.request.json:
+            print_json(manifest.model_dump() | {"dry_run": True, "expected_seconds": plan.expected_seconds})
+        else:
+            terminal.show([], [*introduction(plan), "This was a dry run: nothing was measured or written."])
+        return None
+
+    def _say_how_to_resume(self, folder: Path, manifest: Manifest) -> None:
+        start = f"npm run {self.command} --" if os.environ.get("JITCOST_VIA_NPM") else f"jitcost {self.command}"
+        words = ["--resume", "--out", str(self.request.out or folder), *gates.gate_words(manifest)]
+        print(f"The finished cells are kept. To go on: {start} {shlex.join(words)}", file=sys.stderr)
+
+    def _run(self, plan: Plan, store: Store, began: float) -> Store:
+        failure = None
+        with Progress() as progress:
+            progress.say(*introduction(plan), "")
+            try:
+                Runner(plan, store, progress).run(time.monotonic() - began)
+                if store.results.manifest.stopped != "interrupt":
+                    self.after(plan, store, progress)
+            except (JitcostError, OSError) as error:
+                failure = from_os(error) if isinstance(error, OSError) else error
+        results = store.results
+        interrupted, is_study = results.manifest.stopped == "interrupt", results.manifest.kind == "study"
+        if isinstance(failure, BadInput) and not (self.stored or is_study or results.sample_rows):
+            shutil.rmtree(results.folder)  # The request itself was wrong, so there is nothing to resume.
+        if (results.rounds or not failure) if is_study else results.verified_rows:
+            self.show(store)
+        if interrupted or (results.sample_rows and (failure or not results.rounds)):
+            self._say_how_to_resume(results.folder, results.manifest)
+        if failure:
+            raise failure
+        if interrupted:
+            sys.exit(EXIT_INTERRUPTED)
+        return store

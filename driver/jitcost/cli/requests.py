@@ -1,0 +1,179 @@
+"""Each command's options, as one typed request. A docstring is its command's help."""
+
+from pathlib import Path
+
+from typer import Argument, Option
+
+from jitasm.classify import CLASSES
+from jitasm.sites import WINDOW
+from jitcost.cli.options import (
+    BY,
+    WHAT,
+    WHEN,
+    WHERE,
+    Browsing,
+    Building,
+    Gating,
+    InEngine,
+    Installing,
+    Judging,
+    Measuring,
+    Native,
+    Number,
+    Printing,
+    Subtests,
+    Text,
+    Texts,
+    option,
+    switch,
+)
+from jitcost.core import defaults
+
+_PARENT = "A patch against its parent"
+
+
+class Matrix(Judging, Measuring, InEngine):
+    """Measure what each mitigation costs, in launches that are seen to have it."""
+
+    protocol: Text = option("NAME", "paired (the default), turns or official.", WHAT)
+    collector: Text = option("pinned|shipped", "The GC's settings. Default: pinned, but for official.", WHAT)
+    lanes: Number = option("N", "Measure on this many physical cores at once. Default: 1.", WHAT)
+    against: Text = option("PATH|NAME@VERSION", "The parent build, to measure in the same cells.", _PARENT)
+    against_pref: Texts = option("NAME=VALUE", "A Firefox pref for the parent alone. Repeatable.", _PARENT)
+    against_env: Texts = option("NAME=VALUE", "A variable for the parent alone. Repeatable.", _PARENT)
+    against_flag: Texts = option("ARG", "An argument for the parent alone. Repeatable.", _PARENT)
+    no_code: bool = switch("--no-code", "Do not compare their machine code.", _PARENT)
+
+
+class Micro(Native, Subtests):
+    """Time single mitigation sequences and kernel crossings: ten rounds, unless told when to stop."""
+
+
+class Exec(Native):
+    """Run any command under SSBD and the kernel's other per-task mitigations, and measure what they cost."""
+
+    argv: Texts = Argument(None, metavar="-- COMMAND [ARGUMENT]...", help="Run as given, with no shell.")
+    metric: Text = option("REGEX", "The score, from the output: the last match's first group.")
+    better: Text = option("higher|lower", "The direction of that score. Default: higher.")
+    prepare: Text = option("COMMAND", "Run this, untimed and with no shell, before each sample.")
+
+
+class Asm(InEngine):
+    """Count and classify the mitigation sequences in JIT code, live or in jitdump files."""
+
+    paths: list[Path] | None = Argument(None, metavar="[FILE]...", help="Jitdump files, also .xz or .gz.")
+    dynamic: bool = switch("--dynamic", "Also weigh the sites by their executions: exactly, where the engine allows.")
+    exact: bool = switch("--exact", "Count every executed instruction of warm iterations, under Valgrind.")
+    step: bool = switch("--step", "Weigh the sites by stepping short windows natively: quick, but weighted by time.")
+    trace: Path | None = option("FILE", "As --exact, and write a ChampSim trace (.xz or .gz) of the last arm.")
+    instructions: Number = option("N", "In the trace. Default: 10 million.", min=1)
+    samples: int = Option(defaults.DYNAMIC_WINDOWS, min=2, max=10000, help="Windows for each subtest.")
+    window: int = Option(WINDOW, min=1, max=1024, help='How far "cmov, then a dependent load" reaches.')
+    show: Text = option("CLASS", f"List the hottest of: {', '.join(CLASSES)}, lfence, csdb.")
+    function: Text = option("NAME", "List that function's machine code, with its sequences marked.")
+
+    def weighs(self) -> bool:
+        return bool(self.dynamic or self.exact or self.step or self.trace)
+
+    def module(self) -> str:
+        return "asm" if self.paths else "asm_live"
+
+
+class Explain(InEngine):
+    """Say which functions pay for a mitigation, and what removing its sequences from the live code wins."""
+
+    runs_in = "explain"
+    arm: Text = option("NAME", "The arm to set against none. Default: all-jit.", WHAT)
+    what_if: Texts = option("SPEC", "all, a class, adjacent, window:N or function:NAME. Repeatable.", WHAT)
+    rounds: Number = option("N", "Run exactly this many cells of each subtest.", WHEN)
+    precision: Text = option("PCT", "Stop when time won is known this well. Default: 1%.", WHEN)
+    budget: Text = option("TIME", "Stop after this long. Default: 55s for each subtest.", WHEN)
+    top: int = Option(10, metavar="N", min=1, max=1000, help="The functions to show.", rich_help_panel=WHERE)
+
+
+_GUESTS = "The guests"
+
+
+class Guest(Measuring):
+    """Run micro, exec or matrix in QEMU guests, with an arm for each kernel and boot line."""
+
+    runs_in = "guest"
+    inside: Texts = Argument(None, metavar="-- micro|exec|matrix [OPTION]...", help="What runs in each guest.")
+    kernel: Texts = option("FILE", "An image, or a .deb, .rpm or .pkg.tar.zst. Repeatable. Default: Debian's.", _GUESTS)
+    append: Texts = option("OPTIONS", 'One arm\'s boot options; "" is none. Repeatable.', _GUESTS)
+    ladder: bool = switch("--ladder", "Switch the kernel's mitigations off, one after another.", _GUESTS)
+    cpus: Text = option("1,2", "Boot with each of these numbers of CPUs. Default: 2.", _GUESTS)
+    emulate: bool = switch("--emulate", "Without KVM: instruction counts and verified state, and no times.", _GUESTS)
+
+
+class Report(Judging, Gating):
+    """Show stored results, and write their report or an export."""
+
+    runs_in = "report"
+    folders: list[Path] = Argument(..., metavar="DIR...", help="Results folders.")
+    format: Texts = option("NAME", "html (default), review, md, csv, parquet, svg, perfherder or firefox-profiler.")
+    baseline: Path | None = option("DIR", "Stored results to give the change from.")
+    out: Path | None = option("DIR", "Write here, not into the results. Nothing is overwritten.")
+
+
+class Compare(Printing):
+    """Set results side by side, across machines, boots, kernels or versions. Nothing is pooled."""
+
+    runs_in = "compare"
+    paths: list[Path] = Argument(..., metavar="A B...", help="Results folders, or JSON from hyperfine or pyperf.")
+    by: Text = Option(None, metavar="FIELD", help=BY)
+    published: bool = switch("--published", "Draw the published figures too, marked as such.")
+    out: Path | None = option("DIR", "For the page. Default: a new folder in results/.")
+
+
+class Doctor(Building, Printing):
+    """Say what this machine can measure, and what each browser ships with."""
+
+    runs_in = "doctor"
+    sysroot: Path | None = option("DIR", "Judge another machine, from copies of proc/ and sys/.")
+
+
+class Bench(Browsing):
+    """jitcost's own benchmarks. With no option: the time to ±1 point, in whole Octane runs."""
+
+    runs_in = "bench"
+    validate: bool = switch("--validate", "Look for bias and false alarms in paired.")
+    agreement: bool = switch("--agreement", "Set paired beside turns, and six arms beside two, on all of Octane.")
+    paper: bool = switch("--paper", "That, and the size of each difference from the published method.")
+    studies: Number = option("N", "Repeat the default study, and judge its scatter.", min=1)
+    bookkeeping: bool = switch("--bookkeeping", "Time a round's bookkeeping after 1,000 rounds and 10,000.")
+    peer: bool = switch("--peer", "Set paired beside Google's tachometer.")
+    soak: bool = switch("--soak", "Kill 200 launches at random, and count what is left.")
+    scaling: Path | None = option("DIR", "Time asm and compare on copies of this study.")
+    counts: bool = switch("--counts", "Repeat asm --exact on all of Octane, time it, and set --dynamic beside it.")
+    traces: bool = switch("--traces", "Time a trace from the SpiderMonkey shell, and one from Firefox.")
+    champsim: Path | None = option("PROGRAM", "That, and run this build of ChampSim on Firefox's trace.")
+    ssbd: bool = switch("--ssbd", "Test whether the figures of a trace predict SSBD's cost by subtest.")
+    rounds: Number = option("N", "Of whole runs (default 2), --validate (10), --agreement (5) or --ssbd (3).", min=2)
+    pool: list[Path] | None = option("DIR", "Pool whole runs with an earlier benchmark's.")
+    out: Path | None = option("DIR", "For its studies. Default: a new folder in results/.")
+
+    def chooses(self) -> bool:
+        """Whether any benchmark is named."""
+        of_method = self.validate, self.agreement, self.paper, self.peer, self.bookkeeping, self.soak, self.scaling
+        return any((*of_method, self.counts, self.traces, self.champsim, self.ssbd))
+
+
+class Status(Installing, Printing):
+    """Say how far each host's study has come."""
+
+    runs_in = "fleet"
+    inventory: Path = Option(..., "--inventory", "-i", metavar="FILE", help="An Ansible inventory.")
+
+
+class Start(Status):
+    """Copy this version to each host, set it up, and start the study detached. Given again, it resumes."""
+
+    study: Texts = Argument(None, metavar="-- matrix|exec|micro [OPTION]...", help="What each host runs.")
+
+
+class Collect(Status):
+    """Fetch the results so far, and compare them across the machines."""
+
+    out: Path | None = option("DIR", "Gets a folder for each host. Default: one in results/.")
+    by: Text = Option("cpu", metavar="FIELD", help=BY)
