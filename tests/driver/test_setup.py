@@ -80,3 +80,22 @@ def test_a_version_is_the_newest_that_fits_or_the_nearest_are_named():
 def test_no_bytecode_is_written_where_it_could_be_cut_off(limit, setting):
     asking = "from jitcost.setup import python_env; print(python_env.variables()['PYTHONDONTWRITEBYTECODE'], end='')"
     assert subprocess.check_output(["prlimit", f"--fsize={limit}", sys.executable, "-Bc", asking], text=True) == setting
+
+
+def test_an_entry_whose_program_was_emptied_is_set_up_again():
+    def make(build):
+        (build.folder / "program").write_text("#!/bin/sh\necho works")
+        (build.folder / "program").chmod(0o755)
+
+    (cache.ensure("tool", None, make) / "program").write_text("")
+    assert subprocess.check_output(cache.ensure("tool", None, make) / "program") == b"works\n"
+
+
+def test_bytecode_that_was_cut_short_is_compiled_again(tmp_path):
+    (tmp_path / "greeting.py").write_text("print('hello')")
+    start = "import sys; from jitcost.setup import python_env; python_env.continue_in(sys.executable, sys.argv[1:])"
+    command = [sys.executable, "-Bc", start, "-Sc", f"import sys; sys.path.append({str(tmp_path)!r}); import greeting"]
+    assert subprocess.check_output(command) == b"hello\n"
+    [compiled] = (tmp_path / "bytecode").rglob("greeting.*.pyc")
+    compiled.write_bytes(compiled.read_bytes()[:40])
+    assert subprocess.check_output(command) == b"hello\n"

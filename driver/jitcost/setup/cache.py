@@ -1,6 +1,7 @@
 """The tool cache: each entry is built once, whatever else starts or is interrupted meanwhile."""
 
 import hashlib
+import json
 import os
 import shutil
 import subprocess
@@ -88,21 +89,36 @@ def locked(name: str) -> Iterator[int]:
         os.close(lock)
 
 
+def _programs(folder: Path) -> dict[str, int]:
+    """Returns the size of each executable file below that folder."""
+    files = (file for file in folder.rglob("*") if file.is_file() and not file.is_symlink())
+    return {str(file.relative_to(folder)): file.stat().st_size for file in files if file.stat().st_mode & 0o100}
+
+
+def _is_whole(folder: Path) -> bool:
+    """Tells whether an entry was finished, and still has its programs. A crash or a full disk can empty one."""
+    try:
+        sizes = json.loads((folder / _COMPLETE).read_text() or "{}")
+        return all((folder / name).stat().st_size == size for name, size in sizes.items())
+    except (OSError, ValueError):
+        return False
+
+
 def ensure(name: str, what: str | None, make: Callable[[Build], None]) -> Path:
-    """The folder of the entry `name`, which `make` fills unless an earlier call ran to its end."""
+    """Returns the folder of the entry `name`, which `make` fills unless it is there and whole."""
     folder = root() / name
-    if (folder / _COMPLETE).exists():
+    if _is_whole(folder):
         return folder
     with locked(name) as lock:
-        if not (folder / _COMPLETE).exists():
+        if not _is_whole(folder):
             if what:
                 announce(f"installing {what} into {folder}")
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir()
             try:
                 make(Build(folder, lock))
+                (folder / _COMPLETE).write_text(json.dumps(_programs(folder)))
             except BaseException:
                 shutil.rmtree(folder, ignore_errors=True)
                 raise
-            (folder / _COMPLETE).touch()
     return folder

@@ -2,11 +2,13 @@
 
 import importlib.util
 import json
+import marshal
 import os
 import shutil
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
@@ -16,7 +18,7 @@ from jitcost.setup import cache, system
 UV = "uv==0.13.15"
 # It has no wheel. Where it cannot be compiled, specctl makes the same calls through ctypes.
 OPTIONAL = "python-prctl==1.8.1"
-_BYTECODE_BYTES = 100 << 20
+_BYTECODE_BYTES, _BYTECODE_HEADER = 100 << 20, 16
 _REPLACED = "JITCOST_REPLACED"
 
 
@@ -83,6 +85,20 @@ def _has_room() -> bool:
     return not cache.root().exists() or shutil.disk_usage(cache.root()).free > _BYTECODE_BYTES
 
 
+def _remove_cut_bytecode() -> None:
+    """Removes what a full disk has cut short since the last start, so that Python compiles it again."""
+    folder, tag = cache.root() / "bytecode", sys.implementation.cache_tag
+    stamp = folder / f"{tag}.checked"
+    with suppress(OSError):  # The cache may be new, or read-only.
+        checked = stamp.stat().st_mtime if stamp.exists() else 0
+        for file in (file for file in folder.rglob(f"*.{tag}.pyc") if file.stat().st_mtime >= checked):
+            try:
+                marshal.loads(file.read_bytes()[_BYTECODE_HEADER:])
+            except (EOFError, ValueError):
+                file.unlink()
+        stamp.touch()
+
+
 def variables() -> dict[str, str]:
     """The variables under which that interpreter finds jitcost and writes nothing beside it."""
     return {
@@ -103,6 +119,7 @@ def own_environment(users: Mapping[str, str]) -> dict[str, str]:
 
 
 def continue_in(python: Path, arguments: Sequence[str]) -> NoReturn:
+    _remove_cut_bytecode()
     environment = own_environment(os.environ)
     if os.name == "nt":
         sys.exit(subprocess.run([python, *arguments], env=environment).returncode)
