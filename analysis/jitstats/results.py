@@ -14,7 +14,7 @@ import pandas as pd
 from jitstats import _cells, _estimator, _integrity, _migration, pairing
 from jitstats._estimator import Blocks, Interval, Weights
 from jitstats.explanation import _stored, record
-from jitstats.format import CAPTURES, LAUNCHES, MANIFEST, SAMPLES, SITES, Launch, Manifest, ResultsError, Sample
+from jitstats.format import CAPTURE_SUMMARY, CAPTURES, LAUNCHES, MANIFEST, SAMPLES, SITES, Launch, Manifest, ResultsError, Sample
 from jitstats.reading import read_captures, read_manifest, read_rows
 from jitstats.strata import CellCosts, Strata, cell_costs
 
@@ -152,6 +152,11 @@ class Results:
         """This is what `explain` measured, if that made the folder."""
         return _stored.assemble(self) if self.manifest.kind == "explanation" else None
 
+    @property
+    def _outer_folder(self) -> Path:
+        """A capture that joined a study has its rows beside its summary, in a folder of that study."""
+        return self.folder.absolute().parent if (self.folder / CAPTURE_SUMMARY).exists() else self.folder
+
     @cached_property
     def captures(self) -> dict[str, Any] | None:
         """This is what `asm --json` printed, if it captured into this folder and did not end without a summary."""
@@ -159,14 +164,14 @@ class Results:
         own = load(joined) if (joined / MANIFEST).exists() else self
         if own.manifest.kind == "capture" and own.manifest.format >= 3 and not own.manifest.files:
             return None
-        if document := read_captures(self.folder):
+        if document := read_captures(self._outer_folder):
             _integrity.require_sound_capture(own.folder, own.manifest, own.launch_rows, own.verified_rows, document)
         return document
 
     @cached_property
     def sites(self) -> pd.DataFrame:
         """This has one row for each site of the captures, and none without a capture."""
-        file = self.folder / CAPTURES / SITES
+        file = self._outer_folder / CAPTURES / SITES
         try:
             found = pd.read_parquet(file) if self.captures else pd.DataFrame(columns=_SITE_COLUMNS)
         except (OSError, ValueError) as error:

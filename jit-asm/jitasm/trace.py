@@ -66,6 +66,11 @@ class Counted(BaseModel):
             used = [*(row[0] for row in each.instructions), *(row[1] for row in each.fences)]
             if max([*used, *(row[1] for row in each.selects)], default=0) >= len(self.sizes):
                 raise ValueError("a window is missing")
+        room = list(self.sizes)
+        for window, count in (row for each in self.objects.values() for row in each.instructions):
+            room[window] -= count
+        if min(room) < 0:
+            raise ValueError("a window holds more instructions than its size")
         return self
 
 

@@ -5,6 +5,7 @@ import pytest
 
 import jitstats
 from helpers import synthetic
+from jitstats.explanation.document import describe
 from jitstats.report.exports import FORMATS
 from jitstats.store import Store
 from jitstats.summary import summarize
@@ -68,3 +69,20 @@ def test_every_released_format_opens_whole(fixture):
         assert_same_point_and_no_narrower(now["score_loss_pct"], then["score_loss_pct"])
         assert now["observed"] == then["observed"]
     assert all(content for export in FORMATS.values() for content in export(results, summary).values())
+
+
+def points(document, path=""):
+    """Yields the path and the estimate of every interval in a document."""
+    if isinstance(document, dict) and "estimate" in document:
+        yield path, document["estimate"]
+    elif isinstance(document, dict | list):
+        for key, each in document.items() if isinstance(document, dict) else enumerate(document):
+            yield from points(each, f"{path}/{key}")
+
+
+@pytest.mark.parametrize("fixture", sorted(FIXTURES.glob("*-[0-9]")), ids=lambda path: path.name)
+def test_every_released_point_estimate_stays(fixture):
+    results, printed = jitstats.load(fixture), dict(points(json.loads((fixture / "printed.json").read_text())))
+    now = dict(points(describe(results.explanation, "") if results.explanation else summarize(results)))
+    assert len(printed) > 3
+    assert {path: now.get(path) for path in printed} == pytest.approx(printed)

@@ -1,6 +1,7 @@
 import json
 import lzma
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 import griffe
@@ -12,6 +13,8 @@ from jitcost.core.paths import ROOT
 
 RECORDS = sorted(Path(__file__).with_name("released").iterdir())
 PROMISED = [json.loads((record / "commands.json").read_text()) for record in RECORDS]
+#: Two releases had these at different lengths, so only the later length can be kept.
+OUTGROWN = {("jitasm.sites.Site", 11)}
 
 
 def harmless(change):
@@ -20,11 +23,37 @@ def harmless(change):
     return typed or change.kind.name == "ATTRIBUTE_CHANGED_VALUE"
 
 
+def tuple_lengths(module):
+    """Yields the path and the length of each NamedTuple, and of each tuple that a function is said to return."""
+    for each in module.members.values():
+        if each.is_alias or each.name.startswith("_"):
+            continue
+        if each.is_module or each.is_class:
+            yield from tuple_lengths(each)
+        if length := length_of(each):
+            yield each.path, length
+
+
+def length_of(found):
+    if found.is_class and "NamedTuple" in map(str, found.bases):
+        return sum(each.is_attribute and "property" not in each.labels for each in found.members.values())
+    if found.is_function and str(found.returns).startswith("tuple[") and "..." not in str(found.returns):
+        return len(getattr(found.returns.slice, "elements", [None]))
+    return None
+
+
 def breaks(record, root, name):
     released = griffe.Module.from_json(lzma.decompress((record / f"{name}.json.xz").read_bytes()).decode())
     griffe.ModulesCollection().set_member(name, released)
-    found = griffe.find_breaking_changes(released, interface.library(root, name))
-    return [f"{each.obj.path}: {each.kind.value}" for each in found if not harmless(each)]
+    current = interface.library(root, name)
+    changes = griffe.find_breaking_changes(released, current)
+    found = [f"{each.obj.path}: {each.kind.value}" for each in changes if not harmless(each)]
+    for path, length in tuple_lengths(released):
+        with suppress(KeyError):  # What is gone is named above.
+            now = length_of(current.modules_collection[path])
+            if now not in (None, length) and (path, length) not in OUTGROWN:
+                found.append(f"{path}: a tuple of {length} became one of {now}")
+    return found
 
 
 @pytest.mark.parametrize("name", interface.LIBRARIES)
@@ -39,6 +68,12 @@ def test_the_check_sees_a_break(tmp_path):
     found = " ".join(breaks(RECORDS[0], tmp_path, "specctl"))
     assert "procs.alive" in found
     assert "procs.threads" in found
+
+
+def test_the_check_sees_a_tuple_that_grows(tmp_path):
+    file = shutil.copytree(ROOT / "jit-asm", tmp_path / "jit-asm") / "jitasm/sites.py"
+    file.write_text(file.read_text().replace("Instruction]] = list\n", "Instruction]] = list\n    more: int = 0\n"))
+    assert breaks(RECORDS[0], tmp_path, "jitasm") == ["jitasm.sites.Site: a tuple of 12 became one of 13"]
 
 
 @pytest.fixture

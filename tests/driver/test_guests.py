@@ -64,6 +64,14 @@ def test_no_cost_comes_out_of_emulated_guests(guests, monkeypatch, tmp_path):
             command(monkeypatch, "report", "a", *words)
 
 
+def test_emulated_counts_cannot_be_relabelled_as_times(guests, tmp_path):
+    guests.micro(*PTI, "--emulate", "--out", "a")
+    file = tmp_path / "a/manifest.json"
+    file.write_text(file.read_text().replace('"accelerator": "emulated"', '"accelerator": "kvm"'))
+    with pytest.raises(ResultsError, match="accelerator"):
+        jitstats.load("a")
+
+
 def test_a_ladder_names_the_rungs_that_changed_nothing_and_keeps_their_options(guests):
     found = guests.micro("--emulate", "--ladder")
     steps = [(arm["name"], arm["step_from"], arm["instructions"]["getppid"]) for arm in found["arms"]]

@@ -1,11 +1,10 @@
-"""These check what was named, patched and said. How much time anything wins is for docs/explain.md."""
+"""These check what was named, patched and said. test_chase.py checks the time that is won."""
 
 import json
-import signal
 
 import pytest
 
-from jitstats.explanation import record
+import jitstats
 
 PAYS = """// gather() is all index masks. roots() is slower, and has none.
 const order = new Int32Array(1024).map((_, i) => (i * 7 + 1) % 1024);
@@ -121,16 +120,7 @@ replacements._MOV, defaults.ATTEMPTS = b'\\x23', 1"""
     assert "with its code patched" in done.stderr
     assert "check() returned false" in done.stderr
     assert not done.stdout
-    assert not (cli.folder / "out").exists()
-
-
-def test_ctrl_c_keeps_the_finished_cells(cli):
-    running = cli.start("explain", *SHELL, "--what-if", "index", "--rounds", 99, "--out", "out", "--json")
-    running.wait_until_said("cell 2")
-    running.process.send_signal(signal.SIGINT)
-    [subtest] = json.loads(running.finish(130))["subtests"]
-    assert subtest["stopped"] == "interrupt"
-    assert len(record.load(cli.folder / "out").subtests[0].cells) == subtest["cells"]
+    assert not jitstats.load(cli.folder / "out").sample_rows
 
 
 def test_an_unknown_function_gives_the_nearest(cli):

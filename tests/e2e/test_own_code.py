@@ -6,16 +6,16 @@ import os
 import sys
 import threading
 import zipfile
-from contextlib import closing, nullcontext
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import pytest
 
 from jitcost import workloads
 from jitcost.arms import verify
+from jitcost.arms.session import plain_session
 from jitcost.arms.survey import Surveyor
 from jitcost.core.errors import BadInput
-from jitcost.engines.base import Settings
 from jitcost.fleet import parcel
 from jitcost.workloads import trial
 from specctl import host, procs
@@ -111,12 +111,11 @@ def test_every_form_runs_and_every_fault_is_placed(browser, tmp_path, monkeypatc
     monkeypatch.setattr(trial, "_BATCHES", 8)
     with Surveyor(install=True, timeout=60) as surveyor:
         engine = surveyor.engine(browser)
-        with closing(engine.launch(Settings())) as instance:
-            instance.start()
+        with plain_session(engine) as session:
 
             def tried(text):
                 workload = workloads.create(str(text), [])
-                workload.try_on(engine.title, lambda content: nullcontext(instance.open(content)))
+                workload.try_on(lambda: nullcontext(session))
                 return workload
 
             for number, (name, files) in enumerate((ANYWHERE | (IN_BROWSERS if engine.is_browser else {})).items()):
@@ -186,7 +185,7 @@ def test_a_worker_that_is_not_waited_for_is_refused(tmp_path, monkeypatch):
         const run = () => worker.postMessage(0);"""
     workload = workloads.create(str(write(tmp_path, {"a.js": source}) / "a.js"), [])
     with Surveyor(install=False) as surveyor, pytest.raises(BadInput, match="go on working"):
-        workload.try_on("Node", surveyor.engine("node").plain_page)
+        workload.try_on(lambda: plain_session(surveyor.engine("node")))
 
 
 def test_one_thread_without_ssbd_is_not_in_force(ssbd):

@@ -33,7 +33,7 @@ def test_the_default_arms(cli, ssbd, browser, key):
 def test_two_lanes_by_cells_with_a_real_shell(cli, two_cpus):
     if len({min(cpu_list(file)) for file in Path("/sys/devices/system/cpu").glob("cpu*/topology/core_cpus_list")}) < 2:
         pytest.skip("It needs two physical cores.")
-    cli.prelude += "\nfrom jitcost.run import by_cells; by_cells._LEAST_IN_LAUNCH = 3"
+    cli.prelude += "\nfrom jitcost.protocols.base import Protocol; Protocol.least_in_block = 2"
     options = ("--arms", "none,index", "--subtests", "Crypto", "--precision", "50%", "--lanes", 2)
     summary = cli.json("matrix", "--browser", "spidermonkey", *options)
     assert (summary["stopped"], summary["schedule"], summary["rough"]) == ("precision", "cells", False)

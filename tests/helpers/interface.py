@@ -21,6 +21,7 @@ COMMANDS += ["explain", "guest", "fleet start", "fleet status", "fleet collect"]
 _STUDY = Path(__file__).parents[1] / "analysis/fixtures/format-1"
 DOCUMENTS = {
     "report": ["report", _STUDY, "--out", "report"],
+    "explanation": ["report", _STUDY.with_name("explanation-2"), "--out", "explanation"],
     "compare": ["compare", _STUDY, _STUDY, "times.json", "--published"],
     "doctor": ["doctor", "--browser", "spidermonkey"],
     "dry run": ["matrix", "--browser", "node", "--arms", "none", "--dry-run"],

@@ -51,7 +51,7 @@ def markdown(shown: Iterable[Table], remarks: Sequence[str]) -> str:
 def _svg(results: Results, summary: Summary) -> Files:
     sections = page._whole(results, summary)[1]
     if not (drawn := [each for section in sections if isinstance(section, Gallery) for each in section.drawings]):
-        raise ResultsError(f"{results.folder} has no figure: it holds no cost, mitigation site or time won to draw.")
+        raise ResultsError(f"{results.folder} has no figure. That takes a study's costs, sites, or the time that all wins.")
     return {f"{each.name}.svg": each.svg.encode() for each in drawn}
 
 
@@ -81,6 +81,8 @@ def _suite(results: Results, arm: Arm, found: Absolute) -> dict[str, object]:
 def _perfherder(results: Results, summary: Summary) -> Files:
     require_times(results.manifest, "--format perfherder")
     suites = [_suite(results, arm, arm["absolute"]) for arm in summary["arms"] if arm["absolute"]]
+    if not suites:
+        raise ResultsError(f"{results.folder} has no time for every subtest. Finish it with --resume.")
     return {"perfherder.json": json.dumps({"framework": {"name": "js-bench"}, "suites": suites}, indent=1).encode()}
 
 
