@@ -212,8 +212,8 @@ def point(blocks: Blocks, weights: Weights, strata: Sequence[Hashable] | None = 
     if cells.whole_blocks:
         by_block = _block_means(cells, weights, chosen)
         return float(by_block.mean()) if len(by_block) else None
-    sizes, sums = cells.counts.sum(axis=0)[chosen], np.bincount(cells.stratum, cells.column(weights), len(cells.strata))
-    return float((sums[chosen] / sizes).sum()) / len(sizes) if sizes.all() else None
+    sizes, sums = cells.counts.sum(axis=0)[chosen], cells.totals(cells.column(weights)).sum(axis=0)[chosen]
+    return float((sums / sizes).sum()) / len(sizes) if sizes.all() else None
 
 
 def estimate(blocks: Blocks, weights: Weights, strata: Sequence[Hashable] | None = None) -> Estimate | None:
@@ -225,13 +225,13 @@ def estimate(blocks: Blocks, weights: Weights, strata: Sequence[Hashable] | None
     contrast, counts, sizes = cells.column(weights), cells.counts, cells.counts.sum(axis=0)
     if not (fewest := sizes[chosen].min()):
         return None
-    means, count = _ratio(np.bincount(cells.stratum, contrast, len(sizes)), sizes), len(sizes[chosen])
+    means, count = _ratio(cells.totals(contrast).sum(axis=0), sizes), len(sizes[chosen])
     value = float(means[chosen].sum()) / count
     if fewest < 2:
         return Estimate(value)
 
     residuals = contrast - means[cells.stratum]
-    squares = np.bincount(cells.stratum, residuals**2, len(sizes))
+    squares = cells.totals(residuals**2).sum(axis=0)
     pooled, degrees = _pooled_variances(cells, squares, np.maximum(sizes - 1, 0))
     larger = max(_ratio(squares, sizes - 1)[chosen] / sizes[chosen], pooled[chosen] / sizes[chosen], key=np.sum)
     parts = (larger / count**2).tolist()

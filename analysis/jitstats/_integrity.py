@@ -20,12 +20,8 @@ def _foreign(manifest: Manifest, launch: Launch) -> str | None:
     if arm and launch.purpose == "samples":
         # A later release may verify more than the manifest says, and fewer of the user's prefs.
         # A resume may find the same build at another path.
-        claims = (
-            launch.wanted.get(key) == value
-            for key, value in arm.wanted.items()
-            if not key.startswith(("pref:", "program"))
-        )
-        if launch.settings != arm.settings or not all(claims):
+        claims = {key: value for key, value in arm.wanted.items() if not key.startswith(("pref:", "program"))}
+        if launch.settings != arm.settings or any(launch.wanted.get(key) != value for key, value in claims.items()):
             return "had other settings than its arm"
     return None
 
@@ -51,9 +47,7 @@ def require_one_study(
         if key in seen:
             raise damaged(f"round {row.round} has the sample of {row.arm} on {row.subtest} twice")
         if (own := launches.get(row.launch)) and (own.round, own.arm) != (row.round, row.arm):
-            raise damaged(
-                f"a sample of {row.arm} in round {row.round} names a launch of {own.arm} in round {own.round}"
-            )
+            raise damaged(f"{row.arm}'s sample in round {row.round} names a launch of {own.arm} in round {own.round}")
         seen.add(key)
     if manifest.samples is not None and len(samples) > manifest.samples:
         raise damaged(f"it has {len(samples)} samples, and its study ended with {manifest.samples}")
@@ -64,13 +58,8 @@ def missing(manifest: Manifest, samples: int, rounds: Callable[[], int]) -> str 
     asked = manifest.study.get("rounds")
     if manifest.samples is not None and samples < manifest.samples:
         return f"The folder is damaged: its study ended with {manifest.samples} samples, and {samples} are left."
-    if (
-        manifest.stopped == "rounds"
-        and manifest.schedule == "rounds"
-        and manifest.kind == "study"
-        and isinstance(asked, int)
-        and rounds() < asked
-    ):
+    ran_whole_rounds = manifest.kind == "study" and manifest.schedule == manifest.stopped == "rounds"
+    if ran_whole_rounds and isinstance(asked, int) and rounds() < asked:
         return f"The folder is damaged: its study ran {asked} rounds, and {rounds()} are left whole."
     return None
 
@@ -81,9 +70,7 @@ def require_sound_capture(
     """Holds the summary of a capture to its digest, and each of its arms to a launch that was verified."""
 
     def damaged(problem: str) -> ResultsError:
-        return ResultsError(
-            f"{CAPTURE_SUMMARY} in {folder} {problem}. Restore the folder from a copy, or run asm again."
-        )
+        return ResultsError(f"{CAPTURE_SUMMARY} in {folder} {problem}. Restore it from a copy, or run asm again.")
 
     for name, sha256 in manifest.files.items():
         _files.attached(folder, name, sha256)
@@ -93,9 +80,8 @@ def require_sound_capture(
     verified, cells = {row.arm for row in launches if row.verified}, {(row.arm, row.subtest) for row in samples}
     for capture in of_arms:
         arm, observed = capture["arm"], capture["observed"]
-        sound = capture["verified"] and all(
-            value in (None, observed.get(key)) for key, value in capture["wanted"].items()
-        )
+        in_force = all(value in (None, observed.get(key)) for key, value in capture["wanted"].items())
+        sound = capture["verified"] and in_force
         if manifest.kind == "capture":  # In formats 1 and 2, one that joined a study kept no launches of its own.
             sound = sound and arm in verified
         if manifest.files:

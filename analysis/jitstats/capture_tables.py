@@ -100,20 +100,13 @@ def detector_table(capture: Document) -> Table:
 
 def distance_table(capture: Document) -> Table:
     reaches = [1, 2, 4, 8, 16, 32, 64]
-    rows = [
-        [
-            view,
-            *(
-                _percent(sum(n for at, n in found["at"].items() if int(at) <= reach) / found["total"])
-                for reach in reaches
-            ),
-        ]
-        for view, found in capture["distances"].items()
-        if found and found["total"]
-    ]
-    return Table(
-        f"{label(capture)}: mitigation sites whose first use is within N instructions", ["N", *map(str, reaches)], rows
-    )
+    rows = []
+    for view, found in capture["distances"].items():
+        if found and found["total"]:
+            within = [sum(count for at, count in found["at"].items() if int(at) <= reach) for reach in reaches]
+            rows.append([view, *(_percent(count / found["total"]) for count in within)])
+    title = f"{label(capture)}: mitigation sites whose first use is within N instructions"
+    return Table(title, ["N", *map(str, reaches)], rows)
 
 
 def coverage_table(capture: Document) -> Table:

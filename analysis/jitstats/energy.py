@@ -19,6 +19,7 @@ def against_time(results: Results) -> list[EnergyPoint]:
     by_round = both.groupby(["arm", "subtest", "round"], as_index=False)[["cost_time", "cost_energy"]].mean()
     cells = list(by_round[by_round["arm"] != manifest.baseline].groupby(["arm", "subtest"]))
     p_values = [intervals.p_value(rows["cost_energy"] - rows["cost_time"]) for _, rows in cells]
+    corrected = intervals.holm([1 if p is None else p for p in p_values])
     return [
         {
             "arm": str(arm),
@@ -27,7 +28,5 @@ def against_time(results: Results) -> list[EnergyPoint]:
             "energy_pct": intervals.overhead(rows["cost_energy"]).as_json(),
             "diverges": bool(adjusted < 0.05),
         }
-        for ((arm, subtest), rows), adjusted in zip(
-            cells, intervals.holm([1 if p is None else p for p in p_values]), strict=True
-        )
+        for ((arm, subtest), rows), adjusted in zip(cells, corrected, strict=True)
     ]

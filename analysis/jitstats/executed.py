@@ -29,16 +29,11 @@ def _rates(title: str, by: str, parts: Mapping[str, _Document], classes: Sequenc
 
 def _functions(title: str, exact: _Document, classes: Sequence[str]) -> Table:
     most = sorted(exact["functions"], key=lambda each: -sum(each["classes"].values()))[:_FUNCTIONS]
-    rows = [
-        [
-            each["name"],
-            f"{each['file']}:{each['line']}",
-            tenths(100 * each["instructions"] / exact["instructions"]),
-            *(f"{count:,}" for count in (each["cmov_load"], *(each["classes"].get(kind, 0) for kind in classes))),
-        ]
-        for each in most
-        if each["classes"]
-    ]
+    rows = []
+    for each in (each for each in most if each["classes"]):
+        share = tenths(100 * each["instructions"] / exact["instructions"])
+        counts = [each["cmov_load"], *(each["classes"].get(kind, 0) for kind in classes)]
+        rows.append([each["name"], f"{each['file']}:{each['line']}", share, *(f"{count:,}" for count in counts)])
     header = ["function", "where", "instructions, %", "then load", *classes]
     return Table(f"{title}: the functions that execute the most sequences", header, rows, range(2, len(header)))
 

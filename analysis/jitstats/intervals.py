@@ -6,22 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jitstats import _estimator
-from jitstats._estimator import Interval, Values, loss_pct
+from jitstats._estimator import Interval as Interval
+from jitstats._estimator import Values as Values
+from jitstats._estimator import loss_pct as loss_pct
 from jitstats.documents import Bounds
-
-__all__ = [
-    "Interval",
-    "Values",
-    "around",
-    "as_json",
-    "holm",
-    "loss_pct",
-    "mean",
-    "overhead",
-    "p_value",
-    "score_loss",
-    "step",
-]
 
 
 def as_json(interval: Interval | None) -> Bounds | None:

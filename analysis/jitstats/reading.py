@@ -48,12 +48,8 @@ def read_captures(folder: Path) -> dict[str, Any] | None:
         # Its types are jitasm's, which this library may not import. So it is sound if all of it can be shown.
         capture_tables.answer(document), capture_tables.tables(document), capture_tables.remarks(document)
         for capture in document["captures"]:
-            needed = {
-                "hottest",
-                "by_subtest",
-                "detectors",
-                *(("verified", "wanted", "observed") if capture["arm"] else ()),
-            }
+            evidence = {"verified", "wanted", "observed"} if capture["arm"] else set()
+            needed = {"hottest", "by_subtest", "detectors"} | evidence
             if lacking := needed - capture.keys():
                 raise KeyError(lacking.pop())
     except (OSError, ValueError, LookupError, TypeError, AttributeError, ArithmeticError) as error:

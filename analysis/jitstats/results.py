@@ -14,7 +14,18 @@ import pandas as pd
 from jitstats import _cells, _estimator, _integrity, _migration, pairing
 from jitstats._estimator import Blocks, Interval, Weights
 from jitstats.explanation import _stored, record
-from jitstats.format import CAPTURE_SUMMARY, CAPTURES, LAUNCHES, MANIFEST, SAMPLES, SITES, Launch, Manifest, ResultsError, Sample
+from jitstats.format import (
+    CAPTURE_SUMMARY,
+    CAPTURES,
+    LAUNCHES,
+    MANIFEST,
+    SAMPLES,
+    SITES,
+    Launch,
+    Manifest,
+    ResultsError,
+    Sample,
+)
 from jitstats.reading import read_captures, read_manifest, read_rows
 from jitstats.strata import CellCosts, Strata, cell_costs
 
@@ -188,9 +199,8 @@ def load(folder: str | PathLike[str]) -> Results:
     else:
         manifest, warnings = read_manifest(path), list[str]()
         latest = {row.id: _migration.launch(row, manifest) for row in read_rows(path / LAUNCHES, Launch, warnings)}
-        results = Results(
-            path, manifest, [*latest.values()], list(read_rows(path / SAMPLES, Sample, warnings)), warnings
-        )
+        samples = list(read_rows(path / SAMPLES, Sample, warnings))
+        results = Results(path, manifest, [*latest.values()], samples, warnings)
     _integrity.require_one_study(path, manifest, results.launch_rows, results.sample_rows)
     if missing := _integrity.missing(manifest, len(results.sample_rows), lambda: results.rounds):
         results.warnings.append(missing)

@@ -10,24 +10,13 @@ from pathlib import Path
 from typing import Self
 
 from jitstats import _cells, _files
-from jitstats.format import (
-    CAPTURES,
-    FORMAT,
-    LAUNCHES,
-    MANIFEST,
-    SAMPLES,
-    Launch,
-    Manifest,
-    Record,
-    ResultsError,
-    Sample,
-)
+from jitstats.format import FORMAT, LAUNCHES, MANIFEST, SAMPLES, Launch, Manifest, Record, ResultsError, Sample
 from jitstats.results import Results, load
 
 
 def require_unoccupied(folder: Path, advice: str = "") -> None:
     """The draft that a killed capture of format 2 left does not count."""
-    if folder.exists() and (not folder.is_dir() or any(file.name != f"{CAPTURES}.new" for file in folder.iterdir())):
+    if folder.exists() and (not folder.is_dir() or any(file.name != "captures.new" for file in folder.iterdir())):
         raise ResultsError(f"{folder} is occupied, and is never overwritten. Choose another --out{advice}.")
 
 

@@ -135,7 +135,7 @@ def _off_thread_pct(results: Results) -> float | None:
     """Returns the share of the baseline's CPU time that was spent on other threads, as a mean over subtests."""
     own = results.samples[results.samples["arm"] == results.manifest.baseline]
     times = own.groupby(["metric", "subtest"])["value"].sum()
-    if "process_cpu_time" not in times:
+    if "process_cpu_time" not in times or "cpu_time" not in times:
         return None
     return _number(100 * (1 - times["cpu_time"] / times["process_cpu_time"]).clip(lower=0).mean())
 

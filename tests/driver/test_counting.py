@@ -4,8 +4,8 @@ from helpers.assembler import INDEX, assemble
 from jitasm.jitdump import Blob
 from jitasm.sampling import CodeMap, Sample
 from jitasm.trace import Counted, Object
-from jitcost.bench import counts, ssbd
-from jitcost.capture import exact, instrumented, tracing
+from jitcost.bench import counts
+from jitcost.capture import exact, valgrind
 from jitcost.core.errors import BadInput
 from jitcost.explain import loads
 
@@ -21,11 +21,11 @@ def test_the_counted_work_goes_by_instructions_and_is_longer_where_work_comes_in
         steps.append(count)
         return count * each + lump * (len(steps) == 11), False
 
-    assert instrumented.find_stretch(run, 1)[:2] == (iterations, done)
+    assert valgrind.find_stretch(run, 1)[:2] == (iterations, done)
 
 
 def test_work_that_sleeps_is_counted_before_it_gets_long():
-    assert instrumented.find_stretch(lambda count: (1000 * count, count >= 128), 1) == (128, 255, 128_000)
+    assert valgrind.find_stretch(lambda count: (1000 * count, count >= 128), 1) == (128, 255, 128_000)
 
 
 def test_tiers_are_compared_by_function_and_weighted_by_instructions():
@@ -48,7 +48,7 @@ def test_a_trace_that_cannot_be_written_is_refused_at_once(tmp_path, name, said)
     for old in ("old.xz", "map.map.csv"):
         (tmp_path / old).touch()
     with pytest.raises(BadInput, match=said):
-        tracing.require_writable(tmp_path / name)
+        exact.require_writable(tmp_path / name)
 
 
 def test_a_load_gets_the_samples_after_it_but_only_if_every_process_has_it():
@@ -85,5 +85,5 @@ def test_the_benchmark_tells_a_figure_that_predicts_from_one_that_does_not():
         trace = dict.fromkeys(unrelated, 1 + abs(cost - 7)) | {"instructions": 100, "modelled_cost_pct": cost**2}
         return {"name": "", "cost_pct": {"estimate": cost, "low": None, "high": None}, "trace": trace}
 
-    verdicts = list(ssbd.judge([subtest(cost) for cost in range(15)]))[1].table.rows
+    verdicts = list(counts.prediction([subtest(cost) for cost in range(15)]))[1].table.rows
     assert [row[0] for row in verdicts if row[-1] == "yes"] == ["ideal core, %"]

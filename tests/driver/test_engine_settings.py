@@ -7,10 +7,10 @@ from helpers.cli import wait_for
 from jitcost.core.errors import BadInput, LaunchFailure
 from jitcost.engines import v8
 from jitcost.engines.base import ArmRequest, Settings
-from jitcost.engines.chromium import renderers, switches
+from jitcost.engines.chromium import instance
 from jitcost.engines.firefox import prefs
 from jitcost.engines.jit_options import CATALOGUE as FIREFOX
-from jitcost.engines.packaging import confinement
+from jitcost.engines.local import confinement
 
 SPECTRE = "javascript.options.spectre."
 ISOLATED, INDEX = f"{SPECTRE}disable_for_isolated_content", f"{SPECTRE}index_masking"
@@ -118,19 +118,19 @@ def test_a_v8_flag_that_would_be_ignored_is_refused(flags, message):
 
 def test_repeated_chromium_switches_are_merged():
     given = ["--disable-features=A", "--js-flags=--a", "--x", "--disable-features=B,A", '--js-flags="--b --c=1"']
-    assert switches.merged(given) == ["--x", "--js-flags=--a --b --c=1", "--disable-features=A,B"]
+    assert instance.merged_switches(given) == ["--x", "--js-flags=--a --b --c=1", "--disable-features=A,B"]
 
 
 def test_a_renderer_is_found_in_a_command_line_joined_by_spaces():
     with subprocess.Popen(
         ["/opt/c/chrome --type=renderer --lang=en"], executable="cat", stdin=subprocess.PIPE
     ) as child:
-        assert wait_for(lambda: renderers.among([1, child.pid]), 5) == [child.pid]
+        assert wait_for(lambda: instance.renderers_among([1, child.pid]), 5) == [child.pid]
 
 
 def test_finding_no_renderer_fails():
     with pytest.raises(LaunchFailure, match="no renderer"):
-        renderers.host_of(SimpleNamespace(tree=SimpleNamespace(pids=list)))
+        instance.host_of(SimpleNamespace(tree=SimpleNamespace(pids=list)))
 
 
 @pytest.mark.parametrize(

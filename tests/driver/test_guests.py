@@ -12,7 +12,7 @@ import jitstats
 from helpers.cli import by_name
 from helpers.guests import Guests, command, image
 from jitcost.core.errors import BadInput, JitcostError, LaunchFailure, Unverified
-from jitcost.guest import accelerator
+from jitcost.guest import machine
 from jitcost.guest.kernel import Kernel
 from jitstats import ResultsError
 
@@ -208,13 +208,13 @@ def test_kvm_needs_the_cpus_flag_whatever_devices_there_are(tmp_path, monkeypatc
     for name, text in {"dev/kvm": "", "proc/cpuinfo": "flags : fpu hypervisor"}.items():
         (tmp_path / name).parent.mkdir()
         (tmp_path / name).write_text(text)
-    reason = accelerator.why_no_kvm(tmp_path)
+    reason = machine.why_no_kvm(tmp_path)
     assert "neither vmx nor svm" in reason
     (tmp_path / "proc/cpuinfo").write_text("flags : fpu svm")
-    assert accelerator.why_no_kvm(tmp_path) is None
-    monkeypatch.setattr(accelerator, "why_no_kvm", lambda: reason)
+    assert machine.why_no_kvm(tmp_path) is None
+    monkeypatch.setattr(machine, "why_no_kvm", lambda: reason)
     with pytest.raises(BadInput, match=r"(?s)use KVM.*add --emulate"):
-        accelerator.choose(emulate=False)
+        machine.choose_accelerator(emulate=False)
 
 
 def test_a_package_gives_its_image_and_its_modules_in_order(tmp_path, monkeypatch):

@@ -11,8 +11,8 @@ from jitcost.arms import canary
 from jitcost.bench import speed
 from jitcost.core.errors import LaunchFailure
 from jitcost.run import schedule
-from jitcost.run.attribution import Ladders
 from jitcost.run.launching import Attempt
+from jitcost.run.plan import Ladders
 from jitcost.workloads.base import checked_scores
 from jitcost.workloads.octane import Octane
 from jitstats.results import Results

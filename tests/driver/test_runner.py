@@ -3,7 +3,7 @@ import pytest
 import jitstats
 from helpers.fake import FakeEngine, true_loss
 from jitcost.core.errors import JitcostError, Unverified
-from jitcost.core.events import AttemptFailed
+from jitcost.core.events import Said
 from jitstats.summary import summarize
 
 TWO = ["none", "index"]
@@ -62,7 +62,7 @@ def test_a_failure_costs_one_cell_and_keeps_those_before_it(world, out):
 def test_only_failures_in_a_row_end_a_study(world, tmp_path):
     world.fail(1, 2, 4, 5)
     assert world.run(tmp_path / "a", rounds=1, select=TWO).rounds == 1
-    assert [event.number for event in world.events if isinstance(event, AttemptFailed)] == [1, 2, 1, 2]
+    assert [event.line.split()[1] for event in world.events if isinstance(event, Said)] == list("1212")
     world.fail(2, 3, 4)
     with pytest.raises(JitcostError, match=r"failed 3 times.*scripted"):
         world.run(tmp_path / "b", rounds=1, select=TWO)

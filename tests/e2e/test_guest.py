@@ -9,7 +9,7 @@ import pytest
 from helpers.cli import wait_for
 from helpers.guests import command
 from jitcost.core.errors import JitcostError, LaunchFailure
-from jitcost.guest import accelerator, crossings
+from jitcost.guest import crossings, machine, plan
 from jitcost.guest.kernel import Kernel
 from jitcost.guest.machine import QEMU, Boot, Equipment, Qemu
 from specctl import procs
@@ -22,7 +22,7 @@ def kernel():
 
 @pytest.fixture
 def qemu():
-    return Qemu(accelerator.EMULATOR, 200, 200, install=True)
+    return Qemu(machine.EMULATOR, 200, 200, install=True)
 
 
 @pytest.fixture
@@ -46,7 +46,7 @@ def test_page_table_isolation_adds_the_same_instructions_to_every_system_call(he
 
 
 def test_the_timed_path_with_the_emulator_in_the_place_of_kvm(here, monkeypatch, kernel):
-    monkeypatch.setattr(accelerator, "choose", lambda emulate: replace(accelerator.EMULATOR, name="kvm"))
+    monkeypatch.setattr(plan, "choose_accelerator", lambda emulate: replace(machine.EMULATOR, name="kvm"))
     assert kernel.modules(
         ["ext4"]
     )  # They are found from where the image lies, so before it is swapped for a quicker one.

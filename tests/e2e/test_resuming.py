@@ -45,7 +45,7 @@ def test_exact_counts_that_were_stopped_half_way_resume_and_finish(cli, number):
     assert len({json.loads(line)["subtest"] for line in stored.splitlines()}) == 1
     assert ("asm --resume --out out" in running.log.read_text()) == (number == signal.SIGINT)
 
-    [capture] = cli.json("asm", "--resume", "--out", "out")["captures"]
+    capture = cli.json("asm", "--resume", "--out", "out")
     assert list(capture["by_subtest"]) == ["Richards", "NavierStokes"]
     assert capture["exact"]["per_1000"]["classes"]["index"] > 1
     assert (cli.folder / "out/samples.jsonl").read_bytes().startswith(stored)

@@ -19,8 +19,8 @@ trial._BATCHES = 8
 if sys.argv[1:2] == ["matrix"]:
     defaults.WARM_UP_SECONDS, defaults.MEASURE_SECONDS = (0.04, 0.12), 0.04"""
 #: A prelude that shortens what Valgrind counts.
-BRIEFLY = """from jitcost.capture import instrumented
-instrumented._STRETCH, instrumented._WARM_UP = 20_000_000, 100_000_000"""
+BRIEFLY = """from jitcost.capture import valgrind
+valgrind._STRETCH, valgrind._WARM_UP = 20_000_000, 100_000_000"""
 
 
 def wait_for(condition, seconds=120):

@@ -33,6 +33,9 @@ class Forked:
     def poll(self):
         return self.returncode
 
+    def send_signal(self, number):
+        os.kill(self.pid, number)
+
     def communicate(self, timeout):
         self._process.join(timeout)
         if self.returncode is None:

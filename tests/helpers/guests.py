@@ -12,12 +12,12 @@ from types import SimpleNamespace
 from jitcost.cli import showing
 from jitcost.cli.app import app
 from jitcost.core.errors import LaunchFailure
-from jitcost.guest import accelerator, crossings, machine
+from jitcost.guest import crossings, machine
 from jitcost.guest.agent import Agent
 from jitcost.guest.arms import ForGuests
 from jitcost.guest.machine import Qemu
 from jitcost.guest.survey import Survey
-from jitcost.harness.pipe_page import PipePage
+from jitcost.harness.page import PipePage
 from jitcost.harness.programs import environment
 from jitcost.host import load
 from specctl.tree import Tree
@@ -97,7 +97,7 @@ class Guests:
         self.override, self.fault, self.hypervisor, self.known_loop = (lambda _: {}), (lambda _: None), None, 6
         monkeypatch.setattr(Qemu, "running", lambda qemu, boot, equipment: self._running(qemu, boot, equipment))
         monkeypatch.setattr(Survey, "_remembered", Survey._boot)
-        monkeypatch.setattr(accelerator, "why_no_kvm", lambda: None)
+        monkeypatch.setattr(machine, "why_no_kvm", lambda: None)
         monkeypatch.setattr(load, "watch", lambda *_: list)
         # Each of these starts processes, and always learns the same.
         monkeypatch.setattr(ForGuests, "native", lambda _, program: _native(program))

@@ -64,9 +64,8 @@ def _is_seen(change: CostChange) -> bool:
 
 def speed(summary: Summary) -> str:
     found = summary["change"]["baseline_speed_pct"]
-    return f"The speed of {summary['baseline']} " + (
-        f"changed by {signed(found, '%')}." if found else "cannot be compared."
-    )
+    outcome = f"changed by {signed(found, '%')}" if found else "cannot be compared"
+    return f"The speed of {summary['baseline']} {outcome}."
 
 
 def answer(summary: Summary) -> str:
@@ -79,22 +78,16 @@ def answer(summary: Summary) -> str:
 
     def weight(pair: tuple[CostChange, Bounds]) -> tuple[bool, bool, bool, float]:
         each, found = pair
-        return (
-            bool(gate and gate["arm"] == each["arm"]),
-            each["arm"] not in controls,
-            _is_seen(each),
-            abs(found["estimate"]),
-        )
+        decides = bool(gate and gate["arm"] == each["arm"])
+        return decides, each["arm"] not in controls, _is_seen(each), abs(found["estimate"])
 
     each, found = max(changes, key=weight)
-    direction = "rose" if found["estimate"] > 0 else "fell"
-    finding = (
-        f"the cost of {each['arm']} {direction}"
-        if _is_seen(each)
-        else f"no change was seen in the cost of {each['arm']}"
-    )
     if summary["change"]["unsound"] or found["low"] is None:
         finding = f"the cost of {each['arm']} differs, for whatever cause"
+    elif _is_seen(each):
+        finding = f"the cost of {each['arm']} {'rose' if found['estimate'] > 0 else 'fell'}"
+    else:
+        finding = f"no change was seen in the cost of {each['arm']}"
     sentence = f"{'roughly, ' * summary['rough']}{finding}: {signed(found, ' points')}."
     return sentence[0].upper() + sentence[1:]
 

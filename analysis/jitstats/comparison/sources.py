@@ -79,27 +79,11 @@ def entry_of(results: Results) -> Entry:
         totals = (table - table.mean()).mean(axis=1) + table.mean().mean()  # A round need not hold every subtest.
         series.append(Series(arm.name, np.exp(totals).tolist(), example["unit"], example["better"]))
     fields = fields_of(manifest)
-    comparable = (
-        fields["machine"],
-        fields.get("cpu"),
-        manifest.protocol,
-        manifest.collector,
-        manifest.metric,
-        manifest.workload.sha256,
-        work,
-    )
+    method = manifest.protocol, manifest.collector, manifest.metric
+    comparable = fields["machine"], fields.get("cpu"), *method, manifest.workload.sha256, work
     arms = [summary.losses(results, arm) for arm in manifest.own_arms]
     rough = f"{source} is rough: it stopped after {results.rounds} rounds, too early for its intervals."
     warnings = [rough] if summary.is_rough(results) else []
     warnings += [f"{source}: {warning}" for warning in summary.warnings(results)]
-    return Entry(
-        str(source),
-        "jitcost",
-        fields,
-        series,
-        comparable,
-        arms,
-        warnings,
-        manifest.created,
-        work=work_title(manifest.workload.name, manifest.workload.subtests, manifest.partial),
-    )
+    title = work_title(manifest.workload.name, manifest.workload.subtests, manifest.partial)
+    return Entry(str(source), "jitcost", fields, series, comparable, arms, warnings, manifest.created, work=title)

@@ -52,34 +52,21 @@ def _sites(comparison: Comparison) -> Table:
 
 
 def _unpaired(comparison: Comparison) -> Table:
-    rows = [
-        [
-            each["from"],
-            each["to"],
-            each["of"],
-            f"{tenths(change['estimate'])}%",
-            bounds(change),
-            "none" if p is None else f"{p:.2g}",
-        ]
-        for each in comparison["unpaired"]
-        for change, p in [(each["score_change_pct"], each["mann_whitney_p"])]
-    ]
+    rows = []
+    for each in comparison["unpaired"]:
+        change, p_value = each["score_change_pct"], each["mann_whitney_p"]
+        figures = [f"{tenths(change['estimate'])}%", bounds(change), "none" if p_value is None else f"{p_value:.2g}"]
+        rows.append([each["from"], each["to"], each["of"], *figures])
     title = "Change in absolute score, unpaired: whatever drifted between the two runs is in it too"
     return Table(title, ["from", "to", "of", "change", "95% interval", "Mann-Whitney p"], rows, range(3, 6))
 
 
 def _steps(comparison: Comparison) -> Table:
-    rows = [
-        [
-            each["arm"],
-            step["before"],
-            step["after"],
-            ", ".join(step["differences"]) or "nothing recorded",
-            signed(step["change_pct"]),
-        ]
-        for each in comparison.get("trends", [])
-        for step in each["steps"]
-    ]
+    rows = []
+    for trend in comparison.get("trends", []):
+        for step in trend["steps"]:
+            differences = ", ".join(step["differences"]) or "nothing recorded"
+            rows.append([trend["arm"], step["before"], step["after"], differences, signed(step["change_pct"])])
     header = ["arm", "last before", "first after", "what differs", "change, points (95% interval)"]
     return Table("Where the cost steps", header, rows, range(4, 5))
 

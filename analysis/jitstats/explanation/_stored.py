@@ -26,9 +26,8 @@ def times_of(cell: Cell) -> tuple[float, float]:
 
 def subtest_of(explanation: Explanation | None, name: str) -> Subtest:
     """Returns what is stored of that subtest, which may be nothing yet."""
-    return next(
-        (each for each in (explanation.subtests if explanation else ()) if each.name == name), Subtest(name=name)
-    )
+    stored = {each.name: each for each in explanation.subtests} if explanation else {}
+    return stored.get(name) or Subtest(name=name)
 
 
 def attachment(before: Subtest, after: Subtest) -> dict[str, bytes]:
@@ -56,10 +55,9 @@ def assemble(results: "Results") -> Explanation:
         if row.metric == manifest.metric and (row.round, row.subtest, row.replicate) not in with_baseline:
             continue
         for name, sha256 in row.files.items():
+            content = results.migrated_files.get(name) or _files.attached(folder, name, sha256)
             try:
-                piece = Subtest.model_validate_json(
-                    results.migrated_files.get(name) or _files.attached(folder, name, sha256)
-                )
+                piece = Subtest.model_validate_json(content)
             except ValidationError as error:
                 raise _damaged(folder / name, first_problem(error)) from None
             whole = subtests.setdefault(piece.name, Subtest(name=piece.name))
@@ -95,9 +93,7 @@ def read_single_file(folder: Path) -> Explanation:
     except ValidationError as error:
         raise _damaged(file, first_problem(error)) from None
     if found.manifest.format > FORMAT:
-        raise ResultsError(
-            f"{folder} has format {found.manifest.format}; this jitcost reads up to {FORMAT}. Upgrade jitcost."
-        )
+        raise ResultsError(f"{folder} has a format after {FORMAT}, the last that this jitcost reads. Upgrade jitcost.")
     verified = {row.arm for row in found.launches if row.verified}
     if len(found.manifest.arms) != 2 or not all(arm.name in verified for arm in found.manifest.arms):
         raise ResultsError(f"{file} has no verified launch of a baseline and of an arm. Run explain again.")
@@ -126,12 +122,11 @@ def migrate(folder: Path) -> tuple[Manifest, list[Launch], list[Sample], dict[st
     for number, subtest in enumerate(found.subtests):
         for replicate, cell in enumerate(cell for cell in subtest.cells if not cell.confirms):
             for arm, value in zip(manifest.arms, times_of(cell), strict=True):
-                place = {"launch": by_arm[arm.name].id, "round": by_arm[arm.name].round, "replicate": replicate}
+                launch = by_arm[arm.name]
+                place = {"launch": launch.id, "round": launch.round, "replicate": replicate, "arm": arm.name}
                 reading = {"metric": manifest.metric, "unit": "ns", "better": "lower", "value": value}
                 flags = ["disturbed"] if any(part.disturbed for part in cell.parts) else []
-                samples.append(
-                    Sample.model_validate({"arm": arm.name, "subtest": subtest.name, "flags": flags} | place | reading)
-                )
+                samples.append(Sample.model_validate(place | reading | {"subtest": subtest.name, "flags": flags}))
         if samples and samples[-1].subtest == subtest.name:
             files[name := f"cells/migrated-{number}.json"] = subtest.model_dump_json().encode()
             samples[-1].files = {name: _files.digest(files[name])}

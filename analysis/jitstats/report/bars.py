@@ -58,10 +58,8 @@ def draw(bars: Sequence[Bar], name: str, caption: str) -> Drawing:
         for step, _, width in bar.segments:
             axes.barh(row, width, 0.62, left, color=colours[step], edgecolor="white", linewidth=0.6, label=short(step))
             left += width
-        text, ends = (
-            f"{total['estimate']:.1f}",
-            sorted({end for end in (total["low"], total["high"]) if end is not None}),
-        )
+        text = f"{total['estimate']:.1f}"
+        ends = sorted({end for end in (total["low"], total["high"]) if end is not None})
         if bar.published:
             axes.barh(row, total["estimate"], 0.62, fill=False, hatch="///", edgecolor="#737373", label="published")
             text = "≈" * (len(ends) == 1) + "–".join(map(str, ends))

@@ -14,6 +14,7 @@ from jitstats.results import Results
 Capture = Document
 #: A centre, a half width and a half height, as fractions of the axes.
 Box = tuple[float, float, float, float]
+_REACHES = [1, 2, 4, 8, 16, 32, 64]
 _VIEWS = {"static": "sites", "dynamic": "executions"}
 
 
@@ -28,19 +29,12 @@ def distances(capture: Capture) -> Drawing:
     for index, (view, found) in enumerate(capture["distances"].items()):
         if found and found["total"]:
             shares = 100 * np.cumsum([found["at"].get(str(reach), 0) for reach in reaches]) / found["total"]
-            axes.plot(
-                reaches,
-                shares,
-                markevery=[0, 1, 3, 7, 15, 31, 63],
-                markersize=4,
-                label=_VIEWS[view],
-                **line_style(index),
-            )
-    _log_x(axes, [1, 2, 4, 8, 16, 32, 64])
+            marked = [reach - 1 for reach in _REACHES]
+            axes.plot(reaches, shares, markevery=marked, markersize=4, label=_VIEWS[view], **line_style(index))
+    _log_x(axes, _REACHES)
     axes.set(xlabel="instructions from the cmov to its first use", ylabel="at or within, %", ylim=(0, 100))
-    return finish(
-        axes, "distances", f"{label(capture)}: how soon a mitigation's cmov reaches the address of a load or store.", 2
-    )
+    caption = f"{label(capture)}: how soon a mitigation's cmov reaches the address of a load or store."
+    return finish(axes, "distances", caption, 2)
 
 
 def detectors(capture: Capture) -> Drawing:
@@ -52,14 +46,9 @@ def detectors(capture: Capture) -> Drawing:
             points = [(100 * share, row + 0.3 * index - 0.15) for row, share in enumerate(found) if share is not None]
             if points:
                 fill = "full" if view == "dynamic" else "none"
-                axes.plot(
-                    *zip(*points, strict=True),
-                    linestyle="",
-                    fillstyle=fill,
-                    markersize=5,
-                    label=f"{measure}, {shown}",
-                    **line_style(index),
-                )
+                shares, rows = zip(*points, strict=True)
+                name, style = f"{measure}, {shown}", line_style(index)
+                axes.plot(shares, rows, linestyle="", fillstyle=fill, markersize=5, label=name, **style)
     axes.set_yticks(range(len(names)), names)
     axes.set(xlabel="%", xlim=(0, 104), ylim=(len(names) - 0.5, -0.5))
     return finish(
@@ -129,11 +118,8 @@ def cost(summary: Summary, capture: Capture) -> Drawing | None:
     axes.set(xlabel="sequences per 1,000 executed instructions", ylabel="score loss, %")
     axes.set_xlim(right=1.3 * axes.get_xlim()[1])
     _label_apart(axes, points)
-    return finish(
-        axes,
-        "cost-against-sequences",
-        f"{label(capture)}: each subtest's cost against the mitigation sequences that it executes.",
-    )
+    caption = f"{label(capture)}: each subtest's cost against the mitigation sequences that it executes."
+    return finish(axes, "cost-against-sequences", caption)
 
 
 def draw(results: Results, summary: Summary) -> list[Drawing]:

@@ -51,7 +51,7 @@ def markdown(shown: Iterable[Table], remarks: Sequence[str]) -> str:
 def _svg(results: Results, summary: Summary) -> Files:
     sections = page._whole(results, summary)[1]
     if not (drawn := [each for section in sections if isinstance(section, Gallery) for each in section.drawings]):
-        raise ResultsError(f"{results.folder} has no figure. That takes a study's costs, sites, or the time that all wins.")
+        raise ResultsError(f"{results.folder} has no figure: that takes costs, sites, or the time that all wins.")
     return {f"{each.name}.svg": each.svg.encode() for each in drawn}
 
 

@@ -58,10 +58,8 @@ def _whole(results: Results, summary: Summary) -> tuple[str, list[Section]]:
     title, manifest = tables.subject(summary), results.manifest
     if results.explanation and "change" not in summary:
         document = explained.describe(results.explanation, str(results.folder))
-        title, sections = (
-            explanation_tables.subject(document),
-            explanation_page._sections(results.explanation, document),
-        )
+        title = explanation_tables.subject(document)
+        sections = explanation_page._sections(results.explanation, document)
     elif manifest.kind == "capture":
         sections = _code(results, summary)
     else:

@@ -34,16 +34,10 @@ def heatmap(summary: Summary) -> Drawing | None:
         sure = distinct[row, column]
         colour = "white" if sure and abs(value) > 0.7 * limit else "black" if sure else "#666666"
         text = f"{round(value) + 0}" if len(arms) > 5 else f"{round(value, 1) + 0.0:.1f}"
-        axes.text(
-            column + 0.5, row + 0.5, text if sure else f"({text})", ha="center", va="center", color=colour, size=8.5
-        )
-    axes.set_xticks(
-        np.arange(len(arms)) + 0.5,
-        [short(arm["name"], 16) for arm in arms],
-        rotation=30,
-        ha="right",
-        rotation_mode="anchor",
-    )
+        shown = text if sure else f"({text})"
+        axes.text(column + 0.5, row + 0.5, shown, ha="center", va="center", color=colour, size=8.5)
+    names = [short(arm["name"], 16) for arm in arms]
+    axes.set_xticks(np.arange(len(arms)) + 0.5, names, rotation=30, ha="right", rotation_mode="anchor")
     axes.set_yticks(np.arange(len(subtests)) + 0.5, [short(name) for name in subtests])
     axes.invert_yaxis()
     axes.tick_params(length=0)
@@ -62,9 +56,8 @@ def samples(results: Results, summary: Summary) -> Drawing | None:
         axes.plot(costs.index, costs, linewidth=0.7, markersize=4, label=short(arm["name"]), **line_style(index))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.set(xlabel="round", ylabel="score loss, %")
-    return finish(
-        axes, "rounds", "Each round's score loss: the total, moved by how far its cells lay from the mean.", 3
-    )
+    caption = "Each round's score loss: the total, moved by how far its cells lay from the mean."
+    return finish(axes, "rounds", caption, 3)
 
 
 def spread(results: Results, summary: Summary) -> Drawing | None:
@@ -76,24 +69,13 @@ def spread(results: Results, summary: Summary) -> Drawing | None:
     for index, arm in enumerate(arms):
         own = costs[costs["arm"] == arm["name"]]
         rows = own["subtest"].map(subtests.index) + 0.7 * ((index + 0.5) / len(arms) - 0.5)
-        axes.plot(
-            own["cost"].map(intervals.loss_pct),
-            rows,
-            linestyle="",
-            markersize=2.6,
-            alpha=0.75,
-            label=short(arm["name"]),
-            **line_style(index),
-        )
+        losses, style = own["cost"].map(intervals.loss_pct), line_style(index)
+        axes.plot(losses, rows, linestyle="", markersize=2.6, alpha=0.75, label=short(arm["name"]), **style)
     axes.set_yticks(range(len(subtests)), [short(name) for name in subtests])
     axes.set(xlabel="score loss, %", ylim=(len(subtests) - 0.5, -0.5))
     axes.axvline(0, color="black", linewidth=0.8)
-    return finish(
-        axes,
-        "samples",
-        "The samples: each subtest in each round, against the baseline of that round. None is left out.",
-        3,
-    )
+    caption = "The samples: each subtest in each round, against the baseline of that round. None is left out."
+    return finish(axes, "samples", caption, 3)
 
 
 def _widths(results: Results, arm: str) -> tuple[list[int], list[float]]:
@@ -110,9 +92,8 @@ def narrowing(results: Results, summary: Summary) -> Drawing | None:
         return None
     axes = canvas(2.7)
     for index, arm in enumerate(arms):
-        axes.plot(
-            *_widths(results, arm["name"]), linewidth=1.2, markersize=3.5, label=short(arm["name"]), **line_style(index)
-        )
+        rounds, widths = _widths(results, arm["name"])
+        axes.plot(rounds, widths, linewidth=1.2, markersize=3.5, label=short(arm["name"]), **line_style(index))
     axes.axhline(summary["precision_pct"], color="#555555", linestyle="--", linewidth=1, label="target")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.set(xlabel="rounds", ylabel="± points", ylim=(0, None))
@@ -133,9 +114,8 @@ def energy(summary: Summary) -> Drawing | None:
     axes.axline((0, 0), slope=1, color="#555555", linestyle="--", linewidth=1)
     axes.margins(0.15)
     axes.set(xlabel="time overhead, %", ylabel="energy overhead, %")
-    return finish(
-        axes, "energy", "Energy against time, by subtest. A ring marks where they differ by more than noise.", 3
-    )
+    caption = "Energy against time, by subtest. A ring marks where they differ by more than noise."
+    return finish(axes, "energy", caption, 3)
 
 
 def draw(results: Results, summary: Summary) -> list[Drawing]:

@@ -10,6 +10,7 @@ from jitasm import CaptureError
 from jitasm.jitdump import Blob
 from jitasm.naming import Landmark, Layout, calibrate
 from jitasm.process import Memory
+from jitcost.arms.cell import Instrument, Part
 from jitcost.arms.session import Session
 from jitcost.core.paths import HARNESS, PAGE
 from jitcost.engines.recorders import FromMemory, Recorder
@@ -88,3 +89,19 @@ class Files:
 
     def shortened(self, blobs: Sequence[Blob]) -> list[Blob]:
         return [blob._replace(name=self._short(blob.name)) for blob in blobs]
+
+
+class CodeReader(Instrument[list[Blob]]):
+    """Reads the named code that the warm-up has left in a cell's only page."""
+
+    def __init__(self, layout: Layout | None) -> None:
+        self._layout = layout
+
+    def open(self, session: Session, content: Content, task: str) -> None:
+        session.open(content, task)
+        session.instance.keep_code(session.page)
+        self._recorder, self._files = recorder(session, self._layout), Files(session.page, content.scripts)
+
+    def read(self, part: Part) -> list[Blob]:
+        with part.sessions[0].naming_failures():
+            return self._files.shortened(self._recorder.current())

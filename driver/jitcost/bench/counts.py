@@ -1,15 +1,20 @@
-"""Whether exact counts repeat, and what they and traces cost."""
+"""Whether exact counts repeat, what they and traces cost, and whether a trace predicts the cost of SSBD."""
 
 import json
 import re
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from jitcost.bench.rig import Finding, Rig, run_command, whole_run_seconds
-from jitcost.core.errors import BadInput
-from jitstats.tables import Table, plus_minus
+from scipy import stats
+
+from jitcost.bench.rig import Finding, Rig, run_command
+from jitcost.bench.speed import whole_run_seconds
+from jitcost.core.errors import BadInput, JitcostError
+from jitstats.explanation.document import SubtestCost
+from jitstats.explanation.loads import Traced
+from jitstats.tables import Table, plus_minus, tenths
 
 #: In percent: between two exact runs, and between --dynamic and an exact rate that its interval misses.
 _AGREEMENT, _NEARNESS = 1, 5
@@ -84,3 +89,43 @@ def traces(rig: Rig, champsim: Path | None) -> Iterator[Finding]:
     yield Finding(Table(f"Traces of {_TRACED}", header, rows), holds)
     if champsim:
         yield _simulated(champsim, rig.folder / "firefox.xz", _TRACES["firefox"][0])
+
+
+def _loads_per_1000(trace: Traced) -> float:
+    return 1000 * trace["executions"] / trace["instructions"]
+
+
+#: The first is a control, which knows nothing of stores.
+_FIGURES: dict[str, Callable[[Traced], float]] = {
+    "loads per 1,000": _loads_per_1000,
+    "behind per 1,000": lambda trace: _loads_per_1000(trace) * trace["behind_unknown_store_pct"] / 100,
+    "instructions between": lambda trace: trace["instructions_between"] or 0,
+    "stores between": lambda trace: trace["stores_between"] or 0,
+    "depends, %": lambda trace: trace["dependent_pct"],
+    "ideal core, %": lambda trace: trace["modelled_cost_pct"],
+}
+
+
+def prediction(subtests: Sequence[SubtestCost]) -> Iterator[Finding]:
+    """Either answer is a result, so neither table can fail."""
+    traces = [trace for subtest in subtests if (trace := subtest["trace"])]
+    if len(traces) < len(subtests):
+        raise JitcostError("a subtest has no trace: explain's report says why.")
+    rows = [
+        [subtest["name"], plus_minus(subtest["cost_pct"]), *(tenths(figure(trace)) for figure in _FIGURES.values())]
+        for subtest, trace in zip(subtests, traces, strict=True)
+    ]
+    yield Finding(Table("SSBD's cost, and the figures of the trace", ["subtest", "cost, %", *_FIGURES], rows))
+    costs, rows = [subtest["cost_pct"]["estimate"] for subtest in subtests], []
+    for name, figure in _FIGURES.items():
+        found = stats.spearmanr(list(map(figure, traces)), costs)
+        corrected = min(float(found.pvalue) * len(_FIGURES), 1)
+        verdict = "yes" if corrected < 0.05 else "no"
+        rows.append([name, f"{found.statistic:.2f}", f"{found.pvalue:.2g}", f"{corrected:.2g}", verdict])
+    header = ["figure", "rank correlation", "p", f"p, corrected for {len(_FIGURES)}", "predicts"]
+    yield Finding(Table("Does it predict the cost?", header, rows))
+
+
+def ssbd(rig: Rig, cells: int) -> Iterator[Finding]:
+    done = run_command(rig, "ssbd", "explain", "--arm", "ssbd", "--rounds", str(cells))
+    return prediction(json.loads(done.printed)["subtests"])

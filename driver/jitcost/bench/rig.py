@@ -160,9 +160,3 @@ def run_command(rig: Rig, name: str, *words: str, browser: str | None = None, wa
     if process.returncode:
         raise JitcostError(f"{words[0]} failed in {name}.")
     return Done(printed.decode(), time.monotonic() - began, peak)
-
-
-def whole_run_seconds(whole: Results) -> float:
-    """A whole run is Octane alone, without the launch of its browser."""
-    own = whole.samples[whole.samples["arm"] == whole.manifest.baseline]
-    return float(own["measured_seconds"].sum() / whole.rounds / len(whole.manifest.arms))

@@ -1,19 +1,68 @@
-"""How the analyses grow with their input: each is timed as a whole command, start-up included."""
+"""How jitcost's own work grows with its input: a round's bookkeeping, and the analyses as whole commands."""
 
 import itertools
 import os
 import shutil
+import statistics
 import sys
+import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from jitasm import jitdump
+from jitcost.bench.rig import Finding, Rig
 from jitcost.core.errors import BadInput, JitcostError
-from jitcost.harness.pipe_page import PipePage
+from jitcost.harness.page import PipePage
+from jitcost.run.plan import prepare
+from jitcost.run.runner import Runner
+from jitcost.study.model import CommandSpec, Study
+from jitcost.workloads.command import Command
 from jitstats.format import CAPTURES
+from jitstats.store import Store
 from jitstats.tables import Table
 from specctl import host
 from specctl.tree import Tree
+
+_SIZES, _REPEATS, _MOST_GROWTH = (1000, 10_000), 25, 2
+
+
+def _after(rig: Rig, rounds: int) -> Runner:
+    """A study of `true`, whose first round stands in for all that came before."""
+    study = Study(command=CommandSpec(argv=["true"]), select=["none", "control"])
+    plan = prepare(study, rig.surveyor, Command(study.command, []))
+    runner = Runner(
+        plan, store := Store.create(rig.folder / f"bookkeeping-{rounds}", plan.manifest(["bench"])), rig.tell
+    )
+    runner.add_round()
+    first, numbers = store.results, range(2, rounds + 1)
+    launches = [
+        row.model_copy(update={"id": f"{row.id}-{n}", "round": n}) for n in numbers for row in first.launch_rows
+    ]
+    samples = [
+        row.model_copy(update={"launch": f"{row.launch}-{n}", "round": n}) for n in numbers for row in first.sample_rows
+    ]
+    store.add(launches, samples)
+    return runner
+
+
+def _seconds(runner: Runner) -> float:
+    """Of this process's CPU time, which leaves out the launchers and the command."""
+    began = time.process_time()
+    runner.estimate()
+    runner.add_round()
+    return time.process_time() - began
+
+
+def bookkeeping(rig: Rig) -> Finding:
+    runners = [_after(rig, size) for size in _SIZES]
+    few, many = map(statistics.median, zip(*(list(map(_seconds, runners)) for _ in range(_REPEATS)), strict=True))
+    rows = [
+        [f"{size:,}", f"{1000 * each:.0f}", f"{each / few:.2f}"] for size, each in zip(_SIZES, (few, many), strict=True)
+    ]
+    return Finding(
+        Table("Bookkeeping for one round", ["after rounds", "ms", "growth"], rows), many <= _MOST_GROWTH * few
+    )
+
 
 _CODE_BYTES = 25_000_000
 #: objdump and asm alternate this often, and each gives its median.

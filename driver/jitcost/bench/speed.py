@@ -9,15 +9,7 @@ from typing import NamedTuple
 from scipy import stats
 
 import jitstats
-from jitcost.bench.rig import (
-    Finding,
-    Rig,
-    run_command,
-    seconds_per_round,
-    seconds_to_one_percent,
-    shown,
-    whole_run_seconds,
-)
+from jitcost.bench.rig import Finding, Rig, run_command, seconds_per_round, seconds_to_one_percent, shown
 from jitstats import absolute
 from jitstats.results import Results
 from jitstats.tables import Table
@@ -37,6 +29,12 @@ class Timed(NamedTuple):
     def widest(self) -> float:
         losses = (self.results.score_loss(arm.name) for arm in self.results.manifest.arms)
         return max(loss.half_width if loss else math.inf for loss in losses)
+
+
+def whole_run_seconds(whole: Results) -> float:
+    """A whole run is Octane alone, without the launch of its browser."""
+    own = whole.samples[whole.samples["arm"] == whole.manifest.baseline]
+    return float(own["measured_seconds"].sum() / whole.rounds / len(whole.manifest.arms))
 
 
 def _command(rig: Rig, name: str, *options: str) -> Timed:

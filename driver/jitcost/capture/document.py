@@ -1,31 +1,15 @@
-"""Analyses jitdump files into the document that `asm` prints, and into a folder's sites table."""
+"""The document that `asm` prints, and its place in a folder."""
 
 import json
 from collections.abc import Mapping, Sequence
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import NotRequired, TypedDict
 from urllib.parse import quote
 
-from jitasm import statistics
-from jitasm.analysis import Capture
 from jitasm.documents import Description
-from jitasm.table import SitesTable
 from jitcost.capture.functions import Listed
-from jitcost.core.paths import VERSION
 from jitstats import _files
-from jitstats.format import (
-    CAPTURE_SUMMARY,
-    CAPTURES,
-    FORMAT,
-    MANIFEST,
-    SITES,
-    ArmInfo,
-    Manifest,
-    Observed,
-    State,
-    WorkloadInfo,
-)
+from jitstats.format import CAPTURE_SUMMARY, CAPTURES, MANIFEST, SITES, Observed, State
 
 
 class Written(TypedDict):
@@ -69,29 +53,6 @@ def arm_folder(captures: Path, arm: str) -> Path:
 def captures_in(folder: Path) -> Path:
     """Returns where a capture's files go. One that joined a study keeps its own rows there too."""
     return folder if folder.name == CAPTURES and (folder.parent / MANIFEST).exists() else folder / CAPTURES
-
-
-def of_files(files: Sequence[Path], window: int, table: SitesTable | None) -> Document:
-    described: list[OfFile] = []
-    for file in files:
-        capture = Capture(None, window, table)
-        capture.add(file, file.name)
-        described.append({"file": str(file), **statistics.describe(capture)})
-    return {"format": FORMAT, "captures": described}
-
-
-def manifest_of_files(files: Sequence[Path]) -> Manifest:
-    """Nothing is known of how files were made, so it has no verified arm and no machine."""
-    return Manifest(
-        tool_version=VERSION,
-        created=datetime.now(UTC).isoformat(timespec="seconds"),
-        command=["asm", *map(str, files)],
-        protocol="capture",
-        metric="",
-        workload=WorkloadInfo(name="Jitdump files", subtests=[file.name for file in files]),
-        arms=[ArmInfo(name="files")],
-        stopped="rounds",
-    )
 
 
 def save(document: Document, folder: Path) -> dict[str, str]:

@@ -1,6 +1,7 @@
-"""Finds one function's code in jitdump files, for `asm --function`."""
+"""The functions in jitdump files: the code of one, for `asm --function`, and how all changed between two builds."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TypedDict
 
@@ -10,7 +11,9 @@ from jitasm.jitdump import Blob
 from jitasm.naming import Function, function_of, listing, nearest
 from jitasm.tiers import OPTIMISING, tier_of
 from jitcost.core.errors import BadInput
+from jitcost.core.paths import HARNESS
 from jitstats.capture_tables import region
+from jitstats.format import CodeChange, FunctionChange
 
 _Line = TypedDict("_Line", {"offset": int, "text": str, "class": str | None})
 
@@ -82,3 +85,40 @@ def as_text(found: Sequence[Listed]) -> list[str]:
         heading = f"{each['capture']}: {each['name']} ({place}), {each['tier']}: {classes}"
         lines += region(heading, [*each["directives"], *code])
     return lines
+
+
+_SHOWN = 10
+#: The name, file and line. Versions count columns differently.
+_Key = tuple[str, str, int]
+
+
+def _sequences(files: Iterable[Path]) -> dict[_Key, Counter[str]]:
+    found: dict[_Key, Counter[str]] = {}
+    for file in files:
+        last: dict[_Key, Blob] = {}
+        with jitdump.Reader(file) as reader:
+            for blob in reader:
+                function = function_of(blob.name) if tier_of(blob.name) in OPTIMISING else None
+                if function and not function.file.startswith(HARNESS):
+                    last[function.name, function.file, function.line] = blob
+        found |= {key: Counter(listing(blob, reader.architecture, text=False).classes) for key, blob in last.items()}
+    return found
+
+
+def change_between(arm: str, before: Iterable[Path], after: Iterable[Path]) -> CodeChange:
+    """From the jitdump files of that arm in each build."""
+    old, new = _sequences(before), _sequences(after)
+    if not (both := sorted(old.keys() & new.keys())):
+        return CodeChange(arm=arm, unavailable="no named function was optimised in both builds.")
+    moved = {key: ((old[key] - new[key]) + (new[key] - old[key])).total() for key in both}
+    most = [key for key in sorted(both, key=lambda key: -moved[key])[:_SHOWN] if moved[key]]
+    return CodeChange(
+        arm=arm,
+        compared=len(both),
+        unmatched=len(old.keys() ^ new.keys()),
+        before=sum((old[key] for key in both), Counter[str]()),
+        after=sum((new[key] for key in both), Counter[str]()),
+        functions=[
+            FunctionChange(name=key[0], file=key[1], line=key[2], before=old[key], after=new[key]) for key in most
+        ],
+    )

@@ -19,11 +19,10 @@ from jitasm.table import SitesTable
 from jitcost.arms import naming
 from jitcost.arms.arm import Arm
 from jitcost.arms.session import Session
-from jitcost.capture import difference, document, native, valgrind
+from jitcost.capture import document, functions, native, valgrind
 from jitcost.capture.document import Document, OfArm, Written
-from jitcost.capture.exact import Exact
+from jitcost.capture.exact import Exact, Trace
 from jitcost.capture.native import Found
-from jitcost.capture.tracing import Trace
 from jitcost.core.errors import BadInput, JitcostError
 from jitcost.core.events import Listener
 from jitcost.core.readings import Reading
@@ -92,9 +91,8 @@ class Capturing(Protocol):
 
     def _measurement(self, session: Session, subtest: str, found: Found) -> Measurement:
         folder = self.store.results.folder
-        file = (
-            document.arm_folder(document.captures_in(folder), session.arm.name) / f"{quote(subtest, safe='')}.jitdump"
-        )
+        of_arm = document.arm_folder(document.captures_in(folder), session.arm.name)
+        file = of_arm / f"{quote(subtest, safe='')}.jitdump"
         jitdump.write(code := io.BytesIO(), found.blobs, machine_of(session.page.pid).architecture, session.page.pid)
         files = {file: code.getvalue()}
         if found.counted:
@@ -138,9 +136,7 @@ def capturing(plan: Plan, options: Options, resources: ExitStack, *, install: bo
     if "paired" not in workload.protocols:
         raise BadInput(f"{workload.title} cannot be run step by step, so asm cannot capture it.")
     if options.trace and len(workload.subtests) > 1:
-        raise BadInput(
-            f"a trace is of one process, and so of one subtest. Give, say, --subtests {workload.subtests[0]}."
-        )
+        raise BadInput(f"a trace is of one process, and so of one subtest. Try --subtests {workload.subtests[0]}.")
     if options.windows and options.exact is not False:
         try:
             exact = _counter(plan, options, resources, install)
@@ -172,22 +168,17 @@ def summarize(store: Store) -> Document:
     with SitesTable(document.captures_in(results.folder)) as table:
         for arm in manifest.arms:
             capture = Capture(arm.name, Options.model_validate(manifest.options).window, table)
+            own = [row for row in results.verified_rows if row.arm == arm.name and row.metric != _METRIC]
             for row, file in _captured(results, arm.name):
-                beside = (
-                    each for each in results.verified_rows if (each.launch, each.subtest) == (row.launch, row.subtest)
-                )
-                accounting = {each.metric: int(each.value or 0) for each in beside if each.metric != _METRIC}
-                capture.add(file, row.subtest).accounting = accounting
+                beside = [each for each in own if (each.launch, each.subtest) == (row.launch, row.subtest)]
+                capture.add(file, row.subtest).accounting = {each.metric: int(each.value or 0) for each in beside}
             if capture.processes:
-                observed = next(
-                    row.observed for row in reversed(results.launch_rows) if row.arm == arm.name and row.verified
-                )
+                observed = [row.observed for row in results.launch_rows if row.arm == arm.name and row.verified][-1]
                 evidence = {"verified": True, "wanted": arm.wanted, "observed": observed, "engine": arm.engine}
                 described.append(cast(OfArm, {**statistics.describe(capture), **evidence}))
     warnings = summary.warnings(results)
-    if left := [
-        name for name in manifest.workload.subtests if any(name not in each["by_subtest"] for each in described)
-    ]:
+    subtests = manifest.workload.subtests
+    if left := [name for name in subtests if any(name not in each["by_subtest"] for each in described)]:
         warnings.append(f"The capture is unfinished, and lacks {', '.join(left)}. Go on with asm --resume.")
     found: Document = {
         "format": FORMAT,
@@ -216,7 +207,7 @@ def _code_change(plan: Plan, tell: Listener) -> CodeChange:
         if store.results.manifest.stopped == "interrupt":
             raise KeyboardInterrupt
         after, before = ([file for _, file in _captured(store.results, arm.name)] for arm in arms)
-        return difference.between(arms[0].name, before, after)
+        return functions.change_between(arms[0].name, before, after)
 
 
 def add_code_change(plan: Plan, store: Store, tell: Listener) -> None:

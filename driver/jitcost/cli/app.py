@@ -10,26 +10,12 @@ from pkgutil import resolve_name
 import typer
 
 from jitasm import CaptureError
-from jitcost.cli.options import Measuring, Request
+from jitcost.cli import requests
 from jitcost.cli.progress import Progress
-from jitcost.cli.requests import (
-    Asm,
-    Bench,
-    Collect,
-    Compare,
-    Doctor,
-    Exec,
-    Explain,
-    Guest,
-    Matrix,
-    Micro,
-    Report,
-    Start,
-    Status,
-)
+from jitcost.cli.requests import Measuring, Request
 from jitcost.core import inputs, interrupts
 from jitcost.core.errors import BadInput, exit_on_error, for_bisection
-from jitcost.core.events import Starting
+from jitcost.core.events import Said
 from jitcost.core.paths import VERSION
 from jitcost.setup.python_env import users_environment
 from jitstats import ResultsError
@@ -51,7 +37,7 @@ def _run(request: Request) -> None:
     if request.needs_linux() and sys.platform != "linux":
         raise BadInput("this needs Linux. Here you can use report, compare and asm FILE.")
     if isinstance(request, Measuring):  # Before its module, which takes seconds to import.
-        Progress()(Starting(name))
+        Progress()(Said(f"jitcost {name}: checking this machine and the build."))
     gc.disable()  # What the imports make lives to the end, so looking through it is wasted.
     run = resolve_name(f"jitcost.cli.{request.module()}:run_{name}")
     gc.freeze()
@@ -68,7 +54,7 @@ def _add(group: typer.Typer, kind: type[Request], act: Callable[[Request], objec
     vars(command).update(__signature__=inspect.signature(kind))
     command.__annotations__ = {}
     # The first word that is not an option begins the user's command, with or without -- before it.
-    settings = {"allow_interspersed_args": kind not in (Exec, Guest)}
+    settings = {"allow_interspersed_args": kind not in (requests.Exec, requests.Guest)}
     group.command(kind.__name__.lower(), help=kind.__doc__, context_settings=settings)(command)
 
 
@@ -79,9 +65,9 @@ def read_request(kind: type[Request], words: list[str]) -> object:
     return reader(words, prog_name=f"jitcost guest -- {kind.__name__.lower()}", standalone_mode=False)
 
 
-for each in (Matrix, Doctor, Asm, Report, Compare, Micro, Explain, Exec, Guest, Bench):
-    _add(app, each)
-for step in (Start, Status, Collect):
+for name in ("Matrix", "Doctor", "Asm", "Report", "Compare", "Micro", "Explain", "Exec", "Guest", "Bench"):
+    _add(app, getattr(requests, name))
+for step in (requests.Start, requests.Status, requests.Collect):
     _add(fleet, step)
 
 

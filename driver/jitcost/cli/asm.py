@@ -2,8 +2,11 @@
 
 import shutil
 from collections.abc import Sequence
+from datetime import UTC, datetime
 from pathlib import Path
 
+from jitasm import statistics
+from jitasm.analysis import Capture
 from jitasm.classify import CLASSES
 from jitasm.table import SitesTable
 from jitasm.tally import BARRIERS
@@ -12,9 +15,10 @@ from jitcost.cli.common import print_json, stated
 from jitcost.cli.requests import Asm
 from jitcost.core import inputs
 from jitcost.core.errors import BadInput
+from jitcost.core.paths import VERSION
 from jitstats import _sections, capture_tables
 from jitstats._renderers import on_terminal
-from jitstats.format import CAPTURES
+from jitstats.format import CAPTURES, FORMAT, ArmInfo, Manifest, WorkloadInfo
 
 
 def shown_class(request: Asm) -> str | None:
@@ -39,15 +43,38 @@ def show(request: Asm, found: document.Document) -> None:
         on_terminal([*_sections.of_capture(found), *saved])
 
 
+def _of_files(files: Sequence[Path], window: int, table: SitesTable | None) -> document.Document:
+    described: list[document.OfFile] = []
+    for file in files:
+        capture = Capture(None, window, table)
+        capture.add(file, file.name)
+        described.append({"file": str(file), **statistics.describe(capture)})
+    return {"format": FORMAT, "captures": described}
+
+
+def _manifest(files: Sequence[Path]) -> Manifest:
+    """Nothing is known of how files were made, so it has no verified arm and no machine."""
+    return Manifest(
+        tool_version=VERSION,
+        created=datetime.now(UTC).isoformat(timespec="seconds"),
+        command=["asm", *map(str, files)],
+        protocol="capture",
+        metric="",
+        workload=WorkloadInfo(name="Jitdump files", subtests=[file.name for file in files]),
+        arms=[ArmInfo(name="files")],
+        stopped="rounds",
+    )
+
+
 def _into_folder(paths: Sequence[Path], window: int, out: Path) -> document.Document:
     """Nothing is left in `out` unless every file could be read."""
     from jitstats.store import Store  # It brings pandas, which only a folder needs.
 
-    store = Store.create(out, document.manifest_of_files(paths))
+    store = Store.create(out, _manifest(paths))
     try:
         (out / CAPTURES).mkdir()
         with SitesTable(out / CAPTURES) as table:
-            found = document.of_files(paths, window, table)
+            found = _of_files(paths, window, table)
         store.update(files=document.save(found, out))
     except BaseException:
         shutil.rmtree(out, ignore_errors=True)
@@ -60,4 +87,4 @@ def run_asm(request: Asm) -> None:
         raise BadInput("files are read as they are: the options for a live capture cannot go with them.")
     shown_class(request)
     paths, window = request.paths or [], request.window
-    show(request, _into_folder(paths, window, request.out) if request.out else document.of_files(paths, window, None))
+    show(request, _into_folder(paths, window, request.out) if request.out else _of_files(paths, window, None))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from jitcost.arms.survey import Surveyor
-from jitcost.bench import agreement, bookkeeping, counts, paper, peer, scaling, soak, speed, ssbd, validation
+from jitcost.bench import agreement, counts, peer, scaling, soak, speed, validation
 from jitcost.bench.rig import Finding, Rig, interleave
 from jitcost.cli.common import new_folder
 from jitcost.cli.progress import Progress
@@ -19,15 +19,15 @@ from specctl.tree import Tree
 def _on_all_of_octane(request: Bench, rig: Rig) -> Iterator[Finding]:
     """The differences from the paper are many, so they get half of the rounds."""
     studies, rounds = agreement.Studies.of(rig), request.rounds or 5
-    varied = paper.variations(rig) if request.paper else {}
+    varied = agreement.variations(rig) if request.paper else {}
     for number in range(rounds):
         interleave([*studies.all(), *list(varied.values()) * (number < max(rounds // 2, 2))])
     yield agreement.judge(studies)
     if request.paper:
-        official = paper.latency_runs(rig)
+        official = agreement.latency_runs(rig)
         for _ in range(rounds):
             official.add_round()
-        yield paper.judge(studies, varied, official)
+        yield agreement.against_paper(studies, varied, official)
 
 
 def _findings(request: Bench, rig: Rig) -> Iterator[Finding]:
@@ -37,7 +37,7 @@ def _findings(request: Bench, rig: Rig) -> Iterator[Finding]:
     if request.agreement or request.paper:
         yield from _on_all_of_octane(request, rig)
     if request.bookkeeping:
-        yield bookkeeping.run(rig)
+        yield scaling.bookkeeping(rig)
     if request.peer:
         yield peer.run(rig)
     if request.soak:
@@ -50,7 +50,7 @@ def _findings(request: Bench, rig: Rig) -> Iterator[Finding]:
     if request.traces or request.champsim:
         yield from counts.traces(rig, request.champsim)
     if request.ssbd:
-        yield from ssbd.run(rig, request.rounds or 3)
+        yield from counts.ssbd(rig, request.rounds or 3)
     if not request.chooses():
         yield from speed.run(rig, request.rounds or 2, request.studies or 1, request.pool or [])
 

@@ -7,7 +7,7 @@ from datetime import datetime
 from itertools import count
 from pathlib import Path
 
-from jitcost.cli.options import InEngine, Studying
+from jitcost.cli.requests import InEngine, Studying
 from jitcost.core import defaults, inputs
 from jitcost.core.errors import BadInput
 from jitcost.study import files, user_prefs

@@ -12,8 +12,8 @@ from pathlib import Path
 from jitcost.arms.survey import Surveyor, ships_with
 from jitcost.cli import gates
 from jitcost.cli.common import new_folder, print_json, repeat_command
-from jitcost.cli.options import Studying
 from jitcost.cli.progress import Progress
+from jitcost.cli.requests import Studying
 from jitcost.core.errors import EXIT_INTERRUPTED, BadInput, JitcostError, from_os
 from jitcost.core.events import Listener
 from jitcost.core.inputs import duration

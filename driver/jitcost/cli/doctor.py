@@ -1,14 +1,110 @@
-"""`jitcost doctor`."""
+"""`jitcost doctor`: what this machine can measure, as one document and in words."""
 
 from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import NotRequired, TypedDict, cast
 
-from jitcost import doctor
+from jitcost import probes
+from jitcost.arms import ssbd_effect
+from jitcost.arms.survey import Surveyor, ships_with
 from jitcost.cli.common import print_json
 from jitcost.cli.progress import Progress
 from jitcost.cli.requests import Doctor
 from jitcost.core import defaults
-from jitcost.host import lock
+from jitcost.core.errors import BadInput, JitcostError
+from jitcost.engines import ENGINES
+from jitcost.host import lock, machine
+from jitcost.host.machine import why_no_kvm
 from jitstats import terminal
+from jitstats.format import Facts, State
+from specctl import boot, host
+
+
+class Control(TypedDict):
+    controllable: bool
+    reason: str
+    seccomp_implies_ssbd: NotRequired[bool | None]
+    effect: NotRequired[ssbd_effect.Effect | None]
+
+
+class Availability(TypedDict):
+    available: bool
+    reason: NotRequired[str | None]
+
+
+class Browser(Availability, total=False):
+    name: str
+    title: str
+    version: str
+    binary: str
+    sha256: str
+    mitigations: dict[str, State]
+    shipped: State
+    notes: list[str]
+
+
+class Diagnosis(TypedDict):
+    machine: Facts
+    ssbd: Control
+    boot_ladder: list[dict[str, str]]
+    stibp: NotRequired[Control]
+    probes: NotRequired[dict[str, Availability]]
+    kvm: NotRequired[Availability]
+    browsers: NotRequired[list[Browser]]
+
+
+def _diagnosis(facts: Facts, ssbd: host.Control, root: Path) -> Diagnosis:
+    control = Control(controllable=ssbd.controllable, seccomp_implies_ssbd=ssbd.seccomp_implies, reason=ssbd.reason)
+    return Diagnosis(
+        machine=facts,
+        ssbd=control,
+        boot_ladder=list(map(asdict, boot.ladder(host.vulnerabilities(root), host.is_arm64(root)))),
+    )
+
+
+def of_sysroot(root: Path) -> Diagnosis:
+    if not root.is_dir():
+        raise BadInput(f"{root} is not a folder. --sysroot takes one with copies of proc/ and sys/ files.")
+    facts: Facts = {"boot_line": host.boot_line(root) or None, "vulnerabilities": dict(host.vulnerabilities(root))}
+    return _diagnosis(facts, host.judge_ssbd(root), root)
+
+
+def _browser(surveyor: Surveyor, name: str, binary: str | None) -> Browser:
+    engine = surveyor.engine(name, binary)
+    mitigations: dict[str, State] = {
+        name: {"description": entry.description, "shipped": engine.shipped.get(entry.observed)}
+        for name, entry in engine.mitigations.items()
+    }
+    found = Browser(
+        name=name, available=True, mitigations=mitigations, shipped=engine.shipped, notes=ships_with(engine)
+    )
+    return {**found, **cast(Browser, engine.identity())}
+
+
+def _browser_or_reason(surveyor: Surveyor, name: str) -> Browser:
+    try:
+        return _browser(surveyor, name, None)
+    except JitcostError as error:
+        return {"name": name, "available": False, "reason": str(error)}
+
+
+def of_this_machine(browser: str | None, binary: str | None, *, install: bool) -> Diagnosis:
+    """Without a browser it looks at every kind, and installs no system package for any."""
+    with Surveyor(install=install and bool(browser), may_emulate=True) as surveyor:
+        ssbd, stibp = surveyor.controls["ssbd"], surveyor.controls["stibp"]
+        found = _diagnosis(machine.describe(), ssbd, Path("/"))
+        chosen = [_browser(surveyor, browser, binary)] if browser else []
+        found["browsers"] = chosen or [_browser_or_reason(surveyor, name) for name in ENGINES]
+    _, lacking = probes.available(one_at_a_time=True)
+    found["ssbd"]["effect"] = ssbd_effect.measure() if ssbd.controllable else None
+    found["stibp"] = {"controllable": stibp.controllable, "reason": stibp.reason}
+    found["kvm"] = {"available": not (reason := why_no_kvm()), "reason": reason}
+    found["probes"] = {
+        kind.name: {"available": kind.name not in lacking, "reason": lacking.get(kind.name)} for kind in probes.PROBES
+    }
+    return found
+
 
 _SECCOMP = {
     True: "A seccomp filter turns SSBD on here.",
@@ -17,11 +113,11 @@ _SECCOMP = {
 }
 
 
-def _control(name: str, found: doctor.Control) -> str:
+def _control(name: str, found: Control) -> str:
     return f"{name}: {'controllable' if found['controllable'] else 'unavailable'}. {found['reason']}"
 
 
-def _lines(found: doctor.Diagnosis) -> Iterator[str]:
+def _lines(found: Diagnosis) -> Iterator[str]:
     machine, ssbd = found["machine"], found["ssbd"]
     if "cpu" in machine:
         virtual = ", virtual" if machine["virtual"] else ""
@@ -57,11 +153,11 @@ def _lines(found: doctor.Diagnosis) -> Iterator[str]:
 
 def run_doctor(request: Doctor) -> None:
     if request.sysroot:
-        found = doctor.of_sysroot(request.sysroot)
+        found = of_sysroot(request.sysroot)
     else:
         chosen = request.browser or (defaults.BROWSER if request.binary else None)
         with lock.machine(request.wait, Progress()):
-            found = doctor.of_this_machine(chosen, request.binary, install=not request.no_install)
+            found = of_this_machine(chosen, request.binary, install=not request.no_install)
     if request.json:
         print_json(found)
     else:

@@ -11,7 +11,7 @@ from jitcost.cli.progress import Progress
 from jitcost.cli.requests import Collect, Start, Status
 from jitcost.core import defaults
 from jitcost.core.errors import JitcostError
-from jitcost.fleet import collecting, parcel, play
+from jitcost.fleet import parcel, play
 from jitstats import tables, terminal
 from jitstats.comparison.document import Comparison
 from jitstats.documents import Caution
@@ -55,7 +55,7 @@ def run_collect(request: Collect) -> None:
         hosts = _play("collect", request, {}, scratch)
         runs = [host.run for host in hosts if host.run not in ("", "none")]
         out = request.out or Path(defaults.RESULTS, f"fleet-{max(runs, key=runs.count, default='')}")
-        folders = [folder for host in hosts if (folder := collecting.unpack(host, scratch.folder, out))]
+        folders = [folder for host in hosts if (folder := play.unpack(host, scratch.folder, out))]
     if not folders:
         _end(hosts, request.json)
         raise JitcostError("no host has a finished round yet. See fleet status, and collect again later.")

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from itertools import pairwise, takewhile
 
-from jitcost.cli.options import Judging
+from jitcost.cli.requests import Judging
 from jitcost.core import inputs
 from jitcost.core.errors import EXIT_GATE, EXIT_UNSURE, BadInput
 from jitstats import gate, terminal

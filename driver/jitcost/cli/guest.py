@@ -8,9 +8,8 @@ from pydantic import ValidationError
 from jitcost.arms.survey import Surveyor
 from jitcost.cli import studying
 from jitcost.cli.app import read_request
-from jitcost.cli.options import Measuring
 from jitcost.cli.progress import Progress
-from jitcost.cli.requests import Exec, Guest, Matrix, Micro
+from jitcost.cli.requests import Exec, Guest, Matrix, Measuring, Micro
 from jitcost.core import inputs
 from jitcost.core.errors import BadInput
 from jitcost.guest.arms import ForGuests

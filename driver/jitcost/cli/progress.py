@@ -10,7 +10,7 @@ from rich.console import Group, RenderableType
 from rich.live import Live
 from rich.progress_bar import ProgressBar
 
-from jitcost.core import defaults, events
+from jitcost.core import events
 from jitcost.core.inputs import duration
 from jitstats import tables, terminal
 
@@ -44,18 +44,14 @@ class Progress:
         match event:
             case events.Waiting(holder):
                 return f"Waiting: {holder} is measuring on this machine."
-            case events.Starting(command):
-                return f"jitcost {command}: checking this machine and the build."
+            case events.Said(line):
+                return line
             case events.Verifying(task):
                 return f"Verifying: {task}"
             case events.Working(task, _, 0):
                 return f"Tracing {task}. Ctrl-C keeps the finished cells."
             case events.Working(task, _, number):
                 return f"Round {number}: {task}; {self._left()}. Ctrl-C keeps the finished cells."
-            case events.Booting(guest):
-                return f"Checking {guest}, in a boot of its own."
-            case events.AttemptFailed(number, cause):
-                return f"Attempt {number} of {defaults.ATTEMPTS} failed and is left out: {cause}"
             case events.Estimated(rounds, losses, left, share):
                 shown = ", ".join(f"{arm} {tables.plus_minus(loss)}" for arm, loss in losses.items() if loss)
                 if share is None:
@@ -63,7 +59,6 @@ class Progress:
                 else:
                     words = f"{share:.0%} of this round is done: {shown}".removesuffix(": ")
                 return f"{words}; {self._left()}" if left else words
-        return ": ".join(event)
 
     def __call__(self, event: events.Event) -> None:
         if isinstance(event, events.Estimated):

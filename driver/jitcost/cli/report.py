@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import cast
 
 import jitstats
-from jitcost.capture import difference, document
+from jitcost.capture import document, functions
 from jitcost.cli import gates, showing
 from jitcost.cli.common import print_json
 from jitcost.cli.requests import Report
@@ -41,7 +41,7 @@ def _code_change(before: Results, after: Results, arms: Sequence[str]) -> CodeCh
             sorted(document.arm_folder(each.folder / CAPTURES, arm).glob("*.jitdump")) for each in (before, after)
         )
         if old and new:
-            return difference.between(arm, old, new)
+            return functions.change_between(arm, old, new)
     return CodeChange(unavailable="it takes a capture in both folders, from asm --out DIR.")
 
 

@@ -8,7 +8,7 @@ from typing import get_args
 
 from jitcost.arms.survey import Surveyor
 from jitcost.capture.study import add_code_change
-from jitcost.cli import gates, options, requests
+from jitcost.cli import gates, requests
 from jitcost.cli.common import stated, variables
 from jitcost.cli.conducting import Experiment
 from jitcost.cli.showing import show_results
@@ -30,7 +30,7 @@ from jitstats.summary import summarize
 class Costs(Experiment):
     """This measures costs on this machine. `guest` gives it another place."""
 
-    request: options.Measuring
+    request: requests.Measuring
     #: This makes the workload of `exec` or `micro`.
     program: Callable[[Study], Workload] | None = None
     _summary: Summary | None = None
@@ -44,7 +44,7 @@ class Costs(Experiment):
     def plan(self, study: Study, surveyor: Surveyor) -> Plan:
         plan = self.place(study, surveyor)
         gates.limits(self.request.fail_above or [], plan.manifest([]))
-        return _sharpened(plan, self.request) if isinstance(self.request, options.Judging) else plan
+        return _sharpened(plan, self.request) if isinstance(self.request, requests.Judging) else plan
 
     def after(self, plan: Plan, store: Store, tell: Listener) -> None:
         if plan.study.against and plan.study.against.code:
@@ -52,21 +52,21 @@ class Costs(Experiment):
 
     def show(self, store: Store) -> None:
         self._summary = summarize(store.results)
-        if isinstance(self.request, options.Judging):
+        if isinstance(self.request, requests.Judging):
             self._summary = gates.judged(self.request, self._summary, store.results.manifest)
         show_results(store.results, self.request.json, self._summary)
 
     def run(self, given: Study, program: Callable[[Study], Workload] | None = None) -> None:
         self.program = program
-        if self.stored and isinstance(self.request, options.Judging):
+        if self.stored and isinstance(self.request, requests.Judging):
             gates.require_gate(self.request, self.stored)
         if store := self.conduct(given, dry_run=self.request.dry_run):
             gates.enforce_costs(self.request.fail_above or [], [store.results])
-            if self._summary and isinstance(self.request, options.Judging):
+            if self._summary and isinstance(self.request, requests.Judging):
                 gates.enforce_change(self.request, self._summary)
 
 
-def _sharpened(plan: Plan, request: options.Judging) -> Plan:
+def _sharpened(plan: Plan, request: requests.Judging) -> Plan:
     """With intervals of half the limit, no change passes and a change of twice the limit fails, nearly always."""
     found = gates.change_limits(request, plan.manifest([]), bool(plan.study.against))
     if not found or "precision" in plan.study.model_fields_set:
@@ -75,7 +75,7 @@ def _sharpened(plan: Plan, request: options.Judging) -> Plan:
     return replace(plan, study=plan.study.model_copy(update={"precision": precision}))
 
 
-def _stated(request: options.Measuring, rounds: int | None = None, **more: object) -> Study:
+def _stated(request: requests.Measuring, rounds: int | None = None, **more: object) -> Study:
     """`rounds` holds where the request has no count of its own."""
     rounds = defaults.QUICK_ROUNDS if request.quick else rounds
     return stated(request, rounds=rounds if request.rounds is None else request.rounds, **more)

@@ -4,7 +4,6 @@ BROWSER = "firefox"
 WORKLOAD = "octane"
 #: These never mean a folder of the same name.
 NAMED_WORKLOADS = ("octane", "frames", "speedometer", "jetstream")
-PROTOCOL = "paired"
 PRECISION_PCT = 1.0
 #: A gate on a change narrows the default precision down to this.
 FINEST_FOR_A_GATE_PCT = 0.25

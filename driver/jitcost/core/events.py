@@ -1,4 +1,4 @@
-"""What happens while a command runs. cli/progress.py alone turns it into words."""
+"""What happens while a command runs. cli/progress.py shows it."""
 
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
@@ -6,8 +6,8 @@ from typing import NamedTuple
 from jitstats.documents import Bounds
 
 
-class Starting(NamedTuple):
-    command: str
+class Said(NamedTuple):
+    line: str
 
 
 class Waiting(NamedTuple):
@@ -26,15 +26,6 @@ class Working(NamedTuple):
     round: int
 
 
-class Booting(NamedTuple):
-    guest: str
-
-
-class AttemptFailed(NamedTuple):
-    number: int
-    cause: str
-
-
 class Estimated(NamedTuple):
     rounds: int
     losses: Mapping[str, Bounds | None]
@@ -43,11 +34,5 @@ class Estimated(NamedTuple):
     share: float | None = None
 
 
-class HostAnswered(NamedTuple):
-    host: str
-    task: str
-    outcome: str
-
-
-Event = Starting | Waiting | Verifying | Working | Booting | AttemptFailed | Estimated | HostAnswered
+Event = Said | Waiting | Verifying | Working | Estimated
 Listener = Callable[[Event], None]

@@ -1,4 +1,4 @@
-"""A build that is given by its path: finds the program in it, and tells which engine that is."""
+"""A build that is on this machine already: which engine it is, and whether its package confines it."""
 
 import os
 import re
@@ -34,3 +34,16 @@ def identify(path: Path, timeout: float) -> tuple[str, str]:
         raise JitcostError(f"{program} ended without a word when asked for its version. Does it crash as it starts?")
     first = said.strip().partition("\n")[0][:200] or "nothing"
     raise BadInput(f'{program} is no engine that jitcost knows: asked for its version, it said "{first}".')
+
+
+def confinement(program: Path) -> str | None:
+    """ "Snap", "Flatpak" or None."""
+    real = program.resolve()
+    with real.open("rb") as stream:
+        start = stream.read(8192)
+    script = start if start.startswith(b"#!") else b""
+    if real.name == "snap" or real.is_relative_to("/snap") or re.search(rb"/snap/bin/|\bsnap run\b", script):
+        return "Snap"
+    if "flatpak" in real.parts or re.search(rb"\bflatpak run\b", script):
+        return "Flatpak"
+    return None

@@ -7,8 +7,7 @@ from pathlib import Path
 from jitasm.process import machine_of
 from jitcost.core.errors import BadInput
 from jitcost.engines.base import Engine, Instance
-from jitcost.harness.page import Content, Page
-from jitcost.harness.pipe_page import PipePage
+from jitcost.harness.page import Content, Page, PipePage
 from jitcost.harness.programs import ask, environment
 from jitstats.format import State
 

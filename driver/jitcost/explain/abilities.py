@@ -10,12 +10,11 @@ from jitasm.naming import Layout, function_of
 from jitasm.process import Memory
 from jitasm.sampling import NativeCode, Sample, Sampler, open_sampler
 from jitcost.arms import cell, naming
-from jitcost.arms.cell import Instrument, Part
 from jitcost.arms.session import Session, at_once
 from jitcost.core.errors import BadInput
 from jitcost.core.paths import HARNESS
 from jitcost.engines.recorders import FromMemory
-from jitcost.harness.page import Content, Page, hung
+from jitcost.harness.page import Page, hung
 from jitcost.workloads.base import Workload
 
 HERTZ = 2000
@@ -129,23 +128,8 @@ def find(baseline: Session, arm: Session) -> Abilities:
     return of_code
 
 
-class _Naming(Instrument[set[str]]):
-    def __init__(self, layout: Layout | None) -> None:
-        self._layout = layout
-
-    def open(self, session: Session, content: Content, task: str) -> None:
-        session.open(content, task)
-        session.instance.keep_code(session.page)
-
-    def read(self, part: Part) -> set[str]:
-        (session,) = part.sessions
-        with session.naming_failures():
-            files = naming.Files(session.page, session.page.content.scripts)
-            blobs = files.shortened(naming.recorder(session, self._layout).current())
-        functions = filter(None, (function_of(blob.name) for blob in blobs))
-        return {function.name for function in functions if not function.file.startswith(HARNESS)}
-
-
 def compiled(session: Session, workload: Workload, subtest: str, abilities: Abilities) -> set[str]:
     """Returns the names of the subtest's functions that have machine code after a warm-up."""
-    return set[str]().union(*cell.run(_Naming(abilities.layout), [session], workload.content([subtest]), subtest))
+    parts = cell.run(naming.CodeReader(abilities.layout), [session], workload.content([subtest]), subtest)
+    functions = filter(None, (function_of(blob.name) for blobs in parts for blob in blobs))
+    return {function.name for function in functions if not function.file.startswith(HARNESS)}

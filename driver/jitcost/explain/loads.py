@@ -15,8 +15,7 @@ from jitcost.arms import cell
 from jitcost.arms.arm import Arm
 from jitcost.arms.cell import Part
 from jitcost.arms.session import Session
-from jitcost.capture.instrumented import UnderValgrind
-from jitcost.capture.valgrind import Valgrind
+from jitcost.capture.valgrind import UnderValgrind, Valgrind
 from jitcost.core.paths import HARNESS
 from jitcost.core.readings import Reading
 from jitcost.explain.places import key_of

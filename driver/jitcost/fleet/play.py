@@ -1,16 +1,22 @@
-"""Runs the playbook, and gathers what became of each host."""
+"""Runs the playbook, gathers what became of each host, and unpacks the results that they sent."""
 
 import base64
+import hashlib
 import json
 import subprocess
+import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import quote
 
+import jitstats
 from jitcost.core import inputs
 from jitcost.core.errors import BadInput
-from jitcost.core.events import HostAnswered, Listener
+from jitcost.core.events import Listener, Said
 from jitcost.setup import python_env
+from jitstats.format import MANIFEST
+from jitstats.reading import read_manifest
 
 _HERE = Path(__file__).parent
 _MARK = "jitcost:"
@@ -30,11 +36,8 @@ class Host:
 
     def take(self, event: Mapping[str, str]) -> None:
         if event["outcome"] != "ok":
-            cause = (
-                event["msg"]
-                if event["outcome"] == "unreachable"
-                else event["stdout"] or event["stderr"] or event["msg"]
-            )
+            printed = "" if event["outcome"] == "unreachable" else event["stdout"] or event["stderr"]
+            cause = printed or event["msg"]
             self.state, self.detail = event["outcome"], " ".join(cause.split())[-600:]
         elif event["stdout"].strip():
             answer = json.loads(event["stdout"].strip().splitlines()[-1])
@@ -91,11 +94,10 @@ def run(
         ) as ansible,
     ):
         try:
-            for event in (
-                json.loads(line.removeprefix(_MARK)) for line in ansible.stdout or () if line.startswith(_MARK)
-            ):
+            for line in (line for line in ansible.stdout or () if line.startswith(_MARK)):
+                event = json.loads(line.removeprefix(_MARK))
                 hosts.setdefault(event["host"], Host(event["host"])).take(event)
-                tell(HostAnswered(event["host"], event["task"], event["outcome"]))
+                tell(Said(f"{event['host']}: {event['task']}: {event['outcome']}"))
         except BaseException:
             ansible.terminate()
             raise
@@ -107,3 +109,26 @@ def run(
     if not hosts:
         raise BadInput("\n  ".join([f"Ansible found no host to work on in {inventory}.", *complaints[:6]]))
     return sorted(hosts.values(), key=lambda host: host.name)
+
+
+def unpack(host: Host, scratch: Path, out: Path) -> Path | None:
+    """The host's results folder, if it has a round to show. An earlier copy of the same study is brought up to date."""
+    arrived = scratch / hashlib.sha256(host.name.encode()).hexdigest()
+    folder = out / quote(host.name, safe="").replace("..", "%2E%2E")
+    if not arrived.with_suffix(".zip").exists():
+        return None
+    try:
+        with zipfile.ZipFile(arrived.with_suffix(".zip")) as parcel:
+            parcel.extractall(arrived)
+            if MANIFEST not in parcel.namelist():
+                return None
+            results = jitstats.load(arrived)
+            if folder.exists() and read_manifest(folder).created != results.manifest.created:
+                raise jitstats.ResultsError(
+                    f"{folder} holds another study, and is never overwritten. Choose another --out."
+                )
+            parcel.extractall(folder)
+    except (zipfile.BadZipFile, jitstats.ResultsError) as error:
+        host.state, host.detail = "failed", str(error)
+        return None
+    return folder if results.rounds else None

@@ -9,8 +9,7 @@ from functools import cached_property
 from typing import IO, Any
 
 from jitcost.core.errors import LaunchFailure
-from jitcost.harness.page import Command
-from jitcost.harness.pipe_page import PipePage
+from jitcost.harness.page import Command, PipePage
 
 #: QEMU's control socket, in its working folder.
 MONITOR = "monitor"

@@ -128,18 +128,7 @@ def cross(rungs: Sequence[tuple[Rung, State]], inner: Sequence[Arm]) -> tuple[li
             elif arms:
                 step.step_from, step.layer = name(rung.after or rungs[0][0].name, arm.name), "os"
             earlier.append(own)
-            arms.append(
-                GuestArm(
-                    shown,
-                    engines[arm.engine],
-                    own.mitigations,
-                    own.settings,
-                    wanted | own.wanted,
-                    control=own.control and rung is rungs[0][0],
-                    notes=[*rung.notes, *own.notes],
-                    rung=rung,
-                    inner=own,
-                    step=step,
-                )
-            )
+            is_control, notes = own.control and rung is rungs[0][0], [*rung.notes, *own.notes]
+            plain = shown, engines[arm.engine], own.mitigations, own.settings, wanted | own.wanted
+            arms.append(GuestArm(*plain, control=is_control, notes=notes, rung=rung, inner=own, step=step))
     return arms, skipped

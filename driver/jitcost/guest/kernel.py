@@ -1,20 +1,23 @@
-"""A kernel to boot: what its image says of itself, and where its modules are."""
+"""What a guest boots: a kernel with its modules, and the archive of jitcost's static programs."""
 
 import gzip
 import lzma
 import os
 import re
+import stat
 import struct
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import pyarrow
 
 from jitcost.core.errors import BadInput
 from jitcost.core.fingerprint import Fingerprint
-from jitcost.setup import cache, kernels
+from jitcost.core.paths import ROOT
+from jitcost.setup import cache, kernels, system
+from jitcost.workloads import micro
 
 
 def _unzstd(data: bytes) -> bytes:
@@ -109,3 +112,40 @@ class Kernel:
                 needs = b"".join(re.findall(rb"\0depends=([\w,-]*)\0", code)[:1]).decode()
                 found |= self.modules(needs.replace("-", "_").split(",")) | {name: code}
         return found
+
+
+_SOURCES = ROOT / "driver" / "guest"
+
+
+def programs(*, install: bool) -> Path:
+    """The folder with init, micro and files."""
+    recipes = {
+        "init": [_SOURCES / "init.c"],
+        "micro": sorted(micro.SOURCES.glob("*.c")),
+        "files": [_SOURCES / "files.c", micro.SOURCES / "main.c"],
+    }
+
+    def make(build: cache.Build) -> None:
+        system.require_programs(["cc"], "guest", install=install)
+        if "/" not in build.attempt(["cc", "-print-file-name=libc.a"]).stdout:
+            system.require(["libc.a"], "guest", install=install)
+        for name, files in recipes.items():
+            build.run(["cc", "-O2", "-static", "-s", "-pthread", "-o", name, *files])
+
+    sources = sorted([*_SOURCES.iterdir(), *micro.SOURCES.iterdir()])
+    key = cache.digest(*(file.read_text(encoding="utf-8") for file in sources))
+    return cache.ensure(f"guest-{key}", "the guests' programs", make)
+
+
+def _entry(name: str, mode: int, data: bytes = b"") -> bytes:
+    fields = (0, mode, 0, 0, 1, 0, len(data), 0, 0, 0, 0, len(name) + 1, 0)
+    header = b"070701" + b"".join(b"%08x" % field for field in fields) + name.encode() + b"\0"
+    return b"".join(part + bytes(-len(part) % 4) for part in (header, data))
+
+
+def archive(files: Mapping[str, bytes]) -> bytes:
+    """In cpio's "newc" format, which is the one that the kernel reads."""
+    folders = sorted({str(folder) for name in files for folder in PurePosixPath(name).parents[:-1]})
+    entries = [_entry(name, stat.S_IFDIR | 0o755) for name in folders]
+    entries += [_entry(name, stat.S_IFREG | 0o755, data) for name, data in files.items()]
+    return b"".join([*entries, _entry("TRAILER!!!", 0)])

@@ -1,6 +1,7 @@
-"""One boot in QEMU: no network, no root, and none of the host's files but read-only."""
+"""QEMU: what runs a guest's instructions, what a guest is given, and one boot from its start to its end."""
 
 import os
+import platform
 import re
 import shutil
 import subprocess
@@ -8,17 +9,50 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from jitcost.core.errors import JitcostError, LaunchFailure, Unverified, quoted
+from jitcost.core.errors import BadInput, JitcostError, LaunchFailure, Unverified, quoted
 from jitcost.core.interrupts import clock
-from jitcost.guest import initramfs
-from jitcost.guest.accelerator import Accelerator
+from jitcost.guest import kernel
 from jitcost.guest.agent import MONITOR, Agent
 from jitcost.guest.kernel import Kernel
 from jitcost.harness.programs import asked_version, environment
+from jitcost.host.machine import why_no_kvm
 from jitcost.setup import system
 from specctl.tree import Tree
+
+
+@dataclass(frozen=True)
+class Accelerator:
+    name: Literal["kvm", "emulated"]
+    arguments: Sequence[str]
+    #: What a guest has to read in CPUID's hypervisor leaf.
+    signature: str
+
+    @property
+    def emulated(self) -> bool:
+        return self.name == "emulated"
+
+
+KVM = Accelerator("kvm", ["-accel", "kvm", "-cpu", "host"], "KVMKVMKVM")
+#: This model is old enough for a kernel to turn its mitigations on.
+EMULATOR = Accelerator("emulated", ["-accel", "tcg", "-cpu", "Broadwell"], "TCGTCGTCGTCG")
+
+
+def choose_accelerator(*, emulate: bool) -> Accelerator:
+    if platform.machine() != "x86_64":
+        raise BadInput(f"guests need an x86-64 host, and this is {platform.machine()}.")
+    if emulate:
+        return EMULATOR
+    if reason := why_no_kvm():
+        raise BadInput(
+            f"guests cannot be timed here: {reason}. There are two ways on:\n"
+            "  For times, use KVM: a machine whose CPU shows vmx or svm (in a VM, nested virtualisation), with the "
+            "kvm_intel or kvm_amd module loaded, as a member of the group kvm.\n"
+            "  For instruction counts and the verified state, and no times, add --emulate."
+        )
+    return KVM
+
 
 QEMU = "qemu-system-x86_64"
 #: A panic ends QEMU at once, and even the earliest one reaches the console.
@@ -105,7 +139,7 @@ class Qemu:
         system.require_programs([QEMU, "setpriv", "mkfs.ext4"], "guest", install=install)
         self.accelerator, self.boot_seconds, self.timeout = accelerator, boot_seconds, timeout
         self.version = asked_version([QEMU, "--version"], r"version (\S+)", "QEMU", boot_seconds)[1]
-        self.programs = initramfs.programs(install=install)
+        self.programs = kernel.programs(install=install)
 
     def _command(self, boot: Boot, equipment: Equipment, scratch: Path) -> list[str | Path]:
         image = boot.kernel.for_emulator if self.accelerator.emulated else boot.kernel.image
@@ -144,7 +178,7 @@ class Qemu:
         files |= {f"run/{name}": data for name, data in equipment.files.items()}
         files |= {f"modules/{name}": code for name, code in modules.items()}
         with Tree() as scratch:
-            (scratch.folder / "initramfs").write_bytes(initramfs.archive(files))
+            (scratch.folder / "initramfs").write_bytes(kernel.archive(files))
             if equipment.disk:
                 _make_disk(scratch.folder / "disk")
             with Tree(self._command(boot, equipment, scratch.folder), environment(), pipes=True) as tree:

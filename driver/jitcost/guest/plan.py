@@ -10,12 +10,12 @@ from jitcost.arms.survey import Surveyor
 from jitcost.core import defaults
 from jitcost.core.errors import BadInput
 from jitcost.core.events import Listener
-from jitcost.guest import accelerator, arms, options, state
+from jitcost.guest import arms, state
 from jitcost.guest.crossings import Crossings
 from jitcost.guest.kernel import Kernel
-from jitcost.guest.machine import Equipment, Qemu
+from jitcost.guest.machine import Equipment, Qemu, choose_accelerator
 from jitcost.guest.protocol import Boots
-from jitcost.guest.survey import Rung, Survey
+from jitcost.guest.survey import Rung, Survey, parse_options
 from jitcost.host import machine
 from jitcost.run.plan import Plan, prepare
 from jitcost.study.model import Study
@@ -67,7 +67,7 @@ def _cpus(asked: Guests) -> list[int]:
 
 
 def _lines(asked: Guests) -> list[tuple[str, ...]]:
-    lines = [options.parse(text) for text in asked.appends or [""]]
+    lines = [parse_options(text) for text in asked.appends or [""]]
     if len(set(lines)) < len(lines):
         raise BadInput("one boot line is given twice. Each --append is an arm, so they have to differ.")
     if asked.ladder and len(lines) > 1:
@@ -123,7 +123,7 @@ def prepare_guests(
     install: bool,
 ) -> Plan:
     """What can be refused without a boot is refused first."""
-    chosen = accelerator.choose(emulate=asked.emulate)
+    chosen = choose_accelerator(emulate=asked.emulate)
     asked = asked.model_copy(update={"cpus": _cpus(asked)})
     lines, study = _lines(asked), _inner_study(study, asked)
     kernels = [Kernel.given(name, install=install) for name in asked.kernels] or [Kernel.given(None, install=install)]
@@ -140,13 +140,5 @@ def prepare_guests(
     states = [state.wanted(qemu, rung.boot, equipment, rung.seen) for rung in rungs]
     crossed, skipped = arms.cross(list(zip(rungs, states, strict=True)), inner.arms)
     protocol = Boots(qemu, equipment, asked.cpus, inner.protocol, inner.study.protocol or "", inner.study.seed or 0)
-    return GuestPlan(
-        inner.study,
-        list(crossed),
-        [*survey.skipped, *inner.skipped, *skipped],
-        protocol,
-        [*inner.notes, *_alike(rungs)],
-        inner.warnings,
-        guests=asked,
-        qemu=qemu,
-    )
+    skipped, notes = [*survey.skipped, *inner.skipped, *skipped], [*inner.notes, *_alike(rungs)]
+    return GuestPlan(inner.study, list(crossed), skipped, protocol, notes, inner.warnings, guests=asked, qemu=qemu)

@@ -97,11 +97,8 @@ class Boots(Protocol):
         require_success("jitcost's worker", answer)
 
     def _boot(self, boot: Boot, cpus: int, sessions: Sequence[Session]) -> list[Measurement]:
-        equipment, work, inner = (
-            replace(self._equipment, cpus=cpus),
-            self.workload,
-            [_arm(each).inner for each in sessions],
-        )
+        equipment, work = replace(self._equipment, cpus=cpus), self.workload
+        inner = [_arm(each).inner for each in sessions]
         if not isinstance(work, Crossings):
             job = Job(inner, work, self._name, self._random.getrandbits(32), boot not in self._inspected)
             equipment = replace(equipment, files={"job": job.packed()})

@@ -1,11 +1,15 @@
 """One process that runs the harness (driver/page/), and the conversation with it."""
 
+import json
 import queue
+import threading
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import IO, Any, TypedDict
 
 from jitcost.core.errors import BadInput, LaunchFailure
 from jitcost.core.interrupts import clock
@@ -116,3 +120,32 @@ class Page(ABC):
 
 def hung(doing: str, limit: float) -> LaunchFailure:
     return LaunchFailure(f'the page hung: no answer to "{doing}" in {limit:g} s. If it is only slow, raise --timeout')
+
+
+_MARK = b"jitcost:"
+_KEPT_LINES = 5000
+
+
+class PipePage(Page):
+    def __init__(self, tree: Tree, timeout: float) -> None:
+        super().__init__(tree, timeout)
+        #: The last of its other lines.
+        self.printed: deque[str] = deque(maxlen=_KEPT_LINES)
+        self._commands, answers = tree.pipes
+        threading.Thread(target=self._listen, args=[answers], daemon=True).start()
+
+    def _listen(self, answers: IO[bytes]) -> None:
+        with suppress(OSError, ValueError):  # The tree was closed.
+            for line in answers:
+                if line.startswith(_MARK + b"{"):
+                    self.replies.put(json.loads(line.removeprefix(_MARK)))
+                else:
+                    self.printed.append(line[:1000].decode(errors="replace").rstrip())
+
+    def deliver(self, command: Command) -> None:
+        with suppress(OSError, ValueError):  # Its death is reported by the wait for the answer.
+            self._commands.write(json.dumps(command).encode() + b"\n")
+            self._commands.flush()
+
+    def address(self, script: Path) -> str:
+        return str(script)

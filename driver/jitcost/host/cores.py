@@ -99,10 +99,8 @@ class Cores:
 
     def first(self, count: int) -> list[int]:
         """The measuring core, then others, and its hyperthreads last."""
-        return [
-            self.measuring,
-            *sorted(self.allowed - {self.measuring}, key=lambda cpu: (cpu not in self.others, cpu)),
-        ][:count]
+        rest = sorted(self.allowed - {self.measuring}, key=lambda cpu: (cpu not in self.others, cpu))
+        return [self.measuring, *rest][:count]
 
     @contextmanager
     def reserved_for(

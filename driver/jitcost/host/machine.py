@@ -1,4 +1,4 @@
-"""The facts about this machine that go into a manifest."""
+"""The facts about this machine: those that go into a manifest, and whether it can run guests on its own CPU."""
 
 import hashlib
 import os
@@ -96,3 +96,12 @@ def available_memory(root: Path = Path("/")) -> int:
     free = int(fields(root / "proc/meminfo")["MemAvailable"].split()[0]) << 10
     rooms = map(_room_in_cgroup, _cgroups(root))
     return min([free, *(room for room in rooms if room is not None)])
+
+
+def why_no_kvm(root: Path = Path("/")) -> str | None:
+    """A /dev/kvm on a CPU without the extensions is some other thing, whose times mean nothing either."""
+    if not {"vmx", "svm"} & set(fields(root / "proc/cpuinfo").get("flags", "").split()):
+        return "this CPU shows neither vmx nor svm"
+    if not (device := root / "dev/kvm").exists():
+        return "there is no /dev/kvm"
+    return None if os.access(device, os.R_OK | os.W_OK) else "you may not open /dev/kvm"

@@ -2,8 +2,7 @@
 
 from jitcost.protocols.base import Protocol
 from jitcost.protocols.lockstep import Paired, Turns
-from jitcost.protocols.official import Official
-from jitcost.protocols.sequential import Sequential
+from jitcost.protocols.sequential import Official, Sequential
 
 PROTOCOLS: dict[str, type[Protocol]] = {
     "paired": Paired,

@@ -1,6 +1,9 @@
-"""Native programs: one run at a time, in random order within each round."""
+"""`sequential` and `official`: one arm runs at a time, in random order within each round."""
 
+import os
+import time
 from collections.abc import Sequence
+from contextlib import closing
 
 from jitcost import probes
 from jitcost.arms.session import Session, at_once
@@ -8,7 +11,8 @@ from jitcost.host import load
 from jitcost.host.cores import Cores
 from jitcost.protocols.base import Cell, Measurement, Protocol
 from jitcost.workloads.base import Workload
-from jitcost.workloads.program import Program
+from jitcost.workloads.command import Program
+from jitstats.format import Sample
 
 
 class Sequential(Protocol):
@@ -40,3 +44,36 @@ class Sequential(Protocol):
 
     def measure(self, cell: Cell, sessions: Sequence[Session]) -> list[Measurement]:
         return [self._sample(session, cell) for session in sessions]
+
+
+class Official(Protocol):
+    def __init__(self, workload: Workload, cores: Cores | None = None) -> None:
+        super().__init__(workload, cores)
+        self.sample_names = workload.score_names()
+
+    def cells(self) -> list[Cell]:
+        return [Cell()]
+
+    def cell_of(self, sample: Sample) -> Cell:
+        return Cell()
+
+    def begin(self, sessions: Sequence[Session]) -> None:
+        """Each browser starts only when the one before it has ended."""
+
+    def cell_seconds(self, cell: Cell, arms: int) -> float:
+        return arms * (3 + self.workload.whole_seconds * len(self.workload.subtests))
+
+    def measure(self, cell: Cell, sessions: Sequence[Session]) -> list[Measurement]:
+        measured, seconds = [], 0.0
+        for session in sessions:
+            with closing(session.instance), session.naming_failures():
+                session.start()
+                session.open(self.workload.content(self.workload.subtests), self.workload.title)
+                disturbed = load.watch(os.sched_getaffinity(0), [session.page.tree.reaper_pid])
+                began, session.page.was_hidden = time.monotonic(), False
+                scores, flags = self.workload.run_whole(session.page), disturbed() + session.page.flags()
+                seconds += time.monotonic() - began
+                session.verify()  # Again, with every frame that the run has added.
+                measured += [Measurement(session, name, readings, flags) for name, readings in scores.items()]
+        # Each score's row stands for its share of the cell.
+        return [each._replace(seconds=seconds * len(sessions) / len(measured)) for each in measured]

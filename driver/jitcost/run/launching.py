@@ -14,7 +14,7 @@ from jitcost.arms.arm import Arm
 from jitcost.arms.session import Session, SessionFailed, at_once
 from jitcost.core import defaults, interrupts
 from jitcost.core.errors import JitcostError, Unverified
-from jitcost.core.events import AttemptFailed, Listener, Verifying
+from jitcost.core.events import Listener, Said, Verifying
 from jitcost.protocols.base import Protocol
 from jitstats.format import Launch, Outcome, Purpose
 
@@ -101,7 +101,7 @@ def retry(
         if isinstance(failure.error, Unverified):
             raise failure.error
         failures = 1 if attempt.cells else failures + 1
-        tell(AttemptFailed(failures, str(failure)))
+        tell(Said(f"Attempt {failures} of {defaults.ATTEMPTS} failed and is left out: {failure}"))
         if failures == defaults.ATTEMPTS:
             raise JitcostError(f"a cell failed {failures} times. The last time, {failure}")
 

@@ -1,6 +1,7 @@
 """A study made ready to run: every name resolved, and every arm checked against its engine."""
 
 import os
+import random
 import secrets
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ from datetime import UTC, datetime
 from functools import cached_property, partial
 
 from jitcost import workloads
-from jitcost.arms import selection
+from jitcost.arms import resolving
 from jitcost.arms.arm import Arm
 from jitcost.arms.resolving import SSBD_MODES, Resolver, mitigation_names
 from jitcost.arms.session import plain_session
@@ -20,13 +21,13 @@ from jitcost.host import machine
 from jitcost.host.cores import Cores
 from jitcost.protocols import PROTOCOLS
 from jitcost.protocols.base import Protocol
-from jitcost.run import against, attribution
+from jitcost.run import against
 from jitcost.run.schedule import Schedule, Watched
 from jitcost.study import files
 from jitcost.study.mitigations import ALL_JIT, every_mitigation
 from jitcost.study.model import ArmSpec, Study
 from jitcost.workloads.base import Workload
-from jitcost.workloads.program import Program
+from jitcost.workloads.command import Program
 from jitstats import shapley
 from jitstats._cells import LEAST_BLOCKS
 from jitstats.change import paired
@@ -34,6 +35,46 @@ from jitstats.format import Manifest, Skipped, WorkloadInfo
 from jitstats.results import Results
 from jitstats.stopping import StoppingRule, least_rounds
 from jitstats.store import Store
+
+
+@dataclass(frozen=True)
+class Ladders:
+    baseline: Arm
+    top: Arm
+    seed: int
+    #: Makes the arm that has the baseline's mitigations and these.
+    rung: Callable[[list[str]], Arm]
+
+    @property
+    def mitigations(self) -> list[str]:
+        return sorted(self.top.mitigations - self.baseline.mitigations)
+
+    def of_round(self, finished: int) -> list[Arm]:
+        order = random.Random(f"{self.seed}/ladder/{finished // 2}").sample(self.mitigations, len(self.mitigations))
+        order = order[::-1] if finished % 2 else order
+        return [self.baseline, *(self.rung(sorted(order[:end])) for end in range(1, len(order))), self.top]
+
+
+def _ladders(arms: list[Arm], baseline: ArmSpec, resolver: Resolver, seed: int) -> Ladders:
+    first, last = arms[0], arms[-1]
+    if len(arms) != 2 or first.engine is not last.engine or len(last.mitigations - first.mitigations) < 2:
+        raise BadInput(
+            "an attribution needs two arms that can run here: a baseline, and one that adds two or more "
+            "mitigations to it. Name them with --arms, such as --arms none,all-jit."
+        )
+
+    def rung(added: list[str]) -> Arm:
+        spec = {"name": "+".join(added), "mitigations": [*baseline.mitigations, *added]}
+        return resolver.arm(baseline.model_copy(update=spec))
+
+    whole = rung(sorted(last.mitigations - first.mitigations))
+    if (whole.mitigations, whole.settings) != (last.mitigations, last.settings):
+        raise BadInput(
+            f"{last.name} differs from {first.name} by more than added mitigations, and that would go into their "
+            "shares. Give both the same prefs and flags, and the second all mitigations of the first."
+        )
+    return Ladders(first, last, seed, rung)
+
 
 _BARRIERS = "An arm with stibp flushes the branch predictor at every switch, which slows the others"
 _COLLECTORS = ("pinned", "shipped")
@@ -48,7 +89,7 @@ class Plan:
     protocol: Protocol
     notes: list[str]
     warnings: list[str]
-    ladders: attribution.Ladders | None = None
+    ladders: Ladders | None = None
     #: The protocol on each lane's cores, if there are several.
     lanes: Sequence[Protocol] = ()
 
@@ -63,9 +104,8 @@ class Plan:
     def expected_seconds(self) -> float:
         """This is the time of the fewest blocks that could end it."""
         rule = self.schedule.rule
-        seconds = (
-            (rule.rounds or rule.least) * self.schedule.block_seconds(len(self.arms_of_round(0))) / self.study.lanes
-        )
+        blocks = (rule.rounds or rule.least) / self.study.lanes
+        seconds = blocks * self.schedule.block_seconds(len(self.arms_of_round(0)))
         return min(seconds, rule.budget_seconds or seconds)
 
     def arms_of_round(self, finished: int) -> list[Arm]:
@@ -190,7 +230,7 @@ def prepare(study: Study, surveyor: Surveyor, workload: Workload | None = None) 
         study = study.model_copy(update=default.model_dump(include={"name", "description"}) | {"arms": default.arms})
         if study.against and not study.select:  # Every arm takes twice the time, so only the one that matters runs.
             study.select = ["none", ALL_JIT if any(arm.name == ALL_JIT for arm in default.arms) else "ssbd"]
-    specs, baseline = selection.choose(study, resolver)
+    specs, baseline = resolving.choose_arms(study, resolver)
     if study.against:
         arms, skipped, resolver.unknown_prefs = against.arms(study, surveyor, specs, baseline)
     else:
@@ -201,7 +241,7 @@ def prepare(study: Study, surveyor: Surveyor, workload: Workload | None = None) 
             raise BadInput(f"{workload.title} needs a browser, and {each.title} is a shell.")
         workload.try_on(partial(plain_session, each))
     study = study.model_copy(update={"subtests": workload.subtests})
-    ladders = attribution.ladders(arms, baseline, resolver, study.seed or 0) if study.attribution else None
+    ladders = _ladders(arms, baseline, resolver, study.seed or 0) if study.attribution else None
     warnings, notes = _warnings(workload, arms), notes + _of_prefs(resolver.unknown_prefs)
     warnings += against.warnings(study, arms)
     if protocol == "paired" and len({bool(arm.wanted.get("stibp")) for arm in arms}) > 1:

@@ -12,7 +12,7 @@ from functools import partial
 from jitcost.arms.arm import Arm
 from jitcost.arms.session import Session
 from jitcost.core import interrupts
-from jitcost.core.errors import JitcostError
+from jitcost.core.errors import JitcostError, Unverified
 from jitcost.core.events import Estimated, Listener, Working
 from jitcost.protocols.base import Cell, Measurement, Protocol
 from jitcost.run import against, launching, schedule
@@ -108,14 +108,13 @@ class Runner:
 
     def _unfinished(self) -> list[Block]:
         """Returns the last block of each lane, if it was cut short."""
-        results, found = self.store.results, []
-        for number in range(max(results.last_round - self.plan.study.lanes, 0) + 1, results.last_round + 1):
+        results, lanes, found = self.store.results, self.plan.study.lanes, []
+        for number in range(max(results.last_round - lanes, 0) + 1, results.last_round + 1):
             if Block(number, self.plan.arms, self._schedule).pending(results):  # That may be for an arm that has left.
-                earlier = [
-                    row for row in results.sample_rows if row.round < number - (number - 1) % self.plan.study.lanes
-                ]
+                lane = (number - 1) % lanes
+                earlier = [row for row in results.sample_rows if row.round < number - lane]
                 before = Results(results.folder, results.manifest, results.launch_rows, earlier)
-                found.append(self._block(number, before, (number - 1) % self.plan.study.lanes))
+                found.append(self._block(number, before, lane))
         return [block for block in found if block.pending(results)]
 
     def _seconds_left(self, running: Block | None) -> float:
@@ -229,6 +228,8 @@ class Runner:
         """Measures a cell and stores it. Nothing is stored from a build or a workload that has changed."""
         began = self._now()
         measured = protocol.measure(cell, attempt.random.sample(sessions, len(sessions)))
+        if unseen := [row.arm for row in attempt.rows() if not row.in_force]:
+            raise Unverified(f"the launch of {unseen[0]} was not seen to be in force, so its cell is not kept.")
         attempt.require_unchanged()
         protocol.workload.require_unchanged()
         self._keep(attempt, group, cell, measured, self._now() - began)

@@ -14,8 +14,7 @@ from jitcost.harness.page import Page
 from jitcost.harness.programs import ask
 from jitcost.setup import cache, system
 from jitcost.workloads.base import choose_subtests
-from jitcost.workloads.command import allowed_cores
-from jitcost.workloads.program import Program
+from jitcost.workloads.command import Program, allowed_cores
 
 SOURCES = ROOT / "driver" / "micro"
 _SAMPLE_NS = 30_000_000

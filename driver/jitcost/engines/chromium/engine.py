@@ -10,9 +10,8 @@ from jitcost.core.errors import BadInput
 from jitcost.core.fingerprint import Fingerprint
 from jitcost.engines import v8
 from jitcost.engines.base import ArmRequest, BuildRequest, Configuration, Engine, Instance, Settings
-from jitcost.engines.chromium import switches
-from jitcost.engines.chromium.instance import SWITCHED, ChromiumInstance
-from jitcost.engines.packaging import confinement
+from jitcost.engines.chromium.instance import JS_FLAGS, SWITCHED, ChromiumInstance, merged_switches, values_of_switch
+from jitcost.engines.local import confinement
 from jitcost.harness.page import Content
 from jitcost.harness.programs import asked_version, given_binary
 from jitcost.setup import system
@@ -61,11 +60,11 @@ class Chromium(Engine):
 
     def configure(self, asked: ArmRequest) -> Configuration:
         given = asked.flags_only(self.title)
-        plain = [flag for flag in given if flag.partition("=")[0] != switches.JS_FLAGS]
+        plain = [flag for flag in given if flag.partition("=")[0] != JS_FLAGS]
         for flag in plain:
             if v8.parse(flag, self._known)[0] in self._known:
                 raise BadInput(f"{flag} is V8's, and Chromium would ignore it. Give --js-flags={flag}.")
-        js_flags, wanted = v8.configure(asked, switches.values(given, switches.JS_FLAGS), self._known)
+        js_flags, wanted = v8.configure(asked, values_of_switch(given, JS_FLAGS), self._known)
         unchecked = list(plain)
         varied = {name: entry for name, entry in SWITCHED.items() if name in asked.varied}
         for name, on in asked.pinned(varied).items():
@@ -75,11 +74,11 @@ class Chromium(Engine):
             wanted[varied[name].observed] = on
         if "--no-sandbox" not in plain:
             wanted["sandbox"] = self.shipped["sandbox"]
-        flags = switches.merged([*plain, f"--js-flags={' '.join(js_flags)}"])
+        flags = merged_switches([*plain, f"--js-flags={' '.join(js_flags)}"])
         return Configuration(Settings(flags=flags), wanted, unchecked)
 
     def capturing(self, settings: Settings) -> Settings:
-        return replace(settings, flags=switches.merged([*settings.flags, "--no-sandbox", "--js-flags=--perf-prof"]))
+        return replace(settings, flags=merged_switches([*settings.flags, "--no-sandbox", "--js-flags=--perf-prof"]))
 
     def capture_notes(self) -> list[str]:
         return ["Chromium runs with --no-sandbox for a capture: a sandboxed renderer cannot write its jitdump."]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from jitcost.core.errors import BadInput
 from jitcost.engines.base import BuildRequest
-from jitcost.engines.packaging import confinement
+from jitcost.engines.local import confinement
 from jitcost.harness.programs import ask, asked_version, given_binary
 from jitcost.setup import cache, conda, system
 
