@@ -15,6 +15,13 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """Whole commands and live shells are marked as needing an engine, which `npm run test:fast` leaves out."""
+    for item in items:
+        if item.path.parent.name == "e2e" or {"make_cli", "shell"} & set(item.fixturenames):
+            item.add_marker("engine")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def adopt_orphans():
     """Whatever escapes from jitcost then becomes a descendant of this process, where it is noticed."""

@@ -14,28 +14,14 @@ from jitcost.core.errors import exit_on_error
 from jitcost.core.paths import NODE, ROOT
 from jitcost.setup import cache, python_env, system
 
-PROGRAMS = [
-    "qemu-system-x86_64",
-    "cc",
-    "objdump",
-    "aarch64-linux-gnu-as",
-    "llvm-mca",
-    "valgrind",
-    "pkg-config",
-    "qemu-aarch64-static",
-    "chromium",
-    "js102",
-    "jsc",
-    "sshd",
-    "ssh",
-    "git",
-]
-IN_PARALLEL = ["--numprocesses=3", "--dist=worksteal", "--quiet", "--durations=10"]
+TOOLS = ["cc", "objdump", "aarch64-linux-gnu-as", "llvm-mca", "valgrind", "pkg-config"]
+ENGINES = ["chromium", "js102", "jsc", "qemu-system-x86_64", "qemu-aarch64-static", "sshd", "ssh", "git"]
+IN_PARALLEL = ["--dist=worksteal", "--quiet", "--durations=10"]
 
 
-def set_up():
+def set_up(programs):
     search = f"{os.environ['PATH']}:/usr/sbin"
-    missing = [name for name in PROGRAMS if not shutil.which(name, path=search)]
+    missing = [name for name in programs if not shutil.which(name, path=search)]
     missing += ["sys/capability.h"] * (not Path("/usr/include/sys/capability.h").exists())
     if missing:
         system.require(missing, "npm test", install=True)
@@ -58,7 +44,11 @@ def run(command, output=None):
 
 
 def main(arguments):
-    tools = set_up()
+    fast = "--fast" in arguments
+    arguments = [word for word in arguments if word != "--fast"]
+    tools = set_up(TOOLS if fast else TOOLS + ENGINES)
+    # Tests of engines spend part of their time waiting, so there is one more of them than there are cores.
+    chosen = ["-m", "not engine", "--numprocesses=2"] if fast else ["--numprocesses=3"]
     checks = [
         [tools / "ruff", "check"],
         [tools / "ruff", "format", "--check", "--quiet"],
@@ -71,7 +61,7 @@ def main(arguments):
     # The checks use one core each, so they run beside the tests, and speak once they are done.
     with ThreadPoolExecutor(1) as beside:
         checked = [beside.submit(run, command, subprocess.PIPE) for command in ([] if arguments else checks)]
-        tested = run([tools / "pytest", *(arguments or IN_PARALLEL)])
+        tested = run([tools / "pytest", *(arguments or [*chosen, *IN_PARALLEL])])
     failed = []
     for name, seconds, done in [*(each.result() for each in checked), tested]:
         failed += [name] * bool(done.returncode)

@@ -38,7 +38,8 @@ def length_of(found):
     if found.is_class and "NamedTuple" in map(str, found.bases):
         return sum(each.is_attribute and "property" not in each.labels for each in found.members.values())
     if found.is_function and str(found.returns).startswith("tuple[") and "..." not in str(found.returns):
-        return len(getattr(found.returns.slice, "elements", [None]))
+        returned = getattr(found.returns, "left", found.returns)  # Of "tuple[...] | None".
+        return len(getattr(returned.slice, "elements", [None]))
     return None
 
 

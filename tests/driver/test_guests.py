@@ -160,6 +160,7 @@ def test_a_failed_boot_is_tried_again_and_a_study_resumes(guests):
     assert (found["rounds"], found["stopped"], len(found["failures"]), len(guests.boots)) == (2, "rounds", 1, 7)
 
 
+@pytest.mark.engine
 def test_the_worker_runs_and_verifies_a_matrix_and_stores_no_time(guests):
     inside = ["matrix", "--browser", "spidermonkey", "--subtests", "Richards", "--arms", "none,index,ssbd"]
     found = guests.run("--kernel", guests.kernel, "--emulate", "--out", "a", "--", *inside)

@@ -45,6 +45,7 @@ def classes_with(engine, mitigations, script):
     return {kind for blob in blobs for kind in listing(blob, ARM64, text=False).classes}, idioms
 
 
+@pytest.mark.engine
 def test_each_of_the_shells_mitigations_alone_shows_as_its_own_class(tmp_path):
     (script := tmp_path / "everything.js").write_text(f"{EVERYTHING} run(); run();")
     with Surveyor(install=True, may_emulate=True) as surveyor:
@@ -72,6 +73,7 @@ def test_an_emulated_engine_is_never_timed_or_stepped(cli, command):
     assert "under an emulator" in cli.refuses(*command, "--browser", "spidermonkey-arm64")
 
 
+@pytest.mark.engine
 def test_a_launcher_of_ones_own_is_seen_through():
     root = foreign.debian_root("bookworm", "libmozjs-102-dev")
     with Surveyor(install=True) as surveyor, pytest.raises(BadInput, match="under an emulator"):

@@ -41,6 +41,7 @@ def test_stepping_counts_a_known_loop_exactly_and_lets_it_go_on():
             child.kill()
 
 
+@pytest.mark.engine
 def test_code_that_the_gc_frees_is_kept_and_accounted_for(tmp_path):
     (tmp_path / "hot.js").write_text("function hot(i) { return i ^ 0x1badc0de; } for (var i = 0; i < 1e5; i++) hot(i);")
     (tmp_path / "free.js").write_text("hot = null; gc(undefined, 'shrinking'); gc(undefined, 'shrinking');")

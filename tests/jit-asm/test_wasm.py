@@ -88,6 +88,7 @@ def test_the_verdict_sets_wasm_apart_and_says_what_was_not_read():
 
 
 @pytest.mark.parametrize("browser", ["firefox@157", "spidermonkey"])
+@pytest.mark.engine
 def test_every_function_of_a_module_is_found_under_its_index(tmp_path, browser):
     """Firefox compiles the hot one again, into a block of its own."""
     (script := tmp_path / "module.js").write_text(f"{workload()} for (let i = 0; i < 200; i++) run();")
