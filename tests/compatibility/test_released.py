@@ -1,3 +1,4 @@
+import ast
 import json
 import lzma
 import shutil
@@ -14,7 +15,7 @@ from jitcost.core.paths import ROOT
 RECORDS = sorted(Path(__file__).with_name("released").iterdir())
 PROMISED = [json.loads((record / "commands.json").read_text()) for record in RECORDS]
 #: Two releases had these at different lengths, so only the later length can be kept.
-OUTGROWN = {("jitasm.sites.Site", 11)}
+OUTGROWN = {("jitasm.sites.Site", 11), ("jitasm.naming.listing.Listing", 2)}
 
 
 def harmless(change):
@@ -38,8 +39,8 @@ def length_of(found):
     if found.is_class and "NamedTuple" in map(str, found.bases):
         return sum(each.is_attribute and "property" not in each.labels for each in found.members.values())
     if found.is_function and str(found.returns).startswith("tuple[") and "..." not in str(found.returns):
-        returned = getattr(found.returns, "left", found.returns)  # Of "tuple[...] | None".
-        return len(getattr(returned.slice, "elements", [None]))
+        returned = ast.parse(str(found.returns).removesuffix(" | None"), mode="eval").body
+        return len(getattr(getattr(returned, "slice", None), "elts", ())) or None
     return None
 
 

@@ -5,14 +5,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from jitcost.bench import validation
-from jitcost.bench.rig import Finding, Rig, Running, difference, losses, shown, side_by_side
+from jitcost.bench.rig import JUDGED, Finding, Rig, Running, difference, losses, shown, side_by_side
 from jitstats import _cells, intervals
 from jitstats._cells import strata_of
 from jitstats._estimator import Blocks, estimate
 from jitstats.intervals import Interval
 from jitstats.tables import Table
 
-JUDGED = ["all-jit", "all-jit+ssbd"]
 _WITHIN_POINTS = 1.5
 
 

@@ -33,6 +33,8 @@ from jitstats.store import Store
 from jitstats.tables import Table, plus_minus
 from specctl import procs
 
+#: The benchmarks of the method judge these arms.
+JUDGED = ["all-jit", "all-jit+ssbd"]
 _LOOK_SECONDS = 0.25
 
 

@@ -8,8 +8,7 @@ from pathlib import Path
 
 from jitcost.arms.cell import Part
 from jitcost.arms.session import Session
-from jitcost.bench.agreement import JUDGED
-from jitcost.bench.rig import Finding, Rig, Running, difference, interleave, losses, shown, side_by_side
+from jitcost.bench.rig import JUDGED, Finding, Rig, Running, difference, interleave, losses, shown, side_by_side
 from jitcost.core import defaults
 from jitcost.core.readings import Reading
 from jitcost.harness.page import Content
