@@ -138,19 +138,20 @@ class Blocks:
         return np.array([self.strata.index(name) for name in strata]) if strata else slice(None)
 
     @cached_property
-    def _rows(self) -> Indices:
-        """This numbers each cell's block from 0, without gaps."""
-        return np.cumsum(np.bincount(self.block) > 0)[self.block] - 1
+    def _places(self) -> tuple[Indices, int]:
+        """These are each cell's place in a flattened table of blocks and strata, and the size of that table."""
+        rows = np.cumsum(np.bincount(self.block) > 0)
+        return (rows[self.block] - 1) * len(self.strata) + self.stratum, int(rows.max(initial=0)) * len(self.strata)
 
-    def totals(self, by_cell: Values | None) -> Values:
+    def totals(self, by_cell: Values) -> Values:
         """Adds up one number for each cell, in a table with a row for each block and a column for each stratum."""
-        shape = self._rows.max(initial=-1) + 1, len(self.strata)
-        return np.bincount(self._rows * shape[1] + self.stratum, by_cell, shape[0] * shape[1]).reshape(shape) * 1.0
+        places, size = self._places
+        return np.asarray(np.bincount(places, by_cell, size), float).reshape(-1 if size else 0, len(self.strata))
 
     @cached_property
     def counts(self) -> Values:
         """This is such a table of the numbers of cells."""
-        return self.totals(None)
+        return self.totals(np.ones(len(self.block)))
 
     @cached_property
     def shared_variances(self) -> tuple[Values, Values]:
@@ -276,11 +277,11 @@ def points_between(
     A step, a change between builds and the cost that is not won back are all of this kind.
     """
     shared = blocks.having([*before, *after])
+    if not shared.column(before).any():  # It is the baseline.
+        return loss(shared, after, strata)
     first, second = point(shared, before, strata), point(shared, after, strata)
     if first is None or second is None:
         return None
-    if not shared.column(before).any():  # It is the baseline.
-        return loss(shared, after, strata)
     slopes = dict.fromkeys([*before, *after], 0.0)  # The delta method.
     for weights, cost, sign in ((before, first, -1), (after, second, 1)):
         for column, weight in weights.items():

@@ -34,9 +34,8 @@ def _rate(rate: Bounds | None) -> str:
 
 def _classes(captures: list[Document]) -> list[str]:
     """Those that occur anywhere, and "other"."""
-    return [
-        name for name in captures[0]["classes"] if name == "other" or any(each["classes"][name] for each in captures)
-    ]
+    seen = {name for each in captures for name, count in each["classes"].items() if count}
+    return [name for name in captures[0]["classes"] if name == "other" or name in seen]
 
 
 def _barrier(capture: Document) -> str:
@@ -65,9 +64,8 @@ def _split(capture: Document, by: str) -> Table:
     classes, barriers = _classes([capture]), [_barrier(capture)]
     parts = {name: part.get("workload", part) for name, part in capture[f"by_{by}"].items()}
     rows = [[name, *_counts(part, classes, barriers)] for name, part in parts.items()]
-    return Table(
-        f"{label(capture)}: sites by {by}", [by, *_TOTALS.values(), *classes, *barriers], rows * (len(rows) > 1)
-    )
+    header = [by, *_TOTALS.values(), *classes, *barriers]
+    return Table(f"{label(capture)}: sites by {by}", header, rows if len(rows) > 1 else [])
 
 
 def _rates(capture: Document, by: str, parts: Mapping[str, Document]) -> Table:
@@ -93,9 +91,8 @@ def detector_table(capture: Document) -> Table:
         [name, *(_percent(found[view][measure]) for view, measure in columns)]
         for name, found in capture["detectors"].items()
     ]
-    return Table(
-        f"{label(capture)}: candidate detectors of mitigation sites", ["detector", *map(" ".join, columns)], rows
-    )
+    header = ["detector", *map(" ".join, columns)]
+    return Table(f"{label(capture)}: candidate detectors of mitigation sites", header, rows)
 
 
 def distance_table(capture: Document) -> Table:
@@ -120,9 +117,8 @@ def coverage_table(capture: Document) -> Table:
 
 
 def idiom_table(capture: Document) -> Table:
-    rows = [
-        [each["idiom"], f"{each['sites']:,}", each["bytes"]] for each in capture["idioms"] if each["class"] != "other"
-    ]
+    idioms = [each for each in capture["idioms"] if each["class"] != "other"]
+    rows = [[each["idiom"], f"{each['sites']:,}", each["bytes"]] for each in idioms]
     return Table(f"{label(capture)}: idioms", ["idiom", "sites", "bytes of one, up to its cmov"], rows, range(1, 2))
 
 

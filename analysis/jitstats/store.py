@@ -131,9 +131,8 @@ class Store:
     def update(self, **changes: object) -> None:
         """Replaces fields of the manifest."""
         self._take(self.results.manifest.model_copy(update=changes))
-        _files.write_whole(
-            self.results.folder / MANIFEST, self.results.manifest.model_dump_json(indent=1).encode() + b"\n"
-        )
+        text = self.results.manifest.model_dump_json(indent=1) + "\n"
+        _files.write_whole(self.results.folder / MANIFEST, text.encode())
 
     def add(self, launches: Sequence[Launch], samples: Sequence[Sample] = ()) -> None:
         """Adds one cell, or the end of a launch. The launches go first, so no sample is ever without its evidence."""

@@ -177,9 +177,7 @@ def warnings(results: Results) -> list[str]:
     for flag, count in flags.items():
         found.append(f"{count} of {len(samples)} samples are flagged and kept: {_FLAG_MEANINGS.get(flag, flag)}.")
     if unusable := len(samples) - len(pairing.usable(samples, results.manifest.metric)):
-        found.append(
-            f"{unusable} samples are missing, zero or infinite (or absurd), and are left out with their rounds."
-        )
+        found.append(f"{unusable} samples are missing, zero or infinite (or absurd), and are left out.")
     return found
 
 

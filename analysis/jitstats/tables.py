@@ -116,9 +116,8 @@ def arm_table(summary: Summary) -> Table:
     shown = [0, 1, 2, *[3] * bool(rungs), *[4] * any(row[4] for row in rows)]
     title = f"{'ROUGH score' if summary['rough'] else 'Score'} loss against {summary['baseline']}: {subject(summary)}"
     header = ["arm", "score loss", "95% interval", "step added", "note"]
-    return Table(
-        title, [header[at] for at in shown], [[row[at] for at in shown] for row in rows], range(1, 3 + bool(rungs))
-    )
+    numeric = range(1, 4 if rungs else 3)
+    return Table(title, [header[at] for at in shown], [[row[at] for at in shown] for row in rows], numeric)
 
 
 def _grid(title: str, corner: str, arms: list[Arm], key: Literal["by_factor", "subtests", "overhead_pct"]) -> Table:
@@ -208,13 +207,11 @@ def remarks(summary: Summary) -> list[str]:
     if (seconds := summary.get("seconds")) and (measured := summary.get("measured_pct")):
         lines.append(f"It took {seconds:,.0f} s, {measured:.0f}% of them in measured work.")
     if (elsewhere := summary.get("off_thread_pct")) is not None:
-        lines.append(
-            f"Other threads did {elsewhere:.1f}% of the baseline's work; the collector was {summary['collector']}."
-        )
+        collector = summary["collector"]
+        lines.append(f"Other threads did {elsewhere:.1f}% of the baseline's work; the collector was {collector}.")
     for arm in summary["arms"]:
-        if off := [
-            key.removeprefix("tier:") for key, on in arm["observed"].items() if key.startswith("tier:") and on is False
-        ]:
+        tiers = {key.removeprefix("tier:"): on for key, on in arm["observed"].items() if key.startswith("tier:")}
+        if off := [tier for tier, on in tiers.items() if on is False]:
             lines.append(f"{arm['name']} ran without these JIT tiers: {', '.join(off)}.")
     basis = _METRICS.get(summary["metric"], summary["metric"])
     verified = f"Score loss is computed from {basis}. Every launch behind a figure was verified."

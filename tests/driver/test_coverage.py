@@ -1,7 +1,6 @@
 """The real schedule, stopping rule and estimator on arrays. `-s` prints the figures in docs/validation.md."""
 
 import json
-import math
 from collections import defaultdict
 from pathlib import Path
 from types import SimpleNamespace
@@ -99,11 +98,11 @@ def chosen(chance, count):
     return OCTANE if count == len(OCTANE) else chance.choice(OCTANE, count, replace=False)
 
 
-def losses(machine, design, arms=ARMS, studies=STUDIES):
+def losses(machine, design, arms=ARMS):
     """Yields each study's subtests, blocks and intervals."""
     chance, kept = np.random.default_rng(2022), [ARMS.index(arm) for arm in arms]
     contrasts = {arm: lambda blocks, arm=arm: loss(blocks, {arm: 1}) for arm in arms}
-    for _ in range(studies):
+    for _ in range(STUDIES):
         subtests = chosen(chance, design.count)
 
         def launch(strata, subtests=subtests):
@@ -113,17 +112,28 @@ def losses(machine, design, arms=ARMS, studies=STUDIES):
 
 
 def judge_losses(machine, design, arms=ARMS):
-    covered, cells = defaultdict(list), []
+    """Returns the blocks of each study."""
+    covered, studies = defaultdict(list), []
     for subtests, blocks, found in losses(machine, design, arms):
-        cells.append(len(blocks.block))
+        studies.append(blocks)
         for arm in arms:
             covered[arm].append(found[arm].contains(loss_pct(machine.truth[subtests, ARMS.index(arm)].mean())))
-    judge(covered, f"after a median of {np.median(cells):.0f} cells")
+    judge(covered, f"after a median of {np.median([len(blocks.block) for blocks in studies]):.0f} cells")
+    return studies
 
 
 @pytest.mark.parametrize("machine", MACHINES)
-def test_a_loss_covers(machine):
-    judge_losses(MACHINES[machine], Design(15))
+def test_a_loss_covers_and_so_do_usable_intervals_of_single_subtests(machine):
+    source, covered, widths = MACHINES[machine], defaultdict(list), defaultdict(list)
+    for blocks in judge_losses(source, Design(15))[:100]:
+        for column, arm in enumerate(ARMS):
+            own = blocks.having([arm])
+            for subtest in OCTANE:
+                found = loss(own, {arm: 1}, [subtest])
+                covered[arm].append(found.contains(loss_pct(source.truth[subtest, column])))
+                widths[arm].append(found.half_width)
+    judge(covered, "for single subtests, within " + ", ".join(f"±{np.median(own):.1f}" for own in widths.values()))
+    assert np.median(widths["control"]) < 4
 
 
 @pytest.mark.parametrize(
@@ -161,16 +171,3 @@ def test_a_change_between_builds_covers(machine):
 def test_time_won_covers(machine):
     """Each study explains one subtest, with the arms in the place of variants, until its budget ends it."""
     judge_losses(MACHINES[machine], Design(1, Explaining.least_in_block, most_blocks=5, stay=True))
-
-
-@pytest.mark.parametrize("machine", MACHINES)
-def test_the_intervals_of_single_subtests_cover_and_are_usable(machine):
-    source, covered, widths = MACHINES[machine], defaultdict(list), defaultdict(list)
-    for _, blocks, _ in losses(source, Design(15), studies=math.ceil(STUDIES / 10)):
-        for column, arm in enumerate(ARMS):
-            for subtest in OCTANE:
-                found = loss(blocks, {arm: 1}, [subtest])
-                covered[arm].append(found.contains(loss_pct(source.truth[subtest, column])))
-                widths[arm].append(found.half_width)
-    judge(covered, f"with median widths of {[round(np.median(own), 1) for own in widths.values()]}")
-    assert np.median(widths["control"]) < 4

@@ -41,9 +41,8 @@ def scatter(results: Results, subtests: Sequence[str] = ()) -> Strata:
         for cell, (_, _, costs, _) in zip(cells, results.cells, strict=True):
             if first and second and {*before, *after} <= costs.keys():
                 earlier = sum(weight * costs[name] for name, weight in before.items()) - first.value
-                cell.costs[arm] = (
-                    math.exp(-second.value) * (costs[arm] - second.value) - math.exp(-first.value) * earlier
-                )
+                later = costs[arm] - second.value
+                cell.costs[arm] = math.exp(-second.value) * later - math.exp(-first.value) * earlier
     return Strata(cells, results.manifest.workload.subtests, [baseline, *arms])
 
 

@@ -52,9 +52,8 @@ def code_sentence(summary: Summary) -> list[str]:
         return [f"The change in the code is unavailable: {code.unavailable}"]
     moved = _moved(code.before or {}, code.after or {}) or "no count changed"
     most = "".join(f"; most in {each.name} ({each.file}:{each.line})" for each in code.functions[:1])
-    return [
-        f"Sequences of {code.arm} in {code.compared} optimised function{'s' * (code.compared != 1)}: {moved}{most}."
-    ]
+    functions = "function" if code.compared == 1 else "functions"
+    return [f"Sequences of {code.arm} in {code.compared} optimised {functions}: {moved}{most}."]
 
 
 def tables(summary: Summary) -> list[Table]:

@@ -11,9 +11,7 @@ from jitstats.comparison.entry import Entry, Series
 from jitstats.documents import ArmLoss, Counts
 from jitstats.format import FORMAT, Facts
 
-_MIXED_COLLECTORS = (
-    "The collector was pinned in some of these and not in others, so they did not measure the same work."
-)
+_MIXED_COLLECTORS = "The collector was pinned in only some of these, so they did not measure the same work."
 _Between = TypedDict("_Between", {"from": str, "to": str, "of": str})
 _Counted = TypedDict("_Counted", {"name": str, "unit": str, "n": int, "failures": int})
 
@@ -81,9 +79,8 @@ def _changes(entries: Sequence[Entry], labels: Sequence[str]) -> list[_Change]:
         if entry.comparable in last:
             earlier, earlier_label = last[entry.comparable]
             known = {series.name: series for series in earlier.series}
-            pairs += [
-                (earlier_label, label, each.name, known[each.name], each) for each in entry.series if each.name in known
-            ]
+            shared = [each for each in entry.series if each.name in known]
+            pairs += [(earlier_label, label, each.name, known[each.name], each) for each in shared]
         last[entry.comparable] = entry, label
         found += [
             {"from": source, "to": target, "of": subject, **change}

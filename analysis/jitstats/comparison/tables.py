@@ -32,9 +32,8 @@ def _imported(comparison: Comparison) -> Table:
                 for value in (found["mean"], found["low"], found["high"])
             )
             interval = f"{low} to {high}" if low else "none"
-            rows.append(
-                [each["label"], found["name"], mean or UNAVAILABLE, interval, str(found["n"]), str(found["failures"])]
-            )
+            counts = [str(found["n"]), str(found["failures"])]
+            rows.append([each["label"], found["name"], mean or UNAVAILABLE, interval, *counts])
     return Table("Imported results", ["file", "benchmark", "mean", "95% interval", "n", "failures"], rows, range(2, 6))
 
 

@@ -137,9 +137,8 @@ def trends(entries: Sequence[Entry], labels: Sequence[str]) -> list[Trend]:
             if date and (loss := arm["score_loss_pct"]) and loss["low"] is not None and loss["high"] is not None:
                 point = Point(label=label, date=date, score_loss_pct=loss)
                 same = entry.comparable, entry.fields["browser"], entry.arms[0]["name"]
-                series[arm["name"], same].append(
-                    _Dated(point, ((loss["high"] - loss["low"]) / 2 / _NORMAL) ** 2, entry)
-                )
+                variance = ((loss["high"] - loss["low"]) / 2 / _NORMAL) ** 2
+                series[arm["name"], same].append(_Dated(point, variance, entry))
     return [
         _trend(arm, sorted(dated, key=lambda each: (each.point["date"], each.entry.created)))
         for (arm, _), dated in series.items()

@@ -111,16 +111,11 @@ def _views(each: Won) -> list[str]:
 
 
 def _what_if(subtest: SubtestCost) -> Table:
-    rows = [
-        [
-            each["name"],
-            *(f"{count:,}" for count in (each["sites"], each["left_alone"], each["fences"])),
-            *_views(each),
-            plus_minus(each["not_won_pct"]) if each["not_won_pct"] else "",
-        ]
-        for each in subtest["what_if"]
-        if each["cells"]
-    ]
+    rows = []
+    for each in (each for each in subtest["what_if"] if each["cells"]):
+        counts = [f"{count:,}" for count in (each["sites"], each["left_alone"], each["fences"])]
+        not_won = plus_minus(each["not_won_pct"]) if each["not_won_pct"] else ""
+        rows.append([each["name"], *counts, *_views(each), not_won])
     header = ["removed", "sites", "left alone", "fences", *_VIEWS.values(), "cost not won back"]
     return Table(f"{subtest['name']}: time won, in percent of the arm's time", header, rows)
 
@@ -151,9 +146,8 @@ def total_tables(document: Document) -> list[Table]:
 
 
 def subtest_remarks(document: Document, subtest: SubtestCost) -> list[str]:
-    text = (
-        f"{subtest['name']}: {subtest['cells']} cell{'s' * (subtest['cells'] != 1)} and {subtest['samples']:,} samples"
-    )
+    cells = "1 cell" if subtest["cells"] == 1 else f"{subtest['cells']} cells"
+    text = f"{subtest['name']}: {cells} and {subtest['samples']:,} samples"
     if subtest["unnamed_pct"] is not None:
         text += f"; {tenths(subtest['unnamed_pct'])}% of the time in JIT code is unnamed"
     if subtest["unread_pct"] is not None:
@@ -174,9 +168,8 @@ def remarks(document: Document) -> list[str]:
     lines = []
     if any(subtest["functions"] for subtest in document["subtests"]):
         lines.append("A function that was inlined counts in its caller. Its inline caches count in it.")
-    if any(
-        each["name"].startswith("wasm-function[") for subtest in document["subtests"] for each in subtest["functions"]
-    ):
+    names = [each["name"] for subtest in document["subtests"] for each in subtest["functions"]]
+    if any(name.startswith("wasm-function[") for name in names):
         lines.append("A wasm function is known by its index. Where several modules ran, they share its row.")
     if any(subtest["trace"] for subtest in document["subtests"]):
         lines.append(loads.REMARK)

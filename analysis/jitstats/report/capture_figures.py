@@ -51,9 +51,8 @@ def detectors(capture: Capture) -> Drawing:
                 axes.plot(shares, rows, linestyle="", fillstyle=fill, markersize=5, label=name, **style)
     axes.set_yticks(range(len(names)), names)
     axes.set(xlabel="%", xlim=(0, 104), ylim=(len(names) - 0.5, -0.5))
-    return finish(
-        axes, "detectors", f"{label(capture)}: candidate hardware detectors, judged by the classifier's verdicts.", 2
-    )
+    caption = f"{label(capture)}: candidate hardware detectors, judged by the classifier's verdicts."
+    return finish(axes, "detectors", caption, 2)
 
 
 def coverage(results: Results, capture: Capture) -> Drawing | None:

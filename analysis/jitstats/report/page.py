@@ -42,14 +42,11 @@ def _costs(results: Results, summary: Summary) -> list[Section]:
 def _code(results: Results, summary: Summary) -> list[Section]:
     if not (document := results.captures):
         raise ResultsError(f"{results.folder} holds an unfinished capture. Go on with it: asm --resume --out DIR")
-    listings = [
-        Listing(
-            f"{kind}: {capture_tables.site_heading(site)}", [(line, False) for line in site["listing"].splitlines()]
-        )
-        for kind, sites in (capture_tables.richest(document) or {}).get("hottest", {}).items()
-        if kind != "other"
-        for site in sites[:_LISTINGS]
-    ]
+    listings = []
+    for kind, sites in (capture_tables.richest(document) or {}).get("hottest", {}).items():
+        for site in sites[:_LISTINGS] if kind != "other" else ():
+            lines = [(line, False) for line in site["listing"].splitlines()]
+            listings.append(Listing(f"{kind}: {capture_tables.site_heading(site)}", lines))
     return [*_sections.of_capture(document, capture_figures.draw(results, summary)), Gallery(listings=listings)]
 
 

@@ -27,9 +27,8 @@ def heatmap(summary: Summary) -> Drawing | None:
     distinct = np.array([[arm["subtests"][name]["differs_from_zero"] for arm in arms] for name in subtests])
     limit = max(float(np.abs(values[distinct]).max(initial=0)), 1)
     axes = canvas(1.0 + 0.23 * len(subtests), None)
-    axes.pcolormesh(
-        np.where(distinct, values, 0), cmap="PuOr_r", norm=Normalize(-limit, limit), edgecolors="white", linewidth=1
-    )
+    coloured = np.where(distinct, values, 0)
+    axes.pcolormesh(coloured, cmap="PuOr_r", norm=Normalize(-limit, limit), edgecolors="white", linewidth=1)
     for (row, column), value in np.ndenumerate(values):
         sure = distinct[row, column]
         colour = "white" if sure and abs(value) > 0.7 * limit else "black" if sure else "#666666"

@@ -36,9 +36,8 @@ def display_name(name: str, ssbd_mode: str) -> str:
 def expand(names: Sequence[str], engine: Engine) -> list[str]:
     """With all-jit spelt out."""
     jit = [name for name, entry in engine.mitigations.items() if entry.layer == "jit"] or [ALL_JIT]
-    return list(
-        dict.fromkeys(part for name in mitigation_names(names) for part in (jit if name == ALL_JIT else [name]))
-    )
+    parts = (jit if name == ALL_JIT else [name] for name in mitigation_names(names))
+    return list(dict.fromkeys(part for each in parts for part in each))
 
 
 def _ssbd_under_filter() -> bool | None:
@@ -118,9 +117,8 @@ class Resolver:
             Settings(self._study.prefs, self._study.flags, self._study.env),
         )
         pinned = self._study.collector == "pinned"
-        made = engine.configure(
-            ArmRequest(name, frozenset(names - of_os), spec.stock, own, common, self._varied, pinned)
-        )
+        request = ArmRequest(name, frozenset(names - of_os), spec.stock, own, common, self._varied, pinned)
+        made = engine.configure(request)
         of_jit = [entry.observed for entry in engine.mitigations.values() if entry.layer == "jit"]
         shipped = {key: engine.shipped[key] for key in of_jit}
         modes, os_wanted, notes = self._os_side(of_os, engine)
@@ -140,9 +138,8 @@ class Resolver:
         notes += [f"state unknown here: {', '.join(unknown)}"] * bool(unknown)
         wanted = {key: value for key, value in wanted.items() if key not in unknown}
         on = {name for name, entry in engine.mitigations.items() if wanted.get(entry.observed)}
-        settings = replace(
-            made.settings, env={**variables, **made.settings.env}, ssbd=modes["ssbd"], stibp=modes["stibp"]
-        )
+        env = {**variables, **made.settings.env}
+        settings = replace(made.settings, env=env, ssbd=modes["ssbd"], stibp=modes["stibp"])
         return Arm(name, engine, frozenset(on | of_os), settings, wanted, notes=notes, stock=spec.stock)
 
     def arms(self, specs: Sequence[ArmSpec], baseline: ArmSpec) -> tuple[list[Arm], list[Skipped]]:

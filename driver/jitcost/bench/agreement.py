@@ -52,9 +52,8 @@ def judge(studies: Studies) -> Finding:
             holds &= bool(change and abs(change.estimate) <= _WITHIN_POINTS)
             rows.append([arm, name, *losses(both), shown(change), _differing(both) or "none"])
     header = ["arm", "change", "without", "with", "difference", "subtests that differ"]
-    return Finding(
-        Table(f"Agreement, which has to be within {_WITHIN_POINTS} points", header, rows, range(2, 5)), holds
-    )
+    title = f"Agreement, which has to be within {_WITHIN_POINTS} points"
+    return Finding(Table(title, header, rows, range(2, 5)), holds)
 
 
 _WITH_LATENCY = ["Splay", "Mandreel"]
@@ -106,6 +105,5 @@ def against_paper(studies: Studies, varied: dict[str, Running], official: Runnin
             "the two latency scores": _latency(paired, official, arm),
         }
     rows = [[name, *(shown(column[name]) for column in columns.values())] for name in columns[JUDGED[0]]]
-    return Finding(
-        Table("Score loss, and the points that each difference adds (± is the 95% interval)", ["", *columns], rows)
-    )
+    title = "Score loss, and the points that each difference adds (± is the 95% interval)"
+    return Finding(Table(title, ["", *columns], rows))

@@ -82,9 +82,8 @@ def traces(rig: Rig, champsim: Path | None) -> Iterator[Finding]:
         done = run_command(rig, engine, "asm", *options, browser=engine, watch_memory=True)
         holds &= done.seconds <= seconds and (not megabytes or done.peak_bytes <= megabytes * 10**6)
         memory = f"{done.peak_bytes / 10**6:.0f}" + f" of {megabytes}" * bool(megabytes)
-        rows.append(
-            [engine, f"{instructions:,}", f"{done.seconds:.0f} of {seconds}", memory, f"{file.stat().st_size:,}"]
-        )
+        written = f"{file.stat().st_size:,}"
+        rows.append([engine, f"{instructions:,}", f"{done.seconds:.0f} of {seconds}", memory, written])
     header = ["engine", "instructions", "seconds", "MB in all its processes", "bytes written"]
     yield Finding(Table(f"Traces of {_TRACED}", header, rows), holds)
     if champsim:

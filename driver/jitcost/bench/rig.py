@@ -71,9 +71,8 @@ class Rig:
 
     def study(self, name: str, variant: Callable[[Workload], Protocol] | None = None, **options: Any) -> Running:
         """`variant` takes the place of the study's protocol."""
-        plan = prepare(
-            Study.model_validate({"name": name, "browser": self.browser, "schedule": "rounds"} | options), self.surveyor
-        )
+        study = Study.model_validate({"name": name, "browser": self.browser, "schedule": "rounds"} | options)
+        plan = prepare(study, self.surveyor)
         if plan.skipped:
             raise JitcostError(f"the benchmark needs {plan.skipped[0].name}. {plan.skipped[0].reason}")
         plan = replace(plan, protocol=variant(plan.protocol.workload)) if variant else plan

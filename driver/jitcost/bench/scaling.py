@@ -30,17 +30,13 @@ def _after(rig: Rig, rounds: int) -> Runner:
     """A study of `true`, whose first round stands in for all that came before."""
     study = Study(command=CommandSpec(argv=["true"]), select=["none", "control"])
     plan = prepare(study, rig.surveyor, Command(study.command, []))
-    runner = Runner(
-        plan, store := Store.create(rig.folder / f"bookkeeping-{rounds}", plan.manifest(["bench"])), rig.tell
-    )
+    store = Store.create(rig.folder / f"bookkeeping-{rounds}", plan.manifest(["bench"]))
+    runner = Runner(plan, store, rig.tell)
     runner.add_round()
-    first, numbers = store.results, range(2, rounds + 1)
-    launches = [
-        row.model_copy(update={"id": f"{row.id}-{n}", "round": n}) for n in numbers for row in first.launch_rows
-    ]
-    samples = [
-        row.model_copy(update={"launch": f"{row.launch}-{n}", "round": n}) for n in numbers for row in first.sample_rows
-    ]
+    first, later = store.results, range(2, rounds + 1)
+    launches = [row.model_copy(update={"id": f"{row.id}-{n}", "round": n}) for n in later for row in first.launch_rows]
+    rows = first.sample_rows
+    samples = [row.model_copy(update={"launch": f"{row.launch}-{n}", "round": n}) for n in later for row in rows]
     store.add(launches, samples)
     return runner
 
@@ -56,12 +52,10 @@ def _seconds(runner: Runner) -> float:
 def bookkeeping(rig: Rig) -> Finding:
     runners = [_after(rig, size) for size in _SIZES]
     few, many = map(statistics.median, zip(*(list(map(_seconds, runners)) for _ in range(_REPEATS)), strict=True))
-    rows = [
-        [f"{size:,}", f"{1000 * each:.0f}", f"{each / few:.2f}"] for size, each in zip(_SIZES, (few, many), strict=True)
-    ]
-    return Finding(
-        Table("Bookkeeping for one round", ["after rounds", "ms", "growth"], rows), many <= _MOST_GROWTH * few
-    )
+    by_size = dict(zip(_SIZES, (few, many), strict=True))
+    rows = [[f"{size:,}", f"{1000 * each:.0f}", f"{each / few:.2f}"] for size, each in by_size.items()]
+    table = Table("Bookkeeping for one round", ["after rounds", "ms", "growth"], rows)
+    return Finding(table, many <= _MOST_GROWTH * few)
 
 
 _CODE_BYTES = 25_000_000
@@ -106,13 +100,10 @@ def decoding(folder: Path, scratch: Path) -> Table:
     runs = {name: sorted(turn[name] for turn in turns)[_TURNS // 2] for name in commands}
     runs["asm, 250 MB"] = _timed([*_JITCOST, "asm", scratch / "10.jitdump", "--json"])
     first = next(iter(runs.values()))[0]
-    rows = [
-        [name, f"{seconds:.1f}", f"{seconds / first:.2f}", f"{memory:.0f}"] for name, (seconds, memory) in runs.items()
-    ]
+    rows = [[name, f"{time:.1f}", f"{time / first:.2f}", f"{memory:.0f}"] for name, (time, memory) in runs.items()]
     distinct = sum(file.stat().st_size for file in files) / 1e6
-    return Table(
-        f"Analysing code, drawn from {distinct:.0f} MB of captures", ["", "seconds", "over objdump", "peak MB"], rows
-    )
+    title = f"Analysing code, drawn from {distinct:.0f} MB of captures"
+    return Table(title, ["", "seconds", "over objdump", "peak MB"], rows)
 
 
 def comparing(folder: Path, scratch: Path) -> Table:

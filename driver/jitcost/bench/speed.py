@@ -54,9 +54,8 @@ def _time(whole: Results, studies: Mapping[str, Sequence[Timed]]) -> Finding:
             rows.append([results.folder.name, *map(str, counts), *figures, *ending])
         median = statistics.median(each.seconds for each in own)
         holds &= median / one_run <= _LIMITS[kind] and all(each.results.manifest.stopped == "precision" for each in own)
-        rows.append(
-            [f"median of {kind}", "", "", "", f"{median:.0f}", f"{median / one_run:.1f} of {_LIMITS[kind]}", "", "", ""]
-        )
+        ratio = f"{median / one_run:.1f} of {_LIMITS[kind]}"
+        rows.append([f"median of {kind}", "", "", "", f"{median:.0f}", ratio, "", "", ""])
     header = ["study", "arms", "cells", "launches", "seconds", "whole runs", "measured work", "widest", "stopped on"]
     return Finding(Table(f"Time to ±1 point, where a whole run takes {one_run:.1f} s", header, rows), holds)
 

@@ -87,9 +87,8 @@ class Disturbed(Paired):
     def measure(self, cell: Cell, sessions: Sequence[Session]) -> list[Measurement]:
         with ExitStack() as loops:
             for cpu in self.cores.others:
-                loops.enter_context(
-                    Tree([sys.executable, "-c", f"import os\nos.sched_setaffinity(0, [{cpu}])\nwhile 1: 0"])
-                )
+                loop = f"import os\nos.sched_setaffinity(0, [{cpu}])\nwhile 1: 0"
+                loops.enter_context(Tree([sys.executable, "-c", loop]))
             return super().measure(cell, sessions)
 
 

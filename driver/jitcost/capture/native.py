@@ -113,9 +113,8 @@ class _Stepping(Instrument[None]):
         at_once(part.sessions, lambda session: self.pages[session].run(part.index, iterations, windows, self._chance))
 
     def warm_up(self, part: Part) -> None:
-        part.warm_up(
-            lambda count: self._run(part, count), lambda: max(each.held_seconds for each in self.pages.values())
-        )
+        pages = self.pages.values()
+        part.warm_up(lambda count: self._run(part, count), held=lambda: max(page.held_seconds for page in pages))
 
     def read(self, part: Part) -> None:
         iterations = part.iterations_in(_BATCH_SECONDS / part.count)

@@ -34,9 +34,8 @@ def introduction(plan: Plan) -> list[str]:
     for engine in {arm.engine.heading(): arm.engine for arm in plan.arms}.values():
         lines += [engine.heading(), *(f"  {line}" for line in ships_with(engine))]
     shown = ", ".join(workload.subtests) if len(workload.subtests) <= 5 else f"{len(workload.subtests)} subtests"
-    lines.append(
-        f"Study {study.name}: {workload.title} ({shown}), protocol {plan.manifest([]).protocol}, seed {study.seed}"
-    )
+    protocol = plan.manifest([]).protocol
+    lines.append(f"Study {study.name}: {workload.title} ({shown}), protocol {protocol}, seed {study.seed}")
     width = max(len(arm.name) for arm in plan.arms)
     lines += [f"  {arm.name:{width}}  {'; '.join([arm.summary(), *arm.notes])}" for arm in plan.arms]
     lines += [f"  {arm.name} is skipped: {arm.reason}" for arm in plan.skipped]

@@ -76,9 +76,8 @@ def _browser(surveyor: Surveyor, name: str, binary: str | None) -> Browser:
         name: {"description": entry.description, "shipped": engine.shipped.get(entry.observed)}
         for name, entry in engine.mitigations.items()
     }
-    found = Browser(
-        name=name, available=True, mitigations=mitigations, shipped=engine.shipped, notes=ships_with(engine)
-    )
+    notes = ships_with(engine)
+    found = Browser(name=name, available=True, mitigations=mitigations, shipped=engine.shipped, notes=notes)
     return {**found, **cast(Browser, engine.identity())}
 
 

@@ -39,9 +39,8 @@ def enforce_costs(options: Sequence[str], studies: Sequence[Results]) -> None:
     if tripped := [line for each in studies for line in gate.tripped(each, limits(options, each.manifest))]:
         terminal.show([], [f"Gate tripped: {line}" for line in tripped], on=terminal.console(stderr=True))
         sys.exit(EXIT_GATE)
-    held = [
-        f"Gate held: the interval of {option.rpartition('=')[0]} is not wholly above its limit." for option in options
-    ]
+    arms = [option.rpartition("=")[0] for option in options]
+    held = [f"Gate held: the interval of {arm} is not wholly above its limit." for arm in arms]
     terminal.show([], held, on=terminal.console(stderr=True))
 
 

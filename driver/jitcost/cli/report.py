@@ -37,9 +37,8 @@ _FORMATS = FORMATS | {"firefox-profiler": _profile}
 def _code_change(before: Results, after: Results, arms: Sequence[str]) -> CodeChange:
     """Compares the captures that asm added to both folders, of the last arm that both have."""
     for arm in reversed(arms):
-        old, new = (
-            sorted(document.arm_folder(each.folder / CAPTURES, arm).glob("*.jitdump")) for each in (before, after)
-        )
+        folders = [document.arm_folder(each.folder / CAPTURES, arm) for each in (before, after)]
+        old, new = (sorted(folder.glob("*.jitdump")) for folder in folders)
         if old and new:
             return functions.change_between(arm, old, new)
     return CodeChange(unavailable="it takes a capture in both folders, from asm --out DIR.")

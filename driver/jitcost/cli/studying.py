@@ -106,9 +106,8 @@ def run_matrix(request: requests.Matrix, costs: Costs | None = None) -> None:
 def run_micro(request: requests.Micro, costs: Costs | None = None) -> None:
     told = request.precision or request.budget or request.resume or request.study
     given = _stated(request, None if told else defaults.MICRO_ROUNDS)
-    (costs or Costs(request)).run(
-        given, lambda study: Micro(study.subtests, study.cores, install=not request.no_install)
-    )
+    costs = costs or Costs(request)
+    costs.run(given, lambda study: Micro(study.subtests, study.cores, install=not request.no_install))
 
 
 def _command_spec(request: requests.Exec, argv: list[str]) -> CommandSpec:

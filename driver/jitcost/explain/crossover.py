@@ -221,9 +221,8 @@ class Crossover(Instrument[record.Part]):
 
     def cell(self, parts: list[record.Part]) -> record.Cell:
         patchers = [page.patcher for page in self._pages.values() if page.patcher]
-        return record.Cell(
-            parts=parts, sites={key: count_sites(patchers, each) for key, each in self._selections.items()}
-        )
+        sites = {key: count_sites(patchers, each) for key, each in self._selections.items()}
+        return record.Cell(parts=parts, sites=sites)
 
     def _count(self, pages: Sequence[Sampled], kept: Kept) -> tuple[list[Counter[str]], dict[str, tuple[int, int]]]:
         """Returns the samples of each process by place, and those of the baseline and the arm by load."""

@@ -45,9 +45,8 @@ def source_of(function: Function, lines: Sequence[str]) -> list[str]:
     for line in lines[max(function.line - 1, 0) :][:_SOURCE_LINES]:
         # In minified code a line holds many functions.
         start = max(function.column - 40, 0) if not shown and len(line) > _SOURCE_COLUMNS else 0
-        shown.append(
-            "…" * bool(start) + line[start : start + _SOURCE_COLUMNS] + "…" * (len(line) > start + _SOURCE_COLUMNS)
-        )
+        before, after = "…" if start else "", "…" if len(line) > start + _SOURCE_COLUMNS else ""
+        shown.append(before + line[start : start + _SOURCE_COLUMNS] + after)
         depth += line.count("{") - line.count("}")
         if len(line) > _SOURCE_COLUMNS or (depth <= 0 and ("}" in line or "=>" in line)):
             break

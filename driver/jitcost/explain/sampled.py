@@ -62,9 +62,8 @@ class Sampled:
     def sample(self, threads: Sequence[int]) -> None:
         """Samples those threads from now on, where this host allows it."""
         if self.native and not self.sampler:
-            self.sampler = _Several(
-                [self._resources.enter_context(closing(open_sampler(tid, HERTZ))) for tid in threads]
-            )
+            samplers = [self._resources.enter_context(closing(open_sampler(tid, HERTZ))) for tid in threads]
+            self.sampler = _Several(samplers)
 
     def start(self, part: int, iterations: int) -> None:
         if self.sampler:

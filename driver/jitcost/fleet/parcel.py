@@ -71,12 +71,8 @@ def make(command: Sequence[str], file: Path) -> Order:
                 contents.append(inputs.read_text(Path(word), _MAX_FILE_BYTES))
                 parcel.writestr(words[place], contents[-1])
     rest = list(command[command.index("--") :]) if "--" in command else []
-    asked = [
-        part
-        for place, word in enumerate(words)
-        if word in ("--browser", "--binary")
-        for part in words[place : place + 2]
-    ]
+    places = [place for place, word in enumerate(words) if word in ("--browser", "--binary")]
+    asked = [part for place in places for part in words[place : place + 2]]
     # Without a browser, doctor would fetch one that a native study does not need.
     doctor = ["doctor", "--json", "--wait", *(asked or ["--browser", "firefox" if words[0] == "matrix" else "node"])]
     doctor += ["--no-install"] * ("--no-install" in words)

@@ -103,9 +103,8 @@ def run(
             raise
         ansible.wait()
         log.seek(0)
-        complaints = [
-            line.strip() for line in log if line.startswith(("[ERROR]", "[WARNING]")) and "'yaml' plugin" not in line
-        ]
+        marked = [line.strip() for line in log if line.startswith(("[ERROR]", "[WARNING]"))]
+        complaints = [line for line in marked if "'yaml' plugin" not in line]
     if not hosts:
         raise BadInput("\n  ".join([f"Ansible found no host to work on in {inventory}.", *complaints[:6]]))
     return sorted(hosts.values(), key=lambda host: host.name)

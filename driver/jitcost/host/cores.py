@@ -88,14 +88,12 @@ class Cores:
         allowed = allowed or os.sched_getaffinity(0)
         fast = allowed & cpu_list(devices / "cpu_core/cpus") or allowed
         siblings = (cpu_list(devices / f"system/cpu/cpu{cpu}/topology/thread_siblings_list") | {cpu} for cpu in allowed)
-        physical = sorted(
-            {frozenset(each & allowed) for each in siblings}, key=lambda each: (not each & fast, -max(each))
-        )
+        cores = {frozenset(each & allowed) for each in siblings}
+        physical = sorted(cores, key=lambda each: (not each & fast, -max(each)))
         if count > (usable := sum(bool(each & fast) for each in physical)):
             raise BadInput(f"--lanes asks for {count} physical cores of one kind, and this process has {usable}.")
-        return [
-            replace(cls.choose(set().union(*physical[lane::count]), devices), is_lane=True) for lane in range(count)
-        ]
+        dealt = [set[int]().union(*physical[lane::count]) for lane in range(count)]
+        return [replace(cls.choose(cpus, devices), is_lane=True) for cpus in dealt]
 
     def first(self, count: int) -> list[int]:
         """The measuring core, then others, and its hyperthreads last."""

@@ -50,9 +50,8 @@ def _side(
     def without(spec: ArmSpec) -> ArmSpec:
         if spec.stock and off:
             raise BadInput(f"{spec.name} is as shipped, so {', '.join(off)} cannot be switched in it. Leave it out.")
-        return spec.model_copy(
-            update={"mitigations": [name for name in expand(spec.mitigations, engine) if name not in off]}
-        )
+        left = [name for name in expand(spec.mitigations, engine) if name not in off]
+        return spec.model_copy(update={"mitigations": left})
 
     return *resolver.arms(list(map(without, specs)), without(baseline)), resolver.unknown_prefs
 
@@ -74,9 +73,8 @@ def arms(
     parents = {arm.name: replace(arm, name=_PARENT + arm.name, parent_of=arm.name) for arm in theirs}
     both = [arm for arm in mine if arm.name in parents]
     names = {arm.name for arm in mine}
-    skipped += [
-        Skipped(name=each.name, reason=f"In the parent: {each.reason}") for each in lacking if each.name in names
-    ]
+    lacking = [each for each in lacking if each.name in names]
+    skipped += [Skipped(name=each.name, reason=f"In the parent: {each.reason}") for each in lacking]
     return [*both, *(parents[arm.name] for arm in both)], skipped, unknown | unknown_there
 
 

@@ -61,9 +61,8 @@ class Build:
 
 def failure(what: str, output: str) -> JitcostError:
     tail = "\n".join(f"  {line}" for line in output.strip().splitlines()[-8:])
-    return JitcostError(
-        f"set-up failed in {what}:\n{tail}\nCheck the network and the free disk space, then run the command again."
-    )
+    advice = "Check the network and the free disk space, then run the command again."
+    return JitcostError(f"set-up failed in {what}:\n{tail}\n{advice}")
 
 
 @contextmanager

@@ -71,9 +71,8 @@ class Own(Workload, Instrument[bool]):
     def content(self, subtests: Sequence[str]) -> Content:
         source = self._source
         scripts = [PAGE / "script.js", PAGE / "forms.js"]
-        return Content(
-            scripts, source.site, source.page, source.entry, self.threaded, isolated=isinstance(source.site, Folder)
-        )
+        isolated = isinstance(source.site, Folder)
+        return Content(scripts, source.site, source.page, source.entry, self.threaded, isolated=isolated)
 
     def label(self, subtest: str) -> str:
         return self.title

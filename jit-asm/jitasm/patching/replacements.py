@@ -35,7 +35,7 @@ _BRANCHLESS = "index, without a branch"
 #: Wasm's. The limit may be read from memory.
 _CLAMPS = ("index, clamped to the limit", "index, on the way to a trap")
 #: The instructions that an idiom has besides its move, where that is more or less than the zero.
-_SERVANTS = {_BRANCHLESS: 2, **dict.fromkeys(_CLAMPS, 0), "string guard": 2, "string, several flags": 3}
+_FEEDERS = {_BRANCHLESS: 2, **dict.fromkeys(_CLAMPS, 0), "string guard": 2, "string, several flags": 3}
 
 
 class Edit(NamedTuple):
@@ -87,7 +87,7 @@ class _Object:
         would_fault = site.idiom in _STRING_GUARDS and site.role == "base"
         return self.nop(position) if never_acts or would_fault else []
 
-    def servants(self, site: Site, position: int, flags_at: int) -> list[Edit]:
+    def _feeders(self, site: Site, position: int, flags_at: int) -> list[Edit]:
         """The comparison and the constant, each if the move was all that needed it."""
         code, flow, op = self.code, self.flow, self.code.op(position)
         edits = [] if flow.flags_needed(code.offset(flags_at), site.offset) else self.nop(flags_at)
@@ -109,9 +109,9 @@ class _Object:
         flags_at = dataflow.flags_source(self.code, position)[0]
         if flags_at is None or site.kind == "poison" or not (move := self.without_move(site, position, flags_at)):
             return Removal(site.offset, site.kind, site.load_distance)
-        servants = self.servants(site, position, flags_at)
-        whole = len(servants) >= _SERVANTS.get(site.idiom, 1)
-        return Removal(site.offset, site.kind, site.load_distance, tuple(move), tuple(sorted(move + servants)), whole)
+        feeders = self._feeders(site, position, flags_at)
+        whole = len(feeders) >= _FEEDERS.get(site.idiom, 1)
+        return Removal(site.offset, site.kind, site.load_distance, tuple(move), tuple(sorted(move + feeders)), whole)
 
 
 def removals(blob: Blob, horizon: int = sites.HORIZON) -> list[Removal]:
