@@ -140,7 +140,7 @@ class Study(_Table):
     protocol: str | None = None
     #: "pinned" or "shipped". The protocol has a default.
     collector: str | None = None
-    #: "cells" gives each cell to the subtest that needs it, and "rounds" runs whole rounds.
+    #: By "cells", arms leave once they are tight enough. By "rounds", all rounds are the same and only whole ones count.
     schedule: str | None = None
     lanes: Annotated[Whole, Field(ge=1, le=256)] = 1
     ssbd: str = "prctl"
