@@ -43,7 +43,7 @@ def test_exact_counts_that_were_stopped_half_way_resume_and_finish(cli, number):
     running = cli.fork("asm", *SHELL, *options)
     stored = stop_after_a_cell(cli, running, number)
     assert len({json.loads(line)["subtest"] for line in stored.splitlines()}) == 1
-    assert ("asm --resume --out out" in running.log.read_text()) == (number == signal.SIGINT)
+    assert (" --resume --out out" in running.log.read_text()) == (number == signal.SIGINT)
 
     capture = cli.json("asm", "--resume", "--out", "out")
     assert list(capture["by_subtest"]) == ["Richards", "NavierStokes"]
