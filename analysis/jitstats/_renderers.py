@@ -27,7 +27,8 @@ def on_terminal(sections: Iterable[Section], console: Console | None = None) -> 
 
 def escaped(text: str) -> str:
     """Returns Markdown that shows exactly that text. An underscore inside a word is no markup."""
-    marked = re.sub(r"[\\`*\[\]|~#!$@]|\b_|_\b|(?<=\w):(?=//)", r"\\\g<0>", " ".join(text.split()))
+    printable = terminal._printable(text)
+    marked = re.sub(r"[\\`*\[\]|~#!$@]|\b_|_\b|(?<=\w):(?=//)", r"\\\g<0>", " ".join(printable.split()))
     return marked.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 
@@ -65,4 +66,4 @@ def as_html(title: str, sections: Sequence[Section]) -> str:
     environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     for kind in (Table, Gallery, Heading, Answer, Command, Caution):
         environment.tests[kind.__name__] = lambda section, kind=kind: isinstance(section, kind)
-    return environment.get_template("page.html.j2").render(title=title, sections=sections)
+    return terminal._printable(environment.get_template("page.html.j2").render(title=title, sections=sections))

@@ -66,7 +66,7 @@ def of_study_in_a_terminal(summary: Summary) -> list[Section]:
     """A change is the answer, so it comes last, where a terminal leaves it in view."""
     costs, remarks = tables.study_tables(summary), tables.remarks(summary)
     if "change" not in summary:
-        return [*costs, *remarks]
+        return [*costs, *remarks, *map(Answer, tables._whole_process(summary))]
     return [*costs[:1], *remarks, *change_tables.tables(summary)[::-1], *change_tables.remarks(summary)]
 
 

@@ -78,6 +78,8 @@ class Arm(ArmLoss, Counts):
     subtests: dict[str, SubtestLoss]
     overhead_pct: dict[str, Bounds]
     by_factor: dict[str, Bounds]
+    #: This is the score loss by the CPU time of all threads, where `score_loss_pct` is by one thread's.
+    process_loss_pct: NotRequired[Bounds | None]
 
 
 class EnergyPoint(TypedDict):
@@ -95,6 +97,8 @@ class CostChange(TypedDict):
     after: Bounds | None
     change_pct: Bounds | None
     subtests: dict[str, Bounds | None]
+    #: This is the change by the CPU time of all threads, where `change_pct` is by one thread's.
+    process_change_pct: NotRequired[Bounds | None]
 
 
 class Build(TypedDict):

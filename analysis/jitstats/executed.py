@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from jitstats.documents import Caution
-from jitstats.tables import UNAVAILABLE, Table, tenths
+from jitstats.tables import UNAVAILABLE, Table, _place, tenths
 
 __all__ = ["remarks", "tables", "trace_remarks"]
 
@@ -33,7 +33,8 @@ def _functions(title: str, exact: _Document, classes: Sequence[str]) -> Table:
     for each in (each for each in most if each["classes"]):
         share = tenths(100 * each["instructions"] / exact["instructions"])
         counts = [each["cmov_load"], *(each["classes"].get(kind, 0) for kind in classes)]
-        rows.append([each["name"], f"{each['file']}:{each['line']}", share, *(f"{count:,}" for count in counts)])
+        place = _place(each["file"], each["line"], each.get("column", 0))
+        rows.append([each["name"], place, share, *(f"{count:,}" for count in counts)])
     header = ["function", "where", "instructions, %", "then load", *classes]
     return Table(f"{title}: the functions that execute the most sequences", header, rows, range(2, len(header)))
 

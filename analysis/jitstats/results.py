@@ -101,6 +101,14 @@ class Results:
         complete = all(found.having([arm]).counts.sum(axis=0).all() for arm in found.columns)
         return len(found.counts) if complete else 0
 
+    @cached_property
+    def _of_whole_process(self) -> "Results | None":
+        """These are the same results by the CPU time of all threads, where only one thread's is the metric."""
+        if self.manifest.metric != "cpu_time":
+            return None
+        manifest = self.manifest.model_copy(update={"metric": "process_cpu_time"})
+        return Results(self.folder, manifest, self.launch_rows, self.sample_rows)
+
     def score_loss(self, arm: str, confidence: float = 0.95) -> Interval | None:
         """Returns the loss in percent, or None if the arm has no whole, verified round."""
         return _estimator.loss(self.blocks, {arm: 1}, None, confidence) if arm in self.blocks.columns else None

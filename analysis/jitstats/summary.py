@@ -87,6 +87,7 @@ def losses(results: Results, arm: ArmInfo) -> ArmLoss:
 
 def _arms(results: Results) -> Iterator[Arm]:
     subtests, overheads, factors = _by_subtest(results), _other_metrics(results), _by_factor(results)
+    process = results._of_whole_process
     for arm in _of_build(results):
         launches = [row for row in results.launch_rows if row.arm == arm.name]
         sound = [row for row in launches if row.verified]
@@ -106,6 +107,7 @@ def _arms(results: Results) -> Iterator[Arm]:
             "subtests": subtests[arm.name],
             "overhead_pct": overheads[arm.name],
             "by_factor": factors[arm.name],
+            "process_loss_pct": as_json(process.score_loss(arm.name)) if process else None,
         }
 
 

@@ -75,6 +75,11 @@ def plus_minus(interval: Bounds | None) -> str:
     return f"{tenths(interval['estimate'])} {spread}"
 
 
+def _place(file: str, line: int, column: int) -> str:
+    """Writes where a function is, as far as that is known. In minified code only the column tells two apart."""
+    return ":".join([file, *(str(number) for number in (line, column) if number)])
+
+
 def state(value: object) -> str:
     return "unknown" if value is None else "on" if value is True else "off" if value is False else str(value)
 
@@ -106,18 +111,36 @@ def arm_table(summary: Summary) -> Table:
     for arm in summary["arms"]:
         loss, notes = arm["score_loss_pct"], "; ".join(arm["notes"])
         if not loss:
-            rows.append([arm["name"], UNAVAILABLE, "", "", "no whole, verified round"])
+            rows.append([arm["name"], UNAVAILABLE, "", "", "", "no whole, verified round"])
         elif arm["name"] == summary["baseline"]:
-            rows.append([arm["name"], "baseline", "", "", notes])
+            rows.append([arm["name"], "baseline", "", "", "", notes])
         else:
             step = plus_minus(arm["added_pct"]) if arm["name"] in rungs else ""
-            rows.append([arm["name"], f"{tenths(loss['estimate'])}%", bounds(loss), step, notes])
-    rows += [[arm["name"], UNAVAILABLE, "", "", "skipped"] for arm in summary["skipped"]]
-    shown = [0, 1, 2, *[3] * bool(rungs), *[4] * any(row[4] for row in rows)]
+            process = plus_minus(found) if (found := arm.get("process_loss_pct")) else ""
+            rows.append([arm["name"], f"{tenths(loss['estimate'])}%", bounds(loss), step, process, notes])
+    rows += [[arm["name"], UNAVAILABLE, "", "", "", "skipped"] for arm in summary["skipped"]]
+    header = ["arm", "score loss", "95% interval", "step added", "whole process", "note"]
+    shown = [0, 1, 2, *(at for at in (3, 4, 5) if any(row[at] for row in rows))]
     title = f"{'ROUGH score' if summary['rough'] else 'Score'} loss against {summary['baseline']}: {subject(summary)}"
-    header = ["arm", "score loss", "95% interval", "step added", "note"]
-    numeric = range(1, 4 if rungs else 3)
+    numeric = range(1, len([at for at in shown if header[at] != "note"]))
     return Table(title, [header[at] for at in shown], [[row[at] for at in shown] for row in rows], numeric)
+
+
+def _are_apart(one: Bounds | None, other: Bounds | None) -> bool:
+    """Tells whether two intervals have no value in common."""
+    if not (one and other) or one["low"] is None or other["low"] is None:
+        return False
+    return max(one["low"], other["low"]) > min(one["high"] or 0, other["high"] or 0)
+
+
+def _whole_process(summary: Summary) -> list[str]:
+    """Says so where other threads change an arm's cost by more than the intervals allow."""
+    return [
+        f"With all threads of the process, {arm['name']} costs {plus_minus(process)}%, and not the "
+        f"{plus_minus(arm['score_loss_pct'])}% of the JavaScript thread."
+        for arm in summary["arms"][1:]
+        if _are_apart(arm["score_loss_pct"], process := arm.get("process_loss_pct"))
+    ]
 
 
 def _grid(title: str, corner: str, arms: list[Arm], key: Literal["by_factor", "subtests", "overhead_pct"]) -> Table:
@@ -227,7 +250,7 @@ def remarks(summary: Summary) -> list[str]:
 
 
 def answer(summary: Summary) -> str:
-    """In one sentence."""
+    """Gives the largest costs in one sentence, and in another where the whole process's differ."""
     if _emulated(summary):
         return of_guests.answer(summary)
     arms = [arm for arm in summary["arms"][1:] if not arm["control"]]
@@ -247,7 +270,8 @@ def answer(summary: Summary) -> str:
     of_jit = {arm["name"] for arm in arms if arm["layer"] == "jit"}
     named = dict.fromkeys([name for name in by_cost if name in of_jit][-1:] + by_cost[-1:])
     opening = "Roughly, against" if summary["rough"] else "Against"
-    return f"{opening} {summary['baseline']}, {' and '.join(map(clause, named))}; the intervals are 95%."
+    costs = f"{opening} {summary['baseline']}, {' and '.join(map(clause, named))}; the intervals are 95%."
+    return " ".join([costs, *_whole_process(summary)])
 
 
 def control_remark(summary: Summary) -> list[str]:

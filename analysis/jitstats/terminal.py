@@ -12,11 +12,20 @@ from rich.text import Text
 from jitstats.documents import Caution
 from jitstats.tables import Table
 
-_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def _printable(content: str) -> str:
+    """Replaces every control character but the line break and the tab."""
+    return _CONTROL.sub("\ufffd", content)
+
+
+def _one_line(content: str) -> str:
+    return _printable(content).replace("\n", "\ufffd")
 
 
 def text(content: str, style: str = "") -> Text:
-    return Text(_CONTROL.sub("\ufffd", content), style)
+    return Text(_printable(content).replace("\t", "\ufffd"), style)
 
 
 class _Console(Console):
@@ -39,7 +48,7 @@ def render(table: Table) -> RenderableType:
     for index, name in enumerate(table.header):
         drawn.add_column(text(name), justify="right" if index in table.numeric else "left", overflow="fold")
     for row in table.rows:
-        drawn.add_row(*map(text, row))
+        drawn.add_row(*(text(_one_line(cell)) for cell in row))
     return Group(text(table.title, "bold"), drawn)
 
 

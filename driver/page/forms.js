@@ -39,24 +39,6 @@
     Object.assign(WebAssembly, { compileStreaming: streaming("compile"), instantiateStreaming: streaming("instantiate") });
   }
 
-  /** As JetStream's driver calls it. @param {any} Benchmark @returns {Subject} */
-  function ofClass(Benchmark) {
-    /** @type {any} */
-    let made;
-    let done = 0;
-    return {
-      async setup() {
-        made = new Benchmark({ iterationCount: 1 });
-        if (made.init) await made.init();
-      },
-      run() {
-        const prepared = made.prepareForNextIteration && made.prepareForNextIteration();
-        return prepared && prepared.then ? prepared.then(() => made.runIteration(done++)) : made.runIteration(done++);
-      },
-      check: () => made.validate && made.validate(done),
-    };
-  }
-
   /** @param {any} Benchmark */
   const isClass = (Benchmark) => Boolean(Benchmark && Benchmark.prototype && Benchmark.prototype.runIteration);
 
@@ -64,7 +46,8 @@
   function entryIn({ run, setup, check, teardown, Benchmark }) {
     if (typeof run !== "function") {
       if (/^class Benchmark\b/.test(Benchmark) && !isClass(Benchmark)) throw new Error("its Benchmark has no runIteration()");
-      return isClass(Benchmark) ? ofClass(Benchmark) : undefined;
+      if (!isClass(Benchmark)) return undefined;
+      return jitcost.subjectOfClass(Benchmark, { iterationCount: 1 }, (made, index) => made.runIteration(index));
     }
     if (run.length) throw new Error("run() takes a parameter, and is called with none. Give it a default value");
     if (run.constructor.name.endsWith("GeneratorFunction")) {
@@ -112,11 +95,22 @@
   const methods = (owner) =>
     Object.fromEntries(NAMES.slice(0, -1).map((name) => [name, typeof owner[name] === "function" && owner[name].bind(owner)]));
 
+  /** @param {Function} exported */
+  const entryOfDefault = (exported) => (isClass(exported) ? entryIn({ Benchmark: exported }) : entryIn(globals()) || entryIn({ run: exported }));
+
   /** @type {Record<Entry["form"], (file: string, entry: Entry) => Promise<Subject>>} */
   const forms = {
     async script(file) {
       await host.load(file);
       return entryIn(globals()) || byEvaluation(file);
+    },
+    async commonjs(file) {
+      const module = { exports: /** @type {any} */ ({}) };
+      Object.assign(globalThis, { module, exports: module.exports });
+      await host.load(file);
+      const { exports } = module;
+      const found = typeof exports === "function" ? entryOfDefault(exports) : entryIn({ ...exports, ...methods(exports) });
+      return found || entryIn(globals()) || byEvaluation(file);
     },
     async module(file) {
       const exported = await host.import(file);
@@ -141,6 +135,6 @@
     if (entry.form !== "page") offerFiles(locate);
     const name = typeof document === "object" ? encodeURIComponent(entry.file) : entry.file;
     const subject = (jitcost.workload.subject = await forms[entry.form](locate(name), entry));
-    return { evaluated: entry.form === "script" && Boolean(subject.idle), ambiguous: Boolean(subject.ambiguous) };
+    return { evaluated: entry.form !== "page" && Boolean(subject.idle), ambiguous: Boolean(subject.ambiguous) };
   };
 })();

@@ -3,7 +3,9 @@
 /** One benchmark of a subtest. Each function may return a promise. */
 interface Part {
   name: string;
+  /** It gives true if each iteration needs `prepare` before it, which is not timed. */
   setup(): unknown;
+  prepare?(): unknown;
   run(iterations: number): unknown;
   /** As `run`, but with a function that does nothing. */
   empty?(iterations: number): unknown;
@@ -18,7 +20,7 @@ interface Reply {
 
 /** driver/jitcost/workloads/own.py makes it. */
 interface Entry {
-  form: "script" | "module" | "page" | "wasm";
+  form: "script" | "commonjs" | "module" | "page" | "wasm";
   /** Within the folder. */
   file: string;
   /** On disk, for a shell. */
@@ -27,7 +29,34 @@ interface Entry {
   arguments: string[];
 }
 
+/** One benchmark of a JetStream test, as driver/modules/jetstream.cjs describes it. */
+interface JetStreamPart {
+  name: string;
+  /** What its class is constructed with, and the iterations that JetStream itself runs. */
+  options: object;
+  iterations: number;
+  /** Whether its iteration is buildStdlib() and run(), in place of runIteration(). */
+  inTwoSteps: boolean;
+  browser: JetStreamScripts;
+  shell: JetStreamScripts;
+}
+
+interface JetStreamScripts {
+  /** The source of what JetStream's driver evaluates first, and then the test's files. */
+  prelude: string[];
+  files: string[];
+}
+
+/** A global object of its own, in the same thread. */
+interface Realm {
+  global: any;
+  load(file: string): unknown;
+  /** Evaluates source as a script, so that its `let` and `class` are global too. */
+  evaluate(source: string): void;
+}
+
 interface Host {
+  realm(): Realm;
   load(file: string): unknown;
   /** Resolves once every rejection so far has been reported. */
   settle(): Promise<unknown>;
@@ -48,6 +77,9 @@ interface Subject {
   /** Whether there is a class Benchmark beside its run(). */
   ambiguous?: boolean;
   setup?(): unknown;
+  /** After `setup`, it tells whether `prepare` has to come before each call. */
+  prepares?(): boolean;
+  prepare?(): unknown;
   check?(result: unknown): unknown;
   teardown?(): unknown;
 }
@@ -56,6 +88,9 @@ interface Harness {
   operations: Record<string, (command: any) => unknown>;
   handle(command: { op: string }): Promise<Reply>;
   repeat(run: () => unknown, receiver: unknown, count: number): unknown;
+  /** script.js has these two. The second drives a class as JetStream does. */
+  partOf(name: string, load: () => Subject | Promise<Subject>): Part;
+  subjectOfClass(Benchmark: any, options: object, runIteration: (made: any, index: number) => unknown): Subject;
   garbage?: unknown;
   /** Whether an error outside a command, such as a timer's or a Worker's, fails the page. */
   strict?: boolean;
@@ -67,7 +102,7 @@ interface Harness {
   host: Host;
   workload: {
     subject?: Subject;
-    parts(subtest: string): Part[];
+    parts(subtest: string): Part[] | Promise<Part[]>;
     whole(subtests: string[]): Promise<unknown>;
   };
 }

@@ -42,11 +42,30 @@
     const { stack, fileName, lineNumber, sourceURL, line } = Object(error);
     for (const frame of [`${fileName}:${lineNumber}`, `${sourceURL}:${line}`, ...String(stack).split("\n")]) {
       const [, file, number] = /([^\s(@]*\/[^\s(@]*?)(?:\?\S*?)?:([1-9]\d*)(?::\d+)?\)?$/.exec(frame) || [];
-      if (file && !/^(node:|internal\/)|driver\/page\/|\/jitcost\/\d+-(harness|host-\w+|script|forms)\.js/.test(file)) {
+      if (file && !/^(node:|internal\/)|driver\/page\/|\/jitcost\/\d+-(harness|host-\w+|script|forms|timers|jetstream|speedometer)\.js/.test(file)) {
         return ` (${file.replace(/.*\/jitcost\/\d+-|.*\//, "") || "the page"}:${number})`;
       }
     }
     return "";
+  }
+
+  /** Whether the part that is set up needs `prepare` before each iteration, and whether the next one has had it. */
+  let prepares = false;
+  let isPrepared = false;
+
+  /** @param {Part} part */
+  async function prepare(part) {
+    if (!isPrepared) await /** @type {Required<Part>} */ (part).prepare();
+    isPrepared = true;
+  }
+
+  /** A driver that times an iteration has it prepared first, by a command of its own. @param {Part} part @param {number} count */
+  async function prepareAndRun(part, count) {
+    for (let done = 0; done < count; done++) {
+      await prepare(part);
+      isPrepared = false;
+      await part.run(1);
+    }
   }
 
   /** @type {unknown[]} */
@@ -70,12 +89,17 @@
     async load({ files }) {
       for (const file of files) await jitcost.host.load(file);
     },
-    parts({ subtest }) {
-      parts = jitcost.workload.parts(subtest);
+    async parts({ subtest }) {
+      parts = await jitcost.workload.parts(subtest);
       return parts.map((part) => part.name);
     },
-    setup: ({ part }) => parts[part].setup(),
-    run: ({ part, iterations }) => parts[part].run(iterations),
+    async setup({ part }) {
+      prepares = Boolean(await parts[part].setup());
+      isPrepared = false;
+      return prepares;
+    },
+    prepare: ({ part }) => prepare(parts[part]),
+    run: ({ part, iterations }) => (prepares ? prepareAndRun(parts[part], iterations) : parts[part].run(iterations)),
     empty: ({ part, iterations }) => /** @type {Required<Part>} */ (parts[part]).empty(iterations),
     teardown: ({ part }) => parts[part].teardown(),
     whole: ({ subtests }) => jitcost.workload.whole(subtests),

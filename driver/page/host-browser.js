@@ -19,16 +19,46 @@
     return { toString: () => message.replace(/^Uncaught |Failed to execute 'append' on 'Element': /g, ""), fileName, lineNumber: lineno };
   }
 
-  window.addEventListener("unhandledrejection", ({ reason }) => jitcost.rejected(reason));
-  window.addEventListener(
-    "error",
-    (event) => {
-      const { src, href, rel } = /** @type {any} */ (event.target);
-      if (event.target === window) jitcost.fail(thrown(event));
-      else if (!/icon/.test(rel)) jitcost.fail(`cannot load ${src || href || "an import of an inline module"}`);
-    },
-    true,
-  );
+  /** @param {Window} own */
+  function reportErrors(own) {
+    own.addEventListener("unhandledrejection", ({ reason }) => jitcost.rejected(reason));
+    own.addEventListener(
+      "error",
+      (event) => {
+        const { src, href, rel } = /** @type {any} */ (event.target);
+        if (event.target === own) jitcost.fail(thrown(event));
+        else if (!/icon/.test(rel)) jitcost.fail(`cannot load ${src || href || "an import of an inline module"}`);
+      },
+      true,
+    );
+  }
+  reportErrors(window);
+
+  /** @param {Window} own @param {string} text */
+  const evaluate = (own, text) => own.document.head.append(Object.assign(own.document.createElement("script"), { text }));
+
+  /** @param {Window} own @param {string} file */
+  const load = (own, file) =>
+    new Promise((resolve, reject) => {
+      const script = own.document.createElement("script");
+      /** @param {ErrorEvent} event */
+      const failed = (event) => reject(thrown(event));
+      own.addEventListener("error", failed);
+      script.onload = () => resolve(own.removeEventListener("error", failed));
+      script.onerror = () => reject(new Error(`cannot load ${file}`));
+      script.src = new URL(file, base).href;
+      own.document.head.append(script);
+    });
+
+  /** @returns {Realm} */
+  function realm() {
+    const own = /** @type {Window} */ (document.body.appendChild(document.createElement("iframe")).contentWindow);
+    // Written to, the frame keeps this document. Otherwise some browsers would replace it a moment later.
+    own.document.write("<!doctype html><head></head><body>");
+    own.document.close();
+    reportErrors(own);
+    return { global: own, load: (file) => load(own, file), evaluate: (source) => evaluate(own, source) };
+  }
 
   /** @param {string} file @param {string} type */
   function request(file, type) {
@@ -57,21 +87,12 @@
     include(file) {
       const text = `${request(file, "utf-8")}\n//# sourceURL=${file}`;
       including.unshift(file);
-      document.head.append(Object.assign(document.createElement("script"), { text }));
+      evaluate(window, text);
       including.shift();
     },
     import: (file) => import(file),
-    load: (file) =>
-      new Promise((resolve, reject) => {
-        const script = document.createElement("script");
-        /** @param {ErrorEvent} event */
-        const failed = (event) => reject(thrown(event));
-        window.addEventListener("error", failed);
-        script.onload = () => resolve(window.removeEventListener("error", failed));
-        script.onerror = () => reject(new Error(`cannot load ${file}`));
-        script.src = new URL(file, base).href;
-        document.head.append(script);
-      }),
+    load: (file) => load(window, file),
+    realm,
   };
 
   jitcost.operations.frame = ({ url }) => {

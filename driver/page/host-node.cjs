@@ -38,12 +38,25 @@ function watch(folder) {
   syncBuiltinESMExports();
 }
 
+/** It has the functions of a shell, and none of Node's. @returns {Realm} */
+function realm() {
+  const context = vm.createContext(vm.constants && vm.constants.DONT_CONTEXTIFY);
+  /** @param {string} source @param {string} [filename] */
+  const evaluate = (source, filename) => void vm.runInContext(source, context, { filename, importModuleDynamically });
+  const global = vm.runInContext("globalThis", context);
+  /** @param {string} file @param {string} [kind] */
+  const read = (file, kind) => (kind === "binary" ? new global.Uint8Array(fs.readFileSync(file)).buffer : fs.readFileSync(file, "utf8"));
+  Object.assign(global, { print: console.log, read, load: (/** @type {string} */ file) => evaluate(read(file), file) });
+  return { global, evaluate, load: global.load };
+}
+
 // Octane's zlib looks for a shell's functions.
 Object.assign(globalThis, { print: console.log, read: fs.readFileSync });
 load(`${__dirname}/harness.js`);
 jitcost.host = {
   load,
   include: load,
+  realm,
   settle: () => new Promise((done) => setTimeout(done, 1)),
   enter({ folder, file }) {
     const __filename = resolve(folder, file);

@@ -4,9 +4,13 @@
 
   // Taken now, because a workload may define any of these names for itself.
   const { readline, print, load, drainJobQueue, getJitCompilerOptions, gcparam } = /** @type {any} */ (globalThis);
-  const { gcPreserveCode, read, evalInWorker } = /** @type {any} */ (globalThis);
+  const { gcPreserveCode, read, evalInWorker, newGlobal, runString } = /** @type {any} */ (globalThis);
   jitcost.operations.keepCode = () => gcPreserveCode();
-  if (typeof console === "undefined") Object.assign(globalThis, { console: { log: print, warn: print, error: print } });
+  // A shell has few of a console's methods, or no console.
+  const printing = ["log", "info", "debug", "warn", "error", "trace", "dir", "table", "group", "groupCollapsed"];
+  const silent = ["groupEnd", "time", "timeEnd", "timeLog", "count", "countReset", "clear"];
+  const methods = [...printing.map((name) => [name, print]), ...silent.map((name) => [name, () => {}])];
+  Object.assign(globalThis, { console: { ...Object.fromEntries(methods), ...globalThis.console } });
   /** @type {((value?: unknown) => void)[]} */
   const settling = [];
 
@@ -26,16 +30,28 @@
     return spelt(file);
   }
 
-  /** @param {Entry} entry */
-  function enter({ folder }) {
-    // JavaScriptCore compiles in an event loop, which the loop below never returns to.
-    const { Module, Instance } = WebAssembly;
+  /** JavaScriptCore compiles in an event loop, which the loop below never returns to. @param {typeof WebAssembly} wasm */
+  function compileAtOnce(wasm) {
+    const { Module, Instance } = wasm;
     /** @param {any} source @param {WebAssembly.Imports} imports */
     async function instantiate(source, imports) {
       const module = source instanceof Module ? source : new Module(source);
       return module === source ? new Instance(module, imports) : { module, instance: new Instance(module, imports) };
     }
-    Object.assign(WebAssembly, { instantiate, compile: async (/** @type {BufferSource} */ bytes) => new Module(bytes) });
+    Object.assign(wasm, { instantiate, compile: async (/** @type {BufferSource} */ bytes) => new Module(bytes) });
+  }
+
+  /** SpiderMonkey has newGlobal and evaluate, and JavaScriptCore has runString and loadString. @returns {Realm} */
+  function realm() {
+    const global = newGlobal ? newGlobal() : runString("");
+    const { load, evaluate, loadString } = global;
+    compileAtOnce(global.WebAssembly);
+    return { global, load: (file) => void load(spelt(file)), evaluate: evaluate || loadString };
+  }
+
+  /** @param {Entry} entry */
+  function enter({ folder }) {
+    compileAtOnce(WebAssembly);
     /** @param {string} source */
     const counted = (source) => (jitcost.used.workers++, evalInWorker(source));
     if (evalInWorker) Object.assign(globalThis, { evalInWorker: counted });
@@ -46,6 +62,7 @@
     load: (file) => void load(spelt(file)),
     settle: () => new Promise((done) => settling.push(done)),
     enter,
+    realm,
     read: (file) => read(noted(file)),
     bytes: (file) => read(noted(file), "binary"),
     include: (file) => void load(noted(file)),

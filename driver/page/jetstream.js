@@ -1,8 +1,8 @@
-// JetStream 3, in its own page, which the driver opens with ?test=a,b.
+// JetStream 3: whole in its own page, which the driver opens with ?test=a,b, or step by step after script.js.
 (function () {
   "use strict";
 
-  const page = /** @type {any} */ (window);
+  const page = /** @type {any} */ (globalThis);
 
   jitcost.operations.list = () => {
     /** @type {{name: string}[]} */
@@ -10,14 +10,40 @@
     return Object.fromEntries(every.map((test) => [test.name, page.JetStream.benchmarks.includes(test)]));
   };
 
-  jitcost.operations.whole = async () => {
-    const driver = page.JetStream;
-    while (!driver.isReady) {
-      if (page.allIsGood === false) throw new Error("JetStream could not load its files. Is the checkout whole?");
-      await new Promise((resolve) => setTimeout(resolve, 50));
-    }
-    await driver.start();
-    if (driver.errors.length) throw new Error(`${driver.errors[0].benchmark}: ${driver.errors[0].error}`);
-    return Object.fromEntries(driver.benchmarks.map((/** @type {any} */ test) => [test.name, test.score]));
+  /** As in JetStream, each benchmark has a global object to itself. @param {JetStreamPart} part */
+  async function load({ options, iterations, inTwoSteps, browser, shell }) {
+    const isBrowser = typeof document === "object";
+    const { prelude, files } = isBrowser ? browser : shell;
+    const realm = jitcost.host.realm();
+    const { global } = realm;
+    if (!isBrowser) Object.assign(global, { console: { ...console }, self: global, performance: global.performance || performance });
+    global.console.assert = console.assert;
+    for (const source of prelude) realm.evaluate(source);
+    for (const file of files) await realm.load(file);
+    const resetSeed = global.Math.random.__resetSeed;
+    return jitcost.subjectOfClass(global.eval("Benchmark"), options, (made, index) => {
+      if (resetSeed) resetSeed();
+      if (!inTwoSteps) return made.runIteration(index % iterations);
+      made.buildStdlib();
+      return made.run();
+    });
+  }
+
+  /** @type {JetStreamPart[]} */
+  let parts = [];
+  jitcost.operations.enter = (test) => void (parts = test.parts);
+
+  jitcost.workload = {
+    parts: () => parts.map((part) => jitcost.partOf(part.name, () => load(part))),
+    async whole() {
+      const driver = page.JetStream;
+      while (!driver.isReady) {
+        if (page.allIsGood === false) throw new Error("JetStream could not load its files. Is the checkout whole?");
+        await new Promise((resolve) => setTimeout(resolve, 50));
+      }
+      await driver.start();
+      if (driver.errors.length) throw new Error(`${driver.errors[0].benchmark}: ${driver.errors[0].error}`);
+      return Object.fromEntries(driver.benchmarks.map((/** @type {any} */ test) => [test.name, test.score]));
+    },
   };
 })();

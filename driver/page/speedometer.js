@@ -1,21 +1,82 @@
-// Speedometer 3, in its own page, which the driver opens with ?suites=A,B.
+// Speedometer 3: whole in its own page, which the driver opens with ?suites=A,B, or step by step in a blank one.
 (function () {
   "use strict";
 
+  /** @param {string} name */
+  const resource = (name) => import(new URL(`resources/${name}`, location.href).href);
+
   jitcost.operations.list = async () => {
-    const { Suites } = await import(new URL("resources/tests.mjs", location.href).href);
+    const { Suites } = await resource("tests.mjs");
     return Object.fromEntries(Suites.map((/** @type {any} */ suite) => [suite.name, !suite.disabled]));
   };
 
-  jitcost.operations.whole = ({ subtests }) =>
-    new Promise((resolve, reject) => {
-      const client = /** @type {any} */ (window).benchmarkClient;
-      client.handleError = reject;
-      client.didFinishLastIteration = (/** @type {Record<string, {mean: number}>} */ metrics) => {
-        // Speedometer scores 1000 over the geometric mean of its suites' milliseconds.
-        const scores = subtests.map((/** @type {string} */ name) => [name, 1000 / metrics[name].mean]);
-        resolve({ ...Object.fromEntries(scores), total: metrics.Score.mean });
-      };
-      client.start();
-    });
+  /**
+   * Speedometer's own runner does each iteration, and is held before the suite's first step and after its last.
+   * So loading and removing the frame are preparation, which Speedometer does not time either.
+   * @param {any} BenchmarkRunner
+   * @param {any} suite
+   * @returns {Part}
+   */
+  function part(BenchmarkRunner, suite) {
+    /** The first lets the runner go on, and the second says that it is held again or has ended. */
+    let release = () => {};
+    let arrive = () => {};
+    /** @returns {Promise<void>} */
+    const hold = () =>
+      new Promise((resolve) => {
+        release = resolve;
+        arrive();
+      });
+    /** @param {() => void} start @returns {Promise<void>} */
+    const untilHeld = (start) =>
+      new Promise((resolve) => {
+        arrive = resolve;
+        start();
+      });
+    const client = {
+      willRunTest: (/** @type {unknown} */ _, /** @type {unknown} */ step) => step === suite.tests[0] && hold(),
+      didRunTest: (/** @type {unknown} */ _, /** @type {unknown} */ step) => step === suite.tests.at(-1) && hold(),
+      didFinishLastIteration: () => arrive(),
+      handleError: jitcost.fail,
+    };
+    let hasRun = false;
+    /** The runner checks the iteration's result as it ends. */
+    async function finish() {
+      if (hasRun) await untilHeld(release);
+      hasRun = false;
+    }
+    return {
+      name: suite.name,
+      setup: () => true,
+      async prepare() {
+        await finish();
+        await untilHeld(() => new BenchmarkRunner([{ ...suite, disabled: false }], client).runMultipleIterations(1));
+      },
+      async run() {
+        await untilHeld(release);
+        hasRun = true;
+      },
+      teardown: finish,
+    };
+  }
+
+  jitcost.workload = {
+    async parts(subtest) {
+      jitcost.strict = true;
+      const [{ BenchmarkRunner }, { Suites }] = await Promise.all(["benchmark-runner.mjs", "tests.mjs"].map(resource));
+      const suite = Suites.find((/** @type {any} */ each) => each.name === subtest);
+      return [part(BenchmarkRunner, suite)];
+    },
+    whole: (subtests) =>
+      new Promise((resolve, reject) => {
+        const client = /** @type {any} */ (window).benchmarkClient;
+        client.handleError = reject;
+        client.didFinishLastIteration = (/** @type {Record<string, {mean: number}>} */ metrics) => {
+          // Speedometer scores 1000 over the geometric mean of its suites' milliseconds.
+          const scores = subtests.map((name) => [name, 1000 / metrics[name].mean]);
+          resolve({ ...Object.fromEntries(scores), total: metrics.Score.mean });
+        };
+        client.start();
+      }),
+  };
 })();

@@ -111,6 +111,7 @@ def _functions(processes: Sequence[Executions]) -> list[ExactFunction]:
             "name": function.name,
             "file": function.file,
             "line": function.line,
+            "column": function.column,
             "instructions": counts["instructions"],
             "cmov_load": counts["cmov_load"],
             "classes": {name: counts[name] for name in CLASSES if counts[name]},

@@ -10,6 +10,7 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from jitasm.jitdump import Blob
+from jitasm.naming.functions import _printable
 from jitasm.sites import Site
 from jitasm.tally import shape_of
 
@@ -34,8 +35,8 @@ _BATCH = 20_000
 
 
 def _inert(text: str | None) -> str | None:
-    """A spreadsheet runs a cell that starts like a formula."""
-    return f"'{text}" if text and text.lstrip().startswith(("=", "+", "-", "@")) else text
+    """A spreadsheet runs a cell that starts like a formula, and a terminal obeys a control character."""
+    return text and _printable(f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text)
 
 
 class SitesTable:

@@ -11,6 +11,7 @@ from helpers.explained import TIMES, cell
 from jitasm.jitdump import Blob
 from jitasm.naming import Function
 from jitasm.sampling import CodeMap, Sample
+from jitcost.arms.cell import Part
 from jitcost.arms.naming import Files
 from jitcost.core.paths import PAGE
 from jitcost.explain import crossover, study
@@ -49,6 +50,9 @@ class Page:
     def finish(self, timeout):
         return Stretch({REFERENCE: 100, "a": 90, "b": 80}[self.variant], [])
 
+    def joined(self, steps):
+        return steps[0]
+
     def check(self, samples):
         return Coverage(0, next(self.sound))
 
@@ -57,7 +61,7 @@ SCHEDULE = [("a", "b"), ("b", REFERENCE), (REFERENCE, "a")]
 
 
 def test_a_stretch_whose_code_changed_is_dropped_for_all_and_run_again():
-    kept = crossover.cross([Page(), Page(), Page([False])], dict.fromkeys("ab"), SCHEDULE, 0, 1)
+    kept = crossover.cross([Page(), Page(), Page([False])], dict.fromkeys("ab"), SCHEDULE, Part([], 0, 1), 1)
     assert kept.dropped == 1
     assert [run.cpu_ns for run in kept.runs] == [100, 80, 100, 100, 100, 90, 100, 90, 80]
     assert {process: len(each) for process, each in kept.unpatched.items()} == {0: 3, 1: 1, 2: 1}
@@ -65,7 +69,7 @@ def test_a_stretch_whose_code_changed_is_dropped_for_all_and_run_again():
 
 def test_code_that_never_holds_still_gives_a_cost_and_no_variant():
     pages = [Page(), Page(), Page(chain([True], repeat(False)))]
-    kept = crossover.cross(pages, dict.fromkeys("ab"), SCHEDULE, 0, 1)
+    kept = crossover.cross(pages, dict.fromkeys("ab"), SCHEDULE, Part([], 0, 1), 1)
     assert {(run.variant, run.cpu_ns) for run in kept.runs} == {(REFERENCE, 100)}
     assert kept.dropped > len(SCHEDULE)
 

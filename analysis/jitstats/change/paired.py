@@ -55,7 +55,7 @@ def watched(results: Results) -> dict[str, Interval | None]:
 
 
 def cost_changes(results: Results) -> list[CostChange]:
-    manifest, parent = results.manifest, of_parent(results)
+    manifest, parent, process = results.manifest, of_parent(results), results._of_whole_process
     return [
         {
             "arm": arm.name,
@@ -63,6 +63,7 @@ def cost_changes(results: Results) -> list[CostChange]:
             "after": as_json(results.score_loss(arm.name)),
             "change_pct": as_json(change(results, arm.name)),
             "subtests": {name: as_json(change(results, arm.name, name)) for name in manifest.workload.subtests},
+            "process_change_pct": as_json(change(process, arm.name)) if process else None,
         }
         for arm in manifest.own_arms[1:]
     ]

@@ -9,12 +9,13 @@ __all__ = ["code_sentence", "costs", "remarks", "tables"]
 
 
 def costs(summary: Summary) -> Table:
-    rows = [
-        [each["arm"], plus_minus(each["before"]), plus_minus(each["after"]), verdict.signed(each["change_pct"])]
-        for each in summary["cost_change"]
-    ]
+    header, rows = ["arm", "loss before, %", "loss after, %", "change, points (95% interval)"], []
+    with_process = any(each.get("process_change_pct") for each in summary["cost_change"])
+    for each in summary["cost_change"]:
+        row = [each["arm"], plus_minus(each["before"]), plus_minus(each["after"]), verdict.signed(each["change_pct"])]
+        rows.append([*row, verdict.signed(each.get("process_change_pct"))] if with_process else row)
     title = f"{'ROUGH change' if summary['rough'] else 'Change'} in cost: {subject(summary)}"
-    return Table(title, ["arm", "loss before, %", "loss after, %", "change, points (95% interval)"], rows)
+    return Table(title, [*header, "whole process"] if with_process else header, rows)
 
 
 def _by_subtest(summary: Summary) -> Table:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from jitstats.documents import Bounds, Build, CostChange, Gate, Summary
-from jitstats.tables import engine_title
+from jitstats.tables import _are_apart, engine_title
 
 __all__ = ["answer", "build_name", "gate_lines", "judge", "overall", "signed", "speed"]
 
@@ -89,6 +89,8 @@ def answer(summary: Summary) -> str:
     else:
         finding = f"no change was seen in the cost of {each['arm']}"
     sentence = f"{'roughly, ' * summary['rough']}{finding}: {signed(found, ' points')}."
+    if _are_apart(found, process := each.get("process_change_pct")):
+        sentence += f" With all threads of the process, the change is {signed(process, ' points')}."
     return sentence[0].upper() + sentence[1:]
 
 

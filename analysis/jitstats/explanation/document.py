@@ -41,6 +41,14 @@ class FunctionCost(Share):
     classes: dict[str, int] | None
 
 
+class _RuntimeShare(TypedDict):
+    library: str
+    #: This says why it ran. It is None where stacks were not walked.
+    origin: str | None
+    cost_pct: Bounds
+    time_pct: float
+
+
 class Won(TypedDict):
     name: str
     #: In `view`, the one that answers this question. `views` has both.
@@ -71,6 +79,8 @@ class SubtestCost(TypedDict):
     unnamed_pct: float | None
     functions: list[FunctionCost]
     rest: list[Share]
+    #: These make up the share "runtime" in `rest`. The one with the most time comes first.
+    runtime: NotRequired[list[_RuntimeShare]]
     #: These two are for an arm with SSBD.
     loads: list[LoadCost]
     trace: Traced | None
@@ -145,6 +155,15 @@ def _experiments(subtest: record.Subtest) -> list[Experiment]:
     return [*subtest.experiments, _CONTROL]
 
 
+def _runtime(parts: Sequence[record.Part], estimates: Estimates) -> list[_RuntimeShare]:
+    split, found = [part for part in parts if part.runtime and any(part.arm.values())], list[_RuntimeShare]()
+    for key, share in estimates._runtime_shares().items():
+        library, _, origin = key.partition("/")
+        time = fmean(100 * part.runtime.get(key, (0, 0))[1] / sum(part.arm.values()) for part in split)
+        found.append({"library": library, "origin": origin or None, "cost_pct": share.as_json(), "time_pct": time})
+    return sorted(found, key=lambda each: -each["time_pct"])
+
+
 def _subtest(subtest: record.Subtest, estimates: Estimates) -> SubtestCost:
     parts = [part for cell in subtest.cells if not cell.confirms for part in cell.parts]
     arm: Counter[str] = Counter()
@@ -182,6 +201,7 @@ def _subtest(subtest: record.Subtest, estimates: Estimates) -> SubtestCost:
             if (own := subtest.functions.get(key))
         ],
         "rest": [share for key, share in shares.items() if key in get_args(record.Rest)],
+        "runtime": _runtime(parts, estimates),
         "loads": loads_of(subtest, estimates),
         "trace": traced_of(subtest),
         "what_if": [_what_if(subtest, estimates, experiment) for experiment in _experiments(subtest)],

@@ -28,8 +28,9 @@ class _Fit:
     won: Mapping[str, float]
     #: They add up to the cost. Empty without samples.
     shares: Mapping[str, float]
-    #: A part of those.
+    #: Each of these two is a part of those.
     loads: Mapping[str, float]
+    runtime: Mapping[str, float]
 
 
 def _shares(part: Part, samples: Mapping[str, tuple[float, float]], cost: float) -> dict[str, float]:
@@ -58,7 +59,7 @@ def _of_part(part: Part) -> _Fit:
     cost = float(fitted[: len(copies)].mean())
     won = dict(zip(tried, (-fitted[len(copies) :]).tolist(), strict=False))
     places = {key: (part.baseline.get(key, 0), part.arm.get(key, 0)) for key in part.arm | part.baseline}
-    return _Fit(cost, won, _shares(part, places, cost), _shares(part, part.loads, cost))
+    return _Fit(cost, won, *(_shares(part, samples, cost) for samples in (places, part.loads, part.runtime)))
 
 
 def _of_cell(cell: Cell) -> _Fit:
@@ -71,6 +72,7 @@ def _of_cell(cell: Cell) -> _Fit:
         {name: fmean(fit.won[name] for fit in fits) for name in tried},
         _means([fit.shares for fit in sampled]),
         _means([fit.loads for fit in sampled]),
+        _means([fit.runtime for fit in sampled]),
     )
 
 
@@ -121,6 +123,10 @@ class Estimates:
     def load_shares(self) -> dict[str, Interval]:
         """Returns the share of each load, the largest first. Each is a part of its function's share."""
         return self._ranked([(number, fit.loads) for number, fit in self._ranking if fit.shares])
+
+    def _runtime_shares(self) -> dict[str, Interval]:
+        """Returns the shares that make up the runtime's, from the cells that have them."""
+        return self._ranked([(number, fit.runtime) for number, fit in self._ranking if fit.runtime])
 
     def gains(self, variant: str) -> list[float]:
         """Returns what it won in each cell that tried it."""

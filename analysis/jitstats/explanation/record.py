@@ -68,6 +68,8 @@ class Part(_Finite):
     arm: dict[str, NonNegativeFloat] = {}
     #: With SSBD, those of them that a load caused, in the baseline and in the arm.
     loads: dict[str, tuple[float, float]] = {}
+    #: These are the samples in the runtime, in the baseline and in the arm, by "library/why it ran".
+    runtime: dict[str, tuple[float, float]] = {}
     #: Stretches that were thrown away, because their code changed.
     dropped: int = 0
     #: Of the samples in the stretches that were kept, the share in JIT code that was not read, and so not patched.
@@ -180,7 +182,7 @@ class Subtest(_Finite):
 
 
 class Explanation(_Finite):
-    #: Its two arms are the baseline and the arm, and `unavailable` may have "names", "samples", "what_if" and "trace".
+    #: Its two arms are the baseline and the arm, and `unavailable` names what could not be found out.
     manifest: Manifest
     launches: list[Launch] = []
     sampler: str | None = None

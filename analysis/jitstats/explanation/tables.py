@@ -7,7 +7,7 @@ from jitstats.documents import Bounds, Caution
 from jitstats.explanation import loads
 from jitstats.explanation.document import Document, FunctionCost, SubtestCost, Won
 from jitstats.explanation.record import CONTROL
-from jitstats.tables import UNAVAILABLE, Table, engine_title, plus_minus, tenths, work_title
+from jitstats.tables import UNAVAILABLE, Table, _place, engine_title, plus_minus, tenths, work_title
 
 __all__ = [
     "place",
@@ -29,7 +29,15 @@ _REST = {
     "harness": "jitcost's harness",
     "unnamed": "unnamed JIT code",
 }
-_LACKING = {"names": "Function names", "samples": "Shares of the cost", "what_if": "What-if", "trace": "The trace"}
+_LACKING = {
+    "names": "Function names",
+    "samples": "Shares of the cost",
+    "origins": "Why the runtime ran",
+    "what_if": "What-if",
+    "trace": "The trace",
+}
+#: A part of the runtime with less of the time gets no row.
+_SHOWN_TIME_PCT = 1
 _VIEWS = {"cmov": "cmov alone", "sequence": "whole sequence"}
 
 
@@ -40,7 +48,7 @@ def subject(document: Document) -> str:
 
 
 def place(function: FunctionCost) -> str:
-    return f"{function['file']}:{function['line']}" if function["line"] else function["file"]
+    return _place(function["file"], function["line"], function["column"])
 
 
 def _above_zero(interval: Bounds) -> bool:
@@ -86,6 +94,15 @@ def _classes(function: FunctionCost) -> str:
     return ", ".join(f"{count} {kind}" for kind, count in function["classes"].items()) or "none"
 
 
+def _runtime_rows(subtest: SubtestCost) -> list[list[str]]:
+    rows = []
+    for each in subtest.get("runtime", []):
+        if each["time_pct"] >= _SHOWN_TIME_PCT:
+            name = f"  of that: {each['origin']}" if each["origin"] else "  of that"
+            rows.append([name, each["library"], plus_minus(each["cost_pct"]), tenths(each["time_pct"]), ""])
+    return rows
+
+
 def _functions(document: Document, subtest: SubtestCost) -> Table:
     shown, others = subtest["functions"][: document["top"]], subtest["functions"][document["top"] :]
     rows = [
@@ -95,10 +112,10 @@ def _functions(document: Document, subtest: SubtestCost) -> Table:
     if others:
         cost, time = sum(each["cost_pct"]["estimate"] for each in others), sum(each["time_pct"] for each in others)
         rows.append([f"{len(others)} more", "", tenths(cost), tenths(time), ""])
-    rows += [
-        [_REST[each["name"]], "", plus_minus(each["cost_pct"]), tenths(each["time_pct"]), ""]
-        for each in subtest["rest"]
-    ]
+    for each in subtest["rest"]:
+        rows.append([_REST[each["name"]], "", plus_minus(each["cost_pct"]), tenths(each["time_pct"]), ""])
+        if each["name"] == "runtime":
+            rows += _runtime_rows(subtest)
     rows += [["in all", "", plus_minus(subtest["cost_pct"]), "100.0", ""]] * bool(rows)
     header = ["function", "where", "cost, points", "time, %", "sequences"]
     return Table(f"{subtest['name']}: cost by function (± is the 95% interval)", header, rows, range(2, 4))

@@ -16,13 +16,16 @@ from jitstats.report import page
 from jitstats.report.review import review
 from jitstats.results import Results
 from jitstats.tables import Table
+from jitstats.terminal import _one_line
 
 Files = dict[str, bytes]
 
 
 def _inert(text: object) -> object:
-    """A spreadsheet runs a cell that starts like a formula."""
-    return f"'{text}" if isinstance(text, str) and text.lstrip().startswith(("=", "+", "-", "@")) else text
+    """A spreadsheet runs a cell that starts like a formula, and a terminal obeys a control character."""
+    if not isinstance(text, str):
+        return text
+    return _one_line(f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text)
 
 
 def _table(results: Results) -> tuple[str, pd.DataFrame]:

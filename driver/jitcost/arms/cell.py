@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -32,12 +32,33 @@ class Part:
     index: int
     #: How many parts the subtest has. They share its time.
     count: int
+    #: Whether each iteration has a preparation before it, which is not to be measured.
+    prepares: bool = False
     #: These two are known after the warm-up.
     iteration_seconds: float = math.inf
     warm_up_iterations: int = 0
 
     def run(self, iterations: int) -> None:
         call_all(self.sessions, "run", part=self.index, iterations=iterations)
+
+    @property
+    def content(self) -> Content:
+        return self.sessions[0].page.content
+
+    def prepare(self) -> None:
+        """Prepares the next iteration, unless that is done."""
+        if self.prepares:
+            call_all(self.sessions, "prepare", part=self.index)
+
+    def steps(self, iterations: int, most: int = 1) -> Iterator[int]:
+        """Shares iterations out among commands that are to be measured, and yields each one's when it can start.
+
+        There are at most `most`, unless each iteration is prepared, and so needs a command of its own.
+        """
+        count = iterations if self.prepares else min(iterations, most)
+        for first in range(count):
+            self.prepare()
+            yield len(range(first, iterations, count))
 
     def iterations_in(self, seconds: float) -> int:
         return min(max(1, round(seconds / self.iteration_seconds)), _MAX_ITERATIONS)
@@ -51,7 +72,7 @@ class Part:
         return total / len(self.sessions) / 1e9
 
     def _spent(self, cpu_seconds: float, wall_seconds: float) -> float:
-        """Returns CPU time, unless the work mostly waits. Then wall time has to bound it, or it would hardly end."""
+        """Returns CPU time, unless the work mostly waits or prepares. Then wall time bounds it, so that it ends."""
         return max(cpu_seconds, wall_seconds / (len(self.sessions) + _WAITING))
 
     def warm_up(self, run: Callable[[int], None], held: Callable[[], float] = float) -> None:
@@ -62,18 +83,26 @@ class Part:
         least, most = (seconds / self.count for seconds in defaults.WARM_UP_SECONDS)
         iterations, total = 1, 0.0
         while True:
-            used, began, earlier = self._cpu_seconds(), clock() - held(), self.iteration_seconds
-            run(iterations)
-            step = self._spent(max(self._cpu_seconds() - used, 1e-6), clock() - held() - began)
+            used, began, earlier = 0.0, clock() - held(), self.iteration_seconds
+            for count in self.steps(iterations):
+                before = self._cpu_seconds()
+                run(count)
+                used += self._cpu_seconds() - before
+            step = self._spent(max(used, 1e-6), clock() - held() - began)
             self.iteration_seconds, total = step / iterations, total + step
             self.warm_up_iterations += iterations
+            if self.content.compiles_anew:  # More iterations would warm nothing.
+                return
             if total >= (least if self.iteration_seconds > earlier * _STILL_WARMING else most):
                 return
             iterations = min(self.iterations_in(least / 3), iterations * _GROWTH)
 
     def is_unsteady(self, cpu_seconds: float, wall_seconds: float) -> bool:
         """Tells whether an iteration that took this long did other work than those of the warm-up."""
-        return not 1 / _UNSTEADY < self._spent(cpu_seconds, wall_seconds) / self.iteration_seconds < _UNSTEADY
+        if not self.warm_up_iterations:
+            return False
+        ratio = self._spent(cpu_seconds, wall_seconds) / self.iteration_seconds
+        return ratio >= _UNSTEADY or (ratio <= 1 / _UNSTEADY and not self.prepares)
 
 
 class Instrument(ABC, Generic[Result]):
@@ -99,8 +128,7 @@ def run(
     count = len(call_all(sessions, "parts", subtest=subtest)[0])
     results = []
     for index in range(count):
-        part = Part(sessions, index, count)
-        call_all(sessions, "setup", part=index)
+        part = Part(sessions, index, count, prepares=bool(call_all(sessions, "setup", part=index)[0]))
         instrument.warm_up(part)
         results.append(instrument.read(part))
         if content.threaded:  # Its threads did not exist when the page was verified.

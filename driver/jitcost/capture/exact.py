@@ -81,7 +81,7 @@ class Trace:
             if not part:
                 self._begin(page)
         while (left := limit - self._writer.written) > 0:
-            iterations = math.ceil(_MARGIN * left * page.runs[-1][1] / page.executed)
+            iterations = 1 if page.prepares else math.ceil(_MARGIN * left * page.runs[-1][1] / page.executed)
             page.run(part, iterations, mark(left + 1, _BURST), lambda burst: self._write(burst, limit))
             self._writer.interrupt()
 

@@ -14,6 +14,7 @@ from jitcost.core.errors import BadInput
 from jitcost.core.paths import HARNESS
 from jitstats.capture_tables import region
 from jitstats.format import CodeChange, FunctionChange
+from jitstats.tables import _place
 
 _Line = TypedDict("_Line", {"offset": int, "text": str, "class": str | None})
 
@@ -24,6 +25,7 @@ class Listed(TypedDict):
     name: str
     file: str
     line: int
+    column: int
     tier: str
     address: str
     classes: dict[str, int]
@@ -43,6 +45,7 @@ def _listed(file: Path, function: Function, blob: Blob, architecture: str) -> Li
         "name": function.name,
         "file": function.file,
         "line": function.line,
+        "column": function.column,
         "tier": tier_of(blob.name),
         "address": hex(blob.address),
         "classes": found.classes,
@@ -77,7 +80,7 @@ def as_text(found: Sequence[Listed]) -> list[str]:
     lines = []
     for each in found:
         classes = ", ".join(f"{count} {kind}" for kind, count in each["classes"].items()) or "no sequences"
-        place = f"{each['file']}:{each['line']}" if each["line"] else each["file"]
+        place = _place(each["file"], each["line"], each["column"])
         code = [
             f"{line['text']:<44}  {COMMENT} {line['offset']:x}" + f"  <- {line['class']}" * bool(line["class"])
             for line in each["code"]

@@ -123,7 +123,8 @@ class _Stepping(Instrument[None]):
         for _ in range(_MAX_BATCHES):
             if all(len(page.counting) >= windows for page in self.pages.values()):
                 break
-            self._run(part, iterations, windows)
+            for count in part.steps(iterations):
+                self._run(part, count, windows)
 
 
 def capture(

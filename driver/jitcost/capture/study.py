@@ -122,7 +122,7 @@ class Capturing(Protocol):
 def _counter(plan: Plan, options: Options, resources: ExitStack, install: bool) -> Exact:
     workload = plan.protocol.workload
     for arm in plan.arms:
-        valgrind.require_possible(arm.engine, workload.content(workload.subtests[:1]))
+        valgrind.require_possible(arm.engine, workload.content(workload.subtests))
     tool = valgrind.Valgrind(valgrind.built(install), resources, accesses=bool(options.trace))
     if not options.trace:
         return Exact(tool, options.windows, None)
@@ -133,8 +133,7 @@ def capturing(plan: Plan, options: Options, resources: ExitStack, *, install: bo
     """Turns the plan of a study into one that captures its arms' code."""
     workload, exact = plan.protocol.workload, None
     notes = list(dict.fromkeys(note for arm in plan.arms for note in arm.engine.capture_notes()))
-    if "paired" not in workload.protocols:
-        raise BadInput(f"{workload.title} cannot be run step by step, so asm cannot capture it.")
+    workload.require_steps("asm")
     if options.trace and len(workload.subtests) > 1:
         raise BadInput(f"a trace is of one process, and so of one subtest. Try --subtests {workload.subtests[0]}.")
     if options.windows and options.exact is not False:

@@ -56,7 +56,10 @@ def require_possible(engine: Engine, content: Content) -> None:
     if not engine.page_argument:
         raise BadInput(f"jitcost cannot count the instructions of {engine.title}. Use firefox, spidermonkey or node.")
     if content.threaded:
-        raise BadInput("only a page's own thread can be counted, and this workload has others. Run its work there.")
+        raise BadInput(
+            "only a page's own thread can be counted, and this workload has others. Run its work there, or choose "
+            "--subtests that have no Workers."
+        )
 
 
 def _asked(*arguments: str) -> list[str]:
@@ -155,6 +158,8 @@ class Instrumented(Recorded):
         self.runs: list[tuple[int, int]] = []
         #: The instructions of the last.
         self.executed = 0
+        #: Whether the part that is set up has a preparation before each iteration. That is not counted.
+        self.prepares = False
         self._stream = stream
         self._answered = False
         self._snapshot_due = clock() + _SNAPSHOT_SECONDS
@@ -175,10 +180,20 @@ class Instrumented(Recorded):
 
     def run(self, part: int, iterations: int, recording: str, take: Callable[[Burst], None] | None = None) -> None:
         """`recording` is a mark, and `take` gets what that asks for."""
+        self.executed = 0
+        for count in [1] * iterations if self.prepares else [iterations]:
+            if self.prepares:
+                self.session.page.call("prepare", part=part)
+            self._run_marked(part, count, recording, take)
+        self.runs.append((part, iterations))
+
+    def _run_marked(self, part: int, iterations: int, recording: str, take: Callable[[Burst], None] | None) -> None:
         self.session.page.send("counted", part=part, iterations=iterations, mark=recording)
+        earlier = self.executed
         self._answered = last = False
         while not last:
             burst = read_burst(self._read, self.blocks)
+            burst = burst._replace(executed=earlier + burst.executed)
             self.executed, last = burst.executed, burst.last
             if isinstance(self.recorder, FromMemory):
                 self.recorder.span = burst.generated
@@ -189,7 +204,6 @@ class Instrumented(Recorded):
                 self._snapshot_due = now + max(_SNAPSHOT_SECONDS, _SNAPSHOT_PAUSE * (clock() - now))
             if take and len(burst.path):
                 take(burst)
-        self.runs.append((part, iterations))
 
 
 class Warm(NamedTuple):
@@ -250,6 +264,8 @@ class UnderValgrind(Instrument[Result]):
 
     def warm_up(self, part: Part) -> None:
         pages = self.pages.values()
+        for page in pages:
+            page.prepares = part.prepares
 
         def run(iterations: int) -> tuple[int, bool]:
             began, before = clock(), sum(map(_awake_seconds, pages))
@@ -257,4 +273,7 @@ class UnderValgrind(Instrument[Result]):
             awake = sum(map(_awake_seconds, pages)) - before
             return max(page.executed for page in pages), clock() - began - awake > max(_SLEPT_SECONDS, awake)
 
-        self.warm = find_stretch(run, 1 / part.count)
+        if part.content.compiles_anew:  # More iterations would warm nothing.
+            self.warm = Warm(1, 1, run(1)[0])
+        else:
+            self.warm = find_stretch(run, 1 / part.count)

@@ -28,6 +28,7 @@ def stated(request: Studying, **more: object) -> Study:
         if isinstance(text := options.get(name), str):
             options[name] = inputs.split_list(text, f"--{name}")
     options["select"] = options.pop("arms")
+    options["cold"] = options.get("cold") or None  # A switch that is not given states nothing.
     if isinstance(request, InEngine):
         options |= {"flags": request.flag, "prefs": user_prefs.collect(request.user_js, request.pref or []) or None}
         options["env"] = variables("--env", request.env) or None

@@ -14,7 +14,7 @@ from jitcost.study.files import BUILT_IN
 WHAT, WHEN, WHERE = "What to measure", "When to stop", "Output"
 BY = "Group by a manifest field: vendor, cpu, kernel, l2, cores, version..."
 _BROWSERS = "firefox (the default), any that doctor lists, or the path of a build."
-_WORKLOADS = "octane, a script, module, page, FILE.wasm:EXPORT or local URL, speedometer:DIR, jetstream:DIR or frames."
+_WORKLOADS = "octane, speedometer3[:DIR], jetstream3[:DIR], frames, a script, module, page, wasm file or local URL."
 Text = str | None
 Texts = list[str] | None
 Number = int | None
@@ -113,6 +113,7 @@ class Matrix(Judging, Measuring, InEngine):
     """Measure what each mitigation costs, in launches that are seen to have it."""
 
     protocol: Text = option("NAME", "paired (the default), turns or official.", WHAT)
+    cold: bool = switch("--cold", "Measure the first run in each fresh process, with no warm-up.", WHAT)
     collector: Text = option("pinned|shipped", "The GC's settings. Default: pinned, but for official.", WHAT)
     lanes: Number = option("N", "Measure on this many physical cores at once. Default: 1.", WHAT)
     against: Text = option("PATH|NAME@VERSION", "The parent build, to measure in the same cells.", _PARENT)

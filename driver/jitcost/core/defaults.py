@@ -3,7 +3,7 @@
 BROWSER = "firefox"
 WORKLOAD = "octane"
 #: These never mean a folder of the same name.
-NAMED_WORKLOADS = ("octane", "frames", "speedometer", "jetstream")
+NAMED_WORKLOADS = ("octane", "frames", "speedometer", "jetstream", "speedometer3", "jetstream3")
 PRECISION_PCT = 1.0
 #: A gate on a change narrows the default precision down to this.
 FINEST_FOR_A_GATE_PCT = 0.25
@@ -20,9 +20,13 @@ DYNAMIC_WINDOWS = 40
 #: the intervals: most of the variance lies between processes.
 WARM_UP_SECONDS = (0.18, 0.6)
 MEASURE_SECONDS = 0.18
+#: Where each iteration compiles anew, the variance lies between iterations, so a stretch is this many times as long.
+LONGER_WHEN_ANEW = 1.75
 #: A stretch is run in up to this many steps, which all arms begin together. A slow arm ends each step alone, and
 #: so is alone at several moments, and not only in the last.
 STEPS = 3
+#: The least that one of so many empty commands uses is taken off a step that has a single iteration.
+EMPTY_COMMANDS = 3
 #: Allocated and dropped in each page before its workload: enough to go through a pinned young generation.
 PRIMING_BYTES = 36 << 20
 #: Arms that are up at once. More are measured in groups, each with the baseline.

@@ -17,6 +17,9 @@ class Reading:
     def divided_by(self, units: int) -> "Reading":
         return self if self.value is None else replace(self, value=self.value / units)
 
+    def less(self, overhead: "Reading") -> "Reading":
+        return self if self.value is None else replace(self, value=self.value - (overhead.value or 0))
+
 
 def merge(stretches: Sequence[Sequence[Reading]], combine: Callable[[Sequence[float]], float]) -> list[Reading]:
     """One reading of each metric for all the stretches. What one of them lacks is missing from the whole."""

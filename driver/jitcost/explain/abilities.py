@@ -8,16 +8,18 @@ from dataclasses import dataclass, field
 from jitasm import CaptureError
 from jitasm.naming import Layout, function_of
 from jitasm.process import Memory
-from jitasm.sampling import NativeCode, Sample, Sampler, open_sampler
+from jitasm.sampling import NativeCode, Sampler, open_sampler
 from jitcost.arms import cell, naming
 from jitcost.arms.session import Session, at_once
 from jitcost.core.errors import BadInput
 from jitcost.core.paths import HARNESS
 from jitcost.engines.recorders import FromMemory
-from jitcost.harness.page import Page, hung
+from jitcost.explain.origins import Markers, find_markers, wait_sampling
+from jitcost.harness.page import Content, Page
 from jitcost.workloads.base import Workload
 
 HERTZ = 2000
+COMPILES_ANEW = "This workload compiles its code anew in each iteration, so no instruction of it lasts."
 
 _GARBAGE_OBJECTS, _GARBAGE_ROUNDS = 150_000, 60
 _GARBAGE_HERTZ, _GARBAGE_SAMPLES = 8000, 4000
@@ -25,26 +27,15 @@ _GARBAGE_HERTZ, _GARBAGE_SAMPLES = 8000, 4000
 
 @dataclass
 class Abilities:
-    #: By "names", "samples" and "what_if".
+    #: By "names", "samples", "origins" and "what_if".
     unavailable: dict[str, str] = field(default_factory=dict)
     reads_code: bool = True
     layout: Layout | None = None
     sampler: str | None = None
     #: The engine's own functions that belong to its collector, as NativeCode gives them.
     collector: frozenset[tuple[str, int | None]] = frozenset()
-
-
-def wait_sampling(page: Page, sampler: Sampler | None, timeout: float) -> list[Sample]:
-    """Waits for the answer to the command that was just sent, and returns the samples until then."""
-    if not sampler:
-        page.receive(timeout)
-        return []
-    waited = 0.0
-    while not page.poll(pause := sampler.pause()):
-        if (waited := waited + pause) > timeout:
-            raise hung("run", timeout)
-        sampler.tick()
-    return sampler.take()
+    #: For a page that renders, these are the functions that say why the browser's own code ran.
+    markers: Markers | None = None
 
 
 def sentence(error: Exception) -> str:
@@ -75,6 +66,13 @@ def _try_sampling(session: Session, abilities: Abilities) -> None:
     except CaptureError as error:
         abilities.unavailable["samples"] = str(error)
         abilities.unavailable.setdefault("what_if", "Without samples, nothing shows that the patched code is what ran.")
+
+
+def _try_stacks(session: Session, abilities: Abilities) -> None:
+    try:
+        abilities.markers = find_markers(session.page)
+    except CaptureError as error:
+        abilities.unavailable["origins"] = sentence(error)
 
 
 def _why_no_patching(session: Session) -> str | None:
@@ -111,7 +109,7 @@ def _try_code(session: Session, abilities: Abilities) -> None:
         abilities.unavailable["what_if"] = reason
 
 
-def find(baseline: Session, arm: Session) -> Abilities:
+def find(baseline: Session, arm: Session, content: Content) -> Abilities:
     """Tries the code in the arm and, at the same time, the sampling in the baseline."""
     of_code, of_samples = Abilities(), Abilities()
 
@@ -121,10 +119,14 @@ def find(baseline: Session, arm: Session) -> Abilities:
             _try_code(session, of_code)
         else:
             _try_sampling(session, of_samples)
+            if content.renders and of_samples.sampler:
+                _try_stacks(session, of_samples)
 
     at_once([baseline, arm], try_out)
     of_code.unavailable = of_samples.unavailable | of_code.unavailable
-    of_code.sampler, of_code.collector = of_samples.sampler, of_samples.collector
+    of_code.sampler, of_code.collector, of_code.markers = of_samples.sampler, of_samples.collector, of_samples.markers
+    if content.compiles_anew:
+        of_code.unavailable.setdefault("what_if", COMPILES_ANEW)
     return of_code
 
 

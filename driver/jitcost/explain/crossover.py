@@ -35,6 +35,8 @@ _PLAIN_STRETCHES = 10
 _STRETCH_SECONDS, _SURVEY_SECONDS, _CELL_SECONDS = 0.045, 0.06, 1.5
 _FEWEST_RETRIES = 10
 _EVERYTHING = Selection("all")
+#: These are counts of samples, in the baseline and in the arm.
+_InBoth = dict[str, tuple[int, int]]
 
 
 def latin_square(variants: Sequence[str], copies: int, affordable: int, chance: random.Random) -> list[tuple[str, ...]]:
@@ -74,7 +76,7 @@ class Kept:
                 self.unpatched.setdefault(process, []).append(stretch)
 
 
-def run_stretch(pages: Sequence[Sampled], part: int, iterations: int) -> list[Stretch]:
+def _run_command(pages: Sequence[Sampled], part: int, iterations: int) -> list[Stretch]:
     by_session, done = {page.session: page for page in pages}, dict[Session, Stretch]()
     for page in pages:
         with page.session.naming_failures():
@@ -88,8 +90,16 @@ def run_stretch(pages: Sequence[Sampled], part: int, iterations: int) -> list[St
     return [done[page.session] for page in pages]
 
 
+def run_stretch(pages: Sequence[Sampled], part: Part, iterations: int) -> list[Stretch]:
+    steps, stretches = [_run_command(pages, part.index, count) for count in part.steps(iterations)], []
+    for page, own in zip(pages, zip(*steps, strict=True), strict=True):
+        with page.session.naming_failures():
+            stretches.append(page.joined(own))
+    return stretches
+
+
 def cross(
-    pages: Sequence[Sampled], variants: Variants, schedule: Sequence[Sequence[str]], part: int, iterations: int
+    pages: Sequence[Sampled], variants: Variants, schedule: Sequence[Sequence[str]], part: Part, iterations: int
 ) -> Kept:
     """The first page is the baseline's. Where the code will not hold still, only unpatched stretches are kept."""
     kept, waiting = Kept(), list(schedule)
@@ -176,7 +186,11 @@ class Crossover(Instrument[record.Part]):
         for number, page in enumerate(pages):
             with page.session.naming_failures():
                 page.sample(working[number]() if threaded else [page.session.page.pid])
-        survey = run_stretch(pages, part.index, iterations) if self._selections else []
+        if part.prepares:
+            empty = [_run_command(pages, part.index, 0) for _ in range(defaults.EMPTY_COMMANDS)]
+            for page, own in zip(pages, zip(*empty, strict=True), strict=True):
+                page.overhead_ns = page.overhead_ns or min(each.cpu_ns for each in own)
+        survey = run_stretch(pages, part, iterations) if self._selections else []
         for number, page in enumerate(pages):
             with page.session.naming_failures():
                 page.read_code()
@@ -195,17 +209,19 @@ class Crossover(Instrument[record.Part]):
             variant(key, view): (each, view) for key, each in self._selections.items() for view in (CMOV, SEQUENCE)
         }
         iterations, names = part.iterations_in(_STRETCH_SECONDS), [*variants, CONTROL] if variants else []
+        if part.content.compiles_anew:
+            iterations = 1
         affordable = int(_CELL_SECONDS / (part.iteration_seconds * iterations))
         square = latin_square(names, len(pages) - 1, affordable, self._chance)
         with on_one_core(self._cores, part.sessions, short_turns=True) as flags_so_far:
             began = clock()
-            kept = cross(pages, variants, square, part.index, iterations)
+            kept = cross(pages, variants, square, part, iterations)
             seconds, flags = clock() - began, set[str]().union(*flags_so_far().values())
         cpu_seconds = fmean(run.cpu_ns for run in kept.runs) / 1e9 / iterations
         if part.is_unsteady(cpu_seconds, seconds / (len(square) + kept.dropped) / iterations):
             flags.add("unsteady")
         self.flags, self.seconds = self.flags | flags, round(self.seconds + seconds, 3)
-        counts, by_load = self._count(pages, kept)
+        counts, runtime, by_load = self._count(pages, kept)
         if variants:
             self._leave_a_patched_result(self._chance.choice(pages[1:]), part.index)
         return record.Part(
@@ -214,6 +230,7 @@ class Crossover(Instrument[record.Part]):
             baseline=dict(counts[0]),
             arm=dict(sum(counts[1:], Counter[str]())),
             loads=dict(by_load),
+            runtime=dict(runtime),
             dropped=kept.dropped,
             unread=fmean(kept.unread or [0]),
             disturbed="disturbed" in flags,
@@ -224,18 +241,21 @@ class Crossover(Instrument[record.Part]):
         sites = {key: count_sites(patchers, each) for key, each in self._selections.items()}
         return record.Cell(parts=parts, sites=sites)
 
-    def _count(self, pages: Sequence[Sampled], kept: Kept) -> tuple[list[Counter[str]], dict[str, tuple[int, int]]]:
-        """Returns the samples of each process by place, and those of the baseline and the arm by load."""
-        counts, processes = [], []
+    def _count(self, pages: Sequence[Sampled], kept: Kept) -> tuple[list[Counter[str]], _InBoth, _InBoth]:
+        """Returns the samples of each process by place, and then those in the runtime and those by load."""
+        counts, in_runtime, processes = [], [], []
         for process, page in enumerate(pages):
             with page.session.naming_failures():
                 code = page.all_code()
-            samples = [sample for stretch in kept.unpatched[process] for sample in stretch.samples]
+            stretches = kept.unpatched[process]
             if process:
-                self.places.note_code(page, code, samples)
-            counts.append(self.places.count(page, code, kept.unpatched[process]))
-            processes.append((code, samples))
-        return counts, loads.sampled(processes, self._subtest.loads) if self.ranks_loads else {}
+                self.places.note_code(page, code, stretches)
+            counts.append(self.places.count(page, code, stretches))
+            in_runtime.append(self.places.count_runtime(page, code, stretches))
+            processes.append((code, [sample for stretch in stretches for sample in stretch.samples]))
+        baseline, arm = in_runtime[0], sum(in_runtime[1:], Counter[str]())
+        by_load = loads.sampled(processes, self._subtest.loads) if self.ranks_loads else {}
+        return counts, {key: (baseline[key], arm[key]) for key in baseline | arm}, by_load
 
     def _leave_a_patched_result(self, page: Sampled, part: int) -> None:
         """A workload may check only its last result. So that one comes from code with the edits of all variants."""

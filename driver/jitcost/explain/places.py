@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from itertools import zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from jitasm.jitdump import X86_64, Blob
 from jitasm.naming import Function, function_of, listing
 from jitasm.sampling import CodeMap, Sample
 from jitasm.tiers import tier_of
+from jitcost.arms.naming import Files
 from jitcost.core.paths import HARNESS
 from jitcost.explain.abilities import Abilities
 from jitcost.explain.sampled import Sampled, Stretch
@@ -60,7 +62,7 @@ class Places:
         """Each function that is met is added to `stored`."""
         self._collector, self._stored = abilities.collector, stored
         self._hottest: dict[Function, _Hottest] = {}
-        self._paths: dict[str, Path] = {}
+        self._files: Files | None = None
 
     def _key(self, page: Sampled, code: CodeMap, sample: Sample) -> str:
         if not (place := code.place_of(sample)):
@@ -75,19 +77,30 @@ class Places:
         return key
 
     def count(self, page: Sampled, code: CodeMap, stretches: Sequence[Stretch]) -> Counter[str]:
-        counts = Counter(self._key(page, code, sample) for stretch in stretches for sample in stretch.samples)
+        counts = Counter(self._key(page, each.code or code, sample) for each in stretches for sample in each.samples)
         if page.sampler and (period := page.sampler.period_ns):
             # The clock goes on in the kernel, and gives no sample there.
             counts["kernel"] = max(round(sum(stretch.cpu_ns for stretch in stretches) / period) - counts.total(), 0)
         return +counts
 
-    def note_code(self, page: Sampled, code: CodeMap, samples: Iterable[Sample]) -> None:
+    def count_runtime(self, page: Sampled, code: CodeMap, stretches: Sequence[Stretch]) -> Counter[str]:
+        """Splits the samples in the runtime by library, and by why it ran where that is known."""
+        counts: Counter[str] = Counter()
+        for stretch in stretches:
+            for sample, origin in zip_longest(stretch.samples, stretch.origins, fillvalue=None):
+                if sample and self._key(page, stretch.code or code, sample) == "runtime":
+                    native = page.native and page.native.function_at(sample.address)
+                    counts[f"{Path(native[0]).name if native else 'generated stubs'}/{origin or ''}"] += 1
+        return counts
+
+    def note_code(self, page: Sampled, code: CodeMap, stretches: Sequence[Stretch]) -> None:
         """Keeps the code object of each function in which a page of the arm spent most time."""
-        self._paths |= page.files.paths
+        self._files = page.files
         hits: dict[Blob, Counter[int]] = defaultdict(Counter)
-        for sample in samples:
-            if place := code.at(sample.address):
-                hits[place.blob][sample.address - place.blob.address] += 1
+        for stretch in stretches:
+            for sample in stretch.samples:
+                if place := (stretch.code or code).at(sample.address):
+                    hits[place.blob][sample.address - place.blob.address] += 1
         for blob, own in hits.items():
             if (function := function_of(blob.name)) and not tier_of(blob.name).endswith("IC"):
                 known = self._hottest.get(function)
@@ -105,7 +118,8 @@ class Places:
                     found = listing(hottest.blob, X86_64, text=key in shown)
                     stored.tier, stored.classes = tier_of(hottest.blob.name), found.classes
                     stored.code = [record.CodeLine(*line, hottest.hits[line.offset]) for line in found.lines]
-            if key in shown and not stored.source and (path := self._paths.get(function.file)) and path.is_file():
+            if key in shown and not stored.source and self._files:
                 if function.file not in texts:
-                    texts[function.file] = _LINE_END.split(path.read_text(encoding="utf-8", errors="replace"))
+                    text = self._files.text(function.file)
+                    texts[function.file] = _LINE_END.split(text) if text else []
                 stored.source = source_of(function, texts[function.file])

@@ -3,7 +3,7 @@
 import signal
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -12,11 +12,13 @@ from jitasm.jitdump import Blob
 from jitasm.patching import Patcher, Selection
 from jitasm.process import Memory, program_counter
 from jitasm.sampling import CodeMap, NativeCode, Sample, Sampler, open_sampler
+from jitasm.sampling._unwinding import StackSampler
 from jitasm.tiers import tier_of
 from jitcost.arms import naming
 from jitcost.arms.session import Session
 from jitcost.core.errors import BadInput, LaunchFailure
-from jitcost.explain.abilities import HERTZ, Abilities, wait_sampling
+from jitcost.explain.abilities import HERTZ, Abilities
+from jitcost.explain.origins import origin_of, wait_sampling
 from jitcost.harness.page import Page
 from specctl import procs
 
@@ -29,6 +31,8 @@ _MAX_UNREAD = 0.1
 _MAX_UNKNOWN = 0.03
 _ALWAYS_TAKEN = ("Ion", "IonIC", "BaselineIC")
 _STOPS = 100
+#: Once a deep stack has been walked, this much of it is kept, to find the caller of an inline cache.
+_KEPT_STACK_BYTES = 192
 #: Of the process's time: a thread with less is not sampled, and those that are sampled need this much together.
 _BUSY, _COVERED = 0.02, 0.7
 
@@ -36,6 +40,10 @@ _BUSY, _COVERED = 0.02, 0.7
 class Stretch(NamedTuple):
     cpu_ns: int
     samples: list[Sample]
+    #: Where stacks are walked, this says why each sample's code ran.
+    origins: Sequence[str] = ()
+    #: Where the code lasts for one stretch only, this is that code.
+    code: CodeMap | None = None
 
 
 class Coverage(NamedTuple):
@@ -58,12 +66,21 @@ class Sampled:
         self._seen: list[list[Blob]] = []
         self._untaken: list[Blob] = []
         self._started_ns = 0
+        self._markers = abilities.markers
+        #: This is taken off each command's time.
+        self.overhead_ns = 0
 
     def sample(self, threads: Sequence[int]) -> None:
         """Samples those threads from now on, where this host allows it."""
         if self.native and not self.sampler:
-            samplers = [self._resources.enter_context(closing(open_sampler(tid, HERTZ))) for tid in threads]
-            self.sampler = _Several(samplers)
+            self.native = NativeCode(self.session.page.pid)  # The warm-up may have loaded libraries.
+            self.sampler = _Several([self._resources.enter_context(closing(self._open(tid))) for tid in threads])
+
+    def _open(self, tid: int) -> Sampler:
+        if self._markers and tid == self.session.page.pid:
+            with suppress(PermissionError):  # No more memory may be locked. Then the callers stay unknown.
+                return StackSampler(tid, HERTZ)
+        return open_sampler(tid, HERTZ)
 
     def start(self, part: int, iterations: int) -> None:
         if self.sampler:
@@ -73,12 +90,25 @@ class Sampled:
 
     def finish(self, timeout: float) -> Stretch:
         samples = wait_sampling(self.session.page, self.sampler, timeout)
-        return Stretch(max(self.session.page.cpu_ns() - self._started_ns, 1), samples)
+        return Stretch(max(self.session.page.cpu_ns() - self._started_ns - self.overhead_ns, 1), samples)
+
+    def joined(self, steps: Sequence[Stretch]) -> Stretch:
+        """Makes one stretch of its commands, once all pages have finished them."""
+        samples, origins, code = [sample for step in steps for sample in step.samples], [], None
+        if self.session.page.content.compiles_anew:
+            code = self.code = CodeMap(self._current_code())
+        if self._markers and self.native:
+            origins = [origin_of(sample, self.native, self.code, self._markers) for sample in samples]
+            samples = [sample._replace(stack=sample.stack[:_KEPT_STACK_BYTES]) for sample in samples]
+        return Stretch(sum(step.cpu_ns for step in steps), samples, origins, code)
+
+    def _current_code(self) -> list[Blob]:
+        return self.files.shortened(self._recorder.current()) if self._recorder else []
 
     def read_code(self) -> None:
         """Reads the code as the engine wrote it, without patches."""
         self.switch({}, "")
-        self._seen.append(self.files.shortened(self._recorder.current()) if self._recorder else [])
+        self._seen.append(self._current_code())
         self.code = CodeMap(self._seen[-1])
         self._untaken = [blob for blob in self._seen[-1] if tier_of(blob.name) in _ALWAYS_TAKEN]
 
@@ -142,7 +172,7 @@ class _Several(Sampler):
         self._samplers, self.period_ns = samplers, samplers[0].period_ns
 
     def pause(self) -> float:
-        return self._samplers[0].pause()
+        return min(each.pause() for each in self._samplers)
 
     def tick(self) -> None:
         for each in self._samplers:

@@ -72,13 +72,14 @@ class Explaining(Protocol):
         self.metric, self.unavailable = "process_cpu_time" if workload.threaded else "cpu_time", {}
         self._baseline, self._arm, self.options, self._random = baseline, arm, options, Random(seed)
         self.abilities: Abilities | None = None
+        self.content = workload.content(workload.subtests)
         #: These are the functions of each subtest that have machine code, if --what-if names one.
         self._compiled: dict[str, set[str]] = {}
 
     def _may_patch(self) -> bool:
         if self.abilities:
             return "what_if" not in self.abilities.unavailable
-        return bool(self._arm.sequences())
+        return bool(self._arm.sequences()) and not self.content.compiles_anew
 
     def to_launch(self, arms: Sequence[Arm]) -> list[Arm]:
         baseline, arm = (each.capturing() for each in arms)
@@ -94,7 +95,7 @@ class Explaining(Protocol):
         if self.abilities:
             return
         baseline, arm, *_ = self._in_order(sessions)
-        found = abilities.find(baseline, arm)
+        found = abilities.find(baseline, arm, self.content)
         named = [each.function for each in self.options.selections() if each.function]
         if named and "names" not in found.unavailable:
             self._compiled = {name: abilities.compiled(arm, self.workload, name, found) for name in self.sample_names}
@@ -131,7 +132,7 @@ class Explaining(Protocol):
             selections |= leaders(subtest, 2)
         with ExitStack() as resources:
             crossover = Crossover(subtest, selections, self.abilities, self.cores, self._random, resources)
-            crossover.ranks_loads = loads.wanted(self._baseline, self._arm)
+            crossover.ranks_loads = loads.wanted(self._baseline, self._arm) and not self.content.compiles_anew
             crossover.tests_hottest = with_top and bool(selections) and not subtest.cells
             parts = cell.run(crossover, sessions, self.workload.content([name]), name, self.workload.label(name))
             subtest.cells.append(measured := crossover.cell(parts))
@@ -168,7 +169,9 @@ class ExplainPlan(Plan):
             return
         workload, found = self.protocol.workload, self.protocol.abilities
         try:
-            valgrind.require_possible(self.arms[1].engine, workload.content(workload.subtests[:1]))
+            if self.protocol.content.compiles_anew:
+                raise JitcostError(abilities.COMPILES_ANEW)
+            valgrind.require_possible(self.arms[1].engine, self.protocol.content)
             with ExitStack() as resources:
                 tool = valgrind.Valgrind(valgrind.built(self.protocol.install), resources, accesses=True)
                 run_apart(loads.Tracing(workload, store, tool, found.layout if found else None), self.arms[1:])
@@ -184,8 +187,13 @@ def explaining(plan: Plan, options: Options, *, install: bool) -> ExplainPlan:
         raise BadInput(f"the arm {skipped.name} cannot run here. {skipped.reason} Choose another --arm.")
     if len(plan.arms) != 2 or plan.arms[0].engine is not plan.arms[1].engine:
         raise BadInput("explain sets one arm against a baseline in the same build. Give --arm B, or --arms A,B.")
-    if "paired" not in workload.protocols:
-        raise BadInput(f"{workload.title} cannot be run step by step, so explain cannot give its arms equal work.")
+    workload.require_steps("explain")
+    if not workload.threaded and (
+        threaded := [name for name in workload.subtests if workload.content([name]).threaded]
+    ):
+        raise BadInput(
+            f"{threaded[0]} starts Workers in each iteration, which explain cannot sample. Choose --subtests."
+        )
     study = study.model_copy(update={"schedule": "cells"})
     if not (study.budget or study.rounds):
         study.budget = f"{_SECONDS_FOR_EACH_SUBTEST * len(workload.subtests)}s"

@@ -9,6 +9,7 @@ from typing import TypedDict
 from jitcost.core import inputs
 from jitcost.core.errors import BadInput
 from jitcost.core.paths import PACKAGE, ROOT, VERSION
+from jitcost.harness.sites import is_shown
 from jitcost.setup import cache
 from jitcost.study import own_code
 from jitcost.workloads import sources
@@ -37,7 +38,8 @@ def _workload_files(own: own_code.Reference) -> dict[str, bytes]:
     source = sources.of_path(own)
     root = source.files[0].parent
     names = [file.relative_to(root) for file in [*source.files, *(root.rglob("*") if source.page else ())]]
-    shown = [name for name in names if name in names[: len(source.files)] or "/." not in f"/{name}"]
+    listed = names[: len(source.files)]
+    shown = [name for name in names if name in listed or is_shown(root, name.as_posix(), (root / name).resolve())]
     files = {name.as_posix(): file for name in shown if (file := Path(str(source.entry["folder"]), name)).is_file()}
     if sum(file.stat().st_size for file in files.values()) > _MAX_FILE_BYTES:
         raise BadInput(

@@ -1,6 +1,7 @@
 """One process that runs the harness (driver/page/), and the conversation with it."""
 
 import json
+import os
 import queue
 import threading
 from abc import ABC, abstractmethod
@@ -11,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, TypedDict
 
-from jitcost.core.errors import BadInput, LaunchFailure
+from jitcost.core.errors import BadInput, LaunchFailure, quoted
 from jitcost.core.interrupts import clock
 from jitcost.harness.sites import Site
 from specctl import procs
@@ -31,7 +32,7 @@ class Content:
     #: The workload's own files, and the page among them, with its query, that takes the place of a blank one.
     site: Site | None = None
     entry: str | None = None
-    #: For a user's code, which is loaded after the scripts: an Entry of driver/page/globals.d.ts.
+    #: What the scripts are to load after them. For a user's code it is an Entry of driver/page/globals.d.ts.
     own: Mapping[str, object] | None = None
     #: Whether the work is on other threads too. Then all threads of the page's process are measured.
     threaded: bool = False
@@ -39,6 +40,12 @@ class Content:
     frames: int = 0
     #: Whether it needs cross-origin isolation, for fine timers and shared memory.
     isolated: bool = False
+    #: Whether the first iteration is the one to time, with no warm-up.
+    cold: bool = False
+    #: Whether each iteration loads its code again, so that none of it lasts.
+    compiles_anew: bool = False
+    #: Whether it changes a document, so that style and layout are part of its work.
+    renders: bool = False
 
 
 class Page(ABC):
@@ -71,13 +78,16 @@ class Page(ABC):
         self._doing = op
         self.deliver({"op": op, **arguments})
 
+    def _death(self) -> LaunchFailure:
+        return LaunchFailure(f'the process died during "{self._doing}"')
+
     def poll(self, seconds: float) -> bool:
         """Wait that long at most for the answer, and say whether it came. `result` then holds it."""
         try:
             reply = self.replies.get(timeout=seconds)
         except queue.Empty:
             if not any(map(procs.alive, [self.pid] if self.pid else self.tree.pids())):
-                raise LaunchFailure(f'the process died during "{self._doing}"') from None
+                raise self._death() from None
             return False
         if "error" in reply:
             raise LaunchFailure(f'"{self._doing}" failed with {reply["error"]}')
@@ -122,6 +132,10 @@ def hung(doing: str, limit: float) -> LaunchFailure:
     return LaunchFailure(f'the page hung: no answer to "{doing}" in {limit:g} s. If it is only slow, raise --timeout')
 
 
+class Exited(LaunchFailure):
+    """The workload ended its own process."""
+
+
 _MARK = b"jitcost:"
 _KEPT_LINES = 5000
 
@@ -141,6 +155,17 @@ class PipePage(Page):
                     self.replies.put(json.loads(line.removeprefix(_MARK)))
                 else:
                     self.printed.append(line[:1000].decode(errors="replace").rstrip())
+
+    def _death(self) -> LaunchFailure:
+        """The reaper leaves a process that has ended as a zombie, whose exit status can still be read."""
+        try:
+            status = int(Path(f"/proc/{self.pid}/stat").read_bytes().split()[-1])
+        except OSError:
+            return super()._death()
+        if not os.WIFEXITED(status):
+            return super()._death()
+        output = quoted("\n".join(filter(None, self.printed)), 4)
+        return Exited(f'the process exited with code {os.WEXITSTATUS(status)} during "{self._doing}"{output}')
 
     def deliver(self, command: Command) -> None:
         with suppress(OSError, ValueError):  # Its death is reported by the wait for the answer.

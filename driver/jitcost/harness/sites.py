@@ -52,6 +52,14 @@ def of_file(file: Path) -> Response:
     return Response(HTTPStatus.OK, file.read_bytes(), {"content-type": kind + "; charset=utf-8" * ("text/" in kind)})
 
 
+def is_shown(root: Path, name: str, file: Path) -> bool:
+    """Tells whether `name` may be handed out. `file` is where its links lead, and neither may be hidden or above."""
+    if not (file.is_relative_to(root) and file.is_file()):
+        return False
+    real = file.relative_to(root).as_posix().replace("node_modules/.pnpm/", "")  # pnpm links packages to there.
+    return "/." not in f"/{name}/{real}"
+
+
 class Site(ABC):
     """One serves all pages of a study."""
 
@@ -83,11 +91,11 @@ class Folder(Site):
     def _file(self, name: str) -> Path | None:
         if name in self._listed:
             return self._listed[name]
-        if "\0" in name or any(part.startswith(".") for part in name.split("/")):
+        if "\0" in name:
             return None
         file = (self.root / name).resolve()
         file = (file / "index.html").resolve() if file.is_dir() else file
-        return file if file.is_relative_to(self.root) and file.is_file() else None
+        return file if is_shown(self.root, name, file) else None
 
     def answer(self, request: Request) -> Response:
         if request.method not in ("GET", "HEAD") or not (file := self._file(request.name)):

@@ -6,6 +6,7 @@ import time
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import ClassVar
 
 from jitcost import probes
@@ -22,6 +23,9 @@ from jitcost.probes.base import CpuTime, Probe
 from jitcost.protocols.base import Cell, Measurement, Protocol
 from jitcost.workloads.base import Workload
 from specctl import procs
+
+#: These are the readings of one step, for each arm.
+_OfArms = list[list[Reading]]
 
 
 @contextmanager
@@ -60,6 +64,12 @@ def _whole(subtest: str, parts: Sequence[Measurement]) -> Measurement:
     )
 
 
+def _with_workers(readings: Sequence[Reading]) -> list[Reading]:
+    """In a subtest with Workers, the measured threads are all of the process's. Counters saw only the main one."""
+    process = next(each.value for each in readings if each.metric == "process_cpu_time")
+    return [replace(each, value=process if each.metric.endswith("cpu_time") else None) for each in readings]
+
+
 class Lockstep(Protocol, Instrument[list[Measurement]]):
     """Its instrument is the clock."""
 
@@ -81,7 +91,7 @@ class Lockstep(Protocol, Instrument[list[Measurement]]):
         return arms * self.workload.cell_seconds(cell.subtest)
 
     @abstractmethod
-    def execute(self, sessions: Sequence[Session], part: int, iterations: int) -> list[list[Reading]]:
+    def execute(self, sessions: Sequence[Session], part: int, iterations: int) -> _OfArms:
         """Has every arm run those iterations, and returns what each used."""
 
     def start(self, session: Session, part: int, iterations: int) -> None:
@@ -102,15 +112,36 @@ class Lockstep(Protocol, Instrument[list[Measurement]]):
         session.open(content, task)
         session.page.call("prime", bytes=defaults.PRIMING_BYTES)
 
+    def warm_up(self, part: Part) -> None:
+        if not part.content.cold:
+            super().warm_up(part)
+
+    def _without_commands(self, part: Part, used: Sequence[_OfArms]) -> list[_OfArms]:
+        """Takes what an empty command uses off each step. In a step of one short iteration it would hide the cost."""
+        empty = [self.execute(part.sessions, part.index, 0) for _ in range(defaults.EMPTY_COMMANDS)]
+        overheads = [merge(own, min) for own in zip(*empty, strict=True)]
+        return [
+            [list(map(Reading.less, own, overhead)) for own, overhead in zip(step, overheads, strict=True)]
+            for step in used
+        ]
+
     def read(self, part: Part) -> list[Measurement]:
         """Returns each arm's readings for one iteration."""
-        sessions, iterations = part.sessions, part.iterations_in(defaults.MEASURE_SECONDS / part.count)
-        steps = [len(range(first, iterations, defaults.STEPS)) for first in range(min(iterations, defaults.STEPS))]
+        wanted = defaults.MEASURE_SECONDS * (defaults.LONGER_WHEN_ANEW if part.content.compiles_anew else 1)
+        sessions, iterations = part.sessions, part.iterations_in(wanted / part.count)
+        used, seconds = [], 0.0
+        part.prepare()  # It is quicker while the pages still have all cores.
         with on_one_core(self.cores, sessions, short_turns=self.short_turns) as flags_so_far:
-            began = clock()
-            used = [self.execute(sessions, part.index, count) for count in steps]
-            seconds, flags = clock() - began, flags_so_far()
+            for count in part.steps(iterations, defaults.STEPS):
+                began = clock()
+                used.append(self.execute(sessions, part.index, count))
+                seconds += clock() - began
+            flags = flags_so_far()
+            if part.prepares or part.content.cold:
+                used = self._without_commands(part, used)
         readings = [[each.divided_by(iterations) for each in merge(own, sum)] for own in zip(*used, strict=True)]
+        if part.content.threaded and not self.workload.threaded:
+            readings = list(map(_with_workers, readings))
         cpu_ns = statistics.fmean(each.value or 0 for own in readings for each in own if each.metric == self.metric)
         shared = {"unsteady"} if part.is_unsteady(cpu_ns / 1e9, seconds / iterations) else set()
         return [
@@ -120,7 +151,10 @@ class Lockstep(Protocol, Instrument[list[Measurement]]):
 
     def measure(self, which: Cell, sessions: Sequence[Session]) -> list[Measurement]:
         subtest = which.subtest
-        parts = cell.run(self, sessions, self.workload.content([subtest]), subtest, self.workload.label(subtest))
+        content = self.workload.content([subtest])
+        if self.workload.cold:
+            content = replace(content, cold=True)
+        parts = cell.run(self, sessions, content, subtest, self.workload.label(subtest))
         return [_whole(subtest, own) for own in zip(*parts, strict=True)]
 
 
@@ -130,7 +164,7 @@ class Paired(Lockstep):
     one_at_a_time = False
     short_turns = True
 
-    def execute(self, sessions: Sequence[Session], part: int, iterations: int) -> list[list[Reading]]:
+    def execute(self, sessions: Sequence[Session], part: int, iterations: int) -> _OfArms:
         watches = [self.watch(session, self.probes) for session in sessions]
         for session in sessions:
             self.start(session, part, iterations)
@@ -150,7 +184,7 @@ class Turns(Lockstep):
 
     one_at_a_time = True
 
-    def execute(self, sessions: Sequence[Session], part: int, iterations: int) -> list[list[Reading]]:
+    def execute(self, sessions: Sequence[Session], part: int, iterations: int) -> _OfArms:
         trees = {session: session.page.tree.pids() for session in sessions}
         everyone = [pid for pids in trees.values() for pid in pids]
         # A frozen thread uses nothing, so only what reads the whole machine is summed turn by turn.

@@ -68,7 +68,7 @@ class Official(Protocol):
         for session in sessions:
             with closing(session.instance), session.naming_failures():
                 session.start()
-                session.open(self.workload.content(self.workload.subtests), self.workload.title)
+                session.open(self.workload.whole_content(self.workload.subtests), self.workload.title)
                 disturbed = load.watch(os.sched_getaffinity(0), [session.page.tree.reaper_pid])
                 began, session.page.was_hidden = time.monotonic(), False
                 scores, flags = self.workload.run_whole(session.page), disturbed() + session.page.flags()

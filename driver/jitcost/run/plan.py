@@ -1,5 +1,6 @@
 """A study made ready to run: every name resolved, and every arm checked against its engine."""
 
+import math
 import os
 import random
 import secrets
@@ -31,6 +32,7 @@ from jitcost.workloads.command import Program
 from jitstats import shapley
 from jitstats._cells import LEAST_BLOCKS
 from jitstats.change import paired
+from jitstats.documents import Caution
 from jitstats.format import Manifest, Skipped, WorkloadInfo
 from jitstats.results import Results
 from jitstats.stopping import StoppingRule, least_rounds
@@ -108,6 +110,31 @@ class Plan:
         seconds = blocks * self.schedule.block_seconds(len(self.arms_of_round(0)))
         return min(seconds, rule.budget_seconds or seconds)
 
+    def shortfall(self, seconds_needed: float, *, is_least: bool) -> str:
+        """Says that the budget will not reach the precision, and what would be quicker.
+
+        With `is_least`, no width is known yet, and the seconds are those of the fewest blocks that give one.
+        """
+        study, budget = self.study, self.study.budget_seconds or seconds_needed
+        quicker = []
+        if not is_least:
+            reached = study.precision * math.sqrt(seconds_needed / budget)
+            quicker.append(f"--precision {math.ceil(10 * reached) / 10:g}, which the budget should reach")
+        if len(own := [arm.name for arm in self.arms if not arm.parent_of]) > 2 and not self.ladders:
+            quicker.append("fewer --arms")
+        if is_least and len(self.protocol.workload.subtests) > 1:
+            quicker.append("fewer --subtests")
+        if study.protocol == "official" and "paired" in self.protocol.workload.protocols:
+            quicker.append("--protocol paired")
+        if study.protocol == "paired" and study.lanes == 1 and len(own) > 1 and len(self.protocol.cores.allowed) > 3:
+            quicker.append("--lanes 2")
+        advice = f" Quicker would be: {'; '.join(quicker)}." if quicker else ""
+        return Caution(
+            f"±{study.precision:g} points will not be reached within the budget of {inputs.duration(budget)}: it would "
+            f"take {'at least' if is_least else 'about'} {inputs.duration(seconds_needed)}. Raise --budget, or go on "
+            f"afterwards with --resume.{advice}"
+        )
+
     def arms_of_round(self, finished: int) -> list[Arm]:
         return self.ladders.of_round(finished) if self.ladders else self.arms
 
@@ -140,7 +167,7 @@ class Plan:
             replicates=self.schedule.replicates,
             metric=self.protocol.metric,
             workload=WorkloadInfo(
-                name=workload.title,
+                name=f"{workload.title} (first runs)" if workload.cold else workload.title,
                 subtests=self.protocol.sample_names,
                 sha256=workload.sha256,
                 groups=dict(workload.groups),
@@ -186,6 +213,8 @@ def _filled_in(study: Study, protocol: str) -> Study:
     }
     if filled["schedule"] == "cells" and not by_cells:
         raise BadInput('schedule = "cells" needs paired or turns, and no attribution. Leave it out.')
+    if study.cold and not lockstep:
+        raise BadInput(f"--cold needs the protocol paired or turns: {protocol} times whole runs. Leave it out.")
     if study.lanes > 1 and protocol != "paired":
         raise BadInput(f"--lanes needs the protocol paired: {protocol} runs one arm at a time. Leave it out.")
     return study.model_copy(update=filled)
@@ -221,6 +250,8 @@ def prepare(study: Study, surveyor: Surveyor, workload: Workload | None = None) 
     workload = workload or workloads.create(study.workload, study.subtests)
     asked_for_paired, surveyor.flags = bool(study.protocol), study.flags
     study = _filled_in(study, protocol := _protocol_name(study, workload, notes))
+    workload.cold = study.cold
+    needs_browser = workload.needs_browser or (workload.whole_needs_browser and protocol == "official")
     lanes = Cores.lanes(study.lanes) if study.lanes > 1 else []
     for spec in study.arms:
         mitigation_names([*spec.mitigations, *spec.each])
@@ -237,8 +268,8 @@ def prepare(study: Study, surveyor: Surveyor, workload: Workload | None = None) 
         arms, skipped = resolver.arms(specs, baseline)
     engines = list(dict.fromkeys(arm.engine for arm in arms))
     for each in engines:
-        if workload.needs_browser and not each.is_browser:
-            raise BadInput(f"{workload.title} needs a browser, and {each.title} is a shell.")
+        if needs_browser and not each.is_browser:
+            raise BadInput(f"{workload.title} needs a browser for {protocol}, and {each.title} is a shell.")
         workload.try_on(partial(plain_session, each))
     study = study.model_copy(update={"subtests": workload.subtests})
     ladders = _ladders(arms, baseline, resolver, study.seed or 0) if study.attribution else None
@@ -250,6 +281,8 @@ def prepare(study: Study, surveyor: Surveyor, workload: Workload | None = None) 
         notes.append(f"{_BARRIERS}, so the arms take turns.")
         study = study.model_copy(update={"protocol": (protocol := "turns")})
     made = [PROTOCOLS[protocol](workload, cores) for cores in (None, *lanes)]
+    if protocol != "official":
+        notes += workload.meaning()
     if lanes:
         notes.append(f"{len(lanes)} lanes measured at once, and shared the caches and memory.")
     return Plan(study, arms, skipped, made[0], [*notes, *workload.notes], warnings, ladders, made[1:])

@@ -13,7 +13,7 @@ from jitcost.arms.arm import Arm
 from jitcost.arms.session import Session
 from jitcost.core import interrupts
 from jitcost.core.errors import JitcostError, Unverified
-from jitcost.core.events import Estimated, Listener, Working
+from jitcost.core.events import Estimated, Listener, Said, Working
 from jitcost.protocols.base import Cell, Measurement, Protocol
 from jitcost.run import against, launching, schedule
 from jitcost.run.launching import Attempt
@@ -25,6 +25,9 @@ from jitstats.format import Launch, Purpose, Sample
 from jitstats.intervals import as_json
 from jitstats.results import Results
 from jitstats.store import Store
+
+#: A forecast needs this much work behind it, and has to be this many times the budget, to be worth a warning.
+_SECONDS_TO_FORECAST, _BEYOND_BUDGET = 10, 1.2
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,7 @@ class Runner:
         self._lock, self._cancelled = threading.RLock(), False
         #: What the work of this run so far was guessed to take. The forecast is scaled by how that guess held.
         self._guessed_seconds = 0.0
+        self._warned_of_budget = False
 
     def run(self, seconds_before: float = 0) -> None:
         """However it ends, the finished cells are on disk and the manifest says why it ended."""
@@ -118,6 +122,7 @@ class Runner:
         return [block for block in found if block.pending(results)]
 
     def _seconds_left(self, running: Block | None) -> float:
+        """Forecasts the time until the precision is reached, whatever the budget."""
         results, lanes = self.store.results, self.plan.study.lanes
         share = running.share_done(results) if running else 0
         done = running.number - 1 + share if running else results.last_round
@@ -125,10 +130,21 @@ class Runner:
         arms = running.arms if running else self._block(0, results).arms
         usual = self._schedule.block_seconds(len(arms))
         pace = self._seconds() / self._guessed_seconds if self._guessed_seconds else 1 / lanes
-        budget = self._schedule.rule.budget_seconds
-        return blocks * usual * pace if budget is None else min(blocks * usual * pace, max(budget - self._seconds(), 0))
+        return blocks * usual * pace
+
+    def _warn_of_budget(self, seconds_left: float) -> None:
+        """Says once, as soon as the forecast shows it, that the budget will end the study before the precision does."""
+        rule, needed = self._schedule.rule, self._seconds() + seconds_left
+        if self._warned_of_budget or rule.rounds or not rule.budget_seconds or not seconds_left:
+            return
+        if self._guessed_seconds >= _SECONDS_TO_FORECAST and needed > _BEYOND_BUDGET * rule.budget_seconds:
+            self._warned_of_budget = True
+            self._tell(Said(self.plan.shortfall(needed, is_least=_finished(self.store.results) < 2)))
 
     def _tell_estimates(self, seconds_left: float, running: Block | None = None) -> None:
+        self._warn_of_budget(seconds_left)
+        if (budget := self._schedule.rule.budget_seconds) is not None:
+            seconds_left = min(seconds_left, max(budget - self._seconds(), 0))
         results = self.store.results
         watched = paired.watched(results) if results.manifest.has_costs else {}
         losses = {name: as_json(found) for name, found in watched.items()}

@@ -138,9 +138,11 @@ class Study(_Table):
     command: CommandSpec | None = None
     cores: list[Annotated[Whole, Field(ge=1)]] = []
     protocol: str | None = None
+    #: Measure the first iteration in each process, with no warm-up.
+    cold: bool = False
     #: "pinned" or "shipped". The protocol has a default.
     collector: str | None = None
-    #: By "cells", arms leave once they are tight enough. By "rounds", all rounds are the same and only whole ones count.
+    #: By "cells", arms leave once they are tight enough. By "rounds", rounds are all alike, and whole ones count.
     schedule: str | None = None
     lanes: Annotated[Whole, Field(ge=1, le=256)] = 1
     ssbd: str = "prctl"

@@ -7,13 +7,16 @@ from jitcost.study import own_code
 from jitcost.workloads import sources
 from jitcost.workloads.base import Workload
 from jitcost.workloads.frames import Frames
+from jitcost.workloads.jetstream import JetStreamInSteps
 from jitcost.workloads.octane import Octane
 from jitcost.workloads.own import Own
-from jitcost.workloads.suites import JetStream, Speedometer
+from jitcost.workloads.suites import JetStream, Speedometer, SpeedometerInSteps
 
 #: Each takes what follows the colon in --workload, and the subtests (none means all). It raises BadInput.
 WORKLOADS: dict[str, Callable[[str, Sequence[str]], Workload]] = {
     "octane": Octane,
+    "speedometer3": SpeedometerInSteps,
+    "jetstream3": JetStreamInSteps,
     "speedometer": Speedometer,
     "jetstream": JetStream,
     "frames": Frames,

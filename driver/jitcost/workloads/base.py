@@ -1,14 +1,15 @@
 """What a workload is: it names its subtests, says what a page needs to run them, and checks their results."""
 
 import math
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from types import MappingProxyType
 from typing import ClassVar
 
-from jitcost.arms.session import Session
-from jitcost.core.errors import LaunchFailure
+from jitcost.arms.session import Session, SessionFailed
+from jitcost.core.errors import BadInput, LaunchFailure
 from jitcost.core.fingerprint import Fingerprint
 from jitcost.core.inputs import pick
 from jitcost.core.readings import Reading
@@ -25,7 +26,10 @@ class Workload(ABC):
     fingerprint = Fingerprint()
     #: The protocols that can run it, the default first.
     protocols: ClassVar[tuple[str, ...]] = ("paired", "turns", "official")
-    needs_browser = False
+    #: The second holds where only a run by its own driver needs one.
+    needs_browser = whole_needs_browser = False
+    #: Whether first iterations are measured. The plan sets it.
+    cold = False
     #: Whether its work is on other threads too. A trial may find that out.
     threaded = False
     #: The metric of a whole run that score loss is computed from.
@@ -52,8 +56,21 @@ class Workload(ABC):
     @abstractmethod
     def content(self, subtests: Sequence[str]) -> Content: ...
 
+    def whole_content(self, subtests: Sequence[str]) -> Content:
+        """Returns what a page needs to run them as the workload's authors do."""
+        return self.content(subtests)
+
+    def meaning(self) -> list[str]:
+        """Says what a figure from its single iterations stands for, where that is not plain."""
+        return []
+
     def try_on(self, launch: Launcher) -> None:  # noqa: B027 - optional
         """Before a study, settle whatever takes an engine to know. Raises BadInput."""
+
+    def require_steps(self, command: str) -> None:
+        """Refuses a command that needs single iterations, unless there are any."""
+        if "paired" not in self.protocols:
+            raise BadInput(f"{self.title} cannot be run step by step, which {command} needs.")
 
     def require_unchanged(self) -> None:
         """After each cell. Raises BadInput."""
@@ -84,6 +101,11 @@ class Workload(ABC):
     def cautions(self, compile_asm_js: Mapping[str, bool]) -> list[str]:
         """Where its subtests cannot be compared between these engines."""
         return []
+
+
+def cause_of(failure: SessionFailed) -> str:
+    """Returns a page's own words for a failure in a trial, without the command that met it."""
+    return re.sub(r'^"\w+" failed with (Error: )?', "", str(failure.cause)).rstrip(".")
 
 
 def choose_subtests(asked: Sequence[str], available: Sequence[str]) -> list[str]:

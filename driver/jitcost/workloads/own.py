@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from jitcost.arms import cell
@@ -11,10 +12,10 @@ from jitcost.arms.session import Session, SessionFailed
 from jitcost.core.errors import BadInput
 from jitcost.core.fingerprint import Fingerprint
 from jitcost.core.paths import PAGE
-from jitcost.harness.page import Content
+from jitcost.harness.page import Content, Exited
 from jitcost.harness.sites import DevelopmentServer, Folder
 from jitcost.workloads import trial
-from jitcost.workloads.base import Launcher, Workload, choose_subtests
+from jitcost.workloads.base import Launcher, Workload, cause_of, choose_subtests
 from jitcost.workloads.sources import Source
 
 _NO_WORK = (
@@ -30,6 +31,19 @@ _UNAWAITED = (
     "the Workers of {} go on working after run() has returned, so a call's time would not be that of its work. "
     "Have run() return a promise that waits for their answer, and let no Worker spin."
 )
+_LEFT_TO_TIMERS = (
+    "the work of {} goes on after the call has returned, in a timer, an animation frame or a message, and would not "
+    "be measured. Have run() do that work itself, or return a promise that waits for it."
+)
+_BOUND_BY_THE_CLOCK = (
+    "run() in {} works for a fixed time, as benchmark.js and tinybench do, so a slower engine would only do less. "
+    "Make run() the function that is repeated in that time."
+)
+_TOO_SHORT = (
+    "runIteration() in {} is too short to be timed apart from prepareForNextIteration(). Repeat its work inside it, "
+    "until it takes a millisecond or more."
+)
+_EXITS = "\nTo measure a whole program from its start to its exit, use exec: npm run exec -- -- COMMAND"
 _AMBIGUOUS = "The workload has both run() and a class Benchmark. Only run() is measured; rename it if it is a helper."
 #: A cell calls it at least this often.
 _LEAST_CALLS = 4
@@ -72,7 +86,10 @@ class Own(Workload, Instrument[bool]):
         source = self._source
         scripts = [PAGE / "script.js", PAGE / "forms.js"]
         isolated = isinstance(source.site, Folder)
-        return Content(scripts, source.site, source.page, source.entry, self.threaded, isolated=isolated)
+        is_page = source.page is not None
+        return Content(
+            scripts, source.site, source.page, source.entry, self.threaded, isolated=isolated, renders=is_page
+        )
 
     def label(self, subtest: str) -> str:
         return self.title
@@ -103,13 +120,21 @@ class Own(Workload, Instrument[bool]):
         """Tries the function, and tells whether it does any work."""
         (session,) = part.sessions
         page, engine = session.page, session.arm.engine.title
-        first, found = trial.first_call(page), trial.batches(page)
+        part.prepare()
+        first = trial.first_call(page)
+        if trial.leaves_work(page, first):
+            raise BadInput(_LEFT_TO_TIMERS.format(self.title))
+        found = trial.batches(page)
         has_workers = bool(page.call("used")["workers"])
         if has_workers and trial.stays_busy(page):
             raise BadInput(_UNAWAITED.format(self.title))
         self.threaded |= has_workers or trial.is_mostly_elsewhere(found)
         if self.threaded:
             found = [batch._replace(thread=batch.process) for batch in found]
+        if trial.follows_the_clock(page, found[-1]):
+            raise BadInput(_BOUND_BY_THE_CLOCK.format(self.title))
+        if part.prepares and trial.is_too_short_alone(page):
+            raise BadInput(_TOO_SHORT.format(self.title))
         self._call_seconds = max(self._call_seconds, found[-1].thread)
         self._warn(f"In {engine}, run() in {self.title} {each}" for each in trial.warnings(found, first))
         return not trial.is_empty(page, found, threaded=self.threaded, costly=self._evaluated)
@@ -118,7 +143,9 @@ class Own(Workload, Instrument[bool]):
         self.warnings = list(dict.fromkeys([*self.warnings, *warnings]))
 
     def _try(self, session: Session) -> None:
-        does_work = all(cell.run(self, [session], self.content(self.subtests), self.subtests[0]))
+        content = self.content(self.subtests)
+        content = replace(content, scripts=[*content.scripts, PAGE / "timers.js"])
+        does_work = all(cell.run(self, [session], content, self.subtests[0]))
         self._cover([*map(Path, session.page.call("used")["files"]), *self._loaded()])
         if not does_work:
             raise BadInput((_NO_ENTRY if self._evaluated else _NO_WORK).format(self.title, session.arm.engine.title))
@@ -143,6 +170,8 @@ class Own(Workload, Instrument[bool]):
                 with session.naming_failures():
                     self._try(session)
             except SessionFailed as failure:
+                said = f"{self.title} does not run in {session.arm.engine.title}: {cause_of(failure)}"
+                if isinstance(failure.cause, Exited):
+                    raise BadInput(said + session.instance.last_words() + _EXITS) from None
                 likely = "".join(f" {each}." for each in self._source.needs_node[:1])
-                cause = re.sub(r'^"\w+" failed with (Error: )?', "", str(failure.cause)).rstrip(".")
-                raise BadInput(f"{self.title} does not run in {session.arm.engine.title}: {cause}.{likely}") from None
+                raise BadInput(f"{said}.{likely}") from None

@@ -86,6 +86,8 @@ class Graph:
 
 
 _MAX_BYTES = 64 << 20
+#: A library that merely looks for `module` has to find none, or it would not define its global.
+_COMMONJS = r"^(module\.)?exports\.(run|Benchmark)\s*=|^module\.exports\s*="
 _ARGUMENT = r"-?(\d+n|\d+(\.\d+)?(e-?\d+)?)"
 
 
@@ -124,7 +126,10 @@ def _wasm(source: Source, file: Path, rest: str) -> None:
 
 
 def _javascript(source: Source, file: Path) -> None:
-    if not re.search(r"\b(im|ex)port\b", inputs.read_text(file, _MAX_BYTES)) and file.suffix.lower() != ".mjs":
+    text = inputs.read_text(file, _MAX_BYTES)
+    if re.search(_COMMONJS, text, re.M):
+        source.entry["form"] = "commonjs"
+    if not re.search(r"\b(im|ex)port\b", text) and file.suffix.lower() != ".mjs":
         return
     graph = Graph(file)
     source.files, source.needs_node = graph.files, graph.needs_node

@@ -1,11 +1,12 @@
 """Tries a user's function before a study: is there work in it, on which threads, and is it the same in every call?"""
 
+import signal
 import statistics
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from jitcost.harness.page import Page
+from jitcost.harness.page import Page, hung
 from specctl import procs
 
 #: A batch has to be many times as long as a command, which takes a browser a millisecond, and as a scheduler's tick.
@@ -19,6 +20,11 @@ _SURELY_WORK_SECONDS = 2e-6
 _CACHED, _CACHED_SECONDS = 1000, 0.003
 _IDLE_LOOKS, _IDLE_SECONDS, _IDLE_SHARE = 30, 0.1, 0.1
 _LEAKED_BYTES = 150 << 20
+#: Work after a call counts if it takes this long and this share of the call. A timer gets so many looks to go off.
+_LEFT_SECONDS, _LEFT_SHARE, _TIMER_LOOKS = 0.004, 0.25, 10
+#: A throttled page runs and stands still for these times. Work that follows the clock then falls below that share.
+_RUN_SECONDS, _STOP_SECONDS, _THROTTLED_SHARE = 0.001, 0.004, 0.55
+_SHORTEST_ALONE_SECONDS = 2e-4
 
 
 class Batch(NamedTuple):
@@ -30,12 +36,13 @@ class Batch(NamedTuple):
     resident: int
 
 
-def _batch(page: Page, op: str, iterations: int) -> Batch:
+def _batch(page: Page, op: str, iterations: int, wait: Callable[[Page], object] = Page.receive) -> Batch:
     def clocks() -> list[float]:
         return [procs.thread_cpu_ns(page.pid, page.pid) / 1e9, procs.process_cpu_ns(page.pid) / 1e9, time.monotonic()]
 
     before = clocks()
-    page.call(op, part=0, iterations=iterations)
+    page.send(op, part=0, iterations=iterations)
+    wait(page)
     thread, process, wall = ((now - then) / iterations for now, then in zip(clocks(), before, strict=True))
     with open(f"/proc/{page.pid}/statm") as sizes:
         return Batch(thread, process, wall, int(sizes.read().split()[1]) << 12)
@@ -90,6 +97,61 @@ def stays_busy(page: Page) -> bool:
         if not worked and not any(map(procs.running, procs.threads(page.pid))):  # One may be waiting for a CPU.
             return False
     return True
+
+
+def leaves_work(page: Page, first: Batch) -> bool:
+    """Tells whether callbacks that a call has asked for go on working after it. The page has loaded timers.js."""
+    for iterations in (1, 8, 64):
+        if iterations > 1 and iterations * first.wall > 10 * _BATCH_SECONDS:
+            break
+        before = procs.thread_cpu_ns(page.pid, page.pid) / 1e9
+        # A callback can begin before the answer has arrived, so the page's own clock bounds the call too.
+        call = min(iterations * _batch(page, "watched", iterations).thread, page.result / 1000)
+        for _ in range(_TIMER_LOOKS):
+            left = page.call("leftovers")
+            if left["late"] or left["waiting"]:
+                time.sleep(_IDLE_SECONDS)
+                left = page.call("leftovers")
+            after = procs.thread_cpu_ns(page.pid, page.pid) / 1e9 - before - call
+            if left["late"] and after > max(_LEFT_SECONDS, _LEFT_SHARE * call):
+                return True
+            if not left["waiting"]:
+                break
+        if left["waiting"] and not left["timersRun"]:
+            return True
+    return False
+
+
+def _throttle(page: Page) -> None:
+    """Waits for a page's answer, and lets it run only for a fifth of the time."""
+    deadline = time.monotonic() + page.timeout
+    while not page.poll(_RUN_SECONDS):
+        if time.monotonic() > deadline:
+            raise hung("run", page.timeout)
+        procs.send([page.pid], signal.SIGSTOP)
+        try:
+            time.sleep(_STOP_SECONDS)
+        finally:
+            procs.send([page.pid], signal.SIGCONT)
+
+
+def follows_the_clock(page: Page, usual: Batch) -> bool:
+    """Tells whether a call does less when it gets less of a CPU. Fixed work takes the same CPU time, or more."""
+    iterations = max(round(_BATCH_SECONDS / max(usual.wall, 1e-10) / 2), 1)
+    for _ in range(3):  # The machine's own speed can change as much once, but hardly each time.
+        free, throttled = _batch(page, "run", iterations), _batch(page, "run", iterations, _throttle)
+        if throttled.process > _THROTTLED_SHARE * free.process:
+            return False
+    return True
+
+
+def is_too_short_alone(page: Page) -> bool:
+    """Tells whether a prepared iteration would be lost in the noise of the command that starts it."""
+    beyond_command = []
+    for _ in range(_PAIRS):
+        page.call("prepare", part=0)
+        beyond_command.append(_batch(page, "run", 1).process - _batch(page, "ping", 1).process)
+    return statistics.median(beyond_command) < _SHORTEST_ALONE_SECONDS
 
 
 def is_mostly_elsewhere(found: list[Batch]) -> bool:

@@ -59,6 +59,7 @@ class ExactFunction(TypedDict):
     name: str
     file: str
     line: int
+    column: NotRequired[int]
     instructions: int
     cmov_load: int
     classes: dict[str, int]

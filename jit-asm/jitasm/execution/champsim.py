@@ -11,6 +11,7 @@ from jitasm import jitdump, sites
 from jitasm.execution.effects import FLAGS, POINTER, STACK, Effects, effects_in
 from jitasm.execution.owners import Owners
 from jitasm.execution.stream import Block, Blocks, Burst
+from jitasm.table import _inert
 from jitasm.tiers import tier_of
 
 __all__ = ["ChampSimWriter"]
@@ -114,10 +115,10 @@ class ChampSimWriter:
         for first, blob in sorted((min(records), owners.blobs[number]) for number, records in met.items()):
             code = sites.decode(blob, jitdump.X86_64)
             found = {site.offset: site for site in [*sites.find_sites(blob, code), *sites.fences(blob, code)]}
-            parts = [(0, len(blob.code), "", "")]
+            name, parts = _inert(blob.name), [(0, len(blob.code), "", "")]
             for position in range(code.length):
                 if site := found.get(code.offset(position)):
                     parts.append((site.offset, code.op(position).size, site.kind, site.idiom))
             for offset, size, *what in parts:
                 start = blob.address + offset
-                table.writerow([hex(start), hex(start + size), first, tier_of(blob.name), blob.name, *what])
+                table.writerow([hex(start), hex(start + size), first, tier_of(blob.name), name, *what])

@@ -32,8 +32,14 @@ class Function(NamedTuple):
     column: int = 0
 
 
+def _printable(name: str) -> str:
+    """A script can put any character into a function's name, and no line break or escape may reach a table."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]", "\ufffd", name)
+
+
 def function_of(name: str) -> Function | None:
     """None for code that belongs to no one function, and for code whose function is not known."""
+    name = _printable(name)
     if match := _WASM.fullmatch(name):
         return Function(match[1] or match[2], "wasm", 0)
     for pattern in [_V8, *(_SPIDERMONKEY if tier_of(name) in _SPIDERMONKEY_TIERS else ())]:

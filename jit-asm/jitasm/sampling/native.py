@@ -7,6 +7,7 @@ import struct
 from bisect import bisect_right
 from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,10 +23,16 @@ _LOAD, _UNWIND_TABLE, _EXECUTABLE = 1, 0x6474E550, 1
 _TABLE, _USUAL_ENCODINGS = struct.Struct("<4s4xI"), bytes.fromhex("011b033b")
 
 
-@lru_cache(maxsize=32)
-def _starts(file: str) -> NDArray[np.int64]:
-    """The offsets in the file at which functions begin. Empty if it does not say."""
-    none = np.empty(0, np.int64)
+class _Table(NamedTuple):
+    #: These are offsets in the file: where each function begins, and where the rules for unwinding it stand.
+    starts: NDArray[np.int64]
+    rules: NDArray[np.int64]
+
+
+@lru_cache(maxsize=256)
+def _table(file: str) -> _Table:
+    """Returns a file's table of functions, which is empty if it has none."""
+    none = _Table(np.empty(0, np.int64), np.empty(0, np.int64))
     try:
         with Path(file).open("rb") as stream:
             magic, first, size, count = _ELF.unpack(stream.read(_ELF.size))
@@ -38,10 +45,12 @@ def _starts(file: str) -> NDArray[np.int64]:
             stream.seek(offset)
             table = stream.read(length)
         encodings, entries = _TABLE.unpack_from(table)
-        starts = np.frombuffer(table, "<i4", 2 * entries, _TABLE.size)[::2].astype(np.int64)
+        pairs = np.frombuffer(table, "<i4", 2 * entries, _TABLE.size).astype(np.int64)
     except (OSError, StopIteration, ValueError, struct.error):
         return none
-    return starts + int(address - text[3] + text[2]) if encodings == _USUAL_ENCODINGS else none
+    if encodings != _USUAL_ENCODINGS:
+        return none
+    return _Table(pairs[::2] + int(address - text[3] + text[2]), pairs[1::2] + int(offset))
 
 
 class NativeCode:
@@ -51,11 +60,18 @@ class NativeCode:
         self._mapped = [each for each in mappings(pid) if "x" in each.permissions]
         self._firsts = [each.start for each in self._mapped]
 
-    def function_at(self, address: int) -> tuple[str, int | None] | None:
-        """The file, and the function's offset in it, which is the same in every process. None for JIT code."""
+    def _in_file(self, address: int) -> tuple[str, int] | None:
+        """Returns the file that is mapped at an address, and the offset in it."""
         at = bisect_right(self._firsts, address) - 1
         if at < 0 or address >= (mapped := self._mapped[at]).end or not mapped.file:
             return None
-        starts = _starts(mapped.file)
-        index = int(starts.searchsorted(address - mapped.start + mapped.file_offset, "right")) - 1
-        return mapped.file, int(starts[index]) if index >= 0 else None
+        return mapped.file, address - mapped.start + mapped.file_offset
+
+    def function_at(self, address: int) -> tuple[str, int | None] | None:
+        """The file, and the function's offset in it, which is the same in every process. None for JIT code."""
+        if not (place := self._in_file(address)):
+            return None
+        file, offset = place
+        starts = _table(file).starts
+        index = int(starts.searchsorted(offset, "right")) - 1
+        return file, int(starts[index]) if index >= 0 else None

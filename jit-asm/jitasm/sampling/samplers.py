@@ -18,8 +18,8 @@ __all__ = ["ClockSampler", "InterruptSampler", "Sample", "Sampler", "open_sample
 #: Enough to reach the return address from inside an inline cache.
 _STACK_BYTES = 192
 
-#: The number of perf_event_open, and its mask of the registers that can hold a return address.
-_MACHINES = {"x86_64": (298, 0xFF007F), "aarch64": (241, 1 << 30)}
+#: The number of perf_event_open, and its mask of the registers that can hold a return address or lead to one.
+_MACHINES = {"x86_64": (298, 0xFF00FF), "aarch64": (241, 1 << 30)}
 #: perf_event_attr, as far as sample_stack_user.
 _ATTRIBUTES = struct.Struct("=IIQQQQQ32xQI4x")
 _SOFTWARE, _CPU_CLOCK, _USER_ONLY, _CLOSE_ON_EXEC = 1, 0, 3 << 5, 8
@@ -68,6 +68,7 @@ class Sampler(ABC):
 
 class ClockSampler(Sampler):
     method = "perf_event_open"
+    _stack_bytes, _ring_bytes = _STACK_BYTES, _RING_BYTES
 
     def __init__(self, tid: int, hertz: int) -> None:
         """Raises OSError."""
@@ -76,9 +77,9 @@ class ClockSampler(Sampler):
             raise OSError(errno.ENOSYS, os.strerror(errno.ENOSYS))
         number, registers = _MACHINES[platform.machine()]
         self.period_ns, self._register_bytes = 10**9 // hertz, 8 * registers.bit_count()
-        self._pause = _RING_BYTES / (_STACK_BYTES + self._register_bytes + 40) / hertz / 3
+        self._pause = self._ring_bytes / (self._stack_bytes + self._register_bytes + 40) / hertz / 3
         event = _SOFTWARE, _ATTRIBUTES.size, _CPU_CLOCK, self.period_ns
-        attributes = _ATTRIBUTES.pack(*event, _ADDRESS_REGISTERS_STACK, 0, _USER_ONLY, registers, _STACK_BYTES)
+        attributes = _ATTRIBUTES.pack(*event, _ADDRESS_REGISTERS_STACK, 0, _USER_ONLY, registers, self._stack_bytes)
         arguments = map(ctypes.c_long, (tid, -1, -1, _CLOSE_ON_EXEC))
         descriptor = ctypes.CDLL(None, use_errno=True).syscall(
             number, ctypes.create_string_buffer(attributes), *arguments
@@ -86,7 +87,7 @@ class ClockSampler(Sampler):
         if descriptor < 0:
             raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
         try:
-            self._ring = mmap.mmap(descriptor, mmap.PAGESIZE + _RING_BYTES)
+            self._ring = mmap.mmap(descriptor, mmap.PAGESIZE + self._ring_bytes)
         finally:
             os.close(descriptor)
 
@@ -103,7 +104,7 @@ class ClockSampler(Sampler):
 
     def tick(self) -> None:
         head, tail = (struct.unpack_from("=Q", self._ring, at)[0] for at in (_HEAD, _TAIL))
-        start = mmap.PAGESIZE + tail % _RING_BYTES
+        start = mmap.PAGESIZE + tail % self._ring_bytes
         data = self._ring[start : start + head - tail]
         data += self._ring[mmap.PAGESIZE : mmap.PAGESIZE + head - tail - len(data)]
         struct.pack_into("=Q", self._ring, _TAIL, head)

@@ -1,0 +1,83 @@
+// In a trial alone: notices what a call of the workload leaves to timers, animation frames and message ports.
+(function () {
+  "use strict";
+
+  const page = /** @type {any} */ (globalThis);
+  const now = typeof performance === "object" ? () => performance.now() : Date.now;
+  /** Whether the code that runs now is the call's, or a callback that the call led to. */
+  let isCalling = false;
+  let isInCallback = false;
+  /** The callbacks that ran after the call, and those that are still to come. */
+  let late = 0;
+  const waiting = new Set();
+  /** A shell can take a timer and never run it. */
+  let timersRun = false;
+  if (page.setTimeout) page.setTimeout(() => (timersRun = true), 0);
+
+  /** @param {Function} callback @param {unknown} receiver @param {unknown[]} given */
+  function callBack(callback, receiver, given) {
+    if (!isCalling) late++;
+    isInCallback = true;
+    try {
+      return callback.apply(receiver, given);
+    } finally {
+      isInCallback = false;
+    }
+  }
+
+  const CANCELS = {
+    setTimeout: "clearTimeout",
+    setInterval: "clearInterval",
+    setImmediate: "clearImmediate",
+    requestAnimationFrame: "cancelAnimationFrame",
+    requestIdleCallback: "cancelIdleCallback",
+  };
+  for (const [name, cancelName] of Object.entries(CANCELS)) {
+    if (!page[name]) continue;
+    page[name] = new Proxy(page[name], {
+      apply(schedule, receiver, [callback, ...rest]) {
+        if (!(isCalling || isInCallback) || typeof callback !== "function") return schedule.call(receiver, callback, ...rest);
+        /** @this {unknown} @param {unknown[]} given */
+        function noted(...given) {
+          waiting.delete(handle);
+          return callBack(callback, this, given);
+        }
+        const handle = schedule.call(receiver, noted, ...rest);
+        waiting.add(handle);
+        return handle;
+      },
+    });
+    if (!page[cancelName]) continue;
+    page[cancelName] = new Proxy(page[cancelName], {
+      apply(cancel, receiver, [handle]) {
+        waiting.delete(handle);
+        return cancel.call(receiver, handle);
+      },
+    });
+  }
+
+  // Schedulers such as React's put work off by a message to themselves.
+  if (typeof document === "object") {
+    page.MessageChannel = class extends MessageChannel {
+      constructor() {
+        super();
+        for (const port of [this.port1, this.port2]) {
+          port.addEventListener("message", () => {
+            if (!isCalling) late++;
+          });
+        }
+      }
+    };
+  }
+
+  /** It runs iterations, and returns their milliseconds. */
+  jitcost.operations.watched = async (command) => {
+    const start = now();
+    late = 0;
+    isCalling = true;
+    await jitcost.operations.run(command);
+    isCalling = false;
+    return now() - start;
+  };
+  jitcost.operations.leftovers = () => ({ late, waiting: waiting.size, timersRun });
+})();
