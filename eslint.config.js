@@ -6,6 +6,8 @@ export default [
   { ignores: ["results/", "build/"] },
   { files: ["**/*.mjs", "**/*.cjs", "*.js"], languageOptions: { globals: globals.node } },
   { files: ["driver/page/*.cjs"], languageOptions: { globals: { jitcost: "readonly" } } },
+  { files: ["tests/e2e/suites/**/*js"], languageOptions: { globals: globals.browser } },
+  { files: ["tests/e2e/suites/**/*.js"], languageOptions: { sourceType: "script" } },
   {
     files: ["driver/page/*.js", "docs/**/*.js"],
     languageOptions: {

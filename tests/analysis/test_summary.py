@@ -150,3 +150,20 @@ def test_a_sample_without_its_launch_is_left_out():
 def test_a_canary_that_saw_nothing_is_reported(seen):
     summary = summarize(one_round([], [launch("none", 0, observed={"canary": seen})]))
     assert "the check of the machine code" in summary["unavailable"]
+
+
+@pytest.mark.parametrize(("other_threads", "differs"), [(0, False), (0.01, False), (1, True)])
+def test_the_whole_process_stands_beside_the_thread_and_in_the_verdict_if_it_differs(tmp_path, other_threads, differs):
+    """The other threads do the same work in both arms, so they dilute the cost."""
+    store = synthetic.study(tmp_path / "out", {"none": 0, "all-jit": 10})
+    baseline = {(row.round, row.subtest): row.value for row in store.results.sample_rows if row.arm == "none"}
+    rows = []
+    for row in store.results.sample_rows:
+        value = row.value + other_threads * baseline[row.round, row.subtest]
+        rows.append(row.model_copy(update={"metric": "process_cpu_time", "value": value}))
+    store.add([], rows)
+    summary = summarize(store.results)
+    expected = 100 * (1 - (1 + other_threads) / (1 / 0.9 + other_threads))
+    assert summary["arms"][1]["process_loss_pct"]["estimate"] == pytest.approx(expected, abs=0.6)
+    assert "whole process" in tables.arm_table(summary).header
+    assert ("With all threads of the process, all-jit costs 5." in tables.answer(summary)) == differs

@@ -18,6 +18,11 @@ def page(tmp_path):
     for name in ("private.txt", "suite/test.js", "suite/.env"):
         (tmp_path / name).write_text("content")
     (tmp_path / "suite/link").symlink_to(tmp_path / "private.txt")
+    for hidden in (".git/config", "node_modules/.pnpm/lib@1/index.js"):
+        (tmp_path / "suite" / hidden).parent.mkdir(parents=True)
+        (tmp_path / "suite" / hidden).write_text("content")
+    for name, target in {"plain": ".env", "history": ".git", "node_modules/lib": ".pnpm/lib@1"}.items():
+        (tmp_path / "suite" / name).symlink_to(target)
     page = WebPage(None, 5, Content(site=Folder(tmp_path / "suite")))
     yield page
     page.close()
@@ -33,10 +38,12 @@ def ask(page, path, body=None, **headers):
 def test_it_serves_the_workloads_files_on_loopback(page):
     assert urlsplit(page.url).hostname.startswith("127.")
     assert ask(page, f"/{page.secret}/test.js") == (200, b"content")
+    assert ask(page, f"/{page.secret}/node_modules/lib/index.js") == (200, b"content")
 
 
 @pytest.mark.parametrize(
-    "name", ["../private.txt", "%2e%2e/private.txt", "link", ".env", "%00", "/{folder}/private.txt"]
+    "name",
+    ["../private.txt", "%2e%2e/private.txt", "link", ".env", "plain", "history/config", "%00", "/{folder}/private.txt"],
 )
 def test_it_serves_nothing_else(page, tmp_path, name):
     assert ask(page, f"/{page.secret}/{name.format(folder=tmp_path)}")[0] == 404

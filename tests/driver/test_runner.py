@@ -1,8 +1,12 @@
+import random
+import re
+from types import SimpleNamespace
+
 import pytest
 
 import jitstats
 from helpers.fake import FakeEngine, true_loss
-from jitcost.core.errors import JitcostError, Unverified
+from jitcost.core.errors import BadInput, JitcostError, Unverified
 from jitcost.core.events import Said
 from jitstats.summary import summarize
 
@@ -122,6 +126,41 @@ def test_the_budget_ends_a_study_that_stays_wide(world, out):
     world.noise = lambda page: 0.3 * (page.pid % 7)
     results = world.run(out, select=TWO, budget="60s")
     assert (results.manifest.stopped, 60 <= world.now < 66) == ("budget", True)
+
+
+@pytest.mark.parametrize(
+    ("options", "noise", "said"),
+    [
+        ({"select": TWO, "budget": "300s"}, 0.15, "take about .* Quicker would be: --precision"),
+        ({"workload": "fake:ABCDEFGHIJKLMNOP", "budget": "60s"}, 0, "take at least .* fewer --arms; fewer --subtests"),
+        ({"select": TWO, "budget": "300s"}, 0, None),
+    ],
+)
+def test_a_budget_that_cannot_reach_the_precision_is_said_early_and_once(world, out, options, noise, said):
+    chance, times = random.Random(1), []
+    world.noise = lambda page: chance.gauss(0, noise)
+    world.events = SimpleNamespace(append=lambda event: isinstance(event, Said) and times.append((world.now, event)))
+    world.run(out, **options)
+    assert len(times) == bool(said)
+    for when, event in times:
+        assert (when < world.now / 2, bool(re.search(said, event.line))) == (True, True)
+
+
+def test_cold_runs_one_iteration_and_no_warm_up(world, out):
+    results = world.run(out, select=TWO, rounds=1, cold=True)
+    assert {(row.iterations, row.warm_up, *row.flags) for row in results.sample_rows} == {(1, 0)}
+    assert results.score_loss("index").estimate == pytest.approx(true_loss("index"))
+    with pytest.raises(BadInput, match="different study"):
+        world.run(out, select=TWO, rounds=2)
+    with pytest.raises(BadInput, match="needs the protocol paired or turns"):
+        world.plan(cold=True, protocol="official")
+
+
+def test_neither_a_preparation_nor_a_command_is_in_the_time(world, out):
+    world.preparation_seconds, world.command_seconds = 0.05, 0.01
+    results = world.run(out, select=TWO, rounds=1)
+    assert results.score_loss("index").estimate == pytest.approx(true_loss("index"))
+    assert [row.value for row in results.sample_rows if row.arm == "none"] == [pytest.approx(0.03e9)] * 6
 
 
 def test_shares_of_an_attribution_are_the_true_ones(world, out):

@@ -1,7 +1,5 @@
 import os
 
-import pytest
-
 from helpers.cli import by_name
 
 SHORT = ("--browser", "chromium", "--subtests", "Crypto", "--rounds", 1)
@@ -58,35 +56,3 @@ def test_its_code_has_no_mitigation_sequence(cli):
     found = cli.json("asm", "--browser", "chromium", "--subtests", "Crypto")
     assert found["by_tier"]["Turbofan"]["instructions"] > 1000
     assert (found["mitigations"], found["classes"]["poison"], found["truncated"]) == ([], 0, False)
-
-
-SPEEDOMETER = {
-    "resources/tests.mjs": 'export const Suites = [{ name: "Good" }, { name: "Bad", disabled: true }];',
-    "index.html": """<head></head><script>window.benchmarkClient = { start() {
-        if (location.search.includes("Bad")) this.handleError(new Error("Bad broke"));
-        else this.didFinishLastIteration({ Good: { mean: 50 }, Score: { mean: 20 } });
-    } }</script>""",
-}
-JETSTREAM = {
-    "index.html": '<head><script src="JetStreamDriver.js"></script></head>',
-    "JetStreamDriver.js": """
-        const benchmarksByName = new Map([
-            ["Good", { name: "Good", score: 20 * crossOriginIsolated }], ["Bad", { name: "Bad", score: 9 }]]);
-        const chosen = new URLSearchParams(location.search).get("test") ?? "Good";
-        const benchmarks = chosen.split(",").map((name) => benchmarksByName.get(name));
-        window.JetStream = { isReady: true, start() {}, benchmarks,
-            errors: chosen.includes("Bad") ? [{ benchmark: "Bad", error: "Bad broke" }] : [] };
-    """,
-}
-
-
-@pytest.mark.parametrize(("suite", "files"), [("speedometer", SPEEDOMETER), ("jetstream", JETSTREAM)])
-def test_a_suite_gives_its_own_scores_and_a_failed_test_gives_none(cli, suite, files):
-    """The checkouts here are stand-ins with the real suites' interfaces."""
-    for name, text in files.items():
-        cli.write(f"suite/{name}", text)
-    study = ("matrix", "--browser", "chromium", "--workload", f"{suite}:suite", "--arms", "none", "--rounds", 1)
-    assert cli.json(*study)["arms"][0]["absolute"]["subtests"] == {"Good": pytest.approx(20)}
-    cli.prelude = "from jitcost.core import defaults; defaults.ATTEMPTS = 1"
-    failed = cli.run(*study, "--subtests", "good,bad", code=1)
-    assert ("Bad broke" in failed.stderr, failed.stdout) == (True, "")

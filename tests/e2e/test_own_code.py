@@ -51,6 +51,8 @@ ANYWHERE = {
     },
     "m.wasm:spin:9000": {"m.wasm": WASM},
     "this.mjs": {"this.mjs": f"export default {{ setup() {{ this.n = 1; }}, run() {{ return this.n + {WORK}; }} }};"},
+    "exports.cjs": {"exports.cjs": f"exports.run = () => {WORK};"},
+    "loader.js": {"loader.js": f"const complain = console.error.bind(console), run = () => {WORK};"},
     "top.js": {"top.js": "let cells = []; for (let i = 0; i < 50000; i++) cells.push(i % 97);"},
 }
 IN_BROWSERS = {
@@ -65,8 +67,23 @@ FAULTS = {
     "lib.js:3": ("a.js", {"a.js": 'load("lib.js");', "lib.js": "\n\nlet = = 1;"}),
     "Name the function": ("a.js", {"a.js": f"function bench() {{ return {WORK}; }}"}),
     "does not export its setup": ("a.mjs", {"a.mjs": f"function setup() {{}}\nexport const run = () => {WORK};"}),
+    "works for a fixed time": (
+        "a.js",
+        {"a.js": f"function run() {{ for (const end = Date.now() + 20; Date.now() < end; ) {WORK}; }}"},
+    ),
+    "too short to be timed apart": (
+        "a.js",
+        {"a.js": f"class Benchmark {{ prepareForNextIteration() {{ this.n = {WORK}; }} runIteration() {{}} }}"},
+    ),
     "m.wasm:spin:1000": ("m.wasm", {"m.wasm": WASM}),
 }
+MUCH_WORK = f"() => {{ for (let i = 0; i < 999; i++) {WORK}; }}"
+#: Each hands its work on, and returns at once.
+LEFT_TO_TIMERS = [f"setTimeout({MUCH_WORK}, 1);", f"function run() {{ setTimeout({MUCH_WORK}, 300); }}"]
+LEFT_IN_PAGES = [
+    f"const run = () => requestAnimationFrame({MUCH_WORK});",
+    f"const {{ port1, port2 }} = new MessageChannel(), run = () => port2.postMessage(0); port1.onmessage = {MUCH_WORK}",
+]
 FAULTS_OF_PAGES = {
     "/data.json (app.js:2)": ("a.html", {"a.html": '<script src="app.js"></script>', "app.js": '\nfetch("data.json")'}),
     "a.html:2": ("a.html", {"a.html": f"<script>const run = () => {WORK}</script>\n<script>missing()</script>"}),
@@ -134,7 +151,13 @@ def test_every_form_runs_and_every_fault_is_placed(browser, tmp_path, monkeypatc
                 with pytest.raises(BadInput) as refusal:
                     tried(write(tmp_path / f"fault{number}", files) / name)
                 assert said in str(refusal.value)
+            if browser != "spidermonkey":  # It has no timers.
+                for source in LEFT_TO_TIMERS + (LEFT_IN_PAGES if engine.is_browser else []):
+                    with pytest.raises(BadInput, match="goes on after the call has returned"):
+                        tried(write(tmp_path, {"left.js": source}) / "left.js")
             if engine.is_browser:
+                awaited = f"const run = () => new Promise((done) => setTimeout(() => done({WORK}), 1));"
+                tried(write(tmp_path, {"awaited.js": awaited}) / "awaited.js")
                 check_development_server(tried, tmp_path / "served")
 
 
@@ -188,6 +211,29 @@ def test_a_worker_that_is_not_waited_for_is_refused(tmp_path, monkeypatch):
         workload.try_on(lambda: plain_session(surveyor.engine("node")))
 
 
+def test_a_program_that_exits_is_pointed_to_exec(cli):
+    cli.write("exits.js", 'console.log("usage: exits.js SIZE"); process.exit(7);')
+    said = cli.refuses("matrix", "--browser", "node", "--workload", "exits.js")
+    assert all(words in said for words in ("exited with code 7", "usage: exits.js SIZE", "npm run exec"))
+
+
+def test_a_preparation_is_not_timed(cli):
+    """It takes forty times as long as the iteration."""
+    source = """class Benchmark {
+        prepareForNextIteration() { if (PREPARES) this.runIteration(0, 40); }
+        runIteration(_, times = 1) { let sum = 1.5; for (let i = 0; i < times * 1e5; i++) sum = Math.sqrt(sum + i); this.sum = sum; }
+    }"""  # noqa: E501
+
+    def nanoseconds(prepares, *options):
+        cli.write("a.js", source.replace("PREPARES", prepares))
+        study = ("--browser", "spidermonkey", "--workload", "a.js", "--arms", "none", "--rounds", 1, *options)
+        found = cli.json("matrix", *study)["arms"][0]["absolute"]
+        return found["total"] if found["unit"] == "ns" else 1e9 / found["total"]
+
+    plain = nanoseconds("false")
+    assert max(nanoseconds("true"), nanoseconds("true", "--protocol", "official")) < 10 * plain
+
+
 def test_one_thread_without_ssbd_is_not_in_force(ssbd):
     """The main thread has it, and a second thread takes it off again."""
     script = """
@@ -212,7 +258,8 @@ sys.stdin.read()
 )
 def test_a_fleet_gets_all_files_of_the_workload(tmp_path, name, entry, last):
     folder = write(tmp_path / "in", (ANYWHERE | IN_BROWSERS)[name] | {"site/.env": ""})
+    (folder / "site/plain.txt").symlink_to(".env")
     order = parcel.make(["matrix", "--workload", str(folder / name)], tmp_path / "parcel.zip")
     sent = [each for each in zipfile.ZipFile(tmp_path / "parcel.zip").namelist() if each.startswith("inputs")]
     assert (order["command"][-1], sent[0], sent[-1]) == (sent[0], f"inputs/2/{entry}", f"inputs/2/{last}")
-    assert "inputs/2/.env" not in sent
+    assert not {"inputs/2/.env", "inputs/2/plain.txt"} & set(sent)

@@ -57,12 +57,16 @@ class FakePage(Page):
             self.subtest = command["subtest"]
             world.opened.append((self.instance.name, self.subtest))
             self.seconds = ITERATION_SECONDS * math.exp(self.instance.cost + world.noise(self))
+        if op == "prepare":
+            self.used_ns += round(1e9 * world.preparation_seconds)
         if op == "run":
+            self.used_ns += round(1e9 * world.command_seconds)
             self.seconds *= world.growth
             self.used_ns += round(1e9 * self.seconds * command["iterations"])
             world.now += self.seconds * command["iterations"]
         error = world.fault(self, op)
-        self.replies.put({"error": error} if error else {"result": [self.subtest] if op == "parts" else None})
+        results = {"parts": [self.subtest], "setup": bool(world.preparation_seconds)}
+        self.replies.put({"error": error} if error else {"result": results.get(op)})
 
 
 class FakeInstance(Instance):
@@ -137,6 +141,7 @@ class World:
         facts = machine.describe()
         self.now, self.memory, self.ssbd_text = 0.0, 1 << 40, None
         self.ssbd_ignored, self.growth = None, 1
+        self.preparation_seconds = self.command_seconds = 0
         self.pages, self.opened, self.started, self.events = {}, [], [], []
         self.noise, self.fault, self.override = (lambda page: 0), (lambda page, op: None), (lambda page: {})
         monkeypatch.setitem(engines.ENGINES, "fake", lambda request: FakeEngine(self, request))

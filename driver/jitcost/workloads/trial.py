@@ -4,9 +4,10 @@ import signal
 import statistics
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
-from jitcost.harness.page import Page, hung
+from jitcost.harness.page import Page
 from specctl import procs
 
 #: A batch has to be many times as long as a command, which takes a browser a millisecond, and as a scheduler's tick.
@@ -22,8 +23,9 @@ _IDLE_LOOKS, _IDLE_SECONDS, _IDLE_SHARE = 30, 0.1, 0.1
 _LEAKED_BYTES = 150 << 20
 #: Work after a call counts if it takes this long and this share of the call. A timer gets so many looks to go off.
 _LEFT_SECONDS, _LEFT_SHARE, _TIMER_LOOKS = 0.004, 0.25, 10
-#: A throttled page runs and stands still for these times. Work that follows the clock then falls below that share.
-_RUN_SECONDS, _STOP_SECONDS, _THROTTLED_SHARE = 0.001, 0.004, 0.55
+#: A throttled call runs for this share of its usual time. Fixed work then keeps at least that share of its CPU time.
+_SLICE_SHARE, _FIXED_SHARE = 0.1, 0.55
+_SHORTEST_STOP_SECONDS = 0.004
 _SHORTEST_ALONE_SECONDS = 2e-4
 
 
@@ -122,27 +124,30 @@ def leaves_work(page: Page, first: Batch) -> bool:
     return False
 
 
-def _throttle(page: Page) -> None:
-    """Waits for a page's answer, and lets it run only for a fifth of the time."""
-    deadline = time.monotonic() + page.timeout
-    while not page.poll(_RUN_SECONDS):
-        if time.monotonic() > deadline:
-            raise hung("run", page.timeout)
+def _throttle(page: Page, stop_seconds: float, stops: int) -> None:
+    """Waits for a page's answer, and meanwhile stops it so often, with only a short slice between the stops."""
+    for _ in range(stops):
+        if page.poll(_SLICE_SHARE * stop_seconds):
+            return
         procs.send([page.pid], signal.SIGSTOP)
         try:
-            time.sleep(_STOP_SECONDS)
+            time.sleep(stop_seconds)
         finally:
             procs.send([page.pid], signal.SIGCONT)
+    page.receive()
 
 
 def follows_the_clock(page: Page, usual: Batch) -> bool:
-    """Tells whether a call does less when it gets less of a CPU. Fixed work takes the same CPU time, or more."""
-    iterations = max(round(_BATCH_SECONDS / max(usual.wall, 1e-10) / 2), 1)
-    for _ in range(3):  # The machine's own speed can change as much once, but hardly each time.
-        free, throttled = _batch(page, "run", iterations), _batch(page, "run", iterations, _throttle)
-        if throttled.process > _THROTTLED_SHARE * free.process:
-            return False
-    return True
+    """Tells whether a call does less when it is stopped for as long as it usually takes."""
+    stop_seconds = max(usual.wall, _SHORTEST_STOP_SECONDS)
+    iterations = max(round(_BATCH_SECONDS / max(usual.wall, 1e-10)), 1)
+    throttle = partial(_throttle, stop_seconds=stop_seconds, stops=round(2 * iterations * usual.wall / stop_seconds))
+    is_less: list[bool] = []
+    # The machine's own speed can change as much once, but hardly three times.
+    while is_less.count(True) < 3 and is_less.count(False) < 2:
+        free, throttled = _batch(page, "run", iterations), _batch(page, "run", iterations, throttle)
+        is_less.append(throttled.process < _FIXED_SHARE * free.process)
+    return is_less[-1]
 
 
 def is_too_short_alone(page: Page) -> bool:

@@ -1,0 +1,1 @@
+// JetStream reads its parameters here. The stand-in has none.
