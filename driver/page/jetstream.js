@@ -10,8 +10,11 @@
     return Object.fromEntries(every.map((test) => [test.name, page.JetStream.benchmarks.includes(test)]));
   };
 
+  /** UniPoker's check scales its totals by iterations / 120, which is exact only for multiples of 15. */
+  const CHECKED_EVERY = /** @type {Record<string, number>} */ ({ UniPoker: 15 });
+
   /** As in JetStream, each benchmark has a global object to itself. @param {JetStreamPart} part */
-  async function load({ options, iterations, inTwoSteps, browser, shell }) {
+  async function load({ name, options, iterations, inTwoSteps, browser, shell }) {
     const isBrowser = typeof document === "object";
     const { prelude, files } = isBrowser ? browser : shell;
     const realm = jitcost.host.realm();
@@ -21,12 +24,19 @@
     for (const source of prelude) realm.evaluate(source);
     for (const file of files) await realm.load(file);
     const resetSeed = global.Math.random.__resetSeed;
-    return jitcost.subjectOfClass(global.eval("Benchmark"), options, (made, index) => {
+    let done = 0;
+    const subject = jitcost.subjectOfClass(global.eval("Benchmark"), options, (made, index) => {
+      done++;
       if (resetSeed) resetSeed();
       if (!inTwoSteps) return made.runIteration(index % iterations);
       made.buildStdlib();
       return made.run();
     });
+    async function check() {
+      while (done % (CHECKED_EVERY[name] || 1)) await subject.run();
+      return /** @type {Required<Subject>} */ (subject).check(undefined);
+    }
+    return { ...subject, check };
   }
 
   /** @type {JetStreamPart[]} */

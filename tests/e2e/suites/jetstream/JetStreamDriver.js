@@ -37,7 +37,7 @@ const BENCHMARKS = [
   test("Threads", ["./workers.js"], { tags: new Set(["default", "workertests"]) }),
   test("Group", ["./seeded.js"], {
     preloadEntries: [["words", "./words.txt.z"]],
-    benchmarks: ["first", "second"].map((name) =>
+    benchmarks: ["first", "UniPoker"].map((name) =>
       test(name, ["./seeded.js"], { _deterministicRandom: true, preloadEntries: [["words", "./words.txt.z"]] }),
     ),
   }),

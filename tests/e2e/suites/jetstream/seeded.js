@@ -1,6 +1,12 @@
 /* exported Benchmark */
 /* global JetStream */
 class Benchmark {
+  constructor({ name }) {
+    this.name = name;
+  }
+  validate(iterations) {
+    console.assert(this.name !== "UniPoker" || iterations % 15 === 0);
+  }
   async init() {
     this.words = await JetStream.getString(JetStream.preload.words);
   }
