@@ -102,7 +102,9 @@ class Part:
         if not self.warm_up_iterations:
             return False
         ratio = self._spent(cpu_seconds, wall_seconds) / self.iteration_seconds
-        return ratio >= _UNSTEADY or (ratio <= 1 / _UNSTEADY and not self.prepares)
+        # The warm-up's time can be mostly that of a preparation, or of a first iteration, which compiles.
+        may_be_faster = self.prepares or self.warm_up_iterations == 1
+        return ratio >= _UNSTEADY or (ratio <= 1 / _UNSTEADY and not may_be_faster)
 
 
 class Instrument(ABC, Generic[Result]):
