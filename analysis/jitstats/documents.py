@@ -2,6 +2,7 @@
 
 from typing import Literal, NotRequired, TypedDict
 
+from jitstats._guards import Guards
 from jitstats.format import Better, Facts, Layer, Observed, State
 
 __all__ = [
@@ -126,6 +127,8 @@ class Gate(TypedDict):
     outcome: Literal["pass", "fail", "too wide", "unsound"]
     #: Where it is too wide, and a decision was asked for all the same.
     by_estimate: Literal["pass", "fail"] | None
+    #: This is there when something other than the interval has decided the outcome.
+    cause: NotRequired[Literal["lost guards", "unknown guards", "rough"]]
 
 
 class Summary(TypedDict):
@@ -166,5 +169,6 @@ class Summary(TypedDict):
     #: Each against the parent's own baseline.
     parent_arms: NotRequired[list[Arm]]
     accelerator: NotRequired[str]
+    guards: NotRequired[Guards]
     gates: NotRequired[list[Gate]]
     written: NotRequired[list[str]]

@@ -92,6 +92,12 @@ class FunctionChange(Record):
     after: dict[str, int]
 
 
+class Executed(Record):
+    instructions: int
+    #: These are the executed sequences by class. The engine's own C++ is not classified.
+    classes: dict[str, int] = {}
+
+
 class CodeChange(Record):
     """The mitigation sequences of one arm, in the functions that both builds optimised."""
 
@@ -105,6 +111,9 @@ class CodeChange(Record):
     after: dict[str, int] | None = None
     #: Those that changed most.
     functions: list[FunctionChange] = []
+    #: With --exact, these are by tier, for the same iterations in both builds.
+    executed_before: dict[str, Executed] | None = None
+    executed_after: dict[str, Executed] | None = None
 
 
 class Manifest(Record):
@@ -154,6 +163,8 @@ class Manifest(Record):
     #: Whether the workload has subtests that the study left out.
     partial: bool = False
     code_change: CodeChange | None = None
+    #: This is what the probes of `guards` found, as that command prints it.
+    guards: Facts | None = None
     #: Probes that could not be read, with the reasons.
     unavailable: dict[str, str] = {}
     notes: list[str] = []

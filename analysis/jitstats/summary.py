@@ -4,8 +4,10 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import product
+from typing import cast
 
 from jitstats import _cells, _estimator, absolute, energy, intervals, pairing, shapley
+from jitstats._guards import Guards
 from jitstats.change import paired
 from jitstats.documents import Arm, ArmLoss, Bounds, SubtestLoss, Summary
 from jitstats.format import _FLAG_MEANINGS, FORMAT, ArmInfo
@@ -226,6 +228,8 @@ def summarize(results: Results) -> Summary:
     }
     if manifest.accelerator:
         summary["accelerator"] = manifest.accelerator
+    if manifest.guards:
+        summary["guards"] = cast(Guards, manifest.guards)
     if manifest.parents:
         summary["cost_change"], summary["change"] = paired.cost_changes(results), paired.describe(results)
         summary["parent_arms"] = list(_arms(paired.of_parent(results)))

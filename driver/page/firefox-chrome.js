@@ -23,14 +23,38 @@ function readPref(branch, name) {
 // Sent to the page's process as a frame script: only there are the options those of the page's own JIT.
 /** @param {string[]} parameters those of the collector */
 const reportOptions = (parameters) => `{
-  const report = { options: {}, collector: [] };
+  const report = { options: {}, collector: [], build: {} };
   try {
     const testing = Components.utils.getJSTestingFunctions();
+    report.build = JSON.parse(JSON.stringify(testing.getBuildConfiguration()));
     report.options = testing.getJitCompilerOptions();
     report.collector = ${JSON.stringify(parameters)}.map((name) => testing.gcparam(name));
   } catch {}
-  sendAsyncMessage("jitcost:options", report);
+  sendAsyncMessage("jitcost:answer", report);
 }`;
+
+// So is this. A sandbox is the only way to a zone of its own, and the page may call into one of its own origin.
+const OFFER_ZONES = `{
+  const { Sandbox, evalInSandbox, exportFunction, getJSTestingFunctions } = Components.utils;
+  const testing = getJSTestingFunctions();
+  const sandbox = () => Sandbox(content.document.nodePrincipal, { freshZone: true, wantXrays: false });
+  const offered = {
+    evaluateInNewZone: (source) => evalInSandbox(source, sandbox()),
+    gc: () => void testing.gc(),
+    wasmCompileMode: () => testing.wasmCompileMode(),
+  };
+  for (const [defineAs, each] of Object.entries(offered)) exportFunction(each, content, { defineAs });
+  sendAsyncMessage("jitcost:answer");
+}`;
+
+/** Runs a frame script in the page's process, and waits for its answer. @param {string} script */
+function askPage(script) {
+  const manager = gBrowser.selectedBrowser.messageManager;
+  return new Promise((resolve) => {
+    manager.addMessageListener("jitcost:answer", (/** @type {any} */ message) => resolve(message.data));
+    manager.loadFrameScript(`data:,${encodeURIComponent(script)}`, false);
+  });
+}
 
 const operations = {
   /** Every pref that the build has. A misspelt one exists only on the user's branch. */
@@ -56,14 +80,12 @@ const operations = {
     gBrowser.selectedBrowser.messageManager.loadFrameScript(`data:,${encodeURIComponent(script)}`, false);
   },
 
+  offerZones: () => askPage(OFFER_ZONES),
+
   /** @param {{prefs: string[], parameters: string[]}} asked */
   async observe({ prefs, parameters }) {
     const browser = gBrowser.selectedBrowser;
-    const manager = browser.messageManager;
-    const report = await new Promise((resolve) => {
-      manager.addMessageListener("jitcost:options", (/** @type {any} */ message) => resolve(message.data));
-      manager.loadFrameScript(`data:,${encodeURIComponent(reportOptions(parameters))}`, false);
-    });
+    const report = await askPage(reportOptions(parameters));
     return {
       ...report,
       pid: browser.frameLoader.remoteTab.osPid,

@@ -72,6 +72,7 @@ process.on("unhandledRejection", jitcost.rejected);
 process.on("uncaughtException", jitcost.fail);
 jitcost.strict = true;
 jitcost.operations.options = () => process.execArgv;
+jitcost.operations.build = () => ({ debug: process.features.debug, asan: Boolean(Number(Object(process.config.variables).asan)) });
 
 createInterface({ input: process.stdin }).on("line", async (line) => {
   const reply = await jitcost.handle(JSON.parse(line));

@@ -4,7 +4,7 @@
 
   // Taken now, because a workload may define any of these names for itself.
   const { readline, print, load, drainJobQueue, getJitCompilerOptions, gcparam } = /** @type {any} */ (globalThis);
-  const { gcPreserveCode, read, evalInWorker, newGlobal, runString } = /** @type {any} */ (globalThis);
+  const { gcPreserveCode, read, evalInWorker, newGlobal, runString, getBuildConfiguration } = /** @type {any} */ (globalThis);
   jitcost.operations.keepCode = () => gcPreserveCode();
   // A shell has few of a console's methods, or no console.
   const printing = ["log", "info", "debug", "warn", "error", "trace", "dir", "table", "group", "groupCollapsed"];
@@ -69,6 +69,7 @@
     import: (file) => import(file),
   };
   jitcost.operations.options = () => getJitCompilerOptions();
+  jitcost.operations.build = () => getBuildConfiguration();
   jitcost.operations.collector = ({ names }) => names.map((/** @type {string} */ name) => gcparam(name));
 
   const { rejected } = jitcost;

@@ -55,6 +55,7 @@ def _operand(operand: Any, op: Op) -> int:
         return ops.IMMEDIATE
     if operand.type == arm.ARM64_OP_MEM:
         op.base, op.index = _bits([operand.mem.base]), _bits([operand.mem.index])
+        op.displacement = operand.mem.disp
         return ops.MEMORY
     return _NUMBERS.get(operand.reg, ops.NOTHING) if operand.type == arm.ARM64_OP_REG else ops.NOTHING
 

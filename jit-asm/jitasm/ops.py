@@ -29,7 +29,7 @@ class Op:
     value: int = 0
     #: The bits that a CONSTANT_PART replaces.
     field: int = 0
-    #: Whether its target is a whole 64-bit register.
+    #: Whether its target is a whole 64-bit register, or it compares 64 bits.
     wide: bool = False
     sets_flags: bool = False
     #: Sets of registers, one bit each. `reads` has those whose values reach `writes`.
@@ -41,6 +41,8 @@ class Op:
     loads: bool = False
     #: Whether it is the undefined instruction by which wasm traps.
     traps: bool = False
+    #: The constant part of its memory operand's address.
+    displacement: int = 0
 
 
 class Code(ABC):

@@ -35,6 +35,8 @@ class Object(BaseModel):
     #: Offset, window and count.
     fences: list[tuple[int, NonNegativeInt, PositiveInt]] = Field(default_factory=list)
     selects: list[tuple[int, NonNegativeInt, PositiveInt, Reach]] = Field(default_factory=list)
+    #: The offset, the bytes and the executions of each straight run of code. Only exact counts have them.
+    blocks: list[tuple[int, PositiveInt, PositiveInt]] = Field(default_factory=list)
 
 
 class Work(BaseModel):
@@ -59,6 +61,8 @@ class Counted(BaseModel):
     work: Work | None = None
     #: The `digest` of the blobs that the numbers refer to.
     code_sha256: str | None = None
+    #: The executed instructions that read memory, in any code. Only exact counts have them.
+    loads: int | None = None
 
     @model_validator(mode="after")
     def _has_its_windows(self) -> Self:

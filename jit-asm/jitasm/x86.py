@@ -112,11 +112,14 @@ def _translate(instruction: Instruction) -> Op:
     if flow != FlowControl.NEXT:
         op.kind, op.traps = ops.STOP, mnemonic == Mnemonic.UD2
     _note_registers(instruction, op)
+    op.displacement = instruction.memory_displacement
     if instruction.op_count == 2:
         op.target = op.first = _operand(instruction, 0, op)
         op.second = _operand(instruction, 1, op)
         op.wide = RegisterExt.is_gpr64(instruction.op0_register)
-        if op.kind == ops.SELECT:
+        if op.kind == ops.COMPARE:
+            op.wide |= RegisterExt.is_gpr64(instruction.op1_register)
+        elif op.kind == ops.SELECT:
             op.first, op.second = op.second, op.first
         elif op.target >= 0 and instruction.op0_register not in _NARROW:
             cleared = mnemonic in (Mnemonic.XOR, Mnemonic.SUB) and op.first == op.second

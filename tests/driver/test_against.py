@@ -102,13 +102,14 @@ def since(tmp_path, **later):
     return stored.since(before, after, summarize(after))
 
 
-def test_the_change_since_stored_results_has_the_errors_of_both(tmp_path):
+def test_the_change_since_stored_results_has_the_errors_and_the_drift_of_both(tmp_path):
     summary = since(tmp_path)
     before, after, change = (summary["cost_change"][0][key] for key in ("before", "after", "change_pct"))
     widths = [each["high"] - each["low"] for each in (before, after, change)]
     assert change["low"] < 3 < change["high"]
-    assert widths[2] == pytest.approx(math.hypot(*widths[:2]), rel=0.08)
-    assert exit_code(gated(summary, 1)) == 3
+    drifts = [2 * 2.07 * 0.05 * each["estimate"] for each in (before, after)]  # Student's factor for 22 degrees.
+    assert widths[2] == pytest.approx(math.hypot(*widths[:2], *drifts), rel=0.08)
+    assert [exit_code(gated(summary, limit)) for limit in (0, 2)] == [3, 125]
 
 
 def test_another_machine_is_unsound_and_decides_no_gate(tmp_path):

@@ -17,13 +17,16 @@ __all__ = ["since"]
 
 #: A cost depends on each of these more than on most patches.
 _OF_THE_MACHINE, _OF_THE_METHOD = ("machine", "cpu", "microcode"), ("browser", "protocol", "collector")
+#: From one study to the next, a shared host moves a cost by about this share of itself (docs/validation.md).
+_DRIFT = 0.05
 
 
 def _loss(results: Results, arm: str, subtest: str | None) -> Estimate | None:
-    """Returns points of score loss, by the delta method."""
+    """Returns points of score loss, by the delta method, with the host's drift in their variance."""
     if not (cost := estimate(results.blocks, {arm: 1}, strata_of(results.blocks, subtest))):
         return None
-    return cost._replace(value=loss_pct(cost.value), variance=(100 * math.exp(-cost.value)) ** 2 * cost.variance)
+    points, variance = loss_pct(cost.value), (100 * math.exp(-cost.value)) ** 2 * cost.variance
+    return cost._replace(value=points, variance=variance + (_DRIFT * points) ** 2)
 
 
 def _change(before: Results, after: Results, arm: str, subtest: str | None = None) -> Interval | None:
@@ -106,6 +109,8 @@ def since(before: Results, after: Results, summary: Summary) -> Summary:
         for arm in after.manifest.own_arms
         if had.get(arm.name, arm.mitigations) != arm.mitigations
     ]
+    summary = summary.copy()
+    summary.pop("guards", None)  # Those were set against another parent.
     return {
         **summary,
         "cost_change": costs,

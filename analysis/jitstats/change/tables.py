@@ -1,8 +1,9 @@
 """A change as rows of plain text. A summary that has none gives none."""
 
+from jitstats import _guard_tables
 from jitstats.change import verdict
 from jitstats.documents import Caution, Summary
-from jitstats.format import CodeChange
+from jitstats.format import CodeChange, Executed
 from jitstats.tables import Table, plus_minus, subject
 
 __all__ = ["code_sentence", "costs", "remarks", "tables"]
@@ -57,11 +58,41 @@ def code_sentence(summary: Summary) -> list[str]:
     return [f"Sequences of {code.arm} in {code.compared} optimised {functions}: {moved}{most}."]
 
 
+def _answers(summary: Summary) -> list[str]:
+    answer, speed = verdict.answer(summary), verdict.speed(summary)
+    return [answer] if speed in answer else [answer, speed]
+
+
+def _guards_sentence(summary: Summary) -> list[str]:
+    """The verdict itself names what was lost."""
+    if not (guards := summary.get("guards")):
+        return ["The guards were not compared."]
+    return [] if _guard_tables.alarm(guards) else [_guard_tables.answer(guards)]
+
+
+def _executed(code: CodeChange) -> Table:
+    before, after, rows = code.executed_before or {}, code.executed_after or {}, []
+    for tier in sorted(before | after, key=lambda name: name == "all"):
+        old, new = (side.get(tier, Executed(instructions=0)) for side in (before, after))
+        counts = {"instructions": (old.instructions, new.instructions)}
+        counts |= {kind: (old.classes.get(kind, 0), new.classes.get(kind, 0)) for kind in old.classes | new.classes}
+        for name, (earlier, later) in counts.items():
+            if earlier or later:
+                share = 100 * (later - earlier) / before["all"].instructions
+                rows.append([tier, name, f"{earlier:,}", f"{later:,}", f"{round(share, 2) + 0.0:+.2f}"])
+    title = f"Executed by {code.arm} for equal work. This is a count, and not a cost"
+    return Table(title, ["tier", "counted", "before", "after", "change, % of all instructions"], rows, range(2, 5))
+
+
 def tables(summary: Summary) -> list[Table]:
     if "change" not in summary:
         return []
-    code = _code(summary)
-    return [each for each in (costs(summary), _by_subtest(summary), *(_code_tables(code) if code else ())) if each.rows]
+    found, guards = [costs(summary), _by_subtest(summary)], summary.get("guards")
+    if guards:
+        found.insert(0 if guards["lost"] else 1, _guard_tables.differences(guards))
+    if code := _code(summary):
+        found += [_executed(code), *_code_tables(code)]
+    return [table for table in found if table.rows]
 
 
 def remarks(summary: Summary) -> list[str]:
@@ -69,8 +100,9 @@ def remarks(summary: Summary) -> list[str]:
         return []
     how = "Both ran in the same cells."
     if change["stored"]:
-        how = f"Before is {change['stored']}: whatever drifted since then is in the change, and not in its interval."
+        how = f"Before is {change['stored']}: the interval allows for the usual drift of a shared host since then."
     names = f"Before: {verdict.build_name(change['before'])}. After: {verdict.build_name(change['after'])}."
-    answers = dict.fromkeys([verdict.answer(summary), verdict.speed(summary)])
-    cautions = map(Caution, change["unsound"])
-    return [f"{names} {how}", *code_sentence(summary), *cautions, *answers, *verdict.gate_lines(summary)]
+    guards = summary.get("guards")
+    cautions = map(Caution, [*change["unsound"], *(guards["warnings"] if guards else ())])
+    of_code = [*_guards_sentence(summary), *code_sentence(summary)]
+    return [f"{names} {how}", *of_code, *cautions, *_answers(summary), *verdict.gate_lines(summary)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from jitstats import _guard_tables
 from jitstats.documents import Bounds, Build, CostChange, Gate, Summary
 from jitstats.tables import _are_apart, engine_title
 
@@ -13,17 +14,30 @@ _WORDS = {
     "too wide": "TOO WIDE TO TELL: the interval of {arm} is not on one side of the limit of {limit_pct:g} points.",
     "pass": "PASS: the whole interval of {arm} is within the limit of {limit_pct:g} points.",
 }
+_CAUSES = {
+    "lost guards": "FAIL: guards were lost, whatever {arm} costs. If that is meant, say so with --allow-lost.",
+    "unknown guards": "CANNOT TELL: {arm} is not passed, because some guards of the parent could not be looked for.",
+    "rough": "TOO WIDE TO TELL: a rough result decides no gate. Give {arm} more rounds, or leave out --quick.",
+}
+_SAME_BUILD = "Both sides are the same build, with the same settings."
 
 
 def judge(summary: Summary, limits: Mapping[str, float], decide: bool = False) -> list[Gate]:
-    """A gate passes or fails only on its whole interval."""
+    """A gate fails where guards were lost. Otherwise it passes or fails only on its whole interval."""
     changes, gates = {each["arm"]: each["change_pct"] for each in summary["cost_change"]}, []
+    guards = summary.get("guards")
     for arm, limit in limits.items():
         gate, found = Gate(arm=arm, limit_pct=limit, outcome="too wide", by_estimate=None), changes[arm]
-        if summary["change"]["unsound"]:
+        if guards and guards["lost"]:
+            gate["outcome"], gate["cause"] = "fail", "lost guards"
+        elif summary["change"]["unsound"]:
             gate["outcome"] = "unsound"
         elif found and found["low"] is not None and found["high"] is not None:
             gate["outcome"] = "fail" if found["low"] > limit else "pass" if found["high"] <= limit else "too wide"
+            if summary["rough"] and gate["outcome"] != "too wide":
+                gate["outcome"], gate["cause"] = "too wide", "rough"
+        if guards and guards["unknown"] and gate["outcome"] != "fail":
+            gate["outcome"], gate["cause"] = "unsound", "unknown guards"
         if decide and found and gate["outcome"] == "too wide":
             gate["by_estimate"] = "fail" if found["estimate"] > limit else "pass"
         gates.append(gate)
@@ -41,7 +55,7 @@ def overall(summary: Summary) -> Gate | None:
 
 def gate_lines(summary: Summary) -> list[str]:
     return [
-        _WORDS[gate["outcome"]].format(**gate)
+        (_CAUSES[gate["cause"]] if "cause" in gate else _WORDS[gate["outcome"]]).format(**gate)
         + f" By its estimate, it is a {gate['by_estimate']}." * bool(gate["by_estimate"])
         for gate in summary.get("gates", [])
     ]
@@ -68,8 +82,28 @@ def speed(summary: Summary) -> str:
     return f"The speed of {summary['baseline']} {outcome}."
 
 
+def _is_same_build(summary: Summary) -> bool:
+    before, after = summary["change"]["before"], summary["change"]["after"]
+    same_program = before["engine"].get("sha256", "unknown") == after["engine"].get("sha256")
+    return same_program and not before["differences"] and not after["differences"]
+
+
 def answer(summary: Summary) -> str:
-    """In one sentence: the arm that decides the gate, or else the largest change."""
+    """Gives the change in cost, after what overrules it: lost guards, or a build that is its own parent."""
+    guards = summary.get("guards")
+    first = [_guard_tables.alarm(guards) if guards else "", _SAME_BUILD if _is_same_build(summary) else ""]
+    return " ".join([*filter(None, first), _of_costs(summary)])
+
+
+def _is_too_wide(summary: Summary, arm: str, found: Bounds) -> bool:
+    """Tells whether an interval that holds zero is wider than its gate or its study asked for."""
+    if any(gate["arm"] == arm and gate["outcome"] == "too wide" for gate in summary.get("gates", [])):
+        return True
+    return (found["high"] or 0) - (found["low"] or 0) > 2 * summary["precision_pct"]
+
+
+def _of_costs(summary: Summary) -> str:
+    """Names the arm that decides the gate, or else the largest change."""
     controls = {arm["name"] for arm in summary["arms"] if arm["control"]}
     changes = [(each, found) for each in summary["cost_change"] if (found := each["change_pct"])]
     if not changes:
@@ -86,6 +120,8 @@ def answer(summary: Summary) -> str:
         finding = f"the cost of {each['arm']} differs, for whatever cause"
     elif _is_seen(each):
         finding = f"the cost of {each['arm']} {'rose' if found['estimate'] > 0 else 'fell'}"
+    elif _is_too_wide(summary, each["arm"], found):
+        finding = f"it is too wide to tell whether the cost of {each['arm']} changed"
     else:
         finding = f"no change was seen in the cost of {each['arm']}"
     sentence = f"{'roughly, ' * summary['rough']}{finding}: {signed(found, ' points')}."

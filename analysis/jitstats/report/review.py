@@ -47,10 +47,11 @@ def _facts(summary: Summary) -> list[str]:
     if summary["stopped"] in ("interrupt", "failed"):
         warnings.append("The study did not run to its end.")
     more = f" ({len(warnings) - 1} more in the report)" * (len(warnings) > 1)
+    of_code = [*change_tables._guards_sentence(summary), *change_tables.code_sentence(summary)] if change else []
     return [
         f"Build{'s' * bool(change)}: {builds}",
         f"Machine: {host}, Linux {machine.get('kernel')}. Work: {work}",
-        *(change_tables.code_sentence(summary) if change else ()),
+        *([" ".join(of_code)] if of_code else ()),
         *(f"Warning: {warning}{more}" for warning in warnings[:1]),
     ]
 
@@ -60,17 +61,16 @@ def review(summary: Summary) -> str:
         raise ResultsError(f"{summary['out']} holds a capture and no cost, so it has no verdict. Use --format md.")
     gate, facts = verdict.overall(summary), _facts(summary)
     if "change" in summary:
-        said, table = (
-            " ".join(dict.fromkeys([verdict.answer(summary), verdict.speed(summary)])),
-            change_tables.costs(summary),
-        )
+        said, table = " ".join(change_tables._answers(summary)), change_tables.costs(summary)
     else:
         said, table = tables.answer(summary), tables.arm_table(summary)
     heading = "jitcost"
     if gate:
         outcome = gate["outcome"].replace("wide", "wide to tell")
         outcome += f", {gate['by_estimate']} by its estimate" * bool(gate["by_estimate"])
-        heading += f": {outcome} (limit for {gate['arm']}: {gate['limit_pct']:+g} points)"
+        basis = f"limit for {gate['arm']}: {gate['limit_pct']:+g} points"
+        same = " the same build on both sides," if verdict._is_same_build(summary) else ""
+        heading += f":{same} {outcome} ({gate.get('cause', basis)})"
     room, shown = _LINES - len(facts) - 6, table.rows
     if len(shown) > room:  # The arm that the verdict names stays, and then the last, which have the most mitigations.
         kept = sorted(shown, key=lambda row: f" {row[0]}" in said)[1 - room :]

@@ -147,17 +147,20 @@ class Done(NamedTuple):
     peak_bytes: int
 
 
-def run_command(rig: Rig, name: str, *words: str, browser: str | None = None, watch_memory: bool = False) -> Done:
-    """The benchmark holds the machine's lock, so this takes one of its own."""
+def run_command(
+    rig: Rig, name: str | None, *words: str, browser: str | None = None, watch_memory: bool = False
+) -> Done:
+    """The benchmark holds the machine's lock, so this takes one of its own. `name` is that of its results folder."""
     command = [str(NODE), str(ROOT / "driver/bin/jitcost.mjs"), *words, "--browser", browser or rig.browser, "--json"]
     variables, began = users_environment() | {"JITCOST_LOCK": f"jitcost-bench-{os.getpid()}"}, time.monotonic()
     printed, peak = None, 0
-    with subprocess.Popen([*command, "--out", rig.folder / name], env=variables, stdout=subprocess.PIPE) as process:
+    out = ["--out", str(rig.folder / name)] if name else []
+    with subprocess.Popen([*command, *out], env=variables, stdout=subprocess.PIPE) as process:
         while printed is None:
             try:
                 printed = process.communicate(timeout=_LOOK_SECONDS if watch_memory else None)[0]
             except subprocess.TimeoutExpired:
                 peak = max(peak, procs.proportional_memory([process.pid, *procs.descendants(process.pid)]) or 0)
     if process.returncode:
-        raise JitcostError(f"{words[0]} failed in {name}.")
+        raise JitcostError(f"{words[0]} exited with {process.returncode} in {name or 'the benchmark'}.")
     return Done(printed.decode(), time.monotonic() - began, peak)

@@ -197,7 +197,8 @@ class Exact:
 
         def finish(page: Instrumented) -> None:
             session, owners = page.session, page.owners(content.scripts)
-            accounting, flags, counted = page.recorder.accounting(), session.page.flags(), page.counting.counted(owners)
+            accounting, flags = page.recorder.accounting(), session.page.flags()
+            counted = page.counting.counted(owners, with_blocks=True)
             native = cell.run(_Replaying(page.runs, layouts[session]), [session], content, subtest)
             same = same_tier_pct(counted, owners.blobs, chain(*native))
             if same is not None and same < _SAME_TIER_PCT:

@@ -12,6 +12,7 @@ from pydantic import BaseModel
 
 from jitasm import CaptureError, jitdump, statistics, trace
 from jitasm.analysis import Capture
+from jitasm.documents import Exact as ExactCounts
 from jitasm.naming import Layout
 from jitasm.process import machine_of
 from jitasm.sites import HORIZON, WINDOW
@@ -34,7 +35,7 @@ from jitcost.run.runner import Runner
 from jitcost.workloads.base import Workload
 from jitstats import _files, summary
 from jitstats.documents import Caution
-from jitstats.format import CAPTURES, FORMAT, CodeChange, Sample
+from jitstats.format import CAPTURES, FORMAT, CodeChange, Executed, Sample
 from jitstats.results import Results
 from jitstats.store import Store
 from specctl.tree import Tree
@@ -149,7 +150,7 @@ def capturing(plan: Plan, options: Options, resources: ExitStack, *, install: bo
     return Plan(study, plan.arms, plan.skipped, protocol, notes, plan.warnings)
 
 
-def _captured(results: Results, arm: str) -> list[tuple[Sample, Path]]:
+def captured(results: Results, arm: str) -> list[tuple[Sample, Path]]:
     """Returns that arm's samples and jitdumps in the workload's order, once its files are seen to be as stored."""
     rows = {row.subtest: row for row in results.verified_rows if row.arm == arm and row.files}
     found = []
@@ -168,7 +169,7 @@ def summarize(store: Store) -> Document:
         for arm in manifest.arms:
             capture = Capture(arm.name, Options.model_validate(manifest.options).window, table)
             own = [row for row in results.verified_rows if row.arm == arm.name and row.metric != _METRIC]
-            for row, file in _captured(results, arm.name):
+            for row, file in captured(results, arm.name):
                 beside = [each for each in own if (each.launch, each.subtest) == (row.launch, row.subtest)]
                 capture.add(file, row.subtest).accounting = {each.metric: int(each.value or 0) for each in beside}
             if capture.processes:
@@ -192,7 +193,16 @@ def summarize(store: Store) -> Document:
     return found
 
 
-def _code_change(plan: Plan, tell: Listener) -> CodeChange:
+def _executed(exact: ExactCounts | None) -> dict[str, Executed]:
+    assert exact
+    found = {"native": Executed(instructions=exact["native_instructions"])}
+    for tier, part in {**exact["by_tier"], "all": exact}.items():
+        classes = cast(dict[str, int], part["counts"]["classes"]) | {"lfence": cast(int, part["counts"]["lfence"])}
+        found[tier] = Executed(instructions=part["instructions"], classes=classes)
+    return found
+
+
+def _code_change(plan: Plan, tell: Listener, install: bool) -> CodeChange:
     arms = max(against.with_parents(plan.arms), key=lambda both: sum(len(arm.sequences()) for arm in both))
     if not any(arm.sequences() for arm in arms):
         return CodeChange(unavailable="no arm has a mitigation that shows in machine code.")
@@ -200,19 +210,24 @@ def _code_change(plan: Plan, tell: Listener) -> CodeChange:
         return CodeChange(unavailable=f"{plan.protocol.workload.title} cannot be run step by step.")
     with Tree() as scratch, ExitStack() as resources:
         study = plan.study.model_copy(update={"budget": None})
-        own = capturing(Plan(study, arms, [], plan.protocol, [], []), Options(), resources)
+        options = Options(windows=2, exact=True) if study.against and study.against.exact else Options()
+        own = capturing(Plan(study, arms, [], plan.protocol, [], []), options, resources, install=install)
         store = Store.create(scratch.folder / CAPTURES, own.manifest([]))
         Runner(own, store, tell).run()
         if store.results.manifest.stopped == "interrupt":
             raise KeyboardInterrupt
-        after, before = ([file for _, file in _captured(store.results, arm.name)] for arm in arms)
-        return functions.change_between(arms[0].name, before, after)
+        after, before = ([file for _, file in captured(store.results, arm.name)] for arm in arms)
+        change = functions.change_between(arms[0].name, before, after)
+        if options.exact:  # Both builds ran the same iterations, in the same cells.
+            counts = (_executed(capture["exact"]) for capture in summarize(store)["captures"])
+            change.executed_after, change.executed_before = counts
+        return change
 
 
-def add_code_change(plan: Plan, store: Store, tell: Listener) -> None:
+def add_code_change(plan: Plan, store: Store, tell: Listener, *, install: bool = False) -> None:
     """After a study of two builds, stores how their code differs. No failure here takes the times away."""
     try:
-        store.update(code_change=_code_change(plan, tell))
+        store.update(code_change=_code_change(plan, tell, install))
     except (JitcostError, CaptureError, OSError) as error:
         store.update(code_change=CodeChange(unavailable=str(error).partition("\n")[0]))
     except KeyboardInterrupt:

@@ -4,7 +4,6 @@ import gc
 import inspect
 import sys
 from collections.abc import Callable
-from contextlib import nullcontext
 from pkgutil import resolve_name
 
 import typer
@@ -65,7 +64,7 @@ def read_request(kind: type[Request], words: list[str]) -> object:
     return reader(words, prog_name=f"jitcost guest -- {kind.__name__.lower()}", standalone_mode=False)
 
 
-for name in ("Matrix", "Doctor", "Asm", "Report", "Compare", "Micro", "Explain", "Exec", "Guest", "Bench"):
+for name in ("Matrix", "Doctor", "Asm", "Report", "Compare", "Micro", "Explain", "Guards", "Exec", "Guest", "Bench"):
     _add(app, getattr(requests, name))
 for step in (requests.Start, requests.Status, requests.Collect):
     _add(fleet, step)
@@ -83,7 +82,6 @@ def main() -> None:
         sys.exit(wrap(sys.argv[2:], users_environment()))
     else:
         interrupts.install()
-        gated = any(word.startswith("--fail-above-change") for word in sys.argv)
-        with for_bisection() if gated else nullcontext(), exit_on_error(ResultsError, CaptureError):
+        with for_bisection(sys.argv[1:]), exit_on_error(ResultsError, CaptureError):
             inputs.require_utf8(sys.argv[1:])
             app(prog_name="jitcost")

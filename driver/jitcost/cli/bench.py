@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from jitcost.arms.survey import Surveyor
-from jitcost.bench import agreement, counts, peer, scaling, soak, speed, validation
+from jitcost.bench import agreement, counts, guards, peer, scaling, soak, speed, validation
 from jitcost.bench.rig import Finding, Rig, interleave
 from jitcost.cli.common import new_folder
 from jitcost.cli.progress import Progress
@@ -51,6 +51,10 @@ def _findings(request: Bench, rig: Rig) -> Iterator[Finding]:
         yield from counts.traces(rig, request.champsim)
     if request.ssbd:
         yield from counts.ssbd(rig, request.rounds or 3)
+    if request.guards:
+        if rig.browser.startswith("spidermonkey"):
+            yield guards.dropped(rig)
+        yield guards.against_itself(rig)
     if not request.chooses():
         yield from speed.run(rig, request.rounds or 2, request.studies or 1, request.pool or [])
 

@@ -7,7 +7,7 @@ from datetime import datetime
 from itertools import count
 from pathlib import Path
 
-from jitcost.cli.requests import InEngine, Studying
+from jitcost.cli.requests import InEngine, Studying, WithParent
 from jitcost.core import defaults, inputs
 from jitcost.core.errors import BadInput
 from jitcost.study import files, user_prefs
@@ -19,6 +19,19 @@ def variables(option: str, given: Sequence[str] | None) -> dict[str, str]:
     if bare := [each for each in given or [] if "=" not in each]:
         raise BadInput(f'{option} takes NAME=VALUE, and was given "{bare[0]}".')
     return dict(each.split("=", 1) for each in given or [])
+
+
+def against_of(request: WithParent) -> dict[str, object] | None:
+    """Returns the keys of a study's table `against` that the options state."""
+    given = {
+        "browser": request.against,
+        "prefs": user_prefs.collect(None, request.against_pref or []),
+        "env": variables("--against-env", request.against_env),
+        "flags": request.against_flag,
+    }
+    if request.against == "":
+        raise BadInput("--against is empty. Give the path of a build, or a version such as firefox@140.")
+    return {key: value for key, value in given.items() if value} or None
 
 
 def stated(request: Studying, **more: object) -> Study:

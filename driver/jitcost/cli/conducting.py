@@ -71,6 +71,12 @@ class Experiment(ABC):
     @abstractmethod
     def plan(self, study: Study, surveyor: Surveyor) -> Plan: ...
 
+    def before(self, plan: Plan, store: Store, tell: Listener) -> None:  # noqa: B027 - optional
+        """Adds to the folder before the first block of each run."""
+
+    def failed(self, store: Store, failure: JitcostError) -> None:  # noqa: B027 - optional
+        """It may end the command in a way of its own, in place of that failure's."""
+
     def after(self, plan: Plan, store: Store, tell: Listener) -> None:  # noqa: B027 - optional
         """Adds to a run that ended in order."""
 
@@ -83,7 +89,7 @@ class Experiment(ABC):
             given = resume.stored_study(self.stored).overlaid(given)
         elif self.folder:
             require_unoccupied(self.folder, ", or add --resume to go on with the study in it")
-        if given.cold and self.command in ("explain", "asm"):
+        if given.cold and self.command in ("explain", "asm", "guards"):
             raise BadInput(f"{self.command} looks at warm code. Take cold = true out of the study, or use matrix.")
         with lock.machine(self.request.wait, Progress()), self.surveyor(given) as surveyor, self.resources:
             began = time.monotonic()
@@ -110,6 +116,7 @@ class Experiment(ABC):
         with Progress() as progress:
             progress.say(*introduction(plan), "")
             try:
+                self.before(plan, store, progress)
                 Runner(plan, store, progress).run(time.monotonic() - began)
                 if store.results.manifest.stopped != "interrupt":
                     self.after(plan, store, progress)
@@ -124,6 +131,7 @@ class Experiment(ABC):
         if interrupted or (results.sample_rows and (failure or not results.rounds)):
             self._say_how_to_resume(results.folder, results.manifest)
         if failure:
+            self.failed(store, failure)
             raise failure
         if interrupted:
             sys.exit(EXIT_INTERRUPTED)

@@ -4,11 +4,15 @@ import shlex
 import sys
 from collections.abc import Sequence
 from itertools import pairwise, takewhile
+from typing import cast
 
-from jitcost.cli.requests import Judging
+from jitasm._checks import FENCE
+from jitasm.classify import MITIGATIONS
+from jitcost.cli.requests import Allowing, Judging
 from jitcost.core import inputs
-from jitcost.core.errors import EXIT_GATE, EXIT_UNSURE, BadInput
-from jitstats import gate, terminal
+from jitcost.core.errors import EXIT_GATE, EXIT_UNSURE, BadInput, JitcostError
+from jitstats import _guard_tables, gate, terminal
+from jitstats._guards import Guards, allowing
 from jitstats.change import verdict
 from jitstats.documents import Summary
 from jitstats.format import Manifest
@@ -16,6 +20,8 @@ from jitstats.guests import require_times
 from jitstats.results import Results
 
 OPTION = "--fail-above-change"
+_CLASSES = ("all", *MITIGATIONS, "bounds", FENCE)
+_TIERS = ("BaselineIC", "Baseline", "IonIC", "Ion", "Trampoline", "WasmBaseline", "Wasm", "Turbofan")
 
 
 def limits(options: Sequence[str], manifest: Manifest, option: str = "--fail-above") -> dict[str, float]:
@@ -36,15 +42,42 @@ def limits(options: Sequence[str], manifest: Manifest, option: str = "--fail-abo
 
 
 def enforce_costs(options: Sequence[str], studies: Sequence[Results]) -> None:
-    if tripped := [line for each in studies for line in gate.tripped(each, limits(options, each.manifest))]:
-        terminal.show([], [f"Gate tripped: {line}" for line in tripped], on=terminal.console(stderr=True))
+    verdicts = [each for results in studies for each in gate._judge(results, limits(options, results.manifest))]
+    terminal.show([], [words for _, words in verdicts], on=terminal.console(stderr=True))
+    for outcome, code in (("fail", EXIT_GATE), ("too wide", EXIT_UNSURE)):
+        if any(found == outcome for found, _ in verdicts):
+            sys.exit(code)
+
+
+def allowances(request: Allowing) -> list[tuple[str | None, str | None]]:
+    """Returns the class and the tier of each --allow-lost, where None stands for any."""
+    found: list[tuple[str | None, str | None]] = []
+    for text in request.allow_lost or []:
+        name, _, tier = text.partition(":")
+        kind = inputs.pick("class of guard", name, _CLASSES)
+        found.append((None if kind == "all" else kind, inputs.pick("tier", tier, _TIERS) if tier else None))
+    return found
+
+
+def with_allowances(request: Allowing, guards: Guards) -> Guards:
+    return allowing(guards, allowances(request), "--allow-lost says so")
+
+
+def enforce_guards(guards: Guards) -> None:
+    if guards["lost"] or guards["unknown"]:
+        sys.exit(EXIT_GATE if guards["lost"] else EXIT_UNSURE)
+
+
+def enforce_stored_guards(request: Allowing, manifest: Manifest, failure: JitcostError) -> None:
+    """A build that has lost a whole mitigation cannot be verified or measured. It is a bad commit all the same."""
+    if manifest.guards and (guards := with_allowances(request, cast(Guards, manifest.guards)))["lost"]:
+        lines = [f"The workload was not finished: {failure}", f"FAIL: {_guard_tables.alarm(guards)}"]
+        terminal.show([_guard_tables.differences(guards)], lines, on=terminal.console(stderr=True))
         sys.exit(EXIT_GATE)
-    arms = [option.rpartition("=")[0] for option in options]
-    held = [f"Gate held: the interval of {arm} is not wholly above its limit." for arm in arms]
-    terminal.show([], held, on=terminal.console(stderr=True))
 
 
 def change_limits(request: Judging, manifest: Manifest, has_before: bool) -> dict[str, float]:
+    allowances(request)
     if request.decide and not request.fail_above_change:
         raise BadInput(f"--decide goes with {OPTION}.")
     if request.fail_above_change and not has_before:
@@ -65,6 +98,8 @@ def require_gate(request: Judging, stored: Manifest) -> None:
 
 
 def judged(request: Judging, summary: Summary, manifest: Manifest) -> Summary:
+    if guards := summary.get("guards"):
+        summary = {**summary, "guards": with_allowances(request, guards)}
     if not (found := change_limits(request, manifest, "change" in summary)):
         return summary
     if lacking := found.keys() - {each["arm"] for each in summary["cost_change"]}:

@@ -88,7 +88,11 @@ class Gating(Printing):
     fail_above: Texts = option("ARM=PCT", "Exit 3 if its interval is above PCT. Repeatable.", WHERE)
 
 
-class Judging(Printing):
+class Allowing(Printing):
+    allow_lost: Texts = option("CLASS[:TIER]|all", "These guards are meant to go. Repeatable.", WHERE)
+
+
+class Judging(Allowing):
     fail_above_change: Texts = option("ARM=PCT", "Exit 3 if its cost rose by more, 125 if unsure. Repeatable.", WHERE)
     decide: bool = switch("--decide", "Where that gate is too wide to tell, exit by the estimate.", WHERE)
 
@@ -109,18 +113,29 @@ class Native(Measuring):
 _PARENT = "A patch against its parent"
 
 
-class Matrix(Judging, Measuring, InEngine):
+class WithParent(Request):
+    against: Text = option("PATH|NAME@VERSION", "The parent build.", _PARENT)
+    against_pref: Texts = option("NAME=VALUE", "A Firefox pref for the parent alone. Repeatable.", _PARENT)
+    against_env: Texts = option("NAME=VALUE", "A variable for the parent alone. Repeatable.", _PARENT)
+    against_flag: Texts = option("ARG", "An argument for the parent alone. Repeatable.", _PARENT)
+
+
+class Matrix(WithParent, Judging, Measuring, InEngine):
     """Measure what each mitigation costs, in launches that are seen to have it."""
 
     protocol: Text = option("NAME", "paired (the default), turns or official.", WHAT)
     cold: bool = switch("--cold", "Measure the first run in each fresh process, with no warm-up.", WHAT)
     collector: Text = option("pinned|shipped", "The GC's settings. Default: pinned, but for official.", WHAT)
     lanes: Number = option("N", "Measure on this many physical cores at once. Default: 1.", WHAT)
-    against: Text = option("PATH|NAME@VERSION", "The parent build, to measure in the same cells.", _PARENT)
-    against_pref: Texts = option("NAME=VALUE", "A Firefox pref for the parent alone. Repeatable.", _PARENT)
-    against_env: Texts = option("NAME=VALUE", "A variable for the parent alone. Repeatable.", _PARENT)
-    against_flag: Texts = option("ARG", "An argument for the parent alone. Repeatable.", _PARENT)
     no_code: bool = switch("--no-code", "Do not compare their machine code.", _PARENT)
+    exact: bool = switch("--exact", "Also count the instructions that each executes, under Valgrind.", _PARENT)
+
+
+class Guards(WithParent, Allowing, InEngine):
+    """Say which checks carry their guard, in every tier. With --against, exit 3 if one has lost it."""
+
+    runs_in = "guards"
+    exact: bool = switch("--exact", "With a workload, also count executions, under Valgrind.", WHAT)
 
 
 class Micro(Native, Subtests):
@@ -221,6 +236,7 @@ class Bench(Browsing):
     studies: Number = option("N", "Repeat the default study, and judge its scatter.", min=1)
     bookkeeping: bool = switch("--bookkeeping", "Time a round's bookkeeping after 1,000 rounds and 10,000.")
     peer: bool = switch("--peer", "Set paired beside Google's tachometer.")
+    guards: bool = switch("--guards", "Count the dropped guards that guards finds, its false alarms and its time.")
     soak: bool = switch("--soak", "Kill 200 launches at random, and count what is left.")
     scaling: Path | None = option("DIR", "Time asm and compare on copies of this study.")
     counts: bool = switch("--counts", "Repeat asm --exact on all of Octane, time it, and set --dynamic beside it.")
@@ -234,7 +250,7 @@ class Bench(Browsing):
     def chooses(self) -> bool:
         """Whether any benchmark is named."""
         of_method = self.validate, self.agreement, self.paper, self.peer, self.bookkeeping, self.soak, self.scaling
-        return any((*of_method, self.counts, self.traces, self.champsim, self.ssbd))
+        return any((*of_method, self.counts, self.traces, self.champsim, self.ssbd, self.guards))
 
 
 class Status(Installing, Printing):

@@ -4,25 +4,25 @@ import shlex
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import get_args
+from typing import cast, get_args
 
 from jitcost.arms.survey import Surveyor
+from jitcost.capture import guards, valgrind
 from jitcost.capture.study import add_code_change
 from jitcost.cli import gates, requests
-from jitcost.cli.common import stated, variables
+from jitcost.cli.common import against_of, stated
 from jitcost.cli.conducting import Experiment
 from jitcost.cli.showing import show_results
 from jitcost.core import defaults, inputs
-from jitcost.core.errors import BadInput
+from jitcost.core.errors import BadInput, JitcostError
 from jitcost.core.events import Listener
 from jitcost.run.plan import Plan, prepare
-from jitcost.study import user_prefs
 from jitcost.study.model import CommandSpec, Study
 from jitcost.workloads.base import Workload
 from jitcost.workloads.command import Command
 from jitcost.workloads.micro import Micro
 from jitstats.documents import Summary
-from jitstats.format import Better
+from jitstats.format import Better, Facts
 from jitstats.store import Store
 from jitstats.summary import summarize
 
@@ -44,11 +44,22 @@ class Costs(Experiment):
     def plan(self, study: Study, surveyor: Surveyor) -> Plan:
         plan = self.place(study, surveyor)
         gates.limits(self.request.fail_above or [], plan.manifest([]))
+        for arm in plan.arms if plan.study.against and plan.study.against.exact else ():
+            plan.protocol.workload.require_steps("--exact")
+            valgrind.require_possible(arm.engine, plan.protocol.workload.content(plan.protocol.workload.subtests))
         return _sharpened(plan, self.request) if isinstance(self.request, requests.Judging) else plan
+
+    def before(self, plan: Plan, store: Store, tell: Listener) -> None:
+        if plan.study.against and not store.results.manifest.guards:
+            store.update(guards=cast(Facts | None, guards.of_plan(plan, tell)))
+
+    def failed(self, store: Store, failure: JitcostError) -> None:
+        if isinstance(self.request, requests.Judging) and self.request.fail_above_change:
+            gates.enforce_stored_guards(self.request, store.results.manifest, failure)
 
     def after(self, plan: Plan, store: Store, tell: Listener) -> None:
         if plan.study.against and plan.study.against.code:
-            add_code_change(plan, store, tell)
+            add_code_change(plan, store, tell, install=self.install)
 
     def show(self, store: Store) -> None:
         self._summary = summarize(store.results)
@@ -82,18 +93,16 @@ def _stated(request: requests.Measuring, rounds: int | None = None, **more: obje
 
 
 def _against(request: requests.Matrix) -> dict[str, object] | None:
-    given = {
-        "browser": request.against,
-        "prefs": user_prefs.collect(None, request.against_pref or []),
-        "env": variables("--against-env", request.against_env),
-        "flags": request.against_flag,
-    }
-    if request.against == "":
-        raise BadInput("--against is empty. Give the path of a build, or a version such as firefox@140.")
-    found: dict[str, object] = {key: value for key, value in given.items() if value}
-    if request.no_code and not (found or request.study or request.resume):
-        raise BadInput("--no-code goes with --against.")
-    return found | ({"code": False} if request.no_code else {}) or None
+    found = against_of(request) or {}
+    if (request.no_code or request.exact or request.allow_lost) and not (found or request.study or request.resume):
+        raise BadInput("--no-code, --exact and --allow-lost go with --against.")
+    if request.no_code and request.exact:
+        raise BadInput("--exact counts what the code executes, and --no-code leaves the code out. Give one of them.")
+    if request.no_code:
+        found["code"] = False
+    if request.exact:
+        found["exact"] = True
+    return found or None
 
 
 def run_matrix(request: requests.Matrix, costs: Costs | None = None) -> None:

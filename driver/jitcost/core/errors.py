@@ -3,7 +3,8 @@
 import errno
 import re
 import sys
-from collections.abc import Iterator
+import traceback
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NoReturn
 
@@ -53,13 +54,20 @@ def _fail(message: object, code: int) -> NoReturn:
 
 
 @contextmanager
-def for_bisection() -> Iterator[None]:
-    """A bisection would take the usual codes of a failure and of bad input for a bad commit."""
+def for_bisection(words: Sequence[str]) -> Iterator[None]:
+    """Where a command's `words` ask for a verdict on a patch, no error ends in a code that means a bad commit."""
+    option = "--against" if words[:1] == ["guards"] else "--fail-above-change"  # driver/bin/jitcost.mjs knows them too.
+    if not any(word.startswith(option) for word in words):
+        yield
+        return
     try:
         yield
     except SystemExit as ending:
         codes: dict[object, int] = {JitcostError.exit_code: EXIT_UNSURE, BadInput.exit_code: EXIT_ABORT}
         sys.exit(codes.get(ending.code, ending.code))
+    except Exception:  # A fault of jitcost's own. Whoever mends it needs the traceback.
+        traceback.print_exc()
+        sys.exit(EXIT_ABORT)
 
 
 @contextmanager

@@ -29,6 +29,16 @@ class Settings:
     stibp: str = "keep"
 
 
+class Probing(NamedTuple):
+    """One launch in which the probes of `guards` reach some of an engine's tiers."""
+
+    settings: Settings
+    tiers: Sequence[str]
+    wasm_tier: str | None
+    #: This many calls take a probe to the highest tier.
+    calls: int
+
+
 class BuildRequest(NamedTuple):
     """Which build, and the terms on which to find and start it."""
 
@@ -122,6 +132,9 @@ class Instance(ABC):
     def keep_code(self, page: Page) -> None:  # noqa: B027 - optional
         """Have that page's collector leave compiled code alone, where the engine has a way."""
 
+    def offer_zones(self, page: Page) -> None:  # noqa: B027 - optional
+        """Gives that page the functions of a shell that driver/page/probes.js needs, where it lacks them."""
+
     def advice(self) -> str:
         """The likely cause if it does not start."""
         return ""
@@ -188,6 +201,10 @@ class Engine(ABC):
     def instrumenting(self, settings: Settings) -> Settings:
         """With whatever a launch needs for a page's process to start under Valgrind, and to write to stdout."""
         return settings
+
+    def probing(self, settings: Settings) -> list[Probing]:
+        """Returns the launches that together take the probes of `guards` into every tier."""
+        raise BadInput(f"jitcost has no probes for the guards of {self.title}.")
 
     def capture_notes(self) -> list[str]:
         note = f"{self.title} {self.version} ran under an emulator: its code is real, and nothing was timed."

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from jitcost.core.fingerprint import Fingerprint
 from jitcost.core.paths import NODE, PAGE
-from jitcost.engines import v8
-from jitcost.engines.base import ArmRequest, BuildRequest, Configuration, Engine, Instance, Settings
+from jitcost.engines import jit_options, v8
+from jitcost.engines.base import ArmRequest, BuildRequest, Configuration, Engine, Instance, Probing, Settings
 from jitcost.engines.recorders import FromJitdump, Recorder
 from jitcost.engines.shell import ShellInstance, require_accepted
 from jitcost.harness.page import Page
@@ -50,7 +50,7 @@ class NodeInstance(ShellInstance):
         # V8 cannot be asked from inside, so a twin is asked, with the flags that the page's process reports.
         flags = [flag for flag in page.call("options") if self._flags.is_v8s(flag)]
         self._effective = self._effective or self._flags.effective(page.result, self.settings.env)
-        return v8.state(flags, self._effective) | self.program(page)
+        return v8.state(flags, self._effective) | jit_options.build(page.call("build")) | self.program(page)
 
     def recorder(self, page: Page) -> Recorder:
         return FromJitdump(page)
@@ -87,6 +87,11 @@ class Node(Engine):
 
     def capturing(self, settings: Settings) -> Settings:
         return replace(settings, flags=[*settings.flags, "--perf-prof"])
+
+    def probing(self, settings: Settings) -> list[Probing]:
+        """Only optimised code has the poison."""
+        at_once = replace(settings, flags=[*settings.flags, "--no-concurrent-recompilation"])
+        return [Probing(at_once, ("Turbofan",), None, 40_000)]
 
     def describe(self) -> list[str]:
         return [] if self.mitigations else [v8.NO_SWITCH]

@@ -3,6 +3,7 @@
 import re
 import shutil
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from jitasm.process import architecture_of
@@ -10,7 +11,7 @@ from jitcost.core.errors import BadInput
 from jitcost.core.fingerprint import Fingerprint
 from jitcost.core.paths import PAGE
 from jitcost.engines import jit_options
-from jitcost.engines.base import ArmRequest, BuildRequest, Configuration, Engine, Instance, Settings
+from jitcost.engines.base import ArmRequest, BuildRequest, Configuration, Engine, Instance, Probing, Settings
 from jitcost.engines.recorders import FromMemory, Recorder
 from jitcost.engines.shell import ShellInstance, require_accepted
 from jitcost.harness.page import Page
@@ -29,7 +30,8 @@ class SpiderMonkeyInstance(ShellInstance):
 
     def observe(self, page: Page) -> State:
         collector = jit_options.collector(page.call("collector", names=jit_options.PARAMETERS))
-        return jit_options.state(page.call("options")) | collector | self.program(page)
+        build = jit_options.build(page.call("build"))
+        return jit_options.state(page.call("options")) | collector | build | self.program(page)
 
     def recorder(self, page: Page) -> Recorder:
         return FromMemory(page.pid)
@@ -79,7 +81,7 @@ class SpiderMonkey(Engine):
             and architecture in entry.architectures
             and (entry.sequence or self.shipped[entry.observed] is not None)
         }
-        self._takes_parameters = "--gc-param" in usage
+        self._usage = usage
         self.compiles_asm_js = "--no-asmjs" in usage
 
     def launch(self, settings: Settings) -> Instance:
@@ -87,6 +89,15 @@ class SpiderMonkey(Engine):
 
     def switches(self) -> dict[str, str]:
         return {entry.variable: name for name, entry in self.mitigations.items()}
+
+    def probing(self, settings: Settings) -> list[Probing]:
+        def with_wasm(compiler: str) -> Settings:
+            # With huge memory, guard pages take the place of wasm's bounds checks.
+            flags = ["--ion-offthread-compile=off", "--disable-wasm-huge-memory", f"--wasm-compiler={compiler}"]
+            known = [flag for flag in flags if flag.partition("=")[0] in self._usage]
+            return replace(settings, flags=[*settings.flags, *known])
+
+        return jit_options.probing(with_wasm("optimizing"), with_wasm("baseline"))
 
     def configure(self, asked: ArmRequest) -> Configuration:
         flags = asked.flags_only(self.title)
@@ -96,7 +107,7 @@ class SpiderMonkey(Engine):
         pinned = asked.pinned(self.mitigations)
         variables = {self.mitigations[name].variable: str(on).lower() for name, on in pinned.items()}
         wanted: State = {self.mitigations[name].observed: on for name, on in pinned.items()}
-        pins = _pins(flags) if asked.pin_collector and self._takes_parameters else {}
+        pins = _pins(flags) if asked.pin_collector and "--gc-param" in self._usage else {}
         wanted |= {jit_options.GC + name: value for name, value in pins.items()}
         flags = [*(f"--gc-param={name}={value}" for name, value in pins.items()), *flags]
         return Configuration(Settings(flags=flags, env=variables), wanted)

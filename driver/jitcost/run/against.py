@@ -10,10 +10,12 @@ from jitcost.arms.resolving import Resolver, expand
 from jitcost.arms.survey import Surveyor
 from jitcost.core.errors import BadInput
 from jitcost.engines import local
+from jitcost.engines.base import Engine
 from jitcost.study.model import Against, ArmSpec, Study
 from jitstats.format import Skipped
 
 _PARENT = "parent:"
+_STATES = dict.fromkeys(("true", "yes", "1"), True) | dict.fromkeys(("false", "no", "0"), False)
 
 
 def _of_parent(study: Study, against: Against) -> Study:
@@ -30,6 +32,23 @@ def _of_parent(study: Study, against: Against) -> Study:
     return study.model_copy(update=settings | (build if browser or against.binary else {}))
 
 
+def _switches(study: Study, engine: Engine, varied: Collection[str]) -> dict[str, tuple[str, bool]]:
+    """Returns, for each of the `varied` prefs and variables that is a mitigation's switch, that and its state."""
+    given, found = {**study.prefs, **study.env}, {}
+    for key, name in engine.switches().items():
+        if key in varied and key in given:
+            if (state := _STATES.get(str(given[key]).lower())) is None:
+                raise BadInput(f'{key} is "{given[key]}", which the engine would ignore. Give true or false.')
+            found[key] = name, state
+    return found
+
+
+def switched_off(study: Study, engine: Engine) -> list[str]:
+    """Returns the mitigations that the user has switched off in the patched build alone."""
+    varied = {*study.against.prefs, *study.against.env} if study.against else set()
+    return [name for name, is_on in _switches(study, engine, varied).values() if not is_on]
+
+
 def _side(
     study: Study, surveyor: Surveyor, specs: Sequence[ArmSpec], baseline: ArmSpec, varied: Collection[str]
 ) -> tuple[list[Arm], list[Skipped], set[str]]:
@@ -38,9 +57,9 @@ def _side(
     `varied` are the prefs and variables that set the builds apart. Where one of those is a mitigation's own switch,
     false takes that mitigation out of every arm of this build, and true leaves it to the arms.
     """
-    engine, given = surveyor.engine(study.browser, study.binary), {**study.prefs, **study.env}
-    switches = {key: name for key, name in engine.switches().items() if key in varied and key in given}
-    off = {name for key, name in switches.items() if str(given[key]).lower() in ("false", "no", "0")}
+    engine = surveyor.engine(study.browser, study.binary)
+    switches = _switches(study, engine, varied)
+    off = {name for name, is_on in switches.values() if not is_on}
     kept = {
         kind: {key: value for key, value in getattr(study, kind).items() if key not in switches}
         for kind in ("prefs", "env")

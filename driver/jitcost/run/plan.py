@@ -224,6 +224,9 @@ def _warnings(workload: Workload, arms: Sequence[Arm]) -> list[str]:
     """Names what may mislead about a study, as far as that is known before the first cell."""
     engines = list(dict.fromkeys(arm.engine for arm in arms))
     found = workload.cautions({f"{each.title} {each.version}": each.compiles_asm_js for each in engines})
+    for each in engines:
+        if special := each.shipped.get("special_build"):
+            found.append(f"{each.binary} is a special build ({special}). Its costs are not those of a shipped one.")
     passed = {name for arm in arms for name, value in arm.settings.env.items() if os.environ.get(name) == value}
     prefixes = tuple(prefix for each in engines for prefix in each.variables)
     if dropped := sorted(name for name in os.environ.keys() - passed if name.startswith(prefixes)):

@@ -114,8 +114,9 @@ class Against(_Table):
     prefs: Prefs = {}
     flags: list[str] = []
     env: Variables = {}
-    #: Whether to compare their machine code too.
+    #: Whether to compare their machine code too, and whether to count the instructions that each executes.
     code: bool = True
+    exact: bool = False
 
 
 def _build(value: object) -> object:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jitasm.execution.effects import effects_in
 from jitasm.execution.owners import Owners
 from jitasm.execution.paths import Paths
 from jitasm.execution.stream import Blocks, Numbers
@@ -48,7 +49,19 @@ class Counting:
             self._windows.append((ran, walked))
             self._ran = self._walked = np.zeros(0, np.int64)
 
-    def counted(self, owners: Owners) -> Counted:
+    def _add_blocks(self, counted: Counted, owners: Owners) -> None:
+        """Adds how often each block ran, and the loads in all."""
+        times = np.zeros(len(self._blocks.all), np.int64)
+        for ran, _ in self._windows:
+            times[ran.numbers] += ran.counts
+        counted.loads = 0
+        for number in np.flatnonzero(times).tolist():
+            block, count = self._blocks.all[number], int(times[number])
+            counted.loads += count * sum(bool(each.load_bytes) for each in effects_in(block))
+            if place := owners.place(number, 0):
+                counted.objects[place[0]].blocks.append((place[1], len(block.code), count))
+
+    def counted(self, owners: Owners, *, with_blocks: bool = False) -> Counted:
         objects: dict[int, Object] = defaultdict(Object)
         sizes = []
         ends = [(owners.place(walk.block, walk.offset), walk.reach) for walk in self._paths.walks]
@@ -68,4 +81,7 @@ class Counting:
                     selects[*place, ends[walk][1]] += count
             for (owner, offset, reach), count in selects.items():
                 objects[owner].selects.append((offset, window, count, reach))
-        return Counted.model_construct(sizes=sizes, horizon=self._horizon, objects=dict(objects), work=None)
+        counted = Counted.model_construct(sizes=sizes, horizon=self._horizon, objects=dict(objects), work=None)
+        if with_blocks:
+            self._add_blocks(counted, owners)
+        return counted

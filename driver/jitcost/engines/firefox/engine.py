@@ -4,7 +4,8 @@ import shutil
 from dataclasses import replace
 
 from jitcost.core.fingerprint import Fingerprint
-from jitcost.engines.base import ArmRequest, BuildRequest, Configuration, Engine, Instance, Settings
+from jitcost.engines import jit_options
+from jitcost.engines.base import ArmRequest, BuildRequest, Configuration, Engine, Instance, Probing, Settings
 from jitcost.engines.firefox import locate, prefs
 from jitcost.engines.firefox.instance import FirefoxInstance
 from jitcost.engines.jit_options import CATALOGUE, JitOption
@@ -55,6 +56,15 @@ class Firefox(Engine):
         needed = {"dom.ipc.forkserver.enable": False, "browser.dom.window.dump.enabled": True}
         env = {**settings.env, "MOZ_DISABLE_CONTENT_SANDBOX": "1"}
         return replace(settings, prefs={**settings.prefs, **needed}, env=env)
+
+    def probing(self, settings: Settings) -> list[Probing]:
+        def without_wasm(compiler: str) -> Settings:
+            # With huge memory, guard pages take the place of wasm's bounds checks.
+            own = {"ion.offthread_compilation": False, "wasm_disable_huge_memory": True, f"wasm_{compiler}": False}
+            named = {f"javascript.options.{name}": value for name, value in own.items()}
+            return replace(settings, prefs={**named, **settings.prefs})
+
+        return jit_options.probing(without_wasm("baselinejit"), without_wasm("optimizingjit"))
 
     def _unmet_needs(self, given: State) -> dict[str, PrefValue]:
         return {

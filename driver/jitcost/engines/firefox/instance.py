@@ -137,6 +137,7 @@ class FirefoxInstance(Instance):
     def observe(self, page: Page) -> State:
         state = jit_options.state(self._report["options"]) | jit_options.collector(self._report["collector"])
         state |= {KEY + name: value for name, value in zip(self.settings.prefs, self._report["prefs"], strict=True)}
+        state |= jit_options.build(self._report["build"])
         return state | {"process_type": self._report["remoteType"].partition("=")[0]}
 
     def recorder(self, page: Page) -> Recorder:
@@ -144,6 +145,9 @@ class FirefoxInstance(Instance):
 
     def keep_code(self, page: Page) -> None:
         self.in_chrome("keepCode")
+
+    def offer_zones(self, page: Page) -> None:
+        self.in_chrome("offerZones")
 
     def executable(self) -> Path:
         """Past any launcher script."""

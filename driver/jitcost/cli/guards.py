@@ -1,0 +1,118 @@
+"""`jitcost guards`."""
+
+from typing import cast
+
+import jitstats
+from jitcost.arms.survey import Surveyor
+from jitcost.capture import document, guards, study
+from jitcost.capture.study import Options
+from jitcost.cli import gates, showing
+from jitcost.cli.common import against_of, print_json, stated
+from jitcost.cli.conducting import Experiment
+from jitcost.cli.progress import Progress
+from jitcost.cli.requests import Guards as Request
+from jitcost.core import defaults
+from jitcost.core.errors import BadInput, JitcostError
+from jitcost.core.events import Listener
+from jitcost.host import lock
+from jitcost.run import against
+from jitcost.run.plan import Plan, prepare
+from jitcost.study.mitigations import ALL_JIT
+from jitcost.study.model import Study
+from jitstats import _guard_tables, _guards, tables, terminal
+from jitstats._guards import Guards
+from jitstats.format import Facts
+from jitstats.store import Store
+
+#: No rate is estimated from the exact counts, so they need no more windows than this.
+_WINDOWS = 2
+
+
+def _plan(given: Study, surveyor: Surveyor) -> Plan:
+    plan = prepare(given.model_copy(update={"protocol": None, "schedule": None, "lanes": 1}), surveyor)
+    if len(against.with_parents(plan.arms)) > 1:
+        raise BadInput("guards looks at one arm. Name it with --arms, or leave that out for all-jit.")
+    if not any(arm.sequences() for arm in plan.arms):
+        raise BadInput(f"the arm {plan.arms[0].name} has no mitigation in machine code. Leave out --arms.")
+    return plan
+
+
+def _probed(plan: Plan, tell: Listener) -> Guards:
+    found = guards.of_plan(plan, tell)
+    assert found
+    found["warnings"] += plan.warnings
+    if len({(arm.engine.fingerprint.sha256, repr(arm.settings)) for arm in plan.arms}) < len(plan.arms):
+        found["warnings"].insert(0, "Both sides are the same build, with the same settings. Was it rebuilt?")
+    return found
+
+
+def _show(request: Request, found: Guards) -> None:
+    """Exits with the gate's code, unless that is 0."""
+    found = gates.with_allowances(request, found)
+    if request.json:
+        print_json(found)
+        showing.warn(*found["warnings"])
+    else:
+        terminal.show(_guard_tables.tables(found), [*_guard_tables.remarks(found), _guard_tables.answer(found)])
+    gates.enforce_guards(found)
+
+
+class _InWorkload(Experiment):
+    """It captures the workload's code as `asm` does, into a folder that `report` and `asm` can read too."""
+
+    request: Request
+    found: Guards | None = None
+
+    def surveyor(self, given: Study) -> Surveyor:
+        return Surveyor(install=self.install, timeout=given.timeout_seconds, may_emulate=not self.request.exact)
+
+    def plan(self, given: Study, surveyor: Surveyor) -> Plan:
+        options = Options.model_validate(self.stored.options if self.stored else {})
+        if self.request.exact:
+            options = Options(windows=_WINDOWS, exact=True)
+        return study.capturing(_plan(given, surveyor), options, self.resources, install=self.install)
+
+    def before(self, plan: Plan, store: Store, tell: Listener) -> None:
+        if not store.results.manifest.guards:
+            store.update(guards=cast(Facts, _probed(plan, tell)))
+
+    def failed(self, store: Store, failure: JitcostError) -> None:
+        gates.enforce_stored_guards(self.request, store.results.manifest, failure)
+
+    def show(self, store: Store) -> None:
+        study.summarize(store)
+        showing.write_report(jitstats.load(document.captures_in(store.results.folder).parent))
+        manifest, shares = store.results.manifest, []
+        for arm in manifest.arms:
+            captured = study.captured(store.results, arm.name)
+            subtests = [row.subtest for row, _ in captured]
+            is_partial = manifest.partial or subtests != manifest.workload.subtests
+            name = tables.work_title(manifest.workload.name, subtests, is_partial)
+            shares.append(guards.of_workload(name, [file for _, file in captured]))
+        self.found = _guards.with_workload(cast(Guards, manifest.guards), shares[0], next(iter(shares[1:]), None))
+        self.found["out"] = str(store.results.folder)
+
+
+def run_guards(request: Request) -> None:
+    gates.allowances(request)
+    given = stated(request, against=against_of(request))
+    if request.allow_lost and not (given.against or request.resume):
+        raise BadInput("--allow-lost goes with --against.")
+    if not (request.arms or request.resume):
+        given.select = [ALL_JIT]
+    if request.exact or request.resume or given.subtests or "workload" in given.model_fields_set:
+        experiment = _InWorkload(request)
+        experiment.conduct(given)
+        assert experiment.found
+        _show(request, experiment.found)
+        return
+    if request.out:
+        raise BadInput(
+            f"--out keeps a workload's code. Add --workload {defaults.WORKLOAD}, or save what --json prints."
+        )
+    surveyor = Surveyor(install=not request.no_install, timeout=given.timeout_seconds, may_emulate=True)
+    with lock.machine(request.wait, Progress()), surveyor, Progress() as progress:
+        plan = _plan(given, surveyor)
+        progress.say(*(f"{'Parent' if arm.parent_of else 'Build'}: {arm.engine.heading()}" for arm in plan.arms))
+        found = _probed(plan, progress)
+    _show(request, found)

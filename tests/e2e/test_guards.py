@@ -1,0 +1,123 @@
+"""`guards` on real engines, and on copies of the shell that have lost guards."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from helpers.cli import BRIEFLY
+from jitcost.bench.guards import reads_in, without
+
+CHASE = """const order = new Int32Array(1024).map((_, i) => (i * 37 + 1) % 1024);
+function run() { let at = 0; for (let i = 0; i < 1e5; i++) at = order[at]; return at; }"""
+PARENT = ("--against", "spidermonkey@102")
+#: This read of the object option is for Ion's inline caches alone, which the canary does not see.
+IN_IONS_CACHES = 11
+
+
+@pytest.fixture(scope="module")
+def shell():
+    return Path(shutil.which("js102")).read_bytes()
+
+
+def copy_without(cli, shell, option, which):
+    reads = [read for read in reads_in(shell) if read.option == option]
+    return ("--browser", without(shell, reads[which], cli.folder / "js"))
+
+
+def guarded(document, operation, tier, kind):
+    return document["operations"][operation][tier]["classes"].get(kind, {"guarded": 0})["guarded"]
+
+
+@pytest.mark.parametrize(
+    ("option", "number", "tier", "operation"),
+    [
+        ("index", 53, "BaselineIC", "string index"),
+        ("object", IN_IONS_CACHES, "IonIC", "property read"),
+        ("string", 1, "Ion", "substring"),
+    ],
+)
+def test_a_copy_with_one_read_off_has_lost_that_guard(cli, shell, option, number, tier, operation):
+    found = cli.json("guards", *copy_without(cli, shell, option, slice(number, number + 1)), *PARENT, code=3)
+    assert {each["class"] for each in found["lost"]} == {option}
+    [lost] = (each for each in found["lost"] if each["tier"] == tier)
+    assert (operation in lost["operations"], lost["after_pct"] < lost["before_pct"]) == (True, True)
+    assert found["gained"] == found["unknown"] == []
+
+
+def test_a_whole_mitigation_that_was_dropped_is_a_bad_commit_unless_that_is_meant(cli, shell):
+    build = (*copy_without(cli, shell, "string", slice(None)), *PARENT)
+    assert "No guard was lost that was not meant" in cli.run("guards", *build, "--allow-lost", "string").stdout
+    study = ("--workload", cli.write("chase.js", CHASE), "--rounds", 1, "--fail-above-change", "all-jit=99")
+    assert "FAIL: Guards were lost: string in" in cli.run("matrix", *build, *study, code=3).stderr
+
+
+def test_a_lost_guard_fails_the_gate_of_a_study_and_comes_first_in_its_verdict(cli, shell):
+    cli.prelude += f"\n{BRIEFLY}"
+    build, gate = (
+        (*copy_without(cli, shell, "object", slice(IN_IONS_CACHES, IN_IONS_CACHES + 1)), *PARENT),
+        "--fail-above-change=all-jit=99",
+    )
+    study = ("--workload", cli.write("chase.js", CHASE), "--rounds", 1, "--exact", "--out", "out")
+    summary = cli.json("matrix", *build, *study, gate, code=3)
+    assert (summary["gates"][0]["cause"], summary["guards"]["lost"][0]["class"]) == ("lost guards", "object")
+    assert (cli.folder / "out/review.md").read_text().startswith("**jitcost: fail (lost guards).** Guards were lost")
+    before, after = (summary["change"]["code"][f"executed_{side}"]["Ion"] for side in ("before", "after"))
+    assert after["classes"]["index"] == before["classes"]["index"] > 1e5
+    meant = cli.run("report", "out", gate, "--allow-lost", "object", code=125).stdout
+    assert ("a count, and not a cost" in meant, "FAIL" in meant) == (True, False)
+
+
+def test_firefox_loses_nothing_against_itself_and_each_class_is_seen_in_each_tier(cli):
+    found = cli.json("guards", "--browser", "firefox@157", "--against", "firefox@157")
+    assert found["operations"] == found["parent"]["operations"]
+    assert (found["lost"], found["unknown"], "same build" in found["warnings"][0]) == ([], [], True)
+    for tier in ("BaselineIC", "IonIC", "Ion"):
+        assert guarded(found, "element read, array", tier, "index")
+        assert guarded(found, "property read", tier, "object")
+        assert guarded(found, "string index", tier, "string")
+    assert guarded(found, "call into C++", "Ion", "fence")
+    assert all(guarded(found, "wasm memory read", tier, "index") for tier in ("Wasm", "WasmBaseline"))
+    assert found["operations"]["asm.js heap read"] == {"Wasm": None}  # This version has no asm.js.
+
+
+@pytest.mark.parametrize(
+    ("browser", "tier", "kind"), [("spidermonkey-arm64", "IonIC", "index"), ("node@14", "Turbofan", "poison")]
+)
+def test_arm64_and_the_poison(cli, browser, tier, kind):
+    assert guarded(cli.json("guards", "--browser", browser), "element read, array", tier, kind)
+
+
+def test_a_mitigation_that_the_user_switched_off_is_no_loss_and_its_checks_are_seen_bare(cli):
+    switch = "JIT_OPTION_spectreIndexMasking"
+    found = cli.json(
+        "guards", "--browser", "spidermonkey", "--env", f"{switch}=false", "--against-env", f"{switch}=true"
+    )
+    assert (found["lost"], {each["class"] for each in found["allowed"]}) == ([], {"index"})
+    for tier in ("BaselineIC", "IonIC", "Ion"):
+        assert found["operations"]["element read, array"][tier]["classes"]["index"] == {"checks": 1, "guarded": 0}
+
+
+def test_a_workloads_shares_of_sites_and_of_executions(cli):
+    cli.prelude = BRIEFLY
+    found = cli.json("guards", "--browser", "spidermonkey", "--workload", cli.write("chase.js", CHASE), "--exact")
+    index = found["tiers"]["Ion"]["index"]
+    assert (
+        index["executed_checks"]
+        == index["executed_guarded"]
+        == pytest.approx(index["executed_guarded_loads"], rel=0.01)
+    )
+    assert 1e5 < index["executed_guarded_loads"] < found["workload"]["executed_loads"]
+    assert json.loads((cli.folder / found["out"] / "manifest.json").read_text())["guards"]["arm"] == "all-jit"
+
+
+def test_no_fault_of_jitcosts_own_is_taken_for_a_bad_commit(cli):
+    assert (
+        "Give true or false"
+        in cli.run(
+            "guards", "--browser", "spidermonkey", "--against-env", "JIT_OPTION_spectreIndexMasking=off", code=128
+        ).stderr
+    )
+    for words in (("guards", *PARENT), ("matrix", *PARENT, "--fail-above-change=all-jit=1")):
+        assert "needs Python" in cli.run(*words, env={"JITCOST_PYTHON": "/nonexistent"}, code=128).stderr
