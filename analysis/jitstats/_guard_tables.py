@@ -32,7 +32,7 @@ def alarm(document: Guards) -> str:
 
 def answer(document: Guards) -> str:
     if document["parent"]:
-        calm = "No guard was lost that was not meant to be." if document["allowed"] else "No guard was lost."
+        calm = f"No guard of {document['arm']} was lost{' that was not meant to be' if document['allowed'] else ''}."
         gained = f" Gained: {_named(document['gained'])}." if document["gained"] else ""
         return (alarm(document) or calm) + gained
     codes = [code for tiers in document["operations"].values() for tier, code in tiers.items() if tier in _MAIN_TIERS]

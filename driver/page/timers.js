@@ -32,9 +32,10 @@
     requestAnimationFrame: "cancelAnimationFrame",
     requestIdleCallback: "cancelIdleCallback",
   };
-  for (const [name, cancelName] of Object.entries(CANCELS)) {
-    if (!page[name]) continue;
-    page[name] = new Proxy(page[name], {
+  /** @param {any} owner @param {string} name @param {string} cancelName */
+  function watch(owner, name, cancelName) {
+    if (!owner[name]) return;
+    owner[name] = new Proxy(owner[name], {
       apply(schedule, receiver, [callback, ...rest]) {
         if (!(isCalling || isInCallback) || typeof callback !== "function") return schedule.call(receiver, callback, ...rest);
         /** @this {unknown} @param {unknown[]} given */
@@ -47,25 +48,29 @@
         return handle;
       },
     });
-    if (!page[cancelName]) continue;
-    page[cancelName] = new Proxy(page[cancelName], {
+    if (!owner[cancelName]) return;
+    owner[cancelName] = new Proxy(owner[cancelName], {
       apply(cancel, receiver, [handle]) {
         waiting.delete(handle);
         return cancel.call(receiver, handle);
       },
     });
   }
+  // Node has the same functions in a module too.
+  for (const owner of page.process ? [page, page.process.mainModule.require("timers")] : [page]) {
+    for (const [name, cancelName] of Object.entries(CANCELS)) watch(owner, name, cancelName);
+  }
 
   // Schedulers such as React's put work off by a message to themselves.
   if (typeof document === "object") {
+    const noteMessage = () => {
+      if (!isCalling) late++;
+    };
+    page.addEventListener("message", noteMessage);
     page.MessageChannel = class extends MessageChannel {
       constructor() {
         super();
-        for (const port of [this.port1, this.port2]) {
-          port.addEventListener("message", () => {
-            if (!isCalling) late++;
-          });
-        }
+        for (const port of [this.port1, this.port2]) port.addEventListener("message", noteMessage);
       }
     };
   }

@@ -48,7 +48,9 @@ def test_a_copy_with_one_read_off_has_lost_that_guard(cli, shell, option, number
 
 def test_a_whole_mitigation_that_was_dropped_is_a_bad_commit_unless_that_is_meant(cli, shell):
     build = (*copy_without(cli, shell, "string", slice(None)), *PARENT)
-    assert "No guard was lost that was not meant" in cli.run("guards", *build, "--allow-lost", "string").stdout
+    assert (
+        "No guard of all-jit was lost that was not meant" in cli.run("guards", *build, "--allow-lost", "string").stdout
+    )
     study = ("--workload", cli.write("chase.js", CHASE), "--rounds", 1, "--fail-above-change", "all-jit=99")
     assert "FAIL: Guards were lost: string in" in cli.run("matrix", *build, *study, code=3).stderr
 
@@ -101,13 +103,15 @@ def test_a_mitigation_that_the_user_switched_off_is_no_loss_and_its_checks_are_s
 
 def test_a_workloads_shares_of_sites_and_of_executions(cli):
     cli.prelude = BRIEFLY
-    found = cli.json("guards", "--browser", "spidermonkey", "--workload", cli.write("chase.js", CHASE), "--exact")
+    options = ("--browser", "spidermonkey", *PARENT, "--workload", cli.write("chase.js", CHASE), "--exact")
+    found = cli.json("guards", *options)
     index = found["tiers"]["Ion"]["index"]
     assert (
         index["executed_checks"]
         == index["executed_guarded"]
         == pytest.approx(index["executed_guarded_loads"], rel=0.01)
     )
+    assert found["parent"]["tiers"]["Ion"]["index"]["executed_guarded"] == index["executed_guarded"]
     assert 1e5 < index["executed_guarded_loads"] < found["workload"]["executed_loads"]
     assert json.loads((cli.folder / found["out"] / "manifest.json").read_text())["guards"]["arm"] == "all-jit"
 

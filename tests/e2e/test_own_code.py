@@ -52,6 +52,7 @@ ANYWHERE = {
     "m.wasm:spin:9000": {"m.wasm": WASM},
     "this.mjs": {"this.mjs": f"export default {{ setup() {{ this.n = 1; }}, run() {{ return this.n + {WORK}; }} }};"},
     "exports.cjs": {"exports.cjs": f"exports.run = () => {WORK};"},
+    "umd.js": {"umd.js": f"{{ const run = () => {WORK}; if (globalThis.module) module.exports = {{ run }}; }}"},
     "loader.js": {"loader.js": f"const complain = console.error.bind(console), run = () => {WORK};"},
     "top.js": {"top.js": "let cells = []; for (let i = 0; i < 50000; i++) cells.push(i % 97);"},
 }
@@ -81,6 +82,7 @@ MUCH_WORK = f"() => {{ for (let i = 0; i < 999; i++) {WORK}; }}"
 #: Each hands its work on, and returns at once.
 LEFT_TO_TIMERS = [f"setTimeout({MUCH_WORK}, 1);", f"function run() {{ setTimeout({MUCH_WORK}, 300); }}"]
 LEFT_IN_PAGES = [
+    f"const run = () => postMessage(0, '*'); onmessage = {MUCH_WORK}",
     f"const run = () => requestAnimationFrame({MUCH_WORK});",
     f"const {{ port1, port2 }} = new MessageChannel(), run = () => port2.postMessage(0); port1.onmessage = {MUCH_WORK}",
 ]
@@ -209,6 +211,17 @@ def test_a_worker_that_is_not_waited_for_is_refused(tmp_path, monkeypatch):
     workload = workloads.create(str(write(tmp_path, {"a.js": source}) / "a.js"), [])
     with Surveyor(install=False) as surveyor, pytest.raises(BadInput, match="go on working"):
         workload.try_on(lambda: plain_session(surveyor.engine("node")))
+
+
+def test_in_node_an_empty_timer_is_no_work_and_the_timers_module_is_watched(tmp_path, monkeypatch):
+    monkeypatch.setattr(trial, "_BATCHES", 8)
+    debounced = f"let timer; function run() {{ clearTimeout(timer); timer = setTimeout(() => 0, 500); return {WORK}; }}"
+    left = f"const run = () => require('timers').setImmediate({MUCH_WORK});"
+    write(tmp_path, {"debounced.js": debounced, "left.js": left})
+    with Surveyor(install=False) as surveyor, plain_session(surveyor.engine("node")) as session:
+        workloads.create(str(tmp_path / "debounced.js"), []).try_on(lambda: nullcontext(session))
+        with pytest.raises(BadInput, match="goes on after the call has returned"):
+            workloads.create(str(tmp_path / "left.js"), []).try_on(lambda: nullcontext(session))
 
 
 def test_a_program_that_exits_is_pointed_to_exec(cli):

@@ -55,7 +55,7 @@ def code_sentence(summary: Summary) -> list[str]:
     moved = _moved(code.before or {}, code.after or {}) or "no count changed"
     most = "".join(f"; most in {each.name} ({each.file}:{each.line})" for each in code.functions[:1])
     functions = "function" if code.compared == 1 else "functions"
-    return [f"Sequences of {code.arm} in {code.compared} optimised {functions}: {moved}{most}."]
+    return [f"Sequences of {code.arm} in {code.compared} optimised {functions}, without inline caches: {moved}{most}."]
 
 
 def _answers(summary: Summary) -> list[str]:

@@ -124,7 +124,8 @@ def _of_costs(summary: Summary) -> str:
         finding = f"it is too wide to tell whether the cost of {each['arm']} changed"
     else:
         finding = f"no change was seen in the cost of {each['arm']}"
-    sentence = f"{'roughly, ' * summary['rough']}{finding}: {signed(found, ' points')}."
+    opening = "roughly, " if summary["rough"] and "too wide" not in finding else ""
+    sentence = f"{opening}{finding}: {signed(found, ' points')}."
     if _are_apart(found, process := each.get("process_change_pct")):
         sentence += f" With all threads of the process, the change is {signed(process, ' points')}."
     return sentence[0].upper() + sentence[1:]

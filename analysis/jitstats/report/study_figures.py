@@ -37,6 +37,9 @@ def heatmap(summary: Summary) -> Drawing | None:
         axes.text(column + 0.5, row + 0.5, shown, ha="center", va="center", color=colour, size=8.5)
     names = [short(arm["name"], 16) for arm in arms]
     axes.set_xticks(np.arange(len(arms)) + 0.5, names, rotation=30, ha="right", rotation_mode="anchor")
+    if len(subtests) > 30:  # The bottom would be out of sight.
+        axes.tick_params(labeltop=True, labelbottom=False)
+        axes.set_xticks(axes.get_xticks(), names, rotation=30, ha="left", rotation_mode="anchor")
     axes.set_yticks(np.arange(len(subtests)) + 0.5, [short(name) for name in subtests])
     axes.invert_yaxis()
     axes.tick_params(length=0)

@@ -8,6 +8,7 @@ from typing import cast
 
 from jitasm._checks import FENCE
 from jitasm.classify import MITIGATIONS
+from jitasm.tiers import OPTIMISING, SHARED
 from jitcost.cli.requests import Allowing, Judging
 from jitcost.core import inputs
 from jitcost.core.errors import EXIT_GATE, EXIT_UNSURE, BadInput, JitcostError
@@ -21,7 +22,7 @@ from jitstats.results import Results
 
 OPTION = "--fail-above-change"
 _CLASSES = ("all", *MITIGATIONS, "bounds", FENCE)
-_TIERS = ("BaselineIC", "Baseline", "IonIC", "Ion", "Trampoline", "WasmBaseline", "Wasm", "Turbofan")
+_TIERS = sorted({"BaselineIC", "Baseline", "IonIC", "RegExp", "WasmBaseline", "Wasm", *OPTIMISING, *SHARED})
 
 
 def limits(options: Sequence[str], manifest: Manifest, option: str = "--fail-above") -> dict[str, float]:

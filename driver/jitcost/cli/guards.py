@@ -29,6 +29,12 @@ _WINDOWS = 2
 
 
 def _plan(given: Study, surveyor: Surveyor) -> Plan:
+    surveyor.flags = given.flags
+    engine = surveyor.engine(given.browser, given.binary)
+    if not any(entry.sequence for entry in engine.mitigations.values()):
+        raise BadInput(
+            f"{engine.title} {engine.version} has no guards to look for. Use firefox, spidermonkey or node@14."
+        )
     plan = prepare(given.model_copy(update={"protocol": None, "schedule": None, "lanes": 1}), surveyor)
     if len(against.with_parents(plan.arms)) > 1:
         raise BadInput("guards looks at one arm. Name it with --arms, or leave that out for all-jit.")

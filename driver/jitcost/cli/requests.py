@@ -135,6 +135,7 @@ class Guards(WithParent, Allowing, InEngine):
     """Say which checks carry their guard, in every tier. With --against, exit 3 if one has lost it."""
 
     runs_in = "guards"
+    arms: Text = option("NAME", "The one arm to look at. Default: all-jit.", WHAT)
     exact: bool = switch("--exact", "With a workload, also count executions, under Valgrind.", WHAT)
 
 

@@ -40,7 +40,8 @@ def write_report(results: Results, summary: Summary | None = None) -> list[Path]
 
     summary = summary or summarize(results)
     try:
-        review = FORMATS["review"](results, summary) if "change" in summary else {}
+        has_verdict = "change" in summary and results.manifest.kind == "study"
+        review = FORMATS["review"](results, summary) if has_verdict else {}
         return write(FORMATS["html"](results, summary) | review, results.folder)
     except OSError as error:
         warn(f"the report was not written. {from_os(error)}")

@@ -56,8 +56,9 @@ def _fail(message: object, code: int) -> NoReturn:
 @contextmanager
 def for_bisection(words: Sequence[str]) -> Iterator[None]:
     """Where a command's `words` ask for a verdict on a patch, no error ends in a code that means a bad commit."""
-    option = "--against" if words[:1] == ["guards"] else "--fail-above-change"  # driver/bin/jitcost.mjs knows them too.
-    if not any(word.startswith(option) for word in words):
+    # driver/bin/jitcost.mjs knows these too.
+    options = ("--against", "--resume") if words[:1] == ["guards"] else ("--fail-above-change",)
+    if not any(word.startswith(options) for word in words):
         yield
         return
     try:

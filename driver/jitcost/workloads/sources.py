@@ -87,7 +87,7 @@ class Graph:
 
 _MAX_BYTES = 64 << 20
 #: A library that merely looks for `module` has to find none, or it would not define its global.
-_COMMONJS = r"^(module\.)?exports\.(run|Benchmark)\s*=|^module\.exports\s*="
+_COMMONJS = r"\bexports\.(run|Benchmark)\s*=|^module\.exports\s*=|\bmodule\.exports\s*=\s*\{[^}]*\brun\b"
 _ARGUMENT = r"-?(\d+n|\d+(\.\d+)?(e-?\d+)?)"
 
 

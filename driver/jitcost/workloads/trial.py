@@ -23,8 +23,10 @@ _IDLE_LOOKS, _IDLE_SECONDS, _IDLE_SHARE = 30, 0.1, 0.1
 _LEAKED_BYTES = 150 << 20
 #: Work after a call counts if it takes this long and this share of the call. A timer gets so many looks to go off.
 _LEFT_SECONDS, _LEFT_SHARE, _TIMER_LOOKS = 0.004, 0.25, 10
-#: A throttled call runs for this share of its usual time. Fixed work then keeps at least that share of its CPU time.
-_SLICE_SHARE, _FIXED_SHARE = 0.1, 0.55
+#: A throttled call runs for this share of its usual time.
+_SLICE_SHARE = 0.1
+#: It then does less, or the same, with these shares of its usual CPU time. What lies between is tried again.
+_LESS_SHARE, _SAME_SHARE, _THROTTLED_PAIRS = 0.55, 0.85, 8
 _SHORTEST_STOP_SECONDS = 0.004
 _SHORTEST_ALONE_SECONDS = 2e-4
 
@@ -101,20 +103,25 @@ def stays_busy(page: Page) -> bool:
     return True
 
 
+def _work_while_idle(page: Page, seconds: float) -> float:
+    """Returns the CPU time that a page's thread uses while it is left alone for so long."""
+    before = procs.thread_cpu_ns(page.pid, page.pid)
+    time.sleep(seconds)
+    return (procs.thread_cpu_ns(page.pid, page.pid) - before) / 1e9
+
+
 def leaves_work(page: Page, first: Batch) -> bool:
     """Tells whether callbacks that a call has asked for go on working after it. The page has loaded timers.js."""
     for iterations in (1, 8, 64):
         if iterations > 1 and iterations * first.wall > 10 * _BATCH_SECONDS:
             break
-        before = procs.thread_cpu_ns(page.pid, page.pid) / 1e9
         # A callback can begin before the answer has arrived, so the page's own clock bounds the call too.
-        call = min(iterations * _batch(page, "watched", iterations).thread, page.result / 1000)
-        for _ in range(_TIMER_LOOKS):
+        until_answer = iterations * _batch(page, "watched", iterations).thread
+        call = min(until_answer, page.result / 1000)
+        after = until_answer - call
+        for look in range(_TIMER_LOOKS):
+            after += _work_while_idle(page, _IDLE_SECONDS if look else _BATCH_SECONDS)
             left = page.call("leftovers")
-            if left["late"] or left["waiting"]:
-                time.sleep(_IDLE_SECONDS)
-                left = page.call("leftovers")
-            after = procs.thread_cpu_ns(page.pid, page.pid) / 1e9 - before - call
             if left["late"] and after > max(_LEFT_SECONDS, _LEFT_SHARE * call):
                 return True
             if not left["waiting"]:
@@ -142,12 +149,16 @@ def follows_the_clock(page: Page, usual: Batch) -> bool:
     stop_seconds = max(usual.wall, _SHORTEST_STOP_SECONDS)
     iterations = max(round(_BATCH_SECONDS / max(usual.wall, 1e-10)), 1)
     throttle = partial(_throttle, stop_seconds=stop_seconds, stops=round(2 * iterations * usual.wall / stop_seconds))
-    is_less: list[bool] = []
-    # The machine's own speed can change as much once, but hardly three times.
-    while is_less.count(True) < 3 and is_less.count(False) < 2:
+    shares: list[float] = []
+    for _ in range(_THROTTLED_PAIRS):
         free, throttled = _batch(page, "run", iterations), _batch(page, "run", iterations, throttle)
-        is_less.append(throttled.process < _FIXED_SHARE * free.process)
-    return is_less[-1]
+        shares.append(throttled.process / free.process)
+        # The machine's own speed can change as much once, but hardly three times.
+        if sum(share < _LESS_SHARE for share in shares) == 3:
+            return True
+        if sum(share > _SAME_SHARE for share in shares) == 2:
+            break
+    return False
 
 
 def is_too_short_alone(page: Page) -> bool:
