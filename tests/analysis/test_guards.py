@@ -77,6 +77,11 @@ def test_guards_overrule_a_cost_that_would_pass(tmp_path, after, code):
     assert verdict.answer(summary).startswith("Guards were lost: object in IonIC") == (code == 3)
 
 
+def test_guards_that_could_not_be_read_let_no_gate_pass(tmp_path):
+    summary = {**unchanged(tmp_path), "unavailable": {"guards": "This host forbids reading a child's memory."}}
+    assert gates.exit_code(gated(summary, 9)) == 125
+
+
 def test_the_same_build_on_both_sides_is_the_first_thing_said(tmp_path):
     summary = gated(unchanged(tmp_path, sha256="a"), 9)
     assert verdict.answer(summary).startswith("Both sides are the same build")

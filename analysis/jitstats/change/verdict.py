@@ -26,6 +26,7 @@ def judge(summary: Summary, limits: Mapping[str, float], decide: bool = False) -
     """A gate fails where guards were lost. Otherwise it passes or fails only on its whole interval."""
     changes, gates = {each["arm"]: each["change_pct"] for each in summary["cost_change"]}, []
     guards = summary.get("guards")
+    are_unknown = bool(guards["unknown"]) if guards else "guards" in summary["unavailable"]
     for arm, limit in limits.items():
         gate, found = Gate(arm=arm, limit_pct=limit, outcome="too wide", by_estimate=None), changes[arm]
         if guards and guards["lost"]:
@@ -36,7 +37,7 @@ def judge(summary: Summary, limits: Mapping[str, float], decide: bool = False) -
             gate["outcome"] = "fail" if found["low"] > limit else "pass" if found["high"] <= limit else "too wide"
             if summary["rough"] and gate["outcome"] != "too wide":
                 gate["outcome"], gate["cause"] = "too wide", "rough"
-        if guards and guards["unknown"] and gate["outcome"] != "fail":
+        if are_unknown and gate["outcome"] != "fail":
             gate["outcome"], gate["cause"] = "unsound", "unknown guards"
         if decide and found and gate["outcome"] == "too wide":
             gate["by_estimate"] = "fail" if found["estimate"] > limit else "pass"

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import cast, get_args
 
+from jitasm import CaptureError
 from jitcost.arms.survey import Surveyor
 from jitcost.capture import guards, valgrind
 from jitcost.capture.study import add_code_change
@@ -50,8 +51,14 @@ class Costs(Experiment):
         return _sharpened(plan, self.request) if isinstance(self.request, requests.Judging) else plan
 
     def before(self, plan: Plan, store: Store, tell: Listener) -> None:
-        if plan.study.against and not store.results.manifest.guards:
+        """Where the code cannot be read, the costs still can. A gate then cannot tell."""
+        manifest = store.results.manifest
+        if not plan.study.against or manifest.guards or "guards" in manifest.unavailable:
+            return
+        try:
             store.update(guards=cast(Facts | None, guards.of_plan(plan, tell)))
+        except CaptureError as error:
+            store.update(unavailable=manifest.unavailable | {"guards": str(error)})
 
     def failed(self, store: Store, failure: JitcostError) -> None:
         if isinstance(self.request, requests.Judging) and self.request.fail_above_change:

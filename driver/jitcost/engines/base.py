@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar, NamedTuple
 
+from jitasm import CaptureError
 from jitcost.core.errors import BadInput, LaunchFailure, quoted
 from jitcost.core.fingerprint import Fingerprint
 from jitcost.engines.recorders import Recorder
@@ -204,7 +205,7 @@ class Engine(ABC):
 
     def probing(self, settings: Settings) -> list[Probing]:
         """Returns the launches that together take the probes of `guards` into every tier."""
-        raise BadInput(f"jitcost has no probes for the guards of {self.title}.")
+        raise CaptureError(f"jitcost has no probes for the guards of {self.title}.")
 
     def capture_notes(self) -> list[str]:
         note = f"{self.title} {self.version} ran under an emulator: its code is real, and nothing was timed."
