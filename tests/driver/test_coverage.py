@@ -56,7 +56,12 @@ class Replayed:
         return self.cells[self.starts[launches, subtests] + chance.integers(self.sizes[launches, subtests])]
 
 
-MACHINES = {"simulated": Simulated(), "Zen 3": Replayed("zen3"), "Skylake": Replayed("skylake")}
+MACHINES = {
+    "simulated": Simulated(),
+    "Zen 3": Replayed("zen3"),
+    "Skylake": Replayed("skylake"),
+    "Xeon": Replayed("xeon"),
+}
 
 
 class Design:
@@ -67,7 +72,8 @@ class Design:
         protocol = SimpleNamespace(cells=lambda: list(map(Cell, names)), least_in_block=least_in_block)
         protocol.replicates = (lambda name: 1) if stay else lambda name: Octane.replicates(None, name)
         rule = StoppingRule(1, least=MIN_ROUNDS if whole else LEAST_BLOCKS)
-        self.schedule, self.count, self.whole, self.stay = Schedule(protocol, rule, 0, whole), count, whole, stay
+        self.schedule = Schedule(protocol, rule, 0, whole, [] if stay else ["all-jit+ssbd"])
+        self.count, self.whole, self.stay = count, whole, stay
         cells = (self.schedule.cells(number) for number in range(1, most_blocks + 1))
         self.strata = [np.array([names.index(cell.subtest) for cell in each]) for each in cells]
 
@@ -81,7 +87,9 @@ class Design:
             if number >= self.schedule.rule.least:
                 arrays = map(np.concatenate, zip(*rows, strict=True))
                 blocks = Blocks(columns, range(self.count), *arrays, self.whole)
-                found |= {arm: contrast(blocks) for arm, contrast in contrasts.items() if arm not in settled}
+                for arm in contrasts.keys() - settled:  # Before its least blocks, an arm's width decides nothing.
+                    is_due = number >= min(self.schedule.least_blocks(arm), len(self.strata))
+                    found[arm] = contrasts[arm](blocks) if is_due else None
                 if self.schedule.why_stop(number, found):
                     break
                 settled = set() if self.stay else self.schedule.settled(number, found)

@@ -100,7 +100,8 @@ class Plan:
         study, whole_rounds = self.study, self.study.schedule == "rounds"
         least = least_rounds(study.attribution) if whole_rounds else LEAST_BLOCKS
         rule = StoppingRule(study.precision, study.budget_seconds, study.rounds, least)
-        return Schedule(self.protocol, rule, study.seed or 0, uniform=whole_rounds or bool(study.rounds))
+        with_ssbd = [arm.name for arm in self.arms if arm.wanted.get("ssbd") != self.arms[0].wanted.get("ssbd")]
+        return Schedule(self.protocol, rule, study.seed or 0, whole_rounds or bool(study.rounds), with_ssbd)
 
     @property
     def expected_seconds(self) -> float:
@@ -108,6 +109,9 @@ class Plan:
         rule = self.schedule.rule
         blocks = (rule.rounds or rule.least) / self.study.lanes
         seconds = blocks * self.schedule.block_seconds(len(self.arms_of_round(0)))
+        if staying := [] if rule.rounds else self.schedule.with_ssbd:
+            longer = self.schedule.least_blocks(next(iter(staying))) - rule.least
+            seconds += longer / self.study.lanes * self.schedule.block_seconds(1 + len(staying))
         return min(seconds, rule.budget_seconds or seconds)
 
     def shortfall(self, seconds_needed: float, *, is_least: bool) -> str:

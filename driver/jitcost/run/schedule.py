@@ -6,7 +6,7 @@ A block's cells are fixed by the seed and the workload's replicates, so no resul
 import math
 import random
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from operator import and_
@@ -19,7 +19,7 @@ from jitcost.host import machine
 from jitcost.protocols.base import Cell, Protocol
 from jitstats.intervals import Interval
 from jitstats.results import Results
-from jitstats.stopping import StoppingRule
+from jitstats.stopping import MIN_ROUNDS, StoppingRule
 
 T = TypeVar("T")
 #: The intervals that a study is run to narrow. One that has an arm's name lets that arm leave.
@@ -35,6 +35,8 @@ class Schedule:
     seed: int
     #: Whether every block is the same, with every arm, until the last.
     uniform: bool
+    #: These are the arms that differ from the baseline in SSBD.
+    with_ssbd: Collection[str] = ()
 
     @cached_property
     def replicates(self) -> dict[str, float]:
@@ -74,7 +76,16 @@ class Schedule:
 
     def why_stop(self, finished: int, watched: Watched) -> str | None:
         """Judges the intervals between blocks, on their width and never on significance."""
-        return self.rule.decide(finished, 0, [found or Interval(0) for found in watched.values()])
+        intervals = [found if finished >= self.least_blocks(name) else None for name, found in watched.items()]
+        return self.rule.decide(finished, 0, [found or Interval(0) for found in intervals])
+
+    def least_blocks(self, name: str) -> int:
+        """Returns the blocks that it takes before the width of that interval is believed.
+
+        SSBD's cost moves with the host from launch to launch. So its error is mostly that of whole blocks, and it
+        needs as many as a study of whole rounds does: fewer agree by chance too often.
+        """
+        return max(self.rule.least, MIN_ROUNDS) if name in self.with_ssbd else self.rule.least
 
     def block_seconds(self, arms: int) -> float:
         """Guesses the time of an average block."""
@@ -91,7 +102,8 @@ class Schedule:
 
     def blocks_left(self, done: float, watched: Watched) -> float:
         """Forecasts them. A block that some arms will have left counts for less than one."""
-        left = [max(self._blocks_needed(done, found) - done, 0) for found in [*watched.values()] or [None]]
+        needed = [max(self._blocks_needed(done, found), self.least_blocks(name)) for name, found in watched.items()]
+        left = [max((self.rule.rounds or each) - done, 0) for each in needed or [self.rule.least]]
         if self.uniform or not any(left):
             return max(left)
         return (sum(left) + max(left)) / (sum(map(bool, left)) + 1)

@@ -28,12 +28,9 @@ FILES = {
     "Typescript": ["typescript", "typescript-input", "typescript-compiler"],
 }
 _WITH_LATENCY = ("Splay", "Mandreel")
-#: The cells in a block, where that is not one. Richards differs much from one process to the next and is quick.
-#: Those with a half were quiet on each machine, and the last two also take twice as long as the rest or more.
-_REPLICATES = {
-    "Richards": 1.5,
-    **dict.fromkeys(["RayTrace", "NavierStokes", "PdfJS", "CodeLoad", "zlib", "Typescript"], 0.5),
-}
+#: The cells in a block, where that is not one. Those with more differ most from one process to the next, and
+#: those with a half are quiet and take four times as long as the rest.
+_REPLICATES = {"Richards": 2, "zlib": 0.5, "Typescript": 0.5}
 #: Those whose set-up or single iterations are long.
 _CELL_SECONDS = {"Typescript": 2.0, "zlib": 1.6, "Mandreel": 1.1, "Splay": 0.65, "Gameboy": 0.65}
 #: Of base.js and then the files above, end to end.
