@@ -70,8 +70,8 @@ def strata_of(found: Blocks, subtest: str | None = None, factors: str | None = N
     return [each for each in strata if subtest in (None, each.subtest) and factors in (None, each.factors)]
 
 
-def finished(found: Blocks, manifest: Manifest) -> int:
-    """Counts the blocks that ran to their end, for the arm that has the fewest."""
+def finished(found: Blocks, manifest: Manifest, arms: Sequence[str] = ()) -> int:
+    """Counts the blocks that ran to their end, for the one of those arms, or of all, that has the fewest."""
     planned = [int(manifest.replicates.get(each.subtest, 0)) for each in strata_of(found)]
-    counts = [found.having([arm]).counts for arm in found.columns]
+    counts = [found.having([arm]).counts for arm in arms or found.columns]
     return min(int((own >= (1 if found.whole_blocks else planned)).all(axis=1).sum()) for own in counts)

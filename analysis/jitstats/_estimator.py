@@ -24,7 +24,7 @@ Weights = Mapping[str, float]
 _BORROWED = 4
 #: The variance that a stratum's columns share is drawn towards the typical stratum's by this many.
 _TOWARDS_TYPICAL = 2
-#: An estimate has at most this many for each block after the first.
+#: An estimate has at most this many for each that its blocks give.
 _FOR_EACH_BLOCK = 2
 
 
@@ -241,9 +241,11 @@ def estimate(blocks: Blocks, weights: Weights, strata: Sequence[Hashable] | None
     # What the cells of a block share does not average out. It shows in how far each block moves the estimate.
     moves = _ratio(cells.totals(residuals), np.sqrt(sizes * (sizes - counts)))[:, chosen].sum(axis=1) / count
     excess, between_degrees = max(float(moves @ moves) - within, 0), int(counts[:, chosen].any(axis=1).sum()) - 1
-    degrees_of_freedom = _satterthwaite([within, excess], [within_degrees, between_degrees])
+    # A few blocks lie far from the rest, so their variance is less sure than a normal one: later blocks count half.
+    excess_degrees = min(between_degrees, between_degrees / 2 + 1)
+    degrees_of_freedom = _satterthwaite([within, excess], [within_degrees, excess_degrees])
     if between_degrees:  # A few blocks can agree by chance, however many cells they have.
-        degrees_of_freedom = min(degrees_of_freedom, _FOR_EACH_BLOCK * between_degrees)
+        degrees_of_freedom = min(degrees_of_freedom, _FOR_EACH_BLOCK * excess_degrees)
     return Estimate(value, within + excess, degrees_of_freedom)
 
 

@@ -146,3 +146,9 @@ def test_what_cannot_go_together_is_refused(world, options, message):
 def test_only_official_leaves_the_collector_as_shipped(world):
     collectors = [world.plan(protocol=name).study.collector for name in ("paired", "turns", "official")]
     assert collectors == ["pinned", "pinned", "shipped"]
+
+
+def test_an_arm_with_ssbd_stays_for_ten_rounds_and_the_others_leave_after_three(world, tmp_path):
+    results = world.run(tmp_path / "out", select=["none", "index", "ssbd"])
+    rounds = results.samples.groupby("arm")["round"].max().to_dict()
+    assert (rounds, results.manifest.stopped) == ({"none": 10, "index": 3, "ssbd": 10}, "precision")

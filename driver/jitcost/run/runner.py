@@ -48,7 +48,12 @@ class Block:
 
 
 def _finished(results: Results) -> int:
-    return results.rounds if results.blocks.whole_blocks else _cells.finished(results.blocks, results.manifest)
+    """Counts the finished blocks. Once every arm has enough of them to leave, those of the baseline count."""
+    blocks, manifest = results.blocks, results.manifest
+    if blocks.whole_blocks:
+        return results.rounds
+    fewest = _cells.finished(blocks, manifest)
+    return fewest if fewest < _cells.LEAST_BLOCKS else _cells.finished(blocks, manifest, [manifest.baseline])
 
 
 def _progress(results: Results) -> int:
