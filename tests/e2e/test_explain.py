@@ -135,5 +135,5 @@ def test_asm_names_the_code_and_lists_a_function(cli):
     assert not any(plain)
     assert any("gather (pays.js:3:" in site["function"] for site in document["captures"][1]["hottest"]["index"])
     file = "out/captures/all-jit/pays.jitdump"
-    assert "gather (pays.js:3), Ion" in cli.run("asm", file, "--function", "gather").stdout
+    assert "gather (pays.js:3:16), Ion" in cli.run("asm", file, "--function", "gather").stdout
     assert "The nearest: 'gather'" in cli.refuses("asm", file, "--function", "gathr")

@@ -71,10 +71,8 @@ def test_a_lost_guard_fails_the_gate_of_a_study_and_comes_first_in_its_verdict(c
     assert ("a count, and not a cost" in meant, "FAIL" in meant) == (True, False)
 
 
-def test_firefox_loses_nothing_against_itself_and_each_class_is_seen_in_each_tier(cli):
-    found = cli.json("guards", "--browser", "firefox@157", "--against", "firefox@157")
-    assert found["operations"] == found["parent"]["operations"]
-    assert (found["lost"], found["unknown"], "same build" in found["warnings"][0]) == ([], [], True)
+def test_in_firefox_each_class_is_seen_in_each_tier(cli):
+    found = cli.json("guards", "--browser", "firefox@157")
     for tier in ("BaselineIC", "IonIC", "Ion"):
         assert guarded(found, "element read, array", tier, "index")
         assert guarded(found, "property read", tier, "object")
@@ -111,6 +109,7 @@ def test_a_workloads_shares_of_sites_and_of_executions(cli):
         == index["executed_guarded"]
         == pytest.approx(index["executed_guarded_loads"], rel=0.01)
     )
+    assert (found["operations"], "same build" in found["warnings"][0]) == (found["parent"]["operations"], True)
     assert found["parent"]["tiers"]["Ion"]["index"]["executed_guarded"] == index["executed_guarded"]
     assert 1e5 < index["executed_guarded_loads"] < found["workload"]["executed_loads"]
     assert json.loads((cli.folder / found["out"] / "manifest.json").read_text())["guards"]["arm"] == "all-jit"
