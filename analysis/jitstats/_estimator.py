@@ -5,7 +5,7 @@ docs/method.md gives the reasons for its design, and tests/driver/test_coverage.
 
 import math
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from operator import add
 from typing import NamedTuple, Self
@@ -103,6 +103,8 @@ class Blocks:
     values: Values
     #: Whether only whole blocks count, each as one value. That needs no independence between the cells of a block.
     whole_blocks: bool = False
+    #: These columns were measured in the same processes and in the same way, so they pool their variance.
+    alike: Sequence[str] = ()
 
     @classmethod
     def of(
@@ -122,8 +124,7 @@ class Blocks:
 
     def where(self, chosen: NDArray[np.bool_]) -> "Blocks":
         """Returns the cells for which `chosen` is true."""
-        rows = self.block[chosen], self.stratum[chosen], self.values[chosen]
-        return Blocks(self.columns, self.strata, *rows, self.whole_blocks)
+        return replace(self, block=self.block[chosen], stratum=self.stratum[chosen], values=self.values[chosen])
 
     def having(self, columns: Iterable[str]) -> "Blocks":
         """Returns the cells that have all of those columns."""
@@ -190,6 +191,24 @@ def _pooled_variances(cells: Blocks, squares: Values, degrees: Values) -> tuple[
     return scale * shared, degrees + np.maximum(borrowed, 0)
 
 
+def _variances_among_alike(cells: Blocks, squares: Values, degrees: Values, weight: float) -> tuple[Values, Values]:
+    """Returns the same for one of the columns that are alike, which borrows from the variance of them all.
+
+    It borrows fewer degrees of freedom the further its own variance lies above theirs.
+    """
+    all_squares, all_degrees = np.zeros(len(cells.strata)), np.zeros(len(cells.strata))
+    for name in cells.alike:
+        own = cells.having([name])
+        if len(own.block):
+            values, sizes = own.column({name: weight}), own.counts.sum(axis=0)
+            means = _ratio(own.totals(values).sum(axis=0), sizes)
+            all_squares += own.totals((values - means[own.stratum]) ** 2).sum(axis=0)
+            all_degrees += np.maximum(sizes - 1, 0)
+    pooled, borrowed = _ratio(all_squares, all_degrees), np.minimum(all_degrees - degrees, _BORROWED)
+    moderated = _ratio(squares + borrowed * pooled, degrees + borrowed)
+    return moderated, degrees + borrowed * _ratio(pooled, np.maximum(_ratio(squares, degrees), pooled)) ** 2
+
+
 def mean(values: ArrayLike) -> Estimate:
     """Estimates the mean of independent values, such as one for each block."""
     data = np.asarray(values, float)
@@ -233,7 +252,11 @@ def estimate(blocks: Blocks, weights: Weights, strata: Sequence[Hashable] | None
 
     residuals = contrast - means[cells.stratum]
     squares = cells.totals(residuals**2).sum(axis=0)
-    pooled, degrees = _pooled_variances(cells, squares, np.maximum(sizes - 1, 0))
+    degrees, (first, *others) = np.maximum(sizes - 1, 0), weights
+    if first in cells.alike and not others:
+        pooled, degrees = _variances_among_alike(cells, squares, degrees, weights[first])
+    else:
+        pooled, degrees = _pooled_variances(cells, squares, degrees)
     larger = max(_ratio(squares, sizes - 1)[chosen] / sizes[chosen], pooled[chosen] / sizes[chosen], key=np.sum)
     parts = (larger / count**2).tolist()
     within, within_degrees = sum(parts), _satterthwaite(parts, degrees[chosen].tolist())

@@ -78,16 +78,18 @@ def of_capture(document: capture_tables.Document, figures: Sequence["Drawing"] =
 def of_explanation(
     document: "Explained", figures: Sequence["Drawing"] = (), code: Mapping[str, Sequence[Gallery]] | None = None
 ) -> list[Section]:
-    """`code` has the listings of each subtest's functions."""
+    """`code` has the listings of each subtest's functions, which follow its first table."""
     from jitstats.explanation import tables as explained  # It brings SciPy, which a capture from files does not need.
 
-    verdicts = {subtest["name"]: explained.verdict(document, subtest) for subtest in document["subtests"]}
-    total = explained.total_verdict(document)
+    total, subtests = explained.total_verdict(document), document["subtests"]
+    verdicts = {subtest["name"]: explained.verdict(document, subtest) for subtest in subtests}
     sections: list[Section] = [*map(Answer, total or verdicts.values()), Gallery(figures)]
     sections += explained.total_tables(document)
-    for subtest in document["subtests"]:
-        name = subtest["name"]
-        sections += [Heading(name), verdicts[name]] if total else [Heading(name)]
-        sections += [*explained.subtest_tables(document, subtest), *explained.subtest_remarks(document, subtest)]
-        sections += (code or {}).get(name, ())
+    for subtest in subtests:
+        name, own = subtest["name"], explained.subtest_tables(document, subtest)
+        sections.append(Heading(name if len(subtests) > 1 else "Functions"))
+        if total:
+            sections.append(verdicts[name])
+        sections += [*explained._advice(subtest), *own[:1], *(code or {}).get(name, ()), *own[1:]]
+        sections += explained.subtest_remarks(document, subtest)
     return [*sections, Heading("Notes"), *explained.remarks(document)]

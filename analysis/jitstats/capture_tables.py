@@ -123,13 +123,20 @@ def idiom_table(capture: Document) -> Table:
 
 
 def growth_table(captures: list[Document]) -> Table:
-    rows = [
-        [label(capture), kind, f"{growth['code_bytes']:.2f}%", f"{growth['instructions']:.2f}%"]
-        for capture in captures
-        for kind, growth in capture["growth_pct"].items()
-    ]
-    title = "Growth of the workload's code by each class's own instructions"
-    return Table(title, ["capture", "class", "bytes", "instructions"], rows, range(2, 4))
+    """Most code is cold, so the growth of what executes is given too, where it was counted."""
+    executed = [(capture.get("exact") or {}).get("growth_pct") for capture in captures]
+    rows = []
+    for capture, counted in zip(captures, executed, strict=True):
+        for kind, growth in capture["growth_pct"].items():
+            rows.append([label(capture), kind, f"{growth['code_bytes']:.2f}%", f"{growth['instructions']:.2f}%"])
+            if any(executed):
+                rows[-1].append(UNAVAILABLE if counted is None else f"{counted.get(kind, 0):.2f}%")
+    header = ["capture", "class", "bytes of code", "instructions in the code"]
+    if any(executed):
+        return Table("Growth by each class's own instructions", [*header, "executed instructions"], rows, range(2, 5))
+    return Table(
+        "Growth by each class's own instructions (--exact adds that of what executes)", header, rows, range(2, 4)
+    )
 
 
 def tables(document: Document) -> list[Table]:

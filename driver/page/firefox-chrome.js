@@ -80,6 +80,9 @@ const operations = {
     gBrowser.selectedBrowser.messageManager.loadFrameScript(`data:,${encodeURIComponent(script)}`, false);
   },
 
+  /** @param {string[]} names */
+  prefs: (names) => names.map((name) => readPref(Services.prefs, name)),
+
   offerZones: () => askPage(OFFER_ZONES),
 
   /** @param {{prefs: string[], parameters: string[]}} asked */
@@ -92,7 +95,7 @@ const operations = {
       parent: Services.appinfo.processID,
       url: browser.currentURI.spec,
       remoteType: browser.remoteType,
-      prefs: prefs.map((name) => readPref(Services.prefs, name)),
+      prefs: operations.prefs(prefs),
     };
   },
 };

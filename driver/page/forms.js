@@ -36,6 +36,7 @@
     /** @param {"compile" | "instantiate"} name @returns {(response: Response, imports: any) => unknown} */
     const streaming = (name) => async (response, imports) => WebAssembly[name](await (await response).arrayBuffer(), imports);
     Object.assign(globalThis, { fetch });
+    if (typeof WebAssembly !== "object") return; // V8 has none without its JIT.
     Object.assign(WebAssembly, { compileStreaming: streaming("compile"), instantiateStreaming: streaming("instantiate") });
   }
 

@@ -25,7 +25,7 @@ _OTHER_MACHINES = {3: "32-bit x86", 8: "MIPS", 21: "POWER", 22: "s390", 40: "32-
 _HEADER = struct.Struct("<IIIIIIQQ")
 _RECORD = struct.Struct("<IIQ")
 _LOAD = struct.Struct("<IIQQQQ")
-_CODE_LOAD = 0
+_CODE_LOAD, _CODE_DEBUG_INFO = 0, 2
 
 
 class Blob(NamedTuple):
@@ -48,6 +48,7 @@ class Reader:
         self.problem: str | None = None
         self._name = str(source) if isinstance(source, Path) else "the input"
         self._position = 0
+        self._debug_info = b""
         with ExitStack() as files:
             try:
                 raw = files.enter_context(source.open("rb")) if isinstance(source, Path) else source
@@ -109,12 +110,15 @@ class Reader:
                 self.problem = f"{where} claims {size} bytes; a record has 16 bytes to {MAX_RECORD_BYTES >> 20} MiB"
             elif len(body := self._read(size - _RECORD.size)) < size - _RECORD.size:
                 self.problem = self.problem or f"{where} is cut: it claims {size} bytes and has {len(head) + len(body)}"
+            elif kind == _CODE_DEBUG_INFO:  # It describes the code of the next record.
+                self._debug_info = body
             elif kind == _CODE_LOAD:
                 if blob := _blob(body, timestamp):
                     if len(blob.code) > MAX_CODE_BYTES:
                         limit = f"the limit for one function is {MAX_CODE_BYTES >> 20} MiB"
                         raise CaptureError(f"{self._name}: {where} has {len(blob.code):,} bytes of code, and {limit}.")
                     yield blob
+                    self._debug_info = b""
                 else:
                     self.problem = f"{where} has a name or code that does not fit in it"
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from jitasm.classify import CLASSES
+from jitasm.classify import CLASSES, MITIGATIONS
 from jitasm.documents import Dynamic, Exact, ExactFunction, ExactRates, Rate, Rates
 from jitasm.naming import Function
 from jitasm.trace import Work
@@ -120,6 +120,14 @@ def _functions(processes: Sequence[Executions]) -> list[ExactFunction]:
     ]
 
 
+def _growth_pct(processes: Sequence[Executions]) -> dict[str, float]:
+    """Returns what each class's own instructions add to those that would be executed without any of them."""
+    keys = {kind: f"{kind} instructions" for kind in MITIGATIONS} | {"lfence": "lfence"}
+    added = {kind: sum(int(process.of(key).sum()) for process in processes) for kind, key in keys.items()}
+    rest = sum(int(process.sizes.sum()) for process in processes) - sum(added.values())
+    return {kind: 100 * count / max(rest, 1) for kind, count in added.items() if count}
+
+
 def exact(processes: Sequence[Executions]) -> Exact | None:
     """None unless every instruction of each process was counted."""
     works = [process.work for process in processes if process.work]
@@ -136,4 +144,5 @@ def exact(processes: Sequence[Executions]) -> Exact | None:
         "native_instructions": sum(int(process.of("instructions", NATIVE).sum()) for process in processes),
         "by_tier": {tier: _exact_rates(processes, tier) for tier in tiers},
         "functions": _functions(processes),
+        "growth_pct": _growth_pct(processes),
     }

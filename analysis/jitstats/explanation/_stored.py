@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from jitstats import _files, _migration
 from jitstats.explanation import estimates, record
-from jitstats.explanation.record import Cell, Explanation, Subtest
+from jitstats.explanation.record import Cell, Explanation, Subtest, variant
 from jitstats.format import FORMAT, MANIFEST, Launch, Manifest, ResultsError, Sample
 from jitstats.reading import first_problem
 
@@ -17,11 +17,12 @@ if TYPE_CHECKING:
     from jitstats.results import Results
 
 
-def times_of(cell: Cell) -> tuple[float, float]:
-    """Returns the nanoseconds of one unpatched iteration, in the baseline and in the arm."""
+def times_of(cell: Cell) -> list[float]:
+    """Returns the nanoseconds of one unpatched iteration: in the baseline, the arm, and the arm without each class."""
     parts = (fmean(run.cpu_ns for run in part.runs if not run.process) / part.iterations for part in cell.parts)
-    baseline = geometric_mean(parts)
-    return baseline, baseline * math.exp(estimates._of_cell(cell).cost)
+    baseline, fit = geometric_mean(parts), estimates._of_cell(cell)
+    without = [variant(kind, record._COMPILER) for kind in cell.parts[0].other_runs if kind != record._BASELINE]
+    return [baseline * math.exp(cost) for cost in (0, fit.cost, *(fit.cost - fit.won[name] for name in without))]
 
 
 def subtest_of(explanation: Explanation | None, name: str) -> Subtest:
@@ -36,6 +37,7 @@ def attachment(before: Subtest, after: Subtest) -> dict[str, bytes]:
         "cells": after.cells[len(before.cells) :],
         "functions": {key: each for key, each in after.functions.items() if each != before.functions.get(key)},
         "loads": {key: each for key, each in after.loads.items() if each != before.loads.get(key)},
+        "counts": None if before.counts else after.counts,
         "stopped": "interrupt",
     }
     content = after.model_copy(update=added).model_dump_json().encode()
@@ -65,12 +67,13 @@ def assemble(results: "Results") -> Explanation:
             whole.functions |= piece.functions
             whole.loads |= piece.loads
             whole.traced = piece.traced or whole.traced
+            whole.counts = piece.counts or whole.counts
             whole.experiments = piece.experiments or whole.experiments
             whole.stopped = (manifest.stopped or "interrupt") if piece.stopped == "interrupt" else piece.stopped
     warnings = [*manifest.warnings, *results.warnings]
     if left_out := len(results.sample_rows) - len(samples):
         warnings.append(f"{left_out} samples have no record of a verified launch, and are left out.")
-    if len(manifest.arms) != 2:
+    if len(manifest.arms) < 2:
         raise _damaged(folder / MANIFEST, "it needs a baseline and one arm")
     found = {"manifest": manifest.model_copy(update={"warnings": warnings}), "launches": results.launch_rows}
     ordered = [subtests[name] for name in manifest.workload.subtests if name in subtests]

@@ -1,16 +1,16 @@
 """The document that `explain --json` prints, and that its tables and its page are made from."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import NotRequired, TypedDict, get_args
 
 from jitstats._cells import LEAST_BLOCKS
 from jitstats.documents import Bounds
-from jitstats.explanation import record
-from jitstats.explanation.estimates import Estimates, _over_subtests
+from jitstats.explanation import _ranking, record
+from jitstats.explanation.estimates import Estimates, _cost_with, _over_subtests
 from jitstats.explanation.loads import LoadCost, Traced, loads_of, traced_of
-from jitstats.explanation.record import CONTROL, VIEWS, Experiment, Explanation, Sites, variant
+from jitstats.explanation.record import _COMPILER, _FENCE, CONTROL, VIEWS, Experiment, Explanation, Sites, variant
 from jitstats.format import _FLAG_MEANINGS, FORMAT, Facts, Observed, State
 from jitstats.intervals import Interval, as_json
 
@@ -20,7 +20,11 @@ _NO_FUNCTION = ("unnamed", "interpreter")
 _NOT_JIT = ("collector", "runtime", "kernel")
 _CONTROL = Experiment(name=CONTROL, key=CONTROL, view=CONTROL)
 _UNSTEADY = "Its code kept changing, or ran outside the code objects that jitcost reads, as wasm and asm.js do."
+_NO_SITES = "The code that ran has no such site, or none for which a replacement is proved."
 
+_Executed = TypedDict("_Executed", {"tier": str, "class": str, "executed_per_1000": float})
+_GuardedLine = TypedDict("_GuardedLine", {"class": str, "file": str, "line": int, "callee": str | None, "sites": int})
+_Taken = TypedDict("_Taken", {"class": NotRequired[str | None], "tier": NotRequired[str | None]})
 _Arm = TypedDict(
     "_Arm", {"name": str, "launches": int, "wanted": State, "observed": Observed, "engine": dict[str, str]}
 )
@@ -39,6 +43,11 @@ class FunctionCost(Share):
     line: int
     column: int
     classes: dict[str, int] | None
+    #: This says what gave it its place: "cost", "executed guards" or "estimate".
+    ranked_by: NotRequired[str]
+    #: These are its guards by class, per 1,000 instructions of the whole subtest. It is None without counts.
+    executed_per_1000: NotRequired[dict[str, float] | None]
+    guarded_lines: NotRequired[list[_GuardedLine] | None]
 
 
 class _RuntimeShare(TypedDict):
@@ -49,12 +58,19 @@ class _RuntimeShare(TypedDict):
     time_pct: float
 
 
-class Won(TypedDict):
+class Won(_Taken):
     name: str
     #: In `view`, the one that answers this question. `views` has both.
     time_won_pct: Bounds | None
     view: str | None
     views: dict[str, Bounds | None]
+    #: This is what the engine wins when it is told not to emit the class.
+    compiler_won_pct: NotRequired[Bounds | None]
+    #: This is the arm's cost with fences in place of the sequences.
+    cost_with_fences_pct: NotRequired[Bounds | None]
+    #: These are the guards that it takes, per 1,000 instructions and as a share of all executed guards.
+    executed_per_1000: NotRequired[float | None]
+    executed_pct: NotRequired[float | None]
 
 
 class WhatIf(Won):
@@ -79,6 +95,9 @@ class SubtestCost(TypedDict):
     unnamed_pct: float | None
     functions: list[FunctionCost]
     rest: list[Share]
+    #: Both are None without counts. The most executed comes first.
+    counted_instructions: NotRequired[int | None]
+    by_tier: NotRequired[list[_Executed] | None]
     #: These make up the share "runtime" in `rest`. The one with the most time comes first.
     runtime: NotRequired[list[_RuntimeShare]]
     #: These two are for an arm with SSBD.
@@ -92,6 +111,8 @@ class SubtestCost(TypedDict):
 class Total(TypedDict):
     cost_pct: Bounds | None
     what_if: list[Won]
+    #: This is the mean of the subtests' rates.
+    by_tier: NotRequired[list[_Executed] | None]
 
 
 class Document(TypedDict):
@@ -117,35 +138,63 @@ class Document(TypedDict):
 
 
 def _variants(experiment: Experiment) -> dict[str, str]:
-    return {CONTROL: CONTROL} if experiment is _CONTROL else {view: variant(experiment.key, view) for view in VIEWS}
+    if experiment is _CONTROL:
+        return {CONTROL: CONTROL}
+    return {view: variant(experiment.key, view) for view in ([_FENCE] if experiment.view == _FENCE else VIEWS)}
 
 
-def _won(experiment: Experiment, views: dict[str, Interval | None]) -> Won:
+def _changes_nothing(subtest: record.Subtest, experiment: Experiment) -> bool:
+    """Tells whether nothing ran that it would change. Its time would then be only noise."""
+    found = [cell.sites[experiment.key] for cell in subtest.cells if experiment.key in cell.sites]
+    return experiment.is_void or (bool(found) and not any(sites.replaced or sites.fences for sites in found))
+
+
+def _rate(subtest: record.Subtest, executions: int | None) -> float | None:
+    return 1000 * executions / subtest.counts.instructions if subtest.counts and executions is not None else None
+
+
+def _won(subtests: Sequence[record.Subtest], estimates: Sequence[Estimates], experiment: Experiment) -> Won:
+    """Returns the figures of one subtest, or their mean over several."""
+    own = [next((each for each in subtest.experiments if each.key == experiment.key), None) for subtest in subtests]
+    void = [bool(each and _changes_nothing(subtest, each)) for subtest, each in zip(subtests, own, strict=True)]
+    tried = [each for each, is_void in zip(estimates, void, strict=True) if not is_void]
+    variants = _variants(experiment)
+    views = {view: as_json(_over_subtests(tried, name, sum(void))) for view, name in variants.items()}
+    rates = [_rate(subtest, each.executed if each else None) for subtest, each in zip(subtests, own, strict=True)]
+    rate = None if None in rates else fmean(each or 0 for each in rates)
+    of_all = sum(each["executed_per_1000"] for each in _by_tier(subtests) or ())
+    with_fences = _cost_with(estimates, variants[_FENCE]) if views.get(_FENCE) else None
     return {
         "name": experiment.name,
-        "time_won_pct": as_json(views[experiment.view]),
+        "class": experiment.kind,
+        "tier": experiment.tier,
+        "time_won_pct": views[experiment.view],
         "view": None if experiment is _CONTROL else experiment.view,
-        "views": {view: as_json(views.get(view)) for view in VIEWS},
+        "views": dict.fromkeys(VIEWS) | ({} if experiment is _CONTROL else views),
+        "compiler_won_pct": as_json(_over_subtests(estimates, variant(experiment.key, _COMPILER))),
+        "cost_with_fences_pct": as_json(with_fences),
+        "executed_per_1000": rate,
+        "executed_pct": 100 * rate / of_all if rate is not None and of_all else None,
     }
 
 
 def _what_if(subtest: record.Subtest, estimates: Estimates, experiment: Experiment) -> WhatIf:
-    variants = _variants(experiment)
-    cells = len(estimates.gains(variants[experiment.view]))
+    variants, is_void = _variants(experiment), _changes_nothing(subtest, experiment)
+    cells = 0 if is_void else len(estimates.gains(variants[experiment.view]))
     found = [cell.sites[experiment.key] for cell in subtest.cells if experiment.key in cell.sites]
     found = found or [Sites()] * (experiment is _CONTROL)
     mean = {name: fmean(getattr(each, name) for each in found) for name in Sites.model_fields if found}
     count = {name: round(value) for name, value in mean.items()}
     return {
-        **_won(experiment, {view: estimates.won(name) for view, name in variants.items()}),
-        "not_won_pct": as_json(estimates.not_won(variants.get("sequence", ""))),
+        **_won([subtest], [estimates], experiment),
+        "not_won_pct": as_json(estimates.not_won(variants.get("sequence", ""))) if cells else None,
         "cells": cells,
         "sites": count.get("replaced"),
         "sites_pct": 100 * (mean["replaced"] + mean["left_alone"]) / mean["of"] if mean.get("of") else None,
         "incomplete": count.get("incomplete"),
         "left_alone": count.get("left_alone"),
         "fences": count.get("fences"),
-        "unavailable": None if cells else experiment.unavailable or _UNSTEADY,
+        "unavailable": None if cells else experiment.unavailable or (_NO_SITES if is_void else _UNSTEADY),
     }
 
 
@@ -153,6 +202,47 @@ def _experiments(subtest: record.Subtest) -> list[Experiment]:
     if all(each.unavailable for each in subtest.experiments):
         return subtest.experiments
     return [*subtest.experiments, _CONTROL]
+
+
+def _by_tier(subtests: Sequence[record.Subtest]) -> list[_Executed] | None:
+    """Returns the mean rates of those subtests, if all were counted."""
+    rates: dict[tuple[str, str], float] = defaultdict(float)
+    for subtest in subtests:
+        if not subtest.counts:
+            return None
+        for guards in subtest.counts.guards:
+            rates[guards.tier, guards.kind] += (_rate(subtest, guards.executions) or 0) / len(subtests)
+    ordered = sorted(rates.items(), key=lambda item: -item[1])
+    return [{"tier": tier, "class": kind, "executed_per_1000": rate} for (tier, kind), rate in ordered]
+
+
+def _functions(
+    subtest: record.Subtest, shares: Mapping[str, Interval], time: Mapping[str, float]
+) -> list[FunctionCost]:
+    executed, found = _ranking.executed_by_function(subtest), list[FunctionCost]()
+    for key, ranked_by in _ranking.ranked(subtest, shares).items():
+        own = subtest.functions[key]
+        rates = {kind: _rate(subtest, count) or 0 for kind, count in executed[key].most_common()}
+        lines: list[_GuardedLine] = [
+            {"class": each.kind, "file": each.file, "line": each.line, "callee": each.callee, "sites": each.sites}
+            for each in own.guarded_lines
+        ]
+        found.append(
+            {
+                "name": own.name,
+                "key": key,
+                "file": own.file,
+                "line": own.line,
+                "column": own.column,
+                "cost_pct": shares[key].as_json(),
+                "time_pct": time[key],
+                "classes": own.classes,
+                "ranked_by": ranked_by,
+                "executed_per_1000": rates if subtest.counts else None,
+                "guarded_lines": lines or None,
+            }
+        )
+    return found
 
 
 def _runtime(parts: Sequence[record.Part], estimates: Estimates) -> list[_RuntimeShare]:
@@ -174,10 +264,7 @@ def _subtest(subtest: record.Subtest, estimates: Estimates) -> SubtestCost:
         both.update(part.arm)
         both.update(part.baseline)
     in_jit = sum(count for key, count in both.items() if key not in _NOT_JIT)
-    shares: dict[str, Share] = {
-        key: {"name": key, "cost_pct": share.as_json(), "time_pct": arm[key]}
-        for key, share in estimates.shares().items()
-    }
+    shares = estimates.shares()
     patched = [part for part in parts if any(run.variant == CONTROL for run in part.runs)]
     return {
         "name": subtest.name,
@@ -187,20 +274,14 @@ def _subtest(subtest: record.Subtest, estimates: Estimates) -> SubtestCost:
         "stopped": subtest.stopped,
         "samples": round(both.total() - both["kernel"]),
         "unnamed_pct": 100 * sum(both[key] for key in _NO_FUNCTION) / in_jit if in_jit else None,
-        "functions": [
-            {
-                **share,
-                "key": key,
-                "name": own.name,
-                "file": own.file,
-                "line": own.line,
-                "column": own.column,
-                "classes": own.classes,
-            }
+        "functions": _functions(subtest, shares, arm),
+        "rest": [
+            {"name": key, "cost_pct": share.as_json(), "time_pct": arm[key]}
             for key, share in shares.items()
-            if (own := subtest.functions.get(key))
+            if key in get_args(record.Rest)
         ],
-        "rest": [share for key, share in shares.items() if key in get_args(record.Rest)],
+        "counted_instructions": subtest.counts.instructions if subtest.counts else None,
+        "by_tier": _by_tier([subtest]),
         "runtime": _runtime(parts, estimates),
         "loads": loads_of(subtest, estimates),
         "trace": traced_of(subtest),
@@ -211,13 +292,14 @@ def _subtest(subtest: record.Subtest, estimates: Estimates) -> SubtestCost:
 
 
 def _total(subtests: Sequence[record.Subtest], estimates: Sequence[Estimates]) -> Total:
-    common = [each for each in _experiments(subtests[0]) if not each.name.startswith("function:")]
+    keys = set.intersection(*({each.key for each in subtest.experiments} for subtest in subtests))
+    in_all = [each for each in subtests[0].experiments if each.key in keys and not each.name.startswith("function:")]
+    if any(_CONTROL in _experiments(subtest) for subtest in subtests):
+        in_all.append(_CONTROL)
     return {
         "cost_pct": as_json(_over_subtests(estimates)),
-        "what_if": [
-            _won(each, {view: _over_subtests(estimates, name) for view, name in _variants(each).items()})
-            for each in common
-        ],
+        "what_if": [_won(subtests, estimates, each) for each in in_all],
+        "by_tier": _by_tier(subtests),
     }
 
 

@@ -7,7 +7,7 @@ is steady in one state and noisy in another, a robust fit would report the stead
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 
 import numpy as np
@@ -15,7 +15,7 @@ from scipy import special
 
 from jitstats import _estimator
 from jitstats._estimator import Blocks, Interval, Values
-from jitstats.explanation.record import REFERENCE, Cell, Part, Subtest
+from jitstats.explanation.record import _BASELINE, _COMPILER, CONTROL, REFERENCE, VIEWS, Cell, Part, Subtest, variant
 
 __all__ = ["Estimates", "combined"]
 
@@ -50,14 +50,32 @@ def _indicators(labels: Sequence[object], levels: Sequence[object]) -> Values:
     return np.array([[label == level for level in levels] for label in labels], float).reshape(len(labels), -1)
 
 
+def _unexplained(design: Values, values: Values) -> Values:
+    return np.asarray(values - design @ np.linalg.lstsq(design, values)[0])
+
+
 def _of_part(part: Part) -> _Fit:
-    """Fits log(time) = variant + process + stretch. A stretch's term takes up whatever slowed the whole core."""
-    stretches, processes, variants, times = zip(*part.runs, strict=True)
-    tried, copies = sorted(set(variants) - {REFERENCE}), sorted(set(processes) - {0})
-    terms = [(processes, copies), (variants, tried), (stretches, sorted(set(stretches)))]
-    fitted = np.linalg.lstsq(np.hstack([_indicators(*term) for term in terms]), np.log(times))[0]
-    cost = float(fitted[: len(copies)].mean())
-    won = dict(zip(tried, (-fitted[len(copies) :]).tolist(), strict=False))
+    """Fits log(time) = stretch + process + variant + pauses.
+
+    A stretch's term takes up whatever slowed the whole core, and any collection that all processes shared. The last
+    takes up one that fell into another stretch in some of them, which would otherwise pass for what a variant wins.
+    """
+    stretches, processes, variants, own_times = zip(*part.runs, strict=True)
+    numbers, copies, tried = sorted(set(stretches)), sorted(set(processes) - {0}), sorted(set(variants) - {REFERENCE})
+    rows, times = list(zip(stretches, processes, variants, strict=True)), list(own_times)
+    for name, own in part.other_runs.items():
+        rows += [(stretch, name, REFERENCE) for stretch in numbers]
+        times += own
+    others = [*copies, *part.other_runs]
+    terms = [_indicators(*term) for term in zip(zip(*rows, strict=True), (numbers, others, tried), strict=True)]
+    if tried and part.other_runs and part.paused_ns:
+        terms.append(_unexplained(np.hstack(terms[:2]), np.array(part.paused_ns) / fmean(times))[:, None])
+    fitted = np.linalg.lstsq(np.hstack(terms), np.log(times))[0][len(numbers) :].tolist()
+    levels = dict(zip(others, fitted, strict=False))
+    arm = fmean(levels[copy] for copy in copies)
+    cost = arm - levels.get(_BASELINE, 0) / 2
+    won = {name: -effect for name, effect in zip(tried, fitted[len(others) :], strict=False)}
+    won |= {variant(kind, _COMPILER): arm - levels[kind] for kind in part.other_runs if kind != _BASELINE}
     places = {key: (part.baseline.get(key, 0), part.arm.get(key, 0)) for key in part.arm | part.baseline}
     return _Fit(cost, won, *(_shares(part, samples, cost) for samples in (places, part.loads, part.runtime)))
 
@@ -80,18 +98,29 @@ def _blocks(by_subtest: Sequence[Sequence[tuple[int, Mapping[str, float]]]]) -> 
     """Takes each cell's round and values, all of which are measured from the reference."""
     cells = [(number, at, {REFERENCE: 0, **values}) for at, own in enumerate(by_subtest) for number, values in own]
     columns = list(dict.fromkeys([REFERENCE, *(column for _, _, values in cells for column in values)]))
-    return Blocks.of(cells, columns, range(len(by_subtest)))
+    removals = [column for column in columns if column.partition(" ")[0] in (*VIEWS, CONTROL)]
+    return replace(Blocks.of(cells, columns, range(len(by_subtest))), alike=removals)
 
 
-def _loss(blocks: Blocks, column: str) -> Interval | None:
-    return _estimator.loss(blocks, {column: 1}) if column in blocks.columns else None
+def _loss(blocks: Blocks, weights: Mapping[str, float]) -> Interval | None:
+    return _estimator.loss(blocks, weights) if weights.keys() <= set(blocks.columns) else None
 
 
-def _over_subtests(estimates: Sequence["Estimates"], variant: str | None = None) -> Interval | None:
-    """Returns the geometric mean of what a variant wins, or without one, of the cost."""
-    if variant:
-        return _loss(_blocks([each._gains for each in estimates]), variant)
-    return _loss(_blocks([each._costs for each in estimates]), _COST)
+def _over_subtests(estimates: Sequence["Estimates"], variant: str | None = None, void: int = 0) -> Interval | None:
+    """Returns the geometric mean of what a variant wins, or without one, of the cost.
+
+    `void` more subtests count in the mean, in which nothing runs that the variant would change.
+    """
+    if not variant:
+        return _loss(_blocks([each._costs for each in estimates]), {_COST: 1})
+    if not estimates:
+        return None
+    return _loss(_blocks([each._gains for each in estimates]), {variant: len(estimates) / (len(estimates) + void)})
+
+
+def _cost_with(estimates: Sequence["Estimates"], variant: str) -> Interval | None:
+    """Returns the arm's cost with that variant in force, as a geometric mean."""
+    return _loss(_blocks([each._costs_and_gains() for each in estimates]), {_COST: 1, variant: -1})
 
 
 class Estimates:
@@ -135,12 +164,15 @@ class Estimates:
     def won(self, variant: str) -> Interval | None:
         return _over_subtests([self], variant) if variant else None
 
+    def _costs_and_gains(self) -> list[tuple[int, Mapping[str, float]]]:
+        return [(number, {_COST: fit.cost, **fit.won}) for number, fit in self._all]
+
     def not_won(self, variant: str) -> Interval | None:
         """Returns the points of the cost that remain, in the cells that tried it."""
-        blocks = _blocks([[(number, {_COST: fit.cost, **fit.won}) for number, fit in self._all]])
+        blocks = _blocks([self._costs_and_gains()])
         return _estimator.points_between(blocks, {variant: 1}, {_COST: 1}) if variant in blocks.columns else None
 
 
 def combined(by_subtest: Sequence[Sequence[float]]) -> Interval | None:
     """Returns the geometric mean over subtests of independent values, or None if a subtest has none."""
-    return _loss(_blocks([[(1, {_COST: value}) for value in values] for values in by_subtest]), _COST)
+    return _loss(_blocks([[(1, {_COST: value}) for value in values] for values in by_subtest]), {_COST: 1})

@@ -1,7 +1,8 @@
 """Both arms as a profile in the Firefox Profiler's processed format, which it upgrades from any older version.
 
 Each arm is a thread, and each subtest a root with its functions under it. A weight is CPU time for the same work in
-both threads, so the two can be read side by side. There are no stacks, and the order in time means nothing.
+both threads, so the two can be read side by side. A function's guards are a frame under it, in a category of their
+own. There are no stacks, and the order in time means nothing.
 """
 
 from collections import Counter
@@ -16,7 +17,9 @@ from jitstats.tables import engine_title, work_title
 __all__ = ["firefox_profile"]
 
 _PROCESSED_VERSION, _GECKO_VERSION = 70, 36
-_CATEGORIES = {"Other": "grey", "JavaScript": "yellow", "GC / CC": "orange"}
+_CATEGORIES = {"Other": "grey", "JavaScript": "yellow", "GC / CC": "orange", "Spectre guards": "red"}
+#: This follows a function's key, for the time in its guards.
+_IN_GUARDS = "\0guards"
 _JAVASCRIPT = ("regexp", "interpreter", "unnamed")
 
 _Json = dict[str, object]
@@ -33,18 +36,33 @@ def _milliseconds(subtest: Subtest, of_arm: bool) -> Counter[str]:
         baseline = {run.stretch: run.cpu_ns for run in part.runs if not run.process}
         unpatched = [run for run in part.runs if run.process and run.variant in (REFERENCE, CONTROL)]
         ratio = fmean(run.cpu_ns for run in unpatched) / fmean(baseline[run.stretch] for run in unpatched)
-        samples, whole = part.arm if of_arm else part.baseline, sum(baseline.values()) / 1e6 * (ratio if of_arm else 1)
+        samples, whole = dict(part.arm if of_arm else part.baseline), sum(baseline.values()) / 1e6
+        if of_arm:
+            whole *= ratio
+            for key, count in part.in_guards.items():
+                samples[key], samples[key + _IN_GUARDS] = samples.get(key, count) - count, count
         total = sum(samples.values())
         times.update({key: whole * count / total for key, count in samples.items() if count})
     return times
 
 
 def _frames(explanation: Explanation) -> Iterator[tuple[Subtest, str | None, Function | None]]:
-    """A subtest's root has no key, and comes before its places."""
+    """A subtest's root has no key, and comes before its places. The guards of a place follow it."""
     for subtest in explanation.subtests:
         yield subtest, None, None
-        for key in _milliseconds(subtest, False) | _milliseconds(subtest, True):
+        keys = _milliseconds(subtest, False) | _milliseconds(subtest, True)
+        for key in dict.fromkeys(each.removesuffix(_IN_GUARDS) for each in keys):
             yield subtest, key, subtest.functions.get(key)
+            if key + _IN_GUARDS in keys:
+                yield subtest, key + _IN_GUARDS, None
+
+
+def _category(key: str | None, function: Function | None) -> int:
+    if key and key.endswith(_IN_GUARDS):
+        return list(_CATEGORIES).index("Spectre guards")
+    if function or key in _JAVASCRIPT:
+        return list(_CATEGORIES).index("JavaScript")
+    return list(_CATEGORIES).index("GC / CC" if key == "collector" else "Other")
 
 
 def _shared(explanation: Explanation) -> _Json:
@@ -54,13 +72,14 @@ def _shared(explanation: Explanation) -> _Json:
     root = 0
     for at, (subtest, key, own) in enumerate(_frames(explanation)):
         root = root if key else at
-        name = strings.setdefault(own.name if own else key or subtest.name, len(strings))
+        in_guards = bool(key and key.endswith(_IN_GUARDS))
+        shown = own.name if own else key or subtest.name
+        name = strings.setdefault("(guards)" if in_guards else shown, len(strings))
         source = files.setdefault(own.file, len(files)) if own else None
         line, column = (own.line or None, own.column or None) if own else (None, None)
-        category = 1 if own or key in _JAVASCRIPT else 2 if key == "collector" else 0
         functions.append((name, bool(own), True, -1 if source is None else source, source, line, column, None))
-        frames.append((-1, -1, 0, category, 0, at, None, None, line, column, None))
-        stacks.append((at, at - root))
+        frames.append((-1, -1, 0, _category(key, own), 0, at, None, None, line, column, None))
+        stacks.append((at, 1 if in_guards else at - root))
     names = [strings.setdefault(file, len(strings)) for file in files]
     return {
         "stringArray": list(strings),

@@ -35,6 +35,10 @@ FILE = "explanation.json"
 #: Both are the engine's own bytes. Time won is counted from the first, and the second shows that nothing else wins any.
 REFERENCE, CONTROL = "reference", "control"
 VIEWS = ("cmov", "sequence")
+#: In this view an lfence takes the place of the sequence. In that one, the engine was told not to emit the class.
+_FENCE, _COMPILER = "fence", "compiler"
+#: This names the baseline's second process among a part's other runs.
+_BASELINE = "baseline"
 
 #: The places that are no function.
 Rest = Literal["collector", "runtime", "kernel", "regexp", "interpreter", "harness", "unnamed"]
@@ -63,9 +67,15 @@ class Part(_Finite):
 
     iterations: PositiveInt
     runs: list[Run]
+    #: These are the times of more processes in each stretch: of the baseline, and of the arm without each class.
+    other_runs: dict[str, list[PositiveInt]] = {}
+    #: For each of `runs` and then of `other_runs`, this much lay in the kernel or in pauses, such as collections.
+    paused_ns: list[int] = []
     #: Samples of unpatched code, by the key of a function or by a Rest.
     baseline: dict[str, NonNegativeFloat] = {}
     arm: dict[str, NonNegativeFloat] = {}
+    #: These are those of the arm's samples that a guard's instructions caused.
+    in_guards: dict[str, NonNegativeFloat] = {}
     #: With SSBD, those of them that a load caused, in the baseline and in the arm.
     loads: dict[str, tuple[float, float]] = {}
     #: These are the samples in the runtime, in the baseline and in the arm, by "library/why it ran".
@@ -88,6 +98,10 @@ class Part(_Finite):
             run.stretch not in with_baseline or run.process not in with_reference for run in self.runs
         ):
             raise ValueError("runs of the baseline or of the reference are missing")
+        in_all = len(self.runs) + len(self.other_runs) * len(with_baseline)
+        are_whole = all(len(times) == len(with_baseline) for times in self.other_runs.values())
+        if not are_whole or len(self.paused_ns) not in (0, in_all):
+            raise ValueError("the times beside its runs do not match them")
         return self
 
 
@@ -124,6 +138,17 @@ class CodeLine(NamedTuple):
     samples: int
 
 
+class _GuardedLine(_Finite):
+    """The sites of one class that a function's code has for one line of source."""
+
+    kind: str
+    file: str
+    line: int
+    #: This is the inlined function that the line belongs to, where it is known to be another.
+    callee: str | None
+    sites: PositiveInt
+
+
 class Function(_Finite):
     name: str
     file: str
@@ -134,6 +159,8 @@ class Function(_Finite):
     classes: dict[str, int] | None = None
     code: list[CodeLine] = []
     source: list[str] = []
+    #: It is empty where the engine gives no lines.
+    guarded_lines: list[_GuardedLine] = []
 
 
 class Stores(_Finite):
@@ -162,13 +189,41 @@ class Traced(_Finite):
     stores: Stores
 
 
+class _Executed(_Finite):
+    """How often the sites or fences that agree in all of this were executed."""
+
+    kind: str
+    idiom: str
+    tier: str
+    #: This is a function's key. Code that functions share has none.
+    function: str | None
+    load_distance: int | None
+    executions: PositiveInt
+
+
+class _Counts(_Finite):
+    """Every instruction of some warm iterations of the arm, as Valgrind counted them."""
+
+    instructions: PositiveInt
+    #: These are the instructions in each function's own code.
+    by_function: dict[str, PositiveInt]
+    guards: list[_Executed]
+
+
 class Experiment(_Finite):
     name: str
     #: Two functions can have one name.
     key: str
     #: The view that answers its question: a detector's is the cmov, and all others' the sequence.
-    view: str = Field(pattern="^(cmov|sequence|control)$")
+    view: str = Field(pattern="^(cmov|sequence|fence|control)$")
     unavailable: str | None = None
+    #: Whether that is because nothing runs which it would change.
+    is_void: bool = False
+    #: These are set if it takes exactly one class, in all tiers or in one.
+    kind: str | None = None
+    tier: str | None = None
+    #: This is how many of the counted guards it takes.
+    executed: int | None = None
 
 
 class Subtest(_Finite):
@@ -176,13 +231,14 @@ class Subtest(_Finite):
     functions: dict[str, Function] = {}
     loads: dict[str, Load] = {}
     traced: Traced | None = None
+    counts: _Counts | None = None
     experiments: list[Experiment] = []
     cells: list[Cell] = []
     stopped: str = "interrupt"
 
 
 class Explanation(_Finite):
-    #: Its two arms are the baseline and the arm, and `unavailable` names what could not be found out.
+    #: Its first two arms are the baseline and the arm, and `unavailable` names what could not be found out.
     manifest: Manifest
     launches: list[Launch] = []
     sampler: str | None = None

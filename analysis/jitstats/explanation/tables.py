@@ -1,12 +1,13 @@
 """An explanation as sentences and rows of plain text, for the terminal and the page alike."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
 
 from jitstats._cells import LEAST_BLOCKS
 from jitstats.documents import Bounds, Caution
-from jitstats.explanation import loads
-from jitstats.explanation.document import Document, FunctionCost, SubtestCost, Won
-from jitstats.explanation.record import CONTROL
+from jitstats.explanation import _ranking, loads
+from jitstats.explanation.document import Document, FunctionCost, SubtestCost, Total, WhatIf, Won
+from jitstats.explanation.record import _FENCE, CONTROL
 from jitstats.tables import UNAVAILABLE, Table, _place, engine_title, plus_minus, tenths, work_title
 
 __all__ = [
@@ -35,10 +36,27 @@ _LACKING = {
     "origins": "Why the runtime ran",
     "what_if": "What-if",
     "trace": "The trace",
+    "counts": "Executed guards",
 }
 #: A part of the runtime with less of the time gets no row.
 _SHOWN_TIME_PCT = 1
-_VIEWS = {"cmov": "cmov alone", "sequence": "whole sequence"}
+_VIEWS = {"sequence": "whole sequence", "cmov": "cmov alone"}
+_TIERS = {
+    "Ion": "Ion's code",
+    "IonIC": "Ion's inline caches",
+    "Baseline": "Baseline's code",
+    "BaselineIC": "Baseline's inline caches",
+    "BaselineInterpreter": "Baseline's interpreter",
+    "Trampoline": "shared stubs",
+    "RegExp": "regular expressions",
+    "Wasm": "wasm",
+}
+_ORDERS = {
+    _ranking.BY_COST: "by measured cost",
+    _ranking.BY_GUARDS: "by executed guards, since their times do not tell them apart",
+    _ranking.BY_ESTIMATE: "by estimated cost, which does not tell them apart",
+}
+_NOT_TRIED = "–"
 
 
 def subject(document: Document) -> str:
@@ -55,37 +73,70 @@ def _above_zero(interval: Bounds) -> bool:
     return interval["low"] is not None and interval["low"] > 0
 
 
-def _removal(what_if: Iterable[Won]) -> str:
-    everything = next((each["views"] for each in what_if if each["name"] == "all" and each["time_won_pct"]), None)
-    if not everything:
-        return ""
-    return (
-        f" Removing every cmov wins {plus_minus(everything['cmov'])}, "
-        f"and every whole sequence {plus_minus(everything['sequence'])}"
-    )
+def _tier(name: str) -> str:
+    return _TIERS.get(name, name)
+
+
+def _guards(kind: str | None) -> str:
+    return "fences" if kind == "lfence" else f"{kind} guards"
+
+
+def _per_1000(rate: float | None) -> str:
+    if rate is None:
+        return UNAVAILABLE
+    return "<0.01" if 0 < rate < 0.005 else f"{rate:.2f}"
+
+
+def _largest_gain(what_if: Iterable[Won]) -> tuple[Won, Bounds] | None:
+    """Returns the removal that wins most, if its interval lies above zero."""
+    gains = [(each, won) for each in what_if if (won := each["time_won_pct"] or each.get("compiler_won_pct"))]
+    sure = [(each, won) for each, won in gains if each["view"] != _FENCE and _above_zero(won)]
+    return max(sure, key=lambda gain: gain[1]["estimate"], default=None)
+
+
+def _where_it_lies(whole: SubtestCost | Total) -> str:
+    """Returns the end of the verdict: the class and the tier to work on, by time where that shows them."""
+    what_if: Sequence[Won] = whole["what_if"]
+    if most := _largest_gain(each for each in what_if if each.get("class") and not each.get("tier")):
+        kind = most[0].get("class")
+        text = f", and removing its {_guards(kind)} wins back the most, {plus_minus(most[1])} points"
+        if within := _largest_gain(each for each in what_if if each.get("class") == kind and each.get("tier")):
+            text += f", of which {plus_minus(within[1])} in {_tier(within[0].get('tier') or '')}"
+        return text
+    if most := _largest_gain(each for each in what_if if each["name"] != CONTROL):
+        return f", and removing {most[0]['name']} wins back {plus_minus(most[1])} points"
+    if counted := whole.get("by_tier"):
+        share = counted[0]["executed_per_1000"] / sum(each["executed_per_1000"] for each in counted)
+        most_run = f"{_guards(counted[0]['class'])} in {_tier(counted[0]['tier'])}"
+        return f", and {share:.0%} of the guards that it executes are {most_run}"
+    return ""
 
 
 def verdict(document: Document, subtest: SubtestCost) -> str:
-    text = f"{subtest['name']}: {document['arm']} costs {plus_minus(subtest['cost_pct'])}%."
-    if top := next(iter(subtest["functions"]), None):
-        named, share = f"{top['name']} ({place(top)})", plus_minus(top["cost_pct"])
-        if _above_zero(top["cost_pct"]):
-            text += f" {named} pays most, {share} points"
-        else:
-            text += f" No function is shown to pay most: the first, {named}, has {share} points"
-        own = [each for each in subtest["what_if"] if each["name"] == f"function:{top['name']}" and each["cells"]]
-        text += f"; removing its sequences wins {plus_minus(own[0]['time_won_pct'])}." if own else "."
-    if removal := _removal(subtest["what_if"]):
-        left = next(each["not_won_pct"] for each in subtest["what_if"] if each["name"] == "all")
-        text += f"{removal}, which leaves {plus_minus(left)} that neither wins back."
-    return text
+    return f"{subtest['name']}: {document['arm']} costs {plus_minus(subtest['cost_pct'])}%{_where_it_lies(subtest)}."
 
 
 def total_verdict(document: Document) -> list[str]:
     if not (total := document["total"]):
         return []
-    text = f"Over {len(document['subtests'])} subtests, {document['arm']} costs {plus_minus(total['cost_pct'])}%."
-    return [text + (f"{removal}." if (removal := _removal(total["what_if"])) else "")]
+    cost = f"{document['arm']} costs {plus_minus(total['cost_pct'])}%"
+    return [f"Over {len(document['subtests'])} subtests, {cost}{_where_it_lies(total)}."]
+
+
+def _advice(subtest: SubtestCost) -> list[str]:
+    """Says whether one function is worth the work, or the cost is spread over many."""
+    if not (top := next(iter(subtest["functions"]), None)):
+        return []
+    named = f"{top['name']} ({place(top)})"
+    tried = (each for each in subtest["what_if"] if each["name"] == f"function:{top['name']}" and each["cells"])
+    won = "".join(f" Removing its guards wins {plus_minus(each['time_won_pct'])}." for each in tried)
+    if top.get("ranked_by") == _ranking.BY_COST:
+        return [f"Start with {named}, which pays {plus_minus(top['cost_pct'])} points.{won}"]
+    own = sum((top.get("executed_per_1000") or {}).values())
+    if not own:
+        return ["No function is shown to pay more than the others."]
+    share = own / sum(each["executed_per_1000"] for each in subtest.get("by_tier") or ())
+    return [f"No function is shown to pay more than the others. {named} executes the most guards, {share:.0%}.{won}"]
 
 
 def _classes(function: FunctionCost) -> str:
@@ -103,6 +154,15 @@ def _runtime_rows(subtest: SubtestCost) -> list[list[str]]:
     return rows
 
 
+def _order(shown: Sequence[FunctionCost]) -> str:
+    """Says what put these functions in their order."""
+    counts = Counter(each.get("ranked_by", _ranking.BY_ESTIMATE) for each in shown)
+    if len(counts) < 2:
+        return "".join(f", ordered {_ORDERS[basis]}" for basis in counts)
+    (first, count), (rest, _) = counts.items()
+    return f", the first {count if count > 1 else 'one'} {_ORDERS[first]} and the others {_ORDERS[rest]}"
+
+
 def _functions(document: Document, subtest: SubtestCost) -> Table:
     shown, others = subtest["functions"][: document["top"]], subtest["functions"][document["top"] :]
     rows = [
@@ -116,50 +176,121 @@ def _functions(document: Document, subtest: SubtestCost) -> Table:
         rows.append([_REST[each["name"]], "", plus_minus(each["cost_pct"]), tenths(each["time_pct"]), ""])
         if each["name"] == "runtime":
             rows += _runtime_rows(subtest)
-    rows += [["in all", "", plus_minus(subtest["cost_pct"]), "100.0", ""]] * bool(rows)
-    header = ["function", "where", "cost, points", "time, %", "sequences"]
-    return Table(f"{subtest['name']}: cost by function (± is the 95% interval)", header, rows, range(2, 4))
+    if rows:
+        rows.append(["in all", "", plus_minus(subtest["cost_pct"]), "100.0", ""])
+    header = ["function", "where", "cost, points", "time, %", "guards in its code"]
+    if rows and (counted := subtest.get("by_tier")):
+        rates = [sum((each.get("executed_per_1000") or {}).values()) for each in subtest["functions"]]
+        executed = list(map(_per_1000, rates[: len(shown)] + ([sum(rates[len(shown) :])] if others else [])))
+        executed += [""] * (len(rows) - len(executed) - 1)
+        executed.append(_per_1000(sum(each["executed_per_1000"] for each in counted)))
+        for row, cell in zip([header, *rows], ["guards run per 1,000", *executed], strict=True):
+            row.insert(-1, cell)
+    return Table(f"{subtest['name']}: functions{_order(shown)}", header, rows, range(2, len(header) - 1))
+
+
+def _guarded_lines(document: Document, subtest: SubtestCost) -> Table:
+    rows = [
+        [each["name"], f"{line['file']}:{line['line']}", line["callee"] or "", line["class"], str(line["sites"])]
+        for each in subtest["functions"][: document["top"]]
+        for line in each.get("guarded_lines") or ()
+    ]
+    header = ["function", "line", "inlined from", "class", "sites"]
+    return Table(f"{subtest['name']}: guards by line of source", header, rows, range(4, 5))
+
+
+def _figure(interval: Bounds | None) -> str:
+    return plus_minus(interval) if interval else _NOT_TRIED
 
 
 def _views(each: Won) -> list[str]:
     if each["name"] == CONTROL:
-        return [plus_minus(each["time_won_pct"])] * len(_VIEWS)
-    return [plus_minus(each["views"][view]) for view in _VIEWS]
+        return [_figure(each["time_won_pct"])] * len(_VIEWS)
+    return [_figure(each["views"][view]) for view in _VIEWS]
 
 
-def _what_if(subtest: SubtestCost) -> Table:
+def _removed(each: Won) -> str:
+    return "control (nothing)" if each["name"] == CONTROL else each["name"]
+
+
+def _time_won(title: str, cost: Bounds | None, what_if: Sequence[Won]) -> Table:
+    """The compiler's figure for all classes together is the cost itself."""
+    shown = [each for each in what_if if each["view"] != _FENCE]
+    shown = [
+        each for each in shown if any(each["views"].values()) or each["time_won_pct"] or each.get("compiler_won_pct")
+    ]
+    columns = {
+        "removed": list(map(_removed, shown)),
+        **{name: [_views(each)[at] for each in shown] for at, name in enumerate(_VIEWS.values())},
+        "never compiled in": [
+            _figure(cost if each["name"] == "all" else each.get("compiler_won_pct")) for each in shown
+        ],
+    }
+    if any(each.get("executed_per_1000") for each in shown):
+        rates = [each.get("executed_per_1000") for each in shown]
+        columns["guards run per 1,000"] = ["" if rate is None else _per_1000(rate) for rate in rates]
+    rows = list(map(list, zip(*columns.values(), strict=True)))
+    return Table(f"{title}: time won by removing guards, in points", list(columns), rows)
+
+
+def _fences(title: str, cost: Bounds | None, what_if: Sequence[Won]) -> Table:
+    rows = [
+        [each["name"], plus_minus(cost), plus_minus(each.get("cost_with_fences_pct")), plus_minus(each["time_won_pct"])]
+        for each in what_if
+        if each["view"] == _FENCE and each["time_won_pct"]
+    ]
+    header = ["replaced", "cost as it is", "cost with fences", "time won"]
+    return Table(f"{title}: an lfence in place of each sequence, in percent", header, rows)
+
+
+def _executed(title: str, whole: SubtestCost | Total) -> Table:
+    rates = {(each["tier"], each["class"]): each["executed_per_1000"] for each in whole.get("by_tier") or ()}
+    tiers, kinds = (list(dict.fromkeys(key[at] for key in rates)) for at in (0, 1))
+    rows = [[_tier(tier), *(_per_1000(rates.get((tier, kind), 0)) for kind in kinds)] for tier in tiers]
+    return Table(f"{title}: guards run per 1,000 instructions. These are counts, and not times", ["in", *kinds], rows)
+
+
+def _sites(title: str, what_if: Sequence[WhatIf]) -> Table:
     rows = []
-    for each in (each for each in subtest["what_if"] if each["cells"]):
-        counts = [f"{count:,}" for count in (each["sites"], each["left_alone"], each["fences"])]
-        not_won = plus_minus(each["not_won_pct"]) if each["not_won_pct"] else ""
-        rows.append([each["name"], *counts, *_views(each), not_won])
-    header = ["removed", "sites", "left alone", "fences", *_VIEWS.values(), "cost not won back"]
-    return Table(f"{subtest['name']}: time won, in percent of the arm's time", header, rows)
+    for each in (each for each in what_if if each["cells"] and each["name"] != CONTROL):
+        counts = [f"{count:,}" for count in (each["sites"], each["incomplete"], each["left_alone"], each["fences"])]
+        rows.append([each["name"], *counts, _figure(each["not_won_pct"]), str(each["cells"])])
+    header = [
+        "what-if",
+        "sites patched",
+        "of them only in part",
+        "not patchable",
+        "fences",
+        "cost that remains",
+        "cells",
+    ]
+    return Table(f"{title}: what was patched in one process", header, rows)
+
+
+def _of_guards(title: str, whole: SubtestCost | Total) -> list[Table]:
+    cost, what_if = whole["cost_pct"], whole["what_if"]
+    return [_time_won(title, cost, what_if), _fences(title, cost, what_if), _executed(title, whole)]
 
 
 def subtest_tables(document: Document, subtest: SubtestCost) -> list[Table]:
     by_load = loads.table(subtest["name"], subtest["loads"], subtest["trace"], document["top"])
-    return [table for table in (_functions(document, subtest), by_load, _what_if(subtest)) if table.rows]
+    found = [_functions(document, subtest), _guarded_lines(document, subtest), by_load]
+    return [table for table in (*found, *_of_guards(subtest["name"], subtest)) if table.rows]
 
 
 def total_tables(document: Document) -> list[Table]:
-    """One for each view, with a row for each subtest."""
+    """Returns those of the mean over all subtests, and one with a row for each subtest."""
     if not (total := document["total"]):
         return []
-    names = [each["name"] for each in total["what_if"]]
-    lines: list[tuple[str, Bounds | None, Iterable[Won]]] = [
-        *((each["name"], each["cost_pct"], each["what_if"]) for each in document["subtests"]),
-        ("geometric mean", total["cost_pct"], total["what_if"]),
-    ]
-    found = []
-    for column, view in enumerate(_VIEWS.values()):
-        rows = []
-        for name, cost, what_if in lines:
-            won = {each["name"]: _views(each)[column] for each in what_if}
-            rows.append([name, plus_minus(cost), *(won.get(each, UNAVAILABLE) for each in names)])
-        found.append(Table(f"Cost, and time won by removing the {view}, in percent", ["subtest", "cost", *names], rows))
-    tried = any(each["cells"] for subtest in document["subtests"] for each in subtest["what_if"])
-    return found if tried else [Table("Cost, in percent", ["subtest", "cost"], [row[:2] for row in found[0].rows])]
+    names = [each["name"] for each in total["what_if"] if each["time_won_pct"]]
+    rows = []
+    wholes: list[tuple[str, SubtestCost | Total]] = [(each["name"], each) for each in document["subtests"]]
+    for name, whole in [*wholes, ("geometric mean", total)]:
+        won = {each["name"]: _figure(each["time_won_pct"]) for each in whole["what_if"]}
+        rows.append([name, plus_minus(whole["cost_pct"]), *(won.get(each, _NOT_TRIED) for each in names)])
+    title = "Cost and time won by subtest, in percent" if names else "Cost by subtest, in percent"
+    found = [*_of_guards("All subtests", total), Table(title, ["subtest", "cost", *names], rows)]
+    return [table for table in found if table.rows]
 
 
 def subtest_remarks(document: Document, subtest: SubtestCost) -> list[str]:
@@ -178,11 +309,11 @@ def subtest_remarks(document: Document, subtest: SubtestCost) -> list[str]:
             lacking.setdefault(each["unavailable"], []).append(each["name"])
     if subtest.get("rough"):
         text += f". This is rough: an interval needs {LEAST_BLOCKS} rounds to be trusted"
-    return [f"{text}.", *(f"  Unavailable: {', '.join(names)}. {reason}" for reason, names in lacking.items())]
+    return [f"{text}.", *(f"  No figure for {', '.join(names)}. {reason}" for reason, names in lacking.items())]
 
 
 def remarks(document: Document) -> list[str]:
-    lines = []
+    lines = ["± is the 95% interval. A point is one percent of the time with the mitigations on."]
     if any(subtest["functions"] for subtest in document["subtests"]):
         lines.append("A function that was inlined counts in its caller. Its inline caches count in it.")
     names = [each["name"] for subtest in document["subtests"] for each in subtest["functions"]]
@@ -192,8 +323,10 @@ def remarks(document: Document) -> list[str]:
         lines.append(loads.REMARK)
     if any(each["cells"] for subtest in document["subtests"] for each in subtest["what_if"]):
         lines.append(
-            "The cmov alone is what hardware could remove, and the whole sequence what a compiler could. "
-            "Neither gives back a register or the bytes of code."
+            "Guards were removed from the running code: the cmov alone, as hardware could, or the whole sequence. "
+            "That frees no register and no byte of code, so never compiling them in can win more."
         )
+        if not any(each.get("compiler_won_pct") for subtest in document["subtests"] for each in subtest["what_if"]):
+            lines.append("To measure that for each class, add --compiler. To try other designs, see --what-if.")
     lines += [f"{_LACKING.get(what, what)}: unavailable. {reason}" for what, reason in document["unavailable"].items()]
     return [*lines, *document["notes"], *map(Caution, document["warnings"])]

@@ -10,6 +10,8 @@ from jitstats import absolute, tables
 from jitstats._renderers import as_markdown
 from jitstats._sections import Gallery
 from jitstats.documents import Absolute, Arm, Summary
+from jitstats.explanation import _frames
+from jitstats.explanation.document import describe
 from jitstats.format import ResultsError
 from jitstats.guests import require_times
 from jitstats.report import page
@@ -28,23 +30,27 @@ def _inert(text: object) -> object:
     return _one_line(f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text)
 
 
-def _table(results: Results) -> tuple[str, pd.DataFrame]:
-    """Returns the name and the rows of a folder's table: its samples, or the sites of a capture."""
+def _tables(results: Results) -> dict[str, pd.DataFrame]:
+    """Returns a folder's tables by name: the sites of a capture, or else its samples, and all of an explanation's."""
     name, table = ("sites", results.sites) if results.manifest.kind == "capture" else ("samples", results.samples)
     if table.empty:
         raise ResultsError(f"{results.folder} has no {name} to export.")
-    return name, table
+    if results.explanation:
+        return {name: table, **_frames.frames(describe(results.explanation, str(results.folder)))}
+    return {name: table}
+
+
+def _as_csv(table: pd.DataFrame) -> bytes:
+    text = table.select_dtypes(exclude=["number", "bool"]).map(_inert)
+    return table.assign(**text).to_csv(index=False, lineterminator="\n").encode()
 
 
 def _csv(results: Results, summary: Summary) -> Files:
-    name, table = _table(results)
-    text = table.select_dtypes(exclude=["number", "bool"]).map(_inert)
-    return {f"{name}.csv": table.assign(**text).to_csv(index=False, lineterminator="\n").encode()}
+    return {f"{name}.csv": _as_csv(table) for name, table in _tables(results).items()}
 
 
 def _parquet(results: Results, summary: Summary) -> Files:
-    name, table = _table(results)
-    return {f"{name}.parquet": table.to_parquet(index=False)}
+    return {f"{name}.parquet": table.to_parquet(index=False) for name, table in _tables(results).items()}
 
 
 def markdown(shown: Iterable[Table], remarks: Sequence[str]) -> str:

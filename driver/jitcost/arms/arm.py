@@ -21,6 +21,10 @@ class Arm:
     stock: bool = False
     #: For an arm of a parent build: the same arm in the patched one.
     parent_of: str | None = None
+    #: These are the prefs, flags and variables that the user gave to this arm alone.
+    own: Settings = field(default_factory=Settings)
+    #: Other arms set these keys. Their values here are read too, so that both sides of a difference are seen.
+    watched: Sequence[str] = ()
 
     def capturing(self) -> "Arm":
         """Returns the arm with its code recordable. That can take away the sandbox, and all that it sets."""
@@ -37,9 +41,10 @@ class Arm:
 
     def summary(self) -> str:
         """Says what it has, in a few words."""
-        if self.stock:
-            return ", ".join(["as shipped", *sorted(self.mitigations)])
-        return "the baseline again" if self.control else ", ".join(sorted(self.mitigations)) or "no mitigations"
+        if self.control:
+            return "the baseline again"
+        parts = [*sorted(self.mitigations), *self.own.in_words()]
+        return ", ".join(["as shipped", *parts] if self.stock else parts) or "no mitigations"
 
     def info(self, earlier: Sequence["Arm"]) -> ArmInfo:
         """Its step is from the nearest earlier arm that it only adds mitigations to, or else the baseline."""

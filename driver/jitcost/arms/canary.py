@@ -38,15 +38,27 @@ def has_sequence(blobs: Iterable[Blob], sequence: str, architecture: str = X86_6
     return any(site.kind == sequence for site in sites.find_sites(own[-1], code))
 
 
-def read(instance: Instance, page: Page, mitigations: Iterable[Mitigation]) -> State:
+def has_sequence_in_caches(blobs: Iterable[Blob], sequence: str, architecture: str) -> bool | None:
+    """Judges a page without an optimiser, by Baseline's caches and their stubs. Without a cache it returns None."""
+    chosen = [blob for blob in blobs if tiers.tier_of(blob.name) in ("BaselineIC", "Trampoline")]
+    if not any(tiers.tier_of(blob.name) == "BaselineIC" for blob in chosen):
+        return None
+    if sequence == "lfence":
+        return any(sites.decode(blob, architecture).barriers for blob in chosen)
+    found = (site for blob in chosen for site in sites.find_sites(blob, sites.decode(blob, architecture)))
+    return any(site.kind == sequence for site in found)
+
+
+def read(instance: Instance, page: Page, mitigations: Iterable[Mitigation], *, optimises: bool = True) -> State:
     """The state of each mitigation, in a page that has loaded CONTENT. Raises CaptureError."""
     sequences = {entry.observed: entry.sequence for entry in mitigations if entry.sequence}
     recorder, architecture = instance.recorder(page), machine_of(page.pid).architecture
+    has = has_sequence if optimises else has_sequence_in_caches
     for _ in range(_TRIES):
         page.call("canary", count=_CALLS)
         recorder.snapshot(time.monotonic_ns())
         blobs = recorder.collect()
-        state: State = {key: has_sequence(blobs, sequence, architecture) for key, sequence in sequences.items()}
+        state: State = {key: has(blobs, sequence, architecture) for key, sequence in sequences.items()}
         if None not in state.values():
             break
     return state
@@ -60,4 +72,4 @@ def fill_gaps(instance: Instance, page: Page) -> State:
         return {}
     probe = instance.open(CONTENT)
     probe.load(CONTENT.scripts)
-    return read(instance, probe, gaps)
+    return read(instance, probe, gaps, optimises=reported.get("tier:Ion") is not False)

@@ -9,6 +9,7 @@ from urllib.parse import quote, unquote
 from jitasm import CaptureError
 from jitasm.jitdump import Blob
 from jitasm.naming import Function, Landmark, Layout, calibrate, function_of, record_name
+from jitasm.naming.functions import ANONYMOUS
 from jitasm.process import Memory
 from jitcost.arms.cell import Instrument, Part
 from jitcost.arms.session import Session
@@ -109,6 +110,11 @@ class Files:
             if (original := originals.get(function, function)) != function:
                 names[name] = _renamed(names[name], original)
         return [blob._replace(name=names[blob.name]) for blob in blobs]
+
+    def place(self, file: str, line: int, column: int) -> Function | None:
+        """Returns a place in a script as `shortened` would give it, as a function without a name."""
+        [blob] = self.shortened([Blob(record_name("Ion", Function(ANONYMOUS, file, line, column)), 0, b"")])
+        return function_of(blob.name)
 
     def text(self, name: str) -> str | None:
         """Returns the source of a file that `shortened` has named, where it can be had."""

@@ -10,7 +10,7 @@ from jitcost.arms.survey import Surveyor
 from jitcost.core import inputs
 from jitcost.core.errors import BadInput
 from jitcost.engines.base import ArmRequest, Engine, Settings
-from jitcost.study.mitigations import ALL_JIT, every_mitigation
+from jitcost.study.mitigations import ALL_JIT, HARDENING, every_mitigation
 from jitcost.study.model import ArmSpec, Study
 from jitstats.format import Skipped, State
 from specctl import control, host, status
@@ -102,6 +102,24 @@ class Resolver:
             wanted["seccomp_filter"] = True
         return modes, wanted, notes
 
+    def _hardening(self, asked: set[str], engine: Engine, *, stock: bool) -> tuple[Settings, State]:
+        """Returns the settings, and the effects to verify. What another arm has is switched off in this one."""
+        settings = Settings()
+        wanted: State = {}
+        hidden = {other for name in asked for other in HARDENING[name].hides}
+        if both := sorted(asked & hidden):
+            raise BadInput(f"{' and '.join(sorted(asked))} cannot go into one arm: {both[0]} would not show in it.")
+        for name, entry in HARDENING.items():
+            if name not in asked and (stock or name in hidden or name not in self._varied):
+                continue
+            switch = self._surveyor.switch(engine, name)
+            if not isinstance(switch, str):
+                settings = settings.plus(switch.on if name in asked else switch.off)
+                wanted[entry.observed] = name in asked
+            elif name in asked:
+                raise Unavailable(switch)
+        return settings, wanted
+
     def arm(self, spec: ArmSpec) -> Arm:
         """Raises Unavailable."""
         engine = self.engine_of(spec)
@@ -109,7 +127,8 @@ class Resolver:
         if self._ssbd_mode == "seccomp" and "ssbd" in names:
             names = names - {"ssbd"} | {"seccomp"}
         of_os = {name for name in names if every_mitigation().get(name) == "os"}
-        if lacking := sorted(names - of_os - engine.mitigations.keys()):
+        hardened = names & HARDENING.keys()
+        if lacking := sorted(names - of_os - hardened - engine.mitigations.keys()):
             raise Unavailable(engine.lacks(lacking[0]))
         name = display_name(spec.name, self._ssbd_mode)
         own, common = (
@@ -117,13 +136,17 @@ class Resolver:
             Settings(self._study.prefs, self._study.flags, self._study.env),
         )
         pinned = self._study.collector == "pinned"
-        request = ArmRequest(name, frozenset(names - of_os), spec.stock, own, common, self._varied, pinned)
+        switches, effects = self._hardening(hardened, engine, stock=spec.stock)
+        of_engine = frozenset(names - of_os - hardened)
+        request = ArmRequest(name, of_engine, spec.stock, own.plus(switches), common, self._varied, pinned)
         made = engine.configure(request)
         of_jit = [entry.observed for entry in engine.mitigations.values() if entry.layer == "jit"]
         shipped = {key: engine.shipped[key] for key in of_jit}
         modes, os_wanted, notes = self._os_side(of_os, engine)
         notes += [f"passed on, but not verifiable: {' '.join(made.unchecked)}"] * bool(made.unchecked)
-        wanted = (shipped if spec.stock else {}) | made.wanted | os_wanted
+        wanted = (shipped if spec.stock else {}) | made.wanted | os_wanted | effects
+        if "jitless" in hardened and not engine.reports_options:  # There is no code in which to see them off.
+            wanted = {key: value for key, value in wanted.items() if value or key not in of_jit}
         wanted |= {"program": engine.shipped["program"]} if engine.shipped.get("program") else {}
         if "jit" in engine.shipped and any(wanted.get(key) for key in of_jit):
             wanted["jit"] = True
@@ -140,7 +163,9 @@ class Resolver:
         on = {name for name, entry in engine.mitigations.items() if wanted.get(entry.observed)}
         env = {**variables, **made.settings.env}
         settings = replace(made.settings, env=env, ssbd=modes["ssbd"], stibp=modes["stibp"])
-        return Arm(name, engine, frozenset(on | of_os), settings, wanted, notes=notes, stock=spec.stock)
+        return Arm(
+            name, engine, frozenset(on | of_os | hardened), settings, wanted, notes=notes, stock=spec.stock, own=own
+        )
 
     def arms(self, specs: Sequence[ArmSpec], baseline: ArmSpec) -> tuple[list[Arm], list[Skipped]]:
         """A control arm copies `baseline`."""
@@ -155,7 +180,8 @@ class Resolver:
                 if not arms:
                     raise BadInput(f"the baseline, {spec.name}, cannot be run here. {reason}") from None
                 skipped.append(Skipped(name=display_name(spec.name, self._ssbd_mode), reason=str(reason)))
-        return arms, skipped
+        keys = dict.fromkeys(key for arm in arms for key in arm.wanted)
+        return [replace(arm, watched=[key for key in keys if key not in arm.wanted]) for arm in arms], skipped
 
 
 _ALWAYS = [ArmSpec(name="none"), ArmSpec(name="stock", stock=True), ArmSpec(name="control", control=True)]

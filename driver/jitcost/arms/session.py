@@ -43,6 +43,7 @@ class Session:
         self.instance.start()
         if not self.arm.engine.reports_options:
             self._from_code = verify.from_code(self.instance)
+        self._from_code |= verify.effects(self.instance, self.arm.wanted)
 
     def verify(self) -> None:
         state = verify.observe(self.instance, self.page, self._from_code)
@@ -56,6 +57,7 @@ class Session:
             raise LaunchFailure("the page did not get a fresh process")
         self.verify()
         if not self._used_pids:
+            self.observed.update(self.instance.look_up(self.arm.watched))
             self.observed["timer_resolution_ms"] = self.page.call("timer")
         self._used_pids.add(self.page.pid)
         self.page.fill(content)

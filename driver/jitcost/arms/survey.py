@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -10,9 +10,10 @@ from jitcost.arms import ssbd_effect, verify
 from jitcost.core import defaults, inputs
 from jitcost.core.errors import BadInput, JitcostError, LaunchFailure
 from jitcost.engines import EMULATED, ENGINES, Maker, local
-from jitcost.engines.base import BuildRequest, Engine, Instance, Settings
+from jitcost.engines.base import ArmRequest, BuildRequest, Engine, Instance, Settings, Switch
 from jitcost.engines.native import Native
 from jitcost.harness.page import Content
+from jitcost.study.mitigations import HARDENING
 from jitstats.format import State
 from specctl import control, host
 
@@ -27,6 +28,22 @@ def parse_browser(text: str) -> tuple[Maker, str | None]:
     return known[inputs.pick("browser", name, known)], version or None
 
 
+def _try_switch(engine: Engine, name: str) -> Switch | str:
+    """Returns the settings for that hardening once they are seen to have its effect, or else why they have not."""
+    build, entry = f"{engine.title} {engine.version}", HARDENING[name]
+    if not (switch := engine.switch(entry)):
+        return f"{build} has no switch for {name}."
+    try:
+        settings = engine.configure(ArmRequest(name, frozenset(), True, switch.on, Settings())).settings
+        with closing(engine.launch(settings)) as instance:
+            instance.start()
+            if verify.effects(instance, {entry.observed: True})[entry.observed]:
+                return switch
+    except JitcostError as error:
+        return f"{build} cannot switch {name}: {str(error).rstrip('.')}."
+    return f"{build} takes {' '.join(switch.on.in_words())}, but its code does not show the effect."
+
+
 class Surveyor(ExitStack):
     """The engines' scratch files last until it is closed."""
 
@@ -39,6 +56,7 @@ class Surveyor(ExitStack):
         self._install, self._timeout = install, timeout
         self._engines: dict[tuple[Maker, str | None, str | None], Engine] = {}
         self._identify = cache(local.identify)
+        self.switch = cache(_try_switch)
 
     @cached_property
     def controls(self) -> dict[str, host.Control]:

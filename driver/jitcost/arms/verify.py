@@ -5,7 +5,7 @@ import os
 from contextlib import suppress
 
 from jitasm import CaptureError
-from jitcost.arms import canary
+from jitcost.arms import canary, hardening
 from jitcost.core.errors import LaunchFailure, Unverified
 from jitcost.engines.base import Engine, Instance
 from jitcost.harness.page import Content, Page
@@ -19,6 +19,14 @@ def from_code(instance: Instance) -> State:
         return canary.fill_gaps(instance, instance.open(Content()))
     except CaptureError as error:
         raise Unverified(f"this build cannot report its JIT options, and its code cannot be read: {error}") from None
+
+
+def effects(instance: Instance, wanted: State) -> State:
+    """Returns the state of the hardening that `wanted` asks about, as its effect shows it."""
+    try:
+        return hardening.observe(instance, wanted)
+    except CaptureError as error:
+        raise Unverified(f"hardening is verified by its effect, which cannot be seen here: {error}") from None
 
 
 def _others(page: Page) -> list[status.ThreadState]:

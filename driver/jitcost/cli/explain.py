@@ -17,13 +17,16 @@ from jitstats.summary import summarize
 class _Explanation(Experiment):
     def __init__(self, request: Explain) -> None:
         super().__init__(request)
-        asked = Options(what_if=request.what_if or [], top=request.top).model_dump(exclude_defaults=True)
+        given = Options(
+            what_if=request.what_if or [], top=request.top, counts=not request.no_counts, compiler=request.compiler
+        )
+        asked = given.model_dump(exclude_defaults=True)
         self._options = Options.model_validate((self.stored.options if self.stored else {}) | asked)
         self._options.selections()  # A mistake is refused before a browser starts.
 
     def plan(self, study: Study, surveyor: Surveyor) -> Plan:
         study = study.model_copy(update={"protocol": None, "schedule": None, "attribution": False, "lanes": 1})
-        return explaining(prepare(study, surveyor), self._options, install=self.install)
+        return explaining(prepare(study, surveyor), self._options, surveyor, install=self.install)
 
     def show(self, store: Store) -> None:
         show_results(store.results, self.request.json, summarize(store.results))

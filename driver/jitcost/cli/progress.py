@@ -49,7 +49,7 @@ class Progress:
             case events.Verifying(task):
                 return f"Verifying: {task}"
             case events.Working(task, _, 0):
-                return f"Tracing {task}. Ctrl-C keeps the finished cells."
+                return f"Following the instructions of {task} under Valgrind. Ctrl-C keeps the finished cells."
             case events.Working(task, _, number):
                 return f"Round {number}: {task}; {self._left()}. Ctrl-C keeps the finished cells."
             case events.Estimated(rounds, losses, left, share):

@@ -15,6 +15,10 @@ WHAT, WHEN, WHERE = "What to measure", "When to stop", "Output"
 BY = "Group by a manifest field: vendor, cpu, kernel, l2, cores, version..."
 _BROWSERS = "firefox (the default), any that doctor lists, or the path of a build."
 _WORKLOADS = "octane, speedometer3[:DIR], jetstream3[:DIR], frames, a script, module, page, wasm file or local URL."
+_WHAT_IF = (
+    "The guards to remove: all, a class, tier:NAME, idiom:NAME, adjacent, window:N or function:NAME. Join them with +. "
+    "End with =lfence for a fence in their place. Repeatable."
+)
 Text = str | None
 Texts = list[str] | None
 Number = int | None
@@ -178,10 +182,12 @@ class Explain(InEngine):
 
     runs_in = "explain"
     arm: Text = option("NAME", "The arm to set against none. Default: all-jit.", WHAT)
-    what_if: Texts = option("SPEC", "all, a class, adjacent, window:N or function:NAME. Repeatable.", WHAT)
+    what_if: Texts = option("SPEC", _WHAT_IF, WHAT)
+    compiler: bool = switch("--compiler", "Also time the arm without each class: what a compiler really wins.", WHAT)
+    no_counts: bool = switch("--no-counts", "Do not count the executed guards under Valgrind first.", WHAT)
     rounds: Number = option("N", "Run exactly this many cells of each subtest.", WHEN)
-    precision: Text = option("PCT", "Stop when time won is known this well. Default: 1%.", WHEN)
-    budget: Text = option("TIME", "Stop after this long. Default: 55s for each subtest.", WHEN)
+    precision: Text = option("PCT", "Stop when the cost and time won are known this well. Default: 1%.", WHEN)
+    budget: Text = option("TIME", "Stop after this long. Default: 100s for each subtest.", WHEN)
     top: int = Option(10, metavar="N", min=1, max=1000, help="The functions to show.", rich_help_panel=WHERE)
 
 

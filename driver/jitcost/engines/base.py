@@ -1,10 +1,11 @@
 """What an engine is: it launches with an arm's settings, and says what state the JavaScript really runs in."""
 
+import json
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import ClassVar, NamedTuple
 
@@ -13,7 +14,7 @@ from jitcost.core.errors import BadInput, LaunchFailure, quoted
 from jitcost.core.fingerprint import Fingerprint
 from jitcost.engines.recorders import Recorder
 from jitcost.harness.page import Content, Page
-from jitcost.study.mitigations import Mitigation
+from jitcost.study.mitigations import Hardening, Mitigation
 from jitcost.study.model import PrefValue
 from jitstats.format import State
 from specctl import host
@@ -28,6 +29,23 @@ class Settings:
     #: Modes of the specctl wrapper.
     ssbd: str = "keep"
     stibp: str = "keep"
+
+    def plus(self, other: "Settings") -> "Settings":
+        """Returns these settings with the other's prefs and flags too."""
+        return replace(self, prefs={**self.prefs, **other.prefs}, flags=[*self.flags, *other.flags])
+
+    def in_words(self) -> list[str]:
+        """Returns the prefs, variables and flags as a user would write them."""
+        prefs = [f"{name}={json.dumps(value)}" for name, value in self.prefs.items()]
+        return [*prefs, *(f"{name}={value}" for name, value in self.env.items()), *self.flags]
+
+
+class Switch(NamedTuple):
+    """These settings turn one kind of hardening on and off."""
+
+    on: Settings
+    off: Settings
+    removes_wasm: bool = False
 
 
 class Probing(NamedTuple):
@@ -126,6 +144,10 @@ class Instance(ABC):
     def observe(self, page: Page) -> State:
         """The engine's own state in that page's process."""
 
+    def look_up(self, keys: Sequence[str]) -> State:
+        """Returns the values of those keys that are its own flags or prefs, though this launch did not set them."""
+        return {}
+
     def recorder(self, page: Page) -> Recorder:
         """Of that page's machine code. The launch needs the settings that `Engine.capturing` gives."""
         raise BadInput(f"jitcost cannot capture the JIT code of {self.binary.name}.")
@@ -194,6 +216,10 @@ class Engine(ABC):
     def switches(self) -> Mapping[str, str]:
         """For each pref or variable that turns a mitigation on and off, that mitigation."""
         return {}
+
+    def switch(self, hardening: Hardening) -> Switch | None:
+        """Returns the settings for that hardening, unless this build lacks them."""
+        return None
 
     def capturing(self, settings: Settings) -> Settings:
         """With whatever a launch needs for its code to be recorded."""

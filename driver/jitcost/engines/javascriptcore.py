@@ -67,6 +67,9 @@ class JavaScriptCoreInstance(ShellInstance):
         tiers: State = {f"tier:{name}": bool(self.options.get(f"{_KEY}use{name}JIT")) for name in ("DFG", "FTL")}
         return state | tiers | self.program(page) | {"gigacage": self._caged}
 
+    def look_up(self, keys: Sequence[str]) -> State:
+        return {key: self.options.get(key) for key in keys if key.startswith(_KEY)}
+
 
 class JavaScriptCore(Engine):
     title = "JavaScriptCore"

@@ -8,12 +8,13 @@ from pathlib import Path
 from jitcost.core.fingerprint import Fingerprint
 from jitcost.core.paths import NODE, PAGE
 from jitcost.engines import jit_options, v8
-from jitcost.engines.base import ArmRequest, BuildRequest, Configuration, Engine, Instance, Probing, Settings
+from jitcost.engines.base import ArmRequest, BuildRequest, Configuration, Engine, Instance, Probing, Settings, Switch
 from jitcost.engines.recorders import FromJitdump, Recorder
 from jitcost.engines.shell import ShellInstance, require_accepted
 from jitcost.harness.page import Page
 from jitcost.harness.programs import ask, asked_version, given_binary
 from jitcost.setup import conda
+from jitcost.study.mitigations import Hardening
 from jitstats.format import State
 
 
@@ -52,6 +53,9 @@ class NodeInstance(ShellInstance):
         self._effective = self._effective or self._flags.effective(page.result, self.settings.env)
         return v8.state(flags, self._effective) | jit_options.build(page.call("build")) | self.program(page)
 
+    def look_up(self, keys: Sequence[str]) -> State:
+        return v8.look_up(keys, self._effective)
+
     def recorder(self, page: Page) -> Recorder:
         return FromJitdump(page)
 
@@ -82,8 +86,12 @@ class Node(Engine):
         given = asked.flags_only(self.title)
         flags, wanted = v8.configure(asked, [flag for flag in given if self._flags.is_v8s(flag)], self._flags.known)
         flags += [flag for flag in given if not self._flags.is_v8s(flag)]
-        require_accepted(self, flags * bool(given), "console.log")
+        if given:
+            require_accepted(self, flags, "console.log")
         return Configuration(Settings(flags=flags), wanted)
+
+    def switch(self, hardening: Hardening) -> Switch | None:
+        return v8.switch(hardening, self._flags.known)
 
     def capturing(self, settings: Settings) -> Settings:
         return replace(settings, flags=[*settings.flags, "--perf-prof"])

@@ -7,6 +7,7 @@ from typing import Protocol
 from jitasm import CaptureError, jitdump
 from jitasm.jitdump import Blob
 from jitasm.naming import Layout, function_of, named
+from jitasm.naming._lines import Lines
 from jitasm.process import Memory
 from jitasm.spidermonkey import Recording
 from jitcost.core.paths import PAGE
@@ -64,6 +65,8 @@ class FromJitdump:
         self._page = page
         self._file = Path(f"/proc/{page.pid}/cwd/jit-{page.pid}.dump")
         self._flushing: list[range] = []
+        #: These are the source lines of the last code object at each address.
+        self.lines: dict[int, Lines] = {}
 
     def snapshot(self, timestamp: int) -> None:
         pass
@@ -81,8 +84,13 @@ class FromJitdump:
         else:
             raise CaptureError("V8 did not flush its jitdump. Is its JIT switched off?")
         self._flushing.append(range(start, time.monotonic_ns()))
+        blobs = []
         with jitdump.Reader(self._file) as reader:
-            return [blob for blob in reader if not any(blob.timestamp in span for span in self._flushing)]
+            for blob in reader:
+                if not any(blob.timestamp in span for span in self._flushing):
+                    blobs.append(blob)
+                    self.lines[blob.address] = Lines(reader, blob)
+        return blobs
 
     def current(self) -> list[Blob]:
         return self.collect()

@@ -31,7 +31,20 @@ class ShellInstance(Instance):
         return page
 
 
+def _complaint(engine: Engine, flags: Sequence[str], printing: str) -> str | None:
+    """Returns the first words with which a shell refuses those flags or crashes on them, if it does."""
+    printed, errors = ask([engine.binary, *flags, "-e", f"{printing}('ok')"], 30)
+    if "ok" in printed.split():
+        return None
+    # V8 frames a fatal error with lines that hold only a #, and gives the cause in the line after the place.
+    lines = [words for line in (errors or printed).splitlines() if (words := line.strip("# "))]
+    is_fatal = bool(lines) and lines[0].startswith("Fatal error in")
+    return ": ".join(lines[: 2 if is_fatal else 1]) or "it ends without a word"
+
+
 def require_accepted(engine: Engine, flags: Sequence[str], printing: str = "print") -> None:
-    if flags and "ok" not in (said := ask([engine.binary, *flags, "-e", f"{printing}('ok')"], 30))[0].split():
-        complaint = (said[1] or said[0]).strip().partition("\n")[0]
-        raise BadInput(f"{engine.title} {engine.version} refuses {' '.join(flags)}: {complaint}")
+    """Raises BadInput, which names the one flag at fault where there is one."""
+    if not flags or not (complaint := _complaint(engine, flags, printing)):
+        return
+    at_fault = [flag for flag in flags if not _complaint(engine, [each for each in flags if each != flag], printing)]
+    raise BadInput(f"{engine.title} {engine.version} refuses {' '.join(at_fault or flags)}: {complaint}")

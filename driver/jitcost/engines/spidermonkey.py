@@ -11,12 +11,13 @@ from jitcost.core.errors import BadInput
 from jitcost.core.fingerprint import Fingerprint
 from jitcost.core.paths import PAGE
 from jitcost.engines import jit_options
-from jitcost.engines.base import ArmRequest, BuildRequest, Configuration, Engine, Instance, Probing, Settings
+from jitcost.engines.base import ArmRequest, BuildRequest, Configuration, Engine, Instance, Probing, Settings, Switch
 from jitcost.engines.recorders import FromMemory, Recorder
 from jitcost.engines.shell import ShellInstance, require_accepted
 from jitcost.harness.page import Page
 from jitcost.harness.programs import ask, asked_version, given_binary
 from jitcost.setup import system
+from jitcost.study.mitigations import Hardening
 from jitstats.format import State
 
 _NAMES = ("js140", "js128", "js115", "js102", "js91")
@@ -89,6 +90,12 @@ class SpiderMonkey(Engine):
 
     def switches(self) -> dict[str, str]:
         return {entry.variable: name for name, entry in self.mitigations.items()}
+
+    def switch(self, hardening: Hardening) -> Switch | None:
+        on, off = hardening.spidermonkey.on, hardening.spidermonkey.off
+        if not all(flag.partition("=")[0] in self._usage for flag in on):
+            return None
+        return Switch(Settings(flags=on), Settings(flags=off))
 
     def probing(self, settings: Settings) -> list[Probing]:
         def with_wasm(compiler: str) -> Settings:

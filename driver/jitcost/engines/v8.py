@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from jitcost.core import inputs
 from jitcost.core.errors import BadInput
-from jitcost.engines.base import ArmRequest
-from jitcost.study.mitigations import Flagged, catalogue, data
+from jitcost.engines.base import ArmRequest, Settings, Switch
+from jitcost.study.mitigations import Flagged, Hardening, catalogue, data
 from jitstats.format import State
 
 Value = bool | str
@@ -40,6 +40,14 @@ def help_values(text: str) -> dict[str, Value]:
 
 def mitigations_in(known: Mapping[str, Value]) -> dict[str, Flagged]:
     return {name: entry for name, entry in catalogue("v8", Flagged).items() if parse(entry.on[0])[0] in known}
+
+
+def switch(hardening: Hardening, known: Mapping[str, Value], prefix: str = "") -> Switch | None:
+    """`prefix` is what the embedder needs before a flag of V8's."""
+    if not all(parse(flag, known)[0] in known for flag in hardening.v8.on):
+        return None
+    on, off = ([prefix + flag for flag in flags] for flags in (hardening.v8.on, hardening.v8.off))
+    return Switch(Settings(flags=on), Settings(flags=off), hardening.v8.removes_wasm)
 
 
 def _checked(flag: str, known: Mapping[str, Value]) -> tuple[str, Value]:
@@ -95,6 +103,10 @@ def state(flags: Sequence[str], effective: Mapping[str, Value]) -> State:
         optimises = not effective.get("jitless") and all(effective.get(name, True) for name in ("opt", "turbofan"))
         found |= {"tier:Turbofan": optimises, "jit": optimises}  # V8's mitigations are in that tier alone.
     return found | {entry.observed: effective[parse(entry.on[0])[0]] for entry in mitigations_in(effective).values()}
+
+
+def look_up(keys: Sequence[str], effective: Mapping[str, Value]) -> State:
+    return {key: effective.get(key.removeprefix(KEY)) for key in keys if key.startswith(KEY)}
 
 
 def explain(wanted: State, observed: State) -> list[str]:

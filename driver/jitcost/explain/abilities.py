@@ -2,14 +2,18 @@
 
 import platform
 from collections import Counter
+from collections.abc import Collection
 from contextlib import closing
 from dataclasses import dataclass, field
 
 from jitasm import CaptureError
+from jitasm.jitdump import Blob
 from jitasm.naming import Layout, function_of
+from jitasm.naming.scripts import _referrers
 from jitasm.process import Memory
 from jitasm.sampling import NativeCode, Sampler, open_sampler
 from jitcost.arms import cell, naming
+from jitcost.arms.cell import Part
 from jitcost.arms.session import Session, at_once
 from jitcost.core.errors import BadInput
 from jitcost.core.paths import HARNESS
@@ -130,8 +134,29 @@ def find(baseline: Session, arm: Session, content: Content) -> Abilities:
     return of_code
 
 
-def compiled(session: Session, workload: Workload, subtest: str, abilities: Abilities) -> set[str]:
-    """Returns the names of the subtest's functions that have machine code after a warm-up."""
-    parts = cell.run(naming.CodeReader(abilities.layout), [session], workload.content([subtest]), subtest)
+class _Callers(naming.CodeReader):
+    """It also notes, for each of some functions, those whose optimised code refers to it."""
+
+    def __init__(self, layout: Layout | None, names: Collection[str]) -> None:
+        super().__init__(layout)
+        self.callers: dict[str, set[str]] = {name: set() for name in names}
+
+    def read(self, part: Part) -> list[Blob]:
+        blobs = super().read(part)
+        if self._layout:
+            with Memory(part.sessions[0].page.pid) as memory:
+                for name, known in self.callers.items():
+                    found = _referrers(memory, self._layout, blobs, name)
+                    known.update(each.name for each in found if not each.file.startswith(HARNESS))
+        return blobs
+
+
+def compiled(
+    session: Session, workload: Workload, subtest: str, abilities: Abilities, asked: Collection[str]
+) -> dict[str, set[str]]:
+    """Returns the subtest's functions that have machine code after a warm-up, with the callers of those `asked` for."""
+    reader = _Callers(abilities.layout, asked)
+    parts = cell.run(reader, [session], workload.content([subtest]), subtest)
     functions = filter(None, (function_of(blob.name) for blobs in parts for blob in blobs))
-    return {function.name for function in functions if not function.file.startswith(HARNESS)}
+    names = {function.name for function in functions if not function.file.startswith(HARNESS)}
+    return {name: reader.callers.get(name, set()) for name in names}

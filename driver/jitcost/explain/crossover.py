@@ -6,13 +6,14 @@ The samples of the unpatched stretches say where the cost lies, and the times of
 import math
 import random
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import chain
 from statistics import fmean
 
-from jitasm.naming import Function
-from jitasm.patching import CMOV, LFENCE, SEQUENCE, Patcher, Selection
+from jitasm.patching import FENCE, LFENCE, SEQUENCE, Patcher, Selection
+from jitasm.tiers import OPTIMISING, tier_of
 from jitcost.arms.cell import Instrument, Part
 from jitcost.arms.session import Session, at_once
 from jitcost.core import defaults
@@ -25,18 +26,19 @@ from jitcost.harness.page import Content
 from jitcost.host.cores import Cores
 from jitcost.protocols.lockstep import on_one_core
 from jitstats.explanation import record
-from jitstats.explanation.record import CONTROL, REFERENCE, Run, Sites, variant
+from jitstats.explanation.record import CONTROL, REFERENCE, Run, Sites
 
 #: Every estimate is a difference from the reference, so that is run more often than the rest.
 _REFERENCES, _FEWEST_REFERENCES = 3, 2
-#: With nothing to try, a cell still needs samples.
-_PLAIN_STRETCHES = 10
+#: With nothing to try, a cell still needs samples. It needs more stretches where each compiles its code anew.
+_PLAIN_STRETCHES, _STRETCHES_WHEN_ANEW = 3, 8
 #: CPU seconds of each process: in one stretch, in the stretch that finds the hot code, and at most in a whole cell.
-_STRETCH_SECONDS, _SURVEY_SECONDS, _CELL_SECONDS = 0.045, 0.06, 1.5
+#: Most variance lies between processes, so cells are short.
+_STRETCH_SECONDS, _SURVEY_SECONDS, _CELL_SECONDS = 0.016, 0.03, 1.5
+#: Large code takes long to read. The variants are then gone through again, once for each so many bytes.
+_BYTES_FOR_A_PASS, _MOST_PASSES = 250_000, 3
 _FEWEST_RETRIES = 10
 _EVERYTHING = Selection("all")
-#: These are counts of samples, in the baseline and in the arm.
-_InBoth = dict[str, tuple[int, int]]
 
 
 def latin_square(variants: Sequence[str], copies: int, affordable: int, chance: random.Random) -> list[tuple[str, ...]]:
@@ -46,7 +48,7 @@ def latin_square(variants: Sequence[str], copies: int, affordable: int, chance: 
     there would be more stretches than are `affordable`, the copies share the variants out, and each keeps a reference.
     """
     if not variants:
-        return [(REFERENCE,) * copies] * min(max(affordable, 1), _PLAIN_STRETCHES)
+        return [(REFERENCE,) * copies] * max(affordable, 1)
     if len(variants) + _REFERENCES <= affordable:
         order = chance.sample([*variants, *[REFERENCE] * _REFERENCES], len(variants) + _REFERENCES)
         starts = [copy * len(order) // copies for copy in range(copies)]
@@ -60,20 +62,27 @@ def latin_square(variants: Sequence[str], copies: int, affordable: int, chance: 
 
 @dataclass
 class Kept:
-    """The stretches of one benchmark that count."""
+    """The stretches of one benchmark that count. The baseline's process comes first, then the copies, then others."""
 
-    runs: list[Run] = field(default_factory=list)
-    #: By process.
-    unpatched: dict[int, list[Stretch]] = field(default_factory=dict)
+    #: For each stretch, these are the copies' variants and what every process did.
+    rows: list[tuple[Sequence[str], Sequence[Stretch]]] = field(default_factory=list)
     unread: list[float] = field(default_factory=list)
     dropped: int = 0
 
-    def add(self, names: Sequence[str], stretches: Sequence[Stretch]) -> None:
-        number = self.runs[-1].stretch + 1 if self.runs else 0
-        for process, (name, stretch) in enumerate(zip([REFERENCE, *names], stretches, strict=True)):
-            self.runs.append(Run(number, process, name, stretch.cpu_ns))
-            if name in (REFERENCE, CONTROL):
-                self.unpatched.setdefault(process, []).append(stretch)
+    def runs(self) -> list[Run]:
+        """Returns those of the baseline and of the copies."""
+        return [
+            Run(number, process, name, stretches[process].cpu_ns)
+            for number, (names, stretches) in enumerate(self.rows)
+            for process, name in enumerate([REFERENCE, *names])
+        ]
+
+    def unpatched(self, process: int) -> list[Stretch]:
+        return [
+            stretches[process]
+            for names, stretches in self.rows
+            if not 1 <= process <= len(names) or names[process - 1] in (REFERENCE, CONTROL)
+        ]
 
 
 def _run_command(pages: Sequence[Sampled], part: int, iterations: int) -> list[Stretch]:
@@ -101,9 +110,9 @@ def run_stretch(pages: Sequence[Sampled], part: Part, iterations: int) -> list[S
 def cross(
     pages: Sequence[Sampled], variants: Variants, schedule: Sequence[Sequence[str]], part: Part, iterations: int
 ) -> Kept:
-    """The first page is the baseline's. Where the code will not hold still, only unpatched stretches are kept."""
+    """The copies follow the baseline's page. Where the code will not hold still, only unpatched stretches are kept."""
     kept, waiting = Kept(), list(schedule)
-    copies = pages[1:] if variants else []
+    copies = pages[1 : 1 + len(schedule[0])] if variants else []
     while waiting:
         names, coverages = waiting.pop(0), []
         for page, name in zip(copies, names, strict=False):
@@ -114,7 +123,7 @@ def cross(
             with page.session.naming_failures():
                 coverages.append(page.check(stretch.samples))
         if all(coverage.sound for coverage in coverages):
-            kept.add(names, stretches)
+            kept.rows.append((names, stretches))
             kept.unread += [coverage.unread for coverage in coverages]
             continue
         kept.dropped += 1
@@ -131,39 +140,49 @@ def cross(
 
 def count_sites(patchers: Sequence[Patcher], selection: Selection) -> Sites:
     counts: Counter[str] = Counter()
-    for function, removal in (site for patcher in patchers for site in patcher.sites()):
-        is_site = removal.kind != LFENCE
+    for guard, site in (each for patcher in patchers for each in patcher._guards()):
+        is_site = guard.kind != LFENCE
         counts["of"] += is_site
-        if selection.takes(removal, function):
+        if selection.matches(guard):
+            is_replaced = bool(site.fence if selection.fenced else site.removal.cmov)
             counts["fences"] += not is_site
-            counts["replaced"] += bool(removal.cmov)
-            counts["incomplete"] += bool(removal.cmov) and not removal.whole
-            counts["left_alone"] += is_site and not removal.cmov
+            counts["replaced"] += is_replaced
+            counts["incomplete"] += is_replaced and not site.removal.whole
+            counts["left_alone"] += is_site and not is_replaced
     return Sites(**{name: count / len(patchers) for name, count in counts.items()})
 
 
-def of_function(function: record.Function) -> Selection:
-    only = Function(function.name, function.file, function.line, function.column)
-    return Selection(f"function:{function.name}", function=function.name, only=only)
+@dataclass(frozen=True)
+class Cast:
+    """These are the sessions of one cell, by their roles."""
+
+    baseline: Session
+    #: These are the processes of the arm, whose code is patched.
+    copies: Sequence[Session]
+    #: These run unpatched beside them: the baseline again, and the arm without a class, by the name of that class.
+    others: Mapping[str, Session]
+
+    def in_order(self) -> list[Session]:
+        return [self.baseline, *self.copies, *self.others.values()]
 
 
 class Crossover(Instrument[record.Part]):
-    """It serves one cell, whose first session is the baseline's. Functions and loads that it meets join `subtest`."""
+    """It serves one cell. Functions and loads that it meets join `subtest`."""
 
-    #: These say whether to rank loads too, and whether to test the hottest functions, where none is known to lead.
-    ranks_loads = tests_hottest = False
+    ranks_loads = False
 
     def __init__(
         self,
         subtest: record.Subtest,
-        selections: dict[str, Selection],
+        cast: Cast,
+        variants: Variants,
         abilities: Abilities,
         cores: Cores,
         chance: random.Random,
         resources: ExitStack,
     ) -> None:
-        """`selections` are by the key of their experiment. What is opened for the pages ends with `resources`."""
-        self._subtest, self._selections, self._abilities = subtest, selections, abilities
+        """What is opened for the pages ends with `resources`."""
+        self._subtest, self._cast, self._variants, self._abilities = subtest, cast, variants, abilities
         self._cores, self._chance, self._resources = cores, chance, resources
         self._pages: dict[Session, Sampled] = {}
         self.places = Places(abilities, subtest.functions)
@@ -172,10 +191,13 @@ class Crossover(Instrument[record.Part]):
         self.seconds = 0.0
 
     def open(self, session: Session, content: Content, task: str) -> None:
+        """Every page is sampled, since that takes time. The code of the others is never read."""
         session.open(content, task)
         session.instance.keep_code(session.page)
         session.page.call("prime", bytes=defaults.PRIMING_BYTES)
-        self._pages[session] = Sampled(session, self._abilities, content.scripts, self._resources)
+        is_other = session in self._cast.others.values()
+        abilities = replace(self._abilities, reads_code=False) if is_other else self._abilities
+        self._pages[session] = Sampled(session, abilities, content.scripts, self._resources)
 
     def _prepare(self, part: Part, pages: Sequence[Sampled]) -> None:
         """Starts the sampling, and reads the code that a first stretch shows to be hot."""
@@ -190,75 +212,89 @@ class Crossover(Instrument[record.Part]):
             empty = [_run_command(pages, part.index, 0) for _ in range(defaults.EMPTY_COMMANDS)]
             for page, own in zip(pages, zip(*empty, strict=True), strict=True):
                 page.overhead_ns = page.overhead_ns or min(each.cpu_ns for each in own)
-        survey = run_stretch(pages, part, iterations) if self._selections else []
+        survey = run_stretch(pages, part, iterations) if self._variants else []
         for number, page in enumerate(pages):
             with page.session.naming_failures():
                 page.read_code()
-                if number and self._selections:
+                if self._variants and page.session in self._cast.copies:
                     page.prepare_patches(survey[number].samples)
                     page.session.task = f"{self._subtest.name}, with its code patched"
-        if self.tests_hottest and not part.index:
-            functions, places = self._subtest.functions, self.places.count(pages[1], pages[1].code, survey[1:2])
-            hottest = [key for key, _ in places.most_common() if key in functions][:2]
-            self._selections |= {key: of_function(functions[key]) for key in hottest}
+
+    def _passes(self, page: Sampled) -> int:
+        optimised = sum(len(blob.code) for blob in page.code.blobs() if tier_of(blob.name) in OPTIMISING)
+        return min(1 + optimised // _BYTES_FOR_A_PASS, _MOST_PASSES)
+
+    def _schedule(self, part: Part, iterations: int) -> list[tuple[str, ...]]:
+        affordable = int(_CELL_SECONDS / (part.iteration_seconds * iterations))
+        if not self._variants:
+            affordable = min(affordable, _STRETCHES_WHEN_ANEW if part.content.compiles_anew else _PLAIN_STRETCHES)
+        names, copies = [*self._variants, CONTROL] if self._variants else [], self._cast.copies
+        rows = latin_square(names, len(copies), affordable, self._chance)
+        for _ in range(min(self._passes(self._pages[copies[0]]), affordable // len(rows)) - 1):
+            rows += latin_square(names, len(copies), affordable, self._chance)
+        return rows
 
     def read(self, part: Part) -> record.Part:
         pages = [self._pages[session] for session in part.sessions]
         self._prepare(part, pages)
-        variants = {
-            variant(key, view): (each, view) for key, each in self._selections.items() for view in (CMOV, SEQUENCE)
-        }
-        iterations, names = part.iterations_in(_STRETCH_SECONDS), [*variants, CONTROL] if variants else []
-        if part.content.compiles_anew:
-            iterations = 1
-        affordable = int(_CELL_SECONDS / (part.iteration_seconds * iterations))
-        square = latin_square(names, len(pages) - 1, affordable, self._chance)
+        iterations = 1 if part.content.compiles_anew else part.iterations_in(_STRETCH_SECONDS)
+        square = self._schedule(part, iterations)
         with on_one_core(self._cores, part.sessions, short_turns=True) as flags_so_far:
             began = clock()
-            kept = cross(pages, variants, square, part, iterations)
+            kept = cross(pages, self._variants, square, part, iterations)
             seconds, flags = clock() - began, set[str]().union(*flags_so_far().values())
-        cpu_seconds = fmean(run.cpu_ns for run in kept.runs) / 1e9 / iterations
+        runs = kept.runs()
+        cpu_seconds = fmean(run.cpu_ns for run in runs) / 1e9 / iterations
         if part.is_unsteady(cpu_seconds, seconds / (len(square) + kept.dropped) / iterations):
             flags.add("unsteady")
         self.flags, self.seconds = self.flags | flags, round(self.seconds + seconds, 3)
-        counts, runtime, by_load = self._count(pages, kept)
-        if variants:
-            self._leave_a_patched_result(self._chance.choice(pages[1:]), part.index)
-        return record.Part(
+        others = {
+            name: kept.unpatched(process) for process, name in enumerate(self._cast.others, 1 + len(self._cast.copies))
+        }
+        stretches = [*(kept.rows[run.stretch][1][run.process] for run in runs), *chain(*others.values())]
+        measured = record.Part(
             iterations=iterations,
-            runs=kept.runs,
-            baseline=dict(counts[0]),
-            arm=dict(sum(counts[1:], Counter[str]())),
-            loads=dict(by_load),
-            runtime=dict(runtime),
+            runs=runs,
+            other_runs={name: [each.cpu_ns for each in own] for name, own in others.items()},
+            paused_ns=[each.paused_ns for each in stretches],
             dropped=kept.dropped,
             unread=fmean(kept.unread or [0]),
             disturbed="disturbed" in flags,
         )
+        self._add_samples(measured, pages[: 1 + len(self._cast.copies)], kept)
+        if self._variants:
+            self._leave_patched_results(part.index)
+        return measured
 
-    def cell(self, parts: list[record.Part]) -> record.Cell:
+    def sites(self, selections: Mapping[str, Selection]) -> dict[str, Sites]:
         patchers = [page.patcher for page in self._pages.values() if page.patcher]
-        sites = {key: count_sites(patchers, each) for key, each in self._selections.items()}
-        return record.Cell(parts=parts, sites=sites)
+        return {key: count_sites(patchers, each) for key, each in selections.items()}
 
-    def _count(self, pages: Sequence[Sampled], kept: Kept) -> tuple[list[Counter[str]], _InBoth, _InBoth]:
-        """Returns the samples of each process by place, and then those in the runtime and those by load."""
-        counts, in_runtime, processes = [], [], []
+    def _add_samples(self, measured: record.Part, pages: Sequence[Sampled], kept: Kept) -> None:
+        """Sorts the samples of the baseline and of the copies by place, within the runtime, and by load."""
+        counts, in_runtime, processes, in_guards = [], [], [], Counter[str]()
         for process, page in enumerate(pages):
             with page.session.naming_failures():
                 code = page.all_code()
-            stretches = kept.unpatched[process]
+            stretches = kept.unpatched(process)
             if process:
                 self.places.note_code(page, code, stretches)
+                in_guards += self.places.count_in_guards(page, code, stretches)
             counts.append(self.places.count(page, code, stretches))
             in_runtime.append(self.places.count_runtime(page, code, stretches))
             processes.append((code, [sample for stretch in stretches for sample in stretch.samples]))
+        measured.baseline, measured.arm = dict(counts[0]), dict(sum(counts[1:], Counter[str]()))
         baseline, arm = in_runtime[0], sum(in_runtime[1:], Counter[str]())
-        by_load = loads.sampled(processes, self._subtest.loads) if self.ranks_loads else {}
-        return counts, {key: (baseline[key], arm[key]) for key in baseline | arm}, by_load
+        measured.runtime = {key: (baseline[key], arm[key]) for key in baseline | arm}
+        measured.in_guards = dict(in_guards)
+        if self.ranks_loads:
+            measured.loads = dict(loads.sampled(processes, self._subtest.loads))
 
-    def _leave_a_patched_result(self, page: Sampled, part: int) -> None:
-        """A workload may check only its last result. So that one comes from code with the edits of all variants."""
-        with page.session.naming_failures():
-            page.switch({"": (_EVERYTHING, SEQUENCE)}, "")
-            page.session.page.call("run", part=part, iterations=1)
+    def _leave_patched_results(self, part: int) -> None:
+        """A workload may check only its last result. So that comes from code with every edit of a view in place."""
+        is_fenced = any(view == FENCE for _, view in self._variants.values())
+        views = [SEQUENCE, FENCE] if is_fenced else [SEQUENCE]
+        for session, view in zip(self._cast.copies, self._chance.sample(views, len(views)), strict=False):
+            with session.naming_failures():
+                self._pages[session].switch({"": (replace(_EVERYTHING, fenced=view == FENCE), view)}, "")
+                session.page.call("run", part=part, iterations=1)

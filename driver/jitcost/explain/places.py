@@ -2,13 +2,17 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import cache
 from itertools import zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
+from jitasm import sites
+from jitasm.classify import MITIGATIONS, classify, own_barriers, site_positions
 from jitasm.jitdump import X86_64, Blob
 from jitasm.naming import Function, function_of, listing
+from jitasm.naming._lines import SourceLine, line_at
 from jitasm.sampling import CodeMap, Sample
 from jitasm.tiers import tier_of
 from jitcost.arms.naming import Files
@@ -34,6 +38,7 @@ class _Hottest(NamedTuple):
     blob: Blob
     #: Samples by offset.
     hits: Counter[int]
+    lines: list[SourceLine]
 
 
 def key_of(function: Function) -> str:
@@ -55,6 +60,34 @@ def source_of(function: Function, lines: Sequence[str]) -> list[str]:
     return shown
 
 
+def _last_line(function: Function, lines: Sequence[str]) -> int:
+    """Returns the line on which its braces close."""
+    depth = 0
+    for number, line in enumerate(lines[function.line - 1 :], function.line):
+        own = line[max(function.column - 1, 0) :] if number == function.line else line
+        depth += own.count("{") - own.count("}")
+        if depth <= 0 and ("}" in own or "=>" in own):
+            return number
+    return len(lines)
+
+
+def function_at(place: Function, known: Iterable[Function], lines: Sequence[str]) -> Function | None:
+    """Returns the innermost of the known functions whose source holds that place, in a file with those lines."""
+    earlier = (each for each in known if each.file == place.file and each[2:] <= place[2:])
+    nearest_first = sorted(earlier, key=lambda each: each[2:], reverse=True)
+    return next((each for each in nearest_first if _last_line(each, lines) >= place.line), None)
+
+
+def _after_guards(blob: Blob) -> set[int]:
+    """Returns the addresses that follow the instructions of guards, which is where the samples of those land."""
+    code = sites.decode(blob, X86_64)
+    positions = own_barriers(code)
+    for position in site_positions(code):
+        if (verdict := classify(code, position)).kind in MITIGATIONS:
+            positions += verdict.added
+    return {blob.address + code.offset(position) + code.op(position).size for position in positions}
+
+
 class Places:
     """It sorts the samples of one cell."""
 
@@ -63,6 +96,9 @@ class Places:
         self._collector, self._stored = abilities.collector, stored
         self._hottest: dict[Function, _Hottest] = {}
         self._files: Files | None = None
+        #: These are all functions that have code, and the lines of their files.
+        self._compiled: set[Function] = set()
+        self._lines_of = cache(self._read_lines)
 
     def _key(self, page: Sampled, code: CodeMap, sample: Sample) -> str:
         if not (place := code.place_of(sample)):
@@ -82,6 +118,17 @@ class Places:
             # The clock goes on in the kernel, and gives no sample there.
             counts["kernel"] = max(round(sum(stretch.cpu_ns for stretch in stretches) / period) - counts.total(), 0)
         return +counts
+
+    def count_in_guards(self, page: Sampled, code: CodeMap, stretches: Sequence[Stretch]) -> Counter[str]:
+        """Returns the part of `count` that the instructions of guards caused."""
+        counts: Counter[str] = Counter()
+        after_guards = cache(_after_guards)
+        for stretch in stretches:
+            for sample in stretch.samples:
+                place = (stretch.code or code).at(sample.address)
+                if place and sample.address in after_guards(place.blob):
+                    counts[self._key(page, stretch.code or code, sample)] += 1
+        return counts
 
     def count_runtime(self, page: Sampled, code: CodeMap, stretches: Sequence[Stretch]) -> Counter[str]:
         """Splits the samples in the runtime by library, and by why it ran where that is known."""
@@ -105,11 +152,31 @@ class Places:
             if (function := function_of(blob.name)) and not tier_of(blob.name).endswith("IC"):
                 known = self._hottest.get(function)
                 if not known or own.total() > known.hits.total():
-                    self._hottest[function] = _Hottest(blob, own)
+                    self._hottest[function] = _Hottest(blob, own, page.source_lines(blob))
+        if any(each.lines for each in self._hottest.values()):
+            self._compiled.update(filter(None, (function_of(blob.name) for blob in code.blobs())))
+
+    def _read_lines(self, file: str) -> list[str]:
+        text = self._files.text(file) if self._files else None
+        return _LINE_END.split(text) if text else []
+
+    def _guarded_lines(self, function: Function, hottest: _Hottest) -> list[record._GuardedLine]:
+        """Ties each site in a function's code to its line, and to the inlined function that has that line."""
+        if not (hottest.lines and self._files):
+            return []
+        counts: Counter[tuple[str, int, str, str | None]] = Counter()
+        for site in sites.find_sites(hottest.blob, sites.decode(hottest.blob, X86_64)):
+            entry = line_at(hottest.lines, site.offset) if site.kind in MITIGATIONS else None
+            if entry and (place := self._files.place(entry.file, entry.line, entry.column)):
+                owner = function_at(place, self._compiled, self._lines_of(place.file))
+                counts[place.file, place.line, site.kind, owner.name if owner and owner != function else None] += 1
+        return [
+            record._GuardedLine(file=file, line=line, kind=kind, callee=callee, sites=count)
+            for (file, line, kind, callee), count in sorted(counts.items(), key=lambda item: item[0][:3])
+        ]
 
     def describe(self, shown: Sequence[str]) -> None:
         """Gives every function its classes, and those that are `shown` their source and their hottest code so far."""
-        texts: dict[str, list[str]] = {}
         for key, stored in self._stored.items():
             function = Function(stored.name, stored.file, stored.line, stored.column)
             if hottest := self._hottest.get(function):
@@ -118,8 +185,6 @@ class Places:
                     found = listing(hottest.blob, X86_64, text=key in shown)
                     stored.tier, stored.classes = tier_of(hottest.blob.name), found.classes
                     stored.code = [record.CodeLine(*line, hottest.hits[line.offset]) for line in found.lines]
-            if key in shown and not stored.source and self._files:
-                if function.file not in texts:
-                    text = self._files.text(function.file)
-                    texts[function.file] = _LINE_END.split(text) if text else []
-                stored.source = source_of(function, texts[function.file])
+                    stored.guarded_lines = self._guarded_lines(function, hottest) if key in shown else []
+            if key in shown and not stored.source:
+                stored.source = source_of(function, self._lines_of(function.file))

@@ -5,10 +5,12 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
 from jitasm.jitdump import Blob
+from jitasm.naming._lines import SourceLine
 from jitasm.patching import Patcher, Selection
 from jitasm.process import Memory, program_counter
 from jitasm.sampling import CodeMap, NativeCode, Sample, Sampler, open_sampler
@@ -17,6 +19,7 @@ from jitasm.tiers import tier_of
 from jitcost.arms import naming
 from jitcost.arms.session import Session
 from jitcost.core.errors import BadInput, LaunchFailure
+from jitcost.engines.recorders import FromJitdump
 from jitcost.explain.abilities import HERTZ, Abilities
 from jitcost.explain.origins import origin_of, wait_sampling
 from jitcost.harness.page import Page
@@ -35,6 +38,8 @@ _STOPS = 100
 _KEPT_STACK_BYTES = 192
 #: Of the process's time: a thread with less is not sampled, and those that are sampled need this much together.
 _BUSY, _COVERED = 0.02, 0.7
+#: So many samples in a row outside JIT code are a pause.
+_PAUSE_SAMPLES = 4
 
 
 class Stretch(NamedTuple):
@@ -44,6 +49,8 @@ class Stretch(NamedTuple):
     origins: Sequence[str] = ()
     #: Where the code lasts for one stretch only, this is that code.
     code: CodeMap | None = None
+    #: This much of the time lay in the kernel or in pauses.
+    paused_ns: int = 0
 
 
 class Coverage(NamedTuple):
@@ -100,7 +107,22 @@ class Sampled:
         if self._markers and self.native:
             origins = [origin_of(sample, self.native, self.code, self._markers) for sample in samples]
             samples = [sample._replace(stack=sample.stack[:_KEPT_STACK_BYTES]) for sample in samples]
-        return Stretch(sum(step.cpu_ns for step in steps), samples, origins, code)
+        cpu_ns = sum(step.cpu_ns for step in steps)
+        return Stretch(cpu_ns, samples, origins, code, self._paused_ns(cpu_ns, samples))
+
+    def _paused_ns(self, cpu_ns: int, samples: Sequence[Sample]) -> int:
+        """The kernel's time gives no samples, so it is whatever the samples outside pauses do not stand for."""
+        if not (self.sampler and self.sampler.period_ns):
+            return 0
+        runs = groupby(self._in_jit_code(sample.address) for sample in samples)
+        sizes = [(in_jit_code, len(list(run))) for in_jit_code, run in runs]
+        working = sum(size for in_jit_code, size in sizes if in_jit_code or size < _PAUSE_SAMPLES)
+        return cpu_ns - working * self.sampler.period_ns
+
+    def source_lines(self, blob: Blob) -> list[SourceLine]:
+        """Returns those of a code object, where the engine writes them."""
+        lines = self._recorder.lines.get(blob.address) if isinstance(self._recorder, FromJitdump) else None
+        return lines.entries() if lines else []
 
     def _current_code(self) -> list[Blob]:
         return self.files.shortened(self._recorder.current()) if self._recorder else []

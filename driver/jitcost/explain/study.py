@@ -1,80 +1,83 @@
-"""`explain` as an experiment: its options, its protocol, the experiments of each subtest, and its plan."""
+"""`explain` as an experiment: its options, its protocol and its plan."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from random import Random
 
 from pydantic import BaseModel
 
+from jitasm import CaptureError
 from jitasm.naming import nearest
-from jitasm.patching import CMOV, SEQUENCE, Selection, parse_selection
+from jitasm.patching import FENCE, Selection, parse_selection
 from jitcost.arms import cell
 from jitcost.arms.arm import Arm
+from jitcost.arms.resolving import Resolver
 from jitcost.arms.session import Session
+from jitcost.arms.survey import Surveyor
 from jitcost.capture import valgrind
+from jitcost.core import inputs
 from jitcost.core.errors import BadInput, JitcostError
 from jitcost.core.readings import Reading
-from jitcost.explain import abilities, loads
+from jitcost.explain import abilities, counts, experiments, loads
 from jitcost.explain.abilities import Abilities
-from jitcost.explain.crossover import Crossover, of_function
+from jitcost.explain.crossover import Cast, Crossover
 from jitcost.protocols.base import Cell, Measurement, Protocol
 from jitcost.run import schedule
-from jitcost.run.plan import Plan
+from jitcost.run.plan import Plan, RunApart
 from jitcost.run.schedule import Watched
+from jitcost.study.model import ArmSpec, Study
 from jitcost.workloads.base import Workload
-from jitstats.explanation import _stored
-from jitstats.explanation.estimates import Estimates
-from jitstats.explanation.record import CONTROL, VIEWS, Experiment, Subtest, variant
+from jitstats._cells import LEAST_BLOCKS
+from jitstats.explanation import _ranking, _stored, record
+from jitstats.explanation.document import _changes_nothing
+from jitstats.explanation.estimates import Estimates, _cost_with
+from jitstats.explanation.record import _BASELINE, _COMPILER, VIEWS, Explanation, variant
 from jitstats.intervals import Interval
 from jitstats.results import Results
 from jitstats.store import Store
 
-#: These run unless --what-if names others, and with them goes the top function.
-_USUAL = ("all", "index", "object", "string", "adjacent")
 #: This is the budget, unless --budget or --rounds is given.
-_SECONDS_FOR_EACH_SUBTEST = 55
-#: This many processes of the arm run, where its code is patched.
-_COPIES = 3
-_LATE_LEADER = "It took the lead only in the last cell. Name it with --what-if, or add cells with --resume."
+_SECONDS_FOR_EACH_SUBTEST = 100
+#: Counting may take this share of the budget.
+_COUNTING_SHARE = 0.5
 
 
 class Options(BaseModel):
     what_if: list[str] = []
     top: int = 10
+    #: These say whether to count the executed guards, and whether to run the arm without each class too.
+    counts: bool = True
+    compiler: bool = False
 
     def selections(self) -> list[Selection]:
         try:
-            return list(dict.fromkeys(map(parse_selection, self.what_if or _USUAL)))
+            return list(dict.fromkeys(map(parse_selection, self.what_if)))
         except ValueError as error:
             raise BadInput(f"--what-if {error}") from None
-
-
-def leaders(subtest: Subtest, most: int) -> dict[str, Selection]:
-    """Returns the top function by its key, and those after it that lie within its interval."""
-    shares = Estimates(subtest).shares() if subtest.cells else {}
-    ranked = [key for key in shares if key in subtest.functions][:most]
-    close = [key for key in ranked if shares[ranked[0]].contains(shares[key].estimate)]
-    return {key: of_function(subtest.functions[key]) for key in close}
 
 
 class Explaining(Protocol):
     """Its instrument is the crossover, which samples the pages and patches their code."""
 
     shares_memory, purpose = True, "explain"
-    #: A cell takes longer than a launch.
-    least_in_block = 3
     options: Options
 
-    def __init__(self, workload: Workload, baseline: Arm, arm: Arm, options: Options, seed: int, install: bool) -> None:
+    def __init__(
+        self, workload: Workload, study: Study, arms: Sequence[Arm], without: Mapping[str, Arm], options: Options
+    ) -> None:
+        """`arms` are the baseline and the arm. `without` has, for each class, the arm that lacks only that one."""
         super().__init__(workload)
-        self.install = install
         self.metric, self.unavailable = "process_cpu_time" if workload.threaded else "cpu_time", {}
-        self._baseline, self._arm, self.options, self._random = baseline, arm, options, Random(seed)
+        (self._baseline, self._arm), self._without = arms, without
+        self.options, self._random = options, Random(study.seed or 0)
+        self._precision_pct = None if study.rounds else study.precision
+        # A cell takes about as long as a launch. Work that differs much between processes needs many cells.
+        self.least_in_block = 6 if any(map(workload.is_uneven, workload.subtests)) else 3
         self.abilities: Abilities | None = None
         self.content = workload.content(workload.subtests)
-        #: These are the functions of each subtest that have machine code, if --what-if names one.
-        self._compiled: dict[str, set[str]] = {}
+        #: This is what was stored when the launch began.
+        self._earlier: Explanation | None = None
 
     def _may_patch(self) -> bool:
         if self.abilities:
@@ -82,104 +85,153 @@ class Explaining(Protocol):
         return bool(self._arm.sequences()) and not self.content.compiles_anew
 
     def to_launch(self, arms: Sequence[Arm]) -> list[Arm]:
-        baseline, arm = (each.capturing() for each in arms)
-        copies = schedule.capacity([baseline, *[arm] * _COPIES]) - 1 if self._may_patch() else 1
-        return [baseline, *[arm] * min(copies, _COPIES)]
+        """The cost varies as much with the baseline's process as with the arm's, so there are two of each."""
+        if len(arms) < 2 + len(self._without):
+            raise JitcostError("too little memory for all arms of --compiler at once. Close other programs.")
+        doubled = [*arms, self._baseline, self._arm]
+        return [arm.capturing() for arm in (doubled if schedule.capacity(doubled) >= len(doubled) else arms)]
 
-    def _in_order(self, sessions: Sequence[Session]) -> list[Session]:
-        return sorted(sessions, key=lambda session: session.arm.name != self._baseline.name)
+    def _cast(self, sessions: Sequence[Session]) -> Cast:
+        def of(arm: Arm) -> list[Session]:
+            return [session for session in sessions if session.arm.name == arm.name]
+
+        baseline, *again = of(self._baseline)
+        others = {kind: of(arm)[0] for kind, arm in self._without.items()}
+        return Cast(baseline, of(self._arm), dict(zip([_BASELINE], again, strict=False)) | others)
+
+    def _compiled(self, session: Session, found: Abilities) -> dict[str, dict[str, set[str]]]:
+        """If --what-if names a function, this returns all that each subtest compiles, and refuses an unknown name."""
+        named = [each.function for each in self.options.selections() if each.function]
+        if not named or "names" in found.unavailable:
+            return {}
+        compiled = {name: abilities.compiled(session, self.workload, name, found, named) for name in self.sample_names}
+        known = set[str]().union(*compiled.values())
+        if unknown := [name for name in named if name not in known]:
+            hint = nearest(unknown[0], known)
+            raise BadInput(f'no function "{unknown[0]}" has machine code in {self.workload.title}. {hint}')
+        return compiled
 
     def begin(self, sessions: Sequence[Session]) -> None:
         """The first launch also finds out what this engine and this host allow."""
         super().begin(sessions)
+        self._earlier, manifest = self.store.results.explanation, self.store.results.manifest
         if self.abilities:
             return
-        baseline, arm, *_ = self._in_order(sessions)
-        found = abilities.find(baseline, arm, self.content)
-        named = [each.function for each in self.options.selections() if each.function]
-        if named and "names" not in found.unavailable:
-            self._compiled = {name: abilities.compiled(arm, self.workload, name, found) for name in self.sample_names}
-            known = set[str]().union(*self._compiled.values())
-            if unknown := [name for name in named if name not in known]:
-                hint = nearest(unknown[0], known)
-                raise BadInput(f'no function "{unknown[0]}" has machine code in {self.workload.title}. {hint}')
-        options = self.store.results.manifest.options | {"sampler": found.sampler}
-        self.store.update(unavailable=found.unavailable, options=options)
+        cast = self._cast(sessions)
+        found = abilities.find(cast.baseline, cast.copies[0], self.content)
+        compiled = self._compiled(cast.copies[0], found)
+        self._chooser = experiments.Chooser(self.options.selections(), self._precision_pct, found.unavailable, compiled)
+        of_counts = {key: reason for key, reason in manifest.unavailable.items() if key == "counts"}
+        options = manifest.options | {"sampler": found.sampler}
+        self.store.update(unavailable=found.unavailable | of_counts, options=options)
         self.abilities = found
 
     def cell_seconds(self, cell: Cell, arms: int) -> float:
-        return (12 if self._may_patch() else 4) * self.workload.cell_seconds(cell.subtest)
-
-    def _experiment(self, key: str, selection: Selection, functions: Collection[str] | None = None) -> Experiment:
-        """`functions` are those of the subtest, if they were looked for."""
-        unavailable: Mapping[str, str] = self.abilities.unavailable if self.abilities else {}
-        reason = unavailable.get("what_if")
-        if selection.function and not reason:
-            absent = functions is not None and selection.function not in functions
-            reason = "This subtest has no such function." if absent else unavailable.get("names")
-        return Experiment(name=selection.name, key=key, view=CMOV if selection.window else SEQUENCE, unavailable=reason)
+        return (arms + 2) * (1.2 if self._may_patch() else 1) * self.workload.cell_seconds(cell.subtest)
 
     def measure(self, which: Cell, sessions: Sequence[Session]) -> list[Measurement]:
-        """Each cell tests the one or two functions that lead before it, so none both picks a function and tests it."""
         assert self.abilities
-        name, sessions = which.subtest, self._in_order(sessions)
-        before = _stored.subtest_of(self.store.results.explanation, name)
-        subtest, asked = before.model_copy(deep=True), {each.name: each for each in self.options.selections()}
-        subtest.experiments = [self._experiment(key, each, self._compiled.get(name)) for key, each in asked.items()]
-        selections = {each.key: asked[each.key] for each in subtest.experiments if not each.unavailable}
-        with_top = not self.options.what_if
-        if with_top and selections:
-            selections |= leaders(subtest, 2)
+        name, cast = which.subtest, self._cast(sessions)
+        before, earlier = (_stored.subtest_of(each, name) for each in (self.store.results.explanation, self._earlier))
+        subtest = before.model_copy(deep=True)
+        trials = [trial for trial in self._chooser.trials(subtest, earlier) if trial.views]
+        variants = {
+            variant(each.experiment.key, view): (each.selection, view) for each in trials for view in each.views
+        }
         with ExitStack() as resources:
-            crossover = Crossover(subtest, selections, self.abilities, self.cores, self._random, resources)
+            crossover = Crossover(subtest, cast, variants, self.abilities, self.cores, self._random, resources)
             crossover.ranks_loads = loads.wanted(self._baseline, self._arm) and not self.content.compiles_anew
-            crossover.tests_hottest = with_top and bool(selections) and not subtest.cells
-            parts = cell.run(crossover, sessions, self.workload.content([name]), name, self.workload.label(name))
-            subtest.cells.append(measured := crossover.cell(parts))
-        ranked = [key for key in Estimates(subtest).shares() if key in subtest.functions]
-        crossover.places.describe(ranked[: self.options.top])
-        for key, selection in leaders(subtest, 1).items() if with_top else ():
-            subtest.experiments.append(top := self._experiment(key, selection))
-            if not (top.unavailable or any(key in each.sites for each in subtest.cells)):
-                top.unavailable = _LATE_LEADER
-        baseline, arm = (
+            parts = cell.run(crossover, cast.in_order(), self.workload.content([name]), name, self.workload.label(name))
+            sites = crossover.sites({each.experiment.key: each.selection for each in trials})
+        subtest.cells.append(record.Cell(parts=parts, sites=sites))
+        crossover.places.describe(list(_ranking.ranked(subtest, Estimates(subtest).shares()))[: self.options.top])
+        subtest.experiments = [trial.experiment for trial in self._chooser.trials(subtest, earlier)]
+        of_arms = [cast.baseline, cast.copies[0], *(cast.others[kind] for kind in self._without)]
+        baseline, arm, *others = (
             Measurement(session, name, [Reading(self.metric, "ns", time)], crossover.flags, seconds=crossover.seconds)
-            for session, time in zip(sessions, _stored.times_of(measured), strict=False)
+            for session, time in zip(of_arms, _stored.times_of(subtest.cells[-1]), strict=True)
         )
-        return [baseline, arm._replace(files=_stored.attachment(before, subtest))]
+        return [baseline, arm._replace(files=_stored.attachment(before, subtest)), *others]
+
+
+def _watched_in(subtest: record.Subtest) -> dict[str, Interval | None]:
+    """Returns the cost, and what each experiment wins. A fence can cost many times more, so its cost is watched."""
+    estimates = Estimates(subtest)
+    found: dict[str, Interval | None] = {"the cost": estimates.cost()}
+    for each in subtest.experiments:
+        if compiler := estimates.won(variant(each.key, _COMPILER)):
+            found[f"the compiler without {each.name}"] = compiler
+        if _changes_nothing(subtest, each) or each.key != each.name:  # The function that leads can change.
+            continue
+        for name in (variant(each.key, view) for view in (*VIEWS, FENCE)):
+            if won := _cost_with([estimates], name) if each.view == FENCE else estimates.won(name):
+                found[name] = won if experiments.rounds_of(subtest, name) >= LEAST_BLOCKS else None
+    return found
 
 
 @dataclass(frozen=True)
 class ExplainPlan(Plan):
     protocol: Explaining
+    install: bool = False
 
     def watched(self, results: Results) -> Watched:
-        """Returns the time that each variant wins in each subtest, or the cost of a subtest that has no variant."""
-        found: dict[str, Interval] = {}
-        for subtest in results.explanation.subtests if results.explanation else ():
-            estimates = Estimates(subtest)
-            names = [CONTROL, *(variant(each.key, view) for each in subtest.experiments for view in VIEWS)]
-            won = {f"{name} in {subtest.name}": each for name in names if (each := estimates.won(name))}
-            found |= won or {f"the cost in {subtest.name}": estimates.cost()}
-        return found
+        measured = [each for each in results.explanation.subtests if each.cells] if results.explanation else []
+        return {f"{what} in {each.name}": found for each in measured for what, found in _watched_in(each).items()}
 
-    def finish(self, store: Store, run_apart: Callable[[Protocol, Sequence[Arm]], None]) -> None:
+    def _valgrind(self, resources: ExitStack, *, accesses: bool) -> valgrind.Valgrind:
+        valgrind.require_possible(self.arms[1].engine, self.protocol.content)
+        return valgrind.Valgrind(valgrind.built(self.install), resources, accesses=accesses)
+
+    def _count(self, store: Store, run_apart: RunApart) -> None:
+        with ExitStack() as resources:
+            counting = counts.Counting(self.protocol.workload, store, self._valgrind(resources, accesses=False))
+            needed = sum(counting.cell_seconds(each, 1) for each in counting.cells()) / _COUNTING_SHARE
+            if needed > (self.study.budget_seconds or needed):
+                raise JitcostError(f"they are counted only with a --budget of {inputs.duration(needed)} or more.")
+            run_apart(counting, self.arms[1:2])
+
+    def start(self, store: Store, run_apart: RunApart) -> None:
+        """Counts the arm's executed guards. The timing goes on without them."""
+        manifest = store.results.manifest
+        is_timed = any(row.round for row in store.results.sample_rows)
+        if is_timed or not (self.protocol.options.counts and self.arms[1].sequences()):
+            return
+        try:
+            self._count(store, run_apart)
+        except (JitcostError, CaptureError) as error:
+            store.update(unavailable=manifest.unavailable | {"counts": abilities.sentence(error)})
+
+    def finish(self, store: Store, run_apart: RunApart) -> None:
         """For an arm with SSBD, each subtest is traced. The timing stands without that."""
-        if not loads.wanted(*self.arms):
+        if not loads.wanted(*self.arms[:2]):
             return
         workload, found = self.protocol.workload, self.protocol.abilities
         try:
             if self.protocol.content.compiles_anew:
                 raise JitcostError(abilities.COMPILES_ANEW)
-            valgrind.require_possible(self.arms[1].engine, self.protocol.content)
             with ExitStack() as resources:
-                tool = valgrind.Valgrind(valgrind.built(self.protocol.install), resources, accesses=True)
-                run_apart(loads.Tracing(workload, store, tool, found.layout if found else None), self.arms[1:])
+                tool = self._valgrind(resources, accesses=True)
+                run_apart(loads.Tracing(workload, store, tool, found.layout if found else None), self.arms[1:2])
         except JitcostError as error:
             store.update(unavailable=store.results.manifest.unavailable | {"trace": abilities.sentence(error)})
 
 
-def explaining(plan: Plan, options: Options, *, install: bool) -> ExplainPlan:
+def _without_each_class(plan: Plan, surveyor: Surveyor) -> dict[str, Arm]:
+    """Returns, for each class that the arm adds, the same arm in an engine that is told not to emit that class."""
+    baseline, arm = plan.arms
+    resolver, found = Resolver(plan.study, surveyor, arm.engine), {}
+    for name, entry in arm.engine.mitigations.items():
+        if name in arm.mitigations - baseline.mitigations and entry.sequence in experiments.CLASSES:
+            own = {"prefs": arm.own.prefs, "flags": arm.own.flags, "env": arm.own.env}
+            spec = {"name": f"{arm.name} without {name}", "mitigations": sorted(arm.mitigations - {name}), **own}
+            found[entry.sequence] = resolver.arm(ArmSpec.model_validate(spec))
+    if not found:
+        classes = ", ".join(experiments.CLASSES)
+        raise BadInput(f"--compiler leaves out each of {classes} in turn, and {arm.name} adds none. Leave it out.")
+    return found
+
+
+def explaining(plan: Plan, options: Options, surveyor: Surveyor, *, install: bool) -> ExplainPlan:
     """Turns the plan of a study of two arms into one that explains their difference."""
     workload, study = plan.protocol.workload, plan.study
     if plan.skipped:
@@ -196,7 +248,8 @@ def explaining(plan: Plan, options: Options, *, install: bool) -> ExplainPlan:
         )
     study = study.model_copy(update={"schedule": "cells"})
     if not (study.budget or study.rounds):
-        study.budget = f"{_SECONDS_FOR_EACH_SUBTEST * len(workload.subtests)}s"
-    protocol = Explaining(workload, plan.arms[0], plan.arms[1], options, study.seed or 0, install)
+        study.budget = f"{_SECONDS_FOR_EACH_SUBTEST * len(workload.subtests) * (3 if options.compiler else 1)}s"
+    without = _without_each_class(plan, surveyor) if options.compiler else {}
+    protocol = Explaining(workload, study, plan.arms, without, options)
     notes = [*plan.notes, *plan.arms[1].engine.capture_notes()]
-    return ExplainPlan(study, plan.arms, [], protocol, notes, plan.warnings)
+    return ExplainPlan(study, [*plan.arms, *without.values()], [], protocol, notes, plan.warnings, install=install)

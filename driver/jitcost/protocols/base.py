@@ -48,7 +48,7 @@ class Protocol(ABC):
     shares_memory: ClassVar[bool] = False
     purpose: ClassVar[Purpose] = "samples"
     #: Unless every block is a whole round, few subtests are repeated until a block has this many cells.
-    least_in_block: ClassVar[int] = 5
+    least_in_block = 5
     #: This is what was asked of its instrument. The manifest keeps it, so that a resume means the same.
     options: BaseModel | None = None
     #: The runner sets this, for an instrument that builds on its earlier cells.

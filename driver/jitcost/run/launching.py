@@ -125,7 +125,8 @@ def _inspect(session: Session) -> None:
 
 def _needs_it(arm: Arm) -> bool:
     """An engine that cannot report its options is left out: it meets the canary in every launch."""
-    return arm.engine.reports_options and any(entry.sequence for entry in arm.engine.mitigations.values())
+    has_sequences = any(entry.sequence for entry in arm.engine.mitigations.values())
+    return arm.engine.reports_options and has_sequences and not arm.wanted.get("jitless")
 
 
 def _in_place(arm: Arm, protocol: Protocol) -> bool:

@@ -25,7 +25,7 @@ from jitcost.protocols.base import Protocol
 from jitcost.run import against
 from jitcost.run.schedule import Schedule, Watched
 from jitcost.study import files
-from jitcost.study.mitigations import ALL_JIT, every_mitigation
+from jitcost.study.mitigations import ALL_JIT, HARDENING, every_mitigation
 from jitcost.study.model import ArmSpec, Study
 from jitcost.workloads.base import Workload
 from jitcost.workloads.command import Program
@@ -37,6 +37,9 @@ from jitstats.format import Manifest, Skipped, WorkloadInfo
 from jitstats.results import Results
 from jitstats.stopping import StoppingRule, least_rounds
 from jitstats.store import Store
+
+#: This runs each cell of another protocol once, in those arms, unless it is stored already.
+RunApart = Callable[[Protocol, Sequence[Arm]], None]
 
 
 @dataclass(frozen=True)
@@ -152,8 +155,11 @@ class Plan:
         shares = {f"share of {name}": share for name, share in shapley.shares(results).items()}
         return {arm.name: results.score_loss(arm.name) for arm in manifest.arms[1:]} | shares
 
-    def finish(self, store: Store, run_apart: Callable[[Protocol, Sequence[Arm]], None]) -> None:
-        """The runner calls this after the last block. `run_apart` runs each cell of another protocol once."""
+    def start(self, store: Store, run_apart: RunApart) -> None:
+        """The runner calls this before the first block of each run."""
+
+    def finish(self, store: Store, run_apart: RunApart) -> None:
+        """The runner calls this after the last block."""
 
     def manifest(self, command: Sequence[str]) -> Manifest:
         workload = self.protocol.workload
@@ -240,6 +246,27 @@ def _warnings(workload: Workload, arms: Sequence[Arm]) -> list[str]:
     return [*found, *workload.warnings]
 
 
+def _of_wasm(workload: Workload, arms: Sequence[Arm]) -> tuple[list[Skipped], list[str]]:
+    """Returns the arms that would take the workload's wasm away, and warnings of hardening that misses its work."""
+    asked = {name for arm in arms for name in arm.mitigations & HARDENING.keys()}
+    if not asked:
+        return [], []
+    if not workload.may_use_wasm():
+        warning = f"{workload.title} has no wasm, so wasm-bounds has nothing to act on. Its figure is only noise."
+        return [], [warning] if "wasm-bounds" in asked else []
+    skipped, warnings = [], []
+    for arm in arms:
+        switches = (arm.engine.switch(HARDENING[name]) for name in arm.mitigations & asked)
+        if any(switch and switch.removes_wasm for switch in switches):
+            reason = f"{arm.engine.title} has no WebAssembly in this arm, and {workload.title} uses it."
+            skipped.append(Skipped(name=arm.name, reason=reason))
+        elif "jitless" in arm.mitigations:
+            warnings.append(f"In {arm.name}, {arm.engine.title} still compiles wasm. Only JavaScript is interpreted.")
+    if skipped and skipped[0].name == arms[0].name:
+        raise BadInput(f"the baseline, {arms[0].name}, cannot be run here. {skipped[0].reason}")
+    return skipped, warnings
+
+
 def _of_prefs(unknown: Collection[str]) -> list[str]:
     if not unknown:
         return []
@@ -279,9 +306,12 @@ def prepare(study: Study, surveyor: Surveyor, workload: Workload | None = None) 
             raise BadInput(f"{workload.title} needs a browser for {protocol}, and {each.title} is a shell.")
         workload.try_on(partial(plain_session, each))
     study = study.model_copy(update={"subtests": workload.subtests})
+    without_wasm, of_wasm = _of_wasm(workload, arms)
+    arms = [arm for arm in arms if all(arm.name != each.name for each in without_wasm)]
+    skipped = [*skipped, *without_wasm]
     ladders = _ladders(arms, baseline, resolver, study.seed or 0) if study.attribution else None
     warnings, notes = _warnings(workload, arms), notes + _of_prefs(resolver.unknown_prefs)
-    warnings += against.warnings(study, arms)
+    warnings += [*of_wasm, *against.warnings(study, arms)]
     if protocol == "paired" and len({bool(arm.wanted.get("stibp")) for arm in arms}) > 1:
         if asked_for_paired or lanes:
             raise BadInput(f"{_BARRIERS}, so it cannot share a core. Start a study with --protocol turns.")

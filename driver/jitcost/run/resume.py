@@ -90,6 +90,7 @@ def _differences(path: str, before: object, now: object) -> Iterator[str]:
 def require_same(folder: Path, stored: Manifest, now: Manifest) -> None:
     # What an earlier release did not record cannot have changed.
     known = {"machine": {key: now.machine.get(key) for key in stored.machine}, "inputs": stored.inputs and now.inputs}
+    known["options"] = {key: value for key, value in now.options.items() if key in stored.options}
     before, after = _essentials(stored), _essentials(now.model_copy(update=known))
     for part in before:
         if found := list(_differences("", before[part], after[part])):

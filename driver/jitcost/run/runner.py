@@ -73,7 +73,7 @@ class Runner:
         self._lock, self._cancelled = threading.RLock(), False
         #: What the work of this run so far was guessed to take. The forecast is scaled by how that guess held.
         self._guessed_seconds = 0.0
-        self._warned_of_budget = False
+        self._warned_of_budget = self._has_measured = False
 
     def run(self, seconds_before: float = 0) -> None:
         """However it ends, the finished cells are on disk and the manifest says why it ended."""
@@ -84,6 +84,7 @@ class Runner:
         try:
             if not any(row.verified for row in self.store.results.launch_rows):
                 self._retry("canary", 0, partial(self._inspect, protocol=self.plan.protocol))
+            self.plan.start(self.store, self._run_apart)
             while not (stop := self.estimate()):
                 self.add_round()
             self.plan.finish(self.store, self._run_apart)
@@ -105,7 +106,7 @@ class Runner:
         if budget is None or self._seconds() < budget:
             return False
         if results.manifest.kind != "study":  # Each of its cells is a result by itself.
-            return bool(self._guessed_seconds and results.sample_rows)
+            return self._has_measured
         return bool(results.rounds) and not (in_block and results.blocks.whole_blocks)
 
     def _block(self, number: int, before: Results, lane: int = 0) -> Block:
@@ -178,7 +179,7 @@ class Runner:
             raise JitcostError(f"a round gave no usable {self.plan.protocol.metric}: it was missing, zero or infinite.")
 
     def _run_apart(self, protocol: Protocol, arms: Sequence[Arm]) -> None:
-        """Runs each cell of another protocol once, outside the estimates and the budget."""
+        """Runs each cell of another protocol once, outside the estimates. The budget does not cut it short."""
         self._run(Block(0, arms, replace(self._schedule, protocol=protocol, uniform=True)), len(arms) + 1)
 
     def _in_lanes(self, blocks: Sequence[Block]) -> None:
@@ -243,6 +244,7 @@ class Runner:
             while cell:
                 self.measure(attempt, protocol, block.group, sessions, cell)
                 self._guessed_seconds += launch_seconds + protocol.cell_seconds(cell, len(block.arms))
+                self._has_measured |= bool(block.number)
                 cell, launch_seconds = self._next(block), 0
 
     def measure(self, attempt: Attempt, protocol: Protocol, group: int, sessions: list[Session], cell: Cell) -> None:

@@ -30,6 +30,24 @@ class Flagged(Mitigation):
     off: list[str]
 
 
+class Flags(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    on: list[str]
+    off: list[str] = []
+    #: Whether the engine then has no WebAssembly.
+    removes_wasm: bool = False
+
+
+class Hardening(Mitigation):
+    """This is switched in each engine's own way, and verified by its effect. prefs/hardening.toml explains its keys."""
+
+    hides: list[str] = []
+    firefox: dict[str, bool]
+    spidermonkey: Flags
+    v8: Flags
+
+
 Kind = TypeVar("Kind", bound=Mitigation)
 
 
@@ -40,6 +58,9 @@ def data(name: str) -> dict[str, Any]:
 
 def catalogue(name: str, kind: type[Kind]) -> dict[str, Kind]:
     return {key: kind.model_validate(entry) for key, entry in data(name).get("mitigations", {}).items()}
+
+
+HARDENING = catalogue("hardening", Hardening)
 
 
 @cache

@@ -60,6 +60,10 @@ class Workload(ABC):
         """Returns what a page needs to run them as the workload's authors do."""
         return self.content(subtests)
 
+    def may_use_wasm(self) -> bool:
+        """It is false only where the chosen subtests surely have none."""
+        return False
+
     def meaning(self) -> list[str]:
         """Says what a figure from its single iterations stands for, where that is not plain."""
         return []
@@ -83,6 +87,10 @@ class Workload(ABC):
     def replicates(self, subtest: str) -> float:
         """Returns its cells in each block, where a half is one in every other. Its weight stays the same."""
         return 1
+
+    def is_uneven(self, subtest: str) -> bool:
+        """Tells whether it is known to differ much from one process to the next."""
+        return False
 
     def cell_seconds(self, subtest: str) -> float:
         """A guess at the wall time that one arm adds to a cell, for the forecast."""

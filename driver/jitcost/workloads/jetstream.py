@@ -108,6 +108,9 @@ class JetStreamInSteps(JetStream):
             cold=all(part["inTwoSteps"] or part["iterations"] == 1 for part in parts),
         )
 
+    def may_use_wasm(self) -> bool:
+        return any("wasm" in self._tests[name]["tags"] for name in self.subtests)
+
     def replicates(self, subtest: str) -> float:
         return 0.5 if subtest == _SLOW else 1
 

@@ -58,6 +58,9 @@ class Octane(Workload):
     def replicates(self, subtest: str) -> float:
         return _REPLICATES.get(subtest, 1)
 
+    def is_uneven(self, subtest: str) -> bool:
+        return self.replicates(subtest) > 1
+
     def cell_seconds(self, subtest: str) -> float:
         return _CELL_SECONDS.get(subtest) or super().cell_seconds(subtest)
 

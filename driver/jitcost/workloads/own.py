@@ -91,6 +91,11 @@ class Own(Workload, Instrument[bool]):
             scripts, source.site, source.page, source.entry, self.threaded, isolated=isolated, renders=is_page
         )
 
+    def may_use_wasm(self) -> bool:
+        if isinstance(self._source.site, DevelopmentServer):  # Its files are not on this disk.
+            return True
+        return any(file.suffix == ".wasm" or b"WebAssembly" in file.read_bytes() for file in self._files)
+
     def label(self, subtest: str) -> str:
         return self.title
 

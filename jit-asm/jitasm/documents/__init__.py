@@ -75,6 +75,7 @@ class Exact(ExactRates):
     native_instructions: int
     by_tier: dict[str, ExactRates]
     functions: list[ExactFunction]
+    growth_pct: NotRequired[dict[str, float]]
 
 
 class Example(_Class):

@@ -115,3 +115,17 @@ def named(memory: Memory, layout: Layout, blobs: Sequence[Blob]) -> list[Blob]:
         elif tier_of(blob.name) == "Trampoline" and _is_interpreter(blob):
             found[number] = blob._replace(name="BaselineInterpreter")
     return found
+
+
+def _referrers(memory: Memory, layout: Layout, blobs: Sequence[Blob], name: str) -> set[Function]:
+    """Returns the functions whose Ion code holds the address of a function of that name, as a caller's does.
+
+    `blobs` are live and named.
+    """
+    own = [blob for blob in blobs if (function := function_of(blob.name)) and function.name == name]
+    scripts = [script for script, _ in heap.holders(memory, own) if _name(memory, layout, script) == name]
+    cells = [*scripts, *(memory.follow(script, layout.name[0]) for script in scripts)]
+    # A boxed value has a type tag above the low five bytes.
+    patterns = [cell.to_bytes(8, "little")[:5] for cell in cells]
+    holding = (blob for blob in blobs if tier_of(blob.name) == "Ion" and any(each in blob.code for each in patterns))
+    return {function for blob in holding if (function := function_of(blob.name)) and function.name != name}

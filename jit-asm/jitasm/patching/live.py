@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 from jitasm.jitdump import Blob
 from jitasm.naming import Function, function_of
-from jitasm.patching.replacements import Removal, removals
-from jitasm.patching.selection import CMOV, Selection
+from jitasm.patching.flow import Flow
+from jitasm.patching.replacements import Edit, Removal, _compacted, _Object, _Replaceable
+from jitasm.patching.selection import CMOV, FENCE, Guard, Selection
 from jitasm.process import Memory
 from jitasm.tiers import tier_of
 
@@ -21,25 +22,33 @@ _MOVED_POINTERS = 0.1
 _Variant = tuple[Selection, str] | None
 
 
+def _edits(site: _Replaceable, view: str) -> tuple[Edit, ...]:
+    if view == FENCE:
+        return site.fence
+    return site.removal.cmov if view == CMOV else site.removal.sequence
+
+
 @dataclass
 class _Held:
     blob: Blob
     #: The word before the code, which points to its cell. Wasm has none, and lasts as long as its module.
     header: bytes
-    function: Function | None
-    removals: list[Removal]
+    flow: Flow
+    sites: list[tuple[Guard, _Replaceable]]
     #: The offset of every byte that any variant changes, and what they should hold now.
     offsets: NDArray[np.intp]
     expected: NDArray[np.uint8]
     images: dict[_Variant, NDArray[np.uint8]] = field(default_factory=dict)
 
+    def _patched(self, selection: Selection, view: str) -> bytearray:
+        edits = [edit for guard, site in self.sites if selection.matches(guard) for edit in _edits(site, view)]
+        # Hardware would still decode a move that it drops. Wasm knows an access that may trap by its first byte.
+        may_prefix = view != CMOV and tier_of(self.blob.name) != "Wasm"
+        return _compacted(self.blob.code, edits, self.flow, may_prefix=may_prefix)
+
     def image(self, variant: _Variant) -> NDArray[np.uint8]:
         if variant not in self.images:
-            code = bytearray(self.blob.code)
-            for removal in self.removals:
-                if variant and variant[0].takes(removal, self.function):
-                    for offset, _, new in removal.cmov if variant[1] == CMOV else removal.sequence:
-                        code[offset : offset + len(new)] = new
+            code = self._patched(*variant) if variant else self.blob.code
             self.images[variant] = np.frombuffer(code, np.uint8)[self.offsets]
         return self.images[variant]
 
@@ -65,16 +74,25 @@ class Patcher:
         for blob in blobs:
             lost = self._lost.get(blob.address)
             if blob.address not in self._held and not (lost and lost.left_patches_in(blob)):
-                found = removals(blob)
-                edits = [edit for removal in found for edit in removal.sequence]
-                touched = {at for edit in edits for at in range(edit.offset, edit.offset + len(edit.old))}
-                offsets = np.array(sorted(touched), np.intp)
-                header = b"" if tier_of(blob.name) == "Wasm" else self._memory.read(blob.address - 8, 8)
-                now = np.frombuffer(blob.code, np.uint8)[offsets]
-                self._held[blob.address] = _Held(blob, header, function_of(blob.name), found, offsets, now)
+                self._held[blob.address] = self._hold(blob)
+
+    def _hold(self, blob: Blob) -> _Held:
+        decoded, tier, function = _Object(blob), tier_of(blob.name), function_of(blob.name)
+        sites = [
+            (Guard(each.removal.kind, each.idiom, tier, function, each.removal.load_distance), each)
+            for each in decoded.replaceable()
+        ]
+        edits = [edit for _, each in sites for edit in each.removal.sequence]
+        touched = {at for edit in edits for at in range(edit.offset, edit.offset + len(edit.old))}
+        offsets = np.array(sorted(touched), np.intp)
+        header = b"" if tier == "Wasm" else self._memory.read(blob.address - 8, 8)
+        return _Held(blob, header, decoded.flow, sites, offsets, np.frombuffer(blob.code, np.uint8)[offsets])
+
+    def _guards(self) -> Iterator[tuple[Guard, _Replaceable]]:
+        return (site for held in self._held.values() for site in held.sites)
 
     def sites(self) -> Iterator[tuple[Function | None, Removal]]:
-        return ((held.function, removal) for held in self._held.values() for removal in held.removals)
+        return ((guard.function, site.removal) for guard, site in self._guards())
 
     def _read(self, held: _Held) -> NDArray[np.uint8] | None:
         """Its code, if that is still the same object and holds what was last written."""

@@ -8,7 +8,10 @@
 Rope guards and the value clamp choose between real values, and are left alone. So is an `and`, which sets flags.
 """
 
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
+
+from iced_x86 import FlowControl
 
 from jitasm import dataflow, ops, sites
 from jitasm.classify import MITIGATIONS
@@ -26,9 +29,16 @@ _NOPS = {
     len(nop): nop
     for nop in map(
         bytes.fromhex,
-        "6690 0f1f00 0f1f4000 0f1f440000 660f1f440000 0f1f8000000000 0f1f840000000000 660f1f840000000000".split(),  # noqa: SIM905
+        (
+            *("90", "6690", "0f1f00", "0f1f4000", "0f1f440000", "660f1f440000", "0f1f8000000000"),
+            *("0f1f840000000000", "660f1f840000000000", "66660f1f840000000000", "6666660f1f840000000000"),
+        ),
     )
 }
+_FENCE = bytes.fromhex("0faee8")
+_LONGEST_INSTRUCTION = 15
+#: Assemblers pad with up to this many prefixes. Some decoders stall on more.
+_MOST_PREFIXES = 5
 _NO_EFFECT_PREFIX, _MOV = b"\x3e", b"\x8b"
 _STRING_GUARDS = ("string guard", "string, several flags")
 _BRANCHLESS = "index, without a branch"
@@ -55,6 +65,66 @@ class Removal(NamedTuple):
     sequence: tuple[Edit, ...] = ()
     #: Whether `sequence` leaves none of its instructions.
     whole: bool = False
+
+
+class _Replaceable(NamedTuple):
+    removal: Removal
+    idiom: str
+    #: These put an lfence in place of the sequence. They are empty where nothing is proved, or where none fits.
+    fence: tuple[Edit, ...] = ()
+
+
+def _nops(size: int) -> bytes:
+    """Returns the fewest NOPs that fill so many bytes."""
+    whole, rest = divmod(size, max(_NOPS))
+    return whole * _NOPS[max(_NOPS)] + _NOPS.get(rest, b"")
+
+
+def _is_nop(edit: Edit) -> bool:
+    return edit.new == _nops(len(edit.new))
+
+
+def _runs(edits: Iterable[Edit], flow: Flow) -> Iterator[Edit]:
+    """Joins each NOP with the edit that follows it at once, unless a jump leads between the two."""
+    run = None
+    for edit in sorted(set(edits)):
+        follows_nop = run and _is_nop(run) and run.offset + len(run.old) == edit.offset
+        if run and follows_nop and flow.is_straight(run.offset, edit.offset):
+            old, kept = run.old + edit.old, b"" if _is_nop(edit) else edit.new
+            run = Edit(run.offset, old, _nops(len(old) - len(kept)) + kept)
+            continue
+        if run:
+            yield run
+        run = edit
+    if run:
+        yield run
+
+
+def _compacted(code: bytes, edits: Iterable[Edit], flow: Flow, *, may_prefix: bool) -> bytearray:
+    """Returns the code with those edits, and with as few NOPs as possible, since a compiler would leave none.
+
+    A short run of NOPs becomes prefixes of the next instruction, which have no effect. That instruction's own bytes
+    stay where they are, so a jump to it still finds it.
+    """
+    patched = bytearray(code)
+    for run in reversed(list(_runs(edits, flow))):
+        end = run.offset + len(run.new)
+        patched[run.offset : end] = run.new
+        if may_prefix and _is_nop(run) and len(run.new) <= _MOST_PREFIXES:
+            following = Flow(bytes(patched[end : end + _LONGEST_INSTRUCTION])).at(0)
+            is_plain = following.flow_control == FlowControl.NEXT and not following.has_segment_prefix
+            if is_plain and len(run.new) + following.len <= _LONGEST_INSTRUCTION:
+                patched[run.offset : end] = _NO_EFFECT_PREFIX * len(run.new)
+    return patched
+
+
+def _fenced(sequence: Sequence[Edit], move: Edit, flow: Flow) -> tuple[Edit, ...]:
+    """Puts an lfence where the move was. It has to fit into the move and the edits that lie just before it."""
+    kept = b"" if _is_nop(move) else move.new.removeprefix(_NO_EFFECT_PREFIX)
+    *earlier, last = _runs(sequence, flow)
+    if (room := len(last.old) - len(_FENCE + kept)) < 0:
+        return ()
+    return (*earlier, Edit(last.offset, last.old, _nops(room) + _FENCE + kept))
 
 
 class _Object:
@@ -113,10 +183,21 @@ class _Object:
         whole = len(feeders) >= _FEEDERS.get(site.idiom, 1)
         return Removal(site.offset, site.kind, site.load_distance, tuple(move), tuple(sorted(move + feeders)), whole)
 
+    def replaceable(self, horizon: int = sites.HORIZON) -> list[_Replaceable]:
+        """Returns one for each mitigation site and each lfence."""
+        found = []
+        for site in sites.find_sites(self.blob, self.code, horizon):
+            if site.kind in MITIGATIONS:
+                removal = self.removal(site)
+                fence = _fenced(removal.sequence, removal.cmov[0], self.flow) if removal.cmov else ()
+                found.append(_Replaceable(removal, site.idiom, fence))
+        for at in self.code.barriers:
+            found.append(
+                _Replaceable(Removal(self.code.offset(at), LFENCE, None, (), tuple(self.nop(at)), True), LFENCE)
+            )
+        return found
+
 
 def removals(blob: Blob, horizon: int = sites.HORIZON) -> list[Removal]:
-    """One for each mitigation site and each lfence of an x86-64 code object."""
-    decoded = _Object(blob)
-    code = decoded.code
-    found = [decoded.removal(site) for site in sites.find_sites(blob, code, horizon) if site.kind in MITIGATIONS]
-    return found + [Removal(code.offset(at), LFENCE, None, (), tuple(decoded.nop(at)), True) for at in code.barriers]
+    """Returns one for each mitigation site and each lfence of an x86-64 code object."""
+    return [each.removal for each in _Object(blob).replaceable(horizon)]

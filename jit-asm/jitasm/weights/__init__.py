@@ -78,6 +78,7 @@ class Weights:
             weighed.executed[offset] += count
             rows.append(("lfence", window, count))
         shapes = {site.offset: shape_of(site) for site in found}
+        added = {site.offset: site.added[0] for site in found}
         for offset, window, count, reach in (row for row in ran.selects if row[0] in shapes):
             shape = shapes[offset]._replace(**reach._asdict())
             weighed.executed[offset] += count
@@ -85,6 +86,7 @@ class Weights:
             if reach.load_distance:
                 weighed.load_distances[offset][reach.load_distance] += count
             rows += [(key, window, count) for key in self._keys(shape)]
+            rows.append((f"{shape.kind} instructions", window, count * added[offset]))
         self.executions.add(tier_of(blob.name), function_of(blob.name), rows)
         self._note_sites(number, blob, found, weighed.executed)
         return weighed

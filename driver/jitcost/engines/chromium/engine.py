@@ -9,12 +9,13 @@ from pathlib import Path
 from jitcost.core.errors import BadInput
 from jitcost.core.fingerprint import Fingerprint
 from jitcost.engines import v8
-from jitcost.engines.base import ArmRequest, BuildRequest, Configuration, Engine, Instance, Settings
+from jitcost.engines.base import ArmRequest, BuildRequest, Configuration, Engine, Instance, Settings, Switch
 from jitcost.engines.chromium.instance import JS_FLAGS, SWITCHED, ChromiumInstance, merged_switches, values_of_switch
 from jitcost.engines.local import confinement
 from jitcost.harness.page import Content
 from jitcost.harness.programs import asked_version, given_binary
 from jitcost.setup import system
+from jitcost.study.mitigations import Hardening
 from jitstats.format import State
 
 _NAMES = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
@@ -76,6 +77,9 @@ class Chromium(Engine):
             wanted["sandbox"] = self.shipped["sandbox"]
         flags = merged_switches([*plain, f"--js-flags={' '.join(js_flags)}"])
         return Configuration(Settings(flags=flags), wanted, unchecked)
+
+    def switch(self, hardening: Hardening) -> Switch | None:
+        return v8.switch(hardening, self._known, f"{JS_FLAGS}=")
 
     def capturing(self, settings: Settings) -> Settings:
         return replace(settings, flags=merged_switches([*settings.flags, "--no-sandbox", "--js-flags=--perf-prof"]))

@@ -122,6 +122,9 @@ class ChromiumInstance(Instance):
             "sandbox": status.has_more_filters(thread, browser),
         }
 
+    def look_up(self, keys: Sequence[str]) -> State:
+        return v8.look_up(keys, self.effective())
+
     def _flags_from_help(self) -> dict[str, v8.Value]:
         """An older V8 prints its values only in its help, after which the renderer exits."""
         asking = Settings(flags=[*self.settings.flags, f"{JS_FLAGS}=--help"])

@@ -5,10 +5,11 @@ from dataclasses import replace
 
 from jitcost.core.fingerprint import Fingerprint
 from jitcost.engines import jit_options
-from jitcost.engines.base import ArmRequest, BuildRequest, Configuration, Engine, Instance, Probing, Settings
+from jitcost.engines.base import ArmRequest, BuildRequest, Configuration, Engine, Instance, Probing, Settings, Switch
 from jitcost.engines.firefox import locate, prefs
 from jitcost.engines.firefox.instance import FirefoxInstance
 from jitcost.engines.jit_options import CATALOGUE, JitOption
+from jitcost.study.mitigations import Hardening
 from jitcost.study.model import PrefValue
 from jitstats.format import State
 from specctl.tree import Tree
@@ -50,6 +51,11 @@ class Firefox(Engine):
     def switches(self) -> dict[str, str]:
         entries = self.mitigations.items()
         return {pref: name for name, entry in entries for pref in prefs.names_in_build(entry, self._defaults)}
+
+    def switch(self, hardening: Hardening) -> Switch | None:
+        if not hardening.firefox.keys() <= self._defaults.keys():
+            return None
+        return Switch(Settings(hardening.firefox), Settings({pref: not on for pref, on in hardening.firefox.items()}))
 
     def instrumenting(self, settings: Settings) -> Settings:
         """A process from the fork server starts no program, and the sandbox forbids Valgrind's own system calls."""

@@ -4,7 +4,7 @@ import re
 import shutil
 import socket
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -139,6 +139,11 @@ class FirefoxInstance(Instance):
         state |= {KEY + name: value for name, value in zip(self.settings.prefs, self._report["prefs"], strict=True)}
         state |= jit_options.build(self._report["build"])
         return state | {"process_type": self._report["remoteType"].partition("=")[0]}
+
+    def look_up(self, keys: Sequence[str]) -> State:
+        names = [key.removeprefix(KEY) for key in keys if key.startswith(KEY)]
+        values = self.in_chrome("prefs", names) if names else []
+        return {KEY + name: value for name, value in zip(names, values, strict=True)}
 
     def recorder(self, page: Page) -> Recorder:
         return FromMemory(page.pid)
