@@ -84,7 +84,9 @@ def _guards(kind: str | None) -> str:
 def _per_1000(rate: float | None) -> str:
     if rate is None:
         return UNAVAILABLE
-    return "<0.01" if 0 < rate < 0.005 else f"{rate:.2f}"
+    if not rate:
+        return "0"
+    return "<0.01" if rate < 0.005 else f"{rate:.2f}"
 
 
 def _largest_gain(what_if: Iterable[Won]) -> tuple[Won, Bounds] | None:
@@ -101,7 +103,7 @@ def _where_it_lies(whole: SubtestCost | Total) -> str:
         kind = most[0].get("class")
         text = f", and removing its {_guards(kind)} wins back the most, {plus_minus(most[1])} points"
         if within := _largest_gain(each for each in what_if if each.get("class") == kind and each.get("tier")):
-            text += f", of which {plus_minus(within[1])} in {_tier(within[0].get('tier') or '')}"
+            text += f", above all in {_tier(within[0].get('tier') or '')}"
         return text
     if most := _largest_gain(each for each in what_if if each["name"] != CONTROL):
         return f", and removing {most[0]['name']} wins back {plus_minus(most[1])} points"
@@ -226,6 +228,8 @@ def _time_won(title: str, cost: Bounds | None, what_if: Sequence[Won]) -> Table:
             _figure(cost if each["name"] == "all" else each.get("compiler_won_pct")) for each in shown
         ],
     }
+    if all(each["name"] == CONTROL for each in shown):
+        return Table(title, [], [])
     if any(each.get("executed_per_1000") for each in shown):
         rates = [each.get("executed_per_1000") for each in shown]
         columns["guards run per 1,000"] = ["" if rate is None else _per_1000(rate) for rate in rates]

@@ -9,6 +9,7 @@ from jitasm import jitdump
 from jitasm.assembly import COMMENT
 from jitasm.jitdump import Blob
 from jitasm.naming import Function, function_of, listing, nearest
+from jitasm.naming._lines import Lines, line_at
 from jitasm.tiers import OPTIMISING, tier_of
 from jitcost.core.errors import BadInput
 from jitcost.core.paths import HARNESS
@@ -16,7 +17,7 @@ from jitstats.capture_tables import region
 from jitstats.format import CodeChange, FunctionChange
 from jitstats.tables import _place
 
-_Line = TypedDict("_Line", {"offset": int, "text": str, "class": str | None})
+_Line = TypedDict("_Line", {"offset": int, "text": str, "class": str | None, "source": str | None})
 
 
 class Listed(TypedDict):
@@ -38,8 +39,12 @@ def _merit(blob: Blob) -> tuple[bool, bool]:
     return tier in OPTIMISING, not tier.endswith("IC") and tier != "Interpreter"
 
 
-def _listed(file: Path, function: Function, blob: Blob, architecture: str) -> Listed:
-    found = listing(blob, architecture)
+def _listed(file: Path, function: Function, blob: Blob, lines: Lines, architecture: str) -> Listed:
+    found, entries, code = listing(blob, architecture), lines.entries(), list[_Line]()
+    for offset, text, mark in found.lines:
+        source = line_at(entries, offset)
+        place = f"{source.file}:{source.line}" if source else None
+        code.append({"offset": offset, "text": text, "class": mark or None, "source": place})
     return {
         "capture": str(file),
         "name": function.name,
@@ -50,7 +55,7 @@ def _listed(file: Path, function: Function, blob: Blob, architecture: str) -> Li
         "address": hex(blob.address),
         "classes": found.classes,
         "directives": list(found.directives),
-        "code": [{"offset": offset, "text": text, "class": mark or None} for offset, text, mark in found.lines],
+        "code": code,
     }
 
 
@@ -61,15 +66,15 @@ def find(files: Sequence[Path], name: str) -> list[Listed]:
     """
     found, known = [], set()
     for file in files:
-        best: dict[tuple[Function, int], Blob] = {}
+        best: dict[tuple[Function, int], tuple[Blob, Lines]] = {}
         with jitdump.Reader(file) as reader:
             for blob in reader:
                 if function := function_of(blob.name):
                     known.add(function.name)
                     key = function, blob.address if tier_of(blob.name) == "Wasm" else 0
-                    if function.name == name and _merit(blob) >= _merit(best.get(key, blob)):
-                        best[key] = blob
-        found += [_listed(file, function, blob, reader.architecture) for (function, _), blob in best.items()]
+                    if function.name == name and (key not in best or _merit(blob) >= _merit(best[key][0])):
+                        best[key] = blob, Lines(reader, blob)
+        found += [_listed(file, function, *code, reader.architecture) for (function, _), code in best.items()]
     if not found:
         places = ", ".join(map(str, files[:3])) + ", ..." * (len(files) > 3)
         raise BadInput(f'no function "{name}" has machine code in {places}. {nearest(name, known)}')
@@ -81,10 +86,10 @@ def as_text(found: Sequence[Listed]) -> list[str]:
     for each in found:
         classes = ", ".join(f"{count} {kind}" for kind, count in each["classes"].items()) or "no sequences"
         place = _place(each["file"], each["line"], each["column"])
-        code = [
-            f"{line['text']:<44}  {COMMENT} {line['offset']:x}" + f"  <- {line['class']}" * bool(line["class"])
-            for line in each["code"]
-        ]
+        code = []
+        for line in each["code"]:
+            mark = f"  <- {line['class']} {line['source'] or ''}".rstrip() if line["class"] else ""
+            code.append(f"{line['text']:<44}  {COMMENT} {line['offset']:x}{mark}")
         heading = f"{each['capture']}: {each['name']} ({place}), {each['tier']}: {classes}"
         lines += region(heading, [*each["directives"], *code])
     return lines

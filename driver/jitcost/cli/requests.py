@@ -187,7 +187,7 @@ class Explain(InEngine):
     no_counts: bool = switch("--no-counts", "Do not count the executed guards under Valgrind first.", WHAT)
     rounds: Number = option("N", "Run exactly this many cells of each subtest.", WHEN)
     precision: Text = option("PCT", "Stop when the cost and time won are known this well. Default: 1%.", WHEN)
-    budget: Text = option("TIME", "Stop after this long. Default: 100s for each subtest.", WHEN)
+    budget: Text = option("TIME", "Stop after this long. Default: 150s for each subtest.", WHEN)
     top: int = Option(10, metavar="N", min=1, max=1000, help="The functions to show.", rich_help_panel=WHERE)
 
 

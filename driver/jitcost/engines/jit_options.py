@@ -23,6 +23,7 @@ class JitOption(Mitigation):
     option: str
     variable: str = ""
     architectures: Sequence[str] = (X86_64, ARM64)
+    only_in_ion: bool = False
     prefs: Sequence[PrefNames] = ()
     needs: dict[str, PrefValue] = Field(default_factory=dict)
 

@@ -112,6 +112,11 @@ class SpiderMonkey(Engine):
             raise BadInput("--spectre-mitigations would defeat the arms' own settings. Choose them with --arms.")
         require_accepted(self, flags)
         pinned = asked.pinned(self.mitigations)
+        if "--no-ion" in flags:
+            absent = [name for name in pinned if self.mitigations[name].only_in_ion]
+            if asked.mitigations and asked.mitigations <= set(absent):
+                raise BadInput(f"only Ion emits {', '.join(absent)}, so arm {asked.arm} cannot go with --no-ion.")
+            pinned = {name: on and name not in absent for name, on in pinned.items()}
         variables = {self.mitigations[name].variable: str(on).lower() for name, on in pinned.items()}
         wanted: State = {self.mitigations[name].observed: on for name, on in pinned.items()}
         pins = _pins(flags) if asked.pin_collector and "--gc-param" in self._usage else {}

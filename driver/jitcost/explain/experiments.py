@@ -8,7 +8,7 @@ from jitasm.patching import CMOV, FENCE, SEQUENCE, Selection, parse_selection
 from jitcost.explain import counts
 from jitstats._cells import LEAST_BLOCKS
 from jitstats.explanation import _ranking
-from jitstats.explanation.estimates import Estimates
+from jitstats.explanation.estimates import Estimates, _cost_with
 from jitstats.explanation.record import Experiment, Subtest, variant
 
 CLASSES = ("index", "object", "string")
@@ -113,25 +113,39 @@ class Chooser:
         trials.append(self._trial(subtest, parse_selection("adjacent"), [CMOV]))
         return trials + self._top_function(subtest, estimates)
 
-    def _is_settled(self, subtest: Subtest, estimates: Estimates, name: str) -> bool:
-        won = estimates.won(name)
-        if not (won and self.precision_pct and won.half_width <= self.precision_pct):
+    def _is_settled(self, earlier: Subtest, estimates: Estimates, name: str) -> bool:
+        if not self.precision_pct or rounds_of(earlier, name) < LEAST_BLOCKS:
             return False
-        return rounds_of(subtest, name) >= LEAST_BLOCKS
+        won = _cost_with([estimates], name) if name.startswith(FENCE) else estimates.won(name)
+        return won is not None and won.half_width <= self.precision_pct
 
     def trials(self, subtest: Subtest, earlier: Subtest) -> list[Trial]:
-        """Returns what the next cell is to try. Times have a say only from the `earlier` rounds."""
+        """Returns what the next cell is to try. Times have a say only from the `earlier` rounds.
+
+        Of its own choices, the classes go on until they are settled. The rest end with them, after their least rounds.
+        """
         estimates = Estimates(earlier) if earlier.cells else None
         trials = [] if self.asked else self._usual(subtest, estimates)
         for selection in self.asked:
             views = [CMOV, SEQUENCE] if selection.window else [SEQUENCE, CMOV]
             trials.append(self._trial(subtest, selection, [FENCE] if selection.fenced else views))
-        if not estimates:
+        if not (estimates and self.precision_pct):
             return trials
-        for at, trial in enumerate(trials):
+
+        def open_views(trial: Trial) -> list[str]:
             names = {view: variant(trial.experiment.key, view) for view in trial.views}
-            trials[at] = trial._replace(views=[v for v in names if not self._is_settled(earlier, estimates, names[v])])
-        return trials
+            return [view for view, name in names.items() if not self._is_settled(earlier, estimates, name)]
+
+        trials = [trial._replace(views=open_views(trial)) for trial in trials]
+        if self.asked or any(trial.views for trial in trials if trial.experiment.name in CLASSES):
+            return trials
+        return [trial if _lacks_rounds(earlier, trial) else trial._replace(views=[]) for trial in trials]
+
+
+def _lacks_rounds(subtest: Subtest, trial: Trial) -> bool:
+    """The function that leads can change in any round, so it does not keep the others waiting."""
+    experiment = trial.experiment
+    return not trial.selection.only and rounds_of(subtest, variant(experiment.key, experiment.view)) < LEAST_BLOCKS
 
 
 def rounds_of(subtest: Subtest, name: str) -> int:

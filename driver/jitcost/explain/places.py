@@ -32,6 +32,7 @@ _BY_TIER: dict[str, Rest] = {
 _SOURCE_LINES, _SOURCE_COLUMNS = 60, 200
 #: JavaScript's own line ends. Python would also split at a form feed.
 _LINE_END = re.compile(r"\r\n|[\n\r\u2028\u2029]")
+_DECLARATION = re.compile(r"\bfunction\s+([\w$]+)\s*\(")
 
 
 class _Hottest(NamedTuple):
@@ -72,8 +73,13 @@ def _last_line(function: Function, lines: Sequence[str]) -> int:
 
 
 def function_at(place: Function, known: Iterable[Function], lines: Sequence[str]) -> Function | None:
-    """Returns the innermost of the known functions whose source holds that place, in a file with those lines."""
-    earlier = (each for each in known if each.file == place.file and each[2:] <= place[2:])
+    """Returns the innermost function, known or declared by name, that holds a place in a file with those lines."""
+    declared = (
+        Function(match[1], place.file, number, match.end())
+        for number, line in enumerate(lines[: place.line], 1)
+        for match in _DECLARATION.finditer(line)
+    )
+    earlier = (each for each in (*known, *declared) if each.file == place.file and each[2:] <= place[2:])
     nearest_first = sorted(earlier, key=lambda each: each[2:], reverse=True)
     return next((each for each in nearest_first if _last_line(each, lines) >= place.line), None)
 
@@ -169,7 +175,8 @@ class Places:
             entry = line_at(hottest.lines, site.offset) if site.kind in MITIGATIONS else None
             if entry and (place := self._files.place(entry.file, entry.line, entry.column)):
                 owner = function_at(place, self._compiled, self._lines_of(place.file))
-                counts[place.file, place.line, site.kind, owner.name if owner and owner != function else None] += 1
+                callee = owner.name if owner and (owner.file, owner.line) != (function.file, function.line) else None
+                counts[place.file, place.line, site.kind, callee] += 1
         return [
             record._GuardedLine(file=file, line=line, kind=kind, callee=callee, sites=count)
             for (file, line, kind, callee), count in sorted(counts.items(), key=lambda item: item[0][:3])

@@ -38,7 +38,7 @@ from jitstats.results import Results
 from jitstats.store import Store
 
 #: This is the budget, unless --budget or --rounds is given.
-_SECONDS_FOR_EACH_SUBTEST = 100
+_SECONDS_FOR_EACH_SUBTEST = 150
 #: Counting may take this share of the budget.
 _COUNTING_SHARE = 0.5
 
@@ -154,8 +154,11 @@ class Explaining(Protocol):
         return [baseline, arm._replace(files=_stored.attachment(before, subtest)), *others]
 
 
-def _watched_in(subtest: record.Subtest) -> dict[str, Interval | None]:
-    """Returns the cost, and what each experiment wins. A fence can cost many times more, so its cost is watched."""
+def _watched_in(subtest: record.Subtest, *, is_asked: bool) -> dict[str, Interval | None]:
+    """Returns the cost, and what each class wins, or each experiment that the user asked for.
+
+    A fence can cost many times more than anything wins, so the cost with it is watched.
+    """
     estimates = Estimates(subtest)
     found: dict[str, Interval | None] = {"the cost": estimates.cost()}
     for each in subtest.experiments:
@@ -164,8 +167,11 @@ def _watched_in(subtest: record.Subtest) -> dict[str, Interval | None]:
         if _changes_nothing(subtest, each) or each.key != each.name:  # The function that leads can change.
             continue
         for name in (variant(each.key, view) for view in (*VIEWS, FENCE)):
-            if won := _cost_with([estimates], name) if each.view == FENCE else estimates.won(name):
-                found[name] = won if experiments.rounds_of(subtest, name) >= LEAST_BLOCKS else None
+            won = _cost_with([estimates], name) if each.view == FENCE else estimates.won(name)
+            if won and experiments.rounds_of(subtest, name) < LEAST_BLOCKS:
+                found[name] = None
+            elif won and (is_asked or each.name in experiments.CLASSES):
+                found[name] = won
     return found
 
 
@@ -176,7 +182,8 @@ class ExplainPlan(Plan):
 
     def watched(self, results: Results) -> Watched:
         measured = [each for each in results.explanation.subtests if each.cells] if results.explanation else []
-        return {f"{what} in {each.name}": found for each in measured for what, found in _watched_in(each).items()}
+        by_subtest = {each.name: _watched_in(each, is_asked=bool(self.protocol.options.what_if)) for each in measured}
+        return {f"{what} in {name}": found for name, own in by_subtest.items() for what, found in own.items()}
 
     def _valgrind(self, resources: ExitStack, *, accesses: bool) -> valgrind.Valgrind:
         valgrind.require_possible(self.arms[1].engine, self.protocol.content)
@@ -248,7 +255,7 @@ def explaining(plan: Plan, options: Options, surveyor: Surveyor, *, install: boo
         )
     study = study.model_copy(update={"schedule": "cells"})
     if not (study.budget or study.rounds):
-        study.budget = f"{_SECONDS_FOR_EACH_SUBTEST * len(workload.subtests) * (3 if options.compiler else 1)}s"
+        study.budget = f"{_SECONDS_FOR_EACH_SUBTEST * len(workload.subtests) * (2 if options.compiler else 1)}s"
     without = _without_each_class(plan, surveyor) if options.compiler else {}
     protocol = Explaining(workload, study, plan.arms, without, options)
     notes = [*plan.notes, *plan.arms[1].engine.capture_notes()]

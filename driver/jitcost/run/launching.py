@@ -5,7 +5,7 @@ import random
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import UTC, datetime
 
 from jitasm import CaptureError
@@ -16,6 +16,7 @@ from jitcost.core import defaults, interrupts
 from jitcost.core.errors import JitcostError, Unverified
 from jitcost.core.events import Listener, Said, Verifying
 from jitcost.protocols.base import Protocol
+from jitcost.study.mitigations import HARDENING
 from jitstats.format import Launch, Outcome, Purpose
 
 _INSPECTED_AT_ONCE = 3
@@ -144,9 +145,15 @@ def inspect_in_place(sessions: Sequence[Session], protocol: Protocol, earlier: S
         at_once(list(chosen.values()), _inspect)
 
 
+def _for_the_canary(arm: Arm) -> Arm:
+    """Recording the code can switch hardening off. That is verified in the launches that measure."""
+    keys = {entry.observed for entry in HARDENING.values()}
+    return replace(arm, wanted={key: value for key, value in arm.wanted.items() if key not in keys}).capturing()
+
+
 def inspect_apart(attempt: Attempt, arms: Sequence[Arm], protocol: Protocol, tell: Listener) -> None:
     """Verifies the other arms from their machine code, in launches of their own."""
-    chosen = [arm.capturing() for arm in arms if _needs_it(arm) and not _in_place(arm, protocol)]
+    chosen = [_for_the_canary(arm) for arm in arms if _needs_it(arm) and not _in_place(arm, protocol)]
     for start in range(0, len(chosen), _INSPECTED_AT_ONCE):
         tell(Verifying("the machine code of each arm", start / len(chosen)))
         with attempt.launched(chosen[start : start + _INSPECTED_AT_ONCE]) as sessions:

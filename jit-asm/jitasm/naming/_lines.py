@@ -28,7 +28,7 @@ class Lines:
         self._record, self._blob = reader._debug_info, blob
 
     def entries(self) -> list[SourceLine]:
-        """Returns them by offset. A record that is cut, or is of other code, gives those that make sense."""
+        """Returns them by offset. Some versions of V8 write garbage for a file's name, and then there are none."""
         record, blob, found = self._record, self._blob, list[SourceLine]()
         if len(record) < _HEAD.size or _HEAD.unpack_from(record)[0] != blob.address:
             return []
@@ -40,7 +40,8 @@ class Lines:
                 file = name.decode(errors="replace")
             found.append(SourceLine(address - start, file, line, column))
             at = end + 1
-        return sorted(each for each in found if 0 <= each.offset <= len(blob.code) and each.line > 0)
+        is_sound = all(0 <= each.offset <= len(blob.code) and each.file.isprintable() for each in found)
+        return sorted(each for each in found if each.line > 0) if is_sound else []
 
 
 def line_at(entries: list[SourceLine], offset: int) -> SourceLine | None:

@@ -4,6 +4,7 @@ A script's first word is its entry point. From the script, other pointers lead t
 code. A name is given only where such a chain ends at the very cell that the code points to.
 """
 
+import re
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -24,6 +25,8 @@ Path = tuple[int, ...]
 _TOP_LEVEL = "(top level)"
 #: SpiderMonkey has more than this many.
 _BYTECODES = 150
+#: This is x86-64's move of a 64-bit constant that fits an address.
+_POINTER = re.compile(rb"[\x48\x49][\xb8-\xbf](.{6})\0\0", re.S)
 
 
 @dataclass(frozen=True)
@@ -118,14 +121,16 @@ def named(memory: Memory, layout: Layout, blobs: Sequence[Blob]) -> list[Blob]:
 
 
 def _referrers(memory: Memory, layout: Layout, blobs: Sequence[Blob], name: str) -> set[Function]:
-    """Returns the functions whose Ion code holds the address of a function of that name, as a caller's does.
+    """Returns the functions whose Ion code checks for a function of that name, or for its script, as a caller's does.
 
     `blobs` are live and named.
     """
-    own = [blob for blob in blobs if (function := function_of(blob.name)) and function.name == name]
-    scripts = [script for script, _ in heap.holders(memory, own) if _name(memory, layout, script) == name]
-    cells = [*scripts, *(memory.follow(script, layout.name[0]) for script in scripts)]
-    # A boxed value has a type tag above the low five bytes.
-    patterns = [cell.to_bytes(8, "little")[:5] for cell in cells]
-    holding = (blob for blob in blobs if tier_of(blob.name) == "Ion" and any(each in blob.code for each in patterns))
-    return {function for blob in holding if (function := function_of(blob.name)) and function.name != name}
+    found = set()
+    for blob in blobs:
+        if tier_of(blob.name) == "Ion" and (function := function_of(blob.name)) and function.name != name:
+            cells = {int.from_bytes(low_bytes, "little") for low_bytes in _POINTER.findall(blob.code)}
+            cells |= {memory.follow(cell, 0) for cell in cells}  # Code reaches a young object through a table.
+            scripts = cells | {memory.follow(cell, layout.back) for cell in cells}
+            if any(_name(memory, layout, script) == name for script in scripts if script):
+                found.add(function)
+    return found
