@@ -26,6 +26,8 @@ _BORROWED = 4
 _TOWARDS_TYPICAL = 2
 #: An estimate has at most this many for each that its blocks give.
 _FOR_EACH_BLOCK = 2
+#: Two means are near each other if they differ by at most this share, or by this much.
+_NEAR_SHARE, _NEAR = 0.3, 0.025
 
 
 @dataclass(frozen=True)
@@ -191,22 +193,24 @@ def _pooled_variances(cells: Blocks, squares: Values, degrees: Values) -> tuple[
     return scale * shared, degrees + np.maximum(borrowed, 0)
 
 
-def _variances_among_alike(cells: Blocks, squares: Values, degrees: Values, weight: float) -> tuple[Values, Values]:
-    """Returns the same for one of the columns that are alike, which borrows from the variance of them all.
+def _variances_among_alike(cells: Blocks, column: str, weight: float) -> tuple[Values, Values]:
+    """Returns the same for one of the columns that are alike, which borrows from those whose means are near its own.
 
-    It borrows fewer degrees of freedom the further its own variance lies above theirs.
+    A large effect varies more between processes than a small one, so the variance of all would be too small for it.
     """
-    all_squares, all_degrees = np.zeros(len(cells.strata)), np.zeros(len(cells.strata))
-    for name in cells.alike:
-        own = cells.having([name])
-        if len(own.block):
-            values, sizes = own.column({name: weight}), own.counts.sum(axis=0)
-            means = _ratio(own.totals(values).sum(axis=0), sizes)
-            all_squares += own.totals((values - means[own.stratum]) ** 2).sum(axis=0)
-            all_degrees += np.maximum(sizes - 1, 0)
-    pooled, borrowed = _ratio(all_squares, all_degrees), np.minimum(all_degrees - degrees, _BORROWED)
-    moderated = _ratio(squares + borrowed * pooled, degrees + borrowed)
-    return moderated, degrees + borrowed * _ratio(pooled, np.maximum(_ratio(squares, degrees), pooled)) ** 2
+    means, squares, degrees = [], [], []
+    for name in dict.fromkeys([column, *cells.alike]):
+        if len((own := cells.having([name])).block):
+            values, sizes = own.column({name: 1}), own.counts.sum(axis=0)
+            means.append(_ratio(own.totals(values).sum(axis=0), sizes))
+            squares.append(own.totals((values - means[-1][own.stratum]) ** 2).sum(axis=0))
+            degrees.append(np.maximum(sizes - 1, 0))
+    is_near = np.abs(np.array(means) - means[0]) <= np.maximum(_NEAR_SHARE * np.abs(means[0]), _NEAR)
+    all_degrees = (is_near * degrees).sum(axis=0)
+    pooled = _ratio((is_near * squares).sum(axis=0), all_degrees)
+    # They share the noise of their reference, so the others' degrees of freedom count half.
+    borrowed = np.minimum((all_degrees - degrees[0]) / 2, _BORROWED)
+    return weight**2 * _ratio(squares[0] + borrowed * pooled, degrees[0] + borrowed), degrees[0] + borrowed
 
 
 def mean(values: ArrayLike) -> Estimate:
@@ -252,11 +256,11 @@ def estimate(blocks: Blocks, weights: Weights, strata: Sequence[Hashable] | None
 
     residuals = contrast - means[cells.stratum]
     squares = cells.totals(residuals**2).sum(axis=0)
-    degrees, (first, *others) = np.maximum(sizes - 1, 0), weights
+    first, *others = weights
     if first in cells.alike and not others:
-        pooled, degrees = _variances_among_alike(cells, squares, degrees, weights[first])
+        pooled, degrees = _variances_among_alike(cells, first, weights[first])
     else:
-        pooled, degrees = _pooled_variances(cells, squares, degrees)
+        pooled, degrees = _pooled_variances(cells, squares, np.maximum(sizes - 1, 0))
     larger = max(_ratio(squares, sizes - 1)[chosen] / sizes[chosen], pooled[chosen] / sizes[chosen], key=np.sum)
     parts = (larger / count**2).tolist()
     within, within_degrees = sum(parts), _satterthwaite(parts, degrees[chosen].tolist())

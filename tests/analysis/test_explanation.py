@@ -4,12 +4,12 @@ import random
 import numpy as np
 import pytest
 
-from helpers.explained import WON, cell
-from jitstats.explanation import page, record, tables
+from helpers.explained import TIMES, WON, cell, counted
+from jitstats.explanation import _frames, page, record, tables
 from jitstats.explanation.document import describe
 from jitstats.explanation.estimates import Estimates, combined
 from jitstats.explanation.profile import firefox_profile
-from jitstats.explanation.record import CodeLine, Experiment, Explanation, Function, Subtest
+from jitstats.explanation.record import CodeLine, Experiment, Explanation, Function, Sites, Subtest
 from jitstats.format import ArmInfo, Launch, Manifest, ResultsError, WorkloadInfo
 
 HOSTILE = "<script>alert(1)</script>"
@@ -76,6 +76,95 @@ def test_intervals_cover():
         totals.append(combined([each.gains("cmov all") for each in pair]).contains(6))
     assert 0.92 <= np.mean(covered) <= 0.98
     assert 0.9 <= np.mean(totals) < 1
+
+
+def test_variants_pool_their_variance_so_that_three_cells_give_a_usable_interval():
+    chance, pooled, alone, covered = random.Random(6), [], [], {name: [] for name in WON}
+    for _ in range(500):
+        # What a variant wins differs between processes, in proportion to its size.
+        truths = [{name: won * chance.gauss(1, 0.12) for name, won in WON.items()} for _ in range(3)]
+        estimates = Estimates(subtest([cell(chance, 0.008, won=won) for won in truths]))
+        pooled.append(estimates.won("control").half_width)
+        alone.append(combined([estimates.gains("control")]).half_width)
+        for name, truth in WON.items():
+            covered[name].append(estimates.won(name).contains(truth))
+    assert min(map(np.mean, covered.values())) >= 0.93
+    assert np.mean(pooled) < 0.8 * np.mean(alone)
+
+
+def test_a_collection_that_falls_into_another_stretch_wins_nothing_and_the_compilers_gain_is_found():
+    measured = cell(random.Random(7))
+    [part] = measured.parts
+    baseline = [run.cpu_ns for run in part.runs if not run.process]
+    part.other_runs = {"baseline": baseline, "object": [round(time * 100 / 90 * 0.93) for time in baseline]}
+    late = next(at for at, run in enumerate(part.runs) if run.variant == "control")
+    pause = part.runs[late].cpu_ns // 4
+    part.runs[late] = part.runs[late]._replace(cpu_ns=part.runs[late].cpu_ns + pause)
+    assert Estimates(subtest([measured])).won("control").estimate < -5
+    part.paused_ns = [pause * (at == late) for at in range(len(part.runs) + 2 * len(baseline))]
+    estimates = Estimates(subtest([measured]))
+    assert estimates.won("control").estimate == pytest.approx(0, abs=0.01)
+    assert estimates.won("compiler object").estimate == pytest.approx(7, abs=1)
+
+
+@pytest.mark.parametrize(
+    ("pays", "order", "said"),
+    [
+        (30, ["cost", "executed guards"], "first one by measured cost"),
+        (20, ["executed guards"] * 2, "ordered by executed"),
+    ],
+)
+def test_functions_are_ranked_by_cost_where_that_separates_them_and_else_by_executed_guards(pays, order, said):
+    chance = random.Random(8)
+    stored = subtest([cell(chance, 0.004, times=TIMES | {"pays": (20, pays)}) for _ in range(4)])
+    document = describe(
+        explanation(counted(stored, [("object", "IonIC", "slow", 156), ("index", "Ion", "pays", 4)])), ""
+    )
+    [found] = document["subtests"]
+    assert [each["ranked_by"] for each in found["functions"]] == order
+    assert found["functions"][0]["key"] == ("pays" if "cost" in order else "slow")
+    assert found["by_tier"][0] == {"tier": "IonIC", "class": "object", "executed_per_1000": 15.6}
+    assert said in tables.subtest_tables(document, found)[0].title
+    exported = _frames.frames(document)
+    assert exported["functions"].set_index("key").loc["slow", "executed_per_1000_object"] == 15.6
+    assert {"subtest", "time_won_pct_low", "views_cmov_estimate"} <= set(exported["what_if"])
+
+
+def test_a_variant_without_sites_has_no_figure_and_adds_nothing_to_the_mean(noisy):
+    for each in noisy.subtests[1].cells:
+        each.sites["adjacent"] = Sites(of=8)
+    document = describe(noisy, "")
+    with_sites, without = (each["what_if"][1] for each in document["subtests"])
+    assert (without["time_won_pct"], without["views"]["sequence"], without["not_won_pct"]) == (None, None, None)
+    assert "no such site" in without["unavailable"]
+    mean = document["total"]["what_if"][1]["time_won_pct"]["estimate"]
+    assert mean == pytest.approx(with_sites["time_won_pct"]["estimate"] / 2, rel=0.02)
+
+
+def test_detectors_are_drawn_against_executed_guards_where_those_were_counted(noisy):
+    assert "sites in the code, hot or cold" in page.html(noisy, describe(noisy, ""))
+    for each in noisy.subtests:
+        counted(each, [("object", "Ion", "pays", 300)])
+        each.experiments[0].executed, each.experiments[1].executed = 300, 201
+    document = describe(noisy, "")
+    assert document["total"]["what_if"][1]["executed_pct"] == pytest.approx(67)
+    html = page.html(noisy, document)
+    assert html.index('id="cost-by-class"') < html.index("functions,") < html.index("executed guards that it catches")
+
+
+def test_the_profile_has_the_time_in_guards_under_its_function(noisy):
+    for part in (part for each in noisy.subtests[0].cells for part in each.parts):
+        part.in_guards = {"pays": 100}
+    profile = firefox_profile(noisy)
+    shared, samples = profile["shared"], profile["threads"][1]["samples"]
+    guards = [each["name"] for each in profile["meta"]["categories"]].index("Spectre guards")
+    at, weights = (
+        shared["frameTable"]["category"].index(guards),
+        dict(zip(samples["stack"], samples["weight"], strict=True)),
+    )
+    caller = at - shared["stackTable"]["prefixOffset"][at]
+    assert shared["stringArray"][shared["funcTable"]["name"][caller]] == HOSTILE
+    assert weights[at] / weights[caller] == pytest.approx(100 / 200)
 
 
 def test_what_was_not_tried_is_null_with_a_reason(noisy):

@@ -73,8 +73,8 @@ def test_a_window_that_is_smaller_than_what_ran_in_it_is_refused(tmp_path):
 
 
 LACKING = {
-    "explanation-2": {"svg": "has no figure", "perfherder": "no time for every subtest"},
-    "explanation-3": {"svg": "has no figure"},
+    "explanation-2": {"perfherder": "no time for every subtest"},
+    "explanation-3": {},
     "format-3/captures": {"perfherder": "a capture has none", "review": "no cost"},
 }
 

@@ -4,23 +4,25 @@ from contextlib import nullcontext
 from itertools import chain, repeat
 from types import SimpleNamespace
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from helpers.explained import TIMES, cell
+from helpers.explained import cell, counted
 from jitasm.jitdump import Blob
 from jitasm.naming import Function
+from jitasm.patching import parse_selection
 from jitasm.sampling import CodeMap, Sample
 from jitcost.arms.cell import Part
 from jitcost.arms.naming import Files
 from jitcost.core.paths import PAGE
-from jitcost.explain import crossover, study
+from jitcost.explain import crossover
 from jitcost.explain.abilities import Abilities
-from jitcost.explain.places import Places, source_of
+from jitcost.explain.experiments import Chooser
+from jitcost.explain.places import Places, function_at, source_of
 from jitcost.explain.sampled import Coverage, Stretch
 from jitcost.harness.page import Content
-from jitstats.explanation import record
-from jitstats.explanation.record import REFERENCE, Subtest
+from jitstats.explanation.record import REFERENCE, Sites, Subtest
 
 
 @given(st.integers(1, 20), st.integers(1, 3), st.integers(0, 30), st.randoms())
@@ -63,26 +65,63 @@ SCHEDULE = [("a", "b"), ("b", REFERENCE), (REFERENCE, "a")]
 def test_a_stretch_whose_code_changed_is_dropped_for_all_and_run_again():
     kept = crossover.cross([Page(), Page(), Page([False])], dict.fromkeys("ab"), SCHEDULE, Part([], 0, 1), 1)
     assert kept.dropped == 1
-    assert [run.cpu_ns for run in kept.runs] == [100, 80, 100, 100, 100, 90, 100, 90, 80]
-    assert {process: len(each) for process, each in kept.unpatched.items()} == {0: 3, 1: 1, 2: 1}
+    assert [run.cpu_ns for run in kept.runs()] == [100, 80, 100, 100, 100, 90, 100, 90, 80]
+    assert [len(kept.unpatched(process)) for process in range(3)] == [3, 1, 1]
 
 
 def test_code_that_never_holds_still_gives_a_cost_and_no_variant():
     pages = [Page(), Page(), Page(chain([True], repeat(False)))]
     kept = crossover.cross(pages, dict.fromkeys("ab"), SCHEDULE, Part([], 0, 1), 1)
-    assert {(run.variant, run.cpu_ns) for run in kept.runs} == {(REFERENCE, 100)}
+    assert {(run.variant, run.cpu_ns) for run in kept.runs()} == {(REFERENCE, 100)}
     assert kept.dropped > len(SCHEDULE)
 
 
-def test_only_the_functions_that_lead_are_tested():
-    def leaders(times):
-        chance = random.Random(1)
-        functions = {name: record.Function(name=name, file="a.js", line=1, column=1) for name in ("pays", "slow")}
-        cells = [cell(chance, 0.001, times=times).model_copy(update={"round": number}) for number in range(4)]
-        return list(study.leaders(Subtest(name="", cells=cells, functions=functions), 2))
+GUARDS = [("object", "Ion", "slow", 500), ("object", "IonIC", "pays", 300), ("object", "BaselineIC", None, 9)]
+GUARDS += [("index", "Ion", "pays", 50), ("index", "IonIC", "pays", 50)]
 
-    assert leaders(TIMES) == ["pays"]
-    assert leaders(TIMES | {"slow": (60, 200)}) == ["slow"]
+
+def tried(subtest, *asked, precision=1, compiled=None):
+    chooser = Chooser(list(map(parse_selection, asked)), precision, {}, compiled or {})
+    trials = chooser.trials(subtest, subtest)
+    subtest.experiments = [each.experiment for each in trials]
+    return {each.experiment.key: list(each.views) or each.experiment.unavailable for each in trials}
+
+
+def test_classes_come_first_then_the_tiers_of_those_that_cost_and_all_leave_when_the_classes_are_known():
+    subtest, chance, by_round = counted(Subtest(name=""), GUARDS), random.Random(1), []
+    for number in range(1, 6):
+        views = tried(subtest)
+        by_round.append([key for key, own in views.items() if isinstance(own, list)])
+        won = {f"{view} {key}": 0 if key == "index" else 4 for key in by_round[-1] for view in views[key]}
+        subtest.cells += [cell(chance, 0.001, won=won).model_copy(update={"round": number}) for _ in range(3)]
+        for each in subtest.cells:
+            each.sites = dict.fromkeys(views, Sites(replaced=1, of=1))
+    tiers = ["object+tier:Ion", "object+tier:IonIC"]
+    assert by_round[0] == ["all", "index", "object", "adjacent", "slow"]
+    assert by_round[1] == by_round[2] == ["all", "index", "object", *tiers, "adjacent", "pays"]
+    assert by_round[3:] == [tiers, []]
+    assert "No such site" in views["string"]
+
+
+def test_a_variant_without_sites_is_tried_once_where_nothing_was_counted():
+    subtest = Subtest(name="")
+    assert tried(subtest, "string", "index=lfence") == {"string": ["sequence", "cmov"], "index=lfence": ["fence"]}
+    subtest.cells = [cell(random.Random(1), won={}).model_copy(update={"sites": {"string": Sites(of=9)}})]
+    assert tried(subtest, "string") == {"string": None}
+
+
+@pytest.mark.parametrize(("callers", "said"), [({"walk"}, "inlined into walk"), (set(), "name its caller")])
+def test_a_function_whose_own_code_never_runs_gets_no_figure(callers, said):
+    subtest = counted(Subtest(name="s"), GUARDS)
+    found = tried(subtest, "function:next", "function:pays", compiled={"s": {"next": callers, "pays": {"walk"}}})
+    assert said in found["function:next"]
+    assert found["function:pays"] == ["sequence", "cmov"]
+
+
+def test_a_line_belongs_to_the_innermost_function_around_it():
+    lines = ["function outer() {", "  function inner() {", "    a[i];", "  }", "  b[i];", "}", "c[i];"]
+    owners = [function_at(Function("", "a.js", line, 5), [], lines) for line in (3, 5, 7)]
+    assert [each and each.name for each in owners] == ["inner", "outer", None]
 
 
 def test_samples_are_sorted_and_the_harness_is_never_a_users_function(tmp_path):

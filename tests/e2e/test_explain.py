@@ -5,6 +5,7 @@ import json
 import pytest
 
 import jitstats
+from helpers.cli import BRIEFLY, HASTILY
 
 PAYS = """// gather() is all index masks. roots() is slower, and has none.
 const order = new Int32Array(1024).map((_, i) => (i * 7 + 1) % 1024);
@@ -25,6 +26,11 @@ function run() {
 let expected = 0;
 for (let i = 0; i < 20000; i++) expected = (expected * 7 + 1) % 1024;
 function check([at]) { return at === expected; }
+"""
+INLINED = """const order = new Int32Array(4096).map((_, i) => (i * 7 + 1) % 4096);
+function next(p) { return order[p]; }
+function walk() { let p = 0; for (let i = 0; i < 40000; i++) p = next(p); return p; }
+function run() { with ({}) {} return walk(); }
 """
 #: A host that forbids these system calls, and for "mem" the opening of /proc/PID/mem.
 FORBIDDING = """
@@ -55,7 +61,7 @@ def by_name(rows):
 
 
 def test_firefox_names_and_patches_a_script(cli):
-    document = cli.json("explain", "--workload", "pays.js", "--rounds", 1, "--out", "out")
+    document = cli.json("explain", "--workload", "pays.js", "--rounds", 1, "--no-counts", "--out", "out")
     [subtest] = document["subtests"]
     functions, what_if = by_name(subtest["functions"]), by_name(subtest["what_if"])
     assert [(functions[name]["file"], functions[name]["line"]) for name in ("gather", "roots")] == [
@@ -63,18 +69,40 @@ def test_firefox_names_and_patches_a_script(cli):
         ("pays.js", 8),
     ]
     assert ["index" in functions[name]["classes"] for name in ("gather", "roots")] == [True, False]
-    top = f"function:{subtest['functions'][0]['name']}"
-    assert list(what_if) == ["all", "index", "object", "string", "adjacent", top, "control"]
-    assert all(each["time_won_pct"] for each in what_if.values())
+    assert list(what_if) == ["all", "index", "object", "string", "adjacent", "control"]
+    assert all(bool(each["time_won_pct"]) == bool(each["sites"]) for name, each in what_if.items() if name != "control")
     assert what_if["all"]["sites"] > what_if["index"]["sites"] > what_if["control"]["sites"] == 0
     assert what_if["all"]["left_alone"] > 0
-    assert [arm["launches"] for arm in document["arms"]] == [1, 3]
+    assert [arm["launches"] for arm in document["arms"]] == [2, 2]
     assert "at = order[at];" in (cli.folder / "out/report.html").read_text()
 
     shown = cli.run("report", "out", "--format", "firefox-profiler").stdout
     assert shown.startswith("pays: all-jit costs")
     assert "inlined counts in its caller" in shown
     assert "gather" in json.loads((cli.folder / "out/profile.json").read_text())["shared"]["stringArray"]
+
+
+def test_the_shell_s_guards_are_counted_and_what_never_runs_gets_no_figure(cli):
+    cli.prelude = f"{HASTILY}\n{BRIEFLY}"
+    cli.write("inlined.js", INLINED)
+    asked = ["function:next", "string", "index", "index+tier:Ion=lfence", "index+tier:IonIC"]
+    options = ["--browser", "spidermonkey", "--workload", "inlined.js", "--rounds", 1, "--compiler", "--out", "out"]
+    document = cli.json("explain", *options, *(f"--what-if={each}" for each in asked))
+    [subtest] = document["subtests"]
+    what_if = by_name(subtest["what_if"])
+    assert [name for name in asked if what_if[name]["time_won_pct"]] == ["index", "index+tier:Ion=lfence"]
+    assert "inlined into walk" in what_if["function:next"]["unavailable"]
+    assert what_if["index"]["compiler_won_pct"]
+    assert what_if["index+tier:Ion=lfence"]["cost_with_fences_pct"]
+    without = [arm for arm in document["arms"] if arm["name"] == "all-jit without index"]
+    assert [(arm["observed"]["index_masking"], arm["observed"]["object_mitigations"]) for arm in without] == [
+        (False, True)
+    ]
+    most, walk = subtest["by_tier"][0], subtest["functions"][0]
+    assert (most["tier"], most["class"], walk["name"]) == ("Ion", "index", "walk")
+    assert walk["executed_per_1000"]["index"] == pytest.approx(most["executed_per_1000"])
+    cli.run("report", "out", "--format", "csv,svg")
+    assert {"by_tier.csv", "cost-by-class.svg"} <= {file.name for file in (cli.folder / "out").iterdir()}
 
 
 def test_v8_gets_names_and_shares_even_without_perf_and_a_reason_for_the_rest(cli):
@@ -98,9 +126,8 @@ def test_v8_gets_names_and_shares_even_without_perf_and_a_reason_for_the_rest(cl
 )
 def test_a_strict_host_gets_the_fix_and_whatever_still_works(cli, browser, forbidden, sampler, lacking, fix):
     cli.prelude = FORBIDDING.format(forbidden)
-    document = cli.json(
-        "explain", "--browser", browser, "--workload", "pays.js", "--rounds", 1, "--what-if", "function:gather"
-    )
+    options = ["--workload", "pays.js", "--rounds", 1, "--what-if", "function:gather", "--no-counts"]
+    document = cli.json("explain", "--browser", browser, *options)
     [subtest] = document["subtests"]
     assert document["unavailable"].keys() == lacking
     assert fix in " ".join(document["unavailable"].values())
@@ -116,7 +143,7 @@ def test_a_replacement_that_changes_the_result_gives_no_figure(cli):
 from jitasm.patching import replacements
 from jitcost.core import defaults
 replacements._MOV, defaults.ATTEMPTS = b'\\x23', 1"""
-    done = cli.run("explain", *SHELL, "--what-if", "index", "--rounds", 1, "--out", "out", code=1)
+    done = cli.run("explain", *SHELL, "--what-if", "index", "--no-counts", "--rounds", 1, "--out", "out", code=1)
     assert "with its code patched" in done.stderr
     assert "check() returned false" in done.stderr
     assert not done.stdout
@@ -124,7 +151,7 @@ replacements._MOV, defaults.ATTEMPTS = b'\\x23', 1"""
 
 
 def test_an_unknown_function_gives_the_nearest(cli):
-    assert "The nearest: 'gather'" in cli.refuses("explain", *SHELL, "--what-if", "function:gathr")
+    assert "The nearest: 'gather'" in cli.refuses("explain", *SHELL, "--no-counts", "--what-if", "function:gathr")
     assert not list(cli.folder.glob("results/*"))
 
 

@@ -3,6 +3,7 @@
 import functools
 import http.server
 import os
+import re
 import sys
 import threading
 import zipfile
@@ -150,9 +151,9 @@ def test_every_form_runs_and_every_fault_is_placed(browser, tmp_path, monkeypatc
             for number, (said, (name, files)) in enumerate(
                 (FAULTS | (FAULTS_OF_PAGES if engine.is_browser else {})).items()
             ):
-                with pytest.raises(BadInput) as refusal:
+                with pytest.raises(BadInput, match=re.escape(said)):
                     tried(write(tmp_path / f"fault{number}", files) / name)
-                assert said in str(refusal.value)
+                    pytest.fail(f'nothing said "{said}"')
             if browser != "spidermonkey":  # It has no timers.
                 for source in LEFT_TO_TIMERS + (LEFT_IN_PAGES if engine.is_browser else []):
                     with pytest.raises(BadInput, match="goes on after the call has returned"):

@@ -12,6 +12,7 @@ from helpers.assembler import INDEX, assemble, dump
 from jitasm import CaptureError, jitdump, statistics
 from jitasm.analysis import Capture
 from jitasm.jitdump import Blob
+from jitasm.naming._lines import Lines, line_at
 
 ONE = Blob("Ion: one", 0x1000, b"\x90\xc3")
 BLOBS = st.lists(
@@ -111,3 +112,18 @@ def test_a_damaged_file_is_read_or_refused(changes):
     with suppress(CaptureError):
         found = described(bytes(data))
         assert sum(found["classes"].values()) == found["cmov"] <= found["instructions"]
+
+
+@pytest.mark.parametrize(("file", "lines"), [(b"a.js", [None, 3, 3, 9]), (b"\x01\x02", [None] * 4)])
+def test_a_debug_record_gives_each_instruction_of_the_next_code_its_line(file, lines):
+    entries = [
+        struct.pack("<Qii", 0x1000 + at, line, 1) + name + b"\0" for at, line, name in [(1, 3, file), (3, 9, b"\xff")]
+    ]
+    body = struct.pack("<QQ", 0x1000, 2) + b"".join(entries)
+    content = dump([Blob("Ion: f (a.js:1:1)", 0x1000, bytes(4))] * 2)
+    content = content[:40] + struct.pack("<IIQ", 2, 16 + len(body), 0) + body + content[40:]
+    with jitdump.Reader(io.BytesIO(content)) as reader:
+        first, second = (Lines(reader, blob).entries() for blob in reader)
+    assert [(found := line_at(first, offset)) and found.line for offset in range(4)] == lines
+    assert {each.file for each in first} <= {"a.js"}
+    assert not second

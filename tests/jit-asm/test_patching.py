@@ -6,11 +6,12 @@ import struct
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from iced_x86 import Decoder
 
 from helpers.assembler import INDEX, INLINE_CHARACTERS, OBJECT, assemble
 from jitasm.jitdump import X86_64, Blob
 from jitasm.naming import Function, listing
-from jitasm.patching import CMOV, SEQUENCE, Patcher, parse_selection, removals
+from jitasm.patching import CMOV, FENCE, SEQUENCE, Guard, Patcher, parse_selection, removals
 from jitasm.process import Memory
 
 BRANCHLESS = "xor edx,edx; cmp rax,rbx; cmovb rdx,rax; mov rsi,[rcx+rdx*8]"
@@ -82,6 +83,60 @@ def test_selections_take_what_they_name():
     assert taken("Object") == taken("function:g") == [False, True]
 
 
+@pytest.mark.parametrize(
+    ("spec", "name", "taken"),
+    [
+        ("tier:ionic", "tier:IonIC", "bc"),
+        ("Object + tier:IonIC", "object+tier:IonIC", "b"),
+        ("index,object+tier:Ion+tier:IonIC", "index+object+tier:Ion+tier:IonIC", "ab"),
+        ("idiom:object guard, list", "idiom:object-list", "b"),
+        ("function:a+b,c+adjacent", "function:a+b,c+adjacent", "a"),
+        ("all=LFENCE", "all=lfence", "abd"),
+    ],
+)
+def test_selectors_of_one_kind_add_up_and_those_of_two_narrow(spec, name, taken):
+    guards = {
+        "a": Guard("index", "index, without a branch", "Ion", Function("a+b,c", "", 1), 1),
+        "b": Guard("object", "object guard, list", "IonIC", Function("a+b,c", "", 1), 2),
+        "c": Guard("lfence", "lfence", "IonIC", None, None),
+        "d": Guard("object", "object guard", "BaselineIC", None, 1),
+    }
+    selection = parse_selection(spec)
+    assert (selection.name, "".join(key for key in guards if selection.matches(guards[key]))) == (name, taken)
+    assert parse_selection(name) == selection
+
+
+@pytest.mark.parametrize(
+    ("spec", "said"),
+    [("tier:Turbo", "IonIC"), ("idiom:", "index-fused"), ("lfence=lfence", "alone"), ("adjacent+window:2", "its own")],
+)
+def test_a_bad_combination_says_what_would_do(spec, said):
+    with pytest.raises(ValueError, match=said):
+        parse_selection(spec)
+
+
+@pytest.mark.parametrize(
+    ("text", "tier", "view", "left"),
+    [
+        (INDEX, "Ion", SEQUENCE, "cmp jae mov"),
+        (INDEX, "Ion", CMOV, "xor cmp jae nop mov"),
+        (INDEX, "Ion", FENCE, "cmp jae nop lfence mov"),
+        (INDEX, "Wasm", SEQUENCE, "nop cmp jae nop mov"),
+        (STRING, "Ion", SEQUENCE, "nop nop mov"),
+        (BRANCHLESS, "Ion", SEQUENCE, "nop mov mov"),
+        (BRANCHLESS, "Ion", FENCE, "nop lfence mov mov"),
+        (INDEX.replace("mov rsi", "jmp out; mov rsi"), "Ion", SEQUENCE, "cmp jae nop jmp mov"),
+    ],
+)
+def test_live_code_keeps_as_few_nops_as_it_can(text, tier, view, left):
+    compiled = Compiled(text)
+    with Memory(os.getpid(), writable=True) as memory:
+        patcher = Patcher(memory)
+        patcher.add([compiled.blob._replace(name=f"{tier}: f (a.js:1:1)")])
+        patcher.apply(parse_selection("all"), view)
+    assert " ".join(str(each).split()[0] for each in Decoder(64, compiled.code)) == f"{left} ret"
+
+
 @pytest.mark.parametrize("spec", ["", "window", "window:0", "window:65", "window:²", "function:", "index:1", "value"])
 def test_a_bad_selection_says_what_there_is(spec):
     with pytest.raises(ValueError, match="window:N"):
@@ -103,7 +158,9 @@ class Compiled:
         return self.page[16 : 16 + len(self.blob.code)]
 
 
-@given(st.permutations(range(8)), st.integers(0, 2**64 - 1) | st.integers(0, 9), st.sampled_from([CMOV, SEQUENCE]))
+@given(
+    st.permutations(range(8)), st.integers(0, 2**64 - 1) | st.integers(0, 9), st.sampled_from([CMOV, SEQUENCE, FENCE])
+)
 def test_patched_code_computes_the_same_and_is_put_back(elements, index, view):
     compiled, array = Compiled(LOOKUP), struct.pack("<9Q", 8, *elements)
     with Memory(os.getpid(), writable=True) as memory:

@@ -24,7 +24,7 @@ def executed_by_function(subtest: Subtest) -> dict[str, Counter[str]]:
 
 def ranked(subtest: Subtest, shares: Mapping[str, Interval]) -> dict[str, str]:
     """Returns the functions' keys in order, each with what gave it its place. `shares` has the largest first."""
-    keys, found = [key for key in shares if key in subtest.functions], {}
+    keys, found = [key for key in shares if key in subtest.functions], dict[str, str]()
     highs = [math.inf if (high := shares[key].high) is None else high for key in keys]
     for at, key in enumerate(keys):
         rivals = max([0, *highs[at + 1 :]]) if len(found) == at else math.inf

@@ -25,6 +25,8 @@ _LEAKED_BYTES = 150 << 20
 _LEFT_SECONDS, _LEFT_SHARE, _TIMER_LOOKS = 0.004, 0.25, 10
 #: A throttled call runs for this share of its usual time.
 _SLICE_SHARE = 0.1
+#: It is throttled until it has used this share of its usual CPU time, but for no longer than this or two stops.
+_THROTTLED_SHARE, _THROTTLED_SECONDS = 0.5, 1.0
 #: It then does less, or the same, with these shares of its usual CPU time. What lies between is tried again.
 _LESS_SHARE, _SAME_SHARE, _THROTTLED_PAIRS = 0.55, 0.85, 8
 _SHORTEST_STOP_SECONDS = 0.004
@@ -131,9 +133,14 @@ def leaves_work(page: Page, first: Batch) -> bool:
     return False
 
 
-def _throttle(page: Page, stop_seconds: float, stops: int) -> None:
-    """Waits for a page's answer, and meanwhile stops it so often, with only a short slice between the stops."""
-    for _ in range(stops):
+def _throttle(page: Page, stop_seconds: float, cpu_seconds: float) -> None:
+    """Waits for a page's answer, and meanwhile keeps stopping it until it has used that much CPU time.
+
+    It goes by CPU time because on a busy machine a page can wait through many stops before its call has begun.
+    """
+    enough = procs.process_cpu_ns(page.pid) + cpu_seconds * 1e9
+    deadline = time.monotonic() + max(_THROTTLED_SECONDS, 2 * stop_seconds)
+    while procs.process_cpu_ns(page.pid) < enough and time.monotonic() < deadline:
         if page.poll(_SLICE_SHARE * stop_seconds):
             return
         procs.send([page.pid], signal.SIGSTOP)
@@ -148,26 +155,31 @@ def follows_the_clock(page: Page, usual: Batch) -> bool:
     """Tells whether a call does less when it is stopped for as long as it usually takes."""
     stop_seconds = max(usual.wall, _SHORTEST_STOP_SECONDS)
     iterations = max(round(_BATCH_SECONDS / max(usual.wall, 1e-10)), 1)
-    throttle = partial(_throttle, stop_seconds=stop_seconds, stops=round(2 * iterations * usual.wall / stop_seconds))
+    free: list[float] = []
     shares: list[float] = []
     for _ in range(_THROTTLED_PAIRS):
-        free, throttled = _batch(page, "run", iterations), _batch(page, "run", iterations, throttle)
-        shares.append(throttled.process / free.process)
+        free.append(_batch(page, "run", iterations).process)
+        # Work that follows the clock also does less when others take its CPU, so a small free batch says little.
+        full = statistics.median_high([usual.process, *free])
+        throttle = partial(_throttle, stop_seconds=stop_seconds, cpu_seconds=_THROTTLED_SHARE * full * iterations)
+        shares.append(_batch(page, "run", iterations, throttle).process / max(full, free[-1]))
         # The machine's own speed can change as much once, but hardly three times.
-        if sum(share < _LESS_SHARE for share in shares) == 3:
+        less, same = sum(share < _LESS_SHARE for share in shares), sum(share > _SAME_SHARE for share in shares)
+        if less == 3:
             return True
-        if sum(share > _SAME_SHARE for share in shares) == 2:
+        if same >= 2 + 2 * less:
             break
     return False
 
 
 def is_too_short_alone(page: Page) -> bool:
     """Tells whether a prepared iteration would be lost in the noise of the command that starts it."""
-    beyond_command = []
-    for _ in range(_PAIRS):
+    runs, commands = [], []
+    for _ in range(2 * _PAIRS):
         page.call("prepare", part=0)
-        beyond_command.append(_batch(page, "run", 1).process - _batch(page, "ping", 1).process)
-    return statistics.median(beyond_command) < _SHORTEST_ALONE_SECONDS
+        runs.append(_batch(page, "run", 1).process)
+        commands.append(_batch(page, "ping", 1).process)
+    return min(runs) - min(commands) < _SHORTEST_ALONE_SECONDS  # Noise only ever adds.
 
 
 def is_mostly_elsewhere(found: list[Batch]) -> bool:
