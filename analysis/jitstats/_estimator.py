@@ -26,8 +26,8 @@ _BORROWED = 4
 _TOWARDS_TYPICAL = 2
 #: An estimate has at most this many for each that its blocks give.
 _FOR_EACH_BLOCK = 2
-#: Two means are near each other if they differ by at most this share, or by this much.
-_NEAR_SHARE, _NEAR = 0.3, 0.025
+#: Two means are near each other if they differ by at most this share, or if both are this small.
+_NEAR_SHARE, _SMALL = 0.2, 0.035
 
 
 @dataclass(frozen=True)
@@ -205,7 +205,8 @@ def _variances_among_alike(cells: Blocks, column: str, weight: float) -> tuple[V
             means.append(_ratio(own.totals(values).sum(axis=0), sizes))
             squares.append(own.totals((values - means[-1][own.stratum]) ** 2).sum(axis=0))
             degrees.append(np.maximum(sizes - 1, 0))
-    is_near = np.abs(np.array(means) - means[0]) <= np.maximum(_NEAR_SHARE * np.abs(means[0]), _NEAR)
+    effects = np.maximum(np.abs(means), _SMALL)
+    is_near = np.abs(effects - effects[0]) <= _NEAR_SHARE * effects[0]
     all_degrees = (is_near * degrees).sum(axis=0)
     pooled = _ratio((is_near * squares).sum(axis=0), all_degrees)
     # They share the noise of their reference, so the others' degrees of freedom count half.
