@@ -12,10 +12,10 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "driver"))
 
 from jitcost.core.errors import exit_on_error
 from jitcost.core.paths import NODE, ROOT
-from jitcost.setup import cache, python_env, system
+from jitcost.setup import cache, foreign, python_env, system
 
 TOOLS = ["cc", "objdump", "aarch64-linux-gnu-as", "llvm-mca", "valgrind", "pkg-config"]
-ENGINES = ["chromium", "js102", "jsc", "qemu-system-x86_64", "qemu-aarch64-static", "sshd", "ssh", "git"]
+ENGINES = ["chromium", "jsc", "qemu-system-x86_64", "sshd", "ssh", "git"]
 IN_PARALLEL = ["--dist=worksteal", "--quiet", "--durations=10"]
 
 
@@ -33,6 +33,18 @@ def set_up(programs):
     return python_env.ensure("checks", install=True).parent
 
 
+def set_up_shell(python):
+    """The tests are written for js102 on PATH. Where the system has no such package, jitcost sets that version up."""
+    if shutil.which("js102"):
+        return
+    if system.apt_offers("libmozjs-102-dev"):
+        system.require(["js102"], "npm test", install=True)
+        return
+    asking = [python, "-c", "from jitcost.setup import foreign; print(foreign.native_spidermonkey('102').parent)"]
+    folder = subprocess.check_output(asking, env=os.environ | python_env.variables(), text=True).strip()
+    os.environ["PATH"] = os.pathsep.join([folder, os.environ["PATH"]])
+
+
 def run(command, output=None):
     name, start = " ".join([Path(command[0]).name, *map(str, command[1:2])]), time.monotonic()
     variables = os.environ | python_env.variables()
@@ -47,6 +59,9 @@ def main(arguments):
     fast = "--fast" in arguments
     arguments = [word for word in arguments if word != "--fast"]
     tools = set_up(TOOLS if fast else TOOLS + ENGINES)
+    if not fast:
+        foreign.emulator(install=True)
+        set_up_shell(tools / "python")
     # Tests of engines spend part of their time waiting, so there is one more of them than there are cores.
     chosen = ["-m", "not engine", "--numprocesses=2"] if fast else ["--numprocesses=3"]
     checks = [

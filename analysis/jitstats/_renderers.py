@@ -11,6 +11,21 @@ from jitstats._sections import Answer, Command, Gallery, Heading, Section
 from jitstats.documents import Caution
 from jitstats.tables import Table
 
+#: A bracket or a star that begins a row would be read as an argument of the line break before it.
+_LATEX = {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "|": r"\textbar{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "[": "{[}",
+    "*": "{*}",
+    "±": r"$\pm$",
+    "–": "--",
+    "\ufffd": "?",
+}
+
 
 def on_terminal(sections: Iterable[Section], console: Console | None = None) -> None:
     out, after_text = console or terminal.console(), False
@@ -56,6 +71,25 @@ def as_markdown(sections: Iterable[Section]) -> str:
     paragraphs = (_paragraph(section) for section in sections if not isinstance(section, Gallery))
     runs = groupby(paragraphs, lambda paragraph: paragraph.startswith("- "))
     return "\n\n".join(("\n" if is_list else "\n\n").join(run) for is_list, run in runs) + "\n"
+
+
+def _latex_escaped(text: str) -> str:
+    def escaped(match: re.Match[str]) -> str:
+        return _LATEX.get(match[0], rf"\{match[0]}")
+
+    return re.sub(rf"[&%$#_{{}}{re.escape(''.join(_LATEX))}]", escaped, terminal._one_line(text))
+
+
+def as_latex(sections: Iterable[Section]) -> str:
+    """Returns the tables, each as a float. They need the package booktabs."""
+    lines = []
+    for table in (section for section in sections if isinstance(section, Table)):
+        header, *rows = (" & ".join(map(_latex_escaped, row)) + r" \\" for row in (table.header, *table.rows))
+        columns = "".join("r" if index in table.numeric else "l" for index in range(len(table.header)))
+        lines += [r"\begin{table}", r"\centering\small", rf"\caption{{{_latex_escaped(table.title)}}}"]
+        lines += [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", header, r"\midrule", *rows, r"\bottomrule"]
+        lines += [r"\end{tabular}", r"\end{table}", ""]
+    return "\n".join(lines)
 
 
 def as_html(title: str, sections: Sequence[Section]) -> str:

@@ -13,6 +13,7 @@ from jitstats.documents import Summary
 from jitstats.tables import Table
 
 if TYPE_CHECKING:
+    from jitstats._simulation import Document as Simulated
     from jitstats.explanation.document import Document as Explained
     from jitstats.report.drawing import Drawing
 
@@ -73,6 +74,12 @@ def of_study_in_a_terminal(summary: Summary) -> list[Section]:
 def of_capture(document: capture_tables.Document, figures: Sequence["Drawing"] = ()) -> list[Section]:
     said: list[Section] = [Answer(capture_tables.answer(document)), Gallery(figures), *capture_tables.remarks(document)]
     return [*said, *capture_tables.tables(document)]
+
+
+def of_simulation(document: "Simulated") -> list[Section]:
+    from jitstats import _simulation_tables as simulated  # It brings SciPy, which a capture from files does not need.
+
+    return [Answer(simulated.answer(document)), *simulated.tables(document), *simulated.remarks(document)]
 
 
 def of_explanation(

@@ -131,6 +131,27 @@ class Gate(TypedDict):
     cause: NotRequired[Literal["lost guards", "unknown guards", "rough"]]
 
 
+class Difference(TypedDict):
+    """This is one step of the kernel's, found as the difference between two kinds of switch."""
+
+    name: str
+    difference: str
+    also_holds: str
+    tsc_cycles: Bounds | None
+    #: This is the whole switch that lacks the step.
+    without_tsc_cycles: Bounds | None
+    published_cycles: str | None
+    unavailable: str | None
+
+
+class Survival(TypedDict):
+    arm: str
+    across: str
+    survives: bool | None
+    trained_cycles: Bounds | None
+    untrained_cycles: Bounds | None
+
+
 class Summary(TypedDict):
     format: int
     out: str
@@ -170,5 +191,7 @@ class Summary(TypedDict):
     parent_arms: NotRequired[list[Arm]]
     accelerator: NotRequired[str]
     guards: NotRequired[Guards]
+    differences: NotRequired[list[Difference]]
+    predictor: NotRequired[list[Survival]]
     gates: NotRequired[list[Gate]]
     written: NotRequired[list[str]]

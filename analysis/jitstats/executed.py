@@ -21,9 +21,10 @@ def _rates(title: str, by: str, parts: Mapping[str, _Document], classes: Sequenc
     rows = []
     for name, part in parts.items():
         own = part["counts"]
-        counts = [own["cmov_load"], own["cmov_load_adjacent"], *map(own["classes"].get, classes), own["lfence"]]
+        counts = [*map(own["classes"].get, classes), sum(own["classes"].values())]
+        counts += [own["cmov_load"], own["cmov_load_adjacent"], own["lfence"]]
         rows.append([name, f"{part['instructions']:,}", *(_rate(count, part["instructions"]) for count in counts)])
-    header = [by, "instructions", "then load", "adjacent", *classes, "lfence"]
+    header = [by, "instructions", *classes, "sum", "of that, then a load", "a load at once", "lfence"]
     return Table(f"{title}: executions per 1,000 instructions, counted exactly, by {by}", header, rows)
 
 
@@ -39,11 +40,24 @@ def _functions(title: str, exact: _Document, classes: Sequence[str]) -> Table:
     return Table(f"{title}: the functions that execute the most sequences", header, rows, range(2, len(header)))
 
 
+def _pairs(title: str, parts: Mapping[str, _Document], classes: Sequence[str]) -> Table:
+    """Unlike the table of all executions, its classes add up to the headline."""
+    rows = []
+    for name, part in parts.items():
+        if by_class := part.get("cmov_load_by_class"):
+            counts = [*(by_class.get(kind, 0) for kind in classes), part["counts"]["cmov_load"]]
+            rows.append([name, *(_rate(count, part["instructions"]) for count in counts)])
+    return Table(f"{title}: cmov, then a dependent load, per 1,000 instructions", ["subtest", *classes, "sum"], rows)
+
+
 def tables(title: str, capture: _Document, classes: Sequence[str]) -> list[Table]:
     exact = capture["exact"]
     by_subtest = {name: part["exact"] for name, part in capture["by_subtest"].items()}
+    if len(by_subtest) > 1:
+        by_subtest["all"] = exact
     return [
-        _rates(title, "subtest", by_subtest | ({"all": exact} if len(by_subtest) > 1 else {}), classes),
+        _pairs(title, by_subtest, classes),
+        _rates(title, "subtest", by_subtest, classes),
         _rates(title, "tier", exact["by_tier"], classes),
         _functions(title, exact, classes),
     ]
@@ -62,7 +76,13 @@ def remarks(exact: _Document) -> list[str]:
 def trace_remarks(trace: _Document | None) -> list[str]:
     if not trace:
         return []
-    return [
+    lines = [
         f"Trace of {trace['arm']}: {trace['file']}, {trace['instructions']:,} instructions in {trace['bytes']:,} "
         f"bytes, for ChampSim. {trace['map']} says what lies at its addresses."
     ]
+    if differences := trace.get("differences"):
+        advice = "simulate traces regions that stand for all of it."
+        lines.append(
+            Caution(f"The trace is only the beginning of the work, and unlike it: {'; '.join(differences)}. {advice}")
+        )
+    return lines

@@ -165,6 +165,8 @@ class Manifest(Record):
     code_change: CodeChange | None = None
     #: This is what the probes of `guards` found, as that command prints it.
     guards: Facts | None = None
+    #: These are the times from which `micro` finds the kernel's steps, and what a branch's training survives.
+    kernel: Facts = {}
     #: Probes that could not be read, with the reasons.
     unavailable: dict[str, str] = {}
     notes: list[str] = []

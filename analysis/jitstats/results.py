@@ -1,17 +1,19 @@
 """A results folder of any kind in memory, with its tables as DataFrames."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from itertools import product
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
-from jitstats import _cells, _estimator, _integrity, _migration, pairing
+from jitstats import _cells, _estimator, _files, _integrity, _migration, pairing
+from jitstats import _simulation as simulation
 from jitstats._estimator import Blocks, Interval, Weights
 from jitstats.explanation import _stored, record
 from jitstats.format import (
@@ -33,7 +35,7 @@ _ESTIMATE_COLUMNS = ["arm", "subtest", "rounds", "estimate", "low", "high", "p_v
 _COUNTS: dict[str, Any] = {"iterations": "Int64", "warm_up": "Int64", "cell_seconds": float, "measured_seconds": float}
 _SITE_COLUMNS = [
     *("arm", "subtest", "tier", "function", "address", "class", "idiom", "guarded", "first_use", "distance"),
-    *("role", "load_distance", "executions", "per_1000", "bytes", "listing", "file"),
+    *("role", "load_distance", "executions", "per_1000", "bytes", "listing", "file", "then_load_per_1000"),
 ]
 
 
@@ -186,6 +188,13 @@ class Results:
         if document := read_captures(self._outer_folder):
             _integrity.require_sound_capture(own.folder, own.manifest, own.launch_rows, own.verified_rows, document)
         return document
+
+    @property
+    def _simulation(self) -> simulation.Document | None:
+        """This is what `simulate --json` printed, if that made the folder."""
+        if not (sha256 := self.manifest.files.get(simulation.FILE)):
+            return None
+        return cast(simulation.Document, json.loads(_files.attached(self.folder, simulation.FILE, sha256)))
 
     @cached_property
     def sites(self) -> pd.DataFrame:

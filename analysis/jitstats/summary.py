@@ -6,14 +6,17 @@ from collections.abc import Iterator
 from itertools import product
 from typing import cast
 
-from jitstats import _cells, _estimator, absolute, energy, intervals, pairing, shapley
+from pydantic import ValidationError
+
+from jitstats import _cells, _estimator, _kernel, absolute, energy, intervals, pairing, shapley
 from jitstats._guards import Guards
 from jitstats.change import paired
 from jitstats.documents import Arm, ArmLoss, Bounds, SubtestLoss, Summary
-from jitstats.format import _FLAG_MEANINGS, FORMAT, ArmInfo
+from jitstats.format import _FLAG_MEANINGS, FORMAT, ArmInfo, ResultsError
 from jitstats.guests import counts
 from jitstats.intervals import Interval
 from jitstats.intervals import as_json as as_json
+from jitstats.reading import first_problem
 from jitstats.results import Results
 from jitstats.stopping import least_rounds
 
@@ -185,6 +188,21 @@ def warnings(results: Results) -> list[str]:
     return found
 
 
+def _add_kernel(summary: Summary, results: Results) -> None:
+    try:
+        measured = _kernel.Measured.model_validate(results.manifest.kernel)
+    except ValidationError as error:
+        raise ResultsError(f"the manifest in {results.folder} is damaged ({first_problem(error)}).") from None
+    if measured.steps:
+        summary["differences"] = _kernel.differences(measured)
+    if measured.predictor:
+        summary["predictor"] = _kernel.survivals(measured)
+    lacking = {each["name"]: reason for each in summary.get("differences", []) if (reason := each["unavailable"])}
+    if measured.predictor_unavailable:
+        lacking["the predictor"] = measured.predictor_unavailable
+    summary["unavailable"] |= lacking
+
+
 def summarize(results: Results) -> Summary:
     manifest, work = results.manifest, results.manifest.workload
     cells = results.samples[results.samples["metric"] == manifest.metric].drop_duplicates(_CELL)
@@ -230,6 +248,8 @@ def summarize(results: Results) -> Summary:
         summary["accelerator"] = manifest.accelerator
     if manifest.guards:
         summary["guards"] = cast(Guards, manifest.guards)
+    if manifest.kernel:
+        _add_kernel(summary, results)
     if manifest.parents:
         summary["cost_change"], summary["change"] = paired.cost_changes(results), paired.describe(results)
         summary["parent_arms"] = list(_arms(paired.of_parent(results)))

@@ -195,6 +195,30 @@ def attribution_table(summary: Summary) -> Table:
     return Table(title, ["mitigation", "share", "95% interval"], rows)
 
 
+def _differences(summary: Summary) -> Table:
+    rows = []
+    for each in summary.get("differences", []):
+        figure, published = plus_minus(each["tsc_cycles"]), each["published_cycles"] or "none"
+        rows.append([each["name"], figure, each["difference"], each["also_holds"], published])
+    header = ["step", "TSC cycles", "the difference", "it also holds", "published, in core cycles"]
+    return Table("The kernel's steps, by difference (± is the 95% interval)", header, rows, range(1, 2))
+
+
+def _predictor(summary: Summary) -> Table:
+    words = {True: "yes", False: "no", None: "unknown"}
+    rows = [
+        [
+            each["arm"],
+            each["across"],
+            words[each["survives"]],
+            *map(plus_minus, (each["trained_cycles"], each["untrained_cycles"])),
+        ]
+        for each in summary.get("predictor", [])
+    ]
+    header = ["arm", "across", "survives", "trained, TSC cycles", "trained to another target"]
+    return Table("Does an indirect branch's training survive? (± is the 95% interval)", header, rows, range(3, 5))
+
+
 def _emulated(summary: Summary) -> bool:
     return summary.get("accelerator") == "emulated"
 
@@ -213,6 +237,7 @@ def study_tables(summary: Summary) -> list[Table]:
     if summary["metric"] not in ("cpu_time", "process_cpu_time") or not others:
         tables += value_tables(summary)
     tables.append(_grid("Other metrics, % above the baseline", "metric", others, "overhead_pct"))
+    tables += [_differences(summary), _predictor(summary)]
     if "accelerator" in summary:
         tables.append(Table(*of_guests.states(summary)))
     return [table for table in tables if table.rows]

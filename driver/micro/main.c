@@ -1,5 +1,6 @@
 /* "micro" lists the benchmarks. "micro NAME COUNT" prints nanoseconds and TSC cycles per operation (0 where
- * there is no TSC), and the nanoseconds of the whole run. */
+ * there is no TSC), and the nanoseconds of the whole run. "micro --step NAME" and "micro --predictor" print the
+ * TSC cycles of switches.c and of predictor.c. */
 #define _GNU_SOURCE
 #include <sched.h>
 #include <stdio.h>
@@ -8,6 +9,10 @@
 #include <time.h>
 
 #include "micro.h"
+
+/* The guests' program for files is built without these two. */
+#pragma weak time_step
+#pragma weak time_predictor
 
 static int64_t started, elapsed;
 static int cpus[2];
@@ -18,7 +23,7 @@ int64_t now(void) {
     return time.tv_sec * 1000000000LL + time.tv_nsec;
 }
 
-static uint64_t tsc(void) {
+uint64_t tsc(void) {
 #ifdef __x86_64__
     return __builtin_ia32_rdtsc();
 #else
@@ -29,6 +34,15 @@ static uint64_t tsc(void) {
 void start(void) { started = now(); }
 void stop(void) { elapsed += now() - started; }
 void add_nanoseconds(int64_t nanoseconds) { elapsed += nanoseconds; }
+
+static int in_order(const void *one, const void *other) {
+    return (*(const double *)one > *(const double *)other) - (*(const double *)one < *(const double *)other);
+}
+
+double median(double *values, int count) {
+    qsort(values, count, sizeof *values, in_order);
+    return values[count / 2];
+}
 
 long checked(long result, const char *what) {
     if (result < 0) {
@@ -71,6 +85,11 @@ static void measure(const struct benchmark *benchmark, long count) {
 }
 
 int main(int argc, char **argv) {
+    if (argc > 1 && argv[1][0] == '-' && time_step) {
+        choose_cpus();
+        if (argc == 3 && !strcmp(argv[1], "--step")) return time_step(argv[2]);
+        if (argc == 2 && !strcmp(argv[1], "--predictor")) return time_predictor();
+    }
     const struct benchmark *tables[] = {sequences, crossings};
     for (int table = 0; table < 2; table++)
         for (const struct benchmark *each = tables[table]; each->name; each++) {

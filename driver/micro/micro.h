@@ -18,8 +18,15 @@ void stop(void);
 /* For a result that is not a stretch of this thread's time. */
 void add_nanoseconds(int64_t nanoseconds);
 int64_t now(void);
+uint64_t tsc(void);
+/* It sorts the values. */
+double median(double *values, int count);
 
 /* Moves this thread to the first (0) or second (1) of its CPUs. */
 void move_to(int cpu);
 /* Returns `result`, unless it is negative: then the program fails, naming `what`. */
 long checked(long result, const char *what);
+
+/* Each prints its figures, and returns an exit code. */
+int time_step(const char *name);
+int time_predictor(void);

@@ -78,5 +78,14 @@ class Capture:
             file = None if self.arm else process.file
             sampled = int(process.executions.sizes.sum()) if process.executions else 0
             self._table.add(
-                self.arm, process.subtest, tier, blob, found, executed, sampled, file, weighed.load_distances
+                self.arm,
+                process.subtest,
+                tier,
+                blob,
+                found,
+                executed,
+                sampled,
+                file,
+                weighed.load_distances,
+                self.window,
             )

@@ -98,6 +98,7 @@ def _exact_rates(processes: Sequence[Executions], tier: str | None) -> ExactRate
         "instructions": total,
         "counts": {**counts, "classes": classes},
         "per_1000": {**rates, "classes": class_rates},
+        "cmov_load_by_class": {name: count for name in CLASSES if (count := of(f"{name} cmov_load"))},
     }
 
 

@@ -11,7 +11,7 @@ import pyarrow.parquet
 
 from jitasm.jitdump import Blob
 from jitasm.naming.functions import _printable
-from jitasm.sites import Site
+from jitasm.sites import WINDOW, Site
 from jitasm.tally import shape_of
 
 SCHEMA = pa.schema(
@@ -28,6 +28,7 @@ SCHEMA = pa.schema(
         "listing": pa.string(),
         "file": pa.string(),
         "load_distances": pa.string(),
+        "then_load_per_1000": pa.float64(),
     }
 )
 _FOREIGN_TEXT = ("arm", "subtest", "function", "file")
@@ -56,14 +57,17 @@ class SitesTable:
         sampled: int,
         file: str | None = None,
         load_distances: Mapping[int, Mapping[int, int]] | None = None,
+        window: int = WINDOW,
     ) -> None:
         """Where no instructions were `sampled`, executions are unknown and not 0. Code of no arm has a `file`."""
         for site in sites:
-            count = executed.get(site.offset, 0)
+            count, shape = executed.get(site.offset, 0), shape_of(site)
             weight = (count, 1000 * count / sampled) if sampled else (None, None)
             where = arm, subtest, tier, blob.name, hex(blob.address + site.offset)
-            taken = json.dumps((load_distances or {}).get(site.offset, {}), sort_keys=True) if sampled else None
-            self._rows.append((*where, *shape_of(site), *weight, site.code.hex(" "), site.listing(), file, taken))
+            distances = (load_distances or {}).get(site.offset, {})
+            near = sum(times for distance, times in distances.items() if distance <= window and shape.is_move)
+            taken = (json.dumps(distances, sort_keys=True), 1000 * near / sampled) if sampled else (None, None)
+            self._rows.append((*where, *shape, *weight, site.code.hex(" "), site.listing(), file, *taken))
         if len(self._rows) >= _BATCH:
             self._flush()
 

@@ -105,8 +105,26 @@ def test_an_option_that_the_kernel_complains_of_is_refused(guests, line, said):
     (console := guests.tree.folder / "console").write_text(others)
     assert guests.micro("--emulate", "--append", "audit=0")["arms"][0]["verified"]
     console.write_text(others + said)
-    with pytest.raises(BadInput, match=f"ignored {line}: .*complained"):
+    with pytest.raises(BadInput, match=f"ignored {line}: it said"):
         guests.micro("--emulate", "--append", line)
+
+
+def test_a_list_with_one_word_that_the_kernel_does_not_support_is_refused(guests):
+    (guests.tree.folder / "console").write_text("[ 0.0] Unsupported mitigations=no_user_usr, system may be vulnerable")
+    with pytest.raises(BadInput, match='it said "Unsupported mitigations=no_user_usr'):
+        guests.micro("--emulate", "--append", "mitigations=auto,no_user_kernel,no_user_usr")
+
+
+def test_all_ignored_options_are_named_at_once_with_the_line_that_works(guests):
+    with pytest.raises(BadInput, match=r"(?s)ignored splash:.*ignored l1tf=off:.*--append mitigations=off$"):
+        guests.micro("--emulate", "--append", "splash l1tf=off mitigations=off")
+
+
+def test_a_guest_under_kvm_that_disagrees_with_its_host_is_warned_of(guests, monkeypatch):
+    monkeypatch.setattr("specctl.host.vulnerabilities", lambda *_: {"meltdown": "Not affected", "mds": "Vulnerable"})
+    warnings = guests.micro("--rounds", 1, "--cpus", 1)["warnings"]
+    assert any("whether this CPU is affected by meltdown. " in each for each in warnings)
+    assert "host,migratable=off" in guests.qemu.accelerator.arguments
 
 
 def test_maxcpus_is_refused_since_a_guest_would_undo_it(guests):
@@ -228,14 +246,34 @@ def test_a_package_gives_its_image_and_its_modules_in_order(tmp_path, monkeypatc
         (tmp_path / "p" / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / "p" / name).write_bytes(data)
     subprocess.run(["dpkg-deb", "--build", tmp_path / "p", package := tmp_path / "p.deb"], check=True)
-    kernel = Kernel.given(str(package), install=False)
+    [kernel] = Kernel.given([str(package)], install=False)
     assert list(kernel.modules(["9p", "ext4"])) == ["net_fs", "9p"]
     with pytest.raises(BadInput, match="damaged"):
         _ = kernel.for_emulator
     for data, said in ((whole[:-1], "cut short"), (package.read_bytes()[:300], "cannot be unpacked")):
         package.write_bytes(data)
         with pytest.raises(BadInput, match=said):
-            Kernel.given(str(package), install=False)
+            Kernel.given([str(package)], install=False)
+
+
+def test_a_kernel_in_several_packages_is_one_kernel_and_a_missing_part_is_not_remembered(tmp_path, monkeypatch):
+    monkeypatch.setenv("JITCOST_CACHE", str(tmp_path / "cache"))
+
+    def pack(part, name, data):
+        control = b"Package: linux\nVersion: 1\nArchitecture: amd64\nMaintainer: none\nDescription: none\n"
+        for file, content in {tmp_path / part / "DEBIAN/control": control, tmp_path / part / name: data}.items():
+            file.parent.mkdir(parents=True)
+            file.write_bytes(content)
+        subprocess.run(["dpkg-deb", "--build", tmp_path / part, made := tmp_path / f"linux-{part}-6.1.0_1.deb"])
+        return str(made)
+
+    modules = pack("modules", "usr/lib/modules/6.1.0/9p.ko", b"\0depends=\0")
+    with pytest.raises(BadInput, match="only a part of a kernel"):
+        Kernel.given([modules], install=False)
+    binary = pack("binary", "boot/vmlinuz-6.1.0", image(tmp_path / "vmlinuz").read_bytes())
+    for given in ([modules], [binary, modules]):
+        [kernel] = Kernel.given(given, install=False)
+        assert list(kernel.modules(["9p"])) == ["9p"]
 
 
 def test_compare_sets_one_host_setting_beside_another(guests, monkeypatch, tmp_path):

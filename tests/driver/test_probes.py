@@ -98,6 +98,16 @@ def test_all_arms_get_a_performance_core_with_idle_hyperthreads(tmp_path):
     assert (cores.measuring, cores.others, cores.first(8)[-1]) == (3, {0, 1, 4, 5, 6, 7}, 2)
 
 
+@pytest.mark.parametrize(
+    ("file", "sizes"), [("cpu_capacity", (1024, 1024, 400)), ("cpufreq/cpuinfo_max_freq", (50, 49, 33))]
+)
+def test_other_makers_big_cores_are_known_by_capacity_or_frequency(tmp_path, file, sizes):
+    write(tmp_path, {f"system/cpu/cpu{cpu}/{file}": size for cpu, size in enumerate(sizes)})
+    assert Cores.choose({0, 1, 2}, tmp_path).measuring == 1
+    write(tmp_path, {"cpuinfo": "processor: 0\nCPU part: small\n\nprocessor: 1\nCPU part: big\n\nHardware: board"})
+    assert machine.cpu_fields(tmp_path / "cpuinfo", 1) == {"processor": "1", "CPU part": "big", "Hardware": "board"}
+
+
 def test_lanes_never_share_a_physical_core(tmp_path):
     write(
         tmp_path, {f"system/cpu/cpu{cpu}/topology/thread_siblings_list": f"{cpu % 4},{cpu % 4 + 4}" for cpu in range(8)}

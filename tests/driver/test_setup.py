@@ -65,6 +65,23 @@ def test_system_packages_are_installed_only_by_root_and_never_with_no_install(tm
         assert not (tmp_path / "calls").exists()
 
 
+@pytest.mark.parametrize(
+    ("manager", "need", "offered", "package"),
+    [
+        ("apt-get", "jsc", "libjavascriptcoregtk-bin", "libjavascriptcoregtk-bin"),
+        ("apt-get", "jsc", "other", "libjavascriptcoregtk-4.0-bin"),
+        ("dnf", "valgrind", "", "valgrind-tools-devel"),
+    ],
+)
+def test_a_package_has_the_name_that_this_release_gives_it(tmp_path, monkeypatch, manager, need, offered, package):
+    for name in (manager, "apt-cache"):
+        (tmp_path / name).write_text(f'#!/bin/sh\n[ "$3" = "{offered}" ] && echo Version: 1')
+        (tmp_path / name).chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(BadInput, match=f" {package}$"):
+        system.require([need], "It", install=False)
+
+
 def test_a_version_is_the_newest_that_fits_or_the_nearest_are_named():
     available = ["9.0", "93.0", "128.0.3", "128.10.1", "140.0", "157.0"]
     assert [conda.choose_version("firefox", wanted, available) for wanted in ("128", "9", None)] == [

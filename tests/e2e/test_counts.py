@@ -36,6 +36,7 @@ function run() {
   return out[5];
 }
 """
+FIRST_MARK = {"record": 0, "benchmark": 0, "iteration": 0}
 
 
 @pytest.fixture
@@ -57,10 +58,15 @@ def test_firefox_s_counts_are_those_of_the_source_and_its_trace_agrees_with_them
     sites = jitstats.load(brief.folder / "out").sites.nlargest(2, "executions")
     assert [sum(json.loads(taken).values()) for taken in sites["load_distances"]] == [masks // 2] * 2
 
+    assert jitstats.load(brief.folder / "out").sites["then_load_per_1000"].sum() == pytest.approx(
+        exact["per_1000"]["cmov_load"]
+    )
+
     records = np.frombuffer(gzip.decompress((brief.folder / "t.gz").read_bytes()), RECORD)
     with (brief.folder / found["trace"]["map"]).open() as rows:
         masking = [int(row["start"], 16) for row in csv.DictReader(rows) if row["class"] == "index"]
     assert len(records) == found["trace"]["instructions"] == 100_000
+    assert (found["trace"]["marks"][0], found["trace"]["marks"][-1]["record"] < 100_000) == (FIRST_MARK, True)
     # A JIT has shorter code for addresses that fit in 32 bits, and natively none does.
     read = records["read"][np.isin(records["address"] >> 12, np.array(masking, np.uint64) >> 12)]
     assert read[read > 0].min() >= 1 << 32

@@ -20,6 +20,7 @@ from specctl.tree import Tree
 SSHD = shutil.which("sshd", path=f"{os.environ['PATH']}:/usr/sbin")
 #: It reaches the hosts through Ansible's templates and a shell, and has to arrive as it is.
 WORD = "{{ 1 + 1 }} $HOME 'x'"
+SOUND = ("--limit", "alpha,beta")
 
 
 def listening(port):
@@ -70,8 +71,9 @@ def fleet(cli):
         (folder / "hosts.ini").write_text("\n".join(lines), encoding="utf-8-sig", newline="\r\n")
         cli.env["ANSIBLE_HOME"] = str(cli.scratch / "ansible")
 
-        def run(action, *arguments):
-            return json.loads(cli.run("fleet", action, "--json", "--inventory", "hosts.ini", *arguments, code=1).stdout)
+        def run(action, *arguments, code=1):
+            done = cli.run("fleet", action, "--json", "--inventory", "hosts.ini", *arguments, code=code)
+            return json.loads(done.stdout)
 
         yield run
 
@@ -95,11 +97,11 @@ def test_a_study_on_a_fleet(cli, fleet):
     assert "Host key verification failed" in started["hosts"][3]["detail"]
 
     wait_for(lambda: seen.exists() and seen.read_text() == f"{WORD}\n" * 2)
-    assert {states(fleet("status"))[name] for name in ("alpha", "beta")} == {"running", "waiting"}
+    assert sorted(states(fleet("status", *SOUND, code=0)).values()) == ["running", "waiting"]
 
     procs.send(studies(), signal.SIGKILL)
     gate.touch()
-    again = states(fleet("start", *study))
+    again = states(fleet("start", *SOUND, *study, code=0))
     assert {again["alpha"], again["beta"]} == {"resumed", "started"}
 
     wait_for(lambda: len(list(cli.folder.glob("*/.local/share/jitcost-fleet/*/*/exit"))) == 2)

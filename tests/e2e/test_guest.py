@@ -17,7 +17,7 @@ from specctl import procs
 
 @pytest.fixture(scope="module")
 def kernel():
-    return Kernel.given(None, install=True)
+    return Kernel.given([], install=True)[0]
 
 
 @pytest.fixture
@@ -52,7 +52,7 @@ def test_the_timed_path_with_the_emulator_in_the_place_of_kvm(here, monkeypatch,
     )  # They are found from where the image lies, so before it is swapped for a quicker one.
     monkeypatch.setattr(kernel, "image", kernel.for_emulator)
     monkeypatch.setattr(crossings, "TIMED_ON_DISK", {"small-files": 4, "large-file": 2})
-    monkeypatch.setattr(Kernel, "given", lambda *_, install: kernel)
+    monkeypatch.setattr(Kernel, "given", lambda *_, install: [kernel])
     (arm,) = here("--cpus", 1, "--rounds", 1, "micro", "--subtests", "getppid,small-files,large-file")["arms"]
     times = arm["absolute"]["subtests"]
     assert (arm["verified"], arm["absolute"]["unit"]) == (True, "ns")

@@ -65,7 +65,18 @@ def test_micro_runs_every_benchmark(cli, two_cpus):
     for found in (arm["absolute"], arm["other_metrics"]["tsc_cycles"]):
         assert len(found["intervals"]) == 11 + 5 + 10 + 1
         assert all(0 < each["estimate"] <= each["high"] for each in found["intervals"].values())
-    assert "ring 0" in summary["unavailable"]["IBPB"]
+    assert len(summary["differences"]) == 3
+    for each in summary["differences"]:
+        assert bool(each["tsc_cycles"]) != (each["name"] in summary["unavailable"])
+    assert summary["differences"][0]["without_tsc_cycles"]["low"] > 100
+
+
+def test_a_trained_branch_is_faster_than_one_trained_to_another_target(cli):
+    summary = cli.json("micro", "--arms", "none", "--subtests", "getppid", "--rounds", 1, "--predictor")
+    assert [each["across"] for each in summary["predictor"]] == ["nothing", "system call", "sleep", "process switch"]
+    control = summary["predictor"][0]
+    assert control["trained_cycles"]["estimate"] < control["untrained_cycles"]["estimate"]
+    assert control["survives"] is True
 
 
 SEQUENCES = {

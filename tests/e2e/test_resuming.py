@@ -25,7 +25,7 @@ def stop_after_a_cell(cli, running, number):
 
 def test_explain_killed_half_way_resumes_and_finishes(cli):
     """A module is staged in a folder of its own, which has to go too."""
-    options = ("--workload", cli.write("loop.mjs", LOOP), "--what-if", "index", "--rounds", 3)
+    options = ("--workload", cli.write("loop.mjs", LOOP), "--what-if", "index", "--rounds", 3, "--no-counts")
     stored = stop_after_a_cell(cli, cli.fork("explain", *SHELL, *options), signal.SIGKILL)
     assert 0 < len(jitstats.load(cli.folder / "out").explanation.subtests[0].cells) < 3
 

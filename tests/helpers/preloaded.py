@@ -13,7 +13,7 @@ from jitcost.setup import python_env
 from jitstats.report import drawing
 from specctl import control, host
 
-for name in ("asm", "asm_live", "compare", "doctor", "explain", "fleet", "guest", "report", "studying"):
+for name in ("asm", "asm_live", "compare", "doctor", "explain", "fleet", "guest", "report", "simulate", "studying"):
     importlib.import_module(f"jitcost.cli.{name}")
 for name in ("jitstats.report.exports", "pyarrow.parquet", "selenium.webdriver.firefox.webdriver"):
     importlib.import_module(name)

@@ -69,3 +69,9 @@ def test_the_boot_ladder_has_only_what_is_active():
     assert [step.boot_options for step in steps] == ["pti=off", "pti=off nospectre_v2", "mitigations=off"]
     assert "new" in steps[-1].state
     assert boot.ladder({"mds": "Not affected"}) == []
+
+
+def test_the_ladder_has_no_rung_that_changes_nothing_or_is_on_the_boot_line():
+    states = {"tsx_async_abort": "Mitigation: TSX disabled", "itlb_multihit": "KVM: Mitigation: VMX disabled"}
+    assert boot.ladder(states | {"retbleed": "Mitigation: Enhanced IBRS"}) == []
+    assert boot.ladder({"meltdown": "Mitigation: PTI", "new": "Mitigation: x"}, False, "pti=off mitigations=off") == []

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NotRequired, TypedDict
 
 from jitstats import intervals
+from jitstats._pairs import Pairs
 from jitstats.comparison import _published, trend, unpaired
 from jitstats.comparison.entry import Entry, Series
 from jitstats.documents import ArmLoss, Counts
@@ -38,6 +39,7 @@ class Result(TypedDict):
     counts: NotRequired[dict[str, Counts]]
     #: By arm and class, of a capture.
     sites: NotRequired[dict[str, dict[str, int]]]
+    pairs: NotRequired[list[Pairs]]
 
 
 class Comparison(TypedDict):
@@ -103,6 +105,7 @@ def compare(entries: Sequence[Entry], by: str | None = None, *, published: bool 
             "values": [_series(series) for series in entry.series],
             "counts": entry.counts,
             "sites": entry.sites,
+            "pairs": entry.pairs,
         }
         for entry, label in zip(entries, labels, strict=True)
     ]

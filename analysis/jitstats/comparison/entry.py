@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from jitstats._pairs import Pairs
 from jitstats.documents import ArmLoss, Counts
 from jitstats.format import Better, Facts
 
@@ -38,3 +39,5 @@ class Entry:
     work: str = ""
     #: A capture has its sites by arm and class, and neither series nor arms.
     sites: dict[str, dict[str, int]] = field(default_factory=dict)
+    #: One with exact counts also has these, for each subtest.
+    pairs: list[Pairs] = field(default_factory=list)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from jitstats import absolute, capture_tables, summary
+from jitstats import _pairs, absolute, capture_tables, summary
 from jitstats.comparison import imported
 from jitstats.comparison.entry import Entry, Series
 from jitstats.format import Facts, Manifest, ResultsError, flat_machine
@@ -56,8 +56,9 @@ def _of_capture(results: Results) -> Entry:
     if not (document := results.captures):
         raise ResultsError(f"{results.folder} holds an unfinished capture. Leave it out, or resume it.")
     sites = {capture_tables.label(each): each["classes"] for each in document["captures"]}
-    warnings = [f"{results.folder} holds a capture, so it has sites to compare and no cost."]
-    return Entry(str(results.folder), "jitcost", fields_of(results.manifest), [], (), warnings=warnings, sites=sites)
+    pairs, fields = _pairs.of_capture(results), fields_of(results.manifest)
+    warnings = [] if pairs else [f"{results.folder} holds a capture, so it has sites to compare and no cost."]
+    return Entry(str(results.folder), "jitcost", fields, [], (), warnings=warnings, sites=sites, pairs=pairs)
 
 
 def entry_of(results: Results) -> Entry:

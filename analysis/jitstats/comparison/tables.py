@@ -50,6 +50,17 @@ def _sites(comparison: Comparison) -> Table:
     return Table(title, ["result", "capture", *classes], rows, range(2, 99))
 
 
+def _pairs(comparison: Comparison) -> Table:
+    found = [(each["label"], pairs) for each in comparison["results"] for pairs in each.get("pairs", [])]
+    classes = list(dict.fromkeys(kind for _, pairs in found for kind in pairs["classes"]))
+    rows = []
+    for label, pairs in found:
+        rates = [*(pairs["classes"].get(kind, 0) for kind in classes), pairs["per_1000"]["estimate"]]
+        rows.append([label, pairs["arm"], pairs["subtest"], *(f"{rate:.2f}" for rate in rates)])
+    title = "Cmov, then a dependent load, per 1,000 executed instructions"
+    return Table(title, ["result", "arm", "subtest", *classes, "sum"], rows, range(3, 99))
+
+
 def _unpaired(comparison: Comparison) -> Table:
     rows = []
     for each in comparison["unpaired"]:
@@ -84,7 +95,8 @@ def _differences(comparison: Comparison) -> Table:
 
 
 def tables(comparison: Comparison) -> list[Table]:
-    found = [make(comparison) for make in (_losses, _imported, _instructions, _sites, _unpaired, _differences, _steps)]
+    makers = _losses, _imported, _instructions, _pairs, _sites, _unpaired, _differences, _steps
+    found = [make(comparison) for make in makers]
     found[1:1] = [_published.table(cited)] if (cited := comparison["published"]) else []
     return [table for table in found if table.rows]
 

@@ -6,8 +6,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
 
+from jitstats import _pairs
 from jitstats.capture_tables import Document, label, richest
 from jitstats.documents import Summary
+from jitstats.report import _paper_figure
 from jitstats.report.drawing import Drawing, canvas, finish, line_style, short, styled
 from jitstats.results import Results
 
@@ -126,4 +128,4 @@ def draw(results: Results, summary: Summary) -> list[Drawing]:
         return []
     with styled():
         drawn = [distances(capture), detectors(capture), coverage(results, capture), cost(summary, capture)]
-    return [each for each in drawn if each]
+    return [each for each in (_paper_figure.draw(_pairs.of_capture(results)), *drawn) if each]

@@ -5,7 +5,7 @@ import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypedDict
 
 import matplotlib
@@ -36,6 +36,7 @@ _STYLE = {
     "legend.frameon": False,
     "legend.fontsize": 9,
     "svg.fonttype": "none",
+    "pdf.fonttype": 42,  # Publishers refuse Type 3 fonts.
     "text.parse_math": False,
 }
 
@@ -46,6 +47,7 @@ class Drawing:
     name: str
     caption: str
     svg: str
+    figure: Figure | None = field(default=None, compare=False, repr=False)
 
 
 @contextmanager
@@ -85,4 +87,11 @@ def finish(axes: Axes, name: str, caption: str, legend_columns: int = 0) -> Draw
         figure.savefig(stream, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
     # Several figures share a page, where their groups' numbered ids would clash.
     svg = re.sub(r'<g id="[^"]*"', "<g", stream.getvalue())
-    return Drawing(name, caption, svg[svg.index("<svg") :])
+    return Drawing(name, caption, svg[svg.index("<svg") :], figure)
+
+
+def _as_pdf(drawn: Drawing) -> bytes:
+    assert drawn.figure
+    with styled():
+        drawn.figure.savefig(stream := io.BytesIO(), format="pdf", metadata={"CreationDate": None})
+    return stream.getvalue()

@@ -2,19 +2,22 @@
 
 import json
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from jitstats import absolute, tables
-from jitstats._renderers import as_markdown
-from jitstats._sections import Gallery
+from jitstats import _pairs, absolute, tables
+from jitstats._renderers import as_latex, as_markdown
+from jitstats._sections import Gallery, Section
+from jitstats.comparison.document import Comparison
 from jitstats.documents import Absolute, Arm, Summary
 from jitstats.explanation import _frames
 from jitstats.explanation.document import describe
 from jitstats.format import ResultsError
 from jitstats.guests import require_times
 from jitstats.report import page
+from jitstats.report.drawing import _as_pdf
 from jitstats.report.review import review
 from jitstats.results import Results
 from jitstats.tables import Table
@@ -37,6 +40,8 @@ def _tables(results: Results) -> dict[str, pd.DataFrame]:
         raise ResultsError(f"{results.folder} has no {name} to export.")
     if results.explanation:
         return {name: table, **_frames.frames(describe(results.explanation, str(results.folder)))}
+    if results.manifest.kind == "capture" and not (rates := _pairs.rates(results)).empty:
+        return {name: table, "rates": rates}
     return {name: table}
 
 
@@ -57,11 +62,37 @@ def markdown(shown: Iterable[Table], remarks: Sequence[str]) -> str:
     return as_markdown([*shown, *remarks])
 
 
-def _svg(results: Results, summary: Summary) -> Files:
-    sections = page._whole(results, summary)[1]
-    if not (drawn := [each for section in sections if isinstance(section, Gallery) for each in section.drawings]):
+def _drawn(sections: Iterable[Section], suffix: str) -> Files:
+    drawings = [each for section in sections if isinstance(section, Gallery) for each in section.drawings]
+    return {f"{each.name}.{suffix}": each.svg.encode() if suffix == "svg" else _as_pdf(each) for each in drawings}
+
+
+def _figures(results: Results, summary: Summary, suffix: str) -> Files:
+    if not (files := _drawn(page._whole(results, summary)[1], suffix)):
         raise ResultsError(f"{results.folder} has no figure: that takes costs, sites, or the time that all wins.")
-    return {f"{each.name}.svg": each.svg.encode() for each in drawn}
+    return files
+
+
+def _of_comparison(comparison: Comparison, name: str) -> Files:
+    """Returns a comparison's files in the format csv, tex, svg or pdf."""
+    if name == "tex":
+        return {"tables.tex": as_latex(page._compared(comparison)).encode()}
+    if name == "csv":
+        results = comparison["results"]
+        rows: dict[str, list[dict[str, object]]] = {
+            "pairs": [{"result": each["label"], **row} for each in results for row in each.get("pairs", [])],
+            "losses": [
+                {"result": each["label"], "arm": arm["name"], "score_loss_pct": arm["score_loss_pct"]}
+                for each in results
+                for arm in each["arms"][1:]
+            ],
+        }
+        files = {f"{name}.csv": _as_csv(_frames._frame(own)) for name, own in rows.items() if own}
+    else:
+        files = _drawn(page._compared(comparison), name)
+    if not files:
+        raise ResultsError(f"these results have nothing for {name}: that takes costs, or captures from asm --exact.")
+    return files
 
 
 def _suite(results: Results, arm: Arm, found: Absolute) -> dict[str, object]:
@@ -101,6 +132,8 @@ FORMATS: dict[str, Callable[[Results, Summary], Files]] = {
     "review": lambda results, summary: {"review.md": review(summary).encode()},
     "csv": _csv,
     "parquet": _parquet,
-    "svg": _svg,
+    "svg": partial(_figures, suffix="svg"),
+    "pdf": partial(_figures, suffix="pdf"),
+    "tex": lambda results, summary: {"tables.tex": as_latex(page._whole(results, summary)[1]).encode()},
     "perfherder": _perfherder,
 }

@@ -13,7 +13,7 @@ from jitstats.explanation import document as explained
 from jitstats.explanation import page as explanation_page
 from jitstats.explanation import tables as explanation_tables
 from jitstats.format import ResultsError
-from jitstats.report import _trend, bars, capture_figures, evidence, study_figures
+from jitstats.report import _paper_figure, _trend, bars, capture_figures, evidence, study_figures
 from jitstats.report.drawing import styled
 from jitstats.results import Results
 
@@ -57,6 +57,8 @@ def _whole(results: Results, summary: Summary) -> tuple[str, list[Section]]:
         document = explained.describe(results.explanation, str(results.folder))
         title = explanation_tables.subject(document)
         sections = explanation_page._sections(results.explanation, document)
+    elif results._simulation:
+        sections = [*_sections.of_simulation(results._simulation), Heading("The code"), *_code(results, summary)[1:]]
     elif manifest.kind == "capture":
         sections = _code(results, summary)
     else:
@@ -72,9 +74,13 @@ def of_study(results: Results, summary: Summary) -> str:
     return as_html(*_whole(results, summary))
 
 
-def of_comparison(comparison: Comparison) -> str:
+def _compared(comparison: Comparison) -> list[Section]:
     with styled():
         figures = [*_trend.draw(comparison.get("trends", [])), bars.of_comparison(comparison)]
+    figures.append(_paper_figure.draw([each for result in comparison["results"] for each in result.get("pairs", [])]))
     sections: list[Section] = [Gallery(list(filter(None, figures))), *comparison_tables.remarks(comparison)]
-    title = f"Comparison of {len(comparison['results'])} results"
-    return as_html(title, [*sections, *comparison_tables.tables(comparison)])
+    return [*sections, *comparison_tables.tables(comparison)]
+
+
+def of_comparison(comparison: Comparison) -> str:
+    return as_html(f"Comparison of {len(comparison['results'])} results", _compared(comparison))

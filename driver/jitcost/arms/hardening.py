@@ -1,9 +1,13 @@
 """Reads the effect of the hardening in prefs/hardening.toml from a page's executable memory, whatever its engine."""
 
+import os
 import time
 from collections.abc import Iterator
+from mmap import PAGESIZE
+from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 from iced_x86 import Decoder, FlowControl
 
 from jitasm import CaptureError
@@ -23,8 +27,8 @@ _CALLS = 100_000
 #: The optimiser works on another thread, and code is writable while it is being written. So an effect that is wanted
 #: gets some time to show. That no code is made can be believed only after some time.
 _PATIENCE_SECONDS, _SECONDS_WITHOUT_CODE, _PAUSE_SECONDS = 10, 0.3, 0.02
-#: V8 reserves hundreds of megabytes for code, and uses their beginning.
-_MOST_BYTES = 16 << 20
+#: An entry of /proc/PID/pagemap has one of these bits if its page is in memory or in swap.
+_IN_USE = np.uint64(3 << 62)
 
 
 class _Code(NamedTuple):
@@ -32,10 +36,20 @@ class _Code(NamedTuple):
     is_writable: bool
 
 
+def _used_spans(pid: int, start: int, end: int) -> list[list[int]]:
+    """V8 reserves hundreds of megabytes for code, and the kernel may show them as one mapping with their neighbours."""
+    with Path(f"/proc/{pid}/pagemap").open("rb") as pagemap:
+        entries = os.pread(pagemap.fileno(), 8 * (end - start) // PAGESIZE, 8 * start // PAGESIZE)
+    is_used = np.frombuffer(entries, np.uint64) & _IN_USE > 0
+    edges = np.flatnonzero(np.diff(is_used, prepend=False, append=False))
+    return [[start + PAGESIZE * page for page in span] for span in edges.reshape(-1, 2).tolist()]
+
+
 def _generated_code(memory: Memory) -> Iterator[_Code]:
     for start, end, permissions, file, _ in mappings(memory.pid):
         if "x" in permissions and not file:
-            yield _Code(memory.read(start, min(end - start, _MOST_BYTES)), "w" in permissions)
+            for first, last in _used_spans(memory.pid, start, end):
+                yield _Code(memory.read(first, last - first), "w" in permissions)
 
 
 def checks_bounds(code: bytes) -> bool | None:

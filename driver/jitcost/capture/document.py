@@ -12,6 +12,14 @@ from jitstats import _files
 from jitstats.format import CAPTURE_SUMMARY, CAPTURES, MANIFEST, SITES, Observed, State
 
 
+class Mark(TypedDict):
+    """This iteration of a subtest's benchmark begins at that record. All three count from 0."""
+
+    record: int
+    benchmark: int
+    iteration: int
+
+
 class Written(TypedDict):
     """A trace, and the side file that maps its addresses."""
 
@@ -22,6 +30,9 @@ class Written(TypedDict):
     arm: str
     instructions: int
     bytes: int
+    marks: NotRequired[list[Mark]]
+    #: These say where it is unlike the exact counts.
+    differences: NotRequired[list[str]]
 
 
 class OfFile(Description):

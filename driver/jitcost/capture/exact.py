@@ -14,14 +14,16 @@ from pathlib import Path
 from tempfile import TemporaryFile
 
 from jitasm.execution import Burst, ChampSimWriter, Owners, mark
+from jitasm.execution._mix import Census
 from jitasm.jitdump import Blob
 from jitasm.naming import Function, Layout, function_of
 from jitasm.tiers import OPTIMISING, SHARED, tier_of
 from jitasm.trace import Counted, Work
+from jitasm.traces import _map_of
 from jitcost.arms import cell, naming
 from jitcost.arms.cell import Part
 from jitcost.arms.session import Session
-from jitcost.capture.document import Written
+from jitcost.capture.document import Mark, Written
 from jitcost.capture.native import Found
 from jitcost.capture.valgrind import Instrumented, UnderValgrind, Valgrind, Warm
 from jitcost.core.errors import BadInput, JitcostError, LaunchFailure
@@ -32,10 +34,8 @@ from jitstats._files import write_whole
 _BURST = 1 << 17
 #: The next iterations can be a little shorter than the last.
 _MARGIN = 1.05
-
-
-def _map_of(file: Path) -> Path:
-    return file.with_suffix(".map.csv")
+#: Iterations are marked one by one, or else in runs of this many instructions, since a mark executes some too.
+_BETWEEN_MARKS = 1_000_000
 
 
 def require_writable(file: Path) -> None:
@@ -73,6 +73,7 @@ class Trace:
         self._draft.truncate()
         codec = partial(lzma.open, preset=1) if self._file.suffix == ".xz" else partial(gzip.open, compresslevel=1)
         self._writer = ChampSimWriter(page.blocks, self._open.enter_context(codec(self._draft, "wb")))
+        self._marks: list[Mark] = []
 
     def add(self, page: Instrumented, part: int, parts: int) -> None:
         """Each benchmark of a subtest gets an equal share."""
@@ -80,8 +81,11 @@ class Trace:
         with self._writing():
             if not part:
                 self._begin(page)
+        each, done = page.executed / page.runs[-1][1], 0
         while (left := limit - self._writer.written) > 0:
-            iterations = 1 if page.prepares else math.ceil(_MARGIN * left * page.runs[-1][1] / page.executed)
+            iterations = 1 if page.prepares else math.ceil(min(_MARGIN * left, _BETWEEN_MARKS) / each)
+            self._marks.append({"record": self._writer.written, "benchmark": part, "iteration": done})
+            done += iterations
             page.run(part, iterations, mark(left + 1, _BURST), lambda burst: self._write(burst, limit))
             self._writer.interrupt()
 
@@ -89,7 +93,10 @@ class Trace:
         with self._writing():
             self._writer.add(burst, limit)
 
-    def finish(self, owners: Owners) -> None:
+    def finish(self, page: Instrumented, owners: Owners) -> None:
+        census = Census(page.blocks, owners)
+        exact, traced = (census.mix(census.tally(times)) for times in (page.counting._times(), self._writer._times))
+        self._differences = exact.differences(traced)
         with self._writing():
             self._open.close()
         self._writer.write_map(owners, text := io.StringIO())
@@ -108,6 +115,8 @@ class Trace:
             "arm": self.arm,
             "instructions": self._writer.written,
             "bytes": self._file.stat().st_size,
+            "marks": self._marks,
+            "differences": self._differences,
         }
 
 
@@ -164,18 +173,30 @@ class _Replaying(naming.CodeReader):
                 part.run(iterations)
 
 
-class _Counting(UnderValgrind[Warm]):
-    windows: int
-    trace: Trace | None
+class Counting(UnderValgrind[Warm]):
+    """It counts a stretch of iterations in every page, in so many windows."""
+
+    def __init__(
+        self, exact: "Exact", layouts: Mapping[Session, Layout | None], horizon: int, resources: ExitStack
+    ) -> None:
+        super().__init__(exact.valgrind, layouts, horizon, resources)
+        self._windows, self._trace = exact.windows, exact.trace
+
+    def windows_of(self, part: Part) -> int:
+        return max(self._windows * (part.index + 1) // part.count - self._windows * part.index // part.count, 1)
 
     def read(self, part: Part) -> Warm:
-        windows = max(self.windows * (part.index + 1) // part.count - self.windows * part.index // part.count, 1)
-        self.in_all(partial(_count, part=part.index, warm=self.warm, windows=windows))
+        self.in_all(partial(_count, part=part.index, warm=self.warm, windows=self.windows_of(part)))
         for session, page in self.pages.items():
-            if self.trace and session.arm.name == self.trace.arm:
+            if self._trace and session.arm.name == self._trace.arm:
                 with session.naming_failures():
-                    self.trace.add(page, part.index, part.count)
+                    self._trace.add(page, part.index, part.count)
         return self.warm
+
+    def finish(self, page: Instrumented, owners: Owners) -> None:
+        """This is called for each page once its counts have passed their check."""
+        if self._trace and page.session.arm.name == self._trace.arm:
+            self._trace.finish(page, owners)
 
 
 @dataclass(frozen=True)
@@ -188,29 +209,37 @@ class Exact:
     def capture(
         self, layouts: Mapping[Session, Layout | None], content: Content, subtest: str, horizon: int
     ) -> dict[Session, Found]:
-        """Runs a cell under Valgrind, and then each page's runs again natively."""
-        found: dict[Session, Found] = {}
         with ExitStack() as resources:
-            instrument = _Counting(self.valgrind, layouts, horizon, resources)
-            instrument.windows, instrument.trace = self.windows, self.trace
-            warm = cell.run(instrument, list(layouts), content, subtest)
+            return count(Counting(self, layouts, horizon, resources), layouts, content, subtest, resources)
 
-        def finish(page: Instrumented) -> None:
-            session, owners = page.session, page.owners(content.scripts)
-            accounting, flags = page.recorder.accounting(), session.page.flags()
-            counted = page.counting.counted(owners, with_blocks=True)
-            native = cell.run(_Replaying(page.runs, layouts[session]), [session], content, subtest)
-            same = same_tier_pct(counted, owners.blobs, chain(*native))
-            if same is not None and same < _SAME_TIER_PCT:
-                raise LaunchFailure(
-                    f"under Valgrind, {100 - same:.0f}% of the instructions were in functions that a native run "
-                    "leaves in another tier, so they are not counted"
-                )
-            iterations, done = [each.iterations for each in warm], [each.done for each in warm]
-            counted.work = Work(iterations=iterations, warm_up_iterations=done, same_tier_pct=same)
-            found[session] = Found(owners.blobs, counted, accounting, flags)
-            if self.trace and session.arm.name == self.trace.arm:
-                self.trace.finish(owners)
 
-        instrument.in_all(finish)
-        return found
+def count(
+    instrument: Counting,
+    layouts: Mapping[Session, Layout | None],
+    content: Content,
+    subtest: str,
+    resources: ExitStack,
+) -> dict[Session, Found]:
+    """Runs a cell under Valgrind, and then each page's runs again natively. `resources` are the instrument's."""
+    found: dict[Session, Found] = {}
+    warm = cell.run(instrument, list(layouts), content, subtest)
+    resources.close()
+
+    def finish(page: Instrumented) -> None:
+        session, owners = page.session, page.owners(content.scripts)
+        accounting, flags = page.recorder.accounting(), session.page.flags()
+        counted = page.counting.counted(owners, with_blocks=True)
+        native = cell.run(_Replaying(page.runs, layouts[session]), [session], content, subtest)
+        same = same_tier_pct(counted, owners.blobs, chain(*native))
+        if same is not None and same < _SAME_TIER_PCT:
+            raise LaunchFailure(
+                f"under Valgrind, {100 - same:.0f}% of the instructions were in functions that a native run "
+                "leaves in another tier, so they are not counted"
+            )
+        iterations, done = [each.iterations for each in warm], [each.done for each in warm]
+        counted.work = Work(iterations=iterations, warm_up_iterations=done, same_tier_pct=same)
+        found[session] = Found(owners.blobs, counted, accounting, flags)
+        instrument.finish(page, owners)
+
+    instrument.in_all(finish)
+    return found

@@ -2,7 +2,7 @@
 
 import io
 import random
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import cast
@@ -104,14 +104,15 @@ class Capturing(Protocol):
         below = {each.relative_to(folder).as_posix(): content for each, content in files.items()}
         return Measurement(session, subtest, readings, found.flags, files=below)
 
+    def _capture(self, layouts: Mapping[Session, Layout | None], subtest: str) -> dict[Session, Found]:
+        content, horizon = self.workload.content([subtest]), max(self.options.window, HORIZON)
+        if self._exact:
+            return self._exact.capture(layouts, content, subtest, horizon)
+        return native.capture(layouts, content, subtest, horizon, self.options.windows, self._random)
+
     def measure(self, cell: Cell, sessions: Sequence[Session]) -> list[Measurement]:
         """The baseline runs in every group of arms, and its first capture is the one that is kept."""
-        layouts = {session: self._layouts[session.arm.engine] for session in sessions}
-        content, horizon = self.workload.content([cell.subtest]), max(self.options.window, HORIZON)
-        if self._exact:
-            found = self._exact.capture(layouts, content, cell.subtest, horizon)
-        else:
-            found = native.capture(layouts, content, cell.subtest, horizon, self.options.windows, self._random)
+        found = self._capture({session: self._layouts[session.arm.engine] for session in sessions}, cell.subtest)
         if self._exact and self._exact.trace and self._exact.trace.is_finished:
             written = self._exact.trace.keep()
             self.store.update(options=self.store.results.manifest.options | {"written": written})
@@ -130,10 +131,16 @@ def _counter(plan: Plan, options: Options, resources: ExitStack, install: bool) 
     return Exact(tool, options.windows, Trace(Path(options.trace), options.instructions, plan.arms[-1].name, resources))
 
 
+def with_protocol(plan: Plan, protocol: Capturing, notes: Sequence[str] = ()) -> Plan:
+    """Returns the plan of one block of that protocol."""
+    of_engines = dict.fromkeys(note for arm in plan.arms for note in arm.engine.capture_notes())
+    study = plan.study.model_copy(update={"rounds": 1, "schedule": "rounds", "lanes": 1, "attribution": False})
+    return Plan(study, plan.arms, plan.skipped, protocol, [*of_engines, *notes], plan.warnings)
+
+
 def capturing(plan: Plan, options: Options, resources: ExitStack, *, install: bool = False) -> Plan:
     """Turns the plan of a study into one that captures its arms' code."""
-    workload, exact = plan.protocol.workload, None
-    notes = list(dict.fromkeys(note for arm in plan.arms for note in arm.engine.capture_notes()))
+    workload, exact, notes = plan.protocol.workload, None, []
     workload.require_steps("asm")
     if options.trace and len(workload.subtests) > 1:
         raise BadInput(f"a trace is of one process, and so of one subtest. Try --subtests {workload.subtests[0]}.")
@@ -145,9 +152,7 @@ def capturing(plan: Plan, options: Options, resources: ExitStack, *, install: bo
                 raise
             notes.append(Caution(f"These rates are weighted by time, and not by instructions, because {obstacle}"))
         options = options.model_copy(update={"exact": bool(exact)})
-    study = plan.study.model_copy(update={"rounds": 1, "schedule": "rounds", "lanes": 1, "attribution": False})
-    protocol = Capturing(workload, options, study.seed or 0, exact)
-    return Plan(study, plan.arms, plan.skipped, protocol, notes, plan.warnings)
+    return with_protocol(plan, Capturing(workload, options, plan.study.seed or 0, exact), notes)
 
 
 def captured(results: Results, arm: str) -> list[tuple[Sample, Path]]:

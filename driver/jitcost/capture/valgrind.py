@@ -66,8 +66,16 @@ def _asked(*arguments: str) -> list[str]:
     return shlex.split(subprocess.run(["pkg-config", *arguments, "valgrind"], capture_output=True, text=True).stdout)
 
 
+def _can_build_tools() -> bool:
+    """Fedora has the headers and libraries for a tool in a package of their own."""
+    folders = [word.removeprefix("-I") for word in _asked("--cflags") if word.startswith("-I")]
+    return any(Path(folder, "pub_tool_basics.h").exists() for folder in folders)
+
+
 def built(install: bool) -> Path:
-    missing = [name for name in _PROGRAMS if not shutil.which(name)] or ["valgrind"] * (not _asked("--libs"))
+    missing = [name for name in _PROGRAMS if not shutil.which(name)]
+    if not missing and not _can_build_tools():
+        missing = ["valgrind"]
     if missing:
         system.require(missing, "counting instructions", install=install)
 

@@ -64,7 +64,7 @@ def read_request(kind: type[Request], words: list[str]) -> object:
     return reader(words, prog_name=f"jitcost guest -- {kind.__name__.lower()}", standalone_mode=False)
 
 
-for name in ("Matrix", "Doctor", "Asm", "Report", "Compare", "Micro", "Explain", "Guards", "Exec", "Guest", "Bench"):
+for name in "Matrix Doctor Asm Report Compare Micro Explain Simulate Guards Exec Guest Bench".split():  # noqa: SIM905
     _add(app, getattr(requests, name))
 for step in (requests.Start, requests.Status, requests.Collect):
     _add(fleet, step)

@@ -12,14 +12,19 @@ from jitstats.comparison import document, sources, tables
 from jitstats.comparison.document import Comparison
 
 
-def side_by_side(paths: Sequence[Path], by: str | None, published: bool = False) -> tuple[Comparison, dict[str, bytes]]:
-    """Returns the comparison, and its files."""
+def side_by_side(
+    paths: Sequence[Path], by: str | None, published: bool = False, formats: Sequence[str] = ()
+) -> tuple[Comparison, dict[str, bytes]]:
+    """Returns the comparison, with its page and its files in those formats."""
     entries = [sources.read(path) for path in paths]
     field = inputs.pick("field", by, document.field_names(entries)) if by is not None else None
     comparison = document.compare(entries, field, published=published)
-    from jitstats.report import page  # Only now, so that bad input is refused without waiting for matplotlib.
+    from jitstats.report import exports, page  # Only now: bad input is refused without waiting for matplotlib.
 
-    return comparison, {"comparison.html": page.of_comparison(comparison).encode()}
+    files = {"comparison.html": page.of_comparison(comparison).encode()}
+    for name in formats:
+        files |= exports._of_comparison(comparison, name)
+    return comparison, files
 
 
 def show(comparison: Comparison, written: Sequence[Path]) -> None:
@@ -27,8 +32,11 @@ def show(comparison: Comparison, written: Sequence[Path]) -> None:
 
 
 def run_compare(request: Compare) -> None:
-    comparison, files = side_by_side(request.paths, request.by, request.published)
-    written = showing.write_new(files, request.out or new_folder("compare")) if request.out or not request.json else []
+    asked = [name for text in request.format or [] for name in inputs.split_list(text, "--format")]
+    formats = [inputs.pick("format", name, ["csv", "svg", "pdf", "tex"]) for name in asked]
+    comparison, files = side_by_side(request.paths, request.by, request.published, formats)
+    is_kept = request.out or formats or not request.json
+    written = showing.write_new(files, request.out or new_folder("compare")) if is_kept else []
     if request.json:
         print_json({**comparison, "written": list(map(str, written))})
     else:

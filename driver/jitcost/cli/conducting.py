@@ -89,7 +89,7 @@ class Experiment(ABC):
             given = resume.stored_study(self.stored).overlaid(given)
         elif self.folder:
             require_unoccupied(self.folder, ", or add --resume to go on with the study in it")
-        if given.cold and self.command in ("explain", "asm", "guards"):
+        if given.cold and self.command in ("explain", "asm", "guards", "simulate"):
             raise BadInput(f"{self.command} looks at warm code. Take cold = true out of the study, or use matrix.")
         with lock.machine(self.request.wait, Progress()), self.surveyor(given) as surveyor, self.resources:
             began = time.monotonic()

@@ -16,7 +16,11 @@ from jitcost.core.errors import BadInput, JitcostError
 from jitcost.engines import ENGINES
 from jitcost.host import lock, machine
 from jitcost.host.machine import why_no_kvm
-from jitstats import terminal
+from jitcost.run import kernel
+from jitcost.run.plan import prepare
+from jitcost.study.model import Study
+from jitcost.workloads.micro import Micro
+from jitstats import _kernel, terminal
 from jitstats.format import Facts, State
 from specctl import boot, host
 
@@ -26,6 +30,14 @@ class Control(TypedDict):
     reason: str
     seccomp_implies_ssbd: NotRequired[bool | None]
     effect: NotRequired[ssbd_effect.Effect | None]
+    barrier: NotRequired["Barrier"]
+
+
+class Barrier(TypedDict):
+    """This says whether a switch between processes wipes a branch's training under stibp. None is unknown."""
+
+    acts: bool | None
+    reason: str
 
 
 class Availability(TypedDict):
@@ -55,12 +67,9 @@ class Diagnosis(TypedDict):
 
 
 def _diagnosis(facts: Facts, ssbd: host.Control, root: Path) -> Diagnosis:
+    rungs = boot.ladder(host.vulnerabilities(root), host.is_arm64(root), host.boot_line(root))
     control = Control(controllable=ssbd.controllable, seccomp_implies_ssbd=ssbd.seccomp_implies, reason=ssbd.reason)
-    return Diagnosis(
-        machine=facts,
-        ssbd=control,
-        boot_ladder=list(map(asdict, boot.ladder(host.vulnerabilities(root), host.is_arm64(root)))),
-    )
+    return Diagnosis(machine=facts, ssbd=control, boot_ladder=list(map(asdict, rungs)))
 
 
 def of_sysroot(root: Path) -> Diagnosis:
@@ -88,6 +97,19 @@ def _browser_or_reason(surveyor: Surveyor, name: str) -> Browser:
         return {"name": name, "available": False, "reason": str(error)}
 
 
+def _barrier(surveyor: Surveyor, *, install: bool) -> Barrier:
+    if reason := kernel.why_no_barrier(surveyor):
+        return {"acts": None, "reason": reason}
+    try:
+        micro = Micro(["getppid"], [], install=install)
+        arms = prepare(Study(select=["none", "stibp"]), surveyor, micro).arms
+        measured, _ = kernel.measure(micro, arms, surveyor, Progress(), steps=False, predictor=True)
+    except JitcostError as error:
+        return {"acts": None, "reason": str(error)}
+    acts, reason = _kernel.barrier_acts(measured)
+    return {"acts": acts, "reason": reason}
+
+
 def of_this_machine(browser: str | None, binary: str | None, *, install: bool) -> Diagnosis:
     """Without a browser it looks at every kind, and installs no system package for any."""
     with Surveyor(install=install and bool(browser), may_emulate=True) as surveyor:
@@ -95,9 +117,10 @@ def of_this_machine(browser: str | None, binary: str | None, *, install: bool) -
         found = _diagnosis(machine.describe(), ssbd, Path("/"))
         chosen = [_browser(surveyor, browser, binary)] if browser else []
         found["browsers"] = chosen or [_browser_or_reason(surveyor, name) for name in ENGINES]
+        barrier = _barrier(surveyor, install=install and bool(browser))
     _, lacking = probes.available(one_at_a_time=True)
     found["ssbd"]["effect"] = ssbd_effect.measure() if ssbd.controllable else None
-    found["stibp"] = {"controllable": stibp.controllable, "reason": stibp.reason}
+    found["stibp"] = {"controllable": stibp.controllable, "reason": stibp.reason, "barrier": barrier}
     found["kvm"] = {"available": not (reason := why_no_kvm()), "reason": reason}
     found["probes"] = {
         kind.name: {"available": kind.name not in lacking, "reason": lacking.get(kind.name)} for kind in probes.PROBES
@@ -109,6 +132,13 @@ _SECCOMP = {
     True: "A seccomp filter turns SSBD on here.",
     False: "A seccomp filter does not turn SSBD on here.",
     None: "Whether a seccomp filter turns SSBD on is unknown.",
+}
+
+
+_BARRIER = {
+    True: "Its barrier really acts.",
+    False: "Its barrier shows NO effect, so a hypervisor may ignore it.",
+    None: "Whether its barrier acts is unknown.",
 }
 
 
@@ -133,6 +163,8 @@ def _lines(found: Diagnosis) -> Iterator[str]:
         )
     if "stibp" in found:
         yield _control("Indirect-branch restriction", found["stibp"])
+        barrier = found["stibp"]["barrier"]
+        yield f"  {_BARRIER[barrier['acts']]} {barrier['reason']}"
     for name, probe in found.get("probes", {}).items():
         yield f"{name.capitalize()}: " + ("available." if probe["available"] else f"unavailable. {probe['reason']}")
     if kvm := found.get("kvm"):

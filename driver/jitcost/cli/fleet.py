@@ -19,7 +19,8 @@ from specctl.tree import Tree
 
 
 def _play(action: str, request: Status, order: Mapping[str, object], scratch: Tree) -> list[play.Host]:
-    return play.run(action, request.inventory, order, scratch.folder, Progress(), install=not request.no_install)
+    install = not request.no_install
+    return play.run(action, request.inventory, order, scratch.folder, Progress(), limit=request.limit, install=install)
 
 
 def _end(

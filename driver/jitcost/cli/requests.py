@@ -146,6 +146,8 @@ class Guards(WithParent, Allowing, InEngine):
 class Micro(Native, Subtests):
     """Time single mitigation sequences and kernel crossings: ten rounds, unless told when to stop."""
 
+    predictor: bool = switch("--predictor", "Also say what an indirect branch's training survives, in each arm.", WHAT)
+
 
 class Exec(Native):
     """Run any command under SSBD and the kernel's other per-task mitigations, and measure what they cost."""
@@ -191,6 +193,19 @@ class Explain(InEngine):
     top: int = Option(10, metavar="N", min=1, max=1000, help="The functions to show.", rich_help_panel=WHERE)
 
 
+class Simulate(InEngine):
+    """Trace the same weighted regions of work in each arm, and simulate them in ChampSim."""
+
+    runs_in = "simulate"
+    what_if: Texts = option("SPEC", "The guards to take out of the last arm's traces, as in explain. Repeatable.", WHAT)
+    regions: Number = option("N", "The most regions for each subtest. Default: 12.", WHAT, min=1)
+    instructions: Number = option("N", "In all traces of an arm and subtest. Default: 6 million.", WHAT, min=1)
+    champsim: Path | None = option("PATH", "Your own build of ChampSim. Default: one that jitcost builds.", WHAT)
+    traces_only: bool = switch("--traces-only", "Write the traces, and simulate nothing.", WHEN)
+    standalone: bool = switch("--standalone", "Also write a folder that runs by itself, as for gem5.", WHERE)
+    budget: Text = option("TIME", "Stop after this long. Default: none.", WHEN)
+
+
 _GUESTS = "The guests"
 
 
@@ -211,7 +226,9 @@ class Report(Judging, Gating):
 
     runs_in = "report"
     folders: list[Path] = Argument(..., metavar="DIR...", help="Results folders.")
-    format: Texts = option("NAME", "html (default), review, md, csv, parquet, svg, perfherder or firefox-profiler.")
+    format: Texts = option(
+        "NAME", "html (default), review, md, csv, parquet, svg, pdf, tex, perfherder or firefox-profiler."
+    )
     baseline: Path | None = option("DIR", "Stored results to give the change from.")
     out: Path | None = option("DIR", "Write here, not into the results. Nothing is overwritten.")
 
@@ -223,6 +240,7 @@ class Compare(Printing):
     paths: list[Path] = Argument(..., metavar="A B...", help="Results folders, or JSON from hyperfine or pyperf.")
     by: Text = Option(None, metavar="FIELD", help=BY)
     published: bool = switch("--published", "Draw the published figures too, marked as such.")
+    format: Texts = option("NAME", "Beside the page: csv, svg, pdf or tex.")
     out: Path | None = option("DIR", "For the page. Default: a new folder in results/.")
 
 
@@ -265,6 +283,7 @@ class Status(Installing, Printing):
 
     runs_in = "fleet"
     inventory: Path = Option(..., "--inventory", "-i", metavar="FILE", help="An Ansible inventory.")
+    limit: Text = option("PATTERN", "Only these of its hosts or groups, as Ansible's --limit takes them.")
 
 
 class Start(Status):

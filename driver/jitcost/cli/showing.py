@@ -52,12 +52,14 @@ def document_of(results: Results, summary: Summary) -> Mapping[str, object]:
     """Returns what --json prints. An explanation that is gated or compared is a study of its two arms."""
     if results.explanation and "change" not in summary:
         return describe(results.explanation, str(results.folder))
-    return summary
+    return results._simulation or summary
 
 
 def show_tables(results: Results, summary: Summary, written: Sequence[Path] = ()) -> None:
     if results.explanation and "change" not in summary:
         sections = _sections.of_explanation(describe(results.explanation, str(results.folder)))
+    elif results._simulation:
+        sections = _sections.of_simulation(results._simulation)
     elif results.manifest.kind == "capture" and results.captures:
         sections = _sections.of_capture(results.captures)
     else:

@@ -17,6 +17,7 @@ from jitcost.cli.showing import show_results
 from jitcost.core import defaults, inputs
 from jitcost.core.errors import BadInput, JitcostError
 from jitcost.core.events import Listener
+from jitcost.run import kernel
 from jitcost.run.plan import Plan, prepare
 from jitcost.study.model import CommandSpec, Study
 from jitcost.workloads.base import Workload
@@ -84,6 +85,29 @@ class Costs(Experiment):
                 gates.enforce_change(self.request, self._summary)
 
 
+class _MicroCosts(Costs):
+    """After its times it measures the kernel's steps, unless subtests were chosen, and the predictor if asked."""
+
+    request: requests.Micro
+
+    def place(self, study: Study, surveyor: Surveyor) -> Plan:
+        self._surveyor = surveyor
+        return super().place(study, surveyor)
+
+    def before(self, plan: Plan, store: Store, tell: Listener) -> None:
+        if self.request.predictor:  # A resume then does the same.
+            store.update(kernel=store.results.manifest.kernel | {"wants_predictor": True})
+
+    def after(self, plan: Plan, store: Store, tell: Listener) -> None:
+        micro, wanted = plan.protocol.workload, bool(store.results.manifest.kernel.get("wants_predictor"))
+        assert isinstance(micro, Micro)
+        found, launches = kernel.measure(micro, plan.arms, self._surveyor, tell, steps=micro.is_whole, predictor=wanted)
+        for launch in launches:
+            launch.study = store.results.manifest.identity
+        store.add(launches, [])
+        store.update(kernel=found.model_dump(exclude_defaults=True) | {"wants_predictor": wanted})
+
+
 def _sharpened(plan: Plan, request: requests.Judging) -> Plan:
     """With intervals of half the limit, no change passes and a change of twice the limit fails, nearly always."""
     found = gates.change_limits(request, plan.manifest([]), bool(plan.study.against))
@@ -122,7 +146,9 @@ def run_matrix(request: requests.Matrix, costs: Costs | None = None) -> None:
 def run_micro(request: requests.Micro, costs: Costs | None = None) -> None:
     told = request.precision or request.budget or request.resume or request.study
     given = _stated(request, None if told else defaults.MICRO_ROUNDS)
-    costs = costs or Costs(request)
+    if costs and request.predictor:
+        raise BadInput("--predictor does not run in guests. Run micro --predictor on the machine itself.")
+    costs = costs or _MicroCosts(request)
     costs.run(given, lambda study: Micro(study.subtests, study.cores, install=not request.no_install))
 
 

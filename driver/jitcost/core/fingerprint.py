@@ -25,6 +25,9 @@ class Fingerprint:
         self._files = {file: (_stamp(file), _digest(file)) for file in dict.fromkeys(files)}
         self.sha256 = hashlib.sha256(b"".join(digest for _, digest in self._files.values())).hexdigest()
 
+    def files(self) -> list[Path]:
+        return list(self._files)
+
     def watch(self, files: Iterable[Path]) -> None:
         """These may not change either. The hash stays as it is."""
         self._files |= {file: (_stamp(file), _digest(file)) for file in files if file not in self._files}

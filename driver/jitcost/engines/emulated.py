@@ -2,15 +2,14 @@
 
 from pathlib import Path
 
-from jitcost.core.errors import BadInput
 from jitcost.engines.base import BuildRequest, Engine
 from jitcost.engines.node import Node
 from jitcost.engines.spidermonkey import SpiderMonkey
 from jitcost.harness.programs import given_binary
 from jitcost.setup import conda, foreign
 
-#: Its libraries serve other builds too.
-_SPIDERMONKEY = ("bookworm", "libmozjs-102-dev")
+#: This is the default shell. Its libraries serve other builds too.
+_SPIDERMONKEY = "102"
 #: Node 12, the last of Debian's whose V8 has the mitigation.
 _NODE = ("bullseye", "nodejs")
 
@@ -20,11 +19,9 @@ def _launching(request: BuildRequest, program: Path, root: Path) -> BuildRequest
 
 
 def spidermonkey(request: BuildRequest) -> Engine:
-    if request.version not in (None, "102"):
-        raise BadInput("the ARM64 shell that jitcost sets up is SpiderMonkey 102. Name another with --binary.")
     own = given_binary(request.binary) if request.binary else None
-    root = foreign.debian_root(*_SPIDERMONKEY)
-    return SpiderMonkey(_launching(request, own or root / "usr/bin/js102", root))
+    shell, root = foreign.spidermonkey(request.version or _SPIDERMONKEY, "arm64")
+    return SpiderMonkey(_launching(request, own or shell, root))
 
 
 def node(request: BuildRequest) -> Engine:
@@ -35,4 +32,4 @@ def node(request: BuildRequest) -> Engine:
     else:
         root = foreign.debian_root(*_NODE)
         return Node(_launching(request, root / "usr/bin/node", root))
-    return Node(_launching(request, program, foreign.debian_root(*_SPIDERMONKEY)))
+    return Node(_launching(request, program, foreign.spidermonkey(_SPIDERMONKEY, "arm64")[1]))

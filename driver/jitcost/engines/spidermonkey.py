@@ -16,11 +16,11 @@ from jitcost.engines.recorders import FromMemory, Recorder
 from jitcost.engines.shell import ShellInstance, require_accepted
 from jitcost.harness.page import Page
 from jitcost.harness.programs import ask, asked_version, given_binary
-from jitcost.setup import system
+from jitcost.setup import foreign
 from jitcost.study.mitigations import Hardening
 from jitstats.format import State
 
-_NAMES = ("js140", "js128", "js115", "js102", "js91")
+_VERSIONS = ("140", "128", "115", "102", "91")
 
 
 class SpiderMonkeyInstance(ShellInstance):
@@ -41,14 +41,17 @@ class SpiderMonkeyInstance(ShellInstance):
         page.call("keepCode")
 
 
+def _of_system(version: str) -> Path | None:
+    """Since Debian 13, the shell lies beside its library, and not on PATH."""
+    found = shutil.which(f"js{version}") or next(Path("/usr/lib").glob(f"*/mozjs-{version}/js{version}"), None)
+    return Path(found).absolute() if found else None
+
+
 def _installed(request: BuildRequest) -> Path:
-    if request.version:
-        if found := shutil.which(f"js{request.version}"):
-            return Path(found)
-        raise BadInput(f"there is no js{request.version} on PATH. Install it, or name a shell with --binary.")
-    if not any(map(shutil.which, _NAMES)):
-        system.require(["js102"], "spidermonkey", install=request.install)
-    return given_binary(next(filter(shutil.which, _NAMES), "js102"))
+    """Returns the version asked for, or else the newest on PATH or on the system. It sets up one that is missing."""
+    on_path = [version for version in _VERSIONS if shutil.which(f"js{version}")]
+    found = filter(None, map(_of_system, [request.version] if request.version else on_path or _VERSIONS))
+    return next(found, None) or foreign.native_spidermonkey(request.version or _VERSIONS[0])
 
 
 def _pins(flags: Sequence[str]) -> dict[str, int]:

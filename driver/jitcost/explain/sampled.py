@@ -183,6 +183,8 @@ class Sampled:
         if lost or sum(not at for _, at in unread) > _MAX_UNKNOWN * len(samples):
             self.read_code()
         self.prepare_patches([sample for sample, _ in unread])
+        # Code without a guard, such as most regular expressions, is the same in every variant.
+        unread = [(sample, at) for sample, at in unread if not (at and self.patcher._lacks_guards(at.blob.address))]
         share = len(unread) / max(len(samples), 1)
         return Coverage(share, not lost and (share <= _MAX_UNREAD or len(unread) == 1))
 

@@ -62,9 +62,18 @@ def _readable(inventory: Path, scratch: Path) -> Path:
 
 
 def run(
-    action: str, inventory: Path, order: Mapping[str, object], scratch: Path, tell: Listener, *, install: bool
+    action: str,
+    inventory: Path,
+    order: Mapping[str, object],
+    scratch: Path,
+    tell: Listener,
+    *,
+    limit: str | None,
+    install: bool,
 ) -> list[Host]:
     """The user's own Ansible and SSH settings apply, host-key checking among them."""
+    if limit is not None and not limit.strip():
+        raise BadInput("--limit is empty, which would mean every host. Name hosts or groups, or leave it out.")
     source = _readable(inventory, scratch)
     variables = {
         "jitcost_action": action,
@@ -81,6 +90,8 @@ def run(
     }
     program = [python_env.ensure("fleet", install=install), "-m", "ansible", "playbook", _HERE / "playbook.yml"]
     options = ["--inventory", source.absolute(), "--forks", _FORKS, "--extra-vars", json.dumps(variables)]
+    if limit:
+        options.append(f"--limit={limit}")
     hosts: dict[str, Host] = {}
     with (
         (scratch / "ansible.log").open("w+") as log,
@@ -106,7 +117,8 @@ def run(
         marked = [line.strip() for line in log if line.startswith(("[ERROR]", "[WARNING]"))]
         complaints = [line for line in marked if "'yaml' plugin" not in line]
     if not hosts:
-        raise BadInput("\n  ".join([f"Ansible found no host to work on in {inventory}.", *complaints[:6]]))
+        within = f" within --limit {limit}" if limit else ""
+        raise BadInput("\n  ".join([f"Ansible found no host to work on in {inventory}{within}.", *complaints[:6]]))
     return sorted(hosts.values(), key=lambda host: host.name)
 
 

@@ -72,12 +72,17 @@ class Kernel:
         self.fingerprint = Fingerprint([image])
 
     @classmethod
-    def given(cls, name: str | None, *, install: bool) -> "Kernel":
-        """An image or a package. Without a name, the one that jitcost sets up."""
-        if name is None:
-            return cls(kernels.default(install=install))
-        is_package = _beginning(file := Path(name)).startswith(kernels.PACKAGE_SIGNS)
-        return cls(kernels.from_package(file, install=install) if is_package else file)
+    def given(cls, names: Sequence[str], *, install: bool) -> list["Kernel"]:
+        """Takes images and packages, of which several may be one kernel. Without a name, it sets one up."""
+        files, images = list(map(Path, names)), list[Path]()
+        taken: set[Path] = set()
+        for at, file in enumerate(files):
+            if not _beginning(file).startswith(kernels.PACKAGE_SIGNS):
+                images.append(file)
+            elif file not in taken or file in files[:at]:
+                taken.update(parts := kernels.parts_of(file, files))
+                images.append(kernels.from_packages(parts, install=install))
+        return [cls(image) for image in images or [kernels.default(install=install)]]
 
     @cached_property
     def for_emulator(self) -> Path:

@@ -34,7 +34,8 @@ class Accelerator:
         return self.name == "emulated"
 
 
-KVM = Accelerator("kvm", ["-accel", "kvm", "-cpu", "host"], "KVMKVMKVM")
+#: QEMU would otherwise hide the features that it cannot migrate, among them those that say what a CPU is immune to.
+KVM = Accelerator("kvm", ["-accel", "kvm", "-cpu", "host,migratable=off"], "KVMKVMKVM")
 #: This model is old enough for a kernel to turn its mitigations on.
 EMULATOR = Accelerator("emulated", ["-accel", "tcg", "-cpu", "Broadwell"], "TCGTCGTCGTCG")
 

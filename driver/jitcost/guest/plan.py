@@ -1,7 +1,7 @@
 """A study in guests, made ready to run. The command inside is planned as ever, and then crossed with the boots."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from pydantic import BaseModel
@@ -21,7 +21,9 @@ from jitcost.run.plan import Plan, prepare
 from jitcost.study.model import Study
 from jitcost.workloads.base import Workload
 from jitstats.format import Manifest
+from specctl import host
 
+_IMMUNE = "Not affected"
 _USUAL_CPUS, _MOST_CPUS = 2, 64
 #: For the kernel, Python and the cache of the host's files, besides what the engines take.
 _WORKER_BYTES = 1 << 30
@@ -113,6 +115,22 @@ def _alike(rungs: Sequence[Rung]) -> list[str]:
     ]
 
 
+def _limits(rungs: Sequence[Rung], inner: Plan, host_states: Mapping[str, str]) -> list[str]:
+    """Warns of what guests on this host's own CPU cannot price. `host_states` are the host's vulnerability files."""
+    found, states = [], rungs[0].seen.vulnerabilities
+    shared = sorted(states.keys() & host_states.keys())
+    if differing := [name for name in shared if (states[name] == _IMMUNE) != (host_states[name] == _IMMUNE)]:
+        found.append(
+            f"The guest and its host disagree on whether this CPU is affected by {', '.join(differing)}. "
+            "The guest may pay for a mitigation that the machine itself does not need, or lack one that it does."
+        )
+    if any(arm.wanted.get("stibp") for arm in inner.arms):
+        found.append("A guest has no sibling threads, so stibp prices the barrier at each switch, and not STIBP.")
+    if any("nosmt" in option for rung in rungs for option in rung.boot.options):
+        found.append("A guest has no sibling threads, so nosmt takes none away, and its cost cannot be measured here.")
+    return found
+
+
 def prepare_guests(
     study: Study,
     surveyor: Surveyor,
@@ -126,7 +144,7 @@ def prepare_guests(
     chosen = choose_accelerator(emulate=asked.emulate)
     asked = asked.model_copy(update={"cpus": _cpus(asked)})
     lines, study = _lines(asked), _inner_study(study, asked)
-    kernels = [Kernel.given(name, install=install) for name in asked.kernels] or [Kernel.given(None, install=install)]
+    kernels = Kernel.given(asked.kernels, install=install)
     if len({kernel.fingerprint.sha256 for kernel in kernels}) < len(kernels):
         raise BadInput("one kernel is given twice. Each --kernel is an arm, so they have to differ.")
     boot_seconds = study.timeout_seconds if study.timeout else defaults.TIMEOUT_SECONDS
@@ -141,4 +159,5 @@ def prepare_guests(
     crossed, skipped = arms.cross(list(zip(rungs, states, strict=True)), inner.arms)
     protocol = Boots(qemu, equipment, asked.cpus, inner.protocol, inner.study.protocol or "", inner.study.seed or 0)
     skipped, notes = [*survey.skipped, *inner.skipped, *skipped], [*inner.notes, *_alike(rungs)]
-    return GuestPlan(inner.study, list(crossed), skipped, protocol, notes, inner.warnings, guests=asked, qemu=qemu)
+    warnings = [*inner.warnings, *([] if asked.emulate else _limits(rungs, inner, host.vulnerabilities()))]
+    return GuestPlan(inner.study, list(crossed), skipped, protocol, notes, warnings, guests=asked, qemu=qemu)

@@ -15,7 +15,7 @@ _CPUINFO, _ONLINE, _BOOT_PARAMS = "/proc/cpuinfo", "/sys/devices/system/cpu/onli
 _LOAD_FLAGS, _KASLR = 0x211, 2
 #: Each option's handler words its own. A line counts against an option only if it also names that option.
 _COMPLAINT = re.compile(
-    r"\b(malformed|invalid|unknown|unrecognized|too large|failed to set|(cannot|unable to) parse)\b", re.I
+    r"\b(malformed|invalid|unknown|unrecognized|unsupported|too large|failed to set|(cannot|unable to) parse)\b", re.I
 )
 
 
@@ -33,6 +33,8 @@ class Seen:
     vulnerabilities: dict[str, str]
     #: The user's options that no part of the kernel claimed, or that it complained of.
     unclaimed: list[str]
+    #: These are the kernel's words about an option, by that option.
+    complaints: dict[str, str]
 
     @property
     def effects(self) -> object:
@@ -53,17 +55,23 @@ def key_of(option: str) -> str:
     return option.partition("=")[0].replace("-", "_")
 
 
+def _complaints(agent: Agent, boot: Boot) -> dict[str, str]:
+    said = [line for line in console(agent).splitlines() if "ommand line" not in line and _COMPLAINT.search(line)]
+    found = {}
+    for option in boot.options:
+        named = re.compile(rf"(?<![\w.]){re.escape(key_of(option).removeprefix('sysctl.'))}(?![\w:])")
+        if line := next((line for line in said if named.search(line.replace("-", "_"))), None):
+            found[option] = re.sub(r"^\[.*?\] *", "", line).strip()
+    return found
+
+
 def _unclaimed(agent: Agent, boot: Boot) -> list[str]:
     """A word with a dot is kept for a module without a sound, so its parameter is looked for."""
-    said = [line.replace("-", "_") for line in console(agent).splitlines() if "ommand line" not in line]
-    complaints = list(filter(_COMPLAINT.search, said))
-    found = []
+    found, complaints = [], _complaints(agent, boot)
     for option in boot.options:
         module, dot, parameter = (key := key_of(option)).partition(".")
         missing = dot and module != "sysctl" and not agent.read(f"/sys/module/{module}/parameters/{parameter}")
-        passed_on = key in map(key_of, agent.passed_on)
-        named = re.compile(rf"(?<![\w.]){re.escape(key.removeprefix('sysctl.'))}(?![\w:])")
-        if missing or passed_on or any(map(named.search, complaints)):
+        if missing or key in map(key_of, agent.passed_on) or option in complaints:
             found.append(option)
     return found
 
@@ -86,6 +94,7 @@ def look(agent: Agent, boot: Boot) -> Seen:
             PurePosixPath(path).name: text.strip() for path, text in files.items() if path.startswith(_VULNERABILITIES)
         },
         unclaimed=_unclaimed(agent, boot),
+        complaints=_complaints(agent, boot),
     )
 
 

@@ -5,6 +5,7 @@ A kernel boots happily with an option that it does not know, or cannot honour.
 
 import json
 import re
+import shlex
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import partial
@@ -74,6 +75,8 @@ def _is_shown(option: str, seen: Seen) -> bool | None:
 
 
 def evidence(option: str, seen: Seen) -> str:
+    if option in seen.complaints:
+        return f'it said "{seen.complaints[option]}"'
     if not (file := _FILES.get(key_of(option))):
         return "no part of the kernel took it, or one complained of its value"
     if file not in seen.vulnerabilities:
@@ -81,21 +84,43 @@ def evidence(option: str, seen: Seen) -> str:
     return f'its {file} file says "{seen.vulnerabilities[file]}"'
 
 
-def unverifiable(options: tuple[str, ...], look: Callable[[tuple[str, ...]], Seen]) -> list[str]:
-    """Those that the kernel took, with no effect that can be seen. Raises BadInput for one that it ignored."""
-    seen, found = look(options), []
+_Look = Callable[[tuple[str, ...]], Seen]
+
+
+def _judge(options: tuple[str, ...], look: _Look) -> tuple[dict[str, str], list[str]]:
+    """Returns the options that the kernel ignored, with the evidence, and those whose effect cannot be seen."""
+    seen, ignored, unseen = look(options), {}, []
     for option in options:
         shown = _is_shown(option, seen)
+        # A kernel applies the good words of a list, and only complains of the others.
+        if option in seen.complaints and "," in option:
+            shown = False
         if shown is None and look(tuple(other for other in options if other != option)).effects != seen.effects:
             continue
         if shown is None and key_of(option) not in _FILES and option not in seen.unclaimed:
-            found.append(option)
+            unseen.append(option)
         elif not shown:
-            raise BadInput(
-                f"Linux {seen.release} ignored {option}: {evidence(option, seen)}. Check its spelling, that this "
-                "kernel and the guest's CPU have that mitigation, and that no other option overrules it."
-            )
-    return found
+            ignored[option] = evidence(option, seen)
+    return ignored, unseen
+
+
+def unverifiable(options: tuple[str, ...], look: _Look) -> list[str]:
+    """Returns those that the kernel took, with no effect that can be seen. Raises BadInput if it ignored any."""
+    ignored, unseen = _judge(options, look)
+    if not ignored:
+        return unseen
+    rest, more = options, ignored
+    while more:  # One option can hide that another is ignored.
+        rest = tuple(option for option in rest if option not in more)
+        more = _judge(rest, look)[0] if rest else {}
+        ignored = ignored | more
+    faults = [f"Linux {look(options).release} ignored {option}: {reason}." for option, reason in ignored.items()]
+    advice = (
+        "Check the spelling, that this kernel and the guest's CPU have that mitigation, and that no other option "
+        "overrules it."
+    )
+    working = [f"This line is in force: --append {shlex.quote(' '.join(rest))}"] if rest else []
+    raise BadInput("\n".join([*faults, advice, *working]))
 
 
 _NO_OPTIONS = "default"
@@ -155,7 +180,7 @@ class Survey:
     def _climb(self, prefix: str, last: Rung) -> Iterator[Rung]:
         """An option that changes nothing stays on the line, since a later one may act only together with it."""
         kernel, base = last.boot.kernel, last.boot.options
-        for step in ladder(last.seen.vulnerabilities):
+        for step in ladder(last.seen.vulnerabilities, boot_line=" ".join(base)):
             name, words = f"{prefix}+{step.option}", (*base, *step.boot_options.split())
             seen, before = self.look(kernel, words), last.seen.vulnerabilities
             if changed := [file for file, text in seen.vulnerabilities.items() if before.get(file) != text]:

@@ -19,6 +19,8 @@ _SCHED_SETATTR = {"x86_64": 314, "aarch64": 274}
 _SCHED_ATTRIBUTES = struct.Struct("=IIQiIQQQ")
 _SLICE_NS, _SHORTEST_SLICE_NS, _DEFAULT_SLICE = 600_000, 100_000, 0
 _WAKE_SECONDS = 0.0007
+#: Cores of one kind differ a little in their top frequency, and stay above this share of the best.
+_OF_ONE_KIND = 0.92
 
 
 def cpu_list(file: Path) -> set[int]:
@@ -28,6 +30,25 @@ def cpu_list(file: Path) -> set[int]:
     except OSError:
         return set()
     return {cpu for first, _, last in ranges for cpu in range(int(first), int(last or first) + 1)}
+
+
+def _number(file: Path) -> int:
+    try:
+        return int(file.read_text())
+    except (OSError, ValueError):
+        return 0
+
+
+def performance_cores(allowed: set[int], devices: Path) -> set[int]:
+    """Returns the big ones among those CPUs: as Intel's driver lists them, or by capacity, or by top frequency."""
+    if listed := allowed & cpu_list(devices / "cpu_core/cpus"):
+        return listed
+    for name in ("cpu_capacity", "cpufreq/cpuinfo_max_freq"):
+        sizes = {cpu: _number(devices / f"system/cpu/cpu{cpu}" / name) for cpu in allowed}
+        big = {cpu for cpu in allowed if sizes[cpu] >= _OF_ONE_KIND * max(sizes.values())}
+        if big != allowed:
+            return big
+    return allowed
 
 
 def ask_for_slice(tid: int, nanoseconds: int) -> None:
@@ -77,7 +98,7 @@ class Cores:
     def choose(cls, allowed: set[int] | None = None, devices: Path = Path("/sys/devices")) -> "Cores":
         """A performance core, away from CPU 0's interrupts, with its hyperthreads idle if there is room."""
         allowed = allowed or os.sched_getaffinity(0)
-        measuring = max(allowed & cpu_list(devices / "cpu_core/cpus") or allowed)
+        measuring = max(performance_cores(allowed, devices))
         siblings = cpu_list(devices / f"system/cpu/cpu{measuring}/topology/thread_siblings_list")
         others = allowed - siblings - {measuring} or allowed - {measuring} or allowed
         return cls(frozenset(allowed), measuring, frozenset(others))
@@ -86,7 +107,7 @@ class Cores:
     def lanes(cls, count: int, allowed: set[int] | None = None, devices: Path = Path("/sys/devices")) -> list["Cores"]:
         """The CPUs, dealt out by physical core, performance cores first. Raises BadInput if there are too few."""
         allowed = allowed or os.sched_getaffinity(0)
-        fast = allowed & cpu_list(devices / "cpu_core/cpus") or allowed
+        fast = performance_cores(allowed, devices)
         siblings = (cpu_list(devices / f"system/cpu/cpu{cpu}/topology/thread_siblings_list") | {cpu} for cpu in allowed)
         cores = {frozenset(each & allowed) for each in siblings}
         physical = sorted(cores, key=lambda each: (not each & fast, -max(each)))

@@ -6,6 +6,7 @@ import platform
 import re
 from pathlib import Path
 
+from jitcost.host.cores import Cores
 from jitstats.format import Facts
 from specctl import host
 
@@ -19,10 +20,20 @@ def _read(file: Path) -> str | None:
         return None
 
 
-def fields(file: Path) -> dict[str, str]:
-    """The first value of each "key: value" line."""
-    pairs = (line.partition(":") for line in reversed((_read(file) or "").splitlines()))
+def _pairs(text: str) -> dict[str, str]:
+    pairs = (line.partition(":") for line in reversed(text.splitlines()))
     return {key.strip(): value.strip() for key, _, value in pairs}
+
+
+def fields(file: Path) -> dict[str, str]:
+    """Returns the first value of each "key: value" line."""
+    return _pairs(_read(file) or "")
+
+
+def cpu_fields(file: Path, number: int) -> dict[str, str]:
+    """Returns what /proc/cpuinfo says of one CPU. Big and small cores differ there."""
+    blocks = map(_pairs, (_read(file) or "").split("\n\n"))
+    return fields(file) | next((block for block in blocks if block.get("processor") == str(number)), {})
 
 
 def _cache_name(index: Path) -> str:
@@ -31,8 +42,10 @@ def _cache_name(index: Path) -> str:
 
 
 def describe() -> Facts:
-    cpu = fields(Path("/proc/cpuinfo"))
-    caches = {_cache_name(index): _read(index / "size") for index in sorted(_CPUS.glob("cpu0/cache/index*"))}
+    """The facts of a CPU are those of the one that measures."""
+    number = Cores.choose().measuring
+    cpu, own = cpu_fields(Path("/proc/cpuinfo"), number), _CPUS / f"cpu{number}"
+    caches = {_cache_name(index): _read(index / "size") for index in sorted(own.glob("cache/index*"))}
     identity = f"jitcost {_read(Path('/etc/machine-id'))} {platform.node()}"
     return {
         # Tells machines apart without naming them.
@@ -46,10 +59,11 @@ def describe() -> Facts:
         "microcode": cpu.get("microcode"),
         "virtual": "hypervisor" in cpu["flags"].split() if "flags" in cpu else None,
         "cores": len(os.sched_getaffinity(0)),
+        "measuring_cpu": number,
         "cpu_quota": cpu_quota(),
         **caches,
         "smt": _read(_CPUS / "smt/control"),
-        "governor": _read(_CPUS / "cpu0/cpufreq/scaling_governor"),
+        "governor": _read(own / "cpufreq/scaling_governor"),
         "kernel": platform.release(),
         # What follows "--" is for init, and not for the kernel.
         "boot_line": host.boot_line().partition(" -- ")[0],

@@ -22,7 +22,7 @@ _INHERITED = ("ssbd", "stibp", "sandbox")
 #: Earlier versions whose cells may be pooled with those of this one.
 _SAME_METHOD = ("0.1.0",)
 #: These are found out during a run, or only say what is shown.
-_FREE_OPTIONS = ("sampler", "written", "top")
+_FREE_OPTIONS = ("sampler", "written", "top", "simulation")
 
 
 def _made_by(command: str, folder: Path) -> tuple[Path, Manifest] | None:

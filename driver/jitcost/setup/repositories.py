@@ -52,3 +52,6 @@ SPEEDOMETER = Repository(
 JETSTREAM = Repository(
     "JetStream", "https://github.com/WebKit/JetStream", "JetStream3.0", "06785cf861ac44855f168cbbe829278c2802e6de"
 )
+CHAMPSIM = Repository(
+    "ChampSim", "https://github.com/ChampSim/ChampSim", "master", "2ff2501158579a5df662cdf30bc3b34296233c63"
+)

@@ -18,25 +18,35 @@ def is_root() -> bool:
     return hasattr(os, "geteuid") and os.geteuid() == 0
 
 
+def apt_offers(package: str) -> bool:
+    """It goes by the lists that apt has now."""
+    asking = ["apt-cache", "--quiet=0", "show", package]
+    return bool(shutil.which(asking[0])) and b"Version:" in subprocess.run(asking, capture_output=True).stdout
+
+
+def _packages(needs: Sequence[str], manager: str) -> list[str]:
+    """Releases name some packages differently. Where apt knows none of the names, the last one stands."""
+    choices = (name.split("|") for need in needs for name in _DATA["packages"][need][manager].split())
+    return list(dict.fromkeys(next(filter(apt_offers, names[:-1]), names[-1]) for names in choices))
+
+
 def require(needs: Sequence[str], why: str, *, install: bool) -> None:
-    """Provide `needs`, which are keys of packages.toml and were found to be missing."""
-    manager = next((name for name in _DATA["managers"] if shutil.which(name)), None)
-    unknown = [need for need in needs if manager not in _DATA["packages"].get(need, {})]
-    if unknown:
+    """Provides `needs`, which are keys of packages.toml and were found to be missing."""
+    manager = next((name for name in _DATA["managers"] if shutil.which(name)), "")
+    if any(manager not in _DATA["packages"].get(need, {}) for need in needs):
         raise BadInput(f"{why} needs {', '.join(needs)}. Install that with this system's package manager.")
-    packages = dict.fromkeys(name for need in needs for name in _DATA["packages"][need][manager].split())
     *refresh, last = (shlex.split(command) for command in _DATA["managers"][manager])
-    commands = [*refresh, [*last, *packages]]
     if not (install and is_root()):
         sudo = "" if is_root() else "sudo "
-        line = " && ".join(sudo + shlex.join(command) for command in commands)
+        line = " && ".join(sudo + shlex.join(command) for command in [*refresh, [*last, *_packages(needs, manager)]])
         raise BadInput(f"{why} needs system packages that are missing. Install them, then try again:\n  {line}")
-    cache.announce(f"{why} needs system packages; running as root: {shlex.join(commands[-1])}")
     with cache.locked("system-packages") as lock:
         build = cache.Build(cache.root(), lock)
-        for command in commands[:-1]:
+        for command in refresh:
             build.attempt(command)  # One broken third-party source fails the refresh, yet the rest is usable.
-        build.run(commands[-1], {"DEBIAN_FRONTEND": "noninteractive"})
+        command = [*last, *_packages(needs, manager)]
+        cache.announce(f"{why} needs system packages; running as root: {shlex.join(command)}")
+        build.run(command, {"DEBIAN_FRONTEND": "noninteractive"})
 
 
 def search_path() -> str:

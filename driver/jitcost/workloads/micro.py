@@ -18,7 +18,6 @@ from jitcost.workloads.command import Program, allowed_cores
 
 SOURCES = ROOT / "driver" / "micro"
 _SAMPLE_NS = 30_000_000
-_RING_0 = "It needs ring 0, so it is not measurable from user space."
 
 
 def compiled(install: bool) -> Path:
@@ -53,10 +52,10 @@ class Micro(Program):
         """Among the `rows` of a listing, those that run on `fewest` CPUs."""
         chosen = choose_subtests(subtests, [name for name, _, _ in rows])
         self.subtests = [name for name, _, cpus in rows if name in chosen and int(cpus) <= fewest]
+        self.is_whole = set(chosen) >= {name for name, _, cpus in rows if int(cpus) <= fewest}
         self.unavailable = {name: "It needs two CPUs." for name in chosen if name not in self.subtests}
         if not self.subtests:
             raise BadInput(f"two CPUs are needed for {', '.join(chosen)}.")
-        self.unavailable |= {"IBPB": _RING_0, "CR3 write": _RING_0}
         if not any(group == "sequence" for _, group, _ in rows):
             self.unavailable["the instruction sequences"] = "They are written for x86-64."
         lebench = [name for name, group, _ in rows if group == "lebench"]

@@ -53,6 +53,8 @@ class ExactRates(TypedDict):
     #: Both by what was counted, and under "classes" by class.
     counts: dict[str, int | dict[str, int]]
     per_1000: dict[str, float | dict[str, float]]
+    #: These add up to the count "cmov_load".
+    cmov_load_by_class: NotRequired[dict[str, int]]
 
 
 class ExactFunction(TypedDict):

@@ -2,15 +2,18 @@
 
 import csv
 from collections import defaultdict
+from functools import lru_cache
 from io import BufferedIOBase
 from typing import TextIO
 
 import numpy as np
 
-from jitasm import jitdump, sites
+from jitasm import sites
 from jitasm.execution.effects import FLAGS, POINTER, STACK, Effects, effects_in
 from jitasm.execution.owners import Owners
-from jitasm.execution.stream import Block, Blocks, Burst
+from jitasm.execution.stream import Block, Blocks, Burst, Numbers
+from jitasm.jitdump import Blob
+from jitasm.patching.replacements import _is_nop, _Object
 from jitasm.table import _inert
 from jitasm.tiers import tier_of
 
@@ -33,7 +36,10 @@ _FIXED = np.dtype(
 )
 #: Nothing writes it. An indirect branch that reads no other register has to read one, to be taken for indirect.
 _TARGET = 27
-_MAP_COLUMNS = ("start", "end", "first_record", "tier", "function", "class", "idiom")
+_MAP_COLUMNS = (
+    *("start", "end", "first_record", "tier", "function"),
+    *("class", "idiom", "load_distance", "without_cmov", "served_by"),
+)
 
 _Registers = tuple[int, ...]
 
@@ -68,23 +74,52 @@ def _fixed(block: Block) -> list[tuple[object, ...]]:
     return rows
 
 
+@lru_cache(4096)
+def _site_rows(blob: Blob) -> list[tuple[int, int, tuple[object, ...]]]:
+    """Returns the offset and the size of each site and fence, with the columns of the map from the class on."""
+    decoded, rows = _Object(blob), list[tuple[int, int, tuple[object, ...]]]()
+    code, removals = decoded.code, {each.removal.offset: each.removal for each in decoded.replaceable()}
+    found = {site.offset: site for site in [*sites.find_sites(blob, code), *sites.fences(blob, code)]}
+    for offset, site in sorted(found.items()):
+        without, served_by = "", ""
+        if (removal := removals.get(offset)) and removal.sequence:
+            without = "nop" if all(map(_is_nop, removal.cmov)) else "mov"
+            served_by = " ".join(hex(blob.address + edit.offset) for edit in removal.sequence if edit.offset != offset)
+        size = code.op(code.position_at(offset) or 0).size
+        rows.append((offset, size, (site.kind, site.idiom, site.load_distance, without, served_by)))
+    return rows
+
+
 class ChampSimWriter:
     def __init__(self, blocks: Blocks, stream: BufferedIOBase) -> None:
         self.written = 0
         self._blocks, self._stream = blocks, stream
-        self._fixed, self._known = np.empty(0, _FIXED), 0
+        #: These are by the number of an instruction, and are filled in as its block is first met.
+        self._fixed = np.empty(0, _FIXED)
+        #: This says how often each block is in the trace.
+        self._times = np.zeros(0, np.int64)
         #: By block, the record at which it first ran.
         self._first_records: dict[int, int] = {}
         #: The last instruction waits for the next one, whose address says whether it branched.
         self._held = np.empty(0, np.int64), np.empty((0, 2), np.uint64)
 
+    def _describe(self, path: Numbers) -> None:
+        blocks = self._blocks
+        if len(self._times) < len(blocks.all):
+            self._fixed = np.append(self._fixed, np.zeros(blocks.sizes.sum() - len(self._fixed), _FIXED))
+            self._times = np.append(self._times, np.zeros(len(blocks.all) - len(self._times), np.int64))
+        met = np.unique(path)
+        new = met[self._fixed["length"][blocks.firsts[met]] == 0]
+        rows = [row for number in new.tolist() for row in _fixed(blocks.all[number])]
+        self._fixed[blocks.instructions(new)] = np.array(rows, _FIXED)
+
     def add(self, burst: Burst, limit: int) -> None:
         """It writes nothing past `limit` records in all, and needs one instruction more than that."""
-        if new := [row for block in self._blocks.all[self._known :] for row in _fixed(block)]:
-            self._fixed, self._known = np.append(self._fixed, np.array(new, _FIXED)), len(self._blocks.all)
+        self._describe(burst.path)
         sizes = self._blocks.sizes[burst.path]
         starts = self.written + len(self._held[0]) + sizes.cumsum() - sizes
         numbers, places = np.unique(burst.path[starts < limit], return_index=True)
+        self._times += np.bincount(burst.path[starts < limit], minlength=len(self._times))
         self._first_records = dict(zip(numbers.tolist(), starts[places].tolist(), strict=True)) | self._first_records
         instructions = np.append(self._held[0], self._blocks.instructions(burst.path))[: limit - self.written + 1]
         accesses = np.concatenate([self._held[1], burst.accesses])[: len(instructions)]
@@ -113,12 +148,6 @@ class ChampSimWriter:
         table = csv.writer(stream, lineterminator="\n")
         table.writerow(_MAP_COLUMNS)
         for first, blob in sorted((min(records), owners.blobs[number]) for number, records in met.items()):
-            code = sites.decode(blob, jitdump.X86_64)
-            found = {site.offset: site for site in [*sites.find_sites(blob, code), *sites.fences(blob, code)]}
-            name, parts = _inert(blob.name), [(0, len(blob.code), "", "")]
-            for position in range(code.length):
-                if site := found.get(code.offset(position)):
-                    parts.append((site.offset, code.op(position).size, site.kind, site.idiom))
-            for offset, size, *what in parts:
-                start = blob.address + offset
-                table.writerow([hex(start), hex(start + size), first, tier_of(blob.name), name, *what])
+            about = first, tier_of(blob.name), _inert(blob.name)
+            for offset, size, what in [(0, len(blob.code), ("",) * 5), *_site_rows(blob)]:
+                table.writerow([hex(blob.address + offset), hex(blob.address + offset + size), *about, *what])

@@ -49,11 +49,16 @@ class Counting:
             self._windows.append((ran, walked))
             self._ran = self._walked = np.zeros(0, np.int64)
 
-    def _add_blocks(self, counted: Counted, owners: Owners) -> None:
-        """Adds how often each block ran, and the loads in all."""
+    def _times(self) -> Numbers:
+        """Returns how often each block ran in the windows that are closed."""
         times = np.zeros(len(self._blocks.all), np.int64)
         for ran, _ in self._windows:
             times[ran.numbers] += ran.counts
+        return times
+
+    def _add_blocks(self, counted: Counted, owners: Owners) -> None:
+        """Adds how often each block ran, and the loads in all."""
+        times = self._times()
         counted.loads = 0
         for number in np.flatnonzero(times).tolist():
             block, count = self._blocks.all[number], int(times[number])

@@ -88,6 +88,9 @@ class Patcher:
         header = b"" if tier == "Wasm" else self._memory.read(blob.address - 8, 8)
         return _Held(blob, header, decoded.flow, sites, offsets, np.frombuffer(blob.code, np.uint8)[offsets])
 
+    def _lacks_guards(self, address: int) -> bool:
+        return address in self._held and not self._held[address].sites
+
     def _guards(self) -> Iterator[tuple[Guard, _Replaceable]]:
         return (site for held in self._held.values() for site in held.sites)
 

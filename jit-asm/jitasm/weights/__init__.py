@@ -55,7 +55,8 @@ class Weights:
 
     def _keys(self, shape: Shape) -> list[str]:
         within = [key for key, distance in self._reaches.items() if shape.loads_within(distance)]
-        return [shape.kind, *["cmov"] * shape.is_move, *within]
+        keys = [shape.kind, "cmov", *within] if shape.is_move else [shape.kind]
+        return [*keys, f"{shape.kind} cmov_load"] if "cmov_load" in within else keys
 
     def _note_sites(self, number: int, blob: Blob, found: Sequence[Site], executed: Counter[int]) -> None:
         """Offsets move when a function is compiled again, so a site is known by its rank among those like it."""

@@ -1,0 +1,280 @@
+"""What `simulate` stores, and the document that it makes of that."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from statistics import fmean
+from typing import TYPE_CHECKING, Any, TypedDict
+
+from pydantic import BaseModel, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
+
+from jitstats import _files
+from jitstats._estimator import loss_pct
+from jitstats.documents import Caution
+from jitstats.format import FORMAT, ResultsError
+from jitstats.reading import first_problem
+
+if TYPE_CHECKING:
+    from jitstats.results import Results
+
+FILE, REGIONS = "simulation.json", "regions.json"
+#: The regions are unlike in two arms below this percentage of the same work, or beyond so many points of growth.
+_SAME_WORK_PCT, _GROWTH_POINTS = 80, 3
+
+
+class Stretch(BaseModel):
+    """This is one arm's trace of a region."""
+
+    file: str
+    warm_up: NonNegativeInt
+    instructions: PositiveInt
+    #: This is the share of its work that lies in the same functions, step by step, as the lead's.
+    same_work_pct: float = 100
+
+
+class Region(BaseModel):
+    benchmark: NonNegativeInt
+    #: This is the share of the lead's instructions that it stands for.
+    weight: PositiveFloat
+    traces: dict[str, Stretch] = {}
+
+
+class FunctionShare(BaseModel):
+    name: str
+    file: str
+    line: int
+    exact_pct: float
+    traced_pct: float
+
+
+class Rate(BaseModel):
+    exact_per_1000: float
+    traced_per_1000: float
+
+
+class Regions(BaseModel):
+    """These are of one subtest."""
+
+    #: This is the arm in which they were chosen, and which the functions and classes describe.
+    lead: str
+    regions: list[Region]
+    #: For each benchmark, these are each arm's instructions in all of the work that was counted.
+    instructions: list[dict[str, PositiveInt]]
+    functions: list[FunctionShare]
+    classes: dict[str, Rate]
+    differences: list[str]
+
+
+class Outcome(BaseModel):
+    #: This is None where only the trace was made. Only a what-if has guards, and then perhaps a file.
+    cycles: PositiveFloat | None
+    warm_up: NonNegativeInt
+    instructions: PositiveInt
+    guards: NonNegativeInt | None = None
+    file: str | None = None
+
+
+#: These are by the file of a trace, and by the name of a what-if or None.
+Outcomes = Mapping[tuple[str, str | None], Outcome]
+
+
+class Simulator(TypedDict):
+    program: str | None
+    #: This says how far its figures were from a real CPU's. It is None for a build of the user's.
+    error: dict[str, Any] | None
+
+
+class WhatIf(TypedDict):
+    name: str
+    simulated_won_pct: float | None
+    guards_per_1000: float | None
+    unavailable: str | None
+
+
+class Arm(TypedDict):
+    name: str
+    simulated_loss_pct: float | None
+    simulated_ipc: float | None
+    #: These are its instructions above the baseline's, in all the work and in the weighted regions.
+    exact_growth_pct: float
+    traced_growth_pct: float
+    same_work_pct: float
+
+
+class Subtest(TypedDict):
+    name: str
+    regions: list[dict[str, Any]]
+    functions: list[dict[str, Any]]
+    classes: dict[str, dict[str, float]]
+    arms: list[Arm]
+    #: This is that of the last arm.
+    simulated_loss_pct: float | None
+    what_if: list[WhatIf]
+
+
+class Document(TypedDict):
+    format: int
+    out: str
+    baseline: str
+    arm: str
+    simulator: Simulator
+    subtests: list[Subtest]
+    #: This is the geometric mean, if every subtest has a figure.
+    simulated_loss_pct: float | None
+    standalone: list[str]
+    notes: list[str]
+    warnings: list[str]
+
+
+def stored_regions(results: "Results") -> dict[str, Regions]:
+    """Returns them by subtest, in the workload's order."""
+    found = {}
+    for row in results.verified_rows:
+        for name in (name for name in row.files if name.startswith("regions/") and name.endswith(f"/{REGIONS}")):
+            try:
+                found[row.subtest] = Regions.model_validate_json(_files.attached(results.folder, name, row.files[name]))
+            except ValidationError as error:
+                raise ResultsError(f"{results.folder / name} is damaged ({first_problem(error)}).") from None
+    return {name: found[name] for name in results.manifest.workload.subtests if name in found}
+
+
+def _log_mean(own: Regions, value: Callable[[Region], float | None]) -> float | None:
+    """Returns the logarithm of a region's value for one instruction of the lead, if every region has that value.
+
+    A subtest's benchmarks weigh the same, as they do when it is timed.
+    """
+    logs = []
+    for benchmark in range(len(own.instructions)):
+        regions = [each for each in own.regions if each.benchmark == benchmark]
+        if None in (values := list(map(value, regions))):
+            return None
+        rates = [(found or 0) / each.traces[own.lead].instructions for each, found in zip(regions, values, strict=True)]
+        logs.append(math.log(fmean(rates, [each.weight for each in regions])))
+    return fmean(logs)
+
+
+def _log_cycles(own: Regions, outcomes: Outcomes, arm: str, what_if: str | None = None) -> float | None:
+    def cycles(region: Region) -> float | None:
+        outcome = outcomes.get((region.traces[arm].file, what_if))
+        return outcome.cycles if outcome else None
+
+    return _log_mean(own, cycles)
+
+
+def _loss(slower: float | None, faster: float | None) -> float | None:
+    return None if slower is None or faster is None else loss_pct(slower - faster)
+
+
+def _arm(own: Regions, outcomes: Outcomes, name: str, baseline: str) -> Arm:
+    def log_instructions(arm: str) -> float:
+        return _log_mean(own, lambda region: region.traces[arm].instructions) or 0
+
+    cycles, weights = _log_cycles(own, outcomes, name), [each.weight for each in own.regions]
+    exact_growth = fmean(math.log(each[name] / each[baseline]) for each in own.instructions)
+    return {
+        "name": name,
+        "simulated_loss_pct": None if name == baseline else _loss(cycles, _log_cycles(own, outcomes, baseline)),
+        "simulated_ipc": None if cycles is None else math.exp(log_instructions(name) - cycles),
+        "exact_growth_pct": 100 * math.expm1(exact_growth),
+        "traced_growth_pct": 100 * math.expm1(log_instructions(name) - log_instructions(baseline)),
+        "same_work_pct": fmean([each.traces[name].same_work_pct for each in own.regions], weights),
+    }
+
+
+def _what_if(own: Regions, outcomes: Outcomes, name: str) -> WhatIf:
+    stretches = [each.traces[own.lead] for each in own.regions]
+    found = [outcome for each in stretches if (outcome := outcomes.get((each.file, name)))]
+    if len(found) < len(stretches):
+        return {"name": name, "simulated_won_pct": None, "guards_per_1000": None, "unavailable": "It is unfinished."}
+    rates = [1000 * (outcome.guards or 0) / each.instructions for outcome, each in zip(found, stretches, strict=True)]
+    rate = fmean(rates, [each.weight for each in own.regions])
+    won = _loss(_log_cycles(own, outcomes, own.lead), _log_cycles(own, outcomes, own.lead, name))
+    return {
+        "name": name,
+        "simulated_won_pct": won if rate else None,
+        "guards_per_1000": rate,
+        "unavailable": None if rate else "The regions execute no such guard that can be removed.",
+    }
+
+
+def _region(
+    results: "Results", own: Regions, region: Region, what_if: Sequence[str], outcomes: Outcomes
+) -> dict[str, Any]:
+    changed = {name: each for name in what_if if (each := outcomes.get((region.traces[own.lead].file, name)))}
+    done = {arm: outcomes.get((each.file, None)) for arm, each in region.traces.items()}
+    return {
+        "benchmark": region.benchmark,
+        "weight": region.weight,
+        "traces": {arm: str(results.folder / each.file) for arm, each in region.traces.items()},
+        "warm_up": {arm: each.warm_up for arm, each in region.traces.items()},
+        "instructions": {arm: each.instructions for arm, each in region.traces.items()},
+        "simulated_cycles": {arm: each.cycles if each else None for arm, each in done.items()},
+        "what_if": {
+            name: {
+                "trace": str(results.folder / each.file) if each.file else None,
+                "warm_up": each.warm_up,
+                "instructions": each.instructions,
+                "simulated_cycles": each.cycles,
+            }
+            for name, each in changed.items()
+        },
+    }
+
+
+def _warnings(name: str, own: Regions, arms: Sequence[Arm]) -> list[str]:
+    advice = "Try more --regions."
+    found = (
+        [f"the regions of {name} are unlike its work: {'; '.join(own.differences)}. {advice}"]
+        if own.differences
+        else []
+    )
+    for arm in arms:
+        if arm["same_work_pct"] < _SAME_WORK_PCT:
+            found.append(
+                f"in {name}, only {arm['same_work_pct']:.0f}% of the regions' work lies in the same functions in "
+                f"{arm['name']} as in {own.lead}. The arms inline or collect differently, or the work is not fixed."
+            )
+        if abs(arm["traced_growth_pct"] - arm["exact_growth_pct"]) > _GROWTH_POINTS:
+            found.append(
+                f"in {name}, {arm['name']} executes {arm['exact_growth_pct']:.1f}% more instructions than the "
+                f"baseline, and {arm['traced_growth_pct']:.1f}% more in the regions. {advice}"
+            )
+    return found
+
+
+def describe(
+    results: "Results", what_if: Sequence[str], outcomes: Outcomes, simulator: Simulator, notes: Sequence[str]
+) -> Document:
+    """`notes` are those of the capture, with its warnings."""
+    manifest, subtests = results.manifest, list[Subtest]()
+    warnings = [str(each) for each in notes if isinstance(each, Caution)]
+    for name, own in stored_regions(results).items():
+        arms = [_arm(own, outcomes, arm.name, manifest.baseline) for arm in manifest.arms]
+        warnings += _warnings(name, own, arms)
+        subtests.append(
+            {
+                "name": name,
+                "regions": [_region(results, own, each, what_if, outcomes) for each in own.regions],
+                "functions": [each.model_dump() for each in own.functions],
+                "classes": {kind: each.model_dump() for kind, each in own.classes.items()},
+                "arms": arms,
+                "simulated_loss_pct": arms[-1]["simulated_loss_pct"],
+                "what_if": [_what_if(own, outcomes, each) for each in what_if],
+            }
+        )
+    is_unfinished = any(arm["simulated_ipc"] is None for each in subtests for arm in each["arms"])
+    if simulator["program"] and is_unfinished:
+        warnings.append("some simulations are unfinished. Go on with simulate --resume.")
+    costs = [-math.log1p(-loss / 100) for each in subtests if (loss := each["simulated_loss_pct"]) is not None]
+    exported = [name for row in results.verified_rows for name in row.files if name.endswith("/commands.jsonl")]
+    return {
+        "format": FORMAT,
+        "out": str(results.folder),
+        "baseline": manifest.baseline,
+        "arm": manifest.arms[-1].name,
+        "simulator": simulator,
+        "subtests": subtests,
+        "simulated_loss_pct": loss_pct(fmean(costs)) if len(costs) == len(manifest.workload.subtests) else None,
+        "standalone": [str((results.folder / name).parent) for name in exported],
+        "notes": [str(each) for each in notes if not isinstance(each, Caution)],
+        "warnings": warnings,
+    }

@@ -1,0 +1,1 @@
+"""`simulate`: equal-work traces of weighted regions, and what ChampSim makes of them."""
