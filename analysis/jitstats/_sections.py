@@ -90,8 +90,8 @@ def of_explanation(
 
     total, subtests = explained.total_verdict(document), document["subtests"]
     verdicts = {subtest["name"]: explained.verdict(document, subtest) for subtest in subtests}
-    sections: list[Section] = [*map(Answer, total or verdicts.values()), Gallery(figures)]
-    sections += explained.total_tables(document)
+    sections: list[Section] = [*map(Answer, total or verdicts.values()), *explained._introduction(document)]
+    sections += [Gallery(figures), *explained.total_tables(document)]
     for subtest in subtests:
         name, own = subtest["name"], explained.subtest_tables(document, subtest)
         sections.append(Heading(name if len(subtests) > 1 else "Functions"))

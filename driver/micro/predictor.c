@@ -18,12 +18,13 @@
 
 enum { TRIALS = 101, TRAININGS = 12 };
 
-/* Both targets return at once when they have done their work. The jumps before the call give it one history. */
+/* Both targets return at once when they have done their work. The jumps before the call give it one history.
+ * They are conditional, since after as many unconditional ones Zen 3 still tells the last call from the others. */
 __asm__(".intel_syntax noprefix\n .text\n"
         ".balign 64\n timed_target:\n mov eax, 3\n .rept 60\n imul rax, rax\n .endr\n ret\n"
         ".balign 64\n other_target:\n xor eax, eax\n ret\n"
         ".balign 64\n timed_call:\n"
-        " .rept 300\n jmp 1f\n .balign 16, 0xcc\n 1:\n .endr\n"
+        " xor eax, eax\n .rept 300\n jz 1f\n int3\n .balign 16, 0xcc\n 1:\n .endr\n"
         " clflush [rdi]\n mfence\n lfence\n rdtsc\n lfence\n mov ecx, eax\n"
         " call qword ptr [rdi]\n"
         " lfence\n rdtsc\n sub eax, ecx\n ret\n"

@@ -116,8 +116,8 @@ def test_a_list_with_one_word_that_the_kernel_does_not_support_is_refused(guests
 
 
 def test_all_ignored_options_are_named_at_once_with_the_line_that_works(guests):
-    with pytest.raises(BadInput, match=r"(?s)ignored splash:.*ignored l1tf=off:.*--append mitigations=off$"):
-        guests.micro("--emulate", "--append", "splash l1tf=off mitigations=off")
+    with pytest.raises(BadInput, match=r"(?s)ignored splash:.*ignored l1tf=off:.*--append pti=off$"):
+        guests.micro("--emulate", "--append", "splash l1tf=off pti=off")
 
 
 def test_a_guest_under_kvm_that_disagrees_with_its_host_is_warned_of(guests, monkeypatch):

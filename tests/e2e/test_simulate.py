@@ -54,7 +54,7 @@ def test_from_a_script_to_traces_to_a_result_to_a_detector_of_ones_own(cli):
     assert {"first", "second"} <= {each["name"] for each in subtest["functions"] if each["traced_pct"] > 10}
     for region in subtest["regions"]:  # Both arms go round the loops equally often.
         taken = [
-            read_trace(cli.folder / file, region["warm_up"][arm]).records["taken"].sum()
+            int(read_trace(cli.folder / file, region["warm_up"][arm]).records["taken"].sum())
             for arm, file in region["traces"].items()
         ]
         assert taken[0] == pytest.approx(taken[1], rel=0.02)

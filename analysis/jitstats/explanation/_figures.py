@@ -56,7 +56,7 @@ def _time_won(whole: SubtestCost | Total, cost: Bounds) -> Drawing | None:
     for each in whole["what_if"]:
         kind, tier, won = each.get("class"), each.get("tier"), each["time_won_pct"]
         if won and each["view"] != _FENCE and (kind or each["name"] == "all"):
-            label = f"those in {tables._tier(tier)}" if tier else tables._guards(kind or "all")
+            label = f"{kind}, in {tables._tier(tier)}" if tier else tables._guards(kind or "all")
             bars.append(_timed(label, won, _PART if tier else _CLASS))
         if compiler := each.get("compiler_won_pct"):
             bars.append(_timed(f"{kind}, never compiled in", compiler, _COMPILER))
@@ -93,7 +93,7 @@ def _executed(whole: SubtestCost | Total) -> Drawing | None:
         own = [each for each in counted if each["class"] == kind]
         add(tables._guards(kind), sum(each["executed_per_1000"] for each in own), "#00441b")
         for each in own:
-            add(f"those in {tables._tier(each['tier'])}", each["executed_per_1000"], "#a1d99b")
+            add(f"{kind}, in {tables._tier(each['tier'])}", each["executed_per_1000"], "#a1d99b")
     if not bars:
         return None
     caption = "How often each class of guard runs, and in which tier. These are exact counts, and not times."

@@ -110,12 +110,31 @@ def _where_it_lies(whole: SubtestCost | Total) -> str:
     if counted := whole.get("by_tier"):
         share = counted[0]["executed_per_1000"] / sum(each["executed_per_1000"] for each in counted)
         most_run = f"{_guards(counted[0]['class'])} in {_tier(counted[0]['tier'])}"
-        return f", and {share:.0%} of the guards that it executes are {most_run}"
+        return f". No class is shown to cause that, but by count, {share:.0%} of its guards are {most_run}"
     return ""
 
 
 def verdict(document: Document, subtest: SubtestCost) -> str:
-    return f"{subtest['name']}: {document['arm']} costs {plus_minus(subtest['cost_pct'])}%{_where_it_lies(subtest)}."
+    cost = f"costs {'roughly ' if subtest['rough'] else ''}{plus_minus(subtest['cost_pct'])}%"
+    return f"{subtest['name']}: {document['arm']} {cost}{_where_it_lies(subtest)}."
+
+
+def _introduction(document: Document) -> list[str]:
+    """Tells a reader who was only sent the page what was measured, and whether removing guards explains all of it."""
+    lines = []
+    if document["arm"] == "all-jit":
+        lines.append(
+            "all-jit is the engine with all of its JIT's Spectre mitigations switched on, whatever it ships with. "
+            "A guard is the few instructions that one of them adds to a check."
+        )
+    for subtest in document["subtests"] if not document["total"] else ():
+        for each in subtest["what_if"]:
+            if each["name"] == "all" and (left := each["not_won_pct"]) and _above_zero(left):
+                lines.append(
+                    f"{plus_minus(left)} points of the cost remain with every guard removed from the running code. "
+                    "To see which class they belong to, add --compiler."
+                )
+    return lines
 
 
 def total_verdict(document: Document) -> list[str]:
@@ -323,6 +342,8 @@ def remarks(document: Document) -> list[str]:
     names = [each["name"] for subtest in document["subtests"] for each in subtest["functions"]]
     if any(name.startswith("wasm-function[") for name in names):
         lines.append("A wasm function is known by its index. Where several modules ran, they share its row.")
+    if any(each["name"] == "adjacent" for subtest in document["subtests"] for each in subtest["what_if"]):
+        lines.append('"adjacent" takes each cmov whose result the very next instruction loads through.')
     if any(subtest["trace"] for subtest in document["subtests"]):
         lines.append(loads.REMARK)
     if any(each["cells"] for subtest in document["subtests"] for each in subtest["what_if"]):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -25,8 +26,12 @@ def _build(build: cache.Build, source: Path, configuration: str) -> None:
         headers = conda.ensure(package, version) / "include"
         shutil.copytree(headers, work / "vcpkg_installed/x64-linux/include", dirs_exist_ok=True)
     (work / "core.json").write_text(configuration, "utf-8")
-    makefile = work / "Makefile"
-    makefile.write_text(makefile.read_text("utf-8").replace("-lCLI11", "").replace("-lfmt", ""), "utf-8")
+    for edit in data("champsim")["edits"]:
+        file = work / edit["file"]
+        text, count = re.subn(edit["pattern"], edit["replacement"], file.read_text("utf-8"), flags=re.S)
+        if not count:
+            raise JitcostError(f"ChampSim's {edit['file']} lacks {edit['pattern']}. Mend prefs/champsim.toml.")
+        file.write_text(text, "utf-8")
     build.run(["env", "--chdir", work, sys.executable, "config.sh", "core.json"])
     jobs = f"--jobs={len(os.sched_getaffinity(0))}"
     build.run(["make", "--directory", work, jobs, "CPPFLAGS=-DFMT_HEADER_ONLY -DNDEBUG"])
@@ -44,7 +49,7 @@ def built(*, install: bool) -> Path:
             system.require(missing, "building ChampSim", install=install)
         _build(build, repositories.CHAMPSIM.checkout(), configuration)
 
-    name = f"champsim-{cache.digest(repositories.CHAMPSIM.commit, configuration)}"
+    name = f"champsim-{cache.digest(repositories.CHAMPSIM.commit, configuration, str(data('champsim')['edits']))}"
     return cache.ensure(name, "ChampSim, which takes minutes to compile,", make) / "champsim"
 
 

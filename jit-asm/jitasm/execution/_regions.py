@@ -1,7 +1,7 @@
 """Chooses weighted regions of a run as SimPoint does, and finds the same stretch of work in another run.
 
 Two arms execute different instructions for the same work, so a place in the work is told by a clock that guards do not
-move. It ticks at each store outside the stack, and at each jump backwards.
+move. It ticks at each store outside the stack, at each direct jump, and at each branch backwards.
 """
 
 import warnings
@@ -34,7 +34,9 @@ def _ticks(block: Block) -> int:
     )
     last = block.offsets()[-1]
     jump = Decoder(64, block.code[last:], ip=block.address + last).decode()
-    return stores + (jump.is_jcc_short_or_near and jump.near_branch_target <= jump.ip)
+    ends_loop = jump.is_jcc_short_or_near and jump.near_branch_target <= jump.ip
+    # A direct jump may lead to another code object, so its direction can differ between processes.
+    return stores + (ends_loop or jump.is_jmp_short_or_near)
 
 
 class Describer:
