@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 FILE, REGIONS = "simulation.json", "regions.json"
 #: The regions are unlike in two arms below this percentage of the same work, or beyond so many points of growth.
 _SAME_WORK_PCT, _GROWTH_POINTS = 80, 3
+#: A region whose length differs between two arms by more than this factor was not found again.
+_LENGTH_FACTOR = 2
 
 
 class Stretch(BaseModel):
@@ -137,6 +139,11 @@ def stored_regions(results: "Results") -> dict[str, Regions]:
     return {name: found[name] for name in results.manifest.workload.subtests if name in found}
 
 
+def _is_lost(region: Region) -> bool:
+    lengths = [each.instructions for each in region.traces.values()]
+    return max(lengths) > _LENGTH_FACTOR * min(lengths)
+
+
 def _log_mean(own: Regions, value: Callable[[Region], float | None]) -> float | None:
     """Returns the logarithm of a region's value for one instruction of the lead, if every region has that value.
 
@@ -144,8 +151,8 @@ def _log_mean(own: Regions, value: Callable[[Region], float | None]) -> float | 
     """
     logs = []
     for benchmark in range(len(own.instructions)):
-        regions = [each for each in own.regions if each.benchmark == benchmark]
-        if None in (values := list(map(value, regions))):
+        regions = [each for each in own.regions if each.benchmark == benchmark and not _is_lost(each)]
+        if not regions or None in (values := list(map(value, regions))):
             return None
         rates = [(found or 0) / each.traces[own.lead].instructions for each, found in zip(regions, values, strict=True)]
         logs.append(math.log(fmean(rates, [each.weight for each in regions])))
@@ -204,6 +211,7 @@ def _region(
     return {
         "benchmark": region.benchmark,
         "weight": region.weight,
+        "left_out": _is_lost(region),
         "traces": {arm: str(results.folder / each.file) for arm, each in region.traces.items()},
         "warm_up": {arm: each.warm_up for arm, each in region.traces.items()},
         "instructions": {arm: each.instructions for arm, each in region.traces.items()},
@@ -227,6 +235,8 @@ def _warnings(name: str, own: Regions, arms: Sequence[Arm]) -> list[str]:
         if own.differences
         else []
     )
+    if lost := sum(each.weight for each in own.regions if _is_lost(each)):
+        found.append(f"in {name}, regions for {lost:.1%} of the work were not found in every arm, and are left out.")
     for arm in arms:
         if arm["same_work_pct"] < _SAME_WORK_PCT:
             found.append(

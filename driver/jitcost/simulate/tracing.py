@@ -52,6 +52,13 @@ def _places_of_ticks(ticks: Numbers) -> Numbers:
     return np.repeat(np.arange(len(ticks)), ticks)
 
 
+def _between_ticks(lead: Recording, candidate: Candidate) -> Numbers:
+    """Returns the part of an interval's path that would be its region."""
+    path = lead.spool.path(candidate.step, candidate.number)
+    places = np.flatnonzero(lead.describer.ticks(path))
+    return path[places[0] : places[-1]]
+
+
 class Order(NamedTuple):
     """This says what to trace in one cell."""
 
@@ -122,7 +129,7 @@ class Tracing(Counting):
         owners = lead.page.owners(part.content.scripts)
         census = Census(lead.page.blocks, owners)
         exact = census.tally(lead.page.counting._times()) - census.tally(counted_before)
-        tallies = np.array([census.tally(np.bincount(lead.spool.path(each.step, each.number))) for each in candidates])
+        tallies = np.array([census.tally(np.bincount(_between_ticks(lead, each))) for each in candidates])
         kinds, count = len(_mix.KINDS), max(self._count // part.count, 1)
         shares = tallies / tallies[:, kinds:].sum(axis=1, keepdims=True), exact / exact[kinds:].sum()
         positions = np.array([each.position for each in candidates])
