@@ -5,31 +5,66 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from jitcost.bench import validation
-from jitcost.bench.rig import JUDGED, Finding, Rig, Running, difference, losses, shown, side_by_side
+from jitcost.bench.rig import Finding, Rig, Running, difference, interleave, losses, shown, side_by_side
 from jitstats import _cells, intervals
-from jitstats._cells import strata_of
+from jitstats._cells import LEAST_BLOCKS, strata_of
 from jitstats._estimator import Blocks, estimate
 from jitstats.intervals import Interval
+from jitstats.results import Results
 from jitstats.tables import Table
 
 _WITHIN_POINTS = 1.5
+_WITH_LATENCY, _LATENCY_ROUNDS = ["Splay", "Mandreel"], 4
+#: Each of these studies changes one thing towards the paper's method. They are listed by the name of their folder.
+VARIATIONS = {
+    "shipped": "the collector as shipped",
+    "one-process": "one process for all subtests",
+    "long-warm-up": "a second of warm-up",
+    "firefox-93": "Firefox 93",
+    "turns": "each arm alone on the core (turns)",
+}
 
 
 @dataclass(frozen=True)
 class Studies:
-    six: Running
-    turns: Running
-    #: By the arm that is set against the baseline.
+    #: These have two arms. Each goes by the arm that is set against the baseline.
     two: Mapping[str, Running]
+    #: These go by the name of their folder: `turns`, any other variation, and `all-arms`, the default study.
+    others: Mapping[str, Running]
 
     @classmethod
-    def of(cls, rig: Rig) -> "Studies":
-        two = {arm: rig.study(f"two-arms-{arm}", select=["none", arm], schedule="cells") for arm in JUDGED}
-        turns = rig.study("turns", protocol="turns", select=["none", *JUDGED], schedule="cells")
-        return cls(rig.study("six-arms", schedule="cells"), turns, two)
+    def of(cls, rig: Rig, *, with_all_arms: bool, with_variations: bool) -> "Studies":
+        terms = {"select": ["none", *rig.judged], "schedule": "cells"}
+        two = {arm: rig.study(f"two-arms-{arm}", select=["none", arm], schedule="cells") for arm in rig.judged}
+        others = [rig.study("turns", None, protocol="turns", **terms)]
+        if with_all_arms:
+            arms = ["none", "index", "index+object", *rig.judged, "control"]
+            others.append(rig.study("all-arms", select=arms, schedule="cells"))
+        if with_variations:
+            others += [
+                rig.study("shipped", None, collector="shipped", **terms),
+                rig.study("one-process", validation.OneProcess, **terms),
+                rig.study("long-warm-up", validation.LongWarmUp, **terms),
+                rig.study("firefox-93", None, browser="firefox@93", **terms),
+            ]
+        return cls(two, {each.results.folder.name: each for each in others})
 
-    def all(self) -> list[Running]:
-        return [self.six, self.turns, *self.two.values()]
+    def _is_settled(self, other: Running) -> bool:
+        if other.results.rounds < LEAST_BLOCKS:
+            return False
+        found = [_change(two.results, other.results, arm) for arm, two in self.two.items()]
+        return all(each and each.half_width <= _WITHIN_POINTS for each in found)
+
+    def run(self, most_rounds: int) -> None:
+        """A study leaves once its difference from those of two arms is known to within the limit."""
+        going_on = list(self.others.values())
+        for _ in range(most_rounds):
+            if going_on := [each for each in going_on if not self._is_settled(each)]:
+                interleave([*self.two.values(), *going_on])
+
+
+def _change(first: Results, second: Results, arm: str) -> Interval | None:
+    return difference(side_by_side(first.blocks, second.blocks, arm))
 
 
 def _differing(both: Blocks) -> str:
@@ -41,12 +76,11 @@ def _differing(both: Blocks) -> str:
 
 def judge(studies: Studies) -> Finding:
     rows, holds = [], True
-    for arm in JUDGED:
-        pairs = {
-            "six arms, for turns": (studies.turns, studies.six),
-            "two arms, for turns": (studies.turns, studies.two[arm]),
-            "six arms, for two": (studies.two[arm], studies.six),
-        }
+    turns = studies.others["turns"]
+    for arm, two in studies.two.items():
+        pairs = {"two arms, for turns": (turns, two)}
+        if whole := studies.others.get("all-arms"):
+            pairs |= {"all arms, for turns": (turns, whole), "all arms, for two": (two, whole)}
         for name, (first, second) in pairs.items():
             change = difference(both := side_by_side(first.results.blocks, second.results.blocks, arm))
             holds &= bool(change and abs(change.estimate) <= _WITHIN_POINTS)
@@ -56,54 +90,46 @@ def judge(studies: Studies) -> Finding:
     return Finding(Table(title, header, rows, range(2, 5)), holds)
 
 
-_WITH_LATENCY = ["Splay", "Mandreel"]
-_ARMS = ["none", *JUDGED]
+def latency_runs(rig: Rig) -> Results:
+    study = rig.study("latency", protocol="official", select=["none", *rig.judged], subtests=_WITH_LATENCY)
+    for _ in range(_LATENCY_ROUNDS):
+        study.add_round()
+    return study.results
 
 
-def variations(rig: Rig) -> dict[str, Running]:
-    terms = {"select": _ARMS, "schedule": "cells"}
-    return {
-        "the collector as shipped": rig.study("shipped", None, collector="shipped", **terms),
-        "one process for all subtests": rig.study("one-process", validation.OneProcess, **terms),
-        "a second of warm-up": rig.study("long-warm-up", validation.LongWarmUp, **terms),
-        "Firefox 93": rig.study("firefox-93", None, browser="firefox@93", **terms),
-    }
-
-
-def latency_runs(rig: Rig) -> Running:
-    return rig.study("latency", protocol="official", select=_ARMS, subtests=_WITH_LATENCY)
-
-
-def _latency(paired: Running, official: Running, arm: str) -> Interval | None:
+def _latency(paired: Results, official: Results, arm: str) -> Interval | None:
     """The change in the total from counting 17 scores.
 
     Whole runs are noisy. A latency's cost is therefore that of its subtest under `paired`, plus how far it lay from
     that subtest in the same whole run.
     """
-    blocks = paired.results.blocks
+    blocks = paired.blocks
     total, own = estimate(blocks, {arm: 1}), estimate(blocks, {arm: 1}, list(map(_cells.Stratum, _WITH_LATENCY)))
     if not (total and own):
         return None
-    costs = official.results.subtest_costs.query("arm == @arm").pivot_table("cost", "round", "subtest")
+    costs = official.subtest_costs.query("arm == @arm").pivot_table("cost", "round", "subtest")
     apart = sum(costs[f"{name}Latency"] - costs[name] for name in _WITH_LATENCY)
     moved = intervals.mean(apart + 2 * (own.value - total.value))
     return moved.map(lambda cost: 100 * math.exp(-total.value) * cost / (len(blocks.strata) + 2))
 
 
-def against_paper(studies: Studies, varied: dict[str, Running], official: Running) -> Finding:
-    columns: dict[str, dict[str, Interval | None]] = {}
-    for arm, paired in studies.two.items():
-        results = paired.results
-        others = {name: study.results.blocks for name, study in varied.items()}
-        others["each arm alone on the core (turns)"] = studies.turns.results.blocks
-        of_process = _cells.paired(results.verified_rows, "process_cpu_time", "none")
-        others["work on other threads"] = _cells.blocks(of_process, results.manifest)
-        changes = {name: difference(side_by_side(results.blocks, blocks, arm)) for name, blocks in others.items()}
-        columns[arm] = {
-            "jitcost, two arms": paired.loss(arm),
-            **changes,
-            "the two latency scores": _latency(paired, official, arm),
-        }
-    rows = [[name, *(shown(column[name]) for column in columns.values())] for name in columns[JUDGED[0]]]
+def towards_paper(
+    two: Results, varied: Mapping[str, Results], official: Results, arm: str
+) -> dict[str, Interval | None]:
+    """Returns the points of score loss that each difference from the paper's method adds to a study of two arms."""
+    found = {words: _change(two, varied[name], arm) for name, words in VARIATIONS.items()}
+    of_process = _cells.blocks(_cells.paired(two.verified_rows, "process_cpu_time", "none"), two.manifest)
+    found["work on other threads"] = difference(side_by_side(two.blocks, of_process, arm))
+    found["the two latency scores"] = _latency(two, official, arm)
+    return found
+
+
+def against_paper(studies: Studies, official: Results) -> Finding:
+    varied = {name: study.results for name, study in studies.others.items()}
+    columns = [
+        {"jitcost, two arms": two.loss(arm), **towards_paper(two.results, varied, official, arm)}
+        for arm, two in studies.two.items()
+    ]
+    rows = [[name, *(shown(column[name]) for column in columns)] for name in columns[0]]
     title = "Score loss, and the points that each difference adds (± is the 95% interval)"
-    return Finding(Table(title, ["", *columns], rows))
+    return Finding(Table(title, ["", *studies.two], rows))

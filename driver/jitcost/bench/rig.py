@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -33,8 +34,6 @@ from jitstats.store import Store
 from jitstats.tables import Table, plus_minus
 from specctl import procs
 
-#: The benchmarks of the method judge these arms.
-JUDGED = ["all-jit", "all-jit+ssbd"]
 _LOOK_SECONDS = 0.25
 
 
@@ -68,6 +67,12 @@ class Rig:
     browser: str
     folder: Path
     tell: Listener
+
+    @cached_property
+    def judged(self) -> list[str]:
+        """These are the arms that the benchmarks of the method judge, less any that this machine cannot run."""
+        study = Study(browser=self.browser, select=["none", "all-jit", "all-jit+ssbd"])
+        return [arm.name for arm in prepare(study, self.surveyor).arms[1:]]
 
     def study(self, name: str, variant: Callable[[Workload], Protocol] | None = None, **options: Any) -> Running:
         """`variant` takes the place of the study's protocol."""

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from jitcost.arms.cell import Part
 from jitcost.arms.session import Session
-from jitcost.bench.rig import JUDGED, Finding, Rig, Running, difference, interleave, losses, shown, side_by_side
+from jitcost.bench.rig import Finding, Rig, Running, difference, interleave, losses, shown, side_by_side
 from jitcost.core import defaults
 from jitcost.core.readings import Reading
 from jitcost.harness.page import Content
@@ -121,7 +121,7 @@ def _difference(name: str, arm: str, study: Running, reference: Running) -> list
 
 def bias(rig: Rig, rounds: int) -> list[Finding]:
     """All variants take their cells in turn, so that they meet the same drift."""
-    three = {"select": ["none", *JUDGED], "subtests": _STEADY}
+    three = {"select": ["none", *rig.judged], "subtests": _STEADY}
     paired = rig.study("paired", Observed, **three)
     long, busy = rig.study("long-slices", LongSlices, **three), rig.study("busy", Disturbed, **three)
     plain = rig.study("plain-turns", PlainTurns, **three)
@@ -134,7 +134,7 @@ def bias(rig: Rig, rounds: int) -> list[Finding]:
     slices = _slice_ms(paired), _slice_ms(long)
     if slices[1] > 2 * slices[0]:
         changes[f"slices of {slices[1]:.1f} ms, for {slices[0]:.1f} ms"] = long
-    rows = [_difference(name, arm, study, paired) for name, study in changes.items() for arm in JUDGED]
+    rows = [_difference(name, arm, study, paired) for name, study in changes.items() for arm in rig.judged]
     if long not in changes.values():
         rows.append(["longer slices", "", "", "", "unavailable: this kernel ignored the request"])
     header = ["change", "arm", "loss without", "loss with", "difference"]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from jitcost.arms.survey import Surveyor
 from jitcost.bench import agreement, counts, guards, peer, scaling, soak, speed, validation
-from jitcost.bench.rig import Finding, Rig, interleave
+from jitcost.bench.rig import Finding, Rig
 from jitcost.cli.common import new_folder
 from jitcost.cli.progress import Progress
 from jitcost.cli.requests import Bench
@@ -15,19 +15,15 @@ from jitstats import terminal
 from jitstats.store import require_unoccupied
 from specctl.tree import Tree
 
+_MOST_ROUNDS = 12
+
 
 def _on_all_of_octane(request: Bench, rig: Rig) -> Iterator[Finding]:
-    """The differences from the paper are many, so they get half of the rounds."""
-    studies, rounds = agreement.Studies.of(rig), request.rounds or 5
-    varied = agreement.variations(rig) if request.paper else {}
-    for number in range(rounds):
-        interleave([*studies.all(), *list(varied.values()) * (number < max(rounds // 2, 2))])
+    studies = agreement.Studies.of(rig, with_all_arms=request.agreement, with_variations=request.paper)
+    studies.run(request.rounds or _MOST_ROUNDS)
     yield agreement.judge(studies)
     if request.paper:
-        official = agreement.latency_runs(rig)
-        for _ in range(rounds):
-            official.add_round()
-        yield agreement.against_paper(studies, varied, official)
+        yield agreement.against_paper(studies, agreement.latency_runs(rig))
 
 
 def _findings(request: Bench, rig: Rig) -> Iterator[Finding]:
