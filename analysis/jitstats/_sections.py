@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from jitstats import capture_tables, tables
 from jitstats.change import tables as change_tables
 from jitstats.change import verdict
-from jitstats.documents import Summary
-from jitstats.tables import Table
+from jitstats.documents import Summary, _Detail
+from jitstats.tables import Table, _DetailTable
 
 if TYPE_CHECKING:
     from jitstats._simulation import Document as Simulated
@@ -49,6 +49,11 @@ class Gallery(NamedTuple):
 Section = str | Table | Gallery
 
 
+def without_details(sections: Sequence[Section]) -> list[Section]:
+    """Returns the answer and what bears on it, which is all that a live command prints."""
+    return [each for each in sections if not isinstance(each, _Detail | _DetailTable)]
+
+
 def answer(summary: Summary) -> str:
     return verdict.answer(summary) if "change" in summary else tables.answer(summary)
 
@@ -64,11 +69,16 @@ def of_study(summary: Summary, figures: Sequence["Drawing"] = ()) -> list[Sectio
 
 
 def of_study_in_a_terminal(summary: Summary) -> list[Section]:
-    """A change is the answer, so it comes last, where a terminal leaves it in view."""
+    """The answer comes last, where a terminal leaves it in view."""
     costs, remarks = tables.study_tables(summary), tables.remarks(summary)
     if "change" not in summary:
-        return [*costs, *remarks, *map(Answer, tables._whole_process(summary))]
-    return [*costs[:1], *remarks, *change_tables.tables(summary)[::-1], *change_tables.remarks(summary)]
+        return [*costs, *remarks, Answer(tables.answer(summary))]
+    return [
+        *map(tables._as_detail, costs[:1]),
+        *remarks,
+        *change_tables.tables(summary)[::-1],
+        *change_tables.remarks(summary),
+    ]
 
 
 def of_capture(document: capture_tables.Document, figures: Sequence["Drawing"] = ()) -> list[Section]:
@@ -95,8 +105,9 @@ def of_explanation(
     for subtest in subtests:
         name, own = subtest["name"], explained.subtest_tables(document, subtest)
         sections.append(Heading(name if len(subtests) > 1 else "Functions"))
-        if total:
-            sections.append(verdicts[name])
-        sections += [*explained._advice(subtest), *own[:1], *(code or {}).get(name, ()), *own[1:]]
+        advice = explained._advice(subtest)
+        if total:  # The table by subtest has the answer for each.
+            advice, own = list(map(_Detail, [verdicts[name], *advice])), list(map(tables._as_detail, own))
+        sections += [*advice, *own[:1], *(code or {}).get(name, ()), *own[1:]]
         sections += explained.subtest_remarks(document, subtest)
     return [*sections, Heading("Notes"), *explained.remarks(document)]

@@ -2,7 +2,7 @@
 
 from jitstats._simulation import Document
 from jitstats.documents import Caution
-from jitstats.tables import UNAVAILABLE, Table, _place, tenths
+from jitstats.tables import UNAVAILABLE, Table, _as_detail, _place, _selected, tenths
 
 #: A function with a smaller percentage of the work gets no row.
 _SHOWN_PCT = 5
@@ -32,7 +32,7 @@ def answer(document: Document) -> str:
     text = f"Simulated, {document['arm']} costs {tenths(loss)}% on {work}"
     for each in subtests[0]["what_if"] if len(subtests) == 1 else ():
         if each["simulated_won_pct"] is not None:
-            text += f", and removing {each['name']} wins {tenths(each['simulated_won_pct'])} points"
+            text += f", and removing {_selected(each['name'])} wins {tenths(each['simulated_won_pct'])} points"
     return f"{text}. {_error(document)}"
 
 
@@ -40,7 +40,9 @@ def _simulated(document: Document) -> Table:
     rows, header = [], ["subtest"]
     for subtest in document["subtests"] if document["simulator"]["program"] else ():
         columns = {f"loss of {arm['name']}, %": _figure(arm["simulated_loss_pct"]) for arm in subtest["arms"][1:]}
-        columns |= {f"won by {each['name']}": _figure(each["simulated_won_pct"]) for each in subtest["what_if"]}
+        columns |= {
+            f"won by --what-if {each['name']}": _figure(each["simulated_won_pct"]) for each in subtest["what_if"]
+        }
         for arm in subtest["arms"]:
             columns[f"IPC of {arm['name']}"] = f"{ipc:.2f}" if (ipc := arm["simulated_ipc"]) else UNAVAILABLE
         rows.append([subtest["name"], *columns.values()])
@@ -68,7 +70,7 @@ def _checks(document: Document) -> Table:
 
 
 def tables(document: Document) -> list[Table]:
-    return [table for table in (_simulated(document), _checks(document)) if table.rows]
+    return [table for table in (_simulated(document), _as_detail(_checks(document))) if table.rows]
 
 
 def remarks(document: Document) -> list[str]:

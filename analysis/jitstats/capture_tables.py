@@ -4,13 +4,19 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from jitstats import executed
-from jitstats.documents import Bounds, Caution
-from jitstats.tables import UNAVAILABLE, Table, plus_minus
+from jitstats.documents import Bounds, Caution, _Detail
+from jitstats.tables import UNAVAILABLE, Table, _as_detail, plus_minus
 
 #: As jitasm wrote it to a file. That library has its types, and this one may not import it.
 Document = Mapping[str, Any]
 
-_TOTALS = {"instructions": "instructions", "cmov": "cmov", "cmov_load": "then load", "cmov_load_adjacent": "adjacent"}
+_TOTALS = {
+    "instructions": "instructions",
+    "cmov": "cmov",
+    "cmov_load": "then a load",
+    "cmov_load_adjacent": "a load at once",
+}
+_VIEWS = {"static": "sites", "dynamic": "executions"}
 #: Up to this much is the padding and the jump slots around wasm's stubs.
 _UNATTRIBUTED_BYTES = 4096
 
@@ -53,11 +59,12 @@ def static_table(captures: list[Document]) -> Table:
     rows = [
         [label(capture), shown, *_counts(capture[part], classes, barriers)]
         for capture in captures
-        for part, shown in (("workload", "workload"), ("wasm", "of it, wasm"), ("shared", "shared"))
+        for part, shown in (("workload", "workload"), ("wasm", "of it, wasm"), ("shared", "engine's stubs"))
         if capture.get(part)
     ]
-    title = f'Sites in the code ("then load" is a dependent load within {captures[0]["window"]} instructions)'
-    return Table(title, ["capture", "code", *_TOTALS.values(), *classes, *barriers], rows, range(2, 99))
+    reach = f'"then a load": one that uses the result of the cmov, within {captures[0]["window"]} instructions'
+    title = f"Sites in the code, hot or cold ({reach})"
+    return Table(title, ["arm or file", "code", *_TOTALS.values(), *classes, *barriers], rows, range(2, 99))
 
 
 def _split(capture: Document, by: str) -> Table:
@@ -77,21 +84,28 @@ def _rates(capture: Document, by: str, parts: Mapping[str, Document]) -> Table:
         if part and (rates := part["per_1000"])
     ]
     title = f"{label(capture)}: executions per 1,000 instructions, by {by} (± is the 95% interval)"
-    return Table(title, [by, "then load", "adjacent", *classes, "lfence"], rows)
+    return Table(title, [by, "then a load", "a load at once", *classes, "lfence"], rows)
 
 
 def _percent(share: float | None) -> str:
     return UNAVAILABLE if share is None else f"{100 * share:.0f}%"
 
 
+def _detector(name: str) -> str:
+    """Says what a detector looks for, given its key in the JSON."""
+    if name == "adjacent pair":
+        return "a load at once"
+    return name.replace("window of", "a load within")
+
+
 def detector_table(capture: Document) -> Table:
     views = ["static", "dynamic"] if capture["dynamic"] else ["static"]
     columns = [(view, measure) for view in views for measure in ("precision", "recall")]
     rows = [
-        [name, *(_percent(found[view][measure]) for view, measure in columns)]
+        [_detector(name), *(_percent(found[view][measure]) for view, measure in columns)]
         for name, found in capture["detectors"].items()
     ]
-    header = ["detector", *map(" ".join, columns)]
+    header = ["detector", *(f"{measure}, of {_VIEWS[view]}" for view, measure in columns)]
     return Table(f"{label(capture)}: candidate detectors of mitigation sites", header, rows)
 
 
@@ -101,7 +115,7 @@ def distance_table(capture: Document) -> Table:
     for view, found in capture["distances"].items():
         if found and found["total"]:
             within = [sum(count for at, count in found["at"].items() if int(at) <= reach) for reach in reaches]
-            rows.append([view, *(_percent(count / found["total"]) for count in within)])
+            rows.append([f"of {_VIEWS[view]}", *(_percent(count / found["total"]) for count in within)])
     title = f"{label(capture)}: mitigation sites whose first use is within N instructions"
     return Table(title, ["N", *map(str, reaches)], rows)
 
@@ -141,19 +155,21 @@ def growth_table(captures: list[Document]) -> Table:
 
 def tables(document: Document) -> list[Table]:
     captures = document["captures"]
-    found = [static_table(captures), growth_table(captures)]
+    found = [static_table(captures), _as_detail(growth_table(captures))]
     for capture in [each for each in captures if _sites(each)] or captures[-1:]:
-        found += [_split(capture, "tier"), _split(capture, "subtest")]
+        executions = []
         if capture.get("exact"):
-            found += executed.tables(label(capture), capture, _classes([capture]))
+            executions = executed.tables(label(capture), capture, _classes([capture]))
         elif dynamic := capture["dynamic"]:
             by_subtest = {name: part["dynamic"] for name, part in capture["by_subtest"].items()}
-            found += [
+            executions = [
                 _rates(capture, "subtest", by_subtest | {"all": dynamic}),
                 _rates(capture, "tier", dynamic["by_tier"]),
             ]
+        details = [*executions[1:], _split(capture, "tier"), _split(capture, "subtest")]
         if _sites(capture):
-            found += [distance_table(capture), detector_table(capture), coverage_table(capture), idiom_table(capture)]
+            details += [make(capture) for make in (distance_table, detector_table, coverage_table, idiom_table)]
+        found += [*executions[:1], *map(_as_detail, details)]
     return [table for table in found if table.rows]
 
 
@@ -193,17 +209,19 @@ def remarks(document: Document) -> list[str]:
             if found == "unknown"
             else ", ".join(found) or "none"
         )
-        lines.append(f"{label(capture)}: mitigation sequences in the workload's code: {verdict}.")
+        lines.append(f"{label(capture)}: mitigations seen in the workload's code: {verdict}.")
         if wasm := capture.get("wasm"):
             lines.append(f"  In its wasm alone: {', '.join(wasm['mitigations']) or 'none'}.")
         if lost := capture["accounting"]:
-            lines.append(
+            accounting = (
                 f"  {lost['snapshots']} snapshots. The GC freed {lost['freed_bytes']:,} bytes, "
                 f"{lost['freed_unseen_bytes']:,} of them before any snapshot saw them; "
                 f"{lost['unattributed_bytes']:,} bytes belong to no code object."
             )
             if lost["unattributed_bytes"] > _UNATTRIBUTED_BYTES:
-                lines.append(Caution("  Those may be wasm that was not read. Nothing here describes them."))
+                lines += [accounting, Caution("  Those may be wasm that was not read. Nothing here describes them.")]
+            else:
+                lines.append(_Detail(accounting))
         if exact := capture.get("exact"):
             lines += executed.remarks(exact)
         elif dynamic := capture["dynamic"]:

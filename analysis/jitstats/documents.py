@@ -36,6 +36,10 @@ class Caution(str):
         return super().__new__(cls, f"Warning: {warning}")
 
 
+class _Detail(str):
+    """This remark is evidence for an answer. A report has it, and the output of a live command does not."""
+
+
 class SubtestLoss(Bounds):
     differs_from_zero: bool
 

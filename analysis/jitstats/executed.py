@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from jitstats.documents import Caution
+from jitstats.documents import Caution, _Detail
 from jitstats.tables import UNAVAILABLE, Table, _place, tenths
 
 __all__ = ["remarks", "tables", "trace_remarks"]
@@ -36,7 +36,7 @@ def _functions(title: str, exact: _Document, classes: Sequence[str]) -> Table:
         counts = [each["cmov_load"], *(each["classes"].get(kind, 0) for kind in classes)]
         place = _place(each["file"], each["line"], each.get("column", 0))
         rows.append([each["name"], place, share, *(f"{count:,}" for count in counts)])
-    header = ["function", "where", "instructions, %", "then load", *classes]
+    header = ["function", "where", "instructions, %", "then a load", *classes]
     return Table(f"{title}: the functions that execute the most sequences", header, rows, range(2, len(header)))
 
 
@@ -64,13 +64,13 @@ def tables(title: str, capture: _Document, classes: Sequence[str]) -> list[Table
 
 
 def remarks(exact: _Document) -> list[str]:
-    counted = (
+    counted = _Detail(
         f"  Valgrind counted all {exact['instructions']:,} instructions of {sum(exact['iterations']):,} warm "
         f"iterations; {exact['native_instructions'] / exact['instructions']:.0%} of them were the engine's own C++."
     )
     if (same := exact["same_tier_pct"]) is None:
         return [counted, Caution(f"The check of its tiers against a native run is {UNAVAILABLE}: no code has a name.")]
-    return [counted, f"  At least {int(10 * same) / 10}% ran in the tier that they have in a native run."]
+    return [counted, _Detail(f"  At least {int(10 * same) / 10}% ran in the tier that they have in a native run.")]
 
 
 def trace_remarks(trace: _Document | None) -> list[str]:

@@ -21,7 +21,7 @@ from jitstats.results import Results
 from jitstats.stopping import least_rounds
 
 _CHOSEN_CELLS = (
-    "An earlier jitcost chose this study's cells from its own results, so its intervals may cover less than 95%. "
+    "An earlier jitcost chose what this study measured from its own results, so its intervals may cover less than 95%. "
     "Run it again before you decide by it."
 )
 _CELL = ["round", "group", "replicate", "factors", "subtest"]

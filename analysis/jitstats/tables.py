@@ -4,18 +4,21 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from jitstats.documents import Absolute, Arm, Bounds, Caution, Summary
+from jitstats.documents import Absolute, Arm, Bounds, Caution, Summary, _Detail
 from jitstats.guests import tables as of_guests
 
 UNAVAILABLE = "unavailable"
 _STOPPED = {
-    "precision": "every interval is within ±{precision_pct:g} points",
+    "precision": "every interval is within ±{precision_pct:g}",
     "budget": "the time budget was spent",
     "rounds": "the rounds asked for were run",
     "interrupt": "the study was interrupted",
     "failed": "the study failed",
     "alone": "there is no other arm to compare with",
 }
+_ROUGH = "This is rough: with so few rounds, the intervals may be too narrow. For a firm answer, let it run longer."
+#: These are read beside the times where a machine has them. Their lack does not bear on an answer.
+_SIDE_PROBES = ("hardware counters", "energy")
 _METRICS = {
     "cpu_time": "CPU time of the measured thread for fixed work",
     "process_cpu_time": "CPU time of all threads of the page's process, its Workers too, for fixed work",
@@ -38,6 +41,18 @@ class Table:
     rows: list[list[str]]
     #: The columns that hold numbers, which are set flush right.
     numeric: range = range(1, 1000)
+
+
+class _DetailTable(Table):
+    """This table is evidence for an answer. A report has it, and the output of a live command does not."""
+
+
+def _as_detail(table: Table) -> Table:
+    return _DetailTable(**vars(table))
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def tenths(value: float) -> str:
@@ -80,6 +95,15 @@ def _place(file: str, line: int, column: int) -> str:
     return ":".join([file, *(str(number) for number in (line, column) if number)])
 
 
+def _selected(what_if: str) -> str:
+    """Says which guards a --what-if takes, where its name does not."""
+    if what_if == "adjacent":
+        return "each cmov that feeds the next instruction's load"
+    if (reach := what_if.removeprefix("window:")).isdigit():
+        return f"each cmov that feeds a load within {reach} instructions"
+    return "all guards" if what_if == "all" else what_if
+
+
 def state(value: object) -> str:
     return "unknown" if value is None else "on" if value is True else "off" if value is False else str(value)
 
@@ -98,6 +122,12 @@ def subject(summary: Summary) -> str:
     engines = dict.fromkeys(filter(None, (engine_title(arm["engine"]) for arm in summary["arms"])))
     name = work_title(summary["workload"]["name"], summary["workload"]["subtests"], summary.get("partial", False))
     return name + (f" on {' and '.join(engines)}" if engines else "")
+
+
+def _compared_with(summary: Summary) -> str:
+    """Names the baseline so that it reads as part of a sentence."""
+    baseline = summary["baseline"]
+    return "compared with no mitigation" if baseline == "none" else f'compared with the arm "{baseline}"'
 
 
 def _rungs(summary: Summary) -> set[str]:
@@ -119,9 +149,9 @@ def arm_table(summary: Summary) -> Table:
             process = plus_minus(found) if (found := arm.get("process_loss_pct")) else ""
             rows.append([arm["name"], f"{tenths(loss['estimate'])}%", bounds(loss), step, process, notes])
     rows += [[arm["name"], UNAVAILABLE, "", "", "", "skipped"] for arm in summary["skipped"]]
-    header = ["arm", "score loss", "95% interval", "step added", "whole process", "note"]
+    header = ["arm", "score loss", "95% interval", "added by this step", "with all threads", "note"]
     shown = [0, 1, 2, *(at for at in (3, 4, 5) if any(row[at] for row in rows))]
-    title = f"{'ROUGH score' if summary['rough'] else 'Score'} loss against {summary['baseline']}: {subject(summary)}"
+    title = f"{'ROUGH score' if summary['rough'] else 'Score'} loss, {_compared_with(summary)}: {subject(summary)}"
     numeric = range(1, len([at for at in shown if header[at] != "note"]))
     return Table(title, [header[at] for at in shown], [[row[at] for at in shown] for row in rows], numeric)
 
@@ -145,6 +175,8 @@ def _whole_process(summary: Summary) -> list[str]:
 
 def _grid(title: str, corner: str, arms: list[Arm], key: Literal["by_factor", "subtests", "overhead_pct"]) -> Table:
     names = dict.fromkeys(name for arm in arms for name in arm[key])
+    if key == "overhead_pct" and any(arm.get("process_loss_pct") for arm in arms):
+        names.pop("process_cpu_time", None)  # The first table has it, as a loss.
     rows = [[name, *(plus_minus(arm[key].get(name)) for arm in arms)] for name in names]
     return Table(f"{title} (± is the 95% interval)", [corner, *(arm["name"] for arm in arms)], rows)
 
@@ -191,7 +223,7 @@ def value_tables(summary: Summary) -> list[Table]:
 
 def attribution_table(summary: Summary) -> Table:
     rows = [[name, tenths(share["estimate"]), bounds(share)] for name, share in summary["attribution"].items()]
-    title = "Shapley shares, in points of score loss: they add up to the total"
+    title = "Each mitigation's share of the score loss, in points, over all orders of adding them (Shapley)"
     return Table(title, ["mitigation", "share", "95% interval"], rows)
 
 
@@ -232,11 +264,16 @@ def study_tables(summary: Summary) -> list[Table]:
         attribution_table(summary),
         _grid("Score loss by factor, %", "factor", others, "by_factor"),
     ]
+    # Each of micro's loops is an answer by itself, and so is each figure of a command.
+    is_native = summary["protocol"] not in ("paired", "turns", "official")
+    parts = []
     if len(summary["workload"]["subtests"]) > 1:
-        tables.append(_grid("Score loss by subtest, %", "subtest", others, "subtests"))
+        parts.append(_grid("Score loss by subtest, %", "subtest", others, "subtests"))
     if summary["metric"] not in ("cpu_time", "process_cpu_time") or not others:
-        tables += value_tables(summary)
-    tables.append(_grid("Other metrics, % above the baseline", "metric", others, "overhead_pct"))
+        parts += value_tables(summary)
+    parts.append(_grid("Other metrics: rise over the baseline's value, %", "metric", others, "overhead_pct"))
+    has_more_to_say = is_native or not others or summary["metric"] == "browser_cpu_time"
+    tables += parts if has_more_to_say else map(_as_detail, parts)
     tables += [_differences(summary), _predictor(summary)]
     if "accelerator" in summary:
         tables.append(Table(*of_guests.states(summary)))
@@ -245,28 +282,31 @@ def study_tables(summary: Summary) -> list[Table]:
 
 def remarks(summary: Summary) -> list[str]:
     """The sentences that belong under the tables."""
-    rounds = summary["rounds"]
     why = _STOPPED.get(summary["stopped"], "{stopped}").format(**summary)
-    by_cells, launches = summary.get("schedule") == "cells", f"{rounds} round{'' if rounds == 1 else 's'}"
-    done = f"{summary['cells']} cells in {launches}" if by_cells else launches
-    lines = [f"{done} of {summary['protocol']}; stopped because {why}."]
+    ending = f"It ran {_counted(summary['rounds'], 'round')}, and stopped because {why}."
+    lines = [_Detail(ending) if summary["stopped"] in ("precision", "rounds") else ending]
     if summary["rough"]:
-        lines.append(f"This is rough: an interval needs {summary['rounds_needed']} finished rounds to be trusted.")
+        lines.append(_ROUGH)
     if (seconds := summary.get("seconds")) and (measured := summary.get("measured_pct")):
-        lines.append(f"It took {seconds:,.0f} s, {measured:.0f}% of them in measured work.")
+        done = f"{_counted(summary['cells'], 'comparison')} of the arms, under the protocol {summary['protocol']},"
+        lines.append(_Detail(f"{done} took {seconds:,.0f} s, {measured:.0f}% of that in measured work."))
     if (elsewhere := summary.get("off_thread_pct")) is not None:
-        collector = summary["collector"]
-        lines.append(f"Other threads did {elsewhere:.1f}% of the baseline's work; the collector was {collector}.")
+        settings = (
+            f"The garbage collector's settings were {'fixed' if summary['collector'] == 'pinned' else 'as shipped'}."
+        )
+        lines.append(_Detail(f"Other threads did {elsewhere:.1f}% of the baseline's work. {settings}"))
     for arm in summary["arms"]:
         tiers = {key.removeprefix("tier:"): on for key, on in arm["observed"].items() if key.startswith("tier:")}
         if off := [tier for tier, on in tiers.items() if on is False]:
             lines.append(f"{arm['name']} ran without these JIT tiers: {', '.join(off)}.")
     basis = _METRICS.get(summary["metric"], summary["metric"])
-    verified = f"Score loss is computed from {basis}. Every launch behind a figure was verified."
+    verified = _Detail(f"Score loss is computed from {basis}. Every launch behind a figure was verified.")
     lines += of_guests.remarks(summary) if _emulated(summary) else [verified]
     lines += summary["notes"]
     lines += [f"Skipped {arm['name']}: {arm['reason']}" for arm in summary["skipped"]]
-    lines += [f"Unavailable: {name}. {reason}" for name, reason in summary["unavailable"].items()]
+    for name, reason in summary["unavailable"].items():
+        line = f"Unavailable: {name}. {reason}"
+        lines.append(_Detail(line) if name in _SIDE_PROBES else line)
     if failures := summary["failures"]:
         last = failures[-1]
         cause = (last["error"] or "").partition("\n")[0]
@@ -294,8 +334,8 @@ def answer(summary: Summary) -> str:
     by_cost = sorted(losses, key=lambda name: losses[name]["estimate"])
     of_jit = {arm["name"] for arm in arms if arm["layer"] == "jit"}
     named = dict.fromkeys([name for name in by_cost if name in of_jit][-1:] + by_cost[-1:])
-    opening = "Roughly, against" if summary["rough"] else "Against"
-    costs = f"{opening} {summary['baseline']}, {' and '.join(map(clause, named))}; the intervals are 95%."
+    opening = f"Roughly, and {_compared_with(summary)}" if summary["rough"] else _compared_with(summary)
+    costs = f"{opening[0].upper()}{opening[1:]}, {' and '.join(map(clause, named))}; the intervals are 95%."
     return " ".join([costs, *_whole_process(summary)])
 
 

@@ -4,7 +4,7 @@ from jitstats import _guard_tables
 from jitstats.change import verdict
 from jitstats.documents import Caution, Summary
 from jitstats.format import CodeChange, Executed
-from jitstats.tables import Table, plus_minus, subject
+from jitstats.tables import Table, _as_detail, plus_minus, subject
 
 __all__ = ["code_sentence", "costs", "remarks", "tables"]
 
@@ -16,7 +16,7 @@ def costs(summary: Summary) -> Table:
         row = [each["arm"], plus_minus(each["before"]), plus_minus(each["after"]), verdict.signed(each["change_pct"])]
         rows.append([*row, verdict.signed(each.get("process_change_pct"))] if with_process else row)
     title = f"{'ROUGH change' if summary['rough'] else 'Change'} in cost: {subject(summary)}"
-    return Table(title, [*header, "whole process"] if with_process else header, rows)
+    return Table(title, [*header, "with all threads"] if with_process else header, rows)
 
 
 def _by_subtest(summary: Summary) -> Table:
@@ -40,10 +40,10 @@ def _code_tables(code: CodeChange) -> list[Table]:
     counts = {kind: (before.get(kind, 0), after.get(kind, 0)) for kind in sorted(before | after)}
     classes = [[kind, f"{old:,}", f"{new:,}", f"{new - old:+,}"] for kind, (old, new) in counts.items()]
     functions = [[each.name, f"{each.file}:{each.line}", _moved(each.before, each.after)] for each in code.functions]
-    title = f"Sequences of {code.arm} in the {code.compared} functions that both builds optimised"
+    title = f"Guards of {code.arm} in the {code.compared} functions that both builds optimised"
     return [
         Table(title, ["class", "before", "after", "change"], classes),
-        Table("The functions where they changed most", ["function", "at", "sequences"], functions, range(0)),
+        Table("The functions where they changed most", ["function", "at", "guards"], functions, range(0)),
     ]
 
 
@@ -55,7 +55,7 @@ def code_sentence(summary: Summary) -> list[str]:
     moved = _moved(code.before or {}, code.after or {}) or "no count changed"
     most = "".join(f"; most in {each.name} ({each.file}:{each.line})" for each in code.functions[:1])
     functions = "function" if code.compared == 1 else "functions"
-    return [f"Sequences of {code.arm} in {code.compared} optimised {functions}, without inline caches: {moved}{most}."]
+    return [f"Guards of {code.arm} in {code.compared} optimised {functions}, without inline caches: {moved}{most}."]
 
 
 def _answers(summary: Summary) -> list[str]:
@@ -87,18 +87,18 @@ def _executed(code: CodeChange) -> Table:
 def tables(summary: Summary) -> list[Table]:
     if "change" not in summary:
         return []
-    found, guards = [costs(summary), _by_subtest(summary)], summary.get("guards")
+    found, guards = [costs(summary), _as_detail(_by_subtest(summary))], summary.get("guards")
     if guards:
         found.insert(0 if guards["lost"] else 1, _guard_tables.differences(guards))
     if code := _code(summary):
-        found += [_executed(code), *_code_tables(code)]
+        found += [_executed(code), *map(_as_detail, _code_tables(code))]
     return [table for table in found if table.rows]
 
 
 def remarks(summary: Summary) -> list[str]:
     if not (change := summary.get("change")):
         return []
-    how = "Both ran in the same cells."
+    how = "Both were measured at the same moments."
     if change["stored"]:
         how = f"Before is {change['stored']}: the interval allows for the usual drift of a shared host since then."
     names = f"Before: {verdict.build_name(change['before'])}. After: {verdict.build_name(change['after'])}."

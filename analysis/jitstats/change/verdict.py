@@ -79,8 +79,9 @@ def _is_seen(change: CostChange) -> bool:
 
 def speed(summary: Summary) -> str:
     found = summary["change"]["baseline_speed_pct"]
+    where = "with no mitigation" if summary["baseline"] == "none" else f'in the arm "{summary["baseline"]}"'
     outcome = f"changed by {signed(found, '%')}" if found else "cannot be compared"
-    return f"The speed of {summary['baseline']} {outcome}."
+    return f"The build's speed {where} {outcome}."
 
 
 def _is_same_build(summary: Summary) -> bool:

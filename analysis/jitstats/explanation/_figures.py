@@ -134,7 +134,8 @@ def detectors(document: Document) -> list[Drawing]:
                     axes.plot(at, won["estimate"], linestyle="", label=label, **style)
                     if won["low"] is not None and won["high"] is not None:
                         axes.vlines(at, won["low"], won["high"], color=style["color"])
-        axes.secondary_xaxis("top").set_xticks(list(caught.values()), list(map(drawing.short, caught)), rotation=90)
+        names = [name.replace("adjacent", "load at once").replace("window:", "load within ") for name in caught]
+        axes.secondary_xaxis("top").set_xticks(list(caught.values()), list(map(drawing.short, names)), rotation=90)
         what = "executed guards" if is_executed else "sites in the code, hot or cold,"
         axes.set(xlim=(0, 104), xlabel=f"{what} that it catches, %", ylabel="time won, points")
         caption = "Time won by a detector that drops the cmovs which it catches, with 95% intervals."

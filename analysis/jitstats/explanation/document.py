@@ -307,13 +307,13 @@ def _warnings(explanation: Explanation, subtests: Sequence[SubtestCost]) -> list
     asked = explanation.manifest.workload.subtests
     found = [f"{name} was not measured." for name in asked if name not in [each["name"] for each in subtests]]
     errors = [row.error for row in explanation.launches if row.error]
-    found += [f"an attempt failed, and its last cell is left out: {error}" for error in errors]
+    found += [f"an attempt failed, and its last measurement is left out: {error}" for error in errors]
     for stored in explanation.subtests:
         if count := sum(any(part.disturbed for part in cell.parts) for cell in stored.cells):
-            found.append(f"other programs kept the CPUs busy in {count} of the cells of {stored.name}.")
+            found.append(f"other programs kept the CPUs busy in {count} of the measurements of {stored.name}.")
         for flag, count in Counter(flag for cell in stored.cells for flag in cell.flags if flag != "disturbed").items():
             meaning = _FLAG_MEANINGS.get(flag, flag)
-            found.append(f"{count} of the cells of {stored.name} are flagged and kept: {meaning}.")
+            found.append(f"{count} of the measurements of {stored.name} are flagged and kept: {meaning}.")
     for subtest in subtests:
         won = next((each["time_won_pct"] for each in subtest["what_if"] if each["name"] == CONTROL), None)
         if won and not Interval(**won).contains(0):

@@ -3,12 +3,23 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from jitstats._cells import LEAST_BLOCKS
-from jitstats.documents import Bounds, Caution
+from jitstats.documents import Bounds, Caution, _Detail
 from jitstats.explanation import _ranking, loads
 from jitstats.explanation.document import Document, FunctionCost, SubtestCost, Total, WhatIf, Won
 from jitstats.explanation.record import _FENCE, CONTROL
-from jitstats.tables import UNAVAILABLE, Table, _place, engine_title, plus_minus, tenths, work_title
+from jitstats.tables import (
+    _ROUGH,
+    UNAVAILABLE,
+    Table,
+    _as_detail,
+    _counted,
+    _place,
+    _selected,
+    engine_title,
+    plus_minus,
+    tenths,
+    work_title,
+)
 
 __all__ = [
     "place",
@@ -57,6 +68,14 @@ _ORDERS = {
     _ranking.BY_ESTIMATE: "by estimated cost, which does not tell them apart",
 }
 _NOT_TRIED = "–"
+_ALL_JIT = _Detail(
+    "all-jit is the engine with all of its JIT's Spectre mitigations switched on, whatever it ships with. "
+    "A guard is the few instructions that one of them adds to a check."
+)
+_REMOVAL = (
+    "Guards were removed from the running code: the cmov alone, as hardware could, or the whole sequence. "
+    "That frees no register and no byte of code, so never compiling them in can win more."
+)
 
 
 def subject(document: Document) -> str:
@@ -106,7 +125,7 @@ def _where_it_lies(whole: SubtestCost | Total) -> str:
             text += f", above all in {_tier(within[0].get('tier') or '')}"
         return text
     if most := _largest_gain(each for each in what_if if each["name"] != CONTROL):
-        return f", and removing {most[0]['name']} wins back {plus_minus(most[1])} points"
+        return f", and removing {_selected(most[0]['name'])} wins back {plus_minus(most[1])} points"
     if counted := whole.get("by_tier"):
         share = counted[0]["executed_per_1000"] / sum(each["executed_per_1000"] for each in counted)
         most_run = f"{_guards(counted[0]['class'])} in {_tier(counted[0]['tier'])}"
@@ -121,12 +140,9 @@ def verdict(document: Document, subtest: SubtestCost) -> str:
 
 def _introduction(document: Document) -> list[str]:
     """Tells a reader who was only sent the page what was measured, and whether removing guards explains all of it."""
-    lines = []
+    lines: list[str] = []
     if document["arm"] == "all-jit":
-        lines.append(
-            "all-jit is the engine with all of its JIT's Spectre mitigations switched on, whatever it ships with. "
-            "A guard is the few instructions that one of them adds to a check."
-        )
+        lines.append(_ALL_JIT)
     for subtest in document["subtests"] if not document["total"] else ():
         for each in subtest["what_if"]:
             if each["name"] == "all" and (left := each["not_won_pct"]) and _above_zero(left):
@@ -231,7 +247,7 @@ def _views(each: Won) -> list[str]:
 
 
 def _removed(each: Won) -> str:
-    return "control (nothing)" if each["name"] == CONTROL else each["name"]
+    return "control (nothing)" if each["name"] == CONTROL else _selected(each["name"])
 
 
 def _time_won(title: str, cost: Bounds | None, what_if: Sequence[Won]) -> Table:
@@ -284,20 +300,20 @@ def _sites(title: str, what_if: Sequence[WhatIf]) -> Table:
         "of them only in part",
         "not patchable",
         "fences",
-        "cost that remains",
-        "cells",
+        "cost with them removed",
+        "measurements",
     ]
     return Table(f"{title}: what was patched in one process", header, rows)
 
 
 def _of_guards(title: str, whole: SubtestCost | Total) -> list[Table]:
     cost, what_if = whole["cost_pct"], whole["what_if"]
-    return [_time_won(title, cost, what_if), _fences(title, cost, what_if), _executed(title, whole)]
+    return [_time_won(title, cost, what_if), _fences(title, cost, what_if), _as_detail(_executed(title, whole))]
 
 
 def subtest_tables(document: Document, subtest: SubtestCost) -> list[Table]:
     by_load = loads.table(subtest["name"], subtest["loads"], subtest["trace"], document["top"])
-    found = [_functions(document, subtest), _guarded_lines(document, subtest), by_load]
+    found = [_functions(document, subtest), _as_detail(_guarded_lines(document, subtest)), by_load]
     return [table for table in (*found, *_of_guards(subtest["name"], subtest)) if table.rows]
 
 
@@ -312,46 +328,44 @@ def total_tables(document: Document) -> list[Table]:
         won = {each["name"]: _figure(each["time_won_pct"]) for each in whole["what_if"]}
         rows.append([name, plus_minus(whole["cost_pct"]), *(won.get(each, _NOT_TRIED) for each in names)])
     title = "Cost and time won by subtest, in percent" if names else "Cost by subtest, in percent"
-    found = [*_of_guards("All subtests", total), Table(title, ["subtest", "cost", *names], rows)]
+    header = ["subtest", "cost", *(f"won: {name}" for name in names)]
+    found = [*_of_guards("All subtests", total), Table(title, header, rows)]
     return [table for table in found if table.rows]
 
 
 def subtest_remarks(document: Document, subtest: SubtestCost) -> list[str]:
-    cells = "1 cell" if subtest["cells"] == 1 else f"{subtest['cells']} cells"
-    text = f"{subtest['name']}: {cells} and {subtest['samples']:,} samples"
+    text = f"{subtest['name']}: {_counted(subtest['cells'], 'measurement')} and {subtest['samples']:,} profile samples"
     if subtest["unnamed_pct"] is not None:
         text += f"; {tenths(subtest['unnamed_pct'])}% of the time in JIT code is unnamed"
     if subtest["unread_pct"] is not None:
         text += (
             f"; {tenths(subtest['unread_pct'])}% of the time lay in code that was not read for patching; "
-            f"stretches dropped because their code changed: {subtest['dropped_stretches']}"
+            f"timings repeated because the code changed: {subtest['dropped_stretches']}"
         )
     lacking: dict[str, list[str]] = {}
     for each in subtest["what_if"]:
         if each["unavailable"] and each["unavailable"] not in document["unavailable"].values():
             lacking.setdefault(each["unavailable"], []).append(each["name"])
-    if subtest.get("rough"):
-        text += f". This is rough: an interval needs {LEAST_BLOCKS} rounds to be trusted"
-    return [f"{text}.", *(f"  No figure for {', '.join(names)}. {reason}" for reason, names in lacking.items())]
+    lines = [_Detail(f"{text}.")]
+    return [*lines, *(f"{subtest['name']}: no figure for {', '.join(names)}. {why}" for why, names in lacking.items())]
 
 
 def remarks(document: Document) -> list[str]:
+    subtests = document["subtests"]
     lines = ["± is the 95% interval. A point is one percent of the time with the mitigations on."]
-    if any(subtest["functions"] for subtest in document["subtests"]):
-        lines.append("A function that was inlined counts in its caller. Its inline caches count in it.")
-    names = [each["name"] for subtest in document["subtests"] for each in subtest["functions"]]
-    if any(name.startswith("wasm-function[") for name in names):
+    if any(subtest.get("rough") for subtest in subtests):
+        lines.append(_ROUGH)
+    if any(subtest["functions"] for subtest in subtests):
+        lines.append(_Detail("A function that was inlined counts in its caller. Its inline caches count in it."))
+    if any(each["name"].startswith("wasm-function[") for subtest in subtests for each in subtest["functions"]):
         lines.append("A wasm function is known by its index. Where several modules ran, they share its row.")
-    if any(each["name"] == "adjacent" for subtest in document["subtests"] for each in subtest["what_if"]):
-        lines.append('"adjacent" takes each cmov whose result the very next instruction loads through.')
-    if any(subtest["trace"] for subtest in document["subtests"]):
+    if any(subtest["trace"] for subtest in subtests):
         lines.append(loads.REMARK)
-    if any(each["cells"] for subtest in document["subtests"] for each in subtest["what_if"]):
-        lines.append(
-            "Guards were removed from the running code: the cmov alone, as hardware could, or the whole sequence. "
-            "That frees no register and no byte of code, so never compiling them in can win more."
-        )
-        if not any(each.get("compiler_won_pct") for subtest in document["subtests"] for each in subtest["what_if"]):
-            lines.append("To measure that for each class, add --compiler. To try other designs, see --what-if.")
+    if any(each["cells"] for subtest in subtests for each in subtest["what_if"]):
+        lines.append(_REMOVAL)
+        if not any(each.get("compiler_won_pct") for subtest in subtests for each in subtest["what_if"]):
+            lines.append(
+                _Detail("To measure that for each class, add --compiler. To try other designs, see --what-if.")
+            )
     lines += [f"{_LACKING.get(what, what)}: unavailable. {reason}" for what, reason in document["unavailable"].items()]
     return [*lines, *document["notes"], *map(Caution, document["warnings"])]

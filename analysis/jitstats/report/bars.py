@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from jitstats.comparison.document import Comparison, Result
 from jitstats.documents import ArmLoss, Bounds, Summary
 from jitstats.report.drawing import LAYER_COLOURS, Drawing, canvas, finish, short
+from jitstats.tables import _compared_with
 
 Arm = ArmLoss
 
@@ -87,7 +88,7 @@ def of_study(summary: Summary) -> Drawing | None:
     if shares := summary["attribution"]:
         segments = [(name, summary["layers"].get(name, "other"), share["estimate"]) for name, share in shares.items()]
         bars = [Bar(bars[-1].label, sorted(segments, key=lambda segment: segment[1]), bars[-1].total)]
-    caption = f"Score loss against {summary['baseline']}, with 95% intervals. JIT steps are blue, OS steps green."
+    caption = f"Score loss, {_compared_with(summary)}. The black lines are 95% intervals."
     return draw(bars, "loss", caption) if bars else None
 
 

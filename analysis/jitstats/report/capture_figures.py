@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
 
 from jitstats import _pairs
-from jitstats.capture_tables import Document, label, richest
+from jitstats.capture_tables import _VIEWS, Document, _detector, label, richest
 from jitstats.documents import Summary
 from jitstats.report import _paper_figure
 from jitstats.report.drawing import Drawing, canvas, finish, line_style, short, styled
@@ -17,7 +17,6 @@ Capture = Document
 #: A centre, a half width and a half height, as fractions of the axes.
 Box = tuple[float, float, float, float]
 _REACHES = [1, 2, 4, 8, 16, 32, 64]
-_VIEWS = {"static": "sites", "dynamic": "executions"}
 
 
 def _log_x(axes: Axes, ticks: list[int]) -> None:
@@ -51,7 +50,7 @@ def detectors(capture: Capture) -> Drawing:
                 shares, rows = zip(*points, strict=True)
                 name, style = f"{measure}, {shown}", line_style(index)
                 axes.plot(shares, rows, linestyle="", fillstyle=fill, markersize=5, label=name, **style)
-    axes.set_yticks(range(len(names)), names)
+    axes.set_yticks(range(len(names)), list(map(_detector, names)))
     axes.set(xlabel="%", xlim=(0, 104), ylim=(len(names) - 0.5, -0.5))
     caption = f"{label(capture)}: candidate hardware detectors, judged by the classifier's verdicts."
     return finish(axes, "detectors", caption, 2)

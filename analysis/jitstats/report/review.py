@@ -37,11 +37,12 @@ def _repeat(summary: Summary) -> str:
 def _facts(summary: Summary) -> list[str]:
     machine, change = summary["machine"], summary.get("change")
     if change:
-        how = f"before from {change['stored']}" if change["stored"] else "in the same cells"
+        how = f"before from {change['stored']}" if change["stored"] else "measured together"
         builds = f"{verdict.build_name(change['before'])} → {verdict.build_name(change['after'])}; {how}"
     else:
         builds = verdict.build_name({"engine": summary["arms"][0]["engine"], "differences": []})
-    work = f"{tables.subject({**summary, 'arms': []})}, {summary['cells']} cells of {summary['protocol']}"
+    rounds = tables._counted(summary["rounds"], "round")
+    work = f"{tables.subject({**summary, 'arms': []})}, {rounds}, protocol {summary['protocol']}"
     host = f"{machine.get('cpu')}, {machine.get('cores')} CPUs{', virtual' * bool(machine.get('virtual'))}"
     warnings = [*summary["warnings"], *(f"{arm['name']} was skipped. {arm['reason']}" for arm in summary["skipped"])]
     if summary["stopped"] in ("interrupt", "failed"):

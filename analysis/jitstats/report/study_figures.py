@@ -44,13 +44,13 @@ def heatmap(summary: Summary) -> Drawing | None:
     axes.invert_yaxis()
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
-    brackets = f"A figure in brackets cannot be told from zero (Holm's correction for {values.size} figures)."
+    brackets = f"A figure in brackets cannot be told from zero, allowing for chance among {values.size} figures."
     caption = f"Score loss by subtest, in percent. {brackets}"
     return finish(axes, "subtests", caption)
 
 
 def samples(results: Results, summary: Summary) -> Drawing | None:
-    if not (arms := _others(summary)):
+    if results.rounds < 2 or not (arms := _others(summary)):
         return None
     axes = canvas(2.7)
     for index, arm in enumerate(arms):
@@ -58,7 +58,7 @@ def samples(results: Results, summary: Summary) -> Drawing | None:
         axes.plot(costs.index, costs, linewidth=0.7, markersize=4, label=short(arm["name"]), **line_style(index))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.set(xlabel="round", ylabel="score loss, %")
-    caption = "Each round's score loss: the total, moved by how far its cells lay from the mean."
+    caption = "The score loss as each round alone saw it."
     return finish(axes, "rounds", caption, 3)
 
 
@@ -90,11 +90,11 @@ def _widths(results: Results, arm: str) -> tuple[list[int], list[float]]:
 
 
 def narrowing(results: Results, summary: Summary) -> Drawing | None:
-    if results.rounds < 3 or not (arms := _others(summary)):
+    curves = [(arm, *_widths(results, arm["name"])) for arm in _others(summary)]
+    if not any(np.isfinite(widths).sum() > 1 for _, _, widths in curves):
         return None
     axes = canvas(2.7)
-    for index, arm in enumerate(arms):
-        rounds, widths = _widths(results, arm["name"])
+    for index, (arm, rounds, widths) in enumerate(curves):
         axes.plot(rounds, widths, linewidth=1.2, markersize=3.5, label=short(arm["name"]), **line_style(index))
     axes.axhline(summary["precision_pct"], color="#555555", linestyle="--", linewidth=1, label="target")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))

@@ -5,8 +5,10 @@ import inspect
 import sys
 from collections.abc import Callable
 from pkgutil import resolve_name
+from typing import Any
 
 import typer
+from typer.core import TyperCommand, TyperGroup, TyperOption
 
 from jitasm import CaptureError
 from jitcost.cli import requests
@@ -20,14 +22,33 @@ from jitcost.setup.python_env import users_environment
 from jitstats import ResultsError
 from specctl.__main__ import main as wrap
 
+
+def _without_type(switch: TyperOption | None) -> TyperOption | None:
+    """Typer would show --help as if it took a value of the type bool."""
+    if switch:
+        switch.metavar = ""
+    return switch
+
+
+class _Command(TyperCommand):
+    def get_help_option(self, ctx: Any) -> TyperOption | None:
+        return _without_type(super().get_help_option(ctx))
+
+
+class _Group(TyperGroup):
+    def get_help_option(self, ctx: Any) -> TyperOption | None:
+        return _without_type(super().get_help_option(ctx))
+
+
 app = typer.Typer(
     help="Measures what Spectre mitigations cost JavaScript engines, in configurations seen to be in force.",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
+    cls=_Group,
 )
-fleet = typer.Typer(help="Run one study on many machines, through Ansible.", no_args_is_help=True)
+fleet = typer.Typer(help="Run one study on many machines, through Ansible.", no_args_is_help=True, cls=_Group)
 app.add_typer(fleet, name="fleet")
 
 
@@ -54,7 +75,7 @@ def _add(group: typer.Typer, kind: type[Request], act: Callable[[Request], objec
     command.__annotations__ = {}
     # The first word that is not an option begins the user's command, with or without -- before it.
     settings = {"allow_interspersed_args": kind not in (requests.Exec, requests.Guest)}
-    group.command(kind.__name__.lower(), help=kind.__doc__, context_settings=settings)(command)
+    group.command(kind.__name__.lower(), help=kind.__doc__, context_settings=settings, cls=_Command)(command)
 
 
 def read_request(kind: type[Request], words: list[str]) -> object:

@@ -11,7 +11,7 @@ from jitasm.classify import CLASSES
 from jitasm.table import SitesTable
 from jitasm.tally import BARRIERS
 from jitcost.capture import document, functions
-from jitcost.cli.common import print_json, stated
+from jitcost.cli.common import named_files, print_json, stated
 from jitcost.cli.requests import Asm
 from jitcost.core import inputs
 from jitcost.core.errors import BadInput
@@ -25,7 +25,8 @@ def shown_class(request: Asm) -> str | None:
     return inputs.pick("class", request.show, [*CLASSES, *BARRIERS]) if request.show is not None else None
 
 
-def show(request: Asm, found: document.Document) -> None:
+def show(request: Asm, found: document.Document, written: Sequence[Path] = ()) -> None:
+    """Where a report was `written`, the details are left to it."""
     shown = shown_class(request)
     if request.function is not None:
         files = request.paths or sorted(Path(found["out"], CAPTURES).glob("*/*.jitdump"))
@@ -39,6 +40,8 @@ def show(request: Asm, found: document.Document) -> None:
     if listings:  # All of stdout is then assembly.
         verdict = [capture_tables.answer(found), *capture_tables.remarks(found), *saved]
         on_terminal([*map(capture_tables.comment, verdict), "", *listings])
+    elif written:
+        on_terminal([*_sections.without_details(_sections.of_capture(found)), *saved, *named_files(written)])
     else:
         on_terminal([*_sections.of_capture(found), *saved])
 

@@ -83,8 +83,8 @@ class _Capture(Experiment):
 
     def show(self, store: Store) -> None:
         found, folder = study.summarize(store), document.captures_in(store.results.folder).parent
-        showing.write_report(jitstats.load(folder))
-        asm.show(self.request, {**found, "out": str(folder)})
+        written = showing.write_report(jitstats.load(folder))
+        asm.show(self.request, {**found, "out": str(folder)}, written)
 
 
 def run_asm(request: Asm) -> None:

@@ -68,3 +68,8 @@ def new_folder(label: str) -> Path:
 
 def print_json(document: object) -> None:
     terminal.console().out(json.dumps(document, indent=1, allow_nan=False), highlight=False)
+
+
+def named_files(written: Sequence[Path]) -> list[str]:
+    contents = {"report.html": "The report, with all details", "review.md": "To paste into a review"}
+    return [f"{contents.get(file.name, 'Written')}: {file}" for file in written]

@@ -16,7 +16,7 @@ from jitcost.cli.progress import Progress
 from jitcost.cli.requests import Studying
 from jitcost.core.errors import EXIT_INTERRUPTED, BadInput, JitcostError, from_os
 from jitcost.core.events import Listener
-from jitcost.core.inputs import duration
+from jitcost.core.inputs import duration, rough_duration
 from jitcost.host import lock
 from jitcost.run import resume
 from jitcost.run.plan import Plan
@@ -42,9 +42,9 @@ def introduction(plan: Plan) -> list[str]:
     if study.rounds:
         until = "1 round" if study.rounds == 1 else f"{study.rounds} rounds"
     else:
-        until = f"{plan.schedule.rule.least} rounds or more, until every interval is within ±{study.precision:g} points"
+        until = f"longer if the 95% intervals are not within ±{study.precision:g} by then"
     limit = f"; the budget is {duration(budget)}" if (budget := study.budget_seconds) else ""
-    expected = "known after the first round" if study.command else f"about {duration(plan.expected_seconds)}"
+    expected = "known after the first round" if study.command else f"about {rough_duration(plan.expected_seconds)}"
     return [*lines, *plan.notes, *map(Caution, plan.warnings), f"Expected time: {expected} ({until}{limit})"]
 
 
@@ -109,7 +109,7 @@ class Experiment(ABC):
     def _say_how_to_resume(self, folder: Path, manifest: Manifest) -> None:
         start = f"npm run {self.command} --" if os.environ.get("JITCOST_VIA_NPM") else f"jitcost {self.command}"
         words = ["--resume", "--out", str(self.request.out or folder), *gates.gate_words(manifest)]
-        print(f"The finished cells are kept. To go on: {start} {shlex.join(words)}", file=sys.stderr)
+        print(f"What was finished is kept. To go on: {start} {shlex.join(words)}", file=sys.stderr)
 
     def _run(self, plan: Plan, store: Store, began: float) -> Store:
         failure = None

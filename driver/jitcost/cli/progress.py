@@ -11,7 +11,7 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 
 from jitcost.core import events
-from jitcost.core.inputs import duration
+from jitcost.core.inputs import rough_duration
 from jitstats import tables, terminal
 
 #: Off a terminal, estimates within a round get a line this seldom.
@@ -38,7 +38,7 @@ class Progress:
         terminal.show([], lines, on=self._console)
 
     def _left(self) -> str:
-        return f"about {duration(max(self._end - time.monotonic(), 0))} left"
+        return f"about {rough_duration(max(self._end - time.monotonic(), 0))} left"
 
     def _words(self, event: events.Event) -> str:
         match event:
@@ -49,9 +49,9 @@ class Progress:
             case events.Verifying(task):
                 return f"Verifying: {task}"
             case events.Working(task, _, 0):
-                return f"Following the instructions of {task} under Valgrind. Ctrl-C keeps the finished cells."
+                return f"Following the instructions of {task} under Valgrind. Ctrl-C keeps what is finished."
             case events.Working(task, _, number):
-                return f"Round {number}: {task}; {self._left()}. Ctrl-C keeps the finished cells."
+                return f"Round {number}: {task}; {self._left()}. Ctrl-C keeps what is finished."
             case events.Estimated(rounds, losses, left, share):
                 shown = ", ".join(f"{arm} {tables.plus_minus(loss)}" for arm, loss in losses.items() if loss)
                 if share is None:

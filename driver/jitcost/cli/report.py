@@ -8,13 +8,14 @@ from typing import cast
 import jitstats
 from jitcost.capture import document, functions
 from jitcost.cli import gates, showing
-from jitcost.cli.common import print_json
+from jitcost.cli.common import named_files, print_json
 from jitcost.cli.requests import Report
 from jitcost.core import inputs
 from jitcost.core.errors import BadInput
 from jitstats import terminal
-from jitstats.change import stored
-from jitstats.documents import Summary
+from jitstats._renderers import on_terminal
+from jitstats.change import stored, verdict
+from jitstats.documents import Caution, Summary
 from jitstats.explanation.profile import firefox_profile
 from jitstats.format import CAPTURES, FORMAT, CodeChange
 from jitstats.guests import require_times
@@ -82,7 +83,11 @@ def run_report(request: Report) -> None:
         if names == ["review"] and not request.json:  # Alone on stdout, so that it can be piped.
             terminal.show([], files["review.md"].decode().splitlines())
         elif not request.json:
-            showing.show_tables(results, summary, written)
+            sections = showing.sections_of(results, summary)
+            if names:  # An export is its files, and whatever verdict or warning goes with them.
+                sections = [each for each in sections if isinstance(each, Caution)]
+                sections += verdict.gate_lines(summary)
+            on_terminal([*sections, *named_files(written)])
     if request.json:
         print_json(documents[0] if len(documents) == 1 else {"format": FORMAT, "results": documents})
         showing.warn(*(warning for each in documents for warning in cast(list[str], each["warnings"])))

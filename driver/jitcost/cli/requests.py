@@ -16,8 +16,9 @@ BY = "Group by a manifest field: vendor, cpu, kernel, l2, cores, version..."
 _BROWSERS = "firefox (the default), any that doctor lists, or the path of a build."
 _WORKLOADS = "octane, speedometer3[:DIR], jetstream3[:DIR], frames, a script, module, page, wasm file or local URL."
 _WHAT_IF = (
-    "The guards to remove: all, a class, tier:NAME, idiom:NAME, adjacent, window:N or function:NAME. Join them with +. "
-    "End with =lfence for a fence in their place. Repeatable."
+    "The guards to remove: all, index, object, string, tier:NAME, idiom:NAME, function:NAME, window:N (each cmov that "
+    "feeds a load within N instructions) or adjacent (within 1). Join them with +. End with =lfence for a fence in "
+    "their place. Repeatable."
 )
 Text = str | None
 Texts = list[str] | None
@@ -29,7 +30,7 @@ def option(metavar: str, help: str, panel: str | None = None, min: int | None = 
 
 
 def switch(name: str, help: str, panel: str | None = None) -> Any:
-    return Option(False, name, help=help, rich_help_panel=panel)
+    return Option(False, name, metavar="", help=help, rich_help_panel=panel)
 
 
 class Request:
@@ -68,7 +69,7 @@ class Building(Browsing):
 
 class Studying(Launching, Printing):
     study: Text = option("NAME|FILE", f"A TOML file, or one of: {', '.join(BUILT_IN)}.", WHAT)
-    arms: Text = option("A,B", "Exactly these arms. The first is the baseline.", WHAT)
+    arms: Text = option("A,B", "The settings to compare, such as none,all-jit. The first is the baseline.", WHAT)
     seed: Number = option("N", "Fixes the random orders. Default: a new one, recorded.", WHAT)
     timeout: Text = option("TIME", "When one step counts as hung. Default: 120s; exec, 6h.", WHEN)
     budget: Text = option("TIME", "Stop after this long. Default: 30m; asm, none.", WHEN)
@@ -167,8 +168,8 @@ class Asm(InEngine):
     step: bool = switch("--step", "Weigh the sites by stepping short windows natively: quick, but weighted by time.")
     trace: Path | None = option("FILE", "As --exact, and write a ChampSim trace (.xz or .gz) of the last arm.")
     instructions: Number = option("N", "In the trace. Default: 10 million.", min=1)
-    samples: int = Option(defaults.DYNAMIC_WINDOWS, min=2, max=10000, help="Windows for each subtest.")
-    window: int = Option(WINDOW, min=1, max=1024, help='How far "cmov, then a dependent load" reaches.')
+    samples: int = Option(defaults.DYNAMIC_WINDOWS, metavar="N", min=2, max=10000, help="Windows for each subtest.")
+    window: int = Option(WINDOW, metavar="N", min=1, max=1024, help='How far "cmov, then a dependent load" reaches.')
     show: Text = option("CLASS", f"List the hottest of: {', '.join(CLASSES)}, lfence, csdb.")
     function: Text = option("NAME", "List that function's machine code, with its sequences marked.")
 
@@ -187,7 +188,7 @@ class Explain(InEngine):
     what_if: Texts = option("SPEC", _WHAT_IF, WHAT)
     compiler: bool = switch("--compiler", "Also time the arm without each class: what a compiler really wins.", WHAT)
     no_counts: bool = switch("--no-counts", "Do not count the executed guards under Valgrind first.", WHAT)
-    rounds: Number = option("N", "Run exactly this many cells of each subtest.", WHEN)
+    rounds: Number = option("N", "Run exactly this many rounds.", WHEN)
     precision: Text = option("PCT", "Stop when the cost and time won are known this well. Default: 1%.", WHEN)
     budget: Text = option("TIME", "Stop after this long. Default: 150s for each subtest.", WHEN)
     top: int = Option(10, metavar="N", min=1, max=1000, help="The functions to show.", rich_help_panel=WHERE)
@@ -222,7 +223,7 @@ class Guest(Measuring):
 
 
 class Report(Judging, Gating):
-    """Show stored results, and write their report or an export."""
+    """Print all tables of stored results and write their report, or write an export."""
 
     runs_in = "report"
     folders: list[Path] = Argument(..., metavar="DIR...", help="Results folders.")
@@ -256,8 +257,8 @@ class Bench(Browsing):
 
     runs_in = "bench"
     validate: bool = switch("--validate", "Look for bias and false alarms in paired.")
-    agreement: bool = switch("--agreement", "Set paired beside turns, and six arms beside two, on all of Octane.")
-    paper: bool = switch("--paper", "That, and the size of each difference from the published method.")
+    agreement: bool = switch("--agreement", "Set paired beside turns, and all arms beside two, on all of Octane.")
+    paper: bool = switch("--paper", "Measure each difference from the published method, to ±1.5 points.")
     studies: Number = option("N", "Repeat the default study, and judge its scatter.", min=1)
     bookkeeping: bool = switch("--bookkeeping", "Time a round's bookkeeping after 1,000 rounds and 10,000.")
     peer: bool = switch("--peer", "Set paired beside Google's tachometer.")
@@ -268,7 +269,7 @@ class Bench(Browsing):
     traces: bool = switch("--traces", "Time a trace from the SpiderMonkey shell, and one from Firefox.")
     champsim: Path | None = option("PROGRAM", "That, and run this build of ChampSim on Firefox's trace.")
     ssbd: bool = switch("--ssbd", "Test whether the figures of a trace predict SSBD's cost by subtest.")
-    rounds: Number = option("N", "Of whole runs (default 2), --validate (10), --agreement (5) or --ssbd (3).", min=2)
+    rounds: Number = option("N", "Default: 2 whole runs; --validate, 10; --ssbd, 3; else at most 12.", min=2)
     pool: list[Path] | None = option("DIR", "Pool whole runs with an earlier benchmark's.")
     out: Path | None = option("DIR", "For its studies. Default: a new folder in results/.")
 

@@ -1,10 +1,10 @@
 """Prints any folder's results, and writes what is derived from them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import cast
 
-from jitcost.cli.common import print_json
+from jitcost.cli.common import named_files, print_json
 from jitcost.core.errors import BadInput, from_os
 from jitstats import _files, _sections, terminal
 from jitstats._renderers import on_terminal
@@ -55,23 +55,22 @@ def document_of(results: Results, summary: Summary) -> Mapping[str, object]:
     return results._simulation or summary
 
 
-def show_tables(results: Results, summary: Summary, written: Sequence[Path] = ()) -> None:
+def sections_of(results: Results, summary: Summary) -> list[_sections.Section]:
+    """Returns all that a terminal can show of a folder."""
     if results.explanation and "change" not in summary:
-        sections = _sections.of_explanation(describe(results.explanation, str(results.folder)))
-    elif results._simulation:
-        sections = _sections.of_simulation(results._simulation)
-    elif results.manifest.kind == "capture" and results.captures:
-        sections = _sections.of_capture(results.captures)
-    else:
-        sections = _sections.of_study_in_a_terminal(summary)
-    on_terminal([*sections, f"Results: {results.folder}", *(f"Written: {file}" for file in written)])
+        return _sections.of_explanation(describe(results.explanation, str(results.folder)))
+    if results._simulation:
+        return _sections.of_simulation(results._simulation)
+    if results.manifest.kind == "capture" and results.captures:
+        return _sections.of_capture(results.captures)
+    return _sections.of_study_in_a_terminal(summary)
 
 
 def show_results(results: Results, as_json: bool, summary: Summary) -> None:
-    """The tables come first: drawing the report takes seconds, and can be interrupted."""
+    """The answer comes first: drawing the report takes seconds, and can be interrupted."""
     if not as_json:
-        show_tables(results, summary)
-        on_terminal(f"Written: {file}" for file in write_report(results, summary))
+        on_terminal([*_sections.without_details(sections_of(results, summary)), f"Results: {results.folder}"])
+        on_terminal(named_files(write_report(results, summary)))
         return
     document = document_of(results, summary)
     if results.explanation:  # Its document has always named the page.

@@ -86,9 +86,16 @@ def seconds(value: object) -> float:
 
 
 def duration(total: float) -> str:
-    """Seconds as people say them, and as `seconds` reads them."""
-    if total < 90:
-        return f"{total:.0f} s"
+    """Writes a time to the second, in the largest unit that it is a whole number of, as `seconds` reads it."""
+    whole = round(total)
+    size, unit = next((size, unit) for size, unit in ((3600, "h"), (60, "min"), (1, "s")) if whole % size == 0)
+    return f"{whole // size} {unit if whole else 's'}"
+
+
+def rough_duration(total: float) -> str:
+    """Writes a forecast, which is not known to the second."""
+    if total < 180:
+        return duration(total if total < 20 else round(total, -1))
     return f"{total / 60:.0f} min" if total < 5400 else f"{total / 3600:.1f} h"
 
 

@@ -1,5 +1,6 @@
 """`explain` as an experiment: its options, its protocol and its plan."""
 
+import math
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -16,7 +17,6 @@ from jitcost.arms.resolving import Resolver
 from jitcost.arms.session import Session
 from jitcost.arms.survey import Surveyor
 from jitcost.capture import valgrind
-from jitcost.core import inputs
 from jitcost.core.errors import BadInput, JitcostError
 from jitcost.core.readings import Reading
 from jitcost.explain import abilities, counts, experiments, loads
@@ -194,7 +194,7 @@ class ExplainPlan(Plan):
             counting = counts.Counting(self.protocol.workload, store, self._valgrind(resources, accesses=False))
             needed = sum(counting.cell_seconds(each, 1) for each in counting.cells()) / _COUNTING_SHARE
             if needed > (self.study.budget_seconds or needed):
-                raise JitcostError(f"they are counted only with a --budget of {inputs.duration(needed)} or more.")
+                raise JitcostError(f"they are counted only with a --budget of {math.ceil(needed / 60)} min or more.")
             run_apart(counting, self.arms[1:2])
 
     def start(self, store: Store, run_apart: RunApart) -> None:

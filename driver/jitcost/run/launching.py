@@ -104,7 +104,7 @@ def retry(
         failures = 1 if attempt.cells else failures + 1
         tell(Said(f"Attempt {failures} of {defaults.ATTEMPTS} failed and is left out: {failure}"))
         if failures == defaults.ATTEMPTS:
-            raise JitcostError(f"a cell failed {failures} times. The last time, {failure}")
+            raise JitcostError(f"a measurement failed {failures} times. The last time, {failure}")
 
 
 def attempts(purpose: Purpose, seed: int, round: int = 0, earlier: int = 0) -> Iterator[Attempt]:

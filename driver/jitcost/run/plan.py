@@ -138,8 +138,8 @@ class Plan:
         advice = f" Quicker would be: {'; '.join(quicker)}." if quicker else ""
         return Caution(
             f"±{study.precision:g} points will not be reached within the budget of {inputs.duration(budget)}: it would "
-            f"take {'at least' if is_least else 'about'} {inputs.duration(seconds_needed)}. Raise --budget, or go on "
-            f"afterwards with --resume.{advice}"
+            f"take {'at least' if is_least else 'about'} {inputs.rough_duration(seconds_needed)}. "
+            f"Raise --budget, or go on afterwards with --resume.{advice}"
         )
 
     def arms_of_round(self, finished: int) -> list[Arm]:

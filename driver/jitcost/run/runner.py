@@ -252,7 +252,7 @@ class Runner:
         began = self._now()
         measured = protocol.measure(cell, attempt.random.sample(sessions, len(sessions)))
         if unseen := [row.arm for row in attempt.rows() if not row.in_force]:
-            raise Unverified(f"the launch of {unseen[0]} was not seen to be in force, so its cell is not kept.")
+            raise Unverified(f"the launch of {unseen[0]} was not seen to be in force, so its measurement is not kept.")
         attempt.require_unchanged()
         protocol.workload.require_unchanged()
         self._keep(attempt, group, cell, measured, self._now() - began)
