@@ -1,0 +1,69 @@
+"""Puts each figure between its marks in the pages, and each plot into its file."""
+
+import argparse
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from figures import costs, machine_code, studies  # noqa: F401 - importing them registers their figures
+from figures.writing import PLOTS, TEXTS
+from jitcost.core.errors import JitcostError, exit_on_error
+from jitcost.core.paths import ROOT
+
+#: A figure lies between `<!-- figure: NAME -->` and `<!-- end -->`. In TOML, `#` begins both marks.
+_MARKED = re.compile(r"^((?:<!--|#) figure: ([\w-]+).*?\n).*?^((?:<!--|#) end\b)", re.M | re.S)
+
+
+def pages() -> list[Path]:
+    return [ROOT / "README.md", ROOT / "prefs" / "champsim.toml", *sorted((ROOT / "docs").rglob("*.md"))]
+
+
+def _filled(marked: re.Match[str]) -> str:
+    opening, name, closing = marked.groups()
+    if name not in TEXTS:
+        raise JitcostError(f"there is no figure {name}. Choose from: {', '.join(TEXTS)}.")
+    gap = "" if opening.startswith("#") else "\n"
+    return f"{opening}{gap}{TEXTS[name]()}\n{gap}{closing}"
+
+
+def _wanted() -> Iterator[tuple[Path, str]]:
+    for page in pages():
+        yield page, _MARKED.sub(_filled, page.read_text("utf-8"))
+    for name, draw in PLOTS.items():
+        drawn = draw()
+        assert drawn, name
+        yield ROOT / "docs" / "evidence" / f"{name}.svg", drawn.svg
+
+
+def _essence(file: Path, content: str) -> str:
+    """A plot's last digits, and the ids that are hashed from them, differ from one CPU to another."""
+    if file.suffix != ".svg":
+        return content
+    without_ids = re.sub(r"\b[pm][0-9a-f]{10}\b", "", content)
+    return re.sub(r"\d+\.\d{3,}", lambda number: f"{float(number[0]):.1f}", without_ids)
+
+
+def stale() -> dict[Path, str]:
+    """Returns what each file should hold that does not."""
+    return {
+        file: content
+        for file, content in _wanted()
+        if not file.exists() or _essence(file, file.read_text("utf-8")) != _essence(file, content)
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("npm run figures --", description="Write the manual's tables and plots.")
+    parser.add_argument("--measure", nargs="+", default=[], metavar="NAME", help="first run these of studies.toml")
+    parser.add_argument("--check", action="store_true", help="write nothing, and exit 1 if anything is stale")
+    asked = parser.parse_args()
+    with exit_on_error():
+        for name in asked.measure:
+            studies.measure(name)
+        found = stale()
+    for file, content in found.items():
+        print(f"{'Stale' if asked.check else 'Written'}: {file.relative_to(ROOT)}")
+        if not asked.check:
+            file.write_text(content, "utf-8")
+    sys.exit(1 if asked.check and found else 0)
