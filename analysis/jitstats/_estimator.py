@@ -1,6 +1,6 @@
 """The one estimator: from blocks of cells and the weights of a contrast to an interval.
 
-docs/method.md gives the reasons for its design, and tests/driver/test_coverage.py holds it to them.
+docs/evidence/method.md gives the reasons for its design, and tests/driver/test_coverage.py holds it to them.
 """
 
 import math

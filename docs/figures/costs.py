@@ -53,9 +53,9 @@ def subtests() -> str:
 
 @text
 def engines() -> str:
-    studies = [stored("spidermonkey"), stored("node")]
-    rows = [[engine(each), _loss(each, "all-jit")] for each in studies]
-    return paragraphs(table(["Octane 2", "Score loss of all-jit, %"], rows), source(*studies))
+    studies = [stored("spidermonkey"), stored("node"), stored("chromium")]
+    rows = [[engine(each), arm, _loss(each, arm)] for each in studies for arm in each.arms if arm != "none"]
+    return paragraphs(table(["Octane 2", "Arm", "Score loss, %"], rows, range(2, 3)), source(*studies))
 
 
 @text
@@ -168,6 +168,11 @@ def paper_tables() -> str:
     ]
     header = ["Table", "Step", "Published, core cycles", "jitcost, TSC cycles", "jitcost's figure is"]
     return paragraphs(table(header, rows, range(0)), source(stored("micro")))
+
+
+@text
+def micro() -> str:
+    return markdown(tables.value_tables(stored("micro").summary)[0])
 
 
 @text

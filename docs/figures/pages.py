@@ -55,13 +55,13 @@ def stale() -> dict[Path, str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser("npm run figures --", description="Write the manual's tables and plots.")
-    parser.add_argument("--measure", nargs="+", default=[], metavar="NAME", help="first run these of studies.toml")
+    parser.add_argument("--measure", nargs="+", default=[], metavar="NAME", help="only run these of studies.toml")
     parser.add_argument("--check", action="store_true", help="write nothing, and exit 1 if anything is stale")
     asked = parser.parse_args()
     with exit_on_error():
         for name in asked.measure:
             studies.measure(name)
-        found = stale()
+        found = {} if asked.measure else stale()
     for file, content in found.items():
         print(f"{'Stale' if asked.check else 'Written'}: {file.relative_to(ROOT)}")
         if not asked.check:

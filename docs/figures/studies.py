@@ -29,6 +29,7 @@ _WORK = ROOT / "results" / "figures"
 #: These are large, and no figure is made from them: machine code, traces, and what `report` can write again.
 _LEFT_OUT = ["*.jitdump*", "*.xz", "*.npz", "*.html", "*.md", "sites.*", "simulations"]
 _PRINTED, _SECONDS = "printed.json", "seconds.txt"
+_GATE_TRIPPED = 3
 _unpacked = TemporaryDirectory(prefix="jitcost-figures-")
 
 
@@ -40,6 +41,10 @@ def _words(name: str) -> list[str]:
     return words
 
 
+def _writes_a_folder(name: str) -> bool:
+    return not COMMANDS[name].startswith("guards")
+
+
 def measure(name: str) -> None:
     """Runs one study into results/figures/, and replaces its stored results if it ends well."""
     if name not in COMMANDS:
@@ -47,13 +52,13 @@ def measure(name: str) -> None:
     folder, words = _WORK / "results" / name, _words(name)
     shutil.rmtree(folder, ignore_errors=True)
     _WORK.mkdir(parents=True, exist_ok=True)
-    has_folder = words[0] not in ("guards", "doctor")
+    has_folder = _writes_a_folder(name)
     words += ["--out", f"results/{name}"] if has_folder else ["--json"]
     began = time.monotonic()
     command = [str(NODE), str(ROOT / "driver/bin/jitcost.mjs"), *words]
     variables = users_environment() | {"INIT_CWD": str(_WORK)}
     done = subprocess.run(command, cwd=_WORK, env=variables, stdout=None if has_folder else subprocess.PIPE)
-    if done.returncode and not done.stdout:
+    if done.returncode not in (0, _GATE_TRIPPED):
         raise JitcostError(f"the study {name} exited with {done.returncode}, so its stored results stay as they were.")
     folder.mkdir(parents=True, exist_ok=True)
     (folder / _SECONDS).write_text(f"{time.monotonic() - began:.0f}\n", "utf-8")
@@ -79,6 +84,7 @@ class Stored:
     def __init__(self, name: str, part: str = "") -> None:
         """`part` is one of the folders of a benchmark."""
         self.name, self.folder = name, Path(_unpacked.name, name, part)
+        self.has_folder = _writes_a_folder(name)
         with tarfile.open(STORED / f"{name}.tar.xz") as archive:
             archive.extractall(_unpacked.name, filter="data")
 

@@ -74,4 +74,5 @@ def session(study: Stored, sections: Sequence[_sections.Section] | None = None) 
         sections = _sections.without_details(sections_of(study.results, study.summary))
     on_terminal(sections, Console(file=(stream := io.StringIO()), width=_COLUMNS, color_system=None))
     printed = "\n".join(line.rstrip() for line in stream.getvalue().strip().splitlines())
-    return f"```sh\n{study.command}\n```\n\n```text\n{printed}\n```"
+    out = f" --out results/{study.name}" if study.has_folder else ""
+    return f"```sh\n{study.command}{out}\n```\n\n```text\n{printed}\n```"

@@ -1,4 +1,4 @@
-"""The real schedule, stopping rule and estimator on arrays. `-s` prints the figures in docs/validation.md."""
+"""The real schedule, stopping rule and estimator on arrays. `-s` prints the coverage of each case."""
 
 import json
 from collections import defaultdict

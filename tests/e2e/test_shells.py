@@ -60,7 +60,7 @@ def test_a_jsc_that_ignores_the_cages_switch_is_caught_by_its_code(cli):
 
 
 def test_the_documented_new_mitigation_leaves_a_shell_without_it_working(monkeypatch):
-    (example,) = re.findall(r"```toml\n(.*?)```", (ROOT / "docs/architecture.md").read_text(), re.S)
+    (example,) = re.findall(r"```toml\n(.*?)```", (ROOT / "docs/development.md").read_text(), re.S)
     entry = jit_options.JitOption(**tomllib.loads(example)["mitigations"]["stack"])
     monkeypatch.setitem(jit_options.CATALOGUE, "stack", entry)
     with Surveyor(install=True) as surveyor:

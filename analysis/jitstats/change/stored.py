@@ -17,7 +17,7 @@ __all__ = ["since"]
 
 #: A cost depends on each of these more than on most patches.
 _OF_THE_MACHINE, _OF_THE_METHOD = ("machine", "cpu", "microcode"), ("browser", "protocol", "collector")
-#: From one study to the next, a shared host moves a cost by about this share of itself (docs/validation.md).
+#: From one study to the next, a shared host moves a cost by about this share of itself (docs/evidence/validation.md).
 _DRIFT = 0.05
 
 

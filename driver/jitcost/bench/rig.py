@@ -67,11 +67,14 @@ class Rig:
     browser: str
     folder: Path
     tell: Listener
+    #: This takes the place of the arms that are judged by default.
+    arm: str | None = None
 
     @cached_property
     def judged(self) -> list[str]:
         """These are the arms that the benchmarks of the method judge, less any that this machine cannot run."""
-        study = Study(browser=self.browser, select=["none", "all-jit", "all-jit+ssbd"])
+        asked = [self.arm] if self.arm else ["all-jit", "all-jit+ssbd"]
+        study = Study(browser=self.browser, select=["none", *asked])
         return [arm.name for arm in prepare(study, self.surveyor).arms[1:]]
 
     def study(self, name: str, variant: Callable[[Workload], Protocol] | None = None, **options: Any) -> Running:

@@ -59,7 +59,8 @@ def run_bench(request: Bench) -> None:
     require_unoccupied(folder := request.out or new_folder("bench"))
     holds, progress = True, Progress()
     with lock.machine(request.wait, progress), Surveyor(install=not request.no_install) as surveyor:
-        for finding in _findings(request, Rig(surveyor, request.browser or defaults.BROWSER, folder, progress)):
+        rig = Rig(surveyor, request.browser or defaults.BROWSER, folder, progress, request.arm)
+        for finding in _findings(request, rig):
             terminal.show([finding.table])
             holds &= finding.holds
     if folder.exists():

@@ -259,6 +259,7 @@ class Bench(Browsing):
     validate: bool = switch("--validate", "Look for bias and false alarms in paired.")
     agreement: bool = switch("--agreement", "Set paired beside turns, and all arms beside two, on all of Octane.")
     paper: bool = switch("--paper", "Measure each difference from the published method, to ±1.5 points.")
+    arm: Text = option("NAME", "The one arm that those three judge. Default: all-jit, and that with SSBD.")
     studies: Number = option("N", "Repeat the default study, and judge its scatter.", min=1)
     bookkeeping: bool = switch("--bookkeeping", "Time a round's bookkeeping after 1,000 rounds and 10,000.")
     peer: bool = switch("--peer", "Set paired beside Google's tachometer.")
