@@ -30,6 +30,7 @@ def set_up(programs):
         cache.announce("installing the npm packages of the checks")
         subprocess.run(["npm", "ci", "--ignore-scripts", "--loglevel=error"], cwd=ROOT, check=True)
         stamp.write_text(pins)
+    python_env.ensure(install=True)  # Some tests start a command under limits that would fail its set-up.
     return python_env.ensure("checks", install=True).parent
 
 

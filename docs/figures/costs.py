@@ -106,7 +106,7 @@ def paper() -> str:
     own, changes = two.score_loss("all-jit"), agreement.towards_paper(two, varied, official, "all-jit")
     known = [each for each in changes.values() if each]
     assert own and len(known) == len(changes)
-    [published] = [each["all_jit"] for each in _published.read()["cpus"] if each["name"] == "Zen 3"]
+    [published] = [float(each["all_jit"]) for each in _published.read()["cpus"] if each["name"] == "Zen 3"]
     added, width = sum(each.estimate for each in known), math.hypot(*(each.half_width for each in [own, *known]))
     rounds = {words: str(varied[name].rounds) for name, words in agreement.VARIATIONS.items()}
     rows = [

@@ -74,7 +74,8 @@ def time_won() -> str:
 
 def _against_native() -> dict[str, tuple[float, Bounds, float, Bounds]]:
     """Returns by subtest the simulated loss and the native one, and the same for the time won by `adjacent`."""
-    simulation, found = stored("simulated").results._simulation, {}
+    found: dict[str, tuple[float, Bounds, float, Bounds]] = {}
+    simulation = stored("simulated").results._simulation
     assert simulation
     explanations = {each["name"]: each for each in stored("time-won").explanation["subtests"]}
     for subtest in simulation["subtests"]:

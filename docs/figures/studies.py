@@ -123,7 +123,8 @@ class Stored:
 
     def capture(self, arm: str) -> dict[str, Any]:
         assert self.results.captures
-        return next(each for each in self.results.captures["captures"] if each["arm"] == arm)
+        captures: list[dict[str, Any]] = self.results.captures["captures"]
+        return next(each for each in captures if each["arm"] == arm)
 
 
 @cache

@@ -100,7 +100,7 @@ def test_a_few_subtests_are_not_called_octane():
 @pytest.mark.parametrize(("arms", "ladder"), [(["index", "object"], False), (["index", "index+object"], True)])
 def test_only_a_ladder_has_steps(world, tmp_path, arms, ladder):
     table = tables.arm_table(summarize(world.run(tmp_path / "out", rounds=1, select=["none", *arms])))
-    assert ("step added" in table.header) is ladder
+    assert ("added by this step" in table.header) is ladder
 
 
 def test_a_lopsided_interval_is_shown_by_its_ends():

@@ -184,7 +184,7 @@ def test_a_failure_a_busy_machine_and_a_control_that_wins_are_warnings():
     stored.launches.append(Launch(id="x", round=1, arm="all-jit", outcome="failed", error="it crashed"))
     failure, busy, control = describe(stored, "")["warnings"]
     assert "it crashed" in failure
-    assert "busy in 1 of the cells" in busy
+    assert "busy in 1 of the measurements" in busy
     assert "the control" in control
 
 
@@ -193,7 +193,7 @@ def test_the_page_shows_code_source_and_plot_and_keeps_text_as_text(noisy):
     assert "<script" not in html
     assert "    3  &lt;script&gt;" in html
     assert "cmovae eax,r11d  ; index</mark>" in html
-    assert "adjacent</text>" in html
+    assert "load at once</text>" in html
 
 
 def test_a_part_of_a_workload_is_titled_as_one(noisy):

@@ -165,5 +165,5 @@ def test_the_whole_process_stands_beside_the_thread_and_in_the_verdict_if_it_dif
     summary = summarize(store.results)
     expected = 100 * (1 - (1 + other_threads) / (1 / 0.9 + other_threads))
     assert summary["arms"][1]["process_loss_pct"]["estimate"] == pytest.approx(expected, abs=0.6)
-    assert "whole process" in tables.arm_table(summary).header
+    assert "with all threads" in tables.arm_table(summary).header
     assert ("With all threads of the process, all-jit costs 5." in tables.answer(summary)) == differs

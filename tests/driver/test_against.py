@@ -86,7 +86,7 @@ def test_the_baseline_alone_gives_the_change_in_speed(world, tmp_path):
     noisy(world, slower=-0.1)
     summary = summarize(world.run(tmp_path / "out", against={"env": {"PARENT": "1"}}, select=["none"]))
     assert (summary["cost_change"], summary["stopped"]) == ([], "precision")
-    said = re.search(r"The speed of none changed by \S+% \((\S+) to (\S+)\)", review(summary))
+    said = re.search(r"speed with no mitigation changed by \S+% \((\S+) to (\S+)\)", review(summary))
     assert float(said[1]) < 100 * math.expm1(-0.1) < float(said[2]) < float(said[1]) + 2
 
 

@@ -100,7 +100,9 @@ def test_every_export_and_a_comparison_take_a_study_by_cells(world, tmp_path):
     world.run(tmp_path / "b", **EIGHT, collector="shipped")
     summary = summarize(results := jitstats.load(tmp_path / "a"))
     assert all(content for export in FORMATS.values() for content in export(results, summary).values())
-    assert f"{len(results.cells)} cells in {results.rounds} rounds" in tables.remarks(summary)[0]
+    ending, work = tables.remarks(summary)[:2]
+    assert f"It ran {results.rounds} rounds" in ending
+    assert work.startswith(f"{len(results.cells)} comparisons")
     assert summary["off_thread_pct"] == 0
     found = document.compare([sources.read(tmp_path / name) for name in "ab"])
     assert (found["differences"], found["unpaired"]) == (["collector"], [])

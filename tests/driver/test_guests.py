@@ -50,7 +50,8 @@ def test_no_cost_comes_out_of_emulated_guests(guests, monkeypatch, tmp_path):
     compared = command(monkeypatch, "compare", "--json", "a", "b")
     assert not (compared["unpaired"] or compared["results"][0]["arms"] or compared["results"][0]["values"])
     assert compared["results"][1]["counts"]["pti=off"]["instructions"]["getppid"] == 305
-    said = command(monkeypatch, "report", "a", "--format", "md,html")
+    command(monkeypatch, "report", "a", "--format", "md,html")
+    said = command(monkeypatch, "report", "a")
     for text in (said, (tmp_path / "a/report.md").read_text(), (tmp_path / "a/report.html").read_text()):
         assert "+100" in text
         assert "loss" not in text

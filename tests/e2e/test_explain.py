@@ -76,7 +76,8 @@ def test_firefox_names_and_patches_a_script(cli):
     assert [arm["launches"] for arm in document["arms"]] == [2, 2]
     assert "at = order[at];" in (cli.folder / "out/report.html").read_text()
 
-    shown = cli.run("report", "out", "--format", "firefox-profiler").stdout
+    assert "all-jit costs" not in cli.run("report", "out", "--format", "firefox-profiler").stdout
+    shown = cli.run("report", "out").stdout
     assert shown.startswith("pays: all-jit costs")
     assert "inlined counts in its caller" in shown
     assert "gather" in json.loads((cli.folder / "out/profile.json").read_text())["shared"]["stringArray"]

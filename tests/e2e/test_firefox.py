@@ -42,7 +42,8 @@ def test_the_main_job(cli, ssbd):
     done = cli.run("matrix", "--browser", "firefox", *short, "--out", "out", env={})
     assert "As shipped, web content runs with" in done.stderr
     assert "Expected time" in done.stderr
-    assert all(text in done.stdout for text in ("step added", "by subtest", "rough", "Results: out"))
+    assert all(text in done.stdout for text in ("added by this step", "rough", "Results: out"))
+    assert "by subtest" not in done.stdout
     arms = by_name(cli.json("report", "out"))
     states = {name: [arm["observed"][key] for key in (*SWITCHES, "ssbd")] for name, arm in arms.items()}
     on = {"none": 0, "index": 1, "index+object": 2, "all-jit": 5, "all-jit+ssbd": 6, "control": 0}

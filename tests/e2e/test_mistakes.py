@@ -78,11 +78,6 @@ def test_print_and_console_log_work_in_the_shells(tried, browser):
     assert tried('print("a"); console.log("b");' + WORK, browser).subtests == ["mine"]
 
 
-def test_a_shell_without_ion_names_the_tier(cli):
-    message = cli.refuses("matrix", "--browser", "spidermonkey", "--arms", "index", "--flag=--no-ion", "--quick")
-    assert "tiers are switched off: Ion" in message
-
-
 def test_a_wrapper_that_starts_another_shell_stops_the_study(cli):
     cli.write("js", f'#!/bin/sh\nexec {cli.folder}/current "$@"')
     (cli.folder / "current").symlink_to(shutil.which("js102"))

@@ -28,7 +28,7 @@ def test_a_whole_run_gives_the_suites_own_scores_and_a_failed_test_gives_none(cl
 
 
 def test_explain_sees_speedometers_steps_and_not_its_loading_and_splits_the_runtime(cli):
-    document = cli.json("explain", "--workload", SPEEDOMETER, "--rounds", 1)
+    document = cli.json("explain", "--workload", SPEEDOMETER, "--no-counts", "--rounds", 1)
     [subtest] = document["subtests"]
     functions = {each["name"]: each for each in subtest["functions"]}
     assert (functions["compute"]["file"], functions["compute"]["line"]) == ("resources/app.html", 7)

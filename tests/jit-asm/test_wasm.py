@@ -112,7 +112,8 @@ def test_every_function_of_a_module_is_found_under_its_index(tmp_path, browser):
 def test_explain_names_and_patches_a_wasm_function(cli):
     cli.write("module.js", workload())
     engine = ["--browser", "spidermonkey", "--flag=--disable-wasm-huge-memory", "--workload", "module.js"]
-    (subtest,) = cli.json("explain", *engine, "--what-if", "index", "--rounds", 1)["subtests"]
+    # The guard lies on the way to a trap. Counts would show that it never runs, and it would not be tried.
+    (subtest,) = cli.json("explain", *engine, "--what-if", "index", "--no-counts", "--rounds", 1)["subtests"]
     busiest = max(subtest["functions"], key=lambda function: function["time_pct"])
     assert (busiest["name"], list(busiest["classes"])) == ("wasm-function[0]", ["index"])
     assert subtest["what_if"][0]["sites"] >= busiest["classes"]["index"]

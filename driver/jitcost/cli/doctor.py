@@ -16,11 +16,9 @@ from jitcost.core.errors import BadInput, JitcostError
 from jitcost.engines import ENGINES
 from jitcost.host import lock, machine
 from jitcost.host.machine import why_no_kvm
-from jitcost.run import kernel
-from jitcost.run.plan import prepare
 from jitcost.study.model import Study
 from jitcost.workloads.micro import Micro
-from jitstats import _kernel, terminal
+from jitstats import terminal
 from jitstats.format import Facts, State
 from specctl import boot, host
 
@@ -98,6 +96,11 @@ def _browser_or_reason(surveyor: Surveyor, name: str) -> Browser:
 
 
 def _barrier(surveyor: Surveyor, *, install: bool) -> Barrier:
+    # These bring pandas, which judging another machine's files should not wait for.
+    from jitcost.run import kernel
+    from jitcost.run.plan import prepare
+    from jitstats import _kernel
+
     if reason := kernel.why_no_barrier(surveyor):
         return {"acts": None, "reason": reason}
     try:

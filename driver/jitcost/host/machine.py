@@ -22,7 +22,7 @@ def _read(file: Path) -> str | None:
 
 def _pairs(text: str) -> dict[str, str]:
     pairs = (line.partition(":") for line in reversed(text.splitlines()))
-    return {key.strip(): value.strip() for key, _, value in pairs}
+    return {key.strip(): value.strip() for key, colon, value in pairs if colon}
 
 
 def fields(file: Path) -> dict[str, str]:

@@ -155,14 +155,16 @@ def follows_the_clock(page: Page, usual: Batch) -> bool:
     """Tells whether a call does less when it is stopped for as long as it usually takes."""
     stop_seconds = max(usual.wall, _SHORTEST_STOP_SECONDS)
     iterations = max(round(_BATCH_SECONDS / max(usual.wall, 1e-10)), 1)
-    free: list[float] = []
+    free: list[Batch] = []
     shares: list[float] = []
     for _ in range(_THROTTLED_PAIRS):
-        free.append(_batch(page, "run", iterations).process)
+        free.append(_batch(page, "run", iterations))
         # Work that follows the clock also does less when others take its CPU, so a small free batch says little.
-        full = statistics.median_high([usual.process, *free])
+        # But it never ends early, as work does that the compiler has just made faster.
+        full = statistics.median_high(batch.process for batch in (usual, *free))
+        full = min(full, *(batch.wall for batch in free))
         throttle = partial(_throttle, stop_seconds=stop_seconds, cpu_seconds=_THROTTLED_SHARE * full * iterations)
-        shares.append(_batch(page, "run", iterations, throttle).process / max(full, free[-1]))
+        shares.append(_batch(page, "run", iterations, throttle).process / max(full, free[-1].process))
         # The machine's own speed can change as much once, but hardly three times.
         less, same = sum(share < _LESS_SHARE for share in shares), sum(share > _SAME_SHARE for share in shares)
         if less == 3:
