@@ -71,7 +71,7 @@ def pack(folder: Path) -> None:
     def kept(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
         if any(Path(member.name).match(pattern) for pattern in _LEFT_OUT):
             return None
-        return member.replace(uid=0, gid=0, uname="", gname="")
+        return member.replace(uid=0, gid=0, uname="", gname="", deep=False)
 
     STORED.mkdir(exist_ok=True)
     with tarfile.open(STORED / f"{folder.name}.tar.xz", "w:xz", preset=9) as archive:
