@@ -88,6 +88,7 @@ def printed(cli):
 def test_every_released_flag_is_there(command, printed):
     released = {flag for each in PROMISED for flag in each["flags"].get(command, ())}
     assert released - set(interface.flags(printed, command)) == set()
+    assert "<bool>" not in printed(*command.split(), "--help")
 
 
 @pytest.mark.parametrize("document", interface.DOCUMENTS)

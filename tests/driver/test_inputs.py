@@ -39,6 +39,11 @@ def test_what_is_unclear_is_refused(read, text, cause):
         read(text)
 
 
+@given(st.integers(1, 10**6))
+def test_a_budget_is_printed_as_it_was_given(seconds):
+    assert inputs.seconds(inputs.duration(seconds)) == seconds
+
+
 def test_a_name_is_found_in_any_case_or_the_nearest_is_offered():
     assert inputs.pick("subtest", " box2d", ["Crypto", "Box2D"]) == "Box2D"
     with pytest.raises(BadInput, match="Did you mean Crypto"):
