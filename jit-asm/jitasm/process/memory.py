@@ -32,7 +32,8 @@ def mappings(pid: int) -> list[Mapping]:
     for line in lines:
         span, permissions, offset, _, _, *name = line.split(maxsplit=5)
         start, end = (int(part, 16) for part in span.split("-"))
-        file = "" if not name or name[0].startswith("[anon:") else name[0]
+        # The kernel calls whatever covers the program break "[heap]". Now and then that is V8's code.
+        file = "" if not name or name[0].startswith(("[anon:", "[heap]")) else name[0]
         found.append(Mapping(start, end, permissions, file, int(offset, 16)))
     return found
 

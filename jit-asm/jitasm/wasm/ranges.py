@@ -51,7 +51,7 @@ def _chunks(memory: Memory) -> Iterator[tuple[int, Words]]:
     found = mappings(memory.pid)
     guards = {each.start for each in found if each.permissions.startswith("---") and each.end - each.start >= _GUARD}
     for start, end, permissions, file, _ in found:
-        if permissions in _HEAP and file in ("", "[heap]") and not (end in guards and end - start > 32 * _CHUNK):
+        if permissions in _HEAP and not file and not (end in guards and end - start > 32 * _CHUNK):
             for at in range(start, end, _CHUNK):
                 yield at, np.frombuffer(memory.read(at, min(_CHUNK + 32, end - at)), "<u8")
 
