@@ -9,7 +9,9 @@ from jitstats import _kernel
 
 @pytest.fixture
 def measured():
-    return _kernel.Measured.model_validate_json(Path(__file__).with_name("fixtures").joinpath("predictor.json").read_text())
+    return _kernel.Measured.model_validate_json(
+        Path(__file__).with_name("fixtures").joinpath("predictor.json").read_text()
+    )
 
 
 def row(measured, arm, across):

@@ -2,6 +2,7 @@ import ctypes
 import mmap
 import os
 import struct
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -12,7 +13,7 @@ from helpers.assembler import INDEX, INLINE_CHARACTERS, OBJECT, assemble
 from jitasm.jitdump import X86_64, Blob
 from jitasm.naming import Function, listing
 from jitasm.patching import CMOV, FENCE, SEQUENCE, Guard, Patcher, parse_selection, removals
-from jitasm.process import Memory
+from jitasm.process import Memory, mappings
 
 BRANCHLESS = "xor edx,edx; cmp rax,rbx; cmovb rdx,rax; mov rsi,[rcx+rdx*8]"
 STRING = "xor edi,edi; test dword ptr [rbx],0x10; cmove rbx,rdi; mov rdi,[rbx+8]"
@@ -206,3 +207,9 @@ def test_its_own_patches_are_never_taken_for_the_engines_code():
         assert patcher.verify([compiled.blob.address])
         patcher.add([compiled.blob._replace(code=compiled.code)])
     assert compiled.blob.address not in patcher
+
+
+def test_what_the_kernel_calls_the_heap_is_anonymous_memory():
+    [line, *_] = [each for each in Path("/proc/self/maps").read_text().splitlines() if each.endswith("[heap]")]
+    start = int(line.partition("-")[0], 16)
+    assert [each.file for each in mappings(os.getpid()) if each.start == start] == [""]
