@@ -11,7 +11,7 @@ from jitstats import _guard_tables, tables
 from jitstats.comparison import _published
 from jitstats.report import bars
 from jitstats.report.drawing import Drawing, styled
-from jitstats.tables import plus_minus
+from jitstats.tables import plus_minus, tenths
 
 _SUITES = {"firefox": "Octane 2", "speedometer": "Speedometer 3.1", "jetstream": "JetStream 3"}
 _HARDENING = ["wasm-bounds", "jitless", "write-protect", "control"]
@@ -114,7 +114,7 @@ def paper() -> str:
         *([f"with {words}", shown(change), rounds.get(words, "")] for words, change in changes.items()),
         ["the sum, if they add and their errors are independent", f"{own.estimate + added:.1f} ±{width:.1f}", ""],
         ["published for Zen 3", f"{published}", ""],
-        ["what remains", f"{published - own.estimate - added:.1f} ±{width:.1f}", ""],
+        ["what remains", f"{tenths(published - own.estimate - added)} ±{width:.1f}", ""],
     ]
     part = Stored("paper", "two-arms-all-jit")
     return paragraphs(table(["Score loss of all-jit on Octane 2", "Points", "Rounds"], rows), source(part))

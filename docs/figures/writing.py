@@ -18,7 +18,7 @@ TEXTS: dict[str, Callable[[], str]] = {}
 #: Each gives the file of that name in docs/.
 PLOTS: dict[str, Callable[[], Drawing | None]] = {}
 _Made = TypeVar("_Made")
-_COLUMNS = 124
+_COLUMNS = 132
 
 
 def _register(register: dict[str, Callable[[], _Made]], make: Callable[[], _Made]) -> Callable[[], _Made]:
