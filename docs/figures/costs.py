@@ -14,6 +14,13 @@ from jitstats.report.drawing import Drawing, styled
 from jitstats.tables import plus_minus, tenths
 
 _SUITES = {"firefox": "Octane 2", "speedometer": "Speedometer 3.1", "jetstream": "JetStream 3"}
+_LABELS = {
+    "index": "index masking",
+    "index+object": "that and object guards",
+    "all-jit": "all five JIT mitigations",
+    "all-jit+ssbd": "those and SSBD",
+    "control": "nothing, as a control",
+}
 _HARDENING = ["wasm-bounds", "jitless", "write-protect", "control"]
 
 
@@ -24,15 +31,14 @@ def _loss(study: Stored, arm: str) -> str:
 def _suites() -> str:
     studies = [stored(name) for name in _SUITES]
     arms = [name for name in studies[0].arms if name != "none"]
-    labels = {"index": "index masking", "index+object": "with object guards", "all-jit": "all five JIT mitigations"}
-    rows = [[labels.get(arm, arm), *(_loss(each, arm) for each in studies)] for arm in arms]
-    rows = [["nothing, as a control", *row[1:]] if row[0] == "control" else row for row in rows]
+    rows = [[_LABELS[arm], *(_loss(each, arm) for each in studies)] for arm in arms]
     return table(["Score loss, % (± is the 95% interval)", *_SUITES.values()], rows)
 
 
 @text
 def headline() -> str:
-    return paragraphs(_suites(), f"That is {engine(stored('firefox'))} on {machine(stored('firefox'))}.")
+    study = stored("firefox")
+    return paragraphs(_suites(), f"That is {engine(study)} on {machine(study)}. A dash was not measured.")
 
 
 @text
@@ -109,6 +115,7 @@ def paper() -> str:
     [published] = [float(each["all_jit"]) for each in _published.read()["cpus"] if each["name"] == "Zen 3"]
     added, width = sum(each.estimate for each in known), math.hypot(*(each.half_width for each in [own, *known]))
     rounds = {words: str(varied[name].rounds) for name, words in agreement.VARIATIONS.items()}
+    rounds["the two latency scores"] = str(official.rounds)
     rows = [
         ["jitcost, two arms", shown(own), str(two.rounds)],
         *([f"with {words}", shown(change), rounds.get(words, "")] for words, change in changes.items()),

@@ -62,7 +62,7 @@ def engine(study: Stored) -> str:
 
 def source(*studies: Stored) -> str:
     """Says where those studies ran, and gives their commands."""
-    engines = " and ".join(dict.fromkeys(map(engine, studies)))
+    engines = ", ".join(dict.fromkeys(map(engine, studies)))
     machines = ", and on ".join(dict.fromkeys(map(machine, studies)))
     commands = "\n".join(each.command for each in studies)
     return f"Measured with {engines} on {machines}:\n\n```sh\n{commands}\n```"

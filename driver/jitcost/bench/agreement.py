@@ -1,7 +1,7 @@
 """Whether `paired` agrees with `turns` on all of Octane, and what sets its figure apart from a whole run in 2021."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from jitcost.bench import validation
@@ -14,7 +14,9 @@ from jitstats.results import Results
 from jitstats.tables import Table
 
 _WITHIN_POINTS = 1.5
-_WITH_LATENCY, _LATENCY_ROUNDS = ["Splay", "Mandreel"], 4
+_WITH_LATENCY = ["Splay", "Mandreel"]
+#: One long pause sets a latency score, so a few rounds can look far tighter than they are.
+_LEAST_LATENCY_ROUNDS, _MOST_LATENCY_ROUNDS = 10, 30
 #: Each of these studies changes one thing towards the paper's method. They are listed by the name of their folder.
 VARIATIONS = {
     "shipped": "the collector as shipped",
@@ -52,8 +54,7 @@ class Studies:
     def _is_settled(self, other: Running) -> bool:
         if other.results.rounds < LEAST_BLOCKS:
             return False
-        found = [_change(two.results, other.results, arm) for arm, two in self.two.items()]
-        return all(each and each.half_width <= _WITHIN_POINTS for each in found)
+        return _are_narrow(_change(two.results, other.results, arm) for arm, two in self.two.items())
 
     def run(self, most_rounds: int) -> None:
         """A study leaves once its difference from those of two arms is known to within the limit."""
@@ -61,6 +62,10 @@ class Studies:
         for _ in range(most_rounds):
             if going_on := [each for each in going_on if not self._is_settled(each)]:
                 interleave([*self.two.values(), *going_on])
+
+
+def _are_narrow(found: Iterable[Interval | None]) -> bool:
+    return all(each and each.half_width <= _WITHIN_POINTS for each in found)
 
 
 def _change(first: Results, second: Results, arm: str) -> Interval | None:
@@ -90,10 +95,14 @@ def judge(studies: Studies) -> Finding:
     return Finding(Table(title, header, rows, range(2, 5)), holds)
 
 
-def latency_runs(rig: Rig) -> Results:
+def latency_runs(rig: Rig, two: Mapping[str, Results]) -> Results:
+    """Runs the subtests that have a latency score, until what those add to each study of two arms is known."""
     study = rig.study("latency", protocol="official", select=["none", *rig.judged], subtests=_WITH_LATENCY)
-    for _ in range(_LATENCY_ROUNDS):
+    for number in range(1, _MOST_LATENCY_ROUNDS + 1):
         study.add_round()
+        added = (_latency(paired, study.results, arm) for arm, paired in two.items())
+        if number >= _LEAST_LATENCY_ROUNDS and _are_narrow(added):
+            break
     return study.results
 
 

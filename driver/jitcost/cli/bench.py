@@ -23,7 +23,8 @@ def _on_all_of_octane(request: Bench, rig: Rig) -> Iterator[Finding]:
     studies.run(request.rounds or _MOST_ROUNDS)
     yield agreement.judge(studies)
     if request.paper:
-        yield agreement.against_paper(studies, agreement.latency_runs(rig))
+        two = {arm: study.results for arm, study in studies.two.items()}
+        yield agreement.against_paper(studies, agreement.latency_runs(rig, two))
 
 
 def _findings(request: Bench, rig: Rig) -> Iterator[Finding]:
