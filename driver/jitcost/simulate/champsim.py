@@ -32,7 +32,8 @@ def _build(build: cache.Build, source: Path, configuration: str) -> None:
         if not count:
             raise JitcostError(f"ChampSim's {edit['file']} lacks {edit['pattern']}. Mend prefs/champsim.toml.")
         file.write_text(text, "utf-8")
-    build.run(["env", "--chdir", work, sys.executable, "config.sh", "core.json"])
+    # The script imports from its own folder, which jitcost's PYTHONSAFEPATH would forbid.
+    build.run(["env", "--chdir", work, sys.executable, "-E", "config.sh", "core.json"])
     jobs = f"--jobs={len(os.sched_getaffinity(0))}"
     build.run(["make", "--directory", work, jobs, "CPPFLAGS=-DFMT_HEADER_ONLY -DNDEBUG"])
     (work / "bin" / "champsim").rename(build.folder / "champsim")
