@@ -14,7 +14,7 @@ from jitcost.core.errors import exit_on_error
 from jitcost.core.paths import NODE, ROOT
 from jitcost.setup import cache, foreign, python_env, system
 
-TOOLS = ["cc", "objdump", "aarch64-linux-gnu-as", "llvm-mca", "valgrind", "pkg-config"]
+TOOLS = ["cc", "make", "objdump", "aarch64-linux-gnu-as", "llvm-mca", "valgrind", "pkg-config"]
 ENGINES = ["chromium", "jsc", "qemu-system-x86_64", "sshd", "ssh", "git"]
 IN_PARALLEL = ["--dist=worksteal", "--quiet", "--durations=10"]
 

@@ -27,7 +27,7 @@ COMMANDS: dict[str, str] = tomllib.loads(Path(__file__).with_name("studies.toml"
 #: The commands run here, so that a workload's path is relative to it.
 _WORK = ROOT / "results" / "figures"
 #: These are large, and no figure is made from them: machine code, traces, and what `report` can write again.
-_LEFT_OUT = ["*.jitdump*", "*.xz", "*.npz", "*.html", "*.md", "sites.*", "simulations"]
+_LEFT_OUT = ["*.jitdump*", "*.xz", "*.npz", "*.html", "*.md", "*.trace.json", "sites.csv", "simulations"]
 _PRINTED, _SECONDS = "printed.json", "seconds.txt"
 _GATE_TRIPPED = 3
 _unpacked = TemporaryDirectory(prefix="jitcost-figures-")

@@ -6,6 +6,7 @@ import pytest
 from helpers.cli import wait_for
 from jitcost.core.errors import BadInput, JitcostError
 from jitcost.setup import cache, conda, system
+from jitcost.simulate import champsim
 
 INSTALL = """
 import sys, time
@@ -116,3 +117,17 @@ def test_bytecode_that_was_cut_short_is_compiled_again(tmp_path):
     [compiled] = (tmp_path / "bytecode").rglob("greeting.*.pyc")
     compiled.write_bytes(compiled.read_bytes()[:40])
     assert subprocess.check_output(command) == b"hello\n"
+
+
+def test_champsim_is_configured_by_a_script_that_imports_from_its_own_folder(tmp_path, monkeypatch):
+    source, folder = tmp_path / "source", tmp_path / "built"
+    source.mkdir()
+    folder.mkdir()
+    (source / "config.sh").write_text("import config")
+    (source / "config.py").write_text(r"open('Makefile', 'w').write('all:\n\tmkdir bin && cp core.json bin/champsim')")
+    monkeypatch.setenv("PYTHONSAFEPATH", "1")
+    monkeypatch.setattr(champsim, "_HEADERS", {})
+    monkeypatch.setattr(champsim, "data", lambda _: {"edits": []})
+    with cache.locked("champsim") as lock:
+        champsim._build(cache.Build(folder, lock), source, "the core")
+    assert (folder / "champsim").read_text() == "the core"
