@@ -32,7 +32,9 @@ def alarm(document: Guards) -> str:
 
 def answer(document: Guards) -> str:
     if document["parent"]:
-        calm = f"No guard of {document['arm']} was lost{' that was not meant to be' if document['allowed'] else ''}."
+        calm = f"No guard of {document['arm']} was lost."
+        if document["allowed"]:
+            calm = f"Guards of {document['arm']} were removed as you asked. No others were lost."
         gained = f" Gained: {_named(document['gained'])}." if document["gained"] else ""
         return (alarm(document) or calm) + gained
     codes = [code for tiers in document["operations"].values() for tier, code in tiers.items() if tier in _MAIN_TIERS]
@@ -46,7 +48,7 @@ def answer(document: Guards) -> str:
 def differences(document: Guards) -> Table:
     groups = {
         "LOST": document["lost"],
-        "lost, as meant": document["allowed"],
+        "removed as asked": document["allowed"],
         "gone with their checks": document["removed"],
         "gained": document["gained"],
     }
@@ -56,7 +58,7 @@ def differences(document: Guards) -> Table:
             guards = f"{each['before']:,} → {each['after']:,}"
             shares = f"{tenths(each['before_pct'])} → {tenths(each['after_pct'])}"
             rows.append([label, each["class"], each["tier"], guards, shares, _some(each["operations"])])
-    header = ["", "class", "tier", "guards", "% of checks", "in these operations"]
+    header = ["", "class", "tier", "guards", "% of checks guarded", "in these operations"]
     return Table(f"Guards of {document['arm']}, from the parent to this build", header, rows, range(3, 5))
 
 

@@ -48,9 +48,7 @@ def test_a_copy_with_one_read_off_has_lost_that_guard(cli, shell, option, number
 
 def test_a_whole_mitigation_that_was_dropped_is_a_bad_commit_unless_that_is_meant(cli, shell):
     build = (*copy_without(cli, shell, "string", slice(None)), *PARENT)
-    assert (
-        "No guard of all-jit was lost that was not meant" in cli.run("guards", *build, "--allow-lost", "string").stdout
-    )
+    assert "removed as you asked. No others were lost." in cli.run("guards", *build, "--allow-lost", "string").stdout
     study = ("--workload", cli.write("chase.js", CHASE), "--rounds", 1, "--fail-above-change", "all-jit=99")
     assert "FAIL: Guards were lost: string in" in cli.run("matrix", *build, *study, code=3).stderr
 

@@ -17,7 +17,7 @@ _WORDS = {
 _CAUSES = {
     "lost guards": "FAIL: guards were lost, whatever {arm} costs. If that is meant, say so with --allow-lost.",
     "unknown guards": "CANNOT TELL: {arm} is not passed, because some guards of the parent could not be looked for.",
-    "rough": "TOO WIDE TO TELL: a rough result decides no gate. Give {arm} more rounds, or leave out --quick.",
+    "rough": "CANNOT TELL: too few rounds ran for the interval of {arm} to decide a gate. Let it run longer.",
 }
 _SAME_BUILD = "Both sides are the same build, with the same settings."
 

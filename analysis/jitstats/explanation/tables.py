@@ -135,7 +135,8 @@ def _where_it_lies(whole: SubtestCost | Total) -> str:
 
 def verdict(document: Document, subtest: SubtestCost) -> str:
     cost = f"costs {'roughly ' if subtest['rough'] else ''}{plus_minus(subtest['cost_pct'])}%"
-    return f"{subtest['name']}: {document['arm']} {cost}{_where_it_lies(subtest)}."
+    caveat = " Too few rounds ran to rely on that." if subtest["rough"] else ""
+    return f"{subtest['name']}: {document['arm']} {cost}{_where_it_lies(subtest)}.{caveat}"
 
 
 def _introduction(document: Document) -> list[str]:
@@ -221,7 +222,7 @@ def _functions(document: Document, subtest: SubtestCost) -> Table:
         executed = list(map(_per_1000, rates[: len(shown)] + ([sum(rates[len(shown) :])] if others else [])))
         executed += [""] * (len(rows) - len(executed) - 1)
         executed.append(_per_1000(sum(each["executed_per_1000"] for each in counted)))
-        for row, cell in zip([header, *rows], ["guards run per 1,000", *executed], strict=True):
+        for row, cell in zip([header, *rows], ["guards/1,000 instructions", *executed], strict=True):
             row.insert(-1, cell)
     return Table(f"{subtest['name']}: functions{_order(shown)}", header, rows, range(2, len(header) - 1))
 
@@ -267,7 +268,7 @@ def _time_won(title: str, cost: Bounds | None, what_if: Sequence[Won]) -> Table:
         return Table(title, [], [])
     if any(each.get("executed_per_1000") for each in shown):
         rates = [each.get("executed_per_1000") for each in shown]
-        columns["guards run per 1,000"] = ["" if rate is None else _per_1000(rate) for rate in rates]
+        columns["guards/1,000 instructions"] = ["" if rate is None else _per_1000(rate) for rate in rates]
     rows = list(map(list, zip(*columns.values(), strict=True)))
     return Table(f"{title}: time won by removing guards, in points", list(columns), rows)
 

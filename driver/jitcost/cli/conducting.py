@@ -128,7 +128,8 @@ class Experiment(ABC):
             shutil.rmtree(results.folder)  # The request itself was wrong, so there is nothing to resume.
         if (results.rounds or not failure) if is_study else results.verified_rows:
             self.show(store)
-        if interrupted or (results.sample_rows and (failure or not results.rounds)):
+        is_unfinished = failure or not results.rounds or results.manifest.stopped == "budget"
+        if interrupted or (results.sample_rows and is_unfinished):
             self._say_how_to_resume(results.folder, results.manifest)
         if failure:
             self.failed(store, failure)

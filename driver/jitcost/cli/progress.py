@@ -78,6 +78,8 @@ class Progress:
                 pass
             case events.Verifying() | events.Estimated(rounds=0, share=None):
                 pass
+            case events.Estimated(_, losses, 0, None) if not any(losses.values()):
+                pass  # The last round has ended, and has no figure to show.
             case events.Estimated(share=float()) if time.monotonic() - self._said < _QUIET_SECONDS:
                 pass
             case _:

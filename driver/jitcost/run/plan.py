@@ -139,7 +139,7 @@ class Plan:
         return Caution(
             f"±{study.precision:g} points will not be reached within the budget of {inputs.duration(budget)}: it would "
             f"take {'at least' if is_least else 'about'} {inputs.rough_duration(seconds_needed)}. "
-            f"Raise --budget, or go on afterwards with --resume.{advice}"
+            f"Raise --budget, or go on afterwards with the command that is printed then.{advice}"
         )
 
     def arms_of_round(self, finished: int) -> list[Arm]:

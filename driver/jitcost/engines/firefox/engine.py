@@ -88,7 +88,8 @@ class Firefox(Engine):
             and all(self._defaults[pref] for pref in prefs.names_in_build(mitigation, self._defaults))
         ]
         if cleared and (cause := self._unmet_needs({})):
-            return [f"The prefs for {', '.join(cleared)} read true, but {', '.join(cause)} clears them."]
+            undone = f"The prefs for {', '.join(cleared)} read true, but {', '.join(cause)} clears them."
+            return [f"{undone} jitcost overrides that."]
         return []
 
     def lacks(self, mitigation: str) -> str:
