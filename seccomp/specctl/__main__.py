@@ -2,11 +2,11 @@
 
 import argparse
 import os
-import signal
 import sys
 from collections.abc import Mapping, Sequence
 
-from specctl import SpecError, control
+from specctl import control
+from specctl._exec import execute
 
 _MODES = """modes:
   keep     as inherited (the default)
@@ -30,19 +30,7 @@ def main(arguments: Sequence[str] | None = None, environment: Mapping[str, str] 
     command = options.command[1:] if options.command[:1] == ["--"] else options.command
     if not command:
         parser.error("give a command after --")
-    try:
-        if sys.platform != "linux":
-            raise SpecError("this needs Linux.")
-        control.apply(options.ssbd, options.stibp)
-        for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and exec would pass that on.
-            signal.signal(number, signal.SIG_DFL)
-        os.execvpe(command[0], command, environment)
-    except SpecError as error:
-        print(f"specctl: {error}", file=sys.stderr)
-        return 2
-    except OSError as error:
-        print(f"specctl: cannot run {command[0]}: {error.strerror}", file=sys.stderr)
-        return 127 if isinstance(error, FileNotFoundError) else 126
+    return execute(command, options.ssbd, options.stibp, environment)
 
 
 if __name__ == "__main__":

@@ -3,7 +3,8 @@
 It waits on a socket whose other end only its owner holds. When that closes, because the owner is done or was
 killed, it kills every descendant, frozen and orphaned ones too, and removes their scratch folder.
 
-Arguments: the socket's descriptor, the folder to make, and the command (none to guard the folder alone).
+Its arguments are the socket's descriptor, the folder to make, the modes of SSBD and STIBP with a comma between them
+(empty to set none), and the command (none to guard the folder alone).
 """
 
 import os
@@ -25,7 +26,20 @@ def _end_descendants() -> None:
                 pass
 
 
-def main(lifeline: int, folder: str, command: list[str]) -> None:
+def _start_in_state(command: list[str], ssbd: str, stibp: str) -> None:
+    """Does what the wrapper does in a fork, which spares every launch the start of a second Python."""
+    from specctl._exec import execute
+
+    if os.fork() == 0:
+        code = 1
+        try:
+            os.setpgid(0, 0)
+            code = execute(command, ssbd, stibp, os.environ)
+        finally:
+            os._exit(code)  # The clean-up is the reaper's own.
+
+
+def main(lifeline: int, folder: str, command: list[str], modes: str = "") -> None:
     kernel.backend().set_child_subreaper(1)
     os.set_inheritable(lifeline, False)
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
@@ -33,8 +47,10 @@ def main(lifeline: int, folder: str, command: list[str]) -> None:
     os.mkdir(folder, 0o700)
     try:
         os.chdir(folder)
-        if command:
-            # A group of its own: a browser that signals its group must not reach the reaper.
+        # The command gets a group of its own: a browser that signals its group must not reach the reaper.
+        if modes:
+            _start_in_state(command, *modes.split(","))
+        elif command:
             os.posix_spawnp(command[0], command, os.environ, setpgroup=0)
         for descriptor in (0, 1):  # The owner sees the end of these streams when the command ends.
             os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
@@ -46,4 +62,4 @@ def main(lifeline: int, folder: str, command: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]), sys.argv[2], sys.argv[3:])
+    main(int(sys.argv[1]), sys.argv[2], sys.argv[4:], sys.argv[3])

@@ -17,11 +17,17 @@ from specctl import host, procs
 class Tree:
     """Runs `command` under a reaper, with `folder` as its home, working folder and TMPDIR.
 
-    With `pipes`, stdin and stdout belong to the caller. All other output goes to a log.
+    With `pipes`, stdin and stdout belong to the caller. All other output goes to a log. `modes` are those of SSBD
+    and STIBP, as the wrapper takes them. If they cannot be put in force, the command does not run and the log says why.
     """
 
     def __init__(
-        self, command: Sequence[str | Path] = (), env: Mapping[str, str] | None = None, *, pipes: bool = False
+        self,
+        command: Sequence[str | Path] = (),
+        env: Mapping[str, str] | None = None,
+        *,
+        pipes: bool = False,
+        modes: tuple[str, str] | None = None,
     ) -> None:
         # The reaper makes the folder, so at no moment does it exist with nobody to remove it.
         self.folder = Path(tempfile.gettempdir(), f"jitcost-{secrets.token_hex(5)}")
@@ -29,8 +35,9 @@ class Tree:
         self._closing = threading.Lock()
         theirs, self._lifeline = socket.socketpair()
         with theirs:
+            arguments = [str(theirs.fileno()), str(self.folder), ",".join(modes or ())]
             self._reaper = subprocess.Popen(
-                [*host.module_command("specctl.reaper"), str(theirs.fileno()), self.folder, *command],
+                [*host.module_command("specctl.reaper"), *arguments, *command],
                 env={**(env or {}), "HOME": str(self.folder), "TMPDIR": str(self.folder)},
                 stdin=subprocess.PIPE if pipes else subprocess.DEVNULL,
                 stdout=subprocess.PIPE if pipes else self._log,

@@ -6,7 +6,7 @@ import tempfile
 import pytest
 
 from helpers.cli import wait_for
-from specctl import procs
+from specctl import procs, status
 from specctl.tree import Tree
 
 
@@ -33,3 +33,19 @@ def test_a_command_that_cannot_start_raises_and_leaves_no_folder(tmp_path, monke
     with pytest.raises(OSError, match="No such file"):
         Tree(["/no/such/program"])
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(("mode", "is_on"), [("prctl", True), ("off", False)])
+def test_the_command_gets_its_state_and_a_group_of_its_own(ssbd, mode, is_on):
+    with Tree(["/bin/sh", "-c", "echo; read line"], pipes=True, modes=(mode, "keep")) as tree:
+        tree.pipes[1].readline()
+        [pid] = tree.pids()
+        assert (status.of_thread(pid).ssbd, os.getpgid(pid)) == (is_on, pid)
+        assert status.of_thread(tree.reaper_pid).ssbd is False
+
+
+def test_a_command_that_cannot_start_in_its_state_says_why_and_leaves_the_folder_to_the_reaper():
+    with Tree(["/no/such/program"], pipes=True, modes=("keep", "keep")) as tree:
+        assert tree.pipes[1].read() == b""
+        assert tree.output() == "specctl: cannot run /no/such/program: No such file or directory\n"
+        assert tree.folder.exists()

@@ -17,7 +17,6 @@ from jitcost.harness.page import Content, Page
 from jitcost.study.mitigations import Hardening, Mitigation
 from jitcost.study.model import PrefValue
 from jitstats.format import State
-from specctl import host
 from specctl.tree import Tree
 
 
@@ -125,11 +124,11 @@ class Instance(ABC):
         self.resources = ExitStack()
 
     def spawn(self, command: Sequence[str | Path], env: Mapping[str, str], *, pipes: bool = False) -> Tree:
-        wrapper = host.wrapper_command(self.settings.ssbd, self.settings.stibp)
+        modes = (self.settings.ssbd, self.settings.stibp)
         with self._lock:
             if self._closed:
                 raise LaunchFailure("the launch was cancelled")
-            tree = Tree([*wrapper, *command], {**env, **self.settings.env}, pipes=pipes)
+            tree = Tree(command, {**env, **self.settings.env}, pipes=pipes, modes=modes)
             self.trees = [*(older for older in self.trees if not older.closed), tree]
         return tree
 
