@@ -19,12 +19,16 @@ ENGINES = ["chromium", "jsc", "qemu-system-x86_64", "sshd", "ssh", "git"]
 IN_PARALLEL = ["--dist=worksteal", "--quiet", "--durations=10"]
 
 
-def set_up(programs):
+def install_missing(programs):
     search = f"{os.environ['PATH']}:/usr/sbin"
     missing = [name for name in programs if not shutil.which(name, path=search)]
     missing += ["sys/capability.h"] * (not Path("/usr/include/sys/capability.h").exists())
     if missing:
         system.require(missing, "npm test", install=True)
+
+
+def set_up():
+    install_missing(TOOLS)
     pins, stamp = cache.digest((ROOT / "package-lock.json").read_text()), ROOT / "node_modules" / ".pins"
     if not stamp.exists() or stamp.read_text() != pins:
         cache.announce("installing the npm packages of the checks")
@@ -59,10 +63,7 @@ def run(command, output=None):
 def main(arguments):
     fast = "--fast" in arguments
     arguments = [word for word in arguments if word != "--fast"]
-    tools = set_up(TOOLS if fast else TOOLS + ENGINES)
-    if not fast:
-        foreign.emulator(install=True)
-        set_up_shell(tools / "python")
+    tools = set_up()
     # Tests of engines spend part of their time waiting, so there is one more of them than there are cores.
     chosen = ["-m", "not engine", "--numprocesses=2"] if fast else ["--numprocesses=3"]
     checks = [
@@ -74,9 +75,13 @@ def main(arguments):
         [ROOT / "node_modules/.bin/tsc"],
         [NODE, "--test", *sorted((ROOT / "tests").rglob("*.test.mjs"))],
     ]
-    # The checks use one core each, so they run beside the tests, and speak once they are done.
+    # The checks use one core each, so they run beside the engines' set-up and the tests, and speak once they are done.
     with ThreadPoolExecutor(1) as beside:
         checked = [beside.submit(run, command, subprocess.PIPE) for command in ([] if arguments else checks)]
+        if not fast:
+            install_missing(ENGINES)
+            foreign.emulator(install=True)
+            set_up_shell(tools / "python")
         tested = run([tools / "pytest", *(arguments or [*chosen, *IN_PARALLEL])])
     failed = []
     for name, seconds, done in [*(each.result() for each in checked), tested]:

@@ -3,6 +3,7 @@ import shutil
 from pathlib import Path
 
 import jitstats
+from helpers.cli import SKETCHILY
 
 
 def as_if_made_here(cli, manifest, launches):
@@ -45,6 +46,7 @@ def test_a_study_by_cells_that_format_2_left_unfinished_resumes(cli):
 
 
 def test_an_explanation_that_format_2_left_unfinished_resumes(cli):
+    cli.prelude = SKETCHILY
     stored = json.loads((Path(__file__).parents[1] / "analysis/fixtures/explanation-2/explanation.json").read_text())
     as_if_made_here(cli, stored["manifest"], stored["launches"])
     stored["launches"] = [row | {"study": None} for row in stored["launches"]]

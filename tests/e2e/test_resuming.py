@@ -6,7 +6,7 @@ import signal
 import pytest
 
 import jitstats
-from helpers.cli import BRIEFLY, wait_for
+from helpers.cli import BRIEFLY, SKETCHILY, wait_for
 
 LOOP = """const order = new Int32Array(99);
 export function run() { let at = 0; for (let i = 0; i < 9999; i++) at = order[at]; return at; }"""
@@ -25,6 +25,7 @@ def stop_after_a_cell(cli, running, number):
 
 def test_explain_killed_half_way_resumes_and_finishes(cli):
     """A module is staged in a folder of its own, which has to go too."""
+    cli.prelude = SKETCHILY
     options = ("--workload", cli.write("loop.mjs", LOOP), "--what-if", "index", "--rounds", 3, "--no-counts")
     stored = stop_after_a_cell(cli, cli.fork("explain", *SHELL, *options), signal.SIGKILL)
     assert 0 < len(jitstats.load(cli.folder / "out").explanation.subtests[0].cells) < 3

@@ -18,6 +18,10 @@ from jitcost.workloads import trial
 trial._BATCHES = 8
 if sys.argv[1:2] == ["matrix"]:
     defaults.WARM_UP_SECONDS, defaults.MEASURE_SECONDS = (0.04, 0.12), 0.04"""
+#: A prelude for tests of `explain` that look only at which cells are kept.
+SKETCHILY = f"""{HASTILY}
+from jitcost.explain import crossover
+defaults.WARM_UP_SECONDS, crossover._STRETCH_SECONDS, crossover._CELL_SECONDS = (0.04, 0.12), 0.004, 0.1"""
 #: A prelude that shortens what Valgrind counts.
 BRIEFLY = """from jitcost.capture import valgrind
 valgrind._STRETCH, valgrind._WARM_UP = 20_000_000, 100_000_000"""
