@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from jitstats.results import Results
 
 FILE, REGIONS = "simulation.json", "regions.json"
-#: The regions are unlike in two arms below this percentage of the same work, or beyond so many points of growth.
+#: Two arms' regions give no loss below this percentage of the same work, and a warning beyond so many points of growth.
 _SAME_WORK_PCT, _GROWTH_POINTS = 80, 3
 #: A region whose length differs between two arms by more than this factor was not found again.
 _LENGTH_FACTOR = 2
@@ -171,19 +171,24 @@ def _loss(slower: float | None, faster: float | None) -> float | None:
     return None if slower is None or faster is None else loss_pct(slower - faster)
 
 
+def _same_work_pct(own: Regions, arm: str) -> float:
+    return fmean([each.traces[arm].same_work_pct for each in own.regions], [each.weight for each in own.regions])
+
+
 def _arm(own: Regions, outcomes: Outcomes, name: str, baseline: str) -> Arm:
     def log_instructions(arm: str) -> float:
         return _log_mean(own, lambda region: region.traces[arm].instructions) or 0
 
-    cycles, weights = _log_cycles(own, outcomes, name), [each.weight for each in own.regions]
+    cycles = _log_cycles(own, outcomes, name)
     exact_growth = fmean(math.log(each[name] / each[baseline]) for each in own.instructions)
+    has_loss = name != baseline and min(_same_work_pct(own, name), _same_work_pct(own, baseline)) >= _SAME_WORK_PCT
     return {
         "name": name,
-        "simulated_loss_pct": None if name == baseline else _loss(cycles, _log_cycles(own, outcomes, baseline)),
+        "simulated_loss_pct": _loss(cycles, _log_cycles(own, outcomes, baseline)) if has_loss else None,
         "simulated_ipc": None if cycles is None else math.exp(log_instructions(name) - cycles),
         "exact_growth_pct": 100 * math.expm1(exact_growth),
         "traced_growth_pct": 100 * math.expm1(log_instructions(name) - log_instructions(baseline)),
-        "same_work_pct": fmean([each.traces[name].same_work_pct for each in own.regions], weights),
+        "same_work_pct": _same_work_pct(own, name),
     }
 
 
@@ -241,7 +246,8 @@ def _warnings(name: str, own: Regions, arms: Sequence[Arm]) -> list[str]:
         if arm["same_work_pct"] < _SAME_WORK_PCT:
             found.append(
                 f"in {name}, only {arm['same_work_pct']:.0f}% of the regions' work lies in the same functions in "
-                f"{arm['name']} as in {own.lead}. The arms inline or collect differently, or the work is not fixed."
+                f"{arm['name']} as in {own.lead}, so it has no loss. The arms inline or collect differently, or the "
+                "work is not fixed. Time won is of one arm alone, and holds."
             )
         if abs(arm["traced_growth_pct"] - arm["exact_growth_pct"]) > _GROWTH_POINTS:
             found.append(

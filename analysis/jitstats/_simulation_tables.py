@@ -6,6 +6,7 @@ from jitstats.tables import UNAVAILABLE, Table, _as_detail, _place, _selected, t
 
 #: A function with a smaller percentage of the work gets no row.
 _SHOWN_PCT = 5
+_OF_A_RUN = ("instructions", "simulated_cycles")
 
 
 def _figure(value: float | None) -> str:
@@ -16,8 +17,8 @@ def _error(document: Document) -> str:
     if not (error := document["simulator"]["error"]):
         return "How far this build of ChampSim is from a real CPU has not been measured."
     return (
-        f"Against {error['cpu']}, this simulator was off by {error['loss_points']:g} points in a subtest's loss and by "
-        f"{error['won_points']:g} in time won, on average, and by up to {error['worst_points']:g}."
+        f"Against {error['cpu']}, this simulator's mean error was {error['loss_points']:g} points in a subtest's loss "
+        f"and {error['won_points']:g} in time won. Its largest in either was {error['worst_points']:g}."
     )
 
 
@@ -26,14 +27,17 @@ def answer(document: Document) -> str:
     if not document["simulator"]["program"]:
         count = sum(len(each["regions"]) for each in subtests)
         return f"{count} weighted regions were traced in each arm, and nothing was simulated."
-    if (loss := document["simulated_loss_pct"]) is None:
-        return "There is no simulated loss: that takes two arms, and every region of every subtest."
     work = subtests[0]["name"] if len(subtests) == 1 else f"{len(subtests)} subtests"
-    text = f"Simulated, {document['arm']} costs {tenths(loss)}% on {work}"
+    parts = []
+    if (loss := document["simulated_loss_pct"]) is not None:
+        parts.append(f"{document['arm']} costs {tenths(loss)}% on {work}")
     for each in subtests[0]["what_if"] if len(subtests) == 1 else ():
         if each["simulated_won_pct"] is not None:
-            text += f", and removing {_selected(each['name'])} wins {tenths(each['simulated_won_pct'])} points"
-    return f"{text}. {_error(document)}"
+            parts.append(f"removing {_selected(each['name'])} wins {tenths(each['simulated_won_pct'])} points")
+    sentences = [f"Simulated, {', and '.join(parts)}."] if parts else []
+    if loss is None:
+        sentences.append("There is no loss in all: that takes two arms, with the same work in each, in every subtest.")
+    return " ".join([*sentences, _error(document)])
 
 
 def _simulated(document: Document) -> Table:
@@ -67,6 +71,20 @@ def _checks(document: Document) -> Table:
         rows += [[subtest["name"], *row] for row in own]
     header = ["subtest", "what", "where", "in all the work", "in the regions"]
     return Table(f"The weighted regions against the exact counts of {document['arm']}", header, rows, range(3, 5))
+
+
+def region_rows(document: Document) -> list[dict[str, object]]:
+    """Returns a row for each region in each arm, and for each what-if in the last."""
+    rows = []
+    for subtest in document["subtests"]:
+        for number, region in enumerate(subtest["regions"]):
+            place = {"subtest": subtest["name"], "region": number}
+            place |= {key: region[key] for key in ("benchmark", "weight", "left_out")}
+            for arm in region["traces"]:
+                rows.append(place | {"arm": arm, "what_if": None} | {key: region[key][arm] for key in _OF_A_RUN})
+            for name, run in region["what_if"].items():
+                rows.append(place | {"arm": document["arm"], "what_if": name} | {key: run[key] for key in _OF_A_RUN})
+    return rows
 
 
 def tables(document: Document) -> list[Table]:

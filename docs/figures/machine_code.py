@@ -9,7 +9,7 @@ from jitstats.documents import Bounds
 from jitstats.explanation import tables as explained
 from jitstats.report import _paper_figure, capture_figures
 from jitstats.report.drawing import Drawing, styled
-from jitstats.tables import engine_title, plus_minus, tenths
+from jitstats.tables import UNAVAILABLE, engine_title, plus_minus, tenths
 
 #: The simulated core was fixed with only these in view. The others judge it.
 _TUNED_ON = ["Richards", "DeltaBlue", "Crypto", "RayTrace", "EarleyBoyer"]
@@ -72,16 +72,16 @@ def time_won() -> str:
     return paragraphs(*map(markdown, (by_class, fences, by_subtest)), source(study))
 
 
-def _against_native() -> dict[str, tuple[float, Bounds, float, Bounds]]:
+def _against_native() -> dict[str, tuple[float | None, Bounds, float, Bounds]]:
     """Returns by subtest the simulated loss and the native one, and the same for the time won by `adjacent`."""
-    found: dict[str, tuple[float, Bounds, float, Bounds]] = {}
+    found: dict[str, tuple[float | None, Bounds, float, Bounds]] = {}
     simulation = stored("simulated").results._simulation
     assert simulation
     explanations = {each["name"]: each for each in stored("time-won").explanation["subtests"]}
     for subtest in simulation["subtests"]:
         name, loss, won = subtest["name"], subtest["simulated_loss_pct"], subtest["what_if"][0]["simulated_won_pct"]
         [native_won] = [each["time_won_pct"] for each in explanations[name]["what_if"] if each["name"] == "adjacent"]
-        assert loss is not None and won is not None and native_won, name
+        assert won is not None and native_won, name
         found[name] = loss, stored("firefox").arms["all-jit"]["subtests"][name], won, native_won
     return found
 
@@ -89,7 +89,7 @@ def _against_native() -> dict[str, tuple[float, Bounds, float, Bounds]]:
 def _errors(names: list[str]) -> tuple[float, float, float]:
     """Returns the mean error in the loss and in time won, and the largest of either, in points."""
     own = [figures for name, figures in _against_native().items() if name in names]
-    losses = [abs(loss - native["estimate"]) for loss, native, _, _ in own]
+    losses = [abs(loss - native["estimate"]) for loss, native, _, _ in own if loss is not None]
     gains = [abs(won - native["estimate"]) for _, _, won, native in own]
     return fmean(losses), fmean(gains), max(losses + gains)
 
@@ -103,7 +103,8 @@ def simulated_against_native() -> str:
     rows = []
     for name, (loss, native_loss, won, native_won) in _against_native().items():
         label = f"{name} (tuned on)" if name in _TUNED_ON else name
-        rows.append([label, tenths(loss), plus_minus(native_loss), tenths(won), plus_minus(native_won)])
+        shown = UNAVAILABLE if loss is None else tenths(loss)
+        rows.append([label, shown, plus_minus(native_loss), tenths(won), plus_minus(native_won)])
     for label, names in (("mean error on those five", _TUNED_ON), ("mean error on the other ten", _judging())):
         in_loss, in_won, _ = _errors(names)
         rows.append([label, tenths(in_loss), "", tenths(in_won), ""])

@@ -83,6 +83,11 @@ def test_from_a_script_to_traces_to_a_result_to_a_detector_of_ones_own(cli):
     cli.run("report", out[1], "--format", "csv,tex,pdf", "--out", "paper")
     rates = pd.read_csv(cli.folder / "paper/rates.csv").query("arm == 'all-jit' and `class` == 'index'")
     assert np.isclose(rates["per_1000"].sum(), subtest["classes"]["index"]["exact_per_1000"], rtol=0.01)
+    assert pd.read_csv(cli.folder / "paper/sites.csv")["listing"][0].startswith(".intel_syntax noprefix\n")
+    runs = pd.read_csv(cli.folder / "paper/regions.csv").query("region == 0 and what_if.isna()")
+    assert runs.set_index("arm")["simulated_cycles"].to_dict() == pytest.approx(
+        subtest["regions"][0]["simulated_cycles"]
+    )
     assert all(file.read_bytes().startswith(b"%PDF") for file in [*cli.folder.glob("paper/*.pdf")] or [champsim])
     assert r"loss of all-jit, \%" in (cli.folder / "paper/tables.tex").read_text()
     compared = json.loads(cli.run("compare", out[1], out[1], "--json", "--format", "csv", "--out", "both").stdout)

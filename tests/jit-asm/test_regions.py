@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from jitasm.execution import _mix, _regions
+from jitasm.execution.stream import Block
 from jitasm.naming import Function
 
 
@@ -34,3 +35,20 @@ def test_a_trace_that_lacks_a_function_or_has_another_rate_is_named():
     assert exact.differences(_mix.Mix({big: 71}, {"index": 58})) == []
     first, second = exact.differences(_mix.Mix({small: 100}, {"index": 56}))
     assert (first, second[:15]) == ("big is 75% of the work and 0% of the trace", "index runs 60.0")
+
+
+@pytest.mark.parametrize(
+    ("code", "ticks"),
+    [
+        pytest.param("e900010000", 0, id="a jump to the next block of a function"),
+        pytest.param("0f8500010000", 0, id="a branch forwards"),
+        pytest.param("0f8500ffffff", 1, id="a branch backwards"),
+        pytest.param("e900ffffff", 1, id="a jump backwards"),
+        pytest.param("e900001000", 1, id="a far jump forwards"),
+        pytest.param("488907", 1, id="a store"),
+        pytest.param("48890424", 0, id="a spill"),
+    ],
+)
+def test_the_clock_does_not_tick_at_what_guards_move(code, ticks):
+    code = bytes.fromhex(code)
+    assert _regions._ticks(Block(1 << 32, bytes([len(code)]), code, True)) == ticks

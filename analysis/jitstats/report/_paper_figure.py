@@ -12,6 +12,7 @@ from jitstats.report import drawing
 #: This is one column of ACM's and IEEE's templates, in inches.
 _COLUMN = 3.33
 _COLOURS = {"index": "#9ecae1", "object": "#08306b", "string": "#e69f00", "poison": "#009e73", "other": "#bdbdbd"}
+_AXIS = "cmovs that feed a load,\nper 1,000 executed instructions"
 _SMALL = {"font.size": 7.5, "legend.fontsize": 7.5}
 
 
@@ -21,7 +22,7 @@ def draw(pairs: Sequence[Pairs]) -> drawing.Drawing | None:
     groups = [(name, list(own)) for name, own in groupby(pairs, lambda each: each["workload"])]
     rows: list[Pairs | str] = [row for name, own in groups for row in ([name, *own] if len(groups) > 1 else own)]
     with drawing.styled(), matplotlib.rc_context(_SMALL):  # type: ignore[arg-type]
-        axes = Figure((_COLUMN, 0.6 + 0.135 * len(rows)), layout="constrained").subplots()
+        axes = Figure((_COLUMN, 0.72 + 0.135 * len(rows)), layout="constrained").subplots()
         axes.grid(axis="x")
         shown = {row: each for row, each in enumerate(rows) if not isinstance(each, str)}
         left = [0.0] * len(shown)
@@ -39,7 +40,7 @@ def draw(pairs: Sequence[Pairs]) -> drawing.Drawing | None:
         for label, named in zip(axes.get_yticklabels(), rows, strict=True):
             label.set_fontweight("bold" if isinstance(named, str) else "normal")
         axes.tick_params(axis="y", length=0)
-        axes.set(ylim=(len(rows) - 0.4, -0.6), xlim=(0, None), xlabel="per 1,000 instructions")
+        axes.set(ylim=(len(rows) - 0.4, -0.6), xlim=(0, None), xlabel=_AXIS)
         caption = (
             "Executed cmovs whose result reaches the address of a load, by class. The counts are exact. "
             "The error bars are 95% intervals over windows of the work, and show how much the rate varies in it."

@@ -66,9 +66,10 @@ def coverage(results: Results, capture: Capture) -> Drawing | None:
     curves = [np.sort(rows.to_numpy(float))[::-1].cumsum() for _, rows in hot.groupby("subtest")["executions"]]
     counts = np.arange(1, max(map(len, curves)) + 1)
     shares = [np.interp(counts, counts[: len(curve)], 100 * curve / curve[-1]) for curve in curves]
-    for share in shares:
+    for share in shares if len(shares) > 1 else ():
         axes.plot(counts, share, color="#9ecae1", linewidth=0.9, label="a subtest")
-    axes.plot(counts, np.mean(shares, axis=0), color="#08306b", linewidth=2, label="their mean")
+    name = "their mean" if len(shares) > 1 else "the workload"
+    axes.plot(counts, np.mean(shares, axis=0), color="#08306b", linewidth=2, label=name)
     _log_x(axes, [tick for tick in (1, 4, 16, 64, 256, 1024, 4096) if tick <= len(counts)])
     axes.set(xlabel="hottest sites", ylabel="executions covered, %", ylim=(0, 102))
     return finish(axes, "coverage", f"{label(capture)}: how many entries a table indexed by PC needs.", 2)

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from jitstats import _pairs, absolute, tables
+from jitstats import _pairs, _simulation_tables, absolute, tables
 from jitstats._renderers import as_latex, as_markdown
 from jitstats._sections import Gallery, Section
 from jitstats.comparison.document import Comparison
@@ -21,16 +21,16 @@ from jitstats.report.drawing import _as_pdf
 from jitstats.report.review import review
 from jitstats.results import Results
 from jitstats.tables import Table
-from jitstats.terminal import _one_line
+from jitstats.terminal import _one_line, _printable
 
 Files = dict[str, bytes]
 
 
-def _inert(text: object) -> object:
+def _inert(text: object, clean: Callable[[str], str] = _one_line) -> object:
     """A spreadsheet runs a cell that starts like a formula, and a terminal obeys a control character."""
     if not isinstance(text, str):
         return text
-    return _one_line(f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text)
+    return clean(f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text)
 
 
 def _tables(results: Results) -> dict[str, pd.DataFrame]:
@@ -40,13 +40,18 @@ def _tables(results: Results) -> dict[str, pd.DataFrame]:
         raise ResultsError(f"{results.folder} has no {name} to export.")
     if results.explanation:
         return {name: table, **_frames.frames(describe(results.explanation, str(results.folder)))}
+    found = {name: table}
     if results.manifest.kind == "capture" and not (rates := _pairs.rates(results)).empty:
-        return {name: table, "rates": rates}
-    return {name: table}
+        found["rates"] = rates
+    if results._simulation:
+        found["regions"] = pd.DataFrame(_simulation_tables.region_rows(results._simulation))
+    return found
 
 
 def _as_csv(table: pd.DataFrame) -> bytes:
     text = table.select_dtypes(exclude=["number", "bool"]).map(_inert)
+    if "listing" in text:  # It is assembly, with one instruction on each line.
+        text["listing"] = table["listing"].map(partial(_inert, clean=_printable))
     return table.assign(**text).to_csv(index=False, lineterminator="\n").encode()
 
 

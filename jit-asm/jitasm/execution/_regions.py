@@ -1,7 +1,7 @@
 """Chooses weighted regions of a run as SimPoint does, and finds the same stretch of work in another run.
 
 Two arms execute different instructions for the same work, so a place in the work is told by a clock that guards do not
-move. It ticks at each store outside the stack, at each direct jump, and at each branch backwards.
+move. It ticks at each store outside the stack, at each branch backwards, and at each direct jump that goes far.
 """
 
 import warnings
@@ -21,6 +21,8 @@ from jitasm.execution.stream import Block, Blocks, Numbers
 _DIMENSIONS = 24
 #: This is rbp, which is the frame pointer in the engine and in its JIT code.
 _FRAME = 5
+#: A jump forwards over fewer bytes than this joins two blocks of one function. Guards change how those are laid out.
+_NEAR_BYTES = 4096
 _SWEEPS = 8
 #: A region may stand for its cluster if it is among this share of that cluster's candidates nearest to the centre.
 _NEAR_CENTRE, _FEWEST_CHOICES = 0.75, 4
@@ -34,9 +36,11 @@ def _ticks(block: Block) -> int:
     )
     last = block.offsets()[-1]
     jump = Decoder(64, block.code[last:], ip=block.address + last).decode()
-    ends_loop = jump.is_jcc_short_or_near and jump.near_branch_target <= jump.ip
-    # A direct jump may lead to another code object, so its direction can differ between processes.
-    return stores + (ends_loop or jump.is_jmp_short_or_near)
+    distance = jump.near_branch_target - jump.ip
+    if jump.is_jcc_short_or_near:
+        return stores + (distance <= 0)
+    # A far jump may lead to another code object, so its direction can differ between processes.
+    return stores + (jump.is_jmp_short_or_near and not 0 < distance < _NEAR_BYTES)
 
 
 class Describer:
