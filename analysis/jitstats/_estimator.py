@@ -166,7 +166,7 @@ class Blocks:
         deviations = (residuals - (residuals.sum(axis=1) / present.sum(axis=1))[:, None]) * present
         squares, repeats = (deviations**2).sum(axis=1) @ member, np.maximum(counts - 1, 0)
         degrees = repeats.sum(axis=1) - repeats.max(axis=1)
-        typical = _ratio(squares, degrees).sum() / max(np.count_nonzero(degrees), 1)
+        typical = _ratio(squares, degrees).sum() / max(int(np.count_nonzero(degrees)), 1)
         return (squares + _TOWARDS_TYPICAL * typical) / (degrees + _TOWARDS_TYPICAL), degrees
 
 

@@ -10,7 +10,12 @@ const PROBE = "import sys; sys.version_info >= (3, 11) and print(sys.executable)
 function findPython() {
   const chosen = process.env.JITCOST_PYTHON;
   for (const name of chosen ? [chosen] : CANDIDATES) {
-    const path = spawnSync(name, ["-I", "-S", "-c", PROBE], { encoding: "utf8" }).stdout?.trim();
+    const { stdout, error } = spawnSync(name, ["-I", "-S", "-c", PROBE], { encoding: "utf8" });
+    if (error && "code" in error && error.code === "EMFILE") {
+      console.error("error: too many files are open to start Python. Raise the limit with ulimit -n.");
+      process.exit(2);
+    }
+    const path = stdout?.trim();
     if (path) return path;
   }
   return undefined;

@@ -21,7 +21,7 @@ def entries(losses, error=0.5, machines="a"):
                 {"name": "none"},
                 {"name": "arm", "score_loss_pct": {"estimate": x, "low": x - 2 * error, "high": x + 2 * error}},
             ],
-            created=str(np.datetime64("2026-01-01") + at),
+            created=str(np.datetime64("2026-01-01") + np.timedelta64(at, "D")),
         )
         for at, x in enumerate(losses)
     ]

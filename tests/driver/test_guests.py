@@ -10,7 +10,7 @@ import pytest
 
 import jitstats
 from helpers.cli import by_name
-from helpers.guests import Guests, command, image
+from helpers.guests import FakeAgent, Guests, command, image
 from jitcost.core.errors import BadInput, JitcostError, LaunchFailure, Unverified
 from jitcost.guest import machine
 from jitcost.guest.kernel import Kernel
@@ -285,3 +285,20 @@ def test_compare_sets_one_host_setting_beside_another(guests, monkeypatch, tmp_p
     file.write_text(json.dumps(manifest))
     found = command(monkeypatch, "compare", "--json", "a", "b", "--by", "l1tf")
     assert (found["differences"], found["unpaired"][0]["of"]) == (["l1tf"], "default")
+
+
+@pytest.mark.parametrize(("size", "interrupted"), [(128, 2), (1024, 8)], ids=["short runs", "long runs"])
+def test_work_that_a_kernel_does_after_its_boot_is_not_counted(guests, monkeypatch, size, interrupted):
+    extra = iter([500_000 + 9000 * at for at in range(interrupted)])
+    quiet = FakeAgent.run
+
+    def run(agent, program, subtest, count):
+        each = float(quiet(agent, program, subtest, count).split()[0])
+        if (subtest, count) == ("getppid", size):
+            each += next(extra, 0) / count
+        return f"{each} {each} {each * count}"
+
+    monkeypatch.setattr(FakeAgent, "run", run)
+    off, on = guests.micro("--emulate", *PTI)["arms"]
+    assert next(extra, None) is None
+    assert (off["instructions"], on["instructions"]) == ({"getppid": 305}, {"getppid": 405})

@@ -1,6 +1,8 @@
 """The real ARM64 engines, under QEMU."""
 
+import os
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 
@@ -8,6 +10,7 @@ from helpers.assembler import through_llvm_mca
 from jitasm import sites
 from jitasm.jitdump import ARM64
 from jitasm.naming import listing
+from jitasm.process import machine
 from jitasm.tiers import SHARED, tier_of
 from jitcost.arms.survey import Surveyor
 from jitcost.core.errors import BadInput
@@ -78,3 +81,11 @@ def test_a_launcher_of_ones_own_is_seen_through():
     root = foreign.debian_root("bookworm", "libmozjs-102-dev")
     with Surveyor(install=True) as surveyor, pytest.raises(BadInput, match="under an emulator"):
         surveyor.engine("spidermonkey", str(foreign.launcher(root / "usr/bin/js102", root, install=True)))
+
+
+def test_the_program_is_found_under_an_emulator_that_maps_its_libraries_first(tmp_path, monkeypatch):
+    files = [tmp_path / "libtinfo.so.6.4", tmp_path / "js102"]
+    for file in files:
+        file.write_bytes(b"\x7fELF".ljust(18, b"\0") + (183).to_bytes(2, "little"))
+    monkeypatch.setattr(machine, "mappings", lambda pid: [SimpleNamespace(file=str(file)) for file in files])
+    assert machine.machine_of(os.getpid()) == (ARM64, str(tmp_path / "js102"), True)

@@ -25,7 +25,7 @@ _KEY = "jsc:"
 #: The harness knows these two by their names in SpiderMonkey.
 _ALIASES = "drainJobQueue = drainMicrotasks; getJitCompilerOptions = jscOptions"
 _PROBE = "function probe(a, i) { return a[i & 7] } noInline(probe); const a = new Int32Array(8); "
-_PROBE += "for (let i = 0; i < 3e5; i++) probe(a, i)"
+_PROBE += "for (let i = 0; i < 3e5; i++) probe(a, i); readline()"
 #: The cage's size differs between builds, and is more than 32 bits can index.
 _MASKS = {(1 << bits) - 1 for bits in range(33, 47)}
 _ASK_LIBRARY = (
@@ -49,7 +49,9 @@ class JavaScriptCoreInstance(ShellInstance):
         """A twin compiles a typed-array read and writes a jitdump. None if it has no optimised code to show."""
         with Tree() as scratch:
             dumping = ["--useJITDump=true", f"--jitDumpDirectory={scratch.folder}", "--useConcurrentJIT=false"]
-            ask([self.binary, *self.settings.flags, *dumping, "-e", _PROBE], self.timeout, self.settings.env)
+            # Newer versions write it from a thread of their own, which they do not wait for when they exit.
+            twin = [self.binary, *self.settings.flags, *dumping, "-e", _PROBE]
+            ask(twin, self.timeout, self.settings.env, until_idle=True)
             try:
                 with jitdump.Reader(next(scratch.folder.iterdir())) as reader:
                     *_, blob = (each for each in reader if re.match(r"JSC-(DFG|FTL): probe#", each.name))

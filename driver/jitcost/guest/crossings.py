@@ -19,8 +19,8 @@ _WAITING = {"pipe-two-cpus": 128, "pipe-alternating": 128, "timer-wakeup": 128, 
 #: A timed run of the others lasts some milliseconds, but these have to be many and large: files, and MiB.
 TIMED_ON_DISK = {"small-files": 1000, "large-file": 256}
 _REPEATS, _FEW = 9, 3
-#: Where the repeats do not agree, this many of the highest are left out.
-_INTERRUPTED = 2
+#: Where the repeats do not agree, there are up to so many times as many, and then so many of the highest are left out.
+_PATIENCE, _INTERRUPTED = 2, 2
 #: The loop of `arithmetic` has exactly this many.
 _KNOWN_INSTRUCTIONS = 6
 #: Counts that differ by less than this share are the same.
@@ -68,16 +68,19 @@ class Crossings(Micro):
         operations = 2 * count * (1 + (subtest == "pipe-two-cpus"))
         return [(more - fewer) / operations for fewer in short for more in long]
 
-    def _from_inside(self, agent: Agent, subtest: str, count: int) -> list[float]:
+    def _uninterrupted(self, agent: Agent, subtest: str, count: int, repeats: int) -> list[float]:
         """An interrupt only ever adds. So if the least count comes up several times, the others were interrupted."""
+        totals: list[float] = []
+        for _ in range(_PATIENCE * repeats):
+            totals = sorted([*totals, count * self._timed(agent, subtest, count, ())[1]])
+            if len(totals) >= repeats and totals[_FEW - 1] <= totals[0] * (1 + _AGREEING):
+                return totals[:_FEW]
+        return totals[:-_INTERRUPTED]
 
-        def totals(size: int, repeats: int) -> list[float]:
-            return sorted(size * self._timed(agent, subtest, size, ())[1] for _ in range(repeats))
-
-        # A short run holds what only the first operations pay, and the reading of the clock.
-        first = statistics.median(totals(few := count // 8, _FEW))
-        found = [(total - first) / (count - few) for total in totals(count, _REPEATS)]
-        return found[: _FEW if found[_FEW - 1] <= found[0] * (1 + _AGREEING) else -_INTERRUPTED]
+    def _from_inside(self, agent: Agent, subtest: str, count: int) -> list[float]:
+        """A short run holds what only the first operations pay, and the reading of the clock, so it is taken off."""
+        first = statistics.median(self._uninterrupted(agent, subtest, few := count // 8, _FEW))
+        return [(total - first) / (count - few) for total in self._uninterrupted(agent, subtest, count, _REPEATS)]
 
     def count(self, agent: Agent, subtest: str) -> tuple[list[Reading], int]:
         count = (_OPERATIONS | _WAITING).get(subtest, _USUAL_OPERATIONS)

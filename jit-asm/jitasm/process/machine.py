@@ -31,7 +31,9 @@ def machine_of(pid: int) -> Machine:
     """An emulator shows by the foreign program that it maps. QEMU can also emulate the machine that it runs on."""
     executable = os.readlink(link := f"/proc/{pid}/exe")
     own, is_qemu = architecture_of(link) or "unknown", Path(executable).name.startswith("qemu-")
-    for file in dict.fromkeys(each.file for each in mappings(pid) if each.file.startswith("/")):
+    files = dict.fromkeys(each.file for each in mappings(pid) if each.file.startswith("/"))
+    # Newer versions of QEMU map libraries below the program, so the order of addresses does not tell them apart.
+    for file in sorted(files, key=lambda each: ".so" in Path(each).suffixes):
         if file != executable and (found := architecture_of(file)) and (found != own or is_qemu):
             return Machine(found, file, True)
     return Machine(own, executable, False)
