@@ -50,7 +50,7 @@ class JavaScriptCoreInstance(ShellInstance):
         with Tree() as scratch:
             dumping = ["--useJITDump=true", f"--jitDumpDirectory={scratch.folder}", "--useConcurrentJIT=false"]
             # Newer versions write it from a thread of their own, which they do not wait for when they exit.
-            twin = [self.binary, *self.settings.flags, *dumping, "-e", _PROBE]
+            twin: list[str | Path] = [self.binary, *self.settings.flags, *dumping, "-e", _PROBE]
             ask(twin, self.timeout, self.settings.env, until_idle=True)
             try:
                 with jitdump.Reader(next(scratch.folder.iterdir())) as reader:
