@@ -118,7 +118,8 @@ def simulated_against_native() -> str:
 @text
 def simulator_error() -> str:
     """This is the table in prefs/champsim.toml that every simulated figure is shown with."""
-    in_loss, in_won, worst = map(tenths, _errors(_judging()))
+    in_loss, in_won, _ = map(tenths, _errors(_judging()))
+    worst = tenths(_errors(list(_against_native()))[2])
     cpu = f"{engine(stored('firefox'))} on {stored('firefox').summary['machine']['cpu']}"
     return f'[error]\ncpu = "{cpu}"\nloss_points = {in_loss}\nwon_points = {in_won}\nworst_points = {worst}'
 
