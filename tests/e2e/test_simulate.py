@@ -46,8 +46,8 @@ print(sys.argv[-1], file=open(sys.argv[0] + ".calls", "a"))
 
 def test_from_a_script_to_traces_to_a_result_to_a_detector_of_ones_own(cli):
     cli.prelude, out = BRIEFLY, ("--out", "results/simulated-richards")
-    work = ("--browser", "spidermonkey", "--workload", cli.write("phases.js", PHASES), "--regions", 4)
-    traced = cli.json("simulate", *work, "--instructions", 200_000, "--traces-only", "--standalone", *out)
+    work = ("--browser", "spidermonkey", "--workload", cli.write("phases.js", PHASES), "--regions", 6)
+    traced = cli.json("simulate", *work, "--instructions", 300_000, "--traces-only", "--standalone", *out)
     [subtest] = traced["subtests"]
     assert (traced["warnings"], subtest["simulated_loss_pct"]) == ([], None)
     assert sum(region["weight"] for region in subtest["regions"]) == pytest.approx(1)
