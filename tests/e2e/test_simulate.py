@@ -52,7 +52,9 @@ def test_from_a_script_to_traces_to_a_result_to_a_detector_of_ones_own(cli):
     assert (traced["warnings"], subtest["simulated_loss_pct"]) == ([], None)
     assert sum(region["weight"] for region in subtest["regions"]) == pytest.approx(1)
     assert {"first", "second"} <= {each["name"] for each in subtest["functions"] if each["traced_pct"] > 10}
-    for region in subtest["regions"]:  # Both arms go round the loops equally often.
+    in_loops = [region for region in subtest["regions"] if region["weight"] > 0.05]  # The rest is the engine's own.
+    assert sum(region["weight"] for region in in_loops) > 0.85
+    for region in in_loops:  # Both arms go round them equally often.
         taken = [
             int(read_trace(cli.folder / file, region["warm_up"][arm]).records["taken"].sum())
             for arm, file in region["traces"].items()
