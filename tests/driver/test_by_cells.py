@@ -7,7 +7,6 @@ import jitstats
 from helpers.fake import FakeEngine, true_loss
 from jitcost.core.errors import BadInput
 from jitcost.core.events import Estimated
-from jitcost.protocols import lockstep
 from jitstats import tables
 from jitstats.comparison import document, sources
 from jitstats.report.exports import FORMATS
@@ -95,8 +94,7 @@ def test_a_study_cut_short_gives_no_total_without_every_subtest(world, tmp_path,
     assert FORMATS["html"](results, summary)["report.html"]
 
 
-def test_every_export_and_a_comparison_take_a_study_by_cells(world, tmp_path, monkeypatch):
-    monkeypatch.setattr(lockstep, "clock", lambda: world.now)  # By the real one, a fake cell takes no time.
+def test_every_export_and_a_comparison_take_a_study_by_cells(world, tmp_path):
     with_spreads(world, A=0.03)
     world.run(tmp_path / "a", **EIGHT)
     world.run(tmp_path / "b", **EIGHT, collector="shipped")

@@ -20,6 +20,7 @@ from jitcost.engines.base import Configuration, Engine, Instance, Settings
 from jitcost.harness.page import Content, Page
 from jitcost.host import cores, load, machine
 from jitcost.host.cores import Cores
+from jitcost.protocols import lockstep
 from jitcost.run import resume
 from jitcost.run.plan import prepare
 from jitcost.run.runner import Runner
@@ -163,6 +164,7 @@ class World:
             (cores, "cpu_list", lambda file: set()),
             (os, "fsync", lambda descriptor: None),
             (session, "ThreadPoolExecutor", InTurn),
+            (lockstep, "clock", lambda: self.now),
         ]:
             monkeypatch.setattr(owner, name, value)
 
