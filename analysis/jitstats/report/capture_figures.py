@@ -66,9 +66,11 @@ def coverage(results: Results, capture: Capture) -> Drawing | None:
     curves = [np.sort(rows.to_numpy(float))[::-1].cumsum() for _, rows in hot.groupby("subtest")["executions"]]
     counts = np.arange(1, max(map(len, curves)) + 1)
     shares = [np.interp(counts, counts[: len(curve)], 100 * curve / curve[-1]) for curve in curves]
-    for share in shares if len(shares) > 1 else ():
-        axes.plot(counts, share, color="#9ecae1", linewidth=0.9, label="a subtest")
-    name = "their mean" if len(shares) > 1 else "the workload"
+    name = "the workload"
+    if len(shares) > 1:
+        name = "their mean"
+        for share in shares:
+            axes.plot(counts, share, color="#9ecae1", linewidth=0.9, label="a subtest")
     axes.plot(counts, np.mean(shares, axis=0), color="#08306b", linewidth=2, label=name)
     _log_x(axes, [tick for tick in (1, 4, 16, 64, 256, 1024, 4096) if tick <= len(counts)])
     axes.set(xlabel="hottest sites", ylabel="executions covered, %", ylim=(0, 102))
