@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
-FORMAT = 3
+FORMAT = 4
 MANIFEST = "manifest.json"
 LAUNCHES = "launches.jsonl"
 SAMPLES = "samples.jsonl"

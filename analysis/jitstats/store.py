@@ -10,13 +10,12 @@ from pathlib import Path
 from typing import Self
 
 from jitstats import _cells, _files
-from jitstats.format import FORMAT, LAUNCHES, MANIFEST, SAMPLES, Launch, Manifest, Record, ResultsError, Sample
+from jitstats.format import LAUNCHES, MANIFEST, SAMPLES, Launch, Manifest, Record, ResultsError, Sample
 from jitstats.results import Results, load
 
 
 def require_unoccupied(folder: Path, advice: str = "") -> None:
-    """The draft that a killed capture of format 2 left does not count."""
-    if folder.exists() and (not folder.is_dir() or any(file.name != "captures.new" for file in folder.iterdir())):
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise ResultsError(f"{folder} is occupied, and is never overwritten. Choose another --out{advice}.")
 
 
@@ -114,19 +113,14 @@ class Store:
 
     @classmethod
     def reopen(cls, folder: Path) -> Self:
-        """Goes on in a folder of any format, and removes the drafts that a killed run left in it."""
+        """Goes on in a folder, and removes the drafts that a killed run left in it."""
         results = load(folder)
         for draft in folder.rglob(f"*{_files.DRAFT}"):
             if draft.is_file() and draft.with_suffix("").suffix in (".json", ".jsonl", ".jitdump", ".html", ".md"):
                 draft.unlink()
-        if results.migrated_files:
-            rows = {LAUNCHES: _lines(results.launch_rows), SAMPLES: _lines(results.sample_rows)}
-            _files.attach(folder, {**results.migrated_files, **rows})
         for name in (LAUNCHES, SAMPLES):
             _end_at_whole_line(folder / name)
-        store = cls(results)
-        store.update(format=FORMAT)
-        return store
+        return cls(results)
 
     def update(self, **changes: object) -> None:
         """Replaces fields of the manifest."""

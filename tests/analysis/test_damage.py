@@ -84,8 +84,7 @@ def test_an_absurd_sample_and_a_null_canary_give_a_report(folder, value):
     assert FORMATS["html"](results, summary)["report.html"]
 
 
-def test_the_draft_of_a_killed_capture_blocks_nothing(tmp_path):
-    (tmp_path / "captures.new").mkdir()
+def test_only_an_empty_folder_is_unoccupied(tmp_path):
     require_unoccupied(tmp_path)
     (tmp_path / "notes.txt").touch()
     with pytest.raises(jitstats.ResultsError):

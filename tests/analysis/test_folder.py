@@ -35,7 +35,7 @@ def test_a_cut_last_line_loses_only_that_line_and_is_mended_by_a_resume(folder):
         ("launches.jsonl", lambda text: text.replace('"ok"', '"fine"'), "outcome"),
         ("manifest.json", lambda text: text[:50], "damaged"),
         ("manifest.json", lambda text: "[]", "damaged"),
-        ("manifest.json", lambda text: text.replace('"format": 3', '"format": 99'), "Upgrade jitcost"),
+        ("manifest.json", lambda text: text.replace('"format": ', '"format": 9'), "Upgrade jitcost"),
     ],
 )
 def test_damage_is_named(folder, name, damage, message):

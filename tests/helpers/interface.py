@@ -1,11 +1,10 @@
-"""What a release promises: its libraries' names, its flags and its JSON keys.
+"""What a release promises: its flags and its JSON keys.
 
-To record a release, run `python tests/helpers/interface.py CHECKOUT FOLDER` in the environment of the checks.
+To record them, run `python tests/helpers/interface.py CHECKOUT FILE` in the environment of the checks.
 """
 
 import functools
 import json
-import lzma
 import os
 import re
 import subprocess
@@ -13,11 +12,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-import griffe
-
-LIBRARIES = {"jitasm": "jit-asm", "jitstats": "analysis", "specctl": "seccomp"}
+_SOURCES = ("driver", "jit-asm", "analysis", "seccomp")
 COMMANDS = ["matrix", "doctor", "asm", "report", "compare", "micro", "exec", "bench", "specctl"]
-COMMANDS += ["explain", "guest", "fleet start", "fleet status", "fleet collect"]
+COMMANDS += ["explain", "guards", "simulate", "guest", "fleet start", "fleet status", "fleet collect"]
 _STUDY = Path(__file__).parents[1] / "analysis/fixtures/format-1"
 DOCUMENTS = {
     "report": ["report", _STUDY, "--out", "report"],
@@ -33,12 +30,8 @@ _OPEN = {"at", "uses", "by_tier", "vulnerabilities", "hottest", "growth_pct", "w
 _OPTIONAL = {"effect", "boot_ladder", "l1d", "l1i", "l2", "l3", "coverage"}
 
 
-def library(root, name):
-    return griffe.load(name, search_paths=[root / LIBRARIES[name]], allow_inspection=False)
-
-
 def _run(root, folder, *arguments):
-    variables = {"PYTHONPATH": os.pathsep.join(str(root / each) for each in ("driver", *LIBRARIES.values()))}
+    variables = {"PYTHONPATH": os.pathsep.join(str(root / each) for each in _SOURCES)}
     variables |= {"COLUMNS": "400", "JITCOST_LOCK": str(folder)[-60:]}
     command = [sys.executable, "-m", "jitcost", *map(str, arguments)]
     return subprocess.check_output(command, cwd=folder, env=os.environ | variables, text=True)
@@ -68,14 +61,10 @@ def keys(run, document, folder):
 
 if __name__ == "__main__":
     checkout, record = (Path(word).absolute() for word in sys.argv[1:])
-    record.mkdir(parents=True)
-    for package in LIBRARIES:
-        text = library(checkout, package).as_json().replace(f"{checkout}/", "")
-        (record / f"{package}.json.xz").write_bytes(lzma.compress(text.encode()))
     with tempfile.TemporaryDirectory() as scratch:
         run = functools.partial(_run, checkout, scratch)
         promised = {
             "flags": {command: flags(run, command) for command in COMMANDS},
             "keys": {document: keys(run, document, Path(scratch)) for document in DOCUMENTS},
         }
-    (record / "commands.json").write_text(json.dumps(promised, indent=1) + "\n")
+    record.write_text(json.dumps(promised, indent=1) + "\n")

@@ -9,20 +9,26 @@ from pydantic import ValidationError
 
 from jitcost.core import defaults
 from jitcost.core.errors import BadInput
-from jitcost.core.paths import VERSION
 from jitcost.study.model import Study
 from jitstats.explanation._stored import is_single_file
 from jitstats.explanation.record import FILE as EXPLANATION
-from jitstats.format import CAPTURES, MANIFEST, Manifest, ResultsError
+from jitstats.format import CAPTURES, FORMAT, MANIFEST, Manifest, ResultsError
 from jitstats.reading import read_manifest
 from jitstats.results import load
 
 #: What an arm gets from where jitcost runs, and not from its settings.
 _INHERITED = ("ssbd", "stibp", "sandbox")
-#: Earlier versions whose cells may be pooled with those of this one.
-_SAME_METHOD = ("0.1.0",)
 #: These are found out during a run, or only say what is shown.
 _FREE_OPTIONS = ("sampler", "written", "top", "simulation")
+
+
+def _require_this_format(folder: Path, manifest: Manifest) -> None:
+    if manifest.format < FORMAT:
+        raise BadInput(
+            f"{folder} has format {manifest.format}. Its cells were measured by another method, so new "
+            "ones cannot be added to them. Start the study again without --resume. "
+            "report and compare still read this folder."
+        )
 
 
 def _made_by(command: str, folder: Path) -> tuple[Path, Manifest] | None:
@@ -30,6 +36,7 @@ def _made_by(command: str, folder: Path) -> tuple[Path, Manifest] | None:
     for place in (folder, folder / CAPTURES) if (folder / CAPTURES / MANIFEST).exists() else (folder,):
         manifest = load(place).manifest if is_single_file(place) else read_manifest(place)
         if manifest.command[:1] == [command]:
+            _require_this_format(folder, manifest)
             return place, manifest
     return None
 
@@ -52,14 +59,14 @@ def find(folder: Path | None, command: str) -> tuple[Path, Manifest]:
 
 def stored_study(manifest: Manifest) -> Study:
     try:
-        return Study.model_validate({"collector": manifest.collector, "schedule": manifest.schedule} | manifest.study)
+        return Study.model_validate(manifest.study)
     except ValidationError:
         raise BadInput("the stored study cannot be read by this jitcost. Upgrade it, or start a new study.") from None
 
 
 def _essentials(manifest: Manifest) -> dict[str, object]:
     return {
-        "jitcost": {"version": VERSION if manifest.tool_version in _SAME_METHOD else manifest.tool_version},
+        "jitcost": {"version": manifest.tool_version},
         "guest": {key: fact for key, fact in manifest.machine.items() if key.startswith("guest_")},
         "machine": manifest.machine,
         "script": manifest.inputs,
@@ -88,10 +95,8 @@ def _differences(path: str, before: object, now: object) -> Iterator[str]:
 
 
 def require_same(folder: Path, stored: Manifest, now: Manifest) -> None:
-    # What an earlier release did not record cannot have changed.
-    known = {"machine": {key: now.machine.get(key) for key in stored.machine}, "inputs": stored.inputs and now.inputs}
-    known["options"] = {key: value for key, value in now.options.items() if key in stored.options}
-    before, after = _essentials(stored), _essentials(now.model_copy(update=known))
+    before = _essentials(stored)
+    after = _essentials(now)
     for part in before:
         if found := list(_differences("", before[part], after[part])):
             advice = "Leave out the options that differ, or start a new study without --resume."
