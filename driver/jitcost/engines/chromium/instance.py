@@ -22,6 +22,7 @@ from specctl import procs, status
 JS_FLAGS = "--js-flags"
 _SEPARATORS = {
     JS_FLAGS: " ",
+    "--blink-settings": ",",
     "--enable-features": ",",
     "--disable-features": ",",
     "--enable-blink-features": ",",
