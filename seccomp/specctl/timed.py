@@ -5,13 +5,15 @@ It takes one JSON command on each line of stdin, as the engines' harness does.
 
 import json
 import os
+import resource
 import signal
+import subprocess
 import sys
 import time
 from collections.abc import Collection
 from typing import Any, NotRequired, TypedDict
 
-from specctl import kernel, procs
+from specctl import _pipelines, kernel, procs
 from specctl._output import Output
 
 _CPUS = os.sched_getaffinity(0)
@@ -29,6 +31,8 @@ class _Command(TypedDict):
     pattern: NotRequired[str | None]
     #: Whether what it leaves running is spared, as for a step that starts a server.
     spare: NotRequired[bool]
+    #: Whether the stages of its pipelines are watched.
+    watch: NotRequired[bool]
 
 
 def _end_leftovers(spared: Collection[int]) -> int:
@@ -55,40 +59,69 @@ def _spawn(command: _Command, output: int, errors: int) -> tuple[int, int]:
     streams = [(os.POSIX_SPAWN_DUP2, output, 1), (os.POSIX_SPAWN_DUP2, errors, 2)]
     actions: list[tuple[Any, ...]] = [(os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0), *streams]
     ignored = (signal.SIGPIPE, signal.SIGXFSZ)  # By Python, and exec would pass that on.
-    os.chdir(command["cwd"])
-    os.sched_setaffinity(0, command["cpus"] or _CPUS)
     argv, started = command["argv"], time.monotonic_ns()
     return os.posix_spawnp(argv[0], argv, command["env"], file_actions=actions, setsigdef=ignored), started
 
 
-def run(command: _Command) -> dict[str, int | str | None]:
+def run(command: _Command) -> dict[str, Any]:
     output, errors = Output(command.get("pattern")), Output(command.get("pattern"))
+    runner = _run_watched if command.get("watch") else _run
     try:
+        os.chdir(command["cwd"])
+        os.sched_setaffinity(0, command["cpus"] or _CPUS)
         with open(os.devnull, "wb") as nowhere:
-            done = _run(command, output.write_end if command["capture"] else nowhere.fileno(), errors.write_end)
+            done = runner(command, output.write_end if command["capture"] else nowhere.fileno(), errors.write_end)
     except OSError as error:
         os.write(errors.write_end, f"cannot run it: {error}".encode())
         done = {"exit": 127}
+    except subprocess.SubprocessError:
+        done = {"exit": 0, "untraceable": True}
     if command.get("spare"):
         _SPARED[:] = _running()
-    done["leftovers"] = _end_leftovers(_SPARED)
+    done["leftovers"] = done.get("leftovers", 0) + _end_leftovers(_SPARED)
     patience = 0.05 if command.get("spare") else 5
     done |= {"stdout": output.finish(patience), "stderr": errors.finish(patience)}
     return done | {"match": errors.match if output.match is None else output.match}
 
 
-def _run(command: _Command, output: int, errors: int) -> dict[str, int | str | None]:
+def _run(command: _Command, output: int, errors: int) -> dict[str, Any]:
     pid, started = _spawn(command, output, errors)
     os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
     ended = time.monotonic_ns()
     with open(f"/proc/{pid}/status", errors="replace") as file:  # Until it is reaped, its state can be read.
         status = file.read()
     _, exit_status, usage = os.wait4(pid, 0)
+    return _result(exit_status, usage, ended - started, status)
+
+
+def _run_watched(command: _Command, output: int, errors: int) -> dict[str, Any]:
+    """Also says which stage of a pipeline failed, and how much time the watching took."""
+    child = subprocess.Popen(
+        command["argv"],
+        env=command["env"],
+        stdin=subprocess.DEVNULL,
+        stdout=output,
+        stderr=errors,
+        preexec_fn=_pipelines.trace_me,
+    )
+    watcher = _pipelines.Watcher(child.pid)
+    started = time.monotonic_ns()
+    own_before = time.thread_time_ns()
+    watcher.start()
+    exit_status, usage = watcher.wait()
+    done = _result(exit_status, usage, time.monotonic_ns() - started, watcher.status)
+    done["watching_ns"] = time.thread_time_ns() - own_before
+    child.returncode = done["exit"]  # Or else Popen would wait for it again.
+    watcher.end_leftovers()
+    return done | {"failed_stage": watcher.failed_stage(), "leftovers": watcher.leftovers}
+
+
+def _result(exit_status: int, usage: resource.struct_rusage, wall_ns: int, status: str) -> dict[str, Any]:
     with open("/proc/self/status") as file:
         own_kib = next(int(line.split()[1]) for line in file if line.startswith("VmHWM"))
     return {
         "exit": os.waitstatus_to_exitcode(exit_status),
-        "wall_ns": ended - started,
+        "wall_ns": wall_ns,
         "cpu_ns": round((usage.ru_utime + usage.ru_stime) * 1e9),
         # The kernel's peak includes what the child shared before exec, so a smaller peak cannot be seen.
         "peak_bytes": usage.ru_maxrss << 10 if usage.ru_maxrss > own_kib + 1024 else None,

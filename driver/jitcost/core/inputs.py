@@ -51,15 +51,32 @@ def split_list(text: str, option: str) -> list[str]:
     raise BadInput(f"{option} is empty. Give names with commas between them.")
 
 
+class Ambiguous(ValueError):
+    """A number's comma may group thousands, or begin a fraction."""
+
+
 def _number(text: str) -> float:
     if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
-        raise ValueError(f'"{text}" is ambiguous. Write {text.replace(",", "")} or {text.replace(",", ".")}')
+        raise Ambiguous(f'"{text}" is ambiguous. Write {text.replace(",", "")} or {text.replace(",", ".")}')
     return float(text.replace(",", "."))
 
 
-def number(text: str) -> float:
-    """As a program may print it: 1234.5, 1,234.5, 0,5 or 1.2e3. Raises ValueError."""
+def _with_decimal_mark(text: str, name: str) -> float:
+    mark, grouping = (".", ",") if name == "point" else (",", ".")
+    whole = rf"(\d{{1,3}}([{grouping}]\d{{3}})+|\d+)"
+    if not re.fullmatch(rf"({whole}([{mark}]\d+)?|[{mark}]\d+)([eE][-+]?\d+)?", text):
+        raise ValueError(f'"{text[:80]}" is not a number with a decimal {name}')
+    return float(text.replace(grouping, "").replace(mark, "."))
+
+
+def number(text: str, decimal_mark: str | None = None) -> float:
+    """As a program may print it: 1234.5, 1,234.5, 0,5 or 1.2e3. Raises ValueError.
+
+    `decimal_mark` is "point" or "comma", where the user has said which it is.
+    """
     text = text.strip()
+    if decimal_mark:
+        return _with_decimal_mark(text, decimal_mark)
     if re.fullmatch(r"\d{1,3}(,\d{3})+\.\d+|\d{1,3}(,\d{3}){2,}", text):
         text = text.replace(",", "")
     if not re.fullmatch(rf"{_NUMBER}([eE][-+]?\d+)?", text):

@@ -104,6 +104,8 @@ class CommandSpec(_Table):
     prepare: list[str] = []
     metric: str | None = None
     better: Literal["higher", "lower"] = "higher"
+    #: This is what the command prints before a fraction. The other mark then groups thousands.
+    decimal_mark: Literal["point", "comma"] | None = None
 
 
 class Against(_Table):
