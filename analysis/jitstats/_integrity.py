@@ -7,6 +7,7 @@ from typing import Any
 from jitstats import _files
 from jitstats.format import CAPTURE_SUMMARY, Launch, Manifest, ResultsError, Sample
 from jitstats.guests import COMPLETED, COUNTED
+from jitstats.warnings import Notice, folders
 
 
 def _foreign(manifest: Manifest, launch: Launch) -> str | None:
@@ -53,14 +54,14 @@ def require_one_study(
         raise damaged(f"it has {len(samples)} samples, and its study ended with {manifest.samples}")
 
 
-def missing(manifest: Manifest, samples: int, rounds: Callable[[], int]) -> str | None:
+def missing(manifest: Manifest, samples: int, rounds: Callable[[], int]) -> Notice | None:
     """Names what the manifest says was measured, and is not there."""
     asked = manifest.study.get("rounds")
     if manifest.samples is not None and samples < manifest.samples:
-        return f"The folder is damaged: its study ended with {manifest.samples} samples, and {samples} are left."
+        return folders.SAMPLES_LOST(stored=manifest.samples, left=samples)
     ran_whole_rounds = manifest.kind == "study" and manifest.schedule == manifest.stopped == "rounds"
     if ran_whole_rounds and isinstance(asked, int) and rounds() < asked:
-        return f"The folder is damaged: its study ran {asked} rounds, and {rounds()} are left whole."
+        return folders.ROUNDS_LOST(stored=asked, left=rounds())
     return None
 
 

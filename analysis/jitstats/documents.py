@@ -4,22 +4,7 @@ from typing import Literal, NotRequired, TypedDict
 
 from jitstats._guards import Guards
 from jitstats.format import Better, Facts, Layer, Observed, State
-
-__all__ = [
-    "Absolute",
-    "Arm",
-    "ArmLoss",
-    "Bounds",
-    "Build",
-    "Caution",
-    "Change",
-    "CostChange",
-    "Counts",
-    "EnergyPoint",
-    "Gate",
-    "SubtestLoss",
-    "Summary",
-]
+from jitstats.warnings import Detail, Notice
 
 Bounds = TypedDict("Bounds", {"estimate": float, "low": float | None, "high": float | None})
 _Failure = TypedDict("_Failure", {"round": int, "attempt": int, "arm": str, "error": str | None})
@@ -32,7 +17,7 @@ _Workload = TypedDict(
 class Caution(str):
     """A remark that is a warning. Whatever shows remarks tells it by this type, and not by its words."""
 
-    def __new__(cls, warning: str) -> "Caution":
+    def __new__(cls, warning: str | Notice) -> "Caution":
         return super().__new__(cls, f"Warning: {warning}")
 
 
@@ -168,6 +153,8 @@ class Summary(TypedDict):
     collector: str
     partial: bool
     rough: bool
+    #: Whether the costs are null because a warning says that they may be wrong.
+    withheld: bool
     rounds_needed: int
     stopped: str
     baseline: str
@@ -189,6 +176,7 @@ class Summary(TypedDict):
     failures: list[_Failure]
     notes: list[str]
     warnings: list[str]
+    warning_details: list[Detail]
     cost_change: NotRequired[list[CostChange]]
     change: NotRequired[Change]
     #: Each against the parent's own baseline.

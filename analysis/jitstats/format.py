@@ -2,7 +2,10 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, field_validator
+
+from jitstats import _stored_warnings
+from jitstats.warnings import Notice
 
 FORMAT = 4
 MANIFEST = "manifest.json"
@@ -15,13 +18,6 @@ SITES = "sites.parquet"
 
 #: No clock or counter gives a value outside this, and sums of its logarithms cannot overflow.
 LEAST_VALUE, MOST_VALUE = 1e-30, 1e30
-
-_FLAG_MEANINGS = {
-    "unsteady": "a call took over five times more, or less, when measured than when warmed up, so its work changes",
-    "leftovers": "the command left processes running, which were ended before the next run",
-    "hidden": "the page was hidden, which lets a browser throttle it",
-    "disturbed": "the study was disturbed by other programs that kept the CPUs busy",
-}
 
 Better = Literal["lower", "higher"]
 Layer = Literal["jit", "os", "other"]
@@ -170,7 +166,15 @@ class Manifest(Record):
     #: Probes that could not be read, with the reasons.
     unavailable: dict[str, str] = {}
     notes: list[str] = []
-    warnings: list[str] = []
+    warnings: list[Notice] = []
+
+    @field_validator("warnings", mode="before")
+    @classmethod
+    def _from_sentences(cls, stored: object) -> object:
+        """Formats 1 to 3 stored each warning as its text."""
+        if not isinstance(stored, list):
+            return stored
+        return [_stored_warnings.notice(each) if isinstance(each, str) else each for each in stored]
 
     @property
     def identity(self) -> str:
@@ -188,6 +192,10 @@ class Manifest(Record):
     def has_costs(self) -> bool:
         """Neither a capture nor an emulated guest is timed."""
         return self.kind != "capture" and not self.emulated
+
+    @property
+    def ran_to_its_end(self) -> bool:
+        return self.stopped not in (None, "interrupt", "failed")
 
     @property
     def chose_its_cells(self) -> bool:

@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from jitstats import _migration, capture_tables
 from jitstats.format import CAPTURE_SUMMARY, CAPTURES, FORMAT, MANIFEST, Manifest, Record, ResultsError
+from jitstats.warnings import Notice, folders
 
 Row = TypeVar("Row", bound=Record)
 
@@ -60,7 +61,7 @@ def read_captures(folder: Path) -> dict[str, Any] | None:
     return document
 
 
-def read_rows(file: Path, kind: type[Row], warnings: list[str]) -> Iterator[Row]:
+def read_rows(file: Path, kind: type[Row], warnings: list[Notice]) -> Iterator[Row]:
     """A cut last line, which a kill or a full disk leaves, is reported in `warnings`. Other damage is an error."""
     if not file.is_file():
         raise ResultsError(f"{file} is missing. Copy the whole results folder.")
@@ -75,4 +76,4 @@ def read_rows(file: Path, kind: type[Row], warnings: list[str]) -> Iterator[Row]
                         f"{file}, line {number} is damaged ({first_problem(error)}). "
                         "Restore the file from a copy, or delete that line."
                     ) from None
-                warnings.append(f"The last line of {file.name} is cut and was left out.")
+                warnings.append(folders.CUT_LINE(file=file.name))

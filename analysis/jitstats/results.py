@@ -30,6 +30,7 @@ from jitstats.format import (
 )
 from jitstats.reading import read_captures, read_manifest, read_rows
 from jitstats.strata import CellCosts, Strata, cell_costs
+from jitstats.warnings import Notice
 
 _ESTIMATE_COLUMNS = ["arm", "subtest", "rounds", "estimate", "low", "high", "p_value"]
 _COUNTS: dict[str, Any] = {"iterations": "Int64", "warm_up": "Int64", "cell_seconds": float, "measured_seconds": float}
@@ -46,9 +47,11 @@ class Results:
     launch_rows: Sequence[Launch]
     sample_rows: Sequence[Sample]
     #: What was wrong with the files without making them unusable.
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[Notice] = field(default_factory=list)
     #: The files that an earlier format had no place for, by the names that the samples give them.
     migrated_files: Mapping[str, bytes] = field(default_factory=dict)
+    #: Whether a warning says that the costs may be wrong, so that none is given.
+    is_withheld: bool = False
 
     @cached_property
     def launches(self) -> pd.DataFrame:
@@ -91,8 +94,10 @@ class Results:
 
     @cached_property
     def blocks(self) -> Blocks:
-        """Every estimate comes from these. They are empty for a folder that has no costs."""
-        return self._all_blocks if self.manifest.has_costs else _cells.blocks([], self.manifest)
+        """Every estimate comes from these. They are empty where there are no costs to give."""
+        if self.is_withheld or not self.manifest.has_costs:
+            return _cells.blocks([], self.manifest)
+        return self._all_blocks
 
     @cached_property
     def rounds(self) -> int:
@@ -109,7 +114,11 @@ class Results:
         if self.manifest.metric != "cpu_time":
             return None
         manifest = self.manifest.model_copy(update={"metric": "process_cpu_time"})
-        return Results(self.folder, manifest, self.launch_rows, self.sample_rows)
+        return self.seen_as(manifest)
+
+    def seen_as(self, manifest: Manifest) -> "Results":
+        """Returns the same rows under another manifest, such as one with another baseline or metric."""
+        return Results(self.folder, manifest, self.launch_rows, self.sample_rows, is_withheld=self.is_withheld)
 
     def score_loss(self, arm: str, confidence: float = 0.95) -> Interval | None:
         """Returns the loss in percent, or None if the arm has no whole, verified round."""
@@ -160,7 +169,7 @@ class Results:
     @cached_property
     def subtest_costs(self) -> pd.DataFrame:
         """This is log(time / baseline's time) by round, arm, factors and subtest."""
-        timed = self.samples if self.manifest.has_costs else self.samples.iloc[:0]
+        timed = self.samples if self.manifest.has_costs and not self.is_withheld else self.samples.iloc[:0]
         return pairing.subtest_costs(timed, self.manifest.metric, self.manifest.baseline)
 
     @cached_property
@@ -214,7 +223,7 @@ def load(folder: str | PathLike[str]) -> Results:
         manifest, launches, samples, files = _stored.migrate(path)
         results = Results(path, manifest, launches, samples, migrated_files=files)
     else:
-        manifest, warnings = read_manifest(path), list[str]()
+        manifest, warnings = read_manifest(path), list[Notice]()
         latest = {row.id: _migration.launch(row, manifest) for row in read_rows(path / LAUNCHES, Launch, warnings)}
         samples = list(read_rows(path / SAMPLES, Sample, warnings))
         results = Results(path, manifest, [*latest.values()], samples, warnings)

@@ -1,29 +1,26 @@
 """The one document that `--json` prints and that every table and report is drawn from."""
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import product
 from typing import cast
 
 from pydantic import ValidationError
 
-from jitstats import _cells, _estimator, _kernel, absolute, energy, intervals, pairing, shapley
+from jitstats import _cells, _estimator, _kernel, absolute, energy, intervals, scrutiny, shapley
 from jitstats._guards import Guards
 from jitstats.change import paired
 from jitstats.documents import Arm, ArmLoss, Bounds, SubtestLoss, Summary
-from jitstats.format import _FLAG_MEANINGS, FORMAT, ArmInfo, ResultsError
+from jitstats.format import FORMAT, ArmInfo, ResultsError
 from jitstats.guests import counts
 from jitstats.intervals import Interval
 from jitstats.intervals import as_json as as_json
 from jitstats.reading import first_problem
 from jitstats.results import Results
 from jitstats.stopping import least_rounds
+from jitstats.warnings import listed
 
-_CHOSEN_CELLS = (
-    "An earlier jitcost chose what this study measured from its own results, so its intervals may cover less than 95%. "
-    "Run it again before you decide by it."
-)
 _CELL = ["round", "group", "replicate", "factors", "subtest"]
 _NEVER_SEEN = {"peak_memory": "It stayed below that of the launcher, about 10 MiB, which the kernel counts in."}
 
@@ -135,7 +132,8 @@ def rounds_needed(results: Results) -> int:
 
 
 def is_rough(results: Results) -> bool:
-    return results.manifest.has_costs and _cells.finished(results.blocks, results.manifest) < rounds_needed(results)
+    finished = _cells.finished(results._all_blocks, results.manifest)
+    return results.manifest.has_costs and finished < rounds_needed(results)
 
 
 def _off_thread_pct(results: Results) -> float | None:
@@ -147,45 +145,9 @@ def _off_thread_pct(results: Results) -> float | None:
     return _number(100 * (1 - times["cpu_time"] / times["process_cpu_time"]).clip(lower=0).mean())
 
 
-def _rewritten(results: Results) -> list[str]:
-    """A browser writes some prefs itself as it starts. Those of the JIT are verified, and stop a study."""
-    names = {
-        name
-        for row in results.launch_rows
-        if row.verified and isinstance(prefs := row.settings.get("prefs"), dict)
-        for name, value in prefs.items()
-        if row.observed.get(f"pref:{name}", value) != value
-    }
-    if not names:
-        return []
-    return [f"The browser did not keep {len(names)} of the prefs, among them {', '.join(sorted(names)[:3])}."]
-
-
 def warnings(results: Results) -> list[str]:
-    found = [*results.manifest.warnings, *results.warnings]
-    if edited := [row for row in results.launch_rows if row.outcome == "ok" and not row.in_force]:
-        found.append(f"{len(edited)} launches are marked ok, yet did not observe what {edited[0].arm} wants.")
-    found += _rewritten(results)
-    if results.manifest.chose_its_cells:
-        found.append(_CHOSEN_CELLS)
-    if orphans := len(results.sample_rows) - len(results.samples):
-        found.append(f"{orphans} samples have no record of a verified launch, and are left out.")
-    for arm in results.manifest.own_arms:
-        loss = results.score_loss(arm.name) if arm.control else None
-        if loss and not loss.contains(0) and abs(loss.estimate) > results.manifest.precision_pct:
-            found.append(
-                f"{arm.name} is the baseline again, yet differs from it by {loss.estimate:.1f} points. "
-                "Something disturbed the study: trust no difference of that size."
-            )
-    samples = results.samples[results.samples["metric"] == results.manifest.metric]
-    if results.manifest.metric == "score" and len(samples) >= 4 and samples["value"].nunique() == 1:
-        found.append(f"All {len(samples)} scores are the same, which no timing is. Is the right figure being read?")
-    flags = Counter(flag for flags in samples["flags"] for flag in flags.split(",") if flag)
-    for flag, count in flags.items():
-        found.append(f"{count} of {len(samples)} samples are flagged and kept: {_FLAG_MEANINGS.get(flag, flag)}.")
-    if unusable := len(samples) - len(pairing.usable(samples, results.manifest.metric)):
-        found.append(f"{unusable} samples are missing, zero or infinite (or absurd), and are left out.")
-    return found
+    """Returns the text of each warning."""
+    return listed(scrutiny.notices(results))["warnings"]
 
 
 def _add_kernel(summary: Summary, results: Results) -> None:
@@ -204,6 +166,9 @@ def _add_kernel(summary: Summary, results: Results) -> None:
 
 
 def summarize(results: Results) -> Summary:
+    notices = scrutiny.notices(results)
+    warned = listed(notices)
+    results = scrutiny.fit_to_show(results, notices)
     manifest, work = results.manifest, results.manifest.workload
     cells = results.samples[results.samples["metric"] == manifest.metric].drop_duplicates(_CELL)
     measured = cells["measured_seconds"].sum(skipna=False) / (manifest.seconds or math.nan)
@@ -219,6 +184,7 @@ def summarize(results: Results) -> Summary:
         "partial": manifest.partial,
         "collector": manifest.collector,
         "rough": is_rough(results),
+        "withheld": results.is_withheld,
         "rounds_needed": rounds_needed(results),
         "stopped": manifest.stopped or "interrupt",
         "baseline": manifest.baseline,
@@ -233,7 +199,7 @@ def summarize(results: Results) -> Summary:
         "arms": list(_arms(results)),
         "attribution": {name: share.as_json() for name, share in shapley.shares(results).items()},
         "layers": manifest.layers,
-        "energy": energy.against_time(results),
+        "energy": [] if results.is_withheld else energy.against_time(results),
         "skipped": [{"name": arm.name, "reason": arm.reason} for arm in manifest.skipped],
         "unavailable": _unavailable(results),
         "failures": [
@@ -242,7 +208,8 @@ def summarize(results: Results) -> Summary:
             if row.outcome in ("failed", "mismatch")
         ],
         "notes": manifest.notes,
-        "warnings": warnings(results),
+        "warnings": warned["warnings"],
+        "warning_details": warned["warning_details"],
     }
     if manifest.accelerator:
         summary["accelerator"] = manifest.accelerator

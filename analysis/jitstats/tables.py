@@ -6,6 +6,7 @@ from typing import Literal
 
 from jitstats.documents import Absolute, Arm, Bounds, Caution, Summary, _Detail
 from jitstats.guests import tables as of_guests
+from jitstats.warnings import of_document
 
 UNAVAILABLE = "unavailable"
 _STOPPED = {
@@ -138,10 +139,11 @@ def _rungs(summary: Summary) -> set[str]:
 
 def arm_table(summary: Summary) -> Table:
     rows, rungs = [], _rungs(summary)
+    why_none = "withheld: see the warning" if summary["withheld"] else "no whole, verified round"
     for arm in summary["arms"]:
         loss, notes = arm["score_loss_pct"], "; ".join(arm["notes"])
         if not loss:
-            rows.append([arm["name"], UNAVAILABLE, "", "", "", "no whole, verified round"])
+            rows.append([arm["name"], UNAVAILABLE, "", "", "", why_none])
         elif arm["name"] == summary["baseline"]:
             rows.append([arm["name"], "baseline", "", "", "", notes])
         else:
@@ -318,6 +320,9 @@ def answer(summary: Summary) -> str:
     """Gives the largest costs in one sentence, and in another where the whole process's differ."""
     if _emulated(summary):
         return of_guests.answer(summary)
+    if summary["withheld"]:
+        cause = next(notice.cause for notice in of_document(summary) if notice.kind.withholds)
+        return f"No cost is given, because {cause}."
     arms = [arm for arm in summary["arms"][1:] if not arm["control"]]
     losses = {arm["name"]: loss for arm in arms if (loss := arm["score_loss_pct"])}
     if not losses:

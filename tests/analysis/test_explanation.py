@@ -184,7 +184,7 @@ def test_a_failure_a_busy_machine_and_a_control_that_wins_are_warnings():
     stored.launches.append(Launch(id="x", round=1, arm="all-jit", outcome="failed", error="it crashed"))
     failure, busy, control = describe(stored, "")["warnings"]
     assert "it crashed" in failure
-    assert "busy in 1 of the measurements" in busy
+    assert busy.startswith("In 1 of the measurements") and "busy" in busy
     assert "the control" in control
 
 

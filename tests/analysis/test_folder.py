@@ -23,7 +23,7 @@ def test_a_cut_last_line_loses_only_that_line_and_is_mended_by_a_resume(folder):
     file.write_bytes(file.read_bytes()[:-20])
     results = jitstats.load(folder)
     assert (len(results.samples), results.rounds) == (3 * 8 - 1, 2)
-    assert "cut" in results.warnings[0]
+    assert "cut" in str(results.warnings[0])
     Store.reopen(folder).add([synthetic.launch("none", 4)], [synthetic.sample("none", 4, "A", 1.0)])
     assert (len(jitstats.load(folder).samples), jitstats.load(folder).warnings) == (3 * 8, [])
 

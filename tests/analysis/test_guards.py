@@ -117,4 +117,4 @@ def test_a_debug_sanitizer_or_simulator_build_is_recorded_and_warned_of(world):
     configuration = {"debug": True, "asan": True, "tsan": False, "arm64-simulator": True, "x64": True}
     assert jit_options.build({"x64": True, "debug": False}) == {}
     world.override = lambda page: jit_options.build(configuration)
-    assert "special build (debug, asan, arm64-simulator)" in world.plan().warnings[0]
+    assert "special build (debug, asan, arm64-simulator)" in str(world.plan().warnings[0])

@@ -62,7 +62,7 @@ def test_a_cell_of_a_launch_that_was_not_in_force_is_left_out_and_named(tmp_path
     (folder / "launches.jsonl").write_text("\n".join([*rows[:-1], rows[-1].replace('"ok"', '"mismatch"'), ""]))
     explanation = jitstats.load(folder).explanation
     assert explanation.subtests == []
-    assert "left out" in explanation.manifest.warnings[-1]
+    assert "left out" in str(explanation.manifest.warnings[-1])
 
 
 def test_a_window_that_is_smaller_than_what_ran_in_it_is_refused(tmp_path):

@@ -18,7 +18,7 @@ def of_parent(results: Results) -> Results:
     """Returns the same samples, with the parent build's baseline as the baseline."""
     arms = sorted(results.manifest.arms, key=lambda arm: not arm.parent_of)
     manifest = results.manifest.model_copy(update={"arms": arms})
-    return Results(results.folder, manifest, results.launch_rows, results.sample_rows)
+    return results.seen_as(manifest)
 
 
 def _sides(manifest: Manifest, arm: str) -> tuple[Weights, Weights]:

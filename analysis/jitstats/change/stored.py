@@ -1,22 +1,28 @@
 """The change since stored results. The two studies did not share cells, so their errors add up."""
 
 import math
+from collections.abc import Iterator, Sequence
 
+from jitstats import scrutiny
 from jitstats._cells import strata_of
 from jitstats._estimator import Estimate, estimate, loss_pct
 from jitstats.change import builds
 from jitstats.comparison import sources, unpaired
 from jitstats.documents import Change, CostChange, Summary
-from jitstats.format import Manifest, ResultsError
+from jitstats.format import Facts, Manifest, ResultsError
 from jitstats.guests import require_times
 from jitstats.intervals import Interval, as_json
 from jitstats.results import Results
-from jitstats.summary import is_rough, warnings
+from jitstats.summary import is_rough
+from jitstats.warnings import Notice, listed, of_document
+from jitstats.warnings import builds as of_builds
 
 __all__ = ["since"]
 
 #: A cost depends on each of these more than on most patches.
 _OF_THE_MACHINE, _OF_THE_METHOD = ("machine", "cpu", "microcode"), ("browser", "protocol", "collector")
+#: The formats before this one share a method of measuring. Each later one has its own.
+_FIRST_FORMAT_OF_A_METHOD = 4
 #: From one study to the next, a shared host moves a cost by about this share of itself (docs/evidence/validation.md).
 _DRIFT = 0.05
 
@@ -60,61 +66,77 @@ def _shared_arms(before: Results, after: Results) -> list[str]:
     return shared
 
 
+def _differences(old: Facts, new: Facts, names: Sequence[str]) -> str:
+    differing = [name for name in names if old.get(name) != new.get(name)]
+    return "; ".join(f"{name} {old.get(name)}, now {new.get(name)}" for name in differing)
+
+
+def _unlike(before: Manifest, after: Manifest, folder: str) -> Iterator[Notice]:
+    """Yields what else than the build sets two studies apart."""
+    old = sources.fields_of(before) | {"format": before.format}
+    new = sources.fields_of(after) | {"format": after.format}
+    method = [*_OF_THE_METHOD]
+    if max(before.format, after.format) >= _FIRST_FORMAT_OF_A_METHOD:
+        method.append("format")
+    if differences := _differences(old, new, _OF_THE_MACHINE):
+        yield of_builds.OTHER_MACHINE(folder=folder, differences=differences)
+    elif differences := _differences(old, new, ("kernel", "boot_line")):
+        yield of_builds.OTHER_KERNEL(difference=differences)
+    if differences := _differences(old, new, method):
+        yield of_builds.OTHER_METHOD(folder=folder, differences=differences)
+    had = {arm.name: arm.mitigations for arm in before.arms}
+    for arm in after.own_arms:
+        if had.get(arm.name, arm.mitigations) != arm.mitigations:
+            earlier = ", ".join(had[arm.name])
+            yield of_builds.OTHER_MITIGATIONS(arm=arm.name, before=earlier, after=", ".join(arm.mitigations))
+
+
+def _cost_change(before: Results, after: Results, arm: str) -> CostChange:
+    return {
+        "arm": arm,
+        "before": as_json(before.score_loss(arm)),
+        "after": as_json(after.score_loss(arm)),
+        "change_pct": as_json(_change(before, after, arm)),
+        "subtests": {name: as_json(_change(before, after, arm, name)) for name in after.manifest.workload.subtests},
+    }
+
+
 def since(before: Results, after: Results, summary: Summary) -> Summary:
     """`summary` is that of `after`. It gains the change, in place of any that it has."""
     for each in (before, after):
         require_times(each.manifest, "a change since stored results")
-    entries, shared = (sources.entry_of(before), sources.entry_of(after)), _shared_arms(before, after)
-    old, new = (entry.fields for entry in entries)
-    differing = {name: f"{name} {old.get(name)}, now {new.get(name)}" for name in new if old.get(name) != new.get(name)}
-    unsound = [
-        f"{before.folder} was measured {how} ({'; '.join(found)}), and that alone moves a cost by several points. "
-        "Measure both builds here, with matrix --against."
-        for how, names in (
-            ("on another machine", _OF_THE_MACHINE),
-            ("in another engine or by another method", _OF_THE_METHOD),
-        )
-        if (found := [differing[name] for name in names if name in differing])
-    ]
-    speed = None if unsound else unpaired.change(entries[0].series[0], entries[1].series[0])
+    baselines = [sources.entry_of(each).series[0] for each in (before, after)]
+    shared = _shared_arms(before, after)
+    folder = str(before.folder)
+    unlike = list(_unlike(before.manifest, after.manifest, folder))
+    own = of_document(summary)
+    earlier = scrutiny.notices(before)
+    notices = [*unlike, *own, *(notice.of(folder) for notice in earlier)]
+    if not before.manifest.ran_to_its_end:
+        notices.append(of_builds.UNFINISHED_BASELINE(folder=folder))
+    unsound = [str(notice) for notice in unlike if notice.unfit]
+    is_withheld = any(notice.kind.withholds for notice in notices)
+    speed = None if unsound or is_withheld else unpaired.change(*baselines)
     arms = ([arm for arm in each.manifest.own_arms if arm.name in shared] for each in (before, after))
-    earlier, later = builds.describe(*arms)
+    old_build, new_build = builds.describe(*arms)
     change: Change = {
-        "stored": str(before.folder),
-        "before": earlier,
-        "after": later,
+        "stored": folder,
+        "before": old_build,
+        "after": new_build,
         "baseline_speed_pct": speed["score_change_pct"] if speed else None,
         "unsound": unsound,
         "code": None,
     }
-    costs: list[CostChange] = [
-        {
-            "arm": arm,
-            "before": as_json(before.score_loss(arm)),
-            "after": as_json(after.score_loss(arm)),
-            "change_pct": as_json(_change(before, after, arm)),
-            "subtests": {name: as_json(_change(before, after, arm, name)) for name in after.manifest.workload.subtests},
-        }
-        for arm in shared[1:]
-    ]
-    cautions = [f"{before.folder}: {warning}" for warning in warnings(before)]
-    cautions += [
-        f"The kernel changed too: {differing[name]}."
-        for name in ("kernel", "boot_line")
-        if name in differing and not unsound
-    ]
-    had = {arm.name: arm.mitigations for arm in before.manifest.arms}
-    cautions += [
-        f"{arm.name} had the mitigations [{', '.join(had[arm.name])}], and now has [{', '.join(arm.mitigations)}]."
-        for arm in after.manifest.own_arms
-        if had.get(arm.name, arm.mitigations) != arm.mitigations
-    ]
+    shown = scrutiny.fit_to_show(before, earlier), scrutiny.fit_to_show(after, own)
     summary = summary.copy()
-    summary.pop("guards", None)  # Those were set against another parent.
+    # These are of another comparison.
+    summary.pop("guards", None)
+    summary.pop("gates", None)
     return {
         **summary,
-        "cost_change": costs,
+        "cost_change": [_cost_change(*shown, arm) for arm in shared[1:]],
         "change": change,
         "rough": summary["rough"] or is_rough(before),
-        "warnings": [*unsound, *summary["warnings"], *cautions],
+        "withheld": is_withheld,
+        **listed(notices),
     }

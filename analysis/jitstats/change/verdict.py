@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from jitstats import _guard_tables
+from jitstats import _guard_tables, tables
 from jitstats.documents import Bounds, Build, CostChange, Gate, Summary
 from jitstats.tables import _are_apart, engine_title
 
@@ -106,6 +106,8 @@ def _is_too_wide(summary: Summary, arm: str, found: Bounds) -> bool:
 
 def _of_costs(summary: Summary) -> str:
     """Names the arm that decides the gate, or else the largest change."""
+    if summary["withheld"]:
+        return tables.answer(summary)
     controls = {arm["name"] for arm in summary["arms"] if arm["control"]}
     changes = [(each, found) for each in summary["cost_change"] if (found := each["change_pct"])]
     if not changes:

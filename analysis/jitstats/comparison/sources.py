@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from jitstats import _pairs, absolute, capture_tables, summary
+from jitstats import _pairs, absolute, capture_tables, scrutiny, summary
 from jitstats.comparison import imported
 from jitstats.comparison.entry import Entry, Series
 from jitstats.format import Facts, Manifest, ResultsError, flat_machine
@@ -82,7 +82,8 @@ def entry_of(results: Results) -> Entry:
     fields = fields_of(manifest)
     method = manifest.protocol, manifest.collector, manifest.metric
     comparable = fields["machine"], fields.get("cpu"), *method, manifest.workload.sha256, work
-    arms = [summary.losses(results, arm) for arm in manifest.own_arms]
+    shown = scrutiny.fit_to_show(results, scrutiny.notices(results))
+    arms = [summary.losses(shown, arm) for arm in manifest.own_arms]
     rough = f"{source} is rough: it stopped after {results.rounds} rounds, too early for its intervals."
     warnings = [rough] if summary.is_rough(results) else []
     warnings += [f"{source}: {warning}" for warning in summary.warnings(results)]

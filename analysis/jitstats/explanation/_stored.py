@@ -12,6 +12,7 @@ from jitstats.explanation import estimates, record
 from jitstats.explanation.record import Cell, Explanation, Subtest, variant
 from jitstats.format import FORMAT, MANIFEST, Launch, Manifest, ResultsError, Sample
 from jitstats.reading import first_problem
+from jitstats.warnings.samples import UNVERIFIED
 
 if TYPE_CHECKING:
     from jitstats.results import Results
@@ -72,7 +73,7 @@ def assemble(results: "Results") -> Explanation:
             whole.stopped = (manifest.stopped or "interrupt") if piece.stopped == "interrupt" else piece.stopped
     warnings = [*manifest.warnings, *results.warnings]
     if left_out := len(results.sample_rows) - len(samples):
-        warnings.append(f"{left_out} samples have no record of a verified launch, and are left out.")
+        warnings.append(UNVERIFIED(count=left_out))
     if len(manifest.arms) < 2:
         raise _damaged(folder / MANIFEST, "it needs a baseline and one arm")
     found = {"manifest": manifest.model_copy(update={"warnings": warnings}), "launches": results.launch_rows}

@@ -1,7 +1,7 @@
 """The document that `explain --json` prints, and that its tables and its page are made from."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 from typing import NotRequired, TypedDict, get_args
 
@@ -11,8 +11,10 @@ from jitstats.explanation import _ranking, record
 from jitstats.explanation.estimates import Estimates, _cost_with, _over_subtests
 from jitstats.explanation.loads import LoadCost, Traced, loads_of, traced_of
 from jitstats.explanation.record import _COMPILER, _FENCE, CONTROL, VIEWS, Experiment, Explanation, Sites, variant
-from jitstats.format import _FLAG_MEANINGS, FORMAT, Facts, Observed, State
+from jitstats.format import FORMAT, Facts, Observed, State
 from jitstats.intervals import Interval, as_json
+from jitstats.warnings import Detail, Notice, explanations, listed
+from jitstats.warnings.samples import flagged
 
 __all__ = ["Document", "FunctionCost", "Share", "SubtestCost", "Total", "WhatIf", "Won", "describe"]
 
@@ -134,6 +136,7 @@ class Document(TypedDict):
     command: list[str]
     notes: list[str]
     warnings: list[str]
+    warning_details: list[Detail]
     written: NotRequired[list[str]]
 
 
@@ -303,25 +306,25 @@ def _total(subtests: Sequence[record.Subtest], estimates: Sequence[Estimates]) -
     }
 
 
-def _warnings(explanation: Explanation, subtests: Sequence[SubtestCost]) -> list[str]:
-    asked = explanation.manifest.workload.subtests
-    found = [f"{name} was not measured." for name in asked if name not in [each["name"] for each in subtests]]
-    errors = [row.error for row in explanation.launches if row.error]
-    found += [f"an attempt failed, and its last measurement is left out: {error}" for error in errors]
+def _warnings(explanation: Explanation, subtests: Sequence[SubtestCost]) -> Iterator[Notice]:
+    yield from explanation.manifest.warnings
+    measured = {each["name"] for each in subtests}
+    for name in explanation.manifest.workload.subtests:
+        if name not in measured:
+            yield explanations.NOT_MEASURED(subtest=name)
+    for launch in explanation.launches:
+        if launch.error:
+            yield explanations.FAILED_ATTEMPT(error=launch.error.removesuffix("."))
     for stored in explanation.subtests:
-        if count := sum(any(part.disturbed for part in cell.parts) for cell in stored.cells):
-            found.append(f"other programs kept the CPUs busy in {count} of the measurements of {stored.name}.")
-        for flag, count in Counter(flag for cell in stored.cells for flag in cell.flags if flag != "disturbed").items():
-            meaning = _FLAG_MEANINGS.get(flag, flag)
-            found.append(f"{count} of the measurements of {stored.name} are flagged and kept: {meaning}.")
+        flags = Counter(flag for cell in stored.cells for flag in cell.flags)
+        flags["disturbed"] = sum(any(part.disturbed for part in cell.parts) for cell in stored.cells)
+        for flag, count in flags.items():
+            if count:
+                yield flagged(flag, f"{count} of the measurements of {stored.name}")
     for subtest in subtests:
         won = next((each["time_won_pct"] for each in subtest["what_if"] if each["name"] == CONTROL), None)
         if won and not Interval(**won).contains(0):
-            found.append(
-                f"in {subtest['name']} the control, which changes nothing, won {won['estimate']:.1f}%. "
-                "One interval in twenty misses by chance; if it happens again, the machine is too unsteady."
-            )
-    return found
+            yield explanations.CONTROL_WON(subtest=subtest["name"], percent=won["estimate"])
 
 
 def describe(explanation: Explanation, out: str) -> Document:
@@ -336,6 +339,7 @@ def describe(explanation: Explanation, out: str) -> Document:
         arms.append(
             {"name": arm.name, "launches": len(rows), "wanted": arm.wanted, "observed": seen, "engine": arm.engine}
         )
+    warned = listed(_warnings(explanation, subtests))
     return {
         "format": FORMAT,
         "out": out,
@@ -352,5 +356,6 @@ def describe(explanation: Explanation, out: str) -> Document:
         "machine": manifest.machine,
         "command": manifest.command,
         "notes": manifest.notes,
-        "warnings": [*manifest.warnings, *_warnings(explanation, subtests)],
+        "warnings": warned["warnings"],
+        "warning_details": warned["warning_details"],
     }

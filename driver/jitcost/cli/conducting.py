@@ -26,6 +26,7 @@ from jitstats import terminal
 from jitstats.documents import Caution
 from jitstats.format import Manifest
 from jitstats.store import Store, require_unoccupied
+from jitstats.warnings import listed
 
 
 def introduction(plan: Plan) -> list[str]:
@@ -101,7 +102,8 @@ class Experiment(ABC):
             if not dry_run:
                 return self._run(plan, Store.reopen(folder) if self.stored else Store.create(folder, manifest), began)
         if self.request.json:
-            print_json(manifest.model_dump() | {"dry_run": True, "expected_seconds": plan.expected_seconds})
+            planned = {"dry_run": True, "expected_seconds": plan.expected_seconds}
+            print_json({**manifest.model_dump(), **listed(manifest.warnings), **planned})
         else:
             terminal.show([], [*introduction(plan), "This was a dry run: nothing was measured or written."])
         return None

@@ -46,7 +46,7 @@ def _plan(given: Study, surveyor: Surveyor) -> Plan:
 def _probed(plan: Plan, tell: Listener) -> Guards:
     found = guards.of_plan(plan, tell)
     assert found
-    found["warnings"] += plan.warnings
+    found["warnings"] += map(str, plan.warnings)
     if len({(arm.engine.fingerprint.sha256, repr(arm.settings)) for arm in plan.arms}) < len(plan.arms):
         found["warnings"].insert(0, "Both sides are the same build, with the same settings. Was it rebuilt?")
     return found

@@ -13,6 +13,7 @@ from jitcost.engines import local
 from jitcost.engines.base import Engine
 from jitcost.study.model import Against, ArmSpec, Study
 from jitstats.format import Skipped
+from jitstats.warnings import Notice, builds
 
 _PARENT = "parent:"
 _STATES = dict.fromkeys(("true", "yes", "1"), True) | dict.fromkeys(("false", "no", "0"), False)
@@ -97,13 +98,13 @@ def arms(
     return [*both, *(parents[arm.name] for arm in both)], skipped, unknown | unknown_there
 
 
-def warnings(study: Study, arms: Sequence[Arm]) -> list[str]:
+def warnings(study: Study, arms: Sequence[Arm]) -> list[Notice]:
     """An engine ignores a variable that it does not know."""
     given = study.against.env if study.against else {}
     unseen = [name for name in given if name not in arms[-1].engine.switches()]
     if not unseen:
         return []
-    return [f"Nothing shows that the parent obeys {', '.join(unseen)}. If it does not, no change can be seen."]
+    return [builds.UNSEEN_VARIABLES(names=", ".join(unseen))]
 
 
 def with_parents(arms: Sequence[Arm]) -> list[list[Arm]]:

@@ -1,0 +1,64 @@
+"""Warnings about the samples of a study."""
+
+from jitstats.warnings import Kind, Notice
+
+UNVERIFIED = Kind("unverified_samples", "{count} samples have no record of a verified launch, and are left out")
+UNUSABLE = Kind(
+    "unusable_samples",
+    "{count} samples are missing, zero or infinite (or absurd), and are left out",
+    advice="make the workload give a positive figure in every run",
+    unfit=True,
+)
+SAME_SCORES = Kind(
+    "same_scores",
+    "all {count} scores are the same, which no timing is",
+    advice="check that the right figure is being read",
+    withholds=True,
+)
+CONTROL_MISSES = Kind(
+    "control_misses",
+    "{arm} is the baseline again, yet differs from it by {points:.1f} points, which may be chance",
+    advice="measure for longer",
+    unfit=True,
+)
+CONTROL_OFF = Kind(
+    "control_off",
+    "{arm} is the baseline again, yet differs from it by {points:.1f} points, so something disturbed the study",
+    advice="run it again on an idle machine",
+    withholds=True,
+)
+
+#: These are the meanings of a sample's flags.
+FLAGS = {
+    "unsteady": Kind(
+        "unsteady",
+        "in {samples}, a call took over five times more, or less, when measured than when warmed up, "
+        "so its work changes",
+        advice="make every call do the same work",
+        unfit=True,
+    ),
+    "hidden": Kind(
+        "hidden",
+        "in {samples}, the page was hidden, which lets a browser throttle it",
+        advice="keep the workload from opening other tabs or windows",
+        unfit=True,
+    ),
+    "leftovers": Kind(
+        "leftovers",
+        "in {samples}, the command left processes running, which were ended before the next run and are not timed",
+    ),
+    "disturbed": Kind(
+        "disturbed",
+        "in {samples}, the study was disturbed by other programs that kept the CPUs busy",
+    ),
+}
+#: Throttling leaves the CPU time of fixed work as it is, and lengthens whatever follows the clock.
+THROTTLED = Kind("throttled", FLAGS["hidden"].cause, advice=FLAGS["hidden"].advice, withholds=True)
+_OTHER_FLAG = Kind("flagged", "{samples} have the flag {flag}")
+
+
+def flagged(flag: str, samples: str) -> Notice:
+    """Returns the warning for a flag. `samples` says which have it, such as "3 of 40 samples"."""
+    if flag in FLAGS:
+        return FLAGS[flag](samples=samples)
+    return _OTHER_FLAG(samples=samples, flag=flag)
