@@ -52,3 +52,29 @@ def test_perfherder_has_a_suite_for_each_arm(export):
     none, _, slow = json.loads(export("perfherder")["perfherder.json"])["suites"]
     assert (none["unit"], none["lowerIsBetter"], len(none["subtests"][0]["replicates"])) == ("ms", True, 12)
     assert 1 - none["value"] / slow["value"] == pytest.approx(0.09, abs=0.01)
+
+
+def perfherder_of(folder, engines, **fields):
+    store = synthetic.study(folder, {"none": 0, "all-jit": 9}, rounds=3, **fields)
+    summary = summarize(store.results)
+    for arm, (title, version) in zip(summary["arms"], engines, strict=True):
+        arm["engine"] = {"title": title, "version": version}
+    return {name: json.loads(content) for name, content in FORMATS["perfherder"](store.results, summary).items()}
+
+
+def test_perfherder_keeps_a_series_from_one_version_to_the_next(tmp_path):
+    series = []
+    for version in ("140.0", "157.0"):
+        artifact = perfherder_of(tmp_path / version, [("Firefox", version)] * 2)["perfherder.json"]
+        assert artifact["application"] == {"name": "firefox", "version": version}
+        series.append([(suite["name"], suite["extraOptions"]) for suite in artifact["suites"]])
+    assert series[0] == series[1] == [("Work", ["none", "paired"]), ("Work", ["all-jit", "paired"])]
+
+
+def test_perfherder_gives_no_figure_the_name_of_another_build_or_of_a_whole_suite(tmp_path):
+    files = perfherder_of(tmp_path / "out", [("SpiderMonkey", "102.15.1"), ("Node", "20.1.0")], partial=True)
+    assert [file["application"] for file in files.values()] == [
+        {"name": "sm", "version": "102.15.1"},
+        {"name": "node", "version": "20.1.0"},
+    ]
+    assert [suite["name"] for file in files.values() for suite in file["suites"]] == ["A, B of Work"] * 2

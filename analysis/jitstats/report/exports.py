@@ -1,22 +1,22 @@
-"""Each format as the files that it makes: names and contents."""
+"""Each format as the files that it makes: names and contents. All are made from the public view of the results."""
 
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 
-import numpy as np
 import pandas as pd
 
-from jitstats import _pairs, _simulation_tables, absolute, tables
+from jitstats import _pairs, _simulation_tables
 from jitstats._renderers import as_latex, as_markdown
 from jitstats._sections import Gallery, Section
 from jitstats.comparison.document import Comparison
-from jitstats.documents import Absolute, Arm, Summary
+from jitstats.documents import Summary
 from jitstats.explanation import _frames
 from jitstats.explanation.document import describe
-from jitstats.format import ResultsError
-from jitstats.guests import require_times
-from jitstats.report import page
+from jitstats.explanation.profile import firefox_profile
+from jitstats.format import Manifest, ResultsError
+from jitstats.public import views
+from jitstats.report import page, perfherder
 from jitstats.report.drawing import _as_pdf
 from jitstats.report.review import review
 from jitstats.results import Results
@@ -24,6 +24,7 @@ from jitstats.tables import Table
 from jitstats.terminal import _one_line, _printable
 
 Files = dict[str, bytes]
+Export = Callable[[Results, Summary], Files]
 
 
 def _inert(text: object, clean: Callable[[str], str] = _one_line) -> object:
@@ -100,45 +101,47 @@ def _of_comparison(comparison: Comparison, name: str) -> Files:
     return files
 
 
-def _suite(results: Results, arm: Arm, found: Absolute) -> dict[str, object]:
-    scale, unit = (1e-6, "ms") if found["unit"] == "ns" else (1, found["unit"])
-    terms = {"unit": unit, "lowerIsBetter": found["better"] == "lower"}
-    values = absolute.logs(results, arm["name"], results.manifest.metric)
-    subtests = [
-        {
-            "name": str(name)[:80],
-            "value": scale * found["subtests"][name],
-            "replicates": (scale * np.exp(logs.dropna())).tolist(),
-            **terms,
-        }
-        for name, logs in ((str(name), values[name]) for name in values.columns)
-    ]
-    options = [arm["name"], results.manifest.protocol, tables.engine_title(arm["engine"])]
-    return {
-        "name": results.manifest.workload.name[:80],
-        "extraOptions": list(dict.fromkeys(option[:100].replace(" ", "-") for option in options)),
-        "value": scale * found["total"],
-        **terms,
-        "subtests": subtests,
+def comparison_files(comparison: Comparison, manifests: Sequence[Manifest], formats: Sequence[str]) -> Files:
+    """Returns a comparison's page, and its files in those formats. `manifests` are those of its folders."""
+    public = views.of_comparison(comparison, manifests)
+    files = {"comparison.html": page.of_comparison(public).encode()}
+    for name in formats:
+        files |= _of_comparison(public, name)
+    return files
+
+
+def _profile(results: Results, summary: Summary) -> Files:
+    if not results.explanation:
+        raise ResultsError(
+            f"{results.folder} has no samples of functions for firefox-profiler. Make a folder with explain."
+        )
+    return {"profile.json": json.dumps(firefox_profile(results.explanation)).encode()}
+
+
+def _export_public_view(export: Export, results: Results, summary: Summary) -> Files:
+    try:
+        return export(*views.of_folder(results, summary))
+    except ResultsError as error:  # The user is to read this, and has to know which folder is meant.
+        raise ResultsError(str(error).replace(str(views.NO_FOLDER), str(results.folder))) from None
+
+
+def _public(exports: Mapping[str, Export]) -> dict[str, Export]:
+    """Returns those exports so that each sees only the public view of the results that it is given."""
+    return {name: partial(_export_public_view, export) for name, export in exports.items()}
+
+
+FORMATS = _public(
+    {
+        "html": lambda results, summary: {"report.html": page.of_study(results, summary).encode()},
+        "md": lambda results, summary: {"report.md": as_markdown(page._whole(results, summary)[1]).encode()},
+        "review": lambda results, summary: {"review.md": review(summary).encode()},
+        "csv": _csv,
+        "parquet": _parquet,
+        "svg": partial(_figures, suffix="svg"),
+        "pdf": partial(_figures, suffix="pdf"),
+        "tex": lambda results, summary: {"tables.tex": as_latex(page._whole(results, summary)[1]).encode()},
+        "perfherder": perfherder.artifacts,
     }
-
-
-def _perfherder(results: Results, summary: Summary) -> Files:
-    require_times(results.manifest, "--format perfherder")
-    suites = [_suite(results, arm, arm["absolute"]) for arm in summary["arms"] if arm["absolute"]]
-    if not suites:
-        raise ResultsError(f"{results.folder} has no time for every subtest. Finish it with --resume.")
-    return {"perfherder.json": json.dumps({"framework": {"name": "js-bench"}, "suites": suites}, indent=1).encode()}
-
-
-FORMATS: dict[str, Callable[[Results, Summary], Files]] = {
-    "html": lambda results, summary: {"report.html": page.of_study(results, summary).encode()},
-    "md": lambda results, summary: {"report.md": as_markdown(page._whole(results, summary)[1]).encode()},
-    "review": lambda results, summary: {"review.md": review(summary).encode()},
-    "csv": _csv,
-    "parquet": _parquet,
-    "svg": partial(_figures, suffix="svg"),
-    "pdf": partial(_figures, suffix="pdf"),
-    "tex": lambda results, summary: {"tables.tex": as_latex(page._whole(results, summary)[1]).encode()},
-    "perfherder": _perfherder,
-}
+)
+#: Only a folder from `explain` has these.
+EXPLANATION_FORMATS = _public({"firefox-profiler": _profile})

@@ -1,10 +1,11 @@
 """The sections of each kind of folder, with what only a page or a file has room for: figures and the evidence."""
 
 import shlex
+from collections.abc import Sequence
 
 from jitstats import _sections, capture_tables, tables
 from jitstats._renderers import as_html
-from jitstats._sections import Command, Gallery, Heading, Listing, Section, answer
+from jitstats._sections import Command, Gallery, Heading, Listing, Section
 from jitstats.comparison import _published
 from jitstats.comparison import tables as comparison_tables
 from jitstats.comparison.document import Comparison
@@ -13,17 +14,28 @@ from jitstats.explanation import document as explained
 from jitstats.explanation import page as explanation_page
 from jitstats.explanation import tables as explanation_tables
 from jitstats.format import ResultsError
+from jitstats.public.text import WITHHELD
 from jitstats.report import _paper_figure, _trend, bars, capture_figures, evidence, study_figures
 from jitstats.report.drawing import styled
 from jitstats.results import Results
 
-__all__ = ["answer", "of_comparison", "of_study", "repeat_command"]
-
 _LISTINGS = 2
 
 
+def shell_line(words: Sequence[str]) -> str:
+    """Quotes each word for a shell, which expands the ~ of the home folder only outside quotes."""
+    return " ".join(f"~/{shlex.quote(word[2:])}" if word.startswith("~/") else shlex.quote(word) for word in words)
+
+
 def repeat_command(summary: Summary) -> str:
-    return shlex.join(["jitcost", *summary["command"]])
+    return shell_line(["jitcost", *summary["command"]])
+
+
+def how_to_repeat(command: str) -> str:
+    """Returns the words before a command, which say so if it cannot be typed as it is."""
+    if WITHHELD in command:
+        return "To repeat it, fill in what is withheld here, from the command in manifest.json:"
+    return "To repeat it:"
 
 
 def _as_in_the_paper(summary: Summary) -> bool:
@@ -66,8 +78,9 @@ def _whole(results: Results, summary: Summary) -> tuple[str, list[Section]]:
         if results.captures:
             sections += [Heading("The machine code"), *_code(results, summary)[1:]]
     sections += [Heading("The evidence"), *tables.control_remark(summary), *evidence.tables(summary)]
-    when = f"Measured on {manifest.created} by jitcost {manifest.tool_version}. To repeat it:"
-    return title, [*sections, when, Command(repeat_command(summary))]
+    command = repeat_command(summary)
+    when = f"Measured on {manifest.created} by jitcost {manifest.tool_version}. {how_to_repeat(command)}"
+    return title, [*sections, when, Command(command)]
 
 
 def of_study(results: Results, summary: Summary) -> str:

@@ -1,7 +1,6 @@
 """A result in at most 15 lines of Markdown, to paste into a code review."""
 
 import re
-import shlex
 from dataclasses import replace
 
 from jitstats import tables
@@ -30,7 +29,7 @@ def _repeat(summary: Summary) -> str:
     limits = [f"--fail-above-change={gate['arm']}={gate['limit_pct']:g}" for gate in summary.get("gates", [])]
     limits += ["--decide"] * any(gate["by_estimate"] for gate in summary.get("gates", []))
     command = re.sub(r"^jitcost \w+", r"\g<0> --out again", command)
-    second = shlex.join(["jitcost", "report", "again", "--baseline", stored, *limits, "--format", "review"])
+    second = page.shell_line(["jitcost", "report", "again", "--baseline", stored, *limits, "--format", "review"])
     return f"{command} && {second}"
 
 
@@ -79,11 +78,12 @@ def review(summary: Summary) -> str:
             *(row for row in shown if row in kept),
             [f"{len(shown) - len(kept)} more in the report", *[""] * len(table.header[1:])],
         ]
+    command = _repeat(summary)
     lines = [
         f"**{escaped(heading)}.** {escaped(said)}",
         "",
         *([*markdown_rows(replace(table, rows=shown)), ""] if shown else ()),
         *(f"- {escaped(fact)}" for fact in facts),
-        f"- To repeat it: {_code(_repeat(summary))}",
+        f"- {page.how_to_repeat(command)} {_code(command)}",
     ]
     return "\n".join(lines) + "\n"

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import jitstats
 from jitcost.cli import showing
 from jitcost.cli.common import new_folder, print_json
 from jitcost.cli.requests import Compare
@@ -16,15 +17,20 @@ def side_by_side(
     paths: Sequence[Path], by: str | None, published: bool = False, formats: Sequence[str] = ()
 ) -> tuple[Comparison, dict[str, bytes]]:
     """Returns the comparison, with its page and its files in those formats."""
-    entries = [sources.read(path) for path in paths]
+    entries = []
+    manifests = []
+    for path in paths:
+        if path.is_file():
+            entries.append(sources.read(path))
+        else:
+            results = jitstats.load(path)
+            entries.append(sources.entry_of(results))
+            manifests.append(results.manifest)
     field = inputs.pick("field", by, document.field_names(entries)) if by is not None else None
     comparison = document.compare(entries, field, published=published)
-    from jitstats.report import exports, page  # Only now: bad input is refused without waiting for matplotlib.
+    from jitstats.report import exports  # Only now: bad input is refused without waiting for matplotlib.
 
-    files = {"comparison.html": page.of_comparison(comparison).encode()}
-    for name in formats:
-        files |= exports._of_comparison(comparison, name)
-    return comparison, files
+    return comparison, exports.comparison_files(comparison, manifests, formats)
 
 
 def show(comparison: Comparison, written: Sequence[Path]) -> None:

@@ -1,0 +1,67 @@
+"""Results as the performance artifact that Mozilla's Perfherder takes."""
+
+import json
+from collections import defaultdict
+
+import numpy as np
+
+from jitstats import absolute, tables
+from jitstats.documents import Absolute, Arm, Summary
+from jitstats.format import ResultsError
+from jitstats.guests import require_times
+from jitstats.results import Results
+
+#: These are the most characters that Perfherder takes for each.
+_NAME, _OPTION, _APPLICATION, _VERSION = 80, 100, 10, 40
+_APPLICATIONS = {"Chromium": "chrome", "SpiderMonkey": "sm", "JavaScriptCore": "jsc"}
+
+
+def _suite(results: Results, arm: Arm, times: Absolute) -> dict[str, object]:
+    """The name and the options identify a series, so nothing in them changes with the engine's version."""
+    manifest = results.manifest
+    scale, unit = (1e-6, "ms") if times["unit"] == "ns" else (1, times["unit"])
+    terms = {"unit": unit, "lowerIsBetter": times["better"] == "lower"}
+    subtests = [
+        {
+            "name": str(name)[:_NAME],
+            "value": scale * times["subtests"][str(name)],
+            "replicates": (scale * np.exp(logs.dropna().to_numpy())).tolist(),
+            **terms,
+        }
+        for name, logs in absolute.logs(results, arm["name"], manifest.metric).items()
+    ]
+    options = [arm["name"], manifest.protocol]
+    return {
+        "name": tables.work_title(manifest.workload.name, manifest.workload.subtests, manifest.partial)[:_NAME],
+        "extraOptions": list(dict.fromkeys(option[:_OPTION].replace(" ", "-") for option in options)),
+        "value": scale * times["total"],
+        **terms,
+        "subtests": subtests,
+    }
+
+
+def _application(arm: Arm) -> tuple[str, str]:
+    title = arm["engine"].get("title", "unknown")
+    name = _APPLICATIONS.get(title) or title.split()[0].lower()
+    return name[:_APPLICATION], arm["engine"].get("version", "")[:_VERSION]
+
+
+def artifacts(results: Results, summary: Summary) -> dict[str, bytes]:
+    """An artifact names one application, so each engine and version in the study gets a file of its own."""
+    require_times(results.manifest, "--format perfherder")
+    suites = defaultdict(list)
+    for arm in summary["arms"]:
+        if arm["absolute"]:
+            suites[_application(arm)].append(_suite(results, arm, arm["absolute"]))
+    if not suites:
+        raise ResultsError(f"{results.folder} has no time for every subtest. Finish it with --resume.")
+    files = {}
+    for number, (name, version) in enumerate(suites, 1):
+        artifact = {
+            "framework": {"name": "js-bench"},
+            "application": {"name": name, "version": version},
+            "suites": suites[name, version],
+        }
+        file = "perfherder.json" if number == 1 else f"perfherder-{number}.json"
+        files[file] = json.dumps(artifact, indent=1).encode()
+    return files
