@@ -5,6 +5,7 @@
 #
 # The suite is trixie (Debian 13) unless named. The steps are matrix, user and test: the first command as root, that
 # with --quick as a plain user, and npm test. FOLDER is made once with debootstrap, and kept for the next run.
+# A step fails if it installs a service.
 set -euo pipefail
 
 root=$(realpath -m "${1:?give a folder for the root}")
@@ -41,15 +42,24 @@ in_fresh_clone() {
   echo "cd && rm -rf jitcost && git clone --quiet /opt/jitcost.bundle jitcost 2> /dev/null && cd jitcost && $1"
 }
 
+# These are the files from which a program is started by itself, but for the three that docs/install.md names.
+services() {
+  (cd "$root" && find etc/{init.d,cron.d,cron.daily,systemd} usr/lib/{binfmt.d,systemd/system,systemd/user} ! -type d 2> /dev/null || true) |
+    grep -vE '/(x11-common|procps|dconf\.service)$' | sort
+}
+
 inside 'command -v npm > /dev/null || { apt-get update && apt-get install -y --no-install-recommends git nodejs npm python3; }
         id person > /dev/null 2>&1 || useradd --create-home person'
 for step in "${steps[@]}"; do
   began=$SECONDS
+  before=$(services)
   case $step in
     matrix) inside "$(in_fresh_clone 'npm run matrix -- --browser firefox')" ;;
     user) inside "runuser -u person -- bash -ec '$(in_fresh_clone 'npm run matrix -- --browser firefox --quick')'" ;;
     test) inside "$(in_fresh_clone 'npm test')" ;;
     *) inside "$step" ;;
   esac
+  added=$(comm -13 <(echo "$before") <(services))
+  [ -z "$added" ] || { echo "== $step: installed services:" $added >&2; exit 1; }
   echo "== $step: passed in $((SECONDS - began)) s"
 done

@@ -12,23 +12,22 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "driver"))
 
 from jitcost.core.errors import exit_on_error
 from jitcost.core.paths import NODE, ROOT
-from jitcost.setup import cache, foreign, python_env, system
+from jitcost.setup import cache, foreign, python_env, system, unpacked
 
 TOOLS = ["cc", "make", "objdump", "aarch64-linux-gnu-as", "llvm-mca", "valgrind", "pkg-config"]
-ENGINES = ["chromium", "jsc", "qemu-system-x86_64", "sshd", "ssh", "git"]
+ENGINES = ["chromium", "jsc", "qemu-system-x86_64", "git"]
 IN_PARALLEL = ["--dist=worksteal", "--quiet", "--durations=10"]
 
 
 def install_missing(programs):
-    search = f"{os.environ['PATH']}:/usr/sbin"
-    missing = [name for name in programs if not shutil.which(name, path=search)]
-    missing += ["sys/capability.h"] * (not Path("/usr/include/sys/capability.h").exists())
-    if missing:
-        system.require(missing, "npm test", install=True)
+    system.require_programs(programs, "npm test", install=True)
+    os.environ["PATH"] = os.pathsep.join([os.environ["PATH"], *map(str, unpacked.program_folders())])
 
 
 def set_up():
     install_missing(TOOLS)
+    if not Path("/usr/include/sys/capability.h").exists():
+        system.require(["sys/capability.h"], "npm test", install=True)
     pins, stamp = cache.digest((ROOT / "package-lock.json").read_text()), ROOT / "node_modules" / ".pins"
     if not stamp.exists() or stamp.read_text() != pins:
         cache.announce("installing the npm packages of the checks")
@@ -80,6 +79,7 @@ def main(arguments):
         checked = [beside.submit(run, command, subprocess.PIPE) for command in ([] if arguments else checks)]
         if not fast:
             install_missing(ENGINES)
+            unpacked.ensure("openssh")
             foreign.emulator(install=True)
             set_up_shell(tools / "python")
         tested = run([tools / "pytest", *(arguments or [*chosen, *IN_PARALLEL])])

@@ -13,8 +13,8 @@ from pathlib import Path
 from jitcost.core.errors import BadInput
 from jitcost.setup import cache, conda, system
 
-#: Newer releases have only the second name.
-_QEMU = ("qemu-aarch64-static", "qemu-aarch64")
+#: jitcost installs the first, and uses either.
+_QEMU = ("qemu-aarch64", "qemu-aarch64-static")
 _TRIPLETS = {"amd64": "x86_64-linux-gnu", "arm64": "aarch64-linux-gnu"}
 #: This is the release of Debian that has each version of SpiderMonkey's shell, the oldest first.
 SPIDERMONKEY_SUITES = {"102": "bookworm", "128": "trixie", "140": "forky"}

@@ -1,15 +1,16 @@
-"""System packages: installed when running as root, and otherwise named in the exact command."""
+"""System packages: installed when running as root unless they bring a service, or else named in the exact command."""
 
 import os
 import shlex
 import shutil
 import subprocess
+import tempfile
 import tomllib
 from collections.abc import Sequence
 from pathlib import Path
 
 from jitcost.core.errors import BadInput
-from jitcost.setup import cache
+from jitcost.setup import cache, services, unpacked
 
 _DATA = tomllib.loads(Path(__file__).with_name("packages.toml").read_text(encoding="utf-8"))
 
@@ -30,6 +31,20 @@ def _packages(needs: Sequence[str], manager: str) -> list[str]:
     return list(dict.fromkeys(next(filter(apt_offers, names[:-1]), names[-1]) for names in choices))
 
 
+def _install_without_services(build: cache.Build, command: Sequence[str], why: str) -> None:
+    """Debian starts a service as it installs it. So every package is looked into first, the dependencies too."""
+    with tempfile.TemporaryDirectory(prefix="packages-", dir=build.folder) as archives:
+        into_archives = [*command, "-o", f"Dir::Cache::archives={archives}"]
+        build.run([*into_archives, "--download-only"])
+        if found := services.in_archives(sorted(Path(archives).glob("*.deb"))):
+            named = ", ".join(f"{file} of {package}" for package, file in found.items())
+            raise BadInput(
+                f"{why} needs system packages that bring a service ({named}), and jitcost installs none. "
+                f"If you want it, install them yourself, then try again:\n  {shlex.join(command)}"
+            )
+        build.run(into_archives, {"DEBIAN_FRONTEND": "noninteractive"})
+
+
 def require(needs: Sequence[str], why: str, *, install: bool) -> None:
     """Provides `needs`, which are keys of packages.toml and were found to be missing."""
     manager = next((name for name in _DATA["managers"] if shutil.which(name)), "")
@@ -46,16 +61,28 @@ def require(needs: Sequence[str], why: str, *, install: bool) -> None:
             build.attempt(command)  # One broken third-party source fails the refresh, yet the rest is usable.
         command = [*last, *_packages(needs, manager)]
         cache.announce(f"{why} needs system packages; running as root: {shlex.join(command)}")
-        build.run(command, {"DEBIAN_FRONTEND": "noninteractive"})
+        if manager == "apt-get":
+            _install_without_services(build, command, why)
+        else:
+            build.run(command)
 
 
 def search_path() -> str:
-    """Some programs that need no root lie where only root's PATH leads."""
-    return os.pathsep.join([*os.get_exec_path(), "/usr/sbin", "/sbin"])
+    """Some programs that need no root lie where only root's PATH leads, and some in the cache."""
+    return os.pathsep.join([*os.get_exec_path(), "/usr/sbin", "/sbin", *map(str, unpacked.program_folders())])
 
 
 def require_programs(names: Sequence[str], why: str, *, install: bool) -> None:
-    if missing := [name for name in names if not shutil.which(name, path=search_path())]:
+    """Afterwards each is found on `search_path`."""
+    missing = []
+    for name in names:
+        if shutil.which(name, path=search_path()):
+            continue
+        if name in unpacked.PROGRAMS and shutil.which("apt-get"):
+            unpacked.ensure(unpacked.PROGRAMS[name])
+        else:
+            missing.append(name)
+    if missing:
         require(missing, why, install=install)
 
 

@@ -1,0 +1,37 @@
+"""Finds the services that installing some of Debian's packages would add to this machine."""
+
+import re
+import subprocess
+from collections.abc import Iterable
+from pathlib import Path
+
+#: From these files the init system, cron or the kernel starts a program by itself.
+_SERVICE = re.compile(
+    r"(?:lib|etc)/systemd/(?:system|user)/\S+\.(?:service|socket|timer|path)$"
+    r"|etc/(?:init\.d|cron\.\w+|xdg/autostart)/\S+"
+    r"|(?:lib/binfmt\.d|share/binfmts|share/dbus-1/system-services)/\S+",
+    re.M,
+)
+#: No browser can be installed without these, and none leaves a process running: two are scripts that a boot runs once,
+#: and the third is started only by a program that changes a desktop's settings.
+_OF_EVERY_BROWSER = ("etc/init.d/x11-common", "etc/init.d/procps", "lib/systemd/user/dconf.service")
+
+
+def _output(*command: str | Path) -> str:
+    return subprocess.run(command, capture_output=True, text=True, errors="replace").stdout
+
+
+def _is_installed(package: str) -> bool:
+    return "installed" in _output("dpkg-query", "--show", "--showformat=${db:Status-Status} ", package).split()
+
+
+def in_archives(archives: Iterable[Path]) -> dict[str, str]:
+    """Returns a service's file for each package that has one. An upgrade adds none."""
+    found = {}
+    for archive in archives:
+        package = archive.name.partition("_")[0]
+        files = _output("dpkg-deb", "--info", archive, "md5sums", "conffiles")
+        services = [file for file in _SERVICE.findall(files) if file not in _OF_EVERY_BROWSER]
+        if services and not _is_installed(package):
+            found[package] = Path(services[0]).name
+    return found
