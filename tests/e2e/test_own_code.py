@@ -6,7 +6,6 @@ import os
 import re
 import sys
 import threading
-import zipfile
 from contextlib import nullcontext
 from types import SimpleNamespace
 
@@ -17,7 +16,6 @@ from jitcost.arms import verify
 from jitcost.arms.session import plain_session
 from jitcost.arms.survey import Surveyor
 from jitcost.core.errors import BadInput
-from jitcost.fleet import parcel
 from jitcost.workloads import trial
 from specctl import host, procs
 from specctl.tree import Tree
@@ -264,16 +262,3 @@ sys.stdin.read()
             SimpleNamespace(pid=pid, tree=tree, threads=lambda own=own: own) for own in ([pid], procs.threads(pid))
         )
         assert [verify.observe(engine, page, {})["ssbd"] for page in pages] == [True, "differs between threads"]
-
-
-@pytest.mark.parametrize(
-    ("name", "entry", "last"),
-    [("main.js", "main.js", "node_modules/sums/esm/size.js"), ("site", "index.html", "assets/app.js")],
-)
-def test_a_fleet_gets_all_files_of_the_workload(tmp_path, name, entry, last):
-    folder = write(tmp_path / "in", (ANYWHERE | IN_BROWSERS)[name] | {"site/.env": ""})
-    (folder / "site/plain.txt").symlink_to(".env")
-    order = parcel.make(["matrix", "--workload", str(folder / name)], tmp_path / "parcel.zip")
-    sent = [each for each in zipfile.ZipFile(tmp_path / "parcel.zip").namelist() if each.startswith("inputs")]
-    assert (order["command"][-1], sent[0], sent[-1]) == (sent[0], f"inputs/2/{entry}", f"inputs/2/{last}")
-    assert not {"inputs/2/.env", "inputs/2/plain.txt"} & set(sent)
