@@ -300,7 +300,7 @@ def loss(
 
 
 def points_between(
-    blocks: Blocks, before: Weights, after: Weights, strata: Sequence[Hashable] | None = None
+    blocks: Blocks, before: Weights, after: Weights, strata: Sequence[Hashable] | None = None, confidence: float = 0.95
 ) -> Interval | None:
     """Returns the points of score loss from one contrast to another, in the cells that have both.
 
@@ -308,7 +308,7 @@ def points_between(
     """
     shared = blocks.having([*before, *after])
     if not shared.column(before).any():  # It is the baseline.
-        return loss(shared, after, strata)
+        return loss(shared, after, strata, confidence)
     first, second = point(shared, before, strata), point(shared, after, strata)
     if first is None or second is None:
         return None
@@ -317,4 +317,4 @@ def points_between(
         for column, weight in weights.items():
             slopes[column] += sign * weight * 100 * math.exp(-cost)
     linear = estimate(shared, slopes, strata)
-    return linear._replace(value=loss_pct(second) - loss_pct(first)).interval() if linear else None
+    return linear._replace(value=loss_pct(second) - loss_pct(first)).interval(confidence) if linear else None

@@ -7,7 +7,7 @@ from io import BytesIO
 from pathlib import Path
 from typing import IO
 
-from jitstats.format import ResultsError
+from jitstats.format import Damaged
 
 DRAFT = ".new"
 
@@ -41,5 +41,5 @@ def attached(folder: Path, name: str, sha256: str) -> bytes:
     """Reads a file that a row names. It raises ResultsError unless the file is as it was written."""
     file = folder / name
     if not file.is_file() or digest(content := file.read_bytes()) != sha256:
-        raise ResultsError(f"{file} is missing or damaged: it is not the file that was stored. Restore it from a copy.")
+        raise Damaged(f"{file} is missing or damaged: it is not the file that was stored")
     return content

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 from jitstats._guards import Build, Code, Count, Difference, Guards, Shares
 from jitstats.documents import Caution
-from jitstats.tables import Table, engine_title, tenths
+from jitstats.tables import Table, _counted, engine_title, tenths
 
 #: A sentence names this many differences, and a row this many operations.
 _NAMED = 3
+_BUILDS = {"parent": "the parent", "patched": "the patched build", "both": "either build"}
 #: These get a column in the table of operations. Guards in the other tiers are few, and show in the sums.
 _MAIN_TIERS = ("BaselineIC", "IonIC", "Ion", "WasmBaseline", "Wasm", "Turbofan")
 
@@ -21,12 +22,24 @@ def _named(differences: Sequence[Difference]) -> str:
     return _some([f"{each['class']} in {each['tier']} ({each['before']} → {each['after']})" for each in differences])
 
 
+def losses(document: Guards) -> str:
+    return f"guards were lost: {_named(document['lost'])}"
+
+
+def unreached(document: Guards) -> str:
+    """Says which probes could not be compared, as a clause."""
+    unknown = document["unknown"]
+    where = " or ".join(dict.fromkeys(_BUILDS[each["build"]] for each in unknown))
+    names = [f"{each['operation']} in {each['tier']}" for each in unknown]
+    return f"{_counted(len(unknown), 'probe')} did not compile in {where} ({_some(names)})"
+
+
 def alarm(document: Guards) -> str:
     """Says what keeps a comparison from passing, or nothing."""
     if document["lost"]:
         return f"Guards were lost: {_named(document['lost'])}."
-    if unknown := [f"{each['operation']} in {each['tier']}" for each in document["unknown"]]:
-        return f"It cannot be told whether guards were lost: these probes did not reach their tier: {_some(unknown)}."
+    if document["unknown"]:
+        return f"It cannot be told whether guards were lost: {unreached(document)}."
     return ""
 
 
@@ -130,7 +143,4 @@ def remarks(document: Guards) -> list[str]:
     lines: list[str] = list(map(Caution, document["warnings"]))
     if not document["parent"]:
         lines.append("A compiler leaves a guard out where the value is not used afterwards, so under 100% is normal.")
-    if document["lost"]:
-        first = document["lost"][0]
-        lines.append(f"If a loss is meant, say so: --allow-lost {first['class']}:{first['tier']}")
     return lines

@@ -1,13 +1,16 @@
 """The document of `guards`: which checks carry their guard, and what one build has lost or gained against another."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, NotRequired, TypedDict, cast
+from typing import Any, Literal, NotRequired, TypedDict, cast
 
 from jitstats.format import FORMAT
+from jitstats.warnings import Detail, Notice, builds, listed, of_document
 
 #: In a workload, a class has lost guards if it has so many checks in a tier and their share falls by so many points.
 _FEWEST_CHECKS, _FALL_POINTS = 100, 10
+#: A tier is known to work in both builds if this share of its probes reach it in both.
+_MOST_PROBES = 0.75
 
 
 class Count(TypedDict):
@@ -32,6 +35,8 @@ class Probed(TypedDict):
     operations: dict[str, dict[str, Code | None]]
     #: These mitigations were asked for, and the build's options or its canary show them to be off.
     seen_off: list[str]
+    #: The build is known not to have these operations, as Firefox 157 has no asm.js.
+    absent: list[str]
 
 
 Shares = TypedDict("Shares", {"name": str, "tiers": Tiers, "loads": int, "executed_loads": int | None})
@@ -48,7 +53,7 @@ Difference = TypedDict(
         "because": NotRequired[str],
     },
 )
-_Unknown = TypedDict("_Unknown", {"operation": str, "tier": str})
+_Unknown = TypedDict("_Unknown", {"operation": str, "tier": str, "build": Literal["parent", "patched", "both"]})
 
 
 class Build(Probed):
@@ -67,9 +72,10 @@ class Guards(Build):
     removed: list[Difference]
     #: These losses are meant.
     allowed: list[Difference]
-    #: These had guards in the parent, and their probe did not reach its tier in this build.
+    #: These may have lost a guard unseen, because their probe did not reach its tier in that build.
     unknown: list[_Unknown]
     warnings: list[str]
+    warning_details: list[Detail]
     #: This is the results folder with the workload's code.
     out: str | None
 
@@ -127,12 +133,43 @@ def _difference(kind: str, tier: str, pairs: Mapping[str, tuple[Count, Count]]) 
     }
 
 
-def _side_by_side(before: Probed, after: Probed) -> Iterator[tuple[str, str, Code, Code | None]]:
-    """Yields each operation and tier that the parent has reached, with its code in both builds."""
-    for name, tiers in before["operations"].items():
-        for tier, code in tiers.items():
-            if code:
-                yield name, tier, code, after["operations"].get(name, {}).get(tier)
+def _side_by_side(before: Probed, after: Probed) -> Iterator[tuple[str, str, Code | None, Code | None]]:
+    """Yields each operation that both builds have, and each of its tiers, with its code in both."""
+    for name in before["operations"] | after["operations"]:
+        if name in before["absent"] or name in after["absent"]:
+            continue
+        old = before["operations"].get(name, {})
+        new = after["operations"].get(name, {})
+        for tier in old | new:
+            yield name, tier, old.get(tier), new.get(tier)
+
+
+def unknown(before: Probed, after: Probed) -> list[_Unknown]:
+    """Returns the pairs of an operation and a tier that may have lost a guard unseen.
+
+    An operation that neither build compiles in a tier has no code there, provided that the tier works.
+    """
+    pairs = list(_side_by_side(before, after))
+    probes = Counter(tier for _, tier, _, _ in pairs)
+    reached = Counter(tier for _, tier, old, new in pairs if old and new)
+    found: list[_Unknown] = []
+    for name, tier, old, new in pairs:
+        if new and not old:
+            found.append({"operation": name, "tier": tier, "build": "parent"})
+        elif old and not new and any(count["guarded"] for count in old["classes"].values()):
+            found.append({"operation": name, "tier": tier, "build": "patched"})
+        elif not (old or new) and reached[tier] < _MOST_PROBES * probes[tier]:
+            found.append({"operation": name, "tier": tier, "build": "both"})
+    return found
+
+
+def with_warnings(document: Guards, notices: Iterable[Notice]) -> Guards:
+    """Adds warnings. One that is only about times leaves a comparison of code fit."""
+    of_code = [
+        notice.model_copy(update={"unfit": notice.unfit and notice.kind.bears_on_code})
+        for notice in [*notices, *of_document(document)]
+    ]
+    return {**document, **listed(of_code)}
 
 
 def describe(arm: str, probed: Probed, parent: Probed | None = None) -> Guards:
@@ -146,14 +183,13 @@ def describe(arm: str, probed: Probed, parent: Probed | None = None) -> Guards:
         "gained": [],
         "removed": [],
         "allowed": [],
-        "unknown": [],
-        "warnings": [f"The build was asked for {name}, and was seen to run without it." for name in probed["seen_off"]],
+        "unknown": unknown(parent, probed) if parent else [],
+        "warnings": [],
+        "warning_details": [],
     }
     moved: dict[tuple[str, str, str], dict[str, tuple[Count, Count]]] = defaultdict(dict)
     for name, tier, before, after in _side_by_side(parent, probed) if parent else ():
-        if not after:
-            if any(count["guarded"] for count in before["classes"].values()):
-                document["unknown"].append({"operation": name, "tier": tier})
+        if not (before and after):
             continue
         for kind in before["classes"] | after["classes"]:
             if outcome := _outcome(before, after, kind):
@@ -161,7 +197,7 @@ def describe(arm: str, probed: Probed, parent: Probed | None = None) -> Guards:
     lists = {"lost": document["lost"], "gained": document["gained"], "removed": document["removed"]}
     for (outcome, kind, tier), pairs in sorted(moved.items(), key=lambda item: -len(item[1])):
         lists[outcome].append(_difference(kind, tier, pairs))
-    return document
+    return with_warnings(document, [builds.SEEN_OFF(name=name) for name in probed["seen_off"]])
 
 
 def with_workload(document: Guards, own: Shares, parents: Shares | None) -> Guards:
@@ -194,3 +230,12 @@ def allowing(document: Guards, meant: Sequence[tuple[str | None, str | None]], b
         else:
             lost.append(each)
     return {**document, "lost": lost, "allowed": allowed}
+
+
+def as_allowed(document: Guards, allow_lost: Sequence[str]) -> Guards:
+    """Sets the losses aside that those values of --allow-lost name."""
+    meant = []
+    for text in allow_lost:
+        kind, _, tier = text.partition(":")
+        meant.append((None if kind == "all" else kind, tier or None))
+    return allowing(document, meant, "--allow-lost says so")

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from jitstats import _files
-from jitstats.format import CAPTURE_SUMMARY, Launch, Manifest, ResultsError, Sample
+from jitstats.format import CAPTURE_SUMMARY, Damaged, Launch, Manifest, ResultsError, Sample
 from jitstats.guests import COMPLETED, COUNTED
 from jitstats.warnings import Notice, folders
 
@@ -33,7 +33,7 @@ def require_one_study(
     """A row that is there twice, or that came from elsewhere, would make a figure wrong or an interval too narrow."""
 
     def damaged(problem: str) -> ResultsError:
-        return ResultsError(f"{folder} is damaged: {problem}. Restore it from a copy. To see two studies, use compare.")
+        return Damaged(f"{folder} is damaged: {problem}", "restore it from a copy, and use compare to see two studies")
 
     counted = manifest.metric in (COUNTED, COMPLETED)
     if manifest.accelerator != manifest.machine.get("accelerator", manifest.accelerator) or counted > manifest.emulated:

@@ -64,6 +64,8 @@ def of_study(summary: Summary, figures: Sequence["Drawing"] = ()) -> list[Sectio
         changes, remarks = change_tables.tables(summary), change_tables.remarks(summary)
         sections += [*changes[:1], *(line for line in remarks if line != sections[0]), *changes[1:]]
         sections.append(Heading("The cost after the change"))
+    if "verdict" in summary:
+        sections.insert(0, Answer(summary["verdict"]["sentence"]))
     costs = tables.study_tables(summary)
     return [*sections, Gallery(figures), *costs[:1], *tables.remarks(summary), *costs[1:]]
 

@@ -111,13 +111,27 @@ class Change(TypedDict):
 
 
 class Gate(TypedDict):
+    """This is what became of one limit."""
+
     arm: str
+    of: Literal["cost", "change"]
     limit_pct: float
     outcome: Literal["pass", "fail", "too wide", "unsound"]
     #: Where it is too wide, and a decision was asked for all the same.
     by_estimate: Literal["pass", "fail"] | None
     #: This is there when something other than the interval has decided the outcome.
-    cause: NotRequired[Literal["lost guards", "unknown guards", "rough"]]
+    cause: NotRequired[str]
+
+
+class Verdict(TypedDict):
+    outcome: Literal["pass", "fail", "cannot tell"]
+    exit_code: int
+    #: This is None for a pass, and else a few fixed words or the code of a warning.
+    cause: str | None
+    sentence: str
+    #: These are the Limits of jitstats.format.
+    limits: Facts
+    gates: list[Gate]
 
 
 class Difference(TypedDict):
@@ -185,5 +199,6 @@ class Summary(TypedDict):
     guards: NotRequired[Guards]
     differences: NotRequired[list[Difference]]
     predictor: NotRequired[list[Survival]]
+    verdict: NotRequired[Verdict]
     gates: NotRequired[list[Gate]]
     written: NotRequired[list[str]]

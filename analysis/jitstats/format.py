@@ -43,6 +43,15 @@ class ResultsError(Exception):
     """A folder or file that cannot be used as asked. The message names the cause and the fix."""
 
 
+class Damaged(ResultsError):
+    """A folder whose files are not those that its study wrote. A gate on it cannot tell."""
+
+    def __init__(self, cause: str, advice: str = "restore it from a copy") -> None:
+        super().__init__(f"{cause}. {advice[0].upper()}{advice[1:]}.")
+        self.cause = cause
+        self.advice = advice
+
+
 class Record(BaseModel):
     # Keys that a later release of the same format adds are kept.
     model_config = ConfigDict(extra="allow")
@@ -112,6 +121,22 @@ class CodeChange(Record):
     executed_after: dict[str, Executed] | None = None
 
 
+class Limits(Record):
+    """What a gate holds a result to."""
+
+    #: The most score loss of each arm, in percent, and the most points that a patch may add to it.
+    cost: dict[str, float] = {}
+    change: dict[str, float] = {}
+    #: The guards that are meant to go, each as CLASS or CLASS:TIER. The class "all" is any.
+    allow_lost: list[str] = []
+    #: Whether the estimate gives the exit code where the interval of a change holds its limit.
+    decide: bool = False
+
+    @property
+    def has_arms(self) -> bool:
+        return bool(self.cost or self.change)
+
+
 class Manifest(Record):
     format: int = FORMAT
     tool_version: str = ""
@@ -151,6 +176,13 @@ class Manifest(Record):
     seconds: float | None = None
     #: How many there were when the last run ended. None while it runs.
     samples: int | None = None
+    #: The digest of the rest of this file, the launches and the samples. None while it runs.
+    checksum: str | None = None
+    limits: Limits = Limits()
+    #: What the gate said when the last run ended, as `--json` prints it.
+    verdict: Facts | None = None
+    #: The home folder of whoever measured, which reports write as ~.
+    home: str = ""
     #: The digests of the user's files that the workload's own hash leaves out.
     inputs: dict[str, str] = {}
     #: For a study in guests: what ran them, and what was asked of them. `machine` is then their host.

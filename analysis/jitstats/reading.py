@@ -8,7 +8,7 @@ from typing import Any, NoReturn, TypeVar
 from pydantic import ValidationError
 
 from jitstats import _migration, capture_tables
-from jitstats.format import CAPTURE_SUMMARY, CAPTURES, FORMAT, MANIFEST, Manifest, Record, ResultsError
+from jitstats.format import CAPTURE_SUMMARY, CAPTURES, FORMAT, MANIFEST, Damaged, Manifest, Record, ResultsError
 from jitstats.warnings import Notice, folders
 
 Row = TypeVar("Row", bound=Record)
@@ -33,7 +33,7 @@ def read_manifest(folder: Path) -> Manifest:
         return _migration.manifest(Manifest.model_validate(data))
     except (ValueError, RecursionError) as error:
         problem = first_problem(error) if isinstance(error, ValidationError) else str(error)
-        raise ResultsError(f"{file} is damaged ({problem}). Restore it from a copy.") from None
+        raise Damaged(f"{file} is damaged ({problem})") from None
 
 
 def _not_a_number(word: str) -> NoReturn:
@@ -64,7 +64,7 @@ def read_captures(folder: Path) -> dict[str, Any] | None:
 def read_rows(file: Path, kind: type[Row], warnings: list[Notice]) -> Iterator[Row]:
     """A cut last line, which a kill or a full disk leaves, is reported in `warnings`. Other damage is an error."""
     if not file.is_file():
-        raise ResultsError(f"{file} is missing. Copy the whole results folder.")
+        raise Damaged(f"{file} is missing", "copy the whole results folder")
     with file.open("rb") as lines:
         for number, line in enumerate(lines, 1):
             try:
@@ -72,8 +72,5 @@ def read_rows(file: Path, kind: type[Row], warnings: list[Notice]) -> Iterator[R
                     yield kind.model_validate_json(line.removeprefix(b"\xef\xbb\xbf"))
             except ValidationError as error:
                 if error.errors()[0]["type"] != "json_invalid" or any(rest.strip() for rest in lines):
-                    raise ResultsError(
-                        f"{file}, line {number} is damaged ({first_problem(error)}). "
-                        "Restore the file from a copy, or delete that line."
-                    ) from None
+                    raise Damaged(f"{file}, line {number} is damaged ({first_problem(error)})") from None
                 warnings.append(folders.CUT_LINE(file=file.name))

@@ -12,7 +12,7 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 
-from jitstats import _cells, _estimator, _files, _integrity, _migration, pairing
+from jitstats import _cells, _checksum, _estimator, _files, _integrity, _migration, pairing
 from jitstats import _simulation as simulation
 from jitstats._estimator import Blocks, Interval, Weights
 from jitstats.explanation import _stored, record
@@ -129,9 +129,11 @@ class Results:
         known = arm in self.blocks.columns and earlier in self.blocks.columns
         return self._points_between({earlier: 1}, {arm: 1}) if known else None
 
-    def _points_between(self, before: Weights, after: Weights, subtest: str | None = None) -> Interval | None:
+    def _points_between(
+        self, before: Weights, after: Weights, subtest: str | None = None, confidence: float = 0.95
+    ) -> Interval | None:
         strata = _cells.strata_of(self.blocks, subtest)
-        found = _estimator.points_between(self.blocks, before, after, strata)
+        found = _estimator.points_between(self.blocks, before, after, strata, confidence)
         if not (found and self.manifest.chose_its_cells):
             return found
         # Such a study keeps the point that it was released with, which took each arm from all of that arm's cells.
@@ -228,6 +230,8 @@ def load(folder: str | PathLike[str]) -> Results:
         samples = list(read_rows(path / SAMPLES, Sample, warnings))
         results = Results(path, manifest, [*latest.values()], samples, warnings)
     _integrity.require_one_study(path, manifest, results.launch_rows, results.sample_rows)
+    if not _stored.is_single_file(path):
+        _checksum.require_unaltered(path, manifest)
     if missing := _integrity.missing(manifest, len(results.sample_rows), lambda: results.rounds):
         results.warnings.append(missing)
         manifest.stopped = None

@@ -15,6 +15,15 @@ def least_rounds(attribution: bool) -> int:
     return MIN_ROUNDS * (2 if attribution else 1)
 
 
+def enough_rounds(least: int, *, differs_in_ssbd: bool) -> int:
+    """Returns the rounds that it takes before an arm's interval is believed. With fewer, a result is rough.
+
+    SSBD's cost moves with the host from launch to launch. So its error is mostly that of whole rounds, and it
+    needs as many as a study of whole rounds does: fewer agree by chance too often.
+    """
+    return max(least, MIN_ROUNDS) if differs_in_ssbd else least
+
+
 def _widest(losses: Sequence[Interval]) -> float:
     return max((loss.half_width for loss in losses), default=0.0)
 

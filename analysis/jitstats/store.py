@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
-from jitstats import _cells, _files
+from jitstats import _cells, _checksum, _files
 from jitstats.format import LAUNCHES, MANIFEST, SAMPLES, Launch, Manifest, Record, ResultsError, Sample
 from jitstats.results import Results, load
 
@@ -122,14 +122,25 @@ class Store:
             _end_at_whole_line(folder / name)
         return cls(results)
 
-    def update(self, **changes: object) -> None:
-        """Replaces fields of the manifest."""
-        self._take(self.results.manifest.model_copy(update=changes))
-        text = self.results.manifest.model_dump_json(indent=1) + "\n"
+    def _write_manifest(self, manifest: Manifest) -> None:
+        text = manifest.model_dump_json(indent=1) + "\n"
         _files.write_whole(self.results.folder / MANIFEST, text.encode())
+
+    def update(self, **changes: object) -> None:
+        """Replaces fields of the manifest. Once that says why the study ended, it has a checksum."""
+        manifest = self.results.manifest.model_copy(update={**changes, "checksum": None})
+        if manifest.stopped is not None:
+            manifest.checksum = _checksum.of(self.results.folder, json.loads(manifest.model_dump_json()))
+        self._take(manifest)
+        self._write_manifest(manifest)
 
     def add(self, launches: Sequence[Launch], samples: Sequence[Sample] = ()) -> None:
         """Adds one cell, or the end of a launch. The launches go first, so no sample is ever without its evidence."""
+        manifest = self.results.manifest
+        if manifest.checksum:  # A kill from here on leaves an unfinished folder, and not a damaged one.
+            self._write_manifest(manifest.model_copy(update={"stopped": None, "checksum": None}))
         _append(self.results.folder / LAUNCHES, launches)
         _append(self.results.folder / SAMPLES, samples)
-        self._take(self.results.manifest, launches, samples)
+        self._take(manifest, launches, samples)
+        if manifest.checksum:
+            self.update()

@@ -19,7 +19,10 @@ TWO = ["none", "index"]
 
 @pytest.fixture
 def folder(world, tmp_path):
-    return world.run(tmp_path / "out", rounds=3, select=TWO).folder
+    """It has no checksum, so that the other checks are all there is."""
+    folder = world.run(tmp_path / "out", rounds=3, select=TWO).folder
+    synthetic.as_format_3(folder)
+    return folder
 
 
 def rewrite(file, change):

@@ -19,6 +19,7 @@ def folder(tmp_path):
 
 
 def test_a_cut_last_line_loses_only_that_line_and_is_mended_by_a_resume(folder):
+    synthetic.as_if_killed(folder)
     file = folder / "samples.jsonl"
     file.write_bytes(file.read_bytes()[:-20])
     results = jitstats.load(folder)

@@ -3,18 +3,20 @@
 import pytest
 
 from helpers import synthetic
-from jitcost.cli import gates
 from jitcost.core.errors import for_bisection
 from jitcost.engines import jit_options
-from jitstats import _guard_tables, _guards
+from jitstats import _guard_tables, _guards, gate
 from jitstats.change import stored, verdict
+from jitstats.format import Limits
 from jitstats.report.review import review
 from jitstats.summary import summarize
+from jitstats.warnings import builds
 
 
 def build(checks, guarded, branches=9):
     code = {"branches": branches, "classes": {"object": {"checks": checks, "guarded": guarded}}}
-    return {"engine": {}, "operations": {"read": {"IonIC": None if guarded is None else code}}, "seen_off": []}
+    operations = {"read": {"IonIC": None if guarded is None else code}}
+    return {"engine": {}, "operations": operations, "seen_off": [], "absent": []}
 
 
 @pytest.mark.parametrize(
@@ -35,9 +37,34 @@ def test_what_became_of_three_guards_of_four(after, outcome):
     assert bool(_guard_tables.alarm(found)) == (outcome in ("lost", "unknown"))
 
 
-def test_a_probe_that_the_parent_did_not_reach_is_neither_lost_nor_gained():
+def test_a_probe_that_the_parent_did_not_reach_lets_no_gate_pass():
     found = _guards.describe("all-jit", build(4, 3), build(None, None))
-    assert found["lost"] == found["gained"] == found["unknown"] == []
+    assert found["lost"] == found["gained"] == []
+    assert gate.judge(found, Limits())["sentence"].startswith(
+        "Cannot tell: 1 probe did not compile in the parent (read in IonIC); "
+    )
+
+
+@pytest.mark.parametrize("order", [1, -1], ids=["in the parent", "in the patched build"])
+def test_an_operation_that_a_build_is_known_not_to_have_is_not_unknown(order):
+    both = [build(4, 3), build(None, None) | {"absent": ["read"]}]
+    assert gate.judge(_guards.describe("all-jit", *both[::order]), Limits())["exit_code"] == 0
+
+
+@pytest.mark.parametrize(("reached", "code"), [(9, 0), (0, 125)])
+def test_what_neither_build_compiles_passes_only_in_a_tier_that_works(reached, code):
+    both = build(None, None)
+    both["operations"] |= {str(number): build(4, 3)["operations"]["read"] for number in range(reached)}
+    assert gate.judge(_guards.describe("all-jit", both, both), Limits())["exit_code"] == code
+
+
+@pytest.mark.parametrize(
+    ("notice", "code"),
+    [(builds.UNSEEN_VARIABLES(names="X"), 125), (builds.SPECIAL_BUILD(binary="js", traits="debug"), 0)],
+)
+def test_only_a_warning_that_bears_on_code_stops_the_gate_of_guards(notice, code):
+    found = _guards.with_warnings(_guards.describe("all-jit", build(4, 3), build(4, 3)), [notice])
+    assert (gate.judge(found, Limits())["exit_code"], found["warnings"]) == (code, [str(notice)])
 
 
 def test_only_the_losses_that_are_named_are_allowed():
@@ -67,19 +94,19 @@ def unchanged(tmp_path, sha256="b", **options):
 
 
 def gated(summary, limit):
-    return {**summary, "gates": verdict.judge(summary, {"all-jit": limit})}
+    return gate.judged(summary, Limits(change={"all-jit": limit}))
 
 
 @pytest.mark.parametrize(("after", "code"), [(build(4, 3), 0), (build(4, 0), 3), (build(None, None), 125)])
 def test_guards_overrule_a_cost_that_would_pass(tmp_path, after, code):
     summary = gated({**unchanged(tmp_path), "guards": _guards.describe("all-jit", after, build(4, 3))}, 9)
-    assert gates.exit_code(summary) == code
+    assert summary["verdict"]["exit_code"] == code
     assert verdict.answer(summary).startswith("Guards were lost: object in IonIC") == (code == 3)
 
 
 def test_guards_that_could_not_be_read_let_no_gate_pass(tmp_path):
     summary = {**unchanged(tmp_path), "unavailable": {"guards": "This host forbids reading a child's memory."}}
-    assert gates.exit_code(gated(summary, 9)) == 125
+    assert gated(summary, 9)["verdict"]["exit_code"] == 125
 
 
 def test_the_same_build_on_both_sides_is_the_first_thing_said(tmp_path):
@@ -91,21 +118,9 @@ def test_the_same_build_on_both_sides_is_the_first_thing_said(tmp_path):
 def test_a_rough_or_wide_result_never_reads_like_a_pass(tmp_path):
     rough, wide = gated(unchanged(tmp_path / "a", rounds=3), 50), gated(unchanged(tmp_path / "b", noise=0.2), 1)
     for summary in (rough, wide):
-        said = " ".join([review(summary), *verdict.gate_lines(summary)]).lower()
-        assert (gates.exit_code(summary), "too wide to tell" in said) == (125, True)
+        said = review(summary).lower()
+        assert (summary["verdict"]["exit_code"], "cannot tell" in said) == (125, True)
         assert not any(words in said for words in ("no change was seen", "pass"))
-
-
-@pytest.mark.parametrize(
-    ("noise", "limit", "code", "said"),
-    [(0.01, 5, 3, "tripped"), (0.01, 20, 0, "held"), (0.01, 9, 0, "Too close to tell"), (0.3, 9, 125, "TOO WIDE")],
-)
-def test_the_gate_on_a_cost_says_when_it_cannot_tell(tmp_path, capsys, noise, limit, code, said):
-    results = synthetic.study(tmp_path / "a", {"none": 0, "all-jit": 9}, noise=noise).results
-    with pytest.raises(SystemExit) as ending:
-        gates.enforce_costs([f"all-jit={limit}"], [results])
-        raise SystemExit(0)
-    assert (ending.value.code, said in capsys.readouterr().err) == (code, True)
 
 
 def test_an_unexpected_exception_stops_a_bisection():
@@ -117,4 +132,5 @@ def test_a_debug_sanitizer_or_simulator_build_is_recorded_and_warned_of(world):
     configuration = {"debug": True, "asan": True, "tsan": False, "arm64-simulator": True, "x64": True}
     assert jit_options.build({"x64": True, "debug": False}) == {}
     world.override = lambda page: jit_options.build(configuration)
-    assert "special build (debug, asan, arm64-simulator)" in str(world.plan().warnings[0])
+    [warning] = world.plan().manifest([]).warnings
+    assert ("special build (debug, asan, arm64-simulator)" in str(warning), warning.unfit) == (True, True)

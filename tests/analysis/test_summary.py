@@ -8,7 +8,8 @@ import pytest
 from helpers import synthetic
 from helpers.cli import by_name
 from helpers.synthetic import launch, sample
-from jitstats import ResultsError, gate, shapley, tables
+from jitstats import gate, shapley, tables
+from jitstats.format import Limits
 from jitstats.report import study_figures
 from jitstats.results import Results
 from jitstats.summary import summarize
@@ -35,8 +36,7 @@ def test_pairing_recovers_the_losses_from_a_drifting_machine(tmp_path):
 def test_one_round_has_no_interval_and_cannot_be_gated():
     results = one_round(times("none", 4, 8) + times("index", 5, 10))
     assert summarize(results)["arms"][1]["score_loss_pct"] == {"estimate": pytest.approx(20), "low": None, "high": None}
-    with pytest.raises(ResultsError, match="no interval"):
-        gate.tripped(results, {"index": 1})
+    assert gate.judge(summarize(results), Limits(cost={"index": 1}))["outcome"] == "cannot tell"
 
 
 def test_a_higher_score_is_better():
@@ -95,11 +95,12 @@ def test_cells_are_corrected_for_their_number(tmp_path):
     assert all(marked["slow"])
 
 
-def test_the_gate_trips_only_on_a_whole_interval(tmp_path):
+def test_the_gate_passes_and_fails_only_on_a_whole_interval(tmp_path):
     results = synthetic.study(tmp_path).results
     loss = results.score_loss("index")
-    assert not gate.tripped(results, {"index": loss.low + 0.01})
-    assert gate.tripped(results, {"index": loss.low - 0.01})
+    limits = loss.low - 0.01, loss.low + 0.01, loss.high - 0.01, loss.high + 0.01
+    verdicts = [gate.judge(summarize(results), Limits(cost={"index": limit})) for limit in limits]
+    assert [verdict["exit_code"] for verdict in verdicts] == [3, 125, 125, 0]
 
 
 def test_shapley_shares_split_an_interaction_evenly_and_add_up():

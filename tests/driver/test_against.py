@@ -10,10 +10,10 @@ import pytest
 
 from helpers import synthetic
 from helpers.fake import true_loss
-from jitcost.cli.gates import exit_code
 from jitcost.core.errors import BadInput
-from jitstats.change import paired, stored, verdict
-from jitstats.format import ResultsError
+from jitstats import gate
+from jitstats.change import paired, stored
+from jitstats.format import Limits, ResultsError
 from jitstats.report import page
 from jitstats.report.review import review
 from jitstats.summary import summarize
@@ -28,7 +28,11 @@ def noisy(world, seed=1, slower=0.0, spread=0.01):
 
 
 def gated(summary, limit, decide=False):
-    return {**summary, "gates": verdict.judge(summary, {"all-jit": limit}, decide)}
+    return gate.judged(summary, Limits(change={"all-jit": limit}, decide=decide))
+
+
+def exit_code(summary):
+    return summary["verdict"]["exit_code"]
 
 
 @pytest.mark.parametrize("options", [{}, {"rounds": 10}], ids=["by cells", "by rounds"])
@@ -46,6 +50,8 @@ def test_a_mitigation_switched_in_the_parent_is_the_change_and_its_speed_is_not(
     assert [arm["name"] for arm in summary["arms"]] == ["none", "all-jit"]
     assert summary["parent_arms"][1]["wanted"]["index"] is False
     assert ["that the parent obeys PARENT." in each for each in summary["warnings"]] == [True]
+    assert [gated(summary, limit)["verdict"]["cause"] for limit in (1, 6)] == ["unseen_variables"] * 2
+    summary |= {"warnings": [], "warning_details": []}
     assert [exit_code(gated(summary, limit)) for limit in (1, found[2], 6)] == [3, 125, 0]
     assert [exit_code(gated(summary, found[2] + by, True)) for by in (-0.1, 0.1)] == [3, 0]
     assert "The cost of all-jit rose" in page.of_study(results, summary)

@@ -9,6 +9,7 @@ from contextlib import ExitStack
 import pytest
 
 import jitstats
+from helpers import synthetic
 from helpers.cli import by_name
 from helpers.guests import FakeAgent, Guests, command, image
 from jitcost.core.errors import BadInput, JitcostError, LaunchFailure, Unverified
@@ -283,6 +284,7 @@ def test_compare_sets_one_host_setting_beside_another(guests, monkeypatch, tmp_p
     manifest = json.loads((file := tmp_path / "b/manifest.json").read_text())
     manifest["machine"]["vulnerabilities"]["l1tf"] = "VMX: vulnerable"
     file.write_text(json.dumps(manifest))
+    synthetic.reseal(file.parent)
     found = command(monkeypatch, "compare", "--json", "a", "b", "--by", "l1tf")
     assert (found["differences"], found["unpaired"][0]["of"]) == (["l1tf"], "default")
 

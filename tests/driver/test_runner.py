@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 import jitstats
+from helpers import synthetic
 from helpers.fake import FakeEngine, true_loss
 from jitcost.core.errors import BadInput, JitcostError, Unverified
 from jitcost.core.events import Said
@@ -84,6 +85,7 @@ def test_a_resume_finishes_the_round_that_was_interrupted(world, out):
 
 def test_a_cell_that_was_cut_on_disk_is_measured_again(world, out):
     world.run(out, rounds=1, select=TWO)
+    synthetic.as_if_killed(out)
     lines = (out / "samples.jsonl").read_text().splitlines(keepends=True)
     (out / "samples.jsonl").write_text("".join(lines[:-2]) + lines[-2][:30])
     results = world.run(out, rounds=1, select=TWO)

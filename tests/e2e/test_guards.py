@@ -50,7 +50,7 @@ def test_a_whole_mitigation_that_was_dropped_is_a_bad_commit_unless_that_is_mean
     build = (*copy_without(cli, shell, "string", slice(None)), *PARENT)
     assert "removed as you asked. No others were lost." in cli.run("guards", *build, "--allow-lost", "string").stdout
     study = ("--workload", cli.write("chase.js", CHASE), "--rounds", 1, "--fail-above-change", "all-jit=99")
-    assert "FAIL: Guards were lost: string in" in cli.run("matrix", *build, *study, code=3).stderr
+    assert "Fail: guards were lost: string in" in cli.run("matrix", *build, *study, code=3).stderr
 
 
 def test_a_lost_guard_fails_the_gate_of_a_study_and_comes_first_in_its_verdict(cli, shell):
@@ -66,7 +66,7 @@ def test_a_lost_guard_fails_the_gate_of_a_study_and_comes_first_in_its_verdict(c
     before, after = (summary["change"]["code"][f"executed_{side}"]["Ion"] for side in ("before", "after"))
     assert after["classes"]["index"] == before["classes"]["index"] > 1e5
     meant = cli.run("report", "out", gate, "--allow-lost", "object", code=125).stdout
-    assert ("a count, and not a cost" in meant, "FAIL" in meant) == (True, False)
+    assert ("a count, and not a cost" in meant, "Fail" in meant) == (True, False)
 
 
 def test_in_firefox_each_class_is_seen_in_each_tier(cli):
@@ -78,6 +78,7 @@ def test_in_firefox_each_class_is_seen_in_each_tier(cli):
     assert guarded(found, "call into C++", "Ion", "fence")
     assert all(guarded(found, "wasm memory read", tier, "index") for tier in ("Wasm", "WasmBaseline"))
     assert found["operations"]["asm.js heap read"] == {"Wasm": None}  # This version has no asm.js.
+    assert found["absent"] == ["asm.js heap read", "asm.js heap write"]
 
 
 @pytest.mark.parametrize(
@@ -95,6 +96,12 @@ def test_a_mitigation_that_the_user_switched_off_is_no_loss_and_its_checks_are_s
     assert (found["lost"], {each["class"] for each in found["allowed"]}) == ([], {"index"})
     for tier in ("BaselineIC", "IonIC", "Ion"):
         assert found["operations"]["element read, array"][tier]["classes"]["index"] == {"checks": 1, "guarded": 0}
+
+
+def test_a_parent_without_ion_cannot_show_that_no_guard_was_lost(cli):
+    found = cli.json("guards", "--browser", "spidermonkey", "--against-flag=--no-ion", code=125)
+    assert {(each["tier"], each["build"]) for each in found["unknown"]} >= {("Ion", "parent"), ("IonIC", "parent")}
+    assert "did not compile in the parent" in found["verdict"]["sentence"]
 
 
 def test_a_workloads_shares_of_sites_and_of_executions(cli):

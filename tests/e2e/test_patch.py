@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 
 from helpers import synthetic
 
@@ -16,7 +17,8 @@ def test_a_local_build_against_itself_without_a_mitigation(cli):
         "matrix", *builds, *gate, "--workload", "chase.js", "--rounds", 1, "--json", "--out", "out", code=125
     )
     summary = json.loads(done.stdout)
-    assert summary["gates"] == [{"arm": "all-jit", "limit_pct": 1, "outcome": "too wide", "by_estimate": None}]
+    expected = {"arm": "all-jit", "of": "change", "limit_pct": 1, "outcome": "too wide", "by_estimate": None}
+    assert summary["gates"] == [expected | {"cause": "rough"}]
     assert [arm["observed"]["index_masking"] for arm in (summary["arms"][1], summary["parent_arms"][1])] == [
         True,
         False,
@@ -27,12 +29,22 @@ def test_a_local_build_against_itself_without_a_mitigation(cli):
     pasted = cli.run("report", "out", "--format", "review", *gate, code=125).stdout
     assert pasted == (cli.folder / "out/review.md").read_text()
     assert "without index" in pasted
-    assert "Give it again: --fail-above-change all-jit=1" in cli.refuses("matrix", "--resume", "--out", "out")
+    assert cli.json("report", "out")["verdict"] == summary["verdict"]
 
 
 def test_under_the_gate_no_error_is_taken_for_a_bad_commit(cli):
     for name, loss in (("old", 9), ("new", 13)):
         synthetic.study(cli.folder / name, {"none": 0, "all-jit": loss})
     gate = ("--fail-above-change", "all-jit=1")
-    assert "FAIL" in cli.run("report", "new", "--baseline", "old", "--format", "csv", *gate, code=3).stdout
+    assert "Fail: " in cli.run("report", "new", "--baseline", "old", "--format", "csv", *gate, code=3).stdout
     assert "does not exist" in cli.run("matrix", "--browser", "./unbuilt", "--against", "140", *gate, code=128).stderr
+
+
+def test_a_jetstream_test_that_fails_only_in_the_patched_build_fails_the_gate(cli):
+    suite = shutil.copytree(Path(__file__).with_name("suites") / "jetstream", cli.folder / "suite")
+    source = (suite / "chase.js").read_text()
+    (suite / "chase.js").write_text(source.replace('=== "Bad"', '=== "Bad" && globalThis.patched'))
+    cli.write("obj/dist/bin/js", f'#!/bin/sh\nexec {shutil.which("js102")} -e "var patched = true" "$@"')
+    builds = ("--browser", "obj/", "--against", "102", "--no-code", "--fail-above-change", "all-jit=99")
+    summary = cli.json("matrix", *builds, "--workload", f"jetstream3:{suite}", "--rounds", 1, code=3)
+    assert summary["verdict"]["sentence"].startswith("Fail: the parent passes Bad, and the patched build does not;")

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import jitstats
+from helpers import synthetic
 from helpers.cli import by_name
 from jitcost.arms.survey import Surveyor
 from jitcost.core.paths import ROOT
@@ -99,7 +100,7 @@ def test_extra_work_in_a_users_function_is_found_and_trips_the_gate(cli):
         function run() { let sum = 1; for (let i = 0; i < count; i++) sum = Math.imul(sum ^ i, 77); return sum; }
     """)  # fmt: skip
     cli.write("mine.toml", '[[arms]]\nname = "less"\n[[arms]]\nname = "more"\nflags = ["--expose-gc"]')
-    options = ("--browser", "node", "--study", "mine.toml", "--workload", "mine.js", "--rounds", 3, "--out", "out")
+    options = ("--browser", "node", "--study", "mine.toml", "--workload", "mine.js", "--precision", 20, "--out", "out")
     done = cli.run("matrix", *options, "--json", "--fail-above", "more=10%", code=3)
     assert json.loads(done.stdout)["arms"][1]["score_loss_pct"]["estimate"] == pytest.approx(75, abs=10)
     cli.run("report", "out", "--format", "csv", "--fail-above", "more=95")
@@ -115,5 +116,6 @@ def test_a_dry_run_writes_nothing_and_a_resume_refuses_what_differs(cli):
     file = cli.folder / "out/manifest.json"
     manifest = json.loads(file.read_text())
     file.write_text(json.dumps(manifest | {"machine": manifest["machine"] | {"kernel": "2.6"}}))
+    synthetic.reseal(file.parent)
     assert 'kernel: was "2.6"' in cli.refuses("matrix", "--resume", "--out", "out")
     assert jitstats.load(cli.folder / "out").rounds == 1

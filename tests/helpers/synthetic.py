@@ -1,7 +1,10 @@
 """Results folders whose true losses are known."""
 
+import json
+
 import numpy as np
 
+from jitstats import _checksum
 from jitstats.format import ArmInfo, Launch, Manifest, Sample, WorkloadInfo
 from jitstats.store import Store
 
@@ -46,3 +49,22 @@ def study(folder, losses=LOSSES, rounds=12, subtests=("A", "B"), noise=0.01, lev
         ]
         store.add([launch(arm, number) for arm in losses], samples)
     return store
+
+
+def rewrite_manifest(folder, **changes):
+    file = folder / "manifest.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | changes))
+
+
+def reseal(folder):
+    """Makes a folder that a test has edited look as if its study had written it so."""
+    rewrite_manifest(folder, checksum=_checksum.of(folder, json.loads((folder / "manifest.json").read_text())))
+
+
+def as_if_killed(folder):
+    rewrite_manifest(folder, stopped=None, samples=None, checksum=None, verdict=None)
+
+
+def as_format_3(folder):
+    """That format has no checksum."""
+    rewrite_manifest(folder, format=3, checksum=None)

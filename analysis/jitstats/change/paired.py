@@ -26,9 +26,9 @@ def _sides(manifest: Manifest, arm: str) -> tuple[Weights, Weights]:
     return {manifest.parents[arm]: 1, manifest.parents[manifest.baseline]: -1}, {arm: 1}
 
 
-def change(results: Results, arm: str, subtest: str | None = None) -> Interval | None:
+def change(results: Results, arm: str, subtest: str | None = None, confidence: float = 0.95) -> Interval | None:
     """Returns points of score loss. Positive means that the mitigation costs more in the patched build."""
-    return results._points_between(*_sides(results.manifest, arm), subtest)
+    return results._points_between(*_sides(results.manifest, arm), subtest, confidence)
 
 
 def scatter(results: Results, subtests: Sequence[str] = ()) -> Strata:

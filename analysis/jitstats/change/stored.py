@@ -131,6 +131,7 @@ def since(before: Results, after: Results, summary: Summary) -> Summary:
     summary = summary.copy()
     # These are of another comparison.
     summary.pop("guards", None)
+    summary.pop("verdict", None)
     summary.pop("gates", None)
     return {
         **summary,

@@ -105,4 +105,4 @@ def remarks(summary: Summary) -> list[str]:
     guards = summary.get("guards")
     cautions = map(Caution, [*change["unsound"], *(guards["warnings"] if guards else ())])
     of_code = [*_guards_sentence(summary), *code_sentence(summary)]
-    return [f"{names} {how}", *of_code, *cautions, *_answers(summary), *verdict.gate_lines(summary)]
+    return [f"{names} {how}", *of_code, *cautions, *_answers(summary)]

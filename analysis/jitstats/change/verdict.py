@@ -1,65 +1,10 @@
-"""The gate on a change, and the change in words."""
-
-from collections.abc import Mapping
+"""A change in words."""
 
 from jitstats import _guard_tables, tables
-from jitstats.documents import Bounds, Build, CostChange, Gate, Summary
+from jitstats.documents import Bounds, Build, CostChange, Summary
 from jitstats.tables import _are_apart, engine_title
 
-__all__ = ["answer", "build_name", "gate_lines", "judge", "overall", "signed", "speed"]
-
-_WORDS = {
-    "fail": "FAIL: the whole interval of {arm} is above the limit of {limit_pct:g} points.",
-    "unsound": "CANNOT TELL: {arm} is not held to its limit, because the comparison is unsound.",
-    "too wide": "TOO WIDE TO TELL: the interval of {arm} is not on one side of the limit of {limit_pct:g} points.",
-    "pass": "PASS: the whole interval of {arm} is within the limit of {limit_pct:g} points.",
-}
-_CAUSES = {
-    "lost guards": "FAIL: guards were lost, whatever {arm} costs. If that is meant, say so with --allow-lost.",
-    "unknown guards": "CANNOT TELL: {arm} is not passed, because some guards of the parent could not be looked for.",
-    "rough": "CANNOT TELL: too few rounds ran for the interval of {arm} to decide a gate. Let it run longer.",
-}
 _SAME_BUILD = "Both sides are the same build, with the same settings."
-
-
-def judge(summary: Summary, limits: Mapping[str, float], decide: bool = False) -> list[Gate]:
-    """A gate fails where guards were lost. Otherwise it passes or fails only on its whole interval."""
-    changes, gates = {each["arm"]: each["change_pct"] for each in summary["cost_change"]}, []
-    guards = summary.get("guards")
-    are_unknown = bool(guards["unknown"]) if guards else "guards" in summary["unavailable"]
-    for arm, limit in limits.items():
-        gate, found = Gate(arm=arm, limit_pct=limit, outcome="too wide", by_estimate=None), changes[arm]
-        if guards and guards["lost"]:
-            gate["outcome"], gate["cause"] = "fail", "lost guards"
-        elif summary["change"]["unsound"]:
-            gate["outcome"] = "unsound"
-        elif found and found["low"] is not None and found["high"] is not None:
-            gate["outcome"] = "fail" if found["low"] > limit else "pass" if found["high"] <= limit else "too wide"
-            if summary["rough"] and gate["outcome"] != "too wide":
-                gate["outcome"], gate["cause"] = "too wide", "rough"
-        if are_unknown and gate["outcome"] != "fail":
-            gate["outcome"], gate["cause"] = "unsound", "unknown guards"
-        if decide and found and gate["outcome"] == "too wide":
-            gate["by_estimate"] = "fail" if found["estimate"] > limit else "pass"
-        gates.append(gate)
-    return gates
-
-
-def overall(summary: Summary) -> Gate | None:
-    """The gate that decides: one failure fails, and a pass needs them all."""
-
-    def rank(gate: Gate) -> list[int]:
-        return [list(_WORDS).index(each) for each in (gate["by_estimate"] or gate["outcome"], gate["outcome"])]
-
-    return min(summary.get("gates", []), key=rank, default=None)
-
-
-def gate_lines(summary: Summary) -> list[str]:
-    return [
-        (_CAUSES[gate["cause"]] if "cause" in gate else _WORDS[gate["outcome"]]).format(**gate)
-        + f" By its estimate, it is a {gate['by_estimate']}." * bool(gate["by_estimate"])
-        for gate in summary.get("gates", [])
-    ]
 
 
 def signed(interval: Bounds | None, unit: str = "") -> str:
@@ -99,7 +44,9 @@ def answer(summary: Summary) -> str:
 
 def _is_too_wide(summary: Summary, arm: str, found: Bounds) -> bool:
     """Tells whether an interval that holds zero is wider than its gate or its study asked for."""
-    if any(gate["arm"] == arm and gate["outcome"] == "too wide" for gate in summary.get("gates", [])):
+    if any(
+        (gate["arm"], gate["of"], gate["outcome"]) == (arm, "change", "too wide") for gate in summary.get("gates", [])
+    ):
         return True
     return (found["high"] or 0) - (found["low"] or 0) > 2 * summary["precision_pct"]
 
@@ -112,12 +59,13 @@ def _of_costs(summary: Summary) -> str:
     changes = [(each, found) for each in summary["cost_change"] if (found := each["change_pct"])]
     if not changes:
         return speed(summary)
-    gate = overall(summary)
+    gates = summary.get("gates", [])
 
-    def weight(pair: tuple[CostChange, Bounds]) -> tuple[bool, bool, bool, float]:
+    def weight(pair: tuple[CostChange, Bounds]) -> tuple[bool, bool, bool, bool, bool, float]:
         each, found = pair
-        decides = bool(gate and gate["arm"] == each["arm"])
-        return decides, each["arm"] not in controls, _is_seen(each), abs(found["estimate"])
+        outcomes = {gate["outcome"] for gate in gates if gate["arm"] == each["arm"]}
+        decides = "fail" in outcomes, bool(outcomes - {"pass"}), bool(outcomes)
+        return *decides, each["arm"] not in controls, _is_seen(each), abs(found["estimate"])
 
     each, found = max(changes, key=weight)
     if summary["change"]["unsound"] or found["low"] is None:

@@ -7,8 +7,8 @@ from jitstats import tables
 from jitstats._renderers import escaped, markdown_rows
 from jitstats.change import tables as change_tables
 from jitstats.change import verdict
-from jitstats.documents import Summary
-from jitstats.format import ResultsError
+from jitstats.documents import Summary, Verdict
+from jitstats.format import Limits, ResultsError
 from jitstats.report import page
 
 __all__ = ["review"]
@@ -22,12 +22,18 @@ def _code(text: str) -> str:
     return f"{fence} {line} {fence}" if "`" in text else f"`{line}`"
 
 
+def _options(of_gate: Verdict) -> list[str]:
+    limits = Limits.model_validate(of_gate["limits"])
+    options = [f"--fail-above={arm}={limit:g}" for arm, limit in limits.cost.items()]
+    options += [f"--fail-above-change={arm}={limit:g}" for arm, limit in limits.change.items()]
+    return [*options, "--decide"] if limits.decide else options
+
+
 def _repeat(summary: Summary) -> str:
     command = page.repeat_command(summary)
     if not (stored := summary.get("change", {}).get("stored")):
         return command
-    limits = [f"--fail-above-change={gate['arm']}={gate['limit_pct']:g}" for gate in summary.get("gates", [])]
-    limits += ["--decide"] * any(gate["by_estimate"] for gate in summary.get("gates", []))
+    limits = _options(summary["verdict"]) if "verdict" in summary else []
     command = re.sub(r"^jitcost \w+", r"\g<0> --out again", command)
     second = page.shell_line(["jitcost", "report", "again", "--baseline", stored, *limits, "--format", "review"])
     return f"{command} && {second}"
@@ -59,18 +65,19 @@ def _facts(summary: Summary) -> list[str]:
 def review(summary: Summary) -> str:
     if summary.get("kind") == "capture":
         raise ResultsError(f"{summary['out']} holds a capture and no cost, so it has no verdict. Use --format md.")
-    gate, facts = verdict.overall(summary), _facts(summary)
+    facts = _facts(summary)
     if "change" in summary:
         said, table = " ".join(change_tables._answers(summary)), change_tables.costs(summary)
     else:
         said, table = tables.answer(summary), tables.arm_table(summary)
     heading = "jitcost"
-    if gate:
-        outcome = gate["outcome"].replace("wide", "wide to tell")
-        outcome += f", {gate['by_estimate']} by its estimate" * bool(gate["by_estimate"])
-        basis = f"limit for {gate['arm']}: {gate['limit_pct']:+g} points"
-        same = " the same build on both sides," if verdict._is_same_build(summary) else ""
-        heading += f":{same} {outcome} ({gate.get('cause', basis)})"
+    if "verdict" in summary:
+        is_same = "change" in summary and verdict._is_same_build(summary)
+        same = "the same build on both sides, " if is_same else ""
+        heading += f": {same}{summary['verdict']['outcome']}"
+        if cause := summary["verdict"]["cause"]:
+            heading += f" ({cause.replace('_', ' ')})"
+        facts.insert(0, summary["verdict"]["sentence"])
     room, shown = _LINES - len(facts) - 6, table.rows
     if len(shown) > room:  # The arm that the verdict names stays, and then the last, which have the most mitigations.
         kept = sorted(shown, key=lambda row: f" {row[0]}" in said)[1 - room :]

@@ -199,7 +199,8 @@ def _probed(arm: Arm, readings: Sequence[_Operations], observed: Observed) -> Pr
             operations[name] |= tiers
     entries = arm.engine.mitigations.items()
     ignored = [name for name, entry in entries if name in arm.mitigations and observed.get(entry.observed) is False]
-    return {"engine": arm.engine.identity(), "operations": dict(operations), "seen_off": ignored}
+    absent = [] if arm.engine.compiles_asm_js else list(data("guards")["asm_js"])
+    return {"engine": arm.engine.identity(), "operations": dict(operations), "seen_off": ignored, "absent": absent}
 
 
 def probe(arms: Sequence[Arm], tell: Listener) -> list[Probed]:

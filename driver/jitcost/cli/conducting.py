@@ -10,7 +10,6 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from jitcost.arms.survey import Surveyor, ships_with
-from jitcost.cli import gates
 from jitcost.cli.common import new_folder, print_json, repeat_command
 from jitcost.cli.progress import Progress
 from jitcost.cli.requests import Studying
@@ -108,9 +107,9 @@ class Experiment(ABC):
             terminal.show([], [*introduction(plan), "This was a dry run: nothing was measured or written."])
         return None
 
-    def _say_how_to_resume(self, folder: Path, manifest: Manifest) -> None:
+    def _say_how_to_resume(self, folder: Path) -> None:
         start = f"npm run {self.command} --" if os.environ.get("JITCOST_VIA_NPM") else f"jitcost {self.command}"
-        words = ["--resume", "--out", str(self.request.out or folder), *gates.gate_words(manifest)]
+        words = ["--resume", "--out", str(self.request.out or folder)]
         print(f"What was finished is kept. To go on: {start} {shlex.join(words)}", file=sys.stderr)
 
     def _run(self, plan: Plan, store: Store, began: float) -> Store:
@@ -132,7 +131,7 @@ class Experiment(ABC):
             self.show(store)
         is_unfinished = failure or not results.rounds or results.manifest.stopped == "budget"
         if interrupted or (results.sample_rows and is_unfinished):
-            self._say_how_to_resume(results.folder, results.manifest)
+            self._say_how_to_resume(results.folder)
         if failure:
             self.failed(store, failure)
             raise failure

@@ -1,35 +1,30 @@
-"""The two gates: --fail-above on a cost, and --fail-above-change on its change."""
+"""Reads the gate's options into limits, and ends a command with its verdict."""
 
-import shlex
 import sys
 from collections.abc import Sequence
-from itertools import pairwise, takewhile
 from typing import cast
 
 from jitasm._checks import FENCE
 from jitasm.classify import MITIGATIONS
 from jitasm.tiers import OPTIMISING, SHARED
-from jitcost.cli.requests import Allowing, Judging
+from jitcost.cli.requests import Allowing, Gating, Judging, Request
 from jitcost.core import inputs
-from jitcost.core.errors import EXIT_GATE, EXIT_UNSURE, BadInput, JitcostError
-from jitstats import _guard_tables, gate, terminal
-from jitstats._guards import Guards, allowing
-from jitstats.change import verdict
-from jitstats.documents import Summary
-from jitstats.format import Manifest
+from jitcost.core.errors import EXIT_GATE, BadInput
+from jitstats import terminal
+from jitstats.documents import Verdict
+from jitstats.format import Facts, Limits, Manifest
 from jitstats.guests import require_times
-from jitstats.results import Results
+from jitstats.store import Store
 
-OPTION = "--fail-above-change"
+_OF_CHANGE = "--fail-above-change"
 _CLASSES = ("all", *MITIGATIONS, "bounds", FENCE)
 _TIERS = sorted({"BaselineIC", "Baseline", "IonIC", "RegExp", "WasmBaseline", "Wasm", *OPTIMISING, *SHARED})
 
 
-def limits(options: Sequence[str], manifest: Manifest, option: str = "--fail-above") -> dict[str, float]:
+def _percentages(option: str, values: Sequence[str] | None, manifest: Manifest) -> dict[str, float]:
     found = {}
-    if options:
+    for text in values or []:
         require_times(manifest, option)
-    for text in options:
         arm, equals, limit = text.rpartition("=")
         if not equals:
             raise BadInput(f'{option} takes ARM=PCT, such as all-jit=10%, and was given "{text}".')
@@ -42,80 +37,61 @@ def limits(options: Sequence[str], manifest: Manifest, option: str = "--fail-abo
     return found
 
 
-def enforce_costs(options: Sequence[str], studies: Sequence[Results]) -> None:
-    verdicts = [each for results in studies for each in gate._judge(results, limits(options, results.manifest))]
-    terminal.show([], [words for _, words in verdicts], on=terminal.console(stderr=True))
-    for outcome, code in (("fail", EXIT_GATE), ("too wide", EXIT_UNSURE)):
-        if any(found == outcome for found, _ in verdicts):
-            sys.exit(code)
-
-
-def allowances(request: Allowing) -> list[tuple[str | None, str | None]]:
-    """Returns the class and the tier of each --allow-lost, where None stands for any."""
-    found: list[tuple[str | None, str | None]] = []
+def allowances(request: Allowing) -> list[str]:
+    """Returns each --allow-lost as CLASS or CLASS:TIER, spelt as the documents spell them."""
+    found = []
     for text in request.allow_lost or []:
         name, _, tier = text.partition(":")
         kind = inputs.pick("class of guard", name, _CLASSES)
-        found.append((None if kind == "all" else kind, inputs.pick("tier", tier, _TIERS) if tier else None))
+        found.append(f"{kind}:{inputs.pick('tier', tier, _TIERS)}" if tier else kind)
     return found
 
 
-def with_allowances(request: Allowing, guards: Guards) -> Guards:
-    return allowing(guards, allowances(request), "--allow-lost says so")
+def asked(request: Request, manifest: Manifest, *, has_before: bool) -> Limits:
+    """Returns the limits that the options state."""
+    limits = Limits()
+    if isinstance(request, Gating):
+        limits.cost = _percentages("--fail-above", request.fail_above, manifest)
+    if isinstance(request, Allowing):
+        limits.allow_lost = allowances(request)
+    if isinstance(request, Judging):
+        if request.fail_above_change and not has_before:
+            raise BadInput(
+                f"{_OF_CHANGE} needs something to change from: matrix --against BUILD, or report --baseline DIR."
+            )
+        limits.change = _percentages(_OF_CHANGE, request.fail_above_change, manifest)
+        limits.decide = request.decide
+        if limits.decide and not (limits.change or manifest.limits.change):
+            raise BadInput(f"--decide goes with {_OF_CHANGE}.")
+    return limits
 
 
-def enforce_guards(guards: Guards) -> None:
-    if guards["lost"] or guards["unknown"]:
-        sys.exit(EXIT_GATE if guards["lost"] else EXIT_UNSURE)
+def added_up(stored: Limits, given: Limits) -> Limits:
+    """Returns the stored limits, with those that are given on top."""
+    return Limits(
+        cost=stored.cost | given.cost,
+        change=stored.change | given.change,
+        allow_lost=list(dict.fromkeys([*stored.allow_lost, *given.allow_lost])),
+        decide=stored.decide or given.decide,
+    )
 
 
-def enforce_stored_guards(request: Allowing, manifest: Manifest, failure: JitcostError) -> None:
-    """A build that has lost a whole mitigation cannot be verified or measured. It is a bad commit all the same."""
-    if manifest.guards and (guards := with_allowances(request, cast(Guards, manifest.guards)))["lost"]:
-        lines = [f"The workload was not finished: {failure}", f"FAIL: {_guard_tables.alarm(guards)}"]
-        terminal.show([_guard_tables.differences(guards)], lines, on=terminal.console(stderr=True))
-        sys.exit(EXIT_GATE)
+def keep(store: Store, verdict: Verdict) -> None:
+    store.update(verdict=cast(Facts, verdict))
 
 
-def change_limits(request: Judging, manifest: Manifest, has_before: bool) -> dict[str, float]:
-    allowances(request)
-    if request.decide and not request.fail_above_change:
-        raise BadInput(f"--decide goes with {OPTION}.")
-    if request.fail_above_change and not has_before:
-        raise BadInput(f"{OPTION} needs something to change from: matrix --against BUILD, or report --baseline DIR.")
-    return limits(request.fail_above_change or [], manifest, OPTION)
+def say(sentences: Sequence[str], *, on_stderr: bool) -> None:
+    """The verdict is the last line. It goes to stderr where stdout holds a document."""
+    terminal.show([], sentences, on=terminal.console(stderr=on_stderr))
 
 
-def gate_words(manifest: Manifest) -> list[str]:
-    """Returns the gate as the command that began a study gave it."""
-    words = list(takewhile(lambda word: word != "--", manifest.command))
-    return [word for before, word in pairwise(words) if word.startswith((OPTION, "--decide")) or before == OPTION]
+def enforce(verdicts: Sequence[Verdict]) -> None:
+    """Exits unless all have passed. One failure fails."""
+    codes = [verdict["exit_code"] for verdict in verdicts if verdict["exit_code"]]
+    if codes:
+        sys.exit(EXIT_GATE if EXIT_GATE in codes else codes[0])
 
 
-def require_gate(request: Judging, stored: Manifest) -> None:
-    """Without it, a resumed study would exit 0, as if it had passed."""
-    if (words := gate_words(stored)) and not request.fail_above_change:
-        raise BadInput(f"this study has a gate. Give it again: {shlex.join(words)}")
-
-
-def judged(request: Judging, summary: Summary, manifest: Manifest) -> Summary:
-    if guards := summary.get("guards"):
-        summary = {**summary, "guards": with_allowances(request, guards)}
-    if not (found := change_limits(request, manifest, "change" in summary)):
-        return summary
-    if lacking := found.keys() - {each["arm"] for each in summary["cost_change"]}:
-        raise BadInput(f"the baseline's study has no arm {lacking.pop()}, so its change cannot be gated.")
-    return {**summary, "gates": verdict.judge(summary, found, request.decide)}
-
-
-def exit_code(summary: Summary) -> int:
-    if not (decisive := verdict.overall(summary)):
-        return 0
-    return {"pass": 0, "fail": EXIT_GATE}.get(decisive["by_estimate"] or decisive["outcome"], EXIT_UNSURE)
-
-
-def enforce_change(request: Judging, summary: Summary) -> None:
-    if request.json:
-        terminal.show([], verdict.gate_lines(summary), on=terminal.console(stderr=True))
-    if code := exit_code(summary):
-        sys.exit(code)
+def end_with(verdict: Verdict, *, on_stderr: bool) -> None:
+    say([verdict["sentence"]], on_stderr=on_stderr)
+    enforce([verdict])

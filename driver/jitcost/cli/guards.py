@@ -19,10 +19,11 @@ from jitcost.run import against
 from jitcost.run.plan import Plan, prepare
 from jitcost.study.mitigations import ALL_JIT
 from jitcost.study.model import Study
-from jitstats import _guard_tables, _guards, tables, terminal
+from jitstats import _guard_tables, _guards, gate, tables, terminal
 from jitstats._guards import Guards
-from jitstats.format import Facts
+from jitstats.format import Facts, Limits
 from jitstats.store import Store
+from jitstats.warnings import builds
 
 #: No rate is estimated from the exact counts, so they need no more windows than this.
 _WINDOWS = 2
@@ -46,21 +47,23 @@ def _plan(given: Study, surveyor: Surveyor) -> Plan:
 def _probed(plan: Plan, tell: Listener) -> Guards:
     found = guards.of_plan(plan, tell)
     assert found
-    found["warnings"] += map(str, plan.warnings)
+    notices = plan.manifest([]).warnings
     if len({(arm.engine.fingerprint.sha256, repr(arm.settings)) for arm in plan.arms}) < len(plan.arms):
-        found["warnings"].insert(0, "Both sides are the same build, with the same settings. Was it rebuilt?")
-    return found
+        notices.insert(0, builds.SAME_BUILD())
+    return _guards.with_warnings(found, notices)
 
 
-def _show(request: Request, found: Guards) -> None:
-    """Exits with the gate's code, unless that is 0."""
-    found = gates.with_allowances(request, found)
+def _show(request: Request, found: Guards, limits: Limits) -> None:
+    """Given a parent, it ends with the gate's verdict."""
+    found = _guards.as_allowed(found, limits.allow_lost)
+    verdict = gate.judge(found, limits) if found["parent"] else None
     if request.json:
-        print_json(found)
+        print_json({**found, "verdict": verdict})
         showing.warn(*found["warnings"])
     else:
         terminal.show(_guard_tables.tables(found), [*_guard_tables.remarks(found), _guard_tables.answer(found)])
-    gates.enforce_guards(found)
+    if verdict:
+        gates.end_with(verdict, on_stderr=request.json)
 
 
 class _InWorkload(Experiment):
@@ -79,11 +82,21 @@ class _InWorkload(Experiment):
         return study.capturing(_plan(given, surveyor), options, self.resources, install=self.install)
 
     def before(self, plan: Plan, store: Store, tell: Listener) -> None:
+        given = Limits(allow_lost=gates.allowances(self.request))
+        store.update(limits=gates.added_up(store.results.manifest.limits, given), verdict=None, stopped=None)
         if not store.results.manifest.guards:
             store.update(guards=cast(Facts, _probed(plan, tell)))
 
     def failed(self, store: Store, failure: JitcostError) -> None:
-        gates.enforce_stored_guards(self.request, store.results.manifest, failure)
+        """A build that has lost a whole mitigation cannot be verified. It is a bad commit all the same."""
+        manifest = store.results.manifest
+        if not manifest.guards:
+            return
+        verdict = gate.judge(cast(Guards, manifest.guards), manifest.limits)
+        if verdict["outcome"] == "fail":
+            gates.keep(store, verdict)
+            gates.say([f"The workload was not finished: {failure}"], on_stderr=True)
+            gates.end_with(verdict, on_stderr=True)
 
     def show(self, store: Store) -> None:
         study.summarize(store)
@@ -97,10 +110,12 @@ class _InWorkload(Experiment):
             shares.append(guards.of_workload(name, [file for _, file in captured]))
         self.found = _guards.with_workload(cast(Guards, manifest.guards), shares[0], next(iter(shares[1:]), None))
         self.found["out"] = str(store.results.folder)
+        if self.found["parent"] and manifest.ran_to_its_end:
+            gates.keep(store, gate.judge(self.found, manifest.limits))
 
 
 def run_guards(request: Request) -> None:
-    gates.allowances(request)
+    limits = Limits(allow_lost=gates.allowances(request))
     given = stated(request, against=against_of(request))
     if request.allow_lost and not (given.against or request.resume):
         raise BadInput("--allow-lost goes with --against.")
@@ -108,9 +123,9 @@ def run_guards(request: Request) -> None:
         given.select = [ALL_JIT]
     if request.exact or request.resume or given.subtests or "workload" in given.model_fields_set:
         experiment = _InWorkload(request)
-        experiment.conduct(given)
-        assert experiment.found
-        _show(request, experiment.found)
+        store = experiment.conduct(given)
+        assert store and experiment.found
+        _show(request, experiment.found, store.results.manifest.limits)
         return
     if request.out:
         raise BadInput(
@@ -121,4 +136,4 @@ def run_guards(request: Request) -> None:
         plan = _plan(given, surveyor)
         progress.say(*(f"{'Parent' if arm.parent_of else 'Build'}: {arm.engine.heading()}" for arm in plan.arms))
         found = _probed(plan, progress)
-    _show(request, found)
+    _show(request, found, limits)

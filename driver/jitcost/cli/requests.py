@@ -90,7 +90,7 @@ class InEngine(Subtests, Building):
 
 
 class Gating(Printing):
-    fail_above: Texts = option("ARM=PCT", "Exit 3 if its interval is above PCT. Repeatable.", WHERE)
+    fail_above: Texts = option("ARM=PCT", "Exit 3 if it costs more, 125 if unsure. Repeatable.", WHERE)
 
 
 class Allowing(Printing):
@@ -99,7 +99,7 @@ class Allowing(Printing):
 
 class Judging(Allowing):
     fail_above_change: Texts = option("ARM=PCT", "Exit 3 if its cost rose by more, 125 if unsure. Repeatable.", WHERE)
-    decide: bool = switch("--decide", "Where that gate is too wide to tell, exit by the estimate.", WHERE)
+    decide: bool = switch("--decide", "Where that gate is still too wide at the end, exit by the estimate.", WHERE)
 
 
 class Measuring(Gating, Studying):

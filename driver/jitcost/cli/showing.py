@@ -34,14 +34,24 @@ def write_new(files: Mapping[str, bytes], out: Path) -> list[Path]:
     return write(files, out)
 
 
+def _gets_a_review(results: Results, summary: Summary) -> bool:
+    """A review without a verdict replaces none, since an earlier report may have put one there."""
+    if results.manifest.kind != "study":
+        return False
+    if "verdict" in summary:
+        return True
+    review = results.folder / "review.md"
+    has_verdict = review.is_file() and review.read_bytes().startswith(b"**jitcost: ")
+    return "change" in summary and not has_verdict
+
+
 def write_report(results: Results, summary: Summary | None = None) -> list[Path]:
     """The tables are shown even where the page cannot be written."""
     from jitstats.report.exports import FORMATS  # It brings matplotlib, which a refusal should not wait for.
 
     summary = summary or summarize(results)
     try:
-        has_verdict = "change" in summary and results.manifest.kind == "study"
-        review = FORMATS["review"](results, summary) if has_verdict else {}
+        review = FORMATS["review"](results, summary) if _gets_a_review(results, summary) else {}
         return write(FORMATS["html"](results, summary) | review, results.folder)
     except OSError as error:
         warn(f"the report was not written. {from_os(error)}")

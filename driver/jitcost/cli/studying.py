@@ -17,14 +17,14 @@ from jitcost.cli.showing import show_results
 from jitcost.core import defaults, inputs
 from jitcost.core.errors import BadInput, JitcostError
 from jitcost.core.events import Listener
-from jitcost.run import kernel
+from jitcost.run import against, kernel
 from jitcost.run.plan import Plan, prepare
 from jitcost.study.model import CommandSpec, Study
 from jitcost.workloads.base import Workload
 from jitcost.workloads.command import Command
 from jitcost.workloads.micro import Micro
-from jitstats.documents import Summary
-from jitstats.format import Better, Facts
+from jitstats.documents import Summary, Verdict
+from jitstats.format import Better, Facts, Limits
 from jitstats.store import Store
 from jitstats.summary import summarize
 
@@ -35,7 +35,8 @@ class Costs(Experiment):
     request: requests.Measuring
     #: This makes the workload of `exec` or `micro`.
     program: Callable[[Study], Workload] | None = None
-    _summary: Summary | None = None
+    _limits: Limits
+    _verdict: Verdict | None = None
 
     def label(self, plan: Plan) -> str:
         return plan.arms[0].engine.title.lower() if self.command == "matrix" else self.command
@@ -45,14 +46,20 @@ class Costs(Experiment):
 
     def plan(self, study: Study, surveyor: Surveyor) -> Plan:
         plan = self.place(study, surveyor)
-        gates.limits(self.request.fail_above or [], plan.manifest([]))
+        manifest = self.stored or plan.manifest([])
+        asked = gates.asked(self.request, manifest, has_before=bool(plan.study.against))
+        self._limits = gates.added_up(manifest.limits, asked)
         for arm in plan.arms if plan.study.against and plan.study.against.exact else ():
             plan.protocol.workload.require_steps("--exact")
             valgrind.require_possible(arm.engine, plan.protocol.workload.content(plan.protocol.workload.subtests))
-        return _sharpened(plan, self.request) if isinstance(self.request, requests.Judging) else plan
+        if study.subtests:  # A test that is named and fails is refused, and not left out.
+            return plan
+        broken = against.broken_subtests(plan.study, plan.protocol.workload, plan.arms)
+        return replace(plan, warnings=[*plan.warnings, *broken]) if broken else plan
 
     def before(self, plan: Plan, store: Store, tell: Listener) -> None:
         """Where the code cannot be read, the costs still can. A gate then cannot tell."""
+        store.update(limits=self._limits, verdict=None, stopped=None)
         manifest = store.results.manifest
         if not plan.study.against or manifest.guards or "guards" in manifest.unavailable:
             return
@@ -62,27 +69,35 @@ class Costs(Experiment):
             store.update(unavailable=manifest.unavailable | {"guards": str(error)})
 
     def failed(self, store: Store, failure: JitcostError) -> None:
-        if isinstance(self.request, requests.Judging) and self.request.fail_above_change:
-            gates.enforce_stored_guards(self.request, store.results.manifest, failure)
+        """A build that has lost a whole mitigation cannot be verified or measured. It is a bad commit all the same."""
+        if not self._limits.has_arms:
+            return
+        verdict = self._conclude(store)["verdict"]
+        if verdict["outcome"] == "fail":
+            gates.say([f"The workload was not finished: {failure}"], on_stderr=True)
+            gates.end_with(verdict, on_stderr=True)
 
     def after(self, plan: Plan, store: Store, tell: Listener) -> None:
         if plan.study.against and plan.study.against.code:
             add_code_change(plan, store, tell, install=self.install)
 
+    def _conclude(self, store: Store) -> Summary:
+        """Sums the study up, and stores its verdict if it has limits."""
+        summary = summarize(store.results)
+        self._verdict = summary.get("verdict")
+        if self._verdict:
+            gates.keep(store, self._verdict)
+        return summary
+
     def show(self, store: Store) -> None:
-        self._summary = summarize(store.results)
-        if isinstance(self.request, requests.Judging):
-            self._summary = gates.judged(self.request, self._summary, store.results.manifest)
-        show_results(store.results, self.request.json, self._summary)
+        summary = self._conclude(store)
+        show_results(store.results, self.request.json, summary)
 
     def run(self, given: Study, program: Callable[[Study], Workload] | None = None) -> None:
         self.program = program
-        if self.stored and isinstance(self.request, requests.Judging):
-            gates.require_gate(self.request, self.stored)
-        if store := self.conduct(given, dry_run=self.request.dry_run):
-            gates.enforce_costs(self.request.fail_above or [], [store.results])
-            if self._summary and isinstance(self.request, requests.Judging):
-                gates.enforce_change(self.request, self._summary)
+        self.conduct(given, dry_run=self.request.dry_run)
+        if self._verdict:
+            gates.end_with(self._verdict, on_stderr=self.request.json)
 
 
 class _MicroCosts(Costs):
@@ -95,6 +110,7 @@ class _MicroCosts(Costs):
         return super().place(study, surveyor)
 
     def before(self, plan: Plan, store: Store, tell: Listener) -> None:
+        super().before(plan, store, tell)
         if self.request.predictor:  # A resume then does the same.
             store.update(kernel=store.results.manifest.kernel | {"wants_predictor": True})
 
@@ -106,15 +122,6 @@ class _MicroCosts(Costs):
             launch.study = store.results.manifest.identity
         store.add(launches, [])
         store.update(kernel=found.model_dump(exclude_defaults=True) | {"wants_predictor": wanted})
-
-
-def _sharpened(plan: Plan, request: requests.Judging) -> Plan:
-    """With intervals of half the limit, no change passes and a change of twice the limit fails, nearly always."""
-    found = gates.change_limits(request, plan.manifest([]), bool(plan.study.against))
-    if not found or "precision" in plan.study.model_fields_set:
-        return plan
-    precision = min(plan.study.precision, max(min(found.values()) / 2, defaults.FINEST_FOR_A_GATE_PCT))
-    return replace(plan, study=plan.study.model_copy(update={"precision": precision}))
 
 
 def _stated(request: requests.Measuring, rounds: int | None = None, **more: object) -> Study:

@@ -5,8 +5,6 @@ WORKLOAD = "octane"
 #: These never mean a folder of the same name.
 NAMED_WORKLOADS = ("octane", "frames", "speedometer", "jetstream", "speedometer3", "jetstream3")
 PRECISION_PCT = 1.0
-#: A gate on a change narrows the default precision down to this.
-FINEST_FOR_A_GATE_PCT = 0.25
 BUDGET_SECONDS = 30 * 60.0
 RESULTS = "results"
 

@@ -3,15 +3,19 @@
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
+from jitcost import workloads
 from jitcost.arms.arm import Arm
 from jitcost.arms.resolving import Resolver, expand
+from jitcost.arms.session import plain_session
 from jitcost.arms.survey import Surveyor
 from jitcost.core.errors import BadInput
 from jitcost.engines import local
 from jitcost.engines.base import Engine
 from jitcost.study.model import Against, ArmSpec, Study
+from jitcost.workloads.base import Workload
 from jitstats.format import Skipped
 from jitstats.warnings import Notice, builds
 
@@ -105,6 +109,19 @@ def warnings(study: Study, arms: Sequence[Arm]) -> list[Notice]:
     if not unseen:
         return []
     return [builds.UNSEEN_VARIABLES(names=", ".join(unseen))]
+
+
+def broken_subtests(study: Study, workload: Workload, arms: Sequence[Arm]) -> list[Notice]:
+    """Names the tests that a whole suite left out for the patched build, and that the parent runs."""
+    parent = arms[-1].engine
+    if not (study.against and workload.partial) or parent is arms[0].engine:
+        return []
+    in_parent = workloads.create(study.workload, [])
+    in_parent.try_on(partial(plain_session, parent))
+    broken = [name for name in in_parent.subtests if name not in workload.subtests]
+    if not broken:
+        return []
+    return [builds.BROKEN_SUBTESTS(names=", ".join(broken), first=broken[0])]
 
 
 def with_parents(arms: Sequence[Arm]) -> list[list[Arm]]:

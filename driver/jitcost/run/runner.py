@@ -15,7 +15,7 @@ from jitcost.core import interrupts
 from jitcost.core.errors import JitcostError, Unverified
 from jitcost.core.events import Estimated, Listener, Said, Working
 from jitcost.protocols.base import Cell, Measurement, Protocol
-from jitcost.run import against, launching, schedule
+from jitcost.run import against, deciding, launching, schedule
 from jitcost.run.launching import Attempt
 from jitcost.run.plan import Plan
 from jitcost.run.schedule import Schedule
@@ -109,10 +109,13 @@ class Runner:
             return self._has_measured
         return bool(results.rounds) and not (in_block and results.blocks.whole_blocks)
 
+    def _watched(self, results: Results) -> schedule.Watched:
+        return deciding.with_gate(self.plan.watched(results), results)
+
     def _block(self, number: int, before: Results, lane: int = 0) -> Block:
         """Returns that block, with the arms that the results `before` it have not settled."""
         finished = _finished(before)
-        settled = set() if self._schedule.uniform else self._schedule.settled(finished, self.plan.watched(before))
+        settled = set() if self._schedule.uniform else self._schedule.settled(finished, self._watched(before))
         arms = [arm for arm in self.plan.arms_of_round(finished + lane) if (arm.parent_of or arm.name) not in settled]
         return Block(number, arms, self._schedule)
 
@@ -160,7 +163,7 @@ class Runner:
         """Tells how the study stands between blocks, and returns why it has to stop."""
         results, stop = self.store.results, None
         if not (unfinished := self._unfinished()):
-            stop = self._schedule.why_stop(_finished(results), self.plan.watched(results))
+            stop = self._schedule.why_stop(_finished(results), self._watched(results))
         if not stop and self._out_of_time(in_block=False):
             stop = "budget"
         if stop or not unfinished:

@@ -19,7 +19,7 @@ from jitcost.host import machine
 from jitcost.protocols.base import Cell, Protocol
 from jitstats.intervals import Interval
 from jitstats.results import Results
-from jitstats.stopping import MIN_ROUNDS, StoppingRule
+from jitstats.stopping import StoppingRule, enough_rounds
 
 T = TypeVar("T")
 #: The intervals that a study is run to narrow. One that has an arm's name lets that arm leave.
@@ -80,12 +80,8 @@ class Schedule:
         return self.rule.decide(finished, 0, [found or Interval(0) for found in intervals])
 
     def least_blocks(self, name: str) -> int:
-        """Returns the blocks that it takes before the width of that interval is believed.
-
-        SSBD's cost moves with the host from launch to launch. So its error is mostly that of whole blocks, and it
-        needs as many as a study of whole rounds does: fewer agree by chance too often.
-        """
-        return max(self.rule.least, MIN_ROUNDS) if name in self.with_ssbd else self.rule.least
+        """Returns the blocks that it takes before the width of that interval is believed."""
+        return enough_rounds(self.rule.least, differs_in_ssbd=name in self.with_ssbd)
 
     def block_seconds(self, arms: int) -> float:
         """Guesses the time of an average block."""

@@ -1,0 +1,69 @@
+"""Keeps a study with a gate going, within its budget, until the gate can tell.
+
+The verdict is of the 95% interval. Stopping as soon as that one is clear of the limit would give
+chance a try after every round, and pass a cost at the limit far more often than one time in forty.
+So a study ends early only when a stricter interval is clear, and that grows stricter with each look.
+"""
+
+import math
+from typing import cast
+
+from jitcost.run.schedule import Watched
+from jitstats import gate, scrutiny
+from jitstats._guards import Guards
+from jitstats.change import paired
+from jitstats.intervals import Interval
+from jitstats.results import Results
+from jitstats.warnings import samples
+
+#: After n rounds, the stricter interval misses the truth with this chance, over the root of n.
+_MISSES = 0.01
+
+
+def confidence(rounds: int) -> float:
+    """Returns the confidence of the stricter interval after so many rounds."""
+    return 1 - _MISSES / math.sqrt(max(rounds, 1))
+
+
+def _confidence_for(results: Results, arm: str) -> float:
+    return confidence(len(results.blocks.having([arm]).counts))
+
+
+def _strict_intervals(results: Results) -> list[tuple[str, Interval | None, float]]:
+    """Returns the arm, the stricter interval and the limit of each gate."""
+    limits = results.manifest.limits
+    found = []
+    for arm, limit in limits.cost.items():
+        found.append((arm, results.score_loss(arm, _confidence_for(results, arm)), limit))
+    for arm, limit in limits.change.items():
+        found.append((arm, paired.change(results, arm, confidence=_confidence_for(results, arm)), limit))
+    return found
+
+
+def _guards_decide(results: Results) -> bool:
+    manifest = results.manifest
+    if not manifest.guards:
+        return "guards" in manifest.unavailable
+    return gate.judge(cast(Guards, manifest.guards), manifest.limits)["outcome"] != "pass"
+
+
+def _undecided(results: Results) -> set[str]:
+    """Returns the arms of which more rounds could let the gate tell."""
+    unfit = [notice for notice in scrutiny.notices(results) if notice.unfit]
+    controls = [str(notice.values["arm"]) for notice in unfit if notice.kind is samples.CONTROL_MISSES]
+    if len(unfit) > len(controls) or _guards_decide(results):
+        return set()
+    undecided = set()
+    for arm, interval, limit in _strict_intervals(results):
+        if not interval or interval.contains(limit):
+            undecided.add(arm)
+        elif interval.estimate > limit:  # One failure decides, whatever the other arms cost.
+            return set(controls)
+    return undecided.union(controls)
+
+
+def with_gate(watched: Watched, results: Results) -> Watched:
+    """Returns the intervals that a study is run to narrow. An undecided arm has none, so it goes on."""
+    if not results.manifest.limits.has_arms:
+        return watched
+    return {**watched, **dict.fromkeys(_undecided(results))}

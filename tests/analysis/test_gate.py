@@ -1,0 +1,171 @@
+"""What the gate makes of results that are close to the limit, rough or unfit."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+import jitstats
+from helpers import synthetic
+from jitstats import gate, tables
+from jitstats.change import stored
+from jitstats.format import Limits, Manifest
+from jitstats.report.exports import FORMATS
+from jitstats.store import Store
+from jitstats.summary import summarize
+from jitstats.warnings import Kind, Notice
+
+LOSSES = {"none": 0, "all-jit": 10}
+
+
+def verdict(results, limit):
+    return gate.judge(summarize(results), Limits(cost={"all-jit": limit}))
+
+
+def assert_cannot_tell(results, cause, words):
+    """Neither a limit far above the cost nor one far below it gives an answer."""
+    for limit in (2, 50):
+        found = verdict(results, limit)
+        assert (found["outcome"], found["exit_code"], found["cause"]) == ("cannot tell", 125, cause)
+        assert words in found["sentence"]
+        assert ". " not in found["sentence"]
+        assert "; " in found["sentence"], "It says what to do next."
+
+
+@pytest.mark.parametrize(
+    ("noise", "limit", "code", "said"),
+    [
+        (0.01, 5, 3, "above the limit of 5%"),
+        (0.01, 20, 0, "within the limit of 20%"),
+        (0.01, 10, 125, "on both sides of the limit of 10%"),
+        (0.3, 10, 125, "on both sides of the limit of 10%"),
+    ],
+)
+def test_an_interval_that_holds_the_limit_never_passes(tmp_path, noise, limit, code, said):
+    found = verdict(synthetic.study(tmp_path, LOSSES, noise=noise).results, limit)
+    assert (found["exit_code"], said in found["sentence"]) == (code, True)
+
+
+def test_one_failure_fails_and_a_pass_needs_every_limit(tmp_path):
+    summary = summarize(synthetic.study(tmp_path).results)
+    by_limits = {(5, 30): 0, (4, 30): 125, (4, 20): 3, (5, 20): 3}
+    for (index, ssbd), code in by_limits.items():
+        assert gate.judge(summary, Limits(cost={"index": index, "ssbd": ssbd}))["exit_code"] == code
+
+
+def test_a_rough_study_neither_passes_nor_fails(tmp_path):
+    assert_cannot_tell(synthetic.study(tmp_path, LOSSES, rounds=3).results, "rough", "at least 10 rounds")
+
+
+@pytest.mark.parametrize("stopped", [None, "interrupt", "failed"])
+def test_a_study_that_did_not_end_neither_passes_nor_fails(tmp_path, stopped):
+    assert_cannot_tell(synthetic.study(tmp_path, LOSSES, stopped=stopped).results, "unfinished", "--resume")
+
+
+def test_a_control_that_is_far_off_takes_the_figures_and_the_verdict_away(tmp_path):
+    results = synthetic.study(tmp_path, LOSSES | {"control": 23}).results
+    assert_cannot_tell(results, "control_off", "control is the baseline again")
+    summary = summarize(results)
+    assert not any(arm[key] for arm in summary["arms"] for key in ("score_loss_pct", "added_pct", "subtests"))
+    assert tables.answer(summary).startswith("No cost is given, because control is the baseline again")
+    assert b"withheld" in FORMATS["html"](results, summary)["report.html"]
+
+
+def test_a_control_that_may_be_off_by_chance_leaves_the_figures(tmp_path):
+    results = synthetic.study(tmp_path, LOSSES | {"control": 1.6}).results
+    assert_cannot_tell(results, "control_misses", "may be chance")
+    assert summarize(results)["arms"][1]["score_loss_pct"]["estimate"] == pytest.approx(10, abs=1)
+
+
+@pytest.mark.parametrize(("flag", "words"), [("hidden", "the page was hidden"), ("unsteady", "its work changes")])
+def test_one_hidden_or_unsteady_sample_makes_a_study_unfit(tmp_path, flag, words):
+    results = synthetic.study(tmp_path, LOSSES).results
+    results.sample_rows[5].flags = [flag]
+    assert_cannot_tell(results, flag, words)
+
+
+def test_a_busy_machine_leaves_a_paired_study_fit(tmp_path):
+    results = synthetic.study(tmp_path, LOSSES).results
+    results.sample_rows[5].flags = ["disturbed"]
+    assert verdict(results, 50)["outcome"] == "pass"
+
+
+@pytest.mark.parametrize(
+    ("sentence", "cause", "words"),
+    [
+        (
+            "/obj/js is a special build (debug, asan). Its costs are not those of a shipped one.",
+            "special_build",
+            "/obj/js is a special build (debug, asan)",
+        ),
+        (
+            "Nothing shows that the parent obeys A, B. If it does not, no change can be seen.",
+            "unseen_variables",
+            "the parent obeys A, B",
+        ),
+    ],
+)
+def test_a_sentence_that_an_older_format_stored_makes_it_unfit(tmp_path, sentence, cause, words):
+    synthetic.study(tmp_path, LOSSES)
+    synthetic.as_format_3(tmp_path)
+    assert verdict(jitstats.load(tmp_path), 50)["outcome"] == "pass"
+    synthetic.rewrite_manifest(tmp_path, warnings=[sentence])
+    assert_cannot_tell(jitstats.load(tmp_path), cause, words)
+
+
+@pytest.mark.parametrize(
+    ("sentence", "unfit"),
+    [
+        ("Octane 2 has no wasm, so wasm-bounds has nothing to act on. Its figure is only noise.", True),
+        ("Your shell's {X} did not reach the engine. Pass one on with --env NAME=VALUE.", False),
+    ],
+)
+def test_any_other_stored_sentence_keeps_its_words(sentence, unfit):
+    [warning] = Manifest.model_validate(synthetic.manifest().model_dump() | {"warnings": [sentence]}).warnings
+    assert (str(warning).startswith(sentence), warning.unfit) == (True, unfit)
+
+
+def test_the_limits_of_an_older_folder_come_from_its_command(tmp_path):
+    folder = shutil.copytree(Path(__file__).with_name("fixtures") / "format-3", tmp_path / "old")
+    assert "verdict" not in summarize(jitstats.load(folder))
+    synthetic.rewrite_manifest(folder, command=["matrix", "--fail-above", "INDEX=2,5 %", "--", "--fail-above=x"])
+    found = summarize(jitstats.load(folder))["verdict"]
+    assert (found["limits"]["cost"], found["outcome"]) == ({"index": 2.5}, "fail")
+
+
+def test_a_new_kind_of_warning_needs_only_its_definition(tmp_path):
+    too_hot = Kind("too_hot", "the CPU reached {degrees} degrees", advice="cool it", unfit=True)
+    synthetic.study(tmp_path, LOSSES, warnings=[too_hot(degrees=99)])
+    summary = summarize(jitstats.load(tmp_path))
+    assert summary["warnings"] == ["The CPU reached 99 degrees. Cool it."]
+    assert summary["warning_details"] == [{"code": "too_hot", "values": {"degrees": 99}, "unfit": True}]
+    assert verdict(jitstats.load(tmp_path), 50)["sentence"] == "Cannot tell: the CPU reached 99 degrees; cool it."
+
+
+def test_an_unfit_warning_of_a_later_release_stops_the_gate(tmp_path):
+    results = synthetic.study(tmp_path, LOSSES, warnings=[Notice(code="later", unfit=True)]).results
+    assert verdict(results, 50)["cause"] == "later"
+
+
+def without_mitigations(store):
+    arms = [arm.model_copy(update={"mitigations": []}) for arm in store.results.manifest.arms]
+    store.update(arms=arms)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (Store.update, None),
+        (without_mitigations, "other_mitigations"),
+        (lambda store: store.update(format=3), "other_method"),
+        (lambda store: store.update(stopped="interrupt"), "unfinished_baseline"),
+        (lambda store: store.update(warnings=[Notice(code="later", unfit=True)]), "later"),
+    ],
+)
+def test_a_stored_baseline_has_to_be_fit_and_alike(tmp_path, change, cause):
+    before = synthetic.study(tmp_path / "before", LOSSES)
+    after = synthetic.study(tmp_path / "after", LOSSES, seed=2).results
+    change(before)
+    summary = stored.since(before.results, after, summarize(after))
+    found = gate.judge(summary, Limits(change={"all-jit": 9}, decide=True))
+    assert (found["cause"], found["exit_code"]) == (cause, 125 if cause else 0)

@@ -1,0 +1,145 @@
+"""A live study under a gate, on the scripted engine: how long it goes on, and what is stored."""
+
+import json
+import math
+import os
+from collections import Counter
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import jitstats
+from helpers import synthetic
+from helpers.fake import true_loss
+from helpers.in_process import command_in
+from jitcost.run import deciding
+from jitcost.run.runner import Runner
+from jitstats.format import Limits
+from jitstats.store import Store
+from jitstats.summary import summarize
+from jitstats.warnings import builds
+
+ALL = true_loss("index", "object", "string")
+FAKE = ("matrix", "--browser", "fake", "--workload", "fake", "--arms", "none,all-jit", "--out", "out")
+STUDIES = int(os.environ.get("JITCOST_STUDIES", 20))
+
+
+def gated(world, folder, limits, seed=1, warnings=(), **options):
+    chance = np.random.default_rng(seed)
+    world.noise = lambda page: chance.normal(0, 0.01)
+    plan = world.plan(**{"select": ["none", "all-jit"], "seed": seed} | options)
+    store = Store.create(folder, plan.manifest([]))
+    store.update(limits=limits, warnings=list(warnings))
+    Runner(plan, store, lambda event: None, lambda: world.now).run()
+    return store.results
+
+
+def test_a_study_goes_on_until_it_can_tell_and_only_the_gated_arm_stays(world, tmp_path):
+    arms = ["none", "index", "all-jit"]
+    plain = gated(world, tmp_path / "plain", Limits(), select=arms)
+    assert plain.score_loss("all-jit").contains(ALL + 0.4)
+    results = gated(world, tmp_path / "gated", Limits(cost={"all-jit": ALL + 0.4}), select=arms)
+    rounds = results.samples.groupby("arm")["round"].max()
+    without_gate = plain.samples.groupby("arm")["round"].max()
+    assert rounds["all-jit"] > without_gate["all-jit"]
+    assert rounds["index"] == without_gate["index"]
+    assert (summarize(results)["verdict"]["outcome"], results.manifest.stopped) == ("pass", "precision")
+
+
+def test_a_cost_at_its_limit_ends_with_the_budget(world, tmp_path):
+    summary = summarize(gated(world, tmp_path, Limits(cost={"all-jit": ALL}), budget="60s"))
+    assert (summary["stopped"], summary["verdict"]["cause"]) == ("budget", "too wide")
+
+
+def test_a_study_that_is_unfit_does_not_go_on_for_its_gate(world, tmp_path):
+    debug = builds.SPECIAL_BUILD(binary="js", traits="debug")
+    summary = summarize(gated(world, tmp_path, Limits(cost={"all-jit": ALL}), warnings=[debug]))
+    assert (summary["stopped"], summary["verdict"]["cause"]) == ("precision", "special_build")
+
+
+def test_a_build_against_itself_passes_a_limit_of_two_points(world, tmp_path):
+    limits = Limits(change={"all-jit": 2})
+    studies = [gated(world, tmp_path / str(seed), limits, seed, against={}) for seed in range(10)]
+    assert [summarize(results)["verdict"]["outcome"] for results in studies] == ["pass"] * 10
+
+
+def test_repeated_looks_at_a_cost_on_its_limit_seldom_pass_or_fail(world, tmp_path):
+    """Every verdict here but "cannot tell" is chance. JITCOST_STUDIES makes it a measurement."""
+    limits = Limits(cost={"all-jit": ALL})
+    outcomes = Counter(
+        summarize(gated(world, tmp_path / str(seed), limits, seed, budget="60s"))["verdict"]["outcome"]
+        for seed in range(STUDIES)
+    )
+    print(f"\n{dict(outcomes)}")
+    assert max(outcomes["pass"], outcomes["fail"]) / STUDIES <= 0.05 + 2 * math.sqrt(0.05 * 0.95 / STUDIES)
+
+
+@pytest.mark.parametrize("most_rounds", [30, 1000])
+def test_the_stricter_interval_keeps_false_passes_under_one_in_twenty(most_rounds):
+    """This is the rule alone, on normal rounds whose mean is the limit, with a look after each."""
+    rounds = np.arange(1, most_rounds + 1)
+    values = np.random.default_rng(1).normal(size=(4000, most_rounds))
+    means = values.cumsum(axis=1) / rounds
+    squares = (values**2).cumsum(axis=1) - rounds * means**2
+    looks = rounds[2:]
+    scores = means[:, 2:] / np.sqrt(squares[:, 2:] / (looks - 1) / looks)
+    needed = stats.t.ppf([(1 + deciding.confidence(number)) / 2 for number in looks], looks - 1)
+    needed[-1] = stats.t.ppf(0.975, most_rounds - 1)
+    is_clear = np.abs(scores) > needed
+    first = scores[np.arange(len(scores)), is_clear.argmax(axis=1)]
+    passes = np.mean(is_clear.any(axis=1) & (first < 0))
+    print(f"\n{passes:.1%} pass within {most_rounds} rounds")
+    assert 0.02 < passes < 0.05
+
+
+def test_an_arm_with_ssbd_is_rough_for_as_long_as_it_would_have_to_stay(world, tmp_path):
+    schedule = world.plan(select=["none", "ssbd"]).schedule
+    needed = schedule.least_blocks("ssbd")
+    world.fail(len(schedule.cells(1)) * (needed - 1) + 1, error=KeyboardInterrupt())
+    summary = summarize(world.run(tmp_path / "out", select=["none", "ssbd"]))
+    assert (summary["rounds"], summary["rounds_needed"], summary["rough"]) == (needed - 1, needed, True)
+    assert not summarize(world.run(tmp_path / "out", select=["none", "ssbd"]))["rough"]
+
+
+@pytest.fixture
+def run(world, tmp_path, monkeypatch, capsys):
+    return command_in(tmp_path, monkeypatch, capsys)
+
+
+def test_reading_keeps_the_data_and_the_verdict_of_a_failed_gate(run, tmp_path):
+    done = run(*FAKE, "--against-env", "INDEX=false", "--no-code", "--fail-above-change", "all-jit=1")
+    sentence = done.out.splitlines()[-1]
+    assert (done.code, sentence.startswith("Fail: the cost of all-jit changed by +3.")) == (3, True)
+    stored = {file: file.read_bytes() for file in (tmp_path / "out").iterdir() if file.suffix != ".html"}
+    assert stored[tmp_path / "out/review.md"].startswith(b"**jitcost: fail")
+
+    read = run("report", "out", "--json")
+    assert (read.code, json.loads(read.out)["verdict"]["sentence"]) == (0, sentence)
+    other = run("report", "out", "--format", "review", "--fail-above-change", "all-jit=9")
+    assert (other.code, other.out.startswith("**jitcost: pass")) == (0, True)
+    assert stored == {file: file.read_bytes() for file in stored}
+    assert sentence in (tmp_path / "out/report.html").read_text()
+
+
+def test_a_review_that_report_gave_a_verdict_is_not_replaced_by_one_without(world, run, tmp_path):
+    world.run(tmp_path / "out", against={"env": {"INDEX": "false"}})
+    assert run("report", "out", "--fail-above-change", "all-jit=1").code == 3
+    assert run("report", "out").code == 0
+    assert (tmp_path / "out/review.md").read_text().startswith("**jitcost: fail")
+
+
+def test_a_resumed_study_keeps_its_limits(world, run, tmp_path):
+    world.fail(3, error=KeyboardInterrupt())
+    assert run(*FAKE, "--fail-above", "all-jit=2").code == 130
+    assert jitstats.load(tmp_path / "out").manifest.verdict["cause"] == "unfinished"
+    assert run("matrix", "--resume", "--out", "out").code == 3
+    assert jitstats.load(tmp_path / "out").manifest.verdict["outcome"] == "fail"
+
+
+def test_of_several_folders_one_failure_fails(run, tmp_path):
+    for name, loss in (("a", 9), ("b", 13), ("c", 11)):
+        synthetic.study(tmp_path / name, {"none": 0, "all-jit": loss})
+    done = run("report", "a", "c", "b", "--format", "csv", "--fail-above", "all-jit=11")
+    outcomes = [line.split(": ")[:2] for line in done.out.splitlines()[-3:]]
+    assert (done.code, outcomes) == (3, [["a", "Pass"], ["c", "Cannot tell"], ["b", "Fail"]])
