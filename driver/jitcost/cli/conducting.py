@@ -95,6 +95,7 @@ class Experiment(ABC):
             began = time.monotonic()
             plan = self.plan(given, surveyor)
             manifest = plan.manifest(repeat_command(plan.study.seed, vars(self.request).get("argv") or []))
+            manifest.home = os.path.expanduser("~")
             folder = self.folder or new_folder(self.label(plan))
             if self.stored:
                 resume.require_same(folder, self.stored, manifest)

@@ -1,6 +1,5 @@
 """`jitcost report`."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import cast
@@ -16,23 +15,13 @@ from jitstats import gate, terminal
 from jitstats._renderers import on_terminal
 from jitstats.change import stored
 from jitstats.documents import Caution, Summary
-from jitstats.explanation.profile import firefox_profile
 from jitstats.format import CAPTURES, FORMAT, CodeChange, Damaged, Limits
 from jitstats.guests import require_times
-from jitstats.report.exports import FORMATS, Files
+from jitstats.report.exports import EXPLANATION_FORMATS, FORMATS, Files
 from jitstats.results import Results
 from jitstats.summary import summarize
 
-
-def _profile(results: Results, summary: Summary) -> dict[str, bytes]:
-    if not results.explanation:
-        raise BadInput(
-            f"{results.folder} has no samples of functions for firefox-profiler. Make a folder with explain."
-        )
-    return {"profile.json": json.dumps(firefox_profile(results.explanation)).encode()}
-
-
-_FORMATS = FORMATS | {"firefox-profiler": _profile}
+_FORMATS = FORMATS | EXPLANATION_FORMATS
 
 
 def _code_change(before: Results, after: Results, arms: Sequence[str]) -> CodeChange:
