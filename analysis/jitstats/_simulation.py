@@ -1,7 +1,7 @@
 """What `simulate` stores, and the document that it makes of that."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from statistics import fmean
 from typing import TYPE_CHECKING, Any, TypedDict
 
@@ -12,15 +12,18 @@ from jitstats._estimator import loss_pct
 from jitstats.documents import Caution
 from jitstats.format import FORMAT, ResultsError
 from jitstats.reading import first_problem
+from jitstats.warnings import Detail, Notice, listed, simulations
 
 if TYPE_CHECKING:
     from jitstats.results import Results
 
 FILE, REGIONS = "simulation.json", "regions.json"
-#: Two arms' regions give no loss below this percentage of the same work, and a warning beyond so many points of growth.
+#: Two arms' regions give no loss below this percentage of the same work, or beyond so many points of growth.
 _SAME_WORK_PCT, _GROWTH_POINTS = 80, 3
 #: A region whose length differs between two arms by more than this factor was not found again.
 _LENGTH_FACTOR = 2
+#: The other regions stand for the work as long as those weigh no more than this.
+_MOST_LOST = 0.05
 
 
 class Stretch(BaseModel):
@@ -125,6 +128,7 @@ class Document(TypedDict):
     standalone: list[str]
     notes: list[str]
     warnings: list[str]
+    warning_details: list[Detail]
 
 
 def stored_regions(results: "Results") -> dict[str, Regions]:
@@ -142,6 +146,14 @@ def stored_regions(results: "Results") -> dict[str, Regions]:
 def _is_lost(region: Region) -> bool:
     lengths = [each.instructions for each in region.traces.values()]
     return max(lengths) > _LENGTH_FACTOR * min(lengths)
+
+
+def _lost_share(own: Regions) -> float:
+    return sum(each.weight for each in own.regions if _is_lost(each))
+
+
+def _stand_for_the_work(own: Regions) -> bool:
+    return not own.differences and _lost_share(own) <= _MOST_LOST
 
 
 def _log_mean(own: Regions, value: Callable[[Region], float | None]) -> float | None:
@@ -181,13 +193,17 @@ def _arm(own: Regions, outcomes: Outcomes, name: str, baseline: str) -> Arm:
 
     cycles = _log_cycles(own, outcomes, name)
     exact_growth = fmean(math.log(each[name] / each[baseline]) for each in own.instructions)
-    has_loss = name != baseline and min(_same_work_pct(own, name), _same_work_pct(own, baseline)) >= _SAME_WORK_PCT
+    exact_pct = 100 * math.expm1(exact_growth)
+    traced_pct = 100 * math.expm1(log_instructions(name) - log_instructions(baseline))
+    is_same_work = min(_same_work_pct(own, name), _same_work_pct(own, baseline)) >= _SAME_WORK_PCT
+    grows_alike = abs(traced_pct - exact_pct) <= _GROWTH_POINTS
+    has_loss = name != baseline and is_same_work and grows_alike and _stand_for_the_work(own)
     return {
         "name": name,
         "simulated_loss_pct": _loss(cycles, _log_cycles(own, outcomes, baseline)) if has_loss else None,
         "simulated_ipc": None if cycles is None else math.exp(log_instructions(name) - cycles),
-        "exact_growth_pct": 100 * math.expm1(exact_growth),
-        "traced_growth_pct": 100 * math.expm1(log_instructions(name) - log_instructions(baseline)),
+        "exact_growth_pct": exact_pct,
+        "traced_growth_pct": traced_pct,
         "same_work_pct": _same_work_pct(own, name),
     }
 
@@ -197,6 +213,9 @@ def _what_if(own: Regions, outcomes: Outcomes, name: str) -> WhatIf:
     found = [outcome for each in stretches if (outcome := outcomes.get((each.file, name)))]
     if len(found) < len(stretches):
         return {"name": name, "simulated_won_pct": None, "guards_per_1000": None, "unavailable": "It is unfinished."}
+    if not _stand_for_the_work(own):
+        reason = "The regions do not stand for the work."
+        return {"name": name, "simulated_won_pct": None, "guards_per_1000": None, "unavailable": reason}
     rates = [1000 * (outcome.guards or 0) / each.instructions for outcome, each in zip(found, stretches, strict=True)]
     rate = fmean(rates, [each.weight for each in own.regions])
     won = _loss(_log_cycles(own, outcomes, own.lead), _log_cycles(own, outcomes, own.lead, name))
@@ -233,28 +252,19 @@ def _region(
     }
 
 
-def _warnings(name: str, own: Regions, arms: Sequence[Arm]) -> list[str]:
-    advice = "Try more --regions."
-    found = (
-        [f"the regions of {name} are unlike its work: {'; '.join(own.differences)}. {advice}"]
-        if own.differences
-        else []
-    )
-    if lost := sum(each.weight for each in own.regions if _is_lost(each)):
-        found.append(f"in {name}, regions for {lost:.1%} of the work were not found in every arm, and are left out.")
+def _warnings(name: str, own: Regions, arms: Sequence[Arm]) -> Iterator[Notice]:
+    if own.differences:
+        yield simulations.UNLIKE_THE_WORK(subtest=name, differences="; ".join(own.differences))
+    if lost := _lost_share(own):
+        kind = simulations.MANY_REGIONS_LOST if lost > _MOST_LOST else simulations.FEW_REGIONS_LOST
+        yield kind(subtest=name, share=lost)
     for arm in arms:
         if arm["same_work_pct"] < _SAME_WORK_PCT:
-            found.append(
-                f"in {name}, only {arm['same_work_pct']:.0f}% of the regions' work lies in the same functions in "
-                f"{arm['name']} as in {own.lead}, so it has no loss. The arms inline or collect differently, or the "
-                "work is not fixed. Time won is of one arm alone, and holds."
-            )
-        if abs(arm["traced_growth_pct"] - arm["exact_growth_pct"]) > _GROWTH_POINTS:
-            found.append(
-                f"in {name}, {arm['name']} executes {arm['exact_growth_pct']:.1f}% more instructions than the "
-                f"baseline, and {arm['traced_growth_pct']:.1f}% more in the regions. {advice}"
-            )
-    return found
+            yield simulations.OTHER_WORK(subtest=name, percent=arm["same_work_pct"], arm=arm["name"], lead=own.lead)
+        exact = arm["exact_growth_pct"]
+        traced = arm["traced_growth_pct"]
+        if abs(traced - exact) > _GROWTH_POINTS:
+            yield simulations.OTHER_GROWTH(subtest=name, arm=arm["name"], exact=exact, traced=traced)
 
 
 def describe(
@@ -262,7 +272,8 @@ def describe(
 ) -> Document:
     """`notes` are those of the capture, with its warnings."""
     manifest, subtests = results.manifest, list[Subtest]()
-    warnings = [str(each) for each in notes if isinstance(each, Caution)]
+    cautions = [each.removeprefix("Warning: ").removesuffix(".") for each in notes if isinstance(each, Caution)]
+    warnings = [simulations.OF_THE_CAPTURE(text=text) for text in cautions]
     for name, own in stored_regions(results).items():
         arms = [_arm(own, outcomes, arm.name, manifest.baseline) for arm in manifest.arms]
         warnings += _warnings(name, own, arms)
@@ -279,7 +290,7 @@ def describe(
         )
     is_unfinished = any(arm["simulated_ipc"] is None for each in subtests for arm in each["arms"])
     if simulator["program"] and is_unfinished:
-        warnings.append("some simulations are unfinished. Go on with simulate --resume.")
+        warnings.append(simulations.UNFINISHED())
     costs = [-math.log1p(-loss / 100) for each in subtests if (loss := each["simulated_loss_pct"]) is not None]
     exported = [name for row in results.verified_rows for name in row.files if name.endswith("/commands.jsonl")]
     return {
@@ -292,5 +303,5 @@ def describe(
         "simulated_loss_pct": loss_pct(fmean(costs)) if len(costs) == len(manifest.workload.subtests) else None,
         "standalone": [str((results.folder / name).parent) for name in exported],
         "notes": [str(each) for each in notes if not isinstance(each, Caution)],
-        "warnings": warnings,
+        **listed(warnings),
     }

@@ -9,6 +9,8 @@ import jitstats
 from helpers import synthetic
 from jitstats import gate, tables
 from jitstats.change import stored
+from jitstats.comparison.document import compare
+from jitstats.comparison.sources import entry_of
 from jitstats.format import Limits, Manifest
 from jitstats.report.exports import FORMATS
 from jitstats.store import Store
@@ -68,6 +70,11 @@ def test_a_control_that_is_far_off_takes_the_figures_and_the_verdict_away(tmp_pa
     summary = summarize(results)
     assert not any(arm[key] for arm in summary["arms"] for key in ("score_loss_pct", "added_pct", "subtests"))
     assert tables.answer(summary).startswith("No cost is given, because control is the baseline again")
+    sound = synthetic.study(tmp_path / "sound", LOSSES | {"control": 0}).results
+    compared = compare([entry_of(sound), entry_of(results)])
+    assert (compared["unpaired"], compared["results"][1]["arms"][1]["score_loss_pct"]) == ([], None)
+    since = stored.since(results, sound, summarize(sound))
+    assert (since["cost_change"][0]["change_pct"], since["change"]["baseline_speed_pct"]) == (None, None)
     assert b"withheld" in FORMATS["html"](results, summary)["report.html"]
 
 

@@ -1,10 +1,18 @@
 import pytest
 
-from jitstats._simulation import Outcome, Region, Regions, Stretch, _arm
+from jitstats._simulation import Outcome, Region, Regions, Stretch, _arm, _warnings
 
 
-@pytest.mark.parametrize(("same_work_pct", "loss"), [(99, pytest.approx(20)), (25, None)])
-def test_arms_that_were_not_seen_to_do_the_same_work_have_no_loss(same_work_pct, loss):
+@pytest.mark.parametrize(
+    ("same_work_pct", "exact", "differences", "codes"),
+    [
+        (99, 1000, [], []),
+        (25, 1000, [], ["regions_of_other_work"]),
+        (99, 910, [], ["regions_grow_otherwise"]),
+        (99, 1000, ["run has 80% and not 20%"], ["regions_unlike_the_work"]),
+    ],
+)
+def test_regions_that_do_not_stand_for_the_same_work_give_no_loss(same_work_pct, exact, differences, codes):
     traces = {
         "none": Stretch(file="none", warm_up=0, instructions=90, same_work_pct=same_work_pct),
         "all-jit": Stretch(file="all-jit", warm_up=0, instructions=100),
@@ -12,14 +20,17 @@ def test_arms_that_were_not_seen_to_do_the_same_work_have_no_loss(same_work_pct,
     regions = Regions(
         lead="all-jit",
         regions=[Region(benchmark=0, weight=1, traces=traces)],
-        instructions=[{"none": 900, "all-jit": 1000}],
+        instructions=[{"none": 900, "all-jit": exact}],
         functions=[],
         classes={},
-        differences=[],
+        differences=differences,
     )
     outcomes = {
         (file, None): Outcome(cycles=cycles, warm_up=0, instructions=traces[file].instructions)
         for file, cycles in (("none", 40), ("all-jit", 50))
     }
     arm = _arm(regions, outcomes, "all-jit", "none")
+    arms = [_arm(regions, outcomes, "none", "none"), arm]
+    assert [notice.code for notice in _warnings("Work", regions, arms)] == codes
+    loss = None if codes else pytest.approx(20)
     assert (arm["simulated_loss_pct"], arm["simulated_ipc"]) == (loss, pytest.approx(2))

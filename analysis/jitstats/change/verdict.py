@@ -44,9 +44,8 @@ def answer(summary: Summary) -> str:
 
 def _is_too_wide(summary: Summary, arm: str, found: Bounds) -> bool:
     """Tells whether an interval that holds zero is wider than its gate or its study asked for."""
-    if any(
-        (gate["arm"], gate["of"], gate["outcome"]) == (arm, "change", "too wide") for gate in summary.get("gates", [])
-    ):
+    of_change = [gate for gate in summary.get("gates", []) if gate["of"] == "change"]
+    if any(gate["arm"] == arm and gate["outcome"] == "too wide" for gate in of_change):
         return True
     return (found["high"] or 0) - (found["low"] or 0) > 2 * summary["precision_pct"]
 

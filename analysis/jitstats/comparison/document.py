@@ -1,6 +1,6 @@
 """The one document that `compare --json` prints and that its tables and page are drawn from."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import astuple
 from pathlib import Path
 from typing import NotRequired, TypedDict
@@ -11,8 +11,8 @@ from jitstats.comparison import _published, trend, unpaired
 from jitstats.comparison.entry import Entry, Series
 from jitstats.documents import ArmLoss, Counts
 from jitstats.format import FORMAT, Facts
+from jitstats.warnings import Detail, Notice, comparisons, listed
 
-_MIXED_COLLECTORS = "The collector was pinned in only some of these, so they did not measure the same work."
 _Between = TypedDict("_Between", {"from": str, "to": str, "of": str})
 _Counted = TypedDict("_Counted", {"name": str, "unit": str, "n": int, "failures": int})
 
@@ -50,6 +50,7 @@ class Comparison(TypedDict):
     unpaired: list[_Change]
     published: _published.Published | None
     warnings: list[str]
+    warning_details: list[Detail]
     trends: NotRequired[list[trend.Trend]]
     written: NotRequired[list[str]]
 
@@ -92,6 +93,16 @@ def _changes(entries: Sequence[Entry], labels: Sequence[str]) -> list[_Change]:
     return found
 
 
+def _warnings(entries: Sequence[Entry], labels: Sequence[str]) -> Iterator[Notice]:
+    for entry, label in zip(entries, labels, strict=True):
+        yield from entry.warnings
+        for series in entry.series:
+            if series.failures:
+                yield comparisons.FAILED_RUNS(label=label, count=series.failures, name=series.name)
+    if len({str(entry.fields["collector"]) for entry in entries if "collector" in entry.fields}) > 1:
+        yield comparisons.MIXED_COLLECTORS()
+
+
 def compare(entries: Sequence[Entry], by: str | None = None, *, published: bool = False) -> Comparison:
     labels = _labels(entries)
     described: list[Result] = [
@@ -111,7 +122,7 @@ def compare(entries: Sequence[Entry], by: str | None = None, *, published: bool 
     ]
     groups = {group: place for place, group in enumerate(dict.fromkeys(each["group"] for each in described))}
     known = [entry.fields for entry in entries if entry.fields]
-    failed = [(label, series) for entry, label in zip(entries, labels, strict=True) for series in entry.series]
+    warned = listed(_warnings(entries, labels))
     return {
         "format": FORMAT,
         "by": by,
@@ -120,11 +131,6 @@ def compare(entries: Sequence[Entry], by: str | None = None, *, published: bool 
         "unpaired": _changes(entries, labels),
         "trends": trend.trends(entries, labels),
         "published": _published.read() if published else None,
-        "warnings": [warning for entry in entries for warning in entry.warnings]
-        + [_MIXED_COLLECTORS] * (len({str(each["collector"]) for each in known if "collector" in each}) > 1)
-        + [
-            f"{label}: {each.failures} of the runs of {each.name} failed and are left out."
-            for label, each in failed
-            if each.failures
-        ],
+        "warnings": warned["warnings"],
+        "warning_details": warned["warning_details"],
     }

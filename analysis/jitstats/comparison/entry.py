@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from jitstats._pairs import Pairs
 from jitstats.documents import ArmLoss, Counts
 from jitstats.format import Better, Facts
+from jitstats.warnings import Notice
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Entry:
     comparable: tuple[object, ...]
     #: As in a summary, the baseline first.
     arms: list[ArmLoss] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[Notice] = field(default_factory=list)
     #: When it was measured, in ISO 8601.
     created: str = ""
     #: By arm. Emulated guests have these, and neither series nor arms.

@@ -14,6 +14,7 @@ from pydantic import BaseModel, BeforeValidator, Field, ValidationError, model_v
 from jitstats.comparison.entry import Entry, Series
 from jitstats.format import MOST_VALUE, Facts, ResultsError
 from jitstats.reading import first_problem
+from jitstats.warnings import comparisons
 
 MAX_BYTES = 64 << 20
 Seconds = Annotated[float, Field(ge=0, lt=MOST_VALUE, allow_inf_nan=False)]
@@ -93,7 +94,7 @@ def _hyperfine(file: Path, data: _Hyperfine) -> Entry:
         times = [time for time, code in zip(each.times, codes, strict=True) if code == 0]
         series.append(Series(each.name, times, "s", failures=len(codes) - len(times)))
     unknown = any(each.exit_codes is None for each in data.results)
-    warnings = [f"{file} has no exit codes, so a failed run in it cannot be told from a fast one."] * unknown
+    warnings = [comparisons.NO_EXIT_CODES(file=str(file))] if unknown else []
     return Entry(str(file), "hyperfine", {}, _distinct(series), ("hyperfine",), warnings=warnings)
 
 

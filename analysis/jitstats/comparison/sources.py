@@ -1,6 +1,7 @@
 """Reads each source of a comparison."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,9 +10,10 @@ from jitstats import _pairs, absolute, capture_tables, scrutiny, summary
 from jitstats.comparison import imported
 from jitstats.comparison.entry import Entry, Series
 from jitstats.format import Facts, Manifest, ResultsError, flat_machine
-from jitstats.guests import NO_TIMES, counts
+from jitstats.guests import counts
 from jitstats.results import Results, load
 from jitstats.tables import work_title
+from jitstats.warnings import comparisons
 
 
 def _settings(study: Facts) -> str:
@@ -57,7 +59,7 @@ def _of_capture(results: Results) -> Entry:
         raise ResultsError(f"{results.folder} holds an unfinished capture. Leave it out, or resume it.")
     sites = {capture_tables.label(each): each["classes"] for each in document["captures"]}
     pairs, fields = _pairs.of_capture(results), fields_of(results.manifest)
-    warnings = [] if pairs else [f"{results.folder} holds a capture, so it has sites to compare and no cost."]
+    warnings = [] if pairs else [comparisons.ONLY_A_CAPTURE(folder=str(results.folder))]
     return Entry(str(results.folder), "jitcost", fields, [], (), warnings=warnings, sites=sites, pairs=pairs)
 
 
@@ -68,9 +70,11 @@ def entry_of(results: Results) -> Entry:
         return _of_capture(results)
     if not results.rounds:
         raise ResultsError(f"{source} has no finished round. Leave it out, or resume its study.")
+    notices = scrutiny.notices(results)
+    warnings = [notice.of(str(source)) for notice in notices]
     if manifest.emulated:
         counted = {arm.name: counts.of_arm(results, arm.name) for arm in manifest.arms}
-        warnings = [f"{source}: {warning}" for warning in [NO_TIMES, *summary.warnings(results)]]
+        warnings.insert(0, comparisons.EMULATED(folder=str(source)))
         return Entry(str(source), "jitcost", fields_of(manifest), [], (), warnings=warnings, counts=counted)
     example = results.samples[results.samples["metric"] == manifest.metric].iloc[0]
     series, work = [], None
@@ -82,10 +86,11 @@ def entry_of(results: Results) -> Entry:
     fields = fields_of(manifest)
     method = manifest.protocol, manifest.collector, manifest.metric
     comparable = fields["machine"], fields.get("cpu"), *method, manifest.workload.sha256, work
-    shown = scrutiny.fit_to_show(results, scrutiny.notices(results))
+    shown = scrutiny.fit_to_show(results, notices)
+    if shown.is_withheld:
+        series = [replace(each, values=[]) for each in series]
     arms = [summary.losses(shown, arm) for arm in manifest.own_arms]
-    rough = f"{source} is rough: it stopped after {results.rounds} rounds, too early for its intervals."
-    warnings = [rough] if summary.is_rough(results) else []
-    warnings += [f"{source}: {warning}" for warning in summary.warnings(results)]
+    if summary.is_rough(results):
+        warnings.insert(0, comparisons.ROUGH(folder=str(source), rounds=results.rounds))
     title = work_title(manifest.workload.name, manifest.workload.subtests, manifest.partial)
     return Entry(str(source), "jitcost", fields, series, comparable, arms, warnings, manifest.created, work=title)

@@ -15,6 +15,7 @@ from jitcost.fleet import parcel, play
 from jitstats import tables, terminal
 from jitstats.comparison.document import Comparison
 from jitstats.documents import Caution
+from jitstats.warnings import comparisons, listed
 from specctl.tree import Tree
 
 
@@ -27,13 +28,13 @@ def _end(
     hosts: Sequence[play.Host], as_json: bool, comparison: Comparison | None = None, written: Sequence[Path] = ()
 ) -> None:
     mixed = len({host.run for host in hosts if host.sound} - {"none"}) > 1
-    warnings = ["These hosts were last started with different studies."] * mixed
+    notices = [comparisons.MIXED_STUDIES()] if mixed else []
     if as_json:
         more = {"comparison": comparison, "written": list(map(str, written))} if comparison else {}
-        print_json({"hosts": list(map(asdict, hosts)), "warnings": warnings, **more})
+        print_json({"hosts": list(map(asdict, hosts)), **listed(notices), **more})
     else:
         rows = [[host.name, host.state, host.detail] for host in hosts]
-        terminal.show([tables.Table("Hosts", ["host", "state", ""], rows, range(0))], map(Caution, warnings))
+        terminal.show([tables.Table("Hosts", ["host", "state", ""], rows, range(0))], map(Caution, notices))
         if comparison:
             compare.show(comparison, written)
     if not all(host.sound for host in hosts):
