@@ -1,6 +1,7 @@
 """Whether a machine lets a process choose its children's speculation state: from its files, or by trying."""
 
 import os
+import re
 import subprocess
 import sys
 from dataclasses import dataclass, replace
@@ -9,6 +10,7 @@ from pathlib import Path
 from specctl import status
 from specctl.control import SSBD, Feature
 
+BARRIER_ALONE = "the barrier (IBPB) alone"
 _PER_TASK = "Mitigation: Speculative Store Bypass disabled via prctl"
 _BOOT_OPTIONS = ("spec_store_bypass_disable", "nospec_store_bypass_disable", "mitigations", "ssbd", "no_stf_barrier")
 
@@ -19,6 +21,16 @@ class Control:
     reason: str
     #: Whether a seccomp filter turns the mitigation on. None if that cannot be told.
     seccomp_implies: bool | None = None
+
+
+@dataclass(frozen=True)
+class BranchControl:
+    """Says which parts of the indirect-branch restriction a task can choose: STIBP, the barrier IBPB, or both."""
+
+    #: These are on in every task.
+    always_on: tuple[str, ...] = ()
+    #: This names the part that a task chooses, unless it chooses both or the kernel does not say.
+    label: str | None = None
 
 
 def _read(file: Path) -> str:
@@ -62,6 +74,18 @@ def judge_ssbd(root: Path = Path("/")) -> Control:
         cause = " The microcode or the hypervisor may not offer SSBD."
     remedy = "Boot with ssbd=kernel to control it." if "ssbd=force" in cause else SSBD.boot_remedy
     return Control(False, f'SSBD is not controllable: the kernel says "{sysfs or thread}".{cause} {remedy}', implies)
+
+
+def branch_control(root: Path = Path("/")) -> BranchControl:
+    """Judges from the spectre_v2 file under `root`. With Intel's enhanced IBRS, that file leaves STIBP out."""
+    said = dict(re.findall(r"\b(IBPB|STIBP): ([\w-]+)", vulnerabilities(root).get("spectre_v2", "")))
+    always_on = tuple(name for name, mode in said.items() if mode in ("always-on", "forced"))
+    chosen = [name for name, mode in said.items() if mode == "conditional"]
+    if chosen == ["IBPB"]:
+        return BranchControl(always_on, BARRIER_ALONE)
+    if chosen == ["STIBP"]:
+        return BranchControl(always_on, "STIBP alone")
+    return BranchControl(always_on)
 
 
 def module_command(module: str) -> list[str]:

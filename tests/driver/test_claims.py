@@ -39,14 +39,14 @@ def test_an_stibp_arm_never_shares_a_core(world):
 def test_a_variable_that_is_dropped_is_named_and_one_that_is_passed_is_recorded(world, monkeypatch):
     monkeypatch.setattr(FakeEngine, "variables", ("JIT_OPTION_",))
     monkeypatch.setenv("JIT_OPTION_x", "1")
-    assert "JIT_OPTION_x did not reach the engine. Pass one on with --env" in world.plan().warnings[0]
+    assert "JIT_OPTION_x did not reach the engine. Pass one on with --env" in str(world.plan().warnings[0])
     plan = world.plan(env={"JIT_OPTION_x": "1"})
     assert (plan.warnings, plan.manifest([]).arms[0].settings["env"]) == ([], {"JIT_OPTION_x": "1"})
 
 
 def test_a_cpu_quota_is_named(world, monkeypatch):
     monkeypatch.setattr(machine, "cpu_quota", lambda: 0.5)
-    assert "quota of 0.5 CPUs" in world.plan().warnings[0]
+    assert "quota of 0.5 CPUs" in str(world.plan().warnings[0])
 
 
 @pytest.mark.parametrize(("growth", "flagged"), [(1, False), (4, True)])

@@ -5,7 +5,7 @@ from jitasm.jitdump import Blob
 from jitasm.sampling import CodeMap, Sample
 from jitasm.trace import Counted, Object
 from jitcost.bench import counts
-from jitcost.capture import exact, valgrind
+from jitcost.capture import exact, trace, valgrind
 from jitcost.core.errors import BadInput
 from jitcost.explain import loads
 
@@ -48,7 +48,7 @@ def test_a_trace_that_cannot_be_written_is_refused_at_once(tmp_path, name, said)
     for old in ("old.xz", "map.map.csv"):
         (tmp_path / old).touch()
     with pytest.raises(BadInput, match=said):
-        exact.require_writable(tmp_path / name)
+        trace.require_writable(tmp_path / name)
 
 
 def test_a_load_gets_the_samples_after_it_but_only_if_every_process_has_it():

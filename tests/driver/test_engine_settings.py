@@ -45,6 +45,21 @@ def test_a_stock_arm_sets_nothing():
     assert prefs.configure(asked(stock=True), FIREFOX, CURRENT).settings.prefs == {}
 
 
+@pytest.mark.parametrize("arm", [asked("index", stock=True), asked(own={INDEX: True}, stock=True)])
+def test_a_stock_arm_that_adds_one_mitigation_gets_no_other(arm):
+    made = prefs.configure(arm, FIREFOX, CURRENT)
+    assert made.settings.prefs == {name: name == INDEX for name in CURRENT if name != "n"}
+
+
+@pytest.mark.parametrize(
+    ("arm", "message"),
+    [(asked(own={ISOLATED: False}), "Add stock = true"), (asked("index", own={ISOLATED: True}), "off again")],
+)
+def test_an_arms_own_pref_that_leaves_its_mitigations_off_is_refused(arm, message):
+    with pytest.raises(BadInput, match=message):
+        prefs.configure(arm, FIREFOX, CURRENT)
+
+
 @pytest.mark.parametrize(
     ("common", "message"),
     [

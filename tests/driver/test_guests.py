@@ -125,8 +125,17 @@ def test_all_ignored_options_are_named_at_once_with_the_line_that_works(guests):
 def test_a_guest_under_kvm_that_disagrees_with_its_host_is_warned_of(guests, monkeypatch):
     monkeypatch.setattr("specctl.host.vulnerabilities", lambda *_: {"meltdown": "Not affected", "mds": "Vulnerable"})
     warnings = guests.micro("--rounds", 1, "--cpus", 1)["warnings"]
-    assert any("whether this CPU is affected by meltdown. " in each for each in warnings)
+    assert any("whether this CPU is affected by meltdown, " in each for each in warnings)
     assert "host,migratable=off" in guests.qemu.accelerator.arguments
+
+
+@pytest.mark.parametrize("line", ["nosmt", "mitigations=auto,nosmt"])
+def test_nosmt_is_skipped_since_a_guest_has_no_sibling_threads(guests, line):
+    summary = guests.micro("--emulate", "--append", "", "--append", line, "--append", "pti=off")
+    assert [arm["name"] for arm in summary["arms"]] == ["default", "pti=off"]
+    assert [(arm["name"], "no sibling" in arm["reason"]) for arm in summary["skipped"]] == [(line, True)]
+    with pytest.raises(BadInput, match="no sibling"):
+        guests.micro("--emulate", "--append", line, "--append", "")
 
 
 def test_maxcpus_is_refused_since_a_guest_would_undo_it(guests):

@@ -10,6 +10,7 @@ import pytest
 import jitstats
 from helpers.cli import BRIEFLY
 from jitasm.execution.champsim import RECORD
+from jitasm.traces import read_trace
 from jitstats import capture_tables
 
 #: Most instructions and all index masks are in gather, and much of the time is in roots.
@@ -27,6 +28,15 @@ function roots() {
 function run() {
   with ({}) {}
   return gather() + roots();
+}
+"""
+#: A trace of the beginning would hold only the first loop, which has no guards.
+PHASES = """const order = new Int32Array(1024).map((_, i) => (i * 7) % 1024);
+function run() {
+  let x = 1;
+  for (let i = 0; i < 200000; i++) x = (x * 3 + i) | 0;
+  for (let i = 0; i < 100000; i++) x = (x + order[order[i & 1023]]) | 0;
+  return x;
 }
 """
 #: Each store's address comes from a load, and the load after it needs nothing from that store.
@@ -66,15 +76,25 @@ def test_firefox_s_counts_are_those_of_the_source_and_its_trace_agrees_with_them
     with (brief.folder / found["trace"]["map"]).open() as rows:
         masking = [int(row["start"], 16) for row in csv.DictReader(rows) if row["class"] == "index"]
     assert len(records) == found["trace"]["instructions"] == 100_000
-    assert (found["trace"]["marks"][0], found["trace"]["marks"][-1]["record"] < 100_000) == (FIRST_MARK, True)
+    assert (found["trace"]["marks"][0]["record"], found["trace"]["marks"][-1]["record"] < 100_000) == (0, True)
     # A JIT has shorter code for addresses that fit in 32 bits, and natively none does.
     read = records["read"][np.isin(records["address"] >> 12, np.array(masking, np.uint64) >> 12)]
     assert read[read > 0].min() >= 1 << 32
-    # The trace begins with the rest of the call that wrote its mark.
-    rate = 1000 * np.isin(records["address"][20_000:], masking).mean()
-    assert rate == pytest.approx(exact["per_1000"]["classes"]["index"], rel=0.1)
+    rate = 1000 * np.isin(records["address"], masking).mean()
+    assert rate == pytest.approx(exact["per_1000"]["classes"]["index"], rel=0.05)
     rows = [cell for table in capture_tables.tables({"captures": [found]}) for row in table.rows for cell in row]
     assert {f"{exact['instructions']:,}", f"{masks:,}"} <= set(rows)
+
+
+@pytest.mark.parametrize(("script", "first_iteration"), [(PHASES, None), (TWO_LOOPS, 0)], ids=["phases", "even"])
+def test_a_trace_is_the_beginning_only_if_that_is_like_the_work(brief, script, first_iteration):
+    options = ("--workload", brief.write("work.js", script), "--trace", "t.gz", "--instructions", 600_000)
+    found = brief.json("asm", "--browser", "spidermonkey", *options)
+    assert found["trace"]["marks"][0] == FIRST_MARK | {"iteration": first_iteration}
+    trace = read_trace(brief.folder / "t.gz")
+    assert len(trace) == 600_000
+    rate = 1000 * (trace.kind == "index").mean()
+    assert rate == pytest.approx(found["exact"]["per_1000"]["classes"]["index"], rel=0.05)
 
 
 def test_explain_finds_the_load_that_waits_for_a_store(brief, ssbd):

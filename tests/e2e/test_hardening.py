@@ -45,16 +45,16 @@ def test_each_effect_shows_in_a_browser_with_its_switch_and_not_without(browser,
                 instance.close()
 
 
-def test_the_study_runs_what_the_build_has_and_says_what_has_nothing_to_act_on(cli, work):
+def test_the_study_runs_what_the_build_has_and_skips_what_has_nothing_to_act_on(cli, work):
     summary = cli.json("matrix", "--browser", "node", "--study", "hardening", *ONCE)
     arms = by_name(summary)
     assert [arms[name]["observed"]["jitless"] for name in ("none", "jitless")] == [False, True]
-    assert [arms[name]["observed"]["wasm_bounds_checks"] for name in ("none", "wasm-bounds")] == [False, True]
-    assert any("has no wasm" in each for each in summary["warnings"])
+    assert "has no wasm" in next(each["reason"] for each in summary["skipped"] if each["name"] == "wasm-bounds")
     work.write_text(f"{WORK} new WebAssembly.Memory({{ initial: 1 }});")
-    plan = cli.json("matrix", "--browser", "node", "--arms", "none,wasm-bounds,jitless", *ONCE, "--dry-run")
+    plan = cli.json("matrix", "--browser", "node", "--arms", "none,wasm-bounds,jitless", *ONCE)
+    assert [arm["observed"]["wasm_bounds_checks"] for arm in plan["arms"]] == [False, True]
     assert [(each["name"], "no WebAssembly" in each["reason"]) for each in plan["skipped"]] == [("jitless", True)]
-    assert not plan["warnings"]
+    assert {each["code"] for each in plan["warning_details"]} <= {"disturbed"}
 
 
 def test_a_switch_that_is_taken_and_does_nothing_gives_no_figure(cli, work):

@@ -25,6 +25,8 @@ class Arm:
     own: Settings = field(default_factory=Settings)
     #: Other arms set these keys. Their values here are read too, so that both sides of a difference are seen.
     watched: Sequence[str] = ()
+    #: These name its own flags and variables whose effect cannot be seen.
+    unverified: Sequence[str] = ()
 
     def capturing(self) -> "Arm":
         """Returns the arm with its code recordable. That can take away the sandbox, and all that it sets."""

@@ -22,6 +22,8 @@ from jitstats.format import State
 _CONTENT = Content([PAGE / "hardening.js"])
 #: These constants are in its hot function, and before and after the load in its wasm.
 _HOT, _BEFORE_LOAD, _AFTER_LOAD = (marker.to_bytes(4, "little") for marker in (0x1C057606, 0x1C057707, 0x1C057808))
+#: With compressed pointers, V8's baseline compiler has the first only as a tagged integer.
+_HOT_TAGGED = (0x1C057606 << 1).to_bytes(4, "little")
 _AROUND_LOAD_BYTES = 64
 _CALLS = 100_000
 #: The optimiser works on another thread, and code is writable while it is being written. So an effect that is wanted
@@ -63,7 +65,7 @@ def checks_bounds(code: bytes) -> bool | None:
 
 def _state(memory: Memory) -> State:
     code = list(_generated_code(memory))
-    hot = [each for each in code if _HOT in each.content]
+    hot = [each for each in code if _HOT in each.content or _HOT_TAGGED in each.content]
     checks = [found for each in code if (found := checks_bounds(each.content)) is not None]
     return {
         "jitless": not hot,

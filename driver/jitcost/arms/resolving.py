@@ -8,7 +8,7 @@ from dataclasses import replace
 from jitcost.arms.arm import Arm
 from jitcost.arms.survey import Surveyor
 from jitcost.core import inputs
-from jitcost.core.errors import BadInput
+from jitcost.core.errors import BadInput, LaunchFailure
 from jitcost.engines.base import ArmRequest, Engine, Settings
 from jitcost.study.mitigations import ALL_JIT, HARDENING, every_mitigation
 from jitcost.study.model import ArmSpec, Study
@@ -50,6 +50,19 @@ def _ssbd_under_filter() -> bool | None:
     return filtered.ssbd
 
 
+def _stibp_notes(found: host.BranchControl, *, is_asked: bool) -> list[str]:
+    """The arm stibp is two things, of which a machine may let a task choose only one."""
+    if is_asked:
+        return [found.label] if found.label else []
+    return [f"under {name}" for name in found.always_on]
+
+
+def _require_kept(spec: ArmSpec, hardening: str, needed: Settings) -> None:
+    for pref, value in needed.prefs.items():
+        if spec.prefs.get(pref, value) != value:
+            raise BadInput(f"arm {spec.name} asks for {hardening}, and sets {pref} against it. Remove one.")
+
+
 class Resolver:
     def __init__(self, study: Study, surveyor: Surveyor, engine: Engine | None = None) -> None:
         """`engine` stands in for the study's browser."""
@@ -88,6 +101,8 @@ class Resolver:
             wanted[name] = True if name in asked else floor
         if wanted["ssbd"] and "ssbd" not in asked:
             notes.append("under SSBD")
+        if "stibp" in self._varied:
+            notes += _stibp_notes(self._surveyor.branch_control, is_asked="stibp" in asked)
         if "ssbd" in asked and self._ssbd_mode == "force":
             wanted["ssbd_status"] = "thread force mitigated"
         if "seccomp" in asked:
@@ -102,23 +117,43 @@ class Resolver:
             wanted["seccomp_filter"] = True
         return modes, wanted, notes
 
-    def _hardening(self, asked: set[str], engine: Engine, *, stock: bool) -> tuple[Settings, State]:
-        """Returns the settings, and the effects to verify. What another arm has is switched off in this one."""
+    def _hardening(self, asked: set[str], engine: Engine, spec: ArmSpec, own: Settings) -> tuple[Settings, State]:
+        """Returns the settings, and the effects to expect. What another arm has is switched off in this one."""
         settings = Settings()
-        wanted: State = {}
+        effects: State = {}
         hidden = {other for name in asked for other in HARDENING[name].hides}
         if both := sorted(asked & hidden):
             raise BadInput(f"{' and '.join(sorted(asked))} cannot go into one arm: {both[0]} would not show in it.")
         for name, entry in HARDENING.items():
-            if name not in asked and (stock or name in hidden or name not in self._varied):
+            if name not in asked and (spec.stock or name in hidden or name not in self._varied):
                 continue
             switch = self._surveyor.switch(engine, name)
-            if not isinstance(switch, str):
-                settings = settings.plus(switch.on if name in asked else switch.off)
-                wanted[entry.observed] = name in asked
+            if isinstance(switch, str):
+                if name in asked:
+                    raise Unavailable(switch)
             elif name in asked:
-                raise Unavailable(switch)
-        return settings, wanted
+                _require_kept(spec, name, switch.on)
+                settings = settings.plus(switch.on)
+                effects[entry.observed] = True
+            elif own.shares_any_of(switch.on):  # The arm's own settings decide.
+                effects[entry.observed] = set(switch.on.in_words()) <= set(own.in_words())
+            else:
+                settings = settings.plus(switch.off)
+                effects[entry.observed] = False
+        return settings, effects
+
+    def _left_open(self, spec: ArmSpec, engine: Engine, settings: Settings, keys: set[str], effects: State) -> State:
+        """Returns the state of those keys. Only a launch can tell what an arm's own settings do to them."""
+        try:
+            plain, *others = self._surveyor.states_under(engine, settings, effects)
+        except LaunchFailure as failure:
+            raise BadInput(f"{engine.title} does not run with the settings of arm {spec.name}: {failure}") from None
+        if differing := sorted(key for key in keys for other in others if other.get(key) != plain.get(key)):
+            raise BadInput(
+                f"the settings of arm {spec.name} switch {', '.join(differing)} only in pages that are not "
+                "cross-origin isolated, and this workload's page is. Name the arm's mitigations in their place."
+            )
+        return {key: plain.get(key) for key in keys}
 
     def arm(self, spec: ArmSpec) -> Arm:
         """Raises Unavailable."""
@@ -136,7 +171,7 @@ class Resolver:
             Settings(self._study.prefs, self._study.flags, self._study.env),
         )
         pinned = self._study.collector == "pinned"
-        switches, effects = self._hardening(hardened, engine, stock=spec.stock)
+        switches, effects = self._hardening(hardened, engine, spec, own)
         of_engine = frozenset(names - of_os - hardened)
         request = ArmRequest(name, of_engine, spec.stock, own.plus(switches), common, self._varied, pinned)
         made = engine.configure(request)
@@ -145,15 +180,26 @@ class Resolver:
         modes, os_wanted, notes = self._os_side(of_os, engine)
         notes += [f"passed on, but not verifiable: {' '.join(made.unchecked)}"] * bool(made.unchecked)
         wanted = (shipped if spec.stock else {}) | made.wanted | os_wanted | effects
-        if "jitless" in hardened and not engine.reports_options:  # There is no code in which to see them off.
+        variables = self._study.env | spec.env
+        if defeating := [key for key, value in variables.items() if made.settings.env.get(key, value) != value]:
+            raise BadInput(f"{defeating[0]} belongs to the arms, and would defeat {name}. Choose them with --arms.")
+        env = {**variables, **made.settings.env}
+        settings = replace(made.settings, env=env, ssbd=modes["ssbd"], stibp=modes["stibp"])
+        left_open = effects.keys() - {HARDENING[each].observed for each in hardened}
+        if spec.stock:
+            left_open |= shipped.keys() - made.wanted.keys()
+        if left_open and own.in_words():
+            wanted |= self._left_open(spec, engine, replace(made.settings, env=env), left_open, effects)
+        if wanted.get("jitless") and not engine.reports_options:  # There is no code in which to see them off.
             wanted = {key: value for key, value in wanted.items() if value or key not in of_jit}
         wanted |= {"program": engine.shipped["program"]} if engine.shipped.get("program") else {}
         if "jit" in engine.shipped and any(wanted.get(key) for key in of_jit):
             wanted["jit"] = True
-        variables = self._study.env | spec.env
-        if defeating := [key for key, value in variables.items() if made.settings.env.get(key, value) != value]:
-            raise BadInput(f"{defeating[0]} belongs to the arms, and would defeat {name}. Choose them with --arms.")
-        notes += [f"variables passed on, but not verifiable: {', '.join(variables)}"] * bool(variables)
+        unseen_variables = [key for key in variables if key not in engine.switches()]
+        if unseen_variables:
+            notes.append(f"variables passed on, but not verifiable: {', '.join(unseen_variables)}")
+        unverified = [flag.partition("=")[0] for flag in made.unchecked if flag in spec.flags]
+        unverified += [key for key in unseen_variables if key in spec.env]
         self.unknown_prefs.update(made.unknown_prefs)
         unknown = [key for key, value in wanted.items() if value is None]
         if unseen := [key for key in unknown if key in of_jit]:
@@ -161,10 +207,9 @@ class Resolver:
         notes += [f"state unknown here: {', '.join(unknown)}"] * bool(unknown)
         wanted = {key: value for key, value in wanted.items() if key not in unknown}
         on = {name for name, entry in engine.mitigations.items() if wanted.get(entry.observed)}
-        env = {**variables, **made.settings.env}
-        settings = replace(made.settings, env=env, ssbd=modes["ssbd"], stibp=modes["stibp"])
+        mitigations = frozenset(on | of_os | hardened)
         return Arm(
-            name, engine, frozenset(on | of_os | hardened), settings, wanted, notes=notes, stock=spec.stock, own=own
+            name, engine, mitigations, settings, wanted, notes=notes, stock=spec.stock, own=own, unverified=unverified
         )
 
     def arms(self, specs: Sequence[ArmSpec], baseline: ArmSpec) -> tuple[list[Arm], list[Skipped]]:

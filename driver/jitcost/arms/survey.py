@@ -53,6 +53,8 @@ class Surveyor(ExitStack):
         self._may_emulate = may_emulate
         #: Those that the user gave to every arm.
         self.flags: Sequence[str] = ()
+        #: Whether the workload's page is cross-origin isolated, which can give it another kind of process.
+        self.is_isolated = False
         self._install, self._timeout = install, timeout
         self._engines: dict[tuple[Maker, str | None, str | None], Engine] = {}
         self._identify = cache(local.identify)
@@ -61,6 +63,10 @@ class Surveyor(ExitStack):
     @cached_property
     def controls(self) -> dict[str, host.Control]:
         return {feature.name: host.probe(feature) for feature in control.FEATURES}
+
+    @cached_property
+    def branch_control(self) -> host.BranchControl:
+        return host.branch_control()
 
     def engine(self, browser: str, binary: str | None = None) -> Engine:
         """`browser` is a name, with or without a version, or the path of a build."""
@@ -84,6 +90,20 @@ class Surveyor(ExitStack):
 
     def native(self, program: str | None) -> Engine:
         return self._survey(Native, None, program)
+
+    def states_under(self, engine: Engine, settings: Settings, effects: State) -> list[State]:
+        """Returns what each kind of page sees under those settings. `effects` is the expected hardening."""
+        with closing(engine.launch(settings)) as instance:
+            try:
+                instance.start()
+                gaps = {} if engine.reports_options else verify.from_code(instance)
+                gaps |= verify.effects(instance, effects)
+                contents = [Content()]
+                if self.is_isolated and engine.is_browser:
+                    contents.append(Content(isolated=True))
+                return [verify.observe(instance, instance.open(content), gaps) for content in contents]
+            except LaunchFailure as failure:
+                raise LaunchFailure(f"{failure}{instance.last_words()}") from None
 
     @cached_property
     def ssbd_is_ignored(self) -> str | None:

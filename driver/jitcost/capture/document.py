@@ -13,11 +13,14 @@ from jitstats.format import CAPTURE_SUMMARY, CAPTURES, MANIFEST, SITES, Observed
 
 
 class Mark(TypedDict):
-    """This iteration of a subtest's benchmark begins at that record. All three count from 0."""
+    """This iteration of a subtest's benchmark begins at that record. All three count from 0.
+
+    The iteration is None where a piece begins inside of one.
+    """
 
     record: int
     benchmark: int
-    iteration: int
+    iteration: int | None
 
 
 class Written(TypedDict):
@@ -31,7 +34,7 @@ class Written(TypedDict):
     instructions: int
     bytes: int
     marks: NotRequired[list[Mark]]
-    #: These say where it is unlike the exact counts.
+    #: These say where it is unlike the exact counts. Only a folder of format 3 has any.
     differences: NotRequired[list[str]]
 
 

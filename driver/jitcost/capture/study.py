@@ -22,8 +22,9 @@ from jitcost.arms.arm import Arm
 from jitcost.arms.session import Session
 from jitcost.capture import document, functions, native, valgrind
 from jitcost.capture.document import Document, OfArm, Written
-from jitcost.capture.exact import Exact, Trace
+from jitcost.capture.exact import Exact
 from jitcost.capture.native import Found
+from jitcost.capture.trace import Trace
 from jitcost.core.errors import BadInput, JitcostError
 from jitcost.core.events import Listener
 from jitcost.core.readings import Reading
@@ -48,7 +49,7 @@ class Options(BaseModel):
     window: int = WINDOW
     #: Each arm and subtest gets this many windows of instructions. With none, the sites get no weights.
     windows: int = 0
-    #: This says whether to count every instruction, or else to step. None counts where that can be done.
+    #: This says whether to count every instruction, or else to step. None is --dynamic, which counts.
     exact: bool | None = None
     #: The last arm's instructions are written to this file.
     trace: str | None = None
@@ -131,16 +132,17 @@ def _counter(plan: Plan, options: Options, resources: ExitStack, install: bool) 
     return Exact(tool, options.windows, Trace(Path(options.trace), options.instructions, plan.arms[-1].name, resources))
 
 
-def with_protocol(plan: Plan, protocol: Capturing, notes: Sequence[str] = ()) -> Plan:
+def with_protocol(plan: Plan, protocol: Capturing) -> Plan:
     """Returns the plan of one block of that protocol."""
     of_engines = dict.fromkeys(note for arm in plan.arms for note in arm.engine.capture_notes())
     study = plan.study.model_copy(update={"rounds": 1, "schedule": "rounds", "lanes": 1, "attribution": False})
-    return Plan(study, plan.arms, plan.skipped, protocol, [*of_engines, *notes], plan.warnings)
+    return Plan(study, plan.arms, plan.skipped, protocol, list(of_engines), plan.warnings)
 
 
 def capturing(plan: Plan, options: Options, resources: ExitStack, *, install: bool = False) -> Plan:
     """Turns the plan of a study into one that captures its arms' code."""
-    workload, exact, notes = plan.protocol.workload, None, []
+    workload = plan.protocol.workload
+    exact = None
     workload.require_steps("asm")
     if options.trace and len(workload.subtests) > 1:
         raise BadInput(f"a trace is of one process, and so of one subtest. Try --subtests {workload.subtests[0]}.")
@@ -150,9 +152,12 @@ def capturing(plan: Plan, options: Options, resources: ExitStack, *, install: bo
         except BadInput as obstacle:
             if options.exact:
                 raise
-            notes.append(Caution(f"These rates are weighted by time, and not by instructions, because {obstacle}"))
-        options = options.model_copy(update={"exact": bool(exact)})
-    return with_protocol(plan, Capturing(workload, options, plan.study.seed or 0, exact), notes)
+            raise BadInput(
+                f"--dynamic counts every instruction, and here it cannot: {obstacle} "
+                "--step samples at random moments, which gives a share of time and no count."
+            ) from None
+        options = options.model_copy(update={"exact": True})
+    return with_protocol(plan, Capturing(workload, options, plan.study.seed or 0, exact))
 
 
 def captured(results: Results, arm: str) -> list[tuple[Sample, Path]]:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import jitstats
 from jitcost.arms.survey import Surveyor
-from jitcost.capture import document, exact, study
+from jitcost.capture import document, study, trace
 from jitcost.capture.study import Options
 from jitcost.cli import asm, showing
 from jitcost.cli.common import stated
@@ -61,7 +61,7 @@ class _Capture(Experiment):
             raise BadInput(f"{self.folder} holds a finished capture, so there is nothing to resume.")
         self._options = Options.model_validate(stored | _asked(request))
         if self._options.trace and "written" not in stored:
-            exact.require_writable(Path(self._options.trace))
+            trace.require_writable(Path(self._options.trace))
         #: A study's folder can take one capture, which shows the code of that study.
         self._joined: Manifest | None = None
         if self.folder and not self.stored and (self.folder / MANIFEST).exists():

@@ -31,6 +31,13 @@ class Control(TypedDict):
     barrier: NotRequired["Barrier"]
 
 
+class Parts(TypedDict):
+    """This says what the arm stibp measures, where that is not both STIBP and the barrier."""
+
+    label: str | None
+    always_on: list[str]
+
+
 class Barrier(TypedDict):
     """This says whether a switch between processes wipes a branch's training under stibp. None is unknown."""
 
@@ -59,6 +66,7 @@ class Diagnosis(TypedDict):
     ssbd: Control
     boot_ladder: list[dict[str, str]]
     stibp: NotRequired[Control]
+    stibp_parts: Parts
     probes: NotRequired[dict[str, Availability]]
     kvm: NotRequired[Availability]
     browsers: NotRequired[list[Browser]]
@@ -67,7 +75,9 @@ class Diagnosis(TypedDict):
 def _diagnosis(facts: Facts, ssbd: host.Control, root: Path) -> Diagnosis:
     rungs = boot.ladder(host.vulnerabilities(root), host.is_arm64(root), host.boot_line(root))
     control = Control(controllable=ssbd.controllable, seccomp_implies_ssbd=ssbd.seccomp_implies, reason=ssbd.reason)
-    return Diagnosis(machine=facts, ssbd=control, boot_ladder=list(map(asdict, rungs)))
+    branches = host.branch_control(root)
+    parts = Parts(label=branches.label, always_on=list(branches.always_on))
+    return Diagnosis(machine=facts, ssbd=control, stibp_parts=parts, boot_ladder=list(map(asdict, rungs)))
 
 
 def of_sysroot(root: Path) -> Diagnosis:
@@ -168,6 +178,9 @@ def _lines(found: Diagnosis) -> Iterator[str]:
         yield _control("Indirect-branch restriction", found["stibp"])
         barrier = found["stibp"]["barrier"]
         yield f"  {_BARRIER[barrier['acts']]} {barrier['reason']}"
+    if label := found["stibp_parts"]["label"]:
+        always_on = "".join(f" {name} is on in the baseline too." for name in found["stibp_parts"]["always_on"])
+        yield f"The arm stibp measures {label} here.{always_on}"
     for name, probe in found.get("probes", {}).items():
         yield f"{name.capitalize()}: " + ("available." if probe["available"] else f"unavailable. {probe['reason']}")
     if kvm := found.get("kvm"):

@@ -33,6 +33,10 @@ class Settings:
         """Returns these settings with the other's prefs and flags too."""
         return replace(self, prefs={**self.prefs, **other.prefs}, flags=[*self.flags, *other.flags])
 
+    def shares_any_of(self, other: "Settings") -> bool:
+        """Tells whether both set one pref, or have one flag."""
+        return bool(self.prefs.keys() & other.prefs.keys() or set(self.flags) & set(other.flags))
+
     def in_words(self) -> list[str]:
         """Returns the prefs, variables and flags as a user would write them."""
         prefs = [f"{name}={json.dumps(value)}" for name, value in self.prefs.items()]

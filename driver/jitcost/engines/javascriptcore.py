@@ -97,6 +97,9 @@ class JavaScriptCore(Engine):
     def launch(self, settings: Settings) -> Instance:
         return JavaScriptCoreInstance(self.binary, settings, self.timeout)
 
+    def switches(self) -> dict[str, str]:
+        return {"GIGACAGE_ENABLED": "gigacage"} if self.mitigations else {}
+
     def configure(self, asked: ArmRequest) -> Configuration:
         require_accepted(self, flags := asked.flags_only(self.title))
         pins = data("javascriptcore")["collector"] if asked.pin_collector else []

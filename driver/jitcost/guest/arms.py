@@ -27,6 +27,7 @@ class ForGuests(Surveyor):
         super().__init__(install=install, timeout=timeout)
         self.controls = {feature.name: host.Control(True, "") for feature in control.FEATURES}
         self.ssbd_is_ignored = None
+        self.branch_control = host.BranchControl(label=host.BARRIER_ALONE)  # A guest has no sibling threads.
 
     def off(self, feature: str) -> str:
         return "keep"

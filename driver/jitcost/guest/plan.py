@@ -1,6 +1,7 @@
 """A study in guests, made ready to run. The command inside is planned as ever, and then crossed with the boots."""
 
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -20,10 +21,14 @@ from jitcost.host import machine
 from jitcost.run.plan import Plan, prepare
 from jitcost.study.model import Study
 from jitcost.workloads.base import Workload
-from jitstats.format import Manifest
+from jitstats.format import Manifest, Skipped
+from jitstats.warnings import Notice, plans
 from specctl import host
 
 _IMMUNE = "Not affected"
+_NO_SIBLINGS = (
+    "A guest has no sibling threads, so nosmt takes none away. Measure it on the machine itself, across a reboot."
+)
 _USUAL_CPUS, _MOST_CPUS = 2, 64
 #: For the kernel, Python and the cache of the host's files, besides what the engines take.
 _WORKER_BYTES = 1 << 30
@@ -77,6 +82,22 @@ def _lines(asked: Guests) -> list[tuple[str, ...]]:
     return lines
 
 
+def _has_nosmt(line: Sequence[str]) -> bool:
+    """It is an option of its own, and a word in the values of others, as in mitigations=auto,nosmt."""
+    return any("nosmt" in re.split("[=,]", option) for option in line)
+
+
+def _measurable(lines: Sequence[tuple[str, ...]]) -> tuple[list[tuple[str, ...]], list[Skipped]]:
+    """Returns the boot lines to measure, and those whose cost would lack that of nosmt."""
+    with_nosmt = [line for line in lines if _has_nosmt(line)]
+    if len(with_nosmt) == len(lines):
+        return list(lines), []
+    if lines[0] in with_nosmt:
+        raise BadInput(f"the baseline, {' '.join(lines[0])}, cannot be run here. {_NO_SIBLINGS}")
+    skipped = [Skipped(name=" ".join(line), reason=_NO_SIBLINGS) for line in with_nosmt]
+    return [line for line in lines if line not in with_nosmt], skipped
+
+
 def _inner_study(study: Study, asked: Guests) -> Study:
     """Where the boots differ, they are the arms, unless the user names others too."""
     if refused := [words for key, words in _REFUSED.items() if getattr(study, key)]:
@@ -115,20 +136,12 @@ def _alike(rungs: Sequence[Rung]) -> list[str]:
     ]
 
 
-def _limits(rungs: Sequence[Rung], inner: Plan, host_states: Mapping[str, str]) -> list[str]:
-    """Warns of what guests on this host's own CPU cannot price. `host_states` are the host's vulnerability files."""
-    found, states = [], rungs[0].seen.vulnerabilities
+def _disagreement(rung: Rung, host_states: Mapping[str, str]) -> list[Notice]:
+    """Warns where a guest on this host's own CPU needs other mitigations. `host_states` are the host's files."""
+    states = rung.seen.vulnerabilities
     shared = sorted(states.keys() & host_states.keys())
-    if differing := [name for name in shared if (states[name] == _IMMUNE) != (host_states[name] == _IMMUNE)]:
-        found.append(
-            f"The guest and its host disagree on whether this CPU is affected by {', '.join(differing)}. "
-            "The guest may pay for a mitigation that the machine itself does not need, or lack one that it does."
-        )
-    if any(arm.wanted.get("stibp") for arm in inner.arms):
-        found.append("A guest has no sibling threads, so stibp prices the barrier at each switch, and not STIBP.")
-    if any("nosmt" in option for rung in rungs for option in rung.boot.options):
-        found.append("A guest has no sibling threads, so nosmt takes none away, and its cost cannot be measured here.")
-    return found
+    differing = [name for name in shared if (states[name] == _IMMUNE) != (host_states[name] == _IMMUNE)]
+    return [plans.GUEST_DISAGREES(names=", ".join(differing))] if differing else []
 
 
 def prepare_guests(
@@ -143,7 +156,8 @@ def prepare_guests(
     """What can be refused without a boot is refused first."""
     chosen = choose_accelerator(emulate=asked.emulate)
     asked = asked.model_copy(update={"cpus": _cpus(asked)})
-    lines, study = _lines(asked), _inner_study(study, asked)
+    lines, without_effect = _measurable(_lines(asked))
+    study = _inner_study(study, asked)
     kernels = Kernel.given(asked.kernels, install=install)
     if len({kernel.fingerprint.sha256 for kernel in kernels}) < len(kernels):
         raise BadInput("one kernel is given twice. Each --kernel is an arm, so they have to differ.")
@@ -158,6 +172,6 @@ def prepare_guests(
     states = [state.wanted(qemu, rung.boot, equipment, rung.seen) for rung in rungs]
     crossed, skipped = arms.cross(list(zip(rungs, states, strict=True)), inner.arms)
     protocol = Boots(qemu, equipment, asked.cpus, inner.protocol, inner.study.protocol or "", inner.study.seed or 0)
-    skipped, notes = [*survey.skipped, *inner.skipped, *skipped], [*inner.notes, *_alike(rungs)]
-    warnings = [*inner.warnings, *([] if asked.emulate else _limits(rungs, inner, host.vulnerabilities()))]
+    skipped, notes = [*without_effect, *survey.skipped, *inner.skipped, *skipped], [*inner.notes, *_alike(rungs)]
+    warnings = [*inner.warnings, *([] if asked.emulate else _disagreement(rungs[0], host.vulnerabilities()))]
     return GuestPlan(inner.study, list(crossed), skipped, protocol, notes, warnings, guests=asked, qemu=qemu)

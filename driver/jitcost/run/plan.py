@@ -37,6 +37,7 @@ from jitstats.format import Manifest, Skipped, WorkloadInfo
 from jitstats.results import Results
 from jitstats.stopping import StoppingRule, least_rounds
 from jitstats.store import Store
+from jitstats.warnings import Notice, builds, plans
 
 #: This runs each cell of another protocol once, in those arms, unless it is stored already.
 RunApart = Callable[[Protocol, Sequence[Arm]], None]
@@ -93,7 +94,7 @@ class Plan:
     skipped: list[Skipped]
     protocol: Protocol
     notes: list[str]
-    warnings: list[str]
+    warnings: list[Notice]
     ladders: Ladders | None = None
     #: The protocol on each lane's cores, if there are several.
     lanes: Sequence[Protocol] = ()
@@ -230,41 +231,51 @@ def _filled_in(study: Study, protocol: str) -> Study:
     return study.model_copy(update=filled)
 
 
-def _warnings(workload: Workload, arms: Sequence[Arm]) -> list[str]:
+def _warnings(workload: Workload, arms: Sequence[Arm], protocol: Protocol) -> list[Notice]:
     """Names what may mislead about a study, as far as that is known before the first cell."""
     engines = list(dict.fromkeys(arm.engine for arm in arms))
     found = workload.cautions({f"{each.title} {each.version}": each.compiles_asm_js for each in engines})
     for each in engines:
         if special := each.shipped.get("special_build"):
-            found.append(f"{each.binary} is a special build ({special}). Its costs are not those of a shipped one.")
+            found.append(builds.SPECIAL_BUILD(binary=str(each.binary), traits=str(special)))
+    for arm in arms:
+        if arm.unverified and not (arm.control or arm.parent_of):
+            found.append(plans.UNVERIFIED_SETTINGS(arm=arm.name, names=", ".join(arm.unverified)))
+        if "jitless" in arm.mitigations and workload.may_use_wasm():
+            found.append(plans.WASM_STILL_COMPILED(arm=arm.name, engine=arm.engine.title))
     passed = {name for arm in arms for name, value in arm.settings.env.items() if os.environ.get(name) == value}
     prefixes = tuple(prefix for each in engines for prefix in each.variables)
     if dropped := sorted(name for name in os.environ.keys() - passed if name.startswith(prefixes)):
-        found.append(f"Your shell's {', '.join(dropped)} did not reach the engine. Pass one on with --env NAME=VALUE.")
-    if (quota := machine.cpu_quota()) and quota < len(os.sched_getaffinity(0)):
-        found.append(f"A cgroup's quota of {quota:g} CPUs can stop the arms at any moment, which adds to wall times.")
+        found.append(plans.DROPPED_VARIABLES(names=", ".join(dropped)))
+    quota = machine.cpu_quota()
+    if quota and quota < len(os.sched_getaffinity(0)):
+        kind = plans.CPU_QUOTA if protocol.metric.endswith("cpu_time") else plans.CPU_QUOTA_IN_FIGURES
+        found.append(kind(cpus=quota))
     return [*found, *workload.warnings]
 
 
-def _of_wasm(workload: Workload, arms: Sequence[Arm]) -> tuple[list[Skipped], list[str]]:
-    """Returns the arms that would take the workload's wasm away, and warnings of hardening that misses its work."""
-    asked = {name for arm in arms for name in arm.mitigations & HARDENING.keys()}
-    if not asked:
-        return [], []
+def _mismatch(workload: Workload, arm: Arm) -> str | None:
+    """Says why an arm's hardening cannot act on the workload, or would take its wasm away."""
+    hardening = arm.mitigations & HARDENING.keys()
+    if not hardening:
+        return None
     if not workload.may_use_wasm():
-        warning = f"{workload.title} has no wasm, so wasm-bounds has nothing to act on. Its figure is only noise."
-        return [], [warning] if "wasm-bounds" in asked else []
-    skipped, warnings = [], []
-    for arm in arms:
-        switches = (arm.engine.switch(HARDENING[name]) for name in arm.mitigations & asked)
-        if any(switch and switch.removes_wasm for switch in switches):
-            reason = f"{arm.engine.title} has no WebAssembly in this arm, and {workload.title} uses it."
-            skipped.append(Skipped(name=arm.name, reason=reason))
-        elif "jitless" in arm.mitigations:
-            warnings.append(f"In {arm.name}, {arm.engine.title} still compiles wasm. Only JavaScript is interpreted.")
-    if skipped and skipped[0].name == arms[0].name:
-        raise BadInput(f"the baseline, {arms[0].name}, cannot be run here. {skipped[0].reason}")
-    return skipped, warnings
+        if "wasm-bounds" in hardening:
+            return f"{workload.title} has no wasm, so wasm-bounds has nothing to act on."
+        return None
+    switches = (arm.engine.switch(HARDENING[name]) for name in hardening)
+    if any(switch and switch.removes_wasm for switch in switches):
+        return f"{arm.engine.title} has no WebAssembly in this arm, and {workload.title} uses it."
+    return None
+
+
+def _fitting(workload: Workload, arms: Sequence[Arm]) -> tuple[list[Arm], list[Skipped]]:
+    """Returns the arms that fit the workload, and the others. An arm goes together with its parent's."""
+    if reason := _mismatch(workload, arms[0]):
+        raise BadInput(f"the baseline, {arms[0].name}, cannot be run here. {reason}")
+    reasons = {arm.parent_of or arm.name: reason for arm in arms if (reason := _mismatch(workload, arm))}
+    kept = [arm for arm in arms if (arm.parent_of or arm.name) not in reasons]
+    return kept, [Skipped(name=name, reason=reason) for name, reason in reasons.items()]
 
 
 def _of_prefs(unknown: Collection[str]) -> list[str]:
@@ -286,6 +297,8 @@ def prepare(study: Study, surveyor: Surveyor, workload: Workload | None = None) 
     study = _filled_in(study, protocol := _protocol_name(study, workload, notes))
     workload.cold = study.cold
     needs_browser = workload.needs_browser or (workload.whole_needs_browser and protocol == "official")
+    content_of = workload.whole_content if protocol == "official" else workload.content
+    surveyor.is_isolated = content_of(workload.subtests).isolated
     lanes = Cores.lanes(study.lanes) if study.lanes > 1 else []
     for spec in study.arms:
         mitigation_names([*spec.mitigations, *spec.each])
@@ -306,18 +319,17 @@ def prepare(study: Study, surveyor: Surveyor, workload: Workload | None = None) 
             raise BadInput(f"{workload.title} needs a browser for {protocol}, and {each.title} is a shell.")
         workload.try_on(partial(plain_session, each))
     study = study.model_copy(update={"subtests": workload.subtests})
-    without_wasm, of_wasm = _of_wasm(workload, arms)
-    arms = [arm for arm in arms if all(arm.name != each.name for each in without_wasm)]
-    skipped = [*skipped, *without_wasm]
+    arms, unfitting = _fitting(workload, arms)
+    skipped = [*skipped, *unfitting]
     ladders = _ladders(arms, baseline, resolver, study.seed or 0) if study.attribution else None
-    warnings, notes = _warnings(workload, arms), notes + _of_prefs(resolver.unknown_prefs)
-    warnings += [*of_wasm, *against.warnings(study, arms)]
+    notes += _of_prefs(resolver.unknown_prefs)
     if protocol == "paired" and len({bool(arm.wanted.get("stibp")) for arm in arms}) > 1:
         if asked_for_paired or lanes:
             raise BadInput(f"{_BARRIERS}, so it cannot share a core. Start a study with --protocol turns.")
         notes.append(f"{_BARRIERS}, so the arms take turns.")
         study = study.model_copy(update={"protocol": (protocol := "turns")})
     made = [PROTOCOLS[protocol](workload, cores) for cores in (None, *lanes)]
+    warnings = [*_warnings(workload, arms, made[0]), *against.warnings(study, arms)]
     if protocol != "official":
         notes += workload.meaning()
     if lanes:

@@ -1,10 +1,9 @@
 """Keeps stretches of what a page executes: candidates for regions in one arm, and the same work in the others."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import IO, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from jitasm.execution import Burst, mark
 from jitasm.execution._mix import Values
 from jitasm.execution._regions import Describer
 from jitasm.execution.stream import Numbers
+from jitcost.capture.spool import Spool
 from jitcost.capture.valgrind import Instrumented, Warm
 
 #: A region is warmed up by this many intervals of its own length.
@@ -38,34 +38,6 @@ class Interval(NamedTuple):
     burst: Burst
 
 
-class Spool:
-    """It keeps intervals in a file, since they take 20 bytes for each instruction. Most addresses in them are 0."""
-
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file, self._places = file, dict[tuple[int, int], int]()
-
-    def keep(self, interval: Interval) -> None:
-        if interval[:2] not in self._places:
-            self._places[interval[:2]] = self._file.seek(0, os.SEEK_END)
-            accesses = interval.burst.accesses.ravel()
-            for array in (interval.burst.path.astype(np.uint32), np.packbits(accesses > 0), accesses[accesses > 0]):
-                np.save(self._file, array)
-
-    def path(self, step: int, number: int) -> Numbers:
-        self._file.seek(self._places[step, number])
-        return np.asarray(np.load(self._file), np.int64)
-
-    def burst(self, step: int, numbers: range, sizes: Numbers) -> Burst:
-        """Returns consecutive intervals as one. `sizes` has the instructions of each block."""
-        paths, accesses = [], []
-        for number in numbers:
-            paths.append(self.path(step, number))
-            accesses.append(np.zeros(2 * sizes[paths[-1]].sum(), np.uint64))
-            is_set = np.unpackbits(np.load(self._file), count=len(accesses[-1])).astype(bool)
-            accesses[-1][is_set] = np.load(self._file)
-        return Burst(np.concatenate(paths), np.concatenate(accesses).reshape(-1, 2), 0, range(0), True)
-
-
 @dataclass
 class Recording:
     """It runs one benchmark's stretch in one page, and counts all of it."""
@@ -77,6 +49,9 @@ class Recording:
     length: int
     instructions: int = 0
     ticks: int = 0
+
+    def keep(self, interval: Interval) -> None:
+        self.spool.keep(interval.step, interval.number, interval.burst)
 
     def _steps(self, warm: Warm) -> Iterator[int]:
         most = min(_MOST_STEPS, warm.iterations, max(warm.instructions // (_INTERVALS_IN_STEP * self.length), 1))
@@ -140,7 +115,7 @@ def gather(recording: Recording, part: int, warm: Warm, seed: int) -> tuple[Valu
             novel *= _NOVELTY_GROWTH
         candidates.append(Candidate(len(signatures) - 1, *interval[:3]))
         for each in recent:
-            recording.spool.keep(each)
+            recording.keep(each)
 
     recording.run(part, warm, take, recent.clear)
     return np.array(signatures), candidates
@@ -166,7 +141,7 @@ def follow(recording: Recording, part: int, warm: Warm, regions: Sequence[Candid
     def begin(region: Candidate, before: int) -> None:
         own = list(recent)[-(WARM_UP_INTERVALS + _margin(region) + before) :]
         for each in own:
-            recording.spool.keep(each)
+            recording.keep(each)
         found[region] = Surroundings(range(own[0].number, own[-1].number + 1), own[0].first_tick)
         last_wanted[region] = own[-1].number + _margin(region) + 1
 
@@ -176,7 +151,7 @@ def follow(recording: Recording, part: int, warm: Warm, regions: Sequence[Candid
             if region not in found and interval.end_tick > region.first_tick:
                 begin(region, 1)
             elif region in found and interval.number <= last_wanted[region]:
-                recording.spool.keep(interval)
+                recording.keep(interval)
                 found[region] = found[region]._replace(numbers=range(found[region].numbers[0], interval.number + 1))
 
     def end_step() -> None:

@@ -20,10 +20,11 @@ from jitcost.arms.cell import Part
 from jitcost.arms.session import Session, at_once
 from jitcost.capture import document
 from jitcost.capture.exact import Counting, Exact
+from jitcost.capture.spool import Spool
 from jitcost.capture.valgrind import Instrumented, Warm
 from jitcost.core.errors import BadInput, LaunchFailure
 from jitcost.simulate import recording
-from jitcost.simulate.recording import WARM_UP_INTERVALS, Candidate, Recording, Spool, Surroundings
+from jitcost.simulate.recording import WARM_UP_INTERVALS, Candidate, Recording, Surroundings
 from jitstats._simulation import FunctionShare, Rate, Region, Regions, Stretch
 
 #: A function with a smaller percentage of both the work and the trace is not listed.

@@ -113,6 +113,34 @@ def choose(
     return sorted(map(Chosen, picked.tolist(), weights.tolist()))
 
 
+def assemble(tallies: Values, exact: Values, instructions: int, held_back: int = 0) -> list[int]:
+    """Picks pieces that have so many instructions, and whose sum is nearest to the `exact` tally.
+
+    Each pick is the piece that brings the sum nearest (kernel herding). None is picked twice while a
+    quarter of them is unused. They come in their own order, and each loses `held_back` instructions.
+    """
+    kinds = len(_mix.KINDS)
+    sizes = tallies[:, kinds:].sum(axis=1)
+    target = exact / exact[kinds:].sum()
+    errors = (tallies - np.outer(sizes, target)) / _tolerances(target)
+    total = np.zeros(len(target))
+    is_used = np.zeros(len(tallies), bool)
+    picked: list[tuple[int, int]] = []
+    left = instructions
+    passes = 0
+    while left > 0:
+        if is_used.mean() > 0.75:
+            is_used[:] = False
+            passes += 1
+        distances = ((total + errors) ** 2).sum(axis=1) - (total**2).sum()
+        best = int(np.where(is_used, np.inf, distances / sizes).argmin())
+        is_used[best] = True
+        total += errors[best]
+        left -= int(sizes[best]) - held_back
+        picked.append((passes, best))
+    return [place for _, place in sorted(picked)]
+
+
 class Match(NamedTuple):
     #: This is where the pattern begins, and the share of its ticks that are in the same function there.
     offset: int

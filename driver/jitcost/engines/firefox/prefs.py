@@ -46,29 +46,71 @@ def _pins(given: Mapping[str, PrefValue], defaults: Mapping[str, PrefValue]) -> 
     return {pref: COLLECTOR[pref] for pref in free if pref in defaults}
 
 
+def _needs(mitigation: JitOption, defaults: Mapping[str, PrefValue]) -> dict[str, PrefValue]:
+    return {pref: value for pref, value in mitigation.needs.items() if pref in defaults}
+
+
+def _as_shipped(mitigation: JitOption, prefs: Mapping[str, PrefValue], defaults: Mapping[str, PrefValue]) -> bool:
+    """Tells whether the mitigation is on where only `prefs` are set."""
+    state = {**defaults, **prefs}
+    has_needs = all(state[pref] == value for pref, value in _needs(mitigation, defaults).items())
+    return has_needs and all(state[pref] for pref in names_in_build(mitigation, defaults))
+
+
+def _states(
+    asked: ArmRequest, mitigations: Mapping[str, JitOption], defaults: Mapping[str, PrefValue]
+) -> dict[str, bool]:
+    """Returns whether each mitigation is to be on. A stock arm leaves out those that need no pref."""
+    states = {}
+    for name, mitigation in mitigations.items():
+        switches = names_in_build(mitigation, defaults)
+        stated = {pref: asked.own.prefs[pref] for pref in switches if pref in asked.own.prefs}
+        if name in asked.mitigations and not all(stated.values()):
+            raise BadInput(f"arm {asked.arm} asks for {name}, and sets {', '.join(stated)} to false. Remove one.")
+        if stated or name in asked.mitigations or not asked.stock:
+            states[name] = name in asked.mitigations or any(stated.values())
+    if asked.stock and any(states.values()):
+        # What lets one mitigation take effect would switch the others on too, so they are pinned.
+        for name, mitigation in mitigations.items():
+            states.setdefault(name, _as_shipped(mitigation, asked.own.prefs, defaults))
+    return states
+
+
+def _require_effect(asked: ArmRequest, needs: Mapping[str, PrefValue], states: Mapping[str, bool]) -> None:
+    """Refuses an arm's own pref that undoes its mitigations, or that lets none of them take effect."""
+    for pref in needs.keys() & asked.own.prefs.keys():
+        setting = f"arm {asked.arm} sets {pref} to {json.dumps(asked.own.prefs[pref])}"
+        is_met = asked.own.prefs[pref] == needs[pref]
+        if any(states.values()) and not is_met:
+            raise BadInput(f"{setting}, which switches its mitigations off again. Remove that pref.")
+        if is_met and not (asked.stock or any(states.values())) and asked.own.prefs.keys() <= needs.keys():
+            raise BadInput(
+                f"{setting}, but has every mitigation off, since it names none. "
+                'Add stock = true for those that Firefox ships with, or mitigations = ["all-jit"].'
+            )
+
+
 def configure(
     asked: ArmRequest, mitigations: Mapping[str, JitOption], defaults: Mapping[str, PrefValue]
 ) -> Configuration:
     check_exist({**asked.common.prefs, **asked.own.prefs}, defaults)
     if unknown := [pref for pref in asked.own.prefs if pref not in defaults]:  # It is all that sets that arm apart.
         raise BadInput(f"this Firefox has no pref {unknown[0]}. {inputs.suggestion(unknown[0], defaults)}")
+    states = _states(asked, mitigations, defaults)
+    needs = {pref: value for each in mitigations.values() for pref, value in _needs(each, defaults).items()}
+    _require_effect(asked, needs, states)
     pinned: dict[str, PrefValue] = {}
     shipped: dict[str, PrefValue] = {}
     wanted: State = {}
+    if any(states.values()) or not asked.stock:
+        pinned |= needs
     for name, mitigation in mitigations.items():
         switches = names_in_build(mitigation, defaults)
-        needs = {pref: value for pref, value in mitigation.needs.items() if pref in defaults}
-        stated = {pref: asked.own.prefs[pref] for pref in switches if pref in asked.own.prefs}
-        if name in asked.mitigations and not all(stated.values()):
-            raise BadInput(f"arm {asked.arm} asks for {name}, and sets {', '.join(stated)} to false. Remove one.")
-        on = name in asked.mitigations or any(stated.values())
         if asked.stock:
             shipped |= {pref: defaults[pref] for pref in (*switches, *needs)}
-        else:
-            pinned |= needs
-        if on or stated or not asked.stock:
-            pinned |= dict.fromkeys(switches, on)
-            wanted[mitigation.observed] = on
+        if name in states:
+            pinned |= dict.fromkeys(switches, states[name])
+            wanted[mitigation.observed] = states[name]
     own = {**pinned, **asked.own.prefs}
     for pref, value in asked.common.prefs.items():
         if (kept := (shipped | own).get(pref, value)) != value:
