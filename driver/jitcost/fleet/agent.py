@@ -17,6 +17,16 @@ from pathlib import Path
 from typing import IO, Any, NoReturn
 from urllib.parse import quote
 
+#: By the exit code of the study. One that was killed with its shell has none.
+_STATES = {
+    "0": "finished",
+    "3": "gate failed",
+    "125": "cannot tell",
+    "130": "interrupted",
+    "137": "interrupted",
+    "": "interrupted",
+}
+
 
 def _fail(cause: str) -> NoReturn:
     """On stdout, which holds nothing of SSH's."""
@@ -59,9 +69,7 @@ class Agent:
         if not (lock := self._free_lock()):
             return "waiting" if self._status()["event"] == "Waiting" else "running"
         lock.close()
-        return {"0": "finished", "3": "finished", "130": "interrupted", "137": "interrupted", "": "interrupted"}.get(
-            self._read("exit"), "failed"
-        )
+        return _STATES.get(self._read("exit"), "failed")
 
     def _jitcost(self, *arguments: str) -> list[str]:
         node = shutil.which("node", path=self.environment["PATH"])
@@ -75,7 +83,10 @@ class Agent:
 
     def look(self) -> dict[str, str]:
         state = self._state()
-        latest = self._status()["text"] if state != "failed" else " ".join(self._read("log").splitlines()[-3:])
+        if state in ("failed", "gate failed", "cannot tell"):
+            latest = " ".join(self._read("log").splitlines()[-3:])
+        else:
+            latest = self._status()["text"]
         return {"state": state, "detail": latest, "run": self.run.name, "parcel": str(self.parcel)}
 
     def set_up(self) -> dict[str, str]:
@@ -99,7 +110,7 @@ class Agent:
 
     def start(self) -> dict[str, str]:
         self.current.write_text(self.run.name)
-        if self._state() != "finished" and (lock := self._free_lock()):
+        if self._state() not in ("finished", "gate failed") and (lock := self._free_lock()):
             if not (resumes := (self.results / "manifest.json").exists()):
                 shutil.rmtree(self.results, ignore_errors=True)
             for name in ("exit", "status"):
@@ -122,8 +133,8 @@ class Agent:
     def pack(self) -> dict[str, str]:
         found = self.look()
         with zipfile.ZipFile(self.parcel, "w", zipfile.ZIP_DEFLATED) as parcel:
-            # Samples first: a study that is running writes each launch before its samples.
-            for name in ("samples.jsonl", "launches.jsonl", "manifest.json", "report.html"):
+            # A study may be running. It writes each launch before its samples, and the checksum after both.
+            for name in ("manifest.json", "samples.jsonl", "launches.jsonl", "report.html"):
                 if (self.results / name).exists():
                     parcel.write(self.results / name, name)
             if (self.run / "doctor.json").exists():

@@ -32,7 +32,7 @@ class Host:
 
     @property
     def sound(self) -> bool:
-        return self.state not in ("failed", "unreachable")
+        return self.state not in ("failed", "unreachable", "gate failed", "cannot tell")
 
     def take(self, event: Mapping[str, str]) -> None:
         if event["outcome"] != "ok":
