@@ -49,11 +49,19 @@ def _link_libraries(root: Path, folder: Path) -> None:
             (folder / library.name).symlink_to(library)
 
 
+def _find(root: Path, program: str) -> Path:
+    """A package's program may be a link into another package, which the system has already."""
+    for place in _PROGRAM_FOLDERS:
+        file = root / place / program
+        if file.is_file():
+            return file
+        if file.is_symlink():
+            return Path("/", place, file.readlink())
+    raise cache.failure("apt-get", f"its packages hold no {program}")
+
+
 def _write_launcher(folder: Path, program: str) -> None:
-    files = (folder / "root" / place / program for place in _PROGRAM_FOLDERS)
-    file = next((file for file in files if file.is_file()), None)
-    if not file:
-        raise cache.failure("apt-get", f"its packages hold no {program}")
+    file = _find(folder / "root", program)
     launcher = folder / "bin" / program
     libraries = shlex.quote(str(folder / "lib"))
     launcher.parent.mkdir(exist_ok=True)
