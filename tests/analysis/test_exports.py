@@ -7,8 +7,10 @@ import pytest
 from markdown_it import MarkdownIt
 
 from helpers import synthetic
+from jitstats import ResultsError
 from jitstats.report.exports import FORMATS
 from jitstats.summary import summarize
+from jitstats.warnings.builds import SPECIAL_BUILD
 
 MARKUP, FORMULA = "<b>|*x*[a](b)$y$", "=SUM(A1)"
 
@@ -78,3 +80,9 @@ def test_perfherder_gives_no_figure_the_name_of_another_build_or_of_a_whole_suit
         {"name": "node", "version": "20.1.0"},
     ]
     assert [suite["name"] for file in files.values() for suite in file["suites"]] == ["A, B of Work"] * 2
+
+
+def test_perfherder_gets_no_figure_of_an_unfit_result(tmp_path):
+    debug_build = SPECIAL_BUILD(binary="js", traits="debug")
+    with pytest.raises(ResultsError, match=f"{tmp_path}/out is unfit for Perfherder. js is a special build"):
+        perfherder_of(tmp_path / "out", [("Node", "20")] * 2, warnings=[debug_build])

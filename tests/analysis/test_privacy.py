@@ -229,7 +229,9 @@ def test_an_error_keeps_its_cause_and_nothing_that_the_program_said(tmp_path):
         'arm none, A: --metric: "plum" is not a number.',
     ]
     store.add([synthetic.launch("none", 4, id=error[:30], outcome="failed", error=error) for error in errors])
-    report = readable("report.md", exported(store.results, names=["md"])["report.md"])
+    summary = summarize(store.results)
+    summary["notes"] = [f"It said: {errors[2]}"]
+    report = readable("report.md", exported(store.results, summary, ["md"])["report.md"])
     assert "plum" not in report
     assert all(f"| {cause} |" in report for cause in ("exited with 7", '"run" failed', "<withheld>"))
 

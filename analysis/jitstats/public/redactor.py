@@ -15,9 +15,8 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
-from jitstats.public import rules
 from jitstats.public.settings import Settings
-from jitstats.public.text import WITHHELD, Censor
+from jitstats.public.text import Censor
 
 Document = TypeVar("Document")
 
@@ -49,7 +48,7 @@ class Redactor:
         elif key == "workload":
             self.settings.workload(text)  # It may be a program's title, which the censor knows better.
         elif key == "error":
-            return rules.cause_of(text) or f"{WITHHELD}>"
+            return self.settings.error(text)
         elif key.startswith("pref:"):
             return self.settings.value_of_option(key.removeprefix("pref:"), text)
         elif key in _FOLDER_NAMES:

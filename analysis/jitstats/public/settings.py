@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Callable, Sequence
 
 from jitstats.public import rules
-from jitstats.public.text import Censor
+from jitstats.public.text import WITHHELD, Censor
 
 _BOOT_OPTION = re.compile(r'(?:[^\s"]|"[^"]*")+')
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
@@ -115,6 +115,13 @@ class Settings:
         before, query = parts.groups()
         public = before + self._censor.withhold("query", query)
         self._censor.add_phrase(address, public)
+        return public
+
+    def error(self, text: str) -> str:
+        """A program can print anything that it knows, so only jitcost's own words for the cause are kept."""
+        public = rules.cause_of(text) or f"{WITHHELD}>"
+        if " " in text:
+            self._censor.add_phrase(text, public)
         return public
 
     def command(self, words: Sequence[str]) -> list[str]:

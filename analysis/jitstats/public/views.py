@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -52,15 +52,9 @@ def of_folder(results: Results, summary: Summary) -> tuple[Results, Summary]:
     redactor.learn([results.manifest, results.launch_rows])
     if baseline := summary.get("change", {}).get("stored"):  # The summary quotes the settings of both folders.
         redactor.learn(load(baseline).manifest)
-    view = _PublicResults(
-        NO_FOLDER,
-        redactor.redact(results.manifest),
-        redactor.redact(results.launch_rows),
-        redactor.redact(results.sample_rows),
-        redactor.redact(results.warnings),
-        private=results,
-        redactor=redactor,
-    )
+    names = [field.name for field in fields(Results) if field.name not in ("folder", "migrated_files")]
+    contents = {name: redactor.redact(getattr(results, name)) for name in names}
+    view = _PublicResults(NO_FOLDER, **contents, private=results, redactor=redactor)
     return view, redactor.redact(summary)
 
 

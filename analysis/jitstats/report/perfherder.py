@@ -5,7 +5,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from jitstats import absolute, tables
+from jitstats import absolute, tables, warnings
 from jitstats.documents import Absolute, Arm, Summary
 from jitstats.format import ResultsError
 from jitstats.guests import require_times
@@ -49,6 +49,9 @@ def _application(arm: Arm) -> tuple[str, str]:
 def artifacts(results: Results, summary: Summary) -> dict[str, bytes]:
     """An artifact names one application, so each engine and version in the study gets a file of its own."""
     require_times(results.manifest, "--format perfherder")
+    for notice in warnings.of_document(summary):
+        if notice.unfit:  # Perfherder raises alerts from these figures, and has no place for a warning.
+            raise ResultsError(f"{results.folder} is unfit for Perfherder. {notice}")
     suites = defaultdict(list)
     for arm in summary["arms"]:
         if arm["absolute"]:
