@@ -1,4 +1,5 @@
 import json
+import tarfile
 from pathlib import Path
 
 import pytest
@@ -87,3 +88,18 @@ def test_every_released_point_estimate_stays(fixture):
     now = dict(points(describe(results.explanation, "") if results.explanation else summarize(results)))
     assert len(printed) > 3
     assert {path: now.get(path) for path in printed} == pytest.approx(printed)
+
+
+def test_a_gated_study_of_two_builds_in_format_3_opens_whole_and_is_judged_by_the_one_gate(tmp_path):
+    """It printed a pass, although nothing showed that its parent was another build."""
+    with tarfile.open(FIXTURES / "gated-3.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    folder = tmp_path / "gated-3"
+    printed = json.loads((folder / "printed.json").read_text())
+    summary = summarize(jitstats.load(folder))
+    assert printed.keys() <= summary.keys()
+    assert dict(points(summary)) == pytest.approx(dict(points(printed)))
+    assert summary["guards"]["operations"] == printed["guards"]["operations"]
+    assert summary["guards"]["unknown"] == []
+    assert (printed["gates"][0]["outcome"], summary["verdict"]["cause"]) == ("pass", "unseen_variables")
+    assert summary["verdict"]["limits"]["change"] == {"all-jit": 50}

@@ -43,8 +43,8 @@ def test_under_the_gate_no_error_is_taken_for_a_bad_commit(cli):
 def test_a_jetstream_test_that_fails_only_in_the_patched_build_fails_the_gate(cli):
     suite = shutil.copytree(Path(__file__).with_name("suites") / "jetstream", cli.folder / "suite")
     source = (suite / "chase.js").read_text()
-    (suite / "chase.js").write_text(source.replace('=== "Bad"', '=== "Bad" && globalThis.patched'))
-    cli.write("obj/dist/bin/js", f'#!/bin/sh\nexec {shutil.which("js102")} -e "var patched = true" "$@"')
+    (suite / "chase.js").write_text(source.replace('=== "Bad"', '=== "Bad" && os.getenv("PATCHED")'))
+    cli.write("obj/dist/bin/js", f'#!/bin/sh\nPATCHED=1 exec {shutil.which("js102")} "$@"')
     builds = ("--browser", "obj/", "--against", "102", "--no-code", "--fail-above-change", "all-jit=99")
     summary = cli.json("matrix", *builds, "--workload", f"jetstream3:{suite}", "--rounds", 1, code=3)
     assert summary["verdict"]["sentence"].startswith("Fail: the parent passes Bad, and the patched build does not;")
