@@ -1,7 +1,9 @@
 """What `simulate` stores, and the document that it makes of that."""
 
+import copy
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING, Any, TypedDict
 
@@ -227,22 +229,20 @@ def _what_if(own: Regions, outcomes: Outcomes, name: str) -> WhatIf:
     }
 
 
-def _region(
-    results: "Results", own: Regions, region: Region, what_if: Sequence[str], outcomes: Outcomes
-) -> dict[str, Any]:
+def _region(own: Regions, region: Region, what_if: Sequence[str], outcomes: Outcomes) -> dict[str, Any]:
     changed = {name: each for name in what_if if (each := outcomes.get((region.traces[own.lead].file, name)))}
     done = {arm: outcomes.get((each.file, None)) for arm, each in region.traces.items()}
     return {
         "benchmark": region.benchmark,
         "weight": region.weight,
         "left_out": _is_lost(region),
-        "traces": {arm: str(results.folder / each.file) for arm, each in region.traces.items()},
+        "traces": {arm: each.file for arm, each in region.traces.items()},
         "warm_up": {arm: each.warm_up for arm, each in region.traces.items()},
         "instructions": {arm: each.instructions for arm, each in region.traces.items()},
         "simulated_cycles": {arm: each.cycles if each else None for arm, each in done.items()},
         "what_if": {
             name: {
-                "trace": str(results.folder / each.file) if each.file else None,
+                "trace": each.file,
                 "warm_up": each.warm_up,
                 "instructions": each.instructions,
                 "simulated_cycles": each.cycles,
@@ -267,10 +267,27 @@ def _warnings(name: str, own: Regions, arms: Sequence[Arm]) -> Iterator[Notice]:
             yield simulations.OTHER_GROWTH(subtest=name, arm=arm["name"], exact=exact, traced=traced)
 
 
+def located(stored: Document, folder: Path) -> Document:
+    """Returns the document with the paths that its files have now. Older ones name the folder's first place."""
+
+    def now(path: str) -> str:
+        return str(folder / Path(path).relative_to(stored["out"]))
+
+    document = copy.deepcopy(stored)
+    document["out"] = str(folder)
+    document["standalone"] = [now(path) for path in stored["standalone"]]
+    for subtest in document["subtests"]:
+        for region in subtest["regions"]:
+            region["traces"] = {arm: now(path) for arm, path in region["traces"].items()}
+            for run in region["what_if"].values():
+                run["trace"] = now(run["trace"]) if run["trace"] else None
+    return document
+
+
 def describe(
     results: "Results", what_if: Sequence[str], outcomes: Outcomes, simulator: Simulator, notes: Sequence[str]
 ) -> Document:
-    """`notes` are those of the capture, with its warnings."""
+    """Its paths are relative to the folder. `notes` are those of the capture, with its warnings."""
     manifest, subtests = results.manifest, list[Subtest]()
     cautions = [each.removeprefix("Warning: ").removesuffix(".") for each in notes if isinstance(each, Caution)]
     warnings = [simulations.OF_THE_CAPTURE(text=text) for text in cautions]
@@ -280,7 +297,7 @@ def describe(
         subtests.append(
             {
                 "name": name,
-                "regions": [_region(results, own, each, what_if, outcomes) for each in own.regions],
+                "regions": [_region(own, each, what_if, outcomes) for each in own.regions],
                 "functions": [each.model_dump() for each in own.functions],
                 "classes": {kind: each.model_dump() for kind, each in own.classes.items()},
                 "arms": arms,
@@ -295,13 +312,13 @@ def describe(
     exported = [name for row in results.verified_rows for name in row.files if name.endswith("/commands.jsonl")]
     return {
         "format": FORMAT,
-        "out": str(results.folder),
+        "out": ".",
         "baseline": manifest.baseline,
         "arm": manifest.arms[-1].name,
         "simulator": simulator,
         "subtests": subtests,
         "simulated_loss_pct": loss_pct(fmean(costs)) if len(costs) == len(manifest.workload.subtests) else None,
-        "standalone": [str((results.folder / name).parent) for name in exported],
+        "standalone": [str(Path(name).parent) for name in exported],
         "notes": [str(each) for each in notes if not isinstance(each, Caution)],
         **listed(warnings),
     }

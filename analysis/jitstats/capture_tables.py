@@ -83,7 +83,7 @@ def _rates(capture: Document, by: str, parts: Mapping[str, Document]) -> Table:
         for name, part in parts.items()
         if part and (rates := part["per_1000"])
     ]
-    title = f"{label(capture)}: executions per 1,000 instructions, by {by} (± is the 95% interval)"
+    title = f"{label(capture)}: shares of time per 1,000, sampled and not counted, by {by} (± is the 95% interval)"
     return Table(title, [by, "then a load", "a load at once", *classes, "lfence"], rows)
 
 
@@ -227,7 +227,7 @@ def remarks(document: Document) -> list[str]:
         elif dynamic := capture["dynamic"]:
             native = dynamic["by_tier"]["native"]["instructions"] / dynamic["instructions"]
             lines.append(
-                f"  {dynamic['windows']} windows were stepped at random moments, so slow code counts too much; "
+                f"  {dynamic['windows']} windows were stepped at random moments, so these are shares of time; "
                 f"{_percent(native)} of their instructions lay outside this code."
             )
         lines += [Caution(f"{problem}. What came before it is counted.") for problem in capture["problems"]]
@@ -245,9 +245,13 @@ def _in_wasm(capture: Document) -> str:
 def answer(document: Document) -> str:
     """In one sentence."""
     if most := richest(document):
-        rate = most["dynamic"] and _rate(most["dynamic"]["per_1000"]["cmov_load"])
-        rate = f"{most['exact']['per_1000']['cmov_load']:.2f}" if most.get("exact") else rate
-        pairs = f"; cmovs that feed a load, per 1,000 executed instructions: {rate}" if rate else ""
+        pairs = ""
+        if most.get("exact"):
+            rate = most["exact"]["per_1000"]["cmov_load"]
+            pairs = f"; cmovs that feed a load, per 1,000 executed instructions: {rate:.2f}"
+        elif most["dynamic"]:
+            share = _rate(most["dynamic"]["per_1000"]["cmov_load"])
+            pairs = f"; cmovs that feed a load, as a sampled share of time per 1,000: {share}"
         return f"With {label(most)}, the code holds {_sites(most):,} mitigation sites{_in_wasm(most)}{pairs}."
     captures = document["captures"]
     if fences := max((capture[_barrier(capture)] for capture in captures), default=0):

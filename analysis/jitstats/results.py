@@ -205,7 +205,8 @@ class Results:
         """This is what `simulate --json` printed, if that made the folder."""
         if not (sha256 := self.manifest.files.get(simulation.FILE)):
             return None
-        return cast(simulation.Document, json.loads(_files.attached(self.folder, simulation.FILE, sha256)))
+        stored = cast(simulation.Document, json.loads(_files.attached(self.folder, simulation.FILE, sha256)))
+        return simulation.located(stored, self.folder)
 
     @cached_property
     def sites(self) -> pd.DataFrame:

@@ -128,7 +128,16 @@ def subject(summary: Summary) -> str:
 def _compared_with(summary: Summary) -> str:
     """Names the baseline so that it reads as part of a sentence."""
     baseline = summary["baseline"]
-    return "compared with no mitigation" if baseline == "none" else f'compared with the arm "{baseline}"'
+    if baseline != "none":
+        return f'compared with the arm "{baseline}"'
+    forced = [note.removeprefix("under ") for note in summary["arms"][0]["notes"] if note.startswith("under ")]
+    return f"compared with {' and '.join(forced)} alone" if forced else "compared with no mitigation"
+
+
+def _labelled(arm: Arm) -> str:
+    """Returns its name, with the part of its mitigation that it measures where that is not all of it."""
+    parts = [note for note in arm["notes"] if note.endswith(" alone")]
+    return f"{arm['name']}, here {parts[0]}," if parts else arm["name"]
 
 
 def _rungs(summary: Summary) -> set[str]:
@@ -330,11 +339,12 @@ def answer(summary: Summary) -> str:
 
     def clause(name: str) -> str:
         loss = losses[name]
+        label = next(_labelled(arm) for arm in arms if arm["name"] == name)
         if loss["low"] is None or loss["high"] is None:
-            return f"{name} costs {tenths(loss['estimate'])}% in a single round"
+            return f"{label} costs {tenths(loss['estimate'])}% in a single round"
         if loss["low"] <= 0 <= loss["high"]:
-            return f"the cost of {name} cannot be told from zero ({bounds(loss)}%)"
-        return f"{name} costs {tenths(loss['estimate'])}% ({bounds(loss)})"
+            return f"the cost of {label} cannot be told from zero ({bounds(loss)}%)"
+        return f"{label} costs {tenths(loss['estimate'])}% ({bounds(loss)})"
 
     by_cost = sorted(losses, key=lambda name: losses[name]["estimate"])
     of_jit = {arm["name"] for arm in arms if arm["layer"] == "jit"}

@@ -1,6 +1,8 @@
+from pathlib import Path
+
 import pytest
 
-from jitstats._simulation import Outcome, Region, Regions, Stretch, _arm, _warnings
+from jitstats._simulation import Outcome, Region, Regions, Stretch, _arm, _warnings, located
 
 
 @pytest.mark.parametrize(
@@ -34,3 +36,12 @@ def test_regions_that_do_not_stand_for_the_same_work_give_no_loss(same_work_pct,
     assert [notice.code for notice in _warnings("Work", regions, arms)] == codes
     loss = None if codes else pytest.approx(20)
     assert (arm["simulated_loss_pct"], arm["simulated_ipc"]) == (loss, pytest.approx(2))
+
+
+@pytest.mark.parametrize("stored_as", [".", "results/old"])
+def test_a_folder_that_was_moved_names_its_files_where_they_are(stored_as):
+    region = {"traces": {"none": f"{stored_as}/a.xz"}, "what_if": {"index": {"trace": f"{stored_as}/b.xz"}}}
+    stored = {"out": stored_as, "standalone": [f"{stored_as}/alone"], "subtests": [{"regions": [region]}]}
+    moved = {"traces": {"none": "new/a.xz"}, "what_if": {"index": {"trace": "new/b.xz"}}}
+    expected = {"out": "new", "standalone": ["new/alone"], "subtests": [{"regions": [moved]}]}
+    assert located(stored, Path("new")) == expected

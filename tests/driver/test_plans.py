@@ -10,6 +10,8 @@ from jitcost.core.errors import BadInput
 from jitcost.engines.base import Settings, Switch
 from jitcost.host import machine
 from jitcost.study.model import ArmSpec, Study
+from jitstats import tables
+from jitstats.summary import summarize
 from specctl import host
 
 ZEN_4 = "Mitigation: Enhanced / Automatic IBRS; IBPB: conditional; STIBP: always-on; PBRSB-eIBRS: Not affected"
@@ -46,6 +48,13 @@ def test_a_baseline_with_nothing_to_act_on_is_refused(hardened):
 def test_stibp_is_labelled_as_the_part_that_a_task_can_choose(world, monkeypatch, said, notes):
     monkeypatch.setattr(host, "vulnerabilities", lambda *_: {"spectre_v2": said})
     assert [arm.notes for arm in world.plan(select=["none", "stibp"]).arms] == notes
+
+
+def test_the_answer_says_that_stibp_was_on_in_the_baseline_too(world, monkeypatch, tmp_path):
+    monkeypatch.setattr(host, "vulnerabilities", lambda *_: {"spectre_v2": ZEN_4})
+    monkeypatch.setattr("specctl.procs.send", lambda *_: None)
+    answer = tables.answer(summarize(world.run(tmp_path / "out", select=["none", "stibp"], rounds=1)))
+    assert "compared with STIBP alone, stibp, here the barrier (IBPB) alone, costs" in answer
 
 
 def test_doctor_says_so_of_another_machine(tmp_path):

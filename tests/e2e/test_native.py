@@ -40,6 +40,14 @@ def test_a_score_is_taken_from_the_output(cli, ssbd, better, loss):
     ] == pytest.approx(loss)
 
 
+def test_a_comma_in_a_score_is_asked_about_once_and_then_read(cli):
+    command = ("--metric", r"x ([\d,.]+) ops/sec", "--", "sh", "-c", "echo >> runs; echo parse x 48,213 ops/sec")
+    assert "--decimal-mark point" in cli.refuses(*ALONE, *command)
+    assert (cli.folder / "runs").read_text() == "\n"
+    cli.run(*ALONE, "--decimal-mark", "point", "--out", "out", *command)
+    assert jitstats.load(cli.folder / "out").samples.query("metric == 'score'")["value"].tolist() == [48213]
+
+
 def test_cores_are_a_factor(cli, two_cpus):
     cli.run(*ALONE, "--cores", "1,2", "--metric", r"\d+", "--out", "out", "--", "nproc")
     scores = jitstats.load(cli.folder / "out").samples.query("metric == 'score'")

@@ -50,6 +50,7 @@ def test_from_a_script_to_traces_to_a_result_to_a_detector_of_ones_own(cli):
     traced = cli.json("simulate", *work, "--instructions", 300_000, "--traces-only", "--standalone", *out)
     [subtest] = traced["subtests"]
     assert (traced["warnings"], subtest["simulated_loss_pct"]) == ([], None)
+    assert out[1] not in (cli.folder / out[1] / "simulation.json").read_text()
     assert sum(region["weight"] for region in subtest["regions"]) == pytest.approx(1)
     assert {"first", "second"} <= {each["name"] for each in subtest["functions"] if each["traced_pct"] > 10}
     in_loops = [region for region in subtest["regions"] if region["weight"] > 0.05]  # The rest is the engine's own.
@@ -95,6 +96,14 @@ def test_from_a_script_to_traces_to_a_result_to_a_detector_of_ones_own(cli):
     compared = json.loads(cli.run("compare", out[1], out[1], "--json", "--format", "csv", "--out", "both").stdout)
     [pairs] = compared["results"][0]["pairs"]
     assert sum(pairs["classes"].values()) == pytest.approx(pairs["per_1000"]["estimate"], rel=0.01)
+
+
+def test_the_hint_to_resume_keeps_traces_only(cli):
+    cli.prelude = """from jitcost.simulate.study import Simulating
+def interrupted(*_): raise KeyboardInterrupt
+Simulating.measure = interrupted"""
+    options = ("--browser", "spidermonkey", "--subtests", "Richards", "--traces-only", "--out", "out")
+    assert "--resume --out out --traces-only" in cli.run("simulate", *options, code=130).stderr
 
 
 @pytest.mark.parametrize(

@@ -118,7 +118,8 @@ def cost(summary: Summary, capture: Capture) -> Drawing | None:
     axes.plot(*zip(*points.values(), strict=True), linestyle="", markersize=4.5, **line_style(0))
     axes.update_datalim([(0, 0)])
     axes.margins(y=0.12)
-    axes.set(xlabel="sequences per 1,000 executed instructions", ylabel="score loss, %")
+    measure = "per 1,000 executed instructions" if capture.get("exact") else "as a share of time, per 1,000"
+    axes.set(xlabel=f"sequences {measure}", ylabel="score loss, %")
     axes.set_xlim(right=1.3 * axes.get_xlim()[1])
     _label_apart(axes, points)
     caption = f"{label(capture)}: each subtest's cost against the mitigation sequences that it executes."

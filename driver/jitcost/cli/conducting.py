@@ -80,6 +80,10 @@ class Experiment(ABC):
     def after(self, plan: Plan, store: Store, tell: Listener) -> None:  # noqa: B027 - optional
         """Adds to a run that ended in order."""
 
+    def resume_options(self) -> list[str]:
+        """Returns the options of this run that its folder does not keep."""
+        return []
+
     @abstractmethod
     def show(self, store: Store) -> None: ...
 
@@ -110,7 +114,7 @@ class Experiment(ABC):
 
     def _say_how_to_resume(self, folder: Path) -> None:
         start = f"npm run {self.command} --" if os.environ.get("JITCOST_VIA_NPM") else f"jitcost {self.command}"
-        words = ["--resume", "--out", str(self.request.out or folder)]
+        words = ["--resume", "--out", str(self.request.out or folder), *self.resume_options()]
         print(f"What was finished is kept. To go on: {start} {shlex.join(words)}", file=sys.stderr)
 
     def _run(self, plan: Plan, store: Store, began: float) -> Store:

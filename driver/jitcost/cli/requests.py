@@ -156,6 +156,7 @@ class Exec(Native):
     argv: Texts = Argument(None, metavar="-- COMMAND [ARGUMENT]...", help="Run as given, with no shell.")
     metric: Text = option("REGEX", "The score, from the output: the last match's first group.")
     better: Text = option("higher|lower", "The direction of that score. Default: higher.")
+    decimal_mark: Text = option("point|comma", "What that score has before a fraction. Needed for one like 48,213.")
     prepare: Text = option("COMMAND", "Run this, untimed and with no shell, before each sample.")
 
 
@@ -163,9 +164,9 @@ class Asm(InEngine):
     """Count and classify the mitigation sequences in JIT code, live or in jitdump files."""
 
     paths: list[Path] | None = Argument(None, metavar="[FILE]...", help="Jitdump files, also .xz or .gz.")
-    dynamic: bool = switch("--dynamic", "Also weigh the sites by their executions: exactly, where the engine allows.")
+    dynamic: bool = switch("--dynamic", "The same as --exact.")
     exact: bool = switch("--exact", "Count every executed instruction of warm iterations, under Valgrind.")
-    step: bool = switch("--step", "Weigh the sites by stepping short windows natively: quick, but weighted by time.")
+    step: bool = switch("--step", "Step short windows natively: quick, and gives shares of time in place of counts.")
     trace: Path | None = option("FILE", "As --exact, and write a ChampSim trace (.xz or .gz) of the last arm.")
     instructions: Number = option("N", "In the trace. Default: 10 million.", min=1)
     samples: int = Option(defaults.DYNAMIC_WINDOWS, metavar="N", min=2, max=10000, help="Windows for each subtest.")

@@ -70,6 +70,9 @@ class _Simulation(Experiment):
             self._program = champsim.built(install=self.install)
         return plan
 
+    def resume_options(self) -> list[str]:
+        return ["--traces-only"] if self.request.traces_only else []
+
     def before(self, plan: Plan, store: Store, tell: Listener) -> None:
         store.update(options=store.results.manifest.options | {"simulation": self._asked.model_dump()})
         self._began = time.monotonic()

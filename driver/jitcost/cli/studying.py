@@ -19,7 +19,7 @@ from jitcost.core.errors import BadInput, JitcostError
 from jitcost.core.events import Listener
 from jitcost.run import against, kernel
 from jitcost.run.plan import Plan, prepare
-from jitcost.study.model import CommandSpec, Study
+from jitcost.study.model import CommandSpec, DecimalMark, Study
 from jitcost.workloads.base import Workload
 from jitcost.workloads.command import Command
 from jitcost.workloads.micro import Micro
@@ -162,6 +162,8 @@ def run_micro(request: requests.Micro, costs: Costs | None = None) -> None:
 def _command_spec(request: requests.Exec, argv: list[str]) -> CommandSpec:
     if request.better and not request.metric:
         raise BadInput("--better gives the direction of --metric. Wall time needs none.")
+    if request.decimal_mark and not request.metric:
+        raise BadInput("--decimal-mark says how to read --metric. Wall time needs none.")
     try:
         words = shlex.split(request.prepare or "")
     except ValueError as error:
@@ -169,11 +171,14 @@ def _command_spec(request: requests.Exec, argv: list[str]) -> CommandSpec:
     if operators := {"&&", "||", "|", ";", ">", ">>", "<"} & set(words):
         raise BadInput(f"--prepare has no shell for {operators.pop()}. Write --prepare \"sh -c '...'\".")
     better = inputs.pick("direction", request.better or "higher", get_args(Better))
-    return CommandSpec(argv=argv, directory=str(Path.cwd()), prepare=words, metric=request.metric, better=better)
+    spec = CommandSpec(argv=argv, directory=str(Path.cwd()), prepare=words, metric=request.metric, better=better)
+    if request.decimal_mark:
+        spec.decimal_mark = inputs.pick("decimal mark", request.decimal_mark, get_args(DecimalMark))
+    return spec
 
 
 def run_exec(request: requests.Exec, costs: Costs | None = None) -> None:
-    if not request.argv and (request.metric or request.better or request.prepare):
-        raise BadInput("--metric, --better and --prepare go with a command. Give it after --.")
+    if not request.argv and (request.metric or request.better or request.decimal_mark or request.prepare):
+        raise BadInput("--metric, --better, --decimal-mark and --prepare go with a command. Give it after --.")
     given = _stated(request, command=_command_spec(request, request.argv) if request.argv else None)
     (costs or Costs(request)).run(given, lambda study: Command(study.command, study.cores))

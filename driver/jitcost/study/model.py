@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from jitcost.core import defaults, inputs
 
 PrefValue = bool | int | str
+DecimalMark = Literal["point", "comma"]
 
 
 def _flat_prefs(table: Any, prefix: str = "") -> Any:
@@ -105,7 +106,7 @@ class CommandSpec(_Table):
     metric: str | None = None
     better: Literal["higher", "lower"] = "higher"
     #: This is what the command prints before a fraction. The other mark then groups thousands.
-    decimal_mark: Literal["point", "comma"] | None = None
+    decimal_mark: DecimalMark | None = None
 
 
 class Against(_Table):
