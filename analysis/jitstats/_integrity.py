@@ -58,7 +58,8 @@ def missing(manifest: Manifest, samples: int, rounds: Callable[[], int]) -> Noti
     """Names what the manifest says was measured, and is not there."""
     asked = manifest.study.get("rounds")
     if manifest.samples is not None and samples < manifest.samples:
-        return folders.SAMPLES_LOST(stored=manifest.samples, left=samples)
+        kind = folders.SAMPLES_LOST if manifest.kind == "study" else folders.CELLS_LOST
+        return kind(stored=manifest.samples, left=samples)
     ran_whole_rounds = manifest.kind == "study" and manifest.schedule == manifest.stopped == "rounds"
     if ran_whole_rounds and isinstance(asked, int) and rounds() < asked:
         return folders.ROUNDS_LOST(stored=asked, left=rounds())

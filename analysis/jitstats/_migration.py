@@ -43,12 +43,8 @@ def _percentages(stored: Manifest, values: list[str]) -> dict[str, float]:
 
 
 def _limits(stored: Manifest) -> Limits:
-    """The limits of a gate stood only in the command. `guest` has a second command after the first "--"."""
-    words = stored.command
-    if words[:1] == ["guest"] and "--" in words:
-        words = [*words]
-        words.remove("--")
-    words = list(takewhile(lambda word: word != "--", words))
+    """The limits of a gate stood only in the command, where the words after "--" are the user's own."""
+    words = list(takewhile(lambda word: word != "--", stored.command))
     return Limits(
         cost=_percentages(stored, _values(words, "--fail-above")),
         change=_percentages(stored, _values(words, "--fail-above-change")),

@@ -6,6 +6,7 @@ from typing import Any
 from jitstats import executed
 from jitstats.documents import Bounds, Caution, _Detail
 from jitstats.tables import UNAVAILABLE, Table, _as_detail, plus_minus
+from jitstats.warnings import captures as of_captures
 
 #: As jitasm wrote it to a file. That library has its types, and this one may not import it.
 Document = Mapping[str, Any]
@@ -219,7 +220,7 @@ def remarks(document: Document) -> list[str]:
                 f"{lost['unattributed_bytes']:,} bytes belong to no code object."
             )
             if lost["unattributed_bytes"] > _UNATTRIBUTED_BYTES:
-                lines += [accounting, Caution("  Those may be wasm that was not read. Nothing here describes them.")]
+                lines += [accounting, Caution(of_captures.UNREAD_BYTES())]
             else:
                 lines.append(_Detail(accounting))
         if exact := capture.get("exact"):
@@ -230,7 +231,7 @@ def remarks(document: Document) -> list[str]:
                 f"  {dynamic['windows']} windows were stepped at random moments, so these are shares of time; "
                 f"{_percent(native)} of their instructions lay outside this code."
             )
-        lines += [Caution(f"{problem}. What came before it is counted.") for problem in capture["problems"]]
+        lines += [Caution(of_captures.CUT_DUMP(problem=problem)) for problem in capture["problems"]]
     skipped = [f"Skipped {arm['name']}: {arm['reason']}" for arm in document.get("skipped", [])]
     return [*lines, *skipped, *document.get("notes", []), *executed.trace_remarks(document.get("trace"))]
 

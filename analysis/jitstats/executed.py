@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from jitstats.documents import Caution, _Detail
-from jitstats.tables import UNAVAILABLE, Table, _place, tenths
+from jitstats.tables import Table, _place, tenths
+from jitstats.warnings import captures
 
 __all__ = ["remarks", "tables", "trace_remarks"]
 
@@ -69,7 +70,7 @@ def remarks(exact: _Document) -> list[str]:
         f"iterations; {exact['native_instructions'] / exact['instructions']:.0%} of them were the engine's own C++."
     )
     if (same := exact["same_tier_pct"]) is None:
-        return [counted, Caution(f"The check of its tiers against a native run is {UNAVAILABLE}: no code has a name.")]
+        return [counted, Caution(captures.TIERS_UNCHECKED())]
     return [counted, _Detail(f"  At least {int(10 * same) / 10}% ran in the tier that they have in a native run.")]
 
 
@@ -81,8 +82,5 @@ def trace_remarks(trace: _Document | None) -> list[str]:
         f"bytes, for ChampSim. {trace['map']} says what lies at its addresses."
     ]
     if differences := trace.get("differences"):
-        advice = "simulate traces regions that stand for all of it."
-        lines.append(
-            Caution(f"The trace is only the beginning of the work, and unlike it: {'; '.join(differences)}. {advice}")
-        )
+        lines.append(Caution(captures.UNLIKE_TRACE(differences="; ".join(differences))))
     return lines

@@ -16,7 +16,7 @@ from jitstats.warnings import Listed, of_document
 #: `git bisect run` takes these as good, bad and skip.
 EXIT_CODES = {"pass": 0, "fail": 3, "cannot tell": 125}
 
-_LONGER = "go on with --resume and a larger --budget or more --rounds"
+_LONGER = "measure for longer, with --resume, this limit, and a larger --budget or more --rounds"
 
 
 class _Finding(NamedTuple):

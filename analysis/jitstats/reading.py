@@ -31,7 +31,7 @@ def read_manifest(folder: Path) -> Manifest:
         if isinstance(version, int) and version > FORMAT:
             raise ResultsError(f"{folder} has format {version}; this jitcost reads up to {FORMAT}. Upgrade jitcost.")
         return _migration.manifest(Manifest.model_validate(data))
-    except (ValueError, RecursionError) as error:
+    except (ValueError, LookupError, TypeError, RecursionError) as error:
         problem = first_problem(error) if isinstance(error, ValidationError) else str(error)
         raise Damaged(f"{file} is damaged ({problem})") from None
 

@@ -11,6 +11,8 @@ SAMPLES_LOST = Kind(
     advice=_RESTORE,
     withholds=True,
 )
+#: Each cell of an explanation or a capture is a result by itself, so those that are left hold.
+CELLS_LOST = Kind("cells_lost", SAMPLES_LOST.cause, advice=_RESTORE, unfit=True)
 ROUNDS_LOST = Kind(
     "rounds_lost",
     "the folder is damaged: its study ran {stored} rounds, and {left} are left whole",
