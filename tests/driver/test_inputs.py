@@ -50,6 +50,13 @@ def test_a_name_is_found_in_any_case_or_the_nearest_is_offered():
         inputs.pick("subtest", "Cripto", ["Crypto", "Box2D"])
 
 
+def test_among_many_names_those_that_contain_the_word_are_offered():
+    suites = ["TodoMVC-React", "TodoMVC-React-Redux", "React-Stockcharts-SVG", *(f"Editor-{n}" for n in range(30))]
+    with pytest.raises(BadInput) as refusal:
+        inputs.pick("subtest", "react", suites)
+    assert [name for name in suites if name in str(refusal.value)] == suites[:3]
+
+
 COMMENTED = '/* old\nuser_pref("a",false);\n// */\nuser_pref("b",true)'
 SPELLINGS = [
     str,

@@ -110,6 +110,7 @@ def test_a_suite_is_fetched_at_its_pinned_commit_from_a_mirror_and_checked(tmp_p
         git("commit", "-m", text)
     suite = Repository("Suite", str(tmp_path / "unreachable"), "main", git("rev-parse", "HEAD~"))
     monkeypatch.setenv("JITCOST_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("GIT_DEFAULT_HASH", "sha256")
     with pytest.raises(JitcostError, match="Set JITCOST_SUITE_MIRROR"):
         suite.checkout()
     monkeypatch.setenv("JITCOST_SUITE_MIRROR", str(mirror))

@@ -11,6 +11,8 @@ from jitcost.core.errors import BadInput
 
 Name = TypeVar("Name", bound=str)
 _NUMBER = r"(\d+(?:[.,]\d+)?|\.\d+)"
+#: A message lists at most this many names.
+_FEW_NAMES = 25
 _UNITS = {
     name: seconds
     for names, seconds in (
@@ -23,11 +25,16 @@ _UNITS = {
 
 
 def suggestion(name: str, valid: Iterable[str]) -> str:
-    """A sentence with the nearest valid name, and all of them if they are few."""
+    """Returns a sentence with the nearest valid names, and one with all of them if they are few."""
     by_case = {choice.lower(): choice for choice in valid}
-    few = len(by_case) <= 25
+    few = len(by_case) <= _FEW_NAMES
     nearest = difflib.get_close_matches(name.lower(), by_case, n=1, cutoff=0.3 if few else 0.6)
-    sentences = [f"Did you mean {by_case[choice]}?" for choice in nearest]
+    containing = [choice for choice in by_case if name.strip().lower() in choice]
+    if 0 < len(containing) <= _FEW_NAMES and not few:
+        nearest = list(dict.fromkeys([*nearest, *containing]))
+    sentences = []
+    if nearest:
+        sentences.append(f"Did you mean {' or '.join(by_case[choice] for choice in nearest)}?")
     if few:
         sentences.append(f"Choose from: {', '.join(by_case.values())}.")
     return " ".join(sentences)

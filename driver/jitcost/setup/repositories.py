@@ -10,7 +10,8 @@ from jitcost.setup import cache, system
 
 #: These keep git on the cache's copy, as it was committed, whatever repository and settings the user has.
 _GIT = ["git", "--git-dir=.git", "--work-tree=.", "-c", "core.autocrlf=false", "-c", "core.hooksPath=/dev/null"]
-_VARIABLES = {"GIT_TERMINAL_PROMPT": "0", "GIT_INDEX_FILE": ".git/index"}
+#: The pinned commits are named by SHA-1, and a repository with another hash cannot fetch them.
+_VARIABLES = {"GIT_TERMINAL_PROMPT": "0", "GIT_INDEX_FILE": ".git/index", "GIT_DEFAULT_HASH": "sha1"}
 
 
 class Repository(NamedTuple):
