@@ -1,17 +1,23 @@
 """The failures that users see: each has an exit code and a message that names the cause and the fix."""
 
 import errno
+import os
 import re
+import shutil
 import sys
+import tempfile
 import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import NoReturn
 
 EXIT_GATE = 3
 EXIT_INTERRUPTED = 130
 #: `git bisect run` skips a commit on the first, and stops on the second.
 EXIT_UNSURE, EXIT_ABORT = 125, 128
+#: A file system with less than this free counts as full.
+_FULL_BYTES = 4 << 20
 _REMEDIES: dict[int | None, str] = {
     **dict.fromkeys((errno.ENOSPC, errno.EDQUOT, errno.EFBIG), "Free some disk space, then try again."),
     errno.EMFILE: "Raise the limit of open files: ulimit -n 1024",
@@ -42,7 +48,34 @@ def quoted(output: str, last: int) -> str:
     return "".join(f"\n  | {line[:300]}" for line in output.splitlines()[-last:])
 
 
+def _first_of(error: OSError) -> OSError:
+    """The copy of a folder fails with a list that has the text of an error for each file."""
+    if not isinstance(error, shutil.Error) or not isinstance(error.args[0], list):
+        return error
+    _, destination, text = error.args[0][0]
+    number = re.match(r"\[Errno (\d+)\]", text)
+    return OSError(int(number[1]), os.strerror(int(number[1])), destination) if number else OSError(text)
+
+
+def _scratch_is_full() -> JitcostError:
+    return JitcostError(
+        f"the temporary folder {tempfile.gettempdir()} is full: set TMPDIR to a folder with about 100 MB free "
+        "for each arm."
+    )
+
+
+def require_scratch_space() -> None:
+    """After an engine has failed, this raises the true cause if its folder is full. Engines do not say so."""
+    if shutil.disk_usage(tempfile.gettempdir()).free < _FULL_BYTES:
+        raise _scratch_is_full()
+
+
 def from_os(error: OSError) -> JitcostError:
+    error = _first_of(error)
+    is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+    scratch = f"{Path(tempfile.gettempdir())}/jitcost-"
+    if is_full and scratch in f"{error.filename} {error.filename2}":
+        return _scratch_is_full()
     where = f": {error.filename}" if error.filename else ""
     return JitcostError(f"{error.strerror or error}{where}. {_REMEDIES.get(error.errno, '')}".rstrip())
 

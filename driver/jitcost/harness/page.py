@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, TypedDict
 
-from jitcost.core.errors import BadInput, LaunchFailure, quoted
+from jitcost.core.errors import BadInput, LaunchFailure, quoted, require_scratch_space
 from jitcost.core.interrupts import clock
 from jitcost.harness.sites import Site
 from specctl import procs
@@ -46,6 +46,8 @@ class Content:
     compiles_anew: bool = False
     #: Whether it changes a document, so that style and layout are part of its work.
     renders: bool = False
+    #: Scripts that watch the workload in a trial. They run before any of its code, even a page's own.
+    watchers: Sequence[Path] = ()
 
 
 class Page(ABC):
@@ -87,6 +89,7 @@ class Page(ABC):
             reply = self.replies.get(timeout=seconds)
         except queue.Empty:
             if not any(map(procs.alive, [self.pid] if self.pid else self.tree.pids())):
+                require_scratch_space()
                 raise self._death() from None
             return False
         if "error" in reply:
@@ -100,6 +103,7 @@ class Page(ABC):
         deadline = clock() + limit
         while not self.poll(_LIVENESS_CHECK_SECONDS):
             if clock() > deadline:
+                require_scratch_space()
                 raise hung(self._doing, limit)
         return self.result
 
@@ -110,9 +114,12 @@ class Page(ABC):
     def load(self, scripts: Sequence[Path]) -> None:
         self.call("load", files=[self.address(script) for script in scripts])
 
+    def _scripts_to_load(self) -> Sequence[Path]:
+        return [*self.content.watchers, *self.content.scripts]
+
     def fill(self, content: Content) -> None:
         self.content = content
-        self.load(content.scripts)
+        self.load(self._scripts_to_load())
         if content.own:
             self.call("enter", **content.own)
 

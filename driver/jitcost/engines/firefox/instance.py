@@ -12,7 +12,7 @@ from typing import Any
 from selenium.common.exceptions import WebDriverException
 from urllib3.exceptions import HTTPError
 
-from jitcost.core.errors import LaunchFailure
+from jitcost.core.errors import LaunchFailure, require_scratch_space
 from jitcost.core.paths import PAGE
 from jitcost.engines import jit_options
 from jitcost.engines.base import Instance, Settings
@@ -42,6 +42,7 @@ def _driving(doing: str) -> Iterator[None]:
     try:
         yield
     except (WebDriverException, HTTPError, OSError) as error:
+        require_scratch_space()
         said = (error.msg or "") if isinstance(error, WebDriverException) else str(error)
         raise LaunchFailure(f"Firefox failed {doing}: {said.splitlines()[0] if said else 'no reason'}") from None
 
