@@ -24,9 +24,39 @@ function target(file, specifier) {
   }
 }
 
+/**
+ * Returns a module that instantiates a wasm file, as bundlers make one for an import of it.
+ * @param {string} file
+ */
+function wasmLoader(file) {
+  const module = new WebAssembly.Module(fs.readFileSync(file));
+  const needed = [...new Set(WebAssembly.Module.imports(module).map((each) => JSON.stringify(each.module)))];
+  const address = `new URL(${JSON.stringify(encodeURIComponent(path.basename(file)))}, import.meta.url)`;
+  return [
+    ...needed.map((name, index) => `import * as imported${index} from ${name};`),
+    `const imports = { ${needed.map((name, index) => `${name}: imported${index}`).join(", ")} };`,
+    `const { exports } = (await WebAssembly.instantiateStreaming(fetch(${address}), imports)).instance;`,
+    ...WebAssembly.Module.exports(module).map(({ name }, index) => {
+      const quoted = JSON.stringify(name);
+      return `const exported${index} = exports[${quoted}]; export { exported${index} as ${quoted} };`;
+    }),
+  ].join("\n");
+}
+
+/** @param {string} file */
+function sourceOf(file) {
+  if (file.endsWith(".wasm")) return wasmLoader(file);
+  return /\.[cm]?js$/i.test(file) ? fs.readFileSync(file, "utf8") : "";
+}
+
 /** @param {string} file */
 function describe(file) {
-  const source = /\.[cm]?js$/i.test(file) ? fs.readFileSync(file, "utf8") : "";
+  let source;
+  try {
+    source = sourceOf(file);
+  } catch (error) {
+    return { is_module: null, imports: [], rewritten: null, unreadable: String(error) };
+  }
   let lexed;
   try {
     lexed = lexer.parse(source);
@@ -42,13 +72,15 @@ function describe(file) {
     const line = source.slice(0, each.start).split("\n").length;
     imports.unshift({ specifier: each.specifier, line, found, builtin, dynamic });
     const plain = /^\.\.?\//.test(each.specifier) && found === path.resolve(path.dirname(file), each.specifier);
-    if (found && !plain) {
+    const staged = found?.endsWith(".wasm") ? `${found}.mjs` : found;
+    if (staged && (!plain || staged !== found)) {
       // The span of a static import leaves its quotes out.
-      const relative = JSON.stringify(`./${path.relative(path.dirname(file), found)}`);
+      const relative = JSON.stringify(`./${path.relative(path.dirname(file), staged)}`);
       rewritten = rewritten.slice(0, each.start - Number(!dynamic)) + relative + rewritten.slice(each.end + Number(!dynamic));
     }
   }
-  return { is_module: lexed[3], imports, rewritten: rewritten === source ? null : rewritten };
+  const isAsOnDisk = rewritten === source && !file.endsWith(".wasm");
+  return { is_module: lexed[3], imports, rewritten: isAsOnDisk ? null : rewritten };
 }
 
 /** @type {Record<string, ReturnType<typeof describe>>} */

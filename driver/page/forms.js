@@ -15,23 +15,37 @@
   /** @returns {Record<string, any>} */
   const globals = () => Object.fromEntries(NAMES.map((name) => [name, !builtIn.includes(defined(name)) && defined(name)]));
 
+  /** Loaders ask whether what they have fetched is a Response. @param {string} file */
+  function responseOf(file) {
+    const bytes = /** @type {Uint8Array<ArrayBuffer>} */ (host.bytes(file));
+    const text = async () => host.read(file);
+    const readers = { arrayBuffer: async () => bytes.buffer, text, json: () => text().then(JSON.parse) };
+    // An old Node has no Response, and a new one cannot load it without WebAssembly, which V8 lacks without its JIT.
+    if (typeof WebAssembly !== "object" || typeof Response !== "function") return { ok: true, status: 200, ...readers };
+    const type = file.endsWith(".wasm") ? "application/wasm" : "application/octet-stream";
+    return Object.assign(new Response(bytes, { headers: { "content-type": type } }), readers);
+  }
+
   /** The same ways to a file beside the workload, in every engine. @param {(name: string) => string} locate */
   function offerFiles(locate) {
     /** @param {string} name @param {string} [kind] */
     const read = (name, kind) => (kind === "binary" ? host.bytes : host.read)(locate(name));
     /** @param {string} name */
-    const load = (name) => host.include(locate(name));
+    function load(name) {
+      if (jitcost.prepareFor) jitcost.prepareFor(locate(name), locate);
+      host.include(locate(name));
+    }
     const aliases = { loadRelativeToScript: load, readRelativeToScript: read, readFile: read, snarf: read };
     Object.assign(globalThis, { read, load, ...aliases });
     if (typeof document === "object") return;
     const remote = globalThis.fetch;
     /** @param {any} address @param {RequestInit} [options] */
     async function fetch(address, options) {
-      if (remote && /^(https?|data):/.test(address.url || address)) return remote(address, options);
-      const file = locate(String(address));
-      const bytes = host.bytes(file);
-      const text = async () => host.read(file);
-      return { ok: true, status: 200, arrayBuffer: async () => bytes.buffer, text, json: () => text().then(JSON.parse) };
+      const name = String(address.url || address);
+      if (remote && /^(https?|data):/.test(name)) return remote(address, options);
+      const [, inline] = /^data:[^,]*;base64,(.*)/.exec(name) || [];
+      if (inline) return new Response(Uint8Array.from(atob(inline), (each) => each.charCodeAt(0)));
+      return responseOf(locate(name));
     }
     /** @param {"compile" | "instantiate"} name @returns {(response: Response, imports: any) => unknown} */
     const streaming = (name) => async (response, imports) => WebAssembly[name](await (await response).arrayBuffer(), imports);
@@ -134,6 +148,9 @@
   jitcost.operations.enter = async (entry) => {
     const locate = host.enter(entry);
     if (entry.form !== "page") offerFiles(locate);
+    for (const loader of entry.loaders || []) {
+      if (jitcost.prepareFor) jitcost.prepareFor(locate(loader), locate);
+    }
     const name = typeof document === "object" ? encodeURIComponent(entry.file) : entry.file;
     const subject = (jitcost.workload.subject = await forms[entry.form](locate(name), entry));
     return { evaluated: entry.form !== "page" && Boolean(subject.idle), ambiguous: Boolean(subject.ambiguous) };

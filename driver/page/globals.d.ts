@@ -27,6 +27,8 @@ interface Entry {
   folder: string;
   export: string;
   arguments: string[];
+  /** Those of its files that mention WebAssembly, within the folder. */
+  loaders?: string[];
 }
 
 /** One benchmark of a JetStream test, as driver/modules/jetstream.cjs describes it. */
@@ -97,8 +99,12 @@ interface Harness {
   /** A host calls them with such an error, and with the reason of a rejection that nothing handled. */
   fail(error: unknown): void;
   rejected(reason: unknown): void;
-  /** What a host saw the workload do: the files that it read from disk, and how many Workers it started. */
-  used: { files: string[]; workers: number };
+  /** What the workload was seen to do: the files that it read from disk, the Workers and the polyfills that it used. */
+  used: { files: string[]; workers: number; polyfills: string[] };
+  /** Each is the body of a function that returns those globals. driver/modules/polyfills.cjs makes them. */
+  polyfills: { names: string[]; body: string }[];
+  /** In a shell, it supplies what that file needs before it is loaded. */
+  prepareFor?(file: string, locate: (name: string) => string): void;
   host: Host;
   workload: {
     subject?: Subject;

@@ -42,7 +42,7 @@
     const { stack, fileName, lineNumber, sourceURL, line } = Object(error);
     for (const frame of [`${fileName}:${lineNumber}`, `${sourceURL}:${line}`, ...String(stack).split("\n")]) {
       const [, file, number] = /([^\s(@]*\/[^\s(@]*?)(?:\?\S*?)?:([1-9]\d*)(?::\d+)?\)?$/.exec(frame) || [];
-      if (file && !/^(node:|internal\/)|driver\/page\/|\/jitcost\/\d+-(harness|host-\w+|script|forms|timers|jetstream|speedometer)\.js/.test(file)) {
+      if (file && !/^(node:|internal\/)|driver\/page\/|\/jitcost\/\d+-(harness|host-\w+|script|forms|timers|steps|web-apis|jetstream|speedometer)\.js/.test(file)) {
         return ` (${file.replace(/.*\/jitcost\/\d+-|.*\//, "") || "the page"}:${number})`;
       }
     }
@@ -108,7 +108,7 @@
   globalThis.jitcost = /** @type {Harness} */ ({
     operations,
     repeat,
-    used: { files: /** @type {string[]} */ ([]), workers: 0 },
+    used: { files: /** @type {string[]} */ ([]), workers: 0, polyfills: /** @type {string[]} */ ([]) },
     fail(error) {
       failures.push(error);
       if (jitcost.strict) abort(error);

@@ -79,6 +79,19 @@
     }
   };
 
+  /** Whether a canvas was asked for WebGL, and gave none. What then fails says only that something is null. */
+  let lacksWebGL = false;
+  HTMLCanvasElement.prototype.getContext = new Proxy(HTMLCanvasElement.prototype.getContext, {
+    apply(getContext, canvas, given) {
+      const context = Reflect.apply(getContext, canvas, given);
+      // A canvas also gives none once it has another kind of context, so a fresh one is asked.
+      if (!context && /webgl/.test(given[0])) lacksWebGL = !Reflect.apply(getContext, document.createElement("canvas"), given);
+      return context;
+    },
+  });
+  const NO_WEBGL = "it asks for WebGL, which this browser lacks when it runs headless on this machine. "
+    + "Try another --browser, or have run() do only the work that needs no WebGL. The page said: ";
+
   jitcost.host = {
     settle: () => new Promise((done) => setTimeout(done, 1)),
     enter: () => (name) => new URL(name, location.href).href,
@@ -108,6 +121,7 @@
       const command = await response.json();
       wasHidden = document.hidden;
       reply = command && { ...(await jitcost.handle(command)), hidden: wasHidden || document.hidden };
+      if (reply && reply.error && lacksWebGL) reply.error = NO_WEBGL + reply.error;
     }
   }
   window.addEventListener("load", serve);

@@ -55,7 +55,10 @@
     /** @param {string} source */
     const counted = (source) => (jitcost.used.workers++, evalInWorker(source));
     if (evalInWorker) Object.assign(globalThis, { evalInWorker: counted });
-    return (/** @type {string} */ name) => (/^(file:)?\//.test(name) ? name.replace(/^file:\/\//, "") : `${folder}/${name}`);
+    return (/** @type {string} */ name) => {
+      if (name.startsWith("file://")) return decodeURIComponent(name.slice("file://".length).replace(/[?#].*/, ""));
+      return name.startsWith("/") ? name : `${folder}/${name}`;
+    };
   }
 
   jitcost.host = {

@@ -9,20 +9,35 @@
   let isInCallback = false;
   /** The callbacks that ran after the call, and those that are still to come. */
   let late = 0;
+  let lateMilliseconds = 0;
   const waiting = new Set();
   /** A shell can take a timer and never run it. */
   let timersRun = false;
   if (page.setTimeout) page.setTimeout(() => (timersRun = true), 0);
 
+  /** The time now, once the page is laid out, so that a callback pays for its own changes and no others. */
+  function afterLayout() {
+    if (typeof document === "object") void document.documentElement.offsetHeight;
+    return now();
+  }
+
   /** @param {Function} callback @param {unknown} receiver @param {unknown[]} given */
   function callBack(callback, receiver, given) {
-    if (!isCalling) late++;
+    const isLate = !isCalling;
+    const start = afterLayout();
     isInCallback = true;
     try {
       return callback.apply(receiver, given);
     } finally {
       isInCallback = false;
+      if (isLate) noteLate(start);
     }
+  }
+
+  /** @param {number} start when the callback began that has just ended */
+  function noteLate(start) {
+    late++;
+    lateMilliseconds += afterLayout() - start;
   }
 
   const CANCELS = {
@@ -62,27 +77,46 @@
   }
 
   // Schedulers such as React's put work off by a message to themselves.
+  // A message's handlers are timed between a listener that comes first and one that is kept last.
+  /** @type {Set<EventTarget>} */
+  const receivers = new Set();
+  let messageStart = 0;
+  function endMessage() {
+    if (!isCalling) noteLate(messageStart);
+  }
+  /** @param {EventTarget} receiver */
+  function watchMessages(receiver) {
+    receiver.addEventListener("message", () => (messageStart = afterLayout()));
+    receivers.add(receiver);
+  }
+  function listenLast() {
+    for (const receiver of receivers) {
+      receiver.removeEventListener("message", endMessage);
+      receiver.addEventListener("message", endMessage);
+    }
+  }
   if (typeof document === "object") {
-    const noteMessage = () => {
-      if (!isCalling) late++;
-    };
-    page.addEventListener("message", noteMessage);
+    watchMessages(page);
     page.MessageChannel = class extends MessageChannel {
       constructor() {
         super();
-        for (const port of [this.port1, this.port2]) port.addEventListener("message", noteMessage);
+        watchMessages(this.port1);
+        watchMessages(this.port2);
       }
     };
   }
 
   /** It runs iterations, and returns their milliseconds. */
   jitcost.operations.watched = async (command) => {
-    const start = now();
     late = 0;
+    lateMilliseconds = 0;
+    const start = now();
     isCalling = true;
     await jitcost.operations.run(command);
     isCalling = false;
-    return now() - start;
+    const milliseconds = now() - start;
+    listenLast();
+    return milliseconds;
   };
-  jitcost.operations.leftovers = () => ({ late, waiting: waiting.size, timersRun });
+  jitcost.operations.leftovers = () => ({ late, milliseconds: lateMilliseconds, waiting: waiting.size, timersRun });
 })();

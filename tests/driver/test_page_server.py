@@ -10,6 +10,7 @@ from jitcost.core.errors import LaunchFailure
 from jitcost.harness.page import Content
 from jitcost.harness.sites import Folder
 from jitcost.harness.web_page import WebPage
+from jitcost.workloads.base_path import base_path
 
 
 @pytest.fixture
@@ -55,6 +56,24 @@ def test_it_takes_results_only_from_its_own_launch(page):
     assert page.replies.empty()
     assert json.loads(ask(page, f"/{page.secret}/next", '{"result": 2}')[1]) == {"op": "ping"}
     assert page.receive() == 2
+
+
+@pytest.mark.parametrize(
+    ("html", "base"),
+    [
+        ('<script src="/assets/app.js"></script>', ""),
+        ('<script src="assets/app.js"></script><a href="/other/index.html"></a>', ""),
+        ('<script src="/demo/assets/app.js?v=1"></script><link href="/favicon.ico">', "demo/"),
+        ('<link href="/my%20site/v2/assets/app.js">', "my site/v2/"),
+        ('<base href="/demo/"><script src="assets/app.js"></script>', "demo/"),
+        ('<script src="/demo/assets/gone.js"></script><script src="//cdn/assets/app.js"></script>', ""),
+    ],
+)
+def test_the_path_that_a_page_was_built_for_is_found(tmp_path, html, base):
+    (tmp_path / "assets").mkdir()
+    (tmp_path / "assets/app.js").touch()
+    (tmp_path / "index.html").write_text(html)
+    assert base_path(tmp_path / "index.html") == base
 
 
 def test_a_page_stands_at_its_own_path_for_whoever_has_its_cookie(tmp_path):

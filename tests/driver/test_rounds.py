@@ -61,7 +61,7 @@ def test_octane_has_15_subtests_and_17_scores():
 
 def test_zlib_is_not_comparable_across_asm_js():
     mixed = {"Firefox 93": True, "Firefox 157": False}
-    assert "only Firefox 93" in Octane("", []).cautions(mixed)[0]
+    assert "only Firefox 93" in str(Octane("", []).cautions(mixed)[0])
     assert Octane("", []).cautions({"Firefox 157": False}) == Octane("", ["Crypto"]).cautions(mixed) == []
 
 

@@ -4,28 +4,45 @@ from types import SimpleNamespace
 
 import pytest
 
-from jitcost.study.model import CommandSpec
-from jitcost.workloads import trial
-from jitcost.workloads.command import Command
-from jitcost.workloads.trial import Batch
+from jitcost.workloads import first_call, trial
+from jitcost.workloads.first_call import Steps
+from jitcost.workloads.trial import Aftermath, Batch, Growth
 
 
 def batches(thread=lambda n: 1e-3, others=0, waiting=0, resident=lambda n: 0):
     return [Batch(thread(n), thread(n) + others, thread(n) + waiting, resident(n)) for n in range(1, 17)]
 
 
+def test_a_call_that_mostly_waits_is_told_from_one_that_shares_its_cpu():
+    assert trial.share_on_cpu_if_waiting(batches(waiting=0.039)) == pytest.approx(0.025)
+    assert trial.share_on_cpu_if_waiting([each._replace(queued=0.038) for each in batches(waiting=0.039)]) is None
+
+
+def steady(_number):
+    return 1
+
+
+@pytest.mark.parametrize("speeds", [(1, 1), (1, 1.7), (1.7, 1)])
+@pytest.mark.parametrize("change_at", [3, 10, 16, 40])
 @pytest.mark.parametrize(
-    ("found", "warning"),
+    ("milliseconds", "mebibytes", "growth"),
     [
-        (batches(), ""),
-        (batches(lambda n: 1e-3 * (1.7 if n > 6 else 1)), ""),
-        (batches(lambda n: 1e-3 * n**0.5), "4 times as long"),
-        (batches(resident=lambda n: n * (30 << 20)), "leaks"),
-        (batches(waiting=0.04), "mostly waits"),
+        (steady, steady, None),
+        (lambda n: n**0.5, steady, Growth.TIME),
+        (lambda n: 1.4 if n > 6 else 1, steady, None),
+        (steady, lambda n: 30 * n, Growth.MEMORY),
+        (steady, lambda n: 30 * min(n, 24), None),
     ],
+    ids=["steady", "scans what it has added", "deoptimised once", "leaks", "a heap that reaches its size"],
 )
-def test_what_a_trial_warns_of(found, warning):
-    assert [warning in each for each in trial.warnings(found)] == [True] * bool(warning)
+def test_only_growth_that_goes_on_is_found(monkeypatch, speeds, change_at, milliseconds, mebibytes, growth):
+    def batch(number):
+        seconds = milliseconds(number) / 1000 * speeds[number >= change_at]
+        return Batch(seconds, seconds, seconds, mebibytes(number) << 20)
+
+    series = map(batch, itertools.count(1))
+    monkeypatch.setattr(trial, "_full_batches", lambda page, op: series)
+    assert trial.growth(None, trial.batches(None)) == growth
 
 
 @pytest.mark.parametrize("change_at", [10, 24, 28, 32, 42, 45])
@@ -57,20 +74,51 @@ def test_a_thread_that_gets_no_cpu_is_still_at_work(monkeypatch, script, busy):
     assert found == busy
 
 
-@pytest.mark.parametrize(("first", "warnings"), [(0.02, 1), (0.0005, 0)])
-def test_a_result_that_is_cached_is_warned_of(first, warnings):
-    found = trial.warnings(batches(lambda n: 1e-7), Batch(first, first, first, 0))
-    assert ["caches its result" in each for each in found] == [True] * warnings
+#: These were recorded in Node: the seconds of the first call, how many times as long that was, and the steps.
+ORDINARY = {
+    "sort-fresh.js": (0.0032, 5, Steps(1121529, 1121529, 1121529, 0.012, 422, 0)),
+    "a function of 2 MB that is parsed lazily": (0.074, 459674, Steps(17, 17, 17, 0.098, 2195683, 0)),
+    "a long regular expression": (0.0123, 365295, Steps(1, 1, 1, 0.014, 172926, 0)),
+    "a wasm compile": (0.0025, 5416, Steps(1, 1, 1, 0.003, 2113909, 1056860)),
+    "acorn": (0.0018, 641, Steps(840, 840, 840, 0.008, 458821, 4040)),
+    "marked": (0.0036, 2058, Steps(105, 105, 105, 0.004, 325688, 0)),
+    "hash-wasm, which decodes its wasm": (0.0012, 2664, Steps(2630, 39, 39, 0.002, 275735, 3798)),
+    "TypeScript": (0.0226, 43, Steps(16359, 15575, 5811, 0.028, 9115814, 3130)),
+    "highlight.js": (0.0082, 419, Steps(10216, 1682, 1188, 0.01, 1787647, 100160)),
+}
+ONLY_AT_FIRST = {
+    "cached.js": (0.029, 176794, Steps(9000003, 1, 1, 0.061, 387, 0)),
+    "sort-in-place.js": (0.0037, 1271, Steps(1121529, 1121529, 4499, 0.017, 407, 0)),
+    "Array.prototype.sort, in place": (0.0011, 44, Steps(19261, 19261, 2000, 0.004, 98, 0)),
+    "JSON.parse, cached": (0.0709, 700850, Steps(1, 1, 1, 0.093, 162, 0)),
+}
+
+
+@pytest.mark.parametrize("name", ORDINARY | ONLY_AT_FIRST)
+def test_a_first_call_that_works_is_told_from_one_that_compiles_on_any_machine(name):
+    first, ratio, steps = (ORDINARY | ONLY_AT_FIRST)[name]
+    for on_first, on_counted, on_later in itertools.product((0.5, 1, 3), repeat=3):
+        times = first * on_first, first / ratio * on_later
+        noisy = steps._replace(first_seconds=steps.first_seconds * on_counted)
+        is_refused = first_call.is_in_doubt(*times) and first_call.excess(*times, noisy) is not None
+        assert is_refused == (name in ONLY_AT_FIRST)
 
 
 @pytest.mark.parametrize(
-    ("argv", "warnings"),
+    ("in_callbacks", "is_left"),
     [
-        (["sh", "-c", "cat gone | wc"], 1),
-        (["bash", "-o", "pipefail", "-c", "cat gone | wc"], 0),
-        (["sh", "-c", "true || false"], 0),
-        (["grep", "a|b"], 0),
+        ([1e-3] * 5, True),
+        ([0, 1e-3, 0, 1e-3, 1e-3], True),
+        ([1e-5] * 5, False),
+        ([0.02, 1e-5, 0.02, 1e-5, 1e-5], False),
     ],
+    ids=["work", "work by a coarse clock", "an empty callback", "an empty callback that was interrupted twice"],
 )
-def test_a_pipeline_that_would_hide_a_failure_is_warned_of(argv, warnings):
-    assert len(Command(CommandSpec(argv=argv), []).warnings) == warnings
+def test_work_that_is_left_to_one_frame_at_a_time_is_found_by_most_tries(monkeypatch, in_callbacks, is_left):
+    """A frame's work is the same after any number of calls, and too short to show in the thread's CPU time."""
+    tries = iter([1e-3] * 3 + in_callbacks)
+    monkeypatch.setattr(trial, "_aftermath", lambda page, calls: Aftermath(calls * 3e-4, 2e-3, 1, next(tries), False))
+    page = SimpleNamespace(call=lambda op: {"late": 0})
+    left = trial.seconds_left_to_callbacks(page, Batch(3e-4, 3e-4, 3e-4, 0))
+    assert trial.is_much_left(left, call_seconds=1e-5) == is_left
+    assert not trial.is_much_left(left, call_seconds=0.02)

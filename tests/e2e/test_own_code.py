@@ -6,16 +6,18 @@ import os
 import re
 import sys
 import threading
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
 from types import SimpleNamespace
 
 import pytest
 
 from jitcost import workloads
 from jitcost.arms import verify
-from jitcost.arms.session import plain_session
+from jitcost.arms.arm import Arm
+from jitcost.arms.session import Session, plain_session
 from jitcost.arms.survey import Surveyor
 from jitcost.core.errors import BadInput
+from jitcost.engines.base import Settings
 from jitcost.workloads import trial
 from specctl import host, procs
 from specctl.tree import Tree
@@ -32,6 +34,31 @@ LIBRARY = {
     "node_modules/sums/esm/size.js": f"export const size = () => {WORK};",
 }
 WORKER = "const worker = new Worker('w.js'); const run = () => new Promise((go) => { worker.onmessage = go; worker.postMessage(0); });"  # noqa: E501
+#: Each line loads wasm in the way of a generated loader.
+LOADERS = """import { spin as ofBundler } from "./m.wasm"; // wasm-bindgen --target bundler
+    import ofEmscripten from "./emscripten.mjs";
+    const address = new URL("m.wasm", import.meta.url);
+    const ofAssemblyScript = new WebAssembly.Instance(await WebAssembly.compileStreaming(fetch(address)));
+    const got = await fetch("m.wasm"); // wasm-bindgen --target web
+    const ofBindgen = await WebAssembly.instantiate(got instanceof Response ? await got.arrayBuffer() : got);
+    const text = new TextDecoder("utf-8", { ignoreBOM: true, fatal: true }).decode(new TextEncoder().encode("形"));
+    const spins = [ofBundler, ofAssemblyScript.exports.spin, ofBindgen.instance.exports.spin, ofEmscripten.spin];
+    export const run = () => spins.reduce((sum, spin) => sum + spin(100), 0);
+    export const check = (sum) => sum === 4 * 5050 && text === "形" && atob("YQ==") === "a";
+"""
+#: It knows of no shell, and takes a file: address by XMLHttpRequest, as Emscripten's default output does.
+EMSCRIPTEN = """const ENVIRONMENT_IS_WORKER = typeof WorkerGlobalScope != "undefined";
+    const address = new URL("m.wasm", import.meta.url);
+    async function bytes() {
+        if (typeof process == "object") return (await import("fs")).readFileSync(address);
+        if (typeof window != "object" && !ENVIRONMENT_IS_WORKER) throw new Error("shell environment detected");
+        const request = Object.assign(new XMLHttpRequest(), { responseType: "arraybuffer" });
+        request.open("GET", address.href, true);
+        await new Promise((done) => { request.onload = done; request.send(null); });
+        return request.response;
+    }
+    export default (await WebAssembly.instantiate(await bytes())).instance.exports;
+"""
 #: The workload, and its files: the fingerprint has to cover each but a package.json.
 ANYWHERE = {
     "main.js": {
@@ -48,6 +75,7 @@ ANYWHERE = {
         "count.json": "10",
         "m.wasm": WASM,
     },
+    "loaders.mjs": {"loaders.mjs": LOADERS, "emscripten.mjs": EMSCRIPTEN, "m.wasm": WASM},
     "m.wasm:spin:9000": {"m.wasm": WASM},
     "this.mjs": {"this.mjs": f"export default {{ setup() {{ this.n = 1; }}, run() {{ return this.n + {WORK}; }} }};"},
     "exports.cjs": {"exports.cjs": f"exports.run = () => {WORK};"},
@@ -59,6 +87,10 @@ IN_BROWSERS = {
     "site": {
         "site/index.html": '<!doctype html><body><ul></ul><script type="module" src="/assets/app.js"></script>',
         "site/assets/app.js": 'globalThis.run = () => { document.querySelector("ul").innerHTML = "<li>x".repeat(9) };',
+    },
+    "dist": {
+        "dist/index.html": '<!doctype html><script type="module" src="/demo/assets/app.js"></script>',
+        "dist/assets/app.js": f'if (location.pathname.startsWith("/demo/")) globalThis.run = () => {WORK};',
     },
     "worker.js": {"worker.js": WORKER, "w.js": f"onmessage = () => postMessage({WORK});"},
 }
@@ -119,6 +151,9 @@ def check_development_server(tried, folder):
         before = tried(url).sha256
         write(folder, {"site/assets/app.js": f"globalThis.run = () => {WORK};"})
         assert tried(url).sha256 != before
+        write(folder, {"cdn.html": f'<script src="{url}assets/app.js"></script>'})
+        with pytest.raises(BadInput, match=r"app\.js \(cdn\.html:1\).*Cross-Origin-Embedder-Policy.*Save a copy"):
+            tried(folder / "cdn.html")
         own.shutdown()
     with pytest.raises(BadInput, match="does not answer"):
         tried(url)
@@ -160,6 +195,20 @@ def test_every_form_runs_and_every_fault_is_placed(browser, tmp_path, monkeypatc
                 awaited = f"const run = () => new Promise((done) => setTimeout(() => done({WORK}), 1));"
                 tried(write(tmp_path, {"awaited.js": awaited}) / "awaited.js")
                 check_development_server(tried, tmp_path / "served")
+            else:
+                with pytest.raises(BadInput, match="A shell has no document: use --browser firefox"):
+                    tried(write(tmp_path, {"dom.js": "const run = () => document.title;"}) / "dom.js")
+
+
+def test_a_page_that_needs_webgl_is_told_that_the_browser_has_none(tmp_path):
+    page = '<canvas id="c"></canvas><script>const gl = c.getContext("webgl"), run = () => gl.finish();</script>'
+    workload = workloads.create(str(write(tmp_path, {"a.html": page}) / "a.html"), [])
+    with Surveyor(install=True) as surveyor:
+        settings = Settings(prefs={"webgl.disabled": True})
+        session = Session(Arm("plain", surveyor.engine("firefox"), frozenset(), settings, {}))
+        with closing(session.instance), pytest.raises(BadInput, match="asks for WebGL, which this browser lacks"):
+            session.instance.start()
+            workload.try_on(lambda: nullcontext(session))
 
 
 @pytest.mark.parametrize(
@@ -169,6 +218,7 @@ def test_every_form_runs_and_every_fault_is_placed(browser, tmp_path, monkeypatc
         ("in/a.mjs", 'import "left-pad";', "Install it with npm"),
         ("in/a.mjs", 'import "../above.js";', "nothing above the workload's folder"),
         ("in/a.mjs", 'import "https://example.org/a.js";', "only loopback"),
+        ("in/sum.bench.js", 'import { bench } from "vitest";', "export the benchmarked function as run"),
         ("in/a.wasm", "(module)", "not a WebAssembly binary"),
         ("in/a.ts", "", "compile TypeScript first"),
     ],

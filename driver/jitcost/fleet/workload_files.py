@@ -59,6 +59,7 @@ def loaded(reference: Reference, study: Study, *, wait: bool) -> dict[str, bytes
     names = [file.relative_to(root).as_posix() for file in source.files]
     names += sorted(name for name in {*read, *served} if is_shown(root, name, (root / name).resolve()))
     folder = Path(str(source.entry["folder"]))  # The imports of the modules in here are resolved.
+    names += [file.relative_to(folder).as_posix() for file in source.on_disk]
     files = {name: folder / name for name in names}
     if sum(file.stat().st_size for file in files.values()) > MAX_BYTES:
         raise BadInput(

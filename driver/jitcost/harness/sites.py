@@ -47,6 +47,13 @@ def name_in(address: str) -> str:
     return unquote(address.partition("?")[0]).removeprefix("/")
 
 
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
 def of_file(file: Path) -> Response:
     kind = _TYPES.guess_type(file.name)[0] or "application/octet-stream"
     return Response(HTTPStatus.OK, file.read_bytes(), {"content-type": kind + "; charset=utf-8" * ("text/" in kind)})
@@ -83,10 +90,17 @@ class Site(ABC):
 class Folder(Site):
     """It hands out nothing above its root, and no hidden file that was not listed."""
 
-    def __init__(self, root: Path, listed: Mapping[str, Path] | None = None) -> None:
-        """`listed` gives the file to serve for a name, in place of the one in `root`."""
-        self.root, self._listed = root.resolve(), listed or {}
+    def __init__(self, root: Path, listed: Mapping[str, Path] | None = None, base: str = "") -> None:
+        """`listed` gives the file to serve for a name, in place of the one in `root`.
+
+        With a `base` such as "demo/", the folder is served under that path too.
+        """
+        self.root = root.resolve()
+        self._listed = listed or {}
+        self._base = base
+        #: The files that were handed out, by their names within the folder, and by those that were asked for.
         self.loaded: dict[str, Path] = {}
+        self._served: dict[str, Path] = {}
 
     def _file(self, name: str) -> Path | None:
         if name in self._listed:
@@ -98,25 +112,42 @@ class Folder(Site):
         return file if is_shown(self.root, name, file) else None
 
     def answer(self, request: Request) -> Response:
-        if request.method not in ("GET", "HEAD") or not (file := self._file(request.name)):
+        name = request.name.removeprefix(self._base)
+        if request.method not in ("GET", "HEAD") or not (file := self._file(name)):
             reason = f"{self.root} has no such file, and nothing above that folder is served"
             return Response(HTTPStatus.NOT_FOUND, reason.encode())
-        self.loaded[request.name] = file
+        self.loaded[name] = file
+        self._served[request.name] = file
         return of_file(file)
 
     def served(self) -> Mapping[str, bytes]:
-        return {name: file.read_bytes() for name, file in list(self.loaded.items())}
+        return {name: file.read_bytes() for name, file in list(self._served.items())}
+
+
+class Overlay(Site):
+    """It serves another site, with some texts replaced. It goes by the text, since one name can have several."""
+
+    def __init__(self, site: Site, replacements: Mapping[bytes, bytes]) -> None:
+        self._site = site
+        self._replacements = replacements
+
+    def answer(self, request: Request) -> Response:
+        response = self._site.answer(request)
+        return response._replace(body=self._replacements.get(response.body, response.body))
+
+    def served(self) -> Mapping[str, bytes]:
+        return self._site.served()
 
 
 class DevelopmentServer(Site):
     """Each file is fetched once and kept. So all arms get the same, and the server is idle while they are measured."""
 
     def __init__(self, url: str) -> None:
-        parts, is_loopback = urlsplit(url), False
-        with suppress(ValueError):
+        parts = urlsplit(url)
+        self._address = "", 0
+        with suppress(ValueError):  # The port is no number.
             self._address = parts.hostname or "", parts.port or 80
-            is_loopback = parts.hostname == "localhost" or ipaddress.ip_address(self._address[0]).is_loopback
-        if parts.scheme != "http" or not is_loopback:
+        if parts.scheme != "http" or not is_loopback(self._address[0]):
             raise BadInput(f"{url} is not plain http on loopback. Give a URL such as http://localhost:5173/.")
         self._origin = f"http://{parts.netloc}"
         self._kept: dict[str, Response] = {}

@@ -23,7 +23,7 @@ from urllib.parse import quote, urlsplit
 
 from jitcost.core.paths import PAGE
 from jitcost.harness.page import Command, Content, Page, Reply
-from jitcost.harness.sites import Request, Response, name_in, of_file
+from jitcost.harness.sites import Request, Response, is_loopback, name_in, of_file
 from specctl.tree import Tree
 
 HOSTS = [f"127.0.0.{last}" for last in range(2, 34)]
@@ -130,13 +130,29 @@ class WebPage(Page):
         self._scripts[name] = script
         return quote(name)
 
+    def _scripts_to_load(self) -> Sequence[Path]:
+        """The watchers came with the harness."""
+        return self.content.scripts
+
     def deliver(self, command: Command) -> None:
         self._commands.put(command)
+
+    def _why_blocked(self, address: str) -> str:
+        """Returns what keeps a file on another server from the page, to follow a message."""
+        if address.startswith(self.origin) or not re.match("https?://", address):
+            return ""
+        advice = "Save a copy beside the page, and load that"
+        if not is_loopback(urlsplit(address).hostname or ""):
+            return f": only loopback can be reached. {advice}"
+        if self.content.isolated:
+            header = "Cross-Origin-Embedder-Policy: require-corp"
+            return f': jitcost isolates the page with "{header}", which blocks files from other servers. {advice}'
+        return ""
 
     def _exchange(self, reply: Reply | None) -> Command | None:
         if reply is not None:
             if self.content.site and (missing := re.search(r"cannot load (\S+)", reply.get("error", ""))):
-                reply["error"] += self.content.site.mention(urlsplit(missing[1]).path)
+                reply["error"] += self.content.site.mention(urlsplit(missing[1]).path) + self._why_blocked(missing[1])
             self.replies.put(reply)
         try:
             return self._commands.get(timeout=_IDLE_SECONDS)
@@ -144,7 +160,8 @@ class WebPage(Page):
             return None
 
     def _with_harness(self, page: bytes) -> bytes:
-        tags = "".join(f'<script src="/{self.secret}/{self.address(script)}"></script>' for script in _HARNESS)
+        scripts = [*_HARNESS, *self.content.watchers]
+        tags = "".join(f'<script src="/{self.secret}/{self.address(script)}"></script>' for script in scripts)
         cut = opening.end() if (opening := _OPENING.match(page)) else 0
         return page[:cut] + tags.encode() + _POLICY.sub(b"none", page[cut:])
 

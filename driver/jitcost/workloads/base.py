@@ -14,6 +14,7 @@ from jitcost.core.fingerprint import Fingerprint
 from jitcost.core.inputs import pick
 from jitcost.core.readings import Reading
 from jitcost.harness.page import Content, Page
+from jitstats.warnings import Notice
 
 #: Launches an engine, for questions and never for samples.
 Launcher = Callable[[], AbstractContextManager[Session]]
@@ -44,8 +45,8 @@ class Workload(ABC):
     #: What it cannot measure here, with the reasons.
     unavailable: Mapping[str, str] = MappingProxyType({})
     notes: Sequence[str] = ()
-    #: What a trial found that may mislead.
-    warnings: Sequence[str] = ()
+    #: What a trial found that the figure does not cover.
+    warnings: Sequence[Notice] = ()
     #: The digests of the user's files that `sha256` leaves out.
     inputs: Mapping[str, str] = MappingProxyType({})
     #: Whether it has subtests that were not chosen.
@@ -106,7 +107,7 @@ class Workload(ABC):
         scores = checked_scores(page.receive(page.timeout * (4 + len(self.subtests))), self.score_names())
         return {name: [Reading("score", "points", score, "higher")] for name, score in scores.items()}
 
-    def cautions(self, compile_asm_js: Mapping[str, bool]) -> list[str]:
+    def cautions(self, compile_asm_js: Mapping[str, bool]) -> list[Notice]:
         """Where its subtests cannot be compared between these engines."""
         return []
 

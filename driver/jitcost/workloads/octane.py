@@ -9,6 +9,8 @@ from jitcost.core.paths import PAGE
 from jitcost.harness.page import Content
 from jitcost.setup import node_modules
 from jitcost.workloads.base import Workload, choose_subtests
+from jitstats.warnings import Notice
+from jitstats.warnings.workloads import ASM_JS_DIFFERS
 
 FILES = {
     "Richards": ["richards"],
@@ -67,8 +69,7 @@ class Octane(Workload):
     def score_names(self) -> list[str]:
         return [score for name in self.subtests for score in [name, f"{name}Latency"][: 1 + (name in _WITH_LATENCY)]]
 
-    def cautions(self, compile_asm_js: Mapping[str, bool]) -> list[str]:
+    def cautions(self, compile_asm_js: Mapping[str, bool]) -> list[Notice]:
         only = " and ".join(engine for engine, compiles in compile_asm_js.items() if compiles)
-        caution = f"zlib is not comparable between these engines: only {only} compiles it as asm.js."
         differs = "zlib" in self.subtests and len(set(compile_asm_js.values())) > 1
-        return [f"{caution} Leave it out with --subtests."] * differs
+        return [ASM_JS_DIFFERS(engines=only)] if differs else []

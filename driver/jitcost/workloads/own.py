@@ -1,6 +1,7 @@
 """A user's own code, in any of its forms. docs/workloads.md gives the contract."""
 
 import hashlib
+import math
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -14,9 +15,12 @@ from jitcost.core.fingerprint import Fingerprint
 from jitcost.core.paths import PAGE
 from jitcost.harness.page import Content, Exited
 from jitcost.harness.sites import DevelopmentServer, Folder
-from jitcost.workloads import trial
+from jitcost.setup import polyfills
+from jitcost.workloads import first_call, trial
 from jitcost.workloads.base import Launcher, Workload, cause_of, choose_subtests
 from jitcost.workloads.sources import Source
+from jitstats.warnings import Notice
+from jitstats.warnings.workloads import MOSTLY_WAITS, NEVER_CALLED
 
 _NO_WORK = (
     "run() in {} takes no longer than an empty function in {}, so it has no cost to measure. The JIT removes work "
@@ -44,7 +48,28 @@ _TOO_SHORT = (
     "until it takes a millisecond or more."
 )
 _EXITS = "\nTo measure a whole program from its start to its exit, use exec: npm run exec -- -- COMMAND"
-_AMBIGUOUS = "The workload has both run() and a class Benchmark. Only run() is measured; rename it if it is a helper."
+_ONLY_AT_FIRST = (
+    "run() in {} does {:,.0f} times as much work in its first call as in later ones, so only the rest would be "
+    "measured, such as a lookup in a cache, or a pass over input that is already sorted. Make fresh input inside "
+    "run(). If the first call only sets things up, move that into setup()."
+)
+_GROWS = {
+    trial.Growth.TIME: (
+        "run() in {} keeps getting slower in {}, so its cost would depend on how long it is measured. Its work has "
+        "to be the same in every call: reset what it grows."
+    ),
+    trial.Growth.MEMORY: (
+        "run() in {} keeps hundreds of MiB more every second in {}, so the garbage collector's work would grow "
+        "until the memory runs out. Release what each call keeps."
+    ),
+}
+_AMBIGUOUS = "{} has both run() and a class Benchmark, and only one can be measured. Rename the other."
+_POLYFILLED = "{} has no {}, so polyfills stand in. Where run() calls one, its JavaScript is measured too."
+#: What engines say of a web API that no polyfill here stands in for.
+_MISSING_WEB_API = re.compile(
+    r"ReferenceError: (?:Can't find variable: )?(window|self|document|navigator|crypto|Worker|Blob|"
+    r"structuredClone|queueMicrotask|(?:set|clear)(?:Timeout|Interval))\b"
+)
 #: A cell calls it at least this often.
 _LEAST_CALLS = 4
 
@@ -54,6 +79,11 @@ def _never_called(text: str) -> list[str]:
         r"^(?:async )?function (\w+)|^(?:const|let|var) (\w+) = (?:async )?(?:function|\(.*\) =>)", text, re.M
     )
     return [name for name in map("".join, names[:200]) if len(re.findall(rf"\b{name}\b", text)) == 1]
+
+
+def _is_foreign(file: Path) -> bool:
+    """Tells whether a file that was read is the kernel's or the harness's, and so no part of the workload."""
+    return any(file.is_relative_to(folder) for folder in ("/proc", "/sys", PAGE))
 
 
 class Own(Workload, Instrument[bool]):
@@ -69,10 +99,11 @@ class Own(Workload, Instrument[bool]):
 
     def _cover(self, loaded: Iterable[Path]) -> None:
         """The entry comes first, and the rest in an order that does not depend on the engine."""
-        source, stage = self._source, self._source.stage.folder.resolve() if self._source.stage else None
-        real = (file.resolve() for file in loaded if file.is_file())
-        others = [Path("/proc"), Path("/sys"), PAGE, *filter(None, [stage])]
-        self._files |= dict.fromkeys(file for file in real if not any(map(file.is_relative_to, others)))
+        source = self._source
+        for file in (file.resolve() for file in loaded if file.is_file()):
+            is_staged = source.stage is not None and file.is_relative_to(source.stage.folder.resolve())
+            if not is_staged and not _is_foreign(file):
+                self._files[file] = None
         files = list(self._files)
         self.fingerprint.require_unchanged()
         self.fingerprint = Fingerprint([*files[:1], *sorted(files[1:])])
@@ -85,6 +116,8 @@ class Own(Workload, Instrument[bool]):
     def content(self, subtests: Sequence[str]) -> Content:
         source = self._source
         scripts = [PAGE / "script.js", PAGE / "forms.js"]
+        if source.entry["form"] not in ("page", "wasm"):
+            scripts += [polyfills.script(), PAGE / "web-apis.js"]
         isolated = isinstance(source.site, Folder)
         is_page = source.page is not None
         return Content(
@@ -116,7 +149,9 @@ class Own(Workload, Instrument[bool]):
 
     def open(self, session: Session, content: Content, task: str) -> None:
         session.open(content, task)
-        self._evaluated, self._ambiguous = session.page.result["evaluated"], session.page.result["ambiguous"]
+        self._evaluated = session.page.result["evaluated"]
+        if session.page.result["ambiguous"]:
+            raise BadInput(_AMBIGUOUS.format(self.title))
 
     def warm_up(self, part: Part) -> None:
         """The trial looks at the first calls too."""
@@ -127,7 +162,8 @@ class Own(Workload, Instrument[bool]):
         page, engine = session.page, session.arm.engine.title
         part.prepare()
         first = trial.first_call(page)
-        if trial.leaves_work(page, first):
+        left_seconds = trial.seconds_left_to_callbacks(page, first)
+        if math.isinf(left_seconds):  # Many calls would bury the page in callbacks.
             raise BadInput(_LEFT_TO_TIMERS.format(self.title))
         found = trial.batches(page)
         has_workers = bool(page.call("used")["workers"])
@@ -136,38 +172,61 @@ class Own(Workload, Instrument[bool]):
         self.threaded |= has_workers or trial.is_mostly_elsewhere(found)
         if self.threaded:
             found = [batch._replace(thread=batch.process) for batch in found]
+        if trial.is_much_left(left_seconds, trial.later_seconds(found)):
+            raise BadInput(_LEFT_TO_TIMERS.format(self.title))
         if trial.follows_the_clock(page, found[-1]):
             raise BadInput(_BOUND_BY_THE_CLOCK.format(self.title))
         if part.prepares and trial.is_too_short_alone(page):
             raise BadInput(_TOO_SHORT.format(self.title))
         self._call_seconds = max(self._call_seconds, found[-1].thread)
-        self._warn(f"In {engine}, run() in {self.title} {each}" for each in trial.warnings(found, first))
-        return not trial.is_empty(page, found, threaded=self.threaded, costly=self._evaluated)
+        self._first_seconds = first.thread
+        self._later_seconds = trial.later_seconds(found)
+        if trial.is_empty(page, found, threaded=self.threaded, costly=self._evaluated):
+            return False
+        if not self.cold and (growth := trial.growth(page, found)):
+            raise BadInput(_GROWS[growth].format(self.title, engine))
+        if share := trial.share_on_cpu_if_waiting(found):
+            self._warn([MOSTLY_WAITS(engine=engine, title=self.title, share=round(share, 3))])
+        return True
 
-    def _warn(self, warnings: Iterable[str]) -> None:
-        self.warnings = list(dict.fromkeys([*self.warnings, *warnings]))
+    def _require_lasting_work(self, session: Session, read: Sequence[Path]) -> None:
+        """Refuses work that only the first call does. `read` has the files that a shell read."""
+        if not first_call.is_in_doubt(self._first_seconds, self._later_seconds):
+            return
+        on_disk = [file for file in (*self._source.on_disk, *read) if file.is_file() and not _is_foreign(file)]
+        steps = first_call.count(session, self.content(self.subtests), self.subtests[0], on_disk)
+        if excess := first_call.excess(self._first_seconds, self._later_seconds, steps):
+            raise BadInput(_ONLY_AT_FIRST.format(self.title, excess))
+
+    def _note(self, note: str) -> None:
+        self.notes = list(dict.fromkeys([*self.notes, note]))
+
+    def _warn(self, warnings: Iterable[Notice]) -> None:
+        self.warnings = [*self.warnings, *(each for each in warnings if each not in self.warnings)]
 
     def _try(self, session: Session) -> None:
-        content = self.content(self.subtests)
-        content = replace(content, scripts=[*content.scripts, PAGE / "timers.js"])
+        content = replace(self.content(self.subtests), watchers=[PAGE / "timers.js"])
         does_work = all(cell.run(self, [session], content, self.subtests[0]))
-        self._cover([*map(Path, session.page.call("used")["files"]), *self._loaded()])
+        used = session.page.call("used")
+        read = [Path(name) for name in used["files"]]
+        self._cover([*read, *self._loaded()])
         if not does_work:
             raise BadInput((_NO_ENTRY if self._evaluated else _NO_WORK).format(self.title, session.arm.engine.title))
         if self._evaluated:
-            self.notes = [f"{self.title} has no entry point, so each call evaluates it anew, and compiles it too."]
+            self._note(f"{self.title} has no entry point, so each call evaluates it anew, and compiles it too.")
+        if used["polyfills"]:
+            self._note(_POLYFILLED.format(session.arm.engine.title, ", ".join(sorted(used["polyfills"]))))
         self._warn(self._overlooked(self._evaluated))
-        if self._ambiguous:
-            self._warn([_AMBIGUOUS])
+        if not self.cold:  # There the first call is the one that is measured.
+            self._require_lasting_work(session, read)
 
-    def _overlooked(self, evaluated: bool) -> list[str]:
+    def _overlooked(self, evaluated: bool) -> list[Notice]:
         """Names the functions that the user may think are measured, or called."""
         is_module = self._source.entry["form"] == "module"
         unused = _never_called(self._source.files[0].read_text(encoding="utf-8")) if evaluated or is_module else []
         if hidden := [name for name in unused if name in ("setup", "check", "teardown") and is_module]:
             raise BadInput(f"{self.title} does not export its {hidden[0]}(), so that would never be called. Export it.")
-        warning = "Nothing calls {}() in {}, so it is not measured. If it should be, name it run()."
-        return [warning.format(name, self.title) for name in unused[:3] if evaluated]
+        return [NEVER_CALLED(name=name, title=self.title) for name in unused[:3] if evaluated]
 
     def try_on(self, launch: Launcher) -> None:
         with launch() as session:
@@ -179,4 +238,6 @@ class Own(Workload, Instrument[bool]):
                 if isinstance(failure.cause, Exited):
                     raise BadInput(said + session.instance.last_words() + _EXITS) from None
                 likely = "".join(f" {each}." for each in self._source.needs_node[:1])
+                if not likely and not session.arm.engine.is_browser and (api := _MISSING_WEB_API.search(said)):
+                    likely = f" A shell has no {api[1]}: use --browser firefox or --browser chromium."
                 raise BadInput(f"{said}.{likely}") from None

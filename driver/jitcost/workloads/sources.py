@@ -1,37 +1,42 @@
 """Finds out which form a user's code has, and where its files are."""
 
-import json
 import re
-import subprocess
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 from urllib.parse import quote, urlsplit
 
 from jitcost.core import inputs
-from jitcost.core.errors import BadInput, JitcostError, quoted
-from jitcost.core.paths import NODE, ROOT
-from jitcost.harness.programs import environment
+from jitcost.core.errors import BadInput
 from jitcost.harness.sites import DevelopmentServer, Folder, Site
 from jitcost.setup import node_modules
 from jitcost.study.own_code import Reference
+from jitcost.workloads.base_path import base_path
+from jitcost.workloads.staging import mirror
 from specctl.tree import Tree
 
 _Import = TypedDict("_Import", {"specifier": str, "line": int, "found": str | None, "builtin": bool, "dynamic": bool})
-_File = TypedDict("_File", {"is_module": bool | None, "imports": list[_Import], "rewritten": str | None})
+
+
+class _File(TypedDict):
+    is_module: bool | None
+    imports: list[_Import]
+    rewritten: str | None
+    #: Why Node cannot read it.
+    unreadable: NotRequired[str]
+
+
+#: Their functions only register tests, for their own programs to run.
+_TEST_RUNNERS = ("vitest", "@jest/globals", "node:test", "bun:test")
 
 
 class Graph:
     def __init__(self, entry: Path) -> None:
         """`entry` is absolute, in a folder without links. Raises BadInput."""
         self.root, self._entry = entry.parent, entry
-        tools = map(node_modules.package, ("es-module-lexer", "enhanced-resolve"))
-        command: list[str | Path] = [NODE, ROOT / "driver" / "modules" / "imports.cjs", *tools, entry]
-        done = subprocess.run(command, env=environment(), capture_output=True, encoding="utf-8")
-        if done.returncode:
-            raise JitcostError(f"the imports of {entry} cannot be read:{quoted(done.stderr, 8)}")
-        self._files: dict[Path, _File] = {Path(name): each for name, each in json.loads(done.stdout).items()}
+        described = node_modules.run_tool("imports.cjs", ["es-module-lexer", "enhanced-resolve"], entry)
+        self._files: dict[Path, _File] = {Path(name): each for name, each in described.items()}
         self.is_module = bool(self._files[entry]["is_module"])
         #: What only Node can import, each with its place. An import() is left out: it is often tried only there.
         self.needs_node: list[str] = []
@@ -46,10 +51,19 @@ class Graph:
     def _check(self, file: Path, imported: _Import) -> None:
         name, target = imported["specifier"], Path(imported["found"] or "")
         said = f'{file}:{imported["line"]} imports "{name}"'
+        if name in _TEST_RUNNERS:
+            raise BadInput(
+                f"{said}, whose tests and benchmarks only its own runner can call. Remove that import, and export "
+                "the benchmarked function as run: export function run() { return ...; }"
+            )
         if imported["builtin"]:
             self.needs_node.append(f"{said}, which only Node has")
         elif "://" in name:
             raise BadInput(f"{said}, and only loopback can be reached. Install it with npm, or save a copy.")
+        elif not imported["found"] and file.suffix == ".wasm":
+            raise BadInput(f'{file} imports "{name}", which is no file. Instantiate it in a script that supplies that.')
+        elif imported["found"] and (reason := self._files[target].get("unreadable")):
+            raise BadInput(f"{said}, which Node cannot read ({reason}). Load it with fetch() instead.")
         elif not imported["found"] and not name.startswith("data:"):
             raise BadInput(f"{said}, which does not exist." + " Install it with npm." * (name[0] not in "./"))
         elif imported["found"] and not target.is_relative_to(self.root):
@@ -67,22 +81,23 @@ class Graph:
     def stage(self, folder: Path) -> Mapping[str, Path]:
         """Makes `folder` a likeness of the root, in which each import names its file by a relative path.
 
-        No line moves. The modules are copies, since Node would follow a link, and all else is linked.
-        Returns the copies by name.
+        No line moves. Returns the copies of the modules, by name.
         """
-        copies = {file.relative_to(self.root).as_posix(): file for file in self.files}
-        for name, file in copies.items():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        copies: dict[Path, bytes] = {}
+        for file in self.files:
             text = self._files[file]["rewritten"]
-            (folder / name).write_bytes(file.read_bytes() if text is None else text.encode())
-        for parent in {parent for name in copies for parent in Path(name).parents}:
-            kinds = {self._is_commonjs(file) for file in self.files if file.parent == self.root / parent}
-            if not (manifest := folder / parent / "package.json").exists() and kinds == {False}:
-                manifest.write_text('{"type": "module"}')
-            for other in (self.root / parent).iterdir():
-                if not (link := folder / parent / other.name).exists():
-                    link.symlink_to(other)
-        return {name: folder / name for name in copies}
+            if text is None:
+                copies[file] = file.read_bytes()
+            elif file.suffix == ".wasm":  # It is imported through a module that instantiates it.
+                copies[file.with_suffix(".wasm.mjs")] = text.encode()
+            else:
+                copies[file] = text.encode()
+        modules = [file.relative_to(self.root).as_posix() for file in copies]
+        for parent in {file.parent for file in self.files}:
+            if not any(self._is_commonjs(file) for file in self.files if file.parent == parent):
+                copies.setdefault(parent / "package.json", b'{"type": "module"}')
+        mirror(self.root, copies, folder)
+        return {name: folder / name for name in modules}
 
 
 _MAX_BYTES = 64 << 20
@@ -103,6 +118,8 @@ class Source:
     page: str | None = None
     #: Those known before it runs, the entry first.
     files: list[Path] = field(default_factory=list)
+    #: The same, as a shell loads them: from the stage, if there is one.
+    on_disk: list[Path] = field(default_factory=list)
     needs_node: list[str] = field(default_factory=list)
     #: Where its modules stand as the engines get them. A reaper removes it with this, even after a SIGKILL.
     stage: Tree | None = None
@@ -137,7 +154,9 @@ def _javascript(source: Source, file: Path) -> None:
         source.entry["form"] = "module"
     if source.entry["form"] == "module" or len(graph.files) > 1:
         source.stage = Tree()
-        source.site = Folder(graph.root, graph.stage(source.stage.folder))
+        staged = graph.stage(source.stage.folder)
+        source.site = Folder(graph.root, staged)
+        source.on_disk = list(staged.values())
         source.entry["folder"] = str(source.stage.folder)
 
 
@@ -148,13 +167,18 @@ def of_path(given: Reference) -> Source:
         raise BadInput(f"cannot read {file}: No such file." + " A folder needs an index.html." * path.is_dir())
     entry: dict[str, object] = {"form": "script", "file": file.name, "folder": str(file.parent)}
     shown = file.parent if path.is_dir() else file
-    source = Source(shown.name, shown.stem, Folder(file.parent, {file.name: file}), entry, files=[file])
+    source = Source(shown.name, shown.stem, Folder(file.parent, {file.name: file}), entry, files=[file], on_disk=[file])
     if (kind := file.suffix.lower()) in (".html", ".htm"):
-        source.entry["form"], source.page = "page", quote(file.name) + given.rest
+        base = base_path(file)
+        source.site = Folder(file.parent, {file.name: file}, base)
+        source.entry["form"] = "page"
+        source.page = quote(base + file.name) + given.rest
     elif kind == ".wasm":
         _wasm(source, file, given.rest)
     elif kind in (".js", ".mjs", ".cjs"):
         _javascript(source, file)
+        loaders = [each for each in source.files if each.suffix != ".wasm" and b"WebAssembly" in each.read_bytes()]
+        source.entry["loaders"] = [each.relative_to(file.parent).as_posix() for each in loaders]
     else:
         raise BadInput(f"{file} is no workload. Give a .js, .mjs, .html or .wasm file; compile TypeScript first.")
     return source

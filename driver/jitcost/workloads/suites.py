@@ -105,3 +105,6 @@ class JetStream(Suite):
     title, repository = "JetStream 3", repositories.JETSTREAM
     key, catalogue, parameter = "jetstream", "JetStreamDriver.js", "test"
     isolated = True
+
+    def may_use_wasm(self) -> bool:
+        return True

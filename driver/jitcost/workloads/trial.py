@@ -1,10 +1,14 @@
 """Tries a user's function before a study: is there work in it, on which threads, and is it the same in every call?"""
 
+import math
+import mmap
 import signal
 import statistics
 import time
 from collections.abc import Callable, Iterator
+from enum import Enum, auto
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 from jitcost.harness.page import Page
@@ -13,16 +17,23 @@ from specctl import procs
 #: A batch has to be many times as long as a command, which takes a browser a millisecond, and as a scheduler's tick.
 _BATCHES, _BATCH_SECONDS, _GROWTH = 16, 0.04, 8
 #: A shared machine alone changes its speed by up to 1.7 times.
-_AS_EMPTY, _SLOWER, _BEYOND_NOISE = 1.8, 2.5, 10
+_AS_EMPTY, _BEYOND_NOISE = 1.8, 10
+#: Calls that have slowed by the first factor are watched for longer. Their work grows if by then they have
+#: slowed by the second factor in all, and by the third while they were watched.
+_MAYBE_SLOWER, _SLOWER, _STILL_SLOWING = 1.5, 2.5, 1.2
+#: A heap also grows by the first amount until its first major collection, but not by the second after that.
+_MAYBE_LEAKED_BYTES, _LEAKED_BYTES = 150 << 20, 600 << 20
+_WATCHED_BATCHES = 64
+#: A call mostly waits if it is on a CPU for less than this share of its time.
+_WAITING_SHARE = 1 / 8
 _PAIRS = 5
 #: An empty call, even an awaited one, takes far less than this.
 _SURELY_WORK_SECONDS = 2e-6
-#: From the interpreter to optimised code is at most some hundred times, and a command itself takes under a millisecond.
-_CACHED, _CACHED_SECONDS = 1000, 0.003
 _IDLE_LOOKS, _IDLE_SECONDS, _IDLE_SHARE = 30, 0.1, 0.1
-_LEAKED_BYTES = 150 << 20
 #: Work after a call counts if it takes this long and this share of the call. A timer gets so many looks to go off.
 _LEFT_SECONDS, _LEFT_SHARE, _TIMER_LOOKS = 0.004, 0.25, 10
+#: Callbacks are also timed one by one, in so many tries. An empty one takes well under this time.
+_CALLBACK_TRIES, _CALLBACK_SECONDS = 5, 5e-5
 #: A throttled call runs for this share of its usual time.
 _SLICE_SHARE = 0.1
 #: It is throttled until it has used this share of its usual CPU time, but for no longer than this or two stops.
@@ -40,22 +51,29 @@ class Batch(NamedTuple):
     process: float
     wall: float
     resident: int
+    #: The part of the wall time in which the page's thread was ready to run, and others had the CPU.
+    queued: float = 0
+
+
+def _clocks(pid: int) -> tuple[float, float, float, float]:
+    """Returns the seconds of a page's thread, of its process, of the wall, and of its wait for a CPU."""
+    queued_ns = int(Path(f"/proc/{pid}/schedstat").read_text().split()[1])
+    return procs.thread_cpu_ns(pid, pid) / 1e9, procs.process_cpu_ns(pid) / 1e9, time.monotonic(), queued_ns / 1e9
 
 
 def _batch(page: Page, op: str, iterations: int, wait: Callable[[Page], object] = Page.receive) -> Batch:
-    def clocks() -> list[float]:
-        return [procs.thread_cpu_ns(page.pid, page.pid) / 1e9, procs.process_cpu_ns(page.pid) / 1e9, time.monotonic()]
-
-    before = clocks()
+    before = _clocks(page.pid)
     page.send(op, part=0, iterations=iterations)
     wait(page)
-    thread, process, wall = ((now - then) / iterations for now, then in zip(clocks(), before, strict=True))
-    with open(f"/proc/{page.pid}/statm") as sizes:
-        return Batch(thread, process, wall, int(sizes.read().split()[1]) << 12)
+    after = _clocks(page.pid)
+    thread, process, wall, queued = ((now - then) / iterations for now, then in zip(after, before, strict=True))
+    resident_pages = int(Path(f"/proc/{page.pid}/statm").read_text().split()[1])
+    return Batch(thread, process, wall, resident_pages * mmap.PAGESIZE, queued)
 
 
 def first_call(page: Page) -> Batch:
-    return _batch(page, "run", 1)
+    """The page has loaded timers.js."""
+    return _batch(page, "watched", 1)
 
 
 def _full_batches(page: Page, op: str) -> Iterator[Batch]:
@@ -82,12 +100,17 @@ def _ends(found: list[Batch]) -> tuple[float, float]:
     return min(batch.thread for batch in found[:size]), min(batch.thread for batch in found[-size:])
 
 
+def later_seconds(found: list[Batch]) -> float:
+    """Returns the time of a call once it is warm."""
+    return max(_ends(found)[1], 1e-10)
+
+
 def is_empty(page: Page, found: list[Batch], *, threaded: bool, costly: bool) -> bool:
     """`costly` says that even the empty twin takes time, as parsing a file does.
 
     The two take turns, since a machine's speed can change by more than the margin from one second to the next.
     """
-    late, own, twin = _ends(found)[1], _full_batches(page, "run"), _full_batches(page, "empty")
+    late, own, twin = later_seconds(found), _full_batches(page, "run"), _full_batches(page, "empty")
     if late >= (_BEYOND_NOISE * next(twin).thread if costly else _SURELY_WORK_SECONDS):
         return False
     pairs = [(next(own), next(twin)) for _ in range(_PAIRS)]
@@ -112,25 +135,59 @@ def _work_while_idle(page: Page, seconds: float) -> float:
     return (procs.thread_cpu_ns(page.pid, page.pid) - before) / 1e9
 
 
-def leaves_work(page: Page, first: Batch) -> bool:
-    """Tells whether callbacks that a call has asked for go on working after it. The page has loaded timers.js."""
+class Aftermath(NamedTuple):
+    """What followed some calls, with times in seconds."""
+
+    calls: float
+    #: The CPU time of the page's thread after they had returned. It includes painting and garbage collection.
+    after: float
+    #: How many callbacks of theirs ran after they had returned, and the time in those by the page's own clock.
+    callbacks: int
+    in_callbacks: float
+    #: Whether a callback is waiting in a shell that runs no timers.
+    is_stuck: bool
+
+
+def _aftermath(page: Page, iterations: int) -> Aftermath:
+    """Makes that many calls, and waits for the callbacks that they ask for."""
+    # A callback can begin before the answer has arrived, so the page's own clock bounds the calls too.
+    until_answer = iterations * _batch(page, "watched", iterations).thread
+    calls = min(until_answer, page.result / 1000)
+    after = until_answer - calls
+    for look in range(_TIMER_LOOKS):
+        after += _work_while_idle(page, _IDLE_SECONDS if look else _BATCH_SECONDS)
+        left = page.call("leftovers")
+        if not left["waiting"]:
+            break
+    is_stuck = bool(left["waiting"]) and not left["timersRun"]
+    return Aftermath(calls, after, left["late"], left["milliseconds"] / 1000, is_stuck)
+
+
+def seconds_left_to_callbacks(page: Page, first: Batch) -> float:
+    """Returns the time of the work that one call leaves to callbacks. The page has loaded timers.js.
+
+    It is infinite where that work plainly outweighs the calls, or never gets done.
+    """
+    has_callbacks = page.call("leftovers")["late"] > 0  # The first call may have had one already.
     for iterations in (1, 8, 64):
         if iterations > 1 and iterations * first.wall > 10 * _BATCH_SECONDS:
             break
-        # A callback can begin before the answer has arrived, so the page's own clock bounds the call too.
-        until_answer = iterations * _batch(page, "watched", iterations).thread
-        call = min(until_answer, page.result / 1000)
-        after = until_answer - call
-        for look in range(_TIMER_LOOKS):
-            after += _work_while_idle(page, _IDLE_SECONDS if look else _BATCH_SECONDS)
-            left = page.call("leftovers")
-            if left["late"] and after > max(_LEFT_SECONDS, _LEFT_SHARE * call):
-                return True
-            if not left["waiting"]:
-                break
-        if left["waiting"] and not left["timersRun"]:
-            return True
-    return False
+        found = _aftermath(page, iterations)
+        if found.is_stuck or (found.callbacks and found.after > max(_LEFT_SECONDS, _LEFT_SHARE * found.calls)):
+            return math.inf
+        has_callbacks |= found.callbacks > 0
+    # Work behind a "pending" flag is done once for any number of calls, so only single calls show its share.
+    tries: list[float] = []
+    while has_callbacks and len(tries) < _CALLBACK_TRIES:
+        tries.append(_aftermath(page, 1).in_callbacks)
+        if sum(seconds < _CALLBACK_SECONDS for seconds in tries) > _CALLBACK_TRIES // 2:
+            break
+    return statistics.median_low(tries or [0])  # No one interruption decides.
+
+
+def is_much_left(left_seconds: float, call_seconds: float) -> bool:
+    """Tells whether work that is left to callbacks counts beside a warm call."""
+    return left_seconds > max(_CALLBACK_SECONDS, _LEFT_SHARE * call_seconds)
 
 
 def _throttle(page: Page, stop_seconds: float, cpu_seconds: float) -> None:
@@ -189,21 +246,33 @@ def is_mostly_elsewhere(found: list[Batch]) -> bool:
     return all(batch.process > 2 * batch.thread for batch in found[len(found) // 2 :])
 
 
-def warnings(found: list[Batch], first: Batch | None = None) -> list[str]:
-    """Returns sentences that each follow the name of the function."""
-    (early, late), half = _ends(found), found[len(found) // 2 :]
-    process, wall = min(batch.process for batch in half), min(batch.wall for batch in half)
-    cold = first.thread if first else 0
-    leaked = half[-1].resident - half[0].resident
-    checks = {
-        f"took {late / max(early, 1e-12):.0f} times as long after many calls as at first. Its work has to be the same "
-        "in every call: reset what it grows.": late > _SLOWER * early,
-        f"took {cold / max(late, 1e-12):,.0f} times as long in its first call as later. If it caches its result, "
-        "only the lookup is measured. If that call sets things up, move that into setup().": cold
-        > max(_CACHED * late, _CACHED_SECONDS),
-        f"kept {leaked >> 20} MiB more in a third of a second. If it leaks, the collector's work grows with every "
-        "call.": leaked > _LEAKED_BYTES,
-        f"mostly waits: it is on a CPU for {process / wall:.0%} of its time, and only that is measured.": process
-        < wall / 8,
-    }
-    return [words for words, found in checks.items() if found]
+def share_on_cpu_if_waiting(found: list[Batch]) -> float | None:
+    """Returns the share of its time for which a call is on a CPU, if it mostly waits of its own accord."""
+    warm = found[len(found) // 2 :]
+    share = max(batch.process / max(batch.wall - batch.queued, batch.process, 1e-10) for batch in warm)
+    return share if share < _WAITING_SHARE else None
+
+
+class Growth(Enum):
+    TIME = auto()
+    MEMORY = auto()
+
+
+def growth(page: Page, found: list[Batch]) -> Growth | None:
+    """Returns what keeps growing from call to call. What grows once and then stays, as a heap does, is none."""
+    early, late = _ends(found)
+    grown_bytes = found[-1].resident - found[len(found) // 2].resident
+    if late < _MAYBE_SLOWER * early and grown_bytes < _MAYBE_LEAKED_BYTES:
+        return None
+    watched: list[Batch] = []
+    deadline = time.monotonic() + 4 * _WATCHED_BATCHES * _BATCH_SECONDS
+    for batch in _full_batches(page, "run"):
+        if batch.resident - found[-1].resident > _LEAKED_BYTES:
+            return Growth.MEMORY
+        watched.append(batch)
+        if len(watched) == _WATCHED_BATCHES or time.monotonic() > deadline:
+            break
+    latest = _ends(watched)[1]
+    if latest > _SLOWER * early and latest > _STILL_SLOWING * late:
+        return Growth.TIME
+    return None

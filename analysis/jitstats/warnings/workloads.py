@@ -1,0 +1,20 @@
+"""Warnings about a workload. Each leaves the figures true, and says what they do not cover."""
+
+from jitstats.warnings import Kind
+
+MOSTLY_WAITS = Kind(
+    "mostly_waits",
+    "in {engine}, run() in {title} mostly waits: it is on a CPU for {share:.0%} of its time, and only that is measured",
+)
+NEVER_CALLED = Kind(
+    "never_called",
+    "nothing calls {name}() in {title}, so it is not measured",
+    advice="if it should be, name it run(), and otherwise delete it",
+    unfit=True,
+)
+ASM_JS_DIFFERS = Kind(
+    "asm_js_differs",
+    "the subtest zlib is not comparable between these engines: only {engines} compiles it as asm.js",
+    advice="leave it out with --subtests",
+    unfit=True,
+)
