@@ -37,7 +37,11 @@
         jitcost.used.polyfills.push(name);
         return page[name];
       };
-      Object.defineProperty(page, name, { get, set: (value) => void define(name, value), configurable: true });
+      /** @param {unknown} value */
+      const set = (value) => {
+        define(name, value);
+      };
+      Object.defineProperty(page, name, { get, set, configurable: true });
     }
   }
 
