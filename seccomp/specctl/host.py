@@ -78,7 +78,7 @@ def judge_ssbd(root: Path = Path("/")) -> Control:
 
 def branch_control(root: Path = Path("/")) -> BranchControl:
     """Judges from the spectre_v2 file under `root`. With Intel's enhanced IBRS, that file leaves STIBP out."""
-    said = dict(re.findall(r"\b(IBPB|STIBP): ([\w-]+)", vulnerabilities(root).get("spectre_v2", "")))
+    said = dict(re.findall(r"\b(IBPB|STIBP):\s([\w-]+)", vulnerabilities(root).get("spectre_v2", "")))
     always_on = tuple(name for name, mode in said.items() if mode in ("always-on", "forced"))
     chosen = [name for name, mode in said.items() if mode == "conditional"]
     if chosen == ["IBPB"]:

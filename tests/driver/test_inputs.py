@@ -117,3 +117,22 @@ def test_any_user_js_is_read_or_gets_a_line(tokens):
         assert isinstance(user_prefs.parse_user_js("".join(tokens), "user.js"), dict)
     except BadInput as error:
         assert str(error).startswith("user.js, line ")
+
+
+def test_a_name_is_found_however_its_accents_and_widths_are_stored():
+    assert inputs.find("Pru\u0308fung", ["pr\u00fcfung"]) == "pr\u00fcfung"
+    assert inputs.find("\uff4e\uff4f\uff44\uff45", ["node"]) == "node"
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ('user_pref("a",\u00a0true);', "no-break space"),
+        ("user_pref(\u201ca\u201d, true);", "left double quotation mark"),
+        ("\x1b[32muser_pref", "control character"),
+        ("```js", "fence"),
+    ],
+)
+def test_what_was_pasted_into_a_user_js_is_named(line, cause):
+    with pytest.raises(BadInput, match=f"line 2: .*{cause}"):
+        user_prefs.parse_user_js(f"// mine\n{line}", "user.js")

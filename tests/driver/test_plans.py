@@ -41,7 +41,7 @@ def test_a_baseline_with_nothing_to_act_on_is_refused(hardened):
     [
         (ZEN_4, [["under STIBP"], ["the barrier (IBPB) alone"]]),
         ("Mitigation: Retpolines, IBPB: conditional, IBRS_FW, STIBP: disabled", [[], ["the barrier (IBPB) alone"]]),
-        ("Mitigation: Retpolines; IBPB: always-on; STIBP: conditional", [["under IBPB"], ["STIBP alone"]]),
+        ("Mitigation: Retpolines; IBPB:\u00a0always-on; STIBP: conditional", [["under IBPB"], ["STIBP alone"]]),
         ("Mitigation: Retpolines; IBPB: conditional; STIBP: conditional", [[], []]),
     ],
 )

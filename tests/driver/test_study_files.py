@@ -62,12 +62,21 @@ def test_harmless_spellings_read_as_the_clean_file(load, old, new):
         ('name = "none"', 'name = "x"\n[[arms]]\n' * 70 + 'name = "y"', "at most 64"),
         ("budget", "#" * (1 << 20), "limit of 1 MiB"),
         (CLEAN, "", "has no arms"),
+        ('= "20m"', '=\u00a0"20m"', "no-break space .*line 2"),
+        ('"20m"', "\u201c20m\u201d", "left double quotation mark .*line 2"),
+        ("precision", "```toml\nprecision", "fence of a Markdown block.*line 1"),
+        ('budget = "20m"', 'command = { argv = ["true"], metric = "" }', "line 2: .*pattern is empty"),
     ],
-    ids=range(10),
+    ids=range(14),
 )
 def test_a_fault_gets_its_line(load, old, new, message):
     with pytest.raises(BadInput, match=message):
         load(CLEAN.replace(old, new))
+
+
+def test_a_commands_keywords_may_have_any_letter_case(load):
+    command = load(f'command = {{ argv = ["true"], better = "Lower", decimal_mark = "COMMA " }}\n{CLEAN}').command
+    assert (command.better, command.decimal_mark) == ("lower", "comma")
 
 
 def test_another_encoding_is_named(load):

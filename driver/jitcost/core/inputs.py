@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TypeVar
@@ -40,8 +41,23 @@ def suggestion(name: str, valid: Iterable[str]) -> str:
     return " ".join(sentences)
 
 
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).strip().casefold()
+
+
 def find(name: str, valid: Iterable[Name]) -> Name | None:
-    return next((choice for choice in valid if choice.casefold() == name.strip().casefold()), None)
+    return next((choice for choice in valid if _folded(choice) == _folded(name)), None)
+
+
+def pasted_in(rest_of_line: str) -> str | None:
+    """Names what came with pasted text, if a parser has stopped at such a thing."""
+    if rest_of_line.startswith("```"):
+        return "this is the fence of a Markdown block. Remove it, and the one at the end"
+    first = rest_of_line[:1]
+    if not first or first.isalnum() or (first.isascii() and (first.isprintable() or first.isspace())):
+        return None
+    name = unicodedata.name(first, "control character").lower()
+    return f"there is a {name} here (U+{ord(first):04X}). Type that part again, with plain spaces and quotes"
 
 
 def pick(kind: str, name: str, valid: Iterable[Name]) -> Name:

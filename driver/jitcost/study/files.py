@@ -45,6 +45,16 @@ def _line_of(text: str, location: tuple[int | str, ...]) -> int:
     return text.count("\n", 0, position) + 1
 
 
+def _syntax_fault(text: str, said: str) -> str:
+    """Returns tomllib's words, or the cause where that cannot be seen in an editor."""
+    place = re.search(r"\(at line (\d+), column (\d+)\)", said)
+    if not place:
+        return said.replace("(at end of document)", f"(at line {len(text.splitlines())}, its end)")
+    line = text.split("\n")[int(place[1]) - 1]
+    cause = inputs.pasted_in(line[int(place[2]) - 1 :])
+    return f"{cause} {place[0]}" if cause else said
+
+
 def beside(folder: Path, path: str) -> str:
     return str((folder / os.path.expanduser(path)).absolute())
 
@@ -81,8 +91,7 @@ def load(name: str) -> Study:
     try:
         study = Study.model_validate(tomllib.loads(text))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        last = f"(at line {len(text.splitlines())}, its end)"
-        raise BadInput(f"{file} is not valid TOML: {str(error).replace('(at end of document)', last)}") from None
+        raise BadInput(f"{file} is not valid TOML: {_syntax_fault(text, str(error))}") from None
     except ValidationError as error:
         faults = [f"{file}, line {_line_of(text, fault['loc'])}: {_explain(fault)}" for fault in error.errors()[:10]]
         raise BadInput("\n".join(faults)) from None

@@ -3,7 +3,7 @@
 import unicodedata
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from jitcost.core import defaults, inputs
 
@@ -107,6 +107,18 @@ class CommandSpec(_Table):
     better: Literal["higher", "lower"] = "higher"
     #: This is what the command prints before a fraction. The other mark then groups thousands.
     decimal_mark: DecimalMark | None = None
+
+    @field_validator("better", "decimal_mark", mode="before")
+    @classmethod
+    def _keyword(cls, value: object) -> object:
+        return value.strip().lower() if isinstance(value, str) else value
+
+    @field_validator("metric")
+    @classmethod
+    def _not_empty(cls, pattern: str | None) -> str | None:
+        if pattern == "":
+            raise ValueError("the pattern is empty. Leave it out to measure wall time")
+        return pattern
 
 
 class Against(_Table):
