@@ -57,6 +57,8 @@ def _of_study(summary: Summary, limits: Limits) -> Iterator[_Finding]:
     if summary["rough"]:
         reason = "too few rounds ran for the intervals to be trusted"
         advice = f"run at least {summary['rounds_needed']} rounds, or leave out --rounds and --quick"
+        if summary["stopped"] == "budget":
+            advice = "go on with --resume, or give a larger --budget"
         yield _Finding("cannot tell", "rough", reason, advice)
 
 

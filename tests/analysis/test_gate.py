@@ -55,8 +55,9 @@ def test_one_failure_fails_and_a_pass_needs_every_limit(tmp_path):
         assert gate.judge(summary, Limits(cost={"index": index, "ssbd": ssbd}))["exit_code"] == code
 
 
-def test_a_rough_study_neither_passes_nor_fails(tmp_path):
-    assert_cannot_tell(synthetic.study(tmp_path, LOSSES, rounds=3).results, "rough", "at least 10 rounds")
+@pytest.mark.parametrize(("stopped", "advice"), [("rounds", "at least 10 rounds"), ("budget", "a larger --budget")])
+def test_a_rough_study_neither_passes_nor_fails(tmp_path, stopped, advice):
+    assert_cannot_tell(synthetic.study(tmp_path, LOSSES, rounds=3, stopped=stopped).results, "rough", advice)
 
 
 @pytest.mark.parametrize("stopped", [None, "interrupt", "failed"])
