@@ -42,10 +42,10 @@ in_fresh_clone() {
   echo "cd && rm -rf jitcost && git clone --quiet /opt/jitcost.bundle jitcost 2> /dev/null && cd jitcost && $1"
 }
 
-# These are the files from which a program is started by itself, but for the three that docs/install.md names.
+# These are the files from which a program is started by itself, but for those that docs/install.md names.
 services() {
   (cd "$root" && find etc/{init.d,cron.d,cron.daily,systemd} usr/lib/{binfmt.d,systemd/system,systemd/user} ! -type d 2> /dev/null || true) |
-    grep -vE '/(x11-common|procps|dconf\.service)$' | sort
+    grep -vE '/(x11-common|procps|dconf\.service|qemu-vmsr-helper\..*)$' | sort
 }
 
 inside 'command -v npm > /dev/null || { apt-get update && apt-get install -y --no-install-recommends git nodejs npm python3; }

@@ -63,6 +63,7 @@ def test_nothing_is_installed_if_a_dependency_brings_a_service(mirror, file):
 
 def test_packages_without_a_service_are_installed(mirror):
     package(mirror, "made-up-tool", {"usr/bin/tool": "", "usr/share/doc/made-up.service": ""})
+    package(mirror, "made-up-qemu", {"usr/lib/systemd/system/qemu-vmsr-helper.socket": ""})
     system.require(["make"], "It", install=True)
     assert (mirror / "installed").read_text().startswith("install -y --no-install-recommends make ")
 

@@ -12,9 +12,15 @@ _SERVICE = re.compile(
     r"|(?:lib/binfmt\.d|share/binfmts|share/dbus-1/system-services)/\S+",
     re.M,
 )
-#: No browser can be installed without these, and none leaves a process running: two are scripts that a boot runs once,
-#: and the third is started only by a program that changes a desktop's settings.
-_OF_EVERY_BROWSER = ("etc/init.d/x11-common", "etc/init.d/procps", "lib/systemd/user/dconf.service")
+#: No browser or QEMU can be installed without these, and none leaves a process running. The first two are scripts
+#: that a boot runs once, and the units are not enabled.
+_HARMLESS = (
+    "etc/init.d/x11-common",
+    "etc/init.d/procps",
+    "lib/systemd/user/dconf.service",
+    "lib/systemd/system/qemu-vmsr-helper.service",
+    "lib/systemd/system/qemu-vmsr-helper.socket",
+)
 
 
 def _output(*command: str | Path) -> str:
@@ -31,7 +37,7 @@ def in_archives(archives: Iterable[Path]) -> dict[str, str]:
     for archive in archives:
         package = archive.name.partition("_")[0]
         files = _output("dpkg-deb", "--info", archive, "md5sums", "conffiles")
-        services = [file for file in _SERVICE.findall(files) if file not in _OF_EVERY_BROWSER]
+        services = [file for file in _SERVICE.findall(files) if file not in _HARMLESS]
         if services and not _is_installed(package):
             found[package] = Path(services[0]).name
     return found
