@@ -8,7 +8,6 @@ import re
 import shlex
 import shutil
 import tarfile
-import zlib
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,7 +28,7 @@ from jitstats.change import stored
 from jitstats.documents import Caution
 from jitstats.public import rules, views
 from jitstats.public.redactor import Redactor
-from jitstats.report import page
+from jitstats.report import bars, drawing, page
 from jitstats.report.exports import EXPLANATION_FORMATS, FORMATS
 from jitstats.store import Store
 from jitstats.summary import summarize
@@ -159,11 +158,13 @@ def test_the_boots_of_guests_stay_apart_without_their_values(monkeypatch, tmp_pa
 
 def test_the_search_sees_into_compressed_files(tmp_path):
     results = jitstats.load(planted("simulated-richards", tmp_path))
+    with drawing.styled():
+        plot = bars.draw([bars.Bar(f"a name that ends in {SECRET}")], "plot", "")
     table = io.BytesIO()
     results.sites.to_parquet(table, compression="zstd")
     files = {
         "a.parquet": table.getvalue(),
-        "b.pdf": b"stream\n" + zlib.compress(b"[ (s3cr) -18 (et-Zq81) ] TJ") + b"\nendstream",
+        "b.pdf": drawing._as_pdf(plot),
         "c.html": b'<img src="data:image/svg+xml;base64,' + base64.b64encode(SECRET.encode()) + b'">',
         "d.md": SECRET.replace("-", "\\-").encode(),
         "e.md": b"nothing",

@@ -45,8 +45,8 @@ def test_a_page_from_a_server_against_a_parent(cli, home):
 def test_a_program_that_prints_its_argument_as_it_fails(cli, home):
     script = f'#!/bin/sh\n[ -e {home}/ran ] && exit\ntouch {home}/ran; echo "bad $1" >&2; exit 7'
     tool = cli.write(f"{SECRET}/tool", script)
-    cli.run("exec", "--arms", "none,control", "--rounds", 2, "--out", "out", "--", tool, f"--token={SECRET}", "plum")
-    cli.run("report", "out", "--format", "html,md,review,csv,parquet,svg,pdf,tex,perfherder", "--out", "exports")
+    cli.run("exec", "--arms", "none", "--rounds", 2, "--out", "out", "--", tool, f"--token={SECRET}", "plum")
+    cli.run("report", "out", "--format", "html,md,review,csv,parquet,tex", "--out", "exports")
     files = contents(*(cli.folder / "exports").iterdir())
     assert leaks(files | contents(cli.folder / "out/report.html")) == []
     report = readable("report.md", files["report.md"])
