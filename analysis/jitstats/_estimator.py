@@ -20,14 +20,8 @@ Values = NDArray[np.float64]
 Indices = NDArray[np.intp]
 Weights = Mapping[str, float]
 
-#: A stratum's variance borrows at most this many degrees of freedom from the other columns and strata.
-_BORROWED = 4
-#: The variance that a stratum's columns share is drawn towards the typical stratum's by this many.
-_TOWARDS_TYPICAL = 2
-#: An estimate has at most this many for each that its blocks give.
-_FOR_EACH_BLOCK = 2
-#: Two means are near each other if they differ by at most this share, or if both are this small.
-_NEAR_SHARE, _SMALL = 0.2, 0.035
+#: The cells within the blocks add at most this many degrees of freedom to those between them.
+_DEGREES_BEYOND_THE_BLOCKS = 2
 
 
 @dataclass(frozen=True)
@@ -105,8 +99,6 @@ class Blocks:
     values: Values
     #: Whether only whole blocks count, each as one value. That needs no independence between the cells of a block.
     whole_blocks: bool = False
-    #: These columns were measured in the same processes and in the same way, so they pool their variance.
-    alike: Sequence[str] = ()
 
     @classmethod
     def of(
@@ -156,19 +148,6 @@ class Blocks:
         """This is such a table of the numbers of cells."""
         return self.totals(np.ones(len(self.block)))
 
-    @cached_property
-    def shared_variances(self) -> tuple[Values, Values]:
-        """These are each stratum's variance as all columns together show it, and the degrees of freedom behind that."""
-        member, present = np.eye(len(self.strata))[self.stratum], ~np.isnan(self.values)
-        values, counts = np.where(present, self.values, 0), member.T @ present
-        residuals = (values - _ratio(member.T @ values, counts)[self.stratum]) * present
-        # The reference's noise is in every other column. Taking out the cell's mean leaves each column's own.
-        deviations = (residuals - (residuals.sum(axis=1) / present.sum(axis=1))[:, None]) * present
-        squares, repeats = (deviations**2).sum(axis=1) @ member, np.maximum(counts - 1, 0)
-        degrees = repeats.sum(axis=1) - repeats.max(axis=1)
-        typical = _ratio(squares, degrees).sum() / max(int(np.count_nonzero(degrees)), 1)
-        return (squares + _TOWARDS_TYPICAL * typical) / (degrees + _TOWARDS_TYPICAL), degrees
-
 
 def _ratio(above: Values, below: Values) -> Values:
     """Divides, and gives 0 where there is nothing to divide by."""
@@ -179,39 +158,6 @@ def _satterthwaite(variances: Sequence[float], degrees: Sequence[float]) -> floa
     """Returns the degrees of freedom of a sum of independent variances."""
     spread = sum(variance**2 / own for variance, own in zip(variances, degrees, strict=True) if own)
     return sum(variances) ** 2 / spread if spread else sum(degrees)
-
-
-def _pooled_variances(cells: Blocks, squares: Values, degrees: Values) -> tuple[Values, Values]:
-    """Returns the pooled variance of a contrast in one cell of each stratum, and each stratum's degrees of freedom.
-
-    A few cells say little about a variance, and a stratum whose cells happen to agree would claim too much. This is
-    the variance that all columns share there, scaled to fit the contrast's own `squares` over all strata.
-    """
-    (shared, shared_degrees), in_all = cells.shared_variances, degrees.sum()
-    scale = _ratio(squares, shared).sum() / in_all
-    borrowed = np.minimum(np.minimum(in_all, shared_degrees + _TOWARDS_TYPICAL) - degrees, _BORROWED * (shared > 0))
-    return scale * shared, degrees + np.maximum(borrowed, 0)
-
-
-def _variances_among_alike(cells: Blocks, column: str, weight: float) -> tuple[Values, Values]:
-    """Returns the same for one of the columns that are alike, which borrows from those whose means are near its own.
-
-    A large effect varies more between processes than a small one, so the variance of all would be too small for it.
-    """
-    means, squares, degrees = [], [], []
-    for name in dict.fromkeys([column, *cells.alike]):
-        if len((own := cells.having([name])).block):
-            values, sizes = own.column({name: 1}), own.counts.sum(axis=0)
-            means.append(_ratio(own.totals(values).sum(axis=0), sizes))
-            squares.append(own.totals((values - means[-1][own.stratum]) ** 2).sum(axis=0))
-            degrees.append(np.maximum(sizes - 1, 0))
-    effects = np.maximum(np.abs(means), _SMALL)
-    is_near = np.abs(effects - effects[0]) <= _NEAR_SHARE * effects[0]
-    all_degrees = (is_near * degrees).sum(axis=0)
-    pooled = _ratio((is_near * squares).sum(axis=0), all_degrees)
-    # They share the noise of their reference, so the others' degrees of freedom count half.
-    borrowed = np.minimum((all_degrees - degrees[0]) / 2, _BORROWED)
-    return weight**2 * _ratio(squares[0] + borrowed * pooled, degrees[0] + borrowed), degrees[0] + borrowed
 
 
 def mean(values: ArrayLike) -> Estimate:
@@ -241,40 +187,58 @@ def point(blocks: Blocks, weights: Weights, strata: Sequence[Hashable] | None = 
     return float((sums / sizes).sum()) / len(sizes) if sizes.all() else None
 
 
+def _within_strata(cells: Blocks, residuals: Values, chosen: Indices | slice) -> tuple[float, float]:
+    """Returns the variance of a stratified mean of independent cells, with its degrees of freedom.
+
+    Each stratum has its own sample variance, and the degrees of freedom are Welch and Satterthwaite's.
+    """
+    sizes = cells.counts.sum(axis=0)[chosen]
+    squares = cells.totals(residuals**2).sum(axis=0)[chosen]
+    parts = (squares / (sizes - 1) / sizes / len(sizes) ** 2).tolist()
+    return sum(parts), _satterthwaite(parts, (sizes - 1).tolist())
+
+
+def _between_blocks(cells: Blocks, residuals: Values, chosen: Indices | slice) -> tuple[float, float]:
+    """Returns the same without assuming that the cells of a block are independent.
+
+    This is Bell and McCaffrey's CR2 cluster-robust variance, with the blocks as clusters.
+    """
+    counts = cells.counts[:, chosen]
+    sizes = counts.sum(axis=0)
+    adjusted = _ratio(cells.totals(residuals)[:, chosen], np.sqrt(sizes * (sizes - counts)))
+    influence = adjusted.mean(axis=1)
+    return float(influence @ influence), int(counts.any(axis=1).sum()) - 1
+
+
 def estimate(blocks: Blocks, weights: Weights, strata: Sequence[Hashable] | None = None) -> Estimate | None:
-    """Returns that point with its error: the largest of the strata's own variance, the pooled one and the blocks'."""
-    cells, chosen = blocks.having(weights), blocks.indices(strata)
+    """Returns that point with its error, which comes from no other columns than those of the sum.
+
+    The variance has two components, as in a random-effects model by the method of moments: that
+    within the strata, and whatever the variance between blocks has beyond it.
+    """
+    cells = blocks.having(weights)
+    chosen = blocks.indices(strata)
     if cells.whole_blocks:
         by_block = _block_means(cells, weights, chosen)
         return mean(by_block) if len(by_block) else None
-    contrast, counts, sizes = cells.column(weights), cells.counts, cells.counts.sum(axis=0)
-    if not (fewest := sizes[chosen].min()):
+    contrast = cells.column(weights)
+    sizes = cells.counts.sum(axis=0)
+    fewest = sizes[chosen].min()
+    if not fewest:
         return None
-    means, count = _ratio(cells.totals(contrast).sum(axis=0), sizes), len(sizes[chosen])
-    value = float(means[chosen].sum()) / count
+    means = _ratio(cells.totals(contrast).sum(axis=0), sizes)
+    value = float(means[chosen].mean())
     if fewest < 2:
         return Estimate(value)
 
     residuals = contrast - means[cells.stratum]
-    squares = cells.totals(residuals**2).sum(axis=0)
-    first, *others = weights
-    if first in cells.alike and not others:
-        pooled, degrees = _variances_among_alike(cells, first, weights[first])
-    else:
-        pooled, degrees = _pooled_variances(cells, squares, np.maximum(sizes - 1, 0))
-    larger = max(_ratio(squares, sizes - 1)[chosen] / sizes[chosen], pooled[chosen] / sizes[chosen], key=np.sum)
-    parts = (larger / count**2).tolist()
-    within, within_degrees = sum(parts), _satterthwaite(parts, degrees[chosen].tolist())
-
-    # What the cells of a block share does not average out. It shows in how far each block moves the estimate.
-    moves = _ratio(cells.totals(residuals), np.sqrt(sizes * (sizes - counts)))[:, chosen].sum(axis=1) / count
-    excess, between_degrees = max(float(moves @ moves) - within, 0), int(counts[:, chosen].any(axis=1).sum()) - 1
-    # A few blocks lie far from the rest, so their variance is less sure than a normal one: later blocks count half.
-    excess_degrees = min(between_degrees, between_degrees / 2 + 1)
-    degrees_of_freedom = _satterthwaite([within, excess], [within_degrees, excess_degrees])
+    within, within_degrees = _within_strata(cells, residuals, chosen)
+    between, between_degrees = _between_blocks(cells, residuals, chosen)
+    excess = max(between - within, 0)
+    degrees = _satterthwaite([within, excess], [within_degrees, between_degrees])
     if between_degrees:  # A few blocks can agree by chance, however many cells they have.
-        degrees_of_freedom = min(degrees_of_freedom, _FOR_EACH_BLOCK * excess_degrees)
-    return Estimate(value, within + excess, degrees_of_freedom)
+        degrees = min(degrees, between_degrees + _DEGREES_BEYOND_THE_BLOCKS)
+    return Estimate(value, within + excess, degrees)
 
 
 def by_block(blocks: Blocks, column: str) -> dict[int, float]:

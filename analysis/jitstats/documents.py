@@ -3,6 +3,7 @@
 from typing import Literal, NotRequired, TypedDict
 
 from jitstats._guards import Guards
+from jitstats.core import Core
 from jitstats.format import Better, Facts, Layer, Observed, State
 from jitstats.warnings import Detail, Notice
 
@@ -180,6 +181,7 @@ class Summary(TypedDict):
     seed: int
     workload: _Workload
     machine: Facts
+    core: Core
     command: list[str]
     arms: list[Arm]
     attribution: dict[str, Bounds]

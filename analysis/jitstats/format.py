@@ -20,6 +20,9 @@ SITES = "sites.parquet"
 LEAST_VALUE, MOST_VALUE = 1e-30, 1e30
 
 Better = Literal["lower", "higher"]
+#: Whether measured work had its physical core to itself, or shared it with another hyperthread.
+CoreState = Literal["own", "shared", "unknown"]
+SharedCore = Literal["wait", "ignore", "only"]
 Layer = Literal["jit", "os", "other"]
 Outcome = Literal["ok", "failed", "mismatch", "discarded"]
 Purpose = Literal["samples", "canary", "capture", "explain"]
@@ -137,6 +140,24 @@ class Limits(Record):
         return bool(self.cost or self.change)
 
 
+class CoreRecord(Record):
+    """This says which state of the core a study measures, and what the gauge has seen of it."""
+
+    #: This is what --shared-core asked for. It is None until the study has begun to time work.
+    mode: SharedCore | None = None
+    #: Only the samples of this state count.
+    state: CoreState = "unknown"
+    #: This says why the state is unknown.
+    reason: str | None = "The state of the core was not recorded."
+    #: This is the gauge's reading on a free core, and whether that was watched for long enough.
+    level: float | None = None
+    is_settled: bool = False
+    #: These cover the time in which work ran or waited. Lost time gave no sample.
+    watched_seconds: float = 0
+    own_seconds: float = 0
+    lost_seconds: float = 0
+
+
 class Manifest(Record):
     format: int = FORMAT
     tool_version: str = ""
@@ -152,6 +173,8 @@ class Manifest(Record):
     schedule: Literal["rounds", "cells"] = "rounds"
     #: The cells of each subtest in a round, as fixed before the study began. A half is one in every other round.
     replicates: dict[str, float] = {}
+    #: By cells, these rounds are needed before an interval is believed.
+    least_rounds: int = 3
     #: What `explain` or `asm` was asked for, and what it found out before its first cell.
     options: Facts = {}
     #: The digests of the files that sum up a capture, by their paths below the folder.
@@ -169,6 +192,7 @@ class Manifest(Record):
     #: The layer of each of them.
     layers: dict[str, Layer] = {}
     machine: Facts = {}
+    core: CoreRecord = CoreRecord()
     precision_pct: float = 1.0
     #: Why the last run ended. None while it runs, and after it was killed.
     stopped: str | None = None
@@ -309,5 +333,11 @@ class Sample(Record):
     #: The wall time of its cell, and the part of that in which the arms did measured work.
     cell_seconds: float | None = None
     measured_seconds: float | None = None
+    #: This is the state of the core that it was measured for. It is None where that was not watched.
+    core: CoreState | None = None
+    #: These are the gauge's level at the time, the share of the work on a free core, and its clock.
+    core_level: float | None = None
+    own_share: float | None = None
+    ghz: float | None = None
     #: The digests of the files that an instrument attached, by their paths below the folder.
     files: dict[str, str] = {}

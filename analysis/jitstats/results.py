@@ -12,7 +12,7 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 
-from jitstats import _cells, _checksum, _estimator, _files, _integrity, _migration, pairing
+from jitstats import _cells, _checksum, _estimator, _files, _integrity, _migration, core, pairing
 from jitstats import _simulation as simulation
 from jitstats._estimator import Blocks, Interval, Weights
 from jitstats.explanation import _stored, record
@@ -33,7 +33,10 @@ from jitstats.strata import CellCosts, Strata, cell_costs
 from jitstats.warnings import Notice
 
 _ESTIMATE_COLUMNS = ["arm", "subtest", "rounds", "estimate", "low", "high", "p_value"]
-_COUNTS: dict[str, Any] = {"iterations": "Int64", "warm_up": "Int64", "cell_seconds": float, "measured_seconds": float}
+_COUNTS: dict[str, Any] = {
+    **dict.fromkeys(["iterations", "warm_up"], "Int64"),
+    **dict.fromkeys(["cell_seconds", "measured_seconds", "core_level", "own_share", "ghz"], float),
+}
 _SITE_COLUMNS = [
     *("arm", "subtest", "tier", "function", "address", "class", "idiom", "guarded", "first_use", "distance"),
     *("role", "load_distance", "executions", "per_1000", "bytes", "listing", "file", "then_load_per_1000"),
@@ -59,13 +62,18 @@ class Results:
         return pd.DataFrame([row.model_dump() for row in self.launch_rows], columns=list(Launch.model_fields))
 
     @cached_property
-    def verified_rows(self) -> list[Sample]:
+    def rows_of_verified_launches(self) -> list[Sample]:
         """A sample can stand for several copies of its arm, so a mismatch in one copy takes them all."""
         spoilt = {(row.round, row.attempt, row.arm) for row in self.launch_rows if row.outcome == "mismatch"}
         verified = {
             row.id for row in self.launch_rows if row.verified and (row.round, row.attempt, row.arm) not in spoilt
         }
         return [row for row in self.sample_rows if row.launch in verified]
+
+    @cached_property
+    def verified_rows(self) -> list[Sample]:
+        """These are the samples that count: of a verified launch, and of the study's state of the core."""
+        return [row for row in self.rows_of_verified_launches if core.counts(row, self.manifest.core)]
 
     @cached_property
     def samples(self) -> pd.DataFrame:

@@ -22,7 +22,7 @@ def _of_launches(results: Results) -> Iterator[Notice]:
     orphans = sum(row.launch not in recorded for row in results.sample_rows)
     if orphans:
         yield folders.LAUNCHES_LOST(count=orphans)
-    unverified = len(results.sample_rows) - len(results.verified_rows) - orphans
+    unverified = len(results.sample_rows) - len(results.rows_of_verified_launches) - orphans
     if unverified:
         yield samples.UNVERIFIED(count=unverified)
 

@@ -1,9 +1,11 @@
 """When a study ends: on the width of its intervals, and never on significance."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from jitstats._cells import LEAST_BLOCKS
+from jitstats.format import Manifest
 from jitstats.intervals import Interval
 
 #: Where only whole rounds count, this many are needed. With fewer, stopping on width no longer covers 95%.
@@ -15,13 +17,26 @@ def least_rounds(attribution: bool) -> int:
     return MIN_ROUNDS * (2 if attribution else 1)
 
 
-def enough_rounds(least: int, *, differs_in_ssbd: bool) -> int:
-    """Returns the rounds that it takes before an arm's interval is believed. With fewer, a result is rough.
+def least_rounds_by_cells(replicates: Mapping[str, float], least_cells: int) -> int:
+    """Returns the rounds that give each subtest so many cells, and that show what a round's cells share."""
+    return max(LEAST_BLOCKS, math.ceil(least_cells / min(replicates.values())))
 
-    SSBD's cost moves with the host from launch to launch. So its error is mostly that of whole rounds, and it
-    needs as many as a study of whole rounds does: fewer agree by chance too often.
+
+def enough_rounds(manifest: Manifest) -> dict[str, int]:
+    """Returns the rounds that each arm needs before its interval is believed. With fewer, a result is rough.
+
+    Unless the core is the study's own, SSBD's cost moves with the neighbours from launch to launch.
+    Such an arm needs as many rounds as a study of whole rounds does: fewer agree by chance too often.
     """
-    return max(least, MIN_ROUNDS) if differs_in_ssbd else least
+    least = manifest.least_rounds
+    if manifest.schedule == "rounds":
+        least = least_rounds(bool(manifest.attribution))
+    needed = {arm.name: least for arm in manifest.arms}
+    if manifest.kind == "study" and manifest.core.state != "own":
+        for arm in manifest.arms:
+            if arm.wanted.get("ssbd") != manifest.arms[0].wanted.get("ssbd"):
+                needed[arm.name] = max(least, MIN_ROUNDS)
+    return needed
 
 
 def _widest(losses: Sequence[Interval]) -> float:

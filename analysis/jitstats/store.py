@@ -81,6 +81,9 @@ class Store:
         folder = self.results.folder
         self._launches |= {row.id: row for row in launches}
         self._samples += samples
+        before, now = self.results.manifest.core, manifest.core
+        if (before.state, before.level) != (now.state, now.level):  # Other samples may count now.
+            self._by_round = {number: own.seen_as(manifest) for number, own in self._by_round.items()}
         added: dict[int, tuple[list[Launch], list[Sample]]] = defaultdict(lambda: ([], []))
         for launch in launches:
             added[launch.round][0].append(launch)

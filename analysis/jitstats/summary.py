@@ -8,17 +8,17 @@ from typing import cast
 
 from pydantic import ValidationError
 
-from jitstats import _cells, _estimator, _kernel, absolute, energy, gate, intervals, scrutiny, shapley
+from jitstats import _cells, _estimator, _kernel, absolute, core, energy, gate, intervals, scrutiny, shapley
 from jitstats._guards import Guards
 from jitstats.change import paired
 from jitstats.documents import Arm, ArmLoss, Bounds, SubtestLoss, Summary, Verdict
-from jitstats.format import FORMAT, ArmInfo, Manifest, ResultsError
+from jitstats.format import FORMAT, ArmInfo, ResultsError
 from jitstats.guests import counts
 from jitstats.intervals import Interval
 from jitstats.intervals import as_json as as_json
 from jitstats.reading import first_problem
 from jitstats.results import Results
-from jitstats.stopping import enough_rounds, least_rounds
+from jitstats.stopping import enough_rounds
 from jitstats.warnings import listed
 
 _CELL = ["round", "group", "replicate", "factors", "subtest"]
@@ -125,24 +125,15 @@ def _unavailable(results: Results) -> dict[str, str]:
     return results.manifest.unavailable | empty
 
 
-def _rounds_needed_by_arm(manifest: Manifest) -> dict[str, int]:
-    """Returns how many finished rounds it takes to trust each arm's interval, by the rule that stops a study."""
-    least = least_rounds(bool(manifest.attribution)) if manifest.schedule == "rounds" else _cells.LEAST_BLOCKS
-    if manifest.kind != "study":
-        return {arm.name: least for arm in manifest.arms}
-    ssbd = manifest.arms[0].wanted.get("ssbd")
-    return {arm.name: enough_rounds(least, differs_in_ssbd=arm.wanted.get("ssbd") != ssbd) for arm in manifest.arms}
-
-
 def rounds_needed(results: Results) -> int:
-    return max(_rounds_needed_by_arm(results.manifest).values())
+    return max(enough_rounds(results.manifest).values())
 
 
 def is_rough(results: Results) -> bool:
     manifest = results.manifest
     return manifest.has_costs and any(
         _cells.finished(results._all_blocks, manifest, [arm]) < needed
-        for arm, needed in _rounds_needed_by_arm(manifest).items()
+        for arm, needed in enough_rounds(manifest).items()
     )
 
 
@@ -205,6 +196,7 @@ def summarize(results: Results) -> Summary:
         "seed": manifest.seed,
         "workload": {"name": work.name, "subtests": work.subtests, "sha256": work.sha256, "groups": work.groups},
         "machine": manifest.machine,
+        "core": core.describe(manifest, results.verified_rows),
         "command": manifest.command,
         "arms": list(_arms(results)),
         "attribution": {name: share.as_json() for name, share in shapley.shares(results).items()},

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from jitstats import core
 from jitstats.documents import Absolute, Arm, Bounds, Caution, Summary, _Detail
 from jitstats.guests import tables as of_guests
 from jitstats.warnings import of_document
@@ -122,7 +123,8 @@ def work_title(name: str, subtests: Sequence[str], partial: bool) -> str:
 def subject(summary: Summary) -> str:
     engines = dict.fromkeys(filter(None, (engine_title(arm["engine"]) for arm in summary["arms"])))
     name = work_title(summary["workload"]["name"], summary["workload"]["subtests"], summary.get("partial", False))
-    return name + (f" on {' and '.join(engines)}" if engines else "")
+    on_engines = f" on {' and '.join(engines)}" if engines else ""
+    return name + on_engines + core.in_a_title(summary["core"])
 
 
 def _compared_with(summary: Summary) -> str:
@@ -313,6 +315,8 @@ def remarks(summary: Summary) -> list[str]:
     basis = _METRICS.get(summary["metric"], summary["metric"])
     verified = _Detail(f"Score loss is computed from {basis}. Every launch behind a figure was verified.")
     lines += of_guests.remarks(summary) if _emulated(summary) else [verified]
+    if not _emulated(summary):
+        lines.append(core.sentence(summary["core"]))
     lines += summary["notes"]
     lines += [f"Skipped {arm['name']}: {arm['reason']}" for arm in summary["skipped"]]
     for name, reason in summary["unavailable"].items():
@@ -350,6 +354,7 @@ def answer(summary: Summary) -> str:
     of_jit = {arm["name"] for arm in arms if arm["layer"] == "jit"}
     named = dict.fromkeys([name for name in by_cost if name in of_jit][-1:] + by_cost[-1:])
     opening = f"Roughly, and {_compared_with(summary)}" if summary["rough"] else _compared_with(summary)
+    opening += core.in_a_title(summary["core"])
     costs = f"{opening[0].upper()}{opening[1:]}, {' and '.join(map(clause, named))}; the intervals are 95%."
     return " ".join([costs, *_whole_process(summary)])
 

@@ -47,9 +47,20 @@ const OFFER_ZONES = `{
   sendAsyncMessage("jitcost:answer");
 }`;
 
-/** Runs a frame script in the page's process, and waits for its answer. @param {string} script */
-function askPage(script) {
-  const manager = gBrowser.selectedBrowser.messageManager;
+/**
+ * Returns the element that holds a page. Arms that share this browser have a slot each, and any other has the tab.
+ * @param {number | null} slot
+ * @returns {any}
+ */
+const browserOf = (slot) => (slot === null ? gBrowser.selectedBrowser : document.getElementById(`jitcost-${slot}`));
+
+/**
+ * Runs a frame script in the page's process, and waits for its answer.
+ * @param {string} script
+ * @param {number | null} slot
+ */
+function askPage(script, slot = null) {
+  const manager = browserOf(slot).messageManager;
   return new Promise((resolve) => {
     manager.addMessageListener("jitcost:answer", (/** @type {any} */ message) => resolve(message.data));
     manager.loadFrameScript(`data:,${encodeURIComponent(script)}`, false);
@@ -75,6 +86,32 @@ const operations = {
     for (const tab of earlier) gBrowser.removeTab(tab, { animate: false, skipPermitUnload: true });
   },
 
+  /**
+   * Only one tab is visible at a time, so each of these pages gets an element outside the tabs.
+   * @param {{slot: number, url: string, isolated: boolean, prefs: Record<string, boolean>}} asked
+   */
+  openInSlot({ slot, url, isolated, prefs }) {
+    chromeWindow.gNavToolbox.style.display = "none";
+    browserOf(slot)?.remove();
+    for (const [name, value] of Object.entries(prefs)) Services.prefs.setBoolPref(name, value);
+    const browser = chromeWindow.document.createXULElement("browser");
+    const attributes = {
+      id: `jitcost-${slot}`,
+      type: "content",
+      remote: "true",
+      // With a wrong guess here, Firefox starts a second process of the right type.
+      remoteType: `${isolated ? "webCOOP+COEP" : "webIsolated"}=http://${new URL(url).hostname}`,
+      maychangeremoteness: "true",
+      nodefaultsrc: "true",
+      disableglobalhistory: "true",
+    };
+    for (const [name, value] of Object.entries(attributes)) browser.setAttribute(name, value);
+    browser.style.cssText = "position: fixed; top: 0; left: 0; width: 100vw; height: 100vh";
+    document.documentElement.append(browser);
+    const triggeringPrincipal = Services.scriptSecurityManager.getSystemPrincipal();
+    browser.browsingContext.loadURI(Services.io.newURI(url), { triggeringPrincipal });
+  },
+
   keepCode() {
     const script = "Components.utils.getJSTestingFunctions().gcPreserveCode();";
     gBrowser.selectedBrowser.messageManager.loadFrameScript(`data:,${encodeURIComponent(script)}`, false);
@@ -85,10 +122,10 @@ const operations = {
 
   offerZones: () => askPage(OFFER_ZONES),
 
-  /** @param {{prefs: string[], parameters: string[]}} asked */
-  async observe({ prefs, parameters }) {
-    const browser = gBrowser.selectedBrowser;
-    const report = await askPage(reportOptions(parameters));
+  /** @param {{prefs: string[], parameters: string[], slot: number | null}} asked */
+  async observe({ prefs, parameters, slot }) {
+    const browser = browserOf(slot);
+    const report = await askPage(reportOptions(parameters), slot);
     return {
       ...report,
       pid: browser.frameLoader.remoteTab.osPid,

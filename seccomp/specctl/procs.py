@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 _GONE = (FileNotFoundError, ProcessLookupError)
+_PROCESSOR = 36
 
 
 def _stat(pid: int) -> list[bytes]:
@@ -29,6 +30,12 @@ def running(tid: int) -> bool:
     return _stat(tid)[:1] == [b"R"]
 
 
+def running_on(tid: int) -> int | None:
+    """Returns the CPU that the thread is on or waits for, or None if it sleeps or is gone."""
+    fields = _stat(tid)
+    return int(fields[_PROCESSOR]) if fields[:1] == [b"R"] else None
+
+
 def wait_until_stopped(pid: int) -> None:
     """After SIGSTOP: until its main thread stands still or is gone, and a second at most."""
     deadline = time.monotonic() + 1
@@ -46,6 +53,19 @@ def descendants(*roots: int) -> list[int]:
     for pid in found:
         found.extend(children.pop(pid, ()))
     return found
+
+
+def offspring(root: int) -> list[int]:
+    """Returns every process below the root, without reading all of /proc, and so within microseconds.
+
+    Unlike `descendants` it can miss a process whose sibling is ending.
+    """
+    found = [root]
+    for pid in found:
+        for tid in threads(pid):
+            with suppress(*_GONE), open(f"/proc/{pid}/task/{tid}/children", "rb", buffering=0) as file:
+                found.extend(map(int, file.read().split()))
+    return found[1:]
 
 
 def threads(pid: int) -> list[int]:

@@ -7,6 +7,7 @@ import jitstats
 from helpers.fake import FakeEngine, true_loss
 from jitcost.core.errors import BadInput
 from jitcost.core.events import Estimated
+from jitcost.run import crews
 from jitstats import tables
 from jitstats.comparison import document, sources
 from jitstats.report.exports import FORMATS
@@ -36,8 +37,11 @@ def test_no_result_chooses_the_cells_and_every_subtest_keeps_its_weight(world, t
     assert loss.estimate == pytest.approx(100 * -np.expm1(-0.04 - 0.4 / 8), abs=1.5)
 
 
-def test_it_never_stops_before_three_launches_nor_because_a_cost_is_clear(world, tmp_path):
-    assert world.run(tmp_path / "exact", **EIGHT).rounds == 3
+def test_it_never_stops_before_five_cells_of_each_subtest_or_three_launches_nor_because_a_cost_is_clear(
+    world, tmp_path
+):
+    assert world.run(tmp_path / "exact", **EIGHT).rounds == 5
+    assert world.run(tmp_path / "few", select=TWO).rounds == 3
     with_spreads(world, 0.06)
     results = world.run(tmp_path / "noisy", workload="fake:ABCDEFGH", select=["none", "ssbd"])
     assert results.strata_of(results.cells[:24]).score_loss("ssbd").low > 0
@@ -123,7 +127,7 @@ def test_arms_in_groups_each_get_their_cells(world, tmp_path):
 @pytest.mark.parametrize(("options", "stopped"), [({"rounds": 3}, "rounds"), ({}, "precision")])
 def test_lanes_run_rounds_side_by_side(world, tmp_path, options, stopped):
     results = world.run(tmp_path / "out", lanes=2, **EIGHT, **options)
-    assert (results.manifest.stopped, results.rounds in (3, 4), results.rounds) == (
+    assert (results.manifest.stopped, results.rounds in (3, 6), results.rounds) == (
         stopped,
         True,
         options.get("rounds", results.rounds),
@@ -150,7 +154,20 @@ def test_only_official_leaves_the_collector_as_shipped(world):
     assert collectors == ["pinned", "pinned", "shipped"]
 
 
-def test_an_arm_with_ssbd_stays_for_ten_rounds_and_the_others_leave_after_three(world, tmp_path):
-    results = world.run(tmp_path / "out", select=["none", "index", "ssbd"])
+@pytest.mark.parametrize(("shared_core", "with_ssbd"), [("wait", 3), ("ignore", 10)])
+def test_an_arm_with_ssbd_stays_for_ten_rounds_unless_the_core_is_its_own(world, tmp_path, shared_core, with_ssbd):
+    results = world.run(tmp_path / "out", select=["none", "index", "ssbd"], shared_core=shared_core)
     rounds = results.samples.groupby("arm")["round"].max().to_dict()
-    assert (rounds, results.manifest.stopped) == ({"none": 10, "index": 3, "ssbd": 10}, "precision")
+    assert rounds == {"none": with_ssbd, "index": 3, "ssbd": with_ssbd}
+    assert (results.manifest.stopped, summarize(results)["rough"]) == ("precision", False)
+
+
+def test_a_second_crew_shares_the_cells_and_the_launch_of_the_first(world, tmp_path, monkeypatch):
+    monkeypatch.setattr(crews, "_LEAST_CELLS", 8)
+    world.fail(11)
+    results = world.run(tmp_path / "out", **EIGHT)
+    assert set(Counter(cell.subtest for cell in results.cells).values()) == {5}
+    assert len(results.launch_rows) == 3 * (5 + 1), "one record for each arm and attempt"
+    assert len(world.started) >= 2 * 3 * 5
+    assert [row.outcome for row in results.launch_rows].count("failed") == 1
+    assert jitstats.load(tmp_path / "out").score_loss("index").estimate == pytest.approx(true_loss("index"))

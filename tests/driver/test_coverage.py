@@ -1,67 +1,31 @@
-"""The real schedule, stopping rule and estimator on arrays. `-s` prints the coverage of each case."""
+"""The real schedule, stopping rule and estimator on arrays. `-s` prints each case's coverage and width."""
 
-import json
+import math
 from collections import defaultdict
-from pathlib import Path
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+from helpers.machines import ARMS, SUBTESTS, InOrder, Lasting, Resampled, Simulated
 from jitcost.explain.study import Explaining
 from jitcost.protocols.base import Cell, Protocol
 from jitcost.run.schedule import Schedule
-from jitcost.workloads.octane import FILES, Octane
-from jitstats._cells import LEAST_BLOCKS
-from jitstats._estimator import Blocks, loss, loss_pct, points_between
-from jitstats.stopping import MIN_ROUNDS, StoppingRule
+from jitcost.workloads.octane import Octane
+from jitstats._estimator import Blocks, estimate, loss, loss_pct, points_between
+from jitstats.format import ArmInfo, CoreRecord, Manifest, WorkloadInfo
+from jitstats.stopping import MIN_ROUNDS, StoppingRule, enough_rounds, least_rounds_by_cells
 
-STUDIES, BOUND = 1000, 0.93
-ARMS, SUBTESTS = ["all-jit", "all-jit+ssbd", "control"], list(FILES)
+STUDIES, LEAST_COVERAGE, MOST_WIDTH = 1000, 0.93, 1.5
 OCTANE = np.arange(len(SUBTESTS))
-
-
-class Simulated:
-    """Its noise has heavy tails and stalls, SSBD's cost moves with the host, and each launch has its own effect."""
-
-    #: These are of one arm's log time, about as in Octane's subtests.
-    spreads = np.array([28, 25, 10, 9, 14, 16, 15, 7, 11, 38, 12, 6, 10, 15, 10]) / 1000
-    truth = np.tile([0.08, 0.2, 0], (len(SUBTESTS), 1))
-
-    def launch(self, chance, subtests):
-        shape, spreads = (len(subtests), 1 + len(ARMS)), self.spreads[subtests]
-        stalls = chance.exponential(15, shape) * (chance.random(shape) < 0.005)
-        logs = chance.normal(0, 0.002, shape[1]) + spreads[:, None] * (chance.standard_t(3, shape) / 1.73 + stalls)
-        logs[:, 2] += 2 * spreads * chance.normal(size=len(subtests))
-        return self.truth[subtests] + logs[:, 1:] - logs[:, :1]
-
-
-class Replayed:
-    """Each launch replays one real launch. No cell comes twice in it: a subtest's later ones are from any launch."""
-
-    def __init__(self, name):
-        real = json.loads((Path(__file__).with_name("fixtures") / f"real-cells-{name}.json").read_text())
-        assert real["arms"] == ARMS
-        letters = [chr(ord("A") + index) for index in OCTANE]
-        anywhere = {letter: [row for each in real["launches"] for row in each.get(letter, [])] for letter in letters}
-        pools = [[each.get(letter) or anywhere[letter] for letter in letters] for each in real["launches"]]
-        self.cells = np.array([row for launch in pools for pool in launch for row in pool])
-        self.sizes = np.array([list(map(len, launch)) for launch in pools])
-        self.starts = self.sizes.cumsum().reshape(self.sizes.shape) - self.sizes
-        self.truth = np.mean([[np.mean(pool, axis=0) for pool in launch] for launch in pools], axis=0)
-
-    def launch(self, chance, subtests):
-        launches = chance.integers(len(self.sizes), size=len(subtests))
-        launches[np.unique(subtests, return_index=True)[1]] = chance.integers(len(self.sizes))
-        return self.cells[self.starts[launches, subtests] + chance.integers(self.sizes[launches, subtests])]
-
-
-MACHINES = {
+INDEPENDENT = {
     "simulated": Simulated(),
-    "Zen 3": Replayed("zen3"),
-    "Skylake": Replayed("skylake"),
-    "Xeon": Replayed("xeon"),
+    "Zen 3": Resampled("zen3"),
+    "Skylake": Resampled("skylake"),
+    "Xeon": Resampled("xeon"),
 }
+MACHINES = INDEPENDENT | {"lasting neighbours": Lasting("own"), "Zen 5 in order": InOrder("zen5")}
 
 
 class Design:
@@ -70,12 +34,27 @@ class Design:
     def __init__(self, count, least_in_block=Protocol.least_in_block, whole=False, most_blocks=40, stay=False):
         names = SUBTESTS if count == len(SUBTESTS) else list(map(str, range(count)))
         protocol = SimpleNamespace(cells=lambda: list(map(Cell, names)), least_in_block=least_in_block)
-        protocol.replicates = (lambda name: 1) if stay else lambda name: Octane.replicates(None, name)
-        rule = StoppingRule(1, least=MIN_ROUNDS if whole else LEAST_BLOCKS)
-        self.schedule = Schedule(protocol, rule, 0, whole, [] if stay else ["all-jit+ssbd"])
+        protocol.replicates = lambda name: 1
+        schedule = Schedule(protocol, StoppingRule(1), 0, whole)
+        least = MIN_ROUNDS if whole else least_rounds_by_cells(schedule.replicates, Octane.least_cells)
+        self.schedule = replace(schedule, rule=StoppingRule(1, least=least))
         self.count, self.whole, self.stay = count, whole, stay
         cells = (self.schedule.cells(number) for number in range(1, most_blocks + 1))
         self.strata = [np.array([names.index(cell.subtest) for cell in each]) for each in cells]
+
+    def on(self, machine):
+        """Gives each arm the rounds that it needs in that machine's state of the core."""
+        manifest = Manifest(
+            protocol="explain" if self.stay else "paired",
+            metric="cpu_time",
+            workload=WorkloadInfo(name="", subtests=[]),
+            arms=[ArmInfo(name=arm, wanted={"ssbd": "ssbd" in arm}) for arm in ["none", *ARMS]],
+            schedule="rounds" if self.whole else "cells",
+            least_rounds=self.schedule.rule.least,
+            core=CoreRecord(state=machine.core),
+        )
+        self.schedule = replace(self.schedule, least_by_arm=enough_rounds(manifest))
+        return self
 
     def run(self, launch, columns, contrasts):
         """`launch` gives a block's values. Returns the last blocks, and the interval with which each arm ended."""
@@ -96,52 +75,106 @@ class Design:
         return blocks, found
 
 
-def judge(covered, note=""):
-    shares = {arm: np.mean(own) for arm, own in covered.items()}
-    print("\n" + ", ".join(f"{arm} {share:.1%}" for arm, share in shares.items()), note)
-    assert min(shares.values()) >= BOUND, shares
+class Record:
+    """This keeps how each arm's intervals fared. A width is a multiple of what the true scatter needs."""
+
+    def __init__(self):
+        self.covered, self.halves, self.squares = defaultdict(list), defaultdict(list), defaultdict(list)
+
+    def add(self, arm, interval, truth, share_of_population=0):
+        self.covered[arm].append(interval.contains(truth))
+        self.halves[arm].append((interval.high - interval.low) / 2)
+        self.squares[arm].append((interval.estimate - truth) ** 2 / (1 - share_of_population))
+
+    def coverage(self):
+        return {arm: np.mean(own) for arm, own in self.covered.items()}
+
+    def judge(self, note=""):
+        needed = {arm: 1.96 * math.sqrt(np.mean(own)) for arm, own in self.squares.items()}
+        judge(self.coverage(), {arm: np.mean(own) / needed[arm] for arm, own in self.halves.items()}, note)
+
+
+def judge(coverage, widths, note):
+    print("\n" + ", ".join(f"{arm} {coverage[arm]:.1%} at {widths[arm]:.2f}" for arm in coverage), note)
+    assert min(coverage.values()) >= LEAST_COVERAGE, coverage
+    assert max(widths.values()) <= MOST_WIDTH, widths
 
 
 def chosen(chance, count):
     return OCTANE if count == len(OCTANE) else chance.choice(OCTANE, count, replace=False)
 
 
-def losses(machine, design, arms=ARMS):
-    """Yields each study's subtests, blocks and intervals."""
+def losses(machine, design, arms=ARMS, studies=STUDIES):
+    """Returns the record of that many studies, and the blocks of each."""
     chance, kept = np.random.default_rng(2022), [ARMS.index(arm) for arm in arms]
     contrasts = {arm: lambda blocks, arm=arm: loss(blocks, {arm: 1}) for arm in arms}
-    for _ in range(STUDIES):
+    record, all_blocks = Record(), []
+    design.on(machine)
+    for _ in range(studies):
         subtests = chosen(chance, design.count)
+        machine.begin_study(chance)
 
         def launch(strata, subtests=subtests):
             return machine.launch(chance, subtests[strata])[:, kept]
 
-        yield subtests, *design.run(launch, ["none", *arms], contrasts)
+        blocks, found = design.run(launch, ["none", *arms], contrasts)
+        all_blocks.append(blocks)
+        for arm in arms:
+            truth = loss_pct(machine.truth[subtests, ARMS.index(arm)].mean())
+            record.add(arm, found[arm], truth, len(blocks.having([arm]).counts) / machine.population)
+    return record, all_blocks
 
 
 def judge_losses(machine, design, arms=ARMS):
-    """Returns the blocks of each study."""
-    covered, studies = defaultdict(list), []
-    for subtests, blocks, found in losses(machine, design, arms):
-        studies.append(blocks)
-        for arm in arms:
-            covered[arm].append(found[arm].contains(loss_pct(machine.truth[subtests, ARMS.index(arm)].mean())))
-    judge(covered, f"after a median of {np.median([len(blocks.block) for blocks in studies]):.0f} cells")
+    record, studies = losses(machine, design, arms)
+    record.judge(f"after a median of {np.median([len(blocks.block) for blocks in studies]):.0f} cells")
     return studies
 
 
-@pytest.mark.parametrize("machine", MACHINES)
-def test_a_loss_covers_and_so_do_usable_intervals_of_single_subtests(machine):
-    source, covered, widths = MACHINES[machine], defaultdict(list), defaultdict(list)
-    for blocks in judge_losses(source, Design(15))[:100]:
+def scatter_of_a_launch(machine, strata):
+    """Returns the true standard deviation of one launch's mean, for each subtest and arm."""
+    chance, means = np.random.default_rng(1), []
+    membership = np.eye(len(OCTANE))[strata]
+    for _ in range(5000):
+        machine.begin_study(chance)
+        means.append(membership.T @ machine.launch(chance, strata) / membership.sum(axis=0)[:, None])
+    return np.std(means, axis=0)
+
+
+@pytest.mark.parametrize("name", MACHINES)
+def test_a_loss_covers_and_is_tight_and_so_is_each_single_subtest(name):
+    machine, design = MACHINES[name], Design(15, most_blocks=20)
+    studies = judge_losses(machine, design)[:200]
+    scatter = scatter_of_a_launch(machine, design.strata[0])
+    covered, widths = defaultdict(list), defaultdict(lambda: np.zeros(len(OCTANE)))
+    for blocks in studies:
         for column, arm in enumerate(ARMS):
             own = blocks.having([arm])
             for subtest in OCTANE:
-                found = loss(own, {arm: 1}, [subtest])
-                covered[arm].append(found.contains(loss_pct(source.truth[subtest, column])))
-                widths[arm].append(found.half_width)
-    judge(covered, "for single subtests, within " + ", ".join(f"±{np.median(own):.1f}" for own in widths.values()))
-    assert np.median(widths["control"]) < 4
+                found = estimate(own, {arm: 1}, [subtest]).interval()
+                covered[arm].append(found.contains(machine.truth[subtest, column]))
+                needed = 1.96 * scatter[subtest, column] / math.sqrt(len(own.counts))
+                widths[arm][subtest] += found.half_width / needed / len(studies)
+    coverage = {arm: np.mean(own) for arm, own in covered.items()}
+    judge(coverage, {arm: own.max() for arm, own in widths.items()}, "for single subtests, at the widest one")
+
+
+def test_lasting_neighbours_spoil_the_interval_of_ssbd_unless_the_work_is_held():
+    coverage = losses(Lasting("unknown"), Design(15, most_blocks=20), studies=100)[0].coverage()
+    assert coverage["all-jit+ssbd"] < 0.5 < 0.9 < coverage["all-jit"]
+
+
+def test_a_noisy_arm_widens_no_other():
+    chance, strata = np.random.default_rng(1), np.tile(OCTANE, 5)
+    values = np.column_stack([np.zeros(len(strata)), chance.normal(0, 0.004, (len(strata), 2))])
+
+    def intervals(noise):
+        blocks = Blocks(
+            ["none", "control", "ssbd"], OCTANE, np.arange(len(strata)) // 15, strata, values * [1, 1, noise]
+        )
+        return [loss(blocks, {"control": 1}, subtests) for subtests in (None, [13])]
+
+    assert intervals(100) == intervals(1)
 
 
 @pytest.mark.parametrize(
@@ -153,11 +186,12 @@ def test_a_loss_covers_in_smaller_studies(design, arms):
     judge_losses(MACHINES["simulated"], design, arms)
 
 
-@pytest.mark.parametrize("machine", MACHINES)
-def test_a_change_between_builds_covers(machine):
+@pytest.mark.parametrize("name", INDEPENDENT)
+def test_a_change_between_builds_covers(name):
     """Each build has cells of its own, and the parent's baseline is as far from the other as `control` is."""
-    source, design = MACHINES[machine], Design(15, most_blocks=6)
-    chance, covered = np.random.default_rng(2023), defaultdict(list)
+    machine = MACHINES[name]
+    design = Design(15, most_blocks=6).on(machine)
+    chance, record = np.random.default_rng(2023), Record()
     columns = ["none", *ARMS, "parent:none", *(f"parent:{arm}" for arm in ARMS)]
     contrasts = {
         arm: lambda blocks, arm=arm: points_between(blocks, {f"parent:{arm}": 1, "parent:none": -1}, {arm: 1})
@@ -165,17 +199,17 @@ def test_a_change_between_builds_covers(machine):
     }
 
     def launch(strata):
-        after, before = source.launch(chance, strata), source.launch(chance, strata)
+        after, before = machine.launch(chance, strata), machine.launch(chance, strata)
         return np.column_stack([after, before[:, 2], before + before[:, 2:] - 0.03])
 
-    true_costs = dict(zip(ARMS, source.truth.mean(axis=0), strict=True))
+    true_costs = dict(zip(ARMS, machine.truth.mean(axis=0), strict=True))
     for _ in range(STUDIES):
         for arm, change in design.run(launch, columns, contrasts)[1].items():
-            covered[arm].append(change.contains(loss_pct(true_costs[arm]) - loss_pct(true_costs[arm] - 0.03)))
-    judge(covered)
+            record.add(arm, change, loss_pct(true_costs[arm]) - loss_pct(true_costs[arm] - 0.03))
+    record.judge()
 
 
-@pytest.mark.parametrize("machine", MACHINES)
-def test_time_won_covers(machine):
+@pytest.mark.parametrize("name", INDEPENDENT)
+def test_time_won_covers(name):
     """Each study explains one subtest, with the arms in the place of variants, until its budget ends it."""
-    judge_losses(MACHINES[machine], Design(1, Explaining.least_in_block, most_blocks=5, stay=True))
+    judge_losses(MACHINES[name], Design(1, Explaining.least_in_block, most_blocks=5, stay=True))

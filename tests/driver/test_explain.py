@@ -40,7 +40,9 @@ class Page:
     """Its time says which variant was in force, and `sound` gives the outcome of each check."""
 
     def __init__(self, sound=()):
-        self.session = type("Session", (), {"naming_failures": nullcontext, "page": SimpleNamespace(timeout=1)})()
+        self.session = type(
+            "Session", (), {"naming_failures": nullcontext, "page": SimpleNamespace(timeout=1, pid=0)}
+        )()
         self.variant, self.sound = REFERENCE, chain(sound, repeat(True))
 
     def switch(self, variants, name):
@@ -59,11 +61,14 @@ class Page:
         return Coverage(0, next(self.sound))
 
 
+UNWATCHED = SimpleNamespace(running=lambda processes: nullcontext())
 SCHEDULE = [("a", "b"), ("b", REFERENCE), (REFERENCE, "a")]
 
 
 def test_a_stretch_whose_code_changed_is_dropped_for_all_and_run_again():
-    kept = crossover.cross([Page(), Page(), Page([False])], dict.fromkeys("ab"), SCHEDULE, Part([], 0, 1), 1)
+    kept = crossover.cross(
+        UNWATCHED, [Page(), Page(), Page([False])], dict.fromkeys("ab"), SCHEDULE, Part([], "A", 0, 1), 1
+    )
     assert kept.dropped == 1
     assert [run.cpu_ns for run in kept.runs()] == [100, 80, 100, 100, 100, 90, 100, 90, 80]
     assert [len(kept.unpatched(process)) for process in range(3)] == [3, 1, 1]
@@ -71,7 +76,7 @@ def test_a_stretch_whose_code_changed_is_dropped_for_all_and_run_again():
 
 def test_code_that_never_holds_still_gives_a_cost_and_no_variant():
     pages = [Page(), Page(), Page(chain([True], repeat(False)))]
-    kept = crossover.cross(pages, dict.fromkeys("ab"), SCHEDULE, Part([], 0, 1), 1)
+    kept = crossover.cross(UNWATCHED, pages, dict.fromkeys("ab"), SCHEDULE, Part([], "A", 0, 1), 1)
     assert {(run.variant, run.cpu_ns) for run in kept.runs()} == {(REFERENCE, 100)}
     assert kept.dropped > len(SCHEDULE)
 

@@ -108,6 +108,12 @@ def test_other_makers_big_cores_are_known_by_capacity_or_frequency(tmp_path, fil
     assert machine.cpu_fields(tmp_path / "cpuinfo", 1) == {"processor": "1", "CPU part": "big", "Hardware": "board"}
 
 
+def test_with_one_physical_core_other_work_keeps_off_the_sibling(tmp_path):
+    write(tmp_path, {f"system/cpu/cpu{cpu}/topology/thread_siblings_list": "0-1" for cpu in (0, 1)})
+    cores = Cores.choose({0, 1}, tmp_path)
+    assert (cores.measuring, cores.others) == (1, {1})
+
+
 def test_lanes_never_share_a_physical_core(tmp_path):
     write(
         tmp_path, {f"system/cpu/cpu{cpu}/topology/thread_siblings_list": f"{cpu % 4},{cpu % 4 + 4}" for cpu in range(8)}
@@ -120,9 +126,9 @@ def test_a_strangers_busy_loop_is_noticed():
     cpu = max(os.sched_getaffinity(0))
     with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as loop:
         os.sched_setaffinity(loop.pid, [cpu])
-        disturbed = load.watch([cpu], [])
+        disturbance = load.Disturbance([cpu], [])
         time.sleep(1)
-        found = disturbed()
+        found = disturbance.flags(of_pinned_cpu=True)
         loop.kill()
     assert found == ["disturbed"]
 
@@ -145,9 +151,9 @@ def test_one_neighbour_among_eight_cpus_counts_on_the_measuring_core(monkeypatch
     monkeypatch.setattr(load.time, "monotonic", lambda: now[0])
     monkeypatch.setattr(load, "_own_seconds", lambda roots: 0)
     monkeypatch.setattr(load, "_busy_seconds", lambda cpus: now[0] * 0.5 * (neighbour in cpus))
-    disturbed = load.watch(range(8), [], (7, []))
+    disturbance = load.Disturbance(range(8), [], (7, []))
     now[0] = 1
-    assert disturbed() == flags
+    assert disturbance.flags(of_pinned_cpu=True) == flags
 
 
 def test_available_memory_respects_the_tightest_cgroup(tmp_path):

@@ -11,11 +11,13 @@ from jitcost.core.paths import NODE, ROOT
 from specctl import procs
 
 ENTRY = [NODE, str(ROOT / "driver/bin/jitcost.mjs")]
-#: The usual prelude. Few tests look at the size of a cost, so the others measure for a fifth of the time.
+#: The usual prelude. Few tests look at the size of a cost, so the others measure for a fifth of the time,
+#: and do not wait for the neighbours of the machine that they run on.
 HASTILY = """import sys
 from jitcost.core import defaults
 from jitcost.workloads import trial
 trial._BATCHES = 8
+defaults.SHARED_CORE = "ignore"
 if sys.argv[1:2] == ["matrix"]:
     defaults.WARM_UP_SECONDS, defaults.MEASURE_SECONDS = (0.04, 0.12), 0.04"""
 #: A prelude for tests of `explain` that look only at which cells are kept.

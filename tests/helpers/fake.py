@@ -8,10 +8,10 @@ import math
 import os
 from collections import Counter
 from concurrent.futures import Future
-from contextlib import nullcontext
 from pathlib import Path
 from types import SimpleNamespace
 
+from helpers.fake_core import FakeCore, Undisturbed
 from jitcost import engines, probes, workloads
 from jitcost.arms import session, ssbd_effect
 from jitcost.arms.survey import Surveyor
@@ -19,9 +19,9 @@ from jitcost.core.fingerprint import Fingerprint
 from jitcost.engines.base import Configuration, Engine, Instance, Settings
 from jitcost.harness.page import Content, Page
 from jitcost.host import cores, load, machine
-from jitcost.host.cores import Cores
+from jitcost.host.cores import Reservation
 from jitcost.protocols import lockstep
-from jitcost.run import resume
+from jitcost.run import crews, resume
 from jitcost.run.plan import prepare
 from jitcost.run.runner import Runner
 from jitcost.study.mitigations import Mitigation
@@ -63,8 +63,8 @@ class FakePage(Page):
         if op == "run":
             self.used_ns += round(1e9 * world.command_seconds)
             self.seconds *= world.growth
-            self.used_ns += round(1e9 * self.seconds * command["iterations"])
-            world.now += self.seconds * command["iterations"]
+            seconds = self.seconds * command["iterations"]
+            self.used_ns += round(1e9 * world.core.work(seconds, has_ssbd="ssbd" in self.instance.on))
         error = world.fault(self, op)
         results = {"parts": [self.subtest], "setup": bool(world.preparation_seconds)}
         self.replies.put({"error": error} if error else {"result": results.get(op)})
@@ -145,6 +145,7 @@ class World:
         self.preparation_seconds = self.command_seconds = 0
         self.pages, self.opened, self.started, self.events = {}, [], [], []
         self.noise, self.fault, self.override = (lambda page: 0), (lambda page, op: None), (lambda page: {})
+        self.core = FakeCore(self, monkeypatch)
         monkeypatch.setitem(engines.ENGINES, "fake", lambda request: FakeEngine(self, request))
         monkeypatch.setitem(workloads.WORKLOADS, "fake", FakeWorkload)
         for owner, name, value in [
@@ -153,15 +154,17 @@ class World:
             (procs, "descendants", lambda *roots: []),
             (status, "of_thread", self._status),
             (host, "probe", lambda feature: host.Control(self.ssbd_text is None, "The script says so.")),
-            (load, "watch", lambda *_: list),
+            (load, "Disturbance", Undisturbed),
             (ssbd_effect, "why_not_real", lambda: self.ssbd_ignored),
             (probes, "available", lambda one_at_a_time, threaded=False: ([], {})),
             (machine, "describe", lambda: facts),
             (machine, "available_memory", lambda: self.memory),
-            (Cores, "reserved_for", lambda *_, **__: nullcontext([])),
+            (Reservation, "_other_threads", lambda reservation: set()),
+            (crews, "_LEAST_CELLS", math.inf),
             (os, "sched_getaffinity", lambda pid: {0, 1}),
             (os, "sched_setaffinity", lambda pid, cpus: None),
             (cores, "cpu_list", lambda file: set()),
+            (cores, "siblings_of", lambda cpu, devices: frozenset([cpu])),
             (os, "fsync", lambda descriptor: None),
             (session, "ThreadPoolExecutor", InTurn),
             (lockstep, "clock", lambda: self.now),

@@ -9,6 +9,7 @@ from functools import cache
 from io import StringIO
 from types import SimpleNamespace
 
+from helpers.fake_core import Undisturbed
 from jitcost.cli import showing
 from jitcost.cli.app import app
 from jitcost.core.errors import LaunchFailure
@@ -98,7 +99,7 @@ class Guests:
         monkeypatch.setattr(Qemu, "running", lambda qemu, boot, equipment: self._running(qemu, boot, equipment))
         monkeypatch.setattr(Survey, "_remembered", Survey._boot)
         monkeypatch.setattr(machine, "why_no_kvm", lambda: None)
-        monkeypatch.setattr(load, "watch", lambda *_: list)
+        monkeypatch.setattr(load, "Disturbance", Undisturbed)
         # Each of these starts processes, and always learns the same.
         monkeypatch.setattr(ForGuests, "native", lambda _, program: _native(program))
         monkeypatch.setattr(crossings, "listing", _listing)

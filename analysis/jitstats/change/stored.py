@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from jitstats import scrutiny
+from jitstats import core, scrutiny
 from jitstats._cells import strata_of
 from jitstats._estimator import Estimate, estimate, loss_pct
 from jitstats.change import builds
@@ -20,7 +20,7 @@ from jitstats.warnings import builds as of_builds
 __all__ = ["since"]
 
 #: A cost depends on each of these more than on most patches.
-_OF_THE_MACHINE, _OF_THE_METHOD = ("machine", "cpu", "microcode"), ("browser", "protocol", "collector")
+_OF_THE_MACHINE, _OF_THE_METHOD = ("machine", "cpu", "microcode"), ("browser", "protocol", "collector", "core")
 #: The formats before this one share a method of measuring. Each later one has its own.
 _FIRST_FORMAT_OF_A_METHOD = 4
 #: From one study to the next, a shared host moves a cost by about this share of itself (docs/evidence/validation.md).
@@ -36,6 +36,9 @@ def _loss(results: Results, arm: str, subtest: str | None) -> Estimate | None:
 
 
 def _change(before: Results, after: Results, arm: str, subtest: str | None = None) -> Interval | None:
+    """Returns the points from one loss to the other, unless the core was in another state."""
+    if core.state_of(before.manifest) != core.state_of(after.manifest):
+        return None
     first, second = _loss(before, arm, subtest), _loss(after, arm, subtest)
     return second.minus(first).interval() if first and second else None
 

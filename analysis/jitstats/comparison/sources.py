@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from jitstats import _pairs, absolute, capture_tables, scrutiny, summary
+from jitstats import _pairs, absolute, capture_tables, core, scrutiny, summary
 from jitstats.comparison import imported
 from jitstats.comparison.entry import Entry, Series
 from jitstats.format import Facts, Manifest, ResultsError, flat_machine
@@ -42,6 +42,7 @@ def fields_of(manifest: Manifest) -> Facts:
         "subtests": ", ".join(manifest.workload.subtests),
         "protocol": manifest.protocol,
         "collector": manifest.collector,
+        "core": core.state_of(manifest),
         "arms": ", ".join(arm.name for arm in manifest.own_arms),
         "settings": _settings(manifest.study),
         "tool_version": manifest.tool_version,
@@ -84,7 +85,7 @@ def entry_of(results: Results) -> Entry:
         totals = (table - table.mean()).mean(axis=1) + table.mean().mean()  # A round need not hold every subtest.
         series.append(Series(arm.name, np.exp(totals).tolist(), example["unit"], example["better"]))
     fields = fields_of(manifest)
-    method = manifest.protocol, manifest.collector, manifest.metric
+    method = manifest.protocol, manifest.collector, manifest.metric, fields["core"]
     comparable = fields["machine"], fields.get("cpu"), *method, manifest.workload.sha256, work
     shown = scrutiny.fit_to_show(results, notices)
     if shown.is_withheld:

@@ -9,18 +9,27 @@ from jitstats.documents import Caution
 from jitstats.guests.tables import counted
 from jitstats.tables import UNAVAILABLE, Table, bounds, plus_minus, quantity, tenths
 
+_SEVERAL_STATES = (
+    "These were measured in different states of the core, and SSBD costs less on a shared one. "
+    "Compare only results of one state."
+)
+
 
 def _losses(comparison: Comparison) -> Table:
     studies = [each for each in comparison["results"] if each["arms"]]
     names = list(dict.fromkeys(arm["name"] for each in studies for arm in each["arms"][1:]))
     by = [comparison["by"]] if comparison["by"] else []
+    has_several_states = len({each["fields"]["core"] for each in studies}) > 1
+    of_core = ["core"] if has_several_states and by != ["core"] else []
     rows = []
     for each in studies:
         losses = {arm["name"]: plus_minus(arm["score_loss_pct"]) for arm in each["arms"][1:]}
-        cells = [losses.get(name, "not run") for name in names]
-        rows.append([*[str(each["group"])] * len(by), each["label"], each["arms"][0]["name"], *cells])
+        row = [str(each["group"])] if by else []
+        row += [each["label"], *(str(each["fields"][name]) for name in of_core), each["arms"][0]["name"]]
+        rows.append([*row, *(losses.get(name, "not run") for name in names)])
     title = "Score loss, %, each against its own baseline (± is the 95% interval)"
-    return Table(title, [*by, "result", "baseline", *names], rows, range(2 + len(by), 999))
+    labels = [*by, "result", *of_core, "baseline"]
+    return Table(title, [*labels, *names], rows, range(len(labels), 999))
 
 
 def _imported(comparison: Comparison) -> Table:
@@ -109,6 +118,8 @@ def remarks(comparison: Comparison) -> list[str]:
         for each in comparison.get("trends", [])
         if not each["steps"]
     ]
+    if len({each["fields"]["core"] for each in comparison["results"] if each["arms"]}) > 1:
+        lines.append(_SEVERAL_STATES)
     if same and comparison["results"][0]["fields"].get("protocol") == "sequential":
         lines.append("No manifest records the files that a command reads: check that those were the same.")
     return lines + [Caution(warning) for warning in comparison["warnings"]]

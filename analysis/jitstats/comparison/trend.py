@@ -117,9 +117,10 @@ def _trend(arm: str, dated: Sequence[_Dated]) -> Trend:
             }
         )
     fields, work = dated[0].entry.fields, dated[0].entry.work
+    of_core = f", {fields['core']} core" if fields.get("core") in ("own", "shared") else ""
     return {
         "arm": arm,
-        "of": f"{work or fields['workload']} in {fields['browser']} on {fields.get('cpu')}",
+        "of": f"{work or fields['workload']} in {fields['browser']} on {fields.get('cpu')}{of_core}",
         "points": [each.point for each in dated],
         "levels": [
             {"first": start, "last": end - 1, "score_loss_pct": _mean(values, variances, slice(start, end))[0]}

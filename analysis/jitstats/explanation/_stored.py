@@ -72,7 +72,7 @@ def assemble(results: "Results") -> Explanation:
             whole.experiments = piece.experiments or whole.experiments
             whole.stopped = (manifest.stopped or "interrupt") if piece.stopped == "interrupt" else piece.stopped
     warnings = [*manifest.warnings, *results.warnings]
-    if left_out := len(results.sample_rows) - len(samples):
+    if left_out := len(results.sample_rows) - len(results.rows_of_verified_launches):
         warnings.append(UNVERIFIED(count=left_out))
     if len(manifest.arms) < 2:
         raise _damaged(folder / MANIFEST, "it needs a baseline and one arm")
@@ -80,7 +80,7 @@ def assemble(results: "Results") -> Explanation:
     ordered = [subtests[name] for name in manifest.workload.subtests if name in subtests]
     options = {key: value for key, value in manifest.options.items() if key in ("sampler", "top")}
     try:
-        return Explanation.model_validate({**found, "subtests": ordered, **options})
+        return Explanation.model_validate({**found, "samples": samples, "subtests": ordered, **options})
     except ValidationError as error:
         raise _damaged(folder / MANIFEST, first_problem(error)) from None
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 from typing import NotRequired, TypedDict, get_args
 
+from jitstats import core
 from jitstats._cells import LEAST_BLOCKS
 from jitstats.documents import Bounds
 from jitstats.explanation import _ranking, record
@@ -133,6 +134,7 @@ class Document(TypedDict):
     total: Total | None
     unavailable: dict[str, str]
     machine: Facts
+    core: core.Core
     command: list[str]
     notes: list[str]
     warnings: list[str]
@@ -354,6 +356,7 @@ def describe(explanation: Explanation, out: str) -> Document:
         "total": _total(measured, estimates) if len(manifest.workload.subtests) == len(measured) > 1 else None,
         "unavailable": manifest.unavailable,
         "machine": manifest.machine,
+        "core": core.describe(manifest, explanation.samples),
         "command": manifest.command,
         "notes": manifest.notes,
         "warnings": warned["warnings"],

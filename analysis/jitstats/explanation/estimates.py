@@ -7,7 +7,7 @@ is steady in one state and noisy in another, a robust fit would report the stead
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from statistics import fmean
 
 import numpy as np
@@ -15,7 +15,7 @@ from scipy import special
 
 from jitstats import _estimator
 from jitstats._estimator import Blocks, Interval, Values
-from jitstats.explanation.record import _BASELINE, _COMPILER, CONTROL, REFERENCE, VIEWS, Cell, Part, Subtest, variant
+from jitstats.explanation.record import _BASELINE, _COMPILER, REFERENCE, Cell, Part, Subtest, variant
 
 __all__ = ["Estimates", "combined"]
 
@@ -98,8 +98,7 @@ def _blocks(by_subtest: Sequence[Sequence[tuple[int, Mapping[str, float]]]]) -> 
     """Takes each cell's round and values, all of which are measured from the reference."""
     cells = [(number, at, {REFERENCE: 0, **values}) for at, own in enumerate(by_subtest) for number, values in own]
     columns = list(dict.fromkeys([REFERENCE, *(column for _, _, values in cells for column in values)]))
-    removals = [column for column in columns if column.partition(" ")[0] in (*VIEWS, CONTROL)]
-    return replace(Blocks.of(cells, columns, range(len(by_subtest))), alike=removals)
+    return Blocks.of(cells, columns, range(len(by_subtest)))
 
 
 def _loss(blocks: Blocks, weights: Mapping[str, float]) -> Interval | None:

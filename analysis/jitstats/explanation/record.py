@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, Self
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
 from jitstats import _files
-from jitstats.format import Launch, Manifest, ResultsError
+from jitstats.format import Launch, Manifest, ResultsError, Sample
 
 __all__ = [
     "CONTROL",
@@ -241,6 +241,8 @@ class Explanation(_Finite):
     #: Its first two arms are the baseline and the arm, and `unavailable` names what could not be found out.
     manifest: Manifest
     launches: list[Launch] = []
+    #: These are the samples of its cells, which say what state the core was in.
+    samples: list[Sample] = []
     sampler: str | None = None
     #: The functions to show for each subtest.
     top: PositiveInt = 10

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from jitstats import core
 from jitstats.documents import Bounds, Caution, _Detail
 from jitstats.explanation import _ranking, loads
 from jitstats.explanation.document import Document, FunctionCost, SubtestCost, Total, WhatIf, Won
@@ -81,7 +82,8 @@ _REMOVAL = (
 def subject(document: Document) -> str:
     names = [each["name"] for each in document["subtests"]]
     work = work_title(document["workload"], names, document.get("partial", False))
-    return f"Where {document['arm']} costs: {work} on {engine_title(document['arms'][1]['engine'])}"
+    engine = engine_title(document["arms"][1]["engine"])
+    return f"Where {document['arm']} costs: {work} on {engine}{core.in_a_title(document['core'])}"
 
 
 def place(function: FunctionCost) -> str:
@@ -136,7 +138,8 @@ def _where_it_lies(whole: SubtestCost | Total) -> str:
 def verdict(document: Document, subtest: SubtestCost) -> str:
     cost = f"costs {'roughly ' if subtest['rough'] else ''}{plus_minus(subtest['cost_pct'])}%"
     caveat = " Too few rounds ran to rely on that." if subtest["rough"] else ""
-    return f"{subtest['name']}: {document['arm']} {cost}{_where_it_lies(subtest)}.{caveat}"
+    name = subtest["name"] + core.in_a_title(document["core"])
+    return f"{name}: {document['arm']} {cost}{_where_it_lies(subtest)}.{caveat}"
 
 
 def _introduction(document: Document) -> list[str]:
@@ -158,7 +161,9 @@ def total_verdict(document: Document) -> list[str]:
     if not (total := document["total"]):
         return []
     cost = f"{document['arm']} costs {plus_minus(total['cost_pct'])}%"
-    return [f"Over {len(document['subtests'])} subtests, {cost}{_where_it_lies(total)}."]
+    return [
+        f"Over {len(document['subtests'])} subtests{core.in_a_title(document['core'])}, {cost}{_where_it_lies(total)}."
+    ]
 
 
 def _advice(subtest: SubtestCost) -> list[str]:
@@ -368,5 +373,6 @@ def remarks(document: Document) -> list[str]:
             lines.append(
                 _Detail("To measure that for each class, add --compiler. To try other designs, see --what-if.")
             )
+    lines.append(core.sentence(document["core"]))
     lines += [f"{_LACKING.get(what, what)}: unavailable. {reason}" for what, reason in document["unavailable"].items()]
     return [*lines, *document["notes"], *map(Caution, document["warnings"])]

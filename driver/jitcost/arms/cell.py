@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from jitcost.arms.session import Session, at_once, call_all
 from jitcost.core import defaults
@@ -24,11 +24,28 @@ _UNSTEADY = 5
 _MAX_ITERATIONS = 1 << 30
 
 
+class Pace(NamedTuple):
+    """These are the CPU seconds of one arm in a cell, shared among the subtest's benchmarks."""
+
+    least_warm_up: float
+    #: The warm-up goes on up to this, while the iterations still get faster.
+    most_warm_up: float
+    measured: float
+    #: Where these counts are given, they take the place of the times, on a machine of any speed.
+    warm_up_iterations: int | None = None
+    measured_iterations: int | None = None
+
+    @classmethod
+    def usual(cls) -> "Pace":
+        return cls(*defaults.WARM_UP_SECONDS, defaults.MEASURE_SECONDS)
+
+
 @dataclass
 class Part:
     """One benchmark of a subtest, set up in the page of every session."""
 
     sessions: Sequence[Session]
+    subtest: str
     index: int
     #: How many parts the subtest has. They share its time.
     count: int
@@ -75,27 +92,42 @@ class Part:
         """Returns CPU time, unless the work mostly waits or prepares. Then wall time bounds it, so that it ends."""
         return max(cpu_seconds, wall_seconds / (len(self.sessions) + _WAITING))
 
-    def warm_up(self, run: Callable[[int], None], held: Callable[[], float] = float) -> None:
+    def warm_up(self, run: Callable[[int], None], held: Callable[[], float] = float, pace: Pace | None = None) -> None:
         """Has `run` give all arms the same iterations, until they stop getting faster.
 
         `held` gives the seconds so far for which jitcost kept the pages stopped, which is not their time.
         """
-        least, most = (seconds / self.count for seconds in defaults.WARM_UP_SECONDS)
-        iterations, total = 1, 0.0
+        pace = pace or Pace.usual()
+        if pace.warm_up_iterations is not None:
+            if pace.warm_up_iterations:
+                self._warm_up_step(run, held, pace.warm_up_iterations)
+            return
+        least = pace.least_warm_up / self.count
+        most = pace.most_warm_up / self.count
+        iterations = 1
+        total = 0.0
         while True:
-            used, began, earlier = 0.0, clock() - held(), self.iteration_seconds
-            for count in self.steps(iterations):
-                before = self._cpu_seconds()
-                run(count)
-                used += self._cpu_seconds() - before
-            step = self._spent(max(used, 1e-6), clock() - held() - began)
-            self.iteration_seconds, total = step / iterations, total + step
-            self.warm_up_iterations += iterations
+            earlier = self.iteration_seconds
+            total += self._warm_up_step(run, held, iterations)
             if self.content.compiles_anew:  # More iterations would warm nothing.
                 return
-            if total >= (least if self.iteration_seconds > earlier * _STILL_WARMING else most):
+            is_still_warming = self.iteration_seconds <= earlier * _STILL_WARMING
+            if total >= (most if is_still_warming else least):
                 return
             iterations = min(self.iterations_in(least / 3), iterations * _GROWTH)
+
+    def _warm_up_step(self, run: Callable[[int], None], held: Callable[[], float], iterations: int) -> float:
+        """Runs those iterations, notes the time of one, and returns the time of all."""
+        used = 0.0
+        began = clock() - held()
+        for count in self.steps(iterations):
+            before = self._cpu_seconds()
+            run(count)
+            used += self._cpu_seconds() - before
+        seconds = self._spent(max(used, 1e-6), clock() - held() - began)
+        self.iteration_seconds = seconds / iterations
+        self.warm_up_iterations += iterations
+        return seconds
 
     def is_unsteady(self, cpu_seconds: float, wall_seconds: float) -> bool:
         """Tells whether an iteration that took this long did other work than those of the warm-up."""
@@ -130,7 +162,7 @@ def run(
     count = len(call_all(sessions, "parts", subtest=subtest)[0])
     results = []
     for index in range(count):
-        part = Part(sessions, index, count, prepares=bool(call_all(sessions, "setup", part=index)[0]))
+        part = Part(sessions, subtest, index, count, prepares=bool(call_all(sessions, "setup", part=index)[0]))
         instrument.warm_up(part)
         results.append(instrument.read(part))
         if content.threaded:  # Its threads did not exist when the page was verified.

@@ -9,7 +9,7 @@ from typing import Any
 from jitcost.arms import verify
 from jitcost.arms.arm import Arm
 from jitcost.core.errors import JitcostError, LaunchFailure, Unverified
-from jitcost.engines.base import Engine, Settings
+from jitcost.engines.base import Engine, Instance, Settings
 from jitcost.harness.page import Content, Page
 from jitstats.format import Observed, State
 
@@ -17,15 +17,20 @@ from jitstats.format import Observed, State
 class Session:
     page: Page
 
-    def __init__(self, arm: Arm) -> None:
+    def __init__(self, arm: Arm, instance: Instance | None = None) -> None:
         self.arm = arm
         self.id = secrets.token_hex(6)
-        self.instance = arm.engine.launch(arm.settings)
+        self.instance = instance or arm.engine.launch(arm.settings)
         self.observed: Observed = {}
         #: What it is running, for messages.
         self.task = ""
         self._used_pids: set[int] = set()
         self._from_code: State = {}
+
+    def join(self, launch: "Session") -> None:
+        """Makes this session a second page of that launch of its arm, with one record for both."""
+        self.id = launch.id
+        self.observed = launch.observed
 
     @contextmanager
     def naming_failures(self) -> Iterator[None]:
@@ -61,6 +66,16 @@ class Session:
             self.observed["timer_resolution_ms"] = self.page.call("timer")
         self._used_pids.add(self.page.pid)
         self.page.fill(content)
+
+
+def sessions_together(arms: Sequence[Arm]) -> list[Session]:
+    """Returns a session for each arm, in as few browsers as their engines need."""
+    instances: dict[int, Instance] = {}
+    for engine in dict.fromkeys(arm.engine for arm in arms):
+        indices = [index for index, arm in enumerate(arms) if arm.engine is engine]
+        launched = engine.launch_together([arms[index].settings for index in indices])
+        instances |= zip(indices, launched, strict=True)
+    return [Session(arm, instances[index]) for index, arm in enumerate(arms)]
 
 
 @contextmanager

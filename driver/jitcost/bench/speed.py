@@ -10,14 +10,14 @@ from scipy import stats
 
 import jitstats
 from jitcost.bench.rig import Finding, Rig, run_command, seconds_per_round, seconds_to_one_percent, shown
-from jitstats import absolute
+from jitstats import absolute, core
 from jitstats.results import Results
 from jitstats.tables import Table
 
 _ARMS = ["none", "all-jit"]
 _WITHOUT_SSBD = "none,index,index+object,all-jit,control"
 #: The median study may take this many whole runs.
-_LIMITS = {"default": 8, "no-ssbd": 4.5}
+_LIMITS = {"default": 6, "no-ssbd": 4.5}
 
 
 class Timed(NamedTuple):
@@ -51,12 +51,15 @@ def _time(whole: Results, studies: Mapping[str, Sequence[Timed]]) -> Finding:
             counts = [len(results.manifest.arms), len(cells), results.rounds, round(seconds)]
             figures = [f"{seconds / one_run:.1f}", f"{cells['measured_seconds'].sum() / seconds:.0%}"]
             ending = [f"±{Timed(results, seconds).widest:.2f}", str(results.manifest.stopped)]
+            own_pct = core.describe(results.manifest, results.verified_rows)["own_pct_of_all_time"]
+            ending.append("unknown" if own_pct is None else f"{own_pct:.0f}%")
             rows.append([results.folder.name, *map(str, counts), *figures, *ending])
         median = statistics.median(each.seconds for each in own)
         holds &= median / one_run <= _LIMITS[kind] and all(each.results.manifest.stopped == "precision" for each in own)
         ratio = f"{median / one_run:.1f} of {_LIMITS[kind]}"
-        rows.append([f"median of {kind}", "", "", "", f"{median:.0f}", ratio, "", "", ""])
+        rows.append([f"median of {kind}", "", "", "", f"{median:.0f}", ratio, "", "", "", ""])
     header = ["study", "arms", "cells", "launches", "seconds", "whole runs", "measured work", "widest", "stopped on"]
+    header.append("core was free")
     return Finding(Table(f"Time to ±1 point, where a whole run takes {one_run:.1f} s", header, rows), holds)
 
 

@@ -14,6 +14,7 @@ from jitcost.core.readings import Reading
 from jitcost.harness.page import Content
 from jitcost.host import machine
 from jitcost.host.cores import ask_for_slice
+from jitcost.neighbours.watch import PinnedWatch
 from jitcost.protocols.base import Cell, Measurement
 from jitcost.protocols.lockstep import Paired
 from jitcost.study.model import ArmSpec
@@ -34,9 +35,11 @@ def _preemptions(session: Session) -> int:
 class Observed(Paired):
     """It also records how often each arm was switched out, which shows the slice that was in force."""
 
-    def execute(self, sessions: Sequence[Session], part: int, iterations: int) -> list[list[Reading]]:
+    def execute(
+        self, watch: PinnedWatch, sessions: Sequence[Session], part: int, iterations: int
+    ) -> list[list[Reading]]:
         before = list(map(_preemptions, sessions))
-        used = super().execute(sessions, part, iterations)
+        used = super().execute(watch, sessions, part, iterations)
         return [
             [*readings, Reading("preemptions", "count", _preemptions(session) - earlier)]
             for session, readings, earlier in zip(sessions, used, before, strict=True)

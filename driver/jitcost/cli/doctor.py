@@ -16,6 +16,7 @@ from jitcost.core.errors import BadInput, JitcostError
 from jitcost.engines import ENGINES
 from jitcost.host import lock, machine
 from jitcost.host.machine import why_no_kvm
+from jitcost.neighbours import core_now
 from jitcost.study.model import Study
 from jitcost.workloads.micro import Micro
 from jitstats import terminal
@@ -67,6 +68,7 @@ class Diagnosis(TypedDict):
     boot_ladder: list[dict[str, str]]
     stibp: NotRequired[Control]
     stibp_parts: Parts
+    core: NotRequired[core_now.CoreNow]
     probes: NotRequired[dict[str, Availability]]
     kvm: NotRequired[Availability]
     browsers: NotRequired[list[Browser]]
@@ -131,6 +133,7 @@ def of_this_machine(browser: str | None, binary: str | None, *, install: bool) -
         chosen = [_browser(surveyor, browser, binary)] if browser else []
         found["browsers"] = chosen or [_browser_or_reason(surveyor, name) for name in ENGINES]
         barrier = _barrier(surveyor, install=install and bool(browser))
+    found["core"] = core_now.look()
     _, lacking = probes.available(one_at_a_time=True)
     found["ssbd"]["effect"] = ssbd_effect.measure() if ssbd.controllable else None
     found["stibp"] = {"controllable": stibp.controllable, "reason": stibp.reason, "barrier": barrier}
@@ -166,6 +169,8 @@ def _lines(found: Diagnosis) -> Iterator[str]:
         yield f"Machine: {machine['cpu']}, {machine['cores']} CPUs{virtual}, Linux {machine['kernel']}"
     if quota := machine.get("cpu_quota"):
         yield f"  A cgroup allows it the time of {quota} CPUs."
+    if "core" in found:
+        yield core_now.sentence(found["core"])
     yield _control("SSBD", ssbd)
     yield f"  {_SECCOMP[ssbd['seccomp_implies_ssbd']]}"
     if effect := ssbd.get("effect"):

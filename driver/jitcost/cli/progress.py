@@ -1,6 +1,7 @@
 """Turns events into words: redrawn on a terminal, and as plain lines anywhere else."""
 
 import json
+import math
 import os
 import time
 from pathlib import Path
@@ -25,6 +26,7 @@ class Progress:
         self._live = Live(console=self._console, auto_refresh=False, transient=True)
         self._table: list[RenderableType] = []
         self._end, self._said = 0.0, time.monotonic()
+        self._said_holding = -math.inf
 
     def __enter__(self) -> Self:
         if self._console.is_terminal:
@@ -44,6 +46,10 @@ class Progress:
         match event:
             case events.Waiting(holder):
                 return f"Waiting: {holder} is measuring on this machine."
+            case events.Holding("shared", seconds):
+                return f"Waiting for the core to be shared, as this study measures that ({seconds:.0f} s so far)."
+            case events.Holding(_, seconds):
+                return f"Waiting for a free core: another hyperthread is using it ({seconds:.0f} s so far)."
             case events.Said(line):
                 return line
             case events.Verifying(task):
@@ -70,6 +76,13 @@ class Progress:
         match event:
             case events.Working(share=share) | events.Verifying(share=share) if drawn:
                 self._live.update(Group(*self._table, terminal.text(words), ProgressBar(1, share, 40)), refresh=True)
+            case events.Holding() if drawn:
+                self._live.update(Group(*self._table, terminal.text(words)), refresh=True)
+            case events.Holding() if time.monotonic() - self._said_holding < _QUIET_SECONDS:
+                pass
+            case events.Holding():
+                self._said_holding = time.monotonic()
+                self.say(words)
             case events.Estimated(rounds, losses) if drawn:
                 rows = [[arm, tables.plus_minus(loss)] for arm, loss in losses.items()]
                 header = ["arm", "score loss, % (95% interval)"]

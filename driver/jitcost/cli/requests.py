@@ -20,6 +20,9 @@ _WHAT_IF = (
     "feeds a load within N instructions) or adjacent (within 1). Join them with +. End with =lfence for a fence in "
     "their place. Repeatable."
 )
+_SHARED_CORE = (
+    "What to do while another hyperthread uses the core: wait (the default), ignore, or only to measure nothing else."
+)
 Text = str | None
 Texts = list[str] | None
 Number = int | None
@@ -102,7 +105,11 @@ class Judging(Allowing):
     decide: bool = switch("--decide", "Where that gate is still too wide at the end, exit by the estimate.", WHERE)
 
 
-class Measuring(Gating, Studying):
+class Timing(Studying):
+    shared_core: Text = option("MODE", _SHARED_CORE, WHAT)
+
+
+class Measuring(Gating, Timing):
     runs_in = "studying"
     ssbd: Text = option("MODE", "How an arm gets SSBD: prctl (default), force or seccomp.", WHAT)
     rounds: Number = option("N", "Run exactly this many rounds.", WHEN)
@@ -181,7 +188,7 @@ class Asm(InEngine):
         return "asm" if self.paths else "asm_live"
 
 
-class Explain(InEngine):
+class Explain(Timing, InEngine):
     """Say which functions pay for a mitigation, and what removing its sequences from the live code wins."""
 
     runs_in = "explain"

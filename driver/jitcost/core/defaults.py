@@ -7,6 +7,7 @@ NAMED_WORKLOADS = ("octane", "frames", "speedometer", "jetstream", "speedometer3
 PRECISION_PCT = 1.0
 BUDGET_SECONDS = 30 * 60.0
 RESULTS = "results"
+SHARED_CORE = "wait"
 
 QUICK_ROUNDS = 3
 QUICK_SUBTESTS = ["Crypto", "Gameboy", "Box2D"]

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from jitstats.documents import Bounds
+from jitstats.format import CoreState
 
 
 class Said(NamedTuple):
@@ -12,6 +13,13 @@ class Said(NamedTuple):
 
 class Waiting(NamedTuple):
     holder: str
+
+
+class Holding(NamedTuple):
+    """Measured work is waiting for the core to be in this state, and has been for so long."""
+
+    wanted: CoreState
+    seconds: float
 
 
 class Verifying(NamedTuple):
@@ -34,5 +42,5 @@ class Estimated(NamedTuple):
     share: float | None = None
 
 
-Event = Said | Waiting | Verifying | Working | Estimated
+Event = Said | Waiting | Holding | Verifying | Working | Estimated
 Listener = Callable[[Event], None]

@@ -209,6 +209,10 @@ class Engine(ABC):
     @abstractmethod
     def launch(self, settings: Settings) -> Instance: ...
 
+    def launch_together(self, each: Sequence[Settings]) -> list[Instance]:
+        """Returns an instance for each of those settings. They may share a browser, and are closed together."""
+        return [self.launch(settings) for settings in each]
+
     @abstractmethod
     def configure(self, asked: ArmRequest) -> Configuration:
         """Raises BadInput for a setting that this build lacks, or one that defeats another."""

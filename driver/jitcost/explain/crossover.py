@@ -7,7 +7,7 @@ import math
 import random
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from statistics import fmean
@@ -23,8 +23,9 @@ from jitcost.explain.abilities import Abilities
 from jitcost.explain.places import Places
 from jitcost.explain.sampled import Sampled, Stretch, Variants, watch_threads
 from jitcost.harness.page import Content
-from jitcost.host.cores import Cores
-from jitcost.protocols.lockstep import on_one_core
+from jitcost.neighbours.policy import CoreUse
+from jitcost.neighbours.watch import PinnedWatch
+from jitcost.protocols.measuring_core import MeasuringCore
 from jitstats.explanation import record
 from jitstats.explanation.record import CONTROL, REFERENCE, Run, Sites
 
@@ -99,8 +100,16 @@ def _run_command(pages: Sequence[Sampled], part: int, iterations: int) -> list[S
     return [done[page.session] for page in pages]
 
 
-def run_stretch(pages: Sequence[Sampled], part: Part, iterations: int) -> list[Stretch]:
-    steps, stretches = [_run_command(pages, part.index, count) for count in part.steps(iterations)], []
+def run_stretch(
+    pages: Sequence[Sampled], part: Part, iterations: int, watch: PinnedWatch | None = None
+) -> list[Stretch]:
+    """Runs equal work in all pages. With a watch, that work is kept to one state of the core."""
+    processes = [page.session.page.pid for page in pages]
+    steps = []
+    for count in part.steps(iterations):
+        with watch.running(processes) if watch else nullcontext():
+            steps.append(_run_command(pages, part.index, count))
+    stretches = []
     for page, own in zip(pages, zip(*steps, strict=True), strict=True):
         with page.session.naming_failures():
             stretches.append(page.joined(own))
@@ -108,7 +117,12 @@ def run_stretch(pages: Sequence[Sampled], part: Part, iterations: int) -> list[S
 
 
 def cross(
-    pages: Sequence[Sampled], variants: Variants, schedule: Sequence[Sequence[str]], part: Part, iterations: int
+    watch: PinnedWatch,
+    pages: Sequence[Sampled],
+    variants: Variants,
+    schedule: Sequence[Sequence[str]],
+    part: Part,
+    iterations: int,
 ) -> Kept:
     """The copies follow the baseline's page. Where the code will not hold still, only unpatched stretches are kept."""
     kept, waiting = Kept(), list(schedule)
@@ -118,7 +132,7 @@ def cross(
         for page, name in zip(copies, names, strict=False):
             with page.session.naming_failures():
                 page.switch(variants, name)
-        stretches = run_stretch(pages, part, iterations)
+        stretches = run_stretch(pages, part, iterations, watch)
         for page, stretch in zip(copies, stretches[1:], strict=False):
             with page.session.naming_failures():
                 coverages.append(page.check(stretch.samples))
@@ -132,7 +146,7 @@ def cross(
             for page in copies:
                 with page.session.naming_failures():
                     page.switch(variants, REFERENCE)
-            plain = cross(pages, {}, [[REFERENCE] * len(copies)] * -(len(schedule) // -3), part, iterations)
+            plain = cross(watch, pages, {}, [[REFERENCE] * len(copies)] * -(len(schedule) // -3), part, iterations)
             plain.dropped = kept.dropped
             return plain
     return kept
@@ -177,18 +191,19 @@ class Crossover(Instrument[record.Part]):
         cast: Cast,
         variants: Variants,
         abilities: Abilities,
-        cores: Cores,
+        core: MeasuringCore,
         chance: random.Random,
         resources: ExitStack,
     ) -> None:
         """What is opened for the pages ends with `resources`."""
         self._subtest, self._cast, self._variants, self._abilities = subtest, cast, variants, abilities
-        self._cores, self._chance, self._resources = cores, chance, resources
+        self._core, self._chance, self._resources = core, chance, resources
         self._pages: dict[Session, Sampled] = {}
         self.places = Places(abilities, subtest.functions)
         self.flags: set[str] = set()
         #: This is the wall time of the stretches.
         self.seconds = 0.0
+        self.core_uses: list[CoreUse] = []
 
     def open(self, session: Session, content: Content, task: str) -> None:
         """Every page is sampled, since that takes time. The code of the others is never read."""
@@ -239,10 +254,12 @@ class Crossover(Instrument[record.Part]):
         self._prepare(part, pages)
         iterations = 1 if part.content.compiles_anew else part.iterations_in(_STRETCH_SECONDS)
         square = self._schedule(part, iterations)
-        with on_one_core(self._cores, part.sessions, short_turns=True) as flags_so_far:
+        with self._core.occupied_by(part.sessions, short_turns=True) as occupancy:
             began = clock()
-            kept = cross(pages, self._variants, square, part, iterations)
-            seconds, flags = clock() - began, set[str]().union(*flags_so_far().values())
+            kept = cross(occupancy.watch, pages, self._variants, square, part, iterations)
+            seconds = clock() - began - occupancy.watch.waited_seconds()
+        flags = set[str]().union(*occupancy.flags.values())
+        self.core_uses.append(occupancy.watch.use())
         runs = kept.runs()
         cpu_seconds = fmean(run.cpu_ns for run in runs) / 1e9 / iterations
         if part.is_unsteady(cpu_seconds, seconds / (len(square) + kept.dropped) / iterations):

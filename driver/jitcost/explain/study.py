@@ -22,6 +22,7 @@ from jitcost.core.readings import Reading
 from jitcost.explain import abilities, counts, experiments, loads
 from jitcost.explain.abilities import Abilities
 from jitcost.explain.crossover import Cast, Crossover
+from jitcost.neighbours.policy import CoreUse
 from jitcost.protocols.base import Cell, Measurement, Protocol
 from jitcost.run import schedule
 from jitcost.run.plan import Plan, RunApart
@@ -61,6 +62,7 @@ class Explaining(Protocol):
     """Its instrument is the crossover, which samples the pages and patches their code."""
 
     shares_memory, purpose = True, "explain"
+    watches_the_core = True
     options: Options
 
     def __init__(
@@ -139,7 +141,7 @@ class Explaining(Protocol):
             variant(each.experiment.key, view): (each.selection, view) for each in trials for view in each.views
         }
         with ExitStack() as resources:
-            crossover = Crossover(subtest, cast, variants, self.abilities, self.cores, self._random, resources)
+            crossover = Crossover(subtest, cast, variants, self.abilities, self.core, self._random, resources)
             crossover.ranks_loads = loads.wanted(self._baseline, self._arm) and not self.content.compiles_anew
             parts = cell.run(crossover, cast.in_order(), self.workload.content([name]), name, self.workload.label(name))
             sites = crossover.sites({each.experiment.key: each.selection for each in trials})
@@ -147,8 +149,11 @@ class Explaining(Protocol):
         crossover.places.describe(list(_ranking.ranked(subtest, Estimates(subtest).shares()))[: self.options.top])
         subtest.experiments = [trial.experiment for trial in self._chooser.trials(subtest, earlier)]
         of_arms = [cast.baseline, cast.copies[0], *(cast.others[kind] for kind in self._without)]
+        core = CoreUse.of_all(crossover.core_uses)
         baseline, arm, *others = (
-            Measurement(session, name, [Reading(self.metric, "ns", time)], crossover.flags, seconds=crossover.seconds)
+            Measurement(
+                session, name, [Reading(self.metric, "ns", time)], crossover.flags, seconds=crossover.seconds, core=core
+            )
             for session, time in zip(of_arms, _stored.times_of(subtest.cells[-1]), strict=True)
         )
         return [baseline, arm._replace(files=_stored.attachment(before, subtest)), *others]

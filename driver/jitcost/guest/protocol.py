@@ -34,6 +34,8 @@ def _arm(session: Session) -> GuestArm:
 
 
 class Boots(Protocol):
+    why_any_state = "The gauge is not read for a guest."
+
     def __init__(
         self, qemu: Qemu, equipment: Equipment, cpus: Sequence[int], inner: Protocol, name: str, seed: int
     ) -> None:
@@ -105,12 +107,12 @@ class Boots(Protocol):
         sessions[0].task = ""
         with sessions[0].naming_failures(), self._qemu.running(boot, equipment) as agent:
             self._verify(agent, equipment, sessions)
-            disturbed = load.watch(os.sched_getaffinity(0), [agent.tree.reaper_pid])
+            disturbance = load.Disturbance(os.sched_getaffinity(0), [agent.tree.reaper_pid])
             if isinstance(work, Crossings):
                 measured = list(self._crossings(agent, work, sessions[0]))
             else:
                 measured = list(self._from_worker(agent, sessions))
-            flags = [] if self._qemu.accelerator.emulated else disturbed()
+            flags = [] if self._qemu.accelerator.emulated else disturbance.flags()
         self._inspected.add(boot)
         for arm in inner:
             arm.engine.fingerprint.require_unchanged()

@@ -68,7 +68,7 @@ def _cells(job: Job, attempt: Attempt) -> Iterator[dict[str, object]]:
             yield {
                 "measured": [
                     each._asdict()
-                    | {"session": each.session.arm.name, "flags": list(each.flags)}
+                    | {"session": each.session.arm.name, "flags": list(each.flags), "core": None}
                     | {"readings": [asdict(reading) for reading in each.readings]}
                     for each in measured
                 ]

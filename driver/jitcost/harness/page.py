@@ -6,7 +6,7 @@ import queue
 import threading
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -60,6 +60,8 @@ class Page(ABC):
         self.timeout = timeout
         #: Whether it was hidden during any command since this was last cleared.
         self.was_hidden = False
+        #: This gives the seconds for which jitcost has kept it waiting. They count for no timeout.
+        self.held_seconds: Callable[[], float] = float
         self.result: Any = None
         self.replies: queue.SimpleQueue[Reply] = queue.SimpleQueue()
         self.frames: list[Page] = []
@@ -100,9 +102,9 @@ class Page(ABC):
 
     def receive(self, timeout: float | None = None) -> Any:
         limit = timeout or self.timeout
-        deadline = clock() + limit
+        deadline = clock() - self.held_seconds() + limit
         while not self.poll(_LIVENESS_CHECK_SECONDS):
-            if clock() > deadline:
+            if clock() - self.held_seconds() > deadline:
                 require_scratch_space()
                 raise hung(self._doing, limit)
         return self.result

@@ -4,21 +4,21 @@ import ctypes
 import os
 import platform
 import struct
-import threading
-import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache
 from pathlib import Path
+from typing import Self
 
 from jitcost.core.errors import BadInput
 from specctl import procs
 
 _SCHED_SETATTR = {"x86_64": 314, "aarch64": 274}
 _SCHED_ATTRIBUTES = struct.Struct("=IIQiIQQQ")
-_SLICE_NS, _SHORTEST_SLICE_NS, _DEFAULT_SLICE = 600_000, 100_000, 0
-_WAKE_SECONDS = 0.0007
+_SHORT_SLICE_NS = 600_000
+_DEFAULT_SLICE = 0
+_DEVICES = Path("/sys/devices")
 #: Cores of one kind differ a little in their top frequency, and stay above this share of the best.
 _OF_ONE_KIND = 0.92
 
@@ -59,57 +59,45 @@ def ask_for_slice(tid: int, nanoseconds: int) -> None:
         ctypes.CDLL(None).syscall(_SCHED_SETATTR[platform.machine()], tid, attributes, 0)
 
 
-@contextmanager
-def _short_turns(threads: Sequence[int], core: int) -> Iterator[int | None]:
-    """Has the threads on one core take turns in under a millisecond, and gives the id of the thread that sees to it.
-
-    A shared host changes speed from one millisecond to the next. With the scheduler's own turns of 4 ms, the arms
-    meet different speeds, and their times differ twice as much. The scheduler ends a slice only at its tick, or when
-    something wakes on that core, so something keeps waking.
-    """
-    done = threading.Event()
-
-    def wake() -> None:
-        os.sched_setaffinity(0, [core])
-        ask_for_slice(0, _SHORTEST_SLICE_NS)
-        while not done.is_set():
-            time.sleep(_WAKE_SECONDS)
-
-    for tid in threads:
-        ask_for_slice(tid, _SLICE_NS)
-    (waker := threading.Thread(target=wake, daemon=True)).start()
-    try:
-        yield waker.native_id
-    finally:
-        done.set()
-        for tid in threads:
-            ask_for_slice(tid, _DEFAULT_SLICE)
+@cache
+def siblings_of(cpu: int, devices: Path = _DEVICES) -> frozenset[int]:
+    """Returns the CPUs of that one's physical core, as far as the kernel knows them."""
+    return frozenset(cpu_list(devices / f"system/cpu/cpu{cpu}/topology/thread_siblings_list") | {cpu})
 
 
 @dataclass(frozen=True)
 class Cores:
     allowed: frozenset[int]
     measuring: int
-    others: frozenset[int]
+    #: These CPUs are of the measuring one's kind, so the work may move among them.
+    alike: frozenset[int]
+    devices: Path = _DEVICES
     #: Whether other lanes run beside these cores. jitcost's own threads then stay where they are.
     is_lane: bool = False
 
     @classmethod
-    def choose(cls, allowed: set[int] | None = None, devices: Path = Path("/sys/devices")) -> "Cores":
-        """A performance core, away from CPU 0's interrupts, with its hyperthreads idle if there is room."""
+    def choose(cls, allowed: set[int] | None = None, devices: Path = _DEVICES) -> "Cores":
+        """Chooses a performance core, away from CPU 0's interrupts."""
         allowed = allowed or os.sched_getaffinity(0)
-        measuring = max(performance_cores(allowed, devices))
-        siblings = cpu_list(devices / f"system/cpu/cpu{measuring}/topology/thread_siblings_list")
-        others = allowed - siblings - {measuring} or allowed - {measuring} or allowed
-        return cls(frozenset(allowed), measuring, frozenset(others))
+        alike = performance_cores(allowed, devices)
+        return cls(frozenset(allowed), max(alike), frozenset(alike), devices)
+
+    @property
+    def others(self) -> frozenset[int]:
+        """All other work goes here. With no other core, it shares the CPU and not its sibling."""
+        return self.allowed - siblings_of(self.measuring, self.devices) or frozenset([self.measuring])
+
+    @property
+    def choices(self) -> list[int]:
+        """These are the CPUs that may measure, beginning with the one that does."""
+        return [self.measuring, *sorted(self.alike - {self.measuring}, reverse=True)]
 
     @classmethod
-    def lanes(cls, count: int, allowed: set[int] | None = None, devices: Path = Path("/sys/devices")) -> list["Cores"]:
+    def lanes(cls, count: int, allowed: set[int] | None = None, devices: Path = _DEVICES) -> list["Cores"]:
         """The CPUs, dealt out by physical core, performance cores first. Raises BadInput if there are too few."""
         allowed = allowed or os.sched_getaffinity(0)
         fast = performance_cores(allowed, devices)
-        siblings = (cpu_list(devices / f"system/cpu/cpu{cpu}/topology/thread_siblings_list") | {cpu} for cpu in allowed)
-        cores = {frozenset(each & allowed) for each in siblings}
+        cores = {siblings_of(cpu, devices) & allowed for cpu in allowed}
         physical = sorted(cores, key=lambda each: (not each & fast, -max(each)))
         if count > (usable := sum(bool(each & fast) for each in physical)):
             raise BadInput(f"--lanes asks for {count} physical cores of one kind, and this process has {usable}.")
@@ -121,19 +109,43 @@ class Cores:
         rest = sorted(self.allowed - {self.measuring}, key=lambda cpu: (cpu not in self.others, cpu))
         return [self.measuring, *rest][:count]
 
-    @contextmanager
-    def reserved_for(
-        self, threads: Sequence[int], processes: Sequence[int], *, short_turns: bool = False
-    ) -> Iterator[list[Callable[[], int]]]:
-        """`threads` get the measuring core. All other threads of `processes`, and jitcost's own, get the rest.
 
-        It gives the clocks of whatever jitcost itself runs on that core meanwhile.
-        """
-        everyone = list(processes) if self.is_lane else [os.getpid(), *processes]
-        procs.set_affinity((tid for pid in everyone for tid in procs.threads(pid)), self.others)
-        procs.set_affinity(threads, [self.measuring])
-        try:
-            with _short_turns(threads, self.measuring) if short_turns else nullcontext() as waker:
-                yield [partial(procs.thread_cpu_ns, os.getpid(), waker)] if waker else []
-        finally:
-            procs.set_affinity((tid for pid in everyone for tid in procs.threads(pid)), self.allowed)
+class Reservation:
+    """While it lasts, `threads` have the measuring core, and all other threads have the rest.
+
+    With `short_turns` those threads take turns in under a millisecond. A shared host changes speed
+    that quickly: with the scheduler's own turns of 4 ms, the arms' times differ twice as much.
+    """
+
+    def __init__(self, cores: Cores, threads: Sequence[int], roots: Sequence[int], *, short_turns: bool) -> None:
+        """The other threads are those of the processes `roots` and of all below them."""
+        self.cores = cores
+        self.has_moved = False
+        self._threads = threads
+        self._roots = roots
+        self._short_turns = short_turns
+
+    def _other_threads(self) -> set[int]:
+        processes = [*self._roots, *procs.descendants(*self._roots)]
+        return {tid for pid in processes for tid in procs.threads(pid)} - set(self._threads)
+
+    def move_to(self, cpu: int) -> None:
+        if cpu != self.cores.measuring:
+            self.has_moved = True
+        self.cores = replace(self.cores, measuring=cpu)
+        procs.set_affinity(self._other_threads(), self.cores.others)
+        procs.set_affinity(self._threads, [cpu])
+
+    def _ask_for_slices(self, nanoseconds: int) -> None:
+        if self._short_turns:
+            for tid in self._threads:
+                ask_for_slice(tid, nanoseconds)
+
+    def __enter__(self) -> Self:
+        self.move_to(self.cores.measuring)
+        self._ask_for_slices(_SHORT_SLICE_NS)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._ask_for_slices(_DEFAULT_SLICE)
+        procs.set_affinity([*self._other_threads(), *self._threads], self.cores.allowed)

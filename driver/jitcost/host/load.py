@@ -23,36 +23,53 @@ def _busy_seconds(cpus: Collection[int]) -> float:
 
 def _own_seconds(roots: Sequence[int]) -> float:
     """Of jitcost and of all below the roots. A process that ends moves its time to its parent, so none is lost."""
-    total = time.process_time()
+    total = time.process_time() + procs.reaped_cpu_seconds(os.getpid())
     for pid in procs.descendants(*roots):
         with suppress(OSError):
             total += procs.process_cpu_ns(pid) / 1e9 + procs.reaped_cpu_seconds(pid)
     return total
 
 
-def watch(
-    cpus: Collection[int], roots: Sequence[int], pinned: tuple[int, Sequence[Callable[[], int]]] | None = None
-) -> Callable[[], list[str]]:
-    """The result gives the flags for the time since this call.
+class Disturbance:
+    """It watches the CPU time of other programs, from when it is made."""
 
-    `pinned` is a CPU, and the clock of each page that has it. It is judged apart: among many CPUs it would not show.
-    """
+    def __init__(
+        self,
+        cpus: Collection[int],
+        roots: Sequence[int],
+        pinned: tuple[int, Sequence[Callable[[], int]]] | None = None,
+    ) -> None:
+        """`pinned` is a CPU, and the clock of each thread that has it.
 
-    def foreign() -> list[float]:
-        """For each CPU."""
-        found = [(_busy_seconds(cpus) - _own_seconds(roots)) / len(cpus)]
-        if pinned:
-            own = procs.read_each(lambda place: pinned[1][place](), range(len(pinned[1])))
-            found.append(_busy_seconds([pinned[0]]) - sum(own.values()) / 1e9)
-        return found
+        That CPU is judged apart: among many CPUs it would not show.
+        """
+        self._cpus = cpus
+        self._roots = roots
+        self._pinned_cpu = pinned[0] if pinned else None
+        self._clocks = pinned[1] if pinned else ()
+        self._on_all_before = self._foreign_on_all()
+        self._on_pinned_before = self._foreign_on_pinned()
+        self._began = time.monotonic()
 
-    before, clock = foreign(), time.monotonic()
-    # Among the threads that share a core, a neighbour gets one share.
-    shares = [_TOLERATED_SHARE, min(_TOLERATED_SHARE, 0.6 / (len(pinned[1]) + 1)) if pinned else 0]
+    def _foreign_on_all(self) -> float:
+        return _busy_seconds(self._cpus) - _own_seconds(self._roots)
 
-    def flags() -> list[str]:
-        seconds, slacks = time.monotonic() - clock, [_SLACK_SECONDS / len(cpus), _SLACK_SECONDS]
-        judged = zip(foreign(), before, shares, slacks, strict=False)
-        return ["disturbed"] * any(now - then > share * seconds + slack for now, then, share, slack in judged)
+    def _foreign_on_pinned(self) -> float:
+        if self._pinned_cpu is None:
+            return 0
+        own_ns = procs.read_each(lambda index: self._clocks[index](), range(len(self._clocks)))
+        return _busy_seconds([self._pinned_cpu]) - sum(own_ns.values()) / 1e9
 
-    return flags
+    def flags(self, *, of_pinned_cpu: bool = False) -> list[str]:
+        """Returns the flags for the time so far."""
+        seconds = time.monotonic() - self._began
+        tolerated = _TOLERATED_SHARE * len(self._cpus) * seconds + _SLACK_SECONDS
+        if self._foreign_on_all() - self._on_all_before > tolerated:
+            return ["disturbed"]
+        if not of_pinned_cpu:
+            return []
+        # Among the threads that share a core, another program gets one share.
+        share = min(_TOLERATED_SHARE, 0.6 / (len(self._clocks) + 1))
+        if self._foreign_on_pinned() - self._on_pinned_before > share * seconds + _SLACK_SECONDS:
+            return ["disturbed"]
+        return []

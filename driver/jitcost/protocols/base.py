@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
+from dataclasses import asdict
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from pydantic import BaseModel
@@ -10,6 +11,8 @@ from jitcost.arms.arm import Arm
 from jitcost.arms.session import Session, at_once
 from jitcost.core.readings import Reading
 from jitcost.host.cores import Cores
+from jitcost.neighbours.policy import CoreUse
+from jitcost.protocols.measuring_core import MeasuringCore
 from jitcost.workloads.base import Workload
 from jitstats.format import Purpose, Sample
 
@@ -35,11 +38,18 @@ class Measurement(NamedTuple):
     seconds: float | None = None
     #: What an instrument attaches, by path below the results folder.
     files: dict[str, bytes] | None = None
+    core: CoreUse | None = None
 
     def rows(self) -> list[dict[str, object]]:
         """Returns its part of each sample."""
         own = {"launch": self.session.id, "arm": self.session.arm.name, "subtest": self.subtest}
-        work = {"iterations": self.iterations, "warm_up": self.warm_up, "measured_seconds": self.seconds}
+        work: dict[str, object] = {
+            "iterations": self.iterations,
+            "warm_up": self.warm_up,
+            "measured_seconds": self.seconds,
+        }
+        if self.core:
+            work |= asdict(self.core)
         return [{**own, **work, "flags": sorted(self.flags), **vars(reading)} for reading in self.readings]
 
 
@@ -47,15 +57,27 @@ class Protocol(ABC):
     #: Whether all arms' engines are up at once, and so have to fit into memory together.
     shares_memory: ClassVar[bool] = False
     purpose: ClassVar[Purpose] = "samples"
+    #: Whether it times work on this machine's cores, so that their state matters.
+    watches_the_core: ClassVar[bool] = False
+    #: This says why it cannot keep its work to one state of the core.
+    why_any_state: ClassVar[str | None] = None
+    #: Whether arms that differ little may run in one browser.
+    shares_browsers = False
+    #: Whether the next cell's pages may be opened and warmed up while a cell is measured.
+    may_prepare_ahead = False
     #: Unless every block is a whole round, few subtests are repeated until a block has this many cells.
     least_in_block = 5
+    #: By cells, a study goes on until each subtest has this many.
+    least_cells = 1
     #: This is what was asked of its instrument. The manifest keeps it, so that a resume means the same.
     options: BaseModel | None = None
     #: The runner sets this, for an instrument that builds on its earlier cells.
     store: "Store"
 
     def __init__(self, workload: Workload, cores: Cores | None = None) -> None:
-        self.workload, self.cores = workload, cores or Cores.choose()
+        self.workload = workload
+        self.cores = cores or Cores.choose()
+        self.core = MeasuringCore(self.cores)
         #: The metric that score loss is computed from, and the subtests that a whole round has samples of.
         self.metric, self.sample_names = workload.whole_metric, workload.subtests
         #: What cannot be read here, with the reasons.

@@ -4,9 +4,9 @@ import signal
 import statistics
 import time
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import ClassVar
 
 from jitcost import probes
@@ -17,8 +17,9 @@ from jitcost.core import defaults
 from jitcost.core.interrupts import clock
 from jitcost.core.readings import Reading, merge
 from jitcost.harness.page import Content, hung
-from jitcost.host import load
 from jitcost.host.cores import Cores
+from jitcost.neighbours.policy import CoreUse
+from jitcost.neighbours.watch import PinnedWatch
 from jitcost.probes.base import CpuTime, Probe
 from jitcost.protocols.base import Cell, Measurement, Protocol
 from jitcost.workloads.base import Workload
@@ -26,26 +27,6 @@ from specctl import procs
 
 #: These are the readings of one step, for each arm.
 _OfArms = list[list[Reading]]
-
-
-@contextmanager
-def on_one_core(
-    cores: Cores, sessions: Sequence[Session], *, short_turns: bool
-) -> Iterator[Callable[[], dict[Session, set[str]]]]:
-    """Gives the pages' threads the measuring core. The result gives each session's flags for the time since then."""
-    roots = [session.page.tree.reaper_pid for session in sessions]
-    threads = [tid for session in sessions for tid in session.page.threads()]
-    with cores.reserved_for(threads, procs.descendants(*roots), short_turns=short_turns) as own_clocks:
-        clocks = [*(session.page.cpu_ns for session in sessions), *own_clocks]
-        disturbed = load.watch(cores.allowed, roots, (cores.measuring, clocks))
-        for session in sessions:
-            session.page.was_hidden = False
-
-        def flags() -> dict[Session, set[str]]:
-            shared = disturbed()
-            return {session: {*shared, *session.page.flags()} for session in sessions}
-
-        yield flags
 
 
 def _mean_of_parts(values: Sequence[float]) -> float:
@@ -61,6 +42,7 @@ def _whole(subtest: str, parts: Sequence[Measurement]) -> Measurement:
         iterations=sum(part.iterations or 0 for part in parts),
         warm_up=sum(part.warm_up or 0 for part in parts),
         seconds=round(sum(part.seconds or 0 for part in parts), 3),
+        core=CoreUse.of_all([part.core for part in parts if part.core]),
     )
 
 
@@ -74,6 +56,7 @@ class Lockstep(Protocol, Instrument[list[Measurement]]):
     """Its instrument is the clock."""
 
     shares_memory = True
+    watches_the_core = True
     one_at_a_time: ClassVar[bool]
     short_turns: ClassVar[bool] = False
 
@@ -81,6 +64,7 @@ class Lockstep(Protocol, Instrument[list[Measurement]]):
         super().__init__(workload, cores)
         self.metric = "process_cpu_time" if workload.threaded else "cpu_time"
         optional, lacking = probes.available(self.one_at_a_time, threaded=workload.threaded)
+        self.least_cells = workload.least_cells
         self.probes = [CpuTime(), *optional]
         self.unavailable |= lacking
 
@@ -91,14 +75,14 @@ class Lockstep(Protocol, Instrument[list[Measurement]]):
         return arms * self.workload.cell_seconds(cell.subtest)
 
     @abstractmethod
-    def execute(self, sessions: Sequence[Session], part: int, iterations: int) -> _OfArms:
+    def execute(self, watch: PinnedWatch, sessions: Sequence[Session], part: int, iterations: int) -> _OfArms:
         """Has every arm run those iterations, and returns what each used."""
 
     def start(self, session: Session, part: int, iterations: int) -> None:
         with session.naming_failures():
             session.page.send("run", part=part, iterations=iterations)
 
-    def watch(self, session: Session, chosen: Sequence[Probe]) -> Callable[[], list[Reading]]:
+    def begin_reading(self, session: Session, chosen: Sequence[Probe]) -> Callable[[], list[Reading]]:
         with session.naming_failures():
             watches = [probe.start(session.page.pid) for probe in chosen]
 
@@ -114,38 +98,63 @@ class Lockstep(Protocol, Instrument[list[Measurement]]):
 
     def warm_up(self, part: Part) -> None:
         if not part.content.cold:
-            super().warm_up(part)
+            part.warm_up(part.run, pace=self.workload.pace(part.subtest))
 
-    def _without_commands(self, part: Part, used: Sequence[_OfArms]) -> list[_OfArms]:
+    def _without_commands(self, watch: PinnedWatch, part: Part, used: Sequence[_OfArms]) -> list[_OfArms]:
         """Takes what an empty command uses off each step. In a step of one short iteration it would hide the cost."""
-        empty = [self.execute(part.sessions, part.index, 0) for _ in range(defaults.EMPTY_COMMANDS)]
+        empty = [self.execute(watch, part.sessions, part.index, 0) for _ in range(defaults.EMPTY_COMMANDS)]
         overheads = [merge(own, min) for own in zip(*empty, strict=True)]
         return [
             [list(map(Reading.less, own, overhead)) for own, overhead in zip(step, overheads, strict=True)]
             for step in used
         ]
 
+    def _iterations(self, part: Part) -> int:
+        pace = self.workload.pace(part.subtest)
+        if part.content.cold:
+            return 1
+        if pace.measured_iterations:
+            return pace.measured_iterations
+        seconds = pace.measured
+        if part.content.compiles_anew:
+            seconds *= defaults.LONGER_WHEN_ANEW
+        return part.iterations_in(seconds / part.count)
+
     def read(self, part: Part) -> list[Measurement]:
         """Returns each arm's readings for one iteration."""
-        wanted = defaults.MEASURE_SECONDS * (defaults.LONGER_WHEN_ANEW if part.content.compiles_anew else 1)
-        sessions, iterations = part.sessions, part.iterations_in(wanted / part.count)
+        if part.content.cold:  # A first run cannot be repeated in the same pages.
+            return self._read_once(part)
+        return self.core.neighbours.until_it_counts(partial(self._read_once, part))
+
+    def _read_once(self, part: Part) -> list[Measurement]:
+        sessions = part.sessions
+        iterations = self._iterations(part)
         used, seconds = [], 0.0
         part.prepare()  # It is quicker while the pages still have all cores.
-        with on_one_core(self.cores, sessions, short_turns=self.short_turns) as flags_so_far:
+        with self.core.occupied_by(sessions, short_turns=self.short_turns) as occupancy:
+            watch = occupancy.watch
             for count in part.steps(iterations, defaults.STEPS):
-                began = clock()
-                used.append(self.execute(sessions, part.index, count))
-                seconds += clock() - began
-            flags = flags_so_far()
+                began = clock() - watch.waited_seconds()
+                used.append(self.execute(watch, sessions, part.index, count))
+                seconds += clock() - watch.waited_seconds() - began
             if part.prepares or part.content.cold:
-                used = self._without_commands(part, used)
+                used = self._without_commands(watch, part, used)
         readings = [[each.divided_by(iterations) for each in merge(own, sum)] for own in zip(*used, strict=True)]
         if part.content.threaded and not self.workload.threaded:
             readings = list(map(_with_workers, readings))
         cpu_ns = statistics.fmean(each.value or 0 for own in readings for each in own if each.metric == self.metric)
         shared = {"unsteady"} if part.is_unsteady(cpu_ns / 1e9, seconds / iterations) else set()
         return [
-            Measurement(session, "", own, flags[session] | shared, iterations, part.warm_up_iterations, seconds)
+            Measurement(
+                session,
+                "",
+                own,
+                occupancy.flags[session] | shared,
+                iterations,
+                part.warm_up_iterations,
+                seconds,
+                core=watch.use(),
+            )
             for session, own in zip(sessions, readings, strict=True)
         ]
 
@@ -164,18 +173,28 @@ class Paired(Lockstep):
     one_at_a_time = False
     short_turns = True
 
-    def execute(self, sessions: Sequence[Session], part: int, iterations: int) -> _OfArms:
-        watches = [self.watch(session, self.probes) for session in sessions]
-        for session in sessions:
-            self.start(session, part, iterations)
+    def __init__(self, workload: Workload, cores: Cores | None = None) -> None:
+        super().__init__(workload, cores)
+        # Pages that draw would share their browser's compositor, and so hold each other up.
+        self.shares_browsers = not workload.needs_browser
+        has_cpu_to_spare = self.cores.measuring not in self.cores.others and not self.cores.is_lane
+        self.may_prepare_ahead = has_cpu_to_spare and not workload.needs_browser
+
+    def execute(self, watch: PinnedWatch, sessions: Sequence[Session], part: int, iterations: int) -> _OfArms:
+        finishers: dict[Session, Callable[[], list[Reading]]] = {}
         used: dict[Session, list[Reading]] = {}
 
         # Each is read as it finishes: an arm that is done would otherwise be charged for its idle-time GC.
         def finish(session: Session) -> None:
             session.page.receive(session.page.timeout * len(sessions))
-            used[session] = watches[sessions.index(session)]()
+            used[session] = finishers[session]()
 
-        at_once(sessions, finish)
+        with watch.running([session.page.pid for session in sessions]):
+            for session in sessions:
+                finishers[session] = self.begin_reading(session, self.probes)
+            for session in sessions:
+                self.start(session, part, iterations)
+            at_once(sessions, finish)
         return [used[session] for session in sessions]
 
 
@@ -184,7 +203,7 @@ class Turns(Lockstep):
 
     one_at_a_time = True
 
-    def execute(self, sessions: Sequence[Session], part: int, iterations: int) -> _OfArms:
+    def execute(self, watch: PinnedWatch, sessions: Sequence[Session], part: int, iterations: int) -> _OfArms:
         trees = {session: session.page.tree.pids() for session in sessions}
         everyone = [pid for pids in trees.values() for pid in pids]
         # A frozen thread uses nothing, so only what reads the whole machine is summed turn by turn.
@@ -194,14 +213,16 @@ class Turns(Lockstep):
         used: dict[Session, list[Reading]] = {}
         procs.send(everyone, signal.SIGSTOP)
         try:
-            watches = {session: self.watch(session, own) for session in sessions}
+            watches = {session: self.begin_reading(session, own) for session in sessions}
             for session in sessions:
                 self.start(session, part, iterations)
             while waiting := [session for session in sessions if session not in used]:
                 for session in waiting:
-                    finish = self.watch(session, shared)
-                    with session.naming_failures():
-                        done = self._turn(session, trees[session], len(turns[session]))
+                    # The machine's energy would count a hold as the arm's.
+                    with watch.thawed(trees[session], may_hold=not shared), session.naming_failures():
+                        finish = self.begin_reading(session, shared)
+                        done = self._turn(session, len(turns[session]))
+                    time.sleep(0.0002)  # For the signal to land, and the thread's time to be booked.
                     turns[session].append(finish())
                     if done:
                         used[session] = watches[session]() + merge(turns[session], sum)
@@ -209,13 +230,9 @@ class Turns(Lockstep):
             procs.send(everyone, signal.SIGCONT)
         return [used[session] for session in sessions]
 
-    def _turn(self, session: Session, pids: Sequence[int], taken: int) -> bool:
+    def _turn(self, session: Session, taken: int) -> bool:
         """Tells whether the arm finished its work in this turn."""
         page = session.page
         if taken * defaults.TURN_SECONDS > page.timeout:
             raise hung("run", page.timeout)
-        procs.send(pids, signal.SIGCONT)
-        done = page.poll(defaults.TURN_SECONDS)
-        procs.send(pids, signal.SIGSTOP)
-        time.sleep(0.0002)  # For the signal to land, and the thread's time to be booked.
-        return done
+        return page.poll(defaults.TURN_SECONDS)

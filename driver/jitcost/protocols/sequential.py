@@ -4,19 +4,30 @@ import os
 import time
 from collections.abc import Sequence
 from contextlib import closing
+from dataclasses import replace
+from functools import partial
 
 from jitcost import probes
 from jitcost.arms.session import Session, at_once
+from jitcost.core.readings import Reading
 from jitcost.host import load
 from jitcost.host.cores import Cores
+from jitcost.neighbours.programs import ProgramWatch
 from jitcost.protocols.base import Cell, Measurement, Protocol
 from jitcost.workloads.base import Workload
 from jitcost.workloads.command import Program
 from jitstats.format import Sample
 
 
+def _without_holds(reading: Reading, held_seconds: float) -> Reading:
+    if reading.metric != "wall_time" or reading.value is None:
+        return reading
+    return replace(reading, value=reading.value - round(1e9 * held_seconds))
+
+
 class Sequential(Protocol):
     workload: Program
+    watches_the_core = True
 
     def __init__(self, workload: Workload, cores: Cores | None = None) -> None:
         super().__init__(workload, cores)
@@ -31,22 +42,32 @@ class Sequential(Protocol):
 
     def _sample(self, session: Session, cell: Cell) -> Measurement:
         cpus = self.cores.first(cell.cores) if cell.cores else ()
-        disturbed = load.watch(cpus or self.cores.allowed, [session.page.tree.reaper_pid])
+        page = session.page
+        disturbance = load.Disturbance(cpus or self.cores.allowed, [page.tree.reaper_pid])
+        # A hold can be taken off the time that jitcost reads, and not off one that the program reads.
+        may_hold = self.metric == "wall_time"
         with session.naming_failures():
-            self.workload.prepare(session.page, cell.subtest)
-            watches = [probe.start(session.page.pid, children=True) for probe in self.probes]
-            readings, units = self.workload.run_once(session.page, cell.subtest, cpus)
-            readings += [reading.divided_by(units) for watch in watches for reading in watch()]
-        flags = disturbed()
+            self.workload.prepare(page, cell.subtest)
+            watch = ProgramWatch(self.core.neighbours, self.cores, cpus, page.pid, may_hold=may_hold)
+            page.held_seconds = watch.waited_seconds
+            with watch, watch.running():
+                finishers = [probe.start(page.pid, children=True) for probe in self.probes]
+                readings, units = self.workload.run_once(page, cell.subtest, cpus)
+                probed = [reading.divided_by(units) for finish in finishers for reading in finish()]
+        flags = disturbance.flags()
         if self.workload.left_processes:
             flags.append("leftovers")
-        return Measurement(session, cell.subtest, readings, flags, units)
+        readings = [_without_holds(reading, watch.held_seconds) for reading in readings]
+        return Measurement(session, cell.subtest, [*readings, *probed], flags, units, core=watch.use())
 
     def measure(self, cell: Cell, sessions: Sequence[Session]) -> list[Measurement]:
-        return [self._sample(session, cell) for session in sessions]
+        neighbours = self.core.neighbours
+        return [neighbours.until_it_counts(partial(self._sample, session, cell)) for session in sessions]
 
 
 class Official(Protocol):
+    why_any_state = "A suite that reads the clock itself cannot be held while the core is shared."
+
     def __init__(self, workload: Workload, cores: Cores | None = None) -> None:
         super().__init__(workload, cores)
         self.sample_names = workload.score_names()
@@ -69,9 +90,9 @@ class Official(Protocol):
             with closing(session.instance), session.naming_failures():
                 session.start()
                 session.open(self.workload.whole_content(self.workload.subtests), self.workload.title)
-                disturbed = load.watch(os.sched_getaffinity(0), [session.page.tree.reaper_pid])
+                disturbance = load.Disturbance(os.sched_getaffinity(0), [session.page.tree.reaper_pid])
                 began, session.page.was_hidden = time.monotonic(), False
-                scores, flags = self.workload.run_whole(session.page), disturbed() + session.page.flags()
+                scores, flags = self.workload.run_whole(session.page), disturbance.flags() + session.page.flags()
                 seconds += time.monotonic() - began
                 session.verify()  # Again, with every frame that the run has added.
                 measured += [Measurement(session, name, readings, flags) for name, readings in scores.items()]

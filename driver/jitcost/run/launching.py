@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from jitasm import CaptureError
 from jitcost.arms import canary, verify
 from jitcost.arms.arm import Arm
-from jitcost.arms.session import Session, SessionFailed, at_once
+from jitcost.arms.session import Session, SessionFailed, at_once, sessions_together
 from jitcost.core import defaults, interrupts
 from jitcost.core.errors import JitcostError, Unverified
 from jitcost.core.events import Listener, Said, Verifying
@@ -30,17 +30,30 @@ class Attempt:
         self.random = random.Random(f"{seed}/{round}/{number}")
         #: How many cells are stored so far.
         self.cells = 0
+        #: Once this is set, a cell that is still running is not stored.
+        self.has_ended = False
         self._sessions: list[Session] = []
         self._started = datetime.now(UTC).isoformat(timespec="seconds")
         self._clock = time.monotonic()
 
     @contextmanager
     def launched(
-        self, arms: Sequence[Arm], begin: Callable[[Sequence[Session]], None] | None = None
+        self,
+        arms: Sequence[Arm],
+        begin: Callable[[Sequence[Session]], None] | None = None,
+        *,
+        together: bool = False,
+        crews: int = 1,
     ) -> Iterator[list[Session]]:
-        """Gives the arms in random order, each started, or else passed to `begin`."""
-        sessions = [Session(arm) for arm in self.random.sample(arms, len(arms))]
-        self._sessions += sessions
+        """Gives the arms in random order, each started, or else passed to `begin`.
+
+        With `together`, arms may share a browser. With several `crews`, the arms come that many times.
+        """
+        shuffled = self.random.sample(arms, len(arms)) * crews
+        sessions = sessions_together(shuffled) if together else [Session(arm) for arm in shuffled]
+        self._sessions += sessions[: len(arms)]
+        for earlier, later in zip(sessions, sessions[len(arms) :], strict=False):
+            later.join(earlier)
         try:
             self.require_unchanged()
             if begin:
@@ -57,7 +70,7 @@ class Attempt:
             engine.fingerprint.require_unchanged()
 
     def _outcome(self, session: Session, failure: SessionFailed | None) -> Outcome:
-        if failure and session is failure.session:
+        if failure and session.id == failure.session.id:
             return "mismatch" if isinstance(failure.error, Unverified) else "failed"
         return "discarded" if failure and not self.cells else "ok"
 
@@ -75,7 +88,7 @@ class Attempt:
                 wanted=session.arm.wanted,
                 observed=dict(session.observed),
                 outcome=self._outcome(session, failure),
-                error=str(failure) if failure and session is failure.session else None,
+                error=str(failure) if failure and session.id == failure.session.id else None,
                 cells=self.cells,
                 started=self._started,
                 seconds=round(time.monotonic() - self._clock, 3),

@@ -5,9 +5,10 @@ import os
 import random
 import secrets
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cached_property, partial
+from typing import get_args
 
 from jitcost import workloads
 from jitcost.arms import resolving
@@ -15,7 +16,7 @@ from jitcost.arms.arm import Arm
 from jitcost.arms.resolving import SSBD_MODES, Resolver, mitigation_names
 from jitcost.arms.session import plain_session
 from jitcost.arms.survey import Surveyor
-from jitcost.core import inputs
+from jitcost.core import defaults, inputs
 from jitcost.core.errors import BadInput
 from jitcost.core.paths import VERSION
 from jitcost.host import machine
@@ -30,12 +31,11 @@ from jitcost.study.model import ArmSpec, Study
 from jitcost.workloads.base import Workload
 from jitcost.workloads.command import Program
 from jitstats import shapley
-from jitstats._cells import LEAST_BLOCKS
 from jitstats.change import paired
 from jitstats.documents import Caution
-from jitstats.format import Manifest, Skipped, WorkloadInfo
+from jitstats.format import Manifest, SharedCore, Skipped, WorkloadInfo
 from jitstats.results import Results
-from jitstats.stopping import StoppingRule, least_rounds
+from jitstats.stopping import StoppingRule, least_rounds, least_rounds_by_cells
 from jitstats.store import Store
 from jitstats.warnings import Notice, builds, plans
 
@@ -101,11 +101,14 @@ class Plan:
 
     @cached_property
     def schedule(self) -> Schedule:
-        study, whole_rounds = self.study, self.study.schedule == "rounds"
-        least = least_rounds(study.attribution) if whole_rounds else LEAST_BLOCKS
-        rule = StoppingRule(study.precision, study.budget_seconds, study.rounds, least)
-        with_ssbd = [arm.name for arm in self.arms if arm.wanted.get("ssbd") != self.arms[0].wanted.get("ssbd")]
-        return Schedule(self.protocol, rule, study.seed or 0, whole_rounds or bool(study.rounds), with_ssbd)
+        study = self.study
+        whole_rounds = study.schedule == "rounds"
+        rule = StoppingRule(study.precision, study.budget_seconds, study.rounds, least_rounds(study.attribution))
+        schedule = Schedule(self.protocol, rule, study.seed or 0, whole_rounds or bool(study.rounds))
+        if whole_rounds:
+            return schedule
+        least = least_rounds_by_cells(schedule.replicates, self.protocol.least_cells)
+        return replace(schedule, rule=replace(rule, least=least))
 
     @property
     def expected_seconds(self) -> float:
@@ -113,9 +116,6 @@ class Plan:
         rule = self.schedule.rule
         blocks = (rule.rounds or rule.least) / self.study.lanes
         seconds = blocks * self.schedule.block_seconds(len(self.arms_of_round(0)))
-        if staying := [] if rule.rounds else self.schedule.with_ssbd:
-            longer = self.schedule.least_blocks(next(iter(staying))) - rule.least
-            seconds += longer / self.study.lanes * self.schedule.block_seconds(1 + len(staying))
         return min(seconds, rule.budget_seconds or seconds)
 
     def shortfall(self, seconds_needed: float, *, is_least: bool) -> str:
@@ -176,6 +176,7 @@ class Plan:
             collector="pinned" if self.study.collector == "pinned" else "shipped",
             schedule="cells" if self.study.schedule == "cells" else "rounds",
             replicates=self.schedule.replicates,
+            least_rounds=self.schedule.rule.least,
             metric=self.protocol.metric,
             workload=WorkloadInfo(
                 name=f"{workload.title} (first runs)" if workload.cold else workload.title,
@@ -219,6 +220,9 @@ def _filled_in(study: Study, protocol: str) -> Study:
         "protocol": protocol,
         "seed": secrets.randbelow(10**9) if study.seed is None else study.seed,
         "ssbd": inputs.pick("--ssbd mode", study.ssbd, SSBD_MODES),
+        "shared_core": inputs.pick(
+            "--shared-core mode", study.shared_core or defaults.SHARED_CORE, get_args(SharedCore)
+        ),
         "collector": inputs.pick("collector", study.collector or ("pinned" if lockstep else "shipped"), _COLLECTORS),
         "schedule": inputs.pick("schedule", study.schedule or usual, ["cells", "rounds"]),
     }

@@ -76,6 +76,7 @@ def _essentials(manifest: Manifest) -> dict[str, object]:
             "collector": manifest.collector,
             "schedule": manifest.schedule,
             "lanes": manifest.study.get("lanes", 1),
+            "shared_core": manifest.study.get("shared_core"),
             "seed": manifest.seed,
             "options": {key: value for key, value in manifest.options.items() if key not in _FREE_OPTIONS},
             "workload": manifest.workload.model_dump(),

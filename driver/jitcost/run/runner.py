@@ -14,8 +14,10 @@ from jitcost.arms.session import Session
 from jitcost.core import interrupts
 from jitcost.core.errors import JitcostError, Unverified
 from jitcost.core.events import Estimated, Listener, Said, Working
+from jitcost.neighbours.policy import WrongState
 from jitcost.protocols.base import Cell, Measurement, Protocol
-from jitcost.run import against, deciding, launching, schedule
+from jitcost.run import against, crews, deciding, launching, schedule
+from jitcost.run.core_state import CoreKeeper
 from jitcost.run.launching import Attempt
 from jitcost.run.plan import Plan
 from jitcost.run.schedule import Schedule
@@ -24,6 +26,7 @@ from jitstats.change import paired
 from jitstats.format import Launch, Purpose, Sample
 from jitstats.intervals import as_json
 from jitstats.results import Results
+from jitstats.stopping import enough_rounds
 from jitstats.store import Store
 
 #: A forecast needs this much work behind it, and has to be this many times the budget, to be worth a warning.
@@ -53,7 +56,7 @@ def _finished(results: Results) -> int:
     if blocks.whole_blocks:
         return results.rounds
     fewest = _cells.finished(blocks, manifest)
-    return fewest if fewest < _cells.LEAST_BLOCKS else _cells.finished(blocks, manifest, [manifest.baseline])
+    return fewest if fewest < manifest.least_rounds else _cells.finished(blocks, manifest, [manifest.baseline])
 
 
 def _progress(results: Results) -> int:
@@ -67,13 +70,19 @@ def _progress(results: Results) -> int:
 class Runner:
     def __init__(self, plan: Plan, store: Store, tell: Listener, clock: Callable[[], float] = interrupts.clock) -> None:
         self.plan, self.store, self._tell, self._now = plan, store, tell, clock
-        self._schedule, self._started = plan.schedule, clock()
+        self._started = clock()
         plan.protocol.store = store
+        self._core = CoreKeeper(plan, store, tell, clock)
         #: Lanes share the store.
         self._lock, self._cancelled = threading.RLock(), False
         #: What the work of this run so far was guessed to take. The forecast is scaled by how that guess held.
         self._guessed_seconds = 0.0
         self._warned_of_budget = self._has_measured = False
+
+    @property
+    def _schedule(self) -> Schedule:
+        """The rounds that an arm needs depend on the state of the core, which can change."""
+        return replace(self.plan.schedule, least_by_arm=enough_rounds(self.store.results.manifest))
 
     def run(self, seconds_before: float = 0) -> None:
         """However it ends, the finished cells are on disk and the manifest says why it ended."""
@@ -81,18 +90,19 @@ class Runner:
         earlier = self.store.results.manifest.seconds or 0
         stored = study.model_dump(exclude_defaults=True)
         self.store.update(stopped=None, samples=None, files={}, study=stored, precision_pct=study.precision)
+        self._core.update()
         try:
             if not any(row.verified for row in self.store.results.launch_rows):
                 self._retry("canary", 0, partial(self._inspect, protocol=self.plan.protocol))
             self.plan.start(self.store, self._run_apart)
-            while not (stop := self.estimate()):
-                self.add_round()
+            stop = self._add_rounds()
             self.plan.finish(self.store, self._run_apart)
             reason = "alone" if stop == "precision" and len(self.plan.arms) == 1 else stop
         except KeyboardInterrupt:
             reason = "interrupt"
         finally:
             with suppress(OSError):  # On a full disk the error that matters is already on its way.
+                self._core.update(always=True)
                 seconds = round(earlier + seconds_before + self._seconds(), 1)
                 self.store.update(stopped=reason, seconds=seconds, samples=len(self.store.results.sample_rows))
 
@@ -100,14 +110,30 @@ class Runner:
         """Returns the time of this run alone: a resumed study has a fresh budget."""
         return self._now() - self._started
 
-    def _out_of_time(self, *, in_block: bool) -> bool:
+    def _add_rounds(self) -> str:
+        """Adds rounds until the study has to stop, and returns why."""
+        while True:
+            stop = self.estimate()
+            if not stop:
+                self.add_round()
+                continue
+            self._core.wait_until(self._deadline(in_block=False))
+            if self._core.settle():
+                return stop
+
+    def _deadline(self, *, in_block: bool) -> float | None:
         """The budget never ends a study before it has a result, nor in a round that would then count for nothing."""
-        results, budget = self.store.results, self._schedule.rule.budget_seconds
-        if budget is None or self._seconds() < budget:
-            return False
-        if results.manifest.kind != "study":  # Each of its cells is a result by itself.
-            return self._has_measured
-        return bool(results.rounds) and not (in_block and results.blocks.whole_blocks)
+        results = self.store.results
+        budget = self._schedule.rule.budget_seconds
+        if results.manifest.kind == "study":
+            may_end = bool(results.rounds) and not (in_block and results.blocks.whole_blocks)
+        else:  # Each of its cells is a result by itself.
+            may_end = self._has_measured
+        return self._started + budget if may_end and budget is not None else None
+
+    def _out_of_time(self, *, in_block: bool) -> bool:
+        deadline = self._deadline(in_block=in_block)
+        return deadline is not None and self._now() >= deadline
 
     def _watched(self, results: Results) -> schedule.Watched:
         return deciding.with_gate(self.plan.watched(results), results)
@@ -176,8 +202,11 @@ class Runner:
             self._in_lanes(unfinished)
             return
         before, rounds, lanes = self.store.results, self.plan.study.rounds, self.plan.study.lanes
+        restarts = self._core.restarts
         count = max(min(lanes, rounds - _finished(before)), 1) if rounds else lanes
         self._in_lanes([self._block(before.last_round + 1 + lane, before, lane) for lane in range(count)])
+        if self._core.restarts > restarts:
+            return
         if _progress(self.store.results) == _progress(before) and not self._out_of_time(in_block=True):
             raise JitcostError(f"a round gave no usable {self.plan.protocol.metric}: it was missing, zero or infinite.")
 
@@ -226,29 +255,72 @@ class Runner:
                 launch.study = self.store.results.manifest.identity
             self.store.add(launches, samples)
 
-    def _next(self, block: Block) -> Cell | None:
-        with self._lock:
-            results, pending = self.store.results, block.pending(self.store.results)
-            if not pending or self._cancelled or (block.number and self._out_of_time(in_block=True)):
-                return None
-            if block.number and results.of_round(block.number).sample_rows:
-                self._tell_estimates(self._seconds_left(block), block)
-            task = pending[0].subtest or self.plan.protocol.workload.title
-            self._tell(Working(task, block.share_done(results), block.number))
-            return pending[0]
+    def _waiting(self, block: Block, running: Sequence[Cell]) -> list[Cell]:
+        """Returns the cells of the block that are still to be begun."""
+        if self._cancelled or (block.number and self._out_of_time(in_block=True)):
+            return []
+        waiting = block.pending(self.store.results)
+        for cell in running:
+            if cell in waiting:
+                waiting.remove(cell)
+        return waiting
+
+    def _tell_of(self, block: Block, cell: Cell) -> None:
+        results = self.store.results
+        if block.number and results.of_round(block.number).sample_rows:
+            self._tell_estimates(self._seconds_left(block), block)
+        task = cell.subtest or self.plan.protocol.workload.title
+        self._tell(Working(task, block.share_done(results), block.number))
 
     def _launch(self, attempt: Attempt, block: Block) -> None:
         protocol = block.schedule.protocol
-        if not (cell := self._next(block)):
-            return
-        with attempt.launched(protocol.to_launch(block.arms), protocol.begin) as sessions:
-            launching.inspect_in_place(sessions, protocol, self.store.results.launch_rows)
-            launch_seconds = protocol.launch_seconds(len(block.arms))
-            while cell:
-                self.measure(attempt, protocol, block.group, sessions, cell)
-                self._guessed_seconds += launch_seconds + protocol.cell_seconds(cell, len(block.arms))
+        with self._lock:
+            waiting = self._waiting(block, [])
+            if not waiting:
+                return
+            self._tell_of(block, waiting[0])
+        arms = protocol.to_launch(block.arms)
+        count = crews.how_many(protocol, arms, len(waiting))
+        with attempt.launched(arms, protocol.begin, together=protocol.shares_browsers, crews=count) as sessions:
+            each_crew = [sessions[start : start + len(arms)] for start in range(0, len(sessions), len(arms))]
+            launching.inspect_in_place(each_crew[0], protocol, self.store.results.launch_rows)
+            self._guessed_seconds += protocol.launch_seconds(len(block.arms))
+            try:
+                crews.work_in_turns(each_crew, partial(self._work, attempt, block, []))
+            finally:
+                with self._lock:
+                    attempt.has_ended = True
+
+    def _work(self, attempt: Attempt, block: Block, running: list[Cell], crew: list[Session]) -> None:
+        """Measures cells of the block with one crew until none is left. All crews share `running`."""
+        protocol = block.schedule.protocol
+        while True:
+            with self._lock:
+                waiting = self._waiting(block, running)
+                if not waiting or attempt.has_ended:
+                    return
+                cell = waiting[0]
+                if attempt.cells or running:
+                    self._tell_of(block, cell)
+                running.append(cell)
+                self._core.wait_until(self._deadline(in_block=True))
+            try:
+                self.measure(attempt, protocol, block.group, crew, cell)
+            except WrongState:
+                self._reconsider_the_core()
+            else:
+                self._guessed_seconds += protocol.cell_seconds(cell, len(block.arms))
                 self._has_measured |= bool(block.number)
-                cell, launch_seconds = self._next(block), 0
+            with self._lock:
+                running.remove(cell)
+
+    def _reconsider_the_core(self) -> None:
+        """A study with a firm result keeps it, and waits for its state until the budget ends."""
+        with self._lock:
+            is_firm = _finished(self.store.results) >= self._schedule.rule.least
+            has_budget = self._deadline(in_block=True) is not None
+            self._core.neighbours.reconsider(may_change=not (is_firm and has_budget))
+            self._core.update()
 
     def measure(self, attempt: Attempt, protocol: Protocol, group: int, sessions: list[Session], cell: Cell) -> None:
         """Measures a cell and stores it. Nothing is stored from a build or a workload that has changed."""
@@ -262,12 +334,14 @@ class Runner:
 
     def _keep(self, attempt: Attempt, group: int, cell: Cell, measured: Sequence[Measurement], seconds: float) -> None:
         factors: dict[str, int | str] = {"cores": cell.cores} if cell.cores else {}
-        stored, key = self.store.results.of_round(attempt.round).sample_rows, (group, measured[0].subtest, factors)
-        used = (row.replicate for row in stored if (row.group, row.subtest, row.factors) == key)
-        place = {"round": attempt.round, "group": group, "factors": factors, "replicate": max(used, default=-1) + 1}
+        key = group, measured[0].subtest, factors
         with self._lock, interrupts.held():
-            if self._cancelled:
+            if self._cancelled or attempt.has_ended:
                 return
+            stored = self.store.results.of_round(attempt.round).sample_rows
+            used = (row.replicate for row in stored if (row.group, row.subtest, row.factors) == key)
+            place = {"round": attempt.round, "group": group, "factors": factors, "replicate": max(used, default=-1) + 1}
+            self._core.update()
             samples = []
             for each in measured:  # A cell counts once its samples are there, so its files go first.
                 rows = [Sample.model_validate(place | row | {"cell_seconds": round(seconds, 3)}) for row in each.rows()]

@@ -6,8 +6,8 @@ A block's cells are fixed by the seed and the workload's replicates, so no resul
 import math
 import random
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from operator import and_
 from typing import TypeVar
@@ -19,7 +19,7 @@ from jitcost.host import machine
 from jitcost.protocols.base import Cell, Protocol
 from jitstats.intervals import Interval
 from jitstats.results import Results
-from jitstats.stopping import StoppingRule, enough_rounds
+from jitstats.stopping import StoppingRule
 
 T = TypeVar("T")
 #: The intervals that a study is run to narrow. One that has an arm's name lets that arm leave.
@@ -35,8 +35,8 @@ class Schedule:
     seed: int
     #: Whether every block is the same, with every arm, until the last.
     uniform: bool
-    #: These are the arms that differ from the baseline in SSBD.
-    with_ssbd: Collection[str] = ()
+    #: An arm may need more blocks than the rule's least.
+    least_by_arm: Mapping[str, int] = field(default_factory=dict)
 
     @cached_property
     def replicates(self) -> dict[str, float]:
@@ -81,7 +81,7 @@ class Schedule:
 
     def least_blocks(self, name: str) -> int:
         """Returns the blocks that it takes before the width of that interval is believed."""
-        return enough_rounds(self.rule.least, differs_in_ssbd=name in self.with_ssbd)
+        return self.least_by_arm.get(name, self.rule.least)
 
     def block_seconds(self, arms: int) -> float:
         """Guesses the time of an average block."""

@@ -161,6 +161,8 @@ class Study(_Table):
     #: By "cells", arms leave once they are tight enough. By "rounds", rounds are all alike, and whole ones count.
     schedule: str | None = None
     lanes: Annotated[Whole, Field(ge=1, le=256)] = 1
+    #: What to do while another hyperthread uses the core: "wait", "ignore" or "only".
+    shared_core: str | None = None
     ssbd: str = "prctl"
     prefs: Prefs = {}
     flags: list[str] = []

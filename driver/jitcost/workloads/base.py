@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager
 from types import MappingProxyType
 from typing import ClassVar
 
+from jitcost.arms.cell import Pace
 from jitcost.arms.session import Session, SessionFailed
 from jitcost.core.errors import BadInput, LaunchFailure
 from jitcost.core.fingerprint import Fingerprint
@@ -35,6 +36,9 @@ class Workload(ABC):
     threaded = False
     #: The metric of a whole run that score loss is computed from.
     whole_metric = "score"
+    #: With this many cells, a single subtest's interval is a third wider than a known variance
+    #: would make it. With three it is twice as wide.
+    least_cells: ClassVar[int] = 5
     #: A guess at one subtest's share of a whole run, for the forecast.
     whole_seconds: ClassVar[float] = 2.4
 
@@ -88,6 +92,10 @@ class Workload(ABC):
     def replicates(self, subtest: str) -> float:
         """Returns its cells in each block, where a half is one in every other. Its weight stays the same."""
         return 1
+
+    def pace(self, subtest: str) -> Pace:
+        """Returns how long a timed cell warms up and measures."""
+        return Pace.usual()
 
     def is_uneven(self, subtest: str) -> bool:
         """Tells whether it is known to differ much from one process to the next."""

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from jitcost.arms.cell import Pace
 from jitcost.core.errors import BadInput
 from jitcost.core.paths import PAGE
 from jitcost.harness.page import Content
@@ -30,11 +31,20 @@ FILES = {
     "Typescript": ["typescript", "typescript-input", "typescript-compiler"],
 }
 _WITH_LATENCY = ("Splay", "Mandreel")
-#: The cells in a block, where that is not one. Those with more differ most from one process to the next, and
-#: those with a half are quiet and take four times as long as the rest.
-_REPLICATES = {"Richards": 2, "zlib": 0.5, "Typescript": 0.5}
-#: Those whose set-up or single iterations are long.
-_CELL_SECONDS = {"Typescript": 2.0, "zlib": 1.6, "Mandreel": 1.1, "Splay": 0.65, "Gameboy": 0.65}
+#: Richards differs most from one process to the next.
+_UNEVEN_BETWEEN_PROCESSES = ("Richards",)
+#: Most subtests show the same cost after this share of the usual warm-up, and in a stretch as short.
+_SHARE_OF_USUAL_PACE = 0.45
+#: These have much code to optimise, and their cost still rises after a short warm-up.
+_SLOW_TO_WARM = ("Mandreel", "Box2D")
+#: A short stretch of these holds a garbage collection in some arms and not in others.
+_UNEVEN_IN_TIME = ("RayTrace",)
+#: These get so many iterations of warm-up, and then of measured work. One iteration of zlib or
+#: Typescript warms it up. Splay's heap grows for 500, and then has a major collection in every 400.
+_FIXED_ITERATIONS = {"zlib": (1, 1), "Typescript": (1, 1), "Splay": (500, 400)}
+#: These are guesses for the forecast. Those with a long set-up or long iterations take more.
+_USUAL_CELL_SECONDS = 0.25
+_CELL_SECONDS = {"Typescript": 1.0, "zlib": 0.5, "Mandreel": 0.45, "Splay": 0.5}
 #: Of base.js and then the files above, end to end.
 _SHA256 = "7df7734fc38139b7a9c54756458e12b40a91f6e2ab74b389a222c2db85f05e6a"
 
@@ -57,14 +67,22 @@ class Octane(Workload):
     def content(self, subtests: Sequence[str]) -> Content:
         return Content([*self._files(subtests), PAGE / "octane.js"])
 
-    def replicates(self, subtest: str) -> float:
-        return _REPLICATES.get(subtest, 1)
+    def pace(self, subtest: str) -> Pace:
+        pace = super().pace(subtest)
+        if subtest in _FIXED_ITERATIONS:
+            warm_up, measured = _FIXED_ITERATIONS[subtest]
+            return pace._replace(warm_up_iterations=warm_up, measured_iterations=measured)
+        if subtest not in _SLOW_TO_WARM:
+            pace = pace._replace(least_warm_up=_SHARE_OF_USUAL_PACE * pace.least_warm_up)
+        if subtest not in _UNEVEN_IN_TIME:
+            pace = pace._replace(measured=_SHARE_OF_USUAL_PACE * pace.measured)
+        return pace
 
     def is_uneven(self, subtest: str) -> bool:
-        return self.replicates(subtest) > 1
+        return subtest in _UNEVEN_BETWEEN_PROCESSES
 
     def cell_seconds(self, subtest: str) -> float:
-        return _CELL_SECONDS.get(subtest) or super().cell_seconds(subtest)
+        return _CELL_SECONDS.get(subtest, _USUAL_CELL_SECONDS)
 
     def score_names(self) -> list[str]:
         return [score for name in self.subtests for score in [name, f"{name}Latency"][: 1 + (name in _WITH_LATENCY)]]

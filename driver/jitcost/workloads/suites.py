@@ -105,6 +105,7 @@ class JetStream(Suite):
     title, repository = "JetStream 3", repositories.JETSTREAM
     key, catalogue, parameter = "jetstream", "JetStreamDriver.js", "test"
     isolated = True
+    least_cells = 1  # Its total needs no more than the fewest rounds, each of which takes minutes.
 
     def may_use_wasm(self) -> bool:
         return True

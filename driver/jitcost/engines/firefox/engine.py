@@ -1,12 +1,13 @@
 """A Firefox build: what it has, what it ships with, and why it may ignore a pref."""
 
 import shutil
+from collections.abc import Sequence
 from dataclasses import replace
 
 from jitcost.core.fingerprint import Fingerprint
 from jitcost.engines import jit_options
 from jitcost.engines.base import ArmRequest, BuildRequest, Configuration, Engine, Instance, Probing, Settings, Switch
-from jitcost.engines.firefox import locate, prefs
+from jitcost.engines.firefox import locate, prefs, sharing
 from jitcost.engines.firefox.instance import FirefoxInstance
 from jitcost.engines.jit_options import CATALOGUE, JitOption
 from jitcost.study.mitigations import Hardening
@@ -42,8 +43,14 @@ class Firefox(Engine):
         self._template = self.resources.enter_context(Tree()).folder / "profile"
         shutil.copytree(first.profile, self._template, ignore=shutil.ignore_patterns(*_NOT_INHERITED))
 
-    def launch(self, settings: Settings) -> Instance:
+    def launch(self, settings: Settings) -> FirefoxInstance:
         return FirefoxInstance(self.binary, settings, self.timeout, self.geckodriver, self._template)
+
+    def launch_together(self, each: Sequence[Settings]) -> list[Instance]:
+        """Sharing needs a process for each site, and a page that can report its own JIT options."""
+        if self.shipped["process_type"] != "webIsolated" or not self.reports_options:
+            return super().launch_together(each)
+        return sharing.launch_together(each, self.launch, self.switches().keys())
 
     def configure(self, asked: ArmRequest) -> Configuration:
         return prefs.configure(asked, self.mitigations, self._defaults)

@@ -4,7 +4,7 @@ import re
 import shutil
 import socket
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -45,6 +45,24 @@ def _driving(doing: str) -> Iterator[None]:
         require_scratch_space()
         said = (error.msg or "") if isinstance(error, WebDriverException) else str(error)
         raise LaunchFailure(f"Firefox failed {doing}: {said.splitlines()[0] if said else 'no reason'}") from None
+
+
+def report_on(page: WebPage, in_chrome: Callable[[str, object], Any], prefs: Sequence[str], slot: int | None) -> Any:
+    """Returns what the browser and the page's own process say of that page, once it has loaded."""
+    page.call("ping")
+    report = in_chrome("observe", {"prefs": prefs, "parameters": jit_options.PARAMETERS, "slot": slot})
+    if not report["url"].startswith(page.origin):
+        raise LaunchFailure(f"the browser shows {report['url']}, and not the workload")
+    page.pid = report["pid"]
+    return report
+
+
+def state_in(report: Any, prefs: Sequence[str]) -> State:
+    """Returns the state that such a report shows."""
+    state = jit_options.state(report["options"]) | jit_options.collector(report["collector"])
+    state |= {KEY + name: value for name, value in zip(prefs, report["prefs"], strict=True)}
+    state |= jit_options.build(report["build"])
+    return state | {"process_type": report["remoteType"].partition("=")[0]}
 
 
 class FirefoxInstance(Instance):
@@ -125,21 +143,12 @@ class FirefoxInstance(Instance):
         page = self._page = WebPage(self._tree, self.timeout, content)
         self.resources.callback(page.close)
         self.in_chrome("open", page.url)
-        page.call("ping")
-        self._report = self.in_chrome(
-            "observe", {"prefs": list(self.settings.prefs), "parameters": jit_options.PARAMETERS}
-        )
-        if not self._report["url"].startswith(page.origin):
-            raise LaunchFailure(f"the selected tab shows {self._report['url']}, and not the workload")
-        page.pid = self._report["pid"]
+        self._report = report_on(page, self.in_chrome, list(self.settings.prefs), None)
         page.add_frames(content.frames)
         return page
 
     def observe(self, page: Page) -> State:
-        state = jit_options.state(self._report["options"]) | jit_options.collector(self._report["collector"])
-        state |= {KEY + name: value for name, value in zip(self.settings.prefs, self._report["prefs"], strict=True)}
-        state |= jit_options.build(self._report["build"])
-        return state | {"process_type": self._report["remoteType"].partition("=")[0]}
+        return state_in(self._report, list(self.settings.prefs))
 
     def look_up(self, keys: Sequence[str]) -> State:
         names = [key.removeprefix(KEY) for key in keys if key.startswith(KEY)]

@@ -1,0 +1,58 @@
+"""What `doctor` says of the core: whether it is free now, by a second or two of the gauge."""
+
+from statistics import fmean, median
+from typing import TypedDict
+
+from jitcost.host.cores import Cores
+from jitcost.neighbours import calibration
+from jitcost.neighbours.gauge import NoGauge
+from jitstats.format import CoreState
+
+_LOOK_SECONDS = 1.0
+
+
+class CoreNow(TypedDict):
+    #: This is the state that the core was in for most of the time.
+    state: CoreState
+    own_pct_of_all_time: float | None
+    ghz: float | None
+    #: This is the gauge's reading on a free core, in instructions per cycle.
+    level: float | None
+    #: This says why the state is unknown.
+    reason: str | None
+
+
+def _unknown(reason: str) -> CoreNow:
+    return {"state": "unknown", "own_pct_of_all_time": None, "ghz": None, "level": None, "reason": reason}
+
+
+def look() -> CoreNow:
+    cores = Cores.choose()
+    try:
+        gauge = calibration.calibrated(cores)
+    except NoGauge as error:
+        return _unknown(f"{error} Studies take the core as it comes.")
+    readings = gauge.look(cores.choices, _LOOK_SECONDS)
+    gauge.level.remember()
+    if not gauge.level.is_settled:
+        return _unknown(
+            f"The gauge works, and reads up to {gauge.level.rate:.1f} instructions per cycle. That may "
+            "still be beside a steady neighbour, so the first study calibrates it for 30 s."
+        )
+    own_share = fmean(is_own for is_own, _ in readings)
+    return {
+        "state": "own" if own_share >= 1 / 2 else "shared",
+        "own_pct_of_all_time": round(100 * own_share, 1),
+        "ghz": round(median(ghz for _, ghz in readings), 2),
+        "level": round(gauge.level.rate, 2),
+        "reason": None,
+    }
+
+
+def sentence(core: CoreNow) -> str:
+    if core["state"] == "unknown":
+        return f"Core: unknown. {core['reason']}"
+    return (
+        f"Core: {core['state']}. No other hyperthread used it for {core['own_pct_of_all_time']:.0f}% of the last "
+        f"second, at {core['ghz']} GHz. Studies wait for such moments."
+    )

@@ -1,0 +1,224 @@
+"""Chooses the state of the core that a study measures, and says when to stop waiting for it."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import TypeVar
+
+from jitcost.core import defaults
+from jitcost.core.errors import JitcostError
+from jitcost.core.events import Holding, Listener, Said
+from jitcost.neighbours.calibration import CalibratedGauge
+from jitcost.neighbours.stretch import Stretch, Tally
+from jitstats.format import CoreRecord, CoreState
+
+Result = TypeVar("Result")
+
+#: A state is hardly ever there if each second of work in it costs more waiting than this.
+_TOLERATED_WAIT = 9
+#: The study waits at least this long for a state, unless that is much of its budget.
+_PATIENCE_SECONDS = 60.0
+_PATIENCE_SHARE_OF_BUDGET = 0.25
+_MOST_WAITING_SHARE_OF_BUDGET = 0.5
+#: A study changes to the other state at most this often. Then it takes the core as it comes.
+_MOST_CHANGES = 2
+#: Progress is told of a wait each time that it has grown by this much.
+_TELL_SECONDS = 2.0
+_SETTLING_LOOK_SECONDS = 0.25
+
+_IGNORED = "The study took the core as it came, as --shared-core ignore asks."
+_RESTLESS = (
+    "The core changed between free and shared too often for samples that cannot be interrupted, "
+    "so the study took it as it came."
+)
+
+
+class WrongState(Exception):
+    """A stretch of work did not run in the study's state of the core, and does not count."""
+
+
+@dataclass(frozen=True)
+class CoreUse:
+    """The state of the core that some measured work ran in, as its samples store it."""
+
+    core: CoreState
+    core_level: float | None = None
+    own_share: float | None = None
+    ghz: float | None = None
+
+    @classmethod
+    def of_all(cls, uses: Sequence["CoreUse"]) -> "CoreUse":
+        """Returns the use of a cell with several stretches. Raises WrongState if they differ in state."""
+        if len({use.core for use in uses}) > 1:
+            raise WrongState
+        shares = [use.own_share for use in uses if use.own_share is not None]
+        rates = [use.ghz for use in uses if use.ghz is not None]
+        return cls(
+            uses[0].core,
+            uses[0].core_level,  # The level only rises, so the first is the lowest.
+            round(fmean(shares), 4) if shares else None,
+            round(fmean(rates), 3) if rates else None,
+        )
+
+
+class Neighbours:
+    """The state of the core over one run of a study. Without a gauge that state is unknown."""
+
+    def __init__(
+        self,
+        gauge: CalibratedGauge | None,
+        record: CoreRecord,
+        clock: Callable[[], float],
+        tell: Listener = lambda event: None,
+        budget_seconds: float | None = None,
+    ) -> None:
+        """`record` is what the study has stored so far. Its state is the one that is wanted."""
+        self.gauge = gauge
+        self.clock = clock
+        self._record = record.model_copy()
+        self._tell = tell
+        self._budget_seconds = budget_seconds or math.inf
+        self._changes = 0
+        #: The runner sets this once the budget may end the study. No wait goes beyond it.
+        self.deadline = math.inf
+        self._begin_state()
+        if gauge and record.level:
+            gauge.level.raise_to(record.level)
+
+    def _begin_state(self) -> None:
+        self._began = self.clock()
+        self._lost_seconds = 0.0
+        self._forgive()
+
+    def _forgive(self) -> None:
+        #: This is lost time that the work since then has not made up for.
+        self._debt_seconds = 0.0
+        self._debt_began = self.clock()
+        self._seen_in_debt = Tally()
+
+    @property
+    def wanted(self) -> CoreState:
+        return self._record.state
+
+    def record(self) -> CoreRecord:
+        """Returns what the manifest is to say now."""
+        if self.gauge:
+            self._record.level = self.gauge.level.rate
+            self._record.is_settled = self.gauge.level.is_settled
+        return self._record.model_copy()
+
+    def is_hopeless(self, waiting_seconds: float = 0) -> bool:
+        """Tells whether the wanted state is too rare to wait for, counting a wait in progress.
+
+        A study that has measured for long waits about as long as starting again would take.
+        """
+        patience = max(_PATIENCE_SECONDS, self._debt_began - self._began)
+        patience = min(patience, _PATIENCE_SHARE_OF_BUDGET * self._budget_seconds)
+        if self._debt_seconds + waiting_seconds >= patience:
+            return True
+        most_lost = _MOST_WAITING_SHARE_OF_BUDGET * self._budget_seconds
+        return self._lost_seconds + waiting_seconds >= most_lost
+
+    def is_past_deadline(self) -> bool:
+        return self.clock() >= self.deadline
+
+    def gives_up(self, stretch: Stretch) -> bool:
+        """Tells whether a stretch that is waiting has to be abandoned."""
+        if self.is_past_deadline() or stretch.wanted != self.wanted:
+            return True
+        return self.is_hopeless(stretch.waited.seconds - _TOLERATED_WAIT * stretch.ran.seconds)
+
+    def until_it_counts(self, stretch: Callable[[], Result]) -> Result:
+        """Repeats work that raises WrongState, for as long as there is hope."""
+        wanted = self.wanted
+        while True:
+            try:
+                return stretch()
+            except WrongState:
+                if self.is_hopeless() or self.is_past_deadline() or self.wanted != wanted:
+                    raise
+
+    def tell_of_wait(self, stretch: Stretch, told_seconds: float) -> float:
+        """Tells progress if the wait has grown since `told_seconds`, and returns their new value."""
+        if stretch.waited.seconds < told_seconds + _TELL_SECONDS:
+            return told_seconds
+        self._tell(Holding(self.wanted, stretch.waited.seconds))
+        return stretch.waited.seconds
+
+    def account(self, stretch: Stretch, *, counts: bool) -> None:
+        """Adds a stretch that has ended."""
+        lost = stretch.waited.seconds
+        useful = 0.0
+        if counts:
+            useful = stretch.ran.seconds
+        else:
+            lost += stretch.ran.seconds
+        self._record.watched_seconds += lost + useful
+        self._record.own_seconds += stretch.waited.own + stretch.ran.own
+        self._record.lost_seconds += lost
+        if stretch.wanted != self.wanted:  # It began before the study changed its state.
+            return
+        self._lost_seconds += lost
+        self._debt_seconds += lost - _TOLERATED_WAIT * useful
+        self._seen_in_debt.include(stretch.waited)
+        self._seen_in_debt.include(stretch.ran)
+        if self._debt_seconds <= 0:
+            self._forgive()
+
+    def reconsider(self, *, may_change: bool) -> None:
+        """After work that did not count: changes the state if there is no hope of it.
+
+        Raises JitcostError if that state is the only one that the user wants.
+        """
+        if not self.is_hopeless():
+            return
+        if may_change:
+            self._change()
+        self._begin_state()
+
+    def _change(self) -> None:
+        if self._record.mode == "only":
+            raise JitcostError(
+                "this core is hardly ever shared, so --shared-core only has nothing to measure. "
+                "Leave it out, or keep the core's other hyperthread busy."
+            )
+        other: CoreState = "shared" if self.wanted == "own" else "own"
+        other_is_usual = (self._seen_in_debt.share(other) or 0) > 1 / 2
+        self._changes += 1
+        if other_is_usual and self._changes <= _MOST_CHANGES:
+            self._record.state = other
+            now = "hardly ever free" if other == "shared" else "free again"
+            instead = "a shared core" if other == "shared" else "a core of its own"
+            self._tell(Said(f"The core is {now}, so the study now measures {instead} alone."))
+        else:
+            self._record.state = "unknown"
+            self._record.reason = _RESTLESS
+            self._tell(Said(_RESTLESS))
+
+    def settle(self, cpus: list[int]) -> None:
+        """Watches until the level is known not to be a steady neighbour's, or until the deadline."""
+        if not self.gauge or self.wanted != "own" or self.gauge.level.is_settled:
+            return
+        self._tell(Said("Calibrating: watching the core for up to 30 s, once on this machine."))
+        while not self.gauge.level.is_settled and not self.is_past_deadline():
+            self.gauge.look(cpus, _SETTLING_LOOK_SECONDS)
+
+    def remember(self) -> None:
+        if self.gauge:
+            self.gauge.level.remember()
+
+
+def first_record(mode: str | None, why_unknown: str | None) -> CoreRecord:
+    """Returns the record that a study begins with. `why_unknown` says why it cannot choose."""
+    record = CoreRecord.model_validate({"mode": mode or defaults.SHARED_CORE})
+    if why_unknown and record.mode == "only":
+        raise JitcostError(f"--shared-core only cannot be kept to. {why_unknown} Leave it out.")
+    if why_unknown:
+        record.reason = why_unknown
+    elif record.mode == "ignore":
+        record.reason = _IGNORED
+    else:
+        record.state = "shared" if record.mode == "only" else "own"
+        record.reason = None
+    return record

@@ -1,0 +1,101 @@
+"""Decides from the gauge's readings when measured work may run, and tallies the state it ran in.
+
+It reads no clock and no gauge itself, so recorded readings can be replayed through it. The work's
+own time has no say in any decision.
+"""
+
+import math
+from dataclasses import dataclass
+
+from jitstats.format import CoreState
+
+#: After a reading in the wrong state, the work waits for this many in a row in the right one.
+_READINGS_TO_RESUME = 3
+#: Work counts if at least this share of it ran in the wanted state.
+LEAST_SHARE = 0.95
+
+
+@dataclass
+class Tally:
+    """Seconds by the state of the core."""
+
+    own: float = 0
+    shared: float = 0
+
+    @property
+    def seconds(self) -> float:
+        return self.own + self.shared
+
+    def add(self, is_own: bool, seconds: float) -> None:
+        if is_own:
+            self.own += seconds
+        else:
+            self.shared += seconds
+
+    def include(self, other: "Tally") -> None:
+        self.own += other.own
+        self.shared += other.shared
+
+    def share(self, state: CoreState) -> float | None:
+        if not self.seconds:
+            return None
+        return (self.own if state == "own" else self.shared) / self.seconds
+
+
+class Stretch:
+    """One span of measured work. Where the `wanted` state is "unknown", any state will do."""
+
+    def __init__(self, wanted: CoreState, now: float) -> None:
+        self.wanted = wanted
+        #: These are the times in which the work ran, and in which it was kept waiting.
+        self.ran = Tally()
+        self.waited = Tally()
+        #: This is the time of the last reading in the wrong state.
+        self.last_wrong = -math.inf
+        #: Time is added to this, which is one of those two or None between commands.
+        self._counting: Tally | None = None
+        self._counted_until = now
+        self._was_own: bool | None = None
+        self._right_in_a_row = _READINGS_TO_RESUME - 1
+
+    @property
+    def may_run(self) -> bool:
+        return self.wanted == "unknown" or self._right_in_a_row >= _READINGS_TO_RESUME
+
+    @property
+    def is_improving(self) -> bool:
+        """Tells whether the last reading was in the wanted state."""
+        return self._right_in_a_row > 0
+
+    @property
+    def is_pure(self) -> bool:
+        """Tells whether the work counts. A program that only slept has met no state at all."""
+        if self.wanted == "unknown":
+            return True
+        share = self.ran.share(self.wanted)
+        return share is None or share >= LEAST_SHARE
+
+    def _count(self, now: float, is_own: bool | None) -> None:
+        """The state may have changed at any moment between two readings, so each gets half."""
+        if self._counting is not None:
+            ends = [state for state in (self._was_own, is_own) if state is not None]
+            for state in ends:
+                self._counting.add(state, (now - self._counted_until) / len(ends))
+        self._counted_until = now
+        self._was_own = is_own
+
+    def count_as(self, tally: Tally | None, now: float) -> None:
+        """From now on the work runs, waits or rests."""
+        self._count(now, self._was_own)
+        self._counting = tally
+
+    def observe(self, now: float, is_own: bool | None) -> None:
+        """Takes a reading, which is None if the work was on no CPU that can be read."""
+        self._count(now, is_own)
+        if is_own is None:
+            return
+        if self.wanted == "unknown" or is_own == (self.wanted == "own"):
+            self._right_in_a_row += 1
+        else:
+            self._right_in_a_row = 0
+            self.last_wrong = now

@@ -1,0 +1,172 @@
+"""The gauge, its level, and the real watch over real processes."""
+
+import os
+import platform
+import subprocess
+import sys
+import time
+
+import pytest
+
+from helpers import recorded_gauge
+from helpers.cli import wait_for
+from jitcost.host.cores import Cores, Reservation
+from jitcost.neighbours import calibration, core_now, level
+from jitcost.neighbours.calibration import CalibratedGauge
+from jitcost.neighbours.gauge import Gauge, GaugeReading, NoGauge
+from jitcost.neighbours.level import SETTLING_SECONDS, Level
+from jitcost.neighbours.policy import Neighbours, WrongState, first_record
+from jitcost.neighbours.programs import ProgramWatch
+from jitcost.neighbours.watch import OFTEN_SECONDS, PinnedWatch
+from specctl import procs
+
+
+class Clock:
+    now = 0.0
+
+    def __call__(self):
+        return self.now
+
+
+def learn(found, clock, rates):
+    for rate in rates:
+        clock.now += 0.0007
+        found.learn(rate)
+
+
+@pytest.mark.parametrize("host", ["quiet", "busy"])
+def test_the_level_is_the_sharp_peak_of_recorded_readings(tmp_path, host):
+    for rates in recorded_gauge.readings(host):
+        learn(found := Level(tmp_path / "none", clock := Clock()), clock, rates)
+        assert found.rate == pytest.approx(6.2, abs=0.06)
+        assert not any(found.is_free(rate) for rate in rates if rate < 5.2)
+        assert all(found.is_free(rate) for rate in rates if rate > 5.9)
+
+
+def test_stray_high_readings_do_not_raise_it(tmp_path):
+    learn(found := Level(tmp_path / "none", clock := Clock()), clock, ([6.2] * 7 + [9.0]) * 800)
+    assert found.rate == 6.2
+
+
+def test_a_steady_neighbour_is_provisional_and_the_best_level_is_remembered(tmp_path):
+    found = Level(tmp_path / "level.json", clock := Clock())
+    learn(found, clock, [4.0] * 20_000)
+    assert (found.rate, found.is_settled) == (4.0, False)
+    learn(found, clock, [6.2] * 128 + [4.0] * round(0.7 * SETTLING_SECONDS / 0.0007))
+    assert (found.rate, found.is_settled) == (6.2, False), "the time beside the neighbour does not count"
+    learn(found, clock, [4.0] * 20_000)
+    found.remember()
+    later = Level(tmp_path / "level.json", clock)
+    learn(later, clock, [4.0] * 640)
+    assert (later.rate, later.is_settled, later.is_free(4.0)) == (6.2, True, False)
+
+
+def test_a_level_that_is_damaged_or_not_seen_for_a_month_is_forgotten(tmp_path, monkeypatch):
+    found = Level(tmp_path / "level.json", Clock())
+    found.raise_to(6.2)
+    found.remember()
+    month_later = time.time() + 31 * 24 * 3600
+    monkeypatch.setattr(level.time, "time", lambda: month_later)
+    assert Level(tmp_path / "level.json", Clock()).rate == 0
+    (tmp_path / "level.json").write_text("{")
+    assert Level(tmp_path / "level.json", Clock()).rate == 0
+
+
+def test_the_real_gauge_finds_a_level_that_a_core_can_have(tmp_path, monkeypatch):
+    monkeypatch.setenv("JITCOST_CACHE", str(tmp_path))
+    if platform.machine() != "x86_64":
+        with pytest.raises(NoGauge, match="x86-64"):
+            Gauge()
+        return
+    gauge = calibration.calibrated(Cores.choose())
+    assert 1.5 < gauge.level.rate < 12
+    assert 0.5 < max(gauge.read()[1] for _ in range(100)) < 7
+    assert "calibrates it" in core_now.look()["reason"]
+
+
+@pytest.mark.parametrize(
+    ("rate", "reason"), [(lambda: 31.0, "emulator"), (lambda: 1.1 ** (time.time_ns() % 97), "no steady")]
+)
+def test_readings_that_no_core_gives_make_the_state_unknown(tmp_path, monkeypatch, rate, reason):
+    monkeypatch.setenv("JITCOST_CACHE", str(tmp_path))
+    monkeypatch.setattr(Gauge, "__init__", lambda gauge: None)
+    monkeypatch.setattr(Gauge, "read", lambda gauge: GaugeReading(rate(), 2))
+    found = core_now.look()
+    assert (found["state"], found["own_pct_of_all_time"]) == ("unknown", None)
+    assert reason in found["reason"]
+
+
+class Scripted:
+    """These neighbours are on the CPUs in `shared`."""
+
+    def __init__(self, folder):
+        self.shared = set()
+        known = Level(folder / "none", time.monotonic)
+        known.raise_to(6)
+        self.neighbours = Neighbours(CalibratedGauge(self.read, known), first_record("wait", None), time.monotonic)
+
+    def read(self):
+        return GaugeReading(4 if os.sched_getaffinity(0) <= self.shared else 6, 3)
+
+
+def is_stopped(pid):
+    return procs._stat(pid)[0] == b"T"
+
+
+@pytest.fixture
+def loop():
+    """Gives a launcher, and the busy loop that it has started."""
+    with subprocess.Popen(["sh", "-c", f"{sys.executable} -c 'while True: pass'; true"]) as launcher:
+        [pid] = wait_for(lambda: procs.offspring(launcher.pid))
+        yield launcher.pid, pid
+        os.kill(pid, 9)
+
+
+def test_pinned_work_is_stopped_moved_and_let_go(tmp_path, loop, two_cpus):
+    script, cores, (_, pid) = Scripted(tmp_path), Cores.choose(), loop
+    with Reservation(cores, [pid], [], short_turns=True) as reservation:
+        watch = PinnedWatch(script.neighbours, reservation, OFTEN_SECONDS)
+        with pytest.raises(KeyboardInterrupt), watch, watch.running([pid]):
+            script.shared = set(cores.allowed)
+            wait_for(lambda: is_stopped(pid))
+            script.shared = set(cores.allowed) - {cores.choices[1]}
+            wait_for(lambda: not is_stopped(pid))
+            assert os.sched_getaffinity(pid) == {cores.choices[1]}
+            script.shared = set(cores.allowed)
+            wait_for(lambda: is_stopped(pid))
+            raise KeyboardInterrupt
+    assert not is_stopped(pid)
+    assert os.sched_getaffinity(pid) == cores.allowed
+    assert watch.waited_seconds() > 0
+
+
+def test_a_program_is_held_without_its_launcher(tmp_path, loop):
+    script, cores, (launcher, pid) = Scripted(tmp_path), Cores.choose(), loop
+    watch = ProgramWatch(script.neighbours, cores, (), launcher, may_hold=True)
+    with pytest.raises(KeyboardInterrupt), watch, watch.running():
+        script.shared = set(cores.allowed)
+        wait_for(lambda: is_stopped(pid))
+        assert not is_stopped(launcher)
+        time.sleep(0.1)
+        script.shared = set()
+        wait_for(lambda: watch.held_seconds)
+        assert not is_stopped(pid)
+        raise KeyboardInterrupt
+    assert watch.held_seconds >= 0.1
+
+
+def test_a_program_that_times_itself_is_never_stopped_and_its_sample_is_set_aside(tmp_path, loop):
+    script, cores, (launcher, pid) = Scripted(tmp_path), Cores.choose(), loop
+    watch = ProgramWatch(script.neighbours, cores, (), launcher, may_hold=False)
+    with pytest.raises(WrongState), watch, watch.running():
+        script.shared = set(cores.allowed)
+        wait_for(lambda: (watch.use().own_share or 1) < 0.5 or watch.use().own_share == 0)
+        assert not is_stopped(pid)
+
+
+def test_a_watch_that_fails_leaves_nothing_waiting(tmp_path, loop):
+    script, cores, (launcher, _) = Scripted(tmp_path), Cores.choose(), loop
+    script.neighbours.gauge = CalibratedGauge(lambda: 1 / 0, script.neighbours.gauge.level)
+    watch = ProgramWatch(script.neighbours, cores, (), launcher, may_hold=True)
+    with pytest.raises(ZeroDivisionError), watch, watch.running():
+        pass

@@ -1,0 +1,168 @@
+"""Whole studies on the fake machine, beside scripted and recorded neighbours."""
+
+import math
+
+import pytest
+
+import jitstats
+from helpers import recorded_gauge
+from helpers.fake import COSTS, true_loss
+from helpers.fake_core import FREE, SHARED, SSBD_HIDDEN
+from jitcost.core.errors import BadInput, JitcostError
+from jitcost.core.events import Holding, Said
+from jitstats import tables
+from jitstats.change import stored
+from jitstats.comparison import document, sources
+from jitstats.comparison import tables as comparison_tables
+from jitstats.summary import summarize
+
+SSBD = {"select": ["none", "ssbd"], "workload": "fake:A"}
+ON_ITS_OWN = true_loss("ssbd")
+WHEN_SHARED = 100 * -math.expm1(SSBD_HIDDEN - COSTS["ssbd"])
+
+
+def free_for(share, period):
+    return lambda now, cpu: FREE if now % period < share * period else SHARED
+
+
+def loss(results):
+    return results.score_loss("ssbd").estimate
+
+
+def said(world):
+    return " ".join(event.line for event in world.events if isinstance(event, Said))
+
+
+@pytest.mark.parametrize(("share", "period"), [(0.65, 0.83), (0.3, 1.7), (0.4, 23)])
+def test_the_cost_is_that_on_a_free_core_however_busy_the_host_is(world, tmp_path, share, period):
+    world.core.rate = free_for(share, period)
+    results = world.run(tmp_path / "out", **SSBD)
+    core = summarize(jitstats.load(tmp_path / "out"))["core"]
+    assert loss(results) == pytest.approx(ON_ITS_OWN, abs=0.3)
+    assert (core["state"], core["ghz"]) == ("own", 3.0)
+    assert core["own_pct_while_measuring"] > 97
+    assert core["own_pct_of_all_time"] == pytest.approx(100 * share, abs=15)
+
+
+def test_the_same_holds_beside_recorded_neighbours(world, tmp_path):
+    readings = recorded_gauge.readings("quiet")
+    world.core.rate = lambda now, cpu: FREE if readings[cpu][round(now / 0.005) % len(readings[cpu])] > 5.5 else SHARED
+    results = world.run(tmp_path / "out", **SSBD)
+    assert loss(results) == pytest.approx(ON_ITS_OWN, abs=0.3)
+    assert results.manifest.core.lost_seconds > 0.5
+
+
+def test_ignoring_the_neighbours_gives_a_mixture_and_claims_no_state(world, tmp_path):
+    world.core.rate = free_for(0.5, 0.13)
+    results = world.run(tmp_path / "out", **SSBD, shared_core="ignore")
+    core = summarize(results)["core"]
+    assert WHEN_SHARED + 2 < loss(results) < ON_ITS_OWN - 2
+    assert (core["state"], core["waited_seconds"]) == ("unknown", 0)
+    assert core["own_pct_while_measuring"] == pytest.approx(50, abs=5)
+
+
+def test_work_moves_to_the_cpu_that_is_free(world, tmp_path):
+    world.core.rate = lambda now, cpu: FREE if cpu == int(now // 4) % 2 else SHARED
+    results = world.run(tmp_path / "out", **SSBD)
+    assert loss(results) == pytest.approx(ON_ITS_OWN, abs=0.1)
+    assert results.manifest.core.lost_seconds < 0.05 * results.manifest.core.watched_seconds
+
+
+def test_progress_says_why_it_waits(world, tmp_path):
+    world.core.rate = lambda now, cpu: SHARED if now < 15 else FREE
+    world.run(tmp_path / "out", **SSBD)
+    waits = [event for event in world.events if isinstance(event, Holding)]
+    assert {event.wanted for event in waits} == {"own"}
+    assert 8 < waits[-1].seconds < 15
+
+
+@pytest.mark.parametrize("budget", [None, "100s"])
+def test_a_core_that_is_hardly_ever_free_is_measured_as_shared_and_never_mixed(world, tmp_path, budget):
+    world.core.rate = lambda now, cpu: FREE if now < 5 or now % 9 < 0.2 else SHARED
+    world.run(tmp_path / "out", **SSBD, budget=budget)
+    results = jitstats.load(tmp_path / "out")
+    summary = summarize(results)
+    assert {row.core for row in results.sample_rows} == {"own", "shared"}
+    assert set(results.samples["core"]) == {summary["core"]["state"]} == {"shared"}
+    assert loss(results) == pytest.approx(WHEN_SHARED, abs=0.3)
+    assert "on a SHARED core" in tables.answer(summary)
+    assert "on a SHARED core" in tables.arm_table(summary).title
+    assert not summary["warnings"]
+    assert world.now < (105 if budget else 200)
+
+
+def test_a_firm_result_is_kept_and_the_budget_ends_the_wait(world, tmp_path):
+    world.core.rate = lambda now, cpu: FREE if now < 40 else SHARED
+    world.noise = lambda page: 0.01 * math.sin(page.pid)
+    results = world.run(tmp_path / "out", **SSBD, precision=0.01, budget="200s")
+    assert (results.manifest.stopped, results.manifest.core.state) == ("budget", "own")
+    assert loss(results) == pytest.approx(ON_ITS_OWN, abs=0.5)
+    assert world.now < 202
+
+
+def test_a_core_that_changes_faster_than_work_can_be_held_ends_as_unknown(world, tmp_path):
+    world.core.rate = free_for(0.7, 0.025)
+    results = world.run(tmp_path / "out", **SSBD)
+    core = summarize(results)["core"]
+    assert (core["state"], results.manifest.stopped) == ("unknown", "precision")
+    assert "too often" in core["reason"]
+
+
+@pytest.mark.parametrize("stays", [8, 25])
+def test_cells_beside_a_steady_neighbour_are_measured_again(world, tmp_path, stays):
+    """The longer neighbour outlasts the whole first study, so only the calibration can find it."""
+    world.core.rate = lambda now, cpu: SHARED if now < stays else FREE
+    world.core.forget()
+    world.run(tmp_path / "out", **SSBD | {"rounds": None})
+    results = jitstats.load(tmp_path / "out")
+    assert min(row.core_level for row in results.sample_rows) == SHARED
+    assert set(results.samples["core_level"]) == {FREE}
+    assert loss(results) == pytest.approx(ON_ITS_OWN, abs=0.1)
+    assert (results.rounds >= 3, summarize(results)["core"]["state"]) == (True, "own")
+    assert "measured again" in said(world)
+
+
+def test_a_study_that_ends_before_the_calibration_claims_no_free_core(world, tmp_path):
+    world.core.rate = lambda now, cpu: SHARED
+    world.core.forget()
+    core = summarize(world.run(tmp_path / "out", **SSBD, budget="10s"))["core"]
+    assert (core["state"], core["own_pct_while_measuring"]) == ("unknown", None)
+    assert "calibrated" in core["reason"]
+
+
+def test_without_a_gauge_the_state_is_unknown_and_nothing_waits(world, tmp_path):
+    world.core.has_gauge = False
+    core = summarize(world.run(tmp_path / "out", **SSBD))["core"]
+    assert core == dict.fromkeys(core) | {"state": "unknown", "reason": "The script has no gauge."}
+    with pytest.raises(JitcostError, match="only cannot be kept to"):
+        world.run(tmp_path / "only", **SSBD, shared_core="only")
+
+
+def test_only_measures_the_shared_state_or_says_that_there_is_none(world, tmp_path):
+    with pytest.raises(JitcostError, match="hardly ever shared"):
+        world.core.rate = lambda now, cpu: FREE
+        world.run(tmp_path / "quiet", **SSBD, shared_core="only")
+    world.core.rate = free_for(0.5, 1.3)
+    results = world.run(tmp_path / "busy", **SSBD, shared_core="only")
+    assert (results.manifest.core.state, loss(results)) == ("shared", pytest.approx(WHEN_SHARED, abs=0.3))
+
+
+def test_a_resumed_study_keeps_its_mode(world, tmp_path):
+    world.run(tmp_path / "out", **SSBD)
+    with pytest.raises(BadInput, match='shared_core: was "wait", is "ignore"'):
+        world.run(tmp_path / "out", **SSBD, shared_core="ignore")
+    with pytest.raises(BadInput, match="Did you mean ignore"):
+        world.plan(shared_core="ignor")
+
+
+def test_one_state_is_never_set_against_another(world, tmp_path):
+    world.core.rate = free_for(0.5, 1.3)
+    own = world.run(tmp_path / "own", **SSBD)
+    shared = world.run(tmp_path / "shared", **SSBD, shared_core="only")
+    found = document.compare([sources.read(each.folder) for each in (own, shared)])
+    assert (found["differences"], found["unpaired"]) == (["core"], [])
+    assert [row[:2] for row in comparison_tables.tables(found)[0].rows] == [["own", "own"], ["shared", "shared"]]
+    since = stored.since(own, shared, summarize(shared))
+    assert "core own, now shared" in since["change"]["unsound"][0]
+    assert since["change"]["baseline_speed_pct"] is None
+    assert since["cost_change"][0]["change_pct"] is None

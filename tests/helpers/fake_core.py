@@ -1,0 +1,101 @@
+"""A core with scripted neighbours, for the fake machine.
+
+The level, the decisions and the watch are the real ones. The watch's thread is replaced by steps that
+the fake clock drives.
+"""
+
+import math
+from pathlib import Path
+from types import SimpleNamespace
+
+from jitcost.neighbours import calibration
+from jitcost.neighbours.gauge import GaugeReading, NoGauge
+from jitcost.neighbours.level import SETTLING_SECONDS, Level
+from jitcost.neighbours.watch import Watch
+
+FREE, SHARED = 6.0, 4.0
+TICK_SECONDS = 0.005
+#: On a shared core the baseline takes this much longer in log time, and an arm with SSBD less so.
+SLOWED, SSBD_HIDDEN = 0.4, 0.09
+
+
+class Undisturbed:
+    def __init__(self, *_):
+        pass
+
+    def flags(self, **_):
+        return []
+
+
+class FakeCore:
+    """Tests replace `rate`, which gives the gauge's reading at a time and on a CPU."""
+
+    def __init__(self, world, monkeypatch):
+        self.world, self.rate, self.has_gauge = world, None, True
+        self.watch, self.cpu = None, 1
+        self.forget()
+        self.level.raise_to(FREE)
+        self.level._known.watched_seconds = SETTLING_SECONDS
+        monkeypatch.setattr(calibration, "calibrated", self._calibrated)
+        monkeypatch.setattr(
+            calibration.CalibratedGauge, "look", lambda gauge, *arguments: self._look(gauge, *arguments)
+        )
+        monkeypatch.setattr(Level, "remember", lambda level: None)
+        monkeypatch.setattr(Watch, "__enter__", lambda watch: self._enter(watch))
+        monkeypatch.setattr(Watch, "_sit_on", lambda watch, cpu: self._sit_on(watch, cpu))
+
+    def forget(self):
+        """Makes it a machine on which no study has run."""
+        self.level = Level(Path("/nonexistent"), lambda: self.world.now)
+
+    def _read(self):
+        return GaugeReading(self.rate(self.world.now, self.cpu) if self.rate else FREE, 3.0)
+
+    def _calibrated(self, cores):
+        if not self.has_gauge:
+            raise NoGauge("The script has no gauge.")
+        gauge = calibration.CalibratedGauge(self._read, self.level)
+        if not self.level.rate:
+            self._look(gauge, cores.choices, 0.5)
+        return gauge
+
+    def _look(self, gauge, cpus, seconds):
+        readings = []
+        for tick in range(math.ceil(seconds / TICK_SECONDS)):
+            self.cpu = cpus[tick % len(cpus)]
+            self.world.now += TICK_SECONDS
+            readings.append(gauge.read())
+        return readings
+
+    def _sit_on(self, watch, cpu):
+        self.cpu = watch.cpu = cpu
+
+    def _tick(self):
+        self.world.now += TICK_SECONDS
+        self.watch._step()
+
+    def _wait(self):
+        while self.watch._is_waiting:
+            self._tick()
+
+    def _enter(self, watch):
+        self.watch, self.cpu = watch, watch.cpu
+        watch._may_run = SimpleNamespace(wait=self._wait, set=lambda: None, clear=lambda: None)
+        if watch._neighbours.gauge:
+            watch._step()
+        return watch
+
+    def work(self, seconds, has_ssbd):
+        """Does work that takes so long on a free core, and returns its CPU time."""
+        if not (self.rate and self.watch and self.watch._has_work):
+            self.world.now += seconds
+            return seconds
+        used = 0
+        while seconds > 0:
+            self._wait()
+            is_free = self.rate(self.world.now, self.watch._place_of_work()) == FREE
+            slowdown = 1 if is_free else math.exp(SLOWED - SSBD_HIDDEN * has_ssbd)
+            used += min(TICK_SECONDS, seconds * slowdown)
+            seconds -= TICK_SECONDS / slowdown
+            self._tick()
+        return used
