@@ -1,6 +1,7 @@
 """Whole studies on the fake machine, beside scripted and recorded neighbours."""
 
 import math
+from statistics import fmean
 
 import pytest
 
@@ -41,7 +42,7 @@ def test_the_cost_is_that_on_a_free_core_however_busy_the_host_is(world, tmp_pat
     assert loss(results) == pytest.approx(ON_ITS_OWN, abs=0.3)
     assert (core["state"], core["ghz"]) == ("own", 3.0)
     assert core["own_pct_while_measuring"] > 97
-    assert core["own_pct_of_all_time"] == pytest.approx(100 * share, abs=15)
+    assert core["own_pct_of_all_time"] == pytest.approx(100 * fmean(world.core.was_free), abs=2)
 
 
 def test_the_same_holds_beside_recorded_neighbours(world, tmp_path):

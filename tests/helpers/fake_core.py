@@ -33,6 +33,8 @@ class FakeCore:
     def __init__(self, world, monkeypatch):
         self.world, self.rate, self.has_gauge = world, None, True
         self.watch, self.cpu = None, 1
+        #: For each step in which work ran or waited, this says whether the watched CPU was free.
+        self.was_free = []
         self.forget()
         self.level.raise_to(FREE)
         self.level._known.watched_seconds = SETTLING_SECONDS
@@ -73,6 +75,7 @@ class FakeCore:
     def _tick(self):
         self.world.now += TICK_SECONDS
         self.watch._step()
+        self.was_free.append(self._read().rate == FREE)
 
     def _wait(self):
         while self.watch._is_waiting:
