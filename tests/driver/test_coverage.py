@@ -170,7 +170,7 @@ def test_a_noisy_arm_widens_no_other():
 
     def intervals(noise):
         blocks = Blocks(
-            ["none", "control", "ssbd"], OCTANE, np.arange(len(strata)) // 15, strata, values * [1, 1, noise]
+            ["none", "control", "ssbd"], range(15), np.arange(len(strata)) // 15, strata, values * [1, 1, noise]
         )
         return [loss(blocks, {"control": 1}, subtests) for subtests in (None, [13])]
 

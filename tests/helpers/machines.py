@@ -105,10 +105,9 @@ class Resampled(Machine):
     therefore blurred by a kernel that keeps the mean and the variance: Silverman's smoothed bootstrap.
     """
 
-    bandwidth = 0.6
-
     def __init__(self, name):
         launches = _launches(name)
+        self.bandwidth = 1.06 * len(launches) ** -0.2  # Silverman's rule of thumb.
         anywhere = {letter: [row for each in launches for row in each.get(letter, [])] for letter in _LETTERS}
         pools = [[each.get(letter) or anywhere[letter] for letter in _LETTERS] for each in launches]
         self.cells = np.array([row for launch in pools for pool in launch for row in pool])
