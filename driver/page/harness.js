@@ -42,7 +42,7 @@
     const { stack, fileName, lineNumber, sourceURL, line } = Object(error);
     for (const frame of [`${fileName}:${lineNumber}`, `${sourceURL}:${line}`, ...String(stack).split("\n")]) {
       const [, file, number] = /([^\s(@]*\/[^\s(@]*?)(?:\?\S*?)?:([1-9]\d*)(?::\d+)?\)?$/.exec(frame) || [];
-      if (file && !/^(node:|internal\/)|driver\/page\/|\/jitcost\/\d+-(harness|host-\w+|script|forms|timers|steps|web-apis|jetstream|speedometer)\.js/.test(file)) {
+      if (file && !/^(node:|internal\/)|driver\/page\/|\/jitcost\/\d+-(harness|host-\w+|script|forms|timers|clocks|steps|web-apis|jetstream|speedometer)\.js/.test(file)) {
         return ` (${file.replace(/.*\/jitcost\/\d+-|.*\//, "") || "the page"}:${number})`;
       }
     }

@@ -98,6 +98,16 @@ def test_a_real_library_runs_and_so_does_a_first_call_that_is_the_one_to_be_meas
         assert not tried("sort-in-place.js", SORT_IN_PLACE, cold=True).warnings
 
 
+def test_work_for_a_fixed_time_is_told_from_time_stamps_without_any_timing(engine, monkeypatch):
+    monkeypatch.setattr(trial, "follows_the_clock", lambda page, usual: False)
+    fixed_time = "function run() { for (const end = performance.now() + 20; performance.now() < end; ); }"
+    stamps = "const run = () => Array.from({ length: 999 }, () => Date.now());"
+    with engine("spidermonkey") as tried:
+        with pytest.raises(BadInput, match="works for a fixed time"):
+            tried("fixed-time.js", fixed_time)
+        assert not tried("stamps.js", stamps).warnings
+
+
 def test_a_function_that_nothing_calls_makes_the_result_unfit(engine):
     with engine("spidermonkey") as tried:
         workload = tried("top.js", "function bench() {}\nlet cells = []; while (cells.length < 50000) cells.push(1);")

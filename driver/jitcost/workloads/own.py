@@ -174,7 +174,7 @@ class Own(Workload, Instrument[bool]):
             found = [batch._replace(thread=batch.process) for batch in found]
         if trial.is_much_left(left_seconds, trial.later_seconds(found)):
             raise BadInput(_LEFT_TO_TIMERS.format(self.title))
-        if trial.follows_the_clock(page, found[-1]):
+        if trial.ends_by_the_clock(page, found[-1]) or trial.follows_the_clock(page, found[-1]):
             raise BadInput(_BOUND_BY_THE_CLOCK.format(self.title))
         if part.prepares and trial.is_too_short_alone(page):
             raise BadInput(_TOO_SHORT.format(self.title))
@@ -205,7 +205,7 @@ class Own(Workload, Instrument[bool]):
         self.warnings = [*self.warnings, *(each for each in warnings if each not in self.warnings)]
 
     def _try(self, session: Session) -> None:
-        content = replace(self.content(self.subtests), watchers=[PAGE / "timers.js"])
+        content = replace(self.content(self.subtests), watchers=[PAGE / "timers.js", PAGE / "clocks.js"])
         does_work = all(cell.run(self, [session], content, self.subtests[0]))
         used = session.page.call("used")
         read = [Path(name) for name in used["files"]]

@@ -40,6 +40,9 @@ _SLICE_SHARE = 0.1
 _THROTTLED_SHARE, _THROTTLED_SECONDS = 0.5, 1.0
 #: It then does less, or the same, with these shares of its usual CPU time. What lies between is tried again.
 _LESS_SHARE, _SAME_SHARE, _THROTTLED_PAIRS = 0.55, 0.85, 8
+#: With the clocks this many times as fast, work for a fixed time reads them under this share as often.
+_HURRY, _HURRIED_SHARE = 8, 1 / 3
+_FEWEST_READINGS, _READING_TRIES = 12, 3
 _SHORTEST_STOP_SECONDS = 0.004
 _SHORTEST_ALONE_SECONDS = 2e-4
 
@@ -206,6 +209,23 @@ def _throttle(page: Page, stop_seconds: float, cpu_seconds: float) -> None:
         finally:
             procs.send([page.pid], signal.SIGCONT)
     page.receive()
+
+
+def ends_by_the_clock(page: Page, usual: Batch) -> bool:
+    """Tells whether a call ends sooner when each reading puts the clock forward. The page has loaded clocks.js.
+
+    This counts and does not time, so it holds on a busy machine. It sees only Date.now() and performance.now().
+    """
+    counts = [page.call("readings", part=0, milliseconds=0)]
+    if not counts[0]:
+        return False
+    counts += [page.call("readings", part=0, milliseconds=0) for _ in range(_READING_TRIES - 1)]
+    readings = statistics.median(counts)
+    if readings < _FEWEST_READINGS:
+        return False
+    milliseconds = 1000 * _HURRY * usual.wall / readings
+    hurried = (page.call("readings", part=0, milliseconds=milliseconds) for _ in range(_READING_TRIES))
+    return all(count < _HURRIED_SHARE * readings for count in hurried)
 
 
 def follows_the_clock(page: Page, usual: Batch) -> bool:
