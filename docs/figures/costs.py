@@ -21,6 +21,7 @@ _LABELS = {
     "all-jit+ssbd": "those and SSBD",
     "control": "nothing, as a control",
 }
+_JETSTREAM_TESTS = 77
 _HARDENING = ["wasm-bounds", "jitless", "write-protect", "control"]
 
 
@@ -32,7 +33,15 @@ def _suites() -> str:
     studies = [stored(name) for name in _SUITES]
     arms = [name for name in studies[0].arms if name != "none"]
     rows = [[_LABELS[arm], *(_loss(each, arm) for each in studies)] for arm in arms]
-    return table(["Score loss, % (± is the 95% interval)", *_SUITES.values()], rows)
+    jetstream = stored("jetstream").summary
+    ran = len(jetstream["workload"]["subtests"])
+    titles = _SUITES | {"jetstream": f"JetStream 3, {ran} of {_JETSTREAM_TESTS} tests"}
+    losses = table(["Score loss, % (± is the 95% interval)", *titles.values()], rows)
+    if any("all of its iterations" in note for note in jetstream["notes"]):
+        return losses
+    return paragraphs(
+        losses, "The JetStream column is from an early stretch of each test, and is not its score Average."
+    )
 
 
 @text
