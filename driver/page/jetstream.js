@@ -53,7 +53,10 @@
       }
       await driver.start();
       if (driver.errors.length) throw new Error(`${driver.errors[0].benchmark}: ${driver.errors[0].error}`);
-      return Object.fromEntries(driver.benchmarks.map((/** @type {any} */ test) => [test.name, test.score]));
+      /** @param {(test: any) => number} score */
+      const byName = (score) => Object.fromEntries(driver.benchmarks.map((/** @type {any} */ test) => [test.name, score(test)]));
+      // A test that runs once has no Average, and stands for itself.
+      return { ...byName((test) => test.score), averages: byName((test) => test.subScores().Average || test.score) };
     },
   };
 })();

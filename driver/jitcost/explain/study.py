@@ -263,5 +263,7 @@ def explaining(plan: Plan, options: Options, surveyor: Surveyor, *, install: boo
         study.budget = f"{_SECONDS_FOR_EACH_SUBTEST * len(workload.subtests) * (2 if options.compiler else 1)}s"
     without = _without_each_class(plan, surveyor) if options.compiler else {}
     protocol = Explaining(workload, study, plan.arms, without, options)
-    notes = [*plan.notes, *plan.arms[1].engine.capture_notes()]
+    of_matrix = workload.meaning()  # Here the iterations are warm ones, and stand for no score of a suite.
+    notes = [note for note in plan.notes if note not in of_matrix]
+    notes += plan.arms[1].engine.capture_notes()
     return ExplainPlan(study, [*plan.arms, *without.values()], [], protocol, notes, plan.warnings, install=install)

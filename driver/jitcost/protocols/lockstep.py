@@ -72,7 +72,8 @@ class Lockstep(Protocol, Instrument[list[Measurement]]):
         return self.workload.replicates(subtest)
 
     def cell_seconds(self, cell: Cell, arms: int) -> float:
-        return arms * self.workload.cell_seconds(cell.subtest)
+        longer = max(self.workload.pace(cell.subtest).measured - defaults.MEASURE_SECONDS, 0)
+        return arms * (self.workload.cell_seconds(cell.subtest) + longer)
 
     @abstractmethod
     def execute(self, watch: PinnedWatch, sessions: Sequence[Session], part: int, iterations: int) -> _OfArms:

@@ -6,18 +6,19 @@ import time
 import zlib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 from jitcost.arms import cell
-from jitcost.arms.cell import Instrument, Part
+from jitcost.arms.cell import Instrument, Pace, Part
 from jitcost.arms.session import Session, SessionFailed
 from jitcost.core.errors import BadInput, quoted
 from jitcost.core.paths import NODE, PAGE, ROOT, VERSION
-from jitcost.harness.page import Content
+from jitcost.core.readings import Reading
+from jitcost.harness.page import Content, Page
 from jitcost.harness.programs import environment
 from jitcost.harness.sites import Folder
 from jitcost.setup import cache
-from jitcost.workloads.base import Launcher, Workload, cause_of, choose_subtests
+from jitcost.workloads.base import Launcher, Workload, cause_of, checked_scores, choose_subtests
 from jitcost.workloads.suites import JetStream
 from specctl.tree import Tree
 
@@ -30,14 +31,25 @@ _Test = TypedDict(
 _SLOW = "WSL"
 
 
-class _Once(Instrument[None]):
-    """Runs one iteration, to see whether a test passes its own check."""
+class _Trial(Instrument[float]):
+    """Runs a test briefly, to see whether it passes its own check, and times one iteration for the forecast."""
 
     def warm_up(self, part: Part) -> None:
-        pass
+        if not part.content.cold:
+            part.run(1)
 
-    def read(self, part: Part) -> None:
+    def read(self, part: Part) -> float:
+        part.prepare()
+        began = time.monotonic()
         part.run(1)
+        return time.monotonic() - began
+
+
+class _Times(NamedTuple):
+    """These are the seconds of a test's whole trial, and of one iteration of all its benchmarks."""
+
+    trial: float = 0.5
+    iteration: float = 0.03
 
 
 class JetStreamInSteps(JetStream):
@@ -53,8 +65,7 @@ class JetStreamInSteps(JetStream):
         self._is_choice = bool(subtests)
         self.subtests = choose_subtests(subtests or self._by_default, list(self._tests))
         self._left_out: dict[str, str] = {}
-        #: This is how long each test took in its trial.
-        self._seconds: dict[str, float] = {}
+        self._times: dict[str, _Times] = {}
         for name in self.subtests:
             if missing := [file for file in self._tests[name]["files"] if not (self._root / file).is_file()]:
                 self._leave_out(name, "the checkout lacks their files", f"{self._root / missing[0]} is missing")
@@ -97,6 +108,9 @@ class JetStreamInSteps(JetStream):
     def _has_workers(self, name: str) -> bool:
         return "workertests" in self._tests[name]["tags"]
 
+    def _runs_once(self, name: str) -> bool:
+        return all(part["inTwoSteps"] or part["iterations"] == 1 for part in self._tests[name]["parts"])
+
     def content(self, subtests: Sequence[str]) -> Content:
         parts = [part for name in subtests for part in self._tests[name]["parts"]]
         return Content(
@@ -105,7 +119,7 @@ class JetStreamInSteps(JetStream):
             own={"folder": str(self._root), "parts": parts},
             threaded=any(map(self._has_workers, subtests)),
             isolated=True,
-            cold=all(part["inTwoSteps"] or part["iterations"] == 1 for part in parts),
+            cold=all(map(self._runs_once, subtests)),
         )
 
     def may_use_wasm(self) -> bool:
@@ -115,7 +129,23 @@ class JetStreamInSteps(JetStream):
         return 0.5 if subtest == _SLOW else 1
 
     def cell_seconds(self, subtest: str) -> float:
-        return 0.4 + self._seconds.get(subtest, 0.5)
+        return 0.4 + self._times.get(subtest, _Times()).trial
+
+    def pace(self, subtest: str) -> Pace:
+        """The iterations are those of JetStream's score Average: all after the first, on a machine of any speed."""
+        if self.cold or self._runs_once(subtest):
+            return Pace.usual()
+        iterations = self._tests[subtest]["parts"][0]["iterations"] - 1
+        seconds = iterations * self._times.get(subtest, _Times()).iteration
+        return Pace(0, 0, seconds, warm_up_iterations=1, measured_iterations=iterations)
+
+    def run_whole(self, page: Page) -> dict[str, list[Reading]]:
+        """Beside each test's score it gives the part of it that single iterations stand for."""
+        readings = super().run_whole(page)
+        averages = checked_scores(page.result["averages"], self.subtests)
+        for name, average in averages.items():
+            readings[name].append(Reading("average_score", "points", average, "higher"))
+        return readings
 
     def _try(self, session: Session, name: str) -> None:
         """A test that has passed in a build is not tried there again."""
@@ -124,32 +154,39 @@ class JetStreamInSteps(JetStream):
             self._leave_out(name, "they need a browser", f"it needs a browser, and {engine.title} is a shell")
             return
         passed = cache.root() / f"jetstream-trial-{cache.digest(VERSION, engine.fingerprint.sha256, str(self.sha256))}"
-        record = passed / cache.digest(name)
+        record = passed / f"{cache.digest(name)}.json"
         if not (record.exists() and record.stat().st_size):
             began = time.monotonic()
             try:
-                cell.run(_Once(), [session], self.content([name]), name)
+                iterations = cell.run(_Trial(), [session], self.content([name]), name)
             except SessionFailed as failure:
                 build = f"{engine.title} {engine.version}"
                 self._leave_out(name, f"they fail in {build}", f"it fails in {build} with {cause_of(failure)}")
                 return
             passed.mkdir(parents=True, exist_ok=True)
-            record.write_text(f"{time.monotonic() - began:.2f}")
-        self._seconds[name] = float(record.read_text())
+            record.write_text(json.dumps(_Times(time.monotonic() - began, sum(iterations))))
+        self._times[name] = _Times(*json.loads(record.read_text()))
 
     def try_on(self, launch: Launcher) -> None:
         with launch() as session:
             for name in self.subtests:
                 self._try(session, name)
         self.partial = any(name not in self.subtests for name in self._by_default)
-        self.notes = [
+        ran = sum(name in self.subtests for name in self._by_default)
+        self.notes = (
+            [f"This is {ran} of the {len(self._by_default)} tests that JetStream runs."] if self.partial else []
+        )
+        self.notes += [
             f"Left out, because {reason}: {', '.join(name for name, own in self._left_out.items() if own == reason)}."
             for reason in dict.fromkeys(self._left_out.values())
         ]
 
     def meaning(self) -> list[str]:
-        score = "First, the first iteration" if self.cold else "Average, the iterations after the first"
+        score = "First, the first iteration" if self.cold else "Average, all of its iterations after the first"
         lines = [f"The figure stands for JetStream's score {score}."]
+        once = [name for name in self.subtests if self._runs_once(name)]
+        if once and not self.cold:
+            lines.append(f"These have no Average, and their one run is timed: {', '.join(once)}.")
         if threaded := list(filter(self._has_workers, self.subtests)):
             lines.append(f"All threads are measured in the tests with Workers: {', '.join(threaded)}.")
         return lines
