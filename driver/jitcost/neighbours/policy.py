@@ -16,7 +16,7 @@ from jitstats.format import CoreRecord, CoreState
 Result = TypeVar("Result")
 
 #: A state is hardly ever there if each second of work in it costs more waiting than this.
-_TOLERATED_WAIT = 9
+_TOLERATED_WAIT = 5
 #: The study waits at least this long for a state, unless that is much of its budget.
 _PATIENCE_SECONDS = 60.0
 _PATIENCE_SHARE_OF_BUDGET = 0.25

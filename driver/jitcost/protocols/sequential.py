@@ -44,10 +44,9 @@ class Sequential(Protocol):
         cpus = self.cores.first(cell.cores) if cell.cores else ()
         page = session.page
         disturbance = load.Disturbance(cpus or self.cores.allowed, [page.tree.reaper_pid])
-        # A hold can be taken off the time that jitcost reads, and not off one that the program reads.
-        may_hold = self.metric == "wall_time"
         with session.naming_failures():
             self.workload.prepare(page, cell.subtest)
+            may_hold = self.workload.may_be_held()
             watch = ProgramWatch(self.core.neighbours, self.cores, cpus, page.pid, may_hold=may_hold)
             page.held_seconds = watch.waited_seconds
             with watch, watch.running():

@@ -6,57 +6,28 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 from jitcost.arms.arm import Arm
 from jitcost.arms.session import Session
 from jitcost.core import interrupts
 from jitcost.core.errors import JitcostError, Unverified
-from jitcost.core.events import Estimated, Listener, Said, Working
+from jitcost.core.events import Listener, Working
 from jitcost.neighbours.policy import WrongState
 from jitcost.protocols.base import Cell, Measurement, Protocol
 from jitcost.run import against, crews, deciding, launching, schedule
+from jitcost.run.blocks import Block, finished_blocks
 from jitcost.run.core_state import CoreKeeper
+from jitcost.run.forecast import Forecast
 from jitcost.run.launching import Attempt
 from jitcost.run.plan import Plan
 from jitcost.run.schedule import Schedule
-from jitstats import _cells, _files
-from jitstats.change import paired
+from jitstats import _files
 from jitstats.format import Launch, Purpose, Sample
-from jitstats.intervals import as_json
 from jitstats.results import Results
 from jitstats.stopping import enough_rounds
 from jitstats.store import Store
-
-#: A forecast needs this much work behind it, and has to be this many times the budget, to be worth a warning.
-_SECONDS_TO_FORECAST, _BEYOND_BUDGET = 10, 1.2
-
-
-@dataclass(frozen=True)
-class Block:
-    """One launch of these arms. Flags and JSON keys call it a round, and number 0 is in no estimate."""
-
-    number: int
-    arms: Sequence[Arm]
-    schedule: Schedule
-    #: Arms that do not fit into memory together run the block in groups.
-    group: int = 0
-
-    def pending(self, results: Results) -> list[Cell]:
-        return self.schedule.pending(results, self.number, [arm.name for arm in self.arms], self.group)
-
-    def share_done(self, results: Results) -> float:
-        return 1 - len(self.pending(results)) / len(self.schedule.cells(self.number))
-
-
-def _finished(results: Results) -> int:
-    """Counts the finished blocks. Once every arm has enough of them to leave, those of the baseline count."""
-    blocks, manifest = results.blocks, results.manifest
-    if blocks.whole_blocks:
-        return results.rounds
-    fewest = _cells.finished(blocks, manifest)
-    return fewest if fewest < manifest.least_rounds else _cells.finished(blocks, manifest, [manifest.baseline])
 
 
 def _progress(results: Results) -> int:
@@ -75,9 +46,8 @@ class Runner:
         self._core = CoreKeeper(plan, store, tell, clock)
         #: Lanes share the store.
         self._lock, self._cancelled = threading.RLock(), False
-        #: What the work of this run so far was guessed to take. The forecast is scaled by how that guess held.
-        self._guessed_seconds = 0.0
-        self._warned_of_budget = self._has_measured = False
+        self._forecast = Forecast(plan, tell, self._seconds)
+        self._has_measured = False
 
     @property
     def _schedule(self) -> Schedule:
@@ -140,7 +110,7 @@ class Runner:
 
     def _block(self, number: int, before: Results, lane: int = 0) -> Block:
         """Returns that block, with the arms that the results `before` it have not settled."""
-        finished = _finished(before)
+        finished = finished_blocks(before)
         settled = set() if self._schedule.uniform else self._schedule.settled(finished, self._watched(before))
         arms = [arm for arm in self.plan.arms_of_round(finished + lane) if (arm.parent_of or arm.name) not in settled]
         return Block(number, arms, self._schedule)
@@ -156,44 +126,17 @@ class Runner:
                 found.append(self._block(number, before, lane))
         return [block for block in found if block.pending(results)]
 
-    def _seconds_left(self, running: Block | None) -> float:
-        """Forecasts the time until the precision is reached, whatever the budget."""
-        results, lanes = self.store.results, self.plan.study.lanes
-        share = running.share_done(results) if running else 0
-        done = running.number - 1 + share if running else results.last_round
-        blocks = max(self._schedule.blocks_left(done, self.plan.watched(results)), 1 - share)
-        arms = running.arms if running else self._block(0, results).arms
-        usual = self._schedule.block_seconds(len(arms))
-        pace = self._seconds() / self._guessed_seconds if self._guessed_seconds else 1 / lanes
-        return blocks * usual * pace
-
-    def _warn_of_budget(self, seconds_left: float) -> None:
-        """Says once, as soon as the forecast shows it, that the budget will end the study before the precision does."""
-        rule, needed = self._schedule.rule, self._seconds() + seconds_left
-        if self._warned_of_budget or rule.rounds or not rule.budget_seconds or not seconds_left:
-            return
-        if self._guessed_seconds >= _SECONDS_TO_FORECAST and needed > _BEYOND_BUDGET * rule.budget_seconds:
-            self._warned_of_budget = True
-            self._tell(Said(self.plan.shortfall(needed, is_least=_finished(self.store.results) < 2)))
-
-    def _tell_estimates(self, seconds_left: float, running: Block | None = None) -> None:
-        self._warn_of_budget(seconds_left)
-        if (budget := self._schedule.rule.budget_seconds) is not None:
-            seconds_left = min(seconds_left, max(budget - self._seconds(), 0))
-        results = self.store.results
-        watched = paired.watched(results) if results.manifest.has_costs else {}
-        losses = {name: as_json(found) for name, found in watched.items()}
-        self._tell(Estimated(results.rounds, losses, seconds_left, running.share_done(results) if running else None))
-
     def estimate(self) -> str | None:
         """Tells how the study stands between blocks, and returns why it has to stop."""
         results, stop = self.store.results, None
         if not (unfinished := self._unfinished()):
-            stop = self._schedule.why_stop(_finished(results), self._watched(results))
+            stop = self._schedule.why_stop(finished_blocks(results), self._watched(results))
         if not stop and self._out_of_time(in_block=False):
             stop = "budget"
-        if stop or not unfinished:
-            self._tell_estimates(0 if stop else self._seconds_left(None))
+        if stop:
+            self._forecast.at_the_end(results)
+        elif not unfinished:
+            self._forecast.before(results, self._block(results.last_round + 1, results))
         return stop
 
     def add_round(self) -> None:
@@ -203,7 +146,7 @@ class Runner:
             return
         before, rounds, lanes = self.store.results, self.plan.study.rounds, self.plan.study.lanes
         restarts = self._core.restarts
-        count = max(min(lanes, rounds - _finished(before)), 1) if rounds else lanes
+        count = max(min(lanes, rounds - finished_blocks(before)), 1) if rounds else lanes
         self._in_lanes([self._block(before.last_round + 1 + lane, before, lane) for lane in range(count)])
         if self._core.restarts > restarts:
             return
@@ -268,7 +211,7 @@ class Runner:
     def _tell_of(self, block: Block, cell: Cell) -> None:
         results = self.store.results
         if block.number and results.of_round(block.number).sample_rows:
-            self._tell_estimates(self._seconds_left(block), block)
+            self._forecast.during(results, block)
         task = cell.subtest or self.plan.protocol.workload.title
         self._tell(Working(task, block.share_done(results), block.number))
 
@@ -284,7 +227,7 @@ class Runner:
         with attempt.launched(arms, protocol.begin, together=protocol.shares_browsers, crews=count) as sessions:
             each_crew = [sessions[start : start + len(arms)] for start in range(0, len(sessions), len(arms))]
             launching.inspect_in_place(each_crew[0], protocol, self.store.results.launch_rows)
-            self._guessed_seconds += protocol.launch_seconds(len(block.arms))
+            self._forecast.guessed_seconds += protocol.launch_seconds(len(block.arms))
             try:
                 crews.work_in_turns(each_crew, partial(self._work, attempt, block, []))
             finally:
@@ -309,7 +252,7 @@ class Runner:
             except WrongState:
                 self._reconsider_the_core()
             else:
-                self._guessed_seconds += protocol.cell_seconds(cell, len(block.arms))
+                self._forecast.guessed_seconds += protocol.cell_seconds(cell, len(block.arms))
                 self._has_measured |= bool(block.number)
             with self._lock:
                 running.remove(cell)
@@ -317,7 +260,7 @@ class Runner:
     def _reconsider_the_core(self) -> None:
         """A study with a firm result keeps it, and waits for its state until the budget ends."""
         with self._lock:
-            is_firm = _finished(self.store.results) >= self._schedule.rule.least
+            is_firm = finished_blocks(self.store.results) >= self._schedule.rule.least
             has_budget = self._deadline(in_block=True) is not None
             self._core.neighbours.reconsider(may_change=not (is_firm and has_budget))
             self._core.update()

@@ -1,0 +1,81 @@
+"""Real engines and commands beside a scripted neighbour, and arms that share one Firefox."""
+
+import sys
+
+import pytest
+
+import jitstats
+from helpers.cli import HASTILY, by_name
+from jitcost.arms.session import at_once
+from jitcost.arms.survey import Surveyor
+from jitcost.engines import jit_options
+from jitcost.harness.page import Content
+from jitcost.run.launching import Attempt
+from jitcost.run.plan import prepare
+from jitcost.study.model import Study
+
+#: The neighbour has every core for half of each fifth of a second. Tests run beside others, whose
+#: load delays the readings, so a stretch counts whatever share of it was free.
+NEIGHBOUR = f"""{HASTILY}
+import pathlib, time
+from jitcost.neighbours import calibration, gauge, level, stretch
+gauge.Gauge.__init__ = lambda self: None
+gauge.Gauge.read = lambda self: gauge.GaugeReading(6.0 if time.monotonic() % 0.2 < 0.1 else 4.0, 3.0)
+calibration.level_file = lambda: pathlib.Path("level.json")
+calibration._FIRST_LOOK_SECONDS, level.SETTLING_SECONDS, stretch.LEAST_SHARE = 0.4, 0, 0
+defaults.SHARED_CORE, defaults.MEASURE_SECONDS = "wait", 0.4"""
+BUSY_FOR_A_WHILE = "import time\nwhile time.process_time() < 0.4: pass"
+SHELL = ("--browser", "spidermonkey", "--subtests", "NavierStokes", "--rounds", 1)
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ("matrix", *SHELL, "--arms", "none,index"),
+        ("matrix", *SHELL, "--arms", "none,index", "--protocol", "turns"),
+        ("explain", *SHELL, "--no-counts", "--what-if", "all"),
+    ],
+    ids=["paired", "turns", "explain"],
+)
+def test_pages_wait_for_a_free_core(cli, words):
+    cli.prelude = NEIGHBOUR
+    core = cli.json(*words)["core"]
+    assert (core["state"], core["ghz"]) == ("own", 3.0)
+    assert core["waited_seconds"] > 0
+    assert core["own_pct_while_measuring"] > core["own_pct_of_all_time"]
+    assert '"rate":6.0' in (cli.folder / "level.json").read_text()
+
+
+def test_a_hold_is_taken_off_a_commands_wall_time_and_no_more(cli):
+    cli.prelude = NEIGHBOUR
+    summary = cli.json("exec", "--arms", "none", "--rounds", 2, "--", sys.executable, "-c", BUSY_FOR_A_WHILE)
+    assert summary["core"]["waited_seconds"] > 0.1
+    results = jitstats.load(cli.folder / summary["out"])
+    times = results.samples.pivot_table("value", index="round", columns="metric") / 1e9
+    assert (times["wall_time"] > 0.98 * times["cpu_time"]).all()
+    cell_seconds = results.samples.groupby("round")["cell_seconds"].first()
+    assert (cell_seconds - times["wall_time"]).sum() > summary["core"]["waited_seconds"] - 0.1
+
+
+def test_whole_runs_of_a_suite_claim_no_state(cli):
+    cli.prelude = NEIGHBOUR
+    summary = cli.json("matrix", *SHELL, "--arms", "none", "--protocol", "official")
+    assert by_name(summary)["none"]["verified"]
+    assert (summary["core"]["state"], summary["core"]["own_pct_while_measuring"]) == ("unknown", None)
+
+
+def test_arms_in_one_firefox_keep_their_own_options_and_processes(ssbd):
+    with Surveyor(install=True) as surveyor:
+        arms = prepare(Study(browser="firefox", select=["none", "all-jit", "control", "ssbd"]), surveyor).arms
+        with Attempt("samples", 1, 1, 1).launched(arms, together=True, crews=2) as sessions:
+            at_once(sessions, lambda session: session.open(Content(isolated=session in sessions[4:]), ""))
+            browsers = {session.arm.name: session.page.tree for session in sessions}
+            assert browsers["none"] is browsers["all-jit"] is browsers["control"] is not browsers["ssbd"]
+            assert len({session.page.pid for session in sessions}) == 8
+            for session in sessions:  # Since each was verified, the browser's prefs have changed for the others.
+                slot = session.instance
+                asked = {"prefs": [], "parameters": [], "slot": slot._number}
+                options = jit_options.state(slot._browser.instance.in_chrome("observe", asked)["options"])
+                assert options["index_masking"] is options["object_mitigations"] is (session.arm.name == "all-jit")
+                session.page.call("ping")
+                assert not session.page.was_hidden
