@@ -15,14 +15,16 @@ from jitstats.format import CoreRecord, CoreState
 
 Result = TypeVar("Result")
 
-#: A state is hardly ever there if each second of work in it costs more waiting than this.
-_TOLERATED_WAIT = 5
-#: The study waits at least this long for a state, unless that is much of its budget.
-_PATIENCE_SECONDS = 60.0
+#: A whole study on a shared core takes about this many times the measured work of one on a free
+#: core. Waiting is worth it for as long as it would finish the study sooner than that.
+_COST_OF_STARTING_AGAIN = 5
+#: A study that has its fewest cells may still need more, so at least this share counts as left.
+_LEAST_SHARE_LEFT = 0.2
+#: The study waits at least this long for a state, unless that is much of its budget. Each change
+#: of state doubles it, so that the changes end.
+_PATIENCE_SECONDS = 40.0
 _PATIENCE_SHARE_OF_BUDGET = 0.25
 _MOST_WAITING_SHARE_OF_BUDGET = 0.5
-#: A study changes to the other state at most this often. Then it takes the core as it comes.
-_MOST_CHANGES = 2
 #: Progress is told of a wait each time that it has grown by this much.
 _TELL_SECONDS = 2.0
 _SETTLING_LOOK_SECONDS = 0.25
@@ -82,6 +84,8 @@ class Neighbours:
         self._changes = 0
         #: The runner sets this once the budget may end the study. No wait goes beyond it.
         self.deadline = math.inf
+        #: The runner keeps this at the share of the study's fewest cells that is still to be measured.
+        self.share_left = 1.0
         self._begin_state()
         if gauge and record.level:
             gauge.level.raise_to(record.level)
@@ -108,12 +112,17 @@ class Neighbours:
             self._record.is_settled = self.gauge.level.is_settled
         return self._record.model_copy()
 
+    def _wait_worth(self, measured_seconds: float) -> float:
+        """Returns the waiting that so much measured work makes up for."""
+        share_left = max(self.share_left, _LEAST_SHARE_LEFT)
+        return measured_seconds * (_COST_OF_STARTING_AGAIN / share_left - 1)
+
     def is_hopeless(self, waiting_seconds: float = 0) -> bool:
         """Tells whether the wanted state is too rare to wait for, counting a wait in progress.
 
         A study that has measured for long waits about as long as starting again would take.
         """
-        patience = max(_PATIENCE_SECONDS, self._debt_began - self._began)
+        patience = max(_PATIENCE_SECONDS * 2**self._changes, self._debt_began - self._began)
         patience = min(patience, _PATIENCE_SHARE_OF_BUDGET * self._budget_seconds)
         if self._debt_seconds + waiting_seconds >= patience:
             return True
@@ -127,7 +136,7 @@ class Neighbours:
         """Tells whether a stretch that is waiting has to be abandoned."""
         if self.is_past_deadline() or stretch.wanted != self.wanted:
             return True
-        return self.is_hopeless(stretch.waited.seconds - _TOLERATED_WAIT * stretch.ran.seconds)
+        return self.is_hopeless(stretch.waited.seconds - self._wait_worth(stretch.ran.seconds))
 
     def until_it_counts(self, stretch: Callable[[], Result]) -> Result:
         """Repeats work that raises WrongState, for as long as there is hope."""
@@ -160,7 +169,7 @@ class Neighbours:
         if stretch.wanted != self.wanted:  # It began before the study changed its state.
             return
         self._lost_seconds += lost
-        self._debt_seconds += lost - _TOLERATED_WAIT * useful
+        self._debt_seconds += lost - self._wait_worth(useful)
         self._seen_in_debt.include(stretch.waited)
         self._seen_in_debt.include(stretch.ran)
         if self._debt_seconds <= 0:
@@ -186,7 +195,7 @@ class Neighbours:
         other: CoreState = "shared" if self.wanted == "own" else "own"
         other_is_usual = (self._seen_in_debt.share(other) or 0) > 1 / 2
         self._changes += 1
-        if other_is_usual and self._changes <= _MOST_CHANGES:
+        if other_is_usual:
             self._record.state = other
             now = "hardly ever free" if other == "shared" else "free again"
             instead = "a shared core" if other == "shared" else "a core of its own"

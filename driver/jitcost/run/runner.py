@@ -247,6 +247,7 @@ class Runner:
                     self._tell_of(block, cell)
                 running.append(cell)
                 self._core.wait_until(self._deadline(in_block=True))
+                self._core.neighbours.share_left = block.schedule.share_left(self.store.results)
             try:
                 self.measure(attempt, protocol, block.group, crew, cell)
             except WrongState:

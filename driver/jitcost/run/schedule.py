@@ -83,6 +83,12 @@ class Schedule:
         """Returns the blocks that it takes before the width of that interval is believed."""
         return self.least_by_arm.get(name, self.rule.least)
 
+    def share_left(self, results: Results) -> float:
+        """Returns the share of the study's fewest cells that is still to be measured."""
+        in_a_block = sum(self.replicates[cell.subtest] for cell in self.protocol.cells())
+        fewest = in_a_block * (self.rule.rounds or self.rule.least)
+        return max(1 - len(results.blocks.block) / fewest, 0)
+
     def block_seconds(self, arms: int) -> float:
         """Guesses the time of an average block."""
         cells = self.protocol.cells()
