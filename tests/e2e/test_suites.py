@@ -85,7 +85,7 @@ def test_exact_counts_leave_out_the_preparation(cli):
 def test_cold_times_the_first_iteration_alone(cli):
     options = ("--browser", "spidermonkey", "--workload", JETSTREAM, "--subtests", "Good", "--arms", "none,index")
     summary = cli.json("matrix", *options, "--cold", "--rounds", 1, "--out", "out")
-    assert (summary["workload"]["name"], "score First" in summary["notes"][-1]) == ("JetStream 3 (first runs)", True)
+    assert (summary["workload"]["name"], "score First" in summary["notes"][0]) == ("JetStream 3 (first runs)", True)
     assert by_name(summary)["index"]["process_loss_pct"]
     assert (cli.folder / "out/samples.jsonl").read_text().count('"iterations":1,') == 4
 
