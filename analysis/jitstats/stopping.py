@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from jitstats import core
 from jitstats._cells import LEAST_BLOCKS
 from jitstats.format import Manifest
 from jitstats.intervals import Interval
@@ -32,7 +33,7 @@ def enough_rounds(manifest: Manifest) -> dict[str, int]:
     if manifest.schedule == "rounds":
         least = least_rounds(bool(manifest.attribution))
     needed = {arm.name: least for arm in manifest.arms}
-    if manifest.kind == "study" and manifest.core.state != "own":
+    if manifest.kind == "study" and core.state_of(manifest) != "own":
         for arm in manifest.arms:
             if arm.wanted.get("ssbd") != manifest.arms[0].wanted.get("ssbd"):
                 needed[arm.name] = max(least, MIN_ROUNDS)

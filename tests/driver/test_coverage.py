@@ -51,7 +51,7 @@ class Design:
             arms=[ArmInfo(name=arm, wanted={"ssbd": "ssbd" in arm}) for arm in ["none", *ARMS]],
             schedule="rounds" if self.whole else "cells",
             least_rounds=self.schedule.rule.least,
-            core=CoreRecord(state=machine.core),
+            core=CoreRecord(state=machine.core, is_settled=True),
         )
         self.schedule = replace(self.schedule, least_by_arm=enough_rounds(manifest))
         return self

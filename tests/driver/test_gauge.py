@@ -4,12 +4,15 @@ import os
 import platform
 import subprocess
 import sys
+import threading
 import time
+from dataclasses import replace
 
 import pytest
 
 from helpers import recorded_gauge
 from helpers.cli import wait_for
+from jitcost.core import interrupts
 from jitcost.host.cores import Cores, Reservation
 from jitcost.neighbours import calibration, core_now, level
 from jitcost.neighbours.calibration import CalibratedGauge
@@ -48,11 +51,18 @@ def test_stray_high_readings_do_not_raise_it(tmp_path):
     assert found.rate == 6.2
 
 
+def test_one_odd_batch_does_not_raise_it_and_a_gap_is_not_watching(tmp_path):
+    learn(found := Level(tmp_path / "none", clock := Clock()), clock, [6.2] * 64 + [9.0] * 64)
+    clock.now += 2 * SETTLING_SECONDS
+    learn(found, clock, [6.2] * 64)
+    assert (found.rate, found.is_settled) == (6.2, False)
+
+
 def test_a_steady_neighbour_is_provisional_and_the_best_level_is_remembered(tmp_path):
     found = Level(tmp_path / "level.json", clock := Clock())
     learn(found, clock, [4.0] * 20_000)
     assert (found.rate, found.is_settled) == (4.0, False)
-    learn(found, clock, [6.2] * 128 + [4.0] * round(0.7 * SETTLING_SECONDS / 0.0007))
+    learn(found, clock, [6.2] * 192 + [4.0] * round(0.7 * SETTLING_SECONDS / 0.0007))
     assert (found.rate, found.is_settled) == (6.2, False), "the time beside the neighbour does not count"
     learn(found, clock, [4.0] * 20_000)
     found.remember()
@@ -140,33 +150,42 @@ def test_pinned_work_is_stopped_moved_and_let_go(tmp_path, loop, two_cpus):
     assert watch.waited_seconds() > 0
 
 
-def test_a_program_is_held_without_its_launcher(tmp_path, loop):
+def test_a_program_is_never_stopped_and_its_sample_is_set_aside(tmp_path, loop):
     script, cores, (launcher, pid) = Scripted(tmp_path), Cores.choose(), loop
-    watch = ProgramWatch(script.neighbours, cores, (), launcher, may_hold=True)
-    with pytest.raises(KeyboardInterrupt), watch, watch.running():
-        script.shared = set(cores.allowed)
-        wait_for(lambda: is_stopped(pid))
-        assert not is_stopped(launcher)
-        time.sleep(0.1)
-        script.shared = set()
-        wait_for(lambda: watch.held_seconds)
-        assert not is_stopped(pid)
-        raise KeyboardInterrupt
-    assert watch.held_seconds >= 0.1
-
-
-def test_a_program_that_times_itself_is_never_stopped_and_its_sample_is_set_aside(tmp_path, loop):
-    script, cores, (launcher, pid) = Scripted(tmp_path), Cores.choose(), loop
-    watch = ProgramWatch(script.neighbours, cores, (), launcher, may_hold=False)
+    watch = ProgramWatch(script.neighbours, cores, (), launcher)
     with pytest.raises(WrongState), watch, watch.running():
         script.shared = set(cores.allowed)
-        wait_for(lambda: (watch.use().own_share or 1) < 0.5 or watch.use().own_share == 0)
+        wait_for(lambda: watch.use().own_share is not None and watch.use().own_share < 0.5)
         assert not is_stopped(pid)
+
+
+def test_work_on_a_core_of_another_kind_does_not_count(tmp_path, loop, two_cpus):
+    script, cores, (launcher, pid) = Scripted(tmp_path), Cores.choose(), loop
+    os.sched_setaffinity(pid, [cores.choices[1]])
+    watch = ProgramWatch(script.neighbours, replace(cores, alike=frozenset([cores.measuring])), (), launcher)
+    with pytest.raises(WrongState), watch, watch.running():
+        wait_for(lambda: not watch._stretch.is_pure)
+
+
+def test_work_that_ran_on_through_ctrl_z_does_not_count(tmp_path, loop, monkeypatch):
+    watch = ProgramWatch(Scripted(tmp_path).neighbours, Cores.choose(), (), loop[0])
+    with pytest.raises(WrongState), watch, watch.running():
+        monkeypatch.setattr(interrupts, "_suspended_seconds", interrupts.suspended_seconds() + 2)
+
+
+def test_cancelling_ends_a_wait(tmp_path, loop):
+    script, cores = Scripted(tmp_path), Cores.choose()
+    script.shared = set(cores.allowed)
+    threading.Timer(0.05, script.neighbours.cancel).start()
+    watch = ProgramWatch(script.neighbours, cores, (), loop[0])
+    with pytest.raises(WrongState), watch, watch.running():
+        pytest.fail("the work began on a shared core")
+    assert not script.neighbours.is_hopeless()
 
 
 def test_a_watch_that_fails_leaves_nothing_waiting(tmp_path, loop):
     script, cores, (launcher, _) = Scripted(tmp_path), Cores.choose(), loop
     script.neighbours.gauge = CalibratedGauge(lambda: 1 / 0, script.neighbours.gauge.level)
-    watch = ProgramWatch(script.neighbours, cores, (), launcher, may_hold=True)
+    watch = ProgramWatch(script.neighbours, cores, (), launcher)
     with pytest.raises(ZeroDivisionError), watch, watch.running():
         pass

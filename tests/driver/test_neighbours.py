@@ -15,6 +15,8 @@ from jitstats import tables
 from jitstats.change import stored
 from jitstats.comparison import document, sources
 from jitstats.comparison import tables as comparison_tables
+from jitstats.report import bars
+from jitstats.report.exports import FORMATS
 from jitstats.summary import summarize
 
 SSBD = {"select": ["none", "ssbd"], "workload": "fake:A"}
@@ -89,16 +91,26 @@ def test_a_core_that_is_hardly_ever_free_is_measured_as_shared_and_never_mixed(w
     assert "on a SHARED core" in tables.answer(summary)
     assert "on a SHARED core" in tables.arm_table(summary).title
     assert not summary["warnings"]
+    assert b"shared-core" in FORMATS["perfherder"](results, summary)["perfherder.json"]
+    assert "SHARED" in bars.of_study(summary).caption
     assert world.now < (105 if budget else 200)
 
 
-def test_a_firm_result_is_kept_and_the_budget_ends_the_wait(world, tmp_path):
-    world.core.rate = lambda now, cpu: FREE if now < 40 else SHARED
+@pytest.mark.parametrize(("schedule", "free_until"), [("cells", 40), ("rounds", 60), ("rounds", 190)])
+def test_a_firm_result_is_kept_and_the_budget_ends_the_wait(world, tmp_path, schedule, free_until):
+    world.core.rate = lambda now, cpu: FREE if now < free_until else SHARED
     world.noise = lambda page: 0.01 * math.sin(page.pid)
-    results = world.run(tmp_path / "out", **SSBD, precision=0.01, budget="200s")
+    results = world.run(tmp_path / "out", **SSBD, precision=0.01, budget="200s", schedule=schedule)
     assert (results.manifest.stopped, results.manifest.core.state) == ("budget", "own")
     assert loss(results) == pytest.approx(ON_ITS_OWN, abs=0.5)
     assert world.now < 202
+
+
+def test_a_result_that_the_rest_of_the_budget_could_not_replace_is_kept(world, tmp_path):
+    world.core.rate = free_for(0.2, 2)
+    results = world.run(tmp_path / "out", **SSBD | {"workload": "fake:ABCDEFGH"}, budget="100s")
+    assert (results.manifest.core.state, results.rounds > 1) == ("own", True)
+    assert loss(results) == pytest.approx(ON_ITS_OWN, abs=0.3)
 
 
 def test_a_core_that_changes_faster_than_work_can_be_held_ends_as_unknown(world, tmp_path):
@@ -106,7 +118,7 @@ def test_a_core_that_changes_faster_than_work_can_be_held_ends_as_unknown(world,
     results = world.run(tmp_path / "out", **SSBD)
     core = summarize(results)["core"]
     assert (core["state"], results.manifest.stopped) == ("unknown", "precision")
-    assert "too often" in core["reason"]
+    assert "Too few samples" in core["reason"]
 
 
 @pytest.mark.parametrize("stays", [8, 25])

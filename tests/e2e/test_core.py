@@ -1,10 +1,8 @@
 """Real engines and commands beside a scripted neighbour, and arms that share one Firefox."""
 
-import sys
 
 import pytest
 
-import jitstats
 from helpers.cli import HASTILY, by_name
 from jitcost.arms.session import at_once
 from jitcost.arms.survey import Surveyor
@@ -24,7 +22,6 @@ gauge.Gauge.read = lambda self: gauge.GaugeReading(6.0 if time.monotonic() % 0.2
 calibration.level_file = lambda: pathlib.Path("level.json")
 calibration._FIRST_LOOK_SECONDS, level.SETTLING_SECONDS, stretch.LEAST_SHARE = 0.4, 0, 0
 defaults.SHARED_CORE, defaults.MEASURE_SECONDS = "wait", 0.4"""
-BUSY_FOR_A_WHILE = "import time\nwhile time.process_time() < 0.4: pass"
 SHELL = ("--browser", "spidermonkey", "--subtests", "NavierStokes", "--rounds", 1)
 
 
@@ -46,15 +43,10 @@ def test_pages_wait_for_a_free_core(cli, words):
     assert '"rate":6.0' in (cli.folder / "level.json").read_text()
 
 
-def test_a_hold_is_taken_off_a_commands_wall_time_and_no_more(cli):
+def test_a_command_starts_only_on_a_free_core(cli):
     cli.prelude = NEIGHBOUR
-    summary = cli.json("exec", "--arms", "none", "--rounds", 2, "--", sys.executable, "-c", BUSY_FOR_A_WHILE)
-    assert summary["core"]["waited_seconds"] > 0.1
-    results = jitstats.load(cli.folder / summary["out"])
-    times = results.samples.pivot_table("value", index="round", columns="metric") / 1e9
-    assert (times["wall_time"] > 0.98 * times["cpu_time"]).all()
-    cell_seconds = results.samples.groupby("round")["cell_seconds"].first()
-    assert (cell_seconds - times["wall_time"]).sum() > summary["core"]["waited_seconds"] - 0.1
+    core = cli.json("exec", "--arms", "none", "--rounds", 10, "--", "sleep", "0.03")["core"]
+    assert (core["state"], core["waited_seconds"] > 0) == ("own", True)
 
 
 def test_whole_runs_of_a_suite_claim_no_state(cli):

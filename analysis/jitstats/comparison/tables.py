@@ -19,8 +19,8 @@ def _losses(comparison: Comparison) -> Table:
     studies = [each for each in comparison["results"] if each["arms"]]
     names = list(dict.fromkeys(arm["name"] for each in studies for arm in each["arms"][1:]))
     by = [comparison["by"]] if comparison["by"] else []
-    has_several_states = len({each["fields"]["core"] for each in studies}) > 1
-    of_core = ["core"] if has_several_states and by != ["core"] else []
+    states = {each["fields"]["core"] for each in studies}
+    of_core = ["core"] if (len(states) > 1 or "shared" in states) and by != ["core"] else []
     rows = []
     for each in studies:
         losses = {arm["name"]: plus_minus(arm["score_loss_pct"]) for arm in each["arms"][1:]}

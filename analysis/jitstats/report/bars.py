@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from jitstats import core
 from jitstats.comparison.document import Comparison, Result
 from jitstats.documents import ArmLoss, Bounds, Summary
 from jitstats.report.drawing import LAYER_COLOURS, Drawing, canvas, finish, short
@@ -88,23 +89,30 @@ def of_study(summary: Summary) -> Drawing | None:
     if shares := summary["attribution"]:
         segments = [(name, summary["layers"].get(name, "other"), share["estimate"]) for name, share in shares.items()]
         bars = [Bar(bars[-1].label, sorted(segments, key=lambda segment: segment[1]), bars[-1].total)]
-    caption = f"Score loss, {_compared_with(summary)}. The black lines are 95% intervals."
+    caption = (
+        f"Score loss, {_compared_with(summary)}{core.in_a_title(summary['core'])}. The black lines are 95% intervals."
+    )
     return draw(bars, "loss", caption) if bars else None
 
 
-def _of_result(result: Result) -> list[Bar]:
+def _of_result(result: Result, names_core: bool) -> list[Bar]:
     """One bar for each ladder: an arm that no other builds on."""
     arms = result["arms"]
     below = {arm["step_from"] for arm in arms if not arm["control"]}
     tops = [arm for arm in arms[1:] if arm["score_loss_pct"] and not arm["control"] and arm["name"] not in below]
-    return [of_arm(result["label"] + f": {arm['name']}" * (len(tops) > 1), arm, arms) for arm in tops]
+    label = result["label"]
+    if names_core:
+        label += f" ({result['fields'].get('core')} core)"
+    return [of_arm(f"{label}: {arm['name']}" if len(tops) > 1 else label, arm, arms) for arm in tops]
 
 
 def of_comparison(comparison: Comparison) -> Drawing | None:
     bars: list[Bar] = []
     group = None
+    states = {result["fields"].get("core") for result in comparison["results"] if result["arms"]}
+    names_core = len(states) > 1 or "shared" in states
     for result in comparison["results"]:
-        if (own := _of_result(result)) and result["group"] != group:
+        if (own := _of_result(result, names_core)) and result["group"] != group:
             bars.append(Bar(str(group := result["group"])))
         bars += own
     if not bars:

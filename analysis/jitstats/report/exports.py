@@ -88,7 +88,12 @@ def _of_comparison(comparison: Comparison, name: str) -> Files:
         rows: dict[str, list[dict[str, object]]] = {
             "pairs": [{"result": each["label"], **row} for each in results for row in each.get("pairs", [])],
             "losses": [
-                {"result": each["label"], "arm": arm["name"], "score_loss_pct": arm["score_loss_pct"]}
+                {
+                    "result": each["label"],
+                    "arm": arm["name"],
+                    "score_loss_pct": arm["score_loss_pct"],
+                    "core": each["fields"]["core"],
+                }
                 for each in results
                 for arm in each["arms"][1:]
             ],

@@ -5,7 +5,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from jitstats import absolute, tables, warnings
+from jitstats import absolute, core, tables, warnings
 from jitstats.documents import Absolute, Arm, Summary
 from jitstats.format import ResultsError
 from jitstats.guests import require_times
@@ -31,6 +31,9 @@ def _suite(results: Results, arm: Arm, times: Absolute) -> dict[str, object]:
         for name, logs in absolute.logs(results, arm["name"], manifest.metric).items()
     ]
     options = [arm["name"], manifest.protocol]
+    state = core.state_of(manifest)
+    if state != "unknown":  # The same work takes half as long again on a shared core.
+        options.append(f"{state}-core")
     return {
         "name": tables.work_title(manifest.workload.name, manifest.workload.subtests, manifest.partial)[:_NAME],
         "extraOptions": list(dict.fromkeys(option[:_OPTION].replace(" ", "-") for option in options)),

@@ -19,6 +19,11 @@ def clock() -> float:
     return time.monotonic() - _suspended_seconds
 
 
+def suspended_seconds() -> float:
+    """Returns for how long Ctrl-Z has held the program so far."""
+    return _suspended_seconds
+
+
 def _suspend(*_: object) -> None:
     global _suspended_seconds
     began = time.monotonic()

@@ -23,6 +23,8 @@ _IN_A_PEAK = 12
 _PEAK_WIDTH = 1.025
 #: Neighbours have been seen to stay for ten seconds without a break.
 SETTLING_SECONDS = 30.0
+#: A longer gap between two batches was not watched.
+_LONGEST_BATCH_SECONDS = 2.0
 #: A level that no study has met for so long may be that of another host, and is forgotten.
 _REMEMBERED_SECONDS = 30 * 24 * 3600
 
@@ -58,11 +60,12 @@ def _recall(file: Path) -> _Remembered:
 class Level:
     def __init__(self, file: Path, clock: Callable[[], float]) -> None:
         """Starts from what `file` remembers of earlier studies."""
-        self._file = file
+        self.file = file
         self._clock = clock
         self._known = _recall(file)
         self._counted_until = clock()
         self._batch: list[float] = []
+        self._unconfirmed = 0.0
 
     @property
     def rate(self) -> float:
@@ -92,15 +95,23 @@ class Level:
         peak = highest_peak(self._batch)
         self._batch = []
         now = self._clock()
-        self._known.watched_seconds += now - self._counted_until
+        self._known.watched_seconds += min(now - self._counted_until, _LONGEST_BATCH_SECONDS)
         self._counted_until = now
-        if peak:
+        if peak and self._is_believable(peak):
             self.raise_to(peak)
+
+    def _is_believable(self, peak: float) -> bool:
+        """A peak that would turn the known level into a neighbour's has to show twice."""
+        if not self.rate or self.rate >= FREE_SHARE_OF_LEVEL * peak:
+            return True
+        earlier = self._unconfirmed
+        self._unconfirmed = peak
+        return max(earlier, peak) <= _PEAK_WIDTH * min(earlier, peak)
 
     def remember(self) -> None:
         """Keeps the level for later studies. With a read-only cache, each finds its own."""
-        if _recall(self._file).rate * FREE_SHARE_OF_LEVEL > self.rate:
+        if _recall(self.file).rate * FREE_SHARE_OF_LEVEL > self.rate:
             return
         with suppress(OSError):
-            self._file.parent.mkdir(parents=True, exist_ok=True)
-            _files.write_whole(self._file, self._known.model_dump_json().encode())
+            self.file.parent.mkdir(parents=True, exist_ok=True)
+            _files.write_whole(self.file, self._known.model_dump_json().encode())

@@ -31,8 +31,7 @@ _SETTLING_LOOK_SECONDS = 0.25
 
 _IGNORED = "The study took the core as it came, as --shared-core ignore asks."
 _RESTLESS = (
-    "The core changed between free and shared too often for samples that cannot be interrupted, "
-    "so the study took it as it came."
+    "Too few samples ran wholly on a free core, or wholly on a shared one, so the study took the core as it came."
 )
 
 
@@ -74,6 +73,7 @@ class Neighbours:
         clock: Callable[[], float],
         tell: Listener = lambda event: None,
         budget_seconds: float | None = None,
+        lanes: int = 1,
     ) -> None:
         """`record` is what the study has stored so far. Its state is the one that is wanted."""
         self.gauge = gauge
@@ -81,7 +81,9 @@ class Neighbours:
         self._record = record.model_copy()
         self._tell = tell
         self._budget_seconds = budget_seconds or math.inf
+        self._lanes = lanes
         self._changes = 0
+        self._is_cancelled = False
         #: The runner sets this once the budget may end the study. No wait goes beyond it.
         self.deadline = math.inf
         #: The runner keeps this at the share of the study's fewest cells that is still to be measured.
@@ -130,7 +132,11 @@ class Neighbours:
         return self._lost_seconds + waiting_seconds >= most_lost
 
     def is_past_deadline(self) -> bool:
-        return self.clock() >= self.deadline
+        return self._is_cancelled or self.clock() >= self.deadline
+
+    def cancel(self) -> None:
+        """Ends every wait, now and later."""
+        self._is_cancelled = True
 
     def gives_up(self, stretch: Stretch) -> bool:
         """Tells whether a stretch that is waiting has to be abandoned."""
@@ -162,14 +168,14 @@ class Neighbours:
         if counts:
             useful = stretch.ran.seconds
         else:
-            lost += stretch.ran.seconds
+            lost += stretch.seconds_run
         self._record.watched_seconds += lost + useful
         self._record.own_seconds += stretch.waited.own + stretch.ran.own
         self._record.lost_seconds += lost
         if stretch.wanted != self.wanted:  # It began before the study changed its state.
             return
-        self._lost_seconds += lost
-        self._debt_seconds += lost - self._wait_worth(useful)
+        self._lost_seconds += lost / self._lanes
+        self._debt_seconds += (lost - self._wait_worth(useful)) / self._lanes
         self._seen_in_debt.include(stretch.waited)
         self._seen_in_debt.include(stretch.ran)
         if self._debt_seconds <= 0:
@@ -197,13 +203,20 @@ class Neighbours:
         self._changes += 1
         if other_is_usual:
             self._record.state = other
-            now = "hardly ever free" if other == "shared" else "free again"
-            instead = "a shared core" if other == "shared" else "a core of its own"
-            self._tell(Said(f"The core is {now}, so the study now measures {instead} alone."))
+            self._tell(Said(self._words_of_change()))
         else:
             self._record.state = "unknown"
             self._record.reason = _RESTLESS
             self._tell(Said(_RESTLESS))
+
+    def _words_of_change(self) -> str:
+        if self.wanted == "own":
+            return "The core is free again, so the study now measures only that state."
+        assert self.gauge
+        return (
+            "The core is hardly ever free, so the study now measures only the shared state. "
+            f"If nothing else can be using this core, delete {self.gauge.level.file} to calibrate again."
+        )
 
     def settle(self, cpus: list[int]) -> None:
         """Watches until the level is known not to be a steady neighbour's, or until the deadline."""

@@ -50,6 +50,7 @@ class Stretch:
         #: These are the times in which the work ran, and in which it was kept waiting.
         self.ran = Tally()
         self.waited = Tally()
+        self._unread_seconds = 0.0
         #: This is the time of the last reading in the wrong state.
         self.last_wrong = -math.inf
         #: Time is added to this, which is one of those two or None between commands.
@@ -72,8 +73,12 @@ class Stretch:
         """Tells whether the work counts. A program that only slept has met no state at all."""
         if self.wanted == "unknown":
             return True
-        share = self.ran.share(self.wanted)
-        return share is None or share >= LEAST_SHARE
+        in_wanted_state = self.ran.own if self.wanted == "own" else self.ran.shared
+        return in_wanted_state >= LEAST_SHARE * self.seconds_run
+
+    @property
+    def seconds_run(self) -> float:
+        return self.ran.seconds + self._unread_seconds
 
     def _count(self, now: float, is_own: bool | None) -> None:
         """The state may have changed at any moment between two readings, so each gets half."""
@@ -89,8 +94,14 @@ class Stretch:
         self._count(now, self._was_own)
         self._counting = tally
 
+    def observe_unreadable(self, now: float) -> None:
+        """Notes that the work is running on a CPU whose state cannot be read."""
+        self._unread_seconds += now - self._counted_until
+        self._counted_until = now
+        self._was_own = None
+
     def observe(self, now: float, is_own: bool | None) -> None:
-        """Takes a reading, which is None if the work was on no CPU that can be read."""
+        """Takes a reading, which is None while the work sleeps."""
         self._count(now, is_own)
         if is_own is None:
             return

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Self
 
+from jitcost.core import interrupts
 from jitcost.host import cores
 from jitcost.neighbours.policy import CoreUse, Neighbours, WrongState
 from jitcost.neighbours.stretch import Stretch
@@ -52,19 +53,26 @@ class Watch(ABC):
         self._wrong_readings = 0
         self._told_seconds = 0.0
         self._ghz: list[float] = []
+        self._suspended_before = interrupts.suspended_seconds()
         self._first_level = neighbours.record().level
 
     @abstractmethod
     def _place_of_work(self) -> int | None:
-        """Returns the CPU that the running work is on, if it is on one that can be read."""
+        """Returns the CPU that the work is on, or None while it sleeps."""
 
-    @abstractmethod
     def _hold(self) -> bool:
         """Stops the running work, and tells whether that was possible."""
+        return False
 
-    @abstractmethod
-    def _resume(self) -> None:
-        """Lets the work go on, if possible on the CPU that was read last."""
+    def _resume(self) -> None:  # noqa: B027 - only for work that can be held
+        """Lets the work go on, on the CPU that was read last."""
+
+    def _end_work(self) -> None:  # noqa: B027 - only for work that can be held
+        """Undoes a hold that is still in force when its command has ended."""
+
+    @property
+    def _is_running(self) -> bool:
+        return self._has_work and not self._is_waiting
 
     def waited_seconds(self) -> float:
         return self._stretch.waited.seconds
@@ -82,19 +90,23 @@ class Watch(ABC):
         tally = stretch.waited if self._is_waiting else stretch.ran
         stretch.count_as(tally if self._has_work else None, since or self._neighbours.clock())
 
-    def _read(self) -> None:
+    def _read_on(self, cpu: int) -> bool | None:
+        """Tells whether that CPU has its core to itself, or returns None if the gauge cannot tell."""
         assert self._neighbours.gauge
-        is_running = self._has_work and not self._is_waiting
-        cpu = self._place_of_work() if is_running else self.cpu
-        if cpu is None:
-            self._stretch.observe(self._neighbours.clock(), None)
-            return
         if cpu != self.cpu:
             self._sit_on(cpu)
         is_own, ghz = self._neighbours.gauge.read()
-        self._stretch.observe(self._neighbours.clock(), is_own)
-        if is_running:
+        if self._is_running:
             self._ghz.append(ghz)
+        return is_own
+
+    def _read(self) -> None:
+        cpu = self._place_of_work() if self._is_running else self.cpu
+        is_own = None if cpu is None else self._read_on(cpu)
+        if cpu is not None and is_own is None:
+            self._stretch.observe_unreadable(self._neighbours.clock())
+        else:
+            self._stretch.observe(self._neighbours.clock(), is_own)
 
     def _keep_waiting(self) -> None:
         self._told_seconds = self._neighbours.tell_of_wait(self._stretch, self._told_seconds)
@@ -136,7 +148,7 @@ class Watch(ABC):
         self._sit_on(self.cpu)
         cores.ask_for_slice(0, _SHORTEST_SLICE_NS)
         while not self._is_done:
-            was_running = self._has_work and not self._is_waiting
+            was_running = self._is_running
             if self._neighbours.gauge:
                 with self._lock:
                     if not self._is_done:
@@ -145,7 +157,7 @@ class Watch(ABC):
 
     def _pause(self, was_running: bool) -> float:
         """Returns the time until the next reading."""
-        if self._is_waiting or not self._has_work:
+        if not self._is_running:
             return OFTEN_SECONDS
         pause = self._interval
         if self._neighbours.clock() - self._stretch.last_wrong < _RESTLESS_SECONDS:
@@ -177,10 +189,6 @@ class Watch(ABC):
                 self._has_work = self._is_waiting = False
                 self._count()
 
-    @abstractmethod
-    def _end_work(self) -> None:
-        """Undoes a hold that is still in force when its command has ended."""
-
     def __enter__(self) -> Self:
         self._thread.start()
         return self
@@ -188,7 +196,9 @@ class Watch(ABC):
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         with self._lock:
             self._is_done = True
-        counts = not kind and not self._was_abandoned and self._stretch.is_pure
+        # Ctrl-Z stops this thread, and not the work.
+        went_unwatched = interrupts.suspended_seconds() > self._suspended_before and self._stretch.wanted != "unknown"
+        counts = self._stretch.is_pure and not (kind or self._was_abandoned or went_unwatched)
         self._neighbours.account(self._stretch, counts=counts)
         if self._failure:
             raise self._failure

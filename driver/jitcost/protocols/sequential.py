@@ -4,12 +4,10 @@ import os
 import time
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import replace
 from functools import partial
 
 from jitcost import probes
 from jitcost.arms.session import Session, at_once
-from jitcost.core.readings import Reading
 from jitcost.host import load
 from jitcost.host.cores import Cores
 from jitcost.neighbours.programs import ProgramWatch
@@ -17,12 +15,6 @@ from jitcost.protocols.base import Cell, Measurement, Protocol
 from jitcost.workloads.base import Workload
 from jitcost.workloads.command import Program
 from jitstats.format import Sample
-
-
-def _without_holds(reading: Reading, held_seconds: float) -> Reading:
-    if reading.metric != "wall_time" or reading.value is None:
-        return reading
-    return replace(reading, value=reading.value - round(1e9 * held_seconds))
 
 
 class Sequential(Protocol):
@@ -46,9 +38,7 @@ class Sequential(Protocol):
         disturbance = load.Disturbance(cpus or self.cores.allowed, [page.tree.reaper_pid])
         with session.naming_failures():
             self.workload.prepare(page, cell.subtest)
-            may_hold = self.workload.may_be_held()
-            watch = ProgramWatch(self.core.neighbours, self.cores, cpus, page.pid, may_hold=may_hold)
-            page.held_seconds = watch.waited_seconds
+            watch = ProgramWatch(self.core.neighbours, self.cores, cpus, page.pid)
             with watch, watch.running():
                 finishers = [probe.start(page.pid, children=True) for probe in self.probes]
                 readings, units = self.workload.run_once(page, cell.subtest, cpus)
@@ -56,7 +46,6 @@ class Sequential(Protocol):
         flags = disturbance.flags()
         if self.workload.left_processes:
             flags.append("leftovers")
-        readings = [_without_holds(reading, watch.held_seconds) for reading in readings]
         return Measurement(session, cell.subtest, [*readings, *probed], flags, units, core=watch.use())
 
     def measure(self, cell: Cell, sessions: Sequence[Session]) -> list[Measurement]:

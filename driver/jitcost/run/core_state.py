@@ -1,6 +1,5 @@
 """Keeps a study to one state of the core, and its manifest up to date with what the gauge has seen."""
 
-import math
 from collections.abc import Callable
 
 from jitcost.core.errors import JitcostError
@@ -26,7 +25,7 @@ def _neighbours(plan: Plan, store: Store, tell: Listener, clock: Callable[[], fl
         record = first_record(plan.study.shared_core, why_unknown)
     if record.state != "unknown" and not gauge:
         raise JitcostError(f"this study kept to one state of the core, and now cannot. {why_unknown}")
-    return Neighbours(gauge, record, clock, tell, plan.study.budget_seconds)
+    return Neighbours(gauge, record, clock, tell, plan.study.budget_seconds, plan.study.lanes)
 
 
 class CoreKeeper:
@@ -39,10 +38,6 @@ class CoreKeeper:
             protocol.core.neighbours = self.neighbours
         #: This counts the times that stored cells ceased to count.
         self.restarts = 0
-
-    def wait_until(self, deadline: float | None) -> None:
-        """Sets the time at which any wait for the core ends, if there is one."""
-        self.neighbours.deadline = math.inf if deadline is None else deadline
 
     def update(self, *, always: bool = False) -> None:
         """Writes the manifest if other samples may count now. Cells that no longer do are measured again."""

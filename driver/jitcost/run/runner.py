@@ -1,5 +1,6 @@
 """The one runner: it runs a plan's blocks cell by cell into a results folder, until the stopping rule says to stop."""
 
+import math
 import os
 import random
 import threading
@@ -48,6 +49,7 @@ class Runner:
         self._lock, self._cancelled = threading.RLock(), False
         self._forecast = Forecast(plan, tell, self._seconds)
         self._has_measured = False
+        self._has_waited_out_the_budget = False
 
     @property
     def _schedule(self) -> Schedule:
@@ -71,6 +73,7 @@ class Runner:
         except KeyboardInterrupt:
             reason = "interrupt"
         finally:
+            self._core.neighbours.cancel()
             with suppress(OSError):  # On a full disk the error that matters is already on its way.
                 self._core.update(always=True)
                 seconds = round(earlier + seconds_before + self._seconds(), 1)
@@ -87,23 +90,35 @@ class Runner:
             if not stop:
                 self.add_round()
                 continue
-            self._core.wait_until(self._deadline(in_block=False))
+            self._limit_waiting()
             if self._core.settle():
                 return stop
 
-    def _deadline(self, *, in_block: bool) -> float | None:
-        """The budget never ends a study before it has a result, nor in a round that would then count for nothing."""
+    @property
+    def _end_of_budget(self) -> float:
+        return self._started + (self._schedule.rule.budget_seconds or math.inf)
+
+    def _has_result(self) -> bool:
         results = self.store.results
-        budget = self._schedule.rule.budget_seconds
         if results.manifest.kind == "study":
-            may_end = bool(results.rounds) and not (in_block and results.blocks.whole_blocks)
-        else:  # Each of its cells is a result by itself.
-            may_end = self._has_measured
-        return self._started + budget if may_end and budget is not None else None
+            return bool(results.rounds)
+        # Each of its cells is a result by itself.
+        return self._has_measured and any(row.round for row in results.verified_rows)
 
     def _out_of_time(self, *, in_block: bool) -> bool:
-        deadline = self._deadline(in_block=in_block)
-        return deadline is not None and self._now() >= deadline
+        """The budget never ends a study before it has a result.
+
+        Nor does it cut a round short that would then count for nothing, unless that is waiting for the core.
+        """
+        if self._now() < self._end_of_budget or not self._has_result():
+            return False
+        if in_block and self.store.results.manifest.kind == "study" and self.store.results.blocks.whole_blocks:
+            return self._has_waited_out_the_budget
+        return True
+
+    def _limit_waiting(self) -> None:
+        """Once the study has a result, no wait for the core outlasts the budget."""
+        self._core.neighbours.deadline = self._end_of_budget if self._has_result() else math.inf
 
     def _watched(self, results: Results) -> schedule.Watched:
         return deciding.with_gate(self.plan.watched(results), results)
@@ -176,6 +191,7 @@ class Runner:
                     each.result()
             except BaseException:
                 self._cancelled = True  # The others end with their cells, which are not stored.
+                self._core.neighbours.cancel()
                 raise
 
     def _run(self, block: Block, size: int) -> None:
@@ -246,7 +262,7 @@ class Runner:
                 if attempt.cells or running:
                     self._tell_of(block, cell)
                 running.append(cell)
-                self._core.wait_until(self._deadline(in_block=True))
+                self._limit_waiting()
                 self._core.neighbours.share_left = block.schedule.share_left(self.store.results)
             try:
                 self.measure(attempt, protocol, block.group, crew, cell)
@@ -259,11 +275,14 @@ class Runner:
                 running.remove(cell)
 
     def _reconsider_the_core(self) -> None:
-        """A study with a firm result keeps it, and waits for its state until the budget ends."""
+        """A study keeps a result that is firm, or that the rest of its budget could not replace."""
         with self._lock:
+            self._has_waited_out_the_budget = self._out_of_time(in_block=False)
             is_firm = finished_blocks(self.store.results) >= self._schedule.rule.least
-            has_budget = self._deadline(in_block=True) is not None
-            self._core.neighbours.reconsider(may_change=not (is_firm and has_budget))
+            is_late = self._end_of_budget - self._now() < self._seconds()
+            has_budget = math.isfinite(self._end_of_budget)
+            keeps_result = has_budget and self._has_result() and (is_firm or is_late)
+            self._core.neighbours.reconsider(may_change=not keeps_result)
             self._core.update()
 
     def measure(self, attempt: Attempt, protocol: Protocol, group: int, sessions: list[Session], cell: Cell) -> None:

@@ -45,10 +45,6 @@ class Program(Workload):
     def prepare(self, page: Page, subtest: str) -> None:
         """Whatever goes before a sample, untimed."""
 
-    def may_be_held(self) -> bool:
-        """Tells whether the next run may be stopped for a while, with that time taken off its wall time."""
-        return False
-
     @abstractmethod
     def run_once(self, page: Page, subtest: str, cpus: Sequence[int]) -> tuple[list[Reading], int]:
         """The readings for one unit of work, and how many units were done."""
@@ -189,10 +185,6 @@ class Command(Program):
                     self._watching = "samples"
         if self._watching == "extra runs":
             self._check_pipelines(page)
-
-    def may_be_held(self) -> bool:
-        """A command with a score of its own would time the hold, and one under ptrace would not stop."""
-        return not self._pattern and self._watching != "samples"
 
     def _score(self, match: str | None, ending: str) -> Reading:
         if match is None:

@@ -27,7 +27,8 @@ class SharedBrowser:
         self.lock = threading.Lock()
         self.used_pids: set[int] = set()
         self._was_started = False
-        self._failure: LaunchFailure | None = None
+        self._failure: LaunchFailure | OSError | None = None
+        self._closing = threading.Lock()
 
     def start(self) -> None:
         """Starts the browser for the first caller. The others wait for that, and share its failure."""
@@ -36,10 +37,14 @@ class SharedBrowser:
                 self._was_started = True
                 try:
                     self.instance.start()
-                except LaunchFailure as failure:
+                except (LaunchFailure, OSError) as failure:
                     self._failure = failure
             if self._failure:
                 raise self._failure
+
+    def close(self) -> None:
+        with self._closing:
+            self.instance.close()
 
 
 class Slot(Instance):
@@ -53,7 +58,7 @@ class Slot(Instance):
         self._browser = browser
         self._number = number
         self._own_prefs = {name: value for name, value in settings.prefs.items() if name in switches}
-        self.resources.callback(browser.instance.close)
+        self.resources.callback(browser.close)
 
     def start(self) -> None:
         self._browser.start()
