@@ -11,7 +11,7 @@ from jitstats import _guard_tables, _guards
 from jitstats._guards import Guards
 from jitstats.documents import Bounds, Gate, Summary, Verdict
 from jitstats.format import Damaged, Limits
-from jitstats.warnings import Listed, of_document
+from jitstats.warnings import Listed, Notice, listed, of_document
 
 #: `git bisect run` takes these as good, bad and skip.
 EXIT_CODES = {"pass": 0, "fail": 3, "cannot tell": 125}
@@ -149,8 +149,10 @@ def _gates(limits: Limits) -> list[Gate]:
     ]
 
 
-def judge(document: Summary | Guards | Damaged, limits: Limits) -> Verdict:
-    """Judges a study with at least one limit, the guards of two builds, or a folder that was refused."""
+def judge(document: Summary | Guards | Damaged | Notice, limits: Limits) -> Verdict:
+    """Judges a study with at least one limit, the guards of two builds, or what kept a study from being run or read."""
+    if isinstance(document, Notice):
+        return _verdict(list(_of_warnings(listed([document]))), limits, [])
     if isinstance(document, Damaged):
         return _verdict([_Finding("cannot tell", "damaged", document.cause, document.advice)], limits, [])
     if "operations" in document:

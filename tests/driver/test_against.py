@@ -4,12 +4,13 @@ import math
 import os
 import re
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from helpers import synthetic
-from helpers.fake import true_loss
+from helpers.fake import FakeEngine, true_loss
 from jitcost.core.errors import BadInput
 from jitstats import gate
 from jitstats.change import paired, stored
@@ -135,3 +136,11 @@ def test_another_engine_is_unsound(tmp_path):
 def test_other_work_gives_no_change(tmp_path):
     with pytest.raises(ResultsError, match="has the subtests A, B"):
         since(tmp_path, subtests=("A",))
+
+
+@pytest.mark.parametrize(("unchecked", "names"), [([], []), (["--ignored=secret", "value"], ["--ignored"])])
+def test_a_flag_that_the_parent_may_ignore_is_unfit_for_a_gate(world, monkeypatch, unchecked, names):
+    configure = FakeEngine.configure
+    monkeypatch.setattr(FakeEngine, "configure", lambda *given: replace(configure(*given), unchecked=unchecked))
+    warnings = world.plan(against={"flags": ["--ignored=secret", "value"]}).warnings
+    assert [warning.values["names"] for warning in warnings if warning.unfit] == names

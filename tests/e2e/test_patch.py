@@ -48,3 +48,9 @@ def test_a_jetstream_test_that_fails_only_in_the_patched_build_fails_the_gate(cl
     builds = ("--browser", "obj/", "--against", "102", "--no-code", "--fail-above-change", "all-jit=99")
     summary = cli.json("matrix", *builds, "--workload", f"jetstream3:{suite}", "--rounds", 1, code=3)
     assert summary["verdict"]["sentence"].startswith("Fail: the parent passes Bad, and the patched build does not;")
+    named = ("matrix", "--workload", f"jetstream3:{suite}", "--subtests", "Bad")
+    done = cli.run(*named, *builds, code=3)
+    assert done.stdout.startswith("Fail: the parent passes Bad")
+    assert "cannot run: it fails in" in done.stderr
+    (suite / "chase.js").write_text(source)  # Now it fails in the parent too, which is no fault of the patch.
+    assert "cannot run: it fails in" in cli.run(*named, *builds, code=128).stderr

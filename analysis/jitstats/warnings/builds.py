@@ -20,7 +20,7 @@ UNSEEN_VARIABLES = Kind(
 BROKEN_SUBTESTS = Kind(
     "broken_subtests",
     "the parent passes {names}, and the patched build does not",
-    advice="run with --subtests {first} to see the error",
+    advice="mend the error that --subtests {first} shows",
     fails=True,
 )
 SAME_BUILD = Kind(

@@ -1,11 +1,16 @@
 """An arm: settings to launch with, and a state to verify."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 
 from jitcost.engines.base import Engine, Settings
 from jitcost.study.mitigations import every_mitigation
 from jitstats.format import ArmInfo, State
+
+
+def flag_names(words: Iterable[str]) -> list[str]:
+    """Returns the names of those flags without their values, which may be private."""
+    return [word.partition("=")[0] for word in words if word.startswith("-")]
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,8 @@ class Arm:
     watched: Sequence[str] = ()
     #: These name its own flags and variables whose effect cannot be seen.
     unverified: Sequence[str] = ()
+    #: These are all its flags whose effect cannot be seen, those of the whole study too.
+    unchecked: Sequence[str] = ()
 
     def capturing(self) -> "Arm":
         """Returns the arm with its code recordable. That can take away the sandbox, and all that it sets."""

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from jitcost.arms.arm import Arm
+from jitcost.arms.arm import Arm, flag_names
 from jitcost.arms.survey import Surveyor
 from jitcost.core import inputs
 from jitcost.core.errors import BadInput, LaunchFailure
@@ -198,7 +198,7 @@ class Resolver:
         unseen_variables = [key for key in variables if key not in engine.switches()]
         if unseen_variables:
             notes.append(f"variables passed on, but not verifiable: {', '.join(unseen_variables)}")
-        unverified = [flag.partition("=")[0] for flag in made.unchecked if flag in spec.flags]
+        unverified = flag_names(flag for flag in made.unchecked if flag in spec.flags)
         unverified += [key for key in unseen_variables if key in spec.env]
         self.unknown_prefs.update(made.unknown_prefs)
         unknown = [key for key, value in wanted.items() if value is None]
@@ -209,7 +209,16 @@ class Resolver:
         on = {name for name, entry in engine.mitigations.items() if wanted.get(entry.observed)}
         mitigations = frozenset(on | of_os | hardened)
         return Arm(
-            name, engine, mitigations, settings, wanted, notes=notes, stock=spec.stock, own=own, unverified=unverified
+            name,
+            engine,
+            mitigations,
+            settings,
+            wanted,
+            notes=notes,
+            stock=spec.stock,
+            own=own,
+            unverified=unverified,
+            unchecked=made.unchecked,
         )
 
     def arms(self, specs: Sequence[ArmSpec], baseline: ArmSpec) -> tuple[list[Arm], list[Skipped]]:

@@ -85,6 +85,13 @@ def say(sentences: Sequence[str], *, on_stderr: bool) -> None:
     terminal.show([], sentences, on=terminal.console(stderr=on_stderr))
 
 
+def is_gated(request: Request) -> bool:
+    """Tells whether the options themselves state a limit."""
+    has_cost_limit = isinstance(request, Gating) and request.fail_above
+    has_change_limit = isinstance(request, Judging) and request.fail_above_change
+    return bool(has_cost_limit or has_change_limit)
+
+
 def enforce(verdicts: Sequence[Verdict]) -> None:
     """Exits unless all have passed. One failure fails."""
     codes = [verdict["exit_code"] for verdict in verdicts if verdict["exit_code"]]

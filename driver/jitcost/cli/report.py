@@ -80,16 +80,12 @@ def _print(names: Sequence[str], results: Results, summary: Summary, written: Se
     on_terminal([*sections, *named_files(written)])
 
 
-def _is_gated(request: Report) -> bool:
-    return bool(request.fail_above or request.fail_above_change)
-
-
 def _load(request: Report, folder: Path) -> Results:
     """Under a gate, a damaged folder ends the command with "cannot tell"."""
     try:
         return jitstats.load(folder)
     except Damaged as damage:
-        if _is_gated(request):
+        if gates.is_gated(request):
             verdict = gate.judge(damage, Limits())
             if request.json:
                 print_json({"format": FORMAT, "out": str(folder), "verdict": verdict})
@@ -122,5 +118,5 @@ def run_report(request: Report) -> None:
         print_json(documents[0] if len(documents) == 1 else {"format": FORMAT, "results": documents})
         showing.warn(*(warning for each in documents for warning in cast(list[str], each["warnings"])))
     gates.say(sentences, on_stderr=request.json or names == ["review"])
-    if _is_gated(request):
+    if gates.is_gated(request):
         gates.enforce([summary["verdict"] for summary in summaries])

@@ -11,7 +11,7 @@ from jitcost.arms.survey import Surveyor
 from jitcost.capture import guards, valgrind
 from jitcost.capture.study import add_code_change
 from jitcost.cli import gates, requests
-from jitcost.cli.common import against_of, stated
+from jitcost.cli.common import against_of, print_json, stated
 from jitcost.cli.conducting import Experiment
 from jitcost.cli.showing import show_results
 from jitcost.core import defaults, inputs
@@ -23,10 +23,12 @@ from jitcost.study.model import CommandSpec, DecimalMark, Study
 from jitcost.workloads.base import Workload
 from jitcost.workloads.command import Command
 from jitcost.workloads.micro import Micro
+from jitstats import gate
 from jitstats.documents import Summary, Verdict
-from jitstats.format import Better, Facts, Limits
+from jitstats.format import FORMAT, Better, Facts, Limits
 from jitstats.store import Store
 from jitstats.summary import summarize
+from jitstats.warnings import builds
 
 
 class Costs(Experiment):
@@ -52,7 +54,7 @@ class Costs(Experiment):
         for arm in plan.arms if plan.study.against and plan.study.against.exact else ():
             plan.protocol.workload.require_steps("--exact")
             valgrind.require_possible(arm.engine, plan.protocol.workload.content(plan.protocol.workload.subtests))
-        if study.subtests:  # A test that is named and fails is refused, and not left out.
+        if study.subtests:  # A test that is named and fails has ended the command already.
             return plan
         broken = against.broken_subtests(plan.study, plan.protocol.workload, plan.arms)
         return replace(plan, warnings=[*plan.warnings, *broken]) if broken else plan
@@ -93,9 +95,21 @@ class Costs(Experiment):
         summary = self._conclude(store)
         show_results(store.results, self.request.json, summary)
 
+    def _fail_before_measuring(self, failure: against.BrokenByThePatch) -> None:
+        """A subtest that was named cannot be left out, so there is a verdict and no folder."""
+        gates.say([str(failure)], on_stderr=True)
+        self._verdict = gate.judge(builds.BROKEN_SUBTESTS(names=failure.name, first=failure.name), Limits())
+        if self.request.json:
+            print_json({"format": FORMAT, "verdict": self._verdict})
+
     def run(self, given: Study, program: Callable[[Study], Workload] | None = None) -> None:
         self.program = program
-        self.conduct(given, dry_run=self.request.dry_run)
+        try:
+            self.conduct(given, dry_run=self.request.dry_run)
+        except against.BrokenByThePatch as failure:
+            if not gates.is_gated(self.request):
+                raise
+            self._fail_before_measuring(failure)
         if self._verdict:
             gates.end_with(self._verdict, on_stderr=self.request.json)
 

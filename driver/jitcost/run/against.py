@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from jitcost import workloads
-from jitcost.arms.arm import Arm
+from jitcost.arms.arm import Arm, flag_names
 from jitcost.arms.resolving import Resolver, expand
 from jitcost.arms.session import plain_session
 from jitcost.arms.survey import Surveyor
@@ -15,7 +15,7 @@ from jitcost.core.errors import BadInput
 from jitcost.engines import local
 from jitcost.engines.base import Engine
 from jitcost.study.model import Against, ArmSpec, Study
-from jitcost.workloads.base import Workload
+from jitcost.workloads.base import FailedSubtest, Workload
 from jitstats.format import Skipped
 from jitstats.warnings import Notice, builds
 
@@ -103,12 +103,30 @@ def arms(
 
 
 def warnings(study: Study, arms: Sequence[Arm]) -> list[Notice]:
-    """An engine ignores a variable that it does not know."""
-    given = study.against.env if study.against else {}
-    unseen = [name for name in given if name not in arms[-1].engine.switches()]
+    """An engine ignores a variable that it does not know, and some ignore such a flag too."""
+    if not study.against:
+        return []
+    parent = arms[-1]
+    unseen = [name for name in study.against.env if name not in parent.engine.switches()]
+    unseen += flag_names(flag for flag in study.against.flags if flag in parent.unchecked)
     if not unseen:
         return []
     return [builds.UNSEEN_VARIABLES(names=", ".join(unseen))]
+
+
+class BrokenByThePatch(FailedSubtest):
+    """The parent passes the subtest that failed."""
+
+
+def try_on(study: Study, workload: Workload, engine: Engine, parent: Engine) -> None:
+    """Tries the workload on one engine. Where a subtest fails there, it finds out whether the patch is the cause."""
+    try:
+        workload.try_on(partial(plain_session, engine))
+    except FailedSubtest as failure:
+        if not study.against or engine is parent:
+            raise
+        workloads.create(study.workload, [failure.name]).try_on(partial(plain_session, parent))
+        raise BrokenByThePatch(failure.name, str(failure)) from None
 
 
 def broken_subtests(study: Study, workload: Workload, arms: Sequence[Arm]) -> list[Notice]:

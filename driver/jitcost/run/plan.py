@@ -7,14 +7,13 @@ import secrets
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from functools import cached_property, partial
+from functools import cached_property
 from typing import get_args
 
 from jitcost import workloads
 from jitcost.arms import resolving
 from jitcost.arms.arm import Arm
 from jitcost.arms.resolving import SSBD_MODES, Resolver, mitigation_names
-from jitcost.arms.session import plain_session
 from jitcost.arms.survey import Surveyor
 from jitcost.core import defaults, inputs
 from jitcost.core.errors import BadInput
@@ -321,7 +320,7 @@ def prepare(study: Study, surveyor: Surveyor, workload: Workload | None = None) 
     for each in engines:
         if needs_browser and not each.is_browser:
             raise BadInput(f"{workload.title} needs a browser for {protocol}, and {each.title} is a shell.")
-        workload.try_on(partial(plain_session, each))
+        against.try_on(study, workload, each, parent=arms[-1].engine)
     study = study.model_copy(update={"subtests": workload.subtests})
     arms, unfitting = _fitting(workload, arms)
     skipped = [*skipped, *unfitting]

@@ -21,6 +21,14 @@ from jitstats.warnings import Notice
 Launcher = Callable[[], AbstractContextManager[Session]]
 
 
+class FailedSubtest(BadInput):
+    """A subtest that cannot be left out failed its trial."""
+
+    def __init__(self, name: str, message: str) -> None:
+        super().__init__(message)
+        self.name = name
+
+
 class Workload(ABC):
     title: str
     sha256: str | None = None

@@ -18,7 +18,7 @@ from jitcost.harness.page import Content, Page
 from jitcost.harness.programs import environment
 from jitcost.harness.sites import Folder
 from jitcost.setup import cache
-from jitcost.workloads.base import Launcher, Workload, cause_of, checked_scores, choose_subtests
+from jitcost.workloads.base import FailedSubtest, Launcher, Workload, cause_of, checked_scores, choose_subtests
 from jitcost.workloads.suites import JetStream
 from specctl.tree import Tree
 
@@ -101,7 +101,7 @@ class JetStreamInSteps(JetStream):
     def _leave_out(self, name: str, reason: str, cause: str) -> None:
         """A test that the user named is refused with its `cause`. The others are listed by their `reason`."""
         if self._is_choice or len(self.subtests) == 1:
-            raise BadInput(f"{name} of {self.title} cannot run: {cause}.")
+            raise FailedSubtest(name, f"{name} of {self.title} cannot run: {cause}.")
         self.subtests = [each for each in self.subtests if each != name]
         self._left_out[name] = reason
 
