@@ -1,17 +1,13 @@
 """Two builds in the same cells. The change is a difference of two differences, and has an interval of its own."""
 
-import math
-from collections.abc import Sequence
-
 from jitstats._estimator import Weights
 from jitstats.change import builds
 from jitstats.documents import Change, CostChange
 from jitstats.format import Manifest
 from jitstats.intervals import Interval, as_json
 from jitstats.results import Results
-from jitstats.strata import Strata
 
-__all__ = ["change", "cost_changes", "describe", "of_parent", "scatter", "watched"]
+__all__ = ["change", "cost_changes", "describe", "of_parent", "watched"]
 
 
 def of_parent(results: Results) -> Results:
@@ -29,21 +25,6 @@ def _sides(manifest: Manifest, arm: str) -> tuple[Weights, Weights]:
 def change(results: Results, arm: str, subtest: str | None = None, confidence: float = 0.95) -> Interval | None:
     """Returns points of score loss. Positive means that the mitigation costs more in the patched build."""
     return results._points_between(*_sides(results.manifest, arm), subtest, confidence)
-
-
-def scatter(results: Results, subtests: Sequence[str] = ()) -> Strata:
-    """Returns strata of how far each cell moves each arm's change. Only programs of earlier releases call it."""
-    baseline, *arms = (arm.name for arm in results.manifest.own_arms)
-    strata, cells = results.strata_of(results.cells), [cell._replace(costs={baseline: 0.0}) for cell in results.cells]
-    for arm in arms:
-        before, after = _sides(results.manifest, arm)
-        first, second = strata.estimate(before, subtests), strata.estimate(after, subtests)
-        for cell, (_, _, costs, _) in zip(cells, results.cells, strict=True):
-            if first and second and {*before, *after} <= costs.keys():
-                earlier = sum(weight * costs[name] for name, weight in before.items()) - first.value
-                later = costs[arm] - second.value
-                cell.costs[arm] = math.exp(-second.value) * later - math.exp(-first.value) * earlier
-    return Strata(cells, results.manifest.workload.subtests, [baseline, *arms])
 
 
 def watched(results: Results) -> dict[str, Interval | None]:
