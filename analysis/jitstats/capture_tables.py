@@ -201,6 +201,11 @@ def listings(document: Document, kind: str) -> list[str]:
     return lines
 
 
+def _has_unread_bytes(capture: Document) -> bool:
+    accounting = capture["accounting"]
+    return bool(accounting and accounting["unattributed_bytes"] > _UNATTRIBUTED_BYTES)
+
+
 def remarks(document: Document) -> list[str]:
     lines = []
     for capture in document["captures"]:
@@ -219,7 +224,7 @@ def remarks(document: Document) -> list[str]:
                 f"{lost['freed_unseen_bytes']:,} of them before any snapshot saw them; "
                 f"{lost['unattributed_bytes']:,} bytes belong to no code object."
             )
-            if lost["unattributed_bytes"] > _UNATTRIBUTED_BYTES:
+            if _has_unread_bytes(capture):
                 lines += [accounting, Caution(of_captures.UNREAD_BYTES())]
             else:
                 lines.append(_Detail(accounting))
@@ -253,7 +258,9 @@ def answer(document: Document) -> str:
         elif most["dynamic"]:
             share = _rate(most["dynamic"]["per_1000"]["cmov_load"])
             pairs = f"; cmovs that feed a load, as a sampled share of time per 1,000: {share}"
-        return f"With {label(most)}, the code holds {_sites(most):,} mitigation sites{_in_wasm(most)}{pairs}."
+        is_partial = _has_unread_bytes(most) or most["problems"]
+        code = "the code that could be read" if is_partial else "the code"
+        return f"With {label(most)}, {code} holds {_sites(most):,} mitigation sites{_in_wasm(most)}{pairs}."
     captures = document["captures"]
     if fences := max((capture[_barrier(capture)] for capture in captures), default=0):
         return f"The code holds up to {fences:,} fences, and no cmov of a mitigation."

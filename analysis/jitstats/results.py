@@ -167,7 +167,8 @@ class Results:
 
     @cached_property
     def cells(self) -> list[CellCosts]:
-        return cell_costs(self.verified_rows, self.manifest.metric, self.manifest.baseline)
+        rows = [] if self.is_withheld else self.verified_rows
+        return cell_costs(rows, self.manifest.metric, self.manifest.baseline)
 
     def strata_of(self, cells: Sequence[CellCosts]) -> Strata:
         return Strata(cells, self.manifest.workload.subtests, [arm.name for arm in self.manifest.arms])

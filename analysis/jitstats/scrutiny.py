@@ -2,8 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
+from os import PathLike
 
-from jitstats import pairing
+from jitstats import results as stored
+from jitstats.format import LEAST_VALUE, MOST_VALUE
 from jitstats.results import Results
 from jitstats.warnings import Notice, builds, folders, samples
 
@@ -59,23 +62,26 @@ def _of_controls(results: Results) -> Iterator[Notice]:
 
 def _of_samples(results: Results) -> Iterator[Notice]:
     metric = results.manifest.metric
-    rows = results.samples[results.samples["metric"] == metric]
-    if metric == "score" and len(rows) >= _FEWEST_EQUAL_SCORES and rows["value"].nunique() == 1:
+    rows = [row for row in results.verified_rows if row.metric == metric]
+    values = [row.value for row in rows if row.value is not None]
+    if metric == "score" and len(rows) >= _FEWEST_EQUAL_SCORES and len(set(values)) == 1:
         yield samples.SAME_SCORES(count=len(rows))
-    flags = Counter(flag for flags in rows["flags"] for flag in flags.split(",") if flag)
+    flags = Counter(flag for row in rows for flag in row.flags)
     for flag, count in flags.items():
         which = f"{count} of {len(rows)} samples"
         if flag == "hidden" and not metric.endswith("cpu_time"):
             yield samples.THROTTLED(samples=which)
         else:
             yield samples.flagged(flag, which)
-    unusable = len(rows) - len(pairing.usable(rows, metric))
+    unusable = len(rows) - sum(LEAST_VALUE < value < MOST_VALUE for value in values)
     if unusable:
         yield samples.UNUSABLE(count=unusable)
 
 
 def notices(results: Results) -> list[Notice]:
     """Returns the warnings that are stored, and those that the rows give."""
+    if results.is_withheld:  # The control's cost may be the cause.
+        results = replace(results, is_withheld=False)
     found = [*results.manifest.warnings, *results.warnings, *_of_launches(results), *_of_prefs(results)]
     if results.manifest.chose_its_cells:
         found.append(folders.CHOSEN_CELLS())
@@ -88,3 +94,12 @@ def fit_to_show(results: Results, warnings: list[Notice]) -> Results:
         return results
     rows = results.launch_rows, results.sample_rows
     return Results(results.folder, results.manifest, *rows, results.warnings, results.migrated_files, is_withheld=True)
+
+
+def load(folder: str | PathLike[str]) -> Results:
+    """Reads the results folder of any command, without its costs if a warning says that they may be wrong.
+
+    It raises ResultsError if the folder is damaged or of a newer format.
+    """
+    results = stored.load(folder)
+    return fit_to_show(results, notices(results))

@@ -338,6 +338,8 @@ def answer(summary: Summary) -> str:
         return f"No cost is given, because {cause}."
     arms = [arm for arm in summary["arms"][1:] if not arm["control"]]
     losses = {arm["name"]: loss for arm in arms if (loss := arm["score_loss_pct"])}
+    if not losses and (of_controls := control_remark(summary)):
+        return " ".join(["Only a control was measured, so there is no cost to give.", *of_controls])
     if not losses:
         return "No arm but the baseline has a whole, verified round, so there is no cost to give."
 

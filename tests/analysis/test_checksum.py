@@ -99,6 +99,15 @@ def test_no_gate_passes_on_a_damaged_folder(folder, tmp_path, run):
         assert (done.code, "Cannot tell: " in done.err) == (125, True), f"seed {seed}: {done}"
 
 
+def test_no_gate_passes_on_missing_or_repeated_samples_without_a_checksum(folder, tmp_path, run):
+    synthetic.as_format_3(folder)
+    for seed in range(30):
+        chance = random.Random(seed)
+        copy = shutil.copytree(folder, tmp_path / "copy", dirs_exist_ok=True)
+        chance.choice([cut, drop, repeat])(copy / "samples.jsonl", chance)
+        assert run("report", copy, *GATE).code == 125, f"seed {seed}"
+
+
 def test_one_arms_samples_multiplied_are_refused(folder, run):
     file = folder / "samples.jsonl"
     rows = [json.loads(line) for line in file.read_text().splitlines()]

@@ -2,11 +2,13 @@
 
 import shutil
 from pathlib import Path
+from types import ModuleType
 
 import pytest
 
 import jitstats
 from helpers import synthetic
+from helpers.in_process import command_in
 from jitstats import gate, tables
 from jitstats.change import stored
 from jitstats.comparison.document import compare
@@ -16,6 +18,7 @@ from jitstats.report.exports import FORMATS
 from jitstats.store import Store
 from jitstats.summary import summarize
 from jitstats.warnings import Kind, Notice
+from jitstats.warnings.samples import FLAGS
 
 LOSSES = {"none": 0, "all-jit": 10}
 
@@ -77,6 +80,36 @@ def test_a_control_that_is_far_off_takes_the_figures_and_the_verdict_away(tmp_pa
     since = stored.since(results, sound, summarize(sound))
     assert (since["cost_change"][0]["change_pct"], since["change"]["baseline_speed_pct"]) == (None, None)
     assert b"withheld" in FORMATS["html"](results, summary)["report.html"]
+
+
+def test_python_gets_the_samples_behind_withheld_costs_and_no_cost(tmp_path):
+    synthetic.study(tmp_path, LOSSES | {"control": 23})
+    results = jitstats.load(tmp_path)
+    assert (len(results.estimates), results.cells, len(results.samples)) == (0, [], 72)
+    assert_cannot_tell(results, "control_off", "control is the baseline again")
+
+
+def test_report_and_compare_name_the_cause_of_withheld_costs(tmp_path, monkeypatch, capsys):
+    run = command_in(tmp_path, monkeypatch, capsys)
+    synthetic.study(tmp_path / "off", LOSSES | {"control": 23})
+    synthetic.study(tmp_path / "sound", LOSSES | {"control": 0}, seed=2)
+    for words in (("report", "off"), ("report", "sound", "--baseline", "off"), ("compare", "sound", "off")):
+        done = run(*words)
+        assert (done.code, "The costs are withheld" in done.out + done.err) == (0, True), words
+
+
+def test_the_manual_lists_every_warning_that_stops_a_gate():
+    manual = (Path(__file__).parents[2] / "docs/results.md").read_text()
+    catalogues = [each for each in vars(jitstats.warnings).values() if isinstance(each, ModuleType)]
+    kinds = [each for module in catalogues for each in vars(module).values() if isinstance(each, Kind)]
+    codes = [kind.code for kind in [*kinds, *FLAGS.values()] if kind().unfit]
+    assert "control_off" in codes
+    assert [code for code in codes if f"`{code}`" not in manual] == []
+
+
+def test_a_study_of_only_a_control_says_so(tmp_path):
+    answer = tables.answer(summarize(synthetic.study(tmp_path, {"none": 0, "control": 0}).results))
+    assert answer.startswith("Only a control was measured, so there is no cost to give. control is the baseline")
 
 
 def test_a_control_that_may_be_off_by_chance_leaves_the_figures(tmp_path):

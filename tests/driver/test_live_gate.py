@@ -13,12 +13,13 @@ import jitstats
 from helpers import synthetic
 from helpers.fake import true_loss
 from helpers.in_process import command_in
+from jitcost.core.events import Estimated
 from jitcost.run import deciding
 from jitcost.run.runner import Runner
 from jitstats.format import Limits
 from jitstats.store import Store
 from jitstats.summary import summarize
-from jitstats.warnings import builds
+from jitstats.warnings import builds, samples
 
 ALL = true_loss("index", "object", "string")
 FAKE = ("matrix", "--browser", "fake", "--workload", "fake", "--arms", "none,all-jit", "--out", "out")
@@ -56,6 +57,16 @@ def test_a_study_that_is_unfit_does_not_go_on_for_its_gate(world, tmp_path):
     debug = builds.SPECIAL_BUILD(binary="js", traits="debug")
     summary = summarize(gated(world, tmp_path, Limits(cost={"all-jit": ALL}), warnings=[debug]))
     assert (summary["stopped"], summary["verdict"]["cause"]) == ("precision", "special_build")
+
+
+def test_progress_shows_no_cost_that_is_withheld(world, tmp_path):
+    for warnings, is_shown in (([], True), ([samples.SAME_SCORES(count=4)], False)):
+        plan = world.plan(select=["none", "all-jit"], rounds=3)
+        store = Store.create(tmp_path / str(is_shown), plan.manifest([]))
+        store.update(warnings=warnings)
+        told = []
+        Runner(plan, store, told.append, lambda: world.now).run()
+        assert any(any(event.losses.values()) for event in told if isinstance(event, Estimated)) == is_shown
 
 
 def test_a_build_against_itself_passes_a_limit_of_two_points(world, tmp_path):

@@ -85,6 +85,7 @@ def test_the_verdict_sets_wasm_apart_and_says_what_was_not_read():
     for size, warned in ((2700, False), (50_000, True)):
         capture["accounting"] = {"snapshots": 1, "freed_bytes": 0, "freed_unseen_bytes": 0, "unattributed_bytes": size}
         assert any("not read" in line for line in capture_tables.remarks(document)) == warned
+        assert ("the code that could be read holds 1" in capture_tables.answer(document)) == warned
 
 
 @pytest.mark.parametrize("browser", ["firefox@157", "spidermonkey"])

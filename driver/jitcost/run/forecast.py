@@ -5,6 +5,7 @@ from collections.abc import Callable
 from jitcost.core.events import Estimated, Listener, Said
 from jitcost.run.blocks import Block, finished_blocks
 from jitcost.run.plan import Plan
+from jitstats import scrutiny
 from jitstats.change import paired
 from jitstats.intervals import as_json
 from jitstats.results import Results
@@ -23,6 +24,7 @@ class Forecast:
         #: The work so far was guessed to take this long. The forecast is scaled by how that held.
         self.guessed_seconds = 0.0
         self._has_warned = False
+        self._is_withheld = False
 
     def _seconds_left(self, results: Results, block: Block, share_done: float) -> float:
         """Forecasts the time until the precision is reached, whatever the budget."""
@@ -48,7 +50,10 @@ class Forecast:
         budget = self._plan.schedule.rule.budget_seconds
         if budget is not None:
             seconds_left = min(seconds_left, max(budget - self._seconds(), 0))
-        watched = paired.watched(results) if results.manifest.has_costs else {}
+        if share_done is None:  # This goes through all rows, so it is done only between blocks.
+            self._is_withheld = any(notice.kind.withholds for notice in scrutiny.notices(results))
+        has_costs = results.manifest.has_costs and not self._is_withheld
+        watched = paired.watched(results) if has_costs else {}
         losses = {name: as_json(interval) for name, interval in watched.items()}
         self._tell(Estimated(results.rounds, losses, seconds_left, share_done))
 
