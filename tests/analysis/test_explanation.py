@@ -78,18 +78,18 @@ def test_intervals_cover():
     assert 0.9 <= np.mean(totals) < 1
 
 
-def test_variants_pool_their_variance_so_that_three_cells_give_a_usable_interval():
-    chance, pooled, alone, covered = random.Random(6), [], [], {name: [] for name in WON}
+def test_each_variant_covers_from_three_cells_of_its_own():
+    chance, among_others, alone, covered = random.Random(6), [], [], {name: [] for name in WON}
     for _ in range(500):
         # What a variant wins differs between processes, in proportion to its size.
         truths = [{name: won * chance.gauss(1, 0.12) for name, won in WON.items()} for _ in range(3)]
         estimates = Estimates(subtest([cell(chance, 0.008, won=won) for won in truths]))
-        pooled.append(estimates.won("control").half_width)
+        among_others.append(estimates.won("control").half_width)
         alone.append(combined([estimates.gains("control")]).half_width)
         for name, truth in WON.items():
             covered[name].append(estimates.won(name).contains(truth))
     assert min(map(np.mean, covered.values())) >= 0.93
-    assert np.mean(pooled) < 0.8 * np.mean(alone)
+    assert among_others == pytest.approx(alone)
 
 
 def test_a_collection_that_falls_into_another_stretch_wins_nothing_and_the_compilers_gain_is_found():

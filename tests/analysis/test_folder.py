@@ -70,7 +70,11 @@ def test_every_released_format_opens_whole(fixture):
         assert then.keys() <= now.keys()
         assert_same_point_and_no_narrower(now["score_loss_pct"], then["score_loss_pct"])
         assert now["observed"] == then["observed"]
-    assert all(content for export in FORMATS.values() for content in export(results, summary).values())
+    exports = dict(FORMATS)
+    if results.manifest.chose_its_cells:
+        with pytest.raises(jitstats.ResultsError, match="unfit for Perfherder"):
+            exports.pop("perfherder")(results, summary)
+    assert all(content for export in exports.values() for content in export(results, summary).values())
 
 
 def points(document, path=""):

@@ -45,8 +45,13 @@ def test_a_stock_arm_sets_nothing():
     assert prefs.configure(asked(stock=True), FIREFOX, CURRENT).settings.prefs == {}
 
 
-@pytest.mark.parametrize("arm", [asked("index", stock=True), asked(own={INDEX: True}, stock=True)])
-def test_a_stock_arm_that_adds_one_mitigation_gets_no_other(arm):
+def test_a_stock_arm_that_only_sets_a_pref_gets_no_other_and_has_to_show_its_effect():
+    made = prefs.configure(asked(own={INDEX: True}, stock=True), FIREFOX, CURRENT)
+    assert (made.settings.prefs, made.wanted["index_masking"]) == ({INDEX: True}, True)
+
+
+def test_a_stock_arm_that_adds_one_mitigation_gets_no_other():
+    arm = asked("index", stock=True)
     made = prefs.configure(arm, FIREFOX, CURRENT)
     assert made.settings.prefs == {name: name == INDEX for name in CURRENT if name != "n"}
 

@@ -1,6 +1,5 @@
 """Real engines and commands beside a scripted neighbour, and arms that share one Firefox."""
 
-
 import pytest
 
 from helpers.cli import HASTILY, by_name

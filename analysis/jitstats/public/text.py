@@ -47,7 +47,7 @@ class Censor:
         self.add_home(os.path.realpath(os.path.expanduser("~")))
         self.add_name(platform.node())
         self.add_name(platform.node().partition(".")[0])
-        with suppress(KeyError, OSError):  # A container's user may have no name.
+        with suppress(KeyError, OSError, ImportError):  # A container's user may have no name.
             self.add_name(getpass.getuser())
 
     def placeholder(self, place: str, value: str) -> str:

@@ -69,7 +69,7 @@ def _states(
             raise BadInput(f"arm {asked.arm} asks for {name}, and sets {', '.join(stated)} to false. Remove one.")
         if stated or name in asked.mitigations or not asked.stock:
             states[name] = name in asked.mitigations or any(stated.values())
-    if asked.stock and any(states.values()):
+    if asked.stock and asked.mitigations & mitigations.keys():
         # What lets one mitigation take effect would switch the others on too, so they are pinned.
         for name, mitigation in mitigations.items():
             states.setdefault(name, _as_shipped(mitigation, asked.own.prefs, defaults))
@@ -102,7 +102,8 @@ def configure(
     pinned: dict[str, PrefValue] = {}
     shipped: dict[str, PrefValue] = {}
     wanted: State = {}
-    if any(states.values()) or not asked.stock:
+    # A stock arm that only sets prefs asks what those do by themselves, so it gets no other.
+    if not asked.stock or asked.mitigations & mitigations.keys():
         pinned |= needs
     for name, mitigation in mitigations.items():
         switches = names_in_build(mitigation, defaults)
