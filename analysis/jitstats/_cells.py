@@ -10,8 +10,6 @@ from jitstats.format import LEAST_VALUE, MOST_VALUE, Manifest, Sample
 
 #: With fewer blocks, what the cells of one block share cannot be seen, and stopping on width no longer covers.
 LEAST_BLOCKS = 3
-#: A workload with few subtests repeats them until a block has this many cells.
-LEAST_IN_BLOCK = 5
 
 
 class Stratum(NamedTuple):

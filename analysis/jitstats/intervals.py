@@ -35,14 +35,6 @@ def around(estimate: float, influence: ArrayLike) -> Interval:
     return _estimator.mean(influence)._replace(value=estimate).interval()
 
 
-def step(costs: ArrayLike, earlier_costs: ArrayLike) -> Interval:
-    """Returns the points of score loss that an arm adds to an earlier one."""
-    pairs = enumerate(zip(np.asarray(earlier_costs, float), np.asarray(costs, float), strict=True))
-    cells = [(number, "", {"earlier": earlier, "arm": cost}) for number, (earlier, cost) in pairs]
-    blocks = _estimator.Blocks.of(cells, ["earlier", "arm"], [""], whole_blocks=True)
-    return _estimator.points_between(blocks, {"earlier": 1}, {"arm": 1}) or Interval(math.nan)
-
-
 def p_value(costs: ArrayLike) -> float | None:
     """Tests a mean of zero, on both sides."""
     return _estimator.mean(costs).p_value if np.size(costs) else None

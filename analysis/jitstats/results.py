@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import product
 from os import PathLike
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -29,7 +29,6 @@ from jitstats.format import (
     Sample,
 )
 from jitstats.reading import read_captures, read_manifest, read_rows
-from jitstats.strata import CellCosts, Strata, cell_costs
 from jitstats.warnings import Notice
 
 _ESTIMATE_COLUMNS = ["arm", "subtest", "rounds", "estimate", "low", "high", "p_value"]
@@ -41,6 +40,16 @@ _SITE_COLUMNS = [
     *("arm", "subtest", "tier", "function", "address", "class", "idiom", "guarded", "first_use", "distance"),
     *("role", "load_distance", "executions", "per_1000", "bytes", "listing", "file", "then_load_per_1000"),
 ]
+
+
+class CellCosts(NamedTuple):
+    """This is one of `Results.cells`."""
+
+    round: int
+    subtest: str
+    #: These are log(time / baseline's time) by arm, with 0 for the baseline.
+    costs: dict[str, float]
+    seconds: float | None
 
 
 @dataclass(frozen=True)
@@ -167,15 +176,9 @@ class Results:
 
     @cached_property
     def cells(self) -> list[CellCosts]:
-        rows = [] if self.is_withheld else self.verified_rows
-        return cell_costs(rows, self.manifest.metric, self.manifest.baseline)
-
-    def strata_of(self, cells: Sequence[CellCosts]) -> Strata:
-        return Strata(cells, self.manifest.workload.subtests, [arm.name for arm in self.manifest.arms])
-
-    @cached_property
-    def strata(self) -> Strata | None:
-        return self.strata_of(self.cells) if self.manifest.schedule == "cells" else None
+        if self.is_withheld:
+            return []
+        return [CellCosts(cell.round, cell.stratum.subtest, cell.costs, cell.seconds) for cell in self._paired]
 
     @cached_property
     def subtest_costs(self) -> pd.DataFrame:

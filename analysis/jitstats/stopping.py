@@ -52,23 +52,10 @@ class StoppingRule:
     rounds: int | None = None
     least: int = MIN_ROUNDS
 
-    def decide(self, rounds: int, seconds: float, losses: Sequence[Interval]) -> str | None:
-        """Returns why to stop now, or None to go on."""
+    def decide(self, rounds: int, losses: Sequence[Interval]) -> str | None:
+        """Returns why to stop now, or None to go on. The runner keeps to the budget."""
         if self.rounds is not None:
-            if rounds >= self.rounds:
-                return "rounds"
-        elif rounds >= self.least and _widest(losses) <= self.precision_pct:
+            return "rounds" if rounds >= self.rounds else None
+        if rounds >= self.least and _widest(losses) <= self.precision_pct:
             return "precision"
-        if rounds and self.budget_seconds is not None and seconds >= self.budget_seconds:
-            return "budget"
         return None
-
-    def seconds_left(self, rounds: int, seconds: float, losses: Sequence[Interval], per_round: float) -> float:
-        """Forecasts the time, from intervals that narrow with the square root of the rounds."""
-        needed = self.rounds or self.least
-        if self.rounds is None and rounds >= min(self.least, 4) and math.isfinite(widest := _widest(losses)):
-            needed = max(needed, math.ceil(rounds * (widest / self.precision_pct) ** 2))
-        left = max(needed - rounds, 0)
-        if self.budget_seconds is not None:
-            left = min(left, math.ceil(max(self.budget_seconds - seconds, 0) / per_round))
-        return left * per_round

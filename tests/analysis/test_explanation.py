@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 
 from helpers.explained import TIMES, WON, cell, counted
+from jitstats import intervals
 from jitstats.explanation import _frames, page, record, tables
 from jitstats.explanation.document import describe
-from jitstats.explanation.estimates import Estimates, combined
+from jitstats.explanation.estimates import Estimates, _over_subtests
 from jitstats.explanation.profile import firefox_profile
 from jitstats.explanation.record import CodeLine, Experiment, Explanation, Function, Sites, Subtest
 from jitstats.format import ArmInfo, Launch, Manifest, ResultsError, WorkloadInfo
@@ -73,7 +74,7 @@ def test_intervals_cover():
         pair = [Estimates(subtest([cell(chance, noise) for _ in range(4)])) for noise in (0.01, 0.03)]
         covered += [pair[0].cost().contains(10), pair[1].shares()["pays"].contains(10)]
         covered += [pair[1].won(name).contains(truth) for name, truth in WON.items()]
-        totals.append(combined([each.gains("cmov all") for each in pair]).contains(6))
+        totals.append(_over_subtests(pair, "cmov all").contains(6))
     assert 0.92 <= np.mean(covered) <= 0.98
     assert 0.9 <= np.mean(totals) < 1
 
@@ -85,7 +86,7 @@ def test_each_variant_covers_from_three_cells_of_its_own():
         truths = [{name: won * chance.gauss(1, 0.12) for name, won in WON.items()} for _ in range(3)]
         estimates = Estimates(subtest([cell(chance, 0.008, won=won) for won in truths]))
         among_others.append(estimates.won("control").half_width)
-        alone.append(combined([estimates.gains("control")]).half_width)
+        alone.append(intervals.score_loss(estimates.gains("control")).half_width)
         for name, truth in WON.items():
             covered[name].append(estimates.won(name).contains(truth))
     assert min(map(np.mean, covered.values())) >= 0.93

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from jitstats import intervals
+from jitstats._estimator import Blocks, points_between
 from jitstats.comparison import unpaired
 from jitstats.comparison.entry import Series
 
@@ -38,15 +39,23 @@ def test_holm():
     assert intervals.holm([0.01, 0.04, 0.03, 0.005]) == pytest.approx([0.03, 0.06, 0.06, 0.02])
 
 
+def step(upper, lower):
+    cells = [
+        (number, "", {"lower": one, "upper": other})
+        for number, (one, other) in enumerate(zip(lower, upper, strict=True))
+    ]
+    return points_between(Blocks.of(cells, ["lower", "upper"], [""], whole_blocks=True), {"lower": 1}, {"upper": 1})
+
+
 @given(st.lists(st.tuples(st.floats(-1, 1), st.floats(-1, 1)), min_size=1, max_size=20))
 def test_steps_add_up_to_the_loss(rounds):
     lower, upper = zip(*rounds, strict=True)
-    total = intervals.score_loss(lower).estimate + intervals.step(upper, lower).estimate
+    total = intervals.score_loss(lower).estimate + step(upper, lower).estimate
     assert total == pytest.approx(intervals.score_loss(upper).estimate, abs=1e-9)
 
 
 def test_a_steps_interval_covers():
     draws = np.random.default_rng(2).normal(0, 0.02, (1000, 3, 10))
     true = intervals.loss_pct(0.3) - intervals.loss_pct(0.1)
-    covered = [intervals.step(0.3 + upper - base, 0.1 + lower - base).contains(true) for base, lower, upper in draws]
+    covered = [step(0.3 + upper - base, 0.1 + lower - base).contains(true) for base, lower, upper in draws]
     assert 0.93 < np.mean(covered) < 0.97

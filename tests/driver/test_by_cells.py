@@ -8,7 +8,7 @@ from helpers.fake import FakeEngine, true_loss
 from jitcost.core.errors import BadInput
 from jitcost.core.events import Estimated
 from jitcost.run import crews
-from jitstats import tables
+from jitstats import _estimator, tables
 from jitstats.comparison import document, sources
 from jitstats.report.exports import FORMATS
 from jitstats.summary import summarize
@@ -44,7 +44,7 @@ def test_it_never_stops_before_five_cells_of_each_subtest_or_three_launches_nor_
     assert world.run(tmp_path / "few", select=TWO).rounds == 3
     with_spreads(world, 0.06)
     results = world.run(tmp_path / "noisy", workload="fake:ABCDEFGH", select=["none", "ssbd"])
-    assert results.strata_of(results.cells[:24]).score_loss("ssbd").low > 0
+    assert _estimator.loss(results.blocks.where(results.blocks.block <= 3), {"ssbd": 1}).low > 0
     assert len(results.cells) > 48
 
 

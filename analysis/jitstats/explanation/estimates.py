@@ -17,8 +17,6 @@ from jitstats import _estimator
 from jitstats._estimator import Blocks, Interval, Values
 from jitstats.explanation.record import _BASELINE, _COMPILER, REFERENCE, Cell, Part, Subtest, variant
 
-__all__ = ["Estimates", "combined"]
-
 _COST = "cost"
 
 
@@ -170,8 +168,3 @@ class Estimates:
         """Returns the points of the cost that remain, in the cells that tried it."""
         blocks = _blocks([self._costs_and_gains()])
         return _estimator.points_between(blocks, {variant: 1}, {_COST: 1}) if variant in blocks.columns else None
-
-
-def combined(by_subtest: Sequence[Sequence[float]]) -> Interval | None:
-    """Returns the geometric mean over subtests of independent values, or None if a subtest has none."""
-    return _loss(_blocks([[(1, {_COST: value}) for value in values] for values in by_subtest]), {_COST: 1})

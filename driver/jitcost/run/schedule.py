@@ -77,7 +77,7 @@ class Schedule:
     def why_stop(self, finished: int, watched: Watched) -> str | None:
         """Judges the intervals between blocks, on their width and never on significance."""
         intervals = [found if finished >= self.least_blocks(name) else None for name, found in watched.items()]
-        return self.rule.decide(finished, 0, [found or Interval(0) for found in intervals])
+        return self.rule.decide(finished, [found or Interval(0) for found in intervals])
 
     def least_blocks(self, name: str) -> int:
         """Returns the blocks that it takes before the width of that interval is believed."""
