@@ -87,6 +87,7 @@ class SpeedometerInSteps(Speedometer):
     """An iteration is one suite's timed steps, in a frame that was loaded for it."""
 
     protocols = Workload.protocols
+    least_cells = 4  # A single suite's interval is then 1.5 times as wide, and a fifth round takes long.
 
     def __init__(self, argument: str, subtests: Sequence[str]) -> None:
         super().__init__(argument, subtests)
