@@ -107,3 +107,11 @@ def test_a_gated_study_of_two_builds_in_format_3_opens_whole_and_is_judged_by_th
     assert summary["guards"]["unknown"] == []
     assert (printed["gates"][0]["outcome"], summary["verdict"]["cause"]) == ("pass", "unseen_variables")
     assert summary["verdict"]["limits"]["change"] == {"all-jit": 50}
+
+
+def test_a_gated_study_in_format_4_opens_with_its_checksum_its_core_and_its_verdict():
+    printed = json.loads((FIXTURES / "study-4" / "printed.json").read_text())
+    summary = summarize(jitstats.load(FIXTURES / "study-4"))
+    assert printed.keys() <= summary.keys()
+    assert (summary["core"], summary["verdict"]) == (printed["core"], printed["verdict"])
+    assert (summary["core"]["state"], summary["verdict"]["outcome"]) == ("own", "pass")
