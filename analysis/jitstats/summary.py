@@ -7,8 +7,9 @@ from itertools import product
 from typing import cast
 
 from pydantic import ValidationError
+from scipy.stats import false_discovery_control
 
-from jitstats import _cells, _estimator, _kernel, absolute, core, energy, gate, intervals, scrutiny, shapley
+from jitstats import _cells, _estimator, _kernel, absolute, core, energy, gate, scrutiny, shapley
 from jitstats._guards import Guards
 from jitstats.change import paired
 from jitstats.documents import Arm, ArmLoss, Bounds, SubtestLoss, Summary, Verdict
@@ -36,11 +37,12 @@ def _of_build(results: Results) -> list[ArmInfo]:
 
 
 def _by_subtest(results: Results) -> dict[str, dict[str, SubtestLoss]]:
-    """Returns each loss with whether it differs from zero, corrected for the number of losses."""
+    """Returns each loss with whether it differs from zero, at a false discovery rate of 5% in each arm."""
     table = results.estimates
     cells = table[(table["subtest"] != "total") & table["arm"].isin([arm.name for arm in _of_build(results)])]
     tested = cells[cells["arm"] != results.manifest.baseline].dropna(subset="p_value")
-    distinct = set(tested.index[intervals.holm(tested["p_value"]) < 0.05])
+    corrected = tested.groupby("arm")["p_value"].transform(false_discovery_control)
+    distinct = set(tested.index[corrected < 0.05])
     found: dict[str, dict[str, SubtestLoss]] = defaultdict(dict)
     for index, cell in cells.iterrows():
         loss = Interval(float(cell["estimate"]), _number(cell["low"]), _number(cell["high"]))

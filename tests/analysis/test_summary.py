@@ -168,3 +168,17 @@ def test_the_whole_process_stands_beside_the_thread_and_in_the_verdict_if_it_dif
     assert summary["arms"][1]["process_loss_pct"]["estimate"] == pytest.approx(expected, abs=0.6)
     assert "with all threads" in tables.arm_table(summary).header
     assert ("With all threads of the process, all-jit costs 5." in tables.answer(summary)) == differs
+
+
+def test_many_real_losses_of_few_cells_are_each_told_from_zero(world, tmp_path):
+    """With four degrees of freedom, a bound on any false finding among them would hide most."""
+    chance = np.random.default_rng(1)
+    world.noise = lambda page: chance.normal(0, 0.009)
+    results = world.run(
+        tmp_path / "out", workload="fake:ABCDEFGHIJKLMNO", select=["none", "index", "object", "control"]
+    )
+    told = {
+        arm["name"]: [cell["differs_from_zero"] for cell in arm["subtests"].values()]
+        for arm in summarize(results)["arms"]
+    }
+    assert (sum(told["index"] + told["object"]) >= 28, sum(told["control"]) <= 2) == (True, True)

@@ -48,6 +48,7 @@ def _facts(summary: Summary) -> list[str]:
         builds = verdict.build_name({"engine": summary["arms"][0]["engine"], "differences": []})
     rounds = tables._counted(summary["rounds"], "round")
     work = f"{tables.subject({**summary, 'arms': []})}, {rounds}, protocol {summary['protocol']}"
+    work += f", core {summary['core']['state']}"
     host = f"{machine.get('cpu')}, {machine.get('cores')} CPUs{', virtual' * bool(machine.get('virtual'))}"
     warnings = [*summary["warnings"], *(f"{arm['name']} was skipped. {arm['reason']}" for arm in summary["skipped"])]
     if summary["stopped"] in ("interrupt", "failed"):

@@ -5,7 +5,7 @@ import pandas as pd
 from matplotlib.colors import Normalize
 from matplotlib.ticker import MaxNLocator
 
-from jitstats import _estimator, intervals
+from jitstats import _estimator, core, intervals
 from jitstats.documents import Arm, Summary
 from jitstats.report import bars
 from jitstats.report.drawing import Drawing, canvas, finish, line_style, short, styled
@@ -44,8 +44,10 @@ def heatmap(summary: Summary) -> Drawing | None:
     axes.invert_yaxis()
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
-    brackets = f"A figure in brackets cannot be told from zero, allowing for chance among {values.size} figures."
-    caption = f"Score loss by subtest, in percent. {brackets}"
+    brackets = (
+        f"A figure in brackets cannot be told from zero, allowing for chance among its arm's {len(subtests)} subtests."
+    )
+    caption = f"Score loss by subtest{core.in_a_title(summary['core'])}, in percent. {brackets}"
     return finish(axes, "subtests", caption)
 
 
