@@ -37,8 +37,8 @@ _UNEVEN_BETWEEN_PROCESSES = ("Richards",)
 _SHARE_OF_USUAL_PACE = 0.45
 #: These have much code to optimise, and their cost still rises after a short warm-up.
 _SLOW_TO_WARM = ("Mandreel", "Box2D")
-#: A short stretch of these holds a garbage collection in some arms and not in others.
-_UNEVEN_IN_TIME = ("RayTrace",)
+#: A short stretch of these holds a garbage collection or a compilation in some arms and not in others.
+_UNEVEN_IN_TIME = ("RayTrace", "Box2D", "Mandreel", "Crypto", "EarleyBoyer")
 #: These get so many iterations of warm-up, and then of measured work. One iteration of zlib or
 #: Typescript warms it up. Splay's heap grows for 500, and then has a major collection in every 400.
 _FIXED_ITERATIONS = {"zlib": (1, 1), "Typescript": (1, 1), "Splay": (500, 400)}
