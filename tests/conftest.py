@@ -11,7 +11,9 @@ from helpers.fake import World
 from jitcost.arms import ssbd_effect
 from specctl import control, host, kernel
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=150
+)
 settings.load_profile("seeded")
 
 

@@ -21,19 +21,26 @@ IN_PARALLEL = ["--dist=worksteal", "--quiet", "--durations=10"]
 
 def install_missing(programs):
     system.require_programs(programs, "npm test", install=True)
-    os.environ["PATH"] = os.pathsep.join([os.environ["PATH"], *map(str, unpacked.program_folders())])
+    os.environ["PATH"] = os.pathsep.join(
+        [os.environ["PATH"], *map(str, unpacked.program_folders())]
+    )
 
 
 def set_up():
     install_missing(TOOLS)
     if not Path("/usr/include/sys/capability.h").exists():
         system.require(["sys/capability.h"], "npm test", install=True)
-    pins, stamp = cache.digest((ROOT / "package-lock.json").read_text()), ROOT / "node_modules" / ".pins"
+    pins, stamp = (
+        cache.digest((ROOT / "package-lock.json").read_text()),
+        ROOT / "node_modules" / ".pins",
+    )
     if not stamp.exists() or stamp.read_text() != pins:
         cache.announce("installing the npm packages of the checks")
         subprocess.run(["npm", "ci", "--ignore-scripts", "--loglevel=error"], cwd=ROOT, check=True)
         stamp.write_text(pins)
-    python_env.ensure(install=True)  # Some tests start a command under limits that would fail its set-up.
+    python_env.ensure(
+        install=True
+    )  # Some tests start a command under limits that would fail its set-up.
     return python_env.ensure("checks", install=True).parent
 
 
@@ -44,17 +51,30 @@ def set_up_shell(python):
     if system.apt_offers("libmozjs-102-dev"):
         system.require(["js102"], "npm test", install=True)
         return
-    asking = [python, "-c", "from jitcost.setup import foreign; print(foreign.native_spidermonkey('102').parent)"]
-    folder = subprocess.check_output(asking, env=os.environ | python_env.variables(), text=True).strip()
+    asking = [
+        python,
+        "-c",
+        "from jitcost.setup import foreign; print(foreign.native_spidermonkey('102').parent)",
+    ]
+    folder = subprocess.check_output(
+        asking, env=os.environ | python_env.variables(), text=True
+    ).strip()
     os.environ["PATH"] = os.pathsep.join([folder, os.environ["PATH"]])
 
 
 def run(command, output=None):
     name, start = " ".join([Path(command[0]).name, *map(str, command[1:2])]), time.monotonic()
     variables = os.environ | python_env.variables()
-    variables["PYTHONPATH"] += f"{os.pathsep}{ROOT / 'tests'}"  # The fork server does not inherit pytest's path.
+    variables["PYTHONPATH"] += (
+        f"{os.pathsep}{ROOT / 'tests'}"  # The fork server does not inherit pytest's path.
+    )
     done = subprocess.run(
-        command, cwd=ROOT, env=variables, stdout=output, stderr=output and subprocess.STDOUT, text=True
+        command,
+        cwd=ROOT,
+        env=variables,
+        stdout=output,
+        stderr=output and subprocess.STDOUT,
+        text=True,
     )
     return name, time.monotonic() - start, done
 
@@ -64,7 +84,7 @@ def main(arguments):
     arguments = [word for word in arguments if word != "--fast"]
     tools = set_up()
     # Tests of engines spend part of their time waiting, so there is one more of them than there are cores.
-    chosen = ["-m", "not engine", "--numprocesses=2"] if fast else ["--numprocesses=3"]
+    chosen = ["-m", "not engine and not slow", "--numprocesses=2"] if fast else ["--numprocesses=3"]
     checks = [
         [tools / "ruff", "check"],
         [tools / "ruff", "format", "--check", "--quiet"],
@@ -76,7 +96,10 @@ def main(arguments):
     ]
     # The checks use one core each, so they run beside the engines' set-up and the tests, and speak once they are done.
     with ThreadPoolExecutor(1) as beside:
-        checked = [beside.submit(run, command, subprocess.PIPE) for command in ([] if arguments else checks)]
+        checked = [
+            beside.submit(run, command, subprocess.PIPE)
+            for command in ([] if arguments else checks)
+        ]
         if not fast:
             install_missing(ENGINES)
             unpacked.ensure("openssh")
@@ -86,7 +109,9 @@ def main(arguments):
     failed = []
     for name, seconds, done in [*(each.result() for each in checked), tested]:
         failed += [name] * bool(done.returncode)
-        print(f"{done.stdout or ''}== {name}: {'FAILED' if done.returncode else 'passed'} in {seconds:.0f} s")
+        print(
+            f"{done.stdout or ''}== {name}: {'FAILED' if done.returncode else 'passed'} in {seconds:.0f} s"
+        )
     sys.exit(f"Failed: {', '.join(failed)}" if failed else 0)
 
 

@@ -16,7 +16,9 @@ def test_no_figure_is_stale():
 
 def test_a_figure_that_was_changed_by_hand_is_stale(tmp_path, monkeypatch):
     page = tmp_path / "page.md"
-    page.write_text("Before.\n<!-- figure: headline -->\n| all-jit | 99.9 |\n<!-- end -->\nAfter.\n")
+    page.write_text(
+        "Before.\n<!-- figure: headline -->\n| all-jit | 99.9 |\n<!-- end -->\nAfter.\n"
+    )
     monkeypatch.setattr(pages, "pages", lambda: [page])
     monkeypatch.setattr(pages, "PLOTS", {})
     written = pages.stale()[page]
@@ -25,13 +27,19 @@ def test_a_figure_that_was_changed_by_hand_is_stale(tmp_path, monkeypatch):
 
 
 def test_each_figure_stands_once():
-    marks = [name for page in pages.pages() for name in re.findall(r"(?:<!--|#) figure: ([\w-]+)", page.read_text())]
+    marks = [
+        name
+        for page in pages.pages()
+        for name in re.findall(r"(?:<!--|#) figure: ([\w-]+)", page.read_text())
+    ]
     assert sorted(marks) == sorted(writing.TEXTS)
 
 
 def test_each_study_is_stored_and_all_are_small():
     archives = list(studies.STORED.iterdir())
-    assert sorted(each.name for each in archives) == sorted(f"{name}.tar.xz" for name in studies.COMMANDS)
+    assert sorted(each.name for each in archives) == sorted(
+        f"{name}.tar.xz" for name in studies.COMMANDS
+    )
     assert sum(each.stat().st_size for each in archives) < 8 * 2**20
 
 

@@ -4,14 +4,24 @@ import math
 
 import jitstats
 from figures.studies import Stored, stored
-from figures.writing import engine, machine, markdown, paragraphs, plot, session, source, table, text
+from figures.writing import (
+    engine,
+    machine,
+    markdown,
+    paragraphs,
+    plot,
+    session,
+    source,
+    table,
+    text,
+)
 from jitcost.bench import agreement, speed
 from jitcost.bench.rig import shown
-from jitstats import _guard_tables, tables
-from jitstats.comparison import _published
-from jitstats.report import bars
-from jitstats.report.drawing import Drawing, styled
-from jitstats.tables import plus_minus, tenths
+from jitstats.kinds.costs import bars, tables
+from jitstats.kinds.costs import published as _published
+from jitstats.kinds.guards import tables as _guard_tables
+from jitstats.render.drawing import Drawing, styled
+from jitstats.render.numbers import plus_minus, tenths
 
 _SUITES = {"firefox": "Octane 2", "speedometer": "Speedometer 3.1", "jetstream": "JetStream 3"}
 _LABELS = {
@@ -40,14 +50,17 @@ def _suites() -> str:
     if any("all of its iterations" in note for note in jetstream["notes"]):
         return losses
     return paragraphs(
-        losses, "The JetStream column is from an early stretch of each test, and is not its score Average."
+        losses,
+        "The JetStream column is from an early stretch of each test, and is not its score Average.",
     )
 
 
 @text
 def headline() -> str:
     study = stored("firefox")
-    return paragraphs(_suites(), f"That is {engine(study)} on {machine(study)}. A dash was not measured.")
+    return paragraphs(
+        _suites(), f"That is {engine(study)} on {machine(study)}. A dash was not measured."
+    )
 
 
 @text
@@ -63,14 +76,27 @@ def loss() -> Drawing | None:
 
 @text
 def subtests() -> str:
-    return markdown(next(each for each in tables.study_tables(stored("firefox").summary) if "subtest" in each.header))
+    return markdown(
+        next(
+            each
+            for each in tables.study_tables(stored("firefox").summary)
+            if "subtest" in each.header
+        )
+    )
 
 
 @text
 def engines() -> str:
     studies = [stored("spidermonkey"), stored("node"), stored("chromium")]
-    rows = [[engine(each), arm, _loss(each, arm)] for each in studies for arm in each.arms if arm != "none"]
-    return paragraphs(table(["Octane 2", "Arm", "Score loss, %"], rows, range(2, 3)), source(*studies))
+    rows = [
+        [engine(each), arm, _loss(each, arm)]
+        for each in studies
+        for arm in each.arms
+        if arm != "none"
+    ]
+    return paragraphs(
+        table(["Octane 2", "Arm", "Score loss, %"], rows, range(2, 3)), source(*studies)
+    )
 
 
 @text
@@ -81,8 +107,16 @@ def hardening() -> str:
             for suffix, run in (("", "warm"), ("-cold", "first run")):
                 studies.append(study := stored(f"{browser}-{work}{suffix}"))
                 is_rough = ", rough" if study.summary["rough"] else ""
-                rows.append([engine(study), f"{words}, {run}{is_rough}", *(_loss(study, arm) for arm in _HARDENING)])
-    return paragraphs(table(["Score loss, %", "Work", *_HARDENING], rows, range(2, 99)), source(*studies))
+                rows.append(
+                    [
+                        engine(study),
+                        f"{words}, {run}{is_rough}",
+                        *(_loss(study, arm) for arm in _HARDENING),
+                    ]
+                )
+    return paragraphs(
+        table(["Score loss, %", "Work", *_HARDENING], rows, range(2, 99)), source(*studies)
+    )
 
 
 @text
@@ -102,9 +136,29 @@ def time_to_a_point() -> str:
     whole, rows = stored("whole-runs"), []
     for name, title in _SUITES.items():
         study = stored(name)
-        counts = [len(study.summary["workload"]["subtests"]), len(study.arms), study.summary["rounds"], study.seconds]
-        rows.append([title, *map(str, counts), study.summary["stopped"], f"{study.summary['off_thread_pct']:.0f}%"])
-    header = ["Suite", "Subtests", "Arms", "Rounds", "Seconds", "Stopped on", "Work on other threads"]
+        counts = [
+            len(study.summary["workload"]["subtests"]),
+            len(study.arms),
+            study.summary["rounds"],
+            study.seconds,
+        ]
+        rows.append(
+            [
+                title,
+                *map(str, counts),
+                study.summary["stopped"],
+                f"{study.summary['off_thread_pct']:.0f}%",
+            ]
+        )
+    header = [
+        "Suite",
+        "Subtests",
+        "Arms",
+        "Rounds",
+        "Seconds",
+        "Stopped on",
+        "Work on other threads",
+    ]
     one_run = speed.whole_run_seconds(whole.results)
     said = (
         f"One whole run of Octane, without its browser's launch, takes {one_run:.0f} s, so the study of Octane took as "
@@ -118,22 +172,39 @@ def paper() -> str:
     study = stored("paper")
     two, official = (jitstats.load(study.folder / name) for name in ("two-arms-all-jit", "latency"))
     varied = {name: jitstats.load(study.folder / name) for name in agreement.VARIATIONS}
-    own, changes = two.score_loss("all-jit"), agreement.towards_paper(two, varied, official, "all-jit")
+    own, changes = (
+        two.score_loss("all-jit"),
+        agreement.towards_paper(two, varied, official, "all-jit"),
+    )
     known = [each for each in changes.values() if each]
     assert own and len(known) == len(changes)
-    [published] = [float(each["all_jit"]) for each in _published.read()["cpus"] if each["name"] == "Zen 3"]
-    added, width = sum(each.estimate for each in known), math.hypot(*(each.half_width for each in [own, *known]))
+    [published] = [
+        float(each["all_jit"]) for each in _published.read()["cpus"] if each["name"] == "Zen 3"
+    ]
+    added, width = (
+        sum(each.estimate for each in known),
+        math.hypot(*(each.half_width for each in [own, *known])),
+    )
     rounds = {words: str(varied[name].rounds) for name, words in agreement.VARIATIONS.items()}
     rounds["the two latency scores"] = str(official.rounds)
     rows = [
         ["jitcost, two arms", shown(own), str(two.rounds)],
-        *([f"with {words}", shown(change), rounds.get(words, "")] for words, change in changes.items()),
-        ["the sum, if they add and their errors are independent", f"{own.estimate + added:.1f} ±{width:.1f}", ""],
+        *(
+            [f"with {words}", shown(change), rounds.get(words, "")]
+            for words, change in changes.items()
+        ),
+        [
+            "the sum, if they add and their errors are independent",
+            f"{own.estimate + added:.1f} ±{width:.1f}",
+            "",
+        ],
         ["published for Zen 3", f"{published}", ""],
         ["what remains", f"{tenths(published - own.estimate - added)} ±{width:.1f}", ""],
     ]
     part = Stored("paper", "two-arms-all-jit")
-    return paragraphs(table(["Score loss of all-jit on Octane 2", "Points", "Rounds"], rows), source(part))
+    return paragraphs(
+        table(["Score loss of all-jit on Octane 2", "Points", "Rounds"], rows), source(part)
+    )
 
 
 @text
@@ -149,7 +220,9 @@ def patch() -> str:
 @text
 def lost_guards() -> str:
     study = stored("lost-guards")
-    return session(study, [*_guard_tables.tables(study.printed), _guard_tables.answer(study.printed)])
+    return session(
+        study, [*_guard_tables.tables(study.printed), _guard_tables.answer(study.printed)]
+    )
 
 
 def _cycles(name: str) -> str:
@@ -161,7 +234,11 @@ def _cycles(name: str) -> str:
 
 def _step(index: int) -> str:
     found = stored("micro").summary["differences"][index]
-    return plus_minus(found["tsc_cycles"]) if found["tsc_cycles"] else f"unavailable. {found['unavailable']}"
+    return (
+        plus_minus(found["tsc_cycles"])
+        if found["tsc_cycles"]
+        else f"unavailable. {found['unavailable']}"
+    )
 
 
 @text
@@ -170,7 +247,13 @@ def paper_tables() -> str:
     rows = [
         ["3", "syscall and sysret", "83 + 55", _cycles("getppid"), "all of getppid"],
         ["3", "a switch of page tables", "191 to 206, on Intel", _step(0), "by difference"],
-        ["4", "verw", "458 to 610, on Intel", _cycles("verw"), "it clears buffers only where a CPU needs that"],
+        [
+            "4",
+            "verw",
+            "458 to 610, on Intel",
+            _cycles("verw"),
+            "it clears buffers only where a CPU needs that",
+        ],
         ["5", "an indirect branch", "23", _cycles("indirect-call"), "a call with its return"],
         ["5", "with IBRS", "+19", "none", "only the kernel can set IBRS"],
         ["5", "a retpoline", "+13", _cycles("retpoline"), "all of the call"],
@@ -178,11 +261,23 @@ def paper_tables() -> str:
         ["6", "a predictor barrier (IBPB)", "800", _step(1), "by difference"],
         ["7", "filling the return stack", "94", _cycles("return-stack-fill"), "32 entries"],
         ["8", "lfence", "30", _cycles("lfence"), ""],
-        ["9", "training across a system call", "none seen", "see below", "from user mode to user mode"],
+        [
+            "9",
+            "training across a system call",
+            "none seen",
+            "see below",
+            "from user mode to user mode",
+        ],
         ["10", "the same with IBRS", "none seen", "none", "only the kernel can set IBRS"],
         ["", "a write of the speculation-control register", "", _step(2), "by difference"],
     ]
-    header = ["Table", "Step", "Published, core cycles", "jitcost, TSC cycles", "jitcost's figure is"]
+    header = [
+        "Table",
+        "Step",
+        "Published, core cycles",
+        "jitcost, TSC cycles",
+        "jitcost's figure is",
+    ]
     return paragraphs(table(header, rows, range(0)), source(stored("micro")))
 
 
@@ -193,4 +288,4 @@ def micro() -> str:
 
 @text
 def predictor() -> str:
-    return markdown(tables._predictor(stored("micro").summary))
+    return markdown(tables.predictor(stored("micro").summary))

@@ -16,7 +16,11 @@ _MARKED = re.compile(r"^((?:<!--|#) figure: ([\w-]+).*?\n).*?^((?:<!--|#) end\b)
 
 
 def pages() -> list[Path]:
-    return [ROOT / "README.md", ROOT / "prefs" / "champsim.toml", *sorted((ROOT / "docs").rglob("*.md"))]
+    return [
+        ROOT / "README.md",
+        ROOT / "prefs" / "champsim.toml",
+        *sorted((ROOT / "docs").rglob("*.md")),
+    ]
 
 
 def _filled(marked: re.Match[str]) -> str:
@@ -54,9 +58,15 @@ def stale() -> dict[Path, str]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser("npm run figures --", description="Write the manual's tables and plots.")
-    parser.add_argument("--measure", nargs="+", default=[], metavar="NAME", help="only run these of studies.toml")
-    parser.add_argument("--check", action="store_true", help="write nothing, and exit 1 if anything is stale")
+    parser = argparse.ArgumentParser(
+        "npm run figures --", description="Write the manual's tables and plots."
+    )
+    parser.add_argument(
+        "--measure", nargs="+", default=[], metavar="NAME", help="only run these of studies.toml"
+    )
+    parser.add_argument(
+        "--check", action="store_true", help="write nothing, and exit 1 if anything is stale"
+    )
     asked = parser.parse_args()
     with exit_on_error():
         for name in asked.measure:

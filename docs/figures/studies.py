@@ -17,17 +17,28 @@ import jitstats
 from jitcost.core.errors import BadInput, JitcostError
 from jitcost.core.paths import NODE, ROOT
 from jitcost.setup.python_env import users_environment
-from jitstats.documents import Arm, Summary
-from jitstats.explanation import document as explanation
-from jitstats.results import Results
-from jitstats.summary import summarize
+from jitstats.api import LoadedResults
+from jitstats.kinds.common.document import ArmSummary, Summary
+from jitstats.kinds.explanation import document as explanation
+from jitstats.kinds.registry import report_of
 
 STORED = Path(__file__).parent / "stored"
-COMMANDS: dict[str, str] = tomllib.loads(Path(__file__).with_name("studies.toml").read_text("utf-8"))["studies"]
+COMMANDS: dict[str, str] = tomllib.loads(
+    Path(__file__).with_name("studies.toml").read_text("utf-8")
+)["studies"]
 #: The commands run here, so that a workload's path is relative to it.
 _WORK = ROOT / "results" / "figures"
 #: These are large, and no figure is made from them: machine code, traces, and what `report` can write again.
-_LEFT_OUT = ["*.jitdump*", "*.xz", "*.npz", "*.html", "*.md", "*.trace.json", "sites.csv", "simulations"]
+_LEFT_OUT = [
+    "*.jitdump*",
+    "*.xz",
+    "*.npz",
+    "*.html",
+    "*.md",
+    "*.trace.json",
+    "sites.csv",
+    "simulations",
+]
 _PRINTED, _SECONDS = "printed.json", "seconds.txt"
 _GATE_TRIPPED = 3
 _unpacked = TemporaryDirectory(prefix="jitcost-figures-")
@@ -37,7 +48,9 @@ def _words(name: str) -> list[str]:
     """Returns the study's command. JETSTREAM and SPEEDOMETER may name a workload in place of the pinned suite."""
     words = shlex.split(COMMANDS[name])
     for suite in ("speedometer", "jetstream"):
-        words = [os.environ.get(suite.upper(), word) if word == f"{suite}3" else word for word in words]
+        words = [
+            os.environ.get(suite.upper(), word) if word == f"{suite}3" else word for word in words
+        ]
     return words
 
 
@@ -57,9 +70,13 @@ def measure(name: str) -> None:
     began = time.monotonic()
     command = [str(NODE), str(ROOT / "driver/bin/jitcost.mjs"), *words]
     variables = users_environment() | {"INIT_CWD": str(_WORK)}
-    done = subprocess.run(command, cwd=_WORK, env=variables, stdout=None if has_folder else subprocess.PIPE)
+    done = subprocess.run(
+        command, cwd=_WORK, env=variables, stdout=None if has_folder else subprocess.PIPE
+    )
     if done.returncode not in (0, _GATE_TRIPPED):
-        raise JitcostError(f"the study {name} exited with {done.returncode}, so its stored results stay as they were.")
+        raise JitcostError(
+            f"the study {name} exited with {done.returncode}, so its stored results stay as they were."
+        )
     folder.mkdir(parents=True, exist_ok=True)
     (folder / _SECONDS).write_text(f"{time.monotonic() - began:.0f}\n", "utf-8")
     if not has_folder:
@@ -105,15 +122,15 @@ class Stored:
         return json.loads((self.folder / _PRINTED).read_bytes())
 
     @cached_property
-    def results(self) -> Results:
+    def results(self) -> LoadedResults:
         return jitstats.load(self.folder)
 
     @cached_property
     def summary(self) -> Summary:
-        return summarize(self.results)
+        return report_of(self.results).summary
 
     @cached_property
-    def arms(self) -> dict[str, Arm]:
+    def arms(self) -> dict[str, ArmSummary]:
         return {arm["name"]: arm for arm in self.summary["arms"]}
 
     @cached_property

@@ -7,11 +7,13 @@ from typing import TypeVar
 from rich.console import Console
 
 from figures.studies import Stored
-from jitcost.cli.showing import sections_of
-from jitstats import _sections
-from jitstats._renderers import markdown_rows, on_terminal
-from jitstats.report.drawing import Drawing
-from jitstats.tables import Table, engine_title
+from jitstats.kinds.common.titles import engine_title
+from jitstats.kinds.registry import report_of
+from jitstats.render import sections as _sections
+from jitstats.render.drawing import Drawing
+from jitstats.render.markdown import markdown_rows
+from jitstats.render.sections import Table
+from jitstats.render.terminal import on_terminal
 
 #: Each gives the text between a page's two marks with its name.
 TEXTS: dict[str, Callable[[], str]] = {}
@@ -21,7 +23,9 @@ _Made = TypeVar("_Made")
 _COLUMNS = 132
 
 
-def _register(register: dict[str, Callable[[], _Made]], make: Callable[[], _Made]) -> Callable[[], _Made]:
+def _register(
+    register: dict[str, Callable[[], _Made]], make: Callable[[], _Made]
+) -> Callable[[], _Made]:
     register[make.__name__.replace("_", "-")] = make
     return make
 
@@ -38,7 +42,9 @@ def markdown(table: Table) -> str:
     return "\n".join(markdown_rows(table))
 
 
-def table(header: Sequence[str], rows: Sequence[Sequence[str]], numeric: range = range(1, 99)) -> str:
+def table(
+    header: Sequence[str], rows: Sequence[Sequence[str]], numeric: range = range(1, 99)
+) -> str:
     return markdown(Table("", list(header), [list(row) for row in rows], numeric))
 
 
@@ -53,7 +59,9 @@ def machine(study: Stored) -> str:
     kind = "virtual machine" if facts["virtual"] else "machine"
     cpu = f"{facts['cpu']}, family {facts['family']}, model {facts['model']}"
     kernel = str(facts["kernel"]).partition("-")[0]
-    return f"a {kind} with {facts['cores']} cores ({cpu}; Linux {kernel}), on {manifest.created[:10]}"
+    return (
+        f"a {kind} with {facts['cores']} cores ({cpu}; Linux {kernel}), on {manifest.created[:10]}"
+    )
 
 
 def engine(study: Stored) -> str:
@@ -71,8 +79,10 @@ def source(*studies: Stored) -> str:
 def session(study: Stored, sections: Sequence[_sections.Section] | None = None) -> str:
     """Returns a study's command, and the answer as a terminal shows it."""
     if sections is None:
-        sections = _sections.without_details(sections_of(study.results, study.summary))
-    on_terminal(sections, Console(file=(stream := io.StringIO()), width=_COLUMNS, color_system=None))
+        sections = _sections.without_details(report_of(study.results).terminal_sections())
+    on_terminal(
+        sections, Console(file=(stream := io.StringIO()), width=_COLUMNS, color_system=None)
+    )
     printed = "\n".join(line.rstrip() for line in stream.getvalue().strip().splitlines())
     out = f" --out results/{study.name}" if study.has_folder else ""
     return f"```sh\n{study.command}{out}\n```\n\n```text\n{printed}\n```"

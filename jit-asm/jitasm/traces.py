@@ -14,10 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jitasm import CaptureError
+from jitasm.decode.record_names import function_of
 from jitasm.execution.champsim import RECORD
-from jitasm.naming import function_of
-
-__all__ = ["Trace", "read_trace"]
 
 _Mask = NDArray[np.bool_]
 _Row = dict[str, str]
@@ -30,7 +28,7 @@ def _open(file: Path, mode: Literal["rb", "wb"]) -> IO[bytes]:
     return cast(IO[bytes], cast(Any, openers).get(file.suffix, open)(file, mode))
 
 
-def _map_of(file: Path) -> Path:
+def map_of(file: Path) -> Path:
     return file.with_suffix(".map.csv")
 
 
@@ -67,7 +65,9 @@ class Trace:
         for field in ("writes", "reads", "read"):
             records[field][nop] = 0
         # A cmov reads its target, its source and the flags, in that order.
-        records["reads"][mov] = records["reads"][mov][:, [1, 0, 0, 0]] * np.array([1, 0, 0, 0], np.uint8)
+        records["reads"][mov] = records["reads"][mov][:, [1, 0, 0, 0]] * np.array(
+            [1, 0, 0, 0], np.uint8
+        )
         return replace(self, records=records)
 
     def without_sequences(self, chosen: _Mask) -> "Trace":
@@ -82,7 +82,9 @@ class Trace:
             stream.write(self.records.tobytes())
 
 
-def _locate(addresses: NDArray[np.uint64], start: int, rows: list[_Row]) -> tuple[NDArray[np.intp], ...]:
+def _locate(
+    addresses: NDArray[np.uint64], start: int, rows: list[_Row]
+) -> tuple[NDArray[np.intp], ...]:
     """Returns, for each record, the row of its code object, of its site, and of the site that it serves, or -1."""
     order = addresses.argsort(kind="stable")
     ordered, found = addresses[order], [np.full(len(addresses), -1) for _ in range(3)]
@@ -92,7 +94,9 @@ def _locate(addresses: NDArray[np.uint64], start: int, rows: list[_Row]) -> tupl
         own = order[slice(*ordered.searchsorted(np.array([first, end], np.uint64)))]
         return own[own + start >= int(row["first_record"])]
 
-    for number, row in enumerate(rows):  # Of objects that share addresses, the later replaces the earlier.
+    for number, row in enumerate(
+        rows
+    ):  # Of objects that share addresses, the later replaces the earlier.
         own = between(int(row["start"], 16), int(row["end"], 16), row)
         if row["class"]:
             in_site[own] = number
@@ -110,15 +114,27 @@ def read_trace(file: str | PathLike[str], start: int = 0, count: int | None = No
     """
     path = Path(file)
     try:
-        with _map_of(path).open(encoding="utf-8", newline="") as text:
+        with map_of(path).open(encoding="utf-8", newline="") as text:
             rows = list(csv.DictReader(text))
         with _open(path, "rb") as stream:
             stream.seek(start * RECORD.itemsize)
-            records = np.frombuffer(stream.read(-1 if count is None else count * RECORD.itemsize), RECORD)
+            records = np.frombuffer(
+                stream.read(-1 if count is None else count * RECORD.itemsize), RECORD
+            )
         in_object, in_site, serving = _locate(records["address"], start, rows)
         distances = np.array([*(int(row.get("load_distance") or 0) for row in rows), 0])
-    except (OSError, EOFError, ValueError, KeyError, TypeError, lzma.LZMAError, zlib.error) as error:
-        raise CaptureError(f"{path} and its {_map_of(path).name} cannot be read: {error}. Copy both again.") from None
+    except (
+        OSError,
+        EOFError,
+        ValueError,
+        KeyError,
+        TypeError,
+        lzma.LZMAError,
+        zlib.error,
+    ) as error:
+        raise CaptureError(
+            f"{path} and its {map_of(path).name} cannot be read: {error}. Copy both again."
+        ) from None
 
     def column(name: str, rows_of_records: NDArray[np.intp]) -> NDArray[np.object_]:
         return np.array([*(row.get(name, "") for row in rows), ""], object)[rows_of_records]

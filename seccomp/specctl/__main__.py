@@ -6,7 +6,7 @@ import sys
 from collections.abc import Mapping, Sequence
 
 from specctl import control
-from specctl._exec import execute
+from specctl.replace import execute
 
 _MODES = """modes:
   keep     as inherited (the default)
@@ -16,15 +16,21 @@ _MODES = """modes:
   seccomp  a seccomp filter is installed, and the kernel decides: since Linux 5.16 it stays off"""
 
 
-def main(arguments: Sequence[str] | None = None, environment: Mapping[str, str] = os.environ) -> int:
+def main(
+    arguments: Sequence[str] | None = None, environment: Mapping[str, str] = os.environ
+) -> int:
     parser = argparse.ArgumentParser(
         prog="specctl",
         description="Runs a command in a speculation state. If that state is not in force, nothing runs.",
         epilog=_MODES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("--ssbd", choices=control.MODES, default="keep", help="Speculative Store Bypass Disable")
-    parser.add_argument("--stibp", choices=control.MODES, default="keep", help="indirect-branch restriction")
+    parser.add_argument(
+        "--ssbd", choices=control.MODES, default="keep", help="Speculative Store Bypass Disable"
+    )
+    parser.add_argument(
+        "--stibp", choices=control.MODES, default="keep", help="indirect-branch restriction"
+    )
     parser.add_argument("command", nargs=argparse.REMAINDER, help="-- COMMAND [ARGUMENT...]")
     options = parser.parse_args(arguments)
     command = options.command[1:] if options.command[:1] == ["--"] else options.command

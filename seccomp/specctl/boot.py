@@ -46,9 +46,13 @@ class Step:
 def _is_active(name: str, state: str) -> bool:
     if name == "spec_store_bypass" and "via prctl" in state:
         return False  # Each task chooses that, with no reboot.
-    if any(state.endswith(f"Mitigation: {words}") for words in _WITHOUT_A_SWITCH) or state.endswith("(locked)"):
+    if any(state.endswith(f"Mitigation: {words}") for words in _WITHOUT_A_SWITCH) or state.endswith(
+        "(locked)"
+    ):
         return False
-    if name == "retbleed" and "Enhanced IBRS" in state:  # That is there for Spectre V2, and goes with it.
+    if (
+        name == "retbleed" and "Enhanced IBRS" in state
+    ):  # That is there for Spectre V2, and goes with it.
         return False
     if name == "l1tf":  # PTE inversion has no switch. Only the flush on entry to a guest has.
         return "cache flushes" in state
@@ -56,7 +60,9 @@ def _is_active(name: str, state: str) -> bool:
     return "Mitigation" in state or "attempted" in state or state.startswith("Vulnerable: Safe RET")
 
 
-def ladder(vulnerabilities: Mapping[str, str], arm64: bool = False, boot_line: str = "") -> list[Step]:
+def ladder(
+    vulnerabilities: Mapping[str, str], arm64: bool = False, boot_line: str = ""
+) -> list[Step]:
     """It has no rung that would change nothing, and none whose option is on the `boot_line` already."""
     given = boot_line.partition(" -- ")[0].split()
     active = {name: state for name, state in vulnerabilities.items() if _is_active(name, state)}
@@ -64,7 +70,11 @@ def ladder(vulnerabilities: Mapping[str, str], arm64: bool = False, boot_line: s
     steps: list[Step] = []
     for name, sign, option in rungs:
         if name in active and sign in active[name] and option not in given:
-            steps.append(Step(name, active[name], option, " ".join([*(step.option for step in steps), option])))
+            steps.append(
+                Step(
+                    name, active[name], option, " ".join([*(step.option for step in steps), option])
+                )
+            )
     known = {name for name, _, _ in rungs} | ({"spectre_v1"} if arm64 else set())
     active = {name: state for name, state in active.items() if name not in known}
     if (active or (steps and not arm64)) and _EVERYTHING not in given:

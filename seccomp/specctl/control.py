@@ -31,7 +31,9 @@ class Feature:
 
 
 SSBD = Feature("ssbd", "SSBD", kernel.STORE_BYPASS, "spec_store_bypass_disable")
-STIBP = Feature("stibp", "The indirect-branch restriction", kernel.INDIRECT_BRANCH, "spectre_v2_user")
+STIBP = Feature(
+    "stibp", "The indirect-branch restriction", kernel.INDIRECT_BRANCH, "spectre_v2_user"
+)
 FEATURES = (SSBD, STIBP)
 
 
@@ -46,7 +48,9 @@ def set_mode(feature: Feature, mode: str, prctl: kernel.Prctl | None = None) -> 
         if error.errno == errno.EPERM and _forced(feature, prctl):
             raise SpecError(feature.forced_reason) from None
         code = errno.errorcode.get(error.errno or 0, str(error))
-        raise SpecError(f"{feature.title} is not controllable: prctl gave {code}. {feature.boot_remedy}") from None
+        raise SpecError(
+            f"{feature.title} is not controllable: prctl gave {code}. {feature.boot_remedy}"
+        ) from None
     if not state & (value | kernel.FORCE_DISABLE if mode == "prctl" else value):
         raise SpecError(
             f"{feature.title} is not controllable: prctl reported success and changed nothing. {feature.boot_remedy}"
@@ -69,7 +73,9 @@ def install_filter() -> None:
         rules.add_rule(pyseccomp.ERRNO(errno.EPERM), "kexec_load")
         rules.load()
     except (ImportError, RuntimeError, OSError) as error:
-        raise SpecError(f"no seccomp filter can be installed ({error}). It needs libseccomp.") from None
+        raise SpecError(
+            f"no seccomp filter can be installed ({error}). It needs libseccomp."
+        ) from None
 
 
 def apply(ssbd: str = "keep", stibp: str = "keep") -> None:
@@ -78,7 +84,9 @@ def apply(ssbd: str = "keep", stibp: str = "keep") -> None:
         if mode in _VALUES:
             set_mode(feature, mode)
         elif mode == "seccomp":
-            with suppress(SpecError):  # From "off" where that can be set, so that what remains is the filter's doing.
+            with suppress(
+                SpecError
+            ):  # From "off" where that can be set, so that what remains is the filter's doing.
                 set_mode(feature, "off")
     if "seccomp" in (ssbd, stibp):
         install_filter()

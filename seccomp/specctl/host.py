@@ -12,7 +12,13 @@ from specctl.control import SSBD, Feature
 
 BARRIER_ALONE = "the barrier (IBPB) alone"
 _PER_TASK = "Mitigation: Speculative Store Bypass disabled via prctl"
-_BOOT_OPTIONS = ("spec_store_bypass_disable", "nospec_store_bypass_disable", "mitigations", "ssbd", "no_stf_barrier")
+_BOOT_OPTIONS = (
+    "spec_store_bypass_disable",
+    "nospec_store_bypass_disable",
+    "mitigations",
+    "ssbd",
+    "no_stf_barrier",
+)
 
 
 @dataclass(frozen=True)
@@ -45,7 +51,10 @@ def boot_line(root: Path = Path("/")) -> str:
 
 
 def vulnerabilities(root: Path = Path("/")) -> dict[str, str]:
-    return {file.name: _read(file) for file in sorted(root.glob("sys/devices/system/cpu/vulnerabilities/*"))}
+    return {
+        file.name: _read(file)
+        for file in sorted(root.glob("sys/devices/system/cpu/vulnerabilities/*"))
+    }
 
 
 def is_arm64(root: Path = Path("/")) -> bool:
@@ -64,7 +73,11 @@ def judge_ssbd(root: Path = Path("/")) -> Control:
     if thread.startswith("thread ") or (not thread and sysfs.startswith(_PER_TASK)):
         return Control(True, "The kernel lets each task choose, through prctl.", implies)
     if sysfs == "Not affected" or (not sysfs and thread == "not vulnerable"):
-        return Control(False, "The kernel reports that this CPU is not affected, so there is no switch.", implies)
+        return Control(
+            False,
+            "The kernel reports that this CPU is not affected, so there is no switch.",
+            implies,
+        )
     if not sysfs and not thread:
         reason = "The kernel reports nothing about speculative store bypass. Control needs Linux 4.17 or later."
         return Control(False, reason, implies)
@@ -73,12 +86,18 @@ def judge_ssbd(root: Path = Path("/")) -> Control:
     if not given and (sysfs == "Vulnerable" or thread == "vulnerable"):
         cause = " The microcode or the hypervisor may not offer SSBD."
     remedy = "Boot with ssbd=kernel to control it." if "ssbd=force" in cause else SSBD.boot_remedy
-    return Control(False, f'SSBD is not controllable: the kernel says "{sysfs or thread}".{cause} {remedy}', implies)
+    return Control(
+        False,
+        f'SSBD is not controllable: the kernel says "{sysfs or thread}".{cause} {remedy}',
+        implies,
+    )
 
 
 def branch_control(root: Path = Path("/")) -> BranchControl:
     """Judges from the spectre_v2 file under `root`. With Intel's enhanced IBRS, that file leaves STIBP out."""
-    said = dict(re.findall(r"\b(IBPB|STIBP):\s([\w-]+)", vulnerabilities(root).get("spectre_v2", "")))
+    said = dict(
+        re.findall(r"\b(IBPB|STIBP):\s([\w-]+)", vulnerabilities(root).get("spectre_v2", ""))
+    )
     always_on = tuple(name for name, mode in said.items() if mode in ("always-on", "forced"))
     chosen = [name for name, mode in said.items() if mode == "conditional"]
     if chosen == ["IBPB"]:
@@ -90,9 +109,7 @@ def branch_control(root: Path = Path("/")) -> BranchControl:
 
 def module_command(module: str) -> list[str]:
     """The command that runs one of specctl's modules, whatever the environment holds."""
-    start = (
-        "import runpy, sys; sys.path.insert(0, sys.argv.pop(1)); runpy.run_module(sys.argv.pop(1), None, '__main__')"
-    )
+    start = "import runpy, sys; sys.path.insert(0, sys.argv.pop(1)); runpy.run_module(sys.argv.pop(1), None, '__main__')"
     return [sys.executable, "-I", "-B", "-c", start, str(Path(__file__).parents[1]), module]
 
 
@@ -105,18 +122,28 @@ def try_mode(feature: Feature, mode: str) -> status.ThreadState | str:
     """The state of a real child in that mode, or why there was none."""
     command = [*wrapper_command(**{feature.name: mode}), "cat", "/proc/self/status"]
     done = subprocess.run(command, capture_output=True, text=True)
-    return done.stderr.strip().removeprefix("specctl: ") if done.returncode else status.parse(done.stdout)
+    return (
+        done.stderr.strip().removeprefix("specctl: ")
+        if done.returncode
+        else status.parse(done.stdout)
+    )
 
 
 def probe(feature: Feature) -> Control:
     """Judge this machine by giving real children both states."""
-    files = judge_ssbd() if feature is SSBD else Control(True, "The kernel lets each task choose, through prctl.")
+    files = (
+        judge_ssbd()
+        if feature is SSBD
+        else Control(True, "The kernel lets each task choose, through prctl.")
+    )
     for mode, wanted in (("off", False), ("prctl", True)):
         seen = try_mode(feature, mode)
         if isinstance(seen, str) or getattr(seen, feature.name) is not wanted:
             unseen = f"{feature.title} cannot be verified: this kernel does not show it in /proc."
             reason = seen if isinstance(seen, str) else unseen
-            return replace(files, controllable=False, reason=reason) if files.controllable else files
+            return (
+                replace(files, controllable=False, reason=reason) if files.controllable else files
+            )
     filtered = try_mode(feature, "seccomp")
     if isinstance(filtered, str) or getattr(status.of_thread(os.getpid()), feature.name):
         return files

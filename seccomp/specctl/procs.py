@@ -63,7 +63,10 @@ def offspring(root: int) -> list[int]:
     found = [root]
     for pid in found:
         for tid in threads(pid):
-            with suppress(*_GONE), open(f"/proc/{pid}/task/{tid}/children", "rb", buffering=0) as file:
+            with (
+                suppress(*_GONE),
+                open(f"/proc/{pid}/task/{tid}/children", "rb", buffering=0) as file,
+            ):
                 found.extend(map(int, file.read().split()))
     return found[1:]
 

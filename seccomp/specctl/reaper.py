@@ -28,7 +28,7 @@ def _end_descendants() -> None:
 
 def _start_in_state(command: list[str], ssbd: str, stibp: str) -> None:
     """Does what the wrapper does in a fork, which spares every launch the start of a second Python."""
-    from specctl._exec import execute
+    from specctl.replace import execute
 
     if os.fork() == 0:
         code = 1
@@ -43,7 +43,9 @@ def main(lifeline: int, folder: str, command: list[str], modes: str = "") -> Non
     kernel.backend().set_child_subreaper(1)
     os.set_inheritable(lifeline, False)
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, lambda *_: None)  # Unlike SIG_IGN, a handler is not inherited through exec.
+        signal.signal(
+            number, lambda *_: None
+        )  # Unlike SIG_IGN, a handler is not inherited through exec.
     os.mkdir(folder, 0o700)
     try:
         os.chdir(folder)

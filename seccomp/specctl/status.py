@@ -33,7 +33,10 @@ class ThreadState:
 
 
 def parse(status: str) -> ThreadState:
-    fields = {key.strip(): value.strip() for key, _, value in (line.partition(":") for line in status.splitlines())}
+    fields = {
+        key.strip(): value.strip()
+        for key, _, value in (line.partition(":") for line in status.splitlines())
+    }
     ssbd, stibp = fields.get("Speculation_Store_Bypass"), fields.get("SpeculationIndirectBranch")
     filters = fields.get("Seccomp_filters", "")
     return ThreadState(

@@ -13,8 +13,8 @@ import time
 from collections.abc import Collection
 from typing import Any, NotRequired, TypedDict
 
-from specctl import _pipelines, kernel, procs
-from specctl._output import Output
+from specctl import kernel, pipelines, procs
+from specctl.output import Output
 
 _CPUS = os.sched_getaffinity(0)
 #: What the last command that was to be spared left running.
@@ -57,10 +57,15 @@ def _running() -> list[int]:
 def _spawn(command: _Command, output: int, errors: int) -> tuple[int, int]:
     """The child, and when it began. A fork would charge it a millisecond or two for shedding this interpreter."""
     streams = [(os.POSIX_SPAWN_DUP2, output, 1), (os.POSIX_SPAWN_DUP2, errors, 2)]
-    actions: list[tuple[Any, ...]] = [(os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0), *streams]
+    actions: list[tuple[Any, ...]] = [
+        (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
+        *streams,
+    ]
     ignored = (signal.SIGPIPE, signal.SIGXFSZ)  # By Python, and exec would pass that on.
     argv, started = command["argv"], time.monotonic_ns()
-    return os.posix_spawnp(argv[0], argv, command["env"], file_actions=actions, setsigdef=ignored), started
+    return os.posix_spawnp(
+        argv[0], argv, command["env"], file_actions=actions, setsigdef=ignored
+    ), started
 
 
 def run(command: _Command) -> dict[str, Any]:
@@ -70,7 +75,11 @@ def run(command: _Command) -> dict[str, Any]:
         os.chdir(command["cwd"])
         os.sched_setaffinity(0, command["cpus"] or _CPUS)
         with open(os.devnull, "wb") as nowhere:
-            done = runner(command, output.write_end if command["capture"] else nowhere.fileno(), errors.write_end)
+            done = runner(
+                command,
+                output.write_end if command["capture"] else nowhere.fileno(),
+                errors.write_end,
+            )
     except OSError as error:
         os.write(errors.write_end, f"cannot run it: {error}".encode())
         done = {"exit": 127}
@@ -88,7 +97,9 @@ def _run(command: _Command, output: int, errors: int) -> dict[str, Any]:
     pid, started = _spawn(command, output, errors)
     os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
     ended = time.monotonic_ns()
-    with open(f"/proc/{pid}/status", errors="replace") as file:  # Until it is reaped, its state can be read.
+    with open(
+        f"/proc/{pid}/status", errors="replace"
+    ) as file:  # Until it is reaped, its state can be read.
         status = file.read()
     _, exit_status, usage = os.wait4(pid, 0)
     return _result(exit_status, usage, ended - started, status)
@@ -102,9 +113,9 @@ def _run_watched(command: _Command, output: int, errors: int) -> dict[str, Any]:
         stdin=subprocess.DEVNULL,
         stdout=output,
         stderr=errors,
-        preexec_fn=_pipelines.trace_me,
+        preexec_fn=pipelines.trace_me,
     )
-    watcher = _pipelines.Watcher(child.pid)
+    watcher = pipelines.Watcher(child.pid)
     started = time.monotonic_ns()
     own_before = time.thread_time_ns()
     watcher.start()
@@ -116,7 +127,9 @@ def _run_watched(command: _Command, output: int, errors: int) -> dict[str, Any]:
     return done | {"failed_stage": watcher.failed_stage(), "leftovers": watcher.leftovers}
 
 
-def _result(exit_status: int, usage: resource.struct_rusage, wall_ns: int, status: str) -> dict[str, Any]:
+def _result(
+    exit_status: int, usage: resource.struct_rusage, wall_ns: int, status: str
+) -> dict[str, Any]:
     with open("/proc/self/status") as file:
         own_kib = next(int(line.split()[1]) for line in file if line.startswith("VmHWM"))
     return {
@@ -133,4 +146,7 @@ if __name__ == "__main__":
     kernel.backend().set_child_subreaper(1)
     for line in sys.stdin:
         asked = json.loads(line)
-        print(f"jitcost:{json.dumps({'result': run(asked) if asked['op'] == 'run' else None})}", flush=True)
+        print(
+            f"jitcost:{json.dumps({'result': run(asked) if asked['op'] == 'run' else None})}",
+            flush=True,
+        )

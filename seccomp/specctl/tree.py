@@ -48,7 +48,9 @@ class Tree:
         if not self._lifeline.recv(1):
             cause = self.output().strip().rpartition("\n")[2]
             self.close()
-            raise OSError(f"a process could not be started in {self.folder} ({cause or 'it was interrupted'})")
+            raise OSError(
+                f"a process could not be started in {self.folder} ({cause or 'it was interrupted'})"
+            )
 
     @property
     def reaper_pid(self) -> int:
@@ -71,7 +73,9 @@ class Tree:
 
     def output(self) -> str:
         try:
-            return os.pread(self._log.fileno(), os.fstat(self._log.fileno()).st_size, 0).decode(errors="replace")
+            return os.pread(self._log.fileno(), os.fstat(self._log.fileno()).st_size, 0).decode(
+                errors="replace"
+            )
         except (OSError, ValueError):  # It was closed.
             return ""
 

@@ -9,8 +9,8 @@ import pytest
 import jitstats
 from helpers import synthetic
 from helpers.in_process import command_in
-from jitstats import store
-from jitstats.summary import summarize
+from helpers.reports import summary_of
+from jitstats.store import writing
 
 GATE = ("--fail-above", "index=50", "--format", "csv")
 DAMAGED_COPIES = 200
@@ -116,7 +116,7 @@ def test_one_arms_samples_multiplied_are_refused(folder, run):
     done = run("report", folder)
     assert (done.code, done.out, "does not match its checksum" in done.err) == (2, "", True)
     with pytest.raises(jitstats.ResultsError, match="checksum"):
-        store.Store.reopen(folder)
+        writing.Store.reopen(folder)
 
 
 @pytest.mark.parametrize("has_checksum", [True, False])
@@ -137,7 +137,7 @@ def test_other_line_ends_are_no_damage(folder):
 
 def test_a_killed_study_opens_and_passes_no_gate_until_it_is_resumed(world, folder, run):
     synthetic.as_if_killed(folder)
-    assert summarize(jitstats.load(folder))["arms"][1]["score_loss_pct"]
+    assert summary_of(jitstats.load(folder))["arms"][1]["score_loss_pct"]
     assert run("report", folder, *GATE).code == 125
     assert world.run(folder, rounds=12, select=["none", "index"]).manifest.checksum
     assert run("report", folder, *GATE).code == 0
@@ -145,6 +145,6 @@ def test_a_killed_study_opens_and_passes_no_gate_until_it_is_resumed(world, fold
 
 def test_a_kill_while_a_row_is_added_to_a_finished_folder_does_not_damage_it(tmp_path, monkeypatch):
     finished = synthetic.study(tmp_path, rounds=2)
-    monkeypatch.setattr(store.Store, "update", lambda self: None)
+    monkeypatch.setattr(writing.Store, "update", lambda self: None)
     finished.add([synthetic.launch("none", 3)])
     assert jitstats.load(tmp_path).manifest.stopped is None

@@ -9,10 +9,11 @@ import pytest
 
 import jitstats
 from helpers import synthetic
-from jitstats import tables
-from jitstats.report.exports import FORMATS
-from jitstats.store import Store, require_unoccupied
-from jitstats.summary import summarize
+from helpers.reports import files_of, summary_of
+from jitstats.kinds.common.titles import subject
+from jitstats.kinds.costs import tables
+from jitstats.render.numbers import plus_minus
+from jitstats.store.writing import Store, require_unoccupied
 
 TWO = ["none", "index"]
 
@@ -32,7 +33,10 @@ def rewrite(file, change):
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [(lambda rows: rows * 2, "twice"), (lambda rows: rows + [row | {"round": 4} for row in rows], "names a launch")],
+    [
+        (lambda rows: rows * 2, "twice"),
+        (lambda rows: rows + [row | {"round": 4} for row in rows], "names a launch"),
+    ],
 )
 def test_duplicated_rounds_are_refused(folder, change, message):
     rewrite(folder / "samples.jsonl", change)
@@ -43,7 +47,11 @@ def test_duplicated_rounds_are_refused(folder, change, message):
 def test_rows_of_another_study_are_refused(world, folder, tmp_path):
     other = world.run(tmp_path / "other", rounds=5, select=TWO, seed=2).folder
     for name in ("launches.jsonl", "samples.jsonl"):
-        later = [row for row in map(json.loads, (other / name).read_text().splitlines()) if row["round"] > 3]
+        later = [
+            row
+            for row in map(json.loads, (other / name).read_text().splitlines())
+            if row["round"] > 3
+        ]
         rewrite(folder / name, lambda rows, later=later: rows + later)
     with pytest.raises(jitstats.ResultsError, match="another study"):
         jitstats.load(folder)
@@ -54,24 +62,30 @@ def test_verified_is_worked_out_from_the_states(folder, value):
     rewrite(
         folder / "launches.jsonl",
         lambda rows: [
-            row | {"observed": row["observed"] | {"index": value if row["arm"] == "index" else False}} for row in rows
+            row
+            | {"observed": row["observed"] | {"index": value if row["arm"] == "index" else False}}
+            for row in rows
         ],
     )
-    summary = summarize(jitstats.load(folder))
+    summary = summary_of(jitstats.load(folder))
     assert (summary["arms"][1]["verified"], summary["arms"][1]["score_loss_pct"]) == (False, None)
     assert "did not observe what index wants" in " ".join(summary["warnings"])
 
 
 def test_two_unknowns_in_a_stored_launch_do_not_match():
-    assert not synthetic.launch("index", 1, wanted={"index": None}, observed={"index": None}).verified
+    assert not synthetic.launch(
+        "index", 1, wanted={"index": None}, observed={"index": None}
+    ).verified
 
 
 @pytest.mark.parametrize("released", [False, True])
 def test_rounds_that_were_cut_off_are_named(folder, tmp_path, released):
     if released:
-        folder = shutil.copytree(Path(__file__).with_name("fixtures") / "format-1", tmp_path / "old")
+        folder = shutil.copytree(
+            Path(__file__).with_name("fixtures") / "format-1", tmp_path / "old"
+        )
     rewrite(folder / "samples.jsonl", lambda rows: [row for row in rows if row["round"] == 1])
-    summary = summarize(jitstats.load(folder))
+    summary = summary_of(jitstats.load(folder))
     assert ("damaged" in summary["warnings"][0], summary["stopped"]) == (True, "interrupt")
 
 
@@ -79,12 +93,13 @@ def test_rounds_that_were_cut_off_are_named(folder, tmp_path, released):
 def test_an_absurd_sample_and_a_null_canary_give_a_report(folder, value):
     rewrite(folder / "samples.jsonl", lambda rows: [rows[0] | {"value": value}, *rows[1:]])
     rewrite(
-        folder / "launches.jsonl", lambda rows: [row | {"observed": row["observed"] | {"canary": None}} for row in rows]
+        folder / "launches.jsonl",
+        lambda rows: [row | {"observed": row["observed"] | {"canary": None}} for row in rows],
     )
-    summary = summarize(results := jitstats.load(folder))
+    summary = summary_of(results := jitstats.load(folder))
     json.dumps(summary, allow_nan=False)
     assert summary["rounds"] == (2 if value > 1e30 else 3)
-    assert FORMATS["html"](results, summary)["report.html"]
+    assert files_of(results, "html")["report.html"]
 
 
 def test_only_an_empty_folder_is_unoccupied(tmp_path):
@@ -95,24 +110,35 @@ def test_only_an_empty_folder_is_unoccupied(tmp_path):
 
 
 def test_a_few_subtests_are_not_called_octane():
-    summary = summarize(jitstats.load(Path(__file__).with_name("fixtures") / "format-1"))
-    assert tables.subject(summary).startswith("NavierStokes of Octane 2 on")
+    summary = summary_of(jitstats.load(Path(__file__).with_name("fixtures") / "format-1"))
+    assert subject(summary).startswith("NavierStokes of Octane 2 on")
 
 
-@pytest.mark.parametrize(("arms", "ladder"), [(["index", "object"], False), (["index", "index+object"], True)])
+@pytest.mark.parametrize(
+    ("arms", "ladder"), [(["index", "object"], False), (["index", "index+object"], True)]
+)
 def test_only_a_ladder_has_steps(world, tmp_path, arms, ladder):
-    table = tables.arm_table(summarize(world.run(tmp_path / "out", rounds=1, select=["none", *arms])))
+    table = tables.arm_table(
+        summary_of(world.run(tmp_path / "out", rounds=1, select=["none", *arms]))
+    )
     assert ("added by this step" in table.header) is ladder
 
 
 def test_a_lopsided_interval_is_shown_by_its_ends():
-    assert tables.plus_minus({"estimate": 10, "low": -40, "high": 42}) == "10.0 (-40.0 to 42.0)"
-    assert tables.plus_minus({"estimate": 10, "low": 8.8, "high": 11}) == "10.0 ±1.1"
+    assert plus_minus({"estimate": 10, "low": -40, "high": 42}) == "10.0 (-40.0 to 42.0)"
+    assert plus_minus({"estimate": 10, "low": 8.8, "high": 11}) == "10.0 ±1.1"
 
 
 @pytest.mark.parametrize(("scores", "warnings"), [([7, 7], 1), ([7, 8], 0)])
 def test_a_score_that_never_moves_is_doubted(tmp_path, scores, warnings):
-    store = Store.create(tmp_path / "out", synthetic.manifest(("none", "ssbd"), ["A"], metric="score"))
+    store = Store.create(
+        tmp_path / "out", synthetic.manifest(("none", "ssbd"), ["A"], metric="score")
+    )
     for (number, score), arm in product(enumerate(scores, 1), ("none", "ssbd")):
-        store.add([synthetic.launch(arm, number)], [synthetic.sample(arm, number, "A", score, metric="score")])
-    assert ["the same" in each for each in summarize(store.results)["warnings"]] == [True] * warnings
+        store.add(
+            [synthetic.launch(arm, number)],
+            [synthetic.sample(arm, number, "A", score, metric="score")],
+        )
+    assert ["the same" in each for each in summary_of(store.results)["warnings"]] == [
+        True
+    ] * warnings

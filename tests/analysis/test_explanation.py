@@ -5,13 +5,20 @@ import numpy as np
 import pytest
 
 from helpers.explained import TIMES, WON, cell, counted
-from jitstats import intervals
-from jitstats.explanation import _frames, page, record, tables
-from jitstats.explanation.document import describe
-from jitstats.explanation.estimates import Estimates, _over_subtests
-from jitstats.explanation.profile import firefox_profile
-from jitstats.explanation.record import CodeLine, Experiment, Explanation, Function, Sites, Subtest
-from jitstats.format import ArmInfo, Launch, Manifest, ResultsError, WorkloadInfo
+from jitstats.kinds.explanation import frames, page, record, tables
+from jitstats.kinds.explanation.document import describe
+from jitstats.kinds.explanation.estimates import Estimates, over_subtests
+from jitstats.kinds.explanation.profile import firefox_profile
+from jitstats.kinds.explanation.record import (
+    CodeLine,
+    Experiment,
+    Explanation,
+    Function,
+    Sites,
+    Subtest,
+)
+from jitstats.stats import intervals
+from jitstats.store.format import ArmInfo, Launch, Manifest, ResultsError, WorkloadInfo
 
 HOSTILE = "<script>alert(1)</script>"
 
@@ -19,10 +26,15 @@ HOSTILE = "<script>alert(1)</script>"
 def subtest(cells, name="one"):
     code = [CodeLine(0, "cmovae eax,r11d", "index", 3)]
     functions = {
-        "pays": Function(name=HOSTILE, file=HOSTILE, line=3, column=1, tier="Ion", code=code, source=[HOSTILE]),
+        "pays": Function(
+            name=HOSTILE, file=HOSTILE, line=3, column=1, tier="Ion", code=code, source=[HOSTILE]
+        ),
         "slow": Function(name="slow", file="a.js", line=9, column=1),
     }
-    tried = [Experiment(name=key, key=key, view=view) for key, view in {"all": "sequence", "adjacent": "cmov"}.items()]
+    tried = [
+        Experiment(name=key, key=key, view=view)
+        for key, view in {"all": "sequence", "adjacent": "cmov"}.items()
+    ]
     return Subtest(name=name, functions=functions, experiments=tried, cells=cells)
 
 
@@ -39,12 +51,16 @@ def explanation(*subtests):
 @pytest.fixture
 def noisy():
     chance = random.Random(1)
-    return explanation(*(subtest([cell(chance, 0.004) for _ in range(6)], name) for name in ("one", "two")))
+    return explanation(
+        *(subtest([cell(chance, 0.004) for _ in range(6)], name) for name in ("one", "two"))
+    )
 
 
 @pytest.mark.parametrize("affordable", [99, 1])
 def test_the_truth_is_found_whatever_the_speed_of_the_core(affordable):
-    [found] = describe(explanation(subtest([cell(random.Random(1), 0, affordable)])), "")["subtests"]
+    [found] = describe(explanation(subtest([cell(random.Random(1), 0, affordable)])), "")[
+        "subtests"
+    ]
     near = {"abs": 1e-4}
     assert found["cost_pct"] == {"estimate": pytest.approx(10, **near), "low": None, "high": None}
     shares = [(each["line"], each["cost_pct"]["estimate"]) for each in found["functions"]]
@@ -64,17 +80,21 @@ def test_shares_add_up_to_the_cost_over_cells_and_benchmarks():
         each.parts += cell(chance, 0.03, times=other).parts
     [found] = describe(explanation(subtest(cells)), "")["subtests"]
     shares = found["functions"] + found["rest"]
-    assert sum(each["cost_pct"]["estimate"] for each in shares) == pytest.approx(found["cost_pct"]["estimate"])
+    assert sum(each["cost_pct"]["estimate"] for each in shares) == pytest.approx(
+        found["cost_pct"]["estimate"]
+    )
     assert sum(each["time_pct"] for each in shares) == pytest.approx(100)
 
 
 def test_intervals_cover():
     chance, covered, totals = random.Random(3), [], []
     for _ in range(150):
-        pair = [Estimates(subtest([cell(chance, noise) for _ in range(4)])) for noise in (0.01, 0.03)]
+        pair = [
+            Estimates(subtest([cell(chance, noise) for _ in range(4)])) for noise in (0.01, 0.03)
+        ]
         covered += [pair[0].cost().contains(10), pair[1].shares()["pays"].contains(10)]
         covered += [pair[1].won(name).contains(truth) for name, truth in WON.items()]
-        totals.append(_over_subtests(pair, "cmov all").contains(6))
+        totals.append(over_subtests(pair, "cmov all").contains(6))
     assert 0.92 <= np.mean(covered) <= 0.98
     assert 0.9 <= np.mean(totals) < 1
 
@@ -83,7 +103,9 @@ def test_each_variant_covers_from_three_cells_of_its_own():
     chance, among_others, alone, covered = random.Random(6), [], [], {name: [] for name in WON}
     for _ in range(500):
         # What a variant wins differs between processes, in proportion to its size.
-        truths = [{name: won * chance.gauss(1, 0.12) for name, won in WON.items()} for _ in range(3)]
+        truths = [
+            {name: won * chance.gauss(1, 0.12) for name, won in WON.items()} for _ in range(3)
+        ]
         estimates = Estimates(subtest([cell(chance, 0.008, won=won) for won in truths]))
         among_others.append(estimates.won("control").half_width)
         alone.append(intervals.score_loss(estimates.gains("control")).half_width)
@@ -97,7 +119,10 @@ def test_a_collection_that_falls_into_another_stretch_wins_nothing_and_the_compi
     measured = cell(random.Random(7))
     [part] = measured.parts
     baseline = [run.cpu_ns for run in part.runs if not run.process]
-    part.other_runs = {"baseline": baseline, "object": [round(time * 100 / 90 * 0.93) for time in baseline]}
+    part.other_runs = {
+        "baseline": baseline,
+        "object": [round(time * 100 / 90 * 0.93) for time in baseline],
+    }
     late = next(at for at, run in enumerate(part.runs) if run.variant == "control")
     pause = part.runs[late].cpu_ns // 4
     part.runs[late] = part.runs[late]._replace(cpu_ns=part.runs[late].cpu_ns + pause)
@@ -115,18 +140,23 @@ def test_a_collection_that_falls_into_another_stretch_wins_nothing_and_the_compi
         (20, ["executed guards"] * 2, "ordered by executed"),
     ],
 )
-def test_functions_are_ranked_by_cost_where_that_separates_them_and_else_by_executed_guards(pays, order, said):
+def test_functions_are_ranked_by_cost_where_that_separates_them_and_else_by_executed_guards(
+    pays, order, said
+):
     chance = random.Random(8)
     stored = subtest([cell(chance, 0.004, times=TIMES | {"pays": (20, pays)}) for _ in range(4)])
     document = describe(
-        explanation(counted(stored, [("object", "IonIC", "slow", 156), ("index", "Ion", "pays", 4)])), ""
+        explanation(
+            counted(stored, [("object", "IonIC", "slow", 156), ("index", "Ion", "pays", 4)])
+        ),
+        "",
     )
     [found] = document["subtests"]
     assert [each["ranked_by"] for each in found["functions"]] == order
     assert found["functions"][0]["key"] == ("pays" if "cost" in order else "slow")
     assert found["by_tier"][0] == {"tier": "IonIC", "class": "object", "executed_per_1000": 15.6}
     assert said in tables.subtest_tables(document, found)[0].title
-    exported = _frames.frames(document)
+    exported = frames.frames(document)
     assert exported["functions"].set_index("key").loc["slow", "executed_per_1000_object"] == 15.6
     assert {"subtest", "time_won_pct_low", "views_cmov_estimate"} <= set(exported["what_if"])
 
@@ -136,7 +166,11 @@ def test_a_variant_without_sites_has_no_figure_and_adds_nothing_to_the_mean(nois
         each.sites["adjacent"] = Sites(of=8)
     document = describe(noisy, "")
     with_sites, without = (each["what_if"][1] for each in document["subtests"])
-    assert (without["time_won_pct"], without["views"]["sequence"], without["not_won_pct"]) == (None, None, None)
+    assert (without["time_won_pct"], without["views"]["sequence"], without["not_won_pct"]) == (
+        None,
+        None,
+        None,
+    )
     assert "no such site" in without["unavailable"]
     mean = document["total"]["what_if"][1]["time_won_pct"]["estimate"]
     assert mean == pytest.approx(with_sites["time_won_pct"]["estimate"] / 2, rel=0.02)
@@ -150,7 +184,11 @@ def test_detectors_are_drawn_against_executed_guards_where_those_were_counted(no
     document = describe(noisy, "")
     assert document["total"]["what_if"][1]["executed_pct"] == pytest.approx(67)
     html = page.html(noisy, document)
-    assert html.index('id="cost-by-class"') < html.index("functions,") < html.index("executed guards that it catches")
+    assert (
+        html.index('id="cost-by-class"')
+        < html.index("functions,")
+        < html.index("executed guards that it catches")
+    )
 
 
 def test_the_profile_has_the_time_in_guards_under_its_function(noisy):
@@ -173,7 +211,9 @@ def test_what_was_not_tried_is_null_with_a_reason(noisy):
     document = describe(noisy, "")
     untried = document["subtests"][1]["what_if"][0]
     assert (untried["time_won_pct"], untried["sites"], untried["not_won_pct"]) == (None, None, None)
-    assert untried["unavailable"] in "".join(tables.subtest_remarks(document, document["subtests"][1]))
+    assert untried["unavailable"] in "".join(
+        tables.subtest_remarks(document, document["subtests"][1])
+    )
     assert document["total"]["what_if"][0]["time_won_pct"] is None
 
 
@@ -182,7 +222,9 @@ def test_a_failure_a_busy_machine_and_a_control_that_wins_are_warnings():
     biased = subtest([cell(chance, 0.002, won=WON | {"control": 3}) for _ in range(5)])
     biased.cells[0].parts[0].disturbed = True
     stored = explanation(biased)
-    stored.launches.append(Launch(id="x", round=1, arm="all-jit", outcome="failed", error="it crashed"))
+    stored.launches.append(
+        Launch(id="x", round=1, arm="all-jit", outcome="failed", error="it crashed")
+    )
     failure, busy, control = describe(stored, "")["warnings"]
     assert "it crashed" in failure
     assert busy.startswith("In 1 of the measurements") and "busy" in busy
@@ -212,11 +254,18 @@ def test_the_profile_is_consistent_and_weighs_equal_work(noisy):
         assert all(len(column) == table["length"] for column in columns if isinstance(column, list))
 
     def name(stack):
-        return shared["stringArray"][shared["funcTable"]["name"][shared["frameTable"]["func"][stack]]]
+        return shared["stringArray"][
+            shared["funcTable"]["name"][shared["frameTable"]["func"][stack]]
+        ]
 
     for thread in profile["threads"]:
         samples = zip(thread["samples"]["stack"], thread["samples"]["weight"], strict=True)
-        weights.append({(name(at - shared["stackTable"]["prefixOffset"][at]), name(at)): ms for at, ms in samples})
+        weights.append(
+            {
+                (name(at - shared["stackTable"]["prefixOffset"][at]), name(at)): ms
+                for at, ms in samples
+            }
+        )
     assert [thread["name"] for thread in profile["threads"]] == ["none", "all-jit"]
     assert weights[1]["two", HOSTILE] / weights[0]["two", HOSTILE] == pytest.approx(1.5, rel=0.02)
     assert weights[1]["one", "slow"] / weights[0]["one", "slow"] == pytest.approx(1, rel=0.02)

@@ -7,9 +7,8 @@ import pytest
 from markdown_it import MarkdownIt
 
 from helpers import synthetic
+from helpers.reports import files_of, summary_of
 from jitstats import ResultsError
-from jitstats.report.exports import FORMATS
-from jitstats.summary import summarize
 from jitstats.warnings.builds import SPECIAL_BUILD
 
 MARKUP, FORMULA = "<b>|*x*[a](b)$y$", "=SUM(A1)"
@@ -17,9 +16,11 @@ MARKUP, FORMULA = "<b>|*x*[a](b)$y$", "=SUM(A1)"
 
 @pytest.fixture(scope="module")
 def export(tmp_path_factory):
-    results = synthetic.study(tmp_path_factory.mktemp("study"), {"none": 0, MARKUP: 5, FORMULA: 9}).results
-    summary = summarize(results)
-    return lambda name: FORMATS[name](results, summary)
+    results = synthetic.study(
+        tmp_path_factory.mktemp("study"), {"none": 0, MARKUP: 5, FORMULA: 9}
+    ).results
+    summary = summary_of(results)
+    return lambda name: files_of(results, name)
 
 
 def test_csv_has_a_row_for_each_sample_and_no_formula(export):
@@ -29,7 +30,11 @@ def test_csv_has_a_row_for_each_sample_and_no_formula(export):
 
 
 def test_parquet_keeps_names_as_they_are(export):
-    assert set(pd.read_parquet(io.BytesIO(export("parquet")["samples.parquet"]))["arm"]) == {"none", MARKUP, FORMULA}
+    assert set(pd.read_parquet(io.BytesIO(export("parquet")["samples.parquet"]))["arm"]) == {
+        "none",
+        MARKUP,
+        FORMULA,
+    }
 
 
 def test_markdown_shows_names_as_text(export):
@@ -46,22 +51,36 @@ def test_html_shows_names_as_text(export):
 
 def test_figures_are_svg_files_whose_names_stay_text(export):
     files = export("svg")
-    assert {"loss.svg", "subtests.svg", "rounds.svg", "narrowing.svg", "samples.svg"} == files.keys()
-    assert all(MARKUP in "".join(ElementTree.fromstring(content).itertext()) for content in files.values())
+    assert {
+        "loss.svg",
+        "subtests.svg",
+        "rounds.svg",
+        "narrowing.svg",
+        "samples.svg",
+    } == files.keys()
+    assert all(
+        MARKUP in "".join(ElementTree.fromstring(content).itertext()) for content in files.values()
+    )
 
 
 def test_perfherder_has_a_suite_for_each_arm(export):
     none, _, slow = json.loads(export("perfherder")["perfherder.json"])["suites"]
-    assert (none["unit"], none["lowerIsBetter"], len(none["subtests"][0]["replicates"])) == ("ms", True, 12)
+    assert (none["unit"], none["lowerIsBetter"], len(none["subtests"][0]["replicates"])) == (
+        "ms",
+        True,
+        12,
+    )
     assert 1 - none["value"] / slow["value"] == pytest.approx(0.09, abs=0.01)
 
 
 def perfherder_of(folder, engines, **fields):
     store = synthetic.study(folder, {"none": 0, "all-jit": 9}, rounds=3, **fields)
-    summary = summarize(store.results)
+    summary = summary_of(store.results)
     for arm, (title, version) in zip(summary["arms"], engines, strict=True):
         arm["engine"] = {"title": title, "version": version}
-    return {name: json.loads(content) for name, content in FORMATS["perfherder"](store.results, summary).items()}
+    return {
+        name: json.loads(content) for name, content in files_of(store.results, "perfherder").items()
+    }
 
 
 def test_perfherder_keeps_a_series_from_one_version_to_the_next(tmp_path):
@@ -74,15 +93,21 @@ def test_perfherder_keeps_a_series_from_one_version_to_the_next(tmp_path):
 
 
 def test_perfherder_gives_no_figure_the_name_of_another_build_or_of_a_whole_suite(tmp_path):
-    files = perfherder_of(tmp_path / "out", [("SpiderMonkey", "102.15.1"), ("Node", "20.1.0")], partial=True)
+    files = perfherder_of(
+        tmp_path / "out", [("SpiderMonkey", "102.15.1"), ("Node", "20.1.0")], partial=True
+    )
     assert [file["application"] for file in files.values()] == [
         {"name": "sm", "version": "102.15.1"},
         {"name": "node", "version": "20.1.0"},
     ]
-    assert [suite["name"] for file in files.values() for suite in file["suites"]] == ["A, B of Work"] * 2
+    assert [suite["name"] for file in files.values() for suite in file["suites"]] == [
+        "A, B of Work"
+    ] * 2
 
 
 def test_perfherder_gets_no_figure_of_an_unfit_result(tmp_path):
     debug_build = SPECIAL_BUILD(binary="js", traits="debug")
-    with pytest.raises(ResultsError, match=f"{tmp_path}/out is unfit for Perfherder. js is a special build"):
+    with pytest.raises(
+        ResultsError, match=f"{tmp_path}/out is unfit for Perfherder. js is a special build"
+    ):
         perfherder_of(tmp_path / "out", [("Node", "20")] * 2, warnings=[debug_build])

@@ -6,10 +6,10 @@ import pytest
 
 import jitstats
 from helpers import synthetic
-from jitstats.explanation.document import describe
-from jitstats.report.exports import FORMATS
-from jitstats.store import Store
-from jitstats.summary import summarize
+from helpers.reports import summary_of
+from jitstats.kinds.explanation.document import describe
+from jitstats.render.exports import FORMATS
+from jitstats.store.writing import Store
 
 FIXTURES = Path(__file__).with_name("fixtures")
 
@@ -37,7 +37,11 @@ def test_a_cut_last_line_loses_only_that_line_and_is_mended_by_a_resume(folder):
         ("launches.jsonl", lambda text: text.replace('"ok"', '"fine"'), "outcome"),
         ("manifest.json", lambda text: text[:50], "damaged"),
         ("manifest.json", lambda text: "[]", "damaged"),
-        ("manifest.json", lambda text: text.replace('"format": ', '"format": 9'), "Upgrade jitcost"),
+        (
+            "manifest.json",
+            lambda text: text.replace('"format": ', '"format": 9'),
+            "Upgrade jitcost",
+        ),
     ],
 )
 def test_damage_is_named(folder, name, damage, message):
@@ -62,9 +66,11 @@ def assert_same_point_and_no_narrower(now, then):
 @pytest.mark.parametrize("fixture", sorted(FIXTURES.glob("format-*")), ids=lambda path: path.name)
 def test_every_released_format_opens_whole(fixture):
     results, printed = jitstats.load(fixture), json.loads((fixture / "printed.json").read_text())
-    summary = summarize(results)
+    summary = summary_of(results)
     assert len(results.samples) == len((fixture / "samples.jsonl").read_text().splitlines())
-    assert len(results.sites) == sum(capture["cmov"] for capture in results.captures["captures"]) > 0
+    assert (
+        len(results.sites) == sum(capture["cmov"] for capture in results.captures["captures"]) > 0
+    )
     assert printed.keys() <= summary.keys()
     for now, then in zip(summary["arms"], printed["arms"], strict=True):
         assert then.keys() <= now.keys()
@@ -74,7 +80,9 @@ def test_every_released_format_opens_whole(fixture):
     if results.manifest.chose_its_cells:
         with pytest.raises(jitstats.ResultsError, match="unfit for Perfherder"):
             exports.pop("perfherder")(results, summary)
-    assert all(content for export in exports.values() for content in export(results, summary).values())
+    assert all(
+        content for export in exports.values() for content in export(results, summary).values()
+    )
 
 
 def points(document, path=""):
@@ -88,30 +96,40 @@ def points(document, path=""):
 
 @pytest.mark.parametrize("fixture", sorted(FIXTURES.glob("*-[0-9]")), ids=lambda path: path.name)
 def test_every_released_point_estimate_stays(fixture):
-    results, printed = jitstats.load(fixture), dict(points(json.loads((fixture / "printed.json").read_text())))
-    now = dict(points(describe(results.explanation, "") if results.explanation else summarize(results)))
+    results, printed = (
+        jitstats.load(fixture),
+        dict(points(json.loads((fixture / "printed.json").read_text()))),
+    )
+    now = dict(
+        points(describe(results.explanation, "") if results.explanation else summary_of(results))
+    )
     assert len(printed) > 3
     assert {path: now.get(path) for path in printed} == pytest.approx(printed)
 
 
-def test_a_gated_study_of_two_builds_in_format_3_opens_whole_and_is_judged_by_the_one_gate(tmp_path):
+def test_a_gated_study_of_two_builds_in_format_3_opens_whole_and_is_judged_by_the_one_gate(
+    tmp_path,
+):
     """It printed a pass, although nothing showed that its parent was another build."""
     with tarfile.open(FIXTURES / "gated-3.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
     folder = tmp_path / "gated-3"
     printed = json.loads((folder / "printed.json").read_text())
-    summary = summarize(jitstats.load(folder))
+    summary = summary_of(jitstats.load(folder))
     assert printed.keys() <= summary.keys()
     assert dict(points(summary)) == pytest.approx(dict(points(printed)))
     assert summary["guards"]["operations"] == printed["guards"]["operations"]
     assert summary["guards"]["unknown"] == []
-    assert (printed["gates"][0]["outcome"], summary["verdict"]["cause"]) == ("pass", "unseen_variables")
+    assert (printed["gates"][0]["outcome"], summary["verdict"]["cause"]) == (
+        "pass",
+        "unseen_variables",
+    )
     assert summary["verdict"]["limits"]["change"] == {"all-jit": 50}
 
 
 def test_a_gated_study_in_format_4_opens_with_its_checksum_its_core_and_its_verdict():
     printed = json.loads((FIXTURES / "study-4" / "printed.json").read_text())
-    summary = summarize(jitstats.load(FIXTURES / "study-4"))
+    summary = summary_of(jitstats.load(FIXTURES / "study-4"))
     assert printed.keys() <= summary.keys()
     assert (summary["core"], summary["verdict"]) == (printed["core"], printed["verdict"])
     assert (summary["core"]["state"], summary["verdict"]["outcome"]) == ("own", "pass")

@@ -9,14 +9,15 @@ import pytest
 import jitstats
 from helpers import synthetic
 from helpers.in_process import command_in
-from jitstats import gate, tables
-from jitstats.change import stored
-from jitstats.comparison.document import compare
-from jitstats.comparison.sources import entry_of
-from jitstats.format import Limits, Manifest
-from jitstats.report.exports import FORMATS
-from jitstats.store import Store
-from jitstats.summary import summarize
+from helpers.reports import files_of, summary_of, verdict_of
+from jitstats import gate
+from jitstats.compare import baseline
+from jitstats.compare.document import compare
+from jitstats.compare.sources import entry_of
+from jitstats.kinds.costs import tables
+from jitstats.kinds.registry import report_of
+from jitstats.store.format import Limits, Manifest
+from jitstats.store.writing import Store
 from jitstats.warnings import Kind, Notice
 from jitstats.warnings.samples import FLAGS
 
@@ -24,7 +25,7 @@ LOSSES = {"none": 0, "all-jit": 10}
 
 
 def verdict(results, limit):
-    return gate.judge(summarize(results), Limits(cost={"all-jit": limit}))
+    return verdict_of(results, Limits(cost={"all-jit": limit}))
 
 
 def assert_cannot_tell(results, cause, words):
@@ -52,34 +53,47 @@ def test_an_interval_that_holds_the_limit_never_passes(tmp_path, noise, limit, c
 
 
 def test_one_failure_fails_and_a_pass_needs_every_limit(tmp_path):
-    summary = summarize(synthetic.study(tmp_path).results)
+    summary = summary_of(synthetic.study(tmp_path).results)
     by_limits = {(5, 30): 0, (4, 30): 125, (4, 20): 3, (5, 20): 3}
     for (index, ssbd), code in by_limits.items():
         assert gate.judge(summary, Limits(cost={"index": index, "ssbd": ssbd}))["exit_code"] == code
 
 
-@pytest.mark.parametrize(("stopped", "advice"), [("rounds", "at least 10 rounds"), ("budget", "a larger --budget")])
+@pytest.mark.parametrize(
+    ("stopped", "advice"), [("rounds", "at least 10 rounds"), ("budget", "a larger --budget")]
+)
 def test_a_rough_study_neither_passes_nor_fails(tmp_path, stopped, advice):
-    assert_cannot_tell(synthetic.study(tmp_path, LOSSES, rounds=3, stopped=stopped).results, "rough", advice)
+    assert_cannot_tell(
+        synthetic.study(tmp_path, LOSSES, rounds=3, stopped=stopped).results, "rough", advice
+    )
 
 
 @pytest.mark.parametrize("stopped", [None, "interrupt", "failed"])
 def test_a_study_that_did_not_end_neither_passes_nor_fails(tmp_path, stopped):
-    assert_cannot_tell(synthetic.study(tmp_path, LOSSES, stopped=stopped).results, "unfinished", "--resume")
+    assert_cannot_tell(
+        synthetic.study(tmp_path, LOSSES, stopped=stopped).results, "unfinished", "--resume"
+    )
 
 
 def test_a_control_that_is_far_off_takes_the_figures_and_the_verdict_away(tmp_path):
     results = synthetic.study(tmp_path, LOSSES | {"control": 23}).results
     assert_cannot_tell(results, "control_off", "control is the baseline again")
-    summary = summarize(results)
-    assert not any(arm[key] for arm in summary["arms"] for key in ("score_loss_pct", "added_pct", "subtests"))
-    assert tables.answer(summary).startswith("No cost is given, because control is the baseline again")
+    summary = summary_of(results)
+    assert not any(
+        arm[key] for arm in summary["arms"] for key in ("score_loss_pct", "added_pct", "subtests")
+    )
+    assert tables.answer(summary).startswith(
+        "No cost is given, because control is the baseline again"
+    )
     sound = synthetic.study(tmp_path / "sound", LOSSES | {"control": 0}).results
     compared = compare([entry_of(sound), entry_of(results)])
     assert (compared["unpaired"], compared["results"][1]["arms"][1]["score_loss_pct"]) == ([], None)
-    since = stored.since(results, sound, summarize(sound))
-    assert (since["cost_change"][0]["change_pct"], since["change"]["baseline_speed_pct"]) == (None, None)
-    assert b"withheld" in FORMATS["html"](results, summary)["report.html"]
+    since = baseline.since(results, report_of(sound))
+    assert (since["cost_change"][0]["change_pct"], since["change"]["baseline_speed_pct"]) == (
+        None,
+        None,
+    )
+    assert b"withheld" in files_of(results, "html")["report.html"]
 
 
 def test_python_gets_the_samples_behind_withheld_costs_and_no_cost(tmp_path):
@@ -93,7 +107,11 @@ def test_report_and_compare_name_the_cause_of_withheld_costs(tmp_path, monkeypat
     run = command_in(tmp_path, monkeypatch, capsys)
     synthetic.study(tmp_path / "off", LOSSES | {"control": 23})
     synthetic.study(tmp_path / "sound", LOSSES | {"control": 0}, seed=2)
-    for words in (("report", "off"), ("report", "sound", "--baseline", "off"), ("compare", "sound", "off")):
+    for words in (
+        ("report", "off"),
+        ("report", "sound", "--baseline", "off"),
+        ("compare", "sound", "off"),
+    ):
         done = run(*words)
         assert (done.code, "The costs are withheld" in done.out + done.err) == (0, True), words
 
@@ -101,24 +119,30 @@ def test_report_and_compare_name_the_cause_of_withheld_costs(tmp_path, monkeypat
 def test_the_manual_lists_every_warning_that_stops_a_gate():
     manual = (Path(__file__).parents[2] / "docs/results.md").read_text()
     catalogues = [each for each in vars(jitstats.warnings).values() if isinstance(each, ModuleType)]
-    kinds = [each for module in catalogues for each in vars(module).values() if isinstance(each, Kind)]
+    kinds = [
+        each for module in catalogues for each in vars(module).values() if isinstance(each, Kind)
+    ]
     codes = [kind.code for kind in [*kinds, *FLAGS.values()] if kind().unfit]
     assert "control_off" in codes
     assert [code for code in codes if f"`{code}`" not in manual] == []
 
 
 def test_a_study_of_only_a_control_says_so(tmp_path):
-    answer = tables.answer(summarize(synthetic.study(tmp_path, {"none": 0, "control": 0}).results))
-    assert answer.startswith("Only a control was measured, so there is no cost to give. control is the baseline")
+    answer = tables.answer(summary_of(synthetic.study(tmp_path, {"none": 0, "control": 0}).results))
+    assert answer.startswith(
+        "Only a control was measured, so there is no cost to give. control is the baseline"
+    )
 
 
 def test_a_control_that_may_be_off_by_chance_leaves_the_figures(tmp_path):
     results = synthetic.study(tmp_path, LOSSES | {"control": 1.6}).results
     assert_cannot_tell(results, "control_misses", "may be chance")
-    assert summarize(results)["arms"][1]["score_loss_pct"]["estimate"] == pytest.approx(10, abs=1)
+    assert summary_of(results)["arms"][1]["score_loss_pct"]["estimate"] == pytest.approx(10, abs=1)
 
 
-@pytest.mark.parametrize(("flag", "words"), [("hidden", "the page was hidden"), ("unsteady", "its work changes")])
+@pytest.mark.parametrize(
+    ("flag", "words"), [("hidden", "the page was hidden"), ("unsteady", "its work changes")]
+)
 def test_one_hidden_or_unsteady_sample_makes_a_study_unfit(tmp_path, flag, words):
     results = synthetic.study(tmp_path, LOSSES).results
     results.sample_rows[5].flags = [flag]
@@ -157,30 +181,42 @@ def test_a_sentence_that_an_older_format_stored_makes_it_unfit(tmp_path, sentenc
 @pytest.mark.parametrize(
     ("sentence", "unfit"),
     [
-        ("Octane 2 has no wasm, so wasm-bounds has nothing to act on. Its figure is only noise.", True),
+        (
+            "Octane 2 has no wasm, so wasm-bounds has nothing to act on. Its figure is only noise.",
+            True,
+        ),
         ("Your shell's {X} did not reach the engine. Pass one on with --env NAME=VALUE.", False),
     ],
 )
 def test_any_other_stored_sentence_keeps_its_words(sentence, unfit):
-    [warning] = Manifest.model_validate(synthetic.manifest().model_dump() | {"warnings": [sentence]}).warnings
+    [warning] = Manifest.model_validate(
+        synthetic.manifest().model_dump() | {"warnings": [sentence]}
+    ).warnings
     assert (str(warning).startswith(sentence), warning.unfit) == (True, unfit)
 
 
 def test_the_limits_of_an_older_folder_come_from_its_command(tmp_path):
     folder = shutil.copytree(Path(__file__).with_name("fixtures") / "format-3", tmp_path / "old")
-    assert "verdict" not in summarize(jitstats.load(folder))
-    synthetic.rewrite_manifest(folder, command=["matrix", "--fail-above", "INDEX=2,5 %", "--", "--fail-above=x"])
-    found = summarize(jitstats.load(folder))["verdict"]
+    assert "verdict" not in summary_of(jitstats.load(folder))
+    synthetic.rewrite_manifest(
+        folder, command=["matrix", "--fail-above", "INDEX=2,5 %", "--", "--fail-above=x"]
+    )
+    found = summary_of(jitstats.load(folder))["verdict"]
     assert (found["limits"]["cost"], found["outcome"]) == ({"index": 2.5}, "fail")
 
 
 def test_a_new_kind_of_warning_needs_only_its_definition(tmp_path):
     too_hot = Kind("too_hot", "the CPU reached {degrees} degrees", advice="cool it", unfit=True)
     synthetic.study(tmp_path, LOSSES, warnings=[too_hot(degrees=99)])
-    summary = summarize(jitstats.load(tmp_path))
+    summary = summary_of(jitstats.load(tmp_path))
     assert summary["warnings"] == ["The CPU reached 99 degrees. Cool it."]
-    assert summary["warning_details"] == [{"code": "too_hot", "values": {"degrees": 99}, "unfit": True}]
-    assert verdict(jitstats.load(tmp_path), 50)["sentence"] == "Cannot tell: the CPU reached 99 degrees; cool it."
+    assert summary["warning_details"] == [
+        {"code": "too_hot", "values": {"degrees": 99}, "unfit": True}
+    ]
+    assert (
+        verdict(jitstats.load(tmp_path), 50)["sentence"]
+        == "Cannot tell: the CPU reached 99 degrees; cool it."
+    )
 
 
 def test_an_unfit_warning_of_a_later_release_stops_the_gate(tmp_path):
@@ -207,6 +243,6 @@ def test_a_stored_baseline_has_to_be_fit_and_alike(tmp_path, change, cause):
     before = synthetic.study(tmp_path / "before", LOSSES)
     after = synthetic.study(tmp_path / "after", LOSSES, seed=2).results
     change(before)
-    summary = stored.since(before.results, after, summarize(after))
+    summary = baseline.since(before.results, report_of(after))
     found = gate.judge(summary, Limits(change={"all-jit": 9}, decide=True))
     assert (found["cause"], found["exit_code"]) == (cause, 125 if cause else 0)

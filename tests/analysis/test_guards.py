@@ -3,13 +3,16 @@
 import pytest
 
 from helpers import synthetic
+from helpers.reports import verdict_of_guards
 from jitcost.core.errors import for_bisection
 from jitcost.engines import jit_options
-from jitstats import _guard_tables, _guards, gate
-from jitstats.change import stored, verdict
-from jitstats.format import Limits
-from jitstats.report.review import review
-from jitstats.summary import summarize
+from jitstats import gate
+from jitstats.compare import baseline
+from jitstats.kinds.change import sentences
+from jitstats.kinds.costs.review import review
+from jitstats.kinds.guards import document, tables
+from jitstats.kinds.registry import report_of
+from jitstats.store.format import Limits
 from jitstats.warnings import builds
 
 
@@ -25,22 +28,27 @@ def build(checks, guarded, branches=9):
         (build(4, 3), None),
         (build(4, 4), "gained"),
         (build(4, 2), "lost"),
-        (build(3, 2), "lost"),  # Without its guard, that check is not recognised. Its branch is still there.
+        (
+            build(3, 2),
+            "lost",
+        ),  # Without its guard, that check is not recognised. Its branch is still there.
         (build(4, 2, branches=5), "lost"),
         (build(3, 2, branches=8), "removed"),
         (build(None, None), "unknown"),
     ],
 )
 def test_what_became_of_three_guards_of_four(after, outcome):
-    found = _guards.describe("all-jit", after, build(4, 3))
-    assert [key for key in ("lost", "gained", "removed", "unknown") if found[key]] == ([outcome] if outcome else [])
-    assert bool(_guard_tables.alarm(found)) == (outcome in ("lost", "unknown"))
+    found = document.describe("all-jit", after, build(4, 3))
+    assert [key for key in ("lost", "gained", "removed", "unknown") if found[key]] == (
+        [outcome] if outcome else []
+    )
+    assert bool(tables.alarm(found)) == (outcome in ("lost", "unknown"))
 
 
 def test_a_probe_that_the_parent_did_not_reach_lets_no_gate_pass():
-    found = _guards.describe("all-jit", build(4, 3), build(None, None))
+    found = document.describe("all-jit", build(4, 3), build(None, None))
     assert found["lost"] == found["gained"] == []
-    assert gate.judge(found, Limits())["sentence"].startswith(
+    assert verdict_of_guards(found)["sentence"].startswith(
         "Cannot tell: 1 probe did not compile in the parent (read in IonIC); "
     )
 
@@ -48,75 +56,111 @@ def test_a_probe_that_the_parent_did_not_reach_lets_no_gate_pass():
 @pytest.mark.parametrize("order", [1, -1], ids=["in the parent", "in the patched build"])
 def test_an_operation_that_a_build_is_known_not_to_have_is_not_unknown(order):
     both = [build(4, 3), build(None, None) | {"absent": ["read"]}]
-    assert gate.judge(_guards.describe("all-jit", *both[::order]), Limits())["exit_code"] == 0
+    assert verdict_of_guards(document.describe("all-jit", *both[::order]))["exit_code"] == 0
 
 
 @pytest.mark.parametrize(("reached", "code"), [(9, 0), (0, 125)])
 def test_what_neither_build_compiles_passes_only_in_a_tier_that_works(reached, code):
     both = build(None, None)
-    both["operations"] |= {str(number): build(4, 3)["operations"]["read"] for number in range(reached)}
-    assert gate.judge(_guards.describe("all-jit", both, both), Limits())["exit_code"] == code
+    both["operations"] |= {
+        str(number): build(4, 3)["operations"]["read"] for number in range(reached)
+    }
+    assert verdict_of_guards(document.describe("all-jit", both, both))["exit_code"] == code
 
 
 @pytest.mark.parametrize(
     ("notice", "code"),
-    [(builds.UNSEEN_VARIABLES(names="X"), 125), (builds.SPECIAL_BUILD(binary="js", traits="debug"), 0)],
+    [
+        (builds.UNSEEN_VARIABLES(names="X"), 125),
+        (builds.SPECIAL_BUILD(binary="js", traits="debug"), 0),
+    ],
 )
 def test_only_a_warning_that_bears_on_code_stops_the_gate_of_guards(notice, code):
-    found = _guards.with_warnings(_guards.describe("all-jit", build(4, 3), build(4, 3)), [notice])
-    assert (gate.judge(found, Limits())["exit_code"], found["warnings"]) == (code, [str(notice)])
+    found = document.with_warnings(document.describe("all-jit", build(4, 3), build(4, 3)), [notice])
+    assert (verdict_of_guards(found)["exit_code"], found["warnings"]) == (code, [str(notice)])
 
 
 def test_only_the_losses_that_are_named_are_allowed():
-    found = _guards.describe("all-jit", build(4, 0), build(4, 3))
+    found = document.describe("all-jit", build(4, 0), build(4, 3))
     assert (found["lost"][0]["before_pct"], found["lost"][0]["after_pct"]) == (75, 0)
-    meant = [("object", None), ("object", "IonIC"), (None, None), ("object", "Ion"), ("index", None)]
-    assert [not _guards.allowing(found, [each], "")["lost"] for each in meant] == [True, True, True, False, False]
+    meant = [
+        ("object", None),
+        ("object", "IonIC"),
+        (None, None),
+        ("object", "Ion"),
+        ("index", None),
+    ]
+    assert [not document.allowing(found, [each], "")["lost"] for each in meant] == [
+        True,
+        True,
+        True,
+        False,
+        False,
+    ]
 
 
-@pytest.mark.parametrize(("checks", "guarded", "is_lost"), [(2700, 2690, False), (3000, 4, True), (20, 0, False)])
+@pytest.mark.parametrize(
+    ("checks", "guarded", "is_lost"), [(2700, 2690, False), (3000, 4, True), (20, 0, False)]
+)
 def test_in_a_workload_the_share_counts_and_not_the_number(checks, guarded, is_lost):
     def shares(checks, guarded):
-        return {"name": "Work", "tiers": {"IonIC": {"object": {"checks": checks, "guarded": guarded}}}}
+        return {
+            "name": "Work",
+            "tiers": {"IonIC": {"object": {"checks": checks, "guarded": guarded}}},
+        }
 
-    same = _guards.describe("all-jit", build(4, 3), build(4, 3))
-    assert bool(_guards.with_workload(same, shares(checks, guarded), shares(3010, 3003))["lost"]) == is_lost
+    same = document.describe("all-jit", build(4, 3), build(4, 3))
+    assert (
+        bool(document.with_workload(same, shares(checks, guarded), shares(3010, 3003))["lost"])
+        == is_lost
+    )
 
 
 def unchanged(tmp_path, sha256="b", **options):
     before, after = (
-        synthetic.study(tmp_path / name, {"none": 0, "all-jit": 9}, seed=ord(name), **options) for name in "ab"
+        synthetic.study(tmp_path / name, {"none": 0, "all-jit": 9}, seed=ord(name), **options)
+        for name in "ab"
     )
     for store, own in ((before, "a"), (after, sha256)):
         for arm in store.results.manifest.arms:
             arm.engine["sha256"] = own
-    return stored.since(before.results, after.results, summarize(after.results))
+    return baseline.since(before.results, report_of(after.results))
 
 
 def gated(summary, limit):
     return gate.judged(summary, Limits(change={"all-jit": limit}))
 
 
-@pytest.mark.parametrize(("after", "code"), [(build(4, 3), 0), (build(4, 0), 3), (build(None, None), 125)])
+@pytest.mark.parametrize(
+    ("after", "code"), [(build(4, 3), 0), (build(4, 0), 3), (build(None, None), 125)]
+)
 def test_guards_overrule_a_cost_that_would_pass(tmp_path, after, code):
-    summary = gated({**unchanged(tmp_path), "guards": _guards.describe("all-jit", after, build(4, 3))}, 9)
+    summary = gated(
+        {**unchanged(tmp_path), "guards": document.describe("all-jit", after, build(4, 3))}, 9
+    )
     assert summary["verdict"]["exit_code"] == code
-    assert verdict.answer(summary).startswith("Guards were lost: object in IonIC") == (code == 3)
+    assert sentences.answer(summary).startswith("Guards were lost: object in IonIC") == (code == 3)
 
 
 def test_guards_that_could_not_be_read_let_no_gate_pass(tmp_path):
-    summary = {**unchanged(tmp_path), "unavailable": {"guards": "This host forbids reading a child's memory."}}
+    summary = {
+        **unchanged(tmp_path),
+        "unavailable": {"guards": "This host forbids reading a child's memory."},
+    }
     assert gated(summary, 9)["verdict"]["exit_code"] == 125
 
 
 def test_the_same_build_on_both_sides_is_the_first_thing_said(tmp_path):
     summary = gated(unchanged(tmp_path, sha256="a"), 9)
-    assert verdict.answer(summary).startswith("Both sides are the same build")
+    assert sentences.answer(summary).startswith("Both sides are the same build")
     assert review(summary).startswith("**jitcost: the same build on both sides")
 
 
 def test_a_rough_or_wide_result_never_reads_like_a_pass(tmp_path):
-    rough, wide = gated(unchanged(tmp_path / "a", rounds=3), 50), gated(unchanged(tmp_path / "b", noise=0.2), 1)
+    rough, wide = (
+        gated(unchanged(tmp_path / "a", rounds=3), 50),
+        gated(unchanged(tmp_path / "b", noise=0.2), 1),
+    )
     for summary in (rough, wide):
         said = review(summary).lower()
         assert (summary["verdict"]["exit_code"], "cannot tell" in said) == (125, True)
@@ -129,8 +173,17 @@ def test_an_unexpected_exception_stops_a_bisection():
 
 
 def test_a_debug_sanitizer_or_simulator_build_is_recorded_and_warned_of(world):
-    configuration = {"debug": True, "asan": True, "tsan": False, "arm64-simulator": True, "x64": True}
+    configuration = {
+        "debug": True,
+        "asan": True,
+        "tsan": False,
+        "arm64-simulator": True,
+        "x64": True,
+    }
     assert jit_options.build({"x64": True, "debug": False}) == {}
     world.override = lambda page: jit_options.build(configuration)
     [warning] = world.plan().manifest([]).warnings
-    assert ("special build (debug, asan, arm64-simulator)" in str(warning), warning.unfit) == (True, True)
+    assert ("special build (debug, asan, arm64-simulator)" in str(warning), warning.unfit) == (
+        True,
+        True,
+    )

@@ -4,10 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from jitstats import intervals
-from jitstats._estimator import Blocks, points_between
-from jitstats.comparison import unpaired
-from jitstats.comparison.entry import Series
+from jitstats.compare import unpaired
+from jitstats.compare.entry import Series
+from jitstats.stats import intervals
+from jitstats.stats.estimator import CellTable, Interval, loss_pct, points_between
 
 chance = np.random.default_rng(5)
 FIRST, SECOND = chance.normal(0.10, 0.02, 11), chance.normal(0.13, 0.06, 17)
@@ -16,7 +16,9 @@ FIRST, SECOND = chance.normal(0.10, 0.02, 11), chance.normal(0.13, 0.06, 17)
 @pytest.mark.parametrize("confidence", [0.95, 0.99])
 def test_the_interval_is_scipys(confidence):
     found = intervals.mean(FIRST, confidence)
-    assert (found.low, found.high) == pytest.approx(stats.ttest_1samp(FIRST, 0).confidence_interval(confidence))
+    assert (found.low, found.high) == pytest.approx(
+        stats.ttest_1samp(FIRST, 0).confidence_interval(confidence)
+    )
 
 
 def test_the_p_value_is_scipys():
@@ -24,7 +26,9 @@ def test_the_p_value_is_scipys():
 
 
 def test_the_unpaired_change_is_scipys():
-    found = unpaired.change(Series("a", list(np.exp(FIRST)), "s"), Series("a", list(np.exp(SECOND)), "s"))
+    found = unpaired.change(
+        Series("a", list(np.exp(FIRST)), "s"), Series("a", list(np.exp(SECOND)), "s")
+    )
     welch = stats.ttest_ind(FIRST, SECOND, equal_var=False).confidence_interval()
     change = found["score_change_pct"]
     assert [change["low"], change["high"]] == pytest.approx(100 * np.expm1(welch))
@@ -32,7 +36,7 @@ def test_the_unpaired_change_is_scipys():
 
 
 def test_a_quarter_more_time_is_a_fifth_of_the_score():
-    assert intervals.score_loss([np.log(1.25)]) == intervals.Interval(pytest.approx(20), None, None)
+    assert intervals.score_loss([np.log(1.25)]) == Interval(pytest.approx(20), None, None)
 
 
 def test_holm():
@@ -44,7 +48,9 @@ def step(upper, lower):
         (number, "", {"lower": one, "upper": other})
         for number, (one, other) in enumerate(zip(lower, upper, strict=True))
     ]
-    return points_between(Blocks.of(cells, ["lower", "upper"], [""], whole_blocks=True), {"lower": 1}, {"upper": 1})
+    return points_between(
+        CellTable.of(cells, ["lower", "upper"], [""], whole_rounds=True), {"lower": 1}, {"upper": 1}
+    )
 
 
 @given(st.lists(st.tuples(st.floats(-1, 1), st.floats(-1, 1)), min_size=1, max_size=20))
@@ -56,6 +62,8 @@ def test_steps_add_up_to_the_loss(rounds):
 
 def test_a_steps_interval_covers():
     draws = np.random.default_rng(2).normal(0, 0.02, (1000, 3, 10))
-    true = intervals.loss_pct(0.3) - intervals.loss_pct(0.1)
-    covered = [step(0.3 + upper - base, 0.1 + lower - base).contains(true) for base, lower, upper in draws]
+    true = loss_pct(0.3) - loss_pct(0.1)
+    covered = [
+        step(0.3 + upper - base, 0.1 + lower - base).contains(true) for base, lower, upper in draws
+    ]
     assert 0.93 < np.mean(covered) < 0.97

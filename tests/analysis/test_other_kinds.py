@@ -8,10 +8,11 @@ from pathlib import Path
 import pytest
 
 import jitstats
-from jitasm import CaptureError, trace
-from jitstats.comparison import document, sources
-from jitstats.report.exports import FORMATS
-from jitstats.summary import summarize
+from helpers.reports import summary_of
+from jitasm import CaptureError
+from jitasm.capture import executions
+from jitstats.compare import document, sources
+from jitstats.render.exports import FORMATS
 
 FIXTURES = Path(__file__).with_name("fixtures")
 
@@ -31,20 +32,55 @@ def opened(folder):
     ("fixture", "pattern", "damage", "said"),
     [
         ("explanation-2", "explanation.json", doubled_cells, "twice"),
-        ("explanation-2", "explanation.json", lambda text: text.replace('"ok"', '"mismatch"', 1), "verified"),
-        ("explanation-2", "explanation.json", lambda text: re.sub(r'("unread":)[^,]*', r"\1NaN", text), "finite"),
+        (
+            "explanation-2",
+            "explanation.json",
+            lambda text: text.replace('"ok"', '"mismatch"', 1),
+            "verified",
+        ),
+        (
+            "explanation-2",
+            "explanation.json",
+            lambda text: re.sub(r'("unread":)[^,]*', r"\1NaN", text),
+            "finite",
+        ),
         ("explanation-3", "samples.jsonl", lambda text: text * 2, "twice"),
-        ("explanation-3", "cells/*", lambda text: text.replace('"iterations":', '"iterations":1'), "damaged"),
+        (
+            "explanation-3",
+            "cells/*",
+            lambda text: text.replace('"iterations":', '"iterations":1'),
+            "damaged",
+        ),
         (
             "format-2",
             "captures/summary.json",
             lambda text: text.replace('"verified": true', '"verified": false'),
             "verif",
         ),
-        ("format-2", "captures/summary.json", lambda text: re.sub(r'("cmov": )\d+', r"\1NaN", text), "NaN"),
-        ("format-2", "captures/summary.json", lambda text: text.replace('"by_tier"', '"other"'), "lacks"),
-        ("format-3", "captures/summary.json", lambda text: text.replace('"cmov": ', '"cmov": 1'), "damaged"),
-        ("format-3", "captures/launches.jsonl", lambda text: text.replace('"ok"', '"mismatch"'), "not verified"),
+        (
+            "format-2",
+            "captures/summary.json",
+            lambda text: re.sub(r'("cmov": )\d+', r"\1NaN", text),
+            "NaN",
+        ),
+        (
+            "format-2",
+            "captures/summary.json",
+            lambda text: text.replace('"by_tier"', '"other"'),
+            "lacks",
+        ),
+        (
+            "format-3",
+            "captures/summary.json",
+            lambda text: text.replace('"cmov": ', '"cmov": 1'),
+            "damaged",
+        ),
+        (
+            "format-3",
+            "captures/launches.jsonl",
+            lambda text: text.replace('"ok"', '"mismatch"'),
+            "not verified",
+        ),
     ],
 )
 def test_damage_is_refused(fixture, pattern, damage, said, tmp_path):
@@ -59,7 +95,9 @@ def test_damage_is_refused(fixture, pattern, damage, said, tmp_path):
 def test_a_cell_of_a_launch_that_was_not_in_force_is_left_out_and_named(tmp_path):
     folder = shutil.copytree(FIXTURES / "explanation-3", tmp_path / "out")
     rows = (folder / "launches.jsonl").read_text().splitlines()
-    (folder / "launches.jsonl").write_text("\n".join([*rows[:-1], rows[-1].replace('"ok"', '"mismatch"'), ""]))
+    (folder / "launches.jsonl").write_text(
+        "\n".join([*rows[:-1], rows[-1].replace('"ok"', '"mismatch"'), ""])
+    )
     explanation = jitstats.load(folder).explanation
     assert explanation.subtests == []
     assert "left out" in str(explanation.manifest.warnings[-1])
@@ -69,7 +107,7 @@ def test_a_window_that_is_smaller_than_what_ran_in_it_is_refused(tmp_path):
     counted = {"sizes": [1], "horizon": 64, "objects": {0: {"instructions": [[0, 500]]}}}
     (file := tmp_path / "a.trace.json").write_text(json.dumps(counted))
     with pytest.raises(CaptureError, match="damaged"):
-        trace.read(file)
+        executions.read(file)
 
 
 LACKING = {
@@ -81,7 +119,7 @@ LACKING = {
 
 @pytest.mark.parametrize("fixture", LACKING)
 def test_every_format_has_content_or_says_what_the_folder_lacks(fixture):
-    summary = summarize(results := jitstats.load(FIXTURES / fixture))
+    summary = summary_of(results := jitstats.load(FIXTURES / fixture))
     for name, export in FORMATS.items():
         if lack := LACKING[fixture].get(name):
             with pytest.raises(jitstats.ResultsError, match=lack):
@@ -91,6 +129,8 @@ def test_every_format_has_content_or_says_what_the_folder_lacks(fixture):
 
 
 def test_compare_takes_an_explanation():
-    found = document.compare([sources.read(FIXTURES / name) for name in ("format-3", "explanation-3")])
+    found = document.compare(
+        [sources.entry_of(jitstats.load(FIXTURES / name)) for name in ("format-3", "explanation-3")]
+    )
     assert [each["arms"][1]["name"] for each in found["results"]] == ["index", "all-jit"]
     assert all(each["arms"][1]["score_loss_pct"] for each in found["results"])

@@ -19,19 +19,22 @@ import jitstats
 from helpers import synthetic
 from helpers.exported import SECRET, leaks, readable
 from helpers.guests import Guests
+from helpers.reports import summary_of
 from jitcost import engines
 from jitcost.cli.compare import side_by_side
 from jitcost.engines.base import Engine
 from jitcost.setup import cache
-from jitstats import _files
-from jitstats.change import stored
-from jitstats.documents import Caution
-from jitstats.public import rules, views
+from jitstats.compare import baseline, exports
+from jitstats.kinds.common.repeating import how_to_repeat, shell_line
+from jitstats.kinds.costs import bars
+from jitstats.kinds.registry import report_of
+from jitstats.public import rules
 from jitstats.public.redactor import Redactor
-from jitstats.report import bars, drawing, page
-from jitstats.report.exports import EXPLANATION_FORMATS, FORMATS
-from jitstats.store import Store
-from jitstats.summary import summarize
+from jitstats.render import drawing
+from jitstats.render.exports import EXPLANATION_FORMATS, FORMATS
+from jitstats.render.sections import Caution
+from jitstats.store import files as _files
+from jitstats.store.writing import Store
 
 FIXTURES = Path(__file__).with_name("fixtures")
 STORED = Path(__file__).parents[2] / "docs/figures/stored"
@@ -47,7 +50,7 @@ def home(monkeypatch):
 
 def exported(results, summary=None, names=None):
     """Returns the files of every format that the folder has."""
-    summary = summary or summarize(results)
+    summary = summary or summary_of(results)
     files = {}
     for name, export in (FORMATS | EXPLANATION_FORMATS).items():
         if names and name not in names:
@@ -61,12 +64,20 @@ def exported(results, summary=None, names=None):
 
 def plant(folder):
     """Rewrites a stored folder as if it had been measured with the secret in every place that takes one."""
-    for file in [*folder.glob("cells/*.json"), *folder.glob("captures/summary.json"), *folder.glob("simulation.json")]:
+    for file in [
+        *folder.glob("cells/*.json"),
+        *folder.glob("captures/summary.json"),
+        *folder.glob("simulation.json"),
+    ]:
         before = file.read_text()
         after = re.sub(r"\b\w+\.js\b", rf"{HOME}/\g<0>?key={SECRET}", before)
         file.write_text(after)
         for index in [*folder.rglob("manifest.json"), *folder.rglob("samples.jsonl")]:
-            index.write_text(index.read_text().replace(_files.digest(before.encode()), _files.digest(after.encode())))
+            index.write_text(
+                index.read_text().replace(
+                    _files.digest(before.encode()), _files.digest(after.encode())
+                )
+            )
     for file in folder.glob("captures/sites.parquet"):
         before = _files.digest(file.read_bytes())
         sites = pd.read_parquet(file)
@@ -75,8 +86,18 @@ def plant(folder):
             index.write_text(index.read_text().replace(before, _files.digest(file.read_bytes())))
     for file in folder.rglob("manifest.json"):
         manifest = json.loads(file.read_text())
-        manifest["command"] += ["--env", f"KEY={SECRET}", f"--flag=--token={SECRET}", "--workload", URL]
-        manifest["study"] |= {"env": {"KEY": SECRET}, "flags": [f"--token={SECRET}"], "workload": URL}
+        manifest["command"] += [
+            "--env",
+            f"KEY={SECRET}",
+            f"--flag=--token={SECRET}",
+            "--workload",
+            URL,
+        ]
+        manifest["study"] |= {
+            "env": {"KEY": SECRET},
+            "flags": [f"--token={SECRET}"],
+            "workload": URL,
+        }
         manifest["workload"]["name"] = URL
         manifest["machine"]["boot_line"] = f"root=UUID={SECRET} nospectre_v2 quiet"
         manifest["notes"] = [f"The engine was given {SECRET}."]
@@ -105,11 +126,17 @@ def planted(source, parent):
 
 #: Each folder, and files that it must have made. A change has the probes of guards in it.
 KINDS = {
-    "study": ("format-3", {"report.html", "review.md", "samples.parquet", "loss.pdf", "perfherder.json"}),
+    "study": (
+        "format-3",
+        {"report.html", "review.md", "samples.parquet", "loss.pdf", "perfherder.json"},
+    ),
     "capture": ("format-3/captures", {"report.html", "sites.csv", "sites.parquet", "tables.tex"}),
     "change": ("patch", {"report.html", "review.md", "loss.svg"}),
     "explanation": ("explanation-3", {"report.html", "functions.csv", "profile.json"}),
-    "simulation": ("simulated-richards", {"report.html", "regions.csv", "sites.parquet", "cmov-then-load.pdf"}),
+    "simulation": (
+        "simulated-richards",
+        {"report.html", "regions.csv", "sites.parquet", "cmov-then-load.pdf"},
+    ),
     "micro": ("micro", {"report.html", "samples.csv"}),
 }
 
@@ -122,9 +149,14 @@ def test_the_secret_is_in_no_file_of_any_kind_of_folder(kind, tmp_path):
     files = exported(results)
     assert expected <= files.keys()
     assert leaks(files) == []
-    assert SECRET in json.dumps(summarize(results), default=str)
+    assert SECRET in json.dumps(summary_of(results), default=str)
     report = files["report.html"].decode()
-    for kept in ("~/obj/js", "KEY=&lt;withheld&gt;", "nospectre_v2 &lt;withheld&gt;", "localhost:8000/app.html?"):
+    for kept in (
+        "~/obj/js",
+        "KEY=&lt;withheld&gt;",
+        "nospectre_v2 &lt;withheld&gt;",
+        "localhost:8000/app.html?",
+    ):
         assert kept in report
     assert "fill in what is withheld" in report
 
@@ -139,7 +171,7 @@ def test_the_secret_is_in_no_file_of_a_folder_from_guards(tmp_path):
     (folder / "manifest.json").write_text(json.dumps(manifest | {"guards": guards}))
     results = jitstats.load(folder)
     assert leaks(exported(results, names=["html", "md", "review"])) == []
-    assert SECRET not in json.dumps(views.of_folder(results, summarize(results))[1]["guards"])
+    assert SECRET not in json.dumps(exports.of_folder(results, summary_of(results))[1]["guards"])
 
 
 def test_the_boots_of_guests_stay_apart_without_their_values(monkeypatch, tmp_path):
@@ -164,8 +196,10 @@ def test_the_search_sees_into_compressed_files(tmp_path):
     results.sites.to_parquet(table, compression="zstd")
     files = {
         "a.parquet": table.getvalue(),
-        "b.pdf": drawing._as_pdf(plot),
-        "c.html": b'<img src="data:image/svg+xml;base64,' + base64.b64encode(SECRET.encode()) + b'">',
+        "b.pdf": drawing.as_pdf(plot),
+        "c.html": b'<img src="data:image/svg+xml;base64,'
+        + base64.b64encode(SECRET.encode())
+        + b'">',
         "d.md": SECRET.replace("-", "\\-").encode(),
         "e.md": b"nothing",
     }
@@ -176,46 +210,76 @@ def study(folder, env, boot_line="quiet", **fields):
     """A short value, such as an ordinary word, is found only by its context."""
     words = [word for name, value in env.items() for word in ("--env", f"{name}={value}")]
     machine = {"id": "a", "cpu": "CPU A", "boot_line": boot_line}
-    manifest = synthetic.manifest(command=["matrix", *words], study={"env": env}, machine=machine, **fields)
+    manifest = synthetic.manifest(
+        command=["matrix", *words], study={"env": env}, machine=machine, **fields
+    )
     for arm in manifest.arms:
         arm.settings = {"env": env}
     store = Store.create(folder, manifest)
-    measured = synthetic.study(folder.with_name(f"{folder.name} rows"), rounds=4, seed=manifest.seed).results
+    measured = synthetic.study(
+        folder.with_name(f"{folder.name} rows"), rounds=4, seed=manifest.seed
+    ).results
     launches = [row.model_copy(update={"settings": {"env": env}}) for row in measured.launch_rows]
     store.add(launches, measured.sample_rows)
     return store.results
 
 
 def test_a_change_since_stored_results_withholds_the_settings_of_both(tmp_path):
-    before = study(tmp_path / "before", {"KEY": "pear", "JIT_OPTION_x": "false"}, "ip=apple pti=off")
+    before = study(
+        tmp_path / "before", {"KEY": "pear", "JIT_OPTION_x": "false"}, "ip=apple pti=off"
+    )
     after = study(tmp_path / "after", {"KEY": "plum"}, "ip=melon pti=on")
-    files = exported(after, stored.since(before, after, summarize(after)), ["review", "md"])
+    files = exported(after, baseline.since(before, report_of(after)), ["review", "md"])
     text = "".join(readable(name, content) for name, content in files.items())
     assert not re.search("pear|plum|apple|melon", text)
-    assert all(kept in text for kept in ("KEY=<withheld>", "KEY=<withheld 2>", "JIT_OPTION_x=false", "pti=off"))
+    assert all(
+        kept in text
+        for kept in ("KEY=<withheld>", "KEY=<withheld 2>", "JIT_OPTION_x=false", "pti=off")
+    )
 
 
 def test_a_comparison_and_its_trend_withhold_settings_hosts_and_commands(tmp_path):
     names = ["build7.corp.example", "10.1.2.3", *(f"2026-01-0{day}" for day in range(1, 4))]
     for day, name in enumerate(names, 1):
         env = {"KEY": f"plum{day}", "TOKEN": SECRET}
-        study(tmp_path / name, env, f"ip={SECRET}{day}", created=f"2026-01-0{day}T00:00:00", seed=day)
-    timed = [{"command": f"KEY=pear tool --token={word}", "times": [1, 2, 3]} for word in ("apple", SECRET)]
+        study(
+            tmp_path / name, env, f"ip={SECRET}{day}", created=f"2026-01-0{day}T00:00:00", seed=day
+        )
+    timed = [
+        {"command": f"KEY=pear tool --token={word}", "times": [1, 2, 3]}
+        for word in ("apple", SECRET)
+    ]
     (tmp_path / "timed.json").write_text(json.dumps({"results": timed}))
-    paths = [*(tmp_path / name for name in names), tmp_path / "timed.json", planted("simulated-richards", tmp_path)]
+    paths = [
+        *(tmp_path / name for name in names),
+        tmp_path / "timed.json",
+        planted("simulated-richards", tmp_path),
+    ]
     comparison, files = side_by_side(paths, "settings", formats=["csv", "svg", "pdf", "tex"])
-    assert {"comparison.html", "trend-1.svg", "losses.csv", "pairs.csv", "tables.tex"} <= files.keys()
+    assert {
+        "comparison.html",
+        "trend-1.svg",
+        "losses.csv",
+        "pairs.csv",
+        "tables.tex",
+    } <= files.keys()
     assert leaks(files) == []
-    text = "".join(readable(name, content) for name, content in files.items() if not name.endswith(".pdf"))
+    text = "".join(
+        readable(name, content) for name, content in files.items() if not name.endswith(".pdf")
+    )
     assert not re.search(r"plum|pear|apple|build7|10\.1\.2\.3", text)
-    assert all(kept in text for kept in ("KEY=<withheld 7> tool <withheld 2>", "2026-01-03", "boot_line"))
+    assert all(
+        kept in text for kept in ("KEY=<withheld 7> tool <withheld 2>", "2026-01-03", "boot_line")
+    )
     assert SECRET in json.dumps(comparison)
 
 
 def test_a_value_that_is_also_a_word_of_the_results_changes_no_figure(tmp_path):
-    results = study(tmp_path / "out", {"A": "lower", "B": "cpu_time", "C": "index", "D": "1", "E": "paired"})
-    summary = summarize(results)
-    view, public = views.of_folder(results, summary)
+    results = study(
+        tmp_path / "out", {"A": "lower", "B": "cpu_time", "C": "index", "D": "1", "E": "paired"}
+    )
+    summary = summary_of(results)
+    view, public = exports.of_folder(results, summary)
     assert public["arms"] == summary["arms"]
     pd.testing.assert_frame_equal(view.samples, results.samples)
     pd.testing.assert_frame_equal(view.estimates, results.estimates)
@@ -229,12 +293,19 @@ def test_an_error_keeps_its_cause_and_nothing_that_the_program_said(tmp_path):
         'arm none, A: "run" failed with Error: plum\n    at plum.js',
         'arm none, A: --metric: "plum" is not a number.',
     ]
-    store.add([synthetic.launch("none", 4, id=error[:30], outcome="failed", error=error) for error in errors])
-    summary = summarize(store.results)
+    store.add(
+        [
+            synthetic.launch("none", 4, id=error[:30], outcome="failed", error=error)
+            for error in errors
+        ]
+    )
+    summary = summary_of(store.results)
     summary["notes"] = [f"It said: {errors[2]}"]
     report = readable("report.md", exported(store.results, summary, ["md"])["report.md"])
     assert "plum" not in report
-    assert all(f"| {cause} |" in report for cause in ("exited with 7", '"run" failed', "<withheld>"))
+    assert all(
+        f"| {cause} |" in report for cause in ("exited with 7", '"run" failed', "<withheld>")
+    )
 
 
 @pytest.mark.parametrize(
@@ -243,24 +314,42 @@ def test_an_error_keeps_its_cause_and_nothing_that_the_program_said(tmp_path):
         ("exec -- tool --token=abc x", "exec -- tool '<withheld>'"),
         ("exec --prepare=make -- tool", "exec --prepare=make -- tool"),
         ("exec --prepare 'login abc' -- tool", "exec --prepare 'login <withheld>' -- tool"),
-        ("matrix --env=A=1 --against-env A=2", "matrix '--env=A=<withheld>' --against-env 'A=<withheld 2>'"),
+        (
+            "matrix --env=A=1 --against-env A=2",
+            "matrix '--env=A=<withheld>' --against-env 'A=<withheld 2>'",
+        ),
         ("matrix --env JIT_OPTION_x=false", "matrix --env JIT_OPTION_x=false"),
-        ("matrix --env 'NODE_OPTIONS=--no-opt --key=abc'", "matrix --env 'NODE_OPTIONS=--no-opt --key=<withheld>'"),
+        (
+            "matrix --env 'NODE_OPTIONS=--no-opt --key=abc'",
+            "matrix --env 'NODE_OPTIONS=--no-opt --key=<withheld>'",
+        ),
         ("matrix --pref a.b=true --pref a.c=abc", "matrix --pref a.b=true --pref 'a.c=<withheld>'"),
-        ("matrix --flag=--js-flags=--no-opt --flag --x=off", "matrix --flag=--js-flags=--no-opt --flag --x=off"),
+        (
+            "matrix --flag=--js-flags=--no-opt --flag --x=off",
+            "matrix --flag=--js-flags=--no-opt --flag --x=off",
+        ),
         ("matrix --flag=--key --flag=abc", "matrix --flag=--key '--flag=<withheld>'"),
         ("matrix --workload 'a.html?q=a b#c'", "matrix --workload 'a.html?<withheld>'"),
-        ("matrix --workload http://a:b@localhost/", "matrix --workload 'http://<withheld>@localhost/'"),
-        (f"matrix --binary '{HOME}/my js' --study /home/ann/a.toml", "matrix --binary ~/'my js' --study ~/a.toml"),
+        (
+            "matrix --workload http://a:b@localhost/",
+            "matrix --workload 'http://<withheld>@localhost/'",
+        ),
+        (
+            f"matrix --binary '{HOME}/my js' --study /home/ann/a.toml",
+            "matrix --binary ~/'my js' --study ~/a.toml",
+        ),
         ("matrix --binary /rooted/home/js", "matrix --binary /rooted/home/js"),
-        ("guest --append 'pti=off key=abc quiet' micro", "guest --append 'pti=off key=<withheld> quiet' micro"),
+        (
+            "guest --append 'pti=off key=abc quiet' micro",
+            "guest --append 'pti=off key=<withheld> quiet' micro",
+        ),
     ],
 )
 def test_the_command_to_repeat_it_says_whether_it_is_whole(given, public):
     words = shlex.split(given)
-    command = page.shell_line(Redactor().redact({"command": words})["command"])
+    command = shell_line(Redactor().redact({"command": words})["command"])
     assert command == public
-    assert ("fill in" in page.how_to_repeat(command)) == ("withheld" in public)
+    assert ("fill in" in how_to_repeat(command)) == ("withheld" in public)
 
 
 @pytest.mark.parametrize(
@@ -269,9 +358,15 @@ def test_the_command_to_repeat_it_says_whether_it_is_whole(given, public):
         ("Ion: run (app.js?t=abc:1:47)", "Ion: run (app.js?<withheld>:1:47)"),
         ("See http://localhost/a#abc.", "See http://localhost/a#<withheld>."),
         ("run (?key=abc:3:1)", "run (?<withheld>:3:1)"),
-        (f"/scratch/{SECRET}/js and file:///home/ann/a.js", "/scratch/<withheld>/js and file://~/a.js"),
+        (
+            f"/scratch/{SECRET}/js and file:///home/ann/a.js",
+            "/scratch/<withheld>/js and file://~/a.js",
+        ),
         ("It failed.\n  | abc\n  | def\nTry again.", "It failed.\nTry again."),
-        ("return this.json?.a ? b.js : c.#d; // Why?", "return this.json?.a ? b.js : c.#d; // Why?"),
+        (
+            "return this.json?.a ? b.js : c.#d; // Why?",
+            "return this.json?.a ? b.js : c.#d; // Why?",
+        ),
     ],
 )
 def test_free_text(text, public):
@@ -293,6 +388,10 @@ def test_a_field_that_nobody_has_named_is_covered_and_an_unknown_type_is_refused
 
 
 def test_the_public_variables_are_those_that_the_engines_call_their_own():
-    makers = [maker for maker in engines.ENGINES.values() if isinstance(maker, type) and issubclass(maker, Engine)]
+    makers = [
+        maker
+        for maker in engines.ENGINES.values()
+        if isinstance(maker, type) and issubclass(maker, Engine)
+    ]
     prefixes = {prefix for maker in makers for prefix in maker.variables}
     assert prefixes == {*rules.ENGINE_VARIABLES, rules.FLAGS_VARIABLE}

@@ -2,7 +2,15 @@ from pathlib import Path
 
 import pytest
 
-from jitstats._simulation import Outcome, Region, Regions, Stretch, _arm, _warnings, located
+from jitstats.kinds.simulation.document import (
+    Outcome,
+    Region,
+    Regions,
+    Stretch,
+    _arm,
+    _warnings,
+    located,
+)
 
 
 @pytest.mark.parametrize(
@@ -14,7 +22,9 @@ from jitstats._simulation import Outcome, Region, Regions, Stretch, _arm, _warni
         (99, 1000, ["run has 80% and not 20%"], ["regions_unlike_the_work"]),
     ],
 )
-def test_regions_that_do_not_stand_for_the_same_work_give_no_loss(same_work_pct, exact, differences, codes):
+def test_regions_that_do_not_stand_for_the_same_work_give_no_loss(
+    same_work_pct, exact, differences, codes
+):
     traces = {
         "none": Stretch(file="none", warm_up=0, instructions=90, same_work_pct=same_work_pct),
         "all-jit": Stretch(file="all-jit", warm_up=0, instructions=100),
@@ -40,8 +50,15 @@ def test_regions_that_do_not_stand_for_the_same_work_give_no_loss(same_work_pct,
 
 @pytest.mark.parametrize("stored_as", [".", "results/old"])
 def test_a_folder_that_was_moved_names_its_files_where_they_are(stored_as):
-    region = {"traces": {"none": f"{stored_as}/a.xz"}, "what_if": {"index": {"trace": f"{stored_as}/b.xz"}}}
-    stored = {"out": stored_as, "standalone": [f"{stored_as}/alone"], "subtests": [{"regions": [region]}]}
+    region = {
+        "traces": {"none": f"{stored_as}/a.xz"},
+        "what_if": {"index": {"trace": f"{stored_as}/b.xz"}},
+    }
+    stored = {
+        "out": stored_as,
+        "standalone": [f"{stored_as}/alone"],
+        "subtests": [{"regions": [region]}],
+    }
     moved = {"traces": {"none": "new/a.xz"}, "what_if": {"index": {"trace": "new/b.xz"}}}
     expected = {"out": "new", "standalone": ["new/alone"], "subtests": [{"regions": [moved]}]}
     assert located(stored, Path("new")) == expected

@@ -1,8 +1,8 @@
 import pytest
 
 from jitcost.run.schedule import Schedule
-from jitstats.intervals import Interval
-from jitstats.stopping import StoppingRule
+from jitstats.stats.estimator import Interval
+from jitstats.stats.stopping import StoppingRule
 
 TIGHT, WIDE = Interval(5, 4.5, 5.5), Interval(20, 15, 25)
 
@@ -24,5 +24,8 @@ def test_it_stops_on_width_and_never_on_significance(rule, state, reason):
 
 def test_the_forecast_grows_with_the_square_of_the_width():
     schedule = Schedule(None, StoppingRule(1), 0, uniform=True)
-    needed = [100 + schedule.blocks_left(100, {"arm": Interval(5, 5 - width, 5 + width)}) for width in (2, 4)]
+    needed = [
+        100 + schedule.blocks_left(100, {"arm": Interval(5, 5 - width, 5 + width)})
+        for width in (2, 4)
+    ]
     assert needed == pytest.approx([400, 1600], rel=0.02)

@@ -4,24 +4,30 @@ import pytest
 
 from helpers import synthetic
 from helpers.cli import by_name
+from helpers.reports import summary_of
 from helpers.synthetic import launch, sample
-from jitstats import _sections, tables
-from jitstats.report import study_figures
-from jitstats.results import Results
-from jitstats.summary import summarize
+from jitstats.kinds.costs import figures, tables
+from jitstats.render import sections as _sections
+from jitstats.store.results import Results
 
 
 def words(sections):
-    return " ".join(each if isinstance(each, str) else getattr(each, "title", "") for each in sections)
+    return " ".join(
+        each if isinstance(each, str) else getattr(each, "title", "") for each in sections
+    )
 
 
 def test_a_command_prints_the_answer_and_its_warnings_and_the_report_has_the_rest(tmp_path):
-    summary = summarize(synthetic.study(tmp_path).results)
+    summary = summary_of(synthetic.study(tmp_path).results)
     summary["unavailable"] |= {"energy": "There is no RAPL.", "ssbd": "The kernel forbids it."}
     summary["warnings"] = ["The machine was busy."]
     printed = words(_sections.without_details(_sections.of_study_in_a_terminal(summary)))
     reported = words(_sections.of_study(summary))
-    for essential in ("compared with no mitigation", "The machine was busy.", "The kernel forbids it."):
+    for essential in (
+        "compared with no mitigation",
+        "The machine was busy.",
+        "The kernel forbids it.",
+    ):
         assert essential in printed and essential in reported
     for detail in ("RAPL", "by subtest"):
         assert detail in reported and detail not in printed
@@ -29,9 +35,14 @@ def test_a_command_prints_the_answer_and_its_warnings_and_the_report_has_the_res
 
 def test_a_score_that_fell_is_not_shown_as_a_rise():
     samples = [sample(arm, 1, "A", time) for arm, time in (("none", 100), ("index", 125))]
-    samples += [sample(arm, 1, "A", n, metric="score", better="higher") for arm, n in (("none", 100), ("index", 80))]
+    samples += [
+        sample(arm, 1, "A", n, metric="score", better="higher")
+        for arm, n in (("none", 100), ("index", 80))
+    ]
     manifest = synthetic.manifest(("none", "index"), ("A",))
-    index = by_name(summarize(Results(None, manifest, [launch("none", 1), launch("index", 1)], samples)))["index"]
+    index = by_name(
+        summary_of(Results(None, manifest, [launch("none", 1), launch("index", 1)], samples))
+    )["index"]
     assert index["score_loss_pct"]["estimate"] == pytest.approx(20)
     assert index["overhead_pct"]["score"]["estimate"] == pytest.approx(-20)
 
@@ -40,9 +51,11 @@ def test_one_point_makes_no_plot(tmp_path):
     drawn = []
     for rounds in (2, 12):
         results = synthetic.study(tmp_path / str(rounds), rounds=rounds).results
-        drawn.append(bool(study_figures.narrowing(results, summarize(results))))
+        drawn.append(bool(figures.narrowing(results, summary_of(results))))
     assert drawn == [False, True]
 
 
 def test_the_baseline_is_named_in_words(tmp_path):
-    assert tables.answer(summarize(synthetic.study(tmp_path).results)).startswith("Compared with no mitigation, ")
+    assert tables.answer(summary_of(synthetic.study(tmp_path).results)).startswith(
+        "Compared with no mitigation, "
+    )

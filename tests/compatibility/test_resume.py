@@ -25,6 +25,8 @@ def test_an_older_folder_opens_and_is_not_resumed(tmp_path, monkeypatch, fixture
     folder = shutil.copytree(fixture, tmp_path / "results/old")
     monkeypatch.chdir(tmp_path)
     for named in (folder, None):
-        with pytest.raises(BadInput, match=f"has format {version}.*another method.*without --resume"):
+        with pytest.raises(
+            BadInput, match=f"has format {version}.*another method.*without --resume"
+        ):
             resume.find(named, command)
     assert jitstats.load(folder).verified_rows

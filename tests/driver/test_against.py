@@ -11,13 +11,15 @@ import pytest
 
 from helpers import synthetic
 from helpers.fake import FakeEngine, true_loss
+from helpers.reports import summary_of
 from jitcost.core.errors import BadInput
 from jitstats import gate
-from jitstats.change import paired, stored
-from jitstats.format import Limits, ResultsError
-from jitstats.report import page
-from jitstats.report.review import review
-from jitstats.summary import summarize
+from jitstats.compare import baseline
+from jitstats.kinds.common import parents
+from jitstats.kinds.costs import page
+from jitstats.kinds.costs.review import review
+from jitstats.kinds.registry import report_of
+from jitstats.store.format import Limits, ResultsError
 
 ALL = true_loss("index", "object", "string")
 STUDIES = int(os.environ.get("JITCOST_STUDIES", 20))
@@ -37,21 +39,34 @@ def exit_code(summary):
 
 
 @pytest.mark.parametrize("options", [{}, {"rounds": 10}], ids=["by cells", "by rounds"])
-def test_a_mitigation_switched_in_the_parent_is_the_change_and_its_speed_is_not(world, tmp_path, options):
+def test_a_mitigation_switched_in_the_parent_is_the_change_and_its_speed_is_not(
+    world, tmp_path, options
+):
     noisy(world, slower=0.2)
-    results = world.run(tmp_path / "out", against={"env": {"INDEX": "false", "PARENT": "1"}}, **options)
-    summary = summarize(results)
+    results = world.run(
+        tmp_path / "out", against={"env": {"INDEX": "false", "PARENT": "1"}}, **options
+    )
+    summary = summary_of(results)
     (change,) = summary["cost_change"]
     without = true_loss("object", "string")
     found = [change[key]["estimate"] for key in ("before", "after", "change_pct")]
     assert found == pytest.approx([without, ALL, ALL - without], abs=1)
-    assert change["change_pct"]["low"] < ALL - without < change["change_pct"]["high"] < change["change_pct"]["low"] + 2
-    assert summary["change"]["baseline_speed_pct"]["estimate"] == pytest.approx(100 * math.expm1(0.2), abs=1)
+    assert (
+        change["change_pct"]["low"]
+        < ALL - without
+        < change["change_pct"]["high"]
+        < change["change_pct"]["low"] + 2
+    )
+    assert summary["change"]["baseline_speed_pct"]["estimate"] == pytest.approx(
+        100 * math.expm1(0.2), abs=1
+    )
     assert summary["change"]["before"]["differences"] == ["without index", "PARENT=1"]
     assert [arm["name"] for arm in summary["arms"]] == ["none", "all-jit"]
     assert summary["parent_arms"][1]["wanted"]["index"] is False
     assert ["that the parent obeys PARENT." in each for each in summary["warnings"]] == [True]
-    assert [gated(summary, limit)["verdict"]["cause"] for limit in (1, 6)] == ["unseen_variables"] * 2
+    assert [gated(summary, limit)["verdict"]["cause"] for limit in (1, 6)] == [
+        "unseen_variables"
+    ] * 2
     summary |= {"warnings": [], "warning_details": []}
     assert [exit_code(gated(summary, limit)) for limit in (1, found[2], 6)] == [3, 125, 0]
     assert [exit_code(gated(summary, found[2] + by, True)) for by in (-0.1, 0.1)] == [3, 0]
@@ -62,23 +77,42 @@ def test_a_build_against_itself_covers_zero_and_stops_on_the_width_of_the_change
     covered = []
     for seed in range(STUDIES):
         noisy(world, seed, spread=0.015)
-        change = paired.change(world.run(tmp_path / str(seed), against={}, seed=seed), "all-jit")
+        change = parents.change(world.run(tmp_path / str(seed), against={}, seed=seed), "all-jit")
         assert change.half_width <= 1
         covered.append(change.contains(0))
     print(f"\n{np.mean(covered):.1%} of {STUDIES} intervals of a change cover")
     assert np.mean(covered) >= 0.93 - 2 * math.sqrt(0.07 * 0.93 / STUDIES)
 
 
-def test_twins_share_every_cell_when_memory_splits_the_arms_and_a_review_stays_short(world, tmp_path):
+def test_twins_share_every_cell_when_memory_splits_the_arms_and_a_review_stays_short(
+    world, tmp_path
+):
     noisy(world)
     world.memory = 5 * (400 << 20)
-    arms = ["none", "index", "object", "string", "index+object", "ssbd", "all-jit", "all-jit+ssbd", "control"]
-    results = world.run(tmp_path / "out", against={"env": {"INDEX": "0"}}, select=arms, rounds=2, workload="fake:A")
+    arms = [
+        "none",
+        "index",
+        "object",
+        "string",
+        "index+object",
+        "ssbd",
+        "all-jit",
+        "all-jit+ssbd",
+        "control",
+    ]
+    results = world.run(
+        tmp_path / "out", against={"env": {"INDEX": "0"}}, select=arms, rounds=2, workload="fake:A"
+    )
     assert all(
-        Counter(name.removeprefix("parent:") for name in cell.costs).most_common()[-1][1] == 2 for cell in results.cells
+        Counter(name.removeprefix("parent:") for name in cell.costs).most_common()[-1][1] == 2
+        for cell in results.cells
     )
     lines = review(
-        {**gated(summarize(results), 9), "warnings": ["a\n<b>", "c"], "command": ["matrix", "`x`\n"]}
+        {
+            **gated(summary_of(results), 9),
+            "warnings": ["a\n<b>", "c"],
+            "command": ["matrix", "`x`\n"],
+        }
     ).splitlines()
     assert len(lines) == 15
     assert lines[0].startswith("**jitcost: ")
@@ -91,9 +125,13 @@ def test_twins_share_every_cell_when_memory_splits_the_arms_and_a_review_stays_s
 
 def test_the_baseline_alone_gives_the_change_in_speed(world, tmp_path):
     noisy(world, slower=-0.1)
-    summary = summarize(world.run(tmp_path / "out", against={"env": {"PARENT": "1"}}, select=["none"]))
+    summary = summary_of(
+        world.run(tmp_path / "out", against={"env": {"PARENT": "1"}}, select=["none"])
+    )
     assert (summary["cost_change"], summary["stopped"]) == ([], "precision")
-    said = re.search(r"speed with no mitigation changed by \S+% \((\S+) to (\S+)\)", review(summary))
+    said = re.search(
+        r"speed with no mitigation changed by \S+% \((\S+) to (\S+)\)", review(summary)
+    )
     assert float(said[1]) < 100 * math.expm1(-0.1) < float(said[2]) < float(said[1]) + 2
 
 
@@ -106,15 +144,19 @@ def test_arms_that_cannot_have_a_twin_are_refused(world, arm):
 def since(tmp_path, **later):
     before = synthetic.study(tmp_path / "a", {"none": 0, "all-jit": 9}).results
     after = synthetic.study(tmp_path / "b", {"none": 0, "all-jit": 12}, seed=2, **later).results
-    return stored.since(before, after, summarize(after))
+    return baseline.since(before, report_of(after))
 
 
 def test_the_change_since_stored_results_has_the_errors_and_the_drift_of_both(tmp_path):
     summary = since(tmp_path)
-    before, after, change = (summary["cost_change"][0][key] for key in ("before", "after", "change_pct"))
+    before, after, change = (
+        summary["cost_change"][0][key] for key in ("before", "after", "change_pct")
+    )
     widths = [each["high"] - each["low"] for each in (before, after, change)]
     assert change["low"] < 3 < change["high"]
-    drifts = [2 * 2.07 * 0.05 * each["estimate"] for each in (before, after)]  # Student's factor for 22 degrees.
+    drifts = [
+        2 * 2.07 * 0.05 * each["estimate"] for each in (before, after)
+    ]  # Student's factor for 22 degrees.
     assert widths[2] == pytest.approx(math.hypot(*widths[:2], *drifts), rel=0.08)
     assert [exit_code(gated(summary, limit)) for limit in (0, 2)] == [3, 125]
 
@@ -130,7 +172,10 @@ def test_another_engine_is_unsound(tmp_path):
     before, after = (synthetic.study(tmp_path / name, seed=ord(name)).results for name in "ab")
     for arm in after.manifest.arms:
         arm.engine = {"title": "Other"}
-    assert "browser Engine, now Other" in stored.since(before, after, summarize(after))["change"]["unsound"][0]
+    assert (
+        "browser Engine, now Other"
+        in baseline.since(before, report_of(after))["change"]["unsound"][0]
+    )
 
 
 def test_other_work_gives_no_change(tmp_path):
@@ -138,9 +183,15 @@ def test_other_work_gives_no_change(tmp_path):
         since(tmp_path, subtests=("A",))
 
 
-@pytest.mark.parametrize(("unchecked", "names"), [([], []), (["--ignored=secret", "value"], ["--ignored"])])
-def test_a_flag_that_the_parent_may_ignore_is_unfit_for_a_gate(world, monkeypatch, unchecked, names):
+@pytest.mark.parametrize(
+    ("unchecked", "names"), [([], []), (["--ignored=secret", "value"], ["--ignored"])]
+)
+def test_a_flag_that_the_parent_may_ignore_is_unfit_for_a_gate(
+    world, monkeypatch, unchecked, names
+):
     configure = FakeEngine.configure
-    monkeypatch.setattr(FakeEngine, "configure", lambda *given: replace(configure(*given), unchecked=unchecked))
+    monkeypatch.setattr(
+        FakeEngine, "configure", lambda *given: replace(configure(*given), unchecked=unchecked)
+    )
     warnings = world.plan(against={"flags": ["--ignored=secret", "value"]}).warnings
     assert [warning.values["names"] for warning in warnings if warning.unfit] == names

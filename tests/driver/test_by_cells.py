@@ -5,13 +5,14 @@ import pytest
 
 import jitstats
 from helpers.fake import FakeEngine, true_loss
+from helpers.reports import files_of, summary_of
 from jitcost.core.errors import BadInput
 from jitcost.core.events import Estimated
 from jitcost.run import crews
-from jitstats import _estimator, tables
-from jitstats.comparison import document, sources
-from jitstats.report.exports import FORMATS
-from jitstats.summary import summarize
+from jitstats.compare import document, sources
+from jitstats.kinds.costs import tables
+from jitstats.render.exports import FORMATS
+from jitstats.stats import estimator
 
 TWO = ["none", "index"]
 EIGHT = {"workload": "fake:ABCDEFGH", "select": [*TWO, "object"]}
@@ -44,7 +45,9 @@ def test_it_never_stops_before_five_cells_of_each_subtest_or_three_launches_nor_
     assert world.run(tmp_path / "few", select=TWO).rounds == 3
     with_spreads(world, 0.06)
     results = world.run(tmp_path / "noisy", workload="fake:ABCDEFGH", select=["none", "ssbd"])
-    assert _estimator.loss(results.blocks.where(results.blocks.block <= 3), {"ssbd": 1}).low > 0
+    assert (
+        estimator.loss(results.cell_table.where(results.cell_table.block <= 3), {"ssbd": 1}).low > 0
+    )
     assert len(results.cells) > 48
 
 
@@ -70,20 +73,28 @@ def test_an_effect_of_the_launch_is_met_with_more_launches(world, tmp_path):
 def test_the_forecast_follows_the_schedule(world, tmp_path):
     with_spreads(world, 0.025)
     ends = []
-    world.events = type("Log", (), {"append": staticmethod(lambda event: ends.append((event, world.now)))})
+    world.events = type(
+        "Log", (), {"append": staticmethod(lambda event: ends.append((event, world.now)))}
+    )
     world.run(tmp_path / "out", workload="fake:ABCDEFGHIJKLMNO", precision=0.7)
-    totals = [now + event.seconds_left for event, now in ends if isinstance(event, Estimated) and event.rounds >= 3]
+    totals = [
+        now + event.seconds_left
+        for event, now in ends
+        if isinstance(event, Estimated) and event.rounds >= 3
+    ]
     assert len(totals) > 20
     assert 0.5 * world.now < min(totals) <= max(totals) < 2 * world.now
-    assert totals[len(totals) // 2 :] == pytest.approx([world.now] * (len(totals) - len(totals) // 2), rel=0.25)
+    assert totals[len(totals) // 2 :] == pytest.approx(
+        [world.now] * (len(totals) - len(totals) // 2), rel=0.25
+    )
 
 
 def test_an_interrupted_study_is_rough_and_resumes_to_its_precision(world, tmp_path):
     with_spreads(world)
     world.fail(11, error=KeyboardInterrupt())
-    summary = summarize(world.run(tmp_path / "out", **EIGHT))
+    summary = summary_of(world.run(tmp_path / "out", **EIGHT))
     assert (summary["cells"], summary["rough"], summary["stopped"]) == (10, True, "interrupt")
-    summary = summarize(world.run(tmp_path / "out", **EIGHT))
+    summary = summary_of(world.run(tmp_path / "out", **EIGHT))
     assert (summary["rough"], summary["stopped"]) == (False, "precision")
     assert summary["seconds"] == pytest.approx(world.now, abs=3)
 
@@ -92,26 +103,35 @@ def test_an_interrupted_study_is_rough_and_resumes_to_its_precision(world, tmp_p
 def test_a_study_cut_short_gives_no_total_without_every_subtest(world, tmp_path, cells):
     world.fail(cells + 1, error=KeyboardInterrupt())
     results = world.run(tmp_path / "out", **EIGHT)
-    summary = summarize(results)
-    loss = {"estimate": pytest.approx(true_loss("index")), "low": None, "high": None} if cells == 8 else None
+    summary = summary_of(results)
+    loss = (
+        {"estimate": pytest.approx(true_loss("index")), "low": None, "high": None}
+        if cells == 8
+        else None
+    )
     assert summary["arms"][1]["score_loss_pct"] == loss
-    assert FORMATS["html"](results, summary)["report.html"]
+    assert files_of(results, "html")["report.html"]
 
 
 def test_every_export_and_a_comparison_take_a_study_by_cells(world, tmp_path):
     with_spreads(world, A=0.03)
     world.run(tmp_path / "a", **EIGHT)
     world.run(tmp_path / "b", **EIGHT, collector="shipped")
-    summary = summarize(results := jitstats.load(tmp_path / "a"))
-    assert all(content for export in FORMATS.values() for content in export(results, summary).values())
+    summary = summary_of(results := jitstats.load(tmp_path / "a"))
+    assert all(
+        content for export in FORMATS.values() for content in export(results, summary).values()
+    )
     ending, work = tables.remarks(summary)[:2]
     assert f"It ran {results.rounds} rounds" in ending
     assert work.startswith(f"{len(results.cells)} comparisons")
     assert summary["off_thread_pct"] == 0
-    found = document.compare([sources.read(tmp_path / name) for name in "ab"])
+    found = document.compare([sources.entry_of(jitstats.load(tmp_path / name)) for name in "ab"])
     assert (found["differences"], found["unpaired"]) == (["collector"], [])
     assert "did not measure the same work" in found["warnings"][0]
-    assert len(document.compare([sources.read(tmp_path / "a")] * 2)["unpaired"]) == 3
+    assert (
+        len(document.compare([sources.entry_of(jitstats.load(tmp_path / "a"))] * 2)["unpaired"])
+        == 3
+    )
     with pytest.raises(BadInput, match='collector: was "pinned", is "shipped"'):
         world.run(tmp_path / "a", **EIGHT, collector="shipped")
 
@@ -119,8 +139,10 @@ def test_every_export_and_a_comparison_take_a_study_by_cells(world, tmp_path):
 def test_arms_in_groups_each_get_their_cells(world, tmp_path):
     with_spreads(world)
     world.memory = 2 * FakeEngine.memory_bytes
-    arms = summarize(world.run(tmp_path / "out", **EIGHT))["arms"]
-    assert [arm["score_loss_pct"]["estimate"] for arm in arms[1:]] == pytest.approx([true_loss("index")] * 2, abs=1)
+    arms = summary_of(world.run(tmp_path / "out", **EIGHT))["arms"]
+    assert [arm["score_loss_pct"]["estimate"] for arm in arms[1:]] == pytest.approx(
+        [true_loss("index")] * 2, abs=1
+    )
     assert all(arm["added_pct"]["low"] is not None for arm in arms)
 
 
@@ -132,7 +154,9 @@ def test_lanes_run_rounds_side_by_side(world, tmp_path, options, stopped):
         True,
         options.get("rounds", results.rounds),
     )
-    assert jitstats.load(tmp_path / "out").score_loss("index").estimate == pytest.approx(true_loss("index"))
+    assert jitstats.load(tmp_path / "out").score_loss("index").estimate == pytest.approx(
+        true_loss("index")
+    )
 
 
 @pytest.mark.parametrize(
@@ -150,16 +174,20 @@ def test_what_cannot_go_together_is_refused(world, options, message):
 
 
 def test_only_official_leaves_the_collector_as_shipped(world):
-    collectors = [world.plan(protocol=name).study.collector for name in ("paired", "turns", "official")]
+    collectors = [
+        world.plan(protocol=name).study.collector for name in ("paired", "turns", "official")
+    ]
     assert collectors == ["pinned", "pinned", "shipped"]
 
 
 @pytest.mark.parametrize(("shared_core", "with_ssbd"), [("wait", 3), ("ignore", 10)])
-def test_an_arm_with_ssbd_stays_for_ten_rounds_unless_the_core_is_its_own(world, tmp_path, shared_core, with_ssbd):
+def test_an_arm_with_ssbd_stays_for_ten_rounds_unless_the_core_is_its_own(
+    world, tmp_path, shared_core, with_ssbd
+):
     results = world.run(tmp_path / "out", select=["none", "index", "ssbd"], shared_core=shared_core)
     rounds = results.samples.groupby("arm")["round"].max().to_dict()
     assert rounds == {"none": with_ssbd, "index": 3, "ssbd": with_ssbd}
-    assert (results.manifest.stopped, summarize(results)["rough"]) == ("precision", False)
+    assert (results.manifest.stopped, summary_of(results)["rough"]) == ("precision", False)
 
 
 def test_a_second_crew_shares_the_cells_and_the_launch_of_the_first(world, tmp_path, monkeypatch):
@@ -170,4 +198,6 @@ def test_a_second_crew_shares_the_cells_and_the_launch_of_the_first(world, tmp_p
     assert len(results.launch_rows) == 3 * (5 + 1), "one record for each arm and attempt"
     assert len(world.started) >= 2 * 3 * 5
     assert [row.outcome for row in results.launch_rows].count("failed") == 1
-    assert jitstats.load(tmp_path / "out").score_loss("index").estimate == pytest.approx(true_loss("index"))
+    assert jitstats.load(tmp_path / "out").score_loss("index").estimate == pytest.approx(
+        true_loss("index")
+    )

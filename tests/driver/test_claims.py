@@ -7,14 +7,14 @@ import pytest
 import jitstats
 from helpers import fake
 from helpers.fake import FakeEngine
+from helpers.reports import summary_of
 from jitcost.core.errors import BadInput
 from jitcost.host import machine
-from jitstats import tables
-from jitstats.summary import summarize
+from jitstats.kinds.costs import tables
 
 
 def test_a_baseline_alone_claims_no_precision(world, tmp_path):
-    summary = summarize(world.run(tmp_path / "out", select=["none"]))
+    summary = summary_of(world.run(tmp_path / "out", select=["none"]))
     assert summary["stopped"] == "alone"
     assert "±" not in tables.remarks(summary)[0]
 
@@ -39,7 +39,9 @@ def test_an_stibp_arm_never_shares_a_core(world):
 def test_a_variable_that_is_dropped_is_named_and_one_that_is_passed_is_recorded(world, monkeypatch):
     monkeypatch.setattr(FakeEngine, "variables", ("JIT_OPTION_",))
     monkeypatch.setenv("JIT_OPTION_x", "1")
-    assert "JIT_OPTION_x did not reach the engine. Pass one on with --env" in str(world.plan().warnings[0])
+    assert "JIT_OPTION_x did not reach the engine. Pass one on with --env" in str(
+        world.plan().warnings[0]
+    )
     plan = world.plan(env={"JIT_OPTION_x": "1"})
     assert (plan.warnings, plan.manifest([]).arms[0].settings["env"]) == ([], {"JIT_OPTION_x": "1"})
 
@@ -52,7 +54,9 @@ def test_a_cpu_quota_is_named(world, monkeypatch):
 @pytest.mark.parametrize(("growth", "flagged"), [(1, False), (4, True)])
 def test_work_that_changes_under_the_measurement_is_flagged(world, tmp_path, growth, flagged):
     world.noise, world.growth = (lambda page: -9), growth
-    warnings = summarize(world.run(tmp_path / "out", rounds=1, select=["none", "index"]))["warnings"]
+    warnings = summary_of(world.run(tmp_path / "out", rounds=1, select=["none", "index"]))[
+        "warnings"
+    ]
     assert any("its work changes" in warning for warning in warnings) is flagged
 
 

@@ -66,7 +66,8 @@ def test_an_ordinary_pipeline_runs(sample, shell, script):
 
 
 @pytest.mark.parametrize(
-    "argv", [["./bench"], ["sh", "bench"], ["env", "A=1", "./bench"], ["timeout", "9", "sh", "bench"]]
+    "argv",
+    [["./bench"], ["sh", "bench"], ["env", "A=1", "./bench"], ["timeout", "9", "sh", "bench"]],
 )
 def test_a_script_in_a_file_is_watched_too(sample, tmp_path, argv):
     (tmp_path / "bench").write_text("#!/bin/sh\ncat gone | wc\n")
@@ -81,23 +82,34 @@ def test_a_failing_stage_of_the_preparation_gives_no_sample(sample):
 
 
 @pytest.mark.parametrize("negligible", [0, 1000])
-def test_a_stage_whose_input_the_first_run_uses_up_gives_no_sample(sample, tmp_path, monkeypatch, negligible):
+def test_a_stage_whose_input_the_first_run_uses_up_gives_no_sample(
+    sample, tmp_path, monkeypatch, negligible
+):
     monkeypatch.setattr(command, "_NEGLIGIBLE", negligible)
     (tmp_path / "data").touch()
     with pytest.raises(LaunchFailure, match="rm exited with 1"):
         sample("sh", "-c", "rm -v data | cat")
-    assert sample("sh", "-c", "rm -v data | cat", prepare=["touch", "data"], times=2)["wall_time"] > 0
+    assert (
+        sample("sh", "-c", "rm -v data | cat", prepare=["touch", "data"], times=2)["wall_time"] > 0
+    )
 
 
 @pytest.mark.parametrize(("negligible", "traced"), [(0, 0), (1000, 1)])
-def test_a_sample_is_watched_only_where_that_does_not_show_in_its_time(sample, monkeypatch, negligible, traced):
+def test_a_sample_is_watched_only_where_that_does_not_show_in_its_time(
+    sample, monkeypatch, negligible, traced
+):
     monkeypatch.setattr(command, "_NEGLIGIBLE", negligible)
     script = "grep TracerPid /proc/$$/status | cat"
     assert min(sample("sh", "-c", script, metric=r"\d+")["score"], 1) == traced
 
 
 @pytest.mark.parametrize(
-    "argv", [["bash", "-o", "pipefail", "-c", "cat gone | wc"], ["sh", "-c", "true || false"], ["grep", "a|b"]]
+    "argv",
+    [
+        ["bash", "-o", "pipefail", "-c", "cat gone | wc"],
+        ["sh", "-c", "true || false"],
+        ["grep", "a|b"],
+    ],
 )
 def test_a_command_that_hides_no_failure_is_not_watched(argv):
     assert not command.hides_failures(argv, "/")

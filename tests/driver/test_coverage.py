@@ -9,13 +9,14 @@ import numpy as np
 import pytest
 
 from helpers.machines import ARMS, SUBTESTS, InOrder, Lasting, Resampled, Simulated
-from jitcost.explain.study import Explaining
-from jitcost.protocols.base import Cell, Protocol
+from jitcost.experiments.explain.study import Explaining
+from jitcost.protocols.base import PlannedCell, Protocol
 from jitcost.run.schedule import Schedule
 from jitcost.workloads.octane import Octane
-from jitstats._estimator import Blocks, estimate, loss, loss_pct, points_between
-from jitstats.format import ArmInfo, CoreRecord, Manifest, WorkloadInfo
-from jitstats.stopping import MIN_ROUNDS, StoppingRule, enough_rounds, least_rounds_by_cells
+from jitstats.stats.estimator import CellTable, estimate, loss, loss_pct, points_between
+from jitstats.stats.stopping import MIN_ROUNDS, StoppingRule, least_rounds_by_cells
+from jitstats.store.format import ArmInfo, CoreRecord, Manifest, WorkloadInfo
+from jitstats.store.rounds import enough_rounds
 
 STUDIES, LEAST_COVERAGE, MOST_WIDTH = 1000, 0.93, 1.5
 OCTANE = np.arange(len(SUBTESTS))
@@ -31,12 +32,18 @@ MACHINES = INDEPENDENT | {"lasting neighbours": Lasting("own"), "Zen 5 in order"
 class Design:
     """This is the schedule of a study of so many subtests, with each block's cells as an array of strata."""
 
-    def __init__(self, count, least_in_block=Protocol.least_in_block, whole=False, most_blocks=40, stay=False):
+    def __init__(
+        self, count, least_in_block=Protocol.least_in_block, whole=False, most_blocks=40, stay=False
+    ):
         names = SUBTESTS if count == len(SUBTESTS) else list(map(str, range(count)))
-        protocol = SimpleNamespace(cells=lambda: list(map(Cell, names)), least_in_block=least_in_block)
+        protocol = SimpleNamespace(
+            cells=lambda: list(map(PlannedCell, names)), least_in_block=least_in_block
+        )
         protocol.replicates = lambda name: 1
         schedule = Schedule(protocol, StoppingRule(1), 0, whole)
-        least = MIN_ROUNDS if whole else least_rounds_by_cells(schedule.replicates, Octane.least_cells)
+        least = (
+            MIN_ROUNDS if whole else least_rounds_by_cells(schedule.replicates, Octane.least_cells)
+        )
         self.schedule = replace(schedule, rule=StoppingRule(1, least=least))
         self.count, self.whole, self.stay = count, whole, stay
         cells = (self.schedule.cells(number) for number in range(1, most_blocks + 1))
@@ -65,8 +72,10 @@ class Design:
             rows.append((np.full(len(strata), number), strata, values))
             if number >= self.schedule.rule.least:
                 arrays = map(np.concatenate, zip(*rows, strict=True))
-                blocks = Blocks(columns, range(self.count), *arrays, self.whole)
-                for arm in contrasts.keys() - settled:  # Before its least blocks, an arm's width decides nothing.
+                blocks = CellTable(columns, range(self.count), *arrays, self.whole)
+                for arm in (
+                    contrasts.keys() - settled
+                ):  # Before its least blocks, an arm's width decides nothing.
                     is_due = number >= min(self.schedule.least_blocks(arm), len(self.strata))
                     found[arm] = contrasts[arm](blocks) if is_due else None
                 if self.schedule.why_stop(number, found):
@@ -79,7 +88,11 @@ class Record:
     """This keeps how each arm's intervals fared. A width is a multiple of what the true scatter needs."""
 
     def __init__(self):
-        self.covered, self.halves, self.squares = defaultdict(list), defaultdict(list), defaultdict(list)
+        self.covered, self.halves, self.squares = (
+            defaultdict(list),
+            defaultdict(list),
+            defaultdict(list),
+        )
 
     def add(self, arm, interval, truth, share_of_population=0):
         self.covered[arm].append(interval.contains(truth))
@@ -91,11 +104,18 @@ class Record:
 
     def judge(self, note=""):
         needed = {arm: 1.96 * math.sqrt(np.mean(own)) for arm, own in self.squares.items()}
-        judge(self.coverage(), {arm: np.mean(own) / needed[arm] for arm, own in self.halves.items()}, note)
+        judge(
+            self.coverage(),
+            {arm: np.mean(own) / needed[arm] for arm, own in self.halves.items()},
+            note,
+        )
 
 
 def judge(coverage, widths, note):
-    print("\n" + ", ".join(f"{arm} {coverage[arm]:.1%} at {widths[arm]:.2f}" for arm in coverage), note)
+    print(
+        "\n" + ", ".join(f"{arm} {coverage[arm]:.1%} at {widths[arm]:.2f}" for arm in coverage),
+        note,
+    )
     assert min(coverage.values()) >= LEAST_COVERAGE, coverage
     assert max(widths.values()) <= MOST_WIDTH, widths
 
@@ -121,13 +141,17 @@ def losses(machine, design, arms=ARMS, studies=STUDIES):
         all_blocks.append(blocks)
         for arm in arms:
             truth = loss_pct(machine.truth[subtests, ARMS.index(arm)].mean())
-            record.add(arm, found[arm], truth, len(blocks.having([arm]).counts) / machine.population)
+            record.add(
+                arm, found[arm], truth, len(blocks.having([arm]).counts) / machine.population
+            )
     return record, all_blocks
 
 
 def judge_losses(machine, design, arms=ARMS):
     record, studies = losses(machine, design, arms)
-    record.judge(f"after a median of {np.median([len(blocks.block) for blocks in studies]):.0f} cells")
+    record.judge(
+        f"after a median of {np.median([len(blocks.block) for blocks in studies]):.0f} cells"
+    )
     return studies
 
 
@@ -137,7 +161,9 @@ def scatter_of_a_launch(machine, strata):
     membership = np.eye(len(OCTANE))[strata]
     for _ in range(5000):
         machine.begin_study(chance)
-        means.append(membership.T @ machine.launch(chance, strata) / membership.sum(axis=0)[:, None])
+        means.append(
+            membership.T @ machine.launch(chance, strata) / membership.sum(axis=0)[:, None]
+        )
     return np.std(means, axis=0)
 
 
@@ -156,7 +182,11 @@ def test_a_loss_covers_and_is_tight_and_so_is_each_single_subtest(name):
                 needed = 1.96 * scatter[subtest, column] / math.sqrt(len(own.counts))
                 widths[arm][subtest] += found.half_width / needed / len(studies)
     coverage = {arm: np.mean(own) for arm, own in covered.items()}
-    judge(coverage, {arm: own.max() for arm, own in widths.items()}, "for single subtests, at the widest one")
+    judge(
+        coverage,
+        {arm: own.max() for arm, own in widths.items()},
+        "for single subtests, at the widest one",
+    )
 
 
 def test_lasting_neighbours_spoil_the_interval_of_ssbd_unless_the_work_is_held():
@@ -169,8 +199,12 @@ def test_a_noisy_arm_widens_no_other():
     values = np.column_stack([np.zeros(len(strata)), chance.normal(0, 0.004, (len(strata), 2))])
 
     def intervals(noise):
-        blocks = Blocks(
-            ["none", "control", "ssbd"], range(15), np.arange(len(strata)) // 15, strata, values * [1, 1, noise]
+        blocks = CellTable(
+            ["none", "control", "ssbd"],
+            range(15),
+            np.arange(len(strata)) // 15,
+            strata,
+            values * [1, 1, noise],
         )
         return [loss(blocks, {"control": 1}, subtests) for subtests in (None, [13])]
 
@@ -179,7 +213,11 @@ def test_a_noisy_arm_widens_no_other():
 
 @pytest.mark.parametrize(
     ("design", "arms"),
-    [(Design(15), ARMS[1:2]), (Design(2, most_blocks=8), ARMS), (Design(1, whole=True, most_blocks=14), ARMS)],
+    [
+        (Design(15), ARMS[1:2]),
+        (Design(2, most_blocks=8), ARMS),
+        (Design(1, whole=True, most_blocks=14), ARMS),
+    ],
     ids=["two arms", "two subtests", "whole rounds"],
 )
 def test_a_loss_covers_in_smaller_studies(design, arms):
@@ -194,7 +232,9 @@ def test_a_change_between_builds_covers(name):
     chance, record = np.random.default_rng(2023), Record()
     columns = ["none", *ARMS, "parent:none", *(f"parent:{arm}" for arm in ARMS)]
     contrasts = {
-        arm: lambda blocks, arm=arm: points_between(blocks, {f"parent:{arm}": 1, "parent:none": -1}, {arm: 1})
+        arm: lambda blocks, arm=arm: points_between(
+            blocks, {f"parent:{arm}": 1, "parent:none": -1}, {arm: 1}
+        )
         for arm in ARMS
     }
 

@@ -14,14 +14,22 @@ from jitcost.engines.local import confinement
 
 SPECTRE = "javascript.options.spectre."
 ISOLATED, INDEX = f"{SPECTRE}disable_for_isolated_content", f"{SPECTRE}index_masking"
-CURRENT = {name: True for entry in FIREFOX.values() for name in entry.prefs[0].names} | {ISOLATED: True, "n": 1}
+CURRENT = {name: True for entry in FIREFOX.values() for name in entry.prefs[0].names} | {
+    ISOLATED: True,
+    "n": 1,
+}
 OLD = {name: True for entry in FIREFOX.values() for name in entry.prefs[-1].names}
 V8 = {"untrusted-code-mitigations": False, "opt": True, "stack-size": "984"}
 
 
 def asked(*mitigations, own=None, common=None, stock=False, pin=False):
     return ArmRequest(
-        "arm", frozenset(mitigations), stock, Settings(own or {}), Settings(common or {}), pin_collector=pin
+        "arm",
+        frozenset(mitigations),
+        stock,
+        Settings(own or {}),
+        Settings(common or {}),
+        pin_collector=pin,
     )
 
 
@@ -58,7 +66,10 @@ def test_a_stock_arm_that_adds_one_mitigation_gets_no_other():
 
 @pytest.mark.parametrize(
     ("arm", "message"),
-    [(asked(own={ISOLATED: False}), "Add stock = true"), (asked("index", own={ISOLATED: True}), "off again")],
+    [
+        (asked(own={ISOLATED: False}), "Add stock = true"),
+        (asked("index", own={ISOLATED: True}), "off again"),
+    ],
 )
 def test_an_arms_own_pref_that_leaves_its_mitigations_off_is_refused(arm, message):
     with pytest.raises(BadInput, match=message):
@@ -98,11 +109,21 @@ def test_the_collector_is_pinned_where_the_build_has_it_and_the_user_has_not_set
 
     def pinned(**common):
         made = prefs.configure(
-            asked(common={memory + name: to for name, to in common.items()}, pin=True), FIREFOX, build
+            asked(common={memory + name: to for name, to in common.items()}, pin=True),
+            FIREFOX,
+            build,
         )
-        return {key: value for key, value in made.wanted.items() if key.startswith(("gc:", f"pref:{memory}"))}
+        return {
+            key: value
+            for key, value in made.wanted.items()
+            if key.startswith(("gc:", f"pref:{memory}"))
+        }
 
-    assert (pinned()["gc:minNurseryBytes"], pinned()["gc:incrementalGCEnabled"], len(pinned())) == (16 << 20, 0, 6)
+    assert (pinned()["gc:minNurseryBytes"], pinned()["gc:incrementalGCEnabled"], len(pinned())) == (
+        16 << 20,
+        0,
+        6,
+    )
     assert pinned(**{"nursery.max_kb": 1024, "gc_incremental": True}) == {
         f"pref:{memory}nursery.max_kb": 1024,
         f"pref:{memory}gc_incremental": True,
@@ -137,8 +158,18 @@ def test_a_v8_flag_that_would_be_ignored_is_refused(flags, message):
 
 
 def test_repeated_chromium_switches_are_merged():
-    given = ["--disable-features=A", "--js-flags=--a", "--x", "--disable-features=B,A", '--js-flags="--b --c=1"']
-    assert instance.merged_switches(given) == ["--x", "--js-flags=--a --b --c=1", "--disable-features=A,B"]
+    given = [
+        "--disable-features=A",
+        "--js-flags=--a",
+        "--x",
+        "--disable-features=B,A",
+        '--js-flags="--b --c=1"',
+    ]
+    assert instance.merged_switches(given) == [
+        "--x",
+        "--js-flags=--a --b --c=1",
+        "--disable-features=A,B",
+    ]
 
 
 def test_a_renderer_is_found_in_a_command_line_joined_by_spaces():

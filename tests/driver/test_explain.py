@@ -9,20 +9,21 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from helpers.explained import cell, counted
-from jitasm.jitdump import Blob
-from jitasm.naming import Function
-from jitasm.patching import parse_selection
-from jitasm.sampling import CodeMap, Sample
+from jitasm.decode.jitdump import Blob
+from jitasm.decode.record_names import Function
+from jitasm.patching.selection import parse_selection
+from jitasm.sampling.attribution import CodeMap
+from jitasm.sampling.samplers import Sample
 from jitcost.arms.cell import Part
 from jitcost.arms.naming import Files
 from jitcost.core.paths import PAGE
-from jitcost.explain import crossover
-from jitcost.explain.abilities import Abilities
-from jitcost.explain.experiments import Chooser
-from jitcost.explain.places import Places, function_at, source_of
-from jitcost.explain.sampled import Coverage, Stretch
+from jitcost.experiments.explain import crossover
+from jitcost.experiments.explain.abilities import Abilities
+from jitcost.experiments.explain.experiments import Chooser
+from jitcost.experiments.explain.places import Places, function_at, source_of
+from jitcost.experiments.explain.sampled import Coverage, Stretch
 from jitcost.harness.page import Content
-from jitstats.explanation.record import REFERENCE, Sites, Subtest
+from jitstats.kinds.explanation.record import REFERENCE, Sites, Subtest
 
 
 @given(st.integers(1, 20), st.integers(1, 3), st.integers(0, 30), st.randoms())
@@ -41,7 +42,9 @@ class Page:
 
     def __init__(self, sound=()):
         self.session = type(
-            "Session", (), {"naming_failures": nullcontext, "page": SimpleNamespace(timeout=1, pid=0)}
+            "Session",
+            (),
+            {"naming_failures": nullcontext, "page": SimpleNamespace(timeout=1, pid=0)},
         )()
         self.variant, self.sound = REFERENCE, chain(sound, repeat(True))
 
@@ -67,7 +70,12 @@ SCHEDULE = [("a", "b"), ("b", REFERENCE), (REFERENCE, "a")]
 
 def test_a_stretch_whose_code_changed_is_dropped_for_all_and_run_again():
     kept = crossover.cross(
-        UNWATCHED, [Page(), Page(), Page([False])], dict.fromkeys("ab"), SCHEDULE, Part([], "A", 0, 1), 1
+        UNWATCHED,
+        [Page(), Page(), Page([False])],
+        dict.fromkeys("ab"),
+        SCHEDULE,
+        Part([], "A", 0, 1),
+        1,
     )
     assert kept.dropped == 1
     assert [run.cpu_ns for run in kept.runs()] == [100, 80, 100, 100, 100, 90, 100, 90, 80]
@@ -81,7 +89,11 @@ def test_code_that_never_holds_still_gives_a_cost_and_no_variant():
     assert kept.dropped > len(SCHEDULE)
 
 
-GUARDS = [("object", "Ion", "slow", 500), ("object", "IonIC", "pays", 300), ("object", "BaselineIC", None, 9)]
+GUARDS = [
+    ("object", "Ion", "slow", 500),
+    ("object", "IonIC", "pays", 300),
+    ("object", "BaselineIC", None, 9),
+]
 GUARDS += [("index", "Ion", "pays", 50), ("index", "IonIC", "pays", 50)]
 
 
@@ -97,8 +109,14 @@ def test_classes_come_first_then_the_tiers_of_those_that_cost_and_all_leave_when
     for number in range(1, 6):
         views = tried(subtest)
         by_round.append([key for key, own in views.items() if isinstance(own, list)])
-        won = {f"{view} {key}": 0 if key == "index" else 4 for key in by_round[-1] for view in views[key]}
-        subtest.cells += [cell(chance, 0.001, won=won).model_copy(update={"round": number}) for _ in range(3)]
+        won = {
+            f"{view} {key}": 0 if key == "index" else 4
+            for key in by_round[-1]
+            for view in views[key]
+        }
+        subtest.cells += [
+            cell(chance, 0.001, won=won).model_copy(update={"round": number}) for _ in range(3)
+        ]
         for each in subtest.cells:
             each.sites = dict.fromkeys(views, Sites(replaced=1, of=1))
     tiers = ["object+tier:Ion", "object+tier:IonIC"]
@@ -110,21 +128,41 @@ def test_classes_come_first_then_the_tiers_of_those_that_cost_and_all_leave_when
 
 def test_a_variant_without_sites_is_tried_once_where_nothing_was_counted():
     subtest = Subtest(name="")
-    assert tried(subtest, "string", "index=lfence") == {"string": ["sequence", "cmov"], "index=lfence": ["fence"]}
-    subtest.cells = [cell(random.Random(1), won={}).model_copy(update={"sites": {"string": Sites(of=9)}})]
+    assert tried(subtest, "string", "index=lfence") == {
+        "string": ["sequence", "cmov"],
+        "index=lfence": ["fence"],
+    }
+    subtest.cells = [
+        cell(random.Random(1), won={}).model_copy(update={"sites": {"string": Sites(of=9)}})
+    ]
     assert tried(subtest, "string") == {"string": None}
 
 
-@pytest.mark.parametrize(("callers", "said"), [({"walk"}, "inlined into walk"), (set(), "name its caller")])
+@pytest.mark.parametrize(
+    ("callers", "said"), [({"walk"}, "inlined into walk"), (set(), "name its caller")]
+)
 def test_a_function_whose_own_code_never_runs_gets_no_figure(callers, said):
     subtest = counted(Subtest(name="s"), GUARDS)
-    found = tried(subtest, "function:next", "function:pays", compiled={"s": {"next": callers, "pays": {"walk"}}})
+    found = tried(
+        subtest,
+        "function:next",
+        "function:pays",
+        compiled={"s": {"next": callers, "pays": {"walk"}}},
+    )
     assert said in found["function:next"]
     assert found["function:pays"] == ["sequence", "cmov"]
 
 
 def test_a_line_belongs_to_the_innermost_function_around_it():
-    lines = ["function outer() {", "  function inner() {", "    a[i];", "  }", "  b[i];", "}", "c[i];"]
+    lines = [
+        "function outer() {",
+        "  function inner() {",
+        "    a[i];",
+        "  }",
+        "  b[i];",
+        "}",
+        "c[i];",
+    ]
     owners = [function_at(Function("", "a.js", line, 5), [], lines) for line in (3, 5, 7)]
     assert [each and each.name for each in owners] == ["inner", "outer", None]
 
@@ -133,21 +171,49 @@ def test_samples_are_sorted_and_the_harness_is_never_a_users_function(tmp_path):
     origin, own = f"http://127.0.0.2:99/{'f' * 32}/", tmp_path / "script.js"
     scripts = [own, PAGE / "script.js"]
     files = Files(
-        SimpleNamespace(content=Content(), address=lambda path: f"jitcost/{len(path.parts)}{path == own}-{path.name}"),
+        SimpleNamespace(
+            content=Content(),
+            address=lambda path: f"jitcost/{len(path.parts)}{path == own}-{path.name}",
+        ),
         scripts,
     )
-    user, harness = (f"{origin}jitcost/{len(path.parts)}{path == own}-script.js" for path in scripts)
-    names = [f"Ion: run ({user}:2:1)", f"Ion: run ({harness}:9:1)", f"Ion: f ({user} line 4 > eval:1:1)", "RegExp: x"]
-    code = CodeMap(files.shortened([Blob(name, 16 * at, bytes(16)) for at, name in enumerate(names)]))
+    user, harness = (
+        f"{origin}jitcost/{len(path.parts)}{path == own}-script.js" for path in scripts
+    )
+    names = [
+        f"Ion: run ({user}:2:1)",
+        f"Ion: run ({harness}:9:1)",
+        f"Ion: f ({user} line 4 > eval:1:1)",
+        "RegExp: x",
+    ]
+    code = CodeMap(
+        files.shortened([Blob(name, 16 * at, bytes(16)) for at, name in enumerate(names)])
+    )
     native = SimpleNamespace(function_at={100: ("engine", 1), 101: ("engine", 2)}.get)
     page = SimpleNamespace(native=native, sampler=SimpleNamespace(period_ns=10))
     stretch = Stretch(90, [Sample(address) for address in (0, 16, 32, 48, 100, 101, 102)])
-    counts = Places(Abilities(collector=frozenset({("engine", 1)})), {}).count(page, code, [stretch])
-    once = ["run (script.js:2:1)", "harness", "f (script.js line 4 > eval:1:1)", "regexp", "collector", "runtime"]
+    counts = Places(Abilities(collector=frozenset({("engine", 1)})), {}).count(
+        page, code, [stretch]
+    )
+    once = [
+        "run (script.js:2:1)",
+        "harness",
+        "f (script.js line 4 > eval:1:1)",
+        "regexp",
+        "collector",
+        "runtime",
+    ]
     assert counts == dict.fromkeys([*once, "unnamed"], 1) | {"kernel": 2}
 
 
 def test_the_source_ends_with_the_function():
-    lines = ["// one", "function f() {", "  if (x) { y; }", "}", "function g() {}", "x" * 500 + "function h(){}"]
+    lines = [
+        "// one",
+        "function f() {",
+        "  if (x) { y; }",
+        "}",
+        "function g() {}",
+        "x" * 500 + "function h(){}",
+    ]
     assert source_of(Function("f", "", 2, 11), lines) == lines[1:4]
     assert source_of(Function("h", "", 6, 511), lines) == ["…" + lines[5][471:]]

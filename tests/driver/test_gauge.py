@@ -63,7 +63,9 @@ def test_a_steady_neighbour_is_provisional_and_the_best_level_is_remembered(tmp_
     learn(found, clock, [4.0] * 20_000)
     assert (found.rate, found.is_settled) == (4.0, False)
     learn(found, clock, [6.2] * 192 + [4.0] * round(0.7 * SETTLING_SECONDS / 0.0007))
-    assert (found.rate, found.is_settled) == (6.2, False), "the time beside the neighbour does not count"
+    assert (found.rate, found.is_settled) == (6.2, False), (
+        "the time beside the neighbour does not count"
+    )
     learn(found, clock, [4.0] * 20_000)
     found.remember()
     later = Level(tmp_path / "level.json", clock)
@@ -95,7 +97,8 @@ def test_the_real_gauge_finds_a_level_that_a_core_can_have(tmp_path, monkeypatch
 
 
 @pytest.mark.parametrize(
-    ("rate", "reason"), [(lambda: 31.0, "emulator"), (lambda: 1.1 ** (time.time_ns() % 97), "no steady")]
+    ("rate", "reason"),
+    [(lambda: 31.0, "emulator"), (lambda: 1.1 ** (time.time_ns() % 97), "no steady")],
 )
 def test_readings_that_no_core_gives_make_the_state_unknown(tmp_path, monkeypatch, rate, reason):
     monkeypatch.setenv("JITCOST_CACHE", str(tmp_path))
@@ -113,7 +116,9 @@ class Scripted:
         self.shared = set()
         known = Level(folder / "none", time.monotonic)
         known.raise_to(6)
-        self.neighbours = Neighbours(CalibratedGauge(self.read, known), first_record("wait", None), time.monotonic)
+        self.neighbours = Neighbours(
+            CalibratedGauge(self.read, known), first_record("wait", None), time.monotonic
+        )
 
     def read(self):
         return GaugeReading(4 if os.sched_getaffinity(0) <= self.shared else 6, 3)
@@ -126,7 +131,9 @@ def is_stopped(pid):
 @pytest.fixture
 def loop():
     """Gives a launcher, and the busy loop that it has started."""
-    with subprocess.Popen(["sh", "-c", f"{sys.executable} -c 'while True: pass'; true"]) as launcher:
+    with subprocess.Popen(
+        ["sh", "-c", f"{sys.executable} -c 'while True: pass'; true"]
+    ) as launcher:
         [pid] = wait_for(lambda: procs.offspring(launcher.pid))
         yield launcher.pid, pid
         os.kill(pid, 9)
@@ -162,7 +169,9 @@ def test_a_program_is_never_stopped_and_its_sample_is_set_aside(tmp_path, loop):
 def test_work_on_a_core_of_another_kind_does_not_count(tmp_path, loop, two_cpus):
     script, cores, (launcher, pid) = Scripted(tmp_path), Cores.choose(), loop
     os.sched_setaffinity(pid, [cores.choices[1]])
-    watch = ProgramWatch(script.neighbours, replace(cores, alike=frozenset([cores.measuring])), (), launcher)
+    watch = ProgramWatch(
+        script.neighbours, replace(cores, alike=frozenset([cores.measuring])), (), launcher
+    )
     with pytest.raises(WrongState), watch, watch.running():
         wait_for(lambda: not watch._stretch.is_pure)
 

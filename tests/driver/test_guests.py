@@ -15,6 +15,7 @@ from helpers.guests import FakeAgent, Guests, command, image
 from jitcost.core.errors import BadInput, JitcostError, LaunchFailure, Unverified
 from jitcost.guest import machine
 from jitcost.guest.kernel import Kernel
+from jitcost.host.machine import why_no_kvm
 from jitstats import ResultsError
 
 PTI = ["--append", "pti=off", "--append", "pti=on"]
@@ -31,7 +32,12 @@ def guests(monkeypatch, tmp_path):
 def test_with_kvm_the_boots_are_arms_with_costs_in_random_order(guests):
     found = guests.micro(*PTI, "--rounds", 6, "--seed", 1, "--cpus", 1)
     off, on = found["arms"]
-    assert (found["accelerator"], found["rounds"], on["launches"], on["instructions"]) == ("kvm", 6, 6, None)
+    assert (found["accelerator"], found["rounds"], on["launches"], on["instructions"]) == (
+        "kvm",
+        6,
+        6,
+        None,
+    )
     assert on["score_loss_pct"]["estimate"] == pytest.approx(100 * (1 - 305 / 405))
     assert off["observed"]["vulnerabilities"]["meltdown"] == "Vulnerable"
     assert len(guests.boots) == 12
@@ -39,21 +45,36 @@ def test_with_kvm_the_boots_are_arms_with_costs_in_random_order(guests):
 
 
 def test_no_cost_comes_out_of_emulated_guests(guests, monkeypatch, tmp_path):
-    found = guests.micro(*PTI, "--emulate", "--out", "a", subtests="getppid,pipe-two-cpus,small-files")
-    assert found["arms"][1]["instructions"] == {"getppid": 405, "pipe-two-cpus": 202.5, "small-files": 405}
+    found = guests.micro(
+        *PTI, "--emulate", "--out", "a", subtests="getppid,pipe-two-cpus,small-files"
+    )
+    assert found["arms"][1]["instructions"] == {
+        "getppid": 405,
+        "pipe-two-cpus": 202.5,
+        "small-files": 405,
+    }
     for arm in found["arms"]:
-        assert not any(arm[key] for key in ("score_loss_pct", "added_pct", "absolute", "subtests", "overhead_pct"))
+        assert not any(
+            arm[key]
+            for key in ("score_loss_pct", "added_pct", "absolute", "subtests", "overhead_pct")
+        )
     results = jitstats.load("a")
     assert results.estimates.empty
     assert set(results.samples["unit"]) == {"count"}
 
     guests.micro(*PTI, "--emulate", "--out", "b")
     compared = command(monkeypatch, "compare", "--json", "a", "b")
-    assert not (compared["unpaired"] or compared["results"][0]["arms"] or compared["results"][0]["values"])
+    assert not (
+        compared["unpaired"] or compared["results"][0]["arms"] or compared["results"][0]["values"]
+    )
     assert compared["results"][1]["counts"]["pti=off"]["instructions"]["getppid"] == 305
     command(monkeypatch, "report", "a", "--format", "md,html")
     said = command(monkeypatch, "report", "a")
-    for text in (said, (tmp_path / "a/report.md").read_text(), (tmp_path / "a/report.html").read_text()):
+    for text in (
+        said,
+        (tmp_path / "a/report.md").read_text(),
+        (tmp_path / "a/report.html").read_text(),
+    ):
         assert "+100" in text
         assert "loss" not in text
     for words in (
@@ -76,18 +97,28 @@ def test_emulated_counts_cannot_be_relabelled_as_times(guests, tmp_path):
 
 def test_a_ladder_names_the_rungs_that_changed_nothing_and_keeps_their_options(guests):
     found = guests.micro("--emulate", "--ladder")
-    steps = [(arm["name"], arm["step_from"], arm["instructions"]["getppid"]) for arm in found["arms"]]
-    assert steps == [("default", None, 405), ("+pti=off", "default", 305), ("+tsx_async_abort=off", "+pti=off", 300)]
+    steps = [
+        (arm["name"], arm["step_from"], arm["instructions"]["getppid"]) for arm in found["arms"]
+    ]
+    assert steps == [
+        ("default", None, 405),
+        ("+pti=off", "default", 305),
+        ("+tsx_async_abort=off", "+pti=off", 300),
+    ]
     assert [each["name"] for each in found["skipped"]] == ["+mds=off", "+mitigations=off"]
 
 
 def test_two_kernels_at_two_numbers_of_cpus(guests, tmp_path):
-    found = by_name(guests.micro("--emulate", "--kernel", image(tmp_path / "new", "6.12.0"), "--cpus", "1,3"))
+    found = by_name(
+        guests.micro("--emulate", "--kernel", image(tmp_path / "new", "6.12.0"), "--cpus", "1,3")
+    )
     assert found["6.12.0"]["instructions"] == {"getppid (cores=1)": 455, "getppid (cores=3)": 455}
     assert sorted(cpus for _, cpus in guests.boots) == [1, 1, 3, 3]
 
 
-@pytest.mark.parametrize("line", ["pti=of", "ptii=off", "mds=off", "mds=of", "retbleed=off", "tsa=off", "kvm.x=1"])
+@pytest.mark.parametrize(
+    "line", ["pti=of", "ptii=off", "mds=off", "mds=of", "retbleed=off", "tsa=off", "kvm.x=1"]
+)
 def test_an_ignored_option_is_refused_by_name(guests, line):
     with pytest.raises(BadInput, match=f"ignored {line}:"):
         guests.micro("--append", f"audit=0 {line}")
@@ -112,18 +143,24 @@ def test_an_option_that_the_kernel_complains_of_is_refused(guests, line, said):
 
 
 def test_a_list_with_one_word_that_the_kernel_does_not_support_is_refused(guests):
-    (guests.tree.folder / "console").write_text("[ 0.0] Unsupported mitigations=no_user_usr, system may be vulnerable")
+    (guests.tree.folder / "console").write_text(
+        "[ 0.0] Unsupported mitigations=no_user_usr, system may be vulnerable"
+    )
     with pytest.raises(BadInput, match='it said "Unsupported mitigations=no_user_usr'):
         guests.micro("--emulate", "--append", "mitigations=auto,no_user_kernel,no_user_usr")
 
 
 def test_all_ignored_options_are_named_at_once_with_the_line_that_works(guests):
-    with pytest.raises(BadInput, match=r"(?s)ignored splash:.*ignored l1tf=off:.*--append pti=off$"):
+    with pytest.raises(
+        BadInput, match=r"(?s)ignored splash:.*ignored l1tf=off:.*--append pti=off$"
+    ):
         guests.micro("--emulate", "--append", "splash l1tf=off pti=off")
 
 
 def test_a_guest_under_kvm_that_disagrees_with_its_host_is_warned_of(guests, monkeypatch):
-    monkeypatch.setattr("specctl.host.vulnerabilities", lambda *_: {"meltdown": "Not affected", "mds": "Vulnerable"})
+    monkeypatch.setattr(
+        "specctl.host.vulnerabilities", lambda *_: {"meltdown": "Not affected", "mds": "Vulnerable"}
+    )
     warnings = guests.micro("--rounds", 1, "--cpus", 1)["warnings"]
     assert any("whether this CPU is affected by meltdown, " in each for each in warnings)
     assert "host,migratable=off" in guests.qemu.accelerator.arguments
@@ -133,7 +170,9 @@ def test_a_guest_under_kvm_that_disagrees_with_its_host_is_warned_of(guests, mon
 def test_nosmt_is_skipped_since_a_guest_has_no_sibling_threads(guests, line):
     summary = guests.micro("--emulate", "--append", "", "--append", line, "--append", "pti=off")
     assert [arm["name"] for arm in summary["arms"]] == ["default", "pti=off"]
-    assert [(arm["name"], "no sibling" in arm["reason"]) for arm in summary["skipped"]] == [(line, True)]
+    assert [(arm["name"], "no sibling" in arm["reason"]) for arm in summary["skipped"]] == [
+        (line, True)
+    ]
     with pytest.raises(BadInput, match="no sibling"):
         guests.micro("--emulate", "--append", line, "--append", "")
 
@@ -186,12 +225,25 @@ def test_a_failed_boot_is_tried_again_and_a_study_resumes(guests):
         with pytest.raises(BadInput, match=r"cannot be resumed with a different guest:\n  guest_"):
             guests.run("--resume", "--out", "a", *other)
     found = guests.run("--resume", "--out", "a")
-    assert (found["rounds"], found["stopped"], len(found["failures"]), len(guests.boots)) == (2, "rounds", 1, 7)
+    assert (found["rounds"], found["stopped"], len(found["failures"]), len(guests.boots)) == (
+        2,
+        "rounds",
+        1,
+        7,
+    )
 
 
 @pytest.mark.engine
 def test_the_worker_runs_and_verifies_a_matrix_and_stores_no_time(guests):
-    inside = ["matrix", "--browser", "spidermonkey", "--subtests", "Richards", "--arms", "none,index,ssbd"]
+    inside = [
+        "matrix",
+        "--browser",
+        "spidermonkey",
+        "--subtests",
+        "Richards",
+        "--arms",
+        "none,index,ssbd",
+    ]
     found = guests.run("--kernel", guests.kernel, "--emulate", "--out", "a", "--", *inside)
     assert [(arm["verified"], arm["observed"]["index_masking"]) for arm in found["arms"]] == [
         (True, False),
@@ -203,7 +255,9 @@ def test_the_worker_runs_and_verifies_a_matrix_and_stores_no_time(guests):
 
 def test_the_worker_brings_back_a_commands_score_or_its_failure(guests, monkeypatch):
     start = ["--kernel", guests.kernel, "--rounds", 1, "--arms", "none", "--", "exec"]
-    assert guests.run(*start, "--metric", r"\d+", "echo", "42")["arms"][0]["absolute"]["total"] == pytest.approx(42)
+    assert guests.run(*start, "--metric", r"\d+", "echo", "42")["arms"][0]["absolute"][
+        "total"
+    ] == pytest.approx(42)
     monkeypatch.setattr("jitcost.core.defaults.ATTEMPTS", 1)
     with pytest.raises(JitcostError, match="sh exited with 3"):
         guests.run(*start, "sh", "-c", "exit 3")
@@ -238,10 +292,10 @@ def test_kvm_needs_the_cpus_flag_whatever_devices_there_are(tmp_path, monkeypatc
     for name, text in {"dev/kvm": "", "proc/cpuinfo": "flags : fpu hypervisor"}.items():
         (tmp_path / name).parent.mkdir()
         (tmp_path / name).write_text(text)
-    reason = machine.why_no_kvm(tmp_path)
+    reason = why_no_kvm(tmp_path)
     assert "neither vmx nor svm" in reason
     (tmp_path / "proc/cpuinfo").write_text("flags : fpu svm")
-    assert machine.why_no_kvm(tmp_path) is None
+    assert why_no_kvm(tmp_path) is None
     monkeypatch.setattr(machine, "why_no_kvm", lambda: reason)
     with pytest.raises(BadInput, match=r"(?s)use KVM.*add --emulate"):
         machine.choose_accelerator(emulate=False)
@@ -249,33 +303,54 @@ def test_kvm_needs_the_cpus_flag_whatever_devices_there_are(tmp_path, monkeypatc
 
 def test_a_package_gives_its_image_and_its_modules_in_order(tmp_path, monkeypatch):
     monkeypatch.setenv("JITCOST_CACHE", str(tmp_path / "cache"))
-    whole = image(tmp_path / "p/boot/vmlinuz-6.1.0", payload=lzma.compress(b"code")[:-9]).read_bytes()
-    control = "Package: linux\nVersion: 1\nArchitecture: amd64\nMaintainer: none\nDescription: none\n"
-    modules = {"9p.ko.xz": lzma.compress(b"\0depends=net-fs,built_in\0"), "net-fs.ko": b"\0depends=\0"}
-    files = {"DEBIAN/control": control.encode()} | {f"lib/modules/6.1.0/{name}": data for name, data in modules.items()}
+    whole = image(
+        tmp_path / "p/boot/vmlinuz-6.1.0", payload=lzma.compress(b"code")[:-9]
+    ).read_bytes()
+    control = (
+        "Package: linux\nVersion: 1\nArchitecture: amd64\nMaintainer: none\nDescription: none\n"
+    )
+    modules = {
+        "9p.ko.xz": lzma.compress(b"\0depends=net-fs,built_in\0"),
+        "net-fs.ko": b"\0depends=\0",
+    }
+    files = {"DEBIAN/control": control.encode()} | {
+        f"lib/modules/6.1.0/{name}": data for name, data in modules.items()
+    }
     for name, data in files.items():
         (tmp_path / "p" / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / "p" / name).write_bytes(data)
-    subprocess.run(["dpkg-deb", "--build", tmp_path / "p", package := tmp_path / "p.deb"], check=True)
+    subprocess.run(
+        ["dpkg-deb", "--build", tmp_path / "p", package := tmp_path / "p.deb"], check=True
+    )
     [kernel] = Kernel.given([str(package)], install=False)
     assert list(kernel.modules(["9p", "ext4"])) == ["net_fs", "9p"]
     with pytest.raises(BadInput, match="damaged"):
         _ = kernel.for_emulator
-    for data, said in ((whole[:-1], "cut short"), (package.read_bytes()[:300], "cannot be unpacked")):
+    for data, said in (
+        (whole[:-1], "cut short"),
+        (package.read_bytes()[:300], "cannot be unpacked"),
+    ):
         package.write_bytes(data)
         with pytest.raises(BadInput, match=said):
             Kernel.given([str(package)], install=False)
 
 
-def test_a_kernel_in_several_packages_is_one_kernel_and_a_missing_part_is_not_remembered(tmp_path, monkeypatch):
+def test_a_kernel_in_several_packages_is_one_kernel_and_a_missing_part_is_not_remembered(
+    tmp_path, monkeypatch
+):
     monkeypatch.setenv("JITCOST_CACHE", str(tmp_path / "cache"))
 
     def pack(part, name, data):
         control = b"Package: linux\nVersion: 1\nArchitecture: amd64\nMaintainer: none\nDescription: none\n"
-        for file, content in {tmp_path / part / "DEBIAN/control": control, tmp_path / part / name: data}.items():
+        for file, content in {
+            tmp_path / part / "DEBIAN/control": control,
+            tmp_path / part / name: data,
+        }.items():
             file.parent.mkdir(parents=True)
             file.write_bytes(content)
-        subprocess.run(["dpkg-deb", "--build", tmp_path / part, made := tmp_path / f"linux-{part}-6.1.0_1.deb"])
+        subprocess.run(
+            ["dpkg-deb", "--build", tmp_path / part, made := tmp_path / f"linux-{part}-6.1.0_1.deb"]
+        )
         return str(made)
 
     modules = pack("modules", "usr/lib/modules/6.1.0/9p.ko", b"\0depends=\0")
@@ -298,8 +373,12 @@ def test_compare_sets_one_host_setting_beside_another(guests, monkeypatch, tmp_p
     assert (found["differences"], found["unpaired"][0]["of"]) == (["l1tf"], "default")
 
 
-@pytest.mark.parametrize(("size", "interrupted"), [(128, 2), (1024, 8)], ids=["short runs", "long runs"])
-def test_work_that_a_kernel_does_after_its_boot_is_not_counted(guests, monkeypatch, size, interrupted):
+@pytest.mark.parametrize(
+    ("size", "interrupted"), [(128, 2), (1024, 8)], ids=["short runs", "long runs"]
+)
+def test_work_that_a_kernel_does_after_its_boot_is_not_counted(
+    guests, monkeypatch, size, interrupted
+):
     extra = iter([500_000 + 9000 * at for at in range(interrupted)])
     quiet = FakeAgent.run
 

@@ -51,7 +51,12 @@ def test_a_name_is_found_in_any_case_or_the_nearest_is_offered():
 
 
 def test_among_many_names_those_that_contain_the_word_are_offered():
-    suites = ["TodoMVC-React", "TodoMVC-React-Redux", "React-Stockcharts-SVG", *(f"Editor-{n}" for n in range(30))]
+    suites = [
+        "TodoMVC-React",
+        "TodoMVC-React-Redux",
+        "React-Stockcharts-SVG",
+        *(f"Editor-{n}" for n in range(30)),
+    ]
     with pytest.raises(BadInput) as refusal:
         inputs.pick("subtest", "react", suites)
     assert [name for name in suites if name in str(refusal.value)] == suites[:3]
@@ -77,14 +82,18 @@ def test_user_js_is_read_as_firefox_reads_it(tmp_path, spell):
 
 
 def test_a_string_may_hold_what_looks_like_a_comment():
-    assert user_prefs.parse_user_js(r'user_pref("a", "//\x41/*\"");user_pref("n",- 3); # end', "") == {
+    assert user_prefs.parse_user_js(
+        r'user_pref("a", "//\x41/*\"");user_pref("n",- 3); # end', ""
+    ) == {
         "a": '//A/*"',
         "n": -3,
     }
 
 
 def test_escapes_are_bytes_and_utf_16_units():
-    assert user_prefs.parse_user_js(r'user_pref("a", "\xc3\xa9\u0041\ud83d\ude00");', "") == {"a": "éA\U0001f600"}
+    assert user_prefs.parse_user_js(r'user_pref("a", "\xc3\xa9\u0041\ud83d\ude00");', "") == {
+        "a": "éA\U0001f600"
+    }
 
 
 @pytest.mark.parametrize(
@@ -110,7 +119,11 @@ def test_pref_options_have_types():
 
 
 @given(
-    st.lists(st.sampled_from(["user_pref", "(", ")", '"a"', '"', ",", ";", "true", "1", "/*", "*/", "//", "\n", "\\"]))
+    st.lists(
+        st.sampled_from(
+            ["user_pref", "(", ")", '"a"', '"', ",", ";", "true", "1", "/*", "*/", "//", "\n", "\\"]
+        )
+    )
 )
 def test_any_user_js_is_read_or_gets_a_line(tokens):
     try:

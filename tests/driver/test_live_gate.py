@@ -13,16 +13,26 @@ import jitstats
 from helpers import synthetic
 from helpers.fake import true_loss
 from helpers.in_process import command_in
+from helpers.reports import summary_of
 from jitcost.core.events import Estimated
 from jitcost.run import deciding
 from jitcost.run.runner import Runner
-from jitstats.format import Limits
-from jitstats.store import Store
-from jitstats.summary import summarize
+from jitstats.store.format import Limits
+from jitstats.store.writing import Store
 from jitstats.warnings import builds, samples
 
 ALL = true_loss("index", "object", "string")
-FAKE = ("matrix", "--browser", "fake", "--workload", "fake", "--arms", "none,all-jit", "--out", "out")
+FAKE = (
+    "matrix",
+    "--browser",
+    "fake",
+    "--workload",
+    "fake",
+    "--arms",
+    "none,all-jit",
+    "--out",
+    "out",
+)
 STUDIES = int(os.environ.get("JITCOST_STUDIES", 20))
 
 
@@ -45,17 +55,20 @@ def test_a_study_goes_on_until_it_can_tell_and_only_the_gated_arm_stays(world, t
     without_gate = plain.samples.groupby("arm")["round"].max()
     assert rounds["all-jit"] > without_gate["all-jit"]
     assert rounds["index"] == without_gate["index"]
-    assert (summarize(results)["verdict"]["outcome"], results.manifest.stopped) == ("pass", "precision")
+    assert (summary_of(results)["verdict"]["outcome"], results.manifest.stopped) == (
+        "pass",
+        "precision",
+    )
 
 
 def test_a_cost_at_its_limit_ends_with_the_budget(world, tmp_path):
-    summary = summarize(gated(world, tmp_path, Limits(cost={"all-jit": ALL}), budget="60s"))
+    summary = summary_of(gated(world, tmp_path, Limits(cost={"all-jit": ALL}), budget="60s"))
     assert (summary["stopped"], summary["verdict"]["cause"]) == ("budget", "too wide")
 
 
 def test_a_study_that_is_unfit_does_not_go_on_for_its_gate(world, tmp_path):
     debug = builds.SPECIAL_BUILD(binary="js", traits="debug")
-    summary = summarize(gated(world, tmp_path, Limits(cost={"all-jit": ALL}), warnings=[debug]))
+    summary = summary_of(gated(world, tmp_path, Limits(cost={"all-jit": ALL}), warnings=[debug]))
     assert (summary["stopped"], summary["verdict"]["cause"]) == ("precision", "special_build")
 
 
@@ -66,24 +79,31 @@ def test_progress_shows_no_cost_that_is_withheld(world, tmp_path):
         store.update(warnings=warnings)
         told = []
         Runner(plan, store, told.append, lambda: world.now).run()
-        assert any(any(event.losses.values()) for event in told if isinstance(event, Estimated)) == is_shown
+        assert (
+            any(any(event.losses.values()) for event in told if isinstance(event, Estimated))
+            == is_shown
+        )
 
 
 def test_a_build_against_itself_passes_a_limit_of_two_points(world, tmp_path):
     limits = Limits(change={"all-jit": 2})
     studies = [gated(world, tmp_path / str(seed), limits, seed, against={}) for seed in range(10)]
-    assert [summarize(results)["verdict"]["outcome"] for results in studies] == ["pass"] * 10
+    assert [summary_of(results)["verdict"]["outcome"] for results in studies] == ["pass"] * 10
 
 
 def test_repeated_looks_at_a_cost_on_its_limit_seldom_pass_or_fail(world, tmp_path):
     """Every verdict here but "cannot tell" is chance. JITCOST_STUDIES makes it a measurement."""
     limits = Limits(cost={"all-jit": ALL})
     outcomes = Counter(
-        summarize(gated(world, tmp_path / str(seed), limits, seed, budget="60s"))["verdict"]["outcome"]
+        summary_of(gated(world, tmp_path / str(seed), limits, seed, budget="60s"))["verdict"][
+            "outcome"
+        ]
         for seed in range(STUDIES)
     )
     print(f"\n{dict(outcomes)}")
-    assert max(outcomes["pass"], outcomes["fail"]) / STUDIES <= 0.05 + 2 * math.sqrt(0.05 * 0.95 / STUDIES)
+    assert max(outcomes["pass"], outcomes["fail"]) / STUDIES <= 0.05 + 2 * math.sqrt(
+        0.05 * 0.95 / STUDIES
+    )
 
 
 @pytest.mark.parametrize("most_rounds", [30, 1000])
@@ -108,9 +128,13 @@ def test_an_arm_with_ssbd_is_rough_for_as_long_as_it_would_have_to_stay(world, t
     schedule = world.plan(select=["none", "ssbd"]).schedule
     needed = schedule.least_blocks("ssbd")
     world.fail(len(schedule.cells(1)) * (needed - 1) + 1, error=KeyboardInterrupt())
-    summary = summarize(world.run(tmp_path / "out", select=["none", "ssbd"]))
-    assert (summary["rounds"], summary["rounds_needed"], summary["rough"]) == (needed - 1, needed, True)
-    assert not summarize(world.run(tmp_path / "out", select=["none", "ssbd"]))["rough"]
+    summary = summary_of(world.run(tmp_path / "out", select=["none", "ssbd"]))
+    assert (summary["rounds"], summary["rounds_needed"], summary["rough"]) == (
+        needed - 1,
+        needed,
+        True,
+    )
+    assert not summary_of(world.run(tmp_path / "out", select=["none", "ssbd"]))["rough"]
 
 
 @pytest.fixture
@@ -119,10 +143,14 @@ def run(world, tmp_path, monkeypatch, capsys):
 
 
 def test_reading_keeps_the_data_and_the_verdict_of_a_failed_gate(run, tmp_path):
-    done = run(*FAKE, "--against-env", "INDEX=false", "--no-code", "--fail-above-change", "all-jit=1")
+    done = run(
+        *FAKE, "--against-env", "INDEX=false", "--no-code", "--fail-above-change", "all-jit=1"
+    )
     sentence = done.out.splitlines()[-1]
     assert (done.code, sentence.startswith("Fail: the cost of all-jit changed by +3.")) == (3, True)
-    stored = {file: file.read_bytes() for file in (tmp_path / "out").iterdir() if file.suffix != ".html"}
+    stored = {
+        file: file.read_bytes() for file in (tmp_path / "out").iterdir() if file.suffix != ".html"
+    }
     assert stored[tmp_path / "out/review.md"].startswith(b"**jitcost: fail")
 
     read = run("report", "out", "--json")

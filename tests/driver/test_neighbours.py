@@ -9,15 +9,13 @@ import jitstats
 from helpers import recorded_gauge
 from helpers.fake import COSTS, true_loss
 from helpers.fake_core import FREE, SHARED, SSBD_HIDDEN
+from helpers.reports import files_of, summary_of
 from jitcost.core.errors import BadInput, JitcostError
 from jitcost.core.events import Holding, Said
-from jitstats import tables
-from jitstats.change import stored
-from jitstats.comparison import document, sources
-from jitstats.comparison import tables as comparison_tables
-from jitstats.report import bars
-from jitstats.report.exports import FORMATS
-from jitstats.summary import summarize
+from jitstats.compare import baseline, document, sources
+from jitstats.compare import tables as comparison_tables
+from jitstats.kinds.costs import bars, tables
+from jitstats.kinds.registry import report_of
 
 SSBD = {"select": ["none", "ssbd"], "workload": "fake:A"}
 ON_ITS_OWN = true_loss("ssbd")
@@ -40,7 +38,7 @@ def said(world):
 def test_the_cost_is_that_on_a_free_core_however_busy_the_host_is(world, tmp_path, share, period):
     world.core.rate = free_for(share, period)
     results = world.run(tmp_path / "out", **SSBD)
-    core = summarize(jitstats.load(tmp_path / "out"))["core"]
+    core = summary_of(jitstats.load(tmp_path / "out"))["core"]
     assert loss(results) == pytest.approx(ON_ITS_OWN, abs=0.3)
     assert (core["state"], core["ghz"]) == ("own", 3.0)
     assert core["own_pct_while_measuring"] > 97
@@ -49,7 +47,9 @@ def test_the_cost_is_that_on_a_free_core_however_busy_the_host_is(world, tmp_pat
 
 def test_the_same_holds_beside_recorded_neighbours(world, tmp_path):
     readings = recorded_gauge.readings("quiet")
-    world.core.rate = lambda now, cpu: FREE if readings[cpu][round(now / 0.005) % len(readings[cpu])] > 5.5 else SHARED
+    world.core.rate = lambda now, cpu: (
+        FREE if readings[cpu][round(now / 0.005) % len(readings[cpu])] > 5.5 else SHARED
+    )
     results = world.run(tmp_path / "out", **SSBD)
     assert loss(results) == pytest.approx(ON_ITS_OWN, abs=0.3)
     assert results.manifest.core.lost_seconds > 0.5
@@ -58,7 +58,7 @@ def test_the_same_holds_beside_recorded_neighbours(world, tmp_path):
 def test_ignoring_the_neighbours_gives_a_mixture_and_claims_no_state(world, tmp_path):
     world.core.rate = free_for(0.5, 0.13)
     results = world.run(tmp_path / "out", **SSBD, shared_core="ignore")
-    core = summarize(results)["core"]
+    core = summary_of(results)["core"]
     assert WHEN_SHARED + 2 < loss(results) < ON_ITS_OWN - 2
     assert (core["state"], core["waited_seconds"]) == ("unknown", 0)
     assert core["own_pct_while_measuring"] == pytest.approx(50, abs=5)
@@ -80,23 +80,27 @@ def test_progress_says_why_it_waits(world, tmp_path):
 
 
 @pytest.mark.parametrize("budget", [None, "100s"])
-def test_a_core_that_is_hardly_ever_free_is_measured_as_shared_and_never_mixed(world, tmp_path, budget):
+def test_a_core_that_is_hardly_ever_free_is_measured_as_shared_and_never_mixed(
+    world, tmp_path, budget
+):
     world.core.rate = lambda now, cpu: FREE if now < 5 or now % 9 < 0.2 else SHARED
     world.run(tmp_path / "out", **SSBD, budget=budget)
     results = jitstats.load(tmp_path / "out")
-    summary = summarize(results)
+    summary = summary_of(results)
     assert {row.core for row in results.sample_rows} == {"own", "shared"}
     assert set(results.samples["core"]) == {summary["core"]["state"]} == {"shared"}
     assert loss(results) == pytest.approx(WHEN_SHARED, abs=0.3)
     assert "on a SHARED core" in tables.answer(summary)
     assert "on a SHARED core" in tables.arm_table(summary).title
     assert not summary["warnings"]
-    assert b"shared-core" in FORMATS["perfherder"](results, summary)["perfherder.json"]
+    assert b"shared-core" in files_of(results, "perfherder")["perfherder.json"]
     assert "SHARED" in bars.of_study(summary).caption
     assert world.now < (105 if budget else 200)
 
 
-@pytest.mark.parametrize(("schedule", "free_until"), [("cells", 40), ("rounds", 60), ("rounds", 190)])
+@pytest.mark.parametrize(
+    ("schedule", "free_until"), [("cells", 40), ("rounds", 60), ("rounds", 190)]
+)
 def test_a_firm_result_is_kept_and_the_budget_ends_the_wait(world, tmp_path, schedule, free_until):
     world.core.rate = lambda now, cpu: FREE if now < free_until else SHARED
     world.noise = lambda page: 0.01 * math.sin(page.pid)
@@ -116,7 +120,7 @@ def test_a_result_that_the_rest_of_the_budget_could_not_replace_is_kept(world, t
 def test_a_core_that_changes_faster_than_work_can_be_held_ends_as_unknown(world, tmp_path):
     world.core.rate = free_for(0.7, 0.025)
     results = world.run(tmp_path / "out", **SSBD)
-    core = summarize(results)["core"]
+    core = summary_of(results)["core"]
     assert (core["state"], results.manifest.stopped) == ("unknown", "precision")
     assert "Too few samples" in core["reason"]
 
@@ -131,21 +135,21 @@ def test_cells_beside_a_steady_neighbour_are_measured_again(world, tmp_path, sta
     assert min(row.core_level for row in results.sample_rows) == SHARED
     assert set(results.samples["core_level"]) == {FREE}
     assert loss(results) == pytest.approx(ON_ITS_OWN, abs=0.1)
-    assert (results.rounds >= 3, summarize(results)["core"]["state"]) == (True, "own")
+    assert (results.rounds >= 3, summary_of(results)["core"]["state"]) == (True, "own")
     assert "measured again" in said(world)
 
 
 def test_a_study_that_ends_before_the_calibration_claims_no_free_core(world, tmp_path):
     world.core.rate = lambda now, cpu: SHARED
     world.core.forget()
-    core = summarize(world.run(tmp_path / "out", **SSBD, budget="10s"))["core"]
+    core = summary_of(world.run(tmp_path / "out", **SSBD, budget="10s"))["core"]
     assert (core["state"], core["own_pct_while_measuring"]) == ("unknown", None)
     assert "calibrated" in core["reason"]
 
 
 def test_without_a_gauge_the_state_is_unknown_and_nothing_waits(world, tmp_path):
     world.core.has_gauge = False
-    core = summarize(world.run(tmp_path / "out", **SSBD))["core"]
+    core = summary_of(world.run(tmp_path / "out", **SSBD))["core"]
     assert core == dict.fromkeys(core) | {"state": "unknown", "reason": "The script has no gauge."}
     with pytest.raises(JitcostError, match="only cannot be kept to"):
         world.run(tmp_path / "only", **SSBD, shared_core="only")
@@ -157,7 +161,10 @@ def test_only_measures_the_shared_state_or_says_that_there_is_none(world, tmp_pa
         world.run(tmp_path / "quiet", **SSBD, shared_core="only")
     world.core.rate = free_for(0.5, 1.3)
     results = world.run(tmp_path / "busy", **SSBD, shared_core="only")
-    assert (results.manifest.core.state, loss(results)) == ("shared", pytest.approx(WHEN_SHARED, abs=0.3))
+    assert (results.manifest.core.state, loss(results)) == (
+        "shared",
+        pytest.approx(WHEN_SHARED, abs=0.3),
+    )
 
 
 def test_a_resumed_study_keeps_its_mode(world, tmp_path):
@@ -172,10 +179,15 @@ def test_one_state_is_never_set_against_another(world, tmp_path):
     world.core.rate = free_for(0.5, 1.3)
     own = world.run(tmp_path / "own", **SSBD)
     shared = world.run(tmp_path / "shared", **SSBD, shared_core="only")
-    found = document.compare([sources.read(each.folder) for each in (own, shared)])
+    found = document.compare(
+        [sources.entry_of(jitstats.load(each.folder)) for each in (own, shared)]
+    )
     assert (found["differences"], found["unpaired"]) == (["core"], [])
-    assert [row[:2] for row in comparison_tables.tables(found)[0].rows] == [["own", "own"], ["shared", "shared"]]
-    since = stored.since(own, shared, summarize(shared))
+    assert [row[:2] for row in comparison_tables.tables(found)[0].rows] == [
+        ["own", "own"],
+        ["shared", "shared"],
+    ]
+    since = baseline.since(own, report_of(shared))
     assert "core own, now shared" in since["change"]["unsound"][0]
     assert since["change"]["baseline_speed_pct"] is None
     assert since["cost_change"][0]["change_pct"] is None

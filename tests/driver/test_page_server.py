@@ -22,7 +22,11 @@ def page(tmp_path):
     for hidden in (".git/config", "node_modules/.pnpm/lib@1/index.js"):
         (tmp_path / "suite" / hidden).parent.mkdir(parents=True)
         (tmp_path / "suite" / hidden).write_text("content")
-    for name, target in {"plain": ".env", "history": ".git", "node_modules/lib": ".pnpm/lib@1"}.items():
+    for name, target in {
+        "plain": ".env",
+        "history": ".git",
+        "node_modules/lib": ".pnpm/lib@1",
+    }.items():
         (tmp_path / "suite" / name).symlink_to(target)
     page = WebPage(None, 5, Content(site=Folder(tmp_path / "suite")))
     yield page
@@ -44,7 +48,16 @@ def test_it_serves_the_workloads_files_on_loopback(page):
 
 @pytest.mark.parametrize(
     "name",
-    ["../private.txt", "%2e%2e/private.txt", "link", ".env", "plain", "history/config", "%00", "/{folder}/private.txt"],
+    [
+        "../private.txt",
+        "%2e%2e/private.txt",
+        "link",
+        ".env",
+        "plain",
+        "history/config",
+        "%00",
+        "/{folder}/private.txt",
+    ],
 )
 def test_it_serves_nothing_else(page, tmp_path, name):
     assert ask(page, f"/{page.secret}/{name.format(folder=tmp_path)}")[0] == 404
@@ -66,7 +79,10 @@ def test_it_takes_results_only_from_its_own_launch(page):
         ('<script src="/demo/assets/app.js?v=1"></script><link href="/favicon.ico">', "demo/"),
         ('<link href="/my%20site/v2/assets/app.js">', "my site/v2/"),
         ('<base href="/demo/"><script src="assets/app.js"></script>', "demo/"),
-        ('<script src="/demo/assets/gone.js"></script><script src="//cdn/assets/app.js"></script>', ""),
+        (
+            '<script src="/demo/assets/gone.js"></script><script src="//cdn/assets/app.js"></script>',
+            "",
+        ),
     ],
 )
 def test_the_path_that_a_page_was_built_for_is_found(tmp_path, html, base):
@@ -77,7 +93,9 @@ def test_the_path_that_a_page_was_built_for_is_found(tmp_path, html, base):
 
 
 def test_a_page_stands_at_its_own_path_for_whoever_has_its_cookie(tmp_path):
-    (tmp_path / "a.html").write_text("<!doctype html>\n<!-- <head> -->\n<html><head><title>x</title>")
+    (tmp_path / "a.html").write_text(
+        "<!doctype html>\n<!-- <head> -->\n<html><head><title>x</title>"
+    )
     with closing(WebPage(None, 5, Content(site=Folder(tmp_path), entry="a.html"))) as page:
         assert ask(page, f"/{page.secret}/")[0] == 302
         assert ask(page, "/a.html")[0] == 404

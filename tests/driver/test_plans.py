@@ -2,16 +2,16 @@
 
 import pytest
 
+from helpers.reports import summary_of
 from jitcost.arms.resolving import Resolver
 from jitcost.arms.survey import Surveyor
-from jitcost.capture import study as capture
 from jitcost.cli import doctor
 from jitcost.core.errors import BadInput
 from jitcost.engines.base import Settings, Switch
+from jitcost.experiments.capture import study as capture
 from jitcost.host import machine
 from jitcost.study.model import ArmSpec, Study
-from jitstats import tables
-from jitstats.summary import summarize
+from jitstats.kinds.costs import tables
 from specctl import host
 
 ZEN_4 = "Mitigation: Enhanced / Automatic IBRS; IBPB: conditional; STIBP: always-on; PBRSB-eIBRS: Not affected"
@@ -19,7 +19,9 @@ ZEN_4 = "Mitigation: Enhanced / Automatic IBRS; IBPB: conditional; STIBP: always
 
 @pytest.fixture
 def hardened(world, monkeypatch):
-    monkeypatch.setattr("jitcost.arms.survey._try_switch", lambda engine, name: Switch(Settings(), Settings()))
+    monkeypatch.setattr(
+        "jitcost.arms.survey._try_switch", lambda engine, name: Switch(Settings(), Settings())
+    )
     return world
 
 
@@ -28,7 +30,9 @@ def test_wasm_bounds_is_skipped_on_work_without_wasm(hardened, against):
     plan = hardened.plan(select=["none", "wasm-bounds", "index"], against=against)
     assert [arm.name for arm in plan.arms if not arm.parent_of] == ["none", "index"]
     assert len(plan.arms) == (4 if against else 2)
-    assert [(arm.name, "has no wasm" in arm.reason) for arm in plan.skipped] == [("wasm-bounds", True)]
+    assert [(arm.name, "has no wasm" in arm.reason) for arm in plan.skipped] == [
+        ("wasm-bounds", True)
+    ]
 
 
 def test_a_baseline_with_nothing_to_act_on_is_refused(hardened):
@@ -40,8 +44,14 @@ def test_a_baseline_with_nothing_to_act_on_is_refused(hardened):
     ("said", "notes"),
     [
         (ZEN_4, [["under STIBP"], ["the barrier (IBPB) alone"]]),
-        ("Mitigation: Retpolines, IBPB: conditional, IBRS_FW, STIBP: disabled", [[], ["the barrier (IBPB) alone"]]),
-        ("Mitigation: Retpolines; IBPB:\u00a0always-on; STIBP: conditional", [["under IBPB"], ["STIBP alone"]]),
+        (
+            "Mitigation: Retpolines, IBPB: conditional, IBRS_FW, STIBP: disabled",
+            [[], ["the barrier (IBPB) alone"]],
+        ),
+        (
+            "Mitigation: Retpolines; IBPB:\u00a0always-on; STIBP: conditional",
+            [["under IBPB"], ["STIBP alone"]],
+        ),
         ("Mitigation: Retpolines; IBPB: conditional; STIBP: conditional", [[], []]),
     ],
 )
@@ -53,7 +63,9 @@ def test_stibp_is_labelled_as_the_part_that_a_task_can_choose(world, monkeypatch
 def test_the_answer_says_that_stibp_was_on_in_the_baseline_too(world, monkeypatch, tmp_path):
     monkeypatch.setattr(host, "vulnerabilities", lambda *_: {"spectre_v2": ZEN_4})
     monkeypatch.setattr("specctl.procs.send", lambda *_: None)
-    answer = tables.answer(summarize(world.run(tmp_path / "out", select=["none", "stibp"], rounds=1)))
+    answer = tables.answer(
+        summary_of(world.run(tmp_path / "out", select=["none", "stibp"], rounds=1))
+    )
     assert "compared with STIBP alone, stibp, here the barrier (IBPB) alone, costs" in answer
 
 
@@ -67,13 +79,22 @@ def test_doctor_says_so_of_another_machine(tmp_path):
 
 def test_dynamic_is_refused_where_instructions_cannot_be_counted(world):
     plan = world.plan(select=["none", "index"])
-    with pytest.raises(BadInput, match="--step samples at random moments, which gives a share of time"):
+    with pytest.raises(
+        BadInput, match="--step samples at random moments, which gives a share of time"
+    ):
         capture.capturing(plan, capture.Options(windows=2), None)
-    assert capture.capturing(plan, capture.Options(windows=2, exact=False), None).protocol.options.exact is False
+    assert (
+        capture.capturing(
+            plan, capture.Options(windows=2, exact=False), None
+        ).protocol.options.exact
+        is False
+    )
 
 
 def test_an_arm_that_only_an_unseen_variable_sets_apart_is_unfit_for_a_gate(world):
-    [warning] = world.plan(arms=[{"name": "none"}, {"name": "mine", "env": {"FAST": "secret"}}]).warnings
+    [warning] = world.plan(
+        arms=[{"name": "none"}, {"name": "mine", "env": {"FAST": "secret"}}]
+    ).warnings
     assert (warning.values, warning.unfit) == ({"arm": "mine", "names": "FAST"}, True)
 
 
@@ -86,5 +107,10 @@ def test_a_cpu_quota_makes_only_wall_times_unfit(world, monkeypatch, protocol, u
 def test_an_arms_pref_cannot_undo_the_hardening_that_it_asks_for(world, monkeypatch):
     switch = Switch(Settings({"ion": False}), Settings({"ion": True}))
     monkeypatch.setattr("jitcost.arms.survey._try_switch", lambda engine, name: switch)
-    with Surveyor(install=False) as surveyor, pytest.raises(BadInput, match="asks for jitless, and sets ion"):
-        Resolver(Study(browser="fake"), surveyor).arm(ArmSpec(name="a", mitigations=["jitless"], prefs={"ion": True}))
+    with (
+        Surveyor(install=False) as surveyor,
+        pytest.raises(BadInput, match="asks for jitless, and sets ion"),
+    ):
+        Resolver(Study(browser="fake"), surveyor).arm(
+            ArmSpec(name="a", mitigations=["jitless"], prefs={"ion": True})
+        )

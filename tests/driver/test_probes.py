@@ -26,14 +26,18 @@ def write(root, files):
 def joules(root, zones):
     """`zones` has each folder's name, and its counter before and after."""
     for folder, (name, before, _) in zones.items():
-        write(root / folder, {"name": name, "energy_uj": before, "max_energy_range_uj": 262143999938})
+        write(
+            root / folder, {"name": name, "energy_uj": before, "max_energy_range_uj": 262143999938}
+        )
     finish = Energy(root).start(0)
     write(root, {f"{folder}/energy_uj": after for folder, (_, _, after) in zones.items()})
     return {reading.metric: reading.value for reading in finish()}
 
 
 def test_a_counter_that_wraps(tmp_path):
-    assert joules(tmp_path, {"intel-rapl:0": ("package-0", 262143000000, 1000000)}) == {"package_energy": 1.999938}
+    assert joules(tmp_path, {"intel-rapl:0": ("package-0", 262143000000, 1000000)}) == {
+        "package_energy": 1.999938
+    }
 
 
 def test_no_joule_is_counted_twice(tmp_path):
@@ -48,8 +52,12 @@ def test_no_joule_is_counted_twice(tmp_path):
 
 def test_sockets_add_up_unless_one_cannot_be_read(tmp_path):
     first = {"intel-rapl:0": ("package-0", 0, 4_000_000)}
-    assert joules(tmp_path, first | {"intel-rapl:1": ("package-1", 0, 3_000_000)}) == {"package_energy": 7}
-    assert joules(tmp_path, first | {"intel-rapl:1": ("package-1", 0, "")}) == {"package_energy": None}
+    assert joules(tmp_path, first | {"intel-rapl:1": ("package-1", 0, 3_000_000)}) == {
+        "package_energy": 7
+    }
+    assert joules(tmp_path, first | {"intel-rapl:1": ("package-1", 0, "")}) == {
+        "package_energy": None
+    }
 
 
 def test_energy_says_why_it_is_unavailable(tmp_path):
@@ -85,7 +93,13 @@ def test_the_real_reader_on_the_kernels_software_events():
     finish = probe.start(os.getpid(), children=True)
     with mmap.mmap(-1, 50_000 << 12) as own:
         own[::4096] = bytes(50_000)
-    subprocess.run([sys.executable, "-c", "import mmap; page = mmap.mmap(-1, 5000 << 12); page[::4096] = bytes(5000)"])
+    subprocess.run(
+        [
+            sys.executable,
+            "-c",
+            "import mmap; page = mmap.mmap(-1, 5000 << 12); page[::4096] = bytes(5000)",
+        ]
+    )
     found = {reading.metric: reading.value for reading in finish()}
     assert 5000 <= found["faults"] < 50_000, "the launcher's own faults are left out"
     assert found["clock"] > 0
@@ -93,19 +107,31 @@ def test_the_real_reader_on_the_kernels_software_events():
 
 
 def test_all_arms_get_a_performance_core_with_idle_hyperthreads(tmp_path):
-    write(tmp_path, {"cpu_core/cpus": "0-3", "system/cpu/cpu3/topology/thread_siblings_list": "2-3"})
+    write(
+        tmp_path, {"cpu_core/cpus": "0-3", "system/cpu/cpu3/topology/thread_siblings_list": "2-3"}
+    )
     cores = Cores.choose(set(range(8)), tmp_path)
     assert (cores.measuring, cores.others, cores.first(8)[-1]) == (3, {0, 1, 4, 5, 6, 7}, 2)
 
 
 @pytest.mark.parametrize(
-    ("file", "sizes"), [("cpu_capacity", (1024, 1024, 400)), ("cpufreq/cpuinfo_max_freq", (50, 49, 33))]
+    ("file", "sizes"),
+    [("cpu_capacity", (1024, 1024, 400)), ("cpufreq/cpuinfo_max_freq", (50, 49, 33))],
 )
 def test_other_makers_big_cores_are_known_by_capacity_or_frequency(tmp_path, file, sizes):
     write(tmp_path, {f"system/cpu/cpu{cpu}/{file}": size for cpu, size in enumerate(sizes)})
     assert Cores.choose({0, 1, 2}, tmp_path).measuring == 1
-    write(tmp_path, {"cpuinfo": "processor: 0\nCPU part: small\n\nprocessor: 1\nCPU part: big\n\nHardware: board"})
-    assert machine.cpu_fields(tmp_path / "cpuinfo", 1) == {"processor": "1", "CPU part": "big", "Hardware": "board"}
+    write(
+        tmp_path,
+        {
+            "cpuinfo": "processor: 0\nCPU part: small\n\nprocessor: 1\nCPU part: big\n\nHardware: board"
+        },
+    )
+    assert machine.cpu_fields(tmp_path / "cpuinfo", 1) == {
+        "processor": "1",
+        "CPU part": "big",
+        "Hardware": "board",
+    }
 
 
 def test_with_one_physical_core_other_work_keeps_off_the_sibling(tmp_path):
@@ -116,7 +142,11 @@ def test_with_one_physical_core_other_work_keeps_off_the_sibling(tmp_path):
 
 def test_lanes_never_share_a_physical_core(tmp_path):
     write(
-        tmp_path, {f"system/cpu/cpu{cpu}/topology/thread_siblings_list": f"{cpu % 4},{cpu % 4 + 4}" for cpu in range(8)}
+        tmp_path,
+        {
+            f"system/cpu/cpu{cpu}/topology/thread_siblings_list": f"{cpu % 4},{cpu % 4 + 4}"
+            for cpu in range(8)
+        },
     )
     first, second = Cores.lanes(2, set(range(8)), tmp_path)
     assert (first.allowed, second.allowed, first.others) == ({1, 3, 5, 7}, {0, 2, 4, 6}, {1, 5})
@@ -159,12 +189,17 @@ def test_one_neighbour_among_eight_cpus_counts_on_the_measuring_core(monkeypatch
 def test_available_memory_respects_the_tightest_cgroup(tmp_path):
     write(tmp_path, {"proc/meminfo": "MemAvailable: 4000 kB", "proc/self/cgroup": "0::/a/b"})
     assert machine.available_memory(tmp_path) == 4000 << 10
-    write(tmp_path / "sys/fs/cgroup/a", {"memory.max": 1000, "memory.current": 900, "memory.stat": "inactive_file 200"})
+    write(
+        tmp_path / "sys/fs/cgroup/a",
+        {"memory.max": 1000, "memory.current": 900, "memory.stat": "inactive_file 200"},
+    )
     assert machine.available_memory(tmp_path) == 300
 
 
 def test_work_of_a_launch_is_not_foreign_even_after_its_process_has_ended():
-    with Tree(["sh", "-c", "(ulimit -t 1; while :; do :; done); echo done; sleep 60"], os.environ) as tree:
+    with Tree(
+        ["sh", "-c", "(ulimit -t 1; while :; do :; done); echo done; sleep 60"], os.environ
+    ) as tree:
         before = load._own_seconds([tree.reaper_pid]) - time.process_time()
         wait_for(tree.output)
         assert load._own_seconds([tree.reaper_pid]) - time.process_time() > before + 0.1

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from helpers import synthetic
-from jitasm.jitdump import Blob
+from jitasm.decode.jitdump import Blob
 from jitcost.arms import canary
 from jitcost.bench import speed
 from jitcost.core.errors import LaunchFailure
@@ -15,7 +15,7 @@ from jitcost.run.launching import Attempt
 from jitcost.run.plan import Ladders
 from jitcost.workloads.base import checked_scores
 from jitcost.workloads.octane import Octane
-from jitstats.results import Results
+from jitstats.store.results import Results
 
 
 @given(st.integers(1, 64), st.integers(2, 8), st.randoms())
@@ -45,7 +45,8 @@ def test_a_ladder_is_followed_by_its_reverse():
 
 
 @pytest.mark.parametrize(
-    "third", [{"C": "Skipped"}, {"C": "error: wrong"}, {"C": "NaN"}, {"C": 0}, {"C": "Infinity"}, {}]
+    "third",
+    [{"C": "Skipped"}, {"C": "error: wrong"}, {"C": "NaN"}, {"C": 0}, {"C": "Infinity"}, {}],
 )
 def test_a_run_with_one_bad_score_has_no_total(third):
     reported = {"A": "1000", "B": 1000} | third
@@ -62,20 +63,30 @@ def test_octane_has_15_subtests_and_17_scores():
 def test_zlib_is_not_comparable_across_asm_js():
     mixed = {"Firefox 93": True, "Firefox 157": False}
     assert "only Firefox 93" in str(Octane("", []).cautions(mixed)[0])
-    assert Octane("", []).cautions({"Firefox 157": False}) == Octane("", ["Crypto"]).cautions(mixed) == []
+    assert (
+        Octane("", []).cautions({"Firefox 157": False})
+        == Octane("", ["Crypto"]).cautions(mixed)
+        == []
+    )
 
 
 def test_a_canary_that_was_never_optimised_is_unknown_and_not_off():
     code = bytes.fromhex("350171051cc3")
-    assert [canary.has_sequence([Blob(tier, 0, code)], "index") for tier in ("Baseline", "Ion")] == [None, False]
+    assert [
+        canary.has_sequence([Blob(tier, 0, code)], "index") for tier in ("Baseline", "Ion")
+    ] == [None, False]
 
 
 def test_the_benchmarks_ratio_is_variance_times_seconds():
     def results(metric, spread, seconds):
         chance, rounds, arms = random.Random(4), range(1, 401), ("none", "all-jit")
-        launches = [synthetic.launch(arm, number, seconds=seconds) for number in rounds for arm in arms]
+        launches = [
+            synthetic.launch(arm, number, seconds=seconds) for number in rounds for arm in arms
+        ]
         samples = [
-            synthetic.sample(row.arm, row.round, "A", chance.lognormvariate(0, spread), metric=metric)
+            synthetic.sample(
+                row.arm, row.round, "A", chance.lognormvariate(0, spread), metric=metric
+            )
             for row in launches
         ]
         return Results(None, synthetic.manifest(arms, ["A"], metric=metric), launches, samples)
@@ -87,5 +98,8 @@ def test_the_benchmarks_ratio_is_variance_times_seconds():
 
 @pytest.mark.parametrize(("losses", "holds"), [([9, 9, 9, 9], True), ([9, 9, 9, 11], False)])
 def test_studies_that_scatter_more_than_they_claim_are_found_out(tmp_path, losses, holds):
-    studies = [synthetic.study(tmp_path / str(n), {"none": 0, "index": loss}, seed=n) for n, loss in enumerate(losses)]
+    studies = [
+        synthetic.study(tmp_path / str(n), {"none": 0, "index": loss}, seed=n)
+        for n, loss in enumerate(losses)
+    ]
     assert speed.scatter([study.results for study in studies]).holds == holds

@@ -7,9 +7,9 @@ import pytest
 import jitstats
 from helpers import synthetic
 from helpers.fake import FakeEngine, true_loss
+from helpers.reports import summary_of
 from jitcost.core.errors import BadInput, JitcostError, Unverified
 from jitcost.core.events import Said
-from jitstats.summary import summarize
 
 TWO = ["none", "index"]
 
@@ -26,10 +26,17 @@ def baselines(world):
 @pytest.mark.parametrize("protocol", ["paired", "turns"])
 def test_a_study_finds_the_true_losses_and_stores_its_work(world, out, protocol):
     results = world.run(out, rounds=2, protocol=protocol)
-    losses = {arm["name"]: arm["score_loss_pct"]["estimate"] for arm in summarize(jitstats.load(out))["arms"]}
+    losses = {
+        arm["name"]: arm["score_loss_pct"]["estimate"]
+        for arm in summary_of(jitstats.load(out))["arms"]
+    }
     assert losses["index"] == pytest.approx(true_loss("index"))
     assert losses["all-jit+ssbd"] == pytest.approx(true_loss("index", "object", "string", "ssbd"))
-    assert (results.rounds, len(world.started), list(results.launches["cells"])) == (2, 12, [3] * 12)
+    assert (results.rounds, len(world.started), list(results.launches["cells"])) == (
+        2,
+        12,
+        [3] * 12,
+    )
     last = results.sample_rows[-1]
     page = max(world.pages.values(), key=lambda page: (page.instance.name == "none", page.pid))
     assert page.cpu_ns() == pytest.approx((last.iterations + last.warm_up) * 0.03e9)
@@ -53,7 +60,9 @@ def test_a_failure_costs_one_cell_and_keeps_those_before_it(world, out):
     world.run(out, rounds=1, select=TWO)
     results, order = jitstats.load(out), baselines(world)
     assert (len(order), order[1]) == (4, order[2])
-    assert sorted(results.samples.query("arm == 'index' and metric == 'cpu_time'")["subtest"]) == list("ABC")
+    assert sorted(
+        results.samples.query("arm == 'index' and metric == 'cpu_time'")["subtest"]
+    ) == list("ABC")
     outcomes = {(row.attempt, row.arm): (row.outcome, row.cells) for row in results.launch_rows}
     assert outcomes == {
         (1, "none"): ("failed", 1),
@@ -61,13 +70,15 @@ def test_a_failure_costs_one_cell_and_keeps_those_before_it(world, out):
         (2, "none"): ("ok", 2),
         (2, "index"): ("ok", 2),
     }
-    assert (results.rounds, summarize(results)["warnings"]) == (1, [])
+    assert (results.rounds, summary_of(results)["warnings"]) == (1, [])
 
 
 def test_only_failures_in_a_row_end_a_study(world, tmp_path):
     world.fail(1, 2, 4, 5)
     assert world.run(tmp_path / "a", rounds=1, select=TWO).rounds == 1
-    assert [event.line.split()[1] for event in world.events if isinstance(event, Said)] == list("1212")
+    assert [event.line.split()[1] for event in world.events if isinstance(event, Said)] == list(
+        "1212"
+    )
     world.fail(2, 3, 4)
     with pytest.raises(JitcostError, match=r"failed 3 times.*scripted"):
         world.run(tmp_path / "b", rounds=1, select=TWO)
@@ -109,7 +120,7 @@ def test_two_unknown_states_do_not_verify(world, out):
 
 def test_an_unknown_kernel_state_is_named_and_never_claimed(world, out):
     world.ssbd_text = "unknown"
-    arm = summarize(world.run(out, rounds=1, select=TWO))["arms"][1]
+    arm = summary_of(world.run(out, rounds=1, select=TWO))["arms"][1]
     assert ("ssbd" in arm["wanted"], arm["notes"]) == (False, ["state unknown here: ssbd"])
 
 
@@ -134,14 +145,22 @@ def test_the_budget_ends_a_study_that_stays_wide(world, out):
     ("options", "noise", "said"),
     [
         ({"select": TWO, "budget": "300s"}, 0.15, "take about .* Quicker would be: --precision"),
-        ({"workload": "fake:ABCDEFGHIJKLMNOP", "budget": "60s"}, 0, "take at least .* fewer --arms; fewer --subtests"),
+        (
+            {"workload": "fake:ABCDEFGHIJKLMNOP", "budget": "60s"},
+            0,
+            "take at least .* fewer --arms; fewer --subtests",
+        ),
         ({"select": TWO, "budget": "300s"}, 0, None),
     ],
 )
-def test_a_budget_that_cannot_reach_the_precision_is_said_early_and_once(world, out, options, noise, said):
+def test_a_budget_that_cannot_reach_the_precision_is_said_early_and_once(
+    world, out, options, noise, said
+):
     chance, times = random.Random(1), []
     world.noise = lambda page: chance.gauss(0, noise)
-    world.events = SimpleNamespace(append=lambda event: isinstance(event, Said) and times.append((world.now, event)))
+    world.events = SimpleNamespace(
+        append=lambda event: isinstance(event, Said) and times.append((world.now, event))
+    )
     world.run(out, **options)
     assert len(times) == bool(said)
     for when, event in times:
@@ -162,11 +181,20 @@ def test_neither_a_preparation_nor_a_command_is_in_the_time(world, out):
     world.preparation_seconds, world.command_seconds = 0.05, 0.01
     results = world.run(out, select=TWO, rounds=1)
     assert results.score_loss("index").estimate == pytest.approx(true_loss("index"))
-    assert [row.value for row in results.sample_rows if row.arm == "none"] == [pytest.approx(0.03e9)] * 6
+    assert [row.value for row in results.sample_rows if row.arm == "none"] == [
+        pytest.approx(0.03e9)
+    ] * 6
 
 
 def test_shares_of_an_attribution_are_the_true_ones(world, out):
-    shares = summarize(world.run(out, rounds=4, attribution=True, select=["none", "index+string"]))["attribution"]
+    shares = summary_of(
+        world.run(out, rounds=4, attribution=True, select=["none", "index+string"])
+    )["attribution"]
     assert shares["index"]["estimate"] == pytest.approx(0.8 * true_loss("index", "string"))
-    assert sum(share["estimate"] for share in shares.values()) == pytest.approx(true_loss("index", "string"))
-    assert [name for name, share in shares.items() if share["low"] is not None] == ["index", "string"]
+    assert sum(share["estimate"] for share in shares.values()) == pytest.approx(
+        true_loss("index", "string")
+    )
+    assert [name for name, share in shares.items() if share["low"] is not None] == [
+        "index",
+        "string",
+    ]

@@ -29,7 +29,9 @@ def package(folder, name, files):
         (tree / file).chmod(0o755 if text.startswith("#!") else 0o644)
     if settings:
         (tree / "DEBIAN/conffiles").write_text(settings)
-    subprocess.run(["dpkg-deb", "--build", tree, folder / f"{name}_1_all.deb"], check=True, capture_output=True)
+    subprocess.run(
+        ["dpkg-deb", "--build", tree, folder / f"{name}_1_all.deb"], check=True, capture_output=True
+    )
     return folder / f"{name}_1_all.deb"
 
 
@@ -56,7 +58,9 @@ def mirror(tmp_path, monkeypatch):
 def test_nothing_is_installed_if_a_dependency_brings_a_service(mirror, file):
     package(mirror, "made-up-tool", {"usr/bin/tool": ""})
     package(mirror, "made-up-daemon", {file: ""})
-    with pytest.raises(BadInput, match=rf"\({Path(file).name} of made-up-daemon\)(.|\n)*apt-get install .* make$"):
+    with pytest.raises(
+        BadInput, match=rf"\({Path(file).name} of made-up-daemon\)(.|\n)*apt-get install .* make$"
+    ):
         system.require(["make"], "It", install=True)
     assert not (mirror / "installed").exists()
 
@@ -69,24 +73,33 @@ def test_packages_without_a_service_are_installed(mirror):
 
 
 def test_the_upgrade_of_a_package_adds_no_service(tmp_path):
-    archives = [package(tmp_path, name, {"lib/systemd/system/a.timer": ""}) for name in ("dpkg", "made-up")]
+    archives = [
+        package(tmp_path, name, {"lib/systemd/system/a.timer": ""}) for name in ("dpkg", "made-up")
+    ]
     assert services.in_archives(archives) == {"made-up": "a.timer"}
 
 
 def test_a_program_that_comes_with_a_service_runs_from_the_cache(mirror, monkeypatch):
-    files = {"usr/sbin/mkfs.ext4": '#!/bin/sh\necho "made $1"', "lib/systemd/system/e2scrub_all.timer": ""}
+    files = {
+        "usr/sbin/mkfs.ext4": '#!/bin/sh\necho "made $1"',
+        "lib/systemd/system/e2scrub_all.timer": "",
+    }
     package(mirror, "e2fsprogs", files)
     with monkeypatch.context() as without_it:
         without_it.setattr(system, "search_path", lambda: str(mirror))
         system.require_programs(["mkfs.ext4"], "guest", install=True)
     folder = system.search_path().split(os.pathsep)[-1]
-    assert subprocess.check_output([Path(folder, "mkfs.ext4"), "a disk"], text=True) == "made a disk\n"
+    assert (
+        subprocess.check_output([Path(folder, "mkfs.ext4"), "a disk"], text=True) == "made a disk\n"
+    )
     assert not (mirror / "installed").exists()
 
 
 def test_apt_is_never_asked_to_install_what_is_to_be_unpacked():
     data = tomllib.loads(Path(system.__file__).with_name("packages.toml").read_text())
-    installed = {name for entry in data["packages"].values() for name in entry.get("apt-get", "").split()}
+    installed = {
+        name for entry in data["packages"].values() for name in entry.get("apt-get", "").split()
+    }
     unpacked = {name for entry in data["unpacked"].values() for name in entry["packages"]}
     assert "openssh-server" in unpacked
     assert not installed & unpacked

@@ -5,8 +5,8 @@ import pytest
 
 from helpers.cli import wait_for
 from jitcost.core.errors import BadInput, JitcostError
+from jitcost.experiments.simulate import champsim
 from jitcost.setup import cache, conda, system
-from jitcost.simulate import champsim
 
 INSTALL = """
 import sys, time
@@ -28,11 +28,15 @@ def own_cache(tmp_path, monkeypatch):
 
 
 def install(name, seconds):
-    return subprocess.Popen([sys.executable, "-c", INSTALL, name, str(seconds)], stdout=subprocess.PIPE, text=True)
+    return subprocess.Popen(
+        [sys.executable, "-c", INSTALL, name, str(seconds)], stdout=subprocess.PIPE, text=True
+    )
 
 
 def test_two_starts_at_once_build_once(tmp_path):
-    first, second = (each.communicate()[0] for each in [install("first", 0.5), install("second", 0.5)])
+    first, second = (
+        each.communicate()[0] for each in [install("first", 0.5), install("second", 0.5)]
+    )
     assert first == second
     assert (tmp_path / "builds").read_text() == "began\n"
 
@@ -46,12 +50,16 @@ def test_a_killed_build_is_started_afresh(tmp_path):
 
 def test_a_failed_build_shows_its_cause_and_leaves_nothing(tmp_path):
     with pytest.raises(JitcostError, match="no route"):
-        cache.ensure("tool", "a tool", lambda build: build.run(["sh", "-c", "echo no route; exit 1"]))
+        cache.ensure(
+            "tool", "a tool", lambda build: build.run(["sh", "-c", "echo no route; exit 1"])
+        )
     assert not (tmp_path / "tool").exists()
 
 
 @pytest.mark.parametrize(("root", "allowed"), [(False, True), (True, False), (True, True)])
-def test_system_packages_are_installed_only_by_root_and_never_with_no_install(tmp_path, monkeypatch, root, allowed):
+def test_system_packages_are_installed_only_by_root_and_never_with_no_install(
+    tmp_path, monkeypatch, root, allowed
+):
     (tmp_path / "apt-get").write_text(f'#!/bin/sh\necho "$@" >> {tmp_path}/calls')
     (tmp_path / "apt-get").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
@@ -74,7 +82,9 @@ def test_system_packages_are_installed_only_by_root_and_never_with_no_install(tm
         ("dnf", "valgrind", "", "valgrind-tools-devel"),
     ],
 )
-def test_a_package_has_the_name_that_this_release_gives_it(tmp_path, monkeypatch, manager, need, offered, package):
+def test_a_package_has_the_name_that_this_release_gives_it(
+    tmp_path, monkeypatch, manager, need, offered, package
+):
     for name in (manager, "apt-cache"):
         (tmp_path / name).write_text(f'#!/bin/sh\n[ "$3" = "{offered}" ] && echo Version: 1')
         (tmp_path / name).chmod(0o755)
@@ -85,7 +95,9 @@ def test_a_package_has_the_name_that_this_release_gives_it(tmp_path, monkeypatch
 
 def test_a_version_is_the_newest_that_fits_or_the_nearest_are_named():
     available = ["9.0", "93.0", "128.0.3", "128.10.1", "140.0", "157.0"]
-    assert [conda.choose_version("firefox", wanted, available) for wanted in ("128", "9", None)] == [
+    assert [
+        conda.choose_version("firefox", wanted, available) for wanted in ("128", "9", None)
+    ] == [
         "128.10.1",
         "9.0",
         "157.0",
@@ -97,7 +109,12 @@ def test_a_version_is_the_newest_that_fits_or_the_nearest_are_named():
 @pytest.mark.parametrize(("limit", "setting"), [("9000", "1"), ("unlimited", "")])
 def test_no_bytecode_is_written_where_it_could_be_cut_off(limit, setting):
     asking = "from jitcost.setup import python_env; print(python_env.variables()['PYTHONDONTWRITEBYTECODE'], end='')"
-    assert subprocess.check_output(["prlimit", f"--fsize={limit}", sys.executable, "-Bc", asking], text=True) == setting
+    assert (
+        subprocess.check_output(
+            ["prlimit", f"--fsize={limit}", sys.executable, "-Bc", asking], text=True
+        )
+        == setting
+    )
 
 
 def test_an_entry_whose_program_was_emptied_is_set_up_again():
@@ -112,7 +129,13 @@ def test_an_entry_whose_program_was_emptied_is_set_up_again():
 def test_bytecode_that_was_cut_short_is_compiled_again(tmp_path):
     (tmp_path / "greeting.py").write_text("print('hello')")
     start = "import sys; from jitcost.setup import python_env; python_env.continue_in(sys.executable, sys.argv[1:])"
-    command = [sys.executable, "-Bc", start, "-Sc", f"import sys; sys.path.append({str(tmp_path)!r}); import greeting"]
+    command = [
+        sys.executable,
+        "-Bc",
+        start,
+        "-Sc",
+        f"import sys; sys.path.append({str(tmp_path)!r}); import greeting",
+    ]
     assert subprocess.check_output(command) == b"hello\n"
     [compiled] = (tmp_path / "bytecode").rglob("greeting.*.pyc")
     compiled.write_bytes(compiled.read_bytes()[:40])
@@ -124,7 +147,9 @@ def test_champsim_is_configured_by_a_script_that_imports_from_its_own_folder(tmp
     source.mkdir()
     folder.mkdir()
     (source / "config.sh").write_text("import config")
-    (source / "config.py").write_text(r"open('Makefile', 'w').write('all:\n\tmkdir bin && cp core.json bin/champsim')")
+    (source / "config.py").write_text(
+        r"open('Makefile', 'w').write('all:\n\tmkdir bin && cp core.json bin/champsim')"
+    )
     monkeypatch.setenv("PYTHONSAFEPATH", "1")
     monkeypatch.setattr(champsim, "_HEADERS", {})
     monkeypatch.setattr(champsim, "data", lambda _: {"edits": []})

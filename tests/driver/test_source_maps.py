@@ -6,22 +6,26 @@ from types import SimpleNamespace
 
 import pytest
 
-from jitasm.jitdump import Blob
-from jitasm.naming import Function, function_of
-from jitasm.table import _inert
+from jitasm.capture.table import inert
+from jitasm.decode.jitdump import Blob
+from jitasm.decode.record_names import Function, function_of
 from jitcost.arms.naming import Files
 from jitcost.harness.page import Content
 from jitcost.harness.sites import Folder
-from jitstats import terminal
-from jitstats._renderers import as_html, as_markdown
-from jitstats.explanation.tables import place
-from jitstats.tables import Table
+from jitstats.kinds.explanation.tables import place
+from jitstats.render import terminal
+from jitstats.render.html import as_html
+from jitstats.render.markdown import as_markdown
+from jitstats.render.sections import Table
 
 SCRIPT = "function Qe(){}var t=[function(){}];"
 SOURCE = "// A comment.\nfunction render() {}\nconst steps = [\n  function () {},\n];"
 #: Column 9 is `render` at 2:10, and column 22 is the function at 4:3.
 MAP = {"version": 3, "sources": ["../src/app.js"], "names": ["render"], "mappings": "SACSA,aAEP"}
-INLINE = "data:application/json;charset=utf-8;base64," + base64.b64encode(json.dumps(MAP).encode()).decode()
+INLINE = (
+    "data:application/json;charset=utf-8;base64,"
+    + base64.b64encode(json.dumps(MAP).encode()).decode()
+)
 MAPPED = [Function("render", "src/app.js", 2, 10), Function("t<", "src/app.js", 4, 3)]
 UNMAPPED = [Function("Qe", "dist/min.js", 1, 12), Function("t<", "dist/min.js", 1, 31)]
 URL = "http://127.0.0.2:99/dist/min.js?v=1"
@@ -42,10 +46,14 @@ def files_of(folder, link, source_map):
 
 
 def functions(files, names):
-    return [function_of(blob.name) for blob in files.shortened([Blob(name, 0, b"") for name in names])]
+    return [
+        function_of(blob.name) for blob in files.shortened([Blob(name, 0, b"") for name in names])
+    ]
 
 
-@pytest.mark.parametrize(("link", "names"), [("min.map", SPIDERMONKEY), ("/dist/min.map?v=2", V8), (INLINE, V8)])
+@pytest.mark.parametrize(
+    ("link", "names"), [("min.map", SPIDERMONKEY), ("/dist/min.map?v=2", V8), (INLINE, V8)]
+)
 def test_a_map_gives_the_original_name_file_and_line(tmp_path, link, names):
     files = files_of(tmp_path, link, json.dumps(MAP))
     assert functions(files, names) == MAPPED
@@ -80,5 +88,5 @@ def test_control_characters_in_a_name_stay_text(capsys):
     table = Table("Title", ["function"], [[name]])
     terminal.show([table])
     assert "a\ufffd[2Jb\ufffdc" in capsys.readouterr().out
-    assert function_of(f"Ion: {name} (a.js:1:1)").name == _inert(name) == "a\ufffd[2Jb\ufffdc"
+    assert function_of(f"Ion: {name} (a.js:1:1)").name == inert(name) == "a\ufffd[2Jb\ufffdc"
     assert "\x1b" not in as_html("Title", [table]) + as_markdown([table])

@@ -31,12 +31,16 @@ def rewritten(texts, *, is_html=False):
 
 
 def test_scripts_keep_their_values_and_count_their_steps():
-    printed = subprocess.check_output([NODE, "-e", RUNNER], input=json.dumps(rewritten(SCRIPTS)), text=True)
+    printed = subprocess.check_output(
+        [NODE, "-e", RUNNER], input=json.dumps(rewritten(SCRIPTS)), text=True
+    )
     assert dict(zip(SCRIPTS, map(tuple, json.loads(printed)), strict=True)) == SCRIPTS
 
 
 def test_in_a_page_only_the_scripts_change():
     rest = '<p>() => 1</p><script type="importmap">{"imports": {}}</script><script>not a script</script>'
-    (page,) = rewritten([f"<script type=module>export const f = () => 1;</script>{rest}"], is_html=True)
+    (page,) = rewritten(
+        [f"<script type=module>export const f = () => 1;</script>{rest}"], is_html=True
+    )
     assert page.endswith(rest)
     assert page.count("jitcostStep(") == 1

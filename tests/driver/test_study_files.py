@@ -65,7 +65,11 @@ def test_harmless_spellings_read_as_the_clean_file(load, old, new):
         ('= "20m"', '=\u00a0"20m"', "no-break space .*line 2"),
         ('"20m"', "\u201c20m\u201d", "left double quotation mark .*line 2"),
         ("precision", "```toml\nprecision", "fence of a Markdown block.*line 1"),
-        ('budget = "20m"', 'command = { argv = ["true"], metric = "" }', "line 2: .*pattern is empty"),
+        (
+            'budget = "20m"',
+            'command = { argv = ["true"], metric = "" }',
+            "line 2: .*pattern is empty",
+        ),
     ],
     ids=range(14),
 )
@@ -75,7 +79,9 @@ def test_a_fault_gets_its_line(load, old, new, message):
 
 
 def test_a_commands_keywords_may_have_any_letter_case(load):
-    command = load(f'command = {{ argv = ["true"], better = "Lower", decimal_mark = "COMMA " }}\n{CLEAN}').command
+    command = load(
+        f'command = {{ argv = ["true"], better = "Lower", decimal_mark = "COMMA " }}\n{CLEAN}'
+    ).command
     assert (command.better, command.decimal_mark) == ("lower", "comma")
 
 
@@ -85,18 +91,34 @@ def test_another_encoding_is_named(load):
 
 
 def test_paths_are_relative_to_the_file(load, tmp_path):
-    assert load(f'workload = "w.js"\n{CLEAN}binary = "obj/js"').arms[1].binary == str(tmp_path / "obj/js")
+    assert load(f'workload = "w.js"\n{CLEAN}binary = "obj/js"').arms[1].binary == str(
+        tmp_path / "obj/js"
+    )
 
 
 def test_options_override_the_file_and_a_fixed_count_lifts_the_default_budget():
     ladder = files.load("LADDER")
-    assert [arm.name for arm in ladder.arms] == ["none", "index", "index+object", "all-jit", "all-jit+ssbd", "control"]
-    assert (ladder.budget_seconds, ladder.overlaid(files.from_options({"rounds": 50})).budget_seconds) == (1800, None)
+    assert [arm.name for arm in ladder.arms] == [
+        "none",
+        "index",
+        "index+object",
+        "all-jit",
+        "all-jit+ssbd",
+        "control",
+    ]
+    assert (
+        ladder.budget_seconds,
+        ladder.overlaid(files.from_options({"rounds": 50})).budget_seconds,
+    ) == (1800, None)
 
 
-@pytest.mark.parametrize("name", [*files.BUILT_IN, *map(str, Path(__file__).with_name("fixtures").glob("*.toml"))])
+@pytest.mark.parametrize(
+    "name", [*files.BUILT_IN, *map(str, Path(__file__).with_name("fixtures").glob("*.toml"))]
+)
 def test_shipped_and_released_studies_name_only_real_mitigations(name):
-    named = mitigation_names([each for arm in files.load(name).arms for each in (*arm.mitigations, *arm.each)])
+    named = mitigation_names(
+        [each for arm in files.load(name).arms for each in (*arm.mitigations, *arm.each)]
+    )
     assert named
     assert set(named) <= {"all-jit", *every_mitigation()}
 
@@ -105,4 +127,6 @@ def test_what_a_resume_may_say_again_or_change():
     flags = ["-P", "a=1", "-P", "b=2"]
     stored = files.from_options({"rounds": 3, "flags": flags})
     assert stored.overlaid(files.from_options({"flags": flags})).flags == flags
-    assert [stored.overlaid(files.from_options(given)).rounds for given in ({}, {"precision": "1%"})] == [3, None]
+    assert [
+        stored.overlaid(files.from_options(given)).rounds for given in ({}, {"precision": "1%"})
+    ] == [3, None]

@@ -10,12 +10,19 @@ from jitcost.workloads.trial import Aftermath, Batch, Growth
 
 
 def batches(thread=lambda n: 1e-3, others=0, waiting=0, resident=lambda n: 0):
-    return [Batch(thread(n), thread(n) + others, thread(n) + waiting, resident(n)) for n in range(1, 17)]
+    return [
+        Batch(thread(n), thread(n) + others, thread(n) + waiting, resident(n)) for n in range(1, 17)
+    ]
 
 
 def test_a_call_that_mostly_waits_is_told_from_one_that_shares_its_cpu():
     assert trial.share_on_cpu_if_waiting(batches(waiting=0.039)) == pytest.approx(0.025)
-    assert trial.share_on_cpu_if_waiting([each._replace(queued=0.038) for each in batches(waiting=0.039)]) is None
+    assert (
+        trial.share_on_cpu_if_waiting(
+            [each._replace(queued=0.038) for each in batches(waiting=0.039)]
+        )
+        is None
+    )
 
 
 def steady(_number):
@@ -33,9 +40,17 @@ def steady(_number):
         (steady, lambda n: 30 * n, Growth.MEMORY),
         (steady, lambda n: 30 * min(n, 24), None),
     ],
-    ids=["steady", "scans what it has added", "deoptimised once", "leaks", "a heap that reaches its size"],
+    ids=[
+        "steady",
+        "scans what it has added",
+        "deoptimised once",
+        "leaks",
+        "a heap that reaches its size",
+    ],
 )
-def test_only_growth_that_goes_on_is_found(monkeypatch, speeds, change_at, milliseconds, mebibytes, growth):
+def test_only_growth_that_goes_on_is_found(
+    monkeypatch, speeds, change_at, milliseconds, mebibytes, growth
+):
     def batch(number):
         seconds = milliseconds(number) / 1000 * speeds[number >= change_at]
         return Batch(seconds, seconds, seconds, mebibytes(number) << 20)
@@ -46,8 +61,12 @@ def test_only_growth_that_goes_on_is_found(monkeypatch, speeds, change_at, milli
 
 
 @pytest.mark.parametrize("change_at", [10, 24, 28, 32, 42, 45])
-@pytest.mark.parametrize(("work", "speeds", "empty"), [(1.25, (1.7, 1), True), (2.5, (1, 1.7), False)])
-def test_a_change_in_the_machines_speed_decides_nothing(monkeypatch, change_at, work, speeds, empty):
+@pytest.mark.parametrize(
+    ("work", "speeds", "empty"), [(1.25, (1.7, 1), True), (2.5, (1, 1.7), False)]
+)
+def test_a_change_in_the_machines_speed_decides_nothing(
+    monkeypatch, change_at, work, speeds, empty
+):
     count = itertools.count()
 
     def batch(_page, op, _iterations):
@@ -67,7 +86,9 @@ def test_work_on_other_threads_is_told_from_a_compilers():
 def test_a_thread_that_gets_no_cpu_is_still_at_work(monkeypatch, script, busy):
     monkeypatch.setattr(trial.procs, "process_cpu_ns", lambda pid: 0)
     monkeypatch.setattr(trial, "_IDLE_SECONDS", 0.02 if busy else 0.2)
-    with subprocess.Popen(["sh", "-c", f"echo; {script}"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+    with subprocess.Popen(
+        ["sh", "-c", f"echo; {script}"], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as process:
         process.stdout.readline()
         found = trial.stays_busy(SimpleNamespace(pid=process.pid))
         process.kill()
@@ -77,7 +98,11 @@ def test_a_thread_that_gets_no_cpu_is_still_at_work(monkeypatch, script, busy):
 #: These were recorded in Node: the seconds of the first call, how many times as long that was, and the steps.
 ORDINARY = {
     "sort-fresh.js": (0.0032, 5, Steps(1121529, 1121529, 1121529, 0.012, 422, 0)),
-    "a function of 2 MB that is parsed lazily": (0.074, 459674, Steps(17, 17, 17, 0.098, 2195683, 0)),
+    "a function of 2 MB that is parsed lazily": (
+        0.074,
+        459674,
+        Steps(17, 17, 17, 0.098, 2195683, 0),
+    ),
     "a long regular expression": (0.0123, 365295, Steps(1, 1, 1, 0.014, 172926, 0)),
     "a wasm compile": (0.0025, 5416, Steps(1, 1, 1, 0.003, 2113909, 1056860)),
     "acorn": (0.0018, 641, Steps(840, 840, 840, 0.008, 458821, 4040)),
@@ -112,12 +137,23 @@ def test_a_first_call_that_works_is_told_from_one_that_compiles_on_any_machine(n
         ([1e-5] * 5, False),
         ([0.02, 1e-5, 0.02, 1e-5, 1e-5], False),
     ],
-    ids=["work", "work by a coarse clock", "an empty callback", "an empty callback that was interrupted twice"],
+    ids=[
+        "work",
+        "work by a coarse clock",
+        "an empty callback",
+        "an empty callback that was interrupted twice",
+    ],
 )
-def test_work_that_is_left_to_one_frame_at_a_time_is_found_by_most_tries(monkeypatch, in_callbacks, is_left):
+def test_work_that_is_left_to_one_frame_at_a_time_is_found_by_most_tries(
+    monkeypatch, in_callbacks, is_left
+):
     """A frame's work is the same after any number of calls, and too short to show in the thread's CPU time."""
     tries = iter([1e-3] * 3 + in_callbacks)
-    monkeypatch.setattr(trial, "_aftermath", lambda page, calls: Aftermath(calls * 3e-4, 2e-3, 1, next(tries), False))
+    monkeypatch.setattr(
+        trial,
+        "_aftermath",
+        lambda page, calls: Aftermath(calls * 3e-4, 2e-3, 1, next(tries), False),
+    )
     page = SimpleNamespace(call=lambda op: {"late": 0})
     left = trial.seconds_left_to_callbacks(page, Batch(3e-4, 3e-4, 3e-4, 0))
     assert trial.is_much_left(left, call_seconds=1e-5) == is_left

@@ -4,8 +4,9 @@ from contextlib import closing
 
 import pytest
 
-from jitasm import ops, sites, tiers
-from jitasm.jitdump import X86_64
+from jitasm.classify import sites
+from jitasm.decode import ops, tiers
+from jitasm.decode.jitdump import X86_64
 from jitcost.arms.resolving import Resolver
 from jitcost.arms.session import Session
 from jitcost.arms.survey import Surveyor
@@ -29,7 +30,9 @@ def test_past_its_bounds_check_a_masked_index_reads_element_zero(tmp_path, mitig
     (tmp_path / "read.js").write_text(SCRIPT)
     with Surveyor(install=True) as surveyor:
         study = Study(browser="spidermonkey", flags=["--ion-offthread-compile=off"])
-        session = Session(Resolver(study, surveyor).arm(ArmSpec(name="arm", mitigations=mitigations)))
+        session = Session(
+            Resolver(study, surveyor).arm(ArmSpec(name="arm", mitigations=mitigations))
+        )
     with closing(session.instance):
         session.start()
         session.open(Content([tmp_path / "read.js"]), "")
@@ -42,7 +45,10 @@ def test_past_its_bounds_check_a_masked_index_reads_element_zero(tmp_path, mitig
         with open(f"/proc/{session.page.pid}/mem", "r+b", buffering=0) as memory:
             for position in range(code.length):
                 op = code.op(position)
-                if op.kind == ops.BRANCH and op.condition in (ops.ABOVE_OR_EQUAL, ops.BELOW_OR_EQUAL):
+                if op.kind == ops.BRANCH and op.condition in (
+                    ops.ABOVE_OR_EQUAL,
+                    ops.BELOW_OR_EQUAL,
+                ):
                     memory.seek(blob.address + code.offset(position))
                     memory.write(b"\x90" * op.size)
         assert session.page.call("read", at=12, times=1) == value

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from helpers.assembler import INDEX, assemble, dump
-from jitasm.jitdump import Blob
+from jitasm.decode.jitdump import Blob
 from specctl import host
 
 NODE = ["matrix", "--browser", "node"]
@@ -27,7 +27,18 @@ NODE = ["matrix", "--browser", "node"]
         ([*NODE, "--flag=--sparkplugg"], "no flag --sparkplugg"),
         ([*NODE, "--workload", "empty.js"], "defines no global function run()"),
         (["matrix", "--binary", "~nobody-at-all/firefox"], "does not exist"),
-        (["matrix", "--browser", "spidermonkey", "--study", "attribution", "--arms", "value,index+object"], "shares"),
+        (
+            [
+                "matrix",
+                "--browser",
+                "spidermonkey",
+                "--study",
+                "attribution",
+                "--arms",
+                "value,index+object",
+            ],
+            "shares",
+        ),
         (["exec", "--", "cat", "caf\udce9"], "not UTF-8"),
         (["asm", "empty.js"], "the file is empty"),
         (["report", "taken"], "has no manifest.json"),
@@ -61,11 +72,15 @@ def test_doctor_tries_ssbd_here(cli, ssbd):
     assert all(probe["available"] or probe["reason"] for probe in found["probes"].values())
 
 
-@pytest.mark.parametrize("arguments", [["--help"], ["asm", "code.dump"], ["doctor", "--sysroot", "."]])
+@pytest.mark.parametrize(
+    "arguments", [["--help"], ["asm", "code.dump"], ["doctor", "--sysroot", "."]]
+)
 def test_a_command_without_a_study_does_not_import_pandas(tmp_path, arguments):
     (tmp_path / "code.dump").write_bytes(dump([Blob("Ion: f", 0x1000, assemble(INDEX))]))
     command = [sys.executable, "-X", "importtime", "-m", "jitcost", *arguments]
-    imported = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stderr.split()
+    imported = subprocess.run(
+        command, cwd=tmp_path, capture_output=True, text=True, check=True
+    ).stderr.split()
     assert "typer" in imported
     assert "pandas" not in imported
 
@@ -83,7 +98,10 @@ runpy.run_module("jitcost", run_name="__main__")
 def test_reading_needs_nothing_of_linux_and_measuring_says_that_it_does(tmp_path):
     def run(*arguments):
         return subprocess.run(
-            [sys.executable, "-c", ELSEWHERE, *arguments], cwd=tmp_path, capture_output=True, text=True
+            [sys.executable, "-c", ELSEWHERE, *arguments],
+            cwd=tmp_path,
+            capture_output=True,
+            text=True,
         )
 
     (tmp_path / "code.dump").write_bytes(dump([Blob("Ion: f", 0x1000, assemble(INDEX))]))

@@ -21,10 +21,14 @@ def options(cli):
 
 def test_index_masking_costs_time_and_a_second_baseline_does_not(cli, options):
     _, index, control = cli.json("matrix", *options, "--arms", "none,index,control")["arms"]
-    assert index["score_loss_pct"]["estimate"] > CLEARLY > abs(control["score_loss_pct"]["estimate"])
+    assert (
+        index["score_loss_pct"]["estimate"] > CLEARLY > abs(control["score_loss_pct"]["estimate"])
+    )
 
 
 def test_removing_the_masks_wins_that_time_and_removing_nothing_does_not(cli, options):
-    [subtest] = cli.json("explain", *options, "--arm", "index", "--what-if", "index", "--no-counts")["subtests"]
+    [subtest] = cli.json(
+        "explain", *options, "--arm", "index", "--what-if", "index", "--no-counts"
+    )["subtests"]
     index, control = (each["time_won_pct"]["estimate"] for each in subtest["what_if"])
     assert min(subtest["cost_pct"]["estimate"], index) > CLEARLY > abs(control)

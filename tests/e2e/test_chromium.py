@@ -30,25 +30,43 @@ def test_the_default_study_measures_ssbd_and_says_what_v8_lacks(cli, ssbd):
 
 def test_the_official_protocol_and_an_arm_that_v8_lacks(cli):
     summary = cli.json("matrix", *SHORT, "--arms", "none,all-jit", "--protocol", "official")
-    assert (summary["protocol"], summary["rounds"], summary["skipped"][0]["name"]) == ("official", 1, "all-jit")
+    assert (summary["protocol"], summary["rounds"], summary["skipped"][0]["name"]) == (
+        "official",
+        1,
+        "all-jit",
+    )
 
 
 def test_what_a_sandbox_needs_reaches_every_launch(cli):
     check = 'case "$* $CHROME_DEVEL_SANDBOX" in --version*|*--disable-gpu-sandbox*/my/helper) ;; *) exit 1;; esac'
     cli.write("chromium", f'#!/bin/sh\n{check}\nunset CHROME_DEVEL_SANDBOX\nexec chromium "$@"')
-    options = ("--binary", "./chromium", "--flag=--disable-gpu-sandbox", "--dry-run", "--timeout", "20s")
-    assert cli.json("matrix", *SHORT, *options, env={"CHROME_DEVEL_SANDBOX": "/my/helper"})["dry_run"]
+    options = (
+        "--binary",
+        "./chromium",
+        "--flag=--disable-gpu-sandbox",
+        "--dry-run",
+        "--timeout",
+        "20s",
+    )
+    assert cli.json("matrix", *SHORT, *options, env={"CHROME_DEVEL_SANDBOX": "/my/helper"})[
+        "dry_run"
+    ]
 
 
 def test_an_unknown_v8_flag_is_refused_by_name(cli):
-    assert "Did you mean --sparkplug?" in cli.refuses("matrix", *SHORT, "--flag=--js-flags=--sparkplugg")
+    assert "Did you mean --sparkplug?" in cli.refuses(
+        "matrix", *SHORT, "--flag=--js-flags=--sparkplugg"
+    )
 
 
 def test_site_isolation_is_verified_by_the_process_of_each_frame(cli):
-    none, isolated = cli.json("matrix", "--study", "site-isolation", "--arms", "none,site-isolation", "--rounds", 1)[
-        "arms"
-    ]
-    assert (none["observed"]["site_isolation"], isolated["observed"]["site_isolation"]) == (False, True)
+    none, isolated = cli.json(
+        "matrix", "--study", "site-isolation", "--arms", "none,site-isolation", "--rounds", 1
+    )["arms"]
+    assert (none["observed"]["site_isolation"], isolated["observed"]["site_isolation"]) == (
+        False,
+        True,
+    )
     assert isolated["overhead_pct"]["browser_memory"]["estimate"] > 0
 
 

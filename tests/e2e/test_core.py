@@ -52,21 +52,42 @@ def test_whole_runs_of_a_suite_claim_no_state(cli):
     cli.prelude = NEIGHBOUR
     summary = cli.json("matrix", *SHELL, "--arms", "none", "--protocol", "official")
     assert by_name(summary)["none"]["verified"]
-    assert (summary["core"]["state"], summary["core"]["own_pct_while_measuring"]) == ("unknown", None)
+    assert (summary["core"]["state"], summary["core"]["own_pct_while_measuring"]) == (
+        "unknown",
+        None,
+    )
 
 
 def test_arms_in_one_firefox_keep_their_own_options_and_processes(ssbd):
     with Surveyor(install=True) as surveyor:
-        arms = prepare(Study(browser="firefox", select=["none", "all-jit", "control", "ssbd"]), surveyor).arms
+        arms = prepare(
+            Study(browser="firefox", select=["none", "all-jit", "control", "ssbd"]), surveyor
+        ).arms
         with Attempt("samples", 1, 1, 1).launched(arms, together=True, crews=2) as sessions:
-            at_once(sessions, lambda session: session.open(Content(isolated=session in sessions[4:]), ""))
+            at_once(
+                sessions,
+                lambda session: session.open(Content(isolated=session in sessions[4:]), ""),
+            )
             browsers = {session.arm.name: session.page.tree for session in sessions}
-            assert browsers["none"] is browsers["all-jit"] is browsers["control"] is not browsers["ssbd"]
+            assert (
+                browsers["none"]
+                is browsers["all-jit"]
+                is browsers["control"]
+                is not browsers["ssbd"]
+            )
             assert len({session.page.pid for session in sessions}) == 8
-            for session in sessions:  # Since each was verified, the browser's prefs have changed for the others.
+            for session in (
+                sessions
+            ):  # Since each was verified, the browser's prefs have changed for the others.
                 slot = session.instance
                 asked = {"prefs": [], "parameters": [], "slot": slot._number}
-                options = jit_options.state(slot._browser.instance.in_chrome("observe", asked)["options"])
-                assert options["index_masking"] is options["object_mitigations"] is (session.arm.name == "all-jit")
+                options = jit_options.state(
+                    slot._browser.instance.in_chrome("observe", asked)["options"]
+                )
+                assert (
+                    options["index_masking"]
+                    is options["object_mitigations"]
+                    is (session.arm.name == "all-jit")
+                )
                 session.page.call("ping")
                 assert not session.page.was_hidden

@@ -11,7 +11,7 @@ import jitstats
 from helpers.cli import BRIEFLY
 from jitasm.execution.champsim import RECORD
 from jitasm.traces import read_trace
-from jitstats import capture_tables
+from jitstats.kinds.capture import tables
 
 #: Most instructions and all index masks are in gather, and much of the time is in roots.
 TWO_LOOPS = """const order = new Int32Array(1024).map((_, i) => (i * 7) % 1024);
@@ -62,11 +62,16 @@ def test_firefox_s_counts_are_those_of_the_source_and_its_trace_agrees_with_them
     exact, masks = found["exact"], 2 * 2000 * found["exact"]["iterations"][0]
     assert (found["arm"], found["verified"], exact["method"]) == ("all-jit", True, "valgrind")
     assert exact["same_tier_pct"] > 99
-    assert (exact["functions"][0]["name"], exact["functions"][0]["classes"]["index"]) == ("gather", masks)
+    assert (exact["functions"][0]["name"], exact["functions"][0]["classes"]["index"]) == (
+        "gather",
+        masks,
+    )
     interval = found["dynamic"]["per_1000"]["cmov_load"]
     assert interval["low"] < exact["per_1000"]["cmov_load"] < interval["high"]
     sites = jitstats.load(brief.folder / "out").sites.nlargest(2, "executions")
-    assert [sum(json.loads(taken).values()) for taken in sites["load_distances"]] == [masks // 2] * 2
+    assert [sum(json.loads(taken).values()) for taken in sites["load_distances"]] == [
+        masks // 2
+    ] * 2
 
     assert jitstats.load(brief.folder / "out").sites["then_load_per_1000"].sum() == pytest.approx(
         exact["per_1000"]["cmov_load"]
@@ -76,19 +81,33 @@ def test_firefox_s_counts_are_those_of_the_source_and_its_trace_agrees_with_them
     with (brief.folder / found["trace"]["map"]).open() as rows:
         masking = [int(row["start"], 16) for row in csv.DictReader(rows) if row["class"] == "index"]
     assert len(records) == found["trace"]["instructions"] == 100_000
-    assert (found["trace"]["marks"][0]["record"], found["trace"]["marks"][-1]["record"] < 100_000) == (0, True)
+    assert (
+        found["trace"]["marks"][0]["record"],
+        found["trace"]["marks"][-1]["record"] < 100_000,
+    ) == (0, True)
     # A JIT has shorter code for addresses that fit in 32 bits, and natively none does.
     read = records["read"][np.isin(records["address"] >> 12, np.array(masking, np.uint64) >> 12)]
     assert read[read > 0].min() >= 1 << 32
     rate = 1000 * np.isin(records["address"], masking).mean()
     assert rate == pytest.approx(exact["per_1000"]["classes"]["index"], rel=0.05)
-    rows = [cell for table in capture_tables.tables({"captures": [found]}) for row in table.rows for cell in row]
+    rows = [
+        cell for table in tables.tables({"captures": [found]}) for row in table.rows for cell in row
+    ]
     assert {f"{exact['instructions']:,}", f"{masks:,}"} <= set(rows)
 
 
-@pytest.mark.parametrize(("script", "first_iteration"), [(PHASES, None), (TWO_LOOPS, 0)], ids=["phases", "even"])
+@pytest.mark.parametrize(
+    ("script", "first_iteration"), [(PHASES, None), (TWO_LOOPS, 0)], ids=["phases", "even"]
+)
 def test_a_trace_is_the_beginning_only_if_that_is_like_the_work(brief, script, first_iteration):
-    options = ("--workload", brief.write("work.js", script), "--trace", "t.gz", "--instructions", 600_000)
+    options = (
+        "--workload",
+        brief.write("work.js", script),
+        "--trace",
+        "t.gz",
+        "--instructions",
+        600_000,
+    )
     found = brief.json("asm", "--browser", "spidermonkey", *options)
     assert found["trace"]["marks"][0] == FIRST_MARK | {"iteration": first_iteration}
     trace = read_trace(brief.folder / "t.gz")
@@ -99,16 +118,34 @@ def test_a_trace_is_the_beginning_only_if_that_is_like_the_work(brief, script, f
 
 def test_explain_finds_the_load_that_waits_for_a_store(brief, ssbd):
     brief.write("late.js", LATE_STORES)
-    options = ("--browser", "spidermonkey", "--workload", "late.js", "--arm", "ssbd", "--rounds", 1, "--out", "out")
+    options = (
+        "--browser",
+        "spidermonkey",
+        "--workload",
+        "late.js",
+        "--arm",
+        "ssbd",
+        "--rounds",
+        1,
+        "--out",
+        "out",
+    )
     (subtest,) = brief.json("explain", *options)["subtests"]
     # Which load gets the samples depends on the CPU, and one outside the loop can come first by chance.
-    top = next(load for load in subtest["loads"] if load["stores"] and load["stores"]["executions"] > 1000)
+    top = next(
+        load for load in subtest["loads"] if load["stores"] and load["stores"]["executions"] > 1000
+    )
     assert top["function"] == "run"
-    assert (top["stores"]["behind_unknown_store_pct"] > 90, top["stores"]["dependent_pct"]) == (True, 0)
+    assert (top["stores"]["behind_unknown_store_pct"] > 90, top["stores"]["dependent_pct"]) == (
+        True,
+        0,
+    )
     assert subtest["trace"]["modelled_cost_pct"] > 20
     assert "cost by load" in (brief.folder / "out/report.html").read_text()
 
 
 def test_a_trace_of_many_subtests_is_refused_and_leaves_nothing(cli):
-    assert "--subtests Richards" in cli.refuses("asm", "--trace", "t.xz", "--browser", "spidermonkey", "--out", "out")
+    assert "--subtests Richards" in cli.refuses(
+        "asm", "--trace", "t.xz", "--browser", "spidermonkey", "--out", "out"
+    )
     assert [file.name for file in cli.folder.iterdir() if file.suffix != ".log"] == []

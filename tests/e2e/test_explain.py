@@ -61,7 +61,9 @@ def by_name(rows):
 
 
 def test_firefox_names_and_patches_a_script(cli):
-    document = cli.json("explain", "--workload", "pays.js", "--rounds", 1, "--no-counts", "--out", "out")
+    document = cli.json(
+        "explain", "--workload", "pays.js", "--rounds", 1, "--no-counts", "--out", "out"
+    )
     [subtest] = document["subtests"]
     functions, what_if = by_name(subtest["functions"]), by_name(subtest["what_if"])
     assert [(functions[name]["file"], functions[name]["line"]) for name in ("gather", "roots")] == [
@@ -70,7 +72,11 @@ def test_firefox_names_and_patches_a_script(cli):
     ]
     assert ["index" in functions[name]["classes"] for name in ("gather", "roots")] == [True, False]
     assert list(what_if) == ["all", "index", "object", "string", "adjacent", "control"]
-    assert all(bool(each["time_won_pct"]) == bool(each["sites"]) for name, each in what_if.items() if name != "control")
+    assert all(
+        bool(each["time_won_pct"]) == bool(each["sites"])
+        for name, each in what_if.items()
+        if name != "control"
+    )
     assert what_if["all"]["sites"] > what_if["index"]["sites"] > what_if["control"]["sites"] == 0
     assert what_if["all"]["left_alone"] > 0
     assert [arm["launches"] for arm in document["arms"]] == [2, 2]
@@ -80,36 +86,56 @@ def test_firefox_names_and_patches_a_script(cli):
     shown = cli.run("report", "out").stdout
     assert shown.startswith("pays: all-jit costs")
     assert "inlined counts in its caller" in shown
-    assert "gather" in json.loads((cli.folder / "out/profile.json").read_text())["shared"]["stringArray"]
+    assert (
+        "gather"
+        in json.loads((cli.folder / "out/profile.json").read_text())["shared"]["stringArray"]
+    )
 
 
 def test_the_shell_s_guards_are_counted_and_what_never_runs_gets_no_figure(cli):
     cli.prelude = f"{HASTILY}\n{BRIEFLY}"
     cli.write("inlined.js", INLINED)
     asked = ["function:next", "string", "index", "index+tier:Ion=lfence", "index+tier:IonIC"]
-    options = ["--browser", "spidermonkey", "--workload", "inlined.js", "--rounds", 1, "--compiler", "--out", "out"]
+    options = [
+        "--browser",
+        "spidermonkey",
+        "--workload",
+        "inlined.js",
+        "--rounds",
+        1,
+        "--compiler",
+        "--out",
+        "out",
+    ]
     document = cli.json("explain", *options, *(f"--what-if={each}" for each in asked))
     [subtest] = document["subtests"]
     what_if = by_name(subtest["what_if"])
-    assert [name for name in asked if what_if[name]["time_won_pct"]] == ["index", "index+tier:Ion=lfence"]
+    assert [name for name in asked if what_if[name]["time_won_pct"]] == [
+        "index",
+        "index+tier:Ion=lfence",
+    ]
     assert "inlined into walk" in what_if["function:next"]["unavailable"]
     assert what_if["index"]["compiler_won_pct"]
     assert what_if["index+tier:Ion=lfence"]["cost_with_fences_pct"]
     without = [arm for arm in document["arms"] if arm["name"] == "all-jit without index"]
-    assert [(arm["observed"]["index_masking"], arm["observed"]["object_mitigations"]) for arm in without] == [
-        (False, True)
-    ]
+    assert [
+        (arm["observed"]["index_masking"], arm["observed"]["object_mitigations"]) for arm in without
+    ] == [(False, True)]
     most, walk = subtest["by_tier"][0], subtest["functions"][0]
     assert (most["tier"], most["class"], walk["name"]) == ("Ion", "index", "walk")
     assert walk["executed_per_1000"]["index"] == pytest.approx(most["executed_per_1000"])
     cli.run("report", "out", "--format", "csv,svg")
-    assert {"by_tier.csv", "cost-by-class.svg"} <= {file.name for file in (cli.folder / "out").iterdir()}
+    assert {"by_tier.csv", "cost-by-class.svg"} <= {
+        file.name for file in (cli.folder / "out").iterdir()
+    }
 
 
 def test_v8_gets_names_and_shares_even_without_perf_and_a_reason_for_the_rest(cli):
     cli.prelude = FORBIDDING.format("perf_event_open")
     node = ("--browser", "node", "--flag=--no-turbo-inlining")  # V8 inlines in spite of `with`.
-    document = cli.json("explain", *node, "--arm", "control", "--workload", "pays.js", "--rounds", 1)
+    document = cli.json(
+        "explain", *node, "--arm", "control", "--workload", "pays.js", "--rounds", 1
+    )
     [subtest] = document["subtests"]
     gather = by_name(subtest["functions"])["gather"]
     assert (gather["line"], gather["time_pct"] > 5) == (3, True)
@@ -122,12 +148,28 @@ def test_v8_gets_names_and_shares_even_without_perf_and_a_reason_for_the_rest(cl
     ("browser", "forbidden", "sampler", "lacking", "fix"),
     [
         ("spidermonkey", "pwrite64", "perf_event_open", {"what_if"}, "proc_mem.force_override"),
-        ("firefox", "perf_event_open,ptrace,mem", None, {"names", "samples", "what_if"}, "perf_event_paranoid"),
+        (
+            "firefox",
+            "perf_event_open,ptrace,mem",
+            None,
+            {"names", "samples", "what_if"},
+            "perf_event_paranoid",
+        ),
     ],
 )
-def test_a_strict_host_gets_the_fix_and_whatever_still_works(cli, browser, forbidden, sampler, lacking, fix):
+def test_a_strict_host_gets_the_fix_and_whatever_still_works(
+    cli, browser, forbidden, sampler, lacking, fix
+):
     cli.prelude = FORBIDDING.format(forbidden)
-    options = ["--workload", "pays.js", "--rounds", 1, "--what-if", "function:gather", "--no-counts"]
+    options = [
+        "--workload",
+        "pays.js",
+        "--rounds",
+        1,
+        "--what-if",
+        "function:gather",
+        "--no-counts",
+    ]
     document = cli.json("explain", "--browser", browser, *options)
     [subtest] = document["subtests"]
     assert document["unavailable"].keys() == lacking
@@ -144,7 +186,18 @@ def test_a_replacement_that_changes_the_result_gives_no_figure(cli):
 from jitasm.patching import replacements
 from jitcost.core import defaults
 replacements._MOV, defaults.ATTEMPTS = b'\\x23', 1"""
-    done = cli.run("explain", *SHELL, "--what-if", "index", "--no-counts", "--rounds", 1, "--out", "out", code=1)
+    done = cli.run(
+        "explain",
+        *SHELL,
+        "--what-if",
+        "index",
+        "--no-counts",
+        "--rounds",
+        1,
+        "--out",
+        "out",
+        code=1,
+    )
     assert "with its code patched" in done.stderr
     assert "check() returned false" in done.stderr
     assert not done.stdout
@@ -152,7 +205,9 @@ replacements._MOV, defaults.ATTEMPTS = b'\\x23', 1"""
 
 
 def test_an_unknown_function_gives_the_nearest(cli):
-    assert "The nearest: 'gather'" in cli.refuses("explain", *SHELL, "--no-counts", "--what-if", "function:gathr")
+    assert "The nearest: 'gather'" in cli.refuses(
+        "explain", *SHELL, "--no-counts", "--what-if", "function:gathr"
+    )
     assert not list(cli.folder.glob("results/*"))
 
 
@@ -161,7 +216,10 @@ def test_asm_names_the_code_and_lists_a_function(cli):
     marked, plain = ([line["class"] for line in each["code"]] for each in document["functions"])
     assert "index" in marked
     assert not any(plain)
-    assert any("gather (pays.js:3:" in site["function"] for site in document["captures"][1]["hottest"]["index"])
+    assert any(
+        "gather (pays.js:3:" in site["function"]
+        for site in document["captures"][1]["hottest"]["index"]
+    )
     file = "out/captures/all-jit/pays.jitdump"
     assert "gather (pays.js:3:16), Ion" in cli.run("asm", file, "--function", "gather").stdout
     assert "The nearest: 'gather'" in cli.refuses("asm", file, "--function", "gathr")

@@ -11,8 +11,26 @@ from helpers.cli import wait_for
 from jitcost.host import machine
 from specctl import procs
 
-FIREFOX = ("matrix", "--arms", "none,control", "--subtests", "Crypto,NavierStokes", "--protocol", "turns")
-SHELL = ("matrix", "--browser", "node", "--arms", "none,control", "--subtests", "NavierStokes", "--out", "out")
+FIREFOX = (
+    "matrix",
+    "--arms",
+    "none,control",
+    "--subtests",
+    "Crypto,NavierStokes",
+    "--protocol",
+    "turns",
+)
+SHELL = (
+    "matrix",
+    "--browser",
+    "node",
+    "--arms",
+    "none,control",
+    "--subtests",
+    "NavierStokes",
+    "--out",
+    "out",
+)
 
 
 def state(pid):
@@ -40,22 +58,35 @@ def bystander(cli):
 def when_frozen(running, after, name="Isolated Web"):
     """Returns in the first subtest after that line, while a page's process stands frozen."""
     running.wait_until_said(after)
-    return wait_for(lambda: [pid for pid in named(running.pids(), name) if state(pid).get("State", "")[:1] == "T"])
+    return wait_for(
+        lambda: [
+            pid for pid in named(running.pids(), name) if state(pid).get("State", "")[:1] == "T"
+        ]
+    )
 
 
-def test_a_killed_page_or_driver_costs_one_attempt_and_a_killed_jitcost_leaves_no_browser(cli, bystander):
+def test_a_killed_page_or_driver_costs_one_attempt_and_a_killed_jitcost_leaves_no_browser(
+    cli, bystander
+):
     once = ("--rounds", 1, "--out", "out")
     # A driver's end is noticed at the next subtest, so some have to be left whenever it comes.
-    running = cli.start(*FIREFOX, "--subtests", "Crypto,NavierStokes,DeltaBlue,RayTrace,Richards", *once)
+    running = cli.start(
+        *FIREFOX, "--subtests", "Crypto,NavierStokes,DeltaBlue,RayTrace,Richards", *once
+    )
     for victim in ("Isolated Web", "geckodriver"):
-        frozen, drivers = when_frozen(running, "Expected time"), named(running.pids(), "geckodriver")
+        frozen, drivers = (
+            when_frozen(running, "Expected time"),
+            named(running.pids(), "geckodriver"),
+        )
         procs.send((drivers if victim == "geckodriver" else frozen)[:1], signal.SIGKILL)
         wait_for(lambda gone=(*drivers, *frozen): not any(map(procs.alive, gone)))
     when_frozen(running, "Expected time")
     os.kill(running.pids()[0], signal.SIGKILL)
     cli.assert_clean()
     running.process.communicate()
-    assert sorted(jitstats.load(cli.folder / "out").launches.query("outcome == 'failed'")["attempt"].unique()) == [1, 2]
+    assert sorted(
+        jitstats.load(cli.folder / "out").launches.query("outcome == 'failed'")["attempt"].unique()
+    ) == [1, 2]
 
 
 def test_sigkill_of_the_whole_group_leaves_nothing_and_loses_no_round(cli, bystander):
@@ -111,9 +142,12 @@ def test_a_page_that_hangs_is_retried_a_bounded_number_of_times(cli):
 
 
 def test_a_browser_that_never_starts(cli):
-    cli.write("firefox", '#!/bin/sh\n[ "$1" = --version ] && echo Mozilla Firefox 157.0 || sleep 600')
+    cli.write(
+        "firefox", '#!/bin/sh\n[ "$1" = --version ] && echo Mozilla Firefox 157.0 || sleep 600'
+    )
     assert (
-        "did not come up in 3 attempts" in cli.run("matrix", "--binary", "./firefox", "--timeout", "2s", code=1).stderr
+        "did not come up in 3 attempts"
+        in cli.run("matrix", "--binary", "./firefox", "--timeout", "2s", code=1).stderr
     )
 
 
@@ -155,8 +189,12 @@ def test_a_second_study_is_refused_or_queued_and_a_stale_lock_blocks_nobody(cli)
 
 
 def test_a_hang_up_without_a_terminal_is_survived_and_an_edited_workload_is_not_pooled(cli):
-    script = cli.write("mine.js", "function run() { return Array.from({ length: 99 }, Math.random); }")
-    running = cli.start("matrix", "--browser", "node", "--arms", "none", "--workload", script, "--rounds", 99)
+    script = cli.write(
+        "mine.js", "function run() { return Array.from({ length: 99 }, Math.random); }"
+    )
+    running = cli.start(
+        "matrix", "--browser", "node", "--arms", "none", "--workload", script, "--rounds", 99
+    )
     running.wait_until_said("round 1")
     os.killpg(running.process.pid, signal.SIGHUP)
     running.wait_until_said("round 2")

@@ -10,7 +10,13 @@ from helpers.cli import by_name
 from jitcost.engines.firefox import locate
 
 SPECTRE = "javascript.options.spectre."
-SWITCHES = ["index_masking", "object_mitigations", "string_mitigations", "value_masking", "jit_to_cxx_calls"]
+SWITCHES = [
+    "index_masking",
+    "object_mitigations",
+    "string_mitigations",
+    "value_masking",
+    "jit_to_cxx_calls",
+]
 SHORT = ("--browser", "firefox@157", "--subtests", "Crypto", "--rounds", 1)
 #: A marker of the user's own, a pref with no default, an ordinary one, and one that Firefox writes as it starts.
 EVERYDAY = """
@@ -32,7 +38,9 @@ function run() { return Array.from({ length: 99 }, Math.random); }
 @pytest.fixture(scope="module")
 def binary():
     """Of Firefox 157, with all of its set-up done."""
-    found, version = locate.find_firefox(SimpleNamespace(binary=None, version="157", install=True, timeout=60))
+    found, version = locate.find_firefox(
+        SimpleNamespace(binary=None, version="157", install=True, timeout=60)
+    )
     locate.find_geckodriver(version)
     return found
 
@@ -45,19 +53,25 @@ def test_the_main_job(cli, ssbd):
     assert all(text in done.stdout for text in ("added by this step", "rough", "Results: out"))
     assert "by subtest" not in done.stdout
     arms = by_name(cli.json("report", "out"))
-    states = {name: [arm["observed"][key] for key in (*SWITCHES, "ssbd")] for name, arm in arms.items()}
+    states = {
+        name: [arm["observed"][key] for key in (*SWITCHES, "ssbd")] for name, arm in arms.items()
+    }
     on = {"none": 0, "index": 1, "index+object": 2, "all-jit": 5, "all-jit+ssbd": 6, "control": 0}
     assert states == {name: [place < count for place in range(6)] for name, count in on.items()}
     for arm in arms.values():
         assert arm["verified"]
-        assert arm["wanted"]["gc:minNurseryBytes"] == arm["observed"]["gc:maxNurseryBytes"] == 16 << 20
+        assert (
+            arm["wanted"]["gc:minNurseryBytes"] == arm["observed"]["gc:maxNurseryBytes"] == 16 << 20
+        )
         assert arm["observed"]["canary"] == {key: arm["observed"][key] for key in SWITCHES}
         assert arm["score_loss_pct"]["low"] is None
 
 
 def test_five_prefs_with_isolated_content_left_at_its_default_are_caught(cli):
     prefs = "\n".join(f"prefs.{SPECTRE}{name} = true" for name in SWITCHES)
-    cli.write("naive.toml", f'[[arms]]\nname = "none"\n[[arms]]\nname = "naive"\nstock = true\n{prefs}')
+    cli.write(
+        "naive.toml", f'[[arms]]\nname = "none"\n[[arms]]\nname = "naive"\nstock = true\n{prefs}'
+    )
     message = cli.refuses("matrix", *SHORT, "--study", "naive.toml", "--out", "out")
     assert "index_masking true false <- differs" in " ".join(message.split())
     assert f"{SPECTRE}disable_for_isolated_content = false" in message
@@ -73,7 +87,9 @@ def test_autoconfig_that_overrides_an_arm_is_caught(cli, binary):
         'pref("general.config.filename", "mozilla.cfg");\npref("general.config.obscure_value", 0);\n',
     )
     cli.write(copy / "mozilla.cfg", f'// first line\nlockPref("{SPECTRE}index_masking", true);\n')
-    message = cli.refuses("matrix", "--binary", copy / "firefox", "--arms", "none", "--subtests", "Crypto")
+    message = cli.refuses(
+        "matrix", "--binary", copy / "firefox", "--arms", "none", "--subtests", "Crypto"
+    )
     shutil.rmtree(copy)
     assert "index_masking false true <- differs" in " ".join(message.split())
     assert "mozilla.cfg" in message
@@ -88,7 +104,9 @@ def test_without_a_jit_its_mitigations_are_not_in_force(cli):
 
 def test_a_misspelt_pref_and_a_wrong_type_are_refused_before_measuring(cli):
     cli.write("user.js", 'user_pref("javascript.options.ion", "false");')
-    message = cli.refuses("matrix", *SHORT, "--user-js", "user.js", "--pref", f"{SPECTRE}index_maskng=true")
+    message = cli.refuses(
+        "matrix", *SHORT, "--user-js", "user.js", "--pref", f"{SPECTRE}index_maskng=true"
+    )
     assert f"Did you mean {SPECTRE}index_masking?" in message
     assert "javascript.options.ion must be a boolean" in message
     assert not (cli.folder / "results").exists()
@@ -100,17 +118,38 @@ def test_an_everyday_browser_changes_nothing_and_a_hidden_page_is_flagged(cli):
     with socket.create_server(("127.0.0.1", 0)) as mock:
         address = f"http://127.0.0.1:{mock.getsockname()[1]}"
         env = dict.fromkeys(("http_proxy", "HTTP_PROXY", "https_proxy"), address)
-        env |= {"no_proxy": "", "NO_PROXY": "", "SNAP_INSTANCE_NAME": "firefox", "LC_ALL": "de_DE.UTF-8"}
-        coarse = ("--pref", "privacy.resistFingerprinting=true", "--user-js", cli.write("prefs.js", EVERYDAY))
-        study = ("--browser", "firefox@157", "--workload", cli.write("hiding.js", HIDING), "--rounds", 1)
-        done = cli.run("matrix", *study, "--arms", "none,stock", *coarse, "--json", "--timeout", "60s", env=env)
+        env |= {
+            "no_proxy": "",
+            "NO_PROXY": "",
+            "SNAP_INSTANCE_NAME": "firefox",
+            "LC_ALL": "de_DE.UTF-8",
+        }
+        coarse = (
+            "--pref",
+            "privacy.resistFingerprinting=true",
+            "--user-js",
+            cli.write("prefs.js", EVERYDAY),
+        )
+        study = (
+            "--browser",
+            "firefox@157",
+            "--workload",
+            cli.write("hiding.js", HIDING),
+            "--rounds",
+            1,
+        )
+        done = cli.run(
+            "matrix", *study, "--arms", "none,stock", *coarse, "--json", "--timeout", "60s", env=env
+        )
         none, stock = (summary := json.loads(done.stdout))["arms"]
         mock.setblocking(False)
         with pytest.raises(BlockingIOError):
             mock.accept()
     assert "stock  as shipped" in done.stderr
     assert "no default for 3 of your prefs" in summary["notes"][0]
-    assert all(text in " ".join(summary["warnings"]) for text in ("extensions.lastAppVersion", "hidden"))
+    assert all(
+        text in " ".join(summary["warnings"]) for text in ("extensions.lastAppVersion", "hidden")
+    )
     assert none["observed"]["timer_resolution_ms"] > 10
     assert [stock["observed"][key] for key in SWITCHES] == [False] * 5
     # The samples come from the kernel's clock, so they are not multiples of the page's coarse one.

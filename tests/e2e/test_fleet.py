@@ -38,22 +38,35 @@ def sshd(openssh, home, port):
     folder = home.parent
     (home / "passwd").write_text(f"{USER}:x:{USER_ID}:{USER_ID}::{home}:/bin/sh\n")
     (home / "group").write_text(f"{USER}:x:{USER_ID}:\n")
-    settings = [f"HostKey {folder}/host_key", f"AuthorizedKeysFile {folder}/user_key.pub", "StrictModes no"]
+    settings = [
+        f"HostKey {folder}/host_key",
+        f"AuthorizedKeysFile {folder}/user_key.pub",
+        "StrictModes no",
+    ]
     settings += [f"ListenAddress 127.0.0.1:{port}", "PidFile none", "Subsystem sftp internal-sftp"]
     for part in ("session", "auth"):  # OpenSSH 9.8 and 10 moved these into programs of their own.
-        settings += [f"Sshd{part}Path {file}" for file in openssh.glob(f"root/usr/lib/openssh/sshd-{part}")]
+        settings += [
+            f"Sshd{part}Path {file}" for file in openssh.glob(f"root/usr/lib/openssh/sshd-{part}")
+        ]
     (home / "sshd.conf").write_text("\n".join(settings))
-    wrappers = [next(openssh.glob(f"root/usr/lib/*/lib{name}_wrapper.so")) for name in ("uid", "nss")]
+    wrappers = [
+        next(openssh.glob(f"root/usr/lib/*/lib{name}_wrapper.so")) for name in ("uid", "nss")
+    ]
     variables = {
         "LD_LIBRARY_PATH": str(openssh / "lib"),
         "LD_PRELOAD": os.pathsep.join(map(str, wrappers)),
         "NSS_WRAPPER_PASSWD": str(home / "passwd"),
         "NSS_WRAPPER_GROUP": str(home / "group"),
         "UID_WRAPPER": "1",
-        **{f"UID_WRAPPER_INITIAL_{kind}ID": str(USER_ID) for kind in ("RU", "EU", "SU", "RG", "EG", "SG")},
+        **{
+            f"UID_WRAPPER_INITIAL_{kind}ID": str(USER_ID)
+            for kind in ("RU", "EU", "SU", "RG", "EG", "SG")
+        },
     }
     assignments = [f"{name}={value}" for name, value in variables.items()]
-    return Tree(["env", *assignments, openssh / "root/usr/sbin/sshd", "-D", "-e", "-f", home / "sshd.conf"])
+    return Tree(
+        ["env", *assignments, openssh / "root/usr/sbin/sshd", "-D", "-e", "-f", home / "sshd.conf"]
+    )
 
 
 @pytest.fixture
@@ -63,9 +76,15 @@ def fleet(cli):
     openssh = unpacked.ensure("openssh")
     cli.env["PATH"] = os.pathsep.join([str(openssh / "bin"), cli.env["PATH"]])
     for name in ("user_key", "host_key"):
-        subprocess.run([openssh / "bin/ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / name], check=True)
+        subprocess.run(
+            [openssh / "bin/ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / name],
+            check=True,
+        )
     with ExitStack() as servers:
-        held = {name: servers.enter_context(socket.socket()) for name in ("alpha", "beta", "dead", "stranger")}
+        held = {
+            name: servers.enter_context(socket.socket())
+            for name in ("alpha", "beta", "dead", "stranger")
+        }
         ports = {}
         for name, holder in held.items():
             holder.bind(("127.0.0.1", 0))
@@ -75,16 +94,26 @@ def fleet(cli):
                 servers.enter_context(sshd(openssh, folder / name, ports[name]))
                 wait_for(lambda name=name: listening(ports[name]), 20)
         key = (folder / "host_key.pub").read_text()
-        cli.write("known", "".join(f"[127.0.0.1]:{ports[name]} {key}" for name in ("alpha", "beta")))
+        cli.write(
+            "known", "".join(f"[127.0.0.1]:{ports[name]} {key}" for name in ("alpha", "beta"))
+        )
         cli.write(
             "ssh_config",
             f"IdentityFile {folder}/user_key\nIdentitiesOnly yes\nUserKnownHostsFile {folder}/known\nBatchMode yes",
         )
-        shared = {"JITCOST_CACHE": str(cache.root()), "JITCOST_PYTHON": os.path.realpath(sys.executable)}
-        shared |= {name: value for name, value in cli.env.items() if name in ("JITCOST_LOCK", "TMPDIR")}
+        shared = {
+            "JITCOST_CACHE": str(cache.root()),
+            "JITCOST_PYTHON": os.path.realpath(sys.executable),
+        }
+        shared |= {
+            name: value for name, value in cli.env.items() if name in ("JITCOST_LOCK", "TMPDIR")
+        }
         lines = [
             "[machines]",
-            *(f"{name}\tansible_host=127.0.0.1 ansible_port={port}" for name, port in ports.items()),
+            *(
+                f"{name}\tansible_host=127.0.0.1 ansible_port={port}"
+                for name, port in ports.items()
+            ),
             "[machines:vars]",
             f"ansible_user={USER}",
             f"ansible_ssh_common_args=-F {folder}/ssh_config",
@@ -97,7 +126,9 @@ def fleet(cli):
         cli.env["ANSIBLE_HOME"] = str(cli.scratch / "ansible")
 
         def run(action, *arguments, code=1):
-            done = cli.run("fleet", action, "--json", "--inventory", "hosts.ini", *arguments, code=code)
+            done = cli.run(
+                "fleet", action, "--json", "--inventory", "hosts.ini", *arguments, code=code
+            )
             return json.loads(done.stdout)
 
         yield run
@@ -115,10 +146,17 @@ def studies():
 def test_a_study_on_a_fleet(cli, fleet):
     # Each host's second run waits at the gate, so that the test decides when a study ends.
     gate, seen = cli.folder / "gate", cli.folder / "seen"
-    script = f'echo "$1" >> {seen}; [ -e ran ] && while [ ! -e {gate} ]; do sleep 0.1; done; touch ran'
+    script = (
+        f'echo "$1" >> {seen}; [ -e ran ] && while [ ! -e {gate} ]; do sleep 0.1; done; touch ran'
+    )
     study = ("--", "exec", "--arms", "none", "--rounds", 3, "--", "sh", "-c", script, "sh", WORD)
     started = fleet("start", *study)
-    assert states(started) == {"alpha": "started", "beta": "started", "dead": "unreachable", "stranger": "unreachable"}
+    assert states(started) == {
+        "alpha": "started",
+        "beta": "started",
+        "dead": "unreachable",
+        "stranger": "unreachable",
+    }
     assert "Host key verification failed" in started["hosts"][3]["detail"]
 
     wait_for(lambda: seen.exists() and seen.read_text() == f"{WORD}\n" * 2)
@@ -163,7 +201,13 @@ def send(cli, monkeypatch):
     (cli.folder / "project/plain.txt").symlink_to(".env")
 
     def make(browser, entry):
-        command = ["matrix", "--browser", browser, "--workload", str(cli.folder / "project" / entry)]
+        command = [
+            "matrix",
+            "--browser",
+            browser,
+            "--workload",
+            str(cli.folder / "project" / entry),
+        ]
         order = parcel.make(command, cli.folder / "parcel.zip")
         with zipfile.ZipFile(cli.folder / "parcel.zip") as archive:
             sent = [name for name in archive.namelist() if not name.startswith("package/")]
@@ -178,7 +222,11 @@ def test_of_a_page_in_a_projects_root_only_what_it_loads_is_sent(send):
 
 
 def test_a_module_is_sent_with_its_imports_and_what_it_reads(send):
-    assert send("spidermonkey", "main.js") == ["main.js", "node_modules/sums/esm/index.js", "size.json"]
+    assert send("spidermonkey", "main.js") == [
+        "main.js",
+        "node_modules/sums/esm/index.js",
+        "size.json",
+    ]
 
 
 def test_a_workload_that_does_not_run_here_is_not_sent(send):

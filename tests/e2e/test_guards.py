@@ -39,7 +39,9 @@ def guarded(document, operation, tier, kind):
     ],
 )
 def test_a_copy_with_one_read_off_has_lost_that_guard(cli, shell, option, number, tier, operation):
-    found = cli.json("guards", *copy_without(cli, shell, option, slice(number, number + 1)), *PARENT, code=3)
+    found = cli.json(
+        "guards", *copy_without(cli, shell, option, slice(number, number + 1)), *PARENT, code=3
+    )
     assert {each["class"] for each in found["lost"]} == {option}
     [lost] = (each for each in found["lost"] if each["tier"] == tier)
     assert (operation in lost["operations"], lost["after_pct"] < lost["before_pct"]) == (True, True)
@@ -48,8 +50,18 @@ def test_a_copy_with_one_read_off_has_lost_that_guard(cli, shell, option, number
 
 def test_a_whole_mitigation_that_was_dropped_is_a_bad_commit_unless_that_is_meant(cli, shell):
     build = (*copy_without(cli, shell, "string", slice(None)), *PARENT)
-    assert "removed as you asked. No others were lost." in cli.run("guards", *build, "--allow-lost", "string").stdout
-    study = ("--workload", cli.write("chase.js", CHASE), "--rounds", 1, "--fail-above-change", "all-jit=99")
+    assert (
+        "removed as you asked. No others were lost."
+        in cli.run("guards", *build, "--allow-lost", "string").stdout
+    )
+    study = (
+        "--workload",
+        cli.write("chase.js", CHASE),
+        "--rounds",
+        1,
+        "--fail-above-change",
+        "all-jit=99",
+    )
     assert "Fail: guards were lost: string in" in cli.run("matrix", *build, *study, code=3).stderr
 
 
@@ -61,9 +73,18 @@ def test_a_lost_guard_fails_the_gate_of_a_study_and_comes_first_in_its_verdict(c
     )
     study = ("--workload", cli.write("chase.js", CHASE), "--rounds", 1, "--exact", "--out", "out")
     summary = cli.json("matrix", *build, *study, gate, code=3)
-    assert (summary["gates"][0]["cause"], summary["guards"]["lost"][0]["class"]) == ("lost guards", "object")
-    assert (cli.folder / "out/review.md").read_text().startswith("**jitcost: fail (lost guards).** Guards were lost")
-    before, after = (summary["change"]["code"][f"executed_{side}"]["Ion"] for side in ("before", "after"))
+    assert (summary["gates"][0]["cause"], summary["guards"]["lost"][0]["class"]) == (
+        "lost guards",
+        "object",
+    )
+    assert (
+        (cli.folder / "out/review.md")
+        .read_text()
+        .startswith("**jitcost: fail (lost guards).** Guards were lost")
+    )
+    before, after = (
+        summary["change"]["code"][f"executed_{side}"]["Ion"] for side in ("before", "after")
+    )
     assert after["classes"]["index"] == before["classes"]["index"] > 1e5
     meant = cli.run("report", "out", gate, "--allow-lost", "object", code=125).stdout
     assert ("a count, and not a cost" in meant, "Fail" in meant) == (True, False)
@@ -76,13 +97,16 @@ def test_in_firefox_each_class_is_seen_in_each_tier(cli):
         assert guarded(found, "property read", tier, "object")
         assert guarded(found, "string index", tier, "string")
     assert guarded(found, "call into C++", "Ion", "fence")
-    assert all(guarded(found, "wasm memory read", tier, "index") for tier in ("Wasm", "WasmBaseline"))
+    assert all(
+        guarded(found, "wasm memory read", tier, "index") for tier in ("Wasm", "WasmBaseline")
+    )
     assert found["operations"]["asm.js heap read"] == {"Wasm": None}  # This version has no asm.js.
     assert found["absent"] == ["asm.js heap read", "asm.js heap write"]
 
 
 @pytest.mark.parametrize(
-    ("browser", "tier", "kind"), [("spidermonkey-arm64", "IonIC", "index"), ("node@14", "Turbofan", "poison")]
+    ("browser", "tier", "kind"),
+    [("spidermonkey-arm64", "IonIC", "index"), ("node@14", "Turbofan", "poison")],
 )
 def test_arm64_and_the_poison(cli, browser, tier, kind):
     assert guarded(cli.json("guards", "--browser", browser), "element read, array", tier, kind)
@@ -91,22 +115,41 @@ def test_arm64_and_the_poison(cli, browser, tier, kind):
 def test_a_mitigation_that_the_user_switched_off_is_no_loss_and_its_checks_are_seen_bare(cli):
     switch = "JIT_OPTION_spectreIndexMasking"
     found = cli.json(
-        "guards", "--browser", "spidermonkey", "--env", f"{switch}=false", "--against-env", f"{switch}=true"
+        "guards",
+        "--browser",
+        "spidermonkey",
+        "--env",
+        f"{switch}=false",
+        "--against-env",
+        f"{switch}=true",
     )
     assert (found["lost"], {each["class"] for each in found["allowed"]}) == ([], {"index"})
     for tier in ("BaselineIC", "IonIC", "Ion"):
-        assert found["operations"]["element read, array"][tier]["classes"]["index"] == {"checks": 1, "guarded": 0}
+        assert found["operations"]["element read, array"][tier]["classes"]["index"] == {
+            "checks": 1,
+            "guarded": 0,
+        }
 
 
 def test_a_parent_without_ion_cannot_show_that_no_guard_was_lost(cli):
     found = cli.json("guards", "--browser", "spidermonkey", "--against-flag=--no-ion", code=125)
-    assert {(each["tier"], each["build"]) for each in found["unknown"]} >= {("Ion", "parent"), ("IonIC", "parent")}
+    assert {(each["tier"], each["build"]) for each in found["unknown"]} >= {
+        ("Ion", "parent"),
+        ("IonIC", "parent"),
+    }
     assert "did not compile in the parent" in found["verdict"]["sentence"]
 
 
 def test_a_workloads_shares_of_sites_and_of_executions(cli):
     cli.prelude = BRIEFLY
-    options = ("--browser", "spidermonkey", *PARENT, "--workload", cli.write("chase.js", CHASE), "--exact")
+    options = (
+        "--browser",
+        "spidermonkey",
+        *PARENT,
+        "--workload",
+        cli.write("chase.js", CHASE),
+        "--exact",
+    )
     found = cli.json("guards", *options)
     index = found["tiers"]["Ion"]["index"]
     assert (
@@ -114,18 +157,32 @@ def test_a_workloads_shares_of_sites_and_of_executions(cli):
         == index["executed_guarded"]
         == pytest.approx(index["executed_guarded_loads"], rel=0.01)
     )
-    assert (found["operations"], "same build" in found["warnings"][0]) == (found["parent"]["operations"], True)
+    assert (found["operations"], "same build" in found["warnings"][0]) == (
+        found["parent"]["operations"],
+        True,
+    )
     assert found["parent"]["tiers"]["Ion"]["index"]["executed_guarded"] == index["executed_guarded"]
     assert 1e5 < index["executed_guarded_loads"] < found["workload"]["executed_loads"]
-    assert json.loads((cli.folder / found["out"] / "manifest.json").read_text())["guards"]["arm"] == "all-jit"
+    assert (
+        json.loads((cli.folder / found["out"] / "manifest.json").read_text())["guards"]["arm"]
+        == "all-jit"
+    )
 
 
 def test_no_fault_of_jitcosts_own_is_taken_for_a_bad_commit(cli):
     assert (
         "Give true or false"
         in cli.run(
-            "guards", "--browser", "spidermonkey", "--against-env", "JIT_OPTION_spectreIndexMasking=off", code=128
+            "guards",
+            "--browser",
+            "spidermonkey",
+            "--against-env",
+            "JIT_OPTION_spectreIndexMasking=off",
+            code=128,
         ).stderr
     )
     for words in (("guards", *PARENT), ("matrix", *PARENT, "--fail-above-change=all-jit=1")):
-        assert "needs Python" in cli.run(*words, env={"JITCOST_PYTHON": "/nonexistent"}, code=128).stderr
+        assert (
+            "needs Python"
+            in cli.run(*words, env={"JITCOST_PYTHON": "/nonexistent"}, code=128).stderr
+        )

@@ -34,36 +34,57 @@ def here(monkeypatch, tmp_path):
 
 def test_page_table_isolation_adds_the_same_instructions_to_every_system_call(here):
     found = here(
-        "--emulate", "--append", "pti=off", "--append", "pti=on", "micro", "--subtests", "getppid,pipe-one-cpu"
+        "--emulate",
+        "--append",
+        "pti=off",
+        "--append",
+        "pti=on",
+        "micro",
+        "--subtests",
+        "getppid,pipe-one-cpu",
     )
     off, on = found["arms"]
-    assert [arm["observed"]["vulnerabilities"]["meltdown"] for arm in (off, on)] == ["Vulnerable", "Mitigation: PTI"]
+    assert [arm["observed"]["vulnerabilities"]["meltdown"] for arm in (off, on)] == [
+        "Vulnerable",
+        "Mitigation: PTI",
+    ]
     assert (found["accelerator"], on["score_loss_pct"], on["absolute"]) == ("emulated", None, None)
     assert "getppid" not in on["instructions_spread"]
-    one_call, two_calls = (on["instructions"][name] - count for name, count in off["instructions"].items())
+    one_call, two_calls = (
+        on["instructions"][name] - count for name, count in off["instructions"].items()
+    )
     assert 4 < one_call < 40
     assert two_calls == pytest.approx(2 * one_call, abs=2)
 
 
 def test_the_timed_path_with_the_emulator_in_the_place_of_kvm(here, monkeypatch, kernel):
-    monkeypatch.setattr(plan, "choose_accelerator", lambda emulate: replace(machine.EMULATOR, name="kvm"))
+    monkeypatch.setattr(
+        plan, "choose_accelerator", lambda emulate: replace(machine.EMULATOR, name="kvm")
+    )
     assert kernel.modules(
         ["ext4"]
     )  # They are found from where the image lies, so before it is swapped for a quicker one.
     monkeypatch.setattr(kernel, "image", kernel.for_emulator)
     monkeypatch.setattr(crossings, "TIMED_ON_DISK", {"small-files": 4, "large-file": 2})
     monkeypatch.setattr(Kernel, "given", lambda *_, install: [kernel])
-    (arm,) = here("--cpus", 1, "--rounds", 1, "micro", "--subtests", "getppid,small-files,large-file")["arms"]
+    (arm,) = here(
+        "--cpus", 1, "--rounds", 1, "micro", "--subtests", "getppid,small-files,large-file"
+    )["arms"]
     times = arm["absolute"]["subtests"]
     assert (arm["verified"], arm["absolute"]["unit"]) == (True, "ns")
     assert list(times) == ["getppid", "small-files", "large-file"]
 
 
-def test_a_guest_reads_the_hosts_files_and_has_no_network_and_no_way_to_write(qemu, kernel, tmp_path):
+def test_a_guest_reads_the_hosts_files_and_has_no_network_and_no_way_to_write(
+    qemu, kernel, tmp_path
+):
     (file := tmp_path / "a b").write_text("kept\n")
     with qemu.running(Boot(kernel, ()), Equipment(host_files=True)) as agent:
         assert agent.run("/bin/cat", file) == "kept"
-        assert agent.run("/bin/sh", "-c", "echo /sys/class/net/* > /tmp/own && cat /tmp/own") == "/sys/class/net/lo"
+        assert (
+            agent.run("/bin/sh", "-c", "echo /sys/class/net/* > /tmp/own && cat /tmp/own")
+            == "/sys/class/net/lo"
+        )
         with pytest.raises(LaunchFailure, match="exited with"):
             agent.run("/bin/sh", "-c", 'echo lost > "$0"', file)
         assert file.read_text() == "kept\n"
@@ -75,7 +96,9 @@ def test_a_guest_reads_the_hosts_files_and_has_no_network_and_no_way_to_write(qe
     agent.tree.folder.rmdir()
 
 
-def test_a_panic_a_hang_and_a_missing_driver_give_their_cause_and_the_console(qemu, kernel, monkeypatch):
+def test_a_panic_a_hang_and_a_missing_driver_give_their_cause_and_the_console(
+    qemu, kernel, monkeypatch
+):
     def failure(options, equipment):
         with pytest.raises(JitcostError) as caught, qemu.running(Boot(kernel, options), equipment):
             pass
@@ -92,6 +115,11 @@ def test_a_panic_a_hang_and_a_missing_driver_give_their_cause_and_the_console(qe
 
 def test_no_guest_outlives_a_killed_jitcost(cli, kernel):
     running = cli.start("guest", "--emulate", "--append", "audit=0", "--", "micro")
-    wait_for(lambda: any(QEMU in (line := procs.command_line(pid))[:1] and "-kernel" in line for pid in running.pids()))
+    wait_for(
+        lambda: any(
+            QEMU in (line := procs.command_line(pid))[:1] and "-kernel" in line
+            for pid in running.pids()
+        )
+    )
     os.killpg(running.process.pid, signal.SIGKILL)
     running.finish(-signal.SIGKILL)

@@ -23,7 +23,8 @@ def work(cli):
 
 
 @pytest.mark.parametrize(
-    ("browser", "switched"), [("firefox", ["wasm-bounds", "write-protect"]), ("chromium", ["wasm-bounds"])]
+    ("browser", "switched"),
+    [("firefox", ["wasm-bounds", "write-protect"]), ("chromium", ["wasm-bounds"])],
 )
 def test_each_effect_shows_in_a_browser_with_its_switch_and_not_without(browser, switched):
     with Surveyor(install=True) as surveyor:
@@ -49,11 +50,15 @@ def test_the_study_runs_what_the_build_has_and_skips_what_has_nothing_to_act_on(
     summary = cli.json("matrix", "--browser", "node", "--study", "hardening", *ONCE)
     arms = by_name(summary)
     assert [arms[name]["observed"]["jitless"] for name in ("none", "jitless")] == [False, True]
-    assert "has no wasm" in next(each["reason"] for each in summary["skipped"] if each["name"] == "wasm-bounds")
+    assert "has no wasm" in next(
+        each["reason"] for each in summary["skipped"] if each["name"] == "wasm-bounds"
+    )
     work.write_text(f"{WORK} new WebAssembly.Memory({{ initial: 1 }});")
     plan = cli.json("matrix", "--browser", "node", "--arms", "none,wasm-bounds,jitless", *ONCE)
     assert [arm["observed"]["wasm_bounds_checks"] for arm in plan["arms"]] == [False, True]
-    assert [(each["name"], "no WebAssembly" in each["reason"]) for each in plan["skipped"]] == [("jitless", True)]
+    assert [(each["name"], "no WebAssembly" in each["reason"]) for each in plan["skipped"]] == [
+        ("jitless", True)
+    ]
     assert {each["code"] for each in plan["warning_details"]} <= {"disturbed"}
 
 
@@ -63,7 +68,15 @@ from jitcost.study.mitigations import HARDENING
 HARDENING["wasm-bounds"].spidermonkey.on[:] = ["--no-asmjs"]
 from jitcost.arms import hardening
 hardening._PATIENCE_SECONDS = 0.3"""
-    plan = cli.json("matrix", "--browser", "spidermonkey", "--arms", "none,wasm-bounds,all-jit", *ONCE, "--dry-run")
+    plan = cli.json(
+        "matrix",
+        "--browser",
+        "spidermonkey",
+        "--arms",
+        "none,wasm-bounds,all-jit",
+        *ONCE,
+        "--dry-run",
+    )
     assert "does not show the effect" in plan["skipped"][0]["reason"]
     assert not {"wasm-bounds", "jitless"} & set(plan["arms"][1]["mitigations"])
 
@@ -71,7 +84,10 @@ hardening._PATIENCE_SECONDS = 0.3"""
 def test_without_ion_the_shell_is_verified_by_baselines_caches(cli, work):
     shell = ("matrix", "--browser", "spidermonkey", "--flag=--no-ion", *ONCE)
     arms = by_name(cli.json(*shell, "--arms", "none,all-jit"))
-    assert [arms[name]["observed"]["object_mitigations"] for name in ("none", "all-jit")] == [False, True]
+    assert [arms[name]["observed"]["object_mitigations"] for name in ("none", "all-jit")] == [
+        False,
+        True,
+    ]
     assert arms["all-jit"]["mitigations"] == ["index", "jit-to-cxx", "object", "string"]
     assert "only Ion emits value" in cli.refuses(*shell, "--arms", "none,value")
 
@@ -80,12 +96,17 @@ def test_an_arms_own_flag_is_shown_and_is_read_in_the_baseline_too(cli, work):
     cli.write("s.toml", '[[arms]]\nname = "none"\n[[arms]]\nname = "lazy"\nflags = ["--max-lazy"]')
     done = cli.run("matrix", "--browser", "node", "--study", "s.toml", *ONCE, "--json")
     assert "lazy  --max-lazy" in done.stderr
-    assert [arm["observed"]["v8:max-lazy"] for arm in json.loads(done.stdout)["arms"]] == [False, True]
+    assert [arm["observed"]["v8:max-lazy"] for arm in json.loads(done.stdout)["arms"]] == [
+        False,
+        True,
+    ]
 
 
 def test_a_flag_that_crashes_a_shell_is_named_alone_with_the_cause(cli):
     crash = "printf '#\\n# Fatal error in , line 0\\n# Check failed: x.\\n#\\n' >&2; exit 133"
     shell = cli.write("shell", f'#!/bin/sh\ncase "$*" in *--bad*) {crash};; esac; echo ok')
     engine = SimpleNamespace(binary=shell, title="Node", version="20")
-    with pytest.raises(BadInput, match=r"refuses --bad: Fatal error in , line 0: Check failed: x\.$"):
+    with pytest.raises(
+        BadInput, match=r"refuses --bad: Fatal error in , line 0: Check failed: x\.$"
+    ):
         require_accepted(engine, ["--good", "--bad", "--fine"])

@@ -33,9 +33,15 @@ def unpacked(tarball, tmp_path):
     return tmp_path / "a folder/package"
 
 
-def test_the_tarball_sets_itself_up_in_an_empty_cache_and_writes_nothing_into_its_folder(cli, tarball):
+def test_the_tarball_sets_itself_up_in_an_empty_cache_and_writes_nothing_into_its_folder(
+    cli, tarball
+):
     prefix = cli.folder / "my tools"
-    subprocess.run(["npm", "install", "--silent", "--global", "--prefix", prefix, tarball], cwd=cli.folder, check=True)
+    subprocess.run(
+        ["npm", "install", "--silent", "--global", "--prefix", prefix, tarball],
+        cwd=cli.folder,
+        check=True,
+    )
     before = listing(prefix)
     cli.entry = [prefix / "bin/jitcost"]
     done = cli.run("matrix", *STUDY, env={"JITCOST_CACHE": str(cli.folder / "my cache")})
@@ -72,10 +78,24 @@ def test_npm_run_needs_no_npm_install_and_takes_paths_from_where_it_was_typed(cl
 
 def test_pip_install_gives_the_libraries_and_the_documented_example_runs(tmp_path, unpacked):
     uv, settings = python_env.uv(install=True)
-    command = [uv, "pip", "install", "--python", sys.executable, "--no-deps", "--target", tmp_path / "site", unpacked]
+    command = [
+        uv,
+        "pip",
+        "install",
+        "--python",
+        sys.executable,
+        "--no-deps",
+        "--target",
+        tmp_path / "site",
+        unpacked,
+    ]
     with cache.locked("test") as lock:
         cache.Build(tmp_path, lock).run(command, settings)
-    assert {path.parent.name for path in tmp_path.glob("site/*/py.typed")} == {"jitasm", "jitstats", "specctl"}
+    assert {path.parent.name for path in tmp_path.glob("site/*/py.typed")} == {
+        "jitasm",
+        "jitstats",
+        "specctl",
+    }
     assert list(tmp_path.glob("site/jitstats/report/templates/*.j2"))
 
     synthetic.study(tmp_path / "results/firefox", noise=0.0001)

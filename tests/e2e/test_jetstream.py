@@ -12,7 +12,10 @@ def test_paired_times_all_iterations_after_the_first_and_says_how_many_tests_ran
     notes = cli.json(*ONCE, "--browser", "node")["notes"]
     rows = jitstats.load(cli.folder / "out").verified_rows
     # Each benchmark of the stand-in has four iterations, and Group has two benchmarks.
-    assert {row.subtest: (row.warm_up, row.iterations) for row in rows} == {"Good": (1, 3), "Group": (2, 6)}
+    assert {row.subtest: (row.warm_up, row.iterations) for row in rows} == {
+        "Good": (1, 3),
+        "Group": (2, 6),
+    }
     assert "This is 2 of the 5 tests that JetStream runs." in notes
 
 

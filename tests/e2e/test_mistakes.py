@@ -20,7 +20,17 @@ from jitcost.host import machine
 from jitcost.run.plan import prepare
 from jitcost.study.model import Study
 
-NODE = ("matrix", "--browser", "node", "--arms", "none,control", "--rounds", 1, "--workload", "mine.js")
+NODE = (
+    "matrix",
+    "--browser",
+    "node",
+    "--arms",
+    "none,control",
+    "--rounds",
+    1,
+    "--workload",
+    "mine.js",
+)
 WORK = "const run = () => Array.from({ length: 99 }, Math.random);"
 ALONE = ("exec", "--arms", "none", "--rounds", 1)
 
@@ -32,7 +42,9 @@ def tried(tmp_path):
     def plan(source, browser="node"):
         (file := tmp_path / "mine.js").write_text(source)
         with Surveyor(install=True) as surveyor:
-            return prepare(Study(browser=browser, select=["none"], workload=str(file)), surveyor).protocol.workload
+            return prepare(
+                Study(browser=browser, select=["none"], workload=str(file)), surveyor
+            ).protocol.workload
 
     return plan
 
@@ -40,8 +52,14 @@ def tried(tmp_path):
 @pytest.mark.parametrize(
     ("source", "message"),
     [
-        ("const table = new Int32Array(64); function run() { table[5] * table[6]; }", "than an empty function"),
-        ("function run(size) { let sum = 0; for (let i = 0; i < size; i++) sum += i; return sum; }", "parameter"),
+        (
+            "const table = new Int32Array(64); function run() { table[5] * table[6]; }",
+            "than an empty function",
+        ),
+        (
+            "function run(size) { let sum = 0; for (let i = 0; i < size; i++) sum += i; return sum; }",
+            "parameter",
+        ),
         (
             "const left = Array(20000).fill(1); "
             "function run() { let n = 0; for (let i = 0; i < 999 && left.length; i++) n += left.pop(); return n; }",
@@ -62,7 +80,9 @@ def test_work_that_is_not_there_has_no_cost(tried, source, message):
 def test_an_error_behind_a_missing_await_is_not_measured(tried, browser):
     with pytest.raises(BadInput, match="wrong sum, in a promise"):
         tried(
-            WORK + "const verify = async () => { throw Error('wrong sum'); }; function check() { verify(); }", browser
+            WORK
+            + "const verify = async () => { throw Error('wrong sum'); }; function check() { verify(); }",
+            browser,
         )
 
 
@@ -81,7 +101,18 @@ def test_print_and_console_log_work_in_the_shells(tried, browser):
 def test_a_wrapper_that_starts_another_shell_stops_the_study(cli):
     cli.write("js", f'#!/bin/sh\nexec {cli.folder}/current "$@"')
     (cli.folder / "current").symlink_to(shutil.which("js102"))
-    study = ("--browser", "spidermonkey", "--binary", "./js", "--arms", "none", "--subtests", "Crypto", "--rounds", 99)
+    study = (
+        "--browser",
+        "spidermonkey",
+        "--binary",
+        "./js",
+        "--arms",
+        "none",
+        "--subtests",
+        "Crypto",
+        "--rounds",
+        99,
+    )
     running = cli.fork("matrix", *study)
     running.wait_until_said("round 1")
     os.replace(shutil.copy(shutil.which("js102"), cli.folder / "other"), cli.folder / "current")
@@ -91,7 +122,9 @@ def test_a_wrapper_that_starts_another_shell_stops_the_study(cli):
 
 def test_a_script_that_is_replaced_is_never_pooled(cli):
     cli.write("job.sh", "echo 'sleep 0' > job.sh")
-    assert "job.sh changed during the study" in cli.refuses(*ALONE, "--out", "out", "--", "sh", "job.sh")
+    assert "job.sh changed during the study" in cli.refuses(
+        *ALONE, "--out", "out", "--", "sh", "job.sh"
+    )
     assert "different script" in cli.refuses("exec", "--resume", "--out", "out")
 
 
@@ -99,19 +132,33 @@ def test_what_a_run_leaves_behind_is_ended_before_the_next(cli):
     script = 'kill -0 "$(cat pid)" && exit 9; setsid sleep 600 & echo $! > pid'
     summary = cli.json("exec", "--arms", "none", "--rounds", 3, "--", "sh", "-c", script)
     (warning,) = (each for each in summary["warnings"] if "disturbed" not in each)
-    assert (summary["failures"], "3 of 3" in warning, "left processes" in warning) == ([], True, True)
+    assert (summary["failures"], "3 of 3" in warning, "left processes" in warning) == (
+        [],
+        True,
+        True,
+    )
 
 
 def test_a_server_that_prepare_starts_is_spared_and_its_files_may_change(cli):
     prepare = "sh -c '[ -e pid ] || { sleep 600 >/dev/null 2>&1 & echo $! > pid; }; echo kill -0 $(cat pid) > job.sh'"
     cli.write("job.sh", "")
-    summary = cli.json("exec", "--arms", "none", "--rounds", 1, "--prepare", prepare, "--", "sh", "job.sh")
-    assert (summary["failures"], [each for each in summary["warnings"] if "disturbed" not in each]) == ([], [])
+    summary = cli.json(
+        "exec", "--arms", "none", "--rounds", 1, "--prepare", prepare, "--", "sh", "job.sh"
+    )
+    assert (
+        summary["failures"],
+        [each for each in summary["warnings"] if "disturbed" not in each],
+    ) == ([], [])
 
 
 def test_variables_reach_the_twin_that_verifies_node_and_never_vanish_in_exec(cli):
     options = ("--browser", "node", "--arms", "none", "--subtests", "Crypto", "--rounds", 1)
-    assert cli.json("matrix", *options, "--env", "NODE_OPTIONS=--jitless")["arms"][0]["observed"]["jit"] is False
+    assert (
+        cli.json("matrix", *options, "--env", "NODE_OPTIONS=--jitless")["arms"][0]["observed"][
+            "jit"
+        ]
+        is False
+    )
     cli.write("mine.toml", '[[arms]]\nname = "none"\nenv = { TUNING = "1" }')
     assert "env is for an engine" in cli.refuses("exec", "--study", "mine.toml", "--", "true")
 
@@ -125,7 +172,12 @@ def test_a_figure_is_found_before_any_amount_of_output_and_none_goes_to_disk(cli
 
 @pytest.mark.parametrize("figure", ["1,234.5", "1.5e-03"])
 def test_half_a_number_is_no_figure(cli, figure):
-    assert "cut off" in cli.run(*ALONE, "--metric", r"rate ([\d.]+)", "--", "echo", "rate", figure, code=1).stderr
+    assert (
+        "cut off"
+        in cli.run(
+            *ALONE, "--metric", r"rate ([\d.]+)", "--", "echo", "rate", figure, code=1
+        ).stderr
+    )
 
 
 def test_a_reader_that_goes_away_fails_nothing(cli):
@@ -181,4 +233,7 @@ def test_too_few_open_files_get_the_right_advice(cli):
 
 def test_escape_bytes_never_reach_the_terminal(cli):
     assert "\x1b" not in cli.refuses("matrix", "--subtests", "\x1b[2Jx")
-    assert "\x1b" not in cli.run(*ALONE, "--", "sh", "-c", r"printf '\033[2J' >&2; exit 1", code=1).stderr
+    assert (
+        "\x1b"
+        not in cli.run(*ALONE, "--", "sh", "-c", r"printf '\033[2J' >&2; exit 1", code=1).stderr
+    )

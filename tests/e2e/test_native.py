@@ -13,12 +13,23 @@ ALONE = ("exec", "--arms", "none", "--rounds", 1)
 
 
 def test_each_arm_runs_the_command_in_its_own_state_in_random_order(cli, ssbd):
-    summary = cli.json("exec", "--rounds", 4, "--seed", 1, "--", "sh", "-c", "cat /proc/self/status >> seen")
+    summary = cli.json(
+        "exec", "--rounds", 4, "--seed", 1, "--", "sh", "-c", "cat /proc/self/status >> seen"
+    )
     states = [status.parse(text) for text in (cli.folder / "seen").read_text().split("Name:")[1:]]
     names = list(by_name(summary))
-    assert {*names, *(arm["name"] for arm in summary["skipped"])} == {"none", "ssbd", "stibp", "seccomp"}
+    assert {*names, *(arm["name"] for arm in summary["skipped"])} == {
+        "none",
+        "ssbd",
+        "stibp",
+        "seccomp",
+    }
     assert len(states) == 4 * len(names)
-    places = [place % len(names) for place, state in enumerate(states) if state.ssbd_text == "thread mitigated"]
+    places = [
+        place % len(names)
+        for place, state in enumerate(states)
+        if state.ssbd_text == "thread mitigated"
+    ]
     assert len(places) == 4
     assert len(set(places)) > 1
 
@@ -26,7 +37,9 @@ def test_each_arm_runs_the_command_in_its_own_state_in_random_order(cli, ssbd):
 def test_arguments_are_passed_as_given_and_prepare_comes_first(cli):
     words = ["a b", "$(touch x)", "*", "--json", ""]
     script = "import sys; print(sys.argv[1:], open('ready').read(), file=open('seen', 'w')); data = b'x' * (80 << 20)"
-    summary = cli.json(*ALONE, "--prepare", "touch ready", "--", sys.executable, "-c", script, *words)
+    summary = cli.json(
+        *ALONE, "--prepare", "touch ready", "--", sys.executable, "-c", script, *words
+    )
     assert (cli.folder / "seen").read_text().strip() == str(words)
     assert 80 << 20 < summary["arms"][0]["other_metrics"]["peak_memory"]["total"] < 120 << 20
 
@@ -41,21 +54,35 @@ def test_a_score_is_taken_from_the_output(cli, ssbd, better, loss):
 
 
 def test_a_comma_in_a_score_is_asked_about_once_and_then_read(cli):
-    command = ("--metric", r"x ([\d,.]+) ops/sec", "--", "sh", "-c", "echo >> runs; echo parse x 48,213 ops/sec")
+    command = (
+        "--metric",
+        r"x ([\d,.]+) ops/sec",
+        "--",
+        "sh",
+        "-c",
+        "echo >> runs; echo parse x 48,213 ops/sec",
+    )
     assert "--decimal-mark point" in cli.refuses(*ALONE, *command)
     assert (cli.folder / "runs").read_text() == "\n"
     cli.run(*ALONE, "--decimal-mark", "point", "--out", "out", *command)
-    assert jitstats.load(cli.folder / "out").samples.query("metric == 'score'")["value"].tolist() == [48213]
+    assert jitstats.load(cli.folder / "out").samples.query("metric == 'score'")[
+        "value"
+    ].tolist() == [48213]
 
 
 def test_cores_are_a_factor(cli, two_cpus):
     cli.run(*ALONE, "--cores", "1,2", "--metric", r"\d+", "--out", "out", "--", "nproc")
     scores = jitstats.load(cli.folder / "out").samples.query("metric == 'score'")
-    assert dict(zip(scores["factors"], scores["value"], strict=True)) == {"cores=1": 1, "cores=2": 2}
+    assert dict(zip(scores["factors"], scores["value"], strict=True)) == {
+        "cores=1": 1,
+        "cores=2": 2,
+    }
 
 
 def test_a_failure_is_shown_and_is_never_a_fast_sample(cli):
-    done = cli.run(*ALONE, "--out", "out", "--", "sh", "-c", "echo out of $((1 + 1)) >&2; exit 4", code=1)
+    done = cli.run(
+        *ALONE, "--out", "out", "--", "sh", "-c", "echo out of $((1 + 1)) >&2; exit 4", code=1
+    )
     assert "exited with 4" in done.stderr
     assert "out of 2" in done.stderr
     assert jitstats.load(cli.folder / "out").samples.empty
@@ -80,8 +107,15 @@ def test_micro_runs_every_benchmark(cli, two_cpus):
 
 
 def test_a_trained_branch_is_faster_than_one_trained_to_another_target(cli):
-    summary = cli.json("micro", "--arms", "none", "--subtests", "getppid", "--rounds", 1, "--predictor")
-    assert [each["across"] for each in summary["predictor"]] == ["nothing", "system call", "sleep", "process switch"]
+    summary = cli.json(
+        "micro", "--arms", "none", "--subtests", "getppid", "--rounds", 1, "--predictor"
+    )
+    assert [each["across"] for each in summary["predictor"]] == [
+        "nothing",
+        "system call",
+        "sleep",
+        "process switch",
+    ]
     control = summary["predictor"][0]
     assert control["trained_cycles"]["estimate"] < control["untrained_cycles"]["estimate"]
     assert control["survives"] is True
@@ -104,12 +138,20 @@ SEQUENCES = {
 
 @pytest.mark.parametrize("name", SEQUENCES)
 def test_each_sequence_survives_the_compiler(name):
-    command = ["objdump", "-Mintel", "--no-show-raw-insn", f"--disassemble=sequence_{name}", micro.compiled(True)]
+    command = [
+        "objdump",
+        "-Mintel",
+        "--no-show-raw-insn",
+        f"--disassemble=sequence_{name}",
+        micro.compiled(True),
+    ]
     lines = re.findall(r"^ +\w+:\t(.*)", subprocess.check_output(command, text=True), re.M)
     assert re.search(SEQUENCES[name], "; ".join(" ".join(line.split()) for line in lines))
 
 
 def test_the_command_that_repeats_a_study_keeps_the_users_words(cli):
-    summary = cli.json("exec", "--ssbd", "seccomp", "--rounds", 1, "--seed", 5, "echo", "--out", "x", "--")
+    summary = cli.json(
+        "exec", "--ssbd", "seccomp", "--rounds", 1, "--seed", 5, "echo", "--out", "x", "--"
+    )
     assert summary["command"][-7:] == ["--seed", "5", "--", "echo", "--out", "x", "--"]
     assert "ssbd" not in by_name(summary)

@@ -77,10 +77,16 @@ ANYWHERE = {
     },
     "loaders.mjs": {"loaders.mjs": LOADERS, "emscripten.mjs": EMSCRIPTEN, "m.wasm": WASM},
     "m.wasm:spin:9000": {"m.wasm": WASM},
-    "this.mjs": {"this.mjs": f"export default {{ setup() {{ this.n = 1; }}, run() {{ return this.n + {WORK}; }} }};"},
+    "this.mjs": {
+        "this.mjs": f"export default {{ setup() {{ this.n = 1; }}, run() {{ return this.n + {WORK}; }} }};"
+    },
     "exports.cjs": {"exports.cjs": f"exports.run = () => {WORK};"},
-    "umd.js": {"umd.js": f"{{ const run = () => {WORK}; if (globalThis.module) module.exports = {{ run }}; }}"},
-    "loader.js": {"loader.js": f"const complain = console.error.bind(console), run = () => {WORK};"},
+    "umd.js": {
+        "umd.js": f"{{ const run = () => {WORK}; if (globalThis.module) module.exports = {{ run }}; }}"
+    },
+    "loader.js": {
+        "loader.js": f"const complain = console.error.bind(console), run = () => {WORK};"
+    },
     "top.js": {"top.js": "let cells = []; for (let i = 0; i < 50000; i++) cells.push(i % 97);"},
 }
 IN_BROWSERS = {
@@ -95,37 +101,62 @@ IN_BROWSERS = {
     "worker.js": {"worker.js": WORKER, "w.js": f"onmessage = () => postMessage({WORK});"},
 }
 FAULTS = {
-    "lib.mjs:2": ("a.mjs", {"a.mjs": 'export * from "./lib.mjs";', "lib.mjs": "export const run = () =>\n missing;"}),
+    "lib.mjs:2": (
+        "a.mjs",
+        {"a.mjs": 'export * from "./lib.mjs";', "lib.mjs": "export const run = () =>\n missing;"},
+    ),
     "lib.js:3": ("a.js", {"a.js": 'load("lib.js");', "lib.js": "\n\nlet = = 1;"}),
     "Name the function": ("a.js", {"a.js": f"function bench() {{ return {WORK}; }}"}),
-    "does not export its setup": ("a.mjs", {"a.mjs": f"function setup() {{}}\nexport const run = () => {WORK};"}),
+    "does not export its setup": (
+        "a.mjs",
+        {"a.mjs": f"function setup() {{}}\nexport const run = () => {WORK};"},
+    ),
     "works for a fixed time": (
         "a.js",
-        {"a.js": f"function run() {{ for (const end = Date.now() + 20; Date.now() < end; ) {WORK}; }}"},
+        {
+            "a.js": f"function run() {{ for (const end = Date.now() + 20; Date.now() < end; ) {WORK}; }}"
+        },
     ),
     "too short to be timed apart": (
         "a.js",
-        {"a.js": f"class Benchmark {{ prepareForNextIteration() {{ this.n = {WORK}; }} runIteration() {{}} }}"},
+        {
+            "a.js": f"class Benchmark {{ prepareForNextIteration() {{ this.n = {WORK}; }} runIteration() {{}} }}"
+        },
     ),
     "m.wasm:spin:1000": ("m.wasm", {"m.wasm": WASM}),
 }
 MUCH_WORK = f"() => {{ for (let i = 0; i < 999; i++) {WORK}; }}"
 #: Each hands its work on, and returns at once.
-LEFT_TO_TIMERS = [f"setTimeout({MUCH_WORK}, 1);", f"function run() {{ setTimeout({MUCH_WORK}, 300); }}"]
+LEFT_TO_TIMERS = [
+    f"setTimeout({MUCH_WORK}, 1);",
+    f"function run() {{ setTimeout({MUCH_WORK}, 300); }}",
+]
 LEFT_IN_PAGES = [
     f"const run = () => postMessage(0, '*'); onmessage = {MUCH_WORK}",
     f"const run = () => requestAnimationFrame({MUCH_WORK});",
     f"const {{ port1, port2 }} = new MessageChannel(), run = () => port2.postMessage(0); port1.onmessage = {MUCH_WORK}",
 ]
 FAULTS_OF_PAGES = {
-    "/data.json (app.js:2)": ("a.html", {"a.html": '<script src="app.js"></script>', "app.js": '\nfetch("data.json")'}),
-    "a.html:2": ("a.html", {"a.html": f"<script>const run = () => {WORK}</script>\n<script>missing()</script>"}),
+    "/data.json (app.js:2)": (
+        "a.html",
+        {"a.html": '<script src="app.js"></script>', "app.js": '\nfetch("data.json")'},
+    ),
+    "a.html:2": (
+        "a.html",
+        {"a.html": f"<script>const run = () => {WORK}</script>\n<script>missing()</script>"},
+    ),
     "gone.js (b.js:3)": (
         "a.html",
-        {"a.html": '<script type="module">import "./b.js"</script>', "b.js": '\n\nimport "./gone.js";'},
+        {
+            "a.html": '<script type="module">import "./b.js"</script>',
+            "b.js": '\n\nimport "./gone.js";',
+        },
     ),
     "w.js:2": ("a.js", {"a.js": WORKER, "w.js": "onmessage = () => {\n missing() }"}),
-    "nothing waited for": ("a.js", {"a.js": f"const run = () => {WORK}; function check() {{ Promise.reject(1); }}"}),
+    "nothing waited for": (
+        "a.js",
+        {"a.js": f"const run = () => {WORK}; function check() {{ Promise.reject(1); }}"},
+    ),
 }
 
 
@@ -152,14 +183,18 @@ def check_development_server(tried, folder):
         write(folder, {"site/assets/app.js": f"globalThis.run = () => {WORK};"})
         assert tried(url).sha256 != before
         write(folder, {"cdn.html": f'<script src="{url}assets/app.js"></script>'})
-        with pytest.raises(BadInput, match=r"app\.js \(cdn\.html:1\).*Cross-Origin-Embedder-Policy.*Save a copy"):
+        with pytest.raises(
+            BadInput, match=r"app\.js \(cdn\.html:1\).*Cross-Origin-Embedder-Policy.*Save a copy"
+        ):
             tried(folder / "cdn.html")
         own.shutdown()
     with pytest.raises(BadInput, match="does not answer"):
         tried(url)
 
 
-@pytest.mark.parametrize("browser", ["firefox", "chromium", "node", "spidermonkey", "javascriptcore"])
+@pytest.mark.parametrize(
+    "browser", ["firefox", "chromium", "node", "spidermonkey", "javascriptcore"]
+)
 def test_every_form_runs_and_every_fault_is_placed(browser, tmp_path, monkeypatch):
     monkeypatch.setattr(trial, "_BATCHES", 8)
     with Surveyor(install=True, timeout=60) as surveyor:
@@ -171,10 +206,14 @@ def test_every_form_runs_and_every_fault_is_placed(browser, tmp_path, monkeypatc
                 workload.try_on(lambda: nullcontext(session))
                 return workload
 
-            for number, (name, files) in enumerate((ANYWHERE | (IN_BROWSERS if engine.is_browser else {})).items()):
+            for number, (name, files) in enumerate(
+                (ANYWHERE | (IN_BROWSERS if engine.is_browser else {})).items()
+            ):
                 folder = write(tmp_path / f"a 形 {number}", files)
                 workload = tried(folder / name)
-                if name != "top.js":  # It is compiled in every call, which can keep other threads the busier.
+                if (
+                    name != "top.js"
+                ):  # It is compiled in every call, which can keep other threads the busier.
                     assert workload.threaded == (name == "worker.js")
                 for file in (folder / each for each in files if "package" not in each):
                     file.write_bytes((kept := file.read_bytes()) + b" ")
@@ -192,12 +231,18 @@ def test_every_form_runs_and_every_fault_is_placed(browser, tmp_path, monkeypatc
                     with pytest.raises(BadInput, match="goes on after the call has returned"):
                         tried(write(tmp_path, {"left.js": source}) / "left.js")
             if engine.is_browser:
-                awaited = f"const run = () => new Promise((done) => setTimeout(() => done({WORK}), 1));"
+                awaited = (
+                    f"const run = () => new Promise((done) => setTimeout(() => done({WORK}), 1));"
+                )
                 tried(write(tmp_path, {"awaited.js": awaited}) / "awaited.js")
                 check_development_server(tried, tmp_path / "served")
             else:
-                with pytest.raises(BadInput, match="A shell has no document: use --browser firefox"):
-                    tried(write(tmp_path, {"dom.js": "const run = () => document.title;"}) / "dom.js")
+                with pytest.raises(
+                    BadInput, match="A shell has no document: use --browser firefox"
+                ):
+                    tried(
+                        write(tmp_path, {"dom.js": "const run = () => document.title;"}) / "dom.js"
+                    )
 
 
 def test_a_page_that_needs_webgl_is_told_that_the_browser_has_none(tmp_path):
@@ -206,7 +251,10 @@ def test_a_page_that_needs_webgl_is_told_that_the_browser_has_none(tmp_path):
     with Surveyor(install=True) as surveyor:
         settings = Settings(prefs={"webgl.disabled": True})
         session = Session(Arm("plain", surveyor.engine("firefox"), frozenset(), settings, {}))
-        with closing(session.instance), pytest.raises(BadInput, match="asks for WebGL, which this browser lacks"):
+        with (
+            closing(session.instance),
+            pytest.raises(BadInput, match="asks for WebGL, which this browser lacks"),
+        ):
             session.instance.start()
             workload.try_on(lambda: nullcontext(session))
 
@@ -218,7 +266,11 @@ def test_a_page_that_needs_webgl_is_told_that_the_browser_has_none(tmp_path):
         ("in/a.mjs", 'import "left-pad";', "Install it with npm"),
         ("in/a.mjs", 'import "../above.js";', "nothing above the workload's folder"),
         ("in/a.mjs", 'import "https://example.org/a.js";', "only loopback"),
-        ("in/sum.bench.js", 'import { bench } from "vitest";', "export the benchmarked function as run"),
+        (
+            "in/sum.bench.js",
+            'import { bench } from "vitest";',
+            "export the benchmarked function as run",
+        ),
         ("in/a.wasm", "(module)", "not a WebAssembly binary"),
         ("in/a.ts", "", "compile TypeScript first"),
     ],
@@ -228,7 +280,9 @@ def test_what_cannot_run_is_refused_before_any_engine(tmp_path, name, source, sa
         workloads.create(str(write(tmp_path, {name: source, "above.js": ""}) / name), [])
 
 
-@pytest.mark.parametrize("url", ["http://example.org/", "http://localhost.example.org/", "https://localhost/"])
+@pytest.mark.parametrize(
+    "url", ["http://example.org/", "http://localhost.example.org/", "https://localhost/"]
+)
 def test_a_url_has_to_be_on_loopback(url):
     with pytest.raises(BadInput, match="not plain http on loopback"):
         workloads.create(url, [])
@@ -243,12 +297,19 @@ def test_a_workers_time_is_measured_and_its_thread_verified(cli, ssbd):
         const run = () => new Promise((done) => { worker.once("message", done); worker.postMessage(0); });
         """,  # noqa: E501
     )
-    summary = cli.json("matrix", "--browser", "node", "--arms", "none,ssbd", "--rounds", 1, "--workload", "pool.js")
+    summary = cli.json(
+        "matrix", "--browser", "node", "--arms", "none,ssbd", "--rounds", 1, "--workload", "pool.js"
+    )
     assert (summary["metric"], summary["off_thread_pct"] > 50) == ("process_cpu_time", True)
     assert summary["arms"][1]["observed"]["threads"] > 1
     assert summary["arms"][1]["observed"]["ssbd"] is True
-    explained = cli.json("explain", "--browser", "node", "--arm", "control", "--rounds", 1, "--workload", "pool.js")
-    assert max(explained["subtests"][0]["functions"], key=lambda each: each["time_pct"])["name"] == "work"
+    explained = cli.json(
+        "explain", "--browser", "node", "--arm", "control", "--rounds", 1, "--workload", "pool.js"
+    )
+    assert (
+        max(explained["subtests"][0]["functions"], key=lambda each: each["time_pct"])["name"]
+        == "work"
+    )
 
 
 def test_a_worker_that_is_not_waited_for_is_refused(tmp_path, monkeypatch):
@@ -276,7 +337,9 @@ def test_in_node_an_empty_timer_is_no_work_and_the_timers_module_is_watched(tmp_
 def test_a_program_that_exits_is_pointed_to_exec(cli):
     cli.write("exits.js", 'console.log("usage: exits.js SIZE"); process.exit(7);')
     said = cli.refuses("matrix", "--browser", "node", "--workload", "exits.js")
-    assert all(words in said for words in ("exited with code 7", "usage: exits.js SIZE", "npm run exec"))
+    assert all(
+        words in said for words in ("exited with code 7", "usage: exits.js SIZE", "npm run exec")
+    )
 
 
 def test_a_preparation_is_not_timed(cli):
@@ -288,7 +351,17 @@ def test_a_preparation_is_not_timed(cli):
 
     def nanoseconds(prepares, *options):
         cli.write("a.js", source.replace("PREPARES", prepares))
-        study = ("--browser", "spidermonkey", "--workload", "a.js", "--arms", "none", "--rounds", 1, *options)
+        study = (
+            "--browser",
+            "spidermonkey",
+            "--workload",
+            "a.js",
+            "--arms",
+            "none",
+            "--rounds",
+            1,
+            *options,
+        )
         found = cli.json("matrix", *study)["arms"][0]["absolute"]
         return found["total"] if found["unit"] == "ns" else 1e9 / found["total"]
 
@@ -305,10 +378,16 @@ def other(): kernel.backend().set_speculation_ctrl(0, 2); print(flush=True); sys
 threading.Thread(target=other).start()
 sys.stdin.read()
 """
-    with Tree([*host.wrapper_command("prctl"), sys.executable, "-c", script], dict(os.environ), pipes=True) as tree:
+    with Tree(
+        [*host.wrapper_command("prctl"), sys.executable, "-c", script], dict(os.environ), pipes=True
+    ) as tree:
         tree.pipes[1].readline()
         pid, engine = tree.pids()[-1], SimpleNamespace(observe=lambda page: {})
         pages = (
-            SimpleNamespace(pid=pid, tree=tree, threads=lambda own=own: own) for own in ([pid], procs.threads(pid))
+            SimpleNamespace(pid=pid, tree=tree, threads=lambda own=own: own)
+            for own in ([pid], procs.threads(pid))
         )
-        assert [verify.observe(engine, page, {})["ssbd"] for page in pages] == [True, "differs between threads"]
+        assert [verify.observe(engine, page, {})["ssbd"] for page in pages] == [
+            True,
+            "differs between threads",
+        ]

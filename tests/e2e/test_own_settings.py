@@ -9,7 +9,13 @@ from jitcost.run.plan import prepare
 from jitcost.study.model import Study
 
 WORK = "function run() { let sum = 0; for (let i = 0; i < 9999; i++) sum += i % 7; return sum; }"
-SWITCHES = ["index_masking", "object_mitigations", "string_mitigations", "value_masking", "jit_to_cxx_calls"]
+SWITCHES = [
+    "index_masking",
+    "object_mitigations",
+    "string_mitigations",
+    "value_masking",
+    "jit_to_cxx_calls",
+]
 BACK_ON = """browser = "firefox@157"
 [[arms]]
 name = "shipped"
@@ -51,7 +57,12 @@ def test_a_stock_arm_switches_the_mitigations_back_on(cli):
 @pytest.mark.parametrize(
     ("browser", "setting", "key", "value"),
     [
-        ("chromium", 'flags = ["--js-flags=--disable-optimizing-compilers"]', "v8:disable-optimizing-compilers", True),
+        (
+            "chromium",
+            'flags = ["--js-flags=--disable-optimizing-compilers"]',
+            "v8:disable-optimizing-compilers",
+            True,
+        ),
         ("firefox", 'prefs = { "javascript.options.ion" = false }', "tier:Ion", False),
     ],
     ids=["chromium", "firefox"],
@@ -68,7 +79,10 @@ def test_a_pref_that_switches_them_on_by_the_way_is_seen_to(tmp_path):
         [arm] = prepare(Study(browser="firefox@157", arms=[own]), surveyor).arms
         (tmp_path / "work.js").write_text(WORK)
         with pytest.raises(BadInput, match="only in pages that are not cross-origin isolated"):
-            prepare(Study(browser="firefox@157", workload=str(tmp_path / "work.js"), arms=[own]), surveyor)
+            prepare(
+                Study(browser="firefox@157", workload=str(tmp_path / "work.js"), arms=[own]),
+                surveyor,
+            )
     assert arm.mitigations == {"index", "object", "string", "value"}
 
 

@@ -32,4 +32,8 @@ def test_a_page_sees_the_foreground_tab_of_a_desktop(browser, tmp_path):
     script.write_text(SCRIPT)
     with Surveyor(install=True) as surveyor, plain_session(surveyor.engine(browser)) as session:
         session.open(Content([script]), "view")
-        assert session.page.call("view") == {"unmatched": [], "visibility": "visible", "online": True}
+        assert session.page.call("view") == {
+            "unmatched": [],
+            "visibility": "visible",
+            "online": True,
+        }

@@ -11,15 +11,40 @@ function run() { let at = 0; for (let i = 0; i < 1e5; i++) at = order[at]; retur
 def test_a_local_build_against_itself_without_a_mitigation(cli):
     cli.write("chase.js", CHASE)
     cli.write("obj/dist/bin/js", f'#!/bin/sh\nexec {shutil.which("js102")} "$@"')
-    builds = ("--browser", "obj/", "--against", "102", "--against-env", "JIT_OPTION_spectreIndexMasking=false")
+    builds = (
+        "--browser",
+        "obj/",
+        "--against",
+        "102",
+        "--against-env",
+        "JIT_OPTION_spectreIndexMasking=false",
+    )
     gate = ("--fail-above-change", "all-jit=1")
     done = cli.run(
-        "matrix", *builds, *gate, "--workload", "chase.js", "--rounds", 1, "--json", "--out", "out", code=125
+        "matrix",
+        *builds,
+        *gate,
+        "--workload",
+        "chase.js",
+        "--rounds",
+        1,
+        "--json",
+        "--out",
+        "out",
+        code=125,
     )
     summary = json.loads(done.stdout)
-    expected = {"arm": "all-jit", "of": "change", "limit_pct": 1, "outcome": "too wide", "by_estimate": None}
+    expected = {
+        "arm": "all-jit",
+        "of": "change",
+        "limit_pct": 1,
+        "outcome": "too wide",
+        "by_estimate": None,
+    }
     assert summary["gates"] == [expected | {"cause": "rough"}]
-    assert [arm["observed"]["index_masking"] for arm in (summary["arms"][1], summary["parent_arms"][1])] == [
+    assert [
+        arm["observed"]["index_masking"] for arm in (summary["arms"][1], summary["parent_arms"][1])
+    ] == [
         True,
         False,
     ]
@@ -36,21 +61,43 @@ def test_under_the_gate_no_error_is_taken_for_a_bad_commit(cli):
     for name, loss in (("old", 9), ("new", 13)):
         synthetic.study(cli.folder / name, {"none": 0, "all-jit": loss})
     gate = ("--fail-above-change", "all-jit=1")
-    assert "Fail: " in cli.run("report", "new", "--baseline", "old", "--format", "csv", *gate, code=3).stdout
-    assert "does not exist" in cli.run("matrix", "--browser", "./unbuilt", "--against", "140", *gate, code=128).stderr
+    assert (
+        "Fail: "
+        in cli.run("report", "new", "--baseline", "old", "--format", "csv", *gate, code=3).stdout
+    )
+    assert (
+        "does not exist"
+        in cli.run("matrix", "--browser", "./unbuilt", "--against", "140", *gate, code=128).stderr
+    )
 
 
 def test_a_jetstream_test_that_fails_only_in_the_patched_build_fails_the_gate(cli):
     suite = shutil.copytree(Path(__file__).with_name("suites") / "jetstream", cli.folder / "suite")
     source = (suite / "chase.js").read_text()
-    (suite / "chase.js").write_text(source.replace('=== "Bad"', '=== "Bad" && os.getenv("PATCHED")'))
+    (suite / "chase.js").write_text(
+        source.replace('=== "Bad"', '=== "Bad" && os.getenv("PATCHED")')
+    )
     cli.write("obj/dist/bin/js", f'#!/bin/sh\nPATCHED=1 exec {shutil.which("js102")} "$@"')
-    builds = ("--browser", "obj/", "--against", "102", "--no-code", "--fail-above-change", "all-jit=99")
-    summary = cli.json("matrix", *builds, "--workload", f"jetstream3:{suite}", "--rounds", 1, code=3)
-    assert summary["verdict"]["sentence"].startswith("Fail: the parent passes Bad, and the patched build does not;")
+    builds = (
+        "--browser",
+        "obj/",
+        "--against",
+        "102",
+        "--no-code",
+        "--fail-above-change",
+        "all-jit=99",
+    )
+    summary = cli.json(
+        "matrix", *builds, "--workload", f"jetstream3:{suite}", "--rounds", 1, code=3
+    )
+    assert summary["verdict"]["sentence"].startswith(
+        "Fail: the parent passes Bad, and the patched build does not;"
+    )
     named = ("matrix", "--workload", f"jetstream3:{suite}", "--subtests", "Bad")
     done = cli.run(*named, *builds, code=3)
     assert done.stdout.startswith("Fail: the parent passes Bad")
     assert "cannot run: it fails in" in done.stderr
-    (suite / "chase.js").write_text(source)  # Now it fails in the parent too, which is no fault of the patch.
+    (suite / "chase.js").write_text(
+        source
+    )  # Now it fails in the parent too, which is no fault of the patch.
     assert "cannot run: it fails in" in cli.run(*named, *builds, code=128).stderr

@@ -28,28 +28,58 @@ def test_a_page_from_a_server_against_a_parent(cli, home):
     script = "function run() { return Array.from({ length: 9999 }, Math.random).length; }"
     cli.write(f"{SECRET}/site/index.html", f'<script src="app.js?key={SECRET}"></script>')
     cli.write(f"{SECRET}/site/app.js", script)
-    study = cli.write(f"{SECRET}/mine.toml", f'env = {{ TOKEN = "{SECRET}" }}\n[[arms]]\nname = "none"')
+    study = cli.write(
+        f"{SECRET}/mine.toml", f'env = {{ TOKEN = "{SECRET}" }}\n[[arms]]\nname = "none"'
+    )
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=home / "site")
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         url = f"http://127.0.0.1:{server.server_port}/index.html?key={SECRET}"
-        options = ["--browser", "chromium", "--study", study, "--workload", url, "--rounds", 1, "--no-code"]
+        options = [
+            "--browser",
+            "chromium",
+            "--study",
+            study,
+            "--workload",
+            url,
+            "--rounds",
+            1,
+            "--no-code",
+        ]
         cli.run("matrix", *options, "--against-env", f"KEY={SECRET}", "--out", home / "out")
         server.shutdown()
     files = contents(home / "out/report.html", home / "out/review.md")
     assert leaks(files) == []
-    assert all(kept in readable("review.md", files["review.md"]) for kept in ("KEY=<withheld>", "--study ~/mine.toml"))
+    assert all(
+        kept in readable("review.md", files["review.md"])
+        for kept in ("KEY=<withheld>", "--study ~/mine.toml")
+    )
     assert leaks(contents(*(home / "out" / name for name in RAW))) == list(RAW)
 
 
 def test_a_program_that_prints_its_argument_as_it_fails(cli, home):
     script = f'#!/bin/sh\n[ -e {home}/ran ] && exit\ntouch {home}/ran; echo "bad $1" >&2; exit 7'
     tool = cli.write(f"{SECRET}/tool", script)
-    cli.run("exec", "--arms", "none", "--rounds", 2, "--out", "out", "--", tool, f"--token={SECRET}", "plum")
+    cli.run(
+        "exec",
+        "--arms",
+        "none",
+        "--rounds",
+        2,
+        "--out",
+        "out",
+        "--",
+        tool,
+        f"--token={SECRET}",
+        "plum",
+    )
     cli.run("report", "out", "--format", "html,md,review,csv,parquet,tex", "--out", "exports")
     files = contents(*(cli.folder / "exports").iterdir())
     assert leaks(files | contents(cli.folder / "out/report.html")) == []
     report = readable("report.md", files["report.md"])
     assert "plum" not in report
-    assert all(kept in report for kept in ("~/tool '<withheld>'", "exited with 7", "fill in what is withheld"))
+    assert all(
+        kept in report
+        for kept in ("~/tool '<withheld>'", "exited with 7", "fill in what is withheld")
+    )
     assert leaks(contents(*(cli.folder / "out" / name for name in RAW))) == list(RAW)

@@ -16,7 +16,9 @@ SHELL = ("--browser", "spidermonkey", "--out", "out")
 def stop_after_a_cell(cli, running, number):
     """Returns the samples that were stored by then."""
     samples = cli.folder / "out/samples.jsonl"
-    wait_for(lambda: running.process.poll() is not None or (samples.exists() and samples.stat().st_size))
+    wait_for(
+        lambda: running.process.poll() is not None or (samples.exists() and samples.stat().st_size)
+    )
     running.process.send_signal(number)
     running.finish(-number if number == signal.SIGKILL else 130)
     cli.assert_clean()
@@ -26,7 +28,15 @@ def stop_after_a_cell(cli, running, number):
 def test_explain_killed_half_way_resumes_and_finishes(cli):
     """A module is staged in a folder of its own, which has to go too."""
     cli.prelude = SKETCHILY
-    options = ("--workload", cli.write("loop.mjs", LOOP), "--what-if", "index", "--rounds", 3, "--no-counts")
+    options = (
+        "--workload",
+        cli.write("loop.mjs", LOOP),
+        "--what-if",
+        "index",
+        "--rounds",
+        3,
+        "--no-counts",
+    )
     stored = stop_after_a_cell(cli, cli.fork("explain", *SHELL, *options), signal.SIGKILL)
     assert 0 < len(jitstats.load(cli.folder / "out").explanation.subtests[0].cells) < 3
 
@@ -55,7 +65,9 @@ def test_exact_counts_that_were_stopped_half_way_resume_and_finish(cli, number):
 def test_a_capture_joins_only_a_study_of_its_own_workload(cli):
     options = (*SHELL, "--arms", "none,index")
     cli.run("matrix", *options, "--subtests", "Crypto", "--rounds", 1)
-    assert "ran another workload" in cli.refuses("asm", *options, "--workload", cli.write("loop.mjs", LOOP))
+    assert "ran another workload" in cli.refuses(
+        "asm", *options, "--workload", cli.write("loop.mjs", LOOP)
+    )
     assert not (cli.folder / "out/captures").exists()
     cli.run("asm", *options, "--subtests", "Crypto")
     results = jitstats.load(cli.folder / "out")

@@ -19,11 +19,17 @@ SHORT = ("--subtests", "Crypto", "--rounds", 1)
 
 @pytest.mark.parametrize(
     ("browser", "key"),
-    [("spidermonkey", "index_masking"), ("node@14", "untrusted_code_mitigations"), ("javascriptcore", "gigacage")],
+    [
+        ("spidermonkey", "index_masking"),
+        ("node@14", "untrusted_code_mitigations"),
+        ("javascriptcore", "gigacage"),
+    ],
 )
 def test_the_default_arms(cli, ssbd, browser, key):
     arms = by_name(cli.json("matrix", "--browser", browser, *SHORT))
-    assert {name: (arm["observed"][key], arm["observed"]["ssbd"]) for name, arm in arms.items()} == {
+    assert {
+        name: (arm["observed"][key], arm["observed"]["ssbd"]) for name, arm in arms.items()
+    } == {
         "none": (False, False),
         "all-jit": (True, False),
         "all-jit+ssbd": (True, True),
@@ -32,12 +38,24 @@ def test_the_default_arms(cli, ssbd, browser, key):
 
 
 def test_two_lanes_by_cells_with_a_real_shell(cli, two_cpus):
-    if len({min(cpu_list(file)) for file in Path("/sys/devices/system/cpu").glob("cpu*/topology/core_cpus_list")}) < 2:
+    if (
+        len(
+            {
+                min(cpu_list(file))
+                for file in Path("/sys/devices/system/cpu").glob("cpu*/topology/core_cpus_list")
+            }
+        )
+        < 2
+    ):
         pytest.skip("It needs two physical cores.")
     cli.prelude += "\nfrom jitcost.protocols.base import Protocol; Protocol.least_in_block = 2"
     options = ("--arms", "none,index", "--subtests", "Crypto", "--precision", "50%", "--lanes", 2)
     summary = cli.json("matrix", "--browser", "spidermonkey", *options)
-    assert (summary["stopped"], summary["schedule"], summary["rough"]) == ("precision", "cells", False)
+    assert (summary["stopped"], summary["schedule"], summary["rough"]) == (
+        "precision",
+        "cells",
+        False,
+    )
     assert summary["arms"][1]["observed"]["gc:incrementalGCEnabled"] == 0
     assert summary["off_thread_pct"] is not None
 
@@ -50,13 +68,17 @@ def test_v8s_poison_is_found_live(cli):
 
 def test_a_build_that_ignores_a_setting_is_caught_by_its_code(cli):
     cli.write("js", '#!/bin/sh\nJIT_OPTION_spectreIndexMasking=false exec js102 "$@"')
-    message = cli.refuses("matrix", "--browser", "spidermonkey", "--binary", "./js", "--arms", "none,index", *SHORT)
+    message = cli.refuses(
+        "matrix", "--browser", "spidermonkey", "--binary", "./js", "--arms", "none,index", *SHORT
+    )
     assert "index_masking true false <- differs" in " ".join(message.split())
 
 
 def test_a_jsc_that_ignores_the_cages_switch_is_caught_by_its_code(cli):
     cli.write("jsc", '#!/bin/sh\nGIGACAGE_ENABLED=1 exec jsc "$@"')
-    message = cli.refuses("matrix", "--browser", "javascriptcore", "--binary", "./jsc", "--arms", "none", *SHORT)
+    message = cli.refuses(
+        "matrix", "--browser", "javascriptcore", "--binary", "./jsc", "--arms", "none", *SHORT
+    )
     assert "gigacage false true <- differs" in " ".join(message.split())
 
 
@@ -65,12 +87,22 @@ def test_the_documented_new_mitigation_leaves_a_shell_without_it_working(monkeyp
     entry = jit_options.JitOption(**tomllib.loads(example)["mitigations"]["stack"])
     monkeypatch.setitem(jit_options.CATALOGUE, "stack", entry)
     with Surveyor(install=True) as surveyor:
-        assert list(surveyor.engine("spidermonkey").mitigations) == ["index", "object", "string", "value", "jit-to-cxx"]
+        assert list(surveyor.engine("spidermonkey").mitigations) == [
+            "index",
+            "object",
+            "string",
+            "value",
+            "jit-to-cxx",
+        ]
 
 
 def test_under_forced_ssbd_no_arm_is_called_off(cli, ssbd):
-    summary = cli.json("matrix", "--browser", "spidermonkey", *SHORT, before=host.wrapper_command("force"))
-    assert [(arm["observed"]["ssbd"], arm["notes"]) for arm in summary["arms"]] == [(True, ["under SSBD"])] * 3
+    summary = cli.json(
+        "matrix", "--browser", "spidermonkey", *SHORT, before=host.wrapper_command("force")
+    )
+    assert [(arm["observed"]["ssbd"], arm["notes"]) for arm in summary["arms"]] == [
+        (True, ["under SSBD"])
+    ] * 3
     assert summary["skipped"][0]["name"] == "all-jit+ssbd"
     assert "seccomp=unconfined" in summary["skipped"][0]["reason"]
 
@@ -88,7 +120,9 @@ def test_with_seccomp_the_filter_is_what_is_named_and_verified(cli, ssbd):
 
 
 def test_an_official_run_has_all_17_scores(cli):
-    scores = cli.json("matrix", "--browser", "node", "--protocol", "official", "--arms", "none", "--rounds", 1)
+    scores = cli.json(
+        "matrix", "--browser", "node", "--protocol", "official", "--arms", "none", "--rounds", 1
+    )
     assert len(scores["arms"][0]["absolute"]["subtests"]) == 17
 
 
@@ -99,10 +133,25 @@ def test_extra_work_in_a_users_function_is_found_and_trips_the_gate(cli):
         const count = typeof gc === "function" ? 40000 : 10000;
         function run() { let sum = 1; for (let i = 0; i < count; i++) sum = Math.imul(sum ^ i, 77); return sum; }
     """)  # fmt: skip
-    cli.write("mine.toml", '[[arms]]\nname = "less"\n[[arms]]\nname = "more"\nflags = ["--expose-gc"]')
-    options = ("--browser", "node", "--study", "mine.toml", "--workload", "mine.js", "--precision", 20, "--out", "out")
+    cli.write(
+        "mine.toml", '[[arms]]\nname = "less"\n[[arms]]\nname = "more"\nflags = ["--expose-gc"]'
+    )
+    options = (
+        "--browser",
+        "node",
+        "--study",
+        "mine.toml",
+        "--workload",
+        "mine.js",
+        "--precision",
+        20,
+        "--out",
+        "out",
+    )
     done = cli.run("matrix", *options, "--json", "--fail-above", "more=10%", code=3)
-    assert json.loads(done.stdout)["arms"][1]["score_loss_pct"]["estimate"] == pytest.approx(75, abs=10)
+    assert json.loads(done.stdout)["arms"][1]["score_loss_pct"]["estimate"] == pytest.approx(
+        75, abs=10
+    )
     cli.run("report", "out", "--format", "csv", "--fail-above", "more=95")
 
 
@@ -111,8 +160,12 @@ def test_a_dry_run_writes_nothing_and_a_resume_refuses_what_differs(cli):
     assert cli.json(*study, "--dry-run")["expected_seconds"] > 0
     assert not (cli.folder / "out").exists()
     cli.run(*study)
-    assert "different study" in cli.refuses("matrix", "--resume", "--out", "out", "--subtests", "Box2D")
-    assert "different binary" in cli.refuses("matrix", "--resume", "--out", "out", "--browser", "node@14")
+    assert "different study" in cli.refuses(
+        "matrix", "--resume", "--out", "out", "--subtests", "Box2D"
+    )
+    assert "different binary" in cli.refuses(
+        "matrix", "--resume", "--out", "out", "--browser", "node@14"
+    )
     file = cli.folder / "out/manifest.json"
     manifest = json.loads(file.read_text())
     file.write_text(json.dumps(manifest | {"machine": manifest["machine"] | {"kernel": "2.6"}}))

@@ -46,14 +46,27 @@ print(sys.argv[-1], file=open(sys.argv[0] + ".calls", "a"))
 
 def test_from_a_script_to_traces_to_a_result_to_a_detector_of_ones_own(cli):
     cli.prelude, out = BRIEFLY, ("--out", "results/simulated-richards")
-    work = ("--browser", "spidermonkey", "--workload", cli.write("phases.js", PHASES), "--regions", 6)
-    traced = cli.json("simulate", *work, "--instructions", 300_000, "--traces-only", "--standalone", *out)
+    work = (
+        "--browser",
+        "spidermonkey",
+        "--workload",
+        cli.write("phases.js", PHASES),
+        "--regions",
+        6,
+    )
+    traced = cli.json(
+        "simulate", *work, "--instructions", 300_000, "--traces-only", "--standalone", *out
+    )
     [subtest] = traced["subtests"]
     assert (traced["warnings"], subtest["simulated_loss_pct"]) == ([], None)
     assert out[1] not in (cli.folder / out[1] / "simulation.json").read_text()
     assert sum(region["weight"] for region in subtest["regions"]) == pytest.approx(1)
-    assert {"first", "second"} <= {each["name"] for each in subtest["functions"] if each["traced_pct"] > 10}
-    in_loops = [region for region in subtest["regions"] if region["weight"] > 0.05]  # The rest is the engine's own.
+    assert {"first", "second"} <= {
+        each["name"] for each in subtest["functions"] if each["traced_pct"] > 10
+    }
+    in_loops = [
+        region for region in subtest["regions"] if region["weight"] > 0.05
+    ]  # The rest is the engine's own.
     assert sum(region["weight"] for region in in_loops) > 0.85
     for region in in_loops:  # Both arms go round them equally often.
         taken = [
@@ -63,10 +76,24 @@ def test_from_a_script_to_traces_to_a_result_to_a_detector_of_ones_own(cli):
         assert taken[0] == pytest.approx(taken[1], rel=0.02)
 
     champsim = cli.write("champsim", CHAMPSIM)
-    asked = ("--champsim", champsim, "--what-if", "adjacent", "--what-if", "index", "--what-if", "string")
+    asked = (
+        "--champsim",
+        champsim,
+        "--what-if",
+        "adjacent",
+        "--what-if",
+        "index",
+        "--what-if",
+        "string",
+    )
     [subtest] = (found := cli.json("simulate", "--resume", *out, *asked))["subtests"]
     adjacent, index, string = subtest["what_if"]
-    assert 0 < adjacent["simulated_won_pct"] < index["simulated_won_pct"] <= subtest["simulated_loss_pct"] + 1
+    assert (
+        0
+        < adjacent["simulated_won_pct"]
+        < index["simulated_won_pct"]
+        <= subtest["simulated_loss_pct"] + 1
+    )
     assert (string["simulated_won_pct"], found["simulator"]["error"]) == (None, None)
     calls = (cli.folder / "champsim.calls").read_text()
     assert "has not been measured" in cli.run("simulate", "--resume", *out).stdout
@@ -77,32 +104,53 @@ def test_from_a_script_to_traces_to_a_result_to_a_detector_of_ones_own(cli):
     said = subprocess.check_output(
         [sys.executable, "-c", recipe], cwd=cli.folder, env=python_env.variables(), text=True
     )
-    assert len(said.splitlines()) == len(list(cli.folder.glob("mine-*.xz"))) == len(subtest["regions"])
+    assert (
+        len(said.splitlines()) == len(list(cli.folder.glob("mine-*.xz"))) == len(subtest["regions"])
+    )
 
     [folder] = found["standalone"]
     said = subprocess.check_output(["sh", cli.folder / folder / "all-jit.sh"], cwd="/", text=True)
     assert ("jitcost-mark:end" in said, '"error' in said) == (True, False)
 
     cli.run("report", out[1], "--format", "csv,tex,pdf", "--out", "paper")
-    rates = pd.read_csv(cli.folder / "paper/rates.csv").query("arm == 'all-jit' and `class` == 'index'")
-    assert np.isclose(rates["per_1000"].sum(), subtest["classes"]["index"]["exact_per_1000"], rtol=0.01)
-    assert pd.read_csv(cli.folder / "paper/sites.csv")["listing"][0].startswith(".intel_syntax noprefix\n")
+    rates = pd.read_csv(cli.folder / "paper/rates.csv").query(
+        "arm == 'all-jit' and `class` == 'index'"
+    )
+    assert np.isclose(
+        rates["per_1000"].sum(), subtest["classes"]["index"]["exact_per_1000"], rtol=0.01
+    )
+    assert pd.read_csv(cli.folder / "paper/sites.csv")["listing"][0].startswith(
+        ".intel_syntax noprefix\n"
+    )
     runs = pd.read_csv(cli.folder / "paper/regions.csv").query("region == 0 and what_if.isna()")
     assert runs.set_index("arm")["simulated_cycles"].to_dict() == pytest.approx(
         subtest["regions"][0]["simulated_cycles"]
     )
-    assert all(file.read_bytes().startswith(b"%PDF") for file in [*cli.folder.glob("paper/*.pdf")] or [champsim])
+    assert all(
+        file.read_bytes().startswith(b"%PDF")
+        for file in [*cli.folder.glob("paper/*.pdf")] or [champsim]
+    )
     assert r"loss of all-jit, \%" in (cli.folder / "paper/tables.tex").read_text()
-    compared = json.loads(cli.run("compare", out[1], out[1], "--json", "--format", "csv", "--out", "both").stdout)
+    compared = json.loads(
+        cli.run("compare", out[1], out[1], "--json", "--format", "csv", "--out", "both").stdout
+    )
     [pairs] = compared["results"][0]["pairs"]
     assert sum(pairs["classes"].values()) == pytest.approx(pairs["per_1000"]["estimate"], rel=0.01)
 
 
 def test_the_hint_to_resume_keeps_traces_only(cli):
-    cli.prelude = """from jitcost.simulate.study import Simulating
+    cli.prelude = """from jitcost.experiments.simulate.study import Simulating
 def interrupted(*_): raise KeyboardInterrupt
 Simulating.measure = interrupted"""
-    options = ("--browser", "spidermonkey", "--subtests", "Richards", "--traces-only", "--out", "out")
+    options = (
+        "--browser",
+        "spidermonkey",
+        "--subtests",
+        "Richards",
+        "--traces-only",
+        "--out",
+        "out",
+    )
     assert "--resume --out out --traces-only" in cli.run("simulate", *options, code=130).stderr
 
 

@@ -63,7 +63,10 @@ def engine(tmp_path, monkeypatch):
 
     @contextmanager
     def launched(browser):
-        with Surveyor(install=True, timeout=60) as surveyor, plain_session(surveyor.engine(browser)) as session:
+        with (
+            Surveyor(install=True, timeout=60) as surveyor,
+            plain_session(surveyor.engine(browser)) as session,
+        ):
 
             def tried(name, source, *, cold=False):
                 (tmp_path / name).write_text(source)
@@ -90,8 +93,12 @@ def test_only_a_first_call_that_works_is_refused(engine, browser):
         assert not tried("compiles.js", COMPILES).warnings
 
 
-def test_a_real_library_runs_and_so_does_a_first_call_that_is_the_one_to_be_measured(engine, tmp_path):
-    (tmp_path / "acorn.mjs").write_bytes((node_modules.package("acorn") / "dist" / "acorn.mjs").read_bytes())
+def test_a_real_library_runs_and_so_does_a_first_call_that_is_the_one_to_be_measured(
+    engine, tmp_path
+):
+    (tmp_path / "acorn.mjs").write_bytes(
+        (node_modules.package("acorn") / "dist" / "acorn.mjs").read_bytes()
+    )
     parses = 'import { parse } from "./acorn.mjs"; export const run = () => parse("1 + 1", { ecmaVersion: 2022 });'
     with engine("node") as tried:
         assert not tried("parses.mjs", parses).warnings
@@ -100,7 +107,9 @@ def test_a_real_library_runs_and_so_does_a_first_call_that_is_the_one_to_be_meas
 
 def test_work_for_a_fixed_time_is_told_from_time_stamps_without_any_timing(engine, monkeypatch):
     monkeypatch.setattr(trial, "follows_the_clock", lambda page, usual: False)
-    fixed_time = "function run() { for (const end = performance.now() + 20; performance.now() < end; ); }"
+    fixed_time = (
+        "function run() { for (const end = performance.now() + 20; performance.now() < end; ); }"
+    )
     stamps = "const run = () => Array.from({ length: 999 }, () => Date.now());"
     with engine("spidermonkey") as tried:
         with pytest.raises(BadInput, match="works for a fixed time"):
@@ -110,7 +119,10 @@ def test_work_for_a_fixed_time_is_told_from_time_stamps_without_any_timing(engin
 
 def test_a_function_that_nothing_calls_makes_the_result_unfit(engine):
     with engine("spidermonkey") as tried:
-        workload = tried("top.js", "function bench() {}\nlet cells = []; while (cells.length < 50000) cells.push(1);")
+        workload = tried(
+            "top.js",
+            "function bench() {}\nlet cells = []; while (cells.length < 50000) cells.push(1);",
+        )
     assert [(each.code, each.values["name"], each.unfit) for each in workload.warnings] == [
         ("never_called", "bench", True)
     ]

@@ -22,10 +22,10 @@ if sys.argv[1:2] == ["matrix"]:
     defaults.WARM_UP_SECONDS, defaults.MEASURE_SECONDS = (0.04, 0.12), 0.04"""
 #: A prelude for tests of `explain` that look only at which cells are kept.
 SKETCHILY = f"""{HASTILY}
-from jitcost.explain import crossover
+from jitcost.experiments.explain import crossover
 defaults.WARM_UP_SECONDS, crossover._STRETCH_SECONDS, crossover._CELL_SECONDS = (0.04, 0.12), 0.004, 0.1"""
 #: A prelude that shortens what Valgrind counts.
-BRIEFLY = """from jitcost.capture import valgrind
+BRIEFLY = """from jitcost.experiments.capture import valgrind
 valgrind._STRETCH, valgrind._WARM_UP = 20_000_000, 100_000_000"""
 
 
@@ -68,9 +68,15 @@ class Cli:
     def __init__(self, folder, scratch):
         self.folder, self.scratch = folder, scratch
         own = {
-            name: value for name, value in os.environ.items() if not name.lower().startswith(("npm_pack", "pythonp"))
+            name: value
+            for name, value in os.environ.items()
+            if not name.lower().startswith(("npm_pack", "pythonp"))
         }
-        self.env = own | {"TMPDIR": str(scratch), "JITCOST_LOCK": f"test{scratch}", "COLUMNS": "200"}
+        self.env = own | {
+            "TMPDIR": str(scratch),
+            "JITCOST_LOCK": f"test{scratch}",
+            "COLUMNS": "200",
+        }
         self.entry = ENTRY
         #: Python code that runs before each forked command.
         self.prelude = HASTILY
@@ -102,12 +108,20 @@ class Cli:
     def fork(self, *arguments):
         """Sooner, and with the prelude."""
         log = self._next_log()
-        return Running(forked.Forked(list(map(str, arguments)), self.folder, self.env, log, self.prelude), log)
+        return Running(
+            forked.Forked(list(map(str, arguments)), self.folder, self.env, log, self.prelude), log
+        )
 
     def run(self, *arguments, code=0, **options):
         """Forked, unless the start matters: with another entry, or with any option of `start`."""
-        running = self.start(*arguments, **options) if options or self.entry != ENTRY else self.fork(*arguments)
-        return subprocess.CompletedProcess(arguments, code, running.finish(code), running.log.read_text())
+        running = (
+            self.start(*arguments, **options)
+            if options or self.entry != ENTRY
+            else self.fork(*arguments)
+        )
+        return subprocess.CompletedProcess(
+            arguments, code, running.finish(code), running.log.read_text()
+        )
 
     def json(self, command, *arguments, **options):
         return json.loads(self.run(command, "--json", *arguments, **options).stdout)
@@ -126,7 +140,9 @@ class Cli:
 
     def assert_clean(self):
         try:
-            wait_for(lambda: not living() - self.spared and not list(self.scratch.glob("jitcost-*")), 5)
+            wait_for(
+                lambda: not living() - self.spared and not list(self.scratch.glob("jitcost-*")), 5
+            )
         except AssertionError:
             left = {pid: procs.command_line(pid)[:6] for pid in living() - self.spared}
             procs.send(left, signal.SIGKILL)

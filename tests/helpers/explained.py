@@ -3,8 +3,18 @@
 import math
 import random
 
-from jitcost.explain.crossover import latin_square
-from jitstats.explanation.record import CONTROL, REFERENCE, Cell, Function, Part, Run, Sites, _Counts, _Executed
+from jitcost.experiments.explain.crossover import latin_square
+from jitstats.kinds.explanation.record import (
+    CONTROL,
+    REFERENCE,
+    Counts,
+    Executed,
+    ExplainedCell,
+    ExplainedPart,
+    Function,
+    Run,
+    Sites,
+)
 
 #: In the baseline, and in the arm.
 TIMES = {"pays": (20, 30), "slow": (60, 60), "collector": (8, 8), "unnamed": (2, 2)}
@@ -22,20 +32,38 @@ def cell(chance: random.Random, noise=0.0, affordable=99, times=TIMES, won=WON):
         for process, name in enumerate([REFERENCE, *names]):
             time = totals[bool(process)] * (1 - won.get(name, 0) / 100) * speed
             runs.append(
-                Run(stretch, process, name, round(1e6 * time * math.exp(own[process] + chance.gauss(0, noise))))
+                Run(
+                    stretch,
+                    process,
+                    name,
+                    round(1e6 * time * math.exp(own[process] + chance.gauss(0, noise))),
+                )
             )
     baseline, arm = ({key: 10 * each[side] for key, each in times.items()} for side in (0, 1))
-    sites = {name.partition(" ")[2]: Sites(replaced=value, of=8) for name, value in won.items() if value}
-    return Cell(parts=[Part(iterations=1, runs=runs, baseline=baseline, arm=arm)], sites=sites)
+    sites = {
+        name.partition(" ")[2]: Sites(replaced=value, of=8) for name, value in won.items() if value
+    }
+    return ExplainedCell(
+        parts=[ExplainedPart(iterations=1, runs=runs, baseline=baseline, arm=arm)], sites=sites
+    )
 
 
 def counted(subtest, guards):
     """Gives a subtest counts of 10,000 instructions, from rows of class, tier, function and executions."""
     rows = [
-        _Executed(kind=kind, idiom="", tier=tier, function=function, load_distance=1, executions=executions)
+        Executed(
+            kind=kind,
+            idiom="",
+            tier=tier,
+            function=function,
+            load_distance=1,
+            executions=executions,
+        )
         for kind, tier, function, executions in guards
     ]
     for name in filter(None, (each.function for each in rows)):
         subtest.functions.setdefault(name, Function(name=name, file="a.js", line=1, column=1))
-    subtest.counts = _Counts(instructions=10_000, by_function=dict.fromkeys(subtest.functions, 1000), guards=rows)
+    subtest.counts = Counts(
+        instructions=10_000, by_function=dict.fromkeys(subtest.functions, 1000), guards=rows
+    )
     return subtest

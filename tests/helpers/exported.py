@@ -16,7 +16,9 @@ _ENDS = ("s3cret", "Zq81")
 def _text_of_pdf(content):
     """Returns its strings, which are in compressed streams, with two bytes for a character and kerning between."""
     streams = re.findall(rb"stream\r?\n(.*?)\r?\nendstream", content, re.S)
-    inflated = b"".join(zlib.decompressobj().decompress(stream) for stream in streams if stream.startswith(b"x"))
+    inflated = b"".join(
+        zlib.decompressobj().decompress(stream) for stream in streams if stream.startswith(b"x")
+    )
     strings = b"".join(re.findall(rb"\(((?:[^()\\]|\\.)*)\)", inflated, re.S))
     return (content + strings.replace(b"\0", b"")).decode("latin-1")
 
@@ -27,7 +29,10 @@ def readable(name, content):
     if name.endswith(".pdf"):
         return _text_of_pdf(content)
     text = content.decode()
-    embedded = [base64.b64decode(data).decode("latin-1") for data in re.findall(r"base64,([\w+/=\s]+)", text)]
+    embedded = [
+        base64.b64decode(data).decode("latin-1")
+        for data in re.findall(r"base64,([\w+/=\s]+)", text)
+    ]
     return html.unescape(text).replace("\\", "") + "".join(embedded)
 
 

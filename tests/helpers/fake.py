@@ -27,8 +27,8 @@ from jitcost.run.runner import Runner
 from jitcost.study.mitigations import Mitigation
 from jitcost.study.model import Study
 from jitcost.workloads.base import Workload, choose_subtests
-from jitstats.reading import read_manifest
-from jitstats.store import Store
+from jitstats.store.reading import read_manifest
+from jitstats.store.writing import Store
 from specctl import host, procs, status
 
 #: The true cost of each mitigation, as log(time / baseline's time).
@@ -64,7 +64,9 @@ class FakePage(Page):
             self.used_ns += round(1e9 * world.command_seconds)
             self.seconds *= world.growth
             seconds = self.seconds * command["iterations"]
-            self.used_ns += round(1e9 * world.core.work(seconds, has_ssbd="ssbd" in self.instance.on))
+            self.used_ns += round(
+                1e9 * world.core.work(seconds, has_ssbd="ssbd" in self.instance.on)
+            )
         error = world.fault(self, op)
         results = {"parts": [self.subtest], "setup": bool(world.preparation_seconds)}
         self.replies.put({"error": error} if error else {"result": results.get(op)})
@@ -86,7 +88,9 @@ class FakeInstance(Instance):
         return FakePage(self)
 
     def observe(self, page):
-        return {name: name in self.on for name in COSTS if name != "ssbd"} | self.world.override(page)
+        return {name: name in self.on for name in COSTS if name != "ssbd"} | self.world.override(
+            page
+        )
 
 
 class FakeEngine(Engine):
@@ -94,7 +98,9 @@ class FakeEngine(Engine):
 
     def __init__(self, world, request):
         self.world, self.fingerprint = world, Fingerprint()
-        self.mitigations = {name: Mitigation(description="", observed=name) for name in COSTS if name != "ssbd"}
+        self.mitigations = {
+            name: Mitigation(description="", observed=name) for name in COSTS if name != "ssbd"
+        }
         super().__init__(request, FakeInstance(world, request.plain))
 
     def launch(self, settings):
@@ -104,7 +110,9 @@ class FakeEngine(Engine):
         return {name.upper(): name for name in self.mitigations}
 
     def configure(self, asked):
-        return Configuration(Settings(flags=sorted(asked.mitigations)), dict(asked.pinned(self.mitigations)))
+        return Configuration(
+            Settings(flags=sorted(asked.mitigations)), dict(asked.pinned(self.mitigations))
+        )
 
 
 class FakeWorkload(Workload):
@@ -144,7 +152,11 @@ class World:
         self.ssbd_ignored, self.growth = None, 1
         self.preparation_seconds = self.command_seconds = 0
         self.pages, self.opened, self.started, self.events = {}, [], [], []
-        self.noise, self.fault, self.override = (lambda page: 0), (lambda page, op: None), (lambda page: {})
+        self.noise, self.fault, self.override = (
+            (lambda page: 0),
+            (lambda page, op: None),
+            (lambda page: {}),
+        )
         self.core = FakeCore(self, monkeypatch)
         monkeypatch.setitem(engines.ENGINES, "fake", lambda request: FakeEngine(self, request))
         monkeypatch.setitem(workloads.WORKLOADS, "fake", FakeWorkload)
@@ -153,7 +165,11 @@ class World:
             (procs, "process_cpu_ns", lambda pid: self.pages[pid].used_ns),
             (procs, "descendants", lambda *roots: []),
             (status, "of_thread", self._status),
-            (host, "probe", lambda feature: host.Control(self.ssbd_text is None, "The script says so.")),
+            (
+                host,
+                "probe",
+                lambda feature: host.Control(self.ssbd_text is None, "The script says so."),
+            ),
             (load, "Disturbance", Undisturbed),
             (ssbd_effect, "why_not_real", lambda: self.ssbd_ignored),
             (probes, "available", lambda one_at_a_time, threaded=False: ([], {})),
@@ -176,7 +192,9 @@ class World:
         text = self.ssbd_text or ("thread mitigated" if on else "thread vulnerable")
         restricted = pid in self.pages and self.pages[pid].instance.settings.stibp == "prctl"
         branches = f"conditional {'disabled' if restricted else 'enabled'}"
-        return status.parse(f"Speculation_Store_Bypass: {text}\nSpeculationIndirectBranch: {branches}")
+        return status.parse(
+            f"Speculation_Store_Bypass: {text}\nSpeculationIndirectBranch: {branches}"
+        )
 
     def fail(self, *numbers, op="teardown", error="scripted"):
         """At those of the baseline's pages, counted from 1. An exception is raised, and text is the page's error."""
@@ -194,7 +212,9 @@ class World:
 
     def plan(self, **options):
         with Surveyor(install=False) as surveyor:
-            plan = prepare(Study(**{"browser": "fake", "workload": "fake", "seed": 1} | options), surveyor)
+            plan = prepare(
+                Study(**{"browser": "fake", "workload": "fake", "seed": 1} | options), surveyor
+            )
         self.started.clear()
         self.pages.clear()
         return plan

@@ -40,7 +40,9 @@ class FakeCore:
         self.level._known.watched_seconds = SETTLING_SECONDS
         monkeypatch.setattr(calibration, "calibrated", self._calibrated)
         monkeypatch.setattr(
-            calibration.CalibratedGauge, "look", lambda gauge, *arguments: self._look(gauge, *arguments)
+            calibration.CalibratedGauge,
+            "look",
+            lambda gauge, *arguments: self._look(gauge, *arguments),
         )
         monkeypatch.setattr(Level, "remember", lambda level: None)
         monkeypatch.setattr(Watch, "__enter__", lambda watch: self._enter(watch))

@@ -22,7 +22,9 @@ class Forked:
     def __init__(self, words, folder, env, log, prelude):
         self._words, self._output = words, log.with_name(log.name.replace("stderr", "stdout"))
         streams = (os.devnull, self._output, log)
-        self._process = _CONTEXT.Process(target=_command, args=(words, folder, env, streams, prelude))
+        self._process = _CONTEXT.Process(
+            target=_command, args=(words, folder, env, streams, prelude)
+        )
         self._process.start()
         self.pid = self._process.pid
 

@@ -21,11 +21,22 @@ from jitcost.guest.survey import Survey
 from jitcost.harness.page import PipePage
 from jitcost.harness.programs import environment
 from jitcost.host import load
+from jitcost.workloads.micro import listing
 from specctl.tree import Tree
 
 BUILD = "#1 SMP today"
-_KNOWN = ("console", "earlyprintk", "panic", "maxcpus", "mds", "tsx_async_abort", "mitigations", "audit", "nosmp")
-_native, _listing = cache(ForGuests(install=False, timeout=60).native), cache(crossings.listing)
+_KNOWN = (
+    "console",
+    "earlyprintk",
+    "panic",
+    "maxcpus",
+    "mds",
+    "tsx_async_abort",
+    "mitigations",
+    "audit",
+    "nosmp",
+)
+_native, _listing = cache(ForGuests(install=False, timeout=60).native), cache(listing)
 
 
 def image(file, release="6.1.0", payload=b"payload"):
@@ -44,27 +55,48 @@ class FakeAgent(Agent):
     """As in a real kernel, buffers are cleared until both mds and tsx_async_abort are off."""
 
     def __init__(self, world, boot, equipment, tree):
-        self.world, self.boot, self.equipment, self.tree, self.timeout = world, boot, equipment, tree, 60
+        self.world, self.boot, self.equipment, self.tree, self.timeout = (
+            world,
+            boot,
+            equipment,
+            tree,
+            60,
+        )
         words, self.executed = set(boot.options), 0
         self.hypervisor = world.hypervisor or world.qemu.accelerator.signature
-        self.passed_on = [word for word in words if word.partition("=")[0] not in _KNOWN and "." not in word]
+        self.passed_on = [
+            word for word in words if word.partition("=")[0] not in _KNOWN and "." not in word
+        ]
         self.pti = not words & {"pti=off", "mitigations=off"}
-        self.clears = not (words >= {"mds=off", "tsx_async_abort=off"} or "mitigations=off" in words)
+        self.clears = not (
+            words >= {"mds=off", "tsx_async_abort=off"} or "mitigations=off" in words
+        )
 
     def read(self, *patterns):
         clearing = "Mitigation: Clear CPU buffers" if self.clears else "Vulnerable"
-        states = {"meltdown": "Mitigation: PTI" if self.pti else "Vulnerable", "retbleed": "Not affected"}
+        states = {
+            "meltdown": "Mitigation: PTI" if self.pti else "Vulnerable",
+            "retbleed": "Not affected",
+        }
         states |= {"mds": clearing, "tsx_async_abort": clearing}
-        files = {f"/sys/devices/system/cpu/vulnerabilities/{name}": text for name, text in states.items()} | {
+        files = {
+            f"/sys/devices/system/cpu/vulnerabilities/{name}": text for name, text in states.items()
+        } | {
             "/proc/cmdline": self.equipment.boot_line(self.boot),
             "/proc/sys/kernel/osrelease": self.boot.kernel.release,
             "/proc/sys/kernel/version": BUILD,
             "/proc/self/status": "Speculation_Store_Bypass: vulnerable",
             "/proc/cpuinfo": f"flags : fpu{' pti' * self.pti}",
-            "/sys/devices/system/cpu/online": "0" if "nosmp" in self.boot.options else f"0-{self.equipment.cpus - 1}",
+            "/sys/devices/system/cpu/online": "0"
+            if "nosmp" in self.boot.options
+            else f"0-{self.equipment.cpus - 1}",
         }
         files |= self.world.override(self)
-        return {path: text for path, text in files.items() if any(fnmatch(path, each) for each in patterns)}
+        return {
+            path: text
+            for path, text in files.items()
+            if any(fnmatch(path, each) for each in patterns)
+        }
 
     def run(self, program, subtest, count):
         self.world.fault(self)
@@ -78,7 +110,9 @@ class FakeAgent(Agent):
 
     def tell(self, op, *words):
         (job := self.tree.folder / "job").write_bytes(self.equipment.files["job"])
-        self.worker = PipePage(self.world.keep(Tree([*words[:-1], job], environment(), pipes=True)), 60)
+        self.worker = PipePage(
+            self.world.keep(Tree([*words[:-1], job], environment(), pipes=True)), 60
+        )
 
     def receive(self, timeout=None):
         """A worker that has ended has the status 0."""
@@ -93,10 +127,21 @@ class Guests:
     """Tests replace `override`, `fault`, `hypervisor` and `known_loop`."""
 
     def __init__(self, monkeypatch, folder, keep):
-        self.monkeypatch, self.keep, self.tree = monkeypatch, keep, SimpleNamespace(folder=folder, reaper_pid=0)
+        self.monkeypatch, self.keep, self.tree = (
+            monkeypatch,
+            keep,
+            SimpleNamespace(folder=folder, reaper_pid=0),
+        )
         self.kernel, self.boots = image(folder / "vmlinuz"), []
-        self.override, self.fault, self.hypervisor, self.known_loop = (lambda _: {}), (lambda _: None), None, 6
-        monkeypatch.setattr(Qemu, "running", lambda qemu, boot, equipment: self._running(qemu, boot, equipment))
+        self.override, self.fault, self.hypervisor, self.known_loop = (
+            (lambda _: {}),
+            (lambda _: None),
+            None,
+            6,
+        )
+        monkeypatch.setattr(
+            Qemu, "running", lambda qemu, boot, equipment: self._running(qemu, boot, equipment)
+        )
         monkeypatch.setattr(Survey, "_remembered", Survey._boot)
         monkeypatch.setattr(machine, "why_no_kvm", lambda: None)
         monkeypatch.setattr(load, "Disturbance", Undisturbed)

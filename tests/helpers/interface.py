@@ -14,7 +14,15 @@ from pathlib import Path
 
 _SOURCES = ("driver", "jit-asm", "analysis", "seccomp")
 COMMANDS = ["matrix", "doctor", "asm", "report", "compare", "micro", "exec", "bench", "specctl"]
-COMMANDS += ["explain", "guards", "simulate", "guest", "fleet start", "fleet status", "fleet collect"]
+COMMANDS += [
+    "explain",
+    "guards",
+    "simulate",
+    "guest",
+    "fleet start",
+    "fleet status",
+    "fleet collect",
+]
 _STUDY = Path(__file__).parents[1] / "analysis/fixtures/format-1"
 DOCUMENTS = {
     "report": ["report", _STUDY, "--out", "report"],
@@ -22,10 +30,31 @@ DOCUMENTS = {
     "compare": ["compare", _STUDY, _STUDY, "times.json", "--published"],
     "doctor": ["doctor", "--browser", "spidermonkey"],
     "dry run": ["matrix", "--browser", "node", "--arms", "none", "--dry-run"],
-    "asm": ["asm", "--browser", "spidermonkey", "--arms", "index", "--subtests", "Crypto", "--dynamic", "--samples", 9],
+    "asm": [
+        "asm",
+        "--browser",
+        "spidermonkey",
+        "--arms",
+        "index",
+        "--subtests",
+        "Crypto",
+        "--dynamic",
+        "--samples",
+        9,
+    ],
 }
 #: Their keys are data: they differ between machines or runs.
-_OPEN = {"at", "uses", "by_tier", "vulnerabilities", "hottest", "growth_pct", "wanted", "observed", "unavailable"}
+_OPEN = {
+    "at",
+    "uses",
+    "by_tier",
+    "vulnerabilities",
+    "hottest",
+    "growth_pct",
+    "wanted",
+    "observed",
+    "unavailable",
+}
 #: These are null, or empty, on some machines.
 _OPTIONAL = {"effect", "boot_ladder", "l1d", "l1i", "l2", "l3", "coverage"}
 
@@ -40,7 +69,9 @@ def _run(root, folder, *arguments):
 def flags(run, command):
     """Those that begin a line of the help, and so are not merely mentioned."""
     lines = re.findall(r"^\W*?(-.*?)(?:   |$)", run(*command.split(), "--help"), re.M)
-    return sorted({flag for line in lines for flag in re.findall(r"(?<![\w-])--[a-z][a-z-]*", line)[:1]})
+    return sorted(
+        {flag for line in lines for flag in re.findall(r"(?<![\w-])--[a-z][a-z-]*", line)[:1]}
+    )
 
 
 def _paths(value, path):
@@ -50,7 +81,9 @@ def _paths(value, path):
         return {path}
     opened = path.rpartition(".")[2] in _OPEN
     kept = {key: each for key, each in value.items() if key not in _OPTIONAL}
-    return {path}.union(*(_paths(each, f"{path}.{'*' if opened else key}") for key, each in kept.items()))
+    return {path}.union(
+        *(_paths(each, f"{path}.{'*' if opened else key}") for key, each in kept.items())
+    )
 
 
 def keys(run, document, folder):

@@ -40,7 +40,9 @@ class Simulated(Machine):
     def launch(self, chance, subtests):
         shape, spreads = (len(subtests), 1 + len(ARMS)), self.spreads[subtests]
         stalls = chance.exponential(15, shape) * (chance.random(shape) < 0.005)
-        logs = chance.normal(0, 0.002, shape[1]) + spreads[:, None] * (chance.standard_t(3, shape) / 1.73 + stalls)
+        logs = chance.normal(0, 0.002, shape[1]) + spreads[:, None] * (
+            chance.standard_t(3, shape) / 1.73 + stalls
+        )
         logs[:, 2] += 2 * spreads * chance.normal(size=len(subtests))
         return self.truth[subtests] + logs[:, 1:] - logs[:, :1]
 
@@ -108,20 +110,29 @@ class Resampled(Machine):
     def __init__(self, name):
         launches = _launches(name)
         self.bandwidth = 1.06 * len(launches) ** -0.2  # Silverman's rule of thumb.
-        anywhere = {letter: [row for each in launches for row in each.get(letter, [])] for letter in _LETTERS}
+        anywhere = {
+            letter: [row for each in launches for row in each.get(letter, [])]
+            for letter in _LETTERS
+        }
         pools = [[each.get(letter) or anywhere[letter] for letter in _LETTERS] for each in launches]
         self.cells = np.array([row for launch in pools for pool in launch for row in pool])
         self.sizes = np.array([list(map(len, launch)) for launch in pools])
         self.starts = self.sizes.cumsum().reshape(self.sizes.shape) - self.sizes
-        self.truth = np.mean([[np.mean(pool, axis=0) for pool in launch] for launch in pools], axis=0)
+        self.truth = np.mean(
+            [[np.mean(pool, axis=0) for pool in launch] for launch in pools], axis=0
+        )
         self.spreads = np.array([np.std(anywhere[letter], axis=0) for letter in _LETTERS])
 
     def launch(self, chance, subtests):
         launches = chance.integers(len(self.sizes), size=len(subtests))
         launches[np.unique(subtests, return_index=True)[1]] = chance.integers(len(self.sizes))
-        cells = self.cells[self.starts[launches, subtests] + chance.integers(self.sizes[launches, subtests])]
+        cells = self.cells[
+            self.starts[launches, subtests] + chance.integers(self.sizes[launches, subtests])
+        ]
         blur = self.bandwidth * self.spreads[subtests] * chance.normal(size=cells.shape)
-        return self.truth[subtests] + (cells - self.truth[subtests] + blur) / math.hypot(1, self.bandwidth)
+        return self.truth[subtests] + (cells - self.truth[subtests] + blur) / math.hypot(
+            1, self.bandwidth
+        )
 
 
 class InOrder(Machine):
@@ -130,9 +141,13 @@ class InOrder(Machine):
     core = "own"
 
     def __init__(self, name):
-        self.launches = [[np.array(launch[letter]) for letter in _LETTERS] for launch in _launches(name)]
+        self.launches = [
+            [np.array(launch[letter]) for letter in _LETTERS] for launch in _launches(name)
+        ]
         self.population = len(self.launches)
-        self.truth = np.mean([[cells.mean(axis=0) for cells in launch] for launch in self.launches], axis=0)
+        self.truth = np.mean(
+            [[cells.mean(axis=0) for cells in launch] for launch in self.launches], axis=0
+        )
         self.position = 0
 
     def begin_study(self, chance):

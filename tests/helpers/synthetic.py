@@ -4,9 +4,9 @@ import json
 
 import numpy as np
 
-from jitstats import _checksum
-from jitstats.format import ArmInfo, Launch, Manifest, Sample, WorkloadInfo
-from jitstats.store import Store
+from jitstats.store import checksum
+from jitstats.store.format import ArmInfo, Launch, Manifest, Sample, WorkloadInfo
+from jitstats.store.writing import Store
 
 LOSSES = {"none": 0, "index": 4, "all-jit": 9, "ssbd": 24}
 
@@ -23,12 +23,21 @@ def manifest(names=tuple(LOSSES), subtests=("A", "B"), **fields):
         )
         for place, name in enumerate(names)
     ]
-    usual = {"protocol": "paired", "metric": "cpu_time", "stopped": "rounds", "machine": {"id": "a", "cpu": "CPU A"}}
-    return Manifest(arms=arms, workload=WorkloadInfo(name="Work", subtests=list(subtests)), **usual | fields)
+    usual = {
+        "protocol": "paired",
+        "metric": "cpu_time",
+        "stopped": "rounds",
+        "machine": {"id": "a", "cpu": "CPU A"},
+    }
+    return Manifest(
+        arms=arms, workload=WorkloadInfo(name="Work", subtests=list(subtests)), **usual | fields
+    )
 
 
 def launch(arm, number, **fields):
-    return Launch(**{"id": f"{arm}/{number}", "round": number, "arm": arm, "outcome": "ok"} | fields)
+    return Launch(
+        **{"id": f"{arm}/{number}", "round": number, "arm": arm, "outcome": "ok"} | fields
+    )
 
 
 def sample(arm, number, subtest, value, **fields):
@@ -36,14 +45,18 @@ def sample(arm, number, subtest, value, **fields):
     return Sample(round=number, arm=arm, subtest=subtest, value=value, **usual | fields)
 
 
-def study(folder, losses=LOSSES, rounds=12, subtests=("A", "B"), noise=0.01, level=1e6, seed=1, **fields):
+def study(
+    folder, losses=LOSSES, rounds=12, subtests=("A", "B"), noise=0.01, level=1e6, seed=1, **fields
+):
     """The machine's speed drifts by about 5% from round to round."""
     chance = np.random.default_rng(seed)
     store = Store.create(folder, manifest(tuple(losses), subtests, **fields))
     for number in range(1, rounds + 1):
         speed = level * chance.lognormal(0, 0.05)
         samples = [
-            sample(arm, number, subtest, speed * size / (1 - loss / 100) * chance.lognormal(0, noise))
+            sample(
+                arm, number, subtest, speed * size / (1 - loss / 100) * chance.lognormal(0, noise)
+            )
             for arm, loss in losses.items()
             for size, subtest in enumerate(subtests, 1)
         ]
@@ -58,7 +71,9 @@ def rewrite_manifest(folder, **changes):
 
 def reseal(folder):
     """Makes a folder that a test has edited look as if its study had written it so."""
-    rewrite_manifest(folder, checksum=_checksum.of(folder, json.loads((folder / "manifest.json").read_text())))
+    rewrite_manifest(
+        folder, checksum=checksum.of(folder, json.loads((folder / "manifest.json").read_text()))
+    )
 
 
 def as_if_killed(folder):

@@ -7,11 +7,11 @@ from types import SimpleNamespace
 import pytest
 
 from helpers.assembler import through_llvm_mca
-from jitasm import sites
-from jitasm.jitdump import ARM64
-from jitasm.naming import listing
-from jitasm.process import machine
-from jitasm.tiers import SHARED, tier_of
+from jitasm.classify import sites
+from jitasm.decode.jitdump import ARM64
+from jitasm.decode.tiers import SHARED, tier_of
+from jitasm.live import machine
+from jitasm.naming.listing import listing
 from jitcost.arms.survey import Surveyor
 from jitcost.core.errors import BadInput
 from jitcost.engines.base import ArmRequest, Settings
@@ -44,7 +44,9 @@ def classes_with(engine, mitigations, script):
         recorder = launch.recorder(page)
         recorder.snapshot(0)
         blobs = [blob for blob in recorder.collect() if tier_of(blob.name) not in SHARED]
-    idioms = {site.idiom for blob in blobs for site in sites.find_sites(blob, sites.decode(blob, ARM64))}
+    idioms = {
+        site.idiom for blob in blobs for site in sites.find_sites(blob, sites.decode(blob, ARM64))
+    }
     return {kind for blob in blobs for kind in listing(blob, ARM64, text=False).classes}, idioms
 
 
@@ -56,17 +58,28 @@ def test_each_of_the_shells_mitigations_alone_shows_as_its_own_class(tmp_path):
         found = {name: classes_with(engine, [name], script) for name in engine.mitigations}
         assert classes_with(engine, [], script) == (set(), {"other"})
     classes = {name: each[0] for name, each in found.items()}
-    assert classes == {"index": {"index"}, "object": {"object"}, "string": {"string"}, "jit-to-cxx": {"csdb"}}
+    assert classes == {
+        "index": {"index"},
+        "object": {"object"},
+        "string": {"string"},
+        "jit-to-cxx": {"csdb"},
+    }
     assert "index, masked with and" in found["index"][1]
     assert "string, rope" in found["string"][1]
 
 
 def test_node_has_poison_and_nothing_else(cli):
     cli.write("everything.js", EVERYTHING)
-    mitigated = cli.json("asm", "--browser", "node-arm64", "--arms", "all-jit", "--workload", "everything.js")
+    mitigated = cli.json(
+        "asm", "--browser", "node-arm64", "--arms", "all-jit", "--workload", "everything.js"
+    )
     # The builtins were compiled without it.
     assert (mitigated["mitigations"], mitigated["shared"]["classes"]["poison"]) == (["poison"], 0)
-    assert (mitigated["architecture"], mitigated["observed"]["emulated"], mitigated["lfence"]) == (ARM64, ARM64, 0)
+    assert (mitigated["architecture"], mitigated["observed"]["emulated"], mitigated["lfence"]) == (
+        ARM64,
+        ARM64,
+        0,
+    )
     assert mitigated["workload"]["csdb"] == mitigated["workload"]["classes"]["poison"]
     through_llvm_mca(mitigated["hottest"]["poison"][0]["listing"], ARM64)
 
@@ -80,12 +93,18 @@ def test_an_emulated_engine_is_never_timed_or_stepped(cli, command):
 def test_a_launcher_of_ones_own_is_seen_through():
     root = foreign.debian_root("bookworm", "libmozjs-102-dev")
     with Surveyor(install=True) as surveyor, pytest.raises(BadInput, match="under an emulator"):
-        surveyor.engine("spidermonkey", str(foreign.launcher(root / "usr/bin/js102", root, install=True)))
+        surveyor.engine(
+            "spidermonkey", str(foreign.launcher(root / "usr/bin/js102", root, install=True))
+        )
 
 
-def test_the_program_is_found_under_an_emulator_that_maps_its_libraries_first(tmp_path, monkeypatch):
+def test_the_program_is_found_under_an_emulator_that_maps_its_libraries_first(
+    tmp_path, monkeypatch
+):
     files = [tmp_path / "libtinfo.so.6.4", tmp_path / "js102"]
     for file in files:
         file.write_bytes(b"\x7fELF".ljust(18, b"\0") + (183).to_bytes(2, "little"))
-    monkeypatch.setattr(machine, "mappings", lambda pid: [SimpleNamespace(file=str(file)) for file in files])
+    monkeypatch.setattr(
+        machine, "mappings", lambda pid: [SimpleNamespace(file=str(file)) for file in files]
+    )
     assert machine.machine_of(os.getpid()) == (ARM64, str(tmp_path / "js102"), True)

@@ -3,9 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from helpers.assembler import INDEX, INLINE_CHARACTERS, OBJECT, assemble, sites_in
-from jitasm import sites
-from jitasm.classify import CLASSES
-from jitasm.jitdump import ARM64, X86_64, Blob
+from jitasm.classify import sites
+from jitasm.classify.rules import CLASSES
+from jitasm.decode.jitdump import ARM64, X86_64, Blob
 
 X86 = [
     ("index", INDEX),
@@ -19,7 +19,10 @@ X86 = [
     ("string", "xor ebx,ebx; test dword ptr [rdx],0x10; cmove rbx,[rdx+8]"),
     ("string", "mov edi,0x410; and edi,[rbx]; cmp edi,0x10; cmovne rbx,rdi"),
     ("value", "movabs r11,0xfff80000ffffffff; cmp r11,rax; cmovb rax,r11"),
-    ("poison", "cmp rcx,rsi; jae out; mov r10d,0; cmovae r12,r10; mov ecx,[r14+rcx*4]; and rcx,r12"),
+    (
+        "poison",
+        "cmp rcx,rsi; jae out; mov r10d,0; cmovae r12,r10; mov ecx,[r14+rcx*4]; and rcx,r12",
+    ),
     ("other", INLINE_CHARACTERS),
     ("other", "xor r11d,r11d; cmp eax,ebx; cmovae eax,r11d"),
     ("other", "cmp eax,ebx; cmovg eax,ebx; mov ecx,[rsi+rax*4]"),
@@ -37,17 +40,27 @@ ARM = [
     ("poison", "cmp x0,x1; b.hs out; csel x23,x23,xzr,lo; csdb"),
     ("poison", "adr x16,out; cmp x2,x16; csetm x23,eq; csdb"),
     ("index", "cmp w5,256; b.hs out; and w5,w5,255"),
-    ("string", "mov x2,0; ldr w17,[x3]; tst w17,0x10; b.ne 1f; ldr x16,[x3,8]; csel x2,x16,x2,eq; 1: nop"),
+    (
+        "string",
+        "mov x2,0; ldr w17,[x3]; tst w17,0x10; b.ne 1f; ldr x16,[x3,8]; csel x2,x16,x2,eq; 1: nop",
+    ),
     ("string", "mov w4,0x210; ldr w16,[x2]; and w4,w4,w16; cmp w4,0x10; csel x2,x4,x2,ne"),
-    ("other", "add x8,x7,8; ldr w17,[x7]; tst w17,0x40; b.ne 1f; ldr x16,[x7,8]; csel x8,x16,x8,eq; 1: nop"),
+    (
+        "other",
+        "add x8,x7,8; ldr w17,[x7]; tst w17,0x40; b.ne 1f; ldr x16,[x7,8]; csel x8,x16,x8,eq; 1: nop",
+    ),
     ("other", "cmp w0,w1; csel w0,w0,w1,gt"),
 ]
 #: SpiderMonkey's, with a veneer after it, and V8's. The data in each reads as a csel.
-POOLS = ["b 9f; .word 0xffff0003,0x1a9f8000,0; b out; 9:", "b 9f; .word 0x5800007f; blr xzr; .word 0x1a9f8000,0; 9:"]
+POOLS = [
+    "b 9f; .word 0xffff0003,0x1a9f8000,0; b out; 9:",
+    "b 9f; .word 0x5800007f; blr xzr; .word 0x1a9f8000,0; 9:",
+]
 
 
 @pytest.mark.parametrize(
-    ("architecture", "kind", "text"), [(X86_64, *row) for row in X86] + [(ARM64, *row) for row in ARM]
+    ("architecture", "kind", "text"),
+    [(X86_64, *row) for row in X86] + [(ARM64, *row) for row in ARM],
 )
 def test_each_idiom_and_look_alike(architecture, kind, text):
     assert [site.kind for site in sites_in(text, architecture)] == [kind]
@@ -88,7 +101,11 @@ def test_a_jump_that_only_stands_before_a_pool_hides_no_code():
 
 @pytest.mark.parametrize(
     "text",
-    ["cmp eax,256; jae out; and eax,127", "cmp eax,256; jge out; and eax,255", "cmp ebx,256; jae out; and eax,255"],
+    [
+        "cmp eax,256; jae out; and eax,127",
+        "cmp eax,256; jge out; and eax,255",
+        "cmp ebx,256; jae out; and eax,255",
+    ],
 )
 def test_an_and_that_repeats_no_bounds_check_is_no_site(text):
     assert sites_in(text) == []
@@ -127,9 +144,13 @@ def test_the_class_does_not_depend_on_the_registers(registers):
 @given(st.data(), st.sampled_from([X86_64, ARM64]))
 def test_any_bytes_give_sound_sites(data, architecture):
     known = [assemble(text, architecture) for _, text in (X86 if architecture == X86_64 else ARM)]
-    code = b"".join(data.draw(st.lists(st.binary(max_size=12) | st.sampled_from(known), max_size=8)))
+    code = b"".join(
+        data.draw(st.lists(st.binary(max_size=12) | st.sampled_from(known), max_size=8))
+    )
     blob = Blob("Ion", data.draw(st.integers(0, 2**47)), code)
     for site in sites.find_sites(blob, sites.decode(blob, architecture)):
         assert site.kind in CLASSES
         assert site.code in code
-        assert site.load_distance is None or 1 <= site.distance <= site.load_distance <= sites.HORIZON
+        assert (
+            site.load_distance is None or 1 <= site.distance <= site.load_distance <= sites.HORIZON
+        )

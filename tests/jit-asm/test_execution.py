@@ -11,25 +11,19 @@ import numpy as np
 import pytest
 
 from helpers.assembler import INDEX, assemble, dump
-from jitasm import CaptureError, statistics, trace
-from jitasm.analysis import Capture
-from jitasm.execution import (
-    Block,
-    Blocks,
-    ChampSimWriter,
-    Counting,
-    LoadFigures,
-    Owners,
-    StoreModel,
-    loads_in,
-    mark,
-    read_burst,
-)
-from jitasm.execution.champsim import RECORD
-from jitasm.jitdump import Blob
-from jitasm.trace import Counted, Object, Reach, Work
-from jitasm.weights import weights_of
-from jitcost.capture import valgrind
+from jitasm import CaptureError
+from jitasm.capture import executions, statistics
+from jitasm.capture.analysis import Capture
+from jitasm.capture.executions import Counted, Object, Reach, Work
+from jitasm.capture.weights import weights_of
+from jitasm.decode.jitdump import Blob
+from jitasm.execution.champsim import RECORD, ChampSimWriter
+from jitasm.execution.counting import Counting
+from jitasm.execution.loads import loads_in
+from jitasm.execution.owners import Owners
+from jitasm.execution.stores import LoadFigures, StoreModel
+from jitasm.execution.stream import Block, Blocks, mark, read_burst
+from jitcost.experiments.capture import valgrind
 
 TEXT, DATA, STACK_TOP = 0x500000, 0x600000, 0x601000
 PROGRAM = """.intel_syntax noprefix
@@ -63,13 +57,26 @@ class Ran(NamedTuple):
 @pytest.fixture
 def run(tmp_path):
     def run(body, recording=None):
-        source = PROGRAM.format(stack=STACK_TOP, data=DATA, body=body, mark=recording or mark(1 << 40))
+        source = PROGRAM.format(
+            stack=STACK_TOP, data=DATA, body=body, mark=recording or mark(1 << 40)
+        )
         subprocess.run(["as", "-o", "p.o"], input=source.encode(), cwd=tmp_path, check=True)
-        subprocess.run(["ld", f"-Ttext={TEXT:#x}", f"-Tdata={DATA:#x}", "-o", "p", "p.o"], cwd=tmp_path, check=True)
-        subprocess.run(["objcopy", "-O", "binary", "-j", ".text", "p", "text"], cwd=tmp_path, check=True)
+        subprocess.run(
+            ["ld", f"-Ttext={TEXT:#x}", f"-Tdata={DATA:#x}", "-o", "p", "p.o"],
+            cwd=tmp_path,
+            check=True,
+        )
+        subprocess.run(
+            ["objcopy", "-O", "binary", "-j", ".text", "p", "text"], cwd=tmp_path, check=True
+        )
         (file := tmp_path / "stream").write_bytes(b"")
         command = valgrind.command(valgrind.built(install=True) / "tool", file, accesses=True)
-        subprocess.run([*command, tmp_path / "p"], env={"VALGRIND_LAUNCHER": "-"}, capture_output=True, check=True)
+        subprocess.run(
+            [*command, tmp_path / "p"],
+            env={"VALGRIND_LAUNCHER": "-"},
+            capture_output=True,
+            check=True,
+        )
         blocks, bursts, stream = Blocks(), [], io.BytesIO(file.read_bytes())
         while not bursts or not bursts[-1].last:
             bursts.append(read_burst(stream.read, blocks))
@@ -81,7 +88,7 @@ def run(tmp_path):
 
 def described(folder, blobs, counted, window=16):
     (file := folder / "a.jitdump").write_bytes(dump(blobs))
-    trace.beside(file).write_text(counted.model_dump_json())
+    executions.beside(file).write_text(counted.model_dump_json())
     capture = Capture(window=window)
     capture.add(file, "a")
     return statistics.describe(capture)
@@ -101,11 +108,16 @@ def test_counts_are_exact_and_a_pair_counts_only_if_its_load_ran(run, tmp_path, 
     exact, instructions = found["exact"], 2 + 10 * 1000 + 250 + 1 + CLOSING
     assert exact["instructions"] == ran.bursts[-1].executed == instructions
     counts = exact["counts"]
-    assert [counts[key] for key in ("cmov", "cmov_load", "cmov_load_adjacent", "lfence")] == [1000, 250, 0, 1]
-    assert exact["per_1000"]["classes"]["object"] == 1000 * 1000 / instructions
-    assert [(each["name"], each["instructions"], each["classes"]) for each in exact["functions"]] == [
-        ("f", instructions, {"object": 1000})
+    assert [counts[key] for key in ("cmov", "cmov_load", "cmov_load_adjacent", "lfence")] == [
+        1000,
+        250,
+        0,
+        1,
     ]
+    assert exact["per_1000"]["classes"]["object"] == 1000 * 1000 / instructions
+    assert [
+        (each["name"], each["instructions"], each["classes"]) for each in exact["functions"]
+    ] == [("f", instructions, {"object": 1000})]
     assert found["distances"]["dynamic"]["at"] == {"3": 250}
     assert (found["cmov_load"], found["dynamic"]["weighted_by"]) == (1, "instructions")
     with pytest.raises(CaptureError, match="--window 64 or less"):
@@ -122,7 +134,9 @@ def test_a_repeated_string_instruction_counts_once_and_gaps_are_counted_but_not_
 def test_stepped_instructions_are_followed_in_the_same_way():
     code, blocks = assemble(INDEX), Blocks()
     counting = Counting(blocks, 64)
-    path = blocks.stepped([0, 3, 5, 7, 11, 0, 3, 5, 7], lambda address, size: code[address : address + size])
+    path = blocks.stepped(
+        [0, 3, 5, 7, 11, 0, 3, 5, 7], lambda address, size: code[address : address + size]
+    )
     counting.add(path)
     counting.close_window(continues=False)
     counted = counting.counted(Owners(blocks, [0] * len(blocks.all), [Blob("Ion: f", 0, code)]))
@@ -134,10 +148,22 @@ def test_stepped_instructions_are_followed_in_the_same_way():
 
 
 def test_generated_code_in_no_object_is_pieced_together_and_a_reused_address_goes_by_time():
-    blocks, first, second = Blocks(), Blob("Ion: old", 100, bytes(8), 1), Blob("Ion: new", 100, bytes(8), 5)
-    places = [(100, b"a", True), (100, b"a", True), (200, b"abc", True), (201, b"bcd", True), (204, b"e", True)]
+    blocks, first, second = (
+        Blocks(),
+        Blob("Ion: old", 100, bytes(8), 1),
+        Blob("Ion: new", 100, bytes(8), 5),
+    )
+    places = [
+        (100, b"a", True),
+        (100, b"a", True),
+        (200, b"abc", True),
+        (201, b"bcd", True),
+        (204, b"e", True),
+    ]
     places += [(204, b"x", True), (300, b"n", False)]
-    blocks.extend([Block(address, bytes([len(code)]), code, generated) for address, code, generated in places])
+    blocks.extend(
+        [Block(address, bytes([len(code)]), code, generated) for address, code, generated in places]
+    )
     owners = Owners(blocks, [2, 6, 6, 6, 6, 6, 6], [first, second])
     assert owners.numbers.tolist() == [0, 1, 2, 2, 2, 3, -1]
     assert [blob[1:3] for blob in owners.blobs[2:]] == [(200, b"abcde"), (204, b"x")]
@@ -145,13 +171,25 @@ def test_generated_code_in_no_object_is_pieced_together_and_a_reused_address_goe
 
 def test_copies_of_a_function_are_one_site(tmp_path):
     names = ["Ion: f (f.js:1:1)", "Ion: f (f.js:1:1)", "Ion: g (f.js:9:1)"]
-    blobs = [Blob(name, 0x1000 * (1 + at), assemble("nop;" * at + INDEX)) for at, name in enumerate(names)]
-    objects = {at: Object(instructions=[(0, 50)], selects=[(7 + at, 0, 10, Reach())]) for at in range(3)}
+    blobs = [
+        Blob(name, 0x1000 * (1 + at), assemble("nop;" * at + INDEX))
+        for at, name in enumerate(names)
+    ]
+    objects = {
+        at: Object(instructions=[(0, 50)], selects=[(7 + at, 0, 10, Reach())]) for at in range(3)
+    }
     found = described(tmp_path, blobs, Counted(sizes=[150], horizon=64, objects=objects))
-    assert found["by_subtest"]["a"]["coverage"] == {"executed_sites": 2, "sites_for_pct": {"50": 1, "90": 2, "99": 2}}
+    assert found["by_subtest"]["a"]["coverage"] == {
+        "executed_sites": 2,
+        "sites_for_pct": {"50": 1, "90": 2, "99": 2},
+    }
     assert (found["exact"], found["dynamic"]["weighted_by"]) == (None, "time")
     with pytest.raises(CaptureError, match="is damaged"):
-        described(tmp_path, blobs, Counted.model_construct(sizes=[], horizon=64, objects=objects, work=None))
+        described(
+            tmp_path,
+            blobs,
+            Counted.model_construct(sizes=[], horizon=64, objects=objects, work=None),
+        )
 
 
 def kind_of(record):
@@ -165,7 +203,11 @@ def kind_of(record):
         (frozenset({6, 26}), True, True): "indirect call",
         (frozenset({6}), False, True): "return",
     }
-    return kinds[frozenset(reads & {6, 25, 26}), bool(reads - {6, 25, 26}), 6 in writes] if 26 in writes else None
+    return (
+        kinds[frozenset(reads & {6, 25, 26}), bool(reads - {6, 25, 26}), 6 in writes]
+        if 26 in writes
+        else None
+    )
 
 
 BRANCHES = """jmp over; callee: ret
@@ -184,7 +226,16 @@ def test_a_trace_has_every_kind_of_branch_with_its_registers_and_addresses(run, 
     records = np.frombuffer(stream.getvalue(), RECORD)
     assert (RECORD.itemsize, len(records), writer.written) == (64, 19, 19)
     assert [(kind_of(each), each["taken"]) for each in records if each["is_branch"]] == [
-        *((kind, 1) for kind in ("jump", "call", "return", *["indirect call", "return"] * 2, "indirect jump")),
+        *(
+            (kind, 1)
+            for kind in (
+                "jump",
+                "call",
+                "return",
+                *["indirect call", "return"] * 2,
+                "indirect jump",
+            )
+        ),
         ("conditional", 0),
         ("conditional", 1),
     ]
@@ -192,17 +243,35 @@ def test_a_trace_has_every_kind_of_branch_with_its_registers_and_addresses(run, 
     select, _, bit_test, add, vector = records[-5:]
     assert (sorted(select["reads"]), select["writes"].tolist()) == ([0, 7, 10, 25], [10, 0])
     assert (sorted(vector["reads"]), vector["writes"].tolist()) == ([0, 7, 10, 34], [33, 0])
-    touched = [(each["read"][0], each["written"][0]) for each in (*records[1:3], select, bit_test, add)]
-    assert touched == [(0, STACK_TOP - 8), (STACK_TOP - 8, 0), (DATA + 24, 0), (0, 0), (DATA + 32, DATA + 32)]
+    touched = [
+        (each["read"][0], each["written"][0]) for each in (*records[1:3], select, bit_test, add)
+    ]
+    assert touched == [
+        (0, STACK_TOP - 8),
+        (STACK_TOP - 8, 0),
+        (DATA + 24, 0),
+        (0, 0),
+        (DATA + 32, DATA + 32),
+    ]
     writer.write_map(ran.owners, text := io.StringIO())
     whole, site = csv.DictReader(io.StringIO(text.getvalue()))
-    assert (whole["start"], whole["function"], whole["class"]) == (hex(TEXT), "Ion: f (f.js:1:1)", "")
-    assert (site["start"], site["class"], site["first_record"]) == (hex(select["address"]), "other", "0")
+    assert (whole["start"], whole["function"], whole["class"]) == (
+        hex(TEXT),
+        "Ion: f (f.js:1:1)",
+        "",
+    )
+    assert (site["start"], site["class"], site["first_record"]) == (
+        hex(select["address"]),
+        "other",
+        "0",
+    )
 
 
 def test_a_load_meets_a_store_whose_address_comes_late_and_depends_only_on_the_same_bytes(run):
     late = "mov [rbx], rbx; mov rax, [rbx]; mov rax, [rax]; mov dword ptr [rax + 64], 1"
-    ran = run(f"{late}; nop; mov [rbx + 128], ecx; mov edx, [rbx + 68]; mov esi, [rbx + 130]; mov edi, [rax + 256]")
+    ran = run(
+        f"{late}; nop; mov [rbx + 128], ecx; mov edx, [rbx + 68]; mov esi, [rbx + 130]; mov edi, [rax + 256]"
+    )
     model = StoreModel(ran.blocks)
     model.add(ran.bursts[0])
     assert [figures for _, figures in sorted(model.by_place(ran.owners).items())] == [
@@ -219,13 +288,23 @@ def test_the_ideal_core_pays_only_where_a_store_s_address_depends_on_a_load(run,
     ran = run(f"mov ecx, 300; again: mov rax, [rbx]; mov [{address} + 64], ecx; dec ecx; jnz again")
     model = StoreModel(ran.blocks)
     model.add(ran.bursts[0])
-    assert (model.cycles_with_ssbd > 3 * model.cycles) if slowed else (model.cycles_with_ssbd == model.cycles)
+    assert (
+        (model.cycles_with_ssbd > 3 * model.cycles)
+        if slowed
+        else (model.cycles_with_ssbd == model.cycles)
+    )
 
 
 def test_a_load_is_known_again_whatever_its_registers_and_its_samples_lie_after_it():
-    first = loads_in(Blob("", 0, assemble("mov rax, [rbx + 8]; cmp [rax], r11; jne out; mov rax, [rbx + 8]")))
-    moved = loads_in(Blob("", 0, assemble("nop; mov r9, [r8 + 8]; cmp [r9], rcx; jne out; mov rdx, [rsi + 8]")))
-    other = loads_in(Blob("", 0, assemble("mov rax, [rbx + 16]; cmp [rax], r11; jne out; mov rax, [rbx + 8]")))
+    first = loads_in(
+        Blob("", 0, assemble("mov rax, [rbx + 8]; cmp [rax], r11; jne out; mov rax, [rbx + 8]"))
+    )
+    moved = loads_in(
+        Blob("", 0, assemble("nop; mov r9, [r8 + 8]; cmp [r9], rcx; jne out; mov rdx, [rsi + 8]"))
+    )
+    other = loads_in(
+        Blob("", 0, assemble("mov rax, [rbx + 16]; cmp [rax], r11; jne out; mov rax, [rbx + 8]"))
+    )
     keys = [[load.key for load in each] for each in (first, moved, other)]
     assert keys[0] == keys[1]
     assert len({*keys[0], *keys[2]}) == 6
@@ -233,7 +312,10 @@ def test_a_load_is_known_again_whatever_its_registers_and_its_samples_lie_after_
 
 
 def test_counts_go_with_their_own_code_only_even_if_that_is_compressed(tmp_path):
-    blobs = [Blob(f"Ion: {name}", address, assemble(INDEX)) for name, address in (("f", 0x1000), ("g", 0x2000))]
+    blobs = [
+        Blob(f"Ion: {name}", address, assemble(INDEX))
+        for name, address in (("f", 0x1000), ("g", 0x2000))
+    ]
     counted = Counted(sizes=[9], horizon=64, objects={1: Object(instructions=[(0, 9)])})
     (tmp_path / "a.trace.json").write_text(counted.model_dump_json())
 
@@ -243,7 +325,7 @@ def test_counts_go_with_their_own_code_only_even_if_that_is_compressed(tmp_path)
 
     with pytest.raises(CaptureError, match="is damaged, or"):
         read(dump(blobs)[:-20])
-    counted.code_sha256 = trace.digest(blobs)
+    counted.code_sha256 = executions.digest(blobs)
     (tmp_path / "a.trace.json").write_text(counted.model_dump_json())
     assert read(lzma.compress(dump(blobs)), "a.jitdump.xz")
     for other in (blobs[:1], blobs[::-1]):

@@ -5,10 +5,11 @@ import io
 import pytest
 
 from helpers.assembler import INDEX, assemble, dump
-from jitasm import CaptureError, statistics
-from jitasm.analysis import Capture
-from jitasm.jitdump import ARM64, X86_64, Blob
-from jitstats import capture_tables
+from jitasm import CaptureError
+from jitasm.capture import statistics
+from jitasm.capture.analysis import Capture
+from jitasm.decode.jitdump import ARM64, X86_64, Blob
+from jitstats.kinds.capture import tables
 
 BOUNDS = "xor ecx,ecx; lea rax,[rdi+rsi]; cmp rsi,rdx; cmova rax,rcx; mov eax,[rax]"
 
@@ -21,7 +22,11 @@ def described(name, code, architecture=X86_64):
 
 def test_another_jits_mitigations_are_unknown_and_its_counts_stand():
     found = described("wasm[0]::function[3]", assemble(BOUNDS))
-    assert (found["mitigations"], found["cmov_load"], found["classes"]["bounds"]) == ("unknown", 1, 1)
+    assert (found["mitigations"], found["cmov_load"], found["classes"]["bounds"]) == (
+        "unknown",
+        1,
+        1,
+    )
 
 
 def test_the_interpreters_own_code_is_not_javascript():
@@ -34,11 +39,13 @@ def test_a_mask_is_a_site_and_no_cmov():
     assert {each["static"]["recall"] for each in found["detectors"].values()} == {0}
 
 
-@pytest.mark.parametrize(("text", "kind"), [("blr x16; csdb", "csdb"), ("csel x23,x23,xzr,lo; csdb", "poison")])
+@pytest.mark.parametrize(
+    ("text", "kind"), [("blr x16; csdb", "csdb"), ("csel x23,x23,xzr,lo; csdb", "poison")]
+)
 def test_csdb_has_its_own_name_and_belongs_to_the_poison_that_it_follows(text, kind):
     found = described("Ion: f", assemble(text, ARM64), ARM64)
     assert (found["mitigations"], found["csdb"], found["lfence"]) == ([kind], 1, 0)
-    assert "lfence" not in capture_tables.static_table([found]).header
+    assert "lfence" not in tables.static_table([found]).header
 
 
 def test_a_huge_function_is_refused_before_it_is_decoded():
@@ -47,7 +54,9 @@ def test_a_huge_function_is_refused_before_it_is_decoded():
 
 
 def test_the_verdict_comes_first_and_fences_can_be_listed(cli):
-    (cli.folder / "code.dump").write_bytes(dump([Blob("Ion: calls", 0x1000, assemble("call rax; lfence"))]))
+    (cli.folder / "code.dump").write_bytes(
+        dump([Blob("Ion: calls", 0x1000, assemble("call rax; lfence"))])
+    )
     lines = cli.run("asm", "code.dump", "--show", "lfence").stdout.splitlines()
     assert lines[0].startswith("# The code holds up to 1 fences")
     assert {"call rax", "lfence"} <= set(map(str.strip, lines))

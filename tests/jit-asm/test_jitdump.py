@@ -9,15 +9,21 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from helpers.assembler import INDEX, assemble, dump
-from jitasm import CaptureError, jitdump, statistics
-from jitasm.analysis import Capture
-from jitasm.jitdump import Blob
-from jitasm.naming._lines import Lines, line_at
+from jitasm import CaptureError
+from jitasm.capture import statistics
+from jitasm.capture.analysis import Capture
+from jitasm.decode import jitdump
+from jitasm.decode.jitdump import Blob
+from jitasm.naming.source_lines import Lines, line_at
 
 ONE = Blob("Ion: one", 0x1000, b"\x90\xc3")
 BLOBS = st.lists(
     st.builds(
-        Blob, st.text("abc: *é", max_size=9), st.integers(0, 2**63), st.binary(max_size=40), st.integers(0, 2**60)
+        Blob,
+        st.text("abc: *é", max_size=9),
+        st.integers(0, 2**63),
+        st.binary(max_size=40),
+        st.integers(0, 2**60),
     ),
     max_size=5,
 )
@@ -64,7 +70,10 @@ def test_no_size_is_trusted(rest, problem):
 
 
 def test_other_kinds_of_record_are_passed_over():
-    assert read(dump([]) + struct.pack("<IIQ", 2, 20, 0) + b"info" + dump([ONE])[40:]) == ([ONE], None)
+    assert read(dump([]) + struct.pack("<IIQ", 2, 20, 0) + b"info" + dump([ONE])[40:]) == (
+        [ONE],
+        None,
+    )
 
 
 @pytest.mark.parametrize(
@@ -117,7 +126,8 @@ def test_a_damaged_file_is_read_or_refused(changes):
 @pytest.mark.parametrize(("file", "lines"), [(b"a.js", [None, 3, 3, 9]), (b"\x01\x02", [None] * 4)])
 def test_a_debug_record_gives_each_instruction_of_the_next_code_its_line(file, lines):
     entries = [
-        struct.pack("<Qii", 0x1000 + at, line, 1) + name + b"\0" for at, line, name in [(1, 3, file), (3, 9, b"\xff")]
+        struct.pack("<Qii", 0x1000 + at, line, 1) + name + b"\0"
+        for at, line, name in [(1, 3, file), (3, 9, b"\xff")]
     ]
     body = struct.pack("<QQ", 0x1000, 2) + b"".join(entries)
     content = dump([Blob("Ion: f (a.js:1:1)", 0x1000, bytes(4))] * 2)

@@ -5,7 +5,7 @@ import pytest
 import jitstats
 from helpers.assembler import INDEX, OBJECT, assemble, dump, sites_in, through_llvm_mca
 from jitasm import CaptureError
-from jitasm.jitdump import ARM64, X86_64, Blob
+from jitasm.decode.jitdump import ARM64, X86_64, Blob
 from jitasm.reading import read_sites
 
 #: Two sites, the second far from its use and with a jump on the way. Around them, what a formatter can get wrong.
@@ -22,24 +22,36 @@ CODE = {
 def test_every_kind_of_listing_goes_into_llvm_mca_as_it_is(cli, architecture):
     blob = Blob("Ion: f (two\nlines.js:1:1)", 0x1000, assemble(CODE[architecture], architecture))
     (cli.folder / "code.dump").write_bytes(dump([blob], architecture))
-    printed = cli.run("asm", "code.dump", "--show", "object", "--function", "f", "--out", "out").stdout
+    printed = cli.run(
+        "asm", "code.dump", "--show", "object", "--function", "f", "--out", "out"
+    ).stdout
     windows = [len(each.site.window()) for each in read_sites(cli.folder / "code.dump")]
     shown, whole = through_llvm_mca(printed, architecture)
     assert shown == windows[1]
     assert whole > sum(windows)
     listings = jitstats.load(cli.folder / "out").sites["listing"]
-    assert [through_llvm_mca(listing, architecture) for listing in listings] == [[count] for count in windows]
+    assert [through_llvm_mca(listing, architecture) for listing in listings] == [
+        [count] for count in windows
+    ]
 
 
 def test_a_window_is_the_path_to_the_first_use():
     (site,) = sites_in("cmp eax,ebx; jae out; cmovae eax,ebx; jmp 1f; hlt; 1: mov ecx,[r15+rax]")
-    assert [each.text.split()[0] for each in site.window()] == ["cmp", "jae", "cmovae", "jmp", "mov"]
+    assert [each.text.split()[0] for each in site.window()] == [
+        "cmp",
+        "jae",
+        "cmovae",
+        "jmp",
+        "mov",
+    ]
     assert b"".join(each.code for each in site.window()[:3]) == site.code
     assert site.window()[-1].code == assemble("mov ecx,[r15+rax]")[:-1]
 
 
 def test_a_cut_file_gives_its_sites_and_then_says_so(tmp_path):
-    (file := tmp_path / "cut.dump").write_bytes(dump([Blob("Ion: f", 0x1000, assemble(INDEX))] * 2)[:-3])
+    (file := tmp_path / "cut.dump").write_bytes(
+        dump([Blob("Ion: f", 0x1000, assemble(INDEX))] * 2)[:-3]
+    )
     found = read_sites(file)
     assert next(found)[:5] == (file, X86_64, "Ion", "Ion: f", 0x1007)
     with pytest.raises(CaptureError, match="is cut"):
@@ -49,8 +61,13 @@ def test_a_cut_file_gives_its_sites_and_then_says_so(tmp_path):
 def test_two_files_of_one_name_are_told_apart(cli):
     for folder, text in (("a", INDEX), ("=b", OBJECT)):
         (cli.folder / folder).mkdir()
-        (cli.folder / folder / "code.dump").write_bytes(dump([Blob("Ion: f", 0x1000, assemble(text))]))
+        (cli.folder / folder / "code.dump").write_bytes(
+            dump([Blob("Ion: f", 0x1000, assemble(text))])
+        )
     cli.run("asm", "a/code.dump", "=b/code.dump", "--out", "out")
     rows = jitstats.load(cli.folder / "out").sites
-    assert list(zip(rows["file"], rows["class"], strict=True)) == [("a/code.dump", "index"), ("=b/code.dump", "object")]
+    assert list(zip(rows["file"], rows["class"], strict=True)) == [
+        ("a/code.dump", "index"),
+        ("=b/code.dump", "object"),
+    ]
     assert '"\'=b/code.dump"' in (cli.folder / "out/captures/sites.csv").read_text()

@@ -6,8 +6,8 @@ import pytest
 
 from helpers.assembler import assemble
 from helpers.cli import wait_for
-from jitasm import access, stepping
-from jitasm.spidermonkey import Recording, executable_ranges
+from jitasm.live import access, stepping
+from jitasm.live.spidermonkey import Recording, executable_ranges
 from jitcost.arms.survey import Surveyor
 from jitcost.engines.base import Settings
 from jitcost.harness.page import Content
@@ -25,7 +25,9 @@ ctypes.CFUNCTYPE(None)(address)()
 
 def test_stepping_counts_a_known_loop_exactly_and_lets_it_go_on():
     code = assemble("1: nop; nop; nop; jmp 1b")
-    with subprocess.Popen([sys.executable, "-c", RUN_CODE, code.hex()], stdout=subprocess.PIPE) as child:
+    with subprocess.Popen(
+        [sys.executable, "-c", RUN_CODE, code.hex()], stdout=subprocess.PIPE
+    ) as child:
         try:
             start = int(child.stdout.readline())
 
@@ -43,9 +45,17 @@ def test_stepping_counts_a_known_loop_exactly_and_lets_it_go_on():
 
 @pytest.mark.engine
 def test_code_that_the_gc_frees_is_kept_and_accounted_for(tmp_path):
-    (tmp_path / "hot.js").write_text("function hot(i) { return i ^ 0x1badc0de; } for (var i = 0; i < 1e5; i++) hot(i);")
-    (tmp_path / "free.js").write_text("hot = null; gc(undefined, 'shrinking'); gc(undefined, 'shrinking');")
-    launch = Surveyor(install=True).engine("spidermonkey").launch(Settings(flags=["--ion-offthread-compile=off"]))
+    (tmp_path / "hot.js").write_text(
+        "function hot(i) { return i ^ 0x1badc0de; } for (var i = 0; i < 1e5; i++) hot(i);"
+    )
+    (tmp_path / "free.js").write_text(
+        "hot = null; gc(undefined, 'shrinking'); gc(undefined, 'shrinking');"
+    )
+    launch = (
+        Surveyor(install=True)
+        .engine("spidermonkey")
+        .launch(Settings(flags=["--ion-offthread-compile=off"]))
+    )
     try:
         page = launch.open(Content())
         page.load([tmp_path / "hot.js"])
@@ -57,7 +67,10 @@ def test_code_that_the_gc_frees_is_kept_and_accounted_for(tmp_path):
     finally:
         launch.close()
     marker = (0x1BADC0DE).to_bytes(4, "little")
-    assert [any(marker in blob.code for blob in each.blobs) for each in (merged, late)] == [True, False]
+    assert [any(marker in blob.code for blob in each.blobs) for each in (merged, late)] == [
+        True,
+        False,
+    ]
     assert merged.accounting()["freed_bytes"] > merged.accounting()["freed_unseen_bytes"]
 
 
@@ -66,7 +79,9 @@ def test_only_anonymous_executable_mappings_are_read():
     assert executable_ranges(f"{maps}\n7000-8000 r-xp 0 0:0 0 [vdso]") == [(0x1000, 0x3000)]
 
 
-@pytest.mark.parametrize(("scope", "remedy"), [("1", "SYS_PTRACE"), ("2", "sysctl"), ("3", "reboot")])
+@pytest.mark.parametrize(
+    ("scope", "remedy"), [("1", "SYS_PTRACE"), ("2", "sysctl"), ("3", "reboot")]
+)
 def test_a_refusal_says_how_to_allow_it(tmp_path, scope, remedy):
     (tmp_path / "scope").write_text(scope)
     assert remedy in str(access.refused("trace", 1, tmp_path / "scope"))

@@ -10,10 +10,13 @@ from hypothesis import strategies as st
 from iced_x86 import Decoder
 
 from helpers.assembler import INDEX, INLINE_CHARACTERS, OBJECT, assemble
-from jitasm.jitdump import X86_64, Blob
-from jitasm.naming import Function, listing
-from jitasm.patching import CMOV, FENCE, SEQUENCE, Guard, Patcher, parse_selection, removals
-from jitasm.process import Memory, mappings
+from jitasm.decode.jitdump import X86_64, Blob
+from jitasm.decode.record_names import Function
+from jitasm.live.memory import Memory, mappings
+from jitasm.naming.listing import listing
+from jitasm.patching.live import Patcher
+from jitasm.patching.replacements import removals
+from jitasm.patching.selection import CMOV, FENCE, SEQUENCE, Guard, parse_selection
 
 BRANCHLESS = "xor edx,edx; cmp rax,rbx; cmovb rdx,rax; mov rsi,[rcx+rdx*8]"
 STRING = "xor edi,edi; test dword ptr [rbx],0x10; cmove rbx,rdi; mov rdi,[rbx+8]"
@@ -32,7 +35,9 @@ def after(text, view):
         for offset, old, new in getattr(removal, view):
             assert (code[offset : offset + len(old)], len(new)) == (old, len(old))
             code[offset : offset + len(old)] = new
-    return " ".join(line.text.split()[0] for line in listing(Blob("", 0x1000, bytes(code)), X86_64).lines[:-1])
+    return " ".join(
+        line.text.split()[0] for line in listing(Blob("", 0x1000, bytes(code)), X86_64).lines[:-1]
+    )
 
 
 @pytest.mark.parametrize(
@@ -46,7 +51,10 @@ def after(text, view):
         # What something else still needs stays.
         (f"{INDEX}; add rsi,r11", "xor cmp jae nop mov add", "xor cmp jae nop mov add"),
         (f"{BRANCHLESS}; setb al", "xor cmp mov mov setb", "xchg cmp mov mov setb"),
-        (INDEX.replace("jae out", "jae 1f") + "; ret; 1: push r11", *["xor cmp jae nop mov ret push"] * 2),
+        (
+            INDEX.replace("jae out", "jae 1f") + "; ret; 1: push r11",
+            *["xor cmp jae nop mov ret push"] * 2,
+        ),
     ],
 )
 def test_each_view_takes_out_its_own_instructions(text, cmov, sequence):
@@ -80,7 +88,13 @@ def test_selections_take_what_they_name():
         return [parse_selection(spec).takes(*each) for each in ((near, own), (far, other))]
 
     assert taken("all") == taken("window:2") == [True, True]
-    assert taken("index") == taken("adjacent") == taken("window:1") == taken("function:f") == [True, False]
+    assert (
+        taken("index")
+        == taken("adjacent")
+        == taken("window:1")
+        == taken("function:f")
+        == [True, False]
+    )
     assert taken("Object") == taken("function:g") == [False, True]
 
 
@@ -103,13 +117,21 @@ def test_selectors_of_one_kind_add_up_and_those_of_two_narrow(spec, name, taken)
         "d": Guard("object", "object guard", "BaselineIC", None, 1),
     }
     selection = parse_selection(spec)
-    assert (selection.name, "".join(key for key in guards if selection.matches(guards[key]))) == (name, taken)
+    assert (selection.name, "".join(key for key in guards if selection.matches(guards[key]))) == (
+        name,
+        taken,
+    )
     assert parse_selection(name) == selection
 
 
 @pytest.mark.parametrize(
     ("spec", "said"),
-    [("tier:Turbo", "IonIC"), ("idiom:", "index-fused"), ("lfence=lfence", "alone"), ("adjacent+window:2", "its own")],
+    [
+        ("tier:Turbo", "IonIC"),
+        ("idiom:", "index-fused"),
+        ("lfence=lfence", "alone"),
+        ("adjacent+window:2", "its own"),
+    ],
 )
 def test_a_bad_combination_says_what_would_do(spec, said):
     with pytest.raises(ValueError, match=said):
@@ -138,7 +160,9 @@ def test_live_code_keeps_as_few_nops_as_it_can(text, tier, view, left):
     assert " ".join(str(each).split()[0] for each in Decoder(64, compiled.code)) == f"{left} ret"
 
 
-@pytest.mark.parametrize("spec", ["", "window", "window:0", "window:65", "window:²", "function:", "index:1", "value"])
+@pytest.mark.parametrize(
+    "spec", ["", "window", "window:0", "window:65", "window:²", "function:", "index:1", "value"]
+)
 def test_a_bad_selection_says_what_there_is(spec):
     with pytest.raises(ValueError, match="window:N"):
         parse_selection(spec)
@@ -160,7 +184,9 @@ class Compiled:
 
 
 @given(
-    st.permutations(range(8)), st.integers(0, 2**64 - 1) | st.integers(0, 9), st.sampled_from([CMOV, SEQUENCE, FENCE])
+    st.permutations(range(8)),
+    st.integers(0, 2**64 - 1) | st.integers(0, 9),
+    st.sampled_from([CMOV, SEQUENCE, FENCE]),
 )
 def test_patched_code_computes_the_same_and_is_put_back(elements, index, view):
     compiled, array = Compiled(LOOKUP), struct.pack("<9Q", 8, *elements)
@@ -188,7 +214,9 @@ def test_code_that_changed_is_noticed_and_never_written(fate):
         if fate == "freed":
             compiled.page[:8] = bytes(8)
         else:
-            other = assemble(LOOKUP.replace("r11", "r10")) if fate == "recompiled" else b"\x90" * size
+            other = (
+                assemble(LOOKUP.replace("r11", "r10")) if fate == "recompiled" else b"\x90" * size
+            )
             compiled.page[16 : 16 + size] = other
         before = compiled.code
         assert checking.verify([address]) == {address}
@@ -210,6 +238,8 @@ def test_its_own_patches_are_never_taken_for_the_engines_code():
 
 
 def test_what_the_kernel_calls_the_heap_is_anonymous_memory():
-    [line, *_] = [each for each in Path("/proc/self/maps").read_text().splitlines() if each.endswith("[heap]")]
+    [line, *_] = [
+        each for each in Path("/proc/self/maps").read_text().splitlines() if each.endswith("[heap]")
+    ]
     start = int(line.partition("-")[0], 16)
     assert [each.file for each in mappings(os.getpid()) if each.start == start] == [""]

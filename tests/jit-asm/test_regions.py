@@ -3,37 +3,41 @@
 import numpy as np
 import pytest
 
-from jitasm.execution import _mix, _regions
+from jitasm.decode.record_names import Function
+from jitasm.execution import mix, regions
 from jitasm.execution.stream import Block
-from jitasm.naming import Function
 
 
 def test_each_phase_gets_a_region_with_its_weight_and_the_rates_agree():
     chance = np.random.default_rng(0)
     phases = np.repeat([0, 1, 2], [50, 800, 150])
     signatures = np.eye(3)[phases] + chance.normal(0, 0.01, (1000, 3))
-    guards = np.zeros((1000, len(_mix.KINDS)))
+    guards = np.zeros((1000, len(mix.KINDS)))
     guards[:, 0] = chance.uniform(0, 0.02, 1000) * phases
     tallies, candidates = np.hstack([guards, np.eye(3)[phases]]), np.arange(0, 1000, 10)
-    chosen = _regions.choose(signatures, candidates, tallies[candidates], tallies.mean(axis=0), 3, 0)
-    assert {phases[candidates[each.candidate]]: each.weight for each in chosen} == {0: 0.05, 1: 0.8, 2: 0.15}
+    chosen = regions.choose(signatures, candidates, tallies[candidates], tallies.mean(axis=0), 3, 0)
+    assert {phases[candidates[each.candidate]]: each.weight for each in chosen} == {
+        0: 0.05,
+        1: 0.8,
+        2: 0.15,
+    }
     rate = sum(each.weight * guards[candidates[each.candidate], 0] for each in chosen)
     assert rate == pytest.approx(guards[:, 0].mean(), rel=0.02)
 
 
 def test_a_region_is_found_where_its_functions_are_and_in_a_loop_where_it_is_expected():
     within = np.random.default_rng(0).integers(5, size=2000)
-    assert _regions.align(within[700:900], within, 650, range(1800)) == (700, 1)
-    assert _regions.align(within[700:900], within[1000:], 0, range(800)).same < 0.5
+    assert regions.align(within[700:900], within, 650, range(1800)) == (700, 1)
+    assert regions.align(within[700:900], within[1000:], 0, range(800)).same < 0.5
     loop = np.tile([0, 1], 1000)
-    assert _regions.align(loop[:200], loop, 650, range(1800)) == (650, 1)
+    assert regions.align(loop[:200], loop, 650, range(1800)) == (650, 1)
 
 
 def test_a_trace_that_lacks_a_function_or_has_another_rate_is_named():
     big, small = Function("big", "a.js", 1), Function("small", "a.js", 2)
-    exact = _mix.Mix({big: 75, small: 9}, {"index": 60, "object": 0.5})
-    assert exact.differences(_mix.Mix({big: 71}, {"index": 58})) == []
-    first, second = exact.differences(_mix.Mix({small: 100}, {"index": 56}))
+    exact = mix.Mix({big: 75, small: 9}, {"index": 60, "object": 0.5})
+    assert exact.differences(mix.Mix({big: 71}, {"index": 58})) == []
+    first, second = exact.differences(mix.Mix({small: 100}, {"index": 56}))
     assert (first, second[:15]) == ("big is 75% of the work and 0% of the trace", "index runs 60.0")
 
 
@@ -51,4 +55,4 @@ def test_a_trace_that_lacks_a_function_or_has_another_rate_is_named():
 )
 def test_the_clock_does_not_tick_at_what_guards_move(code, ticks):
     code = bytes.fromhex(code)
-    assert _regions._ticks(Block(1 << 32, bytes([len(code)]), code, True)) == ticks
+    assert regions._ticks(Block(1 << 32, bytes([len(code)]), code, True)) == ticks

@@ -10,8 +10,10 @@ import pytest
 
 from helpers.assembler import assemble
 from helpers.cli import wait_for
-from jitasm.jitdump import Blob
-from jitasm.sampling import CodeMap, InterruptSampler, NativeCode, Sample, open_sampler
+from jitasm.decode.jitdump import Blob
+from jitasm.sampling.attribution import CodeMap
+from jitasm.sampling.native import NativeCode
+from jitasm.sampling.samplers import InterruptSampler, Sample, open_sampler
 
 RUN_CODE = """
 import ctypes, mmap, sys
@@ -31,7 +33,9 @@ def words(*values):
 def test_samples_have_the_address_the_registers_and_the_stack(make, wanted):
     """So many that the clock's ring buffer wraps."""
     code = assemble("mov r13,0x1badc0de; push 0x5eed; 1: jmp 1b")
-    with subprocess.Popen([sys.executable, "-c", RUN_CODE, code.hex()], stdout=subprocess.PIPE) as child:
+    with subprocess.Popen(
+        [sys.executable, "-c", RUN_CODE, code.hex()], stdout=subprocess.PIPE
+    ) as child:
         try:
             loop, samples = int(child.stdout.readline()) + len(code) - 3, []
             with closing(make(child.pid, 8000)) as sampler:
@@ -39,21 +43,25 @@ def test_samples_have_the_address_the_registers_and_the_stack(make, wanted):
                 def enough():
                     time.sleep(sampler.pause())
                     sampler.tick()
-                    samples.extend(sample for sample in sampler.take() if samples or sample.address == loop)
+                    samples.extend(
+                        sample for sample in sampler.take() if samples or sample.address == loop
+                    )
                     return len(samples) > wanted
 
                 wait_for(enough)
             assert NativeCode(child.pid).function_at(loop) is None
         finally:
             child.kill()
-    assert {(each.address, each.stack[:8], words(0x1BADC0DE) in each.registers) for each in samples} == {
-        (loop, words(0x5EED), True)
-    }
+    assert {
+        (each.address, each.stack[:8], words(0x1BADC0DE) in each.registers) for each in samples
+    } == {(loop, words(0x5EED), True)}
 
 
 def test_a_stripped_librarys_functions_are_told_apart():
     native, library = NativeCode(os.getpid()), ctypes.CDLL(None)
-    first, second = (ctypes.cast(each, ctypes.c_void_p).value for each in (library.fopen, library.getenv))
+    first, second = (
+        ctypes.cast(each, ctypes.c_void_p).value for each in (library.fopen, library.getenv)
+    )
     assert native.function_at(first) == native.function_at(first + 9) != native.function_at(second)
     assert native.function_at(first)[1] - native.function_at(second)[1] == first - second
 
@@ -67,8 +75,17 @@ def owner(code, sample):
 
 
 def test_code_keeps_its_name_when_it_is_freed_and_loses_it_when_its_place_is_taken():
-    earlier = [script("freed", 0x100), script("invalidated", 0x200), script("old", 0x300), script("twin", 0x400)]
-    now = [Blob("Ion: unnamed", 0x200, bytes(64)), script("new", 0x310), script("other twin", 0x400)]
+    earlier = [
+        script("freed", 0x100),
+        script("invalidated", 0x200),
+        script("old", 0x300),
+        script("twin", 0x400),
+    ]
+    now = [
+        Blob("Ion: unnamed", 0x200, bytes(64)),
+        script("new", 0x310),
+        script("other twin", 0x400),
+    ]
     code = CodeMap(now, earlier)
     found = [owner(code, Sample(address)) for address in (0x100, 0x140, 0x220, 0x320, 0x400)]
     assert found == ["freed", None, "invalidated", None, None]

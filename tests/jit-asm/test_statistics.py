@@ -6,11 +6,11 @@ import pytest
 from scipy import stats
 
 from helpers.assembler import INDEX, INLINE_CHARACTERS, OBJECT, assemble, dump, sites_in
-from jitasm import rates, statistics, trace
-from jitasm.analysis import Capture
-from jitasm.jitdump import Blob
-from jitasm.table import SitesTable
-from jitasm.trace import Window
+from jitasm.capture import executions, rates, statistics
+from jitasm.capture.analysis import Capture
+from jitasm.capture.executions import Window
+from jitasm.capture.table import SitesTable
+from jitasm.decode.jitdump import Blob
 
 
 @pytest.fixture
@@ -26,8 +26,11 @@ def described(tmp_path):
     ]
     file = tmp_path / "code.jitdump"
     file.write_bytes(dump(blobs))
-    windows = [Window(time=1, counts={index: 40 + step, guard: 2, 0x1000: 858 - step, 0x9000: 100}) for step in (-2, 2)]
-    trace.save(trace.beside(file), windows)
+    windows = [
+        Window(time=1, counts={index: 40 + step, guard: 2, 0x1000: 858 - step, 0x9000: 100})
+        for step in (-2, 2)
+    ]
+    executions.save(executions.beside(file), windows)
     with SitesTable(tmp_path) as table:
         capture = Capture("arm", table=table)
         capture.add(file, "A")
@@ -35,7 +38,12 @@ def described(tmp_path):
 
 
 def test_static_counts_keep_trampolines_apart(described):
-    assert [described[key] for key in ("cmov", "cmov_load", "cmov_load_adjacent", "lfence")] == [4, 4, 2, 2]
+    assert [described[key] for key in ("cmov", "cmov_load", "cmov_load_adjacent", "lfence")] == [
+        4,
+        4,
+        2,
+        2,
+    ]
     assert described["classes"] == {"index": 1, "object": 2, "other": 1} | dict.fromkeys(
         ["string", "value", "poison", "bounds"], 0
     )
@@ -45,7 +53,10 @@ def test_static_counts_keep_trampolines_apart(described):
 
 def test_executions_weigh_what_static_counts_cannot(described):
     dynamic = described["dynamic"]
-    assert [dynamic["per_1000"]["classes"][name]["estimate"] for name in ("index", "object")] == [40, 2]
+    assert [dynamic["per_1000"]["classes"][name]["estimate"] for name in ("index", "object")] == [
+        40,
+        2,
+    ]
     assert dynamic["by_tier"]["native"]["instructions"] == 200
     assert described["by_subtest"]["A"]["coverage"]["sites_for_pct"] == {"50": 1, "90": 1, "99": 2}
     assert described["hottest"]["object"][0]["function"] == "Baseline: cold"
@@ -70,13 +81,15 @@ def test_the_sites_table_keeps_names_as_text(described, tmp_path):
 def test_with_equal_windows_a_rates_interval_is_scipys():
     hits = np.array([30, 41, 28, 52, 37])
     found = rates.rate([(hits, np.full(5, 1000))])
-    assert (found["low"], found["high"]) == pytest.approx(stats.ttest_1samp(hits, 0).confidence_interval())
+    assert (found["low"], found["high"]) == pytest.approx(
+        stats.ttest_1samp(hits, 0).confidence_interval()
+    )
 
 
 def test_an_address_belongs_to_the_code_that_was_there_at_the_time():
     blobs = [Blob("old", 0x100, bytes(16), 10), Blob("new", 0x104, bytes(16), 30)]
     windows = [Window(time=time, counts={0x108: time}) for time in (5, 20, 40)]
-    assert trace.attribute(windows, blobs).by_blob == {0: [(8, 1, 20)], 1: [(4, 2, 40)]}
+    assert executions.attribute(windows, blobs).by_blob == {0: [(8, 1, 20)], 1: [(4, 2, 40)]}
 
 
 def test_growth_counts_only_what_a_mitigation_adds(described):

@@ -10,16 +10,17 @@ import pytest
 
 from helpers.assembler import OBJECT, assemble, dump
 from helpers.cli import wait_for
-from jitasm import sites, statistics
-from jitasm.analysis import Capture
-from jitasm.jitdump import ARM64, X86_64, Blob
-from jitasm.naming import function_of
+from jitasm.capture import statistics
+from jitasm.capture.analysis import Capture
+from jitasm.classify import sites
+from jitasm.decode.jitdump import ARM64, X86_64, Blob
+from jitasm.decode.record_names import function_of
+from jitasm.decode.tiers import tier_of
 from jitasm.patching.replacements import removals
-from jitasm.tiers import tier_of
 from jitcost.arms.survey import Surveyor
 from jitcost.engines.base import Settings
 from jitcost.harness.page import Content
-from jitstats import capture_tables
+from jitstats.kinds.capture import tables
 
 #: `chase` reads memory, and has the marker. `pick` has selects of its own. A filler has constants, which
 #: the engine puts between two functions.
@@ -40,22 +41,38 @@ def workload():
     sums = "".join(f"f64.const {number}.5 f64.add " for number in range(100))
     text = MODULE.replace("FILLER", f"(func (param f64) (result f64) local.get 0 {sums})" * FILLERS)
     asking = f"print(Array.from(wasmTextToBinary({json.dumps(text)})))"
-    binary = subprocess.run(["js102"], input=asking, capture_output=True, text=True, check=True).stdout
+    binary = subprocess.run(
+        ["js102"], input=asking, capture_output=True, text=True, check=True
+    ).stdout
     module = f"new WebAssembly.Module(new Uint8Array([{binary}]))"
     return f"const {{ chase }} = new WebAssembly.Instance({module}).exports; const run = () => chase(100000);"
 
 
 def wasm_sites(text, architecture=X86_64):
     blob = Blob("Wasm: wasm-function[3]", 0x1000, assemble(text, architecture))
-    return [(site.kind, site.idiom) for site in sites.find_sites(blob, sites.decode(blob, architecture))]
+    return [
+        (site.kind, site.idiom) for site in sites.find_sites(blob, sites.decode(blob, architecture))
+    ]
 
 
 @pytest.mark.parametrize(
     ("architecture", "text", "found"),
     [
-        (X86_64, "cmp eax,[r14+8]; jae out; cmovae eax,[r14+8]", [("index", "index, clamped to the limit")]),
-        (X86_64, "cmp rax,rcx; jb out; cmovb rax,rcx; ud2", [("index", "index, on the way to a trap")]),
-        (ARM64, "cmp x2,x1; b.lo out; csel x2,xzr,x2,lo; .word 0xd4a00000", [("index", "index, on the way to a trap")]),
+        (
+            X86_64,
+            "cmp eax,[r14+8]; jae out; cmovae eax,[r14+8]",
+            [("index", "index, clamped to the limit")],
+        ),
+        (
+            X86_64,
+            "cmp rax,rcx; jb out; cmovb rax,rcx; ud2",
+            [("index", "index, on the way to a trap")],
+        ),
+        (
+            ARM64,
+            "cmp x2,x1; b.lo out; csel x2,xzr,x2,lo; .word 0xd4a00000",
+            [("index", "index, on the way to a trap")],
+        ),
         (ARM64, "cmp w0,w1; csel w2,w0,wzr,lo; ldr x2,[x3,x2]", [("other", "other")]),
         (X86_64, "cmp eax,256; jae out; and eax,255", []),
     ],
@@ -76,24 +93,37 @@ def test_both_engines_wasm_has_a_name(record):
 
 
 def test_the_verdict_sets_wasm_apart_and_says_what_was_not_read():
-    blobs = [Blob("Ion: glue", 0x1000, assemble(OBJECT)), Blob("Wasm: wasm-function[0]", 0x2000, assemble("nop"))]
+    blobs = [
+        Blob("Ion: glue", 0x1000, assemble(OBJECT)),
+        Blob("Wasm: wasm-function[0]", 0x2000, assemble("nop")),
+    ]
     (read := Capture("arm")).add(io.BytesIO(dump(blobs)))
     capture = statistics.describe(read)
     document = {"captures": [capture]}
     assert (capture["mitigations"], capture["wasm"]["mitigations"]) == (["object"], [])
-    assert "1 mitigation sites, none of them in its wasm" in capture_tables.answer(document)
+    assert "1 mitigation sites, none of them in its wasm" in tables.answer(document)
     for size, warned in ((2700, False), (50_000, True)):
-        capture["accounting"] = {"snapshots": 1, "freed_bytes": 0, "freed_unseen_bytes": 0, "unattributed_bytes": size}
-        assert any("not read" in line for line in capture_tables.remarks(document)) == warned
-        assert ("the code that could be read holds 1" in capture_tables.answer(document)) == warned
+        capture["accounting"] = {
+            "snapshots": 1,
+            "freed_bytes": 0,
+            "freed_unseen_bytes": 0,
+            "unattributed_bytes": size,
+        }
+        assert any("not read" in line for line in tables.remarks(document)) == warned
+        assert ("the code that could be read holds 1" in tables.answer(document)) == warned
 
 
 @pytest.mark.parametrize("browser", ["firefox@157", "spidermonkey"])
 @pytest.mark.engine
 def test_every_function_of_a_module_is_found_under_its_index(tmp_path, browser):
     """Firefox compiles the hot one again, into a block of its own."""
-    (script := tmp_path / "module.js").write_text(f"{workload()} for (let i = 0; i < 200; i++) run();")
-    with Surveyor(install=True) as surveyor, closing(surveyor.engine(browser).launch(Settings())) as launch:
+    (script := tmp_path / "module.js").write_text(
+        f"{workload()} for (let i = 0; i < 200; i++) run();"
+    )
+    with (
+        Surveyor(install=True) as surveyor,
+        closing(surveyor.engine(browser).launch(Settings())) as launch,
+    ):
         launch.start()
         page = launch.open(Content([script]))
         page.load([script])
@@ -112,9 +142,17 @@ def test_every_function_of_a_module_is_found_under_its_index(tmp_path, browser):
 
 def test_explain_names_and_patches_a_wasm_function(cli):
     cli.write("module.js", workload())
-    engine = ["--browser", "spidermonkey", "--flag=--disable-wasm-huge-memory", "--workload", "module.js"]
+    engine = [
+        "--browser",
+        "spidermonkey",
+        "--flag=--disable-wasm-huge-memory",
+        "--workload",
+        "module.js",
+    ]
     # The guard lies on the way to a trap. Counts would show that it never runs, and it would not be tried.
-    (subtest,) = cli.json("explain", *engine, "--what-if", "index", "--no-counts", "--rounds", 1)["subtests"]
+    (subtest,) = cli.json("explain", *engine, "--what-if", "index", "--no-counts", "--rounds", 1)[
+        "subtests"
+    ]
     busiest = max(subtest["functions"], key=lambda function: function["time_pct"])
     assert (busiest["name"], list(busiest["classes"])) == ("wasm-function[0]", ["index"])
     assert subtest["what_if"][0]["sites"] >= busiest["classes"]["index"]

@@ -3,7 +3,6 @@
 It visits every string, so a field that is added later is covered without being named here.
 """
 
-import copy
 import dataclasses
 from collections.abc import Mapping
 from enum import Enum
@@ -46,7 +45,9 @@ class Redactor:
         elif key == "boot_line":
             return self.settings.boot_line(text)
         elif key == "workload":
-            self.settings.workload(text)  # It may be a program's title, which the censor knows better.
+            self.settings.workload(
+                text
+            )  # It may be a program's title, which the censor knows better.
         elif key == "error":
             return self.settings.error(text)
         elif key.startswith("pref:"):
@@ -62,15 +63,23 @@ class Redactor:
             return self.settings.program(words)
         if key == "appends":
             return [self.settings.guest_options(line) for line in words]
-        if key == "flags" and not all(word.isidentifier() for word in words):  # Those of a sample are plain words.
+        if key == "flags" and not all(
+            word.isidentifier() for word in words
+        ):  # Those of a sample are plain words.
             return self.settings.flags(words)
         return words
 
     def _public_table(self, key: str, table: Mapping[str, object]) -> Mapping[str, object]:
-        public_value = {"env": self.settings.value_of_variable, "prefs": self.settings.value_of_option}.get(key)
+        public_value = {
+            "env": self.settings.value_of_variable,
+            "prefs": self.settings.value_of_option,
+        }.get(key)
         if not public_value:
             return table
-        return {name: public_value(name, value) if isinstance(value, str) else value for name, value in table.items()}
+        return {
+            name: public_value(name, value) if isinstance(value, str) else value
+            for name, value in table.items()
+        }
 
     def _field(self, key: object, value: Any) -> object:
         """Some keys hold a setting, wherever they stand."""
@@ -99,10 +108,10 @@ class Redactor:
         return public
 
     def _dataclass(self, value: Any) -> object:
-        public = copy.copy(value)
-        for field in dataclasses.fields(value):
-            object.__setattr__(public, field.name, self._field(field.name, getattr(value, field.name)))
-        return public
+        """Makes a new object, so that nothing which the old one has cached comes along."""
+        names = [field.name for field in dataclasses.fields(value)]
+        public = {name: self._field(name, getattr(value, name)) for name in names}
+        return dataclasses.replace(value, **public)
 
     def _copy(self, value: Any) -> Any:
         if value is None or isinstance(value, int | float | Enum):
@@ -125,4 +134,6 @@ class Redactor:
             return self._frame(value)
         if dataclasses.is_dataclass(value):
             return self._dataclass(value)
-        raise TypeError(f"a {type(value).__name__} cannot be checked for private values, so no report may hold one")
+        raise TypeError(
+            f"a {type(value).__name__} cannot be checked for private values, so no report may hold one"
+        )

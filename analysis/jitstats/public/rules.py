@@ -17,8 +17,12 @@ ENGINE_VARIABLES = (
 FLAGS_VARIABLE = "NODE_OPTIONS"
 
 #: The values of these flags name parts of an engine.
-_ENGINE_FLAG = re.compile(r"--(js-flags|(en|dis)able-(blink-)?features|gc-param|(ion|baseline|wasm|spectre)[-_][\w-]+)")
-_SWITCH_VALUE = re.compile(r"on|off|true|false|yes|no|auto|always|never|-?\d{1,7}(\.\d{1,3})?", re.I)
+_ENGINE_FLAG = re.compile(
+    r"--(js-flags|(en|dis)able-(blink-)?features|gc-param|(ion|baseline|wasm|spectre)[-_][\w-]+)"
+)
+_SWITCH_VALUE = re.compile(
+    r"on|off|true|false|yes|no|auto|always|never|-?\d{1,7}(\.\d{1,3})?", re.I
+)
 _MITIGATION_OPTION = re.compile(
     r"(no_?)?(mitigations|spectre_\w+|spec_\w+|retbleed|k?pti|mds|tsx|tsx_async_abort|tsa|mmio_stale_data|l1tf"
     r"|l1d_flush|reg_file_data_sampling|srbds|gather_data_sampling|vmscape|indirect_target_selection|ssbd|smt"

@@ -26,7 +26,9 @@ class Settings:
     def _replace(self, name: str, value: str, public: str) -> str:
         self._censor.add_phrase(f"{name}={value}", f"{name}={public}")
         self._censor.add_phrase(f"{name}={json.dumps(value)}", f"{name}={public}")
-        self._censor.add_phrase(f"{json.dumps(name)}: {json.dumps(value)}", f'{json.dumps(name)}: "{public}"')
+        self._censor.add_phrase(
+            f"{json.dumps(name)}: {json.dumps(value)}", f'{json.dumps(name)}: "{public}"'
+        )
         return public
 
     def value_of_variable(self, name: str, value: str) -> str:
@@ -103,7 +105,10 @@ class Settings:
     def guest_options(self, line: str) -> str:
         """These options are what the study compares, and name its arms. So each keeps its name."""
         options = _BOOT_OPTION.findall(line)
-        return " ".join(option if rules.bears_on_mitigations(option) else self.option(option) for option in options)
+        return " ".join(
+            option if rules.bears_on_mitigations(option) else self.option(option)
+            for option in options
+        )
 
     def workload(self, address: str) -> str:
         """Takes a path or a URL. A query that was typed may hold spaces, which one in a text cannot."""

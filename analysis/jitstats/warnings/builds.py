@@ -29,7 +29,9 @@ SAME_BUILD = Kind(
     advice="if you meant to test a patch, build it first",
 )
 SEEN_OFF = Kind("seen_off", "the build was asked for {name}, and was seen to run without it")
-PREFS_NOT_KEPT = Kind("prefs_not_kept", "the browser did not keep {count} of the prefs, among them {names}")
+PREFS_NOT_KEPT = Kind(
+    "prefs_not_kept", "the browser did not keep {count} of the prefs, among them {names}"
+)
 PARENTS_PREFS_NOT_KEPT = Kind(
     "parents_prefs_not_kept",
     "the browser did not keep {names}, which was to set the parent apart",

@@ -2,10 +2,13 @@
 
 from jitstats.warnings import Kind
 
-UNREAD_BYTES = Kind("unread_bytes", "those bytes may be wasm that was not read, and nothing here describes them")
+UNREAD_BYTES = Kind(
+    "unread_bytes", "those bytes may be wasm that was not read, and nothing here describes them"
+)
 CUT_DUMP = Kind("cut_dump", "{problem}. What came before it is counted")
 TIERS_UNCHECKED = Kind(
-    "tiers_unchecked", "the check of its tiers against a native run is unavailable: no code has a name"
+    "tiers_unchecked",
+    "the check of its tiers against a native run is unavailable: no code has a name",
 )
 #: Formats 2 and 3 kept such a trace.
 UNLIKE_TRACE = Kind(

@@ -2,15 +2,21 @@
 
 from jitstats.warnings import Kind
 
-ONLY_A_CAPTURE = Kind("only_a_capture", "{folder} holds a capture, so it has sites to compare and no cost")
-EMULATED = Kind("emulated", "{folder} is of emulated guests, so it has counts to compare and no cost")
+ONLY_A_CAPTURE = Kind(
+    "only_a_capture", "{folder} holds a capture, so it has sites to compare and no cost"
+)
+EMULATED = Kind(
+    "emulated", "{folder} is of emulated guests, so it has counts to compare and no cost"
+)
 ROUGH = Kind(
     "rough",
     "{folder} is rough: it stopped after {rounds} rounds, too early for its intervals",
     advice="go on with it, with --resume",
     unfit=True,
 )
-NO_EXIT_CODES = Kind("no_exit_codes", "{file} has no exit codes, so its times are of all runs, failed or not")
+NO_EXIT_CODES = Kind(
+    "no_exit_codes", "{file} has no exit codes, so its times are of all runs, failed or not"
+)
 FAILED_RUNS = Kind("failed_runs", "{label}: {count} of the runs of {name} failed and are left out")
 MIXED_COLLECTORS = Kind(
     "mixed_collectors",

@@ -3,7 +3,9 @@
 from jitstats.warnings import Kind
 
 NOT_MEASURED = Kind("subtest_not_measured", "{subtest} was not measured")
-FAILED_ATTEMPT = Kind("failed_attempt", "an attempt failed, and its last measurement is left out: {error}")
+FAILED_ATTEMPT = Kind(
+    "failed_attempt", "an attempt failed, and its last measurement is left out: {error}"
+)
 CONTROL_WON = Kind(
     "control_won",
     "in {subtest} the control, which changes nothing, won {percent:.1f}%, as one interval in twenty does by chance",

@@ -40,4 +40,6 @@ CHOSEN_CELLS = Kind(
 
 #: Formats 1 to 3 stored sentences. These stand for the ones that have no kind of their own.
 STORED_TEXT = Kind("stored_text", "{text}")
-STORED_DOUBT = Kind("stored_doubt", "{text}", advice="run the study again with this release", unfit=True)
+STORED_DOUBT = Kind(
+    "stored_doubt", "{text}", advice="run the study again with this release", unfit=True
+)

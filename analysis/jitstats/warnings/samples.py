@@ -2,7 +2,9 @@
 
 from jitstats.warnings import Kind, Notice
 
-UNVERIFIED = Kind("unverified_samples", "{count} samples have no record of a verified launch, and are left out")
+UNVERIFIED = Kind(
+    "unverified_samples", "{count} samples have no record of a verified launch, and are left out"
+)
 UNUSABLE = Kind(
     "unusable_samples",
     "{count} samples are missing, zero or infinite (or absurd), and are left out",

@@ -30,5 +30,9 @@ OTHER_GROWTH = Kind(
     "regions, so it has no loss",
     advice=_MORE_REGIONS,
 )
-UNFINISHED = Kind("simulations_unfinished", "some simulations are unfinished", advice="go on with simulate --resume")
+UNFINISHED = Kind(
+    "simulations_unfinished",
+    "some simulations are unfinished",
+    advice="go on with simulate --resume",
+)
 OF_THE_CAPTURE = Kind("of_the_capture", "{text}")

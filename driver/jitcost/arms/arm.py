@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field, replace
 
 from jitcost.engines.base import Engine, Settings
 from jitcost.study.mitigations import every_mitigation
-from jitstats.format import ArmInfo, State
+from jitstats.store.format import ArmInfo, State
 
 
 def flag_names(words: Iterable[str]) -> list[str]:
@@ -41,12 +41,18 @@ class Arm:
         if settings == self.settings:
             return self
         of_sandbox = {"sandbox", "stibp"} - self.mitigations
-        return replace(self, settings=settings, wanted={k: v for k, v in self.wanted.items() if k not in of_sandbox})
+        return replace(
+            self,
+            settings=settings,
+            wanted={k: v for k, v in self.wanted.items() if k not in of_sandbox},
+        )
 
     def sequences(self) -> list[str]:
         """Returns the classes of sequence that its mitigations put into machine code."""
         entries = self.engine.mitigations.items()
-        return [entry.sequence for name, entry in entries if name in self.mitigations and entry.sequence]
+        return [
+            entry.sequence for name, entry in entries if name in self.mitigations and entry.sequence
+        ]
 
     def summary(self) -> str:
         """Says what it has, in a few words."""
@@ -58,8 +64,14 @@ class Arm:
     def info(self, earlier: Sequence["Arm"]) -> ArmInfo:
         """Its step is from the nearest earlier arm that it only adds mitigations to, or else the baseline."""
         earlier = [arm for arm in earlier if bool(arm.parent_of) == bool(self.parent_of)]
-        below = [arm for arm in earlier if arm.engine is self.engine and arm.mitigations < self.mitigations]
-        source = next((arm for arm in reversed(below) if not arm.control), earlier[0] if earlier else self)
+        below = [
+            arm
+            for arm in earlier
+            if arm.engine is self.engine and arm.mitigations < self.mitigations
+        ]
+        source = next(
+            (arm for arm in reversed(below) if not arm.control), earlier[0] if earlier else self
+        )
         layers = {every_mitigation()[name] for name in self.mitigations - source.mitigations}
         return ArmInfo(
             name=self.name,

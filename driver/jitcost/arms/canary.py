@@ -3,14 +3,15 @@
 import time
 from collections.abc import Iterable
 
-from jitasm import sites, tiers
-from jitasm.jitdump import X86_64, Blob
-from jitasm.process import machine_of
+from jitasm.classify import sites
+from jitasm.decode import tiers
+from jitasm.decode.jitdump import X86_64, Blob
+from jitasm.live.machine import machine_of
 from jitcost.core.paths import PAGE
 from jitcost.engines.base import Instance
 from jitcost.harness.page import Content, Page
 from jitcost.study.mitigations import Mitigation
-from jitstats.format import State
+from jitstats.store.format import State
 
 CONTENT = Content([PAGE / "canary.js"])
 #: For each kind of sequence, the constant in the function that shows it.
@@ -30,7 +31,13 @@ _TRIES = 8
 def has_sequence(blobs: Iterable[Blob], sequence: str, architecture: str = X86_64) -> bool | None:
     """None if the optimiser did not compile the function, which says nothing about the mitigation."""
     optimised = (blob for blob in blobs if tiers.tier_of(blob.name) in tiers.OPTIMISING)
-    if not (own := [blob for blob in optimised if sites.holds_constant(blob, architecture, _MARKERS[sequence])]):
+    if not (
+        own := [
+            blob
+            for blob in optimised
+            if sites.holds_constant(blob, architecture, _MARKERS[sequence])
+        ]
+    ):
         return None
     code = sites.decode(own[-1], architecture)
     if sequence == "lfence":
@@ -45,11 +52,15 @@ def has_sequence_in_caches(blobs: Iterable[Blob], sequence: str, architecture: s
         return None
     if sequence == "lfence":
         return any(sites.decode(blob, architecture).barriers for blob in chosen)
-    found = (site for blob in chosen for site in sites.find_sites(blob, sites.decode(blob, architecture)))
+    found = (
+        site for blob in chosen for site in sites.find_sites(blob, sites.decode(blob, architecture))
+    )
     return any(site.kind == sequence for site in found)
 
 
-def read(instance: Instance, page: Page, mitigations: Iterable[Mitigation], *, optimises: bool = True) -> State:
+def read(
+    instance: Instance, page: Page, mitigations: Iterable[Mitigation], *, optimises: bool = True
+) -> State:
     """The state of each mitigation, in a page that has loaded CONTENT. Raises CaptureError."""
     sequences = {entry.observed: entry.sequence for entry in mitigations if entry.sequence}
     recorder, architecture = instance.recorder(page), machine_of(page.pid).architecture
@@ -58,7 +69,9 @@ def read(instance: Instance, page: Page, mitigations: Iterable[Mitigation], *, o
         page.call("canary", count=_CALLS)
         recorder.snapshot(time.monotonic_ns())
         blobs = recorder.collect()
-        state: State = {key: has(blobs, sequence, architecture) for key, sequence in sequences.items()}
+        state: State = {
+            key: has(blobs, sequence, architecture) for key, sequence in sequences.items()
+        }
         if None not in state.values():
             break
     return state
@@ -67,7 +80,11 @@ def read(instance: Instance, page: Page, mitigations: Iterable[Mitigation], *, o
 def fill_gaps(instance: Instance, page: Page) -> State:
     """What the engine cannot report about that page, as a new page's machine code shows it."""
     reported = instance.observe(page)
-    gaps = [entry for entry in instance.catalogue.values() if reported.get(entry.observed, False) is None]
+    gaps = [
+        entry
+        for entry in instance.catalogue.values()
+        if reported.get(entry.observed, False) is None
+    ]
     if not (gaps := [entry for entry in gaps if entry.sequence]):
         return {}
     probe = instance.open(CONTENT)

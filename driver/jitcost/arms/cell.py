@@ -92,7 +92,12 @@ class Part:
         """Returns CPU time, unless the work mostly waits or prepares. Then wall time bounds it, so that it ends."""
         return max(cpu_seconds, wall_seconds / (len(self.sessions) + _WAITING))
 
-    def warm_up(self, run: Callable[[int], None], held: Callable[[], float] = float, pace: Pace | None = None) -> None:
+    def warm_up(
+        self,
+        run: Callable[[int], None],
+        held: Callable[[], float] = float,
+        pace: Pace | None = None,
+    ) -> None:
         """Has `run` give all arms the same iterations, until they stop getting faster.
 
         `held` gives the seconds so far for which jitcost kept the pages stopped, which is not their time.
@@ -116,7 +121,9 @@ class Part:
                 return
             iterations = min(self.iterations_in(least / 3), iterations * _GROWTH)
 
-    def _warm_up_step(self, run: Callable[[int], None], held: Callable[[], float], iterations: int) -> float:
+    def _warm_up_step(
+        self, run: Callable[[int], None], held: Callable[[], float], iterations: int
+    ) -> float:
         """Runs those iterations, notes the time of one, and returns the time of all."""
         used = 0.0
         began = clock() - held()
@@ -155,14 +162,24 @@ class Instrument(ABC, Generic[Result]):
 
 
 def run(
-    instrument: Instrument[Result], sessions: Sequence[Session], content: Content, subtest: str, task: str = ""
+    instrument: Instrument[Result],
+    sessions: Sequence[Session],
+    content: Content,
+    subtest: str,
+    task: str = "",
 ) -> list[Result]:
     """Runs one cell, and returns what the instrument read of each part. `task` names the cell in messages."""
     at_once(sessions, lambda session: instrument.open(session, content, task or subtest))
     count = len(call_all(sessions, "parts", subtest=subtest)[0])
     results = []
     for index in range(count):
-        part = Part(sessions, subtest, index, count, prepares=bool(call_all(sessions, "setup", part=index)[0]))
+        part = Part(
+            sessions,
+            subtest,
+            index,
+            count,
+            prepares=bool(call_all(sessions, "setup", part=index)[0]),
+        )
         instrument.warm_up(part)
         results.append(instrument.read(part))
         if content.threaded:  # Its threads did not exist when the page was verified.

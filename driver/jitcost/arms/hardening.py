@@ -11,17 +11,20 @@ import numpy as np
 from iced_x86 import Decoder, FlowControl
 
 from jitasm import CaptureError
-from jitasm.jitdump import X86_64
-from jitasm.process import Memory, machine_of, mappings
+from jitasm.decode.jitdump import X86_64
+from jitasm.live.machine import machine_of
+from jitasm.live.memory import Memory, mappings
 from jitcost.core.paths import PAGE
 from jitcost.engines.base import Instance
 from jitcost.harness.page import Content
 from jitcost.study.mitigations import HARDENING
-from jitstats.format import State
+from jitstats.store.format import State
 
 _CONTENT = Content([PAGE / "hardening.js"])
 #: These constants are in its hot function, and before and after the load in its wasm.
-_HOT, _BEFORE_LOAD, _AFTER_LOAD = (marker.to_bytes(4, "little") for marker in (0x1C057606, 0x1C057707, 0x1C057808))
+_HOT, _BEFORE_LOAD, _AFTER_LOAD = (
+    marker.to_bytes(4, "little") for marker in (0x1C057606, 0x1C057707, 0x1C057808)
+)
 #: With compressed pointers, V8's baseline compiler has the first only as a tagged integer.
 _HOT_TAGGED = (0x1C057606 << 1).to_bytes(4, "little")
 _AROUND_LOAD_BYTES = 64
@@ -60,7 +63,9 @@ def checks_bounds(code: bytes) -> bool | None:
     between, ended, _ = rest[:_AROUND_LOAD_BYTES].partition(_AFTER_LOAD)
     if not (found and ended):
         return None
-    return any(each.flow_control == FlowControl.CONDITIONAL_BRANCH for each in Decoder(64, between + ended))
+    return any(
+        each.flow_control == FlowControl.CONDITIONAL_BRANCH for each in Decoder(64, between + ended)
+    )
 
 
 def _state(memory: Memory) -> State:

@@ -7,10 +7,11 @@ from pathlib import Path
 from urllib.parse import quote, unquote
 
 from jitasm import CaptureError
-from jitasm.jitdump import Blob
-from jitasm.naming import Function, Landmark, Layout, calibrate, function_of, record_name
-from jitasm.naming.functions import ANONYMOUS
-from jitasm.process import Memory
+from jitasm.decode.jitdump import Blob
+from jitasm.decode.record_names import ANONYMOUS, Function, function_of, record_name
+from jitasm.live.memory import Memory
+from jitasm.naming.calibration import Landmark, calibrate
+from jitasm.naming.scripts import Layout
 from jitcost.arms.cell import Instrument, Part
 from jitcost.arms.session import Session
 from jitcost.core.paths import HARNESS, PAGE
@@ -22,7 +23,9 @@ from jitcost.harness.sites import Folder
 _SCRIPT = PAGE / "landmarks.js"
 CONTENT = Content([_SCRIPT])
 
-_LANDMARK = re.compile(r'(?P<eval>eval\)\(")?\(?function (?P<name>\S+)(?P<bracket>\()i\) .* (?P<marker>0x\w+)')
+_LANDMARK = re.compile(
+    r'(?P<eval>eval\)\(")?\(?function (?P<name>\S+)(?P<bracket>\()i\) .* (?P<marker>0x\w+)'
+)
 _V8_TIER = re.compile(r"\w+:[*+^~]'?")
 _CALLS = 30_000
 #: The optimiser works on another thread, so its code may take a few tries to arrive.
@@ -34,7 +37,9 @@ def _landmarks() -> Iterator[Landmark]:
         if match := _LANDMARK.search(text):
             marker, name = int(match["marker"], 16), match["name"].encode().decode("unicode_escape")
             if match["eval"]:
-                yield Landmark(marker, name, "> eval", 1, match.start("bracket") - match.end("eval") + 1)
+                yield Landmark(
+                    marker, name, "> eval", 1, match.start("bracket") - match.end("eval") + 1
+                )
             else:
                 yield Landmark(marker, name, _SCRIPT.name, number, match.start("bracket") + 1)
 
@@ -78,7 +83,9 @@ class Files:
 
     def __init__(self, page: Page, scripts: Sequence[Path]) -> None:
         own = [PAGE / "harness.js", *PAGE.glob("host-*")]
-        self._paths = {HARNESS * (script.parent == PAGE) + script.name: script for script in [*own, *scripts]}
+        self._paths = {
+            HARNESS * (script.parent == PAGE) + script.name: script for script in [*own, *scripts]
+        }
         self._names = {page.address(script): name for name, script in self._paths.items()}
         addresses = "|".join(map(re.escape, sorted(self._names, key=len, reverse=True)))
         self._pattern = re.compile(rf"(?<=[ (])(?:http://127\S+?/\w{{32}}/)?({addresses})(?=[ :])")
@@ -89,7 +96,11 @@ class Files:
         self._own_files: set[str] = set()
         starts = [
             r"http://127[\d.:]+(?:/\w{32})?",
-            *(rf"(?:file://)?{re.escape(spell(each))}" for each in folders for spell in (str, quote)),
+            *(
+                rf"(?:file://)?{re.escape(spell(each))}"
+                for each in folders
+                for spell in (str, quote)
+            ),
         ]
         self._own = re.compile(rf"(?<=[ (])(?:{'|'.join(starts)})/(.*?)(?:\?\S*?)?(?=:\d| line \d)")
 
@@ -99,12 +110,16 @@ class Files:
         return name
 
     def _short(self, name: str) -> str:
-        return self._own.sub(self._own_name, self._pattern.sub(lambda match: self._names[match[1]], name))
+        return self._own.sub(
+            self._own_name, self._pattern.sub(lambda match: self._names[match[1]], name)
+        )
 
     def shortened(self, blobs: Sequence[Blob]) -> list[Blob]:
         names = {name: self._short(name) for name in {blob.name for blob in blobs}}
         found = {name: function_of(short) for name, short in names.items()}
-        functions = {name: each for name, each in found.items() if each and each.file in self._own_files}
+        functions = {
+            name: each for name, each in found.items() if each and each.file in self._own_files
+        }
         originals = self._maps.originals(set(functions.values())) if self._maps else {}
         for name, function in functions.items():
             if (original := originals.get(function, function)) != function:
@@ -113,7 +128,9 @@ class Files:
 
     def place(self, file: str, line: int, column: int) -> Function | None:
         """Returns a place in a script as `shortened` would give it, as a function without a name."""
-        [blob] = self.shortened([Blob(record_name("Ion", Function(ANONYMOUS, file, line, column)), 0, b"")])
+        [blob] = self.shortened(
+            [Blob(record_name("Ion", Function(ANONYMOUS, file, line, column)), 0, b"")]
+        )
         return function_of(blob.name)
 
     def text(self, name: str) -> str | None:
@@ -132,7 +149,10 @@ class CodeReader(Instrument[list[Blob]]):
     def open(self, session: Session, content: Content, task: str) -> None:
         session.open(content, task)
         session.instance.keep_code(session.page)
-        self._recorder, self._files = recorder(session, self._layout), Files(session.page, content.scripts)
+        self._recorder, self._files = (
+            recorder(session, self._layout),
+            Files(session.page, content.scripts),
+        )
 
     def read(self, part: Part) -> list[Blob]:
         with part.sessions[0].naming_failures():

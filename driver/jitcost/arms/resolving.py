@@ -12,7 +12,7 @@ from jitcost.core.errors import BadInput, LaunchFailure
 from jitcost.engines.base import ArmRequest, Engine, Settings
 from jitcost.study.mitigations import ALL_JIT, HARDENING, every_mitigation
 from jitcost.study.model import ArmSpec, Study
-from jitstats.format import Skipped, State
+from jitstats.store.format import Skipped, State
 from specctl import control, host, status
 
 SSBD_MODES = ("prctl", "force", "seccomp")
@@ -46,7 +46,9 @@ def _ssbd_under_filter() -> bool | None:
     if isinstance(filtered, str):
         raise Unavailable(filtered)
     if not status.has_more_filters(filtered, status.of_thread(os.getpid())):
-        raise Unavailable("jitcost runs under a seccomp filter already, and this kernel does not count them.")
+        raise Unavailable(
+            "jitcost runs under a seccomp filter already, and this kernel does not count them."
+        )
     return filtered.ssbd
 
 
@@ -60,7 +62,9 @@ def _stibp_notes(found: host.BranchControl, *, is_asked: bool) -> list[str]:
 def _require_kept(spec: ArmSpec, hardening: str, needed: Settings) -> None:
     for pref, value in needed.prefs.items():
         if spec.prefs.get(pref, value) != value:
-            raise BadInput(f"arm {spec.name} asks for {hardening}, and sets {pref} against it. Remove one.")
+            raise BadInput(
+                f"arm {spec.name} asks for {hardening}, and sets {pref} against it. Remove one."
+            )
 
 
 class Resolver:
@@ -75,7 +79,9 @@ class Resolver:
 
     def engine_of(self, spec: ArmSpec) -> Engine:
         if spec.browser or spec.binary:
-            return self._surveyor.engine(spec.browser or self._study.browser.partition("@")[0], spec.binary)
+            return self._surveyor.engine(
+                spec.browser or self._study.browser.partition("@")[0], spec.binary
+            )
         return self._engine or self._surveyor.engine(self._study.browser, self._study.binary)
 
     def _os_side(self, asked: set[str], engine: Engine) -> tuple[dict[str, str], State, list[str]]:
@@ -107,23 +113,31 @@ class Resolver:
             wanted["ssbd_status"] = "thread force mitigated"
         if "seccomp" in asked:
             if "ssbd" in asked:
-                raise BadInput("an arm cannot have both ssbd and seccomp: the filter leaves SSBD to the kernel.")
+                raise BadInput(
+                    "an arm cannot have both ssbd and seccomp: the filter leaves SSBD to the kernel."
+                )
             modes["ssbd"] = "seccomp"
             state = _ssbd_under_filter()
             if not wanted["ssbd"]:
                 wanted["ssbd"] = state
-                notes += ["the filter turned SSBD on" if state else "SSBD stayed off"] * (state is not None)
+                notes += ["the filter turned SSBD on" if state else "SSBD stayed off"] * (
+                    state is not None
+                )
             del wanted["stibp"]
             wanted["seccomp_filter"] = True
         return modes, wanted, notes
 
-    def _hardening(self, asked: set[str], engine: Engine, spec: ArmSpec, own: Settings) -> tuple[Settings, State]:
+    def _hardening(
+        self, asked: set[str], engine: Engine, spec: ArmSpec, own: Settings
+    ) -> tuple[Settings, State]:
         """Returns the settings, and the effects to expect. What another arm has is switched off in this one."""
         settings = Settings()
         effects: State = {}
         hidden = {other for name in asked for other in HARDENING[name].hides}
         if both := sorted(asked & hidden):
-            raise BadInput(f"{' and '.join(sorted(asked))} cannot go into one arm: {both[0]} would not show in it.")
+            raise BadInput(
+                f"{' and '.join(sorted(asked))} cannot go into one arm: {both[0]} would not show in it."
+            )
         for name, entry in HARDENING.items():
             if name not in asked and (spec.stock or name in hidden or name not in self._varied):
                 continue
@@ -142,13 +156,19 @@ class Resolver:
                 effects[entry.observed] = False
         return settings, effects
 
-    def _left_open(self, spec: ArmSpec, engine: Engine, settings: Settings, keys: set[str], effects: State) -> State:
+    def _left_open(
+        self, spec: ArmSpec, engine: Engine, settings: Settings, keys: set[str], effects: State
+    ) -> State:
         """Returns the state of those keys. Only a launch can tell what an arm's own settings do to them."""
         try:
             plain, *others = self._surveyor.states_under(engine, settings, effects)
         except LaunchFailure as failure:
-            raise BadInput(f"{engine.title} does not run with the settings of arm {spec.name}: {failure}") from None
-        if differing := sorted(key for key in keys for other in others if other.get(key) != plain.get(key)):
+            raise BadInput(
+                f"{engine.title} does not run with the settings of arm {spec.name}: {failure}"
+            ) from None
+        if differing := sorted(
+            key for key in keys for other in others if other.get(key) != plain.get(key)
+        ):
             raise BadInput(
                 f"the settings of arm {spec.name} switch {', '.join(differing)} only in pages that are not "
                 "cross-origin isolated, and this workload's page is. Name the arm's mitigations in their place."
@@ -173,24 +193,36 @@ class Resolver:
         pinned = self._study.collector == "pinned"
         switches, effects = self._hardening(hardened, engine, spec, own)
         of_engine = frozenset(names - of_os - hardened)
-        request = ArmRequest(name, of_engine, spec.stock, own.plus(switches), common, self._varied, pinned)
+        request = ArmRequest(
+            name, of_engine, spec.stock, own.plus(switches), common, self._varied, pinned
+        )
         made = engine.configure(request)
         of_jit = [entry.observed for entry in engine.mitigations.values() if entry.layer == "jit"]
         shipped = {key: engine.shipped[key] for key in of_jit}
         modes, os_wanted, notes = self._os_side(of_os, engine)
-        notes += [f"passed on, but not verifiable: {' '.join(made.unchecked)}"] * bool(made.unchecked)
+        notes += [f"passed on, but not verifiable: {' '.join(made.unchecked)}"] * bool(
+            made.unchecked
+        )
         wanted = (shipped if spec.stock else {}) | made.wanted | os_wanted | effects
         variables = self._study.env | spec.env
-        if defeating := [key for key, value in variables.items() if made.settings.env.get(key, value) != value]:
-            raise BadInput(f"{defeating[0]} belongs to the arms, and would defeat {name}. Choose them with --arms.")
+        if defeating := [
+            key for key, value in variables.items() if made.settings.env.get(key, value) != value
+        ]:
+            raise BadInput(
+                f"{defeating[0]} belongs to the arms, and would defeat {name}. Choose them with --arms."
+            )
         env = {**variables, **made.settings.env}
         settings = replace(made.settings, env=env, ssbd=modes["ssbd"], stibp=modes["stibp"])
         left_open = effects.keys() - {HARDENING[each].observed for each in hardened}
         if spec.stock:
             left_open |= shipped.keys() - made.wanted.keys()
         if left_open and own.in_words():
-            wanted |= self._left_open(spec, engine, replace(made.settings, env=env), left_open, effects)
-        if wanted.get("jitless") and not engine.reports_options:  # There is no code in which to see them off.
+            wanted |= self._left_open(
+                spec, engine, replace(made.settings, env=env), left_open, effects
+            )
+        if (
+            wanted.get("jitless") and not engine.reports_options
+        ):  # There is no code in which to see them off.
             wanted = {key: value for key, value in wanted.items() if value or key not in of_jit}
         wanted |= {"program": engine.shipped["program"]} if engine.shipped.get("program") else {}
         if "jit" in engine.shipped and any(wanted.get(key) for key in of_jit):
@@ -203,7 +235,9 @@ class Resolver:
         self.unknown_prefs.update(made.unknown_prefs)
         unknown = [key for key, value in wanted.items() if value is None]
         if unseen := [key for key in unknown if key in of_jit]:
-            raise Unavailable(f"What {engine.title} ships with cannot be seen for {', '.join(unseen)}.")
+            raise Unavailable(
+                f"What {engine.title} ships with cannot be seen for {', '.join(unseen)}."
+            )
         notes += [f"state unknown here: {', '.join(unknown)}"] * bool(unknown)
         wanted = {key: value for key, value in wanted.items() if key not in unknown}
         on = {name for name, entry in engine.mitigations.items() if wanted.get(entry.observed)}
@@ -225,36 +259,58 @@ class Resolver:
         """A control arm copies `baseline`."""
         arms: list[Arm] = []
         skipped = []
-        self._varied = frozenset(name for spec in specs for name in mitigation_names(spec.mitigations))
+        self._varied = frozenset(
+            name for spec in specs for name in mitigation_names(spec.mitigations)
+        )
         for spec in specs:
             try:
                 made = self.arm(baseline if spec.control else spec)
                 arms.append(replace(made, name=spec.name, control=True) if spec.control else made)
             except Unavailable as reason:
                 if not arms:
-                    raise BadInput(f"the baseline, {spec.name}, cannot be run here. {reason}") from None
-                skipped.append(Skipped(name=display_name(spec.name, self._ssbd_mode), reason=str(reason)))
+                    raise BadInput(
+                        f"the baseline, {spec.name}, cannot be run here. {reason}"
+                    ) from None
+                skipped.append(
+                    Skipped(name=display_name(spec.name, self._ssbd_mode), reason=str(reason))
+                )
         keys = dict.fromkeys(key for arm in arms for key in arm.wanted)
-        return [replace(arm, watched=[key for key in keys if key not in arm.wanted]) for arm in arms], skipped
+        return [
+            replace(arm, watched=[key for key in keys if key not in arm.wanted]) for arm in arms
+        ], skipped
 
 
-_ALWAYS = [ArmSpec(name="none"), ArmSpec(name="stock", stock=True), ArmSpec(name="control", control=True)]
+_ALWAYS = [
+    ArmSpec(name="none"),
+    ArmSpec(name="stock", stock=True),
+    ArmSpec(name="control", control=True),
+]
 
 
 def _spelt_out(study: Study, resolver: Resolver) -> list[ArmSpec]:
     specs = []
     for spec in study.arms:
         names = expand(spec.each, resolver.engine_of(spec)) if spec.each else []
-        alone = [{"name": name, "each": [], "mitigations": [*spec.mitigations, name]} for name in names]
+        alone = [
+            {"name": name, "each": [], "mitigations": [*spec.mitigations, name]} for name in names
+        ]
         specs += [spec.model_copy(update=update) for update in alone] or [spec]
     # Under --ssbd seccomp, an arm for SSBD becomes one that the study may have already.
     own = {spec.name for spec in specs}
-    return [spec for spec in specs if (shown := display_name(spec.name, study.ssbd)) == spec.name or shown not in own]
+    return [
+        spec
+        for spec in specs
+        if (shown := display_name(spec.name, study.ssbd)) == spec.name or shown not in own
+    ]
 
 
 def named(name: str, specs: Sequence[ArmSpec], ssbd_mode: str) -> ArmSpec:
     """An arm of the study, or else mitigations with + between them."""
-    known = {shown: spec for spec in [*_ALWAYS, *specs] for shown in (spec.name, display_name(spec.name, ssbd_mode))}
+    known = {
+        shown: spec
+        for spec in [*_ALWAYS, *specs]
+        for shown in (spec.name, display_name(spec.name, ssbd_mode))
+    }
     if found := inputs.find(name, reversed(known)):
         return known[found]
     mitigations = [ALL_JIT, *every_mitigation()]
@@ -267,7 +323,9 @@ def named(name: str, specs: Sequence[ArmSpec], ssbd_mode: str) -> ArmSpec:
 def _require_distinct(specs: Sequence[ArmSpec], ssbd_mode: str) -> None:
     counts = Counter(display_name(spec.name, ssbd_mode).casefold() for spec in specs)
     if twice := [name for name, count in counts.items() if count > 1]:
-        raise BadInput(f"the arm {twice[0]} is there twice. To measure the baseline again, use the arm control.")
+        raise BadInput(
+            f"the arm {twice[0]} is there twice. To measure the baseline again, use the arm control."
+        )
 
 
 def choose_arms(study: Study, resolver: Resolver) -> tuple[list[ArmSpec], ArmSpec]:

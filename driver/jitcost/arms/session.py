@@ -11,7 +11,7 @@ from jitcost.arms.arm import Arm
 from jitcost.core.errors import JitcostError, LaunchFailure, Unverified
 from jitcost.engines.base import Engine, Instance, Settings
 from jitcost.harness.page import Content, Page
-from jitstats.format import Observed, State
+from jitstats.store.format import Observed, State
 
 
 class Session:
@@ -90,7 +90,9 @@ def plain_session(engine: Engine) -> Iterator[Session]:
 class SessionFailed(Exception):
     """`error` names the arm and its task, and `cause` is the failure as the page gave it."""
 
-    def __init__(self, session: Session, error: JitcostError, cause: Exception | None = None) -> None:
+    def __init__(
+        self, session: Session, error: JitcostError, cause: Exception | None = None
+    ) -> None:
         super().__init__(str(error))
         self.session, self.error, self.cause = session, error, cause or error
 
@@ -104,7 +106,9 @@ def at_once(sessions: Sequence[Session], action: Callable[[Session], object]) ->
 
     pool = ThreadPoolExecutor(len(sessions))
     try:
-        for future in wait([pool.submit(act, session) for session in sessions], return_when=FIRST_EXCEPTION).done:
+        for future in wait(
+            [pool.submit(act, session) for session in sessions], return_when=FIRST_EXCEPTION
+        ).done:
             future.result()
     finally:
         pool.shutdown(wait=False)

@@ -26,16 +26,26 @@ class Effect(TypedDict):
 def measure(repeats: int = 3) -> Effect:
     runs: dict[bool, list[dict[str, float]]] = {False: [], True: []}
     for on in (False, True) * repeats:
-        command = [*host.wrapper_command("prctl" if on else "off"), NODE, str(PAGE / "store-load.cjs")]
+        command = [
+            *host.wrapper_command("prctl" if on else "off"),
+            NODE,
+            str(PAGE / "store-load.cjs"),
+        ]
         answer, complaint = ask(command, 60)
         if not answer or status.parse((run := json.loads(answer))["status"]).ssbd is not on:
-            raise Unverified(f"the test loop did not run with SSBD {'on' if on else 'off'}. {complaint}")
+            raise Unverified(
+                f"the test loop did not run with SSBD {'on' if on else 'off'}. {complaint}"
+            )
         runs[on].append(run)
     store_load, arithmetic = (
         min(run[loop] for run in runs[True]) / min(run[loop] for run in runs[False])
         for loop in ("store_load", "arithmetic")
     )
-    return Effect(store_load_ratio=store_load, arithmetic_ratio=arithmetic, real=store_load / arithmetic > _REAL_RATIO)
+    return Effect(
+        store_load_ratio=store_load,
+        arithmetic_ratio=arithmetic,
+        real=store_load / arithmetic > _REAL_RATIO,
+    )
 
 
 def why_not_real() -> str | None:

@@ -14,7 +14,7 @@ from jitcost.engines.base import ArmRequest, BuildRequest, Engine, Instance, Set
 from jitcost.engines.native import Native
 from jitcost.harness.page import Content
 from jitcost.study.mitigations import HARDENING
-from jitstats.format import State
+from jitstats.store.format import State
 from specctl import control, host
 
 
@@ -24,7 +24,9 @@ def parse_browser(text: str) -> tuple[Maker, str | None]:
         raise BadInput(f'"{version}" is not a version. Write it like {name}@128 or {name}@128.5.')
     known = ENGINES | EMULATED
     if not inputs.find(name, known) and text and Path(text).exists():
-        raise BadInput(f"{text} is taken for an engine's name. For the build at that path, write ./{text}.")
+        raise BadInput(
+            f"{text} is taken for an engine's name. For the build at that path, write ./{text}."
+        )
     return known[inputs.pick("browser", name, known)], version or None
 
 
@@ -34,7 +36,9 @@ def _try_switch(engine: Engine, name: str) -> Switch | str:
     if not (switch := engine.switch(entry)):
         return f"{build} has no switch for {name}."
     try:
-        settings = engine.configure(ArmRequest(name, frozenset(), True, switch.on, Settings())).settings
+        settings = engine.configure(
+            ArmRequest(name, frozenset(), True, switch.on, Settings())
+        ).settings
         with closing(engine.launch(settings)) as instance:
             instance.start()
             if verify.effects(instance, {entry.observed: True})[entry.observed]:
@@ -47,7 +51,9 @@ def _try_switch(engine: Engine, name: str) -> Switch | str:
 class Surveyor(ExitStack):
     """The engines' scratch files last until it is closed."""
 
-    def __init__(self, *, install: bool, timeout: float = defaults.TIMEOUT_SECONDS, may_emulate: bool = False) -> None:
+    def __init__(
+        self, *, install: bool, timeout: float = defaults.TIMEOUT_SECONDS, may_emulate: bool = False
+    ) -> None:
         """`may_emulate` is for a command that neither times an engine nor follows its instructions."""
         super().__init__()
         self._may_emulate = may_emulate
@@ -75,7 +81,9 @@ class Surveyor(ExitStack):
             binary = binary or program
         kind, version = parse_browser(browser)
         if version and binary:
-            raise BadInput(f"{browser} and the binary {binary} each name a build. Give one of them.")
+            raise BadInput(
+                f"{browser} and the binary {binary} each name a build. Give one of them."
+            )
         self._refuse_if(kind in EMULATED.values(), browser)
         if (key := (kind, version, binary)) not in self._engines:
             self._engines[key] = self._survey(*key)
@@ -101,7 +109,9 @@ class Surveyor(ExitStack):
                 contents = [Content()]
                 if self.is_isolated and engine.is_browser:
                     contents.append(Content(isolated=True))
-                return [verify.observe(instance, instance.open(content), gaps) for content in contents]
+                return [
+                    verify.observe(instance, instance.open(content), gaps) for content in contents
+                ]
             except LaunchFailure as failure:
                 raise LaunchFailure(f"{failure}{instance.last_words()}") from None
 
@@ -125,7 +135,11 @@ class Surveyor(ExitStack):
         plain = Settings(ssbd=self.off("ssbd"), stibp=self.off("stibp"))
         for _ in range(defaults.ATTEMPTS):
             try:
-                engine = make(BuildRequest(version, binary, self._install, self._timeout, self.flags, plain, look))
+                engine = make(
+                    BuildRequest(
+                        version, binary, self._install, self._timeout, self.flags, plain, look
+                    )
+                )
                 self.callback(engine.resources.close)
                 self._refuse_if("emulated" in engine.shipped, engine.binary)
                 return engine
@@ -134,16 +148,22 @@ class Surveyor(ExitStack):
             finally:
                 for instance in launched:
                     instance.close()
-        raise JitcostError(f"{launched[-1].binary} did not come up in {defaults.ATTEMPTS} attempts: {cause}")
+        raise JitcostError(
+            f"{launched[-1].binary} did not come up in {defaults.ATTEMPTS} attempts: {cause}"
+        )
 
 
 def ships_with(engine: Engine) -> list[str]:
     """Sentences on what the engine does when nothing is set."""
-    states = {name: engine.shipped.get(entry.observed) for name, entry in engine.mitigations.items()}
+    states = {
+        name: engine.shipped.get(entry.observed) for name, entry in engine.mitigations.items()
+    }
     groups = [
         f"{', '.join(names)} {word}"
         for value, word in ((True, "on"), (False, "off"), (None, "in an unknown state"))
         if (names := [name for name, state in states.items() if state is value])
     ]
     subject = "web content" if engine.is_browser else "JavaScript"
-    return [f"As shipped, {subject} runs with {' and '.join(groups)}."] * bool(groups) + engine.describe()
+    return [f"As shipped, {subject} runs with {' and '.join(groups)}."] * bool(
+        groups
+    ) + engine.describe()

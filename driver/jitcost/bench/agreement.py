@@ -5,13 +5,23 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from jitcost.bench import validation
-from jitcost.bench.rig import Finding, Rig, Running, difference, interleave, losses, shown, side_by_side
-from jitstats import _cells, intervals
-from jitstats._cells import LEAST_BLOCKS, strata_of
-from jitstats._estimator import Blocks, estimate
-from jitstats.intervals import Interval
-from jitstats.results import Results
-from jitstats.tables import Table
+from jitcost.bench.rig import (
+    Finding,
+    Rig,
+    Running,
+    difference,
+    interleave,
+    losses,
+    shown,
+    side_by_side,
+)
+from jitstats.render.sections import Table
+from jitstats.stats import intervals
+from jitstats.stats.estimator import CellTable, Interval, estimate
+from jitstats.stats.stopping import LEAST_BLOCKS
+from jitstats.store import cells
+from jitstats.store.cells import strata_of
+from jitstats.store.results import Results
 
 _WITHIN_POINTS = 1.5
 _WITH_LATENCY = ["Splay", "Mandreel"]
@@ -37,7 +47,10 @@ class Studies:
     @classmethod
     def of(cls, rig: Rig, *, with_all_arms: bool, with_variations: bool) -> "Studies":
         terms = {"select": ["none", *rig.judged], "schedule": "cells"}
-        two = {arm: rig.study(f"two-arms-{arm}", select=["none", arm], schedule="cells") for arm in rig.judged}
+        two = {
+            arm: rig.study(f"two-arms-{arm}", select=["none", arm], schedule="cells")
+            for arm in rig.judged
+        }
         others = [rig.study("turns", None, protocol="turns", **terms)]
         if with_all_arms:
             arms = ["none", "index", "index+object", *rig.judged, "control"]
@@ -54,7 +67,9 @@ class Studies:
     def _is_settled(self, other: Running) -> bool:
         if other.results.rounds < LEAST_BLOCKS:
             return False
-        return _are_narrow(_change(two.results, other.results, arm) for arm, two in self.two.items())
+        return _are_narrow(
+            _change(two.results, other.results, arm) for arm, two in self.two.items()
+        )
 
     def run(self, most_rounds: int) -> None:
         """A study leaves once its difference from those of two arms is known to within the limit."""
@@ -69,14 +84,19 @@ def _are_narrow(found: Iterable[Interval | None]) -> bool:
 
 
 def _change(first: Results, second: Results, arm: str) -> Interval | None:
-    return difference(side_by_side(first.blocks, second.blocks, arm))
+    return difference(side_by_side(first.cell_table, second.cell_table, arm))
 
 
-def _differing(both: Blocks) -> str:
+def _differing(both: CellTable) -> str:
     """Names the subtests whose difference lies outside its own interval, in points of log time."""
-    found = {each.subtest: estimate(both, {"second": 100, "first": -100}, [each]) for each in strata_of(both)}
+    found = {
+        each.subtest: estimate(both, {"second": 100, "first": -100}, [each])
+        for each in strata_of(both)
+    }
     intervals = {name: each.interval() for name, each in found.items() if each}
-    return ", ".join(f"{name} {shown(each)}" for name, each in intervals.items() if not each.contains(0))
+    return ", ".join(
+        f"{name} {shown(each)}" for name, each in intervals.items() if not each.contains(0)
+    )
 
 
 def judge(studies: Studies) -> Finding:
@@ -87,7 +107,9 @@ def judge(studies: Studies) -> Finding:
         if whole := studies.others.get("all-arms"):
             pairs |= {"all arms, for turns": (turns, whole), "all arms, for two": (two, whole)}
         for name, (first, second) in pairs.items():
-            change = difference(both := side_by_side(first.results.blocks, second.results.blocks, arm))
+            change = difference(
+                both := side_by_side(first.results.cell_table, second.results.cell_table, arm)
+            )
             holds &= bool(change and abs(change.estimate) <= _WITHIN_POINTS)
             rows.append([arm, name, *losses(both), shown(change), _differing(both) or "none"])
     header = ["arm", "change", "without", "with", "difference", "subtests that differ"]
@@ -97,7 +119,9 @@ def judge(studies: Studies) -> Finding:
 
 def latency_runs(rig: Rig, two: Mapping[str, Results]) -> Results:
     """Runs the subtests that have a latency score, until what those add to each study of two arms is known."""
-    study = rig.study("latency", protocol="official", select=["none", *rig.judged], subtests=_WITH_LATENCY)
+    study = rig.study(
+        "latency", protocol="official", select=["none", *rig.judged], subtests=_WITH_LATENCY
+    )
     for number in range(1, _MOST_LATENCY_ROUNDS + 1):
         study.add_round()
         added = (_latency(paired, study.results, arm) for arm, paired in two.items())
@@ -112,8 +136,11 @@ def _latency(paired: Results, official: Results, arm: str) -> Interval | None:
     Whole runs are noisy. A latency's cost is therefore that of its subtest under `paired`, plus how far it lay from
     that subtest in the same whole run.
     """
-    blocks = paired.blocks
-    total, own = estimate(blocks, {arm: 1}), estimate(blocks, {arm: 1}, list(map(_cells.Stratum, _WITH_LATENCY)))
+    blocks = paired.cell_table
+    total, own = (
+        estimate(blocks, {arm: 1}),
+        estimate(blocks, {arm: 1}, list(map(cells.Stratum, _WITH_LATENCY))),
+    )
     if not (total and own):
         return None
     costs = official.subtest_costs.query("arm == @arm").pivot_table("cost", "round", "subtest")
@@ -127,8 +154,10 @@ def towards_paper(
 ) -> dict[str, Interval | None]:
     """Returns the points of score loss that each difference from the paper's method adds to a study of two arms."""
     found = {words: _change(two, varied[name], arm) for name, words in VARIATIONS.items()}
-    of_process = _cells.blocks(_cells.paired(two.verified_rows, "process_cpu_time", "none"), two.manifest)
-    found["work on other threads"] = difference(side_by_side(two.blocks, of_process, arm))
+    of_process = cells.cell_table(
+        cells.paired(two.verified_rows, "process_cpu_time", "none"), two.manifest
+    )
+    found["work on other threads"] = difference(side_by_side(two.cell_table, of_process, arm))
     found["the two latency scores"] = _latency(two, official, arm)
     return found
 

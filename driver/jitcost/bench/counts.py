@@ -12,9 +12,10 @@ from scipy import stats
 from jitcost.bench.rig import Finding, Rig, run_command
 from jitcost.bench.speed import whole_run_seconds
 from jitcost.core.errors import BadInput, JitcostError
-from jitstats.explanation.document import SubtestCost
-from jitstats.explanation.loads import Traced
-from jitstats.tables import Table, plus_minus, tenths
+from jitstats.kinds.explanation.document import SubtestCost
+from jitstats.kinds.explanation.loads import Traced
+from jitstats.render.numbers import plus_minus, tenths
+from jitstats.render.sections import Table
 
 #: In percent: between two exact runs, and between --dynamic and an exact rate that its interval misses.
 _AGREEMENT, _NEARNESS = 1, 5
@@ -34,15 +35,40 @@ def agreement(first: dict[str, Any], second: dict[str, Any]) -> Finding:
     for name in [*first["by_subtest"], "all"]:
         one, other = (each["by_subtest"].get(name, each) for each in (first, second))
         rate, again = (each["exact"]["per_1000"]["cmov_load"] for each in (one, other))
-        apart = [_apart_pct(one["exact"]["instructions"], other["exact"]["instructions"]), _apart_pct(rate, again)]
+        apart = [
+            _apart_pct(one["exact"]["instructions"], other["exact"]["instructions"]),
+            _apart_pct(rate, again),
+        ]
         interval = other["dynamic"]["per_1000"]["cmov_load"]
         covers = interval["low"] is not None and interval["low"] <= rate <= interval["high"]
-        holds &= max(apart) <= _AGREEMENT and (covers or _apart_pct(rate, interval["estimate"]) <= _NEARNESS)
-        sites = [str(each["coverage"]["sites_for_pct"]["90"]) for each in (one, other) if each.get("coverage")]
-        figures = [f"{rate:.2f}", *(f"{each:.2f}%" for each in apart), plus_minus(interval), "yes" if covers else "no"]
+        holds &= max(apart) <= _AGREEMENT and (
+            covers or _apart_pct(rate, interval["estimate"]) <= _NEARNESS
+        )
+        sites = [
+            str(each["coverage"]["sites_for_pct"]["90"])
+            for each in (one, other)
+            if each.get("coverage")
+        ]
+        figures = [
+            f"{rate:.2f}",
+            *(f"{each:.2f}%" for each in apart),
+            plus_minus(interval),
+            "yes" if covers else "no",
+        ]
         rows.append([name, *figures, ", ".join(sites)])
-    header = ["subtest", "pairs", "instructions apart", "pairs apart", "--dynamic", "covers", "sites for 90%"]
-    return Finding(Table("A run of --exact and one of --dynamic: cmov, then load, per 1,000", header, rows), holds)
+    header = [
+        "subtest",
+        "pairs",
+        "instructions apart",
+        "pairs apart",
+        "--dynamic",
+        "covers",
+        "sites for 90%",
+    ]
+    return Finding(
+        Table("A run of --exact and one of --dynamic: cmov, then load, per 1,000", header, rows),
+        holds,
+    )
 
 
 def repeats(rig: Rig) -> Iterator[Finding]:
@@ -52,20 +78,37 @@ def repeats(rig: Rig) -> Iterator[Finding]:
     one_run = whole_run_seconds(whole.results)
     runs = [run_command(rig, name, "asm", f"--{name}") for name in ("exact", "dynamic")]
     yield agreement(*(json.loads(each.printed)["captures"][-1] for each in runs))
-    rows = [[f"{each.seconds:.0f}", f"{each.seconds / one_run:.1f} of {_WHOLE_RUNS}"] for each in runs]
-    table = Table(f"--exact on two arms, where a whole run takes {one_run:.1f} s", ["seconds", "whole runs"], rows)
+    rows = [
+        [f"{each.seconds:.0f}", f"{each.seconds / one_run:.1f} of {_WHOLE_RUNS}"] for each in runs
+    ]
+    table = Table(
+        f"--exact on two arms, where a whole run takes {one_run:.1f} s",
+        ["seconds", "whole runs"],
+        rows,
+    )
     yield Finding(table, rig.browser != "spidermonkey" or runs[0].seconds <= _WHOLE_RUNS * one_run)
 
 
 def _simulated(champsim: Path, trace: Path, instructions: int) -> Finding:
     """Given no length, ChampSim stops at the end of the trace."""
     try:
-        done = subprocess.run([champsim.absolute(), "--hide-heartbeat", trace], capture_output=True, text=True)
+        done = subprocess.run(
+            [champsim.absolute(), "--hide-heartbeat", trace], capture_output=True, text=True
+        )
     except OSError as error:
-        raise BadInput(f"cannot run {champsim}: {error.strerror}. Give --champsim a build's bin/champsim.") from None
+        raise BadInput(
+            f"cannot run {champsim}: {error.strerror}. Give --champsim a build's bin/champsim."
+        ) from None
     retired = re.search(r"cumulative IPC: (\S+) instructions: (\d+)", done.stdout)
-    rows = [["exit status", str(done.returncode)], ["instructions in the trace", f"{instructions:,}"]]
-    rows += [["instructions retired", f"{int(retired[2]):,}"], ["instructions a cycle", retired[1]]] if retired else []
+    rows = [
+        ["exit status", str(done.returncode)],
+        ["instructions in the trace", f"{instructions:,}"],
+    ]
+    rows += (
+        [["instructions retired", f"{int(retired[2]):,}"], ["instructions a cycle", retired[1]]]
+        if retired
+        else []
+    )
     # It stops as it reads the last instruction, while others are still in flight.
     return Finding(
         Table(f"ChampSim on {trace.name}", ["", ""], rows),
@@ -83,7 +126,9 @@ def traces(rig: Rig, champsim: Path | None) -> Iterator[Finding]:
         holds &= done.seconds <= seconds and (not megabytes or done.peak_bytes <= megabytes * 10**6)
         memory = f"{done.peak_bytes / 10**6:.0f}" + f" of {megabytes}" * bool(megabytes)
         written = f"{file.stat().st_size:,}"
-        rows.append([engine, f"{instructions:,}", f"{done.seconds:.0f} of {seconds}", memory, written])
+        rows.append(
+            [engine, f"{instructions:,}", f"{done.seconds:.0f} of {seconds}", memory, written]
+        )
     header = ["engine", "instructions", "seconds", "MB in all its processes", "bytes written"]
     yield Finding(Table(f"Traces of {_TRACED}", header, rows), holds)
     if champsim:
@@ -97,7 +142,9 @@ def _loads_per_1000(trace: Traced) -> float:
 #: The first is a control, which knows nothing of stores.
 _FIGURES: dict[str, Callable[[Traced], float]] = {
     "loads per 1,000": _loads_per_1000,
-    "behind per 1,000": lambda trace: _loads_per_1000(trace) * trace["behind_unknown_store_pct"] / 100,
+    "behind per 1,000": lambda trace: (
+        _loads_per_1000(trace) * trace["behind_unknown_store_pct"] / 100
+    ),
     "instructions between": lambda trace: trace["instructions_between"] or 0,
     "stores between": lambda trace: trace["stores_between"] or 0,
     "depends, %": lambda trace: trace["dependent_pct"],
@@ -111,16 +158,24 @@ def prediction(subtests: Sequence[SubtestCost]) -> Iterator[Finding]:
     if len(traces) < len(subtests):
         raise JitcostError("a subtest has no trace: explain's report says why.")
     rows = [
-        [subtest["name"], plus_minus(subtest["cost_pct"]), *(tenths(figure(trace)) for figure in _FIGURES.values())]
+        [
+            subtest["name"],
+            plus_minus(subtest["cost_pct"]),
+            *(tenths(figure(trace)) for figure in _FIGURES.values()),
+        ]
         for subtest, trace in zip(subtests, traces, strict=True)
     ]
-    yield Finding(Table("SSBD's cost, and the figures of the trace", ["subtest", "cost, %", *_FIGURES], rows))
+    yield Finding(
+        Table("SSBD's cost, and the figures of the trace", ["subtest", "cost, %", *_FIGURES], rows)
+    )
     costs, rows = [subtest["cost_pct"]["estimate"] for subtest in subtests], []
     for name, figure in _FIGURES.items():
         found = stats.spearmanr(list(map(figure, traces)), costs)
         corrected = min(float(found.pvalue) * len(_FIGURES), 1)
         verdict = "yes" if corrected < 0.05 else "no"
-        rows.append([name, f"{found.statistic:.2f}", f"{found.pvalue:.2g}", f"{corrected:.2g}", verdict])
+        rows.append(
+            [name, f"{found.statistic:.2f}", f"{found.pvalue:.2g}", f"{corrected:.2g}", verdict]
+        )
     header = ["figure", "rank correlation", "p", f"p, corrected for {len(_FIGURES)}", "predicts"]
     yield Finding(Table("Does it predict the cost?", header, rows))
 

@@ -15,24 +15,28 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from jitasm.process import Memory, mappings
+from jitasm.live.memory import Memory, mappings
 from jitcost.arms import cell
 from jitcost.arms.cell import Instrument, Part
 from jitcost.bench import speed
 from jitcost.bench.rig import Finding, Rig, run_command
-from jitcost.capture import probes
 from jitcost.core.errors import JitcostError
 from jitcost.core.events import Said
+from jitcost.experiments.capture import probes
 from jitcost.run import launching
 from jitcost.run.plan import Plan, prepare
 from jitcost.study.model import Study
-from jitstats import _guards
-from jitstats._guards import Probed
-from jitstats.tables import Table
+from jitstats.kinds.guards import document
+from jitstats.kinds.guards.document import Probed
+from jitstats.render.sections import Table
 from specctl.tree import Tree
 
 #: A read is `cmp byte [rip+X], 0`. In its place go `cmp eax, eax` and a NOP, or `or byte [rip+X], 1` for a flag.
-_READ, _AS_FALSE, _SETS_FLAG = re.compile(rb"\x80\x3d(....)\x00", re.S), bytes.fromhex("39c00f1f440000"), b"\x80\x0d"
+_READ, _AS_FALSE, _SETS_FLAG = (
+    re.compile(rb"\x80\x3d(....)\x00", re.S),
+    bytes.fromhex("39c00f1f440000"),
+    b"\x80\x0d",
+)
 _READ_BYTES = 7
 #: These options are neighbouring bytes, in this order.
 _OPTIONS = ("index", "object", "string")
@@ -51,8 +55,13 @@ def reads_in(shell: bytes) -> list[Read]:
     for match in _READ.finditer(shell):
         offsets[match.end() + int.from_bytes(match[1], "little", signed=True)].append(match.start())
     counts = Counter({address: len(own) for address, own in offsets.items()})
-    first = max(counts, key=lambda address: math.prod(counts[address + step] for step in range(len(_OPTIONS))))
-    return [Read(name, offset) for step, name in enumerate(_OPTIONS) for offset in offsets[first + step]]
+    first = max(
+        counts,
+        key=lambda address: math.prod(counts[address + step] for step in range(len(_OPTIONS))),
+    )
+    return [
+        Read(name, offset) for step, name in enumerate(_OPTIONS) for offset in offsets[first + step]
+    ]
 
 
 def _copy(shell: bytes, edits: dict[int, bytes], file: Path) -> Path:
@@ -71,7 +80,8 @@ def without(shell: bytes, reads: Sequence[Read], file: Path) -> Path:
 
 def _plan(rig: Rig, binary: Path | None = None) -> Plan:
     return prepare(
-        Study(browser="spidermonkey", binary=str(binary) if binary else None, select=["all-jit"]), rig.surveyor
+        Study(browser="spidermonkey", binary=str(binary) if binary else None, select=["all-jit"]),
+        rig.surveyor,
     )
 
 
@@ -110,10 +120,18 @@ def _reached_on_octane(rig: Rig, shell: bytes, reads: Sequence[Read], folder: Pa
 def _outcome(rig: Rig, copy: Path, read: Read, parent: Probed, is_reached: bool) -> str:
     try:
         (own,) = probes.probe([probes.unverified(_plan(rig, copy).arms[0])], lambda _: None)
-    except JitcostError:  # Two places that read the option now disagree, as on whether a register is free.
+    except (
+        JitcostError
+    ):  # Two places that read the option now disagree, as on whether a register is free.
         return "crashes"
-    lost = [each for each in _guards.describe("", own, parent)["lost"] if each["class"] == read.option]
-    rig.tell(Said(f"{read.option} at {read.offset:#x}: {', '.join(each['tier'] for each in lost) or 'nothing lost'}"))
+    lost = [
+        each for each in document.describe("", own, parent)["lost"] if each["class"] == read.option
+    ]
+    rig.tell(
+        Said(
+            f"{read.option} at {read.offset:#x}: {', '.join(each['tier'] for each in lost) or 'nothing lost'}"
+        )
+    )
     if lost:
         return "found"
     return "missed" if is_reached or own["operations"] != parent["operations"] else "no effect"
@@ -123,7 +141,11 @@ def dropped(rig: Rig) -> Finding:
     """A read that Octane executes is taken to change its code, which can only count against the probes."""
     arm = _plan(rig).arms[0]
     shell = Path(str(arm.engine.shipped["program"])).read_bytes()
-    (parent,), reads, outcomes = probes.probe([arm], rig.tell), reads_in(shell), Counter[tuple[str, str]]()
+    (parent,), reads, outcomes = (
+        probes.probe([arm], rig.tell),
+        reads_in(shell),
+        Counter[tuple[str, str]](),
+    )
     with Tree() as scratch:
         reached = _reached_on_octane(rig, shell, reads, scratch.folder)
         for read in reads:
@@ -132,8 +154,13 @@ def dropped(rig: Rig) -> Finding:
             copy.unlink()
     header = ["option", "found", "missed", "crashes", "no effect"]
     rows = [[name, *(str(outcomes[name, outcome]) for outcome in header[1:])] for name in _OPTIONS]
-    found, missed = (sum(outcomes[name, outcome] for name in _OPTIONS) for outcome in ("found", "missed"))
-    return Finding(Table("Copies of the shell with one read off", header, rows), found >= 0.9 * (found + missed))
+    found, missed = (
+        sum(outcomes[name, outcome] for name in _OPTIONS) for outcome in ("found", "missed")
+    )
+    return Finding(
+        Table("Copies of the shell with one read off", header, rows),
+        found >= 0.9 * (found + missed),
+    )
 
 
 @contextmanager
@@ -149,9 +176,14 @@ def against_itself(rig: Rig) -> Finding:
     one_run, rows, holds = speed.whole_run_seconds(whole.results), [], True
     for loops in (0, 2):
         with _busy_loops(loops):
-            runs = [run_command(rig, None, "guards", "--against", rig.browser) for _ in range(_REPEATS // 2)]
+            runs = [
+                run_command(rig, None, "guards", "--against", rig.browser)
+                for _ in range(_REPEATS // 2)
+            ]
         longest = max(each.seconds for each in runs)
         rows.append([str(loops), str(len(runs)), f"{longest:.1f}", f"{longest / one_run:.2f}"])
-        holds &= bool(loops) or longest <= one_run * (2 if whole.plan.arms[0].engine.is_browser else 1)
+        holds &= bool(loops) or longest <= one_run * (
+            2 if whole.plan.arms[0].engine.is_browser else 1
+        )
     header = ["busy loops", "runs without a loss", "longest, s", "in whole Octane runs"]
     return Finding(Table(f"{rig.browser} against itself", header, rows), holds)

@@ -27,11 +27,12 @@ from jitcost.run.runner import Runner
 from jitcost.setup.python_env import users_environment
 from jitcost.study.model import Study
 from jitcost.workloads.base import Workload
-from jitstats._estimator import Blocks, loss, points_between
-from jitstats.intervals import Interval, Values, as_json
-from jitstats.results import Results
-from jitstats.store import Store
-from jitstats.tables import Table, plus_minus
+from jitstats.render.numbers import plus_minus
+from jitstats.render.sections import Table
+from jitstats.stats.estimator import CellTable, Interval, Values, loss, points_between
+from jitstats.stats.intervals import as_json
+from jitstats.store.results import Results
+from jitstats.store.writing import Store
 from specctl import procs
 
 _LOOK_SECONDS = 0.25
@@ -77,12 +78,18 @@ class Rig:
         study = Study(browser=self.browser, select=["none", *asked])
         return [arm.name for arm in prepare(study, self.surveyor).arms[1:]]
 
-    def study(self, name: str, variant: Callable[[Workload], Protocol] | None = None, **options: Any) -> Running:
+    def study(
+        self, name: str, variant: Callable[[Workload], Protocol] | None = None, **options: Any
+    ) -> Running:
         """`variant` takes the place of the study's protocol."""
-        study = Study.model_validate({"name": name, "browser": self.browser, "schedule": "rounds"} | options)
+        study = Study.model_validate(
+            {"name": name, "browser": self.browser, "schedule": "rounds"} | options
+        )
         plan = prepare(study, self.surveyor)
         if plan.skipped:
-            raise JitcostError(f"the benchmark needs {plan.skipped[0].name}. {plan.skipped[0].reason}")
+            raise JitcostError(
+                f"the benchmark needs {plan.skipped[0].name}. {plan.skipped[0].reason}"
+            )
         plan = replace(plan, protocol=variant(plan.protocol.workload)) if variant else plan
         return Running(plan, Store.create(self.folder / name, plan.manifest(["bench"])), self.tell)
 
@@ -95,7 +102,9 @@ def interleave(studies: Sequence[Running]) -> None:
     with ExitStack() as stack:
         launched = []
         for study in studies:
-            attempt = Attempt("samples", study.plan.study.seed or 0, study.results.last_round + 1, 1)
+            attempt = Attempt(
+                "samples", study.plan.study.seed or 0, study.results.last_round + 1, 1
+            )
             sessions = stack.enter_context(attempt.launched(study.plan.arms))
             launched.append((study, attempt, sessions))
             _signal(sessions, signal.SIGSTOP)
@@ -113,23 +122,28 @@ def interleave(studies: Sequence[Running]) -> None:
 
 
 def _signal(sessions: Sequence[Session], number: int) -> None:
-    procs.send([pid for session in sessions for tree in session.instance.trees for pid in tree.pids()], number)
+    procs.send(
+        [pid for session in sessions for tree in session.instance.trees for pid in tree.pids()],
+        number,
+    )
 
 
-def side_by_side(first: Blocks, second: Blocks, arm: str) -> Blocks:
+def side_by_side(first: CellTable, second: CellTable, arm: str) -> CellTable:
     """Returns one arm's cost in two interleaved studies, as the columns "first" and "second" of the cells of both."""
     rounds = np.intersect1d(first.block, second.block)
     one, other = (each.where(np.isin(each.block, rounds)) for each in (first, second))
-    values = np.column_stack([np.zeros(len(one.block)), one.column({arm: 1}), other.column({arm: 1})])
-    return Blocks(["baseline", "first", "second"], one.strata, one.block, one.stratum, values)
+    values = np.column_stack(
+        [np.zeros(len(one.block)), one.column({arm: 1}), other.column({arm: 1})]
+    )
+    return CellTable(["baseline", "first", "second"], one.strata, one.block, one.stratum, values)
 
 
-def difference(both: Blocks) -> Interval | None:
+def difference(both: CellTable) -> Interval | None:
     """Returns the points from the first study's loss to the second's."""
     return points_between(both, {"first": 1}, {"second": 1})
 
 
-def losses(both: Blocks) -> list[str]:
+def losses(both: CellTable) -> list[str]:
     return [shown(loss(both, {name: 1})) for name in ("first", "second")]
 
 
@@ -139,7 +153,15 @@ def shown(interval: Interval | None) -> str:
 
 def seconds_per_round(results: Results) -> float:
     """Launches included."""
-    return float(np.mean(list({row.round: row.seconds for row in results.launch_rows if row.outcome == "ok"}.values())))
+    return float(
+        np.mean(
+            list(
+                {
+                    row.round: row.seconds for row in results.launch_rows if row.outcome == "ok"
+                }.values()
+            )
+        )
+    )
 
 
 def seconds_to_one_percent(variance: float, seconds: float) -> float:
@@ -159,8 +181,18 @@ def run_command(
     rig: Rig, name: str | None, *words: str, browser: str | None = None, watch_memory: bool = False
 ) -> Done:
     """The benchmark holds the machine's lock, so this takes one of its own. `name` is that of its results folder."""
-    command = [str(NODE), str(ROOT / "driver/bin/jitcost.mjs"), *words, "--browser", browser or rig.browser, "--json"]
-    variables, began = users_environment() | {"JITCOST_LOCK": f"jitcost-bench-{os.getpid()}"}, time.monotonic()
+    command = [
+        str(NODE),
+        str(ROOT / "driver/bin/jitcost.mjs"),
+        *words,
+        "--browser",
+        browser or rig.browser,
+        "--json",
+    ]
+    variables, began = (
+        users_environment() | {"JITCOST_LOCK": f"jitcost-bench-{os.getpid()}"},
+        time.monotonic(),
+    )
     printed, peak = None, 0
     out = ["--out", str(rig.folder / name)] if name else []
     with subprocess.Popen([*command, *out], env=variables, stdout=subprocess.PIPE) as process:
@@ -168,7 +200,12 @@ def run_command(
             try:
                 printed = process.communicate(timeout=_LOOK_SECONDS if watch_memory else None)[0]
             except subprocess.TimeoutExpired:
-                peak = max(peak, procs.proportional_memory([process.pid, *procs.descendants(process.pid)]) or 0)
+                peak = max(
+                    peak,
+                    procs.proportional_memory([process.pid, *procs.descendants(process.pid)]) or 0,
+                )
     if process.returncode:
-        raise JitcostError(f"{words[0]} exited with {process.returncode} in {name or 'the benchmark'}.")
+        raise JitcostError(
+            f"{words[0]} exited with {process.returncode} in {name or 'the benchmark'}."
+        )
     return Done(printed.decode(), time.monotonic() - began, peak)

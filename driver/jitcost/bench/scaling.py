@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from jitasm import jitdump
+from jitasm.decode import jitdump
 from jitcost.bench.rig import Finding, Rig
 from jitcost.core.errors import BadInput, JitcostError
 from jitcost.harness.page import PipePage
@@ -17,9 +17,9 @@ from jitcost.run.plan import prepare
 from jitcost.run.runner import Runner
 from jitcost.study.model import CommandSpec, Study
 from jitcost.workloads.command import Command
-from jitstats.format import CAPTURES
-from jitstats.store import Store
-from jitstats.tables import Table
+from jitstats.render.sections import Table
+from jitstats.store.format import CAPTURES
+from jitstats.store.writing import Store
 from specctl import host
 from specctl.tree import Tree
 
@@ -34,9 +34,17 @@ def _after(rig: Rig, rounds: int) -> Runner:
     runner = Runner(plan, store, rig.tell)
     runner.add_round()
     first, later = store.results, range(2, rounds + 1)
-    launches = [row.model_copy(update={"id": f"{row.id}-{n}", "round": n}) for n in later for row in first.launch_rows]
+    launches = [
+        row.model_copy(update={"id": f"{row.id}-{n}", "round": n})
+        for n in later
+        for row in first.launch_rows
+    ]
     rows = first.sample_rows
-    samples = [row.model_copy(update={"launch": f"{row.launch}-{n}", "round": n}) for n in later for row in rows]
+    samples = [
+        row.model_copy(update={"launch": f"{row.launch}-{n}", "round": n})
+        for n in later
+        for row in rows
+    ]
     store.add(launches, samples)
     return runner
 
@@ -51,9 +59,14 @@ def _seconds(runner: Runner) -> float:
 
 def bookkeeping(rig: Rig) -> Finding:
     runners = [_after(rig, size) for size in _SIZES]
-    few, many = map(statistics.median, zip(*(list(map(_seconds, runners)) for _ in range(_REPEATS)), strict=True))
+    few, many = map(
+        statistics.median,
+        zip(*(list(map(_seconds, runners)) for _ in range(_REPEATS)), strict=True),
+    )
     by_size = dict(zip(_SIZES, (few, many), strict=True))
-    rows = [[f"{size:,}", f"{1000 * each:.0f}", f"{each / few:.2f}"] for size, each in by_size.items()]
+    rows = [
+        [f"{size:,}", f"{1000 * each:.0f}", f"{each / few:.2f}"] for size, each in by_size.items()
+    ]
     table = Table("Bookkeeping for one round", ["after rounds", "ms", "growth"], rows)
     return Finding(table, many <= _MOST_GROWTH * few)
 
@@ -93,14 +106,25 @@ def decoding(folder: Path, scratch: Path) -> Table:
         with (scratch / f"{times}.jitdump").open("wb") as stream:
             jitdump.write(stream, _blobs(files, times * _CODE_BYTES))
     commands: dict[str, list[str | Path]] = {
-        "objdump -D, 25 MB": ["objdump", "-D", "-b", "binary", "-m", "i386:x86-64", scratch / "code.bin"],
+        "objdump -D, 25 MB": [
+            "objdump",
+            "-D",
+            "-b",
+            "binary",
+            "-m",
+            "i386:x86-64",
+            scratch / "code.bin",
+        ],
         "asm, 25 MB": [*_JITCOST, "asm", scratch / "1.jitdump", "--json"],
     }
     turns = [{name: _timed(command) for name, command in commands.items()} for _ in range(_TURNS)]
     runs = {name: sorted(turn[name] for turn in turns)[_TURNS // 2] for name in commands}
     runs["asm, 250 MB"] = _timed([*_JITCOST, "asm", scratch / "10.jitdump", "--json"])
     first = next(iter(runs.values()))[0]
-    rows = [[name, f"{time:.1f}", f"{time / first:.2f}", f"{memory:.0f}"] for name, (time, memory) in runs.items()]
+    rows = [
+        [name, f"{time:.1f}", f"{time / first:.2f}", f"{memory:.0f}"]
+        for name, (time, memory) in runs.items()
+    ]
     distinct = sum(file.stat().st_size for file in files) / 1e6
     title = f"Analysing code, drawn from {distinct:.0f} MB of captures"
     return Table(title, ["", "seconds", "over objdump", "peak MB"], rows)
@@ -112,7 +136,10 @@ def comparing(folder: Path, scratch: Path) -> Table:
         for number in range(100)
     ]
     runs = {
-        count: _timed([*_JITCOST, "compare", *copies[:count], "--out", scratch / f"out-{count}"]) for count in (10, 100)
+        count: _timed([*_JITCOST, "compare", *copies[:count], "--out", scratch / f"out-{count}"])
+        for count in (10, 100)
     }
-    rows = [[str(count), f"{seconds:.1f}", f"{memory:.0f}"] for count, (seconds, memory) in runs.items()]
+    rows = [
+        [str(count), f"{seconds:.1f}", f"{memory:.0f}"] for count, (seconds, memory) in runs.items()
+    ]
     return Table("Comparing copies of one study", ["folders", "seconds", "peak MB"], rows)

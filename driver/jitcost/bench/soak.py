@@ -16,7 +16,7 @@ from jitcost.core.errors import LaunchFailure
 from jitcost.engines.base import Engine, Settings
 from jitcost.harness.page import Content
 from jitcost.host import machine
-from jitstats.tables import Table
+from jitstats.render.sections import Table
 from specctl import kernel, procs
 
 _LAUNCHES, _AT_ONCE, _REPORTS = 200, 2, 4
@@ -51,7 +51,9 @@ def _census() -> list[int]:
 
 
 def run(engine: Engine) -> Finding:
-    kernel.backend().set_child_subreaper(1)  # Whatever escapes its reaper then comes here, and is counted.
+    kernel.backend().set_child_subreaper(
+        1
+    )  # Whatever escapes its reaper then comes here, and is counted.
     counts = {0: _census()}
     step = _LAUNCHES // _REPORTS
     for done in range(0, _LAUNCHES, step):
@@ -62,5 +64,6 @@ def run(engine: Engine) -> Finding:
     rows = [list(map(str, [launches, *found])) for launches, found in counts.items()]
     header = ["launches", "processes", "scratch folders", "descriptors", "own MiB"]
     return Finding(
-        Table(f"Soak of {engine.title}", header, rows), all(each[:3] == counts[0][:3] for each in counts.values())
+        Table(f"Soak of {engine.title}", header, rows),
+        all(each[:3] == counts[0][:3] for each in counts.values()),
     )

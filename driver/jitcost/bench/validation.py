@@ -8,18 +8,28 @@ from pathlib import Path
 
 from jitcost.arms.cell import Part
 from jitcost.arms.session import Session
-from jitcost.bench.rig import Finding, Rig, Running, difference, interleave, losses, shown, side_by_side
+from jitcost.bench.rig import (
+    Finding,
+    Rig,
+    Running,
+    difference,
+    interleave,
+    losses,
+    shown,
+    side_by_side,
+)
 from jitcost.core import defaults
 from jitcost.core.readings import Reading
 from jitcost.harness.page import Content
 from jitcost.host import machine
 from jitcost.host.cores import ask_for_slice
 from jitcost.neighbours.watch import PinnedWatch
-from jitcost.protocols.base import Cell, Measurement
+from jitcost.protocols.base import Measurement, PlannedCell
 from jitcost.protocols.lockstep import Paired
 from jitcost.study.model import ArmSpec
-from jitstats import intervals
-from jitstats.tables import Table, bounds
+from jitstats.render.numbers import bounds
+from jitstats.render.sections import Table
+from jitstats.stats import intervals
 from specctl.tree import Tree
 
 #: The extra work of each arm, by its name.
@@ -50,7 +60,11 @@ class Injecting(Paired):
     """Some arms do more iterations than they are credited with. A fraction of one is done by chance."""
 
     def start(self, session: Session, part: int, iterations: int) -> None:
-        super().start(session, part, int(iterations * (1 + INJECTED.get(session.arm.name, 0)) + random.random()))
+        super().start(
+            session,
+            part,
+            int(iterations * (1 + INJECTED.get(session.arm.name, 0)) + random.random()),
+        )
 
 
 class PlainTurns(Observed):
@@ -87,7 +101,7 @@ class LongWarmUp(Paired):
 class Disturbed(Paired):
     """A stranger's busy loop runs on each of the other cores."""
 
-    def measure(self, cell: Cell, sessions: Sequence[Session]) -> list[Measurement]:
+    def measure(self, cell: PlannedCell, sessions: Sequence[Session]) -> list[Measurement]:
         with ExitStack() as loops:
             for cpu in self.cores.others:
                 loop = f"import os\nos.sched_setaffinity(0, [{cpu}])\nwhile 1: 0"
@@ -108,8 +122,19 @@ def _injected(study: Running) -> Finding:
     for arm, extra in INJECTED.items():
         true, found = 100 * extra / (1 + extra), intervals.score_loss(study.costs(arm), 0.99)
         holding.append(found.contains(true))
-        rows.append([arm, f"{true:.1f}", f"{found.estimate:.1f}", bounds(found.as_json()), _verdict(holding[-1])])
-    return Finding(Table("Injected work", ["arm", "true loss", "found", "99% interval", ""], rows), all(holding))
+        rows.append(
+            [
+                arm,
+                f"{true:.1f}",
+                f"{found.estimate:.1f}",
+                bounds(found.as_json()),
+                _verdict(holding[-1]),
+            ]
+        )
+    return Finding(
+        Table("Injected work", ["arm", "true loss", "found", "99% interval", ""], rows),
+        all(holding),
+    )
 
 
 def _slice_ms(study: Running) -> float:
@@ -118,7 +143,7 @@ def _slice_ms(study: Running) -> float:
 
 
 def _difference(name: str, arm: str, study: Running, reference: Running) -> list[str]:
-    both = side_by_side(reference.results.blocks, study.results.blocks, arm)
+    both = side_by_side(reference.results.cell_table, study.results.cell_table, arm)
     return [name, arm, *losses(both), shown(difference(both))]
 
 
@@ -126,18 +151,28 @@ def bias(rig: Rig, rounds: int) -> list[Finding]:
     """All variants take their cells in turn, so that they meet the same drift."""
     three = {"select": ["none", *rig.judged], "subtests": _STEADY}
     paired = rig.study("paired", Observed, **three)
-    long, busy = rig.study("long-slices", LongSlices, **three), rig.study("busy", Disturbed, **three)
+    long, busy = (
+        rig.study("long-slices", LongSlices, **three),
+        rig.study("busy", Disturbed, **three),
+    )
     plain = rig.study("plain-turns", PlainTurns, **three)
     arms = [ArmSpec(name=name) for name in ("none", *INJECTED)]
     injected = rig.study("injected", Injecting, arms=arms, subtests=_STEADY)
     for _ in range(rounds):
         interleave([paired, plain, long, busy, injected])
     flagged = busy.results.samples["flags"].str.contains("disturbed").mean()
-    changes = {"the scheduler's own turns": plain, f"a busy loop ({flagged:.0%} of samples flagged)": busy}
+    changes = {
+        "the scheduler's own turns": plain,
+        f"a busy loop ({flagged:.0%} of samples flagged)": busy,
+    }
     slices = _slice_ms(paired), _slice_ms(long)
     if slices[1] > 2 * slices[0]:
         changes[f"slices of {slices[1]:.1f} ms, for {slices[0]:.1f} ms"] = long
-    rows = [_difference(name, arm, study, paired) for name, study in changes.items() for arm in rig.judged]
+    rows = [
+        _difference(name, arm, study, paired)
+        for name, study in changes.items()
+        for arm in rig.judged
+    ]
     if long not in changes.values():
         rows.append(["longer slices", "", "", "", "unavailable: this kernel ignored the request"])
     header = ["change", "arm", "loss without", "loss with", "difference"]
@@ -153,5 +188,9 @@ def false_alarms(rig: Rig) -> Finding:
             study.add_round()
         covered += intervals.score_loss(study.costs("control")).contains(0)
     row = [str(_NULL_STUDIES), str(covered), str(_NULL_NEEDED), _verdict(covered >= _NULL_NEEDED)]
-    table = Table(f"Two identical arms, {_NULL_ROUNDS} rounds each", ["studies", "contain zero", "needed", ""], [row])
+    table = Table(
+        f"Two identical arms, {_NULL_ROUNDS} rounds each",
+        ["studies", "contain zero", "needed", ""],
+        [row],
+    )
     return Finding(table, covered >= _NULL_NEEDED)

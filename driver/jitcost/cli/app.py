@@ -48,7 +48,9 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
     cls=_Group,
 )
-fleet = typer.Typer(help="Run one study on many machines, through Ansible.", no_args_is_help=True, cls=_Group)
+fleet = typer.Typer(
+    help="Run one study on many machines, through Ansible.", no_args_is_help=True, cls=_Group
+)
 app.add_typer(fleet, name="fleet")
 
 
@@ -75,17 +77,23 @@ def _add(group: typer.Typer, kind: type[Request], act: Callable[[Request], objec
     command.__annotations__ = {}
     # The first word that is not an option begins the user's command, with or without -- before it.
     settings = {"allow_interspersed_args": kind not in (requests.Exec, requests.Guest)}
-    group.command(kind.__name__.lower(), help=kind.__doc__, context_settings=settings, cls=_Command)(command)
+    group.command(
+        kind.__name__.lower(), help=kind.__doc__, context_settings=settings, cls=_Command
+    )(command)
 
 
 def read_request(kind: type[Request], words: list[str]) -> object:
     """Of a command that runs inside another. After --help it is an exit code."""
     reader = typer.Typer(add_completion=False)
     _add(reader, kind, lambda request: request)
-    return reader(words, prog_name=f"jitcost guest -- {kind.__name__.lower()}", standalone_mode=False)
+    return reader(
+        words, prog_name=f"jitcost guest -- {kind.__name__.lower()}", standalone_mode=False
+    )
 
 
-for name in "Matrix Doctor Asm Report Compare Micro Explain Simulate Guards Exec Guest Bench".split():  # noqa: SIM905
+for (
+    name
+) in "Matrix Doctor Asm Report Compare Micro Explain Simulate Guards Exec Guest Bench".split():  # noqa: SIM905
     _add(app, getattr(requests, name))
 for step in (requests.Start, requests.Status, requests.Collect):
     _add(fleet, step)
@@ -99,7 +107,9 @@ def specctl() -> None:
 def main() -> None:
     if sys.argv[1:] == ["--version"]:
         print(VERSION)
-    elif sys.argv[1:2] == ["specctl"]:  # It has a parser of its own, which leaves the command's words alone.
+    elif sys.argv[1:2] == [
+        "specctl"
+    ]:  # It has a parser of its own, which leaves the command's words alone.
         sys.exit(wrap(sys.argv[2:], users_environment()))
     else:
         interrupts.install()

@@ -5,24 +5,30 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
-from jitasm import statistics
-from jitasm.analysis import Capture
-from jitasm.classify import CLASSES
-from jitasm.table import SitesTable
-from jitasm.tally import BARRIERS
-from jitcost.capture import document, functions
+from jitasm.capture import statistics
+from jitasm.capture.analysis import Capture
+from jitasm.capture.table import SitesTable
+from jitasm.capture.tally import BARRIERS
+from jitasm.classify.rules import CLASSES
 from jitcost.cli.common import named_files, print_json, stated
 from jitcost.cli.requests import Asm
 from jitcost.core import inputs
 from jitcost.core.errors import BadInput
 from jitcost.core.paths import VERSION
-from jitstats import _sections, capture_tables
-from jitstats._renderers import on_terminal
-from jitstats.format import CAPTURES, FORMAT, ArmInfo, Manifest, WorkloadInfo
+from jitcost.experiments.capture import document, functions
+from jitstats.kinds.capture import tables
+from jitstats.kinds.capture.tables import sections as of_capture
+from jitstats.render import sections
+from jitstats.render.terminal import on_terminal
+from jitstats.store.format import CAPTURES, FORMAT, ArmInfo, Manifest, WorkloadInfo
 
 
 def shown_class(request: Asm) -> str | None:
-    return inputs.pick("class", request.show, [*CLASSES, *BARRIERS]) if request.show is not None else None
+    return (
+        inputs.pick("class", request.show, [*CLASSES, *BARRIERS])
+        if request.show is not None
+        else None
+    )
 
 
 def show(request: Asm, found: document.Document, written: Sequence[Path] = ()) -> None:
@@ -34,16 +40,16 @@ def show(request: Asm, found: document.Document, written: Sequence[Path] = ()) -
     if request.json:
         print_json(document.as_printed(found))
         return
-    listings: list[str] = capture_tables.listings(found, shown) if shown else []
+    listings: list[str] = tables.listings(found, shown) if shown else []
     listings += functions.as_text(found.get("functions", []))
     saved = [f"Results: {found['out']}"] if "out" in found else []
     if listings:  # All of stdout is then assembly.
-        verdict = [capture_tables.answer(found), *capture_tables.remarks(found), *saved]
-        on_terminal([*map(capture_tables.comment, verdict), "", *listings])
+        verdict = [tables.answer(found), *tables.remarks(found), *saved]
+        on_terminal([*map(tables.comment, verdict), "", *listings])
     elif written:
-        on_terminal([*_sections.without_details(_sections.of_capture(found)), *saved, *named_files(written)])
+        on_terminal([*sections.without_details(of_capture(found)), *saved, *named_files(written)])
     else:
-        on_terminal([*_sections.of_capture(found), *saved])
+        on_terminal([*of_capture(found), *saved])
 
 
 def _of_files(files: Sequence[Path], window: int, table: SitesTable | None) -> document.Document:
@@ -61,6 +67,7 @@ def _manifest(files: Sequence[Path]) -> Manifest:
         tool_version=VERSION,
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         command=["asm", *map(str, files)],
+        kind="capture",
         protocol="capture",
         metric="",
         workload=WorkloadInfo(name="Jitdump files", subtests=[file.name for file in files]),
@@ -71,7 +78,7 @@ def _manifest(files: Sequence[Path]) -> Manifest:
 
 def _into_folder(paths: Sequence[Path], window: int, out: Path) -> document.Document:
     """Nothing is left in `out` unless every file could be read."""
-    from jitstats.store import Store  # It brings pandas, which only a folder needs.
+    from jitstats.store.writing import Store  # It brings pandas, which only a folder needs.
 
     store = Store.create(out, _manifest(paths))
     try:
@@ -86,8 +93,19 @@ def _into_folder(paths: Sequence[Path], window: int, out: Path) -> document.Docu
 
 
 def run_asm(request: Asm) -> None:
-    if request.study or request.resume or request.weighs() or request.instructions or stated(request).model_fields_set:
-        raise BadInput("files are read as they are: the options for a live capture cannot go with them.")
+    if (
+        request.study
+        or request.resume
+        or request.weighs()
+        or request.instructions
+        or stated(request).model_fields_set
+    ):
+        raise BadInput(
+            "files are read as they are: the options for a live capture cannot go with them."
+        )
     shown_class(request)
     paths, window = request.paths or [], request.window
-    show(request, _into_folder(paths, window, request.out) if request.out else _of_files(paths, window, None))
+    show(
+        request,
+        _into_folder(paths, window, request.out) if request.out else _of_files(paths, window, None),
+    )

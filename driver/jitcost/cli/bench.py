@@ -11,15 +11,17 @@ from jitcost.cli.requests import Bench
 from jitcost.core import defaults
 from jitcost.core.errors import JitcostError
 from jitcost.host import lock
-from jitstats import terminal
-from jitstats.store import require_unoccupied
+from jitstats.render import terminal
+from jitstats.store.writing import require_unoccupied
 from specctl.tree import Tree
 
 _MOST_ROUNDS = 12
 
 
 def _on_all_of_octane(request: Bench, rig: Rig) -> Iterator[Finding]:
-    studies = agreement.Studies.of(rig, with_all_arms=request.agreement, with_variations=request.paper)
+    studies = agreement.Studies.of(
+        rig, with_all_arms=request.agreement, with_variations=request.paper
+    )
     studies.run(request.rounds or _MOST_ROUNDS)
     yield agreement.judge(studies)
     if request.paper:
@@ -41,7 +43,10 @@ def _findings(request: Bench, rig: Rig) -> Iterator[Finding]:
         yield soak.run(rig.surveyor.engine(rig.browser))
     if request.scaling:
         with Tree() as scratch:
-            yield from (Finding(run(request.scaling, scratch.folder)) for run in (scaling.decoding, scaling.comparing))
+            yield from (
+                Finding(run(request.scaling, scratch.folder))
+                for run in (scaling.decoding, scaling.comparing)
+            )
     if request.counts:
         yield from counts.repeats(rig)
     if request.traces or request.champsim:

@@ -8,9 +8,9 @@ from jitcost.cli import showing
 from jitcost.cli.common import new_folder, print_json
 from jitcost.cli.requests import Compare
 from jitcost.core import inputs
-from jitstats._renderers import on_terminal
-from jitstats.comparison import document, sources, tables
-from jitstats.comparison.document import Comparison
+from jitstats.compare import document, exports, imported, sources, tables
+from jitstats.compare.document import Comparison
+from jitstats.render.terminal import on_terminal
 
 
 def side_by_side(
@@ -21,25 +21,29 @@ def side_by_side(
     manifests = []
     for path in paths:
         if path.is_file():
-            entries.append(sources.read(path))
+            entries.append(imported.read(path))
         else:
             results = jitstats.load(path)
             entries.append(sources.entry_of(results))
             manifests.append(results.manifest)
     field = inputs.pick("field", by, document.field_names(entries)) if by is not None else None
     comparison = document.compare(entries, field, published=published)
-    from jitstats.report import exports  # Only now: bad input is refused without waiting for matplotlib.
-
     return comparison, exports.comparison_files(comparison, manifests, formats)
 
 
 def show(comparison: Comparison, written: Sequence[Path]) -> None:
-    on_terminal([*tables.tables(comparison), *tables.remarks(comparison), *(f"Written: {file}" for file in written)])
+    on_terminal(
+        [
+            *tables.tables(comparison),
+            *tables.remarks(comparison),
+            *(f"Written: {file}" for file in written),
+        ]
+    )
 
 
 def run_compare(request: Compare) -> None:
     asked = [name for text in request.format or [] for name in inputs.split_list(text, "--format")]
-    formats = [inputs.pick("format", name, ["csv", "svg", "pdf", "tex"]) for name in asked]
+    formats = [inputs.pick("format", name, exports.FORMATS) for name in asked]
     comparison, files = side_by_side(request.paths, request.by, request.published, formats)
     is_kept = request.out or formats or not request.json
     written = showing.write_new(files, request.out or new_folder("compare")) if is_kept else []

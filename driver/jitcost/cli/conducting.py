@@ -21,10 +21,10 @@ from jitcost.run import resume
 from jitcost.run.plan import Plan
 from jitcost.run.runner import Runner
 from jitcost.study.model import Study
-from jitstats import terminal
-from jitstats.documents import Caution
-from jitstats.format import Manifest
-from jitstats.store import Store, require_unoccupied
+from jitstats.render import terminal
+from jitstats.render.sections import Caution
+from jitstats.store.format import Manifest
+from jitstats.store.writing import Store, require_unoccupied
 from jitstats.warnings import listed
 
 
@@ -33,19 +33,36 @@ def introduction(plan: Plan) -> list[str]:
     study, workload, lines = plan.study, plan.protocol.workload, []
     for engine in {arm.engine.heading(): arm.engine for arm in plan.arms}.values():
         lines += [engine.heading(), *(f"  {line}" for line in ships_with(engine))]
-    shown = ", ".join(workload.subtests) if len(workload.subtests) <= 5 else f"{len(workload.subtests)} subtests"
+    shown = (
+        ", ".join(workload.subtests)
+        if len(workload.subtests) <= 5
+        else f"{len(workload.subtests)} subtests"
+    )
     protocol = plan.manifest([]).protocol
-    lines.append(f"Study {study.name}: {workload.title} ({shown}), protocol {protocol}, seed {study.seed}")
+    lines.append(
+        f"Study {study.name}: {workload.title} ({shown}), protocol {protocol}, seed {study.seed}"
+    )
     width = max(len(arm.name) for arm in plan.arms)
-    lines += [f"  {arm.name:{width}}  {'; '.join([arm.summary(), *arm.notes])}" for arm in plan.arms]
+    lines += [
+        f"  {arm.name:{width}}  {'; '.join([arm.summary(), *arm.notes])}" for arm in plan.arms
+    ]
     lines += [f"  {arm.name} is skipped: {arm.reason}" for arm in plan.skipped]
     if study.rounds:
         until = "1 round" if study.rounds == 1 else f"{study.rounds} rounds"
     else:
         until = f"longer if the 95% intervals are not within ±{study.precision:g} by then"
     limit = f"; the budget is {duration(budget)}" if (budget := study.budget_seconds) else ""
-    expected = "known after the first round" if study.command else f"about {rough_duration(plan.expected_seconds)}"
-    return [*lines, *plan.notes, *map(Caution, plan.warnings), f"Expected time: {expected} ({until}{limit})"]
+    expected = (
+        "known after the first round"
+        if study.command
+        else f"about {rough_duration(plan.expected_seconds)}"
+    )
+    return [
+        *lines,
+        *plan.notes,
+        *map(Caution, plan.warnings),
+        f"Expected time: {expected} ({until}{limit})",
+    ]
 
 
 class Experiment(ABC):
@@ -94,26 +111,44 @@ class Experiment(ABC):
         elif self.folder:
             require_unoccupied(self.folder, ", or add --resume to go on with the study in it")
         if given.cold and self.command in ("explain", "asm", "guards", "simulate"):
-            raise BadInput(f"{self.command} looks at warm code. Take cold = true out of the study, or use matrix.")
-        with lock.machine(self.request.wait, Progress()), self.surveyor(given) as surveyor, self.resources:
+            raise BadInput(
+                f"{self.command} looks at warm code. Take cold = true out of the study, or use matrix."
+            )
+        with (
+            lock.machine(self.request.wait, Progress()),
+            self.surveyor(given) as surveyor,
+            self.resources,
+        ):
             began = time.monotonic()
             plan = self.plan(given, surveyor)
-            manifest = plan.manifest(repeat_command(plan.study.seed, vars(self.request).get("argv") or []))
+            manifest = plan.manifest(
+                repeat_command(plan.study.seed, vars(self.request).get("argv") or [])
+            )
             manifest.home = os.path.expanduser("~")
             folder = self.folder or new_folder(self.label(plan))
             if self.stored:
                 resume.require_same(folder, self.stored, manifest)
             if not dry_run:
-                return self._run(plan, Store.reopen(folder) if self.stored else Store.create(folder, manifest), began)
+                return self._run(
+                    plan,
+                    Store.reopen(folder) if self.stored else Store.create(folder, manifest),
+                    began,
+                )
         if self.request.json:
             planned = {"dry_run": True, "expected_seconds": plan.expected_seconds}
             print_json({**manifest.model_dump(), **listed(manifest.warnings), **planned})
         else:
-            terminal.show([], [*introduction(plan), "This was a dry run: nothing was measured or written."])
+            terminal.show(
+                [], [*introduction(plan), "This was a dry run: nothing was measured or written."]
+            )
         return None
 
     def _say_how_to_resume(self, folder: Path) -> None:
-        start = f"npm run {self.command} --" if os.environ.get("JITCOST_VIA_NPM") else f"jitcost {self.command}"
+        start = (
+            f"npm run {self.command} --"
+            if os.environ.get("JITCOST_VIA_NPM")
+            else f"jitcost {self.command}"
+        )
         words = ["--resume", "--out", str(self.request.out or folder), *self.resume_options()]
         print(f"What was finished is kept. To go on: {start} {shlex.join(words)}", file=sys.stderr)
 
@@ -129,9 +164,14 @@ class Experiment(ABC):
             except (JitcostError, OSError) as error:
                 failure = from_os(error) if isinstance(error, OSError) else error
         results = store.results
-        interrupted, is_study = results.manifest.stopped == "interrupt", results.manifest.kind == "study"
+        interrupted, is_study = (
+            results.manifest.stopped == "interrupt",
+            results.manifest.times_arms,
+        )
         if isinstance(failure, BadInput) and not (self.stored or is_study or results.sample_rows):
-            shutil.rmtree(results.folder)  # The request itself was wrong, so there is nothing to resume.
+            shutil.rmtree(
+                results.folder
+            )  # The request itself was wrong, so there is nothing to resume.
         if (results.rounds or not failure) if is_study else results.verified_rows:
             self.show(store)
         is_unfinished = failure or not results.rounds or results.manifest.stopped == "budget"

@@ -19,8 +19,8 @@ from jitcost.host.machine import why_no_kvm
 from jitcost.neighbours import core_now
 from jitcost.study.model import Study
 from jitcost.workloads.micro import Micro
-from jitstats import terminal
-from jitstats.format import Facts, State
+from jitstats.render import terminal
+from jitstats.store.format import Facts, State
 from specctl import boot, host
 
 
@@ -76,16 +76,27 @@ class Diagnosis(TypedDict):
 
 def _diagnosis(facts: Facts, ssbd: host.Control, root: Path) -> Diagnosis:
     rungs = boot.ladder(host.vulnerabilities(root), host.is_arm64(root), host.boot_line(root))
-    control = Control(controllable=ssbd.controllable, seccomp_implies_ssbd=ssbd.seccomp_implies, reason=ssbd.reason)
+    control = Control(
+        controllable=ssbd.controllable,
+        seccomp_implies_ssbd=ssbd.seccomp_implies,
+        reason=ssbd.reason,
+    )
     branches = host.branch_control(root)
     parts = Parts(label=branches.label, always_on=list(branches.always_on))
-    return Diagnosis(machine=facts, ssbd=control, stibp_parts=parts, boot_ladder=list(map(asdict, rungs)))
+    return Diagnosis(
+        machine=facts, ssbd=control, stibp_parts=parts, boot_ladder=list(map(asdict, rungs))
+    )
 
 
 def of_sysroot(root: Path) -> Diagnosis:
     if not root.is_dir():
-        raise BadInput(f"{root} is not a folder. --sysroot takes one with copies of proc/ and sys/ files.")
-    facts: Facts = {"boot_line": host.boot_line(root) or None, "vulnerabilities": dict(host.vulnerabilities(root))}
+        raise BadInput(
+            f"{root} is not a folder. --sysroot takes one with copies of proc/ and sys/ files."
+        )
+    facts: Facts = {
+        "boot_line": host.boot_line(root) or None,
+        "vulnerabilities": dict(host.vulnerabilities(root)),
+    }
     return _diagnosis(facts, host.judge_ssbd(root), root)
 
 
@@ -96,7 +107,9 @@ def _browser(surveyor: Surveyor, name: str, binary: str | None) -> Browser:
         for name, entry in engine.mitigations.items()
     }
     notes = ships_with(engine)
-    found = Browser(name=name, available=True, mitigations=mitigations, shipped=engine.shipped, notes=notes)
+    found = Browser(
+        name=name, available=True, mitigations=mitigations, shipped=engine.shipped, notes=notes
+    )
     return {**found, **cast(Browser, engine.identity())}
 
 
@@ -111,7 +124,7 @@ def _barrier(surveyor: Surveyor, *, install: bool) -> Barrier:
     # These bring pandas, which judging another machine's files should not wait for.
     from jitcost.run import kernel
     from jitcost.run.plan import prepare
-    from jitstats import _kernel
+    from jitstats.kinds.common import kernel as _kernel
 
     if reason := kernel.why_no_barrier(surveyor):
         return {"acts": None, "reason": reason}
@@ -136,10 +149,15 @@ def of_this_machine(browser: str | None, binary: str | None, *, install: bool) -
     found["core"] = core_now.look()
     _, lacking = probes.available(one_at_a_time=True)
     found["ssbd"]["effect"] = ssbd_effect.measure() if ssbd.controllable else None
-    found["stibp"] = {"controllable": stibp.controllable, "reason": stibp.reason, "barrier": barrier}
+    found["stibp"] = {
+        "controllable": stibp.controllable,
+        "reason": stibp.reason,
+        "barrier": barrier,
+    }
     found["kvm"] = {"available": not (reason := why_no_kvm()), "reason": reason}
     found["probes"] = {
-        kind.name: {"available": kind.name not in lacking, "reason": lacking.get(kind.name)} for kind in probes.PROBES
+        kind.name: {"available": kind.name not in lacking, "reason": lacking.get(kind.name)}
+        for kind in probes.PROBES
     }
     return found
 
@@ -159,7 +177,9 @@ _BARRIER = {
 
 
 def _control(name: str, found: Control) -> str:
-    return f"{name}: {'controllable' if found['controllable'] else 'unavailable'}. {found['reason']}"
+    return (
+        f"{name}: {'controllable' if found['controllable'] else 'unavailable'}. {found['reason']}"
+    )
 
 
 def _lines(found: Diagnosis) -> Iterator[str]:
@@ -174,7 +194,11 @@ def _lines(found: Diagnosis) -> Iterator[str]:
     yield _control("SSBD", ssbd)
     yield f"  {_SECCOMP[ssbd['seccomp_implies_ssbd']]}"
     if effect := ssbd.get("effect"):
-        verdict = "It has a real effect" if effect["real"] else "It shows NO effect, so a hypervisor may ignore it"
+        verdict = (
+            "It has a real effect"
+            if effect["real"]
+            else "It shows NO effect, so a hypervisor may ignore it"
+        )
         yield (
             f"  {verdict}: a store-then-load loop takes {effect['store_load_ratio']:.1f} times as long, "
             f"and an arithmetic loop {effect['arithmetic_ratio']:.1f} times."
@@ -184,13 +208,19 @@ def _lines(found: Diagnosis) -> Iterator[str]:
         barrier = found["stibp"]["barrier"]
         yield f"  {_BARRIER[barrier['acts']]} {barrier['reason']}"
     if label := found["stibp_parts"]["label"]:
-        always_on = "".join(f" {name} is on in the baseline too." for name in found["stibp_parts"]["always_on"])
+        always_on = "".join(
+            f" {name} is on in the baseline too." for name in found["stibp_parts"]["always_on"]
+        )
         yield f"The arm stibp measures {label} here.{always_on}"
     for name, probe in found.get("probes", {}).items():
-        yield f"{name.capitalize()}: " + ("available." if probe["available"] else f"unavailable. {probe['reason']}")
+        yield f"{name.capitalize()}: " + (
+            "available." if probe["available"] else f"unavailable. {probe['reason']}"
+        )
     if kvm := found.get("kvm"):
         lacking = f"unavailable: {kvm['reason']}. With --emulate, guest counts instructions."
-        yield "KVM: " + ("available, so guest --ladder can time boot options." if kvm["available"] else lacking)
+        yield "KVM: " + (
+            "available, so guest --ladder can time boot options." if kvm["available"] else lacking
+        )
     if found["boot_ladder"]:
         yield "Boot-time mitigations that are active. To measure one, reboot with its option added to those above it:"
         for step in found["boot_ladder"]:

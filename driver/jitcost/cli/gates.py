@@ -4,21 +4,23 @@ import sys
 from collections.abc import Sequence
 from typing import cast
 
-from jitasm._checks import FENCE
-from jitasm.classify import MITIGATIONS
-from jitasm.tiers import OPTIMISING, SHARED
+from jitasm.classify.checks import FENCE
+from jitasm.classify.rules import MITIGATIONS
+from jitasm.decode.tiers import OPTIMISING, SHARED
 from jitcost.cli.requests import Allowing, Gating, Judging, Request
 from jitcost.core import inputs
 from jitcost.core.errors import EXIT_GATE, BadInput
-from jitstats import terminal
-from jitstats.documents import Verdict
-from jitstats.format import Facts, Limits, Manifest
-from jitstats.guests import require_times
-from jitstats.store import Store
+from jitstats.gate import Verdict
+from jitstats.kinds.common.emulation import require_times
+from jitstats.render import terminal
+from jitstats.store.format import Facts, Limits, Manifest
+from jitstats.store.writing import Store
 
 _OF_CHANGE = "--fail-above-change"
 _CLASSES = ("all", *MITIGATIONS, "bounds", FENCE)
-_TIERS = sorted({"BaselineIC", "Baseline", "IonIC", "RegExp", "WasmBaseline", "Wasm", *OPTIMISING, *SHARED})
+_TIERS = sorted(
+    {"BaselineIC", "Baseline", "IonIC", "RegExp", "WasmBaseline", "Wasm", *OPTIMISING, *SHARED}
+)
 
 
 def _percentages(option: str, values: Sequence[str] | None, manifest: Manifest) -> dict[str, float]:
@@ -28,10 +30,14 @@ def _percentages(option: str, values: Sequence[str] | None, manifest: Manifest) 
         arm, equals, limit = text.rpartition("=")
         if not equals:
             raise BadInput(f'{option} takes ARM=PCT, such as all-jit=10%, and was given "{text}".')
-        if skipped := next((each for each in manifest.skipped if inputs.find(arm, [each.name])), None):
+        if skipped := next(
+            (each for each in manifest.skipped if inputs.find(arm, [each.name])), None
+        ):
             raise BadInput(f"{skipped.name} was skipped, so it cannot be gated. {skipped.reason}")
         try:
-            found[inputs.pick("arm", arm, [each.name for each in manifest.own_arms[1:]])] = inputs.percent(limit)
+            found[inputs.pick("arm", arm, [each.name for each in manifest.own_arms[1:]])] = (
+                inputs.percent(limit)
+            )
         except ValueError as error:
             raise BadInput(f"{option}: {error}.") from None
     return found

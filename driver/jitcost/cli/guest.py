@@ -17,7 +17,7 @@ from jitcost.guest.plan import Guests, prepare_guests
 from jitcost.run import resume
 from jitcost.run.plan import Plan
 from jitcost.study.model import Study
-from jitstats.guests import NO_TIMES
+from jitstats.kinds.common.emulation import NO_TIMES
 
 _INSIDE = {"micro": Micro, "exec": Exec, "matrix": Matrix}
 
@@ -31,12 +31,16 @@ class _InGuests(studying.Costs):
         return ForGuests(install=self.install, timeout=study.timeout_seconds)
 
     def place(self, study: Study, surveyor: Surveyor) -> Plan:
-        return prepare_guests(study, surveyor, self.program, self.guests, Progress(), install=self.install)
+        return prepare_guests(
+            study, surveyor, self.program, self.guests, Progress(), install=self.install
+        )
 
 
 def _given(request: Guest) -> dict[str, object]:
     counts = inputs.split_list(request.cpus, "--cpus") if request.cpus is not None else []
-    if wrong := [count for count in counts if not (count.isascii() and count.isdigit() and len(count) < 6)]:
+    if wrong := [
+        count for count in counts if not (count.isascii() and count.isdigit() and len(count) < 6)
+    ]:
         raise BadInput(f'--cpus takes whole numbers, such as 1,2, and was given "{wrong[0]}".')
     given = {
         "kernels": [str(Path(name).absolute()) for name in request.kernel or []],
@@ -53,18 +57,26 @@ def _stored_command(request: Guest) -> str:
     try:
         return Guests.model_validate(manifest.guests).inside
     except ValidationError:
-        raise BadInput(f"{folder} does not say what ran in its guests, so guest cannot resume it.") from None
+        raise BadInput(
+            f"{folder} does not say what ran in its guests, so guest cannot resume it."
+        ) from None
 
 
 def _inner(request: Guest) -> tuple[str, Measuring]:
     """An option of a study means the same before the command's name as after it."""
     if not (request.inside or request.resume):
-        raise BadInput("say what is to run in the guests after --: micro, exec or matrix, with its options.")
+        raise BadInput(
+            "say what is to run in the guests after --: micro, exec or matrix, with its options."
+        )
     name, *words = request.inside or [_stored_command(request)]
     inner = read_request(_INSIDE[name := inputs.pick("command for a guest", name, _INSIDE)], words)
     if not isinstance(inner, Measuring):
         sys.exit()
-    stated = {key: value for key, value in vars(request).items() if value is not None and value is not False}
+    stated = {
+        key: value
+        for key, value in vars(request).items()
+        if value is not None and value is not False
+    }
     vars(inner).update({key: value for key, value in stated.items() if key in vars(inner)})
     return name, inner
 

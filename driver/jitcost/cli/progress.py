@@ -13,7 +13,9 @@ from rich.progress_bar import ProgressBar
 
 from jitcost.core import events
 from jitcost.core.inputs import rough_duration
-from jitstats import tables, terminal
+from jitstats.render import terminal
+from jitstats.render.numbers import plus_minus
+from jitstats.render.sections import Table
 
 #: Off a terminal, estimates within a round get a line this seldom.
 _QUIET_SECONDS = 20
@@ -59,7 +61,9 @@ class Progress:
             case events.Working(task, _, number):
                 return f"Round {number}: {task}; {self._left()}. Ctrl-C keeps what is finished."
             case events.Estimated(rounds, losses, left, share):
-                shown = ", ".join(f"{arm} {tables.plus_minus(loss)}" for arm, loss in losses.items() if loss)
+                shown = ", ".join(
+                    f"{arm} {plus_minus(loss)}" for arm, loss in losses.items() if loss
+                )
                 if share is None:
                     words = f"round {rounds}: {shown or 'done'}"
                 else:
@@ -71,11 +75,16 @@ class Progress:
             self._end = time.monotonic() + event.seconds_left
         words, drawn = self._words(event), self._live.is_started
         if status := os.environ.get("JITCOST_STATUS"):  # For a fleet's agent.
-            Path(f"{status}.new").write_text(json.dumps({"event": type(event).__name__, "text": words}))
+            Path(f"{status}.new").write_text(
+                json.dumps({"event": type(event).__name__, "text": words})
+            )
             os.replace(f"{status}.new", status)
         match event:
             case events.Working(share=share) | events.Verifying(share=share) if drawn:
-                self._live.update(Group(*self._table, terminal.text(words), ProgressBar(1, share, 40)), refresh=True)
+                self._live.update(
+                    Group(*self._table, terminal.text(words), ProgressBar(1, share, 40)),
+                    refresh=True,
+                )
             case events.Holding() if drawn:
                 self._live.update(Group(*self._table, terminal.text(words)), refresh=True)
             case events.Holding() if time.monotonic() - self._said_holding < _QUIET_SECONDS:
@@ -84,9 +93,11 @@ class Progress:
                 self._said_holding = time.monotonic()
                 self.say(words)
             case events.Estimated(rounds, losses) if drawn:
-                rows = [[arm, tables.plus_minus(loss)] for arm, loss in losses.items()]
+                rows = [[arm, plus_minus(loss)] for arm, loss in losses.items()]
                 header = ["arm", "score loss, % (95% interval)"]
-                self._table = [terminal.render(tables.Table("So far", header, rows))] if rounds and rows else []
+                self._table = (
+                    [terminal.render(Table("So far", header, rows))] if rounds and rows else []
+                )
             case events.Working(round=number) if number:
                 pass
             case events.Verifying() | events.Estimated(rounds=0, share=None):

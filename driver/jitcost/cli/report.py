@@ -4,24 +4,24 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import cast
 
-import jitstats
-from jitcost.capture import document, functions
 from jitcost.cli import gates, showing
 from jitcost.cli.common import named_files, print_json
-from jitcost.cli.requests import Report
+from jitcost.cli.requests import Report as Request
 from jitcost.core import inputs
 from jitcost.core.errors import BadInput
-from jitstats import gate, terminal
-from jitstats._renderers import on_terminal
-from jitstats.change import stored
-from jitstats.documents import Caution, Summary
-from jitstats.format import CAPTURES, FORMAT, CodeChange, Damaged, Limits
-from jitstats.guests import require_times
-from jitstats.report.exports import EXPLANATION_FORMATS, FORMATS, Files
-from jitstats.results import Results
-from jitstats.summary import summarize
-
-_FORMATS = FORMATS | EXPLANATION_FORMATS
+from jitcost.experiments.capture import document, functions
+from jitstats import gate
+from jitstats.compare import baseline
+from jitstats.kinds import loading
+from jitstats.kinds.common.emulation import require_times
+from jitstats.kinds.common.report import Report
+from jitstats.kinds.registry import report_of
+from jitstats.render import terminal
+from jitstats.render.exports import FORMATS
+from jitstats.render.sections import Caution
+from jitstats.render.terminal import on_terminal
+from jitstats.store.format import CAPTURES, FORMAT, CodeChange, Damaged, Limits
+from jitstats.store.results import Results
 
 
 def _code_change(before: Results, after: Results, arms: Sequence[str]) -> CodeChange:
@@ -34,89 +34,102 @@ def _code_change(before: Results, after: Results, arms: Sequence[str]) -> CodeCh
     return CodeChange(unavailable="it takes a capture in both folders, from asm --out DIR.")
 
 
-def _as_asked(request: Report, results: Results, own: Summary, before: Results | None) -> Summary:
-    """Returns the folder's own summary, or else that under the baseline and the limits that are given."""
-    manifest = results.manifest
+def _since(before: Results, own: Report, limits: Limits) -> Report:
+    """Returns the report with its change since the results that --baseline names."""
+    results = own.results
+    is_same_study = before.manifest.identity == results.manifest.identity
+    if is_same_study and before.sample_rows == results.sample_rows:
+        raise BadInput(
+            f"{results.folder} and its --baseline are the same results. "
+            "Give an earlier study's folder."
+        )
+    report = baseline.since(before, own)
+    arms = [change["arm"] for change in report.summary["cost_change"]]
+    report.summary["change"]["code"] = _code_change(before, results, arms).model_dump()
+    if lacking := limits.change.keys() - arms:
+        raise BadInput(
+            f"the baseline's study has no arm {lacking.pop()}, so its change cannot be gated."
+        )
+    return report
+
+
+def _as_asked(request: Request, own: Report, before: Results | None) -> Report:
+    """Returns the folder's own report, or else that under the baseline and limits that are given."""
+    manifest = own.results.manifest
     given = gates.asked(request, manifest, has_before=bool(before or manifest.parents))
     if not before and given == Limits():
         return own
-    summary = own
     limits = gates.added_up(manifest.limits, given)
     if given.has_arms or before:  # Of the stored gate, only the allowances then hold.
         limits = given.model_copy(update={"allow_lost": limits.allow_lost})
-    if before:
-        if before.manifest.identity == manifest.identity and before.sample_rows == results.sample_rows:
-            raise BadInput(f"{results.folder} and its --baseline are the same results. Give an earlier study's folder.")
-        summary = stored.since(before, results, own)
-        arms = [each["arm"] for each in summary["cost_change"]]
-        summary["change"]["code"] = _code_change(before, results, arms).model_dump()
-        if lacking := limits.change.keys() - arms:
-            raise BadInput(f"the baseline's study has no arm {lacking.pop()}, so its change cannot be gated.")
-    return gate.judged(summary, limits)
+    report = _since(before, own, limits) if before else own
+    return report.judged(limits)
 
 
-def _files(names: Sequence[str], results: Results, summary: Summary) -> Files:
-    return {file: content for name in names for file, content in _FORMATS[name](results, summary).items()}
-
-
-def _export(request: Report, names: Sequence[str], results: Results, own: Summary, asked: Summary) -> list[Path]:
-    """Returns the files that it wrote. Those in a folder with a stored verdict always carry that verdict."""
+def _export(request: Request, formats: Sequence[str], own: Report, asked: Report) -> list[Path]:
+    """Writes the files. Those in a folder with a stored verdict always carry that verdict."""
+    folder = own.results.folder
     if request.out:
-        out = request.out / results.folder.absolute().name if len(request.folders) > 1 else request.out
-        return showing.write_new(_files(names or ["html"], results, asked), out)
-    summary = own if "verdict" in own else asked
-    if names:
-        return showing.write(_files(names, results, summary), results.folder)
-    return showing.write_report(results, summary)
+        out = request.out / folder.absolute().name if len(request.folders) > 1 else request.out
+        return showing.write_new(asked.export(formats or ["html"]), out)
+    report = own if "verdict" in own.summary else asked
+    if formats:
+        return showing.write(report.export(formats), folder)
+    return showing.write_report(report)
 
 
-def _print(names: Sequence[str], results: Results, summary: Summary, written: Sequence[Path]) -> None:
-    if names == ["review"]:  # Alone on stdout, so that it can be piped.
-        terminal.show([], _files(names, results, summary)["review.md"].decode().splitlines())
+def _print(formats: Sequence[str], report: Report, written: Sequence[Path]) -> None:
+    if formats == ["review"]:  # Alone on stdout, so that it can be piped.
+        terminal.show([], report.export(formats)["review.md"].decode().splitlines())
         return
-    sections = showing.sections_of(results, summary)
-    if names:  # An export is its files, and whatever warning goes with them.
-        sections = [each for each in sections if isinstance(each, Caution)]
+    sections = report.terminal_sections()
+    if formats:  # An export is its files, and whatever warning goes with them.
+        sections = [section for section in sections if isinstance(section, Caution)]
     on_terminal([*sections, *named_files(written)])
 
 
-def _load(request: Report, folder: Path) -> Results:
-    """Under a gate, a damaged folder ends the command with "cannot tell"."""
+def _read(request: Request, folder: Path) -> Report:
+    """Reads a folder. Under a gate, a damaged one ends the command with "cannot tell"."""
     try:
-        return jitstats.load(folder)
+        return report_of(loading.load(folder))
     except Damaged as damage:
         if gates.is_gated(request):
-            verdict = gate.judge(damage, Limits())
+            verdict = gate.judge(gate.evidence_of_damage(damage), Limits())
             if request.json:
                 print_json({"format": FORMAT, "out": str(folder), "verdict": verdict})
             gates.end_with(verdict, on_stderr=True)
         raise
 
 
-def run_report(request: Report) -> None:
-    asked = [name for text in request.format or [] for name in inputs.split_list(text, "--format")]
-    names = [inputs.pick("format", name, _FORMATS) for name in asked]
-    studies = [_load(request, folder) for folder in request.folders]
-    if "review" in names:
-        for results in studies:
-            require_times(results.manifest, "--format review")
-    before = _load(request, request.baseline) if request.baseline else None
-    stored_summaries = [summarize(results) for results in studies]
-    summaries = [_as_asked(request, *pair, before) for pair in zip(studies, stored_summaries, strict=True)]
+def _print_documents(documents: Sequence[dict[str, object]]) -> None:
+    print_json(documents[0] if len(documents) == 1 else {"format": FORMAT, "results": documents})
+    for printed in documents:
+        showing.warn(*cast(list[str], printed["warnings"]))
+
+
+def run_report(request: Request) -> None:
+    names = [name for text in request.format or [] for name in inputs.split_list(text, "--format")]
+    formats = [inputs.pick("format", name, FORMATS) for name in names]
+    stored = [_read(request, folder) for folder in request.folders]
+    if "review" in formats:  # Refuse before any folder's files are written.
+        for report in stored:
+            require_times(report.results.manifest, "--format review")
+    before = _read(request, request.baseline).results if request.baseline else None
+    asked = [_as_asked(request, report, before) for report in stored]
     documents = []
     sentences = []
-    for results, own, summary in zip(studies, stored_summaries, summaries, strict=True):
-        written = _export(request, names, results, own, summary)
-        document = {**showing.document_of(results, summary), "written": list(map(str, written))}
-        if verdict := summary.get("verdict"):
-            document["verdict"] = verdict
-            sentences.append(f"{results.folder}: {verdict['sentence']}" if studies[1:] else verdict["sentence"])
-        documents.append(document)
+    for own, report in zip(stored, asked, strict=True):
+        written = _export(request, formats, own, report)
+        printed = {**report.document, "written": list(map(str, written))}
+        if verdict := report.summary.get("verdict"):
+            printed["verdict"] = verdict
+            label = f"{report.results.folder}: " if len(stored) > 1 else ""
+            sentences.append(label + verdict["sentence"])
+        documents.append(printed)
         if not request.json:
-            _print(names, results, summary, written)
+            _print(formats, report, written)
     if request.json:
-        print_json(documents[0] if len(documents) == 1 else {"format": FORMAT, "results": documents})
-        showing.warn(*(warning for each in documents for warning in cast(list[str], each["warnings"])))
-    gates.say(sentences, on_stderr=request.json or names == ["review"])
+        _print_documents(documents)
+    gates.say(sentences, on_stderr=request.json or formats == ["review"])
     if gates.is_gated(request):
-        gates.enforce([summary["verdict"] for summary in summaries])
+        gates.enforce([report.summary["verdict"] for report in asked])

@@ -6,12 +6,11 @@ from typing import cast
 
 from jitcost.cli.common import named_files, print_json
 from jitcost.core.errors import BadInput, from_os
-from jitstats import _files, _sections, terminal
-from jitstats._renderers import on_terminal
-from jitstats.documents import Caution, Summary
-from jitstats.explanation.document import describe
-from jitstats.results import Results
-from jitstats.summary import summarize
+from jitstats.kinds.common.report import Report
+from jitstats.render import terminal
+from jitstats.render.sections import Caution, without_details
+from jitstats.render.terminal import on_terminal
+from jitstats.store import files as _files
 
 
 def warn(*lines: str) -> None:
@@ -34,58 +33,37 @@ def write_new(files: Mapping[str, bytes], out: Path) -> list[Path]:
     return write(files, out)
 
 
-def _gets_a_review(results: Results, summary: Summary) -> bool:
+def _gets_a_review(report: Report) -> bool:
     """A review without a verdict replaces none, since an earlier report may have put one there."""
-    if results.manifest.kind != "study":
+    if not report.has_review():
         return False
-    if "verdict" in summary:
+    if "verdict" in report.summary:
         return True
-    review = results.folder / "review.md"
-    has_verdict = review.is_file() and review.read_bytes().startswith(b"**jitcost: ")
-    return "change" in summary and not has_verdict
+    review = report.results.folder / "review.md"
+    return not (review.is_file() and review.read_bytes().startswith(b"**jitcost: "))
 
 
-def write_report(results: Results, summary: Summary | None = None) -> list[Path]:
-    """The tables are shown even where the page cannot be written."""
-    from jitstats.report.exports import FORMATS  # It brings matplotlib, which a refusal should not wait for.
-
-    summary = summary or summarize(results)
+def write_report(report: Report) -> list[Path]:
+    """Writes the page into the results folder. The tables are shown even where that fails."""
+    formats = ["html", "review"] if _gets_a_review(report) else ["html"]
     try:
-        review = FORMATS["review"](results, summary) if _gets_a_review(results, summary) else {}
-        return write(FORMATS["html"](results, summary) | review, results.folder)
+        return write(report.export(formats), report.results.folder)
     except OSError as error:
         warn(f"the report was not written. {from_os(error)}")
         return []
 
 
-def document_of(results: Results, summary: Summary) -> Mapping[str, object]:
-    """Returns what --json prints. An explanation that is gated or compared is a study of its two arms."""
-    if results.explanation and "change" not in summary:
-        return describe(results.explanation, str(results.folder))
-    return results._simulation or summary
-
-
-def sections_of(results: Results, summary: Summary) -> list[_sections.Section]:
-    """Returns all that a terminal can show of a folder."""
-    if results.explanation and "change" not in summary:
-        return _sections.of_explanation(describe(results.explanation, str(results.folder)))
-    if results._simulation:
-        return _sections.of_simulation(results._simulation)
-    if results.manifest.kind == "capture" and results.captures:
-        return _sections.of_capture(results.captures)
-    return _sections.of_study_in_a_terminal(summary)
-
-
-def show_results(results: Results, as_json: bool, summary: Summary) -> None:
-    """The answer comes first: drawing the report takes seconds, and can be interrupted."""
+def show_results(report: Report, as_json: bool, *, json_names_files: bool = False) -> None:
+    """Prints the answer, and then writes the page, which takes seconds and can be interrupted."""
     if not as_json:
-        on_terminal([*_sections.without_details(sections_of(results, summary)), f"Results: {results.folder}"])
-        on_terminal(named_files(write_report(results, summary)))
+        answer = without_details(report.terminal_sections())
+        on_terminal([*answer, f"Results: {report.results.folder}"])
+        on_terminal(named_files(write_report(report)))
         return
-    document = document_of(results, summary)
-    if results.explanation:  # Its document has always named the page.
-        document = {**document, "written": list(map(str, write_report(results, summary)))}
+    document = dict(report.document)
+    if json_names_files:
+        document["written"] = list(map(str, write_report(report)))
     print_json(document)
     warn(*cast(list[str], document["warnings"]))
-    if not results.explanation:
-        write_report(results, summary)
+    if not json_names_files:
+        write_report(report)

@@ -6,24 +6,26 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from jitasm.patching import Selection, parse_selection
+from jitasm.patching.selection import Selection, parse_selection
 from jitcost.arms.survey import Surveyor
-from jitcost.capture import study as capture
 from jitcost.cli import showing
 from jitcost.cli.common import stated
 from jitcost.cli.conducting import Experiment
 from jitcost.cli.requests import Simulate
 from jitcost.core.errors import BadInput
 from jitcost.core.events import Listener, Said
+from jitcost.experiments.capture import study as capture
+from jitcost.experiments.simulate import champsim, runs
+from jitcost.experiments.simulate.study import Options, simulating
 from jitcost.run.plan import Plan, prepare
-from jitcost.simulate import champsim, runs
-from jitcost.simulate.study import Options, simulating
 from jitcost.study.mitigations import ALL_JIT, data
 from jitcost.study.model import Study
-from jitstats import _files, _simulation
-from jitstats._simulation import Outcome
-from jitstats.store import Store
-from jitstats.summary import summarize
+from jitstats.kinds.registry import report_of
+from jitstats.kinds.simulation import document as _simulation
+from jitstats.kinds.simulation.document import Outcome
+from jitstats.store import files
+from jitstats.store.format import SIMULATION
+from jitstats.store.writing import Store
 
 _SECONDS_BETWEEN_LINES = 20
 
@@ -39,8 +41,12 @@ class _Asked(BaseModel):
             found = list(dict.fromkeys(map(parse_selection, self.what_if)))
         except ValueError as error:
             raise BadInput(f"--what-if {error}") from None
-        if fenced := [each.name for each in found if each.fenced or "lfence" in (each.kind, *each.more_kinds)]:
-            raise BadInput(f"ChampSim has no fences, so it cannot simulate {fenced[0]}. Give that to explain.")
+        if fenced := [
+            each.name for each in found if each.fenced or "lfence" in (each.kind, *each.more_kinds)
+        ]:
+            raise BadInput(
+                f"ChampSim has no fences, so it cannot simulate {fenced[0]}. Give that to explain."
+            )
         return found
 
 
@@ -50,8 +56,14 @@ class _Simulation(Experiment):
     def __init__(self, request: Simulate) -> None:
         super().__init__(request)
         stored = self.stored.options if self.stored else {}
-        given = {"regions": request.regions, "instructions": request.instructions, "standalone": request.standalone}
-        self._options = Options.model_validate(stored | {key: value for key, value in given.items() if value})
+        given = {
+            "regions": request.regions,
+            "instructions": request.instructions,
+            "standalone": request.standalone,
+        }
+        self._options = Options.model_validate(
+            stored | {key: value for key, value in given.items() if value}
+        )
         self._options.require_sound()
         self._asked = _Asked.model_validate(stored.get("simulation", {}))
         self._asked.what_if = request.what_if or self._asked.what_if
@@ -62,8 +74,12 @@ class _Simulation(Experiment):
         self._outcomes: dict[tuple[str, str | None], Outcome] = {}
 
     def plan(self, study: Study, surveyor: Surveyor) -> Plan:
-        study = study.model_copy(update={"protocol": None, "schedule": None, "lanes": 1, "attribution": False})
-        plan = simulating(prepare(study, surveyor), self._options, self.resources, install=self.install)
+        study = study.model_copy(
+            update={"protocol": None, "schedule": None, "lanes": 1, "attribution": False}
+        )
+        plan = simulating(
+            prepare(study, surveyor), self._options, self.resources, install=self.install
+        )
         if self._asked.champsim and not self.request.traces_only:
             self._program = champsim.given(Path(self._asked.champsim))
         elif not self.request.traces_only:
@@ -74,7 +90,9 @@ class _Simulation(Experiment):
         return ["--traces-only"] if self.request.traces_only else []
 
     def before(self, plan: Plan, store: Store, tell: Listener) -> None:
-        store.update(options=store.results.manifest.options | {"simulation": self._asked.model_dump()})
+        store.update(
+            options=store.results.manifest.options | {"simulation": self._asked.model_dump()}
+        )
         self._began = time.monotonic()
 
     def after(self, plan: Plan, store: Store, tell: Listener) -> None:
@@ -86,7 +104,11 @@ class _Simulation(Experiment):
             nonlocal said
             if self._program and (now := time.monotonic()) > said + _SECONDS_BETWEEN_LINES:
                 said = now
-                tell(Said(f"{len(self._outcomes)} of {len(waiting)} simulations are done. Ctrl-C keeps those."))
+                tell(
+                    Said(
+                        f"{len(self._outcomes)} of {len(waiting)} simulations are done. Ctrl-C keeps those."
+                    )
+                )
             return budget is None or time.monotonic() < self._began + budget
 
         try:
@@ -102,9 +124,11 @@ class _Simulation(Experiment):
         )
         names = [each.name for each in self._selections]
         document = _simulation.describe(store.results, names, self._outcomes, simulator, notes)
-        written = _files.attach(store.results.folder, {_simulation.FILE: json.dumps(document, indent=1).encode()})
+        written = files.attach(
+            store.results.folder, {SIMULATION: json.dumps(document, indent=1).encode()}
+        )
         store.update(files=store.results.manifest.files | written)
-        showing.show_results(store.results, self.request.json, summarize(store.results))
+        showing.show_results(report_of(store.results), self.request.json)
 
 
 def run_simulate(request: Simulate) -> None:

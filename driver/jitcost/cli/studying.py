@@ -8,8 +8,6 @@ from typing import cast, get_args
 
 from jitasm import CaptureError
 from jitcost.arms.survey import Surveyor
-from jitcost.capture import guards, valgrind
-from jitcost.capture.study import add_code_change
 from jitcost.cli import gates, requests
 from jitcost.cli.common import against_of, print_json, stated
 from jitcost.cli.conducting import Experiment
@@ -17,6 +15,8 @@ from jitcost.cli.showing import show_results
 from jitcost.core import defaults, inputs
 from jitcost.core.errors import BadInput, JitcostError
 from jitcost.core.events import Listener
+from jitcost.experiments.capture import guards, valgrind
+from jitcost.experiments.capture.study import add_code_change
 from jitcost.run import against, kernel
 from jitcost.run.plan import Plan, prepare
 from jitcost.study.model import CommandSpec, DecimalMark, Study
@@ -24,10 +24,11 @@ from jitcost.workloads.base import Workload
 from jitcost.workloads.command import Command
 from jitcost.workloads.micro import Micro
 from jitstats import gate
-from jitstats.documents import Summary, Verdict
-from jitstats.format import FORMAT, Better, Facts, Limits
-from jitstats.store import Store
-from jitstats.summary import summarize
+from jitstats.gate import Verdict
+from jitstats.kinds.common.report import Report
+from jitstats.kinds.registry import report_of
+from jitstats.store.format import FORMAT, Better, Facts, Limits
+from jitstats.store.writing import Store
 from jitstats.warnings import builds
 
 
@@ -53,7 +54,9 @@ class Costs(Experiment):
         self._limits = gates.added_up(manifest.limits, asked)
         for arm in plan.arms if plan.study.against and plan.study.against.exact else ():
             plan.protocol.workload.require_steps("--exact")
-            valgrind.require_possible(arm.engine, plan.protocol.workload.content(plan.protocol.workload.subtests))
+            valgrind.require_possible(
+                arm.engine, plan.protocol.workload.content(plan.protocol.workload.subtests)
+            )
         if study.subtests:  # A test that is named and fails has ended the command already.
             return plan
         broken = against.broken_subtests(plan.study, plan.protocol.workload, plan.arms)
@@ -74,7 +77,7 @@ class Costs(Experiment):
         """A build that has lost a whole mitigation cannot be verified or measured. It is a bad commit all the same."""
         if not self._limits.has_arms:
             return
-        verdict = self._conclude(store)["verdict"]
+        verdict = self._conclude(store).summary["verdict"]
         if verdict["outcome"] == "fail":
             gates.say([f"The workload was not finished: {failure}"], on_stderr=True)
             gates.end_with(verdict, on_stderr=True)
@@ -83,22 +86,22 @@ class Costs(Experiment):
         if plan.study.against and plan.study.against.code:
             add_code_change(plan, store, tell, install=self.install)
 
-    def _conclude(self, store: Store) -> Summary:
+    def _conclude(self, store: Store) -> Report:
         """Sums the study up, and stores its verdict if it has limits."""
-        summary = summarize(store.results)
-        self._verdict = summary.get("verdict")
+        report = report_of(store.results)
+        self._verdict = report.summary.get("verdict")
         if self._verdict:
             gates.keep(store, self._verdict)
-        return summary
+        return report
 
     def show(self, store: Store) -> None:
-        summary = self._conclude(store)
-        show_results(store.results, self.request.json, summary)
+        show_results(self._conclude(store), self.request.json)
 
     def _fail_before_measuring(self, failure: against.BrokenByThePatch) -> None:
         """A subtest that was named cannot be left out, so there is a verdict and no folder."""
         gates.say([str(failure)], on_stderr=True)
-        self._verdict = gate.judge(builds.BROKEN_SUBTESTS(names=failure.name, first=failure.name), Limits())
+        broken = builds.BROKEN_SUBTESTS(names=failure.name, first=failure.name)
+        self._verdict = gate.judge(gate.Evidence(gate.findings_of([broken])), Limits())
         if self.request.json:
             print_json({"format": FORMAT, "verdict": self._verdict})
 
@@ -129,9 +132,14 @@ class _MicroCosts(Costs):
             store.update(kernel=store.results.manifest.kernel | {"wants_predictor": True})
 
     def after(self, plan: Plan, store: Store, tell: Listener) -> None:
-        micro, wanted = plan.protocol.workload, bool(store.results.manifest.kernel.get("wants_predictor"))
+        micro, wanted = (
+            plan.protocol.workload,
+            bool(store.results.manifest.kernel.get("wants_predictor")),
+        )
         assert isinstance(micro, Micro)
-        found, launches = kernel.measure(micro, plan.arms, self._surveyor, tell, steps=micro.is_whole, predictor=wanted)
+        found, launches = kernel.measure(
+            micro, plan.arms, self._surveyor, tell, steps=micro.is_whole, predictor=wanted
+        )
         for launch in launches:
             launch.study = store.results.manifest.identity
         store.add(launches, [])
@@ -146,10 +154,14 @@ def _stated(request: requests.Measuring, rounds: int | None = None, **more: obje
 
 def _against(request: requests.Matrix) -> dict[str, object] | None:
     found = against_of(request) or {}
-    if (request.no_code or request.exact or request.allow_lost) and not (found or request.study or request.resume):
+    if (request.no_code or request.exact or request.allow_lost) and not (
+        found or request.study or request.resume
+    ):
         raise BadInput("--no-code, --exact and --allow-lost go with --against.")
     if request.no_code and request.exact:
-        raise BadInput("--exact counts what the code executes, and --no-code leaves the code out. Give one of them.")
+        raise BadInput(
+            "--exact counts what the code executes, and --no-code leaves the code out. Give one of them."
+        )
     if request.no_code:
         found["code"] = False
     if request.exact:
@@ -168,9 +180,13 @@ def run_micro(request: requests.Micro, costs: Costs | None = None) -> None:
     told = request.precision or request.budget or request.resume or request.study
     given = _stated(request, None if told else defaults.MICRO_ROUNDS)
     if costs and request.predictor:
-        raise BadInput("--predictor does not run in guests. Run micro --predictor on the machine itself.")
+        raise BadInput(
+            "--predictor does not run in guests. Run micro --predictor on the machine itself."
+        )
     costs = costs or _MicroCosts(request)
-    costs.run(given, lambda study: Micro(study.subtests, study.cores, install=not request.no_install))
+    costs.run(
+        given, lambda study: Micro(study.subtests, study.cores, install=not request.no_install)
+    )
 
 
 def _command_spec(request: requests.Exec, argv: list[str]) -> CommandSpec:
@@ -183,16 +199,24 @@ def _command_spec(request: requests.Exec, argv: list[str]) -> CommandSpec:
     except ValueError as error:
         raise BadInput(f"--prepare cannot be split into words: {error}.") from None
     if operators := {"&&", "||", "|", ";", ">", ">>", "<"} & set(words):
-        raise BadInput(f"--prepare has no shell for {operators.pop()}. Write --prepare \"sh -c '...'\".")
+        raise BadInput(
+            f"--prepare has no shell for {operators.pop()}. Write --prepare \"sh -c '...'\"."
+        )
     better = inputs.pick("direction", request.better or "higher", get_args(Better))
-    spec = CommandSpec(argv=argv, directory=str(Path.cwd()), prepare=words, metric=request.metric, better=better)
+    spec = CommandSpec(
+        argv=argv, directory=str(Path.cwd()), prepare=words, metric=request.metric, better=better
+    )
     if request.decimal_mark:
         spec.decimal_mark = inputs.pick("decimal mark", request.decimal_mark, get_args(DecimalMark))
     return spec
 
 
 def run_exec(request: requests.Exec, costs: Costs | None = None) -> None:
-    if not request.argv and (request.metric or request.better or request.decimal_mark or request.prepare):
-        raise BadInput("--metric, --better, --decimal-mark and --prepare go with a command. Give it after --.")
+    if not request.argv and (
+        request.metric or request.better or request.decimal_mark or request.prepare
+    ):
+        raise BadInput(
+            "--metric, --better, --decimal-mark and --prepare go with a command. Give it after --."
+        )
     given = _stated(request, command=_command_spec(request, request.argv) if request.argv else None)
     (costs or Costs(request)).run(given, lambda study: Command(study.command, study.cores))

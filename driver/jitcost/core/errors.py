@@ -19,7 +19,9 @@ EXIT_UNSURE, EXIT_ABORT = 125, 128
 #: A file system with less than this free counts as full.
 _FULL_BYTES = 4 << 20
 _REMEDIES: dict[int | None, str] = {
-    **dict.fromkeys((errno.ENOSPC, errno.EDQUOT, errno.EFBIG), "Free some disk space, then try again."),
+    **dict.fromkeys(
+        (errno.ENOSPC, errno.EDQUOT, errno.EFBIG), "Free some disk space, then try again."
+    ),
     errno.EMFILE: "Raise the limit of open files: ulimit -n 1024",
     errno.ENOMEM: "Close other programs, or raise the limit: ulimit -v",
 }
@@ -54,7 +56,11 @@ def _first_of(error: OSError) -> OSError:
         return error
     _, destination, text = error.args[0][0]
     number = re.match(r"\[Errno (\d+)\]", text)
-    return OSError(int(number[1]), os.strerror(int(number[1])), destination) if number else OSError(text)
+    return (
+        OSError(int(number[1]), os.strerror(int(number[1])), destination)
+        if number
+        else OSError(text)
+    )
 
 
 def _scratch_is_full() -> JitcostError:
@@ -77,12 +83,16 @@ def from_os(error: OSError) -> JitcostError:
     if is_full and scratch in f"{error.filename} {error.filename2}":
         return _scratch_is_full()
     where = f": {error.filename}" if error.filename else ""
-    return JitcostError(f"{error.strerror or error}{where}. {_REMEDIES.get(error.errno, '')}".rstrip())
+    return JitcostError(
+        f"{error.strerror or error}{where}. {_REMEDIES.get(error.errno, '')}".rstrip()
+    )
 
 
 def _fail(message: object, code: int) -> NoReturn:
     """A message quotes users' names and programs' output, so no control character in it reaches the terminal."""
-    print("error:", re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", str(message)), file=sys.stderr)
+    print(
+        "error:", re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", str(message)), file=sys.stderr
+    )
     sys.exit(code)
 
 
@@ -97,7 +107,10 @@ def for_bisection(words: Sequence[str]) -> Iterator[None]:
     try:
         yield
     except SystemExit as ending:
-        codes: dict[object, int] = {JitcostError.exit_code: EXIT_UNSURE, BadInput.exit_code: EXIT_ABORT}
+        codes: dict[object, int] = {
+            JitcostError.exit_code: EXIT_UNSURE,
+            BadInput.exit_code: EXIT_ABORT,
+        }
         sys.exit(codes.get(ending.code, ending.code))
     except Exception:  # A fault of jitcost's own. Whoever mends it needs the traceback.
         traceback.print_exc()

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from jitstats.documents import Bounds
-from jitstats.format import CoreState
+from jitstats.stats.estimator import Bounds
+from jitstats.store.format import CoreState
 
 
 class Said(NamedTuple):

@@ -23,14 +23,18 @@ def _digest(file: Path) -> bytes:
 class Fingerprint:
     def __init__(self, files: Iterable[Path] = ()) -> None:
         self._files = {file: (_stamp(file), _digest(file)) for file in dict.fromkeys(files)}
-        self.sha256 = hashlib.sha256(b"".join(digest for _, digest in self._files.values())).hexdigest()
+        self.sha256 = hashlib.sha256(
+            b"".join(digest for _, digest in self._files.values())
+        ).hexdigest()
 
     def files(self) -> list[Path]:
         return list(self._files)
 
     def watch(self, files: Iterable[Path]) -> None:
         """These may not change either. The hash stays as it is."""
-        self._files |= {file: (_stamp(file), _digest(file)) for file in files if file not in self._files}
+        self._files |= {
+            file: (_stamp(file), _digest(file)) for file in files if file not in self._files
+        }
 
     def require_unchanged(self) -> None:
         for file, (stamp, digest) in self._files.items():

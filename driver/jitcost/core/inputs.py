@@ -54,7 +54,11 @@ def pasted_in(rest_of_line: str) -> str | None:
     if rest_of_line.startswith("```"):
         return "this is the fence of a Markdown block. Remove it, and the one at the end"
     first = rest_of_line[:1]
-    if not first or first.isalnum() or (first.isascii() and (first.isprintable() or first.isspace())):
+    if (
+        not first
+        or first.isalnum()
+        or (first.isascii() and (first.isprintable() or first.isspace()))
+    ):
         return None
     name = unicodedata.name(first, "control character").lower()
     return f"there is a {name} here (U+{ord(first):04X}). Type that part again, with plain spaces and quotes"
@@ -80,7 +84,9 @@ class Ambiguous(ValueError):
 
 def _number(text: str) -> float:
     if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
-        raise Ambiguous(f'"{text}" is ambiguous. Write {text.replace(",", "")} or {text.replace(",", ".")}')
+        raise Ambiguous(
+            f'"{text}" is ambiguous. Write {text.replace(",", "")} or {text.replace(",", ".")}'
+        )
     return float(text.replace(",", "."))
 
 
@@ -128,7 +134,9 @@ def seconds(value: object) -> float:
 def duration(total: float) -> str:
     """Writes a time to the second, in the largest unit that it is a whole number of, as `seconds` reads it."""
     whole = round(total)
-    size, unit = next((size, unit) for size, unit in ((3600, "h"), (60, "min"), (1, "s")) if whole % size == 0)
+    size, unit = next(
+        (size, unit) for size, unit in ((3600, "h"), (60, "min"), (1, "s")) if whole % size == 0
+    )
     return f"{whole // size} {unit if whole else 's'}"
 
 
@@ -142,18 +150,24 @@ def rough_duration(total: float) -> str:
 def require_utf8(words: Iterable[str]) -> None:
     """Node has put a replacement character where the bytes were not UTF-8, so the word is no longer the user's."""
     if broken := [word for word in words if re.search("[\ufffd\udc80-\udcff]", word)]:
-        raise BadInput(f"the argument {broken[0]!a} is not UTF-8. Rename that file, or put the command in a script.")
+        raise BadInput(
+            f"the argument {broken[0]!a} is not UTF-8. Rename that file, or put the command in a script."
+        )
 
 
 def read_text(file: Path, limit: int = defaults.MAX_FILE_BYTES) -> str:
     try:
         with file.open(encoding="utf-8-sig") as stream:
-            too_large = file.stat().st_size > limit  # A pipe has no size, and is read up to the limit.
+            too_large = (
+                file.stat().st_size > limit
+            )  # A pipe has no size, and is read up to the limit.
             text = "" if too_large else stream.read(limit + 1)
     except OSError as error:
         raise BadInput(f"cannot read {file}: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise BadInput(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
     if too_large or len(text) > limit:
-        raise BadInput(f"{file} is larger than the limit of {limit >> 20} MiB. Is it the right file?")
+        raise BadInput(
+            f"{file} is larger than the limit of {limit >> 20} MiB. Is it the right file?"
+        )
     return text

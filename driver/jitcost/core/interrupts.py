@@ -49,7 +49,9 @@ def install() -> None:
     if hasattr(signal, "SIGHUP") and not (os.isatty(1) or os.isatty(2)):
         signal.signal(signal.SIGHUP, lambda *_: None)
     if sys.platform == "linux" and "JITCOST_NODE" in os.environ:
-        kernel.backend().set_pdeathsig(signal.SIGTERM)  # If the Node entry is killed, the study ends too.
+        kernel.backend().set_pdeathsig(
+            signal.SIGTERM
+        )  # If the Node entry is killed, the study ends too.
 
 
 @contextmanager

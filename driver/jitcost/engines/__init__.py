@@ -19,4 +19,7 @@ ENGINES: dict[str, Maker] = {
     "javascriptcore": JavaScriptCore,
 }
 #: Those whose code can be counted, and that can never be timed.
-EMULATED: dict[str, Maker] = {"spidermonkey-arm64": emulated.spidermonkey, "node-arm64": emulated.node}
+EMULATED: dict[str, Maker] = {
+    "spidermonkey-arm64": emulated.spidermonkey,
+    "node-arm64": emulated.node,
+}

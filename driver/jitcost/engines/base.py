@@ -16,7 +16,7 @@ from jitcost.engines.recorders import Recorder
 from jitcost.harness.page import Content, Page
 from jitcost.study.mitigations import Hardening, Mitigation
 from jitcost.study.model import PrefValue
-from jitstats.format import State
+from jitstats.store.format import State
 from specctl.tree import Tree
 
 
@@ -93,12 +93,18 @@ class ArmRequest:
 
     def pinned(self, mitigations: Mapping[str, Mitigation]) -> dict[str, bool]:
         """Whether each is to be on. A stock arm leaves out those that it does not name."""
-        return {name: name in self.mitigations for name in mitigations if name in self.mitigations or not self.stock}
+        return {
+            name: name in self.mitigations
+            for name in mitigations
+            if name in self.mitigations or not self.stock
+        }
 
     def flags_only(self, title: str) -> list[str]:
         """The flags, for an engine that has no prefs."""
         if prefs := [*self.common.prefs, *self.own.prefs]:
-            raise BadInput(f"{prefs[0]} is a pref, and {title} has none. Its settings go in --flag=ARG.")
+            raise BadInput(
+                f"{prefs[0]} is a pref, and {title} has none. Its settings go in --flag=ARG."
+            )
         return [*self.common.flags, *self.own.flags]
 
 
@@ -127,7 +133,9 @@ class Instance(ABC):
         self._lock = threading.Lock()
         self.resources = ExitStack()
 
-    def spawn(self, command: Sequence[str | Path], env: Mapping[str, str], *, pipes: bool = False) -> Tree:
+    def spawn(
+        self, command: Sequence[str | Path], env: Mapping[str, str], *, pipes: bool = False
+    ) -> Tree:
         modes = (self.settings.ssbd, self.settings.stibp)
         with self._lock:
             if self._closed:
@@ -218,7 +226,11 @@ class Engine(ABC):
         """Raises BadInput for a setting that this build lacks, or one that defeats another."""
 
     def default_study(self) -> str:
-        return self.jit_study if any(entry.layer == "jit" for entry in self.mitigations.values()) else "ssbd"
+        return (
+            self.jit_study
+            if any(entry.layer == "jit" for entry in self.mitigations.values())
+            else "ssbd"
+        )
 
     def switches(self) -> Mapping[str, str]:
         """For each pref or variable that turns a mitigation on and off, that mitigation."""
@@ -257,7 +269,9 @@ class Engine(ABC):
         return []
 
     def lacks(self, mitigation: str) -> str:
-        return " ".join([f"{self.title} {self.version} has no {mitigation} mitigation.", *self.describe()[:1]])
+        return " ".join(
+            [f"{self.title} {self.version} has no {mitigation} mitigation.", *self.describe()[:1]]
+        )
 
     def identity(self) -> dict[str, str]:
         return {

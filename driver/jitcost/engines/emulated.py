@@ -15,7 +15,9 @@ _NODE = ("bullseye", "nodejs")
 
 
 def _launching(request: BuildRequest, program: Path, root: Path) -> BuildRequest:
-    return request._replace(version=None, binary=str(foreign.launcher(program, root, install=request.install)))
+    return request._replace(
+        version=None, binary=str(foreign.launcher(program, root, install=request.install))
+    )
 
 
 def spidermonkey(request: BuildRequest) -> Engine:

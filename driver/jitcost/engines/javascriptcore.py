@@ -7,7 +7,9 @@ from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
-from jitasm import CaptureError, jitdump, ops, sites
+from jitasm import CaptureError
+from jitasm.classify import sites
+from jitasm.decode import jitdump, ops
 from jitcost.core.errors import BadInput
 from jitcost.core.fingerprint import Fingerprint
 from jitcost.core.paths import PAGE
@@ -17,7 +19,7 @@ from jitcost.harness.page import Page
 from jitcost.harness.programs import ask, asked_version, given_binary
 from jitcost.setup import system
 from jitcost.study.mitigations import Mitigation, catalogue, data
-from jitstats.format import State
+from jitstats.store.format import State
 from specctl.tree import Tree
 
 #: A flag's key in a wanted or observed state.
@@ -37,36 +39,60 @@ _ASK_LIBRARY = (
 def _options(flags: Sequence[str]) -> State:
     """Those that jscOptions() can report: it has numbers only, with 1 for true."""
     found = (re.fullmatch(r"--([a-z]\w+)=(true|false|\d+(?:\.\d+)?)", flag) for flag in flags)
-    return {_KEY + each[1]: float({"true": "1", "false": "0"}.get(each[2], each[2])) for each in found if each}
+    return {
+        _KEY + each[1]: float({"true": "1", "false": "0"}.get(each[2], each[2]))
+        for each in found
+        if each
+    }
 
 
 class JavaScriptCoreInstance(ShellInstance):
     def command(self) -> Sequence[str | Path]:
-        return [self.binary, *self.settings.flags, "-e", _ALIASES, PAGE / "harness.js", PAGE / "host-shell.js"]
+        return [
+            self.binary,
+            *self.settings.flags,
+            "-e",
+            _ALIASES,
+            PAGE / "harness.js",
+            PAGE / "host-shell.js",
+        ]
 
     @cached_property
     def _caged(self) -> bool | None:
         """A twin compiles a typed-array read and writes a jitdump. None if it has no optimised code to show."""
         with Tree() as scratch:
-            dumping = ["--useJITDump=true", f"--jitDumpDirectory={scratch.folder}", "--useConcurrentJIT=false"]
+            dumping = [
+                "--useJITDump=true",
+                f"--jitDumpDirectory={scratch.folder}",
+                "--useConcurrentJIT=false",
+            ]
             # Newer versions write it from a thread of their own, which they do not wait for when they exit.
             twin: list[str | Path] = [self.binary, *self.settings.flags, *dumping, "-e", _PROBE]
             ask(twin, self.timeout, self.settings.env, until_idle=True)
             try:
                 with jitdump.Reader(next(scratch.folder.iterdir())) as reader:
-                    *_, blob = (each for each in reader if re.match(r"JSC-(DFG|FTL): probe#", each.name))
+                    *_, blob = (
+                        each for each in reader if re.match(r"JSC-(DFG|FTL): probe#", each.name)
+                    )
             except (StopIteration, ValueError, CaptureError):
                 return None
         code = sites.decode(blob, reader.architecture)
-        return any(op.kind in (ops.CONSTANT, ops.AND) and op.value in _MASKS for op in map(code.op, range(code.length)))
+        return any(
+            op.kind in (ops.CONSTANT, ops.AND) and op.value in _MASKS
+            for op in map(code.op, range(code.length))
+        )
 
     def observe(self, page: Page) -> State:
         self.options: State = {_KEY + name: value for name, value in page.call("options").items()}
         mapped = Path(f"/proc/{page.pid}/maps").read_text(errors="replace")
         #: Where the engine is a shared library, that is the build.
-        self.libraries = sorted(map(Path, set(re.findall(r" (/.*/libjavascriptcore.*)$", mapped, re.M | re.I))))
+        self.libraries = sorted(
+            map(Path, set(re.findall(r" (/.*/libjavascriptcore.*)$", mapped, re.M | re.I)))
+        )
         state: State = {key: self.options.get(key) for key in _options(self.settings.flags)}
-        tiers: State = {f"tier:{name}": bool(self.options.get(f"{_KEY}use{name}JIT")) for name in ("DFG", "FTL")}
+        tiers: State = {
+            f"tier:{name}": bool(self.options.get(f"{_KEY}use{name}JIT")) for name in ("DFG", "FTL")
+        }
         return state | tiers | self.program(page) | {"gigacage": self._caged}
 
     def look_up(self, keys: Sequence[str]) -> State:
@@ -83,16 +109,23 @@ class JavaScriptCore(Engine):
         if not (request.binary or shutil.which("jsc")):
             system.require(["jsc"], "javascriptcore", install=request.install)
         binary = given_binary(request.binary or "jsc")
-        asked_version([binary, "-e", "print(typeof jscOptions)"], "^function$", "jsc shell", request.timeout)
+        asked_version(
+            [binary, "-e", "print(typeof jscOptions)"], "^function$", "jsc shell", request.timeout
+        )
         first = JavaScriptCoreInstance(binary, request.plain, request.timeout)
         super().__init__(request, first)
         self._known = first.options
         self.fingerprint = Fingerprint(
             map(Path.resolve, (binary, Path(str(self.shipped["program"])), *first.libraries))
         )
-        said = [ask([sys.executable, "-c", _ASK_LIBRARY, each], request.timeout)[0] for each in first.libraries]
+        said = [
+            ask([sys.executable, "-c", _ASK_LIBRARY, each], request.timeout)[0]
+            for each in first.libraries
+        ]
         self.version = "".join(said).strip() or "of unknown version"
-        self.mitigations = catalogue("javascriptcore", Mitigation) if self.shipped["gigacage"] else {}
+        self.mitigations = (
+            catalogue("javascriptcore", Mitigation) if self.shipped["gigacage"] else {}
+        )
 
     def launch(self, settings: Settings) -> Instance:
         return JavaScriptCoreInstance(self.binary, settings, self.timeout)
@@ -108,8 +141,14 @@ class JavaScriptCore(Engine):
         pinned = asked.pinned(self.mitigations)
         variables = {"GIGACAGE_ENABLED": str(int(pinned["gigacage"]))} if pinned else {}
         unchecked = [flag for flag in flags if not _options([flag])]
-        return Configuration(Settings(flags=flags, env=variables), {**pinned, **_options(flags)}, unchecked)
+        return Configuration(
+            Settings(flags=flags, env=variables), {**pinned, **_options(flags)}, unchecked
+        )
 
     def describe(self) -> list[str]:
-        caged = "Only the Gigacage can be switched" if self.mitigations else "No Gigacage was seen in its code"
+        caged = (
+            "Only the Gigacage can be switched"
+            if self.mitigations
+            else "No Gigacage was seen in its code"
+        )
         return [f"{caged}: jsc has no option for index masking or pointer poisoning."]

@@ -7,11 +7,11 @@ from itertools import zip_longest
 
 from pydantic import BaseModel, Field
 
-from jitasm.jitdump import ARM64, X86_64
+from jitasm.decode.jitdump import ARM64, X86_64
 from jitcost.engines.base import Probing, Settings
 from jitcost.study.mitigations import Mitigation, catalogue, data
 from jitcost.study.model import PrefValue
-from jitstats.format import State
+from jitstats.store.format import State
 
 
 class PrefNames(BaseModel):
@@ -54,22 +54,33 @@ def collector(values: Sequence[int]) -> State:
 def state(options: Mapping[str, object]) -> State:
     """From getJitCompilerOptions(). Older builds leave the mitigations out."""
     found: State = {
-        each.observed: bool(options[each.option]) if each.option in options else None for each in CATALOGUE.values()
+        each.observed: bool(options[each.option]) if each.option in options else None
+        for each in CATALOGUE.values()
     }
-    tiers: State = {f"tier:{name}": bool(options[key]) for name, key in _TIERS.items() if key in options}
+    tiers: State = {
+        f"tier:{name}": bool(options[key]) for name, key in _TIERS.items() if key in options
+    }
     return found | tiers | ({"jit": any(tiers.values())} if tiers else {})
 
 
 def build(configuration: Mapping[str, object]) -> State:
     """Names what is special about a build, from getBuildConfiguration(). A usual one gets no key."""
-    special = [name for name, value in configuration.items() if value is True and _SPECIAL_BUILD.fullmatch(name)]
+    special = [
+        name
+        for name, value in configuration.items()
+        if value is True and _SPECIAL_BUILD.fullmatch(name)
+    ]
     return {"special_build": ", ".join(special)} if special else {}
 
 
 def probing(optimising_wasm: Settings, baseline_wasm: Settings) -> list[Probing]:
     """Ion compiles most operations inline. So the second launch makes it use its inline caches for all."""
-    forced = replace(baseline_wasm, env={**baseline_wasm.env, "JIT_OPTION_forceInlineCaches": "true"})
+    forced = replace(
+        baseline_wasm, env={**baseline_wasm.env, "JIT_OPTION_forceInlineCaches": "true"}
+    )
     return [
-        Probing(optimising_wasm, ("BaselineIC", "Baseline", "Ion", "Trampoline"), "Wasm", _PROBE_CALLS),
+        Probing(
+            optimising_wasm, ("BaselineIC", "Baseline", "Ion", "Trampoline"), "Wasm", _PROBE_CALLS
+        ),
         Probing(forced, ("IonIC",), "WasmBaseline", _PROBE_CALLS),
     ]

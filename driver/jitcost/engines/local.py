@@ -26,14 +26,22 @@ def identify(path: Path, timeout: float) -> tuple[str, str]:
     if not program:
         if (path / "manifest.json").exists():
             raise BadInput(f"{path} holds results, and no build. Use report DIR --baseline {path}.")
-        raise BadInput(f"{path} has none of {', '.join(_PROGRAMS)}." if path.exists() else f"{path} does not exist.")
+        raise BadInput(
+            f"{path} has none of {', '.join(_PROGRAMS)}."
+            if path.exists()
+            else f"{path} does not exist."
+        )
     said = "\n".join(ask([program, "--version"], timeout))
     if name := next((name for name, sign in _SIGNS.items() if re.search(sign, said, re.M)), None):
         return name, str(program)
     if not said.strip() and os.access(program, os.X_OK):
-        raise JitcostError(f"{program} ended without a word when asked for its version. Does it crash as it starts?")
+        raise JitcostError(
+            f"{program} ended without a word when asked for its version. Does it crash as it starts?"
+        )
     first = said.strip().partition("\n")[0][:200] or "nothing"
-    raise BadInput(f'{program} is no engine that jitcost knows: asked for its version, it said "{first}".')
+    raise BadInput(
+        f'{program} is no engine that jitcost knows: asked for its version, it said "{first}".'
+    )
 
 
 def confinement(program: Path) -> str | None:
@@ -42,7 +50,11 @@ def confinement(program: Path) -> str | None:
     with real.open("rb") as stream:
         start = stream.read(8192)
     script = start if start.startswith(b"#!") else b""
-    if real.name == "snap" or real.is_relative_to("/snap") or re.search(rb"/snap/bin/|\bsnap run\b", script):
+    if (
+        real.name == "snap"
+        or real.is_relative_to("/snap")
+        or re.search(rb"/snap/bin/|\bsnap run\b", script)
+    ):
         return "Snap"
     if "flatpak" in real.parts or re.search(rb"\bflatpak run\b", script):
         return "Flatpak"

@@ -11,7 +11,7 @@ from jitcost.engines.base import ArmRequest, BuildRequest, Configuration, Engine
 from jitcost.engines.shell import ShellInstance
 from jitcost.harness.page import Page
 from jitcost.harness.programs import given_binary
-from jitstats.format import State
+from jitstats.store.format import State
 from specctl import host
 
 

@@ -8,14 +8,23 @@ from pathlib import Path
 from jitcost.core.fingerprint import Fingerprint
 from jitcost.core.paths import NODE, PAGE
 from jitcost.engines import jit_options, v8
-from jitcost.engines.base import ArmRequest, BuildRequest, Configuration, Engine, Instance, Probing, Settings, Switch
+from jitcost.engines.base import (
+    ArmRequest,
+    BuildRequest,
+    Configuration,
+    Engine,
+    Instance,
+    Probing,
+    Settings,
+    Switch,
+)
 from jitcost.engines.recorders import FromJitdump, Recorder
 from jitcost.engines.shell import ShellInstance, require_accepted
 from jitcost.harness.page import Page
 from jitcost.harness.programs import ask, asked_version, given_binary
 from jitcost.setup import conda
 from jitcost.study.mitigations import Hardening
-from jitstats.format import State
+from jitstats.store.format import State
 
 
 class Flags:
@@ -30,12 +39,16 @@ class Flags:
         return ask([self._binary, *flags], self._timeout, env)[0]
 
     def is_v8s(self, flag: str) -> bool:
-        return v8.parse(flag, self.known)[0] in self.known or flag.partition("=")[0] not in self._nodes
+        return (
+            v8.parse(flag, self.known)[0] in self.known or flag.partition("=")[0] not in self._nodes
+        )
 
     def effective(self, flags: Sequence[str], env: Mapping[str, str]) -> dict[str, v8.Value]:
         if "print-flag-values" not in self.known:
             return v8.help_values(self._ask(*flags, "--v8-options", env=env))
-        return v8.printed_values(self._ask(*flags, "--print-flag-values", "-e", "0", env=env).splitlines())
+        return v8.printed_values(
+            self._ask(*flags, "--print-flag-values", "-e", "0", env=env).splitlines()
+        )
 
 
 class NodeInstance(ShellInstance):
@@ -51,7 +64,11 @@ class NodeInstance(ShellInstance):
         # V8 cannot be asked from inside, so a twin is asked, with the flags that the page's process reports.
         flags = [flag for flag in page.call("options") if self._flags.is_v8s(flag)]
         self._effective = self._effective or self._flags.effective(page.result, self.settings.env)
-        return v8.state(flags, self._effective) | jit_options.build(page.call("build")) | self.program(page)
+        return (
+            v8.state(flags, self._effective)
+            | jit_options.build(page.call("build"))
+            | self.program(page)
+        )
 
     def look_up(self, keys: Sequence[str]) -> State:
         return v8.look_up(keys, self._effective)
@@ -67,7 +84,9 @@ class Node(Engine):
     page_argument = "host-node.cjs"
 
     def __init__(self, request: BuildRequest) -> None:
-        fetched = conda.ensure("nodejs", request.version) / "bin" / "node" if request.version else NODE
+        fetched = (
+            conda.ensure("nodejs", request.version) / "bin" / "node" if request.version else NODE
+        )
         binary = given_binary(request.binary or str(fetched))
         asking = "`node ${process.versions.node} ${process.execPath}`"
         self.version, real = asked_version(
@@ -84,7 +103,9 @@ class Node(Engine):
 
     def configure(self, asked: ArmRequest) -> Configuration:
         given = asked.flags_only(self.title)
-        flags, wanted = v8.configure(asked, [flag for flag in given if self._flags.is_v8s(flag)], self._flags.known)
+        flags, wanted = v8.configure(
+            asked, [flag for flag in given if self._flags.is_v8s(flag)], self._flags.known
+        )
         flags += [flag for flag in given if not self._flags.is_v8s(flag)]
         if given:
             require_accepted(self, flags, "console.log")

@@ -4,12 +4,14 @@ import time
 from pathlib import Path
 from typing import Protocol
 
-from jitasm import CaptureError, jitdump
-from jitasm.jitdump import Blob
-from jitasm.naming import Layout, function_of, named
-from jitasm.naming._lines import Lines
-from jitasm.process import Memory
-from jitasm.spidermonkey import Recording
+from jitasm import CaptureError
+from jitasm.decode import jitdump
+from jitasm.decode.jitdump import Blob
+from jitasm.decode.record_names import function_of
+from jitasm.live.memory import Memory
+from jitasm.live.spidermonkey import Recording
+from jitasm.naming.scripts import Layout, named
+from jitasm.naming.source_lines import Lines
 from jitcost.core.paths import PAGE
 from jitcost.harness.page import Page
 

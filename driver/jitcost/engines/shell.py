@@ -4,12 +4,12 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
 
-from jitasm.process import machine_of
+from jitasm.live.machine import machine_of
 from jitcost.core.errors import BadInput
 from jitcost.engines.base import Engine, Instance
 from jitcost.harness.page import Content, Page, PipePage
 from jitcost.harness.programs import ask, environment
-from jitstats.format import State
+from jitstats.store.format import State
 
 
 class ShellInstance(Instance):
@@ -19,7 +19,10 @@ class ShellInstance(Instance):
     def program(self, page: Page) -> State:
         """Past any launcher script, which could start another shell at any time, and past an emulator."""
         machine = machine_of(page.pid)
-        return {"program": machine.program, **({"emulated": machine.architecture} if machine.emulated else {})}
+        return {
+            "program": machine.program,
+            **({"emulated": machine.architecture} if machine.emulated else {}),
+        }
 
     def open(self, content: Content) -> Page:
         for earlier in self.trees:
@@ -46,5 +49,11 @@ def require_accepted(engine: Engine, flags: Sequence[str], printing: str = "prin
     """Raises BadInput, which names the one flag at fault where there is one."""
     if not flags or not (complaint := _complaint(engine, flags, printing)):
         return
-    at_fault = [flag for flag in flags if not _complaint(engine, [each for each in flags if each != flag], printing)]
-    raise BadInput(f"{engine.title} {engine.version} refuses {' '.join(at_fault or flags)}: {complaint}")
+    at_fault = [
+        flag
+        for flag in flags
+        if not _complaint(engine, [each for each in flags if each != flag], printing)
+    ]
+    raise BadInput(
+        f"{engine.title} {engine.version} refuses {' '.join(at_fault or flags)}: {complaint}"
+    )

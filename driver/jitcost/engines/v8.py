@@ -7,7 +7,7 @@ from jitcost.core import inputs
 from jitcost.core.errors import BadInput
 from jitcost.engines.base import ArmRequest, Settings, Switch
 from jitcost.study.mitigations import Flagged, Hardening, catalogue, data
-from jitstats.format import State
+from jitstats.store.format import State
 
 Value = bool | str
 #: A flag's key in a wanted or observed state.
@@ -35,11 +35,18 @@ def printed_values(lines: Iterable[str]) -> dict[str, Value]:
 
 def help_values(text: str) -> dict[str, Value]:
     """From the help of an older V8, whose "default" is the value in force."""
-    return {name: value == "true" if kind == "bool" else value for name, kind, value in _HELP.findall(text)}
+    return {
+        name: value == "true" if kind == "bool" else value
+        for name, kind, value in _HELP.findall(text)
+    }
 
 
 def mitigations_in(known: Mapping[str, Value]) -> dict[str, Flagged]:
-    return {name: entry for name, entry in catalogue("v8", Flagged).items() if parse(entry.on[0])[0] in known}
+    return {
+        name: entry
+        for name, entry in catalogue("v8", Flagged).items()
+        if parse(entry.on[0])[0] in known
+    }
 
 
 def switch(hardening: Hardening, known: Mapping[str, Value], prefix: str = "") -> Switch | None:
@@ -69,7 +76,9 @@ def _pins(given: Mapping[str, Value], known: Mapping[str, Value]) -> list[str]:
     return [flag for flag, name in names.items() if name in free]
 
 
-def configure(asked: ArmRequest, given: Sequence[str], known: Mapping[str, Value]) -> tuple[list[str], State]:
+def configure(
+    asked: ArmRequest, given: Sequence[str], known: Mapping[str, Value]
+) -> tuple[list[str], State]:
     """The arm's V8 flags, and the state that they should lead to. `given` are the user's V8 flags."""
     values: dict[str, Value] = {}
     for name, value in (_checked(flag, known) for flag in given):
@@ -82,7 +91,9 @@ def configure(asked: ArmRequest, given: Sequence[str], known: Mapping[str, Value
     for name, on in asked.pinned(mitigations).items():
         entry = mitigations[name]
         if values.get(parse(entry.on[0])[0], on) != on:
-            raise BadInput(f"V8's {entry.on[0]} belongs to the arms, and would defeat {asked.arm}. Use --arms.")
+            raise BadInput(
+                f"V8's {entry.on[0]} belongs to the arms, and would defeat {asked.arm}. Use --arms."
+            )
         flags += entry.on if on else entry.off
         wanted[entry.observed] = on
     return flags, wanted
@@ -98,11 +109,21 @@ def _as_written(effective: Value | None, written: Value) -> Value | None:
 
 def state(flags: Sequence[str], effective: Mapping[str, Value]) -> State:
     given = dict(parse(flag, effective) for flag in flags)
-    found: State = {KEY + name: _as_written(effective.get(name), value) for name, value in given.items()}
+    found: State = {
+        KEY + name: _as_written(effective.get(name), value) for name, value in given.items()
+    }
     if effective:
-        optimises = not effective.get("jitless") and all(effective.get(name, True) for name in ("opt", "turbofan"))
-        found |= {"tier:Turbofan": optimises, "jit": optimises}  # V8's mitigations are in that tier alone.
-    return found | {entry.observed: effective[parse(entry.on[0])[0]] for entry in mitigations_in(effective).values()}
+        optimises = not effective.get("jitless") and all(
+            effective.get(name, True) for name in ("opt", "turbofan")
+        )
+        found |= {
+            "tier:Turbofan": optimises,
+            "jit": optimises,
+        }  # V8's mitigations are in that tier alone.
+    return found | {
+        entry.observed: effective[parse(entry.on[0])[0]]
+        for entry in mitigations_in(effective).values()
+    }
 
 
 def look_up(keys: Sequence[str], effective: Mapping[str, Value]) -> State:
@@ -110,5 +131,10 @@ def look_up(keys: Sequence[str], effective: Mapping[str, Value]) -> State:
 
 
 def explain(wanted: State, observed: State) -> list[str]:
-    differing = [key for key, value in wanted.items() if key.startswith(KEY) and observed.get(key) != value]
-    return [f"V8 overrode --{key.removeprefix(KEY)}: another flag or the embedder implies it." for key in differing]
+    differing = [
+        key for key, value in wanted.items() if key.startswith(KEY) and observed.get(key) != value
+    ]
+    return [
+        f"V8 overrode --{key.removeprefix(KEY)}: another flag or the embedder implies it."
+        for key in differing
+    ]

@@ -38,12 +38,20 @@ class Agent:
     def __init__(self, host: dict[str, Any], order: dict[str, Any]) -> None:
         self.home = Path(host["home"]).expanduser().absolute() / quote(host["alias"], safe="")
         self.home.mkdir(parents=True, exist_ok=True)
-        self.order, self.parcel, self.current = order, self.home / "parcel.zip", self.home / "current"
+        self.order, self.parcel, self.current = (
+            order,
+            self.home / "parcel.zip",
+            self.home / "current",
+        )
         name = order.get("run") or (self.current.read_text() if self.current.exists() else "none")
         self.run = self.home / name
         self.results = self.run / "results"
         path = os.pathsep.join(filter(None, [host["path"], os.environ.get("PATH")]))
-        self.environment = {**os.environ, "PATH": path, **{k: str(v) for k, v in host["environment"].items()}}
+        self.environment = {
+            **os.environ,
+            "PATH": path,
+            **{k: str(v) for k, v in host["environment"].items()},
+        }
         self.environment["JITCOST_STATUS"] = str(self.run / "status")
 
     def _read(self, name: str) -> str:
@@ -74,7 +82,9 @@ class Agent:
     def _jitcost(self, *arguments: str) -> list[str]:
         node = shutil.which("node", path=self.environment["PATH"])
         if not node:
-            _fail("Node.js is not on the PATH that SSH gives. Install Node 20, or set jitcost_path for this host.")
+            _fail(
+                "Node.js is not on the PATH that SSH gives. Install Node 20, or set jitcost_path for this host."
+            )
         return [node, str(self.run / "package/driver/bin/jitcost.mjs"), *arguments]
 
     def _with(self, *options: str) -> list[str]:
@@ -100,7 +110,12 @@ class Agent:
                 ("plan", self._with("--dry-run", "--json", "--wait")),
             ):
                 done = subprocess.run(
-                    command, cwd=self.run, env=self.environment, input="", capture_output=True, text=True
+                    command,
+                    cwd=self.run,
+                    env=self.environment,
+                    input="",
+                    capture_output=True,
+                    text=True,
                 )
                 if done.returncode:
                     _fail(done.stderr.strip())
@@ -145,6 +160,10 @@ class Agent:
 if __name__ == "__main__":
     step, *given = sys.argv[1:]
     try:
-        print(json.dumps(getattr(Agent(*(json.loads(base64.b64decode(word)) for word in given)), step)()))
+        print(
+            json.dumps(
+                getattr(Agent(*(json.loads(base64.b64decode(word)) for word in given)), step)()
+            )
+        )
     except OSError as error:
         _fail(f"error: {error}")

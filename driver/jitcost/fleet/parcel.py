@@ -27,7 +27,11 @@ def _is_stray(file: Path) -> bool:
 
 
 def _package_files() -> list[Path]:
-    listed = [ROOT / name for name in ("package.json", "package-lock.json", *PACKAGE["files"]) if name[0] != "!"]
+    listed = [
+        ROOT / name
+        for name in ("package.json", "package-lock.json", *PACKAGE["files"])
+        if name[0] != "!"
+    ]
     files = [file for each in listed for file in (each, *each.rglob("*")) if file.is_file()]
     return [file for file in files if not _is_stray(file.relative_to(ROOT))]
 
@@ -35,7 +39,9 @@ def _package_files() -> list[Path]:
 def _options(command: Sequence[str]) -> list[str]:
     """The words before any --, with --name=value as two."""
     own = takewhile(lambda word: word != "--", command)
-    return [part for word in own for part in (word.split("=", 1) if word.startswith("--") else [word])]
+    return [
+        part for word in own for part in (word.split("=", 1) if word.startswith("--") else [word])
+    ]
 
 
 def _study_for_trial(words: Sequence[str]) -> Study:
@@ -51,19 +57,29 @@ def _study_for_trial(words: Sequence[str]) -> Study:
 def make(command: Sequence[str], file: Path) -> Order:
     """Writes the parcel, and returns the order for the agents. The same command always names the same run."""
     if not command:
-        raise BadInput("give the study after --, such as: fleet start --inventory hosts.ini -- matrix --quick")
+        raise BadInput(
+            "give the study after --, such as: fleet start --inventory hosts.ini -- matrix --quick"
+        )
     words = [inputs.pick("study command", command[0], _COMMANDS), *_options(command[1:])]
     if words[0] == "exec" and "--" not in command and "--study" not in words:
-        raise BadInput("put a second -- before the command, such as: -- exec --rounds 20 -- gzip -k -f data.tar")
+        raise BadInput(
+            "put a second -- before the command, such as: -- exec --rounds 20 -- gzip -k -f data.tar"
+        )
     if taken := [word for word in words if word in _FLEETS_OWN]:
-        raise BadInput(f"fleet sets {taken[0]} on each host itself. Leave it out of the study's command.")
+        raise BadInput(
+            f"fleet sets {taken[0]} on each host itself. Leave it out of the study's command."
+        )
     contents = []
     study = _study_for_trial(words)
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as parcel:
         for each in _package_files():
             parcel.write(each, Path("package", each.relative_to(ROOT)))
         for place, word in enumerate(words):
-            if words[place - 1] == "--workload" and not own_code.is_url(word) and (own := own_code.reference(word)):
+            if (
+                words[place - 1] == "--workload"
+                and not own_code.is_url(word)
+                and (own := own_code.reference(word))
+            ):
                 files = workload_files.loaded(own, study, wait="--wait" in words)
                 for name, content in files.items():
                     parcel.writestr(f"inputs/{place}/{name}", content)
@@ -77,6 +93,15 @@ def make(command: Sequence[str], file: Path) -> Order:
     places = [place for place, word in enumerate(words) if word in ("--browser", "--binary")]
     asked = [part for place in places for part in words[place : place + 2]]
     # Without a browser, doctor would fetch one that a native study does not need.
-    doctor = ["doctor", "--json", "--wait", *(asked or ["--browser", "firefox" if words[0] == "matrix" else "node"])]
+    doctor = [
+        "doctor",
+        "--json",
+        "--wait",
+        *(asked or ["--browser", "firefox" if words[0] == "matrix" else "node"]),
+    ]
     doctor += ["--no-install"] * ("--no-install" in words)
-    return {"run": cache.digest(VERSION, *words, *rest, *contents), "command": words + rest, "doctor": doctor}
+    return {
+        "run": cache.digest(VERSION, *words, *rest, *contents),
+        "command": words + rest,
+        "doctor": doctor,
+    }

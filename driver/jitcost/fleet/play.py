@@ -15,8 +15,8 @@ from jitcost.core import inputs
 from jitcost.core.errors import BadInput
 from jitcost.core.events import Listener, Said
 from jitcost.setup import python_env
-from jitstats.format import MANIFEST
-from jitstats.reading import read_manifest
+from jitstats.store.format import MANIFEST
+from jitstats.store.reading import read_manifest
 
 _HERE = Path(__file__).parent
 _MARK = "jitcost:"
@@ -36,12 +36,16 @@ class Host:
 
     def take(self, event: Mapping[str, str]) -> None:
         if event["outcome"] != "ok":
-            printed = "" if event["outcome"] == "unreachable" else event["stdout"] or event["stderr"]
+            printed = (
+                "" if event["outcome"] == "unreachable" else event["stdout"] or event["stderr"]
+            )
             cause = printed or event["msg"]
             self.state, self.detail = event["outcome"], " ".join(cause.split())[-600:]
         elif event["stdout"].strip():
             answer = json.loads(event["stdout"].strip().splitlines()[-1])
-            self.state, self.detail, self.run = (str(answer[key]) for key in ("state", "detail", "run"))
+            self.state, self.detail, self.run = (
+                str(answer[key]) for key in ("state", "detail", "run")
+            )
 
 
 def _readable(inventory: Path, scratch: Path) -> Path:
@@ -73,7 +77,9 @@ def run(
 ) -> list[Host]:
     """The user's own Ansible and SSH settings apply, host-key checking among them."""
     if limit is not None and not limit.strip():
-        raise BadInput("--limit is empty, which would mean every host. Name hosts or groups, or leave it out.")
+        raise BadInput(
+            "--limit is empty, which would mean every host. Name hosts or groups, or leave it out."
+        )
     source = _readable(inventory, scratch)
     variables = {
         "jitcost_action": action,
@@ -88,8 +94,21 @@ def run(
         "PYTHONPYCACHEPREFIX": python_env.variables()["PYTHONPYCACHEPREFIX"],
         "LC_ALL": "C.UTF-8",
     }
-    program = [python_env.ensure("fleet", install=install), "-m", "ansible", "playbook", _HERE / "playbook.yml"]
-    options = ["--inventory", source.absolute(), "--forks", _FORKS, "--extra-vars", json.dumps(variables)]
+    program = [
+        python_env.ensure("fleet", install=install),
+        "-m",
+        "ansible",
+        "playbook",
+        _HERE / "playbook.yml",
+    ]
+    options = [
+        "--inventory",
+        source.absolute(),
+        "--forks",
+        _FORKS,
+        "--extra-vars",
+        json.dumps(variables),
+    ]
     if limit:
         options.append(f"--limit={limit}")
     hosts: dict[str, Host] = {}
@@ -118,7 +137,11 @@ def run(
         complaints = [line for line in marked if "'yaml' plugin" not in line]
     if not hosts:
         within = f" within --limit {limit}" if limit else ""
-        raise BadInput("\n  ".join([f"Ansible found no host to work on in {inventory}{within}.", *complaints[:6]]))
+        raise BadInput(
+            "\n  ".join(
+                [f"Ansible found no host to work on in {inventory}{within}.", *complaints[:6]]
+            )
+        )
     return sorted(hosts.values(), key=lambda host: host.name)
 
 

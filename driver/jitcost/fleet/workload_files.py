@@ -37,7 +37,9 @@ def _try(source: sources.Source, study: Study, *, wait: bool) -> Sequence[Path]:
     """Returns the files that the workload loaded. One that does not run is refused here, and not on every host."""
     workload = Own(source, [])
     with (
-        lock.machine(wait, lambda event: cache.announce("waiting for a study on this machine to end")),
+        lock.machine(
+            wait, lambda event: cache.announce("waiting for a study on this machine to end")
+        ),
         Surveyor(install=False, timeout=study.timeout_seconds) as surveyor,
     ):
         engine = _engine(surveyor, study)
@@ -54,10 +56,18 @@ def loaded(reference: Reference, study: Study, *, wait: bool) -> dict[str, bytes
     """
     source = sources.of_path(reference)
     root = source.files[0].parent
-    read = [file.relative_to(root).as_posix() for file in _try(source, study, wait=wait) if file.is_relative_to(root)]
-    served = list(source.site.loaded) if isinstance(source.site, Folder) else []  # These may be the names of links.
+    read = [
+        file.relative_to(root).as_posix()
+        for file in _try(source, study, wait=wait)
+        if file.is_relative_to(root)
+    ]
+    served = (
+        list(source.site.loaded) if isinstance(source.site, Folder) else []
+    )  # These may be the names of links.
     names = [file.relative_to(root).as_posix() for file in source.files]
-    names += sorted(name for name in {*read, *served} if is_shown(root, name, (root / name).resolve()))
+    names += sorted(
+        name for name in {*read, *served} if is_shown(root, name, (root / name).resolve())
+    )
     folder = Path(str(source.entry["folder"]))  # The imports of the modules in here are resolved.
     names += [file.relative_to(folder).as_posix() for file in source.on_disk]
     files = {name: folder / name for name in names}

@@ -13,7 +13,7 @@ from jitcost.engines.native import Native
 from jitcost.guest.state import Seen
 from jitcost.guest.survey import Rung
 from jitcost.harness.page import Content, Page
-from jitstats.format import ArmInfo, Skipped, State
+from jitstats.store.format import ArmInfo, Skipped, State
 from specctl import control, host, status
 
 #: How /proc begins the state of a mitigation that each task may choose.
@@ -27,7 +27,9 @@ class ForGuests(Surveyor):
         super().__init__(install=install, timeout=timeout)
         self.controls = {feature.name: host.Control(True, "") for feature in control.FEATURES}
         self.ssbd_is_ignored = None
-        self.branch_control = host.BranchControl(label=host.BARRIER_ALONE)  # A guest has no sibling threads.
+        self.branch_control = host.BranchControl(
+            label=host.BARRIER_ALONE
+        )  # A guest has no sibling threads.
 
     def off(self, feature: str) -> str:
         return "keep"
@@ -55,9 +57,15 @@ class InGuest(Engine):
 
     def __init__(self, rung: Rung, inner: Engine) -> None:
         kernel, self._inner = rung.boot.kernel, inner
-        self.binary, self.version, self.fingerprint = kernel.image, kernel.release, kernel.fingerprint
+        self.binary, self.version, self.fingerprint = (
+            kernel.image,
+            kernel.release,
+            kernel.fingerprint,
+        )
         self.mitigations, self.shipped, self.reports_options = {}, {}, True
-        self._title = "Linux" if isinstance(inner, Native) else f"{inner.title} {inner.version} on Linux"
+        self._title = (
+            "Linux" if isinstance(inner, Native) else f"{inner.title} {inner.version} on Linux"
+        )
 
     def launch(self, settings: Settings) -> Instance:
         return _Record(self.binary, settings, 0)
@@ -69,8 +77,15 @@ class InGuest(Engine):
         return f"{self._title} {self.version}, in guests ({self.binary})"
 
     def identity(self) -> dict[str, str]:
-        both = hashlib.sha256(f"{self.fingerprint.sha256}{self._inner.fingerprint.sha256}".encode()).hexdigest()
-        return {"title": self._title, "version": self.version, "binary": str(self.binary), "sha256": both}
+        both = hashlib.sha256(
+            f"{self.fingerprint.sha256}{self._inner.fingerprint.sha256}".encode()
+        ).hexdigest()
+        return {
+            "title": self._title,
+            "version": self.version,
+            "binary": str(self.binary),
+            "sha256": both,
+        }
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,7 +96,11 @@ class GuestArm(Arm):
     step: ArmInfo
 
     def info(self, earlier: Sequence[Arm]) -> ArmInfo:
-        return super().info([]).model_copy(update={"step_from": self.step.step_from, "layer": self.step.layer})
+        return (
+            super()
+            .info([])
+            .model_copy(update={"step_from": self.step.step_from, "layer": self.step.layer})
+        )
 
     def summary(self) -> str:
         line = " ".join(self.rung.boot.options) or "no options"
@@ -106,7 +125,9 @@ def _inside(arm: Arm, seen: Seen, varied: set[str]) -> Arm | str:
     return replace(arm, settings=settings, wanted=wanted, notes=notes)
 
 
-def cross(rungs: Sequence[tuple[Rung, State]], inner: Sequence[Arm]) -> tuple[list[GuestArm], list[Skipped]]:
+def cross(
+    rungs: Sequence[tuple[Rung, State]], inner: Sequence[Arm]
+) -> tuple[list[GuestArm], list[Skipped]]:
     """Every inner arm in every boot. Each boot comes with the state that it has to show."""
 
     def name(rung: str, arm: str) -> str:
@@ -120,7 +141,9 @@ def cross(rungs: Sequence[tuple[Rung, State]], inner: Sequence[Arm]) -> tuple[li
             shown = name(rung.name, arm.name)
             if isinstance(own := _inside(arm, rung.seen, varied), str):
                 if not earlier:
-                    raise BadInput(f"the baseline, {arm.name}, cannot be run under {rung.name}. {own}")
+                    raise BadInput(
+                        f"the baseline, {arm.name}, cannot be run under {rung.name}. {own}"
+                    )
                 skipped.append(Skipped(name=shown, reason=own))
                 continue
             step = own.info(earlier)
@@ -131,5 +154,7 @@ def cross(rungs: Sequence[tuple[Rung, State]], inner: Sequence[Arm]) -> tuple[li
             earlier.append(own)
             is_control, notes = own.control and rung is rungs[0][0], [*rung.notes, *own.notes]
             plain = shown, engines[arm.engine], own.mitigations, own.settings, wanted | own.wanted
-            arms.append(GuestArm(*plain, control=is_control, notes=notes, rung=rung, inner=own, step=step))
+            arms.append(
+                GuestArm(*plain, control=is_control, notes=notes, rung=rung, inner=own, step=step)
+            )
     return arms, skipped

@@ -9,13 +9,26 @@ from jitcost.core.readings import Reading, merge
 from jitcost.guest.agent import Agent
 from jitcost.harness.page import Page
 from jitcost.workloads.micro import Micro, listing
-from jitstats.guests import COUNTED, SPREAD
+from jitstats.store.format import COUNTED, SPREAD
 
 #: How many operations a counted run has: few enough for most runs to fit between two ticks of the kernel's timer.
-_OPERATIONS = {"getppid": 1024, "fork": 8, "thread": 16, "context-switch": 64, "mmap": 64, "munmap": 64}
+_OPERATIONS = {
+    "getppid": 1024,
+    "fork": 8,
+    "thread": 16,
+    "context-switch": 64,
+    "mmap": 64,
+    "munmap": 64,
+}
 _USUAL_OPERATIONS = 128
 #: These wait. The guest's clock runs on meanwhile, so they are counted from outside, with this many operations.
-_WAITING = {"pipe-two-cpus": 128, "pipe-alternating": 128, "timer-wakeup": 128, "small-files": 16, "large-file": 2}
+_WAITING = {
+    "pipe-two-cpus": 128,
+    "pipe-alternating": 128,
+    "timer-wakeup": 128,
+    "small-files": 16,
+    "large-file": 2,
+}
 #: A timed run of the others lasts some milliseconds, but these have to be many and large: files, and MiB.
 TIMED_ON_DISK = {"small-files": 1000, "large-file": 256}
 _REPEATS, _FEW = 9, 3
@@ -54,7 +67,9 @@ class Crossings(Micro):
         """The TSC has to advance by exactly one for each instruction."""
         each = min(self._timed(agent, "arithmetic", 20_000, ())[1] for _ in range(_FEW))
         if abs(each / _KNOWN_INSTRUCTIONS - 1) > _AGREEING:
-            raise Unverified(f"this guest cannot count: a loop of {_KNOWN_INSTRUCTIONS} instructions read {each:g}.")
+            raise Unverified(
+                f"this guest cannot count: a loop of {_KNOWN_INSTRUCTIONS} instructions read {each:g}."
+            )
 
     def _whole_run(self, agent: Agent, subtest: str, count: int) -> int:
         before = agent.instructions()
@@ -63,7 +78,10 @@ class Crossings(Micro):
 
     def _from_outside(self, agent: Agent, subtest: str, count: int) -> list[float]:
         """Starting and ending the program is the same in a short run and a long one, and drops out."""
-        short, long = ([self._whole_run(agent, subtest, size) for _ in range(_FEW)] for size in (count, 3 * count))
+        short, long = (
+            [self._whole_run(agent, subtest, size) for _ in range(_FEW)]
+            for size in (count, 3 * count)
+        )
         # pipe-two-cpus is asked for round trips, and its operation is one way.
         operations = 2 * count * (1 + (subtest == "pipe-two-cpus"))
         return [(more - fewer) / operations for fewer in short for more in long]
@@ -80,11 +98,16 @@ class Crossings(Micro):
     def _from_inside(self, agent: Agent, subtest: str, count: int) -> list[float]:
         """A short run holds what only the first operations pay, and the reading of the clock, so it is taken off."""
         first = statistics.median(self._uninterrupted(agent, subtest, few := count // 8, _FEW))
-        return [(total - first) / (count - few) for total in self._uninterrupted(agent, subtest, count, _REPEATS)]
+        return [
+            (total - first) / (count - few)
+            for total in self._uninterrupted(agent, subtest, count, _REPEATS)
+        ]
 
     def count(self, agent: Agent, subtest: str) -> tuple[list[Reading], int]:
         count = (_OPERATIONS | _WAITING).get(subtest, _USUAL_OPERATIONS)
-        found = (self._from_outside if subtest in _WAITING else self._from_inside)(agent, subtest, count)
+        found = (self._from_outside if subtest in _WAITING else self._from_inside)(
+            agent, subtest, count
+        )
         middle = statistics.median(found)
         spread = max(abs(each - middle) for each in found)
         return [Reading(COUNTED, "count", middle), Reading(SPREAD, "count", spread)], count

@@ -40,14 +40,20 @@ def _unpacked(data: bytes, file: Path) -> bytes:
     try:
         return _UNPACKERS.get(data[:2], bytes)(data)
     except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
-        raise BadInput(f"{file} is damaged: it cannot be decompressed ({error}). Fetch or build it again.") from None
+        raise BadInput(
+            f"{file} is damaged: it cannot be decompressed ({error}). Fetch or build it again."
+        ) from None
 
 
 def _beginning(file: Path) -> bytes:
     if not file.is_file():
-        raise BadInput(f"{file} {'is not a file' if file.exists() else 'does not exist'}. Check --kernel.")
+        raise BadInput(
+            f"{file} {'is not a file' if file.exists() else 'does not exist'}. Check --kernel."
+        )
     if not os.access(file, os.R_OK):
-        raise BadInput(f"{file} is not readable by you. Give a readable copy, or the distribution's package.")
+        raise BadInput(
+            f"{file} is not readable by you. Give a readable copy, or the distribution's package."
+        )
     with file.open("rb") as stream:
         return stream.read(_HEADER_BYTES)
 
@@ -68,7 +74,9 @@ class Kernel:
         offset, self._packed_bytes = struct.unpack_from("<II", header, 0x248)
         self._packed_at = (header[0x1F1] + 1) * 512 + offset
         if image.stat().st_size < self._packed_at + self._packed_bytes:
-            raise BadInput(f"{image} is cut short: its header promises more. Fetch or build it again.")
+            raise BadInput(
+                f"{image} is cut short: its header promises more. Fetch or build it again."
+            )
         self.fingerprint = Fingerprint([image])
 
     @classmethod
@@ -95,14 +103,19 @@ class Kernel:
             if elf.startswith(b"\x7fELF") and _PVH_NOTE.search(elf):
                 (build.folder / "vmlinux").write_bytes(elf)
 
-        elf = cache.ensure(f"vmlinux-{self.fingerprint.sha256[:12]}", f"Linux {self.release}", make) / "vmlinux"
+        elf = (
+            cache.ensure(f"vmlinux-{self.fingerprint.sha256[:12]}", f"Linux {self.release}", make)
+            / "vmlinux"
+        )
         return elf if elf.exists() else self.image
 
     @cached_property
     def _modules(self) -> dict[str, Path]:
         """Those of a package, of an installed kernel, or of the build tree that the image lies in."""
         above = self.image.resolve().parents
-        places = [top / lib / self.release for top in above for lib in ("lib/modules", "usr/lib/modules")]
+        places = [
+            top / lib / self.release for top in above for lib in ("lib/modules", "usr/lib/modules")
+        ]
         places = [top for top in above if (top / "modules.order").exists()] + places
         files = next((place.glob("**/*.ko*") for place in places if place.is_dir()), ())
         names = ((re.fullmatch(r"([\w-]+)\.ko(\.(xz|gz|zst))?", file.name), file) for file in files)

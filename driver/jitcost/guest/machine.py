@@ -129,14 +129,24 @@ def _explained(failure: JitcostError, agent: Agent) -> JitcostError:
     said = console(agent).strip()
     found = _CAUSE.search(said)
     cause = (found[1] or f"the kernel panicked: {found[2]}") if found else str(failure)
-    cause = cause.replace("the page hung", "the guest hung").replace("the process died", "the guest ended")
-    complaints = "\n".join(line for line in agent.tree.output().splitlines() if "warning: TCG" not in line)
-    ending = f"The last lines of its console:{quoted(said, _CONSOLE_LINES)}" if said else "Its console is empty."
+    cause = cause.replace("the page hung", "the guest hung").replace(
+        "the process died", "the guest ended"
+    )
+    complaints = "\n".join(
+        line for line in agent.tree.output().splitlines() if "warning: TCG" not in line
+    )
+    ending = (
+        f"The last lines of its console:{quoted(said, _CONSOLE_LINES)}"
+        if said
+        else "Its console is empty."
+    )
     return type(failure)(f"{cause.rstrip('. ')}. {ending}{quoted(complaints, 4)}")
 
 
 class Qemu:
-    def __init__(self, accelerator: Accelerator, boot_seconds: float, timeout: float, *, install: bool) -> None:
+    def __init__(
+        self, accelerator: Accelerator, boot_seconds: float, timeout: float, *, install: bool
+    ) -> None:
         system.require_programs([QEMU, "setpriv", "mkfs.ext4"], "guest", install=install)
         self.accelerator, self.boot_seconds, self.timeout = accelerator, boot_seconds, timeout
         self.version = asked_version([QEMU, "--version"], r"version (\S+)", "QEMU", boot_seconds)[1]
@@ -151,9 +161,17 @@ class Qemu:
             *("setpriv", "--pdeathsig", "KILL", QEMU, *self.accelerator.arguments),
             *("-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-nic", "none"),
             *("-smp", str(equipment.cpus), "-m", f"{equipment.memory_bytes >> 20}M"),
-            *("-kernel", image, "-initrd", scratch / "initramfs", "-append", equipment.boot_line(boot)),
+            *(
+                "-kernel",
+                image,
+                "-initrd",
+                scratch / "initramfs",
+                "-append",
+                equipment.boot_line(boot),
+            ),
             *("-serial", "file:console", "-serial", "stdio"),
-            *("-icount", "shift=0", "-qmp", f"unix:{MONITOR},server=on,wait=off") * equipment.counting,
+            *("-icount", "shift=0", "-qmp", f"unix:{MONITOR},server=on,wait=off")
+            * equipment.counting,
             *("-drive", disk) * equipment.disk,
             *("-virtfs", shared) * equipment.host_files,
         ]
@@ -167,7 +185,9 @@ class Qemu:
             raise LaunchFailure("the guest ended before it had booted") from None
         if not agent.result:
             limit = f"{self.boot_seconds:g} s"
-            raise LaunchFailure(f"the kernel did not boot within {limit}. If it is only slow, raise --timeout")
+            raise LaunchFailure(
+                f"the kernel did not boot within {limit}. If it is only slow, raise --timeout"
+            )
         agent.hypervisor, *agent.passed_on = agent.result
 
     @contextmanager
@@ -182,7 +202,9 @@ class Qemu:
             (scratch.folder / "initramfs").write_bytes(kernel.archive(files))
             if equipment.disk:
                 _make_disk(scratch.folder / "disk")
-            with Tree(self._command(boot, equipment, scratch.folder), environment(), pipes=True) as tree:
+            with Tree(
+                self._command(boot, equipment, scratch.folder), environment(), pipes=True
+            ) as tree:
                 agent = Agent(tree, self.timeout)
                 try:
                     self._await_init(agent)
@@ -198,14 +220,26 @@ def _make_disk(file: Path) -> None:
         stream.truncate(_DISK_BYTES)
     options = f"lazy_itable_init=0,lazy_journal_init=0,root_owner={os.getuid()}:{os.getgid()}"
     program = shutil.which("mkfs.ext4", path=system.search_path()) or "mkfs.ext4"
-    if (done := subprocess.run([program, "-qF", "-E", options, file], capture_output=True, text=True)).returncode:
+    if (
+        done := subprocess.run(
+            [program, "-qF", "-E", options, file], capture_output=True, text=True
+        )
+    ).returncode:
         raise JitcostError(f"the guest's disk could not be made.{quoted(done.stderr, 4)}")
 
 
-def _equip(agent: Agent, release: str, equipment: Equipment, mounts: Sequence[_Mount], modules: Sequence[str]) -> None:
+def _equip(
+    agent: Agent,
+    release: str,
+    equipment: Equipment,
+    mounts: Sequence[_Mount],
+    modules: Sequence[str],
+) -> None:
     if equipment.starts_cpus_late:
         agent.ask("cpus")  # How many came up is verified with the rest of the state.
-    refused = [f"{name}: {cause}" for name in modules if (cause := agent.ask("module", f"/modules/{name}"))]
+    refused = [
+        f"{name}: {cause}" for name in modules if (cause := agent.ask("module", f"/modules/{name}"))
+    ]
     for mount in mounts:
         if cause := agent.ask("mount", *mount.words):
             raise NoDriver(

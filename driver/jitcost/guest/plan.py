@@ -21,14 +21,12 @@ from jitcost.host import machine
 from jitcost.run.plan import Plan, prepare
 from jitcost.study.model import Study
 from jitcost.workloads.base import Workload
-from jitstats.format import Manifest, Skipped
+from jitstats.store.format import Manifest, Skipped
 from jitstats.warnings import Notice, plans
 from specctl import host
 
 _IMMUNE = "Not affected"
-_NO_SIBLINGS = (
-    "A guest has no sibling threads, so nosmt takes none away. Measure it on the machine itself, across a reboot."
-)
+_NO_SIBLINGS = "A guest has no sibling threads, so nosmt takes none away. Measure it on the machine itself, across a reboot."
 _USUAL_CPUS, _MOST_CPUS = 2, 64
 #: For the kernel, Python and the cache of the host's files, besides what the engines take.
 _WORKER_BYTES = 1 << 30
@@ -62,8 +60,14 @@ class GuestPlan(Plan):
         facts = plain.machine | {"accelerator": name, "qemu": self.qemu.version}
         facts["guest_cpus"] = ",".join(map(str, self.guests.cpus))
         facts["guest_options"] = "; ".join(" ".join(line) or "none" for line in _lines(self.guests))
-        own = {"accelerator": name, "guests": self.guests.model_dump(), "levels": len(self.guests.cpus)}
-        return plain.model_copy(update=own | {"protocol": f"{plain.protocol} in guests", "machine": facts})
+        own = {
+            "accelerator": name,
+            "guests": self.guests.model_dump(),
+            "levels": len(self.guests.cpus),
+        }
+        return plain.model_copy(
+            update=own | {"protocol": f"{plain.protocol} in guests", "machine": facts}
+        )
 
 
 def _cpus(asked: Guests) -> list[int]:
@@ -76,9 +80,13 @@ def _cpus(asked: Guests) -> list[int]:
 def _lines(asked: Guests) -> list[tuple[str, ...]]:
     lines = [parse_options(text) for text in asked.appends or [""]]
     if len(set(lines)) < len(lines):
-        raise BadInput("one boot line is given twice. Each --append is an arm, so they have to differ.")
+        raise BadInput(
+            "one boot line is given twice. Each --append is an arm, so they have to differ."
+        )
     if asked.ladder and len(lines) > 1:
-        raise BadInput("--ladder starts from one boot line. Give --append once, with all of its options.")
+        raise BadInput(
+            "--ladder starts from one boot line. Give --append once, with all of its options."
+        )
     return lines
 
 
@@ -103,14 +111,22 @@ def _inner_study(study: Study, asked: Guests) -> Study:
     if refused := [words for key, words in _REFUSED.items() if getattr(study, key)]:
         raise BadInput(refused[0])
     if study.lanes > 1 or study.schedule == "cells":
-        raise BadInput("guests run whole rounds, one boot at a time. Leave out --lanes and the schedule.")
+        raise BadInput(
+            "guests run whole rounds, one boot at a time. Leave out --lanes and the schedule."
+        )
     filled: dict[str, object] = {"schedule": "rounds"}
     varied = asked.ladder or len(asked.kernels) > 1 or len(asked.appends) > 1
     if (varied or asked.inside == "micro") and not (study.select or study.arms):
         filled["select"] = ["none"]
-    if asked.inside == "matrix" and min(asked.cpus) < 2 and (study.protocol or "").lower() in ("", "paired"):
+    if (
+        asked.inside == "matrix"
+        and min(asked.cpus) < 2
+        and (study.protocol or "").lower() in ("", "paired")
+    ):
         if study.protocol:
-            raise BadInput("paired needs two CPUs, and a guest is to have one. Use --protocol turns.")
+            raise BadInput(
+                "paired needs two CPUs, and a guest is to have one. Use --protocol turns."
+            )
         filled["protocol"] = "turns"
     return study.model_copy(update=filled)
 
@@ -118,12 +134,18 @@ def _inner_study(study: Study, asked: Guests) -> Study:
 def _equipment(inner: Plan, asked: Guests) -> Equipment:
     if isinstance(work := inner.protocol.workload, Crossings):
         if len(inner.arms) > 1 or inner.arms[0].mitigations:
-            raise BadInput("in guests, the arms of micro are the boots. Leave out --arms and --study, or use exec.")
+            raise BadInput(
+                "in guests, the arms of micro are the boots. Leave out --arms and --study, or use exec."
+            )
         late = asked.emulate and max(asked.cpus) > 1
-        return Equipment(files=work.files, disk=work.needs_disk, counting=asked.emulate, starts_cpus_late=late)
+        return Equipment(
+            files=work.files, disk=work.needs_disk, counting=asked.emulate, starts_cpus_late=late
+        )
     needed = _WORKER_BYTES + sum(arm.engine.memory_bytes for arm in inner.arms)
     if needed > (free := machine.available_memory()):
-        raise BadInput(f"a guest needs {needed >> 20} MiB, and {free >> 20} MiB is available. Choose fewer --arms.")
+        raise BadInput(
+            f"a guest needs {needed >> 20} MiB, and {free >> 20} MiB is available. Choose fewer --arms."
+        )
     return Equipment(memory_bytes=needed, disk=asked.inside == "exec", host_files=True)
 
 
@@ -132,7 +154,8 @@ def _alike(rungs: Sequence[Rung]) -> list[str]:
     return [
         f"{earlier.name} and {rung.name} show the same mitigations in the guest."
         for rung in rungs
-        if (earlier := first.setdefault(f"{rung.boot.kernel.image}{rung.seen.effects}", rung)) is not rung
+        if (earlier := first.setdefault(f"{rung.boot.kernel.image}{rung.seen.effects}", rung))
+        is not rung
     ]
 
 
@@ -140,7 +163,9 @@ def _disagreement(rung: Rung, host_states: Mapping[str, str]) -> list[Notice]:
     """Warns where a guest on this host's own CPU needs other mitigations. `host_states` are the host's files."""
     states = rung.seen.vulnerabilities
     shared = sorted(states.keys() & host_states.keys())
-    differing = [name for name in shared if (states[name] == _IMMUNE) != (host_states[name] == _IMMUNE)]
+    differing = [
+        name for name in shared if (states[name] == _IMMUNE) != (host_states[name] == _IMMUNE)
+    ]
     return [plans.GUEST_DISAGREES(names=", ".join(differing))] if differing else []
 
 
@@ -160,18 +185,39 @@ def prepare_guests(
     study = _inner_study(study, asked)
     kernels = Kernel.given(asked.kernels, install=install)
     if len({kernel.fingerprint.sha256 for kernel in kernels}) < len(kernels):
-        raise BadInput("one kernel is given twice. Each --kernel is an arm, so they have to differ.")
+        raise BadInput(
+            "one kernel is given twice. Each --kernel is an arm, so they have to differ."
+        )
     boot_seconds = study.timeout_seconds if study.timeout else defaults.TIMEOUT_SECONDS
     qemu = Qemu(chosen, boot_seconds, study.timeout_seconds, install=install)
     if asked.inside == "micro":
-        inner = prepare(study, surveyor, Crossings(study.subtests, qemu.programs, min(asked.cpus), asked.emulate))
+        inner = prepare(
+            study,
+            surveyor,
+            Crossings(study.subtests, qemu.programs, min(asked.cpus), asked.emulate),
+        )
     else:
         inner = prepare(study, surveyor, program(study) if program else None)
     equipment, survey = _equipment(inner, asked), Survey(qemu, tell)
     rungs = survey.rungs(kernels, lines, climb=asked.ladder)
     states = [state.wanted(qemu, rung.boot, equipment, rung.seen) for rung in rungs]
     crossed, skipped = arms.cross(list(zip(rungs, states, strict=True)), inner.arms)
-    protocol = Boots(qemu, equipment, asked.cpus, inner.protocol, inner.study.protocol or "", inner.study.seed or 0)
-    skipped, notes = [*without_effect, *survey.skipped, *inner.skipped, *skipped], [*inner.notes, *_alike(rungs)]
-    warnings = [*inner.warnings, *([] if asked.emulate else _disagreement(rungs[0], host.vulnerabilities()))]
-    return GuestPlan(inner.study, list(crossed), skipped, protocol, notes, warnings, guests=asked, qemu=qemu)
+    protocol = Boots(
+        qemu,
+        equipment,
+        asked.cpus,
+        inner.protocol,
+        inner.study.protocol or "",
+        inner.study.seed or 0,
+    )
+    skipped, notes = (
+        [*without_effect, *survey.skipped, *inner.skipped, *skipped],
+        [*inner.notes, *_alike(rungs)],
+    )
+    warnings = [
+        *inner.warnings,
+        *([] if asked.emulate else _disagreement(rungs[0], host.vulnerabilities())),
+    ]
+    return GuestPlan(
+        inner.study, list(crossed), skipped, protocol, notes, warnings, guests=asked, qemu=qemu
+    )

@@ -6,16 +6,26 @@ from pathlib import PurePosixPath
 
 from jitcost.guest.agent import Agent
 from jitcost.guest.machine import Boot, Equipment, Qemu, console
-from jitstats.format import Observed, State
+from jitstats.store.format import Observed, State
 
 _VULNERABILITIES = "/sys/devices/system/cpu/vulnerabilities"
-_PLAIN = ("/proc/cmdline", "/proc/sys/kernel/osrelease", "/proc/sys/kernel/version", "/proc/self/status")
-_CPUINFO, _ONLINE, _BOOT_PARAMS = "/proc/cpuinfo", "/sys/devices/system/cpu/online", "/sys/kernel/boot_params/data"
+_PLAIN = (
+    "/proc/cmdline",
+    "/proc/sys/kernel/osrelease",
+    "/proc/sys/kernel/version",
+    "/proc/self/status",
+)
+_CPUINFO, _ONLINE, _BOOT_PARAMS = (
+    "/proc/cpuinfo",
+    "/sys/devices/system/cpu/online",
+    "/sys/kernel/boot_params/data",
+)
 #: The byte of the boot protocol's load flags, and the bit that says that the kernel's address was randomised.
 _LOAD_FLAGS, _KASLR = 0x211, 2
 #: Each option's handler words its own. A line counts against an option only if it also names that option.
 _COMPLAINT = re.compile(
-    r"\b(malformed|invalid|unknown|unrecognized|unsupported|too large|failed to set|(cannot|unable to) parse)\b", re.I
+    r"\b(malformed|invalid|unknown|unrecognized|unsupported|too large|failed to set|(cannot|unable to) parse)\b",
+    re.I,
 )
 
 
@@ -42,7 +52,11 @@ class Seen:
         return self.vulnerabilities, self.cpu_flags, self.kaslr, self.cpus
 
     def state(self) -> State:
-        identity: State = {"kernel": self.release, "kernel_build": self.build, "hypervisor": self.hypervisor}
+        identity: State = {
+            "kernel": self.release,
+            "kernel_build": self.build,
+            "hypervisor": self.hypervisor,
+        }
         files = {f"vulnerability:{name}": text for name, text in self.vulnerabilities.items()}
         return {**identity, "boot_line": self.boot_line, "pti": "pti" in self.cpu_flags, **files}
 
@@ -56,10 +70,16 @@ def key_of(option: str) -> str:
 
 
 def _complaints(agent: Agent, boot: Boot) -> dict[str, str]:
-    said = [line for line in console(agent).splitlines() if "ommand line" not in line and _COMPLAINT.search(line)]
+    said = [
+        line
+        for line in console(agent).splitlines()
+        if "ommand line" not in line and _COMPLAINT.search(line)
+    ]
     found = {}
     for option in boot.options:
-        named = re.compile(rf"(?<![\w.]){re.escape(key_of(option).removeprefix('sysctl.'))}(?![\w:])")
+        named = re.compile(
+            rf"(?<![\w.]){re.escape(key_of(option).removeprefix('sysctl.'))}(?![\w:])"
+        )
         if line := next((line for line in said if named.search(line.replace("-", "_"))), None):
             found[option] = re.sub(r"^\[.*?\] *", "", line).strip()
     return found
@@ -70,7 +90,11 @@ def _unclaimed(agent: Agent, boot: Boot) -> list[str]:
     found, complaints = [], _complaints(agent, boot)
     for option in boot.options:
         module, dot, parameter = (key := key_of(option)).partition(".")
-        missing = dot and module != "sysctl" and not agent.read(f"/sys/module/{module}/parameters/{parameter}")
+        missing = (
+            dot
+            and module != "sysctl"
+            and not agent.read(f"/sys/module/{module}/parameters/{parameter}")
+        )
         if missing or key in map(key_of, agent.passed_on) or option in complaints:
             found.append(option)
     return found
@@ -91,7 +115,9 @@ def look(agent: Agent, boot: Boot) -> Seen:
         kaslr=bool(ord(files.get(_BOOT_PARAMS, "")[_LOAD_FLAGS:][:1] or "\0") & _KASLR),
         cpu_flags=flags[1].split() if flags else [],
         vulnerabilities={
-            PurePosixPath(path).name: text.strip() for path, text in files.items() if path.startswith(_VULNERABILITIES)
+            PurePosixPath(path).name: text.strip()
+            for path, text in files.items()
+            if path.startswith(_VULNERABILITIES)
         },
         unclaimed=_unclaimed(agent, boot),
         complaints=_complaints(agent, boot),

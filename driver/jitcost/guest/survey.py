@@ -18,18 +18,39 @@ from jitcost.guest.kernel import Kernel
 from jitcost.guest.machine import Boot, Equipment, Qemu
 from jitcost.guest.state import Seen, key_of
 from jitcost.setup import cache
-from jitstats.format import Skipped
+from jitstats.store.format import Skipped
 from specctl.boot import ladder
 
 #: Each switch of a mitigation, and the vulnerability file that reports on it.
 _FILES = {
-    **{name: name for name in ("mds", "tsx_async_abort", "mmio_stale_data", "reg_file_data_sampling", "tsa", "l1tf")},
-    **{name: name for name in ("srbds", "gather_data_sampling", "vmscape", "indirect_target_selection", "retbleed")},
+    **{
+        name: name
+        for name in (
+            "mds",
+            "tsx_async_abort",
+            "mmio_stale_data",
+            "reg_file_data_sampling",
+            "tsa",
+            "l1tf",
+        )
+    },
+    **{
+        name: name
+        for name in (
+            "srbds",
+            "gather_data_sampling",
+            "vmscape",
+            "indirect_target_selection",
+            "retbleed",
+        )
+    },
     "spec_rstack_overflow": "spec_rstack_overflow",
     **dict.fromkeys(("pti", "nopti"), "meltdown"),
     **dict.fromkeys(("nospectre_v1", "mitigations"), "spectre_v1"),
     **dict.fromkeys(("spectre_v2", "nospectre_v2", "spectre_v2_user", "spectre_bhi"), "spectre_v2"),
-    **dict.fromkeys(("spec_store_bypass_disable", "nospec_store_bypass_disable"), "spec_store_bypass"),
+    **dict.fromkeys(
+        ("spec_store_bypass_disable", "nospec_store_bypass_disable"), "spec_store_bypass"
+    ),
 }
 _OFF, _ON = r"^Vulnerable(?!.*(attempted|Safe RET))", r"^Mitigation(?!.*prctl)|attempted|Safe RET"
 #: What that file has to say under an option, which may name the default and so change nothing. The first match counts.
@@ -52,21 +73,31 @@ _MOST_BYTES = 1900
 
 def parse_options(text: str) -> tuple[str, ...]:
     """As the kernel splits it: at spaces outside double quotes."""
-    if not (text.isascii() and text.isprintable()) or text.count('"') % 2 or len(text) > _MOST_BYTES:
+    if (
+        not (text.isascii() and text.isprintable())
+        or text.count('"') % 2
+        or len(text) > _MOST_BYTES
+    ):
         raise BadInput(
             f"--append {text[:80]!a} must be printable ASCII, with quotes in pairs, and under {_MOST_BYTES} bytes."
         )
     if "--" in (words := re.findall(r'(?:[^\s"]|"[^"]*")+', text)):
         raise BadInput("--append cannot hold --: what follows that is not for the kernel.")
     if "maxcpus" in map(key_of, words):
-        raise BadInput("--append cannot hold maxcpus, since jitcost starts a guest's CPUs itself. Give --cpus.")
+        raise BadInput(
+            "--append cannot hold maxcpus, since jitcost starts a guest's CPUs itself. Give --cpus."
+        )
     return tuple(words)
 
 
 def _is_shown(option: str, seen: Seen) -> bool | None:
     """Whether the guest is in the state that the option names. None where only a boot without it can tell."""
     key, word = key_of(option), key_of(option) + "".join(option.partition("=")[1:])
-    if word in ("pti=on", "pti=off", "nopti"):  # The file says "Not affected" even where isolation is forced on.
+    if word in (
+        "pti=on",
+        "pti=off",
+        "nopti",
+    ):  # The file says "Not affected" even where isolation is forced on.
         return ("pti" in seen.cpu_flags) is (word == "pti=on")
     shown_as = next((text for words, text in _SHOWN_AS.items() if re.fullmatch(words, word)), None)
     if key not in _FILES or not shown_as:
@@ -95,7 +126,10 @@ def _judge(options: tuple[str, ...], look: _Look) -> tuple[dict[str, str], list[
         # A kernel applies the good words of a list, and only complains of the others.
         if option in seen.complaints and "," in option:
             shown = False
-        if shown is None and look(tuple(other for other in options if other != option)).effects != seen.effects:
+        if (
+            shown is None
+            and look(tuple(other for other in options if other != option)).effects != seen.effects
+        ):
             continue
         if shown is None and key_of(option) not in _FILES and option not in seen.unclaimed:
             unseen.append(option)
@@ -114,7 +148,10 @@ def unverifiable(options: tuple[str, ...], look: _Look) -> list[str]:
         rest = tuple(option for option in rest if option not in more)
         more = _judge(rest, look)[0] if rest else {}
         ignored = ignored | more
-    faults = [f"Linux {look(options).release} ignored {option}: {reason}." for option, reason in ignored.items()]
+    faults = [
+        f"Linux {look(options).release} ignored {option}: {reason}."
+        for option, reason in ignored.items()
+    ]
     advice = (
         "Check the spelling, that this kernel and the guest's CPU have that mitigation, and that no other option "
         "overrules it."
@@ -158,7 +195,13 @@ class Survey:
     def _remembered(self, boot: Boot) -> Seen:
         """An emulated boot is slow, and depends on nothing but this key. Each measured boot is verified anyway."""
         qemu = self._qemu
-        key = [VERSION, qemu.version, qemu.programs.name, *qemu.accelerator.arguments, *Seen.__annotations__]
+        key = [
+            VERSION,
+            qemu.version,
+            qemu.programs.name,
+            *qemu.accelerator.arguments,
+            *Seen.__annotations__,
+        ]
         key += [boot.kernel.fingerprint.sha256, _EQUIPMENT.boot_line(boot)]
 
         def make(build: cache.Build) -> None:
@@ -169,7 +212,9 @@ class Survey:
 
     def look(self, kernel: Kernel, words: tuple[str, ...]) -> Seen:
         if (boot := Boot(kernel, words)) not in self._seen:
-            self._seen[boot] = self._remembered(boot) if self._qemu.accelerator.emulated else self._boot(boot)
+            self._seen[boot] = (
+                self._remembered(boot) if self._qemu.accelerator.emulated else self._boot(boot)
+            )
         return self._seen[boot]
 
     def _accepted(self, name: str, kernel: Kernel, words: tuple[str, ...]) -> Rung:
@@ -183,17 +228,31 @@ class Survey:
         for step in ladder(last.seen.vulnerabilities, boot_line=" ".join(base)):
             name, words = f"{prefix}+{step.option}", (*base, *step.boot_options.split())
             seen, before = self.look(kernel, words), last.seen.vulnerabilities
-            if changed := [file for file, text in seen.vulnerabilities.items() if before.get(file) != text]:
-                yield (last := Rung(name, Boot(kernel, words), seen, [f"changed {', '.join(changed)}"], last.name))
+            if changed := [
+                file for file, text in seen.vulnerabilities.items() if before.get(file) != text
+            ]:
+                yield (
+                    last := Rung(
+                        name,
+                        Boot(kernel, words),
+                        seen,
+                        [f"changed {', '.join(changed)}"],
+                        last.name,
+                    )
+                )
             else:
                 reason = f"It changed nothing: every vulnerability file reads as under {last.name}."
                 self.skipped.append(Skipped(name=name, reason=reason))
 
-    def rungs(self, kernels: Sequence[Kernel], lines: Sequence[tuple[str, ...]], *, climb: bool) -> list[Rung]:
+    def rungs(
+        self, kernels: Sequence[Kernel], lines: Sequence[tuple[str, ...]], *, climb: bool
+    ) -> list[Rung]:
         """Each kernel with each line, the baseline first."""
         found, releases = [], [kernel.release for kernel in kernels]
         for kernel in kernels:
-            label = kernel.release + f" ({kernel.fingerprint.sha256[:6]})" * (releases.count(kernel.release) > 1)
+            label = kernel.release + f" ({kernel.fingerprint.sha256[:6]})" * (
+                releases.count(kernel.release) > 1
+            )
             prefix = f"{label} " * (len(kernels) > 1)
             for words in lines:
                 name = (prefix + " ".join(words)).strip() or _NO_OPTIONS
@@ -201,5 +260,7 @@ class Survey:
                 if climb:
                     found += self._climb(prefix, first)
                     if found[-1] is first:
-                        raise BadInput(f"there is no ladder: Linux {label} has no mitigation to switch off here.")
+                        raise BadInput(
+                            f"there is no ladder: Linux {label} has no mitigation to switch off here."
+                        )
         return found

@@ -44,7 +44,9 @@ class Job:
     #: Whether the arms' machine code has yet to be seen under this boot.
     inspect: bool
     environment: Mapping[str, str] = field(default_factory=lambda: dict(os.environ))
-    user: tuple[int, int, list[int]] = field(default_factory=lambda: (os.getuid(), os.getgid(), os.getgroups()))
+    user: tuple[int, int, list[int]] = field(
+        default_factory=lambda: (os.getuid(), os.getgid(), os.getgroups())
+    )
 
     def packed(self) -> bytes:
         """Both ends run the same files. Only JSON comes back."""
@@ -54,7 +56,9 @@ class Job:
 
 def _cells(job: Job, attempt: Attempt) -> Iterator[dict[str, object]]:
     """Each as the rows that it gave, by arm."""
-    if any(arm.settings.ssbd in ("prctl", "force") for arm in job.arms) and (reason := ssbd_effect.why_not_real()):
+    if any(arm.settings.ssbd in ("prctl", "force") for arm in job.arms) and (
+        reason := ssbd_effect.why_not_real()
+    ):
         raise Unverified(reason)
     protocol = PROTOCOLS[job.protocol](job.workload)
     if job.inspect:
@@ -96,8 +100,19 @@ def main(file: str) -> None:
         for cell in _cells(job, attempt):
             _answer(cell, attempt)
     except (SessionFailed, JitcostError, OSError) as failure:
-        arm, error = (failure.session.arm, failure.error) if isinstance(failure, SessionFailed) else (None, failure)
-        _answer({"arm": arm and arm.name, "error": str(error), "unverified": isinstance(error, Unverified)}, attempt)
+        arm, error = (
+            (failure.session.arm, failure.error)
+            if isinstance(failure, SessionFailed)
+            else (None, failure)
+        )
+        _answer(
+            {
+                "arm": arm and arm.name,
+                "error": str(error),
+                "unverified": isinstance(error, Unverified),
+            },
+            attempt,
+        )
 
 
 if __name__ == "__main__":

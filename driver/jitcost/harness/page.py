@@ -134,11 +134,17 @@ class Page(ABC):
 
     def cpu_ns(self) -> int:
         """Returns the CPU time of those threads."""
-        return procs.process_cpu_ns(self.pid) if self.content.threaded else procs.thread_cpu_ns(self.pid, self.pid)
+        return (
+            procs.process_cpu_ns(self.pid)
+            if self.content.threaded
+            else procs.thread_cpu_ns(self.pid, self.pid)
+        )
 
 
 def hung(doing: str, limit: float) -> LaunchFailure:
-    return LaunchFailure(f'the page hung: no answer to "{doing}" in {limit:g} s. If it is only slow, raise --timeout')
+    return LaunchFailure(
+        f'the page hung: no answer to "{doing}" in {limit:g} s. If it is only slow, raise --timeout'
+    )
 
 
 class Exited(LaunchFailure):
@@ -174,7 +180,9 @@ class PipePage(Page):
         if not os.WIFEXITED(status):
             return super()._death()
         output = quoted("\n".join(filter(None, self.printed)), 4)
-        return Exited(f'the process exited with code {os.WEXITSTATUS(status)} during "{self._doing}"{output}')
+        return Exited(
+            f'the process exited with code {os.WEXITSTATUS(status)} during "{self._doing}"{output}'
+        )
 
     def deliver(self, command: Command) -> None:
         with suppress(OSError, ValueError):  # Its death is reported by the wait for the answer.

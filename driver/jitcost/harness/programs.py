@@ -25,12 +25,16 @@ def given_binary(name: str) -> Path:
     return Path(found).absolute()
 
 
-def asked_version(command: Sequence[str | Path], pattern: str, what: str, timeout: float) -> re.Match[str]:
+def asked_version(
+    command: Sequence[str | Path], pattern: str, what: str, timeout: float
+) -> re.Match[str]:
     answer = ask(command, timeout)
     if match := re.search(pattern, answer[0], re.M):
         return match
     said = "".join(answer).strip().partition("\n")[0][:200] or "nothing"
-    raise BadInput(f'{command[0]} is not a working {what}: asked for its version, it said "{said}". Check --binary.')
+    raise BadInput(
+        f'{command[0]} is not a working {what}: asked for its version, it said "{said}". Check --binary.'
+    )
 
 
 def environment(**more: str) -> dict[str, str]:
@@ -49,7 +53,11 @@ def _wait_until_idle(tree: Tree) -> None:
 
 
 def ask(
-    command: Sequence[str | Path], timeout: float, env: Mapping[str, str] | None = None, *, until_idle: bool = False
+    command: Sequence[str | Path],
+    timeout: float,
+    env: Mapping[str, str] | None = None,
+    *,
+    until_idle: bool = False,
 ) -> tuple[str, str]:
     """Returns the stdout and stderr of a short command. With `until_idle`, its stdin ends only when its work has."""
     try:
@@ -66,7 +74,9 @@ def ask(
             commands.close()
             answer = "" if tree.closed else answers.read().decode(errors="replace")
             if tree.closed:
-                raise BadInput(f"{command[0]} gave no answer in {timeout:g} s. Is it the right program?")
+                raise BadInput(
+                    f"{command[0]} gave no answer in {timeout:g} s. Is it the right program?"
+                )
             return answer, tree.output()
         finally:
             timer.cancel()

@@ -56,14 +56,20 @@ def is_loopback(host: str) -> bool:
 
 def of_file(file: Path) -> Response:
     kind = _TYPES.guess_type(file.name)[0] or "application/octet-stream"
-    return Response(HTTPStatus.OK, file.read_bytes(), {"content-type": kind + "; charset=utf-8" * ("text/" in kind)})
+    return Response(
+        HTTPStatus.OK,
+        file.read_bytes(),
+        {"content-type": kind + "; charset=utf-8" * ("text/" in kind)},
+    )
 
 
 def is_shown(root: Path, name: str, file: Path) -> bool:
     """Tells whether `name` may be handed out. `file` is where its links lead, and neither may be hidden or above."""
     if not (file.is_relative_to(root) and file.is_file()):
         return False
-    real = file.relative_to(root).as_posix().replace("node_modules/.pnpm/", "")  # pnpm links packages to there.
+    real = (
+        file.relative_to(root).as_posix().replace("node_modules/.pnpm/", "")
+    )  # pnpm links packages to there.
     return "/." not in f"/{name}/{real}"
 
 
@@ -79,7 +85,10 @@ class Site(ABC):
 
     def mention(self, name: str, asker: str = "") -> str:
         """The file and line that ask for `name`, to follow a message. Browsers tell neither."""
-        served, wanted = self.served(), re.compile(rb"(?<![\w.-])" + re.escape(name.rpartition("/")[2].encode()))
+        served, wanted = (
+            self.served(),
+            re.compile(rb"(?<![\w.-])" + re.escape(name.rpartition("/")[2].encode())),
+        )
         for file in sorted(served, key=lambda each: each != asker):
             if name.strip("/") and (found := wanted.search(served[file])):
                 line = served[file].count(b"\n", 0, found.start()) + 1
@@ -90,7 +99,9 @@ class Site(ABC):
 class Folder(Site):
     """It hands out nothing above its root, and no hidden file that was not listed."""
 
-    def __init__(self, root: Path, listed: Mapping[str, Path] | None = None, base: str = "") -> None:
+    def __init__(
+        self, root: Path, listed: Mapping[str, Path] | None = None, base: str = ""
+    ) -> None:
         """`listed` gives the file to serve for a name, in place of the one in `root`.
 
         With a `base` such as "demo/", the folder is served under that path too.
@@ -148,43 +159,71 @@ class DevelopmentServer(Site):
         with suppress(ValueError):  # The port is no number.
             self._address = parts.hostname or "", parts.port or 80
         if parts.scheme != "http" or not is_loopback(self._address[0]):
-            raise BadInput(f"{url} is not plain http on loopback. Give a URL such as http://localhost:5173/.")
+            raise BadInput(
+                f"{url} is not plain http on loopback. Give a URL such as http://localhost:5173/."
+            )
         self._origin = f"http://{parts.netloc}"
         self._kept: dict[str, Response] = {}
 
     def _fetch(self, request: Request) -> Response:
-        headers = {name: value for name, value in request.headers.items() if not _NOT_PASSED_ON.fullmatch(name)}
+        headers = {
+            name: value
+            for name, value in request.headers.items()
+            if not _NOT_PASSED_ON.fullmatch(name)
+        }
         try:
-            with closing(http.client.HTTPConnection(*self._address, timeout=_SERVER_SECONDS)) as connection:
+            with closing(
+                http.client.HTTPConnection(*self._address, timeout=_SERVER_SECONDS)
+            ) as connection:
                 connection.request(request.method, request.target, request.body or None, headers)
                 answer = connection.getresponse()
                 body = answer.read(_MAX_KEPT_BYTES + 1)
         except (OSError, http.client.HTTPException) as error:
-            return Response(HTTPStatus.BAD_GATEWAY, f"{self._origin} does not answer ({error}). Start it".encode())
+            return Response(
+                HTTPStatus.BAD_GATEWAY,
+                f"{self._origin} does not answer ({error}). Start it".encode(),
+            )
         if answer.status >= HTTPStatus.BAD_REQUEST:
-            return Response(answer.status, f"{self._origin} answers {answer.status} {answer.reason}".encode())
-        kept = {name.lower(): value for name, value in answer.getheaders() if _PASSED_BACK.fullmatch(name)}
+            return Response(
+                answer.status, f"{self._origin} answers {answer.status} {answer.reason}".encode()
+            )
+        kept = {
+            name.lower(): value
+            for name, value in answer.getheaders()
+            if _PASSED_BACK.fullmatch(name)
+        }
         if "location" in kept:
             kept["location"] = kept["location"].removeprefix(self._origin) or "/"
         return Response(answer.status, body, kept)
 
     def answer(self, request: Request) -> Response:
         asked = {name.lower(): value for name, value in request.headers.items()}
-        if "upgrade" in asked or asked.get("accept") == "text/event-stream":  # Live reloading stays off.
+        if (
+            "upgrade" in asked or asked.get("accept") == "text/event-stream"
+        ):  # Live reloading stays off.
             return Response(HTTPStatus.NO_CONTENT)
         if request.method != "GET":
             return self._fetch(request)
         if request.target in self._kept:
             return self._kept[request.target]
         found = self._fetch(request)
-        if len(found.body) + sum(len(each.body) for each in list(self._kept.values())) > _MAX_KEPT_BYTES:
+        if (
+            len(found.body) + sum(len(each.body) for each in list(self._kept.values()))
+            > _MAX_KEPT_BYTES
+        ):
             reason = f"the page has asked for more than the limit of {_MAX_KEPT_BYTES >> 20} MiB"
             return Response(HTTPStatus.INSUFFICIENT_STORAGE, reason.encode())
-        return self._kept.setdefault(request.target, found) if found.status < HTTPStatus.BAD_REQUEST else found
+        return (
+            self._kept.setdefault(request.target, found)
+            if found.status < HTTPStatus.BAD_REQUEST
+            else found
+        )
 
     def served(self) -> Mapping[str, bytes]:
         return {name_in(target): each.body for target, each in sorted(self._kept.items())}
 
     @property
     def sha256(self) -> str:
-        return hashlib.sha256(b"".join(hashlib.sha256(body).digest() for body in self.served().values())).hexdigest()
+        return hashlib.sha256(
+            b"".join(hashlib.sha256(body).digest() for body in self.served().values())
+        ).hexdigest()

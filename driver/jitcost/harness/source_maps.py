@@ -11,7 +11,7 @@ from http import HTTPStatus
 from urllib.parse import quote, unquote, urljoin, urlsplit
 from urllib.request import urlopen
 
-from jitasm.naming import Function
+from jitasm.decode.record_names import Function
 from jitcost.core.paths import NODE, ROOT
 from jitcost.harness.programs import environment
 from jitcost.harness.sites import Request, Site
@@ -42,7 +42,11 @@ class SourceMaps:
         if name in self._texts:
             return self._texts[name]
         found = self._site.answer(Request(f"/{quote(name)}"))
-        return found.body.decode("utf-8-sig", errors="replace") if found.status == HTTPStatus.OK else None
+        return (
+            found.body.decode("utf-8-sig", errors="replace")
+            if found.status == HTTPStatus.OK
+            else None
+        )
 
     def _map_of(self, name: str, script: str) -> tuple[str, str | None]:
         """Returns the name from which a script's map counts its sources, and that map."""
@@ -64,14 +68,21 @@ class SourceMaps:
         places = [[each.name, each.line, max(each.column, 1)] for each in functions]
         request = json.dumps({"script": script, "map": source_map, "functions": places})
         command = [NODE, str(ROOT / "driver" / "modules" / "source-maps.cjs")]
-        done = subprocess.run(command, input=request, env=environment(), capture_output=True, encoding="utf-8")
+        done = subprocess.run(
+            command, input=request, env=environment(), capture_output=True, encoding="utf-8"
+        )
         answer = json.loads(done.stdout)
         for function, found in zip(functions, answer["functions"], strict=True):
             original = function
             if found:
-                original = Function(found[0], _source_name(map_name, answer["root"], found[1]), *found[2:])
+                original = Function(
+                    found[0], _source_name(map_name, answer["root"], found[1]), *found[2:]
+                )
             self._originals[function] = original
-        self._texts |= {_source_name(map_name, answer["root"], each): text for each, text in answer["texts"].items()}
+        self._texts |= {
+            _source_name(map_name, answer["root"], each): text
+            for each, text in answer["texts"].items()
+        }
 
     def originals(self, functions: Iterable[Function]) -> dict[Function, Function]:
         """Returns each function as its source has it, or else as it is."""

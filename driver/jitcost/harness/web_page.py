@@ -34,10 +34,14 @@ _HARNESS = [PAGE / "harness.js", PAGE / "host-browser.js"]
 #: A browser gives up on a request that stays unanswered for minutes.
 _IDLE_SECONDS = 60
 _MAX_BODY_BYTES = 16 << 20
-_ISOLATION = {"cross-origin-opener-policy": "same-origin", "cross-origin-embedder-policy": "require-corp"}
+_ISOLATION = {
+    "cross-origin-opener-policy": "same-origin",
+    "cross-origin-embedder-policy": "require-corp",
+}
 #: The harness goes after the last of these that a page begins with, on the same line, so that no line moves.
 _OPENING = re.compile(
-    rb"(?:\xef\xbb\xbf)?(?:\s*(?:<!--.*?-->|<!doctype[^>]*>|<html\b[^>]*>|<head\b[^>]*>))*", re.I | re.S
+    rb"(?:\xef\xbb\xbf)?(?:\s*(?:<!--.*?-->|<!doctype[^>]*>|<html\b[^>]*>|<head\b[^>]*>))*",
+    re.I | re.S,
 )
 #: A policy would keep the harness from finding run().
 _POLICY = re.compile(rb"(?<=http-equiv=[\"'])Content-Security-Policy", re.I)
@@ -64,17 +68,29 @@ class _Handler(BaseHTTPRequestHandler):
         page, size = self.server.page, int(self.headers.get("Content-Length", 0))
         first, _, rest = self.path.removeprefix("/").partition("/")
         in_path = secrets.compare_digest(first.encode(), page.secret.encode())
-        if not (in_path or f"jitcost={page.secret}" in self.headers.get("Cookie", "")) or size > _MAX_BODY_BYTES:
+        if (
+            not (in_path or f"jitcost={page.secret}" in self.headers.get("Cookie", ""))
+            or size > _MAX_BODY_BYTES
+        ):
             self.close_connection = True
             page.refuse(self.path)
             return Response(HTTPStatus.NOT_FOUND)
-        request = Request(f"/{rest}" if in_path else self.path, self.command, dict(self.headers), self.rfile.read(size))
+        request = Request(
+            f"/{rest}" if in_path else self.path,
+            self.command,
+            dict(self.headers),
+            self.rfile.read(size),
+        )
         return page.answer(request, in_path)
 
     def do_GET(self) -> None:
         status, body, headers = self._answer()
         self.send_response(status)
-        for name, value in {**headers, "content-length": str(len(body)), **self.server.page.headers}.items():
+        for name, value in {
+            **headers,
+            "content-length": str(len(body)),
+            **self.server.page.headers,
+        }.items():
             self.send_header(name, value)
         self.end_headers()
         self.wfile.write(body * (self.command != "HEAD"))
@@ -151,8 +167,12 @@ class WebPage(Page):
 
     def _exchange(self, reply: Reply | None) -> Command | None:
         if reply is not None:
-            if self.content.site and (missing := re.search(r"cannot load (\S+)", reply.get("error", ""))):
-                reply["error"] += self.content.site.mention(urlsplit(missing[1]).path) + self._why_blocked(missing[1])
+            if self.content.site and (
+                missing := re.search(r"cannot load (\S+)", reply.get("error", ""))
+            ):
+                reply["error"] += self.content.site.mention(
+                    urlsplit(missing[1]).path
+                ) + self._why_blocked(missing[1])
             self.replies.put(reply)
         try:
             return self._commands.get(timeout=_IDLE_SECONDS)
@@ -161,7 +181,9 @@ class WebPage(Page):
 
     def _with_harness(self, page: bytes) -> bytes:
         scripts = [*_HARNESS, *self.content.watchers]
-        tags = "".join(f'<script src="/{self.secret}/{self.address(script)}"></script>' for script in scripts)
+        tags = "".join(
+            f'<script src="/{self.secret}/{self.address(script)}"></script>' for script in scripts
+        )
         cut = opening.end() if (opening := _OPENING.match(page)) else 0
         return page[:cut] + tags.encode() + _POLICY.sub(b"none", page[cut:])
 
@@ -169,21 +191,35 @@ class WebPage(Page):
         """What stands under the secret path alone."""
         if request.name == "next" and request.body:
             command = self._exchange(json.loads(request.body))
-            return Response(HTTPStatus.OK, json.dumps(command).encode(), {"content-type": "application/json"})
+            return Response(
+                HTTPStatus.OK, json.dumps(command).encode(), {"content-type": "application/json"}
+            )
         if request.name:
             return of_file(self._scripts[request.name]) if request.name in self._scripts else None
         if self.content.entry is None:
-            return Response(HTTPStatus.OK, self._with_harness(_BLANK), {"content-type": "text/html", **self._cookie})
-        return Response(HTTPStatus.FOUND, b"", {"location": f"/{self.content.entry}", **self._cookie})
+            return Response(
+                HTTPStatus.OK,
+                self._with_harness(_BLANK),
+                {"content-type": "text/html", **self._cookie},
+            )
+        return Response(
+            HTTPStatus.FOUND, b"", {"location": f"/{self.content.entry}", **self._cookie}
+        )
 
     @property
     def _cookie(self) -> dict[str, str]:
-        return {"set-cookie": f"jitcost={self.secret}; Path=/; HttpOnly"} if self.content.site else {}
+        return (
+            {"set-cookie": f"jitcost={self.secret}; Path=/; HttpOnly"} if self.content.site else {}
+        )
 
     def refuse(self, target: str) -> None:
         """A request that lacks the secret. If it is for the page itself, no harness will ever answer."""
         if not self._entered and target == f"/{self.content.entry}".partition("#")[0]:
-            self.replies.put({"error": "the browser kept no cookie, and a page needs one. Leave out what blocks them"})
+            self.replies.put(
+                {
+                    "error": "the browser kept no cookie, and a page needs one. Leave out what blocks them"
+                }
+            )
 
     def answer(self, request: Request, in_secret_path: bool) -> Response:
         if in_secret_path and (own := self._own(request)):
@@ -192,10 +228,16 @@ class WebPage(Page):
             return Response(HTTPStatus.NOT_FOUND)
         found = site.answer(request)
         if found.status >= HTTPStatus.BAD_REQUEST:
-            if self.content.own and not re.search(r"favicon|touch-icon|^\.well-known", request.name):
-                asker = name_in(urlsplit(request.headers.get("Referer", "")).path).removeprefix(f"{self.secret}/")
+            if self.content.own and not re.search(
+                r"favicon|touch-icon|^\.well-known", request.name
+            ):
+                asker = name_in(urlsplit(request.headers.get("Referer", "")).path).removeprefix(
+                    f"{self.secret}/"
+                )
                 where = site.mention(request.name, asker)
-                self.replies.put({"error": f"a request for /{request.name}{where}: {found.body.decode()}"})
+                self.replies.put(
+                    {"error": f"a request for /{request.name}{where}: {found.body.decode()}"}
+                )
         elif self.content.entry is not None and not self._entered and found.status == HTTPStatus.OK:
             self._entered = True  # The first, past any redirection, is the page itself.
             return found._replace(body=self._with_harness(found.body))

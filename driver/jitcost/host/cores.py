@@ -55,14 +55,18 @@ def ask_for_slice(tid: int, nanoseconds: int) -> None:
     """It takes no privilege. Before Linux 6.12 it does nothing, and the intervals are only wider."""
     with suppress(OSError, KeyError):
         policy, nice = os.sched_getscheduler(tid), os.getpriority(os.PRIO_PROCESS, tid)
-        attributes = _SCHED_ATTRIBUTES.pack(_SCHED_ATTRIBUTES.size, policy, 0, nice, 0, nanoseconds, 0, 0)
+        attributes = _SCHED_ATTRIBUTES.pack(
+            _SCHED_ATTRIBUTES.size, policy, 0, nice, 0, nanoseconds, 0, 0
+        )
         ctypes.CDLL(None).syscall(_SCHED_SETATTR[platform.machine()], tid, attributes, 0)
 
 
 @cache
 def siblings_of(cpu: int, devices: Path = _DEVICES) -> frozenset[int]:
     """Returns the CPUs of that one's physical core, as far as the kernel knows them."""
-    return frozenset(cpu_list(devices / f"system/cpu/cpu{cpu}/topology/thread_siblings_list") | {cpu})
+    return frozenset(
+        cpu_list(devices / f"system/cpu/cpu{cpu}/topology/thread_siblings_list") | {cpu}
+    )
 
 
 @dataclass(frozen=True)
@@ -85,7 +89,9 @@ class Cores:
     @property
     def others(self) -> frozenset[int]:
         """All other work goes here. With no other core, it shares the CPU and not its sibling."""
-        return self.allowed - siblings_of(self.measuring, self.devices) or frozenset([self.measuring])
+        return self.allowed - siblings_of(self.measuring, self.devices) or frozenset(
+            [self.measuring]
+        )
 
     @property
     def choices(self) -> list[int]:
@@ -93,20 +99,26 @@ class Cores:
         return [self.measuring, *sorted(self.alike - {self.measuring}, reverse=True)]
 
     @classmethod
-    def lanes(cls, count: int, allowed: set[int] | None = None, devices: Path = _DEVICES) -> list["Cores"]:
+    def lanes(
+        cls, count: int, allowed: set[int] | None = None, devices: Path = _DEVICES
+    ) -> list["Cores"]:
         """The CPUs, dealt out by physical core, performance cores first. Raises BadInput if there are too few."""
         allowed = allowed or os.sched_getaffinity(0)
         fast = performance_cores(allowed, devices)
         cores = {siblings_of(cpu, devices) & allowed for cpu in allowed}
         physical = sorted(cores, key=lambda each: (not each & fast, -max(each)))
         if count > (usable := sum(bool(each & fast) for each in physical)):
-            raise BadInput(f"--lanes asks for {count} physical cores of one kind, and this process has {usable}.")
+            raise BadInput(
+                f"--lanes asks for {count} physical cores of one kind, and this process has {usable}."
+            )
         dealt = [set[int]().union(*physical[lane::count]) for lane in range(count)]
         return [replace(cls.choose(cpus, devices), is_lane=True) for cpus in dealt]
 
     def first(self, count: int) -> list[int]:
         """The measuring core, then others, and its hyperthreads last."""
-        rest = sorted(self.allowed - {self.measuring}, key=lambda cpu: (cpu not in self.others, cpu))
+        rest = sorted(
+            self.allowed - {self.measuring}, key=lambda cpu: (cpu not in self.others, cpu)
+        )
         return [self.measuring, *rest][:count]
 
 
@@ -117,7 +129,9 @@ class Reservation:
     that quickly: with the scheduler's own turns of 4 ms, the arms' times differ twice as much.
     """
 
-    def __init__(self, cores: Cores, threads: Sequence[int], roots: Sequence[int], *, short_turns: bool) -> None:
+    def __init__(
+        self, cores: Cores, threads: Sequence[int], roots: Sequence[int], *, short_turns: bool
+    ) -> None:
         """The other threads are those of the processes `roots` and of all below them."""
         self.cores = cores
         self.has_moved = False

@@ -18,7 +18,9 @@ def _busy_seconds(cpus: Collection[int]) -> float:
     names = {f"cpu{cpu}" for cpu in cpus}
     rows = (line.split() for line in Path("/proc/stat").read_text().splitlines())
     # User, nice and system time. Steal is the hypervisor's noise, which pairing is there to cancel.
-    return sum(sum(map(int, row[1:4])) for row in rows if row[0] in names) / os.sysconf("SC_CLK_TCK")
+    return sum(sum(map(int, row[1:4])) for row in rows if row[0] in names) / os.sysconf(
+        "SC_CLK_TCK"
+    )
 
 
 def _own_seconds(roots: Sequence[int]) -> float:

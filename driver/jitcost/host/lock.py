@@ -31,7 +31,9 @@ def _holder() -> str:
         asking.setblocking(False)
         if asking.connect_ex(_address()):
             return "another jitcost"
-        pid, uid, _ = struct.unpack("iII", asking.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+        pid, uid, _ = struct.unpack(
+            "iII", asking.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+        )
     try:
         user = pwd.getpwuid(uid).pw_name
     except KeyError:
@@ -55,7 +57,9 @@ def _require_descriptors() -> None:
     """A browser that runs out of them fails in ways that point elsewhere."""
     allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     if 0 <= most < _DESCRIPTORS:
-        raise BadInput(f"only {most} files may be open, and measuring needs {_DESCRIPTORS}. Raise it: ulimit -n 1024")
+        raise BadInput(
+            f"only {most} files may be open, and measuring needs {_DESCRIPTORS}. Raise it: ulimit -n 1024"
+        )
     if 0 <= allowed < _DESCRIPTORS:
         resource.setrlimit(resource.RLIMIT_NOFILE, (_DESCRIPTORS, most))
 

@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 
 from jitcost.host.cores import Cores
-from jitstats.format import Facts
+from jitstats.store.format import Facts
 from specctl import host
 
 _CPUS = Path("/sys/devices/system/cpu")
@@ -33,7 +33,9 @@ def fields(file: Path) -> dict[str, str]:
 def cpu_fields(file: Path, number: int) -> dict[str, str]:
     """Returns what /proc/cpuinfo says of one CPU. Big and small cores differ there."""
     blocks = map(_pairs, (_read(file) or "").split("\n\n"))
-    return fields(file) | next((block for block in blocks if block.get("processor") == str(number)), {})
+    return fields(file) | next(
+        (block for block in blocks if block.get("processor") == str(number)), {}
+    )
 
 
 def _cache_name(index: Path) -> str:
@@ -45,7 +47,9 @@ def describe() -> Facts:
     """The facts of a CPU are those of the one that measures."""
     number = Cores.choose().measuring
     cpu, own = cpu_fields(Path("/proc/cpuinfo"), number), _CPUS / f"cpu{number}"
-    caches = {_cache_name(index): _read(index / "size") for index in sorted(own.glob("cache/index*"))}
+    caches = {
+        _cache_name(index): _read(index / "size") for index in sorted(own.glob("cache/index*"))
+    }
     identity = f"jitcost {_read(Path('/etc/machine-id'))} {platform.node()}"
     return {
         # Tells machines apart without naming them.
@@ -74,7 +78,10 @@ def describe() -> Facts:
 def _cgroups(root: Path) -> list[Path]:
     """This process's own, and those above it."""
     own = re.search(r"^0::/(.*)$", _read(root / "proc/self/cgroup") or "", re.M)
-    return [root / "sys/fs/cgroup" / group for group in ([Path(own[1]), *Path(own[1]).parents] if own else [])]
+    return [
+        root / "sys/fs/cgroup" / group
+        for group in ([Path(own[1]), *Path(own[1]).parents] if own else [])
+    ]
 
 
 def cpu_quota(root: Path = Path("/")) -> float | None:
@@ -102,7 +109,12 @@ def _room_in_cgroup(folder: Path) -> int | None:
     if not (limit.isdigit() and used.isdigit()):
         return None
     counters = dict(line.split() for line in (_read(folder / "memory.stat") or "").splitlines())
-    return int(limit) - int(used) + int(counters.get("inactive_file", 0)) + int(counters.get("active_file", 0))
+    return (
+        int(limit)
+        - int(used)
+        + int(counters.get("inactive_file", 0))
+        + int(counters.get("active_file", 0))
+    )
 
 
 def available_memory(root: Path = Path("/")) -> int:

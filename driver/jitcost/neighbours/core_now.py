@@ -6,7 +6,7 @@ from typing import TypedDict
 from jitcost.host.cores import Cores
 from jitcost.neighbours import calibration
 from jitcost.neighbours.gauge import NoGauge
-from jitstats.format import CoreState
+from jitstats.store.format import CoreState
 
 _LOOK_SECONDS = 1.0
 
@@ -23,7 +23,13 @@ class CoreNow(TypedDict):
 
 
 def _unknown(reason: str) -> CoreNow:
-    return {"state": "unknown", "own_pct_of_all_time": None, "ghz": None, "level": None, "reason": reason}
+    return {
+        "state": "unknown",
+        "own_pct_of_all_time": None,
+        "ghz": None,
+        "level": None,
+        "reason": reason,
+    }
 
 
 def look() -> CoreNow:

@@ -14,8 +14,8 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from jitstats import _files
-from jitstats.core import FREE_SHARE_OF_LEVEL
+from jitstats.store import files
+from jitstats.store.core import FREE_SHARE_OF_LEVEL
 
 #: A peak is this many readings of one batch, all within this factor of each other.
 _BATCH = 64
@@ -114,4 +114,4 @@ class Level:
             return
         with suppress(OSError):
             self.file.parent.mkdir(parents=True, exist_ok=True)
-            _files.write_whole(self.file, self._known.model_dump_json().encode())
+            files.write_whole(self.file, self._known.model_dump_json().encode())

@@ -11,7 +11,7 @@ from jitcost.core.errors import JitcostError
 from jitcost.core.events import Holding, Listener, Said
 from jitcost.neighbours.calibration import CalibratedGauge
 from jitcost.neighbours.stretch import Stretch, Tally
-from jitstats.format import CoreRecord, CoreState
+from jitstats.store.format import CoreRecord, CoreState
 
 Result = TypeVar("Result")
 
@@ -30,9 +30,7 @@ _TELL_SECONDS = 2.0
 _SETTLING_LOOK_SECONDS = 0.25
 
 _IGNORED = "The study took the core as it came, as --shared-core ignore asks."
-_RESTLESS = (
-    "Too few samples ran wholly on a free core, or wholly on a shared one, so the study took the core as it came."
-)
+_RESTLESS = "Too few samples ran wholly on a free core, or wholly on a shared one, so the study took the core as it came."
 
 
 class WrongState(Exception):

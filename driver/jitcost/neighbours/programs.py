@@ -17,7 +17,9 @@ class ProgramWatch(Watch):
     starts in the wanted state, and its sample counts only if that state has lasted.
     """
 
-    def __init__(self, neighbours: Neighbours, cores: Cores, cpus: Sequence[int], launcher: int) -> None:
+    def __init__(
+        self, neighbours: Neighbours, cores: Cores, cpus: Sequence[int], launcher: int
+    ) -> None:
         """The program is confined to `cpus`, unless there are none."""
         alike = [cpu for cpu in cores.choices if cpu in cpus or not cpus]
         super().__init__(neighbours, alike or cpus, SELDOM_SECONDS)

@@ -7,7 +7,7 @@ own time has no say in any decision.
 import math
 from dataclasses import dataclass
 
-from jitstats.format import CoreState
+from jitstats.store.format import CoreState
 
 #: After a reading in the wrong state, the work waits for this many in a row in the right one.
 _READINGS_TO_RESUME = 3

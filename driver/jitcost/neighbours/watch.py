@@ -197,7 +197,10 @@ class Watch(ABC):
         with self._lock:
             self._is_done = True
         # Ctrl-Z stops this thread, and not the work.
-        went_unwatched = interrupts.suspended_seconds() > self._suspended_before and self._stretch.wanted != "unknown"
+        went_unwatched = (
+            interrupts.suspended_seconds() > self._suspended_before
+            and self._stretch.wanted != "unknown"
+        )
         counts = self._stretch.is_pure and not (kind or self._was_abandoned or went_unwatched)
         self._neighbours.account(self._stretch, counts=counts)
         if self._failure:
@@ -219,7 +222,9 @@ class Watch(ABC):
 class PinnedWatch(Watch):
     """It watches threads that jitcost keeps on one CPU, and moves them to another that is free."""
 
-    def __init__(self, neighbours: Neighbours, reservation: cores.Reservation, interval: float) -> None:
+    def __init__(
+        self, neighbours: Neighbours, reservation: cores.Reservation, interval: float
+    ) -> None:
         super().__init__(neighbours, reservation.cores.choices, interval)
         self._reservation = reservation
         self._processes: Sequence[int] = ()

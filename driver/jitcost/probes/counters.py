@@ -49,7 +49,9 @@ def _open(kind: int, config: int, pid: int, children: bool) -> int:
     attributes = _ATTRIBUTES.pack(kind, _ATTRIBUTES.size, config, 0, 0, _WITH_TIMES, flags)
     numbers = map(ctypes.c_long, (pid, -1, -1, _CLOSE_ON_EXEC))
     call = ctypes.CDLL(None, use_errno=True).syscall
-    descriptor: int = call(_SYSCALL[platform.machine()], ctypes.create_string_buffer(attributes), *numbers)
+    descriptor: int = call(
+        _SYSCALL[platform.machine()], ctypes.create_string_buffer(attributes), *numbers
+    )
     if descriptor < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     return descriptor
@@ -59,11 +61,15 @@ class Counters(Probe):
     name = "hardware counters"
 
     def __init__(
-        self, events: Mapping[str, tuple[int, int]] = EVENTS, devices: Path = Path("/sys/bus/event_source/devices")
+        self,
+        events: Mapping[str, tuple[int, int]] = EVENTS,
+        devices: Path = Path("/sys/bus/event_source/devices"),
     ) -> None:
         hybrid = [int(file.read_text()) << 32 for file in sorted(devices.glob("cpu_*/type"))]
         self._events = {
-            name: [(kind, unit | config) for unit in (hybrid if hybrid and kind == HARDWARE else [0])]
+            name: [
+                (kind, unit | config) for unit in (hybrid if hybrid and kind == HARDWARE else [0])
+            ]
             for name, (kind, config) in events.items()
         }
 
@@ -81,7 +87,9 @@ class Counters(Probe):
 
         def opened(events: Sequence[tuple[int, int]]) -> list[FileIO]:
             try:
-                return [files.enter_context(FileIO(_open(*event, pid, children))) for event in events]
+                return [
+                    files.enter_context(FileIO(_open(*event, pid, children))) for event in events
+                ]
             except OSError:  # This one event is unsupported.
                 return []
 
@@ -90,7 +98,11 @@ class Counters(Probe):
         def finish() -> list[Reading]:
             with files:
                 return [
-                    Reading(name, "count", total([Count(*struct.unpack("=QQQ", file.read(24))) for file in each]))
+                    Reading(
+                        name,
+                        "count",
+                        total([Count(*struct.unpack("=QQQ", file.read(24))) for file in each]),
+                    )
                     for name, each in counting.items()
                 ]
 

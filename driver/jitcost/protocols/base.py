@@ -14,13 +14,13 @@ from jitcost.host.cores import Cores
 from jitcost.neighbours.policy import CoreUse
 from jitcost.protocols.measuring_core import MeasuringCore
 from jitcost.workloads.base import Workload
-from jitstats.format import Purpose, Sample
+from jitstats.store.format import FolderKind, Purpose, Sample
 
 if TYPE_CHECKING:  # It brings pandas, which a guest's worker does without.
-    from jitstats.store import Store
+    from jitstats.store.writing import Store
 
 
-class Cell(NamedTuple):
+class PlannedCell(NamedTuple):
     """What all arms are measured on together. Without a subtest it is the whole workload."""
 
     subtest: str = ""
@@ -50,13 +50,18 @@ class Measurement(NamedTuple):
         }
         if self.core:
             work |= asdict(self.core)
-        return [{**own, **work, "flags": sorted(self.flags), **vars(reading)} for reading in self.readings]
+        return [
+            {**own, **work, "flags": sorted(self.flags), **vars(reading)}
+            for reading in self.readings
+        ]
 
 
 class Protocol(ABC):
     #: Whether all arms' engines are up at once, and so have to fit into memory together.
     shares_memory: ClassVar[bool] = False
     purpose: ClassVar[Purpose] = "samples"
+    #: The kind of folder that its cells make.
+    folder_kind: FolderKind = "costs"
     #: Whether it times work on this machine's cores, so that their state matters.
     watches_the_core: ClassVar[bool] = False
     #: This says why it cannot keep its work to one state of the core.
@@ -83,15 +88,17 @@ class Protocol(ABC):
         #: What cannot be read here, with the reasons.
         self.unavailable = dict(workload.unavailable)
 
-    def cells(self) -> list[Cell]:
+    def cells(self) -> list[PlannedCell]:
         """Returns each different cell once."""
-        return [Cell(name, cores) for name in self.sample_names for cores in self.workload.cores]
+        return [
+            PlannedCell(name, cores) for name in self.sample_names for cores in self.workload.cores
+        ]
 
     def replicates(self, subtest: str) -> float:
         return 1
 
-    def cell_of(self, sample: Sample) -> Cell:
-        return Cell(sample.subtest, int(sample.factors.get("cores", 0)) or None)
+    def cell_of(self, sample: Sample) -> PlannedCell:
+        return PlannedCell(sample.subtest, int(sample.factors.get("cores", 0)) or None)
 
     def to_launch(self, arms: Sequence[Arm]) -> list[Arm]:
         """Returns a block's arms with whatever its instrument needs of their launches."""
@@ -106,9 +113,9 @@ class Protocol(ABC):
         return arms * (1.5 if self.shares_memory else 0.1)
 
     @abstractmethod
-    def cell_seconds(self, cell: Cell, arms: int) -> float:
+    def cell_seconds(self, cell: PlannedCell, arms: int) -> float:
         """Guesses the time of a cell, for the forecast."""
 
     @abstractmethod
-    def measure(self, cell: Cell, sessions: Sequence[Session], /) -> list[Measurement]:
+    def measure(self, cell: PlannedCell, sessions: Sequence[Session], /) -> list[Measurement]:
         """Measures one cell. The sessions come in random order."""

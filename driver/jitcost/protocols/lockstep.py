@@ -21,7 +21,7 @@ from jitcost.host.cores import Cores
 from jitcost.neighbours.policy import CoreUse
 from jitcost.neighbours.watch import PinnedWatch
 from jitcost.probes.base import CpuTime, Probe
-from jitcost.protocols.base import Cell, Measurement, Protocol
+from jitcost.protocols.base import Measurement, PlannedCell, Protocol
 from jitcost.workloads.base import Workload
 from specctl import procs
 
@@ -49,7 +49,10 @@ def _whole(subtest: str, parts: Sequence[Measurement]) -> Measurement:
 def _with_workers(readings: Sequence[Reading]) -> list[Reading]:
     """In a subtest with Workers, the measured threads are all of the process's. Counters saw only the main one."""
     process = next(each.value for each in readings if each.metric == "process_cpu_time")
-    return [replace(each, value=process if each.metric.endswith("cpu_time") else None) for each in readings]
+    return [
+        replace(each, value=process if each.metric.endswith("cpu_time") else None)
+        for each in readings
+    ]
 
 
 class Lockstep(Protocol, Instrument[list[Measurement]]):
@@ -71,19 +74,23 @@ class Lockstep(Protocol, Instrument[list[Measurement]]):
     def replicates(self, subtest: str) -> float:
         return self.workload.replicates(subtest)
 
-    def cell_seconds(self, cell: Cell, arms: int) -> float:
+    def cell_seconds(self, cell: PlannedCell, arms: int) -> float:
         longer = max(self.workload.pace(cell.subtest).measured - defaults.MEASURE_SECONDS, 0)
         return arms * (self.workload.cell_seconds(cell.subtest) + longer)
 
     @abstractmethod
-    def execute(self, watch: PinnedWatch, sessions: Sequence[Session], part: int, iterations: int) -> _OfArms:
+    def execute(
+        self, watch: PinnedWatch, sessions: Sequence[Session], part: int, iterations: int
+    ) -> _OfArms:
         """Has every arm run those iterations, and returns what each used."""
 
     def start(self, session: Session, part: int, iterations: int) -> None:
         with session.naming_failures():
             session.page.send("run", part=part, iterations=iterations)
 
-    def begin_reading(self, session: Session, chosen: Sequence[Probe]) -> Callable[[], list[Reading]]:
+    def begin_reading(
+        self, session: Session, chosen: Sequence[Probe]
+    ) -> Callable[[], list[Reading]]:
         with session.naming_failures():
             watches = [probe.start(session.page.pid) for probe in chosen]
 
@@ -101,12 +108,20 @@ class Lockstep(Protocol, Instrument[list[Measurement]]):
         if not part.content.cold:
             part.warm_up(part.run, pace=self.workload.pace(part.subtest))
 
-    def _without_commands(self, watch: PinnedWatch, part: Part, used: Sequence[_OfArms]) -> list[_OfArms]:
+    def _without_commands(
+        self, watch: PinnedWatch, part: Part, used: Sequence[_OfArms]
+    ) -> list[_OfArms]:
         """Takes what an empty command uses off each step. In a step of one short iteration it would hide the cost."""
-        empty = [self.execute(watch, part.sessions, part.index, 0) for _ in range(defaults.EMPTY_COMMANDS)]
+        empty = [
+            self.execute(watch, part.sessions, part.index, 0)
+            for _ in range(defaults.EMPTY_COMMANDS)
+        ]
         overheads = [merge(own, min) for own in zip(*empty, strict=True)]
         return [
-            [list(map(Reading.less, own, overhead)) for own, overhead in zip(step, overheads, strict=True)]
+            [
+                list(map(Reading.less, own, overhead))
+                for own, overhead in zip(step, overheads, strict=True)
+            ]
             for step in used
         ]
 
@@ -140,10 +155,15 @@ class Lockstep(Protocol, Instrument[list[Measurement]]):
                 seconds += clock() - watch.waited_seconds() - began
             if part.prepares or part.content.cold:
                 used = self._without_commands(watch, part, used)
-        readings = [[each.divided_by(iterations) for each in merge(own, sum)] for own in zip(*used, strict=True)]
+        readings = [
+            [each.divided_by(iterations) for each in merge(own, sum)]
+            for own in zip(*used, strict=True)
+        ]
         if part.content.threaded and not self.workload.threaded:
             readings = list(map(_with_workers, readings))
-        cpu_ns = statistics.fmean(each.value or 0 for own in readings for each in own if each.metric == self.metric)
+        cpu_ns = statistics.fmean(
+            each.value or 0 for own in readings for each in own if each.metric == self.metric
+        )
         shared = {"unsteady"} if part.is_unsteady(cpu_ns / 1e9, seconds / iterations) else set()
         return [
             Measurement(
@@ -159,7 +179,7 @@ class Lockstep(Protocol, Instrument[list[Measurement]]):
             for session, own in zip(sessions, readings, strict=True)
         ]
 
-    def measure(self, which: Cell, sessions: Sequence[Session]) -> list[Measurement]:
+    def measure(self, which: PlannedCell, sessions: Sequence[Session]) -> list[Measurement]:
         subtest = which.subtest
         content = self.workload.content([subtest])
         if self.workload.cold:
@@ -181,7 +201,9 @@ class Paired(Lockstep):
         has_cpu_to_spare = self.cores.measuring not in self.cores.others and not self.cores.is_lane
         self.may_prepare_ahead = has_cpu_to_spare and not workload.needs_browser
 
-    def execute(self, watch: PinnedWatch, sessions: Sequence[Session], part: int, iterations: int) -> _OfArms:
+    def execute(
+        self, watch: PinnedWatch, sessions: Sequence[Session], part: int, iterations: int
+    ) -> _OfArms:
         finishers: dict[Session, Callable[[], list[Reading]]] = {}
         used: dict[Session, list[Reading]] = {}
 
@@ -204,7 +226,9 @@ class Turns(Lockstep):
 
     one_at_a_time = True
 
-    def execute(self, watch: PinnedWatch, sessions: Sequence[Session], part: int, iterations: int) -> _OfArms:
+    def execute(
+        self, watch: PinnedWatch, sessions: Sequence[Session], part: int, iterations: int
+    ) -> _OfArms:
         trees = {session: session.page.tree.pids() for session in sessions}
         everyone = [pid for pids in trees.values() for pid in pids]
         # A frozen thread uses nothing, so only what reads the whole machine is summed turn by turn.
@@ -220,10 +244,15 @@ class Turns(Lockstep):
             while waiting := [session for session in sessions if session not in used]:
                 for session in waiting:
                     # The machine's energy would count a hold as the arm's.
-                    with watch.thawed(trees[session], may_hold=not shared), session.naming_failures():
+                    with (
+                        watch.thawed(trees[session], may_hold=not shared),
+                        session.naming_failures(),
+                    ):
                         finish = self.begin_reading(session, shared)
                         done = self._turn(session, len(turns[session]))
-                    time.sleep(0.0002)  # For the signal to land, and the thread's time to be booked.
+                    time.sleep(
+                        0.0002
+                    )  # For the signal to land, and the thread's time to be booked.
                     turns[session].append(finish())
                     if done:
                         used[session] = watches[session]() + merge(turns[session], sum)

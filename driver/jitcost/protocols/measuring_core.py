@@ -12,7 +12,7 @@ from jitcost.host import load
 from jitcost.host.cores import Cores, Reservation
 from jitcost.neighbours.policy import Neighbours
 from jitcost.neighbours.watch import OFTEN_SECONDS, SELDOM_SECONDS, PinnedWatch
-from jitstats.format import CoreRecord
+from jitstats.store.format import CoreRecord
 
 
 @dataclass
@@ -32,7 +32,9 @@ class MeasuringCore:
         self.neighbours = Neighbours(None, CoreRecord(), interrupts.clock)
         self._one_cell_at_a_time = threading.Lock()
 
-    def _reservation(self, sessions: Sequence[Session], roots: Sequence[int], short_turns: bool) -> Reservation:
+    def _reservation(
+        self, sessions: Sequence[Session], roots: Sequence[int], short_turns: bool
+    ) -> Reservation:
         threads = [tid for session in sessions for tid in session.page.threads()]
         # Other lanes have pages below jitcost too, on cores of their own.
         kept_away = roots if self.cores.is_lane else [os.getpid()]

@@ -11,10 +11,10 @@ from jitcost.arms.session import Session, at_once
 from jitcost.host import load
 from jitcost.host.cores import Cores
 from jitcost.neighbours.programs import ProgramWatch
-from jitcost.protocols.base import Cell, Measurement, Protocol
+from jitcost.protocols.base import Measurement, PlannedCell, Protocol
 from jitcost.workloads.base import Workload
 from jitcost.workloads.command import Program
-from jitstats.format import Sample
+from jitstats.store.format import Sample
 
 
 class Sequential(Protocol):
@@ -26,13 +26,13 @@ class Sequential(Protocol):
         self.probes, lacking = probes.available(one_at_a_time=True)
         self.unavailable |= lacking
 
-    def cell_seconds(self, cell: Cell, arms: int) -> float:
+    def cell_seconds(self, cell: PlannedCell, arms: int) -> float:
         return arms * self.workload.whole_seconds
 
     def begin(self, sessions: Sequence[Session]) -> None:
         at_once(sessions, lambda session: session.open(self.workload.content([]), ""))
 
-    def _sample(self, session: Session, cell: Cell) -> Measurement:
+    def _sample(self, session: Session, cell: PlannedCell) -> Measurement:
         cpus = self.cores.first(cell.cores) if cell.cores else ()
         page = session.page
         disturbance = load.Disturbance(cpus or self.cores.allowed, [page.tree.reaper_pid])
@@ -46,11 +46,15 @@ class Sequential(Protocol):
         flags = disturbance.flags()
         if self.workload.left_processes:
             flags.append("leftovers")
-        return Measurement(session, cell.subtest, [*readings, *probed], flags, units, core=watch.use())
+        return Measurement(
+            session, cell.subtest, [*readings, *probed], flags, units, core=watch.use()
+        )
 
-    def measure(self, cell: Cell, sessions: Sequence[Session]) -> list[Measurement]:
+    def measure(self, cell: PlannedCell, sessions: Sequence[Session]) -> list[Measurement]:
         neighbours = self.core.neighbours
-        return [neighbours.until_it_counts(partial(self._sample, session, cell)) for session in sessions]
+        return [
+            neighbours.until_it_counts(partial(self._sample, session, cell)) for session in sessions
+        ]
 
 
 class Official(Protocol):
@@ -60,29 +64,38 @@ class Official(Protocol):
         super().__init__(workload, cores)
         self.sample_names = workload.score_names()
 
-    def cells(self) -> list[Cell]:
-        return [Cell()]
+    def cells(self) -> list[PlannedCell]:
+        return [PlannedCell()]
 
-    def cell_of(self, sample: Sample) -> Cell:
-        return Cell()
+    def cell_of(self, sample: Sample) -> PlannedCell:
+        return PlannedCell()
 
     def begin(self, sessions: Sequence[Session]) -> None:
         """Each browser starts only when the one before it has ended."""
 
-    def cell_seconds(self, cell: Cell, arms: int) -> float:
+    def cell_seconds(self, cell: PlannedCell, arms: int) -> float:
         return arms * (3 + self.workload.whole_seconds * len(self.workload.subtests))
 
-    def measure(self, cell: Cell, sessions: Sequence[Session]) -> list[Measurement]:
+    def measure(self, cell: PlannedCell, sessions: Sequence[Session]) -> list[Measurement]:
         measured, seconds = [], 0.0
         for session in sessions:
             with closing(session.instance), session.naming_failures():
                 session.start()
-                session.open(self.workload.whole_content(self.workload.subtests), self.workload.title)
-                disturbance = load.Disturbance(os.sched_getaffinity(0), [session.page.tree.reaper_pid])
+                session.open(
+                    self.workload.whole_content(self.workload.subtests), self.workload.title
+                )
+                disturbance = load.Disturbance(
+                    os.sched_getaffinity(0), [session.page.tree.reaper_pid]
+                )
                 began, session.page.was_hidden = time.monotonic(), False
-                scores, flags = self.workload.run_whole(session.page), disturbance.flags() + session.page.flags()
+                scores, flags = (
+                    self.workload.run_whole(session.page),
+                    disturbance.flags() + session.page.flags(),
+                )
                 seconds += time.monotonic() - began
                 session.verify()  # Again, with every frame that the run has added.
-                measured += [Measurement(session, name, readings, flags) for name, readings in scores.items()]
+                measured += [
+                    Measurement(session, name, readings, flags) for name, readings in scores.items()
+                ]
         # Each score's row stands for its share of the cell.
         return [each._replace(seconds=seconds * len(sessions) / len(measured)) for each in measured]

@@ -16,7 +16,7 @@ from jitcost.engines import local
 from jitcost.engines.base import Engine
 from jitcost.study.model import Against, ArmSpec, Study
 from jitcost.workloads.base import FailedSubtest, Workload
-from jitstats.format import Skipped
+from jitstats.store.format import Skipped
 from jitstats.warnings import Notice, builds
 
 _PARENT = "parent:"
@@ -26,7 +26,11 @@ _STATES = dict.fromkeys(("true", "yes", "1"), True) | dict.fromkeys(("false", "n
 def _of_parent(study: Study, against: Against) -> Study:
     browser = against.browser
     if browser and re.fullmatch(r"@?\d[\w.]*", browser):  # Another version of the same engine.
-        own = local.identify(Path(study.browser), study.timeout_seconds)[0] if "/" in study.browser else study.browser
+        own = (
+            local.identify(Path(study.browser), study.timeout_seconds)[0]
+            if "/" in study.browser
+            else study.browser
+        )
         browser = f"{own.partition('@')[0]}@{browser.lstrip('@')}"
     build = {"browser": browser or study.browser.partition("@")[0], "binary": against.binary}
     settings = {
@@ -43,7 +47,9 @@ def _switches(study: Study, engine: Engine, varied: Collection[str]) -> dict[str
     for key, name in engine.switches().items():
         if key in varied and key in given:
             if (state := _STATES.get(str(given[key]).lower())) is None:
-                raise BadInput(f'{key} is "{given[key]}", which the engine would ignore. Give true or false.')
+                raise BadInput(
+                    f'{key} is "{given[key]}", which the engine would ignore. Give true or false.'
+                )
             found[key] = name, state
     return found
 
@@ -55,7 +61,11 @@ def switched_off(study: Study, engine: Engine) -> list[str]:
 
 
 def _side(
-    study: Study, surveyor: Surveyor, specs: Sequence[ArmSpec], baseline: ArmSpec, varied: Collection[str]
+    study: Study,
+    surveyor: Surveyor,
+    specs: Sequence[ArmSpec],
+    baseline: ArmSpec,
+    varied: Collection[str],
 ) -> tuple[list[Arm], list[Skipped], set[str]]:
     """Returns one build's arms, those that it cannot run, and the prefs that it does not know.
 
@@ -73,7 +83,9 @@ def _side(
 
     def without(spec: ArmSpec) -> ArmSpec:
         if spec.stock and off:
-            raise BadInput(f"{spec.name} is as shipped, so {', '.join(off)} cannot be switched in it. Leave it out.")
+            raise BadInput(
+                f"{spec.name} is as shipped, so {', '.join(off)} cannot be switched in it. Leave it out."
+            )
         left = [name for name in expand(spec.mitigations, engine) if name not in off]
         return spec.model_copy(update={"mitigations": left})
 
@@ -86,15 +98,23 @@ def arms(
     """Those of the patched build come first. An arm that either build cannot do is skipped in both."""
     assert study.against
     if study.attribution or any(spec.browser or spec.binary for spec in specs):
-        raise BadInput("--against runs the same arms in two builds, so no arm may name its own, nor be an attribution.")
+        raise BadInput(
+            "--against runs the same arms in two builds, so no arm may name its own, nor be an attribution."
+        )
     if taken := [spec.name for spec in specs if spec.name.startswith(_PARENT)]:
         raise BadInput(f"the name {taken[0]} is kept for the parent build's arms. Choose another.")
     varied = {*study.against.prefs, *study.against.env}
     mine, skipped, unknown = _side(study, surveyor, specs, baseline, varied)
-    theirs, lacking, unknown_there = _side(_of_parent(study, study.against), surveyor, specs, baseline, varied)
+    theirs, lacking, unknown_there = _side(
+        _of_parent(study, study.against), surveyor, specs, baseline, varied
+    )
     if misspelt := sorted(unknown_there & study.against.prefs.keys()):
-        raise BadInput(f"the parent build has no pref {misspelt[0]}, so it would not set the builds apart.")
-    parents = {arm.name: replace(arm, name=_PARENT + arm.name, parent_of=arm.name) for arm in theirs}
+        raise BadInput(
+            f"the parent build has no pref {misspelt[0]}, so it would not set the builds apart."
+        )
+    parents = {
+        arm.name: replace(arm, name=_PARENT + arm.name, parent_of=arm.name) for arm in theirs
+    }
     both = [arm for arm in mine if arm.name in parents]
     names = {arm.name for arm in mine}
     lacking = [each for each in lacking if each.name in names]
@@ -144,4 +164,8 @@ def broken_subtests(study: Study, workload: Workload, arms: Sequence[Arm]) -> li
 
 def with_parents(arms: Sequence[Arm]) -> list[list[Arm]]:
     """Returns each arm with the same arm in the parent build, if there is one. Those have to share their cells."""
-    return [[arm, *(each for each in arms if each.parent_of == arm.name)] for arm in arms if not arm.parent_of]
+    return [
+        [arm, *(each for each in arms if each.parent_of == arm.name)]
+        for arm in arms
+        if not arm.parent_of
+    ]

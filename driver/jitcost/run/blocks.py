@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from jitcost.arms.arm import Arm
-from jitcost.protocols.base import Cell
+from jitcost.protocols.base import PlannedCell
 from jitcost.run.schedule import Schedule
-from jitstats import _cells
-from jitstats.results import Results
+from jitstats.store import cells
+from jitstats.store.results import Results
 
 
 @dataclass(frozen=True)
@@ -20,8 +20,10 @@ class Block:
     #: Arms that do not fit into memory together run the block in groups.
     group: int = 0
 
-    def pending(self, results: Results) -> list[Cell]:
-        return self.schedule.pending(results, self.number, [arm.name for arm in self.arms], self.group)
+    def pending(self, results: Results) -> list[PlannedCell]:
+        return self.schedule.pending(
+            results, self.number, [arm.name for arm in self.arms], self.group
+        )
 
     def share_done(self, results: Results) -> float:
         return 1 - len(self.pending(results)) / len(self.schedule.cells(self.number))
@@ -29,8 +31,12 @@ class Block:
 
 def finished_blocks(results: Results) -> int:
     """Counts the finished blocks. Once every arm has enough of them to leave, those of the baseline count."""
-    blocks, manifest = results.blocks, results.manifest
-    if blocks.whole_blocks:
+    blocks, manifest = results.cell_table, results.manifest
+    if blocks.whole_rounds:
         return results.rounds
-    fewest = _cells.finished(blocks, manifest)
-    return fewest if fewest < manifest.least_rounds else _cells.finished(blocks, manifest, [manifest.baseline])
+    fewest = cells.finished(blocks, manifest)
+    return (
+        fewest
+        if fewest < manifest.least_rounds
+        else cells.finished(blocks, manifest, [manifest.baseline])
+    )

@@ -8,7 +8,7 @@ from jitcost.neighbours import calibration
 from jitcost.neighbours.gauge import NoGauge
 from jitcost.neighbours.policy import Neighbours, first_record
 from jitcost.run.plan import Plan
-from jitstats.store import Store
+from jitstats.store.writing import Store
 
 
 def _neighbours(plan: Plan, store: Store, tell: Listener, clock: Callable[[], float]) -> Neighbours:
@@ -24,12 +24,16 @@ def _neighbours(plan: Plan, store: Store, tell: Listener, clock: Callable[[], fl
     if record.mode is None and (gauge or why_unknown):
         record = first_record(plan.study.shared_core, why_unknown)
     if record.state != "unknown" and not gauge:
-        raise JitcostError(f"this study kept to one state of the core, and now cannot. {why_unknown}")
+        raise JitcostError(
+            f"this study kept to one state of the core, and now cannot. {why_unknown}"
+        )
     return Neighbours(gauge, record, clock, tell, plan.study.budget_seconds, plan.study.lanes)
 
 
 class CoreKeeper:
-    def __init__(self, plan: Plan, store: Store, tell: Listener, clock: Callable[[], float]) -> None:
+    def __init__(
+        self, plan: Plan, store: Store, tell: Listener, clock: Callable[[], float]
+    ) -> None:
         self._store = store
         self._tell = tell
         self._cpus = plan.protocol.cores.choices
@@ -45,7 +49,9 @@ class CoreKeeper:
         stored = before.manifest.core
         record = self.neighbours.record()
         deciding = {"mode", "state", "level", "is_settled"}
-        if not always and record.model_dump(include=deciding) == stored.model_dump(include=deciding):
+        if not always and record.model_dump(include=deciding) == stored.model_dump(
+            include=deciding
+        ):
             return
         self._store.update(core=record)
         self.neighbours.remember()
@@ -53,7 +59,11 @@ class CoreKeeper:
             self.restarts += 1
         elif len(self._store.results.verified_rows) < len(before.verified_rows):
             self.restarts += 1
-            self._tell(Said("What was taken for a free core had a steady neighbour. Those cells are measured again."))
+            self._tell(
+                Said(
+                    "What was taken for a free core had a steady neighbour. Those cells are measured again."
+                )
+            )
 
     def settle(self) -> bool:
         """Before a study ends: makes sure of the gauge's level, and tells whether all cells still count."""

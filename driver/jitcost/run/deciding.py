@@ -6,14 +6,15 @@ So a study ends early only when a stricter interval is clear, and that grows str
 """
 
 import math
-from typing import cast
 
 from jitcost.run.schedule import Watched
-from jitstats import gate, scrutiny
-from jitstats._guards import Guards
-from jitstats.change import paired
-from jitstats.intervals import Interval
-from jitstats.results import Results
+from jitstats import gate
+from jitstats.kinds.common import parents
+from jitstats.kinds.guards import judging
+from jitstats.kinds.guards.stored import guards_of
+from jitstats.stats.estimator import Interval
+from jitstats.store import scrutiny
+from jitstats.store.results import Results
 from jitstats.warnings import samples
 
 #: After n rounds, the stricter interval misses the truth with this chance, over the root of n.
@@ -26,7 +27,7 @@ def confidence(rounds: int) -> float:
 
 
 def _confidence_for(results: Results, arm: str) -> float:
-    return confidence(len(results.blocks.having([arm]).counts))
+    return confidence(len(results.cell_table.having([arm]).counts))
 
 
 def _strict_intervals(results: Results) -> list[tuple[str, Interval | None, float]]:
@@ -36,21 +37,27 @@ def _strict_intervals(results: Results) -> list[tuple[str, Interval | None, floa
     for arm, limit in limits.cost.items():
         found.append((arm, results.score_loss(arm, _confidence_for(results, arm)), limit))
     for arm, limit in limits.change.items():
-        found.append((arm, paired.change(results, arm, confidence=_confidence_for(results, arm)), limit))
+        found.append(
+            (arm, parents.change(results, arm, confidence=_confidence_for(results, arm)), limit)
+        )
     return found
 
 
 def _guards_decide(results: Results) -> bool:
     manifest = results.manifest
-    if not manifest.guards:
+    guards = guards_of(manifest)
+    if not guards:
         return "guards" in manifest.unavailable
-    return gate.judge(cast(Guards, manifest.guards), manifest.limits)["outcome"] != "pass"
+    verdict = gate.judge(judging.evidence_of(guards, manifest.limits), manifest.limits)
+    return verdict["outcome"] != "pass"
 
 
 def _undecided(results: Results) -> set[str]:
     """Returns the arms of which more rounds could let the gate tell."""
     unfit = [notice for notice in scrutiny.notices(results) if notice.unfit]
-    controls = [str(notice.values["arm"]) for notice in unfit if notice.kind is samples.CONTROL_MISSES]
+    controls = [
+        str(notice.values["arm"]) for notice in unfit if notice.kind is samples.CONTROL_MISSES
+    ]
     if len(unfit) > len(controls) or _guards_decide(results):
         return set()
     undecided = set()

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from jitcost.core.events import Estimated, Listener, Said
 from jitcost.run.blocks import Block, finished_blocks
 from jitcost.run.plan import Plan
-from jitstats import scrutiny
-from jitstats.change import paired
-from jitstats.intervals import as_json
-from jitstats.results import Results
+from jitstats.kinds.common import parents
+from jitstats.stats.intervals import as_json
+from jitstats.store import scrutiny
+from jitstats.store.results import Results
 
 #: To be worth a warning, a forecast needs this much work behind it, and this many times the budget.
 _SECONDS_TO_FORECAST = 10
@@ -41,11 +41,16 @@ class Forecast:
         if self._has_warned or rule.rounds or not rule.budget_seconds or not seconds_left:
             return
         needed = self._seconds() + seconds_left
-        if self.guessed_seconds >= _SECONDS_TO_FORECAST and needed > _BEYOND_BUDGET * rule.budget_seconds:
+        if (
+            self.guessed_seconds >= _SECONDS_TO_FORECAST
+            and needed > _BEYOND_BUDGET * rule.budget_seconds
+        ):
             self._has_warned = True
             self._tell(Said(self._plan.shortfall(needed, is_least=finished_blocks(results) < 2)))
 
-    def _tell_estimates(self, results: Results, seconds_left: float, share_done: float | None) -> None:
+    def _tell_estimates(
+        self, results: Results, seconds_left: float, share_done: float | None
+    ) -> None:
         self._warn_of_budget(results, seconds_left)
         budget = self._plan.schedule.rule.budget_seconds
         if budget is not None:
@@ -53,7 +58,7 @@ class Forecast:
         if share_done is None:  # This goes through all rows, so it is done only between blocks.
             self._is_withheld = any(notice.kind.withholds for notice in scrutiny.notices(results))
         has_costs = results.manifest.has_costs and not self._is_withheld
-        watched = paired.watched(results) if has_costs else {}
+        watched = parents.watched(results) if has_costs else {}
         losses = {name: as_json(interval) for name, interval in watched.items()}
         self._tell(Estimated(results.rounds, losses, seconds_left, share_done))
 

@@ -13,9 +13,9 @@ from jitcost.harness.page import Content
 from jitcost.run import launching
 from jitcost.run.launching import Attempt
 from jitcost.workloads.micro import Micro
-from jitstats import _kernel
-from jitstats._kernel import Measured, Step, Training
-from jitstats.format import Launch
+from jitstats.kinds.common import kernel
+from jitstats.kinds.common.kernel import Measured, Step, Training
+from jitstats.store.format import Launch
 from specctl import host
 
 #: Each figure is the mean over this many processes.
@@ -28,7 +28,9 @@ def why_no_barrier(surveyor: Surveyor, root: Path = Path("/")) -> str | None:
     if not surveyor.controls["stibp"].controllable:
         return surveyor.controls["stibp"].reason
     if "IBPB: conditional" not in said:
-        return f'This kernel does not let a task choose a barrier at its switches: it says "{said}".'
+        return (
+            f'This kernel does not let a task choose a barrier at its switches: it says "{said}".'
+        )
     return None
 
 
@@ -60,7 +62,9 @@ def _time_steps(attempt: Attempt, micro: Micro, baseline: Arm, steps: Sequence[S
             step.added, step.without = ([float(line[at]) for line in lines] for at in (0, 1))
 
 
-def _time_predictor(attempt: Attempt, micro: Micro, arm: Arm, found: dict[str, list[Training]]) -> None:
+def _time_predictor(
+    attempt: Attempt, micro: Micro, arm: Arm, found: dict[str, list[Training]]
+) -> None:
     by_event: dict[str, Training] = {}
     with attempt.launched([arm]) as (session,):
         for trained, untrained, event in _printed(micro, session, "--predictor"):
@@ -71,13 +75,21 @@ def _time_predictor(attempt: Attempt, micro: Micro, arm: Arm, found: dict[str, l
 
 
 def measure(
-    micro: Micro, arms: Sequence[Arm], surveyor: Surveyor, tell: Listener, *, steps: bool, predictor: bool
+    micro: Micro,
+    arms: Sequence[Arm],
+    surveyor: Surveyor,
+    tell: Listener,
+    *,
+    steps: bool,
+    predictor: bool,
 ) -> tuple[Measured, list[Launch]]:
     """Returns what was asked for, and the launches in which it was measured. The first arm is the baseline."""
     launches: list[Launch] = []
     attempts, measured = launching.attempts("canary", 0), Measured()
     if steps:
-        measured.steps = [Step(name=name, unavailable=_why_not(name, surveyor, arms[0])) for name in _kernel.STEPS]
+        measured.steps = [
+            Step(name=name, unavailable=_why_not(name, surveyor, arms[0])) for name in kernel.STEPS
+        ]
         if possible := [step for step in measured.steps if not step.unavailable]:
             work = partial(_time_steps, micro=micro, baseline=arms[0], steps=possible)
             launching.retry(work, attempts, launches.extend, tell)
@@ -87,7 +99,10 @@ def measure(
         found: dict[str, list[Training]] = {}
         for arm in arms:
             launching.retry(
-                partial(_time_predictor, micro=micro, arm=arm, found=found), attempts, launches.extend, tell
+                partial(_time_predictor, micro=micro, arm=arm, found=found),
+                attempts,
+                launches.extend,
+                tell,
             )
         measured.predictor = [each for own in found.values() for each in own]
     return measured, launches

@@ -17,7 +17,7 @@ from jitcost.core.errors import JitcostError, Unverified
 from jitcost.core.events import Listener, Said, Verifying
 from jitcost.protocols.base import Protocol
 from jitcost.study.mitigations import HARDENING
-from jitstats.format import Launch, Outcome, Purpose
+from jitstats.store.format import Launch, Outcome, Purpose
 
 _INSPECTED_AT_ONCE = 3
 
@@ -98,7 +98,10 @@ class Attempt:
 
 
 def retry(
-    work: Callable[[Attempt], None], attempts: Iterator[Attempt], keep: Callable[[list[Launch]], None], tell: Listener
+    work: Callable[[Attempt], None],
+    attempts: Iterator[Attempt],
+    keep: Callable[[list[Launch]], None],
+    tell: Listener,
 ) -> None:
     """Makes attempts until one succeeds. Only failures with no stored cell between them count towards the limit."""
     failures = 0
@@ -148,9 +151,15 @@ def _in_place(arm: Arm, protocol: Protocol) -> bool:
     return protocol.shares_memory and arm.capturing() is arm
 
 
-def inspect_in_place(sessions: Sequence[Session], protocol: Protocol, earlier: Sequence[Launch]) -> None:
+def inspect_in_place(
+    sessions: Sequence[Session], protocol: Protocol, earlier: Sequence[Launch]
+) -> None:
     """Verifies each arm from its machine code, where its launch can show that and no earlier launch has."""
-    chosen = {each.arm.name: each for each in sessions if _needs_it(each.arm) and _in_place(each.arm, protocol)}
+    chosen = {
+        each.arm.name: each
+        for each in sessions
+        if _needs_it(each.arm) and _in_place(each.arm, protocol)
+    }
     for row in earlier if chosen else ():
         if "canary" in row.observed and row.verified:
             chosen.pop(row.arm, None)
@@ -161,12 +170,18 @@ def inspect_in_place(sessions: Sequence[Session], protocol: Protocol, earlier: S
 def _for_the_canary(arm: Arm) -> Arm:
     """Recording the code can switch hardening off. That is verified in the launches that measure."""
     keys = {entry.observed for entry in HARDENING.values()}
-    return replace(arm, wanted={key: value for key, value in arm.wanted.items() if key not in keys}).capturing()
+    return replace(
+        arm, wanted={key: value for key, value in arm.wanted.items() if key not in keys}
+    ).capturing()
 
 
-def inspect_apart(attempt: Attempt, arms: Sequence[Arm], protocol: Protocol, tell: Listener) -> None:
+def inspect_apart(
+    attempt: Attempt, arms: Sequence[Arm], protocol: Protocol, tell: Listener
+) -> None:
     """Verifies the other arms from their machine code, in launches of their own."""
-    chosen = [_for_the_canary(arm) for arm in arms if _needs_it(arm) and not _in_place(arm, protocol)]
+    chosen = [
+        _for_the_canary(arm) for arm in arms if _needs_it(arm) and not _in_place(arm, protocol)
+    ]
     for start in range(0, len(chosen), _INSPECTED_AT_ONCE):
         tell(Verifying("the machine code of each arm", start / len(chosen)))
         with attempt.launched(chosen[start : start + _INSPECTED_AT_ONCE]) as sessions:

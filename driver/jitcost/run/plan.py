@@ -29,13 +29,12 @@ from jitcost.study.mitigations import ALL_JIT, HARDENING, every_mitigation
 from jitcost.study.model import ArmSpec, Study
 from jitcost.workloads.base import Workload
 from jitcost.workloads.command import Program
-from jitstats import shapley
-from jitstats.change import paired
-from jitstats.documents import Caution
-from jitstats.format import Manifest, SharedCore, Skipped, WorkloadInfo
-from jitstats.results import Results
-from jitstats.stopping import StoppingRule, least_rounds, least_rounds_by_cells
-from jitstats.store import Store
+from jitstats.kinds.common import parents, shapley
+from jitstats.render.sections import Caution
+from jitstats.stats.stopping import StoppingRule, least_rounds, least_rounds_by_cells
+from jitstats.store.format import Manifest, SharedCore, Skipped, WorkloadInfo
+from jitstats.store.results import Results
+from jitstats.store.writing import Store
 from jitstats.warnings import Notice, builds, plans
 
 #: This runs each cell of another protocol once, in those arms, unless it is stored already.
@@ -55,14 +54,24 @@ class Ladders:
         return sorted(self.top.mitigations - self.baseline.mitigations)
 
     def of_round(self, finished: int) -> list[Arm]:
-        order = random.Random(f"{self.seed}/ladder/{finished // 2}").sample(self.mitigations, len(self.mitigations))
+        order = random.Random(f"{self.seed}/ladder/{finished // 2}").sample(
+            self.mitigations, len(self.mitigations)
+        )
         order = order[::-1] if finished % 2 else order
-        return [self.baseline, *(self.rung(sorted(order[:end])) for end in range(1, len(order))), self.top]
+        return [
+            self.baseline,
+            *(self.rung(sorted(order[:end])) for end in range(1, len(order))),
+            self.top,
+        ]
 
 
 def _ladders(arms: list[Arm], baseline: ArmSpec, resolver: Resolver, seed: int) -> Ladders:
     first, last = arms[0], arms[-1]
-    if len(arms) != 2 or first.engine is not last.engine or len(last.mitigations - first.mitigations) < 2:
+    if (
+        len(arms) != 2
+        or first.engine is not last.engine
+        or len(last.mitigations - first.mitigations) < 2
+    ):
         raise BadInput(
             "an attribution needs two arms that can run here: a baseline, and one that adds two or more "
             "mitigations to it. Name them with --arms, such as --arms none,all-jit."
@@ -102,8 +111,12 @@ class Plan:
     def schedule(self) -> Schedule:
         study = self.study
         whole_rounds = study.schedule == "rounds"
-        rule = StoppingRule(study.precision, study.budget_seconds, study.rounds, least_rounds(study.attribution))
-        schedule = Schedule(self.protocol, rule, study.seed or 0, whole_rounds or bool(study.rounds))
+        rule = StoppingRule(
+            study.precision, study.budget_seconds, study.rounds, least_rounds(study.attribution)
+        )
+        schedule = Schedule(
+            self.protocol, rule, study.seed or 0, whole_rounds or bool(study.rounds)
+        )
         if whole_rounds:
             return schedule
         least = least_rounds_by_cells(schedule.replicates, self.protocol.least_cells)
@@ -126,14 +139,24 @@ class Plan:
         quicker = []
         if not is_least:
             reached = study.precision * math.sqrt(seconds_needed / budget)
-            quicker.append(f"--precision {math.ceil(10 * reached) / 10:g}, which the budget should reach")
-        if len(own := [arm.name for arm in self.arms if not arm.parent_of]) > 2 and not self.ladders:
+            quicker.append(
+                f"--precision {math.ceil(10 * reached) / 10:g}, which the budget should reach"
+            )
+        if (
+            len(own := [arm.name for arm in self.arms if not arm.parent_of]) > 2
+            and not self.ladders
+        ):
             quicker.append("fewer --arms")
         if is_least and len(self.protocol.workload.subtests) > 1:
             quicker.append("fewer --subtests")
         if study.protocol == "official" and "paired" in self.protocol.workload.protocols:
             quicker.append("--protocol paired")
-        if study.protocol == "paired" and study.lanes == 1 and len(own) > 1 and len(self.protocol.cores.allowed) > 3:
+        if (
+            study.protocol == "paired"
+            and study.lanes == 1
+            and len(own) > 1
+            and len(self.protocol.cores.allowed) > 3
+        ):
             quicker.append("--lanes 2")
         advice = f" Quicker would be: {'; '.join(quicker)}." if quicker else ""
         return Caution(
@@ -149,7 +172,7 @@ class Plan:
         """Returns the intervals that have to be narrow before it stops."""
         manifest = results.manifest
         if manifest.has_changes:
-            return {arm.name: paired.change(results, arm.name) for arm in manifest.own_arms[1:]}
+            return {arm.name: parents.change(results, arm.name) for arm in manifest.own_arms[1:]}
         if not manifest.has_costs:
             return {}
         shares = {f"share of {name}": share for name, share in shapley.shares(results).items()}
@@ -164,13 +187,19 @@ class Plan:
     def manifest(self, command: Sequence[str]) -> Manifest:
         workload = self.protocol.workload
         attributed = self.ladders.mitigations if self.ladders else []
+        kind = self.protocol.folder_kind
+        if kind == "costs" and any(arm.parent_of for arm in self.arms):
+            kind = "change"
         return Manifest(
+            kind=kind,
             tool_version=VERSION,
             created=datetime.now(UTC).isoformat(timespec="seconds"),
             command=list(command),
             study=self.study.model_dump(exclude_defaults=True),
             seed=self.study.seed or 0,
-            protocol=(self.study.protocol or "") if self.protocol.purpose == "samples" else self.protocol.purpose,
+            protocol=(self.study.protocol or "")
+            if self.protocol.purpose == "samples"
+            else self.protocol.purpose,
             options=self.protocol.options.model_dump() if self.protocol.options else {},
             collector="pinned" if self.study.collector == "pinned" else "shipped",
             schedule="cells" if self.study.schedule == "cells" else "rounds",
@@ -199,9 +228,15 @@ class Plan:
 
 
 def _protocol_name(study: Study, workload: Workload, notes: list[str]) -> str:
-    name = inputs.pick("protocol", study.protocol, PROTOCOLS) if study.protocol else workload.protocols[0]
+    name = (
+        inputs.pick("protocol", study.protocol, PROTOCOLS)
+        if study.protocol
+        else workload.protocols[0]
+    )
     if name not in workload.protocols:
-        raise BadInput(f"{workload.title} runs only with --protocol {' or '.join(workload.protocols)}.")
+        raise BadInput(
+            f"{workload.title} runs only with --protocol {' or '.join(workload.protocols)}."
+        )
     if name == "paired" and len(os.sched_getaffinity(0)) < 2:
         if study.protocol:
             raise BadInput("paired needs two CPUs, and this process has one. Use --protocol turns.")
@@ -222,22 +257,32 @@ def _filled_in(study: Study, protocol: str) -> Study:
         "shared_core": inputs.pick(
             "--shared-core mode", study.shared_core or defaults.SHARED_CORE, get_args(SharedCore)
         ),
-        "collector": inputs.pick("collector", study.collector or ("pinned" if lockstep else "shipped"), _COLLECTORS),
+        "collector": inputs.pick(
+            "collector", study.collector or ("pinned" if lockstep else "shipped"), _COLLECTORS
+        ),
         "schedule": inputs.pick("schedule", study.schedule or usual, ["cells", "rounds"]),
     }
     if filled["schedule"] == "cells" and not by_cells:
-        raise BadInput('schedule = "cells" needs paired or turns, and no attribution. Leave it out.')
+        raise BadInput(
+            'schedule = "cells" needs paired or turns, and no attribution. Leave it out.'
+        )
     if study.cold and not lockstep:
-        raise BadInput(f"--cold needs the protocol paired or turns: {protocol} times whole runs. Leave it out.")
+        raise BadInput(
+            f"--cold needs the protocol paired or turns: {protocol} times whole runs. Leave it out."
+        )
     if study.lanes > 1 and protocol != "paired":
-        raise BadInput(f"--lanes needs the protocol paired: {protocol} runs one arm at a time. Leave it out.")
+        raise BadInput(
+            f"--lanes needs the protocol paired: {protocol} runs one arm at a time. Leave it out."
+        )
     return study.model_copy(update=filled)
 
 
 def _warnings(workload: Workload, arms: Sequence[Arm], protocol: Protocol) -> list[Notice]:
     """Names what may mislead about a study, as far as that is known before the first cell."""
     engines = list(dict.fromkeys(arm.engine for arm in arms))
-    found = workload.cautions({f"{each.title} {each.version}": each.compiles_asm_js for each in engines})
+    found = workload.cautions(
+        {f"{each.title} {each.version}": each.compiles_asm_js for each in engines}
+    )
     for each in engines:
         if special := each.shipped.get("special_build"):
             found.append(builds.SPECIAL_BUILD(binary=str(each.binary), traits=str(special)))
@@ -246,13 +291,20 @@ def _warnings(workload: Workload, arms: Sequence[Arm], protocol: Protocol) -> li
             found.append(plans.UNVERIFIED_SETTINGS(arm=arm.name, names=", ".join(arm.unverified)))
         if "jitless" in arm.mitigations and workload.may_use_wasm():
             found.append(plans.WASM_STILL_COMPILED(arm=arm.name, engine=arm.engine.title))
-    passed = {name for arm in arms for name, value in arm.settings.env.items() if os.environ.get(name) == value}
+    passed = {
+        name
+        for arm in arms
+        for name, value in arm.settings.env.items()
+        if os.environ.get(name) == value
+    }
     prefixes = tuple(prefix for each in engines for prefix in each.variables)
     if dropped := sorted(name for name in os.environ.keys() - passed if name.startswith(prefixes)):
         found.append(plans.DROPPED_VARIABLES(names=", ".join(dropped)))
     quota = machine.cpu_quota()
     if quota and quota < len(os.sched_getaffinity(0)):
-        kind = plans.CPU_QUOTA if protocol.metric.endswith("cpu_time") else plans.CPU_QUOTA_IN_FIGURES
+        kind = (
+            plans.CPU_QUOTA if protocol.metric.endswith("cpu_time") else plans.CPU_QUOTA_IN_FIGURES
+        )
         found.append(kind(cpus=quota))
     return [*found, *workload.warnings]
 
@@ -276,7 +328,9 @@ def _fitting(workload: Workload, arms: Sequence[Arm]) -> tuple[list[Arm], list[S
     """Returns the arms that fit the workload, and the others. An arm goes together with its parent's."""
     if reason := _mismatch(workload, arms[0]):
         raise BadInput(f"the baseline, {arms[0].name}, cannot be run here. {reason}")
-    reasons = {arm.parent_of or arm.name: reason for arm in arms if (reason := _mismatch(workload, arm))}
+    reasons = {
+        arm.parent_of or arm.name: reason for arm in arms if (reason := _mismatch(workload, arm))
+    }
     kept = [arm for arm in arms if (arm.parent_of or arm.name) not in reasons]
     return kept, [Skipped(name=name, reason=reason) for name, reason in reasons.items()]
 
@@ -285,7 +339,9 @@ def _of_prefs(unknown: Collection[str]) -> list[str]:
     if not unknown:
         return []
     named = ", ".join(sorted(unknown)[:3]) + (", ..." if len(unknown) > 3 else "")
-    return [f"This build has no default for {len(unknown)} of your prefs, and may ignore them: {named}"]
+    return [
+        f"This build has no default for {len(unknown)} of your prefs, and may ignore them: {named}"
+    ]
 
 
 def prepare(study: Study, surveyor: Surveyor, workload: Workload | None = None) -> Plan:
@@ -299,18 +355,29 @@ def prepare(study: Study, surveyor: Surveyor, workload: Workload | None = None) 
     asked_for_paired, surveyor.flags = bool(study.protocol), study.flags
     study = _filled_in(study, protocol := _protocol_name(study, workload, notes))
     workload.cold = study.cold
-    needs_browser = workload.needs_browser or (workload.whole_needs_browser and protocol == "official")
+    needs_browser = workload.needs_browser or (
+        workload.whole_needs_browser and protocol == "official"
+    )
     content_of = workload.whole_content if protocol == "official" else workload.content
     surveyor.is_isolated = content_of(workload.subtests).isolated
     lanes = Cores.lanes(study.lanes) if study.lanes > 1 else []
     for spec in study.arms:
         mitigation_names([*spec.mitigations, *spec.each])
-    resolver = Resolver(study, surveyor, surveyor.native(workload.binary) if isinstance(workload, Program) else None)
+    resolver = Resolver(
+        study, surveyor, surveyor.native(workload.binary) if isinstance(workload, Program) else None
+    )
     if not study.arms:
         default = files.load(resolver.engine_of(ArmSpec(name="none")).default_study())
-        study = study.model_copy(update=default.model_dump(include={"name", "description"}) | {"arms": default.arms})
-        if study.against and not study.select:  # Every arm takes twice the time, so only the one that matters runs.
-            study.select = ["none", ALL_JIT if any(arm.name == ALL_JIT for arm in default.arms) else "ssbd"]
+        study = study.model_copy(
+            update=default.model_dump(include={"name", "description"}) | {"arms": default.arms}
+        )
+        if (
+            study.against and not study.select
+        ):  # Every arm takes twice the time, so only the one that matters runs.
+            study.select = [
+                "none",
+                ALL_JIT if any(arm.name == ALL_JIT for arm in default.arms) else "ssbd",
+            ]
     specs, baseline = resolving.choose_arms(study, resolver)
     if study.against:
         arms, skipped, resolver.unknown_prefs = against.arms(study, surveyor, specs, baseline)
@@ -319,7 +386,9 @@ def prepare(study: Study, surveyor: Surveyor, workload: Workload | None = None) 
     engines = list(dict.fromkeys(arm.engine for arm in arms))
     for each in engines:
         if needs_browser and not each.is_browser:
-            raise BadInput(f"{workload.title} needs a browser for {protocol}, and {each.title} is a shell.")
+            raise BadInput(
+                f"{workload.title} needs a browser for {protocol}, and {each.title} is a shell."
+            )
         against.try_on(study, workload, each, parent=arms[-1].engine)
     study = study.model_copy(update={"subtests": workload.subtests})
     arms, unfitting = _fitting(workload, arms)
@@ -328,7 +397,9 @@ def prepare(study: Study, surveyor: Surveyor, workload: Workload | None = None) 
     notes += _of_prefs(resolver.unknown_prefs)
     if protocol == "paired" and len({bool(arm.wanted.get("stibp")) for arm in arms}) > 1:
         if asked_for_paired or lanes:
-            raise BadInput(f"{_BARRIERS}, so it cannot share a core. Start a study with --protocol turns.")
+            raise BadInput(
+                f"{_BARRIERS}, so it cannot share a core. Start a study with --protocol turns."
+            )
         notes.append(f"{_BARRIERS}, so the arms take turns.")
         study = study.model_copy(update={"protocol": (protocol := "turns")})
     made = [PROTOCOLS[protocol](workload, cores) for cores in (None, *lanes)]
@@ -337,4 +408,6 @@ def prepare(study: Study, surveyor: Surveyor, workload: Workload | None = None) 
         notes += workload.meaning()
     if lanes:
         notes.append(f"{len(lanes)} lanes measured at once, and shared the caches and memory.")
-    return Plan(study, arms, skipped, made[0], [*notes, *workload.notes], warnings, ladders, made[1:])
+    return Plan(
+        study, arms, skipped, made[0], [*notes, *workload.notes], warnings, ladders, made[1:]
+    )

@@ -10,11 +10,10 @@ from pydantic import ValidationError
 from jitcost.core import defaults
 from jitcost.core.errors import BadInput
 from jitcost.study.model import Study
-from jitstats.explanation._stored import is_single_file
-from jitstats.explanation.record import FILE as EXPLANATION
-from jitstats.format import CAPTURES, FORMAT, MANIFEST, Manifest, ResultsError
-from jitstats.reading import read_manifest
-from jitstats.results import load
+from jitstats.kinds.loading import load
+from jitstats.store.format import CAPTURES, FORMAT, MANIFEST, SINGLE_FILE, Manifest, ResultsError
+from jitstats.store.migration import is_single_file
+from jitstats.store.reading import read_manifest
 
 #: What an arm gets from where jitcost runs, and not from its settings.
 _INHERITED = ("ssbd", "stibp", "sandbox")
@@ -33,7 +32,9 @@ def _require_this_format(folder: Path, manifest: Manifest) -> None:
 
 def _made_by(command: str, folder: Path) -> tuple[Path, Manifest] | None:
     """A capture that joined a study has its rows in a folder of its own."""
-    for place in (folder, folder / CAPTURES) if (folder / CAPTURES / MANIFEST).exists() else (folder,):
+    for place in (
+        (folder, folder / CAPTURES) if (folder / CAPTURES / MANIFEST).exists() else (folder,)
+    ):
         manifest = load(place).manifest if is_single_file(place) else read_manifest(place)
         if manifest.command[:1] == [command]:
             _require_this_format(folder, manifest)
@@ -47,7 +48,11 @@ def find(folder: Path | None, command: str) -> tuple[Path, Manifest]:
         if found := _made_by(command, folder):
             return found
         raise BadInput(f"{folder} was not made by {command}, so {command} cannot resume it.")
-    files = [file for name in (MANIFEST, EXPLANATION) for file in Path(defaults.RESULTS).glob(f"*/{name}")]
+    files = [
+        file
+        for name in (MANIFEST, SINGLE_FILE)
+        for file in Path(defaults.RESULTS).glob(f"*/{name}")
+    ]
     for file in sorted(files, key=lambda file: file.parent.stat().st_mtime, reverse=True):
         with suppress(ResultsError):
             if found := _made_by(command, file.parent):
@@ -61,7 +66,9 @@ def stored_study(manifest: Manifest) -> Study:
     try:
         return Study.model_validate(manifest.study)
     except ValidationError:
-        raise BadInput("the stored study cannot be read by this jitcost. Upgrade it, or start a new study.") from None
+        raise BadInput(
+            "the stored study cannot be read by this jitcost. Upgrade it, or start a new study."
+        ) from None
 
 
 def _essentials(manifest: Manifest) -> dict[str, object]:
@@ -78,11 +85,18 @@ def _essentials(manifest: Manifest) -> dict[str, object]:
             "lanes": manifest.study.get("lanes", 1),
             "shared_core": manifest.study.get("shared_core"),
             "seed": manifest.seed,
-            "options": {key: value for key, value in manifest.options.items() if key not in _FREE_OPTIONS},
+            "options": {
+                key: value for key, value in manifest.options.items() if key not in _FREE_OPTIONS
+            },
             "workload": manifest.workload.model_dump(),
         },
-        "binary": {arm.name: {key: arm.engine.get(key) for key in ("version", "sha256")} for arm in manifest.arms},
-        "study state": {arm.name: {key: arm.wanted.get(key) for key in _INHERITED} for arm in manifest.arms},
+        "binary": {
+            arm.name: {key: arm.engine.get(key) for key in ("version", "sha256")}
+            for arm in manifest.arms
+        },
+        "study state": {
+            arm.name: {key: arm.wanted.get(key) for key in _INHERITED} for arm in manifest.arms
+        },
         "study settings": {arm.name: arm.settings for arm in manifest.arms},
     }
 

@@ -16,7 +16,7 @@ from jitcost.core import interrupts
 from jitcost.core.errors import JitcostError, Unverified
 from jitcost.core.events import Listener, Working
 from jitcost.neighbours.policy import WrongState
-from jitcost.protocols.base import Cell, Measurement, Protocol
+from jitcost.protocols.base import Measurement, PlannedCell, Protocol
 from jitcost.run import against, crews, deciding, launching, schedule
 from jitcost.run.blocks import Block, finished_blocks
 from jitcost.run.core_state import CoreKeeper
@@ -24,23 +24,31 @@ from jitcost.run.forecast import Forecast
 from jitcost.run.launching import Attempt
 from jitcost.run.plan import Plan
 from jitcost.run.schedule import Schedule
-from jitstats import _files
-from jitstats.format import Launch, Purpose, Sample
-from jitstats.results import Results
-from jitstats.stopping import enough_rounds
-from jitstats.store import Store
+from jitstats.store import files
+from jitstats.store.format import Launch, Purpose, Sample
+from jitstats.store.results import Results
+from jitstats.store.rounds import enough_rounds
+from jitstats.store.writing import Store
 
 
 def _progress(results: Results) -> int:
     """This grows with every block that gave usable samples."""
-    blocks = results.blocks
-    if blocks.whole_blocks:
+    blocks = results.cell_table
+    if blocks.whole_rounds:
         return results.rounds
-    return sum(int(blocks.having([arm]).counts.sum()) for arm in blocks.columns[1:] or blocks.columns)
+    return sum(
+        int(blocks.having([arm]).counts.sum()) for arm in blocks.columns[1:] or blocks.columns
+    )
 
 
 class Runner:
-    def __init__(self, plan: Plan, store: Store, tell: Listener, clock: Callable[[], float] = interrupts.clock) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        store: Store,
+        tell: Listener,
+        clock: Callable[[], float] = interrupts.clock,
+    ) -> None:
         self.plan, self.store, self._tell, self._now = plan, store, tell, clock
         self._started = clock()
         plan.protocol.store = store
@@ -61,7 +69,9 @@ class Runner:
         study, reason = self.plan.study, "failed"
         earlier = self.store.results.manifest.seconds or 0
         stored = study.model_dump(exclude_defaults=True)
-        self.store.update(stopped=None, samples=None, files={}, study=stored, precision_pct=study.precision)
+        self.store.update(
+            stopped=None, samples=None, files={}, study=stored, precision_pct=study.precision
+        )
         self._core.update()
         try:
             if not any(row.verified for row in self.store.results.launch_rows):
@@ -77,7 +87,9 @@ class Runner:
             with suppress(OSError):  # On a full disk the error that matters is already on its way.
                 self._core.update(always=True)
                 seconds = round(earlier + seconds_before + self._seconds(), 1)
-                self.store.update(stopped=reason, seconds=seconds, samples=len(self.store.results.sample_rows))
+                self.store.update(
+                    stopped=reason, seconds=seconds, samples=len(self.store.results.sample_rows)
+                )
 
     def _seconds(self) -> float:
         """Returns the time of this run alone: a resumed study has a fresh budget."""
@@ -100,7 +112,7 @@ class Runner:
 
     def _has_result(self) -> bool:
         results = self.store.results
-        if results.manifest.kind == "study":
+        if results.manifest.times_arms:
             return bool(results.rounds)
         # Each of its cells is a result by itself.
         return self._has_measured and any(row.round for row in results.verified_rows)
@@ -112,7 +124,11 @@ class Runner:
         """
         if self._now() < self._end_of_budget or not self._has_result():
             return False
-        if in_block and self.store.results.manifest.kind == "study" and self.store.results.blocks.whole_blocks:
+        if (
+            in_block
+            and self.store.results.manifest.times_arms
+            and self.store.results.cell_table.whole_rounds
+        ):
             return self._has_waited_out_the_budget
         return True
 
@@ -126,15 +142,25 @@ class Runner:
     def _block(self, number: int, before: Results, lane: int = 0) -> Block:
         """Returns that block, with the arms that the results `before` it have not settled."""
         finished = finished_blocks(before)
-        settled = set() if self._schedule.uniform else self._schedule.settled(finished, self._watched(before))
-        arms = [arm for arm in self.plan.arms_of_round(finished + lane) if (arm.parent_of or arm.name) not in settled]
+        settled = (
+            set()
+            if self._schedule.uniform
+            else self._schedule.settled(finished, self._watched(before))
+        )
+        arms = [
+            arm
+            for arm in self.plan.arms_of_round(finished + lane)
+            if (arm.parent_of or arm.name) not in settled
+        ]
         return Block(number, arms, self._schedule)
 
     def _unfinished(self) -> list[Block]:
         """Returns the last block of each lane, if it was cut short."""
         results, lanes, found = self.store.results, self.plan.study.lanes, []
         for number in range(max(results.last_round - lanes, 0) + 1, results.last_round + 1):
-            if Block(number, self.plan.arms, self._schedule).pending(results):  # That may be for an arm that has left.
+            if Block(number, self.plan.arms, self._schedule).pending(
+                results
+            ):  # That may be for an arm that has left.
                 lane = (number - 1) % lanes
                 earlier = [row for row in results.sample_rows if row.round < number - lane]
                 before = Results(results.folder, results.manifest, results.launch_rows, earlier)
@@ -162,15 +188,23 @@ class Runner:
         before, rounds, lanes = self.store.results, self.plan.study.rounds, self.plan.study.lanes
         restarts = self._core.restarts
         count = max(min(lanes, rounds - finished_blocks(before)), 1) if rounds else lanes
-        self._in_lanes([self._block(before.last_round + 1 + lane, before, lane) for lane in range(count)])
+        self._in_lanes(
+            [self._block(before.last_round + 1 + lane, before, lane) for lane in range(count)]
+        )
         if self._core.restarts > restarts:
             return
-        if _progress(self.store.results) == _progress(before) and not self._out_of_time(in_block=True):
-            raise JitcostError(f"a round gave no usable {self.plan.protocol.metric}: it was missing, zero or infinite.")
+        if _progress(self.store.results) == _progress(before) and not self._out_of_time(
+            in_block=True
+        ):
+            raise JitcostError(
+                f"a round gave no usable {self.plan.protocol.metric}: it was missing, zero or infinite."
+            )
 
     def _run_apart(self, protocol: Protocol, arms: Sequence[Arm]) -> None:
         """Runs each cell of another protocol once, outside the estimates. The budget does not cut it short."""
-        self._run(Block(0, arms, replace(self._schedule, protocol=protocol, uniform=True)), len(arms) + 1)
+        self._run(
+            Block(0, arms, replace(self._schedule, protocol=protocol, uniform=True)), len(arms) + 1
+        )
 
     def _in_lanes(self, blocks: Sequence[Block]) -> None:
         size = len(blocks[0].arms)
@@ -181,11 +215,15 @@ class Runner:
             return
 
         def lane(protocol: Protocol, block: Block) -> None:
-            os.sched_setaffinity(0, protocol.cores.allowed)  # Of this thread, and so of all that it starts.
+            os.sched_setaffinity(
+                0, protocol.cores.allowed
+            )  # Of this thread, and so of all that it starts.
             self._run(replace(block, schedule=replace(block.schedule, protocol=protocol)), size)
 
         with ThreadPoolExecutor(len(blocks)) as pool:
-            lanes = [pool.submit(lane, *each) for each in zip(self.plan.lanes, blocks, strict=False)]
+            lanes = [
+                pool.submit(lane, *each) for each in zip(self.plan.lanes, blocks, strict=False)
+            ]
             try:
                 for each in wait(lanes, return_when=FIRST_EXCEPTION).done:
                     each.result()
@@ -196,14 +234,26 @@ class Runner:
 
     def _run(self, block: Block, size: int) -> None:
         """Runs a block in groups of at most `size` arms."""
-        units, chance = against.with_parents(block.arms), random.Random(f"{self._schedule.seed}/{block.number}")
+        units, chance = (
+            against.with_parents(block.arms),
+            random.Random(f"{self._schedule.seed}/{block.number}"),
+        )
         for group, together in enumerate(schedule.split(units, size // len(units[0]), chance)):
             members = replace(block, group=group, arms=[arm for unit in together for arm in unit])
-            self._retry(block.schedule.protocol.purpose, block.number, partial(self._launch, block=members))
+            self._retry(
+                block.schedule.protocol.purpose, block.number, partial(self._launch, block=members)
+            )
 
     def _retry(self, purpose: Purpose, number: int, work: Callable[[Attempt], None]) -> None:
-        earlier = max((row.attempt for row in self.store.results.of_round(number).launch_rows), default=0)
-        launching.retry(work, launching.attempts(purpose, self._schedule.seed, number, earlier), self._add, self._tell)
+        earlier = max(
+            (row.attempt for row in self.store.results.of_round(number).launch_rows), default=0
+        )
+        launching.retry(
+            work,
+            launching.attempts(purpose, self._schedule.seed, number, earlier),
+            self._add,
+            self._tell,
+        )
 
     def _inspect(self, attempt: Attempt, protocol: Protocol) -> None:
         launching.inspect_apart(attempt, protocol.to_launch(self.plan.arms), protocol, self._tell)
@@ -214,7 +264,7 @@ class Runner:
                 launch.study = self.store.results.manifest.identity
             self.store.add(launches, samples)
 
-    def _waiting(self, block: Block, running: Sequence[Cell]) -> list[Cell]:
+    def _waiting(self, block: Block, running: Sequence[PlannedCell]) -> list[PlannedCell]:
         """Returns the cells of the block that are still to be begun."""
         if self._cancelled or (block.number and self._out_of_time(in_block=True)):
             return []
@@ -224,7 +274,7 @@ class Runner:
                 waiting.remove(cell)
         return waiting
 
-    def _tell_of(self, block: Block, cell: Cell) -> None:
+    def _tell_of(self, block: Block, cell: PlannedCell) -> None:
         results = self.store.results
         if block.number and results.of_round(block.number).sample_rows:
             self._forecast.during(results, block)
@@ -240,8 +290,12 @@ class Runner:
             self._tell_of(block, waiting[0])
         arms = protocol.to_launch(block.arms)
         count = crews.how_many(protocol, arms, len(waiting))
-        with attempt.launched(arms, protocol.begin, together=protocol.shares_browsers, crews=count) as sessions:
-            each_crew = [sessions[start : start + len(arms)] for start in range(0, len(sessions), len(arms))]
+        with attempt.launched(
+            arms, protocol.begin, together=protocol.shares_browsers, crews=count
+        ) as sessions:
+            each_crew = [
+                sessions[start : start + len(arms)] for start in range(0, len(sessions), len(arms))
+            ]
             launching.inspect_in_place(each_crew[0], protocol, self.store.results.launch_rows)
             self._forecast.guessed_seconds += protocol.launch_seconds(len(block.arms))
             try:
@@ -250,7 +304,9 @@ class Runner:
                 with self._lock:
                     attempt.has_ended = True
 
-    def _work(self, attempt: Attempt, block: Block, running: list[Cell], crew: list[Session]) -> None:
+    def _work(
+        self, attempt: Attempt, block: Block, running: list[PlannedCell], crew: list[Session]
+    ) -> None:
         """Measures cells of the block with one crew until none is left. All crews share `running`."""
         protocol = block.schedule.protocol
         while True:
@@ -285,17 +341,33 @@ class Runner:
             self._core.neighbours.reconsider(may_change=not keeps_result)
             self._core.update()
 
-    def measure(self, attempt: Attempt, protocol: Protocol, group: int, sessions: list[Session], cell: Cell) -> None:
+    def measure(
+        self,
+        attempt: Attempt,
+        protocol: Protocol,
+        group: int,
+        sessions: list[Session],
+        cell: PlannedCell,
+    ) -> None:
         """Measures a cell and stores it. Nothing is stored from a build or a workload that has changed."""
         began = self._now()
         measured = protocol.measure(cell, attempt.random.sample(sessions, len(sessions)))
         if unseen := [row.arm for row in attempt.rows() if not row.in_force]:
-            raise Unverified(f"the launch of {unseen[0]} was not seen to be in force, so its measurement is not kept.")
+            raise Unverified(
+                f"the launch of {unseen[0]} was not seen to be in force, so its measurement is not kept."
+            )
         attempt.require_unchanged()
         protocol.workload.require_unchanged()
         self._keep(attempt, group, cell, measured, self._now() - began)
 
-    def _keep(self, attempt: Attempt, group: int, cell: Cell, measured: Sequence[Measurement], seconds: float) -> None:
+    def _keep(
+        self,
+        attempt: Attempt,
+        group: int,
+        cell: PlannedCell,
+        measured: Sequence[Measurement],
+        seconds: float,
+    ) -> None:
         factors: dict[str, int | str] = {"cores": cell.cores} if cell.cores else {}
         key = group, measured[0].subtest, factors
         with self._lock, interrupts.held():
@@ -303,12 +375,22 @@ class Runner:
                 return
             stored = self.store.results.of_round(attempt.round).sample_rows
             used = (row.replicate for row in stored if (row.group, row.subtest, row.factors) == key)
-            place = {"round": attempt.round, "group": group, "factors": factors, "replicate": max(used, default=-1) + 1}
+            place = {
+                "round": attempt.round,
+                "group": group,
+                "factors": factors,
+                "replicate": max(used, default=-1) + 1,
+            }
             self._core.update()
             samples = []
-            for each in measured:  # A cell counts once its samples are there, so its files go first.
-                rows = [Sample.model_validate(place | row | {"cell_seconds": round(seconds, 3)}) for row in each.rows()]
-                rows[0].files = _files.attach(self.store.results.folder, each.files or {})
+            for (
+                each
+            ) in measured:  # A cell counts once its samples are there, so its files go first.
+                rows = [
+                    Sample.model_validate(place | row | {"cell_seconds": round(seconds, 3)})
+                    for row in each.rows()
+                ]
+                rows[0].files = files.attach(self.store.results.folder, each.files or {})
                 samples += rows
             attempt.cells += 1
             self._add(attempt.rows() if attempt.cells == 1 else [], samples)

@@ -16,10 +16,10 @@ from jitcost.arms.arm import Arm
 from jitcost.core import defaults
 from jitcost.core.errors import JitcostError
 from jitcost.host import machine
-from jitcost.protocols.base import Cell, Protocol
-from jitstats.intervals import Interval
-from jitstats.results import Results
-from jitstats.stopping import StoppingRule
+from jitcost.protocols.base import PlannedCell, Protocol
+from jitstats.stats.estimator import Interval
+from jitstats.stats.stopping import StoppingRule
+from jitstats.store.results import Results
 
 T = TypeVar("T")
 #: The intervals that a study is run to narrow. One that has an arm's name lets that arm leave.
@@ -41,13 +41,15 @@ class Schedule:
     @cached_property
     def replicates(self) -> dict[str, float]:
         """This gives each subtest's cells in a block. Few subtests are repeated, or the launch would be most of it."""
-        usual = {cell.subtest: self.protocol.replicates(cell.subtest) for cell in self.protocol.cells()}
+        usual = {
+            cell.subtest: self.protocol.replicates(cell.subtest) for cell in self.protocol.cells()
+        }
         if self.uniform or sum(usual.values()) < self.protocol.least_in_block:
             usual = {name: math.ceil(count) for name, count in usual.items()}
         times = 1 if self.uniform else math.ceil(self.protocol.least_in_block / sum(usual.values()))
         return {name: times * count for name, count in usual.items()}
 
-    def cells(self, number: int, group: int = 0) -> list[Cell]:
+    def cells(self, number: int, group: int = 0) -> list[PlannedCell]:
         """Returns the cells of that block, in a random order of its own."""
         cells = []
         for cell in self.protocol.cells():
@@ -55,9 +57,11 @@ class Schedule:
             cells += [cell] * (math.ceil(each * number) - math.ceil(each * (number - 1)))
         return random.Random(f"{self.seed}/{number}/cells/{group}").sample(cells, len(cells))
 
-    def pending(self, results: Results, number: int, arms: Sequence[str], group: int = 0) -> list[Cell]:
+    def pending(
+        self, results: Results, number: int, arms: Sequence[str], group: int = 0
+    ) -> list[PlannedCell]:
         """Returns the cells of that block that one of these arms has yet to run."""
-        by_arm = {arm: Counter[Cell]() for arm in arms}
+        by_arm = {arm: Counter[PlannedCell]() for arm in arms}
         for row in results.of_round(number).verified_rows:
             if row.metric == self.protocol.metric and row.arm in by_arm:
                 by_arm[row.arm][self.protocol.cell_of(row)] += 1
@@ -72,11 +76,18 @@ class Schedule:
         """Returns the arms that may leave after so many blocks: those for which alone the rule would stop."""
         if self.uniform:
             return set()
-        return {name for name, found in watched.items() if self.why_stop(finished, {name: found}) == "precision"}
+        return {
+            name
+            for name, found in watched.items()
+            if self.why_stop(finished, {name: found}) == "precision"
+        }
 
     def why_stop(self, finished: int, watched: Watched) -> str | None:
         """Judges the intervals between blocks, on their width and never on significance."""
-        intervals = [found if finished >= self.least_blocks(name) else None for name, found in watched.items()]
+        intervals = [
+            found if finished >= self.least_blocks(name) else None
+            for name, found in watched.items()
+        ]
         return self.rule.decide(finished, [found or Interval(0) for found in intervals])
 
     def least_blocks(self, name: str) -> int:
@@ -87,12 +98,14 @@ class Schedule:
         """Returns the share of the study's fewest cells that is still to be measured."""
         in_a_block = sum(self.replicates[cell.subtest] for cell in self.protocol.cells())
         fewest = in_a_block * (self.rule.rounds or self.rule.least)
-        return max(1 - len(results.blocks.block) / fewest, 0)
+        return max(1 - len(results.cell_table.block) / fewest, 0)
 
     def block_seconds(self, arms: int) -> float:
         """Guesses the time of an average block."""
         cells = self.protocol.cells()
-        work = sum(self.replicates[cell.subtest] * self.protocol.cell_seconds(cell, arms) for cell in cells)
+        work = sum(
+            self.replicates[cell.subtest] * self.protocol.cell_seconds(cell, arms) for cell in cells
+        )
         return self.protocol.launch_seconds(arms) + work
 
     def _blocks_needed(self, done: float, found: Interval | None) -> float:
@@ -100,11 +113,17 @@ class Schedule:
         if self.rule.rounds or done < 2 or not found or math.isinf(found.half_width):
             return self.rule.rounds or self.rule.least
         without_student = found.half_width * (1 - _STUDENT / (done - 1))
-        return max(self.rule.least, math.ceil(done * (without_student / self.rule.precision_pct) ** 2 + 2 * _STUDENT))
+        return max(
+            self.rule.least,
+            math.ceil(done * (without_student / self.rule.precision_pct) ** 2 + 2 * _STUDENT),
+        )
 
     def blocks_left(self, done: float, watched: Watched) -> float:
         """Forecasts them. A block that some arms will have left counts for less than one."""
-        needed = [max(self._blocks_needed(done, found), self.least_blocks(name)) for name, found in watched.items()]
+        needed = [
+            max(self._blocks_needed(done, found), self.least_blocks(name))
+            for name, found in watched.items()
+        ]
         left = [max((self.rule.rounds or each) - done, 0) for each in needed or [self.rule.least]]
         if self.uniform or not any(left):
             return max(left)

@@ -91,7 +91,11 @@ def locked(name: str) -> Iterator[int]:
 def _programs(folder: Path) -> dict[str, int]:
     """Returns the size of each executable file below that folder."""
     files = (file for file in folder.rglob("*") if file.is_file() and not file.is_symlink())
-    return {str(file.relative_to(folder)): file.stat().st_size for file in files if file.stat().st_mode & 0o100}
+    return {
+        str(file.relative_to(folder)): file.stat().st_size
+        for file in files
+        if file.stat().st_mode & 0o100
+    }
 
 
 def _is_whole(folder: Path) -> bool:

@@ -22,11 +22,17 @@ def choose_version(package: str, wanted: str | None, available: list[str]) -> st
     if matching:
         return max(matching, key=_numbers)
     if not available:
-        raise BadInput(f"conda-forge has no {package} for this platform. Name a build with --binary.")
+        raise BadInput(
+            f"conda-forge has no {package} for this platform. Name a build with --binary."
+        )
     same_major = sorted({v for v in available if _numbers(v)[0] == prefix[0]}, key=_numbers)
-    majors = sorted({_numbers(version)[0] for version in available}, key=lambda major: abs(major - prefix[0]))
+    majors = sorted(
+        {_numbers(version)[0] for version in available}, key=lambda major: abs(major - prefix[0])
+    )
     nearest = same_major[-3:] or [str(major) for major in sorted(majors[:3])]
-    raise BadInput(f"conda-forge has no {package} {wanted}. The nearest versions are {', '.join(nearest)}.")
+    raise BadInput(
+        f"conda-forge has no {package} {wanted}. The nearest versions are {', '.join(nearest)}."
+    )
 
 
 def ensure(package: str, version: str | None, platform: str = "") -> Path:
@@ -39,14 +45,21 @@ def ensure(package: str, version: str | None, platform: str = "") -> Path:
         # rattler can crash as its interpreter exits, so it is judged by the answer that it wrote.
         answer = build.folder / f"{task}.json"
         downloads = cache.root() / "downloads" / "conda"
-        done = build.attempt([sys.executable, "-P", _WORKER, task, spec, downloads, answer, platform])
+        done = build.attempt(
+            [sys.executable, "-P", _WORKER, task, spec, downloads, answer, platform]
+        )
         if not answer.exists():
             raise cache.failure(f"fetching {package} from conda-forge", done.stdout)
         return list(json.loads(answer.read_bytes()))
 
     def make(build: cache.Build) -> None:
-        chosen = choose_version(f"{platform} {package}".strip(), version, work(build, "list", package))
+        chosen = choose_version(
+            f"{platform} {package}".strip(), version, work(build, "list", package)
+        )
         work(build, "install", f"{package} =={chosen}")
 
     what = " ".join(filter(None, (package, version, platform)))
-    return cache.ensure("-".join(filter(None, (package, version or "newest", platform))), what, make) / "prefix"
+    return (
+        cache.ensure("-".join(filter(None, (package, version or "newest", platform))), what, make)
+        / "prefix"
+    )

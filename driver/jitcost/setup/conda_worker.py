@@ -18,14 +18,20 @@ async def work(task: str, spec: str, downloads: Path, prefix: Path, foreign: str
         found = await gateway.query(CHANNELS, [platform], [spec], recursive=False)
         return [str(record.version) for records in found for record in records]
     virtual, platforms = rattler.VirtualPackage.detect(), [platform, rattler.Subdir("noarch")]
-    records = await rattler.solve(CHANNELS, [spec], gateway=gateway, platforms=platforms, virtual_packages=virtual)
-    await rattler.install(records, prefix, cache_dir=downloads / "packages", platform=platform, show_progress=False)
+    records = await rattler.solve(
+        CHANNELS, [spec], gateway=gateway, platforms=platforms, virtual_packages=virtual
+    )
+    await rattler.install(
+        records, prefix, cache_dir=downloads / "packages", platform=platform, show_progress=False
+    )
     return [record.file_name for record in records]
 
 
 def main(task: str, spec: str, downloads: str, answer: str, platform: str) -> None:
     try:
-        found = asyncio.run(work(task, spec, Path(downloads), Path(answer).with_name("prefix"), platform))
+        found = asyncio.run(
+            work(task, spec, Path(downloads), Path(answer).with_name("prefix"), platform)
+        )
     except Exception as error:
         print(error, flush=True)
         os._exit(1)

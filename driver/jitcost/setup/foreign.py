@@ -37,7 +37,13 @@ def _mirror() -> str:
     """The one that this machine takes its own packages from."""
     release = platform.freedesktop_os_release()
     if release["ID"] == "debian":
-        asking = ["apt-get", "indextargets", "--no-release-info", "--format", "$(RELEASE) $(COMPONENT) $(REPO_URI)"]
+        asking = [
+            "apt-get",
+            "indextargets",
+            "--no-release-info",
+            "--format",
+            "$(RELEASE) $(COMPONENT) $(REPO_URI)",
+        ]
         for line in subprocess.run(asking, capture_output=True, text=True).stdout.splitlines():
             if line.split()[:2] == [release.get("VERSION_CODENAME"), "main"]:
                 return line.split()[2]
@@ -57,13 +63,19 @@ def debian_root(suite: str, package: str, architecture: str = "arm64") -> Path:
         (state / "status").touch()
         keys = "[signed-by=/usr/share/keyrings/debian-archive-keyring.gpg target=Packages]"
         (state / "sources.list").write_text(f"deb {keys} {_mirror()} {suite} main\n")
-        (state / "apt.conf").write_text(_CONFIGURATION.format(folder=state, architecture=architecture))
+        (state / "apt.conf").write_text(
+            _CONFIGURATION.format(folder=state, architecture=architecture)
+        )
         build.run(["apt-get", "-c", state / "apt.conf", "update", "--error-on=any"])
-        build.run(["apt-get", "-c", state / "apt.conf", "install", "--download-only", "--yes", package])
+        build.run(
+            ["apt-get", "-c", state / "apt.conf", "install", "--download-only", "--yes", package]
+        )
         for archive in sorted(state.glob("archives/*.deb")):
             build.run(["dpkg-deb", "--extract", archive, "root"])
         shutil.rmtree(state)
-        if not (build.folder / "root/lib").exists():  # Newer releases leave this link to their base system.
+        if not (
+            build.folder / "root/lib"
+        ).exists():  # Newer releases leave this link to their base system.
             (build.folder / "root/lib").symlink_to("usr/lib")
 
     what = f"Debian's {package} for {architecture}"
@@ -74,7 +86,9 @@ def spidermonkey(version: str, architecture: str) -> tuple[Path, Path]:
     """Returns that version's shell, and the root that has its libraries."""
     if version not in SPIDERMONKEY_SUITES:
         known = ", ".join(SPIDERMONKEY_SUITES)
-        raise BadInput(f"jitcost sets up SpiderMonkey's shell in the versions {known}. Name another with --binary.")
+        raise BadInput(
+            f"jitcost sets up SpiderMonkey's shell in the versions {known}. Name another with --binary."
+        )
     root = debian_root(SPIDERMONKEY_SUITES[version], f"libmozjs-{version}-dev", architecture)
     return next(file for file in root.glob(f"usr/**/js{version}") if not file.is_symlink()), root
 
@@ -82,17 +96,27 @@ def spidermonkey(version: str, architecture: str) -> tuple[Path, Path]:
 def native_spidermonkey(version: str) -> Path:
     """Returns a copy of that shell that starts through its own loader and libraries, and so runs on any release."""
     if not (architecture := {"x86_64": "amd64", "aarch64": "arm64"}.get(platform.machine())):
-        raise BadInput(f"jitcost sets up no SpiderMonkey for {platform.machine()}. Name a shell with --binary.")
+        raise BadInput(
+            f"jitcost sets up no SpiderMonkey for {platform.machine()}. Name a shell with --binary."
+        )
     shell, root = spidermonkey(version, architecture)
 
     def make(build: cache.Build) -> None:
         folders = [root / top / _TRIPLETS[architecture] for top in ("usr/lib", "lib")]
         loader = next(file for folder in folders for file in folder.glob("ld-linux*.so*"))
         search = os.pathsep.join(map(str, [shell.parent, *folders]))
-        patchelf, copy = conda.ensure("patchelf", None) / "bin/patchelf", shutil.copy(shell, build.folder)
-        build.run([patchelf, "--set-interpreter", loader, "--force-rpath", "--set-rpath", search, copy])
+        patchelf, copy = (
+            conda.ensure("patchelf", None) / "bin/patchelf",
+            shutil.copy(shell, build.folder),
+        )
+        build.run(
+            [patchelf, "--set-interpreter", loader, "--force-rpath", "--set-rpath", search, copy]
+        )
 
-    return cache.ensure(f"js{version}-{cache.digest(str(root))}", f"SpiderMonkey {version}", make) / shell.name
+    return (
+        cache.ensure(f"js{version}-{cache.digest(str(root))}", f"SpiderMonkey {version}", make)
+        / shell.name
+    )
 
 
 def emulator(*, install: bool) -> str:
@@ -109,4 +133,7 @@ def launcher(program: Path, root: Path, *, install: bool) -> Path:
         (build.folder / program.name).write_text(f'#!/bin/sh\nexec {command} "$@"\n')
         (build.folder / program.name).chmod(0o755)
 
-    return cache.ensure(f"qemu-{cache.digest(command)}", f"a launcher for {program.name}", make) / program.name
+    return (
+        cache.ensure(f"qemu-{cache.digest(command)}", f"a launcher for {program.name}", make)
+        / program.name
+    )

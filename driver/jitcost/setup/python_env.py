@@ -37,7 +37,10 @@ def _uv(install: bool) -> str:
                 python = _program(build.folder / "pip", "python")
             else:
                 system.require(["pip"], "Python", install=install)
-        build.run([python, "-m", "pip", "install", "--no-cache-dir", "--target", ".", UV], {"PIP_USER": "0"})
+        build.run(
+            [python, "-m", "pip", "install", "--no-cache-dir", "--target", ".", UV],
+            {"PIP_USER": "0"},
+        )
 
     folder = cache.ensure(UV.replace("==", "-"), "uv", make)
     return str(next(path for path in folder.glob("*/uv*") if path.stem == "uv" and path.is_file()))
@@ -47,7 +50,10 @@ def _uv_settings() -> dict[str, str]:
     """uv does not read pip's settings, so a mirror that pip was given is passed on."""
     settings = {"UV_CACHE_DIR": str(cache.root() / "downloads" / "uv"), "UV_NO_PROGRESS": "1"}
     asked = [sys.executable, "-m", "pip", "config", "get", "global.index-url"]
-    index = os.environ.get("PIP_INDEX_URL") or subprocess.run(asked, capture_output=True, text=True).stdout
+    index = (
+        os.environ.get("PIP_INDEX_URL")
+        or subprocess.run(asked, capture_output=True, text=True).stdout
+    )
     if index.strip() and not {"UV_DEFAULT_INDEX", "UV_INDEX_URL"} & os.environ.keys():
         settings["UV_DEFAULT_INDEX"] = index.strip()
     return settings
@@ -60,7 +66,9 @@ def uv(*, install: bool) -> tuple[str, dict[str, str]]:
 
 def ensure(*extras: str, install: bool) -> Path:
     """The interpreter of an environment with requirements/run.txt and each of the `extras` beside it."""
-    pins = "".join((ROOT / "requirements" / f"{name}.txt").read_text("utf-8") for name in ("run", *extras))
+    pins = "".join(
+        (ROOT / "requirements" / f"{name}.txt").read_text("utf-8") for name in ("run", *extras)
+    )
 
     def make(build: cache.Build) -> None:
         program, settings = uv(install=install)
@@ -91,7 +99,9 @@ def _remove_cut_bytecode() -> None:
     stamp = folder / f"{tag}.checked"
     with suppress(OSError):  # The cache may be new, or read-only.
         checked = stamp.stat().st_mtime if stamp.exists() else 0
-        for file in (file for file in folder.rglob(f"*.{tag}.pyc") if file.stat().st_mtime >= checked):
+        for file in (
+            file for file in folder.rglob(f"*.{tag}.pyc") if file.stat().st_mtime >= checked
+        ):
             try:
                 marshal.loads(file.read_bytes()[_BYTECODE_HEADER:])
             except (EOFError, ValueError):
@@ -104,7 +114,9 @@ def variables() -> dict[str, str]:
     return {
         "PYTHONPATH": os.pathsep.join(map(str, SOURCES)),
         "PYTHONPYCACHEPREFIX": str(cache.root() / "bytecode"),
-        "PYTHONDONTWRITEBYTECODE": "" if _has_room() else "1",  # Without it, every start compiles pandas again.
+        "PYTHONDONTWRITEBYTECODE": ""
+        if _has_room()
+        else "1",  # Without it, every start compiles pandas again.
         "PYTHONSAFEPATH": "1",
         "PYTHONUTF8": "1",
         "MPLCONFIGDIR": str(cache.root() / "matplotlib"),

@@ -9,9 +9,21 @@ from jitcost.core.errors import BadInput, JitcostError, quoted
 from jitcost.setup import cache, system
 
 #: These keep git on the cache's copy, as it was committed, whatever repository and settings the user has.
-_GIT = ["git", "--git-dir=.git", "--work-tree=.", "-c", "core.autocrlf=false", "-c", "core.hooksPath=/dev/null"]
+_GIT = [
+    "git",
+    "--git-dir=.git",
+    "--work-tree=.",
+    "-c",
+    "core.autocrlf=false",
+    "-c",
+    "core.hooksPath=/dev/null",
+]
 #: The pinned commits are named by SHA-1, and a repository with another hash cannot fetch them.
-_VARIABLES = {"GIT_TERMINAL_PROMPT": "0", "GIT_INDEX_FILE": ".git/index", "GIT_DEFAULT_HASH": "sha1"}
+_VARIABLES = {
+    "GIT_TERMINAL_PROMPT": "0",
+    "GIT_INDEX_FILE": ".git/index",
+    "GIT_DEFAULT_HASH": "sha1",
+}
 
 
 class Repository(NamedTuple):
@@ -29,7 +41,9 @@ class Repository(NamedTuple):
         if os.path.exists(source):
             source = os.path.abspath(source)
         build.run([*_GIT, "init", "--quiet"], _VARIABLES)
-        fetched = build.attempt([*_GIT, "fetch", "--quiet", "--depth=1", "--", source, self.commit], _VARIABLES)
+        fetched = build.attempt(
+            [*_GIT, "fetch", "--quiet", "--depth=1", "--", source, self.commit], _VARIABLES
+        )
         if fetched.returncode:
             raise JitcostError(
                 f"commit {self.commit[:12]} of {self.name} cannot be fetched:{quoted(fetched.stdout.strip(), 4)}\n"
@@ -42,17 +56,30 @@ class Repository(NamedTuple):
         system.require_programs(["git"], f"fetching {self.name}", install=False)
         folder = cache.ensure(f"{self.name.lower()}-{self.commit[:12]}", self.name, self._fetch)
         compared = [*_GIT, "diff", "--quiet", self.commit, "--"]
-        if subprocess.run(compared, cwd=folder, env=os.environ | _VARIABLES, capture_output=True).returncode:
-            raise BadInput(f"the files in {folder} are not those of the pinned {self.name}. Delete that folder.")
+        if subprocess.run(
+            compared, cwd=folder, env=os.environ | _VARIABLES, capture_output=True
+        ).returncode:
+            raise BadInput(
+                f"the files in {folder} are not those of the pinned {self.name}. Delete that folder."
+            )
         return folder
 
 
 SPEEDOMETER = Repository(
-    "Speedometer", "https://github.com/WebKit/Speedometer", "release/3.1", "1386415be8fef2f6b6bbdbe1828872471c5d802a"
+    "Speedometer",
+    "https://github.com/WebKit/Speedometer",
+    "release/3.1",
+    "1386415be8fef2f6b6bbdbe1828872471c5d802a",
 )
 JETSTREAM = Repository(
-    "JetStream", "https://github.com/WebKit/JetStream", "JetStream3.0", "06785cf861ac44855f168cbbe829278c2802e6de"
+    "JetStream",
+    "https://github.com/WebKit/JetStream",
+    "JetStream3.0",
+    "06785cf861ac44855f168cbbe829278c2802e6de",
 )
 CHAMPSIM = Repository(
-    "ChampSim", "https://github.com/ChampSim/ChampSim", "master", "2ff2501158579a5df662cdf30bc3b34296233c63"
+    "ChampSim",
+    "https://github.com/ChampSim/ChampSim",
+    "master",
+    "2ff2501158579a5df662cdf30bc3b34296233c63",
 )

@@ -28,7 +28,10 @@ def _output(*command: str | Path) -> str:
 
 
 def _is_installed(package: str) -> bool:
-    return "installed" in _output("dpkg-query", "--show", "--showformat=${db:Status-Status} ", package).split()
+    return (
+        "installed"
+        in _output("dpkg-query", "--show", "--showformat=${db:Status-Status} ", package).split()
+    )
 
 
 def in_archives(archives: Iterable[Path]) -> dict[str, str]:

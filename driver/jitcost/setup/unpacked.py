@@ -10,7 +10,9 @@ from jitcost.core.errors import BadInput
 from jitcost.setup import cache
 
 #: By the name of each entry, its packages and its programs.
-_ENTRIES = tomllib.loads(Path(__file__).with_name("packages.toml").read_text(encoding="utf-8"))["unpacked"]
+_ENTRIES = tomllib.loads(Path(__file__).with_name("packages.toml").read_text(encoding="utf-8"))[
+    "unpacked"
+]
 #: The name of the entry that has each program.
 PROGRAMS = {program: name for name, entry in _ENTRIES.items() for program in entry["programs"]}
 _PROGRAM_FOLDERS = ("usr/bin", "usr/sbin", "bin", "sbin")
@@ -33,7 +35,9 @@ def _unpack(build: cache.Build, packages: list[str]) -> None:
         (state / folder / "partial").mkdir(parents=True)
     (state / "apt.conf").write_text(_CONFIGURATION.format(folder=state))
     apt: list[str | Path] = ["apt-get", "-c", state / "apt.conf"]
-    build.attempt([*apt, "update"])  # One broken third-party source fails it, yet the rest is usable.
+    build.attempt(
+        [*apt, "update"]
+    )  # One broken third-party source fails it, yet the rest is usable.
     build.run([*apt, "install", "--download-only", "--reinstall", "--yes", *packages])
     for archive in sorted(state.glob("archives/*.deb")):
         build.run(["dpkg-deb", "--extract", archive, "root"])
@@ -65,7 +69,9 @@ def _write_launcher(folder: Path, program: str) -> None:
     launcher = folder / "bin" / program
     libraries = shlex.quote(str(folder / "lib"))
     launcher.parent.mkdir(exist_ok=True)
-    launcher.write_text(f'#!/bin/sh\nLD_LIBRARY_PATH={libraries} exec {shlex.quote(str(file))} "$@"\n')
+    launcher.write_text(
+        f'#!/bin/sh\nLD_LIBRARY_PATH={libraries} exec {shlex.quote(str(file))} "$@"\n'
+    )
     launcher.chmod(0o755)
 
 

@@ -21,7 +21,9 @@ BUILT_IN = {file.stem: file for file in sorted((PREFS / "studies").glob("*.toml"
 def _explain(problem: ErrorDetails) -> str:
     keys = [part for part in problem["loc"] if isinstance(part, str)]
     if problem["type"] == "extra_forbidden":
-        valid = {"arms": ArmSpec.model_fields, "against": Against.model_fields}.get(keys[0], Study.model_fields)
+        valid = {"arms": ArmSpec.model_fields, "against": Against.model_fields}.get(
+            keys[0], Study.model_fields
+        )
         if keys[-1] in Study.model_fields:
             return f'"{keys[-1]}" belongs to the whole study. Move it above the first [[arms]].'
         return f'unknown key "{keys[-1]}". {inputs.suggestion(keys[-1], valid)}'
@@ -35,7 +37,9 @@ def _line_of(text: str, location: tuple[int | str, ...]) -> int:
     position, key = 0, ""
     for part in location:
         key = re.escape(part).replace("_", "[-_]") if isinstance(part, str) else key
-        pattern = re.compile(rf"""(?:^[ \t\[]*|[{{,.][ \t]*)["']?{key}["']?[ \t]*[=\].]""", re.I | re.M)
+        pattern = re.compile(
+            rf"""(?:^[ \t\[]*|[{{,.][ \t]*)["']?{key}["']?[ \t]*[=\].]""", re.I | re.M
+        )
         if isinstance(part, int):
             pattern = re.compile(rf"^[ \t]*\[\[[ \t]*{key}[ \t]*\]\]", re.I | re.M)
         found = [match.start() for match in pattern.finditer(text, position)]
@@ -86,14 +90,19 @@ def load(name: str) -> Study:
     elif Path(name).exists() or Path(name).suffix or "/" in name:
         file = Path(name)
     else:
-        raise BadInput(f'unknown study "{name}". {inputs.suggestion(name, BUILT_IN)} Or give a TOML file.')
+        raise BadInput(
+            f'unknown study "{name}". {inputs.suggestion(name, BUILT_IN)} Or give a TOML file.'
+        )
     text = inputs.read_text(file)
     try:
         study = Study.model_validate(tomllib.loads(text))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise BadInput(f"{file} is not valid TOML: {_syntax_fault(text, str(error))}") from None
     except ValidationError as error:
-        faults = [f"{file}, line {_line_of(text, fault['loc'])}: {_explain(fault)}" for fault in error.errors()[:10]]
+        faults = [
+            f"{file}, line {_line_of(text, fault['loc'])}: {_explain(fault)}"
+            for fault in error.errors()[:10]
+        ]
         raise BadInput("\n".join(faults)) from None
     if not study.arms:
         raise BadInput(f'{file} has no arms. Add some, each as [[arms]] with a line name = "...".')
@@ -104,7 +113,9 @@ def load(name: str) -> Study:
 def from_options(options: Mapping[str, object]) -> Study:
     """A study that states only the options that were given."""
     try:
-        stated = Study.model_validate({key: value for key, value in options.items() if value is not None})
+        stated = Study.model_validate(
+            {key: value for key, value in options.items() if value is not None}
+        )
     except ValidationError as error:
         faults = [f"--{_explain(fault)}".replace("--select", "--arms") for fault in error.errors()]
         raise BadInput("\n".join(faults)) from None

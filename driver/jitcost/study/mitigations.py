@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ConfigDict
 
 from jitcost.core.paths import PREFS
-from jitstats.format import Layer
+from jitstats.store.format import Layer
 
 #: In a study, every JIT mitigation that the engine has.
 ALL_JIT = "all-jit"
@@ -57,7 +57,9 @@ def data(name: str) -> dict[str, Any]:
 
 
 def catalogue(name: str, kind: type[Kind]) -> dict[str, Kind]:
-    return {key: kind.model_validate(entry) for key, entry in data(name).get("mitigations", {}).items()}
+    return {
+        key: kind.model_validate(entry) for key, entry in data(name).get("mitigations", {}).items()
+    }
 
 
 HARDENING = catalogue("hardening", Hardening)

@@ -3,7 +3,15 @@
 import unicodedata
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    field_validator,
+    model_validator,
+)
 
 from jitcost.core import defaults, inputs
 
@@ -27,7 +35,11 @@ def _flat_prefs(table: Any, prefix: str = "") -> Any:
 
 
 def _names(value: Any) -> Any:
-    return inputs.split_list(value, "a list of names in the study") if isinstance(value, str) else value
+    return (
+        inputs.split_list(value, "a list of names in the study")
+        if isinstance(value, str)
+        else value
+    )
 
 
 def _printable(name: str) -> str:
@@ -53,7 +65,9 @@ def _whole_number(value: object) -> object:
 
 
 Prefs = Annotated[dict[str, PrefValue], BeforeValidator(_flat_prefs)]
-Variables = dict[Annotated[str, Field(pattern=r"^[A-Za-z_]\w*$")], Annotated[str, BeforeValidator(_variable)]]
+Variables = dict[
+    Annotated[str, Field(pattern=r"^[A-Za-z_]\w*$")], Annotated[str, BeforeValidator(_variable)]
+]
 Names = Annotated[list[str], BeforeValidator(_names)]
 Time = Annotated[str, BeforeValidator(_time)]
 Whole = Annotated[int, BeforeValidator(_whole_number)]
@@ -74,7 +88,9 @@ class _Table(BaseModel):
 
 
 class ArmSpec(_Table):
-    name: Annotated[str, Field(max_length=200), AfterValidator(_printable), AfterValidator(str.strip)] = ""
+    name: Annotated[
+        str, Field(max_length=200), AfterValidator(_printable), AfterValidator(str.strip)
+    ] = ""
     mitigations: Names = []
     #: Stands for one arm per mitigation named here.
     each: Names = []
@@ -91,7 +107,9 @@ class ArmSpec(_Table):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if bool(self.name) == bool(self.each):
-            raise ValueError('an arm needs a name, such as name = "none" (or `each` in place of one)')
+            raise ValueError(
+                'an arm needs a name, such as name = "none" (or `each` in place of one)'
+            )
         if self.control and self.model_dump(exclude_defaults=True).keys() - {"name", "control"}:
             raise ValueError("a control arm copies the baseline, and takes no settings of its own")
         return self
@@ -169,7 +187,9 @@ class Study(_Table):
     env: Variables = {}
     seed: Annotated[Whole, Field(ge=0, lt=2**53)] | None = None
     rounds: Annotated[Whole, Field(ge=1, le=defaults.MAX_ROUNDS)] | None = None
-    precision: Annotated[float, BeforeValidator(inputs.percent), Field(ge=0.001, lt=100)] = defaults.PRECISION_PCT
+    precision: Annotated[float, BeforeValidator(inputs.percent), Field(ge=0.001, lt=100)] = (
+        defaults.PRECISION_PCT
+    )
     budget: Time | None = None
     timeout: Time | None = None
 
@@ -181,7 +201,9 @@ class Study(_Table):
         if "precision" in stated:
             stated.setdefault("rounds", None)
         if self.against and other.against:
-            stated["against"] = self.against.model_copy(update=other.against.model_dump(exclude_unset=True))
+            stated["against"] = self.against.model_copy(
+                update=other.against.model_dump(exclude_unset=True)
+            )
         given_again = self.flags[-len(other.flags) :] == other.flags
         added = {
             "prefs": self.prefs | other.prefs,

@@ -25,4 +25,8 @@ def reference(text: str, folder: Path = Path()) -> Reference | None:
         path = found[1] or found[2] or text
         return Reference(path, text.removeprefix(path))
     named = text.partition(":")[0].strip().lower() in defaults.NAMED_WORKLOADS
-    return Reference(text) if text and not named and ("/" in text or (folder / text).exists()) else None
+    return (
+        Reference(text)
+        if text and not named and ("/" in text or (folder / text).exists())
+        else None
+    )

@@ -71,7 +71,9 @@ def parse_user_js(text: str, source: str) -> dict[str, PrefValue]:
                 line = statement[max(index - 1, 0)][1]
                 if token == "/*":
                     line, complaint = statement[index][1], "this comment is never closed"
-                cause = inputs.pasted_in("".join(each for each, _ in tokens[start + index : start + index + 3]))
+                cause = inputs.pasted_in(
+                    "".join(each for each, _ in tokens[start + index : start + index + 3])
+                )
                 if cause:
                     raise BadInput(f"{source}, line {tokens[start + index][1]}: {cause}.")
                 after = f" in the statement for {statement[2][0]}" if index > 2 else ""

@@ -120,8 +120,12 @@ class Workload(ABC):
     def run_whole(self, page: Page) -> dict[str, list[Reading]]:
         """Run it as its authors do, and return the readings by score name."""
         page.send("whole", subtests=self.subtests)
-        scores = checked_scores(page.receive(page.timeout * (4 + len(self.subtests))), self.score_names())
-        return {name: [Reading("score", "points", score, "higher")] for name, score in scores.items()}
+        scores = checked_scores(
+            page.receive(page.timeout * (4 + len(self.subtests))), self.score_names()
+        )
+        return {
+            name: [Reading("score", "points", score, "higher")] for name, score in scores.items()
+        }
 
     def cautions(self, compile_asm_js: Mapping[str, bool]) -> list[Notice]:
         """Where its subtests cannot be compared between these engines."""
@@ -148,6 +152,10 @@ def checked_scores(reported: Mapping[str, object], names: Sequence[str]) -> dict
             scores[name] = math.nan
         if not 0 < scores[name] < math.inf:
             said = f'"{reported[name]}"' if name in reported else "no score"
-            hint = " A coarse timer does this to latencies." if name not in reported and "Latency" in name else ""
+            hint = (
+                " A coarse timer does this to latencies."
+                if name not in reported and "Latency" in name
+                else ""
+            )
             raise LaunchFailure(f"the run is invalid: {name} gave {said}.{hint}")
     return scores

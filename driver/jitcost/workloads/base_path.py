@@ -17,7 +17,12 @@ class _RootedLinks(HTMLParser):
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         for name, value in attrs:
-            if name not in ("src", "href") or not value or not value.startswith("/") or value.startswith("//"):
+            if (
+                name not in ("src", "href")
+                or not value
+                or not value.startswith("/")
+                or value.startswith("//")
+            ):
                 continue
             path = unquote(urlsplit(value).path).removeprefix("/")
             if tag == "base":

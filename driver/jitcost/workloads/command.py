@@ -21,7 +21,7 @@ from jitcost.setup.python_env import users_environment
 from jitcost.study.model import CommandSpec
 from jitcost.workloads.base import Workload
 from specctl import status
-from specctl._pipelines import SHELL
+from specctl.pipelines import SHELL
 
 
 def _ending(exit_code: int) -> str:
@@ -50,10 +50,21 @@ class Program(Workload):
         """The readings for one unit of work, and how many units were done."""
 
     def execute(
-        self, page: Page, argv: Sequence[str], cpus: Sequence[int] = (), *, capture: bool = False, **more: object
+        self,
+        page: Page,
+        argv: Sequence[str],
+        cpus: Sequence[int] = (),
+        *,
+        capture: bool = False,
+        **more: object,
     ) -> dict[str, Any]:
         """A program that fails, or that leaves its speculation state, gives no sample."""
-        terms = {"env": users_environment(), "cwd": self.directory, "cpus": list(cpus), "capture": capture}
+        terms = {
+            "env": users_environment(),
+            "cwd": self.directory,
+            "cpus": list(cpus),
+            "capture": capture,
+        }
         done: dict[str, Any] = page.call("run", argv=list(argv), **terms, **more)
         self.left_processes = bool(done["leftovers"])
         said = quoted(done["stderr"].strip(), 10)
@@ -74,7 +85,9 @@ class Program(Workload):
         for name in ("ssbd", "stibp"):
             if getattr(ended, name) != getattr(started, name):
                 before, after = getattr(started, f"{name}_text"), getattr(ended, f"{name}_text")
-                raise Unverified(f'{argv[0]} changed its own {name} state: wanted "{before}", observed "{after}".')
+                raise Unverified(
+                    f'{argv[0]} changed its own {name} state: wanted "{before}", observed "{after}".'
+                )
         return done
 
 
@@ -96,7 +109,11 @@ def _script(spec: CommandSpec) -> dict[str, Path]:
     """The first file after an interpreter. Any other is data, and --prepare may build even that one."""
     words = list(dropwhile(lambda word: not _INTERPRETER.fullmatch(Path(word).name), spec.argv))[1:]
     own = takewhile(lambda word: word not in ("-c", "-e", "-m"), [] if spec.prepare else words)
-    return dict(islice(((word, file) for word in own if os.path.isfile(file := Path(spec.directory, word))), 1))
+    return dict(
+        islice(
+            ((word, file) for word in own if os.path.isfile(file := Path(spec.directory, word))), 1
+        )
+    )
 
 
 def _is_shell(word: str) -> bool:
@@ -116,7 +133,9 @@ def _shell_script(argv: Sequence[str], directory: str) -> str:
     for place, word in enumerate(argv):
         if _is_shell(word):
             words = argv[place + 1 :]
-            files = [Path(directory, each) for each in words if os.path.isfile(Path(directory, each))]
+            files = [
+                Path(directory, each) for each in words if os.path.isfile(Path(directory, each))
+            ]
             return "\n".join([*words, *map(_beginning, files[:1])])
     for word in argv:
         if program := _find_program(word, directory):
@@ -143,7 +162,9 @@ class Command(Program):
         self._spec = spec
         self.title = shlex.join(spec.argv)
         unstated = set() if spec.decimal_mark else {"decimal_mark"}
-        self.sha256 = hashlib.sha256(f"{spec.model_dump_json(exclude=unstated)} {list(cores)}".encode()).hexdigest()
+        self.sha256 = hashlib.sha256(
+            f"{spec.model_dump_json(exclude=unstated)} {list(cores)}".encode()
+        ).hexdigest()
         self.subtests = [Path(spec.argv[0]).name]
         self.cores, self.directory = allowed_cores(cores), spec.directory
         self.whole_metric = "score" if spec.metric else "wall_time"
@@ -152,12 +173,18 @@ class Command(Program):
         except re.error as error:
             raise BadInput(f"--metric is not a regular expression: {error}.") from None
         if not _find_program(first := (spec.prepare or spec.argv)[0], spec.directory):
-            hint = " Arguments are separate words, with no shell: for one, write sh -c '...'." * (" " in first)
-            raise BadInput(f"cannot run {first}: there is no such program, or it is not executable.{hint}")
+            hint = " Arguments are separate words, with no shell: for one, write sh -c '...'." * (
+                " " in first
+            )
+            raise BadInput(
+                f"cannot run {first}: there is no such program, or it is not executable.{hint}"
+            )
         scripts = _script(spec)
         self.fingerprint = Fingerprint(scripts.values())
         self.inputs = {word: Fingerprint([file]).sha256 for word, file in scripts.items()}
-        self.notes = [f"The score is taken from the output, and {spec.better} is better."] * bool(spec.metric)
+        self.notes = [f"The score is taken from the output, and {spec.better} is better."] * bool(
+            spec.metric
+        )
         #: These runs are watched for a failing stage. An extra one goes before each sample.
         self._watching: Literal["nothing", "samples", "extra runs"] | None = None
         self.binary = _find_program(spec.argv[0], spec.directory)
@@ -197,7 +224,9 @@ class Command(Program):
                 "Give --decimal-mark point for the first, or --decimal-mark comma for the second."
             ) from None
         except ValueError as error:
-            raise LaunchFailure(f"--metric: {error}. Put the number in the pattern's first group.") from None
+            raise LaunchFailure(
+                f"--metric: {error}. Put the number in the pattern's first group."
+            ) from None
         return Reading("score", "points", value, self._spec.better)
 
     def run_once(self, page: Page, subtest: str, cpus: Sequence[int]) -> tuple[list[Reading], int]:
@@ -209,7 +238,9 @@ class Command(Program):
             pattern=self._spec.metric,
             watch=self._watching == "samples",
         )
-        score = [self._score(done["match"], done["stdout"] + done["stderr"])] if self._pattern else []
+        score = (
+            [self._score(done["match"], done["stdout"] + done["stderr"])] if self._pattern else []
+        )
         return [
             *score,
             Reading("wall_time", "ns", done["wall_ns"]),

@@ -66,7 +66,9 @@ def excess(first_seconds: float, later_seconds: float, steps: Steps) -> float | 
     is_cached = steps.first - compiling_steps >= max(_FEWEST_STEPS, _CACHED_STEPS * later_steps)
     if is_cached and time_ratio >= _CACHED_TIME:
         return steps.first / later_steps
-    is_used_up = steps.first_in_lasting_code - compiling_steps >= max(_FEWEST_STEPS, _USED_UP_STEPS * later_steps)
+    is_used_up = steps.first_in_lasting_code - compiling_steps >= max(
+        _FEWEST_STEPS, _USED_UP_STEPS * later_steps
+    )
     if is_used_up and time_ratio >= _USED_UP_TIME:
         return steps.first / later_steps
     # Noise only ever adds, so the shorter of the two first calls counts.
@@ -87,7 +89,11 @@ class _Counter(Instrument[Steps]):
     def read(self, part: Part) -> Steps:
         (session,) = part.sessions
         with session.naming_failures():
-            return Steps(**session.page.call("steps", part=part.index, sites=self._sites, prepares=part.prepares))
+            return Steps(
+                **session.page.call(
+                    "steps", part=part.index, sites=self._sites, prepares=part.prepares
+                )
+            )
 
 
 class _Rewritten(NamedTuple):
@@ -104,7 +110,10 @@ def _is_html(text: bytes) -> bool:
 def _counting(texts: Iterable[bytes]) -> tuple[dict[bytes, bytes], int]:
     """Returns each text as it counts its steps, and the number of functions and loops in all of them."""
     scripts = [text for text in dict.fromkeys(texts) if not text.startswith(b"\0asm")]
-    asked = [{"text": text.decode(errors="surrogateescape"), "is_html": _is_html(text)} for text in scripts]
+    asked = [
+        {"text": text.decode(errors="surrogateescape"), "is_html": _is_html(text)}
+        for text in scripts
+    ]
     answer = node_modules.run_tool("steps.cjs", ["acorn"], given=asked)
     rewritten = [text.encode(errors="surrogateescape") for text in answer["texts"]]
     return dict(zip(scripts, rewritten, strict=True)), answer["sites"]
@@ -112,7 +121,20 @@ def _counting(texts: Iterable[bytes]) -> tuple[dict[bytes, bytes], int]:
 
 def _is_code(name: str) -> bool:
     """A development server also sends JavaScript under the names of its sources, or under none."""
-    suffixes = ("", ".js", ".mjs", ".cjs", ".html", ".htm", ".jsx", ".ts", ".tsx", ".vue", ".svelte", ".wasm")
+    suffixes = (
+        "",
+        ".js",
+        ".mjs",
+        ".cjs",
+        ".html",
+        ".htm",
+        ".jsx",
+        ".ts",
+        ".tsx",
+        ".vue",
+        ".svelte",
+        ".wasm",
+    )
     return Path(name).suffix.lower() in suffixes
 
 
@@ -132,7 +154,9 @@ def _counting_in_shell(content: Content, read: Sequence[Path]) -> Iterator[_Rewr
     folder = Path(str(entry["folder"]))
     root = Path(os.path.commonpath([folder, *(file.parent for file in read)]))
     with Tree() as scratch:
-        mirror(root, {file: rewritten.get(text, text) for file, text in code.items()}, scratch.folder)
+        mirror(
+            root, {file: rewritten.get(text, text) for file, text in code.items()}, scratch.folder
+        )
         entry["folder"] = str(scratch.folder / folder.relative_to(root))
         yield _Rewritten(replace(content, own=entry), sites, sum(map(len, code.values())))
 

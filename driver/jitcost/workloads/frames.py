@@ -50,4 +50,9 @@ class Frames(Workload):
             frame.load([PAGE / "frames.js"])
         used = _since(before, _when_quiet(page))
         memory = procs.proportional_memory(page.tree.pids()[1:])
-        return {"frames": [Reading(self.whole_metric, "ns", used), Reading("browser_memory", "bytes", memory)]}
+        return {
+            "frames": [
+                Reading(self.whole_metric, "ns", used),
+                Reading("browser_memory", "bytes", memory),
+            ]
+        }

@@ -18,14 +18,27 @@ from jitcost.harness.page import Content, Page
 from jitcost.harness.programs import environment
 from jitcost.harness.sites import Folder
 from jitcost.setup import cache
-from jitcost.workloads.base import FailedSubtest, Launcher, Workload, cause_of, checked_scores, choose_subtests
+from jitcost.workloads.base import (
+    FailedSubtest,
+    Launcher,
+    Workload,
+    cause_of,
+    checked_scores,
+    choose_subtests,
+)
 from jitcost.workloads.suites import JetStream
 from specctl.tree import Tree
 
 #: Its parts are each a JetStreamPart of driver/page/globals.d.ts.
 _Test = TypedDict(
     "_Test",
-    {"name": str, "tags": list[str], "files": list[str], "has_iterations": bool, "parts": list[dict[str, Any]]},
+    {
+        "name": str,
+        "tags": list[str],
+        "files": list[str],
+        "has_iterations": bool,
+        "parts": list[dict[str, Any]],
+    },
 )
 #: This test takes as long as twenty others, so it runs in every other block.
 _SLOW = "WSL"
@@ -67,27 +80,53 @@ class JetStreamInSteps(JetStream):
         self._left_out: dict[str, str] = {}
         self._times: dict[str, _Times] = {}
         for name in self.subtests:
-            if missing := [file for file in self._tests[name]["files"] if not (self._root / file).is_file()]:
-                self._leave_out(name, "the checkout lacks their files", f"{self._root / missing[0]} is missing")
+            if missing := [
+                file for file in self._tests[name]["files"] if not (self._root / file).is_file()
+            ]:
+                self._leave_out(
+                    name, "the checkout lacks their files", f"{self._root / missing[0]} is missing"
+                )
             elif not self._tests[name]["has_iterations"]:
-                self._leave_out(name, "they have no iterations", "it has no iterations. Use --workload jetstream:DIR")
+                self._leave_out(
+                    name,
+                    "they have no iterations",
+                    "it has no iterations. Use --workload jetstream:DIR",
+                )
         self._site = Folder(self._root, self._inflate())
 
     def _catalogue(self) -> dict[str, _Test]:
-        command = [Path(NODE), ROOT / "driver" / "modules" / "jetstream.cjs", self._root, self._inflated.folder]
+        command = [
+            Path(NODE),
+            ROOT / "driver" / "modules" / "jetstream.cjs",
+            self._root,
+            self._inflated.folder,
+        ]
         done = subprocess.run(command, env=environment(), capture_output=True, encoding="utf-8")
         if done.returncode:
-            said = next((line for line in done.stderr.splitlines() if "Error: " in line), done.stderr)
+            said = next(
+                (line for line in done.stderr.splitlines() if "Error: " in line), done.stderr
+            )
             raise BadInput(
                 f"{self._root} does not load as {self.title}:{quoted(said, 4)}\n"
                 f"Give a checkout of its branch {self.repository.branch}."
             )
-        return {test["name"]: test for test in sorted(json.loads(done.stdout), key=lambda test: test["name"].lower())}
+        return {
+            test["name"]: test
+            for test in sorted(json.loads(done.stdout), key=lambda test: test["name"].lower())
+        }
 
     def _inflate(self) -> dict[str, Path]:
         """Writes out the chosen tests' compressed files, and returns them by their plain names."""
-        files = {file for name in self.subtests for file in self._tests[name]["files"] if file.endswith(".z")}
-        copies = {name: self._inflated.folder / name for name in (file.removesuffix(".z") for file in files)}
+        files = {
+            file
+            for name in self.subtests
+            for file in self._tests[name]["files"]
+            if file.endswith(".z")
+        }
+        copies = {
+            name: self._inflated.folder / name
+            for name in (file.removesuffix(".z") for file in files)
+        }
         for name, copy in copies.items():
             if not copy.resolve().is_relative_to(self._inflated.folder.resolve()):
                 raise BadInput(f"{self._root} names {name}.z, which lies outside it.")
@@ -95,7 +134,9 @@ class JetStreamInSteps(JetStream):
             try:
                 copy.write_bytes(zlib.decompress((self._root / f"{name}.z").read_bytes()))
             except zlib.error as error:
-                raise BadInput(f"{self._root / name}.z is damaged ({error}). Check it out again.") from None
+                raise BadInput(
+                    f"{self._root / name}.z is damaged ({error}). Check it out again."
+                ) from None
         return copies
 
     def _leave_out(self, name: str, reason: str, cause: str) -> None:
@@ -109,7 +150,9 @@ class JetStreamInSteps(JetStream):
         return "workertests" in self._tests[name]["tags"]
 
     def _runs_once(self, name: str) -> bool:
-        return all(part["inTwoSteps"] or part["iterations"] == 1 for part in self._tests[name]["parts"])
+        return all(
+            part["inTwoSteps"] or part["iterations"] == 1 for part in self._tests[name]["parts"]
+        )
 
     def content(self, subtests: Sequence[str]) -> Content:
         parts = [part for name in subtests for part in self._tests[name]["parts"]]
@@ -151,9 +194,14 @@ class JetStreamInSteps(JetStream):
         """A test that has passed in a build is not tried there again."""
         engine = session.arm.engine
         if self._has_workers(name) and not engine.is_browser:
-            self._leave_out(name, "they need a browser", f"it needs a browser, and {engine.title} is a shell")
+            self._leave_out(
+                name, "they need a browser", f"it needs a browser, and {engine.title} is a shell"
+            )
             return
-        passed = cache.root() / f"jetstream-trial-{cache.digest(VERSION, engine.fingerprint.sha256, str(self.sha256))}"
+        passed = (
+            cache.root()
+            / f"jetstream-trial-{cache.digest(VERSION, engine.fingerprint.sha256, str(self.sha256))}"
+        )
         record = passed / f"{cache.digest(name)}.json"
         if not (record.exists() and record.stat().st_size):
             began = time.monotonic()
@@ -161,7 +209,9 @@ class JetStreamInSteps(JetStream):
                 iterations = cell.run(_Trial(), [session], self.content([name]), name)
             except SessionFailed as failure:
                 build = f"{engine.title} {engine.version}"
-                self._leave_out(name, f"they fail in {build}", f"it fails in {build} with {cause_of(failure)}")
+                self._leave_out(
+                    name, f"they fail in {build}", f"it fails in {build} with {cause_of(failure)}"
+                )
                 return
             passed.mkdir(parents=True, exist_ok=True)
             record.write_text(json.dumps(_Times(time.monotonic() - began, sum(iterations))))
@@ -174,7 +224,9 @@ class JetStreamInSteps(JetStream):
         self.partial = any(name not in self.subtests for name in self._by_default)
         ran = sum(name in self.subtests for name in self._by_default)
         self.notes = (
-            [f"This is {ran} of the {len(self._by_default)} tests that JetStream runs."] if self.partial else []
+            [f"This is {ran} of the {len(self._by_default)} tests that JetStream runs."]
+            if self.partial
+            else []
         )
         self.notes += [
             f"Left out, because {reason}: {', '.join(name for name, own in self._left_out.items() if own == reason)}."
@@ -182,11 +234,17 @@ class JetStreamInSteps(JetStream):
         ]
 
     def meaning(self) -> list[str]:
-        score = "First, the first iteration" if self.cold else "Average, all of its iterations after the first"
+        score = (
+            "First, the first iteration"
+            if self.cold
+            else "Average, all of its iterations after the first"
+        )
         lines = [f"The figure stands for JetStream's score {score}."]
         once = [name for name in self.subtests if self._runs_once(name)]
         if once and not self.cold:
             lines.append(f"These have no Average, and their one run is timed: {', '.join(once)}.")
         if threaded := list(filter(self._has_workers, self.subtests)):
-            lines.append(f"All threads are measured in the tests with Workers: {', '.join(threaded)}.")
+            lines.append(
+                f"All threads are measured in the tests with Workers: {', '.join(threaded)}."
+            )
         return lines

@@ -26,7 +26,16 @@ def compiled(install: bool) -> Path:
     def make(build: cache.Build) -> None:
         if not shutil.which("cc"):
             system.require(["cc"], "micro", install=install)
-        build.run(["cc", "-O2", "-pthread", "-o", "micro", *(file for file in files if file.suffix == ".c")])
+        build.run(
+            [
+                "cc",
+                "-O2",
+                "-pthread",
+                "-o",
+                "micro",
+                *(file for file in files if file.suffix == ".c"),
+            ]
+        )
 
     key = cache.digest(platform.machine(), *(file.read_text(encoding="utf-8") for file in files))
     return cache.ensure(f"micro-{key}", "the microbenchmarks", make) / "micro"
@@ -46,20 +55,28 @@ class Micro(Program):
         self.binary: str = str(compiled(install))
         self.sha256 = Path(self.binary).parent.name
         self.cores = allowed_cores(cores)
-        self.choose(subtests, listing(self.binary), min(count or len(os.sched_getaffinity(0)) for count in self.cores))
+        self.choose(
+            subtests,
+            listing(self.binary),
+            min(count or len(os.sched_getaffinity(0)) for count in self.cores),
+        )
 
     def choose(self, subtests: Sequence[str], rows: Sequence[Sequence[str]], fewest: int) -> None:
         """Among the `rows` of a listing, those that run on `fewest` CPUs."""
         chosen = choose_subtests(subtests, [name for name, _, _ in rows])
         self.subtests = [name for name, _, cpus in rows if name in chosen and int(cpus) <= fewest]
         self.is_whole = set(chosen) >= {name for name, _, cpus in rows if int(cpus) <= fewest}
-        self.unavailable = {name: "It needs two CPUs." for name in chosen if name not in self.subtests}
+        self.unavailable = {
+            name: "It needs two CPUs." for name in chosen if name not in self.subtests
+        }
         if not self.subtests:
             raise BadInput(f"two CPUs are needed for {', '.join(chosen)}.")
         if not any(group == "sequence" for _, group, _ in rows):
             self.unavailable["the instruction sequences"] = "They are written for x86-64."
         lebench = [name for name, group, _ in rows if group == "lebench"]
-        self.groups = {"LEBench-style geometric mean": lebench} if set(lebench) <= set(self.subtests) else {}
+        self.groups = (
+            {"LEBench-style geometric mean": lebench} if set(lebench) <= set(self.subtests) else {}
+        )
         self._counts: dict[str, int] = {}
 
     def _timed(self, page: Page, subtest: str, count: int, cpus: Sequence[int]) -> list[float]:
@@ -78,5 +95,8 @@ class Micro(Program):
 
     def run_once(self, page: Page, subtest: str, cpus: Sequence[int]) -> tuple[list[Reading], int]:
         nanoseconds, cycles, _ = self._timed(page, subtest, self._counts[subtest], cpus)
-        readings = [Reading("time", "ns", nanoseconds), Reading("tsc_cycles", "cycles", cycles or None)]
+        readings = [
+            Reading("time", "ns", nanoseconds),
+            Reading("tsc_cycles", "cycles", cycles or None),
+        ]
         return readings, self._counts[subtest]

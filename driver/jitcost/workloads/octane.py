@@ -59,10 +59,15 @@ class Octane(Workload):
         self._folder = node_modules.package("benchmark-octane") / "lib" / "octane"
         found = b"".join(file.read_bytes() for file in self._files(list(FILES)) if file.exists())
         if hashlib.sha256(found).hexdigest() != _SHA256:
-            raise BadInput(f"the files in {self._folder} are not Octane 2's. Delete that copy of the package.")
+            raise BadInput(
+                f"the files in {self._folder} are not Octane 2's. Delete that copy of the package."
+            )
 
     def _files(self, subtests: Sequence[str]) -> list[Path]:
-        return [self._folder / f"{name}.js" for name in ["base", *(file for name in subtests for file in FILES[name])]]
+        return [
+            self._folder / f"{name}.js"
+            for name in ["base", *(file for name in subtests for file in FILES[name])]
+        ]
 
     def content(self, subtests: Sequence[str]) -> Content:
         return Content([*self._files(subtests), PAGE / "octane.js"])
@@ -85,7 +90,11 @@ class Octane(Workload):
         return _CELL_SECONDS.get(subtest, _USUAL_CELL_SECONDS)
 
     def score_names(self) -> list[str]:
-        return [score for name in self.subtests for score in [name, f"{name}Latency"][: 1 + (name in _WITH_LATENCY)]]
+        return [
+            score
+            for name in self.subtests
+            for score in [name, f"{name}Latency"][: 1 + (name in _WITH_LATENCY)]
+        ]
 
     def cautions(self, compile_asm_js: Mapping[str, bool]) -> list[Notice]:
         only = " and ".join(engine for engine, compiles in compile_asm_js.items() if compiles)

@@ -47,7 +47,9 @@ _TOO_SHORT = (
     "runIteration() in {} is too short to be timed apart from prepareForNextIteration(). Repeat its work inside it, "
     "until it takes a millisecond or more."
 )
-_EXITS = "\nTo measure a whole program from its start to its exit, use exec: npm run exec -- -- COMMAND"
+_EXITS = (
+    "\nTo measure a whole program from its start to its exit, use exec: npm run exec -- -- COMMAND"
+)
 _ONLY_AT_FIRST = (
     "run() in {} does {:,.0f} times as much work in its first call as in later ones, so only the rest would be "
     "measured, such as a lookup in a cache, or a pass over input that is already sorted. Make fresh input inside "
@@ -63,8 +65,12 @@ _GROWS = {
         "until the memory runs out. Release what each call keeps."
     ),
 }
-_AMBIGUOUS = "{} has both run() and a class Benchmark, and only one can be measured. Rename the other."
-_POLYFILLED = "{} has no {}, so polyfills stand in. Where run() calls one, its JavaScript is measured too."
+_AMBIGUOUS = (
+    "{} has both run() and a class Benchmark, and only one can be measured. Rename the other."
+)
+_POLYFILLED = (
+    "{} has no {}, so polyfills stand in. Where run() calls one, its JavaScript is measured too."
+)
 #: What engines say of a web API that no polyfill here stands in for.
 _MISSING_WEB_API = re.compile(
     r"ReferenceError: (?:Can't find variable: )?(window|self|document|navigator|crypto|Worker|Blob|"
@@ -76,9 +82,13 @@ _LEAST_CALLS = 4
 
 def _never_called(text: str) -> list[str]:
     names = re.findall(
-        r"^(?:async )?function (\w+)|^(?:const|let|var) (\w+) = (?:async )?(?:function|\(.*\) =>)", text, re.M
+        r"^(?:async )?function (\w+)|^(?:const|let|var) (\w+) = (?:async )?(?:function|\(.*\) =>)",
+        text,
+        re.M,
     )
-    return [name for name in map("".join, names[:200]) if len(re.findall(rf"\b{name}\b", text)) == 1]
+    return [
+        name for name in map("".join, names[:200]) if len(re.findall(rf"\b{name}\b", text)) == 1
+    ]
 
 
 def _is_foreign(file: Path) -> bool:
@@ -101,15 +111,25 @@ class Own(Workload, Instrument[bool]):
         """The entry comes first, and the rest in an order that does not depend on the engine."""
         source = self._source
         for file in (file.resolve() for file in loaded if file.is_file()):
-            is_staged = source.stage is not None and file.is_relative_to(source.stage.folder.resolve())
+            is_staged = source.stage is not None and file.is_relative_to(
+                source.stage.folder.resolve()
+            )
             if not is_staged and not _is_foreign(file):
                 self._files[file] = None
         files = list(self._files)
         self.fingerprint.require_unchanged()
         self.fingerprint = Fingerprint([*files[:1], *sorted(files[1:])])
-        self.sha256 = source.site.sha256 if isinstance(source.site, DevelopmentServer) else self.fingerprint.sha256
+        self.sha256 = (
+            source.site.sha256
+            if isinstance(source.site, DevelopmentServer)
+            else self.fingerprint.sha256
+        )
         # The same files do other work for another query, export or argument.
-        asked = [re.sub(r"^[^?#]*", "", source.page or ""), source.entry.get("export"), source.entry.get("arguments")]
+        asked = [
+            re.sub(r"^[^?#]*", "", source.page or ""),
+            source.entry.get("export"),
+            source.entry.get("arguments"),
+        ]
         if any(asked):
             self.sha256 = hashlib.sha256(f"{self.sha256}{asked}".encode()).hexdigest()
 
@@ -121,13 +141,21 @@ class Own(Workload, Instrument[bool]):
         isolated = isinstance(source.site, Folder)
         is_page = source.page is not None
         return Content(
-            scripts, source.site, source.page, source.entry, self.threaded, isolated=isolated, renders=is_page
+            scripts,
+            source.site,
+            source.page,
+            source.entry,
+            self.threaded,
+            isolated=isolated,
+            renders=is_page,
         )
 
     def may_use_wasm(self) -> bool:
         if isinstance(self._source.site, DevelopmentServer):  # Its files are not on this disk.
             return True
-        return any(file.suffix == ".wasm" or b"WebAssembly" in file.read_bytes() for file in self._files)
+        return any(
+            file.suffix == ".wasm" or b"WebAssembly" in file.read_bytes() for file in self._files
+        )
 
     def label(self, subtest: str) -> str:
         return self.title
@@ -193,7 +221,11 @@ class Own(Workload, Instrument[bool]):
         """Refuses work that only the first call does. `read` has the files that a shell read."""
         if not first_call.is_in_doubt(self._first_seconds, self._later_seconds):
             return
-        on_disk = [file for file in (*self._source.on_disk, *read) if file.is_file() and not _is_foreign(file)]
+        on_disk = [
+            file
+            for file in (*self._source.on_disk, *read)
+            if file.is_file() and not _is_foreign(file)
+        ]
         steps = first_call.count(session, self.content(self.subtests), self.subtests[0], on_disk)
         if excess := first_call.excess(self._first_seconds, self._later_seconds, steps):
             raise BadInput(_ONLY_AT_FIRST.format(self.title, excess))
@@ -205,17 +237,27 @@ class Own(Workload, Instrument[bool]):
         self.warnings = [*self.warnings, *(each for each in warnings if each not in self.warnings)]
 
     def _try(self, session: Session) -> None:
-        content = replace(self.content(self.subtests), watchers=[PAGE / "timers.js", PAGE / "clocks.js"])
+        content = replace(
+            self.content(self.subtests), watchers=[PAGE / "timers.js", PAGE / "clocks.js"]
+        )
         does_work = all(cell.run(self, [session], content, self.subtests[0]))
         used = session.page.call("used")
         read = [Path(name) for name in used["files"]]
         self._cover([*read, *self._loaded()])
         if not does_work:
-            raise BadInput((_NO_ENTRY if self._evaluated else _NO_WORK).format(self.title, session.arm.engine.title))
+            raise BadInput(
+                (_NO_ENTRY if self._evaluated else _NO_WORK).format(
+                    self.title, session.arm.engine.title
+                )
+            )
         if self._evaluated:
-            self._note(f"{self.title} has no entry point, so each call evaluates it anew, and compiles it too.")
+            self._note(
+                f"{self.title} has no entry point, so each call evaluates it anew, and compiles it too."
+            )
         if used["polyfills"]:
-            self._note(_POLYFILLED.format(session.arm.engine.title, ", ".join(sorted(used["polyfills"]))))
+            self._note(
+                _POLYFILLED.format(session.arm.engine.title, ", ".join(sorted(used["polyfills"])))
+            )
         self._warn(self._overlooked(self._evaluated))
         if not self.cold:  # There the first call is the one that is measured.
             self._require_lasting_work(session, read)
@@ -223,9 +265,17 @@ class Own(Workload, Instrument[bool]):
     def _overlooked(self, evaluated: bool) -> list[Notice]:
         """Names the functions that the user may think are measured, or called."""
         is_module = self._source.entry["form"] == "module"
-        unused = _never_called(self._source.files[0].read_text(encoding="utf-8")) if evaluated or is_module else []
-        if hidden := [name for name in unused if name in ("setup", "check", "teardown") and is_module]:
-            raise BadInput(f"{self.title} does not export its {hidden[0]}(), so that would never be called. Export it.")
+        unused = (
+            _never_called(self._source.files[0].read_text(encoding="utf-8"))
+            if evaluated or is_module
+            else []
+        )
+        if hidden := [
+            name for name in unused if name in ("setup", "check", "teardown") and is_module
+        ]:
+            raise BadInput(
+                f"{self.title} does not export its {hidden[0]}(), so that would never be called. Export it."
+            )
         return [NEVER_CALLED(name=name, title=self.title) for name in unused[:3] if evaluated]
 
     def try_on(self, launch: Launcher) -> None:
@@ -234,10 +284,18 @@ class Own(Workload, Instrument[bool]):
                 with session.naming_failures():
                     self._try(session)
             except SessionFailed as failure:
-                said = f"{self.title} does not run in {session.arm.engine.title}: {cause_of(failure)}"
+                said = (
+                    f"{self.title} does not run in {session.arm.engine.title}: {cause_of(failure)}"
+                )
                 if isinstance(failure.cause, Exited):
                     raise BadInput(said + session.instance.last_words() + _EXITS) from None
                 likely = "".join(f" {each}." for each in self._source.needs_node[:1])
-                if not likely and not session.arm.engine.is_browser and (api := _MISSING_WEB_API.search(said)):
-                    likely = f" A shell has no {api[1]}: use --browser firefox or --browser chromium."
+                if (
+                    not likely
+                    and not session.arm.engine.is_browser
+                    and (api := _MISSING_WEB_API.search(said))
+                ):
+                    likely = (
+                        f" A shell has no {api[1]}: use --browser firefox or --browser chromium."
+                    )
                 raise BadInput(f"{said}.{likely}") from None

@@ -16,7 +16,10 @@ from jitcost.workloads.base_path import base_path
 from jitcost.workloads.staging import mirror
 from specctl.tree import Tree
 
-_Import = TypedDict("_Import", {"specifier": str, "line": int, "found": str | None, "builtin": bool, "dynamic": bool})
+_Import = TypedDict(
+    "_Import",
+    {"specifier": str, "line": int, "found": str | None, "builtin": bool, "dynamic": bool},
+)
 
 
 class _File(TypedDict):
@@ -35,7 +38,9 @@ class Graph:
     def __init__(self, entry: Path) -> None:
         """`entry` is absolute, in a folder without links. Raises BadInput."""
         self.root, self._entry = entry.parent, entry
-        described = node_modules.run_tool("imports.cjs", ["es-module-lexer", "enhanced-resolve"], entry)
+        described = node_modules.run_tool(
+            "imports.cjs", ["es-module-lexer", "enhanced-resolve"], entry
+        )
         self._files: dict[Path, _File] = {Path(name): each for name, each in described.items()}
         self.is_module = bool(self._files[entry]["is_module"])
         #: What only Node can import, each with its place. An import() is left out: it is often tried only there.
@@ -59,20 +64,30 @@ class Graph:
         if imported["builtin"]:
             self.needs_node.append(f"{said}, which only Node has")
         elif "://" in name:
-            raise BadInput(f"{said}, and only loopback can be reached. Install it with npm, or save a copy.")
+            raise BadInput(
+                f"{said}, and only loopback can be reached. Install it with npm, or save a copy."
+            )
         elif not imported["found"] and file.suffix == ".wasm":
-            raise BadInput(f'{file} imports "{name}", which is no file. Instantiate it in a script that supplies that.')
+            raise BadInput(
+                f'{file} imports "{name}", which is no file. Instantiate it in a script that supplies that.'
+            )
         elif imported["found"] and (reason := self._files[target].get("unreadable")):
-            raise BadInput(f"{said}, which Node cannot read ({reason}). Load it with fetch() instead.")
+            raise BadInput(
+                f"{said}, which Node cannot read ({reason}). Load it with fetch() instead."
+            )
         elif not imported["found"] and not name.startswith("data:"):
-            raise BadInput(f"{said}, which does not exist." + " Install it with npm." * (name[0] not in "./"))
+            raise BadInput(
+                f"{said}, which does not exist." + " Install it with npm." * (name[0] not in "./")
+            )
         elif imported["found"] and not target.is_relative_to(self.root):
             raise BadInput(
                 f"{said}, which lies above {self.root}, and nothing above the workload's folder is served. Give a "
                 f'file in a folder that holds both, with the line: export * from "./PATH/{self._entry.name}";'
             )
         elif imported["found"] and self._is_commonjs(target):
-            self.needs_node.append(f"{said}, which is CommonJS. Take the package's ES module, or bundle it")
+            self.needs_node.append(
+                f"{said}, which is CommonJS. Take the package's ES module, or bundle it"
+            )
 
     def _is_commonjs(self, file: Path) -> bool:
         lacks_syntax = file.suffix in (".js", ".cjs") and self._files[file]["is_module"] is False
@@ -102,7 +117,9 @@ class Graph:
 
 _MAX_BYTES = 64 << 20
 #: A library that merely looks for `module` has to find none, or it would not define its global.
-_COMMONJS = r"\bexports\.(run|Benchmark)\s*=|^module\.exports\s*=|\bmodule\.exports\s*=\s*\{[^}]*\brun\b"
+_COMMONJS = (
+    r"\bexports\.(run|Benchmark)\s*=|^module\.exports\s*=|\bmodule\.exports\s*=\s*\{[^}]*\brun\b"
+)
 _ARGUMENT = r"-?(\d+n|\d+(\.\d+)?(e-?\d+)?)"
 
 
@@ -138,7 +155,9 @@ def _wasm(source: Source, file: Path, rest: str) -> None:
     name, _, given = rest.removeprefix(":").partition(":")
     arguments = inputs.split_list(given, "the list of arguments") if given else []
     if wrong := [each for each in arguments if not re.fullmatch(_ARGUMENT, each)]:
-        raise BadInput(f'"{wrong[0]}" is not a number. Write it like {file.name}:{name}:1000,0.5, and an i64 like 7n.')
+        raise BadInput(
+            f'"{wrong[0]}" is not a number. Write it like {file.name}:{name}:1000,0.5, and an i64 like 7n.'
+        )
     source.entry |= {"form": "wasm", "export": name, "arguments": arguments}
 
 
@@ -164,10 +183,19 @@ def of_path(given: Reference) -> Source:
     path = Path(given.path).absolute()
     file = path.resolve() / "index.html" if path.is_dir() else path.parent.resolve() / path.name
     if not file.is_file():
-        raise BadInput(f"cannot read {file}: No such file." + " A folder needs an index.html." * path.is_dir())
+        raise BadInput(
+            f"cannot read {file}: No such file." + " A folder needs an index.html." * path.is_dir()
+        )
     entry: dict[str, object] = {"form": "script", "file": file.name, "folder": str(file.parent)}
     shown = file.parent if path.is_dir() else file
-    source = Source(shown.name, shown.stem, Folder(file.parent, {file.name: file}), entry, files=[file], on_disk=[file])
+    source = Source(
+        shown.name,
+        shown.stem,
+        Folder(file.parent, {file.name: file}),
+        entry,
+        files=[file],
+        on_disk=[file],
+    )
     if (kind := file.suffix.lower()) in (".html", ".htm"):
         base = base_path(file)
         source.site = Folder(file.parent, {file.name: file}, base)
@@ -177,8 +205,14 @@ def of_path(given: Reference) -> Source:
         _wasm(source, file, given.rest)
     elif kind in (".js", ".mjs", ".cjs"):
         _javascript(source, file)
-        loaders = [each for each in source.files if each.suffix != ".wasm" and b"WebAssembly" in each.read_bytes()]
+        loaders = [
+            each
+            for each in source.files
+            if each.suffix != ".wasm" and b"WebAssembly" in each.read_bytes()
+        ]
         source.entry["loaders"] = [each.relative_to(file.parent).as_posix() for each in loaders]
     else:
-        raise BadInput(f"{file} is no workload. Give a .js, .mjs, .html or .wasm file; compile TypeScript first.")
+        raise BadInput(
+            f"{file} is no workload. Give a .js, .mjs, .html or .wasm file; compile TypeScript first."
+        )
     return source

@@ -18,9 +18,15 @@ from jitcost.workloads.base import Launcher, Workload, checked_scores, choose_su
 
 def _sources(root: Path) -> Iterator[Path]:
     for folder, folders, names in os.walk(root):
-        folders[:] = sorted(name for name in folders if name[0] != "." and name not in ("node_modules", "results"))
+        folders[:] = sorted(
+            name for name in folders if name[0] != "." and name not in ("node_modules", "results")
+        )
         files = (Path(folder, name) for name in sorted(names))
-        yield from (file for file in files if file.suffix in (".html", ".js", ".mjs", ".wasm") and file.is_file())
+        yield from (
+            file
+            for file in files
+            if file.suffix in (".html", ".js", ".mjs", ".wasm") and file.is_file()
+        )
 
 
 class Suite(Workload):
@@ -40,7 +46,11 @@ class Suite(Workload):
         if not argument and "paired" in self.protocols:
             argument = str(self.repository.checkout())
         self._root = Path(argument).absolute()
-        if not (argument and (self._root / self.catalogue).is_file() and (self._root / "index.html").is_file()):
+        if not (
+            argument
+            and (self._root / self.catalogue).is_file()
+            and (self._root / "index.html").is_file()
+        ):
             found = f"{argument} has no {self.catalogue} or no index.html. " if argument else ""
             raise BadInput(
                 f"{found}Give a checkout of the branch {self.repository.branch} of {self.title}, or have jitcost "
@@ -55,11 +65,18 @@ class Suite(Workload):
 
     def whole_content(self, subtests: Sequence[str]) -> Content:
         query = f"?{self.parameter}={quote(','.join(subtests), safe=',')}" if subtests else ""
-        return Content([PAGE / f"{self.key}.js"], Folder(self._root), f"index.html{query}", isolated=self.isolated)
+        return Content(
+            [PAGE / f"{self.key}.js"],
+            Folder(self._root),
+            f"index.html{query}",
+            isolated=self.isolated,
+        )
 
     def require_steps(self, command: str) -> None:
         if "paired" not in self.protocols:
-            raise BadInput(f"{command} needs single iterations. Give --workload {self.key}3:{self._root}")
+            raise BadInput(
+                f"{command} needs single iterations. Give --workload {self.key}3:{self._root}"
+            )
 
     def try_on(self, launch: Launcher) -> None:
         with launch() as session:
@@ -87,7 +104,9 @@ class SpeedometerInSteps(Speedometer):
     """An iteration is one suite's timed steps, in a frame that was loaded for it."""
 
     protocols = Workload.protocols
-    least_cells = 4  # A single suite's interval is then 1.5 times as wide, and a fifth round takes long.
+    least_cells = (
+        4  # A single suite's interval is then 1.5 times as wide, and a fifth round takes long.
+    )
 
     def __init__(self, argument: str, subtests: Sequence[str]) -> None:
         super().__init__(argument, subtests)

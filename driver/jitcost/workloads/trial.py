@@ -61,15 +61,24 @@ class Batch(NamedTuple):
 def _clocks(pid: int) -> tuple[float, float, float, float]:
     """Returns the seconds of a page's thread, of its process, of the wall, and of its wait for a CPU."""
     queued_ns = int(Path(f"/proc/{pid}/schedstat").read_text().split()[1])
-    return procs.thread_cpu_ns(pid, pid) / 1e9, procs.process_cpu_ns(pid) / 1e9, time.monotonic(), queued_ns / 1e9
+    return (
+        procs.thread_cpu_ns(pid, pid) / 1e9,
+        procs.process_cpu_ns(pid) / 1e9,
+        time.monotonic(),
+        queued_ns / 1e9,
+    )
 
 
-def _batch(page: Page, op: str, iterations: int, wait: Callable[[Page], object] = Page.receive) -> Batch:
+def _batch(
+    page: Page, op: str, iterations: int, wait: Callable[[Page], object] = Page.receive
+) -> Batch:
     before = _clocks(page.pid)
     page.send(op, part=0, iterations=iterations)
     wait(page)
     after = _clocks(page.pid)
-    thread, process, wall, queued = ((now - then) / iterations for now, then in zip(after, before, strict=True))
+    thread, process, wall, queued = (
+        (now - then) / iterations for now, then in zip(after, before, strict=True)
+    )
     resident_pages = int(Path(f"/proc/{page.pid}/statm").read_text().split()[1])
     return Batch(thread, process, wall, resident_pages * mmap.PAGESIZE, queued)
 
@@ -84,14 +93,20 @@ def _full_batches(page: Page, op: str) -> Iterator[Batch]:
     iterations = 1
     while True:
         batch = _batch(page, op, iterations)
-        fitting = min(max(round(_BATCH_SECONDS / max(batch.process, batch.wall / 4, 1e-10)), 1), 1 << 30)
+        fitting = min(
+            max(round(_BATCH_SECONDS / max(batch.process, batch.wall / 4, 1e-10)), 1), 1 << 30
+        )
         if fitting <= 2 * iterations:
             yield batch
         iterations = min(fitting, _GROWTH * iterations)
 
 
 def batches(page: Page) -> list[Batch]:
-    found, more, deadline = list[Batch](), _full_batches(page, "run"), time.monotonic() + 100 * _BATCH_SECONDS
+    found, more, deadline = (
+        list[Batch](),
+        _full_batches(page, "run"),
+        time.monotonic() + 100 * _BATCH_SECONDS,
+    )
     while len(found) < _BATCHES and (len(found) < 2 or time.monotonic() < deadline):
         found.append(next(more))
     return found
@@ -117,7 +132,10 @@ def is_empty(page: Page, found: list[Batch], *, threaded: bool, costly: bool) ->
     if late >= (_BEYOND_NOISE * next(twin).thread if costly else _SURELY_WORK_SECONDS):
         return False
     pairs = [(next(own), next(twin)) for _ in range(_PAIRS)]
-    return statistics.median((a.process if threaded else a.thread) / b.thread for a, b in pairs) < _AS_EMPTY
+    return (
+        statistics.median((a.process if threaded else a.thread) / b.thread for a, b in pairs)
+        < _AS_EMPTY
+    )
 
 
 def stays_busy(page: Page) -> bool:
@@ -126,7 +144,9 @@ def stays_busy(page: Page) -> bool:
         before = procs.process_cpu_ns(page.pid)
         time.sleep(_IDLE_SECONDS)
         worked = procs.process_cpu_ns(page.pid) - before >= _IDLE_SHARE * _IDLE_SECONDS * 1e9
-        if not worked and not any(map(procs.running, procs.threads(page.pid))):  # One may be waiting for a CPU.
+        if not worked and not any(
+            map(procs.running, procs.threads(page.pid))
+        ):  # One may be waiting for a CPU.
             return False
     return True
 
@@ -176,7 +196,9 @@ def seconds_left_to_callbacks(page: Page, first: Batch) -> float:
         if iterations > 1 and iterations * first.wall > 10 * _BATCH_SECONDS:
             break
         found = _aftermath(page, iterations)
-        if found.is_stuck or (found.callbacks and found.after > max(_LEFT_SECONDS, _LEFT_SHARE * found.calls)):
+        if found.is_stuck or (
+            found.callbacks and found.after > max(_LEFT_SECONDS, _LEFT_SHARE * found.calls)
+        ):
             return math.inf
         has_callbacks |= found.callbacks > 0
     # Work behind a "pending" flag is done once for any number of calls, so only single calls show its share.
@@ -224,7 +246,9 @@ def ends_by_the_clock(page: Page, usual: Batch) -> bool:
     if readings < _FEWEST_READINGS:
         return False
     milliseconds = 1000 * _HURRY * usual.wall / readings
-    hurried = (page.call("readings", part=0, milliseconds=milliseconds) for _ in range(_READING_TRIES))
+    hurried = (
+        page.call("readings", part=0, milliseconds=milliseconds) for _ in range(_READING_TRIES)
+    )
     return all(count < _HURRIED_SHARE * readings for count in hurried)
 
 
@@ -240,10 +264,17 @@ def follows_the_clock(page: Page, usual: Batch) -> bool:
         # But it never ends early, as work does that the compiler has just made faster.
         full = statistics.median_high(batch.process for batch in (usual, *free))
         full = min(full, *(batch.wall for batch in free))
-        throttle = partial(_throttle, stop_seconds=stop_seconds, cpu_seconds=_THROTTLED_SHARE * full * iterations)
-        shares.append(_batch(page, "run", iterations, throttle).process / max(full, free[-1].process))
+        throttle = partial(
+            _throttle, stop_seconds=stop_seconds, cpu_seconds=_THROTTLED_SHARE * full * iterations
+        )
+        shares.append(
+            _batch(page, "run", iterations, throttle).process / max(full, free[-1].process)
+        )
         # The machine's own speed can change as much once, but hardly three times.
-        less, same = sum(share < _LESS_SHARE for share in shares), sum(share > _SAME_SHARE for share in shares)
+        less, same = (
+            sum(share < _LESS_SHARE for share in shares),
+            sum(share > _SAME_SHARE for share in shares),
+        )
         if less == 3:
             return True
         if same >= 2 + 2 * less:
@@ -269,7 +300,9 @@ def is_mostly_elsewhere(found: list[Batch]) -> bool:
 def share_on_cpu_if_waiting(found: list[Batch]) -> float | None:
     """Returns the share of its time for which a call is on a CPU, if it mostly waits of its own accord."""
     warm = found[len(found) // 2 :]
-    share = max(batch.process / max(batch.wall - batch.queued, batch.process, 1e-10) for batch in warm)
+    share = max(
+        batch.process / max(batch.wall - batch.queued, batch.process, 1e-10) for batch in warm
+    )
     return share if share < _WAITING_SHARE else None
 
 

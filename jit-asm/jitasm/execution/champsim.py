@@ -8,16 +8,14 @@ from typing import TextIO
 
 import numpy as np
 
-from jitasm import sites
+from jitasm.capture.table import inert
+from jitasm.classify import sites
+from jitasm.decode.jitdump import Blob
+from jitasm.decode.tiers import tier_of
 from jitasm.execution.effects import FLAGS, POINTER, STACK, Effects, effects_in
 from jitasm.execution.owners import Owners
 from jitasm.execution.stream import Block, Blocks, Burst, Numbers
-from jitasm.jitdump import Blob
-from jitasm.patching.replacements import _is_nop, _Object
-from jitasm.table import _inert
-from jitasm.tiers import tier_of
-
-__all__ = ["ChampSimWriter"]
+from jitasm.patching.replacements import Object, is_nop
 
 RECORD = np.dtype(
     [
@@ -32,7 +30,14 @@ RECORD = np.dtype(
 )
 #: The part of a record that is the same each time, and what is needed to fill in the rest.
 _FIXED = np.dtype(
-    [("head", RECORD.descr[:5]), ("length", "u1"), ("loads", "?"), ("stores", "?"), ("conditional", "?")], align=True
+    [
+        ("head", RECORD.descr[:5]),
+        ("length", "u1"),
+        ("loads", "?"),
+        ("stores", "?"),
+        ("conditional", "?"),
+    ],
+    align=True,
 )
 #: Nothing writes it. An indirect branch that reads no other register has to read one, to be taken for indirect.
 _TARGET = 27
@@ -46,7 +51,9 @@ _Registers = tuple[int, ...]
 
 def _registers(effects: Effects) -> tuple[_Registers, _Registers]:
     """Written and read. ChampSim tells the kind of a branch from these alone."""
-    others = tuple(register for register in effects.reads if register not in (STACK, FLAGS)) or (_TARGET,)
+    others = tuple(register for register in effects.reads if register not in (STACK, FLAGS)) or (
+        _TARGET,
+    )
     match effects.branch:
         case "conditional":
             return (POINTER,), (POINTER, *effects.reads)
@@ -66,25 +73,50 @@ def _registers(effects: Effects) -> tuple[_Registers, _Registers]:
 
 def _fixed(block: Block) -> list[tuple[object, ...]]:
     rows: list[tuple[object, ...]] = []
-    for offset, length, effects in zip(block.offsets(), block.lengths, effects_in(block), strict=True):
+    for offset, length, effects in zip(
+        block.offsets(), block.lengths, effects_in(block), strict=True
+    ):
         writes, reads = _registers(effects)
         is_branch = bool(effects.branch)
-        head = block.address + offset, is_branch, is_branch, (*writes, 0, 0)[:2], (*reads, 0, 0, 0, 0)[:4]
-        rows.append((head, length, effects.load_bytes > 0, effects.store_bytes > 0, effects.branch == "conditional"))
+        head = (
+            block.address + offset,
+            is_branch,
+            is_branch,
+            (*writes, 0, 0)[:2],
+            (*reads, 0, 0, 0, 0)[:4],
+        )
+        rows.append(
+            (
+                head,
+                length,
+                effects.load_bytes > 0,
+                effects.store_bytes > 0,
+                effects.branch == "conditional",
+            )
+        )
     return rows
 
 
 @lru_cache(4096)
 def _site_rows(blob: Blob) -> list[tuple[int, int, tuple[object, ...]]]:
     """Returns the offset and the size of each site and fence, with the columns of the map from the class on."""
-    decoded, rows = _Object(blob), list[tuple[int, int, tuple[object, ...]]]()
-    code, removals = decoded.code, {each.removal.offset: each.removal for each in decoded.replaceable()}
-    found = {site.offset: site for site in [*sites.find_sites(blob, code), *sites.fences(blob, code)]}
+    decoded, rows = Object(blob), list[tuple[int, int, tuple[object, ...]]]()
+    code, removals = (
+        decoded.code,
+        {each.removal.offset: each.removal for each in decoded.replaceable()},
+    )
+    found = {
+        site.offset: site for site in [*sites.find_sites(blob, code), *sites.fences(blob, code)]
+    }
     for offset, site in sorted(found.items()):
         without, served_by = "", ""
         if (removal := removals.get(offset)) and removal.sequence:
-            without = "nop" if all(map(_is_nop, removal.cmov)) else "mov"
-            served_by = " ".join(hex(blob.address + edit.offset) for edit in removal.sequence if edit.offset != offset)
+            without = "nop" if all(map(is_nop, removal.cmov)) else "mov"
+            served_by = " ".join(
+                hex(blob.address + edit.offset)
+                for edit in removal.sequence
+                if edit.offset != offset
+            )
         size = code.op(code.position_at(offset) or 0).size
         rows.append((offset, size, (site.kind, site.idiom, site.load_distance, without, served_by)))
     return rows
@@ -106,8 +138,12 @@ class ChampSimWriter:
     def _describe(self, path: Numbers) -> None:
         blocks = self._blocks
         if len(self._times) < len(blocks.all):
-            self._fixed = np.append(self._fixed, np.zeros(blocks.sizes.sum() - len(self._fixed), _FIXED))
-            self._times = np.append(self._times, np.zeros(len(blocks.all) - len(self._times), np.int64))
+            self._fixed = np.append(
+                self._fixed, np.zeros(blocks.sizes.sum() - len(self._fixed), _FIXED)
+            )
+            self._times = np.append(
+                self._times, np.zeros(len(blocks.all) - len(self._times), np.int64)
+            )
         met = np.unique(path)
         new = met[self._fixed["length"][blocks.firsts[met]] == 0]
         rows = [row for number in new.tolist() for row in _fixed(blocks.all[number])]
@@ -120,8 +156,12 @@ class ChampSimWriter:
         starts = self.written + len(self._held[0]) + sizes.cumsum() - sizes
         numbers, places = np.unique(burst.path[starts < limit], return_index=True)
         self._times += np.bincount(burst.path[starts < limit], minlength=len(self._times))
-        self._first_records = dict(zip(numbers.tolist(), starts[places].tolist(), strict=True)) | self._first_records
-        instructions = np.append(self._held[0], self._blocks.instructions(burst.path))[: limit - self.written + 1]
+        self._first_records = (
+            dict(zip(numbers.tolist(), starts[places].tolist(), strict=True)) | self._first_records
+        )
+        instructions = np.append(self._held[0], self._blocks.instructions(burst.path))[
+            : limit - self.written + 1
+        ]
         accesses = np.concatenate([self._held[1], burst.accesses])[: len(instructions)]
         self._held = instructions[-1:], accesses[-1:]
         fixed = self._fixed.take(instructions)
@@ -147,7 +187,11 @@ class ChampSimWriter:
                 met[place[0]].append(record)
         table = csv.writer(stream, lineterminator="\n")
         table.writerow(_MAP_COLUMNS)
-        for first, blob in sorted((min(records), owners.blobs[number]) for number, records in met.items()):
-            about = first, tier_of(blob.name), _inert(blob.name)
+        for first, blob in sorted(
+            (min(records), owners.blobs[number]) for number, records in met.items()
+        ):
+            about = first, tier_of(blob.name), inert(blob.name)
             for offset, size, what in [(0, len(blob.code), ("",) * 5), *_site_rows(blob)]:
-                table.writerow([hex(blob.address + offset), hex(blob.address + offset + size), *about, *what])
+                table.writerow(
+                    [hex(blob.address + offset), hex(blob.address + offset + size), *about, *what]
+                )

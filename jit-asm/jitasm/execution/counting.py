@@ -5,13 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jitasm.capture.executions import Counted, Object, Reach
 from jitasm.execution.effects import effects_in
 from jitasm.execution.owners import Owners
 from jitasm.execution.paths import Paths
 from jitasm.execution.stream import Blocks, Numbers
-from jitasm.trace import Counted, Object, Reach
-
-__all__ = ["Counting"]
 
 
 class _Sparse(NamedTuple):
@@ -38,14 +36,19 @@ class Counting:
         return len(self._windows)
 
     def add(self, path: Numbers) -> None:
-        self._ran, self._walked = _added(self._ran, path), _added(self._walked, self._paths.follow(path))
+        self._ran, self._walked = (
+            _added(self._ran, path),
+            _added(self._walked, self._paths.follow(path)),
+        )
 
     def close_window(self, *, continues: bool) -> None:
         """`continues` says whether the next path begins where the last one ended."""
         if not continues:
             self._walked = _added(self._walked, self._paths.cut())
         if self._ran.any():
-            ran, walked = (_Sparse(np.flatnonzero(each), each[each > 0]) for each in (self._ran, self._walked))
+            ran, walked = (
+                _Sparse(np.flatnonzero(each), each[each > 0]) for each in (self._ran, self._walked)
+            )
             self._windows.append((ran, walked))
             self._ran = self._walked = np.zeros(0, np.int64)
 
@@ -77,7 +80,9 @@ class Counting:
             for owner in np.flatnonzero(by_owner).tolist():
                 objects[owner].instructions.append((window, int(by_owner[owner])))
             for block, offset in self._paths.fences:
-                if (place := owners.place(block, offset)) and (count := int(ran.counts[ran.numbers == block].sum())):
+                if (place := owners.place(block, offset)) and (
+                    count := int(ran.counts[ran.numbers == block].sum())
+                ):
                     objects[place[0]].fences.append((place[1], window, count))
             # Blocks overlap, and a site is the same whichever of them led through it.
             selects: Counter[tuple[int, int, Reach]] = Counter()
@@ -86,7 +91,9 @@ class Counting:
                     selects[*place, ends[walk][1]] += count
             for (owner, offset, reach), count in selects.items():
                 objects[owner].selects.append((offset, window, count, reach))
-        counted = Counted.model_construct(sizes=sizes, horizon=self._horizon, objects=dict(objects), work=None)
+        counted = Counted.model_construct(
+            sizes=sizes, horizon=self._horizon, objects=dict(objects), work=None
+        )
         if with_blocks:
             self._add_blocks(counted, owners)
         return counted

@@ -25,7 +25,17 @@ __all__: list[str] = []
 
 #: ChampSim gives these three a meaning. 0 is no register.
 STACK, FLAGS, POINTER = 6, 25, 26
-_GENERAL = ("RDI", "RSI", "RBP", "RSP", "RBX", "RDX", "RCX", "RAX", *(f"R{number}" for number in range(8, 16)))
+_GENERAL = (
+    "RDI",
+    "RSI",
+    "RBP",
+    "RSP",
+    "RBX",
+    "RDX",
+    "RCX",
+    "RAX",
+    *(f"R{number}" for number in range(8, 16)),
+)
 _NUMBERS = {getattr(Register, name): 3 + at for at, name in enumerate(_GENERAL)}
 _NUMBERS |= {getattr(Register, f"ZMM{number}"): 32 + number for number in range(16)}
 _NUMBERS |= {getattr(Register, f"ST{number}"): 48 + number for number in range(8)}
@@ -76,14 +86,20 @@ def _effects(code: bytes) -> Effects:
 
     def memory(accesses: Container[object]) -> tuple[tuple[int, ...], int]:
         used = next((each for each in info.used_memory() if each.access in accesses), None)
-        return (_numbers([used.base, used.index]), MemorySizeExt.size(used.memory_size) or 1) if used else ((), 0)
+        return (
+            (_numbers([used.base, used.index]), MemorySizeExt.size(used.memory_size) or 1)
+            if used
+            else ((), 0)
+        )
 
     registers = info.used_registers()
     # A cmov keeps its target's old value, and a write to 8 or 16 bits keeps the others.
     reads = [
         used.register
         for used in registers
-        if used.access in _READS or used.access == OpAccess.COND_WRITE or RegisterExt.size(used.register) < 4
+        if used.access in _READS
+        or used.access == OpAccess.COND_WRITE
+        or RegisterExt.size(used.register) < 4
     ]
     writes = [used.register for used in registers if used.access in _WRITES]
     return Effects(
@@ -97,4 +113,7 @@ def _effects(code: bytes) -> Effects:
 
 
 def effects_in(block: Block) -> list[Effects]:
-    return [_effects(block.code[at : at + size]) for at, size in zip(block.offsets(), block.lengths, strict=True)]
+    return [
+        _effects(block.code[at : at + size])
+        for at, size in zip(block.offsets(), block.lengths, strict=True)
+    ]

@@ -4,11 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jitasm import trace
+from jitasm.capture import executions
+from jitasm.decode.jitdump import Blob
 from jitasm.execution.stream import Blocks, Numbers
-from jitasm.jitdump import Blob
-
-__all__ = ["Owners"]
 
 _PIECE = "Other: executed code that lay in no code object"
 
@@ -23,7 +21,9 @@ class Owners:
         order = addresses.argsort(kind="stable")
         #: For each block, the number of its object, or -1 in the engine's own code.
         self.numbers: Numbers = np.empty(len(order), np.int64)
-        self.numbers[order] = trace.owners(addresses[order], np.array(times, np.uint64)[order], blobs)
+        self.numbers[order] = executions.owners(
+            addresses[order], np.array(times, np.uint64)[order], blobs
+        )
         for number in order[self.numbers[order] < 0].tolist():
             if blocks.all[number].generated:
                 self._piece_together(number, times[number])
@@ -32,7 +32,11 @@ class Owners:
         """Neighbours are joined, so that the classifier sees a branch together with the cmov after it."""
         address, _, code, _ = self._blocks.all[number]
         last = self.blobs[-1] if self.blobs and self.blobs[-1].name == _PIECE else None
-        if last and (at := address - last.address) <= len(last.code) and code.startswith(last.code[at:][: len(code)]):
+        if (
+            last
+            and (at := address - last.address) <= len(last.code)
+            and code.startswith(last.code[at:][: len(code)])
+        ):
             self.blobs[-1] = last._replace(code=last.code + code[len(last.code) - at :])
         else:
             self.blobs.append(Blob(_PIECE, address, code, time))

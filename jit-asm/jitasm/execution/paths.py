@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from jitasm.capture.executions import Reach
+from jitasm.decode.ops import AND, Op
+from jitasm.decode.x86 import X86Code
 from jitasm.execution.stream import Blocks, Numbers, spread
-from jitasm.ops import AND, Op
-from jitasm.trace import Reach
-from jitasm.x86 import X86Code
 
 __all__: list[str] = []
 
@@ -53,7 +53,11 @@ class Paths:
             walked += 1
             if tainted & (op.base | op.index):
                 if not reach.first_use:
-                    reach = Reach("load" if op.loads else "store", walked, "base" if tainted & op.base else "index")
+                    reach = Reach(
+                        "load" if op.loads else "store",
+                        walked,
+                        "base" if tainted & op.base else "index",
+                    )
                 if op.loads:
                     reach, tainted = reach._replace(load_distance=walked), 0
             tainted = tainted | op.writes if tainted & op.reads else tainted & ~op.writes
@@ -75,19 +79,27 @@ class Paths:
         code = X86Code(self._blocks.all[number].code, 0)
         self.fences += [(number, code.offset(position)) for position in code.barriers]
         return [
-            self._advance(Walk(number, code.offset(at), code.op(at).writes), self._ops(number)[at + 1 :])
+            self._advance(
+                Walk(number, code.offset(at), code.op(at).writes), self._ops(number)[at + 1 :]
+            )
             for at in [0] * (code.length > 0 and code.op(0).kind == AND) + code.selects
         ]
 
     def follow(self, path: Numbers) -> Numbers:
         """The walks that ended on this path, each as often as it did. The others go on into the next path."""
-        if new := [self._begin(number) for number in range(len(self._selects), len(self._blocks.all))]:
+        if new := [
+            self._begin(number) for number in range(len(self._selects), len(self._blocks.all))
+        ]:
             self._selects = np.append(self._selects, [len(walks) for walks in new])
             self._first_selects = self._selects.cumsum() - self._selects
-            self._begun = np.append(self._begun, np.array([walk for walks in new for walk in walks], np.int64))
+            self._begun = np.append(
+                self._begun, np.array([walk for walks in new for walk in walks], np.int64)
+            )
         places = np.flatnonzero(self._selects[path])
         counts = self._selects[path[places]]
-        walks = np.append(self._carried, self._begun[spread(self._first_selects[path[places]], counts)])
+        walks = np.append(
+            self._carried, self._begun[spread(self._first_selects[path[places]], counts)]
+        )
         places = np.append(np.zeros(len(self._carried), np.int64), np.repeat(places + 1, counts))
         ended, carried = [], []
         while True:
@@ -99,7 +111,10 @@ class Paths:
                 self._carried = np.concatenate(carried)
                 return np.concatenate(ended)
             which, keys = pd.factorize(walks[going] << 32 | path[places[going]])
-            walks, places = np.fromiter(map(self._step, keys.tolist()), np.int64)[which], places[going] + 1
+            walks, places = (
+                np.fromiter(map(self._step, keys.tolist()), np.int64)[which],
+                places[going] + 1,
+            )
 
     def cut(self) -> Numbers:
         """The walks that are under way where the record ends."""

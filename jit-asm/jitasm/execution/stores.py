@@ -12,8 +12,6 @@ from jitasm.execution.effects import REGISTERS, STACK, Effects, effects_in
 from jitasm.execution.owners import Owners
 from jitasm.execution.stream import Blocks, Burst
 
-__all__ = ["LoadFigures", "StoreModel"]
-
 #: Instructions in flight, and those that enter in one cycle. A store is "recent" while it is in flight.
 _WINDOW, _WIDTH = 256, 6
 #: In cycles. All else takes one.
@@ -37,7 +35,12 @@ class LoadFigures:
         return LoadFigures(*map(sum, zip(astuple(self), astuple(other), strict=True)))
 
 
-def _run(steps: Iterable[tuple[int, Effects, Sequence[int]]], loads: dict[int, LoadFigures], *, bypass: bool) -> float:
+def _run(
+    steps: Iterable[tuple[int, Effects, Sequence[int]]],
+    loads: dict[int, LoadFigures],
+    *,
+    bypass: bool,
+) -> float:
     """The cycles that these take. Without `bypass`, a load waits for the address of every earlier store."""
     ready = [0.0] * REGISTERS
     retired = [0.0] * _WINDOW
@@ -55,7 +58,9 @@ def _run(steps: Iterable[tuple[int, Effects, Sequence[int]]], loads: dict[int, L
             figures = loads[instruction]
             figures.executions += 1
             if unknown and unknown[0][0] > issued:
-                _, its_position, its_number = next(store for store in reversed(unknown) if store[0] > issued)
+                _, its_position, its_number = next(
+                    store for store in reversed(unknown) if store[0] > issued
+                )
                 figures.behind_unknown += 1
                 figures.instructions_between += position - its_position - 1
                 figures.stores_between += stores - its_number
@@ -71,9 +76,13 @@ def _run(steps: Iterable[tuple[int, Effects, Sequence[int]]], loads: dict[int, L
             while unknown and unknown[-1][0] <= known:
                 unknown.pop()
             unknown.append((known, position, stores))
-            written.update(dict.fromkeys(range(written_at, written_at + effects.store_bytes), (position, done)))
+            written.update(
+                dict.fromkeys(range(written_at, written_at + effects.store_bytes), (position, done))
+            )
         for register in effects.writes:
-            if register != STACK or not effects.moves_stack:  # A core follows pushes and pops as it decodes them.
+            if (
+                register != STACK or not effects.moves_stack
+            ):  # A core follows pushes and pops as it decodes them.
                 ready[register] = done
         finished = retired[position % _WINDOW] = max(finished, done)
     return finished
@@ -97,7 +106,14 @@ class StoreModel:
             self._effects += effects_in(block := self._blocks.all[number])
             self._places += [(number, offset) for offset in block.offsets()]
         numbers = self._blocks.instructions(burst.path).tolist()
-        steps = list(zip(numbers, map(self._effects.__getitem__, numbers), burst.accesses.tolist(), strict=True))
+        steps = list(
+            zip(
+                numbers,
+                map(self._effects.__getitem__, numbers),
+                burst.accesses.tolist(),
+                strict=True,
+            )
+        )
         self.instructions += len(steps)
         self.cycles += _run(steps, self._loads, bypass=True)
         self.cycles_with_ssbd += _run(steps, defaultdict(LoadFigures), bypass=False)

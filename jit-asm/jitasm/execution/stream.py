@@ -9,8 +9,6 @@ import numpy as np
 from iced_x86 import Decoder
 from numpy.typing import NDArray
 
-__all__ = ["MAX_BURST", "Block", "Blocks", "Burst", "mark", "read_burst"]
-
 Numbers = NDArray[np.int64]
 
 #: In instructions. The tool's buffers hold no more.
@@ -88,7 +86,9 @@ def mark(limit: int, burst: int = MAX_BURST, gap: int = 0) -> str:
 
 def read_burst(read: Callable[[int], bytes], blocks: Blocks) -> Burst:
     """`read` gives exactly that many bytes. The blocks that are new are added."""
-    definition_bytes, length, accesses, executed, lowest, highest, last = _HEAD.unpack(read(_HEAD.size))
+    definition_bytes, length, accesses, executed, lowest, highest, last = _HEAD.unpack(
+        read(_HEAD.size)
+    )
     data, at, new = read(definition_bytes), 0, []
     while at < len(data):
         address, size, count, generated = _DEFINITION.unpack_from(data, at)

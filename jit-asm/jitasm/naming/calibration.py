@@ -10,14 +10,13 @@ from itertools import product
 from typing import NamedTuple, TypeVar
 
 from jitasm import CaptureError
-from jitasm.jitdump import Blob
+from jitasm.classify.sites import holds_constant
+from jitasm.decode.jitdump import Blob
+from jitasm.decode.tiers import tier_of
+from jitasm.live.machine import machine_of
+from jitasm.live.memory import Memory
 from jitasm.naming import heap
 from jitasm.naming.scripts import Layout, Path
-from jitasm.process import Memory, machine_of
-from jitasm.sites import holds_constant
-from jitasm.tiers import tier_of
-
-__all__ = ["Landmark", "calibrate"]
 
 _T = TypeVar("_T", int, Path)
 
@@ -95,54 +94,93 @@ def _file_paths(memory: Memory, each: _Found) -> Iterator[Path]:
 
 def _code_paths(memory: Memory, tier: str, each: _Found) -> list[Path]:
     """Not through the entry point: what code holds depends on what it does, and landmarks all do the same."""
-    return [path for path, end in _walk(memory, each.script, _TO_CODE) if path[0] and end == each.cells[tier]]
+    return [
+        path
+        for path, end in _walk(memory, each.script, _TO_CODE)
+        if path[0] and end == each.cells[tier]
+    ]
 
 
 def _offsets(memory: Memory, script: int, value: int) -> list[int]:
-    return [offset for offset in range(0, 8 * _SCRIPT, 4) if memory.number(script + offset, 4) == value]
+    return [
+        offset for offset in range(0, 8 * _SCRIPT, 4) if memory.number(script + offset, 4) == value
+    ]
 
 
 def _flag(what: str, flags: Sequence[int], wanted: Sequence[bool]) -> int:
     """The bits that are set in exactly those strings."""
-    bits = [1 << bit for bit in range(32) if [bool(each >> bit & 1) for each in flags] == list(wanted)]
+    bits = [
+        1 << bit for bit in range(32) if [bool(each >> bit & 1) for each in flags] == list(wanted)
+    ]
     if not bits or len(set(wanted)) < 2:
         raise _unknown(what)
     return sum(bits)
 
 
 def _locate(memory: Memory, blobs: Sequence[Blob], landmark: Landmark, architecture: str) -> _Found:
-    own = {tier_of(blob.name): blob for blob in blobs if holds_constant(blob, architecture, landmark.marker)}
+    own = {
+        tier_of(blob.name): blob
+        for blob in blobs
+        if holds_constant(blob, architecture, landmark.marker)
+    }
     if not {"Ion", "Baseline"} <= own.keys():
-        raise CaptureError("the functions by which names are found were not compiled by both Baseline and Ion.")
-    scripts = [at for at, _ in heap.holders(memory, [own["Ion"]]) if _name_paths(memory, at, landmark.name)]
+        raise CaptureError(
+            "the functions by which names are found were not compiled by both Baseline and Ion."
+        )
+    scripts = [
+        at for at, _ in heap.holders(memory, [own["Ion"]]) if _name_paths(memory, at, landmark.name)
+    ]
     if len(scripts) != 1:
         raise _unknown("a function's name")
-    return _Found(landmark, scripts[0], {tier: heap.cell_of(memory, own[tier]) for tier in ("Ion", "Baseline")})
+    return _Found(
+        landmark,
+        scripts[0],
+        {tier: heap.cell_of(memory, own[tier]) for tier in ("Ion", "Baseline")},
+    )
 
 
 def calibrate(memory: Memory, blobs: Sequence[Blob], landmarks: Sequence[Landmark]) -> Layout:
     """`blobs` is the live code of an idle process. Raises CaptureError."""
     architecture = machine_of(memory.pid).architecture
     found = [_locate(memory, blobs, landmark, architecture) for landmark in landmarks]
-    *name, back = _agreed("a function's name", found, lambda each: _name_paths(memory, each.script, each.landmark.name))
+    *name, back = _agreed(
+        "a function's name",
+        found,
+        lambda each: _name_paths(memory, each.script, each.landmark.name),
+    )
     atoms = [memory.follow(each.script, *name) for each in found]
-    forms = [_form(memory, atom, landmark.name) for atom, landmark in zip(atoms, landmarks, strict=True)]
+    forms = [
+        _form(memory, atom, landmark.name) for atom, landmark in zip(atoms, landmarks, strict=True)
+    ]
     flags = [heap.flags_of(memory, atom) for atom in atoms]
 
     def columns(each: _Found) -> list[Path]:
         own = each.landmark.column - 1
-        return [(offset, first) for first in (0, 1) for offset in _offsets(memory, each.script, own + first)]
+        return [
+            (offset, first)
+            for first in (0, 1)
+            for offset in _offsets(memory, each.script, own + first)
+        ]
 
     column, first_column = _agreed("a function's column", found, columns)
     return Layout(
-        code={tier: _agreed(f"{tier} code", found, partial(_code_paths, memory, tier)) for tier in found[0].cells},
+        code={
+            tier: _agreed(f"{tier} code", found, partial(_code_paths, memory, tier))
+            for tier in found[0].cells
+        },
         name=tuple(name),
         back=back,
         file=_agreed("a script's file name", found, partial(_file_paths, memory)),
-        line=_agreed("a function's line", found, lambda each: _offsets(memory, each.script, each.landmark.line)),
+        line=_agreed(
+            "a function's line",
+            found,
+            lambda each: _offsets(memory, each.script, each.landmark.line),
+        ),
         column=column,
         first_column=first_column,
         inline=_flag("the form of a string", flags, [bool(form and form.inline) for form in forms]),
-        narrow=_flag("the width of a string", flags, [bool(form and form.narrow) for form in forms]),
+        narrow=_flag(
+            "the width of a string", flags, [bool(form and form.narrow) for form in forms]
+        ),
         architecture=architecture,
     )

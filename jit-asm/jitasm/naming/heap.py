@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jitasm.jitdump import Blob
-from jitasm.process import Memory, mappings
+from jitasm.decode.jitdump import Blob
+from jitasm.live.memory import Memory, mappings
 
 __all__: list[str] = []
 
@@ -28,11 +28,15 @@ def _chunks(memory: Memory, cells: Collection[int]) -> Iterator[int]:
 
     Each Worker has a runtime of its own, and so another beginning.
     """
-    signatures = {memory.read(chunk, _CHUNK_SIGNATURE) for chunk in {cell & -_CHUNK for cell in cells}}
+    signatures = {
+        memory.read(chunk, _CHUNK_SIGNATURE) for chunk in {cell & -_CHUNK for cell in cells}
+    }
     for start, end, permissions, file, _ in mappings(memory.pid):
         if permissions.startswith("rw-") and not file:
             aligned = range(-(-start & -_CHUNK), end - _CHUNK + 1, _CHUNK)
-            yield from (chunk for chunk in aligned if memory.read(chunk, _CHUNK_SIGNATURE) in signatures)
+            yield from (
+                chunk for chunk in aligned if memory.read(chunk, _CHUNK_SIGNATURE) in signatures
+            )
 
 
 def holders(memory: Memory, blobs: Collection[Blob]) -> list[tuple[int, int]]:
@@ -65,7 +69,11 @@ def text_of(memory: Memory, string: int, form: Form) -> str | None:
         return None
     size = min(_STRING.unpack(head)[1], _MAX_CHARACTERS) * (1 if form.narrow else 2)
     data = memory.read(string + 8 if form.inline else memory.number(string + 8), size)
-    return data.decode("latin-1" if form.narrow else "utf-16-le", "replace") if len(data) == size else None
+    return (
+        data.decode("latin-1" if form.narrow else "utf-16-le", "replace")
+        if len(data) == size
+        else None
+    )
 
 
 def c_string(memory: Memory, address: int) -> str:

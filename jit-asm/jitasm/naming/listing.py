@@ -3,11 +3,10 @@
 from collections import Counter
 from typing import NamedTuple
 
-from jitasm import ops, sites
-from jitasm.classify import MITIGATIONS, classify, own_barriers, site_positions
-from jitasm.jitdump import Blob
-
-__all__ = ["Line", "Listing", "listing"]
+from jitasm.classify import sites
+from jitasm.classify.rules import MITIGATIONS, classify, own_barriers, site_positions
+from jitasm.decode import ops
+from jitasm.decode.jitdump import Blob
 
 _PADDING = ("hlt", "int3")
 
@@ -39,6 +38,7 @@ def listing(blob: Blob, architecture: str, *, text: bool = True) -> Listing:
     lines = [
         Line(code.offset(position), words, marks.get(position, ""))
         for position in range(code.length * text)
-        if (words := code.text(position)) not in _PADDING or code.op(max(position - 1, 0)).kind != ops.STOP
+        if (words := code.text(position)) not in _PADDING
+        or code.op(max(position - 1, 0)).kind != ops.STOP
     ]
     return Listing(lines, dict(classes.most_common()), code.directives)

@@ -12,14 +12,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jitasm import ops, sites
-from jitasm.jitdump import X86_64, Blob
+from jitasm.classify import sites
+from jitasm.decode import ops
+from jitasm.decode.jitdump import X86_64, Blob
+from jitasm.decode.record_names import ANONYMOUS, Function, function_of, record_name
+from jitasm.decode.tiers import tier_of
+from jitasm.live.memory import Memory
 from jitasm.naming import heap
-from jitasm.naming.functions import ANONYMOUS, Function, function_of, record_name
-from jitasm.process import Memory
-from jitasm.tiers import tier_of
-
-__all__ = ["Layout", "named"]
 
 Path = tuple[int, ...]
 _TOP_LEVEL = "(top level)"
@@ -58,13 +57,17 @@ def _name(memory: Memory, layout: Layout, script: int) -> str | None:
     flags = heap.flags_of(memory, atom)
     if any(flags & bits not in (0, bits) for bits in (layout.inline, layout.narrow)):
         return None  # No landmark had this form.
-    text = heap.text_of(memory, atom, heap.Form(bool(flags & layout.inline), bool(flags & layout.narrow)))
+    text = heap.text_of(
+        memory, atom, heap.Form(bool(flags & layout.inline), bool(flags & layout.narrow))
+    )
     return ANONYMOUS if text == "" else text
 
 
 def _function(memory: Memory, layout: Layout, script: int) -> Function | None:
     name = _name(memory, layout, script)
-    file = heap.c_string(memory, memory.number(memory.follow(script, *layout.file[:-1]) + layout.file[-1]))
+    file = heap.c_string(
+        memory, memory.number(memory.follow(script, *layout.file[:-1]) + layout.file[-1])
+    )
     line, column = (memory.number(script + offset, 4) for offset in (layout.line, layout.column))
     return Function(name, file, line, column + 1 - layout.first_column) if name and file else None
 
@@ -101,7 +104,9 @@ def _owner(stub: Blob, optimised: Sequence[Blob], architecture: str) -> Function
 def _is_interpreter(blob: Blob) -> bool:
     """It alone has a table with an entry for each bytecode."""
     words = np.frombuffer(blob.code, "<u8", len(blob.code) // 8)
-    return bool(((words >= blob.address) & (words < blob.address + len(blob.code))).sum() >= _BYTECODES)
+    return bool(
+        ((words >= blob.address) & (words < blob.address + len(blob.code))).sum() >= _BYTECODES
+    )
 
 
 def named(memory: Memory, layout: Layout, blobs: Sequence[Blob]) -> list[Blob]:
@@ -111,25 +116,37 @@ def named(memory: Memory, layout: Layout, blobs: Sequence[Blob]) -> list[Blob]:
     """
     names = _of_scripts(memory, layout, blobs)
     found = [blob._replace(name=names.get(blob.address, blob.name)) for blob in blobs]
-    optimised = sorted((blob for blob in found if tier_of(blob.name) == "Ion"), key=lambda blob: blob.address)
+    optimised = sorted(
+        (blob for blob in found if tier_of(blob.name) == "Ion"), key=lambda blob: blob.address
+    )
     for number, blob in enumerate(found):
-        if tier_of(blob.name) == "IonIC" and (owner := _owner(blob, optimised, layout.architecture)):
+        if tier_of(blob.name) == "IonIC" and (
+            owner := _owner(blob, optimised, layout.architecture)
+        ):
             found[number] = blob._replace(name=record_name("IonIC", owner))
         elif tier_of(blob.name) == "Trampoline" and _is_interpreter(blob):
             found[number] = blob._replace(name="BaselineInterpreter")
     return found
 
 
-def _referrers(memory: Memory, layout: Layout, blobs: Sequence[Blob], name: str) -> set[Function]:
+def referrers(memory: Memory, layout: Layout, blobs: Sequence[Blob], name: str) -> set[Function]:
     """Returns the functions whose Ion code checks for a function of that name, or for its script, as a caller's does.
 
     `blobs` are live and named.
     """
     found = set()
     for blob in blobs:
-        if tier_of(blob.name) == "Ion" and (function := function_of(blob.name)) and function.name != name:
-            cells = {int.from_bytes(low_bytes, "little") for low_bytes in _POINTER.findall(blob.code)}
-            cells |= {memory.follow(cell, 0) for cell in cells}  # Code reaches a young object through a table.
+        if (
+            tier_of(blob.name) == "Ion"
+            and (function := function_of(blob.name))
+            and function.name != name
+        ):
+            cells = {
+                int.from_bytes(low_bytes, "little") for low_bytes in _POINTER.findall(blob.code)
+            }
+            cells |= {
+                memory.follow(cell, 0) for cell in cells
+            }  # Code reaches a young object through a table.
             scripts = cells | {memory.follow(cell, layout.back) for cell in cells}
             if any(_name(memory, layout, script) == name for script in scripts if script):
                 found.add(function)

@@ -35,7 +35,9 @@ class Flow:
 
     def at(self, offset: int) -> Instruction:
         if offset not in self._decoded:
-            self._decoded[offset] = Decoder(64, self._code[offset : offset + _LONGEST], ip=offset).decode()
+            self._decoded[offset] = Decoder(
+                64, self._code[offset : offset + _LONGEST], ip=offset
+            ).decode()
         return self._decoded[offset]
 
     @cached_property
@@ -59,7 +61,9 @@ class Flow:
                 return True
             if said is None:
                 waiting += [instruction.next_ip] * (instruction.flow_control in _GOES_ON)
-                waiting += [instruction.near_branch_target] * (instruction.flow_control in _BRANCHES)
+                waiting += [instruction.near_branch_target] * (
+                    instruction.flow_control in _BRANCHES
+                )
         return False
 
     def flags_needed(self, offset: int, gone: int) -> bool:
@@ -79,7 +83,9 @@ class Flow:
         def verdict(instruction: Instruction) -> bool | None:
             used = _info.info(instruction).used_registers()
             own = [each for each in used if RegisterExt.full_register(each.register) == register]
-            if any(each.access != OpAccess.WRITE or RegisterExt.size(each.register) < 4 for each in own):
+            if any(
+                each.access != OpAccess.WRITE or RegisterExt.size(each.register) < 4 for each in own
+            ):
                 return True
             return False if own else None
 

@@ -6,15 +6,13 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from jitasm.jitdump import Blob
-from jitasm.naming import Function, function_of
+from jitasm.decode.jitdump import Blob
+from jitasm.decode.record_names import Function, function_of
+from jitasm.decode.tiers import tier_of
+from jitasm.live.memory import Memory
 from jitasm.patching.flow import Flow
-from jitasm.patching.replacements import Edit, Removal, _compacted, _Object, _Replaceable
+from jitasm.patching.replacements import Edit, Object, Removal, Replaceable, compacted
 from jitasm.patching.selection import CMOV, FENCE, Guard, Selection
-from jitasm.process import Memory
-from jitasm.tiers import tier_of
-
-__all__ = ["Patcher"]
 
 #: The collector rewrites the pointers in live code. Another object in the same place differs in much more.
 _MOVED_POINTERS = 0.1
@@ -22,7 +20,7 @@ _MOVED_POINTERS = 0.1
 _Variant = tuple[Selection, str] | None
 
 
-def _edits(site: _Replaceable, view: str) -> tuple[Edit, ...]:
+def _edits(site: Replaceable, view: str) -> tuple[Edit, ...]:
     if view == FENCE:
         return site.fence
     return site.removal.cmov if view == CMOV else site.removal.sequence
@@ -34,17 +32,22 @@ class _Held:
     #: The word before the code, which points to its cell. Wasm has none, and lasts as long as its module.
     header: bytes
     flow: Flow
-    sites: list[tuple[Guard, _Replaceable]]
+    sites: list[tuple[Guard, Replaceable]]
     #: The offset of every byte that any variant changes, and what they should hold now.
     offsets: NDArray[np.intp]
     expected: NDArray[np.uint8]
     images: dict[_Variant, NDArray[np.uint8]] = field(default_factory=dict)
 
     def _patched(self, selection: Selection, view: str) -> bytearray:
-        edits = [edit for guard, site in self.sites if selection.matches(guard) for edit in _edits(site, view)]
+        edits = [
+            edit
+            for guard, site in self.sites
+            if selection.matches(guard)
+            for edit in _edits(site, view)
+        ]
         # Hardware would still decode a move that it drops. Wasm knows an access that may trap by its first byte.
         may_prefix = view != CMOV and tier_of(self.blob.name) != "Wasm"
-        return _compacted(self.blob.code, edits, self.flow, may_prefix=may_prefix)
+        return compacted(self.blob.code, edits, self.flow, may_prefix=may_prefix)
 
     def image(self, variant: _Variant) -> NDArray[np.uint8]:
         if variant not in self.images:
@@ -77,7 +80,7 @@ class Patcher:
                 self._held[blob.address] = self._hold(blob)
 
     def _hold(self, blob: Blob) -> _Held:
-        decoded, tier, function = _Object(blob), tier_of(blob.name), function_of(blob.name)
+        decoded, tier, function = Object(blob), tier_of(blob.name), function_of(blob.name)
         sites = [
             (Guard(each.removal.kind, each.idiom, tier, function, each.removal.load_distance), each)
             for each in decoded.replaceable()
@@ -86,12 +89,14 @@ class Patcher:
         touched = {at for edit in edits for at in range(edit.offset, edit.offset + len(edit.old))}
         offsets = np.array(sorted(touched), np.intp)
         header = b"" if tier == "Wasm" else self._memory.read(blob.address - 8, 8)
-        return _Held(blob, header, decoded.flow, sites, offsets, np.frombuffer(blob.code, np.uint8)[offsets])
+        return _Held(
+            blob, header, decoded.flow, sites, offsets, np.frombuffer(blob.code, np.uint8)[offsets]
+        )
 
     def _lacks_guards(self, address: int) -> bool:
         return address in self._held and not self._held[address].sites
 
-    def _guards(self) -> Iterator[tuple[Guard, _Replaceable]]:
+    def _guards(self) -> Iterator[tuple[Guard, Replaceable]]:
         return (site for held in self._held.values() for site in held.sites)
 
     def sites(self) -> Iterator[tuple[Function | None, Removal]]:
@@ -106,13 +111,19 @@ class Patcher:
         code = np.frombuffer(data, np.uint8)[before:]
         differs = code != np.frombuffer(held.blob.code, np.uint8)
         differs[held.offsets] = False
-        same = np.array_equal(code[held.offsets], held.expected) and differs.mean() <= _MOVED_POINTERS
+        same = (
+            np.array_equal(code[held.offsets], held.expected) and differs.mean() <= _MOVED_POINTERS
+        )
         live = not before or self._memory.follow(held.blob.address, -8, 0) == held.blob.address
         return code if same and live else None
 
     def verify(self, addresses: Iterable[int]) -> set[int]:
         """Of these objects, lets go of those that were discarded or replaced, and returns them."""
-        lost = {address for address in addresses if address in self._held and self._read(self._held[address]) is None}
+        lost = {
+            address
+            for address in addresses
+            if address in self._held and self._read(self._held[address]) is None
+        }
         for address in lost:
             self._lost[address] = self._held.pop(address)
         return lost
@@ -127,6 +138,8 @@ class Patcher:
                 self._lost[address] = self._held.pop(address)
             else:
                 code = now.copy()
-                code[held.offsets] = held.expected = held.image((selection, view) if selection else None)
+                code[held.offsets] = held.expected = held.image(
+                    (selection, view) if selection else None
+                )
                 first, last = held.offsets[[0, -1]].tolist()
                 self._memory.write(address + first, code[first : last + 1].tobytes())

@@ -5,12 +5,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from jitasm import sites
-from jitasm.classify import MASK
-from jitasm.naming import Function
+from jitasm.classify import sites
+from jitasm.classify.rules import MASK
+from jitasm.decode.record_names import Function
 from jitasm.patching.replacements import LFENCE, Removal
-
-__all__ = ["CMOV", "FENCE", "SEQUENCE", "Guard", "Selection", "parse_selection"]
 
 #: The views: without the move, which hardware could drop; without the whole sequence, which a compiler could drop;
 #: and with an lfence in place of the sequence.
@@ -34,7 +32,8 @@ _IDIOMS = {
 }
 #: A function's name can hold a comma or a plus, so these separate selectors only where another one follows.
 _BETWEEN_SELECTORS = re.compile(
-    rf"[+,](?=\s*(?:(?:tier|idiom|window|function)\s*:|(?:all|adjacent|{'|'.join(_CLASSES)})\s*(?:[+,]|$)))", re.I
+    rf"[+,](?=\s*(?:(?:tier|idiom|window|function)\s*:|(?:all|adjacent|{'|'.join(_CLASSES)})\s*(?:[+,]|$)))",
+    re.I,
 )
 
 
@@ -70,7 +69,9 @@ class Selection:
     def matches(self, guard: Guard) -> bool:
         if self.kind and guard.kind not in (self.kind, *self.more_kinds):
             return False
-        if (self.tiers and guard.tier not in self.tiers) or (self.idioms and guard.idiom not in self.idioms):
+        if (self.tiers and guard.tier not in self.tiers) or (
+            self.idioms and guard.idiom not in self.idioms
+        ):
             return False
         if self.window and (guard.load_distance is None or guard.load_distance > self.window):
             return False
@@ -107,7 +108,9 @@ def _narrowed(selection: Selection, selector: str) -> Selection:
     if word == "idiom" and colon:
         idiom = _one_of("idiom", rest, _IDIOMS)
         return replace(selection, name=f"idiom:{idiom}", idioms=(*selection.idioms, _IDIOMS[idiom]))
-    if (word == "function" and selection.function) or (word in ("window", "adjacent") and selection.window):
+    if (word == "function" and selection.function) or (
+        word in ("window", "adjacent") and selection.window
+    ):
         raise ValueError("names two functions or two windows. Give each in a --what-if of its own.")
     if word == "function" and rest:
         return replace(selection, name=f"function:{rest}", function=rest)
@@ -127,8 +130,12 @@ def _combined(selectors: Iterable[str], *, fenced: bool) -> Selection:
         selection = _narrowed(selection, selector)
         names.append(selection.name)
     if fenced and LFENCE in (selection.kind, *selection.more_kinds):
-        raise ValueError("would put an lfence in place of an lfence. Give lfence alone to remove them.")
-    return replace(selection, name="+".join(dict.fromkeys(names)) + (f"={LFENCE}" if fenced else ""))
+        raise ValueError(
+            "would put an lfence in place of an lfence. Give lfence alone to remove them."
+        )
+    return replace(
+        selection, name="+".join(dict.fromkeys(names)) + (f"={LFENCE}" if fenced else "")
+    )
 
 
 def parse_selection(text: str) -> Selection:

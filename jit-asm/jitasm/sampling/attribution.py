@@ -6,12 +6,10 @@ from collections.abc import Iterable, Iterator
 from operator import itemgetter
 from typing import NamedTuple
 
-from jitasm.jitdump import Blob
-from jitasm.naming import Function, function_of
+from jitasm.decode.jitdump import Blob
+from jitasm.decode.record_names import Function, function_of
+from jitasm.decode.tiers import tier_of
 from jitasm.sampling.samplers import Sample
-from jitasm.tiers import tier_of
-
-__all__ = ["CodeMap", "Place"]
 
 _V8_CACHE = re.compile(r"Builtin:\w*IC")
 #: The tiers that call Baseline's inline caches.
@@ -47,7 +45,9 @@ class CodeMap:
                 self._put(there, blob)
             elif (rivals[0].blob.address, _end(rivals[0].blob)) != (blob.address, _end(blob)):
                 del self._starts[there], self._places[there]
-            elif not rivals[0].function:  # Code that was invalidated is still there, but no script leads to it.
+            elif not rivals[
+                0
+            ].function:  # Code that was invalidated is still there, but no script leads to it.
                 self._put(there, blob)
             elif function_of(blob.name) not in (None, rivals[0].function):
                 del self._starts[there], self._places[there]
@@ -58,14 +58,19 @@ class CodeMap:
         return slice(first, max(first, bisect_left(self._starts, _end(blob))))
 
     def _put(self, where: slice, blob: Blob) -> None:
-        self._starts[where], self._places[where] = [blob.address], [Place(blob, function_of(blob.name))]
+        self._starts[where], self._places[where] = (
+            [blob.address],
+            [Place(blob, function_of(blob.name))],
+        )
 
     def blobs(self) -> list[Blob]:
         return [place.blob for place in self._places]
 
     def at(self, address: int) -> Place | None:
         index = bisect_right(self._starts, address) - 1
-        return self._places[index] if index >= 0 and address < _end(self._places[index].blob) else None
+        return (
+            self._places[index] if index >= 0 and address < _end(self._places[index].blob) else None
+        )
 
     def _returns(self, words: bytes) -> Iterator[tuple[int, Place]]:
         """The words that could be return addresses. One at an object's very start is a callee's entry point."""
@@ -74,15 +79,27 @@ class CodeMap:
                 yield word, place
 
     def _caller_of_cache(self, sample: Sample) -> Place | None:
-        return next((place for _, place in self._returns(sample.stack) if tier_of(place.blob.name) in _BASELINE), None)
+        return next(
+            (
+                place
+                for _, place in self._returns(sample.stack)
+                if tier_of(place.blob.name) in _BASELINE
+            ),
+            None,
+        )
 
     def _caller_of_stub(self, sample: Sample, stub: Blob) -> Place | None:
         """A stub may hold its return address in a register, and the stack holds old ones, so the call is checked."""
         calls = []
         for word, place in self._returns(sample.stack[:8] + sample.registers + sample.stack[8:]):
-            call = place.blob.code[max(word - place.blob.address - 5, 0) : word - place.blob.address]
+            call = place.blob.code[
+                max(word - place.blob.address - 5, 0) : word - place.blob.address
+            ]
             target = word + int.from_bytes(call[1:], "little", signed=True)
-            if call[0] == _CALL and max(stub.address, sample.address - _STUB_BYTES) <= target <= sample.address:
+            if (
+                call[0] == _CALL
+                and max(stub.address, sample.address - _STUB_BYTES) <= target <= sample.address
+            ):
                 calls.append((target, place))
         return max(calls, key=itemgetter(0))[1] if calls else None
 

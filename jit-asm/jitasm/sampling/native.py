@@ -12,9 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from jitasm.process import mappings
-
-__all__ = ["NativeCode"]
+from jitasm.live.memory import mappings
 
 _ELF = struct.Struct("<6s26xQ14xHH")
 _SEGMENT = struct.Struct("<IIQQ8xQ")
@@ -40,7 +38,9 @@ def _table(file: str) -> _Table:
                 return none
             stream.seek(first)
             segments = [_SEGMENT.unpack_from(stream.read(size)) for _ in range(count)]
-            _, _, offset, address, length = next(each for each in segments if each[0] == _UNWIND_TABLE)
+            _, _, offset, address, length = next(
+                each for each in segments if each[0] == _UNWIND_TABLE
+            )
             text = next(each for each in segments if each[0] == _LOAD and each[1] & _EXECUTABLE)
             stream.seek(offset)
             table = stream.read(length)

@@ -10,10 +10,9 @@ import struct
 from abc import ABC, abstractmethod
 from typing import ClassVar, NamedTuple
 
-from jitasm import CaptureError, stepping
-from jitasm.process import Memory
-
-__all__ = ["ClockSampler", "InterruptSampler", "Sample", "Sampler", "open_sampler"]
+from jitasm import CaptureError
+from jitasm.live import stepping
+from jitasm.live.memory import Memory
 
 #: Enough to reach the return address from inside an inline cache.
 _STACK_BYTES = 192
@@ -79,7 +78,9 @@ class ClockSampler(Sampler):
         self.period_ns, self._register_bytes = 10**9 // hertz, 8 * registers.bit_count()
         self._pause = self._ring_bytes / (self._stack_bytes + self._register_bytes + 40) / hertz / 3
         event = _SOFTWARE, _ATTRIBUTES.size, _CPU_CLOCK, self.period_ns
-        attributes = _ATTRIBUTES.pack(*event, _ADDRESS_REGISTERS_STACK, 0, _USER_ONLY, registers, self._stack_bytes)
+        attributes = _ATTRIBUTES.pack(
+            *event, _ADDRESS_REGISTERS_STACK, 0, _USER_ONLY, registers, self._stack_bytes
+        )
         arguments = map(ctypes.c_long, (tid, -1, -1, _CLOSE_ON_EXEC))
         descriptor = ctypes.CDLL(None, use_errno=True).syscall(
             number, ctypes.create_string_buffer(attributes), *arguments
@@ -100,7 +101,9 @@ class ClockSampler(Sampler):
         if not has_registers:
             return Sample(address)
         end = 16 + self._register_bytes
-        return Sample(address, body[16:end], body[end + 8 : -8][: struct.unpack("=Q", body[-8:])[0]])
+        return Sample(
+            address, body[16:end], body[end + 8 : -8][: struct.unpack("=Q", body[-8:])[0]]
+        )
 
     def tick(self) -> None:
         head, tail = (struct.unpack_from("=Q", self._ring, at)[0] for at in (_HEAD, _TAIL))
@@ -145,7 +148,9 @@ class InterruptSampler(Sampler):
             thread.request(_GET_REGISTERS, 0, ctypes.addressof(buffer))
             registers, call, address, stack = _REGISTERS.unpack(buffer.raw)
             if call < 0:  # In a system call it is most likely asleep, and uses no time.
-                self._samples.append(Sample(address, registers, self._memory.read(stack, _STACK_BYTES)))
+                self._samples.append(
+                    Sample(address, registers, self._memory.read(stack, _STACK_BYTES))
+                )
 
     def close(self) -> None:
         self._memory.close()

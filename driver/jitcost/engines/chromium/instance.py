@@ -16,7 +16,7 @@ from jitcost.harness.web_page import WebPage
 from jitcost.host import machine
 from jitcost.setup import node_modules, system
 from jitcost.study.mitigations import Flagged, catalogue, data
-from jitstats.format import State
+from jitstats.store.format import State
 from specctl import procs, status
 
 JS_FLAGS = "--js-flags"
@@ -32,13 +32,20 @@ _SEPARATORS = {
 
 def values_of_switch(switches: Sequence[str], name: str) -> list[str]:
     """The items of every `name=` switch."""
-    lists = [switch.partition("=")[2].strip("\"'") for switch in switches if switch.partition("=")[0] == name]
+    lists = [
+        switch.partition("=")[2].strip("\"'")
+        for switch in switches
+        if switch.partition("=")[0] == name
+    ]
     return list(dict.fromkeys(item for each in lists for item in each.replace(",", " ").split()))
 
 
 def merged_switches(switches: Sequence[str]) -> list[str]:
     plain = [switch for switch in switches if switch.partition("=")[0] not in _SEPARATORS]
-    lists = {name: separator.join(values_of_switch(switches, name)) for name, separator in _SEPARATORS.items()}
+    lists = {
+        name: separator.join(values_of_switch(switches, name))
+        for name, separator in _SEPARATORS.items()
+    }
     return [*dict.fromkeys(plain), *(f"{name}={items}" for name, items in lists.items() if items)]
 
 
@@ -63,7 +70,9 @@ def host_of(page: Page) -> int:
         if not before:
             raise LaunchFailure("no renderer process was found, so nothing can be verified")
         page.call("spin", count=_FIRST_SPIN << tries)
-        used = sorted(((now - before[pid], pid) for pid, now in _cpu_ns(before).items()), reverse=True)
+        used = sorted(
+            ((now - before[pid], pid) for pid, now in _cpu_ns(before).items()), reverse=True
+        )
         if used and used[0][0] > max([_LEAST_NS, *(_MARGIN * other for other, _ in used[1:])]):
             return used[0][1]
     raise LaunchFailure("the renderer that runs the page could not be told from the others")
@@ -83,7 +92,9 @@ class ChromiumInstance(Instance):
     def start(self) -> None:
         library = node_modules.package("puppeteer-core")
         self._effective: dict[str, v8.Value] = {}
-        self._tree = self.spawn([NODE, ROOT / "driver" / "puppeteer" / "bridge.cjs"], environment(), pipes=True)
+        self._tree = self.spawn(
+            [NODE, ROOT / "driver" / "puppeteer" / "bridge.cjs"], environment(), pipes=True
+        )
         self._bridge = PipePage(self._tree, self.timeout)
         arguments = [
             *data("chromium")["quiet_flags"],
@@ -94,7 +105,9 @@ class ChromiumInstance(Instance):
             f"{JS_FLAGS}=--print-flag-values",
         ]
         arguments = [*merged_switches(arguments), "about:blank"]
-        self._pid = self._bridge.call("launch", library=str(library), binary=str(self.binary), args=arguments)
+        self._pid = self._bridge.call(
+            "launch", library=str(library), binary=str(self.binary), args=arguments
+        )
 
     def open(self, content: Content) -> Page:
         if self._page:

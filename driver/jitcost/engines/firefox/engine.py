@@ -6,17 +6,34 @@ from dataclasses import replace
 
 from jitcost.core.fingerprint import Fingerprint
 from jitcost.engines import jit_options
-from jitcost.engines.base import ArmRequest, BuildRequest, Configuration, Engine, Instance, Probing, Settings, Switch
+from jitcost.engines.base import (
+    ArmRequest,
+    BuildRequest,
+    Configuration,
+    Engine,
+    Instance,
+    Probing,
+    Settings,
+    Switch,
+)
 from jitcost.engines.firefox import locate, prefs, sharing
 from jitcost.engines.firefox.instance import FirefoxInstance
 from jitcost.engines.jit_options import CATALOGUE, JitOption
 from jitcost.study.mitigations import Hardening
 from jitcost.study.model import PrefValue
-from jitstats.format import State
+from jitstats.store.format import State
 from specctl.tree import Tree
 
 #: Left out of the template, so that no launch inherits a pref or a lock.
-_NOT_INHERITED = ("user.js", "prefs.js", "lock", ".parentlock", "MarionetteActivePort", "session*", "cache2")
+_NOT_INHERITED = (
+    "user.js",
+    "prefs.js",
+    "lock",
+    ".parentlock",
+    "MarionetteActivePort",
+    "session*",
+    "cache2",
+)
 
 
 class Firefox(Engine):
@@ -34,17 +51,25 @@ class Firefox(Engine):
         super().__init__(request, first)
         self._defaults: dict[str, PrefValue] = first.in_chrome("defaults")
         self.mitigations: dict[str, JitOption] = {
-            name: entry for name, entry in CATALOGUE.items() if prefs.names_in_build(entry, self._defaults)
+            name: entry
+            for name, entry in CATALOGUE.items()
+            if prefs.names_in_build(entry, self._defaults)
         }
         self.compiles_asm_js = bool(self._defaults.get("javascript.options.asmjs"))
-        self.fingerprint = Fingerprint([first.executable(), *first.executable().parent.glob("libxul.so")])
+        self.fingerprint = Fingerprint(
+            [first.executable(), *first.executable().parent.glob("libxul.so")]
+        )
         first.quit()
         #: A profile that has been through its first start, which halves the time of a launch.
         self._template = self.resources.enter_context(Tree()).folder / "profile"
-        shutil.copytree(first.profile, self._template, ignore=shutil.ignore_patterns(*_NOT_INHERITED))
+        shutil.copytree(
+            first.profile, self._template, ignore=shutil.ignore_patterns(*_NOT_INHERITED)
+        )
 
     def launch(self, settings: Settings) -> FirefoxInstance:
-        return FirefoxInstance(self.binary, settings, self.timeout, self.geckodriver, self._template)
+        return FirefoxInstance(
+            self.binary, settings, self.timeout, self.geckodriver, self._template
+        )
 
     def launch_together(self, each: Sequence[Settings]) -> list[Instance]:
         """Sharing needs a process for each site, and a page that can report its own JIT options."""
@@ -57,12 +82,19 @@ class Firefox(Engine):
 
     def switches(self) -> dict[str, str]:
         entries = self.mitigations.items()
-        return {pref: name for name, entry in entries for pref in prefs.names_in_build(entry, self._defaults)}
+        return {
+            pref: name
+            for name, entry in entries
+            for pref in prefs.names_in_build(entry, self._defaults)
+        }
 
     def switch(self, hardening: Hardening) -> Switch | None:
         if not hardening.firefox.keys() <= self._defaults.keys():
             return None
-        return Switch(Settings(hardening.firefox), Settings({pref: not on for pref, on in hardening.firefox.items()}))
+        return Switch(
+            Settings(hardening.firefox),
+            Settings({pref: not on for pref, on in hardening.firefox.items()}),
+        )
 
     def instrumenting(self, settings: Settings) -> Settings:
         """A process from the fork server starts no program, and the sandbox forbids Valgrind's own system calls."""
@@ -73,7 +105,11 @@ class Firefox(Engine):
     def probing(self, settings: Settings) -> list[Probing]:
         def without_wasm(compiler: str) -> Settings:
             # With huge memory, guard pages take the place of wasm's bounds checks.
-            own = {"ion.offthread_compilation": False, "wasm_disable_huge_memory": True, f"wasm_{compiler}": False}
+            own = {
+                "ion.offthread_compilation": False,
+                "wasm_disable_huge_memory": True,
+                f"wasm_{compiler}": False,
+            }
             named = {f"javascript.options.{name}": value for name, value in own.items()}
             return replace(settings, prefs={**named, **settings.prefs})
 
@@ -92,10 +128,14 @@ class Firefox(Engine):
             name
             for name, mitigation in self.mitigations.items()
             if self.shipped[mitigation.observed] is False
-            and all(self._defaults[pref] for pref in prefs.names_in_build(mitigation, self._defaults))
+            and all(
+                self._defaults[pref] for pref in prefs.names_in_build(mitigation, self._defaults)
+            )
         ]
         if cleared and (cause := self._unmet_needs({})):
-            undone = f"The prefs for {', '.join(cleared)} read true, but {', '.join(cause)} clears them."
+            undone = (
+                f"The prefs for {', '.join(cleared)} read true, but {', '.join(cause)} clears them."
+            )
             return [f"{undone} jitcost overrides that."]
         return []
 
@@ -104,12 +144,18 @@ class Firefox(Engine):
 
     def explain(self, wanted: State, observed: State) -> list[str]:
         causes = []
-        if any(key.startswith(prefs.KEY) and observed.get(key) != value for key, value in wanted.items()):
+        if any(
+            key.startswith(prefs.KEY) and observed.get(key) != value
+            for key, value in wanted.items()
+        ):
             causes.append(
                 "Something overrides the profile's prefs: look for autoconfig (mozilla.cfg) or policies.json "
                 f"beside {self.binary}, or fetch a plain build with --browser firefox@VERSION."
             )
-        if any(wanted.get(entry.observed) and not observed.get(entry.observed) for entry in self.mitigations.values()):
+        if any(
+            wanted.get(entry.observed) and not observed.get(entry.observed)
+            for entry in self.mitigations.values()
+        ):
             causes += [
                 f"These mitigations take effect only with {pref} = {str(value).lower()}."
                 for pref, value in self._unmet_needs(observed).items()

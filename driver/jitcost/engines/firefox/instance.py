@@ -25,7 +25,7 @@ from jitcost.harness.web_page import WebPage
 from jitcost.host import machine
 from jitcost.study.mitigations import data
 from jitcost.study.model import PrefValue
-from jitstats.format import State
+from jitstats.store.format import State
 from specctl import procs
 
 _SCRIPT = (
@@ -44,13 +44,19 @@ def _driving(doing: str) -> Iterator[None]:
     except (WebDriverException, HTTPError, OSError) as error:
         require_scratch_space()
         said = (error.msg or "") if isinstance(error, WebDriverException) else str(error)
-        raise LaunchFailure(f"Firefox failed {doing}: {said.splitlines()[0] if said else 'no reason'}") from None
+        raise LaunchFailure(
+            f"Firefox failed {doing}: {said.splitlines()[0] if said else 'no reason'}"
+        ) from None
 
 
-def report_on(page: WebPage, in_chrome: Callable[[str, object], Any], prefs: Sequence[str], slot: int | None) -> Any:
+def report_on(
+    page: WebPage, in_chrome: Callable[[str, object], Any], prefs: Sequence[str], slot: int | None
+) -> Any:
     """Returns what the browser and the page's own process say of that page, once it has loaded."""
     page.call("ping")
-    report = in_chrome("observe", {"prefs": prefs, "parameters": jit_options.PARAMETERS, "slot": slot})
+    report = in_chrome(
+        "observe", {"prefs": prefs, "parameters": jit_options.PARAMETERS, "slot": slot}
+    )
     if not report["url"].startswith(page.origin):
         raise LaunchFailure(f"the browser shows {report['url']}, and not the workload")
     page.pid = report["pid"]
@@ -69,7 +75,14 @@ class FirefoxInstance(Instance):
     catalogue = jit_options.CATALOGUE
     _page: WebPage | None = None
 
-    def __init__(self, binary: Path, settings: Settings, timeout: float, driver: Geckodriver, template: Path | None):
+    def __init__(
+        self,
+        binary: Path,
+        settings: Settings,
+        timeout: float,
+        driver: Geckodriver,
+        template: Path | None,
+    ):
         super().__init__(binary, settings, timeout)
         self._geckodriver, self._template = driver, template
 
@@ -77,9 +90,15 @@ class FirefoxInstance(Instance):
         """Whatever is not for loopback goes to a port that is held and never listens."""
         held = self.resources.enter_context(socket.socket())
         held.bind(("127.0.0.1", 0))
-        prefs: dict[str, PrefValue] = {"network.proxy.type": 1, "network.proxy.no_proxies_on": "127.0.0.0/8"}
+        prefs: dict[str, PrefValue] = {
+            "network.proxy.type": 1,
+            "network.proxy.no_proxies_on": "127.0.0.0/8",
+        }
         for scheme in ("http", "ssl"):
-            prefs |= {f"network.proxy.{scheme}": "127.0.0.1", f"network.proxy.{scheme}_port": held.getsockname()[1]}
+            prefs |= {
+                f"network.proxy.{scheme}": "127.0.0.1",
+                f"network.proxy.{scheme}_port": held.getsockname()[1],
+            }
         return prefs
 
     def _driver_address(self) -> str:
@@ -98,7 +117,9 @@ class FirefoxInstance(Instance):
         from selenium.webdriver.remote.client_config import ClientConfig
         from selenium.webdriver.remote.webdriver import WebDriver
 
-        variables = environment(MOZ_HEADLESS="1", MOZ_REMOTE_SETTINGS_DEVTOOLS="1", MOZ_CRASHREPORTER_DISABLE="1")
+        variables = environment(
+            MOZ_HEADLESS="1", MOZ_REMOTE_SETTINGS_DEVTOOLS="1", MOZ_CRASHREPORTER_DISABLE="1"
+        )
         if machine.restricts_user_namespaces():  # An older Firefox finds that out only by crashing.
             variables.setdefault("MOZ_ASSUME_USER_NS", "0")
         self._tree = self.spawn(self._geckodriver.command(), variables)
@@ -110,7 +131,11 @@ class FirefoxInstance(Instance):
         options.capabilities.pop("moz:debuggerAddress", None)
         for argument in ("-profile", str(self.profile), *self.settings.flags):
             options.add_argument(argument)
-        for name, value in {**data("firefox")["quiet"], **self._dead_proxy(), **self.settings.prefs}.items():
+        for name, value in {
+            **data("firefox")["quiet"],
+            **self._dead_proxy(),
+            **self.settings.prefs,
+        }.items():
             options.set_preference(name, value)
         options.timeouts = {"script": int(self.timeout * 1000)}
         with _driving("to start"):
@@ -132,7 +157,9 @@ class FirefoxInstance(Instance):
     def in_chrome(self, operation: str, argument: object = None) -> Any:
         with _driving(f'during "{operation}"'):
             # When the browser dies, the answer is None and not an error.
-            answer = self._driver.execute_async_script(_SCRIPT, operation, argument) or {"error": "it died"}
+            answer = self._driver.execute_async_script(_SCRIPT, operation, argument) or {
+                "error": "it died"
+            }
         if "error" in answer:
             raise LaunchFailure(f'Firefox failed during "{operation}": {answer["error"]}')
         return answer.get("result")

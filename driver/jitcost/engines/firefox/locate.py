@@ -21,7 +21,9 @@ def _installed() -> Path | None:
         if found := shutil.which(name):
             if not (packaging := confinement(Path(found))):
                 return Path(found)
-            cache.announce(f"{found} is a {packaging}, which cannot see jitcost's profiles, so it is not used")
+            cache.announce(
+                f"{found} is a {packaging}, which cannot see jitcost's profiles, so it is not used"
+            )
     return None
 
 
@@ -32,7 +34,11 @@ def _program(launcher: Path) -> Path:
         return real
     with real.open("rb") as stream:
         start = stream.read(8192)
-    if start.startswith(b"#!") and b"exec firefox-esr" in start and (esr := shutil.which("firefox-esr")):
+    if (
+        start.startswith(b"#!")
+        and b"exec firefox-esr" in start
+        and (esr := shutil.which("firefox-esr"))
+    ):
         return Path(esr).resolve()
     return launcher
 
@@ -48,9 +54,13 @@ def find_firefox(request: BuildRequest) -> tuple[Path, str]:
             )
     else:
         installed = None if request.version else _installed()
-        binary = installed or conda.ensure("firefox", request.version) / "bin" / "FirefoxApp" / "firefox"
+        binary = (
+            installed or conda.ensure("firefox", request.version) / "bin" / "FirefoxApp" / "firefox"
+        )
     binary = _program(binary)
-    if libraries := [file for name in ("libxul.so", "libmozgtk.so") if (file := binary.with_name(name)).exists()]:
+    if libraries := [
+        file for name in ("libxul.so", "libmozgtk.so") if (file := binary.with_name(name)).exists()
+    ]:
         system.require_libraries(libraries, "Firefox", install=request.install)
     named = r"^(?:Mozilla|.*Firefox).* (\d+\.\d\S*)$"
     return binary, asked_version([binary, "--version"], named, "Firefox", request.timeout)[1]
@@ -74,7 +84,11 @@ def find_geckodriver(firefox_version: str) -> Geckodriver:
     major = int(firefox_version.partition(".")[0])
     version = next(version for oldest, version in _GECKODRIVERS if major >= oldest)
     chosen = os.environ.get("JITCOST_GECKODRIVER")
-    program = given_binary(chosen) if chosen else conda.ensure("geckodriver", version) / "bin" / "geckodriver"
+    program = (
+        given_binary(chosen)
+        if chosen
+        else conda.ensure("geckodriver", version) / "bin" / "geckodriver"
+    )
     usage, _ = ask([program, "--help"], 30)
     # Chrome context, where the JIT's options can be read, needs this wherever it is offered.
     access = ["--allow-system-access"] if "--allow-system-access" in usage else []

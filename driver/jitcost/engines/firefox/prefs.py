@@ -8,16 +8,27 @@ from jitcost.core.errors import BadInput
 from jitcost.engines.base import ArmRequest, Configuration, Settings
 from jitcost.engines.jit_options import COLLECTOR, GC, JitOption, Pin
 from jitcost.study.model import PrefValue
-from jitstats.format import State
+from jitstats.store.format import State
 
 #: A pref's key in a wanted or observed state.
 KEY = "pref:"
 _OF_THE_ENGINE = "javascript.options."
-_TYPES = {bool: "a boolean: true or false, without quotes", int: "a whole number", str: "a string, in quotes"}
+_TYPES = {
+    bool: "a boolean: true or false, without quotes",
+    int: "a whole number",
+    str: "a string, in quotes",
+}
 
 
 def names_in_build(mitigation: JitOption, defaults: Mapping[str, PrefValue]) -> list[str]:
-    return next((prefs.names for prefs in mitigation.prefs if all(name in defaults for name in prefs.names)), [])
+    return next(
+        (
+            prefs.names
+            for prefs in mitigation.prefs
+            if all(name in defaults for name in prefs.names)
+        ),
+        [],
+    )
 
 
 def check_exist(prefs: Mapping[str, PrefValue], defaults: Mapping[str, PrefValue]) -> None:
@@ -30,7 +41,9 @@ def check_exist(prefs: Mapping[str, PrefValue], defaults: Mapping[str, PrefValue
         if name not in defaults and name.startswith(_OF_THE_ENGINE):
             faults.append(f"this Firefox has no pref {name}. {inputs.suggestion(name, defaults)}")
         elif name in defaults and type(value) is not type(defaults[name]):
-            faults.append(f"{name} must be {_TYPES[type(defaults[name])]}. It was given {json.dumps(value)}.")
+            faults.append(
+                f"{name} must be {_TYPES[type(defaults[name])]}. It was given {json.dumps(value)}."
+            )
         elif isinstance(value, int) and not -(2**31) <= value < 2**31:
             faults.append(f"{name} must fit in 32 bits. It was given {value}.")
         if len(faults) == 10:
@@ -50,7 +63,9 @@ def _needs(mitigation: JitOption, defaults: Mapping[str, PrefValue]) -> dict[str
     return {pref: value for pref, value in mitigation.needs.items() if pref in defaults}
 
 
-def _as_shipped(mitigation: JitOption, prefs: Mapping[str, PrefValue], defaults: Mapping[str, PrefValue]) -> bool:
+def _as_shipped(
+    mitigation: JitOption, prefs: Mapping[str, PrefValue], defaults: Mapping[str, PrefValue]
+) -> bool:
     """Tells whether the mitigation is on where only `prefs` are set."""
     state = {**defaults, **prefs}
     has_needs = all(state[pref] == value for pref, value in _needs(mitigation, defaults).items())
@@ -66,7 +81,9 @@ def _states(
         switches = names_in_build(mitigation, defaults)
         stated = {pref: asked.own.prefs[pref] for pref in switches if pref in asked.own.prefs}
         if name in asked.mitigations and not all(stated.values()):
-            raise BadInput(f"arm {asked.arm} asks for {name}, and sets {', '.join(stated)} to false. Remove one.")
+            raise BadInput(
+                f"arm {asked.arm} asks for {name}, and sets {', '.join(stated)} to false. Remove one."
+            )
         if stated or name in asked.mitigations or not asked.stock:
             states[name] = name in asked.mitigations or any(stated.values())
     if asked.stock and asked.mitigations & mitigations.keys():
@@ -76,14 +93,22 @@ def _states(
     return states
 
 
-def _require_effect(asked: ArmRequest, needs: Mapping[str, PrefValue], states: Mapping[str, bool]) -> None:
+def _require_effect(
+    asked: ArmRequest, needs: Mapping[str, PrefValue], states: Mapping[str, bool]
+) -> None:
     """Refuses an arm's own pref that undoes its mitigations, or that lets none of them take effect."""
     for pref in needs.keys() & asked.own.prefs.keys():
         setting = f"arm {asked.arm} sets {pref} to {json.dumps(asked.own.prefs[pref])}"
         is_met = asked.own.prefs[pref] == needs[pref]
         if any(states.values()) and not is_met:
-            raise BadInput(f"{setting}, which switches its mitigations off again. Remove that pref.")
-        if is_met and not (asked.stock or any(states.values())) and asked.own.prefs.keys() <= needs.keys():
+            raise BadInput(
+                f"{setting}, which switches its mitigations off again. Remove that pref."
+            )
+        if (
+            is_met
+            and not (asked.stock or any(states.values()))
+            and asked.own.prefs.keys() <= needs.keys()
+        ):
             raise BadInput(
                 f"{setting}, but has every mitigation off, since it names none. "
                 'Add stock = true for those that Firefox ships with, or mitigations = ["all-jit"].'
@@ -94,10 +119,18 @@ def configure(
     asked: ArmRequest, mitigations: Mapping[str, JitOption], defaults: Mapping[str, PrefValue]
 ) -> Configuration:
     check_exist({**asked.common.prefs, **asked.own.prefs}, defaults)
-    if unknown := [pref for pref in asked.own.prefs if pref not in defaults]:  # It is all that sets that arm apart.
-        raise BadInput(f"this Firefox has no pref {unknown[0]}. {inputs.suggestion(unknown[0], defaults)}")
+    if unknown := [
+        pref for pref in asked.own.prefs if pref not in defaults
+    ]:  # It is all that sets that arm apart.
+        raise BadInput(
+            f"this Firefox has no pref {unknown[0]}. {inputs.suggestion(unknown[0], defaults)}"
+        )
     states = _states(asked, mitigations, defaults)
-    needs = {pref: value for each in mitigations.values() for pref, value in _needs(each, defaults).items()}
+    needs = {
+        pref: value
+        for each in mitigations.values()
+        for pref, value in _needs(each, defaults).items()
+    }
     _require_effect(asked, needs, states)
     pinned: dict[str, PrefValue] = {}
     shipped: dict[str, PrefValue] = {}
@@ -127,8 +160,12 @@ def configure(
     held = {
         pref
         for pref in prefs
-        if pref in asked.own.prefs or pref not in asked.common.prefs or pref.startswith(_OF_THE_ENGINE)
+        if pref in asked.own.prefs
+        or pref not in asked.common.prefs
+        or pref.startswith(_OF_THE_ENGINE)
     }
     wanted |= {KEY + pref: value for pref, value in prefs.items() if pref in held}
     flags = [*asked.common.flags, *asked.own.flags]
-    return Configuration(Settings(prefs, flags), wanted, flags, [pref for pref in prefs if pref not in defaults])
+    return Configuration(
+        Settings(prefs, flags), wanted, flags, [pref for pref in prefs if pref not in defaults]
+    )

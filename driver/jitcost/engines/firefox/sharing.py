@@ -15,7 +15,7 @@ from jitcost.engines.firefox.instance import FirefoxInstance, report_on, state_i
 from jitcost.engines.recorders import FromMemory, Recorder
 from jitcost.harness.page import Content, Page
 from jitcost.harness.web_page import WebPage
-from jitstats.format import State
+from jitstats.store.format import State
 
 _OF_THE_ENGINE = "javascript.options."
 
@@ -53,11 +53,15 @@ class Slot(Instance):
     catalogue = jit_options.CATALOGUE
     _page: WebPage | None = None
 
-    def __init__(self, browser: SharedBrowser, number: int, settings: Settings, switches: Collection[str]) -> None:
+    def __init__(
+        self, browser: SharedBrowser, number: int, settings: Settings, switches: Collection[str]
+    ) -> None:
         super().__init__(browser.instance.binary, settings, browser.instance.timeout)
         self._browser = browser
         self._number = number
-        self._own_prefs = {name: value for name, value in settings.prefs.items() if name in switches}
+        self._own_prefs = {
+            name: value for name, value in settings.prefs.items() if name in switches
+        }
         self.resources.callback(browser.close)
 
     def start(self) -> None:
@@ -70,7 +74,12 @@ class Slot(Instance):
         page = self._page = WebPage(self.trees[0], self.timeout, content)
         self.resources.callback(page.close)
         in_chrome = self._browser.instance.in_chrome
-        asked = {"slot": self._number, "url": page.url, "isolated": content.isolated, "prefs": self._own_prefs}
+        asked = {
+            "slot": self._number,
+            "url": page.url,
+            "isolated": content.isolated,
+            "prefs": self._own_prefs,
+        }
         with self._browser.lock:
             in_chrome("openInSlot", asked)
             self._report = report_on(page, in_chrome, list(self.settings.prefs), self._number)
@@ -102,7 +111,9 @@ def _may_share(settings: Settings) -> bool:
 
 
 def launch_together(
-    each: Sequence[Settings], launch: Callable[[Settings], FirefoxInstance], switches: Collection[str]
+    each: Sequence[Settings],
+    launch: Callable[[Settings], FirefoxInstance],
+    switches: Collection[str],
 ) -> list[Instance]:
     """Returns an instance for each of those settings. `switches` are the prefs that may differ."""
     browsers: list[tuple[Settings, SharedBrowser]] = []
@@ -113,7 +124,10 @@ def launch_together(
             continue
         # The browser starts with the same prefs whichever arm comes first.
         common = replace(
-            settings, prefs={name: False if name in switches else value for name, value in settings.prefs.items()}
+            settings,
+            prefs={
+                name: False if name in switches else value for name, value in settings.prefs.items()
+            },
         )
         browser = next((browser for known, browser in browsers if known == common), None)
         if not browser:

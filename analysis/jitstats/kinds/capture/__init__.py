@@ -1,0 +1,1 @@
+"""The machine code of each arm: the folders of asm."""

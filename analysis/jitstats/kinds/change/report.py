@@ -1,0 +1,60 @@
+"""The report on how the costs changed from one build to another."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+from jitstats.gate import Evidence, Verdict
+from jitstats.kinds.capture.stored import code_of
+from jitstats.kinds.change import sentences, tables
+from jitstats.kinds.change.review import content_of
+from jitstats.kinds.costs import tables as cost_tables
+from jitstats.kinds.costs.report import CostsReport
+from jitstats.kinds.costs.review import ReviewContent
+from jitstats.kinds.guards import judging
+from jitstats.kinds.guards.summary import GuardedSummary, summarize_with_guards, with_allowances
+from jitstats.render.sections import Answer, Heading, Section, as_detail
+from jitstats.store.format import Limits
+from jitstats.store.results import Results
+
+
+@dataclass(frozen=True)
+class ChangeReport(CostsReport):
+    summary: GuardedSummary
+
+    @classmethod
+    def read(cls, results: Results) -> Self:
+        return cls(results, summarize_with_guards(results), code_of(results))
+
+    def terminal_sections(self) -> list[Section]:
+        """Returns them with the change last, where a terminal leaves it in view."""
+        summary = self.summary
+        return [
+            *map(as_detail, cost_tables.study_tables(summary)[:1]),
+            *cost_tables.remarks(summary),
+            *reversed(tables.tables(summary)),
+            *tables.remarks(summary),
+        ]
+
+    def opening(self) -> list[Section]:
+        answer = sentences.answer(self.summary)
+        changes = tables.tables(self.summary)
+        remarks = [remark for remark in tables.remarks(self.summary) if remark != answer]
+        after = Heading("The cost after the change")
+        return [Answer(answer), *changes[:1], *remarks, *changes[1:], after]
+
+    def has_review(self) -> bool:
+        return True
+
+    def review_content(self) -> ReviewContent:
+        return content_of(self.summary)
+
+    def evidence(self, limits: Limits) -> Evidence:
+        of_costs = super().evidence(limits)
+        if "guards" not in self.summary:
+            return of_costs
+        of_guards = judging.findings(self.summary["guards"], limits)
+        return replace(of_costs, findings=[*of_guards, *of_costs.findings])
+
+    def judged(self, limits: Limits, stored: Verdict | None = None) -> Self:
+        report = super().judged(limits, stored)
+        return replace(report, summary=with_allowances(report.summary, limits))

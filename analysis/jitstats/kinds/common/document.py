@@ -1,0 +1,171 @@
+"""The types of the documents that `--json` prints. docs/results.md gives their meaning. Nothing here needs pandas."""
+
+from typing import NotRequired, TypedDict
+
+from jitstats.gate import Gate, Verdict
+from jitstats.stats.estimator import Bounds
+from jitstats.store.core import Core
+from jitstats.store.format import Better, Facts, Layer, Observed, State
+from jitstats.warnings import Detail
+
+_Failure = TypedDict("_Failure", {"round": int, "attempt": int, "arm": str, "error": str | None})
+_Skipped = TypedDict("_Skipped", {"name": str, "reason": str})
+_Workload = TypedDict(
+    "_Workload",
+    {"name": str, "subtests": list[str], "sha256": str | None, "groups": dict[str, list[str]]},
+)
+
+
+class SubtestLoss(Bounds):
+    differs_from_zero: bool
+
+
+class Absolute(TypedDict):
+    unit: str
+    better: Better
+    total: float
+    subtests: dict[str, float]
+    intervals: dict[str, Bounds]
+
+
+class ArmLoss(TypedDict):
+    name: str
+    mitigations: list[str]
+    control: bool
+    layer: Layer
+    score_loss_pct: Bounds | None
+    step_from: str | None
+    added_pct: Bounds | None
+
+
+class Counts(TypedDict):
+    """Of an arm in emulated guests."""
+
+    #: For one operation, by subtest. None where nothing was counted.
+    instructions: dict[str, float] | None
+    #: For each count that varies between runs, how far the furthest run lay from it.
+    instructions_spread: dict[str, float]
+
+
+class ArmSummary(ArmLoss, Counts):
+    verified: bool
+    launches: int
+    wanted: State
+    observed: Observed
+    engine: dict[str, str]
+    notes: list[str]
+    absolute: Absolute | None
+    other_metrics: dict[str, Absolute | None]
+    subtests: dict[str, SubtestLoss]
+    overhead_pct: dict[str, Bounds]
+    by_factor: dict[str, Bounds]
+    #: This is the score loss by the CPU time of all threads, where `score_loss_pct` is by one thread's.
+    process_loss_pct: NotRequired[Bounds | None]
+
+
+class EnergyPoint(TypedDict):
+    arm: str
+    subtest: str
+    time_pct: Bounds
+    energy_pct: Bounds
+    diverges: bool
+
+
+class CostChange(TypedDict):
+    arm: str
+    #: Each build's score loss against its own baseline, and the points from the one to the other.
+    before: Bounds | None
+    after: Bounds | None
+    change_pct: Bounds | None
+    subtests: dict[str, Bounds | None]
+    #: This is the change by the CPU time of all threads, where `change_pct` is by one thread's.
+    process_change_pct: NotRequired[Bounds | None]
+
+
+class Build(TypedDict):
+    engine: dict[str, str]
+    #: The settings and mitigations that set it apart from the other, in words.
+    differences: list[str]
+
+
+class Change(TypedDict):
+    #: The stored results that are "before". None where both builds ran in the same cells.
+    stored: str | None
+    before: Build
+    after: Build
+    #: Positive is faster.
+    baseline_speed_pct: Bounds | None
+    #: Why the change cannot be put down to the build.
+    unsound: list[str]
+    #: A CodeChange of jitstats.format.
+    code: Facts | None
+
+
+class Difference(TypedDict):
+    """This is one step of the kernel's, found as the difference between two kinds of switch."""
+
+    name: str
+    difference: str
+    also_holds: str
+    tsc_cycles: Bounds | None
+    #: This is the whole switch that lacks the step.
+    without_tsc_cycles: Bounds | None
+    published_cycles: str | None
+    unavailable: str | None
+
+
+class Survival(TypedDict):
+    arm: str
+    across: str
+    survives: bool | None
+    trained_cycles: Bounds | None
+    untrained_cycles: Bounds | None
+
+
+class Summary(TypedDict):
+    format: int
+    out: str
+    rounds: int
+    cells: int
+    seconds: float | None
+    measured_pct: float | None
+    off_thread_pct: float | None
+    schedule: str
+    collector: str
+    partial: bool
+    rough: bool
+    #: Whether the costs are null because a warning says that they may be wrong.
+    withheld: bool
+    rounds_needed: int
+    stopped: str
+    baseline: str
+    protocol: str
+    #: This is "study", "explanation" or "capture".
+    kind: NotRequired[str]
+    metric: str
+    precision_pct: float
+    seed: int
+    workload: _Workload
+    machine: Facts
+    core: Core
+    command: list[str]
+    arms: list[ArmSummary]
+    attribution: dict[str, Bounds]
+    layers: dict[str, Layer]
+    energy: list[EnergyPoint]
+    skipped: list[_Skipped]
+    unavailable: dict[str, str]
+    failures: list[_Failure]
+    notes: list[str]
+    warnings: list[str]
+    warning_details: list[Detail]
+    cost_change: NotRequired[list[CostChange]]
+    change: NotRequired[Change]
+    #: Each against the parent's own baseline.
+    parent_arms: NotRequired[list[ArmSummary]]
+    accelerator: NotRequired[str]
+    differences: NotRequired[list[Difference]]
+    predictor: NotRequired[list[Survival]]
+    verdict: NotRequired[Verdict]
+    gates: NotRequired[list[Gate]]
+    written: NotRequired[list[str]]

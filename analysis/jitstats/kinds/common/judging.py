@@ -1,0 +1,37 @@
+"""What the gate is to look at in the summary of any folder."""
+
+from collections.abc import Iterator
+
+from jitstats import gate
+from jitstats.gate import Evidence, Finding
+from jitstats.kinds.common.document import Summary
+from jitstats.warnings import of_document
+
+
+def _advice_if_rough(summary: Summary) -> str:
+    if summary["stopped"] == "budget":
+        return "go on with --resume, or give a larger --budget"
+    return f"run at least {summary['rounds_needed']} rounds, or leave out --rounds and --quick"
+
+
+def _findings(summary: Summary) -> Iterator[Finding]:
+    """Yields whatever overrules the intervals."""
+    yield from gate.findings_of(of_document(summary))
+    if why := summary["unavailable"].get("guards"):
+        reason = f"the guards could not be read ({why.removesuffix('.')})"
+        advice = "run it where they can, which doctor shows"
+        yield Finding("cannot tell", "unknown guards", reason, advice)
+    if summary["stopped"] in ("interrupt", "failed"):
+        reason = "the study did not run to its end"
+        yield Finding("cannot tell", "unfinished", reason, "go on with --resume")
+    if summary["rough"]:
+        reason = "too few rounds ran for the intervals to be trusted"
+        yield Finding("cannot tell", "rough", reason, _advice_if_rough(summary))
+
+
+def evidence_of(summary: Summary) -> Evidence:
+    return Evidence(
+        findings=list(_findings(summary)),
+        costs={arm["name"]: arm["score_loss_pct"] for arm in summary["arms"]},
+        changes={change["arm"]: change["change_pct"] for change in summary.get("cost_change", [])},
+    )

@@ -1,0 +1,84 @@
+"""Results as the performance artifact that Mozilla's Perfherder takes."""
+
+import json
+from collections import defaultdict
+
+import numpy as np
+
+from jitstats import warnings
+from jitstats.kinds.common import absolute
+from jitstats.kinds.common.document import Absolute, ArmSummary, Summary
+from jitstats.kinds.common.emulation import require_times
+from jitstats.kinds.common.titles import work_title
+from jitstats.store import core
+from jitstats.store.format import ResultsError
+from jitstats.store.results import Results
+
+#: These are the most characters that Perfherder takes for each.
+_NAME, _OPTION, _APPLICATION, _VERSION = 80, 100, 10, 40
+_APPLICATIONS = {"Chromium": "chrome", "SpiderMonkey": "sm", "JavaScriptCore": "jsc"}
+
+
+def _suite(results: Results, arm: ArmSummary, times: Absolute) -> dict[str, object]:
+    """The name and the options identify a series, so nothing in them changes with the engine's version."""
+    manifest = results.manifest
+    scale, unit = (1e-6, "ms") if times["unit"] == "ns" else (1, times["unit"])
+    terms = {"unit": unit, "lowerIsBetter": times["better"] == "lower"}
+    subtests = [
+        {
+            "name": str(name)[:_NAME],
+            "value": scale * times["subtests"][str(name)],
+            "replicates": (scale * np.exp(logs.dropna().to_numpy())).tolist(),
+            **terms,
+        }
+        for name, logs in absolute.logs(results, arm["name"], manifest.metric).items()
+    ]
+    options = [arm["name"], manifest.protocol]
+    state = core.state_of(manifest)
+    if state != "unknown":  # The same work takes half as long again on a shared core.
+        options.append(f"{state}-core")
+    return {
+        "name": work_title(manifest.workload.name, manifest.workload.subtests, manifest.partial)[
+            :_NAME
+        ],
+        "extraOptions": list(
+            dict.fromkeys(option[:_OPTION].replace(" ", "-") for option in options)
+        ),
+        "value": scale * times["total"],
+        **terms,
+        "subtests": subtests,
+    }
+
+
+def _application(arm: ArmSummary) -> tuple[str, str]:
+    title = arm["engine"].get("title", "unknown")
+    name = _APPLICATIONS.get(title) or title.split()[0].lower()
+    return name[:_APPLICATION], arm["engine"].get("version", "")[:_VERSION]
+
+
+def artifacts(results: Results, summary: Summary) -> dict[str, bytes]:
+    """An artifact names one application, so each engine and version in the study gets a file of its own."""
+    require_times(results.manifest, "--format perfherder")
+    for notice in warnings.of_document(summary):
+        if (
+            notice.unfit
+        ):  # Perfherder raises alerts from these figures, and has no place for a warning.
+            raise ResultsError(f"{results.folder} is unfit for Perfherder. {notice}")
+    suites = defaultdict(list)
+    for arm in summary["arms"]:
+        if arm["absolute"]:
+            suites[_application(arm)].append(_suite(results, arm, arm["absolute"]))
+    if not suites:
+        raise ResultsError(
+            f"{results.folder} has no time for every subtest. Finish it with --resume."
+        )
+    files = {}
+    for number, (name, version) in enumerate(suites, 1):
+        artifact = {
+            "framework": {"name": "js-bench"},
+            "application": {"name": name, "version": version},
+            "suites": suites[name, version],
+        }
+        file = "perfherder.json" if number == 1 else f"perfherder-{number}.json"
+        files[file] = json.dumps(artifact, indent=1).encode()
+    return files

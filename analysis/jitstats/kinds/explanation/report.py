@@ -1,0 +1,49 @@
+"""The report on where a mitigation's cost lies."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import pandas as pd
+
+from jitstats.kinds.common.summary import summarize
+from jitstats.kinds.costs.report import CostsReport
+from jitstats.kinds.explanation import frames, page, profile, stored, tables
+from jitstats.kinds.explanation.document import Document, describe
+from jitstats.kinds.explanation.record import Explanation
+from jitstats.render.sections import Section
+from jitstats.store.results import Results
+
+
+@dataclass(frozen=True)
+class ExplanationReport(CostsReport):
+    """To the gate, in a review and in Perfherder, an explanation is a study of its two arms."""
+
+    explanation: Explanation
+
+    @classmethod
+    def read(cls, results: Results) -> Self:
+        return cls(results, summarize(results), None, stored.assemble(results))
+
+    @cached_property
+    def document(self) -> Document:
+        return describe(self.explanation, str(self.results.folder))
+
+    def title(self) -> str:
+        return tables.subject(self.document)
+
+    def terminal_sections(self) -> list[Section]:
+        return page.answer_sections(self.document)
+
+    def page_sections(self) -> list[Section]:
+        return page.page_sections(self.explanation, self.document)
+
+    def data(self) -> dict[str, pd.DataFrame]:
+        return {**super().data(), **frames.frames(self.document)}
+
+    def has_review(self) -> bool:
+        return False
+
+    def firefox_profile(self) -> str:
+        return json.dumps(profile.firefox_profile(self.explanation))

@@ -1,0 +1,1 @@
+"""Which checks carry their guard, and what a patch has lost: the folders of guards."""

@@ -1,0 +1,1 @@
+"""Simulated losses from traces of weighted regions: the folders of simulate."""

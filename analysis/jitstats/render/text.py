@@ -1,0 +1,14 @@
+"""Makes text safe to print, by replacing the control characters in it."""
+
+import re
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def printable(content: str) -> str:
+    """Replaces every control character but the line break and the tab."""
+    return _CONTROL.sub("\ufffd", content)
+
+
+def one_line(content: str) -> str:
+    return printable(content).replace("\n", "\ufffd")

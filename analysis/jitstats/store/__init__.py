@@ -1,0 +1,1 @@
+"""The results folder: its format, reading, writing, integrity and migrations."""

@@ -1,0 +1,1 @@
+"""Finds the guards and the checks in decoded instructions, and gives each its class."""

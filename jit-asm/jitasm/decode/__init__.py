@@ -1,0 +1,1 @@
+"""Turns jitdump files into code objects, and their bytes into instructions."""

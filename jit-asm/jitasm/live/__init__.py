@@ -1,0 +1,1 @@
+"""Reads and steps a live process that the caller started."""
