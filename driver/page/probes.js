@@ -1,4 +1,5 @@
-// Drives the probes of `guards` into the compilers. driver/jitcost/capture/probes.py writes their source.
+// Drives the probes of `guards` into the compilers.
+// driver/jitcost/experiments/guards/ writes their source.
 (function () {
   "use strict";
 

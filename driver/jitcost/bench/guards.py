@@ -22,7 +22,7 @@ from jitcost.bench import speed
 from jitcost.bench.rig import Finding, Rig, run_command
 from jitcost.core.errors import JitcostError
 from jitcost.core.events import Said
-from jitcost.experiments.capture import probes
+from jitcost.experiments.guards import probes
 from jitcost.run import launching
 from jitcost.run.plan import Plan, prepare
 from jitcost.study.model import Study

@@ -12,8 +12,9 @@ from jitcost.cli.requests import Guards as Request
 from jitcost.core import defaults
 from jitcost.core.errors import BadInput, JitcostError
 from jitcost.core.events import Listener
-from jitcost.experiments.capture import document, guards, study
+from jitcost.experiments.capture import document, study
 from jitcost.experiments.capture.study import Options
+from jitcost.experiments.guards import inventory
 from jitcost.host import lock
 from jitcost.run import against
 from jitcost.run.plan import Plan, prepare
@@ -58,7 +59,7 @@ def _plan(given: Study, surveyor: Surveyor) -> Plan:
 
 
 def _probed(plan: Plan, tell: Listener) -> Guards:
-    found = guards.of_plan(plan, tell)
+    found = inventory.of_plan(plan, tell)
     assert found
     notices = plan.manifest([]).warnings
     if len({(arm.engine.fingerprint.sha256, repr(arm.settings)) for arm in plan.arms}) < len(
@@ -139,7 +140,7 @@ class _InWorkload(Experiment):
             subtests = [row.subtest for row, _ in captured]
             is_partial = manifest.partial or subtests != manifest.workload.subtests
             name = work_title(manifest.workload.name, subtests, is_partial)
-            shares.append(guards.of_workload(name, [file for _, file in captured]))
+            shares.append(inventory.of_workload(name, [file for _, file in captured]))
         self.found = _guards.with_workload(
             cast(Guards, manifest.guards), shares[0], next(iter(shares[1:]), None)
         )

@@ -15,8 +15,9 @@ from jitcost.cli.showing import show_results
 from jitcost.core import defaults, inputs
 from jitcost.core.errors import BadInput, JitcostError
 from jitcost.core.events import Listener
-from jitcost.experiments.capture import guards, valgrind
+from jitcost.experiments.capture import valgrind
 from jitcost.experiments.capture.study import add_code_change
+from jitcost.experiments.guards import inventory
 from jitcost.run import against, kernel
 from jitcost.run.plan import Plan, prepare
 from jitcost.study.model import CommandSpec, DecimalMark, Study
@@ -69,7 +70,7 @@ class Costs(Experiment):
         if not plan.study.against or manifest.guards or "guards" in manifest.unavailable:
             return
         try:
-            store.update(guards=cast(Facts | None, guards.of_plan(plan, tell)))
+            store.update(guards=cast(Facts | None, inventory.of_plan(plan, tell)))
         except CaptureError as error:
             store.update(unavailable=manifest.unavailable | {"guards": str(error)})
 

@@ -9,7 +9,7 @@ from jitasm.classify import checks, sites
 from jitasm.decode import dataflow, jitdump
 from jitasm.decode.tiers import tier_of
 from jitcost.core.events import Listener
-from jitcost.experiments.capture import probes
+from jitcost.experiments.guards import probes
 from jitcost.run import against
 from jitcost.run.plan import Plan
 from jitstats.kinds.guards import document as _guards

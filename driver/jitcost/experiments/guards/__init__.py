@@ -1,0 +1,1 @@
+"""Finds which checks in a build's machine code have guards."""
