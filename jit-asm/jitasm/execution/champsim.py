@@ -129,7 +129,7 @@ class ChampSimWriter:
         #: These are by the number of an instruction, and are filled in as its block is first met.
         self._fixed = np.empty(0, _FIXED)
         #: This says how often each block is in the trace.
-        self._times = np.zeros(0, np.int64)
+        self.times = np.zeros(0, np.int64)
         #: By block, the record at which it first ran.
         self._first_records: dict[int, int] = {}
         #: The last instruction waits for the next one, whose address says whether it branched.
@@ -137,12 +137,12 @@ class ChampSimWriter:
 
     def _describe(self, path: Numbers) -> None:
         blocks = self._blocks
-        if len(self._times) < len(blocks.all):
+        if len(self.times) < len(blocks.all):
             self._fixed = np.append(
                 self._fixed, np.zeros(blocks.sizes.sum() - len(self._fixed), _FIXED)
             )
-            self._times = np.append(
-                self._times, np.zeros(len(blocks.all) - len(self._times), np.int64)
+            self.times = np.append(
+                self.times, np.zeros(len(blocks.all) - len(self.times), np.int64)
             )
         met = np.unique(path)
         new = met[self._fixed["length"][blocks.firsts[met]] == 0]
@@ -155,7 +155,7 @@ class ChampSimWriter:
         sizes = self._blocks.sizes[burst.path]
         starts = self.written + len(self._held[0]) + sizes.cumsum() - sizes
         numbers, places = np.unique(burst.path[starts < limit], return_index=True)
-        self._times += np.bincount(burst.path[starts < limit], minlength=len(self._times))
+        self.times += np.bincount(burst.path[starts < limit], minlength=len(self.times))
         self._first_records = (
             dict(zip(numbers.tolist(), starts[places].tolist(), strict=True)) | self._first_records
         )

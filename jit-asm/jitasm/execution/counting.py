@@ -52,7 +52,7 @@ class Counting:
             self._windows.append((ran, walked))
             self._ran = self._walked = np.zeros(0, np.int64)
 
-    def _times(self) -> Numbers:
+    def times(self) -> Numbers:
         """Returns how often each block ran in the windows that are closed."""
         times = np.zeros(len(self._blocks.all), np.int64)
         for ran, _ in self._windows:
@@ -61,7 +61,7 @@ class Counting:
 
     def _add_blocks(self, counted: Counted, owners: Owners) -> None:
         """Adds how often each block ran, and the loads in all."""
-        times = self._times()
+        times = self.times()
         counted.loads = 0
         for number in np.flatnonzero(times).tolist():
             block, count = self._blocks.all[number], int(times[number])

@@ -93,14 +93,14 @@ class Patcher:
             blob, header, decoded.flow, sites, offsets, np.frombuffer(blob.code, np.uint8)[offsets]
         )
 
-    def _lacks_guards(self, address: int) -> bool:
+    def lacks_guards(self, address: int) -> bool:
         return address in self._held and not self._held[address].sites
 
-    def _guards(self) -> Iterator[tuple[Guard, Replaceable]]:
+    def guards(self) -> Iterator[tuple[Guard, Replaceable]]:
         return (site for held in self._held.values() for site in held.sites)
 
     def sites(self) -> Iterator[tuple[Function | None, Removal]]:
-        return ((guard.function, site.removal) for guard, site in self._guards())
+        return ((guard.function, site.removal) for guard, site in self.guards())
 
     def _read(self, held: _Held) -> NDArray[np.uint8] | None:
         """Its code, if that is still the same object and holds what was last written."""

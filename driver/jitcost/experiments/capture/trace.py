@@ -157,7 +157,7 @@ class Trace:
             return
         paths = (self._spool.path(each.benchmark, each.number) for each in pieces)
         tallies = np.array([census.tally(np.bincount(path)) for path in paths])
-        exact = census.tally(page.counting._times())
+        exact = census.tally(page.counting.times())
         # The writer holds back the last instruction of a piece, whose successor it cannot know.
         chosen = regions.assemble(tallies, exact, self._instructions, held_back=1)
         with self._writing():
@@ -175,10 +175,10 @@ class Trace:
     def finish(self, page: Instrumented, owners: Owners) -> None:
         """No trace is kept that is unlike the exact counts."""
         census = Census(page.blocks, owners)
-        exact = census.mix(census.tally(page.counting._times()))
+        exact = census.mix(census.tally(page.counting.times()))
 
         def differences() -> list[str]:
-            return exact.differences(census.mix(census.tally(self._writer._times)))
+            return exact.differences(census.mix(census.tally(self._writer.times)))
 
         if differences():
             self._write_pieces(page, census)

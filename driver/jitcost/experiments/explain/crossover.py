@@ -167,7 +167,7 @@ def cross(
 
 def count_sites(patchers: Sequence[Patcher], selection: Selection) -> Sites:
     counts: Counter[str] = Counter()
-    for guard, site in (each for patcher in patchers for each in patcher._guards()):
+    for guard, site in (each for patcher in patchers for each in patcher.guards()):
         is_site = guard.kind != LFENCE
         counts["of"] += is_site
         if selection.matches(guard):

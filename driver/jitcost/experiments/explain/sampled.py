@@ -226,7 +226,7 @@ class Sampled:
         unread = [
             (sample, at)
             for sample, at in unread
-            if not (at and self.patcher._lacks_guards(at.blob.address))
+            if not (at and self.patcher.lacks_guards(at.blob.address))
         ]
         share = len(unread) / max(len(samples), 1)
         return Coverage(share, not lost and (share <= _MAX_UNREAD or len(unread) == 1))

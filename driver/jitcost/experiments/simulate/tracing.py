@@ -141,7 +141,7 @@ class Tracing(Counting):
     def _choose(
         self, lead: Recording, part: Part
     ) -> tuple[Owners, Census, list[tuple[Candidate, float]]]:
-        counted_before = lead.page.counting._times()
+        counted_before = lead.page.counting.times()
         signatures, candidates = recording.gather(lead, part.index, self.warm, part.index)
         if not candidates:
             raise BadInput(
@@ -150,7 +150,7 @@ class Tracing(Counting):
             )
         owners = lead.page.owners(part.content.scripts)
         census = Census(lead.page.blocks, owners)
-        exact = census.tally(lead.page.counting._times()) - census.tally(counted_before)
+        exact = census.tally(lead.page.counting.times()) - census.tally(counted_before)
         tallies = np.array(
             [census.tally(np.bincount(_between_ticks(lead, each))) for each in candidates]
         )
@@ -267,7 +267,7 @@ class Tracing(Counting):
             :, len(mix.KINDS) :
         ].sum(axis=1)
         exact, traced = (
-            census.mix(census.tally(page.counting._times())),
+            census.mix(census.tally(page.counting.times())),
             census.mix(weights @ tallies),
         )
         shares = [
