@@ -8,9 +8,9 @@ import pkgutil
 from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib import import_module
-from typing import TypedDict
 
 from pydantic import BaseModel
+from typing_extensions import TypedDict
 
 Value = bool | int | float | str
 _KINDS: dict[str, "Kind"] = {}

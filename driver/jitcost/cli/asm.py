@@ -17,6 +17,7 @@ from jitcost.core.errors import BadInput
 from jitcost.core.paths import VERSION
 from jitcost.experiments.capture import document, functions
 from jitstats.kinds.capture import tables
+from jitstats.kinds.capture.document import Document, OfFile
 from jitstats.kinds.capture.tables import sections as of_capture
 from jitstats.render import sections
 from jitstats.render.terminal import on_terminal
@@ -31,7 +32,7 @@ def shown_class(request: Asm) -> str | None:
     )
 
 
-def show(request: Asm, found: document.Document, written: Sequence[Path] = ()) -> None:
+def show(request: Asm, found: Document, written: Sequence[Path] = ()) -> None:
     """Where a report was `written`, the details are left to it."""
     shown = shown_class(request)
     if request.function is not None:
@@ -52,8 +53,8 @@ def show(request: Asm, found: document.Document, written: Sequence[Path] = ()) -
         on_terminal([*of_capture(found), *saved])
 
 
-def _of_files(files: Sequence[Path], window: int, table: SitesTable | None) -> document.Document:
-    described: list[document.OfFile] = []
+def _of_files(files: Sequence[Path], window: int, table: SitesTable | None) -> Document:
+    described: list[OfFile] = []
     for file in files:
         capture = Capture(None, window, table)
         capture.add(file, file.name)
@@ -76,7 +77,7 @@ def _manifest(files: Sequence[Path]) -> Manifest:
     )
 
 
-def _into_folder(paths: Sequence[Path], window: int, out: Path) -> document.Document:
+def _into_folder(paths: Sequence[Path], window: int, out: Path) -> Document:
     """Nothing is left in `out` unless every file could be read."""
     from jitstats.store.writing import Store  # It brings pandas, which only a folder needs.
 

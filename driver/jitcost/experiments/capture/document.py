@@ -1,63 +1,13 @@
 """The document that `asm` prints, and its place in a folder."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
-from typing import NotRequired, TypedDict
 from urllib.parse import quote
 
-from jitasm.capture.documents import Description
-from jitcost.experiments.capture.functions import Listed
+from jitstats.kinds.capture.document import Document
 from jitstats.store import files as _files
-from jitstats.store.format import CAPTURE_SUMMARY, CAPTURES, MANIFEST, SITES, Observed, State
-
-
-class Mark(TypedDict):
-    """This iteration of a subtest's benchmark begins at that record. All three count from 0.
-
-    The iteration is None where a piece begins inside of one.
-    """
-
-    record: int
-    benchmark: int
-    iteration: int | None
-
-
-class Written(TypedDict):
-    """A trace, and the side file that maps its addresses."""
-
-    file: str
-    map: str
-    format: str
-    method: str
-    arm: str
-    instructions: int
-    bytes: int
-    marks: NotRequired[list[Mark]]
-    #: These say where it is unlike the exact counts. Only a folder of format 3 has any.
-    differences: NotRequired[list[str]]
-
-
-class OfFile(Description):
-    file: str
-
-
-class OfArm(Description):
-    verified: bool
-    wanted: State
-    observed: Observed
-    engine: dict[str, str]
-
-
-class Document(TypedDict):
-    format: int
-    captures: Sequence[OfFile | OfArm]
-    skipped: NotRequired[list[dict[str, str]]]
-    notes: NotRequired[list[str]]
-    functions: NotRequired[list[Listed]]
-    trace: NotRequired[Written]
-    stopped: NotRequired[str | None]
-    out: NotRequired[str]
+from jitstats.store.format import CAPTURE_SUMMARY, CAPTURES, MANIFEST, SITES
 
 
 def arm_folder(captures: Path, arm: str) -> Path:

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TypedDict
 
 from jitasm.decode import jitdump
 from jitasm.decode.assembly import COMMENT
@@ -14,25 +13,10 @@ from jitasm.naming.listing import listing
 from jitasm.naming.source_lines import Lines, line_at
 from jitcost.core.errors import BadInput
 from jitcost.core.paths import HARNESS
+from jitstats.kinds.capture.document import Listed, ListedLine
 from jitstats.kinds.capture.tables import region
 from jitstats.kinds.common.titles import source_place
 from jitstats.store.format import CodeChange, FunctionChange
-
-_Line = TypedDict("_Line", {"offset": int, "text": str, "class": str | None, "source": str | None})
-
-
-class Listed(TypedDict):
-    #: The jitdump.
-    capture: str
-    name: str
-    file: str
-    line: int
-    column: int
-    tier: str
-    address: str
-    classes: dict[str, int]
-    directives: list[str]
-    code: list[_Line]
 
 
 def _merit(blob: Blob) -> tuple[bool, bool]:
@@ -41,7 +25,7 @@ def _merit(blob: Blob) -> tuple[bool, bool]:
 
 
 def _listed(file: Path, function: Function, blob: Blob, lines: Lines, architecture: str) -> Listed:
-    found, entries, code = listing(blob, architecture), lines.entries(), list[_Line]()
+    found, entries, code = listing(blob, architecture), lines.entries(), list[ListedLine]()
     for offset, text, mark in found.lines:
         source = line_at(entries, offset)
         place = f"{source.file}:{source.line}" if source else None

@@ -27,7 +27,6 @@ from jitcost.core.events import Listener
 from jitcost.core.readings import Reading
 from jitcost.engines.base import Engine
 from jitcost.experiments.capture import document, functions, native, valgrind
-from jitcost.experiments.capture.document import Document, OfArm, Written
 from jitcost.experiments.capture.exact import Exact
 from jitcost.experiments.capture.native import Found
 from jitcost.experiments.capture.trace import Trace
@@ -36,6 +35,7 @@ from jitcost.run import against
 from jitcost.run.plan import Plan
 from jitcost.run.runner import Runner
 from jitcost.workloads.base import Workload
+from jitstats.kinds.capture.document import Document, OfArm, Written
 from jitstats.kinds.common import summary
 from jitstats.render.sections import Caution
 from jitstats.store import files as _files

@@ -20,9 +20,9 @@ from jitasm.execution.owners import Owners
 from jitasm.execution.stream import Burst, mark
 from jitasm.traces import map_of
 from jitcost.core.errors import BadInput, JitcostError
-from jitcost.experiments.capture.document import Mark, Written
 from jitcost.experiments.capture.spool import Spool
 from jitcost.experiments.capture.valgrind import Instrumented, Warm
+from jitstats.kinds.capture.document import Mark, Written
 from jitstats.store.files import write_whole
 
 #: Instructions. Their records take 64 bytes each until they are compressed.
