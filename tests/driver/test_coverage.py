@@ -33,11 +33,11 @@ class Design:
     """This is the schedule of a study of so many subtests, with each block's cells as an array of strata."""
 
     def __init__(
-        self, count, least_in_block=Protocol.least_in_block, whole=False, most_blocks=40, stay=False
+        self, count, least_in_round=Protocol.least_in_round, whole=False, most_blocks=40, stay=False
     ):
         names = SUBTESTS if count == len(SUBTESTS) else list(map(str, range(count)))
         protocol = SimpleNamespace(
-            cells=lambda: list(map(PlannedCell, names)), least_in_block=least_in_block
+            cells=lambda: list(map(PlannedCell, names)), least_in_round=least_in_round
         )
         protocol.replicates = lambda name: 1
         schedule = Schedule(protocol, StoppingRule(1), 0, whole)
@@ -252,4 +252,4 @@ def test_a_change_between_builds_covers(name):
 @pytest.mark.parametrize("name", INDEPENDENT)
 def test_time_won_covers(name):
     """Each study explains one subtest, with the arms in the place of variants, until its budget ends it."""
-    judge_losses(MACHINES[name], Design(1, Explaining.least_in_block, most_blocks=5, stay=True))
+    judge_losses(MACHINES[name], Design(1, Explaining.least_in_round, most_blocks=5, stay=True))

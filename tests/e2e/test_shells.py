@@ -48,7 +48,7 @@ def test_two_lanes_by_cells_with_a_real_shell(cli, two_cpus):
         < 2
     ):
         pytest.skip("It needs two physical cores.")
-    cli.prelude += "\nfrom jitcost.protocols.base import Protocol; Protocol.least_in_block = 2"
+    cli.prelude += "\nfrom jitcost.protocols.base import Protocol; Protocol.least_in_round = 2"
     options = ("--arms", "none,index", "--subtests", "Crypto", "--precision", "50%", "--lanes", 2)
     summary = cli.json("matrix", "--browser", "spidermonkey", *options)
     assert (summary["stopped"], summary["schedule"], summary["rough"]) == (

@@ -12,7 +12,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from helpers.fake_core import FakeCore, Undisturbed
-from jitcost import engines, probes, workloads
+from jitcost import engines, meters, workloads
 from jitcost.arms import session, ssbd_effect
 from jitcost.arms.survey import Surveyor
 from jitcost.core.fingerprint import Fingerprint
@@ -172,7 +172,7 @@ class World:
             ),
             (load, "Disturbance", Undisturbed),
             (ssbd_effect, "why_not_real", lambda: self.ssbd_ignored),
-            (probes, "available", lambda one_at_a_time, threaded=False: ([], {})),
+            (meters, "available", lambda one_at_a_time, threaded=False: ([], {})),
             (machine, "describe", lambda: facts),
             (machine, "available_memory", lambda: self.memory),
             (Reservation, "_other_threads", lambda reservation: set()),

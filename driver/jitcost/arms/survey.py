@@ -11,7 +11,7 @@ from jitcost.core import defaults, inputs
 from jitcost.core.errors import BadInput, JitcostError, LaunchFailure
 from jitcost.engines import EMULATED, ENGINES, Maker, local
 from jitcost.engines.base import ArmRequest, BuildRequest, Engine, Instance, Settings, Switch
-from jitcost.engines.native import Native
+from jitcost.engines.native import NativeEngine
 from jitcost.harness.page import Content
 from jitcost.study.mitigations import HARDENING
 from jitstats.store.format import State
@@ -97,7 +97,7 @@ class Surveyor(ExitStack):
             )
 
     def native(self, program: str | None) -> Engine:
-        return self._survey(Native, None, program)
+        return self._survey(NativeEngine, None, program)
 
     def states_under(self, engine: Engine, settings: Settings, effects: State) -> list[State]:
         """Returns what each kind of page sees under those settings. `effects` is the expected hardening."""

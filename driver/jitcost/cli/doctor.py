@@ -5,7 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import NotRequired, TypedDict, cast
 
-from jitcost import probes
+from jitcost import meters
 from jitcost.arms import ssbd_effect
 from jitcost.arms.survey import Surveyor, ships_with
 from jitcost.cli.common import print_json
@@ -147,7 +147,7 @@ def of_this_machine(browser: str | None, binary: str | None, *, install: bool) -
         found["browsers"] = chosen or [_browser_or_reason(surveyor, name) for name in ENGINES]
         barrier = _barrier(surveyor, install=install and bool(browser))
     found["core"] = core_now.look()
-    _, lacking = probes.available(one_at_a_time=True)
+    _, lacking = meters.available(one_at_a_time=True)
     found["ssbd"]["effect"] = ssbd_effect.measure() if ssbd.controllable else None
     found["stibp"] = {
         "controllable": stibp.controllable,
@@ -157,7 +157,7 @@ def of_this_machine(browser: str | None, binary: str | None, *, install: bool) -
     found["kvm"] = {"available": not (reason := why_no_kvm()), "reason": reason}
     found["probes"] = {
         kind.name: {"available": kind.name not in lacking, "reason": lacking.get(kind.name)}
-        for kind in probes.PROBES
+        for kind in meters.METERS
     }
     return found
 

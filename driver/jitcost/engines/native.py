@@ -23,7 +23,7 @@ class NativeInstance(ShellInstance):
         return {}
 
 
-class Native(Engine):
+class NativeEngine(Engine):
     title = "Linux"
     memory_bytes = 50 << 20
 

@@ -27,7 +27,7 @@ from jitcost.study.mitigations import Hardening
 from jitstats.store.format import State
 
 
-class Flags:
+class NodeFlags:
     """The flags of one build: V8's, and Node's own."""
 
     def __init__(self, binary: Path, timeout: float) -> None:
@@ -52,7 +52,7 @@ class Flags:
 
 
 class NodeInstance(ShellInstance):
-    def __init__(self, binary: Path, settings: Settings, timeout: float, flags: Flags) -> None:
+    def __init__(self, binary: Path, settings: Settings, timeout: float, flags: NodeFlags) -> None:
         super().__init__(binary, settings, timeout)
         self._flags = flags
         self._effective: dict[str, v8.Value] = {}
@@ -93,7 +93,7 @@ class Node(Engine):
             [binary, "-p", asking], r"^node (\S+) (.+)$", "Node", request.timeout
         ).groups()
         self.fingerprint = Fingerprint([Path(real), *Path(real).parent.glob("../lib/libnode.so*")])
-        self._flags = Flags(binary, request.timeout)
+        self._flags = NodeFlags(binary, request.timeout)
         self.compiles_asm_js = bool(self._flags.known.get("validate-asm"))
         self.mitigations = v8.mitigations_in(self._flags.known)
         super().__init__(request, NodeInstance(binary, request.plain, request.timeout, self._flags))

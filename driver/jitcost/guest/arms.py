@@ -9,7 +9,7 @@ from jitcost.arms.survey import Surveyor
 from jitcost.core.errors import BadInput
 from jitcost.engines import Maker
 from jitcost.engines.base import ArmRequest, Configuration, Engine, Instance, Settings
-from jitcost.engines.native import Native
+from jitcost.engines.native import NativeEngine
 from jitcost.guest.state import Seen
 from jitcost.guest.survey import Rung
 from jitcost.harness.page import Content, Page
@@ -64,7 +64,7 @@ class InGuest(Engine):
         )
         self.mitigations, self.shipped, self.reports_options = {}, {}, True
         self._title = (
-            "Linux" if isinstance(inner, Native) else f"{inner.title} {inner.version} on Linux"
+            "Linux" if isinstance(inner, NativeEngine) else f"{inner.title} {inner.version} on Linux"
         )
 
     def launch(self, settings: Settings) -> Instance:

@@ -15,7 +15,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-from jitcost import probes
+from jitcost import meters
 from jitcost.arms import ssbd_effect
 from jitcost.arms.arm import Arm
 from jitcost.arms.session import SessionFailed
@@ -94,7 +94,7 @@ def main(file: str) -> None:
         os.setgid(group)
         os.setuid(user)
     os.environ.update(job.environment, TMPDIR="/tmp")
-    probes.PROBES.clear()
+    meters.METERS.clear()
     attempt = Attempt("samples", job.seed, 0, 1)
     try:
         for cell in _cells(job, attempt):

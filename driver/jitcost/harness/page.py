@@ -14,7 +14,7 @@ from typing import IO, Any, TypedDict
 
 from jitcost.core.errors import BadInput, LaunchFailure, quoted, require_scratch_space
 from jitcost.core.interrupts import clock
-from jitcost.harness.sites import Site
+from jitcost.harness.sites import WebSite
 from specctl import procs
 from specctl.tree import Tree
 
@@ -30,7 +30,7 @@ class Content:
     #: Loaded in this order, after the harness.
     scripts: Sequence[Path] = ()
     #: The workload's own files, and the page among them, with its query, that takes the place of a blank one.
-    site: Site | None = None
+    site: WebSite | None = None
     entry: str | None = None
     #: What the scripts are to load after them. For a user's code it is an Entry of driver/page/globals.d.ts.
     own: Mapping[str, object] | None = None

@@ -24,7 +24,7 @@ _PASSED_BACK = re.compile(r"content-type|location|set-cookie|cross-origin-.*", r
 _MAX_KEPT_BYTES, _SERVER_SECONDS = 256 << 20, 60
 
 
-class Request(NamedTuple):
+class HttpRequest(NamedTuple):
     #: The path, from its first slash, with the query.
     target: str
     method: str = "GET"
@@ -36,7 +36,7 @@ class Request(NamedTuple):
         return name_in(self.target)
 
 
-class Response(NamedTuple):
+class HttpResponse(NamedTuple):
     status: int
     #: Of a failure, the reason.
     body: bytes = b""
@@ -54,9 +54,9 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-def of_file(file: Path) -> Response:
+def of_file(file: Path) -> HttpResponse:
     kind = _TYPES.guess_type(file.name)[0] or "application/octet-stream"
-    return Response(
+    return HttpResponse(
         HTTPStatus.OK,
         file.read_bytes(),
         {"content-type": kind + "; charset=utf-8" * ("text/" in kind)},
@@ -73,11 +73,11 @@ def is_shown(root: Path, name: str, file: Path) -> bool:
     return "/." not in f"/{name}/{real}"
 
 
-class Site(ABC):
+class WebSite(ABC):
     """One serves all pages of a study."""
 
     @abstractmethod
-    def answer(self, request: Request) -> Response: ...
+    def answer(self, request: HttpRequest) -> HttpResponse: ...
 
     @abstractmethod
     def served(self) -> Mapping[str, bytes]:
@@ -96,7 +96,7 @@ class Site(ABC):
         return ""
 
 
-class Folder(Site):
+class Folder(WebSite):
     """It hands out nothing above its root, and no hidden file that was not listed."""
 
     def __init__(
@@ -122,11 +122,11 @@ class Folder(Site):
         file = (file / "index.html").resolve() if file.is_dir() else file
         return file if is_shown(self.root, name, file) else None
 
-    def answer(self, request: Request) -> Response:
+    def answer(self, request: HttpRequest) -> HttpResponse:
         name = request.name.removeprefix(self._base)
         if request.method not in ("GET", "HEAD") or not (file := self._file(name)):
             reason = f"{self.root} has no such file, and nothing above that folder is served"
-            return Response(HTTPStatus.NOT_FOUND, reason.encode())
+            return HttpResponse(HTTPStatus.NOT_FOUND, reason.encode())
         self.loaded[name] = file
         self._served[request.name] = file
         return of_file(file)
@@ -135,14 +135,14 @@ class Folder(Site):
         return {name: file.read_bytes() for name, file in list(self._served.items())}
 
 
-class Overlay(Site):
+class Overlay(WebSite):
     """It serves another site, with some texts replaced. It goes by the text, since one name can have several."""
 
-    def __init__(self, site: Site, replacements: Mapping[bytes, bytes]) -> None:
+    def __init__(self, site: WebSite, replacements: Mapping[bytes, bytes]) -> None:
         self._site = site
         self._replacements = replacements
 
-    def answer(self, request: Request) -> Response:
+    def answer(self, request: HttpRequest) -> HttpResponse:
         response = self._site.answer(request)
         return response._replace(body=self._replacements.get(response.body, response.body))
 
@@ -150,7 +150,7 @@ class Overlay(Site):
         return self._site.served()
 
 
-class DevelopmentServer(Site):
+class DevelopmentServer(WebSite):
     """Each file is fetched once and kept. So all arms get the same, and the server is idle while they are measured."""
 
     def __init__(self, url: str) -> None:
@@ -163,9 +163,9 @@ class DevelopmentServer(Site):
                 f"{url} is not plain http on loopback. Give a URL such as http://localhost:5173/."
             )
         self._origin = f"http://{parts.netloc}"
-        self._kept: dict[str, Response] = {}
+        self._kept: dict[str, HttpResponse] = {}
 
-    def _fetch(self, request: Request) -> Response:
+    def _fetch(self, request: HttpRequest) -> HttpResponse:
         headers = {
             name: value
             for name, value in request.headers.items()
@@ -179,12 +179,12 @@ class DevelopmentServer(Site):
                 answer = connection.getresponse()
                 body = answer.read(_MAX_KEPT_BYTES + 1)
         except (OSError, http.client.HTTPException) as error:
-            return Response(
+            return HttpResponse(
                 HTTPStatus.BAD_GATEWAY,
                 f"{self._origin} does not answer ({error}). Start it".encode(),
             )
         if answer.status >= HTTPStatus.BAD_REQUEST:
-            return Response(
+            return HttpResponse(
                 answer.status, f"{self._origin} answers {answer.status} {answer.reason}".encode()
             )
         kept = {
@@ -194,14 +194,14 @@ class DevelopmentServer(Site):
         }
         if "location" in kept:
             kept["location"] = kept["location"].removeprefix(self._origin) or "/"
-        return Response(answer.status, body, kept)
+        return HttpResponse(answer.status, body, kept)
 
-    def answer(self, request: Request) -> Response:
+    def answer(self, request: HttpRequest) -> HttpResponse:
         asked = {name.lower(): value for name, value in request.headers.items()}
         if (
             "upgrade" in asked or asked.get("accept") == "text/event-stream"
         ):  # Live reloading stays off.
-            return Response(HTTPStatus.NO_CONTENT)
+            return HttpResponse(HTTPStatus.NO_CONTENT)
         if request.method != "GET":
             return self._fetch(request)
         if request.target in self._kept:
@@ -212,7 +212,7 @@ class DevelopmentServer(Site):
             > _MAX_KEPT_BYTES
         ):
             reason = f"the page has asked for more than the limit of {_MAX_KEPT_BYTES >> 20} MiB"
-            return Response(HTTPStatus.INSUFFICIENT_STORAGE, reason.encode())
+            return HttpResponse(HTTPStatus.INSUFFICIENT_STORAGE, reason.encode())
         return (
             self._kept.setdefault(request.target, found)
             if found.status < HTTPStatus.BAD_REQUEST

@@ -14,7 +14,7 @@ from urllib.request import urlopen
 from jitasm.decode.record_names import Function
 from jitcost.core.paths import NODE, ROOT
 from jitcost.harness.programs import environment
-from jitcost.harness.sites import Request, Site
+from jitcost.harness.sites import HttpRequest, WebSite
 
 _LINK = re.compile(r"//[#@] sourceMappingURL=(\S+)\s*$")
 
@@ -30,7 +30,7 @@ def _source_name(map_name: str, root: str, source: str) -> str:
 class SourceMaps:
     """It reads only what the site would hand to a page. A map that is missing or damaged is as good as none."""
 
-    def __init__(self, site: Site) -> None:
+    def __init__(self, site: WebSite) -> None:
         self._site = site
         self._originals: dict[Function, Function] = {}
         self._unmapped: set[str] = set()
@@ -41,7 +41,7 @@ class SourceMaps:
         """Returns the text of a script or of a source, if the site or a map has it."""
         if name in self._texts:
             return self._texts[name]
-        found = self._site.answer(Request(f"/{quote(name)}"))
+        found = self._site.answer(HttpRequest(f"/{quote(name)}"))
         return (
             found.body.decode("utf-8-sig", errors="replace")
             if found.status == HTTPStatus.OK
@@ -99,6 +99,6 @@ class SourceMaps:
 
 
 @lru_cache(maxsize=1)
-def of_site(site: Site) -> SourceMaps:
+def of_site(site: WebSite) -> SourceMaps:
     """All pages of a study have one site, and share what was looked up."""
     return SourceMaps(site)

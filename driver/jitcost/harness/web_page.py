@@ -23,7 +23,7 @@ from urllib.parse import quote, urlsplit
 
 from jitcost.core.paths import PAGE
 from jitcost.harness.page import Command, Content, Page, Reply
-from jitcost.harness.sites import Request, Response, is_loopback, name_in, of_file
+from jitcost.harness.sites import HttpRequest, HttpResponse, is_loopback, name_in, of_file
 from specctl.tree import Tree
 
 HOSTS = [f"127.0.0.{last}" for last in range(2, 34)]
@@ -64,7 +64,7 @@ class _Handler(BaseHTTPRequestHandler):
     def log_message(self, format: str, *args: Any) -> None:
         pass
 
-    def _answer(self) -> Response:
+    def _answer(self) -> HttpResponse:
         page, size = self.server.page, int(self.headers.get("Content-Length", 0))
         first, _, rest = self.path.removeprefix("/").partition("/")
         in_path = secrets.compare_digest(first.encode(), page.secret.encode())
@@ -74,8 +74,8 @@ class _Handler(BaseHTTPRequestHandler):
         ):
             self.close_connection = True
             page.refuse(self.path)
-            return Response(HTTPStatus.NOT_FOUND)
-        request = Request(
+            return HttpResponse(HTTPStatus.NOT_FOUND)
+        request = HttpRequest(
             f"/{rest}" if in_path else self.path,
             self.command,
             dict(self.headers),
@@ -187,22 +187,22 @@ class WebPage(Page):
         cut = opening.end() if (opening := _OPENING.match(page)) else 0
         return page[:cut] + tags.encode() + _POLICY.sub(b"none", page[cut:])
 
-    def _own(self, request: Request) -> Response | None:
+    def _own(self, request: HttpRequest) -> HttpResponse | None:
         """What stands under the secret path alone."""
         if request.name == "next" and request.body:
             command = self._exchange(json.loads(request.body))
-            return Response(
+            return HttpResponse(
                 HTTPStatus.OK, json.dumps(command).encode(), {"content-type": "application/json"}
             )
         if request.name:
             return of_file(self._scripts[request.name]) if request.name in self._scripts else None
         if self.content.entry is None:
-            return Response(
+            return HttpResponse(
                 HTTPStatus.OK,
                 self._with_harness(_BLANK),
                 {"content-type": "text/html", **self._cookie},
             )
-        return Response(
+        return HttpResponse(
             HTTPStatus.FOUND, b"", {"location": f"/{self.content.entry}", **self._cookie}
         )
 
@@ -221,11 +221,11 @@ class WebPage(Page):
                 }
             )
 
-    def answer(self, request: Request, in_secret_path: bool) -> Response:
+    def answer(self, request: HttpRequest, in_secret_path: bool) -> HttpResponse:
         if in_secret_path and (own := self._own(request)):
             return own
         if not (site := self.content.site):
-            return Response(HTTPStatus.NOT_FOUND)
+            return HttpResponse(HTTPStatus.NOT_FOUND)
         found = site.answer(request)
         if found.status >= HTTPStatus.BAD_REQUEST:
             if self.content.own and not re.search(

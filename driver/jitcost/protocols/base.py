@@ -71,7 +71,7 @@ class Protocol(ABC):
     #: Whether the next cell's pages may be opened and warmed up while a cell is measured.
     may_prepare_ahead = False
     #: Unless every block is a whole round, few subtests are repeated until a block has this many cells.
-    least_in_block = 5
+    least_in_round = 5
     #: By cells, a study goes on until each subtest has this many.
     least_cells = 1
     #: This is what was asked of its instrument. The manifest keeps it, so that a resume means the same.

@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 from typing import ClassVar
 
-from jitcost import probes
+from jitcost import meters
 from jitcost.arms import cell
 from jitcost.arms.cell import Instrument, Part
 from jitcost.arms.session import Session, at_once
@@ -20,7 +20,7 @@ from jitcost.harness.page import Content, hung
 from jitcost.host.cores import Cores
 from jitcost.neighbours.policy import CoreUse
 from jitcost.neighbours.watch import PinnedWatch
-from jitcost.probes.base import CpuTime, Probe
+from jitcost.meters.base import CpuTime, Meter
 from jitcost.protocols.base import Measurement, PlannedCell, Protocol
 from jitcost.workloads.base import Workload
 from specctl import procs
@@ -66,9 +66,9 @@ class Lockstep(Protocol, Instrument[list[Measurement]]):
     def __init__(self, workload: Workload, cores: Cores | None = None) -> None:
         super().__init__(workload, cores)
         self.metric = "process_cpu_time" if workload.threaded else "cpu_time"
-        optional, lacking = probes.available(self.one_at_a_time, threaded=workload.threaded)
+        optional, lacking = meters.available(self.one_at_a_time, threaded=workload.threaded)
         self.least_cells = workload.least_cells
-        self.probes = [CpuTime(), *optional]
+        self.meters = [CpuTime(), *optional]
         self.unavailable |= lacking
 
     def replicates(self, subtest: str) -> float:
@@ -89,10 +89,10 @@ class Lockstep(Protocol, Instrument[list[Measurement]]):
             session.page.send("run", part=part, iterations=iterations)
 
     def begin_reading(
-        self, session: Session, chosen: Sequence[Probe]
+        self, session: Session, chosen: Sequence[Meter]
     ) -> Callable[[], list[Reading]]:
         with session.naming_failures():
-            watches = [probe.start(session.page.pid) for probe in chosen]
+            watches = [meter.start(session.page.pid) for meter in chosen]
 
         def finish() -> list[Reading]:
             with session.naming_failures():
@@ -214,7 +214,7 @@ class Paired(Lockstep):
 
         with watch.running([session.page.pid for session in sessions]):
             for session in sessions:
-                finishers[session] = self.begin_reading(session, self.probes)
+                finishers[session] = self.begin_reading(session, self.meters)
             for session in sessions:
                 self.start(session, part, iterations)
             at_once(sessions, finish)
@@ -232,8 +232,8 @@ class Turns(Lockstep):
         trees = {session: session.page.tree.pids() for session in sessions}
         everyone = [pid for pids in trees.values() for pid in pids]
         # A frozen thread uses nothing, so only what reads the whole machine is summed turn by turn.
-        own = [probe for probe in self.probes if not probe.machine_wide]
-        shared = [probe for probe in self.probes if probe.machine_wide]
+        own = [meter for meter in self.meters if not meter.machine_wide]
+        shared = [meter for meter in self.meters if meter.machine_wide]
         turns: dict[Session, list[list[Reading]]] = {session: [] for session in sessions}
         used: dict[Session, list[Reading]] = {}
         procs.send(everyone, signal.SIGSTOP)

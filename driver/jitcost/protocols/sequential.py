@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from functools import partial
 
-from jitcost import probes
+from jitcost import meters
 from jitcost.arms.session import Session, at_once
 from jitcost.host import load
 from jitcost.host.cores import Cores
@@ -23,7 +23,7 @@ class Sequential(Protocol):
 
     def __init__(self, workload: Workload, cores: Cores | None = None) -> None:
         super().__init__(workload, cores)
-        self.probes, lacking = probes.available(one_at_a_time=True)
+        self.meters, lacking = meters.available(one_at_a_time=True)
         self.unavailable |= lacking
 
     def cell_seconds(self, cell: PlannedCell, arms: int) -> float:
@@ -40,7 +40,7 @@ class Sequential(Protocol):
             self.workload.prepare(page, cell.subtest)
             watch = ProgramWatch(self.core.neighbours, self.cores, cpus, page.pid)
             with watch, watch.running():
-                finishers = [probe.start(page.pid, children=True) for probe in self.probes]
+                finishers = [meter.start(page.pid, children=True) for meter in self.meters]
                 readings, units = self.workload.run_once(page, cell.subtest, cpus)
                 probed = [reading.divided_by(units) for finish in finishers for reading in finish()]
         flags = disturbance.flags()

@@ -44,9 +44,9 @@ class Schedule:
         usual = {
             cell.subtest: self.protocol.replicates(cell.subtest) for cell in self.protocol.cells()
         }
-        if self.uniform or sum(usual.values()) < self.protocol.least_in_block:
+        if self.uniform or sum(usual.values()) < self.protocol.least_in_round:
             usual = {name: math.ceil(count) for name, count in usual.items()}
-        times = 1 if self.uniform else math.ceil(self.protocol.least_in_block / sum(usual.values()))
+        times = 1 if self.uniform else math.ceil(self.protocol.least_in_round / sum(usual.values()))
         return {name: times * count for name, count in usual.items()}
 
     def cells(self, number: int, group: int = 0) -> list[PlannedCell]:

@@ -18,7 +18,7 @@ from jitcost.arms.cell import Instrument, Part
 from jitcost.arms.session import Session, SessionFailed
 from jitcost.core.paths import PAGE
 from jitcost.harness.page import Content
-from jitcost.harness.sites import Overlay, Site
+from jitcost.harness.sites import Overlay, WebSite
 from jitcost.setup import node_modules
 from jitcost.workloads.staging import mirror
 from specctl.tree import Tree
@@ -139,7 +139,7 @@ def _is_code(name: str) -> bool:
 
 
 @contextmanager
-def _counting_in_browser(content: Content, site: Site) -> Iterator[_Rewritten]:
+def _counting_in_browser(content: Content, site: WebSite) -> Iterator[_Rewritten]:
     code = [text for name, text in site.served().items() if _is_code(name)]
     rewritten, sites = _counting(code)
     yield _Rewritten(replace(content, site=Overlay(site, rewritten)), sites, sum(map(len, code)))

@@ -9,7 +9,7 @@ from urllib.parse import quote, urlsplit
 
 from jitcost.core import inputs
 from jitcost.core.errors import BadInput
-from jitcost.harness.sites import DevelopmentServer, Folder, Site
+from jitcost.harness.sites import DevelopmentServer, Folder, WebSite
 from jitcost.setup import node_modules
 from jitcost.study.own_code import Reference
 from jitcost.workloads.base_path import base_path
@@ -128,7 +128,7 @@ class Source:
     #: For messages.
     title: str
     subtest: str
-    site: Site
+    site: WebSite
     #: An Entry of driver/page/globals.d.ts.
     entry: dict[str, object]
     #: For a page: its path and query.

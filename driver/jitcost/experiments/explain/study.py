@@ -83,7 +83,7 @@ class Explaining(Protocol):
         self.options, self._random = options, Random(study.seed or 0)
         self._precision_pct = None if study.rounds else study.precision
         # A cell takes about as long as a launch. Work that differs much between processes needs many cells.
-        self.least_in_block = 6 if any(map(workload.is_uneven, workload.subtests)) else 3
+        self.least_in_round = 6 if any(map(workload.is_uneven, workload.subtests)) else 3
         self.abilities: Abilities | None = None
         self.content = workload.content(workload.subtests)
         #: This is what was stored when the launch began.

@@ -1,4 +1,4 @@
-"""What a probe is: it reads something around a measured stretch, or says why it cannot."""
+"""What a meter is: it reads something around a measured stretch, or says why it cannot."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -8,7 +8,7 @@ from jitcost.core.readings import Reading
 from specctl import procs
 
 
-class Probe(ABC):
+class Meter(ABC):
     name: ClassVar[str]
     #: Whether it reads the whole machine, and so needs one arm to run at a time.
     machine_wide: ClassVar[bool] = False
@@ -21,7 +21,7 @@ class Probe(ABC):
         """Watch the main thread of `pid`, or else the programs that it starts. The result gives what was used."""
 
 
-class CpuTime(Probe):
+class CpuTime(Meter):
     """This reads the thread that runs the JavaScript, and its whole process beside it."""
 
     name = "CPU time"

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from jitcost.core.readings import Reading
-from jitcost.probes.base import Probe
+from jitcost.meters.base import Meter
 
 #: By a zone's name. The core and uncore zones are parts of a package, so they are not added to it.
 _METRICS = {"package": "package_energy", "psys": "platform_energy", "dram": "dram_energy"}
@@ -45,7 +45,7 @@ def zones(powercap: Path) -> list[Zone]:
     return [Zone(_METRICS[kind], folder) for folder, kind in kinds.items() if kind in _METRICS]
 
 
-class Energy(Probe):
+class Energy(Meter):
     name = "energy"
     machine_wide = True
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from jitcost.core.readings import Reading
-from jitcost.probes.base import Probe
+from jitcost.meters.base import Meter
 
 HARDWARE, SOFTWARE = 0, 1
 EVENTS = {"cycles": (HARDWARE, 0), "instructions": (HARDWARE, 1), "branch_misses": (HARDWARE, 5)}
@@ -26,7 +26,7 @@ _CHILDREN_ONLY = 1 | 1 << 1 | 1 << 12
 _WHOLE = 0.99
 
 
-class Count(NamedTuple):
+class RawCount(NamedTuple):
     """As the kernel gives it: not scaled."""
 
     value: int
@@ -34,7 +34,7 @@ class Count(NamedTuple):
     running_ns: int
 
 
-def total(counts: Sequence[Count]) -> int | None:
+def total(counts: Sequence[RawCount]) -> int | None:
     """On a hybrid CPU each kind of core counts its own share of the time, so the raw counts add up."""
     running = sum(count.running_ns for count in counts)
     if not running or running < _WHOLE * max(count.enabled_ns for count in counts):
@@ -57,7 +57,7 @@ def _open(kind: int, config: int, pid: int, children: bool) -> int:
     return descriptor
 
 
-class Counters(Probe):
+class Counters(Meter):
     name = "hardware counters"
 
     def __init__(
@@ -101,7 +101,7 @@ class Counters(Probe):
                     Reading(
                         name,
                         "count",
-                        total([Count(*struct.unpack("=QQQ", file.read(24))) for file in each]),
+                        total([RawCount(*struct.unpack("=QQQ", file.read(24))) for file in each]),
                     )
                     for name, each in counting.items()
                 ]

@@ -7,11 +7,11 @@ import time
 import pytest
 
 from helpers.cli import wait_for
-from jitcost import probes
+from jitcost import meters
 from jitcost.host import load, machine
 from jitcost.host.cores import Cores
-from jitcost.probes.counters import SOFTWARE, Count, Counters, total
-from jitcost.probes.energy import Energy
+from jitcost.meters.counters import SOFTWARE, RawCount, Counters, total
+from jitcost.meters.energy import Energy
 from specctl.tree import Tree
 
 TASK_CLOCK, PAGE_FAULTS, NO_SUCH_EVENT = (SOFTWARE, 1), (SOFTWARE, 2), (SOFTWARE, 999)
@@ -62,7 +62,7 @@ def test_sockets_add_up_unless_one_cannot_be_read(tmp_path):
 
 def test_energy_says_why_it_is_unavailable(tmp_path):
     def reason(one_at_a_time):
-        return probes.available(one_at_a_time, [lambda: Energy(tmp_path)])[1].get("energy")
+        return meters.available(one_at_a_time, [lambda: Energy(tmp_path)])[1].get("energy")
 
     assert "no RAPL" in reason(True)
     write(tmp_path, {"intel-rapl:0/name": "package-0"})
@@ -75,11 +75,11 @@ def test_energy_says_why_it_is_unavailable(tmp_path):
 @pytest.mark.parametrize(
     ("counts", "value"),
     [
-        ([Count(7, 100, 100)], 7),
+        ([RawCount(7, 100, 100)], 7),
         ([], None),
-        ([Count(0, 100, 0)], None),
-        ([Count(7, 100, 50)], None),
-        ([Count(int(5e9 * 0.02), 100, 2), Count(int(1e10 * 0.98), 100, 98)], 9.9e9),
+        ([RawCount(0, 100, 0)], None),
+        ([RawCount(7, 100, 50)], None),
+        ([RawCount(int(5e9 * 0.02), 100, 2), RawCount(int(1e10 * 0.98), 100, 98)], 9.9e9),
     ],
 )
 def test_a_count_is_whole_or_missing(counts, value):
@@ -87,10 +87,10 @@ def test_a_count_is_whole_or_missing(counts, value):
 
 
 def test_the_real_reader_on_the_kernels_software_events():
-    probe = Counters({"clock": TASK_CLOCK, "faults": PAGE_FAULTS, "unsupported": NO_SUCH_EVENT})
-    if reason := probe.unavailable():
+    meter = Counters({"clock": TASK_CLOCK, "faults": PAGE_FAULTS, "unsupported": NO_SUCH_EVENT})
+    if reason := meter.unavailable():
         pytest.skip(reason)
-    finish = probe.start(os.getpid(), children=True)
+    finish = meter.start(os.getpid(), children=True)
     with mmap.mmap(-1, 50_000 << 12) as own:
         own[::4096] = bytes(50_000)
     subprocess.run(

@@ -1,0 +1,26 @@
+"""The meters that are read around every measured stretch, where the machine has them."""
+
+from collections.abc import Sequence
+
+from jitcost.meters.base import Meter
+from jitcost.meters.counters import Counters
+from jitcost.meters.energy import Energy
+
+METERS: list[type[Meter]] = [Counters, Energy]
+
+
+def available(
+    one_at_a_time: bool, kinds: Sequence[type[Meter]] = METERS, *, threaded: bool = False
+) -> tuple[list[Meter], dict[str, str]]:
+    """Those that can be read, and the reason for each of the others."""
+    usable, reasons = [], {}
+    for meter in (kind() for kind in kinds):
+        if reason := meter.unavailable():
+            reasons[meter.name] = reason
+        elif meter.machine_wide and not one_at_a_time:
+            reasons[meter.name] = "Arms that run at once share it: use --protocol turns."
+        elif threaded and not meter.machine_wide:
+            reasons[meter.name] = "They follow the main thread, and this workload has others."
+        else:
+            usable.append(meter)
+    return usable, reasons
