@@ -67,7 +67,7 @@ def findings_of(warnings: Iterable[Notice]) -> list[Finding]:
     """Returns a finding for each warning that makes a result unfit."""
     findings = []
     for notice in warnings:
-        if notice.kind.fails:
+        if notice.type.fails:
             findings.append(Finding("fail", notice.code, notice.cause, notice.advice))
         elif notice.unfit:
             findings.append(Finding("cannot tell", notice.code, notice.cause, notice.advice))

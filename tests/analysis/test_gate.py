@@ -18,7 +18,7 @@ from jitstats.kinds.costs import tables
 from jitstats.kinds.registry import report_of
 from jitstats.store.format import Limits, Manifest
 from jitstats.store.writing import Store
-from jitstats.warnings import Kind, Notice
+from jitstats.warnings import Notice, WarningType
 from jitstats.warnings.samples import FLAGS
 
 LOSSES = {"none": 0, "all-jit": 10}
@@ -120,7 +120,10 @@ def test_the_manual_lists_every_warning_that_stops_a_gate():
     manual = (Path(__file__).parents[2] / "docs/results.md").read_text()
     catalogues = [each for each in vars(jitstats.warnings).values() if isinstance(each, ModuleType)]
     kinds = [
-        each for module in catalogues for each in vars(module).values() if isinstance(each, Kind)
+        each
+        for module in catalogues
+        for each in vars(module).values()
+        if isinstance(each, WarningType)
     ]
     codes = [kind.code for kind in [*kinds, *FLAGS.values()] if kind().unfit]
     assert "control_off" in codes
@@ -206,7 +209,9 @@ def test_the_limits_of_an_older_folder_come_from_its_command(tmp_path):
 
 
 def test_a_new_kind_of_warning_needs_only_its_definition(tmp_path):
-    too_hot = Kind("too_hot", "the CPU reached {degrees} degrees", advice="cool it", unfit=True)
+    too_hot = WarningType(
+        "too_hot", "the CPU reached {degrees} degrees", advice="cool it", unfit=True
+    )
     synthetic.study(tmp_path, LOSSES, warnings=[too_hot(degrees=99)])
     summary = summary_of(jitstats.load(tmp_path))
     assert summary["warnings"] == ["The CPU reached 99 degrees. Cool it."]

@@ -46,7 +46,7 @@ def test_it_never_stops_before_five_cells_of_each_subtest_or_three_launches_nor_
     with_spreads(world, 0.06)
     results = world.run(tmp_path / "noisy", workload="fake:ABCDEFGH", select=["none", "ssbd"])
     assert (
-        estimator.loss(results.cell_table.where(results.cell_table.block <= 3), {"ssbd": 1}).low > 0
+        estimator.loss(results.cell_table.where(results.cell_table.round <= 3), {"ssbd": 1}).low > 0
     )
     assert len(results.cells) > 48
 

@@ -150,7 +150,7 @@ def losses(machine, design, arms=ARMS, studies=STUDIES):
 def judge_losses(machine, design, arms=ARMS):
     record, studies = losses(machine, design, arms)
     record.judge(
-        f"after a median of {np.median([len(blocks.block) for blocks in studies]):.0f} cells"
+        f"after a median of {np.median([len(blocks.round) for blocks in studies]):.0f} cells"
     )
     return studies
 

@@ -13,10 +13,10 @@ from jitcost.arms.naming import Files
 from jitcost.harness.page import Content
 from jitcost.harness.sites import Folder
 from jitstats.kinds.explanation.tables import place
-from jitstats.render import terminal
 from jitstats.render.html import as_html
 from jitstats.render.markdown import as_markdown
 from jitstats.render.sections import Table
+from jitstats.render.terminal import on_terminal
 
 SCRIPT = "function Qe(){}var t=[function(){}];"
 SOURCE = "// A comment.\nfunction render() {}\nconst steps = [\n  function () {},\n];"
@@ -86,7 +86,7 @@ def test_without_a_usable_map_the_column_tells_functions_apart(tmp_path, link, s
 def test_control_characters_in_a_name_stay_text(capsys):
     name = "a\x1b[2Jb\nc"
     table = Table("Title", ["function"], [[name]])
-    terminal.show([table])
+    on_terminal([table])
     assert "a\ufffd[2Jb\ufffdc" in capsys.readouterr().out
     assert function_of(f"Ion: {name} (a.js:1:1)").name == inert(name) == "a\ufffd[2Jb\ufffdc"
     assert "\x1b" not in as_html("Title", [table]) + as_markdown([table])

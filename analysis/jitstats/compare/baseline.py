@@ -143,7 +143,7 @@ def since(before: Results, later: Report) -> ChangeReport:
     if not before.manifest.ran_to_its_end:
         notices.append(of_builds.UNFINISHED_BASELINE(folder=folder))
     unsound = [str(notice) for notice in unlike if notice.unfit]
-    is_withheld = any(notice.kind.withholds for notice in notices)
+    is_withheld = any(notice.type.withholds for notice in notices)
     speed = None if unsound or is_withheld else unpaired.change(*baselines)
     arms = (
         [arm for arm in each.manifest.own_arms if arm.name in shared] for each in (before, after)

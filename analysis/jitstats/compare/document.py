@@ -12,7 +12,7 @@ from jitstats.kinds.common.document import ArmLoss, Counts
 from jitstats.kinds.costs import published as _published
 from jitstats.stats import intervals
 from jitstats.store.format import FORMAT, Facts
-from jitstats.warnings import Detail, Notice, comparisons, listed
+from jitstats.warnings import Notice, WarningDetail, comparisons, listed
 
 _Between = TypedDict("_Between", {"from": str, "to": str, "of": str})
 _Counted = TypedDict("_Counted", {"name": str, "unit": str, "n": int, "failures": int})
@@ -51,7 +51,7 @@ class Comparison(TypedDict):
     unpaired: list[_Change]
     published: _published.Published | None
     warnings: list[str]
-    warning_details: list[Detail]
+    warning_details: list[WarningDetail]
     trends: NotRequired[list[trend.Trend]]
     written: NotRequired[list[str]]
 

@@ -108,7 +108,7 @@ class CellTable:
     #: Each stratum, such as a subtest, has the same weight however many cells it has.
     strata: Sequence[Hashable]
     #: For each cell, the number of its block and the index of its stratum.
-    block: Indices
+    round: Indices
     stratum: Indices
     #: Logarithms of time over a reference's time in the same cell. A column that the cell lacks is NaN.
     values: Values
@@ -138,7 +138,7 @@ class CellTable:
     def where(self, chosen: NDArray[np.bool_]) -> "CellTable":
         """Returns the cells for which `chosen` is true."""
         return replace(
-            self, block=self.block[chosen], stratum=self.stratum[chosen], values=self.values[chosen]
+            self, round=self.round[chosen], stratum=self.stratum[chosen], values=self.values[chosen]
         )
 
     def having(self, columns: Iterable[str]) -> "CellTable":
@@ -159,8 +159,8 @@ class CellTable:
     @cached_property
     def _places(self) -> tuple[Indices, int]:
         """These are each cell's place in a flattened table of blocks and strata, and the size of that table."""
-        rows = np.cumsum(np.bincount(self.block) > 0)
-        return (rows[self.block] - 1) * len(self.strata) + self.stratum, int(
+        rows = np.cumsum(np.bincount(self.round) > 0)
+        return (rows[self.round] - 1) * len(self.strata) + self.stratum, int(
             rows.max(initial=0)
         ) * len(self.strata)
 
@@ -174,7 +174,7 @@ class CellTable:
     @cached_property
     def counts(self) -> Values:
         """This is such a table of the numbers of cells."""
-        return self.totals(np.ones(len(self.block)))
+        return self.totals(np.ones(len(self.round)))
 
 
 def _ratio(above: Values, below: Values) -> Values:
@@ -288,7 +288,7 @@ def by_block(blocks: CellTable, column: str) -> dict[int, float]:
     moves = _ratio(
         (_ratio(sums, counts) - means * (counts > 0)).sum(axis=1), np.sign(counts).sum(axis=1)
     )
-    return dict(zip(np.unique(cells.block).tolist(), (means.mean() + moves).tolist(), strict=True))
+    return dict(zip(np.unique(cells.round).tolist(), (means.mean() + moves).tolist(), strict=True))
 
 
 def loss_pct(cost: float) -> float:

@@ -17,7 +17,7 @@ def least_rounds(attribution: bool) -> int:
 
 def least_rounds_by_cells(replicates: Mapping[str, float], least_cells: int) -> int:
     """Returns the rounds that give each subtest so many cells, and that show what a round's cells share."""
-    return max(LEAST_BLOCKS, math.ceil(least_cells / min(replicates.values())))
+    return max(MIN_ROUNDS_BY_CELLS, math.ceil(least_cells / min(replicates.values())))
 
 
 def _widest(losses: Sequence[Interval]) -> float:
@@ -42,4 +42,4 @@ class StoppingRule:
 
 
 #: With fewer blocks, what the cells of one block share cannot be seen, and stopping on width no longer covers.
-LEAST_BLOCKS = 3
+MIN_ROUNDS_BY_CELLS = 3

@@ -93,7 +93,7 @@ def notices(results: Results) -> list[Notice]:
 
 def fit_to_show(results: Results, warnings: list[Notice]) -> Results:
     """Returns the results, without their costs if one of those warnings says that they may be wrong."""
-    if not any(notice.kind.withholds for notice in warnings):
+    if not any(notice.type.withholds for notice in warnings):
         return results
     rows = results.launch_rows, results.sample_rows
     return Results(

@@ -1,7 +1,7 @@
 """Warnings as data: a code, its values, and whether it makes the result unfit for a gate.
 
 Each other module of this package is the catalogue of one area, and holds the wording of its
-warnings. To add a warning, define a Kind in one of them, and call it where the fault is seen.
+warnings. To add a warning, define a WarningType in one of them, and call it where the fault is seen.
 """
 
 import pkgutil
@@ -13,10 +13,10 @@ from pydantic import BaseModel
 from typing_extensions import TypedDict
 
 Value = bool | int | float | str
-_KINDS: dict[str, "Kind"] = {}
+_KINDS: dict[str, "WarningType"] = {}
 
 
-class Detail(TypedDict):
+class WarningDetail(TypedDict):
     """This is a warning as a JSON document has it."""
 
     code: str
@@ -28,11 +28,11 @@ class Listed(TypedDict):
     """These are the two keys under which a document lists its warnings, in the same order."""
 
     warnings: list[str]
-    warning_details: list[Detail]
+    warning_details: list[WarningDetail]
 
 
 @dataclass(frozen=True)
-class Kind:
+class WarningType:
     """This is one entry of the catalogue. Calling it with its values gives a Notice."""
 
     code: str
@@ -65,7 +65,7 @@ class Notice(BaseModel):
     unfit: bool = False
 
     @property
-    def kind(self) -> Kind:
+    def type(self) -> WarningType:
         return _KINDS.get(self.code, _UNKNOWN)
 
     def _worded(self, clause: str) -> str:
@@ -77,20 +77,20 @@ class Notice(BaseModel):
 
     @property
     def cause(self) -> str:
-        cause = self._worded(self.kind.cause)
+        cause = self._worded(self.type.cause)
         source = self.values.get("source")
         return f"{source}: {cause}" if source else cause
 
     @property
     def advice(self) -> str:
-        return self._worded(self.kind.advice)
+        return self._worded(self.type.advice)
 
     def of(self, source: str) -> "Notice":
         """Returns the same warning, for a document that is drawn from several folders."""
         return self.model_copy(update={"values": {**self.values, "source": source}})
 
     def __str__(self) -> str:
-        clauses = [self.kind.cause, _WITHHELD if self.kind.withholds else "", self.kind.advice]
+        clauses = [self.type.cause, _WITHHELD if self.type.withholds else "", self.type.advice]
         # A value keeps its own letter case, so the capital goes into the format string.
         sentences = [self._worded(each[0].upper() + each[1:]) + "." for each in clauses if each]
         text = " ".join(sentences)
@@ -99,13 +99,15 @@ class Notice(BaseModel):
 
 
 _WITHHELD = "the costs are withheld"
-_UNKNOWN = Kind("unknown", "another release of jitcost gave the warning {code}")
+_UNKNOWN = WarningType("unknown", "another release of jitcost gave the warning {code}")
 
 
 def listed(notices: Iterable[Notice]) -> Listed:
     """Returns the warnings for a document, with those that make it unfit first."""
     ordered = sorted(notices, key=lambda notice: not notice.unfit)
-    details = [Detail(code=each.code, values=each.values, unfit=each.unfit) for each in ordered]
+    details = [
+        WarningDetail(code=each.code, values=each.values, unfit=each.unfit) for each in ordered
+    ]
     return {"warnings": [str(notice) for notice in ordered], "warning_details": details}
 
 

@@ -1,33 +1,33 @@
 """Warnings that are known before the first sample: about the arms, and about the machine that runs them."""
 
-from jitstats.warnings import Kind
+from jitstats.warnings import WarningType
 
-DROPPED_VARIABLES = Kind(
+DROPPED_VARIABLES = WarningType(
     "dropped_variables",
     "your shell's {names} did not reach the engine",
     advice="pass one on with --env NAME=VALUE",
 )
-UNVERIFIED_SETTINGS = Kind(
+UNVERIFIED_SETTINGS = WarningType(
     "unverified_settings",
     "nothing shows that the engine obeys {names} in the arm {arm}, so its figure may be the baseline's",
     advice="set the arm apart by a pref, a flag of the JIT, or a build of its own",
     unfit=True,
 )
-WASM_STILL_COMPILED = Kind(
+WASM_STILL_COMPILED = WarningType(
     "wasm_still_compiled",
     "in {arm}, {engine} still compiles wasm, so the figure is that of interpreting JavaScript alone",
 )
-CPU_QUOTA = Kind(
+CPU_QUOTA = WarningType(
     "cpu_quota",
     "a cgroup's quota of {cpus:g} CPUs can stop the arms at any moment, which adds to wall times and not to CPU times",
 )
-CPU_QUOTA_IN_FIGURES = Kind(
+CPU_QUOTA_IN_FIGURES = WarningType(
     "cpu_quota_in_figures",
     "the figures are of wall time under a cgroup's quota of {cpus:g} CPUs, and include any wait for that quota",
     advice="lift the quota, or restrict the CPUs with a cpuset in its place",
     unfit=True,
 )
-GUEST_DISAGREES = Kind(
+GUEST_DISAGREES = WarningType(
     "guest_disagrees",
     "the guest and its host disagree on whether this CPU is affected by {names}, "
     "so the figures are the guest's, and the machine itself may need other mitigations",

@@ -1,29 +1,29 @@
 """Warnings about the samples of a study."""
 
-from jitstats.warnings import Kind, Notice
+from jitstats.warnings import Notice, WarningType
 
-UNVERIFIED = Kind(
+UNVERIFIED = WarningType(
     "unverified_samples", "{count} samples have no record of a verified launch, and are left out"
 )
-UNUSABLE = Kind(
+UNUSABLE = WarningType(
     "unusable_samples",
     "{count} samples are missing, zero or infinite (or absurd), and are left out",
     advice="make the workload give a positive figure in every run",
     unfit=True,
 )
-SAME_SCORES = Kind(
+SAME_SCORES = WarningType(
     "same_scores",
     "all {count} scores are the same, which no timing is",
     advice="check that the right figure is being read",
     withholds=True,
 )
-CONTROL_MISSES = Kind(
+CONTROL_MISSES = WarningType(
     "control_misses",
     "{arm} is the baseline again, yet differs from it by {points:.1f} points, which may be chance",
     advice="measure for longer",
     unfit=True,
 )
-CONTROL_OFF = Kind(
+CONTROL_OFF = WarningType(
     "control_off",
     "{arm} is the baseline again, yet differs from it by {points:.1f} points, so something disturbed the study",
     advice="run it again on an idle machine",
@@ -32,31 +32,33 @@ CONTROL_OFF = Kind(
 
 #: These are the meanings of a sample's flags.
 FLAGS = {
-    "unsteady": Kind(
+    "unsteady": WarningType(
         "unsteady",
         "in {samples}, a call took over five times more, or less, when measured than when warmed up, "
         "so its work changes",
         advice="make every call do the same work",
         unfit=True,
     ),
-    "hidden": Kind(
+    "hidden": WarningType(
         "hidden",
         "in {samples}, the page was hidden, which lets a browser throttle it",
         advice="keep the workload from opening other tabs or windows",
         unfit=True,
     ),
-    "leftovers": Kind(
+    "leftovers": WarningType(
         "leftovers",
         "in {samples}, the command left processes running, which were ended before the next run and are not timed",
     ),
-    "disturbed": Kind(
+    "disturbed": WarningType(
         "disturbed",
         "in {samples}, the study was disturbed by other programs that kept the CPUs busy",
     ),
 }
 #: Throttling leaves the CPU time of fixed work as it is, and lengthens whatever follows the clock.
-THROTTLED = Kind("throttled", FLAGS["hidden"].cause, advice=FLAGS["hidden"].advice, withholds=True)
-_OTHER_FLAG = Kind("flagged", "{samples} have the flag {flag}")
+THROTTLED = WarningType(
+    "throttled", FLAGS["hidden"].cause, advice=FLAGS["hidden"].advice, withholds=True
+)
+_OTHER_FLAG = WarningType("flagged", "{samples} have the flag {flag}")
 
 
 def flagged(flag: str, samples: str) -> Notice:

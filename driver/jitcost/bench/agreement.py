@@ -18,7 +18,7 @@ from jitcost.bench.rig import (
 from jitstats.render.sections import Table
 from jitstats.stats import intervals
 from jitstats.stats.estimator import CellTable, Interval, estimate
-from jitstats.stats.stopping import LEAST_BLOCKS
+from jitstats.stats.stopping import MIN_ROUNDS_BY_CELLS
 from jitstats.store import cells
 from jitstats.store.cells import strata_of
 from jitstats.store.results import Results
@@ -65,7 +65,7 @@ class Studies:
         return cls(two, {each.results.folder.name: each for each in others})
 
     def _is_settled(self, other: Running) -> bool:
-        if other.results.rounds < LEAST_BLOCKS:
+        if other.results.rounds < MIN_ROUNDS_BY_CELLS:
             return False
         return _are_narrow(
             _change(two.results, other.results, arm) for arm, two in self.two.items()

@@ -130,12 +130,12 @@ def _signal(sessions: Sequence[Session], number: int) -> None:
 
 def side_by_side(first: CellTable, second: CellTable, arm: str) -> CellTable:
     """Returns one arm's cost in two interleaved studies, as the columns "first" and "second" of the cells of both."""
-    rounds = np.intersect1d(first.block, second.block)
-    one, other = (each.where(np.isin(each.block, rounds)) for each in (first, second))
+    rounds = np.intersect1d(first.round, second.round)
+    one, other = (each.where(np.isin(each.round, rounds)) for each in (first, second))
     values = np.column_stack(
-        [np.zeros(len(one.block)), one.column({arm: 1}), other.column({arm: 1})]
+        [np.zeros(len(one.round)), one.column({arm: 1}), other.column({arm: 1})]
     )
-    return CellTable(["baseline", "first", "second"], one.strata, one.block, one.stratum, values)
+    return CellTable(["baseline", "first", "second"], one.strata, one.round, one.stratum, values)
 
 
 def difference(both: CellTable) -> Interval | None:

@@ -11,7 +11,7 @@ from jitcost.cli.requests import Bench
 from jitcost.core import defaults
 from jitcost.core.errors import JitcostError
 from jitcost.host import lock
-from jitstats.render import terminal
+from jitstats.render.terminal import on_terminal
 from jitstats.store.writing import require_unoccupied
 from specctl.tree import Tree
 
@@ -67,7 +67,7 @@ def run_bench(request: Bench) -> None:
     with lock.machine(request.wait, progress), Surveyor(install=not request.no_install) as surveyor:
         rig = Rig(surveyor, request.browser or defaults.BROWSER, folder, progress, request.arm)
         for finding in _findings(request, rig):
-            terminal.show([finding.table])
+            on_terminal([finding.table])
             holds &= finding.holds
     if folder.exists():
         print(f"Results: {folder}")

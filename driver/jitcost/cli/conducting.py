@@ -21,8 +21,8 @@ from jitcost.run import resume
 from jitcost.run.plan import Plan
 from jitcost.run.runner import Runner
 from jitcost.study.model import Study
-from jitstats.render import terminal
 from jitstats.render.sections import Caution
+from jitstats.render.terminal import on_terminal
 from jitstats.store.format import Manifest
 from jitstats.store.writing import Store, require_unoccupied
 from jitstats.warnings import listed
@@ -138,8 +138,8 @@ class Experiment(ABC):
             planned = {"dry_run": True, "expected_seconds": plan.expected_seconds}
             print_json({**manifest.model_dump(), **listed(manifest.warnings), **planned})
         else:
-            terminal.show(
-                [], [*introduction(plan), "This was a dry run: nothing was measured or written."]
+            on_terminal(
+                [*introduction(plan), "This was a dry run: nothing was measured or written."]
             )
         return None
 

@@ -19,7 +19,7 @@ from jitcost.host.machine import why_no_kvm
 from jitcost.neighbours import core_now
 from jitcost.study.model import Study
 from jitcost.workloads.micro import Micro
-from jitstats.render import terminal
+from jitstats.render.terminal import on_terminal
 from jitstats.store.format import Facts, State
 from specctl import boot, host
 
@@ -243,4 +243,4 @@ def run_doctor(request: Doctor) -> None:
     if request.json:
         print_json(found)
     else:
-        terminal.show([], _lines(found))
+        on_terminal(_lines(found))

@@ -13,8 +13,8 @@ from jitcost.core import defaults
 from jitcost.core.errors import JitcostError
 from jitcost.fleet import parcel, play
 from jitstats.compare.document import Comparison
-from jitstats.render import terminal
 from jitstats.render.sections import Caution, Table
+from jitstats.render.terminal import on_terminal
 from jitstats.warnings import comparisons, listed
 from specctl.tree import Tree
 
@@ -47,9 +47,7 @@ def _end(
         print_json({"hosts": list(map(asdict, hosts)), **listed(notices), **more})
     else:
         rows = [[host.name, host.state, host.detail] for host in hosts]
-        terminal.show(
-            [Table("Hosts", ["host", "state", ""], rows, range(0))], map(Caution, notices)
-        )
+        on_terminal([Table("Hosts", ["host", "state", ""], rows, range(0)), *map(Caution, notices)])
         if comparison:
             compare.show(comparison, written)
     if not all(host.sound for host in hosts):

@@ -13,6 +13,7 @@ from jitcost.core.errors import EXIT_GATE, BadInput
 from jitstats.gate import Verdict
 from jitstats.kinds.common.emulation import require_times
 from jitstats.render import terminal
+from jitstats.render.terminal import on_terminal
 from jitstats.store.format import Facts, Limits, Manifest
 from jitstats.store.writing import Store
 
@@ -88,7 +89,7 @@ def keep(store: Store, verdict: Verdict) -> None:
 
 def say(sentences: Sequence[str], *, on_stderr: bool) -> None:
     """The verdict is the last line. It goes to stderr where stdout holds a document."""
-    terminal.show([], sentences, on=terminal.console(stderr=on_stderr))
+    on_terminal(sentences, terminal.console(stderr=on_stderr))
 
 
 def is_gated(request: Request) -> bool:

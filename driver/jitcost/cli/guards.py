@@ -28,7 +28,7 @@ from jitstats.kinds.guards import judging
 from jitstats.kinds.guards import tables as _guard_tables
 from jitstats.kinds.guards.document import Guards
 from jitstats.kinds.registry import report_of
-from jitstats.render import terminal
+from jitstats.render.terminal import on_terminal
 from jitstats.store.format import Facts, Limits
 from jitstats.store.writing import Store
 from jitstats.warnings import builds
@@ -81,9 +81,12 @@ def _show(request: Request, found: Guards, limits: Limits) -> None:
         print_json({**found, "verdict": verdict})
         showing.warn(*found["warnings"])
     else:
-        terminal.show(
-            _guard_tables.tables(found),
-            [*_guard_tables.remarks(found), _guard_tables.answer(found)],
+        on_terminal(
+            [
+                *_guard_tables.tables(found),
+                *_guard_tables.remarks(found),
+                _guard_tables.answer(found),
+            ],
         )
     if verdict:
         gates.end_with(verdict, on_stderr=request.json)

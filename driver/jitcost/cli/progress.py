@@ -16,6 +16,7 @@ from jitcost.core.inputs import rough_duration
 from jitstats.render import terminal
 from jitstats.render.numbers import plus_minus
 from jitstats.render.sections import Table
+from jitstats.render.terminal import on_terminal
 
 #: Off a terminal, estimates within a round get a line this seldom.
 _QUIET_SECONDS = 20
@@ -39,7 +40,7 @@ class Progress:
         self._live.stop()
 
     def say(self, *lines: str) -> None:
-        terminal.show([], lines, on=self._console)
+        on_terminal(lines, self._console)
 
     def _left(self) -> str:
         return f"about {rough_duration(max(self._end - time.monotonic(), 0))} left"

@@ -16,7 +16,6 @@ from jitstats.kinds import loading
 from jitstats.kinds.common.emulation import require_times
 from jitstats.kinds.common.report import Report
 from jitstats.kinds.registry import report_of
-from jitstats.render import terminal
 from jitstats.render.exports import FORMATS
 from jitstats.render.sections import Caution
 from jitstats.render.terminal import on_terminal
@@ -80,7 +79,7 @@ def _export(request: Request, formats: Sequence[str], own: Report, asked: Report
 
 def _print(formats: Sequence[str], report: Report, written: Sequence[Path]) -> None:
     if formats == ["review"]:  # Alone on stdout, so that it can be piped.
-        terminal.show([], report.export(formats)["review.md"].decode().splitlines())
+        on_terminal(report.export(formats)["review.md"].decode().splitlines())
         return
     sections = report.terminal_sections()
     if formats:  # An export is its files, and whatever warning goes with them.

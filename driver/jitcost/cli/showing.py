@@ -14,7 +14,7 @@ from jitstats.store import files as _files
 
 
 def warn(*lines: str) -> None:
-    terminal.show([], map(Caution, lines), on=terminal.console(stderr=True))
+    on_terminal(map(Caution, lines), terminal.console(stderr=True))
 
 
 def write(files: Mapping[str, bytes], folder: Path) -> list[Path]:

@@ -56,7 +56,7 @@ def _undecided(results: Results) -> set[str]:
     """Returns the arms of which more rounds could let the gate tell."""
     unfit = [notice for notice in scrutiny.notices(results) if notice.unfit]
     controls = [
-        str(notice.values["arm"]) for notice in unfit if notice.kind is samples.CONTROL_MISSES
+        str(notice.values["arm"]) for notice in unfit if notice.type is samples.CONTROL_MISSES
     ]
     if len(unfit) > len(controls) or _guards_decide(results):
         return set()

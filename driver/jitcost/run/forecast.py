@@ -56,7 +56,7 @@ class Forecast:
         if budget is not None:
             seconds_left = min(seconds_left, max(budget - self._seconds(), 0))
         if share_done is None:  # This goes through all rows, so it is done only between blocks.
-            self._is_withheld = any(notice.kind.withholds for notice in scrutiny.notices(results))
+            self._is_withheld = any(notice.type.withholds for notice in scrutiny.notices(results))
         has_costs = results.manifest.has_costs and not self._is_withheld
         watched = parents.watched(results) if has_costs else {}
         losses = {name: as_json(interval) for name, interval in watched.items()}

@@ -98,7 +98,7 @@ class Schedule:
         """Returns the share of the study's fewest cells that is still to be measured."""
         in_a_block = sum(self.replicates[cell.subtest] for cell in self.protocol.cells())
         fewest = in_a_block * (self.rule.rounds or self.rule.least)
-        return max(1 - len(results.cell_table.block) / fewest, 0)
+        return max(1 - len(results.cell_table.round) / fewest, 0)
 
     def block_seconds(self, arms: int) -> float:
         """Guesses the time of an average block."""

@@ -6,7 +6,7 @@ from jitstats.gate import Gate, Verdict
 from jitstats.stats.estimator import Bounds
 from jitstats.store.core import Core
 from jitstats.store.format import Better, Facts, Layer, Observed, State
-from jitstats.warnings import Detail
+from jitstats.warnings import WarningDetail
 
 _Failure = TypedDict("_Failure", {"round": int, "attempt": int, "arm": str, "error": str | None})
 _Skipped = TypedDict("_Skipped", {"name": str, "reason": str})
@@ -158,7 +158,7 @@ class Summary(TypedDict):
     failures: list[_Failure]
     notes: list[str]
     warnings: list[str]
-    warning_details: list[Detail]
+    warning_details: list[WarningDetail]
     cost_change: NotRequired[list[CostChange]]
     change: NotRequired[Change]
     #: Each against the parent's own baseline.

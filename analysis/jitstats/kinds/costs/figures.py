@@ -106,13 +106,13 @@ def spread(results: Results, summary: Summary) -> Drawing | None:
 def _widths(results: Results, arm: str) -> tuple[list[int], list[float]]:
     """Returns the numbers of some of that arm's rounds, and how wide its interval was after each."""
     blocks = results.cell_table.having([arm])
-    numbers = np.unique(blocks.block)[1:]
+    numbers = np.unique(blocks.round)[1:]
     shown = (
         numbers[np.unique(np.linspace(0, len(numbers) - 1, _POINTS).astype(int))]
         if len(numbers)
         else numbers
     )
-    losses = [estimator.loss(blocks.where(blocks.block <= number), {arm: 1}) for number in shown]
+    losses = [estimator.loss(blocks.where(blocks.round <= number), {arm: 1}) for number in shown]
     return shown.tolist(), [loss.half_width if loss else np.nan for loss in losses]
 
 

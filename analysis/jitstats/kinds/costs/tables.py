@@ -278,7 +278,7 @@ def answer(summary: Summary) -> str:
     if _emulated(summary):
         return of_guests.answer(summary)
     if summary["withheld"]:
-        cause = next(notice.cause for notice in of_document(summary) if notice.kind.withholds)
+        cause = next(notice.cause for notice in of_document(summary) if notice.type.withholds)
         return f"No cost is given, because {cause}."
     arms = [arm for arm in summary["arms"][1:] if not arm["control"]]
     losses = {arm["name"]: loss for arm in arms if (loss := arm["score_loss_pct"])}

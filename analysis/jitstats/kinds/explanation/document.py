@@ -20,10 +20,10 @@ from jitstats.kinds.explanation.record import (
 )
 from jitstats.stats.estimator import Bounds, Interval
 from jitstats.stats.intervals import as_json
-from jitstats.stats.stopping import LEAST_BLOCKS
+from jitstats.stats.stopping import MIN_ROUNDS_BY_CELLS
 from jitstats.store import core
 from jitstats.store.format import FORMAT, Facts, Observed, State
-from jitstats.warnings import Detail, Notice, explanations, listed
+from jitstats.warnings import Notice, WarningDetail, explanations, listed
 from jitstats.warnings.samples import flagged
 
 _NO_FUNCTION = ("unnamed", "interpreter")
@@ -148,7 +148,7 @@ class Document(TypedDict):
     command: list[str]
     notes: list[str]
     warnings: list[str]
-    warning_details: list[Detail]
+    warning_details: list[WarningDetail]
     written: NotRequired[list[str]]
 
 
@@ -337,7 +337,7 @@ def _subtest(subtest: record.Subtest, estimates: Estimates) -> SubtestCost:
         "name": subtest.name,
         "cost_pct": estimates.cost().as_json(),
         "cells": len(subtest.cells),
-        "rough": len({cell.round for cell in subtest.cells}) < LEAST_BLOCKS,
+        "rough": len({cell.round for cell in subtest.cells}) < MIN_ROUNDS_BY_CELLS,
         "stopped": subtest.stopped,
         "samples": round(both.total() - both["kernel"]),
         "unnamed_pct": 100 * sum(both[key] for key in _NO_FUNCTION) / in_jit if in_jit else None,

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, NotRequired, TypedDict, cast
 
 from jitstats.store.format import FORMAT
-from jitstats.warnings import Detail, Notice, builds, listed, of_document
+from jitstats.warnings import Notice, WarningDetail, builds, listed, of_document
 
 #: In a workload, a class has lost guards if it has so many checks in a tier and their share falls by so many points.
 _FEWEST_CHECKS, _FALL_POINTS = 100, 10
@@ -79,7 +79,7 @@ class Guards(Build):
     #: These may have lost a guard unseen, because their probe did not reach its tier in that build.
     unknown: list[_Unknown]
     warnings: list[str]
-    warning_details: list[Detail]
+    warning_details: list[WarningDetail]
     #: This is the results folder with the workload's code.
     out: str | None
 
@@ -178,7 +178,7 @@ def unknown(before: Probed, after: Probed) -> list[_Unknown]:
 def with_warnings(document: Guards, notices: Iterable[Notice]) -> Guards:
     """Adds warnings. One that is only about times leaves a comparison of code fit."""
     of_code = [
-        notice.model_copy(update={"unfit": notice.unfit and notice.kind.bears_on_code})
+        notice.model_copy(update={"unfit": notice.unfit and notice.type.bears_on_code})
         for notice in [*notices, *of_document(document)]
     ]
     return {**document, **listed(of_code)}

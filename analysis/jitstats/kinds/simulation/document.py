@@ -15,7 +15,7 @@ from jitstats.store import files
 from jitstats.store.format import FORMAT, ResultsError
 from jitstats.store.reading import first_problem
 from jitstats.store.results import Results
-from jitstats.warnings import Detail, Notice, listed, simulations
+from jitstats.warnings import Notice, WarningDetail, listed, simulations
 
 REGIONS = "regions.json"
 #: Two arms' regions give no loss below this percentage of the same work, or beyond so many points of growth.
@@ -128,7 +128,7 @@ class Document(TypedDict):
     standalone: list[str]
     notes: list[str]
     warnings: list[str]
-    warning_details: list[Detail]
+    warning_details: list[WarningDetail]
 
 
 def stored_regions(results: Results) -> dict[str, Regions]:

@@ -9,7 +9,7 @@ from jitcost.experiments.explain import counts
 from jitstats.kinds.explanation import ranking
 from jitstats.kinds.explanation.estimates import Estimates, cost_with
 from jitstats.kinds.explanation.record import Experiment, Subtest, variant
-from jitstats.stats.stopping import LEAST_BLOCKS
+from jitstats.stats.stopping import MIN_ROUNDS_BY_CELLS
 
 CLASSES = ("index", "object", "string")
 _TIERS = ("Ion", "IonIC", "BaselineIC", "Wasm", "Trampoline")
@@ -135,7 +135,7 @@ class Chooser:
         return trials + self._top_function(subtest, estimates)
 
     def _is_settled(self, earlier: Subtest, estimates: Estimates, name: str) -> bool:
-        if not self.precision_pct or rounds_of(earlier, name) < LEAST_BLOCKS:
+        if not self.precision_pct or rounds_of(earlier, name) < MIN_ROUNDS_BY_CELLS:
             return False
         won = cost_with([estimates], name) if name.startswith(FENCE) else estimates.won(name)
         return won is not None and won.half_width <= self.precision_pct
@@ -174,7 +174,7 @@ def _lacks_rounds(subtest: Subtest, trial: Trial) -> bool:
     experiment = trial.experiment
     return (
         not trial.selection.only
-        and rounds_of(subtest, variant(experiment.key, experiment.view)) < LEAST_BLOCKS
+        and rounds_of(subtest, variant(experiment.key, experiment.view)) < MIN_ROUNDS_BY_CELLS
     )
 
 

@@ -35,7 +35,7 @@ from jitstats.kinds.explanation.estimates import Estimates, cost_with
 from jitstats.kinds.explanation.record import BASELINE, COMPILER, VIEWS, Explanation, variant
 from jitstats.kinds.explanation.stored import explanation_of
 from jitstats.stats.estimator import Interval
-from jitstats.stats.stopping import LEAST_BLOCKS
+from jitstats.stats.stopping import MIN_ROUNDS_BY_CELLS
 from jitstats.store.results import Results
 from jitstats.store.writing import Store
 
@@ -221,7 +221,7 @@ def _watched_in(subtest: record.Subtest, *, is_asked: bool) -> dict[str, Interva
             continue
         for name in (variant(each.key, view) for view in (*VIEWS, FENCE)):
             won = cost_with([estimates], name) if each.view == FENCE else estimates.won(name)
-            if won and experiments.rounds_of(subtest, name) < LEAST_BLOCKS:
+            if won and experiments.rounds_of(subtest, name) < MIN_ROUNDS_BY_CELLS:
                 found[name] = None
             elif won and (is_asked or each.name in experiments.CLASSES):
                 found[name] = won
