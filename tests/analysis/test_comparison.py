@@ -2,14 +2,19 @@ import json
 
 import pytest
 
+import jitstats
 from helpers import synthetic
 from jitstats import ResultsError
-from jitstats.compare import document, sources, tables
-from jitstats.kinds.costs import page
+from jitstats.compare import document, exports, sources, tables
+from jitstats.compare.imported import read as read_json
 
 
 def compared(*paths, **options):
-    return document.compare([sources.read(path) for path in paths], **options)
+    entries = [
+        read_json(path) if path.is_file() else sources.entry_of(jitstats.load(path))
+        for path in paths
+    ]
+    return document.compare(entries, **options)
 
 
 def imported(tmp_path, data, encoding="utf-8"):
@@ -24,11 +29,10 @@ def test_two_machines_are_set_side_by_side_and_never_against_each_other(tmp_path
     synthetic.study(tmp_path / "b", {"none": 0, "index": 12}, machine={"id": "b", "cpu": "CPU <B>"})
     found = compared(tmp_path / "a", tmp_path / "b", by="cpu", published=True)
     assert [each["group"] for each in found["results"]] == ["CPU A", "CPU <B>"]
-    assert [
-        each["arms"][1]["score_loss_pct"]["estimate"] for each in found["results"]
-    ] == pytest.approx([4, 12], abs=0.7)
+    losses = [result["arms"][1]["score_loss_pct"]["estimate"] for result in found["results"]]
+    assert losses == pytest.approx([4, 12], abs=0.7)
     assert (set(found["differences"]), found["unpaired"]) == ({"machine", "cpu", "arms"}, [])
-    html = page.of_comparison(found)
+    html = exports.comparison_files(found, [], [])["comparison.html"].decode()
     assert "Published, not measured here" in html
     assert "<B>" not in html
 
@@ -68,9 +72,8 @@ def test_hyperfine_2(tmp_path):
         {"time_wall_clock": {"value": value, "unit": "second"}, "exit_code": code}
         for value, code in runs
     ]
-    values = imported(tmp_path, {"schema_version": 2, "results": [{"measurements": measured}]})[
-        "results"
-    ][0]["values"][0]
+    comparison = imported(tmp_path, {"schema_version": 2, "results": [{"measurements": measured}]})
+    values = comparison["results"][0]["values"][0]
     assert (values["mean"], values["n"], values["failures"]) == (pytest.approx(2), 3, 1)
 
 

@@ -7,8 +7,10 @@ import pytest
 from markdown_it import MarkdownIt
 
 from helpers import synthetic
-from helpers.reports import files_of, summary_of
+from helpers.reports import files_of
 from jitstats import ResultsError
+from jitstats.kinds.registry import report_of
+from jitstats.render.exports import FORMATS
 from jitstats.warnings.builds import SPECIAL_BUILD
 
 MARKUP, FORMULA = "<b>|*x*[a](b)$y$", "=SUM(A1)"
@@ -16,11 +18,11 @@ MARKUP, FORMULA = "<b>|*x*[a](b)$y$", "=SUM(A1)"
 
 @pytest.fixture(scope="module")
 def export(tmp_path_factory):
-    results = synthetic.study(
-        tmp_path_factory.mktemp("study"), {"none": 0, MARKUP: 5, FORMULA: 9}
-    ).results
-    summary = summary_of(results)
-    return lambda name: files_of(results, name)
+    """Exports one study in any format. Its figures are drawn only once."""
+    losses = {"none": 0, MARKUP: 5, FORMULA: 9}
+    results = synthetic.study(tmp_path_factory.mktemp("study"), losses).results
+    public = report_of(results).public()
+    return lambda name: FORMATS[name](public)
 
 
 def test_csv_has_a_row_for_each_sample_and_no_formula(export):
@@ -30,11 +32,8 @@ def test_csv_has_a_row_for_each_sample_and_no_formula(export):
 
 
 def test_parquet_keeps_names_as_they_are(export):
-    assert set(pd.read_parquet(io.BytesIO(export("parquet")["samples.parquet"]))["arm"]) == {
-        "none",
-        MARKUP,
-        FORMULA,
-    }
+    table = pd.read_parquet(io.BytesIO(export("parquet")["samples.parquet"]))
+    assert set(table["arm"]) == {"none", MARKUP, FORMULA}
 
 
 def test_markdown_shows_names_as_text(export):
@@ -74,13 +73,11 @@ def test_perfherder_has_a_suite_for_each_arm(export):
 
 
 def perfherder_of(folder, engines, **fields):
-    store = synthetic.study(folder, {"none": 0, "all-jit": 9}, rounds=3, **fields)
-    summary = summary_of(store.results)
-    for arm, (title, version) in zip(summary["arms"], engines, strict=True):
-        arm["engine"] = {"title": title, "version": version}
-    return {
-        name: json.loads(content) for name, content in files_of(store.results, "perfherder").items()
-    }
+    results = synthetic.study(folder, {"none": 0, "all-jit": 9}, rounds=3, **fields).results
+    for arm, (title, version) in zip(results.manifest.arms, engines, strict=True):
+        arm.engine = {"title": title, "version": version}
+    files = files_of(results, "perfherder")
+    return {name: json.loads(content) for name, content in files.items()}
 
 
 def test_perfherder_keeps_a_series_from_one_version_to_the_next(tmp_path):

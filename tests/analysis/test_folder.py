@@ -7,7 +7,7 @@ import pytest
 import jitstats
 from helpers import synthetic
 from helpers.reports import summary_of
-from jitstats.kinds.explanation.document import describe
+from jitstats.kinds.registry import report_of
 from jitstats.render.exports import FORMATS
 from jitstats.store.writing import Store
 
@@ -66,7 +66,8 @@ def assert_same_point_and_no_narrower(now, then):
 @pytest.mark.parametrize("fixture", sorted(FIXTURES.glob("format-*")), ids=lambda path: path.name)
 def test_every_released_format_opens_whole(fixture):
     results, printed = jitstats.load(fixture), json.loads((fixture / "printed.json").read_text())
-    summary = summary_of(results)
+    report = report_of(results)
+    summary = report.summary
     assert len(results.samples) == len((fixture / "samples.jsonl").read_text().splitlines())
     assert (
         len(results.sites) == sum(capture["cmov"] for capture in results.captures["captures"]) > 0
@@ -76,13 +77,14 @@ def test_every_released_format_opens_whole(fixture):
         assert then.keys() <= now.keys()
         assert_same_point_and_no_narrower(now["score_loss_pct"], then["score_loss_pct"])
         assert now["observed"] == then["observed"]
-    exports = dict(FORMATS)
+    with pytest.raises(jitstats.ResultsError, match="no samples of functions"):
+        report.export(["firefox-profiler"])
+    formats = FORMATS.keys() - {"firefox-profiler"}
     if results.manifest.chose_its_cells:
         with pytest.raises(jitstats.ResultsError, match="unfit for Perfherder"):
-            exports.pop("perfherder")(results, summary)
-    assert all(
-        content for export in exports.values() for content in export(results, summary).values()
-    )
+            report.export(["perfherder"])
+        formats.remove("perfherder")
+    assert all(report.export(formats).values())
 
 
 def points(document, path=""):
@@ -96,13 +98,8 @@ def points(document, path=""):
 
 @pytest.mark.parametrize("fixture", sorted(FIXTURES.glob("*-[0-9]")), ids=lambda path: path.name)
 def test_every_released_point_estimate_stays(fixture):
-    results, printed = (
-        jitstats.load(fixture),
-        dict(points(json.loads((fixture / "printed.json").read_text()))),
-    )
-    now = dict(
-        points(describe(results.explanation, "") if results.explanation else summary_of(results))
-    )
+    printed = dict(points(json.loads((fixture / "printed.json").read_text())))
+    now = dict(points(report_of(jitstats.load(fixture)).document))
     assert len(printed) > 3
     assert {path: now.get(path) for path in printed} == pytest.approx(printed)
 

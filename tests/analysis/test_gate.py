@@ -10,7 +10,6 @@ import jitstats
 from helpers import synthetic
 from helpers.in_process import command_in
 from helpers.reports import files_of, summary_of, verdict_of
-from jitstats import gate
 from jitstats.compare import baseline
 from jitstats.compare.document import compare
 from jitstats.compare.sources import entry_of
@@ -30,8 +29,9 @@ def verdict(results, limit):
 
 def assert_cannot_tell(results, cause, words):
     """Neither a limit far above the cost nor one far below it gives an answer."""
+    report = report_of(results)
     for limit in (2, 50):
-        found = verdict(results, limit)
+        found = report.judged(Limits(cost={"all-jit": limit})).summary["verdict"]
         assert (found["outcome"], found["exit_code"], found["cause"]) == ("cannot tell", 125, cause)
         assert words in found["sentence"]
         assert ". " not in found["sentence"]
@@ -53,10 +53,11 @@ def test_an_interval_that_holds_the_limit_never_passes(tmp_path, noise, limit, c
 
 
 def test_one_failure_fails_and_a_pass_needs_every_limit(tmp_path):
-    summary = summary_of(synthetic.study(tmp_path).results)
+    report = report_of(synthetic.study(tmp_path).results)
     by_limits = {(5, 30): 0, (4, 30): 125, (4, 20): 3, (5, 20): 3}
     for (index, ssbd), code in by_limits.items():
-        assert gate.judge(summary, Limits(cost={"index": index, "ssbd": ssbd}))["exit_code"] == code
+        judged = report.judged(Limits(cost={"index": index, "ssbd": ssbd}))
+        assert judged.summary["verdict"]["exit_code"] == code
 
 
 @pytest.mark.parametrize(
@@ -88,7 +89,7 @@ def test_a_control_that_is_far_off_takes_the_figures_and_the_verdict_away(tmp_pa
     sound = synthetic.study(tmp_path / "sound", LOSSES | {"control": 0}).results
     compared = compare([entry_of(sound), entry_of(results)])
     assert (compared["unpaired"], compared["results"][1]["arms"][1]["score_loss_pct"]) == ([], None)
-    since = baseline.since(results, report_of(sound))
+    since = baseline.since(results, report_of(sound)).summary
     assert (since["cost_change"][0]["change_pct"], since["change"]["baseline_speed_pct"]) == (
         None,
         None,
@@ -118,14 +119,11 @@ def test_report_and_compare_name_the_cause_of_withheld_costs(tmp_path, monkeypat
 
 def test_the_manual_lists_every_warning_that_stops_a_gate():
     manual = (Path(__file__).parents[2] / "docs/results.md").read_text()
-    catalogues = [each for each in vars(jitstats.warnings).values() if isinstance(each, ModuleType)]
-    kinds = [
-        each
-        for module in catalogues
-        for each in vars(module).values()
-        if isinstance(each, WarningType)
-    ]
-    codes = [kind.code for kind in [*kinds, *FLAGS.values()] if kind().unfit]
+    types = list(FLAGS.values())
+    for catalogue in vars(jitstats.warnings).values():
+        if isinstance(catalogue, ModuleType):
+            types += [entry for entry in vars(catalogue).values() if isinstance(entry, WarningType)]
+    codes = [warning_type.code for warning_type in types if warning_type().unfit]
     assert "control_off" in codes
     assert [code for code in codes if f"`{code}`" not in manual] == []
 
@@ -208,7 +206,7 @@ def test_the_limits_of_an_older_folder_come_from_its_command(tmp_path):
     assert (found["limits"]["cost"], found["outcome"]) == ({"index": 2.5}, "fail")
 
 
-def test_a_new_kind_of_warning_needs_only_its_definition(tmp_path):
+def test_a_new_type_of_warning_needs_only_its_definition(tmp_path):
     too_hot = WarningType(
         "too_hot", "the CPU reached {degrees} degrees", advice="cool it", unfit=True
     )
@@ -248,6 +246,6 @@ def test_a_stored_baseline_has_to_be_fit_and_alike(tmp_path, change, cause):
     before = synthetic.study(tmp_path / "before", LOSSES)
     after = synthetic.study(tmp_path / "after", LOSSES, seed=2).results
     change(before)
-    summary = baseline.since(before.results, report_of(after))
-    found = gate.judge(summary, Limits(change={"all-jit": 9}, decide=True))
+    report = baseline.since(before.results, report_of(after))
+    found = report.judged(Limits(change={"all-jit": 9}, decide=True)).summary["verdict"]
     assert (found["cause"], found["exit_code"]) == (cause, 125 if cause else 0)

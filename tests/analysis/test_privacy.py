@@ -19,21 +19,20 @@ import jitstats
 from helpers import synthetic
 from helpers.exported import SECRET, leaks, readable
 from helpers.guests import Guests
-from helpers.reports import summary_of
 from jitcost import engines
 from jitcost.cli.compare import side_by_side
 from jitcost.engines.base import Engine
 from jitcost.setup import cache
-from jitstats.compare import baseline, exports
+from jitstats.compare import baseline
 from jitstats.kinds.common.repeating import how_to_repeat, shell_line
 from jitstats.kinds.costs import bars
 from jitstats.kinds.registry import report_of
 from jitstats.public import rules
 from jitstats.public.redactor import Redactor
 from jitstats.render import drawing
-from jitstats.render.exports import EXPLANATION_FORMATS, FORMATS
+from jitstats.render.exports import FORMATS
 from jitstats.render.sections import Caution
-from jitstats.store import files as _files
+from jitstats.store.files import digest
 from jitstats.store.writing import Store
 
 FIXTURES = Path(__file__).with_name("fixtures")
@@ -48,22 +47,20 @@ def home(monkeypatch):
     monkeypatch.setenv("HOME", HOME)
 
 
-def exported(results, summary=None, names=None):
-    """Returns the files of every format that the folder has."""
-    summary = summary or summary_of(results)
+def exported(report):
+    """Returns the files of every format that the report has, all from one public view."""
+    public = report.public()
     files = {}
-    for name, export in (FORMATS | EXPLANATION_FORMATS).items():
-        if names and name not in names:
-            continue
+    for name, export in FORMATS.items():
         try:
-            files |= export(results, summary)
+            files |= export(public)
         except jitstats.ResultsError:
             assert name not in ("html", "md")
     return files
 
 
 def plant(folder):
-    """Rewrites a stored folder as if it had been measured with the secret in every place that takes one."""
+    """Rewrites a stored folder so that the secret is in every place that takes one."""
     for file in [
         *folder.glob("cells/*.json"),
         *folder.glob("captures/summary.json"),
@@ -74,16 +71,14 @@ def plant(folder):
         file.write_text(after)
         for index in [*folder.rglob("manifest.json"), *folder.rglob("samples.jsonl")]:
             index.write_text(
-                index.read_text().replace(
-                    _files.digest(before.encode()), _files.digest(after.encode())
-                )
+                index.read_text().replace(digest(before.encode()), digest(after.encode()))
             )
     for file in folder.glob("captures/sites.parquet"):
-        before = _files.digest(file.read_bytes())
+        before = digest(file.read_bytes())
         sites = pd.read_parquet(file)
         sites.assign(function=f"Ion: run ({URL}:1:47)").to_parquet(file)
         for index in folder.rglob("manifest.json"):
-            index.write_text(index.read_text().replace(before, _files.digest(file.read_bytes())))
+            index.write_text(index.read_text().replace(before, digest(file.read_bytes())))
     for file in folder.rglob("manifest.json"):
         manifest = json.loads(file.read_text())
         manifest["command"] += [
@@ -145,20 +140,20 @@ KINDS = {
 def test_the_secret_is_in_no_file_of_any_kind_of_folder(kind, tmp_path):
     source, expected = KINDS[kind]
     planted(source.partition("/")[0], tmp_path)
-    results = jitstats.load(tmp_path / source)
-    files = exported(results)
+    report = report_of(jitstats.load(tmp_path / source))
+    files = exported(report)
     assert expected <= files.keys()
     assert leaks(files) == []
-    assert SECRET in json.dumps(summary_of(results), default=str)
-    report = files["report.html"].decode()
+    assert SECRET in json.dumps(report.summary, default=str)
+    page = files["report.html"].decode()
     for kept in (
         "~/obj/js",
         "KEY=&lt;withheld&gt;",
         "nospectre_v2 &lt;withheld&gt;",
         "localhost:8000/app.html?",
     ):
-        assert kept in report
-    assert "fill in what is withheld" in report
+        assert kept in page
+    assert "fill in what is withheld" in page
 
 
 def test_the_secret_is_in_no_file_of_a_folder_from_guards(tmp_path):
@@ -169,9 +164,12 @@ def test_the_secret_is_in_no_file_of_a_folder_from_guards(tmp_path):
     guards["warnings"].append(f"Nothing shows that the parent obeys KEY={SECRET}.")
     manifest = json.loads((folder / "manifest.json").read_text())
     (folder / "manifest.json").write_text(json.dumps(manifest | {"guards": guards}))
-    results = jitstats.load(folder)
-    assert leaks(exported(results, names=["html", "md", "review"])) == []
-    assert SECRET not in json.dumps(exports.of_folder(results, summary_of(results))[1]["guards"])
+    report = report_of(jitstats.load(folder))
+    assert leaks(report.export(["html", "md"])) == []
+    with pytest.raises(jitstats.ResultsError, match="needs costs"):
+        report.export(["review"])
+    assert SECRET in json.dumps(report.summary["guards"])
+    assert SECRET not in json.dumps(report.public().summary["guards"])
 
 
 def test_the_boots_of_guests_stay_apart_without_their_values(monkeypatch, tmp_path):
@@ -181,7 +179,7 @@ def test_the_boots_of_guests_stay_apart_without_their_values(monkeypatch, tmp_pa
     with ExitStack() as stack:
         guests = Guests(monkeypatch, tmp_path / SECRET, stack.enter_context)
         guests.micro(*lines, "--rounds", 2, "--cpus", 1, "--out", tmp_path / "out")
-    files = exported(jitstats.load(tmp_path / "out"))
+    files = exported(report_of(jitstats.load(tmp_path / "out")))
     assert leaks(files) == []
     assert not any("plum" in readable(name, content) for name, content in files.items())
     arms = pd.read_csv(io.BytesIO(files["samples.csv"]))["arm"]
@@ -229,7 +227,7 @@ def test_a_change_since_stored_results_withholds_the_settings_of_both(tmp_path):
         tmp_path / "before", {"KEY": "pear", "JIT_OPTION_x": "false"}, "ip=apple pti=off"
     )
     after = study(tmp_path / "after", {"KEY": "plum"}, "ip=melon pti=on")
-    files = exported(after, baseline.since(before, report_of(after)), ["review", "md"])
+    files = baseline.since(before, report_of(after)).export(["review", "md"])
     text = "".join(readable(name, content) for name, content in files.items())
     assert not re.search("pear|plum|apple|melon", text)
     assert all(
@@ -278,9 +276,10 @@ def test_a_value_that_is_also_a_word_of_the_results_changes_no_figure(tmp_path):
     results = study(
         tmp_path / "out", {"A": "lower", "B": "cpu_time", "C": "index", "D": "1", "E": "paired"}
     )
-    summary = summary_of(results)
-    view, public = exports.of_folder(results, summary)
-    assert public["arms"] == summary["arms"]
+    report = report_of(results)
+    public = report.public()
+    assert public.summary["arms"] == report.summary["arms"]
+    view = public.results
     pd.testing.assert_frame_equal(view.samples, results.samples)
     pd.testing.assert_frame_equal(view.estimates, results.estimates)
     assert not view.folder.exists()
@@ -299,13 +298,11 @@ def test_an_error_keeps_its_cause_and_nothing_that_the_program_said(tmp_path):
             for error in errors
         ]
     )
-    summary = summary_of(store.results)
-    summary["notes"] = [f"It said: {errors[2]}"]
-    report = readable("report.md", exported(store.results, summary, ["md"])["report.md"])
-    assert "plum" not in report
-    assert all(
-        f"| {cause} |" in report for cause in ("exited with 7", '"run" failed', "<withheld>")
-    )
+    report = report_of(store.results)
+    report.summary["notes"] = [f"It said: {errors[2]}"]
+    text = readable("report.md", report.export(["md"])["report.md"])
+    assert "plum" not in text
+    assert all(f"| {cause} |" in text for cause in ("exited with 7", '"run" failed', "<withheld>"))
 
 
 @pytest.mark.parametrize(

@@ -12,12 +12,11 @@ from helpers.synthetic import launch, sample
 from jitstats.kinds.common import shapley
 from jitstats.kinds.costs import figures, tables
 from jitstats.store.format import Limits
-from jitstats.store.results import Results
 
 
 def one_round(samples, launches=None, **fields):
     launches = launches or [launch("none", 1), launch("index", 1)]
-    return Results(None, synthetic.manifest(("none", "index"), **fields), launches, samples)
+    return synthetic.in_memory(synthetic.manifest(("none", "index"), **fields), launches, samples)
 
 
 def times(arm, first, second, **fields):
@@ -135,8 +134,8 @@ def test_shapley_shares_split_an_interaction_evenly_and_add_up():
             name = {0: "none", 3: "all"}.get(len(on), "+".join(sorted(on)))
             launches.append(launch(name, number, mitigations=list(on)))
             samples.append(sample(name, number, "A", math.exp(cost(on))))
-    results = Results(
-        None, synthetic.manifest(("none", "all"), ["A"], attribution=list("abc")), launches, samples
+    results = synthetic.in_memory(
+        synthetic.manifest(("none", "all"), ["A"], attribution=list("abc")), launches, samples
     )
     shares, total = shapley.shares(results), results.score_loss("all").estimate
     assert [shares[name].estimate for name in "abc"] == pytest.approx(
@@ -148,7 +147,7 @@ def test_shapley_shares_split_an_interaction_evenly_and_add_up():
         row.model_copy(update={"value": row.value * 1.01 ** (row.round * (row.arm == "a"))})
         for row in samples
     ]
-    share = shapley.shares(Results(None, results.manifest, launches, noisy))["a"]
+    share = shapley.shares(synthetic.in_memory(results.manifest, launches, noisy))["a"]
     assert share.high - share.low > 1
     assert share.contains(shares["a"].estimate)
 

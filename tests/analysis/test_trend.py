@@ -3,9 +3,8 @@ import pytest
 
 import jitstats
 from helpers import synthetic
-from jitstats.compare import document, sources, tables, trend
+from jitstats.compare import document, exports, sources, tables, trend
 from jitstats.compare.entry import Entry
-from jitstats.kinds.costs import page
 
 FIELDS = {"workload": "Work", "browser": "Engine", "cpu": "CPU"}
 
@@ -43,9 +42,8 @@ def steps(found):
 )
 def test_noise_is_seldom_a_step(scatter, most):
     chance = np.random.default_rng(1)
-    assert (
-        sum(steps(entries(9 + chance.normal(0, scatter, 30))) != [[]] for _ in range(100)) <= most
-    )
+    histories = [entries(9 + chance.normal(0, scatter, 30)) for _ in range(100)]
+    assert sum(steps(history) != [[]] for history in histories) <= most
 
 
 def test_steps_up_and_down_are_placed_whatever_the_order_given():
@@ -78,14 +76,13 @@ def test_dates_in_folder_names_order_the_trend_and_the_page_marks_the_step(tmp_p
         "nightly-2026-03-03",
         "nightly-2026-03-04",
     ]
-    assert f"+{step['change_pct']['estimate']:.1f}</text>" in page.of_comparison(comparison)
+    page = exports.comparison_files(comparison, [], [])["comparison.html"].decode()
+    assert f"+{step['change_pct']['estimate']:.1f}</text>" in page
 
 
 def test_trends_of_different_subtests_are_told_apart(tmp_path):
     folders = {tmp_path / f"{name}-2026-03-0{day}": name for name in "AB" for day in range(1, 6)}
     for folder, name in folders.items():
         synthetic.study(folder, {"none": 0, "all-jit": 9}, rounds=3, subtests=(name,), partial=True)
-    found = document.compare([sources.entry_of(jitstats.load(folder)) for folder in folders])[
-        "trends"
-    ]
-    assert [each["of"][:5] for each in found] == ["A of ", "B of "]
+    comparison = document.compare([sources.entry_of(jitstats.load(folder)) for folder in folders])
+    assert [entry["of"][:5] for entry in comparison["trends"]] == ["A of ", "B of "]

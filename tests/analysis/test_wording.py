@@ -7,8 +7,8 @@ from helpers.cli import by_name
 from helpers.reports import summary_of
 from helpers.synthetic import launch, sample
 from jitstats.kinds.costs import figures, tables
-from jitstats.render import sections as _sections
-from jitstats.store.results import Results
+from jitstats.kinds.registry import report_of
+from jitstats.render.sections import without_details
 
 
 def words(sections):
@@ -18,11 +18,12 @@ def words(sections):
 
 
 def test_a_command_prints_the_answer_and_its_warnings_and_the_report_has_the_rest(tmp_path):
-    summary = summary_of(synthetic.study(tmp_path).results)
+    report = report_of(synthetic.study(tmp_path).results)
+    summary = report.summary
     summary["unavailable"] |= {"energy": "There is no RAPL.", "ssbd": "The kernel forbids it."}
     summary["warnings"] = ["The machine was busy."]
-    printed = words(_sections.without_details(_sections.of_study_in_a_terminal(summary)))
-    reported = words(_sections.of_study(summary))
+    printed = words(without_details(report.terminal_sections()))
+    reported = words(report.page)
     for essential in (
         "compared with no mitigation",
         "The machine was busy.",
@@ -41,7 +42,7 @@ def test_a_score_that_fell_is_not_shown_as_a_rise():
     ]
     manifest = synthetic.manifest(("none", "index"), ("A",))
     index = by_name(
-        summary_of(Results(None, manifest, [launch("none", 1), launch("index", 1)], samples))
+        summary_of(synthetic.in_memory(manifest, [launch("none", 1), launch("index", 1)], samples))
     )["index"]
     assert index["score_loss_pct"]["estimate"] == pytest.approx(20)
     assert index["overhead_pct"]["score"]["estimate"] == pytest.approx(-20)

@@ -11,13 +11,9 @@ import pytest
 
 from helpers import synthetic
 from helpers.fake import FakeEngine, true_loss
-from helpers.reports import summary_of
 from jitcost.core.errors import BadInput
-from jitstats import gate
 from jitstats.compare import baseline
 from jitstats.kinds.common import parents
-from jitstats.kinds.costs import page
-from jitstats.kinds.costs.review import review
 from jitstats.kinds.registry import report_of
 from jitstats.store.format import Limits, ResultsError
 
@@ -30,12 +26,12 @@ def noisy(world, seed=1, slower=0.0, spread=0.01):
     world.noise = lambda page: chance.normal(0, spread) + slower * page.instance.is_parent
 
 
-def gated(summary, limit, decide=False):
-    return gate.judged(summary, Limits(change={"all-jit": limit}, decide=decide))
+def gated(report, limit, decide=False):
+    return report.judged(Limits(change={"all-jit": limit}, decide=decide))
 
 
-def exit_code(summary):
-    return summary["verdict"]["exit_code"]
+def exit_code(report):
+    return report.summary["verdict"]["exit_code"]
 
 
 @pytest.mark.parametrize("options", [{}, {"rounds": 10}], ids=["by cells", "by rounds"])
@@ -46,7 +42,8 @@ def test_a_mitigation_switched_in_the_parent_is_the_change_and_its_speed_is_not(
     results = world.run(
         tmp_path / "out", against={"env": {"INDEX": "false", "PARENT": "1"}}, **options
     )
-    summary = summary_of(results)
+    report = report_of(results)
+    summary = report.summary
     (change,) = summary["cost_change"]
     without = true_loss("object", "string")
     found = [change[key]["estimate"] for key in ("before", "after", "change_pct")]
@@ -64,13 +61,12 @@ def test_a_mitigation_switched_in_the_parent_is_the_change_and_its_speed_is_not(
     assert [arm["name"] for arm in summary["arms"]] == ["none", "all-jit"]
     assert summary["parent_arms"][1]["wanted"]["index"] is False
     assert ["that the parent obeys PARENT." in each for each in summary["warnings"]] == [True]
-    assert [gated(summary, limit)["verdict"]["cause"] for limit in (1, 6)] == [
-        "unseen_variables"
-    ] * 2
+    for limit in (1, 6):
+        assert gated(report, limit).summary["verdict"]["cause"] == "unseen_variables"
     summary |= {"warnings": [], "warning_details": []}
-    assert [exit_code(gated(summary, limit)) for limit in (1, found[2], 6)] == [3, 125, 0]
-    assert [exit_code(gated(summary, found[2] + by, True)) for by in (-0.1, 0.1)] == [3, 0]
-    assert "The cost of all-jit rose" in page.of_study(results, summary)
+    assert [exit_code(gated(report, limit)) for limit in (1, found[2], 6)] == [3, 125, 0]
+    assert [exit_code(gated(report, found[2] + by, True)) for by in (-0.1, 0.1)] == [3, 0]
+    assert "The cost of all-jit rose" in report.export(["html"])["report.html"].decode()
 
 
 def test_a_build_against_itself_covers_zero_and_stops_on_the_width_of_the_change(world, tmp_path):
@@ -107,13 +103,9 @@ def test_twins_share_every_cell_when_memory_splits_the_arms_and_a_review_stays_s
         Counter(name.removeprefix("parent:") for name in cell.costs).most_common()[-1][1] == 2
         for cell in results.cells
     )
-    lines = review(
-        {
-            **gated(summary_of(results), 9),
-            "warnings": ["a\n<b>", "c"],
-            "command": ["matrix", "`x`\n"],
-        }
-    ).splitlines()
+    report = gated(report_of(results), 9)
+    report.summary.update(warnings=["a\n<b>", "c"], command=["matrix", "`x`\n"])
+    lines = report.review().splitlines()
     assert len(lines) == 15
     assert lines[0].startswith("**jitcost: ")
     assert any(line.startswith("| all-jit |") for line in lines)
@@ -125,12 +117,12 @@ def test_twins_share_every_cell_when_memory_splits_the_arms_and_a_review_stays_s
 
 def test_the_baseline_alone_gives_the_change_in_speed(world, tmp_path):
     noisy(world, slower=-0.1)
-    summary = summary_of(
-        world.run(tmp_path / "out", against={"env": {"PARENT": "1"}}, select=["none"])
-    )
+    results = world.run(tmp_path / "out", against={"env": {"PARENT": "1"}}, select=["none"])
+    report = report_of(results)
+    summary = report.summary
     assert (summary["cost_change"], summary["stopped"]) == ([], "precision")
     said = re.search(
-        r"speed with no mitigation changed by \S+% \((\S+) to (\S+)\)", review(summary)
+        r"speed with no mitigation changed by \S+% \((\S+) to (\S+)\)", report.review()
     )
     assert float(said[1]) < 100 * math.expm1(-0.1) < float(said[2]) < float(said[1]) + 2
 
@@ -148,24 +140,25 @@ def since(tmp_path, **later):
 
 
 def test_the_change_since_stored_results_has_the_errors_and_the_drift_of_both(tmp_path):
-    summary = since(tmp_path)
+    report = since(tmp_path)
+    summary = report.summary
     before, after, change = (
         summary["cost_change"][0][key] for key in ("before", "after", "change_pct")
     )
     widths = [each["high"] - each["low"] for each in (before, after, change)]
     assert change["low"] < 3 < change["high"]
-    drifts = [
-        2 * 2.07 * 0.05 * each["estimate"] for each in (before, after)
-    ]  # Student's factor for 22 degrees.
+    students_factor = 2.07  # For 22 degrees of freedom.
+    drifts = [2 * students_factor * 0.05 * loss["estimate"] for loss in (before, after)]
     assert widths[2] == pytest.approx(math.hypot(*widths[:2], *drifts), rel=0.08)
-    assert [exit_code(gated(summary, limit)) for limit in (0, 2)] == [3, 125]
+    assert [exit_code(gated(report, limit)) for limit in (0, 2)] == [3, 125]
 
 
 def test_another_machine_is_unsound_and_decides_no_gate(tmp_path):
-    summary = gated(since(tmp_path, machine={"id": "b", "cpu": "CPU B"}), 1, True)
+    report = gated(since(tmp_path, machine={"id": "b", "cpu": "CPU B"}), 1, True)
+    summary = report.summary
     assert "on another machine" in summary["warnings"][0]
-    assert (exit_code(summary), summary["change"]["baseline_speed_pct"]) == (125, None)
-    assert "rose" not in review(summary)
+    assert (exit_code(report), summary["change"]["baseline_speed_pct"]) == (125, None)
+    assert "rose" not in report.review()
 
 
 def test_another_engine_is_unsound(tmp_path):
@@ -174,7 +167,7 @@ def test_another_engine_is_unsound(tmp_path):
         arm.engine = {"title": "Other"}
     assert (
         "browser Engine, now Other"
-        in baseline.since(before, report_of(after))["change"]["unsound"][0]
+        in baseline.since(before, report_of(after)).summary["change"]["unsound"][0]
     )
 
 

@@ -1,11 +1,13 @@
 """Results folders whose true losses are known."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 
 from jitstats.store import checksum
 from jitstats.store.format import ArmInfo, Launch, Manifest, Sample, WorkloadInfo
+from jitstats.store.results import Results
 from jitstats.store.writing import Store
 
 LOSSES = {"none": 0, "index": 4, "all-jit": 9, "ssbd": 24}
@@ -29,15 +31,13 @@ def manifest(names=tuple(LOSSES), subtests=("A", "B"), **fields):
         "stopped": "rounds",
         "machine": {"id": "a", "cpu": "CPU A"},
     }
-    return Manifest(
-        arms=arms, workload=WorkloadInfo(name="Work", subtests=list(subtests)), **usual | fields
-    )
+    workload = WorkloadInfo(name="Work", subtests=list(subtests))
+    return Manifest(arms=arms, workload=workload, **usual | fields)
 
 
 def launch(arm, number, **fields):
-    return Launch(
-        **{"id": f"{arm}/{number}", "round": number, "arm": arm, "outcome": "ok"} | fields
-    )
+    usual = {"id": f"{arm}/{number}", "round": number, "arm": arm, "outcome": "ok"}
+    return Launch(**usual | fields)
 
 
 def sample(arm, number, subtest, value, **fields):
@@ -45,22 +45,27 @@ def sample(arm, number, subtest, value, **fields):
     return Sample(round=number, arm=arm, subtest=subtest, value=value, **usual | fields)
 
 
+def in_memory(manifest, launches, samples):
+    """Returns results that no folder holds."""
+    return Results(Path("no such folder"), manifest, launches, samples)
+
+
 def study(
     folder, losses=LOSSES, rounds=12, subtests=("A", "B"), noise=0.01, level=1e6, seed=1, **fields
 ):
-    """The machine's speed drifts by about 5% from round to round."""
+    """Writes a study on a machine whose speed drifts by about 5% from round to round."""
     chance = np.random.default_rng(seed)
     store = Store.create(folder, manifest(tuple(losses), subtests, **fields))
+    launches = []
+    samples = []
     for number in range(1, rounds + 1):
         speed = level * chance.lognormal(0, 0.05)
-        samples = [
-            sample(
-                arm, number, subtest, speed * size / (1 - loss / 100) * chance.lognormal(0, noise)
-            )
-            for arm, loss in losses.items()
-            for size, subtest in enumerate(subtests, 1)
-        ]
-        store.add([launch(arm, number) for arm in losses], samples)
+        for arm, loss in losses.items():
+            launches.append(launch(arm, number))
+            for size, subtest in enumerate(subtests, 1):
+                value = speed * size / (1 - loss / 100) * chance.lognormal(0, noise)
+                samples.append(sample(arm, number, subtest, value))
+    store.add(launches, samples)
     return store
 
 
@@ -71,9 +76,8 @@ def rewrite_manifest(folder, **changes):
 
 def reseal(folder):
     """Makes a folder that a test has edited look as if its study had written it so."""
-    rewrite_manifest(
-        folder, checksum=checksum.of(folder, json.loads((folder / "manifest.json").read_text()))
-    )
+    edited = json.loads((folder / "manifest.json").read_text())
+    rewrite_manifest(folder, checksum=checksum.of(folder, edited))
 
 
 def as_if_killed(folder):
@@ -81,5 +85,5 @@ def as_if_killed(folder):
 
 
 def as_format_3(folder):
-    """That format has no checksum."""
+    """Marks a folder as of format 3, which has no checksum."""
     rewrite_manifest(folder, format=3, checksum=None)
