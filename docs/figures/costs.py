@@ -3,6 +3,8 @@
 import math
 
 import jitstats
+from benchmarks import agreement, speed
+from benchmarks.rig import shown
 from figures.studies import Stored, stored
 from figures.writing import (
     engine,
@@ -15,8 +17,6 @@ from figures.writing import (
     table,
     text,
 )
-from jitcost.bench import agreement, speed
-from jitcost.bench.rig import shown
 from jitstats.kinds.costs import bars, tables
 from jitstats.kinds.costs import published as _published
 from jitstats.kinds.guards import tables as _guard_tables

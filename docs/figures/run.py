@@ -11,5 +11,6 @@ from jitcost.setup import python_env  # noqa: E402
 
 if __name__ == "__main__":
     with exit_on_error():
-        entry = f"import sys; sys.path.append({str(HERE.parent)!r}); from figures.pages import main; main()"
+        folders = [str(HERE.parent), str(HERE.parents[1] / "tests")]
+        entry = f"import sys; sys.path += {folders!r}; from figures.pages import main; main()"
         python_env.continue_in(python_env.ensure(install=True), ["-c", entry, *sys.argv[1:]])

@@ -68,7 +68,10 @@ def measure(name: str) -> None:
     has_folder = _writes_a_folder(name)
     words += ["--out", f"results/{name}"] if has_folder else ["--json"]
     began = time.monotonic()
-    command = [str(NODE), str(ROOT / "driver/bin/jitcost.mjs"), *words]
+    if words[0] == "bench":
+        command = [str(NODE), str(ROOT / "tests/benchmarks/run.mjs"), *words[1:]]
+    else:
+        command = [str(NODE), str(ROOT / "driver/bin/jitcost.mjs"), *words]
     variables = users_environment() | {"INIT_CWD": str(_WORK)}
     done = subprocess.run(
         command, cwd=_WORK, env=variables, stdout=None if has_folder else subprocess.PIPE

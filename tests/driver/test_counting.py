@@ -1,11 +1,11 @@
 import pytest
 
+from benchmarks import counts
 from helpers.assembler import INDEX, assemble
 from jitasm.capture.executions import Counted, Object
 from jitasm.decode.jitdump import Blob
 from jitasm.sampling.attribution import CodeMap
 from jitasm.sampling.samplers import Sample
-from jitcost.bench import counts
 from jitcost.core.errors import BadInput
 from jitcost.experiments.capture import exact, trace, valgrind
 from jitcost.experiments.explain import loads

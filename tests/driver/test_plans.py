@@ -8,6 +8,7 @@ from jitcost.arms.survey import Surveyor
 from jitcost.cli import doctor
 from jitcost.core.errors import BadInput
 from jitcost.engines.base import Settings, Switch
+from jitcost.experiments import diagnosis
 from jitcost.experiments.capture import study as capture
 from jitcost.host import machine
 from jitcost.study.model import ArmSpec, Study
@@ -74,7 +75,7 @@ def test_doctor_says_so_of_another_machine(tmp_path):
     file.parent.mkdir(parents=True)
     file.write_text(ZEN_4)
     said = "The arm stibp measures the barrier (IBPB) alone here. STIBP is on in the baseline too."
-    assert said in doctor._lines(doctor.of_sysroot(tmp_path))
+    assert said in doctor.in_words(diagnosis.of_sysroot(tmp_path))
 
 
 def test_dynamic_is_refused_where_instructions_cannot_be_counted(world):

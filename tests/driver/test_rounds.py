@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchmarks import speed
 from helpers import synthetic
 from jitasm.decode.jitdump import Blob
 from jitcost.arms import canary
-from jitcost.bench import speed
 from jitcost.core.errors import LaunchFailure
 from jitcost.run import schedule
 from jitcost.run.launching import Attempt

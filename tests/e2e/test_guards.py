@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks.guards import reads_in, without
 from helpers.cli import BRIEFLY
-from jitcost.bench.guards import reads_in, without
 
 CHASE = """const order = new Int32Array(1024).map((_, i) => (i * 37 + 1) % 1024);
 function run() { let at = 0; for (let i = 0; i < 1e5; i++) at = order[at]; return at; }"""

@@ -190,9 +190,9 @@ def test_a_reader_that_goes_away_fails_nothing(cli):
 
 
 INTERRUPTED = """
-from jitstats.report import page
-def of_study(*_): raise {}
-page.of_study = of_study
+from jitstats.kinds.common.report import Report
+def export(*_): raise {}
+Report.export = export
 """
 
 

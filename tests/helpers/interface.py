@@ -13,7 +13,7 @@ import tempfile
 from pathlib import Path
 
 _SOURCES = ("driver", "jit-asm", "analysis", "seccomp")
-COMMANDS = ["matrix", "doctor", "asm", "report", "compare", "micro", "exec", "bench", "specctl"]
+COMMANDS = ["matrix", "doctor", "asm", "report", "compare", "micro", "exec", "specctl"]
 COMMANDS += [
     "explain",
     "guards",

@@ -24,7 +24,7 @@ for name in (
     "guest",
     "report",
     "simulate",
-    "studying",
+    "costs",
 ):
     importlib.import_module(f"jitcost.cli.{name}")
 for name in ("jitstats.render.exports", "pyarrow.parquet", "selenium.webdriver.firefox.webdriver"):

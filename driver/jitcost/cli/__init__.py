@@ -1,1 +1,1 @@
-"""The command line: one file for each command."""
+"""The command line: it reads options, starts an experiment, and prints the answer."""

@@ -1,112 +1,73 @@
-"""`jitcost asm FILE...`, and what it shares with a live capture."""
+"""`jitcost asm FILE...`, and the printing that it shares with a live capture."""
 
-import shutil
 from collections.abc import Sequence
-from datetime import UTC, datetime
 from pathlib import Path
 
-from jitasm.capture import statistics
-from jitasm.capture.analysis import Capture
-from jitasm.capture.table import SitesTable
 from jitasm.capture.tally import BARRIERS
 from jitasm.classify.rules import CLASSES
-from jitcost.cli.common import named_files, print_json, stated
-from jitcost.cli.requests import Asm
+from jitcost.cli.printing import named_files, print_json
+from jitcost.cli.requests import AsmRequest
+from jitcost.cli.stating import stated
 from jitcost.core import inputs
 from jitcost.core.errors import BadInput
-from jitcost.core.paths import VERSION
+from jitcost.experiments import jitdumps
 from jitcost.experiments.capture import document, functions
 from jitstats.kinds.capture import tables
-from jitstats.kinds.capture.document import Document, OfFile
-from jitstats.kinds.capture.tables import sections as of_capture
-from jitstats.render import sections
+from jitstats.kinds.capture.document import Document
+from jitstats.render.sections import without_details
 from jitstats.render.terminal import on_terminal
-from jitstats.store.format import CAPTURES, FORMAT, ArmInfo, Manifest, WorkloadInfo
+from jitstats.store.format import CAPTURES
 
 
-def shown_class(request: Asm) -> str | None:
-    return (
-        inputs.pick("class", request.show, [*CLASSES, *BARRIERS])
-        if request.show is not None
-        else None
-    )
+def shown_class(request: AsmRequest) -> str | None:
+    """Returns the class that --show names, or refuses it."""
+    if request.show is None:
+        return None
+    return inputs.pick("class", request.show, [*CLASSES, *BARRIERS])
 
 
-def show(request: Asm, found: Document, written: Sequence[Path] = ()) -> None:
-    """Where a report was `written`, the details are left to it."""
-    shown = shown_class(request)
+def _listings(request: AsmRequest, capture: Document) -> list[str]:
+    """Returns the lines of assembly that --show and --function ask for."""
+    lines: list[str] = []
+    if guard_class := shown_class(request):
+        lines += tables.listings(capture, guard_class)
+    lines += functions.as_text(capture.get("functions", []))
+    return lines
+
+
+def print_capture(request: AsmRequest, capture: Document, written: Sequence[Path] = ()) -> None:
+    """Prints a capture. Where a report was `written`, the details are left to it."""
     if request.function is not None:
-        files = request.paths or sorted(Path(found["out"], CAPTURES).glob("*/*.jitdump"))
-        found["functions"] = functions.find(files, request.function)
+        files = request.paths or sorted(Path(capture["out"], CAPTURES).glob("*/*.jitdump"))
+        capture["functions"] = functions.find(files, request.function)
     if request.json:
-        print_json(document.as_printed(found))
+        print_json(document.as_printed(capture))
         return
-    listings: list[str] = tables.listings(found, shown) if shown else []
-    listings += functions.as_text(found.get("functions", []))
-    saved = [f"Results: {found['out']}"] if "out" in found else []
-    if listings:  # All of stdout is then assembly.
-        verdict = [tables.answer(found), *tables.remarks(found), *saved]
-        on_terminal([*map(tables.comment, verdict), "", *listings])
+    saved = [f"Results: {capture['out']}"] if "out" in capture else []
+    if listings := _listings(request, capture):  # All of stdout is then assembly.
+        sentences = [tables.answer(capture), *tables.remarks(capture), *saved]
+        on_terminal([*map(tables.comment, sentences), "", *listings])
     elif written:
-        on_terminal([*sections.without_details(of_capture(found)), *saved, *named_files(written)])
+        on_terminal([*without_details(tables.sections(capture)), *saved, *named_files(written)])
     else:
-        on_terminal([*of_capture(found), *saved])
+        on_terminal([*tables.sections(capture), *saved])
 
 
-def _of_files(files: Sequence[Path], window: int, table: SitesTable | None) -> Document:
-    described: list[OfFile] = []
-    for file in files:
-        capture = Capture(None, window, table)
-        capture.add(file, file.name)
-        described.append({"file": str(file), **statistics.describe(capture)})
-    return {"format": FORMAT, "captures": described}
+def _has_live_options(request: AsmRequest) -> bool:
+    if request.study or request.resume or request.weighs_sites() or request.instructions:
+        return True
+    return bool(stated(request).model_fields_set)
 
 
-def _manifest(files: Sequence[Path]) -> Manifest:
-    """Nothing is known of how files were made, so it has no verified arm and no machine."""
-    return Manifest(
-        tool_version=VERSION,
-        created=datetime.now(UTC).isoformat(timespec="seconds"),
-        command=["asm", *map(str, files)],
-        kind="capture",
-        protocol="capture",
-        metric="",
-        workload=WorkloadInfo(name="Jitdump files", subtests=[file.name for file in files]),
-        arms=[ArmInfo(name="files")],
-        stopped="rounds",
-    )
-
-
-def _into_folder(paths: Sequence[Path], window: int, out: Path) -> Document:
-    """Nothing is left in `out` unless every file could be read."""
-    from jitstats.store.writing import Store  # It brings pandas, which only a folder needs.
-
-    store = Store.create(out, _manifest(paths))
-    try:
-        (out / CAPTURES).mkdir()
-        with SitesTable(out / CAPTURES) as table:
-            found = _of_files(paths, window, table)
-        store.update(files=document.save(found, out))
-    except BaseException:
-        shutil.rmtree(out, ignore_errors=True)
-        raise
-    return {**found, "out": str(out)}
-
-
-def run_asm(request: Asm) -> None:
-    if (
-        request.study
-        or request.resume
-        or request.weighs()
-        or request.instructions
-        or stated(request).model_fields_set
-    ):
+def run_on_files(request: AsmRequest) -> None:
+    if _has_live_options(request):
         raise BadInput(
             "files are read as they are: the options for a live capture cannot go with them."
         )
-    shown_class(request)
-    paths, window = request.paths or [], request.window
-    show(
-        request,
-        _into_folder(paths, window, request.out) if request.out else _of_files(paths, window, None),
-    )
+    shown_class(request)  # A mistake is refused before the files are read.
+    files = request.paths or []
+    if request.out:
+        capture = jitdumps.describe_into(request.out, files, request.window)
+    else:
+        capture = jitdumps.describe(files, request.window)
+    print_capture(request, capture)

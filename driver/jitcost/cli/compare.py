@@ -1,13 +1,14 @@
-"""`jitcost compare`."""
+"""`jitcost compare`: sets results side by side."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 import jitstats
 from jitcost.cli import showing
-from jitcost.cli.common import new_folder, print_json
-from jitcost.cli.requests import Compare
+from jitcost.cli.printing import print_json
+from jitcost.cli.requests import CompareRequest
 from jitcost.core import inputs
+from jitcost.core.folders import new_folder
 from jitstats.compare import document, exports, imported, sources, tables
 from jitstats.compare.document import Comparison
 from jitstats.render.terminal import on_terminal
@@ -26,28 +27,26 @@ def side_by_side(
             results = jitstats.load(path)
             entries.append(sources.entry_of(results))
             manifests.append(results.manifest)
-    field = inputs.pick("field", by, document.field_names(entries)) if by is not None else None
+    field = None
+    if by is not None:
+        field = inputs.pick("field", by, document.field_names(entries))
     comparison = document.compare(entries, field, published=published)
     return comparison, exports.comparison_files(comparison, manifests, formats)
 
 
-def show(comparison: Comparison, written: Sequence[Path]) -> None:
-    on_terminal(
-        [
-            *tables.tables(comparison),
-            *tables.remarks(comparison),
-            *(f"Written: {file}" for file in written),
-        ]
-    )
+def print_comparison(comparison: Comparison, written: Sequence[Path]) -> None:
+    """Prints a comparison's tables and remarks, and names its files."""
+    files = [f"Written: {file}" for file in written]
+    on_terminal([*tables.tables(comparison), *tables.remarks(comparison), *files])
 
 
-def run_compare(request: Compare) -> None:
-    asked = [name for text in request.format or [] for name in inputs.split_list(text, "--format")]
-    formats = [inputs.pick("format", name, exports.FORMATS) for name in asked]
+def run_compare(request: CompareRequest) -> None:
+    formats = inputs.pick_formats(request.format or [], exports.FORMATS)
     comparison, files = side_by_side(request.paths, request.by, request.published, formats)
-    is_kept = request.out or formats or not request.json
-    written = showing.write_new(files, request.out or new_folder("compare")) if is_kept else []
+    written = []
+    if request.out or formats or not request.json:
+        written = showing.write_new(files, request.out or new_folder("compare"))
     if request.json:
         print_json({**comparison, "written": list(map(str, written))})
     else:
-        show(comparison, written)
+        print_comparison(comparison, written)

@@ -1,185 +1,149 @@
-"""The course that every live command takes: find the folder, plan, introduce, run and show."""
+"""Takes an experiment through its course, and says to the user what happens at each step."""
 
 import os
 import shlex
-import shutil
 import sys
-import time
-from abc import ABC, abstractmethod
-from contextlib import ExitStack
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from jitcost.arms.survey import Surveyor, ships_with
-from jitcost.cli.common import new_folder, print_json, repeat_command
+from jitcost.arms.survey import ships_with
+from jitcost.cli import gates
+from jitcost.cli.options import Studying
+from jitcost.cli.printing import print_json
 from jitcost.cli.progress import Progress
-from jitcost.cli.requests import Studying
-from jitcost.core.errors import EXIT_INTERRUPTED, BadInput, JitcostError, from_os
-from jitcost.core.events import Listener
+from jitcost.core.errors import EXIT_INTERRUPTED
 from jitcost.core.inputs import duration, rough_duration
-from jitcost.host import lock
-from jitcost.run import resume
+from jitcost.experiments.base import Answer, Experiment
+from jitcost.experiments.invocation import Invocation
 from jitcost.run.plan import Plan
-from jitcost.run.runner import Runner
 from jitcost.study.model import Study
 from jitstats.render.sections import Caution
 from jitstats.render.terminal import on_terminal
-from jitstats.store.format import Manifest
-from jitstats.store.writing import Store, require_unoccupied
 from jitstats.warnings import listed
 
+#: An introduction names up to this many subtests, and counts more.
+_NAMED_SUBTESTS = 5
 
-def introduction(plan: Plan) -> list[str]:
-    """Says what is about to run, and for how long."""
-    study, workload, lines = plan.study, plan.protocol.workload, []
-    for engine in {arm.engine.heading(): arm.engine for arm in plan.arms}.values():
-        lines += [engine.heading(), *(f"  {line}" for line in ships_with(engine))]
-    shown = (
-        ", ".join(workload.subtests)
-        if len(workload.subtests) <= 5
-        else f"{len(workload.subtests)} subtests"
+
+def invocation_of(command: str, request: Studying, users_words: Sequence[str] = ()) -> Invocation:
+    """Returns what an experiment has to know of this process's command."""
+    return Invocation(
+        command=command,
+        words=sys.argv[1:],
+        users_words=users_words,
+        out=request.out,
+        resume=request.resume,
+        install=not request.no_install,
+        wait=request.wait,
+        tell=Progress(),
     )
-    protocol = plan.manifest([]).protocol
-    lines.append(
-        f"Study {study.name}: {workload.title} ({shown}), protocol {protocol}, seed {study.seed}"
+
+
+def _engine_lines(plan: Plan) -> list[str]:
+    engines = {arm.engine.heading(): arm.engine for arm in plan.arms}
+    lines = []
+    for heading, engine in engines.items():
+        lines.append(heading)
+        lines += [f"  {line}" for line in ships_with(engine)]
+    return lines
+
+
+def _study_line(plan: Plan) -> str:
+    workload = plan.protocol.workload
+    if len(workload.subtests) <= _NAMED_SUBTESTS:
+        subtests = ", ".join(workload.subtests)
+    else:
+        subtests = f"{len(workload.subtests)} subtests"
+    return (
+        f"Study {plan.study.name}: {workload.title} ({subtests}), "
+        f"protocol {plan.manifest([]).protocol}, seed {plan.study.seed}"
     )
+
+
+def _arm_lines(plan: Plan) -> list[str]:
     width = max(len(arm.name) for arm in plan.arms)
-    lines += [
-        f"  {arm.name:{width}}  {'; '.join([arm.summary(), *arm.notes])}" for arm in plan.arms
-    ]
-    lines += [f"  {arm.name} is skipped: {arm.reason}" for arm in plan.skipped]
-    if study.rounds:
-        until = "1 round" if study.rounds == 1 else f"{study.rounds} rounds"
+    lines = []
+    for arm in plan.arms:
+        description = "; ".join([arm.summary(), *arm.notes])
+        lines.append(f"  {arm.name:{width}}  {description}")
+    for skipped in plan.skipped:
+        lines.append(f"  {skipped.name} is skipped: {skipped.reason}")
+    return lines
+
+
+def _time_line(plan: Plan) -> str:
+    study = plan.study
+    if study.command:
+        expected = "known after the first round"
+    else:
+        expected = f"about {rough_duration(plan.expected_seconds)}"
+    if study.rounds == 1:
+        until = "1 round"
+    elif study.rounds:
+        until = f"{study.rounds} rounds"
     else:
         until = f"longer if the 95% intervals are not within ±{study.precision:g} by then"
-    limit = f"; the budget is {duration(budget)}" if (budget := study.budget_seconds) else ""
-    expected = (
-        "known after the first round"
-        if study.command
-        else f"about {rough_duration(plan.expected_seconds)}"
-    )
+    if study.budget_seconds:
+        until += f"; the budget is {duration(study.budget_seconds)}"
+    return f"Expected time: {expected} ({until})"
+
+
+def _introduction(plan: Plan) -> list[str]:
+    """Says what is about to run, and for how long."""
     return [
-        *lines,
+        *_engine_lines(plan),
+        _study_line(plan),
+        *_arm_lines(plan),
         *plan.notes,
         *map(Caution, plan.warnings),
-        f"Expected time: {expected} ({until}{limit})",
+        _time_line(plan),
     ]
 
 
-class Experiment(ABC):
-    """A live command. It says how its plan is made and how its results are shown, and shares all else."""
+def dry_run(experiment: Experiment[Answer], given: Study, *, as_json: bool) -> None:
+    """Checks the study and prints its plan. Nothing is measured or written."""
+    with experiment.planned(given) as planned:
+        plan = planned.plan
+        manifest = planned.manifest
+    if as_json:
+        forecast = {"dry_run": True, "expected_seconds": plan.expected_seconds}
+        print_json({**manifest.model_dump(), **listed(manifest.warnings), **forecast})
+    else:
+        on_terminal([*_introduction(plan), "This was a dry run: nothing was measured or written."])
 
-    def __init__(self, request: Studying, command: str | None = None) -> None:
-        self.request, self.command = request, command or type(request).__name__.lower()
-        self.install, self.resources = not request.no_install, ExitStack()
-        #: This is where its rows go, unless that is a new folder in results/.
-        self.folder = request.out
-        #: This is the manifest that it resumes.
-        self.stored: Manifest | None = None
-        if request.resume:
-            self.folder, self.stored = resume.find(request.out, self.command)
 
-    def surveyor(self, study: Study) -> Surveyor:
-        return Surveyor(install=self.install, timeout=study.timeout_seconds)
+def _say_how_to_resume(experiment: Experiment[Answer], folder: Path) -> None:
+    invocation = experiment.invocation
+    if os.environ.get("JITCOST_VIA_NPM"):
+        start = f"npm run {invocation.command} --"
+    else:
+        start = f"jitcost {invocation.command}"
+    words = ["--resume", "--out", str(invocation.out or folder), *experiment.resume_options()]
+    print(f"What was finished is kept. To go on: {start} {shlex.join(words)}", file=sys.stderr)
 
-    def label(self, plan: Plan) -> str:
-        """Returns the end of a new folder's name."""
-        return self.command
 
-    @abstractmethod
-    def plan(self, study: Study, surveyor: Surveyor) -> Plan: ...
+def conduct(
+    experiment: Experiment[Answer], given: Study, present: Callable[[Answer], object]
+) -> Answer | None:
+    """Runs an experiment and returns its answer. A failure or an interrupt ends the command.
 
-    def before(self, plan: Plan, store: Store, tell: Listener) -> None:  # noqa: B027 - optional
-        """Adds to the folder before the first block of each run."""
-
-    def failed(self, store: Store, failure: JitcostError) -> None:  # noqa: B027 - optional
-        """It may end the command in a way of its own, in place of that failure's."""
-
-    def after(self, plan: Plan, store: Store, tell: Listener) -> None:  # noqa: B027 - optional
-        """Adds to a run that ended in order."""
-
-    def resume_options(self) -> list[str]:
-        """Returns the options of this run that its folder does not keep."""
-        return []
-
-    @abstractmethod
-    def show(self, store: Store) -> None: ...
-
-    def conduct(self, given: Study, *, dry_run: bool = False) -> Store | None:
-        """Runs it to its end, or exits. `given` states only what the user gave: a resumed study supplies the rest."""
-        if self.stored:
-            given = resume.stored_study(self.stored).overlaid(given)
-        elif self.folder:
-            require_unoccupied(self.folder, ", or add --resume to go on with the study in it")
-        if given.cold and self.command in ("explain", "asm", "guards", "simulate"):
-            raise BadInput(
-                f"{self.command} looks at warm code. Take cold = true out of the study, or use matrix."
-            )
-        with (
-            lock.machine(self.request.wait, Progress()),
-            self.surveyor(given) as surveyor,
-            self.resources,
-        ):
-            began = time.monotonic()
-            plan = self.plan(given, surveyor)
-            manifest = plan.manifest(
-                repeat_command(plan.study.seed, vars(self.request).get("argv") or [])
-            )
-            manifest.home = os.path.expanduser("~")
-            folder = self.folder or new_folder(self.label(plan))
-            if self.stored:
-                resume.require_same(folder, self.stored, manifest)
-            if not dry_run:
-                return self._run(
-                    plan,
-                    Store.reopen(folder) if self.stored else Store.create(folder, manifest),
-                    began,
-                )
-        if self.request.json:
-            planned = {"dry_run": True, "expected_seconds": plan.expected_seconds}
-            print_json({**manifest.model_dump(), **listed(manifest.warnings), **planned})
-        else:
-            on_terminal(
-                [*introduction(plan), "This was a dry run: nothing was measured or written."]
-            )
-        return None
-
-    def _say_how_to_resume(self, folder: Path) -> None:
-        start = (
-            f"npm run {self.command} --"
-            if os.environ.get("JITCOST_VIA_NPM")
-            else f"jitcost {self.command}"
-        )
-        words = ["--resume", "--out", str(self.request.out or folder), *self.resume_options()]
-        print(f"What was finished is kept. To go on: {start} {shlex.join(words)}", file=sys.stderr)
-
-    def _run(self, plan: Plan, store: Store, began: float) -> Store:
-        failure = None
+    `present` prints the answer and writes the report. It also gets the answer of a run that was
+    cut short. The machine is held until it is done, so that it disturbs no study in the queue.
+    """
+    with experiment.planned(given) as planned:
+        store = experiment.open_folder(planned)
         with Progress() as progress:
-            progress.say(*introduction(plan), "")
-            try:
-                self.before(plan, store, progress)
-                Runner(plan, store, progress).run(time.monotonic() - began)
-                if store.results.manifest.stopped != "interrupt":
-                    self.after(plan, store, progress)
-            except (JitcostError, OSError) as error:
-                failure = from_os(error) if isinstance(error, OSError) else error
-        results = store.results
-        interrupted, is_study = (
-            results.manifest.stopped == "interrupt",
-            results.manifest.times_arms,
-        )
-        if isinstance(failure, BadInput) and not (self.stored or is_study or results.sample_rows):
-            shutil.rmtree(
-                results.folder
-            )  # The request itself was wrong, so there is nothing to resume.
-        if (results.rounds or not failure) if is_study else results.verified_rows:
-            self.show(store)
-        is_unfinished = failure or not results.rounds or results.manifest.stopped == "budget"
-        if interrupted or (results.sample_rows and is_unfinished):
-            self._say_how_to_resume(results.folder)
-        if failure:
-            self.failed(store, failure)
-            raise failure
-        if interrupted:
+            progress.say(*_introduction(planned.plan), "")
+            ending = experiment.run(planned, store, progress)
+        if ending.answer is not None:
+            present(ending.answer)
+        if ending.can_resume:
+            _say_how_to_resume(experiment, planned.folder)
+        if ending.failed_gate:
+            gates.say([f"The workload was not finished: {ending.failure}"], on_stderr=True)
+            gates.end_with(ending.failed_gate, on_stderr=True)
+        if ending.failure:
+            raise ending.failure
+        if ending.is_interrupted:
             sys.exit(EXIT_INTERRUPTED)
-        return store
+    return ending.answer

@@ -1,46 +1,37 @@
-"""`jitcost explain`."""
+"""`jitcost explain`: says which functions pay for a mitigation."""
 
-from jitcost.arms.survey import Surveyor
-from jitcost.cli.common import stated
-from jitcost.cli.conducting import Experiment
-from jitcost.cli.requests import Explain
-from jitcost.cli.showing import show_results
+from functools import partial
+
+from jitcost.cli import showing
+from jitcost.cli.conducting import conduct, invocation_of
+from jitcost.cli.requests import ExplainRequest
+from jitcost.cli.stating import stated
 from jitcost.core.errors import BadInput
-from jitcost.experiments.explain.study import Options, explaining
-from jitcost.run.plan import Plan, prepare
+from jitcost.experiments.explain.study import Options
+from jitcost.experiments.explaining import ExplainExperiment
 from jitcost.study.mitigations import ALL_JIT
-from jitcost.study.model import Study
-from jitstats.kinds.registry import report_of
-from jitstats.store.writing import Store
+from jitstats.kinds.common.report import Report
 
 
-class _Explanation(Experiment):
-    def __init__(self, request: Explain) -> None:
-        super().__init__(request)
-        given = Options(
-            what_if=request.what_if or [],
-            top=request.top,
-            counts=not request.no_counts,
-            compiler=request.compiler,
-        )
-        asked = given.model_dump(exclude_defaults=True)
-        self._options = Options.model_validate((self.stored.options if self.stored else {}) | asked)
-        self._options.selections()  # A mistake is refused before a browser starts.
-
-    def plan(self, study: Study, surveyor: Surveyor) -> Plan:
-        study = study.model_copy(
-            update={"protocol": None, "schedule": None, "attribution": False, "lanes": 1}
-        )
-        return explaining(prepare(study, surveyor), self._options, surveyor, install=self.install)
-
-    def show(self, store: Store) -> None:
-        show_results(report_of(store.results), self.request.json, json_names_files=True)
+def _present(request: ExplainRequest, report: Report) -> None:
+    if not request.json:
+        showing.answer_and_report(report, as_json=False)
+        return
+    written = showing.write_report(report)  # The document names the files, so they come first.
+    showing.print_document({**report.document, "written": list(map(str, written))})
 
 
-def run_explain(request: Explain) -> None:
+def run_explain(request: ExplainRequest) -> None:
     if request.arm and request.arms:
         raise BadInput("--arm B is short for --arms none,B. Give one of them.")
     given = stated(request)
     if request.arm or not (request.arms or request.resume):
         given.select = ["none", request.arm or ALL_JIT]
-    _Explanation(request).conduct(given)
+    options = Options(
+        what_if=request.what_if or [],
+        top=request.top,
+        counts=not request.no_counts,
+        compiler=request.compiler,
+    )
+    experiment = ExplainExperiment(invocation_of("explain", request), options)
+    conduct(experiment, given, partial(_present, request))

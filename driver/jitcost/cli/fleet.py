@@ -1,4 +1,4 @@
-"""`jitcost fleet`."""
+"""`jitcost fleet`: starts a study on many machines, watches it, and collects its results."""
 
 import sys
 from collections.abc import Mapping, Sequence
@@ -6,9 +6,10 @@ from dataclasses import asdict
 from pathlib import Path
 
 from jitcost.cli import compare, showing
-from jitcost.cli.common import print_json
+from jitcost.cli.options import OnFleet
+from jitcost.cli.printing import print_json
 from jitcost.cli.progress import Progress
-from jitcost.cli.requests import Collect, Start, Status
+from jitcost.cli.requests import FleetCollectRequest, FleetStartRequest, FleetStatusRequest
 from jitcost.core import defaults
 from jitcost.core.errors import JitcostError
 from jitcost.fleet import parcel, play
@@ -18,11 +19,13 @@ from jitstats.render.terminal import on_terminal
 from jitstats.warnings import comparisons, listed
 from specctl.tree import Tree
 
+#: The run of a host on which no study was started.
+_NO_RUN = "none"
+
 
 def _play(
-    action: str, request: Status, order: Mapping[str, object], scratch: Tree
+    action: str, request: OnFleet, order: Mapping[str, object], scratch: Tree
 ) -> list[play.Host]:
-    install = not request.no_install
     return play.run(
         action,
         request.inventory,
@@ -30,53 +33,64 @@ def _play(
         scratch.folder,
         Progress(),
         limit=request.limit,
-        install=install,
+        install=not request.no_install,
     )
 
 
 def _end(
+    request: OnFleet,
     hosts: Sequence[play.Host],
-    as_json: bool,
     comparison: Comparison | None = None,
     written: Sequence[Path] = (),
 ) -> None:
-    mixed = len({host.run for host in hosts if host.sound} - {"none"}) > 1
-    notices = [comparisons.MIXED_STUDIES()] if mixed else []
-    if as_json:
-        more = {"comparison": comparison, "written": list(map(str, written))} if comparison else {}
-        print_json({"hosts": list(map(asdict, hosts)), **listed(notices), **more})
+    """Prints the hosts and any comparison, and exits with 1 unless every host is sound."""
+    runs = {host.run for host in hosts if host.sound} - {_NO_RUN}
+    notices = [comparisons.MIXED_STUDIES()] if len(runs) > 1 else []
+    if request.json:
+        document: dict[str, object] = {"hosts": list(map(asdict, hosts)), **listed(notices)}
+        if comparison:
+            document["comparison"] = comparison
+            document["written"] = list(map(str, written))
+        print_json(document)
     else:
         rows = [[host.name, host.state, host.detail] for host in hosts]
         on_terminal([Table("Hosts", ["host", "state", ""], rows, range(0)), *map(Caution, notices)])
         if comparison:
-            compare.show(comparison, written)
+            compare.print_comparison(comparison, written)
     if not all(host.sound for host in hosts):
         sys.exit(1)
 
 
-def run_start(request: Start) -> None:
+def run_start(request: FleetStartRequest) -> None:
     with Tree() as scratch:
         order = parcel.make(request.study or [], scratch.folder / "package.zip")
-        _end(_play("start", request, order, scratch), request.json)
+        _end(request, _play("start", request, order, scratch))
 
 
-def run_status(request: Status) -> None:
+def run_status(request: FleetStatusRequest) -> None:
     with Tree() as scratch:
-        _end(_play("status", request, {}, scratch), request.json)
+        _end(request, _play("status", request, {}, scratch))
 
 
-def run_collect(request: Collect) -> None:
+def _usual_folder(hosts: Sequence[play.Host]) -> Path:
+    """Returns the folder that is named after the run which most hosts have."""
+    runs = [host.run for host in hosts if host.run not in ("", _NO_RUN)]
+    commonest = max(runs, key=runs.count, default="")
+    return Path(defaults.RESULTS, f"fleet-{commonest}")
+
+
+def run_collect(request: FleetCollectRequest) -> None:
+    folders = []
     with Tree() as scratch:
         hosts = _play("collect", request, {}, scratch)
-        runs = [host.run for host in hosts if host.run not in ("", "none")]
-        out = request.out or Path(
-            defaults.RESULTS, f"fleet-{max(runs, key=runs.count, default='')}"
-        )
-        folders = [folder for host in hosts if (folder := play.unpack(host, scratch.folder, out))]
+        out = request.out or _usual_folder(hosts)
+        for host in hosts:
+            if folder := play.unpack(host, scratch.folder, out):
+                folders.append(folder)
     if not folders:
-        _end(hosts, request.json)
+        _end(request, hosts)
         raise JitcostError(
             "no host has a finished round yet. See fleet status, and collect again later."
         )
     comparison, files = compare.side_by_side(folders, request.by)
-    _end(hosts, request.json, comparison, showing.write(files, out))
+    _end(request, hosts, comparison, showing.write(files, out))

@@ -2,60 +2,63 @@
 
 import sys
 from collections.abc import Sequence
-from typing import cast
 
 from jitasm.classify.checks import FENCE
 from jitasm.classify.rules import MITIGATIONS
 from jitasm.decode.tiers import OPTIMISING, SHARED
-from jitcost.cli.requests import Allowing, Gating, Judging, Request
+from jitcost.cli.options import Allowing, Gating, Judging, Request
 from jitcost.core import inputs
 from jitcost.core.errors import EXIT_GATE, BadInput
 from jitstats.gate import Verdict
 from jitstats.kinds.common.emulation import require_times
 from jitstats.render import terminal
 from jitstats.render.terminal import on_terminal
-from jitstats.store.format import Facts, Limits, Manifest
-from jitstats.store.writing import Store
+from jitstats.store.format import Limits, Manifest
 
-_OF_CHANGE = "--fail-above-change"
 _CLASSES = ("all", *MITIGATIONS, "bounds", FENCE)
 _TIERS = sorted(
     {"BaselineIC", "Baseline", "IonIC", "RegExp", "WasmBaseline", "Wasm", *OPTIMISING, *SHARED}
 )
 
 
+def _gated_arm(name: str, manifest: Manifest) -> str:
+    """Returns the measured arm that `name` spells. The baseline has no cost to limit."""
+    for skipped in manifest.skipped:
+        if inputs.find(name, [skipped.name]):
+            raise BadInput(f"{skipped.name} was skipped, so it cannot be gated. {skipped.reason}")
+    return inputs.pick("arm", name, [arm.name for arm in manifest.own_arms[1:]])
+
+
 def _percentages(option: str, values: Sequence[str] | None, manifest: Manifest) -> dict[str, float]:
-    found = {}
+    """Reads the values of an option that takes ARM=PCT."""
+    limits = {}
     for text in values or []:
         require_times(manifest, option)
-        arm, equals, limit = text.rpartition("=")
+        name, equals, limit = text.rpartition("=")
         if not equals:
             raise BadInput(f'{option} takes ARM=PCT, such as all-jit=10%, and was given "{text}".')
-        if skipped := next(
-            (each for each in manifest.skipped if inputs.find(arm, [each.name])), None
-        ):
-            raise BadInput(f"{skipped.name} was skipped, so it cannot be gated. {skipped.reason}")
+        arm = _gated_arm(name, manifest)
         try:
-            found[inputs.pick("arm", arm, [each.name for each in manifest.own_arms[1:]])] = (
-                inputs.percent(limit)
-            )
+            limits[arm] = inputs.percent(limit)
         except ValueError as error:
             raise BadInput(f"{option}: {error}.") from None
-    return found
+    return limits
 
 
 def allowances(request: Allowing) -> list[str]:
     """Returns each --allow-lost as CLASS or CLASS:TIER, spelt as the documents spell them."""
-    found = []
+    allowed = []
     for text in request.allow_lost or []:
         name, _, tier = text.partition(":")
-        kind = inputs.pick("class of guard", name, _CLASSES)
-        found.append(f"{kind}:{inputs.pick('tier', tier, _TIERS)}" if tier else kind)
-    return found
+        allowance = inputs.pick("class of guard", name, _CLASSES)
+        if tier:
+            allowance += ":" + inputs.pick("tier", tier, _TIERS)
+        allowed.append(allowance)
+    return allowed
 
 
 def asked(request: Request, manifest: Manifest, *, has_before: bool) -> Limits:
-    """Returns the limits that the options state."""
+    """Returns the limits that the options state. A change needs a parent or a baseline before."""
     limits = Limits()
     if isinstance(request, Gating):
         limits.cost = _percentages("--fail-above", request.fail_above, manifest)
@@ -64,32 +67,14 @@ def asked(request: Request, manifest: Manifest, *, has_before: bool) -> Limits:
     if isinstance(request, Judging):
         if request.fail_above_change and not has_before:
             raise BadInput(
-                f"{_OF_CHANGE} needs something to change from: matrix --against BUILD, or report --baseline DIR."
+                "--fail-above-change needs something to change from: "
+                "matrix --against BUILD, or report --baseline DIR."
             )
-        limits.change = _percentages(_OF_CHANGE, request.fail_above_change, manifest)
+        limits.change = _percentages("--fail-above-change", request.fail_above_change, manifest)
         limits.decide = request.decide
         if limits.decide and not (limits.change or manifest.limits.change):
-            raise BadInput(f"--decide goes with {_OF_CHANGE}.")
+            raise BadInput("--decide goes with --fail-above-change.")
     return limits
-
-
-def added_up(stored: Limits, given: Limits) -> Limits:
-    """Returns the stored limits, with those that are given on top."""
-    return Limits(
-        cost=stored.cost | given.cost,
-        change=stored.change | given.change,
-        allow_lost=list(dict.fromkeys([*stored.allow_lost, *given.allow_lost])),
-        decide=stored.decide or given.decide,
-    )
-
-
-def keep(store: Store, verdict: Verdict) -> None:
-    store.update(verdict=cast(Facts, verdict))
-
-
-def say(sentences: Sequence[str], *, on_stderr: bool) -> None:
-    """The verdict is the last line. It goes to stderr where stdout holds a document."""
-    on_terminal(sentences, terminal.console(stderr=on_stderr))
 
 
 def is_gated(request: Request) -> bool:
@@ -97,6 +82,11 @@ def is_gated(request: Request) -> bool:
     has_cost_limit = isinstance(request, Gating) and request.fail_above
     has_change_limit = isinstance(request, Judging) and request.fail_above_change
     return bool(has_cost_limit or has_change_limit)
+
+
+def say(sentences: Sequence[str], *, on_stderr: bool) -> None:
+    """Prints a verdict, as the last line. It goes to stderr where stdout holds a document."""
+    on_terminal(sentences, terminal.console(stderr=on_stderr))
 
 
 def enforce(verdicts: Sequence[Verdict]) -> None:
@@ -107,5 +97,6 @@ def enforce(verdicts: Sequence[Verdict]) -> None:
 
 
 def end_with(verdict: Verdict, *, on_stderr: bool) -> None:
+    """Prints the verdict, and exits with its code unless it is a pass."""
     say([verdict["sentence"]], on_stderr=on_stderr)
     enforce([verdict])

@@ -1,92 +1,106 @@
-"""`jitcost guest`: it reads the command that is to run inside, and hands that the guests as its place."""
+"""`jitcost guest`: reads the command that is to run inside, and runs it in the guests."""
 
+import re
 import sys
 from pathlib import Path
 
 from pydantic import ValidationError
 
-from jitcost.arms.survey import Surveyor
-from jitcost.cli import studying
-from jitcost.cli.app import read_request
-from jitcost.cli.progress import Progress
-from jitcost.cli.requests import Exec, Guest, Matrix, Measuring, Micro
+from jitcost.cli import costs
+from jitcost.cli.conducting import invocation_of
+from jitcost.cli.options import Measuring
+from jitcost.cli.parsing import read_request
+from jitcost.cli.requests import ExecRequest, GuestRequest, MatrixRequest, MicroRequest
 from jitcost.core import inputs
 from jitcost.core.errors import BadInput
-from jitcost.guest.arms import ForGuests
-from jitcost.guest.plan import Guests, prepare_guests
+from jitcost.experiments.costs import GuestExperiment
+from jitcost.guest.plan import Guests
 from jitcost.run import resume
-from jitcost.run.plan import Plan
 from jitcost.study.model import Study
 from jitstats.kinds.common.emulation import NO_TIMES
 
-_INSIDE = {"micro": Micro, "exec": Exec, "matrix": Matrix}
+_INSIDE = {"micro": MicroRequest, "exec": ExecRequest, "matrix": MatrixRequest}
 
 
-class _InGuests(studying.Costs):
-    def __init__(self, request: Measuring, asked: dict[str, object]) -> None:
-        super().__init__(request, "guest")
-        self.guests = Guests.model_validate((self.stored.guests if self.stored else {}) | asked)
-
-    def surveyor(self, study: Study) -> Surveyor:
-        return ForGuests(install=self.install, timeout=study.timeout_seconds)
-
-    def place(self, study: Study, surveyor: Surveyor) -> Plan:
-        return prepare_guests(
-            study, surveyor, self.program, self.guests, Progress(), install=self.install
-        )
+def _cpu_counts(request: GuestRequest) -> list[str]:
+    if request.cpus is None:
+        return []
+    counts = inputs.split_list(request.cpus, "--cpus")
+    for count in counts:
+        if not re.fullmatch("[0-9]{1,5}", count):
+            raise BadInput(f'--cpus takes whole numbers, such as 1,2, and was given "{count}".')
+    return counts
 
 
-def _given(request: Guest) -> dict[str, object]:
-    counts = inputs.split_list(request.cpus, "--cpus") if request.cpus is not None else []
-    if wrong := [
-        count for count in counts if not (count.isascii() and count.isdigit() and len(count) < 6)
-    ]:
-        raise BadInput(f'--cpus takes whole numbers, such as 1,2, and was given "{wrong[0]}".')
+def _stated_guests(request: GuestRequest, inside: str) -> dict[str, object]:
+    """Returns the fields of Guests that the options state."""
     given = {
         "kernels": [str(Path(name).absolute()) for name in request.kernel or []],
         "appends": request.append,
         "ladder": request.ladder,
-        "cpus": counts,
+        "cpus": _cpu_counts(request),
         "emulate": request.emulate,
+        "inside": inside,
     }
     return {key: value for key, value in given.items() if value}
 
 
-def _stored_command(request: Guest) -> str:
+def _words_inside(request: GuestRequest) -> list[str]:
+    """Returns the command that is to run in the guests. A resume finds its name in the folder."""
+    if request.inside:
+        return request.inside
+    if not request.resume:
+        raise BadInput(
+            "say what is to run in the guests after --: micro, exec or matrix, with its options."
+        )
     folder, manifest = resume.find(request.out, "guest")
     try:
-        return Guests.model_validate(manifest.guests).inside
+        return [Guests.model_validate(manifest.guests).inside]
     except ValidationError:
         raise BadInput(
             f"{folder} does not say what ran in its guests, so guest cannot resume it."
         ) from None
 
 
-def _inner(request: Guest) -> tuple[str, Measuring]:
-    """An option of a study means the same before the command's name as after it."""
-    if not (request.inside or request.resume):
-        raise BadInput(
-            "say what is to run in the guests after --: micro, exec or matrix, with its options."
-        )
-    name, *words = request.inside or [_stored_command(request)]
-    inner = read_request(_INSIDE[name := inputs.pick("command for a guest", name, _INSIDE)], words)
-    if not isinstance(inner, Measuring):
+def _inner_request(request: GuestRequest, name: str, words: list[str]) -> Measuring:
+    """Reads the inner command. A study's option means the same before its name as after it."""
+    inner = read_request(name, _INSIDE[name], words, within="jitcost guest --")
+    if not isinstance(inner, Measuring):  # Its help was asked for, and has been printed.
         sys.exit()
-    stated = {
-        key: value
-        for key, value in vars(request).items()
-        if value is not None and value is not False
-    }
-    vars(inner).update({key: value for key, value in stated.items() if key in vars(inner)})
-    return name, inner
+    for option, value in vars(request).items():
+        is_given = value is not None and value is not False
+        if is_given and option in vars(inner):
+            setattr(inner, option, value)
+    return inner
 
 
-def run_guest(request: Guest) -> None:
-    name, inner = _inner(request)
-    costs = _InGuests(inner, _given(request) | {"inside": name})
-    if costs.guests.emulate:
-        if inner.precision or inner.fail_above:
-            raise BadInput(f"--precision and --fail-above are about costs. {NO_TIMES}")
-        if inner.rounds is None and not inner.resume:  # Counts need no more, and nothing narrows.
-            inner.rounds = 1
-    getattr(studying, f"run_{name}")(inner, costs)
+def _fit_to_emulation(inner: Measuring) -> None:
+    if inner.precision or inner.fail_above:
+        raise BadInput(f"--precision and --fail-above are about costs. {NO_TIMES}")
+    if inner.rounds is None and not inner.resume:  # Counts need no more, and nothing narrows.
+        inner.rounds = 1
+
+
+def _study_of(inner: Measuring) -> Study:
+    if isinstance(inner, MatrixRequest):
+        return costs.matrix_study(inner)
+    if isinstance(inner, ExecRequest):
+        return costs.exec_study(inner)
+    assert isinstance(inner, MicroRequest)
+    if inner.predictor:
+        raise BadInput(
+            "--predictor does not run in guests. Run micro --predictor on the machine itself."
+        )
+    return costs.micro_study(inner)
+
+
+def run_guest(request: GuestRequest) -> None:
+    typed_name, *words = _words_inside(request)
+    name = inputs.pick("command for a guest", typed_name, _INSIDE)
+    inner = _inner_request(request, name, words)
+    users_words = inner.argv if isinstance(inner, ExecRequest) else None
+    invocation = invocation_of("guest", inner, users_words or [])
+    experiment = GuestExperiment(invocation, costs.options_of(inner), _stated_guests(request, name))
+    if experiment.guests.emulate:
+        _fit_to_emulation(inner)
+    costs.measure_costs(inner, experiment, _study_of(inner))

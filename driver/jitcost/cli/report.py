@@ -1,15 +1,16 @@
-"""`jitcost report`."""
+"""`jitcost report`: prints stored results, and writes their report or exports."""
 
 from collections.abc import Sequence
 from pathlib import Path
 from typing import cast
 
 from jitcost.cli import gates, showing
-from jitcost.cli.common import named_files, print_json
-from jitcost.cli.requests import Report as Request
+from jitcost.cli.printing import named_files, print_json, warn
+from jitcost.cli.requests import ReportRequest
 from jitcost.core import inputs
 from jitcost.core.errors import BadInput
 from jitcost.experiments.capture import document, functions
+from jitcost.experiments.limits import added_up
 from jitstats import gate
 from jitstats.compare import baseline
 from jitstats.kinds import loading
@@ -23,55 +24,75 @@ from jitstats.store.format import CAPTURES, FORMAT, CodeChange, Damaged, Limits
 from jitstats.store.results import Results
 
 
+def _read(request: ReportRequest, folder: Path) -> Report:
+    """Reads a folder. Under a gate, a damaged one ends the command with "cannot tell"."""
+    try:
+        return report_of(loading.load(folder))
+    except Damaged as damage:
+        if gates.is_gated(request):
+            verdict = gate.judge(gate.evidence_of_damage(damage), Limits())
+            if request.json:
+                print_json({"format": FORMAT, "out": str(folder), "verdict": verdict})
+            gates.end_with(verdict, on_stderr=True)
+        raise
+
+
+def _jitdumps(results: Results, arm: str) -> list[Path]:
+    return sorted(document.arm_folder(results.folder / CAPTURES, arm).glob("*.jitdump"))
+
+
 def _code_change(before: Results, after: Results, arms: Sequence[str]) -> CodeChange:
     """Compares the captures that asm added to both folders, of the last arm that both have."""
     for arm in reversed(arms):
-        folders = [document.arm_folder(each.folder / CAPTURES, arm) for each in (before, after)]
-        old, new = (sorted(folder.glob("*.jitdump")) for folder in folders)
-        if old and new:
-            return functions.change_between(arm, old, new)
+        old_code = _jitdumps(before, arm)
+        new_code = _jitdumps(after, arm)
+        if old_code and new_code:
+            return functions.change_between(arm, old_code, new_code)
     return CodeChange(unavailable="it takes a capture in both folders, from asm --out DIR.")
 
 
-def _since(before: Results, own: Report, limits: Limits) -> Report:
+def _since(before: Results, stored: Report, limits: Limits) -> Report:
     """Returns the report with its change since the results that --baseline names."""
-    results = own.results
+    results = stored.results
     is_same_study = before.manifest.identity == results.manifest.identity
     if is_same_study and before.sample_rows == results.sample_rows:
         raise BadInput(
             f"{results.folder} and its --baseline are the same results. "
             "Give an earlier study's folder."
         )
-    report = baseline.since(before, own)
+    report = baseline.since(before, stored)
     arms = [change["arm"] for change in report.summary["cost_change"]]
     report.summary["change"]["code"] = _code_change(before, results, arms).model_dump()
-    if lacking := limits.change.keys() - arms:
-        raise BadInput(
-            f"the baseline's study has no arm {lacking.pop()}, so its change cannot be gated."
-        )
+    for arm in limits.change:
+        if arm not in arms:
+            raise BadInput(f"the baseline's study has no arm {arm}, so its change cannot be gated.")
     return report
 
 
-def _as_asked(request: Request, own: Report, before: Results | None) -> Report:
-    """Returns the folder's own report, or else that under the baseline and limits that are given."""
-    manifest = own.results.manifest
+def _as_asked(request: ReportRequest, stored: Report, before: Results | None) -> Report:
+    """Returns the report under the baseline and the limits that are given, if there are any."""
+    manifest = stored.results.manifest
     given = gates.asked(request, manifest, has_before=bool(before or manifest.parents))
     if not before and given == Limits():
-        return own
-    limits = gates.added_up(manifest.limits, given)
+        return stored
+    limits = added_up(manifest.limits, given)
     if given.has_arms or before:  # Of the stored gate, only the allowances then hold.
         limits = given.model_copy(update={"allow_lost": limits.allow_lost})
-    report = _since(before, own, limits) if before else own
+    report = _since(before, stored, limits) if before else stored
     return report.judged(limits)
 
 
-def _export(request: Request, formats: Sequence[str], own: Report, asked: Report) -> list[Path]:
+def _export(
+    request: ReportRequest, formats: Sequence[str], stored: Report, asked: Report
+) -> list[Path]:
     """Writes the files. Those in a folder with a stored verdict always carry that verdict."""
-    folder = own.results.folder
+    folder = stored.results.folder
     if request.out:
-        out = request.out / folder.absolute().name if len(request.folders) > 1 else request.out
+        out = request.out
+        if len(request.folders) > 1:
+            out /= folder.absolute().name
         return showing.write_new(asked.export(formats or ["html"]), out)
-    report = own if "verdict" in own.summary else asked
+    report = stored if "verdict" in stored.summary else asked
     if formats:
         return showing.write(report.export(formats), folder)
     return showing.write_report(report)
@@ -87,48 +108,48 @@ def _print(formats: Sequence[str], report: Report, written: Sequence[Path]) -> N
     on_terminal([*sections, *named_files(written)])
 
 
-def _read(request: Request, folder: Path) -> Report:
-    """Reads a folder. Under a gate, a damaged one ends the command with "cannot tell"."""
-    try:
-        return report_of(loading.load(folder))
-    except Damaged as damage:
-        if gates.is_gated(request):
-            verdict = gate.judge(gate.evidence_of_damage(damage), Limits())
-            if request.json:
-                print_json({"format": FORMAT, "out": str(folder), "verdict": verdict})
-            gates.end_with(verdict, on_stderr=True)
-        raise
+def _document_of(report: Report, written: Sequence[Path]) -> dict[str, object]:
+    printed = {**report.document, "written": list(map(str, written))}
+    if verdict := report.summary.get("verdict"):
+        printed["verdict"] = verdict
+    return printed
 
 
 def _print_documents(documents: Sequence[dict[str, object]]) -> None:
-    print_json(documents[0] if len(documents) == 1 else {"format": FORMAT, "results": documents})
+    if len(documents) == 1:
+        print_json(documents[0])
+    else:
+        print_json({"format": FORMAT, "results": documents})
     for printed in documents:
-        showing.warn(*cast(list[str], printed["warnings"]))
+        warn(*cast(list[str], printed["warnings"]))
 
 
-def run_report(request: Request) -> None:
-    names = [name for text in request.format or [] for name in inputs.split_list(text, "--format")]
-    formats = [inputs.pick("format", name, FORMATS) for name in names]
-    stored = [_read(request, folder) for folder in request.folders]
-    if "review" in formats:  # Refuse before any folder's files are written.
-        for report in stored:
-            require_times(report.results.manifest, "--format review")
-    before = _read(request, request.baseline).results if request.baseline else None
-    asked = [_as_asked(request, report, before) for report in stored]
-    documents = []
-    sentences = []
-    for own, report in zip(stored, asked, strict=True):
-        written = _export(request, formats, own, report)
-        printed = {**report.document, "written": list(map(str, written))}
+def _verdict_lines(reports: Sequence[Report]) -> list[str]:
+    lines = []
+    for report in reports:
         if verdict := report.summary.get("verdict"):
-            printed["verdict"] = verdict
-            label = f"{report.results.folder}: " if len(stored) > 1 else ""
-            sentences.append(label + verdict["sentence"])
-        documents.append(printed)
-        if not request.json:
+            label = f"{report.results.folder}: " if len(reports) > 1 else ""
+            lines.append(label + verdict["sentence"])
+    return lines
+
+
+def run_report(request: ReportRequest) -> None:
+    formats = inputs.pick_formats(request.format or [], FORMATS)
+    stored_reports = [_read(request, folder) for folder in request.folders]
+    if "review" in formats:  # Refuse before any folder's files are written.
+        for stored in stored_reports:
+            require_times(stored.results.manifest, "--format review")
+    before = _read(request, request.baseline).results if request.baseline else None
+    reports = [_as_asked(request, stored, before) for stored in stored_reports]
+    documents = []
+    for stored, report in zip(stored_reports, reports, strict=True):
+        written = _export(request, formats, stored, report)
+        if request.json:
+            documents.append(_document_of(report, written))
+        else:
             _print(formats, report, written)
     if request.json:
         _print_documents(documents)
-    gates.say(sentences, on_stderr=request.json or formats == ["review"])
+    gates.say(_verdict_lines(reports), on_stderr=request.json or formats == ["review"])
     if gates.is_gated(request):
-        gates.enforce([report.summary["verdict"] for report in asked])
+        gates.enforce([report.summary["verdict"] for report in reports])

@@ -1,50 +1,57 @@
-"""Prints any folder's results, and writes what is derived from them."""
+"""Prints any folder's answer, and writes its report and exports."""
 
 from collections.abc import Mapping
 from pathlib import Path
 from typing import cast
 
-from jitcost.cli.common import named_files, print_json
+from jitcost.cli.printing import named_files, print_json, warn
 from jitcost.core.errors import BadInput, from_os
+from jitstats.kinds import loading
 from jitstats.kinds.common.report import Report
-from jitstats.render import terminal
-from jitstats.render.sections import Caution, without_details
+from jitstats.kinds.registry import report_of
+from jitstats.render.sections import without_details
 from jitstats.render.terminal import on_terminal
-from jitstats.store import files as _files
+from jitstats.store.files import write_whole
 
-
-def warn(*lines: str) -> None:
-    on_terminal(map(Caution, lines), terminal.console(stderr=True))
+#: A review begins like this if it has a verdict.
+_VERDICT_IN_REVIEW = b"**jitcost: "
 
 
 def write(files: Mapping[str, bytes], folder: Path) -> list[Path]:
+    """Writes the files into the folder, in place of any of the same name."""
     folder.mkdir(parents=True, exist_ok=True)
     for name, content in files.items():
-        _files.write_whole(folder / name, content)
+        write_whole(folder / name, content)
     return [folder / name for name in files]
 
 
 def write_new(files: Mapping[str, bytes], out: Path) -> list[Path]:
     """Writes into the folder `out`, or as the file `out` if it has the suffix of the only file."""
-    if len(files) == 1 and not out.is_dir() and out.suffix == Path(next(iter(files))).suffix:
-        files, out = {out.name: next(iter(files.values()))}, out.parent
-    if taken := [out / name for name in files if (out / name).exists()] or [out] * out.is_file():
+    if len(files) == 1 and not out.is_dir():
+        [(name, content)] = files.items()
+        if out.suffix == Path(name).suffix:
+            files = {out.name: content}
+            out = out.parent
+    taken = [out / name for name in files if (out / name).exists()]
+    if out.is_file():
+        taken.append(out)
+    if taken:
         raise BadInput(f"{taken[0]} exists, and is never overwritten. Choose another --out.")
     return write(files, out)
 
 
 def _gets_a_review(report: Report) -> bool:
-    """A review without a verdict replaces none, since an earlier report may have put one there."""
+    """Tells whether to write review.md. One without a verdict never replaces one that has it."""
     if not report.has_review():
         return False
     if "verdict" in report.summary:
         return True
     review = report.results.folder / "review.md"
-    return not (review.is_file() and review.read_bytes().startswith(b"**jitcost: "))
+    return not (review.is_file() and review.read_bytes().startswith(_VERDICT_IN_REVIEW))
 
 
 def write_report(report: Report) -> list[Path]:
-    """Writes the page into the results folder. The tables are shown even where that fails."""
+    """Writes the page into the results folder. A failure is only a warning: the answer stands."""
     formats = ["html", "review"] if _gets_a_review(report) else ["html"]
     try:
         return write(report.export(formats), report.results.folder)
@@ -53,17 +60,28 @@ def write_report(report: Report) -> list[Path]:
         return []
 
 
-def show_results(report: Report, as_json: bool, *, json_names_files: bool = False) -> None:
-    """Prints the answer, and then writes the page, which takes seconds and can be interrupted."""
-    if not as_json:
-        answer = without_details(report.terminal_sections())
-        on_terminal([*answer, f"Results: {report.results.folder}"])
-        on_terminal(named_files(write_report(report)))
-        return
-    document = dict(report.document)
-    if json_names_files:
-        document["written"] = list(map(str, write_report(report)))
+def write_report_of(folder: Path) -> list[Path]:
+    """Reads a results folder, and writes its page."""
+    return write_report(report_of(loading.load(folder)))
+
+
+def print_document(document: Mapping[str, object]) -> None:
+    """Prints a document on stdout, and its warnings on stderr."""
     print_json(document)
     warn(*cast(list[str], document["warnings"]))
-    if not json_names_files:
+
+
+def print_answer(report: Report) -> None:
+    """Prints the answer without its details, which are left to the page."""
+    answer = without_details(report.terminal_sections())
+    on_terminal([*answer, f"Results: {report.results.folder}"])
+
+
+def answer_and_report(report: Report, *, as_json: bool) -> None:
+    """Prints the answer, and then writes the page, which takes seconds and can be interrupted."""
+    if as_json:
+        print_document(dict(report.document))
         write_report(report)
+    else:
+        print_answer(report)
+        on_terminal(named_files(write_report(report)))

@@ -3,7 +3,7 @@
 import difflib
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import TypeVar
 
@@ -76,6 +76,14 @@ def split_list(text: str, option: str) -> list[str]:
     if names := [name.strip() for name in text.split(",") if name.strip()]:
         return names
     raise BadInput(f"{option} is empty. Give names with commas between them.")
+
+
+def pick_formats(values: Iterable[str], valid: Collection[str]) -> list[str]:
+    """Returns the formats that the values of --format name. Each value may be a list."""
+    formats = []
+    for text in values:
+        formats += [pick("format", name, valid) for name in split_list(text, "--format")]
+    return formats
 
 
 class Ambiguous(ValueError):

@@ -1,1 +1,1 @@
-"""What each command measures."""
+"""What each command measures: a module for each experiment, and packages for their instruments."""

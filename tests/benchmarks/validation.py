@@ -1,4 +1,4 @@
-"""Shows that `paired` finds what is there and nothing else, by doing one thing to it at a time."""
+"""Shows that `paired` finds what is there and nothing else, by changing one thing at a time."""
 
 import random
 import sys
@@ -6,18 +6,18 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from jitcost.arms.cell import Part
-from jitcost.arms.session import Session
-from jitcost.bench.rig import (
+from benchmarks.rig import (
     Finding,
     Rig,
-    Running,
+    SteppedStudy,
     difference,
     interleave,
     losses,
     shown,
     side_by_side,
 )
+from jitcost.arms.cell import Part
+from jitcost.arms.session import Session
 from jitcost.core import defaults
 from jitcost.core.readings import Reading
 from jitcost.harness.page import Content
@@ -35,6 +35,11 @@ from specctl.tree import Tree
 #: The extra work of each arm, by its name.
 INJECTED = {"2% more work": 0.02, "5% more work": 0.05, "20% more work": 0.20}
 LONG_SLICE_NS = 30_000_000
+_STEADY = ["Crypto", "NavierStokes"]
+#: Of this many studies of identical arms, of so many rounds each, so many have to contain zero.
+_NULL_STUDIES = 40
+_NULL_ROUNDS = 3
+_NULL_NEEDED = 35
 
 
 def _preemptions(session: Session) -> int:
@@ -43,38 +48,37 @@ def _preemptions(session: Session) -> int:
 
 
 class Observed(Paired):
-    """It also records how often each arm was switched out, which shows the slice that was in force."""
+    """Also records how often each arm was switched out, which shows the slice in force."""
 
     def execute(
         self, watch: PinnedWatch, sessions: Sequence[Session], part: int, iterations: int
     ) -> list[list[Reading]]:
         before = list(map(_preemptions, sessions))
         used = super().execute(watch, sessions, part, iterations)
-        return [
-            [*readings, Reading("preemptions", "count", _preemptions(session) - earlier)]
-            for session, readings, earlier in zip(sessions, used, before, strict=True)
-        ]
+        observed = []
+        for session, readings, earlier in zip(sessions, used, before, strict=True):
+            preemptions = Reading("preemptions", "count", _preemptions(session) - earlier)
+            observed.append([*readings, preemptions])
+        return observed
 
 
 class Injecting(Paired):
-    """Some arms do more iterations than they are credited with. A fraction of one is done by chance."""
+    """Has some arms do more iterations than they are credited with."""
 
     def start(self, session: Session, part: int, iterations: int) -> None:
-        super().start(
-            session,
-            part,
-            int(iterations * (1 + INJECTED.get(session.arm.name, 0)) + random.random()),
-        )
+        wanted = iterations * (1 + INJECTED.get(session.arm.name, 0))
+        # A fraction of an iteration is done by chance.
+        super().start(session, part, int(wanted + random.random()))
 
 
 class PlainTurns(Observed):
-    """The scheduler gives the arms its own turns of some milliseconds."""
+    """Leaves the turns to the scheduler, which gives each arm some milliseconds."""
 
     short_turns = False
 
 
 class LongSlices(PlainTurns):
-    """Linux 6.12 and later let a thread ask for its own slice."""
+    """Asks for a long slice for each arm, which Linux 6.12 and later grant."""
 
     def start(self, session: Session, part: int, iterations: int) -> None:
         ask_for_slice(session.page.pid, LONG_SLICE_NS)
@@ -82,7 +86,7 @@ class LongSlices(PlainTurns):
 
 
 class OneProcess(Paired):
-    """All subtests run one after another in one page, as Octane's own driver has it."""
+    """Runs all subtests one after another in one page, as Octane's own driver has it."""
 
     def open(self, session: Session, content: Content, task: str) -> None:
         if not session.task:
@@ -90,16 +94,17 @@ class OneProcess(Paired):
 
 
 class LongWarmUp(Paired):
-    """Each benchmark gets a second, as Octane's own driver gives most of them."""
+    """Warms each part up for a second, as Octane's own driver does with most of them."""
 
     def warm_up(self, part: Part) -> None:
         super().warm_up(part)
-        part.run(more := part.iterations_in(1 - defaults.WARM_UP_SECONDS[0] / part.count))
+        more = part.iterations_in(1 - defaults.WARM_UP_SECONDS[0] / part.count)
+        part.run(more)
         part.warm_up_iterations += more
 
 
 class Disturbed(Paired):
-    """A stranger's busy loop runs on each of the other cores."""
+    """Runs a stranger's busy loop on each of the other cores."""
 
     def measure(self, cell: PlannedCell, sessions: Sequence[Session]) -> list[Measurement]:
         with ExitStack() as loops:
@@ -109,71 +114,59 @@ class Disturbed(Paired):
             return super().measure(cell, sessions)
 
 
-_STEADY = ["Crypto", "NavierStokes"]
-_NULL_STUDIES, _NULL_ROUNDS, _NULL_NEEDED = 40, 3, 35
-
-
-def _verdict(holds: bool) -> str:
+def _in_words(holds: bool) -> str:
     return "holds" if holds else "FAILS"
 
 
-def _injected(study: Running) -> Finding:
-    rows, holding = [], []
+def _injected(study: SteppedStudy) -> Finding:
+    rows = []
+    holds = True
     for arm, extra in INJECTED.items():
-        true, found = 100 * extra / (1 + extra), intervals.score_loss(study.costs(arm), 0.99)
-        holding.append(found.contains(true))
-        rows.append(
-            [
-                arm,
-                f"{true:.1f}",
-                f"{found.estimate:.1f}",
-                bounds(found.as_json()),
-                _verdict(holding[-1]),
-            ]
-        )
-    return Finding(
-        Table("Injected work", ["arm", "true loss", "found", "99% interval", ""], rows),
-        all(holding),
-    )
+        true_loss = 100 * extra / (1 + extra)
+        measured = intervals.score_loss(study.costs(arm), 0.99)
+        is_covered = measured.contains(true_loss)
+        holds = holds and is_covered
+        figures = [f"{true_loss:.1f}", f"{measured.estimate:.1f}", bounds(measured.as_json())]
+        rows.append([arm, *figures, _in_words(is_covered)])
+    header = ["arm", "true loss", "found", "99% interval", ""]
+    return Finding(Table("Injected work", header, rows), holds)
 
 
-def _slice_ms(study: Running) -> float:
+def _slice_ms(study: SteppedStudy) -> float:
     totals = study.results.samples.groupby("metric")["value"].sum()
     return float(totals["cpu_time"] / totals["preemptions"] / 1e6)
 
 
-def _difference(name: str, arm: str, study: Running, reference: Running) -> list[str]:
+def _difference(name: str, arm: str, study: SteppedStudy, reference: SteppedStudy) -> list[str]:
     both = side_by_side(reference.results.cell_table, study.results.cell_table, arm)
     return [name, arm, *losses(both), shown(difference(both))]
 
 
 def bias(rig: Rig, rounds: int) -> list[Finding]:
-    """All variants take their cells in turn, so that they meet the same drift."""
-    three = {"select": ["none", *rig.judged], "subtests": _STEADY}
-    paired = rig.study("paired", Observed, **three)
-    long, busy = (
-        rig.study("long-slices", LongSlices, **three),
-        rig.study("busy", Disturbed, **three),
-    )
-    plain = rig.study("plain-turns", PlainTurns, **three)
+    """Compares variants of `paired`, which take their cells in turn to meet the same drift."""
+    terms = {"select": ["none", *rig.judged], "subtests": _STEADY}
+    paired = rig.study("paired", Observed, **terms)
+    long_slices = rig.study("long-slices", LongSlices, **terms)
+    busy = rig.study("busy", Disturbed, **terms)
+    plain_turns = rig.study("plain-turns", PlainTurns, **terms)
     arms = [ArmSpec(name=name) for name in ("none", *INJECTED)]
     injected = rig.study("injected", Injecting, arms=arms, subtests=_STEADY)
     for _ in range(rounds):
-        interleave([paired, plain, long, busy, injected])
+        interleave([paired, plain_turns, long_slices, busy, injected])
     flagged = busy.results.samples["flags"].str.contains("disturbed").mean()
     changes = {
-        "the scheduler's own turns": plain,
+        "the scheduler's own turns": plain_turns,
         f"a busy loop ({flagged:.0%} of samples flagged)": busy,
     }
-    slices = _slice_ms(paired), _slice_ms(long)
-    if slices[1] > 2 * slices[0]:
-        changes[f"slices of {slices[1]:.1f} ms, for {slices[0]:.1f} ms"] = long
-    rows = [
-        _difference(name, arm, study, paired)
-        for name, study in changes.items()
-        for arm in rig.judged
-    ]
-    if long not in changes.values():
+    usual_ms = _slice_ms(paired)
+    long_ms = _slice_ms(long_slices)
+    got_long_slices = long_ms > 2 * usual_ms
+    if got_long_slices:
+        changes[f"slices of {long_ms:.1f} ms, for {usual_ms:.1f} ms"] = long_slices
+    rows = []
+    for name, study in changes.items():
+        rows += [_difference(name, arm, study, paired) for arm in rig.judged]
+    if not got_long_slices:
         rows.append(["longer slices", "", "", "", "unavailable: this kernel ignored the request"])
     header = ["change", "arm", "loss without", "loss with", "difference"]
     title = f"Bias, in points, on {' and '.join(_STEADY)} (± is the 95% interval)"
@@ -181,16 +174,15 @@ def bias(rig: Rig, rounds: int) -> list[Finding]:
 
 
 def false_alarms(rig: Rig) -> Finding:
+    """Counts the short studies of two identical arms whose interval contains zero."""
     covered = 0
     for number in range(_NULL_STUDIES):
         study = rig.study(f"identical/{number}", select=["none", "control"], subtests=_STEADY[1:])
         for _ in range(_NULL_ROUNDS):
             study.add_round()
-        covered += intervals.score_loss(study.costs("control")).contains(0)
-    row = [str(_NULL_STUDIES), str(covered), str(_NULL_NEEDED), _verdict(covered >= _NULL_NEEDED)]
-    table = Table(
-        f"Two identical arms, {_NULL_ROUNDS} rounds each",
-        ["studies", "contain zero", "needed", ""],
-        [row],
-    )
-    return Finding(table, covered >= _NULL_NEEDED)
+        if intervals.score_loss(study.costs("control")).contains(0):
+            covered += 1
+    holds = covered >= _NULL_NEEDED
+    row = [str(_NULL_STUDIES), str(covered), str(_NULL_NEEDED), _in_words(holds)]
+    title = f"Two identical arms, {_NULL_ROUNDS} rounds each"
+    return Finding(Table(title, ["studies", "contain zero", "needed", ""], [row]), holds)

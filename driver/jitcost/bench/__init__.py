@@ -1,1 +1,0 @@
-"""The project's own benchmarks and validation: `npm run bench`."""

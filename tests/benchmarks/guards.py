@@ -1,0 +1,212 @@
+"""Holds `guards --against` to builds that have lost a guard, to others, and to the clock.
+
+SpiderMonkey reads a mitigation's option at each place that emits its guard. A copy of the shell in
+which one read gives false is a build whose patch has dropped that guard, and takes no compiler to
+make.
+"""
+
+import math
+import os
+import re
+import shutil
+import struct
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from benchmarks import speed
+from benchmarks.rig import Finding, Rig, run_command
+from jitasm.live.memory import Memory, mappings
+from jitcost.arms import cell
+from jitcost.arms.cell import Instrument, Part
+from jitcost.core.errors import JitcostError
+from jitcost.core.events import Said
+from jitcost.experiments.guards import probes
+from jitcost.run import launching
+from jitcost.run.plan import Plan, prepare
+from jitcost.study.model import Study
+from jitstats.kinds.guards import document
+from jitstats.kinds.guards.document import Probed
+from jitstats.render.sections import Table
+from specctl.tree import Tree
+
+#: A read of an option is `cmp byte [rip+X], 0`.
+_READ = re.compile(rb"\x80\x3d(....)\x00", re.S)
+_READ_BYTES = 7
+#: `cmp eax, eax` and a NOP, which take the place of a read that is to give false.
+_AS_FALSE = bytes.fromhex("39c00f1f440000")
+#: The opcode of `or byte [rip+X], 1`, which takes the place of a read that is to set a flag.
+_SETS_FLAG = b"\x80\x0d"
+#: The options are neighbouring bytes, in this order.
+_OPTIONS = ("index", "object", "string")
+#: Of an ELF header: the offset, the size and the number of the program headers.
+_ELF_HEADER = struct.Struct("<32xQ14xHH")
+#: Of a program header: the type, the address, and the size in memory.
+_PROGRAM_HEADER = struct.Struct("<I12xQ16xQ")
+_PT_LOAD = 1
+_LEAST_FOUND_SHARE = 0.9
+_RUNS_FOR_EACH_LOAD = 10
+
+
+class OptionRead(NamedTuple):
+    """One place at which the shell reads a mitigation's option."""
+
+    option: str
+    offset: int
+
+
+def reads_in(shell: bytes) -> list[OptionRead]:
+    """Finds the options, as the neighbouring bytes that are read most often.
+
+    The address of code is taken to be its offset in the file.
+    """
+    offsets = defaultdict(list)
+    for match in _READ.finditer(shell):
+        address = match.end() + int.from_bytes(match[1], "little", signed=True)
+        offsets[address].append(match.start())
+
+    def how_often_read(first: int) -> int:
+        return math.prod(len(offsets.get(first + step, [])) for step in range(len(_OPTIONS)))
+
+    first = max(offsets, key=how_often_read)
+    reads = []
+    for step, option in enumerate(_OPTIONS):
+        reads += [OptionRead(option, offset) for offset in offsets[first + step]]
+    return reads
+
+
+def _copy(shell: bytes, edits: dict[int, bytes], file: Path) -> Path:
+    content = bytearray(shell)
+    for offset, replacement in edits.items():
+        content[offset : offset + len(replacement)] = replacement
+    file.write_bytes(content)
+    file.chmod(0o755)
+    return file
+
+
+def without(shell: bytes, reads: Sequence[OptionRead], file: Path) -> Path:
+    """Writes a copy of the shell in which those reads give false."""
+    return _copy(shell, {read.offset: _AS_FALSE for read in reads}, file)
+
+
+def _plan(rig: Rig, binary: Path | None = None) -> Plan:
+    path = str(binary) if binary else None
+    return prepare(Study(browser="spidermonkey", binary=path, select=["all-jit"]), rig.surveyor)
+
+
+class _FlagReader(Instrument[bytes]):
+    """Reads a run of bytes from the shell's own image, after the warm-up."""
+
+    def __init__(self, offset: int, count: int) -> None:
+        self._offset = offset
+        self._count = count
+
+    def read(self, part: Part) -> bytes:
+        pid = part.sessions[0].page.pid
+        part.run(part.iterations_in(0.5))
+        program = os.readlink(f"/proc/{pid}/exe")
+        image = next(mapping for mapping in mappings(pid) if mapping.file == program)
+        with Memory(pid) as memory:
+            return memory.read(image.start + self._offset, self._count)
+
+
+def _end_of_data(shell: bytes) -> int:
+    """Returns the address after the last loaded segment. The rest of that page is unused."""
+    first, size, count = _ELF_HEADER.unpack_from(shell)
+    headers = [_PROGRAM_HEADER.unpack_from(shell, first + size * index) for index in range(count)]
+    ends: list[int] = [address + length for kind, address, length in headers if kind == _PT_LOAD]
+    return max(ends)
+
+
+def _reached_on_octane(
+    rig: Rig, shell: bytes, reads: Sequence[OptionRead], folder: Path
+) -> set[OptionRead]:
+    """Runs a copy in which each read gives true, and sets a flag after the shell's data."""
+    first_flag = _end_of_data(shell)
+    edits = {}
+    for index, read in enumerate(reads):
+        displacement = first_flag + index - (read.offset + _READ_BYTES)
+        edits[read.offset] = _SETS_FLAG + struct.pack("<ib", displacement, 1)
+    plan = _plan(rig, _copy(shell, edits, folder / "flagging"))
+    workload = plan.protocol.workload
+    reached = set()
+    with launching.Attempt("canary", 0, 0, 1).launched(plan.arms) as sessions:
+        for name in workload.subtests:
+            reader = _FlagReader(first_flag, len(reads))
+            flags = cell.run(reader, sessions, workload.content([name]), name)[-1]
+            reached |= {read for read, flag in zip(reads, flags, strict=True) if flag}
+    return reached
+
+
+def _outcome(rig: Rig, copy: Path, read: OptionRead, parent: Probed, is_reached: bool) -> str:
+    try:
+        arm = probes.unverified(_plan(rig, copy).arms[0])
+        (patched,) = probes.probe([arm], lambda _: None)
+    except JitcostError:
+        # Two places that read the option now disagree, as on whether a register is free.
+        return "crashes"
+    losses = document.describe("", patched, parent)["lost"]
+    tiers = [loss["tier"] for loss in losses if loss["class"] == read.option]
+    rig.tell(Said(f"{read.option} at {read.offset:#x}: {', '.join(tiers) or 'nothing lost'}"))
+    if tiers:
+        return "found"
+    if is_reached or patched["operations"] != parent["operations"]:
+        return "missed"
+    return "no effect"
+
+
+def dropped(rig: Rig) -> Finding:
+    """Turns each read off in a copy of its own, and counts the losses that the probes find.
+
+    A read that Octane executes is taken to change its code, which can only count against them.
+    """
+    arm = _plan(rig).arms[0]
+    shell = Path(str(arm.engine.shipped["program"])).read_bytes()
+    (parent,) = probes.probe([arm], rig.tell)
+    reads = reads_in(shell)
+    outcomes = {option: Counter[str]() for option in _OPTIONS}
+    with Tree() as scratch:
+        reached = _reached_on_octane(rig, shell, reads, scratch.folder)
+        for read in reads:
+            copy = without(shell, [read], scratch.folder / f"{read.offset:x}")
+            outcomes[read.option][_outcome(rig, copy, read, parent, read in reached)] += 1
+            copy.unlink()
+    columns = ["found", "missed", "crashes", "no effect"]
+    rows = [[option, *(str(outcomes[option][name]) for name in columns)] for option in _OPTIONS]
+    totals = sum(outcomes.values(), Counter())
+    holds = totals["found"] >= _LEAST_FOUND_SHARE * (totals["found"] + totals["missed"])
+    table = Table("Copies of the shell with one read off", ["option", *columns], rows)
+    return Finding(table, holds)
+
+
+@contextmanager
+def _busy_loops(count: int) -> Iterator[None]:
+    with Tree([str(shutil.which("sh")), "-c", "while :; do :; done & " * count + "wait"]):
+        yield
+
+
+def against_itself(rig: Rig) -> Finding:
+    """Compares a build with itself, again and again. A run that finds a loss ends the benchmark.
+
+    Half of the runs have busy loops beside them, and the others a time limit.
+    """
+    whole = rig.study("whole", protocol="official", select=["none"])
+    whole.add_round()
+    one_run = speed.whole_run_seconds(whole.results)
+    most_whole_runs = 2 if whole.plan.arms[0].engine.is_browser else 1
+    rows = []
+    holds = True
+    for loops in (0, 2):
+        with _busy_loops(loops):
+            runs = [
+                run_command(rig, None, "guards", "--against", rig.browser)
+                for _ in range(_RUNS_FOR_EACH_LOAD)
+            ]
+        longest = max(run.seconds for run in runs)
+        rows.append([str(loops), str(len(runs)), f"{longest:.1f}", f"{longest / one_run:.2f}"])
+        if not loops:
+            holds = longest <= most_whole_runs * one_run
+    header = ["busy loops", "runs without a loss", "longest, s", "in whole Octane runs"]
+    return Finding(Table(f"{rig.browser} against itself", header, rows), holds)
