@@ -15,6 +15,7 @@ def __getattr__(name: str) -> Any:
     # pandas takes a second to import, which --help and a refusal of bad input should not wait for.
     if name not in __all__:
         raise AttributeError(name)
-    from jitstats import api
+    from jitstats.api import load
+    from jitstats.store.results import Results
 
-    return getattr(api, name)
+    return {"Results": Results, "load": load}[name]

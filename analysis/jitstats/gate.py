@@ -1,7 +1,8 @@
 """The one gate: from the evidence in a document and from limits to pass, fail or cannot tell.
 
 It passes only if each whole 95% interval is within its limit and nothing makes the result unfit.
-An unfit result does not fail either, unless it has lost guards or broken tests, which need no times.
+An unfit result does not fail either, unless it has lost guards or broken tests: those need no
+times.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -9,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, NotRequired, TypedDict
 
 from jitstats.stats.estimator import Bounds
+from jitstats.stats.intervals import ends
 from jitstats.store.format import Damaged, Facts, Limits
 from jitstats.warnings import Notice
 
@@ -19,25 +21,27 @@ _LONGER = "measure for longer, with --resume, this limit, and a larger --budget 
 
 
 class Gate(TypedDict):
-    """This is what became of one limit."""
+    """What became of one limit."""
 
     arm: str
     of: Literal["cost", "change"]
     limit_pct: float
     outcome: Literal["pass", "fail", "too wide", "unsound"]
-    #: Where it is too wide, and a decision was asked for all the same.
+    #: The outcome by the estimate, where the interval is too wide and --decide asks for one.
     by_estimate: Literal["pass", "fail"] | None
-    #: This is there when something other than the interval has decided the outcome.
+    #: What decided the outcome, where that was not the interval.
     cause: NotRequired[str]
 
 
 class Verdict(TypedDict):
+    """What the gate says, as a JSON document has it."""
+
     outcome: Literal["pass", "fail", "cannot tell"]
     exit_code: int
-    #: This is None for a pass, and else a few fixed words or the code of a warning.
+    #: None for a pass, and else a few fixed words or the code of a warning.
     cause: str | None
     sentence: str
-    #: These are the Limits of jitstats.format.
+    #: The fields of the Limits that were held.
     limits: Facts
     gates: list[Gate]
 
@@ -47,7 +51,7 @@ class Finding(NamedTuple):
 
     outcome: Literal["pass", "fail", "cannot tell"]
     cause: str | None
-    #: These are the two clauses of the verdict's sentence.
+    #: The two clauses of the verdict's sentence.
     reason: str
     advice: str = ""
 
@@ -80,12 +84,13 @@ def evidence_of_damage(damage: Damaged) -> Evidence:
 
 
 def _of_interval(gate: Gate, interval: Bounds | None) -> Finding:
+    """Returns what an interval says of one limit."""
     arm = gate["arm"]
     limit = gate["limit_pct"]
-    if not interval or interval["low"] is None or interval["high"] is None:
+    both = ends(interval)
+    if not both:
         return Finding("cannot tell", "no interval", f"{arm} has no interval", _LONGER)
-    low = interval["low"]
-    high = interval["high"]
+    low, high = both
     if gate["of"] == "cost":
         figure = f"{arm} loses {low:.2f}% to {high:.2f}%"
         named = f"the limit of {limit:g}%"
@@ -95,12 +100,8 @@ def _of_interval(gate: Gate, interval: Bounds | None) -> Finding:
     if high <= limit:
         return Finding("pass", None, f"{figure}, within {named}")
     if low > limit:
-        return Finding(
-            "fail",
-            "above the limit",
-            f"{figure}, above {named}",
-            "explain shows which functions pay",
-        )
+        advice = "explain shows which functions pay"
+        return Finding("fail", "above the limit", f"{figure}, above {named}", advice)
     return Finding("cannot tell", "too wide", f"{figure}, on both sides of {named}", _LONGER)
 
 
@@ -117,22 +118,21 @@ def _hold(gate: Gate, interval: Bounds | None, overruling: Finding | None, decid
     if finding.outcome != "cannot tell":
         gate["outcome"] = finding.outcome
     elif decide and gate["of"] == "change" and interval and finding.cause == "too wide":
-        gate["by_estimate"] = "fail" if interval["estimate"] > gate["limit_pct"] else "pass"
-        advice = (
-            f"as --decide asks, the exit code follows the estimate, {interval['estimate']:+.2f}"
-        )
+        estimate = interval["estimate"]
+        gate["by_estimate"] = "fail" if estimate > gate["limit_pct"] else "pass"
+        advice = f"as --decide asks, the exit code follows the estimate, {estimate:+.2f}"
         return finding._replace(advice=advice)
     return finding
 
 
 def _worst(findings: list[Finding]) -> Finding | None:
-    """One failure fails, and a pass needs them all."""
+    """Returns the first finding with the worst outcome: one failure fails, and a pass needs all."""
     order = ["fail", "cannot tell", "pass"]
     return min(findings, key=lambda finding: order.index(finding.outcome), default=None)
 
 
 def _exit_code(decisive: Finding, gates: list[Gate]) -> int:
-    """It is that of the outcome, unless --decide lets estimates stand in for the intervals."""
+    """Returns the outcome's exit code, unless --decide lets estimates stand in for intervals."""
     decided = {gate["by_estimate"] or gate["outcome"] for gate in gates}
     if decisive.cause == "too wide" and decided <= {"pass", "fail"}:
         return EXIT_CODES["fail" if "fail" in decided else "pass"]

@@ -13,7 +13,7 @@ from helpers.reports import files_of, summary_of, verdict_of
 from jitstats.compare import baseline
 from jitstats.compare.document import compare
 from jitstats.compare.sources import entry_of
-from jitstats.kinds.costs import tables
+from jitstats.kinds.costs import sentences
 from jitstats.kinds.registry import report_of
 from jitstats.store.format import Limits, Manifest
 from jitstats.store.writing import Store
@@ -83,7 +83,7 @@ def test_a_control_that_is_far_off_takes_the_figures_and_the_verdict_away(tmp_pa
     assert not any(
         arm[key] for arm in summary["arms"] for key in ("score_loss_pct", "added_pct", "subtests")
     )
-    assert tables.answer(summary).startswith(
+    assert sentences.answer(summary).startswith(
         "No cost is given, because control is the baseline again"
     )
     sound = synthetic.study(tmp_path / "sound", LOSSES | {"control": 0}).results
@@ -129,7 +129,9 @@ def test_the_manual_lists_every_warning_that_stops_a_gate():
 
 
 def test_a_study_of_only_a_control_says_so(tmp_path):
-    answer = tables.answer(summary_of(synthetic.study(tmp_path, {"none": 0, "control": 0}).results))
+    answer = sentences.answer(
+        summary_of(synthetic.study(tmp_path, {"none": 0, "control": 0}).results)
+    )
     assert answer.startswith(
         "Only a control was measured, so there is no cost to give. control is the baseline"
     )

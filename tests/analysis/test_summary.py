@@ -10,7 +10,7 @@ from helpers.cli import by_name
 from helpers.reports import summary_of, verdict_of
 from helpers.synthetic import launch, sample
 from jitstats.kinds.common import shapley
-from jitstats.kinds.costs import figures, tables
+from jitstats.kinds.costs import figures, sentences, tables
 from jitstats.store.format import Limits
 
 
@@ -31,7 +31,7 @@ def test_pairing_recovers_the_losses_from_a_drifting_machine(tmp_path):
         )
     assert by_name(summary)["ssbd"]["added_pct"]["estimate"] == pytest.approx(15, abs=0.6)
     assert not summary["rough"]
-    assert "ssbd costs 2" in tables.answer(summary)
+    assert "ssbd costs 2" in sentences.answer(summary)
 
 
 def test_one_round_has_no_interval_and_cannot_be_gated():
@@ -214,7 +214,7 @@ def test_the_whole_process_stands_beside_the_thread_and_in_the_verdict_if_it_dif
     assert summary["arms"][1]["process_loss_pct"]["estimate"] == pytest.approx(expected, abs=0.6)
     assert "with all threads" in tables.arm_table(summary).header
     assert (
-        "With all threads of the process, all-jit costs 5." in tables.answer(summary)
+        "With all threads of the process, all-jit costs 5." in sentences.answer(summary)
     ) == differs
 
 

@@ -6,7 +6,7 @@ from helpers import synthetic
 from helpers.cli import by_name
 from helpers.reports import summary_of
 from helpers.synthetic import launch, sample
-from jitstats.kinds.costs import figures, tables
+from jitstats.kinds.costs import figures, sentences
 from jitstats.kinds.registry import report_of
 from jitstats.render.sections import without_details
 
@@ -57,6 +57,6 @@ def test_one_point_makes_no_plot(tmp_path):
 
 
 def test_the_baseline_is_named_in_words(tmp_path):
-    assert tables.answer(summary_of(synthetic.study(tmp_path).results)).startswith(
+    assert sentences.answer(summary_of(synthetic.study(tmp_path).results)).startswith(
         "Compared with no mitigation, "
     )

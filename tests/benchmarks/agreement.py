@@ -161,7 +161,7 @@ def towards_paper(
     """Returns the points of score loss that each difference from the paper's method adds."""
     added = {words: _change(two_arms, varied[name], arm) for name, words in VARIATIONS.items()}
     process_cells = cells.paired(two_arms.verified_rows, "process_cpu_time", "none")
-    of_process = cells.blocks(process_cells, two_arms.manifest)
+    of_process = cells.cell_table(process_cells, two_arms.manifest)
     added["work on other threads"] = difference(side_by_side(two_arms.cell_table, of_process, arm))
     added["the two latency scores"] = _latency(two_arms, official, arm)
     return added

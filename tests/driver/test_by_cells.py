@@ -10,7 +10,7 @@ from jitcost.core.errors import BadInput
 from jitcost.core.events import Estimated
 from jitcost.run import crews
 from jitstats.compare import document, sources
-from jitstats.kinds.costs import tables
+from jitstats.kinds.costs import sentences
 from jitstats.render.exports import FORMATS
 from jitstats.stats import estimator
 
@@ -121,7 +121,7 @@ def test_every_export_and_a_comparison_take_a_study_by_cells(world, tmp_path):
     assert all(
         content for export in FORMATS.values() for content in export(results, summary).values()
     )
-    ending, work = tables.remarks(summary)[:2]
+    ending, work = sentences.remarks(summary)[:2]
     assert f"It ran {results.rounds} rounds" in ending
     assert work.startswith(f"{len(results.cells)} comparisons")
     assert summary["off_thread_pct"] == 0

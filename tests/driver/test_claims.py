@@ -10,13 +10,13 @@ from helpers.fake import FakeEngine
 from helpers.reports import summary_of
 from jitcost.core.errors import BadInput
 from jitcost.host import machine
-from jitstats.kinds.costs import tables
+from jitstats.kinds.costs import sentences
 
 
 def test_a_baseline_alone_claims_no_precision(world, tmp_path):
     summary = summary_of(world.run(tmp_path / "out", select=["none"]))
     assert summary["stopped"] == "alone"
-    assert "±" not in tables.remarks(summary)[0]
+    assert "±" not in sentences.remarks(summary)[0]
 
 
 def test_ssbd_that_does_nothing_is_skipped_and_not_a_cost_of_zero(world):

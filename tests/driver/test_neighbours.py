@@ -14,7 +14,7 @@ from jitcost.core.errors import BadInput, JitcostError
 from jitcost.core.events import Holding, Said
 from jitstats.compare import baseline, document, sources
 from jitstats.compare import tables as comparison_tables
-from jitstats.kinds.costs import bars, tables
+from jitstats.kinds.costs import bars, sentences, tables
 from jitstats.kinds.registry import report_of
 
 SSBD = {"select": ["none", "ssbd"], "workload": "fake:A"}
@@ -90,7 +90,7 @@ def test_a_core_that_is_hardly_ever_free_is_measured_as_shared_and_never_mixed(
     assert {row.core for row in results.sample_rows} == {"own", "shared"}
     assert set(results.samples["core"]) == {summary["core"]["state"]} == {"shared"}
     assert loss(results) == pytest.approx(WHEN_SHARED, abs=0.3)
-    assert "on a SHARED core" in tables.answer(summary)
+    assert "on a SHARED core" in sentences.answer(summary)
     assert "on a SHARED core" in tables.arm_table(summary).title
     assert not summary["warnings"]
     assert b"shared-core" in files_of(results, "perfherder")["perfherder.json"]

@@ -12,7 +12,7 @@ from jitcost.experiments import diagnosis
 from jitcost.experiments.capture import study as capture
 from jitcost.host import machine
 from jitcost.study.model import ArmSpec, Study
-from jitstats.kinds.costs import tables
+from jitstats.kinds.costs import sentences
 from specctl import host
 
 ZEN_4 = "Mitigation: Enhanced / Automatic IBRS; IBPB: conditional; STIBP: always-on; PBRSB-eIBRS: Not affected"
@@ -64,7 +64,7 @@ def test_stibp_is_labelled_as_the_part_that_a_task_can_choose(world, monkeypatch
 def test_the_answer_says_that_stibp_was_on_in_the_baseline_too(world, monkeypatch, tmp_path):
     monkeypatch.setattr(host, "vulnerabilities", lambda *_: {"spectre_v2": ZEN_4})
     monkeypatch.setattr("specctl.procs.send", lambda *_: None)
-    answer = tables.answer(
+    answer = sentences.answer(
         summary_of(world.run(tmp_path / "out", select=["none", "stibp"], rounds=1))
     )
     assert "compared with STIBP alone, stibp, here the barrier (IBPB) alone, costs" in answer

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from jitstats.kinds.capture.pairs import Pairs
-from jitstats.kinds.common.document import ArmLoss, Counts
+from jitstats.kinds.common.document import ArmLoss, EmulatedCounts
 from jitstats.store.format import Better, Facts
 from jitstats.warnings import Notice
 
@@ -21,21 +21,24 @@ class Series:
 
 @dataclass(frozen=True)
 class Entry:
+    """One results folder or imported file."""
+
     source: str
-    #: "jitcost", "hyperfine" or "pyperf".
+    #: What wrote it: "jitcost", "hyperfine" or "pyperf".
     kind: str
     #: Flat facts about the machine and the software.
     fields: Facts
     series: list[Series]
-    #: Absolute values can be set against each other only where this is equal: the same machine and the same work.
+    #: Absolute values can be set against each other only where this is equal: the same machine
+    #: and the same work.
     comparable: tuple[object, ...]
-    #: As in a summary, the baseline first.
+    #: The arms as in a summary, the baseline first.
     arms: list[ArmLoss] = field(default_factory=list)
     warnings: list[Notice] = field(default_factory=list)
     #: When it was measured, in ISO 8601.
     created: str = ""
-    #: By arm. Emulated guests have these, and neither series nor arms.
-    counts: dict[str, Counts] = field(default_factory=dict)
+    #: Emulated guests have their counts by arm, and neither series nor arms.
+    counts: dict[str, EmulatedCounts] = field(default_factory=dict)
     #: The title of the workload, or of the part of it that ran.
     work: str = ""
     #: A capture has its sites by arm and class, and neither series nor arms.

@@ -39,17 +39,15 @@ def _data(comparison: Comparison) -> dict[str, pd.DataFrame]:
     losses: list[dict[str, object]] = []
     for result in comparison["results"]:
         label = result["label"]
-        pairs += [{"result": label, **row} for row in result.get("pairs", [])]
+        pairs += [{"result": label, **row} for row in result["pairs"]]
         for arm in result["arms"][1:]:
-            loss = arm["score_loss_pct"]
-            core = result["fields"]["core"]
-            losses.append(
-                {"result": label, "arm": arm["name"], "score_loss_pct": loss, "core": core}
-            )
+            row = {"result": label, "arm": arm["name"], "score_loss_pct": arm["score_loss_pct"]}
+            losses.append({**row, "core": result["fields"]["core"]})
     rows_by_name = {"pairs": pairs, "losses": losses}
     return {name: flat_frame(rows) for name, rows in rows_by_name.items() if rows}
 
 
+#: The formats that `compare --format` takes.
 FORMATS: dict[str, Callable[[Comparison, Sequence[Section]], Files]] = {
     "csv": lambda comparison, page: csv_files(_data(comparison)),
     "svg": lambda comparison, page: svg_files(drawings_in(page)),

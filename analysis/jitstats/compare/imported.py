@@ -19,13 +19,22 @@ from jitstats.warnings import comparisons
 
 MAX_BYTES = 64 << 20
 Seconds = Annotated[float, Field(ge=0, lt=MOST_VALUE, allow_inf_nan=False)]
+#: The fields of a comparison, by the keys of pyperf's metadata that give them.
+_PYPERF_FIELDS = {
+    "cpu_model_name": "cpu",
+    "cpu_count": "cores",
+    "platform": "kernel",
+    "python_version": "version",
+}
+
+
+def _unit_name(unit: object) -> str:
+    return str(unit).strip().lower()
 
 
 class _Value(BaseModel):
     value: Seconds
-    unit: Annotated[Literal["second"], BeforeValidator(lambda unit: str(unit).strip().lower())] = (
-        "second"
-    )
+    unit: Annotated[Literal["second"], BeforeValidator(_unit_name)] = "second"
 
 
 class _Measurement(BaseModel):
@@ -33,7 +42,7 @@ class _Measurement(BaseModel):
     exit_code: int | None
 
 
-class _Command(BaseModel):
+class _TimedCommand(BaseModel):
     command: str = "command"
     parameters: Facts = {}
     times: list[Seconds] = []
@@ -45,23 +54,23 @@ class _Command(BaseModel):
     @model_validator(mode="after")
     def _one_form(self) -> Self:
         if self.measurements:
-            self.times = [each.time_wall_clock.value for each in self.measurements]
-            self.exit_codes = [each.exit_code for each in self.measurements]
+            self.times = [run.time_wall_clock.value for run in self.measurements]
+            self.exit_codes = [run.exit_code for run in self.measurements]
         if not self.times:
             raise ValueError('a result has neither "times" nor "measurements"')
         return self
 
     @property
     def name(self) -> str:
-        values = {
-            key: value.get("value") if isinstance(value, dict) else value
-            for key, value in self.parameters.items()
-        }
-        return self.command + "".join(f" ({key}={value})" for key, value in sorted(values.items()))
+        name = self.command
+        for key, given in sorted(self.parameters.items()):
+            value = given.get("value") if isinstance(given, dict) else given
+            name += f" ({key}={value})"
+        return name
 
 
 class _Hyperfine(BaseModel):
-    results: list[_Command] = Field(min_length=1)
+    results: list[_TimedCommand] = Field(min_length=1)
 
 
 class _Run(BaseModel):
@@ -79,77 +88,83 @@ class _Pyperf(BaseModel):
     benchmarks: list[_Benchmark] = Field(min_length=1)
 
 
-def _distinct(series: list[Series]) -> list[Series]:
-    """Results pair by name, so a name that comes again gets a number."""
+def _distinct(all_series: list[Series]) -> list[Series]:
+    """Gives a number to each name that comes again, since results pair by name."""
     seen: Counter[str] = Counter()
-    named = []
-    for each in series:
-        seen[each.name] += 1
-        named.append(
-            replace(each, name=f"{each.name} #{seen[each.name]}") if seen[each.name] > 1 else each
+    distinct = []
+    for series in all_series:
+        seen[series.name] += 1
+        if seen[series.name] > 1:
+            distinct.append(replace(series, name=f"{series.name} #{seen[series.name]}"))
+        else:
+            distinct.append(series)
+    return distinct
+
+
+def _of_command(file: Path, command: _TimedCommand) -> Series:
+    """Returns the times of the runs that did not fail."""
+    codes = command.exit_codes
+    if codes is None:
+        return Series(command.name, command.times, "s")
+    if len(codes) != len(command.times):
+        raise ResultsError(
+            f"{file} has {len(command.times)} times and {len(codes)} exit codes. Export it again."
         )
-    return named
+    times = [time for time, code in zip(command.times, codes, strict=True) if code == 0]
+    return Series(command.name, times, "s", failures=len(codes) - len(times))
 
 
 def _hyperfine(file: Path, data: _Hyperfine) -> Entry:
-    series = []
-    for each in data.results:
-        codes = [0] * len(each.times) if each.exit_codes is None else each.exit_codes
-        if len(codes) != len(each.times):
-            raise ResultsError(
-                f"{file} has {len(each.times)} times and {len(codes)} exit codes. Export it again."
-            )
-        times = [time for time, code in zip(each.times, codes, strict=True) if code == 0]
-        series.append(Series(each.name, times, "s", failures=len(codes) - len(times)))
-    unknown = any(each.exit_codes is None for each in data.results)
-    warnings = [comparisons.NO_EXIT_CODES(file=str(file))] if unknown else []
-    return Entry(str(file), "hyperfine", {}, _distinct(series), ("hyperfine",), warnings=warnings)
+    series = _distinct([_of_command(file, command) for command in data.results])
+    warnings = []
+    if any(command.exit_codes is None for command in data.results):
+        warnings.append(comparisons.NO_EXIT_CODES(file=str(file)))
+    return Entry(str(file), "hyperfine", {}, series, comparable=("hyperfine",), warnings=warnings)
+
+
+def _of_benchmark(file: Path, metadata: Facts, runs: list[_Run]) -> Series:
+    """Returns the mean of each process, since the values within one are not independent."""
+    unit = _unit_name(metadata.get("unit") or "second")
+    if unit not in ("second", "byte", "integer"):
+        raise ResultsError(
+            f'{file} has the unit "{unit}". pyperf writes second, byte or integer: export it again.'
+        )
+    values = [statistics.fmean(run.values) for run in runs if run.values]
+    name = str(metadata.get("name", "benchmark"))
+    return Series(name, values, "s" if unit == "second" else unit)
 
 
 def _pyperf(file: Path, data: _Pyperf) -> Entry:
-    """The values of one process are not independent, so each process gives one: their mean."""
-    series = []
+    all_series = []
     for benchmark in data.benchmarks:
-        about = data.metadata | benchmark.metadata
-        unit = str(about.get("unit") or "second").strip().lower()
-        if unit not in ("second", "byte", "integer"):
-            raise ResultsError(
-                f'{file} has the unit "{unit}". pyperf writes second, byte or integer: export it again.'
-            )
-        values = [statistics.fmean(run.values) for run in benchmark.runs if run.values]
-        series.append(
-            Series(str(about.get("name", "benchmark")), values, "s" if unit == "second" else unit)
-        )
-    if not any(each.values for each in series):
+        all_series.append(_of_benchmark(file, data.metadata | benchmark.metadata, benchmark.runs))
+    if not any(series.values for series in all_series):
         raise ResultsError(
-            f'{file} (pyperf format {data.version}) has no run with "values". Older formats call them "samples": '
+            f'{file} (pyperf format {data.version}) has no run with "values". '
+            'Older formats call them "samples": '
             "convert it with python -m pyperf convert OLD -o NEW."
         )
-    keys = {
-        "cpu": "cpu_model_name",
-        "cores": "cpu_count",
-        "kernel": "platform",
-        "version": "python_version",
-    }
-    fields = {name: about[key] for name, key in keys.items() if key in about}
-    return Entry(
-        str(file),
-        "pyperf",
-        fields,
-        _distinct(series),
-        ("pyperf", str(about.get("hostname")), str(fields.get("cpu"))),
-    )
+    metadata = data.metadata | data.benchmarks[-1].metadata
+    fields = {name: metadata[key] for key, name in _PYPERF_FIELDS.items() if key in metadata}
+    comparable = "pyperf", str(metadata.get("hostname")), str(fields.get("cpu"))
+    return Entry(str(file), "pyperf", fields, _distinct(all_series), comparable)
+
+
+def _content(file: Path) -> bytes:
+    is_compressed = file.suffix.lower() == ".gz"
+    with gzip.open(file) if is_compressed else file.open("rb") as stream:
+        content = stream.read(MAX_BYTES + 1)
+    if len(content) > MAX_BYTES:
+        raise ResultsError(
+            f"{file} is larger than the limit of {MAX_BYTES >> 20} MiB. Is it the right file?"
+        )
+    return content
 
 
 def read(file: Path) -> Entry:
+    """Reads a file of either program, gzipped or not. It raises ResultsError for any other."""
     try:
-        with (gzip.open if file.suffix.lower() == ".gz" else open)(file, "rb") as stream:
-            text = stream.read(MAX_BYTES + 1)
-        if len(text) > MAX_BYTES:
-            raise ResultsError(
-                f"{file} is larger than the limit of {MAX_BYTES >> 20} MiB. Is it the right file?"
-            )
-        data = json.loads(text)
+        data = json.loads(_content(file))
         if isinstance(data, dict) and "benchmarks" in data:
             return _pyperf(file, _Pyperf.model_validate(data))
         if isinstance(data, dict) and "results" in data:
@@ -160,5 +175,6 @@ def read(file: Path) -> Entry:
     except (ValueError, OSError, EOFError, RecursionError, zlib.error) as error:
         problem = str(error)
     raise ResultsError(
-        f"{file} cannot be read ({problem}). Give a results folder, or JSON from hyperfine or pyperf."
+        f"{file} cannot be read ({problem}). "
+        "Give a results folder, or JSON from hyperfine or pyperf."
     )

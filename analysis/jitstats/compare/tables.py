@@ -1,179 +1,178 @@
-"""A comparison as rows of plain text."""
+"""The tables and remarks of a comparison."""
 
 from collections import defaultdict
 
-from jitstats.compare.document import Comparison
+from jitstats.compare.document import Comparison, SeriesSummary, core_states, must_name_core
 from jitstats.kinds.costs import published
-from jitstats.kinds.costs.guest_tables import counted
+from jitstats.kinds.costs.guest_tables import counts_table
 from jitstats.render.numbers import UNAVAILABLE, bounds, plus_minus, quantity, signed, tenths
 from jitstats.render.sections import Caution, Table
 
+#: So many of the results that have a field's value are named.
+_MOST_NAMED = 3
 _SEVERAL_STATES = (
     "These were measured in different states of the core, and SSBD costs less on a shared one. "
     "Compare only results of one state."
 )
+_UNRECORDED_INPUTS = (
+    "No manifest records the files that a command reads: check that those were the same."
+)
 
 
 def _losses(comparison: Comparison) -> Table:
-    studies = [each for each in comparison["results"] if each["arms"]]
-    names = list(dict.fromkeys(arm["name"] for each in studies for arm in each["arms"][1:]))
-    by = [comparison["by"]] if comparison["by"] else []
-    states = {each["fields"]["core"] for each in studies}
-    of_core = ["core"] if (len(states) > 1 or "shared" in states) and by != ["core"] else []
+    studies = [result for result in comparison["results"] if result["arms"]]
+    arms = list(dict.fromkeys(arm["name"] for study in studies for arm in study["arms"][1:]))
+    # The columns that say which study a row is of, each with its header.
+    labels: list[tuple[str, list[str]]] = []
+    if comparison["by"]:
+        labels.append((comparison["by"], [str(study["group"]) for study in studies]))
+    labels.append(("result", [study["label"] for study in studies]))
+    if must_name_core(comparison) and comparison["by"] != "core":
+        labels.append(("core", [str(study["fields"]["core"]) for study in studies]))
+    labels.append(("baseline", [study["arms"][0]["name"] for study in studies]))
     rows = []
-    for each in studies:
-        losses = {arm["name"]: plus_minus(arm["score_loss_pct"]) for arm in each["arms"][1:]}
-        row = [str(each["group"])] if by else []
-        row += [
-            each["label"],
-            *(str(each["fields"][name]) for name in of_core),
-            each["arms"][0]["name"],
-        ]
-        rows.append([*row, *(losses.get(name, "not run") for name in names)])
+    for index, study in enumerate(studies):
+        losses = {arm["name"]: plus_minus(arm["score_loss_pct"]) for arm in study["arms"][1:]}
+        row = [column[index] for _, column in labels]
+        rows.append(row + [losses.get(arm, "not run") for arm in arms])
     title = "Score loss, %, each against its own baseline (± is the 95% interval)"
-    labels = [*by, "result", *of_core, "baseline"]
-    return Table(title, [*labels, *names], rows, range(len(labels), 999))
+    header = [name for name, _ in labels] + arms
+    return Table(title, header, rows, range(len(labels), len(header)))
+
+
+def _mean_and_interval(series: SeriesSummary) -> list[str]:
+    unit = series["unit"]
+    if series["mean"] is None:
+        return [UNAVAILABLE, "none"]
+    mean = quantity(series["mean"], unit)
+    if series["low"] is None or series["high"] is None:
+        return [mean, "none"]
+    return [mean, f"{quantity(series['low'], unit)} to {quantity(series['high'], unit)}"]
 
 
 def _imported(comparison: Comparison) -> Table:
     rows = []
-    for each in (each for each in comparison["results"] if not each["arms"]):
-        for found in each["values"]:
-            mean, low, high = (
-                value is not None and quantity(value, found["unit"])
-                for value in (found["mean"], found["low"], found["high"])
-            )
-            interval = f"{low} to {high}" if low else "none"
-            counts = [str(found["n"]), str(found["failures"])]
-            rows.append([each["label"], found["name"], mean or UNAVAILABLE, interval, *counts])
-    return Table(
-        "Imported results",
-        ["file", "benchmark", "mean", "95% interval", "n", "failures"],
-        rows,
-        range(2, 6),
-    )
+    for result in comparison["results"]:
+        if result["arms"]:
+            continue
+        for series in result["values"]:
+            counts = [str(series["n"]), str(series["failures"])]
+            rows.append([result["label"], series["name"], *_mean_and_interval(series), *counts])
+    header = ["file", "benchmark", "mean", "95% interval", "n", "failures"]
+    return Table("Imported results", header, rows, range(2, len(header)))
 
 
 def _instructions(comparison: Comparison) -> Table:
-    arms = [
-        (each["label"], *pair)
-        for each in comparison["results"]
-        for pair in each.get("counts", {}).items()
-    ]
-    return Table(
-        *counted(
-            {f"{label}: {arm}": counts for label, arm, counts in arms if counts["instructions"]}
-        )
-    )
+    by_arm = {}
+    for result in comparison["results"]:
+        for arm, counts in result["counts"].items():
+            if counts["instructions"]:
+                by_arm[f"{result['label']}: {arm}"] = counts
+    return counts_table(by_arm)
 
 
 def _sites(comparison: Comparison) -> Table:
-    arms = [
-        (each["label"], *pair)
-        for each in comparison["results"]
-        for pair in each.get("sites", {}).items()
-    ]
-    classes = list(
-        dict.fromkeys(name for _, _, own in arms for name, count in own.items() if count)
-    )
-    rows = [
-        [label, arm, *(f"{own.get(name, 0):,}" for name in classes)] for label, arm, own in arms
-    ]
+    captures = []
+    seen = []
+    for result in comparison["results"]:
+        for arm, sites in result["sites"].items():
+            captures.append((result["label"], arm, sites))
+            seen += [name for name, count in sites.items() if count]
+    classes = list(dict.fromkeys(seen))
+    rows = []
+    for label, arm, sites in captures:
+        rows.append([label, arm, *(f"{sites.get(name, 0):,}" for name in classes)])
     title = (
         "Sites in the captured code, by class. Recompilation alone moves them by tens of percent"
     )
-    return Table(title, ["result", "capture", *classes], rows, range(2, 99))
+    header = ["result", "capture", *classes]
+    return Table(title, header, rows, range(2, len(header)))
 
 
 def _pairs(comparison: Comparison) -> Table:
-    found = [
-        (each["label"], pairs) for each in comparison["results"] for pairs in each.get("pairs", [])
-    ]
-    classes = list(dict.fromkeys(kind for _, pairs in found for kind in pairs["classes"]))
+    labelled = []
+    for result in comparison["results"]:
+        labelled += [(result["label"], pairs) for pairs in result["pairs"]]
+    classes = list(dict.fromkeys(name for _, pairs in labelled for name in pairs["classes"]))
     rows = []
-    for label, pairs in found:
-        rates = [
-            *(pairs["classes"].get(kind, 0) for kind in classes),
-            pairs["per_1000"]["estimate"],
-        ]
+    for label, pairs in labelled:
+        rates = [pairs["classes"].get(name, 0) for name in classes]
+        rates.append(pairs["per_1000"]["estimate"])
         rows.append([label, pairs["arm"], pairs["subtest"], *(f"{rate:.2f}" for rate in rates)])
     title = "Cmov, then a dependent load, per 1,000 executed instructions"
-    return Table(title, ["result", "arm", "subtest", *classes, "sum"], rows, range(3, 99))
+    header = ["result", "arm", "subtest", *classes, "sum"]
+    return Table(title, header, rows, range(3, len(header)))
 
 
 def _unpaired(comparison: Comparison) -> Table:
     rows = []
-    for each in comparison["unpaired"]:
-        change, p_value = each["score_change_pct"], each["mann_whitney_p"]
-        figures = [
-            f"{tenths(change['estimate'])}%",
-            bounds(change),
-            "none" if p_value is None else f"{p_value:.2g}",
-        ]
-        rows.append([each["from"], each["to"], each["of"], *figures])
+    for change in comparison["unpaired"]:
+        score = change["score_change_pct"]
+        p_value = change["mann_whitney_p"]
+        figures = [f"{tenths(score['estimate'])}%", bounds(score)]
+        figures.append("none" if p_value is None else f"{p_value:.2g}")
+        rows.append([change["from"], change["to"], change["of"], *figures])
     title = "Change in absolute score, unpaired: whatever drifted between the two runs is in it too"
-    return Table(
-        title, ["from", "to", "of", "change", "95% interval", "Mann-Whitney p"], rows, range(3, 6)
-    )
+    header = ["from", "to", "of", "change", "95% interval", "Mann-Whitney p"]
+    return Table(title, header, rows, range(3, len(header)))
 
 
 def _steps(comparison: Comparison) -> Table:
     rows = []
-    for trend in comparison.get("trends", []):
+    for trend in comparison["trends"]:
         for step in trend["steps"]:
             differences = ", ".join(step["differences"]) or "nothing recorded"
-            rows.append(
-                [
-                    trend["arm"],
-                    step["before"],
-                    step["after"],
-                    differences,
-                    signed(step["change_pct"]),
-                ]
-            )
+            change = signed(step["change_pct"])
+            rows.append([trend["arm"], step["before"], step["after"], differences, change])
     header = ["arm", "last before", "first after", "what differs", "change, points (95% interval)"]
-    return Table("Where the cost steps", header, rows, range(4, 5))
+    return Table("Where the cost steps", header, rows, range(4, len(header)))
+
+
+def _labels_by_value(comparison: Comparison, field: str) -> dict[str, list[str]]:
+    labels = defaultdict(list)
+    for result in comparison["results"]:
+        if result["fields"]:
+            value = result["fields"].get(field)
+            labels["unknown" if value is None else str(value)].append(result["label"])
+    return labels
 
 
 def _differences(comparison: Comparison) -> Table:
     rows = []
-    for name in comparison["differences"]:
-        holders = defaultdict(list)
-        for each in (each for each in comparison["results"] if each["fields"]):
-            value = each["fields"].get(name)
-            holders["unknown" if value is None else str(value)].append(each["label"])
-        for place, (value, labels) in enumerate(holders.items()):
-            more = f" and {len(labels) - 3} more" if len(labels) > 3 else ""
-            rows.append(["" if place else name, value, ", ".join(labels[:3]) + more])
+    for field in comparison["differences"]:
+        heading = field
+        for value, labels in _labels_by_value(comparison, field).items():
+            named = ", ".join(labels[:_MOST_NAMED])
+            if len(labels) > _MOST_NAMED:
+                named += f" and {len(labels) - _MOST_NAMED} more"
+            rows.append([heading, value, named])
+            heading = ""
     return Table("What differs between the manifests", ["field", "value", "in"], rows, range(0))
 
 
 def tables(comparison: Comparison) -> list[Table]:
-    makers = _losses, _imported, _instructions, _pairs, _sites, _unpaired, _differences, _steps
-    found = [make(comparison) for make in makers]
-    found[1:1] = [published.table(cited)] if (cited := comparison["published"]) else []
-    return [table for table in found if table.rows]
+    """Returns all of a comparison's tables that have rows."""
+    candidates = [_losses(comparison)]
+    if comparison["published"]:
+        candidates.append(published.table(comparison["published"]))
+    for make in (_imported, _instructions, _pairs, _sites, _unpaired, _differences, _steps):
+        candidates.append(make(comparison))
+    return [table for table in candidates if table.rows]
 
 
 def remarks(comparison: Comparison) -> list[str]:
-    same = (
-        len(comparison["results"]) > 1
-        and not comparison["differences"]
-        and comparison["results"][0]["arms"]
-    )
-    lines = [
-        "Each result stands alone: nothing is pooled.",
-        *["Their manifests do not differ."] * bool(same),
-    ]
-    lines += [
-        f"{each['arm']} shows no step in {len(each['points'])} dated results of {each['of']}."
-        for each in comparison.get("trends", [])
-        if not each["steps"]
-    ]
-    if len({each["fields"]["core"] for each in comparison["results"] if each["arms"]}) > 1:
+    """Returns the sentences that belong with the tables."""
+    results = comparison["results"]
+    are_alike = len(results) > 1 and not comparison["differences"] and bool(results[0]["arms"])
+    lines = ["Each result stands alone: nothing is pooled."]
+    if are_alike:
+        lines.append("Their manifests do not differ.")
+    for trend in comparison["trends"]:
+        if not trend["steps"]:
+            count = len(trend["points"])
+            lines.append(f"{trend['arm']} shows no step in {count} dated results of {trend['of']}.")
+    if len(core_states(comparison)) > 1:
         lines.append(_SEVERAL_STATES)
-    if same and comparison["results"][0]["fields"].get("protocol") == "sequential":
-        lines.append(
-            "No manifest records the files that a command reads: check that those were the same."
-        )
+    if are_alike and results[0]["fields"].get("protocol") == "sequential":
+        lines.append(_UNRECORDED_INPUTS)
     return lines + [Caution(warning) for warning in comparison["warnings"]]

@@ -1,1 +1,4 @@
-"""The public view of results, from which every report and export is made. docs/privacy.md gives its rules."""
+"""The public view of results, from which every report and export is made.
+
+docs/privacy.md gives its rules.
+"""

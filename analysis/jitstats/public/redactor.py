@@ -8,19 +8,22 @@ from collections.abc import Mapping
 from enum import Enum
 from numbers import Number
 from pathlib import PurePath
+from types import NoneType
 from typing import Any, TypeVar, cast
 
 import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
-from jitstats.public.settings import Settings
+from jitstats.public.settings import PublicSettings
 from jitstats.public.text import Censor
 
 Document = TypeVar("Document")
 
 #: The name of a folder stands under these keys of a comparison.
 _FOLDER_NAMES = ("label", "from", "to", "before", "after")
+#: Values of these types hold nothing private.
+_WITHOUT_TEXT = (NoneType, int, float, Enum, Number, np.bool_)
 
 
 def _is_words(value: object) -> bool:
@@ -28,12 +31,14 @@ def _is_words(value: object) -> bool:
 
 
 class Redactor:
+    """Makes public copies. What it withholds from one document, it withholds from later ones."""
+
     def __init__(self) -> None:
         self.censor = Censor()
-        self.settings = Settings(self.censor)
+        self.settings = PublicSettings(self.censor)
 
     def learn(self, document: object) -> None:
-        """Notes the settings in a document, so that they are also found where another text quotes them."""
+        """Notes the settings in a document, to find them also where another text quotes them."""
         self.redact(document)
 
     def redact(self, document: Document) -> Document:
@@ -45,9 +50,8 @@ class Redactor:
         elif key == "boot_line":
             return self.settings.boot_line(text)
         elif key == "workload":
-            self.settings.workload(
-                text
-            )  # It may be a program's title, which the censor knows better.
+            # The text stays, since it may be a program's title, which the censor knows better.
+            self.settings.workload(text)
         elif key == "error":
             return self.settings.error(text)
         elif key.startswith("pref:"):
@@ -63,26 +67,26 @@ class Redactor:
             return self.settings.program(words)
         if key == "appends":
             return [self.settings.guest_options(line) for line in words]
-        if key == "flags" and not all(
-            word.isidentifier() for word in words
-        ):  # Those of a sample are plain words.
+        # The flags of a sample are plain words, and those of an engine are not.
+        if key == "flags" and not all(word.isidentifier() for word in words):
             return self.settings.flags(words)
         return words
 
     def _public_table(self, key: str, table: Mapping[str, object]) -> Mapping[str, object]:
-        public_value = {
-            "env": self.settings.value_of_variable,
-            "prefs": self.settings.value_of_option,
-        }.get(key)
-        if not public_value:
+        if key == "env":
+            public_value = self.settings.value_of_variable
+        elif key == "prefs":
+            public_value = self.settings.value_of_option
+        else:
             return table
-        return {
-            name: public_value(name, value) if isinstance(value, str) else value
-            for name, value in table.items()
-        }
+        public = dict(table)
+        for name, value in table.items():
+            if isinstance(value, str):
+                public[name] = public_value(name, value)
+        return public
 
     def _field(self, key: object, value: Any) -> object:
-        """Some keys hold a setting, wherever they stand."""
+        """Copies the value of one key. Some keys hold a setting, wherever they stand."""
         if isinstance(key, str):
             if isinstance(value, str):
                 value = self._public_text(key, value)
@@ -93,7 +97,7 @@ class Redactor:
         return self._copy(value)
 
     def _text(self, text: str) -> str:
-        """A subclass of str, such as a warning, keeps its class and its attributes."""
+        """Copies a text. A subclass of str, such as a warning, keeps its class and attributes."""
         public = self.censor.rewrite(text)
         if type(text) is str:
             return public
@@ -113,27 +117,30 @@ class Redactor:
         public = {name: self._field(name, getattr(value, name)) for name in names}
         return dataclasses.replace(value, **public)
 
-    def _copy(self, value: Any) -> Any:
-        if value is None or isinstance(value, int | float | Enum):
-            return value
-        if isinstance(value, str):
-            return self._text(value)
+    def _collection(self, value: Any) -> object:
+        items = [self._copy(item) for item in value]
+        is_named_tuple = hasattr(value, "_fields")
+        return type(value)(*items) if is_named_tuple else type(value)(items)
+
+    def _container(self, value: Any) -> object:
         if isinstance(value, Mapping):
             return {self._copy(key): self._field(key, item) for key, item in value.items()}
         if isinstance(value, BaseModel):
             return value.model_copy(update={key: self._field(key, item) for key, item in value})
         if isinstance(value, list | tuple | set | frozenset):
-            items = [self._copy(item) for item in value]
-            is_named_tuple = hasattr(value, "_fields")
-            return type(value)(*items) if is_named_tuple else type(value)(items)
-        if isinstance(value, Number | np.bool_):
-            return value
-        if isinstance(value, PurePath):
-            return type(value)(self._text(str(value)))
+            return self._collection(value)
         if isinstance(value, pd.DataFrame):
             return self._frame(value)
         if dataclasses.is_dataclass(value):
             return self._dataclass(value)
-        raise TypeError(
-            f"a {type(value).__name__} cannot be checked for private values, so no report may hold one"
-        )
+        name = type(value).__name__
+        raise TypeError(f"a {name} cannot be checked for private values, so no report may hold one")
+
+    def _copy(self, value: Any) -> Any:
+        if isinstance(value, _WITHOUT_TEXT):
+            return value
+        if isinstance(value, str):
+            return self._text(value)
+        if isinstance(value, PurePath):
+            return type(value)(self._text(str(value)))
+        return self._container(value)

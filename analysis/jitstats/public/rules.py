@@ -24,12 +24,14 @@ _SWITCH_VALUE = re.compile(
     r"on|off|true|false|yes|no|auto|always|never|-?\d{1,7}(\.\d{1,3})?", re.I
 )
 _MITIGATION_OPTION = re.compile(
-    r"(no_?)?(mitigations|spectre_\w+|spec_\w+|retbleed|k?pti|mds|tsx|tsx_async_abort|tsa|mmio_stale_data|l1tf"
-    r"|l1d_flush|reg_file_data_sampling|srbds|gather_data_sampling|vmscape|indirect_target_selection|ssbd|smt"
-    r"|kaslr|pcid|invpcid|ibrs|ibpb|ibt|cfi|smap|smep|entry_flush|uaccess_flush|rfi_flush|stf_barrier"
+    r"(no_?)?(mitigations|spectre_\w+|spec_\w+|retbleed|k?pti|mds|tsx|tsx_async_abort|tsa"
+    r"|mmio_stale_data|l1tf|l1d_flush|reg_file_data_sampling|srbds|gather_data_sampling|vmscape"
+    r"|indirect_target_selection|ssbd|smt|kaslr|pcid|invpcid|ibrs|ibpb|ibt|cfi|smap|smep"
+    r"|entry_flush|uaccess_flush|rfi_flush|stf_barrier"
     r"|dis_ucode_ldr|clearcpuid|kvm\.nx_huge_pages|kvm_intel\.vmentry_l1d_flush)"
 )
-#: The ways in which a launch fails, in jitcost's own words. The rest of an error can quote the user's program.
+#: The ways in which a launch fails, in jitcost's own words. The rest of an error can quote the
+#: user's program.
 _CAUSE = re.compile(
     r"is not in force"
     r'|the page hung: no answer to "\w+" in [\d.]+ s'
@@ -40,6 +42,9 @@ _CAUSE = re.compile(
     r"|changed its own (ssbd|stibp) state"
     r"|--metric matches nothing"
 )
+#: A value needs this many characters to be told from other text, and more if it is plain words.
+_SHORTEST_DISTINCTIVE = 8
+_SHORTEST_DISTINCTIVE_WORDS = 20
 
 
 def is_switch_value(value: str) -> bool:
@@ -64,8 +69,10 @@ def cause_of(error: str) -> str | None:
 def is_distinctive(value: str) -> bool:
     """Tells whether a value can be replaced wherever it occurs.
 
-    An ordinary word or a number cannot: `higher` and `1` also have meanings of their own in results.
+    An ordinary word or a number cannot: `higher` and `1` have meanings of their own in results.
     """
-    if len(value) < 8 or not re.search(r"[^\W\d_]", value):
+    has_a_letter = re.search(r"[^\W\d_]", value)
+    if len(value) < _SHORTEST_DISTINCTIVE or not has_a_letter:
         return False
-    return len(value) >= 20 or not re.fullmatch(r"[A-Za-z_ -]+", value)
+    is_plain_words = re.fullmatch(r"[A-Za-z_ -]+", value)
+    return not is_plain_words or len(value) >= _SHORTEST_DISTINCTIVE_WORDS

@@ -1,4 +1,4 @@
-"""Gives the public form of each kind of setting, and tells the censor how that setting is quoted in texts."""
+"""The public form of each sort of setting."""
 
 import json
 import re
@@ -19,16 +19,19 @@ def _words(line: str) -> list[str]:
         return line.split()
 
 
-class Settings:
+class PublicSettings:
+    """Gives the public form of a setting, and tells the censor how texts quote that setting."""
+
     def __init__(self, censor: Censor) -> None:
         self._censor = censor
 
     def _replace(self, name: str, value: str, public: str) -> str:
+        """Has the censor replace a value wherever its name stands before it. Returns `public`."""
+        quoted_name = json.dumps(name)
+        quoted_value = json.dumps(value)
         self._censor.add_phrase(f"{name}={value}", f"{name}={public}")
-        self._censor.add_phrase(f"{name}={json.dumps(value)}", f"{name}={public}")
-        self._censor.add_phrase(
-            f"{json.dumps(name)}: {json.dumps(value)}", f'{json.dumps(name)}: "{public}"'
-        )
+        self._censor.add_phrase(f"{name}={quoted_value}", f"{name}={public}")
+        self._censor.add_phrase(f"{quoted_name}: {quoted_value}", f'{quoted_name}: "{public}"')
         return public
 
     def value_of_variable(self, name: str, value: str) -> str:
@@ -39,7 +42,7 @@ class Settings:
         return self._replace(name, value, self._censor.withhold(name, value))
 
     def value_of_option(self, name: str, value: str) -> str:
-        """Takes a pref, a flag or a guest's boot option. Text in one can be a password or an address."""
+        """Withholds the text of a pref, flag or boot option: it can be a password or an address."""
         if not value or rules.is_switch_value(value):
             return value
         return self._replace(name, value, self._censor.withhold(name, value))
@@ -62,10 +65,10 @@ class Settings:
         return self._censor.withhold("flag", word)
 
     def flags(self, words: Sequence[str]) -> list[str]:
-        """A word that is no flag is the value of the flag before it."""
+        """Returns an engine's flags. A word that is no flag is the value of the flag before it."""
         public = [self.flag(word) for word in words]
-        for join in (" ".join, ", ".join, json.dumps):
-            if len(words) > 1:
+        if len(words) > 1:
+            for join in (" ".join, ", ".join, json.dumps):
                 self._censor.add_phrase(join(list(words)), join(public))
         return public
 
@@ -81,7 +84,7 @@ class Settings:
         return public
 
     def shell_line(self, line: str) -> str:
-        """Takes a command as a shell does, which may begin with variables."""
+        """Returns the public form of a shell's command, which may begin with variables."""
         words = _words(line)
         variables = []
         while words and _ASSIGNMENT.match(words[0]):
@@ -103,15 +106,17 @@ class Settings:
         return public
 
     def guest_options(self, line: str) -> str:
-        """These options are what the study compares, and name its arms. So each keeps its name."""
-        options = _BOOT_OPTION.findall(line)
-        return " ".join(
-            option if rules.bears_on_mitigations(option) else self.option(option)
-            for option in options
-        )
+        """Returns a guest's boot options. Each keeps its name, since they name the arms."""
+        public = []
+        for option in _BOOT_OPTION.findall(line):
+            public.append(option if rules.bears_on_mitigations(option) else self.option(option))
+        return " ".join(public)
 
     def workload(self, address: str) -> str:
-        """Takes a path or a URL. A query that was typed may hold spaces, which one in a text cannot."""
+        """Returns a path or a URL without its query, and notes its credentials as private.
+
+        A query that was typed may hold spaces, which one in a text cannot.
+        """
         if credentials := re.search(r"://([^/?#]+)@", address):
             self._censor.withhold("credentials", credentials[1])
         parts = re.fullmatch(r"([^?#]*[?#])(.+)", address, re.S)
@@ -123,14 +128,14 @@ class Settings:
         return public
 
     def error(self, text: str) -> str:
-        """A program can print anything that it knows, so only jitcost's own words for the cause are kept."""
+        """Keeps only jitcost's own words of an error, since a program can print all it knows."""
         public = rules.cause_of(text) or f"{WITHHELD}>"
         if " " in text:
             self._censor.add_phrase(text, public)
         return public
 
     def command(self, words: Sequence[str]) -> list[str]:
-        """Takes jitcost's own arguments. What follows -- is the user's program."""
+        """Returns the public form of jitcost's arguments. What follows -- is the user's program."""
         public_value = {
             "--env": self.variable,
             "--against-env": self.variable,

@@ -1,4 +1,4 @@
-"""Removes private values from free text, such as titles, notes, warnings and the names of functions."""
+"""Removes private values from free text, such as titles, notes, warnings and function names."""
 
 import getpass
 import os
@@ -7,6 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
+from typing import NamedTuple
 from urllib.parse import quote, unquote
 
 from jitstats.public import rules
@@ -17,10 +18,17 @@ WITHHELD = "<withheld"
 #: A program's output follows one of these two marks.
 _OUTPUT = re.compile(r'(\n  \| [^\n]*)+|(?<=" failed) with .*', re.S)
 _CREDENTIALS = re.compile(r"(?<=://)[^/\s?#]+(?=@)")
-#: A query or a fragment follows a URL or a file's name. In the name of a function, a line and a column follow it.
 _QUERY = re.compile(
-    r"""(?P<address>://[^\s?#]*[?#]|\.(?:[cm]?[jt]sx?|html?|wasm|json|vue|svelte)[?#](?!\.)|(?<![^\s(])/?\?(?=\w+=))
-        (?!<withheld)(?P<query>[^\s]+?)(?=(:\d+)*[)"',.;:]*(\s|$))""",
+    r"""
+    (?P<address>
+        ://[^\s?#]*[?#]  # A query or a fragment follows a URL,
+        | \.(?:[cm]?[jt]sx?|html?|wasm|json|vue|svelte)[?#](?!\.)  # or a file's name,
+        | (?<![^\s(])/?\?(?=\w+=)  # or it stands alone.
+    )
+    (?!<withheld)
+    (?P<query>[^\s]+?)
+    (?=(:\d+)*[)"',.;:]*(\s|$))  # In the name of a function, a line and a column follow it.
+    """,
     re.X,
 )
 _USUAL_HOME = r"(/var)?/(home|Users)/[^/\s\"':;,)]+|/root"
@@ -32,8 +40,14 @@ def _any_of(texts: Iterable[str]) -> str:
     return "|".join(map(re.escape, sorted(texts, key=len, reverse=True))) or "(?!)"
 
 
+class _Patterns(NamedTuple):
+    phrases: re.Pattern[str]
+    homes: re.Pattern[str]
+    values: re.Pattern[str]
+
+
 class Censor:
-    """It is told what is private, and then rewrites any text without it."""
+    """Collects what is private, and rewrites any text without it."""
 
     def __init__(self) -> None:
         self._phrases: dict[str, str] = {}
@@ -41,7 +55,8 @@ class Censor:
         self._homes: set[str] = set()
         self._names: set[str] = set()
         self._numbers: dict[str, dict[str, int]] = defaultdict(dict)
-        self._patterns: list[re.Pattern[str]] = []
+        #: None until a text is rewritten, and again whenever something private is added.
+        self._patterns: _Patterns | None = None
         self._rewritten: dict[str, str] = {}
         self.add_home(os.path.expanduser("~"))
         self.add_home(os.path.realpath(os.path.expanduser("~")))
@@ -51,13 +66,16 @@ class Censor:
             self.add_name(getpass.getuser())
 
     def placeholder(self, place: str, value: str) -> str:
-        """Different values in one place get different numbers, so that what differed still differs."""
+        """Returns what stands for a value.
+
+        Different values in one place get different numbers, so that what differed still differs.
+        """
         numbers = self._numbers[place]
         number = numbers.setdefault(value, len(numbers) + 1)
         return f"{WITHHELD}>" if number == 1 else f"{WITHHELD} {number}>"
 
     def withhold(self, place: str, value: str) -> str:
-        """Returns the placeholder for a value. Its distinctive parts are removed from all texts from now on."""
+        """Returns a value's placeholder, and removes its distinctive parts from all later texts."""
         for form in (value, unquote(value)):
             for part in (form, *_SEPARATORS.split(form)):
                 if rules.is_distinctive(part):
@@ -65,10 +83,10 @@ class Censor:
         return self.placeholder(place, value)
 
     def add_phrase(self, private: str, public: str) -> None:
-        """A phrase is a value with its context, such as NAME=VALUE. So even a short value is found."""
+        """Notes a value with its context, such as NAME=VALUE, so that even a short one is found."""
         if private != public and private not in self._phrases:
             self._phrases[private] = public
-            self._patterns = []
+            self._patterns = None
 
     def add_home(self, home: str) -> None:
         home = home.rstrip("/")
@@ -78,7 +96,7 @@ class Censor:
             self.add_name(os.path.basename(home))
 
     def add_name(self, name: str) -> None:
-        """Takes the name of a user or a host."""
+        """Notes the name of a user or a host as private."""
         if name in ("", "root", "localhost"):
             return
         self._add(self._names, name)
@@ -88,31 +106,38 @@ class Censor:
     def _add(self, known: set[str], text: str) -> None:
         if text not in known:
             known.add(text)
-            self._patterns = []
+            self._patterns = None
 
-    def _compile(self) -> None:
-        self._rewritten = {}
-        self._patterns = [
-            re.compile(rf"(?<!\w)({_any_of(self._phrases)})(?!\w)"),
-            re.compile(rf"(?<![\w.~-])({_any_of(self._homes)}|{_USUAL_HOME})(?![\w-]|\.\w)"),
-            re.compile(rf"(?<=/)({_any_of(self._names)})(?=/)|{_any_of(self._values)}"),
-        ]
+    def _compiled(self) -> _Patterns:
+        phrases = _any_of(self._phrases)
+        homes = _any_of(self._homes)
+        names = _any_of(self._names)
+        return _Patterns(
+            phrases=re.compile(rf"(?<!\w)({phrases})(?!\w)"),
+            homes=re.compile(rf"(?<![\w.~-])({homes}|{_USUAL_HOME})(?![\w-]|\.\w)"),
+            values=re.compile(rf"(?<=/)({names})(?=/)|{_any_of(self._values)}"),
+        )
 
     def folder_name(self, name: str) -> str:
+        """Returns the public name of a folder, which may be that of a user or a host."""
         return self.placeholder("", name) if name in self._names else self.rewrite(name)
 
-    def _without_query(self, found: re.Match[str]) -> str:
-        return found["address"] + self.placeholder("query", found["query"])
+    def _without_query(self, match: re.Match[str]) -> str:
+        return match["address"] + self.placeholder("query", match["query"])
+
+    def _censored(self, text: str, patterns: _Patterns) -> str:
+        public = patterns.phrases.sub(lambda match: self._phrases[match[0]], text)
+        public = _OUTPUT.sub("", public)
+        public = _CREDENTIALS.sub(f"{WITHHELD}>", public)
+        public = _QUERY.sub(self._without_query, public)
+        public = patterns.homes.sub("~", public)
+        return patterns.values.sub(lambda match: self.placeholder("", match[0]), public)
 
     def rewrite(self, text: str) -> str:
+        """Returns a text without anything that is known to be private."""
         if not self._patterns:
-            self._compile()
+            self._patterns = self._compiled()
+            self._rewritten = {}
         if text not in self._rewritten:
-            phrases, homes, values = self._patterns
-            public = phrases.sub(lambda found: self._phrases[found[0]], text)
-            public = _OUTPUT.sub("", public)
-            public = _CREDENTIALS.sub(f"{WITHHELD}>", public)
-            public = _QUERY.sub(self._without_query, public)
-            public = homes.sub("~", public)
-            self._rewritten[text] = values.sub(lambda found: self.placeholder("", found[0]), public)
+            self._rewritten[text] = self._censored(text, self._patterns)
         return self._rewritten[text]

@@ -1,6 +1,7 @@
 """The style that all figures share, and their way to SVG."""
 
 import io
+import math
 import re
 import warnings
 from collections.abc import Iterator
@@ -12,7 +13,7 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-#: Neighbours differ in lightness, so that they stay apart in grey and under every kind of colour blindness.
+#: Neighbours differ in lightness, so that they stay apart in grey and under any colour blindness.
 LAYER_COLOURS = {
     "jit": ["#08306b", "#4292c6", "#c6dbef", "#2171b5", "#9ecae1"],
     "os": ["#238b45", "#c7e9c0", "#00441b", "#74c476"],
@@ -23,7 +24,10 @@ LINE_COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#000000", "#e69f00"
 MARKERS = "os^DvPX"
 #: In inches: narrow enough for a phone, and for one column of a paper.
 WIDTH = 4.6
-_Line = TypedDict("_Line", {"color": str, "marker": str})
+#: A legend has room for this many characters in a row. An entry's mark and gap take some of them.
+_LEGEND_CHARACTERS = 52
+_LEGEND_MARK_CHARACTERS = 6
+_LEGEND_ROW_INCHES = 0.21
 
 _STYLE = {
     "font.size": 9.5,
@@ -41,9 +45,16 @@ _STYLE = {
 }
 
 
+class LineStyle(TypedDict):
+    color: str
+    marker: str
+
+
 @dataclass(frozen=True)
 class Drawing:
-    #: Also the stem of its file.
+    """A finished figure."""
+
+    #: The name is also the stem of its file.
     name: str
     caption: str
     svg: str
@@ -52,14 +63,15 @@ class Drawing:
 
 @contextmanager
 def styled() -> Iterator[None]:
+    """Gives the shared style to all that is drawn within it."""
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
-        warnings.filterwarnings(
-            "ignore", "Glyph"
-        )  # The text stays text, and the viewer's fonts draw it.
+        # A missing glyph is no fault: the text stays text, and the viewer's fonts draw it.
+        warnings.filterwarnings("ignore", "Glyph")
         yield
 
 
 def canvas(height: float, grid: str | None = "both") -> Axes:
+    """Returns the axes of a new figure that is so many inches high."""
     axes = Figure((WIDTH, height), layout="constrained").subplots()
     if grid:
         axes.grid(axis=grid)  # type: ignore[arg-type]
@@ -67,37 +79,49 @@ def canvas(height: float, grid: str | None = "both") -> Axes:
 
 
 def short(name: str, length: int = 22) -> str:
+    """Returns a name that fits in a label. A long one keeps its two ends."""
     name = "".join(character if character.isprintable() else "\ufffd" for character in name)
-    return name if len(name) <= length else f"{name[: length // 2 - 1]}…{name[-(length // 2) :]}"
+    if len(name) <= length:
+        return name
+    half = length // 2
+    return f"{name[: half - 1]}…{name[-half:]}"
 
 
-def line_style(index: int) -> _Line:
-    return {
-        "color": LINE_COLOURS[index % len(LINE_COLOURS)],
-        "marker": MARKERS[(index + index // 7) % len(MARKERS)],
-    }
+def line_style(index: int) -> LineStyle:
+    """Returns the style of one line. When the colours come round again, they get other markers."""
+    lap, colour = divmod(index, len(LINE_COLOURS))
+    return {"color": LINE_COLOURS[colour], "marker": MARKERS[(index + lap) % len(MARKERS)]}
+
+
+def _add_legend(figure: Figure, axes: Axes, most_columns: int) -> None:
+    """Puts a legend with each label once under the axes, and makes the figure higher by as much."""
+    handles, labels = axes.get_legend_handles_labels()
+    if not labels:
+        return
+    by_label = dict(zip(labels, handles, strict=True))
+    widest = max(map(len, by_label)) + _LEGEND_MARK_CHARACTERS
+    columns = min(most_columns, max(1, _LEGEND_CHARACTERS // widest))
+    figure.legend(
+        by_label.values(),
+        by_label.keys(),
+        loc="outside lower center",
+        ncols=columns,
+        columnspacing=1.2,
+    )
+    rows = math.ceil(len(by_label) / columns)
+    figure.set_figheight(figure.get_figheight() + _LEGEND_ROW_INCHES * rows)
 
 
 def finish(axes: Axes, name: str, caption: str, legend_columns: int = 0) -> Drawing:
+    """Turns the axes into a drawing, with a legend of at most so many columns."""
     figure = axes.figure
     assert isinstance(figure, Figure)
-    handles, labels = axes.get_legend_handles_labels()
-    if legend_columns and labels:
-        unique = dict(zip(labels, handles, strict=True))
-        columns = min(legend_columns, max(1, 52 // (max(map(len, unique)) + 6)))
-        figure.legend(
-            unique.values(),
-            unique.keys(),
-            loc="outside lower center",
-            ncols=columns,
-            columnspacing=1.2,
-        )
-        figure.set_figheight(figure.get_figheight() + 0.21 * -(len(unique) // -columns))
+    if legend_columns:
+        _add_legend(figure, axes, legend_columns)
     stream = io.StringIO()
+    no_metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
     with matplotlib.rc_context({"svg.hashsalt": name}):
-        figure.savefig(
-            stream, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))
-        )
+        figure.savefig(stream, format="svg", metadata=no_metadata)
     # Several figures share a page, where their groups' numbered ids would clash.
     svg = re.sub(r'<g id="[^"]*"', "<g", stream.getvalue())
     return Drawing(name, caption, svg[svg.index("<svg") :], figure)
@@ -105,6 +129,7 @@ def finish(axes: Axes, name: str, caption: str, legend_columns: int = 0) -> Draw
 
 def as_pdf(drawn: Drawing) -> bytes:
     assert drawn.figure
+    stream = io.BytesIO()
     with styled():
-        drawn.figure.savefig(stream := io.BytesIO(), format="pdf", metadata={"CreationDate": None})
+        drawn.figure.savefig(stream, format="pdf", metadata={"CreationDate": None})
     return stream.getvalue()

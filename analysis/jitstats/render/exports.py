@@ -1,6 +1,10 @@
-"""The formats that `--format` takes. To add one, write its function and name it in FORMATS."""
+"""The formats that `report --format` takes.
 
-from collections.abc import Callable, Sequence
+To add one, write a function from a report to its files, and name it in FORMATS. The help text of
+--format, in the driver's cli/, lists the names too. A format gets only the report's public view.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol
 
 import pandas as pd
@@ -17,7 +21,11 @@ Files = dict[str, bytes]
 
 
 class Exportable(Protocol):
-    """What a report offers to the formats. Where it has nothing to offer, it raises ResultsError."""
+    """What a report offers to the formats. Where it has nothing, it raises ResultsError."""
+
+    @property
+    def document(self) -> Mapping[str, object]:
+        """What `--json` prints."""
 
     @property
     def page(self) -> Sequence[Section]:

@@ -20,37 +20,42 @@ _LATEX = {
     "–": "--",
     "\ufffd": "?",
 }
+#: The characters above, and those that need only a backslash before them.
+_SPECIAL = re.compile("[" + re.escape("&%$#_{}" + "".join(_LATEX)) + "]")
 
 
 def _escaped(text: str) -> str:
     def escaped(match: re.Match[str]) -> str:
         return _LATEX.get(match[0], rf"\{match[0]}")
 
-    return re.sub(rf"[&%$#_{{}}{re.escape(''.join(_LATEX))}]", escaped, one_line(text))
+    return _SPECIAL.sub(escaped, one_line(text))
+
+
+def _row(cells: list[str]) -> str:
+    return " & ".join(map(_escaped, cells)) + r" \\"
+
+
+def _float(table: Table) -> list[str]:
+    alignments = ["r" if index in table.numeric else "l" for index in range(len(table.header))]
+    return [
+        r"\begin{table}",
+        r"\centering\small",
+        r"\caption{" + _escaped(table.title) + "}",
+        r"\begin{tabular}{" + "".join(alignments) + "}",
+        r"\toprule",
+        _row(table.header),
+        r"\midrule",
+        *map(_row, table.rows),
+        r"\bottomrule",
+        r"\end{tabular}",
+        r"\end{table}",
+    ]
 
 
 def as_latex(sections: Iterable[Section]) -> str:
     """Returns the tables, each as a float. They need the package booktabs."""
     lines = []
-    for table in (section for section in sections if isinstance(section, Table)):
-        header, *rows = (
-            " & ".join(map(_escaped, row)) + r" \\" for row in (table.header, *table.rows)
-        )
-        columns = "".join(
-            "r" if index in table.numeric else "l" for index in range(len(table.header))
-        )
-        lines += [
-            r"\begin{table}",
-            r"\centering\small",
-            rf"\caption{{{_escaped(table.title)}}}",
-        ]
-        lines += [
-            rf"\begin{{tabular}}{{{columns}}}",
-            r"\toprule",
-            header,
-            r"\midrule",
-            *rows,
-            r"\bottomrule",
-        ]
-        lines += [r"\end{tabular}", r"\end{table}", ""]
+    for section in sections:
+        if isinstance(section, Table):
+            lines += [*_float(section), ""]
     return "\n".join(lines)

@@ -4,27 +4,30 @@ import re
 from collections.abc import Iterable
 from itertools import groupby
 
-from jitstats.render.sections import Answer, Command, Gallery, Heading, Section, Table
-from jitstats.render.text import printable as _printable
+from jitstats.render.sections import Answer, CommandLine, Gallery, Heading, Section, Table
+from jitstats.render.text import printable
+
+#: Punctuation that Markdown reads, an underscore at the edge of a word, and the colon of a URL.
+_MARKUP = re.compile(r"[\\`*\[\]|~#!$@]|\b_|_\b|(?<=\w):(?=//)")
+_BULLET = "- "
 
 
 def escaped(text: str) -> str:
-    """Returns Markdown that shows exactly that text. An underscore inside a word is no markup."""
-    printable = _printable(text)
-    marked = re.sub(
-        r"[\\`*\[\]|~#!$@]|\b_|_\b|(?<=\w):(?=//)", r"\\\g<0>", " ".join(printable.split())
-    )
-    return marked.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    """Returns Markdown that shows exactly that text, on one line."""
+    line = " ".join(printable(text).split())
+    line = _MARKUP.sub(r"\\\g<0>", line)
+    return line.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def _row(cells: Iterable[str]) -> str:
+    return f"| {' | '.join(cells)} |"
 
 
 def markdown_rows(table: Table) -> list[str]:
+    """Returns the lines of a table, without its title."""
     rule = ["--:" if index in table.numeric else "---" for index in range(len(table.header))]
-    lines = [
-        list(map(escaped, table.header)),
-        rule,
-        *(list(map(escaped, row)) for row in table.rows),
-    ]
-    return [f"| {' | '.join(line)} |" for line in lines]
+    body = [_row(map(escaped, row)) for row in table.rows]
+    return [_row(map(escaped, table.header)), _row(rule), *body]
 
 
 def _paragraph(section: Table | str) -> str:
@@ -35,13 +38,18 @@ def _paragraph(section: Table | str) -> str:
             return f"## {escaped(section)}"
         case Answer():
             return f"Result: {escaped(section)}"
-        case Command():
+        case CommandLine():
             return "\n".join(f"    {line}" for line in section.splitlines())
-    return f"- {escaped(section)}"
+    return _BULLET + escaped(section)
 
 
 def as_markdown(sections: Iterable[Section]) -> str:
-    """Remarks that follow each other make one list. Figures are left out."""
-    paragraphs = (_paragraph(section) for section in sections if not isinstance(section, Gallery))
-    runs = groupby(paragraphs, lambda paragraph: paragraph.startswith("- "))
-    return "\n\n".join(("\n" if is_list else "\n\n").join(run) for is_list, run in runs) + "\n"
+    """Returns the sections without their figures. Remarks that follow each other make one list."""
+    paragraphs = [_paragraph(section) for section in sections if not isinstance(section, Gallery)]
+    parts = []
+    for is_list, run in groupby(paragraphs, lambda paragraph: paragraph.startswith(_BULLET)):
+        if is_list:
+            parts.append("\n".join(run))
+        else:
+            parts.extend(run)
+    return "\n\n".join(parts) + "\n"

@@ -21,7 +21,7 @@ class Answer(str):
     """The sentence that a report exists to say."""
 
 
-class Command(str):
+class CommandLine(str):
     """A command line, to be typed as it is."""
 
 
@@ -38,6 +38,8 @@ class Detail(str):
 
 @dataclass(frozen=True)
 class Table:
+    """Rows of plain text under a title and a header."""
+
     title: str
     header: list[str]
     rows: list[list[str]]
@@ -71,6 +73,7 @@ Section = str | Table | Gallery
 
 
 def as_detail(table: Table) -> Table:
+    """Returns the table as one that a live command does not print."""
     return DetailTable(**vars(table))
 
 

@@ -8,12 +8,16 @@ import pandas as pd
 
 from jitstats.render.text import one_line, printable
 
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
 
 def _inert(text: object, clean: Callable[[str], str] = one_line) -> object:
-    """A spreadsheet runs a cell that starts like a formula, and a terminal obeys a control character."""
+    """Returns a cell that a spreadsheet does not run as a formula, without control characters."""
     if not isinstance(text, str):
         return text
-    return clean(f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text)
+    if text.lstrip().startswith(_FORMULA_STARTS):
+        return clean(f"'{text}")
+    return clean(text)
 
 
 def as_csv(table: pd.DataFrame) -> bytes:
@@ -23,9 +27,14 @@ def as_csv(table: pd.DataFrame) -> bytes:
     return table.assign(**text).to_csv(index=False, lineterminator="\n").encode()
 
 
+def _without_lists(row: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in row.items() if not isinstance(value, list)}
+
+
 def flat_frame(rows: Iterable[Mapping[str, Any]]) -> pd.DataFrame:
-    """Spreads each interval, and any other mapping, over columns of its own. Lists and empty columns are left out."""
-    flat = [
-        {key: value for key, value in row.items() if not isinstance(value, list)} for row in rows
-    ]
-    return pd.json_normalize(flat, sep="_").dropna(axis="columns", how="all")
+    """Spreads each interval, and any other mapping, over columns of its own.
+
+    Lists and empty columns are left out.
+    """
+    frame = pd.json_normalize([_without_lists(row) for row in rows], sep="_")
+    return frame.dropna(axis="columns", how="all")

@@ -1,4 +1,4 @@
-"""Makes text safe to print, by replacing the control characters in it."""
+"""Makes text fit to print, above all by replacing the control characters in it."""
 
 import re
 
@@ -11,4 +11,10 @@ def printable(content: str) -> str:
 
 
 def one_line(content: str) -> str:
+    """Replaces every control character but the tab."""
     return printable(content).replace("\n", "\ufffd")
+
+
+def with_capital(sentence: str) -> str:
+    """Makes the first letter a capital, and leaves the others as they are."""
+    return sentence[0].upper() + sentence[1:]

@@ -10,6 +10,7 @@ _STEP = 1e-4
 
 
 def _points_per_cost(cost: float) -> float:
+    """Returns the points of score loss for one unit of cost, with its limit at a cost of zero."""
     return loss_pct(cost) / cost if cost else 100.0
 
 
@@ -21,7 +22,8 @@ def shares(marginal_costs: pd.DataFrame) -> dict[str, Interval]:
     """
     if marginal_costs.empty:
         return {}
-    paired_ladders = marginal_costs.iloc[: len(marginal_costs) // 2 * 2].reset_index(drop=True)
+    whole_pairs = len(marginal_costs) // 2
+    paired_ladders = marginal_costs.iloc[: 2 * whole_pairs].reset_index(drop=True)
     pairs = paired_ladders.groupby(lambda row: row // 2).mean()
     total = float(marginal_costs.sum(axis=1).mean())
     scale = _points_per_cost(total)

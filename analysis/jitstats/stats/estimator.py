@@ -1,13 +1,13 @@
-"""The one estimator: from blocks of cells and the weights of a contrast to an interval.
+"""The one estimator: from rounds of cells and the weights of a contrast to an interval.
 
-docs/evidence/method.md gives the reasons for its design, and tests/driver/test_coverage.py holds it to them.
+docs/evidence/method.md gives the reasons for its design, and tests/driver/test_coverage.py holds
+it to them.
 """
 
 import math
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, reduce
-from operator import add
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Self, TypedDict
 
 import numpy as np
@@ -16,10 +16,11 @@ from scipy import special
 
 Values = NDArray[np.float64]
 Indices = NDArray[np.intp]
+#: A contrast: the weight of each column in a sum.
 Weights = Mapping[str, float]
 
-#: The cells within the blocks add at most this many degrees of freedom to those between them.
-_DEGREES_BEYOND_THE_BLOCKS = 2
+#: The cells within the rounds add at most this many degrees of freedom to those between them.
+_DEGREES_BEYOND_THE_ROUNDS = 2
 
 
 class Bounds(TypedDict):
@@ -32,7 +33,7 @@ class Bounds(TypedDict):
 
 @dataclass(frozen=True)
 class Interval:
-    """An estimate with its bounds. Where there are too few cells for bounds, low and high are None."""
+    """An estimate with its bounds, which are None where there are too few cells for them."""
 
     estimate: float
     low: float | None = None
@@ -40,12 +41,13 @@ class Interval:
 
     @property
     def half_width(self) -> float:
-        """Returns the longer side."""
+        """The distance from the estimate to the further bound."""
         if self.low is None or self.high is None:
             return math.inf
         return max(self.estimate - self.low, self.high - self.estimate)
 
     def map(self, rising: Callable[[float], float]) -> "Interval":
+        """Applies an increasing function to the estimate and to both bounds."""
         if self.low is None or self.high is None:
             return Interval(rising(self.estimate))
         try:
@@ -61,7 +63,7 @@ class Interval:
 
 
 class Estimate(NamedTuple):
-    """A value with the variance of its error. Without degrees of freedom, that variance is unknown."""
+    """A value with the variance of its error, which is unknown without degrees of freedom."""
 
     value: float
     variance: float = math.inf
@@ -71,33 +73,28 @@ class Estimate(NamedTuple):
         """Returns Student's t interval. Every interval of jitstats is made here."""
         if not self.degrees_of_freedom:
             return Interval(self.value)
-        margin = float(special.stdtrit(self.degrees_of_freedom, (1 + confidence) / 2)) * math.sqrt(
-            self.variance
-        )
+        quantile = float(special.stdtrit(self.degrees_of_freedom, (1 + confidence) / 2))
+        margin = quantile * math.sqrt(self.variance)
         return Interval(self.value, self.value - margin, self.value + margin)
 
     @property
     def p_value(self) -> float | None:
-        """Returns the p value of a two-sided test against zero."""
+        """The p value of Student's two-sided t test against zero."""
         if not self.degrees_of_freedom:
             return None
         if not self.variance:
-            return float(not self.value)
-        return float(
-            2 * special.stdtr(self.degrees_of_freedom, -abs(self.value) / math.sqrt(self.variance))
-        )
+            return 0.0 if self.value else 1.0
+        statistic = abs(self.value) / math.sqrt(self.variance)
+        return float(2 * special.stdtr(self.degrees_of_freedom, -statistic))
 
     def minus(self, other: "Estimate") -> "Estimate":
         """Returns Welch's difference from an independent estimate."""
+        difference = self.value - other.value
         if not (self.degrees_of_freedom and other.degrees_of_freedom):
-            return Estimate(self.value - other.value)
-        variances, degrees = (
-            [self.variance, other.variance],
-            [self.degrees_of_freedom, other.degrees_of_freedom],
-        )
-        return Estimate(
-            self.value - other.value, sum(variances), _satterthwaite(variances, degrees)
-        )
+            return Estimate(difference)
+        variances = [self.variance, other.variance]
+        degrees = [self.degrees_of_freedom, other.degrees_of_freedom]
+        return Estimate(difference, sum(variances), _satterthwaite(variances, degrees))
 
 
 @dataclass(frozen=True)
@@ -107,12 +104,12 @@ class CellTable:
     columns: Sequence[str]
     #: Each stratum, such as a subtest, has the same weight however many cells it has.
     strata: Sequence[Hashable]
-    #: For each cell, the number of its block and the index of its stratum.
+    #: For each cell, the number of its round and the index of its stratum.
     round: Indices
     stratum: Indices
-    #: Logarithms of time over a reference's time in the same cell. A column that the cell lacks is NaN.
+    #: Logarithms of time over a reference's time in the same cell, or NaN where it lacks a column.
     values: Values
-    #: Whether only whole blocks count, each as one value. That needs no independence between the cells of a block.
+    #: Whether only whole rounds count, each as one value. A round's cells may then be dependent.
     whole_rounds: bool = False
 
     @classmethod
@@ -123,58 +120,77 @@ class CellTable:
         strata: Sequence[Hashable],
         whole_rounds: bool = False,
     ) -> Self:
-        """Takes each cell's block, stratum and values. Cells of other strata are left out."""
-        indices = {name: index for index, name in enumerate(strata)}
-        kept = [cell for cell in cells if cell[1] in indices]
-        block = np.array([number for number, _, _ in kept], np.intp)
-        stratum = np.array([indices[name] for _, name, _ in kept], np.intp)
-        values = np.array(
-            [[own.get(column, np.nan) for column in columns] for _, _, own in kept], float
-        )
+        """Makes a table from each cell's round, stratum and values, without other strata."""
+        index_of = {stratum: index for index, stratum in enumerate(strata)}
+        numbers = []
+        indices = []
+        rows = []
+        for number, stratum, values in cells:
+            if stratum in index_of:
+                numbers.append(number)
+                indices.append(index_of[stratum])
+                rows.append([values.get(column, np.nan) for column in columns])
         return cls(
-            columns, strata, block, stratum, values.reshape(len(kept), len(columns)), whole_rounds
+            columns,
+            strata,
+            round=np.array(numbers, np.intp),
+            stratum=np.array(indices, np.intp),
+            values=np.array(rows, float).reshape(len(rows), len(columns)),
+            whole_rounds=whole_rounds,
         )
 
     def where(self, chosen: NDArray[np.bool_]) -> "CellTable":
         """Returns the cells for which `chosen` is true."""
-        return replace(
-            self, round=self.round[chosen], stratum=self.stratum[chosen], values=self.values[chosen]
-        )
+        arrays = self.round[chosen], self.stratum[chosen], self.values[chosen]
+        return CellTable(self.columns, self.strata, *arrays, self.whole_rounds)
+
+    @cached_property
+    def _columns_with_gaps(self) -> set[str]:
+        has_gaps = np.isnan(self.values).any(axis=0)
+        return {self.columns[index] for index in np.flatnonzero(has_gaps).tolist()}
 
     def having(self, columns: Iterable[str]) -> "CellTable":
         """Returns the cells that have all of those columns."""
-        lacking = np.isnan(self.column(dict.fromkeys(columns, 1)))
-        return self.where(~lacking) if lacking.any() else self
+        with_gaps = self._columns_with_gaps.intersection(columns)
+        if not with_gaps:
+            return self
+        return self.where(~np.isnan(self.column(dict.fromkeys(with_gaps, 1))))
 
     def column(self, weights: Weights) -> Values:
         """Returns the weighted sum of columns in each cell."""
-        return reduce(
-            add,
-            (weight * self.values[:, self.columns.index(name)] for name, weight in weights.items()),
-        )
+        first, *others = [
+            weight * self.values[:, self.columns.index(name)] for name, weight in weights.items()
+        ]
+        return sum(others, start=first)
 
     def indices(self, strata: Sequence[Hashable] | None) -> Indices | slice:
-        return np.array([self.strata.index(name) for name in strata]) if strata else slice(None)
+        """Returns what selects those strata, or all, among the columns of `totals` and `counts`."""
+        if not strata:
+            return slice(None)
+        return np.array([self.strata.index(name) for name in strata])
 
     @cached_property
     def _places(self) -> tuple[Indices, int]:
-        """These are each cell's place in a flattened table of blocks and strata, and the size of that table."""
-        rows = np.cumsum(np.bincount(self.round) > 0)
-        return (rows[self.round] - 1) * len(self.strata) + self.stratum, int(
-            rows.max(initial=0)
-        ) * len(self.strata)
+        """Each cell's place in a flattened table of rounds and strata, and that table's rows."""
+        rounds_up_to = (np.bincount(self.round) > 0).cumsum()
+        rows = rounds_up_to[self.round] - 1
+        return rows * len(self.strata) + self.stratum, int(rounds_up_to.max(initial=0))
 
     def totals(self, by_cell: Values) -> Values:
-        """Adds up one number for each cell, in a table with a row for each block and a column for each stratum."""
-        places, size = self._places
-        return np.asarray(np.bincount(places, by_cell, size), float).reshape(
-            -1 if size else 0, len(self.strata)
-        )
+        """Adds up a number for each cell, with a row for each round and a column per stratum."""
+        places, rounds = self._places
+        sums = np.bincount(places, by_cell, rounds * len(self.strata))
+        return np.asarray(sums, float).reshape(rounds, len(self.strata))
 
     @cached_property
     def counts(self) -> Values:
-        """This is such a table of the numbers of cells."""
+        """The numbers of cells, with a row for each round and a column for each stratum."""
         return self.totals(np.ones(len(self.round)))
+
+    @cached_property
+    def sizes(self) -> Values:
+        """The number of cells in each stratum."""
+        return np.asarray(self.counts.sum(axis=0))
 
 
 def _ratio(above: Values, below: Values) -> Values:
@@ -183,41 +199,45 @@ def _ratio(above: Values, below: Values) -> Values:
 
 
 def _satterthwaite(variances: Sequence[float], degrees: Sequence[float]) -> float:
-    """Returns the degrees of freedom of a sum of independent variances."""
-    spread = sum(variance**2 / own for variance, own in zip(variances, degrees, strict=True) if own)
+    """Returns the Welch-Satterthwaite degrees of freedom of a sum of independent variances."""
+    terms = zip(variances, degrees, strict=True)
+    spread = sum([variance**2 / freedom for variance, freedom in terms if freedom])
     return sum(variances) ** 2 / spread if spread else sum(degrees)
 
 
 def mean(values: ArrayLike) -> Estimate:
-    """Estimates the mean of independent values, such as one for each block."""
+    """Estimates the mean of independent values, such as one for each round."""
     data = np.asarray(values, float)
     if len(data) < 2:
         return Estimate(float(data.mean()))
     return Estimate(float(data.mean()), float(data.var(ddof=1)) / len(data), len(data) - 1)
 
 
-def _block_means(cells: CellTable, weights: Weights, chosen: Indices | slice) -> Values:
-    """Returns the contrast in each block that has all the chosen strata."""
-    counts, sums = cells.counts[:, chosen], cells.totals(cells.column(weights))[:, chosen]
-    return np.asarray(_ratio(sums, counts)[counts.all(axis=1)].mean(axis=1))
+def _round_means(cells: CellTable, weights: Weights, chosen: Indices | slice) -> Values:
+    """Returns the contrast in each round that has all the chosen strata."""
+    counts = cells.counts[:, chosen]
+    sums = cells.totals(cells.column(weights))[:, chosen]
+    is_whole = counts.all(axis=1)
+    return np.asarray(_ratio(sums, counts)[is_whole].mean(axis=1))
 
 
 def point(
-    blocks: CellTable, weights: Weights, strata: Sequence[Hashable] | None = None
+    table: CellTable, weights: Weights, strata: Sequence[Hashable] | None = None
 ) -> float | None:
     """Returns a weighted sum of columns, as the mean over those strata or over all.
 
-    Only cells that have all the columns count. It returns None if one of the strata has no such cell.
+    Only cells that have all the columns count. It returns None if a stratum has no such cell.
     """
-    cells, chosen = blocks.having(weights), blocks.indices(strata)
+    cells = table.having(weights)
+    chosen = table.indices(strata)
     if cells.whole_rounds:
-        by_block = _block_means(cells, weights, chosen)
-        return float(by_block.mean()) if len(by_block) else None
-    sizes, sums = (
-        cells.counts.sum(axis=0)[chosen],
-        cells.totals(cells.column(weights)).sum(axis=0)[chosen],
-    )
-    return float((sums / sizes).sum()) / len(sizes) if sizes.all() else None
+        means = _round_means(cells, weights, chosen)
+        return float(means.mean()) if len(means) else None
+    sizes = cells.sizes[chosen]
+    if not sizes.all():
+        return None
+    sums = cells.totals(cells.column(weights)).sum(axis=0)[chosen]
+    return float((sums / sizes).sum()) / len(sizes)
 
 
 def _within_strata(
@@ -225,90 +245,102 @@ def _within_strata(
 ) -> tuple[float, float]:
     """Returns the variance of a stratified mean of independent cells, with its degrees of freedom.
 
-    Each stratum has its own sample variance, and the degrees of freedom are Welch and Satterthwaite's.
+    Each stratum has its own sample variance.
     """
-    sizes = cells.counts.sum(axis=0)[chosen]
+    sizes = cells.sizes[chosen]
+    degrees = sizes - 1
     squares = cells.totals(residuals**2).sum(axis=0)[chosen]
-    parts = (squares / (sizes - 1) / sizes / len(sizes) ** 2).tolist()
-    return sum(parts), _satterthwaite(parts, (sizes - 1).tolist())
+    variances = (squares / degrees / sizes / len(sizes) ** 2).tolist()
+    return sum(variances), _satterthwaite(variances, degrees.tolist())
 
 
-def _between_blocks(
+def _between_rounds(
     cells: CellTable, residuals: Values, chosen: Indices | slice
 ) -> tuple[float, float]:
-    """Returns the same without assuming that the cells of a block are independent.
+    """Returns the variance of a stratified mean, with its degrees of freedom, by whole rounds.
 
-    This is Bell and McCaffrey's CR2 cluster-robust variance, with the blocks as clusters.
+    The method is Bell and McCaffrey's CR2 cluster-robust variance, with the rounds as clusters.
+    It does not assume that the cells of a round are independent.
     """
     counts = cells.counts[:, chosen]
-    sizes = counts.sum(axis=0)
+    sizes = cells.sizes[chosen]
     adjusted = _ratio(cells.totals(residuals)[:, chosen], np.sqrt(sizes * (sizes - counts)))
-    influence = adjusted.mean(axis=1)
-    return float(influence @ influence), int(counts.any(axis=1).sum()) - 1
+    influence = adjusted.sum(axis=1) / len(sizes)
+    rounds = int(np.count_nonzero(counts.sum(axis=1)))
+    return float(influence @ influence), rounds - 1
 
 
 def estimate(
-    blocks: CellTable, weights: Weights, strata: Sequence[Hashable] | None = None
+    table: CellTable, weights: Weights, strata: Sequence[Hashable] | None = None
 ) -> Estimate | None:
-    """Returns that point with its error, which comes from no other columns than those of the sum.
+    """Returns a contrast's mean with its error, which comes only from the columns of the contrast.
 
     The variance has two components, as in a random-effects model by the method of moments: that
-    within the strata, and whatever the variance between blocks has beyond it.
+    within the strata, and whatever the variance between rounds has beyond it.
     """
-    cells = blocks.having(weights)
-    chosen = blocks.indices(strata)
+    cells = table.having(weights)
+    chosen = table.indices(strata)
     if cells.whole_rounds:
-        by_block = _block_means(cells, weights, chosen)
-        return mean(by_block) if len(by_block) else None
-    contrast = cells.column(weights)
-    sizes = cells.counts.sum(axis=0)
-    fewest = sizes[chosen].min()
+        round_means = _round_means(cells, weights, chosen)
+        return mean(round_means) if len(round_means) else None
+    sizes = cells.sizes[chosen]
+    fewest = sizes.min()
     if not fewest:
         return None
-    means = _ratio(cells.totals(contrast).sum(axis=0), sizes)
-    value = float(means[chosen].mean())
+    contrast = cells.column(weights)
+    means = _ratio(cells.totals(contrast).sum(axis=0), cells.sizes)
+    value = float(means[chosen].sum()) / len(sizes)
     if fewest < 2:
         return Estimate(value)
 
     residuals = contrast - means[cells.stratum]
     within, within_degrees = _within_strata(cells, residuals, chosen)
-    between, between_degrees = _between_blocks(cells, residuals, chosen)
+    between, between_degrees = _between_rounds(cells, residuals, chosen)
     excess = max(between - within, 0)
     degrees = _satterthwaite([within, excess], [within_degrees, between_degrees])
-    if between_degrees:  # A few blocks can agree by chance, however many cells they have.
-        degrees = min(degrees, between_degrees + _DEGREES_BEYOND_THE_BLOCKS)
+    if between_degrees:  # A few rounds can agree by chance, however many cells they have.
+        degrees = min(degrees, between_degrees + _DEGREES_BEYOND_THE_ROUNDS)
     return Estimate(value, within + excess, degrees)
 
 
-def by_block(blocks: CellTable, column: str) -> dict[int, float]:
-    """Returns a column's mean as each block alone puts it: the mean of all, moved by that block's mean residual."""
-    cells = blocks.having([column])
-    counts, sums = cells.counts, cells.totals(cells.column({column: 1}))
-    means = _ratio(sums.sum(axis=0), counts.sum(axis=0))
-    moves = _ratio(
-        (_ratio(sums, counts) - means * (counts > 0)).sum(axis=1), np.sign(counts).sum(axis=1)
-    )
-    return dict(zip(np.unique(cells.round).tolist(), (means.mean() + moves).tolist(), strict=True))
+def by_round(table: CellTable, column: str) -> dict[int, float]:
+    """Returns a column's mean as each round alone puts it, by the number of the round.
+
+    That is the mean of all rounds, moved by the round's mean residual.
+    """
+    cells = table.having([column])
+    sums = cells.totals(cells.column({column: 1}))
+    means = _ratio(sums.sum(axis=0), cells.sizes)
+    was_run = cells.counts > 0
+    residuals = np.where(was_run, _ratio(sums, cells.counts) - means, 0)
+    moves = _ratio(residuals.sum(axis=1), was_run.sum(axis=1))
+    numbers = np.unique(cells.round).tolist()
+    return dict(zip(numbers, (means.mean() + moves).tolist(), strict=True))
 
 
 def loss_pct(cost: float) -> float:
     """Turns log(time / baseline's time) into 1 - score / baseline's score, in percent."""
-    return -100 * math.expm1(-cost) + 0.0
+    return -100 * math.expm1(-cost) + 0.0  # The sum turns -0.0 into 0.0.
+
+
+def rise_pct(log_ratio: float) -> float:
+    """Turns log(value / reference) into value / reference - 1, in percent."""
+    return 100 * math.expm1(log_ratio)
 
 
 def loss(
-    blocks: CellTable,
+    table: CellTable,
     weights: Weights,
     strata: Sequence[Hashable] | None = None,
     confidence: float = 0.95,
 ) -> Interval | None:
     """Returns a contrast as score loss in percent."""
-    found = estimate(blocks, weights, strata)
-    return found.interval(confidence).map(loss_pct) if found else None
+    cost = estimate(table, weights, strata)
+    return cost.interval(confidence).map(loss_pct) if cost else None
 
 
 def points_between(
-    blocks: CellTable,
+    table: CellTable,
     before: Weights,
     after: Weights,
     strata: Sequence[Hashable] | None = None,
@@ -316,21 +348,24 @@ def points_between(
 ) -> Interval | None:
     """Returns the points of score loss from one contrast to another, in the cells that have both.
 
-    A step, a change between builds and the cost that is not won back are all of this kind.
+    A step, a change between builds and the cost that is not won back are all such differences.
+    The interval is by the delta method.
     """
-    shared = blocks.having([*before, *after])
-    if not shared.column(before).any():  # It is the baseline.
+    shared = table.having([*before, *after])
+    starts_at_baseline = not shared.column(before).any()
+    if starts_at_baseline:
         return loss(shared, after, strata, confidence)
-    first, second = point(shared, before, strata), point(shared, after, strata)
-    if first is None or second is None:
+    cost_before = point(shared, before, strata)
+    cost_after = point(shared, after, strata)
+    if cost_before is None or cost_after is None:
         return None
-    slopes = dict.fromkeys([*before, *after], 0.0)  # The delta method.
-    for weights, cost, sign in ((before, first, -1), (after, second, 1)):
-        for column, weight in weights.items():
-            slopes[column] += sign * weight * 100 * math.exp(-cost)
+    slopes = dict.fromkeys([*before, *after], 0.0)
+    for column, weight in before.items():
+        slopes[column] -= weight * 100 * math.exp(-cost_before)
+    for column, weight in after.items():
+        slopes[column] += weight * 100 * math.exp(-cost_after)
     linear = estimate(shared, slopes, strata)
-    return (
-        linear._replace(value=loss_pct(second) - loss_pct(first)).interval(confidence)
-        if linear
-        else None
-    )
+    if not linear:
+        return None
+    points = loss_pct(cost_after) - loss_pct(cost_before)
+    return linear._replace(value=points).interval(confidence)

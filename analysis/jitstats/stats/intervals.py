@@ -1,46 +1,62 @@
-"""Intervals from one value for each round. A cost is log(time / baseline's time), so a positive cost is slower."""
+"""Intervals and tests from one value for each round.
 
-import math
+A cost is log(time / baseline's time), so a positive cost is slower.
+"""
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from jitstats.stats import estimator
-from jitstats.stats.estimator import Bounds, Interval, Values, loss_pct
+from jitstats.stats.estimator import Bounds, Interval, Values
+
+#: The share of false findings that a family of tests may have.
+SIGNIFICANCE = 0.05
 
 
 def as_json(interval: Interval | None) -> Bounds | None:
     return interval.as_json() if interval else None
 
 
+def ends(interval: Bounds | None) -> tuple[float, float] | None:
+    """Returns the low and the high bound of a document's interval, if it has them."""
+    if not interval or interval["low"] is None or interval["high"] is None:
+        return None
+    return interval["low"], interval["high"]
+
+
 def mean(values: ArrayLike, confidence: float = 0.95) -> Interval:
+    """Returns Student's t interval of the mean of independent values."""
     return estimator.mean(values).interval(confidence)
 
 
 def score_loss(costs: ArrayLike, confidence: float = 0.95) -> Interval:
     """Returns 1 - score / baseline's score, in percent."""
-    return mean(costs, confidence).map(loss_pct)
+    return mean(costs, confidence).map(estimator.loss_pct)
 
 
 def overhead(costs: ArrayLike) -> Interval:
-    """Returns time / baseline's time - 1, in percent, and likewise for anything else that is used up."""
-    return mean(costs).map(lambda cost: 100 * math.expm1(cost))
+    """Returns time / baseline's time - 1 in percent, or the same of anything else that is spent."""
+    return mean(costs).map(estimator.rise_pct)
 
 
 def around(estimate: float, influence: ArrayLike) -> Interval:
-    """This is the delta method: `influence` is each round's linear effect on a smooth function of the means."""
+    """Returns the interval of a smooth function of means, by the delta method.
+
+    `influence` is each round's linear effect on that function.
+    """
     return estimator.mean(influence)._replace(value=estimate).interval()
 
 
 def p_value(costs: ArrayLike) -> float | None:
-    """Tests a mean of zero, on both sides."""
+    """Returns the p value of Student's two-sided t test for a mean of zero."""
     return estimator.mean(costs).p_value if np.size(costs) else None
 
 
 def holm(p_values: ArrayLike) -> Values:
-    """Adjusts p values so that the chance of any false finding in the family stays at the level tested."""
+    """Adjusts p values by Holm's step-down method, which bounds the chance of any false finding."""
     raw = np.asarray(p_values, dtype=float)
     order = np.argsort(raw)
+    tests_left = np.arange(len(raw), 0, -1)
     adjusted = np.empty_like(raw)
-    adjusted[order] = np.minimum(1, np.maximum.accumulate(raw[order] * np.arange(len(raw), 0, -1)))
+    adjusted[order] = np.minimum(1, np.maximum.accumulate(raw[order] * tests_left))
     return adjusted

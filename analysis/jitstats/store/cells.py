@@ -1,4 +1,4 @@
-"""Turns samples into cells, in which each arm is set against the baseline that was measured with it."""
+"""Turns samples into cells, which set each arm against the baseline that was measured with it."""
 
 import math
 from collections import defaultdict
@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from jitstats.stats.estimator import CellTable
-from jitstats.stats.values import LEAST_VALUE, MOST_VALUE
+from jitstats.stats.values import is_usable
 from jitstats.store.format import Manifest, Sample
 
 
@@ -24,72 +24,90 @@ class PairedCell(NamedTuple):
     seconds: float | None
 
 
+#: A cell's round, stratum and replicate.
+_CellKey = tuple[int, Stratum, int]
+#: The logarithm of each arm's time, in one group of arms that ran together.
+_GroupLogs = dict[str, float]
+
+
 def factors_of(sample: Sample) -> str:
+    """Returns a sample's level of the factors as text, such as "cores=2"."""
     return ",".join(f"{key}={value}" for key, value in sample.factors.items())
 
 
-def paired(samples: Iterable[Sample], metric: str, baseline: str) -> list[PairedCell]:
-    """Returns the cells in the order of their samples. A sample that is missing, zero or infinite is left out.
+def _mean_costs(groups: Iterable[_GroupLogs], baseline: str) -> dict[str, float]:
+    """Sets each arm against its own group's baseline, and averages over the groups."""
+    by_arm = defaultdict(list)
+    for logs in groups:
+        if baseline not in logs:
+            continue
+        for arm, log in logs.items():
+            by_arm[arm].append(log - logs[baseline])
+    return {arm: sum(costs) / len(costs) for arm, costs in by_arm.items()}
 
-    Where the arms ran in groups, each is set against its own group's baseline, and the groups then make one cell.
+
+def paired(samples: Iterable[Sample], metric: str, baseline: str) -> list[PairedCell]:
+    """Returns the cells in the order of their samples.
+
+    A sample that is missing, zero or infinite is left out. Where the arms ran in groups, the groups
+    together make one cell.
     """
-    logs: dict[tuple[int, Stratum, int], dict[int, dict[str, float]]] = defaultdict(
-        lambda: defaultdict(dict)
-    )
+    logs: dict[_CellKey, dict[int, _GroupLogs]] = defaultdict(lambda: defaultdict(dict))
     seconds = {}
-    for row in samples:
-        if row.metric == metric and row.value is not None and LEAST_VALUE < row.value < MOST_VALUE:
-            key = row.round, Stratum(row.subtest, factors_of(row)), row.replicate
-            logs[key][row.group][row.arm] = math.log(row.value) * (
-                1 if row.better == "lower" else -1
-            )
-            seconds[key] = row.cell_seconds
+    for sample in samples:
+        if sample.metric != metric or sample.value is None or not is_usable(sample.value):
+            continue
+        key = sample.round, Stratum(sample.subtest, factors_of(sample)), sample.replicate
+        log = math.log(sample.value)
+        logs[key][sample.group][sample.arm] = log if sample.better == "lower" else -log
+        seconds[key] = sample.cell_seconds
     cells = []
     for key, groups in logs.items():
-        costs = defaultdict(list)
-        for group in (group for group in groups.values() if baseline in group):
-            for arm, log in group.items():
-                costs[arm].append(log - group[baseline])
-        if costs:
-            cells.append(
-                PairedCell(
-                    *key[:2], {arm: sum(own) / len(own) for arm, own in costs.items()}, seconds[key]
-                )
-            )
+        number, stratum, _ = key
+        if costs := _mean_costs(groups.values(), baseline):
+            cells.append(PairedCell(number, stratum, costs, seconds[key]))
     return cells
 
 
-def blocks(
+def cell_table(
     cells: Sequence[PairedCell], manifest: Manifest, subtests: Sequence[str] | None = None
 ) -> CellTable:
-    """Returns those cells with a stratum for each subtest at each level of the factors, even one that has not run."""
+    """Returns the cells with a stratum for each subtest at each level of the factors.
+
+    A stratum that has not run is there too.
+    """
+    subtests = subtests or manifest.workload.subtests
     levels = sorted({cell.stratum.factors for cell in cells})
     levels += [f"missing {number}" for number in range(len(levels), manifest.levels)]
-    strata = [
-        Stratum(name, level) for name in subtests or manifest.workload.subtests for level in levels
-    ]
-    arms = [arm.name for arm in manifest.arms]
     return CellTable.of(
-        (cell[:3] for cell in cells), arms, strata, whole_rounds=manifest.schedule == "rounds"
+        [(cell.round, cell.stratum, cell.costs) for cell in cells],
+        columns=[arm.name for arm in manifest.arms],
+        strata=[Stratum(subtest, level) for subtest in subtests for level in levels],
+        whole_rounds=manifest.schedule == "rounds",
     )
 
 
 def strata_of(
-    found: CellTable, subtest: str | None = None, factors: str | None = None
+    table: CellTable, subtest: str | None = None, factors: str | None = None
 ) -> list[Stratum]:
     """Returns the strata of one subtest, of one level of the factors, or all."""
-    strata = [each for each in found.strata if isinstance(each, Stratum)]
-    return [
-        each
-        for each in strata
-        if subtest in (None, each.subtest) and factors in (None, each.factors)
-    ]
+    strata = [stratum for stratum in table.strata if isinstance(stratum, Stratum)]
+    if subtest is not None:
+        strata = [stratum for stratum in strata if stratum.subtest == subtest]
+    if factors is not None:
+        strata = [stratum for stratum in strata if stratum.factors == factors]
+    return strata
 
 
-def finished(found: CellTable, manifest: Manifest, arms: Sequence[str] = ()) -> int:
-    """Counts the blocks that ran to their end, for the one of those arms, or of all, that has the fewest."""
-    planned = [int(manifest.replicates.get(each.subtest, 0)) for each in strata_of(found)]
-    counts = [found.having([arm]).counts for arm in arms or found.columns]
-    return min(
-        int((own >= (1 if found.whole_rounds else planned)).all(axis=1).sum()) for own in counts
-    )
+def finished(table: CellTable, manifest: Manifest, arms: Sequence[str] = ()) -> int:
+    """Counts the rounds that ran to their end, for whichever of those arms, or all, has fewest."""
+    if table.whole_rounds:
+        needed = [1] * len(table.strata)
+    else:
+        needed = [int(manifest.replicates.get(stratum.subtest, 0)) for stratum in strata_of(table)]
+
+    def rounds_of(arm: str) -> int:
+        is_finished = (table.having([arm]).counts >= needed).all(axis=1)
+        return int(is_finished.sum())
+
+    return min(map(rounds_of, arms or table.columns))

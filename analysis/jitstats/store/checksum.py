@@ -17,7 +17,10 @@ _FIRST_FORMAT = 4
 
 
 def of(folder: Path, manifest: Mapping[str, object]) -> str:
-    """Takes the manifest as its file has it. Line ends do not count, since Git may change them."""
+    """Returns a folder's checksum, given the manifest as its file has it.
+
+    Line ends do not count, since Git may change them.
+    """
     covered = {key: value for key, value in manifest.items() if key != "checksum"}
     digest = hashlib.sha256(json.dumps(covered, sort_keys=True).encode())
     for name in (LAUNCHES, SAMPLES):
@@ -27,13 +30,17 @@ def of(folder: Path, manifest: Mapping[str, object]) -> str:
 
 
 def require_unaltered(folder: Path, manifest: Manifest) -> None:
-    """A study that is running, or was killed, has no checksum yet. No gate passes such a folder."""
+    """Raises Damaged if a folder does not match its checksum, or has lost it.
+
+    A study that is running, or was killed, has no checksum yet. No gate passes such a folder.
+    """
     if manifest.checksum is None:
         if manifest.format >= _FIRST_FORMAT and manifest.stopped is not None:
             raise Damaged(f"{folder} is damaged: its study has ended, and its checksum is missing")
         return
     if of(folder, json.loads((folder / MANIFEST).read_bytes())) != manifest.checksum:
         raise Damaged(
-            f"{folder} is damaged: it was altered after its study ended, and does not match its checksum",
+            f"{folder} is damaged: it was altered after its study ended, "
+            "and does not match its checksum",
             "restore it from a copy, or run the study again",
         )

@@ -1,4 +1,4 @@
-"""The state of the core that a study measured: its own, shared with another hyperthread, or unknown."""
+"""The state of the core in a study: its own, shared with another hyperthread, or unknown."""
 
 from collections.abc import Sequence
 from statistics import fmean, median
@@ -19,14 +19,16 @@ _IN_WORDS: dict[CoreState, str] = {
 
 
 class Core(TypedDict):
+    """The JSON key `core`."""
+
     state: CoreState
-    #: These are shares of the measured work, and of that work with all waiting.
+    #: The share of a free core in the measured work, and in that work with all waiting.
     own_pct_while_measuring: float | None
     own_pct_of_all_time: float | None
     ghz: float | None
-    #: This time went to waiting for the state, and to work that did not count.
+    #: The time that went to waiting for the state, and to work that did not count.
     waited_seconds: float | None
-    #: This says why the state is unknown.
+    #: Why the state is unknown.
     reason: str | None
 
 
@@ -67,9 +69,8 @@ def describe(manifest: Manifest, samples: Sequence[Sample]) -> Core:
     }
     if record.is_settled and shares and record.watched_seconds:
         described["own_pct_while_measuring"] = round(100 * fmean(shares), 1)
-        described["own_pct_of_all_time"] = round(
-            100 * record.own_seconds / record.watched_seconds, 1
-        )
+        own_pct = 100 * record.own_seconds / record.watched_seconds
+        described["own_pct_of_all_time"] = round(own_pct, 1)
     return described
 
 

@@ -9,15 +9,17 @@ from typing import IO
 
 from jitstats.store.format import Damaged
 
+#: A file has this suffix until it is whole.
 DRAFT = ".new"
 
 
 def write_whole(file: Path, content: bytes | IO[bytes]) -> None:
-    """A reader sees the old file or the new one, even after a kill or a full disk."""
+    """Writes a file so that a reader sees the old or the new, even after a kill or a full disk."""
     draft = file.with_name(file.name + DRAFT)
+    source = BytesIO(content) if isinstance(content, bytes) else content
     try:
         with draft.open("wb") as stream:
-            shutil.copyfileobj(BytesIO(content) if isinstance(content, bytes) else content, stream)
+            shutil.copyfileobj(source, stream)
             stream.flush()
             os.fsync(stream.fileno())
         draft.replace(file)
@@ -30,7 +32,7 @@ def digest(content: bytes) -> str:
 
 
 def attach(folder: Path, files: dict[str, bytes]) -> dict[str, str]:
-    """Writes files below a results folder, and returns their digests for the row that names them."""
+    """Writes files below a results folder, and returns their digests for a row to hold."""
     for name, content in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         write_whole(folder / name, content)
@@ -38,8 +40,9 @@ def attach(folder: Path, files: dict[str, bytes]) -> dict[str, str]:
 
 
 def attached(folder: Path, name: str, sha256: str) -> bytes:
-    """Reads a file that a row names. It raises ResultsError unless the file is as it was written."""
+    """Reads a file that a row names. It raises Damaged unless the file is as it was written."""
     file = folder / name
-    if not file.is_file() or digest(content := file.read_bytes()) != sha256:
+    content = file.read_bytes() if file.is_file() else None
+    if content is None or digest(content) != sha256:
         raise Damaged(f"{file} is missing or damaged: it is not the file that was stored")
     return content

@@ -30,16 +30,17 @@ Purpose = Literal["samples", "canary", "capture", "explain"]
 FolderKind = Literal["costs", "change", "capture", "explanation", "guards", "simulation"]
 #: Wanted or observed state, by key. None is "unknown".
 State = dict[str, bool | int | float | str | None]
-#: With what the canary saw under "canary", or why it saw nothing.
+#: Observed state. The key "canary" has what the canary saw, or why it saw nothing.
 Observed = dict[str, bool | int | float | str | State | None]
-#: Whose keys depend on the machine or the engine.
+#: Values whose keys depend on the machine or the engine.
 Facts = dict[str, JsonValue]
 
 
 def flat_machine(machine: Facts) -> Facts:
     """Returns the facts with each vulnerability file as one of its own."""
     facts = dict(machine)
-    return facts | files if isinstance(files := facts.pop("vulnerabilities", None), dict) else facts
+    files = facts.pop("vulnerabilities", None)
+    return facts | files if isinstance(files, dict) else facts
 
 
 class ResultsError(Exception):
@@ -56,14 +57,17 @@ class Damaged(ResultsError):
 
 
 class Record(BaseModel):
-    # Keys that a later release of the same format adds are kept.
+    """Anything that is stored. Keys that a later release of the same format adds are kept."""
+
     model_config = ConfigDict(extra="allow")
 
 
 class ArmInfo(Record):
+    """An arm as the manifest records it."""
+
     name: str
     mitigations: list[str] = []
-    #: The baseline again.
+    #: Whether it is the baseline again.
     control: bool = False
     #: The arm that this one adds a step to. None for the baseline.
     step_from: str | None = None
@@ -78,6 +82,8 @@ class ArmInfo(Record):
 
 
 class Skipped(Record):
+    """An arm that could not be measured."""
+
     name: str
     reason: str
 
@@ -102,7 +108,7 @@ class FunctionChange(Record):
 
 class Executed(Record):
     instructions: int
-    #: These are the executed sequences by class. The engine's own C++ is not classified.
+    #: The executed sequences by class. The engine's own C++ is not classified.
     classes: dict[str, int] = {}
 
 
@@ -113,13 +119,13 @@ class CodeChange(Record):
     #: Why there are no counts.
     unavailable: str | None = None
     compared: int | None = None
-    #: Those that only one build optimised, which are in no count.
+    #: The functions that only one build optimised, which are in no count.
     unmatched: int | None = None
     before: dict[str, int] | None = None
     after: dict[str, int] | None = None
-    #: Those that changed most.
+    #: The functions that changed most.
     functions: list[FunctionChange] = []
-    #: With --exact, these are by tier, for the same iterations in both builds.
+    #: With --exact, what each tier executed, for the same iterations in both builds.
     executed_before: dict[str, Executed] | None = None
     executed_after: dict[str, Executed] | None = None
 
@@ -141,26 +147,28 @@ class Limits(Record):
 
 
 class CoreRecord(Record):
-    """This says which state of the core a study measures, and what the gauge has seen of it."""
+    """Which state of the core a study measures, and what the gauge has seen of it."""
 
-    #: This is what --shared-core asked for. It is None until the study has begun to time work.
+    #: What --shared-core asked for. It is None until the study has begun to time work.
     mode: SharedCore | None = None
     #: Only the samples of this state count.
     state: CoreState = "unknown"
-    #: This says why the state is unknown.
+    #: Why the state is unknown.
     reason: str | None = "The state of the core was not recorded."
-    #: This is the gauge's reading on a free core, and whether that was watched for long enough.
+    #: The gauge's reading on a free core, and whether that was watched for long enough.
     level: float | None = None
     is_settled: bool = False
-    #: These cover the time in which work ran or waited. Lost time gave no sample.
+    #: The time in which work ran or waited, the part with a free core, and that with no sample.
     watched_seconds: float = 0
     own_seconds: float = 0
     lost_seconds: float = 0
 
 
 class Manifest(Record):
+    """What a study was asked for, where it ran, and how it ended."""
+
     format: int = FORMAT
-    #: It says which package of jitstats.kinds reports on the folder.
+    #: Which package of jitstats.kinds reports on the folder.
     kind: FolderKind = "costs"
     tool_version: str = ""
     created: str = ""
@@ -169,13 +177,15 @@ class Manifest(Record):
     study: Facts = {}
     seed: int = 0
     protocol: str
-    #: Whether the engines' collectors were kept from following the wall clock.
+    #: Whether the engines' garbage collectors were kept from following the wall clock.
     collector: Literal["pinned", "shipped"] = "shipped"
-    #: The unit of the intervals: whole rounds, or cells with the subtests as strata. By cells, arms may leave.
+    #: The unit of the intervals: whole rounds, or cells with the subtests as strata. By cells,
+    #: arms may leave.
     schedule: Literal["rounds", "cells"] = "rounds"
-    #: The cells of each subtest in a round, as fixed before the study began. A half is one in every other round.
+    #: The cells of each subtest in a round, as fixed before the study began. A half is one in
+    #: every other round.
     replicates: dict[str, float] = {}
-    #: By cells, these rounds are needed before an interval is believed.
+    #: By cells, the rounds that are needed before an interval is believed.
     least_rounds: int = 3
     #: What `explain` or `asm` was asked for, and what it found out before its first cell.
     options: Facts = {}
@@ -189,7 +199,7 @@ class Manifest(Record):
     #: The first is the baseline.
     arms: list[ArmInfo] = Field(min_length=1)
     skipped: list[Skipped] = []
-    #: The mitigations that each round adds in an order of its own, between the first arm and the last.
+    #: The mitigations that each round adds in an order of its own, from the first arm to the last.
     attribution: list[str] = []
     #: The layer of each of them.
     layers: dict[str, Layer] = {}
@@ -198,9 +208,9 @@ class Manifest(Record):
     precision_pct: float = 1.0
     #: Why the last run ended. None while it runs, and after it was killed.
     stopped: str | None = None
-    #: Of wall time, over all runs that ended in order.
+    #: The wall time of all runs that ended in order.
     seconds: float | None = None
-    #: How many there were when the last run ended. None while it runs.
+    #: The number of samples when the last run ended. None while it runs.
     samples: int | None = None
     #: The digest of the rest of this file, the launches and the samples. None while it runs.
     checksum: str | None = None
@@ -211,15 +221,15 @@ class Manifest(Record):
     home: str = ""
     #: The digests of the user's files that the workload's own hash leaves out.
     inputs: dict[str, str] = {}
-    #: For a study in guests: what ran them, and what was asked of them. `machine` is then their host.
+    #: For a study in guests: what ran them, and what was asked of them. `machine` is their host.
     accelerator: Literal["kvm", "emulated"] | None = None
     guests: Facts = {}
     #: Whether the workload has subtests that the study left out.
     partial: bool = False
     code_change: CodeChange | None = None
-    #: This is what the probes of `guards` found, as that command prints it.
+    #: What the probes of `guards` found, as that command prints it.
     guards: Facts | None = None
-    #: These are the times from which `micro` finds the kernel's steps, and what a branch's training survives.
+    #: The times from which `micro` finds the kernel's steps, and what a branch's training survives.
     kernel: Facts = {}
     #: Probes that could not be read, with the reasons.
     unavailable: dict[str, str] = {}
@@ -229,10 +239,10 @@ class Manifest(Record):
     @field_validator("warnings", mode="before")
     @classmethod
     def _from_sentences(cls, stored: object) -> object:
-        """Formats 1 to 3 stored each warning as its text."""
+        """Reads the warnings of formats 1 to 3, which stored each one as its text."""
         if not isinstance(stored, list):
             return stored
-        return [old_warnings.notice(each) if isinstance(each, str) else each for each in stored]
+        return [old_warnings.notice(item) if isinstance(item, str) else item for item in stored]
 
     @property
     def identity(self) -> str:
@@ -254,7 +264,7 @@ class Manifest(Record):
 
     @property
     def has_costs(self) -> bool:
-        """Neither a capture nor an emulated guest is timed."""
+        """Whether it timed anything, which neither a capture nor an emulated guest does."""
         return not self.holds_only_code and not self.emulated
 
     @property
@@ -263,7 +273,7 @@ class Manifest(Record):
 
     @property
     def chose_its_cells(self) -> bool:
-        """Tells a study that began in format 2, where the cells so far decided which subtest ran next."""
+        """Whether the cells so far decided which subtest ran next, as they did in format 2."""
         return self.schedule == "cells" and not self.replicates
 
     @property
@@ -277,17 +287,20 @@ class Manifest(Record):
 
     @property
     def own_arms(self) -> list[ArmInfo]:
-        """Without those of a parent build."""
+        """The arms, without those of a parent build."""
         return [arm for arm in self.arms if not arm.parent_of]
 
     @property
     def has_changes(self) -> bool:
-        """Whether it sets a cost in one build against that in another, and not only their baselines."""
+        """Whether it compares a cost between two builds, and not only their baselines."""
         return bool(self.parents and self.own_arms[1:])
 
 
 class Launch(Record):
-    """Written with its first cell, and again when it ends. The last row with an id counts."""
+    """One start of an engine for one arm.
+
+    It is written with its first cell, and again when it ends. The last row with an id counts.
+    """
 
     id: str
     #: The identity of its manifest, where that was known.
@@ -320,13 +333,17 @@ class Launch(Record):
 
     @property
     def verified(self) -> bool:
-        """Every page is verified as it opens, so a crash leaves the cells before it sound."""
-        return (
-            self.outcome == "ok" or (self.outcome == "failed" and bool(self.cells))
-        ) and self.in_force
+        """Whether its samples may count.
+
+        Every page is verified as it opens, so a crash leaves the cells before it sound.
+        """
+        crashed_after_cells = self.outcome == "failed" and bool(self.cells)
+        return (self.outcome == "ok" or crashed_after_cells) and self.in_force
 
 
 class Sample(Record):
+    """One stored value: one metric of one arm in one cell."""
+
     launch: str
     round: int
     #: Arms of one group were measured together, each group with a baseline of its own.
@@ -340,15 +357,16 @@ class Sample(Record):
     better: Better
     value: float | None
     flags: list[str] = []
-    #: Those measured and those before them, each summed over the subtest's benchmarks. None where they are not fixed.
+    #: The iterations measured and those before them, each summed over the subtest's parts. None
+    #: where they are not fixed.
     iterations: int | None = None
     warm_up: int | None = None
     #: The wall time of its cell, and the part of that in which the arms did measured work.
     cell_seconds: float | None = None
     measured_seconds: float | None = None
-    #: This is the state of the core that it was measured for. It is None where that was not watched.
+    #: The state of the core that it was measured for. None where that was not watched.
     core: CoreState | None = None
-    #: These are the gauge's level at the time, the share of the work on a free core, and its clock.
+    #: The gauge's level at the time, the share of the work on a free core, and its clock.
     core_level: float | None = None
     own_share: float | None = None
     ghz: float | None = None
@@ -356,7 +374,9 @@ class Sample(Record):
     files: dict[str, str] = {}
 
 
-#: The metrics: the instructions of one operation, in user space and the kernel, and how far its repeats lay from that.
-COUNTED, SPREAD = "emulated_instructions", "emulated_spread"
-#: The metric of `exec` and `matrix`, which is 1 for work that ran to its end.
+#: The metrics of emulated guests. The first is the instructions of one operation, in user space and
+#: the kernel. The second is how far its repeats lay from that.
+COUNTED = "emulated_instructions"
+SPREAD = "emulated_spread"
+#: The metric of `exec` and `matrix` in emulated guests, which is 1 for work that ran to its end.
 COMPLETED = "completed"

@@ -1,94 +1,90 @@
 """Whether a folder's rows are still those that its study wrote."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from jitstats.store.format import (
-    COMPLETED,
-    COUNTED,
-    Damaged,
-    Launch,
-    Manifest,
-    ResultsError,
-    Sample,
-)
+from jitstats.store.format import COMPLETED, COUNTED, ArmInfo, Damaged, Launch, Manifest, Sample
 from jitstats.warnings import Notice, folders
 
 
-def _foreign(manifest: Manifest, launch: Launch) -> str | None:
-    arm = next((arm for arm in manifest.arms if arm.name == launch.arm), None)
+def _has_settings_of(arm: ArmInfo, launch: Launch) -> bool:
+    if launch.settings != arm.settings:
+        return False
+    # A later release may verify more than the manifest says, and fewer of the user's prefs.
+    # A resume may find the same build at another path.
+    keys = [key for key in arm.wanted if not key.startswith(("pref:", "program"))]
+    return all(launch.wanted.get(key) == arm.wanted[key] for key in keys)
+
+
+def _why_foreign(manifest: Manifest, launch: Launch) -> str | None:
+    """Says why a launch cannot be of the manifest's study, or returns None if it can."""
     if launch.study not in (None, manifest.identity):
         return "belongs to another study"
-    if not (arm or manifest.attribution or manifest.holds_only_code):
-        return "is of an arm that this study does not have"
-    if arm and launch.engine and launch.engine.get("sha256") != arm.engine.get("sha256"):
+    arm = next((arm for arm in manifest.arms if arm.name == launch.arm), None)
+    if not arm:
+        has_unlisted_arms = manifest.attribution or manifest.holds_only_code
+        return None if has_unlisted_arms else "is of an arm that this study does not have"
+    if launch.engine and launch.engine.get("sha256") != arm.engine.get("sha256"):
         return "ran another build than its arm"
-    if arm and launch.purpose == "samples":
-        # A later release may verify more than the manifest says, and fewer of the user's prefs.
-        # A resume may find the same build at another path.
-        claims = {
-            key: value
-            for key, value in arm.wanted.items()
-            if not key.startswith(("pref:", "program"))
-        }
-        if launch.settings != arm.settings or any(
-            launch.wanted.get(key) != value for key, value in claims.items()
-        ):
-            return "had other settings than its arm"
+    if launch.purpose == "samples" and not _has_settings_of(arm, launch):
+        return "had other settings than its arm"
     return None
 
 
-def require_one_study(
-    folder: Path, manifest: Manifest, launch_rows: Sequence[Launch], samples: Sequence[Sample]
-) -> None:
-    """A row that is there twice, or that came from elsewhere, would make a figure wrong or an interval too narrow."""
+def _names_its_accelerator(manifest: Manifest) -> bool:
+    if manifest.metric in (COUNTED, COMPLETED) and not manifest.emulated:
+        return False
+    return manifest.accelerator == manifest.machine.get("accelerator", manifest.accelerator)
 
-    def damaged(problem: str) -> ResultsError:
-        return Damaged(
-            f"{folder} is damaged: {problem}",
-            "restore it from a copy, and use compare to see two studies",
-        )
 
-    counted = manifest.metric in (COUNTED, COMPLETED)
-    if (
-        manifest.accelerator != manifest.machine.get("accelerator", manifest.accelerator)
-        or counted > manifest.emulated
-    ):
-        raise damaged(
-            f"its accelerator, {manifest.accelerator}, is not the one that ran its guests"
-        )
-    launches = {row.id: row for row in launch_rows}
-    for launch in launch_rows:
-        if problem := _foreign(manifest, launch):
-            raise damaged(f"launch {launch.id} ({launch.arm}, round {launch.round}) {problem}")
+def _problems_of_samples(launches: Sequence[Launch], samples: Sequence[Sample]) -> Iterator[str]:
+    launches_by_id = {launch.id: launch for launch in launches}
     seen = set()
     for row in samples:
-        key = (
-            row.round,
-            row.group,
-            row.replicate,
-            row.arm,
-            row.subtest,
-            row.metric,
-            *row.factors.items(),
-        )
+        cell = row.round, row.group, row.replicate, row.subtest, *row.factors.items()
+        key = cell, row.arm, row.metric
         if key in seen:
-            raise damaged(f"round {row.round} has the sample of {row.arm} on {row.subtest} twice")
-        if (own := launches.get(row.launch)) and (own.round, own.arm) != (row.round, row.arm):
-            raise damaged(
-                f"{row.arm}'s sample in round {row.round} names a launch of {own.arm} in round {own.round}"
-            )
+            yield f"round {row.round} has the sample of {row.arm} on {row.subtest} twice"
         seen.add(key)
+        launch = launches_by_id.get(row.launch)
+        if launch and (launch.round, launch.arm) != (row.round, row.arm):
+            yield (
+                f"{row.arm}'s sample in round {row.round} "
+                f"names a launch of {launch.arm} in round {launch.round}"
+            )
+
+
+def _problems(
+    manifest: Manifest, launches: Sequence[Launch], samples: Sequence[Sample]
+) -> Iterator[str]:
+    if not _names_its_accelerator(manifest):
+        yield f"its accelerator, {manifest.accelerator}, is not the one that ran its guests"
+    for launch in launches:
+        if reason := _why_foreign(manifest, launch):
+            yield f"launch {launch.id} ({launch.arm}, round {launch.round}) {reason}"
+    yield from _problems_of_samples(launches, samples)
     if manifest.samples is not None and len(samples) > manifest.samples:
-        raise damaged(f"it has {len(samples)} samples, and its study ended with {manifest.samples}")
+        yield f"it has {len(samples)} samples, and its study ended with {manifest.samples}"
+
+
+def require_one_study(
+    folder: Path, manifest: Manifest, launches: Sequence[Launch], samples: Sequence[Sample]
+) -> None:
+    """Raises Damaged for a row that is there twice, or that came from elsewhere.
+
+    Either would make a figure wrong, or an interval too narrow.
+    """
+    if problem := next(_problems(manifest, launches, samples), None):
+        advice = "restore it from a copy, and use compare to see two studies"
+        raise Damaged(f"{folder} is damaged: {problem}", advice)
 
 
 def missing(manifest: Manifest, samples: int, rounds: Callable[[], int]) -> Notice | None:
     """Names what the manifest says was measured, and is not there."""
-    asked = manifest.study.get("rounds")
     if manifest.samples is not None and samples < manifest.samples:
-        kind = folders.SAMPLES_LOST if manifest.times_arms else folders.CELLS_LOST
-        return kind(stored=manifest.samples, left=samples)
+        warning = folders.SAMPLES_LOST if manifest.times_arms else folders.CELLS_LOST
+        return warning(stored=manifest.samples, left=samples)
+    asked = manifest.study.get("rounds")
     ran_whole_rounds = manifest.times_arms and manifest.schedule == manifest.stopped == "rounds"
     if ran_whole_rounds and isinstance(asked, int) and rounds() < asked:
         return folders.ROUNDS_LOST(stored=asked, left=rounds())

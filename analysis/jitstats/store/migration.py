@@ -1,6 +1,6 @@
-"""Brings the manifests and rows of formats 1 to 3 up to date as they are read. The files stay as they are.
+"""Brings the manifests and rows of formats 1 to 3 up to date as they are read.
 
-Their warnings, which were sentences, are in _stored_warnings.py.
+The files stay as they are. old_warnings.py reads their warnings, which were sentences.
 """
 
 from itertools import pairwise, takewhile
@@ -17,53 +17,56 @@ from jitstats.store.format import (
     Manifest,
 )
 
-_OF_THE_KERNEL = ("ssbd", "stibp", "sandbox")
+_STATES_OF_THE_KERNEL = ("ssbd", "stibp", "sandbox")
+_FIRST_FORMAT_WITH_LIMITS = 4
+#: Octane has this many subtests, without its two scores of latency.
+_OCTANE_SUBTESTS = 15
 
 
-def _settings(row: ArmInfo | Launch) -> None:
-    """A shell's environment variables stood among the prefs."""
-    if isinstance(prefs := row.settings.get("prefs"), dict) and "env" not in row.settings:
+def _move_variables_out_of_prefs(row: ArmInfo | Launch) -> None:
+    """Gives a shell's environment variables their own key. They stood among the prefs."""
+    prefs = row.settings.get("prefs")
+    if isinstance(prefs, dict) and "env" not in row.settings:
         variables = [name for name in prefs if name.startswith("JIT_OPTION_")]
         row.settings["env"] = {name: str(prefs.pop(name)).lower() for name in variables}
 
 
-def _claims(row: ArmInfo | Launch) -> None:
-    """Where the kernel did not show a state, that "unknown" stood among the wanted ones."""
-    row.wanted = {
-        key: value
-        for key, value in row.wanted.items()
-        if value is not None or key not in _OF_THE_KERNEL
-    }
+def _drop_unknown_claims(row: ArmInfo | Launch) -> None:
+    """Removes the states that the kernel did not show. They stood among the wanted ones."""
+    for key in _STATES_OF_THE_KERNEL:
+        if key in row.wanted and row.wanted[key] is None:
+            del row.wanted[key]
 
 
-def _values(words: list[str], option: str) -> list[str]:
+def _values_of(option: str, words: list[str]) -> list[str]:
+    """Returns the values that a command gives an option, as OPTION VALUE or as OPTION=VALUE."""
+    prefix = f"{option}="
     apart = [value for name, value in pairwise(words) if name == option]
-    return apart + [
-        word.removeprefix(f"{option}=") for word in words if word.startswith(f"{option}=")
-    ]
+    joined = [word.removeprefix(prefix) for word in words if word.startswith(prefix)]
+    return apart + joined
 
 
-def _percentages(stored: Manifest, values: list[str]) -> dict[str, float]:
+def _limits_by_arm(stored: Manifest, values: list[str]) -> dict[str, float]:
+    """Reads values of the form ARM=PERCENT."""
     names = {arm.name.casefold(): arm.name for arm in stored.own_arms[1:]}
-    found = {}
+    limits = {}
     for value in values:
         arm, _, limit = value.rpartition("=")
         try:
-            found[names[arm.strip().casefold()]] = float(limit.strip("±+/-% ").replace(",", "."))
+            limits[names[arm.strip().casefold()]] = float(limit.strip("±+/-% ").replace(",", "."))
         except (KeyError, ValueError):
-            raise ValueError(
-                f"its command has the limit {value}, which no study of it could have"
-            ) from None
-    return found
+            problem = f"its command has the limit {value}, which no study of it could have"
+            raise ValueError(problem) from None
+    return limits
 
 
 def _limits(stored: Manifest) -> Limits:
-    """The limits of a gate stood only in the command, where the words after "--" are the user's own."""
+    """Reads a gate's limits from the command, in which the words after "--" are the user's own."""
     words = list(takewhile(lambda word: word != "--", stored.command))
     return Limits(
-        cost=_percentages(stored, _values(words, "--fail-above")),
-        change=_percentages(stored, _values(words, "--fail-above-change")),
-        allow_lost=_values(words, "--allow-lost"),
+        cost=_limits_by_arm(stored, _values_of("--fail-above", words)),
+        change=_limits_by_arm(stored, _values_of("--fail-above-change", words)),
+        allow_lost=_values_of("--allow-lost", words),
         decide="--decide" in words,
     )
 
@@ -80,26 +83,30 @@ def _kind(stored: Manifest) -> FolderKind:
 
 
 def manifest(stored: Manifest) -> Manifest:
+    """Fills in what an earlier format's manifest lacks, and returns it."""
     if "kind" not in stored.model_fields_set:
         stored.kind = _kind(stored)
-    if stored.format == 1 and isinstance(cores := stored.study.get("cores"), list):
+    cores = stored.study.get("cores")
+    if stored.format == 1 and isinstance(cores, list):
         stored.levels = len(set(map(str, cores)))
     if "partial" not in stored.model_fields_set and stored.workload.name == "Octane 2":
-        stored.partial = sum("Latency" not in name for name in stored.workload.subtests) < 15
-    if stored.format < 4:
+        subtests = [name for name in stored.workload.subtests if "Latency" not in name]
+        stored.partial = len(subtests) < _OCTANE_SUBTESTS
+    if stored.format < _FIRST_FORMAT_WITH_LIMITS:
         stored.limits = _limits(stored)
     for arm in stored.arms:
-        _settings(arm)
-        _claims(arm)
+        _move_variables_out_of_prefs(arm)
+        _drop_unknown_claims(arm)
     return stored
 
 
-def launch(row: Launch, of: Manifest) -> Launch:
-    """Round 0 meant the canary, or a capture."""
+def launch(row: Launch, study: Manifest) -> Launch:
+    """Fills in what an earlier format's launch lacks, and returns it."""
     if row.round == 0 and "purpose" not in row.model_fields_set:
-        row.purpose = "capture" if of.holds_only_code else "canary"
-    _settings(row)
-    _claims(row)
+        # Round 0 meant the canary, or a capture.
+        row.purpose = "capture" if study.holds_only_code else "canary"
+    _move_variables_out_of_prefs(row)
+    _drop_unknown_claims(row)
     return row
 
 

@@ -4,11 +4,11 @@ import re
 
 from jitstats.warnings import Notice, builds, folders
 
-_KINDS = {
+_TYPES_BY_PATTERN = {
     r"(?P<binary>.*) is a special build \((?P<traits>.*?)\)\.": builds.SPECIAL_BUILD,
     r"Nothing shows that the parent obeys (?P<names>.*?)\. If": builds.UNSEEN_VARIABLES,
 }
-#: A sentence with one of these says that the figure may not be of the work or the arm that it names.
+#: A sentence with one of these says that the figure may not be of the work or arm that it names.
 _DOUBTS = (
     "has nothing to act on",
     "its failure is timed as a run",
@@ -22,9 +22,10 @@ _DOUBTS = (
 
 
 def notice(sentence: str) -> Notice:
-    for pattern, kind in _KINDS.items():
+    """Returns the warning that a stored sentence stands for."""
+    for pattern, warning in _TYPES_BY_PATTERN.items():
         if match := re.match(pattern, sentence):
-            return kind(**match.groupdict())
+            return warning(**match.groupdict())
     is_doubt = any(words in sentence for words in _DOUBTS)
-    kind = folders.STORED_DOUBT if is_doubt else folders.STORED_TEXT
-    return kind(text=sentence.removesuffix("."))
+    warning = folders.STORED_DOUBT if is_doubt else folders.STORED_TEXT
+    return warning(text=sentence.removesuffix("."))

@@ -1,17 +1,17 @@
 """How many rounds a study needs before its intervals are believed."""
 
 from jitstats.stats.stopping import MIN_ROUNDS, least_rounds
-from jitstats.store import cells as _cells
-from jitstats.store import core
+from jitstats.store import cells, core
 from jitstats.store.format import Manifest
 from jitstats.store.results import Results
 
 
 def enough_rounds(manifest: Manifest) -> dict[str, int]:
-    """Returns the rounds that each arm needs before its interval is believed. With fewer, a result is rough.
+    """Returns the rounds that each arm needs before its interval is believed.
 
     Unless the core is the study's own, SSBD's cost moves with the neighbours from launch to launch.
-    Such an arm needs as many rounds as a study of whole rounds does: fewer agree by chance too often.
+    Such an arm needs as many rounds as a study of whole rounds does: fewer agree by chance too
+    often.
     """
     least = manifest.least_rounds
     if manifest.schedule == "rounds":
@@ -29,8 +29,11 @@ def rounds_needed(results: Results) -> int:
 
 
 def is_rough(results: Results) -> bool:
+    """Tells whether some arm has too few rounds for its interval to be believed."""
     manifest = results.manifest
-    return manifest.has_costs and any(
-        _cells.finished(results.all_cells, manifest, [arm]) < needed
-        for arm, needed in enough_rounds(manifest).items()
-    )
+    if not manifest.has_costs:
+        return False
+    for arm, needed in enough_rounds(manifest).items():
+        if cells.finished(results.all_cells, manifest, [arm]) < needed:
+            return True
+    return False

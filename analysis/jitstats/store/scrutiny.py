@@ -1,10 +1,13 @@
-"""Looks through a folder's rows for whatever deserves a warning."""
+"""Looks through a folder's rows for whatever deserves a warning.
+
+To add a check, write a function that yields its warnings, and list it in _CHECKS.
+"""
 
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
-from jitstats.stats.values import LEAST_VALUE, MOST_VALUE
+from jitstats.stats.values import is_usable
 from jitstats.store.results import Results
 from jitstats.warnings import Notice, builds, folders, samples
 
@@ -12,6 +15,7 @@ from jitstats.warnings import Notice, builds, folders, samples
 _BEYOND_CHANCE = 0.999
 #: So many equal scores are no coincidence.
 _FEWEST_EQUAL_SCORES = 4
+_MOST_PREFS_NAMED = 3
 
 
 def _of_launches(results: Results) -> Iterator[Notice]:
@@ -20,7 +24,7 @@ def _of_launches(results: Results) -> Iterator[Notice]:
         yield folders.LAUNCHES_EDITED(count=len(edited), arm=edited[0].arm)
     # A launch is stored before its samples, so even a kill leaves no sample without one.
     recorded = {row.id for row in results.launch_rows}
-    orphans = sum(row.launch not in recorded for row in results.sample_rows)
+    orphans = len([row for row in results.sample_rows if row.launch not in recorded])
     if orphans:
         yield folders.LAUNCHES_LOST(count=orphans)
     unverified = len(results.sample_rows) - len(results.rows_of_verified_launches) - orphans
@@ -28,21 +32,36 @@ def _of_launches(results: Results) -> Iterator[Notice]:
         yield samples.UNVERIFIED(count=unverified)
 
 
+def _rewritten_prefs(results: Results) -> set[str]:
+    """Returns the prefs that a browser wrote itself as it started.
+
+    Those of the JIT are never among them: they are verified, and stop a study.
+    """
+    rewritten = set()
+    for launch in results.launch_rows:
+        prefs = launch.settings.get("prefs")
+        if not isinstance(prefs, dict) or not launch.verified:
+            continue
+        for name, value in prefs.items():
+            if launch.observed.get(f"pref:{name}", value) != value:
+                rewritten.add(name)
+    return rewritten
+
+
 def _of_prefs(results: Results) -> Iterator[Notice]:
-    """A browser writes some prefs itself as it starts. Those of the JIT are verified, and stop a study."""
-    rewritten = {
-        name
-        for row in results.launch_rows
-        if row.verified and isinstance(prefs := row.settings.get("prefs"), dict)
-        for name, value in prefs.items()
-        if row.observed.get(f"pref:{name}", value) != value
-    }
+    rewritten = _rewritten_prefs(results)
     against = results.manifest.study.get("against")
     varied = against.get("prefs") if isinstance(against, dict) else None
     if isinstance(varied, dict) and rewritten & varied.keys():
         yield builds.PARENTS_PREFS_NOT_KEPT(names=", ".join(sorted(rewritten & varied.keys())))
     elif rewritten:
-        yield builds.PREFS_NOT_KEPT(count=len(rewritten), names=", ".join(sorted(rewritten)[:3]))
+        names = ", ".join(sorted(rewritten)[:_MOST_PREFS_NAMED])
+        yield builds.PREFS_NOT_KEPT(count=len(rewritten), names=names)
+
+
+def _of_schedule(results: Results) -> Iterator[Notice]:
+    if results.manifest.chose_its_cells:
+        yield folders.CHOSEN_CELLS()
 
 
 def _of_controls(results: Results) -> Iterator[Notice]:
@@ -54,8 +73,8 @@ def _of_controls(results: Results) -> Iterator[Notice]:
         widest = results.score_loss(arm.name, _BEYOND_CHANCE)
         assert widest
         may_be_chance = widest.contains(precision) or widest.contains(-precision)
-        kind = samples.CONTROL_MISSES if may_be_chance else samples.CONTROL_OFF
-        yield kind(arm=arm.name, points=loss.estimate)
+        warning = samples.CONTROL_MISSES if may_be_chance else samples.CONTROL_OFF
+        yield warning(arm=arm.name, points=loss.estimate)
 
 
 def _of_samples(results: Results) -> Iterator[Notice]:
@@ -71,35 +90,33 @@ def _of_samples(results: Results) -> Iterator[Notice]:
             yield samples.THROTTLED(samples=which)
         else:
             yield samples.flagged(flag, which)
-    unusable = len(rows) - sum(LEAST_VALUE < value < MOST_VALUE for value in values)
+    unusable = len(rows) - len([value for value in values if is_usable(value)])
     if unusable:
         yield samples.UNUSABLE(count=unusable)
+
+
+_CHECKS = [_of_launches, _of_prefs, _of_schedule, _of_controls, _of_samples]
 
 
 def notices(results: Results) -> list[Notice]:
     """Returns the warnings that are stored, and those that the rows give."""
     if results.is_withheld:  # The control's cost may be the cause.
         results = replace(results, is_withheld=False)
-    found = [
-        *results.manifest.warnings,
-        *results.warnings,
-        *_of_launches(results),
-        *_of_prefs(results),
-    ]
-    if results.manifest.chose_its_cells:
-        found.append(folders.CHOSEN_CELLS())
-    return [*found, *_of_controls(results), *_of_samples(results)]
+    warnings = [*results.manifest.warnings, *results.warnings]
+    for check in _CHECKS:
+        warnings.extend(check(results))
+    return warnings
 
 
 def fit_to_show(results: Results, warnings: list[Notice]) -> Results:
-    """Returns the results, without their costs if one of those warnings says that they may be wrong."""
+    """Returns the results, without their costs if a warning says that they may be wrong."""
     if not any(notice.type.withholds for notice in warnings):
         return results
-    rows = results.launch_rows, results.sample_rows
     return Results(
         results.folder,
         results.manifest,
-        *rows,
+        results.launch_rows,
+        results.sample_rows,
         results.warnings,
         results.migrated_files,
         is_withheld=True,

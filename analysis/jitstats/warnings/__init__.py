@@ -1,7 +1,11 @@
 """Warnings as data: a code, its values, and whether it makes the result unfit for a gate.
 
 Each other module of this package is the catalogue of one area, and holds the wording of its
-warnings. To add a warning, define a WarningType in one of them, and call it where the fault is seen.
+warnings. To add a warning:
+
+1. Define a WarningType in one of them. With `unfit=True`, a gate says "cannot tell".
+2. Call it where the fault is seen. For one that a folder's rows show, that is store/scrutiny.py.
+3. If it stops a gate, list its code in docs/results.md.
 """
 
 import pkgutil
@@ -13,19 +17,19 @@ from pydantic import BaseModel
 from typing_extensions import TypedDict
 
 Value = bool | int | float | str
-_KINDS: dict[str, "WarningType"] = {}
+_TYPES_BY_CODE: dict[str, "WarningType"] = {}
 
 
 class WarningDetail(TypedDict):
-    """This is a warning as a JSON document has it."""
+    """A warning as a JSON document has it."""
 
     code: str
     values: dict[str, Value]
     unfit: bool
 
 
-class Listed(TypedDict):
-    """These are the two keys under which a document lists its warnings, in the same order."""
+class ListedWarnings(TypedDict):
+    """The two keys under which a document lists its warnings, in the same order."""
 
     warnings: list[str]
     warning_details: list[WarningDetail]
@@ -33,10 +37,10 @@ class Listed(TypedDict):
 
 @dataclass(frozen=True)
 class WarningType:
-    """This is one entry of the catalogue. Calling it with its values gives a Notice."""
+    """One entry of the catalogue. Calling it with its values gives a Notice."""
 
     code: str
-    #: These are format strings, each a clause with no capital and no full stop.
+    #: Format strings, each a clause with no capital and no full stop.
     cause: str
     advice: str = ""
     #: Whether a gate cannot tell. Its figures are true, but may not answer what was asked.
@@ -49,8 +53,8 @@ class WarningType:
     bears_on_code: bool = False
 
     def __post_init__(self) -> None:
-        if _KINDS.setdefault(self.code, self) != self:
-            raise ValueError(f"two kinds of warning have the code {self.code}")
+        if _TYPES_BY_CODE.setdefault(self.code, self) != self:
+            raise ValueError(f"two types of warning have the code {self.code}")
 
     def __call__(self, **values: Value) -> "Notice":
         is_unfit = self.unfit or self.withholds or self.fails
@@ -58,7 +62,7 @@ class WarningType:
 
 
 class Notice(BaseModel):
-    """This is one warning. Its text is str(notice)."""
+    """One warning. Its text is str(notice)."""
 
     code: str
     values: dict[str, Value] = {}
@@ -66,20 +70,22 @@ class Notice(BaseModel):
 
     @property
     def type(self) -> WarningType:
-        return _KINDS.get(self.code, _UNKNOWN)
+        return _TYPES_BY_CODE.get(self.code, _UNKNOWN)
 
     def _worded(self, clause: str) -> str:
-        """Fills in the values. A warning of another release may have other values than these."""
+        """Fills in a clause. A warning of another release may lack the values that it needs."""
         try:
             return clause.format_map({"code": self.code, **self.values})
         except (KeyError, ValueError):
             return f"{self.code} {self.values}"
 
+    def _with_source(self, text: str) -> str:
+        source = self.values.get("source")
+        return f"{source}: {text}" if source else text
+
     @property
     def cause(self) -> str:
-        cause = self._worded(self.type.cause)
-        source = self.values.get("source")
-        return f"{source}: {cause}" if source else cause
+        return self._with_source(self._worded(self.type.cause))
 
     @property
     def advice(self) -> str:
@@ -91,29 +97,32 @@ class Notice(BaseModel):
 
     def __str__(self) -> str:
         clauses = [self.type.cause, _WITHHELD if self.type.withholds else "", self.type.advice]
-        # A value keeps its own letter case, so the capital goes into the format string.
-        sentences = [self._worded(each[0].upper() + each[1:]) + "." for each in clauses if each]
-        text = " ".join(sentences)
-        source = self.values.get("source")
-        return f"{source}: {text}" if source else text
+        sentences = []
+        for clause in filter(None, clauses):
+            # A value keeps its own letter case, so the capital goes into the format string.
+            sentences.append(self._worded(clause[0].upper() + clause[1:]) + ".")
+        return self._with_source(" ".join(sentences))
 
 
 _WITHHELD = "the costs are withheld"
 _UNKNOWN = WarningType("unknown", "another release of jitcost gave the warning {code}")
 
 
-def listed(notices: Iterable[Notice]) -> Listed:
+def listed(notices: Iterable[Notice]) -> ListedWarnings:
     """Returns the warnings for a document, with those that make it unfit first."""
     ordered = sorted(notices, key=lambda notice: not notice.unfit)
     details = [
-        WarningDetail(code=each.code, values=each.values, unfit=each.unfit) for each in ordered
+        WarningDetail(code=notice.code, values=notice.values, unfit=notice.unfit)
+        for notice in ordered
     ]
     return {"warnings": [str(notice) for notice in ordered], "warning_details": details}
 
 
-def of_document(document: Listed) -> list[Notice]:
+def of_document(document: ListedWarnings) -> list[Notice]:
+    """Returns the warnings that a document lists."""
     return [Notice(**detail) for detail in document["warning_details"]]
 
 
+# A stored warning is found by its code, so every catalogue has to be loaded.
 for _module in pkgutil.iter_modules(__path__):
     import_module(f"{__name__}.{_module.name}")

@@ -41,7 +41,8 @@ PARENTS_PREFS_NOT_KEPT = WarningType(
 
 OTHER_MACHINE = WarningType(
     "other_machine",
-    "{folder} was measured on another machine ({differences}), which alone moves a cost by several points",
+    "{folder} was measured on another machine ({differences}), "
+    "which alone moves a cost by several points",
     advice=_MEASURE_BOTH,
     unfit=True,
 )

@@ -8,6 +8,7 @@ FAILED_ATTEMPT = WarningType(
 )
 CONTROL_WON = WarningType(
     "control_won",
-    "in {subtest} the control, which changes nothing, won {percent:.1f}%, as one interval in twenty does by chance",
+    "in {subtest} the control, which changes nothing, won {percent:.1f}%, "
+    "as one interval in twenty does by chance",
     advice="if it happens again, the machine is too unsteady",
 )

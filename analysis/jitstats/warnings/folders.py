@@ -33,12 +33,13 @@ LAUNCHES_EDITED = WarningType(
 )
 CHOSEN_CELLS = WarningType(
     "chosen_cells",
-    "an earlier jitcost chose what this study measured from its own results, so its intervals may cover less than 95%",
+    "an earlier jitcost chose what this study measured from its own results, "
+    "so its intervals may cover less than 95%",
     advice="run it again before you decide by it",
     unfit=True,
 )
 
-#: Formats 1 to 3 stored sentences. These stand for the ones that have no kind of their own.
+#: Formats 1 to 3 stored sentences. These stand for the ones that have no type of their own.
 STORED_TEXT = WarningType("stored_text", "{text}")
 STORED_DOUBT = WarningType(
     "stored_doubt", "{text}", advice="run the study again with this release", unfit=True

@@ -1,4 +1,4 @@
-"""Warnings that are known before the first sample: about the arms, and about the machine that runs them."""
+"""Warnings that are known before the first sample: about the arms, and about the machine."""
 
 from jitstats.warnings import WarningType
 
@@ -9,21 +9,25 @@ DROPPED_VARIABLES = WarningType(
 )
 UNVERIFIED_SETTINGS = WarningType(
     "unverified_settings",
-    "nothing shows that the engine obeys {names} in the arm {arm}, so its figure may be the baseline's",
+    "nothing shows that the engine obeys {names} in the arm {arm}, "
+    "so its figure may be the baseline's",
     advice="set the arm apart by a pref, a flag of the JIT, or a build of its own",
     unfit=True,
 )
 WASM_STILL_COMPILED = WarningType(
     "wasm_still_compiled",
-    "in {arm}, {engine} still compiles wasm, so the figure is that of interpreting JavaScript alone",
+    "in {arm}, {engine} still compiles wasm, "
+    "so the figure is that of interpreting JavaScript alone",
 )
 CPU_QUOTA = WarningType(
     "cpu_quota",
-    "a cgroup's quota of {cpus:g} CPUs can stop the arms at any moment, which adds to wall times and not to CPU times",
+    "a cgroup's quota of {cpus:g} CPUs can stop the arms at any moment, "
+    "which adds to wall times and not to CPU times",
 )
 CPU_QUOTA_IN_FIGURES = WarningType(
     "cpu_quota_in_figures",
-    "the figures are of wall time under a cgroup's quota of {cpus:g} CPUs, and include any wait for that quota",
+    "the figures are of wall time under a cgroup's quota of {cpus:g} CPUs, "
+    "and include any wait for that quota",
     advice="lift the quota, or restrict the CPUs with a cpuset in its place",
     unfit=True,
 )

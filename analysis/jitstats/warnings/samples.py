@@ -25,17 +25,18 @@ CONTROL_MISSES = WarningType(
 )
 CONTROL_OFF = WarningType(
     "control_off",
-    "{arm} is the baseline again, yet differs from it by {points:.1f} points, so something disturbed the study",
+    "{arm} is the baseline again, yet differs from it by {points:.1f} points, "
+    "so something disturbed the study",
     advice="run it again on an idle machine",
     withholds=True,
 )
 
-#: These are the meanings of a sample's flags.
+#: The warning for each flag that a sample can have.
 FLAGS = {
     "unsteady": WarningType(
         "unsteady",
-        "in {samples}, a call took over five times more, or less, when measured than when warmed up, "
-        "so its work changes",
+        "in {samples}, a call took over five times more, or less, "
+        "when measured than when warmed up, so its work changes",
         advice="make every call do the same work",
         unfit=True,
     ),
@@ -47,7 +48,8 @@ FLAGS = {
     ),
     "leftovers": WarningType(
         "leftovers",
-        "in {samples}, the command left processes running, which were ended before the next run and are not timed",
+        "in {samples}, the command left processes running, "
+        "which were ended before the next run and are not timed",
     ),
     "disturbed": WarningType(
         "disturbed",

@@ -6,28 +6,31 @@ _MORE_REGIONS = "try more --regions"
 
 UNLIKE_THE_WORK = WarningType(
     "regions_unlike_the_work",
-    "the regions of {subtest} are unlike its work ({differences}), so it has no loss and no time won",
+    "the regions of {subtest} are unlike its work ({differences}), "
+    "so it has no loss and no time won",
     advice=_MORE_REGIONS,
 )
 FEW_REGIONS_LOST = WarningType(
     "few_regions_lost",
-    "in {subtest}, regions for {share:.1%} of the work were not found in every arm, and are left out",
+    "in {subtest}, regions for {share:.1%} of the work were not found in every arm, "
+    "and are left out",
 )
 MANY_REGIONS_LOST = WarningType(
     "many_regions_lost",
-    "in {subtest}, regions for {share:.1%} of the work were not found in every arm, so it has no loss and no time won",
+    "in {subtest}, regions for {share:.1%} of the work were not found in every arm, "
+    "so it has no loss and no time won",
     advice="check that its work is fixed",
 )
 OTHER_WORK = WarningType(
     "regions_of_other_work",
-    "in {subtest}, only {percent:.0f}% of the regions' work lies in the same functions in {arm} as in {lead}, "
-    "so it has no loss",
+    "in {subtest}, only {percent:.0f}% of the regions' work lies in the same functions in {arm} "
+    "as in {lead}, so it has no loss",
     advice="the arms inline or collect differently, or the work is not fixed",
 )
 OTHER_GROWTH = WarningType(
     "regions_grow_otherwise",
-    "in {subtest}, {arm} executes {exact:.1f}% more instructions than the baseline, and {traced:.1f}% more in the "
-    "regions, so it has no loss",
+    "in {subtest}, {arm} executes {exact:.1f}% more instructions than the baseline, "
+    "and {traced:.1f}% more in the regions, so it has no loss",
     advice=_MORE_REGIONS,
 )
 UNFINISHED = WarningType(

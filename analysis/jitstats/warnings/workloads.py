@@ -4,7 +4,8 @@ from jitstats.warnings import WarningType
 
 MOSTLY_WAITS = WarningType(
     "mostly_waits",
-    "in {engine}, run() in {title} mostly waits: it is on a CPU for {share:.0%} of its time, and only that is measured",
+    "in {engine}, run() in {title} mostly waits: it is on a CPU for {share:.0%} of its time, "
+    "and only that is measured",
 )
 NEVER_CALLED = WarningType(
     "never_called",
@@ -14,7 +15,8 @@ NEVER_CALLED = WarningType(
 )
 ASM_JS_DIFFERS = WarningType(
     "asm_js_differs",
-    "the subtest zlib is not comparable between these engines: only {engines} compiles it as asm.js",
+    "the subtest zlib is not comparable between these engines: only {engines} compiles it as "
+    "asm.js",
     advice="leave it out with --subtests",
     unfit=True,
 )

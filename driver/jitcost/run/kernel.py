@@ -14,7 +14,7 @@ from jitcost.run import launching
 from jitcost.run.launching import Attempt
 from jitcost.workloads.micro import Micro
 from jitstats.kinds.common import kernel
-from jitstats.kinds.common.kernel import Measured, Step, Training
+from jitstats.kinds.common.kernel import KernelStep, Measured, Training
 from jitstats.store.format import Launch
 from specctl import host
 
@@ -55,7 +55,7 @@ def _printed(micro: Micro, session: Session, *arguments: str) -> Iterator[list[s
             yield from (line.split(maxsplit=2) for line in output.splitlines())
 
 
-def _time_steps(attempt: Attempt, micro: Micro, baseline: Arm, steps: Sequence[Step]) -> None:
+def _time_steps(attempt: Attempt, micro: Micro, baseline: Arm, steps: Sequence[KernelStep]) -> None:
     with attempt.launched([baseline]) as (session,):
         for step in steps:
             lines = list(_printed(micro, session, "--step", step.name))
@@ -88,7 +88,8 @@ def measure(
     attempts, measured = launching.attempts("canary", 0), Measured()
     if steps:
         measured.steps = [
-            Step(name=name, unavailable=_why_not(name, surveyor, arms[0])) for name in kernel.STEPS
+            KernelStep(name=name, unavailable=_why_not(name, surveyor, arms[0]))
+            for name in kernel.STEPS
         ]
         if possible := [step for step in measured.steps if not step.unavailable]:
             work = partial(_time_steps, micro=micro, baseline=arms[0], steps=possible)

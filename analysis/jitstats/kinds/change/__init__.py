@@ -1,1 +1,1 @@
-"""How a mitigation's cost changed from one build to another: in the same cells, or since stored results."""
+"""How a cost changed from one build to another: in the same cells, or since stored results."""

@@ -7,6 +7,7 @@ from jitstats.gate import Evidence, Verdict
 from jitstats.kinds.capture.stored import code_of
 from jitstats.kinds.change import sentences, tables
 from jitstats.kinds.change.review import content_of
+from jitstats.kinds.costs import sentences as cost_sentences
 from jitstats.kinds.costs import tables as cost_tables
 from jitstats.kinds.costs.report import CostsReport
 from jitstats.kinds.costs.review import ReviewContent
@@ -26,19 +27,19 @@ class ChangeReport(CostsReport):
         return cls(results, summarize_with_guards(results), code_of(results))
 
     def terminal_sections(self) -> list[Section]:
-        """Returns them with the change last, where a terminal leaves it in view."""
+        """Returns the sections with the change last, where a terminal leaves it in view."""
         summary = self.summary
         return [
             *map(as_detail, cost_tables.study_tables(summary)[:1]),
-            *cost_tables.remarks(summary),
+            *cost_sentences.remarks(summary),
             *reversed(tables.tables(summary)),
-            *tables.remarks(summary),
+            *sentences.remarks(summary),
         ]
 
     def opening(self) -> list[Section]:
         answer = sentences.answer(self.summary)
         changes = tables.tables(self.summary)
-        remarks = [remark for remark in tables.remarks(self.summary) if remark != answer]
+        remarks = [remark for remark in sentences.remarks(self.summary) if remark != answer]
         after = Heading("The cost after the change")
         return [Answer(answer), *changes[:1], *remarks, *changes[1:], after]
 

@@ -36,9 +36,9 @@ def _command(summary: GuardedSummary) -> str:
 def content_of(summary: GuardedSummary) -> ReviewContent:
     change = summary["change"]
     how = f"before from {change['stored']}" if change["stored"] else "measured together"
-    of_code = [*tables.guards_sentence(summary), *tables.code_sentence(summary)]
+    of_code = sentences.of_code(summary)
     return ReviewContent(
-        answer=" ".join(tables.answers(summary)),
+        answer=" ".join(sentences.answer_and_speed(summary)),
         table=tables.costs(summary),
         builds=f"Builds: {build_name(change['before'])} → {build_name(change['after'])}; {how}",
         command=_command(summary),

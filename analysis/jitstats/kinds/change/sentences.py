@@ -1,87 +1,154 @@
-"""A change in words."""
+"""A change in words: the answer, and the remarks under the tables."""
 
+from jitstats.kinds.change.code import code_change, moved_counts
 from jitstats.kinds.common.document import CostChange
-from jitstats.kinds.costs import tables
-from jitstats.kinds.guards import tables as _guard_tables
+from jitstats.kinds.common.titles import build_name
+from jitstats.kinds.costs import sentences as cost_sentences
+from jitstats.kinds.guards import tables as guard_tables
 from jitstats.kinds.guards.summary import GuardedSummary
 from jitstats.render.numbers import are_apart, signed
+from jitstats.render.sections import Caution
+from jitstats.render.text import with_capital
 from jitstats.stats.estimator import Bounds
-
-_SAME_BUILD = "Both sides are the same build, with the same settings."
-
-
-def _is_seen(change: CostChange) -> bool:
-    found = change["change_pct"]
-    return bool(
-        found
-        and found["low"] is not None
-        and found["high"] is not None
-        and found["low"] * found["high"] > 0
-    )
+from jitstats.stats.intervals import ends
 
 
-def speed(summary: GuardedSummary) -> str:
-    found = summary["change"]["baseline_speed_pct"]
-    where = (
-        "with no mitigation"
-        if summary["baseline"] == "none"
-        else f'in the arm "{summary["baseline"]}"'
-    )
-    outcome = f"changed by {signed(found, '%')}" if found else "cannot be compared"
+def _excludes_zero(points: Bounds) -> bool:
+    both = ends(points)
+    if not both:
+        return False
+    low, high = both
+    return low > 0 or high < 0
+
+
+def _speed(summary: GuardedSummary) -> str:
+    baseline = summary["baseline"]
+    where = "with no mitigation" if baseline == "none" else f'in the arm "{baseline}"'
+    speed = summary["change"]["baseline_speed_pct"]
+    outcome = f"changed by {signed(speed, '%')}" if speed else "cannot be compared"
     return f"The build's speed {where} {outcome}."
 
 
 def is_same_build(summary: GuardedSummary) -> bool:
-    before, after = summary["change"]["before"], summary["change"]["after"]
+    """Tells whether both sides are the same program, with the same settings."""
+    before = summary["change"]["before"]
+    after = summary["change"]["after"]
     same_program = before["engine"].get("sha256", "unknown") == after["engine"].get("sha256")
     return same_program and not before["differences"] and not after["differences"]
 
 
-def answer(summary: GuardedSummary) -> str:
-    """Gives the change in cost, after what overrules it: lost guards, or a build that is its own parent."""
-    guards = summary.get("guards")
-    first = [
-        _guard_tables.alarm(guards) if guards else "",
-        _SAME_BUILD if is_same_build(summary) else "",
-    ]
-    return " ".join([*filter(None, first), _of_costs(summary)])
-
-
-def _is_too_wide(summary: GuardedSummary, arm: str, found: Bounds) -> bool:
+def _is_too_wide(summary: GuardedSummary, arm: str, points: Bounds) -> bool:
     """Tells whether an interval that holds zero is wider than its gate or its study asked for."""
     of_change = [gate for gate in summary.get("gates", []) if gate["of"] == "change"]
     if any(gate["arm"] == arm and gate["outcome"] == "too wide" for gate in of_change):
         return True
-    return (found["high"] or 0) - (found["low"] or 0) > 2 * summary["precision_pct"]
+    low, high = ends(points) or (0, 0)
+    return high - low > 2 * summary["precision_pct"]
+
+
+def _importance(summary: GuardedSummary, arm: str, points: Bounds) -> tuple[float, ...]:
+    """Returns a key by which the change that matters most sorts last."""
+    outcomes = {gate["outcome"] for gate in summary.get("gates", []) if gate["arm"] == arm}
+    fails = "fail" in outcomes
+    does_not_pass = bool(outcomes - {"pass"})
+    is_gated = bool(outcomes)
+    is_control = any(other["control"] for other in summary["arms"] if other["name"] == arm)
+    size = abs(points["estimate"])
+    return fails, does_not_pass, is_gated, not is_control, _excludes_zero(points), size
+
+
+def _finding(summary: GuardedSummary, arm: str, points: Bounds) -> str:
+    if summary["change"]["unsound"] or not ends(points):
+        finding = f"the cost of {arm} differs, for whatever cause"
+    elif _excludes_zero(points):
+        direction = "rose" if points["estimate"] > 0 else "fell"
+        finding = f"the cost of {arm} {direction}"
+    elif _is_too_wide(summary, arm, points):
+        return f"it is too wide to tell whether the cost of {arm} changed"
+    else:
+        finding = f"no change was seen in the cost of {arm}"
+    return f"roughly, {finding}" if summary["rough"] else finding
 
 
 def _of_costs(summary: GuardedSummary) -> str:
     """Names the arm that decides the gate, or else the largest change."""
     if summary["withheld"]:
-        return tables.answer(summary)
-    controls = {arm["name"] for arm in summary["arms"] if arm["control"]}
-    changes = [(each, found) for each in summary["cost_change"] if (found := each["change_pct"])]
-    if not changes:
-        return speed(summary)
-    gates = summary.get("gates", [])
-
-    def weight(pair: tuple[CostChange, Bounds]) -> tuple[bool, bool, bool, bool, bool, float]:
-        each, found = pair
-        outcomes = {gate["outcome"] for gate in gates if gate["arm"] == each["arm"]}
-        decides = "fail" in outcomes, bool(outcomes - {"pass"}), bool(outcomes)
-        return *decides, each["arm"] not in controls, _is_seen(each), abs(found["estimate"])
-
-    each, found = max(changes, key=weight)
-    if summary["change"]["unsound"] or found["low"] is None:
-        finding = f"the cost of {each['arm']} differs, for whatever cause"
-    elif _is_seen(each):
-        finding = f"the cost of {each['arm']} {'rose' if found['estimate'] > 0 else 'fell'}"
-    elif _is_too_wide(summary, each["arm"], found):
-        finding = f"it is too wide to tell whether the cost of {each['arm']} changed"
-    else:
-        finding = f"no change was seen in the cost of {each['arm']}"
-    opening = "roughly, " if summary["rough"] and "too wide" not in finding else ""
-    sentence = f"{opening}{finding}: {signed(found, ' points')}."
-    if are_apart(found, process := each.get("process_change_pct")):
+        return cost_sentences.answer(summary)
+    known: list[tuple[CostChange, Bounds]] = []
+    for change in summary["cost_change"]:
+        if change["change_pct"]:
+            known.append((change, change["change_pct"]))
+    if not known:
+        return _speed(summary)
+    change, points = max(known, key=lambda pair: _importance(summary, pair[0]["arm"], pair[1]))
+    finding = with_capital(_finding(summary, change["arm"], points))
+    sentence = f"{finding}: {signed(points, ' points')}."
+    process = change.get("process_change_pct")
+    if are_apart(points, process):
         sentence += f" With all threads of the process, the change is {signed(process, ' points')}."
-    return sentence[0].upper() + sentence[1:]
+    return sentence
+
+
+def answer(summary: GuardedSummary) -> str:
+    """Gives the change in cost, after what overrules it: lost guards, or the same build twice."""
+    sentences = []
+    if guards := summary.get("guards"):
+        sentences.append(guard_tables.alarm(guards))
+    if is_same_build(summary):
+        sentences.append("Both sides are the same build, with the same settings.")
+    sentences.append(_of_costs(summary))
+    return " ".join(filter(None, sentences))
+
+
+def answer_and_speed(summary: GuardedSummary) -> list[str]:
+    """Returns the answer, and the change in the build's speed unless the answer has that."""
+    main = answer(summary)
+    speed = _speed(summary)
+    return [main] if speed in main else [main, speed]
+
+
+def _of_probes(summary: GuardedSummary) -> list[str]:
+    guards = summary.get("guards")
+    if not guards:
+        return ["The guards were not compared."]
+    if guard_tables.alarm(guards):  # The answer itself names what was lost.
+        return []
+    return [guard_tables.answer(guards)]
+
+
+def _of_functions(summary: GuardedSummary) -> list[str]:
+    code = code_change(summary)
+    if not code:
+        return []
+    if code.unavailable:
+        return [f"The change in the code is unavailable: {code.unavailable}"]
+    moved = moved_counts(code.before or {}, code.after or {}) or "no count changed"
+    if code.functions:
+        most = code.functions[0]
+        moved += f"; most in {most.name} ({most.file}:{most.line})"
+    noun = "function" if code.compared == 1 else "functions"
+    where = f"{code.compared} optimised {noun}, without inline caches"
+    return [f"Guards of {code.arm} in {where}: {moved}."]
+
+
+def of_code(summary: GuardedSummary) -> list[str]:
+    """Says what became of the guards: in the probes, and in the workload's own functions."""
+    return [*_of_probes(summary), *_of_functions(summary)]
+
+
+def remarks(summary: GuardedSummary) -> list[str]:
+    """Returns the sentences that belong under the tables, with the answer among the last."""
+    change = summary["change"]
+    builds = f"Before: {build_name(change['before'])}. After: {build_name(change['after'])}."
+    if change["stored"]:
+        how = (
+            f"Before is {change['stored']}: "
+            "the interval allows for the usual drift of a shared host since then."
+        )
+    else:
+        how = "Both were measured at the same moments."
+    warnings = list(change["unsound"])
+    if guards := summary.get("guards"):
+        warnings += guards["warnings"]
+    cautions = [Caution(warning) for warning in warnings]
+    return [f"{builds} {how}", *of_code(summary), *cautions, *answer_and_speed(summary)]

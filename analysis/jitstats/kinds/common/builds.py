@@ -3,37 +3,39 @@
 import json
 from collections.abc import Sequence
 
-from jitstats.kinds.common.document import Build
+from jitstats.kinds.common.document import ComparedBuild
 from jitstats.store.format import ArmInfo
 
 
-def _common(arms: Sequence[ArmInfo]) -> set[str]:
-    """The settings of every arm, which are the build's and no one arm's."""
-    found = []
-    for arm in arms:
-        words = set()
-        for kind in ("prefs", "env", "flags"):
-            if isinstance(given := arm.settings.get(kind), dict):
-                words |= {
-                    f"{name}={value if isinstance(value, str) else json.dumps(value)}"
-                    for name, value in given.items()
-                }
-            elif isinstance(given, list):
-                words |= set(map(str, given))
-        found.append(words)
-    return set.intersection(*found)
+def _settings_of(arm: ArmInfo) -> set[str]:
+    """Returns an arm's prefs, variables and flags, each as one word."""
+    words = set()
+    for key in ("prefs", "env", "flags"):
+        given = arm.settings.get(key)
+        if isinstance(given, dict):
+            for name, value in given.items():
+                text = value if isinstance(value, str) else json.dumps(value)
+                words.add(f"{name}={text}")
+        elif isinstance(given, list):
+            words.update(map(str, given))
+    return words
 
 
-def _apart(arms: Sequence[ArmInfo], others: Sequence[ArmInfo]) -> Build:
-    had = {name for arm in arms for name in arm.mitigations}
-    lacking = sorted({name for arm in others for name in arm.mitigations} - had)
-    settings = sorted(_common(arms) - _common(others[:1]))
-    return {
-        "engine": arms[0].engine,
-        "differences": [f"without {name}" for name in lacking] + settings,
-    }
+def _mitigations_of(arms: Sequence[ArmInfo]) -> set[str]:
+    return {name for arm in arms for name in arm.mitigations}
 
 
-def describe(before: Sequence[ArmInfo], after: Sequence[ArmInfo]) -> tuple[Build, Build]:
-    """Each has the same arms, the baseline first."""
+def _apart(arms: Sequence[ArmInfo], others: Sequence[ArmInfo]) -> ComparedBuild:
+    lacking = _mitigations_of(others) - _mitigations_of(arms)
+    # A setting that every arm has is the build's.
+    of_build = set.intersection(*map(_settings_of, arms))
+    differences = [f"without {name}" for name in sorted(lacking)]
+    differences += sorted(of_build - _settings_of(others[0]))
+    return {"engine": arms[0].engine, "differences": differences}
+
+
+def describe(
+    before: Sequence[ArmInfo], after: Sequence[ArmInfo]
+) -> tuple[ComparedBuild, ComparedBuild]:
+    """Describes two builds by the same arms of each, with the baseline first."""
     return _apart(before, after), _apart(after, before)

@@ -1,4 +1,7 @@
-"""The types of the documents that `--json` prints. docs/results.md gives their meaning. Nothing here needs pandas."""
+"""The types of the documents that `--json` prints. docs/results.md gives their meaning.
+
+Nothing here needs pandas.
+"""
 
 from typing import NotRequired, TypedDict
 
@@ -8,12 +11,24 @@ from jitstats.store.core import Core
 from jitstats.store.format import Better, Facts, Layer, Observed, State
 from jitstats.warnings import WarningDetail
 
-_Failure = TypedDict("_Failure", {"round": int, "attempt": int, "arm": str, "error": str | None})
-_Skipped = TypedDict("_Skipped", {"name": str, "reason": str})
-_Workload = TypedDict(
-    "_Workload",
-    {"name": str, "subtests": list[str], "sha256": str | None, "groups": dict[str, list[str]]},
-)
+
+class FailedAttempt(TypedDict):
+    round: int
+    attempt: int
+    arm: str
+    error: str | None
+
+
+class SkippedArm(TypedDict):
+    name: str
+    reason: str
+
+
+class WorkloadSummary(TypedDict):
+    name: str
+    subtests: list[str]
+    sha256: str | None
+    groups: dict[str, list[str]]
 
 
 class SubtestLoss(Bounds):
@@ -21,6 +36,8 @@ class SubtestLoss(Bounds):
 
 
 class Absolute(TypedDict):
+    """An arm's measured values of one metric, as geometric means."""
+
     unit: str
     better: Better
     total: float
@@ -29,6 +46,8 @@ class Absolute(TypedDict):
 
 
 class ArmLoss(TypedDict):
+    """An arm's score loss, and its place on the ladder."""
+
     name: str
     mitigations: list[str]
     control: bool
@@ -38,8 +57,8 @@ class ArmLoss(TypedDict):
     added_pct: Bounds | None
 
 
-class Counts(TypedDict):
-    """Of an arm in emulated guests."""
+class EmulatedCounts(TypedDict):
+    """The instructions that an arm executed in emulated guests."""
 
     #: For one operation, by subtest. None where nothing was counted.
     instructions: dict[str, float] | None
@@ -47,7 +66,7 @@ class Counts(TypedDict):
     instructions_spread: dict[str, float]
 
 
-class ArmSummary(ArmLoss, Counts):
+class ArmSummary(ArmLoss, EmulatedCounts):
     verified: bool
     launches: int
     wanted: State
@@ -59,8 +78,8 @@ class ArmSummary(ArmLoss, Counts):
     subtests: dict[str, SubtestLoss]
     overhead_pct: dict[str, Bounds]
     by_factor: dict[str, Bounds]
-    #: This is the score loss by the CPU time of all threads, where `score_loss_pct` is by one thread's.
-    process_loss_pct: NotRequired[Bounds | None]
+    #: The score loss by the CPU time of all threads, where `score_loss_pct` is by one thread's.
+    process_loss_pct: Bounds | None
 
 
 class EnergyPoint(TypedDict):
@@ -78,43 +97,47 @@ class CostChange(TypedDict):
     after: Bounds | None
     change_pct: Bounds | None
     subtests: dict[str, Bounds | None]
-    #: This is the change by the CPU time of all threads, where `change_pct` is by one thread's.
+    #: The change by the CPU time of all threads, where `change_pct` is by one thread's.
     process_change_pct: NotRequired[Bounds | None]
 
 
-class Build(TypedDict):
+class ComparedBuild(TypedDict):
     engine: dict[str, str]
     #: The settings and mitigations that set it apart from the other, in words.
     differences: list[str]
 
 
 class Change(TypedDict):
+    """The two builds of a change, and what sets them apart besides the costs."""
+
     #: The stored results that are "before". None where both builds ran in the same cells.
     stored: str | None
-    before: Build
-    after: Build
-    #: Positive is faster.
+    before: ComparedBuild
+    after: ComparedBuild
+    #: The change in the baseline's speed. Positive is faster.
     baseline_speed_pct: Bounds | None
     #: Why the change cannot be put down to the build.
     unsound: list[str]
-    #: A CodeChange of jitstats.format.
+    #: The fields of a CodeChange.
     code: Facts | None
 
 
 class Difference(TypedDict):
-    """This is one step of the kernel's, found as the difference between two kinds of switch."""
+    """One step of the kernel's, found as the difference between two kinds of switch."""
 
     name: str
     difference: str
     also_holds: str
     tsc_cycles: Bounds | None
-    #: This is the whole switch that lacks the step.
+    #: The whole switch that lacks the step.
     without_tsc_cycles: Bounds | None
     published_cycles: str | None
     unavailable: str | None
 
 
 class Survival(TypedDict):
+    """Whether an indirect branch's training survives one event, such as a system call."""
+
     arm: str
     across: str
     survives: bool | None
@@ -123,6 +146,8 @@ class Survival(TypedDict):
 
 
 class Summary(TypedDict):
+    """What every kind of folder says of its study and its arms."""
+
     format: int
     out: str
     rounds: int
@@ -140,12 +165,12 @@ class Summary(TypedDict):
     stopped: str
     baseline: str
     protocol: str
-    #: This is "study", "explanation" or "capture".
-    kind: NotRequired[str]
+    #: One of "study", "explanation" and "capture".
+    kind: str
     metric: str
     precision_pct: float
     seed: int
-    workload: _Workload
+    workload: WorkloadSummary
     machine: Facts
     core: Core
     command: list[str]
@@ -153,15 +178,15 @@ class Summary(TypedDict):
     attribution: dict[str, Bounds]
     layers: dict[str, Layer]
     energy: list[EnergyPoint]
-    skipped: list[_Skipped]
+    skipped: list[SkippedArm]
     unavailable: dict[str, str]
-    failures: list[_Failure]
+    failures: list[FailedAttempt]
     notes: list[str]
     warnings: list[str]
     warning_details: list[WarningDetail]
     cost_change: NotRequired[list[CostChange]]
     change: NotRequired[Change]
-    #: Each against the parent's own baseline.
+    #: The parent's arms, each against the parent's own baseline.
     parent_arms: NotRequired[list[ArmSummary]]
     accelerator: NotRequired[str]
     differences: NotRequired[list[Difference]]

@@ -1,4 +1,7 @@
-"""Results from emulated guests. They hold no time: only instruction counts, or the fact that the work was done."""
+"""Results from emulated guests.
+
+They hold no time: only instruction counts, or the fact that the work was done.
+"""
 
 from jitstats.store.format import Manifest, ResultsError
 

@@ -1,39 +1,51 @@
 """Energy overhead against time overhead, and where the two part ways."""
 
+import pandas as pd
+
 from jitstats.kinds.common.document import EnergyPoint
 from jitstats.stats import intervals, pairing
 from jitstats.store.results import Results
 
-_ENERGY = ("package_energy", "platform_energy")
+#: The first of these that was measured stands for energy.
+_ENERGY_METRICS = ("package_energy", "platform_energy")
+
+
+def _costs_by_round(results: Results, time: str, energy: str) -> pd.DataFrame:
+    """Returns the columns arm, subtest, round, cost_time and cost_energy, without the baseline."""
+    baseline = results.manifest.baseline
+    of_time = pairing.subtest_costs(results.samples, time, baseline)
+    of_energy = pairing.subtest_costs(results.samples, energy, baseline)
+    keys = ["round", "arm", "factors", "subtest"]
+    both = of_time.merge(of_energy, on=keys, suffixes=("_time", "_energy"))
+    rounds = both[both["arm"] != baseline].groupby(["arm", "subtest", "round"], as_index=False)
+    return rounds[["cost_time", "cost_energy"]].mean()
+
+
+def _p_value_of_divergence(costs: pd.DataFrame) -> float:
+    p_value = intervals.p_value(costs["cost_energy"] - costs["cost_time"])
+    return 1 if p_value is None else p_value
 
 
 def against_time(results: Results) -> list[EnergyPoint]:
-    """One point for each arm and subtest. They diverge if their paired difference is not zero, after correction."""
-    manifest, measured = results.manifest, set(results.samples["metric"])
-    energy = next((metric for metric in _ENERGY if metric in measured), None)
+    """Returns one point for each arm and subtest.
+
+    Energy and time diverge where a paired t test, with Holm's correction, tells them apart.
+    """
+    measured = set(results.samples["metric"])
+    energy = next((metric for metric in _ENERGY_METRICS if metric in measured), None)
     if not energy:
         return []
-    time = "wall_time" if "wall_time" in measured else manifest.metric
-    first, second = (
-        pairing.subtest_costs(results.samples, metric, manifest.baseline)
-        for metric in (time, energy)
-    )
-    both = first.merge(
-        second, on=["round", "arm", "factors", "subtest"], suffixes=("_time", "_energy")
-    )
-    by_round = both.groupby(["arm", "subtest", "round"], as_index=False)[
-        ["cost_time", "cost_energy"]
-    ].mean()
-    cells = list(by_round[by_round["arm"] != manifest.baseline].groupby(["arm", "subtest"]))
-    p_values = [intervals.p_value(rows["cost_energy"] - rows["cost_time"]) for _, rows in cells]
-    corrected = intervals.holm([1 if p is None else p for p in p_values])
-    return [
-        {
-            "arm": str(arm),
-            "subtest": str(subtest),
-            "time_pct": intervals.overhead(rows["cost_time"]).as_json(),
-            "energy_pct": intervals.overhead(rows["cost_energy"]).as_json(),
-            "diverges": bool(adjusted < 0.05),
-        }
-        for ((arm, subtest), rows), adjusted in zip(cells, corrected, strict=True)
-    ]
+    time = "wall_time" if "wall_time" in measured else results.manifest.metric
+    groups = list(_costs_by_round(results, time, energy).groupby(["arm", "subtest"]))
+    p_values = intervals.holm([_p_value_of_divergence(costs) for _, costs in groups])
+    points = []
+    for ((arm, subtest), costs), p_value in zip(groups, p_values, strict=True):
+        point = EnergyPoint(
+            arm=str(arm),
+            subtest=str(subtest),
+            time_pct=intervals.overhead(costs["cost_time"]).as_json(),
+            energy_pct=intervals.overhead(costs["cost_energy"]).as_json(),
+            diverges=bool(p_value < intervals.SIGNIFICANCE),
+        )
+        points.append(point)
+    return points

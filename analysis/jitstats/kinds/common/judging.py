@@ -30,6 +30,7 @@ def _findings(summary: Summary) -> Iterator[Finding]:
 
 
 def evidence_of(summary: Summary) -> Evidence:
+    """Returns a summary's intervals, with the findings that overrule them."""
     return Evidence(
         findings=list(_findings(summary)),
         costs={arm["name"]: arm["score_loss_pct"] for arm in summary["arms"]},

@@ -1,26 +1,30 @@
-"""The kernel's steps that `micro` finds by difference, and its verdicts on what a branch's training survives."""
+"""The kernel's steps that `micro` finds by difference, and what a branch's training survives."""
 
 from typing import NamedTuple
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict
 
 from jitstats.kinds.common.document import Difference, Survival
 from jitstats.stats import estimator
 from jitstats.stats.estimator import Bounds, Interval
 
-_CONTROL, _SWITCH = "nothing", "process switch"
+#: What comes between the training and the call: in the control, and in the test of the barrier.
+_CONTROL = "nothing"
+_SWITCH = "process switch"
 #: The controls separate if the untrained call surely takes this share longer.
 _SEPARATE = 0.08
-#: Training survives if surely more than the first share of that gap is left. It is gone below the second.
-_SURVIVES, _GONE = 0.4, 0.3
+#: Training survives if surely more than this share of that gap is left.
+_SURVIVES = 0.4
+#: It is gone if surely less than this share is left.
+_GONE = 0.3
 
 
 class _About(NamedTuple):
     title: str
     difference: str
     also_holds: str
-    #: These are core cycles on bare metal, from Behrens, Belay and Kaashoek, EuroSys 2022.
+    #: Core cycles on bare metal, from Behrens, Belay and Kaashoek, EuroSys 2022.
     published: str | None
 
 
@@ -34,7 +38,8 @@ STEPS = {
     "barrier": _About(
         "a predictor barrier (IBPB)",
         "a switch between processes that ask for it, less one between others",
-        "the mispredictions after it, STIBP where there are sibling threads, and any exit to a hypervisor",
+        "the mispredictions after it, STIBP where there are sibling threads, "
+        "and any exit to a hypervisor",
         "340 to 7,400 for the barrier alone; 800 on Zen 3, 840 on an Ice Lake server",
     ),
     "control-register": _About(
@@ -50,8 +55,8 @@ class _Finite(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False)
 
 
-class Step(_Finite):
-    """It has one value for each process, in TSC cycles."""
+class KernelStep(_Finite):
+    """The TSC cycles of a switch without one step, and those that it adds, for each process."""
 
     name: str
     added: list[float] = []
@@ -60,16 +65,18 @@ class Step(_Finite):
 
 
 class Training(_Finite):
-    """It has each process's median time of a call that was trained to its target, and of one trained to another."""
+    """Each process's median time of a call trained to its own target, and trained to another."""
 
     arm: str
     across: str
-    trained: list[float] = Field(default_factory=list)
-    untrained: list[float] = Field(default_factory=list)
+    trained: list[float] = []
+    untrained: list[float] = []
 
 
 class Measured(_Finite):
-    steps: list[Step] = []
+    """What a manifest holds under `kernel`."""
+
+    steps: list[KernelStep] = []
     predictor: list[Training] = []
     predictor_unavailable: str | None = None
 
@@ -79,19 +86,23 @@ def _mean(values: list[float]) -> Bounds | None:
 
 
 def differences(measured: Measured) -> list[Difference]:
-    return [
-        {
-            "name": about.title,
-            "difference": about.difference,
-            "also_holds": about.also_holds,
-            "tsc_cycles": _mean(step.added),
-            "without_tsc_cycles": _mean(step.without),
-            "published_cycles": about.published,
-            "unavailable": step.unavailable,
-        }
-        for step in measured.steps
-        if (about := STEPS.get(step.name))
-    ]
+    """Returns each step that this release knows, with its mean over the processes."""
+    described = []
+    for step in measured.steps:
+        if step.name not in STEPS:
+            continue
+        about = STEPS[step.name]
+        difference = Difference(
+            name=about.title,
+            difference=about.difference,
+            also_holds=about.also_holds,
+            tsc_cycles=_mean(step.added),
+            without_tsc_cycles=_mean(step.without),
+            published_cycles=about.published,
+            unavailable=step.unavailable,
+        )
+        described.append(difference)
+    return described
 
 
 def _gap(training: Training) -> Interval:
@@ -99,50 +110,51 @@ def _gap(training: Training) -> Interval:
 
 
 def _survives(training: Training, control: Training | None) -> bool | None:
-    """It is None unless the arm's two controls separate when nothing comes between the training and the call."""
-    if (
-        not control
-        or (whole := _gap(control)).low is None
-        or whole.low < _SEPARATE * np.mean(control.trained)
-    ):
+    """Tells whether enough of the control's gap is left.
+
+    It returns None unless the two calls separate when nothing comes between training and call.
+    """
+    if not control:
         return None
-    left = _gap(training)
-    if training is control or (left.low is not None and left.low > _SURVIVES * whole.estimate):
+    whole = _gap(control)
+    if whole.low is None or whole.low < _SEPARATE * np.mean(control.trained):
+        return None
+    if training is control:
         return True
-    return False if left.high is not None and left.high < _GONE * whole.estimate else None
+    left = _gap(training)
+    if left.low is not None and left.low > _SURVIVES * whole.estimate:
+        return True
+    if left.high is not None and left.high < _GONE * whole.estimate:
+        return False
+    return None
 
 
 def survivals(measured: Measured) -> list[Survival]:
-    controls = {each.arm: each for each in measured.predictor if each.across == _CONTROL}
+    """Returns whether the training survives each event in each arm."""
+    controls = {test.arm: test for test in measured.predictor if test.across == _CONTROL}
     return [
-        {
-            "arm": each.arm,
-            "across": each.across,
-            "survives": _survives(each, controls.get(each.arm)),
-            "trained_cycles": _mean(each.trained),
-            "untrained_cycles": _mean(each.untrained),
-        }
-        for each in measured.predictor
+        Survival(
+            arm=test.arm,
+            across=test.across,
+            survives=_survives(test, controls.get(test.arm)),
+            trained_cycles=_mean(test.trained),
+            untrained_cycles=_mean(test.untrained),
+        )
+        for test in measured.predictor
     ]
 
 
 def barrier_acts(measured: Measured) -> tuple[bool | None, str]:
-    """Tells, from the arms none and stibp, whether a switch between processes wipes the training only in the second."""
-    survives = {
-        each["arm"]: each["survives"] for each in survivals(measured) if each["across"] == _SWITCH
-    }
+    """Tells whether a process switch wipes the training under stibp and not under none, and why."""
     if measured.predictor_unavailable:
         return None, measured.predictor_unavailable
+    switches = [test for test in survivals(measured) if test["across"] == _SWITCH]
+    survives = {test["arm"]: test["survives"] for test in switches}
+    switch = "a switch to another process"
     if survives.get("stibp"):
-        return False, "A branch's training survives a switch to another process all the same."
+        return False, f"A branch's training survives {switch} all the same."
     if survives.get("none") is False:
-        return (
-            None,
-            "A branch's training does not survive a switch to another process even without it.",
-        )
+        return None, f"A branch's training does not survive {switch} even without it."
     if survives.get("none") and survives.get("stibp") is False:
-        return (
-            True,
-            "A branch's training survives a switch to another process without it, and not with it.",
-        )
+        return True, f"A branch's training survives {switch} without it, and not with it."
     return None, "A trained branch and an untrained one could not be told apart by their times."

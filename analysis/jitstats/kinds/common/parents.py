@@ -1,4 +1,7 @@
-"""Two builds in the same cells. The change is a difference of two differences, and has an interval of its own."""
+"""Two builds in the same cells.
+
+The change is a difference of two differences, and has an interval of its own.
+"""
 
 from jitstats.kinds.common import builds
 from jitstats.kinds.common.document import Change, CostChange
@@ -16,15 +19,17 @@ def of_parent(results: Results) -> Results:
 
 
 def _sides(manifest: Manifest, arm: str) -> tuple[Weights, Weights]:
-    """Returns the arm's cost in the parent and in the patched build, each against that build's own baseline."""
-    return {manifest.parents[arm]: 1, manifest.parents[manifest.baseline]: -1}, {arm: 1}
+    """Returns an arm's cost in the parent and in the patched build, each against its baseline."""
+    in_parent = {manifest.parents[arm]: 1, manifest.parents[manifest.baseline]: -1}
+    return in_parent, {arm: 1}
 
 
 def change(
     results: Results, arm: str, subtest: str | None = None, confidence: float = 0.95
 ) -> Interval | None:
-    """Returns points of score loss. Positive means that the mitigation costs more in the patched build."""
-    return results.points_between(*_sides(results.manifest, arm), subtest, confidence)
+    """Returns the points of score loss by which an arm costs more in the patched build."""
+    before, after = _sides(results.manifest, arm)
+    return results.points_between(before, after, subtest, confidence)
 
 
 def watched(results: Results) -> dict[str, Interval | None]:
@@ -36,36 +41,40 @@ def watched(results: Results) -> dict[str, Interval | None]:
 
 
 def cost_changes(results: Results) -> list[CostChange]:
-    manifest, parent, process = results.manifest, of_parent(results), results.of_whole_process
+    """Returns the change in each arm's cost."""
+    manifest = results.manifest
+    parent = of_parent(results)
+    process = results.of_whole_process
+    subtests = manifest.workload.subtests
     return [
-        {
-            "arm": arm.name,
-            "before": as_json(parent.score_loss(manifest.parents[arm.name])),
-            "after": as_json(results.score_loss(arm.name)),
-            "change_pct": as_json(change(results, arm.name)),
-            "subtests": {
-                name: as_json(change(results, arm.name, name))
-                for name in manifest.workload.subtests
-            },
-            "process_change_pct": as_json(change(process, arm.name)) if process else None,
-        }
+        CostChange(
+            arm=arm.name,
+            before=as_json(parent.score_loss(manifest.parents[arm.name])),
+            after=as_json(results.score_loss(arm.name)),
+            change_pct=as_json(change(results, arm.name)),
+            subtests={name: as_json(change(results, arm.name, name)) for name in subtests},
+            process_change_pct=as_json(change(process, arm.name)) if process else None,
+        )
         for arm in manifest.own_arms[1:]
     ]
 
 
+def _speed_up(parents_loss_pct: float) -> float:
+    """Turns the parent's score loss against the patched build into that build's speed-up."""
+    return 100 * parents_loss_pct / (100 - parents_loss_pct)
+
+
 def describe(results: Results) -> Change:
+    """Returns what sets the two builds apart, besides the costs."""
     manifest = results.manifest
-    slower = results.score_loss(manifest.parents[manifest.baseline])
-    before, after = builds.describe(
-        [arm for arm in manifest.arms if arm.parent_of], manifest.own_arms
-    )
+    parents_loss = results.score_loss(manifest.parents[manifest.baseline])
+    parent_arms = [arm for arm in manifest.arms if arm.parent_of]
+    before, after = builds.describe(parent_arms, manifest.own_arms)
     return {
         "stored": None,
         "before": before,
         "after": after,
-        "baseline_speed_pct": as_json(
-            slower and slower.map(lambda loss: 100 * loss / (100 - loss))
-        ),
+        "baseline_speed_pct": parents_loss.map(_speed_up).as_json() if parents_loss else None,
         "unsound": [],
         "code": manifest.code_change.model_dump() if manifest.code_change else None,
     }

@@ -7,12 +7,15 @@ from jitstats.kinds.common.document import Summary
 from jitstats.public.text import WITHHELD
 
 
+def _quoted(word: str) -> str:
+    if word.startswith("~/"):  # A shell expands the ~ of the home folder only outside quotes.
+        return "~/" + shlex.quote(word.removeprefix("~/"))
+    return shlex.quote(word)
+
+
 def shell_line(words: Sequence[str]) -> str:
-    """Quotes each word for a shell, which expands the ~ of the home folder only outside quotes."""
-    return " ".join(
-        f"~/{shlex.quote(word[2:])}" if word.startswith("~/") else shlex.quote(word)
-        for word in words
-    )
+    """Joins words into a line that a shell splits into the same words."""
+    return " ".join(map(_quoted, words))
 
 
 def repeat_command(summary: Summary) -> str:

@@ -16,7 +16,7 @@ from jitstats.kinds.common.document import Summary
 from jitstats.public.redactor import Redactor
 from jitstats.render.drawing import Drawing
 from jitstats.render.exports import FORMATS, Files, drawings_in
-from jitstats.render.sections import Command, Heading, Section
+from jitstats.render.sections import CommandLine, Heading, Section
 from jitstats.store.format import Limits, ResultsError
 from jitstats.store.results import Results
 
@@ -26,7 +26,10 @@ _NO_FOLDER = Path("<results>")
 
 @dataclass(frozen=True)
 class Report(ABC):
-    """A kind keeps all that it reads in fields, because the public view is a copy of those."""
+    """All that is shown of one folder.
+
+    A kind keeps all that it reads in fields, because the public view is a copy of those.
+    """
 
     results: Results
     summary: Summary
@@ -58,9 +61,11 @@ class Report(ABC):
         """Returns the Markdown that is pasted into a code review."""
 
     @abstractmethod
-    def perfherder(self) -> Files: ...
+    def perfherder(self) -> Files:
+        """Returns the artifacts that Mozilla's Perfherder takes."""
 
     def firefox_profile(self) -> str:
+        """Returns the samples of its functions, as the Firefox Profiler takes them."""
         raise ResultsError(
             f"{self.results.folder} has no samples of functions for firefox-profiler. "
             "Make a folder with explain."
@@ -85,7 +90,7 @@ class Report(ABC):
             *evidence.control_remark(self.summary),
             *evidence.tables(self.summary),
             f"{when} {repeating.how_to_repeat(command)}",
-            Command(command),
+            CommandLine(command),
         ]
 
     def drawings(self) -> list[Drawing]:
@@ -102,7 +107,7 @@ class Report(ABC):
         return judging.evidence_of(self.summary)
 
     def judged(self, limits: Limits, stored: Verdict | None = None) -> Self:
-        """Returns the report with its verdict under those limits. A stored verdict stays as it is."""
+        """Returns the report with the stored verdict, or else with that under the limits."""
         verdict = stored
         if not verdict and limits.has_arms:
             verdict = gate.judge(self.evidence(limits), limits)

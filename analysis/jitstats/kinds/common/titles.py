@@ -2,20 +2,30 @@
 
 from collections.abc import Mapping, Sequence
 
-from jitstats.kinds.common.document import Build, Summary
+from jitstats.kinds.common.document import ComparedBuild, Summary
 from jitstats.store import core
+
+#: A title names at most this many subtests or settings.
+_MOST_NAMED = 3
+#: So many characters of a digest are shown.
+SHORT_DIGEST = 12
 
 
 def source_place(file: str, line: int, column: int) -> str:
-    """Writes where a function is, as far as that is known. In minified code only the column tells two apart."""
-    return ":".join([file, *(str(number) for number in (line, column) if number)])
+    """Writes where a function is, as far as that is known.
+
+    In minified code, only the column tells two apart.
+    """
+    known = [str(number) for number in (line, column) if number]
+    return ":".join([file, *known])
 
 
 def selected_guards(what_if: str) -> str:
     """Says which guards a --what-if takes, where its name does not."""
     if what_if == "adjacent":
         return "each cmov that feeds the next instruction's load"
-    if (reach := what_if.removeprefix("window:")).isdigit():
+    reach = what_if.removeprefix("window:")
+    if reach.isdigit():
         return f"each cmov that feeds a load within {reach} instructions"
     return "all guards" if what_if == "all" else what_if
 
@@ -25,18 +35,22 @@ def engine_title(engine: Mapping[str, str]) -> str:
 
 
 def work_title(name: str, subtests: Sequence[str], partial: bool) -> str:
-    """A part of a workload never goes by the name of the whole."""
-    part = ", ".join(subtests) if len(subtests) <= 3 else f"{len(subtests)} subtests"
-    return f"{part} of {name}" if partial and subtests else name
+    """Names what ran. A part of a workload never goes by the name of the whole."""
+    if not partial or not subtests:
+        return name
+    if len(subtests) > _MOST_NAMED:
+        return f"{len(subtests)} subtests of {name}"
+    return f"{', '.join(subtests)} of {name}"
 
 
 def subject(summary: Summary) -> str:
-    engines = dict.fromkeys(filter(None, (engine_title(arm["engine"]) for arm in summary["arms"])))
-    name = work_title(
-        summary["workload"]["name"], summary["workload"]["subtests"], summary.get("partial", False)
-    )
-    on_engines = f" on {' and '.join(engines)}" if engines else ""
-    return name + on_engines + core.in_a_title(summary["core"])
+    """Names the work and the engines, such as "Octane 2 on Firefox 140.0"."""
+    workload = summary["workload"]
+    title = work_title(workload["name"], workload["subtests"], summary["partial"])
+    engines = [engine_title(arm["engine"]) for arm in summary["arms"]]
+    if named := dict.fromkeys(filter(None, engines)):
+        title += f" on {' and '.join(named)}"
+    return title + core.in_a_title(summary["core"])
 
 
 def compared_with(summary: Summary) -> str:
@@ -44,21 +58,19 @@ def compared_with(summary: Summary) -> str:
     baseline = summary["baseline"]
     if baseline != "none":
         return f'compared with the arm "{baseline}"'
-    forced = [
-        note.removeprefix("under ")
-        for note in summary["arms"][0]["notes"]
-        if note.startswith("under ")
-    ]
-    return (
-        f"compared with {' and '.join(forced)} alone" if forced else "compared with no mitigation"
-    )
+    notes = summary["arms"][0]["notes"]
+    forced = [note.removeprefix("under ") for note in notes if note.startswith("under ")]
+    if forced:
+        return f"compared with {' and '.join(forced)} alone"
+    return "compared with no mitigation"
 
 
-def build_name(build: Build) -> str:
+def build_name(build: ComparedBuild) -> str:
     """Names a build by its engine, its digest, and the first settings that set it apart."""
     engine = build["engine"]
     differences = build["differences"]
-    parts = [f"{engine_title(engine)} ({engine.get('sha256', 'unknown')[:12]})", *differences[:3]]
-    if len(differences) > 3:
-        parts.append(f"and {len(differences) - 3} more settings")
+    digest = engine.get("sha256", "unknown")[:SHORT_DIGEST]
+    parts = [f"{engine_title(engine)} ({digest})", *differences[:_MOST_NAMED]]
+    if len(differences) > _MOST_NAMED:
+        parts.append(f"and {len(differences) - _MOST_NAMED} more settings")
     return ", ".join(parts)

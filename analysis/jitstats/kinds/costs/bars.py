@@ -3,6 +3,9 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
+
+from matplotlib.axes import Axes
 
 from jitstats.kinds.common.document import ArmLoss, Summary
 from jitstats.kinds.common.titles import compared_with
@@ -10,108 +13,143 @@ from jitstats.render.drawing import LAYER_COLOURS, Drawing, canvas, finish, shor
 from jitstats.stats.estimator import Bounds
 from jitstats.store import core
 
-Arm = ArmLoss
+#: A bar fills this share of its row.
+_THICKNESS = 0.62
+#: The axis is longer by this share, for the figure beside the longest bar.
+_ROOM_FOR_FIGURES = 0.14
+#: A step that adds more of the JIT's mitigations than this is called "other JIT".
+_MOST_NAMED = 2
+
+
+class Segment(NamedTuple):
+    name: str
+    layer: str
+    #: In points of score loss.
+    width: float
 
 
 @dataclass(frozen=True)
 class Bar:
+    """One row of the figure. A bar without a total is a heading."""
+
     label: str
-    #: The name, layer and width of each.
-    segments: Sequence[tuple[str, str, float]] = ()
+    segments: Sequence[Segment] = ()
     total: Bounds | None = None
     published: bool = False
 
 
-def _step_name(arm: Arm, earlier: Arm) -> str:
+def _step_name(arm: ArmLoss, earlier: ArmLoss) -> str:
     added = [name for name in arm["mitigations"] if name not in earlier["mitigations"]]
     if earlier["step_from"] is None or not added:
-        return str(arm["name"])
-    return ", ".join(added) if len(added) < 3 or arm["layer"] != "jit" else "other JIT"
+        return arm["name"]
+    if arm["layer"] == "jit" and len(added) > _MOST_NAMED:
+        return "other JIT"
+    return ", ".join(added)
 
 
-def of_arm(label: str, arm: Arm, arms: Sequence[Arm]) -> Bar:
-    by_name = {each["name"]: each for each in arms}
-    segments: list[tuple[str, str, float]] = []
-    step = arm
-    while (earlier := by_name.get(step["step_from"] or "")) and len(segments) < len(arms):
-        # A step comes only from the rounds that both arms shared, so it is the losses that add up to the whole bar.
-        if (upper := step["score_loss_pct"]) and (lower := earlier["score_loss_pct"]):
-            segments.insert(
-                0, (_step_name(step, earlier), step["layer"], upper["estimate"] - lower["estimate"])
-            )
+def of_arm(label: str, top: ArmLoss, arms: Sequence[ArmLoss]) -> Bar:
+    """Returns the bar of the ladder that ends at the arm `top`."""
+    by_name = {arm["name"]: arm for arm in arms}
+    segments: list[Segment] = []
+    step = top
+    while len(segments) < len(arms):
+        earlier = by_name.get(step["step_from"] or "")
+        if not earlier:
+            break
+        # A step's own figure comes only from the rounds that both arms shared. It is the
+        # differences of the losses that add up to the whole bar.
+        upper = step["score_loss_pct"]
+        lower = earlier["score_loss_pct"]
+        if upper and lower:
+            width = upper["estimate"] - lower["estimate"]
+            segments.insert(0, Segment(_step_name(step, earlier), step["layer"], width))
         step = earlier
-    return Bar(label, segments, arm["score_loss_pct"])
+    return Bar(label, segments, top["score_loss_pct"])
 
 
 def _colours(bars: Sequence[Bar]) -> dict[str, str]:
+    """Gives each segment's name the next colour of its layer."""
+    layers = {segment.name: segment.layer for bar in bars for segment in bar.segments}
     used: Counter[str] = Counter()
     colours = {}
-    for name, layer in {name: layer for bar in bars for name, layer, _ in bar.segments}.items():
-        colours[name] = LAYER_COLOURS[layer][used[layer] % len(LAYER_COLOURS[layer])]
+    for name, layer in layers.items():
+        palette = LAYER_COLOURS[layer]
+        colours[name] = palette[used[layer] % len(palette)]
         used[layer] += 1
     return colours
 
 
+def _draw_bar(axes: Axes, row: int, bar: Bar, total: Bounds, colours: dict[str, str]) -> None:
+    left = 0.0
+    for segment in bar.segments:
+        axes.barh(
+            row,
+            segment.width,
+            height=_THICKNESS,
+            left=left,
+            color=colours[segment.name],
+            edgecolor="white",
+            linewidth=0.6,
+            label=short(segment.name),
+        )
+        left += segment.width
+    figure = f"{total['estimate']:.1f}"
+    ends = sorted({end for end in (total["low"], total["high"]) if end is not None})
+    if bar.published:
+        axes.barh(
+            row,
+            total["estimate"],
+            height=_THICKNESS,
+            fill=False,
+            hatch="///",
+            edgecolor="#737373",
+            label="published",
+        )
+        figure = f"≈{ends[0]}" if len(ends) == 1 else "–".join(map(str, ends))
+    if len(ends) > 1:
+        axes.plot(ends, [row, row], color="white", linewidth=2.6, solid_capstyle="butt")
+        axes.plot(ends, [row, row], color="black", linewidth=1, marker="|", markersize=7)
+    right = max(total["high"] or total["estimate"], left, 0)
+    axes.annotate(figure, (right, row), (4, 0), textcoords="offset points", va="center")
+
+
 def draw(bars: Sequence[Bar], name: str, caption: str) -> Drawing:
-    """A bar without a total is a heading."""
-    axes, colours = canvas(0.7 + 0.36 * len(bars), "x"), _colours(bars)
+    """Draws the bars from top to bottom."""
+    axes = canvas(0.7 + 0.36 * len(bars), grid="x")
+    colours = _colours(bars)
     for row, bar in enumerate(bars):
-        if not (total := bar.total):
-            continue
-        left = 0.0
-        for step, _, width in bar.segments:
-            axes.barh(
-                row,
-                width,
-                0.62,
-                left,
-                color=colours[step],
-                edgecolor="white",
-                linewidth=0.6,
-                label=short(step),
-            )
-            left += width
-        text = f"{total['estimate']:.1f}"
-        ends = sorted({end for end in (total["low"], total["high"]) if end is not None})
-        if bar.published:
-            axes.barh(
-                row,
-                total["estimate"],
-                0.62,
-                fill=False,
-                hatch="///",
-                edgecolor="#737373",
-                label="published",
-            )
-            text = "≈" * (len(ends) == 1) + "–".join(map(str, ends))
-        if len(ends) > 1:
-            axes.plot(ends, [row, row], color="white", linewidth=2.6, solid_capstyle="butt")
-            axes.plot(ends, [row, row], color="black", linewidth=1, marker="|", markersize=7)
-        end = max(total["high"] or total["estimate"], left, 0)
-        axes.annotate(text, (end, row), (4, 0), textcoords="offset points", va="center")
+        if bar.total:
+            _draw_bar(axes, row, bar, bar.total, colours)
     axes.set_yticks(range(len(bars)), [short(bar.label) for bar in bars])
     for tick, bar in zip(axes.get_yticklabels(), bars, strict=True):
         tick.set_fontweight("normal" if bar.total else "bold")
     axes.tick_params(axis="y", length=0)
     axes.set_ylim(len(bars) - 0.5, -0.5)
     low, high = axes.get_xlim()
-    axes.set_xlim(low, high + 0.14 * (high - low))
+    axes.set_xlim(low, high + _ROOM_FOR_FIGURES * (high - low))
     axes.axvline(0, color="black", linewidth=0.8)
     axes.spines["left"].set_visible(False)
     axes.set_xlabel("score loss, %")
-    return finish(axes, name, caption, 3)
+    return finish(axes, name, caption, legend_columns=3)
+
+
+def _of_attribution(summary: Summary, whole: Bar) -> Bar:
+    """Returns the bar of the whole loss, split into each mitigation's Shapley share."""
+    segments = [
+        Segment(name, summary["layers"].get(name, "other"), share["estimate"])
+        for name, share in summary["attribution"].items()
+    ]
+    segments.sort(key=lambda segment: segment.layer)
+    return Bar(whole.label, segments, whole.total)
 
 
 def of_study(summary: Summary) -> Drawing | None:
+    """Draws a bar for each arm that has a loss."""
     arms = summary["arms"]
     bars = [of_arm(arm["name"], arm, arms) for arm in arms[1:] if arm["score_loss_pct"]]
-    if shares := summary["attribution"]:
-        segments = [
-            (name, summary["layers"].get(name, "other"), share["estimate"])
-            for name, share in shares.items()
-        ]
-        bars = [
-            Bar(bars[-1].label, sorted(segments, key=lambda segment: segment[1]), bars[-1].total)
-        ]
-    caption = f"Score loss, {compared_with(summary)}{core.in_a_title(summary['core'])}. The black lines are 95% intervals."
-    return draw(bars, "loss", caption) if bars else None
+    if not bars:
+        return None
+    if summary["attribution"]:
+        bars = [_of_attribution(summary, bars[-1])]
+    basis = compared_with(summary) + core.in_a_title(summary["core"])
+    return draw(bars, "loss", f"Score loss, {basis}. The black lines are 95% intervals.")

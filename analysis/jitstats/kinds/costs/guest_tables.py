@@ -1,116 +1,148 @@
-"""A study in guests as rows of plain text. Each table is a title, a header, rows, and its numeric columns."""
+"""The tables and sentences of a study in guests."""
 
 import math
 from collections.abc import Mapping
 
-from jitstats.kinds.common.document import ArmSummary, Counts, Summary
+from jitstats.kinds.common.document import ArmSummary, EmulatedCounts, Summary
 from jitstats.kinds.common.emulation import NO_TIMES
+from jitstats.render.numbers import UNAVAILABLE
+from jitstats.render.sections import Table
 
-_Table = tuple[str, list[str], list[list[str]], range]
-_NUMBERS = range(1, 1000)
-
-
-def _shown(counts: Counts, name: str, before: Counts | None = None) -> str:
-    """That count, or what it adds to the one before."""
-    both = [counts, *filter(None, [before])]
-    values = [(each["instructions"] or {}).get(name) for each in both]
-    if len(known := [value for value in values if value is not None]) < len(both):
-        return "unavailable"
-    spread = math.ceil(sum(each["instructions_spread"].get(name, 0) for each in both))
-    return (
-        f"{round(known[0] - known[1]):+,}" if before else f"{known[0]:,.0f}"
-    ) + f" ±{spread:,}" * bool(spread)
+#: These facts of a guest are shown even where every arm has the same.
+_ALWAYS_SHOWN = ("kernel", "boot_line")
 
 
-def _names(counts: Mapping[str, Counts]) -> list[str]:
-    return list(
-        dict.fromkeys(name for each in counts.values() for name in each["instructions"] or ())
+def is_emulated(summary: Summary) -> bool:
+    return summary.get("accelerator") == "emulated"
+
+
+def _instructions(counts: EmulatedCounts, operation: str) -> float | None:
+    return (counts["instructions"] or {}).get(operation)
+
+
+def _with_spread(figure: str, operation: str, *behind_it: EmulatedCounts) -> str:
+    spreads = [counts["instructions_spread"].get(operation, 0) for counts in behind_it]
+    spread = math.ceil(sum(spreads))
+    return f"{figure} ±{spread:,}" if spread else figure
+
+
+def _count(counts: EmulatedCounts, operation: str) -> str:
+    instructions = _instructions(counts, operation)
+    if instructions is None:
+        return UNAVAILABLE
+    return _with_spread(f"{instructions:,.0f}", operation, counts)
+
+
+def _difference(before: EmulatedCounts, after: EmulatedCounts, operation: str) -> str:
+    earlier = _instructions(before, operation)
+    later = _instructions(after, operation)
+    if earlier is None or later is None:
+        return UNAVAILABLE
+    return _with_spread(f"{round(later - earlier):+,}", operation, after, before)
+
+
+def _operations(by_arm: Mapping[str, EmulatedCounts]) -> list[str]:
+    names: list[str] = []
+    for counts in by_arm.values():
+        names.extend(counts["instructions"] or {})
+    return list(dict.fromkeys(names))
+
+
+def counts_table(by_arm: Mapping[str, EmulatedCounts]) -> Table:
+    """Returns the instructions of each operation in each arm."""
+    rows = []
+    for operation in _operations(by_arm):
+        rows.append([operation, *(_count(counts, operation) for counts in by_arm.values())])
+    title = (
+        "Instructions for one operation, counted by the emulator "
+        "(± is how far the runs differ, where they do)"
     )
-
-
-def counted(counts: Mapping[str, Counts]) -> _Table:
-    rows = [[name, *(_shown(each, name) for each in counts.values())] for name in _names(counts)]
-    title = "Instructions for one operation, counted by the emulator (± is how far the runs differ, where they do)"
-    return title, ["operation", *counts], rows, _NUMBERS
+    return Table(title, ["operation", *by_arm], rows)
 
 
 def _by_name(summary: Summary) -> dict[str, ArmSummary]:
     return {arm["name"]: arm for arm in summary["arms"]}
 
 
-def _added(summary: Summary) -> _Table:
-    counts, steps = _by_name(summary), {arm["name"]: arm["step_from"] for arm in summary["arms"]}
-    pairs = [(counts[name], counts[source]) for name, source in steps.items() if source]
-    rows = [
-        [name, *(_shown(own, name, before) for own, before in pairs)]
-        for name in _names(counts)
-        if pairs
-    ]
-    source = (
-        summary["baseline"]
-        if set(steps.values()) == {None, summary["baseline"]}
-        else "the step before it"
-    )
-    header = ["operation", *(name for name, step in steps.items() if step)]
-    return f"Instructions that each arm adds to {source}", header, rows, _NUMBERS
+def _steps_table(summary: Summary) -> Table:
+    arms = _by_name(summary)
+    sources = {name: arm["step_from"] for name, arm in arms.items() if arm["step_from"]}
+    rows = []
+    for operation in _operations(arms):
+        added = [_difference(arms[old], arms[new], operation) for new, old in sources.items()]
+        if added:
+            rows.append([operation, *added])
+    all_add_to_baseline = set(sources.values()) == {summary["baseline"]}
+    source = summary["baseline"] if all_add_to_baseline else "the step before it"
+    return Table(f"Instructions that each arm adds to {source}", ["operation", *sources], rows)
 
 
 def _facts(arm: ArmSummary | None) -> dict[str, str]:
-    observed = arm["observed"] if arm and arm["verified"] else {}
-    files = found if isinstance(found := observed.get("vulnerabilities"), dict) else {}
-    own = {key: observed[key] for key in ("kernel", "boot_line") if key in observed} | files
-    return {key: str(value) for key, value in own.items()} | (
-        {"mitigations": ", ".join(arm["mitigations"]) or "none"} if arm and own else {}
-    )
+    """Returns what an arm's guests showed from inside, if they were verified."""
+    if not arm or not arm["verified"]:
+        return {}
+    observed = arm["observed"]
+    facts = {key: str(observed[key]) for key in _ALWAYS_SHOWN if key in observed}
+    files = observed.get("vulnerabilities")
+    if isinstance(files, dict):
+        facts |= {name: str(value) for name, value in files.items()}
+    if facts:
+        facts["mitigations"] = ", ".join(arm["mitigations"]) or "none"
+    return facts
 
 
-def states(summary: Summary) -> _Table:
-    """Of the baseline, whatever another arm changes. Of each other arm, what its step changes."""
+def _changed_facts(arm: ArmSummary, earlier: ArmSummary | None) -> dict[str, str]:
+    before = _facts(earlier)
+    return {key: value for key, value in _facts(arm).items() if value != before.get(key)}
+
+
+def states(summary: Summary) -> Table:
+    """Returns the facts that each arm's step changes, and their values in the baseline."""
     arms = _by_name(summary)
-    changes = {
-        name: {key: value for key, value in _facts(arm).items() if value != before.get(key)}
-        for name, arm in arms.items()
-        for before in [_facts(arms.get(arm["step_from"] or ""))]
-    }
-    first = changes[summary["baseline"]]
-    varied = {
-        "kernel",
-        "boot_line",
-        *(key for own in changes.values() if own is not first for key in own),
-    }
+    changes = {}
+    shown = set(_ALWAYS_SHOWN)
+    for name, arm in arms.items():
+        changes[name] = _changed_facts(arm, arms.get(arm["step_from"] or ""))
+        if name != summary["baseline"]:
+            shown.update(changes[name])
     rows = []
-    for name, own in changes.items():
-        lines = [[key, value] for key, value in own.items() if key in varied] or [["", "as before"]]
-        seen = "verified" if arms[name]["verified"] else "NOT verified"
-        rows += [[name, seen, *lines[0]] if arms[name]["verified"] else [name, seen, "", ""]]
-        rows += [["", "", *line] for line in lines[1:]]
-    return (
-        "What each arm's guests showed from inside",
-        ["arm", "launches", "fact", "value"],
-        rows,
-        range(0),
-    )
+    for name, facts in changes.items():
+        if not arms[name]["verified"]:
+            rows.append([name, "NOT verified", "", ""])
+            continue
+        lines = [[key, value] for key, value in facts.items() if key in shown]
+        first, *others = lines or [["", "as before"]]
+        rows.append([name, "verified", *first])
+        rows += [["", "", *line] for line in others]
+    header = ["arm", "launches", "fact", "value"]
+    return Table("What each arm's guests showed from inside", header, rows, range(0))
 
 
-def emulated(summary: Summary) -> list[_Table]:
-    return [states(summary), counted(_by_name(summary)), _added(summary)]
+def emulated(summary: Summary) -> list[Table]:
+    """Returns the tables of emulated guests, which stand in place of those of costs."""
+    return [states(summary), counts_table(_by_name(summary)), _steps_table(summary)]
 
 
 def remarks(summary: Summary) -> list[str]:
-    """In place of those on intervals and scores."""
-    return [
-        NO_TIMES,
-        *(f"{arm['name']}: {note}" for arm in summary["arms"] for note in arm["notes"]),
-    ]
+    """Returns the remarks on emulated guests, in place of those on intervals and scores."""
+    lines = [NO_TIMES]
+    for arm in summary["arms"]:
+        lines += [f"{arm['name']}: {note}" for note in arm["notes"]]
+    return lines
 
 
 def answer(summary: Summary) -> str:
-    """In place of a cost."""
-    counts, last = _by_name(summary), summary["arms"][-1]["name"]
+    """Gives the count of the first operation, in place of a cost."""
     if not summary["rounds"]:
         return "No round was finished."
-    if not (names := _names(counts)):
+    arms = _by_name(summary)
+    operations = _operations(arms)
+    if not operations:
         return f"The work ran to its end in every arm, and each was verified. {NO_TIMES}"
-    first = counts[summary["baseline"]]
-    other = f", and {_shown(counts[last], names[0])} under {last}" * (len(counts) > 1)
-    return f"{names[0]} takes {_shown(first, names[0])} instructions under {summary['baseline']}{other}. {NO_TIMES}"
+    operation = operations[0]
+    baseline = summary["baseline"]
+    counts = f"{operation} takes {_count(arms[baseline], operation)} instructions under {baseline}"
+    if len(arms) > 1:
+        last = summary["arms"][-1]
+        counts += f", and {_count(last, operation)} under {last['name']}"
+    return f"{counts}. {NO_TIMES}"

@@ -11,39 +11,45 @@ from jitstats.kinds.common.document import Absolute, ArmSummary, Summary
 from jitstats.kinds.common.emulation import require_times
 from jitstats.kinds.common.titles import work_title
 from jitstats.store import core
-from jitstats.store.format import ResultsError
+from jitstats.store.format import Manifest, ResultsError
 from jitstats.store.results import Results
 
-#: These are the most characters that Perfherder takes for each.
-_NAME, _OPTION, _APPLICATION, _VERSION = 80, 100, 10, 40
+#: Perfherder takes at most so many characters.
+_LONGEST_NAME = 80
+_LONGEST_OPTION = 100
+_LONGEST_APPLICATION = 10
+_LONGEST_VERSION = 40
 _APPLICATIONS = {"Chromium": "chrome", "SpiderMonkey": "sm", "JavaScriptCore": "jsc"}
 
 
-def _suite(results: Results, arm: ArmSummary, times: Absolute) -> dict[str, object]:
-    """The name and the options identify a series, so nothing in them changes with the engine's version."""
-    manifest = results.manifest
-    scale, unit = (1e-6, "ms") if times["unit"] == "ns" else (1, times["unit"])
-    terms = {"unit": unit, "lowerIsBetter": times["better"] == "lower"}
-    subtests = [
-        {
-            "name": str(name)[:_NAME],
-            "value": scale * times["subtests"][str(name)],
-            "replicates": (scale * np.exp(logs.dropna().to_numpy())).tolist(),
-            **terms,
-        }
-        for name, logs in absolute.logs(results, arm["name"], manifest.metric).items()
-    ]
-    options = [arm["name"], manifest.protocol]
+def _options(manifest: Manifest, arm: str) -> list[str]:
+    options = [arm, manifest.protocol]
     state = core.state_of(manifest)
     if state != "unknown":  # The same work takes half as long again on a shared core.
         options.append(f"{state}-core")
+    as_words = [option[:_LONGEST_OPTION].replace(" ", "-") for option in options]
+    return list(dict.fromkeys(as_words))
+
+
+def _suite(results: Results, arm: ArmSummary, times: Absolute) -> dict[str, object]:
+    """Returns one arm's values.
+
+    The name and the options identify a series, so nothing in them changes with an engine's version.
+    """
+    manifest = results.manifest
+    scale, unit = (1e-6, "ms") if times["unit"] == "ns" else (1, times["unit"])
+    terms = {"unit": unit, "lowerIsBetter": times["better"] == "lower"}
+    subtests = []
+    for column, logs in absolute.logs(results, arm["name"], manifest.metric).items():
+        name = str(column)
+        value = scale * times["subtests"][name]
+        replicates = (scale * np.exp(logs.dropna().to_numpy())).tolist()
+        figures = {"name": name[:_LONGEST_NAME], "value": value, "replicates": replicates}
+        subtests.append({**figures, **terms})
+    title = work_title(manifest.workload.name, manifest.workload.subtests, manifest.partial)
     return {
-        "name": work_title(manifest.workload.name, manifest.workload.subtests, manifest.partial)[
-            :_NAME
-        ],
-        "extraOptions": list(
-            dict.fromkeys(option[:_OPTION].replace(" ", "-") for option in options)
-        ),
+        "name": title[:_LONGEST_NAME],
+        "extraOptions": _options(manifest, arm["name"]),
         "value": scale * times["total"],
         **terms,
         "subtests": subtests,
@@ -53,16 +59,15 @@ def _suite(results: Results, arm: ArmSummary, times: Absolute) -> dict[str, obje
 def _application(arm: ArmSummary) -> tuple[str, str]:
     title = arm["engine"].get("title", "unknown")
     name = _APPLICATIONS.get(title) or title.split()[0].lower()
-    return name[:_APPLICATION], arm["engine"].get("version", "")[:_VERSION]
+    return name[:_LONGEST_APPLICATION], arm["engine"].get("version", "")[:_LONGEST_VERSION]
 
 
 def artifacts(results: Results, summary: Summary) -> dict[str, bytes]:
-    """An artifact names one application, so each engine and version in the study gets a file of its own."""
+    """Returns a file for each engine and version, since an artifact names one application."""
     require_times(results.manifest, "--format perfherder")
     for notice in warnings.of_document(summary):
-        if (
-            notice.unfit
-        ):  # Perfherder raises alerts from these figures, and has no place for a warning.
+        # Perfherder raises alerts from these figures, and has no place for a warning.
+        if notice.unfit:
             raise ResultsError(f"{results.folder} is unfit for Perfherder. {notice}")
     suites = defaultdict(list)
     for arm in summary["arms"]:

@@ -6,24 +6,30 @@ from typing import TypedDict, cast
 
 from jitstats.render.sections import Table
 
-_Range = TypedDict("_Range", {"name": str, "layer": str, "low": float, "high": float, "text": str})
-Published = TypedDict(
-    "Published", {"source": str, "arms": list[_Range], "cpus": list[dict[str, str | float]]}
-)
+
+class PublishedArm(TypedDict):
+    """The range of one arm's score loss, in percent."""
+
+    name: str
+    layer: str
+    low: float
+    high: float
+    text: str
+
+
+class Published(TypedDict):
+    source: str
+    arms: list[PublishedArm]
+    cpus: list[dict[str, str | float]]
 
 
 def read() -> Published:
-    return cast(
-        Published,
-        tomllib.loads(Path(__file__).with_name("published.toml").read_text(encoding="utf-8")),
-    )
+    text = Path(__file__).with_name("published.toml").read_text(encoding="utf-8")
+    return cast(Published, tomllib.loads(text))
 
 
 def table(cited: Published) -> Table:
     header = ["CPU", "index", "object", "other JIT", "all JIT", "other OS", "SSBD", "total"]
     rows = [list(map(str, cpu.values())) for cpu in cited["cpus"]]
-    return Table(
-        f"Published, not measured here: points of Octane 2's score in Firefox ({cited['source']})",
-        header,
-        rows,
-    )
+    title = "Published, not measured here: points of Octane 2's score in Firefox"
+    return Table(f"{title} ({cited['source']})", header, rows)

@@ -12,7 +12,7 @@ from jitstats.kinds.common.document import Summary
 from jitstats.kinds.common.emulation import require_times
 from jitstats.kinds.common.report import Report
 from jitstats.kinds.common.summary import summarize
-from jitstats.kinds.costs import figures, perfherder, published, tables
+from jitstats.kinds.costs import figures, perfherder, published, sentences, tables
 from jitstats.kinds.costs.review import ReviewContent, content_of, review_text
 from jitstats.render.drawing import Drawing
 from jitstats.render.exports import Files
@@ -42,20 +42,20 @@ class CostsReport(Report):
         return cls(results, summarize(results), code_of(results))
 
     def terminal_sections(self) -> list[Section]:
-        """Returns them with the answer last, where a terminal leaves it in view."""
+        """Returns the sections with the answer last, where a terminal leaves it in view."""
         summary = self.summary
-        answer = Answer(tables.answer(summary))
-        return [*tables.study_tables(summary), *tables.remarks(summary), answer]
+        answer = Answer(sentences.answer(summary))
+        return [*tables.study_tables(summary), *sentences.remarks(summary), answer]
 
     def opening(self) -> list[Section]:
         """Returns what a page says before its figures."""
-        return [Answer(tables.answer(self.summary))]
+        return [Answer(sentences.answer(self.summary))]
 
     def _costs(self, drawings: Sequence[Drawing]) -> list[Section]:
         summary = self.summary
         costs = tables.study_tables(summary)
         sections: list[Section] = [Gallery(drawings[:_LEADING_FIGURES])]
-        sections += [*costs[:1], *tables.remarks(summary), *costs[1:]]
+        sections += [*costs[:1], *sentences.remarks(summary), *costs[1:]]
         if _is_like_the_paper(summary):
             sections.append(published.table(published.read()))
         if drawings[_LEADING_FIGURES:]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from jitstats.kinds.common import repeating, titles
 from jitstats.kinds.common.document import Summary
-from jitstats.kinds.costs import tables
+from jitstats.kinds.costs import sentences, tables
 from jitstats.render.markdown import escaped, markdown_rows
 from jitstats.render.numbers import counted
 from jitstats.render.sections import Table
@@ -24,16 +24,16 @@ class ReviewContent:
     table: Table
     builds: str
     command: str
-    #: These facts stand after the machine's.
+    #: Facts that stand after the machine's.
     more_facts: Sequence[str] = ()
-    #: This stands before the verdict in the heading.
+    #: Words that stand before the verdict in the heading.
     caveat: str = ""
 
 
 def content_of(summary: Summary) -> ReviewContent:
     build = titles.build_name({"engine": summary["arms"][0]["engine"], "differences": []})
     return ReviewContent(
-        answer=tables.answer(summary),
+        answer=sentences.answer(summary),
         table=tables.arm_table(summary),
         builds=f"Build: {build}",
         command=repeating.repeat_command(summary),
@@ -45,7 +45,8 @@ def _as_code(text: str) -> str:
     line = " ".join(text.splitlines())
     if "`" not in text:
         return f"`{line}`"
-    fence = "`" * (1 + max(map(len, re.findall("`+", text))))
+    longest_run = max(re.findall("`+", text), key=len)
+    fence = longest_run + "`"
     return f"{fence} {line} {fence}"
 
 
@@ -83,7 +84,9 @@ def _shortened(table: Table, room: int, answer: str) -> Table:
     """Keeps the arm that the answer names, and then the last, which have the most mitigations."""
     if len(table.rows) <= room:
         return table
-    kept = sorted(table.rows, key=lambda row: f" {row[0]}" in answer)[1 - room :]
+    named_last = sorted(table.rows, key=lambda row: f" {row[0]}" in answer)
+    room_for_arms = room - 1
+    kept = named_last[-room_for_arms:]
     rows = [row for row in table.rows if row in kept]
     empty_cells = [""] * (len(table.header) - 1)
     rows.append([f"{len(table.rows) - len(kept)} more in the report", *empty_cells])
@@ -91,6 +94,7 @@ def _shortened(table: Table, room: int, answer: str) -> Table:
 
 
 def review_text(summary: Summary, content: ReviewContent) -> str:
+    """Returns the review, whose table is shortened to fit the lines that the facts leave."""
     facts = [content.builds, _machine_and_work(summary), *content.more_facts]
     facts += _first_warning(summary)
     if "verdict" in summary:

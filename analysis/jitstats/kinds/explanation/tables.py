@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from jitstats.kinds.common.titles import engine_title, selected_guards, source_place, work_title
-from jitstats.kinds.costs.tables import ROUGH
+from jitstats.kinds.costs.sentences import ROUGH
 from jitstats.kinds.explanation import loads, ranking
 from jitstats.kinds.explanation.document import (
     Document,

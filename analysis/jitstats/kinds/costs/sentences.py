@@ -1,0 +1,176 @@
+"""A study's costs in words: the answer, and the remarks under the tables."""
+
+from jitstats.kinds.common.document import ArmSummary, Summary
+from jitstats.kinds.common.evidence import control_remark
+from jitstats.kinds.common.titles import compared_with
+from jitstats.kinds.costs import guest_tables
+from jitstats.render.numbers import are_apart, bounds, counted, plus_minus, tenths
+from jitstats.render.sections import Caution, Detail
+from jitstats.render.text import with_capital
+from jitstats.stats.estimator import Bounds
+from jitstats.stats.intervals import ends
+from jitstats.store import core
+from jitstats.warnings import of_document
+
+ROUGH = (
+    "This is rough: with so few rounds, the intervals may be too narrow. "
+    "For a firm answer, let it run longer."
+)
+_WHY_STOPPED = {
+    "precision": "every interval is within ±{precision_pct:g}",
+    "budget": "the time budget was spent",
+    "rounds": "the rounds asked for were run",
+    "interrupt": "the study was interrupted",
+    "failed": "the study failed",
+    "alone": "there is no other arm to compare with",
+}
+#: These are read beside the times where a machine has them. Their lack does not bear on an answer.
+_SIDE_PROBES = ("hardware counters", "energy")
+_METRICS = {
+    "cpu_time": "CPU time of the measured thread for fixed work",
+    "process_cpu_time": (
+        "CPU time of all threads of the page's process, its Workers too, for fixed work"
+    ),
+    "score": "the workload's own scores",
+    "wall_time": "wall time",
+    "time": "the time of one operation",
+    "browser_cpu_time": "CPU time of all the browser's processes",
+}
+
+
+def _how_it_ended(summary: Summary) -> list[str]:
+    why = _WHY_STOPPED.get(summary["stopped"], "{stopped}").format(**summary)
+    ending = f"It ran {counted(summary['rounds'], 'round')}, and stopped because {why}."
+    is_as_asked = summary["stopped"] in ("precision", "rounds")
+    lines = [Detail(ending) if is_as_asked else ending]
+    if summary["rough"]:
+        lines.append(ROUGH)
+    return lines
+
+
+def _where_the_time_went(summary: Summary) -> list[str]:
+    lines = []
+    if summary["seconds"] and summary["measured_pct"]:
+        lines.append(
+            f"{counted(summary['cells'], 'comparison')} of the arms, "
+            f"under the protocol {summary['protocol']}, took {summary['seconds']:,.0f} s, "
+            f"{summary['measured_pct']:.0f}% of that in measured work."
+        )
+    if summary["off_thread_pct"] is not None:
+        settings = "fixed" if summary["collector"] == "pinned" else "as shipped"
+        lines.append(
+            f"Other threads did {summary['off_thread_pct']:.1f}% of the baseline's work. "
+            f"The garbage collector's settings were {settings}."
+        )
+    return [Detail(line) for line in lines]
+
+
+def _missing_tiers(summary: Summary) -> list[str]:
+    lines = []
+    for arm in summary["arms"]:
+        off = [key for key, state in arm["observed"].items() if state is False]
+        tiers = [key.removeprefix("tier:") for key in off if key.startswith("tier:")]
+        if tiers:
+            lines.append(f"{arm['name']} ran without these JIT tiers: {', '.join(tiers)}.")
+    return lines
+
+
+def _basis(summary: Summary) -> list[str]:
+    if guest_tables.is_emulated(summary):
+        return guest_tables.remarks(summary)
+    metric = _METRICS.get(summary["metric"], summary["metric"])
+    verified = f"Score loss is computed from {metric}. Every launch behind a figure was verified."
+    return [Detail(verified), core.sentence(summary["core"])]
+
+
+def _what_is_left_out(summary: Summary) -> list[str]:
+    lines = [f"Skipped {arm['name']}: {arm['reason']}" for arm in summary["skipped"]]
+    for name, reason in summary["unavailable"].items():
+        line = f"Unavailable: {name}. {reason}"
+        lines.append(Detail(line) if name in _SIDE_PROBES else line)
+    if failures := summary["failures"]:
+        last = failures[-1]
+        cause = (last["error"] or "").partition("\n")[0]
+        lines.append(
+            f"Failed attempts, recorded and left out: {len(failures)}. "
+            f"The last, of {last['arm']}: {cause}"
+        )
+    return lines
+
+
+def remarks(summary: Summary) -> list[str]:
+    """Returns the sentences that belong under the tables."""
+    return [
+        *_how_it_ended(summary),
+        *_where_the_time_went(summary),
+        *_missing_tiers(summary),
+        *_basis(summary),
+        *summary["notes"],
+        *_what_is_left_out(summary),
+        *map(Caution, summary["warnings"]),
+    ]
+
+
+def _label(arm: ArmSummary) -> str:
+    """Returns an arm's name, with the part of its mitigation that it measures if not all of it."""
+    parts = [note for note in arm["notes"] if note.endswith(" alone")]
+    return f"{arm['name']}, here {parts[0]}," if parts else arm["name"]
+
+
+def _cost_clause(label: str, loss: Bounds) -> str:
+    both = ends(loss)
+    if not both:
+        return f"{label} costs {tenths(loss['estimate'])}% in a single round"
+    low, high = both
+    if low <= 0 <= high:
+        return f"the cost of {label} cannot be told from zero ({bounds(loss)}%)"
+    return f"{label} costs {tenths(loss['estimate'])}% ({bounds(loss)})"
+
+
+def _largest_costs(summary: Summary) -> list[str]:
+    """Returns a clause on the costliest arm of the JIT, and one on the costliest of all."""
+    losses = []
+    for arm in summary["arms"][1:]:
+        if arm["score_loss_pct"] and not arm["control"]:
+            losses.append((arm, arm["score_loss_pct"]))
+    losses.sort(key=lambda pair: pair[1]["estimate"])
+    of_jit = [(arm, loss) for arm, loss in losses if arm["layer"] == "jit"]
+    clauses = [_cost_clause(_label(arm), loss) for arm, loss in of_jit[-1:] + losses[-1:]]
+    return list(dict.fromkeys(clauses))
+
+
+def _whole_process(summary: Summary) -> list[str]:
+    """Says so where other threads change an arm's cost by more than the intervals allow."""
+    lines = []
+    for arm in summary["arms"][1:]:
+        thread = arm["score_loss_pct"]
+        process = arm["process_loss_pct"]
+        if are_apart(thread, process):
+            lines.append(
+                f"With all threads of the process, {arm['name']} costs {plus_minus(process)}%, "
+                f"and not the {plus_minus(thread)}% of the JavaScript thread."
+            )
+    return lines
+
+
+def _why_no_cost(summary: Summary) -> str:
+    if of_controls := control_remark(summary):
+        return " ".join(["Only a control was measured, so there is no cost to give.", *of_controls])
+    return "No arm but the baseline has a whole, verified round, so there is no cost to give."
+
+
+def answer(summary: Summary) -> str:
+    """Gives the largest costs in one sentence, and in another where the whole process's differ."""
+    if guest_tables.is_emulated(summary):
+        return guest_tables.answer(summary)
+    if summary["withheld"]:
+        cause = next(notice.cause for notice in of_document(summary) if notice.type.withholds)
+        return f"No cost is given, because {cause}."
+    clauses = _largest_costs(summary)
+    if not clauses:
+        return _why_no_cost(summary)
+    opening = compared_with(summary) + core.in_a_title(summary["core"])
+    if summary["rough"]:
+        opening = f"roughly, and {opening}"
+    costs = f"{with_capital(opening)}, {' and '.join(clauses)}; the intervals are 95%."
+    return " ".join([costs, *_whole_process(summary)])
