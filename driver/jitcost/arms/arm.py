@@ -8,6 +8,10 @@ from jitcost.study.mitigations import every_mitigation
 from jitstats.store.format import ArmInfo, State
 
 
+class Unavailable(Exception):
+    """This machine or build cannot do the arm at all."""
+
+
 def flag_names(words: Iterable[str]) -> list[str]:
     """Returns the names of those flags without their values, which may be private."""
     return [word.partition("=")[0] for word in words if word.startswith("-")]
@@ -15,6 +19,8 @@ def flag_names(words: Iterable[str]) -> list[str]:
 
 @dataclass(frozen=True)
 class Arm:
+    """Holds one configuration: a build, the settings to launch it with, and the state to verify."""
+
     name: str
     engine: Engine
     mitigations: frozenset[str]
@@ -26,58 +32,65 @@ class Arm:
     stock: bool = False
     #: For an arm of a parent build: the same arm in the patched one.
     parent_of: str | None = None
-    #: These are the prefs, flags and variables that the user gave to this arm alone.
+    #: The prefs, flags and variables that the user gave to this arm alone.
     own: Settings = field(default_factory=Settings)
-    #: Other arms set these keys. Their values here are read too, so that both sides of a difference are seen.
+    #: Keys that other arms set. They are read here too, to show both sides of a difference.
     watched: Sequence[str] = ()
-    #: These name its own flags and variables whose effect cannot be seen.
+    #: The names of its own flags and variables whose effect cannot be seen.
     unverified: Sequence[str] = ()
-    #: These are all its flags whose effect cannot be seen, those of the whole study too.
+    #: All its flags whose effect cannot be seen, those of the whole study too.
     unchecked: Sequence[str] = ()
 
     def capturing(self) -> "Arm":
-        """Returns the arm with its code recordable. That can take away the sandbox, and all that it sets."""
+        """Returns the arm with its code recordable.
+
+        That can take away the sandbox, and all that the sandbox sets.
+        """
         settings = self.engine.capturing(self.settings)
         if settings == self.settings:
             return self
-        of_sandbox = {"sandbox", "stibp"} - self.mitigations
-        return replace(
-            self,
-            settings=settings,
-            wanted={k: v for k, v in self.wanted.items() if k not in of_sandbox},
-        )
+        set_by_sandbox = {"sandbox", "stibp"} - self.mitigations
+        wanted = {key: value for key, value in self.wanted.items() if key not in set_by_sandbox}
+        return replace(self, settings=settings, wanted=wanted)
 
     def sequences(self) -> list[str]:
-        """Returns the classes of sequence that its mitigations put into machine code."""
-        entries = self.engine.mitigations.items()
+        """Returns the classes of sequence that the arm's mitigations put into machine code."""
         return [
-            entry.sequence for name, entry in entries if name in self.mitigations and entry.sequence
+            mitigation.sequence
+            for name, mitigation in self.engine.mitigations.items()
+            if name in self.mitigations and mitigation.sequence
         ]
 
     def summary(self) -> str:
-        """Says what it has, in a few words."""
+        """Says in a few words which mitigations and settings the arm has."""
         if self.control:
             return "the baseline again"
-        parts = [*sorted(self.mitigations), *self.own.in_words()]
-        return ", ".join(["as shipped", *parts] if self.stock else parts) or "no mitigations"
+        words = [*sorted(self.mitigations), *self.own.in_words()]
+        if self.stock:
+            words.insert(0, "as shipped")
+        return ", ".join(words) or "no mitigations"
+
+    def _step_from(self, earlier: Sequence["Arm"]) -> "Arm | None":
+        """Returns the nearest earlier arm that this one only adds mitigations to.
+
+        Without such an arm it is the baseline, and for the baseline itself it is None.
+        """
+        on_same_side = [arm for arm in earlier if bool(arm.parent_of) == bool(self.parent_of)]
+        for arm in reversed(on_same_side):
+            if arm.engine is self.engine and arm.mitigations < self.mitigations and not arm.control:
+                return arm
+        return on_same_side[0] if on_same_side else None
 
     def info(self, earlier: Sequence["Arm"]) -> ArmInfo:
-        """Its step is from the nearest earlier arm that it only adds mitigations to, or else the baseline."""
-        earlier = [arm for arm in earlier if bool(arm.parent_of) == bool(self.parent_of)]
-        below = [
-            arm
-            for arm in earlier
-            if arm.engine is self.engine and arm.mitigations < self.mitigations
-        ]
-        source = next(
-            (arm for arm in reversed(below) if not arm.control), earlier[0] if earlier else self
-        )
-        layers = {every_mitigation()[name] for name in self.mitigations - source.mitigations}
+        """Returns the manifest's record of the arm, which follows the `earlier` arms."""
+        step_from = self._step_from(earlier)
+        added = self.mitigations - step_from.mitigations if step_from else frozenset()
+        layers = {every_mitigation()[name] for name in added}
         return ArmInfo(
             name=self.name,
             mitigations=sorted(self.mitigations),
             control=self.control,
-            step_from=source.name if earlier else None,
+            step_from=step_from.name if step_from else None,
             parent_of=self.parent_of,
             layer=layers.pop() if len(layers) == 1 else "other",
             engine=self.engine.identity(),

@@ -1,4 +1,4 @@
-"""Reads an arm's state from machine code: five probe functions are compiled, found and classified."""
+"""Reads an arm's state from machine code: five probes are compiled, found and classified."""
 
 import time
 from collections.abc import Iterable
@@ -14,7 +14,7 @@ from jitcost.study.mitigations import Mitigation
 from jitstats.store.format import State
 
 CONTENT = Content([PAGE / "canary.js"])
-#: For each kind of sequence, the constant in the function that shows it.
+#: For each class of sequence, the constant in the function that shows it.
 _MARKERS = {
     "index": 0x1C057101,
     "poison": 0x1C057101,
@@ -29,64 +29,66 @@ _TRIES = 8
 
 
 def has_sequence(blobs: Iterable[Blob], sequence: str, architecture: str = X86_64) -> bool | None:
-    """None if the optimiser did not compile the function, which says nothing about the mitigation."""
-    optimised = (blob for blob in blobs if tiers.tier_of(blob.name) in tiers.OPTIMISING)
-    if not (
-        own := [
-            blob
-            for blob in optimised
-            if sites.holds_constant(blob, architecture, _MARKERS[sequence])
-        ]
-    ):
+    """Tells whether the optimised code of that sequence's probe has the sequence.
+
+    Returns None if the optimiser did not compile the probe, which says nothing of the mitigation.
+    """
+    optimised = [blob for blob in blobs if tiers.tier_of(blob.name) in tiers.OPTIMISING]
+    marker = _MARKERS[sequence]
+    marked = [blob for blob in optimised if sites.holds_constant(blob, architecture, marker)]
+    if not marked:
         return None
-    code = sites.decode(own[-1], architecture)
-    if sequence == "lfence":
-        return bool(code.barriers)
-    return any(site.kind == sequence for site in sites.find_sites(own[-1], code))
+    return _blob_has_sequence(marked[-1], sequence, architecture)
 
 
 def has_sequence_in_caches(blobs: Iterable[Blob], sequence: str, architecture: str) -> bool | None:
-    """Judges a page without an optimiser, by Baseline's caches and their stubs. Without a cache it returns None."""
-    chosen = [blob for blob in blobs if tiers.tier_of(blob.name) in ("BaselineIC", "Trampoline")]
-    if not any(tiers.tier_of(blob.name) == "BaselineIC" for blob in chosen):
+    """Judges a page without an optimiser, by Baseline's inline caches and their stubs.
+
+    Returns None if there is no inline cache.
+    """
+    stubs = [blob for blob in blobs if tiers.tier_of(blob.name) in ("BaselineIC", "Trampoline")]
+    if not any(tiers.tier_of(blob.name) == "BaselineIC" for blob in stubs):
         return None
+    return any(_blob_has_sequence(blob, sequence, architecture) for blob in stubs)
+
+
+def _blob_has_sequence(blob: Blob, sequence: str, architecture: str) -> bool:
+    code = sites.decode(blob, architecture)
     if sequence == "lfence":
-        return any(sites.decode(blob, architecture).barriers for blob in chosen)
-    found = (
-        site for blob in chosen for site in sites.find_sites(blob, sites.decode(blob, architecture))
-    )
-    return any(site.kind == sequence for site in found)
+        return bool(code.barriers)
+    return any(site.kind == sequence for site in sites.find_sites(blob, code))
 
 
 def read(
     instance: Instance, page: Page, mitigations: Iterable[Mitigation], *, optimises: bool = True
 ) -> State:
-    """The state of each mitigation, in a page that has loaded CONTENT. Raises CaptureError."""
+    """Returns each mitigation's state in a page that has loaded CONTENT. Raises CaptureError."""
     sequences = {entry.observed: entry.sequence for entry in mitigations if entry.sequence}
-    recorder, architecture = instance.recorder(page), machine_of(page.pid).architecture
-    has = has_sequence if optimises else has_sequence_in_caches
+    recorder = instance.recorder(page)
+    architecture = machine_of(page.pid).architecture
+    judge = has_sequence if optimises else has_sequence_in_caches
+    state: State = {}
     for _ in range(_TRIES):
         page.call("canary", count=_CALLS)
         recorder.snapshot(time.monotonic_ns())
         blobs = recorder.collect()
-        state: State = {
-            key: has(blobs, sequence, architecture) for key, sequence in sequences.items()
-        }
+        state = {key: judge(blobs, sequence, architecture) for key, sequence in sequences.items()}
         if None not in state.values():
             break
     return state
 
 
 def fill_gaps(instance: Instance, page: Page) -> State:
-    """What the engine cannot report about that page, as a new page's machine code shows it."""
+    """Returns what the engine cannot report about that page, as a new page's code shows it."""
     reported = instance.observe(page)
+    unknown = {key for key, value in reported.items() if value is None}
     gaps = [
-        entry
-        for entry in instance.catalogue.values()
-        if reported.get(entry.observed, False) is None
+        mitigation
+        for mitigation in instance.catalogue.values()
+        if mitigation.observed in unknown and mitigation.sequence
     ]
-    if not (gaps := [entry for entry in gaps if entry.sequence]):
+    if not gaps:
         return {}
-    probe = instance.open(CONTENT)
-    probe.load(CONTENT.scripts)
-    return read(instance, probe, gaps, optimises=reported.get("tier:Ion") is not False)
+    canary_page = instance.open(CONTENT)
+    canary_page.load(CONTENT.scripts)
+    return read(instance, canary_page, gaps, optimises=reported.get("tier:Ion") is not False)

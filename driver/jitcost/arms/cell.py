@@ -1,4 +1,4 @@
-"""A page's life cycle: open, verify, set up, warm up, hand over to an instrument, check and tear down."""
+"""A page's life cycle: open, verify, set up, warm up, run an instrument, check and tear down."""
 
 import math
 from abc import ABC, abstractmethod
@@ -13,19 +13,27 @@ from jitcost.harness.page import Content
 
 Result = TypeVar("Result")
 
-#: Early iterations say little about later ones, so a step has at most this many times those of the last.
+#: Early iterations say little about later ones, so a step grows by at most this factor.
 _GROWTH = 8
 #: A step that is not this much faster than the one before it is warm.
 _STILL_WARMING = 0.9
+#: The shortest warm-up is divided into about this many steps.
+_WARM_UP_STEPS = 3
 #: Arms on one core stretch wall time by their number. This much more is waiting.
 _WAITING = 4
-#: A collection or a change in the machine's speed stays well below this factor.
+#: A garbage collection or a change in the machine's speed stays well below this factor.
 _UNSTEADY = 5
 _MAX_ITERATIONS = 1 << 30
+#: A step that the CPU clock did not see counts as this long.
+_LEAST_STEP_SECONDS = 1e-6
+
+
+def _never_held() -> float:
+    return 0.0
 
 
 class Pace(NamedTuple):
-    """These are the CPU seconds of one arm in a cell, shared among the subtest's benchmarks."""
+    """Gives the CPU seconds of one arm in a cell, which the subtest's parts share."""
 
     least_warm_up: float
     #: The warm-up goes on up to this, while the iterations still get faster.
@@ -42,7 +50,7 @@ class Pace(NamedTuple):
 
 @dataclass
 class Part:
-    """One benchmark of a subtest, set up in the page of every session."""
+    """Stands for one benchmark of a subtest, set up in the page of every session."""
 
     sessions: Sequence[Session]
     subtest: str
@@ -68,20 +76,21 @@ class Part:
             call_all(self.sessions, "prepare", part=self.index)
 
     def steps(self, iterations: int, most: int = 1) -> Iterator[int]:
-        """Shares iterations out among commands that are to be measured, and yields each one's when it can start.
+        """Shares iterations out among commands that are to be measured.
 
-        There are at most `most`, unless each iteration is prepared, and so needs a command of its own.
+        Yields each command's number of iterations once it can start. There are at most `most`
+        commands, unless each iteration is prepared, and so needs a command of its own.
         """
-        count = iterations if self.prepares else min(iterations, most)
-        for first in range(count):
+        commands = iterations if self.prepares else min(iterations, most)
+        for first in range(commands):
             self.prepare()
-            yield len(range(first, iterations, count))
+            yield math.ceil((iterations - first) / commands)
 
     def iterations_in(self, seconds: float) -> int:
         return min(max(1, round(seconds / self.iteration_seconds)), _MAX_ITERATIONS)
 
     def _cpu_seconds(self) -> float:
-        """Returns the mean over arms, so that no arm has a say of its own in how much work is done."""
+        """Returns the mean over arms, so that no arm decides alone how much work is done."""
         total = 0
         for session in self.sessions:
             with session.naming_failures():
@@ -89,18 +98,21 @@ class Part:
         return total / len(self.sessions) / 1e9
 
     def _spent(self, cpu_seconds: float, wall_seconds: float) -> float:
-        """Returns CPU time, unless the work mostly waits or prepares. Then wall time bounds it, so that it ends."""
+        """Returns CPU time, or a share of wall time where that is more.
+
+        Work that mostly waits or prepares would otherwise never end.
+        """
         return max(cpu_seconds, wall_seconds / (len(self.sessions) + _WAITING))
 
     def warm_up(
         self,
         run: Callable[[int], None],
-        held: Callable[[], float] = float,
+        held: Callable[[], float] = _never_held,
         pace: Pace | None = None,
     ) -> None:
         """Has `run` give all arms the same iterations, until they stop getting faster.
 
-        `held` gives the seconds so far for which jitcost kept the pages stopped, which is not their time.
+        `held` gives the seconds so far for which jitcost kept the pages stopped. They do not count.
         """
         pace = pace or Pace.usual()
         if pace.warm_up_iterations is not None:
@@ -117,9 +129,10 @@ class Part:
             if self.content.compiles_anew:  # More iterations would warm nothing.
                 return
             is_still_warming = self.iteration_seconds <= earlier * _STILL_WARMING
-            if total >= (most if is_still_warming else least):
+            enough = most if is_still_warming else least
+            if total >= enough:
                 return
-            iterations = min(self.iterations_in(least / 3), iterations * _GROWTH)
+            iterations = min(self.iterations_in(least / _WARM_UP_STEPS), iterations * _GROWTH)
 
     def _warm_up_step(
         self, run: Callable[[int], None], held: Callable[[], float], iterations: int
@@ -131,23 +144,27 @@ class Part:
             before = self._cpu_seconds()
             run(count)
             used += self._cpu_seconds() - before
-        seconds = self._spent(max(used, 1e-6), clock() - held() - began)
+        wall_seconds = clock() - held() - began
+        seconds = self._spent(max(used, _LEAST_STEP_SECONDS), wall_seconds)
         self.iteration_seconds = seconds / iterations
         self.warm_up_iterations += iterations
         return seconds
 
     def is_unsteady(self, cpu_seconds: float, wall_seconds: float) -> bool:
-        """Tells whether an iteration that took this long did other work than those of the warm-up."""
+        """Tells whether an iteration that took this long did other work than the warm-up's."""
         if not self.warm_up_iterations:
             return False
         ratio = self._spent(cpu_seconds, wall_seconds) / self.iteration_seconds
-        # The warm-up's time can be mostly that of a preparation, or of a first iteration, which compiles.
+        # The warm-up's time can be mostly a preparation, or a first iteration, which compiles.
         may_be_faster = self.prepares or self.warm_up_iterations == 1
         return ratio >= _UNSTEADY or (ratio <= 1 / _UNSTEADY and not may_be_faster)
 
 
 class Instrument(ABC, Generic[Result]):
-    """This is what is read or done around a cell's iterations: time, a profile, what-if, code, counts or a trace."""
+    """Reads or does something around a cell's iterations.
+
+    There are instruments for time, profiles, what-ifs, code, counts and traces.
+    """
 
     def open(self, session: Session, content: Content, task: str) -> None:
         """Gives the session a fresh, verified page. It is called for all sessions at once."""
@@ -168,18 +185,16 @@ def run(
     subtest: str,
     task: str = "",
 ) -> list[Result]:
-    """Runs one cell, and returns what the instrument read of each part. `task` names the cell in messages."""
+    """Runs one cell, and returns what the instrument read of each part.
+
+    `task` names the cell in messages.
+    """
     at_once(sessions, lambda session: instrument.open(session, content, task or subtest))
     count = len(call_all(sessions, "parts", subtest=subtest)[0])
     results = []
     for index in range(count):
-        part = Part(
-            sessions,
-            subtest,
-            index,
-            count,
-            prepares=bool(call_all(sessions, "setup", part=index)[0]),
-        )
+        prepares = bool(call_all(sessions, "setup", part=index)[0])
+        part = Part(sessions, subtest, index, count, prepares=prepares)
         instrument.warm_up(part)
         results.append(instrument.read(part))
         if content.threaded:  # Its threads did not exist when the page was verified.

@@ -1,4 +1,4 @@
-"""Reads the effect of the hardening in prefs/hardening.toml from a page's executable memory, whatever its engine."""
+"""Reads the effects that prefs/hardening.toml names from any engine's executable memory."""
 
 import os
 import time
@@ -21,67 +21,85 @@ from jitcost.study.mitigations import HARDENING
 from jitstats.store.format import State
 
 _CONTENT = Content([PAGE / "hardening.js"])
-#: These constants are in its hot function, and before and after the load in its wasm.
-_HOT, _BEFORE_LOAD, _AFTER_LOAD = (
-    marker.to_bytes(4, "little") for marker in (0x1C057606, 0x1C057707, 0x1C057808)
-)
-#: With compressed pointers, V8's baseline compiler has the first only as a tagged integer.
-_HOT_TAGGED = (0x1C057606 << 1).to_bytes(4, "little")
+#: The constant in the script's hot function.
+_HOT_MARKER = 0x1C057606
+_HOT = _HOT_MARKER.to_bytes(4, "little")
+#: With compressed pointers, V8's baseline compiler has that constant only as a tagged integer.
+_HOT_TAGGED = (_HOT_MARKER << 1).to_bytes(4, "little")
+#: The constants before and after the load in the script's wasm.
+_BEFORE_LOAD = (0x1C057707).to_bytes(4, "little")
+_AFTER_LOAD = (0x1C057808).to_bytes(4, "little")
 _AROUND_LOAD_BYTES = 64
 _CALLS = 100_000
-#: The optimiser works on another thread, and code is writable while it is being written. So an effect that is wanted
-#: gets some time to show. That no code is made can be believed only after some time.
-_PATIENCE_SECONDS, _SECONDS_WITHOUT_CODE, _PAUSE_SECONDS = 10, 0.3, 0.02
+#: The optimiser works on another thread, and code is writable while it is being written. So an
+#: effect that is wanted gets this long to show.
+_PATIENCE_SECONDS = 10
+#: That no code is made can be believed only after this long.
+_SECONDS_WITHOUT_CODE = 0.3
+_PAUSE_SECONDS = 0.02
 #: An entry of /proc/PID/pagemap has one of these bits if its page is in memory or in swap.
 _IN_USE = np.uint64(3 << 62)
+_PAGEMAP_ENTRY_BYTES = 8
 
 
-class _Code(NamedTuple):
+class _CodeSpan(NamedTuple):
     content: bytes
     is_writable: bool
 
 
-def _used_spans(pid: int, start: int, end: int) -> list[list[int]]:
-    """V8 reserves hundreds of megabytes for code, and the kernel may show them as one mapping with their neighbours."""
+def _used_spans(pid: int, start: int, end: int) -> list[tuple[int, int]]:
+    """Returns the start and end of each run of pages in that mapping that are in use.
+
+    V8 reserves hundreds of megabytes for code, and the kernel may show them as one mapping with
+    their neighbours.
+    """
+    size = _PAGEMAP_ENTRY_BYTES * (end - start) // PAGESIZE
+    offset = _PAGEMAP_ENTRY_BYTES * start // PAGESIZE
     with Path(f"/proc/{pid}/pagemap").open("rb") as pagemap:
-        entries = os.pread(pagemap.fileno(), 8 * (end - start) // PAGESIZE, 8 * start // PAGESIZE)
-    is_used = np.frombuffer(entries, np.uint64) & _IN_USE > 0
+        entries = os.pread(pagemap.fileno(), size, offset)
+    is_used = (np.frombuffer(entries, np.uint64) & _IN_USE) > 0
     edges = np.flatnonzero(np.diff(is_used, prepend=False, append=False))
-    return [[start + PAGESIZE * page for page in span] for span in edges.reshape(-1, 2).tolist()]
+    runs = edges.reshape(-1, 2).tolist()
+    return [(start + PAGESIZE * first, start + PAGESIZE * last) for first, last in runs]
 
 
-def _generated_code(memory: Memory) -> Iterator[_Code]:
+def _generated_code(memory: Memory) -> Iterator[_CodeSpan]:
     for start, end, permissions, file, _ in mappings(memory.pid):
         if "x" in permissions and not file:
             for first, last in _used_spans(memory.pid, start, end):
-                yield _Code(memory.read(first, last - first), "w" in permissions)
+                yield _CodeSpan(memory.read(first, last - first), "w" in permissions)
 
 
 def checks_bounds(code: bytes) -> bool | None:
-    """Tells whether a branch lies before the wasm load. It returns None if that load is not in this code."""
-    _, found, rest = code.partition(_BEFORE_LOAD)
-    between, ended, _ = rest[:_AROUND_LOAD_BYTES].partition(_AFTER_LOAD)
-    if not (found and ended):
+    """Tells whether a branch lies before the wasm load, or returns None if the code lacks it."""
+    _, opening, rest = code.partition(_BEFORE_LOAD)
+    between, closing, _ = rest[:_AROUND_LOAD_BYTES].partition(_AFTER_LOAD)
+    if not (opening and closing):
         return None
-    return any(
-        each.flow_control == FlowControl.CONDITIONAL_BRANCH for each in Decoder(64, between + ended)
-    )
+    flows = [instruction.flow_control for instruction in Decoder(64, between + closing)]
+    return FlowControl.CONDITIONAL_BRANCH in flows
 
 
 def _state(memory: Memory) -> State:
-    code = list(_generated_code(memory))
-    hot = [each for each in code if _HOT in each.content or _HOT_TAGGED in each.content]
-    checks = [found for each in code if (found := checks_bounds(each.content)) is not None]
-    return {
-        "jitless": not hot,
-        "write_protect": not any(each.is_writable for each in hot) if hot else None,
-        "wasm_bounds_checks": all(checks) if checks else None,
-    }
+    spans = list(_generated_code(memory))
+    hot = [span for span in spans if _HOT in span.content or _HOT_TAGGED in span.content]
+    answers = [checks_bounds(span.content) for span in spans]
+    checks = [answer for answer in answers if answer is not None]
+    state: State = {"jitless": not hot, "write_protect": None, "wasm_bounds_checks": None}
+    if hot:
+        state["write_protect"] = not any(span.is_writable for span in hot)
+    if checks:
+        state["wasm_bounds_checks"] = all(checks)
+    return state
 
 
 def observe(instance: Instance, wanted: State) -> State:
-    """Returns the effects that `wanted` asks about, as a page of their own shows them. Raises CaptureError."""
-    if not (keys := [entry.observed for entry in HARDENING.values() if entry.observed in wanted]):
+    """Returns the effects that `wanted` asks about, as a page of their own shows them.
+
+    Raises CaptureError.
+    """
+    keys = [entry.observed for entry in HARDENING.values() if entry.observed in wanted]
+    if not keys:
         return {}
     page = instance.open(_CONTENT)
     if machine_of(page.pid).architecture != X86_64:
@@ -91,10 +109,10 @@ def observe(instance: Instance, wanted: State) -> State:
     with Memory(page.pid) as memory:
         while True:
             page.call("hardening", count=_CALLS)
-            state, waited = _state(memory), time.monotonic() - began
+            state = _state(memory)
+            waited = time.monotonic() - began
             is_as_wanted = all(state[key] == wanted[key] for key in keys)
-            if waited > _PATIENCE_SECONDS or (
-                is_as_wanted and (waited > _SECONDS_WITHOUT_CODE or not state["jitless"])
-            ):
+            is_believable = waited > _SECONDS_WITHOUT_CODE or not state["jitless"]
+            if (is_as_wanted and is_believable) or waited > _PATIENCE_SECONDS:
                 return {key: state[key] for key in keys}
             time.sleep(_PAUSE_SECONDS)

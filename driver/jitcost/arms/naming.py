@@ -1,8 +1,11 @@
-"""Gives a page's code the names of its functions: the canary that finds where a build keeps them, and their files."""
+"""Gives a page's code the names of its functions and of their files.
+
+A script of landmarks finds where a build keeps those names.
+"""
 
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from urllib.parse import quote, unquote
 
@@ -29,23 +32,30 @@ _LANDMARK = re.compile(
 _V8_TIER = re.compile(r"\w+:[*+^~]'?")
 _CALLS = 30_000
 #: The optimiser works on another thread, so its code may take a few tries to arrive.
-_TRIES, _PAUSE_SECONDS = 4, 0.03
+_TRIES = 4
+_PAUSE_SECONDS = 0.03
 
 
 def _landmarks() -> Iterator[Landmark]:
-    for number, text in enumerate(_SCRIPT.read_text(encoding="ascii").splitlines(), 1):
-        if match := _LANDMARK.search(text):
-            marker, name = int(match["marker"], 16), match["name"].encode().decode("unicode_escape")
-            if match["eval"]:
-                yield Landmark(
-                    marker, name, "> eval", 1, match.start("bracket") - match.end("eval") + 1
-                )
-            else:
-                yield Landmark(marker, name, _SCRIPT.name, number, match.start("bracket") + 1)
+    lines = _SCRIPT.read_text(encoding="ascii").splitlines()
+    for number, text in enumerate(lines, 1):
+        match = _LANDMARK.search(text)
+        if not match:
+            continue
+        marker = int(match["marker"], 16)
+        name = match["name"].encode().decode("unicode_escape")
+        column = match.start("bracket") + 1
+        if match["eval"]:
+            yield Landmark(marker, name, "> eval", 1, column - match.end("eval"))
+        else:
+            yield Landmark(marker, name, _SCRIPT.name, number, column)
 
 
 def find_layout(session: Session) -> Layout | None:
-    """In a page that has loaded CONTENT. None if the engine names its code itself. Raises CaptureError."""
+    """Finds where the build keeps the names of its code, in a page that has loaded CONTENT.
+
+    Returns None if the engine names its code itself. Raises CaptureError.
+    """
     recorder = session.instance.recorder(session.page)
     if not isinstance(recorder, FromMemory):
         return None
@@ -62,10 +72,11 @@ def find_layout(session: Session) -> Layout | None:
 
 
 def recorder(session: Session, layout: Layout | None) -> Recorder:
-    found = session.instance.recorder(session.page)
-    if isinstance(found, FromMemory):
-        found.layout = layout
-    return found
+    """Returns a recorder of the session's page, which names the code by that layout."""
+    page_recorder = session.instance.recorder(session.page)
+    if isinstance(page_recorder, FromMemory):
+        page_recorder.layout = layout
+    return page_recorder
 
 
 def _renamed(name: str, function: Function) -> str:
@@ -75,62 +86,79 @@ def _renamed(name: str, function: Function) -> str:
     return record_name(name.partition(":")[0], function)
 
 
+def _script_name(script: Path) -> str:
+    if script.parent == PAGE:
+        return HARNESS + script.name
+    return script.name
+
+
+def _script_pattern(addresses: Iterable[str]) -> re.Pattern[str]:
+    """Returns a pattern for any of those addresses in a code object's name."""
+    longest_first = sorted(addresses, key=len, reverse=True)
+    choices = "|".join(map(re.escape, longest_first))
+    return re.compile(rf"(?<=[ (])(?:http://127\S+?/\w{{32}}/)?({choices})(?=[ :])")
+
+
+def _users_file_pattern(content: Content) -> re.Pattern[str]:
+    """Returns a pattern for the address of a user's file, whose group is its path in the folder.
+
+    A shell knows that folder by its path, and a page by a URL.
+    """
+    folders = []
+    if content.own and content.own.get("folder"):
+        folders.append(str(content.own["folder"]))
+    if isinstance(content.site, Folder):
+        folders.append(str(content.site.root))
+    starts = [r"http://127[\d.:]+(?:/\w{32})?"]
+    for folder in folders:
+        starts += [rf"(?:file://)?{re.escape(spelling)}" for spelling in (folder, quote(folder))]
+    return re.compile(rf"(?<=[ (])(?:{'|'.join(starts)})/(.*?)(?:\?\S*?)?(?=:\d| line \d)")
+
+
 class Files:
-    """A page knows its scripts by addresses that differ in every process. This gives them names that do not.
+    """Gives a page's scripts lasting names, in place of addresses that differ in every process.
 
     Where a script has a source map, its functions get the names and places of their sources.
     """
 
     def __init__(self, page: Page, scripts: Sequence[Path]) -> None:
-        own = [PAGE / "harness.js", *PAGE.glob("host-*")]
-        self._paths = {
-            HARNESS * (script.parent == PAGE) + script.name: script for script in [*own, *scripts]
-        }
+        harness = [PAGE / "harness.js", *PAGE.glob("host-*")]
+        self._paths = {_script_name(script): script for script in [*harness, *scripts]}
         self._names = {page.address(script): name for name, script in self._paths.items()}
-        addresses = "|".join(map(re.escape, sorted(self._names, key=len, reverse=True)))
-        self._pattern = re.compile(rf"(?<=[ (])(?:http://127\S+?/\w{{32}}/)?({addresses})(?=[ :])")
-        # The user's own files are named from their folder, which a shell and a page each know by an address.
-        root = site.root if isinstance(site := page.content.site, Folder) else None
-        folders = [str(each) for each in ((page.content.own or {}).get("folder"), root) if each]
+        self._script_address = _script_pattern(self._names)
+        self._users_address = _users_file_pattern(page.content)
+        self._users_files: set[str] = set()
+        site = page.content.site
         self._maps = source_maps.of_site(site) if site else None
-        self._own_files: set[str] = set()
-        starts = [
-            r"http://127[\d.:]+(?:/\w{32})?",
-            *(
-                rf"(?:file://)?{re.escape(spell(each))}"
-                for each in folders
-                for spell in (str, quote)
-            ),
-        ]
-        self._own = re.compile(rf"(?<=[ (])(?:{'|'.join(starts)})/(.*?)(?:\?\S*?)?(?=:\d| line \d)")
 
-    def _own_name(self, match: re.Match[str]) -> str:
+    def _name_of_users_file(self, match: re.Match[str]) -> str:
         name = unquote(match[1]) or "index.html"
-        self._own_files.add(name)
+        self._users_files.add(name)
         return name
 
     def _short(self, name: str) -> str:
-        return self._own.sub(
-            self._own_name, self._pattern.sub(lambda match: self._names[match[1]], name)
-        )
+        name = self._script_address.sub(lambda match: self._names[match[1]], name)
+        return self._users_address.sub(self._name_of_users_file, name)
 
     def shortened(self, blobs: Sequence[Blob]) -> list[Blob]:
+        """Returns that code with lasting names."""
         names = {name: self._short(name) for name in {blob.name for blob in blobs}}
-        found = {name: function_of(short) for name, short in names.items()}
-        functions = {
-            name: each for name, each in found.items() if each and each.file in self._own_files
-        }
-        originals = self._maps.originals(set(functions.values())) if self._maps else {}
-        for name, function in functions.items():
-            if (original := originals.get(function, function)) != function:
-                names[name] = _renamed(names[name], original)
+        users_functions = {}
+        for name, short in names.items():
+            function = function_of(short)
+            if function and function.file in self._users_files:
+                users_functions[name] = function
+        if self._maps:
+            originals = self._maps.originals(set(users_functions.values()))
+            for name, function in users_functions.items():
+                if originals[function] != function:
+                    names[name] = _renamed(names[name], originals[function])
         return [blob._replace(name=names[blob.name]) for blob in blobs]
 
     def place(self, file: str, line: int, column: int) -> Function | None:
-        """Returns a place in a script as `shortened` would give it, as a function without a name."""
-        [blob] = self.shortened(
-            [Blob(record_name("Ion", Function(ANONYMOUS, file, line, column)), 0, b"")]
-        )
+        """Returns a place in a script as `shortened` would give it, as a nameless function."""
+        name = record_name("Ion", Function(ANONYMOUS, file, line, column))
+        [blob] = self.shortened([Blob(name, 0, b"")])
         return function_of(blob.name)
 
     def text(self, name: str) -> str | None:
@@ -149,10 +177,8 @@ class CodeReader(Instrument[list[Blob]]):
     def open(self, session: Session, content: Content, task: str) -> None:
         session.open(content, task)
         session.instance.keep_code(session.page)
-        self._recorder, self._files = (
-            recorder(session, self._layout),
-            Files(session.page, content.scripts),
-        )
+        self._recorder = recorder(session, self._layout)
+        self._files = Files(session.page, content.scripts)
 
     def read(self, part: Part) -> list[Blob]:
         with part.sessions[0].naming_failures():

@@ -15,6 +15,8 @@ from jitstats.store.format import Observed, State
 
 
 class Session:
+    """Holds one launch of an arm, and its present page."""
+
     page: Page
 
     def __init__(self, arm: Arm, instance: Instance | None = None) -> None:
@@ -34,7 +36,7 @@ class Session:
 
     @contextmanager
     def naming_failures(self) -> Iterator[None]:
-        """A failure inside is this launch's."""
+        """Turns a failure inside into a SessionFailed that names this launch."""
         try:
             yield
         except Unverified as mismatch:
@@ -45,17 +47,20 @@ class Session:
             raise SessionFailed(self, LaunchFailure(message), failure) from None
 
     def start(self) -> None:
+        """Starts the engine, and reads what only machine code can show of its state."""
         self.instance.start()
         if not self.arm.engine.reports_options:
             self._from_code = verify.from_code(self.instance)
         self._from_code |= verify.effects(self.instance, self.arm.wanted)
 
     def verify(self) -> None:
+        """Raises Unverified unless the present page is in the arm's wanted state."""
         state = verify.observe(self.instance, self.page, self._from_code)
         self.observed.update(state)
         verify.check(self.arm.name, self.arm.engine, self.arm.wanted, state)
 
     def open(self, content: Content, task: str) -> None:
+        """Opens a page in a fresh process, verifies it, and only then loads the content."""
         self.task = task
         self.page = self.instance.open(content)
         if self.page.pid in self._used_pids:
@@ -74,7 +79,7 @@ def sessions_together(arms: Sequence[Arm]) -> list[Session]:
     for engine in dict.fromkeys(arm.engine for arm in arms):
         indices = [index for index, arm in enumerate(arms) if arm.engine is engine]
         launched = engine.launch_together([arms[index].settings for index in indices])
-        instances |= zip(indices, launched, strict=True)
+        instances.update(zip(indices, launched, strict=True))
     return [Session(arm, instances[index]) for index, arm in enumerate(arms)]
 
 
@@ -88,17 +93,25 @@ def plain_session(engine: Engine) -> Iterator[Session]:
 
 
 class SessionFailed(Exception):
-    """`error` names the arm and its task, and `cause` is the failure as the page gave it."""
+    """One launch has failed.
+
+    `error` names the arm and its task, and `cause` is the failure as the page gave it.
+    """
 
     def __init__(
         self, session: Session, error: JitcostError, cause: Exception | None = None
     ) -> None:
         super().__init__(str(error))
-        self.session, self.error, self.cause = session, error, cause or error
+        self.session = session
+        self.error = error
+        self.cause = cause or error
 
 
 def at_once(sessions: Sequence[Session], action: Callable[[Session], object]) -> None:
-    """The first failure is raised without waiting for the rest, which end when their launches are closed."""
+    """Does that for all sessions, each on a thread of its own.
+
+    The first failure is raised without waiting for the rest, which end when their launches close.
+    """
 
     def act(session: Session) -> None:
         with session.naming_failures():
@@ -106,15 +119,16 @@ def at_once(sessions: Sequence[Session], action: Callable[[Session], object]) ->
 
     pool = ThreadPoolExecutor(len(sessions))
     try:
-        for future in wait(
-            [pool.submit(act, session) for session in sessions], return_when=FIRST_EXCEPTION
-        ).done:
+        futures = [pool.submit(act, session) for session in sessions]
+        finished, _ = wait(futures, return_when=FIRST_EXCEPTION)
+        for future in finished:
             future.result()
     finally:
         pool.shutdown(wait=False)
 
 
 def call_all(sessions: Sequence[Session], op: str, **arguments: object) -> list[Any]:
+    """Sends a command to the page of every session, and then returns their answers."""
     for session in sessions:
         with session.naming_failures():
             session.page.send(op, **arguments)

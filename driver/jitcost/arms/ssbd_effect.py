@@ -1,4 +1,4 @@
-"""Whether SSBD does anything here. A hypervisor can accept the bit and ignore it."""
+"""Tests whether SSBD does anything here. A hypervisor can accept the bit and ignore it."""
 
 import json
 from contextlib import suppress
@@ -13,51 +13,62 @@ from specctl import host, status
 
 #: Far above noise, and far below what a CPU that honours the bit shows.
 _REAL_RATIO = 1.3
+_LOOP_TIMEOUT_SECONDS = 60
 
 
 class Effect(TypedDict):
-    """Each ratio is the loop's time with SSBD over its time without."""
+    """Holds each test loop's time with SSBD over its time without."""
 
     store_load_ratio: float
     arithmetic_ratio: float
     real: bool
 
 
+def _time_loops(*, with_ssbd: bool) -> dict[str, float]:
+    """Returns the time of each test loop, from a process that was seen to be in that state."""
+    wrapper = host.wrapper_command("prctl" if with_ssbd else "off")
+    answer, complaint = ask([*wrapper, NODE, str(PAGE / "store-load.cjs")], _LOOP_TIMEOUT_SECONDS)
+    if answer:
+        run = json.loads(answer)
+        if status.parse(run["status"]).ssbd is with_ssbd:
+            return {loop: run[loop] for loop in ("store_load", "arithmetic")}
+    state = "on" if with_ssbd else "off"
+    raise Unverified(f"the test loop did not run with SSBD {state}. {complaint}")
+
+
 def measure(repeats: int = 3) -> Effect:
-    runs: dict[bool, list[dict[str, float]]] = {False: [], True: []}
-    for on in (False, True) * repeats:
-        command = [
-            *host.wrapper_command("prctl" if on else "off"),
-            NODE,
-            str(PAGE / "store-load.cjs"),
-        ]
-        answer, complaint = ask(command, 60)
-        if not answer or status.parse((run := json.loads(answer))["status"]).ssbd is not on:
-            raise Unverified(
-                f"the test loop did not run with SSBD {'on' if on else 'off'}. {complaint}"
-            )
-        runs[on].append(run)
-    store_load, arithmetic = (
-        min(run[loop] for run in runs[True]) / min(run[loop] for run in runs[False])
-        for loop in ("store_load", "arithmetic")
-    )
+    """Times the loops with and without SSBD in turn, and compares the fastest runs."""
+    runs_without = []
+    runs_with = []
+    for _ in range(repeats):
+        runs_without.append(_time_loops(with_ssbd=False))
+        runs_with.append(_time_loops(with_ssbd=True))
+
+    def ratio(loop: str) -> float:
+        return min(run[loop] for run in runs_with) / min(run[loop] for run in runs_without)
+
     return Effect(
-        store_load_ratio=store_load,
-        arithmetic_ratio=arithmetic,
-        real=store_load / arithmetic > _REAL_RATIO,
+        store_load_ratio=ratio("store_load"),
+        arithmetic_ratio=ratio("arithmetic"),
+        real=ratio("store_load") / ratio("arithmetic") > _REAL_RATIO,
     )
 
 
 def why_not_real() -> str | None:
-    """None if SSBD is seen to act. Once it has been, that holds until the next boot."""
-    boot, seen = Path("/proc/sys/kernel/random/boot_id").read_text(), cache.root() / "ssbd-acts"
-    if seen.exists() and seen.read_text() == boot:
+    """Returns None if SSBD is seen to act. Once it has been, that holds until the next boot."""
+    boot = Path("/proc/sys/kernel/random/boot_id").read_text()
+    last_seen = cache.root() / "ssbd-acts"
+    if last_seen.exists() and last_seen.read_text() == boot:
         return None
-    if not (effect := measure(2))["real"] and not (effect := measure(6))["real"]:
+    effect = measure(repeats=2)
+    if not effect["real"]:
+        effect = measure(repeats=6)
+    if not effect["real"]:
         return (
-            f"The kernel accepts SSBD, but a store-then-load loop takes only {effect['store_load_ratio']:.2f} times "
-            "as long under it, so a hypervisor may ignore the bit. Measure on the host, or on another kind of guest."
+            "The kernel accepts SSBD, but a store-then-load loop takes only "
+            f"{effect['store_load_ratio']:.2f} times as long under it, so a hypervisor may ignore "
+            "the bit. Measure on the host, or on another kind of guest."
         )
     with suppress(OSError):
-        seen.write_text(boot)
+        last_seen.write_text(boot)
     return None

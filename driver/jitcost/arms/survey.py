@@ -19,6 +19,7 @@ from specctl import control, host
 
 
 def parse_browser(text: str) -> tuple[Maker, str | None]:
+    """Returns the engine and the version that text such as "firefox@128" names."""
     name, at, version = (part.strip() for part in text.partition("@"))
     if at and not re.fullmatch(r"\d{1,4}(\.\d{1,5}){0,3}(esr)?", version):
         raise BadInput(f'"{version}" is not a version. Write it like {name}@128 or {name}@128.5.')
@@ -31,14 +32,15 @@ def parse_browser(text: str) -> tuple[Maker, str | None]:
 
 
 def _try_switch(engine: Engine, name: str) -> Switch | str:
-    """Returns the settings for that hardening once they are seen to have its effect, or else why they have not."""
-    build, entry = f"{engine.title} {engine.version}", HARDENING[name]
-    if not (switch := engine.switch(entry)):
+    """Returns the settings for that hardening if they are seen to act, or else says why not."""
+    build = f"{engine.title} {engine.version}"
+    entry = HARDENING[name]
+    switch = engine.switch(entry)
+    if not switch:
         return f"{build} has no switch for {name}."
+    request = ArmRequest(name, frozenset(), stock=True, own=switch.on, common=Settings())
     try:
-        settings = engine.configure(
-            ArmRequest(name, frozenset(), True, switch.on, Settings())
-        ).settings
+        settings = engine.configure(request).settings
         with closing(engine.launch(settings)) as instance:
             instance.start()
             if verify.effects(instance, {entry.observed: True})[entry.observed]:
@@ -49,19 +51,20 @@ def _try_switch(engine: Engine, name: str) -> Switch | str:
 
 
 class Surveyor(ExitStack):
-    """The engines' scratch files last until it is closed."""
+    """Finds and surveys engines. Their scratch files last until it is closed."""
 
     def __init__(
         self, *, install: bool, timeout: float = defaults.TIMEOUT_SECONDS, may_emulate: bool = False
     ) -> None:
-        """`may_emulate` is for a command that neither times an engine nor follows its instructions."""
+        """`may_emulate` is for a command that neither times nor traces an engine."""
         super().__init__()
+        self._install = install
+        self._timeout = timeout
         self._may_emulate = may_emulate
-        #: Those that the user gave to every arm.
+        #: The flags that the user gave to every arm.
         self.flags: Sequence[str] = ()
-        #: Whether the workload's page is cross-origin isolated, which can give it another kind of process.
+        #: Whether the workload's page is cross-origin isolated, and so may get another process.
         self.is_isolated = False
-        self._install, self._timeout = install, timeout
         self._engines: dict[tuple[Maker, str | None, str | None], Engine] = {}
         self._identify = cache(local.identify)
         self.switch = cache(_try_switch)
@@ -75,40 +78,46 @@ class Surveyor(ExitStack):
         return host.branch_control()
 
     def engine(self, browser: str, binary: str | None = None) -> Engine:
-        """`browser` is a name, with or without a version, or the path of a build."""
+        """Returns the engine for a name, with or without a version, or for the path of a build."""
         if "/" in browser:
             browser, program = self._identify(Path(browser), self._timeout)
             binary = binary or program
-        kind, version = parse_browser(browser)
+        make, version = parse_browser(browser)
         if version and binary:
             raise BadInput(
                 f"{browser} and the binary {binary} each name a build. Give one of them."
             )
-        self._refuse_if(kind in EMULATED.values(), browser)
-        if (key := (kind, version, binary)) not in self._engines:
-            self._engines[key] = self._survey(*key)
+        if make in EMULATED.values():
+            self._require_emulation_allowed(browser)
+        key = (make, version, binary)
+        if key not in self._engines:
+            self._engines[key] = self._survey(make, version, binary)
         return self._engines[key]
 
-    def _refuse_if(self, emulated: bool, name: object) -> None:
-        if emulated and not self._may_emulate:
+    def _require_emulation_allowed(self, build: str | Path) -> None:
+        if not self._may_emulate:
             raise BadInput(
-                f"{name} runs under an emulator, so its times and executed instructions would be the emulator's. "
-                "Plain asm can count the sequences in its code. For more, run jitcost on such a machine."
+                f"{build} runs under an emulator, so its times and executed instructions would be "
+                "the emulator's. Plain asm can count the sequences in its code. "
+                "For more, run jitcost on such a machine."
             )
 
     def native(self, program: str | None) -> Engine:
         return self._survey(NativeEngine, None, program)
 
     def states_under(self, engine: Engine, settings: Settings, effects: State) -> list[State]:
-        """Returns what each kind of page sees under those settings. `effects` is the expected hardening."""
+        """Returns what each kind of page sees under those settings.
+
+        `effects` is the expected hardening.
+        """
+        contents = [Content()]
+        if self.is_isolated and engine.is_browser:
+            contents.append(Content(isolated=True))
         with closing(engine.launch(settings)) as instance:
             try:
                 instance.start()
                 gaps = {} if engine.reports_options else verify.from_code(instance)
                 gaps |= verify.effects(instance, effects)
-                contents = [Content()]
-                if self.is_isolated and engine.is_browser:
-                    contents.append(Content(isolated=True))
                 return [
                     verify.observe(instance, instance.open(content), gaps) for content in contents
                 ]
@@ -120,7 +129,10 @@ class Surveyor(ExitStack):
         return ssbd_effect.why_not_real()
 
     def off(self, feature: str) -> str:
-        """The wrapper's mode for an arm without that mitigation: "off" is set, and not left to inheritance."""
+        """Returns the wrapper's mode for an arm without that mitigation.
+
+        Where possible it is set to "off", and not left to inheritance.
+        """
         return "off" if self.controls[feature].controllable else "keep"
 
     def _survey(self, make: Maker, version: str | None, binary: str | None) -> Engine:
@@ -130,18 +142,19 @@ class Surveyor(ExitStack):
             launched.append(instance)
             instance.start()
             gaps = verify.from_code(instance)
-            return verify.observe(instance, instance.open(Content()), gaps), not gaps
+            shipped = verify.observe(instance, instance.open(Content()), gaps)
+            return shipped, not gaps
 
         plain = Settings(ssbd=self.off("ssbd"), stibp=self.off("stibp"))
+        request = BuildRequest(
+            version, binary, self._install, self._timeout, self.flags, plain, look
+        )
         for _ in range(defaults.ATTEMPTS):
             try:
-                engine = make(
-                    BuildRequest(
-                        version, binary, self._install, self._timeout, self.flags, plain, look
-                    )
-                )
+                engine = make(request)
                 self.callback(engine.resources.close)
-                self._refuse_if("emulated" in engine.shipped, engine.binary)
+                if "emulated" in engine.shipped:
+                    self._require_emulation_allowed(engine.binary)
                 return engine
             except LaunchFailure as failure:
                 cause = f"{failure}{launched[-1].last_words()}{launched[-1].advice()}"
@@ -154,16 +167,16 @@ class Surveyor(ExitStack):
 
 
 def ships_with(engine: Engine) -> list[str]:
-    """Sentences on what the engine does when nothing is set."""
+    """Returns sentences on what the engine does when nothing is set."""
     states = {
         name: engine.shipped.get(entry.observed) for name, entry in engine.mitigations.items()
     }
-    groups = [
-        f"{', '.join(names)} {word}"
-        for value, word in ((True, "on"), (False, "off"), (None, "in an unknown state"))
-        if (names := [name for name, state in states.items() if state is value])
-    ]
+    groups = []
+    for value, words in ((True, "on"), (False, "off"), (None, "in an unknown state")):
+        names = [name for name, state in states.items() if state is value]
+        if names:
+            groups.append(f"{', '.join(names)} {words}")
+    if not groups:
+        return engine.describe()
     subject = "web content" if engine.is_browser else "JavaScript"
-    return [f"As shipped, {subject} runs with {' and '.join(groups)}."] * bool(
-        groups
-    ) + engine.describe()
+    return [f"As shipped, {subject} runs with {' and '.join(groups)}.", *engine.describe()]

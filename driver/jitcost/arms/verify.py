@@ -1,4 +1,4 @@
-"""Opens a page, observes the state that its JavaScript runs in, and holds that against what an arm asks for."""
+"""Observes the state that a page's JavaScript runs in, and checks it against an arm's."""
 
 import json
 import os
@@ -14,7 +14,7 @@ from specctl import status
 
 
 def from_code(instance: Instance) -> State:
-    """What the engine cannot report about itself, as the canary shows it in a page of its own."""
+    """Returns what the engine cannot report, as the canary shows it in a page of its own."""
     try:
         return canary.fill_gaps(instance, instance.open(Content()))
     except CaptureError as error:
@@ -33,69 +33,84 @@ def effects(instance: Instance, wanted: State) -> State:
         ) from None
 
 
-def _others(page: Page) -> list[status.ThreadState]:
-    """The state is each thread's own. A Worker may end at any moment."""
-    found = []
+def _other_threads(page: Page) -> list[status.ThreadState]:
+    """Returns the state of each measured thread but the main one. Each has a state of its own."""
+    states = []
     for tid in set(page.threads()) - {page.pid}:
-        with suppress(FileNotFoundError, ProcessLookupError):
-            found.append(status.of_thread(page.pid, tid))
-    return found
+        with suppress(FileNotFoundError, ProcessLookupError):  # A Worker may end at any moment.
+            states.append(status.of_thread(page.pid, tid))
+    return states
 
 
-def observe(instance: Instance, page: Page, gaps: State) -> State:
-    """`gaps` is this launch's answer from `from_code`."""
+def _kernel_state(page: Page) -> State:
     pids = page.tree.pids()
+    if page.pid not in pids:
+        raise LaunchFailure(
+            "the process that runs the JavaScript is gone, or is not one that jitcost started"
+        )
     try:
-        if page.pid not in pids:
-            raise LaunchFailure(
-                "the process that runs the JavaScript is gone, or is not one that jitcost started"
-            )
         thread = status.of_thread(page.pid)
-        others = _others(page)
-        # A browser adds filters of its own to the page's process, so the wrapper's is counted at the root.
-        filtered = status.has_more_filters(status.of_thread(pids[0]), status.of_thread(os.getpid()))
+        others = _other_threads(page)
+        # A browser adds filters to the page's process, so the wrapper's is counted at the root.
+        root = status.of_thread(pids[0])
+        is_filtered = status.has_more_filters(root, status.of_thread(os.getpid()))
     except OSError:
         raise LaunchFailure(
             "the process that runs the JavaScript died before it was verified"
         ) from None
-    kernel: State = {"ssbd": thread.ssbd, "ssbd_status": thread.ssbd_text, "stibp": thread.stibp}
-    for key in ("ssbd", "stibp"):
-        if any(getattr(other, key) != kernel[key] for other in others):
-            kernel[key] = "differs between threads"
+    state: State = {"ssbd": thread.ssbd, "ssbd_status": thread.ssbd_text, "stibp": thread.stibp}
+    if any(other.ssbd != thread.ssbd for other in others):
+        state["ssbd"] = "differs between threads"
+    if any(other.stibp != thread.stibp for other in others):
+        state["stibp"] = "differs between threads"
     if others:
-        kernel["threads"] = 1 + len(others)
-    return instance.observe(page) | gaps | kernel | {"seccomp_filter": filtered and thread.seccomp}
+        state["threads"] = 1 + len(others)
+    state["seccomp_filter"] = is_filtered and thread.seccomp
+    return state
+
+
+def observe(instance: Instance, page: Page, gaps: State) -> State:
+    """Returns the page's whole state. `gaps` is this launch's answer from `from_code`."""
+    kernel_state = _kernel_state(page)
+    return instance.observe(page) | gaps | kernel_state
 
 
 def _shown(value: object) -> str:
     return "unknown" if value is None else json.dumps(value)
 
 
+def _side_by_side(wanted: State, observed: State, differing: list[str], source: str) -> list[str]:
+    """Returns the lines of a table of both states."""
+    rows = [("", "wanted", source, "")]
+    for key, value in wanted.items():
+        mark = "<- differs" if key in differing else ""
+        rows.append((key, _shown(value), _shown(observed.get(key)), mark))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
 def check(
     arm: str, engine: Engine, wanted: State, observed: State, source: str = "observed"
 ) -> None:
     """Raises Unverified with wanted and observed side by side. What is unknown matches nothing."""
-    if not (
-        differing := [
-            key for key, value in wanted.items() if value is None or observed.get(key) != value
-        ]
-    ):
+    differing = [
+        key for key, value in wanted.items() if value is None or observed.get(key) != value
+    ]
+    if not differing:
         return
-    rows = [("", "wanted", source, "")] + [
-        (key, _shown(value), _shown(observed.get(key)), "<- differs" * (key in differing))
-        for key, value in wanted.items()
+    lines = [
+        f"arm {arm} is not in force in {engine.title} {engine.version}, so it is not measured.",
+        *_side_by_side(wanted, observed, differing, source),
     ]
-    widths = [max(len(row[column]) for row in rows) for column in range(4)]
-    table = ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-    off = [
+    tiers_off = [
         key.removeprefix("tier:")
-        for key, on in observed.items()
-        if key.startswith("tier:") and on is False
+        for key, is_on in observed.items()
+        if key.startswith("tier:") and is_on is False
     ]
-    tiers = [
-        f"These JIT tiers are switched off: {', '.join(off)}. Mitigations show only in their code."
-    ] * bool(off)
-    heading = (
-        f"arm {arm} is not in force in {engine.title} {engine.version}, so it is not measured."
-    )
-    raise Unverified("\n".join([heading, *table, *tiers, *engine.explain(wanted, observed)]))
+    if tiers_off:
+        lines.append(
+            f"These JIT tiers are switched off: {', '.join(tiers_off)}. "
+            "Mitigations show only in their code."
+        )
+    lines += engine.explain(wanted, observed)
+    raise Unverified("\n".join(lines))

@@ -18,7 +18,7 @@ ENGINES: dict[str, Maker] = {
     "spidermonkey": SpiderMonkey,
     "javascriptcore": JavaScriptCore,
 }
-#: Those whose code can be counted, and that can never be timed.
+#: The engines whose code can be counted, and that can never be timed.
 EMULATED: dict[str, Maker] = {
     "spidermonkey-arm64": emulated.spidermonkey,
     "node-arm64": emulated.node,

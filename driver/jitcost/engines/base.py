@@ -1,4 +1,4 @@
-"""What an engine is: it launches with an arm's settings, and says what state the JavaScript really runs in."""
+"""What an engine is: it launches with an arm's settings, and reports its JavaScript's state."""
 
 import json
 import threading
@@ -19,9 +19,14 @@ from jitcost.study.model import PrefValue
 from jitstats.store.format import State
 from specctl.tree import Tree
 
+#: A failure quotes this many of the last lines that a launch has printed.
+_LAST_LINES = 4
+
 
 @dataclass(frozen=True)
 class Settings:
+    """Holds all that a launch is given."""
+
     prefs: Mapping[str, PrefValue] = field(default_factory=dict)
     flags: list[str] = field(default_factory=list)
     env: Mapping[str, str] = field(default_factory=dict)
@@ -35,16 +40,19 @@ class Settings:
 
     def shares_any_of(self, other: "Settings") -> bool:
         """Tells whether both set one pref, or have one flag."""
-        return bool(self.prefs.keys() & other.prefs.keys() or set(self.flags) & set(other.flags))
+        shares_pref = bool(self.prefs.keys() & other.prefs.keys())
+        shares_flag = bool(set(self.flags) & set(other.flags))
+        return shares_pref or shares_flag
 
     def in_words(self) -> list[str]:
         """Returns the prefs, variables and flags as a user would write them."""
         prefs = [f"{name}={json.dumps(value)}" for name, value in self.prefs.items()]
-        return [*prefs, *(f"{name}={value}" for name, value in self.env.items()), *self.flags]
+        variables = [f"{name}={value}" for name, value in self.env.items()]
+        return [*prefs, *variables, *self.flags]
 
 
 class Switch(NamedTuple):
-    """These settings turn one kind of hardening on and off."""
+    """Holds the settings that turn one kind of hardening on and off."""
 
     on: Settings
     off: Settings
@@ -52,7 +60,7 @@ class Switch(NamedTuple):
 
 
 class Probing(NamedTuple):
-    """One launch in which the probes of `guards` reach some of an engine's tiers."""
+    """Describes one launch in which the probes of `guards` reach some of an engine's tiers."""
 
     settings: Settings
     tiers: Sequence[str]
@@ -62,23 +70,24 @@ class Probing(NamedTuple):
 
 
 class BuildRequest(NamedTuple):
-    """Which build, and the terms on which to find and start it."""
+    """Says which build is wanted, and on what terms to find and start it."""
 
     version: str | None
     binary: str | None
     install: bool
     timeout: float
-    #: Those that the user gave to every arm. An engine may need some of them to start at all.
+    #: The flags that the user gave to every arm. An engine may need some of them to start at all.
     flags: Sequence[str]
     #: For the first launch: no settings but the wrapper's "off".
     plain: Settings
-    #: Starts an instance, which is closed once the engine is made. It gives `shipped` and `reports_options`.
+    #: Starts an instance, which is closed once the engine is made, and returns the engine's
+    #: `shipped` and `reports_options`.
     look: Callable[["Instance"], tuple[State, bool]]
 
 
 @dataclass(frozen=True)
 class ArmRequest:
-    """What one arm asks of its engine."""
+    """Holds what one arm asks of its engine."""
 
     arm: str
     mitigations: frozenset[str]
@@ -88,11 +97,11 @@ class ArmRequest:
     common: Settings
     #: The mitigations that any arm of the study names.
     varied: frozenset[str] = frozenset()
-    #: Whether the collector is to be kept from following the wall clock, where the user has not set it.
+    #: Whether to keep the garbage collector from following the wall clock, unless the user set it.
     pin_collector: bool = False
 
     def pinned(self, mitigations: Mapping[str, Mitigation]) -> dict[str, bool]:
-        """Whether each is to be on. A stock arm leaves out those that it does not name."""
+        """Returns whether each is to be on. A stock arm leaves out those that it does not name."""
         return {
             name: name in self.mitigations
             for name in mitigations
@@ -100,7 +109,7 @@ class ArmRequest:
         }
 
     def flags_only(self, title: str) -> list[str]:
-        """The flags, for an engine that has no prefs."""
+        """Returns the flags, for an engine that has no prefs. Raises BadInput for a pref."""
         if prefs := [*self.common.prefs, *self.own.prefs]:
             raise BadInput(
                 f"{prefs[0]} is a pref, and {title} has none. Its settings go in --flag=ARG."
@@ -110,6 +119,8 @@ class ArmRequest:
 
 @dataclass(frozen=True)
 class Configuration:
+    """Holds an engine's answer to an ArmRequest."""
+
     settings: Settings
     wanted: State
     #: Flags that the engine would ignore without a word if it did not know them.
@@ -119,7 +130,7 @@ class Configuration:
 
 
 class Instance(ABC):
-    """One start of an engine. Whatever it starts ends with `close`, which any thread may call."""
+    """Stands for one start of an engine. All that it starts ends with `close`, from any thread."""
 
     #: The mitigations that `observe` reports on, whether or not this build has them.
     catalogue: ClassVar[Mapping[str, Mitigation]] = {}
@@ -136,45 +147,48 @@ class Instance(ABC):
     def spawn(
         self, command: Sequence[str | Path], env: Mapping[str, str], *, pipes: bool = False
     ) -> Tree:
+        """Starts a command under the wrapper, with this launch's modes and variables."""
         modes = (self.settings.ssbd, self.settings.stibp)
         with self._lock:
             if self._closed:
                 raise LaunchFailure("the launch was cancelled")
             tree = Tree(command, {**env, **self.settings.env}, pipes=pipes, modes=modes)
-            self.trees = [*(older for older in self.trees if not older.closed), tree]
+            still_open = [older for older in self.trees if not older.closed]
+            self.trees = [*still_open, tree]
         return tree
 
     def start(self) -> None:  # noqa: B027 - a shell has nothing to start before its first page
-        """Raises LaunchFailure."""
+        """Starts the engine. Raises LaunchFailure."""
 
     @abstractmethod
     def open(self, content: Content) -> Page:
-        """A page in a fresh process, in place of the last one. Nothing of `content` is loaded yet."""
+        """Opens a page in a fresh process, in place of the last. It loads nothing of `content`."""
 
     @abstractmethod
     def observe(self, page: Page) -> State:
-        """The engine's own state in that page's process."""
+        """Returns the engine's own state in that page's process."""
 
     def look_up(self, keys: Sequence[str]) -> State:
-        """Returns the values of those keys that are its own flags or prefs, though this launch did not set them."""
+        """Returns the values of the flags or prefs among those keys, though it did not set them."""
         return {}
 
     def recorder(self, page: Page) -> Recorder:
-        """Of that page's machine code. The launch needs the settings that `Engine.capturing` gives."""
+        """Returns a recorder of that page's code, in a launch set up by `Engine.capturing`."""
         raise BadInput(f"jitcost cannot capture the JIT code of {self.binary.name}.")
 
     def keep_code(self, page: Page) -> None:  # noqa: B027 - optional
-        """Have that page's collector leave compiled code alone, where the engine has a way."""
+        """Keeps the garbage collector from that page's code, where the engine has a way."""
 
     def offer_zones(self, page: Page) -> None:  # noqa: B027 - optional
-        """Gives that page the functions of a shell that driver/page/probes.js needs, where it lacks them."""
+        """Gives that page any functions of a shell that it lacks for driver/page/probes.js."""
 
     def advice(self) -> str:
-        """The likely cause if it does not start."""
+        """Returns the likely cause of a failure to start, to follow a message."""
         return ""
 
     def last_words(self) -> str:
-        return "".join(quoted(tree.output().strip(), 4) for tree in self.trees)
+        """Returns the last lines that the launch has printed, to follow a message."""
+        return "".join(quoted(tree.output().strip(), _LAST_LINES) for tree in self.trees)
 
     def close(self) -> None:
         with self._lock:
@@ -185,7 +199,10 @@ class Instance(ABC):
 
 
 class Engine(ABC):
-    """One build. Its constructor finds or fetches the binary, and learns from a first launch what it has."""
+    """Stands for one build.
+
+    Its constructor finds or fetches the binary, and learns from a first launch what it has.
+    """
 
     title: ClassVar[str]
     #: Whether it can run workloads that need a DOM.
@@ -198,7 +215,7 @@ class Engine(ABC):
     #: The beginnings of the environment variables that would change it, if they reached it.
     variables: ClassVar[tuple[str, ...]] = ()
 
-    #: How an argument of a page's process ends, and none of another process. None if Valgrind cannot run it.
+    #: The ending of an argument that only a page's process has. None if Valgrind cannot run it.
     page_argument: ClassVar[str | None] = None
 
     version: str
@@ -209,31 +226,40 @@ class Engine(ABC):
     compiles_asm_js = False
 
     def __init__(self, request: BuildRequest, first: Instance) -> None:
-        self.binary, self.timeout = first.binary, request.timeout
-        #: What a page observes when nothing is set, and whether that can be seen without the canary.
-        self.shipped, self.reports_options = request.look(first)
+        self.binary = first.binary
+        self.timeout = request.timeout
+        shipped, reports_options = request.look(first)
+        #: What a page observes when nothing is set.
+        self.shipped = shipped
+        #: Whether that state can be seen without the canary.
+        self.reports_options = reports_options
         self.resources = ExitStack()
 
     @abstractmethod
-    def launch(self, settings: Settings) -> Instance: ...
+    def launch(self, settings: Settings) -> Instance:
+        """Returns an instance with those settings, which has not been started yet."""
 
-    def launch_together(self, each: Sequence[Settings]) -> list[Instance]:
-        """Returns an instance for each of those settings. They may share a browser, and are closed together."""
-        return [self.launch(settings) for settings in each]
+    def launch_together(self, all_settings: Sequence[Settings]) -> list[Instance]:
+        """Returns an instance for each of those settings.
+
+        They may share a browser, and are closed together.
+        """
+        return [self.launch(settings) for settings in all_settings]
 
     @abstractmethod
     def configure(self, asked: ArmRequest) -> Configuration:
-        """Raises BadInput for a setting that this build lacks, or one that defeats another."""
+        """Returns an arm's settings, and the state that they should lead to.
+
+        Raises BadInput for a setting that this build lacks, or one that defeats another.
+        """
 
     def default_study(self) -> str:
-        return (
-            self.jit_study
-            if any(entry.layer == "jit" for entry in self.mitigations.values())
-            else "ssbd"
-        )
+        if any(entry.layer == "jit" for entry in self.mitigations.values()):
+            return self.jit_study
+        return "ssbd"
 
     def switches(self) -> Mapping[str, str]:
-        """For each pref or variable that turns a mitigation on and off, that mitigation."""
+        """Returns the mitigation of each pref or variable that turns one on and off."""
         return {}
 
     def switch(self, hardening: Hardening) -> Switch | None:
@@ -241,11 +267,11 @@ class Engine(ABC):
         return None
 
     def capturing(self, settings: Settings) -> Settings:
-        """With whatever a launch needs for its code to be recorded."""
+        """Adds whatever a launch needs for its code to be recorded."""
         return settings
 
     def instrumenting(self, settings: Settings) -> Settings:
-        """With whatever a launch needs for a page's process to start under Valgrind, and to write to stdout."""
+        """Adds whatever a page's process needs to start under Valgrind, and to write to stdout."""
         return settings
 
     def probing(self, settings: Settings) -> list[Probing]:
@@ -253,25 +279,30 @@ class Engine(ABC):
         raise CaptureError(f"jitcost has no probes for the guards of {self.title}.")
 
     def capture_notes(self) -> list[str]:
-        note = f"{self.title} {self.version} ran under an emulator: its code is real, and nothing was timed."
-        return [note] * ("emulated" in self.shipped)
+        """Returns sentences on how a capture's launch differs from a timed one."""
+        if "emulated" not in self.shipped:
+            return []
+        return [
+            f"{self.title} {self.version} ran under an emulator: "
+            "its code is real, and nothing was timed."
+        ]
 
     def heading(self) -> str:
         emulated = f", emulated {self.shipped['emulated']}" if "emulated" in self.shipped else ""
         return f"{self.title} {self.version}{emulated} ({self.binary})"
 
     def describe(self) -> list[str]:
-        """Sentences on what it ships with."""
+        """Returns sentences on what the build ships with."""
         return []
 
     def explain(self, wanted: State, observed: State) -> list[str]:
-        """The likely causes of a mismatch."""
+        """Returns the likely causes of a mismatch."""
         return []
 
     def lacks(self, mitigation: str) -> str:
-        return " ".join(
-            [f"{self.title} {self.version} has no {mitigation} mitigation.", *self.describe()[:1]]
-        )
+        """Says that the build does not have that mitigation."""
+        sentence = f"{self.title} {self.version} has no {mitigation} mitigation."
+        return " ".join([sentence, *self.describe()[:1]])
 
     def identity(self) -> dict[str, str]:
         return {

@@ -1,4 +1,4 @@
-"""WebKit's jsc shell. Its one switch that shows in the JIT's code is the Gigacage, which is verified there."""
+"""WebKit's jsc shell. Its one switch that shows in JIT code is the Gigacage, verified there."""
 
 import re
 import shutil
@@ -26,74 +26,89 @@ from specctl.tree import Tree
 _KEY = "jsc:"
 #: The harness knows these two by their names in SpiderMonkey.
 _ALIASES = "drainJobQueue = drainMicrotasks; getJitCompilerOptions = jscOptions"
-_PROBE = "function probe(a, i) { return a[i & 7] } noInline(probe); const a = new Int32Array(8); "
-_PROBE += "for (let i = 0; i < 3e5; i++) probe(a, i); readline()"
+_PROBE = (
+    "function probe(a, i) { return a[i & 7] } noInline(probe); const a = new Int32Array(8); "
+    "for (let i = 0; i < 3e5; i++) probe(a, i); readline()"
+)
+_OPTIMISED_PROBE = re.compile(r"JSC-(DFG|FTL): probe#")
 #: The cage's size differs between builds, and is more than 32 bits can index.
 _MASKS = {(1 << bits) - 1 for bits in range(33, 47)}
-_ASK_LIBRARY = (
-    "import ctypes, sys; library = ctypes.CDLL(sys.argv[1]); "
-    "print(*(library[f'jsc_get_{part}_version']() for part in ('major', 'minor', 'micro')), sep='.')"
-)
+_NUMERIC_OPTION = re.compile(r"--([a-z]\w+)=(true|false|\d+(?:\.\d+)?)")
+_BOOLEANS = {"true": "1", "false": "0"}
+_LIBRARY = re.compile(r" (/.*/libjavascriptcore.*)$", re.M | re.I)
+_ASK_LIBRARY = """
+import ctypes, sys
+library = ctypes.CDLL(sys.argv[1])
+print(*(library[f'jsc_get_{part}_version']() for part in ('major', 'minor', 'micro')), sep='.')
+"""
 
 
 def _options(flags: Sequence[str]) -> State:
-    """Those that jscOptions() can report: it has numbers only, with 1 for true."""
-    found = (re.fullmatch(r"--([a-z]\w+)=(true|false|\d+(?:\.\d+)?)", flag) for flag in flags)
-    return {
-        _KEY + each[1]: float({"true": "1", "false": "0"}.get(each[2], each[2]))
-        for each in found
-        if each
-    }
+    """Returns those flags that jscOptions() can report: it has numbers only, with 1 for true."""
+    options: State = {}
+    for flag in flags:
+        if match := _NUMERIC_OPTION.fullmatch(flag):
+            name, value = match.groups()
+            options[_KEY + name] = float(_BOOLEANS.get(value, value))
+    return options
+
+
+def _has_cage(dump: Path) -> bool | None:
+    """Tells whether the optimised probe in a jitdump has the cage's mask, if there is one."""
+    try:
+        with jitdump.Reader(dump) as reader:
+            optimised = [blob for blob in reader if _OPTIMISED_PROBE.match(blob.name)]
+    except (ValueError, CaptureError):
+        return None
+    if not optimised:
+        return None
+    code = sites.decode(optimised[-1], reader.architecture)
+    instructions = map(code.op, range(code.length))
+    return any(op.kind in (ops.CONSTANT, ops.AND) and op.value in _MASKS for op in instructions)
+
+
+def _version_of(libraries: Sequence[Path], timeout: float) -> str:
+    answers = ""
+    for library in libraries:
+        answer, _ = ask([sys.executable, "-c", _ASK_LIBRARY, library], timeout)
+        answers += answer
+    return answers.strip() or "of unknown version"
 
 
 class JavaScriptCoreInstance(ShellInstance):
     def command(self) -> Sequence[str | Path]:
-        return [
-            self.binary,
-            *self.settings.flags,
-            "-e",
-            _ALIASES,
-            PAGE / "harness.js",
-            PAGE / "host-shell.js",
-        ]
+        scripts = [PAGE / "harness.js", PAGE / "host-shell.js"]
+        return [self.binary, *self.settings.flags, "-e", _ALIASES, *scripts]
 
     @cached_property
     def _caged(self) -> bool | None:
-        """A twin compiles a typed-array read and writes a jitdump. None if it has no optimised code to show."""
+        """Tells whether a twin compiles a typed-array read with the cage.
+
+        It is None if the twin has no optimised code to show.
+        """
         with Tree() as scratch:
             dumping = [
                 "--useJITDump=true",
                 f"--jitDumpDirectory={scratch.folder}",
                 "--useConcurrentJIT=false",
             ]
-            # Newer versions write it from a thread of their own, which they do not wait for when they exit.
             twin: list[str | Path] = [self.binary, *self.settings.flags, *dumping, "-e", _PROBE]
+            # Newer versions write the jitdump from a thread that they do not wait for at exit.
             ask(twin, self.timeout, self.settings.env, until_idle=True)
-            try:
-                with jitdump.Reader(next(scratch.folder.iterdir())) as reader:
-                    *_, blob = (
-                        each for each in reader if re.match(r"JSC-(DFG|FTL): probe#", each.name)
-                    )
-            except (StopIteration, ValueError, CaptureError):
-                return None
-        code = sites.decode(blob, reader.architecture)
-        return any(
-            op.kind in (ops.CONSTANT, ops.AND) and op.value in _MASKS
-            for op in map(code.op, range(code.length))
-        )
+            dump = next(scratch.folder.iterdir(), None)
+            return _has_cage(dump) if dump else None
 
     def observe(self, page: Page) -> State:
         self.options: State = {_KEY + name: value for name, value in page.call("options").items()}
         mapped = Path(f"/proc/{page.pid}/maps").read_text(errors="replace")
         #: Where the engine is a shared library, that is the build.
-        self.libraries = sorted(
-            map(Path, set(re.findall(r" (/.*/libjavascriptcore.*)$", mapped, re.M | re.I)))
-        )
+        self.libraries = sorted({Path(name) for name in _LIBRARY.findall(mapped)})
         state: State = {key: self.options.get(key) for key in _options(self.settings.flags)}
-        tiers: State = {
-            f"tier:{name}": bool(self.options.get(f"{_KEY}use{name}JIT")) for name in ("DFG", "FTL")
-        }
-        return state | tiers | self.program(page) | {"gigacage": self._caged}
+        for tier in ("DFG", "FTL"):
+            state[f"tier:{tier}"] = bool(self.options.get(f"{_KEY}use{tier}JIT"))
+        state |= self.program(page)
+        state["gigacage"] = self._caged
+        return state
 
     def look_up(self, keys: Sequence[str]) -> State:
         return {key: self.options.get(key) for key in keys if key.startswith(_KEY)}
@@ -109,23 +124,17 @@ class JavaScriptCore(Engine):
         if not (request.binary or shutil.which("jsc")):
             system.require(["jsc"], "javascriptcore", install=request.install)
         binary = given_binary(request.binary or "jsc")
-        asked_version(
-            [binary, "-e", "print(typeof jscOptions)"], "^function$", "jsc shell", request.timeout
-        )
+        question: list[str | Path] = [binary, "-e", "print(typeof jscOptions)"]
+        asked_version(question, "^function$", "jsc shell", request.timeout)
         first = JavaScriptCoreInstance(binary, request.plain, request.timeout)
         super().__init__(request, first)
         self._known = first.options
-        self.fingerprint = Fingerprint(
-            map(Path.resolve, (binary, Path(str(self.shipped["program"])), *first.libraries))
-        )
-        said = [
-            ask([sys.executable, "-c", _ASK_LIBRARY, each], request.timeout)[0]
-            for each in first.libraries
-        ]
-        self.version = "".join(said).strip() or "of unknown version"
-        self.mitigations = (
-            catalogue("javascriptcore", Mitigation) if self.shipped["gigacage"] else {}
-        )
+        files = [binary, Path(str(self.shipped["program"])), *first.libraries]
+        self.fingerprint = Fingerprint(file.resolve() for file in files)
+        self.version = _version_of(first.libraries, request.timeout)
+        self.mitigations = {}
+        if self.shipped["gigacage"]:
+            self.mitigations = catalogue("javascriptcore", Mitigation)
 
     def launch(self, settings: Settings) -> Instance:
         return JavaScriptCoreInstance(self.binary, settings, self.timeout)
@@ -133,22 +142,28 @@ class JavaScriptCore(Engine):
     def switches(self) -> dict[str, str]:
         return {"GIGACAGE_ENABLED": "gigacage"} if self.mitigations else {}
 
+    def _pins(self, given: Sequence[str]) -> list[str]:
+        """Returns the garbage collector's flags that this build has, and that were not given."""
+        free = self._known.keys() - _options(given).keys()
+        pins = data("javascriptcore")["collector"]
+        return [pin for pin in pins if _options([pin]).keys() <= free]
+
     def configure(self, asked: ArmRequest) -> Configuration:
-        require_accepted(self, flags := asked.flags_only(self.title))
-        pins = data("javascriptcore")["collector"] if asked.pin_collector else []
-        free = self._known.keys() - _options(flags).keys()
-        flags = [*(pin for pin in pins if _options([pin]).keys() <= free), *flags]
+        flags = asked.flags_only(self.title)
+        require_accepted(self, flags)
+        if asked.pin_collector:
+            flags = [*self._pins(flags), *flags]
         pinned = asked.pinned(self.mitigations)
-        variables = {"GIGACAGE_ENABLED": str(int(pinned["gigacage"]))} if pinned else {}
+        variables = {}
+        if pinned:
+            variables["GIGACAGE_ENABLED"] = "1" if pinned["gigacage"] else "0"
+        wanted: State = {**pinned, **_options(flags)}
         unchecked = [flag for flag in flags if not _options([flag])]
-        return Configuration(
-            Settings(flags=flags, env=variables), {**pinned, **_options(flags)}, unchecked
-        )
+        return Configuration(Settings(flags=flags, env=variables), wanted, unchecked)
 
     def describe(self) -> list[str]:
-        caged = (
-            "Only the Gigacage can be switched"
-            if self.mitigations
-            else "No Gigacage was seen in its code"
-        )
-        return [f"{caged}: jsc has no option for index masking or pointer poisoning."]
+        if self.mitigations:
+            cage = "Only the Gigacage can be switched"
+        else:
+            cage = "No Gigacage was seen in its code"
+        return [f"{cage}: jsc has no option for index masking or pointer poisoning."]

@@ -1,4 +1,7 @@
-"""SpiderMonkey's mitigations and collector, for Firefox and the shell. prefs/firefox.toml says what each key means."""
+"""SpiderMonkey's mitigations and garbage collector, for Firefox and the shell.
+
+prefs/firefox.toml says what each key means.
+"""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -35,36 +38,39 @@ class Pin(BaseModel):
 
 
 CATALOGUE = catalogue("firefox", JitOption)
-#: By pref.
+#: The garbage collector's pins, by pref.
 COLLECTOR = {pref: Pin(**pin) for pref, pin in data("firefox")["collector"].items()}
 PARAMETERS = [pin.parameter for pin in COLLECTOR.values() if pin.parameter]
 #: A parameter's key in a wanted or observed state.
 GC = "gc:"
 _TIERS = {"Baseline": "baseline.enable", "Ion": "ion.enable"}
-#: A build with one of these in getBuildConfiguration() has other speeds and other code than one that is shipped.
+#: With one of these in getBuildConfiguration(), speeds and code are not a shipped build's.
 _SPECIAL_BUILD = re.compile(r"debug|[amt]san|ubsan|.*simulator|valgrind|coverage")
 _PROBE_CALLS = 4000
 
 
 def collector(values: Sequence[int]) -> State:
-    """From gcparam() of each of PARAMETERS. With no values they are unknown."""
+    """Returns the state that gcparam() gives for PARAMETERS. With no values they are unknown."""
     return {GC + name: value for name, value in zip_longest(PARAMETERS, values)}
 
 
 def state(options: Mapping[str, object]) -> State:
-    """From getJitCompilerOptions(). Older builds leave the mitigations out."""
-    found: State = {
-        each.observed: bool(options[each.option]) if each.option in options else None
-        for each in CATALOGUE.values()
-    }
-    tiers: State = {
-        f"tier:{name}": bool(options[key]) for name, key in _TIERS.items() if key in options
-    }
-    return found | tiers | ({"jit": any(tiers.values())} if tiers else {})
+    """Returns the state that getJitCompilerOptions() gives. Older builds omit the mitigations."""
+    observed: State = {}
+    for mitigation in CATALOGUE.values():
+        if mitigation.option in options:
+            observed[mitigation.observed] = bool(options[mitigation.option])
+        else:
+            observed[mitigation.observed] = None
+    tiers = {f"tier:{name}": bool(options[key]) for name, key in _TIERS.items() if key in options}
+    observed.update(tiers)
+    if tiers:
+        observed["jit"] = any(tiers.values())
+    return observed
 
 
 def build(configuration: Mapping[str, object]) -> State:
-    """Names what is special about a build, from getBuildConfiguration(). A usual one gets no key."""
+    """Names what getBuildConfiguration() shows to be special. A usual build gets no key."""
     special = [
         name
         for name, value in configuration.items()
@@ -74,13 +80,13 @@ def build(configuration: Mapping[str, object]) -> State:
 
 
 def probing(optimising_wasm: Settings, baseline_wasm: Settings) -> list[Probing]:
-    """Ion compiles most operations inline. So the second launch makes it use its inline caches for all."""
-    forced = replace(
-        baseline_wasm, env={**baseline_wasm.env, "JIT_OPTION_forceInlineCaches": "true"}
-    )
+    """Returns the two launches that take the probes into every tier.
+
+    Ion compiles most operations inline, so the second makes it use its inline caches for all.
+    """
+    usual_tiers = ("BaselineIC", "Baseline", "Ion", "Trampoline")
+    env = {**baseline_wasm.env, "JIT_OPTION_forceInlineCaches": "true"}
     return [
-        Probing(
-            optimising_wasm, ("BaselineIC", "Baseline", "Ion", "Trampoline"), "Wasm", _PROBE_CALLS
-        ),
-        Probing(forced, ("IonIC",), "WasmBaseline", _PROBE_CALLS),
+        Probing(optimising_wasm, usual_tiers, "Wasm", _PROBE_CALLS),
+        Probing(replace(baseline_wasm, env=env), ("IonIC",), "WasmBaseline", _PROBE_CALLS),
     ]

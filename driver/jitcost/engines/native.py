@@ -33,7 +33,7 @@ class NativeEngine(Engine):
         super().__init__(request, NativeInstance(binary, request.plain, request.timeout))
         self.version = platform.release()
         self.mitigations = {}
-        self.fingerprint = Fingerprint([self.binary] * bool(request.binary))
+        self.fingerprint = Fingerprint([self.binary] if request.binary else [])
 
     def launch(self, settings: Settings) -> Instance:
         return NativeInstance(self.binary, settings, self.timeout)
@@ -52,4 +52,7 @@ class NativeEngine(Engine):
         return "os"
 
     def lacks(self, mitigation: str) -> str:
-        return f"{mitigation} belongs to a JavaScript engine. A program can have ssbd, stibp or seccomp."
+        return (
+            f"{mitigation} belongs to a JavaScript engine. "
+            "A program can have ssbd, stibp or seccomp."
+        )

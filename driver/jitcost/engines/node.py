@@ -26,29 +26,33 @@ from jitcost.setup import conda
 from jitcost.study.mitigations import Hardening
 from jitstats.store.format import State
 
+#: This many calls take a probe of `guards` to Turbofan.
+_PROBE_CALLS = 40_000
+
 
 class NodeFlags:
-    """The flags of one build: V8's, and Node's own."""
+    """Knows the flags of one build: V8's, and Node's own."""
 
     def __init__(self, binary: Path, timeout: float) -> None:
-        self._binary, self._timeout = binary, timeout
+        self._binary = binary
+        self._timeout = timeout
         self.known = v8.help_values(self._ask("--v8-options"))
-        self._nodes = set(re.findall(r"--[a-z][\w-]*", self._ask("--help")))
+        self._of_node = set(re.findall(r"--[a-z][\w-]*", self._ask("--help")))
 
     def _ask(self, *flags: str, env: Mapping[str, str] | None = None) -> str:
-        return ask([self._binary, *flags], self._timeout, env)[0]
+        answer, _ = ask([self._binary, *flags], self._timeout, env)
+        return answer
 
     def is_v8s(self, flag: str) -> bool:
-        return (
-            v8.parse(flag, self.known)[0] in self.known or flag.partition("=")[0] not in self._nodes
-        )
+        """Tells whether V8 gets that flag, as it does any that Node does not know."""
+        return v8.is_known(flag, self.known) or flag.partition("=")[0] not in self._of_node
 
     def effective(self, flags: Sequence[str], env: Mapping[str, str]) -> dict[str, v8.Value]:
+        """Returns the value of each of V8's flags in a Node that is started with those."""
         if "print-flag-values" not in self.known:
             return v8.help_values(self._ask(*flags, "--v8-options", env=env))
-        return v8.printed_values(
-            self._ask(*flags, "--print-flag-values", "-e", "0", env=env).splitlines()
-        )
+        printed = self._ask(*flags, "--print-flag-values", "-e", "0", env=env)
+        return v8.printed_values(printed.splitlines())
 
 
 class NodeInstance(ShellInstance):
@@ -61,14 +65,13 @@ class NodeInstance(ShellInstance):
         return [self.binary, *self.settings.flags, PAGE / "host-node.cjs"]
 
     def observe(self, page: Page) -> State:
-        # V8 cannot be asked from inside, so a twin is asked, with the flags that the page's process reports.
-        flags = [flag for flag in page.call("options") if self._flags.is_v8s(flag)]
-        self._effective = self._effective or self._flags.effective(page.result, self.settings.env)
-        return (
-            v8.state(flags, self._effective)
-            | jit_options.build(page.call("build"))
-            | self.program(page)
-        )
+        # V8 cannot be asked from inside, so a twin is asked, with the flags that the page reports.
+        reported = page.call("options")
+        if not self._effective:
+            self._effective = self._flags.effective(reported, self.settings.env)
+        v8_flags = [flag for flag in reported if self._flags.is_v8s(flag)]
+        state = v8.state(v8_flags, self._effective)
+        return state | jit_options.build(page.call("build")) | self.program(page)
 
     def look_up(self, keys: Sequence[str]) -> State:
         return v8.look_up(keys, self._effective)
@@ -84,15 +87,17 @@ class Node(Engine):
     page_argument = "host-node.cjs"
 
     def __init__(self, request: BuildRequest) -> None:
-        fetched = (
-            conda.ensure("nodejs", request.version) / "bin" / "node" if request.version else NODE
-        )
-        binary = given_binary(request.binary or str(fetched))
+        usual: str | Path = NODE
+        if request.version:
+            usual = conda.ensure("nodejs", request.version) / "bin" / "node"
+        binary = given_binary(request.binary or str(usual))
         asking = "`node ${process.versions.node} ${process.execPath}`"
-        self.version, real = asked_version(
+        answer = asked_version(
             [binary, "-p", asking], r"^node (\S+) (.+)$", "Node", request.timeout
-        ).groups()
-        self.fingerprint = Fingerprint([Path(real), *Path(real).parent.glob("../lib/libnode.so*")])
+        )
+        self.version = answer[1]
+        program = Path(answer[2])
+        self.fingerprint = Fingerprint([program, *program.parent.glob("../lib/libnode.so*")])
         self._flags = NodeFlags(binary, request.timeout)
         self.compiles_asm_js = bool(self._flags.known.get("validate-asm"))
         self.mitigations = v8.mitigations_in(self._flags.known)
@@ -103,10 +108,9 @@ class Node(Engine):
 
     def configure(self, asked: ArmRequest) -> Configuration:
         given = asked.flags_only(self.title)
-        flags, wanted = v8.configure(
-            asked, [flag for flag in given if self._flags.is_v8s(flag)], self._flags.known
-        )
-        flags += [flag for flag in given if not self._flags.is_v8s(flag)]
+        v8_flags = [flag for flag in given if self._flags.is_v8s(flag)]
+        flags, wanted = v8.configure(asked, v8_flags, self._flags.known)
+        flags += [flag for flag in given if flag not in v8_flags]
         if given:
             require_accepted(self, flags, "console.log")
         return Configuration(Settings(flags=flags), wanted)
@@ -118,9 +122,9 @@ class Node(Engine):
         return replace(settings, flags=[*settings.flags, "--perf-prof"])
 
     def probing(self, settings: Settings) -> list[Probing]:
-        """Only optimised code has the poison."""
+        # Only optimised code has the poison.
         at_once = replace(settings, flags=[*settings.flags, "--no-concurrent-recompilation"])
-        return [Probing(at_once, ("Turbofan",), None, 40_000)]
+        return [Probing(at_once, ("Turbofan",), None, _PROBE_CALLS)]
 
     def describe(self) -> list[str]:
         return [] if self.mitigations else [v8.NO_SWITCH]

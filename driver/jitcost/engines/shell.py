@@ -11,23 +11,30 @@ from jitcost.harness.page import Content, Page, PipePage
 from jitcost.harness.programs import ask, environment
 from jitstats.store.format import State
 
+_TRIAL_SECONDS = 30
+
 
 class ShellInstance(Instance):
     @abstractmethod
-    def command(self) -> Sequence[str | Path]: ...
+    def command(self) -> Sequence[str | Path]:
+        """Returns the command that starts a shell with the harness."""
 
     def program(self, page: Page) -> State:
-        """Past any launcher script, which could start another shell at any time, and past an emulator."""
+        """Names the page's program, past an emulator and past any launcher script.
+
+        Such a script could start another shell at any time.
+        """
         machine = machine_of(page.pid)
-        return {
-            "program": machine.program,
-            **({"emulated": machine.architecture} if machine.emulated else {}),
-        }
+        state: State = {"program": machine.program}
+        if machine.emulated:
+            state["emulated"] = machine.architecture
+        return state
 
     def open(self, content: Content) -> Page:
         for earlier in self.trees:
             earlier.close()
-        page = PipePage(self.spawn(self.command(), environment(), pipes=True), self.timeout)
+        tree = self.spawn(self.command(), environment(), pipes=True)
+        page = PipePage(tree, self.timeout)
         page.call("ping")
         # Past any launcher script: the shell is the newest process of its tree.
         page.pid = next(reversed(page.tree.pids()), 0)
@@ -35,25 +42,35 @@ class ShellInstance(Instance):
 
 
 def _complaint(engine: Engine, flags: Sequence[str], printing: str) -> str | None:
-    """Returns the first words with which a shell refuses those flags or crashes on them, if it does."""
-    printed, errors = ask([engine.binary, *flags, "-e", f"{printing}('ok')"], 30)
+    """Returns the first words with which a shell refuses those flags or crashes, if it does."""
+    printed, errors = ask([engine.binary, *flags, "-e", f"{printing}('ok')"], _TRIAL_SECONDS)
     if "ok" in printed.split():
         return None
-    # V8 frames a fatal error with lines that hold only a #, and gives the cause in the line after the place.
-    lines = [words for line in (errors or printed).splitlines() if (words := line.strip("# "))]
-    is_fatal = bool(lines) and lines[0].startswith("Fatal error in")
-    return ": ".join(lines[: 2 if is_fatal else 1]) or "it ends without a word"
+    # V8 frames a fatal error with lines of only a #, and gives the cause after the place.
+    stripped = [line.strip("# ") for line in (errors or printed).splitlines()]
+    lines = [line for line in stripped if line]
+    if not lines:
+        return "it ends without a word"
+    if lines[0].startswith("Fatal error in"):
+        return ": ".join(lines[:2])
+    return lines[0]
 
 
 def require_accepted(engine: Engine, flags: Sequence[str], printing: str = "print") -> None:
-    """Raises BadInput, which names the one flag at fault where there is one."""
-    if not flags or not (complaint := _complaint(engine, flags, printing)):
+    """Raises BadInput if the shell refuses those flags, and names any one that is at fault.
+
+    `printing` is the shell's function that prints a line.
+    """
+    if not flags:
         return
-    at_fault = [
-        flag
-        for flag in flags
-        if not _complaint(engine, [each for each in flags if each != flag], printing)
-    ]
+    complaint = _complaint(engine, flags, printing)
+    if not complaint:
+        return
+    at_fault = []
+    for flag in flags:
+        others = [other for other in flags if other != flag]
+        if not _complaint(engine, others, printing):
+            at_fault.append(flag)
     raise BadInput(
         f"{engine.title} {engine.version} refuses {' '.join(at_fault or flags)}: {complaint}"
     )

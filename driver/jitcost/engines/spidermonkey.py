@@ -29,21 +29,17 @@ from jitcost.setup import foreign
 from jitcost.study.mitigations import Hardening
 from jitstats.store.format import State
 
+#: The versions that are looked for, the newest first.
 _VERSIONS = ("140", "128", "115", "102", "91")
+_VERSION = r"^JavaScript-C(\S+)"
 
 
 class SpiderMonkeyInstance(ShellInstance):
     catalogue = jit_options.CATALOGUE
 
     def command(self) -> Sequence[str | Path]:
-        return [
-            self.binary,
-            *self.settings.flags,
-            "-f",
-            PAGE / "harness.js",
-            "-f",
-            PAGE / "host-shell.js",
-        ]
+        scripts: list[str | Path] = ["-f", PAGE / "harness.js", "-f", PAGE / "host-shell.js"]
+        return [self.binary, *self.settings.flags, *scripts]
 
     def observe(self, page: Page) -> State:
         collector = jit_options.collector(page.call("collector", names=jit_options.PARAMETERS))
@@ -58,36 +54,43 @@ class SpiderMonkeyInstance(ShellInstance):
 
 
 def _of_system(version: str) -> Path | None:
-    """Since Debian 13, the shell lies beside its library, and not on PATH."""
-    found = shutil.which(f"js{version}") or next(
-        Path("/usr/lib").glob(f"*/mozjs-{version}/js{version}"), None
-    )
-    return Path(found).absolute() if found else None
+    """Returns the system's shell of that version, if it has one."""
+    if on_path := shutil.which(f"js{version}"):
+        return Path(on_path).absolute()
+    # Since Debian 13, the shell lies beside its library, and not on PATH.
+    return next(Path("/usr/lib").glob(f"*/mozjs-{version}/js{version}"), None)
 
 
 def _installed(request: BuildRequest) -> Path:
-    """Returns the version asked for, or else the newest on PATH or on the system. It sets up one that is missing."""
-    on_path = [version for version in _VERSIONS if shutil.which(f"js{version}")]
-    found = filter(
-        None, map(_of_system, [request.version] if request.version else on_path or _VERSIONS)
-    )
-    return next(found, None) or foreign.native_spidermonkey(request.version or _VERSIONS[0])
+    """Returns the version asked for, or else the newest on PATH or on the system.
+
+    It sets up a shell that is missing.
+    """
+    if request.version:
+        versions = [request.version]
+    else:
+        on_path = [version for version in _VERSIONS if shutil.which(f"js{version}")]
+        versions = on_path or list(_VERSIONS)
+    for version in versions:
+        if shell := _of_system(version):
+            return shell
+    return foreign.native_spidermonkey(request.version or _VERSIONS[0])
 
 
 def _pins(flags: Sequence[str]) -> dict[str, int]:
-    """Those that the user's flags leave alone. The nursery's bounds depend on each other, so they go together."""
+    """Returns the garbage collector's parameters that the user's flags leave alone.
+
+    The nursery's bounds depend on each other, so a user who sets one keeps both.
+    """
     given = " ".join(flags)
-    sized = re.search("NurseryBytes|--nursery-size|--no-ggc", given)
     pins = {
         pin.parameter: pin.value * pin.scale
         for pin in jit_options.COLLECTOR.values()
-        if pin.parameter
+        if pin.parameter and pin.parameter not in given
     }
-    return {
-        name: value
-        for name, value in pins.items()
-        if name not in given and not (sized and "Nursery" in name)
-    }
+    if re.search("NurseryBytes|--nursery-size|--no-ggc", given):
+        return {name: value for name, value in pins.items() if "Nursery" not in name}
+    return pins
 
 
 class SpiderMonkey(Engine):
@@ -98,25 +101,30 @@ class SpiderMonkey(Engine):
 
     def __init__(self, request: BuildRequest) -> None:
         binary = given_binary(request.binary) if request.binary else _installed(request)
-        self.version = asked_version(
-            [binary, "--version"], r"^JavaScript-C(\S+)", "SpiderMonkey shell", request.timeout
-        )[1]
-        super().__init__(request, SpiderMonkeyInstance(binary, request.plain, request.timeout))
-        self.fingerprint = Fingerprint(
-            map(Path.resolve, (binary, Path(str(self.shipped["program"]))))
+        answer = asked_version(
+            [binary, "--version"], _VERSION, "SpiderMonkey shell", request.timeout
         )
-        usage = "".join(ask([binary, "--help"], request.timeout))
-        architecture = architecture_of(str(self.shipped["program"]))
-        # Without a sequence for the canary, only the build's own report shows that it has a mitigation.
+        self.version = answer[1]
+        super().__init__(request, SpiderMonkeyInstance(binary, request.plain, request.timeout))
+        program = str(self.shipped["program"])
+        self.fingerprint = Fingerprint([binary.resolve(), Path(program).resolve()])
+        self._usage = "".join(ask([binary, "--help"], request.timeout))
+        architecture = architecture_of(program)
         self.mitigations: dict[str, jit_options.JitOption] = {
             name: entry
             for name, entry in jit_options.CATALOGUE.items()
-            if "--spectre-mitigations" in usage
-            and architecture in entry.architectures
-            and (entry.sequence or self.shipped[entry.observed] is not None)
+            if self._has(entry, architecture)
         }
-        self._usage = usage
-        self.compiles_asm_js = "--no-asmjs" in usage
+        self.compiles_asm_js = self._takes("--no-asmjs")
+
+    def _takes(self, flag: str) -> bool:
+        return flag.partition("=")[0] in self._usage
+
+    def _has(self, mitigation: jit_options.JitOption, architecture: str) -> bool:
+        if not self._takes("--spectre-mitigations") or architecture not in mitigation.architectures:
+            return False
+        # Without a sequence for the canary, only the build's own report shows that it has it.
+        return bool(mitigation.sequence) or self.shipped[mitigation.observed] is not None
 
     def launch(self, settings: Settings) -> Instance:
         return SpiderMonkeyInstance(self.binary, settings, self.timeout)
@@ -125,44 +133,52 @@ class SpiderMonkey(Engine):
         return {entry.variable: name for name, entry in self.mitigations.items()}
 
     def switch(self, hardening: Hardening) -> Switch | None:
-        on, off = hardening.spidermonkey.on, hardening.spidermonkey.off
-        if not all(flag.partition("=")[0] in self._usage for flag in on):
+        flags = hardening.spidermonkey
+        if not all(self._takes(flag) for flag in flags.on):
             return None
-        return Switch(Settings(flags=on), Settings(flags=off))
+        return Switch(Settings(flags=flags.on), Settings(flags=flags.off))
 
     def probing(self, settings: Settings) -> list[Probing]:
         def with_wasm(compiler: str) -> Settings:
-            # With huge memory, guard pages take the place of wasm's bounds checks.
             flags = [
                 "--ion-offthread-compile=off",
+                # With huge memory, guard pages take the place of wasm's bounds checks.
                 "--disable-wasm-huge-memory",
                 f"--wasm-compiler={compiler}",
             ]
-            known = [flag for flag in flags if flag.partition("=")[0] in self._usage]
+            known = [flag for flag in flags if self._takes(flag)]
             return replace(settings, flags=[*settings.flags, *known])
 
         return jit_options.probing(with_wasm("optimizing"), with_wasm("baseline"))
+
+    def _without_ion(self, asked: ArmRequest, pinned: dict[str, bool]) -> dict[str, bool]:
+        """Switches off what only Ion emits. Raises BadInput if the arm asks for nothing else."""
+        absent = [name for name in pinned if self.mitigations[name].only_in_ion]
+        if asked.mitigations and asked.mitigations <= set(absent):
+            raise BadInput(
+                f"only Ion emits {', '.join(absent)}, so arm {asked.arm} cannot go with --no-ion."
+            )
+        return pinned | dict.fromkeys(absent, False)
 
     def configure(self, asked: ArmRequest) -> Configuration:
         flags = asked.flags_only(self.title)
         if any(flag.startswith("--spectre-mitigations") for flag in flags):
             raise BadInput(
-                "--spectre-mitigations would defeat the arms' own settings. Choose them with --arms."
+                "--spectre-mitigations would defeat the arms' own settings. "
+                "Choose them with --arms."
             )
         require_accepted(self, flags)
         pinned = asked.pinned(self.mitigations)
         if "--no-ion" in flags:
-            absent = [name for name in pinned if self.mitigations[name].only_in_ion]
-            if asked.mitigations and asked.mitigations <= set(absent):
-                raise BadInput(
-                    f"only Ion emits {', '.join(absent)}, so arm {asked.arm} cannot go with --no-ion."
-                )
-            pinned = {name: on and name not in absent for name, on in pinned.items()}
-        variables = {
-            self.mitigations[name].variable: str(on).lower() for name, on in pinned.items()
-        }
-        wanted: State = {self.mitigations[name].observed: on for name, on in pinned.items()}
-        pins = _pins(flags) if asked.pin_collector and "--gc-param" in self._usage else {}
-        wanted |= {jit_options.GC + name: value for name, value in pins.items()}
-        flags = [*(f"--gc-param={name}={value}" for name, value in pins.items()), *flags]
+            pinned = self._without_ion(asked, pinned)
+        variables = {}
+        wanted: State = {}
+        for name, is_on in pinned.items():
+            mitigation = self.mitigations[name]
+            variables[mitigation.variable] = "true" if is_on else "false"
+            wanted[mitigation.observed] = is_on
+        if asked.pin_collector and self._takes("--gc-param"):
+            pins = _pins(flags)
+            wanted |= {jit_options.GC + name: value for name, value in pins.items()}
+            flags = [f"--gc-param={name}={value}" for name, value in pins.items()] + flags
         return Configuration(Settings(flags=flags, env=variables), wanted)

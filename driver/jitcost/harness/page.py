@@ -19,22 +19,34 @@ from specctl import procs
 from specctl.tree import Tree
 
 _LIVENESS_CHECK_SECONDS = 0.2
+#: An answer on a pipe begins with this. Other lines are the workload's.
+_MARK = b"jitcost:"
+_KEPT_LINES = 5000
+_KEPT_BYTES_OF_LINE = 1000
+_QUOTED_LINES = 4
+
 Command = dict[str, object]
-Reply = TypedDict("Reply", {"result": Any, "error": str, "hidden": bool}, total=False)
+
+
+class Reply(TypedDict, total=False):
+    result: Any
+    error: str
+    hidden: bool
 
 
 @dataclass(frozen=True)
 class Content:
-    """What a workload needs in a page."""
+    """Describes what a workload needs in a page."""
 
     #: Loaded in this order, after the harness.
     scripts: Sequence[Path] = ()
-    #: The workload's own files, and the page among them, with its query, that takes the place of a blank one.
+    #: The workload's own files.
     site: WebSite | None = None
+    #: The page among them, with its query, that takes the place of a blank one.
     entry: str | None = None
-    #: What the scripts are to load after them. For a user's code it is an Entry of driver/page/globals.d.ts.
+    #: What the scripts are to load. For a user's code it is an Entry of driver/page/globals.d.ts.
     own: Mapping[str, object] | None = None
-    #: Whether the work is on other threads too. Then all threads of the page's process are measured.
+    #: Whether the work is on other threads too. Then all threads of the process are measured.
     threaded: bool = False
     #: Frames from other sites that the page starts with.
     frames: int = 0
@@ -46,11 +58,13 @@ class Content:
     compiles_anew: bool = False
     #: Whether it changes a document, so that style and layout are part of its work.
     renders: bool = False
-    #: Scripts that watch the workload in a trial. They run before any of its code, even a page's own.
+    #: Scripts that watch the workload in a trial. They run before all its code, even a page's.
     watchers: Sequence[Path] = ()
 
 
 class Page(ABC):
+    """Sends commands to the harness in one process, and receives its answers."""
+
     #: The process whose main thread runs the JavaScript, once it is known.
     pid = 0
     content = Content()
@@ -60,22 +74,23 @@ class Page(ABC):
         self.timeout = timeout
         #: Whether it was hidden during any command since this was last cleared.
         self.was_hidden = False
-        #: This gives the seconds for which jitcost has kept it waiting. They count for no timeout.
-        self.held_seconds: Callable[[], float] = float
+        #: Gives the seconds for which jitcost has kept it waiting. They count for no timeout.
+        self.held_seconds: Callable[[], float] = lambda: 0.0
         self.result: Any = None
         self.replies: queue.SimpleQueue[Reply] = queue.SimpleQueue()
         self.frames: list[Page] = []
         self._doing = ""
 
     @abstractmethod
-    def deliver(self, command: Command) -> None: ...
+    def deliver(self, command: Command) -> None:
+        """Hands a command to the harness, without waiting for its answer."""
 
     @abstractmethod
     def address(self, script: Path) -> str:
-        """The name by which the harness can load that file."""
+        """Returns the name by which the harness can load that file."""
 
     def add_frames(self, count: int) -> Sequence["Page"]:
-        """Each is from another site, and runs a harness of its own."""
+        """Adds frames, each of which is from another site and runs a harness of its own."""
         raise BadInput("frames need a browser.")
 
     def send(self, op: str, **arguments: object) -> None:
@@ -86,17 +101,19 @@ class Page(ABC):
         return LaunchFailure(f'the process died during "{self._doing}"')
 
     def poll(self, seconds: float) -> bool:
-        """Wait that long at most for the answer, and say whether it came. `result` then holds it."""
+        """Waits at most that long for the answer, and tells whether `result` now holds it."""
         try:
             reply = self.replies.get(timeout=seconds)
         except queue.Empty:
-            if not any(map(procs.alive, [self.pid] if self.pid else self.tree.pids())):
+            pids = [self.pid] if self.pid else self.tree.pids()
+            if not any(map(procs.alive, pids)):
                 require_scratch_space()
                 raise self._death() from None
             return False
         if "error" in reply:
             raise LaunchFailure(f'"{self._doing}" failed with {reply["error"]}')
-        self.was_hidden |= bool(reply.get("hidden"))
+        if reply.get("hidden"):
+            self.was_hidden = True
         self.result = reply.get("result")
         return True
 
@@ -120,6 +137,7 @@ class Page(ABC):
         return [*self.content.watchers, *self.content.scripts]
 
     def fill(self, content: Content) -> None:
+        """Loads a workload's scripts, and enters its code."""
         self.content = content
         self.load(self._scripts_to_load())
         if content.own:
@@ -133,12 +151,10 @@ class Page(ABC):
         return procs.threads(self.pid) if self.content.threaded else [self.pid]
 
     def cpu_ns(self) -> int:
-        """Returns the CPU time of those threads."""
-        return (
-            procs.process_cpu_ns(self.pid)
-            if self.content.threaded
-            else procs.thread_cpu_ns(self.pid, self.pid)
-        )
+        """Returns the CPU time of the threads that are measured."""
+        if self.content.threaded:
+            return procs.process_cpu_ns(self.pid)
+        return procs.thread_cpu_ns(self.pid, self.pid)
 
 
 def hung(doing: str, limit: float) -> LaunchFailure:
@@ -151,14 +167,12 @@ class Exited(LaunchFailure):
     """The workload ended its own process."""
 
 
-_MARK = b"jitcost:"
-_KEPT_LINES = 5000
-
-
 class PipePage(Page):
+    """Talks to a shell through its stdin and stdout."""
+
     def __init__(self, tree: Tree, timeout: float) -> None:
         super().__init__(tree, timeout)
-        #: The last of its other lines.
+        #: The last of the lines that were not answers.
         self.printed: deque[str] = deque(maxlen=_KEPT_LINES)
         self._commands, answers = tree.pipes
         threading.Thread(target=self._listen, args=[answers], daemon=True).start()
@@ -169,17 +183,18 @@ class PipePage(Page):
                 if line.startswith(_MARK + b"{"):
                     self.replies.put(json.loads(line.removeprefix(_MARK)))
                 else:
-                    self.printed.append(line[:1000].decode(errors="replace").rstrip())
+                    text = line[:_KEPT_BYTES_OF_LINE].decode(errors="replace")
+                    self.printed.append(text.rstrip())
 
     def _death(self) -> LaunchFailure:
-        """The reaper leaves a process that has ended as a zombie, whose exit status can still be read."""
+        # The reaper leaves a process that has ended as a zombie, whose exit status can be read.
         try:
             status = int(Path(f"/proc/{self.pid}/stat").read_bytes().split()[-1])
         except OSError:
             return super()._death()
         if not os.WIFEXITED(status):
             return super()._death()
-        output = quoted("\n".join(filter(None, self.printed)), 4)
+        output = quoted("\n".join(line for line in self.printed if line), _QUOTED_LINES)
         return Exited(
             f'the process exited with code {os.WEXITSTATUS(status)} during "{self._doing}"{output}'
         )

@@ -14,31 +14,45 @@ from specctl.tree import Tree
 
 #: The last two let a sandbox start where user namespaces are restricted.
 _KEPT = ("PATH", "LD_LIBRARY_PATH", "CHROME_DEVEL_SANDBOX", "MOZ_ASSUME_USER_NS")
-_IDLE_LOOKS, _LOOK_SECONDS = 3, 0.02
+#: A program is idle once it has wanted no CPU at this many looks in a row.
+_IDLE_LOOKS = 3
+_LOOK_SECONDS = 0.02
+_QUOTED_CHARACTERS = 200
 
 
 def given_binary(name: str) -> Path:
-    found = shutil.which(name)
-    if not found:
+    """Returns the program with that path, or that name on PATH. Raises BadInput."""
+    path = shutil.which(name)
+    if not path:
         problem = "is not an executable file" if Path(name).exists() else "does not exist"
         raise BadInput(f"{name} {problem}. --binary takes the path of the program itself.")
-    return Path(found).absolute()
+    return Path(path).absolute()
+
+
+def first_words(output: str) -> str:
+    """Returns the beginning of a program's output, to quote in a message."""
+    first_line = output.strip().partition("\n")[0]
+    return first_line[:_QUOTED_CHARACTERS] or "nothing"
 
 
 def asked_version(
     command: Sequence[str | Path], pattern: str, what: str, timeout: float
 ) -> re.Match[str]:
-    answer = ask(command, timeout)
-    if match := re.search(pattern, answer[0], re.M):
+    """Returns the match of that pattern in the command's output. Raises BadInput without one."""
+    printed, errors = ask(command, timeout)
+    if match := re.search(pattern, printed, re.M):
         return match
-    said = "".join(answer).strip().partition("\n")[0][:200] or "nothing"
     raise BadInput(
-        f'{command[0]} is not a working {what}: asked for its version, it said "{said}". Check --binary.'
+        f"{command[0]} is not a working {what}: asked for its version, "
+        f'it said "{first_words(printed + errors)}". Check --binary.'
     )
 
 
 def environment(**more: str) -> dict[str, str]:
-    """Only what is needed to start. Proxies, SNAP_*, MOZ_*, IONPERF and NODE_OPTIONS all change the answer."""
+    """Returns only the variables that a program needs to start, and those given.
+
+    Proxies, SNAP_*, MOZ_*, IONPERF and NODE_OPTIONS all change the answer.
+    """
     kept = {name: os.environ[name] for name in _KEPT if name in os.environ}
     return kept | {"LANG": "C.UTF-8"} | more
 
@@ -48,8 +62,11 @@ def _wait_until_idle(tree: Tree) -> None:
     idle_looks = 0
     while idle_looks < _IDLE_LOOKS:
         time.sleep(_LOOK_SECONDS)
-        is_busy = any(procs.running(thread) for pid in tree.pids() for thread in procs.threads(pid))
-        idle_looks = 0 if is_busy else idle_looks + 1
+        threads = (thread for pid in tree.pids() for thread in procs.threads(pid))
+        if any(map(procs.running, threads)):
+            idle_looks = 0
+        else:
+            idle_looks += 1
 
 
 def ask(
@@ -59,9 +76,12 @@ def ask(
     *,
     until_idle: bool = False,
 ) -> tuple[str, str]:
-    """Returns the stdout and stderr of a short command. With `until_idle`, its stdin ends only when its work has."""
+    """Returns the stdout and stderr of a short command.
+
+    With `until_idle`, its stdin ends only when its work has.
+    """
     try:
-        tree = Tree(command, environment(**env or {}), pipes=True)
+        tree = Tree(command, environment(**(env or {})), pipes=True)
     except OSError as error:  # Such as a build for another architecture.
         return "", str(error)
     with tree:

@@ -1,8 +1,8 @@
 """A page in a browser, and the loopback server that is its own.
 
-Each page has an address and a secret path of its own. The server hands out only that page's files, and so
-takes answers from no other launch. A page of the workload's own stands at its natural path, and shows the secret in a
-cookie.
+Each page has an address and a secret path of its own. The server hands out only that page's files,
+and so takes answers from no other launch. A page of the workload's own stands at its natural path,
+and shows the secret in a cookie.
 """
 
 import itertools
@@ -23,13 +23,16 @@ from urllib.parse import quote, urlsplit
 
 from jitcost.core.paths import PAGE
 from jitcost.harness.page import Command, Content, Page, Reply
-from jitcost.harness.sites import HttpRequest, HttpResponse, is_loopback, name_in, of_file
+from jitcost.harness.sites import HttpRequest, HttpResponse, WebSite, is_loopback, name_in, of_file
 from specctl.tree import Tree
 
 HOSTS = [f"127.0.0.{last}" for last in range(2, 34)]
 _next_host = itertools.cycle(HOSTS)
 
-_BLANK = b'<!doctype html><html><head><meta charset="utf-8"><link rel="icon" href="data:,"></head></html>'
+_BLANK = (
+    b'<!doctype html><html><head><meta charset="utf-8">'
+    b'<link rel="icon" href="data:,"></head></html>'
+)
 _HARNESS = [PAGE / "harness.js", PAGE / "host-browser.js"]
 #: A browser gives up on a request that stays unanswered for minutes.
 _IDLE_SECONDS = 60
@@ -38,13 +41,15 @@ _ISOLATION = {
     "cross-origin-opener-policy": "same-origin",
     "cross-origin-embedder-policy": "require-corp",
 }
-#: The harness goes after the last of these that a page begins with, on the same line, so that no line moves.
+#: The harness goes after the last of these that a page begins with, so that no line moves.
 _OPENING = re.compile(
     rb"(?:\xef\xbb\xbf)?(?:\s*(?:<!--.*?-->|<!doctype[^>]*>|<html\b[^>]*>|<head\b[^>]*>))*",
     re.I | re.S,
 )
 #: A policy would keep the harness from finding run().
 _POLICY = re.compile(rb"(?<=http-equiv=[\"'])Content-Security-Policy", re.I)
+#: Browsers ask for these by themselves, so a workload need not have them.
+_ASKED_BY_BROWSER = re.compile(r"favicon|touch-icon|^\.well-known")
 
 
 class _Server(socketserver.ThreadingTCPServer):
@@ -53,7 +58,7 @@ class _Server(socketserver.ThreadingTCPServer):
     page: "WebPage"
 
     def handle_error(self, request: Any, client_address: Any) -> None:
-        """A browser that is killed breaks its connections. The page reports that as its own death."""
+        """Ignores the broken connections of a killed browser. The page reports its own death."""
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -65,43 +70,39 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
     def _answer(self) -> HttpResponse:
-        page, size = self.server.page, int(self.headers.get("Content-Length", 0))
+        page = self.server.page
+        size = int(self.headers.get("Content-Length", 0))
         first, _, rest = self.path.removeprefix("/").partition("/")
-        in_path = secrets.compare_digest(first.encode(), page.secret.encode())
-        if (
-            not (in_path or f"jitcost={page.secret}" in self.headers.get("Cookie", ""))
-            or size > _MAX_BODY_BYTES
-        ):
+        in_secret_path = secrets.compare_digest(first.encode(), page.secret.encode())
+        has_cookie = f"jitcost={page.secret}" in self.headers.get("Cookie", "")
+        if not (in_secret_path or has_cookie) or size > _MAX_BODY_BYTES:
             self.close_connection = True
             page.refuse(self.path)
             return HttpResponse(HTTPStatus.NOT_FOUND)
-        request = HttpRequest(
-            f"/{rest}" if in_path else self.path,
-            self.command,
-            dict(self.headers),
-            self.rfile.read(size),
-        )
-        return page.answer(request, in_path)
+        target = f"/{rest}" if in_secret_path else self.path
+        request = HttpRequest(target, self.command, dict(self.headers), self.rfile.read(size))
+        return page.answer(request, in_secret_path)
 
     def do_GET(self) -> None:
         status, body, headers = self._answer()
+        headers = {**headers, "content-length": str(len(body)), **self.server.page.headers}
         self.send_response(status)
-        for name, value in {
-            **headers,
-            "content-length": str(len(body)),
-            **self.server.page.headers,
-        }.items():
+        for name, value in headers.items():
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(body * (self.command != "HEAD"))
+        if self.command != "HEAD":
+            self.wfile.write(body)
 
     do_HEAD = do_POST = do_PUT = do_PATCH = do_DELETE = do_GET
 
 
 class WebPage(Page):
+    """Talks to a page in a browser, which asks this page's own server for each command."""
+
     def __init__(self, tree: Tree, timeout: float, content: Content, host: str = "") -> None:
         super().__init__(tree, timeout)
-        self.content, self.secret = content, secrets.token_hex(16)
+        self.content = content
+        self.secret = secrets.token_hex(16)
         self.headers = _ISOLATION if content.isolated else {}
         self._scripts: dict[str, Path] = {}
         self._commands: queue.SimpleQueue[Command | None] = queue.SimpleQueue()
@@ -141,13 +142,15 @@ class WebPage(Page):
         return added
 
     def address(self, script: Path) -> str:
-        name = next((name for name, known in self._scripts.items() if known == script), None)
-        name = name or f"jitcost/{len(self._scripts)}-{script.name}"
+        for name, known in self._scripts.items():
+            if known == script:
+                return quote(name)
+        name = f"jitcost/{len(self._scripts)}-{script.name}"
         self._scripts[name] = script
         return quote(name)
 
     def _scripts_to_load(self) -> Sequence[Path]:
-        """The watchers came with the harness."""
+        # The watchers came with the harness.
         return self.content.scripts
 
     def deliver(self, command: Command) -> None:
@@ -161,18 +164,26 @@ class WebPage(Page):
         if not is_loopback(urlsplit(address).hostname or ""):
             return f": only loopback can be reached. {advice}"
         if self.content.isolated:
-            header = "Cross-Origin-Embedder-Policy: require-corp"
-            return f': jitcost isolates the page with "{header}", which blocks files from other servers. {advice}'
+            return (
+                ': jitcost isolates the page with "Cross-Origin-Embedder-Policy: require-corp", '
+                f"which blocks files from other servers. {advice}"
+            )
         return ""
 
+    def _explained(self, error: str) -> str:
+        """Adds to an error about a file that was not loaded who asks for it, and what blocks it."""
+        missing = re.search(r"cannot load (\S+)", error)
+        if not (missing and self.content.site):
+            return error
+        address = missing[1]
+        where = self.content.site.mention(urlsplit(address).path)
+        return error + where + self._why_blocked(address)
+
     def _exchange(self, reply: Reply | None) -> Command | None:
+        """Takes the harness's answer, and returns its next command, unless none comes in time."""
         if reply is not None:
-            if self.content.site and (
-                missing := re.search(r"cannot load (\S+)", reply.get("error", ""))
-            ):
-                reply["error"] += self.content.site.mention(
-                    urlsplit(missing[1]).path
-                ) + self._why_blocked(missing[1])
+            if "error" in reply:
+                reply["error"] = self._explained(reply["error"])
             self.replies.put(reply)
         try:
             return self._commands.get(timeout=_IDLE_SECONDS)
@@ -180,65 +191,67 @@ class WebPage(Page):
             return None
 
     def _with_harness(self, page: bytes) -> bytes:
-        scripts = [*_HARNESS, *self.content.watchers]
-        tags = "".join(
-            f'<script src="/{self.secret}/{self.address(script)}"></script>' for script in scripts
-        )
-        cut = opening.end() if (opening := _OPENING.match(page)) else 0
-        return page[:cut] + tags.encode() + _POLICY.sub(b"none", page[cut:])
+        addresses = [self.address(script) for script in [*_HARNESS, *self.content.watchers]]
+        tags = [f'<script src="/{self.secret}/{address}"></script>' for address in addresses]
+        opening = _OPENING.match(page)
+        cut = opening.end() if opening else 0
+        return page[:cut] + "".join(tags).encode() + _POLICY.sub(b"none", page[cut:])
 
-    def _own(self, request: HttpRequest) -> HttpResponse | None:
-        """What stands under the secret path alone."""
+    def _first_page(self) -> HttpResponse:
+        """Returns a blank page with the harness, or sends the browser to the workload's page."""
+        cookie = {}
+        if self.content.site:
+            cookie["set-cookie"] = f"jitcost={self.secret}; Path=/; HttpOnly"
+        if self.content.entry is None:
+            blank = self._with_harness(_BLANK)
+            return HttpResponse(HTTPStatus.OK, blank, {"content-type": "text/html", **cookie})
+        return HttpResponse(HTTPStatus.FOUND, b"", {"location": f"/{self.content.entry}", **cookie})
+
+    def _answer_harness(self, request: HttpRequest) -> HttpResponse | None:
+        """Answers a request for what stands under the secret path alone, if it is one."""
         if request.name == "next" and request.body:
             command = self._exchange(json.loads(request.body))
-            return HttpResponse(
-                HTTPStatus.OK, json.dumps(command).encode(), {"content-type": "application/json"}
-            )
-        if request.name:
-            return of_file(self._scripts[request.name]) if request.name in self._scripts else None
-        if self.content.entry is None:
-            return HttpResponse(
-                HTTPStatus.OK,
-                self._with_harness(_BLANK),
-                {"content-type": "text/html", **self._cookie},
-            )
-        return HttpResponse(
-            HTTPStatus.FOUND, b"", {"location": f"/{self.content.entry}", **self._cookie}
-        )
-
-    @property
-    def _cookie(self) -> dict[str, str]:
-        return (
-            {"set-cookie": f"jitcost={self.secret}; Path=/; HttpOnly"} if self.content.site else {}
-        )
+            body = json.dumps(command).encode()
+            return HttpResponse(HTTPStatus.OK, body, {"content-type": "application/json"})
+        if not request.name:
+            return self._first_page()
+        if request.name in self._scripts:
+            return of_file(self._scripts[request.name])
+        return None
 
     def refuse(self, target: str) -> None:
-        """A request that lacks the secret. If it is for the page itself, no harness will ever answer."""
-        if not self._entered and target == f"/{self.content.entry}".partition("#")[0]:
-            self.replies.put(
-                {
-                    "error": "the browser kept no cookie, and a page needs one. Leave out what blocks them"
-                }
-            )
+        """Notes a request that lacks the secret.
+
+        If it is for the page itself, no harness will ever answer.
+        """
+        entry_target = f"/{self.content.entry}".partition("#")[0]
+        if not self._entered and target == entry_target:
+            error = "the browser kept no cookie, and a page needs one. Leave out what blocks them"
+            self.replies.put({"error": error})
+
+    def _report_failure(self, site: WebSite, request: HttpRequest, response: HttpResponse) -> None:
+        """Fails the present command, since the user's code lacks a file that it asked for."""
+        referer = urlsplit(request.headers.get("Referer", ""))
+        asker = name_in(referer.path).removeprefix(f"{self.secret}/")
+        where = site.mention(request.name, asker)
+        error = f"a request for /{request.name}{where}: {response.body.decode()}"
+        self.replies.put({"error": error})
 
     def answer(self, request: HttpRequest, in_secret_path: bool) -> HttpResponse:
-        if in_secret_path and (own := self._own(request)):
-            return own
-        if not (site := self.content.site):
+        """Answers a request that has shown the secret."""
+        if in_secret_path:
+            response = self._answer_harness(request)
+            if response:
+                return response
+        site = self.content.site
+        if not site:
             return HttpResponse(HTTPStatus.NOT_FOUND)
-        found = site.answer(request)
-        if found.status >= HTTPStatus.BAD_REQUEST:
-            if self.content.own and not re.search(
-                r"favicon|touch-icon|^\.well-known", request.name
-            ):
-                asker = name_in(urlsplit(request.headers.get("Referer", "")).path).removeprefix(
-                    f"{self.secret}/"
-                )
-                where = site.mention(request.name, asker)
-                self.replies.put(
-                    {"error": f"a request for /{request.name}{where}: {found.body.decode()}"}
-                )
-        elif self.content.entry is not None and not self._entered and found.status == HTTPStatus.OK:
+        response = site.answer(request)
+        has_failed = response.status >= HTTPStatus.BAD_REQUEST
+        if has_failed and self.content.own and not _ASKED_BY_BROWSER.search(request.name):
+            self._report_failure(site, request, response)
+        awaits_entry = self.content.entry is not None and not self._entered
+        if awaits_entry and response.status == HTTPStatus.OK:
             self._entered = True  # The first, past any redirection, is the page itself.
-            return found._replace(body=self._with_harness(found.body))
-        return found
+            return response._replace(body=self._with_harness(response.body))
+        return response

@@ -14,7 +14,9 @@ from typing import Self
 from jitcost.core.errors import BadInput
 from specctl import procs
 
+#: The number of the system call sched_setattr, by architecture.
 _SCHED_SETATTR = {"x86_64": 314, "aarch64": 274}
+#: struct sched_attr: size, policy, flags, nice, priority, runtime, deadline and period.
 _SCHED_ATTRIBUTES = struct.Struct("=IIQiIQQQ")
 _SHORT_SLICE_NS = 600_000
 _DEFAULT_SLICE = 0
@@ -24,12 +26,17 @@ _OF_ONE_KIND = 0.92
 
 
 def cpu_list(file: Path) -> set[int]:
-    """A sysfs list such as 0-3,8. Empty if the file is missing."""
+    """Returns the CPUs in a sysfs list such as 0-3,8, or none if the file is missing."""
     try:
-        ranges = [part.partition("-") for part in file.read_text().strip().split(",") if part]
+        text = file.read_text().strip()
     except OSError:
         return set()
-    return {cpu for first, _, last in ranges for cpu in range(int(first), int(last or first) + 1)}
+    cpus: set[int] = set()
+    for span in text.split(","):
+        if span:
+            first, _, last = span.partition("-")
+            cpus.update(range(int(first), int(last or first) + 1))
+    return cpus
 
 
 def _number(file: Path) -> int:
@@ -40,7 +47,7 @@ def _number(file: Path) -> int:
 
 
 def performance_cores(allowed: set[int], devices: Path) -> set[int]:
-    """Returns the big ones among those CPUs: as Intel's driver lists them, or by capacity, or by top frequency."""
+    """Returns the big ones among those CPUs: by Intel's list, by capacity or by top frequency."""
     if listed := allowed & cpu_list(devices / "cpu_core/cpus"):
         return listed
     for name in ("cpu_capacity", "cpufreq/cpuinfo_max_freq"):
@@ -52,9 +59,13 @@ def performance_cores(allowed: set[int], devices: Path) -> set[int]:
 
 
 def ask_for_slice(tid: int, nanoseconds: int) -> None:
-    """It takes no privilege. Before Linux 6.12 it does nothing, and the intervals are only wider."""
+    """Asks the scheduler to give that thread time slices of that length.
+
+    It takes no privilege. Before Linux 6.12 it does nothing, and the intervals are only wider.
+    """
     with suppress(OSError, KeyError):
-        policy, nice = os.sched_getscheduler(tid), os.getpriority(os.PRIO_PROCESS, tid)
+        policy = os.sched_getscheduler(tid)
+        nice = os.getpriority(os.PRIO_PROCESS, tid)
         attributes = _SCHED_ATTRIBUTES.pack(
             _SCHED_ATTRIBUTES.size, policy, 0, nice, 0, nanoseconds, 0, 0
         )
@@ -64,13 +75,14 @@ def ask_for_slice(tid: int, nanoseconds: int) -> None:
 @cache
 def siblings_of(cpu: int, devices: Path = _DEVICES) -> frozenset[int]:
     """Returns the CPUs of that one's physical core, as far as the kernel knows them."""
-    return frozenset(
-        cpu_list(devices / f"system/cpu/cpu{cpu}/topology/thread_siblings_list") | {cpu}
-    )
+    listed = cpu_list(devices / f"system/cpu/cpu{cpu}/topology/thread_siblings_list")
+    return frozenset([cpu, *listed])
 
 
 @dataclass(frozen=True)
 class Cores:
+    """Holds the CPUs that a study or a lane may use, and the one among them that measures."""
+
     allowed: frozenset[int]
     measuring: int
     #: These CPUs are of the measuring one's kind, so the work may move among them.
@@ -88,42 +100,54 @@ class Cores:
 
     @property
     def others(self) -> frozenset[int]:
-        """All other work goes here. With no other core, it shares the CPU and not its sibling."""
-        return self.allowed - siblings_of(self.measuring, self.devices) or frozenset(
-            [self.measuring]
-        )
+        """Returns the CPUs for all other work.
+
+        With no other core, that work shares the measuring CPU, and not its sibling.
+        """
+        on_other_cores = self.allowed - siblings_of(self.measuring, self.devices)
+        return on_other_cores or frozenset([self.measuring])
 
     @property
     def choices(self) -> list[int]:
-        """These are the CPUs that may measure, beginning with the one that does."""
+        """Returns the CPUs that may measure, beginning with the one that does."""
         return [self.measuring, *sorted(self.alike - {self.measuring}, reverse=True)]
 
     @classmethod
     def lanes(
         cls, count: int, allowed: set[int] | None = None, devices: Path = _DEVICES
     ) -> list["Cores"]:
-        """The CPUs, dealt out by physical core, performance cores first. Raises BadInput if there are too few."""
+        """Deals the CPUs out to lanes by physical core, performance cores first.
+
+        Raises BadInput if there are too few.
+        """
         allowed = allowed or os.sched_getaffinity(0)
-        fast = performance_cores(allowed, devices)
+        fast_cpus = performance_cores(allowed, devices)
         cores = {siblings_of(cpu, devices) & allowed for cpu in allowed}
-        physical = sorted(cores, key=lambda each: (not each & fast, -max(each)))
-        if count > (usable := sum(bool(each & fast) for each in physical)):
+        highest_first = sorted(cores, key=max, reverse=True)
+        fast = [core for core in highest_first if core & fast_cpus]
+        slow = [core for core in highest_first if not core & fast_cpus]
+        if count > len(fast):
             raise BadInput(
-                f"--lanes asks for {count} physical cores of one kind, and this process has {usable}."
+                f"--lanes asks for {count} physical cores of one kind, "
+                f"and this process has {len(fast)}."
             )
-        dealt = [set[int]().union(*physical[lane::count]) for lane in range(count)]
-        return [replace(cls.choose(cpus, devices), is_lane=True) for cpus in dealt]
+        lanes = []
+        for lane in range(count):
+            dealt = (fast + slow)[lane::count]
+            cpus = {cpu for core in dealt for cpu in core}
+            lanes.append(replace(cls.choose(cpus, devices), is_lane=True))
+        return lanes
 
     def first(self, count: int) -> list[int]:
-        """The measuring core, then others, and its hyperthreads last."""
-        rest = sorted(
-            self.allowed - {self.measuring}, key=lambda cpu: (cpu not in self.others, cpu)
-        )
-        return [self.measuring, *rest][:count]
+        """Returns that many CPUs: the measuring one, then other cores, and its siblings last."""
+        rest = self.allowed - {self.measuring}
+        on_other_cores = sorted(rest & self.others)
+        siblings = sorted(rest - self.others)
+        return [self.measuring, *on_other_cores, *siblings][:count]
 
 
 class Reservation:
-    """While it lasts, `threads` have the measuring core, and all other threads have the rest.
+    """Gives the measuring core to some threads, and the rest to all others, while it lasts.
 
     With `short_turns` those threads take turns in under a millisecond. A shared host changes speed
     that quickly: with the scheduler's own turns of 4 ms, the arms' times differ twice as much.

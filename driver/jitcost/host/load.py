@@ -12,19 +12,27 @@ from specctl import procs
 _TOLERATED_SHARE = 0.3
 #: /proc/stat counts in ticks, so a short stretch can be off by a few of them.
 _SLACK_SECONDS = 0.05
+#: Among the threads that share a core, another program gets one share. This much of it is noticed.
+_NOTICED_OF_FAIR_SHARE = 0.6
 
 
 def _busy_seconds(cpus: Collection[int]) -> float:
     names = {f"cpu{cpu}" for cpu in cpus}
-    rows = (line.split() for line in Path("/proc/stat").read_text().splitlines())
-    # User, nice and system time. Steal is the hypervisor's noise, which pairing is there to cancel.
-    return sum(sum(map(int, row[1:4])) for row in rows if row[0] in names) / os.sysconf(
-        "SC_CLK_TCK"
-    )
+    ticks = 0
+    for line in Path("/proc/stat").read_text().splitlines():
+        name, *times = line.split()
+        if name in names:
+            # Steal is left out: it is the hypervisor's noise, which pairing is there to cancel.
+            user, nice, system = map(int, times[:3])
+            ticks += user + nice + system
+    return ticks / os.sysconf("SC_CLK_TCK")
 
 
 def _own_seconds(roots: Sequence[int]) -> float:
-    """Of jitcost and of all below the roots. A process that ends moves its time to its parent, so none is lost."""
+    """Returns the CPU time of jitcost and of all below the roots.
+
+    A process that ends moves its time to its parent, so none is lost.
+    """
     total = time.process_time() + procs.reaped_cpu_seconds(os.getpid())
     for pid in procs.descendants(*roots):
         with suppress(OSError):
@@ -33,7 +41,7 @@ def _own_seconds(roots: Sequence[int]) -> float:
 
 
 class Disturbance:
-    """It watches the CPU time of other programs, from when it is made."""
+    """Watches the CPU time of other programs, from when it is made."""
 
     def __init__(
         self,
@@ -70,8 +78,7 @@ class Disturbance:
             return ["disturbed"]
         if not of_pinned_cpu:
             return []
-        # Among the threads that share a core, another program gets one share.
-        share = min(_TOLERATED_SHARE, 0.6 / (len(self._clocks) + 1))
+        share = min(_TOLERATED_SHARE, _NOTICED_OF_FAIR_SHARE / (len(self._clocks) + 1))
         if self._foreign_on_pinned() - self._on_pinned_before > share * seconds + _SLACK_SECONDS:
             return ["disturbed"]
         return []

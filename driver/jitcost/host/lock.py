@@ -1,7 +1,7 @@
 """One study at a time on a machine, whoever runs it.
 
-The lock is a name in Linux's abstract socket namespace. It needs no file that all users can write, it goes with
-its holder however that ends, and the kernel tells who holds it.
+The lock is a name in Linux's abstract socket namespace. It needs no file that all users can write,
+it goes with its holder however that ends, and the kernel tells who holds it.
 """
 
 import errno
@@ -20,6 +20,8 @@ from specctl import procs
 
 _RETRY_SECONDS = 1.0
 _DESCRIPTORS = 512
+#: struct ucred: the process, the user and the group.
+_PEER = struct.Struct("iII")
 
 
 def _address() -> str:
@@ -27,13 +29,13 @@ def _address() -> str:
 
 
 def _holder() -> str:
+    """Names the command, the process and the user that hold the lock."""
     with socket.socket(socket.AF_UNIX) as asking:
         asking.setblocking(False)
         if asking.connect_ex(_address()):
             return "another jitcost"
-        pid, uid, _ = struct.unpack(
-            "iII", asking.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
-        )
+        peer = asking.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _PEER.size)
+    pid, uid, _ = _PEER.unpack(peer)
     try:
         user = pwd.getpwuid(uid).pw_name
     except KeyError:
@@ -54,11 +56,12 @@ def _take(held: socket.socket) -> bool:
 
 
 def _require_descriptors() -> None:
-    """A browser that runs out of them fails in ways that point elsewhere."""
+    """Provides enough file descriptors. A browser without them fails in misleading ways."""
     allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     if 0 <= most < _DESCRIPTORS:
         raise BadInput(
-            f"only {most} files may be open, and measuring needs {_DESCRIPTORS}. Raise it: ulimit -n 1024"
+            f"only {most} files may be open, and measuring needs {_DESCRIPTORS}. "
+            "Raise it: ulimit -n 1024"
         )
     if 0 <= allowed < _DESCRIPTORS:
         resource.setrlimit(resource.RLIMIT_NOFILE, (_DESCRIPTORS, most))
@@ -66,12 +69,14 @@ def _require_descriptors() -> None:
 
 @contextmanager
 def machine(wait: bool, tell: Listener) -> Iterator[None]:
+    """Holds the machine's lock. If another study has it, this waits or raises BadInput."""
     _require_descriptors()
     with socket.socket(socket.AF_UNIX) as held:
         if not _take(held):
             if not wait:
                 raise BadInput(
-                    f"{_holder()} is measuring on this machine, and would be disturbed. Add --wait to queue."
+                    f"{_holder()} is measuring on this machine, and would be disturbed. "
+                    "Add --wait to queue."
                 )
             tell(Waiting(_holder()))
             while not _take(held):

@@ -1,4 +1,4 @@
-"""The facts about this machine: those that go into a manifest, and whether it can run guests on its own CPU."""
+"""The facts about this machine: those for a manifest, its limits, and whether it has KVM."""
 
 import hashlib
 import os
@@ -21,8 +21,13 @@ def _read(file: Path) -> str | None:
 
 
 def _pairs(text: str) -> dict[str, str]:
-    pairs = (line.partition(":") for line in reversed(text.splitlines()))
-    return {key.strip(): value.strip() for key, colon, value in pairs if colon}
+    pairs = {}
+    # Backwards, so that a key's first value stands.
+    for line in reversed(text.splitlines()):
+        key, colon, value = line.partition(":")
+        if colon:
+            pairs[key.strip()] = value.strip()
+    return pairs
 
 
 def fields(file: Path) -> dict[str, str]:
@@ -32,24 +37,28 @@ def fields(file: Path) -> dict[str, str]:
 
 def cpu_fields(file: Path, number: int) -> dict[str, str]:
     """Returns what /proc/cpuinfo says of one CPU. Big and small cores differ there."""
-    blocks = map(_pairs, (_read(file) or "").split("\n\n"))
-    return fields(file) | next(
-        (block for block in blocks if block.get("processor") == str(number)), {}
-    )
+    text = _read(file) or ""
+    for paragraph in text.split("\n\n"):
+        of_cpu = _pairs(paragraph)
+        if of_cpu.get("processor") == str(number):
+            return _pairs(text) | of_cpu
+    return _pairs(text)
 
 
 def _cache_name(index: Path) -> str:
-    kind = {"Data": "d", "Instruction": "i"}.get(_read(index / "type") or "", "")
-    return f"l{_read(index / 'level')}{kind}"
+    """Returns a name such as "l1d" or "l2" for that folder of sysfs."""
+    suffixes = {"Data": "d", "Instruction": "i"}
+    cache_type = _read(index / "type") or ""
+    return f"l{_read(index / 'level')}{suffixes.get(cache_type, '')}"
 
 
 def describe() -> Facts:
-    """The facts of a CPU are those of the one that measures."""
+    """Returns the facts for a manifest. Those of a CPU are of the one that measures."""
     number = Cores.choose().measuring
-    cpu, own = cpu_fields(Path("/proc/cpuinfo"), number), _CPUS / f"cpu{number}"
-    caches = {
-        _cache_name(index): _read(index / "size") for index in sorted(own.glob("cache/index*"))
-    }
+    cpu = cpu_fields(Path("/proc/cpuinfo"), number)
+    folder = _CPUS / f"cpu{number}"
+    indices = sorted(folder.glob("cache/index*"))
+    caches = {_cache_name(index): _read(index / "size") for index in indices}
     identity = f"jitcost {_read(Path('/etc/machine-id'))} {platform.node()}"
     return {
         # Tells machines apart without naming them.
@@ -67,7 +76,7 @@ def describe() -> Facts:
         "cpu_quota": cpu_quota(),
         **caches,
         "smt": _read(_CPUS / "smt/control"),
-        "governor": _read(own / "cpufreq/scaling_governor"),
+        "governor": _read(folder / "cpufreq/scaling_governor"),
         "kernel": platform.release(),
         # What follows "--" is for init, and not for the kernel.
         "boot_line": host.boot_line().partition(" -- ")[0],
@@ -76,25 +85,30 @@ def describe() -> Facts:
 
 
 def _cgroups(root: Path) -> list[Path]:
-    """This process's own, and those above it."""
-    own = re.search(r"^0::/(.*)$", _read(root / "proc/self/cgroup") or "", re.M)
-    return [
-        root / "sys/fs/cgroup" / group
-        for group in ([Path(own[1]), *Path(own[1]).parents] if own else [])
-    ]
+    """Returns the folder of this process's cgroup, and those above it."""
+    match = re.search(r"^0::/(.*)$", _read(root / "proc/self/cgroup") or "", re.M)
+    if not match:
+        return []
+    innermost = Path(match[1])
+    return [root / "sys/fs/cgroup" / group for group in (innermost, *innermost.parents)]
 
 
 def cpu_quota(root: Path = Path("/")) -> float | None:
-    """How many CPUs' worth of time the tightest cgroup allows. None if there is no quota."""
-    old = root / "sys/fs/cgroup/cpu"
+    """Returns how many CPUs' worth of time the tightest cgroup allows, or None without a quota."""
     limits = [_read(group / "cpu.max") or "" for group in _cgroups(root)]
-    limits.append(f"{_read(old / 'cpu.cfs_quota_us')} {_read(old / 'cpu.cfs_period_us')}")
-    found = (re.fullmatch(r"(\d+) (\d+)", limit) for limit in limits)
-    return min((int(each[1]) / int(each[2]) for each in found if each), default=None)
+    version_1 = root / "sys/fs/cgroup/cpu"
+    quota = _read(version_1 / "cpu.cfs_quota_us")
+    period = _read(version_1 / "cpu.cfs_period_us")
+    limits.append(f"{quota} {period}")
+    shares = []
+    for limit in limits:
+        if match := re.fullmatch(r"(\d+) (\d+)", limit):
+            shares.append(int(match[1]) / int(match[2]))
+    return min(shares, default=None)
 
 
 def restricts_user_namespaces(root: Path = Path("/")) -> bool:
-    """As Ubuntu 24.04 does, for every user but root."""
+    """Tells whether only root may make user namespaces, as on Ubuntu 24.04."""
     refusals = {
         "kernel/apparmor_restrict_unprivileged_userns": "1",
         "kernel/unprivileged_userns_clone": "0",
@@ -104,30 +118,39 @@ def restricts_user_namespaces(root: Path = Path("/")) -> bool:
 
 
 def _room_in_cgroup(folder: Path) -> int | None:
-    """Under its limit, counting the file cache as room."""
-    limit, used = _read(folder / "memory.max") or "", _read(folder / "memory.current") or ""
+    """Returns the bytes left under that cgroup's limit, counting the file cache as room."""
+    limit = _read(folder / "memory.max") or ""
+    used = _read(folder / "memory.current") or ""
     if not (limit.isdigit() and used.isdigit()):
         return None
-    counters = dict(line.split() for line in (_read(folder / "memory.stat") or "").splitlines())
-    return (
-        int(limit)
-        - int(used)
-        + int(counters.get("inactive_file", 0))
-        + int(counters.get("active_file", 0))
-    )
+    statistics = _read(folder / "memory.stat") or ""
+    counters = dict(line.split() for line in statistics.splitlines())
+    file_cache = int(counters.get("inactive_file", 0)) + int(counters.get("active_file", 0))
+    return int(limit) - int(used) + file_cache
 
 
 def available_memory(root: Path = Path("/")) -> int:
-    """In bytes, within the limits of this process's cgroups."""
-    free = int(fields(root / "proc/meminfo")["MemAvailable"].split()[0]) << 10
-    rooms = map(_room_in_cgroup, _cgroups(root))
-    return min([free, *(room for room in rooms if room is not None)])
+    """Returns the bytes that are available, within the limits of this process's cgroups."""
+    kibibytes = fields(root / "proc/meminfo")["MemAvailable"].split()[0]
+    available = 1024 * int(kibibytes)
+    for group in _cgroups(root):
+        room = _room_in_cgroup(group)
+        if room is not None:
+            available = min(available, room)
+    return available
 
 
 def why_no_kvm(root: Path = Path("/")) -> str | None:
-    """A /dev/kvm on a CPU without the extensions is some other thing, whose times mean nothing either."""
-    if not {"vmx", "svm"} & set(fields(root / "proc/cpuinfo").get("flags", "").split()):
+    """Says why guests cannot run on this machine's own CPU, or returns None if they can.
+
+    A /dev/kvm on a CPU without the extensions is some other thing, whose times mean nothing either.
+    """
+    cpu_flags = fields(root / "proc/cpuinfo").get("flags", "").split()
+    if "vmx" not in cpu_flags and "svm" not in cpu_flags:
         return "this CPU shows neither vmx nor svm"
-    if not (device := root / "dev/kvm").exists():
+    device = root / "dev/kvm"
+    if not device.exists():
         return "there is no /dev/kvm"
-    return None if os.access(device, os.R_OK | os.W_OK) else "you may not open /dev/kvm"
+    if not os.access(device, os.R_OK | os.W_OK):
+        return "you may not open /dev/kvm"
+    return None

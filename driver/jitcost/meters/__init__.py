@@ -12,9 +12,11 @@ METERS: list[type[Meter]] = [Counters, Energy]
 def available(
     one_at_a_time: bool, kinds: Sequence[type[Meter]] = METERS, *, threaded: bool = False
 ) -> tuple[list[Meter], dict[str, str]]:
-    """Those that can be read, and the reason for each of the others."""
-    usable, reasons = [], {}
-    for meter in (kind() for kind in kinds):
+    """Returns the meters that can be read, and the reason for each of the others."""
+    usable = []
+    reasons = {}
+    for kind in kinds:
+        meter = kind()
         if reason := meter.unavailable():
             reasons[meter.name] = reason
         elif meter.machine_wide and not one_at_a_time:

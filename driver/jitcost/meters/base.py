@@ -14,21 +14,30 @@ class Meter(ABC):
     machine_wide: ClassVar[bool] = False
 
     def unavailable(self) -> str | None:
+        """Says why this machine cannot read the meter, or returns None if it can."""
         return None
 
     @abstractmethod
     def start(self, pid: int, children: bool = False) -> Callable[[], list[Reading]]:
-        """Watch the main thread of `pid`, or else the programs that it starts. The result gives what was used."""
+        """Watches the main thread of `pid`, or with `children` the programs that it starts.
+
+        Returns a function that gives what was used since.
+        """
 
 
 class CpuTime(Meter):
-    """This reads the thread that runs the JavaScript, and its whole process beside it."""
+    """Reads the CPU time of the thread that runs the JavaScript, and of its whole process."""
 
     name = "CPU time"
 
     def start(self, pid: int, children: bool = False) -> Callable[[], list[Reading]]:
-        thread, process = procs.thread_cpu_ns(pid, pid), procs.process_cpu_ns(pid)
-        return lambda: [
-            Reading("cpu_time", "ns", procs.thread_cpu_ns(pid, pid) - thread),
-            Reading("process_cpu_time", "ns", procs.process_cpu_ns(pid) - process),
-        ]
+        thread_before = procs.thread_cpu_ns(pid, pid)
+        process_before = procs.process_cpu_ns(pid)
+
+        def finish() -> list[Reading]:
+            return [
+                Reading("cpu_time", "ns", procs.thread_cpu_ns(pid, pid) - thread_before),
+                Reading("process_cpu_time", "ns", procs.process_cpu_ns(pid) - process_before),
+            ]
+
+        return finish

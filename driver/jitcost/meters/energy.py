@@ -1,15 +1,16 @@
 """Energy from RAPL, through the kernel's powercap files."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 from jitcost.core.readings import Reading
 from jitcost.meters.base import Meter
 
-#: By a zone's name. The core and uncore zones are parts of a package, so they are not added to it.
+#: The metric of each zone. The core and uncore zones are parts of a package, and are left out.
 _METRICS = {"package": "package_energy", "psys": "platform_energy", "dram": "dram_energy"}
 #: A counter can wrap in minutes, and two wraps between readings would look like one.
 _POLL_SECONDS = 20.0
@@ -17,6 +18,8 @@ _POLL_SECONDS = 20.0
 
 @dataclass(frozen=True)
 class Zone:
+    """Stands for one of RAPL's counters."""
+
     metric: str
     folder: Path
 
@@ -27,6 +30,7 @@ class Zone:
             return None
 
     def used(self, before: int | None, now: int | None) -> int | None:
+        """Returns the microjoules between two readings, between which the counter may wrap."""
         if before is None or now is None:
             return None
         if now >= before:
@@ -36,7 +40,8 @@ class Zone:
 
 
 def zones(powercap: Path) -> list[Zone]:
-    """The MMIO interface shows the same packages again, so it serves only where it is alone."""
+    """Returns the zones that have a metric."""
+    # The MMIO interface shows the same packages again, so it serves only where it is alone.
     folders = sorted(powercap.glob("intel-rapl:*")) or sorted(powercap.glob("intel-rapl-mmio:*"))
     kinds = {}
     for folder in folders:
@@ -45,7 +50,17 @@ def zones(powercap: Path) -> list[Zone]:
     return [Zone(_METRICS[kind], folder) for folder, kind in kinds.items() if kind in _METRICS]
 
 
+def _joules(steps: Sequence[int | None]) -> float | None:
+    """Returns the sum of those microjoules in joules, unless one is missing."""
+    known = [step for step in steps if step is not None]
+    if len(known) < len(steps):
+        return None
+    return sum(known) / 1e6
+
+
 class Energy(Meter):
+    """Reads the energy that the whole machine uses."""
+
     name = "energy"
     machine_wide = True
 
@@ -56,27 +71,31 @@ class Energy(Meter):
         if not self._zones:
             return "This machine shows no RAPL counters; virtual machines seldom do."
         if all(zone.read() is None for zone in self._zones):
-            return f"{self._zones[0].folder}/energy_uj cannot be read. Only root may, unless its mode is changed."
+            return (
+                f"{self._zones[0].folder}/energy_uj cannot be read. "
+                "Only root may, unless its mode is changed."
+            )
         return None
 
+    def _read_zones(self) -> list[int | None]:
+        return [zone.read() for zone in self._zones]
+
     def start(self, pid: int, children: bool = False) -> Callable[[], list[Reading]]:
-        history = [[zone.read() for zone in self._zones]]
+        history = [self._read_zones()]
         done = threading.Event()
 
         def poll() -> None:
             while not done.wait(_POLL_SECONDS):
-                history.append([zone.read() for zone in self._zones])
+                history.append(self._read_zones())
 
         def finish() -> list[Reading]:
-            last = [zone.read() for zone in self._zones]
+            last = self._read_zones()
             done.set()
             steps: dict[str, list[int | None]] = {}
             for zone, *values in zip(self._zones, *history, last, strict=True):
-                steps.setdefault(zone.metric, []).extend(map(zone.used, values, values[1:]))
-            return [
-                Reading(metric, "J", None if None in used else sum(filter(None, used)) / 1e6)
-                for metric, used in steps.items()
-            ]
+                used = [zone.used(before, now) for before, now in pairwise(values)]
+                steps.setdefault(zone.metric, []).extend(used)
+            return [Reading(metric, "J", _joules(used)) for metric, used in steps.items()]
 
         threading.Thread(target=poll, daemon=True).start()
         return finish

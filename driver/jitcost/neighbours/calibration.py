@@ -17,6 +17,7 @@ from jitcost.setup import cache
 #: These facts tell one kind of core from another. The cache may be shared between machines.
 _KIND_OF_CORE = ("vendor", "cpu", "family", "model", "stepping", "l1d", "l2")
 _FIRST_LOOK_SECONDS = 0.05
+_MOST_FIRST_LOOKS = 20
 _PAUSE_SECONDS = 0.0002
 #: No x86-64 core is narrower or wider than this. An emulator skips the NOPs, or interprets them.
 _LEAST_RATE = 1.0
@@ -26,6 +27,8 @@ _MOST_CPUS = 4
 
 @dataclass(frozen=True)
 class CalibratedGauge:
+    """Tells a free core from a shared one, by the gauge and the level of a free core."""
+
     read_gauge: Callable[[], GaugeReading]
     level: Level
 
@@ -65,7 +68,7 @@ def level_file() -> Path:
 def calibrated(cores: Cores) -> CalibratedGauge:
     """Returns the gauge with a level, which may still rise. Raises NoGauge."""
     gauge = CalibratedGauge(Gauge().read, Level(level_file(), interrupts.clock))
-    for _ in range(20):
+    for _ in range(_MOST_FIRST_LOOKS):
         if gauge.level.rate:
             break
         gauge.look(cores.choices, _FIRST_LOOK_SECONDS)

@@ -12,13 +12,13 @@ _LOOK_SECONDS = 1.0
 
 
 class CoreNow(TypedDict):
-    #: This is the state that the core was in for most of the time.
+    #: The state that the core was in for most of the time.
     state: CoreState
     own_pct_of_all_time: float | None
     ghz: float | None
-    #: This is the gauge's reading on a free core, in instructions per cycle.
+    #: The gauge's reading on a free core, in instructions per cycle.
     level: float | None
-    #: This says why the state is unknown.
+    #: Why the state is unknown.
     reason: str | None
 
 
@@ -42,8 +42,9 @@ def look() -> CoreNow:
     gauge.level.remember()
     if not gauge.level.is_settled:
         return _unknown(
-            f"The gauge works, and reads up to {gauge.level.rate:.1f} instructions per cycle. That may "
-            "still be beside a steady neighbour, so the first study calibrates it for 30 s."
+            f"The gauge works, and reads up to {gauge.level.rate:.1f} instructions per cycle. "
+            "That may still be beside a steady neighbour, "
+            "so the first study calibrates it for 30 s."
         )
     own_share = fmean(is_own for is_own, _ in readings)
     return {
@@ -59,6 +60,7 @@ def sentence(core: CoreNow) -> str:
     if core["state"] == "unknown":
         return f"Core: unknown. {core['reason']}"
     return (
-        f"Core: {core['state']}. No other hyperthread used it for {core['own_pct_of_all_time']:.0f}% of the last "
-        f"second, at {core['ghz']} GHz. Studies wait for such moments."
+        f"Core: {core['state']}. No other hyperthread used it for "
+        f"{core['own_pct_of_all_time']:.0f}% of the last second, at {core['ghz']} GHz. "
+        "Studies wait for such moments."
     )

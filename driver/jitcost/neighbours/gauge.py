@@ -75,7 +75,7 @@ def machine_code() -> bytes:
 
 
 class Gauge:
-    """It reads the CPU of the thread that calls it, in about five microseconds."""
+    """Reads the CPU of the thread that calls it, in about five microseconds."""
 
     def __init__(self) -> None:
         """Raises NoGauge."""
@@ -105,7 +105,7 @@ class Gauge:
         return (last_tick - first_tick) / (time.monotonic_ns() - began)
 
     def read(self) -> GaugeReading:
-        """An interrupt can only lower the rate, since the quicker chain gives the clock."""
+        """Takes a reading. An interrupt can only lower it: the quicker chain gives the clock."""
         start, before_nops, after_nops, end = self._stamps()
         chain_ticks = max(min(before_nops - start, end - after_nops), 1)
         cycles_per_tick = _CHAIN_CYCLES / chain_ticks

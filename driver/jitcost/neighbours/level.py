@@ -58,6 +58,8 @@ def _recall(file: Path) -> _Remembered:
 
 
 class Level:
+    """Learns from the gauge's readings what a free core reads."""
+
     def __init__(self, file: Path, clock: Callable[[], float]) -> None:
         """Starts from what `file` remembers of earlier studies."""
         self.file = file
@@ -69,7 +71,7 @@ class Level:
 
     @property
     def rate(self) -> float:
-        """It is 0 until the readings have shown a peak."""
+        """Returns the level, which is 0 until the readings have shown a peak."""
         return self._known.rate
 
     @property
@@ -101,7 +103,7 @@ class Level:
             self.raise_to(peak)
 
     def _is_believable(self, peak: float) -> bool:
-        """A peak that would turn the known level into a neighbour's has to show twice."""
+        """Tells whether to take a peak. One that makes the level a neighbour's must show twice."""
         if not self.rate or self.rate >= FREE_SHARE_OF_LEVEL * peak:
             return True
         earlier = self._unconfirmed

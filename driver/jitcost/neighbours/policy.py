@@ -30,7 +30,10 @@ _TELL_SECONDS = 2.0
 _SETTLING_LOOK_SECONDS = 0.25
 
 _IGNORED = "The study took the core as it came, as --shared-core ignore asks."
-_RESTLESS = "Too few samples ran wholly on a free core, or wholly on a shared one, so the study took the core as it came."
+_RESTLESS = (
+    "Too few samples ran wholly on a free core, or wholly on a shared one, "
+    "so the study took the core as it came."
+)
 
 
 class WrongState(Exception):
@@ -39,7 +42,7 @@ class WrongState(Exception):
 
 @dataclass(frozen=True)
 class CoreUse:
-    """The state of the core that some measured work ran in, as its samples store it."""
+    """Holds the state of the core that some measured work ran in, as its samples store it."""
 
     core: CoreState
     core_level: float | None = None
@@ -48,21 +51,21 @@ class CoreUse:
 
     @classmethod
     def of_all(cls, uses: Sequence["CoreUse"]) -> "CoreUse":
-        """Returns the use of a cell with several stretches. Raises WrongState if they differ in state."""
+        """Returns the use of a cell with several stretches. Raises WrongState if they differ."""
         if len({use.core for use in uses}) > 1:
             raise WrongState
         shares = [use.own_share for use in uses if use.own_share is not None]
         rates = [use.ghz for use in uses if use.ghz is not None]
         return cls(
-            uses[0].core,
-            uses[0].core_level,  # The level only rises, so the first is the lowest.
-            round(fmean(shares), 4) if shares else None,
-            round(fmean(rates), 3) if rates else None,
+            core=uses[0].core,
+            core_level=uses[0].core_level,  # The level only rises, so the first is the lowest.
+            own_share=round(fmean(shares), 4) if shares else None,
+            ghz=round(fmean(rates), 3) if rates else None,
         )
 
 
 class Neighbours:
-    """The state of the core over one run of a study. Without a gauge that state is unknown."""
+    """Follows the state of the core over one run of a study. Without a gauge it is unknown."""
 
     def __init__(
         self,
@@ -84,7 +87,7 @@ class Neighbours:
         self._is_cancelled = False
         #: The runner sets this once the budget may end the study. No wait goes beyond it.
         self.deadline = math.inf
-        #: The runner keeps this at the share of the study's fewest cells that is still to be measured.
+        #: The share of the study's fewest cells that is still to be measured. The runner sets it.
         self.share_left = 1.0
         self._begin_state()
         if gauge and record.level:
@@ -96,7 +99,7 @@ class Neighbours:
         self._forgive()
 
     def _forgive(self) -> None:
-        #: This is lost time that the work since then has not made up for.
+        #: Lost time that the work since then has not made up for.
         self._debt_seconds = 0.0
         self._debt_began = self.clock()
         self._seen_in_debt = Tally()
@@ -142,18 +145,18 @@ class Neighbours:
             return True
         return self.is_hopeless(stretch.waited.seconds - self._wait_worth(stretch.ran.seconds))
 
-    def until_it_counts(self, stretch: Callable[[], Result]) -> Result:
+    def until_it_counts(self, work: Callable[[], Result]) -> Result:
         """Repeats work that raises WrongState, for as long as there is hope."""
         wanted = self.wanted
         while True:
             try:
-                return stretch()
+                return work()
             except WrongState:
                 if self.is_hopeless() or self.is_past_deadline() or self.wanted != wanted:
                     raise
 
     def tell_of_wait(self, stretch: Stretch, told_seconds: float) -> float:
-        """Tells progress if the wait has grown since `told_seconds`, and returns their new value."""
+        """Tells progress if the wait has grown since `told_seconds`, and returns the new value."""
         if stretch.waited.seconds < told_seconds + _TELL_SECONDS:
             return told_seconds
         self._tell(Holding(self.wanted, stretch.waited.seconds))
@@ -180,7 +183,7 @@ class Neighbours:
             self._forgive()
 
     def reconsider(self, *, may_change: bool) -> None:
-        """After work that did not count: changes the state if there is no hope of it.
+        """Changes the wanted state if there is no hope of it, after work that did not count.
 
         Raises JitcostError if that state is the only one that the user wants.
         """
@@ -213,11 +216,12 @@ class Neighbours:
         assert self.gauge
         return (
             "The core is hardly ever free, so the study now measures only the shared state. "
-            f"If nothing else can be using this core, delete {self.gauge.level.file} to calibrate again."
+            "If nothing else can be using this core, "
+            f"delete {self.gauge.level.file} to calibrate again."
         )
 
     def settle(self, cpus: list[int]) -> None:
-        """Watches until the level is known not to be a steady neighbour's, or until the deadline."""
+        """Watches until the level is known not to be a neighbour's, or until the deadline."""
         if not self.gauge or self.wanted != "own" or self.gauge.level.is_settled:
             return
         self._tell(Said("Calibrating: watching the core for up to 30 s, once on this machine."))

@@ -11,7 +11,7 @@ from specctl import procs
 
 
 class ProgramWatch(Watch):
-    """It follows the threads of all that `launcher` starts.
+    """Follows the threads of all that `launcher` starts.
 
     A program is never held: its timers, its I/O and the servers that it talks to would go on. It
     starts in the wanted state, and its sample counts only if that state has lasted.
@@ -33,14 +33,15 @@ class ProgramWatch(Watch):
         return random.choice(sorted(choices)) if choices else None
 
     def _read_on(self, cpu: int) -> bool | None:
-        """The level holds for one kind of core. A core that the program fills by itself has no neighbour."""
+        # The level holds for one kind of core.
         if cpu not in self._cpus:
             return None
         siblings = siblings_of(cpu)
+        # A core that the program fills by itself has no neighbour.
         if self._is_running and len(siblings) > 1 and siblings <= self._busy:
             return True
         return super()._read_on(cpu)
 
     def running(self) -> AbstractContextManager[None]:
-        """The program is to be started inside."""
+        """Watches a program that is started inside."""
         return self._working()

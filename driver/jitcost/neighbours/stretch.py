@@ -17,7 +17,7 @@ LEAST_SHARE = 0.95
 
 @dataclass
 class Tally:
-    """Seconds by the state of the core."""
+    """Counts seconds by the state of the core."""
 
     own: float = 0
     shared: float = 0
@@ -39,19 +39,22 @@ class Tally:
     def share(self, state: CoreState) -> float | None:
         if not self.seconds:
             return None
-        return (self.own if state == "own" else self.shared) / self.seconds
+        return self.seconds_in(state) / self.seconds
+
+    def seconds_in(self, state: CoreState) -> float:
+        return self.own if state == "own" else self.shared
 
 
 class Stretch:
-    """One span of measured work. Where the `wanted` state is "unknown", any state will do."""
+    """Follows one span of measured work. If the `wanted` state is "unknown", any state will do."""
 
     def __init__(self, wanted: CoreState, now: float) -> None:
         self.wanted = wanted
-        #: These are the times in which the work ran, and in which it was kept waiting.
+        #: The times in which the work ran, and in which it was kept waiting.
         self.ran = Tally()
         self.waited = Tally()
         self._unread_seconds = 0.0
-        #: This is the time of the last reading in the wrong state.
+        #: The time of the last reading in the wrong state.
         self.last_wrong = -math.inf
         #: Time is added to this, which is one of those two or None between commands.
         self._counting: Tally | None = None
@@ -73,15 +76,17 @@ class Stretch:
         """Tells whether the work counts. A program that only slept has met no state at all."""
         if self.wanted == "unknown":
             return True
-        in_wanted_state = self.ran.own if self.wanted == "own" else self.ran.shared
-        return in_wanted_state >= LEAST_SHARE * self.seconds_run
+        return self.ran.seconds_in(self.wanted) >= LEAST_SHARE * self.seconds_run
 
     @property
     def seconds_run(self) -> float:
         return self.ran.seconds + self._unread_seconds
 
     def _count(self, now: float, is_own: bool | None) -> None:
-        """The state may have changed at any moment between two readings, so each gets half."""
+        """Counts the time since the last reading, half for the state at each of its ends.
+
+        The state may have changed at any moment between them.
+        """
         if self._counting is not None:
             ends = [state for state in (self._was_own, is_own) if state is not None]
             for state in ends:
@@ -90,7 +95,7 @@ class Stretch:
         self._was_own = is_own
 
     def count_as(self, tally: Tally | None, now: float) -> None:
-        """From now on the work runs, waits or rests."""
+        """Adds the time from now on to that tally, or to none while the work rests."""
         self._count(now, self._was_own)
         self._counting = tally
 
@@ -105,7 +110,8 @@ class Stretch:
         self._count(now, is_own)
         if is_own is None:
             return
-        if self.wanted == "unknown" or is_own == (self.wanted == "own"):
+        state = "own" if is_own else "shared"
+        if self.wanted in ("unknown", state):
             self._right_in_a_row += 1
         else:
             self._right_in_a_row = 0

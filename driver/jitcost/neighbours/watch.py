@@ -31,7 +31,7 @@ _SHORTEST_SLICE_NS = 100_000
 
 
 class Watch(ABC):
-    """It watches one stretch. On leaving it raises WrongState unless that stretch counts."""
+    """Watches one stretch. On leaving, it raises WrongState unless that stretch counts."""
 
     def __init__(self, neighbours: Neighbours, cpus: Sequence[int], interval: float) -> None:
         """The work may use `cpus`, and is expected on the first."""
@@ -86,12 +86,17 @@ class Watch(ABC):
         self.cpu = cpu
 
     def _count(self, since: float | None = None) -> None:
-        stretch = self._stretch
-        tally = stretch.waited if self._is_waiting else stretch.ran
-        stretch.count_as(tally if self._has_work else None, since or self._neighbours.clock())
+        """Has the stretch count the time from now, or from `since`, as what the work is doing."""
+        if not self._has_work:
+            tally = None
+        elif self._is_waiting:
+            tally = self._stretch.waited
+        else:
+            tally = self._stretch.ran
+        self._stretch.count_as(tally, since or self._neighbours.clock())
 
     def _read_on(self, cpu: int) -> bool | None:
-        """Tells whether that CPU has its core to itself, or returns None if the gauge cannot tell."""
+        """Tells whether that CPU has its core to itself, or returns None if that is unknown."""
         assert self._neighbours.gauge
         if cpu != self.cpu:
             self._sit_on(cpu)
@@ -102,8 +107,11 @@ class Watch(ABC):
 
     def _read(self) -> None:
         cpu = self._place_of_work() if self._is_running else self.cpu
-        is_own = None if cpu is None else self._read_on(cpu)
-        if cpu is not None and is_own is None:
+        if cpu is None:  # The work sleeps.
+            self._stretch.observe(self._neighbours.clock(), None)
+            return
+        is_own = self._read_on(cpu)
+        if is_own is None:
             self._stretch.observe_unreadable(self._neighbours.clock())
         else:
             self._stretch.observe(self._neighbours.clock(), is_own)
@@ -111,7 +119,10 @@ class Watch(ABC):
     def _keep_waiting(self) -> None:
         self._told_seconds = self._neighbours.tell_of_wait(self._stretch, self._told_seconds)
         self._was_abandoned = self._neighbours.gives_up(self._stretch)
-        self._wrong_readings = 0 if self._stretch.is_improving else self._wrong_readings + 1
+        if self._stretch.is_improving:
+            self._wrong_readings = 0
+        else:
+            self._wrong_readings += 1
         if self._wrong_readings >= _READINGS_TO_MOVE:
             self._wrong_readings = 0
             position = self._cpus.index(self.cpu) if self.cpu in self._cpus else 0
@@ -186,7 +197,8 @@ class Watch(ABC):
         finally:
             with self._lock:
                 self._end_work()
-                self._has_work = self._is_waiting = False
+                self._has_work = False
+                self._is_waiting = False
                 self._count()
 
     def __enter__(self) -> Self:
@@ -197,10 +209,8 @@ class Watch(ABC):
         with self._lock:
             self._is_done = True
         # Ctrl-Z stops this thread, and not the work.
-        went_unwatched = (
-            interrupts.suspended_seconds() > self._suspended_before
-            and self._stretch.wanted != "unknown"
-        )
+        was_suspended = interrupts.suspended_seconds() > self._suspended_before
+        went_unwatched = was_suspended and self._stretch.wanted != "unknown"
         counts = self._stretch.is_pure and not (kind or self._was_abandoned or went_unwatched)
         self._neighbours.account(self._stretch, counts=counts)
         if self._failure:
@@ -211,16 +221,17 @@ class Watch(ABC):
     def use(self) -> CoreUse:
         """Returns the state that the work ran in, by the level that was known when it began."""
         own_share = self._stretch.ran.share("own")
+        level = self._first_level
         return CoreUse(
             core=self._stretch.wanted,
-            core_level=self._first_level and round(self._first_level, 3),
-            own_share=own_share and round(own_share, 4),
+            core_level=None if level is None else round(level, 3),
+            own_share=None if own_share is None else round(own_share, 4),
             ghz=round(statistics.median(self._ghz), 3) if self._ghz else None,
         )
 
 
 class PinnedWatch(Watch):
-    """It watches threads that jitcost keeps on one CPU, and moves them to another that is free."""
+    """Watches threads that jitcost keeps on one CPU, and moves them to another that is free."""
 
     def __init__(
         self, neighbours: Neighbours, reservation: cores.Reservation, interval: float
@@ -249,7 +260,7 @@ class PinnedWatch(Watch):
 
     @contextmanager
     def running(self, processes: Sequence[int]) -> Iterator[None]:
-        """Those processes do measured work inside, and are stopped whenever the state is wrong."""
+        """Watches the measured work inside, and stops those processes in the wrong state."""
         with self._working():
             with self._lock:
                 self._processes = processes
@@ -257,7 +268,7 @@ class PinnedWatch(Watch):
 
     @contextmanager
     def thawed(self, processes: Sequence[int], *, may_hold: bool) -> Iterator[None]:
-        """Does the same for processes that are stopped before and after.
+        """Does what `running` does, for processes that are stopped before and after.
 
         Without `may_hold` they only begin in the right state.
         """

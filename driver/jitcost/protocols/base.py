@@ -21,13 +21,15 @@ if TYPE_CHECKING:  # It brings pandas, which a guest's worker does without.
 
 
 class PlannedCell(NamedTuple):
-    """What all arms are measured on together. Without a subtest it is the whole workload."""
+    """Names what all arms are measured on together: one subtest, or else the whole workload."""
 
     subtest: str = ""
     cores: int | None = None
 
 
 class Measurement(NamedTuple):
+    """Holds what one arm gave in one cell."""
+
     session: Session
     subtest: str
     readings: Sequence[Reading]
@@ -41,22 +43,25 @@ class Measurement(NamedTuple):
     core: CoreUse | None = None
 
     def rows(self) -> list[dict[str, object]]:
-        """Returns its part of each sample."""
-        own = {"launch": self.session.id, "arm": self.session.arm.name, "subtest": self.subtest}
-        work: dict[str, object] = {
+        """Returns the measurement's columns of one sample for each reading."""
+        shared: dict[str, object] = {
+            "launch": self.session.id,
+            "arm": self.session.arm.name,
+            "subtest": self.subtest,
             "iterations": self.iterations,
             "warm_up": self.warm_up,
             "measured_seconds": self.seconds,
         }
         if self.core:
-            work |= asdict(self.core)
+            shared |= asdict(self.core)
         return [
-            {**own, **work, "flags": sorted(self.flags), **vars(reading)}
-            for reading in self.readings
+            {**shared, "flags": sorted(self.flags), **vars(reading)} for reading in self.readings
         ]
 
 
 class Protocol(ABC):
+    """Decides how the arms of a cell share the machine, and measures that cell."""
+
     #: Whether all arms' engines are up at once, and so have to fit into memory together.
     shares_memory: ClassVar[bool] = False
     purpose: ClassVar[Purpose] = "samples"
@@ -64,17 +69,17 @@ class Protocol(ABC):
     folder_kind: FolderKind = "costs"
     #: Whether it times work on this machine's cores, so that their state matters.
     watches_the_core: ClassVar[bool] = False
-    #: This says why it cannot keep its work to one state of the core.
+    #: Why it cannot keep its work to one state of the core.
     why_any_state: ClassVar[str | None] = None
     #: Whether arms that differ little may run in one browser.
     shares_browsers = False
     #: Whether the next cell's pages may be opened and warmed up while a cell is measured.
     may_prepare_ahead = False
-    #: Unless every block is a whole round, few subtests are repeated until a block has this many cells.
+    #: Unless all rounds are alike, few subtests are repeated until a round has this many cells.
     least_in_round = 5
     #: By cells, a study goes on until each subtest has this many.
     least_cells = 1
-    #: This is what was asked of its instrument. The manifest keeps it, so that a resume means the same.
+    #: What was asked of its instrument. The manifest keeps it, so that a resume means the same.
     options: BaseModel | None = None
     #: The runner sets this, for an instrument that builds on its earlier cells.
     store: "Store"
@@ -83,8 +88,10 @@ class Protocol(ABC):
         self.workload = workload
         self.cores = cores or Cores.choose()
         self.core = MeasuringCore(self.cores)
-        #: The metric that score loss is computed from, and the subtests that a whole round has samples of.
-        self.metric, self.sample_names = workload.whole_metric, workload.subtests
+        #: The metric that score loss is computed from.
+        self.metric = workload.whole_metric
+        #: The subtests that a whole round has samples of.
+        self.sample_names = workload.subtests
         #: What cannot be read here, with the reasons.
         self.unavailable = dict(workload.unavailable)
 
@@ -95,13 +102,16 @@ class Protocol(ABC):
         ]
 
     def replicates(self, subtest: str) -> float:
+        """Returns how many cells that subtest gets for each one of a usual subtest."""
         return 1
 
     def cell_of(self, sample: Sample) -> PlannedCell:
-        return PlannedCell(sample.subtest, int(sample.factors.get("cores", 0)) or None)
+        """Returns the cell that gave a stored sample."""
+        cores = int(sample.factors.get("cores", 0))
+        return PlannedCell(sample.subtest, cores or None)
 
     def to_launch(self, arms: Sequence[Arm]) -> list[Arm]:
-        """Returns a block's arms with whatever its instrument needs of their launches."""
+        """Returns a round's arms with whatever the instrument needs of their launches."""
         return list(arms)
 
     def begin(self, sessions: Sequence[Session]) -> None:
@@ -110,7 +120,8 @@ class Protocol(ABC):
 
     def launch_seconds(self, arms: int) -> float:
         """Guesses the time of a launch, for the forecast."""
-        return arms * (1.5 if self.shares_memory else 0.1)
+        seconds_for_one = 1.5 if self.shares_memory else 0.1
+        return arms * seconds_for_one
 
     @abstractmethod
     def cell_seconds(self, cell: PlannedCell, arms: int) -> float:

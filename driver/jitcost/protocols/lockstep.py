@@ -1,4 +1,4 @@
-"""`paired` and `turns`: all arms up at once, a fresh process for each subtest, and equal work for all."""
+"""`paired` and `turns`: all arms are up at once, and do equal work in fresh processes."""
 
 import signal
 import statistics
@@ -18,23 +18,28 @@ from jitcost.core.interrupts import clock
 from jitcost.core.readings import Reading, merge
 from jitcost.harness.page import Content, hung
 from jitcost.host.cores import Cores
+from jitcost.meters.base import CpuTime, Meter
 from jitcost.neighbours.policy import CoreUse
 from jitcost.neighbours.watch import PinnedWatch
-from jitcost.meters.base import CpuTime, Meter
 from jitcost.protocols.base import Measurement, PlannedCell, Protocol
 from jitcost.workloads.base import Workload
 from specctl import procs
 
-#: These are the readings of one step, for each arm.
+#: The readings of one step, for each arm.
 _OfArms = list[list[Reading]]
+#: After a turn, this is the time for the signal to land and for the thread's time to be booked.
+_AFTER_TURN_SECONDS = 0.0002
 
 
 def _mean_of_parts(values: Sequence[float]) -> float:
-    """A subtest's benchmarks weigh the same, as in Octane, so this is their geometric mean."""
-    return statistics.geometric_mean(values) if min(values) > 0 else statistics.fmean(values)
+    """Returns the geometric mean, so that a subtest's parts weigh the same, as in Octane."""
+    if min(values) > 0:
+        return statistics.geometric_mean(values)
+    return statistics.fmean(values)
 
 
 def _whole(subtest: str, parts: Sequence[Measurement]) -> Measurement:
+    """Returns one arm's measurement of a subtest, from those of its parts."""
     return parts[0]._replace(
         subtest=subtest,
         readings=merge([part.readings for part in parts], _mean_of_parts),
@@ -47,16 +52,29 @@ def _whole(subtest: str, parts: Sequence[Measurement]) -> Measurement:
 
 
 def _with_workers(readings: Sequence[Reading]) -> list[Reading]:
-    """In a subtest with Workers, the measured threads are all of the process's. Counters saw only the main one."""
-    process = next(each.value for each in readings if each.metric == "process_cpu_time")
-    return [
-        replace(each, value=process if each.metric.endswith("cpu_time") else None)
-        for each in readings
-    ]
+    """Returns the readings of a subtest with Workers, where all the process's threads count.
+
+    Counters saw only the main thread, so they get no value.
+    """
+    process_ns = next(reading.value for reading in readings if reading.metric == "process_cpu_time")
+    corrected = []
+    for reading in readings:
+        value = process_ns if reading.metric.endswith("cpu_time") else None
+        corrected.append(replace(reading, value=value))
+    return corrected
+
+
+def _per_iteration(steps: Sequence[_OfArms], iterations: int) -> _OfArms:
+    """Returns each arm's readings for one iteration, from those of all steps."""
+    of_arms = []
+    for steps_of_arm in zip(*steps, strict=True):
+        totals = merge(steps_of_arm, sum)
+        of_arms.append([total.divided_by(iterations) for total in totals])
+    return of_arms
 
 
 class Lockstep(Protocol, Instrument[list[Measurement]]):
-    """Its instrument is the clock."""
+    """Times all arms on equal work, in fresh processes."""
 
     shares_memory = True
     watches_the_core = True
@@ -85,20 +103,22 @@ class Lockstep(Protocol, Instrument[list[Measurement]]):
         """Has every arm run those iterations, and returns what each used."""
 
     def start(self, session: Session, part: int, iterations: int) -> None:
+        """Has one arm begin those iterations."""
         with session.naming_failures():
             session.page.send("run", part=part, iterations=iterations)
 
     def begin_reading(
         self, session: Session, chosen: Sequence[Meter]
     ) -> Callable[[], list[Reading]]:
+        """Starts those meters, and returns a function that gives their readings."""
         with session.naming_failures():
-            watches = [meter.start(session.page.pid) for meter in chosen]
+            finishers = [meter.start(session.page.pid) for meter in chosen]
 
-        def finish() -> list[Reading]:
+        def finish_all() -> list[Reading]:
             with session.naming_failures():
-                return [reading for watch in watches for reading in watch()]
+                return [reading for finish in finishers for reading in finish()]
 
-        return finish
+        return finish_all
 
     def open(self, session: Session, content: Content, task: str) -> None:
         session.open(content, task)
@@ -109,21 +129,25 @@ class Lockstep(Protocol, Instrument[list[Measurement]]):
             part.warm_up(part.run, pace=self.workload.pace(part.subtest))
 
     def _without_commands(
-        self, watch: PinnedWatch, part: Part, used: Sequence[_OfArms]
+        self, watch: PinnedWatch, part: Part, steps: Sequence[_OfArms]
     ) -> list[_OfArms]:
-        """Takes what an empty command uses off each step. In a step of one short iteration it would hide the cost."""
-        empty = [
+        """Takes what an empty command uses off each step.
+
+        In a step of one short iteration, that overhead would hide the cost.
+        """
+        empty_steps = [
             self.execute(watch, part.sessions, part.index, 0)
             for _ in range(defaults.EMPTY_COMMANDS)
         ]
-        overheads = [merge(own, min) for own in zip(*empty, strict=True)]
-        return [
-            [
-                list(map(Reading.less, own, overhead))
-                for own, overhead in zip(step, overheads, strict=True)
+        overheads = [merge(of_arm, min) for of_arm in zip(*empty_steps, strict=True)]
+
+        def without_overhead(step: _OfArms) -> _OfArms:
+            return [
+                list(map(Reading.less, readings, overhead))
+                for readings, overhead in zip(step, overheads, strict=True)
             ]
-            for step in used
-        ]
+
+        return [without_overhead(step) for step in steps]
 
     def _iterations(self, part: Part) -> int:
         pace = self.workload.pace(part.subtest)
@@ -142,50 +166,54 @@ class Lockstep(Protocol, Instrument[list[Measurement]]):
             return self._read_once(part)
         return self.core.neighbours.until_it_counts(partial(self._read_once, part))
 
+    def _mean_seconds(self, of_arms: _OfArms) -> float:
+        """Returns the mean over arms of the protocol's CPU time."""
+        readings = [reading for of_arm in of_arms for reading in of_arm]
+        times_ns = [reading.value or 0 for reading in readings if reading.metric == self.metric]
+        return statistics.fmean(times_ns) / 1e9
+
     def _read_once(self, part: Part) -> list[Measurement]:
         sessions = part.sessions
         iterations = self._iterations(part)
-        used, seconds = [], 0.0
+        steps = []
+        seconds = 0.0
         part.prepare()  # It is quicker while the pages still have all cores.
         with self.core.occupied_by(sessions, short_turns=self.short_turns) as occupancy:
             watch = occupancy.watch
             for count in part.steps(iterations, defaults.STEPS):
                 began = clock() - watch.waited_seconds()
-                used.append(self.execute(watch, sessions, part.index, count))
+                steps.append(self.execute(watch, sessions, part.index, count))
                 seconds += clock() - watch.waited_seconds() - began
             if part.prepares or part.content.cold:
-                used = self._without_commands(watch, part, used)
-        readings = [
-            [each.divided_by(iterations) for each in merge(own, sum)]
-            for own in zip(*used, strict=True)
-        ]
+                steps = self._without_commands(watch, part, steps)
+
+        of_arms = _per_iteration(steps, iterations)
         if part.content.threaded and not self.workload.threaded:
-            readings = list(map(_with_workers, readings))
-        cpu_ns = statistics.fmean(
-            each.value or 0 for own in readings for each in own if each.metric == self.metric
-        )
-        shared = {"unsteady"} if part.is_unsteady(cpu_ns / 1e9, seconds / iterations) else set()
+            of_arms = [_with_workers(readings) for readings in of_arms]
+        shared_flags = set()
+        if part.is_unsteady(self._mean_seconds(of_arms), seconds / iterations):
+            shared_flags.add("unsteady")
         return [
             Measurement(
-                session,
-                "",
-                own,
-                occupancy.flags[session] | shared,
-                iterations,
-                part.warm_up_iterations,
-                seconds,
+                session=session,
+                subtest="",
+                readings=readings,
+                flags=occupancy.flags[session] | shared_flags,
+                iterations=iterations,
+                warm_up=part.warm_up_iterations,
+                seconds=seconds,
                 core=watch.use(),
             )
-            for session, own in zip(sessions, readings, strict=True)
+            for session, readings in zip(sessions, of_arms, strict=True)
         ]
 
-    def measure(self, which: PlannedCell, sessions: Sequence[Session]) -> list[Measurement]:
-        subtest = which.subtest
+    def measure(self, planned: PlannedCell, sessions: Sequence[Session]) -> list[Measurement]:
+        subtest = planned.subtest
         content = self.workload.content([subtest])
         if self.workload.cold:
             content = replace(content, cold=True)
         parts = cell.run(self, sessions, content, subtest, self.workload.label(subtest))
-        return [_whole(subtest, own) for own in zip(*parts, strict=True)]
+        return [_whole(subtest, parts_of_arm) for parts_of_arm in zip(*parts, strict=True)]
 
 
 class Paired(Lockstep):
@@ -207,7 +235,7 @@ class Paired(Lockstep):
         finishers: dict[Session, Callable[[], list[Reading]]] = {}
         used: dict[Session, list[Reading]] = {}
 
-        # Each is read as it finishes: an arm that is done would otherwise be charged for its idle-time GC.
+        # Each is read as it finishes, or it would be charged for its idle-time garbage collection.
         def finish(session: Session) -> None:
             session.page.receive(session.page.timeout * len(sessions))
             used[session] = finishers[session]()
@@ -232,30 +260,26 @@ class Turns(Lockstep):
         trees = {session: session.page.tree.pids() for session in sessions}
         everyone = [pid for pids in trees.values() for pid in pids]
         # A frozen thread uses nothing, so only what reads the whole machine is summed turn by turn.
-        own = [meter for meter in self.meters if not meter.machine_wide]
-        shared = [meter for meter in self.meters if meter.machine_wide]
+        of_thread = [meter for meter in self.meters if not meter.machine_wide]
+        of_machine = [meter for meter in self.meters if meter.machine_wide]
+        # The machine's energy would count a hold as the arm's.
+        may_hold = not of_machine
         turns: dict[Session, list[list[Reading]]] = {session: [] for session in sessions}
         used: dict[Session, list[Reading]] = {}
         procs.send(everyone, signal.SIGSTOP)
         try:
-            watches = {session: self.begin_reading(session, own) for session in sessions}
+            finishers = {session: self.begin_reading(session, of_thread) for session in sessions}
             for session in sessions:
                 self.start(session, part, iterations)
-            while waiting := [session for session in sessions if session not in used]:
-                for session in waiting:
-                    # The machine's energy would count a hold as the arm's.
-                    with (
-                        watch.thawed(trees[session], may_hold=not shared),
-                        session.naming_failures(),
-                    ):
-                        finish = self.begin_reading(session, shared)
-                        done = self._turn(session, len(turns[session]))
-                    time.sleep(
-                        0.0002
-                    )  # For the signal to land, and the thread's time to be booked.
-                    turns[session].append(finish())
-                    if done:
-                        used[session] = watches[session]() + merge(turns[session], sum)
+            while unfinished := [session for session in sessions if session not in used]:
+                for session in unfinished:
+                    with watch.thawed(trees[session], may_hold=may_hold), session.naming_failures():
+                        finish_turn = self.begin_reading(session, of_machine)
+                        is_done = self._turn(session, len(turns[session]))
+                    time.sleep(_AFTER_TURN_SECONDS)
+                    turns[session].append(finish_turn())
+                    if is_done:
+                        used[session] = finishers[session]() + merge(turns[session], sum)
         finally:
             procs.send(everyone, signal.SIGCONT)
         return [used[session] for session in sessions]

@@ -17,7 +17,7 @@ from jitstats.store.format import CoreRecord
 
 @dataclass
 class Occupancy:
-    """One stretch on the measuring core. Each command goes inside `watch.running`."""
+    """Stands for one stretch on the measuring core. Each command goes inside `watch.running`."""
 
     watch: PinnedWatch
     #: Each session's flags are known once the stretch has ended.
@@ -25,6 +25,8 @@ class Occupancy:
 
 
 class MeasuringCore:
+    """Gives one core to the pages of one cell at a time, and watches it meanwhile."""
+
     def __init__(self, cores: Cores) -> None:
         #: The measuring CPU among these is the one that was last seen to be free.
         self.cores = cores
@@ -54,7 +56,8 @@ class MeasuringCore:
             clocks = [*(session.page.cpu_ns for session in sessions), watch.cpu_ns]
             # Every launch of this jitcost is its own work, and no disturbance.
             own_work = roots if began_on.is_lane else [os.getpid()]
-            disturbance = load.Disturbance(began_on.allowed, own_work, (began_on.measuring, clocks))
+            pinned = (began_on.measuring, clocks)
+            disturbance = load.Disturbance(began_on.allowed, own_work, pinned)
             for session in sessions:
                 session.page.was_hidden = False
                 session.page.held_seconds = watch.waited_seconds

@@ -16,8 +16,13 @@ from jitcost.workloads.base import Workload
 from jitcost.workloads.command import Program
 from jitstats.store.format import Sample
 
+#: The forecast allows this long for the start of a browser.
+_START_SECONDS = 3
+
 
 class Sequential(Protocol):
+    """Runs a native program once for each arm, and measures the whole run."""
+
     workload: Program
     watches_the_core = True
 
@@ -42,13 +47,12 @@ class Sequential(Protocol):
             with watch, watch.running():
                 finishers = [meter.start(page.pid, children=True) for meter in self.meters]
                 readings, units = self.workload.run_once(page, cell.subtest, cpus)
-                probed = [reading.divided_by(units) for finish in finishers for reading in finish()]
+                metered = [reading for finish in finishers for reading in finish()]
+        readings = [*readings, *(reading.divided_by(units) for reading in metered)]
         flags = disturbance.flags()
         if self.workload.left_processes:
             flags.append("leftovers")
-        return Measurement(
-            session, cell.subtest, [*readings, *probed], flags, units, core=watch.use()
-        )
+        return Measurement(session, cell.subtest, readings, flags, units, core=watch.use())
 
     def measure(self, cell: PlannedCell, sessions: Sequence[Session]) -> list[Measurement]:
         neighbours = self.core.neighbours
@@ -58,6 +62,8 @@ class Sequential(Protocol):
 
 
 class Official(Protocol):
+    """Runs a whole suite once for each arm, and takes the scores that the suite gives."""
+
     why_any_state = "A suite that reads the clock itself cannot be held while the core is shared."
 
     def __init__(self, workload: Workload, cores: Cores | None = None) -> None:
@@ -71,31 +77,31 @@ class Official(Protocol):
         return PlannedCell()
 
     def begin(self, sessions: Sequence[Session]) -> None:
-        """Each browser starts only when the one before it has ended."""
+        """Starts nothing, since each browser starts only when the one before it has ended."""
 
     def cell_seconds(self, cell: PlannedCell, arms: int) -> float:
-        return arms * (3 + self.workload.whole_seconds * len(self.workload.subtests))
+        return arms * (_START_SECONDS + self.workload.whole_seconds * len(self.workload.subtests))
 
     def measure(self, cell: PlannedCell, sessions: Sequence[Session]) -> list[Measurement]:
-        measured, seconds = [], 0.0
+        workload = self.workload
+        measurements = []
+        seconds = 0.0
         for session in sessions:
             with closing(session.instance), session.naming_failures():
                 session.start()
-                session.open(
-                    self.workload.whole_content(self.workload.subtests), self.workload.title
-                )
-                disturbance = load.Disturbance(
-                    os.sched_getaffinity(0), [session.page.tree.reaper_pid]
-                )
-                began, session.page.was_hidden = time.monotonic(), False
-                scores, flags = (
-                    self.workload.run_whole(session.page),
-                    disturbance.flags() + session.page.flags(),
-                )
+                session.open(workload.whole_content(workload.subtests), workload.title)
+                page = session.page
+                disturbance = load.Disturbance(os.sched_getaffinity(0), [page.tree.reaper_pid])
+                began = time.monotonic()
+                page.was_hidden = False
+                scores = workload.run_whole(page)
+                flags = disturbance.flags() + page.flags()
                 seconds += time.monotonic() - began
                 session.verify()  # Again, with every frame that the run has added.
-                measured += [
-                    Measurement(session, name, readings, flags) for name, readings in scores.items()
-                ]
+                for name, readings in scores.items():
+                    measurements.append(Measurement(session, name, readings, flags))
+        if not measurements:
+            return []
         # Each score's row stands for its share of the cell.
-        return [each._replace(seconds=seconds * len(sessions) / len(measured)) for each in measured]
+        share = seconds * len(sessions) / len(measurements)
+        return [measurement._replace(seconds=share) for measurement in measurements]

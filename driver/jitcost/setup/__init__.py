@@ -1,1 +1,4 @@
-"""Provides what is missing, in the cache of the user. Standard library only: it runs before any set-up."""
+"""Provides what is missing, in the user's cache.
+
+It uses the standard library only, since it runs before any set-up.
+"""

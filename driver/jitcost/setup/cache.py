@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import shutil
+import stat
 import subprocess
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -14,6 +15,7 @@ from pathlib import Path
 from jitcost.core.errors import JitcostError
 
 _COMPLETE = ".complete"
+_QUOTED_LINES = 8
 
 
 def root() -> Path:
@@ -32,7 +34,7 @@ def digest(*parts: str) -> str:
 
 @dataclass(frozen=True)
 class Build:
-    """An entry in the making."""
+    """Runs the commands that fill one entry of the cache, while that entry is locked."""
 
     folder: Path
     lock: int
@@ -40,6 +42,7 @@ class Build:
     def attempt(
         self, command: Sequence[str | Path], env: Mapping[str, str] | None = None
     ) -> subprocess.CompletedProcess[str]:
+        """Runs a command, which may fail, in the entry's folder."""
         # The installer holds the lock too, so one that outlives a killed jitcost is waited for.
         return subprocess.run(
             command,
@@ -54,25 +57,29 @@ class Build:
         )
 
     def run(self, command: Sequence[str | Path], env: Mapping[str, str] | None = None) -> None:
+        """Runs a command in the entry's folder. Raises JitcostError if it fails."""
         done = self.attempt(command, env)
         if done.returncode:
             raise failure(Path(command[0]).name, done.stdout)
 
 
 def failure(what: str, output: str) -> JitcostError:
-    tail = "\n".join(f"  {line}" for line in output.strip().splitlines()[-8:])
+    last_lines = output.strip().splitlines()[-_QUOTED_LINES:]
+    tail = "\n".join(f"  {line}" for line in last_lines)
     advice = "Check the network and the free disk space, then run the command again."
     return JitcostError(f"set-up failed in {what}:\n{tail}\n{advice}")
 
 
 @contextmanager
 def locked(name: str) -> Iterator[int]:
+    """Holds the lock of that name, and gives its file descriptor."""
     try:
         root().mkdir(parents=True, exist_ok=True)
         lock = os.open(root() / f"{name}.lock", os.O_CREAT | os.O_RDWR, 0o644)
     except OSError as error:
         raise JitcostError(
-            f"cannot write to the cache {root()}: {error.strerror}. Set JITCOST_CACHE to a folder of yours."
+            f"cannot write to the cache {root()}: {error.strerror}. "
+            "Set JITCOST_CACHE to a folder of yours."
         ) from None
     try:
         if sys.platform != "win32":
@@ -90,16 +97,18 @@ def locked(name: str) -> Iterator[int]:
 
 def _programs(folder: Path) -> dict[str, int]:
     """Returns the size of each executable file below that folder."""
-    files = (file for file in folder.rglob("*") if file.is_file() and not file.is_symlink())
-    return {
-        str(file.relative_to(folder)): file.stat().st_size
-        for file in files
-        if file.stat().st_mode & 0o100
-    }
+    sizes = {}
+    for file in folder.rglob("*"):
+        if file.is_file() and not file.is_symlink() and file.stat().st_mode & stat.S_IXUSR:
+            sizes[str(file.relative_to(folder))] = file.stat().st_size
+    return sizes
 
 
 def _is_whole(folder: Path) -> bool:
-    """Tells whether an entry was finished, and still has its programs. A crash or a full disk can empty one."""
+    """Tells whether an entry was finished, and still has its programs.
+
+    A crash or a full disk can empty one.
+    """
     try:
         sizes = json.loads((folder / _COMPLETE).read_text() or "{}")
         return all((folder / name).stat().st_size == size for name, size in sizes.items())
@@ -108,7 +117,10 @@ def _is_whole(folder: Path) -> bool:
 
 
 def ensure(name: str, what: str | None, make: Callable[[Build], None]) -> Path:
-    """Returns the folder of the entry `name`, which `make` fills unless it is there and whole."""
+    """Returns the folder of the entry `name`, which `make` fills unless it is there and whole.
+
+    `what` names the entry to the user while it is made.
+    """
     folder = root() / name
     if _is_whole(folder):
         return folder

@@ -9,14 +9,25 @@ from jitcost.core.errors import BadInput
 from jitcost.setup import cache
 
 _WORKER = Path(__file__).with_name("conda_worker.py")
+_SUGGESTED = 3
 
 
 def _numbers(version: str) -> list[int]:
     return [int(number) for number in re.findall(r"\d+", version)]
 
 
+def _nearest(major: int, available: list[str]) -> list[str]:
+    """Returns the newest releases of that major version, or else the nearest major versions."""
+    same_major = {version for version in available if _numbers(version)[0] == major}
+    if same_major:
+        return sorted(same_major, key=_numbers)[-_SUGGESTED:]
+    majors = {_numbers(version)[0] for version in available}
+    nearest_first = sorted(majors, key=lambda other: abs(other - major))
+    return [str(other) for other in sorted(nearest_first[:_SUGGESTED])]
+
+
 def choose_version(package: str, wanted: str | None, available: list[str]) -> str:
-    """The newest version that starts with `wanted`. When there is none, the error names the nearest."""
+    """Returns the newest version that starts with `wanted`, or names the nearest in BadInput."""
     prefix = _numbers(wanted or "")
     matching = [version for version in available if _numbers(version)[: len(prefix)] == prefix]
     if matching:
@@ -25,20 +36,15 @@ def choose_version(package: str, wanted: str | None, available: list[str]) -> st
         raise BadInput(
             f"conda-forge has no {package} for this platform. Name a build with --binary."
         )
-    same_major = sorted({v for v in available if _numbers(v)[0] == prefix[0]}, key=_numbers)
-    majors = sorted(
-        {_numbers(version)[0] for version in available}, key=lambda major: abs(major - prefix[0])
-    )
-    nearest = same_major[-3:] or [str(major) for major in sorted(majors[:3])]
-    raise BadInput(
-        f"conda-forge has no {package} {wanted}. The nearest versions are {', '.join(nearest)}."
-    )
+    nearest = ", ".join(_nearest(prefix[0], available))
+    raise BadInput(f"conda-forge has no {package} {wanted}. The nearest versions are {nearest}.")
 
 
 def ensure(package: str, version: str | None, platform: str = "") -> Path:
-    """The prefix that holds `package`. With no version it is the newest at the time of the first call.
+    """Returns the prefix that holds `package`.
 
-    `platform` is another machine's, in conda's words.
+    With no version it is the newest at the time of the first call. `platform` is another
+    machine's, in conda's words.
     """
 
     def work(build: cache.Build, task: str, spec: str) -> list[str]:
@@ -53,13 +59,12 @@ def ensure(package: str, version: str | None, platform: str = "") -> Path:
         return list(json.loads(answer.read_bytes()))
 
     def make(build: cache.Build) -> None:
-        chosen = choose_version(
-            f"{platform} {package}".strip(), version, work(build, "list", package)
-        )
+        available = work(build, "list", package)
+        chosen = choose_version(f"{platform} {package}".strip(), version, available)
         work(build, "install", f"{package} =={chosen}")
 
-    what = " ".join(filter(None, (package, version, platform)))
-    return (
-        cache.ensure("-".join(filter(None, (package, version or "newest", platform))), what, make)
-        / "prefix"
-    )
+    name = f"{package}-{version or 'newest'}"
+    if platform:
+        name += f"-{platform}"
+    what = " ".join(word for word in (package, version, platform) if word)
+    return cache.ensure(name, what, make) / "prefix"

@@ -1,4 +1,8 @@
-"""The child process in which rattler runs: `list PACKAGE` or `install SPEC`, then cache, answer and platform."""
+"""The child process in which rattler runs.
+
+Its arguments are `list PACKAGE` or `install SPEC`, the folder for downloads, the file for its
+answer, and the platform.
+"""
 
 import asyncio
 import json
@@ -15,9 +19,10 @@ async def work(task: str, spec: str, downloads: Path, prefix: Path, foreign: str
     gateway = rattler.Gateway(cache_dir=downloads / "index")
     platform = rattler.Subdir(foreign) if foreign else rattler.Subdir.current()
     if task == "list":
-        found = await gateway.query(CHANNELS, [platform], [spec], recursive=False)
-        return [str(record.version) for records in found for record in records]
-    virtual, platforms = rattler.VirtualPackage.detect(), [platform, rattler.Subdir("noarch")]
+        answers = await gateway.query(CHANNELS, [platform], [spec], recursive=False)
+        return [str(record.version) for records in answers for record in records]
+    virtual = rattler.VirtualPackage.detect()
+    platforms = [platform, rattler.Subdir("noarch")]
     records = await rattler.solve(
         CHANNELS, [spec], gateway=gateway, platforms=platforms, virtual_packages=virtual
     )
@@ -28,14 +33,13 @@ async def work(task: str, spec: str, downloads: Path, prefix: Path, foreign: str
 
 
 def main(task: str, spec: str, downloads: str, answer: str, platform: str) -> None:
+    prefix = Path(answer).with_name("prefix")
     try:
-        found = asyncio.run(
-            work(task, spec, Path(downloads), Path(answer).with_name("prefix"), platform)
-        )
+        names = asyncio.run(work(task, spec, Path(downloads), prefix, platform))
     except Exception as error:
         print(error, flush=True)
         os._exit(1)
-    Path(answer).write_text(json.dumps(found), encoding="utf-8")
+    Path(answer).write_text(json.dumps(names), encoding="utf-8")
     os._exit(0)
 
 

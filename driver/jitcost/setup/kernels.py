@@ -1,4 +1,4 @@
-"""Kernels for guests, from distributions' packages. They are unpacked into the cache, and never installed."""
+"""Kernels for guests, from distributions' packages, which are unpacked and never installed."""
 
 import re
 import shutil
@@ -20,16 +20,19 @@ _PART = re.compile(
 )
 #: Of the drivers, which are most of a package, a guest needs only these.
 _DRIVERS = ("virtio", "block")
+_ADVICE = "Give a kernel image or a distribution's package with --kernel."
 
 
 def _unpack(build: cache.Build, package: Path, *, install: bool) -> None:
     with package.open("rb") as stream:
         is_deb = stream.read(len(_DEB)) == _DEB
-    command = (
-        ["dpkg-deb", "--extract", str(package), "."] if is_deb else ["bsdtar", "-xf", str(package)]
-    )
+    if is_deb:
+        command = ["dpkg-deb", "--extract", str(package), "."]
+    else:
+        command = ["bsdtar", "-xf", str(package)]
     system.require_programs(command[:1], package.name, install=install)
-    if (done := build.attempt(command)).returncode:
+    done = build.attempt(command)
+    if done.returncode:
         raise BadInput(
             f"{package} cannot be unpacked: {done.stdout.strip()[-300:]}\nFetch the package again."
         )
@@ -39,11 +42,12 @@ def _unpack(build: cache.Build, package: Path, *, install: bool) -> None:
 
 
 def _images(folder: Path) -> list[Path]:
-    return [
-        file
-        for file in sorted(folder.glob("**/vmlinuz*"))
-        if file.is_file() and not file.is_symlink()
-    ]
+    files = sorted(folder.glob("**/vmlinuz*"))
+    return [file for file in files if file.is_file() and not file.is_symlink()]
+
+
+def _names(packages: Sequence[Path]) -> str:
+    return ", ".join(package.name for package in packages)
 
 
 def _unpack_all(build: cache.Build, packages: Sequence[Path], *, install: bool) -> None:
@@ -51,66 +55,67 @@ def _unpack_all(build: cache.Build, packages: Sequence[Path], *, install: bool) 
         _unpack(build, package, install=install)
     if not _images(build.folder):
         raise BadInput(
-            f"{', '.join(each.name for each in packages)} holds no kernel image. If it is a meta-package or only a "
+            f"{_names(packages)} holds no kernel image. If it is a meta-package or only a "
             "part of a kernel, put the packages that it depends on into the same folder."
         )
 
 
+def _kernel_of(name: str) -> str | None:
+    """Returns what the names of one kernel's packages share, if that is the name of one."""
+    match = _PART.fullmatch(name)
+    return match[1] if match else None
+
+
 def parts_of(package: Path, given: Sequence[Path] = ()) -> list[Path]:
-    """Returns a package with the other parts of its kernel, which lie beside it or are among those `given`."""
-    if not (own := _PART.fullmatch(package.name)):
+    """Returns a package with the other parts of its kernel, from beside it or from `given`."""
+    kernel = _kernel_of(package.name)
+    if not kernel:
         return [package]
-    found = {
-        file.name: file for file in [*package.parent.iterdir(), *given, package] if file.is_file()
-    }
-    return [
-        found[name]
-        for name in sorted(found)
-        if (other := _PART.fullmatch(name)) and other[1] == own[1]
-    ]
+    candidates = [*package.parent.iterdir(), *given, package]
+    by_name = {file.name: file for file in candidates if file.is_file()}
+    return [by_name[name] for name in sorted(by_name) if _kernel_of(name) == kernel]
 
 
 def from_packages(packages: Sequence[Path], *, install: bool) -> Path:
     """Returns the image in the packages of one kernel, with its modules where they have them."""
-    name, what = (
-        f"kernel-{Fingerprint(packages).sha256[:12]}",
-        ", ".join(each.name for each in packages),
-    )
-    return _images(
-        cache.ensure(name, what, partial(_unpack_all, packages=packages, install=install))
-    )[0]
+    name = f"kernel-{Fingerprint(packages).sha256[:12]}"
+    make = partial(_unpack_all, packages=packages, install=install)
+    return _images(cache.ensure(name, _names(packages), make))[0]
+
+
+def _parts_of_meta_package(build: cache.Build, apt_options: Sequence[str]) -> list[str]:
+    """Returns the kernel's packages that the meta-package depends on, directly or not."""
+    names: list[str] = []
+    waiting = [_META_PACKAGE]
+    while waiting:
+        asking = ["apt-cache", *apt_options, "depends", waiting.pop()]
+        answer = build.attempt(asking, {"LC_ALL": "C"}).stdout
+        for name in re.findall(r"Depends: (\S+)", answer):
+            if _kernel_of(name) and name not in names:
+                names.append(name)
+                waiting.append(name)
+    return names
 
 
 def default(*, install: bool) -> Path:
-    """Returns Debian's, as of the first call. apt gets lists of its own: the system's need root, and may be stale."""
-    advice = "Give a kernel image or a distribution's package with --kernel."
+    """Returns the image of Debian's kernel, as of the first call."""
     if not shutil.which("apt-get"):
-        raise BadInput(f"jitcost can fetch a kernel only through Debian's apt. {advice}")
+        raise BadInput(f"jitcost can fetch a kernel only through Debian's apt. {_ADVICE}")
 
     def make(build: cache.Build) -> None:
-        (lists := build.folder / "apt").mkdir()
-        own = [
-            "-o",
-            f"Dir::State::Lists={lists}",
-            "-o",
-            f"Dir::Cache={lists}",
-            "-o",
-            "Acquire::Languages=none",
-        ]
-        refreshed = build.attempt(["apt-get", *own, "update"]).stdout
-        waiting, names = [_META_PACKAGE], list[str]()
-        while waiting:
-            depends = build.attempt(
-                ["apt-cache", *own, "depends", waiting.pop()], {"LC_ALL": "C"}
-            ).stdout
-            new = [name for name in re.findall(r"Depends: (\S+)", depends) if _PART.fullmatch(name)]
-            waiting += [name for name in new if name not in names]
-            names = list(dict.fromkeys([*names, *new]))
+        # apt gets lists of its own: the system's need root, and may be stale.
+        lists = build.folder / "apt"
+        lists.mkdir()
+        options = ["-o", f"Dir::State::Lists={lists}", "-o", f"Dir::Cache={lists}"]
+        options += ["-o", "Acquire::Languages=none"]
+        refreshed = build.attempt(["apt-get", *options, "update"]).stdout
+        names = _parts_of_meta_package(build, options)
         if not names:
-            raise BadInput(f"apt offers no {_META_PACKAGE}:\n{refreshed.strip()[-400:]}\n{advice}")
-        build.run(["apt-get", *own, "download", *names])
+            raise BadInput(f"apt offers no {_META_PACKAGE}:\n{refreshed.strip()[-400:]}\n{_ADVICE}")
+        build.run(["apt-get", *options, "download", *names])
         shutil.rmtree(lists)
-        _unpack_all(build, packages := sorted(build.folder.glob("*.deb")), install=install)
+        packages = sorted(build.folder.glob("*.deb"))
+        _unpack_all(build, packages, install=install)
         for package in packages:
             package.unlink()
 

@@ -16,9 +16,8 @@ def script() -> Path:
 
     def make(build: cache.Build) -> None:
         bundles = node_modules.run_tool(_BUNDLER, _PACKAGES)
-        (build.folder / _NAME).write_text(
-            f"jitcost.polyfills = {json.dumps(bundles)};\n", encoding="utf-8"
-        )
+        source = f"jitcost.polyfills = {json.dumps(bundles)};\n"
+        (build.folder / _NAME).write_text(source, encoding="utf-8")
 
     recipe = (ROOT / "driver" / "modules" / _BUNDLER).read_text(encoding="utf-8")
     versions = [PACKAGE["dependencies"][name] for name in _PACKAGES]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from jitcost.core.errors import BadInput, JitcostError, quoted
 from jitcost.setup import cache, system
 
-#: These keep git on the cache's copy, as it was committed, whatever repository and settings the user has.
+#: These keep git on the cache's copy, as committed, whatever repository and settings the user has.
 _GIT = [
     "git",
     "--git-dir=.git",
@@ -27,6 +27,8 @@ _VARIABLES = {
 
 
 class Repository(NamedTuple):
+    """Names one commit of a public repository."""
+
     name: str
     url: str
     branch: str
@@ -46,8 +48,10 @@ class Repository(NamedTuple):
         )
         if fetched.returncode:
             raise JitcostError(
-                f"commit {self.commit[:12]} of {self.name} cannot be fetched:{quoted(fetched.stdout.strip(), 4)}\n"
-                f"Set {self.mirror_variable} to the URL or the path of a clone that has the branch {self.branch}."
+                f"commit {self.commit[:12]} of {self.name} cannot be fetched:"
+                f"{quoted(fetched.stdout.strip(), 4)}\n"
+                f"Set {self.mirror_variable} to the URL or the path of a clone "
+                f"that has the branch {self.branch}."
             )
         build.run([*_GIT, "checkout", "--quiet", self.commit], _VARIABLES)
 
@@ -55,12 +59,12 @@ class Repository(NamedTuple):
         """Returns the folder with the pinned commit's files, once git has found them unchanged."""
         system.require_programs(["git"], f"fetching {self.name}", install=False)
         folder = cache.ensure(f"{self.name.lower()}-{self.commit[:12]}", self.name, self._fetch)
-        compared = [*_GIT, "diff", "--quiet", self.commit, "--"]
-        if subprocess.run(
-            compared, cwd=folder, env=os.environ | _VARIABLES, capture_output=True
-        ).returncode:
+        diff = [*_GIT, "diff", "--quiet", self.commit, "--"]
+        done = subprocess.run(diff, cwd=folder, env=os.environ | _VARIABLES, capture_output=True)
+        if done.returncode:
             raise BadInput(
-                f"the files in {folder} are not those of the pinned {self.name}. Delete that folder."
+                f"the files in {folder} are not those of the pinned {self.name}. "
+                "Delete that folder."
             )
         return folder
 

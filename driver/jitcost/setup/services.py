@@ -12,8 +12,8 @@ _SERVICE = re.compile(
     r"|(?:lib/binfmt\.d|share/binfmts|share/dbus-1/system-services)/\S+",
     re.M,
 )
-#: No browser or QEMU can be installed without these, and none leaves a process running. The first two are scripts
-#: that a boot runs once, and the units are not enabled.
+#: No browser or QEMU can be installed without these, and none leaves a process running. The first
+#: two are scripts that a boot runs once, and the units are not enabled.
 _HARMLESS = (
     "etc/init.d/x11-common",
     "etc/init.d/procps",
@@ -28,19 +28,17 @@ def _output(*command: str | Path) -> str:
 
 
 def _is_installed(package: str) -> bool:
-    return (
-        "installed"
-        in _output("dpkg-query", "--show", "--showformat=${db:Status-Status} ", package).split()
-    )
+    states = _output("dpkg-query", "--show", "--showformat=${db:Status-Status} ", package)
+    return "installed" in states.split()
 
 
 def in_archives(archives: Iterable[Path]) -> dict[str, str]:
     """Returns a service's file for each package that has one. An upgrade adds none."""
-    found = {}
+    by_package = {}
     for archive in archives:
         package = archive.name.partition("_")[0]
         files = _output("dpkg-deb", "--info", archive, "md5sums", "conffiles")
         services = [file for file in _SERVICE.findall(files) if file not in _HARMLESS]
         if services and not _is_installed(package):
-            found[package] = Path(services[0]).name
-    return found
+            by_package[package] = Path(services[0]).name
+    return by_package

@@ -1,4 +1,7 @@
-"""System packages: installed when running as root unless they bring a service, or else named in the exact command."""
+"""Provides system packages.
+
+Root gets them installed, unless they bring a service. Anyone else is told the exact command.
+"""
 
 import os
 import shlex
@@ -20,32 +23,49 @@ def is_root() -> bool:
 
 
 def apt_offers(package: str) -> bool:
-    """It goes by the lists that apt has now."""
-    asking = ["apt-cache", "--quiet=0", "show", package]
-    return (
-        bool(shutil.which(asking[0]))
-        and b"Version:" in subprocess.run(asking, capture_output=True).stdout
-    )
+    """Tells whether the lists that apt has now hold that package."""
+    if not shutil.which("apt-cache"):
+        return False
+    done = subprocess.run(["apt-cache", "--quiet=0", "show", package], capture_output=True)
+    return b"Version:" in done.stdout
+
+
+def _name_in_release(choices: str) -> str:
+    """Returns the first of the names between | that apt offers, or else the last one.
+
+    Releases name some packages differently.
+    """
+    *preferred, last = choices.split("|")
+    for name in preferred:
+        if apt_offers(name):
+            return name
+    return last
 
 
 def _packages(needs: Sequence[str], manager: str) -> list[str]:
-    """Releases name some packages differently. Where apt knows none of the names, the last one stands."""
-    choices = (
-        name.split("|") for need in needs for name in _DATA["packages"][need][manager].split()
-    )
-    return list(dict.fromkeys(next(filter(apt_offers, names[:-1]), names[-1]) for names in choices))
+    """Returns the packages that provide those needs, each once."""
+    names = []
+    for need in needs:
+        for choices in _DATA["packages"][need][manager].split():
+            names.append(_name_in_release(choices))
+    return list(dict.fromkeys(names))
 
 
 def _install_without_services(build: cache.Build, command: Sequence[str], why: str) -> None:
-    """Debian starts a service as it installs it. So every package is looked into first, the dependencies too."""
+    """Installs packages, unless one of them or of their dependencies has a service.
+
+    Debian starts a service as it installs it, so every package is looked into first.
+    """
     with tempfile.TemporaryDirectory(prefix="packages-", dir=build.folder) as archives:
         into_archives = [*command, "-o", f"Dir::Cache::archives={archives}"]
         build.run([*into_archives, "--download-only"])
-        if found := services.in_archives(sorted(Path(archives).glob("*.deb"))):
-            named = ", ".join(f"{file} of {package}" for package, file in found.items())
+        brought = services.in_archives(sorted(Path(archives).glob("*.deb")))
+        if brought:
+            named = ", ".join(f"{file} of {package}" for package, file in brought.items())
             raise BadInput(
-                f"{why} needs system packages that bring a service ({named}), and jitcost installs none. "
-                f"If you want it, install them yourself, then try again:\n  {shlex.join(command)}"
+                f"{why} needs system packages that bring a service ({named}), and jitcost installs "
+                "none. If you want it, install them yourself, then try again:\n"
+                f"  {shlex.join(command)}"
             )
         build.run(into_archives, {"DEBIAN_FRONTEND": "noninteractive"})
 
@@ -57,23 +77,20 @@ def require(needs: Sequence[str], why: str, *, install: bool) -> None:
         raise BadInput(
             f"{why} needs {', '.join(needs)}. Install that with this system's package manager."
         )
-    *refresh, last = (shlex.split(command) for command in _DATA["managers"][manager])
+    *refreshing, installing = (shlex.split(command) for command in _DATA["managers"][manager])
     if not (install and is_root()):
         sudo = "" if is_root() else "sudo "
-        line = " && ".join(
-            sudo + shlex.join(command)
-            for command in [*refresh, [*last, *_packages(needs, manager)]]
-        )
+        commands = [*refreshing, installing + _packages(needs, manager)]
+        line = " && ".join(sudo + shlex.join(command) for command in commands)
         raise BadInput(
             f"{why} needs system packages that are missing. Install them, then try again:\n  {line}"
         )
     with cache.locked("system-packages") as lock:
         build = cache.Build(cache.root(), lock)
-        for command in refresh:
-            build.attempt(
-                command
-            )  # One broken third-party source fails the refresh, yet the rest is usable.
-        command = [*last, *_packages(needs, manager)]
+        for command in refreshing:
+            # One broken third-party source fails the refresh, yet the rest is usable.
+            build.attempt(command)
+        command = installing + _packages(needs, manager)
         cache.announce(f"{why} needs system packages; running as root: {shlex.join(command)}")
         if manager == "apt-get":
             _install_without_services(build, command, why)
@@ -82,14 +99,13 @@ def require(needs: Sequence[str], why: str, *, install: bool) -> None:
 
 
 def search_path() -> str:
-    """Some programs that need no root lie where only root's PATH leads, and some in the cache."""
-    return os.pathsep.join(
-        [*os.get_exec_path(), "/usr/sbin", "/sbin", *map(str, unpacked.program_folders())]
-    )
+    """Returns PATH with root's folders and the cache's, where some programs for any user lie."""
+    in_cache = [str(folder) for folder in unpacked.program_folders()]
+    return os.pathsep.join([*os.get_exec_path(), "/usr/sbin", "/sbin", *in_cache])
 
 
 def require_programs(names: Sequence[str], why: str, *, install: bool) -> None:
-    """Afterwards each is found on `search_path`."""
+    """Provides those programs, so that each is found on `search_path`."""
     missing = []
     for name in names:
         if shutil.which(name, path=search_path()):
@@ -103,19 +119,12 @@ def require_programs(names: Sequence[str], why: str, *, install: bool) -> None:
 
 
 def require_libraries(files: Sequence[Path], why: str, *, install: bool) -> None:
-    """Provide the shared libraries that `files` link against."""
-    search = {
-        "LD_LIBRARY_PATH": os.pathsep.join({str(file.parent) for file in files}),
-        "LC_ALL": "C",
-    }
-    listing = subprocess.run(
-        ["ldd", *files], env={**os.environ, **search}, capture_output=True, text=True
-    )
-    missing = sorted(
-        {line.split()[0] for line in listing.stdout.splitlines() if "=> not found" in line}
-    )
+    """Provides the shared libraries that `files` link against."""
+    folders = {str(file.parent) for file in files}
+    env = {**os.environ, "LD_LIBRARY_PATH": os.pathsep.join(folders), "LC_ALL": "C"}
+    listing = subprocess.run(["ldd", *files], env=env, capture_output=True, text=True).stdout
+    missing = sorted({line.split()[0] for line in listing.splitlines() if "=> not found" in line})
     if missing:
         # A library that is not in the table (Pango, ATK) comes with one that is (GTK).
-        require(
-            [name for name in missing if name in _DATA["packages"]] or missing, why, install=install
-        )
+        in_table = [name for name in missing if name in _DATA["packages"]]
+        require(in_table or missing, why, install=install)

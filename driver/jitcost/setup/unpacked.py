@@ -1,4 +1,4 @@
-"""Programs whose packages would install a service. They are unpacked into the cache, and never installed."""
+"""Unpacks programs into the cache whose packages would install a service."""
 
 import shlex
 import shutil
@@ -9,10 +9,9 @@ from pathlib import Path
 from jitcost.core.errors import BadInput
 from jitcost.setup import cache
 
+_PACKAGES_FILE = Path(__file__).with_name("packages.toml")
 #: By the name of each entry, its packages and its programs.
-_ENTRIES = tomllib.loads(Path(__file__).with_name("packages.toml").read_text(encoding="utf-8"))[
-    "unpacked"
-]
+_ENTRIES = tomllib.loads(_PACKAGES_FILE.read_text(encoding="utf-8"))["unpacked"]
 #: The name of the entry that has each program.
 PROGRAMS = {program: name for name, entry in _ENTRIES.items() for program in entry["programs"]}
 _PROGRAM_FOLDERS = ("usr/bin", "usr/sbin", "bin", "sbin")
@@ -29,15 +28,17 @@ Dir::State::extended_states "{folder}/extended_states";
 
 
 def _unpack(build: cache.Build, packages: list[str]) -> None:
-    """Unpacks those packages, and all that they need and the system lacks. apt gets lists of its own."""
+    """Unpacks those packages, and all that they need and the system lacks.
+
+    apt gets lists of its own.
+    """
     state = build.folder / "apt"
     for folder in ("lists", "archives"):
         (state / folder / "partial").mkdir(parents=True)
     (state / "apt.conf").write_text(_CONFIGURATION.format(folder=state))
     apt: list[str | Path] = ["apt-get", "-c", state / "apt.conf"]
-    build.attempt(
-        [*apt, "update"]
-    )  # One broken third-party source fails it, yet the rest is usable.
+    # One broken third-party source fails the update, yet the rest is usable.
+    build.attempt([*apt, "update"])
     build.run([*apt, "install", "--download-only", "--reinstall", "--yes", *packages])
     for archive in sorted(state.glob("archives/*.deb")):
         build.run(["dpkg-deb", "--extract", archive, "root"])
@@ -45,7 +46,10 @@ def _unpack(build: cache.Build, packages: list[str]) -> None:
 
 
 def _link_libraries(root: Path, folder: Path) -> None:
-    """A library that the system has is left out, since a newer C library would not fit the system's loader."""
+    """Links the unpacked libraries into that folder.
+
+    One that the system has is left out, since a newer C library would not fit the system's loader.
+    """
     folder.mkdir()
     triplet = sysconfig.get_config_var("MULTIARCH")
     for library in [*root.glob(f"usr/lib/{triplet}/*.so*"), *root.glob(f"lib/{triplet}/*.so*")]:
@@ -54,7 +58,7 @@ def _link_libraries(root: Path, folder: Path) -> None:
 
 
 def _find(root: Path, program: str) -> Path:
-    """A package's program may be a link into another package, which the system has already."""
+    """Returns a package's program, which may be a link into one that the system has already."""
     for place in _PROGRAM_FOLDERS:
         file = root / place / program
         if file.is_file():
@@ -76,7 +80,7 @@ def _write_launcher(folder: Path, program: str) -> None:
 
 
 def ensure(name: str) -> Path:
-    """Returns the entry's folder. It has a launcher for each program in bin/, and the packages' files in root/."""
+    """Returns an entry's folder, with a launcher for each program in bin/, and files in root/."""
     entry = _ENTRIES[name]
 
     def make(build: cache.Build) -> None:

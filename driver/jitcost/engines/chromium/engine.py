@@ -33,6 +33,20 @@ from jitcost.study.mitigations import Hardening
 from jitstats.store.format import State
 
 _NAMES = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
+_VERSION = r"^[A-Z][\w ]+ (\d+(?:\.\d+){3})"
+_SANDBOX_FLAG = re.compile(r"--(no|disable-[a-z-]+)-sandbox")
+
+
+def _installed(request: BuildRequest) -> list[str]:
+    """Returns the names of the builds on PATH, after installing one if there is none."""
+    if not any(map(shutil.which, _NAMES)):
+        if platform.freedesktop_os_release().get("ID") == "ubuntu":
+            raise BadInput(
+                "Ubuntu's chromium is a Snap, which cannot be measured. "
+                "Install Google Chrome's .deb."
+            )
+        system.require(["chromium"], "--browser chromium", install=request.install)
+    return [name for name in _NAMES if shutil.which(name)]
 
 
 def _find(request: BuildRequest) -> Path:
@@ -40,23 +54,15 @@ def _find(request: BuildRequest) -> Path:
         raise BadInput(
             "conda-forge has no Chromium, so no version can be fetched. Name a build with --binary."
         )
-    if not (request.binary or any(map(shutil.which, _NAMES))):
-        if platform.freedesktop_os_release().get("ID") == "ubuntu":
-            raise BadInput(
-                "Ubuntu's chromium is a Snap, which cannot be measured. Install Google Chrome's .deb."
-            )
-        system.require(["chromium"], "--browser chromium", install=request.install)
-    found = [
-        given_binary(name)
-        for name in ([request.binary] if request.binary else filter(shutil.which, _NAMES))
-    ]
-    binary = next((each for each in found if not confinement(each)), found[0])
-    if packaging := confinement(binary):
-        raise BadInput(
-            f"{binary} is a {packaging}: its confinement hides jitcost's profiles and its own processes. "
-            "Name a plain build, such as Google Chrome's, with --binary."
-        )
-    return binary
+    names = [request.binary] if request.binary else _installed(request)
+    binaries = [given_binary(name) for name in names]
+    for binary in binaries:
+        if not confinement(binary):
+            return binary
+    raise BadInput(
+        f"{binaries[0]} is a {confinement(binaries[0])}: its confinement hides jitcost's profiles "
+        "and its own processes. Name a plain build, such as Google Chrome's, with --binary."
+    )
 
 
 class Chromium(Engine):
@@ -65,70 +71,78 @@ class Chromium(Engine):
     memory_bytes = 700 << 20
 
     def __init__(self, request: BuildRequest) -> None:
-        binary, numbers = _find(request), r"^[A-Z][\w ]+ (\d+(?:\.\d+){3})"
-        self.version = asked_version([binary, "--version"], numbers, "Chromium", request.timeout)[1]
+        binary = _find(request)
+        answer = asked_version([binary, "--version"], _VERSION, "Chromium", request.timeout)
+        self.version = answer[1]
         #: Without these it may not start at all, so every launch gets them.
-        self._starting = [
-            flag for flag in request.flags if re.fullmatch(r"--(no|disable-[a-z-]+)-sandbox", flag)
-        ]
-        first = ChromiumInstance(
-            binary, replace(request.plain, flags=self._starting), request.timeout
-        )
+        self._sandbox_flags = [flag for flag in request.flags if _SANDBOX_FLAG.fullmatch(flag)]
+        plain = replace(request.plain, flags=self._sandbox_flags)
+        first = ChromiumInstance(binary, plain, request.timeout)
         super().__init__(request, first)
         self._known = first.effective()
         self.mitigations = v8.mitigations_in(self._known) | SWITCHED
         self.compiles_asm_js = bool(self._known.get("validate-asm"))
         self.fingerprint = Fingerprint([first.executable()])
-        self.shipped["site_isolation"] = first.observe(first.open(Content(frames=1)))[
-            "site_isolation"
-        ]
+        page_with_frame = first.open(Content(frames=1))
+        self.shipped["site_isolation"] = first.observe(page_with_frame)["site_isolation"]
 
     def launch(self, settings: Settings) -> Instance:
-        return ChromiumInstance(
-            self.binary, replace(settings, flags=[*self._starting, *settings.flags]), self.timeout
-        )
+        settings = replace(settings, flags=[*self._sandbox_flags, *settings.flags])
+        return ChromiumInstance(self.binary, settings, self.timeout)
 
     def configure(self, asked: ArmRequest) -> Configuration:
         given = asked.flags_only(self.title)
-        plain = [flag for flag in given if flag.partition("=")[0] != JS_FLAGS]
-        for flag in plain:
-            if v8.parse(flag, self._known)[0] in self._known:
+        switches = [flag for flag in given if flag.partition("=")[0] != JS_FLAGS]
+        for flag in switches:
+            if v8.is_known(flag, self._known):
                 raise BadInput(
                     f"{flag} is V8's, and Chromium would ignore it. Give --js-flags={flag}."
                 )
         js_flags, wanted = v8.configure(asked, values_of_switch(given, JS_FLAGS), self._known)
-        unchecked = list(plain)
+        unchecked = list(switches)
         varied = {name: entry for name, entry in SWITCHED.items() if name in asked.varied}
-        for name, on in asked.pinned(varied).items():
-            if defeating := set(plain) & set(varied[name].off if on else varied[name].on):
+        for name, is_on in asked.pinned(varied).items():
+            entry = varied[name]
+            opposite = entry.off if is_on else entry.on
+            if defeating := set(switches) & set(opposite):
                 raise BadInput(f"{defeating.pop()} would defeat arm {asked.arm}. Leave it out.")
-            plain += varied[name].on if on else varied[name].off
-            wanted[varied[name].observed] = on
-        if "--no-sandbox" not in plain:
+            switches += entry.on if is_on else entry.off
+            wanted[entry.observed] = is_on
+        if "--no-sandbox" not in switches:
             wanted["sandbox"] = self.shipped["sandbox"]
-        flags = merged_switches([*plain, f"--js-flags={' '.join(js_flags)}"])
+        flags = merged_switches([*switches, f"--js-flags={' '.join(js_flags)}"])
         return Configuration(Settings(flags=flags), wanted, unchecked)
 
     def switch(self, hardening: Hardening) -> Switch | None:
         return v8.switch(hardening, self._known, f"{JS_FLAGS}=")
 
     def capturing(self, settings: Settings) -> Settings:
-        return replace(
-            settings,
-            flags=merged_switches([*settings.flags, "--no-sandbox", "--js-flags=--perf-prof"]),
-        )
+        flags = merged_switches([*settings.flags, "--no-sandbox", "--js-flags=--perf-prof"])
+        return replace(settings, flags=flags)
 
     def capture_notes(self) -> list[str]:
         return [
-            "Chromium runs with --no-sandbox for a capture: a sandboxed renderer cannot write its jitdump."
+            "Chromium runs with --no-sandbox for a capture: "
+            "a sandboxed renderer cannot write its jitdump."
         ]
 
     def describe(self) -> list[str]:
-        why = ": as root, Chromium starts only with --no-sandbox" if system.is_root() else ""
-        sandbox = "Its sandbox is on." if self.shipped["sandbox"] else f"Its sandbox is off{why}."
-        return [*[v8.NO_SWITCH] * (not v8.mitigations_in(self._known)), sandbox]
+        sentences = []
+        if not v8.mitigations_in(self._known):
+            sentences.append(v8.NO_SWITCH)
+        if self.shipped["sandbox"]:
+            sentences.append("Its sandbox is on.")
+        elif system.is_root():
+            sentences.append("Its sandbox is off: as root, Chromium starts only with --no-sandbox.")
+        else:
+            sentences.append("Its sandbox is off.")
+        return sentences
 
     def explain(self, wanted: State, observed: State) -> list[str]:
-        unseen = "site_isolation" in wanted and observed.get("site_isolation") is None
-        advice = "Site isolation shows only in a page with cross-site frames: use --study site-isolation."
-        return v8.explain(wanted, observed) + [advice] * unseen
+        causes = v8.explain(wanted, observed)
+        if "site_isolation" in wanted and observed.get("site_isolation") is None:
+            causes.append(
+                "Site isolation shows only in a page with cross-site frames: "
+                "use --study site-isolation."
+            )
+        return causes

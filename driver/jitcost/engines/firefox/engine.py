@@ -56,108 +56,102 @@ class Firefox(Engine):
             if prefs.names_in_build(entry, self._defaults)
         }
         self.compiles_asm_js = bool(self._defaults.get("javascript.options.asmjs"))
-        self.fingerprint = Fingerprint(
-            [first.executable(), *first.executable().parent.glob("libxul.so")]
-        )
+        executable = first.executable()
+        self.fingerprint = Fingerprint([executable, *executable.parent.glob("libxul.so")])
         first.quit()
         #: A profile that has been through its first start, which halves the time of a launch.
         self._template = self.resources.enter_context(Tree()).folder / "profile"
-        shutil.copytree(
-            first.profile, self._template, ignore=shutil.ignore_patterns(*_NOT_INHERITED)
-        )
+        left_out = shutil.ignore_patterns(*_NOT_INHERITED)
+        shutil.copytree(first.profile, self._template, ignore=left_out)
 
     def launch(self, settings: Settings) -> FirefoxInstance:
         return FirefoxInstance(
             self.binary, settings, self.timeout, self.geckodriver, self._template
         )
 
-    def launch_together(self, each: Sequence[Settings]) -> list[Instance]:
-        """Sharing needs a process for each site, and a page that can report its own JIT options."""
+    def launch_together(self, all_settings: Sequence[Settings]) -> list[Instance]:
+        # Sharing needs a process for each site, and a page that can report its own JIT options.
         if self.shipped["process_type"] != "webIsolated" or not self.reports_options:
-            return super().launch_together(each)
-        return sharing.launch_together(each, self.launch, self.switches().keys())
+            return super().launch_together(all_settings)
+        return sharing.launch_together(all_settings, self.launch, self.switches().keys())
 
     def configure(self, asked: ArmRequest) -> Configuration:
         return prefs.configure(asked, self.mitigations, self._defaults)
 
     def switches(self) -> dict[str, str]:
-        entries = self.mitigations.items()
         return {
             pref: name
-            for name, entry in entries
-            for pref in prefs.names_in_build(entry, self._defaults)
+            for name, mitigation in self.mitigations.items()
+            for pref in prefs.names_in_build(mitigation, self._defaults)
         }
 
     def switch(self, hardening: Hardening) -> Switch | None:
         if not hardening.firefox.keys() <= self._defaults.keys():
             return None
-        return Switch(
-            Settings(hardening.firefox),
-            Settings({pref: not on for pref, on in hardening.firefox.items()}),
-        )
+        opposite = {pref: not value for pref, value in hardening.firefox.items()}
+        return Switch(on=Settings(hardening.firefox), off=Settings(opposite))
 
     def instrumenting(self, settings: Settings) -> Settings:
-        """A process from the fork server starts no program, and the sandbox forbids Valgrind's own system calls."""
+        # A process from the fork server starts no program.
         needed = {"dom.ipc.forkserver.enable": False, "browser.dom.window.dump.enabled": True}
+        # The sandbox forbids Valgrind's own system calls.
         env = {**settings.env, "MOZ_DISABLE_CONTENT_SANDBOX": "1"}
         return replace(settings, prefs={**settings.prefs, **needed}, env=env)
 
     def probing(self, settings: Settings) -> list[Probing]:
         def without_wasm(compiler: str) -> Settings:
-            # With huge memory, guard pages take the place of wasm's bounds checks.
-            own = {
-                "ion.offthread_compilation": False,
-                "wasm_disable_huge_memory": True,
-                f"wasm_{compiler}": False,
+            needed = {
+                "javascript.options.ion.offthread_compilation": False,
+                # With huge memory, guard pages take the place of wasm's bounds checks.
+                "javascript.options.wasm_disable_huge_memory": True,
+                f"javascript.options.wasm_{compiler}": False,
             }
-            named = {f"javascript.options.{name}": value for name, value in own.items()}
-            return replace(settings, prefs={**named, **settings.prefs})
+            return replace(settings, prefs={**needed, **settings.prefs})
 
         return jit_options.probing(without_wasm("baselinejit"), without_wasm("optimizingjit"))
 
-    def _unmet_needs(self, given: State) -> dict[str, PrefValue]:
-        return {
-            pref: value
-            for mitigation in self.mitigations.values()
-            for pref, value in mitigation.needs.items()
-            if given.get(prefs.KEY + pref, self._defaults.get(pref, value)) != value
-        }
+    def _unmet_needs(self, observed: State) -> dict[str, PrefValue]:
+        """Returns the prefs that mitigations need, and that differ in that state or by default."""
+        unmet = {}
+        for mitigation in self.mitigations.values():
+            for pref, needed in mitigation.needs.items():
+                default = self._defaults.get(pref, needed)
+                if observed.get(prefs.KEY + pref, default) != needed:
+                    unmet[pref] = needed
+        return unmet
+
+    def _ships_cleared(self, mitigation: JitOption) -> bool:
+        """Tells whether the mitigation is off as shipped, though its prefs are true."""
+        switches = prefs.names_in_build(mitigation, self._defaults)
+        reads_true = all(self._defaults[pref] for pref in switches)
+        return reads_true and self.shipped[mitigation.observed] is False
 
     def describe(self) -> list[str]:
-        cleared = [
-            name
-            for name, mitigation in self.mitigations.items()
-            if self.shipped[mitigation.observed] is False
-            and all(
-                self._defaults[pref] for pref in prefs.names_in_build(mitigation, self._defaults)
-            )
+        cleared = [name for name, entry in self.mitigations.items() if self._ships_cleared(entry)]
+        causes = self._unmet_needs({})
+        if not (cleared and causes):
+            return []
+        return [
+            f"The prefs for {', '.join(cleared)} read true, but {', '.join(causes)} clears them. "
+            "jitcost overrides that."
         ]
-        if cleared and (cause := self._unmet_needs({})):
-            undone = (
-                f"The prefs for {', '.join(cleared)} read true, but {', '.join(cause)} clears them."
-            )
-            return [f"{undone} jitcost overrides that."]
-        return []
 
     def lacks(self, mitigation: str) -> str:
         return f"{self.title} {self.version} has no pref for {mitigation}."
 
     def explain(self, wanted: State, observed: State) -> list[str]:
         causes = []
-        if any(
-            key.startswith(prefs.KEY) and observed.get(key) != value
-            for key, value in wanted.items()
-        ):
+        pref_keys = [key for key in wanted if key.startswith(prefs.KEY)]
+        if any(observed.get(key) != wanted[key] for key in pref_keys):
             causes.append(
-                "Something overrides the profile's prefs: look for autoconfig (mozilla.cfg) or policies.json "
-                f"beside {self.binary}, or fetch a plain build with --browser firefox@VERSION."
+                "Something overrides the profile's prefs: look for autoconfig (mozilla.cfg) or "
+                f"policies.json beside {self.binary}, "
+                "or fetch a plain build with --browser firefox@VERSION."
             )
-        if any(
-            wanted.get(entry.observed) and not observed.get(entry.observed)
-            for entry in self.mitigations.values()
-        ):
-            causes += [
-                f"These mitigations take effect only with {pref} = {str(value).lower()}."
-                for pref, value in self._unmet_needs(observed).items()
-            ]
+        mitigation_keys = [entry.observed for entry in self.mitigations.values()]
+        if any(wanted.get(key) and not observed.get(key) for key in mitigation_keys):
+            for pref, value in self._unmet_needs(observed).items():
+                causes.append(
+                    f"These mitigations take effect only with {pref} = {str(value).lower()}."
+                )
         return causes

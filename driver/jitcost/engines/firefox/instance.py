@@ -1,4 +1,4 @@
-"""One Firefox: geckodriver under the wrapper, a private profile, and a tab in a fresh process for each page."""
+"""One Firefox: geckodriver under the wrapper, a private profile, and a tab for each page."""
 
 import re
 import shutil
@@ -28,25 +28,26 @@ from jitcost.study.model import PrefValue
 from jitstats.store.format import State
 from specctl import procs
 
-_SCRIPT = (
-    (PAGE / "firefox-chrome.js").read_text(encoding="utf-8")
-    + """
+_RUN_OPERATION = """
 const [name, argument, done] = arguments;
-(async () => operations[name](argument))().then((result) => done({ result }), (e) => done({ error: `${e}` }));
+(async () => operations[name](argument))()
+  .then((result) => done({ result }), (e) => done({ error: `${e}` }));
 """
-)
+_SCRIPT = (PAGE / "firefox-chrome.js").read_text(encoding="utf-8") + _RUN_OPERATION
+_LISTENING = re.compile(r"Listening on (127\.0\.0\.1:\d+)\n")
+_PAUSE_SECONDS = 0.02
 
 
 @contextmanager
 def _driving(doing: str) -> Iterator[None]:
+    """Turns a failure of Selenium inside into a LaunchFailure."""
     try:
         yield
     except (WebDriverException, HTTPError, OSError) as error:
         require_scratch_space()
-        said = (error.msg or "") if isinstance(error, WebDriverException) else str(error)
-        raise LaunchFailure(
-            f"Firefox failed {doing}: {said.splitlines()[0] if said else 'no reason'}"
-        ) from None
+        said = error.msg if isinstance(error, WebDriverException) else str(error)
+        reason = said.splitlines()[0] if said else "no reason"
+        raise LaunchFailure(f"Firefox failed {doing}: {reason}") from None
 
 
 def report_on(
@@ -54,9 +55,8 @@ def report_on(
 ) -> Any:
     """Returns what the browser and the page's own process say of that page, once it has loaded."""
     page.call("ping")
-    report = in_chrome(
-        "observe", {"prefs": prefs, "parameters": jit_options.PARAMETERS, "slot": slot}
-    )
+    question = {"prefs": prefs, "parameters": jit_options.PARAMETERS, "slot": slot}
+    report = in_chrome("observe", question)
     if not report["url"].startswith(page.origin):
         raise LaunchFailure(f"the browser shows {report['url']}, and not the workload")
     page.pid = report["pid"]
@@ -64,11 +64,12 @@ def report_on(
 
 
 def state_in(report: Any, prefs: Sequence[str]) -> State:
-    """Returns the state that such a report shows."""
+    """Returns the state that a report from `report_on` shows."""
     state = jit_options.state(report["options"]) | jit_options.collector(report["collector"])
     state |= {KEY + name: value for name, value in zip(prefs, report["prefs"], strict=True)}
     state |= jit_options.build(report["build"])
-    return state | {"process_type": report["remoteType"].partition("=")[0]}
+    state["process_type"] = report["remoteType"].partition("=")[0]
+    return state
 
 
 class FirefoxInstance(Instance):
@@ -82,32 +83,33 @@ class FirefoxInstance(Instance):
         timeout: float,
         driver: Geckodriver,
         template: Path | None,
-    ):
+    ) -> None:
         super().__init__(binary, settings, timeout)
-        self._geckodriver, self._template = driver, template
+        self._geckodriver = driver
+        self._template = template
 
     def _dead_proxy(self) -> dict[str, PrefValue]:
-        """Whatever is not for loopback goes to a port that is held and never listens."""
+        """Returns prefs that send all but loopback to a port that is held and never listens."""
         held = self.resources.enter_context(socket.socket())
         held.bind(("127.0.0.1", 0))
-        prefs: dict[str, PrefValue] = {
+        _, port = held.getsockname()
+        return {
             "network.proxy.type": 1,
             "network.proxy.no_proxies_on": "127.0.0.0/8",
+            "network.proxy.http": "127.0.0.1",
+            "network.proxy.http_port": port,
+            "network.proxy.ssl": "127.0.0.1",
+            "network.proxy.ssl_port": port,
         }
-        for scheme in ("http", "ssl"):
-            prefs |= {
-                f"network.proxy.{scheme}": "127.0.0.1",
-                f"network.proxy.{scheme}_port": held.getsockname()[1],
-            }
-        return prefs
 
     def _driver_address(self) -> str:
         deadline = time.monotonic() + self.timeout
-        while not (match := re.search(r"Listening on (127\.0\.0\.1:\d+)\n", self._tree.output())):
+        while True:
+            if listening := _LISTENING.search(self._tree.output()):
+                return f"http://{listening[1]}"
             if time.monotonic() > deadline or not any(map(procs.alive, self._tree.pids())):
                 raise LaunchFailure("geckodriver did not start")
-            time.sleep(0.02)
-        return f"http://{match[1]}"
+            time.sleep(_PAUSE_SECONDS)
 
     def start(self) -> None:
         # These take a fifth of a second, which a study of another engine should not pay.
@@ -131,11 +133,8 @@ class FirefoxInstance(Instance):
         options.capabilities.pop("moz:debuggerAddress", None)
         for argument in ("-profile", str(self.profile), *self.settings.flags):
             options.add_argument(argument)
-        for name, value in {
-            **data("firefox")["quiet"],
-            **self._dead_proxy(),
-            **self.settings.prefs,
-        }.items():
+        prefs = {**data("firefox")["quiet"], **self._dead_proxy(), **self.settings.prefs}
+        for name, value in prefs.items():
             options.set_preference(name, value)
         options.timeouts = {"script": int(self.timeout * 1000)}
         with _driving("to start"):
@@ -155,11 +154,11 @@ class FirefoxInstance(Instance):
             self._driver.execute("SET_CONTEXT", {"context": "chrome"})
 
     def in_chrome(self, operation: str, argument: object = None) -> Any:
+        """Runs an operation of driver/page/firefox-chrome.js with the browser's privileges."""
         with _driving(f'during "{operation}"'):
-            # When the browser dies, the answer is None and not an error.
-            answer = self._driver.execute_async_script(_SCRIPT, operation, argument) or {
-                "error": "it died"
-            }
+            answer = self._driver.execute_async_script(_SCRIPT, operation, argument)
+        if not answer:  # When the browser dies, the answer is None and not an error.
+            answer = {"error": "it died"}
         if "error" in answer:
             raise LaunchFailure(f'Firefox failed during "{operation}": {answer["error"]}')
         return answer.get("result")
@@ -167,7 +166,8 @@ class FirefoxInstance(Instance):
     def open(self, content: Content) -> Page:
         if self._page:
             self._page.close()
-        page = self._page = WebPage(self._tree, self.timeout, content)
+        page = WebPage(self._tree, self.timeout, content)
+        self._page = page
         self.resources.callback(page.close)
         self.in_chrome("open", page.url)
         self._report = report_on(page, self.in_chrome, list(self.settings.prefs), None)
@@ -192,10 +192,10 @@ class FirefoxInstance(Instance):
         self.in_chrome("offerZones")
 
     def executable(self) -> Path:
-        """Past any launcher script."""
+        """Returns the browser's program, past any launcher script."""
         return Path(f"/proc/{self._report['parent']}/exe").resolve()
 
     def quit(self) -> None:
-        """In order, so that the profile is complete."""
+        """Lets the browser end in order, so that its profile is complete."""
         with _driving("to quit"):
             self._driver.quit()

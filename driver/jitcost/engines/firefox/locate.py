@@ -8,62 +8,64 @@ from pathlib import Path
 
 from jitcost.core.errors import BadInput
 from jitcost.engines.base import BuildRequest
-from jitcost.engines.local import confinement
+from jitcost.engines.local import confinement, launcher_script
 from jitcost.harness.programs import ask, asked_version, given_binary
 from jitcost.setup import cache, conda, system
 
 #: The oldest Firefox that each geckodriver drives.
 _GECKODRIVERS = ((115, "0.37"), (102, "0.33"), (78, "0.30"), (0, "0.26"))
+_VERSION = r"^(?:Mozilla|.*Firefox).* (\d+\.\d\S*)$"
+_HELP_SECONDS = 30
 
 
 def _installed() -> Path | None:
     for name in ("firefox", "firefox-esr"):
-        if found := shutil.which(name):
-            if not (packaging := confinement(Path(found))):
-                return Path(found)
-            cache.announce(
-                f"{found} is a {packaging}, which cannot see jitcost's profiles, so it is not used"
-            )
+        path = shutil.which(name)
+        if not path:
+            continue
+        packaging = confinement(Path(path))
+        if not packaging:
+            return Path(path)
+        cache.announce(
+            f"{path} is a {packaging}, which cannot see jitcost's profiles, so it is not used"
+        )
     return None
 
 
+def _chosen(request: BuildRequest) -> Path:
+    """Returns the given build, or else the installed one, or else one from conda-forge."""
+    if request.binary:
+        binary = given_binary(request.binary)
+        if packaging := confinement(binary):
+            raise BadInput(
+                f"{binary} is a {packaging}: its confinement hides jitcost's profiles and its own "
+                "processes. Use --browser firefox@VERSION, which fetches a plain build."
+            )
+        return binary
+    installed = None if request.version else _installed()
+    return installed or conda.ensure("firefox", request.version) / "bin" / "FirefoxApp" / "firefox"
+
+
 def _program(launcher: Path) -> Path:
-    """Distributions put a script on PATH, which geckodriver may not accept as a Firefox."""
+    """Looks past a distribution's script on PATH, which geckodriver may not accept as a Firefox."""
     real = launcher.resolve()
     if (real.parent / "application.ini").exists():
         return real
-    with real.open("rb") as stream:
-        start = stream.read(8192)
-    if (
-        start.startswith(b"#!")
-        and b"exec firefox-esr" in start
-        and (esr := shutil.which("firefox-esr"))
-    ):
+    esr = shutil.which("firefox-esr")
+    if b"exec firefox-esr" in launcher_script(real) and esr:
         return Path(esr).resolve()
     return launcher
 
 
 def find_firefox(request: BuildRequest) -> tuple[Path, str]:
-    """The binary and its version."""
-    if request.binary:
-        binary = given_binary(request.binary)
-        if packaging := confinement(binary):
-            raise BadInput(
-                f"{binary} is a {packaging}: its confinement hides jitcost's profiles and its own processes. "
-                "Use --browser firefox@VERSION, which fetches a plain build."
-            )
-    else:
-        installed = None if request.version else _installed()
-        binary = (
-            installed or conda.ensure("firefox", request.version) / "bin" / "FirefoxApp" / "firefox"
-        )
-    binary = _program(binary)
-    if libraries := [
-        file for name in ("libxul.so", "libmozgtk.so") if (file := binary.with_name(name)).exists()
-    ]:
+    """Returns the binary and its version, once it has the libraries that it needs."""
+    binary = _program(_chosen(request))
+    beside_it = [binary.with_name(name) for name in ("libxul.so", "libmozgtk.so")]
+    libraries = [file for file in beside_it if file.exists()]
+    if libraries:
         system.require_libraries(libraries, "Firefox", install=request.install)
-    named = r"^(?:Mozilla|.*Firefox).* (\d+\.\d\S*)$"
-    return binary, asked_version([binary, "--version"], named, "Firefox", request.timeout)[1]
+    version = asked_version([binary, "--version"], _VERSION, "Firefox", request.timeout)[1]
+    return binary, version
 
 
 @dataclass(frozen=True)
@@ -83,13 +85,13 @@ class Geckodriver:
 def find_geckodriver(firefox_version: str) -> Geckodriver:
     major = int(firefox_version.partition(".")[0])
     version = next(version for oldest, version in _GECKODRIVERS if major >= oldest)
-    chosen = os.environ.get("JITCOST_GECKODRIVER")
-    program = (
-        given_binary(chosen)
-        if chosen
-        else conda.ensure("geckodriver", version) / "bin" / "geckodriver"
-    )
-    usage, _ = ask([program, "--help"], 30)
+    if chosen := os.environ.get("JITCOST_GECKODRIVER"):
+        program = given_binary(chosen)
+    else:
+        program = conda.ensure("geckodriver", version) / "bin" / "geckodriver"
+    usage, _ = ask([program, "--help"], _HELP_SECONDS)
+    words = [str(program), "--host", "127.0.0.1"]
     # Chrome context, where the JIT's options can be read, needs this wherever it is offered.
-    access = ["--allow-system-access"] if "--allow-system-access" in usage else []
-    return Geckodriver([str(program), "--host", "127.0.0.1", *access], "--allow-hosts" in usage)
+    if "--allow-system-access" in usage:
+        words.append("--allow-system-access")
+    return Geckodriver(words, chooses_port="--allow-hosts" in usage)

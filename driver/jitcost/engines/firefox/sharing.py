@@ -12,15 +12,16 @@ from jitcost.core.errors import LaunchFailure
 from jitcost.engines import jit_options
 from jitcost.engines.base import Instance, Settings
 from jitcost.engines.firefox.instance import FirefoxInstance, report_on, state_in
+from jitcost.engines.firefox.prefs import OF_THE_ENGINE
 from jitcost.engines.recorders import FromMemory, Recorder
 from jitcost.harness.page import Content, Page
 from jitcost.harness.web_page import WebPage
 from jitstats.store.format import State
 
-_OF_THE_ENGINE = "javascript.options."
-
 
 class SharedBrowser:
+    """Holds one Firefox that several arms open their pages in."""
+
     def __init__(self, instance: FirefoxInstance) -> None:
         self.instance = instance
         #: Whoever holds this has the browser's prefs to itself.
@@ -31,7 +32,7 @@ class SharedBrowser:
         self._closing = threading.Lock()
 
     def start(self) -> None:
-        """Starts the browser for the first caller. The others wait for that, and share its failure."""
+        """Starts the browser for the first caller. The others wait, and share its failure."""
         with self.lock:
             if not self._was_started:
                 self._was_started = True
@@ -48,7 +49,7 @@ class SharedBrowser:
 
 
 class Slot(Instance):
-    """One arm's place in a shared browser. Closing one closes the browser."""
+    """Stands for one arm's place in a shared browser. Closing it closes the browser."""
 
     catalogue = jit_options.CATALOGUE
     _page: WebPage | None = None
@@ -71,7 +72,8 @@ class Slot(Instance):
     def open(self, content: Content) -> Page:
         if self._page:
             self._page.close()
-        page = self._page = WebPage(self.trees[0], self.timeout, content)
+        page = WebPage(self.trees[0], self.timeout, content)
+        self._page = page
         self.resources.callback(page.close)
         in_chrome = self._browser.instance.in_chrome
         asked = {
@@ -93,7 +95,7 @@ class Slot(Instance):
         return state_in(self._report, list(self.settings.prefs))
 
     def look_up(self, keys: Sequence[str]) -> State:
-        """The arms of one browser all set the same prefs, so any other pref is the same for all."""
+        # The arms of one browser all set the same prefs, so any other pref is the same for all.
         with self._browser.lock:
             return self._browser.instance.look_up(keys)
 
@@ -105,30 +107,26 @@ class Slot(Instance):
 
 
 def _may_share(settings: Settings) -> bool:
-    """Another pref, a flag or a variable could change which process a page gets."""
-    only_of_the_engine = all(name.startswith(_OF_THE_ENGINE) for name in settings.prefs)
+    """Tells whether no pref, flag or variable could change which process a page gets."""
+    only_of_the_engine = all(name.startswith(OF_THE_ENGINE) for name in settings.prefs)
     return only_of_the_engine and not settings.flags and not settings.env
 
 
 def launch_together(
-    each: Sequence[Settings],
+    all_settings: Sequence[Settings],
     launch: Callable[[Settings], FirefoxInstance],
     switches: Collection[str],
 ) -> list[Instance]:
     """Returns an instance for each of those settings. `switches` are the prefs that may differ."""
     browsers: list[tuple[Settings, SharedBrowser]] = []
     instances: list[Instance] = []
-    for number, settings in enumerate(each):
+    for number, settings in enumerate(all_settings):
         if not _may_share(settings):
             instances.append(launch(settings))
             continue
         # The browser starts with the same prefs whichever arm comes first.
-        common = replace(
-            settings,
-            prefs={
-                name: False if name in switches else value for name, value in settings.prefs.items()
-            },
-        )
+        switched_off = {name: False for name in settings.prefs if name in switches}
+        common = replace(settings, prefs={**settings.prefs, **switched_off})
         browser = next((browser for known, browser in browsers if known == common), None)
         if not browser:
             browser = SharedBrowser(launch(common))
