@@ -11,13 +11,12 @@ from jitcost.engines.chromium import instance
 from jitcost.engines.firefox import prefs
 from jitcost.engines.jit_options import CATALOGUE as FIREFOX
 from jitcost.engines.local import confinement
+from jitcost.engines.shell import require_accepted
 
 SPECTRE = "javascript.options.spectre."
 ISOLATED, INDEX = f"{SPECTRE}disable_for_isolated_content", f"{SPECTRE}index_masking"
-CURRENT = {name: True for entry in FIREFOX.values() for name in entry.prefs[0].names} | {
-    ISOLATED: True,
-    "n": 1,
-}
+CURRENT = {name: True for entry in FIREFOX.values() for name in entry.prefs[0].names}
+CURRENT |= {ISOLATED: True, "n": 1}
 OLD = {name: True for entry in FIREFOX.values() for name in entry.prefs[-1].names}
 V8 = {"untrusted-code-mitigations": False, "opt": True, "stack-size": "984"}
 
@@ -108,22 +107,13 @@ def test_the_collector_is_pinned_where_the_build_has_it_and_the_user_has_not_set
     }
 
     def pinned(**common):
-        made = prefs.configure(
-            asked(common={memory + name: to for name, to in common.items()}, pin=True),
-            FIREFOX,
-            build,
-        )
-        return {
-            key: value
-            for key, value in made.wanted.items()
-            if key.startswith(("gc:", f"pref:{memory}"))
-        }
+        given = {memory + name: value for name, value in common.items()}
+        wanted = prefs.configure(asked(common=given, pin=True), FIREFOX, build).wanted
+        return {key: wanted[key] for key in wanted if key.startswith(("gc:", f"pref:{memory}"))}
 
-    assert (pinned()["gc:minNurseryBytes"], pinned()["gc:incrementalGCEnabled"], len(pinned())) == (
-        16 << 20,
-        0,
-        6,
-    )
+    assert pinned()["gc:minNurseryBytes"] == 16 << 20
+    assert pinned()["gc:incrementalGCEnabled"] == 0
+    assert len(pinned()) == 6
     assert pinned(**{"nursery.max_kb": 1024, "gc_incremental": True}) == {
         f"pref:{memory}nursery.max_kb": 1024,
         f"pref:{memory}gc_incremental": True,
@@ -155,6 +145,17 @@ def test_v8_flags_are_wanted_as_given():
 def test_a_v8_flag_that_would_be_ignored_is_refused(flags, message):
     with pytest.raises(BadInput, match=message):
         v8.configure(asked(), flags, V8)
+
+
+def test_a_flag_that_crashes_a_shell_is_named_alone_with_the_cause(tmp_path):
+    crash = "printf '#\\n# Fatal error in , line 0\\n# Check failed: x.\\n#\\n' >&2; exit 133"
+    shell = tmp_path / "shell"
+    shell.write_text(f'#!/bin/sh\ncase "$*" in *--bad*) {crash};; esac; echo ok')
+    shell.chmod(0o755)
+    engine = SimpleNamespace(binary=shell, title="Node", version="20")
+    message = r"refuses --bad: Fatal error in , line 0: Check failed: x\.$"
+    with pytest.raises(BadInput, match=message):
+        require_accepted(engine, ["--good", "--bad", "--fine"])
 
 
 def test_repeated_chromium_switches_are_merged():

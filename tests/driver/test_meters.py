@@ -10,7 +10,7 @@ from helpers.cli import wait_for
 from jitcost import meters
 from jitcost.host import load, machine
 from jitcost.host.cores import Cores
-from jitcost.meters.counters import SOFTWARE, RawCount, Counters, total
+from jitcost.meters.counters import SOFTWARE, Counters, RawCount, total
 from jitcost.meters.energy import Energy
 from specctl.tree import Tree
 
@@ -26,18 +26,16 @@ def write(root, files):
 def joules(root, zones):
     """`zones` has each folder's name, and its counter before and after."""
     for folder, (name, before, _) in zones.items():
-        write(
-            root / folder, {"name": name, "energy_uj": before, "max_energy_range_uj": 262143999938}
-        )
+        files = {"name": name, "energy_uj": before, "max_energy_range_uj": 262143999938}
+        write(root / folder, files)
     finish = Energy(root).start(0)
     write(root, {f"{folder}/energy_uj": after for folder, (_, _, after) in zones.items()})
     return {reading.metric: reading.value for reading in finish()}
 
 
 def test_a_counter_that_wraps(tmp_path):
-    assert joules(tmp_path, {"intel-rapl:0": ("package-0", 262143000000, 1000000)}) == {
-        "package_energy": 1.999938
-    }
+    zones = {"intel-rapl:0": ("package-0", 262143000000, 1000000)}
+    assert joules(tmp_path, zones) == {"package_energy": 1.999938}
 
 
 def test_no_joule_is_counted_twice(tmp_path):
@@ -52,12 +50,10 @@ def test_no_joule_is_counted_twice(tmp_path):
 
 def test_sockets_add_up_unless_one_cannot_be_read(tmp_path):
     first = {"intel-rapl:0": ("package-0", 0, 4_000_000)}
-    assert joules(tmp_path, first | {"intel-rapl:1": ("package-1", 0, 3_000_000)}) == {
-        "package_energy": 7
-    }
-    assert joules(tmp_path, first | {"intel-rapl:1": ("package-1", 0, "")}) == {
-        "package_energy": None
-    }
+    readable = {"intel-rapl:1": ("package-1", 0, 3_000_000)}
+    assert joules(tmp_path, first | readable) == {"package_energy": 7}
+    unreadable = {"intel-rapl:1": ("package-1", 0, "")}
+    assert joules(tmp_path, first | unreadable) == {"package_energy": None}
 
 
 def test_energy_says_why_it_is_unavailable(tmp_path):
@@ -91,19 +87,14 @@ def test_the_real_reader_on_the_kernels_software_events():
     if reason := meter.unavailable():
         pytest.skip(reason)
     finish = meter.start(os.getpid(), children=True)
-    with mmap.mmap(-1, 50_000 << 12) as own:
-        own[::4096] = bytes(50_000)
-    subprocess.run(
-        [
-            sys.executable,
-            "-c",
-            "import mmap; page = mmap.mmap(-1, 5000 << 12); page[::4096] = bytes(5000)",
-        ]
-    )
-    found = {reading.metric: reading.value for reading in finish()}
-    assert 5000 <= found["faults"] < 50_000, "the launcher's own faults are left out"
-    assert found["clock"] > 0
-    assert found["unsupported"] is None
+    with mmap.mmap(-1, 50_000 << 12) as memory:
+        memory[::4096] = bytes(50_000)
+    touching = "import mmap; page = mmap.mmap(-1, 5000 << 12); page[::4096] = bytes(5000)"
+    subprocess.run([sys.executable, "-c", touching])
+    counts = {reading.metric: reading.value for reading in finish()}
+    assert 5000 <= counts["faults"] < 50_000, "the launcher's own faults are left out"
+    assert counts["clock"] > 0
+    assert counts["unsupported"] is None
 
 
 def test_all_arms_get_a_performance_core_with_idle_hyperthreads(tmp_path):
@@ -121,12 +112,8 @@ def test_all_arms_get_a_performance_core_with_idle_hyperthreads(tmp_path):
 def test_other_makers_big_cores_are_known_by_capacity_or_frequency(tmp_path, file, sizes):
     write(tmp_path, {f"system/cpu/cpu{cpu}/{file}": size for cpu, size in enumerate(sizes)})
     assert Cores.choose({0, 1, 2}, tmp_path).measuring == 1
-    write(
-        tmp_path,
-        {
-            "cpuinfo": "processor: 0\nCPU part: small\n\nprocessor: 1\nCPU part: big\n\nHardware: board"
-        },
-    )
+    cpuinfo = "processor: 0\nCPU part: small\n\nprocessor: 1\nCPU part: big\n\nHardware: board"
+    write(tmp_path, {"cpuinfo": cpuinfo})
     assert machine.cpu_fields(tmp_path / "cpuinfo", 1) == {
         "processor": "1",
         "CPU part": "big",
@@ -152,6 +139,7 @@ def test_lanes_never_share_a_physical_core(tmp_path):
     assert (first.allowed, second.allowed, first.others) == ({1, 3, 5, 7}, {0, 2, 4, 6}, {1, 5})
 
 
+@pytest.mark.slow
 def test_a_strangers_busy_loop_is_noticed():
     cpu = max(os.sched_getaffinity(0))
     with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as loop:
@@ -196,10 +184,10 @@ def test_available_memory_respects_the_tightest_cgroup(tmp_path):
     assert machine.available_memory(tmp_path) == 300
 
 
+@pytest.mark.slow
 def test_work_of_a_launch_is_not_foreign_even_after_its_process_has_ended():
-    with Tree(
-        ["sh", "-c", "(ulimit -t 1; while :; do :; done); echo done; sleep 60"], os.environ
-    ) as tree:
+    command = ["sh", "-c", "(ulimit -t 1; while :; do :; done); echo done; sleep 60"]
+    with Tree(command, os.environ) as tree:
         before = load._own_seconds([tree.reaper_pid]) - time.process_time()
         wait_for(tree.output)
         assert load._own_seconds([tree.reaper_pid]) - time.process_time() > before + 0.1

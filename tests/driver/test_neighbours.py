@@ -161,10 +161,8 @@ def test_only_measures_the_shared_state_or_says_that_there_is_none(world, tmp_pa
         world.run(tmp_path / "quiet", **SSBD, shared_core="only")
     world.core.rate = free_for(0.5, 1.3)
     results = world.run(tmp_path / "busy", **SSBD, shared_core="only")
-    assert (results.manifest.core.state, loss(results)) == (
-        "shared",
-        pytest.approx(WHEN_SHARED, abs=0.3),
-    )
+    assert results.manifest.core.state == "shared"
+    assert loss(results) == pytest.approx(WHEN_SHARED, abs=0.3)
 
 
 def test_a_resumed_study_keeps_its_mode(world, tmp_path):

@@ -80,7 +80,8 @@ def test_it_takes_results_only_from_its_own_launch(page):
         ('<link href="/my%20site/v2/assets/app.js">', "my site/v2/"),
         ('<base href="/demo/"><script src="assets/app.js"></script>', "demo/"),
         (
-            '<script src="/demo/assets/gone.js"></script><script src="//cdn/assets/app.js"></script>',
+            '<script src="/demo/assets/gone.js"></script>'
+            '<script src="//cdn/assets/app.js"></script>',
             "",
         ),
     ],

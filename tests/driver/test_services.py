@@ -1,4 +1,4 @@
-"""Set-up installs no service: it looks into each package first, and unpacks the programs that come with one."""
+"""Set-up installs no service: it looks into each package, and unpacks those that bring one."""
 
 import os
 import subprocess
@@ -14,13 +14,19 @@ from jitcost.setup import services, system
 APT = """#!/bin/sh
 for word; do case $word in Dir::Cache*archives=*) into=${word#*=} ;; -c) is_own=yes ;; esac; done
 [ "$is_own" ] && into=$(dirname "$2")/archives
-case "$*" in *--download-only*) cp FOLDER/*.deb "$into" ;; *install*) echo "$*" >> FOLDER/installed ;; esac
+case "$*" in
+  *--download-only*) cp FOLDER/*.deb "$into" ;;
+  *install*) echo "$*" >> FOLDER/installed ;;
+esac
 """
 
 
 def package(folder, name, files):
     tree = folder / name
-    control = f"Package: {name}\nVersion: 1\nArchitecture: all\nMaintainer: A <a@example.org>\nDescription: A test.\n"
+    control = (
+        f"Package: {name}\nVersion: 1\nArchitecture: all\n"
+        "Maintainer: A <a@example.org>\nDescription: A test.\n"
+    )
     sums = "".join(f"{'0' * 32}  {file}\n" for file in files if not file.startswith("etc/"))
     settings = "".join(f"/{file}\n" for file in files if file.startswith("etc/"))
     for file, text in {"DEBIAN/control": control, "DEBIAN/md5sums": sums, **files}.items():
@@ -89,9 +95,8 @@ def test_a_program_that_comes_with_a_service_runs_from_the_cache(mirror, monkeyp
         without_it.setattr(system, "search_path", lambda: str(mirror))
         system.require_programs(["mkfs.ext4"], "guest", install=True)
     folder = system.search_path().split(os.pathsep)[-1]
-    assert (
-        subprocess.check_output([Path(folder, "mkfs.ext4"), "a disk"], text=True) == "made a disk\n"
-    )
+    said = subprocess.check_output([Path(folder, "mkfs.ext4"), "a disk"], text=True)
+    assert said == "made a disk\n"
     assert not (mirror / "installed").exists()
 
 

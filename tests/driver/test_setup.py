@@ -34,10 +34,9 @@ def install(name, seconds):
 
 
 def test_two_starts_at_once_build_once(tmp_path):
-    first, second = (
-        each.communicate()[0] for each in [install("first", 0.5), install("second", 0.5)]
-    )
-    assert first == second
+    first = install("first", 0.5)
+    second = install("second", 0.5)
+    assert first.communicate()[0] == second.communicate()[0]
     assert (tmp_path / "builds").read_text() == "began\n"
 
 
@@ -95,26 +94,21 @@ def test_a_package_has_the_name_that_this_release_gives_it(
 
 def test_a_version_is_the_newest_that_fits_or_the_nearest_are_named():
     available = ["9.0", "93.0", "128.0.3", "128.10.1", "140.0", "157.0"]
-    assert [
-        conda.choose_version("firefox", wanted, available) for wanted in ("128", "9", None)
-    ] == [
-        "128.10.1",
-        "9.0",
-        "157.0",
-    ]
+    assert conda.choose_version("firefox", "128", available) == "128.10.1"
+    assert conda.choose_version("firefox", "9", available) == "9.0"
+    assert conda.choose_version("firefox", None, available) == "157.0"
     with pytest.raises(BadInput, match="nearest versions are 128, 140, 157"):
         conda.choose_version("firefox", "135", available)
 
 
 @pytest.mark.parametrize(("limit", "setting"), [("9000", "1"), ("unlimited", "")])
 def test_no_bytecode_is_written_where_it_could_be_cut_off(limit, setting):
-    asking = "from jitcost.setup import python_env; print(python_env.variables()['PYTHONDONTWRITEBYTECODE'], end='')"
-    assert (
-        subprocess.check_output(
-            ["prlimit", f"--fsize={limit}", sys.executable, "-Bc", asking], text=True
-        )
-        == setting
+    asking = (
+        "from jitcost.setup import python_env; "
+        "print(python_env.variables()['PYTHONDONTWRITEBYTECODE'], end='')"
     )
+    command = ["prlimit", f"--fsize={limit}", sys.executable, "-Bc", asking]
+    assert subprocess.check_output(command, text=True) == setting
 
 
 def test_an_entry_whose_program_was_emptied_is_set_up_again():
@@ -128,14 +122,12 @@ def test_an_entry_whose_program_was_emptied_is_set_up_again():
 
 def test_bytecode_that_was_cut_short_is_compiled_again(tmp_path):
     (tmp_path / "greeting.py").write_text("print('hello')")
-    start = "import sys; from jitcost.setup import python_env; python_env.continue_in(sys.executable, sys.argv[1:])"
-    command = [
-        sys.executable,
-        "-Bc",
-        start,
-        "-Sc",
-        f"import sys; sys.path.append({str(tmp_path)!r}); import greeting",
-    ]
+    start = (
+        "import sys; from jitcost.setup import python_env; "
+        "python_env.continue_in(sys.executable, sys.argv[1:])"
+    )
+    importing = f"import sys; sys.path.append({str(tmp_path)!r}); import greeting"
+    command = [sys.executable, "-Bc", start, "-Sc", importing]
     assert subprocess.check_output(command) == b"hello\n"
     [compiled] = (tmp_path / "bytecode").rglob("greeting.*.pyc")
     compiled.write_bytes(compiled.read_bytes()[:40])

@@ -9,7 +9,6 @@ from jitasm.decode import ops, tiers
 from jitasm.decode.jitdump import X86_64
 from jitcost.arms.resolving import Resolver
 from jitcost.arms.session import Session
-from jitcost.arms.survey import Surveyor
 from jitcost.harness.page import Content
 from jitcost.study.model import ArmSpec, Study
 
@@ -26,13 +25,13 @@ jitcost.operations.read = function ({ at, times }) {
 
 
 @pytest.mark.parametrize(("mitigations", "value"), [([], 112), (["index"], 100)])
-def test_past_its_bounds_check_a_masked_index_reads_element_zero(tmp_path, mitigations, value):
+def test_past_its_bounds_check_a_masked_index_reads_element_zero(
+    tmp_path, shared_surveyor, mitigations, value
+):
     (tmp_path / "read.js").write_text(SCRIPT)
-    with Surveyor(install=True) as surveyor:
-        study = Study(browser="spidermonkey", flags=["--ion-offthread-compile=off"])
-        session = Session(
-            Resolver(study, surveyor).arm(ArmSpec(name="arm", mitigations=mitigations))
-        )
+    study = Study(browser="spidermonkey", flags=["--ion-offthread-compile=off"])
+    arm = Resolver(study, shared_surveyor).arm(ArmSpec(name="arm", mitigations=mitigations))
+    session = Session(arm)
     with closing(session.instance):
         session.start()
         session.open(Content([tmp_path / "read.js"]), "")
@@ -45,10 +44,8 @@ def test_past_its_bounds_check_a_masked_index_reads_element_zero(tmp_path, mitig
         with open(f"/proc/{session.page.pid}/mem", "r+b", buffering=0) as memory:
             for position in range(code.length):
                 op = code.op(position)
-                if op.kind == ops.BRANCH and op.condition in (
-                    ops.ABOVE_OR_EQUAL,
-                    ops.BELOW_OR_EQUAL,
-                ):
+                is_bounds_check = op.condition in (ops.ABOVE_OR_EQUAL, ops.BELOW_OR_EQUAL)
+                if op.kind == ops.BRANCH and is_bounds_check:
                     memory.seek(blob.address + code.offset(position))
                     memory.write(b"\x90" * op.size)
         assert session.page.call("read", at=12, times=1) == value

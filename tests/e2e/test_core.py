@@ -16,11 +16,16 @@ from jitcost.study.model import Study
 NEIGHBOUR = f"""{HASTILY}
 import pathlib, time
 from jitcost.neighbours import calibration, gauge, level, stretch
+def read(self):
+    return gauge.GaugeReading(6.0 if time.monotonic() % 0.2 < 0.1 else 4.0, 3.0)
 gauge.Gauge.__init__ = lambda self: None
-gauge.Gauge.read = lambda self: gauge.GaugeReading(6.0 if time.monotonic() % 0.2 < 0.1 else 4.0, 3.0)
+gauge.Gauge.read = read
 calibration.level_file = lambda: pathlib.Path("level.json")
-calibration._FIRST_LOOK_SECONDS, level.SETTLING_SECONDS, stretch.LEAST_SHARE = 0.4, 0, 0
-defaults.SHARED_CORE, defaults.MEASURE_SECONDS = "wait", 0.4"""
+calibration._FIRST_LOOK_SECONDS = 0.4
+level.SETTLING_SECONDS = 0
+stretch.LEAST_SHARE = 0
+defaults.SHARED_CORE = "wait"
+defaults.MEASURE_SECONDS = 0.4"""
 SHELL = ("--browser", "spidermonkey", "--subtests", "NavierStokes", "--rounds", 1)
 
 
@@ -52,42 +57,34 @@ def test_whole_runs_of_a_suite_claim_no_state(cli):
     cli.prelude = NEIGHBOUR
     summary = cli.json("matrix", *SHELL, "--arms", "none", "--protocol", "official")
     assert by_name(summary)["none"]["verified"]
-    assert (summary["core"]["state"], summary["core"]["own_pct_while_measuring"]) == (
-        "unknown",
-        None,
-    )
+    assert summary["core"]["state"] == "unknown"
+    assert summary["core"]["own_pct_while_measuring"] is None
 
 
-def test_arms_in_one_firefox_keep_their_own_options_and_processes(ssbd):
+def present_options(slot):
+    """Asks the page in that slot of a shared Firefox for its JIT options again."""
+    asked = {"prefs": [], "parameters": [], "slot": slot._number}
+    return jit_options.state(slot._browser.instance.in_chrome("observe", asked)["options"])
+
+
+@pytest.mark.usefixtures("ssbd", "firefox", "surveyed")
+def test_arms_in_one_firefox_keep_their_own_options_and_processes():
+    study = Study(browser="firefox@157", select=["none", "all-jit", "control", "ssbd"])
     with Surveyor(install=True) as surveyor:
-        arms = prepare(
-            Study(browser="firefox", select=["none", "all-jit", "control", "ssbd"]), surveyor
-        ).arms
-        with Attempt("samples", 1, 1, 1).launched(arms, together=True, crews=2) as sessions:
-            at_once(
-                sessions,
-                lambda session: session.open(Content(isolated=session in sessions[4:]), ""),
-            )
-            browsers = {session.arm.name: session.page.tree for session in sessions}
-            assert (
-                browsers["none"]
-                is browsers["all-jit"]
-                is browsers["control"]
-                is not browsers["ssbd"]
-            )
-            assert len({session.page.pid for session in sessions}) == 8
-            for session in (
-                sessions
-            ):  # Since each was verified, the browser's prefs have changed for the others.
-                slot = session.instance
-                asked = {"prefs": [], "parameters": [], "slot": slot._number}
-                options = jit_options.state(
-                    slot._browser.instance.in_chrome("observe", asked)["options"]
-                )
-                assert (
-                    options["index_masking"]
-                    is options["object_mitigations"]
-                    is (session.arm.name == "all-jit")
-                )
-                session.page.call("ping")
-                assert not session.page.was_hidden
+        arms = prepare(study, surveyor).arms
+    with Attempt("samples", 1, 1, 1).launched(arms, together=True, crews=2) as sessions:
+        second_crew = sessions[4:]
+        at_once(
+            sessions, lambda session: session.open(Content(isolated=session in second_crew), "")
+        )
+        browsers = {session.arm.name: session.page.tree for session in sessions}
+        assert browsers["none"] is browsers["all-jit"] is browsers["control"]
+        assert browsers["none"] is not browsers["ssbd"]
+        assert len({session.page.pid for session in sessions}) == 8
+        # Since each was verified, the browser's prefs have changed for the others.
+        for session in sessions:
+            options = present_options(session.instance)
+            is_mitigated = session.arm.name == "all-jit"
+            assert options["index_masking"] is options["object_mitigations"] is is_mitigated
+            session.page.call("ping")
+            assert not session.page.was_hidden

@@ -1,13 +1,11 @@
 import json
 import shutil
 import socket
-from types import SimpleNamespace
 
 import pytest
 
 import jitstats
 from helpers.cli import by_name
-from jitcost.engines.firefox import locate
 
 SPECTRE = "javascript.options.spectre."
 SWITCHES = [
@@ -18,7 +16,7 @@ SWITCHES = [
     "jit_to_cxx_calls",
 ]
 SHORT = ("--browser", "firefox@157", "--subtests", "Crypto", "--rounds", 1)
-#: A marker of the user's own, a pref with no default, an ordinary one, and one that Firefox writes as it starts.
+#: A user's marker, a pref with no default, an ordinary one, and one that Firefox writes at start.
 EVERYDAY = """
 user_pref("_my.marker", "read");
 user_pref("toolkit.coverage.opt-out", true);
@@ -30,19 +28,24 @@ async function setup() {
   window.open("about:blank");
   while (!document.hidden) await new Promise((resolve) => setTimeout(resolve, 10));
 }
-print("In a page, this would open a dialog."); alert("So would this."); console.log("And this is plain.");
+print("In a page, this would open a dialog.");
+alert("So would this.");
+console.log("And this is plain.");
 function run() { return Array.from({ length: 99 }, Math.random); }
 """
+AUTOCONFIG = """pref("general.config.filename", "mozilla.cfg");
+pref("general.config.obscure_value", 0);
+"""
+TWO_VERSIONS = """
+[[arms]]
+name = "new"
+[[arms]]
+name = "old"
+browser = "firefox@93"
+mitigations = ["index", "string"]
+"""
 
-
-@pytest.fixture(scope="module")
-def binary():
-    """Of Firefox 157, with all of its set-up done."""
-    found, version = locate.find_firefox(
-        SimpleNamespace(binary=None, version="157", install=True, timeout=60)
-    )
-    locate.find_geckodriver(version)
-    return found
+pytestmark = pytest.mark.usefixtures("firefox")
 
 
 def test_the_main_job(cli, ssbd):
@@ -60,19 +63,18 @@ def test_the_main_job(cli, ssbd):
     assert states == {name: [place < count for place in range(6)] for name, count in on.items()}
     for arm in arms.values():
         assert arm["verified"]
-        assert (
-            arm["wanted"]["gc:minNurseryBytes"] == arm["observed"]["gc:maxNurseryBytes"] == 16 << 20
-        )
+        assert arm["wanted"]["gc:minNurseryBytes"] == 16 << 20
+        assert arm["observed"]["gc:maxNurseryBytes"] == 16 << 20
         assert arm["observed"]["canary"] == {key: arm["observed"][key] for key in SWITCHES}
         assert arm["score_loss_pct"]["low"] is None
 
 
-def test_five_prefs_with_isolated_content_left_at_its_default_are_caught(cli):
+def test_five_prefs_with_isolated_content_left_at_its_default_are_caught(cli, surveyed):
     prefs = "\n".join(f"prefs.{SPECTRE}{name} = true" for name in SWITCHES)
     cli.write(
         "naive.toml", f'[[arms]]\nname = "none"\n[[arms]]\nname = "naive"\nstock = true\n{prefs}'
     )
-    message = cli.refuses("matrix", *SHORT, "--study", "naive.toml", "--out", "out")
+    message = surveyed.refuses("matrix", *SHORT, "--study", "naive.toml", "--out", "out")
     assert "index_masking true false <- differs" in " ".join(message.split())
     assert f"{SPECTRE}disable_for_isolated_content = false" in message
     results = jitstats.load(cli.folder / "out")
@@ -80,12 +82,9 @@ def test_five_prefs_with_isolated_content_left_at_its_default_are_caught(cli):
     assert "mismatch" in set(results.launches["outcome"])
 
 
-def test_autoconfig_that_overrides_an_arm_is_caught(cli, binary):
-    copy = shutil.copytree(binary.parent, cli.folder / "managed")
-    cli.write(
-        copy / "defaults/pref/autoconfig.js",
-        'pref("general.config.filename", "mozilla.cfg");\npref("general.config.obscure_value", 0);\n',
-    )
+def test_autoconfig_that_overrides_an_arm_is_caught(cli, firefox):
+    copy = shutil.copytree(firefox.binary.parent, cli.folder / "managed")
+    cli.write(copy / "defaults/pref/autoconfig.js", AUTOCONFIG)
     cli.write(copy / "mozilla.cfg", f'// first line\nlockPref("{SPECTRE}index_masking", true);\n')
     message = cli.refuses(
         "matrix", "--binary", copy / "firefox", "--arms", "none", "--subtests", "Crypto"
@@ -95,16 +94,16 @@ def test_autoconfig_that_overrides_an_arm_is_caught(cli, binary):
     assert "mozilla.cfg" in message
 
 
-def test_without_a_jit_its_mitigations_are_not_in_force(cli):
+def test_without_a_jit_its_mitigations_are_not_in_force(surveyed):
     off = [f"--pref=javascript.options.{tier}=false" for tier in ("ion", "baselinejit", "blinterp")]
-    message = cli.refuses("matrix", *SHORT, "--arms", "all-jit", *off)
+    message = surveyed.refuses("matrix", *SHORT, "--arms", "all-jit", *off)
     assert "jit true false <- differs" in " ".join(message.split())
     assert "Baseline, Ion" in message
 
 
-def test_a_misspelt_pref_and_a_wrong_type_are_refused_before_measuring(cli):
+def test_a_misspelt_pref_and_a_wrong_type_are_refused_before_measuring(cli, surveyed):
     cli.write("user.js", 'user_pref("javascript.options.ion", "false");')
-    message = cli.refuses(
+    message = surveyed.refuses(
         "matrix", *SHORT, "--user-js", "user.js", "--pref", f"{SPECTRE}index_maskng=true"
     )
     assert f"Did you mean {SPECTRE}index_masking?" in message
@@ -112,9 +111,12 @@ def test_a_misspelt_pref_and_a_wrong_type_are_refused_before_measuring(cli):
     assert not (cli.folder / "results").exists()
 
 
-@pytest.mark.usefixtures("binary")  # Set-up may use a proxy.
 def test_an_everyday_browser_changes_nothing_and_a_hidden_page_is_flagged(cli):
-    """With a proxy, a stray variable, a coarse timer, a user's prefs and dialogs."""
+    """It has a proxy, a stray variable, a coarse timer, a user's prefs and dialogs."""
+    cli.write("prefs.js", EVERYDAY)
+    cli.write("hiding.js", HIDING)
+    study = ("--browser", "firefox@157", "--workload", "hiding.js", "--arms", "none,stock")
+    prefs = ("--pref", "privacy.resistFingerprinting=true", "--user-js", "prefs.js")
     with socket.create_server(("127.0.0.1", 0)) as mock:
         address = f"http://127.0.0.1:{mock.getsockname()[1]}"
         env = dict.fromkeys(("http_proxy", "HTTP_PROXY", "https_proxy"), address)
@@ -124,27 +126,13 @@ def test_an_everyday_browser_changes_nothing_and_a_hidden_page_is_flagged(cli):
             "SNAP_INSTANCE_NAME": "firefox",
             "LC_ALL": "de_DE.UTF-8",
         }
-        coarse = (
-            "--pref",
-            "privacy.resistFingerprinting=true",
-            "--user-js",
-            cli.write("prefs.js", EVERYDAY),
-        )
-        study = (
-            "--browser",
-            "firefox@157",
-            "--workload",
-            cli.write("hiding.js", HIDING),
-            "--rounds",
-            1,
-        )
-        done = cli.run(
-            "matrix", *study, "--arms", "none,stock", *coarse, "--json", "--timeout", "60s", env=env
-        )
-        none, stock = (summary := json.loads(done.stdout))["arms"]
+        cli.env |= env
+        done = cli.run("matrix", *study, *prefs, "--rounds", 1, "--json", "--timeout", "60s")
         mock.setblocking(False)
         with pytest.raises(BlockingIOError):
             mock.accept()
+    summary = json.loads(done.stdout)
+    none, stock = summary["arms"]
     assert "stock  as shipped" in done.stderr
     assert "no default for 3 of your prefs" in summary["notes"][0]
     assert all(
@@ -159,10 +147,9 @@ def test_an_everyday_browser_changes_nothing_and_a_hidden_page_is_flagged(cli):
     assert stock["score_loss_pct"]["estimate"] == pytest.approx(100 * (1 - totals[0] / totals[1]))
 
 
-def test_two_versions_share_a_round_and_the_old_one_is_verified_from_its_code(cli):
-    arms = '[[arms]]\nname = "new"\n[[arms]]\nname = "old"\nbrowser = "firefox@93"\nmitigations = ["index", "string"]'
-    cli.write("versions.toml", arms)
-    new, old = cli.json("matrix", *SHORT, "--study", "versions.toml")["arms"]
+def test_two_versions_share_a_round_and_the_old_one_is_verified_from_its_code(cli, surveyed):
+    cli.write("versions.toml", TWO_VERSIONS)
+    new, old = surveyed.json("matrix", *SHORT, "--study", "versions.toml")["arms"]
     assert (new["engine"]["version"][:4], old["engine"]["version"][:3]) == ("157.", "93.")
     assert [old["observed"][key] for key in SWITCHES] == [True, False, True, False, False]
     assert old["score_loss_pct"]

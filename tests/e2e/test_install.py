@@ -78,25 +78,12 @@ def test_npm_run_needs_no_npm_install_and_takes_paths_from_where_it_was_typed(cl
 
 def test_pip_install_gives_the_libraries_and_the_documented_example_runs(tmp_path, unpacked):
     uv, settings = python_env.uv(install=True)
-    command = [
-        uv,
-        "pip",
-        "install",
-        "--python",
-        sys.executable,
-        "--no-deps",
-        "--target",
-        tmp_path / "site",
-        unpacked,
-    ]
+    options = ("--python", sys.executable, "--no-deps", "--target", tmp_path / "site")
     with cache.locked("test") as lock:
-        cache.Build(tmp_path, lock).run(command, settings)
-    assert {path.parent.name for path in tmp_path.glob("site/*/py.typed")} == {
-        "jitasm",
-        "jitstats",
-        "specctl",
-    }
-    assert list(tmp_path.glob("site/jitstats/report/templates/*.j2"))
+        cache.Build(tmp_path, lock).run([uv, "pip", "install", *options, unpacked], settings)
+    typed = {path.parent.name for path in tmp_path.glob("site/*/py.typed")}
+    assert typed == {"jitasm", "jitstats", "specctl"}
+    assert list(tmp_path.glob("site/jitstats/render/templates/*.j2"))
 
     synthetic.study(tmp_path / "results/firefox", noise=0.0001)
     (example,) = re.findall(r"```python\n(.*?)```", Path(ROOT, "docs/results.md").read_text(), re.S)

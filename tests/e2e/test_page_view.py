@@ -3,7 +3,6 @@
 import pytest
 
 from jitcost.arms.session import plain_session
-from jitcost.arms.survey import Surveyor
 from jitcost.harness.page import Content
 
 SCRIPT = """
@@ -27,13 +26,10 @@ jitcost.operations.view = () => ({
 
 
 @pytest.mark.parametrize("browser", ["firefox", "chromium"])
-def test_a_page_sees_the_foreground_tab_of_a_desktop(browser, tmp_path):
+def test_a_page_sees_the_foreground_tab_of_a_desktop(request, browser, tmp_path):
     script = tmp_path / "view.js"
     script.write_text(SCRIPT)
-    with Surveyor(install=True) as surveyor, plain_session(surveyor.engine(browser)) as session:
+    with plain_session(request.getfixturevalue(browser)) as session:
         session.open(Content([script]), "view")
-        assert session.page.call("view") == {
-            "unmatched": [],
-            "visibility": "visible",
-            "online": True,
-        }
+        view = session.page.call("view")
+    assert view == {"unmatched": [], "visibility": "visible", "online": True}

@@ -15,6 +15,15 @@ from jitcost.host.cores import cpu_list
 from specctl import host
 
 SHORT = ("--subtests", "Crypto", "--rounds", 1)
+#: With --expose-gc it does four times the work, which is a loss of 75%.
+MORE_WORK_WITH_A_FLAG = """
+const count = typeof gc === "function" ? 40000 : 10000;
+function run() {
+  let sum = 1;
+  for (let i = 0; i < count; i++) sum = Math.imul(sum ^ i, 77);
+  return sum;
+}
+"""
 
 
 @pytest.mark.parametrize(
@@ -27,9 +36,8 @@ SHORT = ("--subtests", "Crypto", "--rounds", 1)
 )
 def test_the_default_arms(cli, ssbd, browser, key):
     arms = by_name(cli.json("matrix", "--browser", browser, *SHORT))
-    assert {
-        name: (arm["observed"][key], arm["observed"]["ssbd"]) for name, arm in arms.items()
-    } == {
+    states = {name: (arm["observed"][key], arm["observed"]["ssbd"]) for name, arm in arms.items()}
+    assert states == {
         "none": (False, False),
         "all-jit": (True, False),
         "all-jit+ssbd": (True, True),
@@ -38,24 +46,15 @@ def test_the_default_arms(cli, ssbd, browser, key):
 
 
 def test_two_lanes_by_cells_with_a_real_shell(cli, two_cpus):
-    if (
-        len(
-            {
-                min(cpu_list(file))
-                for file in Path("/sys/devices/system/cpu").glob("cpu*/topology/core_cpus_list")
-            }
-        )
-        < 2
-    ):
+    siblings = Path("/sys/devices/system/cpu").glob("cpu*/topology/core_cpus_list")
+    physical_cores = {min(cpu_list(file)) for file in siblings}
+    if len(physical_cores) < 2:
         pytest.skip("It needs two physical cores.")
     cli.prelude += "\nfrom jitcost.protocols.base import Protocol; Protocol.least_in_round = 2"
     options = ("--arms", "none,index", "--subtests", "Crypto", "--precision", "50%", "--lanes", 2)
     summary = cli.json("matrix", "--browser", "spidermonkey", *options)
-    assert (summary["stopped"], summary["schedule"], summary["rough"]) == (
-        "precision",
-        "cells",
-        False,
-    )
+    assert (summary["stopped"], summary["schedule"]) == ("precision", "cells")
+    assert summary["rough"] is False
     assert summary["arms"][1]["observed"]["gc:incrementalGCEnabled"] == 0
     assert summary["off_thread_pct"] is not None
 
@@ -87,22 +86,16 @@ def test_the_documented_new_mitigation_leaves_a_shell_without_it_working(monkeyp
     entry = jit_options.JitOption(**tomllib.loads(example)["mitigations"]["stack"])
     monkeypatch.setitem(jit_options.CATALOGUE, "stack", entry)
     with Surveyor(install=True) as surveyor:
-        assert list(surveyor.engine("spidermonkey").mitigations) == [
-            "index",
-            "object",
-            "string",
-            "value",
-            "jit-to-cxx",
-        ]
+        mitigations = list(surveyor.engine("spidermonkey").mitigations)
+    assert mitigations == ["index", "object", "string", "value", "jit-to-cxx"]
 
 
 def test_under_forced_ssbd_no_arm_is_called_off(cli, ssbd):
     summary = cli.json(
         "matrix", "--browser", "spidermonkey", *SHORT, before=host.wrapper_command("force")
     )
-    assert [(arm["observed"]["ssbd"], arm["notes"]) for arm in summary["arms"]] == [
-        (True, ["under SSBD"])
-    ] * 3
+    states = [(arm["observed"]["ssbd"], arm["notes"]) for arm in summary["arms"]]
+    assert states == [(True, ["under SSBD"])] * 3
     assert summary["skipped"][0]["name"] == "all-jit+ssbd"
     assert "seccomp=unconfined" in summary["skipped"][0]["reason"]
 
@@ -111,11 +104,8 @@ def test_with_seccomp_the_filter_is_what_is_named_and_verified(cli, ssbd):
     options = ("--browser", "spidermonkey", "--ssbd", "seccomp", "--arms", "none,all-jit+ssbd")
     arm = cli.json("matrix", *options, *SHORT)["arms"][1]
     implied = host.judge_ssbd().seccomp_implies
-    assert (arm["name"], arm["observed"]["seccomp_filter"], arm["observed"]["ssbd"]) == (
-        "all-jit+seccomp",
-        True,
-        implied,
-    )
+    assert arm["name"] == "all-jit+seccomp"
+    assert (arm["observed"]["seccomp_filter"], arm["observed"]["ssbd"]) == (True, implied)
     assert arm["notes"] == ["the filter turned SSBD on" if implied else "SSBD stayed off"]
 
 
@@ -127,31 +117,15 @@ def test_an_official_run_has_all_17_scores(cli):
 
 
 def test_extra_work_in_a_users_function_is_found_and_trips_the_gate(cli):
-    """With --expose-gc it does four times the work, which is a loss of 75%."""
     cli.prelude = ""
-    cli.write("mine.js", """
-        const count = typeof gc === "function" ? 40000 : 10000;
-        function run() { let sum = 1; for (let i = 0; i < count; i++) sum = Math.imul(sum ^ i, 77); return sum; }
-    """)  # fmt: skip
-    cli.write(
-        "mine.toml", '[[arms]]\nname = "less"\n[[arms]]\nname = "more"\nflags = ["--expose-gc"]'
-    )
-    options = (
-        "--browser",
-        "node",
-        "--study",
-        "mine.toml",
-        "--workload",
-        "mine.js",
-        "--precision",
-        20,
-        "--out",
-        "out",
-    )
-    done = cli.run("matrix", *options, "--json", "--fail-above", "more=10%", code=3)
-    assert json.loads(done.stdout)["arms"][1]["score_loss_pct"]["estimate"] == pytest.approx(
-        75, abs=10
-    )
+    cli.write("mine.js", MORE_WORK_WITH_A_FLAG)
+    arms = '[[arms]]\nname = "less"\n[[arms]]\nname = "more"\nflags = ["--expose-gc"]'
+    cli.write("mine.toml", arms)
+    study = ("--browser", "node", "--study", "mine.toml", "--workload", "mine.js")
+    gate = ("--precision", 20, "--fail-above", "more=10%")
+    done = cli.run("matrix", *study, *gate, "--out", "out", "--json", code=3)
+    loss = json.loads(done.stdout)["arms"][1]["score_loss_pct"]
+    assert loss["estimate"] == pytest.approx(75, abs=10)
     cli.run("report", "out", "--format", "csv", "--fail-above", "more=95")
 
 
@@ -160,15 +134,12 @@ def test_a_dry_run_writes_nothing_and_a_resume_refuses_what_differs(cli):
     assert cli.json(*study, "--dry-run")["expected_seconds"] > 0
     assert not (cli.folder / "out").exists()
     cli.run(*study)
-    assert "different study" in cli.refuses(
-        "matrix", "--resume", "--out", "out", "--subtests", "Box2D"
-    )
-    assert "different binary" in cli.refuses(
-        "matrix", "--resume", "--out", "out", "--browser", "node@14"
-    )
+    resume = ("matrix", "--resume", "--out", "out")
+    assert "different study" in cli.refuses(*resume, "--subtests", "Box2D")
+    assert "different binary" in cli.refuses(*resume, "--browser", "node@14")
     file = cli.folder / "out/manifest.json"
     manifest = json.loads(file.read_text())
     file.write_text(json.dumps(manifest | {"machine": manifest["machine"] | {"kernel": "2.6"}}))
     synthetic.reseal(file.parent)
-    assert 'kernel: was "2.6"' in cli.refuses("matrix", "--resume", "--out", "out")
+    assert 'kernel: was "2.6"' in cli.refuses(*resume)
     assert jitstats.load(cli.folder / "out").rounds == 1

@@ -1,7 +1,7 @@
 """A core with scripted neighbours, for the fake machine.
 
-The level, the decisions and the watch are the real ones. The watch's thread is replaced by steps that
-the fake clock drives.
+The level, the decisions and the watch are the real ones. The watch's thread is replaced by steps
+that the fake clock drives.
 """
 
 import math
@@ -13,10 +13,14 @@ from jitcost.neighbours.gauge import GaugeReading, NoGauge
 from jitcost.neighbours.level import SETTLING_SECONDS, Level
 from jitcost.neighbours.watch import Watch
 
-FREE, SHARED = 6.0, 4.0
+#: What the gauge reads in each state of the core.
+FREE = 6.0
+SHARED = 4.0
 TICK_SECONDS = 0.005
-#: On a shared core the baseline takes this much longer in log time, and an arm with SSBD less so.
-SLOWED, SSBD_HIDDEN = 0.4, 0.09
+#: On a shared core the baseline takes this much longer in log time.
+SLOWED = 0.4
+#: An arm with SSBD is slowed by this much less.
+SSBD_HIDDEN = 0.09
 
 
 class Undisturbed:
@@ -28,11 +32,14 @@ class Undisturbed:
 
 
 class FakeCore:
-    """Tests replace `rate`, which gives the gauge's reading at a time and on a CPU."""
+    """Scripts the core. Tests replace `rate`, the gauge's reading at a time and on a CPU."""
 
     def __init__(self, world, monkeypatch):
-        self.world, self.rate, self.has_gauge = world, None, True
-        self.watch, self.cpu = None, 1
+        self.world = world
+        self.rate = None
+        self.has_gauge = True
+        self.watch = None
+        self.cpu = 1
         #: For each step in which work ran or waited, this says whether the watched CPU was free.
         self.was_free = []
         self.forget()
@@ -84,7 +91,8 @@ class FakeCore:
             self._tick()
 
     def _enter(self, watch):
-        self.watch, self.cpu = watch, watch.cpu
+        self.watch = watch
+        self.cpu = watch.cpu
         watch._may_run = SimpleNamespace(wait=self._wait, set=lambda: None, clear=lambda: None)
         if watch._neighbours.gauge:
             watch._step()
@@ -99,7 +107,8 @@ class FakeCore:
         while seconds > 0:
             self._wait()
             is_free = self.rate(self.world.now, self.watch._place_of_work()) == FREE
-            slowdown = 1 if is_free else math.exp(SLOWED - SSBD_HIDDEN * has_ssbd)
+            log_slowdown = SLOWED - SSBD_HIDDEN if has_ssbd else SLOWED
+            slowdown = 1 if is_free else math.exp(log_slowdown)
             used += min(TICK_SECONDS, seconds * slowdown)
             seconds -= TICK_SECONDS / slowdown
             self._tick()

@@ -120,7 +120,7 @@ class SpiderMonkey(Engine):
     def _takes(self, flag: str) -> bool:
         return flag.partition("=")[0] in self._usage
 
-    def _has(self, mitigation: jit_options.JitOption, architecture: str) -> bool:
+    def _has(self, mitigation: jit_options.JitOption, architecture: str | None) -> bool:
         if not self._takes("--spectre-mitigations") or architecture not in mitigation.architectures:
             return False
         # Without a sequence for the canary, only the build's own report shows that it has it.

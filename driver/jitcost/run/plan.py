@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import get_args
 
 from jitcost import workloads
-from jitcost.arms import resolving
+from jitcost.arms import choosing
 from jitcost.arms.arm import Arm
 from jitcost.arms.resolving import SSBD_MODES, Resolver, mitigation_names
 from jitcost.arms.survey import Surveyor
@@ -378,7 +378,7 @@ def prepare(study: Study, surveyor: Surveyor, workload: Workload | None = None) 
                 "none",
                 ALL_JIT if any(arm.name == ALL_JIT for arm in default.arms) else "ssbd",
             ]
-    specs, baseline = resolving.choose_arms(study, resolver)
+    specs, baseline = choosing.choose_arms(study, resolver)
     if study.against:
         arms, skipped, resolver.unknown_prefs = against.arms(study, surveyor, specs, baseline)
     else:
