@@ -82,6 +82,7 @@ def test_a_count_is_whole_or_missing(counts, value):
     assert total(counts) == value
 
 
+@pytest.mark.slow
 def test_the_real_reader_on_the_kernels_software_events():
     meter = Counters({"clock": TASK_CLOCK, "faults": PAGE_FAULTS, "unsupported": NO_SUCH_EVENT})
     if reason := meter.unavailable():

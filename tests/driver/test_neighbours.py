@@ -17,6 +17,8 @@ from jitstats.compare import tables as comparison_tables
 from jitstats.kinds.costs import bars, sentences, tables
 from jitstats.kinds.registry import report_of
 
+pytestmark = pytest.mark.slow
+
 SSBD = {"select": ["none", "ssbd"], "workload": "fake:A"}
 ON_ITS_OWN = true_loss("ssbd")
 WHEN_SHARED = 100 * -math.expm1(SSBD_HIDDEN - COSTS["ssbd"])
@@ -177,15 +179,12 @@ def test_one_state_is_never_set_against_another(world, tmp_path):
     world.core.rate = free_for(0.5, 1.3)
     own = world.run(tmp_path / "own", **SSBD)
     shared = world.run(tmp_path / "shared", **SSBD, shared_core="only")
-    found = document.compare(
-        [sources.entry_of(jitstats.load(each.folder)) for each in (own, shared)]
-    )
-    assert (found["differences"], found["unpaired"]) == (["core"], [])
-    assert [row[:2] for row in comparison_tables.tables(found)[0].rows] == [
-        ["own", "own"],
-        ["shared", "shared"],
-    ]
-    since = baseline.since(own, report_of(shared))
+    entries = [sources.entry_of(jitstats.load(results.folder)) for results in (own, shared)]
+    comparison = document.compare(entries)
+    assert (comparison["differences"], comparison["unpaired"]) == (["core"], [])
+    rows = comparison_tables.tables(comparison)[0].rows
+    assert [row[:2] for row in rows] == [["own", "own"], ["shared", "shared"]]
+    since = baseline.since(own, report_of(shared)).summary
     assert "core own, now shared" in since["change"]["unsound"][0]
     assert since["change"]["baseline_speed_pct"] is None
     assert since["cost_change"][0]["change_pct"] is None
