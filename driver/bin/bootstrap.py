@@ -1,4 +1,4 @@
-"""Runs in whichever Python was found: provides jitcost's own environment, then continues inside it."""
+"""Runs in whichever Python was found: sets up jitcost's own environment, and goes on inside it."""
 
 import sys
 from itertools import takewhile

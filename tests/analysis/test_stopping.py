@@ -25,7 +25,7 @@ def test_it_stops_on_width_and_never_on_significance(rule, state, reason):
 def test_the_forecast_grows_with_the_square_of_the_width():
     schedule = Schedule(None, StoppingRule(1), 0, uniform=True)
     needed = [
-        100 + schedule.blocks_left(100, {"arm": Interval(5, 5 - width, 5 + width)})
+        100 + schedule.rounds_left(100, {"arm": Interval(5, 5 - width, 5 + width)})
         for width in (2, 4)
     ]
     assert needed == pytest.approx([400, 1600], rel=0.02)

@@ -76,7 +76,7 @@ class Design:
                 for arm in (
                     contrasts.keys() - settled
                 ):  # Before its least blocks, an arm's width decides nothing.
-                    is_due = number >= min(self.schedule.least_blocks(arm), len(self.strata))
+                    is_due = number >= min(self.schedule.least_rounds(arm), len(self.strata))
                     found[arm] = contrasts[arm](blocks) if is_due else None
                 if self.schedule.why_stop(number, found):
                     break

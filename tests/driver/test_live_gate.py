@@ -126,7 +126,7 @@ def test_the_stricter_interval_keeps_false_passes_under_one_in_twenty(most_round
 
 def test_an_arm_with_ssbd_is_rough_for_as_long_as_it_would_have_to_stay(world, tmp_path):
     schedule = world.plan(select=["none", "ssbd"]).schedule
-    needed = schedule.least_blocks("ssbd")
+    needed = schedule.least_rounds("ssbd")
     world.fail(len(schedule.cells(1)) * (needed - 1) + 1, error=KeyboardInterrupt())
     summary = summary_of(world.run(tmp_path / "out", select=["none", "ssbd"]))
     assert (summary["rounds"], summary["rounds_needed"], summary["rough"]) == (

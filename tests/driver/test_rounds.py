@@ -12,7 +12,7 @@ from jitcost.arms import canary
 from jitcost.core.errors import LaunchFailure
 from jitcost.run import schedule
 from jitcost.run.launching import Attempt
-from jitcost.run.plan import Ladders
+from jitcost.run.ladders import Ladders
 from jitcost.workloads.base import checked_scores
 from jitcost.workloads.octane import Octane
 from jitstats.store.results import Results

@@ -1,1 +1,4 @@
-"""What every layer needs. The set-up imports errors and paths, so those use the standard library alone."""
+"""What every layer needs.
+
+The set-up imports `errors` and `paths`, so those two use the standard library alone.
+"""

@@ -2,7 +2,7 @@
 
 BROWSER = "firefox"
 WORKLOAD = "octane"
-#: These never mean a folder of the same name.
+#: The names that never mean a folder of the same name.
 NAMED_WORKLOADS = ("octane", "frames", "speedometer", "jetstream", "speedometer3", "jetstream3")
 PRECISION_PCT = 1.0
 BUDGET_SECONDS = 30 * 60.0
@@ -12,21 +12,24 @@ SHARED_CORE = "wait"
 QUICK_ROUNDS = 3
 QUICK_SUBTESTS = ["Crypto", "Gameboy", "Box2D"]
 MICRO_ROUNDS = 10
-#: For each arm and subtest of `asm --dynamic`.
+#: The windows for each arm and subtest of `asm --dynamic`.
 DYNAMIC_WINDOWS = 40
 
-#: CPU seconds for each arm and subtest, shared among the subtest's benchmarks. Longer stretches hardly narrow
-#: the intervals: most of the variance lies between processes.
+#: The least and the most CPU seconds of warm-up for each arm and subtest, shared among its parts.
 WARM_UP_SECONDS = (0.18, 0.6)
+#: The CPU seconds that are measured, shared in the same way. Longer stretches hardly narrow the
+#: intervals: most of the variance lies between processes.
 MEASURE_SECONDS = 0.18
-#: Where each iteration compiles anew, the variance lies between iterations, so a stretch is this many times as long.
+#: Where each iteration compiles anew, the variance lies between iterations, so a stretch is
+#: this many times as long.
 LONGER_WHEN_ANEW = 1.75
-#: A stretch is run in up to this many steps, which all arms begin together. A slow arm ends each step alone, and
-#: so is alone at several moments, and not only in the last.
+#: A stretch is run in up to this many steps, which all arms begin together. A slow arm ends each
+#: step alone, and so is alone at several moments, and not only in the last.
 STEPS = 3
-#: The least that one of so many empty commands uses is taken off a step that has a single iteration.
+#: A step with a single iteration has the least time of so many empty commands taken off.
 EMPTY_COMMANDS = 3
-#: Allocated and dropped in each page before its workload: enough to go through a pinned young generation.
+#: Each page allocates and drops this much before its workload: enough to go through a pinned young
+#: generation.
 PRIMING_BYTES = 36 << 20
 #: Arms that are up at once. More are measured in groups, each with the baseline.
 MAX_GROUP = 8

@@ -1,4 +1,4 @@
-"""The failures that users see: each has an exit code and a message that names the cause and the fix."""
+"""The failures that users see. Each has an exit code, and a message with its cause and its fix."""
 
 import errno
 import os
@@ -14,24 +14,35 @@ from typing import NoReturn
 
 EXIT_GATE = 3
 EXIT_INTERRUPTED = 130
-#: `git bisect run` skips a commit on the first, and stops on the second.
-EXIT_UNSURE, EXIT_ABORT = 125, 128
+#: `git bisect run` skips the commit.
+EXIT_UNSURE = 125
+#: `git bisect run` stops.
+EXIT_ABORT = 128
 #: A file system with less than this free counts as full.
 _FULL_BYTES = 4 << 20
+#: A quoted line of a program's output is cut to this length.
+_QUOTED_CHARACTERS = 300
+#: All control characters but the tab and the line feed.
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_FREE_SPACE = "Free some disk space, then try again."
 _REMEDIES: dict[int | None, str] = {
-    **dict.fromkeys(
-        (errno.ENOSPC, errno.EDQUOT, errno.EFBIG), "Free some disk space, then try again."
-    ),
+    errno.ENOSPC: _FREE_SPACE,
+    errno.EDQUOT: _FREE_SPACE,
+    errno.EFBIG: _FREE_SPACE,
     errno.EMFILE: "Raise the limit of open files: ulimit -n 1024",
     errno.ENOMEM: "Close other programs, or raise the limit: ulimit -v",
 }
 
 
 class JitcostError(Exception):
+    """A failure whose message is shown to the user, with no traceback."""
+
     exit_code = 1
 
 
 class BadInput(JitcostError):
+    """What the user gave cannot be used."""
+
     exit_code = 2
 
 
@@ -46,72 +57,77 @@ class LaunchFailure(JitcostError):
 
 
 def quoted(output: str, last: int) -> str:
-    """The last lines of a program's output, to follow a message."""
-    return "".join(f"\n  | {line[:300]}" for line in output.splitlines()[-last:])
+    """Returns the last lines of a program's output, set off to follow a message."""
+    return "".join(f"\n  | {line[:_QUOTED_CHARACTERS]}" for line in output.splitlines()[-last:])
 
 
 def _first_of(error: OSError) -> OSError:
-    """The copy of a folder fails with a list that has the text of an error for each file."""
+    """Returns the first error of a folder's copy, which fails with a list of texts."""
     if not isinstance(error, shutil.Error) or not isinstance(error.args[0], list):
         return error
     _, destination, text = error.args[0][0]
-    number = re.match(r"\[Errno (\d+)\]", text)
-    return (
-        OSError(int(number[1]), os.strerror(int(number[1])), destination)
-        if number
-        else OSError(text)
-    )
+    match = re.match(r"\[Errno (\d+)\]", text)
+    if not match:
+        return OSError(text)
+    number = int(match[1])
+    return OSError(number, os.strerror(number), destination)
 
 
 def _scratch_is_full() -> JitcostError:
     return JitcostError(
-        f"the temporary folder {tempfile.gettempdir()} is full: set TMPDIR to a folder with about 100 MB free "
-        "for each arm."
+        f"the temporary folder {tempfile.gettempdir()} is full: "
+        "set TMPDIR to a folder with about 100 MB free for each arm."
     )
 
 
 def require_scratch_space() -> None:
-    """After an engine has failed, this raises the true cause if its folder is full. Engines do not say so."""
+    """Raises the true cause of an engine's failure if its folder is full. Engines do not say so."""
     if shutil.disk_usage(tempfile.gettempdir()).free < _FULL_BYTES:
         raise _scratch_is_full()
 
 
 def from_os(error: OSError) -> JitcostError:
+    """Returns the system's error in words for the user, with its remedy where one is known."""
     error = _first_of(error)
     is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
     scratch = f"{Path(tempfile.gettempdir())}/jitcost-"
     if is_full and scratch in f"{error.filename} {error.filename2}":
         return _scratch_is_full()
     where = f": {error.filename}" if error.filename else ""
-    return JitcostError(
-        f"{error.strerror or error}{where}. {_REMEDIES.get(error.errno, '')}".rstrip()
-    )
+    remedy = _REMEDIES.get(error.errno, "")
+    return JitcostError(f"{error.strerror or error}{where}. {remedy}".rstrip())
 
 
 def _fail(message: object, code: int) -> NoReturn:
-    """A message quotes users' names and programs' output, so no control character in it reaches the terminal."""
-    print(
-        "error:", re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", str(message)), file=sys.stderr
-    )
+    """Prints the message and exits.
+
+    It may quote users' names and programs' output, so its control characters are replaced.
+    """
+    print("error:", _CONTROL_CHARACTER.sub("\ufffd", str(message)), file=sys.stderr)
     sys.exit(code)
+
+
+def _judges_a_patch(words: Sequence[str]) -> bool:
+    # driver/bin/jitcost.mjs has the same rule.
+    if words[:1] == ["guards"]:
+        return any(word.startswith(("--against", "--resume")) for word in words)
+    return any(word.startswith("--fail-above-change") for word in words)
 
 
 @contextmanager
 def for_bisection(words: Sequence[str]) -> Iterator[None]:
-    """Where a command's `words` ask for a verdict on a patch, no error ends in a code that means a bad commit."""
-    # driver/bin/jitcost.mjs knows these too.
-    options = ("--against", "--resume") if words[:1] == ["guards"] else ("--fail-above-change",)
-    if not any(word.startswith(options) for word in words):
+    """Keeps any error from meaning "bad commit", where a command asks for a verdict on a patch."""
+    if not _judges_a_patch(words):
         yield
         return
     try:
         yield
     except SystemExit as ending:
-        codes: dict[object, int] = {
-            JitcostError.exit_code: EXIT_UNSURE,
-            BadInput.exit_code: EXIT_ABORT,
-        }
-        sys.exit(codes.get(ending.code, ending.code))
+        if ending.code == JitcostError.exit_code:
+            sys.exit(EXIT_UNSURE)
+        if ending.code == BadInput.exit_code:
+            sys.exit(EXIT_ABORT)
+        raise
     except Exception:  # A fault of jitcost's own. Whoever mends it needs the traceback.
         traceback.print_exc()
         sys.exit(EXIT_ABORT)
@@ -119,7 +135,7 @@ def for_bisection(words: Sequence[str]) -> Iterator[None]:
 
 @contextmanager
 def exit_on_error(*bad_input: type[Exception]) -> Iterator[None]:
-    """End the program with a message and no traceback. `bad_input` lists the libraries' own errors."""
+    """Ends the program with a message and no traceback. `bad_input` has the libraries' errors."""
     try:
         yield
     except KeyboardInterrupt:

@@ -8,10 +8,14 @@ from jitstats.store.format import CoreState
 
 
 class Said(NamedTuple):
+    """A line is to be shown as it is."""
+
     line: str
 
 
 class Waiting(NamedTuple):
+    """Another command holds the machine."""
+
     holder: str
 
 
@@ -23,11 +27,15 @@ class Holding(NamedTuple):
 
 
 class Verifying(NamedTuple):
+    """The arms are being verified, and this share of them is done."""
+
     task: str
     share: float
 
 
 class Working(NamedTuple):
+    """A cell is about to be measured."""
+
     task: str
     #: How much of the round is done.
     share: float
@@ -35,6 +43,8 @@ class Working(NamedTuple):
 
 
 class Estimated(NamedTuple):
+    """The study has new estimates, and a new forecast of its end."""
+
     rounds: int
     losses: Mapping[str, Bounds | None]
     seconds_left: float

@@ -1,4 +1,4 @@
-"""Ctrl-C and its relatives: one KeyboardInterrupt, however many signals come, and none in mid-write."""
+"""Ctrl-C and its relatives: one KeyboardInterrupt for all signals, and none in mid-write."""
 
 import os
 import signal
@@ -15,7 +15,7 @@ _suspended_seconds = 0.0
 
 
 def clock() -> float:
-    """In seconds. It stands still while Ctrl-Z holds the program."""
+    """Returns the seconds of a clock that stands still while Ctrl-Z holds the program."""
     return time.monotonic() - _suspended_seconds
 
 
@@ -33,13 +33,15 @@ def _suspend(*_: object) -> None:
 
 def _handle(*_: object) -> None:
     global _seen
-    # The terminal, npm and the Node entry each pass the same Ctrl-C on.
-    first, _seen = not _seen, True
-    if first and not _held:
+    if _seen:  # The terminal, npm and the Node entry each pass the same Ctrl-C on.
+        return
+    _seen = True
+    if not _held:
         raise KeyboardInterrupt
 
 
 def install() -> None:
+    """Installs the handlers, for those signals that this system has."""
     for name in ("SIGINT", "SIGTERM", "SIGHUP"):
         if hasattr(signal, name):
             signal.signal(getattr(signal, name), _handle)
@@ -49,19 +51,19 @@ def install() -> None:
     if hasattr(signal, "SIGHUP") and not (os.isatty(1) or os.isatty(2)):
         signal.signal(signal.SIGHUP, lambda *_: None)
     if sys.platform == "linux" and "JITCOST_NODE" in os.environ:
-        kernel.backend().set_pdeathsig(
-            signal.SIGTERM
-        )  # If the Node entry is killed, the study ends too.
+        # If the Node entry is killed, the study ends too.
+        kernel.backend().set_pdeathsig(signal.SIGTERM)
 
 
 @contextmanager
 def held() -> Iterator[None]:
-    """An interrupt inside is raised at the end."""
+    """Holds an interrupt back until the end of the `with` block."""
     global _held
-    before, _held = _seen, True
+    was_seen = _seen
+    _held = True
     try:
         yield
     finally:
         _held = False
-    if _seen and not before:
+    if _seen and not was_seen:
         raise KeyboardInterrupt

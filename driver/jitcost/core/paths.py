@@ -6,7 +6,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[3]
 PAGE = ROOT / "driver" / "page"
-#: In the names of functions, before each of the files in PAGE.
+#: In the names of functions, this stands before each of the files in PAGE.
 HARNESS = "jitcost/"
 PREFS = ROOT / "prefs"
 SOURCES = [ROOT / folder for folder in ("driver", "analysis", "jit-asm", "seccomp")]

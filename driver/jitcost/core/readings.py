@@ -1,4 +1,4 @@
-"""One measured value, as probes and workloads give it."""
+"""One measured value, as meters and workloads give it."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -8,6 +8,8 @@ from jitstats.store.format import Better
 
 @dataclass(frozen=True)
 class Reading:
+    """The value of one metric."""
+
     metric: str
     unit: str
     #: None is "not counted", which is never 0.
@@ -15,22 +17,25 @@ class Reading:
     better: Better = "lower"
 
     def divided_by(self, units: int) -> "Reading":
-        return self if self.value is None else replace(self, value=self.value / units)
+        """Returns the reading for one of so many units of work."""
+        if self.value is None:
+            return self
+        return replace(self, value=self.value / units)
 
     def less(self, overhead: "Reading") -> "Reading":
-        return (
-            self if self.value is None else replace(self, value=self.value - (overhead.value or 0))
-        )
+        """Returns the reading without an overhead of the same metric."""
+        if self.value is None:
+            return self
+        return replace(self, value=self.value - (overhead.value or 0))
 
 
 def merge(
     stretches: Sequence[Sequence[Reading]], combine: Callable[[Sequence[float]], float]
 ) -> list[Reading]:
-    """One reading of each metric for all the stretches. What one of them lacks is missing from the whole."""
+    """Returns one reading of each metric for all stretches. What one lacks, the whole lacks."""
     merged = []
     for readings in zip(*stretches, strict=True):
         values = [reading.value for reading in readings if reading.value is not None]
-        merged.append(
-            replace(readings[0], value=combine(values) if len(values) == len(readings) else None)
-        )
+        is_complete = len(values) == len(readings)
+        merged.append(replace(readings[0], value=combine(values) if is_complete else None))
     return merged

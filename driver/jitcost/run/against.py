@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from jitcost import workloads
 from jitcost.arms.arm import Arm, flag_names
@@ -19,111 +20,158 @@ from jitcost.workloads.base import FailedSubtest, Workload
 from jitstats.store.format import Skipped
 from jitstats.warnings import Notice, builds
 
+#: The name of each of the parent's arms begins with this.
 _PARENT = "parent:"
-_STATES = dict.fromkeys(("true", "yes", "1"), True) | dict.fromkeys(("false", "no", "0"), False)
+#: The values that an engine takes for a switch.
+_STATES = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
-def _of_parent(study: Study, against: Against) -> Study:
-    browser = against.browser
-    if browser and re.fullmatch(r"@?\d[\w.]*", browser):  # Another version of the same engine.
-        own = (
-            local.identify(Path(study.browser), study.timeout_seconds)[0]
-            if "/" in study.browser
-            else study.browser
-        )
-        browser = f"{own.partition('@')[0]}@{browser.lstrip('@')}"
-    build = {"browser": browser or study.browser.partition("@")[0], "binary": against.binary}
-    settings = {
+class ResolvedArms(NamedTuple):
+    """The arms that can run, those that cannot, and the prefs that a build does not know."""
+
+    arms: list[Arm]
+    skipped: list[Skipped]
+    unknown_prefs: set[str]
+
+    @classmethod
+    def by(cls, resolver: Resolver, specs: Sequence[ArmSpec], baseline: ArmSpec) -> "ResolvedArms":
+        """Resolves the arms in one build."""
+        arms, skipped = resolver.arms(specs, baseline)
+        return cls(arms, skipped, resolver.unknown_prefs)
+
+
+class _SwitchState(NamedTuple):
+    mitigation: str
+    is_on: bool
+
+
+def _engine_name(study: Study) -> str:
+    """Returns the name of the patched build's engine, without a version."""
+    browser = study.browser
+    if "/" in browser:
+        browser = local.identify(Path(browser), study.timeout_seconds)[0]
+    return browser.partition("@")[0]
+
+
+def _study_of_parent(study: Study, against: Against) -> Study:
+    changes: dict[str, object] = {
         "prefs": study.prefs | against.prefs,
         "env": study.env | against.env,
         "flags": study.flags + against.flags,
     }
-    return study.model_copy(update=settings | (build if browser or against.binary else {}))
+    browser = against.browser
+    if browser and re.fullmatch(r"@?\d[\w.]*", browser):  # Another version of the same engine.
+        browser = f"{_engine_name(study)}@{browser.lstrip('@')}"
+    if browser or against.binary:
+        changes["browser"] = browser or study.browser.partition("@")[0]
+        changes["binary"] = against.binary
+    return study.model_copy(update=changes)
 
 
-def _switches(study: Study, engine: Engine, varied: Collection[str]) -> dict[str, tuple[str, bool]]:
-    """Returns, for each of the `varied` prefs and variables that is a mitigation's switch, that and its state."""
-    given, found = {**study.prefs, **study.env}, {}
-    for key, name in engine.switches().items():
-        if key in varied and key in given:
-            if (state := _STATES.get(str(given[key]).lower())) is None:
-                raise BadInput(
-                    f'{key} is "{given[key]}", which the engine would ignore. Give true or false.'
-                )
-            found[key] = name, state
-    return found
+def _varied(against: Against | None) -> set[str]:
+    """Returns the prefs and variables that set the builds apart."""
+    return {*against.prefs, *against.env} if against else set()
+
+
+def _switches(study: Study, engine: Engine, varied: Collection[str]) -> dict[str, _SwitchState]:
+    """Returns the state of each of the `varied` settings that is a mitigation's own switch."""
+    given = {**study.prefs, **study.env}
+    switches = {}
+    for key, mitigation in engine.switches().items():
+        if key not in varied or key not in given:
+            continue
+        is_on = _STATES.get(str(given[key]).lower())
+        if is_on is None:
+            raise BadInput(
+                f'{key} is "{given[key]}", which the engine would ignore. Give true or false.'
+            )
+        switches[key] = _SwitchState(mitigation, is_on)
+    return switches
 
 
 def switched_off(study: Study, engine: Engine) -> list[str]:
     """Returns the mitigations that the user has switched off in the patched build alone."""
-    varied = {*study.against.prefs, *study.against.env} if study.against else set()
-    return [name for name, is_on in _switches(study, engine, varied).values() if not is_on]
+    switches = _switches(study, engine, _varied(study.against))
+    return [switch.mitigation for switch in switches.values() if not switch.is_on]
 
 
-def _side(
-    study: Study,
-    surveyor: Surveyor,
-    specs: Sequence[ArmSpec],
-    baseline: ArmSpec,
-    varied: Collection[str],
-) -> tuple[list[Arm], list[Skipped], set[str]]:
-    """Returns one build's arms, those that it cannot run, and the prefs that it does not know.
+def _arms_of_build(
+    study: Study, surveyor: Surveyor, specs: Sequence[ArmSpec], baseline: ArmSpec
+) -> ResolvedArms:
+    """Resolves the arms in the one build that `study` names.
 
-    `varied` are the prefs and variables that set the builds apart. Where one of those is a mitigation's own switch,
-    false takes that mitigation out of every arm of this build, and true leaves it to the arms.
+    Where a setting that sets the builds apart is a mitigation's own switch, false takes that
+    mitigation out of every arm of this build, and true leaves it to the arms.
     """
     engine = surveyor.engine(study.browser, study.binary)
-    switches = _switches(study, engine, varied)
-    off = {name for name, is_on in switches.values() if not is_on}
-    kept = {
-        kind: {key: value for key, value in getattr(study, kind).items() if key not in switches}
-        for kind in ("prefs", "env")
+    switches = _switches(study, engine, _varied(study.against))
+    off = {switch.mitigation for switch in switches.values() if not switch.is_on}
+    other_settings = {
+        "prefs": {key: value for key, value in study.prefs.items() if key not in switches},
+        "env": {key: value for key, value in study.env.items() if key not in switches},
     }
-    resolver = Resolver(study.model_copy(update=kept), surveyor)
+    resolver = Resolver(study.model_copy(update=other_settings), surveyor)
 
-    def without(spec: ArmSpec) -> ArmSpec:
+    def without_those_off(spec: ArmSpec) -> ArmSpec:
         if spec.stock and off:
             raise BadInput(
-                f"{spec.name} is as shipped, so {', '.join(off)} cannot be switched in it. Leave it out."
+                f"{spec.name} is as shipped, so {', '.join(off)} cannot be switched in it. "
+                "Leave it out."
             )
         left = [name for name in expand(spec.mitigations, engine) if name not in off]
         return spec.model_copy(update={"mitigations": left})
 
-    return *resolver.arms(list(map(without, specs)), without(baseline)), resolver.unknown_prefs
+    specs = [without_those_off(spec) for spec in specs]
+    return ResolvedArms.by(resolver, specs, without_those_off(baseline))
+
+
+def _require_plain_arms(study: Study, specs: Sequence[ArmSpec]) -> None:
+    if study.attribution or any(spec.browser or spec.binary for spec in specs):
+        raise BadInput(
+            "--against runs the same arms in two builds, "
+            "so no arm may name its own, nor be an attribution."
+        )
+    for spec in specs:
+        if spec.name.startswith(_PARENT):
+            raise BadInput(
+                f"the name {spec.name} is kept for the parent build's arms. Choose another."
+            )
 
 
 def arms(
     study: Study, surveyor: Surveyor, specs: Sequence[ArmSpec], baseline: ArmSpec
-) -> tuple[list[Arm], list[Skipped], set[str]]:
-    """Those of the patched build come first. An arm that either build cannot do is skipped in both."""
+) -> ResolvedArms:
+    """Resolves the arms in both builds, the patched one first. What one skips, both skip."""
     assert study.against
-    if study.attribution or any(spec.browser or spec.binary for spec in specs):
-        raise BadInput(
-            "--against runs the same arms in two builds, so no arm may name its own, nor be an attribution."
-        )
-    if taken := [spec.name for spec in specs if spec.name.startswith(_PARENT)]:
-        raise BadInput(f"the name {taken[0]} is kept for the parent build's arms. Choose another.")
-    varied = {*study.against.prefs, *study.against.env}
-    mine, skipped, unknown = _side(study, surveyor, specs, baseline, varied)
-    theirs, lacking, unknown_there = _side(
-        _of_parent(study, study.against), surveyor, specs, baseline, varied
-    )
-    if misspelt := sorted(unknown_there & study.against.prefs.keys()):
+    _require_plain_arms(study, specs)
+    patched = _arms_of_build(study, surveyor, specs, baseline)
+    parent = _arms_of_build(_study_of_parent(study, study.against), surveyor, specs, baseline)
+    if misspelt := sorted(parent.unknown_prefs & study.against.prefs.keys()):
         raise BadInput(
             f"the parent build has no pref {misspelt[0]}, so it would not set the builds apart."
         )
     parents = {
-        arm.name: replace(arm, name=_PARENT + arm.name, parent_of=arm.name) for arm in theirs
+        arm.name: replace(arm, name=_PARENT + arm.name, parent_of=arm.name) for arm in parent.arms
     }
-    both = [arm for arm in mine if arm.name in parents]
-    names = {arm.name for arm in mine}
-    lacking = [each for each in lacking if each.name in names]
-    skipped += [Skipped(name=each.name, reason=f"In the parent: {each.reason}") for each in lacking]
-    return [*both, *(parents[arm.name] for arm in both)], skipped, unknown | unknown_there
+    in_both = [arm for arm in patched.arms if arm.name in parents]
+    patched_names = {arm.name for arm in patched.arms}
+    skipped_in_parent = [
+        Skipped(name=arm.name, reason=f"In the parent: {arm.reason}")
+        for arm in parent.skipped
+        if arm.name in patched_names
+    ]
+    return ResolvedArms(
+        arms=[*in_both, *(parents[arm.name] for arm in in_both)],
+        skipped=[*patched.skipped, *skipped_in_parent],
+        unknown_prefs=patched.unknown_prefs | parent.unknown_prefs,
+    )
 
 
 def warnings(study: Study, arms: Sequence[Arm]) -> list[Notice]:
-    """An engine ignores a variable that it does not know, and some ignore such a flag too."""
+    """Names the parent's own settings whose effect cannot be seen.
+
+    An engine ignores a variable that it does not know, and some ignore such a flag too.
+    """
     if not study.against:
         return []
     parent = arms[-1]
@@ -139,7 +187,7 @@ class BrokenByThePatch(FailedSubtest):
 
 
 def try_on(study: Study, workload: Workload, engine: Engine, parent: Engine) -> None:
-    """Tries the workload on one engine. Where a subtest fails there, it finds out whether the patch is the cause."""
+    """Tries the workload on one engine, and finds out whether the patch causes a failure."""
     try:
         workload.try_on(partial(plain_session, engine))
     except FailedSubtest as failure:
@@ -150,7 +198,7 @@ def try_on(study: Study, workload: Workload, engine: Engine, parent: Engine) -> 
 
 
 def broken_subtests(study: Study, workload: Workload, arms: Sequence[Arm]) -> list[Notice]:
-    """Names the tests that a whole suite left out for the patched build, and that the parent runs."""
+    """Names the tests that a suite left out for the patched build, and that the parent runs."""
     parent = arms[-1].engine
     if not (study.against and workload.partial) or parent is arms[0].engine:
         return []
@@ -163,9 +211,9 @@ def broken_subtests(study: Study, workload: Workload, arms: Sequence[Arm]) -> li
 
 
 def with_parents(arms: Sequence[Arm]) -> list[list[Arm]]:
-    """Returns each arm with the same arm in the parent build, if there is one. Those have to share their cells."""
-    return [
-        [arm, *(each for each in arms if each.parent_of == arm.name)]
-        for arm in arms
-        if not arm.parent_of
-    ]
+    """Returns each arm with the same arm in the parent build, if any. They share their cells."""
+    pairs = {arm.name: [arm] for arm in arms if not arm.parent_of}
+    for arm in arms:
+        if arm.parent_of in pairs:
+            pairs[arm.parent_of].append(arm)
+    return list(pairs.values())

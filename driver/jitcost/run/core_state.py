@@ -1,4 +1,4 @@
-"""Keeps a study to one state of the core, and its manifest up to date with what the gauge has seen."""
+"""Keeps a study to one state of the core, and its manifest up to date with the gauge."""
 
 from collections.abc import Callable
 
@@ -9,6 +9,12 @@ from jitcost.neighbours.gauge import NoGauge
 from jitcost.neighbours.policy import Neighbours, first_record
 from jitcost.run.plan import Plan
 from jitstats.store.writing import Store
+
+#: The keys of the manifest's record of the core that decide which samples count.
+_DECIDING = {"mode", "state", "level", "is_settled"}
+_STEADY_NEIGHBOUR = (
+    "What was taken for a free core had a steady neighbour. Those cells are measured again."
+)
 
 
 def _neighbours(plan: Plan, store: Store, tell: Listener, clock: Callable[[], float]) -> Neighbours:
@@ -31,6 +37,8 @@ def _neighbours(plan: Plan, store: Store, tell: Listener, clock: Callable[[], fl
 
 
 class CoreKeeper:
+    """Gives a plan's protocols their watch on the core, and stores what that has seen."""
+
     def __init__(
         self, plan: Plan, store: Store, tell: Listener, clock: Callable[[], float]
     ) -> None:
@@ -40,18 +48,16 @@ class CoreKeeper:
         self.neighbours = _neighbours(plan, store, tell, clock)
         for protocol in (plan.protocol, *plan.lanes):
             protocol.core.neighbours = self.neighbours
-        #: This counts the times that stored cells ceased to count.
+        #: How often stored cells have ceased to count.
         self.restarts = 0
 
     def update(self, *, always: bool = False) -> None:
-        """Writes the manifest if other samples may count now. Cells that no longer do are measured again."""
+        """Writes the manifest if other samples may count now. Those that do not are taken again."""
         before = self._store.results
         stored = before.manifest.core
         record = self.neighbours.record()
-        deciding = {"mode", "state", "level", "is_settled"}
-        if not always and record.model_dump(include=deciding) == stored.model_dump(
-            include=deciding
-        ):
+        is_same = record.model_dump(include=_DECIDING) == stored.model_dump(include=_DECIDING)
+        if is_same and not always:
             return
         self._store.update(core=record)
         self.neighbours.remember()
@@ -59,14 +65,10 @@ class CoreKeeper:
             self.restarts += 1
         elif len(self._store.results.verified_rows) < len(before.verified_rows):
             self.restarts += 1
-            self._tell(
-                Said(
-                    "What was taken for a free core had a steady neighbour. Those cells are measured again."
-                )
-            )
+            self._tell(Said(_STEADY_NEIGHBOUR))
 
     def settle(self) -> bool:
-        """Before a study ends: makes sure of the gauge's level, and tells whether all cells still count."""
+        """Makes sure of the gauge's level at the end, and tells whether all cells still count."""
         restarts = self.restarts
         self.neighbours.settle(self._cpus)
         self.update()

@@ -1,4 +1,4 @@
-"""Lets two sets of pages work through a block, so that one warms up while the other is measured.
+"""Lets two sets of pages work through a round: one warms up while the other is measured.
 
 The measuring core takes one cell at a time. So the time in which it is busy, or shared with a
 neighbour, goes to opening and warming up the next cell's pages on the other CPUs.
@@ -25,8 +25,13 @@ def how_many(protocol: Protocol, arms: Sequence[Arm], cells: int) -> int:
     return 2 if fits_twice else 1
 
 
+def split(sessions: list[Session], arms: int) -> list[list[Session]]:
+    """Returns the crews of a launch, in which the arms come once for each crew."""
+    return [sessions[start : start + arms] for start in range(0, len(sessions), arms)]
+
+
 def work_in_turns(crews: Sequence[list[Session]], work: Callable[[list[Session]], None]) -> None:
-    """Has each crew do `work`. The first failure is raised at once, and the others end with their pages."""
+    """Has each crew work. The first failure is raised at once; the others end with their pages."""
     if len(crews) == 1:
         work(crews[0])
         return

@@ -6,6 +6,7 @@ So a study ends early only when a stricter interval is clear, and that grows str
 """
 
 import math
+from collections.abc import Iterator
 
 from jitcost.run.schedule import Watched
 from jitstats import gate
@@ -30,20 +31,17 @@ def _confidence_for(results: Results, arm: str) -> float:
     return confidence(len(results.cell_table.having([arm]).counts))
 
 
-def _strict_intervals(results: Results) -> list[tuple[str, Interval | None, float]]:
-    """Returns the arm, the stricter interval and the limit of each gate."""
+def _strict_intervals(results: Results) -> Iterator[tuple[str, Interval | None, float]]:
+    """Gives the arm, the stricter interval and the limit of each gate."""
     limits = results.manifest.limits
-    found = []
     for arm, limit in limits.cost.items():
-        found.append((arm, results.score_loss(arm, _confidence_for(results, arm)), limit))
+        yield arm, results.score_loss(arm, _confidence_for(results, arm)), limit
     for arm, limit in limits.change.items():
-        found.append(
-            (arm, parents.change(results, arm, confidence=_confidence_for(results, arm)), limit)
-        )
-    return found
+        yield arm, parents.change(results, arm, confidence=_confidence_for(results, arm)), limit
 
 
 def _guards_decide(results: Results) -> bool:
+    """Tells whether the guards keep the gate from passing, whatever the costs are."""
     manifest = results.manifest
     guards = guards_of(manifest)
     if not guards:
@@ -58,7 +56,8 @@ def _undecided(results: Results) -> set[str]:
     controls = [
         str(notice.values["arm"]) for notice in unfit if notice.type is samples.CONTROL_MISSES
     ]
-    if len(unfit) > len(controls) or _guards_decide(results):
+    is_unfit_for_good = len(unfit) > len(controls)  # More rounds can mend only a control.
+    if is_unfit_for_good or _guards_decide(results):
         return set()
     undecided = set()
     for arm, interval, limit in _strict_intervals(results):
@@ -70,7 +69,7 @@ def _undecided(results: Results) -> set[str]:
 
 
 def with_gate(watched: Watched, results: Results) -> Watched:
-    """Returns the intervals that a study is run to narrow. An undecided arm has none, so it goes on."""
+    """Returns the intervals to narrow, with none for an undecided arm, so that it goes on."""
     if not results.manifest.limits.has_arms:
         return watched
     return {**watched, **dict.fromkeys(_undecided(results))}

@@ -1,21 +1,64 @@
 """Tells progress how a study stands, and how long it will still take."""
 
+import math
 from collections.abc import Callable
 
 from jitcost.core.events import Estimated, Listener, Said
-from jitcost.run.blocks import Block, finished_blocks
+from jitcost.core.inputs import duration, rough_duration
 from jitcost.run.plan import Plan
+from jitcost.run.rounds import Round, finished_rounds
 from jitstats.kinds.common import parents
+from jitstats.render.sections import Caution
 from jitstats.stats.intervals import as_json
 from jitstats.store import scrutiny
 from jitstats.store.results import Results
 
-#: To be worth a warning, a forecast needs this much work behind it, and this many times the budget.
+#: A forecast is worth a warning with this much work behind it, and at this many times the budget.
 _SECONDS_TO_FORECAST = 10
 _BEYOND_BUDGET = 1.2
+#: Two lanes take this many CPUs.
+_CPUS_FOR_LANES = 4
+
+
+def _quicker_options(plan: Plan, *, has_widths: bool) -> list[str]:
+    """Lists the changes, other than to the precision, that would shorten the study."""
+    study = plan.study
+    workload = plan.protocol.workload
+    arms = len([arm for arm in plan.arms if not arm.parent_of])
+    options = []
+    if arms > 2 and not plan.ladders:
+        options.append("fewer --arms")
+    if not has_widths and len(workload.subtests) > 1:
+        options.append("fewer --subtests")
+    if study.protocol == "official" and "paired" in workload.protocols:
+        options.append("--protocol paired")
+    could_take_lanes = study.protocol == "paired" and study.lanes == 1 and arms > 1
+    if could_take_lanes and len(plan.protocol.cores.allowed) >= _CPUS_FOR_LANES:
+        options.append("--lanes 2")
+    return options
+
+
+def _shortfall(plan: Plan, budget: float, seconds_needed: float, *, has_widths: bool) -> Caution:
+    """Says that the budget will not reach the precision, and what would be quicker.
+
+    Until the intervals have widths, the seconds are those of the fewest rounds that give one.
+    """
+    precision = plan.study.precision
+    quicker = _quicker_options(plan, has_widths=has_widths)
+    if has_widths:
+        reachable = math.ceil(10 * precision * math.sqrt(seconds_needed / budget)) / 10
+        quicker.insert(0, f"--precision {reachable:g}, which the budget should reach")
+    advice = f" Quicker would be: {'; '.join(quicker)}." if quicker else ""
+    return Caution(
+        f"±{precision:g} points will not be reached within the budget of {duration(budget)}: "
+        f"it would take {'about' if has_widths else 'at least'} {rough_duration(seconds_needed)}. "
+        f"Raise --budget, or go on afterwards with the command that is printed then.{advice}"
+    )
 
 
 class Forecast:
+    """Sends the estimates and the time left to a listener, as a study goes on."""
+
     def __init__(self, plan: Plan, tell: Listener, seconds: Callable[[], float]) -> None:
         """`seconds` gives the time of this run so far."""
         self._plan = plan
@@ -26,27 +69,28 @@ class Forecast:
         self._has_warned = False
         self._is_withheld = False
 
-    def _seconds_left(self, results: Results, block: Block, share_done: float) -> float:
+    def _seconds_left(self, results: Results, round_: Round, share_done: float) -> float:
         """Forecasts the time until the precision is reached, whatever the budget."""
-        done = block.number - 1 + share_done
-        blocks = max(block.schedule.blocks_left(done, self._plan.watched(results)), 1 - share_done)
-        pace = 1 / self._plan.study.lanes
+        done = round_.number - 1 + share_done
+        rounds = round_.schedule.rounds_left(done, self._plan.watched(results))
+        rounds = max(rounds, 1 - share_done)
         if self.guessed_seconds:
             pace = self._seconds() / self.guessed_seconds
-        return blocks * block.schedule.block_seconds(len(block.arms)) * pace
+        else:
+            pace = 1 / self._plan.study.lanes
+        return rounds * round_.schedule.round_seconds(len(round_.arms)) * pace
 
     def _warn_of_budget(self, results: Results, seconds_left: float) -> None:
-        """Says once, as soon as it shows, that the budget will end the study before the precision does."""
+        """Says once, as soon as it shows, that the budget will come before the precision."""
         rule = self._plan.schedule.rule
-        if self._has_warned or rule.rounds or not rule.budget_seconds or not seconds_left:
+        budget = rule.budget_seconds
+        if self._has_warned or rule.rounds or not budget or not seconds_left:
             return
         needed = self._seconds() + seconds_left
-        if (
-            self.guessed_seconds >= _SECONDS_TO_FORECAST
-            and needed > _BEYOND_BUDGET * rule.budget_seconds
-        ):
+        if self.guessed_seconds >= _SECONDS_TO_FORECAST and needed > _BEYOND_BUDGET * budget:
             self._has_warned = True
-            self._tell(Said(self._plan.shortfall(needed, is_least=finished_blocks(results) < 2)))
+            has_widths = finished_rounds(results) >= 2
+            self._tell(Said(_shortfall(self._plan, budget, needed, has_widths=has_widths)))
 
     def _tell_estimates(
         self, results: Results, seconds_left: float, share_done: float | None
@@ -55,19 +99,22 @@ class Forecast:
         budget = self._plan.schedule.rule.budget_seconds
         if budget is not None:
             seconds_left = min(seconds_left, max(budget - self._seconds(), 0))
-        if share_done is None:  # This goes through all rows, so it is done only between blocks.
+        if share_done is None:  # This goes through all rows, so it is done only between rounds.
             self._is_withheld = any(notice.type.withholds for notice in scrutiny.notices(results))
         has_costs = results.manifest.has_costs and not self._is_withheld
         watched = parents.watched(results) if has_costs else {}
         losses = {name: as_json(interval) for name, interval in watched.items()}
         self._tell(Estimated(results.rounds, losses, seconds_left, share_done))
 
-    def during(self, results: Results, block: Block) -> None:
-        share_done = block.share_done(results)
-        self._tell_estimates(results, self._seconds_left(results, block, share_done), share_done)
+    def before(self, results: Results, round_: Round) -> None:
+        """Tells how the study stands before that round."""
+        self._tell_estimates(results, self._seconds_left(results, round_, 0), None)
 
-    def before(self, results: Results, block: Block) -> None:
-        self._tell_estimates(results, self._seconds_left(results, block, 0), None)
+    def during(self, results: Results, round_: Round) -> None:
+        """Tells how the study stands within that round."""
+        share_done = round_.share_done(results)
+        self._tell_estimates(results, self._seconds_left(results, round_, share_done), share_done)
 
     def at_the_end(self, results: Results) -> None:
+        """Tells the last estimates."""
         self._tell_estimates(results, 0, None)

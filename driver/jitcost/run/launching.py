@@ -1,4 +1,4 @@
-"""One launch of some arms: the check of their machine code, what became of it, and the retries after a failure."""
+"""One launch of some arms: what became of it, its retries, and the check of its machine code."""
 
 import itertools
 import random
@@ -23,9 +23,12 @@ _INSPECTED_AT_ONCE = 3
 
 
 class Attempt:
+    """One try at a round. What is in no estimate, such as the canary, has round 0."""
+
     def __init__(self, purpose: Purpose, seed: int, round: int, number: int) -> None:
-        """What is in no estimate, such as the canary, has round 0."""
-        self.purpose, self.round, self.number = purpose, round, number
+        self.purpose = purpose
+        self.round = round
+        self.number = number
         #: Every order in the attempt comes from here.
         self.random = random.Random(f"{seed}/{round}/{number}")
         #: How many cells are stored so far.
@@ -34,7 +37,7 @@ class Attempt:
         self.has_ended = False
         self._sessions: list[Session] = []
         self._started = datetime.now(UTC).isoformat(timespec="seconds")
-        self._clock = time.monotonic()
+        self._began = time.monotonic()
 
     @contextmanager
     def launched(
@@ -47,7 +50,7 @@ class Attempt:
     ) -> Iterator[list[Session]]:
         """Gives the arms in random order, each started, or else passed to `begin`.
 
-        With `together`, arms may share a browser. With several `crews`, the arms come that many times.
+        With `together`, arms may share a browser. The arms come once for each of the `crews`.
         """
         shuffled = self.random.sample(arms, len(arms)) * crews
         sessions = sessions_together(shuffled) if together else [Session(arm) for arm in shuffled]
@@ -66,35 +69,40 @@ class Attempt:
         self.require_unchanged()
 
     def require_unchanged(self) -> None:
+        """Refuses to go on if the build of one of its arms has changed."""
         for engine in {session.arm.engine for session in self._sessions}:
             engine.fingerprint.require_unchanged()
 
     def _outcome(self, session: Session, failure: SessionFailed | None) -> Outcome:
-        if failure and session.id == failure.session.id:
+        if not failure:
+            return "ok"
+        if session.id == failure.session.id:
             return "mismatch" if isinstance(failure.error, Unverified) else "failed"
-        return "discarded" if failure and not self.cells else "ok"
+        return "ok" if self.cells else "discarded"
+
+    def _row(self, session: Session, failure: SessionFailed | None) -> Launch:
+        has_failed = failure is not None and session.id == failure.session.id
+        return Launch(
+            id=session.id,
+            purpose=self.purpose,
+            round=self.round,
+            attempt=self.number,
+            arm=session.arm.name,
+            mitigations=sorted(session.arm.mitigations),
+            settings=asdict(session.arm.settings),
+            engine=session.arm.engine.identity(),
+            wanted=session.arm.wanted,
+            observed=dict(session.observed),
+            outcome=self._outcome(session, failure),
+            error=str(failure) if has_failed else None,
+            cells=self.cells,
+            started=self._started,
+            seconds=round(time.monotonic() - self._began, 3),
+        )
 
     def rows(self, failure: SessionFailed | None = None) -> list[Launch]:
-        return [
-            Launch(
-                id=session.id,
-                purpose=self.purpose,
-                round=self.round,
-                attempt=self.number,
-                arm=session.arm.name,
-                mitigations=sorted(session.arm.mitigations),
-                settings=asdict(session.arm.settings),
-                engine=session.arm.engine.identity(),
-                wanted=session.arm.wanted,
-                observed=dict(session.observed),
-                outcome=self._outcome(session, failure),
-                error=str(failure) if failure and session.id == failure.session.id else None,
-                cells=self.cells,
-                started=self._started,
-                seconds=round(time.monotonic() - self._clock, 3),
-            )
-            for session in self._sessions
-        ]
+        """Returns the record of each arm's launch, as it stands now."""
+        return [self._row(session, failure) for session in self._sessions]
 
 
 def retry(
@@ -103,7 +111,7 @@ def retry(
     keep: Callable[[list[Launch]], None],
     tell: Listener,
 ) -> None:
-    """Makes attempts until one succeeds. Only failures with no stored cell between them count towards the limit."""
+    """Makes attempts until one succeeds. Only failures with no stored cell between them add up."""
     failures = 0
     for attempt in attempts:
         failure = None
@@ -124,6 +132,7 @@ def retry(
 
 
 def attempts(purpose: Purpose, seed: int, round: int = 0, earlier: int = 0) -> Iterator[Attempt]:
+    """Gives attempts at a round without end, numbered on from the `earlier` ones."""
     return (Attempt(purpose, seed, round, number) for number in itertools.count(earlier + 1))
 
 
@@ -140,9 +149,12 @@ def _inspect(session: Session) -> None:
     verify.check(arm.name, arm.engine, known, seen, "in the code")
 
 
-def _needs_it(arm: Arm) -> bool:
-    """An engine that cannot report its options is left out: it meets the canary in every launch."""
-    has_sequences = any(entry.sequence for entry in arm.engine.mitigations.values())
+def _needs_inspection(arm: Arm) -> bool:
+    """Tells whether the arm's code is to be checked here.
+
+    An engine that cannot report its options is left out: it meets the canary in every launch.
+    """
+    has_sequences = any(mitigation.sequence for mitigation in arm.engine.mitigations.values())
     return arm.engine.reports_options and has_sequences and not arm.wanted.get("jitless")
 
 
@@ -154,33 +166,38 @@ def _in_place(arm: Arm, protocol: Protocol) -> bool:
 def inspect_in_place(
     sessions: Sequence[Session], protocol: Protocol, earlier: Sequence[Launch]
 ) -> None:
-    """Verifies each arm from its machine code, where its launch can show that and no earlier launch has."""
+    """Verifies each arm from its machine code, if its launch can show that and none has yet."""
     chosen = {
-        each.arm.name: each
-        for each in sessions
-        if _needs_it(each.arm) and _in_place(each.arm, protocol)
+        session.arm.name: session
+        for session in sessions
+        if _needs_inspection(session.arm) and _in_place(session.arm, protocol)
     }
-    for row in earlier if chosen else ():
-        if "canary" in row.observed and row.verified:
-            chosen.pop(row.arm, None)
-    if chosen:
-        at_once(list(chosen.values()), _inspect)
+    if not chosen:
+        return
+    inspected = {launch.arm for launch in earlier if "canary" in launch.observed and launch.verified}
+    uninspected = [session for name, session in chosen.items() if name not in inspected]
+    if uninspected:
+        at_once(uninspected, _inspect)
 
 
 def _for_the_canary(arm: Arm) -> Arm:
-    """Recording the code can switch hardening off. That is verified in the launches that measure."""
-    keys = {entry.observed for entry in HARDENING.values()}
-    return replace(
-        arm, wanted={key: value for key, value in arm.wanted.items() if key not in keys}
-    ).capturing()
+    """Returns the arm as it records its code.
+
+    Recording can switch hardening off, so that is verified only in the launches that measure.
+    """
+    of_hardening = {hardening.observed for hardening in HARDENING.values()}
+    wanted = {key: value for key, value in arm.wanted.items() if key not in of_hardening}
+    return replace(arm, wanted=wanted).capturing()
 
 
 def inspect_apart(
     attempt: Attempt, arms: Sequence[Arm], protocol: Protocol, tell: Listener
 ) -> None:
-    """Verifies the other arms from their machine code, in launches of their own."""
+    """Verifies, in launches of their own, the arms whose code a measuring launch cannot show."""
     chosen = [
-        _for_the_canary(arm) for arm in arms if _needs_it(arm) and not _in_place(arm, protocol)
+        _for_the_canary(arm)
+        for arm in arms
+        if _needs_inspection(arm) and not _in_place(arm, protocol)
     ]
     for start in range(0, len(chosen), _INSPECTED_AT_ONCE):
         tell(Verifying("the machine code of each arm", start / len(chosen)))

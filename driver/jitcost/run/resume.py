@@ -1,7 +1,7 @@
 """Goes on with a stored study, and only if nothing that bears on its figures has changed."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,24 +17,26 @@ from jitstats.store.reading import read_manifest
 
 #: What an arm gets from where jitcost runs, and not from its settings.
 _INHERITED = ("ssbd", "stibp", "sandbox")
-#: These are found out during a run, or only say what is shown.
+#: The options that are found out during a run, or only say what is shown.
 _FREE_OPTIONS = ("sampler", "written", "top", "simulation")
+_LISTED_DIFFERENCES = 8
 
 
 def _require_this_format(folder: Path, manifest: Manifest) -> None:
     if manifest.format < FORMAT:
         raise BadInput(
-            f"{folder} has format {manifest.format}. Its cells were measured by another method, so new "
-            "ones cannot be added to them. Start the study again without --resume. "
+            f"{folder} has format {manifest.format}. Its cells were measured by another method, "
+            "so new ones cannot be added to them. Start the study again without --resume. "
             "report and compare still read this folder."
         )
 
 
 def _made_by(command: str, folder: Path) -> tuple[Path, Manifest] | None:
-    """A capture that joined a study has its rows in a folder of its own."""
-    for place in (
-        (folder, folder / CAPTURES) if (folder / CAPTURES / MANIFEST).exists() else (folder,)
-    ):
+    """Returns the place and the manifest of the rows that the command made in that folder."""
+    places = [folder]
+    if (folder / CAPTURES / MANIFEST).exists():  # A capture that joined a study has its rows here.
+        places.append(folder / CAPTURES)
+    for place in places:
         manifest = load(place).manifest if is_single_file(place) else read_manifest(place)
         if manifest.command[:1] == [command]:
             _require_this_format(folder, manifest)
@@ -42,27 +44,34 @@ def _made_by(command: str, folder: Path) -> tuple[Path, Manifest] | None:
     return None
 
 
+def _newest_first() -> list[Path]:
+    results = Path(defaults.RESULTS)
+    files = [*results.glob(f"*/{MANIFEST}"), *results.glob(f"*/{SINGLE_FILE}")]
+    folders = [file.parent for file in files]
+    return sorted(folders, key=lambda folder: folder.stat().st_mtime, reverse=True)
+
+
 def find(folder: Path | None, command: str) -> tuple[Path, Manifest]:
-    """Returns the place and the manifest of what `command` can go on with, in that folder or else the newest."""
+    """Returns the place and the manifest of what `command` can go on with.
+
+    Without a folder, it takes the command's newest in results/.
+    """
     if folder:
-        if found := _made_by(command, folder):
-            return found
+        if resumable := _made_by(command, folder):
+            return resumable
         raise BadInput(f"{folder} was not made by {command}, so {command} cannot resume it.")
-    files = [
-        file
-        for name in (MANIFEST, SINGLE_FILE)
-        for file in Path(defaults.RESULTS).glob(f"*/{name}")
-    ]
-    for file in sorted(files, key=lambda file: file.parent.stat().st_mtime, reverse=True):
+    for candidate in _newest_first():
         with suppress(ResultsError):
-            if found := _made_by(command, file.parent):
-                return found
+            if resumable := _made_by(command, candidate):
+                return resumable
     raise BadInput(
-        f"there is no study to resume in {defaults.RESULTS}/ that {command} made. Name its folder with --out."
+        f"there is no study to resume in {defaults.RESULTS}/ that {command} made. "
+        "Name its folder with --out."
     )
 
 
 def stored_study(manifest: Manifest) -> Study:
+    """Returns the study that a manifest records."""
     try:
         return Study.model_validate(manifest.study)
     except ValidationError:
@@ -71,34 +80,36 @@ def stored_study(manifest: Manifest) -> Study:
         ) from None
 
 
-def _essentials(manifest: Manifest) -> dict[str, object]:
-    return {
-        "jitcost": {"version": manifest.tool_version},
-        "guest": {key: fact for key, fact in manifest.machine.items() if key.startswith("guest_")},
-        "machine": manifest.machine,
-        "script": manifest.inputs,
-        "study": {
-            "arms": [arm.name for arm in manifest.arms],
-            "protocol": manifest.protocol,
-            "collector": manifest.collector,
-            "schedule": manifest.schedule,
-            "lanes": manifest.study.get("lanes", 1),
-            "shared_core": manifest.study.get("shared_core"),
-            "seed": manifest.seed,
-            "options": {
-                key: value for key, value in manifest.options.items() if key not in _FREE_OPTIONS
-            },
-            "workload": manifest.workload.model_dump(),
-        },
-        "binary": {
-            arm.name: {key: arm.engine.get(key) for key in ("version", "sha256")}
-            for arm in manifest.arms
-        },
-        "study state": {
-            arm.name: {key: arm.wanted.get(key) for key in _INHERITED} for arm in manifest.arms
-        },
-        "study settings": {arm.name: arm.settings for arm in manifest.arms},
+def _picked(facts: Mapping[str, object], keys: Sequence[str]) -> dict[str, object]:
+    return {key: facts.get(key) for key in keys}
+
+
+def _essentials(manifest: Manifest) -> list[tuple[str, object]]:
+    """Returns the facts that may not change, each with the word that a refusal uses for them."""
+    arms = manifest.arms
+    of_guests = {key: fact for key, fact in manifest.machine.items() if key.startswith("guest_")}
+    options = {key: value for key, value in manifest.options.items() if key not in _FREE_OPTIONS}
+    study = {
+        "arms": [arm.name for arm in arms],
+        "protocol": manifest.protocol,
+        "collector": manifest.collector,
+        "schedule": manifest.schedule,
+        "lanes": manifest.study.get("lanes", 1),
+        "shared_core": manifest.study.get("shared_core"),
+        "seed": manifest.seed,
+        "options": options,
+        "workload": manifest.workload.model_dump(),
     }
+    return [
+        ("jitcost", {"version": manifest.tool_version}),
+        ("guest", of_guests),
+        ("machine", manifest.machine),
+        ("script", manifest.inputs),
+        ("study", study),
+        ("binary", {arm.name: _picked(arm.engine, ("version", "sha256")) for arm in arms}),
+        ("study", {arm.name: _picked(arm.wanted, _INHERITED) for arm in arms}),
+        ("study", {arm.name: arm.settings for arm in arms}),
+    ]
 
 
 def _differences(path: str, before: object, now: object) -> Iterator[str]:
@@ -110,10 +121,9 @@ def _differences(path: str, before: object, now: object) -> Iterator[str]:
 
 
 def require_same(folder: Path, stored: Manifest, now: Manifest) -> None:
-    before = _essentials(stored)
-    after = _essentials(now)
-    for part in before:
-        if found := list(_differences("", before[part], after[part])):
+    """Refuses a resume whose plan differs from the stored one in what bears on the figures."""
+    for (word, before), (_, after) in zip(_essentials(stored), _essentials(now), strict=True):
+        if differences := list(_differences("", before, after)):
+            heading = f"{folder} cannot be resumed with a different {word}:"
             advice = "Leave out the options that differ, or start a new study without --resume."
-            heading = f"{folder} cannot be resumed with a different {part.split()[0]}:"
-            raise BadInput("\n".join([heading, *found[:8], advice]))
+            raise BadInput("\n".join([heading, *differences[:_LISTED_DIFFERENCES], advice]))

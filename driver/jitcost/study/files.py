@@ -1,4 +1,4 @@
-"""Loads studies, from files and from options, and turns each fault into a line that a person can act on."""
+"""Loads studies from files and from options, and turns each fault into a line to act on."""
 
 import os
 import re
@@ -16,36 +16,43 @@ from jitcost.study import own_code
 from jitcost.study.model import Against, ArmSpec, Study
 
 BUILT_IN = {file.stem: file for file in sorted((PREFS / "studies").glob("*.toml"))}
+_LISTED_FAULTS = 10
+#: The keys that are valid in the tables of a study file.
+_KEYS_OF_TABLE = {"arms": ArmSpec.model_fields, "against": Against.model_fields}
 
 
-def _explain(problem: ErrorDetails) -> str:
-    keys = [part for part in problem["loc"] if isinstance(part, str)]
-    if problem["type"] == "extra_forbidden":
-        valid = {"arms": ArmSpec.model_fields, "against": Against.model_fields}.get(
-            keys[0], Study.model_fields
-        )
-        if keys[-1] in Study.model_fields:
-            return f'"{keys[-1]}" belongs to the whole study. Move it above the first [[arms]].'
-        return f'unknown key "{keys[-1]}". {inputs.suggestion(keys[-1], valid)}'
-    message = problem["msg"].removeprefix("Value error, ")
-    of_table = not keys or (keys[-1] == "arms" and isinstance(problem["loc"][-1], int))
-    return f"{message}." if of_table else f"{keys[-1]}: {message}."
+def _in_words(fault: ErrorDetails) -> str:
+    """Says what is wrong, in the terms of a study file."""
+    keys = [part for part in fault["loc"] if isinstance(part, str)]
+    message = fault["msg"].removeprefix("Value error, ")
+    if not keys:
+        return f"{message}."
+    key = keys[-1]
+    if fault["type"] == "extra_forbidden":
+        if key in Study.model_fields:
+            return f'"{key}" belongs to the whole study. Move it above the first [[arms]].'
+        valid = _KEYS_OF_TABLE.get(keys[0], Study.model_fields)
+        return f'unknown key "{key}". {inputs.suggestion(key, valid)}'
+    is_of_whole_arm = key == "arms" and isinstance(fault["loc"][-1], int)
+    return f"{message}." if is_of_whole_arm else f"{key}: {message}."
 
 
 def _line_of(text: str, location: tuple[int | str, ...]) -> int:
-    """The line of the deepest key of `location` that can be found. tomllib keeps no positions."""
-    position, key = 0, ""
+    """Returns the line of the deepest key of `location` that it finds. tomllib keeps no places."""
+    position = 0
+    key = ""
     for part in location:
-        key = re.escape(part).replace("_", "[-_]") if isinstance(part, str) else key
-        pattern = re.compile(
-            rf"""(?:^[ \t\[]*|[{{,.][ \t]*)["']?{key}["']?[ \t]*[=\].]""", re.I | re.M
-        )
-        if isinstance(part, int):
-            pattern = re.compile(rf"^[ \t]*\[\[[ \t]*{key}[ \t]*\]\]", re.I | re.M)
-        found = [match.start() for match in pattern.finditer(text, position)]
-        index = part if isinstance(part, int) else 0
-        if index < len(found):
-            position = found[index]
+        if isinstance(part, str):
+            key = re.escape(part).replace("_", "[-_]")
+            # The key begins a line, a heading or an entry of an inline table, or follows a dot.
+            pattern = rf"""(?:^[ \t\[]*|[{{,.][ \t]*)["']?{key}["']?[ \t]*[=\].]"""
+            index = 0
+        else:  # It is the number of a table among those headed [[key]].
+            pattern = rf"^[ \t]*\[\[[ \t]*{key}[ \t]*\]\]"
+            index = part
+        matches = list(re.compile(pattern, re.I | re.M).finditer(text, position))
+        if index < len(matches):
+            position = matches[index].start()
     return text.count("\n", 0, position) + 1
 
 
@@ -59,40 +66,54 @@ def _syntax_fault(text: str, said: str) -> str:
     return f"{cause} {place[0]}" if cause else said
 
 
-def beside(folder: Path, path: str) -> str:
+def _beside(folder: Path, path: str) -> str:
     return str((folder / os.path.expanduser(path)).absolute())
 
 
-def _anchored(study: Study, folder: Path) -> Study:
-    """With absolute paths, so that it means the same wherever it is resumed."""
-    tables: list[Study | ArmSpec | Against] = [study, *study.arms, *filter(None, [study.against])]
-    for table in tables:
-        if table.browser and "/" in table.browser:
-            table.browser = beside(folder, table.browser)
-        if table.binary and ("/" in table.binary or (folder / table.binary).exists()):
-            table.binary = beside(folder, table.binary)
-    if study.command:
-        study.command.directory = beside(folder, study.command.directory)
-    kind, colon, rest = study.workload.partition(":")
+def _anchor_build(table: Study | ArmSpec | Against, folder: Path) -> None:
+    if table.browser and "/" in table.browser:
+        table.browser = _beside(folder, table.browser)
+    if table.binary and ("/" in table.binary or (folder / table.binary).exists()):
+        table.binary = _beside(folder, table.binary)
+
+
+def _anchor_workload(study: Study, folder: Path) -> None:
     if own_code.is_url(study.workload):
-        return study
-    if own := own_code.reference(study.workload, folder):
-        study.workload = beside(folder, own.path) + own.rest
-    elif colon and rest:
-        study.workload = f"{kind}:{beside(folder, rest)}"
+        return
+    suite, _, suite_folder = study.workload.partition(":")
+    if reference := own_code.reference(study.workload, folder):
+        study.workload = _beside(folder, reference.path) + reference.rest
+    elif suite_folder:
+        study.workload = f"{suite}:{_beside(folder, suite_folder)}"
+
+
+def _anchored(study: Study, folder: Path) -> Study:
+    """Makes the study's paths absolute, so that it means the same wherever it is resumed."""
+    _anchor_build(study, folder)
+    for arm in study.arms:
+        _anchor_build(arm, folder)
+    if study.against:
+        _anchor_build(study.against, folder)
+    if study.command:
+        study.command.directory = _beside(folder, study.command.directory)
+    _anchor_workload(study, folder)
     return study
 
 
-def load(name: str) -> Study:
-    """`name` is a built-in study or a file."""
+def _file_of(name: str) -> Path:
     if built_in := inputs.find(name, BUILT_IN):
-        file = BUILT_IN[built_in]
-    elif Path(name).exists() or Path(name).suffix or "/" in name:
-        file = Path(name)
-    else:
-        raise BadInput(
-            f'unknown study "{name}". {inputs.suggestion(name, BUILT_IN)} Or give a TOML file.'
-        )
+        return BUILT_IN[built_in]
+    file = Path(name)
+    if file.exists() or file.suffix or "/" in name:
+        return file
+    raise BadInput(
+        f'unknown study "{name}". {inputs.suggestion(name, BUILT_IN)} Or give a TOML file.'
+    )
+
+
+def load(name: str) -> Study:
+    """Loads a built-in study or a study file."""
+    file = _file_of(name)
     text = inputs.read_text(file)
     try:
         study = Study.model_validate(tomllib.loads(text))
@@ -100,8 +121,8 @@ def load(name: str) -> Study:
         raise BadInput(f"{file} is not valid TOML: {_syntax_fault(text, str(error))}") from None
     except ValidationError as error:
         faults = [
-            f"{file}, line {_line_of(text, fault['loc'])}: {_explain(fault)}"
-            for fault in error.errors()[:10]
+            f"{file}, line {_line_of(text, fault['loc'])}: {_in_words(fault)}"
+            for fault in error.errors()[:_LISTED_FAULTS]
         ]
         raise BadInput("\n".join(faults)) from None
     if not study.arms:
@@ -111,12 +132,11 @@ def load(name: str) -> Study:
 
 
 def from_options(options: Mapping[str, object]) -> Study:
-    """A study that states only the options that were given."""
+    """Returns a study that states only the options that were given."""
+    given = {key: value for key, value in options.items() if value is not None}
     try:
-        stated = Study.model_validate(
-            {key: value for key, value in options.items() if value is not None}
-        )
+        stated = Study.model_validate(given)
     except ValidationError as error:
-        faults = [f"--{_explain(fault)}".replace("--select", "--arms") for fault in error.errors()]
-        raise BadInput("\n".join(faults)) from None
+        faults = "\n".join(f"--{_in_words(fault)}" for fault in error.errors())
+        raise BadInput(faults.replace("--select", "--arms")) from None
     return _anchored(stated, Path.cwd())

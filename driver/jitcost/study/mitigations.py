@@ -14,6 +14,8 @@ ALL_JIT = "all-jit"
 
 
 class Mitigation(BaseModel):
+    """An entry under [mitigations] in a file of prefs/."""
+
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     description: str
@@ -24,13 +26,15 @@ class Mitigation(BaseModel):
 
 
 class Flagged(Mitigation):
-    """One that command-line flags turn on and off."""
+    """A mitigation that command-line flags turn on and off."""
 
     on: list[str]
     off: list[str]
 
 
 class Flags(BaseModel):
+    """The flags that turn a hardening on and off in one engine."""
+
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     on: list[str]
@@ -40,7 +44,10 @@ class Flags(BaseModel):
 
 
 class Hardening(Mitigation):
-    """This is switched in each engine's own way, and verified by its effect. prefs/hardening.toml explains its keys."""
+    """A mitigation that each engine switches in its own way, and that is verified by its effect.
+
+    prefs/hardening.toml explains its keys.
+    """
 
     hides: list[str] = []
     firefox: dict[str, bool]
@@ -48,18 +55,19 @@ class Hardening(Mitigation):
     v8: Flags
 
 
-Kind = TypeVar("Kind", bound=Mitigation)
+Entry = TypeVar("Entry", bound=Mitigation)
 
 
 @cache
 def data(name: str) -> dict[str, Any]:
+    """Returns the content of prefs/NAME.toml."""
     return tomllib.loads((PREFS / f"{name}.toml").read_text(encoding="utf-8"))
 
 
-def catalogue(name: str, kind: type[Kind]) -> dict[str, Kind]:
-    return {
-        key: kind.model_validate(entry) for key, entry in data(name).get("mitigations", {}).items()
-    }
+def catalogue(name: str, model: type[Entry]) -> dict[str, Entry]:
+    """Returns the mitigations in prefs/NAME.toml, each validated as that model."""
+    entries = data(name).get("mitigations", {})
+    return {key: model.model_validate(entry) for key, entry in entries.items()}
 
 
 HARDENING = catalogue("hardening", Hardening)
@@ -67,6 +75,9 @@ HARDENING = catalogue("hardening", Hardening)
 
 @cache
 def every_mitigation() -> dict[str, Layer]:
-    """Of all engines and the operating system, each with its layer."""
-    tables = (data(file.stem).get("mitigations", {}) for file in sorted(PREFS.glob("*.toml")))
-    return {name: entry.get("layer", "jit") for table in tables for name, entry in table.items()}
+    """Returns the mitigations of all engines and the operating system, each with its layer."""
+    layers = {}
+    for file in sorted(PREFS.glob("*.toml")):
+        for name, entry in data(file.stem).get("mitigations", {}).items():
+            layers[name] = entry.get("layer", "jit")
+    return layers

@@ -17,10 +17,12 @@ from jitcost.core import defaults, inputs
 
 PrefValue = bool | int | str
 DecimalMark = Literal["point", "comma"]
+#: Unicode's categories of control characters, and of line and paragraph separators.
+_BREAKS_AND_CONTROLS = ("Cc", "Zl", "Zp")
 
 
 def _flat_prefs(table: Any, prefix: str = "") -> Any:
-    """TOML reads an unquoted pref name as nested tables. Either spelling means the same."""
+    """Joins the nested tables that TOML makes of a pref's name where it is not quoted."""
     if not isinstance(table, dict):
         return table
     flat: dict[str, PrefValue] = {}
@@ -35,20 +37,19 @@ def _flat_prefs(table: Any, prefix: str = "") -> Any:
 
 
 def _names(value: Any) -> Any:
-    return (
-        inputs.split_list(value, "a list of names in the study")
-        if isinstance(value, str)
-        else value
-    )
+    if isinstance(value, str):
+        return inputs.split_list(value, "a list of names in the study")
+    return value
 
 
 def _printable(name: str) -> str:
-    if any(unicodedata.category(character) in ("Cc", "Zl", "Zp") for character in name):
+    if any(unicodedata.category(character) in _BREAKS_AND_CONTROLS for character in name):
         raise ValueError("a name cannot hold line breaks or control characters")
     return name
 
 
 def _variable(value: object) -> object:
+    """Takes a whole number, true or false for the text of a variable."""
     return str(value).lower() if isinstance(value, int) else value
 
 
@@ -65,15 +66,20 @@ def _whole_number(value: object) -> object:
 
 
 Prefs = Annotated[dict[str, PrefValue], BeforeValidator(_flat_prefs)]
-Variables = dict[
-    Annotated[str, Field(pattern=r"^[A-Za-z_]\w*$")], Annotated[str, BeforeValidator(_variable)]
-]
+_VariableName = Annotated[str, Field(pattern=r"^[A-Za-z_]\w*$")]
+Variables = dict[_VariableName, Annotated[str, BeforeValidator(_variable)]]
 Names = Annotated[list[str], BeforeValidator(_names)]
 Time = Annotated[str, BeforeValidator(_time)]
 Whole = Annotated[int, BeforeValidator(_whole_number)]
+_Precision = Annotated[float, BeforeValidator(inputs.percent), Field(ge=0.001, lt=100)]
+_ArmName = Annotated[
+    str, Field(max_length=200), AfterValidator(_printable), AfterValidator(str.strip)
+]
 
 
 class _Table(BaseModel):
+    """A table of a study file. Its keys may have any letter case, and - for _."""
+
     model_config = ConfigDict(extra="forbid")
 
     @model_validator(mode="before")
@@ -88,9 +94,9 @@ class _Table(BaseModel):
 
 
 class ArmSpec(_Table):
-    name: Annotated[
-        str, Field(max_length=200), AfterValidator(_printable), AfterValidator(str.strip)
-    ] = ""
+    """An arm as a study states it, before it is resolved against an engine."""
+
+    name: _ArmName = ""
     mitigations: Names = []
     #: Stands for one arm per mitigation named here.
     each: Names = []
@@ -123,7 +129,7 @@ class CommandSpec(_Table):
     prepare: list[str] = []
     metric: str | None = None
     better: Literal["higher", "lower"] = "higher"
-    #: This is what the command prints before a fraction. The other mark then groups thousands.
+    #: What the command prints before a fraction. The other mark then groups thousands.
     decimal_mark: DecimalMark | None = None
 
     @field_validator("better", "decimal_mark", mode="before")
@@ -147,16 +153,20 @@ class Against(_Table):
     prefs: Prefs = {}
     flags: list[str] = []
     env: Variables = {}
-    #: Whether to compare their machine code too, and whether to count the instructions that each executes.
+    #: Whether to compare their machine code too.
     code: bool = True
+    #: Whether to count the instructions that each executes.
     exact: bool = False
 
 
 def _build(value: object) -> object:
+    """Takes the name of a build for a whole table `against`."""
     return {"browser": value} if isinstance(value, str) else value
 
 
 class Study(_Table):
+    """What is to be measured, and when to stop."""
+
     name: str = ""
     description: str = ""
     arms: Annotated[list[ArmSpec], Field(max_length=defaults.MAX_ARMS)] = []
@@ -176,7 +186,8 @@ class Study(_Table):
     cold: bool = False
     #: "pinned" or "shipped". The protocol has a default.
     collector: str | None = None
-    #: By "cells", arms leave once they are tight enough. By "rounds", rounds are all alike, and whole ones count.
+    #: By "cells", arms leave once they are tight enough. By "rounds", rounds are all alike, and
+    #: only whole ones count.
     schedule: str | None = None
     lanes: Annotated[Whole, Field(ge=1, le=256)] = 1
     #: What to do while another hyperthread uses the core: "wait", "ignore" or "only".
@@ -187,40 +198,37 @@ class Study(_Table):
     env: Variables = {}
     seed: Annotated[Whole, Field(ge=0, lt=2**53)] | None = None
     rounds: Annotated[Whole, Field(ge=1, le=defaults.MAX_ROUNDS)] | None = None
-    precision: Annotated[float, BeforeValidator(inputs.percent), Field(ge=0.001, lt=100)] = (
-        defaults.PRECISION_PCT
-    )
+    precision: _Precision = defaults.PRECISION_PCT
     budget: Time | None = None
     timeout: Time | None = None
 
     def overlaid(self, other: "Study") -> "Study":
-        """This study with whatever `other` states. Prefs, flags and variables add up."""
+        """Returns this study with whatever `other` states. Prefs, flags and variables add up."""
         stated = {key: getattr(other, key) for key in other.model_fields_set}
         if "browser" in stated and other.browser != self.browser:
             stated.setdefault("binary", None)
         if "precision" in stated:
             stated.setdefault("rounds", None)
         if self.against and other.against:
-            stated["against"] = self.against.model_copy(
-                update=other.against.model_dump(exclude_unset=True)
-            )
-        given_again = self.flags[-len(other.flags) :] == other.flags
-        added = {
-            "prefs": self.prefs | other.prefs,
-            "env": self.env | other.env,
-            "flags": self.flags + other.flags * (not given_again),
-        }
-        return self.model_copy(update=stated | added)
+            of_parent = other.against.model_dump(exclude_unset=True)
+            stated["against"] = self.against.model_copy(update=of_parent)
+        stated["prefs"] = self.prefs | other.prefs
+        stated["env"] = self.env | other.env
+        # A resume may repeat the flags that it began with.
+        are_given_again = self.flags[-len(other.flags) :] == other.flags
+        stated["flags"] = list(self.flags) if are_given_again else self.flags + other.flags
+        return self.model_copy(update=stated)
 
     @property
     def budget_seconds(self) -> float | None:
-        """The default budget does not cut a fixed number of rounds short."""
+        """The budget. The default one does not cut a fixed number of rounds short."""
         if self.budget:
             return inputs.seconds(self.budget)
         return None if self.rounds else defaults.BUDGET_SECONDS
 
     @property
     def timeout_seconds(self) -> float:
+        """How long one step may take before it counts as hung."""
         if self.timeout:
             return inputs.seconds(self.timeout)
         return defaults.COMMAND_TIMEOUT_SECONDS if self.command else defaults.TIMEOUT_SECONDS
