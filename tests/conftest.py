@@ -8,6 +8,7 @@ from hypothesis import settings
 
 from helpers.cli import Cli
 from helpers.fake import World
+from helpers.in_process import command_in
 from jitcost.arms import ssbd_effect
 from specctl import control, host, kernel
 
@@ -18,7 +19,7 @@ settings.load_profile("seeded")
 
 
 def pytest_collection_modifyitems(items):
-    """Whole commands and live shells are marked as needing an engine, which `npm run test:fast` leaves out."""
+    """Marks the tests of whole commands and live shells, which `npm run test:fast` leaves out."""
     for item in items:
         if item.path.parent.name == "e2e" or {"make_cli", "shell"} & set(item.fixturenames):
             item.add_marker("engine")
@@ -26,7 +27,7 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(scope="session", autouse=True)
 def adopt_orphans():
-    """Whatever escapes from jitcost then becomes a descendant of this process, where it is noticed."""
+    """Makes whatever escapes from jitcost a descendant of this process, where it is noticed."""
     kernel.backend().set_child_subreaper(1)
 
 
@@ -40,7 +41,7 @@ def make_cli():
 
 @pytest.fixture
 def cli(make_cli, tmp_path):
-    """Every test that uses it also checks that no process and no profile is left behind."""
+    """Runs whole commands, and then checks that no process and no profile is left behind."""
     runner = make_cli(tmp_path)
     yield runner
     runner.assert_clean()
@@ -48,13 +49,21 @@ def cli(make_cli, tmp_path):
 
 @pytest.fixture
 def world(monkeypatch):
+    """Puts the scripted engine "fake" and its machine in the place of the real ones."""
     return World(monkeypatch)
+
+
+@pytest.fixture
+def run_here(world, tmp_path, monkeypatch, capsys):
+    """Runs a command in this process and in tmp_path, with the scripted engine."""
+    return command_in(tmp_path, monkeypatch, capsys)
 
 
 @pytest.fixture(scope="session")
 def ssbd():
-    if not (found := host.probe(control.SSBD)).controllable:
-        pytest.skip(found.reason)
+    probed = host.probe(control.SSBD)
+    if not probed.controllable:
+        pytest.skip(probed.reason)
     if reason := ssbd_effect.why_not_real():
         pytest.skip(reason)
 

@@ -1,4 +1,4 @@
-"""Sets up all that the checks need, then runs them: linters, type checkers, import rules and tests."""
+"""Sets up all that the checks need, and runs linters, type checkers, import rules and tests."""
 
 import os
 import shutil
@@ -7,6 +7,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "driver"))
 
@@ -17,75 +18,79 @@ from jitcost.setup import cache, foreign, python_env, system, unpacked
 TOOLS = ["cc", "make", "objdump", "aarch64-linux-gnu-as", "llvm-mca", "valgrind", "pkg-config"]
 ENGINES = ["chromium", "jsc", "qemu-system-x86_64", "git"]
 IN_PARALLEL = ["--dist=worksteal", "--quiet", "--durations=10"]
+FAST_TESTS = ["-m", "not engine and not slow", "--numprocesses=2", *IN_PARALLEL]
+#: Tests of engines spend part of their time waiting, so there is one more process than cores.
+ALL_TESTS = ["--numprocesses=3", *IN_PARALLEL]
+FIND_SHELL = "from jitcost.setup import foreign; print(foreign.native_spidermonkey('102').parent)"
+
+
+class Check(NamedTuple):
+    """A linter, a type checker or the tests, once it has run."""
+
+    name: str
+    seconds: float
+    passed: bool
+    output: str
 
 
 def install_missing(programs):
     system.require_programs(programs, "npm test", install=True)
-    os.environ["PATH"] = os.pathsep.join(
-        [os.environ["PATH"], *map(str, unpacked.program_folders())]
-    )
+    folders = [os.environ["PATH"], *map(str, unpacked.program_folders())]
+    os.environ["PATH"] = os.pathsep.join(folders)
 
 
-def set_up():
-    install_missing(TOOLS)
-    if not Path("/usr/include/sys/capability.h").exists():
-        system.require(["sys/capability.h"], "npm test", install=True)
-    pins, stamp = (
-        cache.digest((ROOT / "package-lock.json").read_text()),
-        ROOT / "node_modules" / ".pins",
-    )
+def set_up_npm_packages():
+    pins = cache.digest((ROOT / "package-lock.json").read_text())
+    stamp = ROOT / "node_modules" / ".pins"
     if not stamp.exists() or stamp.read_text() != pins:
         cache.announce("installing the npm packages of the checks")
         subprocess.run(["npm", "ci", "--ignore-scripts", "--loglevel=error"], cwd=ROOT, check=True)
         stamp.write_text(pins)
-    python_env.ensure(
-        install=True
-    )  # Some tests start a command under limits that would fail its set-up.
+
+
+def set_up_tools():
+    """Sets up what the fast tests need, and returns the folder of the checks' Python programs."""
+    install_missing(TOOLS)
+    if not Path("/usr/include/sys/capability.h").exists():
+        system.require(["sys/capability.h"], "npm test", install=True)
+    set_up_npm_packages()
+    # Some tests start a command under limits that would fail its set-up.
+    python_env.ensure(install=True)
     return python_env.ensure("checks", install=True).parent
 
 
 def set_up_shell(python):
-    """The tests are written for js102 on PATH. Where the system has no such package, jitcost sets that version up."""
+    """Puts js102 on PATH. Where the system has no such package, jitcost sets that version up."""
     if shutil.which("js102"):
         return
     if system.apt_offers("libmozjs-102-dev"):
         system.require(["js102"], "npm test", install=True)
         return
-    asking = [
-        python,
-        "-c",
-        "from jitcost.setup import foreign; print(foreign.native_spidermonkey('102').parent)",
-    ]
-    folder = subprocess.check_output(
-        asking, env=os.environ | python_env.variables(), text=True
-    ).strip()
+    variables = os.environ | python_env.variables()
+    folder = subprocess.check_output([python, "-c", FIND_SHELL], env=variables, text=True).strip()
     os.environ["PATH"] = os.pathsep.join([folder, os.environ["PATH"]])
 
 
-def run(command, output=None):
-    name, start = " ".join([Path(command[0]).name, *map(str, command[1:2])]), time.monotonic()
+def set_up_engines(python):
+    install_missing(ENGINES)
+    unpacked.ensure("openssh")
+    foreign.emulator(install=True)
+    set_up_shell(python)
+
+
+def run(command, *, keeps_output):
+    name = " ".join([Path(command[0]).name, *map(str, command[1:2])])
     variables = os.environ | python_env.variables()
-    variables["PYTHONPATH"] += (
-        f"{os.pathsep}{ROOT / 'tests'}"  # The fork server does not inherit pytest's path.
-    )
-    done = subprocess.run(
-        command,
-        cwd=ROOT,
-        env=variables,
-        stdout=output,
-        stderr=output and subprocess.STDOUT,
-        text=True,
-    )
-    return name, time.monotonic() - start, done
+    # The fork server does not inherit pytest's path.
+    variables["PYTHONPATH"] += f"{os.pathsep}{ROOT / 'tests'}"
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT} if keeps_output else {}
+    began = time.monotonic()
+    done = subprocess.run(command, cwd=ROOT, env=variables, text=True, **streams)
+    return Check(name, time.monotonic() - began, done.returncode == 0, done.stdout or "")
 
 
-def main(arguments):
-    fast = "--fast" in arguments
-    arguments = [word for word in arguments if word != "--fast"]
-    tools = set_up()
-    # Tests of engines spend part of their time waiting, so there is one more of them than there are cores.
-    chosen = ["-m", "not engine and not slow", "--numprocesses=2"] if fast else ["--numprocesses=3"]
-    checks = [
+def commands_beside_pytest(tools):
+    return [
         [tools / "ruff", "check"],
         [tools / "ruff", "format", "--check", "--quiet"],
         [tools / "mypy"],
@@ -94,25 +99,28 @@ def main(arguments):
         [ROOT / "node_modules/.bin/tsc"],
         [NODE, "--test", *sorted((ROOT / "tests").rglob("*.test.mjs"))],
     ]
-    # The checks use one core each, so they run beside the engines' set-up and the tests, and speak once they are done.
+
+
+def main(words):
+    is_fast = "--fast" in words
+    for_pytest = [word for word in words if word != "--fast"]
+    tools = set_up_tools()
+    others = []
+    if not for_pytest:
+        others = commands_beside_pytest(tools)
+        for_pytest = FAST_TESTS if is_fast else ALL_TESTS
+    # The other checks use one core each, so they run beside the engines' set-up and the tests.
     with ThreadPoolExecutor(1) as beside:
-        checked = [
-            beside.submit(run, command, subprocess.PIPE)
-            for command in ([] if arguments else checks)
-        ]
-        if not fast:
-            install_missing(ENGINES)
-            unpacked.ensure("openssh")
-            foreign.emulator(install=True)
-            set_up_shell(tools / "python")
-        tested = run([tools / "pytest", *(arguments or [*chosen, *IN_PARALLEL])])
-    failed = []
-    for name, seconds, done in [*(each.result() for each in checked), tested]:
-        failed += [name] * bool(done.returncode)
-        print(
-            f"{done.stdout or ''}== {name}: {'FAILED' if done.returncode else 'passed'} in {seconds:.0f} s"
-        )
-    sys.exit(f"Failed: {', '.join(failed)}" if failed else 0)
+        running = [beside.submit(run, command, keeps_output=True) for command in others]
+        if not is_fast:
+            set_up_engines(tools / "python")
+        tests = run([tools / "pytest", *for_pytest], keeps_output=False)
+    checks = [*(future.result() for future in running), tests]
+    for check in checks:
+        outcome = "passed" if check.passed else "FAILED"
+        print(f"{check.output}== {check.name}: {outcome} in {check.seconds:.0f} s")
+    if failed := [check.name for check in checks if not check.passed]:
+        sys.exit(f"Failed: {', '.join(failed)}")
 
 
 if __name__ == "__main__":

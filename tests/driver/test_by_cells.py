@@ -1,4 +1,5 @@
 from collections import Counter
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -23,12 +24,14 @@ def with_spreads(world, usual=0.005, **spreads):
     world.noise = lambda page: chance.normal(0, spreads.get(page.subtest, usual))
 
 
+def add_noise(world, more):
+    earlier = world.noise
+    world.noise = lambda page: earlier(page) + more(page)
+
+
 def test_no_result_chooses_the_cells_and_every_subtest_keeps_its_weight(world, tmp_path):
     with_spreads(world, A=0.08)
-    spread, world.noise = (
-        world.noise,
-        lambda page: spread(page) + 0.4 * (page.subtest == "A" and page.instance.cost > 0),
-    )
+    add_noise(world, lambda page: 0.4 if page.subtest == "A" and page.instance.cost else 0)
     results = world.run(tmp_path / "out", **EIGHT)
     counts = Counter(cell.subtest for cell in results.cells)
     assert (results.manifest.stopped, len(counts)) == ("precision", 8)
@@ -38,7 +41,7 @@ def test_no_result_chooses_the_cells_and_every_subtest_keeps_its_weight(world, t
     assert loss.estimate == pytest.approx(100 * -np.expm1(-0.04 - 0.4 / 8), abs=1.5)
 
 
-def test_it_never_stops_before_five_cells_of_each_subtest_or_three_launches_nor_because_a_cost_is_clear(
+def test_it_takes_five_cells_of_each_subtest_and_three_launches_even_where_a_cost_is_clear(
     world, tmp_path
 ):
     assert world.run(tmp_path / "exact", **EIGHT).rounds == 5
@@ -63,19 +66,14 @@ def test_an_arm_that_is_tight_enough_sits_out(world, tmp_path):
 def test_an_effect_of_the_launch_is_met_with_more_launches(world, tmp_path):
     with_spreads(world)
     plain = world.run(tmp_path / "plain", **EIGHT).rounds
-    spread, world.noise = (
-        world.noise,
-        lambda page: spread(page) + 0.02 * np.sin(world.started.index(page.instance) ** 2),
-    )
+    add_noise(world, lambda page: 0.02 * np.sin(world.started.index(page.instance) ** 2))
     assert world.run(tmp_path / "shared", **EIGHT).rounds > 3 * plain
 
 
 def test_the_forecast_follows_the_schedule(world, tmp_path):
     with_spreads(world, 0.025)
     ends = []
-    world.events = type(
-        "Log", (), {"append": staticmethod(lambda event: ends.append((event, world.now)))}
-    )
+    world.events = SimpleNamespace(append=lambda event: ends.append((event, world.now)))
     world.run(tmp_path / "out", workload="fake:ABCDEFGHIJKLMNO", precision=0.7)
     totals = [
         now + event.seconds_left
@@ -84,9 +82,8 @@ def test_the_forecast_follows_the_schedule(world, tmp_path):
     ]
     assert len(totals) > 20
     assert 0.5 * world.now < min(totals) <= max(totals) < 2 * world.now
-    assert totals[len(totals) // 2 :] == pytest.approx(
-        [world.now] * (len(totals) - len(totals) // 2), rel=0.25
-    )
+    second_half = totals[len(totals) // 2 :]
+    assert second_half == pytest.approx([world.now] * len(second_half), rel=0.25)
 
 
 def test_an_interrupted_study_is_rough_and_resumes_to_its_precision(world, tmp_path):
@@ -117,10 +114,9 @@ def test_every_export_and_a_comparison_take_a_study_by_cells(world, tmp_path):
     with_spreads(world, A=0.03)
     world.run(tmp_path / "a", **EIGHT)
     world.run(tmp_path / "b", **EIGHT, collector="shipped")
-    summary = summary_of(results := jitstats.load(tmp_path / "a"))
-    assert all(
-        content for export in FORMATS.values() for content in export(results, summary).values()
-    )
+    results = jitstats.load(tmp_path / "a")
+    summary = summary_of(results)
+    assert all(files_of(results, *FORMATS.keys() - {"firefox-profiler"}).values())
     ending, work = sentences.remarks(summary)[:2]
     assert f"It ran {results.rounds} rounds" in ending
     assert work.startswith(f"{len(results.cells)} comparisons")
@@ -149,11 +145,9 @@ def test_arms_in_groups_each_get_their_cells(world, tmp_path):
 @pytest.mark.parametrize(("options", "stopped"), [({"rounds": 3}, "rounds"), ({}, "precision")])
 def test_lanes_run_rounds_side_by_side(world, tmp_path, options, stopped):
     results = world.run(tmp_path / "out", lanes=2, **EIGHT, **options)
-    assert (results.manifest.stopped, results.rounds in (3, 6), results.rounds) == (
-        stopped,
-        True,
-        options.get("rounds", results.rounds),
-    )
+    assert results.manifest.stopped == stopped
+    assert results.rounds in (3, 6)
+    assert results.rounds == options.get("rounds", results.rounds)
     assert jitstats.load(tmp_path / "out").score_loss("index").estimate == pytest.approx(
         true_loss("index")
     )

@@ -17,7 +17,10 @@ from specctl.tree import Tree
 @pytest.fixture
 def sentence(tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    return f"the temporary folder {tmp_path} is full: set TMPDIR to a folder with about 100 MB free for each arm."
+    return (
+        f"the temporary folder {tmp_path} is full: "
+        "set TMPDIR to a folder with about 100 MB free for each arm."
+    )
 
 
 def copy_profile(folder, destination):

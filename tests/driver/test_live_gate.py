@@ -12,27 +12,18 @@ from scipy import stats
 import jitstats
 from helpers import synthetic
 from helpers.fake import true_loss
-from helpers.in_process import command_in
 from helpers.reports import summary_of
 from jitcost.core.events import Estimated
 from jitcost.run import deciding
 from jitcost.run.runner import Runner
+from jitstats.kinds.common.report import Report
 from jitstats.store.format import Limits
 from jitstats.store.writing import Store
 from jitstats.warnings import builds, samples
 
 ALL = true_loss("index", "object", "string")
-FAKE = (
-    "matrix",
-    "--browser",
-    "fake",
-    "--workload",
-    "fake",
-    "--arms",
-    "none,all-jit",
-    "--out",
-    "out",
-)
+FAKE = ["matrix", "--browser", "fake", "--workload", "fake", "--arms", "none,all-jit"]
+FAKE += ["--out", "out"]
 STUDIES = int(os.environ.get("JITCOST_STUDIES", 20))
 
 
@@ -94,12 +85,10 @@ def test_a_build_against_itself_passes_a_limit_of_two_points(world, tmp_path):
 def test_repeated_looks_at_a_cost_on_its_limit_seldom_pass_or_fail(world, tmp_path):
     """Every verdict here but "cannot tell" is chance. JITCOST_STUDIES makes it a measurement."""
     limits = Limits(cost={"all-jit": ALL})
-    outcomes = Counter(
-        summary_of(gated(world, tmp_path / str(seed), limits, seed, budget="60s"))["verdict"][
-            "outcome"
-        ]
-        for seed in range(STUDIES)
-    )
+    outcomes = Counter()
+    for seed in range(STUDIES):
+        results = gated(world, tmp_path / str(seed), limits, seed, budget="60s")
+        outcomes[summary_of(results)["verdict"]["outcome"]] += 1
     print(f"\n{dict(outcomes)}")
     assert max(outcomes["pass"], outcomes["fail"]) / STUDIES <= 0.05 + 2 * math.sqrt(
         0.05 * 0.95 / STUDIES
@@ -137,13 +126,8 @@ def test_an_arm_with_ssbd_is_rough_for_as_long_as_it_would_have_to_stay(world, t
     assert not summary_of(world.run(tmp_path / "out", select=["none", "ssbd"]))["rough"]
 
 
-@pytest.fixture
-def run(world, tmp_path, monkeypatch, capsys):
-    return command_in(tmp_path, monkeypatch, capsys)
-
-
-def test_reading_keeps_the_data_and_the_verdict_of_a_failed_gate(run, tmp_path):
-    done = run(
+def test_reading_keeps_the_data_and_the_verdict_of_a_failed_gate(run_here, tmp_path):
+    done = run_here(
         *FAKE, "--against-env", "INDEX=false", "--no-code", "--fail-above-change", "all-jit=1"
     )
     sentence = done.out.splitlines()[-1]
@@ -153,32 +137,52 @@ def test_reading_keeps_the_data_and_the_verdict_of_a_failed_gate(run, tmp_path):
     }
     assert stored[tmp_path / "out/review.md"].startswith(b"**jitcost: fail")
 
-    read = run("report", "out", "--json")
+    read = run_here("report", "out", "--json")
     assert (read.code, json.loads(read.out)["verdict"]["sentence"]) == (0, sentence)
-    other = run("report", "out", "--format", "review", "--fail-above-change", "all-jit=9")
+    other = run_here("report", "out", "--format", "review", "--fail-above-change", "all-jit=9")
     assert (other.code, other.out.startswith("**jitcost: pass")) == (0, True)
     assert stored == {file: file.read_bytes() for file in stored}
     assert sentence in (tmp_path / "out/report.html").read_text()
 
 
-def test_a_review_that_report_gave_a_verdict_is_not_replaced_by_one_without(world, run, tmp_path):
+def test_a_review_that_report_gave_a_verdict_is_not_replaced_by_one_without(
+    world, run_here, tmp_path
+):
     world.run(tmp_path / "out", against={"env": {"INDEX": "false"}})
-    assert run("report", "out", "--fail-above-change", "all-jit=1").code == 3
-    assert run("report", "out").code == 0
+    assert run_here("report", "out", "--fail-above-change", "all-jit=1").code == 3
+    assert run_here("report", "out").code == 0
     assert (tmp_path / "out/review.md").read_text().startswith("**jitcost: fail")
 
 
-def test_a_resumed_study_keeps_its_limits(world, run, tmp_path):
+def test_a_resumed_study_keeps_its_limits(world, run_here, tmp_path):
     world.fail(3, error=KeyboardInterrupt())
-    assert run(*FAKE, "--fail-above", "all-jit=2").code == 130
+    assert run_here(*FAKE, "--fail-above", "all-jit=2").code == 130
     assert jitstats.load(tmp_path / "out").manifest.verdict["cause"] == "unfinished"
-    assert run("matrix", "--resume", "--out", "out").code == 3
+    assert run_here("matrix", "--resume", "--out", "out").code == 3
     assert jitstats.load(tmp_path / "out").manifest.verdict["outcome"] == "fail"
 
 
-def test_of_several_folders_one_failure_fails(run, tmp_path):
+def test_of_several_folders_one_failure_fails(run_here, tmp_path):
     for name, loss in (("a", 9), ("b", 13), ("c", 11)):
         synthetic.study(tmp_path / name, {"none": 0, "all-jit": loss})
-    done = run("report", "a", "c", "b", "--format", "csv", "--fail-above", "all-jit=11")
+    done = run_here("report", "a", "c", "b", "--format", "csv", "--fail-above", "all-jit=11")
     outcomes = [line.split(": ")[:2] for line in done.out.splitlines()[-3:]]
     assert (done.code, outcomes) == (3, [["a", "Pass"], ["c", "Cannot tell"], ["b", "Fail"]])
+
+
+def test_a_rise_since_a_stored_baseline_fails(run_here, tmp_path):
+    for name, loss in (("old", 9), ("new", 13)):
+        synthetic.study(tmp_path / name, {"none": 0, "all-jit": loss})
+    gate = ("--fail-above-change", "all-jit=1")
+    done = run_here("report", "new", "--baseline", "old", "--format", "csv", *gate)
+    assert (done.code, "Fail: " in done.out) == (3, True)
+
+
+@pytest.mark.parametrize(("error", "code"), [(KeyboardInterrupt, 130), (MemoryError, 1)])
+def test_the_table_comes_before_the_report_is_drawn(run_here, monkeypatch, error, code):
+    def export(*_):
+        raise error
+
+    monkeypatch.setattr(Report, "export", export)
+    done = run_here(*FAKE, "--rounds", 1)
+    assert (done.code, "baseline" in done.out) == (code, True)

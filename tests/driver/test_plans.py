@@ -15,7 +15,10 @@ from jitcost.study.model import ArmSpec, Study
 from jitstats.kinds.costs import sentences
 from specctl import host
 
-ZEN_4 = "Mitigation: Enhanced / Automatic IBRS; IBPB: conditional; STIBP: always-on; PBRSB-eIBRS: Not affected"
+ZEN_4 = (
+    "Mitigation: Enhanced / Automatic IBRS; IBPB: conditional; STIBP: always-on; "
+    "PBRSB-eIBRS: Not affected"
+)
 
 
 @pytest.fixture
@@ -84,12 +87,8 @@ def test_dynamic_is_refused_where_instructions_cannot_be_counted(world):
         BadInput, match="--step samples at random moments, which gives a share of time"
     ):
         capture.capturing(plan, capture.Options(windows=2), None)
-    assert (
-        capture.capturing(
-            plan, capture.Options(windows=2, exact=False), None
-        ).protocol.options.exact
-        is False
-    )
+    stepping = capture.capturing(plan, capture.Options(windows=2, exact=False), None)
+    assert stepping.protocol.options.exact is False
 
 
 def test_an_arm_that_only_an_unseen_variable_sets_apart_is_unfit_for_a_gate(world):

@@ -11,8 +11,8 @@ from jitasm.decode.jitdump import Blob
 from jitcost.arms import canary
 from jitcost.core.errors import LaunchFailure
 from jitcost.run import schedule
-from jitcost.run.launching import Attempt
 from jitcost.run.ladders import Ladders
+from jitcost.run.launching import Attempt
 from jitcost.workloads.base import checked_scores
 from jitcost.workloads.octane import Octane
 from jitstats.store.results import Results

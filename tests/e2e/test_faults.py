@@ -7,30 +7,20 @@ from pathlib import Path
 import pytest
 
 import jitstats
-from helpers.cli import wait_for
+from helpers.cli import WITHOUT_REPORT, wait_for
 from jitcost.host import machine
 from specctl import procs
 
-FIREFOX = (
-    "matrix",
-    "--arms",
-    "none,control",
-    "--subtests",
-    "Crypto,NavierStokes",
-    "--protocol",
-    "turns",
-)
-SHELL = (
-    "matrix",
-    "--browser",
-    "node",
-    "--arms",
-    "none,control",
-    "--subtests",
-    "NavierStokes",
-    "--out",
-    "out",
-)
+TWO_ARMS = ("matrix", "--arms", "none,control")
+FIREFOX = (*TWO_ARMS, "--subtests", "Crypto,NavierStokes", "--protocol", "turns")
+SHELL = (*TWO_ARMS, "--browser", "node", "--subtests", "NavierStokes", "--out", "out")
+NODE_ALONE = ("matrix", "--browser", "node", "--arms", "none")
+
+
+@pytest.fixture
+def cli(cli):
+    cli.prelude += WITHOUT_REPORT
+    return cli
 
 
 def state(pid):
@@ -74,19 +64,16 @@ def test_a_killed_page_or_driver_costs_one_attempt_and_a_killed_jitcost_leaves_n
         *FIREFOX, "--subtests", "Crypto,NavierStokes,DeltaBlue,RayTrace,Richards", *once
     )
     for victim in ("Isolated Web", "geckodriver"):
-        frozen, drivers = (
-            when_frozen(running, "Expected time"),
-            named(running.pids(), "geckodriver"),
-        )
+        frozen = when_frozen(running, "Expected time")
+        drivers = named(running.pids(), "geckodriver")
         procs.send((drivers if victim == "geckodriver" else frozen)[:1], signal.SIGKILL)
         wait_for(lambda gone=(*drivers, *frozen): not any(map(procs.alive, gone)))
     when_frozen(running, "Expected time")
     os.kill(running.pids()[0], signal.SIGKILL)
     cli.assert_clean()
     running.process.communicate()
-    assert sorted(
-        jitstats.load(cli.folder / "out").launches.query("outcome == 'failed'")["attempt"].unique()
-    ) == [1, 2]
+    failed = jitstats.load(cli.folder / "out").launches.query("outcome == 'failed'")
+    assert sorted(failed["attempt"].unique()) == [1, 2]
 
 
 def test_sigkill_of_the_whole_group_leaves_nothing_and_loses_no_round(cli, bystander):
@@ -95,7 +82,8 @@ def test_sigkill_of_the_whole_group_leaves_nothing_and_loses_no_round(cli, bysta
     os.killpg(running.process.pid, signal.SIGKILL)
     cli.assert_clean()
     running.process.communicate()
-    assert (rounds := jitstats.load(cli.folder / "out").rounds) >= 1
+    rounds = jitstats.load(cli.folder / "out").rounds
+    assert rounds >= 1
     assert resumed(cli, rounds + 1) == (rounds + 1, "rounds")
 
 
@@ -117,26 +105,16 @@ def test_killing_the_node_entry_ends_the_study(cli):
     assert jitstats.load(cli.folder / "out").manifest.stopped == "interrupt"
 
 
+HANGS = """const run = () => Array.from({ length: 99 }, Math.random);
+function setup() {
+  while (jitcost.garbage) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0);
+}"""
+
+
 def test_a_page_that_hangs_is_retried_a_bounded_number_of_times(cli):
     """Only a measured page is primed, so the trial before the study passes."""
-    cli.write(
-        "hangs.js",
-        "const run = () => Array.from({ length: 99 }, Math.random);function setup() { while (jitcost.garbage); }",
-    )
-    done = cli.run(
-        "matrix",
-        "--browser",
-        "node",
-        "--arms",
-        "none",
-        "--workload",
-        "hangs.js",
-        "--timeout",
-        "4s",
-        "--out",
-        "out",
-        code=1,
-    )
+    cli.write("hangs.js", HANGS)
+    done = cli.run(*NODE_ALONE, "--workload", "hangs.js", "--timeout", "4s", "--out", "out", code=1)
     assert "the page hung" in done.stderr
     assert list(jitstats.load(cli.folder / "out").launches["outcome"]) == ["failed"] * 3
 
@@ -145,17 +123,15 @@ def test_a_browser_that_never_starts(cli):
     cli.write(
         "firefox", '#!/bin/sh\n[ "$1" = --version ] && echo Mozilla Firefox 157.0 || sleep 600'
     )
-    assert (
-        "did not come up in 3 attempts"
-        in cli.run("matrix", "--binary", "./firefox", "--timeout", "2s", code=1).stderr
-    )
+    done = cli.run("matrix", "--binary", "./firefox", "--timeout", "2s", code=1)
+    assert "did not come up in 3 attempts" in done.stderr
 
 
 def test_a_full_disk_loses_nothing(cli):
-    running = cli.start(*SHELL, "--rounds", 99)
+    running = cli.fork(*SHELL, "--rounds", 99)
     running.wait_until_said("round 1")
     limit = (cli.folder / "out/launches.jsonl").stat().st_size + 3000
-    resource.prlimit(running.pids()[0], resource.RLIMIT_FSIZE, (limit, limit))
+    resource.prlimit(running.process.pid, resource.RLIMIT_FSIZE, (limit, limit))
     assert "95% interval" in running.finish(1)
     assert "Free some disk space" in running.log.read_text()
     results = jitstats.load(cli.folder / "out")
@@ -175,16 +151,16 @@ def test_a_build_that_is_upgraded_in_mid_study_is_not_pooled(cli):
 
 
 def test_a_second_study_is_refused_or_queued_and_a_stale_lock_blocks_nobody(cli):
-    first = cli.start("exec", "--", "sleep", "600")
+    first = cli.fork("exec", "--", "sleep", "600")
     first.wait_until_said("Expected time")
     message = cli.refuses("exec", "--", "true")
     assert "sleep 600" in message
-    assert f"process {first.pids()[0]}" in message
+    assert f"process {first.process.pid}" in message
     assert all("--wait" in cli.refuses(*words) for words in (["doctor"], ["matrix", "--dry-run"]))
     queued = cli.fork("exec", "--wait", "--rounds", 1, "--", "true")
     queued.wait_until_said("Waiting")
     os.killpg(first.process.pid, signal.SIGKILL)
-    first.process.communicate()
+    first.finish(-signal.SIGKILL)
     assert "score loss" in queued.finish(0)
 
 
@@ -192,9 +168,7 @@ def test_a_hang_up_without_a_terminal_is_survived_and_an_edited_workload_is_not_
     script = cli.write(
         "mine.js", "function run() { return Array.from({ length: 99 }, Math.random); }"
     )
-    running = cli.start(
-        "matrix", "--browser", "node", "--arms", "none", "--workload", script, "--rounds", 99
-    )
+    running = cli.start(*NODE_ALONE, "--workload", script, "--rounds", 99)
     running.wait_until_said("round 1")
     os.killpg(running.process.pid, signal.SIGHUP)
     running.wait_until_said("round 2")

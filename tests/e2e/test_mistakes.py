@@ -3,50 +3,51 @@
 import os
 import re
 import shutil
-import signal
 import subprocess
-import sys
-import time
-from pathlib import Path
 
 import pytest
 
 import jitstats
 from helpers import synthetic
-from helpers.cli import wait_for
+from helpers.cli import WITHOUT_REPORT
 from jitcost.arms.survey import Surveyor
 from jitcost.core.errors import BadInput
-from jitcost.host import machine
 from jitcost.run.plan import prepare
 from jitcost.study.model import Study
 
-NODE = (
-    "matrix",
-    "--browser",
-    "node",
-    "--arms",
-    "none,control",
-    "--rounds",
-    1,
-    "--workload",
-    "mine.js",
-)
+NODE = ("matrix", "--browser", "node", "--arms", "none,control", "--rounds", 1)
 WORK = "const run = () => Array.from({ length: 99 }, Math.random);"
 ALONE = ("exec", "--arms", "none", "--rounds", 1)
 
 
 @pytest.fixture
-def tried(tmp_path):
-    """Plans a study of that script, as the command line would, without the seconds that its start takes."""
+def cli(cli):
+    cli.prelude += WITHOUT_REPORT
+    return cli
+
+
+@pytest.fixture(scope="module")
+def surveyor():
+    with Surveyor(install=True) as shared:
+        yield shared
+
+
+@pytest.fixture
+def tried(surveyor, tmp_path):
+    """Plans a study of a script, as a command would, and returns its workload."""
 
     def plan(source, browser="node"):
-        (file := tmp_path / "mine.js").write_text(source)
-        with Surveyor(install=True) as surveyor:
-            return prepare(
-                Study(browser=browser, select=["none"], workload=str(file)), surveyor
-            ).protocol.workload
+        file = tmp_path / "mine.js"
+        file.write_text(source)
+        study = Study(browser=browser, select=["none"], workload=str(file))
+        return prepare(study, surveyor).protocol.workload
 
     return plan
+
+
+def other_warnings(summary):
+    """Returns the warnings but for those about this machine's load."""
+    return [warning for warning in summary["warnings"] if "disturbed" not in warning]
 
 
 @pytest.mark.parametrize(
@@ -57,12 +58,13 @@ def tried(tmp_path):
             "than an empty function",
         ),
         (
-            "function run(size) { let sum = 0; for (let i = 0; i < size; i++) sum += i; return sum; }",
+            "function run(size) {"
+            " let sum = 0; for (let i = 0; i < size; i++) sum += i; return sum; }",
             "parameter",
         ),
         (
-            "const left = Array(20000).fill(1); "
-            "function run() { let n = 0; for (let i = 0; i < 999 && left.length; i++) n += left.pop(); return n; }",
+            "const left = Array(20000).fill(1); function run() {"
+            " let n = 0; for (let i = 0; i < 999 && left.length; i++) n += left.pop(); return n; }",
             "than an empty function",
         ),
         ("function run() {\n  return missing;\n}", "mine.js:2"),
@@ -78,17 +80,14 @@ def test_work_that_is_not_there_has_no_cost(tried, source, message):
 
 @pytest.mark.parametrize("browser", ["node", "spidermonkey", "javascriptcore"])
 def test_an_error_behind_a_missing_await_is_not_measured(tried, browser):
+    verify = "const verify = async () => { throw Error('wrong sum'); };"
     with pytest.raises(BadInput, match="wrong sum, in a promise"):
-        tried(
-            WORK
-            + "const verify = async () => { throw Error('wrong sum'); }; function check() { verify(); }",
-            browser,
-        )
+        tried(WORK + verify + "function check() { verify(); }", browser)
 
 
 def test_a_workload_that_waits_ends_and_says_so(cli):
     cli.write("mine.js", "const run = () => new Promise((done) => setTimeout(done, 100));")
-    summary = cli.json(*NODE, "--out", "out")
+    summary = cli.json(*NODE, "--workload", "mine.js", "--out", "out")
     assert "mostly waits" in " ".join(summary["warnings"])
     assert jitstats.load(cli.folder / "out").samples["iterations"].max() < 50
 
@@ -101,19 +100,8 @@ def test_print_and_console_log_work_in_the_shells(tried, browser):
 def test_a_wrapper_that_starts_another_shell_stops_the_study(cli):
     cli.write("js", f'#!/bin/sh\nexec {cli.folder}/current "$@"')
     (cli.folder / "current").symlink_to(shutil.which("js102"))
-    study = (
-        "--browser",
-        "spidermonkey",
-        "--binary",
-        "./js",
-        "--arms",
-        "none",
-        "--subtests",
-        "Crypto",
-        "--rounds",
-        99,
-    )
-    running = cli.fork("matrix", *study)
+    build = ("--browser", "spidermonkey", "--binary", "./js")
+    running = cli.fork("matrix", *build, "--arms", "none", "--subtests", "Crypto", "--rounds", 99)
     running.wait_until_said("round 1")
     os.replace(shutil.copy(shutil.which("js102"), cli.folder / "other"), cli.folder / "current")
     running.finish(2)
@@ -131,34 +119,24 @@ def test_a_script_that_is_replaced_is_never_pooled(cli):
 def test_what_a_run_leaves_behind_is_ended_before_the_next(cli):
     script = 'kill -0 "$(cat pid)" && exit 9; setsid sleep 600 & echo $! > pid'
     summary = cli.json("exec", "--arms", "none", "--rounds", 3, "--", "sh", "-c", script)
-    (warning,) = (each for each in summary["warnings"] if "disturbed" not in each)
-    assert (summary["failures"], "3 of 3" in warning, "left processes" in warning) == (
-        [],
-        True,
-        True,
-    )
+    [warning] = other_warnings(summary)
+    assert summary["failures"] == []
+    assert "3 of 3" in warning
+    assert "left processes" in warning
 
 
 def test_a_server_that_prepare_starts_is_spared_and_its_files_may_change(cli):
-    prepare = "sh -c '[ -e pid ] || { sleep 600 >/dev/null 2>&1 & echo $! > pid; }; echo kill -0 $(cat pid) > job.sh'"
+    start_once = "[ -e pid ] || { sleep 600 >/dev/null 2>&1 & echo $! > pid; }"
+    prepare = f"sh -c '{start_once}; echo kill -0 $(cat pid) > job.sh'"
     cli.write("job.sh", "")
-    summary = cli.json(
-        "exec", "--arms", "none", "--rounds", 1, "--prepare", prepare, "--", "sh", "job.sh"
-    )
-    assert (
-        summary["failures"],
-        [each for each in summary["warnings"] if "disturbed" not in each],
-    ) == ([], [])
+    summary = cli.json(*ALONE, "--prepare", prepare, "--", "sh", "job.sh")
+    assert (summary["failures"], other_warnings(summary)) == ([], [])
 
 
 def test_variables_reach_the_twin_that_verifies_node_and_never_vanish_in_exec(cli):
     options = ("--browser", "node", "--arms", "none", "--subtests", "Crypto", "--rounds", 1)
-    assert (
-        cli.json("matrix", *options, "--env", "NODE_OPTIONS=--jitless")["arms"][0]["observed"][
-            "jit"
-        ]
-        is False
-    )
+    summary = cli.json("matrix", *options, "--env", "NODE_OPTIONS=--jitless")
+    assert summary["arms"][0]["observed"]["jit"] is False
     cli.write("mine.toml", '[[arms]]\nname = "none"\nenv = { TUNING = "1" }')
     assert "env is for an engine" in cli.refuses("exec", "--study", "mine.toml", "--", "true")
 
@@ -172,12 +150,8 @@ def test_a_figure_is_found_before_any_amount_of_output_and_none_goes_to_disk(cli
 
 @pytest.mark.parametrize("figure", ["1,234.5", "1.5e-03"])
 def test_half_a_number_is_no_figure(cli, figure):
-    assert (
-        "cut off"
-        in cli.run(
-            *ALONE, "--metric", r"rate ([\d.]+)", "--", "echo", "rate", figure, code=1
-        ).stderr
-    )
+    done = cli.run(*ALONE, "--metric", r"rate ([\d.]+)", "--", "echo", "rate", figure, code=1)
+    assert "cut off" in done.stderr
 
 
 def test_a_reader_that_goes_away_fails_nothing(cli):
@@ -189,19 +163,6 @@ def test_a_reader_that_goes_away_fails_nothing(cli):
     assert (study.returncode, jitstats.load(cli.folder / "out").rounds) == (0, 1)
 
 
-INTERRUPTED = """
-from jitstats.kinds.common.report import Report
-def export(*_): raise {}
-Report.export = export
-"""
-
-
-@pytest.mark.parametrize(("error", "code"), [("KeyboardInterrupt", 130), ("MemoryError", 1)])
-def test_the_table_comes_before_the_report_is_drawn(cli, error, code):
-    cli.prelude = INTERRUPTED.format(error)
-    assert "baseline" in cli.run(*ALONE, "--", "true", code=code).stdout
-
-
 def test_a_full_disk_leaves_the_old_report(cli):
     folder = synthetic.study(cli.folder / "out").results.folder
     (folder / "report.html").write_text("old")
@@ -209,31 +170,10 @@ def test_a_full_disk_leaves_the_old_report(cli):
     assert [file.read_text() for file in cli.folder.glob("out/report.*")] == ["old"]
 
 
-SUSPENDS = """
-import os, signal, time
-from jitcost.core import interrupts
-interrupts.install()
-clocks = time.monotonic(), interrupts.clock()
-os.kill(os.getpid(), signal.SIGTSTP)
-print((time.monotonic() - clocks[0]) - (interrupts.clock() - clocks[1]))
-"""
-
-
-def test_the_budgets_clock_stands_still_under_ctrl_z():
-    with subprocess.Popen([sys.executable, "-c", SUSPENDS], stdout=subprocess.PIPE) as child:
-        wait_for(lambda: machine.fields(Path(f"/proc/{child.pid}/status"))["State"].startswith("T"))
-        time.sleep(1)
-        child.send_signal(signal.SIGCONT)
-        assert float(child.stdout.read()) > 0.5
-
-
 def test_too_few_open_files_get_the_right_advice(cli):
     assert "ulimit -n" in cli.refuses(*ALONE, "--", "true", before=["prlimit", "--nofile=30"])
 
 
-def test_escape_bytes_never_reach_the_terminal(cli):
-    assert "\x1b" not in cli.refuses("matrix", "--subtests", "\x1b[2Jx")
-    assert (
-        "\x1b"
-        not in cli.run(*ALONE, "--", "sh", "-c", r"printf '\033[2J' >&2; exit 1", code=1).stderr
-    )
+def test_escape_bytes_in_a_programs_output_never_reach_the_terminal(cli):
+    done = cli.run(*ALONE, "--", "sh", "-c", r"printf '\033[2J' >&2; exit 1", code=1)
+    assert "\x1b" not in done.stderr

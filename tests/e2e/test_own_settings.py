@@ -2,7 +2,7 @@
 
 import pytest
 
-from helpers.cli import by_name
+from helpers.cli import WITHOUT_REPORT, by_name
 from jitcost.arms.survey import Surveyor
 from jitcost.core.errors import BadInput
 from jitcost.run.plan import prepare
@@ -43,6 +43,7 @@ mitigations = ["jitless"]
 
 
 def run(cli, study):
+    cli.prelude += WITHOUT_REPORT
     files = ("--study", cli.write("study.toml", study), "--workload", cli.write("work.js", WORK))
     return by_name(cli.json("matrix", *files, "--rounds", 1))
 
@@ -74,21 +75,21 @@ def test_an_arm_without_optimizers_runs_beside_a_jitless_one(cli, browser, setti
 
 
 def test_a_pref_that_switches_them_on_by_the_way_is_seen_to(tmp_path):
-    own = {"name": "own", "stock": True, "prefs": {"fission.autostart": False}}
+    spec = {"name": "own", "stock": True, "prefs": {"fission.autostart": False}}
     with Surveyor(install=True) as surveyor:
-        [arm] = prepare(Study(browser="firefox@157", arms=[own]), surveyor).arms
+        [arm] = prepare(Study(browser="firefox@157", arms=[spec]), surveyor).arms
         (tmp_path / "work.js").write_text(WORK)
         with pytest.raises(BadInput, match="only in pages that are not cross-origin isolated"):
             prepare(
-                Study(browser="firefox@157", workload=str(tmp_path / "work.js"), arms=[own]),
+                Study(browser="firefox@157", workload=str(tmp_path / "work.js"), arms=[spec]),
                 surveyor,
             )
     assert arm.mitigations == {"index", "object", "string", "value"}
 
 
 def test_a_shells_stock_arm_has_what_its_own_variable_leaves():
-    own = {"name": "own", "stock": True, "env": {"JIT_OPTION_spectreIndexMasking": "false"}}
-    study = Study(browser="spidermonkey@102", arms=[{"name": "shipped", "stock": True}, own])
+    spec = {"name": "own", "stock": True, "env": {"JIT_OPTION_spectreIndexMasking": "false"}}
+    study = Study(browser="spidermonkey@102", arms=[{"name": "shipped", "stock": True}, spec])
     with Surveyor(install=True) as surveyor:
         plan = prepare(study, surveyor)
     assert plan.arms[0].mitigations - plan.arms[1].mitigations == {"index"}

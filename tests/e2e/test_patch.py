@@ -2,37 +2,22 @@ import json
 import shutil
 from pathlib import Path
 
-from helpers import synthetic
+import jitstats
+from helpers import interface
+from helpers.cli import WITHOUT_REPORT
 
 CHASE = """const order = new Int32Array(1024).map((_, i) => (i * 37 + 1) % 1024);
 function run() { let at = 0; for (let i = 0; i < 1e5; i++) at = order[at]; return at; }"""
+TWO_BUILDS = ("--browser", "obj/", "--against", "102")
 
 
 def test_a_local_build_against_itself_without_a_mitigation(cli):
     cli.write("chase.js", CHASE)
     cli.write("obj/dist/bin/js", f'#!/bin/sh\nexec {shutil.which("js102")} "$@"')
-    builds = (
-        "--browser",
-        "obj/",
-        "--against",
-        "102",
-        "--against-env",
-        "JIT_OPTION_spectreIndexMasking=false",
-    )
+    builds = (*TWO_BUILDS, "--against-env", "JIT_OPTION_spectreIndexMasking=false")
     gate = ("--fail-above-change", "all-jit=1")
-    done = cli.run(
-        "matrix",
-        *builds,
-        *gate,
-        "--workload",
-        "chase.js",
-        "--rounds",
-        1,
-        "--json",
-        "--out",
-        "out",
-        code=125,
-    )
+    work = ("--workload", "chase.js", "--rounds", 1, "--out", "out")
+    done = cli.run("matrix", *builds, *gate, *work, "--json", code=125)
     summary = json.loads(done.stdout)
     expected = {
         "arm": "all-jit",
@@ -42,12 +27,8 @@ def test_a_local_build_against_itself_without_a_mitigation(cli):
         "by_estimate": None,
     }
     assert summary["gates"] == [expected | {"cause": "rough"}]
-    assert [
-        arm["observed"]["index_masking"] for arm in (summary["arms"][1], summary["parent_arms"][1])
-    ] == [
-        True,
-        False,
-    ]
+    assert summary["arms"][1]["observed"]["index_masking"] is True
+    assert summary["parent_arms"][1]["observed"]["index_masking"] is False
     (function,) = summary["change"]["code"]["functions"]
     assert (function["name"], function["file"], function["line"]) == ("run", "chase.js", 2)
     assert ("index" in function["before"], function["after"]["index"] > 0) == (False, True)
@@ -57,36 +38,26 @@ def test_a_local_build_against_itself_without_a_mitigation(cli):
     assert cli.json("report", "out")["verdict"] == summary["verdict"]
 
 
-def test_under_the_gate_no_error_is_taken_for_a_bad_commit(cli):
-    for name, loss in (("old", 9), ("new", 13)):
-        synthetic.study(cli.folder / name, {"none": 0, "all-jit": loss})
-    gate = ("--fail-above-change", "all-jit=1")
-    assert (
-        "Fail: "
-        in cli.run("report", "new", "--baseline", "old", "--format", "csv", *gate, code=3).stdout
-    )
-    assert (
-        "does not exist"
-        in cli.run("matrix", "--browser", "./unbuilt", "--against", "140", *gate, code=128).stderr
-    )
+def test_guards_that_a_patch_has_lost_have_every_promised_key(cli):
+    switch = "JIT_OPTION_spectreStringMitigations"
+    builds = ("--env", f"{switch}=false", "--against-env", f"{switch}=true")
+    work = ("--browser", "spidermonkey", "--workload", cli.write("chase.js", CHASE))
+    document = cli.json("guards", *work, *builds, "--out", "out", code=3)
+    assert interface.missing_keys("guards", document) == []
+    stored = jitstats.load(cli.folder / "out").manifest.verdict
+    assert stored["sentence"] == document["verdict"]["sentence"]
+    assert (cli.folder / "out/report.html").exists()
 
 
 def test_a_jetstream_test_that_fails_only_in_the_patched_build_fails_the_gate(cli):
+    cli.prelude += WITHOUT_REPORT
     suite = shutil.copytree(Path(__file__).with_name("suites") / "jetstream", cli.folder / "suite")
     source = (suite / "chase.js").read_text()
     (suite / "chase.js").write_text(
         source.replace('=== "Bad"', '=== "Bad" && os.getenv("PATCHED")')
     )
     cli.write("obj/dist/bin/js", f'#!/bin/sh\nPATCHED=1 exec {shutil.which("js102")} "$@"')
-    builds = (
-        "--browser",
-        "obj/",
-        "--against",
-        "102",
-        "--no-code",
-        "--fail-above-change",
-        "all-jit=99",
-    )
+    builds = (*TWO_BUILDS, "--no-code", "--fail-above-change", "all-jit=99")
     summary = cli.json(
         "matrix", *builds, "--workload", f"jetstream3:{suite}", "--rounds", 1, code=3
     )
@@ -97,7 +68,6 @@ def test_a_jetstream_test_that_fails_only_in_the_patched_build_fails_the_gate(cl
     done = cli.run(*named, *builds, code=3)
     assert done.stdout.startswith("Fail: the parent passes Bad")
     assert "cannot run: it fails in" in done.stderr
-    (suite / "chase.js").write_text(
-        source
-    )  # Now it fails in the parent too, which is no fault of the patch.
+    # Now it fails in the parent too, which is no fault of the patch.
+    (suite / "chase.js").write_text(source)
     assert "cannot run: it fails in" in cli.run(*named, *builds, code=128).stderr

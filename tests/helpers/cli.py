@@ -11,30 +11,38 @@ from jitcost.core.paths import NODE, ROOT
 from specctl import procs
 
 ENTRY = [NODE, str(ROOT / "driver/bin/jitcost.mjs")]
-#: The usual prelude. Few tests look at the size of a cost, so the others measure for a fifth of the time,
-#: and do not wait for the neighbours of the machine that they run on.
+#: The usual prelude. Few tests look at the size of a cost, so the others measure for a fifth of
+#: the time, and do not wait for the neighbours of the machine that they run on.
 HASTILY = """import sys
 from jitcost.core import defaults
 from jitcost.workloads import trial
 trial._BATCHES = 8
 defaults.SHARED_CORE = "ignore"
 if sys.argv[1:2] == ["matrix"]:
-    defaults.WARM_UP_SECONDS, defaults.MEASURE_SECONDS = (0.04, 0.12), 0.04"""
+    defaults.WARM_UP_SECONDS = (0.04, 0.12)
+    defaults.MEASURE_SECONDS = 0.04"""
 #: A prelude for tests of `explain` that look only at which cells are kept.
 SKETCHILY = f"""{HASTILY}
 from jitcost.experiments.explain import crossover
-defaults.WARM_UP_SECONDS, crossover._STRETCH_SECONDS, crossover._CELL_SECONDS = (0.04, 0.12), 0.004, 0.1"""
+defaults.WARM_UP_SECONDS = (0.04, 0.12)
+crossover._STRETCH_SECONDS = 0.004
+crossover._CELL_SECONDS = 0.1"""
 #: A prelude that shortens what Valgrind counts.
 BRIEFLY = """from jitcost.experiments.capture import valgrind
 valgrind._STRETCH, valgrind._WARM_UP = 20_000_000, 100_000_000"""
+#: Added to a prelude, it saves the second that report.html takes, for tests that do not read that.
+WITHOUT_REPORT = """
+from jitcost.cli import showing
+showing.write_report = lambda report: []"""
 
 
 def wait_for(condition, seconds=120):
+    """Returns the condition's value, once that is true."""
     deadline = time.monotonic() + seconds
-    while not (found := condition()):
+    while not (value := condition()):
         assert time.monotonic() < deadline, "it did not happen in time"
         time.sleep(0.03)
-    return found
+    return value
 
 
 def living():
@@ -46,15 +54,18 @@ def by_name(summary):
 
 
 class Running:
+    """A command that has been started. `log` is the file of its stderr."""
+
     def __init__(self, process, log):
-        self.process, self.log = process, log
+        self.process = process
+        self.log = log
 
     def wait_until_said(self, text):
         wait_for(lambda: self.process.poll() is not None or text in self.log.read_text())
         assert text in self.log.read_text(), self.log.read_text()
 
     def pids(self):
-        """All below the process. After `start`, Python is the first."""
+        """Returns all descendants of the process. After `start`, Python is the first."""
         return procs.descendants(self.process.pid)
 
     def finish(self, code):
@@ -65,14 +76,17 @@ class Running:
 
 
 class Cli:
+    """Runs commands in `folder`, with `scratch` as their TMPDIR."""
+
     def __init__(self, folder, scratch):
-        self.folder, self.scratch = folder, scratch
-        own = {
+        self.folder = folder
+        self.scratch = scratch
+        inherited = {
             name: value
             for name, value in os.environ.items()
             if not name.lower().startswith(("npm_pack", "pythonp"))
         }
-        self.env = own | {
+        self.env = inherited | {
             "TMPDIR": str(scratch),
             "JITCOST_LOCK": f"test{scratch}",
             "COLUMNS": "200",
@@ -86,11 +100,12 @@ class Cli:
 
     def _next_log(self):
         self._started += 1
-        (log := self.folder / f"stderr-{self._started}.log").touch()
+        log = self.folder / f"stderr-{self._started}.log"
+        log.touch()
         return log
 
     def start(self, *arguments, before=(), env=None):
-        """Through the entry that users have."""
+        """Starts a command through the entry that users have, and so without the prelude."""
         log = self._next_log()
         with log.open("w") as stream:
             process = subprocess.Popen(
@@ -106,22 +121,19 @@ class Cli:
         return Running(process, log)
 
     def fork(self, *arguments):
-        """Sooner, and with the prelude."""
+        """Starts a command sooner than `start` does, and with the prelude."""
         log = self._next_log()
-        return Running(
-            forked.Forked(list(map(str, arguments)), self.folder, self.env, log, self.prelude), log
-        )
+        words = list(map(str, arguments))
+        return Running(forked.Forked(words, self.folder, self.env, log, self.prelude), log)
 
     def run(self, *arguments, code=0, **options):
-        """Forked, unless the start matters: with another entry, or with any option of `start`."""
-        running = (
-            self.start(*arguments, **options)
-            if options or self.entry != ENTRY
-            else self.fork(*arguments)
-        )
-        return subprocess.CompletedProcess(
-            arguments, code, running.finish(code), running.log.read_text()
-        )
+        """Runs a command to its end. It is forked, unless its entry or its start is special."""
+        if options or self.entry != ENTRY:
+            running = self.start(*arguments, **options)
+        else:
+            running = self.fork(*arguments)
+        output = running.finish(code)
+        return subprocess.CompletedProcess(arguments, code, output, running.log.read_text())
 
     def json(self, command, *arguments, **options):
         return json.loads(self.run(command, "--json", *arguments, **options).stdout)
@@ -138,11 +150,12 @@ class Cli:
         file.chmod(0o755 if text.startswith("#!") else 0o644)
         return file
 
+    def _is_clean(self):
+        return living() <= self.spared and not list(self.scratch.glob("jitcost-*"))
+
     def assert_clean(self):
         try:
-            wait_for(
-                lambda: not living() - self.spared and not list(self.scratch.glob("jitcost-*")), 5
-            )
+            wait_for(self._is_clean, seconds=5)
         except AssertionError:
             left = {pid: procs.command_line(pid)[:6] for pid in living() - self.spared}
             procs.send(left, signal.SIGKILL)

@@ -1,12 +1,12 @@
 """An engine and a machine that exist only as a script, so that whole studies take milliseconds.
 
-The runner, the protocols, verification and the store are the real ones. What they read from /proc is answered here.
+The runner, the protocols, verification and the store are the real ones. What they read from /proc
+is answered here.
 """
 
 import itertools
 import math
 import os
-from collections import Counter
 from concurrent.futures import Future
 from pathlib import Path
 from types import SimpleNamespace
@@ -46,14 +46,18 @@ class FakePage(Page):
     def __init__(self, instance):
         self.pid = next(_pids)
         super().__init__(SimpleNamespace(pids=lambda: [self.pid], reaper_pid=self.pid), 1)
-        self.instance, self.world, self.used_ns, self.subtest = instance, instance.world, 0, ""
+        self.instance = instance
+        self.world = instance.world
+        self.used_ns = 0
+        self.subtest = ""
         self.world.pages[self.pid] = self
 
     def address(self, script):
         return str(script)
 
     def deliver(self, command):
-        op, world = command["op"], self.world
+        op = command["op"]
+        world = self.world
         if op == "parts":
             self.subtest = command["subtest"]
             world.opened.append((self.instance.name, self.subtest))
@@ -64,9 +68,8 @@ class FakePage(Page):
             self.used_ns += round(1e9 * world.command_seconds)
             self.seconds *= world.growth
             seconds = self.seconds * command["iterations"]
-            self.used_ns += round(
-                1e9 * world.core.work(seconds, has_ssbd="ssbd" in self.instance.on)
-            )
+            seconds = world.core.work(seconds, has_ssbd="ssbd" in self.instance.on)
+            self.used_ns += round(1e9 * seconds)
         error = world.fault(self, op)
         results = {"parts": [self.subtest], "setup": bool(world.preparation_seconds)}
         self.replies.put({"error": error} if error else {"result": results.get(op)})
@@ -77,8 +80,11 @@ class FakeInstance(Instance):
         super().__init__(Path("fake"), settings, 1)
         self.world = world
         self.is_parent = "PARENT" in settings.env
-        self.on = [*settings.flags, *["ssbd"] * (settings.ssbd == "prctl")]
-        self.name, self.cost = "+".join(self.on) or "none", sum(COSTS[name] for name in self.on)
+        self.on = list(settings.flags)
+        if settings.ssbd == "prctl":
+            self.on.append("ssbd")
+        self.name = "+".join(self.on) or "none"
+        self.cost = sum(COSTS[name] for name in self.on)
 
     def start(self):
         self.world.started.append(self)
@@ -88,16 +94,18 @@ class FakeInstance(Instance):
         return FakePage(self)
 
     def observe(self, page):
-        return {name: name in self.on for name in COSTS if name != "ssbd"} | self.world.override(
-            page
-        )
+        states = {name: name in self.on for name in COSTS if name != "ssbd"}
+        return states | self.world.override(page)
 
 
 class FakeEngine(Engine):
-    title, version, jit_study = "Fake", "1", "ladder"
+    title = "Fake"
+    version = "1"
+    jit_study = "ladder"
 
     def __init__(self, world, request):
-        self.world, self.fingerprint = world, Fingerprint()
+        self.world = world
+        self.fingerprint = Fingerprint()
         self.mitigations = {
             name: Mitigation(description="", observed=name) for name in COSTS if name != "ssbd"
         }
@@ -126,7 +134,7 @@ class FakeWorkload(Workload):
 
 
 class InTurn:
-    """In place of a thread pool, so that the order of everything is fixed."""
+    """Stands in for a thread pool, so that the order of everything is fixed."""
 
     def __init__(self, size):
         pass
@@ -144,19 +152,30 @@ class InTurn:
 
 
 class World:
-    """Tests replace `noise`, `fault` and `override`."""
+    """The scripted machine. Tests replace `noise`, `fault` and `override`."""
 
     def __init__(self, monkeypatch):
         facts = machine.describe()
-        self.now, self.memory, self.ssbd_text = 0.0, 1 << 40, None
-        self.ssbd_ignored, self.growth = None, 1
-        self.preparation_seconds = self.command_seconds = 0
-        self.pages, self.opened, self.started, self.events = {}, [], [], []
-        self.noise, self.fault, self.override = (
-            (lambda page: 0),
-            (lambda page, op: None),
-            (lambda page: {}),
-        )
+        self.now = 0.0
+        self.memory = 1 << 40
+        #: What /proc says of SSBD, in place of the truth. Tasks then cannot control it.
+        self.ssbd_text = None
+        #: Why SSBD has no real effect.
+        self.ssbd_ignored = None
+        #: Each run of a page takes this many times as long as the one before.
+        self.growth = 1
+        self.preparation_seconds = 0
+        self.command_seconds = 0
+        self.pages = {}
+        self.opened = []
+        self.started = []
+        self.events = []
+        #: What a page adds to the log of its time.
+        self.noise = lambda page: 0
+        #: The error with which a page answers a command.
+        self.fault = lambda page, op: None
+        #: What is observed of a page, in place of the truth.
+        self.override = lambda page: {}
         self.core = FakeCore(self, monkeypatch)
         monkeypatch.setitem(engines.ENGINES, "fake", lambda request: FakeEngine(self, request))
         monkeypatch.setitem(workloads.WORKLOADS, "fake", FakeWorkload)
@@ -165,11 +184,7 @@ class World:
             (procs, "process_cpu_ns", lambda pid: self.pages[pid].used_ns),
             (procs, "descendants", lambda *roots: []),
             (status, "of_thread", self._status),
-            (
-                host,
-                "probe",
-                lambda feature: host.Control(self.ssbd_text is None, "The script says so."),
-            ),
+            (host, "probe", self._probe),
             (load, "Disturbance", Undisturbed),
             (ssbd_effect, "why_not_real", lambda: self.ssbd_ignored),
             (meters, "available", lambda one_at_a_time, threaded=False: ([], {})),
@@ -187,43 +202,51 @@ class World:
         ]:
             monkeypatch.setattr(owner, name, value)
 
+    def _probe(self, feature):
+        return host.Control(self.ssbd_text is None, "The script says so.")
+
     def _status(self, pid):
-        on = pid in self.pages and "ssbd" in self.pages[pid].instance.on
-        text = self.ssbd_text or ("thread mitigated" if on else "thread vulnerable")
-        restricted = pid in self.pages and self.pages[pid].instance.settings.stibp == "prctl"
-        branches = f"conditional {'disabled' if restricted else 'enabled'}"
+        instance = self.pages[pid].instance if pid in self.pages else None
+        has_ssbd = instance and "ssbd" in instance.on
+        has_stibp = instance and instance.settings.stibp == "prctl"
+        bypass = "thread mitigated" if has_ssbd else "thread vulnerable"
+        branches = "conditional disabled" if has_stibp else "conditional enabled"
         return status.parse(
-            f"Speculation_Store_Bypass: {text}\nSpeculationIndirectBranch: {branches}"
+            f"Speculation_Store_Bypass: {self.ssbd_text or bypass}\n"
+            f"SpeculationIndirectBranch: {branches}"
         )
 
     def fail(self, *numbers, op="teardown", error="scripted"):
-        """At those of the baseline's pages, counted from 1. An exception is raised, and text is the page's error."""
-        seen = Counter()
+        """Makes the baseline fail at those of its commands `op`, counted from 1.
 
-        def fault(page, now):
-            seen[now] += page.instance.name == "none"
-            if now == op and page.instance.name == "none" and seen[op] in numbers:
-                if isinstance(error, BaseException):
-                    raise error
-                return error
-            return None
+        An exception is raised, and a text is the page's error.
+        """
+        counter = itertools.count(1)
+
+        def fault(page, present_op):
+            if present_op != op or page.instance.name != "none" or next(counter) not in numbers:
+                return None
+            if isinstance(error, BaseException):
+                raise error
+            return error
 
         self.fault = fault
 
     def plan(self, **options):
+        study = Study(**{"browser": "fake", "workload": "fake", "seed": 1} | options)
         with Surveyor(install=False) as surveyor:
-            plan = prepare(
-                Study(**{"browser": "fake", "workload": "fake", "seed": 1} | options), surveyor
-            )
+            plan = prepare(study, surveyor)
         self.started.clear()
         self.pages.clear()
         return plan
 
     def run(self, folder, **options):
-        """It resumes a folder that exists."""
+        """Runs a study into the folder, and resumes it if that exists."""
         plan = self.plan(**options)
         if folder.exists():
             resume.require_same(folder, read_manifest(folder), plan.manifest([]))
-        store = Store.reopen(folder) if folder.exists() else Store.create(folder, plan.manifest([]))
+            store = Store.reopen(folder)
+        else:
+            store = Store.create(folder, plan.manifest([]))
         Runner(plan, store, self.events.append, lambda: self.now).run()
         return store.results

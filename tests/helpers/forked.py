@@ -1,4 +1,4 @@
-"""A command in a process of its own, forked from one that has done the imports. They take two seconds a start."""
+"""A command in a process of its own, forked from one that has done its two seconds of imports."""
 
 import multiprocessing
 import os
@@ -11,16 +11,17 @@ start_server = forkserver.ensure_running
 
 
 def _command(*arguments):
-    from helpers import preloaded
+    from helpers import preloaded  # It changes the process, so only the fork server imports it.
 
     preloaded.command(*arguments)
 
 
 class Forked:
-    """The part of Popen that the tests use. `prelude` is Python code that runs before the command."""
+    """The part of Popen that tests use. `prelude` is Python code that runs before the command."""
 
     def __init__(self, words, folder, env, log, prelude):
-        self._words, self._output = words, log.with_name(log.name.replace("stderr", "stdout"))
+        self._words = words
+        self._output = log.with_name(log.name.replace("stderr", "stdout"))
         streams = (os.devnull, self._output, log)
         self._process = _CONTEXT.Process(
             target=_command, args=(words, folder, env, streams, prelude)

@@ -9,6 +9,7 @@ from jitcost.core import interrupts
 
 
 def command_in(folder, monkeypatch, capsys):
+    """Returns a function that runs jitcost in that folder, and gives its code, out and err."""
     monkeypatch.chdir(folder)
     monkeypatch.setenv("JITCOST_LOCK", f"test{os.getpid()}")
     monkeypatch.setattr(interrupts, "install", lambda: None)

@@ -1,103 +1,71 @@
-"""What a release promises: its flags and its JSON keys.
+"""Holds flags and JSON keys to tests/compatibility/promised.json, the one record of them.
 
-To record them, run `python tests/helpers/interface.py CHECKOUT FILE` in the environment of the checks.
+`UPDATE_PROMISES=1 npm test -- -k promised` adds what is new to the record. It takes nothing out.
 """
 
-import functools
 import json
 import os
 import re
-import subprocess
-import sys
-import tempfile
 from pathlib import Path
 
-_SOURCES = ("driver", "jit-asm", "analysis", "seccomp")
-COMMANDS = ["matrix", "doctor", "asm", "report", "compare", "micro", "exec", "specctl"]
-COMMANDS += [
-    "explain",
-    "guards",
-    "simulate",
-    "guest",
-    "fleet start",
-    "fleet status",
-    "fleet collect",
-]
-_STUDY = Path(__file__).parents[1] / "analysis/fixtures/format-1"
-DOCUMENTS = {
-    "report": ["report", _STUDY, "--out", "report"],
-    "explanation": ["report", _STUDY.with_name("explanation-2"), "--out", "explanation"],
-    "compare": ["compare", _STUDY, _STUDY, "times.json", "--published"],
-    "doctor": ["doctor", "--browser", "spidermonkey"],
-    "dry run": ["matrix", "--browser", "node", "--arms", "none", "--dry-run"],
-    "asm": [
-        "asm",
-        "--browser",
-        "spidermonkey",
-        "--arms",
-        "index",
-        "--subtests",
-        "Crypto",
-        "--dynamic",
-        "--samples",
-        9,
-    ],
+_RECORD = Path(__file__).parents[1] / "compatibility/promised.json"
+PROMISED = json.loads(_RECORD.read_text())
+
+#: Under these keys, the keys of so many levels are data: they differ between machines or runs.
+_LEVELS_OF_DATA = {
+    "at": 1,
+    "by_subtest": 1,
+    "by_tier": 1,
+    "growth_pct": 1,
+    "hottest": 1,
+    "observed": 1,
+    "operations": 2,
+    "tiers": 2,
+    "unavailable": 1,
+    "uses": 1,
+    "vulnerabilities": 1,
+    "wanted": 1,
 }
-#: Their keys are data: they differ between machines or runs.
-_OPEN = {
-    "at",
-    "uses",
-    "by_tier",
-    "vulnerabilities",
-    "hottest",
-    "growth_pct",
-    "wanted",
-    "observed",
-    "unavailable",
-}
-#: These are null, or empty, on some machines.
+#: The keys that are null, or empty, on some machines.
 _OPTIONAL = {"effect", "boot_ladder", "l1d", "l1i", "l2", "l3", "coverage"}
 
 
-def _run(root, folder, *arguments):
-    variables = {"PYTHONPATH": os.pathsep.join(str(root / each) for each in _SOURCES)}
-    variables |= {"COLUMNS": "400", "JITCOST_LOCK": str(folder)[-60:]}
-    command = [sys.executable, "-m", "jitcost", *map(str, arguments)]
-    return subprocess.check_output(command, cwd=folder, env=os.environ | variables, text=True)
+def _flags_in(help_text):
+    """Returns the flags that begin a line of the help, and so are not merely mentioned."""
+    flags = set()
+    for spellings in re.findall(r"^\W*?(-.*?)(?:   |$)", help_text, re.M):
+        if long_flag := re.search(r"(?<![\w-])--[a-z][a-z-]*", spellings):
+            flags.add(long_flag[0])
+    return flags
 
 
-def flags(run, command):
-    """Those that begin a line of the help, and so are not merely mentioned."""
-    lines = re.findall(r"^\W*?(-.*?)(?:   |$)", run(*command.split(), "--help"), re.M)
-    return sorted(
-        {flag for line in lines for flag in re.findall(r"(?<![\w-])--[a-z][a-z-]*", line)[:1]}
-    )
-
-
-def _paths(value, path):
+def _key_paths(value, path="", levels_of_data=0):
+    """Gives a path such as .arms.name for each key. A key that is data is written as *."""
+    if not path.endswith("*"):
+        yield path
     if isinstance(value, list):
-        return {found for each in value for found in _paths(each, path)}
-    if not isinstance(value, dict):
-        return {path}
-    opened = path.rpartition(".")[2] in _OPEN
-    kept = {key: each for key, each in value.items() if key not in _OPTIONAL}
-    return {path}.union(
-        *(_paths(each, f"{path}.{'*' if opened else key}") for key, each in kept.items())
-    )
+        for item in value:
+            yield from _key_paths(item, path, levels_of_data)
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            if levels_of_data:
+                yield from _key_paths(item, f"{path}.*", levels_of_data - 1)
+            elif key not in _OPTIONAL:
+                yield from _key_paths(item, f"{path}.{key}", _LEVELS_OF_DATA.get(key, 0))
 
 
-def keys(run, document, folder):
-    (folder / "times.json").write_text('{"results": [{"times": [1, 2]}]}')
-    found = _paths(json.loads(run(*DOCUMENTS[document], "--json")), "")
-    return sorted(path for path in found if not path.endswith("*"))
+def _missing(section, name, present):
+    if os.environ.get("UPDATE_PROMISES"):
+        PROMISED[section][name] = sorted(present.union(PROMISED[section].get(name, [])))
+        _RECORD.write_text(json.dumps(PROMISED, indent=1) + "\n")
+    return sorted(set(PROMISED[section][name]) - present)
 
 
-if __name__ == "__main__":
-    checkout, record = (Path(word).absolute() for word in sys.argv[1:])
-    with tempfile.TemporaryDirectory() as scratch:
-        run = functools.partial(_run, checkout, scratch)
-        promised = {
-            "flags": {command: flags(run, command) for command in COMMANDS},
-            "keys": {document: keys(run, document, Path(scratch)) for document in DOCUMENTS},
-        }
-    record.write_text(json.dumps(promised, indent=1) + "\n")
+def missing_flags(command, help_text):
+    """Returns the promised flags of a command that its help lacks."""
+    return _missing("flags", command, _flags_in(help_text))
+
+
+def missing_keys(name, document):
+    """Returns the keys that are promised under that name, and that the document lacks."""
+    return _missing("keys", name, set(_key_paths(document)))

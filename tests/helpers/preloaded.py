@@ -1,64 +1,55 @@
-"""What the fork server holds, so that no command pays for it again: the imports, and the kernel's answers."""
+"""What the fork server holds, so that no command pays for it again: imports, and kernel probes."""
 
-import ast
 import atexit
 import functools
 import gc
 import importlib
 import os
+import pkgutil
 import sys
 import tempfile
 
+import jitcost.cli
+from helpers.preludes import run_prelude
 from jitcost.cli import app
 from jitcost.setup import python_env
 from jitstats.render import drawing
 from specctl import control, host
 
-for name in (
-    "asm",
-    "asm_live",
-    "compare",
-    "doctor",
-    "explain",
-    "fleet",
-    "guest",
-    "report",
-    "simulate",
-    "costs",
-):
-    importlib.import_module(f"jitcost.cli.{name}")
-for name in ("jitstats.render.exports", "pyarrow.parquet", "selenium.webdriver.firefox.webdriver"):
-    importlib.import_module(name)
-with drawing.styled():
-    drawing.finish(drawing.canvas(1), "which loads the fonts", "")
-host.probe = functools.cache(host.probe)
-for feature in control.FEATURES:
-    host.probe(feature)
-gc.freeze()
+_LIBRARIES = ["pyarrow.parquet", "selenium.webdriver.firefox.webdriver"]
 
 
-def run_prelude(prelude):
-    """Runs it, unless it assigns to an attribute that is not there, as after a rename."""
-    names = {}
-    for statement in ast.parse(prelude).body:
-        assigned = [node for node in ast.walk(statement) if isinstance(node, ast.Attribute)]
-        for target in assigned if isinstance(statement, ast.Assign | ast.If) else ():
-            if isinstance(target.ctx, ast.Store):
-                eval(ast.unparse(target), names)
-        exec(compile(ast.Module([statement], []), "<prelude>", "exec"), names)
+def _preload():
+    commands = [
+        module.name for module in pkgutil.iter_modules(jitcost.cli.__path__, "jitcost.cli.")
+    ]
+    for name in [*commands, *_LIBRARIES]:
+        importlib.import_module(name)
+    with drawing.styled():
+        drawing.finish(drawing.canvas(1), "which loads the fonts", "")
+    host.probe = functools.cache(host.probe)
+    for feature in control.FEATURES:
+        host.probe(feature)
+    gc.freeze()
 
 
 def command(words, folder, env, streams, prelude):
+    """Turns this forked process into jitcost. `streams` are the files of stdin, stdout, stderr."""
     os.setsid()
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(python_env.own_environment(env))
-    tempfile.tempdir, sys.argv = None, ["jitcost", *words]
+    tempfile.tempdir = None
+    sys.argv = ["jitcost", *words]
     for descriptor, file in enumerate(streams):
-        os.dup2(opened := os.open(file, os.O_RDWR | os.O_CREAT), descriptor)
+        opened = os.open(file, os.O_RDWR | os.O_CREAT)
+        os.dup2(opened, descriptor)
         os.close(opened)
     run_prelude(prelude)
     try:
         app.main()
     finally:
         atexit._run_exitfuncs()  # multiprocessing leaves without them.
+
+
+_preload()

@@ -2,7 +2,7 @@
 
 The verdict is of the 95% interval. Stopping as soon as that one is clear of the limit would give
 chance a try after every round, and pass a cost at the limit far more often than one time in forty.
-So a study ends early only when a stricter interval is clear, and that grows stricter with each look.
+So a study ends early only when a stricter interval is clear, which grows stricter with each look.
 """
 
 import math

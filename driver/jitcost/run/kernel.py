@@ -17,7 +17,7 @@ from jitcost.run import launching
 from jitcost.run.launching import Attempt
 from jitcost.workloads.micro import Micro
 from jitstats.kinds.common import kernel
-from jitstats.kinds.common.kernel import Measured, KernelStep, Training
+from jitstats.kinds.common.kernel import KernelStep, Measured, Training
 from jitstats.store.format import Launch
 from specctl import host
 

@@ -174,7 +174,7 @@ def inspect_in_place(
     }
     if not chosen:
         return
-    inspected = {launch.arm for launch in earlier if "canary" in launch.observed and launch.verified}
+    inspected = {row.arm for row in earlier if "canary" in row.observed and row.verified}
     uninspected = [session for name, session in chosen.items() if name not in inspected]
     if uninspected:
         at_once(uninspected, _inspect)
