@@ -41,6 +41,7 @@ def test_no_result_chooses_the_cells_and_every_subtest_keeps_its_weight(world, t
     assert loss.estimate == pytest.approx(100 * -np.expm1(-0.04 - 0.4 / 8), abs=1.5)
 
 
+@pytest.mark.slow
 def test_it_takes_five_cells_of_each_subtest_and_three_launches_even_where_a_cost_is_clear(
     world, tmp_path
 ):
@@ -63,6 +64,7 @@ def test_an_arm_that_is_tight_enough_sits_out(world, tmp_path):
     assert all(results.score_loss(arm).half_width <= 1 for arm in counts)
 
 
+@pytest.mark.slow
 def test_an_effect_of_the_launch_is_met_with_more_launches(world, tmp_path):
     with_spreads(world)
     plain = world.run(tmp_path / "plain", **EIGHT).rounds
@@ -97,6 +99,7 @@ def test_an_interrupted_study_is_rough_and_resumes_to_its_precision(world, tmp_p
 
 
 @pytest.mark.parametrize("cells", [0, 3, 8])
+@pytest.mark.slow
 def test_a_study_cut_short_gives_no_total_without_every_subtest(world, tmp_path, cells):
     world.fail(cells + 1, error=KeyboardInterrupt())
     results = world.run(tmp_path / "out", **EIGHT)
@@ -110,6 +113,7 @@ def test_a_study_cut_short_gives_no_total_without_every_subtest(world, tmp_path,
     assert files_of(results, "html")["report.html"]
 
 
+@pytest.mark.slow
 def test_every_export_and_a_comparison_take_a_study_by_cells(world, tmp_path):
     with_spreads(world, A=0.03)
     world.run(tmp_path / "a", **EIGHT)

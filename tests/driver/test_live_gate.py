@@ -37,6 +37,7 @@ def gated(world, folder, limits, seed=1, warnings=(), **options):
     return store.results
 
 
+@pytest.mark.slow
 def test_a_study_goes_on_until_it_can_tell_and_only_the_gated_arm_stays(world, tmp_path):
     arms = ["none", "index", "all-jit"]
     plain = gated(world, tmp_path / "plain", Limits(), select=arms)
@@ -76,12 +77,14 @@ def test_progress_shows_no_cost_that_is_withheld(world, tmp_path):
         )
 
 
+@pytest.mark.slow
 def test_a_build_against_itself_passes_a_limit_of_two_points(world, tmp_path):
     limits = Limits(change={"all-jit": 2})
     studies = [gated(world, tmp_path / str(seed), limits, seed, against={}) for seed in range(10)]
     assert [summary_of(results)["verdict"]["outcome"] for results in studies] == ["pass"] * 10
 
 
+@pytest.mark.slow
 def test_repeated_looks_at_a_cost_on_its_limit_seldom_pass_or_fail(world, tmp_path):
     """Every verdict here but "cannot tell" is chance. JITCOST_STUDIES makes it a measurement."""
     limits = Limits(cost={"all-jit": ALL})
@@ -126,6 +129,7 @@ def test_an_arm_with_ssbd_is_rough_for_as_long_as_it_would_have_to_stay(world, t
     assert not summary_of(world.run(tmp_path / "out", select=["none", "ssbd"]))["rough"]
 
 
+@pytest.mark.slow
 def test_reading_keeps_the_data_and_the_verdict_of_a_failed_gate(run_here, tmp_path):
     done = run_here(
         *FAKE, "--against-env", "INDEX=false", "--no-code", "--fail-above-change", "all-jit=1"
@@ -145,6 +149,7 @@ def test_reading_keeps_the_data_and_the_verdict_of_a_failed_gate(run_here, tmp_p
     assert sentence in (tmp_path / "out/report.html").read_text()
 
 
+@pytest.mark.slow
 def test_a_review_that_report_gave_a_verdict_is_not_replaced_by_one_without(
     world, run_here, tmp_path
 ):
@@ -154,6 +159,7 @@ def test_a_review_that_report_gave_a_verdict_is_not_replaced_by_one_without(
     assert (tmp_path / "out/review.md").read_text().startswith("**jitcost: fail")
 
 
+@pytest.mark.slow
 def test_a_resumed_study_keeps_its_limits(world, run_here, tmp_path):
     world.fail(3, error=KeyboardInterrupt())
     assert run_here(*FAKE, "--fail-above", "all-jit=2").code == 130

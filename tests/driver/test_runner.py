@@ -153,6 +153,7 @@ def test_the_budget_ends_a_study_that_stays_wide(world, out):
         ({"select": TWO, "budget": "300s"}, 0, None),
     ],
 )
+@pytest.mark.slow
 def test_a_budget_that_cannot_reach_the_precision_is_said_early_and_once(
     world, out, options, noise, said
 ):
