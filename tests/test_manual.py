@@ -10,6 +10,7 @@ from jitcost.core.paths import ROOT
 PAGES = [page for page in [*pages.pages(), ROOT / "data/README.md"] if page.suffix == ".md"]
 
 
+@pytest.mark.slow
 def test_no_figure_is_stale():
     assert not [str(file.relative_to(ROOT)) for file in pages.stale()], "Run: npm run figures"
 

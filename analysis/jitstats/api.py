@@ -4,11 +4,11 @@ from dataclasses import fields
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from jitstats.kinds import loading
+from jitstats.kinds.capture.document import Document
 from jitstats.kinds.capture.stored import captures_of, sites_of
 from jitstats.kinds.explanation.record import Explanation
 from jitstats.kinds.explanation.stored import explanation_of
@@ -24,7 +24,7 @@ class LoadedResults(Results):
         return explanation_of(self)
 
     @cached_property
-    def captures(self) -> dict[str, Any] | None:
+    def captures(self) -> Document | None:
         """What `asm --json` printed, if it finished a capture into this folder."""
         return captures_of(self)
 

@@ -1,11 +1,12 @@
 """The figures of what mitigations cost, and of how well that is measured."""
 
 import math
+from itertools import product
 
 import jitstats
 from benchmarks import agreement, speed
 from benchmarks.rig import shown
-from figures.studies import Stored, stored
+from figures.studies import StoredStudy, stored
 from figures.writing import (
     engine,
     machine,
@@ -17,9 +18,8 @@ from figures.writing import (
     table,
     text,
 )
-from jitstats.kinds.costs import bars, tables
-from jitstats.kinds.costs import published as _published
-from jitstats.kinds.guards import tables as _guard_tables
+from jitstats.kinds.costs import bars, published, tables
+from jitstats.kinds.guards import tables as guard_tables
 from jitstats.render.drawing import Drawing, styled
 from jitstats.render.numbers import plus_minus, tenths
 
@@ -33,16 +33,30 @@ _LABELS = {
 }
 _JETSTREAM_TESTS = 77
 _HARDENING = ["wasm-bounds", "jitless", "write-protect", "control"]
+#: The rows of the table of hardening, by the parts of their studies' names.
+_HARDENED_WORK = {"wasm": "wasm", "js": "JavaScript"}
+_HARDENED_RUNS = {"": "warm", "-cold": "first run"}
+#: The positions of the kernel's steps among micro's differences.
+_PAGE_TABLE_SWITCH = 0
+_PREDICTOR_BARRIER = 1
+_REGISTER_WRITE = 2
 
 
-def _loss(study: Stored, arm: str) -> str:
-    return plus_minus(study.arms[arm]["score_loss_pct"]) if arm in study.arms else "–"
+def _loss(study: StoredStudy, arm: str) -> str:
+    if arm not in study.arms:
+        return "–"
+    return plus_minus(study.arms[arm]["score_loss_pct"])
+
+
+def _arms_with_a_cost(study: StoredStudy) -> list[str]:
+    return [name for name in study.arms if name != "none"]
 
 
 def _suites() -> str:
     studies = [stored(name) for name in _SUITES]
-    arms = [name for name in studies[0].arms if name != "none"]
-    rows = [[_LABELS[arm], *(_loss(each, arm) for each in studies)] for arm in arms]
+    rows = []
+    for arm in _arms_with_a_cost(studies[0]):
+        rows.append([_LABELS[arm], *(_loss(study, arm) for study in studies)])
     jetstream = stored("jetstream").summary
     ran = len(jetstream["workload"]["subtests"])
     titles = _SUITES | {"jetstream": f"JetStream 3, {ran} of {_JETSTREAM_TESTS} tests"}
@@ -58,9 +72,8 @@ def _suites() -> str:
 @text
 def headline() -> str:
     study = stored("firefox")
-    return paragraphs(
-        _suites(), f"That is {engine(study)} on {machine(study)}. A dash was not measured."
-    )
+    where = f"That is {engine(study)} on {machine(study)}. A dash was not measured."
+    return paragraphs(_suites(), where)
 
 
 @text
@@ -76,47 +89,35 @@ def loss() -> Drawing | None:
 
 @text
 def subtests() -> str:
-    return markdown(
-        next(
-            each
-            for each in tables.study_tables(stored("firefox").summary)
-            if "subtest" in each.header
-        )
-    )
+    all_tables = tables.study_tables(stored("firefox").summary)
+    by_subtest = next(candidate for candidate in all_tables if "subtest" in candidate.header)
+    return markdown(by_subtest)
 
 
 @text
 def engines() -> str:
     studies = [stored("spidermonkey"), stored("node"), stored("chromium")]
-    rows = [
-        [engine(each), arm, _loss(each, arm)]
-        for each in studies
-        for arm in each.arms
-        if arm != "none"
-    ]
-    return paragraphs(
-        table(["Octane 2", "Arm", "Score loss, %"], rows, range(2, 3)), source(*studies)
-    )
+    rows = []
+    for study in studies:
+        for arm in _arms_with_a_cost(study):
+            rows.append([engine(study), arm, _loss(study, arm)])
+    losses = table(["Octane 2", "Arm", "Score loss, %"], rows, range(2, 3))
+    return paragraphs(losses, source(*studies))
 
 
 @text
 def hardening() -> str:
-    rows, studies = [], []
-    for browser in ("firefox", "chromium"):
-        for work, words in (("wasm", "wasm"), ("js", "JavaScript")):
-            for suffix, run in (("", "warm"), ("-cold", "first run")):
-                studies.append(study := stored(f"{browser}-{work}{suffix}"))
-                is_rough = ", rough" if study.summary["rough"] else ""
-                rows.append(
-                    [
-                        engine(study),
-                        f"{words}, {run}{is_rough}",
-                        *(_loss(study, arm) for arm in _HARDENING),
-                    ]
-                )
-    return paragraphs(
-        table(["Score loss, %", "Work", *_HARDENING], rows, range(2, 99)), source(*studies)
-    )
+    studies = []
+    rows = []
+    for browser, work, run in product(["firefox", "chromium"], _HARDENED_WORK, _HARDENED_RUNS):
+        study = stored(f"{browser}-{work}{run}")
+        studies.append(study)
+        label = f"{_HARDENED_WORK[work]}, {_HARDENED_RUNS[run]}"
+        if study.summary["rough"]:
+            label += ", rough"
+        rows.append([engine(study), label, *(_loss(study, arm) for arm in _HARDENING)])
+    header = ["Score loss, %", "Work", *_HARDENING]
+    return paragraphs(table(header, rows, range(2, len(header))), source(*studies))
 
 
 @text
@@ -124,87 +125,68 @@ def site_isolation() -> str:
     study = stored("site-isolation")
     isolated = study.arms["site-isolation"]
     [memory] = [rise for name, rise in isolated["overhead_pct"].items() if "memory" in name]
-    said = (
-        f"By the CPU time of the whole browser, the score loss is {plus_minus(isolated['score_loss_pct'])}%. "
-        f"Its memory rises by {plus_minus(memory)}%."
+    sentences = (
+        "By the CPU time of the whole browser, the score loss is "
+        f"{plus_minus(isolated['score_loss_pct'])}%. Its memory rises by {plus_minus(memory)}%."
     )
-    return paragraphs(said, source(study))
+    return paragraphs(sentences, source(study))
 
 
 @text
 def time_to_a_point() -> str:
-    whole, rows = stored("whole-runs"), []
+    header = ["Suite", "Subtests", "Arms", "Rounds", "Seconds", "Stopped on"]
+    header.append("Work on other threads")
+    rows = []
     for name, title in _SUITES.items():
         study = stored(name)
-        counts = [
-            len(study.summary["workload"]["subtests"]),
-            len(study.arms),
-            study.summary["rounds"],
-            study.seconds,
-        ]
-        rows.append(
-            [
-                title,
-                *map(str, counts),
-                study.summary["stopped"],
-                f"{study.summary['off_thread_pct']:.0f}%",
-            ]
-        )
-    header = [
-        "Suite",
-        "Subtests",
-        "Arms",
-        "Rounds",
-        "Seconds",
-        "Stopped on",
-        "Work on other threads",
-    ]
-    one_run = speed.whole_run_seconds(whole.results)
-    said = (
-        f"One whole run of Octane, without its browser's launch, takes {one_run:.0f} s, so the study of Octane took as "
-        f"long as {stored('firefox').seconds / one_run:.1f} of them."
+        summary = study.summary
+        subtest_count = len(summary["workload"]["subtests"])
+        counts = [subtest_count, len(study.arms), summary["rounds"], study.seconds]
+        off_thread = f"{summary['off_thread_pct']:.0f}%"
+        rows.append([title, *map(str, counts), summary["stopped"], off_thread])
+    whole_runs = stored("whole-runs")
+    one_run = speed.whole_run_seconds(whole_runs.results)
+    sentence = (
+        f"One whole run of Octane, without its browser's launch, takes {one_run:.0f} s, so the "
+        f"study of Octane took as long as {stored('firefox').seconds / one_run:.1f} of them."
     )
-    return paragraphs(table(header, rows), said, source(whole))
+    return paragraphs(table(header, rows), sentence, source(whole_runs))
+
+
+def _published_for_zen_3() -> float:
+    [zen_3] = [cpu for cpu in published.read()["cpus"] if cpu["name"] == "Zen 3"]
+    return float(zen_3["all_jit"])
 
 
 @text
 def paper() -> str:
-    study = stored("paper")
-    two, official = (jitstats.load(study.folder / name) for name in ("two-arms-all-jit", "latency"))
-    varied = {name: jitstats.load(study.folder / name) for name in agreement.VARIATIONS}
-    own, changes = (
-        two.score_loss("all-jit"),
-        agreement.towards_paper(two, varied, official, "all-jit"),
-    )
-    known = [each for each in changes.values() if each]
-    assert own and len(known) == len(changes)
-    [published] = [
-        float(each["all_jit"]) for each in _published.read()["cpus"] if each["name"] == "Zen 3"
-    ]
-    added, width = (
-        sum(each.estimate for each in known),
-        math.hypot(*(each.half_width for each in [own, *known])),
-    )
+    folder = stored("paper").folder
+    two_arms = jitstats.load(folder / "two-arms-all-jit")
+    official = jitstats.load(folder / "latency")
+    varied = {name: jitstats.load(folder / name) for name in agreement.VARIATIONS}
+    measured = two_arms.score_loss("all-jit")
+    assert measured
+    changes = agreement.towards_paper(two_arms, varied, official, "all-jit")
     rounds = {words: str(varied[name].rounds) for name, words in agreement.VARIATIONS.items()}
     rounds["the two latency scores"] = str(official.rounds)
-    rows = [
-        ["jitcost, two arms", shown(own), str(two.rounds)],
-        *(
-            [f"with {words}", shown(change), rounds.get(words, "")]
-            for words, change in changes.items()
-        ),
-        [
-            "the sum, if they add and their errors are independent",
-            f"{own.estimate + added:.1f} ±{width:.1f}",
-            "",
-        ],
-        ["published for Zen 3", f"{published}", ""],
-        ["what remains", f"{tenths(published - own.estimate - added)} ±{width:.1f}", ""],
+
+    rows = [["jitcost, two arms", shown(measured), str(two_arms.rounds)]]
+    terms = [measured]
+    for words, change in changes.items():
+        assert change, words
+        terms.append(change)
+        rows.append([f"with {words}", shown(change), rounds.get(words, "")])
+    total = sum(term.estimate for term in terms)
+    # Independent errors add in quadrature.
+    margin = f"±{math.hypot(*(term.half_width for term in terms)):.1f}"
+    in_paper = _published_for_zen_3()
+    rows += [
+        ["the sum, if they add and their errors are independent", f"{total:.1f} {margin}", ""],
+        ["published for Zen 3", f"{in_paper}", ""],
+        ["what remains", f"{tenths(in_paper - total)} {margin}", ""],
     ]
-    part = Stored("paper", "two-arms-all-jit")
-    return paragraphs(
-        table(["Score loss of all-jit on Octane 2", "Points", "Rounds"], rows), source(part)
-    )
+    steps = table(["Score loss of all-jit on Octane 2", "Points", "Rounds"], rows)
+    return paragraphs(steps, source(StoredStudy("paper", "two-arms-all-jit")))
 
 
 @text
@@ -220,9 +202,8 @@ def patch() -> str:
 @text
 def lost_guards() -> str:
     study = stored("lost-guards")
-    return session(
-        study, [*_guard_tables.tables(study.printed), _guard_tables.answer(study.printed)]
-    )
+    guards = study.guards
+    return session(study, [*guard_tables.tables(guards), guard_tables.answer(guards)])
 
 
 def _cycles(name: str) -> str:
@@ -232,21 +213,25 @@ def _cycles(name: str) -> str:
     return plus_minus(cycles["intervals"][name])
 
 
-def _step(index: int) -> str:
-    found = stored("micro").summary["differences"][index]
-    return (
-        plus_minus(found["tsc_cycles"])
-        if found["tsc_cycles"]
-        else f"unavailable. {found['unavailable']}"
-    )
+def _step(position: int) -> str:
+    """Returns what one of the kernel's steps takes, as micro finds it by difference."""
+    difference = stored("micro").summary["differences"][position]
+    if not difference["tsc_cycles"]:
+        return f"unavailable. {difference['unavailable']}"
+    return plus_minus(difference["tsc_cycles"])
 
 
 @text
 def paper_tables() -> str:
-    """The published figures are the core cycles of Zen 3, or where that has none, the range over the other CPUs."""
+    """Sets micro's figures beside the published ones.
+
+    Those are the core cycles of Zen 3, or where that has none, the range over the other CPUs.
+    """
+    page_tables = _step(_PAGE_TABLE_SWITCH)
+    register = _step(_REGISTER_WRITE)
     rows = [
         ["3", "syscall and sysret", "83 + 55", _cycles("getppid"), "all of getppid"],
-        ["3", "a switch of page tables", "191 to 206, on Intel", _step(0), "by difference"],
+        ["3", "a switch of page tables", "191 to 206, on Intel", page_tables, "by difference"],
         [
             "4",
             "verw",
@@ -258,7 +243,7 @@ def paper_tables() -> str:
         ["5", "with IBRS", "+19", "none", "only the kernel can set IBRS"],
         ["5", "a retpoline", "+13", _cycles("retpoline"), "all of the call"],
         ["5", "AMD's retpoline", "+18", _cycles("lfence-retpoline"), "all of the call"],
-        ["6", "a predictor barrier (IBPB)", "800", _step(1), "by difference"],
+        ["6", "a predictor barrier (IBPB)", "800", _step(_PREDICTOR_BARRIER), "by difference"],
         ["7", "filling the return stack", "94", _cycles("return-stack-fill"), "32 entries"],
         ["8", "lfence", "30", _cycles("lfence"), ""],
         [
@@ -269,7 +254,7 @@ def paper_tables() -> str:
             "from user mode to user mode",
         ],
         ["10", "the same with IBRS", "none seen", "none", "only the kernel can set IBRS"],
-        ["", "a write of the speculation-control register", "", _step(2), "by difference"],
+        ["", "a write of the speculation-control register", "", register, "by difference"],
     ]
     header = [
         "Table",

@@ -1,62 +1,59 @@
 """The figures of what the JIT's code holds and executes, and of what removing its guards wins."""
 
+from collections.abc import Sequence
 from statistics import fmean
+from typing import NamedTuple
 
 from figures.studies import stored
 from figures.writing import engine, markdown, paragraphs, plot, session, source, table, text
+from jitasm.capture.documents import Coverage, Part
 from jitstats.kinds.capture import figures as capture_figures
 from jitstats.kinds.capture import pairs, pairs_figure
 from jitstats.kinds.capture import tables as capture_tables
+from jitstats.kinds.capture.document import ArmOrFile
 from jitstats.kinds.common.titles import engine_title
-from jitstats.kinds.explanation import tables as explained
-from jitstats.kinds.guards import tables
-from jitstats.kinds.simulation.report import simulation_of
+from jitstats.kinds.explanation import tables as explanation_tables
+from jitstats.kinds.guards import tables as guard_tables
+from jitstats.kinds.guards.document import Guards
+from jitstats.kinds.simulation.stored import simulation_of
 from jitstats.render.drawing import Drawing, styled
 from jitstats.render.numbers import UNAVAILABLE, plus_minus, tenths
 from jitstats.stats.estimator import Bounds
 
-#: The simulated core was fixed with only these in view. The others judge it.
+#: The simulated core was fixed with only these subtests in view. The others judge it.
 _TUNED_ON = ["Richards", "DeltaBlue", "Crypto", "RayTrace", "EarleyBoyer"]
 
 
-def _octane() -> capture_tables.Document:
+def _octane() -> ArmOrFile:
     return stored("simulated").capture("all-jit")
+
+
+def _executed_row(name: str, part: Part, coverage: Coverage | None) -> list[str]:
+    exact = part["exact"]
+    assert exact
+    sites = part["workload"]["classes"]
+    counts = [sites["index"], sites["object"], exact["instructions"] // 10**6]
+    per_1000 = exact["per_1000"]
+    rates = [per_1000["cmov_load"], per_1000["cmov_load_adjacent"]]
+    rates += [per_1000["classes"]["index"], per_1000["classes"]["object"]]
+    return [
+        name,
+        *(f"{count:,}" for count in counts),
+        f"{exact['native_instructions'] / exact['instructions']:.0%}",
+        *(f"{rate:.1f}" for rate in rates),
+        str(coverage["sites_for_pct"]["90"]) if coverage else "",
+    ]
 
 
 @text
 def executed() -> str:
-    capture, rows = _octane(), []
-    for name, part in {**capture["by_subtest"], "all, by instructions": capture}.items():
-        exact, rates = part["exact"], part["exact"]["per_1000"]
-        shown = [
-            rates["cmov_load"],
-            rates["cmov_load_adjacent"],
-            *map(rates["classes"].get, ("index", "object")),
-        ]
-        counts = [
-            *map(part["workload"]["classes"].get, ("index", "object")),
-            exact["instructions"] // 10**6,
-        ]
-        in_cxx = f"{exact['native_instructions'] / exact['instructions']:.0%}"
-        hot = str(coverage["sites_for_pct"]["90"]) if (coverage := part.get("coverage")) else ""
-        rows.append(
-            [
-                name,
-                *(f"{each:,}" for each in counts),
-                in_cxx,
-                *(f"{each:.1f}" for each in shown),
-                hot,
-            ]
-        )
-    header = [
-        "Subtest",
-        "Index sites",
-        "Object sites",
-        "Millions executed",
-        "In C++",
-        "cmov, then a load",
-    ]
-    header += ["A load at once", "Index rate", "Object rate", "Sites for 90%"]
+    capture = _octane()
+    rows = []
+    for name, subtest in capture["by_subtest"].items():
+        rows.append(_executed_row(name, subtest, subtest["coverage"]))
+    rows.append(_executed_row("all, by instructions", capture, None))
+    header = ["Subtest", "Index sites", "Object sites", "Millions executed", "In C++"]
+    header += ["cmov, then a load", "A load at once", "Index rate", "Object rate", "Sites for 90%"]
     return paragraphs(table(header, rows), source(stored("simulated")))
 
 
@@ -96,98 +93,120 @@ def idioms() -> str:
 @text
 def time_won() -> str:
     study = stored("time-won")
-    by_class, fences, by_subtest = explained.total_tables(study.explanation)
+    by_class, fences, by_subtest = explanation_tables.total_tables(study.explanation)
     return paragraphs(*map(markdown, (by_class, fences, by_subtest)), source(study))
 
 
-def _against_native() -> dict[str, tuple[float | None, Bounds, float, Bounds]]:
-    """Returns by subtest the simulated loss and the native one, and the same for the time won by `adjacent`."""
-    found: dict[str, tuple[float | None, Bounds, float, Bounds]] = {}
-    simulation = simulation_of(stored("simulated").results)
-    assert simulation
-    explanations = {each["name"]: each for each in stored("time-won").explanation["subtests"]}
-    for subtest in simulation["subtests"]:
-        name, loss, won = (
-            subtest["name"],
-            subtest["simulated_loss_pct"],
-            subtest["what_if"][0]["simulated_won_pct"],
-        )
-        [native_won] = [
-            each["time_won_pct"]
-            for each in explanations[name]["what_if"]
-            if each["name"] == "adjacent"
-        ]
+class _Validation(NamedTuple):
+    """One subtest's loss, and the time that `adjacent` wins, both simulated and measured."""
+
+    subtest: str
+    simulated_loss: float | None
+    native_loss: Bounds
+    simulated_won: float
+    native_won: Bounds
+
+
+class _Errors(NamedTuple):
+    """The simulator's absolute errors over some subtests, in points."""
+
+    mean_in_loss: float
+    mean_in_won: float
+    worst: float
+
+
+def _against_native() -> list[_Validation]:
+    native_losses = stored("firefox").arms["all-jit"]["subtests"]
+    explained = {subtest["name"]: subtest for subtest in stored("time-won").explanation["subtests"]}
+    validations = []
+    for subtest in simulation_of(stored("simulated").results)["subtests"]:
+        name = subtest["name"]
+        won = subtest["what_if"][0]["simulated_won_pct"]
+        what_ifs = {what_if["name"]: what_if for what_if in explained[name]["what_if"]}
+        native_won = what_ifs["adjacent"]["time_won_pct"]
         assert won is not None and native_won, name
-        found[name] = loss, stored("firefox").arms["all-jit"]["subtests"][name], won, native_won
-    return found
+        loss = subtest["simulated_loss_pct"]
+        validations.append(_Validation(name, loss, native_losses[name], won, native_won))
+    return validations
 
 
-def _errors(names: list[str]) -> tuple[float, float, float]:
-    """Returns the mean error in the loss and in time won, and the largest of either, in points."""
-    own = [figures for name, figures in _against_native().items() if name in names]
-    losses = [abs(loss - native["estimate"]) for loss, native, _, _ in own if loss is not None]
-    gains = [abs(won - native["estimate"]) for _, _, won, native in own]
-    return fmean(losses), fmean(gains), max(losses + gains)
+def _errors(validations: Sequence[_Validation]) -> _Errors:
+    in_loss = []
+    in_won = []
+    for row in validations:
+        if row.simulated_loss is not None:
+            in_loss.append(abs(row.simulated_loss - row.native_loss["estimate"]))
+        in_won.append(abs(row.simulated_won - row.native_won["estimate"]))
+    return _Errors(fmean(in_loss), fmean(in_won), max(in_loss + in_won))
 
 
-def _judging() -> list[str]:
-    return [name for name in _against_native() if name not in _TUNED_ON]
+def _held_out(validations: Sequence[_Validation]) -> list[_Validation]:
+    return [row for row in validations if row.subtest not in _TUNED_ON]
+
+
+def _error_row(label: str, validations: Sequence[_Validation]) -> list[str]:
+    errors = _errors(validations)
+    return [label, tenths(errors.mean_in_loss), "", tenths(errors.mean_in_won), ""]
 
 
 @text
 def simulated_against_native() -> str:
+    validations = _against_native()
     rows = []
-    for name, (loss, native_loss, won, native_won) in _against_native().items():
-        label = f"{name} (tuned on)" if name in _TUNED_ON else name
-        shown = UNAVAILABLE if loss is None else tenths(loss)
-        rows.append([label, shown, plus_minus(native_loss), tenths(won), plus_minus(native_won)])
-    for label, names in (
-        ("mean error on those five", _TUNED_ON),
-        ("mean error on the other ten", _judging()),
-    ):
-        in_loss, in_won, _ = _errors(names)
-        rows.append([label, tenths(in_loss), "", tenths(in_won), ""])
-    simulation = simulation_of(stored("simulated").results)
-    assert simulation
-    warned = "\n".join(f"- {each.removeprefix('Warning: ')}" for each in simulation["warnings"])
-    header = [
-        "Subtest",
-        "Simulated loss, %",
-        "Native loss, %",
-        "Simulated time won",
-        "Native time won",
-    ]
-    return paragraphs(
-        table(header, rows), *(["The simulation warned that:", warned] if warned else [])
-    )
+    for row in validations:
+        label = f"{row.subtest} (tuned on)" if row.subtest in _TUNED_ON else row.subtest
+        loss = UNAVAILABLE if row.simulated_loss is None else tenths(row.simulated_loss)
+        won = tenths(row.simulated_won)
+        rows.append([label, loss, plus_minus(row.native_loss), won, plus_minus(row.native_won)])
+    tuned_on = [row for row in validations if row.subtest in _TUNED_ON]
+    rows.append(_error_row("mean error on those five", tuned_on))
+    rows.append(_error_row("mean error on the other ten", _held_out(validations)))
+    header = ["Subtest", "Simulated loss, %", "Native loss, %"]
+    header += ["Simulated time won", "Native time won"]
+    parts = [table(header, rows)]
+    if warnings := simulation_of(stored("simulated").results)["warnings"]:
+        items = [f"- {warning.removeprefix('Warning: ')}" for warning in warnings]
+        parts += ["The simulation warned that:", "\n".join(items)]
+    return paragraphs(*parts)
 
 
 @text
 def simulator_error() -> str:
-    """This is the table in prefs/champsim.toml that every simulated figure is shown with."""
-    in_loss, in_won, _ = map(tenths, _errors(_judging()))
-    worst = tenths(_errors(list(_against_native()))[2])
-    cpu = f"{engine(stored('firefox'))} on {stored('firefox').summary['machine']['cpu']}"
-    return f'[error]\ncpu = "{cpu}"\nloss_points = {in_loss}\nwon_points = {in_won}\nworst_points = {worst}'
+    """Returns the table in prefs/champsim.toml that every simulated figure is shown with."""
+    validations = _against_native()
+    held_out = _errors(_held_out(validations))
+    native = stored("firefox")
+    lines = [
+        "[error]",
+        f'cpu = "{engine(native)} on {native.summary["machine"]["cpu"]}"',
+        f"loss_points = {tenths(held_out.mean_in_loss)}",
+        f"won_points = {tenths(held_out.mean_in_won)}",
+        f"worst_points = {tenths(_errors(validations).worst)}",
+    ]
+    return "\n".join(lines)
+
+
+def _guarded(build: Guards, tier: str, guard_class: str) -> str:
+    count = build["tiers"].get(tier, {}).get(guard_class)
+    if not count:
+        return "0"
+    if not count["checks"]:
+        return str(count["guarded"])
+    return f"{count['guarded']} of {count['checks']}"
 
 
 @text
 def guards_by_version() -> str:
-    builds = [stored(name).printed for name in ("guards-93", "guards-140", "guards")]
+    builds = [stored(name).guards for name in ("guards-93", "guards-140", "guards")]
+    newest = builds[-1]
     rows = []
-    for tier, classes in builds[-1]["tiers"].items():
-        for kind in classes:
-            counts = (
-                each["tiers"].get(tier, {}).get(kind, {"guarded": 0, "checks": None})
-                for each in builds
-            )
-            shown = [
-                f"{n['guarded']} of {n['checks']}" if n["checks"] else str(n["guarded"])
-                for n in counts
-            ]
-            rows.append([tier, kind, *shown])
-    header = ["Tier", "Class", *(engine_title(each["engine"]) for each in builds)]
-    return paragraphs(table(header, rows, range(2, 5)), f"In the last: {tables.answer(builds[-1])}")
+    for tier, classes in newest["tiers"].items():
+        for guard_class in classes:
+            cells = [_guarded(build, tier, guard_class) for build in builds]
+            rows.append([tier, guard_class, *cells])
+    header = ["Tier", "Class", *(engine_title(build["engine"]) for build in builds)]
+    counts = table(header, rows, range(2, len(header)))
+    return paragraphs(counts, f"In the last: {guard_tables.answer(newest)}")
 
 
 @text

@@ -6,12 +6,13 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from figures import costs, machine_code, studies  # noqa: F401 - importing them registers their figures
+# Importing costs and machine_code registers their figures.
+from figures import costs, machine_code, studies  # noqa: F401
 from figures.writing import PLOTS, TEXTS
 from jitcost.core.errors import JitcostError, exit_on_error
 from jitcost.core.paths import ROOT
 
-#: A figure lies between `<!-- figure: NAME -->` and `<!-- end -->`. In TOML, `#` begins both marks.
+#: A figure lies between `<!-- figure: NAME -->` and `<!-- end -->`. In TOML, `#` begins each mark.
 _MARKED = re.compile(r"^((?:<!--|#) figure: ([\w-]+).*?\n).*?^((?:<!--|#) end\b)", re.M | re.S)
 
 
@@ -32,6 +33,7 @@ def _filled(marked: re.Match[str]) -> str:
 
 
 def _wanted() -> Iterator[tuple[Path, str]]:
+    """Yields each page and plot with what it should hold."""
     for page in pages():
         yield page, _MARKED.sub(_filled, page.read_text("utf-8"))
     for name, draw in PLOTS.items():
@@ -41,20 +43,22 @@ def _wanted() -> Iterator[tuple[Path, str]]:
 
 
 def _essence(file: Path, content: str) -> str:
-    """A plot's last digits, and the ids that are hashed from them, differ from one CPU to another."""
+    """Leaves out what differs between CPUs: a plot's last digits, and the ids hashed from them."""
     if file.suffix != ".svg":
         return content
     without_ids = re.sub(r"\b[pm][0-9a-f]{10}\b", "", content)
     return re.sub(r"\d+\.\d{3,}", lambda number: f"{float(number[0]):.1f}", without_ids)
 
 
+def _holds(file: Path, content: str) -> bool:
+    if not file.exists():
+        return False
+    return _essence(file, file.read_text("utf-8")) == _essence(file, content)
+
+
 def stale() -> dict[Path, str]:
-    """Returns what each file should hold that does not."""
-    return {
-        file: content
-        for file, content in _wanted()
-        if not file.exists() or _essence(file, file.read_text("utf-8")) != _essence(file, content)
-    }
+    """Returns each file that is out of date, with what it should hold."""
+    return {file: content for file, content in _wanted() if not _holds(file, content)}
 
 
 def main() -> None:
@@ -69,11 +73,16 @@ def main() -> None:
     )
     asked = parser.parse_args()
     with exit_on_error():
-        for name in asked.measure:
-            studies.measure(name)
-        found = {} if asked.measure else stale()
-    for file, content in found.items():
-        print(f"{'Stale' if asked.check else 'Written'}: {file.relative_to(ROOT)}")
-        if not asked.check:
+        if asked.measure:
+            for name in asked.measure:
+                studies.measure(name)
+            return
+        stale_files = stale()
+    for file, content in stale_files.items():
+        if asked.check:
+            print(f"Stale: {file.relative_to(ROOT)}")
+        else:
             file.write_text(content, "utf-8")
-    sys.exit(1 if asked.check and found else 0)
+            print(f"Written: {file.relative_to(ROOT)}")
+    if asked.check and stale_files:
+        sys.exit(1)

@@ -1,4 +1,4 @@
-"""Runs the studies that studies.toml lists, packs their results into stored/, and opens those again."""
+"""Runs the studies of studies.toml, packs their results into stored/, and opens those again."""
 
 import json
 import os
@@ -11,24 +11,26 @@ import tomllib
 from functools import cache, cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 import jitstats
 from jitcost.core.errors import BadInput, JitcostError
 from jitcost.core.paths import NODE, ROOT
 from jitcost.setup.python_env import users_environment
 from jitstats.api import LoadedResults
+from jitstats.kinds.capture.document import ArmOrFile
 from jitstats.kinds.common.document import ArmSummary, Summary
-from jitstats.kinds.explanation import document as explanation
+from jitstats.kinds.explanation.describing import describe
+from jitstats.kinds.explanation.document import ExplanationDocument
+from jitstats.kinds.guards.document import Guards
+from jitstats.kinds.guards.stored import read_guards
 from jitstats.kinds.registry import report_of
 
 STORED = Path(__file__).parent / "stored"
-COMMANDS: dict[str, str] = tomllib.loads(
-    Path(__file__).with_name("studies.toml").read_text("utf-8")
-)["studies"]
+_STUDIES = Path(__file__).with_name("studies.toml")
+COMMANDS: dict[str, str] = tomllib.loads(_STUDIES.read_text("utf-8"))["studies"]
 #: The commands run here, so that a workload's path is relative to it.
 _WORK = ROOT / "results" / "figures"
-#: These are large, and no figure is made from them: machine code, traces, and what `report` can write again.
+#: Large files that no figure is made from: machine code, traces, and what `report` can write again.
 _LEFT_OUT = [
     "*.jitdump*",
     "*.xz",
@@ -39,18 +41,21 @@ _LEFT_OUT = [
     "sites.csv",
     "simulations",
 ]
-_PRINTED, _SECONDS = "printed.json", "seconds.txt"
+_PRINTED = "printed.json"
+_SECONDS = "seconds.txt"
 _GATE_TRIPPED = 3
+#: The variables that may name a workload in place of a pinned suite.
+_VARIABLES = {"speedometer3": "SPEEDOMETER", "jetstream3": "JETSTREAM"}
 _unpacked = TemporaryDirectory(prefix="jitcost-figures-")
 
 
 def _words(name: str) -> list[str]:
-    """Returns the study's command. JETSTREAM and SPEEDOMETER may name a workload in place of the pinned suite."""
-    words = shlex.split(COMMANDS[name])
-    for suite in ("speedometer", "jetstream"):
-        words = [
-            os.environ.get(suite.upper(), word) if word == f"{suite}3" else word for word in words
-        ]
+    """Returns a study's command, with any suite replaced that a variable names."""
+    words = []
+    for word in shlex.split(COMMANDS[name]):
+        if word in _VARIABLES:
+            word = os.environ.get(_VARIABLES[word], word)
+        words.append(word)
     return words
 
 
@@ -62,23 +67,24 @@ def measure(name: str) -> None:
     """Runs one study into results/figures/, and replaces its stored results if it ends well."""
     if name not in COMMANDS:
         raise BadInput(f"studies.toml has no study {name}. Choose from: {', '.join(COMMANDS)}.")
-    folder, words = _WORK / "results" / name, _words(name)
+    folder = _WORK / "results" / name
     shutil.rmtree(folder, ignore_errors=True)
     _WORK.mkdir(parents=True, exist_ok=True)
     has_folder = _writes_a_folder(name)
+    words = _words(name)
     words += ["--out", f"results/{name}"] if has_folder else ["--json"]
-    began = time.monotonic()
     if words[0] == "bench":
         command = [str(NODE), str(ROOT / "tests/benchmarks/run.mjs"), *words[1:]]
     else:
         command = [str(NODE), str(ROOT / "driver/bin/jitcost.mjs"), *words]
     variables = users_environment() | {"INIT_CWD": str(_WORK)}
-    done = subprocess.run(
-        command, cwd=_WORK, env=variables, stdout=None if has_folder else subprocess.PIPE
-    )
+    stdout = None if has_folder else subprocess.PIPE
+    began = time.monotonic()
+    done = subprocess.run(command, cwd=_WORK, env=variables, stdout=stdout)
     if done.returncode not in (0, _GATE_TRIPPED):
         raise JitcostError(
-            f"the study {name} exited with {done.returncode}, so its stored results stay as they were."
+            f"the study {name} exited with {done.returncode}, "
+            "so its stored results stay as they were."
         )
     folder.mkdir(parents=True, exist_ok=True)
     (folder / _SECONDS).write_text(f"{time.monotonic() - began:.0f}\n", "utf-8")
@@ -98,31 +104,33 @@ def pack(folder: Path) -> None:
         archive.add(folder, folder.name, filter=kept)
 
 
-class Stored:
-    """This is one study's results, unpacked for as long as the program runs."""
+class StoredStudy:
+    """One study's results, unpacked for as long as the program runs."""
 
     def __init__(self, name: str, part: str = "") -> None:
-        """`part` is one of the folders of a benchmark."""
-        self.name, self.folder = name, Path(_unpacked.name, name, part)
+        """Unpacks a study. For a benchmark, `part` names one of its folders."""
+        self.name = name
+        self.folder = Path(_unpacked.name, name, part)
         self.has_folder = _writes_a_folder(name)
         with tarfile.open(STORED / f"{name}.tar.xz") as archive:
             archive.extractall(_unpacked.name, filter="data")
 
     @property
     def command(self) -> str:
-        """This is what to type to repeat it."""
+        """What to type to repeat the study."""
         command, _, options = COMMANDS[self.name].partition(" ")
         return f"npm run {command} -- {options}".removesuffix(" -- ")
 
     @property
     def seconds(self) -> int:
-        """This is the time of the whole command, from its start to its report."""
+        """The time of the whole command, from its start to its report."""
         return int((self.folder / _SECONDS).read_text("utf-8"))
 
     @cached_property
-    def printed(self) -> Any:
-        """This is the JSON of a command that writes no folder."""
-        return json.loads((self.folder / _PRINTED).read_bytes())
+    def guards(self) -> Guards:
+        """What `guards --json` printed. That command writes no folder."""
+        printed = json.loads((self.folder / _PRINTED).read_bytes())
+        return read_guards(printed, printed["format"])
 
     @cached_property
     def results(self) -> LoadedResults:
@@ -137,16 +145,16 @@ class Stored:
         return {arm["name"]: arm for arm in self.summary["arms"]}
 
     @cached_property
-    def explanation(self) -> explanation.Document:
+    def explanation(self) -> ExplanationDocument:
         assert self.results.explanation
-        return explanation.describe(self.results.explanation, f"results/{self.name}")
+        return describe(self.results.explanation, f"results/{self.name}")
 
-    def capture(self, arm: str) -> dict[str, Any]:
+    def capture(self, arm: str) -> ArmOrFile:
         assert self.results.captures
-        captures: list[dict[str, Any]] = self.results.captures["captures"]
-        return next(each for each in captures if each["arm"] == arm)
+        captures = self.results.captures["captures"]
+        return next(capture for capture in captures if capture["arm"] == arm)
 
 
 @cache
-def stored(name: str) -> Stored:
-    return Stored(name)
+def stored(name: str) -> StoredStudy:
+    return StoredStudy(name)

@@ -2,87 +2,80 @@
 
 import io
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 from rich.console import Console
 
-from figures.studies import Stored
+from figures.studies import StoredStudy
 from jitstats.kinds.common.titles import engine_title
 from jitstats.kinds.registry import report_of
-from jitstats.render import sections as _sections
 from jitstats.render.drawing import Drawing
 from jitstats.render.markdown import markdown_rows
-from jitstats.render.sections import Table
+from jitstats.render.sections import Section, Table, without_details
 from jitstats.render.terminal import on_terminal
 
-#: Each gives the text between a page's two marks with its name.
+#: The functions that give the text between two marks in a page, by the name in the first mark.
 TEXTS: dict[str, Callable[[], str]] = {}
-#: Each gives the file of that name in docs/.
+#: The functions that draw the plots in docs/evidence/, by the stem of their file.
 PLOTS: dict[str, Callable[[], Drawing | None]] = {}
-_Made = TypeVar("_Made")
-_COLUMNS = 132
-
-
-def _register(
-    register: dict[str, Callable[[], _Made]], make: Callable[[], _Made]
-) -> Callable[[], _Made]:
-    register[make.__name__.replace("_", "-")] = make
-    return make
+_TERMINAL_COLUMNS = 132
 
 
 def text(make: Callable[[], str]) -> Callable[[], str]:
-    return _register(TEXTS, make)
+    """Registers a function that makes the text of a figure, under the function's name."""
+    TEXTS[make.__name__.replace("_", "-")] = make
+    return make
 
 
-def plot(make: Callable[[], Drawing | None]) -> Callable[[], Drawing | None]:
-    return _register(PLOTS, make)
+def plot(draw: Callable[[], Drawing | None]) -> Callable[[], Drawing | None]:
+    """Registers a function that draws a plot, under the function's name."""
+    PLOTS[draw.__name__.replace("_", "-")] = draw
+    return draw
 
 
 def markdown(table: Table) -> str:
     return "\n".join(markdown_rows(table))
 
 
-def table(
-    header: Sequence[str], rows: Sequence[Sequence[str]], numeric: range = range(1, 99)
-) -> str:
-    return markdown(Table("", list(header), [list(row) for row in rows], numeric))
+def table(header: list[str], rows: list[list[str]], numeric: range | None = None) -> str:
+    """Returns a table in Markdown. By default, all columns but the first hold numbers."""
+    if numeric is None:
+        numeric = range(1, len(header))
+    return markdown(Table("", header, rows, numeric))
 
 
 def paragraphs(*parts: str) -> str:
     return "\n\n".join(parts)
 
 
-def machine(study: Stored) -> str:
+def machine(study: StoredStudy) -> str:
     """Names the machine and the day, as the study's manifest has them."""
     manifest = study.results.manifest
     facts = manifest.machine
     kind = "virtual machine" if facts["virtual"] else "machine"
     cpu = f"{facts['cpu']}, family {facts['family']}, model {facts['model']}"
     kernel = str(facts["kernel"]).partition("-")[0]
-    return (
-        f"a {kind} with {facts['cores']} cores ({cpu}; Linux {kernel}), on {manifest.created[:10]}"
-    )
+    day = manifest.created.partition("T")[0]
+    return f"a {kind} with {facts['cores']} cores ({cpu}; Linux {kernel}), on {day}"
 
 
-def engine(study: Stored) -> str:
+def engine(study: StoredStudy) -> str:
     return engine_title(study.results.manifest.arms[0].engine)
 
 
-def source(*studies: Stored) -> str:
+def source(*studies: StoredStudy) -> str:
     """Says where those studies ran, and gives their commands."""
     engines = ", ".join(dict.fromkeys(map(engine, studies)))
     machines = ", and on ".join(dict.fromkeys(map(machine, studies)))
-    commands = "\n".join(each.command for each in studies)
+    commands = "\n".join(study.command for study in studies)
     return f"Measured with {engines} on {machines}:\n\n```sh\n{commands}\n```"
 
 
-def session(study: Stored, sections: Sequence[_sections.Section] | None = None) -> str:
+def session(study: StoredStudy, sections: Sequence[Section] | None = None) -> str:
     """Returns a study's command, and the answer as a terminal shows it."""
     if sections is None:
-        sections = _sections.without_details(report_of(study.results).terminal_sections())
-    on_terminal(
-        sections, Console(file=(stream := io.StringIO()), width=_COLUMNS, color_system=None)
-    )
+        sections = without_details(report_of(study.results).terminal_sections())
+    stream = io.StringIO()
+    on_terminal(sections, Console(file=stream, width=_TERMINAL_COLUMNS, color_system=None))
     printed = "\n".join(line.rstrip() for line in stream.getvalue().strip().splitlines())
     out = f" --out results/{study.name}" if study.has_folder else ""
     return f"```sh\n{study.command}{out}\n```\n\n```text\n{printed}\n```"

@@ -4,10 +4,11 @@ import random
 import numpy as np
 import pytest
 
+import jitstats
 from helpers.explained import TIMES, WON, cell, counted
-from jitstats.kinds.explanation import frames, page, record, tables
-from jitstats.kinds.explanation.document import describe
-from jitstats.kinds.explanation.estimates import Estimates, over_subtests
+from jitstats.kinds.explanation import frames, page, sentences, tables
+from jitstats.kinds.explanation.describing import describe
+from jitstats.kinds.explanation.estimates import Estimates, won_over_subtests
 from jitstats.kinds.explanation.profile import firefox_profile
 from jitstats.kinds.explanation.record import (
     CodeLine,
@@ -17,8 +18,9 @@ from jitstats.kinds.explanation.record import (
     Sites,
     Subtest,
 )
+from jitstats.render.html import as_html
 from jitstats.stats import intervals
-from jitstats.store.format import ArmInfo, Launch, Manifest, ResultsError, WorkloadInfo
+from jitstats.store.format import SINGLE_FILE, ArmInfo, Launch, Manifest, ResultsError, WorkloadInfo
 
 HOSTILE = "<script>alert(1)</script>"
 
@@ -41,11 +43,19 @@ def subtest(cells, name="one"):
 def explanation(*subtests):
     arms = [ArmInfo(name="none"), ArmInfo(name="all-jit")]
     workload = WorkloadInfo(name="a.js", subtests=[each.name for each in subtests])
+    manifest = Manifest(
+        kind="explanation", protocol="explain", metric="cpu_time", workload=workload, arms=arms
+    )
     return Explanation(
-        manifest=Manifest(protocol="explain", metric="cpu_time", workload=workload, arms=arms),
+        manifest=manifest,
         launches=[Launch(id=arm.name, round=1, arm=arm.name, outcome="ok") for arm in arms],
         subtests=list(subtests),
     )
+
+
+def html_of(stored):
+    document = describe(stored, "")
+    return as_html(sentences.subject(document), page.page_sections(stored, document))
 
 
 @pytest.fixture
@@ -58,9 +68,8 @@ def noisy():
 
 @pytest.mark.parametrize("affordable", [99, 1])
 def test_the_truth_is_found_whatever_the_speed_of_the_core(affordable):
-    [found] = describe(explanation(subtest([cell(random.Random(1), 0, affordable)])), "")[
-        "subtests"
-    ]
+    exact = cell(random.Random(1), 0, affordable)
+    [found] = describe(explanation(subtest([exact])), "")["subtests"]
     near = {"abs": 1e-4}
     assert found["cost_pct"] == {"estimate": pytest.approx(10, **near), "low": None, "high": None}
     shares = [(each["line"], each["cost_pct"]["estimate"]) for each in found["functions"]]
@@ -86,6 +95,7 @@ def test_shares_add_up_to_the_cost_over_cells_and_benchmarks():
     assert sum(each["time_pct"] for each in shares) == pytest.approx(100)
 
 
+@pytest.mark.slow
 def test_intervals_cover():
     chance, covered, totals = random.Random(3), [], []
     for _ in range(150):
@@ -94,11 +104,12 @@ def test_intervals_cover():
         ]
         covered += [pair[0].cost().contains(10), pair[1].shares()["pays"].contains(10)]
         covered += [pair[1].won(name).contains(truth) for name, truth in WON.items()]
-        totals.append(over_subtests(pair, "cmov all").contains(6))
+        totals.append(won_over_subtests(pair, "cmov all").contains(6))
     assert 0.92 <= np.mean(covered) <= 0.98
     assert 0.9 <= np.mean(totals) < 1
 
 
+@pytest.mark.slow
 def test_each_variant_covers_from_three_cells_of_its_own():
     chance, among_others, alone, covered = random.Random(6), [], [], {name: [] for name in WON}
     for _ in range(500):
@@ -115,7 +126,7 @@ def test_each_variant_covers_from_three_cells_of_its_own():
     assert among_others == pytest.approx(alone)
 
 
-def test_a_collection_that_falls_into_another_stretch_wins_nothing_and_the_compilers_gain_is_found():
+def test_a_collection_in_another_stretch_wins_nothing_and_the_compilers_gain_is_found():
     measured = cell(random.Random(7))
     [part] = measured.parts
     baseline = [run.cpu_ns for run in part.runs if not run.process]
@@ -145,12 +156,8 @@ def test_functions_are_ranked_by_cost_where_that_separates_them_and_else_by_exec
 ):
     chance = random.Random(8)
     stored = subtest([cell(chance, 0.004, times=TIMES | {"pays": (20, pays)}) for _ in range(4)])
-    document = describe(
-        explanation(
-            counted(stored, [("object", "IonIC", "slow", 156), ("index", "Ion", "pays", 4)])
-        ),
-        "",
-    )
+    counted(stored, [("object", "IonIC", "slow", 156), ("index", "Ion", "pays", 4)])
+    document = describe(explanation(stored), "")
     [found] = document["subtests"]
     assert [each["ranked_by"] for each in found["functions"]] == order
     assert found["functions"][0]["key"] == ("pays" if "cost" in order else "slow")
@@ -166,24 +173,23 @@ def test_a_variant_without_sites_has_no_figure_and_adds_nothing_to_the_mean(nois
         each.sites["adjacent"] = Sites(of=8)
     document = describe(noisy, "")
     with_sites, without = (each["what_if"][1] for each in document["subtests"])
-    assert (without["time_won_pct"], without["views"]["sequence"], without["not_won_pct"]) == (
-        None,
-        None,
-        None,
-    )
+    assert without["time_won_pct"] is None
+    assert without["views"]["sequence"] is None
+    assert without["not_won_pct"] is None
     assert "no such site" in without["unavailable"]
     mean = document["total"]["what_if"][1]["time_won_pct"]["estimate"]
     assert mean == pytest.approx(with_sites["time_won_pct"]["estimate"] / 2, rel=0.02)
 
 
+@pytest.mark.slow
 def test_detectors_are_drawn_against_executed_guards_where_those_were_counted(noisy):
-    assert "sites in the code, hot or cold" in page.html(noisy, describe(noisy, ""))
+    assert "sites in the code, hot or cold" in html_of(noisy)
     for each in noisy.subtests:
         counted(each, [("object", "Ion", "pays", 300)])
         each.experiments[0].executed, each.experiments[1].executed = 300, 201
     document = describe(noisy, "")
     assert document["total"]["what_if"][1]["executed_pct"] == pytest.approx(67)
-    html = page.html(noisy, document)
+    html = html_of(noisy)
     assert (
         html.index('id="cost-by-class"')
         < html.index("functions,")
@@ -197,10 +203,8 @@ def test_the_profile_has_the_time_in_guards_under_its_function(noisy):
     profile = firefox_profile(noisy)
     shared, samples = profile["shared"], profile["threads"][1]["samples"]
     guards = [each["name"] for each in profile["meta"]["categories"]].index("Spectre guards")
-    at, weights = (
-        shared["frameTable"]["category"].index(guards),
-        dict(zip(samples["stack"], samples["weight"], strict=True)),
-    )
+    at = shared["frameTable"]["category"].index(guards)
+    weights = dict(zip(samples["stack"], samples["weight"], strict=True))
     caller = at - shared["stackTable"]["prefixOffset"][at]
     assert shared["stringArray"][shared["funcTable"]["name"][caller]] == HOSTILE
     assert weights[at] / weights[caller] == pytest.approx(100 / 200)
@@ -212,7 +216,7 @@ def test_what_was_not_tried_is_null_with_a_reason(noisy):
     untried = document["subtests"][1]["what_if"][0]
     assert (untried["time_won_pct"], untried["sites"], untried["not_won_pct"]) == (None, None, None)
     assert untried["unavailable"] in "".join(
-        tables.subtest_remarks(document, document["subtests"][1])
+        sentences.subtest_remarks(document, document["subtests"][1])
     )
     assert document["total"]["what_if"][0]["time_won_pct"] is None
 
@@ -232,7 +236,7 @@ def test_a_failure_a_busy_machine_and_a_control_that_wins_are_warnings():
 
 
 def test_the_page_shows_code_source_and_plot_and_keeps_text_as_text(noisy):
-    html = page.html(noisy, describe(noisy, ""))
+    html = html_of(noisy)
     assert "<script" not in html
     assert "    3  &lt;script&gt;" in html
     assert "cmovae eax,r11d  ; index</mark>" in html
@@ -240,9 +244,9 @@ def test_the_page_shows_code_source_and_plot_and_keeps_text_as_text(noisy):
 
 
 def test_a_part_of_a_workload_is_titled_as_one(noisy):
-    assert "costs: a.js on" in tables.subject(describe(noisy, ""))
+    assert "costs: a.js on" in sentences.subject(describe(noisy, ""))
     noisy.manifest.partial = True
-    assert "costs: one, two of a.js on" in tables.subject(describe(noisy, ""))
+    assert "costs: one, two of a.js on" in sentences.subject(describe(noisy, ""))
     assert firefox_profile(noisy)["meta"]["product"].startswith("one, two of a.js on")
 
 
@@ -281,8 +285,11 @@ def test_the_profile_is_consistent_and_weighs_equal_work(noisy):
     ],
 )
 def test_a_damaged_record_is_refused(noisy, tmp_path, damage, said):
-    record.save(noisy, tmp_path)
-    assert record.load(tmp_path) == noisy
-    (tmp_path / record.FILE).write_text(damage((tmp_path / record.FILE).read_text()))
+    file = tmp_path / SINGLE_FILE
+    file.write_text(noisy.model_dump_json())
+    assert Explanation.model_validate_json(file.read_text()) == noisy
+    loaded = jitstats.load(tmp_path).explanation
+    assert describe(loaded, "")["subtests"] == describe(noisy, "")["subtests"]
+    file.write_text(damage(file.read_text()))
     with pytest.raises(ResultsError, match=said):
-        record.load(tmp_path)
+        jitstats.load(tmp_path)

@@ -1,16 +1,16 @@
 """What counts as a lost guard, and what the gates make of it."""
 
+from dataclasses import replace
+
 import pytest
 
 from helpers import synthetic
 from helpers.reports import verdict_of_guards
 from jitcost.core.errors import for_bisection
 from jitcost.engines import jit_options
-from jitstats import gate
 from jitstats.compare import baseline
 from jitstats.kinds.change import sentences
-from jitstats.kinds.costs.review import review
-from jitstats.kinds.guards import document, tables
+from jitstats.kinds.guards import comparing, tables
 from jitstats.kinds.registry import report_of
 from jitstats.store.format import Limits
 from jitstats.warnings import builds
@@ -28,17 +28,15 @@ def build(checks, guarded, branches=9):
         (build(4, 3), None),
         (build(4, 4), "gained"),
         (build(4, 2), "lost"),
-        (
-            build(3, 2),
-            "lost",
-        ),  # Without its guard, that check is not recognised. Its branch is still there.
+        # Without its guard, that check is not recognised. Its branch is still there.
+        (build(3, 2), "lost"),
         (build(4, 2, branches=5), "lost"),
         (build(3, 2, branches=8), "removed"),
         (build(None, None), "unknown"),
     ],
 )
 def test_what_became_of_three_guards_of_four(after, outcome):
-    found = document.describe("all-jit", after, build(4, 3))
+    found = comparing.describe("all-jit", after, build(4, 3))
     assert [key for key in ("lost", "gained", "removed", "unknown") if found[key]] == (
         [outcome] if outcome else []
     )
@@ -46,7 +44,7 @@ def test_what_became_of_three_guards_of_four(after, outcome):
 
 
 def test_a_probe_that_the_parent_did_not_reach_lets_no_gate_pass():
-    found = document.describe("all-jit", build(4, 3), build(None, None))
+    found = comparing.describe("all-jit", build(4, 3), build(None, None))
     assert found["lost"] == found["gained"] == []
     assert verdict_of_guards(found)["sentence"].startswith(
         "Cannot tell: 1 probe did not compile in the parent (read in IonIC); "
@@ -56,7 +54,7 @@ def test_a_probe_that_the_parent_did_not_reach_lets_no_gate_pass():
 @pytest.mark.parametrize("order", [1, -1], ids=["in the parent", "in the patched build"])
 def test_an_operation_that_a_build_is_known_not_to_have_is_not_unknown(order):
     both = [build(4, 3), build(None, None) | {"absent": ["read"]}]
-    assert verdict_of_guards(document.describe("all-jit", *both[::order]))["exit_code"] == 0
+    assert verdict_of_guards(comparing.describe("all-jit", *both[::order]))["exit_code"] == 0
 
 
 @pytest.mark.parametrize(("reached", "code"), [(9, 0), (0, 125)])
@@ -65,7 +63,7 @@ def test_what_neither_build_compiles_passes_only_in_a_tier_that_works(reached, c
     both["operations"] |= {
         str(number): build(4, 3)["operations"]["read"] for number in range(reached)
     }
-    assert verdict_of_guards(document.describe("all-jit", both, both))["exit_code"] == code
+    assert verdict_of_guards(comparing.describe("all-jit", both, both))["exit_code"] == code
 
 
 @pytest.mark.parametrize(
@@ -76,12 +74,14 @@ def test_what_neither_build_compiles_passes_only_in_a_tier_that_works(reached, c
     ],
 )
 def test_only_a_warning_that_bears_on_code_stops_the_gate_of_guards(notice, code):
-    found = document.with_warnings(document.describe("all-jit", build(4, 3), build(4, 3)), [notice])
+    found = comparing.with_warnings(
+        comparing.describe("all-jit", build(4, 3), build(4, 3)), [notice]
+    )
     assert (verdict_of_guards(found)["exit_code"], found["warnings"]) == (code, [str(notice)])
 
 
 def test_only_the_losses_that_are_named_are_allowed():
-    found = document.describe("all-jit", build(4, 0), build(4, 3))
+    found = comparing.describe("all-jit", build(4, 0), build(4, 3))
     assert (found["lost"][0]["before_pct"], found["lost"][0]["after_pct"]) == (75, 0)
     meant = [
         ("object", None),
@@ -90,13 +90,8 @@ def test_only_the_losses_that_are_named_are_allowed():
         ("object", "Ion"),
         ("index", None),
     ]
-    assert [not document.allowing(found, [each], "")["lost"] for each in meant] == [
-        True,
-        True,
-        True,
-        False,
-        False,
-    ]
+    is_allowed = [not comparing.allowing(found, [named], "")["lost"] for named in meant]
+    assert is_allowed == [True, True, True, False, False]
 
 
 @pytest.mark.parametrize(
@@ -109,9 +104,9 @@ def test_in_a_workload_the_share_counts_and_not_the_number(checks, guarded, is_l
             "tiers": {"IonIC": {"object": {"checks": checks, "guarded": guarded}}},
         }
 
-    same = document.describe("all-jit", build(4, 3), build(4, 3))
+    same = comparing.describe("all-jit", build(4, 3), build(4, 3))
     assert (
-        bool(document.with_workload(same, shares(checks, guarded), shares(3010, 3003))["lost"])
+        bool(comparing.with_workload(same, shares(checks, guarded), shares(3010, 3003))["lost"])
         == is_lost
     )
 
@@ -127,43 +122,40 @@ def unchanged(tmp_path, sha256="b", **options):
     return baseline.since(before.results, report_of(after.results))
 
 
-def gated(summary, limit):
-    return gate.judged(summary, Limits(change={"all-jit": limit}))
+def gated(report, limit, **more):
+    """Judges a report, with more keys in its summary."""
+    report = replace(report, summary={**report.summary, **more})
+    return report.judged(Limits(change={"all-jit": limit}))
 
 
 @pytest.mark.parametrize(
     ("after", "code"), [(build(4, 3), 0), (build(4, 0), 3), (build(None, None), 125)]
 )
 def test_guards_overrule_a_cost_that_would_pass(tmp_path, after, code):
-    summary = gated(
-        {**unchanged(tmp_path), "guards": document.describe("all-jit", after, build(4, 3))}, 9
-    )
+    guards = comparing.describe("all-jit", after, build(4, 3))
+    summary = gated(unchanged(tmp_path), 9, guards=guards).summary
     assert summary["verdict"]["exit_code"] == code
     assert sentences.answer(summary).startswith("Guards were lost: object in IonIC") == (code == 3)
 
 
 def test_guards_that_could_not_be_read_let_no_gate_pass(tmp_path):
-    summary = {
-        **unchanged(tmp_path),
-        "unavailable": {"guards": "This host forbids reading a child's memory."},
-    }
-    assert gated(summary, 9)["verdict"]["exit_code"] == 125
+    unavailable = {"guards": "This host forbids reading a child's memory."}
+    report = gated(unchanged(tmp_path), 9, unavailable=unavailable)
+    assert report.summary["verdict"]["exit_code"] == 125
 
 
 def test_the_same_build_on_both_sides_is_the_first_thing_said(tmp_path):
-    summary = gated(unchanged(tmp_path, sha256="a"), 9)
-    assert sentences.answer(summary).startswith("Both sides are the same build")
-    assert review(summary).startswith("**jitcost: the same build on both sides")
+    report = gated(unchanged(tmp_path, sha256="a"), 9)
+    assert sentences.answer(report.summary).startswith("Both sides are the same build")
+    assert report.review().startswith("**jitcost: the same build on both sides")
 
 
 def test_a_rough_or_wide_result_never_reads_like_a_pass(tmp_path):
-    rough, wide = (
-        gated(unchanged(tmp_path / "a", rounds=3), 50),
-        gated(unchanged(tmp_path / "b", noise=0.2), 1),
-    )
-    for summary in (rough, wide):
-        said = review(summary).lower()
-        assert (summary["verdict"]["exit_code"], "cannot tell" in said) == (125, True)
+    rough = gated(unchanged(tmp_path / "a", rounds=3), 50)
+    wide = gated(unchanged(tmp_path / "b", noise=0.2), 1)
+    for report in (rough, wide):
+        said = report.review().lower()
+        assert (report.summary["verdict"]["exit_code"], "cannot tell" in said) == (125, True)
         assert not any(words in said for words in ("no change was seen", "pass"))
 
 
@@ -183,7 +175,5 @@ def test_a_debug_sanitizer_or_simulator_build_is_recorded_and_warned_of(world):
     assert jit_options.build({"x64": True, "debug": False}) == {}
     world.override = lambda page: jit_options.build(configuration)
     [warning] = world.plan().manifest([]).warnings
-    assert ("special build (debug, asan, arm64-simulator)" in str(warning), warning.unfit) == (
-        True,
-        True,
-    )
+    assert "special build (debug, asan, arm64-simulator)" in str(warning)
+    assert warning.unfit

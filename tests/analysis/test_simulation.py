@@ -2,15 +2,9 @@ from pathlib import Path
 
 import pytest
 
-from jitstats.kinds.simulation.document import (
-    Outcome,
-    Region,
-    Regions,
-    Stretch,
-    _arm,
-    _warnings,
-    located,
-)
+from jitstats.kinds.simulation import estimates
+from jitstats.kinds.simulation.record import Outcome, Region, Regions, RegionTrace
+from jitstats.kinds.simulation.stored import located
 
 
 @pytest.mark.parametrize(
@@ -26,8 +20,8 @@ def test_regions_that_do_not_stand_for_the_same_work_give_no_loss(
     same_work_pct, exact, differences, codes
 ):
     traces = {
-        "none": Stretch(file="none", warm_up=0, instructions=90, same_work_pct=same_work_pct),
-        "all-jit": Stretch(file="all-jit", warm_up=0, instructions=100),
+        "none": RegionTrace(file="none", warm_up=0, instructions=90, same_work_pct=same_work_pct),
+        "all-jit": RegionTrace(file="all-jit", warm_up=0, instructions=100),
     }
     regions = Regions(
         lead="all-jit",
@@ -41,9 +35,9 @@ def test_regions_that_do_not_stand_for_the_same_work_give_no_loss(
         (file, None): Outcome(cycles=cycles, warm_up=0, instructions=traces[file].instructions)
         for file, cycles in (("none", 40), ("all-jit", 50))
     }
-    arm = _arm(regions, outcomes, "all-jit", "none")
-    arms = [_arm(regions, outcomes, "none", "none"), arm]
-    assert [notice.code for notice in _warnings("Work", regions, arms)] == codes
+    arm = estimates.of_arm(regions, outcomes, "all-jit", "none")
+    arms = [estimates.of_arm(regions, outcomes, "none", "none"), arm]
+    assert [notice.code for notice in estimates.warnings("Work", regions, arms)] == codes
     loss = None if codes else pytest.approx(20)
     assert (arm["simulated_loss_pct"], arm["simulated_ipc"]) == (loss, pytest.approx(2))
 

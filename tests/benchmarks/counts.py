@@ -12,8 +12,7 @@ from scipy import stats
 from benchmarks.rig import ALPHA, Finding, Rig, run_command
 from benchmarks.speed import whole_run_seconds
 from jitcost.core.errors import BadInput, JitcostError
-from jitstats.kinds.explanation.document import SubtestCost
-from jitstats.kinds.explanation.loads import Traced
+from jitstats.kinds.explanation.document import SubtestCost, TraceFigures
 from jitstats.render.numbers import plus_minus, tenths
 from jitstats.render.sections import Table
 
@@ -167,16 +166,16 @@ def traces(rig: Rig, champsim: Path | None) -> Iterator[Finding]:
         yield _simulated(champsim, rig.folder / "firefox.xz", _TRACES["firefox"].instructions)
 
 
-def _loads_per_1000(trace: Traced) -> float:
+def _loads_per_1000(trace: TraceFigures) -> float:
     return 1000 * trace["executions"] / trace["instructions"]
 
 
-def _behind_per_1000(trace: Traced) -> float:
+def _behind_per_1000(trace: TraceFigures) -> float:
     return _loads_per_1000(trace) * trace["behind_unknown_store_pct"] / 100
 
 
 #: The first is a control, which knows nothing of stores.
-_FIGURES: dict[str, Callable[[Traced], float]] = {
+_FIGURES: dict[str, Callable[[TraceFigures], float]] = {
     "loads per 1,000": _loads_per_1000,
     "behind per 1,000": _behind_per_1000,
     "instructions between": lambda trace: trace["instructions_between"] or 0,
@@ -186,7 +185,7 @@ _FIGURES: dict[str, Callable[[Traced], float]] = {
 }
 
 
-def _correlations(traced: Sequence[Traced], costs: Sequence[float]) -> Table:
+def _correlations(traced: Sequence[TraceFigures], costs: Sequence[float]) -> Table:
     """Tests each figure by Spearman's rank correlation, with Bonferroni's correction."""
     rows = []
     for name, figure in _FIGURES.items():

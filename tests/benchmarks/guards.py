@@ -27,7 +27,7 @@ from jitcost.experiments.guards import probes
 from jitcost.run import launching
 from jitcost.run.plan import Plan, prepare
 from jitcost.study.model import Study
-from jitstats.kinds.guards import document
+from jitstats.kinds.guards import comparing
 from jitstats.kinds.guards.document import Probed
 from jitstats.render.sections import Table
 from specctl.tree import Tree
@@ -147,7 +147,7 @@ def _outcome(rig: Rig, copy: Path, read: OptionRead, parent: Probed, is_reached:
     except JitcostError:
         # Two places that read the option now disagree, as on whether a register is free.
         return "crashes"
-    losses = document.describe("", patched, parent)["lost"]
+    losses = comparing.describe("", patched, parent)["lost"]
     tiers = [loss["tier"] for loss in losses if loss["class"] == read.option]
     rig.tell(Said(f"{read.option} at {read.offset:#x}: {', '.join(tiers) or 'nothing lost'}"))
     if tiers:

@@ -12,7 +12,7 @@ from jitasm.decode.record_names import Function, function_of
 from jitcost.arms.naming import Files
 from jitcost.harness.page import Content
 from jitcost.harness.sites import Folder
-from jitstats.kinds.explanation.tables import place
+from jitstats.kinds.explanation.names import place
 from jitstats.render.html import as_html
 from jitstats.render.markdown import as_markdown
 from jitstats.render.sections import Table

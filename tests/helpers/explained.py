@@ -24,32 +24,28 @@ WON = {"cmov all": 6, "sequence all": 8, "cmov adjacent": 2, "sequence adjacent"
 
 def cell(chance: random.Random, noise=0.0, affordable=99, times=TIMES, won=WON):
     """The core's speed changes by up to 60% between stretches, whatever the noise."""
-    totals = [sum(each[side] for each in times.values()) for side in (0, 1)]
-    own = [chance.gauss(0, 2 * noise) for _ in range(4)]
+    in_baseline = sum(before for before, _ in times.values())
+    in_arm = sum(after for _, after in times.values())
+    process_effects = [chance.gauss(0, 2 * noise) for _ in range(4)]
     runs = []
     for stretch, names in enumerate(latin_square(list(won), 3, affordable, chance)):
         speed = chance.uniform(1, 1.6)
         for process, name in enumerate([REFERENCE, *names]):
-            time = totals[bool(process)] * (1 - won.get(name, 0) / 100) * speed
-            runs.append(
-                Run(
-                    stretch,
-                    process,
-                    name,
-                    round(1e6 * time * math.exp(own[process] + chance.gauss(0, noise))),
-                )
-            )
-    baseline, arm = ({key: 10 * each[side] for key, each in times.items()} for side in (0, 1))
+            total = in_arm if process else in_baseline
+            time = total * (1 - won.get(name, 0) / 100) * speed
+            error = math.exp(process_effects[process] + chance.gauss(0, noise))
+            runs.append(Run(stretch, process, name, round(1e6 * time * error)))
+    baseline = {key: 10 * before for key, (before, _) in times.items()}
+    arm = {key: 10 * after for key, (_, after) in times.items()}
     sites = {
         name.partition(" ")[2]: Sites(replaced=value, of=8) for name, value in won.items() if value
     }
-    return ExplainedCell(
-        parts=[ExplainedPart(iterations=1, runs=runs, baseline=baseline, arm=arm)], sites=sites
-    )
+    part = ExplainedPart(iterations=1, runs=runs, baseline=baseline, arm=arm)
+    return ExplainedCell(parts=[part], sites=sites)
 
 
 def counted(subtest, guards):
-    """Gives a subtest counts of 10,000 instructions, from rows of class, tier, function and executions."""
+    """Counts 10,000 instructions in a subtest. A row has class, tier, function and executions."""
     rows = [
         Executed(
             kind=kind,

@@ -20,7 +20,7 @@ from jitasm.patching.replacements import removals
 from jitcost.arms.survey import Surveyor
 from jitcost.engines.base import Settings
 from jitcost.harness.page import Content
-from jitstats.kinds.capture import tables
+from jitstats.kinds.capture import sentences
 
 #: `chase` reads memory, and has the marker. `pick` has selects of its own. A filler has constants, which
 #: the engine puts between two functions.
@@ -101,7 +101,7 @@ def test_the_verdict_sets_wasm_apart_and_says_what_was_not_read():
     capture = statistics.describe(read)
     document = {"captures": [capture]}
     assert (capture["mitigations"], capture["wasm"]["mitigations"]) == (["object"], [])
-    assert "1 mitigation sites, none of them in its wasm" in tables.answer(document)
+    assert "1 mitigation sites, none of them in its wasm" in sentences.answer(document)
     for size, warned in ((2700, False), (50_000, True)):
         capture["accounting"] = {
             "snapshots": 1,
@@ -109,8 +109,8 @@ def test_the_verdict_sets_wasm_apart_and_says_what_was_not_read():
             "freed_unseen_bytes": 0,
             "unattributed_bytes": size,
         }
-        assert any("not read" in line for line in tables.remarks(document)) == warned
-        assert ("the code that could be read holds 1" in tables.answer(document)) == warned
+        assert any("not read" in line for line in sentences.remarks(document)) == warned
+        assert ("the code that could be read holds 1" in sentences.answer(document)) == warned
 
 
 @pytest.mark.parametrize("browser", ["firefox@157", "spidermonkey"])

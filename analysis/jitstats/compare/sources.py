@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from jitstats.compare.entry import Entry, Series
-from jitstats.kinds.capture import pairs, tables
+from jitstats.kinds.capture import pairs
+from jitstats.kinds.capture.document import label
 from jitstats.kinds.capture.stored import captures_of
 from jitstats.kinds.common import absolute, emulated_counts
 from jitstats.kinds.common.arms import loss_of
@@ -74,7 +75,7 @@ def _of_capture(results: Results) -> Entry:
     document = captures_of(results)
     if not document:
         raise ResultsError(f"{folder} holds an unfinished capture. Leave it out, or resume it.")
-    sites = {tables.label(capture): capture["classes"] for capture in document["captures"]}
+    sites = {label(capture): capture["classes"] for capture in document["captures"]}
     executed = pairs.of_capture(document, results.manifest.workload.name)
     warnings = [] if executed else [comparisons.ONLY_A_CAPTURE(folder=folder)]
     return replace(_without_figures(results), warnings=warnings, sites=sites, pairs=executed)

@@ -12,7 +12,7 @@ from jitcost.core import inputs
 from jitcost.core.errors import BadInput
 from jitcost.experiments import jitdumps
 from jitcost.experiments.capture import document, functions
-from jitstats.kinds.capture import tables
+from jitstats.kinds.capture import listings, sentences, tables
 from jitstats.kinds.capture.document import Document
 from jitstats.render.sections import without_details
 from jitstats.render.terminal import on_terminal
@@ -30,7 +30,7 @@ def _listings(request: AsmRequest, capture: Document) -> list[str]:
     """Returns the lines of assembly that --show and --function ask for."""
     lines: list[str] = []
     if guard_class := shown_class(request):
-        lines += tables.listings(capture, guard_class)
+        lines += listings.of_class(capture, guard_class)
     lines += functions.as_text(capture.get("functions", []))
     return lines
 
@@ -44,9 +44,9 @@ def print_capture(request: AsmRequest, capture: Document, written: Sequence[Path
         print_json(document.as_printed(capture))
         return
     saved = [f"Results: {capture['out']}"] if "out" in capture else []
-    if listings := _listings(request, capture):  # All of stdout is then assembly.
-        sentences = [tables.answer(capture), *tables.remarks(capture), *saved]
-        on_terminal([*map(tables.comment, sentences), "", *listings])
+    if assembly := _listings(request, capture):  # All of stdout is then assembly.
+        verdict = [sentences.answer(capture), *sentences.remarks(capture), *saved]
+        on_terminal([*map(listings.comment, verdict), "", *assembly])
     elif written:
         on_terminal([*without_details(tables.sections(capture)), *saved, *named_files(written)])
     else:

@@ -16,7 +16,8 @@ from jitcost.host import lock
 from jitcost.study.mitigations import ALL_JIT
 from jitcost.study.model import Study
 from jitstats.kinds.guards import tables
-from jitstats.kinds.guards.document import Guards, as_allowed
+from jitstats.kinds.guards.comparing import as_allowed
+from jitstats.kinds.guards.document import Guards
 from jitstats.render.terminal import on_terminal
 from jitstats.store.format import Limits
 

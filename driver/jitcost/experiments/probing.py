@@ -18,7 +18,9 @@ from jitstats import gate
 from jitstats.gate import Verdict
 from jitstats.kinds.common.titles import work_title
 from jitstats.kinds.guards import judging
-from jitstats.kinds.guards.document import Guards, Shares, with_warnings, with_workload
+from jitstats.kinds.guards.comparing import with_warnings, with_workload
+from jitstats.kinds.guards.document import Guards, Shares
+from jitstats.kinds.guards.stored import guards_of
 from jitstats.store.format import Facts, Limits
 from jitstats.store.results import Results
 from jitstats.store.writing import Store
@@ -116,7 +118,9 @@ class GuardsExperiment(Experiment[GuardsAnswer]):
         manifest = store.results.manifest
         shares = [_shares_in_workload(store.results, arm.name) for arm in manifest.arms]
         parents_shares = shares[1] if len(shares) > 1 else None
-        guards = with_workload(cast(Guards, manifest.guards), shares[0], parents_shares)
+        probed = guards_of(manifest)
+        assert probed
+        guards = with_workload(probed, shares[0], parents_shares)
         guards["out"] = str(store.results.folder)
         if guards["parent"] and manifest.ran_to_its_end:
             keep_verdict(store, verdict_of(guards, manifest.limits))
@@ -124,9 +128,10 @@ class GuardsExperiment(Experiment[GuardsAnswer]):
 
     def verdict_after_failure(self, store: Store) -> Verdict | None:
         manifest = store.results.manifest
-        if not manifest.guards:
+        guards = guards_of(manifest)
+        if not guards:
             return None
-        verdict = verdict_of(cast(Guards, manifest.guards), manifest.limits)
+        verdict = verdict_of(guards, manifest.limits)
         if verdict["outcome"] == "fail":
             keep_verdict(store, verdict)
         return verdict

@@ -22,8 +22,10 @@ from jitcost.study.mitigations import data
 from jitcost.study.model import Study
 from jitstats.kinds.common.report import Report
 from jitstats.kinds.registry import report_of
-from jitstats.kinds.simulation import document
-from jitstats.kinds.simulation.document import Outcome
+from jitstats.kinds.simulation.describing import describe
+from jitstats.kinds.simulation.document import SimulatorInfo
+from jitstats.kinds.simulation.record import Outcome
+from jitstats.kinds.simulation.stored import stored_regions
 from jitstats.store import files
 from jitstats.store.format import SIMULATION
 from jitstats.store.writing import Store
@@ -104,7 +106,7 @@ class SimulateExperiment(Experiment[Report]):
 
     def after(self, plan: Plan, store: Store, tell: Listener) -> None:
         """Runs the simulations, in what the tracing has left of the budget."""
-        jobs = list(runs.jobs(document.stored_regions(store.results), self._selections))
+        jobs = list(runs.jobs(stored_regions(store.results), self._selections))
         deadline = self._began + (plan.study.budget_seconds or math.inf)
         last_said = -math.inf
 
@@ -125,12 +127,12 @@ class SimulateExperiment(Experiment[Report]):
     def conclude(self, store: Store) -> Report:
         """Stores the summaries of the code and of the simulations."""
         notes = summarize(store).get("notes", [])
-        simulator = document.Simulator(
+        simulator = SimulatorInfo(
             program=str(self._program) if self._program else None,
             error=None if self._simulations.champsim else data("champsim").get("error"),
         )
         names = [selection.name for selection in self._selections]
-        described = document.describe(store.results, names, self._outcomes, simulator, notes)
+        described = describe(store.results, names, self._outcomes, simulator, notes)
         content = json.dumps(described, indent=1).encode()
         digests = files.attach(store.results.folder, {SIMULATION: content})
         store.update(files=store.results.manifest.files | digests)

@@ -1,14 +1,16 @@
 """The types of the document that describes a capture. docs/asm.md gives their meaning."""
 
-from typing import NotRequired, TypedDict
+from typing import NotRequired
 
-Rate = TypedDict("Rate", {"estimate": float, "low": float | None, "high": float | None})
-Distances = TypedDict("Distances", {"total": int, "at": dict[str, int], "uses": dict[str, int]})
-Coverage = TypedDict("Coverage", {"executed_sites": int, "sites_for_pct": dict[str, int]})
-_Class = TypedDict("_Class", {"class": str})
+# On Python 3.11, pydantic can validate only this TypedDict.
+from typing_extensions import TypedDict
+
+_WithClass = TypedDict("_WithClass", {"class": str})
 
 
 class Counts(TypedDict):
+    """What some code holds, whether it is hot or cold."""
+
     code_objects: int
     code_bytes: int
     instructions: int
@@ -20,10 +22,26 @@ class Counts(TypedDict):
     classes: dict[str, int]
 
 
+class Rate(TypedDict):
+    """Executions per 1,000 instructions, with their 95% interval."""
+
+    estimate: float
+    low: float | None
+    high: float | None
+
+
+class RatesByKey(TypedDict):
+    cmov: Rate | None
+    cmov_load: Rate | None
+    cmov_load_adjacent: Rate | None
+    lfence: Rate | None
+    classes: dict[str, Rate | None]
+
+
 class Rates(TypedDict):
     instructions: int
-    #: By what was counted, and under "classes" by class. None for code that is not read.
-    per_1000: dict[str, Rate | dict[str, Rate | None] | None] | None
+    #: None for code that is not read.
+    per_1000: RatesByKey | None
 
 
 class Dynamic(Rates):
@@ -33,20 +51,36 @@ class Dynamic(Rates):
     by_tier: dict[str, Rates]
 
 
+class ExactCountsByKey(TypedDict):
+    cmov: int
+    cmov_load: int
+    cmov_load_adjacent: int
+    lfence: int
+    classes: dict[str, int]
+
+
+class ExactRatesByKey(TypedDict):
+    cmov: float
+    cmov_load: float
+    cmov_load_adjacent: float
+    lfence: float
+    classes: dict[str, float]
+
+
 class ExactRates(TypedDict):
     instructions: int
-    #: Both by what was counted, and under "classes" by class.
-    counts: dict[str, int | dict[str, int]]
-    per_1000: dict[str, float | dict[str, float]]
-    #: These add up to the count "cmov_load".
-    cmov_load_by_class: NotRequired[dict[str, int]]
+    counts: ExactCountsByKey
+    per_1000: ExactRatesByKey
+    #: The count "cmov_load", split by class. None in a folder from before that was counted.
+    cmov_load_by_class: dict[str, int] | None
 
 
 class ExactFunction(TypedDict):
     name: str
     file: str
     line: int
-    column: NotRequired[int]
+    #: 0 where it is not known.
+    column: int
     instructions: int
     cmov_load: int
     classes: dict[str, int]
@@ -54,7 +88,7 @@ class ExactFunction(TypedDict):
 
 class Exact(ExactRates):
     method: str
-    #: For each benchmark.
+    #: One number for each benchmark.
     iterations: list[int]
     warm_up_iterations: list[int]
     #: The lowest of any subtest.
@@ -62,10 +96,11 @@ class Exact(ExactRates):
     native_instructions: int
     by_tier: dict[str, ExactRates]
     functions: list[ExactFunction]
-    growth_pct: NotRequired[dict[str, float]]
+    #: By class. None in a folder from before that was counted.
+    growth_pct: dict[str, float] | None
 
 
-class Example(_Class):
+class Example(_WithClass):
     idiom: str
     subtest: str
     tier: str
@@ -74,6 +109,7 @@ class Example(_Class):
     executions: int | None
     bytes: str
     listing: str
+    #: Only the example of an idiom has this: the number of sites with that idiom.
     sites: NotRequired[int]
 
 
@@ -81,20 +117,64 @@ class Wasm(Counts):
     mitigations: list[str]
 
 
+class Accounting(TypedDict):
+    """How much of a live engine's code the snapshots missed."""
+
+    snapshots: int
+    freed_bytes: int
+    freed_unseen_bytes: int
+    unattributed_bytes: int
+
+
 class Part(Counts):
+    """What is said both of a whole capture and of each subtest."""
+
     truncated: bool
     workload: Counts
     shared: Counts
     #: The part of the workload that is wasm or asm.js, if there is one.
     wasm: Wasm | None
+    #: The classes that were seen, or "unknown".
     mitigations: list[str] | str
-    accounting: dict[str, int] | None
+    accounting: Accounting | None
     dynamic: Dynamic | None
     exact: Exact | None
 
 
-class _Subtest(Part):
+class Coverage(TypedDict):
+    executed_sites: int
+    sites_for_pct: dict[str, int]
+
+
+class CapturedSubtest(Part):
     coverage: Coverage | None
+
+
+class Distances(TypedDict):
+    total: int
+    at: dict[str, int]
+    uses: dict[str, int]
+
+
+class DistancesByView(TypedDict):
+    #: The static view counts each site once, and the dynamic one as often as it was executed.
+    static: Distances
+    dynamic: Distances | None
+
+
+class Quality(TypedDict):
+    precision: float | None
+    recall: float | None
+
+
+class QualityByView(TypedDict):
+    static: Quality
+    dynamic: Quality | None
+
+
+class CodeGrowth(TypedDict):
+    code_bytes: float
+    instructions: float
 
 
 class Description(Part):
@@ -103,9 +183,9 @@ class Description(Part):
     window: int
     problems: list[str]
     by_tier: dict[str, Counts]
-    by_subtest: dict[str, _Subtest]
-    distances: dict[str, Distances | None]
-    detectors: dict[str, dict[str, dict[str, float | None] | None]]
-    growth_pct: dict[str, dict[str, float]]
+    by_subtest: dict[str, CapturedSubtest]
+    distances: DistancesByView
+    detectors: dict[str, QualityByView]
+    growth_pct: dict[str, CodeGrowth]
     idioms: list[Example]
     hottest: dict[str, list[Example]]

@@ -2,11 +2,21 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from jitasm.capture.documents import Dynamic, Exact, ExactFunction, ExactRates, Rate, Rates
+from jitasm.capture.documents import (
+    Dynamic,
+    Exact,
+    ExactCountsByKey,
+    ExactFunction,
+    ExactRates,
+    ExactRatesByKey,
+    Rate,
+    Rates,
+)
 from jitasm.capture.executions import Work
 from jitasm.classify.rules import CLASSES, MITIGATIONS
 from jitasm.decode.record_names import Function
@@ -86,7 +96,10 @@ def _rates(processes: Sequence[Executions], tier: str | None) -> Rates:
     return {
         "instructions": sum(int(process.of("instructions", tier).sum()) for process in processes),
         "per_1000": {
-            **{key: of(key) for key in KEYS},
+            "cmov": of("cmov"),
+            "cmov_load": of("cmov_load"),
+            "cmov_load_adjacent": of("cmov_load_adjacent"),
+            "lfence": of("lfence"),
             "classes": {name: of(name) for name in CLASSES},
         },
     }
@@ -121,8 +134,8 @@ def _exact_rates(processes: Sequence[Executions], tier: str | None) -> ExactRate
     )
     return {
         "instructions": total,
-        "counts": {**counts, "classes": classes},
-        "per_1000": {**rates, "classes": class_rates},
+        "counts": cast(ExactCountsByKey, {**counts, "classes": classes}),
+        "per_1000": cast(ExactRatesByKey, {**rates, "classes": class_rates}),
         "cmov_load_by_class": {
             name: count for name in CLASSES if (count := of(f"{name} cmov_load"))
         },

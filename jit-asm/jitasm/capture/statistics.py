@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate
+from typing import cast
 
 from jitasm.capture import documents, rates
 from jitasm.capture.analysis import Capture, Process
@@ -53,7 +54,7 @@ def _detectors(window: int) -> dict[str, Callable[[Shape], bool]]:
     }
 
 
-def _quality(counts: Counter[Shape], fires: Callable[[Shape], bool]) -> dict[str, float | None]:
+def _quality(counts: Counter[Shape], fires: Callable[[Shape], bool]) -> documents.Quality:
     """Against the classifier's verdict that a site is a mitigation."""
     fired = sum(count for shape, count in counts.items() if fires(shape))
     true = sum(count for shape, count in counts.items() if shape.kind in MITIGATIONS)
@@ -125,7 +126,7 @@ def _part(processes: Sequence[Process], window: int) -> documents.Part:
         "shared": _sum(processes, lambda tier: tier in SHARED).as_json(window),
         # With no JavaScript from an engine whose sequences are known, there is nothing to judge from.
         "mitigations": present if present or known.sizes["instructions"] else "unknown",
-        "accounting": dict(accounting) or None,
+        "accounting": cast(documents.Accounting, dict(accounting)) or None,
         "dynamic": rates.summarize(executed) if executed else None,
         "exact": rates.exact(executed),
     }
@@ -135,7 +136,6 @@ def describe(capture: Capture) -> Document:
     processes, window = capture.processes, capture.window
     everything = _sum(processes)
     weighted = any(process.executions for process in processes)
-    views = {"static": everything.sites, "dynamic": everything.executions if weighted else None}
     tiers = sorted({tier for process in processes for tier in process.by_tier})
     return {
         "arm": capture.arm,
@@ -151,12 +151,13 @@ def describe(capture: Capture) -> Document:
             for process in processes
         },
         "distances": {
-            view: None if counts is None else _distances(counts) for view, counts in views.items()
+            "static": _distances(everything.sites),
+            "dynamic": _distances(everything.executions) if weighted else None,
         },
         "detectors": {
             name: {
-                view: None if counts is None else _quality(counts, fires)
-                for view, counts in views.items()
+                "static": _quality(everything.sites, fires),
+                "dynamic": _quality(everything.executions, fires) if weighted else None,
             }
             for name, fires in _detectors(window).items()
         },

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from jitasm.capture.documents import Counts
+from jitasm.capture.documents import CodeGrowth, Counts
 from jitasm.classify.rules import CLASSES, MASK, MITIGATIONS
 from jitasm.classify.sites import Site
 from jitasm.decode.tiers import OPTIMISING
@@ -60,15 +60,21 @@ class Totals:
     def mitigations(self) -> list[str]:
         return [kind for kind in (*MITIGATIONS, *BARRIERS) if self.sizes[f"{kind} instructions"]]
 
-    def growth_pct(self) -> dict[str, dict[str, float]]:
+    def growth_pct(self) -> dict[str, CodeGrowth]:
         """What each class's own instructions add to the code that would be there without any of them."""
         kinds, keys = self.mitigations(), ("code_bytes", "instructions")
         rest = {
             key: self.sizes[key] - sum(self.sizes[f"{kind} {key}"] for kind in kinds)
             for key in keys
         }
+
+        def pct(kind: str, key: str) -> float:
+            return 100 * self.sizes[f"{kind} {key}"] / max(rest[key], 1)
+
         return {
-            kind: {key: 100 * self.sizes[f"{kind} {key}"] / max(rest[key], 1) for key in keys}
+            kind: CodeGrowth(
+                code_bytes=pct(kind, "code_bytes"), instructions=pct(kind, "instructions")
+            )
             for kind in kinds
         }
 

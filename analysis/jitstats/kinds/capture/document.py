@@ -1,12 +1,19 @@
-"""The types of the document that `asm` prints and stores. docs/asm.md gives their meaning."""
+"""The document that `asm` prints and stores. docs/asm.md gives the meaning of its keys."""
 
 from collections.abc import Sequence
-from typing import NotRequired
+from typing import Annotated, Literal, NotRequired, final
 
+from pydantic import Discriminator, Tag
 from typing_extensions import TypedDict
 
 from jitasm.capture.documents import Description
 from jitstats.store.format import Observed, State
+
+View = Literal["static", "dynamic"]
+#: What each view of a capture counts.
+VIEWS: dict[View, str] = {"static": "sites", "dynamic": "executions"}
+#: The class of every site that is no mitigation's.
+OTHER = "other"
 
 
 class Mark(TypedDict):
@@ -54,12 +61,14 @@ class Listed(TypedDict):
     code: list[ListedLine]
 
 
+@final
 class OfFile(Description):
     """The capture in a jitdump file that the user gave."""
 
     file: str
 
 
+@final
 class OfArm(Description):
     """The capture of an arm, with the evidence that its mitigations were in force."""
 
@@ -69,12 +78,44 @@ class OfArm(Description):
     engine: dict[str, str]
 
 
+def _origin(capture: object) -> str:
+    """Tells pydantic which type a stored capture must have."""
+    if isinstance(capture, dict) and capture.get("arm"):
+        return "arm"
+    return "file"
+
+
+ArmOrFile = Annotated[
+    Annotated[OfArm, Tag("arm")] | Annotated[OfFile, Tag("file")], Discriminator(_origin)
+]
+
+
 class Document(TypedDict):
     format: int
-    captures: Sequence[OfFile | OfArm]
+    captures: Sequence[ArmOrFile]
     skipped: NotRequired[list[dict[str, str]]]
     notes: NotRequired[list[str]]
     functions: NotRequired[list[Listed]]
     trace: NotRequired[Written]
     stopped: NotRequired[str | None]
     out: NotRequired[str]
+
+
+def label(capture: ArmOrFile) -> str:
+    """Returns the name of a capture's arm or file."""
+    return capture["arm"] or str(capture.get("file", "capture"))
+
+
+def mitigation_sites(capture: Description) -> int:
+    return capture["distances"]["static"]["total"]
+
+
+def richest(document: Document) -> ArmOrFile | None:
+    """Returns the capture with the most mitigation sites, if any has one."""
+    with_sites = [capture for capture in document["captures"] if mitigation_sites(capture)]
+    return max(with_sites, key=mitigation_sites, default=None)
+
+
+def barrier(capture: Description) -> Literal["lfence", "csdb"]:
+    """Returns the speculation barrier of a capture's architecture."""
+    return "csdb" if capture["architecture"] == "arm64" else "lfence"

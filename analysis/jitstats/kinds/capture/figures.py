@@ -1,6 +1,7 @@
 """The figures of a capture, for the arm that has the most mitigation sites."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -8,15 +9,26 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
 
 from jitstats.kinds.capture import pairs, pairs_figure
+from jitstats.kinds.capture.document import OTHER, VIEWS, ArmOrFile, View, label, richest
 from jitstats.kinds.capture.stored import CapturedCode
-from jitstats.kinds.capture.tables import VIEWS, Document, detector, label, richest
+from jitstats.kinds.capture.tables import REACHES, detector
 from jitstats.kinds.common.document import Summary
 from jitstats.render.drawing import Drawing, canvas, finish, line_style, short, styled
 
-Capture = Document
-#: A centre, a half width and a half height, as fractions of the axes.
-Box = tuple[float, float, float, float]
-_REACHES = [1, 2, 4, 8, 16, 32, 64]
+_Measure = Literal["precision", "recall"]
+_MEASURES: tuple[_Measure, ...] = ("precision", "recall")
+_TABLE_SIZES = (1, 4, 16, 64, 256, 1024, 4096)
+
+#: The most characters of a point's label, and the most steps that it moves up or down.
+_LABEL_LENGTH = 14
+_MOST_LABEL_STEPS = 8
+#: These sizes are fractions of the axes.
+_LABEL_STEP = 0.022
+_LABEL_GAP = 0.02
+_LABEL_HALF_HEIGHT = 0.02
+_CHARACTER_HALF_WIDTH = 0.0085
+_POINT_HALF_WIDTH = 0.01
+_POINT_HALF_HEIGHT = 0.012
 
 
 def _log_x(axes: Axes, ticks: list[int]) -> None:
@@ -25,164 +37,181 @@ def _log_x(axes: Axes, ticks: list[int]) -> None:
     axes.xaxis.set_minor_locator(NullLocator())
 
 
-def distances(capture: Capture) -> Drawing:
-    axes, reaches = canvas(2.6), np.arange(1, 65)
-    for index, (view, found) in enumerate(capture["distances"].items()):
-        if found and found["total"]:
-            shares = (
-                100
-                * np.cumsum([found["at"].get(str(reach), 0) for reach in reaches])
-                / found["total"]
-            )
-            marked = [reach - 1 for reach in _REACHES]
+def _distances(capture: ArmOrFile) -> Drawing:
+    axes = canvas(2.6)
+    reaches = np.arange(1, REACHES[-1] + 1)
+    marked = [reach - 1 for reach in REACHES]
+    for index, (view, counted) in enumerate(VIEWS.items()):
+        distances = capture["distances"][view]
+        if not distances or not distances["total"]:
+            continue
+        counts = [distances["at"].get(str(reach), 0) for reach in reaches]
+        shares = 100 * np.cumsum(counts) / distances["total"]
+        style = line_style(index)
+        axes.plot(reaches, shares, markevery=marked, markersize=4, label=counted, **style)
+    _log_x(axes, REACHES)
+    axes.set_xlabel("instructions from the cmov to its first use")
+    axes.set(ylabel="at or within, %", ylim=(0, 100))
+    caption = "how soon a mitigation's cmov reaches the address of a load or store."
+    return finish(axes, "distances", f"{label(capture)}: {caption}", 2)
+
+
+def _percent_by_row(capture: ArmOrFile, view: View, measure: _Measure) -> dict[int, float]:
+    """Returns that measure of each detector that has it, by the detector's row in the figure."""
+    percent = {}
+    for row, qualities in enumerate(capture["detectors"].values()):
+        quality = qualities[view]
+        share = quality[measure] if quality else None
+        if share is not None:
+            percent[row] = 100 * share
+    return percent
+
+
+def _detectors(capture: ArmOrFile) -> Drawing:
+    names = [detector(name) for name in capture["detectors"]]
+    axes = canvas(0.7 + 0.28 * len(names), "x")
+    for index, measure in enumerate(_MEASURES):
+        for view, counted in VIEWS.items():
+            percent = _percent_by_row(capture, view, measure)
+            if not percent:
+                continue
+            # Precision lies just above its row, and recall just below.
+            heights = [row + 0.3 * index - 0.15 for row in percent]
             axes.plot(
-                reaches,
-                shares,
-                markevery=marked,
-                markersize=4,
-                label=VIEWS[view],
+                list(percent.values()),
+                heights,
+                linestyle="",
+                fillstyle="full" if view == "dynamic" else "none",
+                markersize=5,
+                label=f"{measure}, {counted}",
                 **line_style(index),
             )
-    _log_x(axes, _REACHES)
-    axes.set(
-        xlabel="instructions from the cmov to its first use",
-        ylabel="at or within, %",
-        ylim=(0, 100),
-    )
-    caption = (
-        f"{label(capture)}: how soon a mitigation's cmov reaches the address of a load or store."
-    )
-    return finish(axes, "distances", caption, 2)
-
-
-def detectors(capture: Capture) -> Drawing:
-    names = list(capture["detectors"])
-    axes = canvas(0.7 + 0.28 * len(names), "x")
-    for index, measure in enumerate(("precision", "recall")):
-        for view, shown in VIEWS.items():
-            found = [(capture["detectors"][name][view] or {}).get(measure) for name in names]
-            points = [
-                (100 * share, row + 0.3 * index - 0.15)
-                for row, share in enumerate(found)
-                if share is not None
-            ]
-            if points:
-                fill = "full" if view == "dynamic" else "none"
-                shares, rows = zip(*points, strict=True)
-                name, style = f"{measure}, {shown}", line_style(index)
-                axes.plot(
-                    shares, rows, linestyle="", fillstyle=fill, markersize=5, label=name, **style
-                )
-    axes.set_yticks(range(len(names)), list(map(detector, names)))
+    axes.set_yticks(range(len(names)), names)
     axes.set(xlabel="%", xlim=(0, 104), ylim=(len(names) - 0.5, -0.5))
-    caption = (
-        f"{label(capture)}: candidate hardware detectors, judged by the classifier's verdicts."
-    )
-    return finish(axes, "detectors", caption, 2)
+    caption = "candidate hardware detectors, judged by the classifier's verdicts."
+    return finish(axes, "detectors", f"{label(capture)}: {caption}", 2)
 
 
-def coverage(sites: pd.DataFrame, capture: Capture) -> Drawing | None:
-    own = sites["arm"] == capture["arm"] if capture["arm"] else sites["file"] == capture.get("file")
-    hot = sites[own & (sites["class"] != "other") & (sites["executions"] > 0)]
+def _coverage(sites: pd.DataFrame, capture: ArmOrFile) -> Drawing | None:
+    column = "arm" if capture["arm"] else "file"
+    sites = sites[sites[column] == label(capture)]
+    hot = sites[(sites["class"] != OTHER) & (sites["executions"] > 0)]
     if hot.empty:
         return None
+    curves = []
+    for _, executions in hot.groupby("subtest")["executions"]:
+        hottest_first = np.sort(executions.to_numpy(float))[::-1]
+        curves.append(hottest_first.cumsum())
+    sizes = np.arange(1, max(len(curve) for curve in curves) + 1)
+    # Beyond its last site, a subtest stays at 100%.
+    shares = [np.interp(sizes, sizes[: len(curve)], 100 * curve / curve[-1]) for curve in curves]
+
     axes = canvas(2.6)
-    curves = [
-        np.sort(rows.to_numpy(float))[::-1].cumsum()
-        for _, rows in hot.groupby("subtest")["executions"]
-    ]
-    counts = np.arange(1, max(map(len, curves)) + 1)
-    shares = [np.interp(counts, counts[: len(curve)], 100 * curve / curve[-1]) for curve in curves]
-    name = "the workload"
+    mean_label = "the workload"
     if len(shares) > 1:
-        name = "their mean"
+        mean_label = "their mean"
         for share in shares:
-            axes.plot(counts, share, color="#9ecae1", linewidth=0.9, label="a subtest")
-    axes.plot(counts, np.mean(shares, axis=0), color="#08306b", linewidth=2, label=name)
-    _log_x(axes, [tick for tick in (1, 4, 16, 64, 256, 1024, 4096) if tick <= len(counts)])
+            axes.plot(sizes, share, color="#9ecae1", linewidth=0.9, label="a subtest")
+    axes.plot(sizes, np.mean(shares, axis=0), color="#08306b", linewidth=2, label=mean_label)
+    _log_x(axes, [size for size in _TABLE_SIZES if size <= len(sizes)])
     axes.set(xlabel="hottest sites", ylabel="executions covered, %", ylim=(0, 102))
-    return finish(
-        axes, "coverage", f"{label(capture)}: how many entries a table indexed by PC needs.", 2
-    )
+    caption = f"{label(capture)}: how many entries a table indexed by PC needs."
+    return finish(axes, "coverage", caption, 2)
 
 
-def _overlap(first: Box, second: Box) -> bool:
-    return (
-        abs(first[0] - second[0]) < first[2] + second[2]
-        and abs(first[1] - second[1]) < first[3] + second[3]
-    )
+class _Box(NamedTuple):
+    """A rectangle around a centre, in fractions of the axes."""
+
+    x: float
+    y: float
+    half_width: float
+    half_height: float
+
+    def overlaps(self, other: "_Box") -> bool:
+        across = abs(self.x - other.x) < self.half_width + other.half_width
+        upwards = abs(self.y - other.y) < self.half_height + other.half_height
+        return across and upwards
+
+
+def _place_label(text: str, point: _Box, taken: Sequence[_Box]) -> _Box:
+    """Returns the nearest clear place beside a point, or the nearest place if none is clear."""
+    half_width = _CHARACTER_HALF_WIDTH * len(text)
+    offset = half_width + _LABEL_GAP
+    places = []
+    for steps in sorted(range(-_MOST_LABEL_STEPS, _MOST_LABEL_STEPS + 1), key=abs):
+        y = point.y + _LABEL_STEP * steps
+        for x in (point.x + offset, point.x - offset):
+            places.append(_Box(x, y, half_width, _LABEL_HALF_HEIGHT))
+    for place in places:
+        is_inside = place.x > half_width
+        if is_inside and not any(place.overlaps(other) for other in taken):
+            return place
+    return places[0]
 
 
 def _label_apart(axes: Axes, points: Mapping[str, tuple[float, float]]) -> None:
-    """Each label takes the nearest place beside its point that is clear of all points and earlier labels."""
-    (left, right), (bottom, top) = axes.get_xlim(), axes.get_ylim()
-    spots = {
-        name: ((x - left) / (right - left), (y - bottom) / (top - bottom))
-        for name, (x, y) in points.items()
-    }
-    taken: list[Box] = [(x, y, 0.01, 0.012) for x, y in spots.values()]
-    for name, (x, y) in spots.items():
-        half = 0.0085 * len(short(name, 14))
-        rises = sorted(range(-8, 9), key=abs)
-        places = [
-            (x + side * (half + 0.02), y + 0.022 * rise, half, 0.02)
-            for rise in rises
-            for side in (1, -1)
-        ]
-        clear = (
-            box
-            for box in places
-            if box[0] > half and not any(_overlap(box, other) for other in taken)
-        )
-        taken.append(box := next(clear, places[0]))
-        rightwards = box[0] > x
+    """Labels each point, clear of all points and of earlier labels."""
+    left, right = axes.get_xlim()
+    bottom, top = axes.get_ylim()
+    boxes = {}
+    for name, (x, y) in points.items():
+        centre = (x - left) / (right - left), (y - bottom) / (top - bottom)
+        boxes[name] = _Box(*centre, _POINT_HALF_WIDTH, _POINT_HALF_HEIGHT)
+    taken = list(boxes.values())
+    for name, point in boxes.items():
+        text = short(name, _LABEL_LENGTH)
+        place = _place_label(text, point, taken)
+        taken.append(place)
+        is_right = place.x > point.x
+        start = point.x + _LABEL_GAP if is_right else point.x - _LABEL_GAP
+        line_end = (0, 0.5) if is_right else (1, 0.5)
+        line = {"arrowstyle": "-", "color": "#999999", "linewidth": 0.5, "relpos": line_end}
         axes.annotate(
-            short(name, 14),
+            text,
             points[name],
-            (x + (0.02 if rightwards else -0.02), box[1]),
+            (start, place.y),
             textcoords="axes fraction",
-            ha="left" if rightwards else "right",
+            ha="left" if is_right else "right",
             va="center",
             size=8,
-            arrowprops={
-                "arrowstyle": "-",
-                "color": "#999999",
-                "linewidth": 0.5,
-                "relpos": (int(not rightwards), 0.5),
-            },
+            arrowprops=line,
         )
 
 
-def cost(summary: Summary, capture: Capture) -> Drawing | None:
-    losses = next(
-        (arm["subtests"] for arm in summary["arms"][1:] if arm["name"] == capture["arm"]), {}
-    )
-    points = {
-        name: (
-            sum(rate["estimate"] for kind, rate in rates.items() if kind != "other"),
-            losses[name]["estimate"],
-        )
-        for name, part in capture["by_subtest"].items()
-        if name in losses and part["dynamic"] and (rates := part["dynamic"]["per_1000"]["classes"])
-    }
+def _rates_and_losses(summary: Summary, capture: ArmOrFile) -> dict[str, tuple[float, float]]:
+    """Returns each subtest's rate of mitigation sequences, and its score loss."""
+    losses_by_arm = {arm["name"]: arm["subtests"] for arm in summary["arms"][1:]}
+    losses = losses_by_arm.get(capture["arm"] or "", {})
+    points = {}
+    for name, subtest in capture["by_subtest"].items():
+        rates = subtest["dynamic"]["per_1000"] if subtest["dynamic"] else None
+        if name not in losses or not rates:
+            continue
+        of_mitigations = [rate for key, rate in rates["classes"].items() if key != OTHER]
+        total = sum(rate["estimate"] for rate in of_mitigations if rate)
+        points[name] = total, losses[name]["estimate"]
+    return points
+
+
+def cost(summary: Summary, capture: ArmOrFile) -> Drawing | None:
+    """Draws each subtest's cost against the mitigation sequences that it executes."""
+    points = _rates_and_losses(summary, capture)
     if not points:
         return None
     axes = canvas(3.6)
-    axes.plot(*zip(*points.values(), strict=True), linestyle="", markersize=4.5, **line_style(0))
+    rates, losses = zip(*points.values(), strict=True)
+    axes.plot(rates, losses, linestyle="", markersize=4.5, **line_style(0))
     axes.update_datalim([(0, 0)])
     axes.margins(y=0.12)
-    measure = (
-        "per 1,000 executed instructions"
-        if capture.get("exact")
-        else "as a share of time, per 1,000"
-    )
+    if capture["exact"]:
+        measure = "per 1,000 executed instructions"
+    else:
+        measure = "as a share of time, per 1,000"
     axes.set(xlabel=f"sequences {measure}", ylabel="score loss, %")
-    axes.set_xlim(right=1.3 * axes.get_xlim()[1])
+    axes.set_xlim(right=1.3 * axes.get_xlim()[1])  # This leaves room for the labels.
     _label_apart(axes, points)
-    caption = (
-        f"{label(capture)}: each subtest's cost against the mitigation sequences that it executes."
-    )
-    return finish(axes, "cost-against-sequences", caption)
+    caption = "each subtest's cost against the mitigation sequences that it executes."
+    return finish(axes, "cost-against-sequences", f"{label(capture)}: {caption}")
 
 
 def draw(code: CapturedCode, summary: Summary) -> list[Drawing]:
@@ -191,6 +220,6 @@ def draw(code: CapturedCode, summary: Summary) -> list[Drawing]:
         return []
     drawings = [pairs_figure.draw(pairs.of_capture(code.document, summary["workload"]["name"]))]
     with styled():
-        drawings += [distances(capture), detectors(capture)]
-        drawings += [coverage(code.sites, capture), cost(summary, capture)]
+        drawings += [_distances(capture), _detectors(capture)]
+        drawings += [_coverage(code.sites, capture), cost(summary, capture)]
     return [drawing for drawing in drawings if drawing]

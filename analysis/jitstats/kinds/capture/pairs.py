@@ -1,4 +1,4 @@
-"""Executed pairs of a cmov and a dependent load, as plain rows: for a paper's first figure, and for a dataset."""
+"""Executed pairs of a cmov and a dependent load, as rows for a figure and for a dataset."""
 
 import json
 from collections import Counter
@@ -6,83 +6,91 @@ from typing import TypedDict
 
 import pandas as pd
 
-from jitstats.kinds.capture import tables
+from jitstats.kinds.capture.document import Document, label, richest
 from jitstats.kinds.capture.stored import CapturedCode
 from jitstats.stats.estimator import Bounds
 
+_KEY_COLUMNS = ["arm", "subtest", "tier", "class", "load_distance"]
+#: The values of those columns in one row.
+_Key = tuple[str, str, str, str, int | None]
+
 
 class Pairs(TypedDict):
-    """These are of one subtest, per 1,000 executed instructions."""
+    """The pairs that one subtest executes, per 1,000 instructions."""
 
     workload: str
     subtest: str
     arm: str
     classes: dict[str, float]
-    #: Its interval says how much the rate varies within the work.
+    #: The interval says how much the rate varies within the work.
     per_1000: Bounds
 
 
-def of_capture(document: tables.Document, workload: str) -> list[Pairs]:
+def of_capture(document: Document, workload: str) -> list[Pairs]:
     """Returns the pairs of the arm with the most sites, where every instruction was counted."""
-    capture = tables.richest(document)
+    capture = richest(document)
     if not capture:
         return []
     pairs: list[Pairs] = []
-    for subtest, part in capture["by_subtest"].items():
-        exact = part.get("exact")
-        if not exact or "cmov_load_by_class" not in exact:
+    for name, subtest in capture["by_subtest"].items():
+        exact = subtest["exact"]
+        if not exact or exact["cmov_load_by_class"] is None:
             continue
-        counts = exact["cmov_load_by_class"]
+        over_windows = subtest["dynamic"]["per_1000"] if subtest["dynamic"] else None
+        if not over_windows or not over_windows["cmov_load"]:
+            continue
+        classes = {
+            guard_class: 1000 * count / exact["instructions"]
+            for guard_class, count in exact["cmov_load_by_class"].items()
+        }
         pairs.append(
-            {
-                "workload": workload,
-                "subtest": subtest,
-                "arm": tables.label(capture),
-                "classes": {name: 1000 * counts[name] / exact["instructions"] for name in counts},
-                "per_1000": part["dynamic"]["per_1000"]["cmov_load"],
-            }
+            Pairs(
+                workload=workload,
+                subtest=name,
+                arm=label(capture),
+                classes=classes,
+                per_1000=over_windows["cmov_load"],
+            )
         )
     return pairs
 
 
-def rates(code: CapturedCode) -> pd.DataFrame:
-    """Returns the executions by arm, subtest, tier, class and distance to the load, along the paths that were taken.
+def _counted_instructions(document: Document) -> dict[tuple[str, str], int]:
+    """Returns the instructions that were counted exactly, by arm and subtest."""
+    instructions = {}
+    for capture in document["captures"]:
+        for name, subtest in capture["by_subtest"].items():
+            if subtest["exact"]:
+                instructions[label(capture), name] = subtest["exact"]["instructions"]
+    return instructions
 
-    It is empty unless every instruction was counted. A cmov that fed no load has no distance.
+
+def _executions(sites: pd.DataFrame) -> Counter[_Key]:
+    executions: Counter[_Key] = Counter()
+    for site in sites[sites["executions"] > 0].to_dict("records"):
+        arm = site["file"] if pd.isna(site["arm"]) else site["arm"]
+        key = (arm, site["subtest"], site["tier"], site["class"])
+        by_distance = json.loads(site["load_distances"])
+        for distance, count in by_distance.items():
+            executions[*key, int(distance)] += count
+        executions[*key, None] += int(site["executions"]) - sum(by_distance.values())
+    return executions
+
+
+def rates(code: CapturedCode) -> pd.DataFrame:
+    """Returns the executions by arm, subtest, tier, class and distance to the load.
+
+    Distances are along the paths that were taken, and a cmov that fed no load has none. The table
+    is empty unless every instruction was counted.
     """
-    instructions = {
-        (capture["arm"] or capture.get("file"), name): part["exact"]["instructions"]
-        for capture in code.document["captures"]
-        for name, part in capture["by_subtest"].items()
-        if part.get("exact")
-    }
-    counts: Counter[tuple[str, str, str, str, int | None]] = Counter()
-    for site in code.sites[code.sites["executions"] > 0].to_dict("records") if instructions else ():
-        key = (
-            site["file"] if pd.isna(site["arm"]) else site["arm"],
-            site["subtest"],
-            site["tier"],
-            site["class"],
-        )
-        taken = {
-            int(distance): count for distance, count in json.loads(site["load_distances"]).items()
-        }
-        for distance, count in [
-            *taken.items(),
-            (None, int(site["executions"]) - sum(taken.values())),
-        ]:
-            counts[*key, distance] += count
-    rows = [
-        (*key, count, instructions[key[:2]])
-        for key, count in counts.items()
-        if count and key[:2] in instructions
-    ]
-    columns = ["arm", "subtest", "tier", "class", "load_distance", "executions", "instructions"]
-    table = (
-        pd.DataFrame(rows, columns=columns)
-        .astype({"load_distance": "Int64"})
-        .sort_values(columns[:5])
-    )
-    return table.assign(per_1000=1000 * table["executions"] / table["instructions"]).reset_index(
-        drop=True
-    )
+    instructions = _counted_instructions(code.document)
+    rows = []
+    if instructions:
+        for key, count in _executions(code.sites).items():
+            arm_and_subtest = key[:2]
+            if count and arm_and_subtest in instructions:
+                rows.append((*key, count, instructions[arm_and_subtest]))
+    table = pd.DataFrame(rows, columns=[*_KEY_COLUMNS, "executions", "instructions"])
+    table = table.astype({"load_distance": "Int64"}).sort_values(_KEY_COLUMNS)
+    table["per_1000"] = 1000 * table["executions"] / table["instructions"]
+    return table.reset_index(drop=True)

@@ -5,7 +5,9 @@ from typing import Self
 
 import pandas as pd
 
-from jitstats.kinds.capture import figures, pairs, tables
+from jitstats.kinds.capture import figures, pairs, sentences, tables
+from jitstats.kinds.capture.document import OTHER, richest
+from jitstats.kinds.capture.listings import site_heading
 from jitstats.kinds.capture.stored import CapturedCode, code_of
 from jitstats.kinds.common.document import Summary
 from jitstats.kinds.common.emulation import why_no_times
@@ -20,14 +22,16 @@ _LISTINGS_OF_A_CLASS = 2
 
 
 def _hottest_sites(code: CapturedCode) -> list[Listing]:
-    capture = tables.richest(code.document) or {}
+    capture = richest(code.document)
+    if not capture:
+        return []
     listings = []
-    for guard_class, sites in capture.get("hottest", {}).items():
-        if guard_class == "other":
+    for guard_class, sites in capture["hottest"].items():
+        if guard_class == OTHER:
             continue
         for site in sites[:_LISTINGS_OF_A_CLASS]:
             lines = [(line, False) for line in site["listing"].splitlines()]
-            listings.append(Listing(f"{guard_class}: {tables.site_heading(site)}", lines))
+            listings.append(Listing(f"{guard_class}: {site_heading(site)}", lines))
     return listings
 
 
@@ -35,7 +39,7 @@ def code_sections(code: CapturedCode, summary: Summary) -> list[Section]:
     """Returns the sections of a page that describe machine code. Other kinds show them too."""
     return [
         Gallery(figures.draw(code, summary)),
-        *tables.remarks(code.document),
+        *sentences.remarks(code.document),
         *tables.tables(code.document),
         Gallery(listings=_hottest_sites(code)),
     ]
@@ -63,7 +67,8 @@ class CaptureReport(Report):
         return tables.sections(self.code.document)
 
     def page_sections(self) -> list[Section]:
-        return [Answer(tables.answer(self.code.document)), *code_sections(self.code, self.summary)]
+        answer = Answer(sentences.answer(self.code.document))
+        return [answer, *code_sections(self.code, self.summary)]
 
     def data(self) -> dict[str, pd.DataFrame]:
         if self.code.sites.empty:

@@ -1,1 +1,1 @@
-"""Where a mitigation's cost lies, and what removing its sequences wins: the record, its estimates and its views."""
+"""Where a mitigation's cost lies, and what removing its guards wins: the folders of explain."""

@@ -1,182 +1,234 @@
-"""The figures of an explanation: where the cost lies by class and tier, and what hardware detectors would win."""
+"""The figures of an explanation: where the cost lies, and what hardware detectors would win."""
 
+from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
 from matplotlib.axes import Axes
 
-from jitstats.kinds.explanation import tables
-from jitstats.kinds.explanation.document import Document, SubtestCost, Total
+from jitstats.kinds.capture.executed import rate_text
+from jitstats.kinds.explanation import names
+from jitstats.kinds.explanation.document import (
+    ExplanationDocument,
+    SubtestCost,
+    SubtestOrTotal,
+    Won,
+)
 from jitstats.kinds.explanation.record import FENCE
 from jitstats.render import drawing
 from jitstats.render.drawing import Drawing
 from jitstats.render.numbers import plus_minus
 from jitstats.stats.estimator import Bounds
 
-_WHOLE, _CLASS, _PART, _COMPILER = "#737373", "#08306b", "#9ecae1", "#d55e00"
-#: A tier with less than this share of the executed guards gets no bar.
-_SHOWN_SHARE = 0.01
-_PLACES = 8
+_WHOLE_COLOUR = "#737373"
+_CLASS_COLOUR = "#08306b"
+_TIER_COLOUR = "#9ecae1"
+_COMPILER_COLOUR = "#d55e00"
+_COUNTED_CLASS_COLOUR = "#00441b"
+_COUNTED_TIER_COLOUR = "#a1d99b"
+#: A class or tier with a smaller share of the executed guards gets no bar.
+_LEAST_SHOWN_SHARE = 0.01
+#: Nor does a place with less of the time, or one beyond so many.
+_LEAST_SHOWN_TIME_PCT = 1
+_MOST_PLACES = 8
+#: The two views of a detector are drawn this far apart, in percent of the guards.
+_VIEW_SPACING = 1.6
 
 
 class _Bar(NamedTuple):
     label: str
     value: Bounds
     colour: str
-    #: This is written beside it.
+    #: What is written beside the bar.
     text: str
 
 
-def _whole(document: Document) -> SubtestCost | Total | None:
-    return document["total"] or (
-        document["subtests"][0] if len(document["subtests"]) == 1 else None
-    )
+def _all_work(document: ExplanationDocument) -> SubtestOrTotal | None:
+    """Returns the mean of the subtests, or the only one. An unfinished study may have neither."""
+    if document["total"]:
+        return document["total"]
+    if len(document["subtests"]) == 1:
+        return document["subtests"][0]
+    return None
+
+
+def _without_interval(value: float) -> Bounds:
+    return {"estimate": value, "low": None, "high": None}
 
 
 def _timed(label: str, value: Bounds, colour: str) -> _Bar:
     return _Bar(label, value, colour, plus_minus(value))
 
 
-def _bars(bars: list[_Bar], unit: str) -> Axes:
+def _counted(label: str, rate: float, colour: str) -> _Bar:
+    return _Bar(label, _without_interval(rate), colour, rate_text(rate))
+
+
+def _draw_bars(bars: Sequence[_Bar], unit: str) -> Axes:
     axes = drawing.canvas(0.7 + 0.27 * len(bars), grid="x")
     for row, bar in enumerate(bars):
-        estimate, low, high = bar.value["estimate"], bar.value["low"], bar.value["high"]
+        estimate = bar.value["estimate"]
+        low, high = bar.value["low"], bar.value["high"]
         axes.barh(row, estimate, color=bar.colour, height=0.7)
         if low is not None and high is not None:
             axes.hlines(row, low, high, color="black", linewidth=1.2)
-        end = max(estimate if high is None else high, 0)
+        end = estimate if high is None else high
+        anchor = (max(end, 0), row)
         axes.annotate(
-            bar.text, (end, row), (4, 0), textcoords="offset points", va="center", fontsize=8.5
+            bar.text, anchor, (4, 0), textcoords="offset points", va="center", fontsize=8.5
         )
     axes.axvline(0, color="#888888", linewidth=0.8)
     axes.set_yticks(range(len(bars)), [bar.label for bar in bars])
     left, right = axes.get_xlim()
-    axes.set(xlim=(left, right + 0.22 * (right - left)), ylim=(len(bars) - 0.5, -0.5), xlabel=unit)
+    room_for_text = 0.22 * (right - left)
+    axes.set(xlim=(left, right + room_for_text), ylim=(len(bars) - 0.5, -0.5), xlabel=unit)
     return axes
 
 
-def _time_won(whole: SubtestCost | Total, cost: Bounds) -> Drawing | None:
+def _draw_under_the_cost(cost: Bounds, bars: Sequence[_Bar]) -> Axes:
+    return _draw_bars([_timed("the whole cost", cost, _WHOLE_COLOUR), *bars], "points of time")
+
+
+def _bars_of(what_if: Won) -> list[_Bar]:
+    """Returns the bars of a what-if that removes one class of guard, or all."""
+    guard_class = what_if["class"]
+    tier = what_if["tier"]
+    won = what_if["time_won_pct"]
     bars = []
-    for each in whole["what_if"]:
-        kind, tier, won = each.get("class"), each.get("tier"), each["time_won_pct"]
-        if won and each["view"] != FENCE and (kind or each["name"] == "all"):
-            label = f"{kind}, in {tables._tier(tier)}" if tier else tables.guards(kind or "all")
-            bars.append(_timed(label, won, _PART if tier else _CLASS))
-        if compiler := each.get("compiler_won_pct"):
-            bars.append(_timed(f"{kind}, never compiled in", compiler, _COMPILER))
+    is_by_class = guard_class or what_if["name"] == "all"
+    if won and is_by_class and what_if["view"] != FENCE:
+        if tier:
+            bars.append(_timed(f"{guard_class}, in {names.tier(tier)}", won, _TIER_COLOUR))
+        else:
+            bars.append(_timed(names.guards(guard_class or "all"), won, _CLASS_COLOUR))
+    if by_compiler := what_if["compiler_won_pct"]:
+        bars.append(_timed(f"{guard_class}, never compiled in", by_compiler, _COMPILER_COLOUR))
+    return bars
+
+
+def _time_won(work: SubtestOrTotal, cost: Bounds) -> Drawing | None:
+    bars = [bar for what_if in work["what_if"] for bar in _bars_of(what_if)]
     if not bars:
         return None
-    axes = _bars([_timed("the whole cost", cost, _WHOLE), *bars], "points of time")
-    caption = "Time won by removing each class of guard, and each tier's part of it. The lines are 95% intervals."
-    return drawing.finish(axes, "cost-by-class", caption)
+    caption = (
+        "Time won by removing each class of guard, and each tier's part of it. "
+        "The lines are 95% intervals."
+    )
+    return drawing.finish(_draw_under_the_cost(cost, bars), "cost-by-class", caption)
 
 
 def _places(subtest: SubtestCost) -> Drawing | None:
-    """Where no guard could be removed, the samples still say in which kind of code the time was added."""
-    shares = [
-        (tables.REST[each["name"]], each["cost_pct"])
-        for each in subtest["rest"]
-        if each["time_pct"] >= 1
-    ]
-    bars = [_timed(name, cost, _CLASS) for name, cost in shares[:_PLACES]]
+    """Draws in which sort of code the time was added, which needs no guard to be removed."""
+    shares = [share for share in subtest["rest"] if share["time_pct"] >= _LEAST_SHOWN_TIME_PCT]
+    bars = []
+    for share in shares[:_MOST_PLACES]:
+        bars.append(_timed(names.REST[share["name"]], share["cost_pct"], _CLASS_COLOUR))
     if subtest["functions"]:
-        in_functions = sum(each["cost_pct"]["estimate"] for each in subtest["functions"])
-        bars.append(
-            _timed(
-                "JavaScript functions",
-                {"estimate": in_functions, "low": None, "high": None},
-                _CLASS,
-            )
-        )
+        cost = sum(function["cost_pct"]["estimate"] for function in subtest["functions"])
+        bars.append(_timed("JavaScript functions", _without_interval(cost), _CLASS_COLOUR))
     if not bars:
         return None
-    bars.sort(key=lambda bar: -bar.value["estimate"])
-    axes = _bars([_timed("the whole cost", subtest["cost_pct"], _WHOLE), *bars], "points of time")
-    return drawing.finish(
-        axes, "cost-by-place", "Where the time is added. The lines are 95% intervals."
-    )
+    bars.sort(key=lambda bar: bar.value["estimate"], reverse=True)
+    caption = "Where the time is added. The lines are 95% intervals."
+    return drawing.finish(_draw_under_the_cost(subtest["cost_pct"], bars), "cost-by-place", caption)
 
 
-def _executed(whole: SubtestCost | Total) -> Drawing | None:
-    counted = whole.get("by_tier") or []
-    least, bars = _SHOWN_SHARE * sum(each["executed_per_1000"] for each in counted), []
-
-    def add(label: str, rate: float, colour: str) -> None:
-        if rate >= least:
-            bars.append(
-                _Bar(
-                    label,
-                    {"estimate": rate, "low": None, "high": None},
-                    colour,
-                    tables.per_1000(rate),
-                )
-            )
-
-    for kind in dict.fromkeys(each["class"] for each in counted):
-        own = [each for each in counted if each["class"] == kind]
-        add(tables.guards(kind), sum(each["executed_per_1000"] for each in own), "#00441b")
-        for each in own:
-            add(f"{kind}, in {tables._tier(each['tier'])}", each["executed_per_1000"], "#a1d99b")
+def _executed(work: SubtestOrTotal) -> Drawing | None:
+    rates = work["by_tier"] or []
+    bars = []
+    for guard_class in dict.fromkeys(rate["class"] for rate in rates):
+        by_tier = [rate for rate in rates if rate["class"] == guard_class]
+        total = sum(rate["executed_per_1000"] for rate in by_tier)
+        bars.append(_counted(names.guards(guard_class), total, _COUNTED_CLASS_COLOUR))
+        for rate in by_tier:
+            label = f"{guard_class}, in {names.tier(rate['tier'])}"
+            bars.append(_counted(label, rate["executed_per_1000"], _COUNTED_TIER_COLOUR))
+    least = _LEAST_SHOWN_SHARE * sum(rate["executed_per_1000"] for rate in rates)
+    bars = [bar for bar in bars if bar.value["estimate"] >= least]
     if not bars:
         return None
-    caption = "How often each class of guard runs, and in which tier. These are exact counts, and not times."
-    return drawing.finish(
-        _bars(bars, "guards run per 1,000 instructions"), "executed-guards", caption
+    axes = _draw_bars(bars, "guards run per 1,000 instructions")
+    caption = (
+        "How often each class of guard runs, and in which tier. "
+        "These are exact counts, and not times."
     )
+    return drawing.finish(axes, "executed-guards", caption)
 
 
-def by_class_and_tier(document: Document) -> list[Drawing]:
-    if not (whole := _whole(document)) or not (cost := whole["cost_pct"]):
+def by_class_and_tier(document: ExplanationDocument) -> list[Drawing]:
+    work = _all_work(document)
+    if not work or not work["cost_pct"]:
         return []
     with drawing.styled():
-        timed = _time_won(whole, cost) or (
-            None if document["total"] else _places(document["subtests"][0])
-        )
-        return [each for each in (timed, _executed(whole)) if each]
+        timed = _time_won(work, work["cost_pct"])
+        if not timed and not document["total"]:
+            timed = _places(document["subtests"][0])
+        executed = _executed(work)
+    return [figure for figure in (timed, executed) if figure]
 
 
-def detectors(document: Document) -> list[Drawing]:
-    """Sets the time that each detector wins against the guards that it catches: as they execute, if that is known."""
-    if not (whole := _whole(document)) or not (cost := whole["cost_pct"]):
+def _mean_sites_pct(document: ExplanationDocument, name: str) -> float:
+    shares = []
+    for subtest in document["subtests"]:
+        for what_if in subtest["what_if"]:
+            if what_if["name"] == name:
+                shares.append(what_if["sites_pct"] or 0)
+    return fmean(shares)
+
+
+def _draw_cost_line(axes: Axes, cost: Bounds) -> None:
+    axes.axhline(0, color="#888888", linewidth=0.8)
+    label = "the whole cost"
+    axes.axhline(cost["estimate"], color="black", linestyle="--", linewidth=1, label=label)
+    if cost["low"] is not None and cost["high"] is not None:
+        axes.axhspan(cost["low"], cost["high"], color="#eeeeee", zorder=0)
+
+
+def _draw_gains(axes: Axes, what_ifs: Sequence[Won], caught_pct: Mapping[str, float]) -> None:
+    for index, (view, label) in enumerate(names.VIEWS.items()):
+        style = drawing.line_style(index)
+        for what_if in what_ifs:
+            won = what_if["views"][view]
+            if not won:
+                continue
+            x = caught_pct[what_if["name"]] - _VIEW_SPACING * index + _VIEW_SPACING / 2
+            axes.plot(x, won["estimate"], linestyle="", label=label, **style)
+            if won["low"] is not None and won["high"] is not None:
+                axes.vlines(x, won["low"], won["high"], color=style["color"])
+
+
+def _detector_label(name: str) -> str:
+    name = name.replace("adjacent", "load at once")
+    return drawing.short(name.replace("window:", "load within "))
+
+
+def detectors(document: ExplanationDocument) -> list[Drawing]:
+    """Draws the time that each detector wins against the share of the guards that it catches.
+
+    That share is of executed guards where those were counted, and else of sites.
+    """
+    work = _all_work(document)
+    if not work or not work["cost_pct"]:
         return []
-    shown = [each for each in whole["what_if"] if each["view"] == "cmov" or each["name"] == "all"]
-    shown = [each for each in shown if each["time_won_pct"]]
+    shown = []
+    for what_if in work["what_if"]:
+        is_detector = what_if["view"] == "cmov" or what_if["name"] == "all"
+        if is_detector and what_if["time_won_pct"]:
+            shown.append(what_if)
     if not shown:
         return []
-    caught = {each["name"]: each.get("executed_pct") or 0 for each in shown}
-    is_executed = all(caught.values())
-    for name in () if is_executed else caught:
-        own = (
-            each
-            for subtest in document["subtests"]
-            for each in subtest["what_if"]
-            if each["name"] == name
-        )
-        caught[name] = fmean(each["sites_pct"] or 0 for each in own)
+    caught_pct = {what_if["name"]: what_if["executed_pct"] or 0 for what_if in shown}
+    caught = "executed guards"
+    if not all(caught_pct.values()):
+        caught_pct = {name: _mean_sites_pct(document, name) for name in caught_pct}
+        caught = "sites in the code, hot or cold,"
     with drawing.styled():
         axes = drawing.canvas(3.2)
-        axes.axhline(0, color="#888888", linewidth=0.8)
-        axes.axhline(
-            cost["estimate"], color="black", linestyle="--", linewidth=1, label="the whole cost"
-        )
-        if cost["low"] is not None and cost["high"] is not None:
-            axes.axhspan(cost["low"], cost["high"], color="#eeeeee", zorder=0)
-        for index, (view, label) in enumerate(tables.VIEWS.items()):
-            for each in shown:
-                if won := each["views"][view]:
-                    at, style = caught[each["name"]] - 1.6 * index + 0.8, drawing.line_style(index)
-                    axes.plot(at, won["estimate"], linestyle="", label=label, **style)
-                    if won["low"] is not None and won["high"] is not None:
-                        axes.vlines(at, won["low"], won["high"], color=style["color"])
-        names = [
-            name.replace("adjacent", "load at once").replace("window:", "load within ")
-            for name in caught
-        ]
-        axes.secondary_xaxis("top").set_xticks(
-            list(caught.values()), list(map(drawing.short, names)), rotation=90
-        )
-        what = "executed guards" if is_executed else "sites in the code, hot or cold,"
-        axes.set(xlim=(0, 104), xlabel=f"{what} that it catches, %", ylabel="time won, points")
+        _draw_cost_line(axes, work["cost_pct"])
+        _draw_gains(axes, shown, caught_pct)
+        labels = [_detector_label(name) for name in caught_pct]
+        axes.secondary_xaxis("top").set_xticks(list(caught_pct.values()), labels, rotation=90)
+        axes.set(xlim=(0, 104), xlabel=f"{caught} that it catches, %", ylabel="time won, points")
         caption = (
             "Time won by a detector that drops the cmovs which it catches, with 95% intervals."
         )

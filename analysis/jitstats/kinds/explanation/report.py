@@ -9,8 +9,9 @@ import pandas as pd
 
 from jitstats.kinds.common.summary import summarize
 from jitstats.kinds.costs.report import CostsReport
-from jitstats.kinds.explanation import frames, page, profile, stored, tables
-from jitstats.kinds.explanation.document import Document, describe
+from jitstats.kinds.explanation import frames, page, profile, sentences, stored
+from jitstats.kinds.explanation.describing import describe
+from jitstats.kinds.explanation.document import ExplanationDocument
 from jitstats.kinds.explanation.record import Explanation
 from jitstats.render.sections import Section
 from jitstats.store.results import Results
@@ -27,14 +28,14 @@ class ExplanationReport(CostsReport):
         return cls(results, summarize(results), None, stored.assemble(results))
 
     @cached_property
-    def document(self) -> Document:
+    def document(self) -> ExplanationDocument:
         return describe(self.explanation, str(self.results.folder))
 
     def title(self) -> str:
-        return tables.subject(self.document)
+        return sentences.subject(self.document)
 
     def terminal_sections(self) -> list[Section]:
-        return page.answer_sections(self.document)
+        return page.terminal_sections(self.document)
 
     def page_sections(self) -> list[Section]:
         return page.page_sections(self.explanation, self.document)

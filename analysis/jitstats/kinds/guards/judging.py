@@ -3,7 +3,8 @@
 from jitstats import gate
 from jitstats.gate import Evidence, Finding
 from jitstats.kinds.guards import tables
-from jitstats.kinds.guards.document import Guards, as_allowed
+from jitstats.kinds.guards.comparing import as_allowed
+from jitstats.kinds.guards.document import Guards
 from jitstats.store.format import Limits
 from jitstats.warnings import of_document
 

@@ -4,14 +4,15 @@ from typing import NotRequired, cast
 
 from jitstats.kinds.common.document import Summary
 from jitstats.kinds.common.summary import summarize
-from jitstats.kinds.guards.document import Guards, as_allowed
+from jitstats.kinds.guards.comparing import as_allowed
+from jitstats.kinds.guards.document import Guards
 from jitstats.kinds.guards.stored import guards_of
 from jitstats.store.format import Limits
 from jitstats.store.results import Results
 
 
 class GuardedSummary(Summary):
-    #: It is absent where the guards were not compared.
+    #: Absent where the guards were not compared.
     guards: NotRequired[Guards]
 
 

@@ -3,41 +3,46 @@
 from collections.abc import Sequence
 
 from jitstats.kinds.common.titles import engine_title
-from jitstats.kinds.guards.document import Build, Code, Count, Difference, Guards, Shares
+from jitstats.kinds.guards.comparing import has_guards
+from jitstats.kinds.guards.document import Code, Count, GuardDifference, Guards, ProbedBuild, Shares
 from jitstats.render.numbers import counted, tenths
 from jitstats.render.sections import Caution, Table
 
 #: A sentence names this many differences, and a row this many operations.
-_NAMED = 3
+_MOST_NAMED = 3
 _BUILDS = {"parent": "the parent", "patched": "the patched build", "both": "either build"}
-#: These get a column in the table of operations. Guards in the other tiers are few, and show in the sums.
-_MAIN_TIERS = ("BaselineIC", "IonIC", "Ion", "WasmBaseline", "Wasm", "Turbofan")
+#: The tiers that get a column in a table of operations. Guards in the others are few, and show in
+#: the sums.
+_JAVASCRIPT_TIERS = ("BaselineIC", "IonIC", "Ion", "Turbofan")
+_WASM_TIERS = ("WasmBaseline", "Wasm")
 
 
-def _some(names: Sequence[str]) -> str:
-    shown = "; ".join(names[:_NAMED])
-    return f"{shown}; and {len(names) - _NAMED} more" if len(names) > _NAMED else shown
+def _first_few(names: Sequence[str]) -> str:
+    text = "; ".join(names[:_MOST_NAMED])
+    if len(names) > _MOST_NAMED:
+        text += f"; and {len(names) - _MOST_NAMED} more"
+    return text
 
 
-def _named(differences: Sequence[Difference]) -> str:
-    return _some(
-        [
-            f"{each['class']} in {each['tier']} ({each['before']} → {each['after']})"
-            for each in differences
-        ]
-    )
+def _named(differences: Sequence[GuardDifference]) -> str:
+    names = []
+    for difference in differences:
+        counts = f"{difference['before']} → {difference['after']}"
+        names.append(f"{difference['class']} in {difference['tier']} ({counts})")
+    return _first_few(names)
 
 
 def losses(document: Guards) -> str:
+    """Says which guards were lost, as a clause."""
     return f"guards were lost: {_named(document['lost'])}"
 
 
 def unreached(document: Guards) -> str:
     """Says which probes could not be compared, as a clause."""
-    unknown = document["unknown"]
-    where = " or ".join(dict.fromkeys(_BUILDS[each["build"]] for each in unknown))
-    names = [f"{each['operation']} in {each['tier']}" for each in unknown]
-    return f"{counted(len(unknown), 'probe')} did not compile in {where} ({_some(names)})"
+    probes = document["unknown"]
+    where = " or ".join(dict.fromkeys(_BUILDS[probe["build"]] for probe in probes))
+    names = [f"{probe['operation']} in {probe['tier']}" for probe in probes]
+    return f"{counted(len(probes), 'probe')} did not compile in {where} ({_first_few(names)})"
 
 
 def alarm(document: Guards) -> str:
@@ -49,26 +54,35 @@ def alarm(document: Guards) -> str:
     return ""
 
 
+def _answer_of_two_builds(document: Guards) -> str:
+    if problem := alarm(document):
+        text = problem
+    elif document["allowed"]:
+        text = f"Guards of {document['arm']} were removed as you asked. No others were lost."
+    else:
+        text = f"No guard of {document['arm']} was lost."
+    if document["gained"]:
+        text += f" Gained: {_named(document['gained'])}."
+    return text
+
+
+def _answer_of_one_build(document: Guards) -> str:
+    main_tiers = _JAVASCRIPT_TIERS + _WASM_TIERS
+    codes = []
+    for by_tier in document["operations"].values():
+        codes += [code for tier, code in by_tier.items() if tier in main_tiers]
+    guarded = [code for code in codes if code and has_guards(code)]
+    return (
+        f"Of {len(codes)} pairs of an operation and a tier, {len(guarded)} carry a guard with "
+        f"{document['arm']}, and {codes.count(None)} are unknown, since the probe did not reach "
+        "that tier."
+    )
+
+
 def answer(document: Guards) -> str:
     if document["parent"]:
-        calm = f"No guard of {document['arm']} was lost."
-        if document["allowed"]:
-            calm = f"Guards of {document['arm']} were removed as you asked. No others were lost."
-        gained = f" Gained: {_named(document['gained'])}." if document["gained"] else ""
-        return (alarm(document) or calm) + gained
-    codes = [
-        code
-        for tiers in document["operations"].values()
-        for tier, code in tiers.items()
-        if tier in _MAIN_TIERS
-    ]
-    guarded = sum(
-        any(count["guarded"] for count in code["classes"].values()) for code in codes if code
-    )
-    return (
-        f"Of {len(codes)} pairs of an operation and a tier, {guarded} carry a guard with {document['arm']}, and "
-        f"{codes.count(None)} are unknown, since the probe did not reach that tier."
-    )
+        return _answer_of_two_builds(document)
+    return _answer_of_one_build(document)
 
 
 def differences(document: Guards) -> Table:
@@ -79,58 +93,52 @@ def differences(document: Guards) -> Table:
         "gained": document["gained"],
     }
     rows = []
-    for label, found in groups.items():
-        for each in found:
-            guards = f"{each['before']:,} → {each['after']:,}"
-            shares = f"{tenths(each['before_pct'])} → {tenths(each['after_pct'])}"
-            rows.append(
-                [label, each["class"], each["tier"], guards, shares, _some(each["operations"])]
-            )
+    for label, changes in groups.items():
+        for change in changes:
+            guards = f"{change['before']:,} → {change['after']:,}"
+            shares = f"{tenths(change['before_pct'])} → {tenths(change['after_pct'])}"
+            operations = _first_few(change["operations"])
+            rows.append([label, change["class"], change["tier"], guards, shares, operations])
+    title = f"Guards of {document['arm']}, from the parent to this build"
     header = ["", "class", "tier", "guards", "% of checks guarded", "in these operations"]
-    return Table(
-        f"Guards of {document['arm']}, from the parent to this build", header, rows, range(3, 5)
-    )
+    return Table(title, header, rows, range(3, 5))
 
 
-def _guards_of(code: Code | None) -> str:
+def _guards_in(code: Code | None) -> str:
     if not code:
         return "unknown"
-    found = []
-    for kind, count in code["classes"].items():
-        is_partial = count["checks"] not in (None, count["guarded"])
-        found.append(
-            f"{kind} {count['guarded']} of {count['checks']}"
-            if is_partial
-            else f"{kind} {count['guarded']}"
-        )
-    return ", ".join(found) or "none seen"
+    texts = []
+    for guard_class, count in code["classes"].items():
+        text = f"{guard_class} {count['guarded']}"
+        if count["checks"] not in (None, count["guarded"]):
+            text += f" of {count['checks']}"
+        texts.append(text)
+    return ", ".join(texts) or "none seen"
 
 
-def _operations(build: Build) -> list[Table]:
-    """Returns a table for JavaScript and one for wasm, since they have different tiers."""
-    found = []
-    for title, is_wasm in (("JavaScript", False), ("wasm", True)):
-        tiers = [tier for tier in _MAIN_TIERS if tier.startswith("Wasm") == is_wasm]
-        tiers = [tier for tier in tiers if any(tier in own for own in build["operations"].values())]
-        rows = [
-            [name, *(_guards_of(own[tier]) if tier in own else "" for tier in tiers)]
-            for name, own in build["operations"].items()
-            if own.keys() & tiers
-        ]
-        found.append(
-            Table(
-                f"Guards by operation and tier, in {title}", ["operation", *tiers], rows, range(0)
-            )
-        )
-    return found
+def _operations(build: ProbedBuild, language: str, its_tiers: Sequence[str]) -> Table:
+    probed_tiers: set[str] = set()
+    for codes in build["operations"].values():
+        probed_tiers.update(codes)
+    tiers = [tier for tier in its_tiers if tier in probed_tiers]
+    rows = []
+    for operation, codes in build["operations"].items():
+        cells = [_guards_in(codes[tier]) if tier in codes else "" for tier in tiers]
+        if any(cells):
+            rows.append([operation, *cells])
+    title = f"Guards by operation and tier, in {language}"
+    return Table(title, ["operation", *tiers], rows, range(0))
 
 
 def _percent(part: int | None, whole: int | None) -> str:
-    return tenths(100 * part / whole) if whole and part is not None else ""
+    if part is None or not whole:
+        return ""
+    return tenths(100 * part / whole)
 
 
-def _sums(count: Count, workload: Shares | None) -> list[str]:
-    checks, guarded = count["checks"], count["guarded"]
+def _share_cells(count: Count, workload: Shares | None) -> list[str]:
+    checks = count["checks"]
+    guarded = count["guarded"]
     cells = ["" if checks is None else f"{checks:,}", f"{guarded:,}", _percent(guarded, checks)]
     if workload:
         cells.append(_percent(count.get("guarded_loads"), workload["loads"]))
@@ -141,43 +149,41 @@ def _sums(count: Count, workload: Shares | None) -> list[str]:
     return cells
 
 
-def _shares(build: Build, whose: str) -> Table:
-    workload, header = build["workload"], ["tier", "class", "checks", "guarded", "% of checks"]
+def _shares(build: ProbedBuild, whose: str) -> Table:
+    workload = build["workload"]
+    header = ["tier", "class", "checks", "guarded", "% of checks"]
     if workload:
         header.append("% of all loads")
     if workload and workload["executed_loads"]:
         header += ["executed guards", "% of executed checks", "% of executed loads"]
-    tiers = build["tiers"].items()
-    rows = [
-        [tier, kind, *_sums(count, workload)]
-        for tier, classes in tiers
-        for kind, count in classes.items()
-    ]
-    title = (
-        f"Checks that carry a guard in {workload['name'] if workload else 'the probes'}: {whose}"
-    )
+    rows = []
+    for tier, classes in build["tiers"].items():
+        for guard_class, count in classes.items():
+            rows.append([tier, guard_class, *_share_cells(count, workload)])
+    code = workload["name"] if workload else "the probes"
+    title = f"Checks that carry a guard in {code}: {whose}"
     return Table(title, header, rows, range(2, len(header)))
 
 
 def tables(document: Guards) -> list[Table]:
-    own, parent = engine_title(document["engine"]), document["parent"]
-    if not parent:
-        found = [*([] if document["workload"] else _operations(document)), _shares(document, own)]
-    elif document["workload"]:
-        found = [
-            _shares(parent, "the parent"),
-            _shares(document, "this build"),
-            differences(document),
-        ]
+    shown = []
+    if parent := document["parent"]:
+        if document["workload"]:
+            shown += [_shares(parent, "the parent"), _shares(document, "this build")]
+        shown.append(differences(document))
     else:
-        found = [differences(document)]
-    return [table for table in found if table.rows]
+        if not document["workload"]:
+            shown.append(_operations(document, "JavaScript", _JAVASCRIPT_TIERS))
+            shown.append(_operations(document, "wasm", _WASM_TIERS))
+        shown.append(_shares(document, engine_title(document["engine"])))
+    return [table for table in shown if table.rows]
 
 
 def remarks(document: Guards) -> list[str]:
-    lines: list[str] = list(map(Caution, document["warnings"]))
+    lines: list[str] = [Caution(warning) for warning in document["warnings"]]
     if not document["parent"]:
         lines.append(
-            "A compiler leaves a guard out where the value is not used afterwards, so under 100% is normal."
+            "A compiler leaves a guard out where the value is not used afterwards, "
+            "so under 100% is normal."
         )
     return lines

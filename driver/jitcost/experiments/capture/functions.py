@@ -14,7 +14,7 @@ from jitasm.naming.source_lines import Lines, line_at
 from jitcost.core.errors import BadInput
 from jitcost.core.paths import HARNESS
 from jitstats.kinds.capture.document import Listed, ListedLine
-from jitstats.kinds.capture.tables import region
+from jitstats.kinds.capture.listings import region
 from jitstats.kinds.common.titles import source_place
 from jitstats.store.format import CodeChange, FunctionChange
 

@@ -263,9 +263,7 @@ def _executed(exact: ExactCounts | None) -> dict[str, Executed]:
     assert exact
     found = {"native": Executed(instructions=exact["native_instructions"])}
     for tier, part in {**exact["by_tier"], "all": exact}.items():
-        classes = cast(dict[str, int], part["counts"]["classes"]) | {
-            "lfence": cast(int, part["counts"]["lfence"])
-        }
+        classes = part["counts"]["classes"] | {"lfence": part["counts"]["lfence"]}
         del classes["other"]  # These are no mitigation's.
         found[tier] = Executed(instructions=part["instructions"], classes=classes)
     return found

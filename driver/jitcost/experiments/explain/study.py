@@ -30,10 +30,10 @@ from jitcost.run.schedule import Watched
 from jitcost.study.model import ArmSpec, Study
 from jitcost.workloads.base import Workload
 from jitstats.kinds.explanation import ranking, record, stored
-from jitstats.kinds.explanation.document import changes_nothing
 from jitstats.kinds.explanation.estimates import Estimates, cost_with
 from jitstats.kinds.explanation.record import BASELINE, COMPILER, VIEWS, Explanation, variant
 from jitstats.kinds.explanation.stored import explanation_of
+from jitstats.kinds.explanation.what_if import changes_nothing
 from jitstats.stats.estimator import Interval
 from jitstats.stats.stopping import MIN_ROUNDS_BY_CELLS
 from jitstats.store.results import Results

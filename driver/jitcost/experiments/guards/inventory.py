@@ -12,8 +12,9 @@ from jitcost.core.events import Listener
 from jitcost.experiments.guards import probes
 from jitcost.run import against
 from jitcost.run.plan import Plan
-from jitstats.kinds.guards import document as _guards
-from jitstats.kinds.guards.document import Count, Guards, Shares, add_up
+from jitstats.kinds.guards import comparing
+from jitstats.kinds.guards.comparing import add_up
+from jitstats.kinds.guards.document import Count, Guards, Shares
 
 
 def of_plan(plan: Plan, tell: Listener) -> Guards | None:
@@ -25,11 +26,11 @@ def of_plan(plan: Plan, tell: Listener) -> Guards | None:
     if not any(each.sequences() for each in (arm, *parents)):
         return None
     arms = [probes.unverified(arm), *parents] if parents else [arm]
-    document = _guards.describe(arm.name, *probes.probe(arms, tell))
+    document = comparing.describe(arm.name, *probes.probe(arms, tell))
     entries = arm.engine.mitigations
     for name in against.switched_off(plan.study, arm.engine):
         kind = checks.FENCE if entries[name].sequence == "lfence" else entries[name].sequence
-        document = _guards.allowing(document, [(kind or name, None)], f"{name} was switched off")
+        document = comparing.allowing(document, [(kind or name, None)], f"{name} was switched off")
     return document
 
 

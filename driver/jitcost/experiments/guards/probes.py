@@ -20,7 +20,8 @@ from jitcost.engines.recorders import FromMemory
 from jitcost.harness.page import Content
 from jitcost.run import launching
 from jitcost.study.mitigations import data
-from jitstats.kinds.guards.document import Code, Count, Probed, add_up
+from jitstats.kinds.guards.comparing import add_up
+from jitstats.kinds.guards.document import Code, Count, Probed
 from jitstats.store.format import Observed
 
 #: Each probe's code holds this constant plus its number, and is found by it.

@@ -18,7 +18,7 @@ from jitasm.traces import Trace, read_trace
 from jitcost.core.fingerprint import Fingerprint
 from jitcost.experiments.simulate import champsim
 from jitcost.setup import cache
-from jitstats.kinds.simulation.document import Outcome, Regions, Stretch
+from jitstats.kinds.simulation.record import Outcome, Regions, RegionTrace
 from jitstats.store import files
 from specctl.tree import Tree
 
@@ -28,7 +28,7 @@ _FOLDER = "simulations"
 class Job(NamedTuple):
     """One region of one arm, as it is or without some guards."""
 
-    stretch: Stretch
+    stretch: RegionTrace
     selection: Selection | None = None
 
     @property
@@ -76,7 +76,7 @@ class Simulator:
         )
         return Outcome(cycles=cycles, guards=guards, warm_up=warm_up, instructions=instructions)
 
-    def _what_if(self, stretch: Stretch, selection: Selection, kept: Path) -> Outcome:
+    def _what_if(self, stretch: RegionTrace, selection: Selection, kept: Path) -> Outcome:
         """A detector drops the cmov alone, and anything else the whole sequence, as in explain."""
         trace = read_trace(self.folder / stretch.file)
         chosen = taken(trace, selection)

@@ -18,7 +18,7 @@ from jitcost.experiments.simulate.tracing import Order, Tracing
 from jitcost.protocols.base import Measurement, PlannedCell
 from jitcost.run.plan import Plan
 from jitcost.workloads.base import Workload
-from jitstats.kinds.simulation.document import REGIONS
+from jitstats.kinds.simulation.record import REGIONS
 
 #: The instructions of a region lie between these. A shorter one is too hard to find again, and a longer one to hold.
 _SHORTEST, _LONGEST = 10_000, 1_000_000

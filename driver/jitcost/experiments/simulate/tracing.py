@@ -34,7 +34,7 @@ from jitcost.experiments.simulate.recording import (
     Recording,
     Surroundings,
 )
-from jitstats.kinds.simulation.document import FunctionShare, Rate, Region, Regions, Stretch
+from jitstats.kinds.simulation.record import ClassRate, FunctionShare, Region, Regions, RegionTrace
 
 #: A function with a smaller percentage of both the work and the trace is not listed.
 _LISTED_PCT = 1
@@ -120,7 +120,7 @@ class Tracing(Counting):
         ]
         return np.array(numbers)[census.function_numbers]
 
-    def _write(self, own: Recording, owners: Owners, cut: _Cut, number: int) -> Stretch:
+    def _write(self, own: Recording, owners: Owners, cut: _Cut, number: int) -> RegionTrace:
         """Writes a region's trace, which ends with the region and has at most the usual warm-up before it."""
         session, path = own.page.session, cut.burst.path
         starts = np.append(0, own.page.blocks.sizes[path].cumsum())
@@ -136,7 +136,7 @@ class Tracing(Counting):
             str(map_of(Path(name))): text.getvalue().encode(),
         }
         warm_up = int(starts[cut.begin] - starts[first])
-        return Stretch(file=name, warm_up=warm_up, instructions=writer.written - warm_up)
+        return RegionTrace(file=name, warm_up=warm_up, instructions=writer.written - warm_up)
 
     def _choose(
         self, lead: Recording, part: Part
@@ -285,7 +285,7 @@ class Tracing(Counting):
                 if max(pct, own) >= _LISTED_PCT
             ],
             classes={
-                kind: Rate(exact_per_1000=rate, traced_per_1000=traced.classes[kind])
+                kind: ClassRate(exact_per_1000=rate, traced_per_1000=traced.classes[kind])
                 for kind, rate in exact.classes.items()
                 if rate
             },

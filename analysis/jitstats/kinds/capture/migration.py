@@ -1,0 +1,51 @@
+"""Adds the keys that a capture's summary of formats 1 to 3 may lack. The file stays as it is."""
+
+from typing import Any
+
+_FIRST_PRESENT_FORMAT = 4
+_Json = dict[str, Any]
+
+
+def _migrate_counts(counts: _Json, architecture: str) -> None:
+    """Gives ARM64's barrier its own key. It used to be counted under x86's."""
+    if "csdb" in counts:
+        return
+    counts["csdb"] = 0
+    if architecture == "arm64":
+        counts["csdb"] = counts["lfence"]
+        counts["lfence"] = 0
+
+
+def _migrate_exact(exact: _Json) -> None:
+    exact.setdefault("growth_pct", None)
+    for rates in (exact, *exact["by_tier"].values()):
+        rates.setdefault("cmov_load_by_class", None)
+    for function in exact["functions"]:
+        function.setdefault("column", 0)
+
+
+def _migrate_part(part: _Json, architecture: str) -> None:
+    for counts in (part, part["workload"], part["shared"]):
+        _migrate_counts(counts, architecture)
+    part.setdefault("wasm", None)
+    part.setdefault("exact", None)
+    if part["exact"]:
+        _migrate_exact(part["exact"])
+    if part["dynamic"]:
+        # Before there were exact counts, all windows were stepped.
+        part["dynamic"].setdefault("weighted_by", "time")
+
+
+def migrate(summary: _Json) -> None:
+    """Brings a summary up to date in place, before it is validated.
+
+    A summary of the wrong shape raises KeyError, TypeError or AttributeError.
+    """
+    if summary["format"] >= _FIRST_PRESENT_FORMAT:
+        return
+    for capture in summary["captures"]:
+        architecture = capture["architecture"]
+        for part in (capture, *capture["by_subtest"].values()):
+            _migrate_part(part, architecture)
+        for counts in capture["by_tier"].values():
+            _migrate_counts(counts, architecture)

@@ -1,0 +1,225 @@
+"""An explanation's title, verdicts, advice and remarks, for the terminal and the page alike."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from jitstats.kinds.common.titles import engine_title, selected_guards, work_title
+from jitstats.kinds.costs.sentences import ROUGH
+from jitstats.kinds.explanation import loads, names, ranking
+from jitstats.kinds.explanation.document import (
+    ExplanationDocument,
+    FunctionCost,
+    SubtestCost,
+    SubtestOrTotal,
+    TierRate,
+    Won,
+)
+from jitstats.kinds.explanation.record import CONTROL, FENCE
+from jitstats.render.numbers import counted, plus_minus, tenths
+from jitstats.render.sections import Caution, Detail
+from jitstats.stats.estimator import Bounds
+from jitstats.store import core
+
+#: The names of what can be unavailable, by their keys in the manifest.
+_LACKING = {
+    "names": "Function names",
+    "samples": "Shares of the cost",
+    "origins": "Why the runtime ran",
+    "what_if": "What-if",
+    "trace": "The trace",
+    "counts": "Executed guards",
+}
+_ALL_JIT = Detail(
+    "all-jit is the engine with all of its JIT's Spectre mitigations switched on, whatever it "
+    "ships with. A guard is the few instructions that one of them adds to a check."
+)
+_UNITS = "± is the 95% interval. A point is one percent of the time with the mitigations on."
+_INLINING = Detail(
+    "A function that was inlined counts in its caller. Its inline caches count in it."
+)
+_WASM_FUNCTIONS = (
+    "A wasm function is known by its index. Where several modules ran, they share its row."
+)
+_REMOVAL = (
+    "Guards were removed from the running code: the cmov alone, as hardware could, or the whole "
+    "sequence. That frees no register and no byte of code, so never compiling them in can win more."
+)
+_MORE_OPTIONS = Detail(
+    "To measure that for each class, add --compiler. To try other designs, see --what-if."
+)
+_NONE_PAYS_MORE = "No function is shown to pay more than the others."
+
+
+class _Gain(NamedTuple):
+    what_if: Won
+    points: Bounds
+
+
+def subject(document: ExplanationDocument) -> str:
+    """Returns the title of the report."""
+    subtests = [subtest["name"] for subtest in document["subtests"]]
+    work = work_title(document["workload"], subtests, document["partial"])
+    engine = engine_title(document["arms"][1]["engine"])
+    return f"Where {document['arm']} costs: {work} on {engine}{core.in_a_title(document['core'])}"
+
+
+def _is_above_zero(interval: Bounds) -> bool:
+    return interval["low"] is not None and interval["low"] > 0
+
+
+def _largest_gain(what_ifs: Iterable[Won]) -> _Gain | None:
+    """Returns the removal that wins most, of those whose interval lies above zero."""
+    gains = []
+    for what_if in what_ifs:
+        points = what_if["time_won_pct"] or what_if["compiler_won_pct"]
+        if points and what_if["view"] != FENCE and _is_above_zero(points):
+            gains.append(_Gain(what_if, points))
+    return max(gains, key=lambda gain: gain.points["estimate"], default=None)
+
+
+def _best_class_clause(what_ifs: Sequence[Won]) -> str:
+    """Names the class whose removal wins most, and its best tier, if any class surely wins."""
+    of_classes = [what_if for what_if in what_ifs if what_if["class"] and not what_if["tier"]]
+    best = _largest_gain(of_classes)
+    if not best:
+        return ""
+    guard_class = best.what_if["class"]
+    points = plus_minus(best.points)
+    clause = f", and removing its {names.guards(guard_class)} wins back the most, {points} points"
+    of_class = [what_if for what_if in what_ifs if what_if["class"] == guard_class]
+    best_tier = _largest_gain(what_if for what_if in of_class if what_if["tier"])
+    if best_tier:
+        clause += f", above all in {names.tier(best_tier.what_if['tier'] or '')}"
+    return clause
+
+
+def _most_executed_clause(rates: Sequence[TierRate]) -> str:
+    most = rates[0]
+    share = most["executed_per_1000"] / sum(rate["executed_per_1000"] for rate in rates)
+    which = f"{names.guards(most['class'])} in {names.tier(most['tier'])}"
+    return f". No class is shown to cause that, but by count, {share:.0%} of its guards are {which}"
+
+
+def _where_it_lies(work: SubtestOrTotal) -> str:
+    """Returns the end of a verdict: what to work on, by time if that shows it, or else by count."""
+    what_ifs: Sequence[Won] = work["what_if"]
+    if clause := _best_class_clause(what_ifs):
+        return clause
+    best = _largest_gain(what_if for what_if in what_ifs if what_if["name"] != CONTROL)
+    if best:
+        removed = selected_guards(best.what_if["name"])
+        return f", and removing {removed} wins back {plus_minus(best.points)} points"
+    if work["by_tier"]:
+        return _most_executed_clause(work["by_tier"])
+    return ""
+
+
+def verdict(document: ExplanationDocument, subtest: SubtestCost) -> str:
+    name = subtest["name"] + core.in_a_title(document["core"])
+    cost = f"{plus_minus(subtest['cost_pct'])}%{_where_it_lies(subtest)}"
+    if subtest["rough"]:
+        cost = f"roughly {cost}. Too few rounds ran to rely on that"
+    return f"{name}: {document['arm']} costs {cost}."
+
+
+def total_verdict(document: ExplanationDocument) -> str | None:
+    total = document["total"]
+    if not total:
+        return None
+    work = f"{len(document['subtests'])} subtests{core.in_a_title(document['core'])}"
+    cost = f"{plus_minus(total['cost_pct'])}%{_where_it_lies(total)}"
+    return f"Over {work}, {document['arm']} costs {cost}."
+
+
+def introduction(document: ExplanationDocument) -> list[str]:
+    """Says what was measured, and whether removing guards explains all of its cost.
+
+    It is for a reader who was only sent the page.
+    """
+    lines: list[str] = []
+    if document["arm"] == "all-jit":
+        lines.append(_ALL_JIT)
+    if document["total"]:
+        return lines
+    for subtest in document["subtests"]:
+        for what_if in subtest["what_if"]:
+            left = what_if["not_won_pct"]
+            if what_if["name"] == "all" and left and _is_above_zero(left):
+                lines.append(
+                    f"{plus_minus(left)} points of the cost remain with every guard removed from "
+                    "the running code. To see which class they belong to, add --compiler."
+                )
+    return lines
+
+
+def executed_rate(function: FunctionCost) -> float:
+    """Returns a function's guards of all classes, per 1,000 instructions of its subtest."""
+    return sum((function["executed_per_1000"] or {}).values())
+
+
+def advice(subtest: SubtestCost) -> list[str]:
+    """Says whether one function is worth the work, or the cost is spread over many."""
+    if not subtest["functions"]:
+        return []
+    top = subtest["functions"][0]
+    named = f"{top['name']} ({names.place(top)})"
+    won = ""
+    for what_if in subtest["what_if"]:
+        if what_if["name"] == f"function:{top['name']}" and what_if["cells"]:
+            won += f" Removing its guards wins {plus_minus(what_if['time_won_pct'])}."
+    if top["ranked_by"] == ranking.BY_COST:
+        return [f"Start with {named}, which pays {plus_minus(top['cost_pct'])} points.{won}"]
+    if not executed_rate(top):
+        return [_NONE_PAYS_MORE]
+    of_all = sum(rate["executed_per_1000"] for rate in subtest["by_tier"] or [])
+    share = executed_rate(top) / of_all
+    return [f"{_NONE_PAYS_MORE} {named} executes the most guards, {share:.0%}.{won}"]
+
+
+def _extent(subtest: SubtestCost) -> str:
+    """Says how much was measured, and how much of that could not be named or patched."""
+    cells = counted(subtest["cells"], "measurement")
+    clauses = [f"{cells} and {subtest['samples']:,} profile samples"]
+    if subtest["unnamed_pct"] is not None:
+        clauses.append(f"{tenths(subtest['unnamed_pct'])}% of the time in JIT code is unnamed")
+    if subtest["unread_pct"] is not None:
+        unread = tenths(subtest["unread_pct"])
+        clauses.append(f"{unread}% of the time lay in code that was not read for patching")
+        clauses.append(f"timings repeated because the code changed: {subtest['dropped_stretches']}")
+    return f"{subtest['name']}: {'; '.join(clauses)}."
+
+
+def subtest_remarks(document: ExplanationDocument, subtest: SubtestCost) -> list[str]:
+    said_for_all = document["unavailable"].values()
+    by_reason: dict[str, list[str]] = {}
+    for what_if in subtest["what_if"]:
+        reason = what_if["unavailable"]
+        if reason and reason not in said_for_all:
+            by_reason.setdefault(reason, []).append(what_if["name"])
+    lines: list[str] = [Detail(_extent(subtest))]
+    for reason, lacking in by_reason.items():
+        lines.append(f"{subtest['name']}: no figure for {', '.join(lacking)}. {reason}")
+    return lines
+
+
+def remarks(document: ExplanationDocument) -> list[str]:
+    subtests = document["subtests"]
+    functions = [function for subtest in subtests for function in subtest["functions"]]
+    what_ifs = [what_if for subtest in subtests for what_if in subtest["what_if"]]
+    lines = [_UNITS]
+    if any(subtest["rough"] for subtest in subtests):
+        lines.append(ROUGH)
+    if functions:
+        lines.append(_INLINING)
+    if any(function["name"].startswith("wasm-function[") for function in functions):
+        lines.append(_WASM_FUNCTIONS)
+    if any(subtest["trace"] for subtest in subtests):
+        lines.append(loads.REMARK)
+    if any(what_if["cells"] for what_if in what_ifs):
+        lines.append(_REMOVAL)
+        if not any(what_if["compiler_won_pct"] for what_if in what_ifs):
+            lines.append(_MORE_OPTIONS)
+    lines.append(core.sentence(document["core"]))
+    for key, reason in document["unavailable"].items():
+        lines.append(f"{_LACKING.get(key, key)}: unavailable. {reason}")
+    return [*lines, *document["notes"], *map(Caution, document["warnings"])]

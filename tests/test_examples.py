@@ -1,0 +1,100 @@
+"""Every Python example in the manual runs on stored results."""
+
+import json
+import lzma
+import re
+import shutil
+import tarfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from jitasm.execution.champsim import RECORD
+from jitasm.traces import map_of
+from jitcost.core.paths import ROOT
+
+FIXTURES = ROOT / "tests/analysis/fixtures"
+#: The map of a trace with one function, which has one guard.
+MAP = """start,end,first_record,tier,function,class,without_cmov
+0x1000,0x1010,0,Ion,Ion: f (a.js:1:1),,
+0x1002,0x1006,0,,,index,nop
+"""
+
+
+def examples():
+    """Returns the code of each example, by its page."""
+    pages = [ROOT / "README.md", ROOT / "data/README.md", *(ROOT / "docs").rglob("*.md")]
+    by_page = {}
+    for page in pages:
+        if blocks := re.findall(r"```python\n(.*?)```", page.read_text(), re.S):
+            by_page[page.relative_to(ROOT).as_posix()] = blocks
+    return by_page
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Runs a page's example in an empty folder, and returns the lines that it printed."""
+    monkeypatch.chdir(tmp_path)
+
+    def run_example(page):
+        [code] = examples()[page]
+        exec(compile(code, page, "exec"), {})
+        return capsys.readouterr().out.splitlines()
+
+    return run_example
+
+
+def test_each_example_has_a_test_here():
+    assert sorted(examples()) == ["docs/asm.md", "docs/results.md", "docs/simulate.md"]
+
+
+def test_the_example_of_results_prints_costs_times_and_sites(run):
+    shutil.copytree(FIXTURES / "format-3", "results/firefox")
+    printed = "\n".join(run("docs/results.md"))
+    assert re.search(r"estimate +low +high", printed)
+    assert re.search(r"^loop +[\d.e+]+ +[\d.e+]+", printed, re.M)
+    assert re.search(r"^index +index +\d+$", printed, re.M)
+
+
+def test_the_example_of_asm_prints_each_site_and_its_instructions(run):
+    file = Path("results/code/captures/all-jit/Crypto.jitdump")
+    file.parent.mkdir(parents=True)
+    shutil.copy(FIXTURES / "format-3/captures/index/loop.jitdump", file)
+    printed = run("docs/asm.md")
+    summary = json.loads((FIXTURES / "format-3/captures/summary.json").read_text())
+    sites = [line for line in printed if line.startswith(str(file))]
+    assert len(sites) == summary["captures"][0]["cmov"]
+    assert any("cmovae" in line for line in printed)
+
+
+def write_trace(file):
+    """Writes a branch and the cmov that guards it, since stored simulations keep no traces."""
+    records = np.zeros(2, RECORD)
+    records["address"] = [0x1000, 0x1002]
+    records["is_branch"] = [1, 0]
+    records["reads"][1, 0] = 3
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with lzma.open(file, "wb", preset=0) as stream:
+        stream.write(records.tobytes())
+    map_of(file).write_text(MAP)
+
+
+def test_the_example_of_simulate_writes_each_region_without_its_cmovs(run):
+    with tarfile.open(ROOT / "docs/figures/stored/simulated-richards.tar.xz") as archive:
+        archive.extractall("results", filter="data")
+    folder = Path("results/simulated-richards")
+    # That folder has format 3, whose paths begin with its own. Today they are relative to it.
+    stored = (folder / "simulation.json").read_text().replace(f"{folder}/", "")
+    (folder / "simulation.json").write_text(stored)
+    regions = json.loads(stored)["subtests"][0]["regions"]
+    for region in regions:
+        write_trace(folder / region["traces"]["all-jit"])
+
+    printed = run("docs/simulate.md")
+
+    assert printed == [f"{region['weight']} {region['warm_up']['all-jit']} 1" for region in regions]
+    for number in range(len(regions)):
+        records = np.frombuffer(lzma.decompress(Path(f"mine-{number}.xz").read_bytes()), RECORD)
+        assert list(records["address"]) == [0x1000, 0x1002]
+        assert not records["reads"].any()
