@@ -1,5 +1,5 @@
 // Drives the probes of `guards` into the compilers.
-// driver/jitcost/experiments/guards/ writes their source.
+// driver/jitcost/experiments/guards/corpus.py writes their source.
 (function () {
   "use strict";
 

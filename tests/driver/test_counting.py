@@ -7,7 +7,7 @@ from jitasm.decode.jitdump import Blob
 from jitasm.sampling.attribution import CodeMap
 from jitasm.sampling.samplers import Sample
 from jitcost.core.errors import BadInput
-from jitcost.experiments.capture import exact, trace, valgrind
+from jitcost.experiments.capture import exact, instrumented, trace
 from jitcost.experiments.explain import loads
 
 
@@ -29,15 +29,12 @@ def test_the_counted_work_goes_by_instructions_and_is_longer_where_work_comes_in
         steps.append(count)
         return count * each + lump * (len(steps) == 11), False
 
-    assert valgrind.find_stretch(run, 1)[:2] == (iterations, done)
+    assert instrumented.find_stretch(run, 1)[:2] == (iterations, done)
 
 
 def test_work_that_sleeps_is_counted_before_it_gets_long():
-    assert valgrind.find_stretch(lambda count: (1000 * count, count >= 128), 1) == (
-        128,
-        255,
-        128_000,
-    )
+    warm = instrumented.find_stretch(lambda count: (1000 * count, count >= 128), 1)
+    assert warm == (128, 255, 128_000)
 
 
 def test_tiers_are_compared_by_function_and_weighted_by_instructions():
@@ -72,10 +69,8 @@ def test_a_trace_that_cannot_be_written_is_refused_at_once(tmp_path, name, said)
 def test_a_load_gets_the_samples_after_it_but_only_if_every_process_has_it():
     def process(address, samples, *more):
         blob = Blob("Ion: f (a.js:1:1)", address, assemble(INDEX))
-        return CodeMap([blob, *more]), [Sample(address + 15)] * samples + [
-            Sample(address + 3),
-            Sample(0x9000 + 15),
-        ]
+        elsewhere = [Sample(address + 3), Sample(0x9000 + 15)]
+        return CodeMap([blob, *more]), [Sample(address + 15)] * samples + elsewhere
 
     stored = {}
     alone = Blob("Ion: g (a.js:5:1)", 0x9000, assemble(INDEX))

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from helpers.machines import ARMS, SUBTESTS, InOrder, Lasting, Resampled, Simulated
-from jitcost.experiments.explain.study import Explaining
+from jitcost.experiments.explain.protocol import Explaining
 from jitcost.protocols.base import PlannedCell, Protocol
 from jitcost.run.schedule import Schedule
 from jitcost.workloads.octane import Octane

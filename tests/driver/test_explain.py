@@ -17,11 +17,12 @@ from jitasm.sampling.samplers import Sample
 from jitcost.arms.cell import Part
 from jitcost.arms.naming import Files
 from jitcost.core.paths import PAGE
-from jitcost.experiments.explain import crossover
 from jitcost.experiments.explain.abilities import Abilities
-from jitcost.experiments.explain.experiments import Chooser
-from jitcost.experiments.explain.places import Places, function_at, source_of
-from jitcost.experiments.explain.sampled import Coverage, Stretch
+from jitcost.experiments.explain.places import Places
+from jitcost.experiments.explain.sampled import Coverage, SampledStretch
+from jitcost.experiments.explain.source_text import function_at, source_of
+from jitcost.experiments.explain.stretches import cross, latin_square
+from jitcost.experiments.explain.trials import Chooser
 from jitcost.harness.page import Content
 from jitstats.kinds.explanation.record import REFERENCE, Sites, Subtest
 
@@ -29,7 +30,7 @@ from jitstats.kinds.explanation.record import REFERENCE, Sites, Subtest
 @given(st.integers(1, 20), st.integers(1, 3), st.integers(0, 30), st.randoms())
 def test_every_variant_is_run_and_every_copy_has_a_reference(count, copies, affordable, chance):
     variants = [str(number) for number in range(count)]
-    rows = list(zip(*crossover.latin_square(variants, copies, affordable, chance), strict=True))
+    rows = list(zip(*latin_square(variants, copies, affordable, chance), strict=True))
     assert len(rows) == copies
     assert set(chain(*rows)) == {*variants, REFERENCE}
     assert all(row.count(REFERENCE) >= 2 for row in rows)
@@ -48,14 +49,14 @@ class Page:
         )()
         self.variant, self.sound = REFERENCE, chain(sound, repeat(True))
 
-    def switch(self, variants, name):
-        self.variant = name
+    def switch(self, variant):
+        self.variant = variant or REFERENCE
 
     def start(self, part, iterations):
         pass
 
     def finish(self, timeout):
-        return Stretch({REFERENCE: 100, "a": 90, "b": 80}[self.variant], [])
+        return SampledStretch({REFERENCE: 100, "a": 90, "b": 80}[self.variant], [])
 
     def joined(self, steps):
         return steps[0]
@@ -65,17 +66,13 @@ class Page:
 
 
 UNWATCHED = SimpleNamespace(running=lambda processes: nullcontext())
+VARIANTS = {"a": "a", "b": "b"}
 SCHEDULE = [("a", "b"), ("b", REFERENCE), (REFERENCE, "a")]
 
 
 def test_a_stretch_whose_code_changed_is_dropped_for_all_and_run_again():
-    kept = crossover.cross(
-        UNWATCHED,
-        [Page(), Page(), Page([False])],
-        dict.fromkeys("ab"),
-        SCHEDULE,
-        Part([], "A", 0, 1),
-        1,
+    kept = cross(
+        UNWATCHED, [Page(), Page(), Page([False])], VARIANTS, SCHEDULE, Part([], "A", 0, 1), 1
     )
     assert kept.dropped == 1
     assert [run.cpu_ns for run in kept.runs()] == [100, 80, 100, 100, 100, 90, 100, 90, 80]
@@ -84,7 +81,7 @@ def test_a_stretch_whose_code_changed_is_dropped_for_all_and_run_again():
 
 def test_code_that_never_holds_still_gives_a_cost_and_no_variant():
     pages = [Page(), Page(), Page(chain([True], repeat(False)))]
-    kept = crossover.cross(UNWATCHED, pages, dict.fromkeys("ab"), SCHEDULE, Part([], "A", 0, 1), 1)
+    kept = cross(UNWATCHED, pages, VARIANTS, SCHEDULE, Part([], "A", 0, 1), 1)
     assert {(run.variant, run.cpu_ns) for run in kept.runs()} == {(REFERENCE, 100)}
     assert kept.dropped > len(SCHEDULE)
 
@@ -104,7 +101,7 @@ def tried(subtest, *asked, precision=1, compiled=None):
     return {each.experiment.key: list(each.views) or each.experiment.unavailable for each in trials}
 
 
-def test_classes_come_first_then_the_tiers_of_those_that_cost_and_all_leave_when_the_classes_are_known():
+def test_classes_come_first_then_the_tiers_of_costly_ones_and_all_end_with_the_classes():
     subtest, chance, by_round = counted(Subtest(name=""), GUARDS), random.Random(1), []
     for number in range(1, 6):
         views = tried(subtest)
@@ -191,7 +188,7 @@ def test_samples_are_sorted_and_the_harness_is_never_a_users_function(tmp_path):
     )
     native = SimpleNamespace(function_at={100: ("engine", 1), 101: ("engine", 2)}.get)
     page = SimpleNamespace(native=native, sampler=SimpleNamespace(period_ns=10))
-    stretch = Stretch(90, [Sample(address) for address in (0, 16, 32, 48, 100, 101, 102)])
+    stretch = SampledStretch(90, [Sample(address) for address in (0, 16, 32, 48, 100, 101, 102)])
     counts = Places(Abilities(collector=frozenset({("engine", 1)})), {}).count(
         page, code, [stretch]
     )

@@ -86,8 +86,8 @@ def test_dynamic_is_refused_where_instructions_cannot_be_counted(world):
     with pytest.raises(
         BadInput, match="--step samples at random moments, which gives a share of time"
     ):
-        capture.capturing(plan, capture.Options(windows=2), None)
-    stepping = capture.capturing(plan, capture.Options(windows=2, exact=False), None)
+        capture.capturing(plan, capture.CaptureOptions(windows=2), None)
+    stepping = capture.capturing(plan, capture.CaptureOptions(windows=2, exact=False), None)
     assert stepping.protocol.options.exact is False
 
 

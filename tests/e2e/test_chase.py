@@ -1,8 +1,8 @@
-"""A real mitigation costs time, and a real what-if wins it, where the effect is far above any noise."""
+"""A real mitigation costs time, and a real what-if saves it, by far more than any noise."""
 
 import pytest
 
-#: Each load waits for the mask of the one before it. Eight in a row leave the loop's own layout no say.
+#: Each load waits for the mask of the one before. Eight in a row leave the loop's layout no say.
 CHASE = """const order = new Int32Array(1024).map((_, i) => (i * 37 + 1) % 1024);
 function run() {
   const next = order;

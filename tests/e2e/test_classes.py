@@ -5,11 +5,15 @@ import json
 import jitstats
 
 EVERY_CLASS = """
-const numbers = Array.from({ length: 99 }, (_, i) => i), things = [{ a: 1 }, { b: 2, a: "two" }, { c: 3, a: [] }];
-const texts = ["abcdefgh", "ijklmnop"], halve = (number) => { with ({}) return number * 0.5; };
+const numbers = Array.from({ length: 99 }, (_, i) => i);
+const things = [{ a: 1 }, { b: 2, a: "two" }, { c: 3, a: [] }];
+const texts = ["abcdefgh", "ijklmnop"];
+const halve = (number) => { with ({}) return number * 0.5; };
 function run() {
   let sum = Date.UTC(2000, numbers[1]);
-  for (let i = 0; i < 9999; i++) sum += numbers[i % 99] + texts[i & 1].charCodeAt(i & 7) + !things[i % 3].a;
+  for (let i = 0; i < 9999; i++) {
+    sum += numbers[i % 99] + texts[i & 1].charCodeAt(i & 7) + !things[i % 3].a;
+  }
   return halve(sum + 0.3);
 }
 """
@@ -22,8 +26,8 @@ def test_each_mitigation_alone_produces_only_its_own_class(cli):
         "object": ["object"],
         "string": ["string"],
         "value": ["value"],
+        "jit-to-cxx": ["lfence"],
     }
-    arms["jit-to-cxx"] = ["lfence"]
     options = (
         "--arms",
         ",".join(arms),

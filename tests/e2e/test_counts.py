@@ -1,4 +1,4 @@
-"""Real engines under Valgrind, on a script whose counts are known, with less warm-up than users get."""
+"""Real engines under Valgrind, on scripts whose counts are known, with a short warm-up."""
 
 import csv
 import gzip
@@ -40,7 +40,8 @@ function run() {
 }
 """
 #: Each store's address comes from a load, and the load after it needs nothing from that store.
-LATE_STORES = """const places = new Int32Array(1024).map((_, i) => (i * 7) % 1024), out = new Int32Array(1024);
+LATE_STORES = """const places = new Int32Array(1024).map((_, i) => (i * 7) % 1024);
+const out = new Int32Array(1024);
 function run() {
   for (let i = 0; i < 20000; i++) out[places[places[i & 1023]]] = i;
   return out[5];
@@ -51,7 +52,7 @@ FIRST_MARK = {"record": 0, "benchmark": 0, "iteration": 0}
 
 @pytest.fixture
 def brief(cli):
-    cli.prelude = BRIEFLY
+    cli.prelude += f"\n{BRIEFLY}"
     return cli
 
 
@@ -62,29 +63,22 @@ def test_firefox_s_counts_are_those_of_the_source_and_its_trace_agrees_with_them
     exact, masks = found["exact"], 2 * 2000 * found["exact"]["iterations"][0]
     assert (found["arm"], found["verified"], exact["method"]) == ("all-jit", True, "valgrind")
     assert exact["same_tier_pct"] > 99
-    assert (exact["functions"][0]["name"], exact["functions"][0]["classes"]["index"]) == (
-        "gather",
-        masks,
-    )
+    assert exact["functions"][0]["name"] == "gather"
+    assert exact["functions"][0]["classes"]["index"] == masks
     interval = found["dynamic"]["per_1000"]["cmov_load"]
     assert interval["low"] < exact["per_1000"]["cmov_load"] < interval["high"]
-    sites = jitstats.load(brief.folder / "out").sites.nlargest(2, "executions")
-    assert [sum(json.loads(taken).values()) for taken in sites["load_distances"]] == [
-        masks // 2
-    ] * 2
-
-    assert jitstats.load(brief.folder / "out").sites["then_load_per_1000"].sum() == pytest.approx(
-        exact["per_1000"]["cmov_load"]
-    )
+    sites = jitstats.load(brief.folder / "out").sites
+    for distances in sites.nlargest(2, "executions")["load_distances"]:
+        assert sum(json.loads(distances).values()) == masks // 2
+    assert len(sites) >= 2
+    assert sites["then_load_per_1000"].sum() == pytest.approx(exact["per_1000"]["cmov_load"])
 
     records = np.frombuffer(gzip.decompress((brief.folder / "t.gz").read_bytes()), RECORD)
     with (brief.folder / found["trace"]["map"]).open() as rows:
         masking = [int(row["start"], 16) for row in csv.DictReader(rows) if row["class"] == "index"]
     assert len(records) == found["trace"]["instructions"] == 100_000
-    assert (
-        found["trace"]["marks"][0]["record"],
-        found["trace"]["marks"][-1]["record"] < 100_000,
-    ) == (0, True)
+    assert found["trace"]["marks"][0]["record"] == 0
+    assert found["trace"]["marks"][-1]["record"] < 100_000
     # A JIT has shorter code for addresses that fit in 32 bits, and natively none does.
     read = records["read"][np.isin(records["address"] >> 12, np.array(masking, np.uint64) >> 12)]
     assert read[read > 0].min() >= 1 << 32
@@ -100,14 +94,8 @@ def test_firefox_s_counts_are_those_of_the_source_and_its_trace_agrees_with_them
     ("script", "first_iteration"), [(PHASES, None), (TWO_LOOPS, 0)], ids=["phases", "even"]
 )
 def test_a_trace_is_the_beginning_only_if_that_is_like_the_work(brief, script, first_iteration):
-    options = (
-        "--workload",
-        brief.write("work.js", script),
-        "--trace",
-        "t.gz",
-        "--instructions",
-        600_000,
-    )
+    work = ("--workload", brief.write("work.js", script))
+    options = (*work, "--trace", "t.gz", "--instructions", 600_000)
     found = brief.json("asm", "--browser", "spidermonkey", *options)
     assert found["trace"]["marks"][0] == FIRST_MARK | {"iteration": first_iteration}
     trace = read_trace(brief.folder / "t.gz")
@@ -118,28 +106,16 @@ def test_a_trace_is_the_beginning_only_if_that_is_like_the_work(brief, script, f
 
 def test_explain_finds_the_load_that_waits_for_a_store(brief, ssbd):
     brief.write("late.js", LATE_STORES)
-    options = (
-        "--browser",
-        "spidermonkey",
-        "--workload",
-        "late.js",
-        "--arm",
-        "ssbd",
-        "--rounds",
-        1,
-        "--out",
-        "out",
-    )
+    work = ("--browser", "spidermonkey", "--workload", "late.js")
+    options = (*work, "--arm", "ssbd", "--rounds", 1, "--out", "out")
     (subtest,) = brief.json("explain", *options)["subtests"]
-    # Which load gets the samples depends on the CPU, and one outside the loop can come first by chance.
+    # Which load gets the samples depends on the CPU. One outside the loop can lead by chance.
     top = next(
         load for load in subtest["loads"] if load["stores"] and load["stores"]["executions"] > 1000
     )
     assert top["function"] == "run"
-    assert (top["stores"]["behind_unknown_store_pct"] > 90, top["stores"]["dependent_pct"]) == (
-        True,
-        0,
-    )
+    assert top["stores"]["behind_unknown_store_pct"] > 90
+    assert top["stores"]["dependent_pct"] == 0
     assert subtest["trace"]["modelled_cost_pct"] > 20
     assert "cost by load" in (brief.folder / "out/report.html").read_text()
 

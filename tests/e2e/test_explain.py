@@ -5,7 +5,7 @@ import json
 import pytest
 
 import jitstats
-from helpers.cli import BRIEFLY, HASTILY
+from helpers.cli import BRIEFLY
 
 PAYS = """// gather() is all index masks. roots() is slower, and has none.
 const order = new Int32Array(1024).map((_, i) => (i * 7 + 1) % 1024);
@@ -48,12 +48,23 @@ os.open = guarded
 from specctl import host
 host.probe.cache_clear()  # On an older kernel, a filter forces SSBD.
 """
+#: No test here looks at the share of the garbage collector.
+FEW_GARBAGE_SAMPLES = """
+from jitcost.experiments.explain import abilities
+abilities._GARBAGE_SAMPLES = 200
+"""
+#: A host with memory for only one process of the baseline and one of the arm.
+SMALL_HOST = """
+from jitcost.run import schedule
+schedule.capacity = lambda arms, lanes=1: 2
+"""
 SHELL = ("--browser", "spidermonkey", "--workload", "pays.js")
 
 
 @pytest.fixture(autouse=True)
 def script(cli):
     cli.write("pays.js", PAYS)
+    cli.prelude += FEW_GARBAGE_SAMPLES
 
 
 def by_name(rows):
@@ -66,10 +77,8 @@ def test_firefox_names_and_patches_a_script(cli):
     )
     [subtest] = document["subtests"]
     functions, what_if = by_name(subtest["functions"]), by_name(subtest["what_if"])
-    assert [(functions[name]["file"], functions[name]["line"]) for name in ("gather", "roots")] == [
-        ("pays.js", 3),
-        ("pays.js", 8),
-    ]
+    places = [(functions[name]["file"], functions[name]["line"]) for name in ("gather", "roots")]
+    assert places == [("pays.js", 3), ("pays.js", 8)]
     assert ["index" in functions[name]["classes"] for name in ("gather", "roots")] == [True, False]
     assert list(what_if) == ["all", "index", "object", "string", "adjacent", "control"]
     assert all(
@@ -93,27 +102,16 @@ def test_firefox_names_and_patches_a_script(cli):
 
 
 def test_the_shell_s_guards_are_counted_and_what_never_runs_gets_no_figure(cli):
-    cli.prelude = f"{HASTILY}\n{BRIEFLY}"
+    cli.prelude += f"\n{BRIEFLY}"
     cli.write("inlined.js", INLINED)
     asked = ["function:next", "string", "index", "index+tier:Ion=lfence", "index+tier:IonIC"]
-    options = [
-        "--browser",
-        "spidermonkey",
-        "--workload",
-        "inlined.js",
-        "--rounds",
-        1,
-        "--compiler",
-        "--out",
-        "out",
-    ]
+    work = ("--browser", "spidermonkey", "--workload", "inlined.js")
+    options = (*work, "--rounds", 1, "--compiler", "--out", "out")
     document = cli.json("explain", *options, *(f"--what-if={each}" for each in asked))
     [subtest] = document["subtests"]
     what_if = by_name(subtest["what_if"])
-    assert [name for name in asked if what_if[name]["time_won_pct"]] == [
-        "index",
-        "index+tier:Ion=lfence",
-    ]
+    measured = [name for name in asked if what_if[name]["time_won_pct"]]
+    assert measured == ["index", "index+tier:Ion=lfence"]
     assert "inlined into walk" in what_if["function:next"]["unavailable"]
     assert what_if["index"]["compiler_won_pct"]
     assert what_if["index+tier:Ion=lfence"]["cost_with_fences_pct"]
@@ -131,7 +129,7 @@ def test_the_shell_s_guards_are_counted_and_what_never_runs_gets_no_figure(cli):
 
 
 def test_v8_gets_names_and_shares_even_without_perf_and_a_reason_for_the_rest(cli):
-    cli.prelude = FORBIDDING.format("perf_event_open")
+    cli.prelude += SMALL_HOST + FORBIDDING.format("perf_event_open")
     node = ("--browser", "node", "--flag=--no-turbo-inlining")  # V8 inlines in spite of `with`.
     document = cli.json(
         "explain", *node, "--arm", "control", "--workload", "pays.js", "--rounds", 1
@@ -160,17 +158,9 @@ def test_v8_gets_names_and_shares_even_without_perf_and_a_reason_for_the_rest(cl
 def test_a_strict_host_gets_the_fix_and_whatever_still_works(
     cli, browser, forbidden, sampler, lacking, fix
 ):
-    cli.prelude = FORBIDDING.format(forbidden)
-    options = [
-        "--workload",
-        "pays.js",
-        "--rounds",
-        1,
-        "--what-if",
-        "function:gather",
-        "--no-counts",
-    ]
-    document = cli.json("explain", "--browser", browser, *options)
+    cli.prelude += SMALL_HOST + FORBIDDING.format(forbidden)
+    options = ("--rounds", 1, "--what-if", "function:gather", "--no-counts")
+    document = cli.json("explain", "--browser", browser, "--workload", "pays.js", *options)
     [subtest] = document["subtests"]
     assert document["unavailable"].keys() == lacking
     assert fix in " ".join(document["unavailable"].values())
@@ -182,10 +172,13 @@ def test_a_strict_host_gets_the_fix_and_whatever_still_works(
 
 def test_a_replacement_that_changes_the_result_gives_no_figure(cli):
     """An `and` in place of the mov keeps every index in bounds, and wrong."""
-    cli.prelude = """
+    cli.prelude += (
+        SMALL_HOST
+        + """
 from jitasm.patching import replacements
 from jitcost.core import defaults
 replacements._MOV, defaults.ATTEMPTS = b'\\x23', 1"""
+    )
     done = cli.run(
         "explain",
         *SHELL,
@@ -205,6 +198,7 @@ replacements._MOV, defaults.ATTEMPTS = b'\\x23', 1"""
 
 
 def test_an_unknown_function_gives_the_nearest(cli):
+    cli.prelude += SMALL_HOST
     assert "The nearest: 'gather'" in cli.refuses(
         "explain", *SHELL, "--no-counts", "--what-if", "function:gathr"
     )

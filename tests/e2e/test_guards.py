@@ -141,7 +141,7 @@ def test_a_parent_without_ion_cannot_show_that_no_guard_was_lost(cli):
 
 
 def test_a_workloads_shares_of_sites_and_of_executions(cli):
-    cli.prelude = BRIEFLY
+    cli.prelude += f"\n{BRIEFLY}"
     options = (
         "--browser",
         "spidermonkey",

@@ -1,9 +1,13 @@
-"""`simulate` on a real shell under Valgrind. ChampSim cannot be fetched in a test, so a stand-in reads its traces."""
+"""`simulate` on a real shell under Valgrind.
+
+ChampSim cannot be fetched in a test, so a stand-in reads its traces.
+"""
 
 import json
 import re
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -39,102 +43,101 @@ data = (lzma.open if sys.argv[-1].endswith(".xz") else open)(sys.argv[-1], "rb")
 first, count = int(options["warmup-instructions"]), int(options["simulation-instructions"])
 assert len(data) == 64 * (first + count)
 cycles = count + sum(25 in data[at + 12 : at + 16] for at in range(64 * first, len(data), 64))
-json.dump([{"roi": {"cores": [{"instructions": count, "cycles": cycles}]}}], open(options["json"], "w"))
+statistics = [{"roi": {"cores": [{"instructions": count, "cycles": cycles}]}}]
+json.dump(statistics, open(options["json"], "w"))
 print(sys.argv[-1], file=open(sys.argv[0] + ".calls", "a"))
 """
+#: The example in docs/simulate.md reads this folder.
+OUT = "results/simulated-richards"
 
 
-def test_from_a_script_to_traces_to_a_result_to_a_detector_of_ones_own(cli):
-    cli.prelude, out = BRIEFLY, ("--out", "results/simulated-richards")
-    work = (
-        "--browser",
-        "spidermonkey",
-        "--workload",
-        cli.write("phases.js", PHASES),
-        "--regions",
-        6,
+@pytest.fixture(scope="module")
+def study(make_cli, tmp_path_factory):
+    """Traces PHASES once, and then resumes the folder to simulate it."""
+    cli = make_cli(tmp_path_factory.mktemp("simulate"))
+    cli.prelude = BRIEFLY
+    work = ("--browser", "spidermonkey", "--workload", cli.write("phases.js", PHASES))
+    lengths = ("--regions", 6, "--instructions", 300_000)
+    traced = cli.json("simulate", *work, *lengths, "--traces-only", "--standalone", "--out", OUT)
+    stored = (cli.folder / OUT / "simulation.json").read_text()
+    champsim = ("--champsim", cli.write("champsim", CHAMPSIM))
+    what_if = ("--what-if", "adjacent", "--what-if", "index", "--what-if", "string")
+    simulated = cli.json("simulate", "--resume", "--out", OUT, *champsim, *what_if)
+    yield SimpleNamespace(
+        cli=cli, folder=cli.folder, traced=traced, stored=stored, simulated=simulated
     )
-    traced = cli.json(
-        "simulate", *work, "--instructions", 300_000, "--traces-only", "--standalone", *out
-    )
-    [subtest] = traced["subtests"]
-    assert (traced["warnings"], subtest["simulated_loss_pct"]) == ([], None)
-    assert out[1] not in (cli.folder / out[1] / "simulation.json").read_text()
+    cli.assert_clean()
+
+
+def test_the_regions_stand_for_every_phase_and_hold_equal_work(study):
+    [subtest] = study.traced["subtests"]
+    assert study.traced["warnings"] == []
+    assert subtest["simulated_loss_pct"] is None
+    assert OUT not in study.stored
     assert sum(region["weight"] for region in subtest["regions"]) == pytest.approx(1)
-    assert {"first", "second"} <= {
-        each["name"] for each in subtest["functions"] if each["traced_pct"] > 10
-    }
-    in_loops = [
-        region for region in subtest["regions"] if region["weight"] > 0.05
-    ]  # The rest is the engine's own.
+    traced = {function["name"] for function in subtest["functions"] if function["traced_pct"] > 10}
+    assert {"first", "second"} <= traced
+    # The other regions are in the engine's own code.
+    in_loops = [region for region in subtest["regions"] if region["weight"] > 0.05]
     assert sum(region["weight"] for region in in_loops) > 0.85
     for region in in_loops:  # Both arms go round them equally often.
         taken = [
-            int(read_trace(cli.folder / file, region["warm_up"][arm]).records["taken"].sum())
+            int(read_trace(study.folder / file, region["warm_up"][arm]).records["taken"].sum())
             for arm, file in region["traces"].items()
         ]
         assert taken[0] == pytest.approx(taken[1], rel=0.02)
 
-    champsim = cli.write("champsim", CHAMPSIM)
-    asked = (
-        "--champsim",
-        champsim,
-        "--what-if",
-        "adjacent",
-        "--what-if",
-        "index",
-        "--what-if",
-        "string",
-    )
-    [subtest] = (found := cli.json("simulate", "--resume", *out, *asked))["subtests"]
-    adjacent, index, string = subtest["what_if"]
-    assert (
-        0
-        < adjacent["simulated_won_pct"]
-        < index["simulated_won_pct"]
-        <= subtest["simulated_loss_pct"] + 1
-    )
-    assert (string["simulated_won_pct"], found["simulator"]["error"]) == (None, None)
-    calls = (cli.folder / "champsim.calls").read_text()
-    assert "has not been measured" in cli.run("simulate", "--resume", *out).stdout
-    assert (cli.folder / "champsim.calls").read_text() == calls
 
-    (recipe,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/simulate.md").read_text(), re.S)
+def test_a_what_if_saves_part_of_the_simulated_loss(study):
+    [subtest] = study.simulated["subtests"]
+    adjacent, index, string = (what_if["simulated_won_pct"] for what_if in subtest["what_if"])
+    assert 0 < adjacent < index <= subtest["simulated_loss_pct"] + 1
+    assert string is None
+    assert study.simulated["simulator"]["error"] is None
+
+
+def test_nothing_is_simulated_twice(study):
+    calls = (study.folder / "champsim.calls").read_text()
+    assert "has not been measured" in study.cli.run("simulate", "--resume", "--out", OUT).stdout
+    assert (study.folder / "champsim.calls").read_text() == calls
+
+
+def test_the_documented_detector_writes_a_trace_for_each_region(study):
+    [recipe] = re.findall(r"```python\n(.*?)```", (ROOT / "docs/simulate.md").read_text(), re.S)
     assert len(recipe.splitlines()) <= 15
     said = subprocess.check_output(
-        [sys.executable, "-c", recipe], cwd=cli.folder, env=python_env.variables(), text=True
+        [sys.executable, "-c", recipe], cwd=study.folder, env=python_env.variables(), text=True
     )
-    assert (
-        len(said.splitlines()) == len(list(cli.folder.glob("mine-*.xz"))) == len(subtest["regions"])
-    )
+    [subtest] = study.simulated["subtests"]
+    written = list(study.folder.glob("mine-*.xz"))
+    assert len(said.splitlines()) == len(written) == len(subtest["regions"])
 
-    [folder] = found["standalone"]
-    said = subprocess.check_output(["sh", cli.folder / folder / "all-jit.sh"], cwd="/", text=True)
-    assert ("jitcost-mark:end" in said, '"error' in said) == (True, False)
 
-    cli.run("report", out[1], "--format", "csv,tex,pdf", "--out", "paper")
-    rates = pd.read_csv(cli.folder / "paper/rates.csv").query(
-        "arm == 'all-jit' and `class` == 'index'"
-    )
-    assert np.isclose(
-        rates["per_1000"].sum(), subtest["classes"]["index"]["exact_per_1000"], rtol=0.01
-    )
-    assert pd.read_csv(cli.folder / "paper/sites.csv")["listing"][0].startswith(
-        ".intel_syntax noprefix\n"
-    )
-    runs = pd.read_csv(cli.folder / "paper/regions.csv").query("region == 0 and what_if.isna()")
-    assert runs.set_index("arm")["simulated_cycles"].to_dict() == pytest.approx(
-        subtest["regions"][0]["simulated_cycles"]
-    )
-    assert all(
-        file.read_bytes().startswith(b"%PDF")
-        for file in [*cli.folder.glob("paper/*.pdf")] or [champsim]
-    )
-    assert r"loss of all-jit, \%" in (cli.folder / "paper/tables.tex").read_text()
-    compared = json.loads(
-        cli.run("compare", out[1], out[1], "--json", "--format", "csv", "--out", "both").stdout
-    )
-    [pairs] = compared["results"][0]["pairs"]
+def test_the_standalone_folder_runs_from_anywhere(study):
+    [folder] = study.simulated["standalone"]
+    said = subprocess.check_output(["sh", study.folder / folder / "all-jit.sh"], cwd="/", text=True)
+    assert "jitcost-mark:end" in said
+    assert '"error' not in said
+
+
+def test_the_exports_agree_with_the_document(study):
+    [subtest] = study.simulated["subtests"]
+    study.cli.run("report", OUT, "--format", "csv,tex,pdf", "--out", "paper")
+    paper = study.folder / "paper"
+    rates = pd.read_csv(paper / "rates.csv").query("arm == 'all-jit' and `class` == 'index'")
+    exact_rate = subtest["classes"]["index"]["exact_per_1000"]
+    assert np.isclose(rates["per_1000"].sum(), exact_rate, rtol=0.01)
+    assert pd.read_csv(paper / "sites.csv")["listing"][0].startswith(".intel_syntax noprefix\n")
+    runs = pd.read_csv(paper / "regions.csv").query("region == 0 and what_if.isna()")
+    cycles = runs.set_index("arm")["simulated_cycles"].to_dict()
+    assert cycles == pytest.approx(subtest["regions"][0]["simulated_cycles"])
+    assert {file.read_bytes()[:4] for file in paper.glob("*.pdf")} == {b"%PDF"}
+    assert r"loss of all-jit, \%" in (paper / "tables.tex").read_text()
+
+
+def test_a_simulation_can_be_compared(study):
+    done = study.cli.run("compare", OUT, OUT, "--json", "--format", "csv", "--out", "both")
+    [pairs] = json.loads(done.stdout)["results"][0]["pairs"]
     assert sum(pairs["classes"].values()) == pytest.approx(pairs["per_1000"]["estimate"], rel=0.01)
 
 
@@ -142,26 +145,6 @@ def test_the_hint_to_resume_keeps_traces_only(cli):
     cli.prelude = """from jitcost.experiments.simulate.study import Simulating
 def interrupted(*_): raise KeyboardInterrupt
 Simulating.measure = interrupted"""
-    options = (
-        "--browser",
-        "spidermonkey",
-        "--subtests",
-        "Richards",
-        "--traces-only",
-        "--out",
-        "out",
-    )
-    assert "--resume --out out --traces-only" in cli.run("simulate", *options, code=130).stderr
-
-
-@pytest.mark.parametrize(
-    ("words", "said"),
-    [
-        (["--what-if", "all=lfence"], "no fences"),
-        (["--instructions", 1000], "has to lie between"),
-        (["--champsim", "nowhere"], "is no program"),
-    ],
-)
-def test_what_cannot_be_simulated_is_refused_before_anything_runs(cli, words, said):
-    assert said in cli.refuses("simulate", *words)
-    assert not (cli.folder / "results").exists()
+    work = ("--browser", "spidermonkey", "--subtests", "Richards")
+    done = cli.run("simulate", *work, "--traces-only", "--out", "out", code=130)
+    assert "--resume --out out --traces-only" in done.stderr

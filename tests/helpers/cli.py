@@ -28,8 +28,9 @@ defaults.WARM_UP_SECONDS = (0.04, 0.12)
 crossover._STRETCH_SECONDS = 0.004
 crossover._CELL_SECONDS = 0.1"""
 #: A prelude that shortens what Valgrind counts.
-BRIEFLY = """from jitcost.experiments.capture import valgrind
-valgrind._STRETCH, valgrind._WARM_UP = 20_000_000, 100_000_000"""
+BRIEFLY = """from jitcost.experiments.capture import instrumented
+instrumented._STRETCH_INSTRUCTIONS = 20_000_000
+instrumented._WARM_UP_INSTRUCTIONS = 100_000_000"""
 #: Added to a prelude, it saves the second that report.html takes, for tests that do not read that.
 WITHOUT_REPORT = """
 from jitcost.cli import showing

@@ -3,7 +3,7 @@
 import math
 import random
 
-from jitcost.experiments.explain.crossover import latin_square
+from jitcost.experiments.explain.stretches import latin_square
 from jitstats.kinds.explanation.record import (
     CONTROL,
     REFERENCE,

@@ -8,7 +8,7 @@ from jitcost.cli.conducting import conduct, invocation_of
 from jitcost.cli.requests import AsmRequest
 from jitcost.cli.stating import with_usual_arms
 from jitcost.core.errors import BadInput
-from jitcost.experiments.capture.study import Options
+from jitcost.experiments.capture.study import CaptureOptions
 from jitcost.experiments.capturing import CaptureExperiment
 from jitcost.study.mitigations import ALL_JIT
 from jitstats.kinds.capture.document import Document
@@ -23,7 +23,7 @@ def _stated_options(request: AsmRequest) -> dict[str, object]:
         )
     if request.instructions and not request.trace:
         raise BadInput("--instructions is the length of a trace. Give --trace FILE.xz with it.")
-    options = Options(window=request.window)
+    options = CaptureOptions(window=request.window)
     if request.weighs_sites():
         options.windows = request.samples
     if request.exact or request.trace or request.step:

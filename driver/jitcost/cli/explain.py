@@ -7,7 +7,7 @@ from jitcost.cli.conducting import conduct, invocation_of
 from jitcost.cli.requests import ExplainRequest
 from jitcost.cli.stating import stated
 from jitcost.core.errors import BadInput
-from jitcost.experiments.explain.study import Options
+from jitcost.experiments.explain.protocol import ExplainOptions
 from jitcost.experiments.explaining import ExplainExperiment
 from jitcost.study.mitigations import ALL_JIT
 from jitstats.kinds.common.report import Report
@@ -27,7 +27,7 @@ def run_explain(request: ExplainRequest) -> None:
     given = stated(request)
     if request.arm or not (request.arms or request.resume):
         given.select = ["none", request.arm or ALL_JIT]
-    options = Options(
+    options = ExplainOptions(
         what_if=request.what_if or [],
         top=request.top,
         counts=not request.no_counts,

@@ -9,7 +9,7 @@ from jitcost.cli.printing import named_files, print_json, warn
 from jitcost.cli.requests import ReportRequest
 from jitcost.core import inputs
 from jitcost.core.errors import BadInput
-from jitcost.experiments.capture import document, functions
+from jitcost.experiments.capture import code_change, document
 from jitcost.experiments.limits import added_up
 from jitstats import gate
 from jitstats.compare import baseline
@@ -47,7 +47,7 @@ def _code_change(before: Results, after: Results, arms: Sequence[str]) -> CodeCh
         old_code = _jitdumps(before, arm)
         new_code = _jitdumps(after, arm)
         if old_code and new_code:
-            return functions.change_between(arm, old_code, new_code)
+            return code_change.change_between(arm, old_code, new_code)
     return CodeChange(unavailable="it takes a capture in both folders, from asm --out DIR.")
 
 

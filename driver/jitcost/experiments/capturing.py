@@ -7,7 +7,7 @@ from jitcost.arms.survey import Surveyor
 from jitcost.core.errors import BadInput
 from jitcost.experiments.base import Experiment, with_default_protocol
 from jitcost.experiments.capture import document, trace
-from jitcost.experiments.capture.study import Options, capturing, summarize
+from jitcost.experiments.capture.study import CaptureOptions, capturing, summarize
 from jitcost.experiments.invocation import Invocation
 from jitcost.run.plan import Plan, prepare
 from jitcost.study.model import Study
@@ -47,14 +47,14 @@ class CaptureExperiment(Experiment[Document]):
     """Captures each arm's code, into a new folder or beside the costs of a study."""
 
     def __init__(self, invocation: Invocation, given: Mapping[str, object]) -> None:
-        """`given` has the fields of Options that the user states."""
+        """`given` has the fields of CaptureOptions that the user states."""
         super().__init__(invocation)
         stored = self.stored_options()
         if self.stored and not stored:
             raise BadInput(
                 f"{self.folder} holds a finished capture, so there is nothing to resume."
             )
-        self._options = Options.model_validate({**stored, **given})
+        self._options = CaptureOptions.model_validate({**stored, **given})
         if self._options.trace and "written" not in stored:
             trace.require_writable(Path(self._options.trace))
         #: A study's folder can take one capture, which shows the code of that study.

@@ -9,7 +9,7 @@ from jitcost.arms.survey import Surveyor
 from jitcost.core.events import Listener
 from jitcost.experiments.base import Experiment
 from jitcost.experiments.capture import valgrind
-from jitcost.experiments.capture.study import add_code_change
+from jitcost.experiments.capture.code_change import add_code_change
 from jitcost.experiments.guards import inventory
 from jitcost.experiments.invocation import Invocation
 from jitcost.experiments.limits import added_up, keep_verdict

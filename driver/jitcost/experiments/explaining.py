@@ -2,7 +2,8 @@
 
 from jitcost.arms.survey import Surveyor
 from jitcost.experiments.base import Experiment, with_default_protocol
-from jitcost.experiments.explain.study import Options, explaining
+from jitcost.experiments.explain.protocol import ExplainOptions
+from jitcost.experiments.explain.study import explaining
 from jitcost.experiments.invocation import Invocation
 from jitcost.run.plan import Plan, prepare
 from jitcost.study.model import Study
@@ -14,11 +15,11 @@ from jitstats.store.writing import Store
 class ExplainExperiment(Experiment[Report]):
     """Samples two arms, and times what removing guards from the live code saves."""
 
-    def __init__(self, invocation: Invocation, given: Options) -> None:
+    def __init__(self, invocation: Invocation, given: ExplainOptions) -> None:
         """An option that `given` leaves at its default keeps its stored value."""
         super().__init__(invocation)
         stated = given.model_dump(exclude_defaults=True)
-        self._options = Options.model_validate(self.stored_options() | stated)
+        self._options = ExplainOptions.model_validate(self.stored_options() | stated)
         self._options.selections()  # A mistake is refused before a browser starts.
 
     def plan(self, study: Study, surveyor: Surveyor) -> Plan:

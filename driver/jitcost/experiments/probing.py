@@ -7,7 +7,7 @@ from jitcost.arms.survey import Surveyor
 from jitcost.core.errors import BadInput
 from jitcost.core.events import Listener
 from jitcost.experiments.base import Experiment, with_default_protocol
-from jitcost.experiments.capture.study import Options, captured, capturing, summarize
+from jitcost.experiments.capture.study import CaptureOptions, captured, capturing, summarize
 from jitcost.experiments.guards import inventory
 from jitcost.experiments.invocation import Invocation
 from jitcost.experiments.limits import added_up, keep_verdict
@@ -98,9 +98,9 @@ class GuardsExperiment(Experiment[GuardsAnswer]):
 
     def plan(self, study: Study, surveyor: Surveyor) -> Plan:
         if self._is_exact:
-            options = Options(windows=_WINDOWS, exact=True)
+            options = CaptureOptions(windows=_WINDOWS, exact=True)
         else:
-            options = Options.model_validate(self.stored_options())
+            options = CaptureOptions.model_validate(self.stored_options())
         prepared = plan_of_one_arm(study, surveyor)
         plan = capturing(prepared, options, self.resources, install=self.install)
         plan.protocol.folder_kind = "guards"

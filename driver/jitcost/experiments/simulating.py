@@ -16,7 +16,7 @@ from jitcost.experiments.base import Experiment, with_default_protocol
 from jitcost.experiments.capture.study import summarize
 from jitcost.experiments.invocation import Invocation
 from jitcost.experiments.simulate import champsim, runs
-from jitcost.experiments.simulate.study import Options, simulating
+from jitcost.experiments.simulate.study import SimulateOptions, simulating
 from jitcost.run.plan import Plan, prepare
 from jitcost.study.mitigations import data
 from jitcost.study.model import Study
@@ -66,10 +66,10 @@ class SimulateExperiment(Experiment[Report]):
         own_champsim: Path | None,
         traces_only: bool,
     ) -> None:
-        """`given` has the fields of Options that the user states."""
+        """`given` has the fields of SimulateOptions that the user states."""
         super().__init__(invocation)
         stored = self.stored_options()
-        self._options = Options.model_validate({**stored, **given})
+        self._options = SimulateOptions.model_validate({**stored, **given})
         self._options.require_sound()
         self._simulations = _Simulations.model_validate(stored.get("simulation", {}))
         if what_if:
@@ -120,7 +120,7 @@ class SimulateExperiment(Experiment[Report]):
             return now < deadline
 
         try:
-            runs.Simulator(store.results.folder, self._program).run(jobs, self._outcomes, go_on)
+            runs.Simulations(store.results.folder, self._program).run(jobs, self._outcomes, go_on)
         except KeyboardInterrupt:
             store.update(stopped="interrupt")
 

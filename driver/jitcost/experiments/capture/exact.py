@@ -1,7 +1,7 @@
 """Counts every instruction of a subtest's warm iterations under Valgrind."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -18,21 +18,29 @@ from jitcost.arms import cell, naming
 from jitcost.arms.cell import Part
 from jitcost.arms.session import Session
 from jitcost.core.errors import LaunchFailure
-from jitcost.experiments.capture.native import Found
-from jitcost.experiments.capture.trace import Trace
-from jitcost.experiments.capture.valgrind import Instrumented, UnderValgrind, Valgrind, Warm
+from jitcost.experiments.capture.instrumented import (
+    NO_LIMIT,
+    InstrumentedPage,
+    TakeBurst,
+    UnderValgrind,
+    WarmUp,
+)
+from jitcost.experiments.capture.native import Layouts, PageCapture
+from jitcost.experiments.capture.trace import TraceDraft
+from jitcost.experiments.capture.valgrind import Valgrind
 from jitcost.harness.page import Content
 
-#: With less, the counts are not those of the code that runs natively. A function near a threshold can fall either way.
+#: With less, the counts are not those of the code that runs natively. It is not 100, since a
+#: function near a threshold can fall either way.
 _SAME_TIER_PCT = 90
-_EVERYTHING = 1 << 62
-#: A window ends with a burst, so it has several, to be about as long as the others.
+#: A window ends with a burst, so it has several, to be about as long as the other windows.
 _BURSTS_IN_WINDOW = 4
 
 
-def _count(
-    page: Instrumented, part: int, warm: Warm, windows: int, also: Callable[[Burst], None] | None
+def _count_stretch(
+    page: InstrumentedPage, part: int, warm: WarmUp, windows: int, also: TakeBurst | None = None
 ) -> None:
+    """Counts one part's stretch in so many windows. `also` gets every burst too."""
     closed = 0
 
     def take(burst: Burst) -> None:
@@ -40,41 +48,49 @@ def _count(
         page.counting.add(burst.path)
         if also:
             also(burst)
-        if closed < min(burst.executed * windows // warm.instructions, windows - 1):
+        full_windows = burst.executed * windows // warm.instructions
+        if closed < min(full_windows, windows - 1):
             page.counting.close_window(continues=True)
             closed += 1
 
-    page.run(
-        part,
-        warm.iterations,
-        mark(_EVERYTHING, warm.instructions // windows // _BURSTS_IN_WINDOW),
-        take,
-    )
+    burst_length = warm.instructions // windows // _BURSTS_IN_WINDOW
+    page.run(part, warm.iterations, mark(NO_LIMIT, burst_length), take)
     page.counting.close_window(continues=False)
 
 
 def _optimised(blobs: Iterable[Blob]) -> dict[Function, bool]:
     """Tells, for each function that was compiled, whether it reached the highest tier."""
-    found: dict[Function, bool] = {}
+    optimised: dict[Function, bool] = {}
     for blob in blobs:
-        if (tier := tier_of(blob.name)) not in SHARED and (function := function_of(blob.name)):
-            found[function] = found.get(function, False) or tier.removesuffix("IC") in OPTIMISING
-    return found
+        tier = tier_of(blob.name)
+        function = function_of(blob.name)
+        if not function or tier in SHARED:
+            continue
+        if not optimised.get(function):
+            optimised[function] = tier.removesuffix("IC") in OPTIMISING
+    return optimised
 
 
 def same_tier_pct(counted: Counted, blobs: Sequence[Blob], native: Iterable[Blob]) -> float | None:
-    """Returns the share of instructions whose function reached the same tier natively, or None without names."""
-    here, there = _optimised(blobs), _optimised(native)
-    weights: Counter[Function | None] = Counter()
+    """Returns the share of instructions whose function reached the same tier natively.
+
+    Returns None if no code has a name.
+    """
+    under_valgrind = _optimised(blobs)
+    natively = _optimised(native)
+    if not under_valgrind and not natively:
+        return None
+    instructions: Counter[Function | None] = Counter()
     for number, ran in counted.objects.items():
-        weights[function_of(blobs[number].name)] += sum(count for _, count in ran.instructions)
-    differing = sum(
-        weights[function] for function in here if here[function] != there.get(function, False)
-    )
-    return 100 * (1 - differing / sum(counted.sizes)) if here or there else None
+        instructions[function_of(blobs[number].name)] += sum(count for _, count in ran.instructions)
+    differing = 0
+    for function, is_optimised in under_valgrind.items():
+        if is_optimised != natively.get(function, False):
+            differing += instructions[function]
+    return 100 * (1 - differing / sum(counted.sizes))
 
 
-class _Replaying(naming.CodeReader):
+class _NativeReplay(naming.CodeReader):
     """Repeats the runs of a page under Valgrind in a native one."""
 
     def __init__(self, runs: Sequence[tuple[int, int]], layout: Layout | None) -> None:
@@ -87,89 +103,91 @@ class _Replaying(naming.CodeReader):
                 part.run(iterations)
 
 
-class Counting(UnderValgrind[Warm]):
-    """It counts a stretch of iterations in every page, in so many windows."""
-
-    def __init__(
-        self,
-        exact: "Exact",
-        layouts: Mapping[Session, Layout | None],
-        horizon: int,
-        resources: ExitStack,
-    ) -> None:
-        super().__init__(exact.valgrind, layouts, horizon, resources)
-        self._windows, self._trace = exact.windows, exact.trace
-
-    def windows_of(self, part: Part) -> int:
-        return max(
-            self._windows * (part.index + 1) // part.count
-            - self._windows * part.index // part.count,
-            1,
-        )
-
-    def read(self, part: Part) -> Warm:
-        self.in_all(partial(self._read_page, part))
-        return self.warm
-
-    def _read_page(self, part: Part, page: Instrumented) -> None:
-        if not (self._trace and page.session.arm.name == self._trace.arm):
-            _count(page, part.index, self.warm, self.windows_of(part), None)
-            return
-        if part.index == 0:
-            self._trace.restart()
-        offer = partial(self._trace.offer, page, part.index, part.count, self.warm)
-        _count(page, part.index, self.warm, self.windows_of(part), offer)
-        self._trace.add(page, part.index, part.count)
-
-    def finish(self, page: Instrumented, owners: Owners) -> None:
-        """This is called for each page once its counts have passed their check."""
-        if self._trace and page.session.arm.name == self._trace.arm:
-            self._trace.finish(page, owners)
-
-
 @dataclass(frozen=True)
-class Exact:
+class ExactCounting:
+    """How a study counts instructions, and the trace that it writes meanwhile, if any."""
+
     valgrind: Valgrind
     #: Each arm and subtest gets this many windows.
     windows: int
-    trace: Trace | None
+    trace: TraceDraft | None = None
 
     def capture(
-        self, layouts: Mapping[Session, Layout | None], content: Content, subtest: str, horizon: int
-    ) -> dict[Session, Found]:
+        self, layouts: Layouts, content: Content, subtest: str, horizon: int
+    ) -> dict[Session, PageCapture]:
         with ExitStack() as resources:
-            return count(
-                Counting(self, layouts, horizon, resources), layouts, content, subtest, resources
+            return InstructionCounter(self, layouts, horizon, resources).capture(content, subtest)
+
+
+class InstructionCounter(UnderValgrind[WarmUp]):
+    """Counts a stretch of iterations in every page of one cell."""
+
+    def __init__(
+        self, exact: ExactCounting, layouts: Layouts, horizon: int, resources: ExitStack
+    ) -> None:
+        super().__init__(exact.valgrind, layouts, horizon, resources)
+        self._windows = exact.windows
+        self._trace = exact.trace
+
+    def _windows_of(self, part: Part) -> int:
+        """Returns a part's share of the subtest's windows."""
+        first = self._windows * part.index // part.count
+        end = self._windows * (part.index + 1) // part.count
+        return max(end - first, 1)
+
+    def _trace_of(self, page: InstrumentedPage) -> TraceDraft | None:
+        if self._trace and page.session.arm.name == self._trace.arm:
+            return self._trace
+        return None
+
+    def read(self, part: Part) -> WarmUp:
+        self.in_all(partial(self._read_page, part))
+        return self.warm
+
+    def _read_page(self, part: Part, page: InstrumentedPage) -> None:
+        windows = self._windows_of(part)
+        trace = self._trace_of(page)
+        if not trace:
+            _count_stretch(page, part.index, self.warm, windows)
+            return
+        if part.index == 0:
+            trace.restart()
+        offer = partial(trace.offer, page, part, self.warm)
+        _count_stretch(page, part.index, self.warm, windows, also=offer)
+        trace.add(page, part)
+
+    def finish(self, page: InstrumentedPage, owners: Owners) -> None:
+        """Completes what was gathered in a page, once its counts have passed their check."""
+        if trace := self._trace_of(page):
+            trace.finish(page, owners)
+
+    def capture(self, content: Content, subtest: str) -> dict[Session, PageCapture]:
+        """Runs the cell under Valgrind, and checks each page against the same runs natively."""
+        warm_ups = cell.run(self, list(self._layouts), content, subtest)
+        self._resources.close()
+        captures: dict[Session, PageCapture] = {}
+
+        def check_and_finish(page: InstrumentedPage) -> None:
+            session = page.session
+            owners = page.owners(content.scripts)
+            accounting = page.recorder.accounting()
+            flags = session.page.flags()
+            counted = page.counting.counted(owners, with_blocks=True)
+            replay = _NativeReplay(page.runs, self._layouts[session])
+            native_code = chain(*cell.run(replay, [session], content, subtest))
+            same_pct = same_tier_pct(counted, owners.blobs, native_code)
+            if same_pct is not None and same_pct < _SAME_TIER_PCT:
+                raise LaunchFailure(
+                    f"under Valgrind, {100 - same_pct:.0f}% of the instructions were in functions "
+                    "that a native run leaves in another tier, so they are not counted"
+                )
+            counted.work = Work(
+                iterations=[warm.iterations for warm in warm_ups],
+                warm_up_iterations=[warm.done for warm in warm_ups],
+                same_tier_pct=same_pct,
             )
+            captures[session] = PageCapture(owners.blobs, counted, accounting, flags)
+            self.finish(page, owners)
 
-
-def count(
-    instrument: Counting,
-    layouts: Mapping[Session, Layout | None],
-    content: Content,
-    subtest: str,
-    resources: ExitStack,
-) -> dict[Session, Found]:
-    """Runs a cell under Valgrind, and then each page's runs again natively. `resources` are the instrument's."""
-    found: dict[Session, Found] = {}
-    warm = cell.run(instrument, list(layouts), content, subtest)
-    resources.close()
-
-    def finish(page: Instrumented) -> None:
-        session, owners = page.session, page.owners(content.scripts)
-        accounting, flags = page.recorder.accounting(), session.page.flags()
-        counted = page.counting.counted(owners, with_blocks=True)
-        native = cell.run(_Replaying(page.runs, layouts[session]), [session], content, subtest)
-        same = same_tier_pct(counted, owners.blobs, chain(*native))
-        if same is not None and same < _SAME_TIER_PCT:
-            raise LaunchFailure(
-                f"under Valgrind, {100 - same:.0f}% of the instructions were in functions that a native run "
-                "leaves in another tier, so they are not counted"
-            )
-        iterations, done = [each.iterations for each in warm], [each.done for each in warm]
-        counted.work = Work(iterations=iterations, warm_up_iterations=done, same_tier_pct=same)
-        found[session] = Found(owners.blobs, counted, accounting, flags)
-        instrument.finish(page, owners)
-
-    instrument.in_all(finish)
-    return found
+        self.in_all(check_and_finish)
+        return captures

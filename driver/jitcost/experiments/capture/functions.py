@@ -1,7 +1,6 @@
-"""The functions in jitdump files: the code of one, for `asm --function`, and how all changed between two builds."""
+"""Finds and lists the machine code of one function in jitdump files, for `asm --function`."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from jitasm.decode import jitdump
@@ -12,24 +11,29 @@ from jitasm.decode.tiers import OPTIMISING, tier_of
 from jitasm.naming.listing import listing
 from jitasm.naming.source_lines import Lines, line_at
 from jitcost.core.errors import BadInput
-from jitcost.core.paths import HARNESS
 from jitstats.kinds.capture.document import Listed, ListedLine
 from jitstats.kinds.capture.listings import region
 from jitstats.kinds.common.titles import source_place
-from jitstats.store.format import CodeChange, FunctionChange
+
+_FILES_IN_MESSAGE = 3
+_INSTRUCTION_COLUMNS = 44
 
 
-def _merit(blob: Blob) -> tuple[bool, bool]:
+def _rank(blob: Blob) -> tuple[bool, bool]:
+    """Ranks optimised code first, and then any other code that is the function's own."""
     tier = tier_of(blob.name)
-    return tier in OPTIMISING, not tier.endswith("IC") and tier != "Interpreter"
+    is_own_code = not tier.endswith("IC") and tier != "Interpreter"
+    return tier in OPTIMISING, is_own_code
 
 
 def _listed(file: Path, function: Function, blob: Blob, lines: Lines, architecture: str) -> Listed:
-    found, entries, code = listing(blob, architecture), lines.entries(), list[ListedLine]()
-    for offset, text, mark in found.lines:
-        source = line_at(entries, offset)
+    disassembly = listing(blob, architecture)
+    source_lines = lines.entries()
+    code: list[ListedLine] = []
+    for offset, text, kind in disassembly.lines:
+        source = line_at(source_lines, offset)
         place = f"{source.file}:{source.line}" if source else None
-        code.append({"offset": offset, "text": text, "class": mark or None, "source": place})
+        code.append({"offset": offset, "text": text, "class": kind or None, "source": place})
     return {
         "capture": str(file),
         "name": function.name,
@@ -38,92 +42,70 @@ def _listed(file: Path, function: Function, blob: Blob, lines: Lines, architectu
         "column": function.column,
         "tier": tier_of(blob.name),
         "address": hex(blob.address),
-        "classes": found.classes,
-        "directives": list(found.directives),
+        "classes": disassembly.classes,
+        "directives": list(disassembly.directives),
         "code": code,
     }
 
 
+def _search(file: Path, name: str) -> tuple[list[Listed], set[str]]:
+    """Returns the listings of that name in one file, and the names of all its functions."""
+    names = set()
+    best: dict[tuple[Function, int | None], tuple[Blob, Lines]] = {}
+    with jitdump.Reader(file) as reader:
+        for blob in reader:
+            function = function_of(blob.name)
+            if not function:
+                continue
+            names.add(function.name)
+            if function.name != name:
+                continue
+            wasm_address = blob.address if tier_of(blob.name) == "Wasm" else None
+            earlier = best.get((function, wasm_address))
+            if not earlier or _rank(blob) >= _rank(earlier[0]):
+                best[function, wasm_address] = blob, Lines(reader, blob)
+    listings = [
+        _listed(file, function, blob, lines, reader.architecture)
+        for (function, _), (blob, lines) in best.items()
+    ]
+    return listings, names
+
+
 def find(files: Sequence[Path], name: str) -> list[Listed]:
-    """In each file, for each function of that name, the last code of its highest tier.
+    """Lists, in each file, the last code of the highest tier of each function with that name.
 
-    A wasm function has every copy listed: nothing tells its tiers apart, or the modules that have that index.
+    A wasm function has every copy listed: nothing tells its tiers apart, or the modules that have
+    that index.
     """
-    found, known = [], set()
+    listings = []
+    known: set[str] = set()
     for file in files:
-        best: dict[tuple[Function, int], tuple[Blob, Lines]] = {}
-        with jitdump.Reader(file) as reader:
-            for blob in reader:
-                if function := function_of(blob.name):
-                    known.add(function.name)
-                    key = function, blob.address if tier_of(blob.name) == "Wasm" else 0
-                    if function.name == name and (
-                        key not in best or _merit(blob) >= _merit(best[key][0])
-                    ):
-                        best[key] = blob, Lines(reader, blob)
-        found += [
-            _listed(file, function, *code, reader.architecture)
-            for (function, _), code in best.items()
-        ]
-    if not found:
-        places = ", ".join(map(str, files[:3])) + ", ..." * (len(files) > 3)
+        in_file, names = _search(file, name)
+        listings += in_file
+        known |= names
+    if not listings:
+        places = ", ".join(map(str, files[:_FILES_IN_MESSAGE]))
+        if len(files) > _FILES_IN_MESSAGE:
+            places += ", ..."
         raise BadInput(f'no function "{name}" has machine code in {places}. {nearest(name, known)}')
-    return found
+    return listings
 
 
-def as_text(found: Sequence[Listed]) -> list[str]:
+def _line_as_text(line: ListedLine) -> str:
+    text = f"{line['text']:<{_INSTRUCTION_COLUMNS}}  {COMMENT} {line['offset']:x}"
+    if line["class"]:
+        text += f"  <- {line['class']} {line['source'] or ''}".rstrip()
+    return text
+
+
+def as_text(listings: Sequence[Listed]) -> list[str]:
+    """Returns the lines of those listings as assembly, with a comment at each guard."""
     lines = []
-    for each in found:
-        classes = (
-            ", ".join(f"{count} {kind}" for kind, count in each["classes"].items())
-            or "no sequences"
-        )
-        place = source_place(each["file"], each["line"], each["column"])
-        code = []
-        for line in each["code"]:
-            mark = f"  <- {line['class']} {line['source'] or ''}".rstrip() if line["class"] else ""
-            code.append(f"{line['text']:<44}  {COMMENT} {line['offset']:x}{mark}")
-        heading = f"{each['capture']}: {each['name']} ({place}), {each['tier']}: {classes}"
-        lines += region(heading, [*each["directives"], *code])
+    for listed in listings:
+        counts = [f"{count} {kind}" for kind, count in listed["classes"].items()]
+        classes = ", ".join(counts) or "no sequences"
+        place = source_place(listed["file"], listed["line"], listed["column"])
+        heading = f"{listed['capture']}: {listed['name']} ({place}), {listed['tier']}: {classes}"
+        code = [_line_as_text(line) for line in listed["code"]]
+        lines += region(heading, [*listed["directives"], *code])
     return lines
-
-
-_SHOWN = 10
-#: The name, file and line. Versions count columns differently.
-_Key = tuple[str, str, int]
-
-
-def _sequences(files: Iterable[Path]) -> dict[_Key, Counter[str]]:
-    found: dict[_Key, Counter[str]] = {}
-    for file in files:
-        last: dict[_Key, Blob] = {}
-        with jitdump.Reader(file) as reader:
-            for blob in reader:
-                function = function_of(blob.name) if tier_of(blob.name) in OPTIMISING else None
-                if function and not function.file.startswith(HARNESS):
-                    last[function.name, function.file, function.line] = blob
-        found |= {
-            key: Counter(listing(blob, reader.architecture, text=False).classes)
-            for key, blob in last.items()
-        }
-    return found
-
-
-def change_between(arm: str, before: Iterable[Path], after: Iterable[Path]) -> CodeChange:
-    """From the jitdump files of that arm in each build."""
-    old, new = _sequences(before), _sequences(after)
-    if not (both := sorted(old.keys() & new.keys())):
-        return CodeChange(arm=arm, unavailable="no named function was optimised in both builds.")
-    moved = {key: ((old[key] - new[key]) + (new[key] - old[key])).total() for key in both}
-    most = [key for key in sorted(both, key=lambda key: -moved[key])[:_SHOWN] if moved[key]]
-    return CodeChange(
-        arm=arm,
-        compared=len(both),
-        unmatched=len(old.keys() ^ new.keys()),
-        before=sum((old[key] for key in both), Counter[str]()),
-        after=sum((new[key] for key in both), Counter[str]()),
-        functions=[
-            FunctionChange(name=key[0], file=key[1], line=key[2], before=old[key], after=new[key])
-            for key in most
-        ],
-    )

@@ -1,4 +1,4 @@
-"""Runs a page natively while its code is recorded, and while windows of its instructions are stepped."""
+"""Runs a page natively, records its code, and steps through windows of its instructions."""
 
 import math
 import random
@@ -23,17 +23,20 @@ from jitcost.harness.page import Content, hung
 from specctl import procs
 
 WINDOW_INSTRUCTIONS = 2000
-#: The GC can free code in the middle of one long iteration.
+#: The garbage collector can free code in the middle of one long iteration.
 _SNAPSHOT_SECONDS = 0.1
 #: The range of the random pause before each window.
 _PAUSE_SECONDS = (0.002, 0.02)
-#: This is the CPU time of one batch of iterations after the warm-up.
+#: The CPU time of one batch of iterations after the warm-up.
 _BATCH_SECONDS = 0.3
 #: A subtest that mostly sleeps gives few windows, however long it runs.
 _MAX_BATCHES = 30
 
+#: For each session of a cell, where its build keeps the names of functions, if that is known.
+Layouts = Mapping[Session, Layout | None]
 
-class Found(NamedTuple):
+
+class PageCapture(NamedTuple):
     """What one page of a cell held and executed."""
 
     blobs: list[Blob]
@@ -42,8 +45,8 @@ class Found(NamedTuple):
     flags: list[str]
 
 
-class Recorded:
-    """A page's code, and the blocks that were seen to run in it."""
+class RecordedPage:
+    """A page's code, and the basic blocks that were seen to run in it."""
 
     def __init__(self, session: Session, layout: Layout | None, horizon: int) -> None:
         self.session = session
@@ -51,15 +54,21 @@ class Recorded:
         self.recorder = naming.recorder(session, layout)
         self.blocks = Blocks()
         self.counting = Counting(self.blocks, horizon)
+        #: How long the page has been stopped for snapshots.
         self.held_seconds = 0.0
-        self._times: list[int] = []
+        #: For each block, the time of the first snapshot after it was seen.
+        self._seen_ns: list[int] = []
 
     def _record(self) -> None:
-        self.recorder.snapshot(now := time.monotonic_ns())
-        self._times += [now] * (len(self.blocks.all) - len(self._times))
+        now = time.monotonic_ns()
+        self.recorder.snapshot(now)
+        new_blocks = len(self.blocks.all) - len(self._seen_ns)
+        self._seen_ns += [now] * new_blocks
 
     def snapshot(self) -> None:
-        pid, began = self.session.page.pid, time.monotonic()
+        """Stops the page for as long as it takes to record its code."""
+        pid = self.session.page.pid
+        began = time.monotonic()
         procs.send([pid], signal.SIGSTOP)
         try:
             procs.wait_until_stopped(pid)
@@ -69,74 +78,73 @@ class Recorded:
             self.held_seconds += time.monotonic() - began
 
     def owners(self, scripts: Sequence[Path]) -> Owners:
-        """Joins the blocks to the page's code. The page is idle, and has had a snapshot since it last ran."""
+        """Joins the blocks to the page's code.
+
+        The page must be idle, and have had a snapshot since it last ran.
+        """
         blobs = naming.Files(self.session.page, scripts).shortened(self.recorder.collect())
-        return Owners(self.blocks, self._times, blobs)
+        return Owners(self.blocks, self._seen_ns, blobs)
 
 
-class Watched(Recorded):
-    def _sample(self, chance: random.Random) -> None:
+class _SteppedPage(RecordedPage):
+    """A page that is stopped at random moments, and stepped through a window of instructions."""
+
+    def _step_window(self, chance: random.Random) -> None:
         """Steps through a window of any thread that is measured and at work."""
-        pid, working = (
-            self.session.page.pid,
-            list(filter(procs.running, self.session.page.threads())),
-        )
-        with stepping.stopped(chance.choice(working or [pid])) as thread, Memory(pid) as memory:
+        page = self.session.page
+        working = [thread for thread in page.threads() if procs.running(thread)]
+        chosen = chance.choice(working or [page.pid])
+        with stepping.stopped(chosen) as thread, Memory(page.pid) as memory:
             if addresses := thread.window(WINDOW_INSTRUCTIONS):
                 self.counting.add(self.blocks.stepped(addresses, memory.read))
                 self.counting.close_window(continues=False)
                 self._record()
 
     def run(self, part: int, iterations: int, windows: int, chance: random.Random) -> None:
-        """It samples until there are that many windows in all."""
-        page, waited = self.session.page, 0.0
+        """Runs the iterations, and steps through windows until the page has that many in all."""
+        page = self.session.page
         page.send("run", part=part, iterations=iterations)
+        waited = 0.0
         while True:
-            sampling = len(self.counting) < windows
-            pause = chance.uniform(*_PAUSE_SECONDS) if sampling else _SNAPSHOT_SECONDS
+            needs_window = len(self.counting) < windows
+            pause = chance.uniform(*_PAUSE_SECONDS) if needs_window else _SNAPSHOT_SECONDS
             if page.poll(pause):
                 break
-            if (waited := waited + pause) > page.timeout:
+            waited += pause
+            if waited > page.timeout:
                 raise hung("run", page.timeout)
-            if sampling:
-                self._sample(chance)
+            if needs_window:
+                self._step_window(chance)
             else:
                 self.snapshot()
         self.snapshot()
 
 
-class _Stepping(Instrument[None]):
-    def __init__(
-        self,
-        layouts: Mapping[Session, Layout | None],
-        horizon: int,
-        windows: int,
-        chance: random.Random,
-    ):
-        self._layouts, self._horizon, self._windows, self._chance = (
-            layouts,
-            horizon,
-            windows,
-            chance,
-        )
-        self.pages: dict[Session, Watched] = {}
+class _Stepper(Instrument[None]):
+    """Records the code of every page, and steps through so many windows of each."""
+
+    def __init__(self, layouts: Layouts, horizon: int, windows: int, chance: random.Random) -> None:
+        self._layouts = layouts
+        self._horizon = horizon
+        self._windows = windows
+        self._chance = chance
+        self.pages: dict[Session, _SteppedPage] = {}
 
     def open(self, session: Session, content: Content, task: str) -> None:
         session.open(content, task)
-        self.pages[session] = Watched(session, self._layouts[session], self._horizon)
+        self.pages[session] = _SteppedPage(session, self._layouts[session], self._horizon)
 
     def _run(self, part: Part, iterations: int, windows: int = 0) -> None:
-        at_once(
-            part.sessions,
-            lambda session: self.pages[session].run(part.index, iterations, windows, self._chance),
-        )
+        def run_page(session: Session) -> None:
+            self.pages[session].run(part.index, iterations, windows, self._chance)
+
+        at_once(part.sessions, run_page)
+
+    def _held_seconds(self) -> float:
+        return max(page.held_seconds for page in self.pages.values())
 
     def warm_up(self, part: Part) -> None:
-        pages = self.pages.values()
-        part.warm_up(
-            lambda count: self._run(part, count),
-            held=lambda: max(page.held_seconds for page in pages),
-        )
+        part.warm_up(lambda iterations: self._run(part, iterations), held=self._held_seconds)
 
     def read(self, part: Part) -> None:
         iterations = part.iterations_in(_BATCH_SECONDS / part.count)
@@ -150,21 +158,21 @@ class _Stepping(Instrument[None]):
 
 
 def capture(
-    layouts: Mapping[Session, Layout | None],
+    layouts: Layouts,
     content: Content,
     subtest: str,
     horizon: int,
     windows: int,
     chance: random.Random,
-) -> dict[Session, Found]:
-    """Runs a cell as it is, and steps through that many windows of each page."""
-    instrument, found = _Stepping(layouts, horizon, windows, chance), {}
-    cell.run(instrument, list(layouts), content, subtest)
-    for session, page in instrument.pages.items():
+) -> dict[Session, PageCapture]:
+    """Runs a cell natively, and steps through that many windows of each page."""
+    stepper = _Stepper(layouts, horizon, windows, chance)
+    cell.run(stepper, list(layouts), content, subtest)
+    captures = {}
+    for session, page in stepper.pages.items():
         with session.naming_failures():
             owners = page.owners(content.scripts)
         counted = page.counting.counted(owners) if len(page.counting) else None
-        found[session] = Found(
-            owners.blobs, counted, page.recorder.accounting(), session.page.flags()
-        )
-    return found
+        accounting = page.recorder.accounting()
+        captures[session] = PageCapture(owners.blobs, counted, accounting, session.page.flags())
+    return captures

@@ -1,1 +1,1 @@
-"""`explain`: which functions pay for a mitigation, and what taking its sequences out of the live code wins."""
+"""Finds which functions pay for a mitigation, and the time saved by taking its guards out."""

@@ -7,94 +7,91 @@ from jitasm.capture.executions import Counted, Object
 from jitasm.classify import sites
 from jitasm.classify.rules import MITIGATIONS
 from jitasm.decode.jitdump import X86_64, Blob
-from jitasm.decode.record_names import Function, function_of
 from jitasm.decode.tiers import tier_of
 from jitasm.patching.replacements import LFENCE
 from jitasm.patching.selection import Guard, Selection
 from jitcost.arms.session import Session
-from jitcost.core.paths import HARNESS
 from jitcost.core.readings import Reading
 from jitcost.experiments.capture import study
-from jitcost.experiments.capture.exact import Exact
-from jitcost.experiments.capture.native import Found
+from jitcost.experiments.capture.exact import ExactCounting
+from jitcost.experiments.capture.native import PageCapture
 from jitcost.experiments.capture.valgrind import Valgrind
-from jitcost.experiments.explain.places import key_of
+from jitcost.experiments.explain.abilities import workload_function
+from jitcost.experiments.explain.places import function_from, key_of, register
 from jitcost.protocols.base import Measurement
 from jitcost.workloads.base import Workload
-from jitstats.kinds.explanation import record
-from jitstats.kinds.explanation import stored as _stored
-from jitstats.kinds.explanation.stored import explanation_of
+from jitstats.kinds.explanation import record, stored
 from jitstats.store.writing import Store
 
 
 def _guards_in(blob: Blob, ran: Object) -> Counter[Guard]:
-    """Returns the executions of one code object's guards. Their distances are those by which what-if selects."""
-    tier, function = tier_of(blob.name), function_of(blob.name)
-    if function and function.file.startswith(HARNESS):
-        function = None
-    found: Counter[Guard] = Counter()
+    """Returns the executions of one code object's guards.
+
+    Their distances to a load are the static ones, by which what-if selects.
+    """
+    tier = tier_of(blob.name)
+    function = workload_function(blob)
+    executions: Counter[Guard] = Counter()
     for _, _, count in ran.fences:
-        found[Guard(LFENCE, LFENCE, tier, function, None)] += count
-    by_offset = (
-        {site.offset: site for site in sites.find_sites(blob, sites.decode(blob, X86_64))}
-        if ran.selects
-        else {}
-    )
+        executions[Guard(LFENCE, LFENCE, tier, function, None)] += count
+    if not ran.selects:
+        return executions
+    by_offset = {site.offset: site for site in sites.find_sites(blob, sites.decode(blob, X86_64))}
     for offset, _, count, _ in ran.selects:
-        if (site := by_offset.get(offset)) and site.kind in MITIGATIONS:
-            found[Guard(site.kind, site.idiom, tier, function, site.load_distance)] += count
-    return found
+        site = by_offset.get(offset)
+        if site and site.kind in MITIGATIONS:
+            executions[Guard(site.kind, site.idiom, tier, function, site.load_distance)] += count
+    return executions
 
 
-def add_counts(subtest: record.Subtest, blobs: Sequence[Blob], counted: Counted) -> None:
+def _row(guard: Guard, executions: int) -> record.Executed:
+    function = key_of(guard.function) if guard.function else None
+    fields = guard._asdict() | {"function": function, "executions": executions}
+    return record.Executed.model_validate(fields)
+
+
+def _add_counts(subtest: record.Subtest, blobs: Sequence[Blob], counted: Counted) -> None:
+    """Gives a subtest its executed guards, and the instructions of each function."""
     guards: Counter[Guard] = Counter()
     instructions: Counter[str] = Counter()
     for number, ran in counted.objects.items():
-        guards += _guards_in(blobs[number], ran)
-        if (function := function_of(blobs[number].name)) and not function.file.startswith(HARNESS):
-            instructions[key_of(function)] += sum(count for _, count in ran.instructions)
-            subtest.functions.setdefault(key_of(function), record.Function(**function._asdict()))
-    rows = [
-        record.Executed.model_validate(
-            guard._asdict()
-            | {"function": key_of(guard.function) if guard.function else None, "executions": count}
-        )
-        for guard, count in guards.items()
-    ]
+        blob = blobs[number]
+        guards += _guards_in(blob, ran)
+        if function := workload_function(blob):
+            key = register(function, subtest.functions)
+            instructions[key] += sum(count for _, count in ran.instructions)
     subtest.counts = record.Counts(
-        instructions=sum(counted.sizes), by_function=+instructions, guards=rows
+        instructions=sum(counted.sizes),
+        by_function={key: count for key, count in instructions.items() if count},
+        guards=[_row(guard, executions) for guard, executions in guards.items()],
     )
 
 
-def function_in(subtest: record.Subtest, key: str) -> Function:
-    stored = subtest.functions[key]
-    return Function(stored.name, stored.file, stored.line, stored.column)
-
-
 def executed(subtest: record.Subtest, selection: Selection) -> int | None:
-    """Returns how many of the counted guards a selection takes, or None if the subtest was not counted."""
+    """Returns how many executed guards a selection takes, or None if nothing was counted."""
     if not subtest.counts:
         return None
     total = 0
-    for each in subtest.counts.guards:
-        function = function_in(subtest, each.function) if each.function else None
-        if selection.matches(Guard(each.kind, each.idiom, each.tier, function, each.load_distance)):
-            total += each.executions
+    for row in subtest.counts.guards:
+        function = function_from(subtest.functions[row.function]) if row.function else None
+        if selection.matches(Guard(row.kind, row.idiom, row.tier, function, row.load_distance)):
+            total += row.executions
     return total
 
 
-class Counting(study.Capturing):
-    """Each cell attaches the executed guards of one subtest, in place of its code."""
+class CountingGuards(study.Capturing):
+    """Attaches the executed guards of one subtest to each cell, in place of its code."""
 
     def __init__(self, workload: Workload, store: Store, valgrind: Valgrind) -> None:
-        super().__init__(
-            workload, study.Options(windows=1, exact=True), 0, Exact(valgrind, 1, None)
-        )
-        self.metric, self.store = "counted_instructions", store
+        options = study.CaptureOptions(windows=1, exact=True)
+        super().__init__(workload, options, seed=0, exact=ExactCounting(valgrind, windows=1))
+        self.metric = "counted_instructions"
+        self.store = store
 
-    def _measurement(self, session: Session, subtest: str, found: Found) -> Measurement:
-        assert found.counted
-        before = _stored.subtest_of(explanation_of(self.store.results), subtest)
-        add_counts(after := before.model_copy(deep=True), found.blobs, found.counted)
-        readings = [Reading(self.metric, "count", sum(found.counted.sizes))]
-        return Measurement(session, subtest, readings, [], files=_stored.attachment(before, after))
+    def _measurement(self, session: Session, subtest: str, capture: PageCapture) -> Measurement:
+        assert capture.counted
+        before = stored.subtest_of(stored.explanation_of(self.store.results), subtest)
+        after = before.model_copy(deep=True)
+        _add_counts(after, capture.blobs, capture.counted)
+        readings = [Reading(self.metric, "count", sum(capture.counted.sizes))]
+        return Measurement(session, subtest, readings, [], files=stored.attachment(before, after))

@@ -1,7 +1,7 @@
-"""Says why a browser's own code ran: for JIT code, for the interpreter, for style and layout, or for the event loop.
+"""Says why a browser's own code ran: for JIT code, the interpreter, layout or the event loop.
 
-The binary has no symbols. So a page does each kind of work alone, and the functions that are on its stacks then
-stand for that kind. A sample belongs to the innermost of them on its own stack.
+The binary has no symbols. So a page does each kind of work alone, and the functions that are on its
+stacks then stand for that kind. A sample belongs to the innermost of them on its own stack.
 """
 
 import platform
@@ -17,69 +17,76 @@ from jitasm.sampling.unwinding import StackSampler, frames
 from jitcost.core.paths import PAGE
 from jitcost.harness.page import Page, hung
 
-JIT, INTERPRETER, LAYOUT, EVENT_LOOP = (
-    "called from JIT code",
-    "interpreter",
-    "style and layout",
-    "event loop",
-)
+JIT = "called from JIT code"
+INTERPRETER = "interpreter"
+LAYOUT = "style and layout"
+EVENT_LOOP = "event loop"
 UNKNOWN = "caller unknown"
 
-#: This is a function as NativeCode gives it.
-_Function = tuple[str, int | None]
-Markers = Mapping[_Function, str]
+#: A function as NativeCode gives it: its file, and its start in that file if that is known.
+NativeFunction = tuple[str, int | None]
+#: The origin that each of some functions stands for.
+Markers = Mapping[NativeFunction, str]
 
-_HERTZ, _MILLISECONDS = 2000, 300
-#: A function is common in a kind of work if it is on this share of its stacks, and constant if on that.
-_COMMON, _CONSTANT = 0.03, 0.5
+_HERTZ = 2000
+#: Each kind of work is sampled for this long.
+_MILLISECONDS = 300
+#: A function is common, or constant, in a kind of work if it is on this share of its stacks.
+_COMMON = 0.03
+_CONSTANT = 0.5
 
 
 def wait_sampling(page: Page, sampler: Sampler | None, timeout: float) -> list[Sample]:
-    """Waits for the answer to the command that was just sent, and returns the samples until then."""
+    """Waits for the answer to the command just sent, and returns the samples until then."""
     if not sampler:
         page.receive(timeout)
         return []
     waited = 0.0
-    while not page.poll(pause := sampler.pause()):
-        if (waited := waited + pause) > timeout:
+    while True:
+        pause = sampler.pause()
+        if page.poll(pause):
+            return sampler.take()
+        waited += pause
+        if waited > timeout:
             raise hung("run", timeout)
         sampler.tick()
-    return sampler.take()
 
 
-def _on_stacks(page: Page, sampler: Sampler, kind: str) -> dict[_Function, float]:
-    """Returns the share of stacks that each function is on, while the page does that kind of work."""
+def _on_stacks(page: Page, sampler: Sampler, kind: str) -> dict[NativeFunction, float]:
+    """Returns the share of stacks that each function is on, while the page does that work."""
     sampler.take()
     page.send("work", kind=kind, milliseconds=_MILLISECONDS)
-    samples, native = wait_sampling(page, sampler, page.timeout), NativeCode(page.pid)
-    seen: Counter[_Function] = Counter()
+    samples = wait_sampling(page, sampler, page.timeout)
+    native = NativeCode(page.pid)
+    stacks: Counter[NativeFunction] = Counter()
     for sample in samples:
-        functions = {native.function_at(address) for address in frames(native, sample)}
-        seen.update(each for each in functions if each and each[1] is not None)
-    return {function: count / len(samples) for function, count in seen.items()}
+        for function in {native.function_at(address) for address in frames(native, sample)}:
+            if function and function[1] is not None:
+                stacks[function] += 1
+    return {function: count / len(samples) for function, count in stacks.items()}
 
 
-def markers_from(shares: Mapping[str, Mapping[_Function, float]]) -> Markers:
-    """Takes the shares for each kind of work in driver/page/origins.js."""
+def _markers_from(shares: Mapping[str, Mapping[NativeFunction, float]]) -> Markers:
+    """Chooses the markers from the shares for each kind of work in driver/page/origins.js."""
 
-    def above(kind: str, share: float) -> set[_Function]:
-        return {function for function, own in shares[kind].items() if own > share}
+    def above(kind: str, least: float) -> set[NativeFunction]:
+        return {function for function, share in shares[kind].items() if share > least}
 
-    layout = (
-        (above("frames", _COMMON) & above("layouts", _COMMON))
-        - above("parsing", 0)
-        - above("sorting", 0)
-    )
+    ever_in_scripts = above("parsing", 0) | above("sorting", 0)
+    layout = (above("frames", _COMMON) & above("layouts", _COMMON)) - ever_in_scripts
     event_loop = above("frames", _CONSTANT) - layout
     interpreter = (above("parsing", _CONSTANT) & above("sorting", _CONSTANT)) - event_loop
-    if not (layout and event_loop):
+    if not layout or not event_loop:
         raise CaptureError("this build's stacks cannot be walked.")
-    kinds = {LAYOUT: layout, EVENT_LOOP: event_loop, INTERPRETER: interpreter}
-    return {function: origin for origin, functions in kinds.items() for function in functions}
+    return (
+        dict.fromkeys(layout, LAYOUT)
+        | dict.fromkeys(event_loop, EVENT_LOOP)
+        | dict.fromkeys(interpreter, INTERPRETER)
+    )
 
 
 def find_markers(page: Page) -> Markers:
-    """Raises CaptureError if this host or this build does not allow it."""
+    """Finds a build's markers, or raises CaptureError if the host or the build forbids it."""
     if platform.machine() != "x86_64":
         raise CaptureError("stacks are walked only on x86-64.")
     page.load([PAGE / "origins.js"])
@@ -91,12 +98,16 @@ def find_markers(page: Page) -> Markers:
         ) from None
     with closing(sampler):
         kinds: Sequence[str] = page.call("kinds")
-        return markers_from({kind: _on_stacks(page, sampler, kind) for kind in kinds})
+        return _markers_from({kind: _on_stacks(page, sampler, kind) for kind in kinds})
 
 
 def origin_of(sample: Sample, native: NativeCode, code: CodeMap, markers: Markers) -> str:
+    """Returns the origin of the innermost frame that is JIT code or a marker."""
     for address in frames(native, sample):
-        if code.at(address) or not (function := native.function_at(address)):
+        if code.at(address):
+            return JIT
+        function = native.function_at(address)
+        if not function:  # Code that lies in no file was generated.
             return JIT
         if function in markers:
             return markers[function]

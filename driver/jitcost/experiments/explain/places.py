@@ -1,10 +1,8 @@
 """Sorts samples into functions and the rest, and keeps what the report shows of each function."""
 
-import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
-from itertools import zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,10 +18,13 @@ from jitasm.sampling.samplers import Sample
 from jitcost.arms.naming import Files
 from jitcost.core.paths import HARNESS
 from jitcost.experiments.explain.abilities import Abilities
-from jitcost.experiments.explain.sampled import Sampled, Stretch
+from jitcost.experiments.explain.origins import NativeFunction
+from jitcost.experiments.explain.sampled import SampledPage, SampledStretch
+from jitcost.experiments.explain.source_text import function_at, source_of, split_lines
 from jitstats.kinds.explanation import record
 from jitstats.kinds.explanation.record import Rest
 
+#: Where the samples go that lie in generated code of no function.
 _BY_TIER: dict[str, Rest] = {
     "RegExp": "regexp",
     "BaselineInterpreter": "interpreter",
@@ -31,13 +32,11 @@ _BY_TIER: dict[str, Rest] = {
     "Builtin": "runtime",
     "Stub": "runtime",
 }
-_SOURCE_LINES, _SOURCE_COLUMNS = 60, 200
-#: JavaScript's own line ends. Python would also split at a form feed.
-_LINE_END = re.compile(r"\r\n|[\n\r\u2028\u2029]")
-_DECLARATION = re.compile(r"\bfunction\s+([\w$]+)\s*\(")
 
 
-class _Hottest(NamedTuple):
+class _HottestCode(NamedTuple):
+    """The code object of a function that has the most samples."""
+
     blob: Blob
     #: Samples by offset.
     hits: Counter[int]
@@ -45,185 +44,183 @@ class _Hottest(NamedTuple):
 
 
 def key_of(function: Function) -> str:
+    """Returns the key under which a function is stored."""
     return f"{function.name} ({function.file}:{function.line}:{function.column})"
 
 
-def source_of(function: Function, lines: Sequence[str]) -> list[str]:
-    """Returns its lines until its braces close. They are only shown, so braces in strings are not told apart."""
-    shown: list[str] = []
-    depth = 0
-    for line in lines[max(function.line - 1, 0) :][:_SOURCE_LINES]:
-        # In minified code a line holds many functions.
-        start = max(function.column - 40, 0) if not shown and len(line) > _SOURCE_COLUMNS else 0
-        before, after = "…" if start else "", "…" if len(line) > start + _SOURCE_COLUMNS else ""
-        shown.append(before + line[start : start + _SOURCE_COLUMNS] + after)
-        depth += line.count("{") - line.count("}")
-        if len(line) > _SOURCE_COLUMNS or (depth <= 0 and ("}" in line or "=>" in line)):
-            break
-    return shown
+def register(function: Function, stored: dict[str, record.Function]) -> str:
+    """Adds a function to those that are stored, unless it is there, and returns its key."""
+    key = key_of(function)
+    if key not in stored:
+        stored[key] = record.Function(**function._asdict())
+    return key
 
 
-def _last_line(function: Function, lines: Sequence[str]) -> int:
-    """Returns the line on which its braces close."""
-    depth = 0
-    for number, line in enumerate(lines[function.line - 1 :], function.line):
-        own = line[max(function.column - 1, 0) :] if number == function.line else line
-        depth += own.count("{") - own.count("}")
-        if depth <= 0 and ("}" in own or "=>" in own):
-            return number
-    return len(lines)
-
-
-def function_at(
-    place: Function, known: Iterable[Function], lines: Sequence[str]
-) -> Function | None:
-    """Returns the innermost function, known or declared by name, that holds a place in a file with those lines."""
-    declared = (
-        Function(match[1], place.file, number, match.end())
-        for number, line in enumerate(lines[: place.line], 1)
-        for match in _DECLARATION.finditer(line)
-    )
-    earlier = (
-        each for each in (*known, *declared) if each.file == place.file and each[2:] <= place[2:]
-    )
-    nearest_first = sorted(earlier, key=lambda each: each[2:], reverse=True)
-    return next((each for each in nearest_first if _last_line(each, lines) >= place.line), None)
+def function_from(stored: record.Function) -> Function:
+    return Function(stored.name, stored.file, stored.line, stored.column)
 
 
 def _after_guards(blob: Blob) -> set[int]:
-    """Returns the addresses that follow the instructions of guards, which is where the samples of those land."""
+    """Returns the addresses that follow the instructions of guards, where their samples land."""
     code = sites.decode(blob, X86_64)
     positions = own_barriers(code)
     for position in site_positions(code):
-        if (verdict := classify(code, position)).kind in MITIGATIONS:
+        verdict = classify(code, position)
+        if verdict.kind in MITIGATIONS:
             positions += verdict.added
     return {blob.address + code.offset(position) + code.op(position).size for position in positions}
 
 
+def _with_code(
+    stretches: Sequence[SampledStretch], code: CodeMap
+) -> Iterator[tuple[Sample, CodeMap]]:
+    """Yields each sample with the code that it ran in: its stretch's own, or else `code`."""
+    for stretch in stretches:
+        for sample in stretch.samples:
+            yield sample, stretch.code or code
+
+
+def _native_function(page: SampledPage, sample: Sample) -> NativeFunction | None:
+    return page.native.function_at(sample.address) if page.native else None
+
+
 class Places:
-    """It sorts the samples of one cell."""
+    """Sorts the samples of one cell. Each function that it meets is added to `stored`."""
 
     def __init__(self, abilities: Abilities, stored: dict[str, record.Function]) -> None:
-        """Each function that is met is added to `stored`."""
-        self._collector, self._stored = abilities.collector, stored
-        self._hottest: dict[Function, _Hottest] = {}
+        self._collector = abilities.collector
+        self._stored = stored
+        self._hottest: dict[Function, _HottestCode] = {}
         self._files: Files | None = None
-        #: These are all functions that have code, and the lines of their files.
+        #: All functions that have code.
         self._compiled: set[Function] = set()
         self._lines_of = cache(self._read_lines)
 
-    def _key(self, page: Sampled, code: CodeMap, sample: Sample) -> str:
-        if not (place := code.place_of(sample)):
-            native = page.native and page.native.function_at(sample.address)
-            return (
-                "unnamed" if not native else "collector" if native in self._collector else "runtime"
-            )
-        if not (function := place.function):
+    def _key(self, page: SampledPage, code: CodeMap, sample: Sample) -> str:
+        """Returns the key of a sample's function, or else the name of its part of the rest."""
+        place = code.place_of(sample)
+        if not place:
+            native = _native_function(page, sample)
+            if not native:
+                return "unnamed"
+            return "collector" if native in self._collector else "runtime"
+        function = place.function
+        if not function:
             return _BY_TIER.get(tier_of(place.blob.name), "unnamed")
         if function.file.startswith(HARNESS):
             return "harness"
-        if (key := key_of(function)) not in self._stored:
-            self._stored[key] = record.Function(**function._asdict())
-        return key
+        return register(function, self._stored)
 
-    def count(self, page: Sampled, code: CodeMap, stretches: Sequence[Stretch]) -> Counter[str]:
-        counts = Counter(
-            self._key(page, each.code or code, sample)
-            for each in stretches
-            for sample in each.samples
-        )
-        if page.sampler and (period := page.sampler.period_ns):
+    def count(
+        self, page: SampledPage, code: CodeMap, stretches: Sequence[SampledStretch]
+    ) -> Counter[str]:
+        """Counts the samples of each function, and of each part of the rest."""
+        counts: Counter[str] = Counter()
+        for sample, its_code in _with_code(stretches, code):
+            counts[self._key(page, its_code, sample)] += 1
+        if page.sampler and page.sampler.period_ns:
             # The clock goes on in the kernel, and gives no sample there.
-            counts["kernel"] = max(
-                round(sum(stretch.cpu_ns for stretch in stretches) / period) - counts.total(), 0
-            )
-        return +counts
+            cpu_ns = sum(stretch.cpu_ns for stretch in stretches)
+            missing = round(cpu_ns / page.sampler.period_ns) - counts.total()
+            if missing > 0:
+                counts["kernel"] = missing
+        return counts
 
     def count_in_guards(
-        self, page: Sampled, code: CodeMap, stretches: Sequence[Stretch]
+        self, page: SampledPage, code: CodeMap, stretches: Sequence[SampledStretch]
     ) -> Counter[str]:
         """Returns the part of `count` that the instructions of guards caused."""
         counts: Counter[str] = Counter()
         after_guards = cache(_after_guards)
-        for stretch in stretches:
-            for sample in stretch.samples:
-                place = (stretch.code or code).at(sample.address)
-                if place and sample.address in after_guards(place.blob):
-                    counts[self._key(page, stretch.code or code, sample)] += 1
+        for sample, its_code in _with_code(stretches, code):
+            place = its_code.at(sample.address)
+            if place and sample.address in after_guards(place.blob):
+                counts[self._key(page, its_code, sample)] += 1
         return counts
 
     def count_runtime(
-        self, page: Sampled, code: CodeMap, stretches: Sequence[Stretch]
+        self, page: SampledPage, code: CodeMap, stretches: Sequence[SampledStretch]
     ) -> Counter[str]:
         """Splits the samples in the runtime by library, and by why it ran where that is known."""
         counts: Counter[str] = Counter()
         for stretch in stretches:
-            for sample, origin in zip_longest(stretch.samples, stretch.origins, fillvalue=None):
-                if sample and self._key(page, stretch.code or code, sample) == "runtime":
-                    native = page.native and page.native.function_at(sample.address)
-                    counts[
-                        f"{Path(native[0]).name if native else 'generated stubs'}/{origin or ''}"
-                    ] += 1
+            for number, sample in enumerate(stretch.samples):
+                if self._key(page, stretch.code or code, sample) != "runtime":
+                    continue
+                native = _native_function(page, sample)
+                library = Path(native[0]).name if native else "generated stubs"
+                origin = stretch.origins[number] if stretch.origins else ""
+                counts[f"{library}/{origin}"] += 1
         return counts
 
-    def note_code(self, page: Sampled, code: CodeMap, stretches: Sequence[Stretch]) -> None:
+    def note_code(
+        self, page: SampledPage, code: CodeMap, stretches: Sequence[SampledStretch]
+    ) -> None:
         """Keeps the code object of each function in which a page of the arm spent most time."""
         self._files = page.files
-        hits: dict[Blob, Counter[int]] = defaultdict(Counter)
-        for stretch in stretches:
-            for sample in stretch.samples:
-                if place := (stretch.code or code).at(sample.address):
-                    hits[place.blob][sample.address - place.blob.address] += 1
-        for blob, own in hits.items():
-            if (function := function_of(blob.name)) and not tier_of(blob.name).endswith("IC"):
-                known = self._hottest.get(function)
-                if not known or own.total() > known.hits.total():
-                    self._hottest[function] = _Hottest(blob, own, page.source_lines(blob))
-        if any(each.lines for each in self._hottest.values()):
-            self._compiled.update(filter(None, (function_of(blob.name) for blob in code.blobs())))
+        hits_by_blob: dict[Blob, Counter[int]] = defaultdict(Counter)
+        for sample, its_code in _with_code(stretches, code):
+            if place := its_code.at(sample.address):
+                hits_by_blob[place.blob][sample.address - place.blob.address] += 1
+        for blob, hits in hits_by_blob.items():
+            function = function_of(blob.name)
+            if not function or tier_of(blob.name).endswith("IC"):
+                continue
+            known = self._hottest.get(function)
+            if not known or hits.total() > known.hits.total():
+                self._hottest[function] = _HottestCode(blob, hits, page.source_lines(blob))
+        if any(hottest.lines for hottest in self._hottest.values()):
+            functions = [function_of(blob.name) for blob in code.blobs()]
+            self._compiled.update(function for function in functions if function)
 
     def _read_lines(self, file: str) -> list[str]:
         text = self._files.text(file) if self._files else None
-        return _LINE_END.split(text) if text else []
+        return split_lines(text) if text else []
 
-    def _guarded_lines(self, function: Function, hottest: _Hottest) -> list[record.GuardedLine]:
-        """Ties each site in a function's code to its line, and to the inlined function that has that line."""
-        if not (hottest.lines and self._files):
+    def _inlined_at(self, place: Function, function: Function) -> str | None:
+        """Returns the name of the function that has a place, unless that is `function` itself."""
+        owner = function_at(place, self._compiled, self._lines_of(place.file))
+        if not owner or (owner.file == function.file and owner.line == function.line):
+            return None
+        return owner.name
+
+    def _guarded_lines(self, function: Function, hottest: _HottestCode) -> list[record.GuardedLine]:
+        """Ties each guard in a function's code to its line, and to any inlined function there."""
+        if not hottest.lines or not self._files:
             return []
         counts: Counter[tuple[str, int, str, str | None]] = Counter()
         for site in sites.find_sites(hottest.blob, sites.decode(hottest.blob, X86_64)):
-            entry = line_at(hottest.lines, site.offset) if site.kind in MITIGATIONS else None
-            if entry and (place := self._files.place(entry.file, entry.line, entry.column)):
-                owner = function_at(place, self._compiled, self._lines_of(place.file))
-                callee = (
-                    owner.name
-                    if owner and (owner.file, owner.line) != (function.file, function.line)
-                    else None
-                )
-                counts[place.file, place.line, site.kind, callee] += 1
-        return [
+            if site.kind not in MITIGATIONS:
+                continue
+            entry = line_at(hottest.lines, site.offset)
+            place = self._files.place(entry.file, entry.line, entry.column) if entry else None
+            if place:
+                counts[place.file, place.line, site.kind, self._inlined_at(place, function)] += 1
+        guarded = [
             record.GuardedLine(file=file, line=line, kind=kind, callee=callee, sites=count)
-            for (file, line, kind, callee), count in sorted(
-                counts.items(), key=lambda item: item[0][:3]
-            )
+            for (file, line, kind, callee), count in counts.items()
         ]
+        return sorted(guarded, key=lambda row: (row.file, row.line, row.kind))
+
+    def _describe_code(self, stored: record.Function, *, is_shown: bool) -> None:
+        """Stores a function's hottest code, if it has none yet or is shown and this is hotter."""
+        function = function_from(stored)
+        hottest = self._hottest.get(function)
+        if not hottest:
+            return
+        is_hotter = hottest.hits.total() > sum(line.samples for line in stored.code)
+        if stored.classes is None or (is_shown and is_hotter):
+            listed = listing(hottest.blob, X86_64, text=is_shown)
+            stored.tier = tier_of(hottest.blob.name)
+            stored.classes = listed.classes
+            stored.code = [
+                record.CodeLine(*line, hottest.hits[line.offset]) for line in listed.lines
+            ]
+            stored.guarded_lines = self._guarded_lines(function, hottest) if is_shown else []
 
     def describe(self, shown: Sequence[str]) -> None:
-        """Gives every function its classes, and those that are `shown` their source and their hottest code so far."""
+        """Gives every function its classes, and those that are `shown` their source and code."""
         for key, stored in self._stored.items():
-            function = Function(stored.name, stored.file, stored.line, stored.column)
-            if hottest := self._hottest.get(function):
-                is_hotter = key in shown and hottest.hits.total() > sum(
-                    line.samples for line in stored.code
-                )
-                if is_hotter or stored.classes is None:
-                    found = listing(hottest.blob, X86_64, text=key in shown)
-                    stored.tier, stored.classes = tier_of(hottest.blob.name), found.classes
-                    stored.code = [
-                        record.CodeLine(*line, hottest.hits[line.offset]) for line in found.lines
-                    ]
-                    stored.guarded_lines = (
-                        self._guarded_lines(function, hottest) if key in shown else []
-                    )
+            self._describe_code(stored, is_shown=key in shown)
             if key in shown and not stored.source:
-                stored.source = source_of(function, self._lines_of(function.file))
+                stored.source = source_of(function_from(stored), self._lines_of(stored.file))

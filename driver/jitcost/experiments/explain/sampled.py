@@ -1,8 +1,8 @@
-"""One page while it is measured: its threads' time and samples, its code, and the patches in that code."""
+"""One page while it is measured: its time and samples, its code, and the patches in that code."""
 
 import signal
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from itertools import groupby
@@ -23,257 +23,305 @@ from jitcost.arms import naming
 from jitcost.arms.session import Session
 from jitcost.core.errors import BadInput, LaunchFailure
 from jitcost.engines.recorders import FromJitdump
-from jitcost.experiments.explain.abilities import HERTZ, Abilities
+from jitcost.experiments.explain.abilities import Abilities
 from jitcost.experiments.explain.origins import origin_of, wait_sampling
 from jitcost.harness.page import Page
 from specctl import procs
 
-#: By name, the sites that each takes out and its view of them. Any other name is the engine's own bytes.
-Variants = Mapping[str, tuple[Selection, str]]
-
-#: Of a stretch's samples. With more in JIT code that was not patched, the stretch is no test of the patch.
+_HERTZ = 2000
+#: With more of its samples in JIT code that was not patched, a stretch is no test of the patch.
 _MAX_UNREAD = 0.1
-#: With more than this in code that it has not seen, a page's code is read again.
+#: With more of its samples in code that has not been seen, a page's code is read again.
 _MAX_UNKNOWN = 0.03
-_ALWAYS_TAKEN = ("Ion", "IonIC", "BaselineIC")
-_STOPS = 100
-#: Once a deep stack has been walked, this much of it is kept, to find the caller of an inline cache.
+#: The code of these tiers is patched whether or not a sample has met it.
+_ALWAYS_PATCHED = ("Ion", "IonIC", "BaselineIC")
+#: A page is stopped at most so often, and this far apart, to find it outside its JIT code.
+_MOST_STOPS = 100
+_SECONDS_BETWEEN_STOPS = 0.01
+#: Once a deep stack has been walked, this much is kept, to find the caller of an inline cache.
 _KEPT_STACK_BYTES = 192
-#: Of the process's time: a thread with less is not sampled, and those that are sampled need this much together.
-_BUSY, _COVERED = 0.02, 0.7
+#: A thread with less of the process's time is not sampled.
+_BUSY_SHARE = 0.02
+#: The threads that are sampled need this much of the process's time together.
+_COVERED_SHARE = 0.7
 #: So many samples in a row outside JIT code are a pause.
 _PAUSE_SAMPLES = 4
 
 
-class Stretch(NamedTuple):
+class Variant(NamedTuple):
+    """The sites that a what-if takes out, and its view of them."""
+
+    selection: Selection
+    view: str
+
+
+#: Variants by name. Any other name stands for the engine's own bytes.
+Variants = Mapping[str, Variant]
+
+
+class SampledStretch(NamedTuple):
+    """The time and the samples of one page in one stretch."""
+
     cpu_ns: int
     samples: list[Sample]
-    #: Where stacks are walked, this says why each sample's code ran.
+    #: Where stacks are walked, why each sample's code ran.
     origins: Sequence[str] = ()
-    #: Where the code lasts for one stretch only, this is that code.
+    #: Where the code lasts for one stretch only, that code.
     code: CodeMap | None = None
     #: This much of the time lay in the kernel or in pauses.
     paused_ns: int = 0
 
 
 class Coverage(NamedTuple):
-    #: The share of the samples in JIT code that is not known to have held the variant from start to end.
+    """How well a stretch tested its variant."""
+
+    #: The share of samples in JIT code that is not known to have held the variant throughout.
     unread: float
     sound: bool
 
 
-class Sampled:
+class _JointSampler(Sampler):
+    """Samples several threads as one. Each of their samplers is closed by whoever opened it."""
+
+    def __init__(self, samplers: Sequence[Sampler]) -> None:
+        super().__init__()
+        self._samplers = samplers
+        self.period_ns = samplers[0].period_ns
+
+    def pause(self) -> float:
+        return min(sampler.pause() for sampler in self._samplers)
+
+    def tick(self) -> None:
+        for sampler in self._samplers:
+            sampler.tick()
+
+    def take(self) -> list[Sample]:
+        return [sample for sampler in self._samplers for sample in sampler.take()]
+
+    def close(self) -> None:
+        pass
+
+
+class SampledPage:
+    """Times, samples and patches a page that has loaded `scripts`.
+
+    What it opens ends with `resources`.
+    """
+
     def __init__(
         self, session: Session, abilities: Abilities, scripts: Sequence[Path], resources: ExitStack
     ) -> None:
-        """The page has loaded `scripts`. What is opened here ends with `resources`."""
-        pid = session.page.pid
-        self.session, self.files = session, naming.Files(session.page, scripts)
-        self.native = NativeCode(pid) if abilities.sampler else None
+        self.session = session
+        self.files = naming.Files(session.page, scripts)
+        self.native = NativeCode(session.page.pid) if abilities.sampler else None
         self.sampler: Sampler | None = None
         self.patcher: Patcher | None = None
-        self._resources = resources
-        self._recorder = (
-            naming.recorder(session, abilities.layout) if abilities.reads_code else None
-        )
         self.code = CodeMap([])
-        self._seen: list[list[Blob]] = []
-        self._untaken: list[Blob] = []
-        self._started_ns = 0
-        self._markers = abilities.markers
         #: This is taken off each command's time.
         self.overhead_ns = 0
+        self._resources = resources
+        self._markers = abilities.markers
+        self._recorder = None
+        if abilities.reads_code:
+            self._recorder = naming.recorder(session, abilities.layout)
+        #: Each reading of the code since `all_code` was last called.
+        self._readings: list[list[Blob]] = []
+        #: The code of the last reading that the patcher has yet to get.
+        self._for_patcher: list[Blob] = []
+        self._started_ns = 0
 
     def sample(self, threads: Sequence[int]) -> None:
         """Samples those threads from now on, where this host allows it."""
-        if self.native and not self.sampler:
-            self.native = NativeCode(
-                self.session.page.pid
-            )  # The warm-up may have loaded libraries.
-            self.sampler = _Several(
-                [self._resources.enter_context(closing(self._open(tid))) for tid in threads]
-            )
+        if self.sampler or not self.native:
+            return
+        self.native = NativeCode(self.session.page.pid)  # The warm-up may have loaded libraries.
+        samplers = []
+        for thread in threads:
+            samplers.append(self._resources.enter_context(closing(self._open_sampler(thread))))
+        self.sampler = _JointSampler(samplers)
 
-    def _open(self, tid: int) -> Sampler:
-        if self._markers and tid == self.session.page.pid:
-            with suppress(
-                PermissionError
-            ):  # No more memory may be locked. Then the callers stay unknown.
-                return StackSampler(tid, HERTZ)
-        return open_sampler(tid, HERTZ)
+    def _open_sampler(self, thread: int) -> Sampler:
+        if self._markers and thread == self.session.page.pid:
+            # If no more memory may be locked, the callers stay unknown.
+            with suppress(PermissionError):
+                return StackSampler(thread, _HERTZ)
+        return open_sampler(thread, _HERTZ)
 
     def start(self, part: int, iterations: int) -> None:
+        """Sends the command to run those iterations, and forgets the samples before it."""
         if self.sampler:
             self.sampler.take()
         self._started_ns = self.session.page.cpu_ns()
         self.session.page.send("run", part=part, iterations=iterations)
 
-    def finish(self, timeout: float) -> Stretch:
+    def finish(self, timeout: float) -> SampledStretch:
+        """Waits for the command that was started, and returns its time and its samples."""
         samples = wait_sampling(self.session.page, self.sampler, timeout)
-        return Stretch(
-            max(self.session.page.cpu_ns() - self._started_ns - self.overhead_ns, 1), samples
-        )
+        cpu_ns = self.session.page.cpu_ns() - self._started_ns - self.overhead_ns
+        return SampledStretch(max(cpu_ns, 1), samples)
 
-    def joined(self, steps: Sequence[Stretch]) -> Stretch:
+    def joined(self, steps: Sequence[SampledStretch]) -> SampledStretch:
         """Makes one stretch of its commands, once all pages have finished them."""
-        samples, origins, code = [sample for step in steps for sample in step.samples], [], None
-        if self.session.page.content.compiles_anew:
-            code = self.code = CodeMap(self._current_code())
-        if self._markers and self.native:
-            origins = [
-                origin_of(sample, self.native, self.code, self._markers) for sample in samples
-            ]
-            samples = [
-                sample._replace(stack=sample.stack[:_KEPT_STACK_BYTES]) for sample in samples
-            ]
+        samples = [sample for step in steps for sample in step.samples]
         cpu_ns = sum(step.cpu_ns for step in steps)
-        return Stretch(cpu_ns, samples, origins, code, self._paused_ns(cpu_ns, samples))
+        passing_code = None
+        if self.session.page.content.compiles_anew:
+            self.code = CodeMap(self._current_code())
+            passing_code = self.code
+        origins = []
+        if self._markers and self.native:
+            for number, sample in enumerate(samples):
+                origins.append(origin_of(sample, self.native, self.code, self._markers))
+                samples[number] = sample._replace(stack=sample.stack[:_KEPT_STACK_BYTES])
+        paused_ns = self._paused_ns(cpu_ns, samples)
+        return SampledStretch(cpu_ns, samples, origins, passing_code, paused_ns)
 
     def _paused_ns(self, cpu_ns: int, samples: Sequence[Sample]) -> int:
-        """The kernel's time gives no samples, so it is whatever the samples outside pauses do not stand for."""
-        if not (self.sampler and self.sampler.period_ns):
+        """Returns the time in pauses and in the kernel.
+
+        The kernel gives no samples, so this is the time that the other samples do not stand for.
+        """
+        if not self.sampler or not self.sampler.period_ns:
             return 0
-        runs = groupby(self._in_jit_code(sample.address) for sample in samples)
-        sizes = [(in_jit_code, len(list(run))) for in_jit_code, run in runs]
-        working = sum(size for in_jit_code, size in sizes if in_jit_code or size < _PAUSE_SAMPLES)
+        working = 0
+        for in_jit_code, run in groupby(self._in_jit_code(sample.address) for sample in samples):
+            length = len(list(run))
+            if in_jit_code or length < _PAUSE_SAMPLES:
+                working += length
         return cpu_ns - working * self.sampler.period_ns
 
     def source_lines(self, blob: Blob) -> list[SourceLine]:
-        """Returns those of a code object, where the engine writes them."""
-        lines = (
-            self._recorder.lines.get(blob.address)
-            if isinstance(self._recorder, FromJitdump)
-            else None
-        )
+        """Returns the source lines of a code object, where the engine writes them."""
+        if not isinstance(self._recorder, FromJitdump):
+            return []
+        lines = self._recorder.lines.get(blob.address)
         return lines.entries() if lines else []
 
     def _current_code(self) -> list[Blob]:
-        return self.files.shortened(self._recorder.current()) if self._recorder else []
+        if not self._recorder:
+            return []
+        return self.files.shortened(self._recorder.current())
 
     def read_code(self) -> None:
         """Reads the code as the engine wrote it, without patches."""
-        self.switch({}, "")
-        self._seen.append(self._current_code())
-        self.code = CodeMap(self._seen[-1])
-        self._untaken = [blob for blob in self._seen[-1] if tier_of(blob.name) in _ALWAYS_TAKEN]
+        self.switch(None)
+        blobs = self._current_code()
+        self._readings.append(blobs)
+        self.code = CodeMap(blobs)
+        self._for_patcher = [blob for blob in blobs if tier_of(blob.name) in _ALWAYS_PATCHED]
 
     def all_code(self) -> CodeMap:
-        """Returns the code of all readings since the last call, so that code keeps its name after it is replaced."""
+        """Returns all code that was read since the last call, so replaced code keeps its name."""
         self.read_code()
-        *earlier, last = self._seen
-        self._seen = []
+        *earlier, last = self._readings
+        self._readings = []
         return CodeMap(last, [blob for blobs in reversed(earlier) for blob in blobs])
 
     def _in_jit_code(self, address: int) -> bool:
         return self.native is not None and self.native.function_at(address) is None
 
     def prepare_patches(self, samples: Sequence[Sample]) -> None:
-        """Baseline code is most of the bytes and little of the time, so of that it takes only what the samples met."""
+        """Gives the patcher the optimised code, the inline caches, and what those samples met.
+
+        The rest is Baseline code, which is most of the bytes and little of the time.
+        """
         if not self.patcher:
-            self.patcher = Patcher(
-                self._resources.enter_context(Memory(self.session.page.pid, writable=True))
-            )
-        self.patcher.add(self._untaken)
-        self._untaken = []
-        self.patcher.add(
-            place.blob for sample in samples if (place := self.code.at(sample.address))
-        )
+            memory = Memory(self.session.page.pid, writable=True)
+            self.patcher = Patcher(self._resources.enter_context(memory))
+        self.patcher.add(self._for_patcher)
+        self._for_patcher = []
+        places = [self.code.at(sample.address) for sample in samples]
+        self.patcher.add(place.blob for place in places if place)
+
+    def _stands_outside_jit_code(self) -> bool:
+        """Tells whether every thread of the stopped page is known to stand in other code."""
+        threads = self.session.page.threads()
+        addresses = procs.read_each(lambda thread: program_counter(thread) or 0, threads).values()
+        if not addresses:
+            return False
+        return all(address and not self._in_jit_code(address) for address in addresses)
 
     @contextmanager
-    def _standing_outside_code(self) -> Iterator[None]:
-        """A page can have timers of its own, and no thread may stand in the middle of a sequence that changes."""
+    def _stopped_outside_jit_code(self) -> Iterator[None]:
+        """Holds the page still, with no thread in the middle of a sequence that may change.
+
+        A page can have timers of its own, and so run JavaScript between commands.
+        """
         pid = self.session.page.pid
-        for _ in range(_STOPS):
+        for _ in range(_MOST_STOPS):
             procs.send([pid], signal.SIGSTOP)
             try:
                 procs.wait_until_stopped(pid)
-                places = procs.read_each(
-                    lambda tid: program_counter(tid) or 0, self.session.page.threads()
-                )
-                if places and all(
-                    address and not self._in_jit_code(address) for address in places.values()
-                ):
+                if self._stands_outside_jit_code():
                     yield
                     return
             finally:
                 procs.send([pid], signal.SIGCONT)
-            time.sleep(0.01)
+            time.sleep(_SECONDS_BETWEEN_STOPS)
         raise LaunchFailure(
             "the page keeps running JavaScript between commands, so its code cannot be patched"
         )
 
-    def switch(self, variants: Variants, name: str) -> None:
-        if self.patcher:
-            with self._standing_outside_code():
-                self.patcher.apply(*variants.get(name, (None, "")))
+    def switch(self, variant: Variant | None) -> None:
+        """Patches the code into a variant, or with None back into the engine's own bytes."""
+        if not self.patcher:
+            return
+        with self._stopped_outside_jit_code():
+            if variant:
+                self.patcher.apply(variant.selection, variant.view)
+            else:
+                self.patcher.apply(None, "")
 
     def check(self, samples: Sequence[Sample]) -> Coverage:
-        """After a stretch: reads the bytes that ran again, and takes up the code that it met for the first time."""
+        """Reads the bytes that ran in a stretch again, and takes up the code that it met anew."""
         assert self.patcher
-        in_jit = [
-            (sample, self.code.at(sample.address))
-            for sample in samples
-            if self._in_jit_code(sample.address)
+        in_jit_code = [sample for sample in samples if self._in_jit_code(sample.address)]
+        # The address of each sample's code object, or None if that has not been seen.
+        starts: list[int | None] = []
+        for sample in in_jit_code:
+            place = self.code.at(sample.address)
+            starts.append(place.blob.address if place else None)
+        lost = self.patcher.verify({start for start in starts if start is not None})
+        unpatched = [
+            (sample, start)
+            for sample, start in zip(in_jit_code, starts, strict=True)
+            if start is None or start not in self.patcher
         ]
-        lost = self.patcher.verify({at.blob.address for _, at in in_jit if at})
-        unread = [
-            (sample, at) for sample, at in in_jit if not at or at.blob.address not in self.patcher
-        ]
-        if lost or sum(not at for _, at in unread) > _MAX_UNKNOWN * len(samples):
+        if lost or starts.count(None) > _MAX_UNKNOWN * len(samples):
             self.read_code()
-        self.prepare_patches([sample for sample, _ in unread])
-        # Code without a guard, such as most regular expressions, is the same in every variant.
-        unread = [
-            (sample, at)
-            for sample, at in unread
-            if not (at and self.patcher.lacks_guards(at.blob.address))
-        ]
-        share = len(unread) / max(len(samples), 1)
-        return Coverage(share, not lost and (share <= _MAX_UNREAD or len(unread) == 1))
+        self.prepare_patches([sample for sample, _ in unpatched])
+        unread = 0
+        for _, start in unpatched:
+            # Code without a guard, such as most regular expressions, is the same in every variant.
+            if start is None or not self.patcher.lacks_guards(start):
+                unread += 1
+        share = unread / max(len(samples), 1)
+        is_covered = share <= _MAX_UNREAD or unread == 1
+        return Coverage(share, sound=is_covered and not lost)
 
 
-class _Several(Sampler):
-    def __init__(self, samplers: Sequence[Sampler]) -> None:
-        """Each is closed by whoever opened it."""
-        super().__init__()
-        self._samplers, self.period_ns = samplers, samplers[0].period_ns
+class ThreadWatch:
+    """Finds the threads of a page that do its work, from the moment that it is made."""
 
-    def pause(self) -> float:
-        return min(each.pause() for each in self._samplers)
+    def __init__(self, page: Page) -> None:
+        self._page = page
+        self._threads_before = self._thread_clocks()
+        self._process_before = page.cpu_ns()
 
-    def tick(self) -> None:
-        for each in self._samplers:
-            each.tick()
+    def _thread_clocks(self) -> dict[int, int]:
+        return procs.read_each(partial(procs.thread_cpu_ns, self._page.pid), self._page.threads())
 
-    def take(self) -> list[Sample]:
-        return [sample for each in self._samplers for sample in each.take()]
-
-    def close(self) -> None:
-        pass
-
-
-def watch_threads(page: Page) -> Callable[[], list[int]]:
-    """The result gives the threads that did the work since this call."""
-
-    def clocks() -> tuple[dict[int, int], int]:
-        return procs.read_each(
-            partial(procs.thread_cpu_ns, page.pid), page.threads()
-        ), page.cpu_ns()
-
-    before, began = clocks()
-
-    def busy() -> list[int]:
-        now, ended = clocks()
-        shares = {
-            tid: (now[tid] - before[tid]) / max(ended - began, 1)
-            for tid in now.keys() & before.keys()
-        }
-        found = [tid for tid, share in shares.items() if share > _BUSY]
-        if sum(shares[tid] for tid in found) < _COVERED:
+    def busy(self) -> list[int]:
+        """Returns the busy threads, or raises BadInput if they have too little of the time."""
+        before = self._threads_before
+        now = self._thread_clocks()
+        process_ns = max(self._page.cpu_ns() - self._process_before, 1)
+        lasting = now.keys() & before.keys()
+        shares = {thread: (now[thread] - before[thread]) / process_ns for thread in lasting}
+        busy = [thread for thread, share in shares.items() if share > _BUSY_SHARE]
+        if sum(shares[thread] for thread in busy) < _COVERED_SHARE:
             raise BadInput(
-                "most of this workload's time is on threads that come and go, which explain cannot sample. "
-                "Start its Workers once, in setup()."
+                "most of this workload's time is on threads that come and go, "
+                "which explain cannot sample. Start its Workers once, in setup()."
             )
-        return found
-
-    return busy
+        return busy

@@ -1,4 +1,4 @@
-"""The guards of a plan's builds: those of the probes, and their share of the checks in a workload's code."""
+"""Counts the guards of a plan's builds, in the probes and in a workload's code."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -9,6 +9,7 @@ from jitasm.classify import checks, sites
 from jitasm.decode import dataflow, jitdump
 from jitasm.decode.tiers import tier_of
 from jitcost.core.events import Listener
+from jitcost.experiments.capture.code_change import most_mitigated
 from jitcost.experiments.guards import probes
 from jitcost.run import against
 from jitcost.run.plan import Plan
@@ -18,35 +19,57 @@ from jitstats.kinds.guards.document import Count, Guards, Shares
 
 
 def of_plan(plan: Plan, tell: Listener) -> Guards | None:
-    """Probes the arm with the most mitigations, in each build. It returns None if no arm has one in machine code."""
-    arm, *parents = max(
-        against.with_parents(plan.arms),
-        key=lambda both: sum(len(each.sequences()) for each in both),
-    )
-    if not any(each.sequences() for each in (arm, *parents)):
+    """Probes the arm with the most mitigations, in each build.
+
+    Returns None if no arm has a mitigation that shows in machine code.
+    """
+    arms = most_mitigated(plan.arms)
+    if not arms:
         return None
-    arms = [probes.unverified(arm), *parents] if parents else [arm]
-    document = comparing.describe(arm.name, *probes.probe(arms, tell))
-    entries = arm.engine.mitigations
+    arm, *parents = arms
+    if parents:
+        arms = [probes.unverified(arm), *parents]
+    guards = comparing.describe(arm.name, *probes.probe(arms, tell))
     for name in against.switched_off(plan.study, arm.engine):
-        kind = checks.FENCE if entries[name].sequence == "lfence" else entries[name].sequence
-        document = comparing.allowing(document, [(kind or name, None)], f"{name} was switched off")
-    return document
+        sequence = arm.engine.mitigations[name].sequence
+        kind = checks.FENCE if sequence == "lfence" else sequence
+        guards = comparing.allowing(guards, [(kind or name, None)], f"{name} was switched off")
+    return guards
+
+
+def _exact_counts(jitdump_file: Path) -> executions.Counted | None:
+    """Returns the exact counts that lie beside a jitdump, if there are any."""
+    file = executions.beside(jitdump_file)
+    if not file.exists():
+        return None
+    weights = executions.read(file)
+    if isinstance(weights, executions.Counted) and weights.loads:
+        return weights
+    return None
+
+
+def _times_executed(ran: executions.Object, offset: int) -> int:
+    """Returns how often the instruction at an offset ran."""
+    return sum(times for start, size, times in ran.blocks if start <= offset < start + size)
+
+
+def _times_into_load(ran: executions.Object, offset: int) -> int:
+    """Returns how often the result of the cmov at an offset reached the address of a load."""
+    return sum(times for at, _, times, reach in ran.selects if at == offset and reach.load_distance)
 
 
 class _Tally:
     """Adds up the checks and the loads of a workload's processes."""
 
     def __init__(self) -> None:
-        self._counts: dict[str, list[tuple[str, Count]]] = defaultdict(list)
-        self._loads = self._executed_loads = 0
+        self._by_tier: dict[str, list[tuple[str, Count]]] = defaultdict(list)
+        self._loads = 0
+        self._executed_loads = 0
 
     def add(self, file: Path) -> None:
-        weights = (
-            executions.read(executions.beside(file)) if executions.beside(file).exists() else None
-        )
-        counted = weights if isinstance(weights, executions.Counted) and weights.loads else None
-        self._executed_loads += counted.loads or 0 if counted else 0
+        counted = _exact_counts(file)
+        if counted:
+            self._executed_loads += counted.loads or 0
         with jitdump.Reader(file) as reader:
             for number, blob in enumerate(reader):
                 ran = counted.objects.get(number, executions.Object()) if counted else None
@@ -58,37 +81,34 @@ class _Tally:
         code = sites.decode(blob, architecture)
         self._loads += sum(code.op(position).loads for position in range(code.length))
         for position, kind, guarded in checks.find_checks(code):
-            is_check, offset = kind in checks.WITH_CHECKS, code.offset(position)
-            count: Count = {"checks": 1 if is_check else None, "guarded": int(guarded)}
-            count["guarded_loads"] = int(
-                guarded and bool(dataflow.uses(code, position, sites.HORIZON)[1])
-            )
+            has_check = kind in checks.WITH_CHECKS
+            count: Count = {
+                "checks": 1 if has_check else None,
+                "guarded": int(guarded),
+                "guarded_loads": 0,
+            }
+            if guarded:
+                _, load = dataflow.uses(code, position, sites.HORIZON)
+                count["guarded_loads"] = 1 if load else 0
             if ran:
-                times = sum(
-                    times for start, size, times in ran.blocks if start <= offset < start + size
-                )
-                count["executed_checks"] = times if is_check else None
+                offset = code.offset(position)
+                times = _times_executed(ran, offset)
+                count["executed_checks"] = times if has_check else None
                 count["executed_guarded"] = times if guarded else 0
-                reaching = (
-                    times
-                    for at, _, times, reach in ran.selects
-                    if at == offset and reach.load_distance
-                )
-                count["executed_guarded_loads"] = sum(reaching) if guarded else 0
-            self._counts[tier_of(blob.name)].append((kind, count))
+                count["executed_guarded_loads"] = _times_into_load(ran, offset) if guarded else 0
+            self._by_tier[tier_of(blob.name)].append((kind, count))
 
     def shares(self, name: str) -> Shares:
-        tiers = {tier: add_up(counts) for tier, counts in sorted(self._counts.items())}
         return {
             "name": name,
-            "tiers": tiers,
+            "tiers": {tier: add_up(counts) for tier, counts in sorted(self._by_tier.items())},
             "loads": self._loads,
             "executed_loads": self._executed_loads or None,
         }
 
 
 def of_workload(name: str, files: Iterable[Path]) -> Shares:
-    """Takes the jitdumps of one arm, with any exact counts beside them."""
+    """Counts the checks and guards in one arm's jitdumps, with any exact counts beside them."""
     tally = _Tally()
     for file in files:
         tally.add(file)

@@ -1,4 +1,4 @@
-"""Drives the probes in prefs/guards.toml into each tier of an arm, and counts the checks and guards in their code."""
+"""Drives the probes into each tier of an arm, and counts the checks and guards in their code."""
 
 import time
 from collections import defaultdict
@@ -17,6 +17,7 @@ from jitcost.core.events import Listener, Verifying
 from jitcost.core.paths import PAGE
 from jitcost.engines.base import Probing
 from jitcost.engines.recorders import FromMemory
+from jitcost.experiments.guards.corpus import Probe, all_probes
 from jitcost.harness.page import Content
 from jitcost.run import launching
 from jitcost.study.mitigations import data
@@ -24,238 +25,191 @@ from jitstats.kinds.guards.comparing import add_up
 from jitstats.kinds.guards.document import Code, Count, Probed
 from jitstats.store.format import Observed
 
-#: Each probe's code holds this constant plus its number, and is found by it.
-_FIRST_MARKER = 0x1C060100
-#: This is the operation that stands for the stubs which an engine makes as it starts.
+#: The operation that stands for the stubs which an engine makes as it starts.
 _SHARED = "the engine's shared stubs"
-#: The cells of one zone's code objects lie in arenas of this size, and this many fit into one at least.
-_ARENA_BYTES, _CELLS_IN_ARENA = 4096, 60
+#: SpiderMonkey keeps a pointer to a code object's heap cell this many bytes before its code.
+_CELL_POINTER_BYTES = 8
+#: The heap cells of one zone's code objects lie in arenas of this size.
+_ARENA_BYTES = 4096
+#: At least this many cells fit into an arena. A probe with more may go on in another.
+_CELLS_IN_ARENA = 60
 #: A probe may have no code in these tiers, and has still reached them.
 _OPTIONAL_TIERS = ("Baseline", "Trampoline")
-#: These are the tiers by what wasmCompileMode() says.
+#: The tiers by what wasmCompileMode() says.
 _WASM_TIERS = {"ion": "Wasm", "optimizing": "Wasm", "baseline": "WasmBaseline"}
-#: This is the code of each operation in each tier.
+
+#: The code of each operation in each tier.
 _Operations = dict[str, dict[str, Code | None]]
 
 
-class Probe(NamedTuple):
-    name: str
-    #: This is its table in the corpus.
-    kind: str
-    marker: int
-    #: It evaluates to the function that is called.
-    source: str
+def _tiers_of(probe: Probe, probing: Probing) -> Sequence[str]:
+    """Returns the tiers that one launch should compile a probe in."""
+    if probe.kind == "cached":
+        return probing.tiers
+    if probe.kind == "wasm":
+        return [probing.wasm_tier] if probing.wasm_tier else []
+    if probe.kind == "asm_js":  # It has only the optimising compiler.
+        return ["Wasm"] if probing.wasm_tier == "Wasm" else []
+    return [tier for tier in probing.tiers if tier != "IonIC"]
 
 
-def _script(marker: int, do: str, x: Sequence[str] = (), y: Sequence[str] = ()) -> str:
-    """Values take turns by moving between variables. Anything else would need inline caches of its own."""
-    variables, turns = ["sink"], []
-    for name, values in {"x": x, "y": y}.items():
-        own = [f"{name}{number}" for number in range(len(values))]
-        variables += [f"{variable} = {value}" for variable, value in zip(own, values, strict=True)]
-        turns += [
-            f"{earlier} = {later};"
-            for earlier, later in zip([name, *own], [*own, name], strict=True)
-            if own
-        ]
-    statement = do if do.startswith("{") else f"sink = {do};"
-    probe = f"function (i, beyond) {{ var x, y; {' '.join(turns)} {statement} return {marker}; }}"
-    return f"(function () {{ var {', '.join(variables)}; return {probe}; }})()"
-
-
-def _wasm(marker: int, body: str) -> str:
-    """Function 0 fills the table, and function 1 is the probe. Every section is shorter than 128 bytes."""
-
-    def sized(content: bytes) -> bytes:
-        return bytes([len(content)]) + content
-
-    constant = bytes([*(marker >> shift & 0x7F | 0x80 for shift in (0, 7, 14, 21)), marker >> 28])
-    probe = b"\x00" + bytes.fromhex(body) + b"\x41" + constant + b"\x73\x0b"
-    sections = {
-        1: bytes.fromhex("01 60017f017f"),  # The type.
-        3: bytes.fromhex("02 00 00"),  # The functions.
-        4: bytes.fromhex("02 700008 6f0008"),  # The tables.
-        5: bytes.fromhex("01 0001"),  # The memory.
-        7: b"\x01" + sized(b"probe") + b"\x00\x01",  # The export.
-        9: bytes.fromhex("01 00 41000b 08") + bytes(8),  # The first table's elements.
-        10: b"\x02" + sized(bytes.fromhex("00 2000 0b")) + sized(probe),  # The code.
-    }
-    module = b"\0asm\x01\0\0\0" + b"".join(
-        bytes([number]) + sized(each) for number, each in sections.items()
-    )
-    return f"new WebAssembly.Instance(new WebAssembly.Module(new Uint8Array({list(module)}))).exports.probe"
-
-
-def _asm_js(marker: int, expression: str) -> str:
-    probe = f"function probe(i) {{ i = i | 0; return ({expression}) ^ {marker}; }}"
-    module = f'"use asm"; var heap = new library.Int32Array(buffer); {probe} return probe;'
-    return f"(function (library, foreign, buffer) {{ {module} }})(globalThis, null, new ArrayBuffer(65536))"
-
-
-def corpus() -> list[Probe]:
-    probes: list[Probe] = []
-    for kind, entries in data("guards").items():
-        for name, entry in entries.items():
-            marker = _FIRST_MARKER + len(probes)
-            if kind in ("cached", "called"):
-                source = _script(marker, **entry)
-            else:
-                source = _wasm(marker, entry) if kind == "wasm" else _asm_js(marker, entry)
-            probes.append(Probe(name, kind, marker, source))
-    return probes
-
-
-def _tiers_of(probe: Probe, launch: Probing) -> Sequence[str]:
-    if probe.kind in ("wasm", "asm_js"):  # asm.js has only the optimising compiler.
-        return (
-            [launch.wasm_tier]
-            if launch.wasm_tier and (probe.kind == "wasm" or launch.wasm_tier == "Wasm")
-            else []
-        )
-    return [tier for tier in launch.tiers if probe.kind == "cached" or tier != "IonIC"]
-
-
-def counted(blobs: Iterable[Blob], architecture: str) -> Code:
-    """Counts the conditional branches of that code, and its checks by class."""
-    branches, counts = 0, list[tuple[str, Count]]()
+def _count_checks(blobs: Iterable[Blob], architecture: str) -> Code:
+    """Counts the conditional branches of some code, and its checks by class."""
+    branches = 0
+    counts: list[tuple[str, Count]] = []
     for blob in blobs:
         code = sites.decode(blob, architecture)
         branches += len(checks.branches(code))
         for _, kind, guarded in checks.find_checks(code):
-            counts.append(
-                (
-                    kind,
-                    {"checks": 1 if kind in checks.WITH_CHECKS else None, "guarded": int(guarded)},
-                )
-            )
+            visible_checks = 1 if kind in checks.WITH_CHECKS else None
+            counts.append((kind, {"checks": visible_checks, "guarded": int(guarded)}))
     return {"branches": branches, "classes": add_up(counts)}
 
 
-class _Compiled:
-    """The code of a page that has run the probes, in groups that each belong to at most one probe."""
+def _grouped_code(session: Session) -> list[list[Blob]]:
+    """Returns a page's code in groups that each belong to at most one probe.
+
+    In SpiderMonkey each probe has a zone, and no two zones share an arena. Other code objects each
+    make a group of their own.
+    """
+    recorder = session.instance.recorder(session.page)
+    recorder.snapshot(time.monotonic_ns())
+    groups: dict[tuple[str, int], list[Blob]] = defaultdict(list)
+    with Memory(session.page.pid) as memory:
+        for blob in recorder.collect():
+            if isinstance(recorder, FromMemory) and "wasm" not in blob.name.lower():
+                heap_cell = memory.number(blob.address - _CELL_POINTER_BYTES)
+                groups["arena", heap_cell // _ARENA_BYTES].append(blob)
+            else:
+                groups["address", blob.address].append(blob)
+    return list(groups.values())
+
+
+class _ProbedCode:
+    """Finds the code of each probe in a page that has run them all."""
 
     def __init__(self, session: Session) -> None:
-        pid, recorder = session.page.pid, session.instance.recorder(session.page)
-        self.architecture = machine_of(pid).architecture
-        recorder.snapshot(time.monotonic_ns())
-        groups: dict[int, list[Blob]] = defaultdict(list)
-        with Memory(pid) as memory:
-            for blob in recorder.collect():
-                # SpiderMonkey's code points to its cell. Each probe has a zone, and no two zones share an arena.
-                has_cell = isinstance(recorder, FromMemory) and "wasm" not in blob.name.lower()
-                groups[
-                    memory.number(blob.address - 8) // _ARENA_BYTES if has_cell else -blob.address
-                ].append(blob)
-        self._groups = list(groups.values())
-        self._marked = [
-            (blob, group)
-            for group in self._groups
-            for blob in group
-            if not tier_of(blob.name).endswith("IC")
-        ]
+        self._architecture = machine_of(session.page.pid).architecture
+        #: Each code object that is no inline cache, and so may hold a marker, with its group.
+        self._bodies: list[tuple[Blob, list[Blob]]] = []
+        for group in _grouped_code(session):
+            for blob in group:
+                if not tier_of(blob.name).endswith("IC"):
+                    self._bodies.append((blob, group))
 
     def of(self, probe: Probe, tier: str) -> Code | None:
-        """Returns None unless all of the probe's code in that tier is known."""
-        in_code = "Wasm" if tier.startswith("Wasm") else tier
-        found = [
-            group
-            for blob, group in self._marked
-            if sites.holds_constant(blob, self.architecture, probe.marker)
-        ]
-        if tier not in _OPTIONAL_TIERS:
-            found = [
-                group for group in found if any(tier_of(blob.name) == in_code for blob in group)
-            ]
-        if not found or len(found[-1]) >= _CELLS_IN_ARENA:
-            return None
-        return counted(
-            (blob for blob in found[-1] if tier_of(blob.name) == in_code), self.architecture
-        )
+        """Counts a probe's code in one tier, or returns None unless all of that code is known."""
+        recorded_tier = "Wasm" if tier.startswith("Wasm") else tier
+        for body, group in reversed(self._bodies):
+            if not sites.holds_constant(body, self._architecture, probe.marker):
+                continue
+            in_tier = [blob for blob in group if tier_of(blob.name) == recorded_tier]
+            if not in_tier and tier not in _OPTIONAL_TIERS:
+                continue
+            if len(group) >= _CELLS_IN_ARENA:
+                return None
+            return _count_checks(in_tier, self._architecture)
+        return None
 
-    def shared(self) -> Code | None:
-        """The stubs that are made first lie in one arena, and the longest stub is among them."""
-        stubs = [
-            (blob, group) for blob, group in self._marked if blob.name == "Trampoline: unnamed"
-        ]
+    def shared_stubs(self) -> Code | None:
+        """Counts the stubs that an engine makes first, which share an arena with the longest."""
+        stubs = [pair for pair in self._bodies if pair[0].name == "Trampoline: unnamed"]
         if not stubs:
             return None
-        return counted(max(stubs, key=lambda each: len(each[0].code))[1], self.architecture)
+        _, group = max(stubs, key=lambda pair: len(pair[0].code))
+        return _count_checks(group, self._architecture)
 
 
-def _read(session: Session, launch: Probing, probes: Sequence[Probe]) -> _Operations:
+def _run_probes(session: Session, probing: Probing, probes: Sequence[Probe]) -> _Operations:
     """Returns the code of each operation in each tier that this launch is for."""
-    chosen = [probe for probe in probes if _tiers_of(probe, launch)]
+    chosen = [probe for probe in probes if _tiers_of(probe, probing)]
     session.open(Content([PAGE / "probes.js"]), "the probes")
     session.instance.keep_code(session.page)
     session.instance.offer_zones(session.page)
-    answer = session.page.call(
-        "probe", sources=[probe.source for probe in chosen], calls=launch.calls
-    )
-    code, is_wanted_wasm = _Compiled(session), _WASM_TIERS.get(answer["wasm"]) == launch.wasm_tier
-    found: _Operations = {}
+    sources = [probe.source for probe in chosen]
+    answer = session.page.call("probe", sources=sources, calls=probing.calls)
+    code = _ProbedCode(session)
+    has_wanted_wasm_tier = _WASM_TIERS.get(answer["wasm"]) == probing.wasm_tier
+    operations: _Operations = {}
     for probe, error in zip(chosen, answer["errors"], strict=True):
-        ran = not error and (is_wanted_wasm or probe.kind != "wasm")
-        found[probe.name] = {
-            tier: code.of(probe, tier) if ran else None for tier in _tiers_of(probe, launch)
-        }
-    if "Trampoline" in launch.tiers:
-        found[_SHARED] = {"Trampoline": code.shared()}
-    return found
+        tiers = _tiers_of(probe, probing)
+        if error or (probe.kind == "wasm" and not has_wanted_wasm_tier):
+            operations[probe.name] = dict.fromkeys(tiers)
+        else:
+            operations[probe.name] = {tier: code.of(probe, tier) for tier in tiers}
+    if "Trampoline" in probing.tiers:
+        operations[_SHARED] = {"Trampoline": code.shared_stubs()}
+    return operations
 
 
 def unverified(arm: Arm) -> Arm:
-    """Returns the arm without the demand that its mitigations are on. A patch may have dropped one altogether."""
+    """Returns the arm without the demand that its mitigations are on.
+
+    A patch may have dropped one altogether.
+    """
     keys = {entry.observed for entry in arm.engine.mitigations.values() if entry.sequence}
-    return replace(arm, wanted={key: value for key, value in arm.wanted.items() if key not in keys})
+    wanted = {key: value for key, value in arm.wanted.items() if key not in keys}
+    return replace(arm, wanted=wanted)
 
 
-class _Launch(NamedTuple):
-    #: This is the arm as it was given, and as it is launched.
-    own: Arm
+class _ProbeLaunch(NamedTuple):
+    #: The arm as it was given, and as it is launched.
+    given: Arm
     launched: Arm
     probing: Probing
 
 
-def _launches(arm: Arm) -> list[_Launch]:
-    """The canary looks for guards in Ion's own code, and finds none where Ion uses caches for everything.
+def _launches(arm: Arm) -> list[_ProbeLaunch]:
+    """Returns the launches that together reach every tier of an arm.
 
-    So in a build that cannot report its options, the first launch is verified for those after it.
+    The canary looks for guards in Ion's own code, and finds none where Ion uses caches for
+    everything. So in a build that cannot report its options, the first launch is verified for
+    those after it.
     """
-    base, found = arm.capturing(), list[_Launch]()
-    for probing in arm.engine.probing(base.settings):
-        launched = unverified(base) if found and not arm.engine.reports_options else base
-        found.append(_Launch(arm, replace(launched, settings=probing.settings), probing))
-    return found
+    capturing = arm.capturing()
+    launches: list[_ProbeLaunch] = []
+    for probing in arm.engine.probing(capturing.settings):
+        launched = replace(capturing, settings=probing.settings)
+        if launches and not arm.engine.reports_options:
+            launched = unverified(launched)
+        launches.append(_ProbeLaunch(arm, launched, probing))
+    return launches
 
 
-def _probed(arm: Arm, readings: Sequence[_Operations], observed: Observed) -> Probed:
+class _ProbeResult(NamedTuple):
+    operations: _Operations
+    observed: Observed
+
+
+def _merged(arm: Arm, results: Sequence[_ProbeResult]) -> Probed:
+    """Joins the results of an arm's launches, of which the first was verified."""
     operations: _Operations = defaultdict(dict)
-    for reading in readings:
-        for name, tiers in reading.items():
+    for result in results:
+        for name, tiers in result.operations.items():
             operations[name] |= tiers
-    entries = arm.engine.mitigations.items()
-    ignored = [
-        name
-        for name, entry in entries
-        if name in arm.mitigations and observed.get(entry.observed) is False
-    ]
-    absent = [] if arm.engine.compiles_asm_js else list(data("guards")["asm_js"])
+    seen_off = []
+    for name, entry in arm.engine.mitigations.items():
+        if name in arm.mitigations and results[0].observed.get(entry.observed) is False:
+            seen_off.append(name)
     return {
         "engine": arm.engine.identity(),
         "operations": dict(operations),
-        "seen_off": ignored,
-        "absent": absent,
+        "seen_off": seen_off,
+        "absent": [] if arm.engine.compiles_asm_js else list(data("guards")["asm_js"]),
     }
 
 
 def probe(arms: Sequence[Arm], tell: Listener) -> list[Probed]:
-    """Returns what the probes find in each arm. All are launched at once."""
-    probes, launches = corpus(), [launch for arm in arms for launch in _launches(arm)]
-    found: dict[int, tuple[_Operations, Observed]] = {}
+    """Returns what the probes find in each arm. All arms are launched at once."""
+    probes = all_probes()
+    launches = [launch for arm in arms for launch in _launches(arm)]
+    results: dict[int, _ProbeResult] = {}
 
     def read(session: Session) -> None:
-        number = next(at for at, launch in enumerate(launches) if launch.launched is session.arm)
-        found[number] = _read(session, launches[number].probing, probes), session.observed
+        for number, launch in enumerate(launches):
+            if launch.launched is session.arm:
+                operations = _run_probes(session, launch.probing, probes)
+                results[number] = _ProbeResult(operations, session.observed)
 
     def work(attempt: launching.Attempt) -> None:
         with attempt.launched([launch.launched for launch in launches]) as sessions:
@@ -265,8 +219,6 @@ def probe(arms: Sequence[Arm], tell: Listener) -> list[Probed]:
     launching.retry(work, launching.attempts("canary", 0), lambda _: None, tell)
     probed = []
     for arm in arms:
-        readings, observed = zip(
-            *(found[at] for at, launch in enumerate(launches) if launch.own is arm), strict=True
-        )
-        probed.append(_probed(arm, readings, observed[0]))
+        numbers = [number for number, launch in enumerate(launches) if launch.given is arm]
+        probed.append(_merged(arm, [results[number] for number in numbers]))
     return probed

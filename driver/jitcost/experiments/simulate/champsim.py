@@ -13,29 +13,37 @@ from jitcost.setup import cache, conda, repositories, system
 from jitcost.study.mitigations import data
 from specctl.tree import Tree
 
-#: These are its libraries that are only headers, with their versions. It would otherwise take them from vcpkg.
+#: ChampSim's header-only libraries, with their versions. It would otherwise take them from vcpkg.
 _HEADERS = {"fmt": "10", "cli11": "2", "nlohmann_json": "3"}
 _COMPRESSION_HEADERS = ("lzma.h", "zlib.h", "bzlib.h")
 _TIMEOUT_SECONDS = 6 * 3600
+#: The instructions that ChampSim retires may differ from those that were asked for by this share.
+_RETIRED_TOLERANCE = 0.01
+_LINES_IN_MESSAGE = 6
+
+
+def _apply_edits(source: Path) -> None:
+    """Makes the changes to ChampSim's source that prefs/champsim.toml lists."""
+    for edit in data("champsim")["edits"]:
+        file = source / edit["file"]
+        original = file.read_text("utf-8")
+        edited, count = re.subn(edit["pattern"], edit["replacement"], original, flags=re.DOTALL)
+        if not count:
+            raise JitcostError(
+                f"ChampSim's {edit['file']} lacks {edit['pattern']}. Mend prefs/champsim.toml."
+            )
+        file.write_text(edited, "utf-8")
 
 
 def _build(build: cache.Build, source: Path, configuration: str) -> None:
+    """Compiles a copy of the source, and keeps only the program."""
     work = build.folder / "source"
     shutil.copytree(source, work, ignore=shutil.ignore_patterns(".git"))
     for package, version in _HEADERS.items():
         headers = conda.ensure(package, version) / "include"
         shutil.copytree(headers, work / "vcpkg_installed/x64-linux/include", dirs_exist_ok=True)
     (work / "core.json").write_text(configuration, "utf-8")
-    for edit in data("champsim")["edits"]:
-        file = work / edit["file"]
-        text, count = re.subn(
-            edit["pattern"], edit["replacement"], file.read_text("utf-8"), flags=re.S
-        )
-        if not count:
-            raise JitcostError(
-                f"ChampSim's {edit['file']} lacks {edit['pattern']}. Mend prefs/champsim.toml."
-            )
-        file.write_text(text, "utf-8")
+    _apply_edits(work)
     # The script imports from its own folder, which jitcost's PYTHONSAFEPATH would forbid.
     build.run(["env", "--chdir", work, sys.executable, "-E", "config.sh", "core.json"])
     jobs = f"--jobs={len(os.sched_getaffinity(0))}"
@@ -45,25 +53,28 @@ def _build(build: cache.Build, source: Path, configuration: str) -> None:
 
 
 def built(*, install: bool) -> Path:
-    configuration = json.dumps(data("champsim")["core"])
+    """Returns the pinned ChampSim's program, and compiles it if the cache has none."""
+    settings = data("champsim")
+    configuration = json.dumps(settings["core"])
 
     def make(build: cache.Build) -> None:
         missing = [name for name in ("g++", "make") if not shutil.which(name)]
-        missing += [
-            name for name in _COMPRESSION_HEADERS if not Path("/usr/include", name).exists()
-        ]
+        for header in _COMPRESSION_HEADERS:
+            if not Path("/usr/include", header).exists():
+                missing.append(header)
         if missing:
             system.require(missing, "building ChampSim", install=install)
         _build(build, repositories.CHAMPSIM.checkout(), configuration)
 
-    name = f"champsim-{cache.digest(repositories.CHAMPSIM.commit, configuration, str(data('champsim')['edits']))}"
-    return cache.ensure(name, "ChampSim, which takes minutes to compile,", make) / "champsim"
+    key = cache.digest(repositories.CHAMPSIM.commit, configuration, str(settings["edits"]))
+    folder = cache.ensure(f"champsim-{key}", "ChampSim, which takes minutes to compile,", make)
+    return folder / "champsim"
 
 
 def given(path: Path) -> Path:
     """Returns the user's own build, which is named by its program or by its checkout."""
     program = path / "bin" / "champsim" if path.is_dir() else path
-    if not (program.is_file() and os.access(program, os.X_OK)):
+    if not program.is_file() or not os.access(program, os.X_OK):
         raise BadInput(
             f"{program} is no program. Give --champsim a build's bin/champsim, or leave it out."
         )
@@ -71,23 +82,29 @@ def given(path: Path) -> Path:
 
 
 def cycles(program: Path, trace: Path, warm_up: int, instructions: int) -> float:
-    """Returns the cycles for exactly those instructions after the warm-up. ChampSim may retire a few more."""
+    """Returns the cycles for exactly those instructions after the warm-up.
+
+    ChampSim may retire a few more, so its cycles are scaled.
+    """
     with Tree() as scratch:
         statistics = scratch.folder / "statistics.json"
-        lengths = [f"--warmup-instructions={warm_up}", f"--simulation-instructions={instructions}"]
-        said = ask(
-            [program, "--hide-heartbeat", *lengths, f"--json={statistics}", trace.absolute()],
-            _TIMEOUT_SECONDS,
-        )
+        options = [
+            "--hide-heartbeat",
+            f"--warmup-instructions={warm_up}",
+            f"--simulation-instructions={instructions}",
+            f"--json={statistics}",
+        ]
+        output = ask([program, *options, trace.absolute()], _TIMEOUT_SECONDS)
         try:
             [core] = json.loads(statistics.read_bytes())[0]["roi"]["cores"]
-            retired, spent = int(core["instructions"]), int(core["cycles"])
+            retired = int(core["instructions"])
+            spent = int(core["cycles"])
         except (OSError, ValueError, LookupError, TypeError):
-            last_words = quoted("".join(said).strip(), 6)
+            last_words = quoted("".join(output).strip(), _LINES_IN_MESSAGE)
             raise JitcostError(
                 f"{program} gave no statistics of one core for {trace}:{last_words}"
             ) from None
-    if spent <= 0 or abs(retired - instructions) > 0.01 * instructions:
+    if spent <= 0 or abs(retired - instructions) > _RETIRED_TOLERANCE * instructions:
         raise JitcostError(
             f"{program} retired {retired:,} of {instructions:,} instructions of {trace}. Check it."
         )

@@ -1,7 +1,10 @@
-"""Keeps stretches of what a page executes: candidates for regions in one arm, and the same work in the others."""
+"""Keeps intervals of what pages execute: candidates for regions, and the same work in other arms.
+
+Each page has a clock that ticks at events which all arms share, so that work can be found again.
+"""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,89 +13,111 @@ import numpy as np
 from jitasm.execution.mix import Values
 from jitasm.execution.regions import Describer
 from jitasm.execution.stream import Burst, Numbers, mark
+from jitcost.experiments.capture.instrumented import NO_LIMIT, InstrumentedPage, WarmUp
 from jitcost.experiments.capture.spool import Spool
-from jitcost.experiments.capture.valgrind import Instrumented, Warm
 
 #: A region is warmed up by this many intervals of its own length.
 WARM_UP_INTERVALS = 4
-#: A stretch is run in steps of whole iterations, at whose beginnings the arms' clocks are set alike.
-_MOST_STEPS, _INTERVALS_IN_STEP = 32, 50
-#: About this many intervals become candidates by chance. One also does if it is this far from all candidates so far,
-#: a distance that grows by this factor each time.
-_BY_CHANCE, _NOVEL, _NOVELTY_GROWTH = 200, 0.4, 1.01
+#: A stretch is run in steps of whole iterations, at whose beginnings all clocks are set alike.
+_MOST_STEPS = 32
+_LEAST_INTERVALS_IN_STEP = 50
+#: About this many intervals become candidates by chance.
+_CANDIDATES_BY_CHANCE = 200
+#: An interval also does if its signature is this far from those of all candidates so far. Each
+#: time, the distance grows by a factor.
+_NOVEL_DISTANCE = 0.4
+_NOVEL_DISTANCE_GROWTH = 1.01
 #: An interval with fewer ticks could not be found again.
 _FEWEST_TICKS = 50
-#: Another arm's region is looked for within this many intervals, and this share of those before it in its step.
-_LEAST_MARGIN, _MOST_MARGIN, _DRIFT = 2, 40, 0.005
-_COUNTED_AT_ONCE = 10
-_EVERYTHING = 1 << 62
+#: Another arm's region is looked for within a margin of intervals, which grows by a share of those
+#: before it in its step.
+_LEAST_MARGIN = 2
+_MOST_MARGIN = 40
+_DRIFT = 0.005
+#: A region that a page's clock never reached is looked for in this many more of its last intervals.
+_INTERVALS_AT_END = 3
+_INTERVALS_COUNTED_AT_ONCE = 10
 
 
-class Interval(NamedTuple):
+class RecordedInterval(NamedTuple):
+    """About as many consecutive instructions as a region has."""
+
     step: int
-    #: These are its number in that step, and the clock at its beginning and its end.
+    #: Its number in that step.
     number: int
+    #: The clock at its beginning and its end.
     first_tick: int
     end_tick: int
     burst: Burst
 
 
 @dataclass
-class Recording:
-    """It runs one benchmark's stretch in one page, and counts all of it."""
+class PageRecording:
+    """Runs one part's stretch in one page, interval by interval, and counts all of it."""
 
-    page: Instrumented
+    page: InstrumentedPage
     describer: Describer
     spool: Spool
-    #: This is the length of an interval, in instructions.
+    #: The length of an interval, in instructions.
     length: int
+    #: The instructions of the stretch so far.
     instructions: int = 0
-    ticks: int = 0
 
-    def keep(self, interval: Interval) -> None:
+    def keep(self, interval: RecordedInterval) -> None:
         self.spool.keep(interval.step, interval.number, interval.burst)
 
-    def _steps(self, warm: Warm) -> Iterator[int]:
-        most = min(
-            _MOST_STEPS,
-            warm.iterations,
-            max(warm.instructions // (_INTERVALS_IN_STEP * self.length), 1),
-        )
-        count = warm.iterations if self.page.prepares else most
-        return (len(range(first, warm.iterations, count)) for first in range(count))
+    def _steps(self, warm: WarmUp) -> list[int]:
+        """Shares the stretch's iterations out among steps."""
+        if self.page.prepares:
+            return [1] * warm.iterations
+        filled = max(warm.instructions // (_LEAST_INTERVALS_IN_STEP * self.length), 1)
+        count = min(_MOST_STEPS, warm.iterations, filled)
+        return [len(range(first, warm.iterations, count)) for first in range(count)]
 
     def _run_step(
-        self, part: int, step: int, iterations: int, take: Callable[[Interval], None]
+        self, part: int, step: int, iterations: int, take: Callable[[RecordedInterval], None]
     ) -> None:
-        paths: list[Numbers] = []
-        number = clock = 0
+        uncounted: list[Numbers] = []
+        number = 0
+        tick = 0
+
+        def count() -> None:
+            self.page.counting.add(np.concatenate(uncounted))
+            uncounted.clear()
 
         def add(burst: Burst) -> None:
-            nonlocal number, clock
-            end = clock + int(self.describer.ticks(burst.path).sum())
-            take(Interval(step, number, clock, end, burst))
-            number, clock = number + 1, end
-            paths.append(burst.path)
-            if len(paths) == _COUNTED_AT_ONCE:
-                self.page.counting.add(np.concatenate(paths))
-                paths.clear()
+            nonlocal number, tick
+            end_tick = tick + int(self.describer.ticks(burst.path).sum())
+            take(RecordedInterval(step, number, tick, end_tick, burst))
+            number += 1
+            tick = end_tick
+            uncounted.append(burst.path)
+            if len(uncounted) == _INTERVALS_COUNTED_AT_ONCE:
+                count()
 
-        self.page.run(part, iterations, mark(_EVERYTHING, self.length), add)
-        if paths:
-            self.page.counting.add(np.concatenate(paths))
+        self.page.run(part, iterations, mark(NO_LIMIT, self.length), add)
+        if uncounted:
+            count()
         self.page.counting.close_window(continues=False)
-        self.instructions, self.ticks = self.instructions + self.page.executed, self.ticks + clock
+        self.instructions += self.page.executed
 
     def run(
-        self, part: int, warm: Warm, take: Callable[[Interval], None], end_step: Callable[[], None]
+        self,
+        part: int,
+        warm: WarmUp,
+        take: Callable[[RecordedInterval], None],
+        end_step: Callable[[], None],
     ) -> None:
+        """Runs the stretch, gives `take` each interval, and calls `end_step` after each step."""
         for step, iterations in enumerate(self._steps(warm)):
             self._run_step(part, step, iterations, take)
             end_step()
 
 
 class Candidate(NamedTuple):
-    #: This is its index among the signatures. The rest are those of its interval.
+    """An interval that may become a region."""
+
+    #: Its index among the signatures of all intervals.
     position: int
     step: int
     number: int
@@ -100,82 +125,109 @@ class Candidate(NamedTuple):
 
 
 def gather(
-    recording: Recording, part: int, warm: Warm, seed: int
+    recording: PageRecording, part: int, warm: WarmUp, seed: int
 ) -> tuple[Values, list[Candidate]]:
-    """Returns the signature of every interval, and the candidates, which are kept with their warm-up."""
-    chance, share = np.random.default_rng(seed), _BY_CHANCE * recording.length / warm.instructions
-    recent: deque[Interval] = deque(maxlen=WARM_UP_INTERVALS + 1)
+    """Returns every interval's signature, and the candidates, each kept with its warm-up."""
+    chance = np.random.default_rng(seed)
+    probability = _CANDIDATES_BY_CHANCE * recording.length / warm.instructions
+    recent: deque[RecordedInterval] = deque(maxlen=WARM_UP_INTERVALS + 1)
     signatures: list[Values] = []
     candidates: list[Candidate] = []
-    novel = _NOVEL
+    novel_distance = _NOVEL_DISTANCE
 
-    def take(interval: Interval) -> None:
-        nonlocal novel
+    def is_novel(signature: Values) -> bool:
+        if not candidates:
+            return True
+        known = np.array([signatures[candidate.position] for candidate in candidates])
+        return bool(np.linalg.norm(known - signature, axis=1).min() >= novel_distance)
+
+    def take(interval: RecordedInterval) -> None:
+        nonlocal novel_distance
         recent.append(interval)
-        if 2 * len(interval.burst.accesses) < recording.length:  # The end of a step.
+        is_end_of_step = len(interval.burst.accesses) < recording.length / 2
+        if is_end_of_step:
             return
-        signatures.append(recording.describer.signature(interval.burst.path))
-        if (
-            len(recent) <= WARM_UP_INTERVALS
-            or interval.end_tick - interval.first_tick < _FEWEST_TICKS
-        ):
+        signature = recording.describer.signature(interval.burst.path)
+        signatures.append(signature)
+        has_warm_up = len(recent) > WARM_UP_INTERVALS
+        if not has_warm_up or interval.end_tick - interval.first_tick < _FEWEST_TICKS:
             return
-        if chance.random() > share:
-            known = np.array([signatures[each.position] for each in candidates])
-            if candidates and np.linalg.norm(known - signatures[-1], axis=1).min() < novel:
+        if chance.random() > probability:
+            if not is_novel(signature):
                 return
-            novel *= _NOVELTY_GROWTH
-        candidates.append(Candidate(len(signatures) - 1, *interval[:3]))
-        for each in recent:
-            recording.keep(each)
+            novel_distance *= _NOVEL_DISTANCE_GROWTH
+        position = len(signatures) - 1
+        candidates.append(Candidate(position, interval.step, interval.number, interval.first_tick))
+        for earlier in recent:
+            recording.keep(earlier)
 
     recording.run(part, warm, take, recent.clear)
     return np.array(signatures), candidates
 
 
-class Surroundings(NamedTuple):
-    """These intervals of another arm lie around a region. The clock showed `first_tick` at their beginning."""
+@dataclass
+class Surroundings:
+    """The intervals of another arm that lie around a region."""
 
     numbers: range
+    #: The clock at their beginning.
     first_tick: int
+    #: They go on up to the interval with this number, unless the step ends first.
+    last_wanted: int
 
 
 def _margin(region: Candidate) -> int:
     return min(_LEAST_MARGIN + round(_DRIFT * region.number), _MOST_MARGIN)
 
 
+class _Follower:
+    """Keeps what a page executes while its clock is near each of some regions."""
+
+    def __init__(self, recording: PageRecording, regions: Sequence[Candidate]) -> None:
+        self._recording = recording
+        self._regions = regions
+        most = WARM_UP_INTERVALS + max(map(_margin, regions)) + _INTERVALS_AT_END
+        self._recent: deque[RecordedInterval] = deque(maxlen=most)
+        self.surroundings: dict[Candidate, Surroundings] = {}
+
+    def _begin(self, region: Candidate, intervals: int) -> None:
+        """Keeps the last so many intervals, with a margin and a warm-up before them."""
+        wanted = WARM_UP_INTERVALS + _margin(region) + intervals
+        kept = list(self._recent)[-wanted:]
+        for interval in kept:
+            self._recording.keep(interval)
+        self.surroundings[region] = Surroundings(
+            numbers=range(kept[0].number, kept[-1].number + 1),
+            first_tick=kept[0].first_tick,
+            last_wanted=kept[-1].number + _margin(region) + 1,
+        )
+
+    def take(self, interval: RecordedInterval) -> None:
+        self._recent.append(interval)
+        for region in self._regions:
+            if region.step != interval.step:
+                continue
+            around = self.surroundings.get(region)
+            if not around and interval.end_tick > region.first_tick:
+                self._begin(region, intervals=1)
+            elif around and interval.number <= around.last_wanted:
+                self._recording.keep(interval)
+                around.numbers = range(around.numbers.start, interval.number + 1)
+
+    def end_step(self) -> None:
+        """Keeps the end of the step for any region that a slightly slower clock has not reached."""
+        if not self._recent:
+            return
+        for region in self._regions:
+            if region.step == self._recent[-1].step and region not in self.surroundings:
+                self._begin(region, _INTERVALS_AT_END)
+        self._recent.clear()
+
+
 def follow(
-    recording: Recording, part: int, warm: Warm, regions: Sequence[Candidate]
+    recording: PageRecording, part: int, warm: WarmUp, regions: Sequence[Candidate]
 ) -> list[Surroundings]:
-    """Keeps what this page executes while its clock is near each of those regions of the first arm."""
-    recent: deque[Interval] = deque(maxlen=WARM_UP_INTERVALS + max(map(_margin, regions)) + 3)
-    found: dict[Candidate, Surroundings] = {}
-    last_wanted: dict[Candidate, int] = {}
-
-    def begin(region: Candidate, before: int) -> None:
-        own = list(recent)[-(WARM_UP_INTERVALS + _margin(region) + before) :]
-        for each in own:
-            recording.keep(each)
-        found[region] = Surroundings(range(own[0].number, own[-1].number + 1), own[0].first_tick)
-        last_wanted[region] = own[-1].number + _margin(region) + 1
-
-    def take(interval: Interval) -> None:
-        recent.append(interval)
-        for region in (each for each in regions if each.step == interval.step):
-            if region not in found and interval.end_tick > region.first_tick:
-                begin(region, 1)
-            elif region in found and interval.number <= last_wanted[region]:
-                recording.keep(interval)
-                found[region] = found[region]._replace(
-                    numbers=range(found[region].numbers[0], interval.number + 1)
-                )
-
-    def end_step() -> None:
-        """A clock that ran a little slower may not have reached a region at the very end."""
-        for region in regions:
-            if recent and region.step == recent[-1].step and region not in found:
-                begin(region, 3)
-        recent.clear()
-
-    recording.run(part, warm, take, end_step)
-    return [found[region] for region in regions]
+    """Runs the stretch in another arm, and keeps the surroundings of each of the lead's regions."""
+    follower = _Follower(recording, regions)
+    recording.run(part, warm, follower.take, follower.end_step)
+    return [follower.surroundings[region] for region in regions]

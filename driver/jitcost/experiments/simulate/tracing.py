@@ -1,38 +1,34 @@
-"""The instrument of `simulate`: it counts every arm, and writes the same weighted regions of each as traces."""
+"""The instrument of `simulate`: it counts every arm, and traces the same regions of each."""
 
-import io
-import lzma
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
 from pathlib import Path
-from tempfile import TemporaryFile
 from typing import NamedTuple
 
 import numpy as np
 
 from jitasm.decode.record_names import Function
-from jitasm.execution import mix
-from jitasm.execution import regions as _regions
-from jitasm.execution.champsim import ChampSimWriter
-from jitasm.execution.mix import Census
+from jitasm.execution.mix import KINDS, Census, Mix, Values
 from jitasm.execution.owners import Owners
-from jitasm.execution.stream import Burst, Numbers
-from jitasm.naming.scripts import Layout
+from jitasm.execution.regions import Describer, choose
+from jitasm.execution.stream import Numbers
 from jitasm.traces import map_of
 from jitcost.arms.cell import Part
 from jitcost.arms.session import Session, at_once
-from jitcost.core.errors import BadInput, LaunchFailure
-from jitcost.experiments.capture import document
-from jitcost.experiments.capture.exact import Counting, Exact
-from jitcost.experiments.capture.spool import Spool
-from jitcost.experiments.capture.valgrind import Instrumented, Warm
-from jitcost.experiments.simulate import recording
+from jitcost.core.errors import BadInput
+from jitcost.experiments.capture.document import file_name
+from jitcost.experiments.capture.exact import ExactCounting, InstructionCounter
+from jitcost.experiments.capture.instrumented import InstrumentedPage, WarmUp
+from jitcost.experiments.capture.native import Layouts
+from jitcost.experiments.capture.spool import Spool, scratch_file
+from jitcost.experiments.simulate import cutting
 from jitcost.experiments.simulate.recording import (
-    WARM_UP_INTERVALS,
     Candidate,
-    Recording,
+    PageRecording,
     Surroundings,
+    follow,
+    gather,
 )
 from jitstats.kinds.simulation.record import ClassRate, FunctionShare, Region, Regions, RegionTrace
 
@@ -40,254 +36,212 @@ from jitstats.kinds.simulation.record import ClassRate, FunctionShare, Region, R
 _LISTED_PCT = 1
 
 
-class _Cut(NamedTuple):
-    """A region with its warm-up. The region begins and ends at these places on the path."""
-
-    burst: Burst
-    begin: int
-    end: int
-
-
-@dataclass
-class _Traced:
-    """This is what one page's cell has gathered."""
-
-    page: Instrumented
-    describer: _regions.Describer
-    files: dict[str, bytes] = field(default_factory=dict)
-
-
-def _places_of_ticks(ticks: Numbers) -> Numbers:
-    """Returns, for each tick, the place on the path of the block that has it."""
-    return np.repeat(np.arange(len(ticks)), ticks)
-
-
-def _between_ticks(lead: Recording, candidate: Candidate) -> Numbers:
-    """Returns the part of an interval's path that would be its region."""
-    path = lead.spool.path(candidate.step, candidate.number)
-    places = np.flatnonzero(lead.describer.ticks(path))
-    return path[places[0] : places[-1]]
-
-
 class Order(NamedTuple):
-    """This says what to trace in one cell."""
+    """What to trace in one cell."""
 
     #: The regions are chosen in this session.
     lead: Session
     regions: int
-    #: This is the length of a region, in instructions.
+    #: The length of a region, in instructions.
     length: int
-    #: These are the results folder, and the name of the folder in it for the traces.
+    #: The results folder, and the name of the folder in it for the traces.
     results: Path
     folder: str
 
 
-class Tracing(Counting):
+class _LeadRegion(NamedTuple):
+    """A region that was chosen in the lead arm, with what it takes to find it in the others."""
+
+    #: Its number in the subtest.
+    number: int
+    region: Region
+    candidate: Candidate
+    #: The function that each of its ticks is in.
+    pattern: Numbers
+
+
+def _instructions_in(tallies: Values) -> Values:
+    """Returns the instructions of one tally of a census, or of each of several."""
+    by_function = tallies[..., len(KINDS) :]
+    return np.asarray(by_function.sum(axis=-1))
+
+
+def _function_shares(exact: Mix, traced: Mix) -> list[FunctionShare]:
+    shares = []
+    for function, exact_pct in exact.functions.items():
+        traced_pct = traced.functions.get(function, 0)
+        if max(exact_pct, traced_pct) >= _LISTED_PCT:
+            share = FunctionShare(
+                name=function.name,
+                file=function.file,
+                line=function.line,
+                exact_pct=exact_pct,
+                traced_pct=traced_pct,
+            )
+            shares.append(share)
+    return shares
+
+
+def _class_rates(exact: Mix, traced: Mix) -> dict[str, ClassRate]:
+    return {
+        kind: ClassRate(exact_per_1000=rate, traced_per_1000=traced.classes[kind])
+        for kind, rate in exact.classes.items()
+        if rate
+    }
+
+
+class RegionTracer(InstructionCounter):
+    """Chooses weighted regions in the lead arm, and writes the same work of each arm as traces."""
+
     #: This is known once the cell has ended.
     result: Regions
 
     def __init__(
         self,
-        exact: Exact,
-        layouts: Mapping[Session, Layout | None],
+        exact: ExactCounting,
+        layouts: Layouts,
         horizon: int,
         resources: ExitStack,
         order: Order,
     ) -> None:
         super().__init__(exact, layouts, horizon, resources)
-        self._lead, self._count, self._length, self._results, self._folder = order
-        #: For each benchmark, these are the iterations that were traced.
+        self._order = order
+        #: For each part, the iterations that were traced.
         self.iterations: list[int] = []
-        self.traced: dict[Session, _Traced] = {}
-        self.regions: list[Region] = []
-        #: For each benchmark, these are each arm's instructions in the whole stretch.
+        #: For each arm, its traces and their maps, by path below the results folder.
+        self.files: dict[str, dict[str, bytes]] = defaultdict(dict)
+        self._describers: dict[Session, Describer] = {}
+        self._regions: list[Region] = []
+        #: For each part, each arm's instructions in the whole stretch.
         self._instructions: list[dict[str, int]] = []
-        #: For each region, this is how often each of the lead's blocks ran in it.
+        #: For each region, how often each of the lead's basic blocks ran in it.
         self._times: list[Numbers] = []
-        #: These are the functions of all pages, numbered alike.
+        #: The functions of all pages, numbered alike.
         self._functions: dict[Function, int] = {}
 
-    def _recording(self, session: Session, resources: ExitStack) -> Recording:
+    def _recording(self, session: Session, resources: ExitStack) -> PageRecording:
         page = self.pages[session]
-        own = self.traced.setdefault(session, _Traced(page, _regions.Describer(page.blocks, 0)))
-        spool = Spool(resources.enter_context(TemporaryFile(dir=self._results)))  # noqa: SIM115
-        return Recording(page, own.describer, spool, self._length)
+        if session not in self._describers:
+            self._describers[session] = Describer(page.blocks, 0)
+        spool = Spool(scratch_file(self._order.results, resources))
+        return PageRecording(page, self._describers[session], spool, self._order.length)
 
     def _labels(self, census: Census) -> Numbers:
-        """Returns the function of each block, by a number that is the same in every page."""
-        numbers = [
-            self._functions.setdefault(each, len(self._functions)) for each in census.functions
-        ]
-        return np.array(numbers)[census.function_numbers]
+        """Returns the function of each basic block, by a number that is the same in every page."""
+        for function in census.functions:
+            self._functions.setdefault(function, len(self._functions))
+        numbers = np.array([self._functions[function] for function in census.functions])
+        return numbers[census.function_numbers]
 
-    def _write(self, own: Recording, owners: Owners, cut: _Cut, number: int) -> RegionTrace:
-        """Writes a region's trace, which ends with the region and has at most the usual warm-up before it."""
-        session, path = own.page.session, cut.burst.path
-        starts = np.append(0, own.page.blocks.sizes[path].cumsum())
-        first = int(starts.searchsorted(starts[cut.begin] - WARM_UP_INTERVALS * self._length))
-        burst = cut.burst._replace(path=path[first:], accesses=cut.burst.accesses[starts[first] :])
-        with lzma.open(content := io.BytesIO(), "wb", preset=0) as stream:
-            writer = ChampSimWriter(own.page.blocks, stream)
-            writer.add(burst, int(starts[cut.end] - starts[first]))
-        writer.write_map(owners, text := io.StringIO())
-        name = f"{self._folder}/{number:02d}-{document.arm_folder(Path(), session.arm.name)}.xz"
-        self.traced[session].files |= {
-            name: content.getvalue(),
-            str(map_of(Path(name))): text.getvalue().encode(),
-        }
-        warm_up = int(starts[cut.begin] - starts[first])
-        return RegionTrace(file=name, warm_up=warm_up, instructions=writer.written - warm_up)
+    def _write(
+        self, recording: PageRecording, owners: Owners, cut: cutting.Cut, number: int
+    ) -> RegionTrace:
+        """Adds the trace of one region to an arm's files, and describes it."""
+        arm = recording.page.session.arm.name
+        name = f"{self._order.folder}/{number:02d}-{file_name(arm)}.xz"
+        encoded = cutting.encode(recording, owners, cut)
+        self.files[arm][name] = encoded.trace
+        self.files[arm][str(map_of(Path(name)))] = encoded.map
+        return RegionTrace(file=name, warm_up=encoded.warm_up, instructions=encoded.instructions)
 
     def _choose(
-        self, lead: Recording, part: Part
+        self, lead: PageRecording, part: Part
     ) -> tuple[Owners, Census, list[tuple[Candidate, float]]]:
+        """Runs the lead's stretch, and returns its code, and its regions with their weights."""
         counted_before = lead.page.counting.times()
-        signatures, candidates = recording.gather(lead, part.index, self.warm, part.index)
+        signatures, candidates = gather(lead, part.index, self.warm, seed=part.index)
         if not candidates:
             raise BadInput(
-                "no region of this work could be found again in another arm: it is too short, or has neither loops "
-                "nor stores. Give fewer --instructions, or more work in each call."
+                "no region of this work could be found again in another arm: it is too short, or "
+                "has neither loops nor stores. "
+                "Give fewer --instructions, or more work in each call."
             )
         owners = lead.page.owners(part.content.scripts)
         census = Census(lead.page.blocks, owners)
         exact = census.tally(lead.page.counting.times()) - census.tally(counted_before)
-        tallies = np.array(
-            [census.tally(np.bincount(_between_ticks(lead, each))) for each in candidates]
-        )
-        kinds, count = len(mix.KINDS), max(self._count // part.count, 1)
-        shares = (
-            tallies / tallies[:, kinds:].sum(axis=1, keepdims=True),
-            exact / exact[kinds:].sum(),
-        )
-        positions = np.array([each.position for each in candidates])
-        chosen = _regions.choose(signatures, positions, *shares, count, part.index)
-        return owners, census, [(candidates[each.candidate], each.weight) for each in chosen]
+        exact_shares = exact / _instructions_in(exact)
+        paths = (cutting.between_ticks(lead, candidate) for candidate in candidates)
+        tallies = np.array([census.tally(np.bincount(path)) for path in paths])
+        candidate_shares = tallies / _instructions_in(tallies)[:, np.newaxis]
+        positions = np.array([candidate.position for candidate in candidates])
+        count = max(self._order.regions // part.count, 1)
+        choices = choose(signatures, positions, candidate_shares, exact_shares, count, part.index)
+        return owners, census, [(candidates[choice.candidate], choice.weight) for choice in choices]
 
-    def _cut_lead(
-        self, lead: Recording, region: Candidate, labels: Numbers
-    ) -> tuple[_Cut, Numbers]:
-        """Returns the region from its first tick to its last, and the function that each of its ticks is in."""
-        numbers = range(region.number - WARM_UP_INTERVALS, region.number + 1)
-        burst = lead.spool.burst(region.step, numbers, lead.page.blocks.sizes)
-        start = len(burst.path) - len(lead.spool.path(region.step, region.number))
-        places = start + _places_of_ticks(lead.describer.ticks(burst.path[start:]))
-        return _Cut(burst, int(places[0]), int(places[-1])), labels[burst.path[places]]
+    def _trace_lead(self, lead: PageRecording, part: Part) -> list[_LeadRegion]:
+        """Chooses a part's regions, and writes the lead's trace of each."""
+        session = lead.page.session
+        with session.naming_failures():
+            owners, census, choices = self._choose(lead, part)
+        labels = self._labels(census)
+        chosen = []
+        for candidate, weight in choices:
+            number = len(self._regions)
+            cut, pattern = cutting.cut_lead(lead, candidate, labels)
+            region = Region(benchmark=part.index, weight=weight)
+            region.traces[session.arm.name] = self._write(lead, owners, cut, number)
+            self._regions.append(region)
+            self._times.append(np.bincount(cut.burst.path[cut.begin : cut.end]))
+            chosen.append(_LeadRegion(number, region, candidate, pattern))
+        return chosen
 
-    def _cut_other(
+    def _trace_other(
         self,
-        own: Recording,
-        around: Surroundings,
-        region: Candidate,
-        pattern: Numbers,
-        labels: Numbers,
-    ) -> tuple[_Cut, float]:
-        """Returns the same work in another arm, and the share of its ticks that are in the same function there."""
-        burst = own.spool.burst(region.step, around.numbers, own.page.blocks.sizes)
-        places = _places_of_ticks(own.describer.ticks(burst.path))
-        if (last := len(places) - len(pattern)) < 0:
-            raise LaunchFailure(
-                "it did far less work than the arm in which the regions were chosen"
-            )
-        before = own.page.blocks.sizes[burst.path].cumsum()[places]
-        first = min(int(before.searchsorted(WARM_UP_INTERVALS * self._length / 2)), last)
-        expected = region.first_tick - around.first_tick
-        match = _regions.align(
-            pattern, labels[burst.path[places]], expected, range(first, last + 1)
-        )
-        return _Cut(
-            burst, int(places[match.offset]), int(places[match.offset + len(pattern) - 1])
-        ), match.same
+        other: PageRecording,
+        part: Part,
+        chosen: Sequence[_LeadRegion],
+        surroundings: Sequence[Surroundings],
+    ) -> None:
+        """Finds each of the lead's regions in another arm, and writes that arm's trace of it."""
+        arm = other.page.session.arm.name
+        owners = other.page.owners(part.content.scripts)
+        labels = self._labels(Census(other.page.blocks, owners))
+        for lead, around in zip(chosen, surroundings, strict=True):
+            cut, same = cutting.cut_other(other, around, lead.candidate, lead.pattern, labels)
+            traced = self._write(other, owners, cut, lead.number)
+            lead.region.traces[arm] = traced.model_copy(update={"same_work_pct": 100 * same})
 
-    def read(self, part: Part) -> Warm:
+    def read(self, part: Part) -> WarmUp:
         with ExitStack() as resources:
             recordings = {session: self._recording(session, resources) for session in self.pages}
-            lead, others = (
-                recordings[self._lead],
-                [each for each in recordings if each is not self._lead],
-            )
-            with self._lead.naming_failures():
-                owners, census, chosen = self._choose(lead, part)
-            regions = [Region(benchmark=part.index, weight=weight) for _, weight in chosen]
-            labels, patterns, found = self._labels(census), [], {}
-            for number, ((candidate, _), region) in enumerate(
-                zip(chosen, regions, strict=True), len(self.regions)
-            ):
-                cut, pattern = self._cut_lead(lead, candidate, labels)
-                region.traces[self._lead.arm.name] = self._write(lead, owners, cut, number)
-                patterns.append(pattern)
-                self._times.append(np.bincount(cut.burst.path[cut.begin : cut.end]))
+            chosen = self._trace_lead(recordings[self._order.lead], part)
+            candidates = [region.candidate for region in chosen]
+            surroundings = {}
 
-            def follow(session: Session) -> None:
-                found[session] = recording.follow(
-                    recordings[session], part.index, self.warm, [c for c, _ in chosen]
-                )
+            def run_other(session: Session) -> None:
+                recording = recordings[session]
+                surroundings[session] = follow(recording, part.index, self.warm, candidates)
 
+            others = [session for session in recordings if session is not self._order.lead]
             if others:
-                at_once(others, follow)
+                at_once(others, run_other)
             for session in others:
                 with session.naming_failures():
-                    self._add_other(
-                        recordings[session], part, found[session], chosen, patterns, regions
-                    )
-        self.regions += regions
+                    self._trace_other(recordings[session], part, chosen, surroundings[session])
         self.iterations.append(self.warm.iterations)
         self._instructions.append(
-            {session.arm.name: each.instructions for session, each in recordings.items()}
+            {session.arm.name: recording.instructions for session, recording in recordings.items()}
         )
         return self.warm
 
-    def _add_other(
-        self,
-        own: Recording,
-        part: Part,
-        surroundings: Sequence[Surroundings],
-        chosen: Sequence[tuple[Candidate, float]],
-        patterns: Sequence[Numbers],
-        regions: Sequence[Region],
-    ) -> None:
-        owners = own.page.owners(part.content.scripts)
-        labels = self._labels(Census(own.page.blocks, owners))
-        for at, region in enumerate(regions):
-            cut, same = self._cut_other(own, surroundings[at], chosen[at][0], patterns[at], labels)
-            stretch = self._write(own, owners, cut, len(self.regions) + at)
-            region.traces[own.page.session.arm.name] = stretch.model_copy(
-                update={"same_work_pct": 100 * same}
-            )
-
-    def finish(self, page: Instrumented, owners: Owners) -> None:
-        """Weighs the benchmarks by their instructions, and holds the lead's regions against its exact counts."""
-        if page.session is not self._lead:
+    def finish(self, page: InstrumentedPage, owners: Owners) -> None:
+        """Weighs the parts by their instructions, and holds the lead's regions to its counts."""
+        if page.session is not self._order.lead:
             return
-        census, arm = Census(page.blocks, owners), page.session.arm.name
-        sizes = np.array([each[arm] for each in self._instructions])
-        for region in self.regions:
-            region.weight *= float(sizes[region.benchmark] / sizes.sum())
+        arm = page.session.arm.name
+        part_sizes = [by_arm[arm] for by_arm in self._instructions]
+        for region in self._regions:
+            region.weight *= part_sizes[region.benchmark] / sum(part_sizes)
+        census = Census(page.blocks, owners)
         tallies = np.array([census.tally(times) for times in self._times])
-        weights = np.array([each.weight for each in self.regions]) / tallies[
-            :, len(mix.KINDS) :
-        ].sum(axis=1)
-        exact, traced = (
-            census.mix(census.tally(page.counting.times())),
-            census.mix(weights @ tallies),
-        )
-        shares = [
-            (each, pct, traced.functions.get(each, 0)) for each, pct in exact.functions.items()
-        ]
+        weights = np.array([region.weight for region in self._regions])
+        traced = census.mix((weights / _instructions_in(tallies)) @ tallies)
+        exact = census.mix(census.tally(page.counting.times()))
         self.result = Regions(
             lead=arm,
-            regions=self.regions,
+            regions=self._regions,
             instructions=self._instructions,
-            functions=[
-                FunctionShare(
-                    name=each.name, file=each.file, line=each.line, exact_pct=pct, traced_pct=own
-                )
-                for each, pct, own in shares
-                if max(pct, own) >= _LISTED_PCT
-            ],
-            classes={
-                kind: ClassRate(exact_per_1000=rate, traced_per_1000=traced.classes[kind])
-                for kind, rate in exact.classes.items()
-                if rate
-            },
+            functions=_function_shares(exact, traced),
+            classes=_class_rates(exact, traced),
             differences=exact.differences(traced),
         )
