@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from specctl import control
 from specctl.replace import execute
 
+_DESCRIPTION = "Runs a command in a speculation state. If that state is not in force, nothing runs."
 _MODES = """modes:
   keep     as inherited (the default)
   off      the mitigation is off
@@ -21,7 +22,7 @@ def main(
 ) -> int:
     parser = argparse.ArgumentParser(
         prog="specctl",
-        description="Runs a command in a speculation state. If that state is not in force, nothing runs.",
+        description=_DESCRIPTION,
         epilog=_MODES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
@@ -33,7 +34,9 @@ def main(
     )
     parser.add_argument("command", nargs=argparse.REMAINDER, help="-- COMMAND [ARGUMENT...]")
     options = parser.parse_args(arguments)
-    command = options.command[1:] if options.command[:1] == ["--"] else options.command
+    command = options.command
+    if command and command[0] == "--":
+        command = command[1:]
     if not command:
         parser.error("give a command after --")
     return execute(command, options.ssbd, options.stibp, environment)

@@ -1,7 +1,16 @@
-"""The mitigations that only a reboot can switch off, as a ladder of boot options."""
+"""Lists the mitigations that only a reboot can switch off, as a ladder of boot options."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
+
+
+class _Switch(NamedTuple):
+    vulnerability: str
+    option: str
+    #: What the vulnerability's file has to say for the option to change anything.
+    sign: str = ""
+
 
 #: By vulnerability file, in the ladder's order: what depends on spectre_v2 goes before it.
 _OPTIONS = {
@@ -22,20 +31,28 @@ _OPTIONS = {
     "spectre_v1": "nospectre_v1",
     "spec_store_bypass": "spec_store_bypass_disable=prctl",
 }
+_X86 = [_Switch(vulnerability, option) for vulnerability, option in _OPTIONS.items()]
 #: ARM64 has no switch for Spectre V1, and none for what the hardware does by itself (CSV2).
 _ARM64 = [
-    ("meltdown", "PTI", "kpti=0"),
-    ("spectre_v2", ", BHB", "nospectre_bhb"),
-    ("spectre_v2", "Branch predictor hardening", "nospectre_v2"),
-    ("spec_store_bypass", "disabled", "ssbd=kernel"),
+    _Switch("meltdown", "kpti=0", sign="PTI"),
+    _Switch("spectre_v2", "nospectre_bhb", sign=", BHB"),
+    _Switch("spectre_v2", "nospectre_v2", sign="Branch predictor hardening"),
+    _Switch("spec_store_bypass", "ssbd=kernel", sign="disabled"),
 ]
 _EVERYTHING = "mitigations=off"
-#: These mitigations follow from something else, such as a feature that is off, so their own option changes nothing.
-_WITHOUT_A_SWITCH = ("TSX disabled", "VMX disabled", "VMX unsupported", "SMT disabled")
+#: A state that ends so is locked, or follows from something else, such as a feature that is off.
+#: Its own option then changes nothing.
+_WITHOUT_A_SWITCH = (
+    "Mitigation: TSX disabled",
+    "Mitigation: VMX disabled",
+    "Mitigation: VMX unsupported",
+    "Mitigation: SMT disabled",
+    "(locked)",
+)
 
 
 @dataclass(frozen=True)
-class Step:
+class BootStep:
     vulnerability: str
     state: str
     option: str
@@ -44,16 +61,13 @@ class Step:
 
 
 def _is_active(name: str, state: str) -> bool:
+    """Tells whether a vulnerability's state shows a mitigation that a boot option could end."""
     if name == "spec_store_bypass" and "via prctl" in state:
         return False  # Each task chooses that, with no reboot.
-    if any(state.endswith(f"Mitigation: {words}") for words in _WITHOUT_A_SWITCH) or state.endswith(
-        "(locked)"
-    ):
+    if state.endswith(_WITHOUT_A_SWITCH):
         return False
-    if (
-        name == "retbleed" and "Enhanced IBRS" in state
-    ):  # That is there for Spectre V2, and goes with it.
-        return False
+    if name == "retbleed" and "Enhanced IBRS" in state:
+        return False  # That is there for Spectre V2, and goes with it.
     if name == "l1tf":  # PTE inversion has no switch. Only the flush on entry to a guest has.
         return "cache flushes" in state
     # Without the microcode the kernel still runs its part, such as verw, and pays for it.
@@ -62,22 +76,25 @@ def _is_active(name: str, state: str) -> bool:
 
 def ladder(
     vulnerabilities: Mapping[str, str], arm64: bool = False, boot_line: str = ""
-) -> list[Step]:
-    """It has no rung that would change nothing, and none whose option is on the `boot_line` already."""
-    given = boot_line.partition(" -- ")[0].split()
+) -> list[BootStep]:
+    """Returns the steps that switch off the active mitigations, one after another.
+
+    It has no step that would change nothing, and none whose option is on the `boot_line` already.
+    """
+    kernel_options, _, _ = boot_line.partition(" -- ")
+    given = kernel_options.split()
     active = {name: state for name, state in vulnerabilities.items() if _is_active(name, state)}
-    rungs = _ARM64 if arm64 else [(name, "", option) for name, option in _OPTIONS.items()]
-    steps: list[Step] = []
-    for name, sign, option in rungs:
+    switches = _ARM64 if arm64 else _X86
+    steps = []
+    options = []
+    for name, option, sign in switches:
         if name in active and sign in active[name] and option not in given:
-            steps.append(
-                Step(
-                    name, active[name], option, " ".join([*(step.option for step in steps), option])
-                )
-            )
-    known = {name for name, _, _ in rungs} | ({"spectre_v1"} if arm64 else set())
-    active = {name: state for name, state in active.items() if name not in known}
-    if (active or (steps and not arm64)) and _EVERYTHING not in given:
-        rest = "; ".join(f"{name}: {state}" for name, state in active.items())
-        steps.append(Step("everything else", rest, _EVERYTHING, _EVERYTHING))
+            options.append(option)
+            steps.append(BootStep(name, active[name], option, " ".join(options)))
+
+    known = {switch.vulnerability for switch in switches} | {"spectre_v1"}
+    others = [f"{name}: {state}" for name, state in active.items() if name not in known]
+    may_have_more = bool(others) or (bool(steps) and not arm64)
+    if may_have_more and _EVERYTHING not in given:
+        steps.append(BootStep("everything else", "; ".join(others), _EVERYTHING, _EVERYTHING))
     return steps

@@ -1,4 +1,4 @@
-"""Puts this thread, and so whatever it executes, into a speculation state, and reads that state back."""
+"""Puts this thread, and so whatever it executes, into a speculation state, and reads that back."""
 
 import errno
 from contextlib import suppress
@@ -24,10 +24,13 @@ class Feature:
     @property
     def forced_reason(self) -> str:
         return (
-            f"{self.title} was force-enabled before this process started, which cannot be undone. A seccomp "
-            "filter does that on older kernels: start outside the container, or with Docker's "
-            f"--security-opt seccomp=unconfined, or boot with {self.boot_option}=prctl."
+            f"{self.title} was force-enabled before this process started, which cannot be undone. "
+            "A seccomp filter does that on older kernels: start outside the container, or with "
+            f"Docker's --security-opt seccomp=unconfined, or boot with {self.boot_option}=prctl."
         )
+
+    def not_controllable(self, cause: str) -> SpecError:
+        return SpecError(f"{self.title} is not controllable: {cause}. {self.boot_remedy}")
 
 
 SSBD = Feature("ssbd", "SSBD", kernel.STORE_BYPASS, "spec_store_bypass_disable")
@@ -38,7 +41,7 @@ FEATURES = (SSBD, STIBP)
 
 
 def set_mode(feature: Feature, mode: str, prctl: kernel.Prctl | None = None) -> None:
-    """`mode` is off, prctl or force."""
+    """Sets the mode off, prctl or force. Raises SpecError unless it reads back."""
     prctl = prctl or kernel.backend()
     value = _VALUES[mode]
     try:
@@ -48,13 +51,12 @@ def set_mode(feature: Feature, mode: str, prctl: kernel.Prctl | None = None) -> 
         if error.errno == errno.EPERM and _forced(feature, prctl):
             raise SpecError(feature.forced_reason) from None
         code = errno.errorcode.get(error.errno or 0, str(error))
-        raise SpecError(
-            f"{feature.title} is not controllable: prctl gave {code}. {feature.boot_remedy}"
-        ) from None
-    if not state & (value | kernel.FORCE_DISABLE if mode == "prctl" else value):
-        raise SpecError(
-            f"{feature.title} is not controllable: prctl reported success and changed nothing. {feature.boot_remedy}"
-        )
+        raise feature.not_controllable(f"prctl gave {code}") from None
+    accepted = value
+    if mode == "prctl":  # A mitigation that was forced on is on, too.
+        accepted |= kernel.FORCE_DISABLE
+    if not state & accepted:
+        raise feature.not_controllable("prctl reported success and changed nothing")
 
 
 def _forced(feature: Feature, prctl: kernel.Prctl) -> bool:
@@ -65,7 +67,7 @@ def _forced(feature: Feature, prctl: kernel.Prctl) -> bool:
 
 
 def install_filter() -> None:
-    """Load a real seccomp filter, without SPEC_ALLOW: the kernel then decides about speculation."""
+    """Loads a real seccomp filter without SPEC_ALLOW, so that the kernel decides on speculation."""
     try:
         import pyseccomp
 
@@ -79,14 +81,13 @@ def install_filter() -> None:
 
 
 def apply(ssbd: str = "keep", stibp: str = "keep") -> None:
-    """Each mode is one of MODES. Raises SpecError unless the state is seen to be in force."""
+    """Sets both features to one of MODES. Raises SpecError unless that is seen to be in force."""
     for feature, mode in ((SSBD, ssbd), (STIBP, stibp)):
         if mode in _VALUES:
             set_mode(feature, mode)
         elif mode == "seccomp":
-            with suppress(
-                SpecError
-            ):  # From "off" where that can be set, so that what remains is the filter's doing.
+            # Start from "off" where that can be set, so that what remains is the filter's doing.
+            with suppress(SpecError):
                 set_mode(feature, "off")
     if "seccomp" in (ssbd, stibp):
         install_filter()

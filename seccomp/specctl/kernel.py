@@ -1,4 +1,4 @@
-"""The prctl calls, behind one seam: python-prctl where it is built, and ctypes everywhere else."""
+"""Makes the prctl calls: through python-prctl where it is built, and through ctypes elsewhere."""
 
 import ctypes
 import os
@@ -12,6 +12,11 @@ INDIRECT_BRANCH = 1
 ENABLE = 2
 DISABLE = 4
 FORCE_DISABLE = 8
+
+_PR_SET_PDEATHSIG = 1
+_PR_SET_CHILD_SUBREAPER = 36
+_PR_GET_SPECULATION_CTRL = 52
+_PR_SET_SPECULATION_CTRL = 53
 
 
 class Prctl(Protocol):
@@ -35,16 +40,16 @@ class CtypesPrctl:
         return result
 
     def get_speculation_ctrl(self, feature: int, /) -> int:
-        return self._call(52, feature)
+        return self._call(_PR_GET_SPECULATION_CTRL, feature)
 
     def set_speculation_ctrl(self, feature: int, value: int, /) -> None:
-        self._call(53, feature, value)
+        self._call(_PR_SET_SPECULATION_CTRL, feature, value)
 
     def set_child_subreaper(self, value: int, /) -> None:
-        self._call(36, value)
+        self._call(_PR_SET_CHILD_SUBREAPER, value)
 
     def set_pdeathsig(self, signal: int, /) -> None:
-        self._call(1, signal)
+        self._call(_PR_SET_PDEATHSIG, signal)
 
 
 @cache

@@ -17,19 +17,30 @@ from specctl import procs
 
 SHELL = re.compile(r"(a|ba|da|z|m?k)?sh")
 
-_TRACE_ME, _CONTINUE, _SET_OPTIONS, _EVENT_MESSAGE = 0, 7, 0x4200, 0x4201
-_FORK, _VFORK, _EXEC, _EXIT = 1, 2, 4, 6
-#: An event's option is the bit with its number. The last bit ends the tracees with their tracer.
-_OWN_EVENTS = 1 << _EXEC | 1 << _EXIT | 1 << 20
-_ALL_EVENTS = _OWN_EVENTS | 1 << _FORK | 1 << _VFORK
+# Requests of ptrace.
+_TRACE_ME = 0
+_CONTINUE = 7
+_SET_OPTIONS = 0x4200
+_EVENT_MESSAGE = 0x4201
+# Its events. The option that asks for an event is the bit with the event's number.
+_FORK = 1
+_VFORK = 2
+_EXEC = 4
+_EXIT = 6
+_KILL_WITH_TRACER = 1 << 20
+_OWN_EVENTS = (1 << _EXEC) | (1 << _EXIT) | _KILL_WITH_TRACER
+_ALL_EVENTS = _OWN_EVENTS | (1 << _FORK) | (1 << _VFORK)
+
 _ANY_CHILD = 0x40000000
+#: A shell's exit code for a command that SIGPIPE ended.
+_CUT_OFF = 128 + signal.SIGPIPE
 
 _ptrace = ctypes.CDLL(None, use_errno=True).ptrace
 _ptrace.argtypes = [ctypes.c_long] * 4
 
 
 def trace_me() -> None:
-    """A child calls this before it starts its program."""
+    """Lets the parent trace this process. A child calls it before it starts its program."""
     if _ptrace(_TRACE_ME, 0, 0, 0) == -1:
         raise OSError(ctypes.get_errno(), "ptrace is not allowed")
 
@@ -42,12 +53,12 @@ def _stream(pid: int, descriptor: int) -> str | None:
 
 
 @dataclass
-class _Process:
-    #: This is where its parent's output went when it was forked.
+class _Tracee:
+    #: Where its parent's output went when it was forked.
     inherited_output: str | None = None
     #: Whether it is the command's shell, or was forked from that.
     is_of_script: bool = False
-    #: These three are read as it starts a program, or else as it exits.
+    #: The streams and the program are read as it starts a program, or else as it exits.
     input: str | None = None
     output: str | None = None
     program: str | None = None
@@ -55,19 +66,24 @@ class _Process:
     #: Whether the next stage stopped reading, as `head` does. That is no failure.
     was_cut_off: bool = False
 
+    def has_own_pipe(self) -> bool:
+        if self.output is None:
+            return False
+        return self.output.startswith("pipe:") and self.output != self.inherited_output
+
 
 class Watcher:
     """Follows a child that has called `trace_me`, and the processes that its script starts."""
 
     def __init__(self, root: int) -> None:
         self._root = root
-        self._living = {root: _Process()}
-        self._ended: list[_Process] = []
-        #: These wait for their parent's report of the fork.
+        self._living = {root: _Tracee()}
+        self._ended: list[_Tracee] = []
+        #: The children that wait for their parent's report of the fork.
         self._early: set[int] = set()
-        #: This is /proc/PID/status of the root as it exits.
+        #: The text of the root's /proc/PID/status as it exits.
         self.status = ""
-        #: This many processes outlived the root, and were ended.
+        #: How many processes outlived the root, and were ended.
         self.leftovers = 0
 
     def start(self) -> None:
@@ -84,9 +100,10 @@ class Watcher:
             process.program = program
 
     def _on_exec(self, pid: int) -> None:
-        """The programs that the script starts answer for their own children."""
+        """Notes a new program. Those that the script starts answer for their own children."""
         process = self._living[pid]
-        self._read_streams(pid, Path(f"/proc/{pid}/comm").read_text(errors="replace").strip())
+        name = Path(f"/proc/{pid}/comm").read_text(errors="replace").strip()
+        self._read_streams(pid, name)
         options = _OWN_EVENTS if process.is_of_script else _ALL_EVENTS
         _ptrace(_SET_OPTIONS, pid, 0, options)
         with suppress(OSError):
@@ -98,7 +115,7 @@ class Watcher:
         message = ctypes.c_ulong()
         _ptrace(_EVENT_MESSAGE, pid, 0, ctypes.addressof(message))
         child = message.value
-        self._living[child] = _Process(_stream(pid, 1), self._living[pid].is_of_script)
+        self._living[child] = _Tracee(_stream(pid, 1), self._living[pid].is_of_script)
         if child in self._early:
             self._early.remove(child)
             _ptrace(_CONTINUE, child, 0, 0)
@@ -137,7 +154,10 @@ class Watcher:
                     return status, usage
 
     def end_leftovers(self) -> None:
-        """A tracee stops once more as it is killed, and only its tracer can let it go."""
+        """Kills what outlived the root.
+
+        A tracee stops once more as it is killed, and only its tracer can let it go.
+        """
         left = {*self._living, *self._early}
         self.leftovers = len(left)
         procs.send(left, signal.SIGKILL)
@@ -147,17 +167,12 @@ class Watcher:
                     _ptrace(_CONTINUE, pid, 0, 0)
 
     def failed_stage(self) -> tuple[str, int] | None:
-        """Returns the program and the exit code of the first stage whose failure a pipe has hidden."""
+        """Returns the program and the exit code of the first stage whose failure a pipe hid."""
+        # The shell itself reads the pipe of $(...), and sees that exit code. No stage reads it.
+        read_by_stages = {process.input for process in self._ended}
         for process in self._ended:
-            if (
-                not process.exit_code
-                or process.was_cut_off
-                or process.exit_code == 128 + signal.SIGPIPE
-            ):
+            if not process.exit_code or process.exit_code == _CUT_OFF or process.was_cut_off:
                 continue
-            output = process.output or ""
-            has_own_pipe = output.startswith("pipe:") and output != process.inherited_output
-            # The shell itself reads the pipe of $(...), and sees that exit code.
-            if has_own_pipe and any(other.input == output for other in self._ended):
+            if process.has_own_pipe() and process.output in read_by_stages:
                 return process.program or "", process.exit_code
         return None

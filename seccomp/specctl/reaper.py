@@ -1,10 +1,11 @@
 """The subreaper that stands between jitcost and whatever it starts.
 
-It waits on a socket whose other end only its owner holds. When that closes, because the owner is done or was
-killed, it kills every descendant, frozen and orphaned ones too, and removes their scratch folder.
+It waits on a socket whose other end only its owner holds. When that closes, because the owner is
+done or was killed, it kills every descendant, frozen and orphaned ones too, and removes their
+scratch folder.
 
-Its arguments are the socket's descriptor, the folder to make, the modes of SSBD and STIBP with a comma between them
-(empty to set none), and the command (none to guard the folder alone).
+Its arguments are the socket's descriptor, the folder to make, the modes of SSBD and STIBP with a
+comma between them (empty to set none), and the command (none to guard the folder alone).
 """
 
 import os
@@ -27,8 +28,8 @@ def _end_descendants() -> None:
 
 
 def _start_in_state(command: list[str], ssbd: str, stibp: str) -> None:
-    """Does what the wrapper does in a fork, which spares every launch the start of a second Python."""
-    from specctl.replace import execute
+    """Does the wrapper's work in a fork, which spares each launch the start of a second Python."""
+    from specctl.replace import execute  # A reaper that sets no state starts sooner without it.
 
     if os.fork() == 0:
         code = 1
@@ -39,17 +40,16 @@ def _start_in_state(command: list[str], ssbd: str, stibp: str) -> None:
             os._exit(code)  # The clean-up is the reaper's own.
 
 
-def main(lifeline: int, folder: str, command: list[str], modes: str = "") -> None:
+def main(lifeline: int, folder: str, modes: str, command: list[str]) -> None:
     kernel.backend().set_child_subreaper(1)
     os.set_inheritable(lifeline, False)
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(
-            number, lambda *_: None
-        )  # Unlike SIG_IGN, a handler is not inherited through exec.
+        # Unlike SIG_IGN, a handler is not inherited through exec.
+        signal.signal(number, lambda *_: None)
     os.mkdir(folder, 0o700)
     try:
         os.chdir(folder)
-        # The command gets a group of its own: a browser that signals its group must not reach the reaper.
+        # The command gets its own group: a browser that signals its group must not hit the reaper.
         if modes:
             _start_in_state(command, *modes.split(","))
         elif command:
@@ -64,4 +64,4 @@ def main(lifeline: int, folder: str, command: list[str], modes: str = "") -> Non
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]), sys.argv[2], sys.argv[4:], sys.argv[3])
+    main(lifeline=int(sys.argv[1]), folder=sys.argv[2], modes=sys.argv[3], command=sys.argv[4:])

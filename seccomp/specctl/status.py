@@ -1,4 +1,4 @@
-"""The speculation state of one thread, as /proc reports it."""
+"""Reads the speculation state of one thread, as /proc reports it."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,11 +18,12 @@ _STIBP = {
     "conditional force disabled": True,
     "always disabled": True,
 }
+_SECCOMP_FILTER_MODE = "2"
 
 
 @dataclass(frozen=True)
 class ThreadState:
-    """Each mitigation is on (True), off (False) or unknown (None); the kernel's own words stand beside it."""
+    """Each mitigation as on (True), off (False) or unknown (None), with the kernel's own words."""
 
     ssbd: bool | None
     ssbd_text: str | None
@@ -33,18 +34,20 @@ class ThreadState:
 
 
 def parse(status: str) -> ThreadState:
-    fields = {
-        key.strip(): value.strip()
-        for key, _, value in (line.partition(":") for line in status.splitlines())
-    }
-    ssbd, stibp = fields.get("Speculation_Store_Bypass"), fields.get("SpeculationIndirectBranch")
+    """Reads the text of a /proc/PID/status file."""
+    fields = {}
+    for line in status.splitlines():
+        key, _, value = line.partition(":")
+        fields[key.strip()] = value.strip()
+    ssbd = fields.get("Speculation_Store_Bypass")
+    stibp = fields.get("SpeculationIndirectBranch")
     filters = fields.get("Seccomp_filters", "")
     return ThreadState(
         ssbd=_SSBD.get(ssbd or ""),
         ssbd_text=ssbd,
         stibp=_STIBP.get(stibp or ""),
         stibp_text=stibp,
-        seccomp=fields.get("Seccomp") == "2",
+        seccomp=fields.get("Seccomp") == _SECCOMP_FILTER_MODE,
         seccomp_filters=int(filters) if filters.isdigit() else None,
     )
 
@@ -54,7 +57,7 @@ def of_thread(pid: int, tid: int | None = None) -> ThreadState:
 
 
 def has_more_filters(child: ThreadState, parent: ThreadState) -> bool | None:
-    """Whether `child` has a seccomp filter that it did not inherit. None where the kernel does not tell."""
+    """Tells whether `child` has a seccomp filter of its own. None if the kernel does not say."""
     if child.seccomp_filters is not None and parent.seccomp_filters is not None:
         return child.seccomp_filters > parent.seccomp_filters
     return None if parent.seccomp else child.seccomp

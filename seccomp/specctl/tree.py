@@ -17,8 +17,9 @@ from specctl import host, procs
 class Tree:
     """Runs `command` under a reaper, with `folder` as its home, working folder and TMPDIR.
 
-    With `pipes`, stdin and stdout belong to the caller. All other output goes to a log. `modes` are those of SSBD
-    and STIBP, as the wrapper takes them. If they cannot be put in force, the command does not run and the log says why.
+    With `pipes`, stdin and stdout belong to the caller. All other output goes to a log. `modes`
+    are those of SSBD and STIBP, as the wrapper takes them. If they cannot be put in force, the
+    command does not run and the log says why.
     """
 
     def __init__(
@@ -46,11 +47,10 @@ class Tree:
                 process_group=0,
             )
         if not self._lifeline.recv(1):
-            cause = self.output().strip().rpartition("\n")[2]
+            _, _, last_line = self.output().strip().rpartition("\n")
             self.close()
-            raise OSError(
-                f"a process could not be started in {self.folder} ({cause or 'it was interrupted'})"
-            )
+            cause = last_line or "it was interrupted"
+            raise OSError(f"a process could not be started in {self.folder} ({cause})")
 
     @property
     def reaper_pid(self) -> int:
@@ -68,16 +68,17 @@ class Tree:
         return self._reaper.stdin, self._reaper.stdout
 
     def pids(self) -> list[int]:
-        """The command first, then its descendants."""
+        """Returns the command's pid first, and then those of its descendants."""
         return [] if self.closed else procs.descendants(self._reaper.pid)
 
     def output(self) -> str:
+        """Returns the log so far, or nothing once the tree is closed."""
         try:
-            return os.pread(self._log.fileno(), os.fstat(self._log.fileno()).st_size, 0).decode(
-                errors="replace"
-            )
-        except (OSError, ValueError):  # It was closed.
+            descriptor = self._log.fileno()
+            log = os.pread(descriptor, os.fstat(descriptor).st_size, 0)
+        except (OSError, ValueError):
             return ""
+        return log.decode(errors="replace")
 
     def close(self) -> None:
         """Returns once every process is gone and the folder is removed."""

@@ -23,10 +23,8 @@ def wrapped(*command, ssbd="keep", stibp="keep"):
     ],
 )
 def test_the_state_reaches_a_grandchild(ssbd, mode, text):
-    assert (
-        status.parse(wrapped("sh", "-c", "cat /proc/self/status; true", ssbd=mode).stdout).ssbd_text
-        == text
-    )
+    done = wrapped("sh", "-c", "cat /proc/self/status; true", ssbd=mode)
+    assert status.parse(done.stdout).ssbd_text == text
 
 
 def test_off_is_set_and_not_inherited(ssbd):
@@ -53,10 +51,8 @@ def test_indirect_branches_are_restricted_or_the_wrapper_says_why_not():
 
 def test_arguments_and_exit_codes_pass_through():
     assert wrapped("printf", "%s|", "a b", "$HOME", "--", "--ssbd").stdout == "a b|$HOME|--|--ssbd|"
-    assert [wrapped("sh", "-c", "exit 7").returncode, wrapped("no-such-program").returncode] == [
-        7,
-        127,
-    ]
+    assert wrapped("sh", "-c", "exit 7").returncode == 7
+    assert wrapped("no-such-program").returncode == 127
 
 
 @pytest.mark.parametrize("backend", ["kernel.CtypesPrctl()", "__import__('prctl')"])

@@ -79,10 +79,8 @@ def test_arm64_has_options_of_its_own(tmp_path, spectre_v2, options):
 
 def test_pte_inversion_has_no_switch():
     assert boot.ladder({"l1tf": "Mitigation: PTE Inversion"}) == []
-    assert (
-        boot.ladder({"l1tf": "Mitigation: PTE Inversion; VMX: conditional cache flushes"})[0].option
-        == "l1tf=off"
-    )
+    steps = boot.ladder({"l1tf": "Mitigation: PTE Inversion; VMX: conditional cache flushes"})
+    assert steps[0].option == "l1tf=off"
 
 
 def test_the_boot_ladder_has_only_what_is_active():
@@ -109,11 +107,5 @@ def test_the_ladder_has_no_rung_that_changes_nothing_or_is_on_the_boot_line():
         "itlb_multihit": "KVM: Mitigation: VMX disabled",
     }
     assert boot.ladder(states | {"retbleed": "Mitigation: Enhanced IBRS"}) == []
-    assert (
-        boot.ladder(
-            {"meltdown": "Mitigation: PTI", "new": "Mitigation: x"},
-            False,
-            "pti=off mitigations=off",
-        )
-        == []
-    )
+    active = {"meltdown": "Mitigation: PTI", "new": "Mitigation: x"}
+    assert boot.ladder(active, boot_line="pti=off mitigations=off") == []

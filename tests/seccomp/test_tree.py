@@ -11,16 +11,13 @@ from specctl.tree import Tree
 
 
 def test_closing_ends_frozen_and_orphaned_processes_and_no_others():
+    def words_in(tree):
+        return {word for pid in tree.pids() for word in procs.command_line(pid)}
+
+    command = ["sh", "-c", "(setsid sleep 61 &); sleep 62"]
     with subprocess.Popen(["sleep", "60"]) as bystander:
-        with Tree(
-            ["sh", "-c", "(setsid sleep 61 &); sleep 62"], {"PATH": os.environ["PATH"]}
-        ) as tree:
-            wait_for(
-                lambda: (
-                    {"61", "62"}
-                    <= {word for pid in tree.pids() for word in procs.command_line(pid)}
-                )
-            )
+        with Tree(command, {"PATH": os.environ["PATH"]}) as tree:
+            wait_for(lambda: {"61", "62"} <= words_in(tree))
             pids = tree.pids()
             procs.send(pids, signal.SIGSTOP)
         assert not any(map(procs.alive, pids))
@@ -32,11 +29,9 @@ def test_closing_ends_frozen_and_orphaned_processes_and_no_others():
 def test_a_process_that_is_gone_reads_as_empty():
     with subprocess.Popen(["true"]) as gone:
         pass
-    assert (procs.alive(gone.pid), procs.threads(gone.pid), procs.command_line(gone.pid)) == (
-        False,
-        [],
-        [],
-    )
+    assert procs.alive(gone.pid) is False
+    assert procs.threads(gone.pid) == []
+    assert procs.command_line(gone.pid) == []
 
 
 def test_a_command_that_cannot_start_raises_and_leaves_no_folder(tmp_path, monkeypatch):
