@@ -2,4 +2,4 @@
 
 
 class CaptureError(Exception):
-    """A file or a process that cannot be read as JIT code. The message names the cause and the fix."""
+    """A file or a process cannot be read as JIT code. The message names the cause and the fix."""

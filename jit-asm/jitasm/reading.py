@@ -1,4 +1,4 @@
-"""The sites of a jitdump file, one at a time, for scripts of one's own."""
+"""Reads the sites of a jitdump file one at a time, for users' own scripts."""
 
 import os
 from collections.abc import Iterator
@@ -12,6 +12,8 @@ from jitasm.decode.tiers import tier_of
 
 
 class Located(NamedTuple):
+    """A site, with the file and the code object that hold it."""
+
     file: Path
     architecture: str
     tier: str
@@ -21,17 +23,17 @@ class Located(NamedTuple):
 
 
 def read_sites(file: str | os.PathLike[str]) -> Iterator[Located]:
-    """Raises CaptureError, and for a file that is cut only after the sites that it does hold."""
-    with jitdump.Reader(path := Path(file)) as reader:
+    """Yields every site of a jitdump file.
+
+    Raises CaptureError. For a file that is cut, that comes after the sites that it does hold.
+    """
+    path = Path(file)
+    with jitdump.Reader(path) as reader:
         for blob in reader:
-            for site in sites.find_sites(blob, sites.decode(blob, reader.architecture)):
-                yield Located(
-                    path,
-                    reader.architecture,
-                    tier_of(blob.name),
-                    blob.name,
-                    blob.address + site.offset,
-                    site,
-                )
+            code = sites.decode(blob, reader.architecture)
+            tier = tier_of(blob.name)
+            for site in sites.find_sites(blob, code):
+                address = blob.address + site.offset
+                yield Located(path, reader.architecture, tier, blob.name, address, site)
         if reader.problem:
             raise CaptureError(f"{path}: {reader.problem}.")

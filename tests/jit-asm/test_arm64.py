@@ -18,7 +18,8 @@ from jitcost.engines.base import ArmRequest, Settings
 from jitcost.harness.page import Content
 from jitcost.setup import foreign
 
-#: An element, a property, a character of a rope, a string from a table of 256, a boxed double, and a call into C++.
+#: An element, a property, a character of a rope, a string from a table of 256, a boxed double,
+#: and a call into C++.
 EVERYTHING = """
 const numbers = new Int32Array(8), things = [{ field: 1 }, { field: 2 }];
 function each(i, rope) {
@@ -28,14 +29,15 @@ function each(i, rope) {
 }
 function run() {
   let sum = 0;
-  for (let i = 0; i < 3000; i++) sum += each(i, "the first half of a rope, " + (i & 1 ? "and one end" : "and another"));
+  for (let i = 0; i < 3000; i++)
+    sum += each(i, "the first half of a rope, " + (i & 1 ? "and one end" : "and another"));
   return sum;
 }
 """
 
 
 def classes_with(engine, mitigations, script):
-    """In the code of a page that ran it."""
+    """Returns the classes and the idioms in the code of a page that ran the script."""
     own = Settings(flags=["--ion-offthread-compile=off"])
     asked = ArmRequest("arm", frozenset(mitigations), False, own, Settings())
     with closing(engine.launch(engine.configure(asked).settings)) as launch:
@@ -75,11 +77,8 @@ def test_node_has_poison_and_nothing_else(cli):
     )
     # The builtins were compiled without it.
     assert (mitigated["mitigations"], mitigated["shared"]["classes"]["poison"]) == (["poison"], 0)
-    assert (mitigated["architecture"], mitigated["observed"]["emulated"], mitigated["lfence"]) == (
-        ARM64,
-        ARM64,
-        0,
-    )
+    assert mitigated["architecture"] == mitigated["observed"]["emulated"] == ARM64
+    assert mitigated["lfence"] == 0
     assert mitigated["workload"]["csdb"] == mitigated["workload"]["classes"]["poison"]
     through_llvm_mca(mitigated["hottest"]["poison"][0]["listing"], ARM64)
 

@@ -47,7 +47,8 @@ ARM = [
     ("string", "mov w4,0x210; ldr w16,[x2]; and w4,w4,w16; cmp w4,0x10; csel x2,x4,x2,ne"),
     (
         "other",
-        "add x8,x7,8; ldr w17,[x7]; tst w17,0x40; b.ne 1f; ldr x16,[x7,8]; csel x8,x16,x8,eq; 1: nop",
+        "add x8,x7,8; ldr w17,[x7]; tst w17,0x40; b.ne 1f; ldr x16,[x7,8]; csel x8,x16,x8,eq; "
+        "1: nop",
     ),
     ("other", "cmp w0,w1; csel w0,w0,w1,gt"),
 ]
@@ -133,6 +134,7 @@ def test_data_in_the_code_is_no_cmov(architecture, text):
     assert sites.find_sites(blob, sites.decode(blob, architecture)) == []
 
 
+@pytest.mark.slow
 @given(st.permutations(["rax", "rbx", "rcx", "rdx", "rsi", "rdi", "r8", "r12", "r15"]))
 def test_the_class_does_not_depend_on_the_registers(registers):
     a, b, c, d = registers[:4]

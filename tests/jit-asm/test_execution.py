@@ -1,4 +1,4 @@
-"""The Valgrind tool on programs whose every instruction is known, and all that is worked out from its stream."""
+"""The Valgrind tool on programs whose every instruction is known, and what its stream yields."""
 
 import csv
 import io
@@ -28,7 +28,8 @@ from jitcost.experiments.capture import valgrind
 TEXT, DATA, STACK_TOP = 0x500000, 0x600000, 0x601000
 PROGRAM = """.intel_syntax noprefix
 .globl _start
-_start: mov esp, {stack}; mov ebx, {data}; lea rsi, [rip + begin]; mov edx, end - begin; mov eax, 1; mov edi, 1; syscall
+_start: mov esp, {stack}; mov ebx, {data}
+lea rsi, [rip + begin]; mov edx, end - begin; mov eax, 1; mov edi, 1; syscall
 {body}
 lea rsi, [rip + end]; mov edx, 17; mov eax, 1; mov edi, 1; syscall
 mov eax, 60; xor edi, edi; syscall
@@ -40,7 +41,8 @@ end: .ascii "jitcost-mark:end\\n"
 """
 #: The instructions that write the last mark.
 CLOSING = 5
-#: The guard's load is on the path that is taken once in four rounds. Reading straight on, one would always find it.
+#: The guard's load is on the path that is taken once in four iterations. Reading straight on, one
+#: would always find it.
 LOOP = """mov ecx, 1000; mov qword ptr [rbx], 7
 round: mov rax, rbx; xor edx, edx; cmp qword ptr [rax], 7; jne done; cmovne rax, rdx
 test ecx, 3; jnz next; mov rdx, [rax + 8]
@@ -108,12 +110,8 @@ def test_counts_are_exact_and_a_pair_counts_only_if_its_load_ran(run, tmp_path, 
     exact, instructions = found["exact"], 2 + 10 * 1000 + 250 + 1 + CLOSING
     assert exact["instructions"] == ran.bursts[-1].executed == instructions
     counts = exact["counts"]
-    assert [counts[key] for key in ("cmov", "cmov_load", "cmov_load_adjacent", "lfence")] == [
-        1000,
-        250,
-        0,
-        1,
-    ]
+    keys = ("cmov", "cmov_load", "cmov_load_adjacent", "lfence")
+    assert [counts[key] for key in keys] == [1000, 250, 0, 1]
     assert exact["per_1000"]["classes"]["object"] == 1000 * 1000 / instructions
     assert [
         (each["name"], each["instructions"], each["classes"]) for each in exact["functions"]
@@ -148,11 +146,9 @@ def test_stepped_instructions_are_followed_in_the_same_way():
 
 
 def test_generated_code_in_no_object_is_pieced_together_and_a_reused_address_goes_by_time():
-    blocks, first, second = (
-        Blocks(),
-        Blob("Ion: old", 100, bytes(8), 1),
-        Blob("Ion: new", 100, bytes(8), 5),
-    )
+    blocks = Blocks()
+    first = Blob("Ion: old", 100, bytes(8), 1)
+    second = Blob("Ion: new", 100, bytes(8), 5)
     places = [
         (100, b"a", True),
         (100, b"a", True),
@@ -226,16 +222,14 @@ def test_a_trace_has_every_kind_of_branch_with_its_registers_and_addresses(run, 
     records = np.frombuffer(stream.getvalue(), RECORD)
     assert (RECORD.itemsize, len(records), writer.written) == (64, 19, 19)
     assert [(kind_of(each), each["taken"]) for each in records if each["is_branch"]] == [
-        *(
-            (kind, 1)
-            for kind in (
-                "jump",
-                "call",
-                "return",
-                *["indirect call", "return"] * 2,
-                "indirect jump",
-            )
-        ),
+        ("jump", 1),
+        ("call", 1),
+        ("return", 1),
+        ("indirect call", 1),
+        ("return", 1),
+        ("indirect call", 1),
+        ("return", 1),
+        ("indirect jump", 1),
         ("conditional", 0),
         ("conditional", 1),
     ]
@@ -255,23 +249,16 @@ def test_a_trace_has_every_kind_of_branch_with_its_registers_and_addresses(run, 
     ]
     writer.write_map(ran.owners, text := io.StringIO())
     whole, site = csv.DictReader(io.StringIO(text.getvalue()))
-    assert (whole["start"], whole["function"], whole["class"]) == (
-        hex(TEXT),
-        "Ion: f (f.js:1:1)",
-        "",
-    )
-    assert (site["start"], site["class"], site["first_record"]) == (
-        hex(select["address"]),
-        "other",
-        "0",
-    )
+    assert whole["start"] == hex(TEXT)
+    assert (whole["function"], whole["class"]) == ("Ion: f (f.js:1:1)", "")
+    assert site["start"] == hex(select["address"])
+    assert (site["class"], site["first_record"]) == ("other", "0")
 
 
 def test_a_load_meets_a_store_whose_address_comes_late_and_depends_only_on_the_same_bytes(run):
     late = "mov [rbx], rbx; mov rax, [rbx]; mov rax, [rax]; mov dword ptr [rax + 64], 1"
-    ran = run(
-        f"{late}; nop; mov [rbx + 128], ecx; mov edx, [rbx + 68]; mov esi, [rbx + 130]; mov edi, [rax + 256]"
-    )
+    loads = "mov edx, [rbx + 68]; mov esi, [rbx + 130]; mov edi, [rax + 256]"
+    ran = run(f"{late}; nop; mov [rbx + 128], ecx; {loads}")
     model = StoreModel(ran.blocks)
     model.add(ran.bursts[0])
     assert [figures for _, figures in sorted(model.by_place(ran.owners).items())] == [
@@ -288,11 +275,10 @@ def test_the_ideal_core_pays_only_where_a_store_s_address_depends_on_a_load(run,
     ran = run(f"mov ecx, 300; again: mov rax, [rbx]; mov [{address} + 64], ecx; dec ecx; jnz again")
     model = StoreModel(ran.blocks)
     model.add(ran.bursts[0])
-    assert (
-        (model.cycles_with_ssbd > 3 * model.cycles)
-        if slowed
-        else (model.cycles_with_ssbd == model.cycles)
-    )
+    if slowed:
+        assert model.cycles_with_ssbd > 3 * model.cycles
+    else:
+        assert model.cycles_with_ssbd == model.cycles
 
 
 def test_a_load_is_known_again_whatever_its_registers_and_its_samples_lie_after_it():

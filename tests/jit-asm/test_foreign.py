@@ -5,6 +5,7 @@ import io
 import pytest
 
 from helpers.assembler import INDEX, assemble, dump
+from helpers.in_process import command_in
 from jitasm import CaptureError
 from jitasm.capture import statistics
 from jitasm.capture.analysis import Capture
@@ -22,11 +23,8 @@ def described(name, code, architecture=X86_64):
 
 def test_another_jits_mitigations_are_unknown_and_its_counts_stand():
     found = described("wasm[0]::function[3]", assemble(BOUNDS))
-    assert (found["mitigations"], found["cmov_load"], found["classes"]["bounds"]) == (
-        "unknown",
-        1,
-        1,
-    )
+    assert found["mitigations"] == "unknown"
+    assert (found["cmov_load"], found["classes"]["bounds"]) == (1, 1)
 
 
 def test_the_interpreters_own_code_is_not_javascript():
@@ -53,10 +51,11 @@ def test_a_huge_function_is_refused_before_it_is_decoded():
         described("Ion: f", b"\x90" * (15 << 20))
 
 
-def test_the_verdict_comes_first_and_fences_can_be_listed(cli):
-    (cli.folder / "code.dump").write_bytes(
-        dump([Blob("Ion: calls", 0x1000, assemble("call rax; lfence"))])
-    )
-    lines = cli.run("asm", "code.dump", "--show", "lfence").stdout.splitlines()
+def test_the_verdict_comes_first_and_fences_can_be_listed(tmp_path, monkeypatch, capsys):
+    blob = Blob("Ion: calls", 0x1000, assemble("call rax; lfence"))
+    (tmp_path / "code.dump").write_bytes(dump([blob]))
+    done = command_in(tmp_path, monkeypatch, capsys)("asm", "code.dump", "--show", "lfence")
+    assert done.code == 0, done.err
+    lines = done.out.splitlines()
     assert lines[0].startswith("# The code holds up to 1 fences")
     assert {"call rax", "lfence"} <= set(map(str.strip, lines))

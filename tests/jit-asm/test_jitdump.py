@@ -70,10 +70,8 @@ def test_no_size_is_trusted(rest, problem):
 
 
 def test_other_kinds_of_record_are_passed_over():
-    assert read(dump([]) + struct.pack("<IIQ", 2, 20, 0) + b"info" + dump([ONE])[40:]) == (
-        [ONE],
-        None,
-    )
+    other = struct.pack("<IIQ", 2, 20, 0) + b"info"
+    assert read(dump([]) + other + dump([ONE])[40:]) == ([ONE], None)
 
 
 @pytest.mark.parametrize(

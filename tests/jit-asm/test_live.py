@@ -67,16 +67,20 @@ def test_code_that_the_gc_frees_is_kept_and_accounted_for(tmp_path):
     finally:
         launch.close()
     marker = (0x1BADC0DE).to_bytes(4, "little")
-    assert [any(marker in blob.code for blob in each.blobs) for each in (merged, late)] == [
-        True,
-        False,
-    ]
+    assert any(marker in blob.code for blob in merged.blobs)
+    assert not any(marker in blob.code for blob in late.blobs)
     assert merged.accounting()["freed_bytes"] > merged.accounting()["freed_unseen_bytes"]
 
 
 def test_only_anonymous_executable_mappings_are_read():
-    maps = "1000-2000 r-xp 0 0:0 0\n2000-3000 rwxp 0 0:0 0\n3000-4000 rw-p 0 0:0 0\n5000-6000 r-xp 0 8:1 7 /lib/x.so"
-    assert executable_ranges(f"{maps}\n7000-8000 r-xp 0 0:0 0 [vdso]") == [(0x1000, 0x3000)]
+    maps = [
+        "1000-2000 r-xp 0 0:0 0",
+        "2000-3000 rwxp 0 0:0 0",
+        "3000-4000 rw-p 0 0:0 0",
+        "5000-6000 r-xp 0 8:1 7 /lib/x.so",
+        "7000-8000 r-xp 0 0:0 0 [vdso]",
+    ]
+    assert executable_ranges("\n".join(maps)) == [(0x1000, 0x3000)]
 
 
 @pytest.mark.parametrize(

@@ -57,11 +57,8 @@ def test_a_record_name_gives_its_function(name, function):
     st.integers(1),
 )
 def test_no_name_can_move_a_function_to_another_place(name, file, line, column):
-    assert function_of(record_name("Ion", Function(name, file, line, column)))[1:] == (
-        file,
-        line,
-        column,
-    )
+    read_back = function_of(record_name("Ion", Function(name, file, line, column)))
+    assert read_back[1:] == (file, line, column)
 
 
 def test_the_nearest_names_begin_with_those_that_hold_it():

@@ -9,29 +9,29 @@ from hypothesis import given
 from hypothesis import strategies as st
 from iced_x86 import Decoder
 
-from helpers.assembler import INDEX, INLINE_CHARACTERS, OBJECT, assemble
+from helpers.assembler import INDEX, INLINE_CHARACTERS, OBJECT, assemble, removals_in
 from jitasm.decode.jitdump import X86_64, Blob
 from jitasm.decode.record_names import Function
 from jitasm.live.memory import Memory, mappings
 from jitasm.naming.listing import listing
 from jitasm.patching.live import Patcher
-from jitasm.patching.replacements import removals
 from jitasm.patching.selection import CMOV, FENCE, SEQUENCE, Guard, parse_selection
 
 BRANCHLESS = "xor edx,edx; cmp rax,rbx; cmovb rdx,rax; mov rsi,[rcx+rdx*8]"
 STRING = "xor edi,edi; test dword ptr [rbx],0x10; cmove rbx,rdi; mov rdi,[rbx+8]"
 ROPE = "xor ebx,ebx; test dword ptr [rdx],0x10; cmove rbx,[rdx+8]; mov eax,[rbx]"
 VALUE = "movabs r11,0xfff80000ffffffff; cmp r11,rax; cmovb rax,r11"
-#: Of an array at rdi, with its length first: the element at rsi, and then the element at that. -1 out of bounds.
+#: Returns array[array[rsi]], or -1 out of bounds. The array is at rdi, with its length first.
 LOOKUP = """
-    mov rcx,[rdi]; mov rax,-1; xor r11d,r11d; cmp rsi,rcx; jae out; cmovae rsi,r11; mov r8,[rdi+rsi*8+8]
+    mov rcx,[rdi]; mov rax,-1
+    xor r11d,r11d; cmp rsi,rcx; jae out; cmovae rsi,r11; mov r8,[rdi+rsi*8+8]
     xor r9d,r9d; cmp r8,rcx; cmovb r9,r8; mov rax,[rdi+r9*8+8]; lfence
 """
 
 
 def after(text, view):
     code = bytearray(assemble(text))
-    for removal in removals(Blob("Ion: test", 0x1000, bytes(code))):
+    for removal in removals_in(text):
         for offset, old, new in getattr(removal, view):
             assert (code[offset : offset + len(old)], len(new)) == (old, len(old))
             code[offset : offset + len(old)] = new
@@ -67,34 +67,32 @@ def test_each_view_takes_out_its_own_instructions(text, cmov, sequence):
     [
         ROPE,
         VALUE,
-        "xor r11d,r11d; cmp eax,ebx; jae out; 1: cmovae eax,r11d; mov rsi,[rcx+rax*8]; cmp eax,edx; jmp 1b",
+        INDEX.replace("cmovae", "1: cmovae") + "; cmp eax,edx; jmp 1b",
         "xor edi,edi; test dword ptr [rbx],0x10; cmove rbx,rdi",
     ],
 )
 def test_a_site_with_no_proof_is_counted_and_left_alone(text):
-    [removal] = removals(Blob("Ion: test", 0x1000, assemble(text)))
+    [removal] = removals_in(text)
     assert (removal.cmov, removal.sequence) == ((), ())
 
 
 def test_a_look_alike_is_no_site():
-    assert removals(Blob("Ion: test", 0x1000, assemble(INLINE_CHARACTERS))) == []
+    assert removals_in(INLINE_CHARACTERS) == []
 
 
 def test_selections_take_what_they_name():
-    near, far = removals(Blob("", 0x1000, assemble(f"{INDEX}; {OBJECT}")))
-    own, other = Function("f", "a.js", 1), Function("g", "a.js", 2)
+    near, far = removals_in(f"{INDEX}; {OBJECT}")
+    guards = [
+        Guard(near.kind, "", "Ion", Function("f", "a.js", 1), near.load_distance),
+        Guard(far.kind, "", "Ion", Function("g", "a.js", 2), far.load_distance),
+    ]
 
     def taken(spec):
-        return [parse_selection(spec).takes(*each) for each in ((near, own), (far, other))]
+        return [parse_selection(spec).matches(guard) for guard in guards]
 
     assert taken("all") == taken("window:2") == [True, True]
-    assert (
-        taken("index")
-        == taken("adjacent")
-        == taken("window:1")
-        == taken("function:f")
-        == [True, False]
-    )
+    assert taken("index") == taken("function:f") == [True, False]
+    assert taken("adjacent") == taken("window:1") == [True, False]
     assert taken("Object") == taken("function:g") == [False, True]
 
 
@@ -117,10 +115,8 @@ def test_selectors_of_one_kind_add_up_and_those_of_two_narrow(spec, name, taken)
         "d": Guard("object", "object guard", "BaselineIC", None, 1),
     }
     selection = parse_selection(spec)
-    assert (selection.name, "".join(key for key in guards if selection.matches(guards[key]))) == (
-        name,
-        taken,
-    )
+    assert selection.name == name
+    assert "".join(key for key, guard in guards.items() if selection.matches(guard)) == taken
     assert parse_selection(name) == selection
 
 
@@ -169,7 +165,7 @@ def test_a_bad_selection_says_what_there_is(spec):
 
 
 class Compiled:
-    """Code in this process, behind a header that points to a cell that points back, as SpiderMonkey has it."""
+    """Code in this process, laid out as SpiderMonkey's: its header and its cell point to it."""
 
     def __init__(self, text):
         self.page = mmap.mmap(-1, 4096, prot=7)

@@ -1,4 +1,4 @@
-"""Choosing regions, finding them again in another run, and holding a trace against the exact counts."""
+"""Choosing regions, finding them again in another run, and comparing a trace with exact counts."""
 
 import numpy as np
 import pytest
@@ -16,11 +16,8 @@ def test_each_phase_gets_a_region_with_its_weight_and_the_rates_agree():
     guards[:, 0] = chance.uniform(0, 0.02, 1000) * phases
     tallies, candidates = np.hstack([guards, np.eye(3)[phases]]), np.arange(0, 1000, 10)
     chosen = regions.choose(signatures, candidates, tallies[candidates], tallies.mean(axis=0), 3, 0)
-    assert {phases[candidates[each.candidate]]: each.weight for each in chosen} == {
-        0: 0.05,
-        1: 0.8,
-        2: 0.15,
-    }
+    weights = {phases[candidates[region.candidate]]: region.weight for region in chosen}
+    assert weights == {0: 0.05, 1: 0.8, 2: 0.15}
     rate = sum(each.weight * guards[candidates[each.candidate], 0] for each in chosen)
     assert rate == pytest.approx(guards[:, 0].mean(), rel=0.02)
 

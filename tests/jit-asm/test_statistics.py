@@ -1,4 +1,5 @@
 import csv
+import json
 
 import numpy as np
 import pandas as pd
@@ -30,7 +31,7 @@ def described(tmp_path):
         Window(time=1, counts={index: 40 + step, guard: 2, 0x1000: 858 - step, 0x9000: 100})
         for step in (-2, 2)
     ]
-    executions.save(executions.beside(file), windows)
+    executions.beside(file).write_text(json.dumps([window.model_dump() for window in windows]))
     with SitesTable(tmp_path) as table:
         capture = Capture("arm", table=table)
         capture.add(file, "A")
@@ -38,12 +39,8 @@ def described(tmp_path):
 
 
 def test_static_counts_keep_trampolines_apart(described):
-    assert [described[key] for key in ("cmov", "cmov_load", "cmov_load_adjacent", "lfence")] == [
-        4,
-        4,
-        2,
-        2,
-    ]
+    keys = ("cmov", "cmov_load", "cmov_load_adjacent", "lfence")
+    assert [described[key] for key in keys] == [4, 4, 2, 2]
     assert described["classes"] == {"index": 1, "object": 2, "other": 1} | dict.fromkeys(
         ["string", "value", "poison", "bounds"], 0
     )
@@ -53,10 +50,8 @@ def test_static_counts_keep_trampolines_apart(described):
 
 def test_executions_weigh_what_static_counts_cannot(described):
     dynamic = described["dynamic"]
-    assert [dynamic["per_1000"]["classes"][name]["estimate"] for name in ("index", "object")] == [
-        40,
-        2,
-    ]
+    by_class = dynamic["per_1000"]["classes"]
+    assert (by_class["index"]["estimate"], by_class["object"]["estimate"]) == (40, 2)
     assert dynamic["by_tier"]["native"]["instructions"] == 200
     assert described["by_subtest"]["A"]["coverage"]["sites_for_pct"] == {"50": 1, "90": 1, "99": 2}
     assert described["hottest"]["object"][0]["function"] == "Baseline: cold"
@@ -93,7 +88,7 @@ def test_an_address_belongs_to_the_code_that_was_there_at_the_time():
 
 
 def test_growth_counts_only_what_a_mitigation_adds(described):
-    """Each fused sequence adds its xor and its cmov. The trampoline's fences are not the workload's."""
+    """Each fused sequence adds its xor and its cmov. The trampoline's fences do not count."""
     rest = described["workload"]["instructions"] - 6
     assert {kind: each["instructions"] for kind, each in described["growth_pct"].items()} == {
         "index": 200 / rest,

@@ -8,7 +8,7 @@ from functools import cache
 
 import pytest
 
-from helpers.assembler import OBJECT, assemble, dump
+from helpers.assembler import OBJECT, assemble, dump, removals_in
 from helpers.cli import wait_for
 from jitasm.capture import statistics
 from jitasm.capture.analysis import Capture
@@ -16,17 +16,18 @@ from jitasm.classify import sites
 from jitasm.decode.jitdump import ARM64, X86_64, Blob
 from jitasm.decode.record_names import function_of
 from jitasm.decode.tiers import tier_of
-from jitasm.patching.replacements import removals
 from jitcost.arms.survey import Surveyor
 from jitcost.engines.base import Settings
 from jitcost.harness.page import Content
 from jitstats.kinds.capture import sentences
 
-#: `chase` reads memory, and has the marker. `pick` has selects of its own. A filler has constants, which
-#: the engine puts between two functions.
+#: `chase` reads memory, and has the marker. `pick` has selects of its own. A filler has constants,
+#: which the engine puts between two functions.
 MODULE = """(module (memory 1)
   (func (export "chase") (param $n i32) (result i32) (local $p i32)
-    (loop $l (local.set $p (i32.and (i32.xor (i32.load (local.get $p)) (i32.const 0x1badc0de)) (i32.const 0x7ff8)))
+    (loop $l
+      (local.set $p
+        (i32.and (i32.xor (i32.load (local.get $p)) (i32.const 0x1badc0de)) (i32.const 0x7ff8)))
       (br_if $l (local.tee $n (i32.sub (local.get $n) (i32.const 1))))) (local.get $p))
   (func (export "pick") (param i32 i32) (result i32)
     (select (local.get 0) (i32.const 0) (i32.lt_u (local.get 0) (local.get 1))))
@@ -45,7 +46,8 @@ def workload():
         ["js102"], input=asking, capture_output=True, text=True, check=True
     ).stdout
     module = f"new WebAssembly.Module(new Uint8Array([{binary}]))"
-    return f"const {{ chase }} = new WebAssembly.Instance({module}).exports; const run = () => chase(100000);"
+    exports = f"new WebAssembly.Instance({module}).exports"
+    return f"const {{ chase }} = {exports}; const run = () => chase(100000);"
 
 
 def wasm_sites(text, architecture=X86_64):
@@ -82,8 +84,8 @@ def test_a_programs_own_select_or_mask_is_no_mitigation(architecture, text, foun
 
 
 def test_a_clamp_from_memory_goes_and_the_programs_own_zero_stays():
-    code = assemble("xor eax,eax; cmp rax,[r14+8]; jae out; cmovae rax,[r14+8]; mov eax,[r15+rax]")
-    (removal,) = removals(Blob("Wasm: wasm-function[0]", 0x1000, code))
+    text = "xor eax,eax; cmp rax,[r14+8]; jae out; cmovae rax,[r14+8]; mov eax,[r15+rax]"
+    (removal,) = removals_in(text, "Wasm: wasm-function[0]")
     assert [edit.old for edit in removal.sequence] == [assemble("cmovae rax,[r14+8]")[:-1]]
 
 
@@ -149,10 +151,10 @@ def test_explain_names_and_patches_a_wasm_function(cli):
         "--workload",
         "module.js",
     ]
-    # The guard lies on the way to a trap. Counts would show that it never runs, and it would not be tried.
-    (subtest,) = cli.json("explain", *engine, "--what-if", "index", "--no-counts", "--rounds", 1)[
-        "subtests"
-    ]
+    # The guard lies on the way to a trap. Counts would show that it never runs, and it would not
+    # be tried.
+    explanation = cli.json("explain", *engine, "--what-if", "index", "--no-counts", "--rounds", 1)
+    (subtest,) = explanation["subtests"]
     busiest = max(subtest["functions"], key=lambda function: function["time_pct"])
     assert (busiest["name"], list(busiest["classes"])) == ("wasm-function[0]", ["index"])
     assert subtest["what_if"][0]["sites"] >= busiest["classes"]["index"]

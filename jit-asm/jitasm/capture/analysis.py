@@ -1,4 +1,4 @@
-"""Streams jitdump files through the decoder and the classifier into totals, and into the sites table."""
+"""Streams jitdump files through the decoder and the classifier, into totals and the sites table."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from jitasm.capture.rates import Executions
-from jitasm.capture.table import SitesTable
+from jitasm.capture.table import Origin, SitesTable
 from jitasm.capture.tally import Examples, Totals, shape_of
 from jitasm.capture.weights import Weighed, Weights, weights_of
 from jitasm.classify import sites
@@ -16,10 +16,11 @@ from jitasm.decode.tiers import tier_of
 
 @dataclass
 class Process:
-    """What one file holds."""
+    """What one jitdump file holds."""
 
     subtest: str
     architecture: str
+    file: str | None
     by_tier: dict[str, Totals] = field(default_factory=lambda: defaultdict(Totals))
     problem: str | None = None
     executions: Executions | None = None
@@ -27,7 +28,6 @@ class Process:
     hot_sites: list[int] = field(default_factory=list)
     #: What a live capture could not attribute.
     accounting: dict[str, int] = field(default_factory=dict)
-    file: str | None = None
 
 
 class Capture:
@@ -43,17 +43,23 @@ class Capture:
         self._table = table
 
     def add(self, source: Path | BinaryIO, subtest: str = "") -> Process:
-        """A trace that lies beside a file gives its sites their weights. Raises CaptureError."""
-        weights = weights_of(source, self.window) if isinstance(source, Path) else None
+        """Reads a jitdump, weighted by the counts that lie beside it, if any do.
+
+        Raises CaptureError.
+        """
+        file = None
+        weights = None
+        if isinstance(source, Path):
+            file = str(source)
+            weights = weights_of(source, self.window)
         with jitdump.Reader(source) as reader:
-            process = Process(
-                subtest, reader.architecture, executions=weights.executions if weights else None
-            )
-            process.file = str(source) if isinstance(source, Path) else None
+            process = Process(subtest, reader.architecture, file)
             for number, blob in enumerate(reader):
                 self._add_blob(process, number, blob, weights)
             process.problem = reader.problem
-        process.hot_sites = list(weights.hot_sites.values()) if weights else []
+        if weights:
+            process.executions = weights.executions
+            process.hot_sites = list(weights.hot_sites.values())
         self.processes.append(process)
         return process
 
@@ -61,42 +67,24 @@ class Capture:
         self, process: Process, number: int, blob: jitdump.Blob, weights: Weights | None
     ) -> None:
         tier = tier_of(blob.name)
-        totals = process.by_tier[tier]
         code = sites.decode(blob, process.architecture)
-        sizes = totals.sizes
-        sizes["code_objects"] += 1
-        sizes["code_bytes"] += len(blob.code)
-        sizes["instructions"] += code.instructions
-        sizes[code.barrier] += len(code.barriers)
-        found = sites.find_sites(blob, code, max(self.window, sites.HORIZON))
-        weighed = weights.weigh(number, blob, code, found) if weights else Weighed()
-        executed = weighed.executed
+        blob_sites = sites.find_sites(blob, code, max(self.window, sites.HORIZON))
+        weighed = weights.weigh(number, blob, code, blob_sites) if weights else Weighed()
+
+        totals = process.by_tier[tier]
+        totals.sizes["code_objects"] += 1
+        totals.sizes["code_bytes"] += len(blob.code)
+        totals.sizes["instructions"] += code.instructions
+        totals.sizes[code.barrier] += len(code.barriers)
         totals.executions.update(weighed.shapes)
-        for site in found:
-            count, shape = executed.get(site.offset, 0), shape_of(site)
-            totals.sites[shape] += 1
+        for site in blob_sites:
+            totals.sites[shape_of(site)] += 1
+        for site in blob_sites + sites.fences(blob, code):
             totals.add_cost(site.kind, *site.added)
-            self.examples.offer(
-                count, process.subtest, tier, blob.name, blob.address + site.offset, site
-            )
-        for fence in sites.fences(blob, code):
-            totals.add_cost(fence.kind, *fence.added)
-            count = executed.get(fence.offset, 0)
-            self.examples.offer(
-                count, process.subtest, tier, blob.name, blob.address + fence.offset, fence
-            )
-        if self._table and found:
-            file = None if self.arm else process.file
-            sampled = int(process.executions.sizes.sum()) if process.executions else 0
-            self._table.add(
-                self.arm,
-                process.subtest,
-                tier,
-                blob,
-                found,
-                executed,
-                sampled,
-                file,
-                weighed.load_distances,
-                self.window,
-            )
+            executions = weighed.executed.get(site.offset, 0)
+            self.examples.offer(executions, process.subtest, tier, blob, site)
+
+        if self._table and blob_sites:
+            origin = Origin(self.arm, process.subtest, tier, None if self.arm else process.file)
+            instructions = weights.executions.total("instructions") if weights else 0
+            self._table.add(origin, blob, blob_sites, weighed, instructions, self.window)

@@ -1,6 +1,7 @@
 """What was executed in a process, as it is stored beside its jitdump.
 
-Earlier releases stored windows of addresses. Those still open, but do not say which path a cmov's result took.
+Earlier releases stored windows of addresses. Those still open, but do not say which path a cmov's
+result took.
 """
 
 import hashlib
@@ -25,6 +26,9 @@ from pydantic import (
 from jitasm import CaptureError
 from jitasm.decode.jitdump import Blob
 
+#: The owner of an address that lies in no code object.
+NO_OWNER = -1
+
 
 class Reach(NamedTuple):
     """Where the result of a cmov went. The fields are those of a site."""
@@ -43,8 +47,15 @@ class Object(BaseModel):
     #: Offset, window and count.
     fences: list[tuple[int, NonNegativeInt, PositiveInt]] = Field(default_factory=list)
     selects: list[tuple[int, NonNegativeInt, PositiveInt, Reach]] = Field(default_factory=list)
-    #: The offset, the bytes and the executions of each straight run of code. Only exact counts have them.
+    #: The offset, the bytes and the executions of each basic block. Only exact counts have them.
     blocks: list[tuple[int, PositiveInt, PositiveInt]] = Field(default_factory=list)
+
+    def windows(self) -> set[int]:
+        """Returns the numbers of the windows in which any of it ran."""
+        windows = {window for window, _ in self.instructions}
+        windows.update(window for _, window, _ in self.fences)
+        windows.update(window for _, window, _, _ in self.selects)
+        return windows
 
 
 class Work(BaseModel):
@@ -54,11 +65,13 @@ class Work(BaseModel):
     #: For each benchmark of the subtest.
     iterations: list[int]
     warm_up_iterations: list[int]
-    #: Of the instructions, those in no function that a native run of the same work left in another tier.
+    #: The instructions in no function that a native run of the same work left in another tier.
     same_tier_pct: float | None
 
 
 class Counted(BaseModel):
+    """What ran in one process, by code object and by window."""
+
     #: The instructions in each window.
     sizes: list[PositiveInt] = Field(min_length=1)
     #: How far each cmov was followed.
@@ -74,68 +87,56 @@ class Counted(BaseModel):
 
     @model_validator(mode="after")
     def _has_its_windows(self) -> Self:
-        for each in self.objects.values():
-            used = [*(row[0] for row in each.instructions), *(row[1] for row in each.fences)]
-            if max([*used, *(row[1] for row in each.selects)], default=0) >= len(self.sizes):
-                raise ValueError("a window is missing")
         room = list(self.sizes)
-        for window, count in (row for each in self.objects.values() for row in each.instructions):
-            room[window] -= count
+        for code_object in self.objects.values():
+            if max(code_object.windows(), default=0) >= len(self.sizes):
+                raise ValueError("a window is missing")
+            for window, count in code_object.instructions:
+                room[window] -= count
         if min(room) < 0:
             raise ValueError("a window holds more instructions than its size")
         return self
 
 
 class Window(BaseModel):
+    """A stretch of stepped instructions, as earlier releases stored it."""
+
     #: CLOCK_MONOTONIC nanoseconds, as in the jitdump beside it.
     time: int
     #: How often each address was executed.
     counts: dict[int, int]
 
 
-_WINDOWS = TypeAdapter(list[Window])
-
-
 def beside(jitdump: Path) -> Path:
+    """Returns the path of the counts that belong to a jitdump."""
     plain = jitdump.with_suffix("") if jitdump.suffix in (".xz", ".gz") else jitdump
     return plain.with_suffix(".trace.json")
 
 
 def digest(blobs: Iterable[Blob]) -> str:
-    found = hashlib.sha256()
+    """Returns the SHA-256 of the objects' addresses and code."""
+    sha256 = hashlib.sha256()
     for blob in blobs:
-        found.update(b"%x %x " % (blob.address, len(blob.code)) + blob.code)
-    return found.hexdigest()
-
-
-def save(file: Path, windows: list[Window]) -> None:
-    file.write_bytes(_WINDOWS.dump_json(windows))
-
-
-def _damaged(file: Path) -> CaptureError:
-    return CaptureError(
-        f"{file} is damaged. Delete it to read the jitdump beside it without weights."
-    )
-
-
-def load(file: Path) -> list[Window]:
-    try:
-        return _WINDOWS.validate_json(file.read_bytes())
-    except ValidationError:
-        raise _damaged(file) from None
+        sha256.update(b"%x %x " % (blob.address, len(blob.code)) + blob.code)
+    return sha256.hexdigest()
 
 
 def read(file: Path) -> Counted | list[Window]:
+    """Reads stored counts, of this release or an earlier one. Raises CaptureError."""
     try:
         return TypeAdapter(Counted | list[Window]).validate_json(file.read_bytes())
     except ValidationError:
-        raise _damaged(file) from None
+        raise CaptureError(
+            f"{file} is damaged. Delete it to read the jitdump beside it without weights."
+        ) from None
 
 
 @dataclass(frozen=True)
 class Hits:
+    """Windows of addresses, sorted into code objects."""
+
     #: The instructions in each window.
-    sizes: NDArray[np.int64]
+    sizes: list[int]
     #: By the number of a blob in its file: (offset, window, count).
     by_blob: dict[int, list[tuple[int, int, int]]]
 
@@ -143,37 +144,35 @@ class Hits:
 def owners(
     addresses: NDArray[np.uint64], times: NDArray[np.uint64], blobs: Iterable[Blob]
 ) -> NDArray[np.int64]:
-    """Addresses are used again after a GC, so each goes to the newest object that was there by its time, or to -1.
+    """Returns the number of the object that held each of the sorted `addresses`, or NO_OWNER.
 
-    `addresses` is sorted.
+    Addresses are used again after a garbage collection, so each goes to the newest object that was
+    there by its time.
     """
-    owner, since = np.full(len(addresses), -1), np.zeros(len(addresses), np.uint64)
+    owner = np.full(len(addresses), NO_OWNER)
+    owned_since = np.zeros(len(addresses), np.uint64)
     for number, blob in enumerate(blobs):
-        inside = slice(
-            *addresses.searchsorted(
-                np.array([blob.address, blob.address + len(blob.code)], np.uint64)
-            )
-        )
-        newer = (since[inside] <= blob.timestamp) & (blob.timestamp <= times[inside])
-        owner[inside][newer], since[inside][newer] = number, blob.timestamp
+        first, end = addresses.searchsorted(np.array([blob.address, blob.end], np.uint64))
+        inside = slice(first, end)
+        is_newer = (owned_since[inside] <= blob.timestamp) & (blob.timestamp <= times[inside])
+        owner[inside][is_newer] = number
+        owned_since[inside][is_newer] = blob.timestamp
     return owner
 
 
 def attribute(windows: list[Window], blobs: Iterable[Blob]) -> Hits:
-    rows = sorted(
-        (address, number, count)
-        for number, w in enumerate(windows)
-        for address, count in w.counts.items()
-    )
-    addresses = np.array([row[0] for row in rows], np.uint64)
-    times = np.array([windows[row[1]].time for row in rows], np.uint64)
-    known = list(blobs)
+    """Gives each executed address to the code object that held it."""
+    rows = []
+    for number, window in enumerate(windows):
+        rows += [(address, number, count) for address, count in window.counts.items()]
+    rows.sort()
+    addresses = np.array([address for address, _, _ in rows], np.uint64)
+    times = np.array([windows[number].time for _, number, _ in rows], np.uint64)
+    objects = list(blobs)
+    row_owners = owners(addresses, times, objects).tolist()
     by_blob = defaultdict(list)
-    for (address, window, count), number in zip(
-        rows, owners(addresses, times, known).tolist(), strict=True
-    ):
-        if number >= 0:
-            by_blob[number].append((address - known[number].address, window, count))
-    return Hits(
-        np.array([sum(window.counts.values()) for window in windows], np.int64), dict(by_blob)
-    )
+    for (address, number, count), owner in zip(rows, row_owners, strict=True):
+        if owner != NO_OWNER:
+            by_blob[owner].append((address - objects[owner].address, number, count))
+    sizes = [sum(window.counts.values()) for window in windows]
+    return Hits(sizes, dict(by_blob))

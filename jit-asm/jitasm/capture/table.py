@@ -1,24 +1,29 @@
-"""The sites table: one row for each site, written as it comes to CSV and Parquet."""
+"""Writes the sites table to CSV and Parquet as the sites come, with one row for each."""
 
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 
 from jitasm.capture.tally import shape_of
-from jitasm.classify.sites import WINDOW, Site
+from jitasm.capture.weights import Weighed
+from jitasm.classify.sites import Site
 from jitasm.decode.jitdump import Blob
 from jitasm.decode.record_names import printable
 
 SCHEMA = pa.schema(
     {
-        **dict.fromkeys(
-            ("arm", "subtest", "tier", "function", "address", "class", "idiom"), pa.string()
-        ),
+        "arm": pa.string(),
+        "subtest": pa.string(),
+        "tier": pa.string(),
+        "function": pa.string(),
+        "address": pa.string(),
+        "class": pa.string(),
+        "idiom": pa.string(),
         "guarded": pa.bool_(),
         "first_use": pa.string(),
         "distance": pa.int32(),
@@ -33,15 +38,33 @@ SCHEMA = pa.schema(
         "then_load_per_1000": pa.float64(),
     }
 )
+#: The columns whose text comes from users and their scripts.
 _FOREIGN_TEXT = ("arm", "subtest", "function", "file")
-_BATCH = 20_000
+_FORMULA_STARTS = ("=", "+", "-", "@")
+_BATCH_ROWS = 20_000
+
+
+class Origin(NamedTuple):
+    """Where a code object comes from."""
+
+    arm: str | None
+    subtest: str
+    tier: str
+    #: Only code of no arm has one.
+    file: str | None
 
 
 def inert(text: str | None) -> str | None:
-    """A spreadsheet runs a cell that starts like a formula, and a terminal obeys a control character."""
-    return text and printable(
-        f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
-    )
+    """Returns text that no spreadsheet runs as a formula, and that has no control character."""
+    if not text:
+        return text
+    if text.lstrip().startswith(_FORMULA_STARTS):
+        text = f"'{text}"
+    return printable(text)
+
+
+def _loads_within(load_distances: Mapping[int, int], window: int) -> int:
+    return sum(count for distance, count in load_distances.items() if distance <= window)
 
 
 class SitesTable:
@@ -52,50 +75,59 @@ class SitesTable:
 
     def add(
         self,
-        arm: str | None,
-        subtest: str,
-        tier: str,
+        origin: Origin,
         blob: Blob,
         sites: Sequence[Site],
-        executed: Mapping[int, int],
-        sampled: int,
-        file: str | None = None,
-        load_distances: Mapping[int, Mapping[int, int]] | None = None,
-        window: int = WINDOW,
+        weighed: Weighed,
+        instructions: int,
+        window: int,
     ) -> None:
-        """Where no instructions were `sampled`, executions are unknown and not 0. Code of no arm has a `file`."""
+        """Adds the sites of one code object.
+
+        `instructions` were counted in its process. If none were, executions are unknown and not 0.
+        """
         for site in sites:
-            count, shape = executed.get(site.offset, 0), shape_of(site)
-            weight = (count, 1000 * count / sampled) if sampled else (None, None)
-            where = arm, subtest, tier, blob.name, hex(blob.address + site.offset)
-            distances = (load_distances or {}).get(site.offset, {})
-            near = sum(
-                times
-                for distance, times in distances.items()
-                if distance <= window and shape.is_move
+            shape = shape_of(site)
+            executions = per_1000 = distances_json = then_load_per_1000 = None
+            if instructions:
+                executions = weighed.executed[site.offset]
+                per_1000 = 1000 * executions / instructions
+                distances: Mapping[int, int] = weighed.load_distances.get(site.offset, {})
+                distances_json = json.dumps(distances, sort_keys=True)
+                then_load = _loads_within(distances, window) if shape.is_move else 0
+                then_load_per_1000 = 1000 * then_load / instructions
+            row = (
+                origin.arm,
+                origin.subtest,
+                origin.tier,
+                blob.name,
+                hex(blob.address + site.offset),
+                *shape,
+                executions,
+                per_1000,
+                site.code.hex(" "),
+                site.listing(),
+                origin.file,
+                distances_json,
+                then_load_per_1000,
             )
-            taken = (
-                (json.dumps(distances, sort_keys=True), 1000 * near / sampled)
-                if sampled
-                else (None, None)
-            )
-            self._rows.append(
-                (*where, *shape, *weight, site.code.hex(" "), site.listing(), file, *taken)
-            )
-        if len(self._rows) >= _BATCH:
+            self._rows.append(row)
+        if len(self._rows) >= _BATCH_ROWS:
             self._flush()
 
     def _flush(self) -> None:
-        if self._rows:
-            columns = dict(zip(SCHEMA.names, zip(*self._rows, strict=True), strict=True))
-            table = pa.table(columns, SCHEMA)
-            self._parquet.write_table(table)
-            for name in _FOREIGN_TEXT:
-                if any(inert(text) != text for text in set(columns[name])):
-                    safe = pa.array(map(inert, columns[name]), pa.string())
-                    table = table.set_column(SCHEMA.get_field_index(name), name, safe)
-            self._csv.write_table(table)
-            self._rows = []
+        if not self._rows:
+            return
+        transposed = zip(*self._rows, strict=True)
+        columns = dict(zip(SCHEMA.names, transposed, strict=True))
+        table = pa.table(columns, SCHEMA)
+        self._parquet.write_table(table)
+        for name in _FOREIGN_TEXT:
+            if any(inert(text) != text for text in set(columns[name])):
+                safe = pa.array(map(inert, columns[name]), pa.string())
+                table = table.set_column(SCHEMA.get_field_index(name), name, safe)
+        self._csv.write_table(table)
+        self._rows = []
 
     def __enter__(self) -> Self:
         return self

@@ -1,4 +1,4 @@
-"""Running totals of a capture. Their size does not grow with the amount of code."""
+"""Keeps the running totals of a capture. Their size does not grow with the amount of code."""
 
 import heapq
 from collections import Counter, defaultdict
@@ -8,11 +8,12 @@ from typing import NamedTuple
 from jitasm.capture.documents import CodeGrowth, Counts
 from jitasm.classify.rules import CLASSES, MASK, MITIGATIONS
 from jitasm.classify.sites import Site
+from jitasm.decode.jitdump import Blob
 from jitasm.decode.tiers import OPTIMISING
 
 #: Sites kept for each class, for --show.
 HOTTEST = 10
-#: Of x86-64 and of ARM64.
+#: The barriers of x86-64 and of ARM64.
 BARRIERS = ("lfence", "csdb")
 
 
@@ -32,17 +33,25 @@ class Shape(NamedTuple):
         return self.idiom != MASK
 
     def loads_within(self, window: int) -> bool:
-        """Whether it is a conditional move with a dependent load that near."""
+        """Tells whether it is a conditional move with a dependent load that near."""
         return self.is_move and self.load_distance is not None and self.load_distance <= window
 
 
 def shape_of(site: Site) -> Shape:
-    return Shape(*site[1:8])
+    return Shape(
+        site.kind,
+        site.idiom,
+        site.guarded,
+        site.first_use,
+        site.distance,
+        site.role,
+        site.load_distance,
+    )
 
 
 @dataclass
 class Totals:
-    """Of one tier in one file, or the sum of several."""
+    """The counts of one tier in one file, or the sum of several."""
 
     sizes: Counter[str] = field(default_factory=Counter)
     sites: Counter[Shape] = field(default_factory=Counter)
@@ -50,33 +59,36 @@ class Totals:
 
     def __add__(self, other: "Totals") -> "Totals":
         return Totals(
-            self.sizes + other.sizes, self.sites + other.sites, self.executions + other.executions
+            sizes=self.sizes + other.sizes,
+            sites=self.sites + other.sites,
+            executions=self.executions + other.executions,
         )
 
     def add_cost(self, kind: str, instructions: int, size: int) -> None:
+        """Counts the instructions and the bytes that a guard of some class adds."""
         self.sizes[f"{kind} instructions"] += instructions
         self.sizes[f"{kind} code_bytes"] += size
 
     def mitigations(self) -> list[str]:
         return [kind for kind in (*MITIGATIONS, *BARRIERS) if self.sizes[f"{kind} instructions"]]
 
+    def _added_pct(self, kind: str, unit: str) -> float:
+        added_by_all = sum(self.sizes[f"{other} {unit}"] for other in self.mitigations())
+        rest = self.sizes[unit] - added_by_all
+        return 100 * self.sizes[f"{kind} {unit}"] / max(rest, 1)
+
     def growth_pct(self) -> dict[str, CodeGrowth]:
-        """What each class's own instructions add to the code that would be there without any of them."""
-        kinds, keys = self.mitigations(), ("code_bytes", "instructions")
-        rest = {
-            key: self.sizes[key] - sum(self.sizes[f"{kind} {key}"] for kind in kinds)
-            for key in keys
-        }
-
-        def pct(kind: str, key: str) -> float:
-            return 100 * self.sizes[f"{kind} {key}"] / max(rest[key], 1)
-
+        """Returns what each class adds to the code that would be there without any guard."""
         return {
             kind: CodeGrowth(
-                code_bytes=pct(kind, "code_bytes"), instructions=pct(kind, "instructions")
+                code_bytes=self._added_pct(kind, "code_bytes"),
+                instructions=self._added_pct(kind, "instructions"),
             )
-            for kind in kinds
+            for kind in self.mitigations()
         }
+
+    def _moves_with_load(self, window: int) -> int:
+        return sum(count for shape, count in self.sites.items() if shape.loads_within(window))
 
     def as_json(self, window: int) -> Counts:
         classes = dict.fromkeys(CLASSES, 0)
@@ -87,22 +99,25 @@ class Totals:
             "code_bytes": self.sizes["code_bytes"],
             "instructions": self.sizes["instructions"],
             "cmov": sum(count for shape, count in self.sites.items() if shape.is_move),
-            "cmov_load": sum(
-                count for shape, count in self.sites.items() if shape.loads_within(window)
-            ),
-            "cmov_load_adjacent": sum(
-                count for shape, count in self.sites.items() if shape.loads_within(1)
-            ),
+            "cmov_load": self._moves_with_load(window),
+            "cmov_load_adjacent": self._moves_with_load(1),
             "lfence": self.sizes["lfence"],
             "csdb": self.sizes["csdb"],
             "classes": classes,
         }
 
 
-class Example(NamedTuple):
+class Merit(NamedTuple):
+    """Orders examples. Without weights, earlier sites in optimised code come first."""
+
     executions: int
-    #: Without weights, earlier sites in optimised code come first.
-    rank: tuple[bool, int]
+    is_optimised: bool
+    earliness: int
+
+
+class ExampleSite(NamedTuple):
+    #: It comes first, so that examples sort by it. No two have the same.
+    merit: Merit
     subtest: str
     tier: str
     function: str
@@ -116,21 +131,34 @@ class Examples:
     """The hottest sites of each class, and the hottest of each idiom."""
 
     def __init__(self) -> None:
-        self.by_class: dict[str, list[Example]] = defaultdict(list)
-        self.by_idiom: dict[str, Example] = {}
+        #: A heap for each class, with the least of its examples first.
+        self.by_class: dict[str, list[ExampleSite]] = defaultdict(list)
+        self.by_idiom: dict[str, ExampleSite] = {}
         self._offered = 0
 
-    def offer(
-        self, executions: int, subtest: str, tier: str, function: str, address: int, site: Site
-    ) -> None:
+    def offer(self, executions: int, subtest: str, tier: str, blob: Blob, site: Site) -> None:
+        """Keeps a site if it is among the best so far."""
         self._offered += 1
-        merit = executions, (tier in OPTIMISING, -self._offered)
-        heap, known = self.by_class[site.kind], self.by_idiom.get(site.idiom)
-        best_of_idiom = known is None or merit > known[:2]
-        if best_of_idiom or len(heap) < HOTTEST or merit > heap[0][:2]:
-            example = Example(
-                *merit, subtest, tier, function, address, shape_of(site), site.code, site.listing()
-            )
-            (heapq.heappush if len(heap) < HOTTEST else heapq.heappushpop)(heap, example)
-            if best_of_idiom:
-                self.by_idiom[site.idiom] = example
+        merit = (executions, tier in OPTIMISING, -self._offered)
+        heap = self.by_class[site.kind]
+        rival = self.by_idiom.get(site.idiom)
+        is_best_of_idiom = rival is None or merit > rival.merit
+        has_room = len(heap) < HOTTEST
+        if not (is_best_of_idiom or has_room or merit > heap[0].merit):
+            return
+        example = ExampleSite(
+            merit=Merit(*merit),
+            subtest=subtest,
+            tier=tier,
+            function=blob.name,
+            address=blob.address + site.offset,
+            shape=shape_of(site),
+            code=site.code,
+            listing=site.listing(),
+        )
+        if has_room:
+            heapq.heappush(heap, example)
+        else:
+            heapq.heappushpop(heap, example)
+        if is_best_of_idiom:
+            self.by_idiom[site.idiom] = example

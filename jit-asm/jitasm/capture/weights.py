@@ -9,9 +9,9 @@ import numpy as np
 
 from jitasm import CaptureError
 from jitasm.capture import executions
-from jitasm.capture.executions import Counted, Object, Reach
+from jitasm.capture.executions import Counted, Hits, Object, Reach
 from jitasm.capture.rates import Executions
-from jitasm.capture.tally import Shape, shape_of
+from jitasm.capture.tally import Shape
 from jitasm.classify.rules import MITIGATIONS
 from jitasm.classify.sites import Site
 from jitasm.decode import jitdump
@@ -23,7 +23,7 @@ from jitasm.decode.tiers import tier_of
 
 @dataclass
 class Weighed:
-    """Of one code object."""
+    """The executions of one code object's sites and fences."""
 
     #: By offset.
     executed: Counter[int] = field(default_factory=Counter)
@@ -34,99 +34,124 @@ class Weighed:
 
 
 def _from_addresses(
-    hits: Sequence[tuple[int, int, int]], code: Code, found: Sequence[Site]
+    hits: Sequence[tuple[int, int, int]], code: Code, sites: Sequence[Site]
 ) -> Object:
-    """Where no path was stored, that of the code as it stands has to do."""
+    """Converts counts that have no paths. Each site gets the path that the code alone shows."""
     reaches = {
         site.offset: Reach(site.first_use, site.distance, site.role, site.load_distance)
-        for site in found
+        for site in sites
     }
-    fences = set(map(code.offset, code.barriers))
-    return Object.model_construct(
-        instructions=[(window, count) for _, window, count in hits],
-        fences=[hit for hit in hits if hit[0] in fences],
-        selects=[(*hit, reaches[hit[0]]) for hit in hits if hit[0] in reaches],
-    )
+    fences = {code.offset(position) for position in code.barriers}
+    ran = Object()
+    for offset, window, count in hits:
+        ran.instructions.append((window, count))
+        if offset in fences:
+            ran.fences.append((offset, window, count))
+        if offset in reaches:
+            ran.selects.append((offset, window, count, reaches[offset]))
+    return ran
 
 
 class Weights:
-    def __init__(self, counted: Counted, window: int, hits: executions.Hits | None = None) -> None:
-        """`hits` takes the place of the counted objects in the files of earlier releases."""
-        self._objects, self._hits = counted.objects, hits.by_blob if hits else {}
-        self._reaches = {"cmov_load": window, "cmov_load_adjacent": 1}
-        self.executions = Executions(np.array(counted.sizes, np.int64), counted.work)
-        #: The executions of each mitigation site that ran at all. A function's copies in one tier share theirs.
+    """Weighs the code objects of one file, and sums up their executions as it goes."""
+
+    def __init__(self, stored: Counted | Hits, window: int) -> None:
+        """Takes the counts of a file. Those of earlier releases come as `Hits`."""
+        self._stored = stored
+        self._window = window
+        work = stored.work if isinstance(stored, Counted) else None
+        self.executions = Executions(np.array(stored.sizes, np.int64), work)
+        #: The executions of each mitigation site that ran at all. The copies of a function in one
+        #: tier share theirs.
         self.hot_sites: Counter[Hashable] = Counter()
 
-    def _keys(self, shape: Shape) -> list[str]:
-        within = [key for key, distance in self._reaches.items() if shape.loads_within(distance)]
-        keys = [shape.kind, "cmov", *within] if shape.is_move else [shape.kind]
-        return [*keys, f"{shape.kind} cmov_load"] if "cmov_load" in within else keys
+    def _what_ran(self, number: int, code: Code, sites: Sequence[Site]) -> Object | None:
+        if isinstance(self._stored, Counted):
+            return self._stored.objects.get(number)
+        hits = self._stored.by_blob.get(number)
+        return _from_addresses(hits, code, sites) if hits else None
 
-    def _note_sites(
-        self, number: int, blob: Blob, found: Sequence[Site], executed: Counter[int]
+    def _keys(self, shape: Shape) -> list[str]:
+        """Returns the keys under which an execution of a site is counted."""
+        keys = [shape.kind]
+        if shape.is_move:
+            keys.append("cmov")
+        if shape.loads_within(self._window):
+            keys += ["cmov_load", f"{shape.kind} cmov_load"]
+        if shape.loads_within(1):
+            keys.append("cmov_load_adjacent")
+        return keys
+
+    def _note_hot_sites(
+        self, number: int, blob: Blob, sites: Sequence[Site], executed: Counter[int]
     ) -> None:
-        """Offsets move when a function is compiled again, so a site is known by its rank among those like it."""
-        tier, function = tier_of(blob.name), function_of(blob.name)
-        origin = (tier, function) if function and not tier.endswith("IC") else number
+        """Adds to `hot_sites`, where a site is known by its rank among those of its idiom.
+
+        Offsets would not do, because they move when a function is compiled again.
+        """
+        tier = tier_of(blob.name)
+        function = function_of(blob.name)
+        is_function_body = function is not None and not tier.endswith("IC")
+        origin = (tier, function) if is_function_body else number
         ranks: Counter[str] = Counter()
-        for site in found:
+        for site in sites:
             ranks[site.idiom] += 1
             if site.kind in MITIGATIONS and executed[site.offset]:
                 self.hot_sites[origin, site.idiom, ranks[site.idiom]] += executed[site.offset]
 
-    def weigh(self, number: int, blob: Blob, code: Code, found: Sequence[Site]) -> Weighed:
-        """`number` is that of the blob in its file."""
+    def weigh(self, number: int, blob: Blob, code: Code, sites: Sequence[Site]) -> Weighed:
+        """Returns the executions of the code object that has that `number` in its file."""
         weighed = Weighed()
-        ran = (
-            _from_addresses(self._hits[number], code, found)
-            if number in self._hits
-            else self._objects.get(number)
-        )
-        if not ran:
+        ran = self._what_ran(number, code, sites)
+        if ran is None:
             return weighed
         rows = [("instructions", window, count) for window, count in ran.instructions]
         for offset, window, count in ran.fences:
             weighed.executed[offset] += count
             rows.append(("lfence", window, count))
-        shapes = {site.offset: shape_of(site) for site in found}
-        added = {site.offset: site.added[0] for site in found}
-        for offset, window, count, reach in (row for row in ran.selects if row[0] in shapes):
-            shape = shapes[offset]._replace(**reach._asdict())
+        by_offset = {site.offset: site for site in sites}
+        for offset, window, count, reach in ran.selects:
+            site = by_offset.get(offset)
+            if site is None:
+                continue
+            shape = Shape(site.kind, site.idiom, site.guarded, *reach)
             weighed.executed[offset] += count
             weighed.shapes[shape] += count
             if reach.load_distance:
                 weighed.load_distances[offset][reach.load_distance] += count
             rows += [(key, window, count) for key in self._keys(shape)]
-            rows.append((f"{shape.kind} instructions", window, count * added[offset]))
+            added_instructions, _ = site.added
+            rows.append((f"{shape.kind} instructions", window, count * added_instructions))
         self.executions.add(tier_of(blob.name), function_of(blob.name), rows)
-        self._note_sites(number, blob, found, weighed.executed)
+        self._note_hot_sites(number, blob, sites, weighed.executed)
         return weighed
 
 
 def _require_same_code(file: Path, sha256: str | None) -> None:
-    """What ran in code that is missing would count as the engine's own."""
+    """Refuses a jitdump that is damaged or has another digest.
+
+    What ran in code that is missing would count as the engine's own.
+    """
     with jitdump.Reader(file) as reader:
-        found = executions.digest(reader)
-    if reader.problem or sha256 not in (None, found):
+        digest = executions.digest(reader)
+    if reader.problem or sha256 not in (None, digest):
         raise CaptureError(
-            f"{file} is damaged, or is not the code that {executions.beside(file).name} counts. Copy the two again from "
-            "one capture, or move the counts away to read the code without weights."
+            f"{file} is damaged, or is not the code that {executions.beside(file).name} counts. "
+            "Copy the two again from one capture, or move the counts away to read the code "
+            "without weights."
         )
 
 
 def weights_of(file: Path, window: int) -> Weights | None:
-    """None if nothing is stored beside that jitdump. Raises CaptureError."""
-    if not (file.is_file() and executions.beside(file).is_file()):
+    """Returns a jitdump's weights, or None if nothing is stored beside it. Raises CaptureError."""
+    if not file.is_file() or not executions.beside(file).is_file():
         return None
     stored = executions.read(executions.beside(file))
-    _require_same_code(file, None if isinstance(stored, list) else stored.code_sha256)
     if isinstance(stored, list):
+        _require_same_code(file, None)
         with jitdump.Reader(file) as reader:
-            hits = executions.attribute(stored, reader)
-        return Weights(
-            Counted.model_construct(sizes=hits.sizes.tolist(), objects={}, work=None), window, hits
-        )
+            return Weights(executions.attribute(stored, reader), window)
+    _require_same_code(file, stored.code_sha256)
     if window > stored.horizon:
         raise CaptureError(
             f"in {file}, cmovs were followed for {stored.horizon} instructions. "

@@ -1,4 +1,4 @@
-"""The sites of one code object: every conditional move and index mask, with its class and its first use."""
+"""Lists the sites of one code object: each conditional move and index mask, with class and use."""
 
 from collections.abc import Callable
 from functools import partial
@@ -26,9 +26,10 @@ class Site(NamedTuple):
     kind: str
     idiom: str
     guarded: bool
-    #: "load", "store" or None, with its distance and whether the result is the "base" or the "index".
+    #: The first access whose address depends on the result: "load", "store" or None.
     first_use: str | None
     distance: int | None
+    #: Whether the result is the "base" or the "index" of that access.
     role: str | None
     load_distance: int | None
     #: From the start of the sequence to the end of the move.
@@ -37,17 +38,17 @@ class Site(NamedTuple):
     added: tuple[int, int]
     #: Makes the window as annotated assembly, which most sites never need.
     listing: Callable[[], str]
-    #: Makes the instructions from the start of the sequence to its first use, along the path that reaches it.
-    window: Callable[[], list[Instruction]] = list
+    #: Makes the instructions on the path from the start of the sequence to its first use.
+    window: Callable[[], list[Instruction]]
 
 
 def decode(blob: Blob, architecture: str) -> Code:
+    code: Code
     if architecture == jitdump.X86_64:
-        code: Code = X86Code(blob.code, blob.address)
+        code = X86Code(blob.code, blob.address)
     else:
-        from jitasm.decode.arm64 import (
-            Arm64Code,  # Capstone is slow to import, and is needed for nothing else.
-        )
+        # Capstone is slow to import, and only ARM64 needs it.
+        from jitasm.decode.arm64 import Arm64Code
 
         code = Arm64Code(blob.code, blob.address)
     code.wasm = tier_of(blob.name) == "Wasm"
@@ -55,9 +56,11 @@ def decode(blob: Blob, architecture: str) -> Code:
 
 
 def holds_constant(blob: Blob, architecture: str, value: int) -> bool:
-    """Whether a 32-bit constant is in the code. ARM64 builds one from two moves, each with 16 bits of it."""
-    if (whole := value.to_bytes(4, "little") in blob.code) or architecture == jitdump.X86_64:
-        return whole
+    """Tells whether a 32-bit constant is in the code. ARM64 may build one from two moves."""
+    if value.to_bytes(4, "little") in blob.code:
+        return True
+    if architecture == jitdump.X86_64:
+        return False
     from jitasm.decode.arm64 import builds_constant
 
     return builds_constant(blob.code, value)
@@ -66,9 +69,10 @@ def holds_constant(blob: Blob, architecture: str, value: int) -> bool:
 def _window(
     blob: Blob, code: Code, start: int, position: int, idiom: str, use: Use | None
 ) -> list[Instruction]:
-    notes = [*((each, "") for each in range(start, position)), (position, idiom)]
+    notes = [(before, "") for before in range(start, position)]
+    notes.append((position, idiom))
     if use:
-        notes += [(each, "") for each in dataflow.path(code, position, use)[:-1]]
+        notes += [(between, "") for between in dataflow.path(code, position, use)[:-1]]
         notes.append((use.position, f"first use, at distance {use.distance}"))
     return assembly.instructions(code, blob.code, notes)
 
@@ -77,62 +81,69 @@ def _listing(code: Code, window: Callable[[], list[Instruction]]) -> str:
     return assembly.source(code.directives, window())
 
 
-def _bytes(blob: Blob, code: Code, start: int, position: int) -> bytes:
-    """Without a constant pool that lies in between."""
-    return b"".join(
-        [
-            blob.code[(at := code.offset(each)) : at + code.op(each).size]
-            for each in range(start, position + 1)
-        ]
-    )
+def _bytes(blob: Blob, code: Code, first: int, last: int) -> bytes:
+    """Returns the bytes of a range of positions, without a constant pool that lies in between."""
+    data = b""
+    for position in range(first, last + 1):
+        offset = code.offset(position)
+        data += blob.code[offset : offset + code.op(position).size]
+    return data
 
 
 def find_sites(blob: Blob, code: Code, horizon: int = HORIZON) -> list[Site]:
+    """Returns every site, with its result followed for up to `horizon` instructions."""
     sites = []
     for position in site_positions(code):
         kind, idiom, guarded, start, added = classify(code, position)
         use, load = dataflow.uses(code, position, horizon)
+        first_use = distance = role = None
+        if use:
+            first_use = "load" if use.loads else "store"
+            distance = use.distance
+            role = "base" if use.as_base else "index"
+        added_bytes = sum([code.op(added_at).size for added_at in added])
         window = partial(_window, blob, code, start, position, idiom, use)
-        sites.append(
-            Site(
-                code.offset(position),
-                kind,
-                idiom,
-                guarded,
-                ("load" if use.loads else "store") if use else None,
-                use.distance if use else None,
-                ("base" if use.as_base else "index") if use else None,
-                load.distance if load else None,
-                _bytes(blob, code, start, position),
-                (len(added), sum([code.op(each).size for each in added])),
-                partial(_listing, code, window),
-                window,
-            )
+        site = Site(
+            offset=code.offset(position),
+            kind=kind,
+            idiom=idiom,
+            guarded=guarded,
+            first_use=first_use,
+            distance=distance,
+            role=role,
+            load_distance=load.distance if load else None,
+            code=_bytes(blob, code, start, position),
+            added=(len(added), added_bytes),
+            listing=partial(_listing, code, window),
+            window=window,
         )
+        sites.append(site)
     return sites
 
 
 def fences(blob: Blob, code: Code) -> list[Site]:
-    """Barriers that are a mitigation by themselves, as examples to list. The tables have no rows for them."""
-    found = []
+    """Returns the barriers that are a mitigation by themselves, as examples to list.
+
+    The table of sites has no rows for them.
+    """
+    barriers = []
     for position in own_barriers(code):
-        window = partial(_window, blob, code, max(position - _BEFORE_FENCE, 0), position, "", None)
-        where, own = (
-            (code.offset(position), code.barrier, code.barrier),
-            _bytes(blob, code, position, position),
+        start = max(position - _BEFORE_FENCE, 0)
+        window = partial(_window, blob, code, start, position, "", None)
+        encoding = _bytes(blob, code, position, position)
+        barrier = Site(
+            offset=code.offset(position),
+            kind=code.barrier,
+            idiom=code.barrier,
+            guarded=False,
+            first_use=None,
+            distance=None,
+            role=None,
+            load_distance=None,
+            code=encoding,
+            added=(1, len(encoding)),
+            listing=partial(_listing, code, window),
+            window=window,
         )
-        found.append(
-            Site(
-                *where,
-                False,
-                None,
-                None,
-                None,
-                None,
-                own,
-                (1, len(own)),
-                partial(_listing, code, window),
-                window,
-            )
-        )
-    return found
+        barriers.append(barrier)
+    return barriers

@@ -1,11 +1,11 @@
-"""Instructions as text that LLVM's assembler reads, so that a listing goes into llvm-mca as it is."""
+"""Writes instructions as text that LLVM's assembler reads, so that llvm-mca takes a listing."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from jitasm.decode.ops import Code
 
-#: After an instruction. LLVM takes it on every target.
+#: Starts a comment after an instruction. LLVM takes it on every target.
 COMMENT = "//"
 
 
@@ -14,28 +14,23 @@ class Instruction(NamedTuple):
     offset: int
     code: bytes
     text: str
-    #: What it is to a site, or nothing.
+    #: The part that it plays in a site, or nothing.
     note: str = ""
 
 
 def instructions(code: Code, data: bytes, notes: Iterable[tuple[int, str]]) -> list[Instruction]:
-    """Those at these positions, each with its note. `data` is what `code` was decoded from."""
-    return [
-        Instruction(
-            at := code.offset(position),
-            data[at : at + code.op(position).size],
-            code.text(position),
-            note,
-        )
-        for position, note in notes
-    ]
+    """Returns an instruction for each position and note. `code` was decoded from `data`."""
+    listed = []
+    for position, note in notes:
+        offset = code.offset(position)
+        encoding = data[offset : offset + code.op(position).size]
+        listed.append(Instruction(offset, encoding, code.text(position), note))
+    return listed
 
 
-def source(directives: Iterable[str], lines: Iterable[Instruction]) -> str:
-    """`directives` are those of the architecture's `Code`."""
-    return "\n".join(
-        [
-            *directives,
-            *(f"{text}  {COMMENT} {note}" if note else text for _, _, text, note in lines),
-        ]
-    )
+def source(directives: Iterable[str], listed: Iterable[Instruction]) -> str:
+    """Returns the instructions as assembly, after the `directives` of their `Code`."""
+    lines = list(directives)
+    for _, _, text, note in listed:
+        lines.append(f"{text}  {COMMENT} {note}" if note else text)
+    return "\n".join(lines)

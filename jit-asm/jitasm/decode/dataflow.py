@@ -1,10 +1,14 @@
-"""Follows values through registers, along fall-through and direct jumps. It stops at calls and ignores spills."""
+"""Follows values through registers, along fall-through and direct jumps.
+
+It stops at calls and ignores spills.
+"""
 
 from typing import NamedTuple
 
 from jitasm.decode import ops
 from jitasm.decode.ops import Code
 
+#: The instructions that are searched for where a value or the flags come from.
 _LOOK_BACK = 16
 
 
@@ -19,8 +23,9 @@ class Use(NamedTuple):
 
 
 def uses(code: Code, position: int, horizon: int) -> tuple[Use | None, Use | None]:
-    """The first access, and the first load, whose address depends on the result at `position`."""
-    op_at, length = code.op, code.length
+    """Returns the first access and the first load whose address depends on `position`'s result."""
+    op_at = code.op
+    length = code.length
     tainted = op_at(position).writes
     first = None
     for distance in range(1, horizon + 1):
@@ -34,7 +39,7 @@ def uses(code: Code, position: int, horizon: int) -> tuple[Use | None, Use | Non
             if op.loads:
                 return first, use
         if op.writes:
-            tainted = tainted | op.writes if tainted & op.reads else tainted & ~op.writes
+            tainted = (tainted | op.writes) if tainted & op.reads else (tainted & ~op.writes)
             if not tainted:
                 break
         if op.kind == ops.JUMP:
@@ -48,21 +53,20 @@ def uses(code: Code, position: int, horizon: int) -> tuple[Use | None, Use | Non
 
 
 def path(code: Code, position: int, use: Use) -> list[int]:
-    """The positions that `uses` went through from `position`, the use included."""
-    found = []
-    for step in range(use.distance):
+    """Returns the positions that `uses` went through after `position`, the use included."""
+    positions: list[int] = []
+    for _ in range(use.distance):
         op = code.op(position)
-        target = (
-            code.position_at(code.offset(position) + op.value)
-            if step and op.kind == ops.JUMP
-            else None
-        )
-        found.append(position := position + 1 if target is None else target)
-    return found
+        target = None
+        if positions and op.kind == ops.JUMP:
+            target = code.position_at(code.offset(position) + op.value)
+        position = position + 1 if target is None else target
+        positions.append(position)
+    return positions
 
 
 def flags_source(code: Code, position: int) -> tuple[int | None, list[int]]:
-    """What set the flags that `position` reads, and the conditions of the branches on them in between."""
+    """Returns what set the flags that `position` reads, and the conditions of branches between."""
     conditions: list[int] = []
     for earlier in range(position - 1, max(position - _LOOK_BACK, 0) - 1, -1):
         op = code.op(earlier)
@@ -76,36 +80,42 @@ def flags_source(code: Code, position: int) -> tuple[int | None, list[int]]:
 
 
 def definition(code: Code, position: int, register: int) -> int | None:
-    """What last wrote the register before `position`."""
-    if register >= 0:
-        for earlier in range(position - 1, max(position - _LOOK_BACK, 0) - 1, -1):
-            op = code.op(earlier)
-            if op.kind in (ops.JUMP, ops.STOP):
-                break
-            if op.writes >> register & 1:
-                return earlier
+    """Returns the position of what last wrote the register before `position`."""
+    if register < 0:
+        return None
+    for earlier in range(position - 1, max(position - _LOOK_BACK, 0) - 1, -1):
+        op = code.op(earlier)
+        if op.kind in (ops.JUMP, ops.STOP):
+            break
+        if (op.writes >> register) & 1:
+            return earlier
     return None
 
 
 def constant(code: Code, position: int, operand: int) -> int | None:
-    """The operand's value at `position`, if the instructions before it fix that."""
+    """Returns the operand's value at `position`, if the instructions before it fix that."""
     if operand == ops.ZERO:
         return 0
-    if (at := definition(code, position, operand)) is None:
+    defined_at = definition(code, position, operand)
+    if defined_at is None:
         return None
-    op = code.op(at)
-    if op.kind == ops.CONSTANT_PART and (rest := constant(code, at, operand)) is not None:
-        return rest & ~op.field | op.value
-    return op.value if op.kind == ops.CONSTANT else None
+    op = code.op(defined_at)
+    if op.kind == ops.CONSTANT:
+        return op.value
+    if op.kind == ops.CONSTANT_PART:
+        rest = constant(code, defined_at, operand)
+        if rest is not None:
+            return (rest & ~op.field) | op.value
+    return None
 
 
 def loaded_through(code: Code, position: int, depth: int) -> int:
-    """The base registers of the loads that the inputs of `position` come from, up to `depth` steps back."""
+    """Returns the base registers of the loads that feed `position`, up to `depth` steps back."""
     op = code.op(position)
-    found = op.base if op.loads else 0
+    bases = op.base if op.loads else 0
     if depth:
-        sources = [op.first, op.second, op.base.bit_length() - 1]
-        for at in {definition(code, position, register) for register in sources}:
-            if at is not None:
-                found |= loaded_through(code, at, depth - 1)
-    return found
+        sources = (op.first, op.second, op.base_register)
+        for defined_at in {definition(code, position, register) for register in sources}:
+            if defined_at is not None:
+                bases |= loaded_through(code, defined_at, depth - 1)
+    return bases

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from jitasm.decode.tiers import tier_of
 
 ANONYMOUS = "(anonymous)"
-_NEAREST = 5
+_MAX_SUGGESTIONS = 5
 
 _PLACE = r"(?P<file>.*?):(?P<line>\d+)(?::(?P<column>\d+))?"
 _SPIDERMONKEY_TIERS = ("Ion", "IonIC", "Baseline", "Interpreter")
@@ -18,7 +18,7 @@ _SPIDERMONKEY = [
 ]
 #: A name holds a space only after a word such as "get", and a path may hold any number.
 _V8 = re.compile(rf"\w+:[*+^~]'?(?P<name>(?:(?:get|set|bound) (?!\S*/))?\S*) {_PLACE}", re.S)
-#: SpiderMonkey's has the index that stack traces show, and V8's the module's own name for it, if there is one.
+#: SpiderMonkey gives the index that stack traces show. V8 gives the module's own name, if any.
 _WASM = re.compile(r"Wasm: (wasm-function\[\d+\])|JS:(.+)-\d+-(?:liftoff|turbofan)", re.S)
 
 
@@ -31,28 +31,28 @@ class Function(NamedTuple):
 
 
 def printable(name: str) -> str:
-    """A script can put any character into a function's name, and no line break or escape may reach a table."""
+    """Replaces line breaks and control characters, which a script can put into any name."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]", "\ufffd", name)
 
 
 def function_of(name: str) -> Function | None:
-    """None for code that belongs to no one function, and for code whose function is not known."""
+    """Returns the function in a record's name, or None if the code is shared or has no name."""
     name = printable(name)
     if match := _WASM.fullmatch(name):
         return Function(match[1] or match[2], "wasm", 0)
-    for pattern in [_V8, *(_SPIDERMONKEY if tier_of(name) in _SPIDERMONKEY_TIERS else ())]:
+    patterns = [_V8]
+    if tier_of(name) in _SPIDERMONKEY_TIERS:
+        patterns += _SPIDERMONKEY
+    for pattern in patterns:
         if match := pattern.fullmatch(name):
-            return Function(
-                match["name"] or ANONYMOUS,
-                match["file"],
-                int(match["line"]),
-                int(match["column"] or 0),
-            )
+            line = int(match["line"])
+            column = int(match["column"] or 0)
+            return Function(match["name"] or ANONYMOUS, match["file"], line, column)
     return None
 
 
 def record_name(tier: str, function: Function) -> str:
-    """In the form of SpiderMonkey's own jitdump, which `function_of` reads back."""
+    """Names a record as SpiderMonkey's own jitdump does, so that `function_of` reads it back."""
     name = function.name.replace(" (", "(").replace("\0", "\ufffd")
     return f"{tier}: {name} ({function.file}:{function.line}:{function.column})"
 
@@ -62,10 +62,15 @@ def wasm_record_name(index: int) -> str:
 
 
 def nearest(name: str, known: Iterable[str]) -> str:
-    """A sentence for a name that is not known. Engines put an object's name before a method's, and people do not."""
-    names = sorted(known, key=lambda each: (len(each), each))
-    holding = [each for each in names if name.casefold() in each.casefold()]
-    found = list(dict.fromkeys([*holding, *difflib.get_close_matches(name, names, _NEAREST, 0)]))[
-        :_NEAREST
-    ]
-    return f"The nearest: {', '.join(map(repr, found))}." if found else "No code there has a name."
+    """Returns a sentence that suggests known names for an unknown one.
+
+    Names that contain it come first: engines put an object's name before a method's, and people
+    do not.
+    """
+    names = sorted(known, key=lambda candidate: (len(candidate), candidate))
+    containing = [candidate for candidate in names if name.casefold() in candidate.casefold()]
+    similar = difflib.get_close_matches(name, names, _MAX_SUGGESTIONS, cutoff=0)
+    suggestions = list(dict.fromkeys(containing + similar))[:_MAX_SUGGESTIONS]
+    if not suggestions:
+        return "No code there has a name."
+    return f"The nearest: {', '.join(map(repr, suggestions))}."

@@ -1,4 +1,4 @@
-"""Which compiler made a code object, from the name of its record."""
+"""Tells which compiler made a code object, from the name of its record."""
 
 import re
 
@@ -24,8 +24,12 @@ def tier_of(name: str) -> str:
     match = _PREFIX.match(name)
     assert match
     prefix, mark = match.groups()
-    if prefix in _V8_SCRIPTS:
-        if mark in _V8_MARKS:
-            return _V8_MARKS[mark]
-        return "Wasm" if name.endswith(("-liftoff", "-turbofan")) or "wasm" in name else "Other"
-    return prefix if prefix in _NAMED else _ALIASES.get(prefix, "Other")
+    if prefix in _NAMED:
+        return prefix
+    if prefix not in _V8_SCRIPTS:
+        return _ALIASES.get(prefix, "Other")
+    if mark in _V8_MARKS:
+        return _V8_MARKS[mark]
+    if name.endswith(("-liftoff", "-turbofan")) or "wasm" in name:
+        return "Wasm"
+    return "Other"

@@ -1,1 +1,1 @@
-"""What a thread really executed, instruction by instruction: counts, simulator traces, and loads that meet stores."""
+"""Follows what a thread really executed: counts, simulator traces, and loads that meet stores."""

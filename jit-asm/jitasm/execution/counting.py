@@ -7,93 +7,131 @@ import numpy as np
 
 from jitasm.capture.executions import Counted, Object, Reach
 from jitasm.execution.effects import effects_in
-from jitasm.execution.owners import Owners
+from jitasm.execution.owners import ObjectOffset, Owners
 from jitasm.execution.paths import Paths
 from jitasm.execution.stream import Blocks, Numbers
 
+_NO_COUNTS = np.zeros(0, np.int64)
 
-class _Sparse(NamedTuple):
+
+class _SparseCounts(NamedTuple):
+    """The numbers of the blocks or walks that occurred at all, and how often each did."""
+
     numbers: Numbers
     counts: Numbers
 
 
+class _ClosedWindow(NamedTuple):
+    blocks: _SparseCounts
+    #: The walks that came to their end.
+    walks: _SparseCounts
+
+
+def _sparse(counts: Numbers) -> _SparseCounts:
+    numbers = np.flatnonzero(counts)
+    return _SparseCounts(numbers, counts[numbers])
+
+
 def _added(counts: Numbers, numbers: Numbers) -> Numbers:
+    """Returns the counts with one more for each occurrence of a number. They grow as needed."""
     total = np.bincount(numbers, minlength=len(counts))
     total[: len(counts)] += counts
     return total
 
 
 class Counting:
-    """Of one process. Its memory grows with the code and the windows, and not with the instructions."""
+    """Counts the instructions of one process.
+
+    Its memory grows with the code and the windows, and not with the instructions.
+    """
 
     def __init__(self, blocks: Blocks, horizon: int) -> None:
-        self._blocks, self._horizon, self._paths = blocks, horizon, Paths(blocks, horizon)
-        #: For each window, how often each block ran and how often each walk came to its end.
-        self._windows: list[tuple[_Sparse, _Sparse]] = []
-        self._ran = self._walked = np.zeros(0, np.int64)
+        self._blocks = blocks
+        self._horizon = horizon
+        self._paths = Paths(blocks, horizon)
+        self._windows: list[_ClosedWindow] = []
+        #: In the open window, how often each block ran and how often each walk came to its end.
+        self._block_counts = _NO_COUNTS
+        self._walk_counts = _NO_COUNTS
 
     def __len__(self) -> int:
         return len(self._windows)
 
     def add(self, path: Numbers) -> None:
-        self._ran, self._walked = (
-            _added(self._ran, path),
-            _added(self._walked, self._paths.follow(path)),
-        )
+        self._block_counts = _added(self._block_counts, path)
+        self._walk_counts = _added(self._walk_counts, self._paths.follow(path))
 
     def close_window(self, *, continues: bool) -> None:
-        """`continues` says whether the next path begins where the last one ended."""
+        """Ends a window. `continues` says whether the next path begins where the last one ended."""
         if not continues:
-            self._walked = _added(self._walked, self._paths.cut())
-        if self._ran.any():
-            ran, walked = (
-                _Sparse(np.flatnonzero(each), each[each > 0]) for each in (self._ran, self._walked)
-            )
-            self._windows.append((ran, walked))
-            self._ran = self._walked = np.zeros(0, np.int64)
+            self._walk_counts = _added(self._walk_counts, self._paths.cut())
+        if self._block_counts.any():
+            window = _ClosedWindow(_sparse(self._block_counts), _sparse(self._walk_counts))
+            self._windows.append(window)
+            self._block_counts = _NO_COUNTS
+            self._walk_counts = _NO_COUNTS
 
     def times(self) -> Numbers:
         """Returns how often each block ran in the windows that are closed."""
         times = np.zeros(len(self._blocks.all), np.int64)
-        for ran, _ in self._windows:
-            times[ran.numbers] += ran.counts
+        for blocks, _ in self._windows:
+            times[blocks.numbers] += blocks.counts
         return times
 
-    def _add_blocks(self, counted: Counted, owners: Owners) -> None:
-        """Adds how often each block ran, and the loads in all."""
-        times = self.times()
-        counted.loads = 0
-        for number in np.flatnonzero(times).tolist():
-            block, count = self._blocks.all[number], int(times[number])
-            counted.loads += count * sum(bool(each.load_bytes) for each in effects_in(block))
-            if place := owners.place(number, 0):
-                counted.objects[place[0]].blocks.append((place[1], len(block.code), count))
-
-    def counted(self, owners: Owners, *, with_blocks: bool = False) -> Counted:
-        objects: dict[int, Object] = defaultdict(Object)
+    def _add_instructions(self, objects: dict[int, Object], owners: Owners) -> list[int]:
+        """Adds each object's instructions in each window, and returns the sizes of the windows."""
         sizes = []
-        ends = [(owners.place(walk.block, walk.offset), walk.reach) for walk in self._paths.walks]
-        for window, (ran, walked) in enumerate(self._windows):
-            instructions = ran.counts * self._blocks.sizes[ran.numbers]
+        for window, (blocks, _) in enumerate(self._windows):
+            instructions = blocks.counts * self._blocks.sizes[blocks.numbers]
             sizes.append(int(instructions.sum()))
-            by_owner = np.bincount(owners.numbers[ran.numbers] + 1, instructions)[1:]
+            # The engine's own code has the number -1, so it gets the first bin, which is dropped.
+            by_owner = np.bincount(owners.numbers[blocks.numbers] + 1, instructions)[1:]
             for owner in np.flatnonzero(by_owner).tolist():
                 objects[owner].instructions.append((window, int(by_owner[owner])))
-            for block, offset in self._paths.fences:
-                if (place := owners.place(block, offset)) and (
-                    count := int(ran.counts[ran.numbers == block].sum())
-                ):
-                    objects[place[0]].fences.append((place[1], window, count))
+        return sizes
+
+    def _add_fences(self, objects: dict[int, Object], owners: Owners) -> None:
+        fences = [(block, owners.place(block, offset)) for block, offset in self._paths.fences]
+        for window, (blocks, _) in enumerate(self._windows):
+            for block, place in fences:
+                if not place:
+                    continue
+                count = int(blocks.counts[blocks.numbers == block].sum())
+                if count:
+                    objects[place.owner].fences.append((place.offset, window, count))
+
+    def _add_selects(self, objects: dict[int, Object], owners: Owners) -> None:
+        ends = [(owners.place(walk.block, walk.offset), walk.reach) for walk in self._paths.walks]
+        for window, (_, walks) in enumerate(self._windows):
             # Blocks overlap, and a site is the same whichever of them led through it.
-            selects: Counter[tuple[int, int, Reach]] = Counter()
-            for walk, count in zip(walked.numbers.tolist(), walked.counts.tolist(), strict=True):
-                if place := ends[walk][0]:
-                    selects[*place, ends[walk][1]] += count
-            for (owner, offset, reach), count in selects.items():
-                objects[owner].selects.append((offset, window, count, reach))
-        counted = Counted.model_construct(
-            sizes=sizes, horizon=self._horizon, objects=dict(objects), work=None
+            selects: Counter[tuple[ObjectOffset, Reach]] = Counter()
+            for walk, count in zip(walks.numbers.tolist(), walks.counts.tolist(), strict=True):
+                place, reach = ends[walk]
+                if place:
+                    selects[place, reach] += count
+            for (place, reach), count in selects.items():
+                objects[place.owner].selects.append((place.offset, window, count, reach))
+
+    def _add_blocks(self, objects: dict[int, Object], owners: Owners) -> int:
+        """Adds how often each block ran, and returns the executed loads of all code."""
+        times = self.times()
+        loads = 0
+        for number in np.flatnonzero(times).tolist():
+            block = self._blocks.all[number]
+            count = int(times[number])
+            block_loads = [effects for effects in effects_in(block) if effects.load_bytes]
+            loads += count * len(block_loads)
+            if place := owners.place(number, 0):
+                objects[place.owner].blocks.append((place.offset, len(block.code), count))
+        return loads
+
+    def counted(self, owners: Owners, *, with_blocks: bool = False) -> Counted:
+        """Returns the counts of the closed windows, by code object."""
+        objects: dict[int, Object] = defaultdict(Object)
+        sizes = self._add_instructions(objects, owners)
+        self._add_fences(objects, owners)
+        self._add_selects(objects, owners)
+        loads = self._add_blocks(objects, owners) if with_blocks else None
+        return Counted.model_construct(
+            sizes=sizes, horizon=self._horizon, objects=dict(objects), loads=loads
         )
-        if with_blocks:
-            self._add_blocks(counted, owners)
-        return counted

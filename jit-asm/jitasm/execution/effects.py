@@ -1,6 +1,6 @@
-"""All the registers and memory that an x86-64 instruction touches, as a simulator needs them.
+"""Finds all the registers and memory that an x86-64 instruction touches, as a simulator needs them.
 
-`jitasm.ops` knows only the general registers, which is enough to follow an address.
+`jitasm.decode.ops` knows only the general registers, which is enough to follow an address.
 """
 
 from collections.abc import Container, Sequence
@@ -11,48 +11,50 @@ from iced_x86 import (
     Decoder,
     FlowControl,
     Instruction,
+    InstructionInfo,
     InstructionInfoFactory,
     MemorySizeExt,
     Mnemonic,
-    OpAccess,
     Register,
     RegisterExt,
 )
 
+from jitasm.decode.x86 import KEEPS_VALUE, READS, WRITES
 from jitasm.execution.stream import Block
 
-__all__: list[str] = []
-
-#: ChampSim gives these three a meaning. 0 is no register.
-STACK, FLAGS, POINTER = 6, 25, 26
-_GENERAL = (
-    "RDI",
-    "RSI",
-    "RBP",
-    "RSP",
-    "RBX",
-    "RDX",
-    "RCX",
-    "RAX",
-    *(f"R{number}" for number in range(8, 16)),
-)
-_NUMBERS = {getattr(Register, name): 3 + at for at, name in enumerate(_GENERAL)}
-_NUMBERS |= {getattr(Register, f"ZMM{number}"): 32 + number for number in range(16)}
-_NUMBERS |= {getattr(Register, f"ST{number}"): 48 + number for number in range(8)}
+# ChampSim gives these three registers a meaning. 0 is no register.
+STACK = 6
+FLAGS = 25
+POINTER = 26
+#: rbp, which is the frame pointer in the engine and in its JIT code.
+FRAME = 5
+#: All registers have numbers below this.
 REGISTERS = 56
 
-_READS = {OpAccess.READ, OpAccess.COND_READ, OpAccess.READ_WRITE, OpAccess.READ_COND_WRITE}
-_WRITES = {OpAccess.WRITE, OpAccess.COND_WRITE, OpAccess.READ_WRITE, OpAccess.READ_COND_WRITE}
+_NUMBERS: dict[int, int] = {
+    Register.RDI: 3,
+    Register.RSI: 4,
+    Register.RBP: FRAME,
+    Register.RSP: STACK,
+    Register.RBX: 7,
+    Register.RDX: 8,
+    Register.RCX: 9,
+    Register.RAX: 10,
+}
+_NUMBERS |= {Register.R8 + index: 11 + index for index in range(8)}
+_NUMBERS |= {Register.ZMM0 + index: 32 + index for index in range(16)}
+_NUMBERS |= {Register.ST0 + index: 48 + index for index in range(8)}
+
 _info = InstructionInfoFactory()
 
 Branch = Literal["conditional", "jump", "indirect jump", "call", "indirect call", "return"]
 
 
 class Effects(NamedTuple):
-    #: With those of its addresses. The flags come last.
+    #: Registers, with those of its addresses. The flags come last.
     reads: tuple[int, ...]
     writes: tuple[int, ...]
-    #: The registers that make up the address, and the bytes that are accessed there: 0 if it does not.
+    #: The registers that make up an address, and the bytes that are accessed there, or 0.
     load_address: tuple[int, ...]
     load_bytes: int
     store_address: tuple[int, ...]
@@ -62,9 +64,14 @@ class Effects(NamedTuple):
     moves_stack: bool
 
 
-def _numbers(registers: Sequence[object]) -> tuple[int, ...]:
-    found = (_NUMBERS.get(RegisterExt.full_register(register)) for register in registers)  # type: ignore[arg-type]
-    return tuple(dict.fromkeys(filter(None, found)))
+def _numbers(registers: Sequence[int]) -> tuple[int, ...]:
+    """Returns the simulator's number for each of iced's registers that has one, without repeats."""
+    numbers = []
+    for register in registers:
+        number = _NUMBERS.get(RegisterExt.full_register(register))  # type: ignore[arg-type]
+        if number and number not in numbers:
+            numbers.append(number)
+    return tuple(numbers)
 
 
 def _branch(instruction: Instruction) -> Branch | None:
@@ -79,41 +86,48 @@ def _branch(instruction: Instruction) -> Branch | None:
     return next((kind for kind, holds in kinds.items() if holds), None)
 
 
+def _first_access(info: InstructionInfo, ways: Container[int]) -> tuple[tuple[int, ...], int]:
+    """Returns the address registers and the bytes of the first such access to memory."""
+    for memory in info.used_memory():
+        if memory.access in ways:
+            size = MemorySizeExt.size(memory.memory_size) or 1
+            return _numbers([memory.base, memory.index]), size
+    return (), 0
+
+
 @lru_cache(100_000)
 def _effects(code: bytes) -> Effects:
     instruction = Decoder(64, code).decode()
     info = _info.info(instruction)
-
-    def memory(accesses: Container[object]) -> tuple[tuple[int, ...], int]:
-        used = next((each for each in info.used_memory() if each.access in accesses), None)
-        return (
-            (_numbers([used.base, used.index]), MemorySizeExt.size(used.memory_size) or 1)
-            if used
-            else ((), 0)
-        )
-
-    registers = info.used_registers()
-    # A cmov keeps its target's old value, and a write to 8 or 16 bits keeps the others.
-    reads = [
-        used.register
-        for used in registers
-        if used.access in _READS
-        or used.access == OpAccess.COND_WRITE
-        or RegisterExt.size(used.register) < 4
-    ]
-    writes = [used.register for used in registers if used.access in _WRITES]
+    read = []
+    written = []
+    for used in info.used_registers():
+        # A write to 8 or 16 bits keeps the other bits.
+        if used.access in KEEPS_VALUE or RegisterExt.size(used.register) < 4:
+            read.append(used.register)
+        if used.access in WRITES:
+            written.append(used.register)
+    reads = _numbers(read)
+    if instruction.rflags_read:
+        reads += (FLAGS,)
+    writes = _numbers(written)
+    if instruction.rflags_modified:
+        writes += (FLAGS,)
+    load_address, load_bytes = _first_access(info, READS)
+    store_address, store_bytes = _first_access(info, WRITES)
     return Effects(
-        _numbers(reads) + (FLAGS,) * bool(instruction.rflags_read),
-        _numbers(writes) + (FLAGS,) * bool(instruction.rflags_modified),
-        *memory(_READS),
-        *memory(_WRITES),
-        _branch(instruction),
-        instruction.is_stack_instruction and instruction.mnemonic != Mnemonic.LEAVE,
+        reads=reads,
+        writes=writes,
+        load_address=load_address,
+        load_bytes=load_bytes,
+        store_address=store_address,
+        store_bytes=store_bytes,
+        branch=_branch(instruction),
+        moves_stack=instruction.is_stack_instruction and instruction.mnemonic != Mnemonic.LEAVE,
     )
 
 
 def effects_in(block: Block) -> list[Effects]:
-    return [
-        _effects(block.code[at : at + size])
-        for at, size in zip(block.offsets(), block.lengths, strict=True)
-    ]
+    """Returns the effects of each instruction of a basic block."""
+    instructions = zip(block.offsets(), block.lengths, strict=True)
+    return [_effects(block.code[offset : offset + size]) for offset, size in instructions]

@@ -1,4 +1,4 @@
-"""Knows a function's loads again in another process, which compiled that function for itself."""
+"""Recognises a function's loads in another process, which compiled that function for itself."""
 
 import re
 import zlib
@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 from jitasm.decode import ops
 from jitasm.decode.jitdump import Blob
+from jitasm.decode.ops import Code, Op
 from jitasm.decode.x86 import X86Code
 
 #: Registers and addresses differ between two compilations of the same code.
 _INCIDENTAL = re.compile(r"\b(?:[re]\w{1,3}|[xy]mm\d+|0x[0-9a-f]{6,})\b")
-#: On each side. A load whose neighbours differ is taken for another.
+#: The loads on each side that identify a load. One whose neighbours differ is taken for another.
 _NEIGHBOURS = 3
 
 
@@ -20,26 +21,36 @@ class Load(NamedTuple):
     key: str
     offset: int
     text: str
-    #: Where the samples land that it causes: on the next instruction, or past a branch that is fused with it.
+    #: Where its samples land: on the next instruction, or past a branch that is fused with it.
     sampled_at: tuple[int, ...]
 
 
+def _is_data_load(op: Op) -> bool:
+    return op.loads and op.kind != ops.STOP
+
+
+def _sampled_at(code: Code, position: int) -> tuple[int, ...]:
+    following = position + 1
+    retired = [position]
+    can_fuse = code.op(position).kind in (ops.COMPARE, ops.TEST) and following < code.length
+    if can_fuse and code.op(following).kind == ops.BRANCH:
+        retired.append(following)
+    return tuple(code.offset(last) + code.op(last).size for last in retired)
+
+
 def loads_in(blob: Blob) -> list[Load]:
+    """Returns the loads of an x86-64 code object, without its returns and indirect calls."""
     code = X86Code(blob.code, blob.address)
-    positions = [
-        at for at in range(code.length) if code.op(at).loads and code.op(at).kind != ops.STOP
-    ]
-    texts = list(map(code.text, positions))
+    positions = [position for position in range(code.length) if _is_data_load(code.op(position))]
+    texts = [code.text(position) for position in positions]
     forms = [_INCIDENTAL.sub("", text) for text in texts]
-    found, ranks = [], Counter[int]()
-    for number, (at, text) in enumerate(zip(positions, texts, strict=True)):
-        before, after = (
-            forms[max(number - _NEIGHBOURS, 0) : number],
-            forms[number : number + _NEIGHBOURS + 1],
-        )
-        ranks[context := zlib.crc32(repr((before, after)).encode())] += 1
-        fused = code.op(at).kind in (ops.COMPARE, ops.TEST) and at + 1 < code.length
-        passed = [at, at + 1] if fused and code.op(at + 1).kind == ops.BRANCH else [at]
-        ends = tuple(code.offset(each) + code.op(each).size for each in passed)
-        found.append(Load(f"{context:08x}.{ranks[context]}", code.offset(at), text, ends))
-    return found
+    loads = []
+    ranks: Counter[int] = Counter()
+    for number, position in enumerate(positions):
+        before = forms[max(number - _NEIGHBOURS, 0) : number]
+        onwards = forms[number : number + _NEIGHBOURS + 1]
+        context = zlib.crc32(repr((before, onwards)).encode())
+        ranks[context] += 1
+        key = f"{context:08x}.{ranks[context]}"
+        loads.append(Load(key, code.offset(position), texts[number], _sampled_at(code, position)))
+    return loads

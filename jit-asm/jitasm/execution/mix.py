@@ -1,7 +1,6 @@
-"""What some executed code consists of, by function and by class of guard, to hold a trace against the exact counts."""
+"""Breaks executed code down by function and class of guard, to check a trace by exact counts."""
 
 from collections.abc import Mapping
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +9,7 @@ from scipy import sparse
 
 from jitasm.classify import sites
 from jitasm.classify.rules import MITIGATIONS
-from jitasm.decode.jitdump import X86_64
+from jitasm.decode.jitdump import X86_64, Blob
 from jitasm.decode.record_names import Function, function_of
 from jitasm.decode.tiers import tier_of
 from jitasm.execution.owners import Owners
@@ -18,87 +17,100 @@ from jitasm.execution.stream import Blocks, Numbers
 
 KINDS = (*MITIGATIONS, "lfence")
 ENGINE = Function("(the engine's own code)", "", 0)
-#: A class is judged from this rate in 1,000 instructions on, and may be off by this share of it.
-LEAST_RATE, RATE_TOLERANCE = 1, 0.05
-#: A function is judged from this percentage of the instructions on, and may be off by so many points.
-LEAST_PCT, PCT_TOLERANCE = 10, 5
+#: A class is judged from this rate in 1,000 instructions on.
+LEAST_RATE = 1
+#: A class may be off by this share of its rate.
+RATE_TOLERANCE = 0.05
+#: A function is judged from this percentage of the instructions on.
+LEAST_PCT = 10
+#: A function may be off by so many points.
+PCT_TOLERANCE = 5
 
 Values = NDArray[np.float64]
 
 
 class Mix(NamedTuple):
-    #: These are percentages of the instructions, the largest first.
+    #: Percentages of the instructions, the largest first.
     functions: Mapping[Function, float]
-    #: These are executions in 1,000 instructions.
+    #: Executions in 1,000 instructions.
     classes: Mapping[str, float]
 
     def differences(self, traced: "Mix") -> list[str]:
         """Says where a trace differs from this mix by more than the tolerances."""
-        found = []
+        differences = []
         for function, pct in self.functions.items():
-            if (
-                pct > LEAST_PCT
-                and abs((own := traced.functions.get(function, 0)) - pct) > PCT_TOLERANCE
-            ):
-                found.append(
-                    f"{function.name} is {pct:.0f}% of the work and {own:.0f}% of the trace"
+            traced_pct = traced.functions.get(function, 0)
+            if pct > LEAST_PCT and abs(traced_pct - pct) > PCT_TOLERANCE:
+                differences.append(
+                    f"{function.name} is {pct:.0f}% of the work and {traced_pct:.0f}% of the trace"
                 )
         for kind, rate in self.classes.items():
-            if (
-                rate > LEAST_RATE
-                and abs((own := traced.classes.get(kind, 0)) - rate) > RATE_TOLERANCE * rate
-            ):
-                found.append(
-                    f"{kind} runs {rate:.1f} times in 1,000 instructions, and {own:.1f} times in the trace"
+            traced_rate = traced.classes.get(kind, 0)
+            if rate > LEAST_RATE and abs(traced_rate - rate) > RATE_TOLERANCE * rate:
+                differences.append(
+                    f"{kind} runs {rate:.1f} times in 1,000 instructions, "
+                    f"and {traced_rate:.1f} times in the trace"
                 )
-        return found
+        return differences
+
+
+class _Contents(NamedTuple):
+    """The function of a code object, and the offset and the class of each of its guards."""
+
+    function: Function
+    guards: list[tuple[int, str]]
+
+
+def _contents(blob: Blob) -> _Contents:
+    function = function_of(blob.name) or Function(f"({tier_of(blob.name)})", "", 0)
+    code = sites.decode(blob, X86_64)
+    sites_and_fences = sites.find_sites(blob, code, horizon=1) + sites.fences(blob, code)
+    guards = [(site.offset, site.kind) for site in sites_and_fences if site.kind in KINDS]
+    return _Contents(function, guards)
 
 
 class Census:
-    """It knows each block's function and guards. A tally has the guards of each class, then each function's size."""
+    """Knows the function and the guards of each basic block, and so what any execution consists of.
+
+    A tally is a vector: the executed guards of each class, and then each function's instructions.
+    """
 
     def __init__(self, blocks: Blocks, owners: Owners) -> None:
-        @cache
-        def guards_in(number: int) -> list[tuple[int, str]]:
-            blob = owners.blobs[number]
-            code = sites.decode(blob, X86_64)
-            found = [*sites.find_sites(blob, code, 1), *sites.fences(blob, code)]
-            return [(site.offset, site.kind) for site in found if site.kind in KINDS]
-
-        @cache
-        def function_in(number: int) -> Function:
-            name = owners.blobs[number].name
-            return function_of(name) or Function(f"({tier_of(name)})", "", 0)
-
-        numbers, entries = {ENGINE: 0}, []
-        #: This is the number of each block's function.
+        #: The number of each block's function.
         self.function_numbers = np.zeros(len(blocks.all), np.int64)
+        numbers = {ENGINE: 0}
+        contents: dict[int, _Contents] = {}
+        guard_blocks = []
+        guard_kinds = []
         for number, block in enumerate(blocks.all):
-            if place := owners.place(number, 0):
-                self.function_numbers[number] = numbers.setdefault(
-                    function_in(place[0]), len(numbers)
-                )
-                inside = range(place[1], place[1] + len(block.code))
-                entries += [
-                    (number, KINDS.index(kind))
-                    for offset, kind in guards_in(place[0])
-                    if offset in inside
-                ]
+            place = owners.place(number, 0)
+            if not place:
+                continue
+            if place.owner not in contents:
+                contents[place.owner] = _contents(owners.blobs[place.owner])
+            function, guards = contents[place.owner]
+            self.function_numbers[number] = numbers.setdefault(function, len(numbers))
+            inside = range(place.offset, place.offset + len(block.code))
+            for offset, kind in guards:
+                if offset in inside:
+                    guard_blocks.append(number)
+                    guard_kinds.append(KINDS.index(kind))
         self.functions = list(numbers)
-        guards = np.array(entries, np.int64).reshape(-1, 2)
-        rows = np.append(guards[:, 0], np.arange(len(blocks.all)))
-        columns = np.append(guards[:, 1], len(KINDS) + self.function_numbers)
-        values = np.append(np.ones(len(guards)), blocks.sizes)
-        self._table = sparse.csr_array(
-            (values, (columns, rows)), (len(KINDS) + len(numbers), len(blocks.all))
-        )
+        rows = np.append(np.array(guard_kinds, np.int64), len(KINDS) + self.function_numbers)
+        columns = np.append(np.array(guard_blocks, np.int64), np.arange(len(blocks.all)))
+        values = np.append(np.ones(len(guard_blocks)), blocks.sizes)
+        shape = (len(KINDS) + len(self.functions), len(blocks.all))
+        #: Each column is the tally of one execution of a block.
+        self._tallies = sparse.csr_array((values, (rows, columns)), shape)
 
     def tally(self, times: Numbers) -> Values:
-        """Takes how often each block ran."""
-        return np.asarray(self._table[:, : len(times)] @ times, float)
+        """Returns the tally of an execution in which each block ran so many times."""
+        return np.asarray(self._tallies[:, : len(times)] @ times, float)
 
     def mix(self, tally: Values) -> Mix:
         shares = tally / tally[len(KINDS) :].sum()
-        functions = zip(self.functions, (100 * shares[len(KINDS) :]).tolist(), strict=False)
-        ordered = sorted((each for each in functions if each[1]), key=lambda each: -each[1])
-        return Mix(dict(ordered), dict(zip(KINDS, (1000 * shares).tolist(), strict=False)))
+        rates = (1000 * shares[: len(KINDS)]).tolist()
+        pcts = (100 * shares[len(KINDS) :]).tolist()
+        executed = [pair for pair in zip(self.functions, pcts, strict=False) if pair[1]]
+        executed.sort(key=lambda pair: -pair[1])
+        return Mix(dict(executed), dict(zip(KINDS, rates, strict=True)))

@@ -1,7 +1,8 @@
-"""Follows the result of every executed cmov along the path that was really taken, to the load that it feeds.
+"""Follows the result of every executed cmov along the path that was really taken, to its load.
 
-Billions of instructions cannot be walked in Python, but few of the walks differ. So what a block does to a walk is
-worked out once, and all walks of a burst then advance together, one block at a time.
+Billions of instructions cannot be walked in Python, but few of the walks differ. So what a basic
+block does to a walk is worked out once, and all walks of a burst then advance together, one block
+at a time.
 """
 
 from functools import cache
@@ -15,10 +16,13 @@ from jitasm.decode.ops import AND, Op
 from jitasm.decode.x86 import X86Code
 from jitasm.execution.stream import Blocks, Numbers, spread
 
-__all__: list[str] = []
+#: A step is one integer: the number of a walk, above so many bits with that of the next block.
+_BLOCK_BITS = 32
 
 
 class Walk(NamedTuple):
+    """How far the result of one cmov has come."""
+
     #: Where the cmov is.
     block: int
     offset: int
@@ -29,94 +33,127 @@ class Walk(NamedTuple):
 
 
 class Paths:
+    """Numbers each distinct walk of one process, and says which of them end on a path."""
+
     def __init__(self, blocks: Blocks, horizon: int) -> None:
         self.walks: list[Walk] = []
         #: The block and the offset of each lfence.
         self.fences: list[tuple[int, int]] = []
-        self._blocks, self._horizon = blocks, horizon
-        self._numbers: dict[Walk, int] = {}
-        self._ended = bytearray()
-        #: For each block its cmovs, and for each of those the walk as it is at the end of that block.
-        self._selects: Numbers = np.empty(0, np.int64)
+        self._blocks = blocks
+        self._horizon = horizon
+        self._walk_numbers: dict[Walk, int] = {}
+        #: A flag for each walk.
+        self._has_ended = bytearray()
+        #: For each block, how many cmovs it has, and the number of its first.
+        self._select_counts: Numbers = np.empty(0, np.int64)
         self._first_selects: Numbers = np.empty(0, np.int64)
+        #: For each cmov, its walk as it is at the end of its block.
         self._begun: Numbers = np.empty(0, np.int64)
+        #: The walks that were under way at the end of the last path.
         self._carried: Numbers = np.empty(0, np.int64)
-        self._ops, self._step = cache(self._decode), cache(self._through)
+        self._ops_of = cache(self._decode)
+        self._walk_after = cache(self._take_step)
 
     def _decode(self, block: int) -> list[Op]:
         code = X86Code(self._blocks.all[block].code, 0)
         return [code.op(position) for position in range(code.length)]
 
     def _advance(self, walk: Walk, ops: list[Op]) -> int:
+        """Returns the number of the walk that this one becomes after those instructions."""
         block, offset, tainted, walked, reach = walk
         for op in ops:
             walked += 1
             if tainted & (op.base | op.index):
                 if not reach.first_use:
-                    reach = Reach(
-                        "load" if op.loads else "store",
-                        walked,
-                        "base" if tainted & op.base else "index",
-                    )
+                    first_use = "load" if op.loads else "store"
+                    role = "base" if tainted & op.base else "index"
+                    reach = Reach(first_use, walked, role)
                 if op.loads:
-                    reach, tainted = reach._replace(load_distance=walked), 0
-            tainted = tainted | op.writes if tainted & op.reads else tainted & ~op.writes
+                    reach = reach._replace(load_distance=walked)
+                    tainted = 0
+            if tainted & op.reads:
+                tainted |= op.writes
+            else:
+                tainted &= ~op.writes
             if not tainted or walked == self._horizon:
                 tainted = walked = 0
                 break
         walk = Walk(block, offset, tainted, walked, reach)
-        if walk not in self._numbers:
-            self._numbers[walk] = len(self.walks)
+        if walk not in self._walk_numbers:
+            self._walk_numbers[walk] = len(self.walks)
             self.walks.append(walk)
-            self._ended.append(not tainted)
-        return self._numbers[walk]
+            self._has_ended.append(not tainted)
+        return self._walk_numbers[walk]
 
-    def _through(self, key: int) -> int:
-        return self._advance(self.walks[key >> 32], self._ops(key & 0xFFFFFFFF))
+    def _take_step(self, step: int) -> int:
+        walk, block = divmod(step, 1 << _BLOCK_BITS)
+        return self._advance(self.walks[walk], self._ops_of(block))
 
-    def _begin(self, number: int) -> list[int]:
-        """A mask that is an `and` follows a branch, and so begins its block."""
-        code = X86Code(self._blocks.all[number].code, 0)
-        self.fences += [(number, code.offset(position)) for position in code.barriers]
-        return [
-            self._advance(
-                Walk(number, code.offset(at), code.op(at).writes), self._ops(number)[at + 1 :]
-            )
-            for at in [0] * (code.length > 0 and code.op(0).kind == AND) + code.selects
-        ]
+    def _begin_walks(self, block: int) -> list[int]:
+        """Returns a walk for each site of a new block, and notes the block's fences."""
+        code = X86Code(self._blocks.all[block].code, 0)
+        self.fences += [(block, code.offset(position)) for position in code.barriers]
+        positions = code.selects
+        # A mask that is an `and` follows a branch, and so begins its block.
+        if code.length and code.op(0).kind == AND:
+            positions = [0, *positions]
+        walks = []
+        for position in positions:
+            walk = Walk(block, code.offset(position), tainted=code.op(position).writes)
+            walks.append(self._advance(walk, self._ops_of(block)[position + 1 :]))
+        return walks
+
+    def _learn_new_blocks(self) -> None:
+        new_blocks = range(len(self._select_counts), len(self._blocks.all))
+        if not new_blocks:
+            return
+        counts = []
+        begun = []
+        for block in new_blocks:
+            walks = self._begin_walks(block)
+            counts.append(len(walks))
+            begun += walks
+        self._select_counts = np.append(self._select_counts, counts)
+        self._first_selects = self._select_counts.cumsum() - self._select_counts
+        self._begun = np.append(self._begun, np.array(begun, np.int64))
+
+    def _walks_on(self, path: Numbers) -> tuple[Numbers, Numbers]:
+        """Returns the walks that enter or begin on a path, and where on it each goes next."""
+        with_selects = np.flatnonzero(self._select_counts[path])
+        blocks = path[with_selects]
+        counts = self._select_counts[blocks]
+        begun = self._begun[spread(self._first_selects[blocks], counts)]
+        at_start = np.zeros(len(self._carried), np.int64)
+        after_select = np.repeat(with_selects + 1, counts)
+        return np.append(self._carried, begun), np.append(at_start, after_select)
 
     def follow(self, path: Numbers) -> Numbers:
-        """The walks that ended on this path, each as often as it did. The others go on into the next path."""
-        if new := [
-            self._begin(number) for number in range(len(self._selects), len(self._blocks.all))
-        ]:
-            self._selects = np.append(self._selects, [len(walks) for walks in new])
-            self._first_selects = self._selects.cumsum() - self._selects
-            self._begun = np.append(
-                self._begun, np.array([walk for walks in new for walk in walks], np.int64)
-            )
-        places = np.flatnonzero(self._selects[path])
-        counts = self._selects[path[places]]
-        walks = np.append(
-            self._carried, self._begun[spread(self._first_selects[path[places]], counts)]
-        )
-        places = np.append(np.zeros(len(self._carried), np.int64), np.repeat(places + 1, counts))
-        ended, carried = [], []
+        """Returns the walks that ended on this path, each as often as it did.
+
+        The others go on into the next path.
+        """
+        self._learn_new_blocks()
+        walks, places = self._walks_on(path)
+        ended = []
+        carried = []
         while True:
-            done = np.frombuffer(self._ended, bool)[walks]
-            going = ~done & (places < len(path))
-            ended.append(walks[done])
-            carried.append(walks[~done & ~going])
-            if not going.any():
-                self._carried = np.concatenate(carried)
-                return np.concatenate(ended)
-            which, keys = pd.factorize(walks[going] << 32 | path[places[going]])
-            walks, places = (
-                np.fromiter(map(self._step, keys.tolist()), np.int64)[which],
-                places[going] + 1,
-            )
+            has_ended = np.frombuffer(self._has_ended, bool)[walks]
+            goes_on = ~has_ended & (places < len(path))
+            ended.append(walks[has_ended])
+            carried.append(walks[~has_ended & ~goes_on])
+            if not goes_on.any():
+                break
+            places = places[goes_on]
+            steps = (walks[goes_on] << _BLOCK_BITS) | path[places]
+            step_numbers, distinct_steps = pd.factorize(steps)
+            outcomes = np.fromiter(map(self._walk_after, distinct_steps.tolist()), np.int64)
+            walks = outcomes[step_numbers]
+            places += 1
+        self._carried = np.concatenate(carried)
+        return np.concatenate(ended)
 
     def cut(self) -> Numbers:
-        """The walks that are under way where the record ends."""
-        walks, self._carried = self._carried, self._carried[:0]
+        """Ends and returns the walks that are under way where the record ends."""
+        walks = self._carried
+        self._carried = walks[:0]
         return walks

@@ -1,7 +1,8 @@
-"""Chooses weighted regions of a run as SimPoint does, and finds the same stretch of work in another run.
+"""Chooses weighted regions of a run as SimPoint does, and finds the same work in another run.
 
-Two arms execute different instructions for the same work, so a place in the work is told by a clock that guards do not
-move. It ticks at each store outside the stack, at each branch backwards, and at each direct jump that goes far.
+Two arms execute different instructions for the same work, so a place in the work is told by a
+clock that guards do not move. It ticks at each store outside the stack, at each branch backwards,
+and at each direct jump that goes far.
 """
 
 import warnings
@@ -14,52 +15,74 @@ from scipy import signal
 from scipy.cluster import vq
 
 from jitasm.execution import mix
-from jitasm.execution.effects import STACK, effects_in
+from jitasm.execution.effects import FRAME, STACK, Effects, effects_in
 from jitasm.execution.mix import Values
 from jitasm.execution.stream import Block, Blocks, Numbers
 
+#: The length of a signature.
 _DIMENSIONS = 24
-#: This is rbp, which is the frame pointer in the engine and in its JIT code.
-_FRAME = 5
-#: A jump forwards over fewer bytes than this joins two blocks of one function. Guards change how those are laid out.
+#: A jump forwards over fewer bytes than this joins two blocks of one function. Guards change how
+#: those are laid out.
 _NEAR_BYTES = 4096
+_K_MEANS_ITERATIONS = 30
+#: The passes of coordinate descent over the clusters.
 _SWEEPS = 8
-#: A region may stand for its cluster if it is among this share of that cluster's candidates nearest to the centre.
-_NEAR_CENTRE, _FEWEST_CHOICES = 0.75, 4
+#: A region may stand for its cluster if it is among this share of the cluster's candidates that
+#: lie nearest to the centre, or among the nearest few.
+_NEAR_CENTRE = 0.75
+_FEWEST_CHOICES = 4
+#: Once more than this share of the pieces is used, all may be picked again.
+_MAX_USED = 0.75
 #: Offsets that match within this share of the best are as good as it.
 _AS_GOOD = 0.003
 
 
-def _ticks(block: Block) -> int:
-    stores = sum(
-        bool(each.store_bytes) and not {STACK, _FRAME} & set(each.store_address[:1])
-        for each in effects_in(block)
-    )
+def _stores_outside_stack(effects: Effects) -> bool:
+    if not effects.store_bytes:
+        return False
+    return not effects.store_address or effects.store_address[0] not in (STACK, FRAME)
+
+
+def _ends_with_tick(block: Block) -> bool:
     last = block.offsets()[-1]
     jump = Decoder(64, block.code[last:], ip=block.address + last).decode()
     distance = jump.near_branch_target - jump.ip
     if jump.is_jcc_short_or_near:
-        return stores + (distance <= 0)
+        return distance <= 0
     # A far jump may lead to another code object, so its direction can differ between processes.
-    return stores + (jump.is_jmp_short_or_near and not 0 < distance < _NEAR_BYTES)
+    return jump.is_jmp_short_or_near and not 0 < distance < _NEAR_BYTES
+
+
+def _ticks(block: Block) -> int:
+    ticks = sum(map(_stores_outside_stack, effects_in(block)))
+    if _ends_with_tick(block):
+        ticks += 1
+    return ticks
 
 
 class Describer:
-    """It gives the ticks and the signature of any path through one process's blocks."""
+    """Gives the ticks and the signature of any path through one process's basic blocks."""
 
     def __init__(self, blocks: Blocks, seed: int) -> None:
-        self._blocks, self._random = blocks, np.random.default_rng(seed)
-        self._ticks, self._directions = np.zeros(0, np.int64), np.zeros((0, _DIMENSIONS))
+        self._blocks = blocks
+        self._random = np.random.default_rng(seed)
+        self._ticks = np.zeros(0, np.int64)
+        #: A random direction for each block, and some for blocks to come.
+        self._directions = np.zeros((0, _DIMENSIONS))
 
     def ticks(self, path: Numbers) -> Numbers:
-        """Returns those of each block on the path."""
-        if new := self._blocks.all[len(self._ticks) :]:
-            self._ticks = np.append(self._ticks, list(map(_ticks, new)))
+        """Returns the ticks of each block on the path."""
+        if new_blocks := self._blocks.all[len(self._ticks) :]:
+            self._ticks = np.append(self._ticks, [_ticks(block) for block in new_blocks])
         return self._ticks[path]
 
     def signature(self, path: Numbers) -> Values:
-        """Returns a random projection of the path's basic block vector. With square roots, all have one length."""
-        if (missing := len(self._blocks.all) - len(self._directions)) > 0:
+        """Returns a random projection of the path's basic block vector.
+
+        The vector holds the square roots of the blocks' shares, so that all have one length.
+        """
+        missing = len(self._blocks.all) - len(self._directions)
+        if missing > 0:
             more = self._random.normal(size=(2 * missing + len(self._directions), _DIMENSIONS))
             self._directions = np.vstack([self._directions, more / np.sqrt(_DIMENSIONS)])
         times = np.bincount(path)
@@ -69,103 +92,120 @@ class Describer:
 
 
 class Chosen(NamedTuple):
-    #: This is the index of a candidate, and the share of all intervals that it stands for.
+    #: An index into the candidates.
     candidate: int
+    #: The share of all intervals that it stands for.
     weight: float
 
 
 def _clusters(
     signatures: Values, candidates: Numbers, count: int, seed: int
 ) -> tuple[Numbers, Values]:
-    """Returns each interval's cluster, and the centres. A cluster without a candidate joins the nearest others."""
-    count = min(count, len(np.unique(signatures.round(9), axis=0)))
+    """Returns each interval's cluster by k-means++, and the centres.
+
+    A cluster without a candidate joins the nearest others.
+    """
+    distinct = len(np.unique(signatures.round(9), axis=0))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # A cluster may end up empty.
-        centres, labels = vq.kmeans2(signatures, count, iter=30, minit="++", seed=seed)
+        centres, labels = vq.kmeans2(
+            signatures, min(count, distinct), iter=_K_MEANS_ITERATIONS, minit="++", seed=seed
+        )
     centres = centres[np.unique(labels[candidates])]
-    return vq.vq(signatures, centres)[0].astype(np.int64), centres
+    nearest, _ = vq.vq(signatures, centres)
+    return nearest.astype(np.int64), centres
 
 
 def _tolerances(exact: Values) -> Values:
-    """Returns how far each share of a tally may be off. What is too small to be judged still counts a little."""
+    """Returns how far each share of a tally may be off.
+
+    What is too small to be judged still counts a little.
+    """
     kinds = len(mix.KINDS)
-    rates = mix.RATE_TOLERANCE * np.maximum(exact[:kinds], mix.LEAST_RATE / 1000)
-    return np.append(rates, np.full(len(exact) - kinds, mix.PCT_TOLERANCE / 100))
+    of_classes = mix.RATE_TOLERANCE * np.maximum(exact[:kinds], mix.LEAST_RATE / 1000)
+    of_functions = np.full(len(exact) - kinds, mix.PCT_TOLERANCE / 100)
+    return np.append(of_classes, of_functions)
 
 
 def choose(
     signatures: Values, candidates: Numbers, tallies: Values, exact: Values, count: int, seed: int
 ) -> list[Chosen]:
-    """Clusters all intervals by their signatures, and picks one of the `candidates` for each cluster.
+    """Clusters all intervals by their signatures, and picks one of the `candidates` for each.
 
-    SimPoint takes the one nearest to the centre. Here others near it may take its place, where that brings the
-    weighted `tallies` nearer to the `exact` one. All tallies are for one instruction.
+    SimPoint takes the one nearest to the centre. Here others near it may take its place, where
+    that brings the weighted `tallies` nearer to the `exact` one, by coordinate descent on the
+    squared error. All tallies are for one instruction.
     """
     labels, centres = _clusters(signatures, candidates, count, seed)
-    weights, choices = np.bincount(labels) / len(labels), []
+    weights = np.bincount(labels) / len(labels)
+    choices = []
     for cluster, centre in enumerate(centres):
-        own = np.flatnonzero(labels[candidates] == cluster)
-        nearest_first = own[
-            np.linalg.norm(signatures[candidates[own]] - centre, axis=1).argsort(kind="stable")
-        ]
-        choices.append(nearest_first[: max(round(_NEAR_CENTRE * len(own)), _FEWEST_CHOICES)])
-    scaled, target = tallies / _tolerances(exact), exact / _tolerances(exact)
-    picked = np.array([own[0] for own in choices])
+        members = np.flatnonzero(labels[candidates] == cluster)
+        distances = np.linalg.norm(signatures[candidates[members]] - centre, axis=1)
+        nearest_first = members[distances.argsort(kind="stable")]
+        allowed = max(round(_NEAR_CENTRE * len(members)), _FEWEST_CHOICES)
+        choices.append(nearest_first[:allowed])
+    tolerances = _tolerances(exact)
+    scaled = tallies / tolerances
+    target = exact / tolerances
+    picked = np.array([options[0] for options in choices])
     for _ in range(_SWEEPS):
-        for cluster, own in enumerate(choices):
-            rest = weights @ scaled[picked] - weights[cluster] * scaled[picked[cluster]]
-            picked[cluster] = own[
-                ((rest + weights[cluster] * scaled[own] - target) ** 2).sum(axis=1).argmin()
-            ]
+        for cluster, options in enumerate(choices):
+            of_others = weights @ scaled[picked] - weights[cluster] * scaled[picked[cluster]]
+            errors = of_others + weights[cluster] * scaled[options] - target
+            picked[cluster] = options[(errors**2).sum(axis=1).argmin()]
     return sorted(map(Chosen, picked.tolist(), weights.tolist()))
 
 
 def assemble(tallies: Values, exact: Values, instructions: int, held_back: int = 0) -> list[int]:
     """Picks pieces that have so many instructions, and whose sum is nearest to the `exact` tally.
 
-    Each pick is the piece that brings the sum nearest (kernel herding). None is picked twice while a
-    quarter of them is unused. They come in their own order, and each loses `held_back` instructions.
+    Each pick is the piece that brings the sum nearest (kernel herding). None is picked twice while
+    a quarter of them is unused. They come in their own order, and each loses `held_back`
+    instructions.
     """
     kinds = len(mix.KINDS)
     sizes = tallies[:, kinds:].sum(axis=1)
     target = exact / exact[kinds:].sum()
     errors = (tallies - np.outer(sizes, target)) / _tolerances(target)
-    total = np.zeros(len(target))
+    total_error = np.zeros(len(target))
     is_used = np.zeros(len(tallies), bool)
     picked: list[tuple[int, int]] = []
     left = instructions
     passes = 0
     while left > 0:
-        if is_used.mean() > 0.75:
+        if is_used.mean() > _MAX_USED:
             is_used[:] = False
             passes += 1
-        distances = ((total + errors) ** 2).sum(axis=1) - (total**2).sum()
-        best = int(np.where(is_used, np.inf, distances / sizes).argmin())
+        growth = ((total_error + errors) ** 2).sum(axis=1) - (total_error**2).sum()
+        best = int(np.where(is_used, np.inf, growth / sizes).argmin())
         is_used[best] = True
-        total += errors[best]
+        total_error += errors[best]
         left -= int(sizes[best]) - held_back
         picked.append((passes, best))
-    return [place for _, place in sorted(picked)]
+    return [piece for _, piece in sorted(picked)]
 
 
 class Match(NamedTuple):
-    #: This is where the pattern begins, and the share of its ticks that are in the same function there.
+    #: Where the pattern begins.
     offset: int
+    #: The share of the pattern's ticks that are in the same function there.
     same: float
 
 
 def align(pattern: Numbers, within: Numbers, expected: int, allowed: Sequence[int]) -> Match:
     """Finds a region in another run, by the function that each tick of the clock is in.
 
-    Of the `allowed` offsets that match equally well, as in a long loop, the nearest to the expected one counts.
+    Each function gets a random phase, so that a cross-correlation by FFT counts the ticks that
+    agree. Of the `allowed` offsets that match equally well, as in a long loop, the nearest to the
+    expected one counts.
     """
-    phases = np.exp(
-        2j * np.pi * np.random.default_rng(0).random(max(pattern.max(), within.max()) + 1)
-    )
+    functions = max(pattern.max(), within.max()) + 1
+    phases = np.exp(2j * np.pi * np.random.default_rng(0).random(functions))
+    correlation = signal.correlate(phases[within], phases[pattern], "valid", "fft").real
     offsets = np.asarray(allowed)
-    likeness = signal.correlate(phases[within], phases[pattern], "valid", "fft").real[
-        offsets
-    ] / len(pattern)
+    likeness = correlation[offsets] / len(pattern)
     best = offsets[likeness >= likeness.max() - _AS_GOOD]
     offset = int(best[np.abs(best - expected).argmin()])
-    return Match(offset, float((within[offset : offset + len(pattern)] == pattern).mean()))
+    agrees = within[offset : offset + len(pattern)] == pattern
+    return Match(offset, float(agrees.mean()))

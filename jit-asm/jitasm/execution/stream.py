@@ -1,4 +1,4 @@
-"""Executed code as a stream of numbered blocks, and the form in which jitcost's Valgrind tool writes that."""
+"""Executed code as a stream of numbered basic blocks, and how jitcost's Valgrind tool writes it."""
 
 import struct
 from collections.abc import Callable, Sequence
@@ -9,41 +9,46 @@ import numpy as np
 from iced_x86 import Decoder
 from numpy.typing import NDArray
 
+from jitasm.decode.x86 import LONGEST_INSTRUCTION
+
 Numbers = NDArray[np.int64]
 
 #: In instructions. The tool's buffers hold no more.
 MAX_BURST = 1 << 21
-_LONGEST_INSTRUCTION = 15
+#: A burst begins with this. The definitions of new blocks, the path and the accesses follow.
 _HEAD = struct.Struct("<7Q")
+#: A block's address, bytes and instructions, and whether it is generated. The lengths of the
+#: instructions and the code follow.
 _DEFINITION = struct.Struct("<QHB?")
 
 
 class Block(NamedTuple):
-    """Straight code, with a branch at its end at most."""
+    """A basic block: straight code, with at most one branch, at its end."""
 
     address: int
-    #: Of each instruction.
+    #: The length of each instruction.
     lengths: bytes
     code: bytes
     #: Whether it is known to lie in no file, and so to be a JIT's.
     generated: bool
 
     def offsets(self) -> list[int]:
-        return [*accumulate(self.lengths[:-1], initial=0)]
+        return list(accumulate(self.lengths[:-1], initial=0))
 
 
 def spread(starts: Numbers, counts: Numbers) -> Numbers:
-    """The ranges that begin at `starts` and have those lengths, end to end."""
-    found: Numbers = np.repeat(starts - (counts.cumsum() - counts), counts)
-    return found + np.arange(len(found), dtype=np.int64)
+    """Returns the ranges that begin at `starts` and have those lengths, end to end."""
+    places = counts.cumsum() - counts
+    shifts: Numbers = np.repeat(starts - places, counts)
+    return shifts + np.arange(len(shifts), dtype=np.int64)
 
 
 class Blocks:
-    """Those of one process, by number. Their instructions are numbered too, in the same order."""
+    """The basic blocks of one process, by number. Their instructions are numbered in that order."""
 
     def __init__(self) -> None:
         self.all: list[Block] = []
-        #: How many instructions each has, and the number of its first.
+        #: How many instructions each block has, and the number of its first.
         self.sizes: Numbers = np.empty(0, np.int64)
         self.firsts: Numbers = np.empty(0, np.int64)
 
@@ -54,48 +59,61 @@ class Blocks:
             self.firsts = self.sizes.cumsum() - self.sizes
 
     def stepped(self, addresses: Sequence[int], read: Callable[[int, int], bytes]) -> Numbers:
-        """The path through these instructions, each as a new block. `read` gives the bytes at an address."""
+        """Adds each stepped instruction as a block, and returns the path through them.
+
+        `read` gives so many bytes at an address.
+        """
         distinct, path = np.unique(np.array(addresses, np.uint64), return_inverse=True)
-        known, new = len(self.all), []
+        first_number = len(self.all)
+        blocks = []
         for address in distinct.tolist():
-            length = Decoder(64, code := read(address, _LONGEST_INSTRUCTION)).decode().len
-            new.append(Block(address, bytes([length]), code[:length], generated=False))
-        self.extend(new)
-        return known + path
+            code = read(address, LONGEST_INSTRUCTION)
+            length = Decoder(64, code).decode().len
+            blocks.append(Block(address, bytes([length]), code[:length], generated=False))
+        self.extend(blocks)
+        return first_number + path
 
     def instructions(self, path: Numbers) -> Numbers:
+        """Returns the numbers of the instructions on a path."""
         return spread(self.firsts[path], self.sizes[path])
 
 
 class Burst(NamedTuple):
     #: The blocks in the order in which they ran.
     path: Numbers
-    #: For each instruction, the first address that it read and the first that it wrote, or 0. Empty unless asked for.
+    #: For each instruction, the first address that it read and the first that it wrote, or 0.
+    #: Empty unless the tool was asked for them.
     accesses: NDArray[np.uint64]
     #: The instructions since the mark, recorded or not.
     executed: int
-    #: The addresses between which generated code has run. Valgrind's own executable memory lies outside.
+    #: The addresses between which generated code has run. Valgrind's own code lies outside.
     generated: range
     last: bool
 
 
 def mark(limit: int, burst: int = MAX_BURST, gap: int = 0) -> str:
-    """Has the tool record `burst` instructions, pass over `gap`, and so on until it has recorded `limit`."""
-    return f"{limit} {min(max(burst, 1), MAX_BURST)} {gap}"
+    """Tells the tool to record `burst` instructions and pass over `gap`, until it has `limit`."""
+    burst = min(max(burst, 1), MAX_BURST)
+    return f"{limit} {burst} {gap}"
+
+
+def _parse_definitions(data: bytes) -> list[Block]:
+    blocks = []
+    start = 0
+    while start < len(data):
+        address, size, count, generated = _DEFINITION.unpack_from(data, start)
+        lengths_at = start + _DEFINITION.size
+        code_at = lengths_at + count
+        start = code_at + size
+        blocks.append(Block(address, data[lengths_at:code_at], data[code_at:start], generated))
+    return blocks
 
 
 def read_burst(read: Callable[[int], bytes], blocks: Blocks) -> Burst:
-    """`read` gives exactly that many bytes. The blocks that are new are added."""
-    definition_bytes, length, accesses, executed, lowest, highest, last = _HEAD.unpack(
-        read(_HEAD.size)
-    )
-    data, at, new = read(definition_bytes), 0, []
-    while at < len(data):
-        address, size, count, generated = _DEFINITION.unpack_from(data, at)
-        code = at + _DEFINITION.size + count
-        new.append(Block(address, data[code - count : code], data[code : code + size], generated))
-        at = code + size
-    blocks.extend(new)
-    path = np.frombuffer(read(4 * length), "<u4").astype(np.int64)
-    touched = np.frombuffer(read(16 * accesses), "<u8").reshape(-1, 2)
-    return Burst(path, touched, executed, range(lowest, highest + 1), bool(last))
+    """Reads the next burst, and adds its new blocks. `read` gives exactly so many bytes."""
+    head = _HEAD.unpack(read(_HEAD.size))
+    definition_bytes, path_length, access_count, executed, lowest, highest, last = head
+    blocks.extend(_parse_definitions(read(definition_bytes)))
+    path = np.frombuffer(read(4 * path_length), "<u4").astype(np.int64)
+    accesses = np.frombuffer(read(16 * access_count), "<u8").reshape(-1, 2)
+    return Burst(path, accesses, executed, range(lowest, highest + 1), bool(last))

@@ -1,4 +1,4 @@
-"""Which instruction set a process's program has. Under an emulator that is not the one of the process itself."""
+"""Finds the instruction set of a process's program. Under an emulator it is not the process's."""
 
 import os
 from pathlib import Path
@@ -6,6 +6,10 @@ from typing import NamedTuple
 
 from jitasm.decode.jitdump import MACHINES
 from jitasm.live.memory import mappings
+
+_ELF_MAGIC = b"\x7fELF"
+#: Where an ELF header has its number for the machine.
+_ELF_MACHINE = slice(18, 20)
 
 
 class Machine(NamedTuple):
@@ -16,22 +20,37 @@ class Machine(NamedTuple):
 
 
 def architecture_of(file: str) -> str | None:
-    """None for what is no program or library, or is gone. A device is not opened."""
-    if not (Path(file).is_file() and os.access(file, os.R_OK)):
+    """Returns the architecture of a program or a library.
+
+    Returns None for any other file, and for one that is gone. A device is not opened.
+    """
+    if not Path(file).is_file() or not os.access(file, os.R_OK):
         return None
     with open(file, "rb") as stream:
-        header = stream.read(20)
-    number = int.from_bytes(header[18:], "little")
-    return MACHINES.get(number, f"ELF machine {number}") if header.startswith(b"\x7fELF") else None
+        header = stream.read(_ELF_MACHINE.stop)
+    if not header.startswith(_ELF_MAGIC):
+        return None
+    number = int.from_bytes(header[_ELF_MACHINE], "little")
+    return MACHINES.get(number, f"ELF machine {number}")
+
+
+def _is_library(file: str) -> bool:
+    return ".so" in Path(file).suffixes
 
 
 def machine_of(pid: int) -> Machine:
-    """An emulator shows by the foreign program that it maps. QEMU can also emulate the machine that it runs on."""
-    executable = os.readlink(link := f"/proc/{pid}/exe")
-    own, is_qemu = architecture_of(link) or "unknown", Path(executable).name.startswith("qemu-")
-    files = dict.fromkeys(each.file for each in mappings(pid) if each.file.startswith("/"))
-    # Newer versions of QEMU map libraries below the program, so the order of addresses does not tell them apart.
-    for file in sorted(files, key=lambda each: ".so" in Path(each).suffixes):
-        if file != executable and (found := architecture_of(file)) and (found != own or is_qemu):
-            return Machine(found, file, True)
-    return Machine(own, executable, False)
+    """Returns what a process runs. An emulator shows by the foreign program that it maps."""
+    link = f"/proc/{pid}/exe"
+    executable = os.readlink(link)
+    native = architecture_of(link) or "unknown"
+    # QEMU can also emulate the machine that it runs on.
+    is_qemu = Path(executable).name.startswith("qemu-")
+    files = dict.fromkeys(mapping.file for mapping in mappings(pid))
+    # Newer versions of QEMU map libraries below the program, so address order is no guide.
+    for file in sorted(files, key=_is_library):
+        if not file.startswith("/") or file == executable:
+            continue
+        architecture = architecture_of(file)
+        if architecture and (architecture != native or is_qemu):
+            return Machine(architecture, file, emulated=True)
+    return Machine(native, executable, emulated=False)

@@ -1,4 +1,4 @@
-"""Another process's memory, through /proc."""
+"""Reads and writes another process's memory, through /proc."""
 
 import errno
 import os
@@ -26,18 +26,20 @@ def mappings(pid: int) -> list[Mapping]:
         lines = Path(f"/proc/{pid}/maps").read_text(errors="replace").splitlines()
     except PermissionError:
         raise refused("read the memory map of", pid) from None
-    found = []
+    mapped = []
     for line in lines:
         span, permissions, offset, _, _, *name = line.split(maxsplit=5)
-        start, end = (int(part, 16) for part in span.split("-"))
-        # The kernel calls whatever covers the program break "[heap]". Now and then that is V8's code.
-        file = "" if not name or name[0].startswith(("[anon:", "[heap]")) else name[0]
-        found.append(Mapping(start, end, permissions, file, int(offset, 16)))
-    return found
+        start, end = (int(address, 16) for address in span.split("-"))
+        file = name[0] if name else ""
+        # The kernel calls whatever covers the program break "[heap]". That may be V8's code.
+        if file.startswith(("[anon:", "[heap]")):
+            file = ""
+        mapped.append(Mapping(start, end, permissions, file, int(offset, 16)))
+    return mapped
 
 
 def program_counter(tid: int) -> int | None:
-    """None while the thread runs."""
+    """Returns where a thread stands, or None while it runs."""
     last = Path(f"/proc/{tid}/syscall").read_text().split()[-1]
     return None if last == "running" else int(last, 16)
 
@@ -48,9 +50,8 @@ class Memory:
         try:
             self._file = os.open(f"/proc/{pid}/mem", os.O_RDWR if writable else os.O_RDONLY)
         except PermissionError:
-            raise refused(
-                "write the memory of" if writable else "read the memory of", pid
-            ) from None
+            action = "write the memory of" if writable else "read the memory of"
+            raise refused(action, pid) from None
 
     def __enter__(self) -> Self:
         return self
@@ -62,7 +63,7 @@ class Memory:
         os.close(self._file)
 
     def read(self, address: int, size: int) -> bytes:
-        """Short or empty where nothing is mapped: a word may only look like a pointer."""
+        """Returns fewer bytes where nothing is mapped: a word may only look like a pointer."""
         try:
             return os.pread(self._file, size, address)
         except (OSError, OverflowError):
@@ -72,9 +73,11 @@ class Memory:
         return int.from_bytes(self.read(address, size), "little")
 
     def follow(self, address: int, *offsets: int) -> int:
-        """Where the pointer at each offset leads in turn. 0 if the chain breaks."""
+        """Follows the pointer at each offset in turn. Returns the end, or 0 if the chain breaks."""
         for offset in offsets:
-            address = address and self.number(address + offset) & _ADDRESS_BITS
+            if not address:
+                break
+            address = self.number(address + offset) & _ADDRESS_BITS
         return address
 
     def write(self, address: int, data: bytes) -> None:
@@ -84,8 +87,9 @@ class Memory:
             if error.errno not in (errno.EIO, errno.EPERM, errno.EACCES):
                 raise
             raise CaptureError(
-                f"the kernel refused to let jitcost write to the code of process {self.pid}, which it started. "
-                "Boot with proc_mem.force_override=always, or look for a security module that forbids it."
+                f"the kernel refused to let jitcost write to the code of process {self.pid}, "
+                "which it started. Boot with proc_mem.force_override=always, or look for a "
+                "security module that forbids it."
             ) from None
         if written != len(data):
             raise ProcessLookupError(errno.ESRCH, "the process died while its code was written")

@@ -1,6 +1,7 @@
-"""The tables by which SpiderMonkey itself knows its wasm code: for each block, a vector of code ranges.
+"""Finds the tables by which SpiderMonkey knows its wasm code: a vector of ranges for each segment.
 
-Nothing says where they are, so the heap is searched for them. A table counts only where the code bears it out.
+Nothing says where they are, so the heap is searched for them. A table counts only where the code
+bears it out.
 """
 
 from collections.abc import Iterator
@@ -11,9 +12,8 @@ from numpy.typing import NDArray
 
 from jitasm.live.memory import Memory, mappings
 
-__all__: list[str] = []
-
-#: The same in SpiderMonkey 93, 102, 140 and 157. Offsets count from the block, and `ret` is 0 where there is none.
+#: The same in SpiderMonkey 93, 102, 140 and 157. Offsets count from the start of the segment, and
+#: `ret` is 0 where there is no return.
 RANGE = np.dtype(
     {
         "names": ["begin", "ret", "end", "index", "kind"],
@@ -22,102 +22,136 @@ RANGE = np.dtype(
         "itemsize": 28,
     }
 )
+#: The kind of a function's range.
 FUNCTION = 0
 
 _KINDS = 16
 _MAX_RANGES = 1 << 21
-#: An owner keeps the address of its block at most this far before its vector.
+#: The first range begins at 0, or after 16, 32 or 48 bytes of padding.
+_PADDING_BITS = 0x30
+#: An owner keeps the address of its segment at most this far before its vector.
 _OWNER_BYTES = 512
 _PAGE = 4096
+_WORD = 8
 _CHUNK = 4 << 20
+#: Chunks overlap by so many bytes, so that nothing is cut in two.
+_OVERLAP = 32
 #: Valgrind gives a program a heap that can be executed.
 _HEAP = ("rw-p", "rwxp")
-#: A module's linear memory lies before a reservation of at least this size, and holds nothing of the engine's.
-_GUARD = 2 << 30
+#: A module's linear memory lies before a reservation of at least this size. It holds nothing of
+#: the engine's, so a large one is not searched.
+_RESERVATION_BYTES = 2 << 30
+_LARGE_MEMORY_BYTES = 128 << 20
 
 Words = NDArray[np.uint64]
 
 
-class Table(NamedTuple):
+class RangeTable(NamedTuple):
     ranges: NDArray[np.void]
     #: The addresses of code that its owner holds, the nearest first.
     near: list[int]
-    #: Where any block could begin that has pages of its own. Before Firefox 129 a module's is held elsewhere.
+    #: Where any segment could begin that has pages of its own. Before Firefox 129, the address of
+    #: a module's code is held elsewhere.
     pages: list[int]
 
 
 def _chunks(memory: Memory) -> Iterator[tuple[int, Words]]:
-    """They overlap by a few words, so that nothing is cut in two."""
-    found = mappings(memory.pid)
-    guards = {
-        each.start
-        for each in found
-        if each.permissions.startswith("---") and each.end - each.start >= _GUARD
+    """Yields the address and the words of each piece of the heap."""
+    mapped = mappings(memory.pid)
+    reservations = {
+        start
+        for start, end, permissions, _, _ in mapped
+        if permissions.startswith("---") and end - start >= _RESERVATION_BYTES
     }
-    for start, end, permissions, file, _ in found:
-        if permissions in _HEAP and not file and not (end in guards and end - start > 32 * _CHUNK):
-            for at in range(start, end, _CHUNK):
-                yield at, np.frombuffer(memory.read(at, min(_CHUNK + 32, end - at)), "<u8")
+    for start, end, permissions, file, _ in mapped:
+        is_linear_memory = end in reservations and end - start > _LARGE_MEMORY_BYTES
+        if permissions not in _HEAP or file or is_linear_memory:
+            continue
+        for address in range(start, end, _CHUNK):
+            size = min(_CHUNK + _OVERLAP, end - address)
+            yield address, np.frombuffer(memory.read(address, size), "<u8")
 
 
 def _among(values: Words, ordered: Words) -> NDArray[np.bool_]:
-    """As numpy's isin, which would spend most of a search on sorting what is in order."""
+    """Works as numpy's isin, which would spend most of a search on sorting what is in order."""
     return np.asarray(ordered.searchsorted(values, "right") > ordered.searchsorted(values))
 
 
-def _vectors(at: int, words: Words) -> Words:
-    """Rows of place, elements and length, wherever three words could be a pointer, a length and a capacity."""
-    found = np.flatnonzero(words[1:-1] - np.uint64(1) < _MAX_RANGES)
-    found = found[
-        (words[found + 1] <= words[found + 2])
-        & (words[found + 2] <= _MAX_RANGES)
-        & (words[found] > _PAGE)
-    ]
-    return np.column_stack([(at + 8 * found).astype(np.uint64), words[found], words[found + 1]])
+def _places(address: int, indexes: NDArray[np.intp]) -> Words:
+    """Returns the addresses of some words in the chunk at `address`."""
+    return (address + _WORD * indexes).astype(np.uint64)
 
 
-def _first_ranges(at: int, words: Words, longest: int) -> Words:
-    """Where a table could start: with a range that begins at 0, or after a little padding."""
+def _vectors(address: int, words: Words) -> Words:
+    """Finds each three words that could be a vector: a pointer, a length and a capacity.
+
+    Returns rows of place, pointer and length.
+    """
+    # A length of 0 wraps round, so one comparison tests both of its bounds.
+    indexes = np.flatnonzero(words[1:-1] - np.uint64(1) < _MAX_RANGES)
+    pointers = words[indexes]
+    lengths = words[indexes + 1]
+    capacities = words[indexes + 2]
+    fits = (lengths <= capacities) & (capacities <= _MAX_RANGES) & (pointers > _PAGE)
+    return np.column_stack([_places(address, indexes[fits]), pointers[fits], lengths[fits]])
+
+
+def _first_ranges(address: int, words: Words, longest: int) -> Words:
+    """Returns the addresses at which a table's first range could stand."""
     halves = words.view("<u4").reshape(-1, 2)
-    found = np.flatnonzero((halves[:-3, 0] | 0x30 == 0x30) & (halves[:-3, 1] < halves[1:-2, 0]))
-    found = found[(halves[found + 1, 0] <= longest) & (halves[found + 3, 0] & 0xFF < _KINDS)]
-    return np.asarray(at + 8 * found[found < _CHUNK // 8], np.uint64)
+    # These are the fields of a RANGE that starts at each word.
+    begin = halves[:-3, 0]
+    ret = halves[:-3, 1]
+    end = halves[1:-2, 0]
+    kind = halves[3:, 0]
+    indexes = np.flatnonzero(((begin | _PADDING_BITS) == _PADDING_BITS) & (ret < end))
+    fits = (end[indexes] <= longest) & ((kind[indexes] & 0xFF) < _KINDS)
+    is_before_overlap = indexes < _CHUNK // _WORD
+    return _places(address, indexes[fits & is_before_overlap])
 
 
-def _pointers(at: int, words: Words, targets: Words) -> Words:
-    """Rows of place and value."""
-    found = np.flatnonzero((words >= targets[0]) & (words <= targets[-1]))
-    found = found[_among(words[found], targets)]
-    return np.column_stack([(at + 8 * found).astype(np.uint64), words[found]])
+def _pointers(address: int, words: Words, targets: Words) -> Words:
+    """Returns rows of place and value, for each word that is one of the sorted `targets`."""
+    indexes = np.flatnonzero((words >= targets[0]) & (words <= targets[-1]))
+    indexes = indexes[_among(words[indexes], targets)]
+    return np.column_stack([_places(address, indexes), words[indexes]])
 
 
-def _tiling(memory: Memory, address: int, length: int) -> NDArray[np.void] | None:
-    """The ranges there, if each follows the one before it. Constants and padding may lie between them."""
+def _read_ranges(memory: Memory, address: int, length: int) -> NDArray[np.void] | None:
+    """Returns the ranges at an address, if each is sound and follows the one before it.
+
+    Constants and padding may lie between them.
+    """
     data = memory.read(address, length * RANGE.itemsize)
     if len(data) < length * RANGE.itemsize:
         return None
     ranges = np.frombuffer(data, RANGE)
-    begin, ret, end = (ranges[name].astype(np.int64) for name in ("begin", "ret", "end"))
-    sound = (
-        (begin <= end) & ((ret == 0) | ((begin < ret) & (ret < end))) & (ranges["kind"] < _KINDS)
-    )
-    return ranges if sound.all() and (begin[1:] >= end[:-1]).all() else None
+    begin = ranges["begin"]
+    ret = ranges["ret"]
+    end = ranges["end"]
+    returns_inside = (ret == 0) | ((begin < ret) & (ret < end))
+    is_sound = (begin <= end) & returns_inside & (ranges["kind"] < _KINDS)
+    follows = begin[1:] >= end[:-1]
+    return ranges if is_sound.all() and follows.all() else None
 
 
-def tables(memory: Memory, code: Words) -> Iterator[Table]:
-    """`code` has, in order, the aligned addresses of the code that is looked for."""
+def tables(memory: Memory, code: Words) -> Iterator[RangeTable]:
+    """Yields the tables that could describe the code at those sorted, aligned addresses."""
     longest = int(code[-1] - code[0]) + _PAGE
-    parts = [
-        (_vectors(at, words), _first_ranges(at, words, longest), _pointers(at, words, code))
-        for at, words in _chunks(memory)
-    ]
-    vectors, starts, pointers = map(np.concatenate, zip(*parts, strict=True))
-    places, values = pointers.T
-    pages = np.unique(values[values % _PAGE == 0]).tolist()
-    for place, address, length in vectors[_among(vectors[:, 1], starts)].tolist():
-        if (ranges := _tiling(memory, address, length)) is not None:
-            yield Table(
-                ranges,
-                values[(places < place) & (places >= place - _OWNER_BYTES)][::-1].tolist(),
-                pages,
-            )
+    vector_parts = []
+    start_parts = []
+    pointer_parts = []
+    for address, words in _chunks(memory):
+        vector_parts.append(_vectors(address, words))
+        start_parts.append(_first_ranges(address, words, longest))
+        pointer_parts.append(_pointers(address, words, code))
+    vectors = np.concatenate(vector_parts)
+    vectors = vectors[_among(vectors[:, 1], np.concatenate(start_parts))]
+    places, targets = np.concatenate(pointer_parts).T
+    pages = np.unique(targets[targets % _PAGE == 0]).tolist()
+    for place, address, length in vectors.tolist():
+        ranges = _read_ranges(memory, address, length)
+        if ranges is not None:
+            is_in_owner = (places < place) & (places >= place - _OWNER_BYTES)
+            nearest_first = targets[is_in_owner][::-1].tolist()
+            yield RangeTable(ranges, nearest_first, pages)

@@ -1,1 +1,1 @@
-"""Which function a code object belongs to."""
+"""Finds the function and the source line that a code object belongs to."""

@@ -1,4 +1,4 @@
-"""The two things in SpiderMonkey's heap that are read without offsets: who points at an address, and strings."""
+"""Reads what needs no offsets in SpiderMonkey's heap: what points at an address, and strings."""
 
 import struct
 from collections.abc import Collection, Iterator
@@ -9,48 +9,57 @@ import numpy as np
 from jitasm.decode.jitdump import Blob
 from jitasm.live.memory import Memory, mappings
 
-__all__: list[str] = []
-
+#: The size of a chunk of the heap, and its alignment.
 _CHUNK = 1 << 20
 #: A chunk of long-lived cells begins with no store buffer and with the address of its runtime.
-_CHUNK_SIGNATURE = 16
+_SIGNATURE_BYTES = 16
+#: A string's flags and length. Its characters follow, or a pointer to them.
 _STRING = struct.Struct("<II")
 _MAX_CHARACTERS = 200
 _MAX_FILE_BYTES = 600
 
 
 def cell_of(memory: Memory, blob: Blob) -> int:
+    """Returns the address of the cell that owns some code, or 0."""
     return memory.follow(blob.address, -8)
 
 
-def _chunks(memory: Memory, cells: Collection[int]) -> Iterator[int]:
-    """Those that begin as one of these cells' does. That leaves out the nursery and all that malloc holds.
+def _chunk_of(address: int) -> int:
+    return address - address % _CHUNK
 
-    Each Worker has a runtime of its own, and so another beginning.
+
+def _chunks(memory: Memory, cells: Collection[int]) -> Iterator[int]:
+    """Yields the chunks that begin as the chunk of one of these cells does.
+
+    That leaves out the nursery and all that malloc holds. Each Worker has a runtime of its own,
+    and so another beginning.
     """
-    signatures = {
-        memory.read(chunk, _CHUNK_SIGNATURE) for chunk in {cell & -_CHUNK for cell in cells}
-    }
+    known_chunks = {_chunk_of(cell) for cell in cells}
+    signatures = {memory.read(chunk, _SIGNATURE_BYTES) for chunk in known_chunks}
     for start, end, permissions, file, _ in mappings(memory.pid):
-        if permissions.startswith("rw-") and not file:
-            aligned = range(-(-start & -_CHUNK), end - _CHUNK + 1, _CHUNK)
-            yield from (
-                chunk for chunk in aligned if memory.read(chunk, _CHUNK_SIGNATURE) in signatures
-            )
+        if not permissions.startswith("rw-") or file:
+            continue
+        first_whole = _chunk_of(start + _CHUNK - 1)
+        for chunk in range(first_whole, _chunk_of(end), _CHUNK):
+            if memory.read(chunk, _SIGNATURE_BYTES) in signatures:
+                yield chunk
 
 
 def holders(memory: Memory, blobs: Collection[Blob]) -> list[tuple[int, int]]:
-    """The place and the value of each word in the heap that holds the address of one of these."""
-    if not (cells := {cell_of(memory, blob) for blob in blobs} - {0}):
+    """Returns the place and the value of each word in the heap that points to one of the blobs."""
+    cells = {cell_of(memory, blob) for blob in blobs} - {0}
+    if not cells:
         return []
     wanted = np.array(sorted(blob.address for blob in blobs), np.uint64)
-    found: list[tuple[int, int]] = []
+    pointers: list[tuple[int, int]] = []
     for chunk in _chunks(memory, cells):
         words = np.frombuffer(memory.read(chunk, _CHUNK), "<u8")
-        near = np.flatnonzero((words >= wanted[0]) & (words <= wanted[-1]))
-        near = near[wanted[wanted.searchsorted(words[near])] == words[near]]
-        found += zip((chunk + 8 * near).tolist(), words[near].tolist(), strict=True)
-    return found
+        in_range = np.flatnonzero((words >= wanted[0]) & (words <= wanted[-1]))
+        nearest = wanted[wanted.searchsorted(words[in_range])]
+        indexes = in_range[nearest == words[in_range]]
+        places = chunk + words.itemsize * indexes
+        pointers += zip(places.tolist(), words[indexes].tolist(), strict=True)
+    return pointers
 
 
 class Form(NamedTuple):
@@ -65,17 +74,23 @@ def flags_of(memory: Memory, string: int) -> int:
 
 
 def text_of(memory: Memory, string: int, form: Form) -> str | None:
-    if len(head := memory.read(string, _STRING.size)) < _STRING.size:
+    """Reads a string as if it had that form. A long one is cut, and an unmapped one is None."""
+    head = memory.read(string, _STRING.size)
+    if len(head) < _STRING.size:
         return None
-    size = min(_STRING.unpack(head)[1], _MAX_CHARACTERS) * (1 if form.narrow else 2)
-    data = memory.read(string + 8 if form.inline else memory.number(string + 8), size)
-    return (
-        data.decode("latin-1" if form.narrow else "utf-16-le", "replace")
-        if len(data) == size
-        else None
-    )
+    _, length = _STRING.unpack(head)
+    encoding, character_bytes = ("latin-1", 1) if form.narrow else ("utf-16-le", 2)
+    size = min(length, _MAX_CHARACTERS) * character_bytes
+    characters = string + _STRING.size
+    if not form.inline:
+        characters = memory.number(characters)
+    data = memory.read(characters, size)
+    if len(data) < size:
+        return None
+    return data.decode(encoding, "replace")
 
 
 def c_string(memory: Memory, address: int) -> str:
-    """A longer one, such as a data: URL, is cut."""
-    return memory.read(address, _MAX_FILE_BYTES).partition(b"\0")[0].decode(errors="replace")
+    """Reads a file's name. A long one, such as a data: URL, is cut."""
+    text, _, _ = memory.read(address, _MAX_FILE_BYTES).partition(b"\0")
+    return text.decode(errors="replace")

@@ -1,12 +1,14 @@
-"""One whole code object as text, with the instructions of its mitigation sequences marked."""
+"""Lists one whole code object as text, with the instructions of its mitigation sequences marked."""
 
 from collections import Counter
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from jitasm.classify import sites
 from jitasm.classify.rules import MITIGATIONS, classify, own_barriers, site_positions
 from jitasm.decode import ops
 from jitasm.decode.jitdump import Blob
+from jitasm.decode.ops import Code
 
 _PADDING = ("hlt", "int3")
 
@@ -18,27 +20,34 @@ class Line(NamedTuple):
     mark: str
 
 
-class Listing(NamedTuple):
+class CodeListing(NamedTuple):
     lines: list[Line]
     #: The sites of each class that it has.
     classes: dict[str, int]
     #: What an assembler has to be told before it reads the lines.
-    directives: tuple[str, ...] = ()
+    directives: tuple[str, ...]
 
 
-def listing(blob: Blob, architecture: str, *, text: bool = True) -> Listing:
-    """Without `text` it has no lines, and takes much less time."""
+def _lines(code: Code, marks: Mapping[int, str]) -> list[Line]:
+    """Returns a line for each instruction, but for padding that nothing runs into."""
+    lines = []
+    for position in range(code.length):
+        text = code.text(position)
+        if text in _PADDING and code.op(max(position - 1, 0)).kind == ops.STOP:
+            continue
+        lines.append(Line(code.offset(position), text, marks.get(position, "")))
+    return lines
+
+
+def listing(blob: Blob, architecture: str, *, text: bool = True) -> CodeListing:
+    """Lists a code object. Without `text` it has no lines, and takes much less time."""
     code = sites.decode(blob, architecture)
     marks = dict.fromkeys(own_barriers(code), code.barrier)
     classes = Counter(marks.values())
     for position in site_positions(code):
-        if (verdict := classify(code, position)).kind in MITIGATIONS:
-            classes[verdict.kind] += 1
-            marks |= dict.fromkeys(verdict.added, verdict.kind)
-    lines = [
-        Line(code.offset(position), words, marks.get(position, ""))
-        for position in range(code.length * text)
-        if (words := code.text(position)) not in _PADDING
-        or code.op(max(position - 1, 0)).kind != ops.STOP
-    ]
-    return Listing(lines, dict(classes.most_common()), code.directives)
+        site = classify(code, position)
+        if site.kind in MITIGATIONS:
+            classes[site.kind] += 1
+            marks |= dict.fromkeys(site.added, site.kind)
+    lines = _lines(code, marks) if text else []
+    return CodeListing(lines, dict(classes.most_common()), code.directives)

@@ -1,4 +1,4 @@
-"""Changes the mitigation sequences in the live x86-64 code of a process that the caller started, to time it so."""
+"""Changes the guards in the live x86-64 code of a process that the caller started, to time it."""
 
 from jitasm.patching.selection import Guard, parse_selection
 

@@ -1,1 +1,1 @@
-"""Where a thread spends its time."""
+"""Samples where a thread spends its time."""

@@ -9,12 +9,14 @@ from typing import NamedTuple
 from jitasm.decode.jitdump import Blob
 from jitasm.decode.record_names import Function, function_of
 from jitasm.decode.tiers import tier_of
-from jitasm.sampling.samplers import Sample
+from jitasm.sampling.samplers import WORD, Sample, words_in
 
 _V8_CACHE = re.compile(r"Builtin:\w*IC")
 #: The tiers that call Baseline's inline caches.
 _BASELINE = ("Baseline", "BaselineInterpreter")
+#: A direct call is this opcode, and a distance of 32 bits.
 _CALL = 0xE8
+_CALL_BYTES = 5
 #: Many stubs lie in one code object, and none is longer than this.
 _STUB_BYTES = 4096
 
@@ -25,92 +27,123 @@ class Place(NamedTuple):
     function: Function | None
 
 
-def _end(blob: Blob) -> int:
-    return blob.address + len(blob.code)
+def _call_target(blob: Blob, return_address: int) -> int | None:
+    """Returns where the direct call before a return address leads, if one stands there."""
+    offset = return_address - blob.address
+    call = blob.code[max(offset - _CALL_BYTES, 0) : offset]
+    if call[0] != _CALL:
+        return None
+    return return_address + int.from_bytes(call[1:], "little", signed=True)
 
 
 class CodeMap:
-    def __init__(self, blobs: Iterable[Blob], earlier: Iterable[Blob] = ()) -> None:
-        """Of objects that overlap, the last counts. `earlier` is the code from before the samples were taken.
+    """Finds code objects by address."""
 
-        What was freed meanwhile keeps its samples. Where other code took its place, neither gets them.
+    def __init__(self, blobs: Iterable[Blob], earlier: Iterable[Blob] = ()) -> None:
+        """Takes the code from after the samples were taken, and the `earlier` code from before.
+
+        Of objects that overlap, the last counts. What was freed meanwhile keeps its samples. Where
+        other code took its place, neither gets them.
         """
         self._starts: list[int] = []
+        self._ends: list[int] = []
         self._places: list[Place] = []
         for blob in blobs:
             self._put(self._overlapping(blob), blob)
-        for blob in CodeMap(earlier).blobs() if earlier else ():
-            there = self._overlapping(blob)
-            if not (rivals := self._places[there]):
-                self._put(there, blob)
-            elif (rivals[0].blob.address, _end(rivals[0].blob)) != (blob.address, _end(blob)):
-                del self._starts[there], self._places[there]
-            elif not rivals[
-                0
-            ].function:  # Code that was invalidated is still there, but no script leads to it.
-                self._put(there, blob)
-            elif function_of(blob.name) not in (None, rivals[0].function):
-                del self._starts[there], self._places[there]
+        if earlier:
+            for blob in CodeMap(earlier).blobs():
+                self._add_earlier(blob)
+
+    def _add_earlier(self, blob: Blob) -> None:
+        overlapping = self._overlapping(blob)
+        rivals = self._places[overlapping]
+        if not rivals:
+            self._put(overlapping, blob)
+            return
+        rival = rivals[0]
+        if rival.blob.address != blob.address or rival.blob.end != blob.end:
+            self._remove(overlapping)
+        elif not rival.function:
+            # Code that was invalidated is still there, but no script leads to it.
+            self._put(overlapping, blob)
+        elif function_of(blob.name) not in (None, rival.function):
+            self._remove(overlapping)
 
     def _overlapping(self, blob: Blob) -> slice:
         first = bisect_right(self._starts, blob.address)
-        first -= bool(first) and _end(self._places[first - 1].blob) > blob.address
-        return slice(first, max(first, bisect_left(self._starts, _end(blob))))
+        if first and self._ends[first - 1] > blob.address:
+            first -= 1
+        end = bisect_left(self._starts, blob.end)
+        return slice(first, max(first, end))
 
-    def _put(self, where: slice, blob: Blob) -> None:
-        self._starts[where], self._places[where] = (
-            [blob.address],
-            [Place(blob, function_of(blob.name))],
-        )
+    def _put(self, replaced: slice, blob: Blob) -> None:
+        self._starts[replaced] = [blob.address]
+        self._ends[replaced] = [blob.end]
+        self._places[replaced] = [Place(blob, function_of(blob.name))]
+
+    def _remove(self, removed: slice) -> None:
+        del self._starts[removed]
+        del self._ends[removed]
+        del self._places[removed]
 
     def blobs(self) -> list[Blob]:
         return [place.blob for place in self._places]
 
     def at(self, address: int) -> Place | None:
         index = bisect_right(self._starts, address) - 1
-        return (
-            self._places[index] if index >= 0 and address < _end(self._places[index].blob) else None
-        )
+        if index >= 0 and address < self._ends[index]:
+            return self._places[index]
+        return None
 
-    def _returns(self, words: bytes) -> Iterator[tuple[int, Place]]:
-        """The words that could be return addresses. One at an object's very start is a callee's entry point."""
-        for word in memoryview(words[: len(words) & -8]).cast("Q"):
-            if (place := self.at(word)) and word != place.blob.address:
+    def _return_addresses(self, data: bytes) -> Iterator[tuple[int, Place]]:
+        """Yields the words that could be return addresses, each with its place.
+
+        One at an object's very start is a callee's entry point.
+        """
+        for word in words_in(data):
+            place = self.at(word)
+            if place and word != place.blob.address:
                 yield word, place
 
-    def _caller_of_cache(self, sample: Sample) -> Place | None:
-        return next(
-            (
-                place
-                for _, place in self._returns(sample.stack)
-                if tier_of(place.blob.name) in _BASELINE
-            ),
-            None,
-        )
+    def _caller_of_v8_cache(self, sample: Sample) -> Place | None:
+        for _, place in self._return_addresses(sample.stack[: 2 * WORD]):
+            return place
+        return None
+
+    def _caller_of_baseline_cache(self, sample: Sample) -> Place | None:
+        for _, place in self._return_addresses(sample.stack):
+            if tier_of(place.blob.name) in _BASELINE:
+                return place
+        return None
 
     def _caller_of_stub(self, sample: Sample, stub: Blob) -> Place | None:
-        """A stub may hold its return address in a register, and the stack holds old ones, so the call is checked."""
+        """Returns the place whose call leads nearest before the sample.
+
+        A stub may hold its return address in a register, and the stack holds old ones, so the call
+        is checked.
+        """
+        likeliest_first = sample.stack[:WORD] + sample.registers + sample.stack[WORD:]
+        earliest_entry = max(stub.address, sample.address - _STUB_BYTES)
         calls = []
-        for word, place in self._returns(sample.stack[:8] + sample.registers + sample.stack[8:]):
-            call = place.blob.code[
-                max(word - place.blob.address - 5, 0) : word - place.blob.address
-            ]
-            target = word + int.from_bytes(call[1:], "little", signed=True)
-            if (
-                call[0] == _CALL
-                and max(stub.address, sample.address - _STUB_BYTES) <= target <= sample.address
-            ):
+        for return_address, place in self._return_addresses(likeliest_first):
+            target = _call_target(place.blob, return_address)
+            if target is not None and earliest_entry <= target <= sample.address:
                 calls.append((target, place))
-        return max(calls, key=itemgetter(0))[1] if calls else None
+        if not calls:
+            return None
+        _, caller = max(calls, key=itemgetter(0))
+        return caller
 
     def place_of(self, sample: Sample) -> Place | None:
-        if not (place := self.at(sample.address)):
+        """Returns a sample's code object, with the function that has to answer for it."""
+        place = self.at(sample.address)
+        if not place:
             return None
         caller: Place | None = place
         if _V8_CACHE.match(place.blob.name):
-            caller = next((found for _, found in self._returns(sample.stack[:16])), None)
+            caller = self._caller_of_v8_cache(sample)
         elif tier_of(place.blob.name) == "Trampoline":
             caller = self._caller_of_stub(sample, place.blob)
         if caller and tier_of(caller.blob.name) == "BaselineIC":
-            caller = self._caller_of_cache(sample)
+            caller = self._caller_of_baseline_cache(sample)
         return Place(place.blob, caller.function if caller else None)

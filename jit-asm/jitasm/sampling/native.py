@@ -7,71 +7,115 @@ import struct
 from bisect import bisect_right
 from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from jitasm.live.memory import mappings
 
+#: An ELF header's magic, and the offset, size and number of its segments' headers.
 _ELF = struct.Struct("<6s26xQ14xHH")
+_ELF_64_LITTLE_ENDIAN = b"\x7fELF\x02\x01"
 _SEGMENT = struct.Struct("<IIQQ8xQ")
-_LOAD, _UNWIND_TABLE, _EXECUTABLE = 1, 0x6474E550, 1
+# Kinds of segment, and a flag.
+_LOAD = 1
+_UNWIND_TABLE = 0x6474E550
+_EXECUTABLE = 1
+#: The table's encodings, and the number of its entries.
+_TABLE = struct.Struct("<4s4xI")
 #: Version 1, with a 32-bit count and 32-bit offsets from the table: what every linker writes.
-_TABLE, _USUAL_ENCODINGS = struct.Struct("<4s4xI"), bytes.fromhex("011b033b")
+_USUAL_ENCODINGS = bytes.fromhex("011b033b")
 
 
-class _Table(NamedTuple):
-    #: These are offsets in the file: where each function begins, and where the rules for unwinding it stand.
+class _ElfSegment(NamedTuple):
+    kind: int
+    flags: int
+    offset: int
+    address: int
+    size: int
+
+
+class FunctionTable(NamedTuple):
+    #: Offsets in the file: where each function begins, and where the rules for unwinding it stand.
     starts: NDArray[np.int64]
     rules: NDArray[np.int64]
 
+    def index_at(self, offset: int) -> int | None:
+        """Returns the index of the last function that begins at or before an offset."""
+        index = int(self.starts.searchsorted(offset, "right")) - 1
+        return index if index >= 0 else None
+
+
+_NO_FUNCTIONS = FunctionTable(np.empty(0, np.int64), np.empty(0, np.int64))
+
+
+def _read_segments(stream: BinaryIO) -> list[_ElfSegment]:
+    magic, offset, size, count = _ELF.unpack(stream.read(_ELF.size))
+    if magic != _ELF_64_LITTLE_ENDIAN:
+        return []
+    stream.seek(offset)
+    return [_ElfSegment(*_SEGMENT.unpack_from(stream.read(size))) for _ in range(count)]
+
+
+def _read_table(stream: BinaryIO) -> FunctionTable:
+    segments = _read_segments(stream)
+    tables = [segment for segment in segments if segment.kind == _UNWIND_TABLE]
+    loaded = [segment for segment in segments if segment.kind == _LOAD]
+    texts = [segment for segment in loaded if segment.flags & _EXECUTABLE]
+    if not tables or not texts:
+        return _NO_FUNCTIONS
+    table = tables[0]
+    text = texts[0]
+    stream.seek(table.offset)
+    data = stream.read(table.size)
+    encodings, count = _TABLE.unpack_from(data)
+    if encodings != _USUAL_ENCODINGS:
+        return _NO_FUNCTIONS
+    entries = np.frombuffer(data, "<i4", 2 * count, _TABLE.size).astype(np.int64)
+    starts = entries[0::2] + (table.address - text.address + text.offset)
+    rules = entries[1::2] + table.offset
+    return FunctionTable(starts, rules)
+
 
 @lru_cache(maxsize=256)
-def _table(file: str) -> _Table:
+def function_table(file: str) -> FunctionTable:
     """Returns a file's table of functions, which is empty if it has none."""
-    none = _Table(np.empty(0, np.int64), np.empty(0, np.int64))
     try:
         with Path(file).open("rb") as stream:
-            magic, first, size, count = _ELF.unpack(stream.read(_ELF.size))
-            if magic != b"\x7fELF\x02\x01":
-                return none
-            stream.seek(first)
-            segments = [_SEGMENT.unpack_from(stream.read(size)) for _ in range(count)]
-            _, _, offset, address, length = next(
-                each for each in segments if each[0] == _UNWIND_TABLE
-            )
-            text = next(each for each in segments if each[0] == _LOAD and each[1] & _EXECUTABLE)
-            stream.seek(offset)
-            table = stream.read(length)
-        encodings, entries = _TABLE.unpack_from(table)
-        pairs = np.frombuffer(table, "<i4", 2 * entries, _TABLE.size).astype(np.int64)
-    except (OSError, StopIteration, ValueError, struct.error):
-        return none
-    if encodings != _USUAL_ENCODINGS:
-        return none
-    return _Table(pairs[::2] + int(address - text[3] + text[2]), pairs[1::2] + int(offset))
+            return _read_table(stream)
+    except (OSError, ValueError, struct.error):
+        return _NO_FUNCTIONS
 
 
 class NativeCode:
     """The executable memory of one process, as it is now."""
 
     def __init__(self, pid: int) -> None:
-        self._mapped = [each for each in mappings(pid) if "x" in each.permissions]
-        self._firsts = [each.start for each in self._mapped]
+        self._mappings = [mapping for mapping in mappings(pid) if "x" in mapping.permissions]
+        self._starts = [mapping.start for mapping in self._mappings]
 
-    def _in_file(self, address: int) -> tuple[str, int] | None:
+    def in_file(self, address: int) -> tuple[str, int] | None:
         """Returns the file that is mapped at an address, and the offset in it."""
-        at = bisect_right(self._firsts, address) - 1
-        if at < 0 or address >= (mapped := self._mapped[at]).end or not mapped.file:
+        index = bisect_right(self._starts, address) - 1
+        if index < 0:
             return None
-        return mapped.file, address - mapped.start + mapped.file_offset
+        mapping = self._mappings[index]
+        if address >= mapping.end or not mapping.file:
+            return None
+        return mapping.file, address - mapping.start + mapping.file_offset
 
     def function_at(self, address: int) -> tuple[str, int | None] | None:
-        """The file, and the function's offset in it, which is the same in every process. None for JIT code."""
-        if not (place := self._in_file(address)):
+        """Returns a function's file and its offset there, which is the same in every process.
+
+        Returns None for JIT code.
+        """
+        place = self.in_file(address)
+        if not place:
             return None
         file, offset = place
-        starts = _table(file).starts
-        index = int(starts.searchsorted(offset, "right")) - 1
-        return file, int(starts[index]) if index >= 0 else None
+        table = function_table(file)
+        index = table.index_at(offset)
+        if index is None:
+            return file, None
+        return file, int(table.starts[index])
