@@ -88,6 +88,7 @@ DAMAGES = {
 }
 
 
+@pytest.mark.slow
 def test_no_gate_passes_on_a_damaged_folder(folder, tmp_path, run):
     assert run("report", folder, *GATE).code == 0
     for seed in range(DAMAGED_COPIES):
@@ -99,6 +100,7 @@ def test_no_gate_passes_on_a_damaged_folder(folder, tmp_path, run):
         assert (done.code, "Cannot tell: " in done.err) == (125, True), f"seed {seed}: {done}"
 
 
+@pytest.mark.slow
 def test_no_gate_passes_on_missing_or_repeated_samples_without_a_checksum(folder, tmp_path, run):
     synthetic.as_format_3(folder)
     for seed in range(30):

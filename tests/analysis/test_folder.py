@@ -63,6 +63,7 @@ def assert_same_point_and_no_narrower(now, then):
         assert now["high"] - now["low"] >= then["high"] - then["low"] - 1e-9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fixture", sorted(FIXTURES.glob("format-*")), ids=lambda path: path.name)
 def test_every_released_format_opens_whole(fixture):
     results, printed = jitstats.load(fixture), json.loads((fixture / "printed.json").read_text())

@@ -104,6 +104,7 @@ def test_python_gets_the_samples_behind_withheld_costs_and_no_cost(tmp_path):
     assert_cannot_tell(results, "control_off", "control is the baseline again")
 
 
+@pytest.mark.slow
 def test_report_and_compare_name_the_cause_of_withheld_costs(tmp_path, monkeypatch, capsys):
     run = command_in(tmp_path, monkeypatch, capsys)
     synthetic.study(tmp_path / "off", LOSSES | {"control": 23})

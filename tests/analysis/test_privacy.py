@@ -136,6 +136,7 @@ KINDS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_secret_is_in_no_file_of_any_kind_of_folder(kind, tmp_path):
     source, expected = KINDS[kind]
@@ -172,6 +173,7 @@ def test_the_secret_is_in_no_file_of_a_folder_from_guards(tmp_path):
     assert SECRET not in json.dumps(report.public().summary["guards"])
 
 
+@pytest.mark.slow
 def test_the_boots_of_guests_stay_apart_without_their_values(monkeypatch, tmp_path):
     monkeypatch.setenv("JITCOST_LOCK", f"test{tmp_path.name}{os.getpid()}")
     monkeypatch.setenv("JITCOST_CACHE", str(CACHE))
@@ -236,6 +238,7 @@ def test_a_change_since_stored_results_withholds_the_settings_of_both(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_a_comparison_and_its_trend_withhold_settings_hosts_and_commands(tmp_path):
     names = ["build7.corp.example", "10.1.2.3", *(f"2026-01-0{day}" for day in range(1, 4))]
     for day, name in enumerate(names, 1):

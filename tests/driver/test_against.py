@@ -34,6 +34,7 @@ def exit_code(report):
     return report.summary["verdict"]["exit_code"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"rounds": 10}], ids=["by cells", "by rounds"])
 def test_a_mitigation_switched_in_the_parent_is_the_change_and_its_speed_is_not(
     world, tmp_path, options
@@ -69,6 +70,7 @@ def test_a_mitigation_switched_in_the_parent_is_the_change_and_its_speed_is_not(
     assert "The cost of all-jit rose" in report.export(["html"])["report.html"].decode()
 
 
+@pytest.mark.slow
 def test_a_build_against_itself_covers_zero_and_stops_on_the_width_of_the_change(world, tmp_path):
     covered = []
     for seed in range(STUDIES):

@@ -1,4 +1,7 @@
-"""The real schedule, stopping rule and estimator on arrays. `-s` prints each case's coverage and width."""
+"""The real schedule, stopping rule and estimator on arrays.
+
+`-s` prints each case's coverage and width.
+"""
 
 import math
 from collections import defaultdict
@@ -18,7 +21,11 @@ from jitstats.stats.stopping import MIN_ROUNDS, StoppingRule, least_rounds_by_ce
 from jitstats.store.format import ArmInfo, CoreRecord, Manifest, WorkloadInfo
 from jitstats.store.rounds import enough_rounds
 
-STUDIES, LEAST_COVERAGE, MOST_WIDTH = 1000, 0.93, 1.5
+pytestmark = pytest.mark.slow
+
+STUDIES = 1000
+LEAST_COVERAGE = 0.93
+MOST_WIDTH = 1.5
 OCTANE = np.arange(len(SUBTESTS))
 INDEPENDENT = {
     "simulated": Simulated(),
@@ -30,10 +37,10 @@ MACHINES = INDEPENDENT | {"lasting neighbours": Lasting("own"), "Zen 5 in order"
 
 
 class Design:
-    """This is the schedule of a study of so many subtests, with each block's cells as an array of strata."""
+    """The schedule of a study of so many subtests, with each round's cells as their strata."""
 
     def __init__(
-        self, count, least_in_round=Protocol.least_in_round, whole=False, most_blocks=40, stay=False
+        self, count, least_in_round=Protocol.least_in_round, whole=False, most_rounds=40, stay=False
     ):
         names = SUBTESTS if count == len(SUBTESTS) else list(map(str, range(count)))
         protocol = SimpleNamespace(
@@ -46,12 +53,13 @@ class Design:
         )
         self.schedule = replace(schedule, rule=StoppingRule(1, least=least))
         self.count, self.whole, self.stay = count, whole, stay
-        cells = (self.schedule.cells(number) for number in range(1, most_blocks + 1))
-        self.strata = [np.array([names.index(cell.subtest) for cell in each]) for each in cells]
+        cells = (self.schedule.cells(number) for number in range(1, most_rounds + 1))
+        self.strata = [np.array([names.index(cell.subtest) for cell in order]) for order in cells]
 
     def on(self, machine):
         """Gives each arm the rounds that it needs in that machine's state of the core."""
         manifest = Manifest(
+            kind="explanation" if self.stay else "costs",
             protocol="explain" if self.stay else "paired",
             metric="cpu_time",
             workload=WorkloadInfo(name="", subtests=[]),
@@ -64,7 +72,7 @@ class Design:
         return self
 
     def run(self, launch, columns, contrasts):
-        """`launch` gives a block's values. Returns the last blocks, and the interval with which each arm ended."""
+        """Returns a study's cells and each arm's last interval. `launch` gives a round's values."""
         rows, found, settled = [], {}, set()
         for number, strata in enumerate(self.strata, 1):
             values = np.column_stack([np.zeros(len(strata)), launch(strata)])
@@ -72,27 +80,24 @@ class Design:
             rows.append((np.full(len(strata), number), strata, values))
             if number >= self.schedule.rule.least:
                 arrays = map(np.concatenate, zip(*rows, strict=True))
-                blocks = CellTable(columns, range(self.count), *arrays, self.whole)
-                for arm in (
-                    contrasts.keys() - settled
-                ):  # Before its least blocks, an arm's width decides nothing.
+                table = CellTable(columns, range(self.count), *arrays, self.whole)
+                for arm in contrasts.keys() - settled:
+                    # Before its least rounds, an arm's width decides nothing.
                     is_due = number >= min(self.schedule.least_rounds(arm), len(self.strata))
-                    found[arm] = contrasts[arm](blocks) if is_due else None
+                    found[arm] = contrasts[arm](table) if is_due else None
                 if self.schedule.why_stop(number, found):
                     break
                 settled = set() if self.stay else self.schedule.settled(number, found)
-        return blocks, found
+        return table, found
 
 
 class Record:
-    """This keeps how each arm's intervals fared. A width is a multiple of what the true scatter needs."""
+    """How each arm's intervals fared. A width is a multiple of what the true scatter needs."""
 
     def __init__(self):
-        self.covered, self.halves, self.squares = (
-            defaultdict(list),
-            defaultdict(list),
-            defaultdict(list),
-        )
+        self.covered = defaultdict(list)
+        self.halves = defaultdict(list)
+        self.squares = defaultdict(list)
 
     def add(self, arm, interval, truth, share_of_population=0):
         self.covered[arm].append(interval.contains(truth))
@@ -100,13 +105,13 @@ class Record:
         self.squares[arm].append((interval.estimate - truth) ** 2 / (1 - share_of_population))
 
     def coverage(self):
-        return {arm: np.mean(own) for arm, own in self.covered.items()}
+        return {arm: np.mean(values) for arm, values in self.covered.items()}
 
     def judge(self, note=""):
-        needed = {arm: 1.96 * math.sqrt(np.mean(own)) for arm, own in self.squares.items()}
+        needed = {arm: 1.96 * math.sqrt(np.mean(values)) for arm, values in self.squares.items()}
         judge(
             self.coverage(),
-            {arm: np.mean(own) / needed[arm] for arm, own in self.halves.items()},
+            {arm: np.mean(values) / needed[arm] for arm, values in self.halves.items()},
             note,
         )
 
@@ -125,10 +130,10 @@ def chosen(chance, count):
 
 
 def losses(machine, design, arms=ARMS, studies=STUDIES):
-    """Returns the record of that many studies, and the blocks of each."""
+    """Returns the record of that many studies, and the cells of each."""
     chance, kept = np.random.default_rng(2022), [ARMS.index(arm) for arm in arms]
-    contrasts = {arm: lambda blocks, arm=arm: loss(blocks, {arm: 1}) for arm in arms}
-    record, all_blocks = Record(), []
+    contrasts = {arm: lambda table, arm=arm: loss(table, {arm: 1}) for arm in arms}
+    record, tables = Record(), []
     design.on(machine)
     for _ in range(studies):
         subtests = chosen(chance, design.count)
@@ -137,20 +142,18 @@ def losses(machine, design, arms=ARMS, studies=STUDIES):
         def launch(strata, subtests=subtests):
             return machine.launch(chance, subtests[strata])[:, kept]
 
-        blocks, found = design.run(launch, ["none", *arms], contrasts)
-        all_blocks.append(blocks)
+        table, found = design.run(launch, ["none", *arms], contrasts)
+        tables.append(table)
         for arm in arms:
             truth = loss_pct(machine.truth[subtests, ARMS.index(arm)].mean())
-            record.add(
-                arm, found[arm], truth, len(blocks.having([arm]).counts) / machine.population
-            )
-    return record, all_blocks
+            record.add(arm, found[arm], truth, len(table.having([arm]).counts) / machine.population)
+    return record, tables
 
 
 def judge_losses(machine, design, arms=ARMS):
     record, studies = losses(machine, design, arms)
     record.judge(
-        f"after a median of {np.median([len(blocks.round) for blocks in studies]):.0f} cells"
+        f"after a median of {np.median([len(table.round) for table in studies]):.0f} cells"
     )
     return studies
 
@@ -169,28 +172,28 @@ def scatter_of_a_launch(machine, strata):
 
 @pytest.mark.parametrize("name", MACHINES)
 def test_a_loss_covers_and_is_tight_and_so_is_each_single_subtest(name):
-    machine, design = MACHINES[name], Design(15, most_blocks=20)
+    machine, design = MACHINES[name], Design(15, most_rounds=20)
     studies = judge_losses(machine, design)[:200]
     scatter = scatter_of_a_launch(machine, design.strata[0])
     covered, widths = defaultdict(list), defaultdict(lambda: np.zeros(len(OCTANE)))
-    for blocks in studies:
+    for table in studies:
         for column, arm in enumerate(ARMS):
-            own = blocks.having([arm])
+            cells = table.having([arm])
             for subtest in OCTANE:
-                found = estimate(own, {arm: 1}, [subtest]).interval()
+                found = estimate(cells, {arm: 1}, [subtest]).interval()
                 covered[arm].append(found.contains(machine.truth[subtest, column]))
-                needed = 1.96 * scatter[subtest, column] / math.sqrt(len(own.counts))
+                needed = 1.96 * scatter[subtest, column] / math.sqrt(len(cells.counts))
                 widths[arm][subtest] += found.half_width / needed / len(studies)
-    coverage = {arm: np.mean(own) for arm, own in covered.items()}
+    coverage = {arm: np.mean(values) for arm, values in covered.items()}
     judge(
         coverage,
-        {arm: own.max() for arm, own in widths.items()},
+        {arm: values.max() for arm, values in widths.items()},
         "for single subtests, at the widest one",
     )
 
 
 def test_lasting_neighbours_spoil_the_interval_of_ssbd_unless_the_work_is_held():
-    coverage = losses(Lasting("unknown"), Design(15, most_blocks=20), studies=100)[0].coverage()
+    coverage = losses(Lasting("unknown"), Design(15, most_rounds=20), studies=100)[0].coverage()
     assert coverage["all-jit+ssbd"] < 0.5 < 0.9 < coverage["all-jit"]
 
 
@@ -199,14 +202,14 @@ def test_a_noisy_arm_widens_no_other():
     values = np.column_stack([np.zeros(len(strata)), chance.normal(0, 0.004, (len(strata), 2))])
 
     def intervals(noise):
-        blocks = CellTable(
+        table = CellTable(
             ["none", "control", "ssbd"],
             range(15),
             np.arange(len(strata)) // 15,
             strata,
             values * [1, 1, noise],
         )
-        return [loss(blocks, {"control": 1}, subtests) for subtests in (None, [13])]
+        return [loss(table, {"control": 1}, subtests) for subtests in (None, [13])]
 
     assert intervals(100) == intervals(1)
 
@@ -215,8 +218,8 @@ def test_a_noisy_arm_widens_no_other():
     ("design", "arms"),
     [
         (Design(15), ARMS[1:2]),
-        (Design(2, most_blocks=8), ARMS),
-        (Design(1, whole=True, most_blocks=14), ARMS),
+        (Design(2, most_rounds=8), ARMS),
+        (Design(1, whole=True, most_rounds=14), ARMS),
     ],
     ids=["two arms", "two subtests", "whole rounds"],
 )
@@ -226,14 +229,14 @@ def test_a_loss_covers_in_smaller_studies(design, arms):
 
 @pytest.mark.parametrize("name", INDEPENDENT)
 def test_a_change_between_builds_covers(name):
-    """Each build has cells of its own, and the parent's baseline is as far from the other as `control` is."""
+    """Each build has its values cells, and the two baselines lie as far apart as `control` does."""
     machine = MACHINES[name]
-    design = Design(15, most_blocks=6).on(machine)
+    design = Design(15, most_rounds=6).on(machine)
     chance, record = np.random.default_rng(2023), Record()
     columns = ["none", *ARMS, "parent:none", *(f"parent:{arm}" for arm in ARMS)]
     contrasts = {
-        arm: lambda blocks, arm=arm: points_between(
-            blocks, {f"parent:{arm}": 1, "parent:none": -1}, {arm: 1}
+        arm: lambda table, arm=arm: points_between(
+            table, {f"parent:{arm}": 1, "parent:none": -1}, {arm: 1}
         )
         for arm in ARMS
     }
@@ -251,5 +254,5 @@ def test_a_change_between_builds_covers(name):
 
 @pytest.mark.parametrize("name", INDEPENDENT)
 def test_time_won_covers(name):
-    """Each study explains one subtest, with the arms in the place of variants, until its budget ends it."""
-    judge_losses(MACHINES[name], Design(1, Explaining.least_in_round, most_blocks=5, stay=True))
+    """Each study explains one subtest, with the arms as variants, until its budget ends it."""
+    judge_losses(MACHINES[name], Design(1, Explaining.least_in_round, most_rounds=5, stay=True))

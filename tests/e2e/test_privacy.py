@@ -1,4 +1,4 @@
-"""Real commands with a secret in a variable, an argument, a URL's query and the home folder's name."""
+"""Real commands with a secret in a variable, an argument, a URL and the home folder's name."""
 
 import functools
 import http.server
@@ -35,17 +35,8 @@ def test_a_page_from_a_server_against_a_parent(cli, home):
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         url = f"http://127.0.0.1:{server.server_port}/index.html?key={SECRET}"
-        options = [
-            "--browser",
-            "chromium",
-            "--study",
-            study,
-            "--workload",
-            url,
-            "--rounds",
-            1,
-            "--no-code",
-        ]
+        options = ["--browser", "chromium", "--study", study, "--workload", url]
+        options += ["--rounds", 1, "--no-code"]
         cli.run("matrix", *options, "--against-env", f"KEY={SECRET}", "--out", home / "out")
         server.shutdown()
     files = contents(home / "out/report.html", home / "out/review.md")
@@ -60,19 +51,8 @@ def test_a_page_from_a_server_against_a_parent(cli, home):
 def test_a_program_that_prints_its_argument_as_it_fails(cli, home):
     script = f'#!/bin/sh\n[ -e {home}/ran ] && exit\ntouch {home}/ran; echo "bad $1" >&2; exit 7'
     tool = cli.write(f"{SECRET}/tool", script)
-    cli.run(
-        "exec",
-        "--arms",
-        "none",
-        "--rounds",
-        2,
-        "--out",
-        "out",
-        "--",
-        tool,
-        f"--token={SECRET}",
-        "plum",
-    )
+    options = ["--arms", "none", "--rounds", 2, "--out", "out"]
+    cli.run("exec", *options, "--", tool, f"--token={SECRET}", "plum")
     cli.run("report", "out", "--format", "html,md,review,csv,parquet,tex", "--out", "exports")
     files = contents(*(cli.folder / "exports").iterdir())
     assert leaks(files | contents(cli.folder / "out/report.html")) == []

@@ -27,16 +27,8 @@ def test_a_real_report_opens_offline_and_shows_what_json_says(cli):
         "mine.toml",
         f'[[arms]]\nname = "none"\n[[arms]]\nname = "{NAME}"\nmitigations = ["all-jit"]',
     )
-    study = (
-        "--browser",
-        "spidermonkey",
-        "--study",
-        "mine.toml",
-        "--subtests",
-        "Crypto,NavierStokes",
-        "--out",
-        "out",
-    )
+    study = ["--browser", "spidermonkey", "--study", "mine.toml"]
+    study += ["--subtests", "Crypto,NavierStokes", "--out", "out"]
     summary = cli.json("matrix", *study, "--rounds", 3)
     assert (cli.folder / "out/report.html").exists()
     none, mitigated = cli.json("asm", *study, "--step", "--samples", 4)["captures"]
@@ -73,7 +65,5 @@ def test_a_real_report_opens_offline_and_shows_what_json_says(cli):
 
     shutil.copytree(moved, cli.folder / "copy")
     cli.run("compare", "moved", "copy", "--by", "CPU", "--published", "--out", "both")
-    assert (
-        opened(cli, cli.folder / "both/comparison.html")["figures"]["comparison"].count(estimate)
-        == 2
-    )
+    compared = opened(cli, cli.folder / "both/comparison.html")
+    assert compared["figures"]["comparison"].count(estimate) == 2

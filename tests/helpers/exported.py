@@ -14,7 +14,7 @@ _ENDS = ("s3cret", "Zq81")
 
 
 def _text_of_pdf(content):
-    """Returns its strings, which are in compressed streams, with two bytes for a character and kerning between."""
+    """Returns its strings, which lie in compressed streams with two bytes for a character."""
     streams = re.findall(rb"stream\r?\n(.*?)\r?\nendstream", content, re.S)
     inflated = b"".join(
         zlib.decompressobj().decompress(stream) for stream in streams if stream.startswith(b"x")

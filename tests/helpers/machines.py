@@ -1,4 +1,4 @@
-"""Machines on arrays, for the coverage tests. Each gives the costs of one launch's cells at a time."""
+"""Machines on arrays, for the coverage tests. Each gives the costs of one round's cells."""
 
 import json
 import math
@@ -18,11 +18,11 @@ _FIXTURES = Path(__file__).parents[1] / "driver" / "fixtures"
 
 
 class Machine:
-    #: This is the state of the core that its studies would store.
+    #: The state of the core that its studies would store.
     core = "unknown"
     #: A study draws its launches from this many, without repeating any.
     population = math.inf
-    #: These are the true costs, with a row for each subtest and a column for each arm.
+    #: The true costs, with a row for each subtest and a column for each arm.
     truth: np.ndarray
 
     def begin_study(self, chance):
@@ -30,25 +30,26 @@ class Machine:
 
 
 class Simulated(Machine):
-    """Its noise has heavy tails and stalls, SSBD's cost varies more, and each launch has its own effect."""
+    """A machine with heavy tails, stalls, an effect of each launch, and more noise under SSBD."""
 
-    #: These are of one arm's log time, about as in Octane's subtests.
+    #: The standard deviations of one arm's log time, about as in Octane's subtests.
     spreads = np.array([28, 25, 10, 9, 14, 16, 15, 7, 11, 38, 12, 6, 10, 15, 10]) / 1000
     truth = np.tile([0.08, 0.2, 0], (len(SUBTESTS), 1))
     core = "own"
 
     def launch(self, chance, subtests):
-        shape, spreads = (len(subtests), 1 + len(ARMS)), self.spreads[subtests]
+        shape = len(subtests), 1 + len(ARMS)
+        spreads = self.spreads[subtests]
         stalls = chance.exponential(15, shape) * (chance.random(shape) < 0.005)
-        logs = chance.normal(0, 0.002, shape[1]) + spreads[:, None] * (
-            chance.standard_t(3, shape) / 1.73 + stalls
-        )
+        of_launch = chance.normal(0, 0.002, shape[1])
+        of_cells = chance.standard_t(3, shape) / 1.73 + stalls
+        logs = of_launch + spreads[:, None] * of_cells
         logs[:, 2] += 2 * spreads * chance.normal(size=len(subtests))
         return self.truth[subtests] + logs[:, 1:] - logs[:, :1]
 
 
 def _own_share(chance, free_share, free_seconds, wanted):
-    """Runs half a second of work through the real decisions, and returns how much of it had a free core."""
+    """Runs half a second of work through the real decisions, and returns its share of free core."""
     shared_seconds = free_seconds * (1 - free_share) / free_share
     stretch = Stretch(wanted, 0)
     is_free = chance.random() < free_share
@@ -78,7 +79,10 @@ def _hosts(wanted):
 
 
 class Lasting(Simulated):
-    """Its neighbours are as busy for a whole study, and hide part of SSBD's cost while they share the core."""
+    """A machine whose neighbours are as busy for a whole study.
+
+    They hide part of SSBD's cost while they share the core.
+    """
 
     hidden = 0.09
 
@@ -101,20 +105,23 @@ def _launches(name):
 
 
 class Resampled(Machine):
-    """Each launch is drawn from a few real ones. A subtest's later cells in it are from any launch.
+    """A machine that draws each launch from a few real ones, and a subtest's later cells from any.
 
     So few launches would give a study the same value twice, which no real study has. Each value is
-    therefore blurred by a kernel that keeps the mean and the variance: Silverman's smoothed bootstrap.
+    therefore blurred by a kernel that keeps the mean and the variance, which is Silverman's
+    smoothed bootstrap.
     """
 
     def __init__(self, name):
         launches = _launches(name)
         self.bandwidth = 1.06 * len(launches) ** -0.2  # Silverman's rule of thumb.
         anywhere = {
-            letter: [row for each in launches for row in each.get(letter, [])]
+            letter: [row for launch in launches for row in launch.get(letter, [])]
             for letter in _LETTERS
         }
-        pools = [[each.get(letter) or anywhere[letter] for letter in _LETTERS] for each in launches]
+        pools = []
+        for launch in launches:
+            pools.append([launch.get(letter) or anywhere[letter] for letter in _LETTERS])
         self.cells = np.array([row for launch in pools for pool in launch for row in pool])
         self.sizes = np.array([list(map(len, launch)) for launch in pools])
         self.starts = self.sizes.cumsum().reshape(self.sizes.shape) - self.sizes
@@ -126,17 +133,15 @@ class Resampled(Machine):
     def launch(self, chance, subtests):
         launches = chance.integers(len(self.sizes), size=len(subtests))
         launches[np.unique(subtests, return_index=True)[1]] = chance.integers(len(self.sizes))
-        cells = self.cells[
-            self.starts[launches, subtests] + chance.integers(self.sizes[launches, subtests])
-        ]
+        picks = chance.integers(self.sizes[launches, subtests])
+        cells = self.cells[self.starts[launches, subtests] + picks]
+        truth = self.truth[subtests]
         blur = self.bandwidth * self.spreads[subtests] * chance.normal(size=cells.shape)
-        return self.truth[subtests] + (cells - self.truth[subtests] + blur) / math.hypot(
-            1, self.bandwidth
-        )
+        return truth + (cells - truth + blur) / math.hypot(1, self.bandwidth)
 
 
 class InOrder(Machine):
-    """A study begins at any of some real launches, and goes on through them in the order of their time."""
+    """A machine that replays real launches in the order of their time, beginning at any of them."""
 
     core = "own"
 

@@ -49,6 +49,7 @@ def outputs_of(run, folder):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_output_of_a_stored_folder_is_unchanged(kind, tmp_path, monkeypatch, capsys):
     with tarfile.open(HERE / "folders" / f"{kind}.tar.xz") as archive:

@@ -1,27 +1,52 @@
 """The measured values themselves, as geometric means over rounds with their intervals."""
 
 import math
+from collections import defaultdict
 
 import numpy as np
 import pandas as pd
 
 from jitstats.kinds.common.document import Absolute
-from jitstats.stats import intervals, pairing
+from jitstats.stats import intervals
+from jitstats.stats.values import is_usable
+from jitstats.store.cells import factors_of
+from jitstats.store.format import Sample
 from jitstats.store.results import Results
 
 
-def _counted_samples(results: Results, arm: str, metric: str) -> pd.DataFrame:
+def _of_whole_rounds(results: Results, arm: str, samples: list[Sample]) -> list[Sample]:
+    table = results.cell_table.having([arm])
+    is_whole = table.counts.all(axis=1)
+    whole_rounds = set(np.unique(table.round)[is_whole].tolist())
+    return [sample for sample in samples if sample.round in whole_rounds]
+
+
+def _of_cells_with_all_arms(results: Results, samples: list[Sample]) -> list[Sample]:
+    by_cell = defaultdict(list)
+    for sample in samples:
+        by_cell[sample.round, sample.subtest, sample.replicate].append(sample)
+    kept = []
+    for cell in by_cell.values():
+        if len({sample.arm for sample in cell}) == len(results.manifest.arms):
+            kept += cell
+    return kept
+
+
+def _counted_samples(results: Results, arm: str, metric: str) -> list[Sample]:
     """Returns an arm's samples from its whole rounds, or from the cells that all arms ran."""
-    rows = pairing.usable(results.samples, metric)
+    if not results.score_loss(arm):
+        return []
+    samples = [sample for sample in results.verified_rows if sample.metric == metric]
+    usable = [sample for sample in samples if sample.value and is_usable(sample.value)]
     if results.cell_table.whole_rounds:
-        whole_rounds = results.round_costs.reindex(columns=[arm]).dropna().index
-        is_counted = rows["round"].isin(whole_rounds)
-    elif results.score_loss(arm):
-        arms_in_cell = rows.groupby(["round", "subtest", "replicate"])["arm"].transform("nunique")
-        is_counted = arms_in_cell == len(results.manifest.arms)
+        counted = _of_whole_rounds(results, arm, usable)
     else:
-        return rows.iloc[:0]
-    return rows[(rows["arm"] == arm) & is_counted]
+        counted = _of_cells_with_all_arms(results, usable)
+    return [sample for sample in counted if sample.arm == arm]
+
+
+def _column_name(sample: Sample) -> str:
+    return f"{sample.subtest} ({factors_of(sample)})" if sample.factors else sample.subtest
 
 
 def logs(results: Results, arm: str, metric: str) -> pd.DataFrame:
@@ -30,11 +55,14 @@ def logs(results: Results, arm: str, metric: str) -> pd.DataFrame:
     It has a column for each subtest at each level of the factors, in the workload's order. By
     cells, a round has gaps for the subtests that not all arms ran in it.
     """
-    rows = _counted_samples(results, arm, metric)
-    with_factors = rows["subtest"] + " (" + rows["factors"] + ")"
-    names = rows["subtest"].where(rows["factors"] == "", with_factors)
-    table: pd.DataFrame = np.log(rows["value"]).groupby([rows["round"], names]).mean().unstack()
-    subtest_of = dict(zip(names, rows["subtest"], strict=True))
+    samples = _counted_samples(results, arm, metric)
+    if not samples:
+        return pd.DataFrame()
+    subtest_of = {_column_name(sample): sample.subtest for sample in samples}
+    rounds = pd.Index([sample.round for sample in samples], name="round")
+    names = pd.Index([_column_name(sample) for sample in samples])
+    values = np.array([sample.value for sample in samples], float)
+    table = pd.Series(np.log(values)).groupby([rounds, names]).mean().unstack()
     order = {name: place for place, name in enumerate(results.manifest.workload.subtests)}
     return table[sorted(table.columns, key=lambda name: order.get(subtest_of[name], len(order)))]
 
