@@ -107,14 +107,13 @@ def test_twins_share_every_cell_when_memory_splits_the_arms_and_a_review_stays_s
     )
     report = gated(report_of(results), 9)
     report.summary.update(warnings=["a\n<b>", "c"], command=["matrix", "`x`\n"])
-    lines = report.review().splitlines()
-    assert len(lines) == 15
-    assert lines[0].startswith("**jitcost: ")
-    assert any(line.startswith("| all-jit |") for line in lines)
-    assert lines[-2:] == [
-        "- Warning: a &lt;b&gt; (1 more in the report)",
-        "- To repeat it: `` jitcost matrix '`x` ' ``",
-    ]
+    shown, method, details = report.review().split("<details>")
+    assert shown.count("\n| ") == 2 + 8
+    assert shown.startswith("**jitcost: ")
+    assert "\n| all-jit |" in shown
+    assert "Warning: a &lt;b&gt; (1 more in the details)" in shown
+    assert "```sh\njitcost matrix '`x`\n'\n```" in method
+    assert "Warning: c" in details
 
 
 def test_the_baseline_alone_gives_the_change_in_speed(world, tmp_path):

@@ -68,12 +68,13 @@ def test_no_cost_comes_out_of_emulated_guests(guests, monkeypatch, tmp_path):
         compared["unpaired"] or compared["results"][0]["arms"] or compared["results"][0]["values"]
     )
     assert compared["results"][1]["counts"]["pti=off"]["instructions"]["getppid"] == 305
-    command(monkeypatch, "report", "a", "--format", "md,html")
+    command(monkeypatch, "report", "a", "--format", "md,html,review")
     said = command(monkeypatch, "report", "a")
     for text in (
         said,
         (tmp_path / "a/report.md").read_text(),
         (tmp_path / "a/report.html").read_text(),
+        (tmp_path / "a/review.md").read_text(),
     ):
         assert "+100" in text
         assert "loss" not in text
@@ -81,7 +82,6 @@ def test_no_cost_comes_out_of_emulated_guests(guests, monkeypatch, tmp_path):
         ["--fail-above", "pti=on=1"],
         ["--baseline", "b"],
         ["--format", "perfherder"],
-        ["--format", "review"],
     ):
         with pytest.raises(ResultsError, match="no cost in time"):
             command(monkeypatch, "report", "a", *words)

@@ -156,6 +156,7 @@ def test_a_review_that_report_gave_a_verdict_is_not_replaced_by_one_without(
     world.run(tmp_path / "out", against={"env": {"INDEX": "false"}})
     assert run_here("report", "out", "--fail-above-change", "all-jit=1").code == 3
     assert run_here("report", "out").code == 0
+    assert run_here("report", "out", "--format", "review").out.startswith("**jitcost.**")
     assert (tmp_path / "out/review.md").read_text().startswith("**jitcost: fail")
 
 

@@ -40,7 +40,8 @@ def outputs_of(run, folder):
     terminal = run("report", folder)
     document = run("report", folder, "--json", "--format", "md,tex")
     assert (terminal.code, document.code) == (0, 0), terminal.err + document.err
-    return {
+    reviews = {file.name: file.read_text() for file in folder.glob("review.md")}
+    return reviews | {
         "terminal.txt": without_trailing_spaces(terminal.out),
         "document.json": with_rounded_numbers(document.out),
         "report.md": (folder / "report.md").read_text(),

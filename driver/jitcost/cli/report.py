@@ -14,7 +14,6 @@ from jitcost.experiments.limits import added_up
 from jitstats import gate
 from jitstats.compare import baseline
 from jitstats.kinds import loading
-from jitstats.kinds.common.emulation import require_times
 from jitstats.kinds.common.report import Report
 from jitstats.kinds.registry import report_of
 from jitstats.render.exports import FORMATS
@@ -138,7 +137,7 @@ def run_report(request: ReportRequest) -> None:
     stored_reports = [_read(request, folder) for folder in request.folders]
     if "review" in formats:  # Refuse before any folder's files are written.
         for stored in stored_reports:
-            require_times(stored.results.manifest, "--format review")
+            stored.review()
     before = _read(request, request.baseline).results if request.baseline else None
     reports = [_as_asked(request, stored, before) for stored in stored_reports]
     documents = []

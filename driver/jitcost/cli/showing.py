@@ -9,20 +9,28 @@ from jitcost.core.errors import BadInput, from_os
 from jitstats.kinds import loading
 from jitstats.kinds.common.report import Report
 from jitstats.kinds.registry import report_of
+from jitstats.render.review import REVIEW_FILE, has_verdict
 from jitstats.render.sections import without_details
 from jitstats.render.terminal import on_terminal
 from jitstats.store.files import write_whole
 
-#: A review begins like this if it has a verdict.
-_VERDICT_IN_REVIEW = b"**jitcost: "
+
+def _loses_a_verdict(file: Path, content: bytes) -> bool:
+    """Tells whether a review without a verdict would replace one that has it."""
+    if file.name != REVIEW_FILE or has_verdict(content):
+        return False
+    return file.is_file() and has_verdict(file.read_bytes())
 
 
 def write(files: Mapping[str, bytes], folder: Path) -> list[Path]:
     """Writes the files into the folder, in place of any of the same name."""
     folder.mkdir(parents=True, exist_ok=True)
+    written = []
     for name, content in files.items():
-        write_whole(folder / name, content)
-    return [folder / name for name in files]
+        if not _loses_a_verdict(folder / name, content):
+            write_whole(folder / name, content)
+            written.append(folder / name)
+    return written
 
 
 def write_new(files: Mapping[str, bytes], out: Path) -> list[Path]:
@@ -40,19 +48,9 @@ def write_new(files: Mapping[str, bytes], out: Path) -> list[Path]:
     return write(files, out)
 
 
-def _gets_a_review(report: Report) -> bool:
-    """Tells whether to write review.md. One without a verdict never replaces one that has it."""
-    if not report.has_review():
-        return False
-    if "verdict" in report.summary:
-        return True
-    review = report.results.folder / "review.md"
-    return not (review.is_file() and review.read_bytes().startswith(_VERDICT_IN_REVIEW))
-
-
 def write_report(report: Report) -> list[Path]:
     """Writes the page into the results folder. A failure is only a warning: the answer stands."""
-    formats = ["html", "review"] if _gets_a_review(report) else ["html"]
+    formats = ["html", "review"] if report.has_review() else ["html"]
     try:
         return write(report.export(formats), report.results.folder)
     except OSError as error:

@@ -43,9 +43,6 @@ class ChangeReport(CostsReport):
         after = Heading("The cost after the change")
         return [Answer(answer), *changes[:1], *remarks, *changes[1:], after]
 
-    def has_review(self) -> bool:
-        return True
-
     def review_content(self) -> ReviewContent:
         return content_of(self.summary)
 

@@ -9,7 +9,6 @@ import pandas as pd
 from jitstats.kinds.capture.report import code_sections
 from jitstats.kinds.capture.stored import CapturedCode, code_of
 from jitstats.kinds.common.document import Summary
-from jitstats.kinds.common.emulation import require_times
 from jitstats.kinds.common.report import Report
 from jitstats.kinds.common.summary import summarize
 from jitstats.kinds.costs import figures, perfherder, published, sentences, tables
@@ -78,14 +77,13 @@ class CostsReport(Report):
         return {"samples": self.results.samples}
 
     def has_review(self) -> bool:
-        return "verdict" in self.summary
+        return True
 
     def review_content(self) -> ReviewContent:
         return content_of(self.summary)
 
     def review(self) -> str:
-        require_times(self.results.manifest, "--format review")
-        return review_text(self.summary, self.review_content())
+        return review_text(self.summary, self.review_content(), self.terminal_sections())
 
     def perfherder(self) -> Files:
         return perfherder.artifacts(self.results, self.summary)

@@ -1,19 +1,17 @@
-"""A result in at most 15 lines of Markdown, to paste into a code review."""
+"""The review of a study: its verdict and answer, a short table, and the details folded away."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from jitstats.gate import Verdict
 from jitstats.kinds.common import repeating, titles
 from jitstats.kinds.common.document import Summary
-from jitstats.kinds.costs import sentences, tables
-from jitstats.render.markdown import escaped, markdown_rows
+from jitstats.kinds.costs import guest_tables, sentences, tables
 from jitstats.render.numbers import counted
-from jitstats.render.sections import Table
+from jitstats.render.review import Fold, Review, as_review
+from jitstats.render.sections import Caution, CommandLine, Section, Table
 
-_LINES = 15
-#: The answer, two empty lines, the table's header and rule, and the command.
-_FIXED_LINES = 6
+_MOST_ROWS = 8
 
 
 @dataclass(frozen=True)
@@ -24,33 +22,45 @@ class ReviewContent:
     table: Table
     builds: str
     command: str
-    #: Facts that stand after the machine's.
+    #: Facts that stand in the open, under the table.
     more_facts: Sequence[str] = ()
     #: Words that stand before the verdict in the heading.
     caveat: str = ""
+    #: These stand before the folds that every study has.
+    folds: Sequence[Fold] = ()
+
+
+def _main_table(summary: Summary) -> Table:
+    if not guest_tables.is_emulated(summary):
+        return tables.arm_table(summary)
+    counts = guest_tables.counts_table({arm["name"]: arm for arm in summary["arms"]})
+    return counts if counts.rows else guest_tables.states(summary)
+
+
+def _builds(summary: Summary) -> str:
+    """Names each engine that an arm ran in. A command or a guest has none."""
+    engines = [arm["engine"] for arm in summary["arms"] if arm["engine"].get("title")]
+    names = [titles.build_name({"engine": engine, "differences": []}) for engine in engines]
+    return f"Build: {'; '.join(dict.fromkeys(names))}" if names else ""
 
 
 def content_of(summary: Summary) -> ReviewContent:
-    build = titles.build_name({"engine": summary["arms"][0]["engine"], "differences": []})
     return ReviewContent(
         answer=sentences.answer(summary),
-        table=tables.arm_table(summary),
-        builds=f"Build: {build}",
+        table=_main_table(summary),
+        builds=_builds(summary),
         command=repeating.repeat_command(summary),
     )
 
 
-def _as_code(text: str) -> str:
-    """Puts text on one line, in more backticks than it holds in a row."""
-    line = " ".join(text.splitlines())
-    if "`" not in text:
-        return f"`{line}`"
-    longest_run = max(re.findall("`+", text), key=len)
-    fence = longest_run + "`"
-    return f"{fence} {line} {fence}"
+def verdict_words(verdict: Verdict) -> str:
+    """Returns a verdict as the heading of a review has it, such as "fail (lost guards)"."""
+    if cause := verdict["cause"]:
+        return f"{verdict['outcome']} ({cause.replace('_', ' ')})"
+    return verdict["outcome"]
 
 
-def _machine_and_work(summary: Summary) -> str:
+def _machine_and_work(summary: Summary) -> list[str]:
     machine = summary["machine"]
     host = f"{machine.get('cpu')}, {machine.get('cores')} CPUs"
     if machine.get("virtual"):
@@ -58,7 +68,10 @@ def _machine_and_work(summary: Summary) -> str:
     workload = titles.subject({**summary, "arms": []})
     rounds = counted(summary["rounds"], "round")
     method = f"protocol {summary['protocol']}, core {summary['core']['state']}"
-    return f"Machine: {host}, Linux {machine.get('kernel')}. Work: {workload}, {rounds}, {method}"
+    return [
+        f"Machine: {host}, Linux {machine.get('kernel')}",
+        f"Work: {workload}, {rounds}, {method}",
+    ]
 
 
 def _first_warning(summary: Summary) -> list[str]:
@@ -67,43 +80,39 @@ def _first_warning(summary: Summary) -> list[str]:
     if summary["stopped"] in ("interrupt", "failed"):
         warnings.append("The study did not run to its end.")
     if len(warnings) > 1:
-        return [f"Warning: {warnings[0]} ({len(warnings) - 1} more in the report)"]
-    return [f"Warning: {warning}" for warning in warnings]
+        return [Caution(f"{warnings[0]} ({len(warnings) - 1} more in the details)")]
+    return [Caution(warning) for warning in warnings]
 
 
-def _heading(summary: Summary, caveat: str) -> str:
-    if "verdict" not in summary:
-        return "jitcost"
-    heading = f"jitcost: {caveat}{summary['verdict']['outcome']}"
-    if cause := summary["verdict"]["cause"]:
-        heading += f" ({cause.replace('_', ' ')})"
-    return heading
-
-
-def _shortened(table: Table, room: int, answer: str) -> Table:
-    """Keeps the arm that the answer names, and then the last, which have the most mitigations."""
-    if len(table.rows) <= room:
+def _shortened(table: Table, said: str) -> Table:
+    """Keeps the rows that the answer or the verdict names, and then the first."""
+    if len(table.rows) <= _MOST_ROWS:
         return table
-    named_last = sorted(table.rows, key=lambda row: f" {row[0]}" in answer)
-    room_for_arms = room - 1
-    kept = named_last[-room_for_arms:]
-    rows = [row for row in table.rows if row in kept]
+    words = {word.strip(",.:;") for word in said.split()}
+    named_first = sorted(table.rows, key=lambda row: row[0] not in words)
+    kept = named_first[: _MOST_ROWS - 1]
+    rows = [row for row in table.rows if any(row is other for other in kept)]
     empty_cells = [""] * (len(table.header) - 1)
-    rows.append([f"{len(table.rows) - len(kept)} more in the report", *empty_cells])
+    rows.append([f"{len(table.rows) - len(kept)} more in the details", *empty_cells])
     return replace(table, rows=rows)
 
 
-def review_text(summary: Summary, content: ReviewContent) -> str:
-    """Returns the review, whose table is shortened to fit the lines that the facts leave."""
-    facts = [content.builds, _machine_and_work(summary), *content.more_facts]
-    facts += _first_warning(summary)
-    if "verdict" in summary:
-        facts.insert(0, summary["verdict"]["sentence"])
-    heading = _heading(summary, content.caveat)
-    lines = [f"**{escaped(heading)}.** {escaped(content.answer)}", ""]
-    table = _shortened(content.table, _LINES - _FIXED_LINES - len(facts), content.answer)
-    if table.rows:
-        lines += [*markdown_rows(table), ""]
-    lines += [f"- {escaped(fact)}" for fact in facts]
-    lines.append(f"- {repeating.how_to_repeat(content.command)} {_as_code(content.command)}")
-    return "\n".join(lines) + "\n"
+def _not_yet_said(sections: Sequence[Section], table: Table, said: str) -> list[Section]:
+    others = [section for section in sections if section != table]
+    return [section for section in others if not (isinstance(section, str) and section in said)]
+
+
+def review_text(summary: Summary, content: ReviewContent, details: Sequence[Section]) -> str:
+    """Returns the review. Those of the details that it does not show in the open are folded."""
+    heading = ""
+    reasons = []
+    if verdict := summary.get("verdict"):
+        heading = content.caveat + verdict_words(verdict)
+        reasons.append(verdict["sentence"])
+    table = _shortened(content.table, " ".join([content.answer, *reasons]))
+    facts = [*content.more_facts, *_first_warning(summary)]
+    method: list[Section] = [content.builds, *_machine_and_work(summary)]
+    method += [repeating.how_to_repeat(content.command), CommandLine(content.command)]
+    rest = _not_yet_said(details, table, " ".join([content.answer, *facts]))
+    folds = [*content.folds, Fold("How it was measured", method), Fold("Details", rest)]
+    return as_review(Review(heading, content.answer, [*reasons, table, *facts], folds))

@@ -9,7 +9,8 @@ import pandas as pd
 
 from jitstats.kinds.common.summary import summarize
 from jitstats.kinds.costs.report import CostsReport
-from jitstats.kinds.explanation import frames, page, profile, sentences, stored
+from jitstats.kinds.costs.review import ReviewContent
+from jitstats.kinds.explanation import frames, page, profile, review, sentences, stored
 from jitstats.kinds.explanation.describing import describe
 from jitstats.kinds.explanation.document import ExplanationDocument
 from jitstats.kinds.explanation.record import Explanation
@@ -19,7 +20,7 @@ from jitstats.store.results import Results
 
 @dataclass(frozen=True)
 class ExplanationReport(CostsReport):
-    """To the gate, in a review and in Perfherder, an explanation is a study of its two arms."""
+    """To the gate and in Perfherder, an explanation is a study of its two arms."""
 
     explanation: Explanation
 
@@ -43,8 +44,8 @@ class ExplanationReport(CostsReport):
     def data(self) -> dict[str, pd.DataFrame]:
         return {**super().data(), **frames.frames(self.document)}
 
-    def has_review(self) -> bool:
-        return False
+    def review_content(self) -> ReviewContent:
+        return review.content_of(self.document, super().review_content())
 
     def firefox_profile(self) -> str:
         return json.dumps(profile.firefox_profile(self.explanation))
