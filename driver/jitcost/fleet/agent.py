@@ -17,7 +17,8 @@ from pathlib import Path
 from typing import IO, Any, NoReturn
 from urllib.parse import quote
 
-#: By the exit code of the study. One that was killed with its shell has none.
+#: The state of a study that has ended, by its exit code. One that was killed together with its
+#: shell has no code.
 _STATES = {
     "0": "finished",
     "3": "gate failed",
@@ -26,40 +27,50 @@ _STATES = {
     "137": "interrupted",
     "": "interrupted",
 }
+#: A study that did not succeed is described by this many of the last lines of its log.
+_LOG_LINES = 3
+#: A study may be running while these are packed. It writes each launch before its samples, and
+#: the manifest's checksum after both, so they are read in the opposite order.
+_RESULT_FILES = ("manifest.json", "samples.jsonl", "launches.jsonl", "report.html")
 
 
 def _fail(cause: str) -> NoReturn:
-    """On stdout, which holds nothing of SSH's."""
+    """Ends the step, with its cause on stdout, where SSH adds nothing."""
     print(cause)
     sys.exit(1)
 
 
-class Agent:
+class HostAgent:
+    """Carries out the steps of playbook.yml on one host. Each step answers with the run's state."""
+
     def __init__(self, host: dict[str, Any], order: dict[str, Any]) -> None:
+        self.order = order
         self.home = Path(host["home"]).expanduser().absolute() / quote(host["alias"], safe="")
         self.home.mkdir(parents=True, exist_ok=True)
-        self.order, self.parcel, self.current = (
-            order,
-            self.home / "parcel.zip",
-            self.home / "current",
-        )
-        name = order.get("run") or (self.current.read_text() if self.current.exists() else "none")
-        self.run = self.home / name
+        self.parcel = self.home / "parcel.zip"
+        #: This file names the run that was started last.
+        self.current = self.home / "current"
+        self.run = self.home / (order.get("run") or self._current_run())
         self.results = self.run / "results"
-        path = os.pathsep.join(filter(None, [host["path"], os.environ.get("PATH")]))
-        self.environment = {
-            **os.environ,
-            "PATH": path,
-            **{k: str(v) for k, v in host["environment"].items()},
-        }
-        self.environment["JITCOST_STATUS"] = str(self.run / "status")
+        self.environment = self._environment(host)
+
+    def _current_run(self) -> str:
+        return self.current.read_text() if self.current.exists() else "none"
+
+    def _environment(self, host: dict[str, Any]) -> dict[str, str]:
+        variables = dict(os.environ)
+        variables["PATH"] = os.pathsep.join(filter(None, [host["path"], os.environ.get("PATH")]))
+        for name, value in host["environment"].items():
+            variables[name] = str(value)
+        variables["JITCOST_STATUS"] = str(self.run / "status")
+        return variables
 
     def _read(self, name: str) -> str:
         file = self.run / name
         return file.read_text(errors="replace").strip() if file.exists() else ""
 
-    def _free_lock(self) -> IO[str] | None:
-        """The study's process holds it for as long as it lives."""
+    def _take_lock(self) -> IO[str] | None:
+        """Returns the run's lock, or None if a study holds it, which it does until it ends."""
         lock = (self.run / "lock").open("a")
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -68,102 +79,122 @@ class Agent:
             return None
         return lock
 
-    def _status(self) -> dict[str, str]:
-        return dict(json.loads(self._read("status") or '{"event": "", "text": ""}'))
+    def _latest_event(self) -> dict[str, str]:
+        text = self._read("status")
+        return dict(json.loads(text)) if text else {"event": "", "text": ""}
 
     def _state(self) -> str:
         if not (self.run / "log").exists():
             return "not started"
-        if not (lock := self._free_lock()):
-            return "waiting" if self._status()["event"] == "Waiting" else "running"
+        lock = self._take_lock()
+        if not lock:
+            return "waiting" if self._latest_event()["event"] == "Waiting" else "running"
         lock.close()
         return _STATES.get(self._read("exit"), "failed")
 
-    def _jitcost(self, *arguments: str) -> list[str]:
+    def _jitcost_command(self, *arguments: str) -> list[str]:
         node = shutil.which("node", path=self.environment["PATH"])
         if not node:
             _fail(
-                "Node.js is not on the PATH that SSH gives. Install Node 20, or set jitcost_path for this host."
+                "Node.js is not on the PATH that SSH gives. "
+                "Install Node 20, or set jitcost_path for this host."
             )
         return [node, str(self.run / "package/driver/bin/jitcost.mjs"), *arguments]
 
-    def _with(self, *options: str) -> list[str]:
-        command = self.order["command"]
-        return self._jitcost(command[0], *options, *command[1:])
+    def _study_command(self, *options: str) -> list[str]:
+        name, *arguments = self.order["command"]
+        return self._jitcost_command(name, *options, *arguments)
+
+    def _keep_output(self, command: list[str], file_name: str) -> None:
+        done = subprocess.run(
+            command, cwd=self.run, env=self.environment, input="", capture_output=True, text=True
+        )
+        if done.returncode:
+            _fail(done.stderr.strip())
+        (self.run / file_name).write_text(done.stdout)
 
     def look(self) -> dict[str, str]:
+        """Reports the run's state, and changes nothing."""
         state = self._state()
         if state in ("failed", "gate failed", "cannot tell"):
-            latest = " ".join(self._read("log").splitlines()[-3:])
+            detail = " ".join(self._read("log").splitlines()[-_LOG_LINES:])
         else:
-            latest = self._status()["text"]
-        return {"state": state, "detail": latest, "run": self.run.name, "parcel": str(self.parcel)}
+            detail = self._latest_event()["text"]
+        return {"state": state, "detail": detail, "run": self.run.name, "parcel": str(self.parcel)}
 
     def set_up(self) -> dict[str, str]:
-        """A run that has begun keeps the version that it began with."""
+        """Unpacks the parcel, and checks that the study can run here.
+
+        A run that has begun keeps the version of jitcost that it began with.
+        """
         if self._state() == "not started":
             shutil.rmtree(self.run, ignore_errors=True)
             with zipfile.ZipFile(self.parcel) as parcel:
                 parcel.extractall(self.run)
-            for name, command in (
-                ("doctor", self._jitcost(*self.order["doctor"])),
-                ("plan", self._with("--dry-run", "--json", "--wait")),
-            ):
-                done = subprocess.run(
-                    command,
-                    cwd=self.run,
-                    env=self.environment,
-                    input="",
-                    capture_output=True,
-                    text=True,
-                )
-                if done.returncode:
-                    _fail(done.stderr.strip())
-                (self.run / f"{name}.json").write_text(done.stdout)
+            self._keep_output(self._jitcost_command(*self.order["doctor"]), "doctor.json")
+            self._keep_output(self._study_command("--dry-run", "--json", "--wait"), "plan.json")
         self.parcel.unlink()
         return self.look()
 
     def start(self) -> dict[str, str]:
+        """Starts or resumes the study in the background, unless it is running or complete."""
         self.current.write_text(self.run.name)
-        if self._state() not in ("finished", "gate failed") and (lock := self._free_lock()):
-            if not (resumes := (self.results / "manifest.json").exists()):
-                shutil.rmtree(self.results, ignore_errors=True)
-            for name in ("exit", "status"):
-                (self.run / name).unlink(missing_ok=True)
-            study = self._with("--wait", "--out", "results", *["--resume"] * resumes)
-            with lock, (self.run / "log").open("w") as log:
-                subprocess.Popen(
-                    ["sh", "-c", '"$@"; echo $? > exit', "sh", *study],
-                    cwd=self.run,
-                    env=self.environment,
-                    stdin=subprocess.DEVNULL,
-                    stdout=log,
-                    stderr=log,
-                    start_new_session=True,
-                    pass_fds=[lock.fileno()],
-                )
-            return self.look() | {"state": "resumed" if resumes else "started"}
-        return self.look()
+        if self._state() in ("finished", "gate failed"):
+            return self.look()
+        lock = self._take_lock()
+        if not lock:
+            return self.look()
+        options = ["--wait", "--out", "results"]
+        resumes = (self.results / "manifest.json").exists()
+        if resumes:
+            options.append("--resume")
+        else:
+            shutil.rmtree(self.results, ignore_errors=True)
+        for name in ("exit", "status"):
+            (self.run / name).unlink(missing_ok=True)
+        study = self._study_command(*options)
+        with lock, (self.run / "log").open("w") as log:
+            subprocess.Popen(
+                ["sh", "-c", '"$@"; echo $? > exit', "sh", *study],
+                cwd=self.run,
+                env=self.environment,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+                pass_fds=[lock.fileno()],
+            )
+        return self.look() | {"state": "resumed" if resumes else "started"}
 
     def pack(self) -> dict[str, str]:
-        found = self.look()
+        """Puts the results so far into the parcel, for the controller to fetch."""
+        answer = self.look()
+        files = [self.results / name for name in _RESULT_FILES]
+        files.append(self.run / "doctor.json")
         with zipfile.ZipFile(self.parcel, "w", zipfile.ZIP_DEFLATED) as parcel:
-            # A study may be running. It writes each launch before its samples, and the checksum after both.
-            for name in ("manifest.json", "samples.jsonl", "launches.jsonl", "report.html"):
-                if (self.results / name).exists():
-                    parcel.write(self.results / name, name)
-            if (self.run / "doctor.json").exists():
-                parcel.write(self.run / "doctor.json", "doctor.json")
-        return found
+            for file in files:
+                if file.exists():
+                    parcel.write(file, file.name)
+        return answer
+
+
+_STEPS = {
+    "look": HostAgent.look,
+    "set_up": HostAgent.set_up,
+    "start": HostAgent.start,
+    "pack": HostAgent.pack,
+}
+
+
+def main(step: str, encoded_host: str, encoded_order: str) -> None:
+    host = json.loads(base64.b64decode(encoded_host))
+    order = json.loads(base64.b64decode(encoded_order))
+    try:
+        answer = _STEPS[step](HostAgent(host, order))
+    except OSError as error:
+        _fail(f"error: {error}")
+    print(json.dumps(answer))
 
 
 if __name__ == "__main__":
-    step, *given = sys.argv[1:]
-    try:
-        print(
-            json.dumps(
-                getattr(Agent(*(json.loads(base64.b64decode(word)) for word in given)), step)()
-            )
-        )
-    except OSError as error:
-        _fail(f"error: {error}")
+    main(*sys.argv[1:])

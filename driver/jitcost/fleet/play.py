@@ -1,11 +1,12 @@
 """Runs the playbook, gathers what became of each host, and unpacks the results that they sent."""
 
 import base64
+import codecs
 import hashlib
 import json
 import subprocess
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
@@ -19,12 +20,18 @@ from jitstats.store.format import MANIFEST
 from jitstats.store.reading import read_manifest
 
 _HERE = Path(__file__).parent
+#: callback_plugins/jitcost_lines.py begins each of its lines with this.
 _MARK = "jitcost:"
-_FORKS = "25"
+#: Ansible works on this many hosts at once.
+_FORKS = 25
+_MOST_DETAIL_CHARACTERS = 600
+_MOST_COMPLAINTS = 6
 
 
 @dataclass
 class Host:
+    """What has become of one host of the inventory."""
+
     name: str
     state: str = "failed"
     detail: str = ""
@@ -34,28 +41,36 @@ class Host:
     def sound(self) -> bool:
         return self.state not in ("failed", "unreachable", "gate failed", "cannot tell")
 
-    def take(self, event: Mapping[str, str]) -> None:
+    def update(self, event: Mapping[str, str]) -> None:
+        """Takes in the outcome of one task on this host."""
         if event["outcome"] != "ok":
-            printed = (
-                "" if event["outcome"] == "unreachable" else event["stdout"] or event["stderr"]
-            )
-            cause = printed or event["msg"]
-            self.state, self.detail = event["outcome"], " ".join(cause.split())[-600:]
-        elif event["stdout"].strip():
-            answer = json.loads(event["stdout"].strip().splitlines()[-1])
-            self.state, self.detail, self.run = (
-                str(answer[key]) for key in ("state", "detail", "run")
-            )
+            self.state = event["outcome"]
+            self.detail = " ".join(_cause_of(event).split())[-_MOST_DETAIL_CHARACTERS:]
+        elif printed := event["stdout"].strip():
+            answer = json.loads(printed.splitlines()[-1])
+            self.state = str(answer["state"])
+            self.detail = str(answer["detail"])
+            self.run = str(answer["run"])
+
+
+def _cause_of(event: Mapping[str, str]) -> str:
+    if event["outcome"] == "unreachable":
+        return event["msg"]
+    return event["stdout"] or event["stderr"] or event["msg"]
 
 
 def _readable(inventory: Path, scratch: Path) -> Path:
-    """Ansible cannot read past a byte-order mark, so such a file is copied, with the variables beside it."""
+    """Returns the inventory in a form that Ansible can read.
+
+    Ansible cannot read past a byte-order mark. A file that has one is copied without it, and the
+    variables beside it are linked.
+    """
     if not inventory.exists():
         raise BadInput(f"{inventory} does not exist. --inventory takes an Ansible inventory.")
     if inventory.is_dir():
         return inventory
     text = inputs.read_text(inventory)
-    if not inventory.read_bytes().startswith(b"\xef\xbb\xbf"):
+    if not inventory.read_bytes().startswith(codecs.BOM_UTF8):
         return inventory
     copy = scratch / "inventory" / inventory.name
     copy.parent.mkdir()
@@ -63,6 +78,55 @@ def _readable(inventory: Path, scratch: Path) -> Path:
     for name in ("group_vars", "host_vars"):
         copy.with_name(name).symlink_to(inventory.absolute().with_name(name))
     return copy
+
+
+def _ansible_environment() -> dict[str, str]:
+    return python_env.users_environment() | {
+        "ANSIBLE_CALLBACK_PLUGINS": str(_HERE / "callback_plugins"),
+        "ANSIBLE_STDOUT_CALLBACK": "jitcost_lines",
+        "ANSIBLE_INVENTORY_ANY_UNPARSED_IS_FAILED": "1",
+        "ANSIBLE_NOCOLOR": "1",
+        "PYTHONPYCACHEPREFIX": python_env.variables()["PYTHONPYCACHEPREFIX"],
+        "LC_ALL": "C.UTF-8",
+    }
+
+
+def _follow(lines: Iterable[str], tell: Listener) -> list[Host]:
+    """Reads Ansible's output to its end, and returns the hosts that it spoke of, by name."""
+    hosts: dict[str, Host] = {}
+    for line in lines:
+        if not line.startswith(_MARK):
+            continue
+        event = json.loads(line.removeprefix(_MARK))
+        name = event["host"]
+        hosts.setdefault(name, Host(name)).update(event)
+        tell(Said(f"{name}: {event['task']}: {event['outcome']}"))
+    return [hosts[name] for name in sorted(hosts)]
+
+
+def _run_ansible(command: Sequence[str], log_file: Path, tell: Listener) -> list[Host]:
+    with (
+        log_file.open("w") as log,
+        subprocess.Popen(
+            command,
+            env=_ansible_environment(),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=log,
+            text=True,
+        ) as ansible,
+    ):
+        try:
+            return _follow(ansible.stdout or (), tell)
+        except BaseException:
+            ansible.terminate()
+            raise
+
+
+def _complaints(log_file: Path) -> list[str]:
+    lines = log_file.read_text().splitlines()
+    marked = [line.strip() for line in lines if line.startswith(("[ERROR]", "[WARNING]"))]
+    return [line for line in marked if "'yaml' plugin" not in line][:_MOST_COMPLAINTS]
 
 
 def run(
@@ -75,84 +139,47 @@ def run(
     limit: str | None,
     install: bool,
 ) -> list[Host]:
-    """The user's own Ansible and SSH settings apply, host-key checking among them."""
+    """Runs the playbook for one action, and returns what became of each host.
+
+    The user's own Ansible and SSH settings apply, host-key checking among them.
+    """
     if limit is not None and not limit.strip():
         raise BadInput(
             "--limit is empty, which would mean every host. Name hosts or groups, or leave it out."
         )
-    source = _readable(inventory, scratch)
+    readable_inventory = _readable(inventory, scratch)
     variables = {
         "jitcost_action": action,
         "jitcost_exchange": str(scratch),
         "jitcost_order": base64.b64encode(json.dumps(order).encode()).decode(),
     }
-    settings = {
-        "ANSIBLE_CALLBACK_PLUGINS": str(_HERE / "callback_plugins"),
-        "ANSIBLE_STDOUT_CALLBACK": "jitcost_lines",
-        "ANSIBLE_INVENTORY_ANY_UNPARSED_IS_FAILED": "1",
-        "ANSIBLE_NOCOLOR": "1",
-        "PYTHONPYCACHEPREFIX": python_env.variables()["PYTHONPYCACHEPREFIX"],
-        "LC_ALL": "C.UTF-8",
-    }
-    program = [
-        python_env.ensure("fleet", install=install),
-        "-m",
-        "ansible",
-        "playbook",
-        _HERE / "playbook.yml",
-    ]
-    options = [
-        "--inventory",
-        source.absolute(),
-        "--forks",
-        _FORKS,
-        "--extra-vars",
-        json.dumps(variables),
-    ]
+    python = python_env.ensure("fleet", install=install)
+    command = [str(python), "-m", "ansible", "playbook", str(_HERE / "playbook.yml")]
+    command += ["--inventory", str(readable_inventory.absolute())]
+    command += ["--forks", str(_FORKS), "--extra-vars", json.dumps(variables)]
     if limit:
-        options.append(f"--limit={limit}")
-    hosts: dict[str, Host] = {}
-    with (
-        (scratch / "ansible.log").open("w+") as log,
-        subprocess.Popen(
-            list(map(str, [*program, *options])),
-            env=python_env.users_environment() | settings,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=log,
-            text=True,
-        ) as ansible,
-    ):
-        try:
-            for line in (line for line in ansible.stdout or () if line.startswith(_MARK)):
-                event = json.loads(line.removeprefix(_MARK))
-                hosts.setdefault(event["host"], Host(event["host"])).take(event)
-                tell(Said(f"{event['host']}: {event['task']}: {event['outcome']}"))
-        except BaseException:
-            ansible.terminate()
-            raise
-        ansible.wait()
-        log.seek(0)
-        marked = [line.strip() for line in log if line.startswith(("[ERROR]", "[WARNING]"))]
-        complaints = [line for line in marked if "'yaml' plugin" not in line]
+        command.append(f"--limit={limit}")
+    log_file = scratch / "ansible.log"
+    hosts = _run_ansible(command, log_file, tell)
     if not hosts:
         within = f" within --limit {limit}" if limit else ""
-        raise BadInput(
-            "\n  ".join(
-                [f"Ansible found no host to work on in {inventory}{within}.", *complaints[:6]]
-            )
-        )
-    return sorted(hosts.values(), key=lambda host: host.name)
+        message = f"Ansible found no host to work on in {inventory}{within}."
+        raise BadInput("\n  ".join([message, *_complaints(log_file)]))
+    return hosts
 
 
 def unpack(host: Host, scratch: Path, out: Path) -> Path | None:
-    """The host's results folder, if it has a round to show. An earlier copy of the same study is brought up to date."""
+    """Unpacks a host's results below `out`, and returns that folder if it has a round to show.
+
+    An earlier copy of the same study is brought up to date.
+    """
     arrived = scratch / hashlib.sha256(host.name.encode()).hexdigest()
+    archive = arrived.with_suffix(".zip")
     folder = out / quote(host.name, safe="").replace("..", "%2E%2E")
-    if not arrived.with_suffix(".zip").exists():
+    if not archive.exists():
         return None
     try:
-        with zipfile.ZipFile(arrived.with_suffix(".zip")) as parcel:
+        with zipfile.ZipFile(archive) as parcel:
             parcel.extractall(arrived)
             if MANIFEST not in parcel.namelist():
                 return None
@@ -163,6 +190,7 @@ def unpack(host: Host, scratch: Path, out: Path) -> Path | None:
                 )
             parcel.extractall(folder)
     except (zipfile.BadZipFile, jitstats.ResultsError) as error:
-        host.state, host.detail = "failed", str(error)
+        host.state = "failed"
+        host.detail = str(error)
         return None
     return folder if results.rounds else None

@@ -1,4 +1,4 @@
-"""Finds the files of a user's workload by trying it on this machine, so that no other file is sent to a host."""
+"""Finds the files of a user's workload by trying it here, so that no other goes to a host."""
 
 import shutil
 from collections.abc import Sequence
@@ -21,25 +21,33 @@ MAX_BYTES = 64 << 20
 
 
 def _engine(surveyor: Surveyor, study: Study) -> Engine:
-    """The path of a build is the host's. Where this machine has none there, its usual build stands in."""
+    """Returns the engine for the trial.
+
+    The path of a build is the host's. If this machine has none there, its usual build stands in.
+    """
     browser = study.browser
     if "/" in browser and not Path(browser).exists():
         raise BadInput(
-            f"fleet tries the workload here to find its files, and {browser} is not on this machine. "
-            f"Name the engine too: --browser NAME --binary {browser}"
+            f"fleet tries the workload here to find its files, and {browser} is not on this "
+            f"machine. Name the engine too: --browser NAME --binary {browser}"
         )
     binary = study.binary if study.binary and shutil.which(study.binary) else None
     surveyor.flags = study.flags
     return surveyor.engine(browser, binary)
 
 
-def _try(source: sources.Source, study: Study, *, wait: bool) -> Sequence[Path]:
-    """Returns the files that the workload loaded. One that does not run is refused here, and not on every host."""
+def _announce_waiting(_event: object) -> None:
+    cache.announce("waiting for a study on this machine to end")
+
+
+def _files_in_trial(source: sources.Source, study: Study, *, wait: bool) -> Sequence[Path]:
+    """Tries the workload, and returns the files that it loaded.
+
+    A workload that does not run is refused here, and not on every host.
+    """
     workload = Own(source, [])
     with (
-        lock.machine(
-            wait, lambda event: cache.announce("waiting for a study on this machine to end")
-        ),
+        lock.machine(wait, _announce_waiting),
         Surveyor(install=False, timeout=study.timeout_seconds) as surveyor,
     ):
         engine = _engine(surveyor, study)
@@ -56,23 +64,19 @@ def loaded(reference: Reference, study: Study, *, wait: bool) -> dict[str, bytes
     """
     source = sources.of_path(reference)
     root = source.files[0].parent
-    read = [
-        file.relative_to(root).as_posix()
-        for file in _try(source, study, wait=wait)
-        if file.is_relative_to(root)
-    ]
-    served = (
-        list(source.site.loaded) if isinstance(source.site, Folder) else []
-    )  # These may be the names of links.
+    in_trial = _files_in_trial(source, study, wait=wait)
+    used = {file.relative_to(root).as_posix() for file in in_trial if file.is_relative_to(root)}
+    if isinstance(source.site, Folder):
+        used.update(source.site.loaded)  # These may be the names of links.
+    # In this folder, the imports of the modules are resolved.
+    folder = Path(str(source.entry["folder"]))
     names = [file.relative_to(root).as_posix() for file in source.files]
-    names += sorted(
-        name for name in {*read, *served} if is_shown(root, name, (root / name).resolve())
-    )
-    folder = Path(str(source.entry["folder"]))  # The imports of the modules in here are resolved.
+    names += sorted(name for name in used if is_shown(root, name, (root / name).resolve()))
     names += [file.relative_to(folder).as_posix() for file in source.on_disk]
     files = {name: folder / name for name in names}
     if sum(file.stat().st_size for file in files.values()) > MAX_BYTES:
         raise BadInput(
-            f"the workload in {root} loads more than the limit of {MAX_BYTES >> 20} MiB. Make its input smaller."
+            f"the workload in {root} loads more than the limit of {MAX_BYTES >> 20} MiB. "
+            "Make its input smaller."
         )
     return {name: file.read_bytes() for name, file in files.items()}

@@ -1,7 +1,7 @@
 """An arm in a guest: a boot, and one of the arms of the command that runs inside it."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from jitcost.arms.arm import Arm
@@ -21,15 +21,14 @@ _PER_TASK = {"ssbd": "thread ", "stibp": "conditional "}
 
 
 class ForGuests(Surveyor):
-    """Engines are surveyed on the host, which is quick. What the kernel allows is left for each guest to say."""
+    """Surveys engines on the host, which is quick, and leaves the kernel's part to each guest."""
 
     def __init__(self, *, install: bool, timeout: float) -> None:
         super().__init__(install=install, timeout=timeout)
         self.controls = {feature.name: host.Control(True, "") for feature in control.FEATURES}
         self.ssbd_is_ignored = None
-        self.branch_control = host.BranchControl(
-            label=host.BARRIER_ALONE
-        )  # A guest has no sibling threads.
+        # A guest has no sibling threads.
+        self.branch_control = host.BranchControl(label=host.BARRIER_ALONE)
 
     def off(self, feature: str) -> str:
         return "keep"
@@ -40,8 +39,11 @@ class ForGuests(Surveyor):
         return engine
 
 
-class _Record(Instance):
-    """The host's side of a launch, which holds no process: the protocol boots a guest for all arms of a boot."""
+class _HostSide(Instance):
+    """Stands for a launch on the host.
+
+    It holds no process, since the protocol boots one guest for all arms of a boot.
+    """
 
     def open(self, content: Content) -> Page:
         raise BadInput("a guest's pages cannot be opened from the host.")
@@ -51,24 +53,26 @@ class _Record(Instance):
 
 
 class InGuest(Engine):
-    """An engine under a guest's kernel. Its identity is that of both."""
+    """Stands for an engine under a guest's kernel, with the identity of both."""
 
     title = "a guest of Linux"
 
     def __init__(self, rung: Rung, inner: Engine) -> None:
-        kernel, self._inner = rung.boot.kernel, inner
-        self.binary, self.version, self.fingerprint = (
-            kernel.image,
-            kernel.release,
-            kernel.fingerprint,
-        )
-        self.mitigations, self.shipped, self.reports_options = {}, {}, True
-        self._title = (
-            "Linux" if isinstance(inner, NativeEngine) else f"{inner.title} {inner.version} on Linux"
-        )
+        kernel = rung.boot.kernel
+        self.binary = kernel.image
+        self.version = kernel.release
+        self.fingerprint = kernel.fingerprint
+        self.mitigations = {}
+        self.shipped = {}
+        self.reports_options = True
+        self._inner = inner
+        if isinstance(inner, Native):
+            self._title = "Linux"
+        else:
+            self._title = f"{inner.title} {inner.version} on Linux"
 
     def launch(self, settings: Settings) -> Instance:
-        return _Record(self.binary, settings, 0)
+        return _HostSide(self.binary, settings, 0)
 
     def configure(self, asked: ArmRequest) -> Configuration:
         return self._inner.configure(asked)
@@ -77,47 +81,57 @@ class InGuest(Engine):
         return f"{self._title} {self.version}, in guests ({self.binary})"
 
     def identity(self) -> dict[str, str]:
-        both = hashlib.sha256(
-            f"{self.fingerprint.sha256}{self._inner.fingerprint.sha256}".encode()
-        ).hexdigest()
+        both_digests = self.fingerprint.sha256 + self._inner.fingerprint.sha256
         return {
             "title": self._title,
             "version": self.version,
             "binary": str(self.binary),
-            "sha256": both,
+            "sha256": hashlib.sha256(both_digests.encode()).hexdigest(),
         }
 
 
 @dataclass(frozen=True, kw_only=True)
 class GuestArm(Arm):
+    """An arm of the command inside, under one boot."""
+
     rung: Rung
     inner: Arm
-    #: What it adds a step to, and the layer of that step.
+    #: Its `step_from` and `layer` are this arm's.
     step: ArmInfo
 
     def info(self, earlier: Sequence[Arm]) -> ArmInfo:
-        return (
-            super()
-            .info([])
-            .model_copy(update={"step_from": self.step.step_from, "layer": self.step.layer})
-        )
+        step = {"step_from": self.step.step_from, "layer": self.step.layer}
+        return super().info([]).model_copy(update=step)
 
     def summary(self) -> str:
-        line = " ".join(self.rung.boot.options) or "no options"
-        return ", ".join([f"boots with {line}", *sorted(self.mitigations)])
+        boot = f"boots with {self.rung.boot.options_in_words()}"
+        return ", ".join([boot, *sorted(self.mitigations)])
 
 
-def _inside(arm: Arm, seen: Seen, varied: set[str]) -> Arm | str:
-    """With the wrapper's modes as this guest's kernel allows them, or why it cannot run there."""
-    thread, modes = status.parse(seen.status), {}
+class _Uncontrollable(Exception):
+    """An arm needs a mitigation that a guest's kernel does not let a task choose."""
+
+
+def _inside(arm: Arm, seen: Seen, varied: Collection[str]) -> Arm:
+    """Returns an arm with the wrapper's modes as a guest's kernel allows them.
+
+    `varied` has the mitigations of all arms of the command inside.
+    """
+    thread = status.parse(seen.status)
+    texts = {"ssbd": thread.ssbd_text, "stibp": thread.stibp_text}
+    modes = {"ssbd": arm.settings.ssbd, "stibp": arm.settings.stibp}
     wanted = {key: value for key, value in arm.wanted.items() if key not in _PER_TASK}
     for feature in control.FEATURES:
-        name, text = feature.name, getattr(thread, f"{feature.name}_text") or "nothing"
-        can, asked = text.startswith(_PER_TASK[name]), getattr(arm.settings, name)
-        if name in arm.mitigations and not can:
-            return f'{feature.title} is not controllable in this guest: its kernel says "{text}".'
-        modes[name] = "off" if can and asked == "keep" else asked
-        if can and name in varied and "seccomp" not in arm.mitigations:
+        name = feature.name
+        text = texts[name] or "nothing"
+        is_controllable = text.startswith(_PER_TASK[name])
+        if name in arm.mitigations and not is_controllable:
+            raise _Uncontrollable(
+                f'{feature.title} is not controllable in this guest: its kernel says "{text}".'
+            )
+        if is_controllable and modes[name] == "keep":
+            modes[name] = "off"
+        if is_controllable and name in varied and "seccomp" not in arm.mitigations:
             wanted[name] = name in arm.mitigations
     # What the host's kernel does about a filter says nothing of the guest's.
     notes = [note for note in arm.notes if "SSBD" not in note]
@@ -126,35 +140,55 @@ def _inside(arm: Arm, seen: Seen, varied: set[str]) -> Arm | str:
 
 
 def cross(
-    rungs: Sequence[tuple[Rung, State]], inner: Sequence[Arm]
+    rungs: Sequence[Rung], states: Sequence[State], inner: Sequence[Arm]
 ) -> tuple[list[GuestArm], list[Skipped]]:
-    """Every inner arm in every boot. Each boot comes with the state that it has to show."""
+    """Returns every inner arm under every boot, and those that cannot run there.
 
-    def name(rung: str, arm: str) -> str:
-        return rung if len(inner) == 1 else arm if len(rungs) == 1 else f"{rung} / {arm}"
+    `states` has the state that each rung's boot has to show.
+    """
+
+    def name_of(rung_name: str, arm_name: str) -> str:
+        if len(inner) == 1:
+            return rung_name
+        if len(rungs) == 1:
+            return arm_name
+        return f"{rung_name} / {arm_name}"
 
     arms: list[GuestArm] = []
-    skipped, varied = [], {each for arm in inner for each in arm.mitigations}
-    for rung, wanted in rungs:
-        engines, earlier = {arm.engine: InGuest(rung, arm.engine) for arm in inner}, list[Arm]()
+    skipped = []
+    varied = {mitigation for arm in inner for mitigation in arm.mitigations}
+    for rung, boot_state in zip(rungs, states, strict=True):
+        engines = {arm.engine: InGuest(rung, arm.engine) for arm in inner}
+        earlier: list[Arm] = []
         for arm in inner:
-            shown = name(rung.name, arm.name)
-            if isinstance(own := _inside(arm, rung.seen, varied), str):
+            name = name_of(rung.name, arm.name)
+            try:
+                inside = _inside(arm, rung.seen, varied)
+            except _Uncontrollable as reason:
                 if not earlier:
                     raise BadInput(
-                        f"the baseline, {arm.name}, cannot be run under {rung.name}. {own}"
-                    )
-                skipped.append(Skipped(name=shown, reason=own))
+                        f"the baseline, {arm.name}, cannot be run under {rung.name}. {reason}"
+                    ) from None
+                skipped.append(Skipped(name=name, reason=str(reason)))
                 continue
-            step = own.info(earlier)
+            step = inside.info(earlier)
             if step.step_from:
-                step.step_from = name(rung.name, step.step_from)
-            elif arms:
-                step.step_from, step.layer = name(rung.after or rungs[0][0].name, arm.name), "os"
-            earlier.append(own)
-            is_control, notes = own.control and rung is rungs[0][0], [*rung.notes, *own.notes]
-            plain = shown, engines[arm.engine], own.mitigations, own.settings, wanted | own.wanted
-            arms.append(
-                GuestArm(*plain, control=is_control, notes=notes, rung=rung, inner=own, step=step)
+                step.step_from = name_of(rung.name, step.step_from)
+            elif arms:  # The first arm of a later boot is a step from an earlier boot.
+                step.step_from = name_of(rung.after or rungs[0].name, arm.name)
+                step.layer = "os"
+            earlier.append(inside)
+            guest_arm = GuestArm(
+                name=name,
+                engine=engines[arm.engine],
+                mitigations=inside.mitigations,
+                settings=inside.settings,
+                wanted=boot_state | inside.wanted,
+                control=inside.control and rung is rungs[0],
+                notes=[*rung.notes, *inside.notes],
+                rung=rung,
+                inner=inside,
+                step=step,
             )
+            arms.append(guest_arm)
     return arms, skipped

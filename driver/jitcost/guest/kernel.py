@@ -1,44 +1,63 @@
-"""What a guest boots: a kernel with its modules, and the archive of jitcost's static programs."""
+"""A kernel that a guest boots, with its modules."""
 
 import gzip
 import lzma
 import os
 import re
-import stat
 import struct
 import zlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import pyarrow
 
 from jitcost.core.errors import BadInput
 from jitcost.core.fingerprint import Fingerprint
-from jitcost.core.paths import ROOT
-from jitcost.setup import cache, kernels, system
-from jitcost.workloads import micro
+from jitcost.setup import cache, kernels
+
+# The offsets of fields in an image's header, with their names in the x86 boot protocol.
+_SETUP_SECTS = 0x1F1
+_HEADER = 0x202
+_KERNEL_VERSION = 0x20E
+_XLOADFLAGS = 0x236
+_PAYLOAD_OFFSET = 0x248
+_HEADER_MAGIC = b"HdrS"
+_XLF_KERNEL_64 = 1
+_SECTOR_BYTES = 512
+#: This much of an image holds its header and its version.
+_HEADER_BYTES = 1 << 16
+#: A version's text has the release, who built it, and the build.
+_VERSION = re.compile(r"(\S+) \(.*?\) (#.*)")
+#: uname cuts each of its fields to this length.
+_UNAME_CHARACTERS = 64
+
+#: The ELF note with the entry at which QEMU can start a kernel that is unpacked already.
+_PVH_NOTE = re.compile(rb"\x04\0\0\0[\x04\x08]\0\0\0\x12\0\0\0Xen\0")
+_MODULE_FILE = re.compile(r"([\w-]+)\.ko(\.(xz|gz|zst))?")
+_MODULE_DEPENDS = re.compile(rb"\0depends=([\w,-]*)\0")
+_GZIP_MAGIC = b"\x1f\x8b"
 
 
 def _unzstd(data: bytes) -> bytes:
     return bytes(pyarrow.input_stream(pyarrow.py_buffer(data), "zstd").read())
 
 
-#: By how their data begins.
+#: The function that decompresses some data, by the first two bytes of that data.
 _UNPACKERS: dict[bytes, Callable[[bytes], bytes]] = {
     b"\xfd7": lzma.decompress,
-    b"\x1f\x8b": gzip.decompress,
+    _GZIP_MAGIC: gzip.decompress,
     b"\x28\xb5": _unzstd,
 }
-#: The ELF note with the entry at which QEMU can start a kernel that is unpacked already.
-_PVH_NOTE = re.compile(rb"\x04\0\0\0[\x04\x08]\0\0\0\x12\0\0\0Xen\0")
-_HEADER_BYTES = 1 << 16
 
 
 def _unpacked(data: bytes, file: Path) -> bytes:
-    """As it is, if it is not compressed in a known way."""
+    """Returns the data of `file` decompressed, or as it is if no known compression applies."""
+    unpack = _UNPACKERS.get(data[:2])
+    if not unpack:
+        return data
     try:
-        return _UNPACKERS.get(data[:2], bytes)(data)
+        return unpack(data)
     except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
         raise BadInput(
             f"{file} is damaged: it cannot be decompressed ({error}). Fetch or build it again."
@@ -47,9 +66,8 @@ def _unpacked(data: bytes, file: Path) -> bytes:
 
 def _beginning(file: Path) -> bytes:
     if not file.is_file():
-        raise BadInput(
-            f"{file} {'is not a file' if file.exists() else 'does not exist'}. Check --kernel."
-        )
+        fault = "is not a file" if file.exists() else "does not exist"
+        raise BadInput(f"{file} {fault}. Check --kernel.")
     if not os.access(file, os.R_OK):
         raise BadInput(
             f"{file} is not readable by you. Give a readable copy, or the distribution's package."
@@ -58,22 +76,41 @@ def _beginning(file: Path) -> bytes:
         return stream.read(_HEADER_BYTES)
 
 
+def _version_in(header: bytes) -> re.Match[str] | None:
+    """Returns the version that a header states, unless it is not that of an x86-64 kernel."""
+    if not header.startswith(_HEADER_MAGIC, _HEADER) or not header[_XLOADFLAGS] & _XLF_KERNEL_64:
+        return None
+    (offset,) = struct.unpack_from("<H", header, _KERNEL_VERSION)
+    text = header[_SECTOR_BYTES + offset :].partition(b"\0")[0]
+    return _VERSION.fullmatch(text.decode(errors="replace"))
+
+
+def _dependencies(module: bytes) -> list[str]:
+    match = _MODULE_DEPENDS.search(module)
+    return match[1].decode().replace("-", "_").split(",") if match else []
+
+
 class Kernel:
+    """Reads a kernel's image, and finds the modules that belong to it."""
+
     def __init__(self, image: Path) -> None:
-        """The fields are those of the x86 boot protocol."""
-        self.image, header = image, _beginning(image).ljust(_HEADER_BYTES, b"\0")
-        text = header[0x200 + int.from_bytes(header[0x20E:0x210], "little") :].partition(b"\0")[0]
-        version = re.fullmatch(r"(\S+) \(.*?\) (#.*)", text.decode(errors="replace"))
-        if header[0x202:0x206] != b"HdrS" or not version or not header[0x236] & 1:
+        self.image = image
+        header = _beginning(image).ljust(_HEADER_BYTES, b"\0")
+        version = _version_in(header)
+        if not version:
             raise BadInput(
-                f"{image} is not an x86-64 Linux kernel. --kernel takes an image, such as vmlinuz or "
-                "arch/x86/boot/bzImage, or a distribution's package: .deb, .rpm or .pkg.tar.zst."
+                f"{image} is not an x86-64 Linux kernel. --kernel takes an image, such as vmlinuz "
+                "or arch/x86/boot/bzImage, or a distribution's package: .deb, .rpm or .pkg.tar.zst."
             )
-        #: What uname gives with -r and with -v.
-        self.release, self.build = version[1], version[2][:64].strip()
-        offset, self._packed_bytes = struct.unpack_from("<II", header, 0x248)
-        self._packed_at = (header[0x1F1] + 1) * 512 + offset
-        if image.stat().st_size < self._packed_at + self._packed_bytes:
+        #: What `uname -r` gives.
+        self.release = version[1]
+        #: What `uname -v` gives.
+        self.build = version[2][:_UNAME_CHARACTERS].strip()
+        offset, length = struct.unpack_from("<II", header, _PAYLOAD_OFFSET)
+        start = (header[_SETUP_SECTS] + 1) * _SECTOR_BYTES + offset
+        #: Where the compressed kernel lies in the image.
+        self._payload = slice(start, start + length)
+        if image.stat().st_size < start + length:
             raise BadInput(
                 f"{image} is cut short: its header promises more. Fetch or build it again."
             )
@@ -81,89 +118,79 @@ class Kernel:
 
     @classmethod
     def given(cls, names: Sequence[str], *, install: bool) -> list["Kernel"]:
-        """Takes images and packages, of which several may be one kernel. Without a name, it sets one up."""
-        files, images = list(map(Path, names)), list[Path]()
-        taken: set[Path] = set()
-        for at, file in enumerate(files):
-            if not _beginning(file).startswith(kernels.PACKAGE_SIGNS):
+        """Returns the kernels in those images and packages. Without any, it sets one up.
+
+        Several packages may be parts of one kernel.
+        """
+        files = [Path(name) for name in names]
+        images = []
+        unpacked_parts: set[Path] = set()
+        for place, file in enumerate(files):
+            is_package = _beginning(file).startswith(kernels.PACKAGE_SIGNS)
+            is_repeated = file in files[:place]
+            if not is_package:
                 images.append(file)
-            elif file not in taken or file in files[:at]:
-                taken.update(parts := kernels.parts_of(file, files))
+            elif file not in unpacked_parts or is_repeated:
+                parts = kernels.parts_of(file, files)
+                unpacked_parts.update(parts)
                 images.append(kernels.from_packages(parts, install=install))
-        return [cls(image) for image in images or [kernels.default(install=install)]]
+        if not images:
+            images.append(kernels.default(install=install))
+        return [cls(image) for image in images]
 
     @cached_property
     def for_emulator(self) -> Path:
-        """Half of an emulated boot goes into decompression, so that is done here, where the kernel allows it."""
+        """The kernel decompressed, if it can start that way, and otherwise its image.
+
+        Half of an emulated boot would go into decompression.
+        """
 
         def make(build: cache.Build) -> None:
-            packed = self.image.read_bytes()[self._packed_at :][: self._packed_bytes]
+            payload = self.image.read_bytes()[self._payload]
             # Its last four bytes are the unpacked size, which only gzip counts as its own.
-            elf = _unpacked(packed if packed.startswith(b"\x1f\x8b") else packed[:-4], self.image)
+            if not payload.startswith(_GZIP_MAGIC):
+                payload = payload[:-4]
+            elf = _unpacked(payload, self.image)
             if elf.startswith(b"\x7fELF") and _PVH_NOTE.search(elf):
                 (build.folder / "vmlinux").write_bytes(elf)
 
-        elf = (
-            cache.ensure(f"vmlinux-{self.fingerprint.sha256[:12]}", f"Linux {self.release}", make)
-            / "vmlinux"
-        )
-        return elf if elf.exists() else self.image
+        key = f"vmlinux-{self.fingerprint.sha256[:12]}"
+        vmlinux = cache.ensure(key, f"Linux {self.release}", make) / "vmlinux"
+        return vmlinux if vmlinux.exists() else self.image
+
+    def _modules_folder(self) -> Path | None:
+        """Returns the build tree that the image lies in, or else the release's module folder."""
+        ancestors = self.image.resolve().parents
+        for folder in ancestors:
+            if (folder / "modules.order").exists():
+                return folder
+        for folder in ancestors:
+            for modules in (folder / "lib/modules", folder / "usr/lib/modules"):
+                if (modules / self.release).is_dir():
+                    return modules / self.release
+        return None
 
     @cached_property
-    def _modules(self) -> dict[str, Path]:
-        """Those of a package, of an installed kernel, or of the build tree that the image lies in."""
-        above = self.image.resolve().parents
-        places = [
-            top / lib / self.release for top in above for lib in ("lib/modules", "usr/lib/modules")
-        ]
-        places = [top for top in above if (top / "modules.order").exists()] + places
-        files = next((place.glob("**/*.ko*") for place in places if place.is_dir()), ())
-        names = ((re.fullmatch(r"([\w-]+)\.ko(\.(xz|gz|zst))?", file.name), file) for file in files)
-        return {name[1].replace("-", "_"): file for name, file in names if name}
+    def _module_files(self) -> dict[str, Path]:
+        folder = self._modules_folder()
+        if not folder:
+            return {}
+        files = {}
+        for file in folder.glob("**/*.ko*"):
+            if match := _MODULE_FILE.fullmatch(file.name):
+                files[match[1].replace("-", "_")] = file
+        return files
 
     def modules(self, names: Sequence[str]) -> dict[str, bytes]:
-        """Those that it has, each after the ones that it depends on. The others are built in, or lacking."""
-        found: dict[str, bytes] = {}
+        """Returns the code of those modules, each after the ones that it depends on.
+
+        A module that has no file is left out. It is built in, or lacking.
+        """
+        ordered: dict[str, bytes] = {}
         for name in names:
-            if name not in found and (file := self._modules.get(name)):
+            file = self._module_files.get(name)
+            if file and name not in ordered:
                 code = _unpacked(file.read_bytes(), file)
-                needs = b"".join(re.findall(rb"\0depends=([\w,-]*)\0", code)[:1]).decode()
-                found |= self.modules(needs.replace("-", "_").split(",")) | {name: code}
-        return found
-
-
-_SOURCES = ROOT / "driver" / "guest"
-
-
-def programs(*, install: bool) -> Path:
-    """The folder with init, micro and files."""
-    recipes = {
-        "init": [_SOURCES / "init.c"],
-        "micro": sorted(micro.SOURCES.glob("*.c")),
-        "files": [_SOURCES / "files.c", micro.SOURCES / "main.c"],
-    }
-
-    def make(build: cache.Build) -> None:
-        system.require_programs(["cc"], "guest", install=install)
-        if "/" not in build.attempt(["cc", "-print-file-name=libc.a"]).stdout:
-            system.require(["libc.a"], "guest", install=install)
-        for name, files in recipes.items():
-            build.run(["cc", "-O2", "-static", "-s", "-pthread", "-o", name, *files])
-
-    sources = sorted([*_SOURCES.iterdir(), *micro.SOURCES.iterdir()])
-    key = cache.digest(*(file.read_text(encoding="utf-8") for file in sources))
-    return cache.ensure(f"guest-{key}", "the guests' programs", make)
-
-
-def _entry(name: str, mode: int, data: bytes = b"") -> bytes:
-    fields = (0, mode, 0, 0, 1, 0, len(data), 0, 0, 0, 0, len(name) + 1, 0)
-    header = b"070701" + b"".join(b"%08x" % field for field in fields) + name.encode() + b"\0"
-    return b"".join(part + bytes(-len(part) % 4) for part in (header, data))
-
-
-def archive(files: Mapping[str, bytes]) -> bytes:
-    """In cpio's "newc" format, which is the one that the kernel reads."""
-    folders = sorted({str(folder) for name in files for folder in PurePosixPath(name).parents[:-1]})
-    entries = [_entry(name, stat.S_IFDIR | 0o755) for name in folders]
-    entries += [_entry(name, stat.S_IFREG | 0o755, data) for name, data in files.items()]
-    return b"".join([*entries, _entry("TRAILER!!!", 0)])
+                ordered |= self.modules(_dependencies(code))
+                ordered[name] = code
+        return ordered

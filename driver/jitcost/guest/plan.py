@@ -1,4 +1,7 @@
-"""A study in guests, made ready to run. The command inside is planned as ever, and then crossed with the boots."""
+"""A study in guests, made ready to run.
+
+The command inside is planned as ever, and its arms are then crossed with the boots.
+"""
 
 import os
 import re
@@ -15,8 +18,9 @@ from jitcost.guest import arms, state
 from jitcost.guest.crossings import Crossings
 from jitcost.guest.kernel import Kernel
 from jitcost.guest.machine import Equipment, Qemu, choose_accelerator
+from jitcost.guest.options import Options, parse_options
 from jitcost.guest.protocol import Boots
-from jitcost.guest.survey import Rung, Survey, parse_options
+from jitcost.guest.survey import Rung, Survey
 from jitcost.host import machine
 from jitcost.run.plan import Plan, prepare
 from jitcost.study.model import Study
@@ -26,21 +30,20 @@ from jitstats.warnings import Notice, plans
 from specctl import host
 
 _IMMUNE = "Not affected"
-_NO_SIBLINGS = "A guest has no sibling threads, so nosmt takes none away. Measure it on the machine itself, across a reboot."
-_USUAL_CPUS, _MOST_CPUS = 2, 64
-#: For the kernel, Python and the cache of the host's files, besides what the engines take.
+_NO_SIBLINGS = (
+    "A guest has no sibling threads, so nosmt takes none away. "
+    "Measure it on the machine itself, across a reboot."
+)
+_USUAL_CPUS = 2
+_MOST_EMULATED_CPUS = 64
+#: The memory for the kernel, Python and the cache of the host's files, besides the engines'.
 _WORKER_BYTES = 1 << 30
-#: What a study cannot have in guests, and what to do in its place.
-_REFUSED = {
-    "cores": "--cores is for the host. Give the guest's CPUs with --cpus.",
-    "against": "--against does not run in guests. To compare two kernels, give --kernel twice.",
-    "attribution": "an attribution does not run in guests. Choose the arms with --arms.",
-}
 
 
 class Guests(BaseModel):
     """What was asked of the guests. It is stored, so that a resume means the same."""
 
+    #: The command that runs in the guests: matrix, exec or micro.
     inside: str
     kernels: list[str] = []
     appends: list[str] = []
@@ -51,33 +54,44 @@ class Guests(BaseModel):
 
 @dataclass(frozen=True, kw_only=True)
 class GuestPlan(Plan):
+    """A plan whose arms run in guests."""
+
     guests: Guests
     qemu: Qemu
 
     def manifest(self, command: Sequence[str]) -> Manifest:
-        """Its machine is the host. With what runs the guests there, that is what a resume and `compare` look at."""
-        plain, name = super().manifest(command), self.qemu.accelerator.name
-        facts = plain.machine | {"accelerator": name, "qemu": self.qemu.version}
-        facts["guest_cpus"] = ",".join(map(str, self.guests.cpus))
-        facts["guest_options"] = "; ".join(" ".join(line) or "none" for line in _lines(self.guests))
-        own = {
-            "accelerator": name,
+        """Returns a manifest whose machine is the host, with what runs the guests there.
+
+        Those facts are what a resume and `compare` look at.
+        """
+        manifest = super().manifest(command)
+        accelerator = self.qemu.accelerator.name
+        lines = [" ".join(options) or "none" for options in _boot_lines(self.guests)]
+        facts = {
+            "accelerator": accelerator,
+            "qemu": self.qemu.version,
+            "guest_cpus": ",".join(map(str, self.guests.cpus)),
+            "guest_options": "; ".join(lines),
+        }
+        changes = {
+            "accelerator": accelerator,
             "guests": self.guests.model_dump(),
             "levels": len(self.guests.cpus),
+            "protocol": f"{manifest.protocol} in guests",
+            "machine": manifest.machine | facts,
         }
-        return plain.model_copy(
-            update=own | {"protocol": f"{plain.protocol} in guests", "machine": facts}
-        )
+        return manifest.model_copy(update=changes)
 
 
-def _cpus(asked: Guests) -> list[int]:
-    most = _MOST_CPUS if asked.emulate else len(os.sched_getaffinity(0))
-    if wrong := [count for count in asked.cpus if not 1 <= count <= most]:
-        raise BadInput(f"--cpus asks for {wrong[0]}, and a guest can have 1 to {most} here.")
+def _cpu_counts(asked: Guests) -> list[int]:
+    most = _MOST_EMULATED_CPUS if asked.emulate else len(os.sched_getaffinity(0))
+    for count in asked.cpus:
+        if not 1 <= count <= most:
+            raise BadInput(f"--cpus asks for {count}, and a guest can have 1 to {most} here.")
     return list(dict.fromkeys(asked.cpus)) or [min(_USUAL_CPUS, most)]
 
 
-def _lines(asked: Guests) -> list[tuple[str, ...]]:
+def _boot_lines(asked: Guests) -> list[Options]:
     lines = [parse_options(text) for text in asked.appends or [""]]
     if len(set(lines)) < len(lines):
         raise BadInput(
@@ -90,12 +104,21 @@ def _lines(asked: Guests) -> list[tuple[str, ...]]:
     return lines
 
 
-def _has_nosmt(line: Sequence[str]) -> bool:
-    """It is an option of its own, and a word in the values of others, as in mitigations=auto,nosmt."""
+def _kernels(asked: Guests, *, install: bool) -> list[Kernel]:
+    kernels = Kernel.given(asked.kernels, install=install)
+    if len({kernel.fingerprint.sha256 for kernel in kernels}) < len(kernels):
+        raise BadInput(
+            "one kernel is given twice. Each --kernel is an arm, so they have to differ."
+        )
+    return kernels
+
+
+def _has_nosmt(line: Options) -> bool:
+    """Finds nosmt as an option of its own, or as a word in a value: mitigations=auto,nosmt."""
     return any("nosmt" in re.split("[=,]", option) for option in line)
 
 
-def _measurable(lines: Sequence[tuple[str, ...]]) -> tuple[list[tuple[str, ...]], list[Skipped]]:
+def _measurable(lines: Sequence[Options]) -> tuple[list[Options], list[Skipped]]:
     """Returns the boot lines to measure, and those whose cost would lack that of nosmt."""
     with_nosmt = [line for line in lines if _has_nosmt(line)]
     if len(with_nosmt) == len(lines):
@@ -106,65 +129,83 @@ def _measurable(lines: Sequence[tuple[str, ...]]) -> tuple[list[tuple[str, ...]]
     return [line for line in lines if line not in with_nosmt], skipped
 
 
-def _inner_study(study: Study, asked: Guests) -> Study:
-    """Where the boots differ, they are the arms, unless the user names others too."""
-    if refused := [words for key, words in _REFUSED.items() if getattr(study, key)]:
-        raise BadInput(refused[0])
+def _require_possible_in_guests(study: Study) -> None:
+    if study.cores:
+        raise BadInput("--cores is for the host. Give the guest's CPUs with --cpus.")
+    if study.against:
+        raise BadInput(
+            "--against does not run in guests. To compare two kernels, give --kernel twice."
+        )
+    if study.attribution:
+        raise BadInput("an attribution does not run in guests. Choose the arms with --arms.")
     if study.lanes > 1 or study.schedule == "cells":
         raise BadInput(
             "guests run whole rounds, one boot at a time. Leave out --lanes and the schedule."
         )
-    filled: dict[str, object] = {"schedule": "rounds"}
-    varied = asked.ladder or len(asked.kernels) > 1 or len(asked.appends) > 1
-    if (varied or asked.inside == "micro") and not (study.select or study.arms):
-        filled["select"] = ["none"]
-    if (
-        asked.inside == "matrix"
-        and min(asked.cpus) < 2
-        and (study.protocol or "").lower() in ("", "paired")
-    ):
-        if study.protocol:
+
+
+def _inner_study(study: Study, asked: Guests) -> Study:
+    """Returns the study of the command inside.
+
+    Where the boots differ, they alone are the arms, unless the user names others too.
+    """
+    _require_possible_in_guests(study)
+    changes: dict[str, object] = {"schedule": "rounds"}
+    boots_differ = asked.ladder or len(asked.kernels) > 1 or len(asked.appends) > 1
+    names_arms = bool(study.select or study.arms)
+    if (boots_differ or asked.inside == "micro") and not names_arms:
+        changes["select"] = ["none"]
+    if asked.inside == "matrix" and min(asked.cpus) < 2:
+        if not study.protocol:
+            changes["protocol"] = "turns"
+        elif study.protocol.lower() == "paired":
             raise BadInput(
                 "paired needs two CPUs, and a guest is to have one. Use --protocol turns."
             )
-        filled["protocol"] = "turns"
-    return study.model_copy(update=filled)
+    return study.model_copy(update=changes)
 
 
 def _equipment(inner: Plan, asked: Guests) -> Equipment:
-    if isinstance(work := inner.protocol.workload, Crossings):
+    workload = inner.protocol.workload
+    if isinstance(workload, Crossings):
         if len(inner.arms) > 1 or inner.arms[0].mitigations:
             raise BadInput(
-                "in guests, the arms of micro are the boots. Leave out --arms and --study, or use exec."
+                "in guests, the arms of micro are the boots. "
+                "Leave out --arms and --study, or use exec."
             )
-        late = asked.emulate and max(asked.cpus) > 1
         return Equipment(
-            files=work.files, disk=work.needs_disk, counting=asked.emulate, starts_cpus_late=late
+            files=workload.files,
+            disk=workload.needs_disk,
+            counting=asked.emulate,
+            starts_cpus_late=asked.emulate and max(asked.cpus) > 1,
         )
-    needed = _WORKER_BYTES + sum(arm.engine.memory_bytes for arm in inner.arms)
-    if needed > (free := machine.available_memory()):
+    needed_bytes = _WORKER_BYTES + sum(arm.engine.memory_bytes for arm in inner.arms)
+    free_bytes = machine.available_memory()
+    if needed_bytes > free_bytes:
         raise BadInput(
-            f"a guest needs {needed >> 20} MiB, and {free >> 20} MiB is available. Choose fewer --arms."
+            f"a guest needs {needed_bytes >> 20} MiB, and {free_bytes >> 20} MiB is available. "
+            "Choose fewer --arms."
         )
-    return Equipment(memory_bytes=needed, disk=asked.inside == "exec", host_files=True)
+    return Equipment(memory_bytes=needed_bytes, disk=asked.inside == "exec", host_files=True)
 
 
-def _alike(rungs: Sequence[Rung]) -> list[str]:
-    first: dict[str, Rung] = {}
-    return [
-        f"{earlier.name} and {rung.name} show the same mitigations in the guest."
-        for rung in rungs
-        if (earlier := first.setdefault(f"{rung.boot.kernel.image}{rung.seen.effects}", rung))
-        is not rung
-    ]
+def _notes_on_alike(rungs: Sequence[Rung]) -> list[str]:
+    """Names each boot that shows the same state as an earlier boot of its kernel."""
+    first_by_state: dict[str, Rung] = {}
+    notes = []
+    for rung in rungs:
+        first = first_by_state.setdefault(f"{rung.boot.kernel.image}{rung.seen.effects}", rung)
+        if first is not rung:
+            notes.append(f"{first.name} and {rung.name} show the same mitigations in the guest.")
+    return notes
 
 
-def _disagreement(rung: Rung, host_states: Mapping[str, str]) -> list[Notice]:
-    """Warns where a guest on this host's own CPU needs other mitigations. `host_states` are the host's files."""
-    states = rung.seen.vulnerabilities
-    shared = sorted(states.keys() & host_states.keys())
+def _disagreement(in_guest: Mapping[str, str], on_host: Mapping[str, str]) -> list[Notice]:
+    """Warns where the vulnerability files of a guest and its host differ on what affects a CPU."""
     differing = [
-        name for name in shared if (states[name] == _IMMUNE) != (host_states[name] == _IMMUNE)
+        name
+        for name in sorted(in_guest.keys() & on_host.keys())
+        if (in_guest[name] == _IMMUNE) != (on_host[name] == _IMMUNE)
     ]
     return [plans.GUEST_DISAGREES(names=", ".join(differing))] if differing else []
 
@@ -178,46 +219,45 @@ def prepare_guests(
     *,
     install: bool,
 ) -> Plan:
-    """What can be refused without a boot is refused first."""
-    chosen = choose_accelerator(emulate=asked.emulate)
-    asked = asked.model_copy(update={"cpus": _cpus(asked)})
-    lines, without_effect = _measurable(_lines(asked))
+    """Plans a study in guests. What can be refused without a boot is refused first."""
+    accelerator = choose_accelerator(emulate=asked.emulate)
+    asked = asked.model_copy(update={"cpus": _cpu_counts(asked)})
+    lines, skipped_lines = _measurable(_boot_lines(asked))
     study = _inner_study(study, asked)
-    kernels = Kernel.given(asked.kernels, install=install)
-    if len({kernel.fingerprint.sha256 for kernel in kernels}) < len(kernels):
-        raise BadInput(
-            "one kernel is given twice. Each --kernel is an arm, so they have to differ."
-        )
+    kernels = _kernels(asked, install=install)
     boot_seconds = study.timeout_seconds if study.timeout else defaults.TIMEOUT_SECONDS
-    qemu = Qemu(chosen, boot_seconds, study.timeout_seconds, install=install)
+    qemu = Qemu(accelerator, boot_seconds, study.timeout_seconds, install=install)
+
+    workload: Workload | None = None
     if asked.inside == "micro":
-        inner = prepare(
-            study,
-            surveyor,
-            Crossings(study.subtests, qemu.programs, min(asked.cpus), asked.emulate),
-        )
-    else:
-        inner = prepare(study, surveyor, program(study) if program else None)
-    equipment, survey = _equipment(inner, asked), Survey(qemu, tell)
+        workload = Crossings(study.subtests, qemu.programs, min(asked.cpus), asked.emulate)
+    elif program:
+        workload = program(study)
+    inner = prepare(study, surveyor, workload)
+    equipment = _equipment(inner, asked)
+
+    survey = Survey(qemu, tell)
     rungs = survey.rungs(kernels, lines, climb=asked.ladder)
     states = [state.wanted(qemu, rung.boot, equipment, rung.seen) for rung in rungs]
-    crossed, skipped = arms.cross(list(zip(rungs, states, strict=True)), inner.arms)
+    guest_arms, skipped_arms = arms.cross(rungs, states, inner.arms)
     protocol = Boots(
         qemu,
         equipment,
         asked.cpus,
         inner.protocol,
-        inner.study.protocol or "",
-        inner.study.seed or 0,
+        inner_name=inner.study.protocol or "",
+        seed=inner.study.seed or 0,
     )
-    skipped, notes = (
-        [*without_effect, *survey.skipped, *inner.skipped, *skipped],
-        [*inner.notes, *_alike(rungs)],
-    )
-    warnings = [
-        *inner.warnings,
-        *([] if asked.emulate else _disagreement(rungs[0], host.vulnerabilities())),
-    ]
+    warnings = list(inner.warnings)
+    if not asked.emulate:  # Only under KVM does a guest have the host's own CPU.
+        warnings += _disagreement(rungs[0].seen.vulnerabilities, host.vulnerabilities())
     return GuestPlan(
-        inner.study, list(crossed), skipped, protocol, notes, warnings, guests=asked, qemu=qemu
+        study=inner.study,
+        arms=list(guest_arms),
+        skipped=[*skipped_lines, *survey.skipped, *inner.skipped, *skipped_arms],
+        protocol=protocol,
+        notes=[*inner.notes, *_notes_on_alike(rungs)],
+        warnings=warnings,
+        guests=asked,
+        qemu=qemu,
     )

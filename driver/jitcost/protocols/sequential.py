@@ -13,7 +13,7 @@ from jitcost.host.cores import Cores
 from jitcost.neighbours.programs import ProgramWatch
 from jitcost.protocols.base import Measurement, PlannedCell, Protocol
 from jitcost.workloads.base import Workload
-from jitcost.workloads.command import Program
+from jitcost.workloads.program import Program
 from jitstats.store.format import Sample
 
 #: The forecast allows this long for the start of a browser.

@@ -24,7 +24,7 @@ from jitcost.study import files
 from jitcost.study.mitigations import ALL_JIT, every_mitigation
 from jitcost.study.model import ArmSpec, Study
 from jitcost.workloads.base import Workload
-from jitcost.workloads.command import Program
+from jitcost.workloads.program import Program
 from jitstats.kinds.common import parents, shapley
 from jitstats.stats.stopping import StoppingRule, least_rounds, least_rounds_by_cells
 from jitstats.store.format import Manifest, Skipped, WorkloadInfo

@@ -12,7 +12,8 @@ from jitcost.workloads.octane import Octane
 from jitcost.workloads.own import Own
 from jitcost.workloads.suites import JetStream, Speedometer, SpeedometerInSteps
 
-#: Each takes what follows the colon in --workload, and the subtests (none means all). It raises BadInput.
+#: A workload is made from what follows the colon in --workload, and from the chosen subtests
+#: (none means all). Its constructor raises BadInput.
 WORKLOADS: dict[str, Callable[[str, Sequence[str]], Workload]] = {
     "octane": Octane,
     "speedometer3": SpeedometerInSteps,
@@ -24,9 +25,11 @@ WORKLOADS: dict[str, Callable[[str, Sequence[str]], Workload]] = {
 
 
 def create(text: str, subtests: Sequence[str]) -> Workload:
+    """Makes the workload that a value of --workload stands for: a URL, a path or a name."""
     if own_code.is_url(text):
         return Own(sources.of_url(text), subtests)
-    if own := own_code.reference(text):
-        return Own(sources.of_path(own), subtests)
+    if reference := own_code.reference(text):
+        return Own(sources.of_path(reference), subtests)
     name, _, argument = text.partition(":")
-    return WORKLOADS[inputs.pick("workload", name, WORKLOADS)](argument, subtests)
+    make = WORKLOADS[inputs.pick("workload", name, WORKLOADS)]
+    return make(argument, subtests)

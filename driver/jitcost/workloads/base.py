@@ -1,4 +1,4 @@
-"""What a workload is: it names its subtests, says what a page needs to run them, and checks their results."""
+"""What a workload is: it names its subtests, says what a page needs, and checks the results."""
 
 import math
 import re
@@ -20,6 +20,9 @@ from jitstats.warnings import Notice
 #: Launches an engine, for questions and never for samples.
 Launcher = Callable[[], AbstractContextManager[Session]]
 
+#: A whole run may take one timeout for each subtest, and this many more.
+_EXTRA_TIMEOUTS = 4
+
 
 class FailedSubtest(BadInput):
     """A subtest that cannot be left out failed its trial."""
@@ -30,14 +33,17 @@ class FailedSubtest(BadInput):
 
 
 class Workload(ABC):
+    """Describes the code that is measured, for the plan and the protocols."""
+
     title: str
     sha256: str | None = None
-    #: Of the files that are the user's own.
+    #: The fingerprint of the files that are the user's own.
     fingerprint = Fingerprint()
     #: The protocols that can run it, the default first.
     protocols: ClassVar[tuple[str, ...]] = ("paired", "turns", "official")
-    #: The second holds where only a run by its own driver needs one.
-    needs_browser = whole_needs_browser = False
+    needs_browser = False
+    #: Whether a run by its own driver needs a browser, even if single iterations do not.
+    whole_needs_browser = False
     #: Whether first iterations are measured. The plan sets it.
     cold = False
     #: Whether its work is on other threads too. A trial may find that out.
@@ -50,7 +56,7 @@ class Workload(ABC):
     #: A guess at one subtest's share of a whole run, for the forecast.
     whole_seconds: ClassVar[float] = 2.4
 
-    #: Those chosen, in the workload's own order.
+    #: The chosen subtests, in the workload's own order.
     subtests: list[str]
     #: Named sets of subtests that get a geometric mean.
     groups: Mapping[str, list[str]] = MappingProxyType({})
@@ -67,38 +73,42 @@ class Workload(ABC):
     cores: Sequence[int | None] = (None,)
 
     @abstractmethod
-    def content(self, subtests: Sequence[str]) -> Content: ...
+    def content(self, subtests: Sequence[str]) -> Content:
+        """Returns what a page needs to run single iterations of those subtests."""
 
     def whole_content(self, subtests: Sequence[str]) -> Content:
-        """Returns what a page needs to run them as the workload's authors do."""
+        """Returns what a page needs to run those subtests as the workload's authors do."""
         return self.content(subtests)
 
     def may_use_wasm(self) -> bool:
-        """It is false only where the chosen subtests surely have none."""
+        """Returns False only if the chosen subtests surely have no WebAssembly."""
         return False
 
     def meaning(self) -> list[str]:
-        """Says what a figure from its single iterations stands for, where that is not plain."""
+        """Says what a figure from single iterations stands for, where that is not plain."""
         return []
 
     def try_on(self, launch: Launcher) -> None:  # noqa: B027 - optional
-        """Before a study, settle whatever takes an engine to know. Raises BadInput."""
+        """Settles, before a study, whatever takes an engine to know. Raises BadInput."""
 
     def require_steps(self, command: str) -> None:
-        """Refuses a command that needs single iterations, unless there are any."""
+        """Refuses a command that needs single iterations, if the workload has none."""
         if "paired" not in self.protocols:
             raise BadInput(f"{self.title} cannot be run step by step, which {command} needs.")
 
     def require_unchanged(self) -> None:
-        """After each cell. Raises BadInput."""
+        """Raises BadInput if one of the user's files has changed. It is called after each cell."""
         self.fingerprint.require_unchanged()
 
     def label(self, subtest: str) -> str:
-        """For messages."""
+        """Returns the name of a subtest in messages."""
         return subtest
 
     def replicates(self, subtest: str) -> float:
-        """Returns its cells in each block, where a half is one in every other. Its weight stays the same."""
+        """Returns how many cells a subtest has in each round. Its weight stays the same.
+
+        A half means one cell in every other round.
+        """
         return 1
 
     def pace(self, subtest: str) -> Pace:
@@ -106,29 +116,31 @@ class Workload(ABC):
         return Pace.usual()
 
     def is_uneven(self, subtest: str) -> bool:
-        """Tells whether it is known to differ much from one process to the next."""
+        """Tells whether a subtest is known to differ much from one process to the next."""
         return False
 
     def cell_seconds(self, subtest: str) -> float:
-        """A guess at the wall time that one arm adds to a cell, for the forecast."""
+        """Guesses the wall time that one arm adds to a cell, for the forecast."""
         return 0.55
 
     def score_names(self) -> list[str]:
-        """What a whole run reports."""
+        """Returns the names of the scores that a whole run reports."""
         return self.subtests
 
     def run_whole(self, page: Page) -> dict[str, list[Reading]]:
-        """Run it as its authors do, and return the readings by score name."""
+        """Runs the workload as its authors do, and returns the readings by score name."""
         page.send("whole", subtests=self.subtests)
-        scores = checked_scores(
-            page.receive(page.timeout * (4 + len(self.subtests))), self.score_names()
-        )
+        reported = page.receive(page.timeout * (_EXTRA_TIMEOUTS + len(self.subtests)))
+        scores = checked_scores(reported, self.score_names())
         return {
             name: [Reading("score", "points", score, "higher")] for name, score in scores.items()
         }
 
     def cautions(self, compile_asm_js: Mapping[str, bool]) -> list[Notice]:
-        """Where its subtests cannot be compared between these engines."""
+        """Warns of subtests that cannot be compared between the engines of a study.
+
+        `compile_asm_js` tells, by each engine's title, whether it has a compiler for asm.js.
+        """
         return []
 
 
@@ -138,24 +150,29 @@ def cause_of(failure: SessionFailed) -> str:
 
 
 def choose_subtests(asked: Sequence[str], available: Sequence[str]) -> list[str]:
+    """Returns the subtests that were asked for, or else all, in the order of `available`."""
+    if not asked:
+        return list(available)
     chosen = {pick("subtest", name, available) for name in asked}
-    return [name for name in available if name in chosen or not chosen]
+    return [name for name in available if name in chosen]
+
+
+def _checked_score(reported: Mapping[str, object], name: str) -> float:
+    if name not in reported:
+        hint = " A coarse timer does this to latencies." if "Latency" in name else ""
+        raise LaunchFailure(f"the run is invalid: {name} gave no score.{hint}")
+    try:
+        score = float(str(reported[name]))
+    except ValueError:
+        score = math.nan
+    if not 0 < score < math.inf:
+        raise LaunchFailure(f'the run is invalid: {name} gave "{reported[name]}".')
+    return score
 
 
 def checked_scores(reported: Mapping[str, object], names: Sequence[str]) -> dict[str, float]:
-    """A run is valid only if every score is there, finite and above zero. Suites print totals regardless."""
-    scores = {}
-    for name in names:
-        try:
-            scores[name] = float(str(reported.get(name)))
-        except ValueError:
-            scores[name] = math.nan
-        if not 0 < scores[name] < math.inf:
-            said = f'"{reported[name]}"' if name in reported else "no score"
-            hint = (
-                " A coarse timer does this to latencies."
-                if name not in reported and "Latency" in name
-                else ""
-            )
-            raise LaunchFailure(f"the run is invalid: {name} gave {said}.{hint}")
-    return scores
+    """Returns the named scores, if every one is there, finite and above zero.
+
+    Otherwise the run is invalid. The suites themselves print a total regardless.
+    """
+    return {name: _checked_score(reported, name) for name in names}

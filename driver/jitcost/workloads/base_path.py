@@ -6,6 +6,10 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 
+def _is_rooted(link: str) -> bool:
+    return link.startswith("/") and not link.startswith("//")
+
+
 class _RootedLinks(HTMLParser):
     """Collects the paths in a page that start at the root of its server, without that slash."""
 
@@ -17,12 +21,7 @@ class _RootedLinks(HTMLParser):
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         for name, value in attrs:
-            if (
-                name not in ("src", "href")
-                or not value
-                or not value.startswith("/")
-                or value.startswith("//")
-            ):
+            if name not in ("src", "href") or not value or not _is_rooted(value):
                 continue
             path = unquote(urlsplit(value).path).removeprefix("/")
             if tag == "base":
@@ -46,6 +45,9 @@ def base_path(page: Path) -> str:
     links.feed(page.read_text(encoding="utf-8", errors="replace"))
     if links.base and not (page.parent / links.base).is_dir():
         return links.base
-    prefixes = Counter(_prefix_to_drop(page.parent, path) for path in links.files)
-    del prefixes[None]
-    return max(prefixes, key=prefixes.__getitem__, default=None) or ""
+    candidates = [_prefix_to_drop(page.parent, path) for path in links.files]
+    prefixes = Counter(prefix for prefix in candidates if prefix is not None)
+    if not prefixes:
+        return ""
+    commonest, _ = prefixes.most_common(1)[0]
+    return commonest

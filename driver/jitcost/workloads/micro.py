@@ -6,6 +6,7 @@ import platform
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from jitcost.core.errors import BadInput
 from jitcost.core.paths import ROOT
@@ -14,39 +15,63 @@ from jitcost.harness.page import Page
 from jitcost.harness.programs import ask
 from jitcost.setup import cache, system
 from jitcost.workloads.base import choose_subtests
-from jitcost.workloads.command import Program, allowed_cores
+from jitcost.workloads.program import Program, allowed_cores
 
 SOURCES = ROOT / "driver" / "micro"
+_LISTING_TIMEOUT_SECONDS = 30
 _SAMPLE_NS = 30_000_000
+#: The search for a sample's count starts here, and grows by this factor until a run is long
+#: enough to extrapolate from.
+_FIRST_COUNT = 4
+_COUNT_GROWTH = 16
+_LONG_ENOUGH_NS = _SAMPLE_NS / 30
+
+
+class Microbenchmark(NamedTuple):
+    """One line of the list that a program of microbenchmarks prints."""
+
+    name: str
+    group: str
+    cpus_needed: int
+
+
+class LoopTime(NamedTuple):
+    """What one run of a microbenchmark prints."""
+
+    ns_per_operation: float
+    #: It is 0 where there is no TSC.
+    tsc_cycles_per_operation: float
+    total_ns: float
+
+    @classmethod
+    def parse(cls, line: str) -> "LoopTime":
+        return cls(*map(float, line.split()))
 
 
 def compiled(install: bool) -> Path:
+    """Returns the program of microbenchmarks, and compiles it unless it is in the cache."""
     files = sorted(SOURCES.iterdir())
 
     def make(build: cache.Build) -> None:
         if not shutil.which("cc"):
             system.require(["cc"], "micro", install=install)
-        build.run(
-            [
-                "cc",
-                "-O2",
-                "-pthread",
-                "-o",
-                "micro",
-                *(file for file in files if file.suffix == ".c"),
-            ]
-        )
+        c_files = [file for file in files if file.suffix == ".c"]
+        build.run(["cc", "-O2", "-pthread", "-o", "micro", *c_files])
 
     key = cache.digest(platform.machine(), *(file.read_text(encoding="utf-8") for file in files))
     return cache.ensure(f"micro-{key}", "the microbenchmarks", make) / "micro"
 
 
-def listing(binary: str | Path) -> list[list[str]]:
-    """Each benchmark's name, group and the CPUs that it needs."""
-    return [line.split() for line in ask([binary], 30)[0].splitlines()]
+def listing(binary: str | Path) -> list[Microbenchmark]:
+    """Asks a program which microbenchmarks it has."""
+    printed = ask([binary], _LISTING_TIMEOUT_SECONDS)[0]
+    rows = [line.split() for line in printed.splitlines()]
+    return [Microbenchmark(name, group, int(cpus)) for name, group, cpus in rows]
 
 
 class Micro(Program):
+    """Times instruction sequences and crossings into the kernel."""
+
     title = "Microbenchmarks"
     whole_metric = "time"
     whole_seconds = 0.06
@@ -55,48 +80,46 @@ class Micro(Program):
         self.binary: str = str(compiled(install))
         self.sha256 = Path(self.binary).parent.name
         self.cores = allowed_cores(cores)
-        self.choose(
-            subtests,
-            listing(self.binary),
-            min(count or len(os.sched_getaffinity(0)) for count in self.cores),
-        )
+        fewest_cpus = min(count or len(os.sched_getaffinity(0)) for count in self.cores)
+        self.choose(subtests, listing(self.binary), fewest_cpus)
 
-    def choose(self, subtests: Sequence[str], rows: Sequence[Sequence[str]], fewest: int) -> None:
-        """Among the `rows` of a listing, those that run on `fewest` CPUs."""
-        chosen = choose_subtests(subtests, [name for name, _, _ in rows])
-        self.subtests = [name for name, _, cpus in rows if name in chosen and int(cpus) <= fewest]
-        self.is_whole = set(chosen) >= {name for name, _, cpus in rows if int(cpus) <= fewest}
-        self.unavailable = {
-            name: "It needs two CPUs." for name in chosen if name not in self.subtests
-        }
+    def choose(self, asked: Sequence[str], benchmarks: Sequence[Microbenchmark], cpus: int) -> None:
+        """Takes as subtests the benchmarks that were asked for, and that run on so many CPUs."""
+        chosen = choose_subtests(asked, [benchmark.name for benchmark in benchmarks])
+        runnable = [benchmark.name for benchmark in benchmarks if benchmark.cpus_needed <= cpus]
+        self.subtests = [name for name in runnable if name in chosen]
         if not self.subtests:
             raise BadInput(f"two CPUs are needed for {', '.join(chosen)}.")
-        if not any(group == "sequence" for _, group, _ in rows):
+        #: Whether every benchmark that can run here was chosen.
+        self.is_whole = self.subtests == runnable
+        self.unavailable = {name: "It needs two CPUs." for name in chosen if name not in runnable}
+        if not any(benchmark.group == "sequence" for benchmark in benchmarks):
             self.unavailable["the instruction sequences"] = "They are written for x86-64."
-        lebench = [name for name, group, _ in rows if group == "lebench"]
-        self.groups = (
-            {"LEBench-style geometric mean": lebench} if set(lebench) <= set(self.subtests) else {}
-        )
+        lebench = [benchmark.name for benchmark in benchmarks if benchmark.group == "lebench"]
+        self.groups = {}
+        if set(lebench) <= set(self.subtests):
+            self.groups = {"LEBench-style geometric mean": lebench}
+        #: The operations in one sample of each subtest.
         self._counts: dict[str, int] = {}
 
-    def _timed(self, page: Page, subtest: str, count: int, cpus: Sequence[int]) -> list[float]:
-        """Nanoseconds and TSC cycles per operation, and the nanoseconds of the whole loop."""
-        done = self.execute(page, [self.binary, subtest, str(count)], cpus, capture=True)
-        return [float(word) for word in done["stdout"].split()]
+    def _timed(self, page: Page, subtest: str, count: int, cpus: Sequence[int] = ()) -> LoopTime:
+        outcome = self.execute(page, [self.binary, subtest, str(count)], cpus, capture=True)
+        return LoopTime.parse(outcome["stdout"])
 
     def prepare(self, page: Page, subtest: str) -> None:
-        """The first time, it finds the count that all arms then use."""
-        count = 4
+        """Finds, the first time, the count of operations that all arms then use."""
+        count = _FIRST_COUNT
         while subtest not in self._counts:
-            elapsed = self._timed(page, subtest, count, ())[2]
-            if elapsed > _SAMPLE_NS / 30:
-                self._counts[subtest] = math.ceil(count * _SAMPLE_NS / elapsed)
-            count *= 16
+            total_ns = self._timed(page, subtest, count).total_ns
+            if total_ns > _LONG_ENOUGH_NS:
+                self._counts[subtest] = math.ceil(count * _SAMPLE_NS / total_ns)
+            count *= _COUNT_GROWTH
 
     def run_once(self, page: Page, subtest: str, cpus: Sequence[int]) -> tuple[list[Reading], int]:
-        nanoseconds, cycles, _ = self._timed(page, subtest, self._counts[subtest], cpus)
+        count = self._counts[subtest]
+        loop = self._timed(page, subtest, count, cpus)
         readings = [
-            Reading("time", "ns", nanoseconds),
-            Reading("tsc_cycles", "cycles", cycles or None),
+            Reading("time", "ns", loop.ns_per_operation),
+            Reading("tsc_cycles", "cycles", loop.tsc_cycles_per_operation or None),
         ]
-        return readings, self._counts[subtest]
+        return readings, count

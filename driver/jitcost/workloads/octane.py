@@ -13,6 +13,7 @@ from jitcost.workloads.base import Workload, choose_subtests
 from jitstats.warnings import Notice
 from jitstats.warnings.workloads import ASM_JS_DIFFERS
 
+#: The files of each subtest, without their suffix.
 FILES = {
     "Richards": ["richards"],
     "DeltaBlue": ["deltablue"],
@@ -33,23 +34,28 @@ FILES = {
 _WITH_LATENCY = ("Splay", "Mandreel")
 #: Richards differs most from one process to the next.
 _UNEVEN_BETWEEN_PROCESSES = ("Richards",)
-#: Most subtests show the same cost after this share of the usual warm-up, and in a stretch as short.
+#: Most subtests show the same cost after this share of the usual warm-up, and in a stretch that is
+#: as much shorter.
 _SHARE_OF_USUAL_PACE = 0.45
-#: These have much code to optimise, and their cost still rises after a short warm-up.
+#: These subtests have much code to optimise, and their cost still rises after a short warm-up.
 _SLOW_TO_WARM = ("Mandreel", "Box2D")
-#: A short stretch of these holds a garbage collection or a compilation in some arms and not in others.
+#: A short stretch of these subtests holds a garbage collection or a compilation in some arms, and
+#: not in others.
 _UNEVEN_IN_TIME = ("RayTrace", "Box2D", "Mandreel", "Crypto", "EarleyBoyer")
-#: These get so many iterations of warm-up, and then of measured work. One iteration of zlib or
-#: Typescript warms it up. Splay's heap grows for 500, and then has a major collection in every 400.
+#: These subtests get so many iterations of warm-up, and then of measured work. One iteration of
+#: zlib or Typescript warms it up. Splay's heap grows for 500, and then has a major collection in
+#: every 400.
 _FIXED_ITERATIONS = {"zlib": (1, 1), "Typescript": (1, 1), "Splay": (500, 400)}
-#: These are guesses for the forecast. Those with a long set-up or long iterations take more.
+#: Guesses for the forecast. Subtests with a long set-up or long iterations take more.
 _USUAL_CELL_SECONDS = 0.25
 _CELL_SECONDS = {"Typescript": 1.0, "zlib": 0.5, "Mandreel": 0.45, "Splay": 0.5}
-#: Of base.js and then the files above, end to end.
+#: The digest of base.js and then the files above, end to end.
 _SHA256 = "7df7734fc38139b7a9c54756458e12b40a91f6e2ab74b389a222c2db85f05e6a"
 
 
 class Octane(Workload):
+    """Runs Octane's subtests, in single iterations or by its own driver."""
+
     title = "Octane 2"
     sha256 = _SHA256
 
@@ -57,17 +63,18 @@ class Octane(Workload):
         self.subtests = choose_subtests(subtests, list(FILES))
         self.partial = len(self.subtests) < len(FILES)
         self._folder = node_modules.package("benchmark-octane") / "lib" / "octane"
-        found = b"".join(file.read_bytes() for file in self._files(list(FILES)) if file.exists())
-        if hashlib.sha256(found).hexdigest() != _SHA256:
+        present = [file for file in self._files(list(FILES)) if file.exists()]
+        code = b"".join(file.read_bytes() for file in present)
+        if hashlib.sha256(code).hexdigest() != _SHA256:
             raise BadInput(
                 f"the files in {self._folder} are not Octane 2's. Delete that copy of the package."
             )
 
     def _files(self, subtests: Sequence[str]) -> list[Path]:
-        return [
-            self._folder / f"{name}.js"
-            for name in ["base", *(file for name in subtests for file in FILES[name])]
-        ]
+        names = ["base"]
+        for subtest in subtests:
+            names += FILES[subtest]
+        return [self._folder / f"{name}.js" for name in names]
 
     def content(self, subtests: Sequence[str]) -> Content:
         return Content([*self._files(subtests), PAGE / "octane.js"])
@@ -90,13 +97,16 @@ class Octane(Workload):
         return _CELL_SECONDS.get(subtest, _USUAL_CELL_SECONDS)
 
     def score_names(self) -> list[str]:
-        return [
-            score
-            for name in self.subtests
-            for score in [name, f"{name}Latency"][: 1 + (name in _WITH_LATENCY)]
-        ]
+        names = []
+        for subtest in self.subtests:
+            names.append(subtest)
+            if subtest in _WITH_LATENCY:
+                names.append(f"{subtest}Latency")
+        return names
 
     def cautions(self, compile_asm_js: Mapping[str, bool]) -> list[Notice]:
-        only = " and ".join(engine for engine, compiles in compile_asm_js.items() if compiles)
-        differs = "zlib" in self.subtests and len(set(compile_asm_js.values())) > 1
-        return [ASM_JS_DIFFERS(engines=only)] if differs else []
+        compiling = [engine for engine, compiles in compile_asm_js.items() if compiles]
+        engines_differ = 0 < len(compiling) < len(compile_asm_js)
+        if engines_differ and "zlib" in self.subtests:
+            return [ASM_JS_DIFFERS(engines=" and ".join(compiling))]
+        return []

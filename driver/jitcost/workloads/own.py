@@ -1,14 +1,12 @@
 """A user's own code, in any of its forms. docs/workloads.md gives the contract."""
 
 import hashlib
-import math
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from jitcost.arms import cell
-from jitcost.arms.cell import Instrument, Part
 from jitcost.arms.session import Session, SessionFailed
 from jitcost.core.errors import BadInput
 from jitcost.core.fingerprint import Fingerprint
@@ -16,138 +14,122 @@ from jitcost.core.paths import PAGE
 from jitcost.harness.page import Content, Exited
 from jitcost.harness.sites import DevelopmentServer, Folder
 from jitcost.setup import polyfills
-from jitcost.workloads import first_call, trial
+from jitcost.workloads import first_call
 from jitcost.workloads.base import Launcher, Workload, cause_of, choose_subtests
+from jitcost.workloads.own_trial import OwnTrial
 from jitcost.workloads.sources import Source
 from jitstats.warnings import Notice
-from jitstats.warnings.workloads import MOSTLY_WAITS, NEVER_CALLED
+from jitstats.warnings.workloads import NEVER_CALLED
 
 _NO_WORK = (
-    "run() in {} takes no longer than an empty function in {}, so it has no cost to measure. The JIT removes work "
-    "whose result is unused: return it. If the work runs out after some calls, make it anew in each. If it is only "
-    "tiny, repeat it inside run()."
+    "run() in {title} takes no longer than an empty function in {engine}, so it has no cost to "
+    "measure. The JIT removes work whose result is unused: return it. If the work runs out after "
+    "some calls, make it anew in each. If it is only tiny, repeat it inside run()."
 )
 _NO_ENTRY = (
-    "{} defines no global function run() and no class Benchmark, and in {} evaluating it takes no longer than parsing "
-    "it. Name the function that is to be measured run()."
+    "{title} defines no global function run() and no class Benchmark, and in {engine} evaluating "
+    "it takes no longer than parsing it. Name the function that is to be measured run()."
 )
-_UNAWAITED = (
-    "the Workers of {} go on working after run() has returned, so a call's time would not be that of its work. "
-    "Have run() return a promise that waits for their answer, and let no Worker spin."
+_ONLY_AT_FIRST = (
+    "run() in {title} does {excess:,.0f} times as much work in its first call as in later ones, so "
+    "only the rest would be measured, such as a lookup in a cache, or a pass over input that is "
+    "already sorted. Make fresh input inside run(). If the first call only sets things up, move "
+    "that into setup()."
 )
-_LEFT_TO_TIMERS = (
-    "the work of {} goes on after the call has returned, in a timer, an animation frame or a message, and would not "
-    "be measured. Have run() do that work itself, or return a promise that waits for it."
-)
-_BOUND_BY_THE_CLOCK = (
-    "run() in {} works for a fixed time, as benchmark.js and tinybench do, so a slower engine would only do less. "
-    "Make run() the function that is repeated in that time."
-)
-_TOO_SHORT = (
-    "runIteration() in {} is too short to be timed apart from prepareForNextIteration(). Repeat its work inside it, "
-    "until it takes a millisecond or more."
-)
+_NOT_EXPORTED = "{title} does not export its {name}(), so that would never be called. Export it."
 _EXITS = (
     "\nTo measure a whole program from its start to its exit, use exec: npm run exec -- -- COMMAND"
 )
-_ONLY_AT_FIRST = (
-    "run() in {} does {:,.0f} times as much work in its first call as in later ones, so only the rest would be "
-    "measured, such as a lookup in a cache, or a pass over input that is already sorted. Make fresh input inside "
-    "run(). If the first call only sets things up, move that into setup()."
-)
-_GROWS = {
-    trial.Growth.TIME: (
-        "run() in {} keeps getting slower in {}, so its cost would depend on how long it is measured. Its work has "
-        "to be the same in every call: reset what it grows."
-    ),
-    trial.Growth.MEMORY: (
-        "run() in {} keeps hundreds of MiB more every second in {}, so the garbage collector's work would grow "
-        "until the memory runs out. Release what each call keeps."
-    ),
-}
-_AMBIGUOUS = (
-    "{} has both run() and a class Benchmark, and only one can be measured. Rename the other."
-)
+_EVALUATED = "{title} has no entry point, so each call evaluates it anew, and compiles it too."
 _POLYFILLED = (
-    "{} has no {}, so polyfills stand in. Where run() calls one, its JavaScript is measured too."
+    "{engine} has no {names}, so polyfills stand in. Where run() calls one, its JavaScript is "
+    "measured too."
 )
 #: What engines say of a web API that no polyfill here stands in for.
 _MISSING_WEB_API = re.compile(
     r"ReferenceError: (?:Can't find variable: )?(window|self|document|navigator|crypto|Worker|Blob|"
     r"structuredClone|queueMicrotask|(?:set|clear)(?:Timeout|Interval))\b"
 )
-#: A cell calls it at least this often.
+#: A function at the top level of a file. Its name is in one of the two groups.
+_TOP_LEVEL_FUNCTION = re.compile(
+    r"^(?:async )?function (\w+)|^(?:const|let|var) (\w+) = (?:async )?(?:function|\(.*\) =>)", re.M
+)
+#: Only so many functions of a file are looked at, and only so many are warned of.
+_MOST_FUNCTIONS = 200
+_MOST_WARNINGS = 3
+#: The harness calls these functions too, if it can see them.
+_HOOKS = ("setup", "check", "teardown")
+#: A cell calls the user's function at least this often.
 _LEAST_CALLS = 4
+#: With one subtest and one cell of it, launching would take most of a round.
+_CELLS_PER_ROUND = 3
 
 
 def _never_called(text: str) -> list[str]:
-    names = re.findall(
-        r"^(?:async )?function (\w+)|^(?:const|let|var) (\w+) = (?:async )?(?:function|\(.*\) =>)",
-        text,
-        re.M,
-    )
-    return [
-        name for name in map("".join, names[:200]) if len(re.findall(rf"\b{name}\b", text)) == 1
-    ]
+    """Returns the top-level functions whose names appear nowhere but in their definitions."""
+    definitions = _TOP_LEVEL_FUNCTION.findall(text)[:_MOST_FUNCTIONS]
+    names = [declared or assigned for declared, assigned in definitions]
+    return [name for name in names if len(re.findall(rf"\b{name}\b", text)) == 1]
 
 
 def _is_foreign(file: Path) -> bool:
-    """Tells whether a file that was read is the kernel's or the harness's, and so no part of the workload."""
+    """Tells whether a file belongs to the kernel or the harness, and so not to the workload."""
     return any(file.is_relative_to(folder) for folder in ("/proc", "/sys", PAGE))
 
 
-class Own(Workload, Instrument[bool]):
-    """It is its own instrument in the trial, which finds out whether there is work to measure."""
+class Own(Workload):
+    """Measures the function run(), or the class Benchmark, of a user's code."""
 
     def __init__(self, source: Source, subtests: Sequence[str]) -> None:
-        self._source, self.title = source, source.title
+        self._source = source
+        self.title = source.title
         self.needs_browser = source.page is not None
         self.subtests = choose_subtests(subtests, [source.subtest])
+        #: The time of a call in the slowest engine that was tried.
         self._call_seconds = 0.0
-        self._files: dict[Path, None] = {}
-        self._cover(source.files)
+        #: The user's files that are known to be loaded, the entry first.
+        self._files: list[Path] = []
+        self._add_to_fingerprint(source.files)
 
-    def _cover(self, loaded: Iterable[Path]) -> None:
-        """The entry comes first, and the rest in an order that does not depend on the engine."""
-        source = self._source
-        for file in (file.resolve() for file in loaded if file.is_file()):
-            is_staged = source.stage is not None and file.is_relative_to(
-                source.stage.folder.resolve()
-            )
-            if not is_staged and not _is_foreign(file):
-                self._files[file] = None
-        files = list(self._files)
+    def _is_staged(self, file: Path) -> bool:
+        stage = self._source.stage
+        return stage is not None and file.is_relative_to(stage.folder.resolve())
+
+    def _add_to_fingerprint(self, loaded: Iterable[Path]) -> None:
+        resolved = [file.resolve() for file in loaded if file.is_file()]
+        users = [file for file in resolved if not self._is_staged(file) and not _is_foreign(file)]
+        self._files = list(dict.fromkeys([*self._files, *users]))
         self.fingerprint.require_unchanged()
-        self.fingerprint = Fingerprint([*files[:1], *sorted(files[1:])])
-        self.sha256 = (
-            source.site.sha256
-            if isinstance(source.site, DevelopmentServer)
-            else self.fingerprint.sha256
-        )
+        # The entry comes first, and the rest in an order that does not depend on the engine.
+        self.fingerprint = Fingerprint([*self._files[:1], *sorted(self._files[1:])])
+        self.sha256 = self._digest()
+
+    def _digest(self) -> str | None:
+        source = self._source
+        if isinstance(source.site, DevelopmentServer):
+            of_files = source.site.sha256
+        else:
+            of_files = self.fingerprint.sha256
         # The same files do other work for another query, export or argument.
-        asked = [
-            re.sub(r"^[^?#]*", "", source.page or ""),
-            source.entry.get("export"),
-            source.entry.get("arguments"),
-        ]
-        if any(asked):
-            self.sha256 = hashlib.sha256(f"{self.sha256}{asked}".encode()).hexdigest()
+        query = re.sub(r"^[^?#]*", "", source.page or "")
+        asked = [query, source.entry.get("export"), source.entry.get("arguments")]
+        if not any(asked):
+            return of_files
+        return hashlib.sha256(f"{of_files}{asked}".encode()).hexdigest()
 
     def content(self, subtests: Sequence[str]) -> Content:
         source = self._source
         scripts = [PAGE / "script.js", PAGE / "forms.js"]
         if source.entry["form"] not in ("page", "wasm"):
             scripts += [polyfills.script(), PAGE / "web-apis.js"]
-        isolated = isinstance(source.site, Folder)
-        is_page = source.page is not None
         return Content(
             scripts,
             source.site,
             source.page,
             source.entry,
             self.threaded,
-            isolated=isolated,
-            renders=is_page,
+            isolated=isinstance(source.site, Folder),
+            renders=source.page is not None,
         )
 
     def may_use_wasm(self) -> bool:
@@ -161,122 +143,92 @@ class Own(Workload, Instrument[bool]):
         return self.title
 
     def replicates(self, subtest: str) -> float:
-        """With one subtest, launching would otherwise take most of a round."""
-        return 3
+        return _CELLS_PER_ROUND
 
     def cell_seconds(self, subtest: str) -> float:
         return max(super().cell_seconds(subtest), _LEAST_CALLS * self._call_seconds)
 
-    def _loaded(self) -> list[Path]:
-        return list(site.loaded.values()) if isinstance(site := self._source.site, Folder) else []
+    def _served_files(self) -> list[Path]:
+        site = self._source.site
+        return list(site.loaded.values()) if isinstance(site, Folder) else []
 
     def require_unchanged(self) -> None:
-        """A file that a page first asks for in the study is held to that from then on."""
+        """Checks the known files, and from now on also any that a page has asked for since."""
         self.fingerprint.require_unchanged()
-        self.fingerprint.watch(self._loaded())
-
-    def open(self, session: Session, content: Content, task: str) -> None:
-        session.open(content, task)
-        self._evaluated = session.page.result["evaluated"]
-        if session.page.result["ambiguous"]:
-            raise BadInput(_AMBIGUOUS.format(self.title))
-
-    def warm_up(self, part: Part) -> None:
-        """The trial looks at the first calls too."""
-
-    def read(self, part: Part) -> bool:
-        """Tries the function, and tells whether it does any work."""
-        (session,) = part.sessions
-        page, engine = session.page, session.arm.engine.title
-        part.prepare()
-        first = trial.first_call(page)
-        left_seconds = trial.seconds_left_to_callbacks(page, first)
-        if math.isinf(left_seconds):  # Many calls would bury the page in callbacks.
-            raise BadInput(_LEFT_TO_TIMERS.format(self.title))
-        found = trial.batches(page)
-        has_workers = bool(page.call("used")["workers"])
-        if has_workers and trial.stays_busy(page):
-            raise BadInput(_UNAWAITED.format(self.title))
-        self.threaded |= has_workers or trial.is_mostly_elsewhere(found)
-        if self.threaded:
-            found = [batch._replace(thread=batch.process) for batch in found]
-        if trial.is_much_left(left_seconds, trial.later_seconds(found)):
-            raise BadInput(_LEFT_TO_TIMERS.format(self.title))
-        if trial.ends_by_the_clock(page, found[-1]) or trial.follows_the_clock(page, found[-1]):
-            raise BadInput(_BOUND_BY_THE_CLOCK.format(self.title))
-        if part.prepares and trial.is_too_short_alone(page):
-            raise BadInput(_TOO_SHORT.format(self.title))
-        self._call_seconds = max(self._call_seconds, found[-1].thread)
-        self._first_seconds = first.thread
-        self._later_seconds = trial.later_seconds(found)
-        if trial.is_empty(page, found, threaded=self.threaded, costly=self._evaluated):
-            return False
-        if not self.cold and (growth := trial.growth(page, found)):
-            raise BadInput(_GROWS[growth].format(self.title, engine))
-        if share := trial.share_on_cpu_if_waiting(found):
-            self._warn([MOSTLY_WAITS(engine=engine, title=self.title, share=round(share, 3))])
-        return True
-
-    def _require_lasting_work(self, session: Session, read: Sequence[Path]) -> None:
-        """Refuses work that only the first call does. `read` has the files that a shell read."""
-        if not first_call.is_in_doubt(self._first_seconds, self._later_seconds):
-            return
-        on_disk = [
-            file
-            for file in (*self._source.on_disk, *read)
-            if file.is_file() and not _is_foreign(file)
-        ]
-        steps = first_call.count(session, self.content(self.subtests), self.subtests[0], on_disk)
-        if excess := first_call.excess(self._first_seconds, self._later_seconds, steps):
-            raise BadInput(_ONLY_AT_FIRST.format(self.title, excess))
+        self.fingerprint.watch(self._served_files())
 
     def _note(self, note: str) -> None:
-        self.notes = list(dict.fromkeys([*self.notes, note]))
+        if note not in self.notes:
+            self.notes = [*self.notes, note]
 
-    def _warn(self, warnings: Iterable[Notice]) -> None:
-        self.warnings = [*self.warnings, *(each for each in warnings if each not in self.warnings)]
+    def _warn(self, warning: Notice) -> None:
+        if warning not in self.warnings:
+            self.warnings = [*self.warnings, warning]
+
+    def _check_uncalled_functions(self, is_evaluated: bool) -> None:
+        """Points out the functions that the user may think are called, or measured."""
+        is_module = self._source.entry["form"] == "module"
+        if not is_module and not is_evaluated:
+            return
+        uncalled = _never_called(self._source.files[0].read_text(encoding="utf-8"))
+        hooks = [name for name in uncalled if name in _HOOKS]
+        if is_module and hooks:
+            raise BadInput(_NOT_EXPORTED.format(title=self.title, name=hooks[0]))
+        if is_evaluated:
+            for name in uncalled[:_MOST_WARNINGS]:
+                self._warn(NEVER_CALLED(name=name, title=self.title))
+
+    def _require_lasting_work(
+        self, session: Session, trial: OwnTrial, read_by_shell: Sequence[Path]
+    ) -> None:
+        """Refuses work that only the first call does."""
+        if not first_call.is_in_doubt(trial.first_seconds, trial.later_seconds):
+            return
+        files = [*self._source.on_disk, *read_by_shell]
+        on_disk = [file for file in files if file.is_file() and not _is_foreign(file)]
+        steps = first_call.count(session, self.content(self.subtests), self.subtests[0], on_disk)
+        if excess := first_call.excess(trial.first_seconds, trial.later_seconds, steps):
+            raise BadInput(_ONLY_AT_FIRST.format(title=self.title, excess=excess))
 
     def _try(self, session: Session) -> None:
-        content = replace(
-            self.content(self.subtests), watchers=[PAGE / "timers.js", PAGE / "clocks.js"]
-        )
-        does_work = all(cell.run(self, [session], content, self.subtests[0]))
-        used = session.page.call("used")
-        read = [Path(name) for name in used["files"]]
-        self._cover([*read, *self._loaded()])
-        if not does_work:
-            raise BadInput(
-                (_NO_ENTRY if self._evaluated else _NO_WORK).format(
-                    self.title, session.arm.engine.title
-                )
-            )
-        if self._evaluated:
-            self._note(
-                f"{self.title} has no entry point, so each call evaluates it anew, and compiles it too."
-            )
-        if used["polyfills"]:
-            self._note(
-                _POLYFILLED.format(session.arm.engine.title, ", ".join(sorted(used["polyfills"])))
-            )
-        self._warn(self._overlooked(self._evaluated))
-        if not self.cold:  # There the first call is the one that is measured.
-            self._require_lasting_work(session, read)
+        engine = session.arm.engine.title
+        trial = OwnTrial(self.title, cold=self.cold, threaded=self.threaded)
+        watchers = [PAGE / "timers.js", PAGE / "clocks.js"]
+        content = replace(self.content(self.subtests), watchers=watchers)
+        does_work = all(cell.run(trial, [session], content, self.subtests[0]))
+        self.threaded = trial.threaded
+        self._call_seconds = max(self._call_seconds, trial.last_seconds)
+        for warning in trial.warnings:
+            self._warn(warning)
 
-    def _overlooked(self, evaluated: bool) -> list[Notice]:
-        """Names the functions that the user may think are measured, or called."""
-        is_module = self._source.entry["form"] == "module"
-        unused = (
-            _never_called(self._source.files[0].read_text(encoding="utf-8"))
-            if evaluated or is_module
-            else []
-        )
-        if hidden := [
-            name for name in unused if name in ("setup", "check", "teardown") and is_module
-        ]:
-            raise BadInput(
-                f"{self.title} does not export its {hidden[0]}(), so that would never be called. Export it."
-            )
-        return [NEVER_CALLED(name=name, title=self.title) for name in unused[:3] if evaluated]
+        used = session.page.call("used")
+        read_by_shell = [Path(name) for name in used["files"]]
+        self._add_to_fingerprint([*read_by_shell, *self._served_files()])
+        if not does_work:
+            message = _NO_ENTRY if trial.is_evaluated else _NO_WORK
+            raise BadInput(message.format(title=self.title, engine=engine))
+        if trial.is_evaluated:
+            self._note(_EVALUATED.format(title=self.title))
+        if used["polyfills"]:
+            names = ", ".join(sorted(used["polyfills"]))
+            self._note(_POLYFILLED.format(engine=engine, names=names))
+        self._check_uncalled_functions(trial.is_evaluated)
+        if not self.cold:  # In a cold study, the first call is the one that is measured.
+            self._require_lasting_work(session, trial, read_by_shell)
+
+    def _explain_failure(self, session: Session, failure: SessionFailed) -> str:
+        """Says that the code does not run, with the engine's words and the likely cause."""
+        engine = session.arm.engine
+        message = f"{self.title} does not run in {engine.title}: {cause_of(failure)}"
+        if isinstance(failure.cause, Exited):
+            return message + session.instance.last_words() + _EXITS
+        if self._source.needs_node:
+            return f"{message}. {self._source.needs_node[0]}."
+        missing_api = _MISSING_WEB_API.search(message)
+        if missing_api and not engine.is_browser:
+            advice = "use --browser firefox or --browser chromium"
+            return f"{message}. A shell has no {missing_api[1]}: {advice}."
+        return f"{message}."
 
     def try_on(self, launch: Launcher) -> None:
         with launch() as session:
@@ -284,18 +236,4 @@ class Own(Workload, Instrument[bool]):
                 with session.naming_failures():
                     self._try(session)
             except SessionFailed as failure:
-                said = (
-                    f"{self.title} does not run in {session.arm.engine.title}: {cause_of(failure)}"
-                )
-                if isinstance(failure.cause, Exited):
-                    raise BadInput(said + session.instance.last_words() + _EXITS) from None
-                likely = "".join(f" {each}." for each in self._source.needs_node[:1])
-                if (
-                    not likely
-                    and not session.arm.engine.is_browser
-                    and (api := _MISSING_WEB_API.search(said))
-                ):
-                    likely = (
-                        f" A shell has no {api[1]}: use --browser firefox or --browser chromium."
-                    )
-                raise BadInput(f"{said}.{likely}") from None
+                raise BadInput(self._explain_failure(session, failure)) from None

@@ -1,4 +1,4 @@
-"""Speedometer 3 and JetStream 3 as their own drivers run them, and Speedometer one iteration at a time."""
+"""Speedometer 3 and JetStream 3 as their own drivers run them, and Speedometer in iterations."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -15,30 +15,37 @@ from jitcost.harness.sites import Folder
 from jitcost.setup import repositories
 from jitcost.workloads.base import Launcher, Workload, checked_scores, choose_subtests
 
+_CODE_SUFFIXES = (".html", ".js", ".mjs", ".wasm")
 
-def _sources(root: Path) -> Iterator[Path]:
-    for folder, folders, names in os.walk(root):
-        folders[:] = sorted(
-            name for name in folders if name[0] != "." and name not in ("node_modules", "results")
-        )
-        files = (Path(folder, name) for name in sorted(names))
-        yield from (
-            file
-            for file in files
-            if file.suffix in (".html", ".js", ".mjs", ".wasm") and file.is_file()
-        )
+
+def _is_source_folder(name: str) -> bool:
+    return not name.startswith(".") and name not in ("node_modules", "results")
+
+
+def _code_files(root: Path) -> Iterator[Path]:
+    """Yields the files of a checkout that hold its code, in a fixed order."""
+    for folder, subfolders, names in os.walk(root):
+        subfolders[:] = sorted(filter(_is_source_folder, subfolders))
+        for name in sorted(names):
+            file = Path(folder, name)
+            if file.suffix in _CODE_SUFFIXES and file.is_file():
+                yield file
 
 
 class Suite(Workload):
+    """Runs a checkout of a benchmark suite in the suite's own page."""
+
     protocols: ClassVar[tuple[str, ...]] = ("official",)
-    needs_browser = whole_needs_browser = True
+    needs_browser = True
+    whole_needs_browser = True
     whole_seconds = 5.0
 
     #: Its name after --workload, and of its script in driver/page/.
     key: ClassVar[str]
     repository: ClassVar[repositories.Repository]
-    #: The file that lists its tests, and the query parameter that chooses among them.
+    #: The file that lists its tests.
     catalogue: ClassVar[str]
+    #: The query parameter that chooses among its tests.
     parameter: ClassVar[str]
     isolated: ClassVar[bool] = False
 
@@ -46,17 +53,15 @@ class Suite(Workload):
         if not argument and "paired" in self.protocols:
             argument = str(self.repository.checkout())
         self._root = Path(argument).absolute()
-        if not (
-            argument
-            and (self._root / self.catalogue).is_file()
-            and (self._root / "index.html").is_file()
-        ):
-            found = f"{argument} has no {self.catalogue} or no index.html. " if argument else ""
-            raise BadInput(
-                f"{found}Give a checkout of the branch {self.repository.branch} of {self.title}, or have jitcost "
-                f"fetch it with --workload {self.key}3."
-            )
-        self.fingerprint = Fingerprint(_sources(self._root))
+        advice = (
+            f"Give a checkout of the branch {self.repository.branch} of {self.title}, "
+            f"or have jitcost fetch it with --workload {self.key}3."
+        )
+        if not argument:
+            raise BadInput(advice)
+        if not all((self._root / name).is_file() for name in (self.catalogue, "index.html")):
+            raise BadInput(f"{argument} has no {self.catalogue} or no index.html. {advice}")
+        self.fingerprint = Fingerprint(_code_files(self._root))
         self.sha256 = self.fingerprint.sha256
         self.subtests = list(subtests)
 
@@ -64,13 +69,11 @@ class Suite(Workload):
         return self.whole_content(subtests)
 
     def whole_content(self, subtests: Sequence[str]) -> Content:
-        query = f"?{self.parameter}={quote(','.join(subtests), safe=',')}" if subtests else ""
-        return Content(
-            [PAGE / f"{self.key}.js"],
-            Folder(self._root),
-            f"index.html{query}",
-            isolated=self.isolated,
-        )
+        page = "index.html"
+        if subtests:
+            names = quote(",".join(subtests), safe=",")
+            page += f"?{self.parameter}={names}"
+        return Content([PAGE / f"{self.key}.js"], Folder(self._root), page, isolated=self.isolated)
 
     def require_steps(self, command: str) -> None:
         if "paired" not in self.protocols:
@@ -82,17 +85,22 @@ class Suite(Workload):
         with launch() as session:
             try:
                 session.open(self.content([]), self.title)
-                by_default: dict[str, bool] = session.page.call("list")
+                runs_by_default: dict[str, bool] = session.page.call("list")
             except LaunchFailure as failure:
                 raise BadInput(f"{self._root} does not load as {self.title}: {failure}") from None
-        asked = self.subtests or [name for name, runs in by_default.items() if runs]
-        self.subtests = choose_subtests(asked, list(by_default))
-        self.partial = any(runs and name not in self.subtests for name, runs in by_default.items())
+        usual = [name for name, runs in runs_by_default.items() if runs]
+        self.subtests = choose_subtests(self.subtests or usual, list(runs_by_default))
+        self.partial = any(name not in self.subtests for name in usual)
 
 
 class Speedometer(Suite):
-    title, repository = "Speedometer 3", repositories.SPEEDOMETER
-    key, catalogue, parameter = "speedometer", "resources/tests.mjs", "suites"
+    """Runs Speedometer by its own driver, and keeps its own total beside each suite's score."""
+
+    title = "Speedometer 3"
+    repository = repositories.SPEEDOMETER
+    key = "speedometer"
+    catalogue = "resources/tests.mjs"
+    parameter = "suites"
 
     def run_whole(self, page: Page) -> dict[str, list[Reading]]:
         readings = super().run_whole(page)
@@ -101,12 +109,11 @@ class Speedometer(Suite):
 
 
 class SpeedometerInSteps(Speedometer):
-    """An iteration is one suite's timed steps, in a frame that was loaded for it."""
+    """Runs single iterations, each of them one suite's timed steps in a freshly loaded frame."""
 
     protocols = Workload.protocols
-    least_cells = (
-        4  # A single suite's interval is then 1.5 times as wide, and a fifth round takes long.
-    )
+    #: A single suite's interval is then 1.5 times as wide, and a fifth round takes long.
+    least_cells = 4
 
     def __init__(self, argument: str, subtests: Sequence[str]) -> None:
         super().__init__(argument, subtests)
@@ -120,12 +127,19 @@ class SpeedometerInSteps(Speedometer):
 
 
 class JetStream(Suite):
-    """Its total is the geometric mean of its tests' scores, which is the total that is shown."""
+    """Runs JetStream by its own driver.
 
-    title, repository = "JetStream 3", repositories.JETSTREAM
-    key, catalogue, parameter = "jetstream", "JetStreamDriver.js", "test"
+    JetStream's total is the geometric mean of its tests' scores, which is the total that is shown.
+    """
+
+    title = "JetStream 3"
+    repository = repositories.JETSTREAM
+    key = "jetstream"
+    catalogue = "JetStreamDriver.js"
+    parameter = "test"
     isolated = True
-    least_cells = 1  # Its total needs no more than the fewest rounds, each of which takes minutes.
+    #: Its total needs no more than the fewest rounds, each of which takes minutes.
+    least_cells = 1
 
     def may_use_wasm(self) -> bool:
         return True

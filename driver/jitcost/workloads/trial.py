@@ -1,308 +1,220 @@
-"""Tries a user's function before a study: is there work in it, on which threads, and is it the same in every call?"""
+"""Times a user's function in batches before a study, and judges those times.
 
-import math
+They show whether there is work in the function, on which threads that work is, and whether it is
+the same in every call.
+"""
+
 import mmap
-import signal
 import statistics
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from enum import Enum, auto
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from jitcost.harness.page import Page
 from specctl import procs
 
-#: A batch has to be many times as long as a command, which takes a browser a millisecond, and as a scheduler's tick.
-_BATCHES, _BATCH_SECONDS, _GROWTH = 16, 0.04, 8
-#: A shared machine alone changes its speed by up to 1.7 times.
-_AS_EMPTY, _BEYOND_NOISE = 1.8, 10
-#: Calls that have slowed by the first factor are watched for longer. Their work grows if by then they have
-#: slowed by the second factor in all, and by the third while they were watched.
-_MAYBE_SLOWER, _SLOWER, _STILL_SLOWING = 1.5, 2.5, 1.2
-#: A heap also grows by the first amount until its first major collection, but not by the second after that.
-_MAYBE_LEAKED_BYTES, _LEAKED_BYTES = 150 << 20, 600 << 20
-_WATCHED_BATCHES = 64
-#: A call mostly waits if it is on a CPU for less than this share of its time.
-_WAITING_SHARE = 1 / 8
-_PAIRS = 5
+#: A batch has to be many times as long as a command, which takes a browser a millisecond, and as
+#: a scheduler's tick.
+BATCH_SECONDS = 0.04
+#: This takes the place of a time of 0 in a divisor.
+TINY_SECONDS = 1e-10
+_BATCHES = 16
+#: A slow function gets as few batches as this, once the others would take longer than this.
+_FEWEST_BATCHES = 2
+_ALL_BATCHES_SECONDS = 100 * BATCH_SECONDS
+#: A batch has at most this many times the iterations of the one before it.
+_BATCH_GROWTH = 8
+_MOST_ITERATIONS = 1 << 30
+#: The batch of a call that mostly waits lasts this many times as long, by the wall clock.
+_WAITING_BATCH_FACTOR = 4
+
+#: A call has no work if it takes less than this many times as long as an empty one. A shared
+#: machine alone changes its speed by up to 1.7 times.
+_AS_EMPTY = 1.8
+#: With this many times as long, it has work beyond any noise.
+_BEYOND_NOISE = 10
 #: An empty call, even an awaited one, takes far less than this.
 _SURELY_WORK_SECONDS = 2e-6
-_IDLE_LOOKS, _IDLE_SECONDS, _IDLE_SHARE = 30, 0.1, 0.1
-#: Work after a call counts if it takes this long and this share of the call. A timer gets so many looks to go off.
-_LEFT_SECONDS, _LEFT_SHARE, _TIMER_LOOKS = 0.004, 0.25, 10
-#: Callbacks are also timed one by one, in so many tries. An empty one takes well under this time.
-_CALLBACK_TRIES, _CALLBACK_SECONDS = 5, 5e-5
-#: A throttled call runs for this share of its usual time.
-_SLICE_SHARE = 0.1
-#: It is throttled until it has used this share of its usual CPU time, but for no longer than this or two stops.
-_THROTTLED_SHARE, _THROTTLED_SECONDS = 0.5, 1.0
-#: It then does less, or the same, with these shares of its usual CPU time. What lies between is tried again.
-_LESS_SHARE, _SAME_SHARE, _THROTTLED_PAIRS = 0.55, 0.85, 8
-#: With the clocks this many times as fast, work for a fixed time reads them under this share as often.
-_HURRY, _HURRIED_SHARE = 8, 1 / 3
-_FEWEST_READINGS, _READING_TRIES = 12, 3
-_SHORTEST_STOP_SECONDS = 0.004
+_PAIRS_WITH_EMPTY = 5
+
+_PREPARED_TRIES = 10
 _SHORTEST_ALONE_SECONDS = 2e-4
+
+#: A process is idle once it uses less than this share of a CPU during one of these looks.
+_IDLE_SHARE = 0.1
+_IDLE_LOOKS = 30
+_IDLE_SECONDS = 0.1
+
+#: A call mostly waits if it is on a CPU for less than this share of its time.
+_WAITING_SHARE = 1 / 8
+
+#: Calls that have slowed by this factor are watched for longer.
+_MAYBE_SLOWER = 1.5
+#: Their work grows if by then they have slowed by the first factor in all, and by the second
+#: while they were watched.
+_SLOWER = 2.5
+_STILL_SLOWING = 1.2
+#: A heap also grows by the first amount until its first major collection, but not by the second
+#: after that.
+_MAYBE_LEAKED_BYTES = 150 << 20
+_LEAKED_BYTES = 600 << 20
+_WATCHED_BATCHES = 64
+_WATCHING_SECONDS = 4 * _WATCHED_BATCHES * BATCH_SECONDS
 
 
 class Batch(NamedTuple):
-    """In seconds for one call, but for the resident bytes after it."""
+    """The seconds of one call in a batch by several clocks, and the memory after that batch."""
 
     thread: float
     process: float
     wall: float
-    resident: int
-    #: The part of the wall time in which the page's thread was ready to run, and others had the CPU.
+    resident_bytes: int
+    #: The part of the wall time in which the page's thread was ready, and others had the CPU.
     queued: float = 0
 
 
-def _clocks(pid: int) -> tuple[float, float, float, float]:
-    """Returns the seconds of a page's thread, of its process, of the wall, and of its wait for a CPU."""
+class _Clocks(NamedTuple):
+    """The readings, in seconds, of the clocks that a Batch has."""
+
+    thread: float
+    process: float
+    wall: float
+    queued: float
+
+
+def _read_clocks(pid: int) -> _Clocks:
     queued_ns = int(Path(f"/proc/{pid}/schedstat").read_text().split()[1])
-    return (
-        procs.thread_cpu_ns(pid, pid) / 1e9,
-        procs.process_cpu_ns(pid) / 1e9,
-        time.monotonic(),
-        queued_ns / 1e9,
+    return _Clocks(
+        thread=procs.thread_cpu_ns(pid, pid) / 1e9,
+        process=procs.process_cpu_ns(pid) / 1e9,
+        wall=time.monotonic(),
+        queued=queued_ns / 1e9,
     )
 
 
-def _batch(
-    page: Page, op: str, iterations: int, wait: Callable[[Page], object] = Page.receive
+def run_batch(
+    page: Page, operation: str, iterations: int, wait: Callable[[Page], object] = Page.receive
 ) -> Batch:
-    before = _clocks(page.pid)
-    page.send(op, part=0, iterations=iterations)
+    """Has the page run so many iterations by that operation, and times them from outside."""
+    before = _read_clocks(page.pid)
+    page.send(operation, part=0, iterations=iterations)
     wait(page)
-    after = _clocks(page.pid)
-    thread, process, wall, queued = (
-        (now - then) / iterations for now, then in zip(after, before, strict=True)
-    )
+    after = _read_clocks(page.pid)
     resident_pages = int(Path(f"/proc/{page.pid}/statm").read_text().split()[1])
-    return Batch(thread, process, wall, resident_pages * mmap.PAGESIZE, queued)
+    return Batch(
+        thread=(after.thread - before.thread) / iterations,
+        process=(after.process - before.process) / iterations,
+        wall=(after.wall - before.wall) / iterations,
+        resident_bytes=resident_pages * mmap.PAGESIZE,
+        queued=(after.queued - before.queued) / iterations,
+    )
 
 
-def first_call(page: Page) -> Batch:
-    """The page has loaded timers.js."""
-    return _batch(page, "watched", 1)
-
-
-def _full_batches(page: Page, op: str) -> Iterator[Batch]:
-    """Without those that it takes to find the length."""
+def _full_batches(page: Page, operation: str) -> Iterator[Batch]:
+    """Yields batches without end, and leaves out the short ones that it takes to find a length."""
     iterations = 1
     while True:
-        batch = _batch(page, op, iterations)
-        fitting = min(
-            max(round(_BATCH_SECONDS / max(batch.process, batch.wall / 4, 1e-10)), 1), 1 << 30
-        )
+        batch = run_batch(page, operation, iterations)
+        call_seconds = max(batch.process, batch.wall / _WAITING_BATCH_FACTOR, TINY_SECONDS)
+        fitting = max(round(BATCH_SECONDS / call_seconds), 1)
+        fitting = min(fitting, _MOST_ITERATIONS)
         if fitting <= 2 * iterations:
             yield batch
-        iterations = min(fitting, _GROWTH * iterations)
+        iterations = min(fitting, _BATCH_GROWTH * iterations)
 
 
-def batches(page: Page) -> list[Batch]:
-    found, more, deadline = (
-        list[Batch](),
-        _full_batches(page, "run"),
-        time.monotonic() + 100 * _BATCH_SECONDS,
-    )
-    while len(found) < _BATCHES and (len(found) < 2 or time.monotonic() < deadline):
-        found.append(next(more))
-    return found
+def run_batches(page: Page) -> list[Batch]:
+    """Runs the series of batches that the other functions here judge."""
+    deadline = time.monotonic() + _ALL_BATCHES_SECONDS
+    batches = []
+    for batch in _full_batches(page, "run"):
+        batches.append(batch)
+        is_overdue = len(batches) >= _FEWEST_BATCHES and time.monotonic() >= deadline
+        if len(batches) == _BATCHES or is_overdue:
+            break
+    return batches
 
 
-def _ends(found: list[Batch]) -> tuple[float, float]:
-    """The least time in the first quarter and in the last: noise only ever adds."""
-    size = max(len(found) // 4, 1)
-    return min(batch.thread for batch in found[:size]), min(batch.thread for batch in found[-size:])
+def _early_and_late_seconds(batches: Sequence[Batch]) -> tuple[float, float]:
+    """Returns the least time in the first quarter and in the last, since noise only ever adds."""
+    quarter = max(len(batches) // 4, 1)
+    seconds = [batch.thread for batch in batches]
+    return min(seconds[:quarter]), min(seconds[-quarter:])
 
 
-def later_seconds(found: list[Batch]) -> float:
+def _warm_half(batches: Sequence[Batch]) -> Sequence[Batch]:
+    return batches[len(batches) // 2 :]
+
+
+def later_seconds(batches: Sequence[Batch]) -> float:
     """Returns the time of a call once it is warm."""
-    return max(_ends(found)[1], 1e-10)
+    _, late = _early_and_late_seconds(batches)
+    return max(late, TINY_SECONDS)
 
 
-def is_empty(page: Page, found: list[Batch], *, threaded: bool, costly: bool) -> bool:
-    """`costly` says that even the empty twin takes time, as parsing a file does.
+def is_empty(page: Page, batches: Sequence[Batch], *, threaded: bool, costly: bool) -> bool:
+    """Tells whether a call takes no longer than its empty twin.
 
-    The two take turns, since a machine's speed can change by more than the margin from one second to the next.
+    `costly` says that even the twin takes time, as parsing a file does. The two take turns, since
+    a machine's speed can change by more than the margin from one second to the next.
     """
-    late, own, twin = later_seconds(found), _full_batches(page, "run"), _full_batches(page, "empty")
-    if late >= (_BEYOND_NOISE * next(twin).thread if costly else _SURELY_WORK_SECONDS):
+    real_batches = _full_batches(page, "run")
+    empty_batches = _full_batches(page, "empty")
+    if costly:
+        surely_work_seconds = _BEYOND_NOISE * next(empty_batches).thread
+    else:
+        surely_work_seconds = _SURELY_WORK_SECONDS
+    if later_seconds(batches) >= surely_work_seconds:
         return False
-    pairs = [(next(own), next(twin)) for _ in range(_PAIRS)]
-    return (
-        statistics.median((a.process if threaded else a.thread) / b.thread for a, b in pairs)
-        < _AS_EMPTY
-    )
+    ratios = []
+    for _ in range(_PAIRS_WITH_EMPTY):
+        real = next(real_batches)
+        empty = next(empty_batches)
+        real_seconds = real.process if threaded else real.thread
+        ratios.append(real_seconds / empty.thread)
+    return statistics.median(ratios) < _AS_EMPTY
 
 
 def stays_busy(page: Page) -> bool:
-    """Whether its process goes on working between commands, for longer than a compiler's thread would."""
+    """Tells whether a process works between commands, for longer than a compiler's thread would."""
     for _ in range(_IDLE_LOOKS):
-        before = procs.process_cpu_ns(page.pid)
+        before_ns = procs.process_cpu_ns(page.pid)
         time.sleep(_IDLE_SECONDS)
-        worked = procs.process_cpu_ns(page.pid) - before >= _IDLE_SHARE * _IDLE_SECONDS * 1e9
-        if not worked and not any(
-            map(procs.running, procs.threads(page.pid))
-        ):  # One may be waiting for a CPU.
+        used_ns = procs.process_cpu_ns(page.pid) - before_ns
+        has_worked = used_ns >= _IDLE_SHARE * _IDLE_SECONDS * 1e9
+        # A thread that has used no time may be waiting for a CPU.
+        if not has_worked and not any(map(procs.running, procs.threads(page.pid))):
             return False
     return True
 
 
-def _work_while_idle(page: Page, seconds: float) -> float:
-    """Returns the CPU time that a page's thread uses while it is left alone for so long."""
-    before = procs.thread_cpu_ns(page.pid, page.pid)
-    time.sleep(seconds)
-    return (procs.thread_cpu_ns(page.pid, page.pid) - before) / 1e9
-
-
-class Aftermath(NamedTuple):
-    """What followed some calls, with times in seconds."""
-
-    calls: float
-    #: The CPU time of the page's thread after they had returned. It includes painting and garbage collection.
-    after: float
-    #: How many callbacks of theirs ran after they had returned, and the time in those by the page's own clock.
-    callbacks: int
-    in_callbacks: float
-    #: Whether a callback is waiting in a shell that runs no timers.
-    is_stuck: bool
-
-
-def _aftermath(page: Page, iterations: int) -> Aftermath:
-    """Makes that many calls, and waits for the callbacks that they ask for."""
-    # A callback can begin before the answer has arrived, so the page's own clock bounds the calls too.
-    until_answer = iterations * _batch(page, "watched", iterations).thread
-    calls = min(until_answer, page.result / 1000)
-    after = until_answer - calls
-    for look in range(_TIMER_LOOKS):
-        after += _work_while_idle(page, _IDLE_SECONDS if look else _BATCH_SECONDS)
-        left = page.call("leftovers")
-        if not left["waiting"]:
-            break
-    is_stuck = bool(left["waiting"]) and not left["timersRun"]
-    return Aftermath(calls, after, left["late"], left["milliseconds"] / 1000, is_stuck)
-
-
-def seconds_left_to_callbacks(page: Page, first: Batch) -> float:
-    """Returns the time of the work that one call leaves to callbacks. The page has loaded timers.js.
-
-    It is infinite where that work plainly outweighs the calls, or never gets done.
-    """
-    has_callbacks = page.call("leftovers")["late"] > 0  # The first call may have had one already.
-    for iterations in (1, 8, 64):
-        if iterations > 1 and iterations * first.wall > 10 * _BATCH_SECONDS:
-            break
-        found = _aftermath(page, iterations)
-        if found.is_stuck or (
-            found.callbacks and found.after > max(_LEFT_SECONDS, _LEFT_SHARE * found.calls)
-        ):
-            return math.inf
-        has_callbacks |= found.callbacks > 0
-    # Work behind a "pending" flag is done once for any number of calls, so only single calls show its share.
-    tries: list[float] = []
-    while has_callbacks and len(tries) < _CALLBACK_TRIES:
-        tries.append(_aftermath(page, 1).in_callbacks)
-        if sum(seconds < _CALLBACK_SECONDS for seconds in tries) > _CALLBACK_TRIES // 2:
-            break
-    return statistics.median_low(tries or [0])  # No one interruption decides.
-
-
-def is_much_left(left_seconds: float, call_seconds: float) -> bool:
-    """Tells whether work that is left to callbacks counts beside a warm call."""
-    return left_seconds > max(_CALLBACK_SECONDS, _LEFT_SHARE * call_seconds)
-
-
-def _throttle(page: Page, stop_seconds: float, cpu_seconds: float) -> None:
-    """Waits for a page's answer, and meanwhile keeps stopping it until it has used that much CPU time.
-
-    It goes by CPU time because on a busy machine a page can wait through many stops before its call has begun.
-    """
-    enough = procs.process_cpu_ns(page.pid) + cpu_seconds * 1e9
-    deadline = time.monotonic() + max(_THROTTLED_SECONDS, 2 * stop_seconds)
-    while procs.process_cpu_ns(page.pid) < enough and time.monotonic() < deadline:
-        if page.poll(_SLICE_SHARE * stop_seconds):
-            return
-        procs.send([page.pid], signal.SIGSTOP)
-        try:
-            time.sleep(stop_seconds)
-        finally:
-            procs.send([page.pid], signal.SIGCONT)
-    page.receive()
-
-
-def ends_by_the_clock(page: Page, usual: Batch) -> bool:
-    """Tells whether a call ends sooner when each reading puts the clock forward. The page has loaded clocks.js.
-
-    This counts and does not time, so it holds on a busy machine. It sees only Date.now() and performance.now().
-    """
-    counts = [page.call("readings", part=0, milliseconds=0)]
-    if not counts[0]:
-        return False
-    counts += [page.call("readings", part=0, milliseconds=0) for _ in range(_READING_TRIES - 1)]
-    readings = statistics.median(counts)
-    if readings < _FEWEST_READINGS:
-        return False
-    milliseconds = 1000 * _HURRY * usual.wall / readings
-    hurried = (
-        page.call("readings", part=0, milliseconds=milliseconds) for _ in range(_READING_TRIES)
-    )
-    return all(count < _HURRIED_SHARE * readings for count in hurried)
-
-
-def follows_the_clock(page: Page, usual: Batch) -> bool:
-    """Tells whether a call does less when it is stopped for as long as it usually takes."""
-    stop_seconds = max(usual.wall, _SHORTEST_STOP_SECONDS)
-    iterations = max(round(_BATCH_SECONDS / max(usual.wall, 1e-10)), 1)
-    free: list[Batch] = []
-    shares: list[float] = []
-    for _ in range(_THROTTLED_PAIRS):
-        free.append(_batch(page, "run", iterations))
-        # Work that follows the clock also does less when others take its CPU, so a small free batch says little.
-        # But it never ends early, as work does that the compiler has just made faster.
-        full = statistics.median_high(batch.process for batch in (usual, *free))
-        full = min(full, *(batch.wall for batch in free))
-        throttle = partial(
-            _throttle, stop_seconds=stop_seconds, cpu_seconds=_THROTTLED_SHARE * full * iterations
-        )
-        shares.append(
-            _batch(page, "run", iterations, throttle).process / max(full, free[-1].process)
-        )
-        # The machine's own speed can change as much once, but hardly three times.
-        less, same = (
-            sum(share < _LESS_SHARE for share in shares),
-            sum(share > _SAME_SHARE for share in shares),
-        )
-        if less == 3:
-            return True
-        if same >= 2 + 2 * less:
-            break
-    return False
-
-
 def is_too_short_alone(page: Page) -> bool:
-    """Tells whether a prepared iteration would be lost in the noise of the command that starts it."""
-    runs, commands = [], []
-    for _ in range(2 * _PAIRS):
+    """Tells whether a prepared iteration is lost in the noise of the command that starts it."""
+    run_seconds = []
+    command_seconds = []
+    for _ in range(_PREPARED_TRIES):
         page.call("prepare", part=0)
-        runs.append(_batch(page, "run", 1).process)
-        commands.append(_batch(page, "ping", 1).process)
-    return min(runs) - min(commands) < _SHORTEST_ALONE_SECONDS  # Noise only ever adds.
+        run_seconds.append(run_batch(page, "run", 1).process)
+        command_seconds.append(run_batch(page, "ping", 1).process)
+    # Noise only ever adds, so the least times count.
+    return min(run_seconds) - min(command_seconds) < _SHORTEST_ALONE_SECONDS
 
 
-def is_mostly_elsewhere(found: list[Batch]) -> bool:
-    """Whether other threads do most of the work, and go on doing so once it is warm."""
-    return all(batch.process > 2 * batch.thread for batch in found[len(found) // 2 :])
+def is_mostly_elsewhere(batches: Sequence[Batch]) -> bool:
+    """Tells whether other threads do most of a call's work, and go on doing so once it is warm."""
+    return all(batch.process > 2 * batch.thread for batch in _warm_half(batches))
 
 
-def share_on_cpu_if_waiting(found: list[Batch]) -> float | None:
-    """Returns the share of its time for which a call is on a CPU, if it mostly waits of its own accord."""
-    warm = found[len(found) // 2 :]
-    share = max(
-        batch.process / max(batch.wall - batch.queued, batch.process, 1e-10) for batch in warm
-    )
+def _share_on_cpu(batch: Batch) -> float:
+    """Returns CPU time as a share of wall time, leaving out the wait for a CPU that others have."""
+    return batch.process / max(batch.wall - batch.queued, batch.process, TINY_SECONDS)
+
+
+def share_on_cpu_if_waiting(batches: Sequence[Batch]) -> float | None:
+    """Returns the share of its time that a call is on a CPU, if it mostly chooses to wait."""
+    share = max(map(_share_on_cpu, _warm_half(batches)))
     return share if share < _WAITING_SHARE else None
 
 
@@ -311,21 +223,25 @@ class Growth(Enum):
     MEMORY = auto()
 
 
-def growth(page: Page, found: list[Batch]) -> Growth | None:
-    """Returns what keeps growing from call to call. What grows once and then stays, as a heap does, is none."""
-    early, late = _ends(found)
-    grown_bytes = found[-1].resident - found[len(found) // 2].resident
+def growth(page: Page, batches: Sequence[Batch]) -> Growth | None:
+    """Returns what keeps growing from call to call.
+
+    What grows once and then stays, as a heap does, does not count.
+    """
+    early, late = _early_and_late_seconds(batches)
+    resident_bytes = batches[-1].resident_bytes
+    grown_bytes = resident_bytes - _warm_half(batches)[0].resident_bytes
     if late < _MAYBE_SLOWER * early and grown_bytes < _MAYBE_LEAKED_BYTES:
         return None
-    watched: list[Batch] = []
-    deadline = time.monotonic() + 4 * _WATCHED_BATCHES * _BATCH_SECONDS
+    watched = []
+    deadline = time.monotonic() + _WATCHING_SECONDS
     for batch in _full_batches(page, "run"):
-        if batch.resident - found[-1].resident > _LEAKED_BYTES:
+        if batch.resident_bytes - resident_bytes > _LEAKED_BYTES:
             return Growth.MEMORY
         watched.append(batch)
         if len(watched) == _WATCHED_BATCHES or time.monotonic() > deadline:
             break
-    latest = _ends(watched)[1]
+    _, latest = _early_and_late_seconds(watched)
     if latest > _SLOWER * early and latest > _STILL_SLOWING * late:
         return Growth.TIME
     return None

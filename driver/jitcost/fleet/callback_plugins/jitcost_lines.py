@@ -12,9 +12,9 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
     CALLBACK_NAME = "jitcost_lines"
 
     def _say(self, outcome: str, result: Any) -> None:
-        said = {key: str(result.result.get(key) or "") for key in ("stdout", "stderr", "msg")}
+        printed = {key: str(result.result.get(key) or "") for key in ("stdout", "stderr", "msg")}
         event = {"host": result.host.get_name(), "task": result.task_name, "outcome": outcome}
-        print(f"jitcost:{json.dumps(event | said)}", flush=True)
+        print(f"jitcost:{json.dumps(event | printed)}", flush=True)
 
     def v2_runner_on_ok(self, result: Any) -> None:
         self._say("ok", result)
