@@ -4,6 +4,7 @@ import globals from "globals";
 export default [
   js.configs.recommended,
   { ignores: ["results/", "build/"] },
+  { rules: { complexity: ["error", 10], "max-len": ["error", 100], "no-nested-ternary": "error" } },
   { files: ["**/*.mjs", "**/*.cjs", "*.js"], languageOptions: { globals: globals.node } },
   { files: ["driver/page/*.cjs"], languageOptions: { globals: { jitcost: "readonly" } } },
   { files: ["tests/e2e/suites/**/*js"], languageOptions: { globals: globals.browser } },

@@ -1,7 +1,10 @@
 /* A guest's only process at boot. It is small because under an emulator even a shell costs seconds.
  *
- * It takes one command on each line of the second serial port: words in hexadecimal, so that they can hold anything.
- * It answers as the engines' harness does. The first port is the kernel's console. */
+ * It takes one command on each line of the second serial port: words in hexadecimal, so that they
+ * can hold anything. It answers as the engines' harness does. The first port is the kernel's
+ * console.
+ *
+ * A function here that returns an int returns 0 for success, and otherwise leaves errno set. */
 #define _GNU_SOURCE
 #include <cpuid.h>
 #include <errno.h>
@@ -21,65 +24,92 @@
 #include <termios.h>
 #include <unistd.h>
 
-enum { MOST_WORDS = 64 };
+enum { MOST_WORDS = 64, HYPERVISOR_LEAF = 0x40000000, SIGNATURE_BYTES = 12 };
 static FILE *answers;
 
+/* Writes text as a JSON string. */
 static void quote(const char *text, long size) {
     fputc('"', answers);
-    for (const unsigned char *at = (const unsigned char *)text; size--; at++)
-        fprintf(answers, *at < ' ' || *at > '~' || *at == '"' || *at == '\\' ? "\\u%04x" : "%c", *at);
+    for (long i = 0; i < size; i++) {
+        unsigned char byte = text[i];
+        int is_plain = byte >= ' ' && byte <= '~' && byte != '"' && byte != '\\';
+        if (is_plain) {
+            fputc(byte, answers);
+        } else {
+            fprintf(answers, "\\u%04x", byte);
+        }
+    }
     fputc('"', answers);
 }
 
-static void begin(void) { fputs("\njitcost:{\"result\":", answers); }
-static void end(void) { fputs("}\n", answers), fflush(answers); }
+static void begin_answer(void) { fputs("\njitcost:{\"result\":", answers); }
 
-/* Null for success, or else the system's words for the failure. */
+static void end_answer(void) {
+    fputs("}\n", answers);
+    fflush(answers);
+}
+
+/* Answers null for success, or else the system's words for the failure. */
 static void outcome(int failed) {
     const char *cause = strerror(errno);
-    begin();
-    if (failed) quote(cause, strlen(cause));
-    else fputs("null", answers);
-    end();
+    begin_answer();
+    if (failed) {
+        quote(cause, strlen(cause));
+    } else {
+        fputs("null", answers);
+    }
+    end_answer();
 }
 
-/* Who runs this CPU, and then every word of the boot line that the kernel did not know and passed on. */
+/* Adds words to a JSON list that has an element already. */
+static void append_words(char **words) {
+    for (; *words; words++) {
+        fputc(',', answers);
+        quote(*words, strlen(*words));
+    }
+}
+
+/* Sends the hypervisor's signature, and then every word of the boot line that the kernel did not
+ * know and passed on. */
 static void greet(char **arguments, char **variables) {
     unsigned leaf[4];
-    __cpuid(0x40000000, leaf[0], leaf[1], leaf[2], leaf[3]);
-    begin();
+    __cpuid(HYPERVISOR_LEAF, leaf[0], leaf[1], leaf[2], leaf[3]);
+    const char *signature = (char *)(leaf + 1);
+    begin_answer();
     fputc('[', answers);
-    quote((char *)(leaf + 1), strnlen((char *)(leaf + 1), 12));
-    for (char **word = arguments + 1; *word; word++) fputc(',', answers), quote(*word, strlen(*word));
-    for (char **word = variables; *word; word++) fputc(',', answers), quote(*word, strlen(*word));
+    quote(signature, strnlen(signature, SIGNATURE_BYTES));
+    append_words(arguments + 1);
+    append_words(variables);
     fputc(']', answers);
-    end();
+    end_answer();
 }
 
-/* The start of each file that matches a pattern, by its path. */
+/* Answers with the start of each file that matches a pattern, by its path. */
 static void read_files(char **patterns) {
     static char text[4096];
-    glob_t found = {0};
-    for (int more = 0; *patterns; more = GLOB_APPEND) glob(*patterns++, more, 0, &found);
-    begin();
+    glob_t matches = {0};
+    for (int i = 0; patterns[i]; i++) glob(patterns[i], i ? GLOB_APPEND : 0, 0, &matches);
+    begin_answer();
     fputc('{', answers);
-    for (size_t i = 0; i < found.gl_pathc; i++) {
-        int file = open(found.gl_pathv[i], O_RDONLY);
+    for (size_t i = 0; i < matches.gl_pathc; i++) {
+        int file = open(matches.gl_pathv[i], O_RDONLY);
         long size = read(file, text, sizeof text);
         close(file);
         if (i) fputc(',', answers);
-        quote(found.gl_pathv[i], strlen(found.gl_pathv[i]));
+        quote(matches.gl_pathv[i], strlen(matches.gl_pathv[i]));
         fputc(':', answers);
         quote(text, size < 0 ? 0 : size);
     }
     fputc('}', answers);
-    end();
-    globfree(&found);
+    end_answer();
+    globfree(&matches);
 }
 
-/* Its stdout comes before the answer, which is its wait status. Its stderr is the console. */
+/* Runs a program. Its stdout comes before the answer, which is its wait status. Its stderr is the
+ * console. */
 static void run(char **argv) {
-    int status, child = fork();
+    int status;
+    int child = fork();
     if (!child) {
         dup2(open("/dev/null", O_RDONLY), 0);
         dup2(fileno(answers), 1);
@@ -89,9 +119,9 @@ static void run(char **argv) {
     }
     while (wait(&status) != child) continue;
     tcdrain(2);
-    begin();
+    begin_answer();
     fprintf(answers, "%d", status);
-    end();
+    end_answer();
 }
 
 static int load_module(const char *path) {
@@ -99,77 +129,106 @@ static int load_module(const char *path) {
     return syscall(SYS_finit_module, file, "", 0) && errno != EEXIST;
 }
 
-/* While it counts, QEMU before 8.1 turns to another CPU only at a pause instruction, and the kernel waits for a new
- * CPU without one. So such a guest boots with one CPU, and a child pauses while the others are started. */
+/* While it counts, QEMU before 8.1 turns to another CPU only at a pause instruction, and the kernel
+ * waits for a new CPU without one. So such a guest boots with one CPU, and a child pauses while the
+ * others are started. */
 static int start_cpus(void) {
-    glob_t found = {0};
-    int failed = 0, child = fork();
+    glob_t matches = {0};
+    int failed = 0;
+    int child = fork();
     for (volatile unsigned turns = 0; !child; turns++)
         if (turns % 4096 == 0) __builtin_ia32_pause();
-    glob("/sys/devices/system/cpu/cpu[1-9]*/online", 0, 0, &found);
-    for (size_t i = 0; i < found.gl_pathc && !failed; i++) failed = write(open(found.gl_pathv[i], O_WRONLY), "1", 1) < 0;
+    glob("/sys/devices/system/cpu/cpu[1-9]*/online", 0, 0, &matches);
+    for (size_t i = 0; i < matches.gl_pathc && !failed; i++) {
+        int online = open(matches.gl_pathv[i], O_WRONLY);
+        failed = write(online, "1", 1) < 0;
+    }
     kill(child, SIGKILL);
     waitpid(child, 0, 0);
     return failed;
 }
 
-static int mount_at(const char *source, const char *place, const char *type, int flags, const char *options) {
+static int mount_at(const char *source, const char *place, const char *type, int flags,
+                    const char *options) {
     mkdir(place, 0755);
     return mount(source, place, type, flags, options);
 }
 
-/* The guest gets a /tmp that it can write to, in which the host's entries stay in sight. */
-static int share_tmp(void) {
-    glob_t found = {0};
-    char place[4096];
+/* Puts one entry of the host's /tmp into the guest's. */
+static int share_entry(const char *source) {
+    const char *place = source + strlen("/host");
+    char target[4096] = {0};
     struct stat entry;
+    if (lstat(source, &entry)) return 0;
+    if (S_ISLNK(entry.st_mode) && readlink(source, target, sizeof target - 1) > 0) {
+        return symlink(target, place);
+    }
+    if (S_ISREG(entry.st_mode)) close(creat(place, 0));
+    if (S_ISREG(entry.st_mode) || S_ISDIR(entry.st_mode)) mount_at(source, place, 0, MS_BIND, 0);
+    return 0;
+}
+
+/* Gives the guest a /tmp that it can write to, in which the host's entries stay in sight. */
+static int share_tmp(void) {
+    glob_t matches = {0};
     if (mount_at("tmpfs", "/tmp", "tmpfs", 0, 0)) return 1;
-    glob("/host/tmp/{*,.[!.]*}", GLOB_BRACE, 0, &found);
-    for (size_t i = 0; i < found.gl_pathc; i++) {
-        const char *source = found.gl_pathv[i], *own = source + strlen("/host");
-        if (lstat(source, &entry)) continue;
-        if (S_ISLNK(entry.st_mode) && readlink(source, memset(place, 0, sizeof place), sizeof place - 1) > 0) {
-            if (symlink(place, own)) return 1;
-        } else if (S_ISDIR(entry.st_mode) || S_ISREG(entry.st_mode)) {
-            if (S_ISREG(entry.st_mode)) close(creat(own, 0));
-            mount_at(source, own, 0, MS_BIND, 0);
-        }
+    glob("/host/tmp/{*,.[!.]*}", GLOB_BRACE, 0, &matches);
+    for (size_t i = 0; i < matches.gl_pathc; i++) {
+        if (share_entry(matches.gl_pathv[i])) return 1;
     }
     return mount("/tmp", "/host/tmp", 0, MS_MOVE, 0);
+}
+
+static int complete_dev(void) {
+    mount_at("devpts", "/dev/pts", "devpts", 0, 0);
+    if (symlink("/proc/self/fd", "/dev/fd")) return 1;
+    if (symlink("fd/0", "/dev/stdin")) return 1;
+    if (symlink("fd/1", "/dev/stdout")) return 1;
+    if (symlink("fd/2", "/dev/stderr")) return 1;
+    return mount_at("tmpfs", "/dev/shm", "tmpfs", 0, 0);
+}
+
+/* Puts the guest's own file systems over those of the host. */
+static int move_mounts(void) {
+    if (mount("/dev", "/host/dev", 0, MS_MOVE, 0)) return 1;
+    if (mount("/proc", "/host/proc", 0, MS_MOVE, 0)) return 1;
+    if (mount("/sys", "/host/sys", 0, MS_MOVE, 0)) return 1;
+    return mount("/run", "/host/run", 0, MS_BIND | MS_REC, 0);
 }
 
 /* Makes the host's files the root. A plain chroot would keep a browser's sandbox from starting. */
 static int enter(void) {
     struct ifreq loopback = {.ifr_name = "lo", .ifr_flags = IFF_UP};
     ioctl(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0), SIOCSIFFLAGS, &loopback);
-    mount_at("devpts", "/dev/pts", "devpts", 0, 0);
-    return symlink("/proc/self/fd", "/dev/fd") || symlink("fd/0", "/dev/stdin") || symlink("fd/1", "/dev/stdout") ||
-           symlink("fd/2", "/dev/stderr") || mount_at("tmpfs", "/dev/shm", "tmpfs", 0, 0) || share_tmp() ||
-           mount("/dev", "/host/dev", 0, MS_MOVE, 0) || mount("/proc", "/host/proc", 0, MS_MOVE, 0) ||
-           mount("/sys", "/host/sys", 0, MS_MOVE, 0) || mount("/run", "/host/run", 0, MS_BIND | MS_REC, 0) ||
-           chdir("/host") || mount(".", "/", 0, MS_MOVE, 0) || chroot(".");
+    if (complete_dev() || share_tmp() || move_mounts()) return 1;
+    return chdir("/host") || mount(".", "/", 0, MS_MOVE, 0) || chroot(".");
 }
 
 static void obey(char **words) {
     if (!strcmp(words[0], "read")) read_files(words + 1);
     if (!strcmp(words[0], "run")) run(words + 1);
     if (!strcmp(words[0], "module")) outcome(load_module(words[1]));
-    if (!strcmp(words[0], "mount")) outcome(mount_at(words[1], words[2], words[3], atoi(words[4]), words[5]));
+    if (!strcmp(words[0], "mount"))
+        outcome(mount_at(words[1], words[2], words[3], atoi(words[4]), words[5]));
     if (!strcmp(words[0], "cpus")) outcome(start_cpus());
     if (!strcmp(words[0], "enter")) outcome(enter());
 }
 
-/* In place. Each word ends with a space. */
+/* Decodes a line in place, and points `words` at its words. Each word ends with a space. */
 static void decode(char *line, char **words) {
     int count = 0;
     for (char *from = line, *to = line; *from != '\n' && count < MOST_WORDS; from++) {
         words[count++] = to;
-        for (; *from != ' '; from += 2) *to++ = strtol((char[]){from[0], from[1], 0}, 0, 16);
+        for (; *from != ' '; from += 2) {
+            char digits[] = {from[0], from[1], 0};
+            *to++ = strtol(digits, 0, 16);
+        }
         *to++ = 0;
     }
     words[count] = 0;
 }
 
+/* Ends the boot if something failed, and says on the console what the kernel lacks. */
 static void need(int failed, const char *what) {
     if (!failed) return;
     fprintf(stderr, "jitcost: this kernel lacks %s: %s\n", what, strerror(errno));
@@ -179,18 +238,23 @@ static void need(int failed, const char *what) {
 
 int main(int count, char **arguments, char **variables) {
     struct termios mode;
-    char *line = 0, *words[MOST_WORDS + 1];
+    char *line = 0;
+    char *words[MOST_WORDS + 1];
     size_t size = 0;
     need(mount_at("devtmpfs", "/dev", "devtmpfs", 0, 0), "devtmpfs (CONFIG_DEVTMPFS)");
     need(mount_at("proc", "/proc", "proc", 0, 0), "procfs (CONFIG_PROC_FS)");
     need(mount_at("sysfs", "/sys", "sysfs", 0, 0), "sysfs (CONFIG_SYSFS)");
     int port = open("/dev/ttyS1", O_RDWR | O_NOCTTY | O_CLOEXEC);
-    need(port < 0 || tcgetattr(port, &mode), "a driver for the second serial port (CONFIG_SERIAL_8250)");
+    need(port < 0 || tcgetattr(port, &mode),
+         "a driver for the second serial port (CONFIG_SERIAL_8250)");
     cfmakeraw(&mode);
     cfsetspeed(&mode, B115200);
     tcsetattr(port, TCSANOW, &mode);
     FILE *commands = fdopen(port, "r");
     answers = fdopen(port, "w");
     greet(arguments, variables);
-    while (getline(&line, &size, commands) > 0) decode(line, words), obey(words);
+    while (getline(&line, &size, commands) > 0) {
+        decode(line, words);
+        obey(words);
+    }
 }

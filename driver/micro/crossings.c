@@ -16,11 +16,11 @@
 enum { MESSAGE = 512, BLOCK = 4096, DESCRIPTORS = 10, BATCH = 256 };
 static char buffer[BLOCK];
 
-#define TIMED(count, operation)                        \
-    do {                                               \
-        start();                                       \
-        for (long i = 0; i < (count); i++) operation;  \
-        stop();                                        \
+#define TIMED(count, operation)                       \
+    do {                                              \
+        start();                                      \
+        for (long i = 0; i < (count); i++) operation; \
+        stop();                                       \
     } while (0)
 
 static void parent_id(long count) { TIMED(count, syscall(SYS_getppid)); }
@@ -34,7 +34,7 @@ static void pipe_one_cpu(long count) {
     TIMED(count, (put(ends[1], MESSAGE), get(ends[0], MESSAGE)));
 }
 
-/* One thread, which moves to the other CPU between each write and its read. */
+/* One thread moves to the other CPU between each write and its read. */
 static void pipe_alternating(long count) {
     int ends[2];
     checked(pipe(ends), "pipe");
@@ -52,9 +52,13 @@ static void volley(long count, int other_cpu, long size) {
         while (read(there[0], buffer, size) > 0) put(back[1], size);
         _exit(0);
     }
-    put(there[1], size), get(back[0], size);
+    put(there[1], size);
+    get(back[0], size);
     int64_t begin = now();
-    for (long i = 0; i < count; i++) put(there[1], size), get(back[0], size);
+    for (long i = 0; i < count; i++) {
+        put(there[1], size);
+        get(back[0], size);
+    }
     add_nanoseconds((now() - begin) / 2);
     close(there[1]);
     wait(0);
@@ -63,6 +67,7 @@ static void volley(long count, int other_cpu, long size) {
 static void pipe_two_cpus(long count) { volley(count, 1, MESSAGE); }
 static void context_switch(long count) { volley(count, 0, 1); }
 
+/* Returns a file in memory that holds one block. */
 static int file(void) {
     int descriptor = checked(memfd_create("micro", 0), "memfd_create");
     put(descriptor, BLOCK);
@@ -79,25 +84,29 @@ static void write_block(long count) {
     TIMED(count, checked(pwrite(descriptor, buffer, BLOCK, 0), "pwrite"));
 }
 
+enum mapping_step { MAP, TOUCH, UNMAP };
+
 /* Maps a page of a file, touches it and unmaps it, in batches, and times one of the three. */
 static void mappings(long count, int timed) {
     int descriptor = file();
     volatile char *pages[BATCH];
     for (; count > 0; count -= BATCH)
-        for (int step = 0; step < 3; step++) {
+        for (int step = MAP; step <= UNMAP; step++) {
             if (step == timed) start();
             for (int i = 0; i < BATCH && i < count; i++) {
-                if (step == 0) pages[i] = (char *)checked((long)mmap(0, BLOCK, PROT_READ, MAP_PRIVATE, descriptor, 0), "mmap");
-                if (step == 1) buffer[0] = *pages[i];
-                if (step == 2) checked(munmap((void *)pages[i], BLOCK), "munmap");
+                if (step == MAP)
+                    pages[i] = (char *)checked(
+                        (long)mmap(0, BLOCK, PROT_READ, MAP_PRIVATE, descriptor, 0), "mmap");
+                if (step == TOUCH) buffer[0] = *pages[i];
+                if (step == UNMAP) checked(munmap((void *)pages[i], BLOCK), "munmap");
             }
             if (step == timed) stop();
         }
 }
 
-static void map_page(long count) { mappings(count, 0); }
-static void page_fault(long count) { mappings(count, 1); }
-static void unmap_page(long count) { mappings(count, 2); }
+static void map_page(long count) { mappings(count, MAP); }
+static void page_fault(long count) { mappings(count, TOUCH); }
+static void unmap_page(long count) { mappings(count, UNMAP); }
 
 static void fork_once(void) {
     if (!checked(fork(), "fork")) _exit(0);
@@ -115,22 +124,25 @@ static void thread_once(void) {
 static void forks(long count) { TIMED(count, fork_once()); }
 static void threads(long count) { TIMED(count, thread_once()); }
 
+/* Returns a descriptor that can always be read. */
 static int ready(void) { return checked(eventfd(1, 0), "eventfd"); }
 
 static void polls(long count) {
     struct pollfd watched[DESCRIPTORS];
-    for (int i = 0; i < DESCRIPTORS; i++) watched[i] = (struct pollfd){.fd = ready(), .events = POLLIN};
+    for (int i = 0; i < DESCRIPTORS; i++)
+        watched[i] = (struct pollfd){.fd = ready(), .events = POLLIN};
     TIMED(count, checked(poll(watched, DESCRIPTORS, 0), "poll"));
 }
 
 static void epolls(long count) {
     struct epoll_event events[DESCRIPTORS], readable = {.events = EPOLLIN};
     int set = checked(epoll_create1(0), "epoll_create1");
-    for (int i = 0; i < DESCRIPTORS; i++) checked(epoll_ctl(set, EPOLL_CTL_ADD, ready(), &readable), "epoll_ctl");
+    for (int i = 0; i < DESCRIPTORS; i++)
+        checked(epoll_ctl(set, EPOLL_CTL_ADD, ready(), &readable), "epoll_ctl");
     TIMED(count, checked(epoll_wait(set, events, DESCRIPTORS, 0), "epoll_wait"));
 }
 
-/* How late a sleep of 200 microseconds ends. */
+/* Measures how late a sleep of 200 microseconds ends. */
 static void timer_wakeup(long count) {
     checked(prctl(PR_SET_TIMERSLACK, 1), "prctl");
     for (long i = 0; i < count; i++) {

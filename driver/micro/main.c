@@ -1,6 +1,8 @@
-/* "micro" lists the benchmarks. "micro NAME COUNT" prints nanoseconds and TSC cycles per operation (0 where
- * there is no TSC), and the nanoseconds of the whole run. "micro --step NAME" and "micro --predictor" print the
- * TSC cycles of switches.c and of predictor.c. */
+/* micro              lists the benchmarks.
+ * micro NAME COUNT   prints the nanoseconds and the TSC cycles of one operation, and the
+ *                    nanoseconds of the whole run. The cycles are 0 where there is no TSC.
+ * micro --step NAME  prints the TSC cycles of switches.c.
+ * micro --predictor  prints the TSC cycles of predictor.c. */
 #define _GNU_SOURCE
 #include <sched.h>
 #include <stdio.h>
@@ -36,7 +38,10 @@ void stop(void) { elapsed += now() - started; }
 void add_nanoseconds(int64_t nanoseconds) { elapsed += nanoseconds; }
 
 static int in_order(const void *one, const void *other) {
-    return (*(const double *)one > *(const double *)other) - (*(const double *)one < *(const double *)other);
+    double left = *(const double *)one;
+    double right = *(const double *)other;
+    if (left == right) return 0;
+    return left < right ? -1 : 1;
 }
 
 double median(double *values, int count) {
@@ -59,29 +64,30 @@ void move_to(int cpu) {
     checked(sched_setaffinity(0, sizeof set, &set), "sched_setaffinity");
 }
 
+/* Takes the two highest CPUs that this process may use, and moves to the first of them. */
 static void choose_cpus(void) {
     cpu_set_t set;
-    int found = 0;
+    int chosen = 0;
     checked(sched_getaffinity(0, sizeof set, &set), "sched_getaffinity");
-    for (int cpu = CPU_SETSIZE - 1; cpu >= 0 && found < 2; cpu--)
-        if (CPU_ISSET(cpu, &set)) cpus[found++] = cpu;
-    if (found < 2) cpus[1] = cpus[0];
+    for (int cpu = CPU_SETSIZE - 1; cpu >= 0 && chosen < 2; cpu--)
+        if (CPU_ISSET(cpu, &set)) cpus[chosen++] = cpu;
+    if (chosen < 2) cpus[1] = cpus[0];
     move_to(0);
 }
 
 static void measure(const struct benchmark *benchmark, long count) {
-    int whole = !strcmp(benchmark->group, "sequence");
+    int is_timed_whole = !strcmp(benchmark->group, "sequence");
     choose_cpus();
     int64_t begin = now();
     uint64_t ticks = tsc();
-    if (whole) start();
+    if (is_timed_whole) start();
     benchmark->run(count);
-    if (whole) stop();
+    if (is_timed_whole) stop();
     ticks = tsc() - ticks;
     int64_t total = now() - begin;
     /* The TSC runs at one rate, so the whole run gives the ticks in a nanosecond. */
-    double each = (double)elapsed / count;
-    printf("%.6g %.6g %lld\n", each, each * ticks / total, (long long)total);
+    double per_operation = (double)elapsed / count;
+    printf("%.6g %.6g %lld\n", per_operation, per_operation * ticks / total, (long long)total);
 }
 
 int main(int argc, char **argv) {
@@ -92,11 +98,11 @@ int main(int argc, char **argv) {
     }
     const struct benchmark *tables[] = {sequences, crossings};
     for (int table = 0; table < 2; table++)
-        for (const struct benchmark *each = tables[table]; each->name; each++) {
+        for (const struct benchmark *benchmark = tables[table]; benchmark->name; benchmark++) {
             if (argc == 1) {
-                printf("%s %s %d\n", each->name, each->group, each->cpus);
-            } else if (argc == 3 && !strcmp(argv[1], each->name) && atol(argv[2]) > 0) {
-                measure(each, atol(argv[2]));
+                printf("%s %s %d\n", benchmark->name, benchmark->group, benchmark->cpus);
+            } else if (argc == 3 && !strcmp(argv[1], benchmark->name) && atol(argv[2]) > 0) {
+                measure(benchmark, atol(argv[2]));
                 return 0;
             }
         }

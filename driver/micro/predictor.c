@@ -1,8 +1,10 @@
-/* Whether the training of this program's own indirect branch survives some event. It is a timing loop: both targets
- * only compute, nothing that is not its own is read, and no other program's branch is trained.
+/* Tells whether the training of this program's own indirect branch survives some event. It is a
+ * timing loop: both targets only compute, nothing that is not its own is read, and no other
+ * program's branch is trained.
  *
- * A call goes through a pointer that was flushed from the cache, to a target with a long chain of multiplications.
- * If the target is predicted, that chain runs while the pointer loads, and the call takes less time. */
+ * A call goes through a pointer that was flushed from the cache, to a target with a long chain of
+ * multiplications. If the target is predicted, that chain runs while the pointer loads, and the
+ * call takes less time. */
 #define _GNU_SOURCE
 #include <stdio.h>
 #include <stdlib.h>
@@ -18,8 +20,9 @@
 
 enum { TRIALS = 101, TRAININGS = 12 };
 
-/* Both targets return at once when they have done their work. The jumps before the call give it one history.
- * They are conditional, since after as many unconditional ones Zen 3 still tells the last call from the others. */
+/* Both targets return at once when they have done their work. The jumps before the call give it one
+ * history. They are conditional, since after as many unconditional ones Zen 3 still tells the last
+ * call from the others. */
 __asm__(".intel_syntax noprefix\n .text\n"
         ".balign 64\n timed_target:\n mov eax, 3\n .rept 60\n imul rax, rax\n .endr\n ret\n"
         ".balign 64\n other_target:\n xor eax, eax\n ret\n"
@@ -52,16 +55,26 @@ static void switch_process(void) {
 static const struct event {
     const char *name;
     void (*happen)(void);
-} events[] = {{"nothing", nothing}, {"system call", system_call}, {"sleep", sleep_briefly}, {"process switch", switch_process}};
+} events[] = {
+    {"nothing", nothing},
+    {"system call", system_call},
+    {"sleep", sleep_briefly},
+    {"process switch", switch_process},
+};
 
-/* Trains the call to one target, lets the event happen, and times the call to the timed target. All calls are
- * made from one place in one loop, so that nothing but the training tells the last from the others. */
+/* Trains the call to one target, lets the event happen, and times the call to the timed target. All
+ * calls are made from one place in one loop, so that nothing but the training tells the last from
+ * the others. */
 static double trial(target trained, void (*happen)(void)) {
     target targets[TRAININGS + 1];
     void (*before[TRAININGS + 1])(void);
     unsigned cycles = 0;
-    for (int i = 0; i < TRAININGS; i++) targets[i] = trained, before[i] = nothing;
-    targets[TRAININGS] = timed_target, before[TRAININGS] = happen;
+    for (int i = 0; i < TRAININGS; i++) {
+        targets[i] = trained;
+        before[i] = nothing;
+    }
+    targets[TRAININGS] = timed_target;
+    before[TRAININGS] = happen;
     for (volatile int i = 0; i <= TRAININGS; i++) {
         before[i]();
         slot.pointer = targets[i];
@@ -82,7 +95,8 @@ static void start_other_process(void) {
 
 int time_predictor(void) {
     start_other_process();
-    for (const struct event *event = events; event < events + sizeof events / sizeof *events; event++) {
+    for (const struct event *event = events; event < events + sizeof events / sizeof *events;
+         event++) {
         double same[TRIALS], other[TRIALS];
         for (int i = 0; i < TRIALS; i++) {
             same[i] = trial(timed_target, event->happen);

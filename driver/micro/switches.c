@@ -13,6 +13,7 @@
 
 enum { TURNS = 21, WARM_UP = 50, VOLLEYS = 200 };
 
+/* Which kinds of speculation a task restricts. */
 struct task {
     int ssbd, barrier;
 };
@@ -29,7 +30,8 @@ static const struct step {
 } steps[] = {
     {"page-tables", {0}, {{.threads = 1}, {.threads = 1}}},
     {"barrier", {0, {.barrier = 1}, {.barrier = 1}}, {{0}, {0}}},
-    /* SSBD slows the task that has it, so the equals are once both without it, and once both with it. */
+    /* SSBD slows the task that has it, so the equals are once both without it, and once both with
+       it. */
     {"control-register", {0, {.ssbd = 1}, {0}}, {{0}, {0, {.ssbd = 1}, {.ssbd = 1}}}},
 };
 
@@ -50,6 +52,7 @@ static void become(struct task task, int restricted) {
     if (task.barrier) set(PR_SPEC_INDIRECT_BRANCH, restricted);
 }
 
+/* Runs the second task, which sends every byte back. */
 static void *answer(void *task) {
     char byte;
     become(*(struct task *)task, 1);
@@ -76,7 +79,7 @@ static double one_switch(struct condition condition) {
         if (i == WARM_UP) begin = tsc();
         if (write(there[1], &byte, 1) != 1 || read(back[0], &byte, 1) != 1) exit(1);
     }
-    double each = (tsc() - begin) / (2.0 * VOLLEYS);
+    double cycles = (tsc() - begin) / (2.0 * VOLLEYS);
     become(condition.first, 0);
     if (condition.threads) {
         pthread_join(thread, 0);
@@ -84,8 +87,10 @@ static double one_switch(struct condition condition) {
     } else {
         wait(0);
     }
-    close(there[0]), close(there[1]), close(back[0]);
-    return each;
+    close(there[0]);
+    close(there[1]);
+    close(back[0]);
+    return cycles;
 }
 
 int time_step(const char *name) {
@@ -93,7 +98,8 @@ int time_step(const char *name) {
         if (strcmp(step->name, name)) continue;
         double without[TURNS], added[TURNS];
         for (int turn = 0; turn < TURNS; turn++) {
-            double before = one_switch(step->without[turn & 1]), with = one_switch(step->with);
+            double before = one_switch(step->without[turn & 1]);
+            double with = one_switch(step->with);
             without[turn] = (before + one_switch(step->without[~turn & 1])) / 2;
             added[turn] = with - without[turn];
         }

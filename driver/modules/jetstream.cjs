@@ -1,12 +1,17 @@
-// Prints the tests of a JetStream checkout as JSON, as its own driver declares them. No test is run.
-// The arguments are the checkout, and the folder in which its compressed files will stand inflated.
+// Prints the tests of a JetStream checkout as JSON, as its own driver declares them. No test is
+// run. The arguments are the checkout, and the folder in which its compressed files will stand
+// inflated.
 const fs = require("fs");
 const { join, normalize } = require("path");
 const vm = require("vm");
 
 const [root, inflated] = process.argv.slice(2);
 
-/** @param {boolean} isInBrowser @returns {(source: string) => any} evaluation in the scope of the driver */
+/**
+ * Loads JetStream's driver, and returns a function that evaluates source in its scope.
+ * @param {boolean} isInBrowser
+ * @returns {(source: string) => any}
+ */
 function driverFor(isInBrowser) {
   const context = vm.createContext({
     isInBrowser,
@@ -21,29 +26,53 @@ function driverFor(isInBrowser) {
   return (source) => vm.runInContext(source, context);
 }
 
-/** A page asks the server for a file by its plain name. @param {string} file */
-const url = (file) => encodeURI(`/${normalize(file).replace(/\.z$/, "")}`);
-/** @param {string} file */
-const path = (file) => (file.endsWith(".z") ? join(inflated, file.slice(0, -2)) : join(root, file));
+/**
+ * Returns a file's address for a page, which asks for it by its plain name.
+ * @param {string} file
+ */
+const urlOf = (file) => encodeURI(`/${normalize(file).replace(/\.z$/, "")}`);
 
-/** @param {(source: string) => any} driver @param {string} name @param {(file: string) => string} address */
+/**
+ * Returns a file's path for a shell.
+ * @param {string} file
+ */
+function pathOf(file) {
+  return file.endsWith(".z") ? join(inflated, file.slice(0, -".z".length)) : join(root, file);
+}
+
+/**
+ * Returns the benchmarks of a group, or else the test itself.
+ * @param {any} test
+ * @returns {any[]}
+ */
+const benchmarksOf = (test) => test.benchmarks || [test];
+
+/**
+ * Returns the JetStreamScripts of one benchmark.
+ * @param {(source: string) => any} driver
+ * @param {string} name
+ * @param {(file: string) => string} address
+ */
 function scriptsOf(driver, name, address) {
-  const every = driver("BENCHMARKS").flatMap((/** @type {any} */ test) => test.benchmarks || [test]);
-  const benchmark = every.find((/** @type {any} */ each) => each.name === name);
+  /** @type {any[]} */
+  const benchmarks = driver("BENCHMARKS").flatMap(benchmarksOf);
+  const benchmark = benchmarks.find((candidate) => candidate.name === name);
   const preloads = benchmark.preloadEntries.map((/** @type {string[]} */ [name, resource]) => ({
     name,
     resource,
     // The driver pastes this between quotes.
     blobURLOrPath: JSON.stringify(address(resource)).slice(1, -1),
   }));
-  const scripts = new (driver("ShellScripts"))(preloads);
+  const ShellScripts = driver("ShellScripts");
+  const scripts = new ShellScripts(preloads);
   if (benchmark._deterministicRandom) scripts.addDeterministicRandom();
   if (benchmark._exposeBrowserTest) scripts.addBrowserTest();
   if (benchmark.prerunCode) scripts.add(benchmark.prerunCode);
   return { prelude: scripts.scripts, files: benchmark.files.map(address) };
 }
 
-const [inBrowser, inShell] = [driverFor(true), driverFor(false)];
+const inBrowser = driverFor(true);
+const inShell = driverFor(false);
 
 /** @param {any} benchmark @returns {JetStreamPart} */
 const partOf = (benchmark) => ({
@@ -51,20 +80,25 @@ const partOf = (benchmark) => ({
   options: benchmark.benchmarkArguments,
   iterations: benchmark.iterations,
   inTwoSteps: benchmark.runnerCode.includes("buildStdlib"),
-  browser: scriptsOf(inBrowser, benchmark.name, url),
-  shell: scriptsOf(inShell, benchmark.name, path),
+  browser: scriptsOf(inBrowser, benchmark.name, urlOf),
+  shell: scriptsOf(inShell, benchmark.name, pathOf),
 });
 
-/** @param {any} test */
+/** @param {any} benchmark */
+const hasIterations = (benchmark) => /runIteration|buildStdlib/.test(benchmark.runnerCode);
+
+/**
+ * Returns a _Test of driver/jitcost/workloads/jetstream.py.
+ * @param {any} test
+ */
 function describe(test) {
-  /** @type {any[]} */
-  const benchmarks = test.benchmarks || [test];
+  const benchmarks = benchmarksOf(test);
   const preloaded = test.preloadEntries.map((/** @type {string[]} */ [, file]) => file);
   return {
     name: test.name,
     tags: [...test.tags],
     files: [...test.files, ...preloaded].map(normalize),
-    has_iterations: benchmarks.every((each) => /runIteration|buildStdlib/.test(each.runnerCode)),
+    has_iterations: benchmarks.every(hasIterations),
     parts: benchmarks.map(partOf),
   };
 }

@@ -1,4 +1,6 @@
-// Bundles the polyfills of the web APIs that shells lack, and prints them as JSON for driver/page/web-apis.js.
+// Bundles the polyfills of the web APIs that shells lack, and prints them as JSON for
+// driver/page/web-apis.js.
+//
 // Usage: node polyfills.cjs ESBUILD CORE_JS_PURE EXODUS_BYTES WHATWG_FETCH
 const path = require("path");
 
@@ -9,17 +11,20 @@ const esbuild = require(esbuildFolder);
 /** @param {string} folder @param {string} file */
 const quoted = (folder, file) => JSON.stringify(path.join(folder, file));
 
+/** @param {string} name @param {string} file */
+const fromCoreJs = (name, file) => `export { default as ${name} } from ${quoted(coreJs, file)};`;
+
 /** Each bundle has the names that it defines, and a module that exports them. */
 const BUNDLES = [
   {
     names: ["URL", "URLSearchParams"],
-    module: `export { default as URL } from ${quoted(coreJs, "stable/url/index.js")};
-      export { default as URLSearchParams } from ${quoted(coreJs, "stable/url-search-params/index.js")};`,
+    module: `${fromCoreJs("URL", "stable/url/index.js")}
+      ${fromCoreJs("URLSearchParams", "stable/url-search-params/index.js")}`,
   },
   {
     names: ["atob", "btoa"],
-    module: `export { default as atob } from ${quoted(coreJs, "stable/atob.js")};
-      export { default as btoa } from ${quoted(coreJs, "stable/btoa.js")};`,
+    module: `${fromCoreJs("atob", "stable/atob.js")}
+      ${fromCoreJs("btoa", "stable/btoa.js")}`,
   },
   {
     names: ["TextDecoder", "TextEncoder"],
@@ -31,7 +36,10 @@ const BUNDLES = [
   },
 ];
 
-/** @param {string} contents @returns {string} the body of a function that returns the module's exports */
+/**
+ * @param {string} contents
+ * @returns {string} the body of a function that returns the module's exports
+ */
 function bundle(contents) {
   const { outputFiles } = esbuild.buildSync({
     stdin: { contents, resolveDir: __dirname },
@@ -46,4 +54,5 @@ function bundle(contents) {
   return `${outputFiles[0].text}\nreturn exported;`;
 }
 
-console.log(JSON.stringify(BUNDLES.map(({ names, module }) => ({ names, body: bundle(module) }))));
+const polyfills = BUNDLES.map(({ names, module }) => ({ names, body: bundle(module) }));
+console.log(JSON.stringify(polyfills));

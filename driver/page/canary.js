@@ -1,14 +1,17 @@
-// Five tiny hot functions, one for each kind of mitigation sequence. Each holds a marker constant of its own, by
-// which the driver finds its machine code. driver/jitcost/canary.py lists the same markers.
+// Five tiny hot functions, one for each kind of mitigation sequence. Each holds a marker constant
+// of its own, by which the driver finds its machine code. driver/jitcost/arms/canary.py lists the
+// same markers.
 (function () {
   "use strict";
 
-  // Made from text: `with` keeps the caller out of the optimiser, so nothing is inlined, and strict code has none.
+  // Made from text: `with` keeps the caller out of the optimiser, so nothing is inlined, and strict
+  // code has none.
   const drive = new Function(
     "probe",
     "subjects",
     "count",
-    "with ({}) {} var sum = 0; for (var i = 0; i < count; i++) sum += probe(subjects[i & 1], i); return sum;",
+    "with ({}) {} var sum = 0; " +
+      "for (var i = 0; i < count; i++) sum += probe(subjects[i & 1], i); return sum;",
   );
 
   /** @type {[(subject: any, i: number) => number, unknown[]][]} */

@@ -1,8 +1,10 @@
-// Runs iterations between the two marks that driver/counter/tool.c looks for in what the process writes.
+// Runs iterations between the two marks that driver/counter/tool.c looks for in what the process
+// writes.
 (function () {
   "use strict";
 
-  // In Firefox only `dump` reaches stdout at once. A shell may have a `dump` that does something else.
+  // In Firefox only `dump` reaches stdout at once. A shell may have a `dump` that does something
+  // else.
   const { dump, print } = /** @type {any} */ (globalThis);
   /** @type {(text: string) => void} */
   const write = typeof document === "object" ? (text) => dump(`${text}\n`) : print;

@@ -1,4 +1,5 @@
-// Runs in Firefox's own window, with system privileges. Selenium calls `operations[name](argument)`.
+// Runs in Firefox's own window, with system privileges. Selenium calls
+// `operations[name](argument)`.
 /* exported operations */
 
 /** @type {any} */
@@ -14,14 +15,18 @@ function readPref(branch, name) {
   try {
     const type = branch.getPrefType(name);
     if (type === branch.PREF_BOOL) return branch.getBoolPref(name);
-    return type === branch.PREF_INT ? branch.getIntPref(name) : branch.getStringPref(name);
+    if (type === branch.PREF_INT) return branch.getIntPref(name);
+    return branch.getStringPref(name);
   } catch {
     return null;
   }
 }
 
-// Sent to the page's process as a frame script: only there are the options those of the page's own JIT.
-/** @param {string[]} parameters those of the collector */
+/**
+ * Returns a frame script that reports the engine's state. It runs in the page's process, since only
+ * there are the options those of the page's own JIT.
+ * @param {string[]} parameters those of the garbage collector
+ */
 const reportOptions = (parameters) => `{
   const report = { options: {}, collector: [], build: {} };
   try {
@@ -33,26 +38,39 @@ const reportOptions = (parameters) => `{
   sendAsyncMessage("jitcost:answer", report);
 }`;
 
-// So is this. A sandbox is the only way to a zone of its own, and the page may call into one of its own origin.
+// This frame script gives the page some functions of a shell. A sandbox is the only way to a zone
+// of its own, and the page may call into one of its own origin.
 const OFFER_ZONES = `{
   const { Sandbox, evalInSandbox, exportFunction, getJSTestingFunctions } = Components.utils;
   const testing = getJSTestingFunctions();
-  const sandbox = () => Sandbox(content.document.nodePrincipal, { freshZone: true, wantXrays: false });
+  const options = { freshZone: true, wantXrays: false };
+  const sandbox = () => Sandbox(content.document.nodePrincipal, options);
   const offered = {
     evaluateInNewZone: (source) => evalInSandbox(source, sandbox()),
     gc: () => void testing.gc(),
     wasmCompileMode: () => testing.wasmCompileMode(),
   };
-  for (const [defineAs, each] of Object.entries(offered)) exportFunction(each, content, { defineAs });
+  for (const [defineAs, offer] of Object.entries(offered)) {
+    exportFunction(offer, content, { defineAs });
+  }
   sendAsyncMessage("jitcost:answer");
 }`;
 
 /**
- * Returns the element that holds a page. Arms that share this browser have a slot each, and any other has the tab.
+ * Returns the element that holds a page. Arms that share this browser have a slot each, and any
+ * other has the tab.
  * @param {number | null} slot
  * @returns {any}
  */
-const browserOf = (slot) => (slot === null ? gBrowser.selectedBrowser : document.getElementById(`jitcost-${slot}`));
+function browserOf(slot) {
+  if (slot === null) return gBrowser.selectedBrowser;
+  return document.getElementById(`jitcost-${slot}`);
+}
+
+/** @param {any} manager the message manager of a page @param {string} script */
+function loadFrameScript(manager, script) {
+  manager.loadFrameScript(`data:,${encodeURIComponent(script)}`, false);
+}
 
 /**
  * Runs a frame script in the page's process, and waits for its answer.
@@ -62,18 +80,21 @@ const browserOf = (slot) => (slot === null ? gBrowser.selectedBrowser : document
 function askPage(script, slot = null) {
   const manager = browserOf(slot).messageManager;
   return new Promise((resolve) => {
-    manager.addMessageListener("jitcost:answer", (/** @type {any} */ message) => resolve(message.data));
-    manager.loadFrameScript(`data:,${encodeURIComponent(script)}`, false);
+    manager.addMessageListener("jitcost:answer", (/** @type {any} */ message) =>
+      resolve(message.data),
+    );
+    loadFrameScript(manager, script);
   });
 }
 
 const operations = {
-  /** Every pref that the build has. A misspelt one exists only on the user's branch. */
+  /** Returns every pref that the build has. A misspelt one exists only on the user's branch. */
   defaults() {
     const branch = Services.prefs.getDefaultBranch("");
     /** @type {string[]} */
     const names = branch.getChildList("");
-    return Object.fromEntries(names.map((name) => [name, readPref(branch, name)]).filter((pair) => pair[1] !== null));
+    const prefs = names.map((name) => [name, readPref(branch, name)]);
+    return Object.fromEntries(prefs.filter(([, value]) => value !== null));
   },
 
   /** @param {string} url */
@@ -95,12 +116,13 @@ const operations = {
     browserOf(slot)?.remove();
     for (const [name, value] of Object.entries(prefs)) Services.prefs.setBoolPref(name, value);
     const browser = chromeWindow.document.createXULElement("browser");
+    const processType = isolated ? "webCOOP+COEP" : "webIsolated";
     const attributes = {
       id: `jitcost-${slot}`,
       type: "content",
       remote: "true",
       // With a wrong guess here, Firefox starts a second process of the right type.
-      remoteType: `${isolated ? "webCOOP+COEP" : "webIsolated"}=http://${new URL(url).hostname}`,
+      remoteType: `${processType}=http://${new URL(url).hostname}`,
       maychangeremoteness: "true",
       nodefaultsrc: "true",
       disableglobalhistory: "true",
@@ -114,7 +136,7 @@ const operations = {
 
   keepCode() {
     const script = "Components.utils.getJSTestingFunctions().gcPreserveCode();";
-    gBrowser.selectedBrowser.messageManager.loadFrameScript(`data:,${encodeURIComponent(script)}`, false);
+    loadFrameScript(gBrowser.selectedBrowser.messageManager, script);
   },
 
   /** @param {string[]} names */

@@ -1,4 +1,5 @@
-// V8 buffers its jitdump. Compiling regular expressions fills that buffer, and so pushes earlier records out.
+// V8 buffers its jitdump. Compiling regular expressions fills that buffer, and so pushes earlier
+// records out.
 (function () {
   "use strict";
 

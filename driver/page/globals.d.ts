@@ -3,7 +3,7 @@
 /** One benchmark of a subtest. Each function may return a promise. */
 interface Part {
   name: string;
-  /** It gives true if each iteration needs `prepare` before it, which is not timed. */
+  /** Gives true if each iteration needs `prepare` before it, which is not timed. */
   setup(): unknown;
   prepare?(): unknown;
   run(iterations: number): unknown;
@@ -18,12 +18,12 @@ interface Reply {
   hidden?: boolean;
 }
 
-/** driver/jitcost/workloads/own.py makes it. */
+/** Where a user's code is. driver/jitcost/workloads/sources.py makes it. */
 interface Entry {
   form: "script" | "commonjs" | "module" | "page" | "wasm";
-  /** Within the folder. */
+  /** The entry's name within the folder. */
   file: string;
-  /** On disk, for a shell. */
+  /** The folder on disk, for a shell. */
   folder: string;
   export: string;
   arguments: string[];
@@ -62,7 +62,10 @@ interface Host {
   load(file: string): unknown;
   /** Resolves once every rejection so far has been reported. */
   settle(): Promise<unknown>;
-  /** Before the user's code: the name of a file beside it, as the three below take it. */
+  /**
+   * Comes before the user's code. It returns a function that gives the name of a file beside that
+   * code, as the functions below take it.
+   */
   enter(entry: Entry): (name: string) => string;
   read(file: string): string;
   bytes(file: string): Uint8Array;
@@ -90,18 +93,31 @@ interface Harness {
   operations: Record<string, (command: any) => unknown>;
   handle(command: { op: string }): Promise<Reply>;
   repeat(run: () => unknown, receiver: unknown, count: number): unknown;
-  /** script.js has these two. The second drives a class as JetStream does. */
+  /** Makes a part of a subject. script.js defines it. */
   partOf(name: string, load: () => Subject | Promise<Subject>): Part;
-  subjectOfClass(Benchmark: any, options: object, runIteration: (made: any, index: number) => unknown): Subject;
+  /** Drives a class as JetStream does. script.js defines it. */
+  subjectOfClass(
+    Benchmark: any,
+    options: object,
+    runIteration: (instance: any, index: number) => unknown,
+  ): Subject;
   garbage?: unknown;
   /** Whether an error outside a command, such as a timer's or a Worker's, fails the page. */
   strict?: boolean;
-  /** A host calls them with such an error, and with the reason of a rejection that nothing handled. */
+  /**
+   * A host calls them with such an error, and with the reason of a rejection that nothing handled.
+   */
   fail(error: unknown): void;
   rejected(reason: unknown): void;
-  /** What the workload was seen to do: the files that it read from disk, the Workers and the polyfills that it used. */
+  /**
+   * What the workload was seen to do: the files that it read from disk, the Workers and the
+   * polyfills that it used.
+   */
   used: { files: string[]; workers: number; polyfills: string[] };
-  /** Each is the body of a function that returns those globals. driver/modules/polyfills.cjs makes them. */
+  /**
+   * Each is the body of a function that returns those globals. driver/modules/polyfills.cjs makes
+   * them.
+   */
   polyfills: { names: string[]; body: string }[];
   /** In a shell, it supplies what that file needs before it is loaded. */
   prepareFor?(file: string, locate: (name: string) => string): void;

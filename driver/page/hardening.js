@@ -1,11 +1,14 @@
-// A hot function and a wasm load, each with marker constants by which driver/jitcost/arms/hardening.py finds its code.
+// A hot function and a wasm load, each with marker constants by which
+// driver/jitcost/arms/hardening.py finds its code.
 (function () {
   "use strict";
 
   const BEFORE_LOAD = 0x1c057707;
   // (memory 1) (func (export "f") (param i32) (result i32)
   //   (i32.xor (i32.load (i32.xor (local.get 0) (i32.const 0x1c057707))) (i32.const 0x1c057808)))
-  const WASM = "0061736d01000000 01060160017f017f 03020100 0503010001 07050101660000 0a17011500 2000 4187ee95e00173 280200 4188f095e00173 0b";
+  const WASM =
+    "0061736d01000000 01060160017f017f 03020100 0503010001 07050101660000 " +
+    "0a17011500 2000 4187ee95e00173 280200 4188f095e00173 0b";
 
   /** @type {((address: number) => number) | undefined} */
   let load;

@@ -9,45 +9,76 @@ const vm = require("vm");
 const threads = require("worker_threads");
 
 const importModuleDynamically = vm.constants && vm.constants.USE_MAIN_CONTEXT_DEFAULT_LOADER;
+
 /** @param {string} filename */
-const load = (filename) => void vm.runInThisContext(fs.readFileSync(filename, "utf8"), { filename, importModuleDynamically });
+function load(filename) {
+  vm.runInThisContext(fs.readFileSync(filename, "utf8"), { filename, importModuleDynamically });
+}
 
-/** @param {unknown} file */
-const pathOf = (file) => (String(file).startsWith("file:") ? fileURLToPath(String(file)) : String(file));
+/** @param {unknown} file a path or a file: URL */
+function pathOf(file) {
+  const text = String(file);
+  return text.startsWith("file:") ? fileURLToPath(text) : text;
+}
 
-/** Has every file that is read, and every Worker, noted. A relative path starts at `folder`. @param {string} folder */
+/**
+ * From now on, notes every file that is read, and every Worker. A relative path starts at `folder`.
+ * @param {string} folder
+ */
 function watch(folder) {
-  /** @param {any[]} given */
+  /**
+   * Notes the file that a call names first, and returns the arguments with its whole path.
+   * @param {any[]} given
+   */
   function noted([file, ...rest]) {
     if (typeof file !== "string" && !(file instanceof URL)) return [file, ...rest];
-    const found = resolve(folder, pathOf(file));
-    if (!jitcost.used.files.includes(found)) jitcost.used.files.push(found);
-    return [found, ...rest];
+    const path = resolve(folder, pathOf(file));
+    if (!jitcost.used.files.includes(path)) jitcost.used.files.push(path);
+    return [path, ...rest];
   }
   /** @type {[any, string][]} */
-  const readers = [[fs, "readFileSync"], [fs, "readFile"], [fs, "createReadStream"], [fs.promises, "readFile"]];
+  const readers = [
+    [fs, "readFileSync"],
+    [fs, "readFile"],
+    [fs, "createReadStream"],
+    [fs.promises, "readFile"],
+  ];
   for (const [owner, name] of readers) {
-    owner[name] = new Proxy(owner[name], { apply: (read, self, given) => read.apply(self, noted(given)) });
+    owner[name] = new Proxy(owner[name], {
+      apply: (read, self, given) => read.apply(self, noted(given)),
+    });
   }
   threads.Worker = new Proxy(threads.Worker, {
-    construct(made, given, kind) {
+    construct(Worker, given, newTarget) {
       jitcost.used.workers++;
-      return Reflect.construct(made, given[1] && given[1].eval ? given : noted(given), kind);
+      const [, options] = given;
+      const namesFile = !(options && options.eval);
+      return Reflect.construct(Worker, namesFile ? noted(given) : given, newTarget);
     },
   });
   syncBuiltinESMExports();
 }
 
-/** It has the functions of a shell, and none of Node's. @returns {Realm} */
+/**
+ * Returns a realm that has the functions of a shell, and none of Node's.
+ * @returns {Realm}
+ */
 function realm() {
   const context = vm.createContext(vm.constants && vm.constants.DONT_CONTEXTIFY);
   /** @param {string} source @param {string} [filename] */
-  const evaluate = (source, filename) => void vm.runInContext(source, context, { filename, importModuleDynamically });
+  function evaluate(source, filename) {
+    vm.runInContext(source, context, { filename, importModuleDynamically });
+  }
   const global = vm.runInContext("globalThis", context);
   /** @param {string} file @param {string} [kind] */
-  const read = (file, kind) => (kind === "binary" ? new global.Uint8Array(fs.readFileSync(file)).buffer : fs.readFileSync(file, "utf8"));
-  Object.assign(global, { print: console.log, read, load: (/** @type {string} */ file) => evaluate(read(file), file) });
-  return { global, evaluate, load: global.load };
+  function read(file, kind) {
+    if (kind === "binary") return new global.Uint8Array(fs.readFileSync(file)).buffer;
+    return fs.readFileSync(file, "utf8");
+  }
+  /** @param {string} file */
+  const loadInRealm = (file) => evaluate(read(file), file);
+  Object.assign(global, { print: console.log, read, load: loadInRealm });
+  return { global, evaluate, load: loadInRealm };
 }
 
 // Octane's zlib looks for a shell's functions.
@@ -60,7 +91,11 @@ jitcost.host = {
   settle: () => new Promise((done) => setTimeout(done, 1)),
   enter({ folder, file }) {
     const __filename = resolve(folder, file);
-    Object.assign(globalThis, { require: createRequire(__filename), __filename, __dirname: folder });
+    Object.assign(globalThis, {
+      require: createRequire(__filename),
+      __filename,
+      __dirname: folder,
+    });
     watch(folder);
     return (name) => resolve(folder, pathOf(name));
   },
@@ -72,7 +107,10 @@ process.on("unhandledRejection", jitcost.rejected);
 process.on("uncaughtException", jitcost.fail);
 jitcost.strict = true;
 jitcost.operations.options = () => process.execArgv;
-jitcost.operations.build = () => ({ debug: process.features.debug, asan: Boolean(Number(Object(process.config.variables).asan)) });
+jitcost.operations.build = () => ({
+  debug: process.features.debug,
+  asan: Boolean(Number(Object(process.config.variables).asan)),
+});
 
 createInterface({ input: process.stdin }).on("line", async (line) => {
   const reply = await jitcost.handle(JSON.parse(line));

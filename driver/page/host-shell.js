@@ -3,18 +3,41 @@
   "use strict";
 
   // Taken now, because a workload may define any of these names for itself.
-  const { readline, print, load, drainJobQueue, getJitCompilerOptions, gcparam } = /** @type {any} */ (globalThis);
-  const { gcPreserveCode, read, evalInWorker, newGlobal, runString, getBuildConfiguration } = /** @type {any} */ (globalThis);
-  jitcost.operations.keepCode = () => gcPreserveCode();
+  const shell = /** @type {any} */ (globalThis);
+  const { readline, print, read, load, drainJobQueue, evalInWorker, newGlobal, runString } = shell;
+  const { getJitCompilerOptions, getBuildConfiguration, gcparam, gcPreserveCode } = shell;
+
   // A shell has few of a console's methods, or no console.
-  const printing = ["log", "info", "debug", "warn", "error", "trace", "dir", "table", "group", "groupCollapsed"];
-  const silent = ["groupEnd", "time", "timeEnd", "timeLog", "count", "countReset", "clear"];
-  const methods = [...printing.map((name) => [name, print]), ...silent.map((name) => [name, () => {}])];
-  Object.assign(globalThis, { console: { ...Object.fromEntries(methods), ...globalThis.console } });
-  /** @type {((value?: unknown) => void)[]} */
+  const PRINTING = [
+    "log",
+    "info",
+    "debug",
+    "warn",
+    "error",
+    "trace",
+    "dir",
+    "table",
+    "group",
+    "groupCollapsed",
+  ];
+  const SILENT = ["groupEnd", "time", "timeEnd", "timeLog", "count", "countReset", "clear"];
+  const standIns = Object.fromEntries([
+    ...PRINTING.map((name) => [name, print]),
+    ...SILENT.map((name) => [name, () => {}]),
+  ]);
+  shell.console = { ...standIns, ...shell.console };
+
+  /**
+   * Each ends one wait for `settle`.
+   * @type {((value?: unknown) => void)[]}
+   */
   const settling = [];
 
-  /** An older SpiderMonkey takes each character of a path for one byte. @param {string} file */
+  /**
+   * Returns a path as this shell can open it. An older SpiderMonkey takes each character of a path
+   * for one byte.
+   * @param {string} file
+   */
   function spelt(file) {
     try {
       if (/[^ -~]/.test(file)) read(file, "binary");
@@ -24,24 +47,37 @@
     }
   }
 
-  /** @param {string} file */
+  /**
+   * Notes that the workload reads a file, and returns its path.
+   * @param {string} file
+   */
   function noted(file) {
     if (!jitcost.used.files.includes(file)) jitcost.used.files.push(file);
     return spelt(file);
   }
 
-  /** JavaScriptCore compiles in an event loop, which the loop below never returns to. @param {typeof WebAssembly} wasm */
+  /**
+   * Makes wasm compile synchronously. JavaScriptCore compiles in an event loop, which the loop
+   * below never returns to.
+   * @param {typeof WebAssembly} wasm
+   */
   function compileAtOnce(wasm) {
     const { Module, Instance } = wasm;
     /** @param {any} source @param {WebAssembly.Imports} imports */
     async function instantiate(source, imports) {
-      const module = source instanceof Module ? source : new Module(source);
-      return module === source ? new Instance(module, imports) : { module, instance: new Instance(module, imports) };
+      if (source instanceof Module) return new Instance(source, imports);
+      const module = new Module(source);
+      return { module, instance: new Instance(module, imports) };
     }
-    Object.assign(wasm, { instantiate, compile: async (/** @type {BufferSource} */ bytes) => new Module(bytes) });
+    /** @param {BufferSource} bytes */
+    const compile = async (bytes) => new Module(bytes);
+    Object.assign(wasm, { instantiate, compile });
   }
 
-  /** SpiderMonkey has newGlobal and evaluate, and JavaScriptCore has runString and loadString. @returns {Realm} */
+  /**
+   * SpiderMonkey has newGlobal and evaluate, and JavaScriptCore has runString and loadString.
+   * @returns {Realm}
+   */
   function realm() {
     const global = newGlobal ? newGlobal() : runString("");
     const { load, evaluate, loadString } = global;
@@ -53,12 +89,20 @@
   function enter({ folder }) {
     compileAtOnce(WebAssembly);
     /** @param {string} source */
-    const counted = (source) => (jitcost.used.workers++, evalInWorker(source));
-    if (evalInWorker) Object.assign(globalThis, { evalInWorker: counted });
-    return (/** @type {string} */ name) => {
-      if (name.startsWith("file://")) return decodeURIComponent(name.slice("file://".length).replace(/[?#].*/, ""));
+    function countedWorker(source) {
+      jitcost.used.workers++;
+      return evalInWorker(source);
+    }
+    if (evalInWorker) shell.evalInWorker = countedWorker;
+    /** @param {string} name */
+    function locate(name) {
+      if (name.startsWith("file://")) {
+        const path = name.slice("file://".length).replace(/[?#].*/, "");
+        return decodeURIComponent(path);
+      }
       return name.startsWith("/") ? name : `${folder}/${name}`;
-    };
+    }
+    return locate;
   }
 
   jitcost.host = {
@@ -71,19 +115,26 @@
     include: (file) => void load(noted(file)),
     import: (file) => import(file),
   };
+  jitcost.operations.keepCode = () => gcPreserveCode();
   jitcost.operations.options = () => getJitCompilerOptions();
   jitcost.operations.build = () => getBuildConfiguration();
-  jitcost.operations.collector = ({ names }) => names.map((/** @type {string} */ name) => gcparam(name));
+  jitcost.operations.collector = ({ names }) =>
+    names.map((/** @type {string} */ name) => gcparam(name));
 
   const { rejected } = jitcost;
   /** @type {Set<Promise<unknown>>} */
   const unhandled = new Set();
-  // SpiderMonkey has the first, and JavaScriptCore the second.
-  const { setPromiseRejectionTrackerCallback: track, setUnhandledRejectionCallback } = /** @type {any} */ (globalThis);
-  /** @param {Promise<unknown>} promise @param {number} handled */
-  const note = (promise, handled) => (handled ? unhandled.delete(promise) : unhandled.add(promise));
-  if (track) track(note);
-  else setUnhandledRejectionCallback((/** @type {unknown} */ _, /** @type {unknown} */ reason) => rejected(reason));
+  /** @param {Promise<unknown>} promise @param {number} isHandled */
+  function trackRejection(promise, isHandled) {
+    if (isHandled) unhandled.delete(promise);
+    else unhandled.add(promise);
+  }
+  /** @param {Promise<unknown>} _promise @param {unknown} reason */
+  const reportRejection = (_promise, reason) => rejected(reason);
+  // SpiderMonkey has the first of these functions, and JavaScriptCore the second.
+  const { setPromiseRejectionTrackerCallback, setUnhandledRejectionCallback } = shell;
+  if (setPromiseRejectionTrackerCallback) setPromiseRejectionTrackerCallback(trackRejection);
+  else setUnhandledRejectionCallback(reportRejection);
 
   for (let line = readline(); line !== null; line = readline()) {
     /** @type {Reply} */

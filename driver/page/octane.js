@@ -2,7 +2,9 @@
 (function () {
   "use strict";
 
-  /** NavierStokes checks its result in one frame only, which a slow machine may not reach in time. */
+  /**
+   * NavierStokes checks its result in one frame only, which a slow machine may not reach in time.
+   */
   const CHECKED_AT = /** @type {Record<string, number>} */ ({ NavierStokes: 15 });
 
   /**

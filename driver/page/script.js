@@ -1,4 +1,5 @@
-// Makes a benchmark of a function or a class, and a workload of a user's code. forms.js loads that code.
+// Makes a benchmark of a function or a class, and a workload of a user's code. forms.js loads that
+// code.
 (function () {
   "use strict";
 
@@ -12,17 +13,17 @@
 
   jitcost.subjectOfClass = (Benchmark, options, runIteration) => {
     /** @type {any} */
-    let made;
+    let instance;
     let done = 0;
     return {
       async setup() {
-        made = new Benchmark(options);
-        if (made.init) await made.init();
+        instance = new Benchmark(options);
+        if (instance.init) await instance.init();
       },
-      prepares: () => Boolean(made.prepareForNextIteration),
-      prepare: () => made.prepareForNextIteration(),
-      run: () => runIteration(made, done++),
-      check: () => made.validate && made.validate(done),
+      prepares: () => Boolean(instance.prepareForNextIteration),
+      prepare: () => instance.prepareForNextIteration(),
+      run: () => runIteration(instance, done++),
+      check: () => instance.validate && instance.validate(done),
     };
   };
 
@@ -31,9 +32,16 @@
     let subject;
     /** @type {any} */
     let result;
-    /** @type {boolean | undefined} */
+    /**
+     * Whether run() returns a promise. The first call shows that.
+     * @type {boolean | undefined}
+     */
     let waits;
-    /** @param {() => unknown} call @param {number} count */
+    /**
+     * The measured loop, which awaits each call if run() returns a promise.
+     * @param {() => unknown} call
+     * @param {number} count
+     */
     async function repeat(call, count) {
       let last = waits ? undefined : jitcost.repeat(call, undefined, count);
       for (let left = count; waits && left > 0; left--) last = await call();
@@ -42,7 +50,8 @@
     return {
       name,
       async setup() {
-        const { setup, prepares } = (subject = await load());
+        subject = await load();
+        const { setup, prepares } = subject;
         if (setup) await setup();
         return Boolean(prepares && prepares());
       },
@@ -58,7 +67,10 @@
         }
         if (left) result = await repeat(run, left);
       },
-      empty: async (iterations) => void (await repeat(subject.idle || (waits ? async () => {} : () => {}), iterations)),
+      async empty(iterations) {
+        const nothing = waits ? async () => {} : () => {};
+        await repeat(subject.idle || nothing, iterations);
+      },
       async teardown() {
         const { check, teardown } = subject;
         const verdict = check ? await check(result) : true;
@@ -69,14 +81,20 @@
     };
   };
 
-  const usersPart = () => jitcost.partOf("run", () => /** @type {Subject} */ (jitcost.workload.subject));
+  const usersSubject = () => /** @type {Subject} */ (jitcost.workload.subject);
+  const usersPart = () => jitcost.partOf("run", usersSubject);
 
-  /** @param {Part} timed @param {boolean} prepares @returns {Promise<number>} runs per second, without their preparation */
+  /**
+   * Times a part by the page's own clock, and returns its runs per second, without their
+   * preparation.
+   * @param {Part} timed
+   * @param {boolean} prepares
+   */
   async function rate(timed, prepares) {
     const now = typeof performance === "object" ? () => performance.now() : Date.now;
     let done = 0;
     let spent = 0;
-    for (const end = now() + WHOLE_MILLISECONDS; now() < end || !spent; ) {
+    for (const end = now() + WHOLE_MILLISECONDS; now() < end || !spent;) {
       const count = prepares ? 1 : 1 + (done >> 2);
       if (prepares) await /** @type {Required<Part>} */ (timed).prepare();
       const start = now();
@@ -90,11 +108,11 @@
   jitcost.workload = {
     parts: () => [usersPart()],
     async whole([name]) {
-      const only = usersPart();
-      const prepares = Boolean(await only.setup());
-      await rate(only, prepares);
-      const score = await rate(only, prepares);
-      await only.teardown();
+      const part = usersPart();
+      const prepares = Boolean(await part.setup());
+      await rate(part, prepares); // The first run only warms up.
+      const score = await rate(part, prepares);
+      await part.teardown();
       return { [name]: score };
     },
   };

@@ -1,30 +1,43 @@
-// In a trial alone: counts the steps of each call, in code that driver/modules/steps.cjs has rewritten.
+// In a trial alone: counts the steps of each call, in code that driver/modules/steps.cjs has
+// rewritten.
 (function () {
   "use strict";
 
   const page = /** @type {any} */ (globalThis);
-  /** It makes the usual number of calls if they are quick, and at least the fewest. */
+  /**
+   * The calls go on until they reach the usual number and time, or the most of either. They are
+   * never fewer than the fewest.
+   */
   const CALLS = { fewest: 2, usual: 8, most: 20000 };
   const MILLISECONDS = { usual: 100, most: 1000 };
-  /** A character of a regular expression takes about this many times as long to compile as one of a script. */
+  /**
+   * A character of a regular expression takes about this many times as long to compile as one of a
+   * script.
+   */
   const PATTERN_WEIGHT = 10;
 
   /** The size of the code that was made at run time, and so is in no file. */
   let compiledBytes = 0;
   /** @param {any} code @param {number} weight */
   function noteCompiled(code, weight = 1) {
-    compiledBytes += weight * (typeof code === "string" ? code.length : Object(code).byteLength || 0);
+    const bytes = typeof code === "string" ? code.length : Object(code).byteLength;
+    compiledBytes += weight * (bytes || 0);
     return code;
   }
   page.jitcostCompiles = noteCompiled;
 
-  /** @param {any} owner @param {string} name @param {number} [weight] */
+  /**
+   * @param {any} owner
+   * @param {string} name
+   * @param {number} [weight]
+   */
   function watchCompiler(owner, name, weight) {
     /** @param {unknown[]} given */
-    const noted = (given) => given.map((each) => noteCompiled(each, weight));
+    const noted = (given) => given.map((argument) => noteCompiled(argument, weight));
     owner[name] = new Proxy(owner[name], {
       apply: (compile, receiver, given) => Reflect.apply(compile, receiver, noted(given)),
-      construct: (made, given, kind) => Reflect.construct(made, noted(given), kind),
+      construct: (Compiled, given, newTarget) =>
+        Reflect.construct(Compiled, noted(given), newTarget),
     });
   }
   watchCompiler(page, "Function");
@@ -39,7 +52,7 @@
     return calls >= CALLS.fewest && milliseconds >= MILLISECONDS.most;
   }
 
-  /** It returns the fields of Steps in driver/jitcost/workloads/first_call.py. */
+  /** Returns the fields of Steps in driver/jitcost/workloads/first_call.py. */
   jitcost.operations.steps = async ({ part, sites, prepares }) => {
     const stepsInFirstCall = new Float64Array(sites);
     const lastCallAt = new Int32Array(sites);
@@ -52,7 +65,7 @@
       lastCallAt[site] = stepsByCall.length;
       if (stepsByCall.length === 0) stepsInFirstCall[site]++;
     }
-    /** @returns {Promise<number>} its milliseconds */
+    /** Makes one call, and returns its milliseconds. */
     async function call() {
       if (prepares) await jitcost.operations.prepare({ part });
       const start = Date.now();
@@ -69,10 +82,11 @@
     const compiledInFirstCall = compiledBytes - compiledBefore;
     const start = Date.now();
     while (!isEnough(stepsByCall.length, Date.now() - start)) await call();
-    const half = stepsByCall.length >> 1;
+    const half = Math.floor(stepsByCall.length / 2);
+    const inLastingCode = stepsInFirstCall.filter((_, site) => lastCallAt[site] >= half);
     return {
       first: stepsByCall[0],
-      first_in_lasting_code: stepsInFirstCall.reduce((sum, count, site) => (lastCallAt[site] >= half ? sum + count : sum), 0),
+      first_in_lasting_code: inLastingCode.reduce((sum, count) => sum + count, 0),
       later: Math.max(...stepsByCall.slice(half)),
       first_seconds: firstMilliseconds / 1000,
       code_bytes: compiledBytes,

@@ -1,5 +1,6 @@
-// Times two short loops in Node, for `doctor`. In the first, each store's address arrives late and an unrelated
-// load follows it: SSBD makes that load wait. The second has no memory access, so SSBD should leave it alone.
+// Times two short loops in Node, for `doctor`. In the first, each store's address arrives late and
+// an unrelated load follows it: SSBD makes that load wait. The second has no memory access, so SSBD
+// should leave it alone.
 const { readFileSync } = require("node:fs");
 
 const cells = new Int32Array(2048);
@@ -38,4 +39,6 @@ function time(loop) {
 }
 
 const status = readFileSync("/proc/thread-self/status", "utf8");
-console.log(JSON.stringify({ store_load: time(storeThenLoad), arithmetic: time(arithmetic), status }));
+console.log(
+  JSON.stringify({ store_load: time(storeThenLoad), arithmetic: time(arithmetic), status }),
+);

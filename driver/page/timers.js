@@ -1,4 +1,5 @@
-// In a trial alone: notices what a call of the workload leaves to timers, animation frames and message ports.
+// In a trial alone: notices what a call of the workload leaves to timers, animation frames and
+// message ports.
 (function () {
   "use strict";
 
@@ -7,21 +8,29 @@
   /** Whether the code that runs now is the call's, or a callback that the call led to. */
   let isCalling = false;
   let isInCallback = false;
-  /** The callbacks that ran after the call, and those that are still to come. */
+  /** How many callbacks ran after the call, and their time. */
   let late = 0;
   let lateMilliseconds = 0;
+  /** The handles of the callbacks that are still to come. */
   const waiting = new Set();
   /** A shell can take a timer and never run it. */
   let timersRun = false;
   if (page.setTimeout) page.setTimeout(() => (timersRun = true), 0);
 
-  /** The time now, once the page is laid out, so that a callback pays for its own changes and no others. */
+  /**
+   * Returns the time once the page is laid out, so that a callback pays for its own changes and no
+   * others.
+   */
   function afterLayout() {
     if (typeof document === "object") void document.documentElement.offsetHeight;
     return now();
   }
 
-  /** @param {Function} callback @param {unknown} receiver @param {unknown[]} given */
+  /**
+   * @param {Function} callback
+   * @param {unknown} receiver
+   * @param {unknown[]} given
+   */
   function callBack(callback, receiver, given) {
     const isLate = !isCalling;
     const start = afterLayout();
@@ -40,6 +49,7 @@
     lateMilliseconds += afterLayout() - start;
   }
 
+  /** Each function that schedules a callback, and the one that cancels it. */
   const CANCELS = {
     setTimeout: "clearTimeout",
     setInterval: "clearInterval",
@@ -47,12 +57,17 @@
     requestAnimationFrame: "cancelAnimationFrame",
     requestIdleCallback: "cancelIdleCallback",
   };
-  /** @param {any} owner @param {string} name @param {string} cancelName */
+  /**
+   * @param {any} owner
+   * @param {string} name
+   * @param {string} cancelName
+   */
   function watch(owner, name, cancelName) {
     if (!owner[name]) return;
     owner[name] = new Proxy(owner[name], {
       apply(schedule, receiver, [callback, ...rest]) {
-        if (!(isCalling || isInCallback) || typeof callback !== "function") return schedule.call(receiver, callback, ...rest);
+        const isWatched = (isCalling || isInCallback) && typeof callback === "function";
+        if (!isWatched) return schedule.call(receiver, callback, ...rest);
         /** @this {unknown} @param {unknown[]} given */
         function noted(...given) {
           waiting.delete(handle);
@@ -71,8 +86,10 @@
       },
     });
   }
+  const owners = [page];
   // Node has the same functions in a module too.
-  for (const owner of page.process ? [page, page.process.mainModule.require("timers")] : [page]) {
+  if (page.process) owners.push(page.process.mainModule.require("timers"));
+  for (const owner of owners) {
     for (const [name, cancelName] of Object.entries(CANCELS)) watch(owner, name, cancelName);
   }
 
@@ -106,7 +123,7 @@
     };
   }
 
-  /** It runs iterations, and returns their milliseconds. */
+  /** Runs iterations, and returns their milliseconds. */
   jitcost.operations.watched = async (command) => {
     late = 0;
     lateMilliseconds = 0;
@@ -118,5 +135,10 @@
     listenLast();
     return milliseconds;
   };
-  jitcost.operations.leftovers = () => ({ late, milliseconds: lateMilliseconds, waiting: waiting.size, timersRun });
+  jitcost.operations.leftovers = () => ({
+    late,
+    milliseconds: lateMilliseconds,
+    waiting: waiting.size,
+    timersRun,
+  });
 })();

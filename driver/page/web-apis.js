@@ -1,4 +1,5 @@
-// Gives a shell the web APIs that generated wasm loaders need. The polyfills are loaded before this file.
+// Gives a shell the web APIs that generated wasm loaders need. The polyfills are loaded before this
+// file.
 (function () {
   "use strict";
 
@@ -8,40 +9,60 @@
   const { host } = jitcost;
 
   /** @param {string} name @param {unknown} value */
-  const define = (name, value) => Object.defineProperty(page, name, { value, writable: true, configurable: true });
+  function define(name, value) {
+    Object.defineProperty(page, name, { value, writable: true, configurable: true });
+  }
 
-  /** SpiderMonkey's import.meta.url is a path, which has to serve as a base too. @param {typeof URL} Plain */
+  /**
+   * Returns a class URL that takes a path as its base. SpiderMonkey's import.meta.url is a path,
+   * which has to serve as a base too.
+   * @param {typeof URL} Plain
+   */
   const acceptingPaths = (Plain) =>
     class URL extends Plain {
       /** @param {string} address @param {any} [base] */
       constructor(address, base) {
-        super(address, typeof base === "string" && base.startsWith("/") ? addressOf(base) : base);
+        const isPath = typeof base === "string" && base.startsWith("/");
+        super(address, isPath ? addressOf(base) : base);
       }
     };
 
   /** @param {string} file */
   const addressOf = (file) => `file://${file.replace(/[%#?]/g, encodeURIComponent)}`;
 
-  // Each is compiled when it is first used, so a workload that needs none has the heap of a plain shell.
+  /** @param {string} name */
+  const hasGetter = (name) => Boolean(Object(Object.getOwnPropertyDescriptor(page, name)).get);
+
+  /**
+   * Compiles a polyfill, and defines those of its names that the workload has not set itself.
+   * @param {string[]} names
+   * @param {string} body
+   */
+  function install(names, body) {
+    const unset = names.filter(hasGetter);
+    for (const name of unset) delete page[name]; // A polyfill looks for the native API first.
+    const exported = new Function(body)();
+    for (const name of unset) {
+      define(name, name === "URL" ? acceptingPaths(exported.URL) : exported[name]);
+    }
+  }
+
+  // A polyfill is compiled when it is first used, so a workload that needs none has the heap of a
+  // plain shell.
   for (const { names, body } of jitcost.polyfills) {
     const missing = names.filter((name) => !(name in page));
-    const install = () => {
-      const unset = missing.filter((name) => Object(Object.getOwnPropertyDescriptor(page, name)).get);
-      for (const name of unset) delete page[name]; // A polyfill looks for the native API first.
-      const exported = new Function(body)();
-      for (const name of unset) define(name, name === "URL" ? acceptingPaths(exported.URL) : exported[name]);
-    };
     for (const name of missing) {
-      const get = () => {
-        install();
-        jitcost.used.polyfills.push(name);
-        return page[name];
-      };
-      /** @param {unknown} value */
-      const set = (value) => {
-        define(name, value);
-      };
-      Object.defineProperty(page, name, { get, set, configurable: true });
+      Object.defineProperty(page, name, {
+        get() {
+          install(missing, body);
+          jitcost.used.polyfills.push(name);
+          return page[name];
+        },
+        set(value) {
+          define(name, value);
+        },
+        configurable: true,
+      });
     }
   }
 
@@ -49,7 +70,10 @@
   const BUILT_FOR_SHELLS = /ENVIRONMENT_IS_SHELL\s*=\s*true/;
   const lookedAt = new Set();
 
-  /** By default Emscripten leaves out its code for shells. Its code for Workers needs only these names. */
+  /**
+   * Lets a file from Emscripten take this shell for a Worker. By default Emscripten leaves out its
+   * code for shells. Its code for Workers needs only these names.
+   */
   jitcost.prepareFor = (file, locate) => {
     if (lookedAt.has(file)) return; // A measured call may load it again.
     lookedAt.add(file);
@@ -69,7 +93,8 @@
       }
       send() {
         const wanted = locate(this.address);
-        this.response = this.responseType === "arraybuffer" ? host.bytes(wanted).buffer : host.read(wanted);
+        this.response =
+          this.responseType === "arraybuffer" ? host.bytes(wanted).buffer : host.read(wanted);
         Promise.resolve().then(() => this.onload({}));
       }
     }

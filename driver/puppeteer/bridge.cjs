@@ -1,5 +1,5 @@
-// Starts Chromium and opens tabs in it: one command on each line of stdin, and one marked answer on stdout.
-// It attaches to no page, so no DevTools agent runs in a measured process.
+// Starts Chromium and opens tabs in it: one command on each line of stdin, and one marked answer on
+// stdout. It attaches to no page, so no DevTools agent runs in a measured process.
 const { createInterface } = require("node:readline");
 
 /** @type {import("puppeteer-core").CDPSession} */

@@ -1,4 +1,5 @@
-// Opens a file in headless Chromium, at a phone's width, and prints what the page did and what it shows.
+// Opens a file in headless Chromium, at a phone's width, and prints what the page did and what it
+// shows.
 const { pathToFileURL } = require("node:url");
 const puppeteer = require("puppeteer-core");
 
@@ -9,11 +10,16 @@ const READ = `({
   overflow: document.documentElement.scrollWidth > innerWidth,
   figures: Object.fromEntries([...document.querySelectorAll("figure[id]")].map((figure) =>
     [figure.id, [...figure.querySelectorAll("text")].map((text) => text.textContent)])),
-  rows: [...document.querySelector("tbody").rows].map((row) => [...row.cells].map((cell) => cell.textContent)),
+  rows: [...document.querySelector("tbody").rows].map((row) =>
+    [...row.cells].map((cell) => cell.textContent)),
 })`;
 
 (async () => {
-  const browser = await puppeteer.launch({ executablePath, pipe: true, args: ["--no-sandbox", ...args] });
+  const browser = await puppeteer.launch({
+    executablePath,
+    pipe: true,
+    args: ["--no-sandbox", ...args],
+  });
   const page = await browser.newPage();
   const requests = [];
   const errors = [];

@@ -66,7 +66,7 @@ class InGuest(Engine):
         self.shipped = {}
         self.reports_options = True
         self._inner = inner
-        if isinstance(inner, Native):
+        if isinstance(inner, NativeEngine):
             self._title = "Linux"
         else:
             self._title = f"{inner.title} {inner.version} on Linux"

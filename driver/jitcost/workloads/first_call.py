@@ -139,7 +139,7 @@ def _add_counting(texts: Iterable[bytes]) -> tuple[dict[bytes, bytes], int]:
 
 
 @contextmanager
-def _rewritten_for_browser(content: Content, site: Site) -> Iterator[_Rewritten]:
+def _rewritten_for_browser(content: Content, site: WebSite) -> Iterator[_Rewritten]:
     """Has the page server send the rewritten texts in place of those that it has sent so far."""
     texts = [text for name, text in site.served().items() if _is_code(name)]
     rewritten, step_sites = _add_counting(texts)

@@ -7,7 +7,7 @@ from urllib.parse import quote, urlsplit
 
 from jitcost.core import inputs
 from jitcost.core.errors import BadInput
-from jitcost.harness.sites import DevelopmentServer, Folder, Site
+from jitcost.harness.sites import DevelopmentServer, Folder, WebSite
 from jitcost.study.own_code import Reference
 from jitcost.workloads.base_path import base_path
 from jitcost.workloads.module_graph import ModuleGraph

@@ -9,7 +9,9 @@ class ShellScripts {
     this.scripts.push(source);
   }
   addDeterministicRandom() {
-    this.add("let drawn = 0; Math.random = () => drawn++; Math.random.__resetSeed = () => (drawn = 0);");
+    this.add(
+      "let drawn = 0; Math.random = () => drawn++; Math.random.__resetSeed = () => (drawn = 0);",
+    );
   }
 }
 
@@ -38,7 +40,10 @@ const BENCHMARKS = [
   test("Group", ["./seeded.js"], {
     preloadEntries: [["words", "./words.txt.z"]],
     benchmarks: ["first", "UniPoker"].map((name) =>
-      test(name, ["./seeded.js"], { _deterministicRandom: true, preloadEntries: [["words", "./words.txt.z"]] }),
+      test(name, ["./seeded.js"], {
+        _deterministicRandom: true,
+        preloadEntries: [["words", "./words.txt.z"]],
+      }),
     ),
   }),
 ];

@@ -19,7 +19,10 @@ class Benchmark {
     this.ran++;
   }
   validate(iterations) {
-    console.assert(this.prepared === iterations && this.ran === iterations, "each iteration is prepared once");
+    console.assert(
+      this.prepared === iterations && this.ran === iterations,
+      "each iteration is prepared once",
+    );
     if (this.name === "Bad") throw new Error("Bad broke");
   }
 }

@@ -1,5 +1,7 @@
 /* exported Benchmark */
-const source = "let sum = 1.5; for (let step = 0; step < 1e7; step++) sum = Math.sqrt(sum + step); postMessage(sum);";
+const source =
+  "let sum = 1.5; " +
+  "for (let step = 0; step < 1e7; step++) sum = Math.sqrt(sum + step); postMessage(sum);";
 
 class Benchmark {
   async runIteration() {

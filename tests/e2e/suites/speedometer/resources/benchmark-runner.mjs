@@ -13,7 +13,9 @@ export class BenchmarkRunner {
 
   async runMultipleIterations() {
     const { suite, client } = this;
-    const frame = Object.assign(document.createElement("iframe"), { src: `resources/${suite.url}` });
+    const frame = Object.assign(document.createElement("iframe"), {
+      src: `resources/${suite.url}`,
+    });
     await new Promise((loaded) => (document.body.appendChild(frame).onload = loaded));
     for (const step of suite.disabled ? [] : suite.tests) {
       await client.willRunTest(suite, step);
