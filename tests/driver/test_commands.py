@@ -1,4 +1,4 @@
-"""What `exec` makes of a command: failing stages of its pipelines, and the numbers that it prints."""
+"""What `exec` makes of a command: failing stages of its pipelines, and numbers that it prints."""
 
 import pytest
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from jitcost.fleet.agent import Agent
+from jitcost.fleet.agent import HostAgent
 from jitcost.fleet.play import Host
 
 
@@ -16,7 +16,7 @@ from jitcost.fleet.play import Host
     ],
 )
 def test_a_gate_that_did_not_pass_on_a_host_is_no_success(tmp_path, exit_code, state, is_sound):
-    agent = Agent(
+    agent = HostAgent(
         {"home": str(tmp_path), "alias": "a", "path": "", "environment": {}}, {"run": "run"}
     )
     agent.run.mkdir()

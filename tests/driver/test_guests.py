@@ -19,6 +19,12 @@ from jitcost.host.machine import why_no_kvm
 from jitstats import ResultsError
 
 PTI = ["--append", "pti=off", "--append", "pti=on"]
+DEBIAN_CONTROL = b"""Package: linux
+Version: 1
+Architecture: amd64
+Maintainer: none
+Description: none
+"""
 
 
 @pytest.fixture
@@ -30,9 +36,9 @@ def guests(monkeypatch, tmp_path):
 
 
 def test_with_kvm_the_boots_are_arms_with_costs_in_random_order(guests):
-    found = guests.micro(*PTI, "--rounds", 6, "--seed", 1, "--cpus", 1)
-    off, on = found["arms"]
-    assert (found["accelerator"], found["rounds"], on["launches"], on["instructions"]) == (
+    summary = guests.micro(*PTI, "--rounds", 6, "--seed", 1, "--cpus", 1)
+    off, on = summary["arms"]
+    assert (summary["accelerator"], summary["rounds"], on["launches"], on["instructions"]) == (
         "kvm",
         6,
         6,
@@ -45,15 +51,15 @@ def test_with_kvm_the_boots_are_arms_with_costs_in_random_order(guests):
 
 
 def test_no_cost_comes_out_of_emulated_guests(guests, monkeypatch, tmp_path):
-    found = guests.micro(
+    summary = guests.micro(
         *PTI, "--emulate", "--out", "a", subtests="getppid,pipe-two-cpus,small-files"
     )
-    assert found["arms"][1]["instructions"] == {
+    assert summary["arms"][1]["instructions"] == {
         "getppid": 405,
         "pipe-two-cpus": 202.5,
         "small-files": 405,
     }
-    for arm in found["arms"]:
+    for arm in summary["arms"]:
         assert not any(
             arm[key]
             for key in ("score_loss_pct", "added_pct", "absolute", "subtests", "overhead_pct")
@@ -96,23 +102,23 @@ def test_emulated_counts_cannot_be_relabelled_as_times(guests, tmp_path):
 
 
 def test_a_ladder_names_the_rungs_that_changed_nothing_and_keeps_their_options(guests):
-    found = guests.micro("--emulate", "--ladder")
+    summary = guests.micro("--emulate", "--ladder")
     steps = [
-        (arm["name"], arm["step_from"], arm["instructions"]["getppid"]) for arm in found["arms"]
+        (arm["name"], arm["step_from"], arm["instructions"]["getppid"]) for arm in summary["arms"]
     ]
     assert steps == [
         ("default", None, 405),
         ("+pti=off", "default", 305),
         ("+tsx_async_abort=off", "+pti=off", 300),
     ]
-    assert [each["name"] for each in found["skipped"]] == ["+mds=off", "+mitigations=off"]
+    assert [each["name"] for each in summary["skipped"]] == ["+mds=off", "+mitigations=off"]
 
 
 def test_two_kernels_at_two_numbers_of_cpus(guests, tmp_path):
-    found = by_name(
+    summary = by_name(
         guests.micro("--emulate", "--kernel", image(tmp_path / "new", "6.12.0"), "--cpus", "1,3")
     )
-    assert found["6.12.0"]["instructions"] == {"getppid (cores=1)": 455, "getppid (cores=3)": 455}
+    assert summary["6.12.0"]["instructions"] == {"getppid (cores=1)": 455, "getppid (cores=3)": 455}
     assert sorted(cpus for _, cpus in guests.boots) == [1, 1, 3, 3]
 
 
@@ -224,8 +230,8 @@ def test_a_failed_boot_is_tried_again_and_a_study_resumes(guests):
     for other in (["--cpus", 1], ["--append", "audit=0"]):
         with pytest.raises(BadInput, match=r"cannot be resumed with a different guest:\n  guest_"):
             guests.run("--resume", "--out", "a", *other)
-    found = guests.run("--resume", "--out", "a")
-    assert (found["rounds"], found["stopped"], len(found["failures"]), len(guests.boots)) == (
+    summary = guests.run("--resume", "--out", "a")
+    assert (summary["rounds"], summary["stopped"], len(summary["failures"]), len(guests.boots)) == (
         2,
         "rounds",
         1,
@@ -244,12 +250,12 @@ def test_the_worker_runs_and_verifies_a_matrix_and_stores_no_time(guests):
         "--arms",
         "none,index,ssbd",
     ]
-    found = guests.run("--kernel", guests.kernel, "--emulate", "--out", "a", "--", *inside)
-    assert [(arm["verified"], arm["observed"]["index_masking"]) for arm in found["arms"]] == [
+    summary = guests.run("--kernel", guests.kernel, "--emulate", "--out", "a", "--", *inside)
+    assert [(arm["verified"], arm["observed"]["index_masking"]) for arm in summary["arms"]] == [
         (True, False),
         (True, True),
     ]
-    assert "in this guest" in found["skipped"][0]["reason"]
+    assert "in this guest" in summary["skipped"][0]["reason"]
     assert set(jitstats.load("a").samples["metric"]) == {"completed"}
 
 
@@ -306,14 +312,11 @@ def test_a_package_gives_its_image_and_its_modules_in_order(tmp_path, monkeypatc
     whole = image(
         tmp_path / "p/boot/vmlinuz-6.1.0", payload=lzma.compress(b"code")[:-9]
     ).read_bytes()
-    control = (
-        "Package: linux\nVersion: 1\nArchitecture: amd64\nMaintainer: none\nDescription: none\n"
-    )
     modules = {
         "9p.ko.xz": lzma.compress(b"\0depends=net-fs,built_in\0"),
         "net-fs.ko": b"\0depends=\0",
     }
-    files = {"DEBIAN/control": control.encode()} | {
+    files = {"DEBIAN/control": DEBIAN_CONTROL} | {
         f"lib/modules/6.1.0/{name}": data for name, data in modules.items()
     }
     for name, data in files.items():
@@ -341,9 +344,8 @@ def test_a_kernel_in_several_packages_is_one_kernel_and_a_missing_part_is_not_re
     monkeypatch.setenv("JITCOST_CACHE", str(tmp_path / "cache"))
 
     def pack(part, name, data):
-        control = b"Package: linux\nVersion: 1\nArchitecture: amd64\nMaintainer: none\nDescription: none\n"
         for file, content in {
-            tmp_path / part / "DEBIAN/control": control,
+            tmp_path / part / "DEBIAN/control": DEBIAN_CONTROL,
             tmp_path / part / name: data,
         }.items():
             file.parent.mkdir(parents=True)
@@ -369,8 +371,8 @@ def test_compare_sets_one_host_setting_beside_another(guests, monkeypatch, tmp_p
     manifest["machine"]["vulnerabilities"]["l1tf"] = "VMX: vulnerable"
     file.write_text(json.dumps(manifest))
     synthetic.reseal(file.parent)
-    found = command(monkeypatch, "compare", "--json", "a", "b", "--by", "l1tf")
-    assert (found["differences"], found["unpaired"][0]["of"]) == (["l1tf"], "default")
+    summary = command(monkeypatch, "compare", "--json", "a", "b", "--by", "l1tf")
+    assert (summary["differences"], summary["unpaired"][0]["of"]) == (["l1tf"], "default")
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import subprocess
 from jitcost.core.paths import NODE
 from jitcost.setup import node_modules
 
-#: Each script's value, and its steps: calls, turns of loops, and the times that a loop's head is reached.
+#: Each script's value and its steps, which are calls, turns of loops and visits to a loop's head.
 SCRIPTS = {
     "(function () { 'use strict'\n return this; })() === undefined": (True, 1),
     "((a) => ({ a }))(1).a": (1, 1),
@@ -38,7 +38,8 @@ def test_scripts_keep_their_values_and_count_their_steps():
 
 
 def test_in_a_page_only_the_scripts_change():
-    rest = '<p>() => 1</p><script type="importmap">{"imports": {}}</script><script>not a script</script>'
+    rest = """<p>() => 1</p><script type="importmap">{"imports": {}}</script>
+        <script>not a script</script>"""
     (page,) = rewritten(
         [f"<script type=module>export const f = () => 1;</script>{rest}"], is_html=True
     )

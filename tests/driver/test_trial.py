@@ -1,12 +1,15 @@
+"""How a trial judges the times of a user's function, on scripted and recorded batches."""
+
 import itertools
 import subprocess
 from types import SimpleNamespace
 
 import pytest
 
-from jitcost.workloads import first_call, trial
+from jitcost.workloads import callbacks, first_call, trial
+from jitcost.workloads.callbacks import Aftermath
 from jitcost.workloads.first_call import Steps
-from jitcost.workloads.trial import Aftermath, Batch, Growth
+from jitcost.workloads.trial import Batch, Growth
 
 
 def batches(thread=lambda n: 1e-3, others=0, waiting=0, resident=lambda n: 0):
@@ -17,12 +20,8 @@ def batches(thread=lambda n: 1e-3, others=0, waiting=0, resident=lambda n: 0):
 
 def test_a_call_that_mostly_waits_is_told_from_one_that_shares_its_cpu():
     assert trial.share_on_cpu_if_waiting(batches(waiting=0.039)) == pytest.approx(0.025)
-    assert (
-        trial.share_on_cpu_if_waiting(
-            [each._replace(queued=0.038) for each in batches(waiting=0.039)]
-        )
-        is None
-    )
+    queued = [batch._replace(queued=0.038) for batch in batches(waiting=0.039)]
+    assert trial.share_on_cpu_if_waiting(queued) is None
 
 
 def steady(_number):
@@ -57,7 +56,7 @@ def test_only_growth_that_goes_on_is_found(
 
     series = map(batch, itertools.count(1))
     monkeypatch.setattr(trial, "_full_batches", lambda page, op: series)
-    assert trial.growth(None, trial.batches(None)) == growth
+    assert trial.growth(None, trial.run_batches(None)) == growth
 
 
 @pytest.mark.parametrize("change_at", [10, 24, 28, 32, 42, 45])
@@ -73,8 +72,8 @@ def test_a_change_in_the_machines_speed_decides_nothing(
         seconds = 1e-8 * (work if op == "run" else 1) * speeds[next(count) >= change_at]
         return Batch(seconds, seconds, seconds, 0)
 
-    monkeypatch.setattr(trial, "_batch", batch)
-    assert trial.is_empty(None, trial.batches(None), threaded=False, costly=False) == empty
+    monkeypatch.setattr(trial, "run_batch", batch)
+    assert trial.is_empty(None, trial.run_batches(None), threaded=False, costly=False) == empty
 
 
 def test_work_on_other_threads_is_told_from_a_compilers():
@@ -95,7 +94,7 @@ def test_a_thread_that_gets_no_cpu_is_still_at_work(monkeypatch, script, busy):
     assert found == busy
 
 
-#: These were recorded in Node: the seconds of the first call, how many times as long that was, and the steps.
+#: Recorded in Node: the seconds of the first call, its ratio to later calls, and the steps.
 ORDINARY = {
     "sort-fresh.js": (0.0032, 5, Steps(1121529, 1121529, 1121529, 0.012, 422, 0)),
     "a function of 2 MB that is parsed lazily": (
@@ -147,14 +146,14 @@ def test_a_first_call_that_works_is_told_from_one_that_compiles_on_any_machine(n
 def test_work_that_is_left_to_one_frame_at_a_time_is_found_by_most_tries(
     monkeypatch, in_callbacks, is_left
 ):
-    """A frame's work is the same after any number of calls, and too short to show in the thread's CPU time."""
+    """A frame's work is the same after any number of calls, and too short for the CPU clock."""
     tries = iter([1e-3] * 3 + in_callbacks)
     monkeypatch.setattr(
-        trial,
+        callbacks,
         "_aftermath",
         lambda page, calls: Aftermath(calls * 3e-4, 2e-3, 1, next(tries), False),
     )
     page = SimpleNamespace(call=lambda op: {"late": 0})
-    left = trial.seconds_left_to_callbacks(page, Batch(3e-4, 3e-4, 3e-4, 0))
-    assert trial.is_much_left(left, call_seconds=1e-5) == is_left
-    assert not trial.is_much_left(left, call_seconds=0.02)
+    left = callbacks.seconds_left(page, Batch(3e-4, 3e-4, 3e-4, 0))
+    assert callbacks.is_much_left(left, call_seconds=1e-5) == is_left
+    assert not callbacks.is_much_left(left, call_seconds=0.02)

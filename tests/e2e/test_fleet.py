@@ -1,3 +1,5 @@
+"""`fleet`, through real Ansible and sshd on loopback."""
+
 import json
 import os
 import shutil
@@ -13,10 +15,12 @@ import pytest
 
 import jitstats
 from helpers.cli import living, wait_for
+from helpers.trials import WORK
 from jitcost.core.errors import BadInput
 from jitcost.core.paths import NODE
 from jitcost.fleet import parcel
 from jitcost.setup import cache, unpacked
+from jitcost.workloads import trial
 from specctl import procs
 from specctl.tree import Tree
 
@@ -99,7 +103,8 @@ def fleet(cli):
         )
         cli.write(
             "ssh_config",
-            f"IdentityFile {folder}/user_key\nIdentitiesOnly yes\nUserKnownHostsFile {folder}/known\nBatchMode yes",
+            f"IdentityFile {folder}/user_key\nIdentitiesOnly yes\n"
+            f"UserKnownHostsFile {folder}/known\nBatchMode yes",
         )
         shared = {
             "JITCOST_CACHE": str(cache.root()),
@@ -170,16 +175,16 @@ def test_a_study_on_a_fleet(cli, fleet):
     wait_for(lambda: len(list(cli.folder.glob("*/.local/share/jitcost-fleet/*/*/exit"))) == 2)
     collected = fleet("collect", "--out", "out")
     assert [states(collected)[name] for name in ("alpha", "beta")] == ["finished"] * 2
-    assert [each["label"] for each in collected["comparison"]["results"]] == ["alpha", "beta"]
+    assert [result["label"] for result in collected["comparison"]["results"]] == ["alpha", "beta"]
     assert [jitstats.load(cli.folder / "out" / name).rounds for name in ("alpha", "beta")] == [3, 3]
     assert (cli.folder / "out/comparison.html").exists()
 
 
-WORK = "Array.from({ length: 999 }, Math.random).length"
 PROJECT = {
     "index.html": '<script type="module" src="/assets/link.js"></script>',
     "assets/app.js": f'await fetch("size.json"); globalThis.run = () => {WORK};',
-    "main.js": 'import { size } from "sums"; export const setup = () => fetch("size.json"), run = size;',
+    "main.js": """import { size } from "sums";
+        export const setup = () => fetch("size.json"), run = size;""",
     "size.json": "999",
     "node_modules/sums/package.json": '{"exports": {"import": "./esm/index.js"}}',
     "node_modules/sums/esm/index.js": f"export const size = () => {WORK};",
@@ -195,19 +200,15 @@ PROJECT = {
 def send(cli, monkeypatch):
     """Makes the parcel for a workload in a project's root, and returns the user's files in it."""
     monkeypatch.setenv("JITCOST_LOCK", cli.env["JITCOST_LOCK"])
+    monkeypatch.setattr(trial, "_BATCHES", 8)
     for name, text in PROJECT.items():
         cli.write(f"project/{name}", text)
     (cli.folder / "project/assets/link.js").symlink_to("app.js")
     (cli.folder / "project/plain.txt").symlink_to(".env")
 
     def make(browser, entry):
-        command = [
-            "matrix",
-            "--browser",
-            browser,
-            "--workload",
-            str(cli.folder / "project" / entry),
-        ]
+        workload = cli.folder / "project" / entry
+        command = ["matrix", "--browser", browser, "--workload", str(workload)]
         order = parcel.make(command, cli.folder / "parcel.zip")
         with zipfile.ZipFile(cli.folder / "parcel.zip") as archive:
             sent = [name for name in archive.namelist() if not name.startswith("package/")]

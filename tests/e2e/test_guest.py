@@ -1,4 +1,7 @@
-"""Real boots of Debian's kernel, in the emulator. Each costs seconds, so the logic is tested on scripted guests."""
+"""Real boots of Debian's kernel, in the emulator.
+
+Each costs seconds, so the logic is tested on scripted guests.
+"""
 
 import os
 import signal
@@ -33,22 +36,18 @@ def here(monkeypatch, tmp_path):
 
 
 def test_page_table_isolation_adds_the_same_instructions_to_every_system_call(here):
-    found = here(
-        "--emulate",
-        "--append",
-        "pti=off",
-        "--append",
-        "pti=on",
-        "micro",
-        "--subtests",
-        "getppid,pipe-one-cpu",
-    )
-    off, on = found["arms"]
+    lines = ("--append", "pti=off", "--append", "pti=on")
+    summary = here("--emulate", *lines, "micro", "--subtests", "getppid,pipe-one-cpu")
+    off, on = summary["arms"]
     assert [arm["observed"]["vulnerabilities"]["meltdown"] for arm in (off, on)] == [
         "Vulnerable",
         "Mitigation: PTI",
     ]
-    assert (found["accelerator"], on["score_loss_pct"], on["absolute"]) == ("emulated", None, None)
+    assert (summary["accelerator"], on["score_loss_pct"], on["absolute"]) == (
+        "emulated",
+        None,
+        None,
+    )
     assert "getppid" not in on["instructions_spread"]
     one_call, two_calls = (
         on["instructions"][name] - count for name, count in off["instructions"].items()
@@ -61,9 +60,8 @@ def test_the_timed_path_with_the_emulator_in_the_place_of_kvm(here, monkeypatch,
     monkeypatch.setattr(
         plan, "choose_accelerator", lambda emulate: replace(machine.EMULATOR, name="kvm")
     )
-    assert kernel.modules(
-        ["ext4"]
-    )  # They are found from where the image lies, so before it is swapped for a quicker one.
+    # The modules are found from where the image lies, so before it is swapped for a quicker one.
+    assert kernel.modules(["ext4"])
     monkeypatch.setattr(kernel, "image", kernel.for_emulator)
     monkeypatch.setattr(crossings, "TIMED_ON_DISK", {"small-files": 4, "large-file": 2})
     monkeypatch.setattr(Kernel, "given", lambda *_, install: [kernel])
@@ -115,11 +113,11 @@ def test_a_panic_a_hang_and_a_missing_driver_give_their_cause_and_the_console(
 
 def test_no_guest_outlives_a_killed_jitcost(cli, kernel):
     running = cli.start("guest", "--emulate", "--append", "audit=0", "--", "micro")
-    wait_for(
-        lambda: any(
-            QEMU in (line := procs.command_line(pid))[:1] and "-kernel" in line
-            for pid in running.pids()
-        )
-    )
+
+    def is_guest(pid):
+        words = procs.command_line(pid)
+        return words[:1] == [QEMU] and "-kernel" in words
+
+    wait_for(lambda: any(map(is_guest, running.pids())))
     os.killpg(running.process.pid, signal.SIGKILL)
     running.finish(-signal.SIGKILL)

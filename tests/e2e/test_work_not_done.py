@@ -1,15 +1,13 @@
-"""In real engines: work that later calls do not do gets no figure, and code that only compiles at first does."""
+"""Work that later calls do not do gets no figure, and code that only compiles at first does."""
 
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 
 import pytest
 
-from jitcost import workloads
-from jitcost.arms.session import plain_session
-from jitcost.arms.survey import Surveyor
+from helpers import trials
 from jitcost.core.errors import BadInput
 from jitcost.setup import node_modules
-from jitcost.workloads import trial
+from jitcost.workloads import fixed_time, trial
 
 ONLY_AT_FIRST = r"times as much work in its first call.*Make fresh input.*into setup\(\)"
 SORT = """let seed = 1;
@@ -31,9 +29,11 @@ export function lookUp(key) {
   if (!memo.has(key)) memo.set(key, work());
   return memo.get(key);
 }"""
-CACHED = 'import { lookUp } from "./lib/memo.js"; export const run = () => lookUp(JSON.stringify({ input: "doc" }));'
+CACHED = """import { lookUp } from "./lib/memo.js";
+export const run = () => lookUp(JSON.stringify({ input: "doc" }));"""
 #: Its first call takes some 100,000 times as long as later ones, all of it in the compilers.
-COMPILES = f"""const words = new RegExp(Array.from({{ length: 2000 }}, (_, i) => `w${{i * 7919}}`).join("|"));
+COMPILES = f"""const list = Array.from({{ length: 2000 }}, (_, i) => `w${{i * 7919}}`);
+const words = new RegExp(list.join("|"));
 function large(k) {{
   if (k < 2) return Math.sin(k);
   {"".join(f"if ((k = (k * {i}) % 977) === {i}.5) return [k];" for i in range(10_000))}
@@ -63,17 +63,11 @@ def engine(tmp_path, monkeypatch):
 
     @contextmanager
     def launched(browser):
-        with (
-            Surveyor(install=True, timeout=60) as surveyor,
-            plain_session(surveyor.engine(browser)) as session,
-        ):
+        with trials.launched(browser) as session:
 
             def tried(name, source, *, cold=False):
                 (tmp_path / name).write_text(source)
-                workload = workloads.create(str(tmp_path / name), [])
-                workload.cold = cold
-                workload.try_on(lambda: nullcontext(session))
-                return workload
+                return trials.tried(session, tmp_path / name, cold=cold)
 
             yield tried
 
@@ -99,21 +93,22 @@ def test_a_real_library_runs_and_so_does_a_first_call_that_is_the_one_to_be_meas
     (tmp_path / "acorn.mjs").write_bytes(
         (node_modules.package("acorn") / "dist" / "acorn.mjs").read_bytes()
     )
-    parses = 'import { parse } from "./acorn.mjs"; export const run = () => parse("1 + 1", { ecmaVersion: 2022 });'
+    parses = """import { parse } from "./acorn.mjs";
+        export const run = () => parse("1 + 1", { ecmaVersion: 2022 });"""
     with engine("node") as tried:
         assert not tried("parses.mjs", parses).warnings
         assert not tried("sort-in-place.js", SORT_IN_PLACE, cold=True).warnings
 
 
 def test_work_for_a_fixed_time_is_told_from_time_stamps_without_any_timing(engine, monkeypatch):
-    monkeypatch.setattr(trial, "follows_the_clock", lambda page, usual: False)
-    fixed_time = (
+    monkeypatch.setattr(fixed_time, "follows_the_clock", lambda page, usual: False)
+    spins = (
         "function run() { for (const end = performance.now() + 20; performance.now() < end; ); }"
     )
     stamps = "const run = () => Array.from({ length: 999 }, () => Date.now());"
     with engine("spidermonkey") as tried:
         with pytest.raises(BadInput, match="works for a fixed time"):
-            tried("fixed-time.js", fixed_time)
+            tried("fixed-time.js", spins)
         assert not tried("stamps.js", stamps).warnings
 
 
@@ -123,13 +118,13 @@ def test_a_function_that_nothing_calls_makes_the_result_unfit(engine):
             "top.js",
             "function bench() {}\nlet cells = []; while (cells.length < 50000) cells.push(1);",
         )
-    assert [(each.code, each.values["name"], each.unfit) for each in workload.warnings] == [
-        ("never_called", "bench", True)
-    ]
+    [warning] = workload.warnings
+    assert (warning.code, warning.values["name"], warning.unfit) == ("never_called", "bench", True)
 
 
 def test_work_that_grows_and_a_second_entry_point_are_refused(engine):
-    grows = "const seen = []; function run() { seen.push(Math.random()); return seen.reduce((a, b) => a + b); }"
+    grows = """const seen = [];
+        function run() { seen.push(Math.random()); return seen.reduce((a, b) => a + b); }"""
     with engine("node") as tried:
         with pytest.raises(BadInput, match="keeps getting slower"):
             tried("grows.js", grows)

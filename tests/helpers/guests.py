@@ -1,4 +1,7 @@
-"""Guests that exist only as a script. All of `guest` above QEMU is real, and so is the worker, on this machine."""
+"""Guests that exist only as a script.
+
+All of `guest` above QEMU is real, and so is the worker, which runs on this machine.
+"""
 
 import json
 import struct
@@ -36,12 +39,15 @@ _KNOWN = (
     "audit",
     "nosmp",
 )
-_native, _listing = cache(ForGuests(install=False, timeout=60).native), cache(listing)
+_native = cache(ForGuests(install=False, timeout=60).native)
+_listing = cache(listing)
 
 
 def image(file, release="6.1.0", payload=b"payload"):
     data = bytearray(0x600)
-    data[0x1F1], data[0x202:0x206], data[0x236] = 2, b"HdrS", 1
+    data[0x1F1] = 2  # setup_sects
+    data[0x202:0x206] = b"HdrS"
+    data[0x236] = 1  # xloadflags
     struct.pack_into("<H", data, 0x20E, 0x100)
     struct.pack_into("<II", data, 0x248, 0, len(payload))
     version = f"{release} (someone@somewhere) {BUILD}".encode()
@@ -55,14 +61,13 @@ class FakeAgent(Agent):
     """As in a real kernel, buffers are cleared until both mds and tsx_async_abort are off."""
 
     def __init__(self, world, boot, equipment, tree):
-        self.world, self.boot, self.equipment, self.tree, self.timeout = (
-            world,
-            boot,
-            equipment,
-            tree,
-            60,
-        )
-        words, self.executed = set(boot.options), 0
+        self.world = world
+        self.boot = boot
+        self.equipment = equipment
+        self.tree = tree
+        self.timeout = 60
+        self.executed = 0
+        words = set(boot.options)
         self.hypervisor = world.hypervisor or world.qemu.accelerator.signature
         self.passed_on = [
             word for word in words if word.partition("=")[0] not in _KNOWN and "." not in word
@@ -86,7 +91,7 @@ class FakeAgent(Agent):
             "/proc/sys/kernel/osrelease": self.boot.kernel.release,
             "/proc/sys/kernel/version": BUILD,
             "/proc/self/status": "Speculation_Store_Bypass: vulnerable",
-            "/proc/cpuinfo": f"flags : fpu{' pti' * self.pti}",
+            "/proc/cpuinfo": "flags : fpu pti" if self.pti else "flags : fpu",
             "/sys/devices/system/cpu/online": "0"
             if "nosmp" in self.boot.options
             else f"0-{self.equipment.cpus - 1}",
@@ -95,21 +100,29 @@ class FakeAgent(Agent):
         return {
             path: text
             for path, text in files.items()
-            if any(fnmatch(path, each) for each in patterns)
+            if any(fnmatch(path, pattern) for pattern in patterns)
         }
 
     def run(self, program, subtest, count):
         self.world.fault(self)
-        each = 300 + 100 * self.pti + 5 * self.clears + 50 * (self.boot.kernel.release != "6.1.0")
-        each = self.world.known_loop if subtest == "arithmetic" else each
-        self.executed += 99_999 + each * count
-        return f"{each} {each} {each * count}"
+        instructions = 300
+        if self.pti:
+            instructions += 100
+        if self.clears:
+            instructions += 5
+        if self.boot.kernel.release != "6.1.0":
+            instructions += 50
+        if subtest == "arithmetic":
+            instructions = self.world.known_loop
+        self.executed += 99_999 + instructions * count
+        return f"{instructions} {instructions} {instructions * count}"
 
     def instructions(self):
         return self.executed
 
     def tell(self, op, *words):
-        (job := self.tree.folder / "job").write_bytes(self.equipment.files["job"])
+        job = self.tree.folder / "job"
+        job.write_bytes(self.equipment.files["job"])
         self.worker = PipePage(
             self.world.keep(Tree([*words[:-1], job], environment(), pipes=True)), 60
         )
@@ -127,18 +140,15 @@ class Guests:
     """Tests replace `override`, `fault`, `hypervisor` and `known_loop`."""
 
     def __init__(self, monkeypatch, folder, keep):
-        self.monkeypatch, self.keep, self.tree = (
-            monkeypatch,
-            keep,
-            SimpleNamespace(folder=folder, reaper_pid=0),
-        )
-        self.kernel, self.boots = image(folder / "vmlinuz"), []
-        self.override, self.fault, self.hypervisor, self.known_loop = (
-            (lambda _: {}),
-            (lambda _: None),
-            None,
-            6,
-        )
+        self.monkeypatch = monkeypatch
+        self.keep = keep
+        self.tree = SimpleNamespace(folder=folder, reaper_pid=0)
+        self.kernel = image(folder / "vmlinuz")
+        self.boots = []
+        self.override = lambda agent: {}
+        self.fault = lambda agent: None
+        self.hypervisor = None
+        self.known_loop = 6
         monkeypatch.setattr(
             Qemu, "running", lambda qemu, boot, equipment: self._running(qemu, boot, equipment)
         )
@@ -165,7 +175,7 @@ class Guests:
 
 
 def command(monkeypatch, *words):
-    """In this process, which saves the imports, and without the report that a study draws. Errors are raised."""
+    """Runs a command in this process, without the report that a study draws. Errors are raised."""
     monkeypatch.setattr(sys, "argv", ["jitcost", *map(str, words)])
     monkeypatch.setattr(showing, "write_report", lambda *_: [])
     with redirect_stdout(StringIO()) as printed:

@@ -106,7 +106,7 @@ def _sent_value(option: str, value: str, study: Study, *, wait: bool) -> _SentVa
 
 
 def _doctor_command(words: Sequence[str]) -> list[str]:
-    engine_options = []
+    engine_options: list[str] = []
     for place, word in enumerate(words):
         if word in ("--browser", "--binary"):
             engine_options += words[place : place + 2]

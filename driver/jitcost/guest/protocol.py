@@ -124,7 +124,7 @@ class Boots(Protocol):
             # An emulated time is never stored, so nothing can ever show it as a cost.
             return Measurement(session, fields["subtest"], [Reading(COMPLETED, "count", 1)], [])
         readings = [Reading(**reading) for reading in fields["readings"]]
-        return Measurement(**(fields | {"session": session, "readings": readings}))
+        return Measurement(**fields)._replace(session=session, readings=readings)
 
     def _from_worker(self, agent: Agent, sessions: Sequence[Session]) -> Iterator[Measurement]:
         """Runs the worker in the guest. It answers once for each cell, and then init does."""
