@@ -35,6 +35,7 @@ def guests(monkeypatch, tmp_path):
         yield Guests(monkeypatch, tmp_path, stack.enter_context)
 
 
+@pytest.mark.slow
 def test_with_kvm_the_boots_are_arms_with_costs_in_random_order(guests):
     summary = guests.micro(*PTI, "--rounds", 6, "--seed", 1, "--cpus", 1)
     off, on = summary["arms"]
@@ -50,6 +51,7 @@ def test_with_kvm_the_boots_are_arms_with_costs_in_random_order(guests):
     assert {line for line, _ in guests.boots[::2]} == {"pti=off", "pti=on"}
 
 
+@pytest.mark.slow
 def test_no_cost_comes_out_of_emulated_guests(guests, monkeypatch, tmp_path):
     summary = guests.micro(
         *PTI, "--emulate", "--out", "a", subtests="getppid,pipe-two-cpus,small-files"
@@ -93,6 +95,7 @@ def test_no_cost_comes_out_of_emulated_guests(guests, monkeypatch, tmp_path):
             command(monkeypatch, "report", "a", *words)
 
 
+@pytest.mark.slow
 def test_emulated_counts_cannot_be_relabelled_as_times(guests, tmp_path):
     guests.micro(*PTI, "--emulate", "--out", "a")
     file = tmp_path / "a/manifest.json"
@@ -101,6 +104,7 @@ def test_emulated_counts_cannot_be_relabelled_as_times(guests, tmp_path):
         jitstats.load("a")
 
 
+@pytest.mark.slow
 def test_a_ladder_names_the_rungs_that_changed_nothing_and_keeps_their_options(guests):
     summary = guests.micro("--emulate", "--ladder")
     steps = [
@@ -114,6 +118,7 @@ def test_a_ladder_names_the_rungs_that_changed_nothing_and_keeps_their_options(g
     assert [each["name"] for each in summary["skipped"]] == ["+mds=off", "+mitigations=off"]
 
 
+@pytest.mark.slow
 def test_two_kernels_at_two_numbers_of_cpus(guests, tmp_path):
     summary = by_name(
         guests.micro("--emulate", "--kernel", image(tmp_path / "new", "6.12.0"), "--cpus", "1,3")
@@ -139,6 +144,7 @@ def test_an_ignored_option_is_refused_by_name(guests, line):
         ("audit=9", "Malformed early option 'audit'"),
     ],
 )
+@pytest.mark.slow
 def test_an_option_that_the_kernel_complains_of_is_refused(guests, line, said):
     others = "Command line: audit=0 invalid\naudit: invalid backlog\nInvalid audit_backlog_limit\n"
     (console := guests.tree.folder / "console").write_text(others)
@@ -163,6 +169,7 @@ def test_all_ignored_options_are_named_at_once_with_the_line_that_works(guests):
         guests.micro("--emulate", "--append", "splash l1tf=off pti=off")
 
 
+@pytest.mark.slow
 def test_a_guest_under_kvm_that_disagrees_with_its_host_is_warned_of(guests, monkeypatch):
     monkeypatch.setattr(
         "specctl.host.vulnerabilities", lambda *_: {"meltdown": "Not affected", "mds": "Vulnerable"}
@@ -173,6 +180,7 @@ def test_a_guest_under_kvm_that_disagrees_with_its_host_is_warned_of(guests, mon
 
 
 @pytest.mark.parametrize("line", ["nosmt", "mitigations=auto,nosmt"])
+@pytest.mark.slow
 def test_nosmt_is_skipped_since_a_guest_has_no_sibling_threads(guests, line):
     summary = guests.micro("--emulate", "--append", "", "--append", line, "--append", "pti=off")
     assert [arm["name"] for arm in summary["arms"]] == ["default", "pti=off"]
@@ -188,6 +196,7 @@ def test_maxcpus_is_refused_since_a_guest_would_undo_it(guests):
         guests.micro("--emulate", "--append", "", "--append", "maxcpus=1")
 
 
+@pytest.mark.slow
 def test_an_option_without_a_visible_effect_is_marked(guests):
     (arm,) = guests.micro("--emulate", "--append", "audit=0 mds=off tsx_async_abort=off")["arms"]
     assert arm["notes"] == ["taken by the kernel, but not verifiable: audit=0"]
@@ -203,6 +212,7 @@ def test_an_option_without_a_visible_effect_is_marked(guests):
         ("/sys/devices/system/cpu/online", "cpus"),
     ],
 )
+@pytest.mark.slow
 def test_every_boot_is_verified(guests, path, key):
     guests.override = lambda agent: {path: "0"} if len(guests.boots) == 3 else {}
     with pytest.raises(Unverified, match=rf"\n  {key} .*<- differs"):
@@ -219,6 +229,7 @@ def test_an_emulator_cannot_pass_for_kvm_and_a_wrong_count_is_refused(guests):
         guests.micro("--emulate")
 
 
+@pytest.mark.slow
 def test_a_failed_boot_is_tried_again_and_a_study_resumes(guests):
     def fault(agent):
         if len(guests.boots) in (2, 5):
@@ -259,6 +270,7 @@ def test_the_worker_runs_and_verifies_a_matrix_and_stores_no_time(guests):
     assert set(jitstats.load("a").samples["metric"]) == {"completed"}
 
 
+@pytest.mark.slow
 def test_the_worker_brings_back_a_commands_score_or_its_failure(guests, monkeypatch):
     start = ["--kernel", guests.kernel, "--rounds", 1, "--arms", "none", "--", "exec"]
     assert guests.run(*start, "--metric", r"\d+", "echo", "42")["arms"][0]["absolute"][
@@ -364,6 +376,7 @@ def test_a_kernel_in_several_packages_is_one_kernel_and_a_missing_part_is_not_re
         assert list(kernel.modules(["9p"])) == ["9p"]
 
 
+@pytest.mark.slow
 def test_compare_sets_one_host_setting_beside_another(guests, monkeypatch, tmp_path):
     for name in "ab":
         guests.micro("--rounds", 2, "--cpus", 1, "--out", name)
@@ -378,6 +391,7 @@ def test_compare_sets_one_host_setting_beside_another(guests, monkeypatch, tmp_p
 @pytest.mark.parametrize(
     ("size", "interrupted"), [(128, 2), (1024, 8)], ids=["short runs", "long runs"]
 )
+@pytest.mark.slow
 def test_work_that_a_kernel_does_after_its_boot_is_not_counted(
     guests, monkeypatch, size, interrupted
 ):
