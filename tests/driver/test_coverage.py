@@ -99,10 +99,11 @@ class Record:
         self.halves = defaultdict(list)
         self.squares = defaultdict(list)
 
-    def add(self, arm, interval, truth, share_of_population=0):
+    def add(self, arm, interval, truth, variance=None):
+        """Without a `variance`, the true scatter is found from the errors of all studies."""
         self.covered[arm].append(interval.contains(truth))
         self.halves[arm].append((interval.high - interval.low) / 2)
-        self.squares[arm].append((interval.estimate - truth) ** 2 / (1 - share_of_population))
+        self.squares[arm].append(variance or (interval.estimate - truth) ** 2)
 
     def coverage(self):
         return {arm: np.mean(values) for arm, values in self.covered.items()}
@@ -146,7 +147,8 @@ def losses(machine, design, arms=ARMS, studies=STUDIES):
         tables.append(table)
         for arm in arms:
             truth = loss_pct(machine.truth[subtests, ARMS.index(arm)].mean())
-            record.add(arm, found[arm], truth, len(table.having([arm]).counts) / machine.population)
+            rounds = len(table.having([arm]).counts)
+            record.add(arm, found[arm], truth, machine.variance_of_loss(arm, rounds))
     return record, tables
 
 

@@ -20,13 +20,15 @@ _FIXTURES = Path(__file__).parents[1] / "driver" / "fixtures"
 class Machine:
     #: The state of the core that its studies would store.
     core = "unknown"
-    #: A study draws its launches from this many, without repeating any.
-    population = math.inf
     #: The true costs, with a row for each subtest and a column for each arm.
     truth: np.ndarray
 
     def begin_study(self, chance):
         pass
+
+    def variance_of_loss(self, arm, rounds):
+        """Returns it in squared points, where the errors of many studies cannot show it."""
+        return None
 
 
 class Simulated(Machine):
@@ -149,16 +151,20 @@ class InOrder(Machine):
         self.launches = [
             [np.array(launch[letter]) for letter in _LETTERS] for launch in _launches(name)
         ]
-        self.population = len(self.launches)
-        self.truth = np.mean(
-            [[cells.mean(axis=0) for cells in launch] for launch in self.launches], axis=0
-        )
+        means = [[cells.mean(axis=0) for cells in launch] for launch in self.launches]
+        self.truth = np.mean(means, axis=0)
+        self.totals = np.mean(means, axis=1)
         self.position = 0
 
     def begin_study(self, chance):
-        self.position = chance.integers(self.population)
+        self.position = chance.integers(len(self.launches))
+
+    def variance_of_loss(self, arm, rounds):
+        """Finds it from all launches, since they hold only three or four studies that share none."""
+        totals = self.totals[:, ARMS.index(arm)]
+        return (100 * math.exp(-totals.mean())) ** 2 * totals.var(ddof=1) / rounds
 
     def launch(self, chance, subtests):
-        self.position = (self.position + 1) % self.population
+        self.position = (self.position + 1) % len(self.launches)
         waiting = {subtest: list(self.launches[self.position][subtest]) for subtest in subtests}
         return np.array([waiting[subtest].pop() for subtest in subtests])
