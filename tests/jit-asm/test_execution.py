@@ -165,19 +165,16 @@ def test_generated_code_in_no_object_is_pieced_together_and_a_reused_address_goe
     assert [blob[1:3] for blob in owners.blobs[2:]] == [(200, b"abcde"), (204, b"x")]
 
 
-def test_copies_of_a_function_are_one_site(tmp_path):
-    names = ["Ion: f (f.js:1:1)", "Ion: f (f.js:1:1)", "Ion: g (f.js:9:1)"]
-    blobs = [
-        Blob(name, 0x1000 * (1 + at), assemble("nop;" * at + INDEX))
-        for at, name in enumerate(names)
-    ]
+def test_a_table_needs_an_entry_for_each_address_even_in_copies_of_a_function(tmp_path):
+    addresses = [0x1000, 0x2000, 0x3000, 0x3000]
+    blobs = [Blob("Ion: f (f.js:1:1)", address, assemble(INDEX)) for address in addresses]
     objects = {
-        at: Object(instructions=[(0, 50)], selects=[(7 + at, 0, 10, Reach())]) for at in range(3)
+        at: Object(instructions=[(0, 50)], selects=[(7, 0, 10, Reach())]) for at in range(4)
     }
-    found = described(tmp_path, blobs, Counted(sizes=[150], horizon=64, objects=objects))
+    found = described(tmp_path, blobs, Counted(sizes=[200], horizon=64, objects=objects))
     assert found["by_subtest"]["a"]["coverage"] == {
-        "executed_sites": 2,
-        "sites_for_pct": {"50": 1, "90": 2, "99": 2},
+        "executed_sites": 3,
+        "sites_for_pct": {"50": 1, "90": 3, "99": 3},
     }
     assert (found["exact"], found["dynamic"]["weighted_by"]) == (None, "time")
     with pytest.raises(CaptureError, match="is damaged"):

@@ -10,7 +10,7 @@ from jitasm import CaptureError
 from jitasm.capture import statistics
 from jitasm.capture.analysis import Capture
 from jitasm.decode.jitdump import ARM64, X86_64, Blob
-from jitstats.kinds.capture import tables
+from jitstats.kinds.capture import sentences, tables
 
 BOUNDS = "xor ecx,ecx; lea rax,[rdi+rsi]; cmp rsi,rdx; cmova rax,rcx; mov eax,[rax]"
 
@@ -21,10 +21,25 @@ def described(name, code, architecture=X86_64):
     return statistics.describe(capture)
 
 
-def test_another_jits_mitigations_are_unknown_and_its_counts_stand():
-    found = described("wasm[0]::function[3]", assemble(BOUNDS))
+@pytest.mark.parametrize(
+    "text",
+    [BOUNDS, BOUNDS.replace("cmova", "cmovae"), BOUNDS.replace("eax,[rax]", "[rax],ebx")],
+    ids=["load", "byte or table", "store"],
+)
+def test_wasmtimes_spectre_guard_is_a_mitigation(text):
+    found = described("wasm[0]::function[3]", assemble(text))
+    assert (found["mitigations"], found["classes"]["bounds"]) == (["bounds"], 1)
+    assert "holds 1 mitigation sites" in sentences.answer({"captures": [found]})
+
+
+def test_another_jits_mitigations_are_unknown_where_none_is_seen_and_its_counts_stand():
+    found = described("wasm[0]::function[3]", assemble(BOUNDS.replace("xor ecx,ecx;", "")))
     assert found["mitigations"] == "unknown"
-    assert (found["cmov_load"], found["classes"]["bounds"]) == (1, 1)
+    assert (found["cmov_load"], found["classes"]["other"]) == (1, 1)
+
+
+def test_the_same_select_in_an_engines_wasm_is_the_programs_own():
+    assert described("Wasm: f", assemble(BOUNDS))["mitigations"] == []
 
 
 def test_the_interpreters_own_code_is_not_javascript():

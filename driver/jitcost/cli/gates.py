@@ -15,7 +15,7 @@ from jitstats.render import terminal
 from jitstats.render.terminal import on_terminal
 from jitstats.store.format import Limits, Manifest
 
-_CLASSES = ("all", *MITIGATIONS, "bounds", FENCE)
+_CLASSES = ("all", *MITIGATIONS, FENCE)
 _TIERS = sorted(
     {"BaselineIC", "Baseline", "IonIC", "RegExp", "WasmBaseline", "Wasm", *OPTIMISING, *SHARED}
 )

@@ -76,7 +76,7 @@ def _quality(counts: Counter[Shape], fires: _Detector) -> documents.Quality:
     }
 
 
-def _coverage(hot_sites: Sequence[int]) -> documents.Coverage | None:
+def coverage(hot_sites: Sequence[int]) -> documents.Coverage | None:
     """Says how many entries a table indexed by PC needs to cover a share of the executed guards."""
     if not hot_sites:
         return None
@@ -182,7 +182,7 @@ def describe(capture: Capture) -> documents.Description:
         "problems": [f"{process.subtest}: {process.problem}" for process in damaged],
         "by_tier": {tier: _totals(processes, {tier}).as_json(window) for tier in sorted(tiers)},
         "by_subtest": {
-            process.subtest: {**_part([process], window), "coverage": _coverage(process.hot_sites)}
+            process.subtest: {**_part([process], window), "coverage": coverage(process.hot_sites)}
             for process in processes
         },
         "distances": {

@@ -1,7 +1,7 @@
 """Gives the sites of a jitdump their executions, from the counts that are stored beside it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -61,9 +61,8 @@ class Weights:
         self._window = window
         work = stored.work if isinstance(stored, Counted) else None
         self.executions = Executions(np.array(stored.sizes, np.int64), work)
-        #: The executions of each mitigation site that ran at all. The copies of a function in one
-        #: tier share theirs.
-        self.hot_sites: Counter[Hashable] = Counter()
+        #: The executions of each mitigation site that ran at all, by its address.
+        self.hot_sites: Counter[int] = Counter()
 
     def _what_ran(self, number: int, code: Code, sites: Sequence[Site]) -> Object | None:
         if isinstance(self._stored, Counted):
@@ -81,23 +80,6 @@ class Weights:
         if shape.loads_within(1):
             keys.append("cmov_load_adjacent")
         return keys
-
-    def _note_hot_sites(
-        self, number: int, blob: Blob, sites: Sequence[Site], executed: Counter[int]
-    ) -> None:
-        """Adds to `hot_sites`, where a site is known by its rank among those of its idiom.
-
-        Offsets would not do, because they move when a function is compiled again.
-        """
-        tier = tier_of(blob.name)
-        function = function_of(blob.name)
-        is_function_body = function is not None and not tier.endswith("IC")
-        origin = (tier, function) if is_function_body else number
-        ranks: Counter[str] = Counter()
-        for site in sites:
-            ranks[site.idiom] += 1
-            if site.kind in MITIGATIONS and executed[site.offset]:
-                self.hot_sites[origin, site.idiom, ranks[site.idiom]] += executed[site.offset]
 
     def weigh(self, number: int, blob: Blob, code: Code, sites: Sequence[Site]) -> Weighed:
         """Returns the executions of the code object that has that `number` in its file."""
@@ -117,13 +99,14 @@ class Weights:
             shape = Shape(site.kind, site.idiom, site.guarded, *reach)
             weighed.executed[offset] += count
             weighed.shapes[shape] += count
+            if site.kind in MITIGATIONS:
+                self.hot_sites[blob.address + offset] += count
             if reach.load_distance:
                 weighed.load_distances[offset][reach.load_distance] += count
             rows += [(key, window, count) for key in self._keys(shape)]
             added_instructions, _ = site.added
             rows.append((f"{shape.kind} instructions", window, count * added_instructions))
         self.executions.add(tier_of(blob.name), function_of(blob.name), rows)
-        self._note_hot_sites(number, blob, sites, weighed.executed)
         return weighed
 
 

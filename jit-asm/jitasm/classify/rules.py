@@ -10,9 +10,9 @@ from typing import NamedTuple
 from jitasm.decode import dataflow, ops
 from jitasm.decode.ops import Code, Op
 
-MITIGATIONS = ("index", "object", "string", "value", "poison")
-#: "bounds" is how other JITs, such as those for WebAssembly, guard an address.
-CLASSES = (*MITIGATIONS, "bounds", "other")
+#: "bounds" is Wasmtime's Spectre guard for the address of a memory or table access.
+MITIGATIONS = ("index", "object", "string", "value", "poison", "bounds")
+CLASSES = (*MITIGATIONS, "other")
 
 #: The one idiom that has no conditional move.
 MASK = "index, masked with and"
@@ -209,7 +209,11 @@ def _on_order(select: _Select) -> _Label | None:
     """Labels a select without a branch, on which of two unsigned values is the smaller."""
     op = select.op
     flags = select.flags
-    if flags.kind != ops.COMPARE or op.condition not in (ops.BELOW, ops.ABOVE) or op.first < 0:
+    if flags.kind != ops.COMPARE or op.first < 0:
+        return None
+    if op.condition == ops.ABOVE_OR_EQUAL:
+        return _bounds(select)
+    if op.condition not in (ops.BELOW, ops.ABOVE):
         return None
     if op.condition == ops.BELOW:
         smaller, larger = flags.first, flags.second

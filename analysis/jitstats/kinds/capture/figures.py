@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
 
-from jitstats.kinds.capture import pairs, pairs_figure
+from jitstats.kinds.capture import hot_sites, pairs, pairs_figure
 from jitstats.kinds.capture.document import OTHER, VIEWS, ArmOrFile, View, label, richest
 from jitstats.kinds.capture.stored import CapturedCode
 from jitstats.kinds.capture.tables import REACHES, detector
@@ -93,15 +93,9 @@ def _detectors(capture: ArmOrFile) -> Drawing:
 
 
 def _coverage(sites: pd.DataFrame, capture: ArmOrFile) -> Drawing | None:
-    column = "arm" if capture["arm"] else "file"
-    sites = sites[sites[column] == label(capture)]
-    hot = sites[(sites["class"] != OTHER) & (sites["executions"] > 0)]
-    if hot.empty:
+    curves = [np.cumsum(hot) for hot in hot_sites.by_subtest(sites, capture).values()]
+    if not curves:
         return None
-    curves = []
-    for _, executions in hot.groupby("subtest")["executions"]:
-        hottest_first = np.sort(executions.to_numpy(float))[::-1]
-        curves.append(hottest_first.cumsum())
     sizes = np.arange(1, max(len(curve) for curve in curves) + 1)
     # Beyond its last site, a subtest stays at 100%.
     shares = [np.interp(sizes, sizes[: len(curve)], 100 * curve / curve[-1]) for curve in curves]

@@ -1,6 +1,12 @@
-"""Adds the keys that a capture's summary of formats 1 to 3 may lack. The file stays as it is."""
+"""Brings a capture's summary of formats 1 to 3 up to date. The file stays as it is."""
 
 from typing import Any
+
+import pandas as pd
+
+from jitasm.capture.statistics import coverage
+from jitstats.kinds.capture import hot_sites
+from jitstats.kinds.capture.document import Document
 
 _FIRST_PRESENT_FORMAT = 4
 _Json = dict[str, Any]
@@ -49,3 +55,17 @@ def migrate(summary: _Json) -> None:
             _migrate_part(part, architecture)
         for counts in capture["by_tier"].values():
             _migrate_counts(counts, architecture)
+
+
+def has_merged_coverage(document: Document) -> bool:
+    """Tells whether its coverage took the copies of a function for one, as it used to."""
+    is_weighted = any(capture["dynamic"] for capture in document["captures"])
+    return is_weighted and document["format"] < _FIRST_PRESENT_FORMAT
+
+
+def recount_coverage(document: Document, sites: pd.DataFrame) -> None:
+    """Replaces each subtest's coverage with that by address."""
+    for capture in document["captures"]:
+        hot = hot_sites.by_subtest(sites, capture)
+        for name, subtest in capture["by_subtest"].items():
+            subtest["coverage"] = coverage(hot.get(name, []))

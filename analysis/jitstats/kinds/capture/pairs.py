@@ -6,13 +6,14 @@ from typing import TypedDict
 
 import pandas as pd
 
+from jitasm.classify.rules import MASK
 from jitstats.kinds.capture.document import Document, label, richest
 from jitstats.kinds.capture.stored import CapturedCode
 from jitstats.stats.estimator import Bounds
 
-_KEY_COLUMNS = ["arm", "subtest", "tier", "class", "load_distance"]
+_KEY_COLUMNS = ["arm", "subtest", "tier", "class", "idiom", "load_distance"]
 #: The values of those columns in one row.
-_Key = tuple[str, str, str, str, int | None]
+_Key = tuple[str, str, str, str, str, int | None]
 
 
 class Pairs(TypedDict):
@@ -69,19 +70,20 @@ def _executions(sites: pd.DataFrame) -> Counter[_Key]:
     executions: Counter[_Key] = Counter()
     for site in sites[sites["executions"] > 0].to_dict("records"):
         arm = site["file"] if pd.isna(site["arm"]) else site["arm"]
-        key = (arm, site["subtest"], site["tier"], site["class"])
-        by_distance = json.loads(site["load_distances"])
+        key = (arm, site["subtest"], site["tier"], site["class"], site["idiom"])
+        is_cmov = site["idiom"] != MASK
+        by_distance = json.loads(site["load_distances"]) if is_cmov else {}
         for distance, count in by_distance.items():
             executions[*key, int(distance)] += count
         executions[*key, None] += int(site["executions"]) - sum(by_distance.values())
     return executions
 
 
-def rates(code: CapturedCode) -> pd.DataFrame:
-    """Returns the executions by arm, subtest, tier, class and distance to the load.
+def rates(code: CapturedCode, suite: str) -> pd.DataFrame:
+    """Returns the executions by arm, subtest, tier, class, idiom and distance to the load.
 
-    Distances are along the paths that were taken, and a cmov that fed no load has none. The table
-    is empty unless every instruction was counted.
+    Distances are along the paths that were taken. Only a cmov that fed a load has one, so the rows
+    within the window add up to `cmov_load`. The table is empty unless every instruction was counted.
     """
     instructions = _counted_instructions(code.document)
     rows = []
@@ -93,4 +95,5 @@ def rates(code: CapturedCode) -> pd.DataFrame:
     table = pd.DataFrame(rows, columns=[*_KEY_COLUMNS, "executions", "instructions"])
     table = table.astype({"load_distance": "Int64"}).sort_values(_KEY_COLUMNS)
     table["per_1000"] = 1000 * table["executions"] / table["instructions"]
+    table["suite"] = suite
     return table.reset_index(drop=True)

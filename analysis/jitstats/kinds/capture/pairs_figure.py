@@ -19,6 +19,7 @@ _COLOURS = {
     "object": "#08306b",
     "string": "#e69f00",
     "poison": "#009e73",
+    "bounds": "#cc79a7",
     OTHER: "#bdbdbd",
 }
 _AXIS_LABEL = "cmovs that feed a load,\nper 1,000 executed instructions"

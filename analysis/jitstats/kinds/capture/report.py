@@ -74,7 +74,7 @@ class CaptureReport(Report):
         if self.code.sites.empty:
             raise ResultsError(f"{self.results.folder} has no sites to export.")
         data = {"sites": self.code.sites}
-        rates = pairs.rates(self.code)
+        rates = pairs.rates(self.code, self.summary["workload"]["name"])
         if not rates.empty:
             data["rates"] = rates
         return data

@@ -90,6 +90,8 @@ def captures_of(results: Results) -> Document | None:
         return None
     document = _read_summary(folder / CAPTURE_SUMMARY)
     integrity.require_verified(document, rows)
+    if migration.has_merged_coverage(document):
+        migration.recount_coverage(document, sites_of(results, document))
     return document
 
 
