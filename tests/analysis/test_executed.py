@@ -65,7 +65,9 @@ def test_an_older_folders_hot_sites_are_counted_again_by_address(octane):
     guards = octane.sites.query("arm == 'all-jit' and `class` != 'other' and executions > 0")
     addresses = guards.groupby("subtest")["address"].nunique().to_dict()
     subtests = octane.captures["captures"][-1]["by_subtest"]
-    assert {name: each["coverage"]["executed_sites"] for name, each in subtests.items()} == addresses
+    assert {
+        name: each["coverage"]["executed_sites"] for name, each in subtests.items()
+    } == addresses
 
 
 @pytest.mark.slow

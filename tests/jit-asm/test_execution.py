@@ -168,9 +168,7 @@ def test_generated_code_in_no_object_is_pieced_together_and_a_reused_address_goe
 def test_a_table_needs_an_entry_for_each_address_even_in_copies_of_a_function(tmp_path):
     addresses = [0x1000, 0x2000, 0x3000, 0x3000]
     blobs = [Blob("Ion: f (f.js:1:1)", address, assemble(INDEX)) for address in addresses]
-    objects = {
-        at: Object(instructions=[(0, 50)], selects=[(7, 0, 10, Reach())]) for at in range(4)
-    }
+    objects = {at: Object(instructions=[(0, 50)], selects=[(7, 0, 10, Reach())]) for at in range(4)}
     found = described(tmp_path, blobs, Counted(sizes=[200], horizon=64, objects=objects))
     assert found["by_subtest"]["a"]["coverage"] == {
         "executed_sites": 3,

@@ -209,17 +209,14 @@ def _on_order(select: _Select) -> _Label | None:
     """Labels a select without a branch, on which of two unsigned values is the smaller."""
     op = select.op
     flags = select.flags
-    if flags.kind != ops.COMPARE or op.first < 0:
-        return None
-    if op.condition == ops.ABOVE_OR_EQUAL:
-        return _bounds(select)
-    if op.condition not in (ops.BELOW, ops.ABOVE):
+    conditions = (ops.BELOW, ops.ABOVE, ops.ABOVE_OR_EQUAL)
+    if flags.kind != ops.COMPARE or op.condition not in conditions or op.first < 0:
         return None
     if op.condition == ops.BELOW:
         smaller, larger = flags.first, flags.second
     else:
         smaller, larger = flags.second, flags.first
-    if op.first != smaller:
+    if op.first != smaller or op.condition == ops.ABOVE_OR_EQUAL:
         return _bounds(select)
     if op.second != larger:
         return ("index", "index, without a branch") if select.is_zero(op.second) else None

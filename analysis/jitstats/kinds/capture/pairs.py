@@ -83,7 +83,7 @@ def rates(code: CapturedCode, suite: str) -> pd.DataFrame:
     """Returns the executions by arm, subtest, tier, class, idiom and distance to the load.
 
     Distances are along the paths that were taken. Only a cmov that fed a load has one, so the rows
-    within the window add up to `cmov_load`. The table is empty unless every instruction was counted.
+    within the window add up to `cmov_load`. It is empty unless every instruction was counted.
     """
     instructions = _counted_instructions(code.document)
     rows = []
