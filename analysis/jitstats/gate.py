@@ -65,6 +65,8 @@ class Evidence:
     #: By arm, the intervals of its score loss and of the change in that.
     costs: Mapping[str, Bounds | None] = field(default_factory=dict)
     changes: Mapping[str, Bounds | None] = field(default_factory=dict)
+    #: What to do about an interval that is too wide.
+    how_to_narrow: str = _LONGER
 
 
 def findings_of(warnings: Iterable[Notice]) -> list[Finding]:
@@ -83,13 +85,13 @@ def evidence_of_damage(damage: Damaged) -> Evidence:
     return Evidence([Finding("cannot tell", "damaged", damage.cause, damage.advice)])
 
 
-def _of_interval(gate: Gate, interval: Bounds | None) -> Finding:
+def _of_interval(gate: Gate, interval: Bounds | None, how_to_narrow: str) -> Finding:
     """Returns what an interval says of one limit."""
     arm = gate["arm"]
     limit = gate["limit_pct"]
     both = ends(interval)
     if not both:
-        return Finding("cannot tell", "no interval", f"{arm} has no interval", _LONGER)
+        return Finding("cannot tell", "no interval", f"{arm} has no interval", how_to_narrow)
     low, high = both
     if gate["of"] == "cost":
         figure = f"{arm} loses {low:.2f}% to {high:.2f}%"
@@ -102,10 +104,10 @@ def _of_interval(gate: Gate, interval: Bounds | None) -> Finding:
     if low > limit:
         advice = "explain shows which functions pay"
         return Finding("fail", "above the limit", f"{figure}, above {named}", advice)
-    return Finding("cannot tell", "too wide", f"{figure}, on both sides of {named}", _LONGER)
+    return Finding("cannot tell", "too wide", f"{figure}, on both sides of {named}", how_to_narrow)
 
 
-def _hold(gate: Gate, interval: Bounds | None, overruling: Finding | None, decide: bool) -> Finding:
+def _hold(gate: Gate, evidence: Evidence, overruling: Finding | None, decide: bool) -> Finding:
     """Holds one arm to its limit, and writes the outcome into `gate`."""
     if overruling:
         if overruling.outcome == "fail":
@@ -114,7 +116,9 @@ def _hold(gate: Gate, interval: Bounds | None, overruling: Finding | None, decid
             gate["outcome"] = "unsound"
         gate["cause"] = overruling.cause or ""
         return overruling
-    finding = _of_interval(gate, interval)
+    intervals = evidence.costs if gate["of"] == "cost" else evidence.changes
+    interval = intervals.get(gate["arm"])
+    finding = _of_interval(gate, interval, evidence.how_to_narrow)
     if finding.outcome != "cannot tell":
         gate["outcome"] = finding.outcome
     elif decide and gate["of"] == "change" and interval and finding.cause == "too wide":
@@ -177,6 +181,5 @@ def judge(evidence: Evidence, limits: Limits) -> Verdict:
     overruling = _worst(list(evidence.findings))
     findings = []
     for gate in gates:
-        intervals = evidence.costs if gate["of"] == "cost" else evidence.changes
-        findings.append(_hold(gate, intervals.get(gate["arm"]), overruling, limits.decide))
+        findings.append(_hold(gate, evidence, overruling, limits.decide))
     return _verdict(findings, limits, gates)

@@ -6,7 +6,7 @@ it to them.
 
 import math
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self, TypedDict
 
@@ -111,6 +111,10 @@ class CellTable:
     values: Values
     #: Whether only whole rounds count, each as one value. A round's cells may then be dependent.
     whole_rounds: bool = False
+    #: In a pool of runs, the number of the machine that ran each round.
+    machine_of_round: Mapping[int, int] | None = None
+    #: Whether a pool's estimates are of just its machines, and not of all that are like them.
+    has_fixed_machines: bool = False
 
     @classmethod
     def of(
@@ -141,8 +145,19 @@ class CellTable:
 
     def where(self, chosen: NDArray[np.bool_]) -> "CellTable":
         """Returns the cells for which `chosen` is true."""
-        arrays = self.round[chosen], self.stratum[chosen], self.values[chosen]
-        return CellTable(self.columns, self.strata, *arrays, self.whole_rounds)
+        return replace(
+            self, round=self.round[chosen], stratum=self.stratum[chosen], values=self.values[chosen]
+        )
+
+    @cached_property
+    def by_machine(self) -> list["CellTable"]:
+        """Each machine's cells. It is empty unless they are of a pool of several."""
+        if not self.machine_of_round:
+            return []
+        machines = np.array([self.machine_of_round[number] for number in self.round.tolist()])
+        unpooled = replace(self, machine_of_round=None)
+        tables = [unpooled.where(machines == machine) for machine in np.unique(machines)]
+        return tables if len(tables) > 1 else []
 
     @cached_property
     def _columns_with_gaps(self) -> set[str]:
@@ -213,6 +228,28 @@ def mean(values: ArrayLike) -> Estimate:
     return Estimate(float(data.mean()), float(data.var(ddof=1)) / len(data), len(data) - 1)
 
 
+def mean_of_estimates(estimates: Sequence[Estimate]) -> Estimate:
+    """Returns the mean of independent estimates with equal weights, as a fixed-effects model does."""
+    value = float(np.mean([each.value for each in estimates]))
+    degrees = [each.degrees_of_freedom for each in estimates]
+    if not all(degrees):
+        return Estimate(value)
+    variances = [each.variance / len(estimates) ** 2 for each in estimates]
+    return Estimate(value, sum(variances), _satterthwaite(variances, degrees))
+
+
+def pooled(of_machines: Sequence[Estimate]) -> Estimate:
+    """Estimates the mean over like machines, from an estimate on each of a few.
+
+    It is a random-effects model with equal weights and the Hartung-Knapp interval, which is then
+    Student's t on the machines' estimates. Those can agree by chance, so the interval is never
+    narrower than that of the fixed-effects model.
+    """
+    fixed = mean_of_estimates(of_machines)
+    hartung_knapp = mean([each.value for each in of_machines])
+    return max(fixed, hartung_knapp, key=lambda candidate: candidate.interval().half_width)
+
+
 def _round_means(cells: CellTable, weights: Weights, chosen: Indices | slice) -> Values:
     """Returns the contrast in each round that has all the chosen strata."""
     counts = cells.counts[:, chosen]
@@ -228,6 +265,9 @@ def point(
 
     Only cells that have all the columns count. It returns None if a stratum has no such cell.
     """
+    if table.by_machine:
+        of_pool = estimate(table, weights, strata)
+        return of_pool.value if of_pool else None
     cells = table.having(weights)
     chosen = table.indices(strata)
     if cells.whole_rounds:
@@ -270,14 +310,29 @@ def _between_rounds(
     return float(influence @ influence), rounds - 1
 
 
+def _of_pool(
+    table: CellTable, weights: Weights, strata: Sequence[Hashable] | None
+) -> Estimate | None:
+    of_machines = []
+    for cells in table.by_machine:
+        of_machine = estimate(cells, weights, strata)
+        if not of_machine:
+            return None
+        of_machines.append(of_machine)
+    return mean_of_estimates(of_machines) if table.has_fixed_machines else pooled(of_machines)
+
+
 def estimate(
     table: CellTable, weights: Weights, strata: Sequence[Hashable] | None = None
 ) -> Estimate | None:
     """Returns a contrast's mean with its error, which comes only from the columns of the contrast.
 
     The variance has two components, as in a random-effects model by the method of moments: that
-    within the strata, and whatever the variance between rounds has beyond it.
+    within the strata, and whatever the variance between rounds has beyond it. In a pool, the
+    machine is a level above those.
     """
+    if table.by_machine:
+        return _of_pool(table, weights, strata)
     cells = table.having(weights)
     chosen = table.indices(strata)
     if cells.whole_rounds:

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from jitstats.stats.estimator import CellTable
@@ -79,11 +80,16 @@ def cell_table(
     subtests = subtests or manifest.workload.subtests
     levels = sorted({cell.stratum.factors for cell in cells})
     levels += [f"missing {number}" for number in range(len(levels), manifest.levels)]
-    return CellTable.of(
+    table = CellTable.of(
         [(cell.round, cell.stratum, cell.costs) for cell in cells],
         columns=[arm.name for arm in manifest.arms],
         strata=[Stratum(subtest, level) for subtest in subtests for level in levels],
         whole_rounds=manifest.schedule == "rounds",
+    )
+    return replace(
+        table,
+        machine_of_round=manifest.machine_of_round,
+        has_fixed_machines=manifest.has_fixed_machines,
     )
 
 

@@ -164,6 +164,24 @@ class CoreRecord(Record):
     lost_seconds: float = 0
 
 
+class PooledRun(Record):
+    """One of the runs that a pool joins."""
+
+    folder: str
+    #: Runs with the same number are one unit of the variance between machines.
+    machine: int
+    machine_id: JsonValue
+    #: Its rounds follow those of the runs before it.
+    rounds_before: int
+    rounds: int
+    command: list[str]
+    home: str
+
+    @property
+    def round_numbers(self) -> range:
+        return range(self.rounds_before + 1, self.rounds_before + self.rounds + 1)
+
+
 class Manifest(Record):
     """What a study was asked for, where it ran, and how it ended."""
 
@@ -235,6 +253,10 @@ class Manifest(Record):
     unavailable: dict[str, str] = {}
     notes: list[str] = []
     warnings: list[Notice] = []
+    #: The runs of a pool, which exists only in memory, and whether its estimates are of just their
+    #: machines.
+    pool: list[PooledRun] = Field([], exclude=True)
+    has_fixed_machines: bool = Field(default=False, exclude=True)
 
     @field_validator("warnings", mode="before")
     @classmethod
@@ -247,6 +269,11 @@ class Manifest(Record):
     @property
     def identity(self) -> str:
         return f"{self.created}/{self.seed}"
+
+    @property
+    def machine_of_round(self) -> dict[int, int]:
+        """In a pool, the number of the machine that ran each round."""
+        return {number: run.machine for run in self.pool for number in run.round_numbers}
 
     @property
     def times_arms(self) -> bool:

@@ -25,4 +25,7 @@ MIXED_COLLECTORS = WarningType(
     "the garbage collector was pinned in some of these results and shipped in others, "
     "so they did not measure the same work",
 )
+MIXED_KERNELS = WarningType(
+    "mixed_kernels", "the pooled runs had different versions of Linux: {kernels}"
+)
 MIXED_STUDIES = WarningType("mixed_studies", "these hosts were last started with different studies")

@@ -9,10 +9,11 @@ from jitcost.cli.printing import named_files, print_json, warn
 from jitcost.cli.requests import ReportRequest
 from jitcost.core import inputs
 from jitcost.core.errors import BadInput
+from jitcost.core.folders import new_folder
 from jitcost.experiments.capture import code_change, document
 from jitcost.experiments.limits import added_up
 from jitstats import gate
-from jitstats.compare import baseline
+from jitstats.compare import baseline, pool
 from jitstats.kinds import loading
 from jitstats.kinds.common.report import Report
 from jitstats.kinds.registry import report_of
@@ -34,6 +35,11 @@ def _read(request: ReportRequest, folder: Path) -> Report:
                 print_json({"format": FORMAT, "out": str(folder), "verdict": verdict})
             gates.end_with(verdict, on_stderr=True)
         raise
+
+
+def _pool(request: ReportRequest) -> Report:
+    runs = [_read(request, folder).results for folder in request.folders]
+    return report_of(pool.pooled(runs, request.out or new_folder("pool")))
 
 
 def _jitdumps(results: Results, arm: str) -> list[Path]:
@@ -86,6 +92,10 @@ def _export(
 ) -> list[Path]:
     """Writes the files. Those in a folder with a stored verdict always carry that verdict."""
     folder = stored.results.folder
+    if request.pool:  # Its folder is a new one, or --out.
+        if request.json and not (formats or request.out):
+            return []
+        return showing.write_new(asked.export(formats or ["html", "review"]), folder)
     if request.out:
         out = request.out
         if len(request.folders) > 1:
@@ -134,7 +144,10 @@ def _verdict_lines(reports: Sequence[Report]) -> list[str]:
 
 def run_report(request: ReportRequest) -> None:
     formats = inputs.pick_formats(request.format or [], FORMATS)
-    stored_reports = [_read(request, folder) for folder in request.folders]
+    if request.pool:
+        stored_reports = [_pool(request)]
+    else:
+        stored_reports = [_read(request, folder) for folder in request.folders]
     if "review" in formats:  # Refuse before any folder's files are written.
         for stored in stored_reports:
             stored.review()

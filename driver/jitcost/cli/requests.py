@@ -202,6 +202,7 @@ class ReportRequest(Judging, Gating):
 
     folders: list[Path] = Argument(..., metavar="DIR...", help="Results folders.")
     format: Texts = option("NAME", _REPORT_FORMATS)
+    pool: bool = switch("--pool", "Treat runs of one study on like machines as one study.")
     baseline: Path | None = option("DIR", "Stored results to give the change from.")
     out: Path | None = option("DIR", "Write here, not into the results. Nothing is overwritten.")
 
@@ -242,10 +243,11 @@ class FleetStartRequest(OnFleet):
     study: Texts = Argument(
         None, metavar="-- matrix|exec|micro [OPTION]...", help="What each host runs."
     )
+    pool: bool = switch("--pool", "Share the study out among like hosts, for one pooled result.")
 
 
 class FleetCollectRequest(OnFleet):
-    """Fetch the results so far, and compare them across the machines."""
+    """Fetch the results so far, and compare them across the machines, or pool them."""
 
     out: Path | None = option("DIR", "Gets a folder for each host. Default: one in results/.")
     by: Text = Option("cpu", metavar="FIELD", help=_BY)

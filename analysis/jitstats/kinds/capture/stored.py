@@ -113,6 +113,8 @@ def sites_of(results: Results, document: Document | None) -> pd.DataFrame:
 
 def code_of(results: Results) -> CapturedCode | None:
     """Reads the finished capture in a folder, if it has one."""
+    if results.manifest.pool:  # Its folder is only where its report goes.
+        return None
     document = captures_of(results)
     if not document:
         return None

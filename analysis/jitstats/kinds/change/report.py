@@ -7,6 +7,7 @@ from jitstats.gate import Evidence, Verdict
 from jitstats.kinds.capture.stored import code_of
 from jitstats.kinds.change import sentences, tables
 from jitstats.kinds.change.review import content_of
+from jitstats.kinds.costs import pool_tables
 from jitstats.kinds.costs import sentences as cost_sentences
 from jitstats.kinds.costs import tables as cost_tables
 from jitstats.kinds.costs.report import CostsReport
@@ -31,6 +32,7 @@ class ChangeReport(CostsReport):
         summary = self.summary
         return [
             *map(as_detail, cost_tables.study_tables(summary)[:1]),
+            *pool_tables.by_run(summary),
             *cost_sentences.remarks(summary),
             *reversed(tables.tables(summary)),
             *sentences.remarks(summary),

@@ -2,12 +2,14 @@
 
 import math
 from collections import defaultdict
+from statistics import fmean
 
 import numpy as np
 import pandas as pd
 
 from jitstats.kinds.common.document import Absolute
-from jitstats.stats import intervals
+from jitstats.stats import estimator
+from jitstats.stats.estimator import Estimate
 from jitstats.stats.values import is_usable
 from jitstats.store.cells import factors_of
 from jitstats.store.format import Sample
@@ -67,6 +69,15 @@ def logs(results: Results, arm: str, metric: str) -> pd.DataFrame:
     return table[sorted(table.columns, key=lambda name: order.get(subtest_of[name], len(order)))]
 
 
+def _mean(results: Results, by_round: "pd.Series[float]") -> Estimate:
+    """Estimates the mean of one value for each round, in a pool with the machine as a level."""
+    machine_of_round = results.manifest.machine_of_round
+    if not machine_of_round:
+        return estimator.mean(by_round)
+    by_machine = by_round.groupby(by_round.index.map(machine_of_round))
+    return estimator.pooled([estimator.mean(values) for _, values in by_machine])
+
+
 def describe(results: Results, arm: str, metric: str) -> Absolute | None:
     """Returns an arm's values of one metric, for each subtest and each named group of them."""
     table = logs(results, arm, metric)
@@ -79,12 +90,12 @@ def describe(results: Results, arm: str, metric: str) -> Absolute | None:
     means = {}
     for name, values in series.items():
         if len(values):
-            means[name] = intervals.mean(values).map(math.exp).as_json()
+            means[name] = _mean(results, values).interval().map(math.exp).as_json()
     example = next(sample for sample in results.verified_rows if sample.metric == metric)
     return {
         "unit": example.unit,
         "better": example.better,
-        "total": math.exp(table.mean().mean()),
+        "total": math.exp(fmean(_mean(results, table[name].dropna()).value for name in table)),
         "subtests": {name: interval["estimate"] for name, interval in means.items()},
         "intervals": means,
     }

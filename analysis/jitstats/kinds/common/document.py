@@ -145,6 +145,29 @@ class Survival(TypedDict):
     untrained_cycles: Bounds | None
 
 
+class PooledFigures(TypedDict):
+    """By arm, the score loss, and its change where there is a parent build."""
+
+    score_loss_pct: dict[str, Bounds | None]
+    change_pct: dict[str, Bounds | None]
+
+
+class PooledRunSummary(PooledFigures):
+    folder: str
+    machine: int
+    rounds: int
+    command: list[str]
+
+
+class Pool(TypedDict):
+    """The runs that a pooled study joins."""
+
+    machines: int
+    runs: list[PooledRunSummary]
+    #: The mean of just these machines, whose interval does not allow for others like them.
+    of_these_machines: PooledFigures
+
+
 class Summary(TypedDict):
     """What every kind of folder says of its study and its arms."""
 
@@ -188,6 +211,7 @@ class Summary(TypedDict):
     change: NotRequired[Change]
     #: The parent's arms, each against the parent's own baseline.
     parent_arms: NotRequired[list[ArmSummary]]
+    pool: NotRequired[Pool]
     accelerator: NotRequired[str]
     differences: NotRequired[list[Difference]]
     predictor: NotRequired[list[Survival]]

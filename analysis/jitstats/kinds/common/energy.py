@@ -17,6 +17,8 @@ def _costs_by_round(results: Results, time: str, energy: str) -> pd.DataFrame:
     of_energy = pairing.subtest_costs(results.samples, energy, baseline)
     keys = ["round", "arm", "factors", "subtest"]
     both = of_time.merge(of_energy, on=keys, suffixes=("_time", "_energy"))
+    if machine_of_round := results.manifest.machine_of_round:  # A pool's units are its machines.
+        both["round"] = both["round"].map(machine_of_round)
     rounds = both[both["arm"] != baseline].groupby(["arm", "subtest", "round"], as_index=False)
     return rounds[["cost_time", "cost_energy"]].mean()
 

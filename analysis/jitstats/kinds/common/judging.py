@@ -1,6 +1,7 @@
 """What the gate is to look at in the summary of any folder."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from jitstats import gate
 from jitstats.gate import Evidence, Finding
@@ -31,8 +32,11 @@ def _findings(summary: Summary) -> Iterator[Finding]:
 
 def evidence_of(summary: Summary) -> Evidence:
     """Returns a summary's intervals, with the findings that overrule them."""
-    return Evidence(
+    evidence = Evidence(
         findings=list(_findings(summary)),
         costs={arm["name"]: arm["score_loss_pct"] for arm in summary["arms"]},
         changes={change["arm"]: change["change_pct"] for change in summary.get("cost_change", [])},
     )
+    if "pool" in summary:
+        return replace(evidence, how_to_narrow="pool more machines, or longer runs")
+    return evidence

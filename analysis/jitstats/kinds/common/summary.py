@@ -5,7 +5,7 @@ import math
 import pandas as pd
 from pydantic import ValidationError
 
-from jitstats.kinds.common import arms, energy, kernel, parents, shapley
+from jitstats.kinds.common import arms, energy, kernel, machines, parents, shapley
 from jitstats.kinds.common.document import FailedAttempt, Summary, WorkloadSummary
 from jitstats.stats.pairing import TOGETHER
 from jitstats.store import core, scrutiny
@@ -156,6 +156,8 @@ def summarize(results: Results) -> Summary:
         "warnings": warned["warnings"],
         "warning_details": warned["warning_details"],
     }
+    if manifest.pool:
+        summary["pool"] = machines.describe(results)
     if manifest.accelerator:
         summary["accelerator"] = manifest.accelerator
     if manifest.kernel:

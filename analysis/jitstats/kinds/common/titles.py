@@ -50,6 +50,8 @@ def subject(summary: Summary) -> str:
     engines = [engine_title(arm["engine"]) for arm in summary["arms"]]
     if named := dict.fromkeys(filter(None, engines)):
         title += f" on {' and '.join(named)}"
+    if pool := summary.get("pool"):
+        title += f", pooled from {len(pool['runs'])} runs"
     return title + core.in_a_title(summary["core"])
 
 

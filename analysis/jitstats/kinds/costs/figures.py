@@ -134,6 +134,8 @@ def _half_widths(results: Results, arm: str) -> dict[int, float]:
 
 def narrowing(results: Results, summary: Summary) -> Drawing | None:
     """Draws the width of each arm's interval against the rounds."""
+    if results.manifest.pool:  # Its rounds did not follow one another.
+        return None
     curves = {arm["name"]: _half_widths(results, arm["name"]) for arm in arms_with_a_loss(summary)}
     points = [np.count_nonzero(np.isfinite(list(curve.values()))) for curve in curves.values()]
     if max(points, default=0) < 2:

@@ -3,7 +3,7 @@
 from jitstats.kinds.common.document import ArmSummary, Summary
 from jitstats.kinds.common.evidence import control_remark
 from jitstats.kinds.common.titles import compared_with
-from jitstats.kinds.costs import guest_tables
+from jitstats.kinds.costs import guest_tables, pool_tables
 from jitstats.render.numbers import are_apart, bounds, counted, plus_minus, tenths
 from jitstats.render.sections import Caution, Detail
 from jitstats.render.text import with_capital
@@ -22,6 +22,7 @@ _WHY_STOPPED = {
     "rounds": "the rounds asked for were run",
     "interrupt": "the study was interrupted",
     "failed": "the study failed",
+    "pooled": "each run of the pool had ended",
     "alone": "there is no other arm to compare with",
 }
 #: These are read beside the times where a machine has them. Their lack does not bear on an answer.
@@ -41,7 +42,7 @@ _METRICS = {
 def _how_it_ended(summary: Summary) -> list[str]:
     why = _WHY_STOPPED.get(summary["stopped"], "{stopped}").format(**summary)
     ending = f"It ran {counted(summary['rounds'], 'round')}, and stopped because {why}."
-    is_as_asked = summary["stopped"] in ("precision", "rounds")
+    is_as_asked = summary["stopped"] in ("precision", "rounds", "pooled")
     lines = [Detail(ending) if is_as_asked else ending]
     if summary["rough"]:
         lines.append(ROUGH)
@@ -102,6 +103,7 @@ def remarks(summary: Summary) -> list[str]:
     """Returns the sentences that belong under the tables."""
     return [
         *_how_it_ended(summary),
+        *pool_tables.remarks(summary),
         *_where_the_time_went(summary),
         *_missing_tiers(summary),
         *_basis(summary),

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from jitstats.kinds.common.document import Absolute, ArmSummary, Summary
 from jitstats.kinds.common.titles import compared_with, subject
-from jitstats.kinds.costs import guest_tables
+from jitstats.kinds.costs import guest_tables, pool_tables
 from jitstats.render.numbers import UNAVAILABLE, bounds, is_lopsided, plus_minus, quantity, tenths
 from jitstats.render.sections import Table, as_detail
 from jitstats.stats.estimator import Bounds
@@ -242,6 +242,7 @@ def _breakdown(summary: Summary) -> list[Table]:
 def _timed_tables(summary: Summary) -> list[Table]:
     tables = [
         arm_table(summary),
+        *pool_tables.by_run(summary),
         _attribution(summary),
         _by_factor(arms_with_a_loss(summary)),
         *_breakdown(summary),
