@@ -95,6 +95,13 @@ def test_an_unlike_run_is_refused_by_name_with_what_differs(words, runs, tmp_pat
     assert all(line.startswith(f"  {tmp_path / 'c'} ") for line in [first, *others])
 
 
+def test_one_command_in_two_directories_is_one_workload(runs, tmp_path):
+    for run in runs:
+        run.manifest.study["command"] = {"argv": ["gzip"], "directory": str(run.folder)}
+        run.manifest.workload.sha256 = run.folder.name
+    assert pooled(runs, tmp_path).rounds == 16
+
+
 def test_one_run_cannot_count_twice_or_be_a_pool(runs, tmp_path, run_here):
     shutil.copytree(tmp_path / "a", tmp_path / "copy")
     twice = run_here("report", "--pool", "a", "b", "a/", "copy")

@@ -154,7 +154,8 @@ def test_a_study_on_a_fleet(cli, fleet):
     script = (
         f'echo "$1" >> {seen}; [ -e ran ] && while [ ! -e {gate} ]; do sleep 0.1; done; touch ran'
     )
-    study = ("--", "exec", "--arms", "none", "--rounds", 3, "--", "sh", "-c", script, "sh", WORD)
+    options = ("--arms", "none,control", "--rounds", 6, "--seed", 1, "--shared-core", "ignore")
+    study = ("--pool", "--", "exec", *options, "--", "sh", "-c", script, "sh", WORD)
     started = fleet("start", *study)
     assert states(started) == {
         "alpha": "started",
@@ -176,8 +177,13 @@ def test_a_study_on_a_fleet(cli, fleet):
     collected = fleet("collect", "--out", "out")
     assert [states(collected)[name] for name in ("alpha", "beta")] == ["finished"] * 2
     assert [result["label"] for result in collected["comparison"]["results"]] == ["alpha", "beta"]
-    assert [jitstats.load(cli.folder / "out" / name).rounds for name in ("alpha", "beta")] == [3, 3]
     assert (cli.folder / "out/comparison.html").exists()
+
+    alpha, beta = (jitstats.load(cli.folder / "out" / name) for name in ("alpha", "beta"))
+    assert (alpha.rounds, beta.rounds, collected["pooled"]["rounds"]) == (3, 3, 6)
+    assert alpha.manifest.seed != beta.manifest.seed
+    assert collected["pooled"]["arms"][1]["score_loss_pct"]["low"] is not None
+    assert "pooled from 2 runs" in (cli.folder / "out/review.md").read_text()
 
 
 PROJECT = {

@@ -35,15 +35,17 @@ def _build(manifest: Manifest) -> _Traits:
 
 
 def _workload(manifest: Manifest) -> _Traits:
-    command = _prefixed("command", manifest.study.get("command"))
-    command.pop("command directory", None)  # Each host of a fleet has its own.
-    return {
+    traits: _Traits = {
         "name": manifest.workload.name,
-        "digest": manifest.workload.sha256,
         "subtests": manifest.workload.subtests,
         "digests of its files": sorted(manifest.inputs.values()),
-        **command,
     }
+    if not manifest.study.get("command"):
+        return traits | {"digest": manifest.workload.sha256}
+    # A command's digest covers its directory, and each host of a fleet has its own.
+    traits |= _prefixed("command", manifest.study["command"])
+    traits.pop("command directory", None)
+    return traits
 
 
 def _arms(manifest: Manifest) -> _Traits:

@@ -229,7 +229,7 @@ def mean(values: ArrayLike) -> Estimate:
 
 
 def mean_of_estimates(estimates: Sequence[Estimate]) -> Estimate:
-    """Returns the mean of independent estimates with equal weights, as a fixed-effects model does."""
+    """Returns the mean of independent estimates: a fixed-effects model with equal weights."""
     value = float(np.mean([each.value for each in estimates]))
     degrees = [each.degrees_of_freedom for each in estimates]
     if not all(degrees):

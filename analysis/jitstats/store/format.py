@@ -255,7 +255,7 @@ class Manifest(Record):
     warnings: list[Notice] = []
     #: The runs of a pool, which exists only in memory, and whether its estimates are of just their
     #: machines.
-    pool: list[PooledRun] = Field([], exclude=True)
+    pool: list[PooledRun] = Field(default=[], exclude=True)
     has_fixed_machines: bool = Field(default=False, exclude=True)
 
     @field_validator("warnings", mode="before")

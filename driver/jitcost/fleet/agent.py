@@ -8,7 +8,9 @@ from __future__ import annotations
 import base64
 import fcntl
 import json
+import math
 import os
+import random
 import shutil
 import subprocess
 import sys
@@ -31,7 +33,10 @@ _STATES = {
 _LOG_LINES = 3
 #: A study may be running while these are packed. It writes each launch before its samples, and
 #: the manifest's checksum after both, so they are read in the opposite order.
-_RESULT_FILES = ("manifest.json", "samples.jsonl", "launches.jsonl", "report.html")
+_RESULT_FILES = ("manifest.json", "samples.jsonl", "launches.jsonl", "report.html", "review.md")
+#: A host's share of a pool has at least the rounds that give an interval.
+_LEAST_ROUNDS = 2
+_WIDEST_PRECISION_PCT = 99
 
 
 def _fail(cause: str) -> NoReturn:
@@ -40,10 +45,24 @@ def _fail(cause: str) -> NoReturn:
     sys.exit(1)
 
 
+def share_of(whole: dict[str, Any], hosts: int, alias: str) -> list[str]:
+    """Returns the options that give one of so many hosts its share of a study, and its own seed.
+
+    An interval narrows with the square root of the work.
+    """
+    chance = random.Random(None if whole["seed"] is None else f"{whole['seed']}/{alias}")
+    precision = min(whole["precision"] * math.sqrt(hosts), _WIDEST_PRECISION_PCT)
+    options = [f"--seed={chance.randrange(10**9)}", f"--precision={precision:.4f}"]
+    if whole["rounds"]:
+        options.append(f"--rounds={max(math.ceil(whole['rounds'] / hosts), _LEAST_ROUNDS)}")
+    return options
+
+
 class HostAgent:
     """Carries out the steps of playbook.yml on one host. Each step answers with the run's state."""
 
     def __init__(self, host: dict[str, Any], order: dict[str, Any]) -> None:
+        self.host = host
         self.order = order
         self.home = Path(host["home"]).expanduser().absolute() / quote(host["alias"], safe="")
         self.home.mkdir(parents=True, exist_ok=True)
@@ -103,7 +122,8 @@ class HostAgent:
 
     def _study_command(self, *options: str) -> list[str]:
         name, *arguments = self.order["command"]
-        return self._jitcost_command(name, *options, *arguments)
+        share = self._read("share").split()
+        return self._jitcost_command(name, *options, *share, *arguments)
 
     def _keep_output(self, command: list[str], file_name: str) -> None:
         done = subprocess.run(
@@ -125,12 +145,15 @@ class HostAgent:
     def set_up(self) -> dict[str, str]:
         """Unpacks the parcel, and checks that the study can run here.
 
-        A run that has begun keeps the version of jitcost that it began with.
+        A run that has begun keeps the version of jitcost, and the share, that it began with.
         """
         if self._state() == "not started":
             shutil.rmtree(self.run, ignore_errors=True)
             with zipfile.ZipFile(self.parcel) as parcel:
                 parcel.extractall(self.run)
+            if whole := self.order["pool"]:
+                share = share_of(whole, int(self.host["hosts"]), self.host["alias"])
+                (self.run / "share").write_text(" ".join(share))
             self._keep_output(self._jitcost_command(*self.order["doctor"]), "doctor.json")
             self._keep_output(self._study_command("--dry-run", "--json", "--wait"), "plan.json")
         self.parcel.unlink()

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypedDict
 from jitcost.core import inputs
 from jitcost.core.errors import BadInput
 from jitcost.core.paths import PACKAGE, ROOT, VERSION
-from jitcost.fleet import workload_files
+from jitcost.fleet import sharing, workload_files
 from jitcost.setup import cache
 from jitcost.study import files as study_files
 from jitcost.study import own_code
@@ -28,6 +28,8 @@ class FleetOrder(TypedDict):
     #: The arguments of jitcost for the study, and for the check of the host before it.
     command: list[str]
     doctor: list[str]
+    #: What the hosts share. None where each runs all of the study.
+    pool: sharing.WholeStudy | None
 
 
 class _SentValue(NamedTuple):
@@ -119,7 +121,7 @@ def _doctor_command(words: Sequence[str]) -> list[str]:
     return command
 
 
-def make(command: Sequence[str], file: Path) -> FleetOrder:
+def make(command: Sequence[str], file: Path, *, pool: bool = False) -> FleetOrder:
     """Writes the parcel to `file`, and returns the order for the agents.
 
     The same command, with the same files, always names the same run.
@@ -130,6 +132,7 @@ def make(command: Sequence[str], file: Path) -> FleetOrder:
         )
     words, users_command = _split_command(command)
     _require_valid(words, users_command)
+    whole_study = sharing.whole_study(words) if pool else None
     study = _study_for_trial(words)
     users_files: dict[str, bytes] = {}
     for place in range(1, len(words)):
@@ -143,8 +146,13 @@ def make(command: Sequence[str], file: Path) -> FleetOrder:
         for name, data in users_files.items():
             parcel.writestr(name, data)
     texts = [data.decode(errors="backslashreplace") for data in users_files.values()]
+    run = cache.digest(VERSION, *words, *users_command, *texts)
+    if pool:
+        run = sharing.POOL_PREFIX + run
+        words = sharing.without_shared_options(words)
     return {
-        "run": cache.digest(VERSION, *words, *users_command, *texts),
+        "run": run,
         "command": words + users_command,
         "doctor": _doctor_command(words),
+        "pool": whole_study,
     }

@@ -9,6 +9,8 @@
       home: "{{ jitcost_home | default('~/.local/share/jitcost-fleet') }}"
       path: "{{ jitcost_path | default('') }}"
       environment: "{{ jitcost_environment | default({}) }}"
+      # Those that have answered so far share a pooled study.
+      hosts: "{{ ansible_play_hosts | length }}"
     jitcost_words: "{{ jitcost_host | to_json | b64encode }} {{ jitcost_order }}"
     jitcost_python: >-
       {{ ansible_python_interpreter | default('python3') | regex_replace('^auto.*', 'python3') }}

@@ -30,7 +30,7 @@ def by_run(summary: Summary) -> list[Table]:
 def _what_it_stands_for(pool: Pool) -> list[str]:
     if pool["machines"] == 1:
         units = len(pool["runs"])
-        lines = [f"All {units} runs were on one machine, so the intervals are for that one alone."]
+        lines = ["Every run was on one machine, so the intervals are for that one alone."]
         noun = "runs"
     else:
         units = pool["machines"]
