@@ -1,8 +1,9 @@
 """Puts this thread, and so whatever it executes, into a speculation state, and reads that back."""
 
+from __future__ import annotations
+
 import errno
 from contextlib import suppress
-from dataclasses import dataclass
 
 from specctl import SpecError, kernel
 
@@ -10,12 +11,12 @@ MODES = ("keep", "off", "prctl", "force", "seccomp")
 _VALUES = {"off": kernel.ENABLE, "prctl": kernel.DISABLE, "force": kernel.FORCE_DISABLE}
 
 
-@dataclass(frozen=True)
 class Feature:
-    name: str
-    title: str
-    number: int
-    boot_option: str
+    def __init__(self, name: str, title: str, number: int, boot_option: str) -> None:
+        self.name = name
+        self.title = title
+        self.number = number
+        self.boot_option = boot_option
 
     @property
     def boot_remedy(self) -> str:

@@ -122,7 +122,10 @@ def branch_control(root: Path = Path("/")) -> BranchControl:
 def module_command(module: str) -> list[str]:
     """Returns the command that runs one of specctl's modules, whatever the environment holds."""
     folder = Path(__file__).parents[1]
-    return [sys.executable, "-I", "-B", "-c", _RUN_MODULE, str(folder), module]
+    bytecode = "-B"
+    if sys.pycache_prefix and not sys.dont_write_bytecode:
+        bytecode = f"-Xpycache_prefix={sys.pycache_prefix}"
+    return [sys.executable, "-I", bytecode, "-c", _RUN_MODULE, str(folder), module]
 
 
 def wrapper_command(ssbd: str = "keep", stibp: str = "keep") -> list[str]:

@@ -1,9 +1,21 @@
 """Makes the prctl calls: through python-prctl where it is built, and through ctypes elsewhere."""
 
+from __future__ import annotations
+
 import ctypes
 import os
 from functools import cache
-from typing import Protocol, cast
+
+TYPE_CHECKING = False  # The reaper starts sooner without `typing`.
+if TYPE_CHECKING:
+    from typing import Protocol
+
+    class Prctl(Protocol):
+        def get_speculation_ctrl(self, feature: int, /) -> int: ...
+        def set_speculation_ctrl(self, feature: int, value: int, /) -> None: ...
+        def set_child_subreaper(self, value: int, /) -> None: ...
+        def set_pdeathsig(self, signal: int, /) -> None: ...
+
 
 STORE_BYPASS = 0
 INDIRECT_BRANCH = 1
@@ -17,13 +29,6 @@ _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
 _PR_GET_SPECULATION_CTRL = 52
 _PR_SET_SPECULATION_CTRL = 53
-
-
-class Prctl(Protocol):
-    def get_speculation_ctrl(self, feature: int, /) -> int: ...
-    def set_speculation_ctrl(self, feature: int, value: int, /) -> None: ...
-    def set_child_subreaper(self, value: int, /) -> None: ...
-    def set_pdeathsig(self, signal: int, /) -> None: ...
 
 
 class CtypesPrctl:
@@ -58,4 +63,5 @@ def backend() -> Prctl:
         import prctl
     except ImportError:
         return CtypesPrctl()
-    return cast(Prctl, prctl) if hasattr(prctl, "set_speculation_ctrl") else CtypesPrctl()
+    built: Prctl = prctl
+    return built if hasattr(built, "set_speculation_ctrl") else CtypesPrctl()

@@ -5,7 +5,6 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from pathlib import Path
 
 _GONE = (FileNotFoundError, ProcessLookupError)
 
@@ -101,7 +100,8 @@ def threads(pid: int) -> list[int]:
 def command_line(pid: int) -> list[str]:
     """Returns the words of a command line, whether NULs part them or, as in Chromium, spaces."""
     try:
-        return Path(f"/proc/{pid}/cmdline").read_text(errors="replace").replace("\0", " ").split()
+        with open(f"/proc/{pid}/cmdline", errors="replace") as file:
+            return file.read().replace("\0", " ").split()
     except _GONE:
         return []
 
@@ -154,7 +154,8 @@ def proportional_memory(pids: Iterable[int]) -> int | None:
     total = 0
     for pid in pids:
         try:
-            lines = Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()
+            with open(f"/proc/{pid}/smaps_rollup") as file:
+                lines = file.readlines()
         except _GONE:
             continue
         except PermissionError:

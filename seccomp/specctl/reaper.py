@@ -6,10 +6,12 @@ scratch folder.
 
 Its arguments are the socket's descriptor, the folder to make, the modes of SSBD and STIBP with a
 comma between them (empty to set none), and the command (none to guard the folder alone).
+
+One starts with every page, so it and the modules that it imports do without the slow parts of the
+standard library: dataclasses, pathlib, re and typing.
 """
 
 import os
-import shutil
 import signal
 import sys
 from contextlib import suppress
@@ -25,6 +27,15 @@ def _end_descendants() -> None:
             os.wait()
             while os.waitpid(-1, os.WNOHANG)[0]:
                 pass
+
+
+def _remove(folder: str) -> None:
+    try:
+        os.rmdir(folder)
+    except OSError:
+        import shutil  # It is slow to import, and a shell leaves its folder empty.
+
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _start_in_state(command: list[str], ssbd: str, stibp: str) -> None:
@@ -60,7 +71,7 @@ def main(lifeline: int, folder: str, modes: str, command: list[str]) -> None:
         os.read(lifeline, 1)
     finally:
         _end_descendants()
-        shutil.rmtree(folder, ignore_errors=True)
+        _remove(folder)
 
 
 if __name__ == "__main__":
