@@ -7,7 +7,8 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TypedDict
+from functools import cached_property
+from typing import Any, TypedDict
 
 import matplotlib
 from matplotlib.axes import Axes
@@ -57,8 +58,20 @@ class Drawing:
     #: The name is also the stem of its file.
     name: str
     caption: str
-    svg: str
-    figure: Figure | None = field(default=None, compare=False, repr=False)
+    figure: Figure = field(repr=False)
+    #: The settings under which it was finished. Its ticks are made only when it is rendered.
+    style: dict[Any, Any] = field(repr=False)
+
+    @cached_property
+    def svg(self) -> str:
+        """The figure, laid out and rendered. That takes long, and formats of text never ask."""
+        stream = io.StringIO()
+        no_metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+        with styled(), matplotlib.rc_context(self.style):
+            self.figure.savefig(stream, format="svg", metadata=no_metadata)
+        # Several figures share a page, where their groups' numbered ids would clash.
+        svg = re.sub(r'<g id="[^"]*"', "<g", stream.getvalue())
+        return svg[svg.index("<svg") :]
 
 
 @contextmanager
@@ -118,17 +131,14 @@ def finish(axes: Axes, name: str, caption: str, legend_columns: int = 0) -> Draw
     assert isinstance(figure, Figure)
     if legend_columns:
         _add_legend(figure, axes, legend_columns)
-    stream = io.StringIO()
-    no_metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
-    with matplotlib.rc_context({"svg.hashsalt": name}):
-        figure.savefig(stream, format="svg", metadata=no_metadata)
-    # Several figures share a page, where their groups' numbered ids would clash.
-    svg = re.sub(r'<g id="[^"]*"', "<g", stream.getvalue())
-    return Drawing(name, caption, svg[svg.index("<svg") :], figure)
+    style = dict(matplotlib.rcParams.copy())
+    del style["backend"]  # To set it would import pyplot, and look for a display.
+    return Drawing(name, caption, figure, style | {"svg.hashsalt": name})
 
 
 def as_pdf(drawn: Drawing) -> bytes:
-    assert drawn.figure
+    # Each rendering starts from the layout of the last, so the SVG always comes first.
+    _ = drawn.svg
     stream = io.BytesIO()
     with styled():
         drawn.figure.savefig(stream, format="pdf", metadata={"CreationDate": None})
