@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from helpers import surveys
 from helpers.cli import Cli
 from helpers.fake import World
 from helpers.in_process import command_in
@@ -29,6 +30,15 @@ def pytest_collection_modifyitems(items):
 def adopt_orphans():
     """Makes whatever escapes from jitcost a descendant of this process, where it is noticed."""
     kernel.backend().set_child_subreaper(1)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def share_surveys(tmp_path_factory, worker_id):
+    folder = tmp_path_factory.getbasetemp()
+    if worker_id != "master":  # Each worker of xdist has a folder in that of the whole run.
+        folder = folder.parent
+    os.environ[surveys.VARIABLE] = str(folder)
+    surveys.share()
 
 
 @pytest.fixture(scope="session")

@@ -5,6 +5,7 @@ import socket
 import pytest
 
 import jitstats
+from helpers import surveys
 from helpers.cli import by_name
 
 SPECTRE = "javascript.options.spectre."
@@ -127,6 +128,7 @@ def test_an_everyday_browser_changes_nothing_and_a_hidden_page_is_flagged(cli):
             "LC_ALL": "de_DE.UTF-8",
         }
         cli.env |= env
+        del cli.env[surveys.VARIABLE]  # The first launch meets all that too.
         done = cli.run("matrix", *study, *prefs, "--rounds", 1, "--json", "--timeout", "60s")
         mock.setblocking(False)
         with pytest.raises(BlockingIOError):

@@ -10,6 +10,7 @@ import sys
 import tempfile
 
 import jitcost.cli
+from helpers import surveys
 from helpers.preludes import run_prelude
 from jitcost.cli import app
 from jitcost.setup import python_env
@@ -26,10 +27,11 @@ def _preload():
     for name in [*commands, *_LIBRARIES]:
         importlib.import_module(name)
     with drawing.styled():
-        drawing.finish(drawing.canvas(1), "which loads the fonts", "")
+        drawing.as_pdf(drawing.finish(drawing.canvas(1), "which loads the fonts", ""))
     host.probe = functools.cache(host.probe)
     for feature in control.FEATURES:
         host.probe(feature)
+    surveys.share()
     gc.freeze()
 
 
