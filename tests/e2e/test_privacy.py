@@ -6,6 +6,7 @@ import threading
 
 import pytest
 
+from helpers.cli import BLANK_FIGURES
 from helpers.exported import SECRET, leaks, readable
 from jitcost.setup import cache
 
@@ -16,6 +17,7 @@ RAW = ("manifest.json", "launches.jsonl")
 def home(cli):
     folder = cli.folder / SECRET
     folder.mkdir()
+    cli.prelude = cli.prelude.replace(BLANK_FIGURES, "")
     cli.env |= {"JITCOST_CACHE": str(cache.root()), "HOME": str(folder)}
     return folder
 

@@ -7,7 +7,7 @@ import pytest
 
 import jitstats
 from helpers import synthetic
-from helpers.cli import by_name
+from helpers.cli import WITHOUT_WAITING, by_name
 from jitcost.arms.survey import Surveyor
 from jitcost.core.paths import ROOT
 from jitcost.engines import jit_options
@@ -117,7 +117,7 @@ def test_an_official_run_has_all_17_scores(cli):
 
 
 def test_extra_work_in_a_users_function_is_found_and_trips_the_gate(cli):
-    cli.prelude = ""
+    cli.prelude = WITHOUT_WAITING
     cli.write("mine.js", MORE_WORK_WITH_A_FLAG)
     arms = '[[arms]]\nname = "less"\n[[arms]]\nname = "more"\nflags = ["--expose-gc"]'
     cli.write("mine.toml", arms)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from helpers.cli import BRIEFLY, by_name
+from helpers.cli import BRIEFLY, WITHOUT_WAITING, by_name
 from helpers.trials import launched, tried
 from jitcost.core.errors import BadInput, LaunchFailure
 
@@ -61,7 +61,7 @@ def test_explain_sees_speedometers_steps_and_not_its_loading_and_splits_the_runt
 
 
 def test_a_step_of_speedometer_that_throws_gives_no_number(cli):
-    cli.prelude = ONE_ATTEMPT
+    cli.prelude = WITHOUT_WAITING + ONE_ATTEMPT
     study = (*ONCE_IN_CHROMIUM, "--workload", SPEEDOMETER, "--protocol", "turns")
     failed = cli.run("matrix", *study, "--subtests", "bad", code=1)
     assert ("tests.mjs:5" in failed.stderr, failed.stdout) == (True, "")

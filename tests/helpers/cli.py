@@ -11,13 +11,19 @@ from jitcost.core.paths import NODE, ROOT
 from specctl import procs
 
 ENTRY = [NODE, str(ROOT / "driver/bin/jitcost.mjs")]
-#: The usual prelude. Few tests look at the size of a cost, so the others measure for a fifth of
-#: the time, and do not wait for the neighbours of the machine that they run on.
-HASTILY = """import sys
-from jitcost.core import defaults
-from jitcost.workloads import trial
-trial._BATCHES = 8
+#: A prelude that measures in full, but does not wait for the neighbours of the tests' machine.
+WITHOUT_WAITING = """from jitcost.core import defaults
 defaults.SHARED_CORE = "ignore"
+"""
+#: The part of the usual prelude that a test takes out if it looks at a study's own figures.
+BLANK_FIGURES = """from helpers.blank_figures import leave_blank
+leave_blank(sys.argv[1:], setattr)
+"""
+#: The usual prelude. Few tests look at the size of a cost, so the others measure for a fifth of
+#: the time.
+HASTILY = f"""import sys
+{WITHOUT_WAITING}{BLANK_FIGURES}from jitcost.workloads import trial
+trial._BATCHES = 8
 if sys.argv[1:2] == ["matrix"]:
     defaults.WARM_UP_SECONDS = (0.04, 0.12)
     defaults.MEASURE_SECONDS = 0.04"""

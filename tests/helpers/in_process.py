@@ -4,6 +4,7 @@ import os
 import sys
 from types import SimpleNamespace
 
+from helpers.blank_figures import leave_blank
 from jitcost.cli.app import main
 from jitcost.core import interrupts
 
@@ -18,7 +19,9 @@ def command_in(folder, monkeypatch, capsys):
         monkeypatch.setattr(sys, "argv", ["jitcost", *map(str, words)])
         code = 0
         try:
-            main()
+            with monkeypatch.context() as patches:
+                leave_blank(words, patches.setattr)
+                main()
         except SystemExit as ending:
             code = ending.code
         printed = capsys.readouterr()
