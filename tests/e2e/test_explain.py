@@ -5,6 +5,7 @@ import json
 import pytest
 
 import jitstats
+from helpers import surveys
 from helpers.cli import BRIEFLY
 
 PAYS = """// gather() is all index masks. roots() is slower, and has none.
@@ -159,6 +160,7 @@ def test_a_strict_host_gets_the_fix_and_whatever_still_works(
     cli, browser, forbidden, sampler, lacking, fix
 ):
     cli.prelude += SMALL_HOST + FORBIDDING.format(forbidden)
+    del cli.env[surveys.VARIABLE]  # The survey is made on that host too, and serves no other test.
     options = ("--rounds", 1, "--what-if", "function:gather", "--no-counts")
     document = cli.json("explain", "--browser", browser, "--workload", "pays.js", *options)
     [subtest] = document["subtests"]
