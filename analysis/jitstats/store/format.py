@@ -28,6 +28,16 @@ Layer = Literal["jit", "os", "other"]
 Outcome = Literal["ok", "failed", "mismatch", "discarded"]
 Purpose = Literal["samples", "canary", "capture", "explain"]
 FolderKind = Literal["costs", "change", "capture", "explanation", "guards", "simulation"]
+#: What a folder's cells did: they timed whole arms, recorded code, or timed variants of an arm.
+CellWork = Literal["study", "capture", "explanation"]
+CELL_WORK: dict[FolderKind, CellWork] = {
+    "costs": "study",
+    "change": "study",
+    "capture": "capture",
+    "guards": "capture",
+    "simulation": "capture",
+    "explanation": "explanation",
+}
 #: Wanted or observed state, by key. None is "unknown".
 State = dict[str, bool | int | float | str | None]
 #: Observed state. The key "canary" has what the canary saw, or why it saw nothing.
@@ -278,12 +288,12 @@ class Manifest(Record):
     @property
     def times_arms(self) -> bool:
         """Whether its result is the cost of whole arms, which takes whole rounds."""
-        return self.kind in ("costs", "change")
+        return CELL_WORK[self.kind] == "study"
 
     @property
     def holds_only_code(self) -> bool:
         """Whether its cells captured machine code, and timed nothing."""
-        return self.kind in ("capture", "guards", "simulation")
+        return CELL_WORK[self.kind] == "capture"
 
     @property
     def emulated(self) -> bool:

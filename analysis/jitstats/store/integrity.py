@@ -85,7 +85,8 @@ def missing(manifest: Manifest, samples: int, rounds: Callable[[], int]) -> Noti
         warning = folders.SAMPLES_LOST if manifest.times_arms else folders.CELLS_LOST
         return warning(stored=manifest.samples, left=samples)
     asked = manifest.study.get("rounds")
-    ran_whole_rounds = manifest.times_arms and manifest.schedule == manifest.stopped == "rounds"
-    if ran_whole_rounds and isinstance(asked, int) and rounds() < asked:
+    has_whole_rounds = manifest.times_arms and manifest.schedule == "rounds"
+    ran_them_all = manifest.stopped == "rounds"
+    if has_whole_rounds and ran_them_all and isinstance(asked, int) and rounds() < asked:
         return folders.ROUNDS_LOST(stored=asked, left=rounds())
     return None

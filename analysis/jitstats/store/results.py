@@ -1,7 +1,7 @@
 """A results folder of any kind in memory, with its tables as DataFrames."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -239,10 +239,11 @@ def checked(results: Results) -> Results:
     """Returns the results with a warning if rows are missing, and refuses rows of another study."""
     manifest = results.manifest
     integrity.require_one_study(results.folder, manifest, results.launch_rows, results.sample_rows)
-    if missing := integrity.missing(manifest, len(results.sample_rows), lambda: results.rounds):
-        results.warnings.append(missing)
-        manifest.stopped = None
-    return results
+    missing = integrity.missing(manifest, len(results.sample_rows), lambda: results.rounds)
+    if not missing:
+        return results
+    unfinished = manifest.model_copy(update={"stopped": None})
+    return replace(results, manifest=unfinished, warnings=[*results.warnings, missing])
 
 
 def read_folder(folder: Path) -> Results:
@@ -252,9 +253,7 @@ def read_folder(folder: Path) -> Results:
     launches = read_rows(folder / LAUNCHES, Launch, warnings)
     latest = {launch.id: migration.launch(launch, manifest) for launch in launches}
     samples = list(read_rows(folder / SAMPLES, Sample, warnings))
-    results = Results(folder, manifest, list(latest.values()), samples, warnings)
+    results = checked(Results(folder, manifest, list(latest.values()), samples, warnings))
     # The checksum comes last, because the other checks can say more exactly what is wrong.
-    as_stored = manifest.model_copy()
-    checked(results)
-    checksum.require_unaltered(folder, as_stored)
+    checksum.require_unaltered(folder, manifest)
     return results

@@ -50,7 +50,8 @@ def _states(summary: Summary) -> Table:
 def _failures(summary: Summary) -> Table:
     rows = [list(map(str, failure.values())) for failure in summary["failures"]]
     header = ["round", "attempt", "arm", "cause"]
-    return Table("Failed attempts, which are in no figure", header, rows, range(2))
+    title = "Failed attempts. Only the cells that one had finished before it failed are counted"
+    return Table(title, header, rows, range(2))
 
 
 def _machine(summary: Summary) -> Table:

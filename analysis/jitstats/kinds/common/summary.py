@@ -9,7 +9,7 @@ from jitstats.kinds.common import arms, energy, kernel, machines, parents, shapl
 from jitstats.kinds.common.document import FailedAttempt, Summary, WorkloadSummary
 from jitstats.stats.pairing import TOGETHER
 from jitstats.store import core, scrutiny
-from jitstats.store.format import FORMAT, Launch, Manifest, ResultsError
+from jitstats.store.format import CELL_WORK, FORMAT, Launch, Manifest, ResultsError
 from jitstats.store.reading import first_problem
 from jitstats.store.results import Results
 from jitstats.store.rounds import is_rough, rounds_needed
@@ -106,13 +106,6 @@ def _add_kernel(summary: Summary, results: Results) -> None:
         summary["unavailable"]["the predictor"] = measured.predictor_unavailable
 
 
-def _kind_in_json(manifest: Manifest) -> str:
-    """Returns the documented value of the key `kind`, which knows only three sorts of folder."""
-    if manifest.times_arms:
-        return "study"
-    return "capture" if manifest.holds_only_code else "explanation"
-
-
 def summarize(results: Results) -> Summary:
     """Returns what all kinds of folder say of their arms. It has no verdict yet."""
     notices = scrutiny.notices(results)
@@ -137,7 +130,7 @@ def summarize(results: Results) -> Summary:
         "stopped": manifest.stopped or "interrupt",
         "baseline": manifest.baseline,
         "protocol": manifest.protocol,
-        "kind": _kind_in_json(manifest),
+        "kind": CELL_WORK[manifest.kind],
         "metric": manifest.metric,
         "precision_pct": manifest.precision_pct,
         "seed": manifest.seed,
