@@ -6,7 +6,8 @@ from contextlib import closing
 import pytest
 
 from helpers.cli import by_name
-from jitcost.arms import verify
+from jitcost.arms import hardening, survey, verify
+from jitcost.host import machine
 from jitcost.engines.base import Settings
 from jitcost.study.mitigations import HARDENING
 
@@ -21,7 +22,10 @@ def work(cli):
 
 @pytest.mark.parametrize(
     ("browser", "switched"),
-    [("firefox", ["wasm-bounds", "write-protect"]), ("chromium", ["wasm-bounds"])],
+    [
+        ("firefox", ["wasm-bounds", "write-protect", "no-optimizer"]),
+        ("chromium", ["wasm-bounds", "no-optimizer"]),
+    ],
 )
 def test_each_effect_shows_in_a_browser_with_its_switch_and_not_without(request, browser, switched):
     engine = request.getfixturevalue(browser)
@@ -48,6 +52,8 @@ def test_the_study_runs_what_the_build_has_and_skips_what_has_nothing_to_act_on(
     summary = cli.json("matrix", "--browser", "node", "--study", "hardening", *ONCE)
     arms = by_name(summary)
     assert [arms[name]["observed"]["jitless"] for name in ("none", "jitless")] == [False, True]
+    assert arms["none"]["observed"]["no_optimizer"] is False
+    assert arms["no-optimizer"]["observed"]["no_optimizer"] is True
     assert "has no wasm" in reasons_for_skipping(summary)["wasm-bounds"]
 
     work.write_text(f"{WORK} new WebAssembly.Memory({{ initial: 1 }});")
@@ -57,6 +63,29 @@ def test_the_study_runs_what_the_build_has_and_skips_what_has_nothing_to_act_on(
     assert skipped["name"] == "jitless"
     assert "no WebAssembly" in skipped["reason"]
     assert {warning["code"] for warning in summary["warning_details"]} <= {"disturbed"}
+
+
+@pytest.mark.parametrize("shell", ["spidermonkey", "javascriptcore"])
+def test_a_shell_is_seen_to_run_without_its_optimizers(surveyed, work, shell):
+    arms = "none,no-optimizer,protection-keys"
+    summary = surveyed.json("matrix", "--browser", shell, "--arms", arms, *ONCE)
+    assert [arm["observed"]["no_optimizer"] for arm in summary["arms"]] == [False, True]
+    assert "has no switch" in reasons_for_skipping(summary)["protection-keys"]
+
+
+def test_an_optimizer_that_is_left_on_is_seen(chromium, monkeypatch):
+    monkeypatch.setattr(hardening, "_PATIENCE_SECONDS", 1)
+    only_maglev = Settings(flags=["--js-flags=--no-turbofan --liftoff-only"])
+    with closing(chromium.launch(only_maglev)) as instance:
+        instance.start()
+        seen = verify.effects(instance, {"no_optimizer": True})
+    assert seen == {"no_optimizer": "only JavaScript is optimised"}
+
+
+def test_protection_keys_are_skipped_on_a_cpu_without_them(chromium, monkeypatch):
+    monkeypatch.setattr(machine, "cpu_flags", lambda: {"sse2", "avx2"})
+    reason = survey._try_switch(chromium, "protection-keys")
+    assert reason.endswith("but it cannot act: this CPU lacks pku.")
 
 
 def test_a_switch_that_is_taken_and_does_nothing_gives_no_figure(cli, work):

@@ -1,8 +1,9 @@
 """Reads the effects that prefs/hardening.toml names from any engine's executable memory."""
 
 import os
+import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from mmap import PAGESIZE
 from pathlib import Path
 from typing import NamedTuple
@@ -22,10 +23,10 @@ from jitstats.store.format import State
 
 _CONTENT = Content([PAGE / "hardening.js"])
 #: The constant in the script's hot function.
-_HOT_MARKER = 0x1C057606
-_HOT = _HOT_MARKER.to_bytes(4, "little")
-#: With compressed pointers, V8's baseline compiler has that constant only as a tagged integer.
-_HOT_TAGGED = (_HOT_MARKER << 1).to_bytes(4, "little")
+_HOT = 0x1C057606
+#: The two constants that the script's foldable functions add up.
+_TERMS_IN_JS = (0x1C057909, 0x1C057A0A)
+_TERMS_IN_WASM = (0x1C057B0B, 0x1C057C0C)
 #: The constants before and after the load in the script's wasm.
 _BEFORE_LOAD = (0x1C057707).to_bytes(4, "little")
 _AFTER_LOAD = (0x1C057808).to_bytes(4, "little")
@@ -34,15 +35,18 @@ _CALLS = 100_000
 #: The optimiser works on another thread, and code is writable while it is being written. So an
 #: effect that is wanted gets this long to show.
 _PATIENCE_SECONDS = 10
-#: That no code is made can be believed only after this long.
+#: That no code is made, or no optimised code, can be believed only after this long.
 _SECONDS_WITHOUT_CODE = 0.3
 _PAUSE_SECONDS = 0.02
 #: An entry of /proc/PID/pagemap has one of these bits if its page is in memory or in swap.
 _IN_USE = np.uint64(3 << 62)
 _PAGEMAP_ENTRY_BYTES = 8
+#: In /proc/PID/smaps, this begins the lines of one mapping.
+_MAPPING = re.compile(r"([0-9a-f]+)-([0-9a-f]+) ")
 
 
 class _CodeSpan(NamedTuple):
+    address: int
     content: bytes
     is_writable: bool
 
@@ -67,7 +71,7 @@ def _generated_code(memory: Memory) -> Iterator[_CodeSpan]:
     for start, end, permissions, file, _ in mappings(memory.pid):
         if "x" in permissions and not file:
             for first, last in _used_spans(memory.pid, start, end):
-                yield _CodeSpan(memory.read(first, last - first), "w" in permissions)
+                yield _CodeSpan(first, memory.read(first, last - first), "w" in permissions)
 
 
 def checks_bounds(code: bytes) -> bool | None:
@@ -80,9 +84,50 @@ def checks_bounds(code: bytes) -> bool | None:
     return FlowControl.CONDITIONAL_BRANCH in flows
 
 
-def _state(memory: Memory) -> State:
+def _holds(code: bytes, constant: int) -> bool:
+    """Tells whether code has that constant. V8's baseline compiler may have it only tagged."""
+    return any(form.to_bytes(4, "little") in code for form in (constant, constant << 1))
+
+
+def lacks_optimizer(code: bytes) -> bool | str | None:
+    """Tells whether the script's code is all from baseline compilers, which fold no constants.
+
+    Where only one language is optimised, it says which. Without compiled JavaScript it is None.
+    """
+    optimises_js = _holds(code, sum(_TERMS_IN_JS))
+    optimises_wasm = _holds(code, sum(_TERMS_IN_WASM))
+    if optimises_js:
+        return False if optimises_wasm else "only JavaScript is optimised"
+    if optimises_wasm:
+        return "only wasm is optimised"
+    # JavaScriptCore blinds one constant in 64, so any of the three will do.
+    is_compiled = any(_holds(code, constant) for constant in (_HOT, *_TERMS_IN_JS))
+    return True if is_compiled else None
+
+
+def under_protection_keys(smaps: str, addresses: Sequence[int]) -> bool | None:
+    """Tells whether each address is under another key than the default, 0, by /proc/PID/smaps.
+
+    It is None if they differ in that, or if one has no key listed, as on a CPU without keys.
+    """
+    keys: dict[int, int] = {}
+    mapping = range(0)
+    for line in smaps.splitlines():
+        if bounds := _MAPPING.match(line):
+            mapping = range(int(bounds[1], 16), int(bounds[2], 16))
+        elif line.startswith("ProtectionKey:"):
+            key = int(line.removeprefix("ProtectionKey:"))
+            keys |= {address: key for address in addresses if address in mapping}
+    answers = {key != 0 for key in keys.values()}
+    if keys.keys() != set(addresses) or len(answers) != 1:
+        return None
+    return answers.pop()
+
+
+def _state(memory: Memory, keys: Sequence[str]) -> State:
+    """Returns what the code shows now. The costlier effects are read only if `keys` has them."""
     spans = list(_generated_code(memory))
-    hot = [span for span in spans if _HOT in span.content or _HOT_TAGGED in span.content]
+    hot = [span for span in spans if _holds(span.content, _HOT)]
     answers = [checks_bounds(span.content) for span in spans]
     checks = [answer for answer in answers if answer is not None]
     state: State = {"jitless": not hot, "write_protect": None, "wasm_bounds_checks": None}
@@ -90,6 +135,11 @@ def _state(memory: Memory) -> State:
         state["write_protect"] = not any(span.is_writable for span in hot)
     if checks:
         state["wasm_bounds_checks"] = all(checks)
+    if "no_optimizer" in keys:
+        state["no_optimizer"] = lacks_optimizer(b"".join(span.content for span in spans))
+    if "protection_keys" in keys:
+        smaps = Path(f"/proc/{memory.pid}/smaps").read_text(errors="replace")
+        state["protection_keys"] = under_protection_keys(smaps, [span.address for span in hot])
     return state
 
 
@@ -109,10 +159,13 @@ def observe(instance: Instance, wanted: State) -> State:
     with Memory(page.pid) as memory:
         while True:
             page.call("hardening", count=_CALLS)
-            state = _state(memory)
+            if "no_optimizer" in keys:
+                page.call("optimizers", count=_CALLS)
+            state = _state(memory, keys)
             waited = time.monotonic() - began
             is_as_wanted = all(state[key] == wanted[key] for key in keys)
-            is_believable = waited > _SECONDS_WITHOUT_CODE or not state["jitless"]
+            lacks_code = state["jitless"] or state.get("no_optimizer")
+            is_believable = waited > _SECONDS_WITHOUT_CODE or not lacks_code
             if (is_as_wanted and is_believable) or waited > _PATIENCE_SECONDS:
                 return {key: state[key] for key in keys}
             time.sleep(_PAUSE_SECONDS)

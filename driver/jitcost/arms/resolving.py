@@ -173,7 +173,8 @@ class Resolver:
             elif own_settings.shares_any_of(switch.on):  # The arm's own settings decide.
                 effects[entry.observed] = set(switch.on.in_words()) <= set(own_settings.in_words())
             else:
-                settings = settings.plus(switch.off)
+                # What the arm asks for wins: jitless and no-optimizer share a pref.
+                settings = switch.off.plus(settings)
                 effects[entry.observed] = False
         return settings, effects
 

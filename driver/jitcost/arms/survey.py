@@ -13,6 +13,7 @@ from jitcost.engines import EMULATED, ENGINES, Maker, local
 from jitcost.engines.base import ArmRequest, BuildRequest, Engine, Instance, Settings, Switch
 from jitcost.engines.native import NativeEngine
 from jitcost.harness.page import Content
+from jitcost.host import machine
 from jitcost.study.mitigations import HARDENING
 from jitstats.store.format import State
 from specctl import control, host
@@ -38,6 +39,10 @@ def _try_switch(engine: Engine, name: str) -> Switch | str:
     switch = engine.switch(entry)
     if not switch:
         return f"{build} has no switch for {name}."
+    cpu_flags = machine.cpu_flags()
+    for flag in entry.cpu_flags:
+        if flag not in cpu_flags:
+            return f"{build} has a switch for {name}, but it cannot act: this CPU lacks {flag}."
     request = ArmRequest(name, frozenset(), stock=True, own=switch.on, common=Settings())
     try:
         settings = engine.configure(request).settings

@@ -13,12 +13,12 @@ from jitasm.decode import jitdump, ops
 from jitcost.core.errors import BadInput
 from jitcost.core.fingerprint import Fingerprint
 from jitcost.core.paths import PAGE
-from jitcost.engines.base import ArmRequest, BuildRequest, Configuration, Engine, Instance, Settings
+from jitcost.engines.base import ArmRequest, BuildRequest, Configuration, Engine, Instance, Settings, Switch
 from jitcost.engines.shell import ShellInstance, require_accepted
 from jitcost.harness.page import Page
 from jitcost.harness.programs import ask, asked_version, given_binary
 from jitcost.setup import system
-from jitcost.study.mitigations import Mitigation, catalogue, data
+from jitcost.study.mitigations import Hardening, Mitigation, catalogue, data
 from jitstats.store.format import State
 from specctl.tree import Tree
 
@@ -91,6 +91,8 @@ class JavaScriptCoreInstance(ShellInstance):
                 "--useJITDump=true",
                 f"--jitDumpDirectory={scratch.folder}",
                 "--useConcurrentJIT=false",
+                # The cage is the whole process's, so it is read there also for an arm without DFG.
+                "--useDFGJIT=true",
             ]
             twin: list[str | Path] = [self.binary, *self.settings.flags, *dumping, "-e", _PROBE]
             # Newer versions write the jitdump from a thread that they do not wait for at exit.
@@ -141,6 +143,12 @@ class JavaScriptCore(Engine):
 
     def switches(self) -> dict[str, str]:
         return {"GIGACAGE_ENABLED": "gigacage"} if self.mitigations else {}
+
+    def switch(self, hardening: Hardening) -> Switch | None:
+        flags = hardening.javascriptcore
+        if not flags or not _options(flags.on).keys() <= self._known.keys():
+            return None
+        return Switch(Settings(flags=flags.on), Settings(flags=flags.off))
 
     def _pins(self, given: Sequence[str]) -> list[str]:
         """Returns the garbage collector's flags that this build has, and that were not given."""

@@ -134,7 +134,7 @@ class SpiderMonkey(Engine):
 
     def switch(self, hardening: Hardening) -> Switch | None:
         flags = hardening.spidermonkey
-        if not all(self._takes(flag) for flag in flags.on):
+        if not flags or not all(self._takes(flag) for flag in flags.on):
             return None
         return Switch(Settings(flags=flags.on), Settings(flags=flags.off))
 

@@ -76,11 +76,12 @@ def switch(hardening: Hardening, known: Mapping[str, Value], prefix: str = "") -
 
     `prefix` is what the embedder needs before a flag of V8's.
     """
-    if not all(is_known(flag, known) for flag in hardening.v8.on):
-        return None
-    on = [prefix + flag for flag in hardening.v8.on]
-    off = [prefix + flag for flag in hardening.v8.off]
-    return Switch(Settings(flags=on), Settings(flags=off), hardening.v8.removes_wasm)
+    for flags in (hardening.v8, hardening.older_v8):
+        if flags and all(is_known(flag, known) for flag in flags.on):
+            on = [prefix + flag for flag in flags.on]
+            off = [prefix + flag for flag in flags.off]
+            return Switch(Settings(flags=on), Settings(flags=off), flags.removes_wasm)
+    return None
 
 
 def _checked(flag: str, known: Mapping[str, Value]) -> tuple[str, Value]:

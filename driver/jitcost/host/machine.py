@@ -140,13 +140,17 @@ def available_memory(root: Path = Path("/")) -> int:
     return available
 
 
+def cpu_flags(root: Path = Path("/")) -> set[str]:
+    """Returns the features of the CPU, as /proc/cpuinfo lists them."""
+    return set(fields(root / "proc/cpuinfo").get("flags", "").split())
+
+
 def why_no_kvm(root: Path = Path("/")) -> str | None:
     """Says why guests cannot run on this machine's own CPU, or returns None if they can.
 
     A /dev/kvm on a CPU without the extensions is some other thing, whose times mean nothing either.
     """
-    cpu_flags = fields(root / "proc/cpuinfo").get("flags", "").split()
-    if "vmx" not in cpu_flags and "svm" not in cpu_flags:
+    if not {"vmx", "svm"} & cpu_flags(root):
         return "this CPU shows neither vmx nor svm"
     device = root / "dev/kvm"
     if not device.exists():

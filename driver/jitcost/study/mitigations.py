@@ -46,13 +46,16 @@ class Flags(BaseModel):
 class Hardening(Mitigation):
     """A mitigation that each engine switches in its own way, and that is verified by its effect.
 
-    prefs/hardening.toml explains its keys.
+    prefs/hardening.toml explains its keys. An engine that is left out has no such switch.
     """
 
     hides: list[str] = []
-    firefox: dict[str, bool]
-    spidermonkey: Flags
-    v8: Flags
+    cpu_flags: list[str] = []
+    firefox: dict[str, bool] | None = None
+    spidermonkey: Flags | None = None
+    javascriptcore: Flags | None = None
+    v8: Flags | None = None
+    older_v8: Flags | None = None
 
 
 Entry = TypeVar("Entry", bound=Mitigation)

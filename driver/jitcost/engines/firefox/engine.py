@@ -86,7 +86,7 @@ class Firefox(Engine):
         }
 
     def switch(self, hardening: Hardening) -> Switch | None:
-        if not hardening.firefox.keys() <= self._defaults.keys():
+        if not hardening.firefox or not hardening.firefox.keys() <= self._defaults.keys():
             return None
         opposite = {pref: not value for pref, value in hardening.firefox.items()}
         return Switch(on=Settings(hardening.firefox), off=Settings(opposite))
