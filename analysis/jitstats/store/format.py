@@ -89,6 +89,8 @@ class ArmInfo(Record):
     settings: Facts = {}
     wanted: State = {}
     notes: list[str] = []
+    #: Where the baseline is the build as shipped: the mitigations that this arm switches back on.
+    reenables: list[str] = []
 
 
 class Skipped(Record):

@@ -40,6 +40,8 @@ class Arm:
     unverified: Sequence[str] = ()
     #: All its flags whose effect cannot be seen, those of the whole study too.
     unchecked: Sequence[str] = ()
+    #: The mitigations that its build ships switched off, and that it switches back on.
+    reenables: Sequence[str] = ()
 
     def capturing(self) -> "Arm":
         """Returns the arm with its code recordable.
@@ -66,6 +68,8 @@ class Arm:
         if self.control:
             return "the baseline again"
         words = [*sorted(self.mitigations), *self.own.in_words()]
+        if self.reenables:
+            return f"as shipped, and with {', '.join(words)}"
         if self.stock:
             words.insert(0, "as shipped")
         return ", ".join(words) or "no mitigations"
@@ -81,11 +85,19 @@ class Arm:
                 return arm
         return on_same_side[0] if on_same_side else None
 
+    def _only_reenables(self, baseline: "Arm") -> bool:
+        """Tells whether the baseline is the build as shipped, and this differs by `reenables`."""
+        is_as_shipped = baseline.stock and baseline.engine is self.engine
+        has_own_settings = self.own.in_words() or baseline.own.in_words()
+        added = self.mitigations ^ baseline.mitigations
+        return is_as_shipped and not has_own_settings and added == set(self.reenables)
+
     def info(self, earlier: Sequence["Arm"]) -> ArmInfo:
         """Returns the manifest's record of the arm, which follows the `earlier` arms."""
         step_from = self._step_from(earlier)
         added = self.mitigations - step_from.mitigations if step_from else frozenset()
         layers = {every_mitigation()[name] for name in added}
+        only_reenables = earlier and self._only_reenables(earlier[0])
         return ArmInfo(
             name=self.name,
             mitigations=sorted(self.mitigations),
@@ -97,4 +109,5 @@ class Arm:
             settings=asdict(self.settings),
             wanted=self.wanted,
             notes=self.notes,
+            reenables=list(self.reenables) if only_reenables else [],
         )

@@ -11,7 +11,12 @@ from jitcost.study.model import ArmSpec, Study
 
 _NONE = ArmSpec(name="none")
 #: Every study knows these arms by name.
-_ALWAYS = [_NONE, ArmSpec(name="stock", stock=True), ArmSpec(name="control", control=True)]
+_ALWAYS = [
+    _NONE,
+    ArmSpec(name="stock", stock=True),
+    ArmSpec(name="reenabled", reenable=True),
+    ArmSpec(name="control", control=True),
+]
 
 
 def _one_for_each(spec: ArmSpec, resolver: Resolver) -> list[ArmSpec]:

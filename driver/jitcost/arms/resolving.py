@@ -199,8 +199,20 @@ class Resolver:
             )
         return {key: plain.get(key) for key in keys}
 
+    def _reenabled_arm(self, spec: ArmSpec) -> Arm:
+        """Returns a stock arm that also has the mitigations which its build clears."""
+        engine = self.engine_of(spec)
+        cleared = engine.to_reenable()
+        spelt_out = {"reenable": False, "stock": True, "mitigations": [*cleared, *spec.mitigations]}
+        arm = self.arm(spec.model_copy(update=spelt_out))
+        still_off = [name for name in engine.mitigations if name not in arm.mitigations]
+        notes = [f"{name} stays off, as shipped" for name in still_off]
+        return replace(arm, reenables=cleared, notes=[*arm.notes, *notes])
+
     def arm(self, spec: ArmSpec) -> Arm:
         """Returns the arm that `spec` describes. Raises Unavailable."""
+        if spec.reenable:
+            return self._reenabled_arm(spec)
         study = self._study
         engine = self.engine_of(spec)
         asked = self._asked_mitigations(spec, engine)

@@ -258,6 +258,14 @@ class Engine(ABC):
             return self.jit_study
         return "ssbd"
 
+    def to_reenable(self) -> list[str]:
+        """Returns the mitigations to switch back on. Raises BadInput if there are none."""
+        raise BadInput(
+            "the arm reenabled switches back on what Firefox ships switched off, "
+            f"and this is {self.title}. Give --browser firefox, or use --study each "
+            f"for the cost of every mitigation that {self.title} has."
+        )
+
     def switches(self) -> Mapping[str, str]:
         """Returns the mitigation of each pref or variable that turns one on and off."""
         return {}

@@ -102,6 +102,8 @@ class ArmSpec(_Table):
     each: Names = []
     #: Leave every mitigation that is not named as the engine ships it, rather than off.
     stock: bool = False
+    #: As shipped, but with the mitigations that the build enables and then clears in web content.
+    reenable: bool = False
     #: The baseline again.
     control: bool = False
     prefs: Prefs = {}

@@ -91,7 +91,7 @@ def loss_of(results: Results, arm: ArmInfo) -> ArmLoss:
     """Returns an arm's loss, and its place on the ladder."""
     loss = results.score_loss(arm.name)
     added = results.step(arm.name, arm.step_from) if arm.step_from else loss
-    return {
+    described: ArmLoss = {
         "name": arm.name,
         "mitigations": arm.mitigations,
         "control": arm.control,
@@ -100,6 +100,9 @@ def loss_of(results: Results, arm: ArmInfo) -> ArmLoss:
         "step_from": arm.step_from,
         "added_pct": as_json(added),
     }
+    if arm.reenables:
+        described["reenables"] = arm.reenables
+    return described
 
 
 def _describe(results: Results, arm: ArmInfo, overheads: dict[str, Bounds]) -> ArmSummary:

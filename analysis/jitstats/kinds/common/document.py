@@ -55,6 +55,8 @@ class ArmLoss(TypedDict):
     score_loss_pct: Bounds | None
     step_from: str | None
     added_pct: Bounds | None
+    #: Only against the build as shipped: the mitigations that the arm switches back on.
+    reenables: NotRequired[list[str]]
 
 
 class EmulatedCounts(TypedDict):

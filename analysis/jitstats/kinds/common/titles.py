@@ -58,6 +58,8 @@ def subject(summary: Summary) -> str:
 def compared_with(summary: Summary) -> str:
     """Names the baseline so that it reads as part of a sentence."""
     baseline = summary["baseline"]
+    if any("reenables" in arm for arm in summary["arms"]):
+        return "compared with the browser as shipped"
     if baseline != "none":
         return f'compared with the arm "{baseline}"'
     notes = summary["arms"][0]["notes"]

@@ -114,7 +114,9 @@ def remarks(summary: Summary) -> list[str]:
 
 
 def _label(arm: ArmSummary) -> str:
-    """Returns an arm's name, with the part of its mitigation that it measures if not all of it."""
+    """Names an arm in a sentence, with what it measures where its name does not tell."""
+    if "reenables" in arm:
+        return f"switching the mitigations back on ({', '.join(arm['reenables'])})"
     parts = [note for note in arm["notes"] if note.endswith(" alone")]
     return f"{arm['name']}, here {parts[0]}," if parts else arm["name"]
 

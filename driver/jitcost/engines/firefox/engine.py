@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Sequence
 from dataclasses import replace
 
+from jitcost.core.errors import BadInput
 from jitcost.core.fingerprint import Fingerprint
 from jitcost.engines import jit_options
 from jitcost.engines.base import (
@@ -126,8 +127,26 @@ class Firefox(Engine):
         reads_true = all(self._defaults[pref] for pref in switches)
         return reads_true and self.shipped[mitigation.observed] is False
 
+    def _cleared(self) -> list[str]:
+        return [name for name, entry in self.mitigations.items() if self._ships_cleared(entry)]
+
+    def to_reenable(self) -> list[str]:
+        if cleared := self._cleared():
+            return cleared
+        build = f"{self.title} {self.version}"
+        on = [name for name, entry in self.mitigations.items() if self.shipped[entry.observed]]
+        if on:
+            raise BadInput(
+                f"{build} already ships with {', '.join(on)} on, so there is nothing to switch "
+                "back on. To see what they cost now, give --arms none,stock."
+            )
+        raise BadInput(
+            f"{build} enables no mitigation by default, so there is none to switch back on. "
+            "To see what all of them would cost, give --arms stock,all-jit."
+        )
+
     def describe(self) -> list[str]:
-        cleared = [name for name, entry in self.mitigations.items() if self._ships_cleared(entry)]
+        cleared = self._cleared()
         causes = self._unmet_needs({})
         if not (cleared and causes):
             return []
