@@ -281,6 +281,21 @@ def test_the_worker_brings_back_a_commands_score_or_its_failure(guests, monkeypa
         guests.run(*start, "sh", "-c", "exit 3")
 
 
+@pytest.mark.slow
+def test_the_worker_runs_each_arms_own_command_and_check(guests, tmp_path):
+    study = tmp_path / "own.toml"
+    study.write_text(
+        "command.metric = '\\d+'\n"
+        '[[arms]]\nname = "off"\nargv = ["echo", "10"]\n'
+        '[[arms]]\nname = "on"\nargv = ["printenv", "N"]\nenv.N = 8\ncheck = ["printenv", "N"]'
+    )
+    summary = guests.run("--kernel", guests.kernel, "--rounds", 1, "--", "exec", "--study", study)
+    off, on = summary["arms"]
+    assert (off["set_by_user"], on["set_by_user"]) == ("unverified", "checked")
+    assert on["observed"]["check"] == "passed"
+    assert on["score_loss_pct"]["estimate"] == pytest.approx(20)
+
+
 @pytest.mark.parametrize(
     ("words", "said"),
     [

@@ -116,10 +116,9 @@ def test_options_override_the_file_and_a_fixed_count_lifts_the_default_budget():
     "name", [*files.BUILT_IN, *map(str, Path(__file__).with_name("fixtures").glob("*.toml"))]
 )
 def test_shipped_and_released_studies_name_only_real_mitigations(name):
-    named = mitigation_names(
-        [each for arm in files.load(name).arms for each in (*arm.mitigations, *arm.each)]
-    )
-    assert named
+    arms = files.load(name).arms
+    named = mitigation_names([each for arm in arms for each in (*arm.mitigations, *arm.each)])
+    assert named or any(arm.reenable for arm in arms)
     assert set(named) <= {"all-jit", *every_mitigation()}
 
 

@@ -7,8 +7,8 @@ import pytest
 
 from helpers.cli import by_name
 from jitcost.arms import hardening, survey, verify
-from jitcost.host import machine
 from jitcost.engines.base import Settings
+from jitcost.host import machine
 from jitcost.study.mitigations import HARDENING
 
 WORK = "function run() { let sum = 0; for (let i = 0; i < 9999; i++) sum += i % 7; return sum; }"

@@ -133,12 +133,12 @@ def test_a_server_that_prepare_starts_is_spared_and_its_files_may_change(cli):
     assert (summary["failures"], other_warnings(summary)) == ([], [])
 
 
-def test_variables_reach_the_twin_that_verifies_node_and_never_vanish_in_exec(cli):
+def test_variables_reach_the_twin_that_verifies_node_and_never_vanish_in_micro(cli):
     options = ("--browser", "node", "--arms", "none", "--subtests", "Crypto", "--rounds", 1)
     summary = cli.json("matrix", *options, "--env", "NODE_OPTIONS=--jitless")
     assert summary["arms"][0]["observed"]["jit"] is False
     cli.write("mine.toml", '[[arms]]\nname = "none"\nenv = { TUNING = "1" }')
-    assert "env is for an engine" in cli.refuses("exec", "--study", "mine.toml", "--", "true")
+    assert "env is for an engine" in cli.refuses("micro", "--study", "mine.toml")
 
 
 def test_a_figure_is_found_before_any_amount_of_output_and_none_goes_to_disk(cli):

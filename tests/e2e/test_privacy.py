@@ -2,6 +2,7 @@
 
 import functools
 import http.server
+import re
 import threading
 
 import pytest
@@ -64,4 +65,28 @@ def test_a_program_that_prints_its_argument_as_it_fails(cli, home):
         kept in report
         for kept in ("~/tool '<withheld>'", "exited with 7", "fill in what is withheld")
     )
+    assert leaks(contents(*(cli.folder / "out" / name for name in RAW))) == list(RAW)
+
+
+def test_arms_with_their_own_arguments_variables_and_checks(cli, home):
+    study = f"""
+[[arms]]
+name = "off"
+argv = ["true", "--key={SECRET}-off", "plum"]
+
+[[arms]]
+name = "on"
+argv = ["true", "--key={SECRET}-on"]
+env = {{ TOKEN = "{SECRET}-token", FRUIT = "quince" }}
+check = ["sh", "-c", "[ ! -e ran ] && touch ran || ! echo $TOKEN damson >&2"]
+"""
+    cli.write("mine.toml", study)
+    cli.run("exec", "--study", "mine.toml", "--rounds", 2, "--out", "out", code=2)
+    cli.run("report", "out", "--format", "html,md,review,csv,parquet,tex,svg", "--out", "exports")
+    files = contents(*(cli.folder / "exports").iterdir())
+    files |= contents(cli.folder / "out/report.html", cli.folder / "out/review.md")
+    assert leaks(files) == []
+    for name, content in files.items():
+        assert not re.search("plum|quince|damson", readable(name, content)), name
+    assert "is not in force" in readable("report.md", files["report.md"])
     assert leaks(contents(*(cli.folder / "out" / name for name in RAW))) == list(RAW)

@@ -41,8 +41,12 @@ def _data(comparison: Comparison) -> dict[str, pd.DataFrame]:
         label = result["label"]
         pairs += [{"result": label, **row} for row in result["pairs"]]
         for arm in result["arms"][1:]:
-            row = {"result": label, "arm": arm["name"], "score_loss_pct": arm["score_loss_pct"]}
-            losses.append({**row, "core": result["fields"]["core"]})
+            row: dict[str, object] = {"result": label, "arm": arm["name"]}
+            row["score_loss_pct"] = arm["score_loss_pct"]
+            row["core"] = result["fields"]["core"]
+            if "set_by_user" in arm:
+                row["set_by_user"] = arm["set_by_user"]
+            losses.append(row)
     rows_by_name = {"pairs": pairs, "losses": losses}
     return {name: flat_frame(rows) for name, rows in rows_by_name.items() if rows}
 

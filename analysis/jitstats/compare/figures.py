@@ -11,10 +11,20 @@ from matplotlib.axes import Axes
 from jitstats.compare.document import Comparison, Result, must_name_core
 from jitstats.compare.trend import Trend
 from jitstats.kinds.capture import pairs_figure
+from jitstats.kinds.common.titles import unverified_label
 from jitstats.kinds.costs import bars as cost_bars
 from jitstats.kinds.costs.bars import Bar
 from jitstats.kinds.costs.published import Published
-from jitstats.render.drawing import Drawing, LineStyle, canvas, finish, line_style, short, styled
+from jitstats.render.drawing import (
+    Drawing,
+    LineStyle,
+    canvas,
+    finish,
+    line_style,
+    short,
+    styled,
+    with_label,
+)
 from jitstats.stats.estimator import Bounds
 
 _ARROW = {"arrowstyle": "->", "shrinkA": 0, "shrinkB": 0}
@@ -113,6 +123,8 @@ def draw(comparison: Comparison) -> list[Drawing]:
     """Returns all the figures that a comparison has."""
     with styled():
         drawings = [*_over_time(comparison["trends"]), _losses(comparison)]
+    label = unverified_label([arm for result in comparison["results"] for arm in result["arms"]])
+    drawings = [with_label(drawing, label) for drawing in drawings if drawing]
     pairs = [row for result in comparison["results"] for row in result["pairs"]]
     drawings.append(pairs_figure.draw(pairs))
     return [drawing for drawing in drawings if drawing]

@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from jitstats.compare.document import Comparison, SeriesSummary, core_states, must_name_core
+from jitstats.kinds.common.titles import unverified_label
 from jitstats.kinds.costs import published
 from jitstats.kinds.costs.guest_tables import counts_table
 from jitstats.render.numbers import UNAVAILABLE, bounds, plus_minus, quantity, signed, tenths
@@ -36,6 +37,8 @@ def _losses(comparison: Comparison) -> Table:
         row = [column[index] for _, column in labels]
         rows.append(row + [losses.get(arm, "not run") for arm in arms])
     title = "Score loss, %, each against its own baseline (± is the 95% interval)"
+    if label := unverified_label([arm for study in studies for arm in study["arms"]]):
+        title += f". {label.removesuffix('.')}"
     header = [name for name, _ in labels] + arms
     return Table(title, header, rows, range(len(labels), len(header)))
 

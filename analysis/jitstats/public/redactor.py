@@ -63,7 +63,7 @@ class Redactor:
     def _public_words(self, key: str, words: list[str]) -> list[str]:
         if key == "command":
             return self.settings.command(words)
-        if key in ("argv", "prepare"):
+        if key in ("argv", "prepare", "check"):
             return self.settings.program(words)
         if key == "appends":
             return [self.settings.guest_options(line) for line in words]

@@ -3,6 +3,7 @@
 import io
 import math
 import re
+import textwrap
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -134,6 +135,17 @@ def finish(axes: Axes, name: str, caption: str, legend_columns: int = 0) -> Draw
     style = dict(matplotlib.rcParams.copy())
     del style["backend"]  # To set it would import pyplot, and look for a display.
     return Drawing(name, caption, figure, style | {"svg.hashsalt": name})
+
+
+def with_label(drawn: Drawing, label: str) -> Drawing:
+    """Puts a label above a drawing that is not yet rendered, so that its own file has it too."""
+    if not label:
+        return drawn
+    lines = textwrap.wrap(label, _LEGEND_CHARACTERS, max_lines=3)
+    with styled():
+        drawn.figure.suptitle("\n".join(lines), fontsize=9)
+    drawn.figure.set_figheight(drawn.figure.get_figheight() + _LEGEND_ROW_INCHES * len(lines))
+    return drawn
 
 
 def as_pdf(drawn: Drawing) -> bytes:

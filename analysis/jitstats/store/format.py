@@ -25,6 +25,12 @@ Better = Literal["lower", "higher"]
 CoreState = Literal["own", "shared", "unknown"]
 SharedCore = Literal["wait", "ignore", "only"]
 Layer = Literal["jit", "os", "other"]
+#: Of an arm of `exec` with its user's own settings: whether a command of theirs checks those.
+SetByUser = Literal["unverified", "checked"]
+SET_BY_USER: dict[SetByUser, str] = {
+    "unverified": "set by the user, not verified by jitcost",
+    "checked": "set by the user, checked by the study's own command",
+}
 Outcome = Literal["ok", "failed", "mismatch", "discarded"]
 Purpose = Literal["samples", "canary", "capture", "explain"]
 FolderKind = Literal["costs", "change", "capture", "explanation", "guards", "simulation"]
@@ -91,6 +97,7 @@ class ArmInfo(Record):
     notes: list[str] = []
     #: Where the baseline is the build as shipped: the mitigations that this arm switches back on.
     reenables: list[str] = []
+    set_by_user: SetByUser | None = None
 
 
 class Skipped(Record):

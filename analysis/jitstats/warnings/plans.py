@@ -14,6 +14,12 @@ UNVERIFIED_SETTINGS = WarningType(
     advice="set the arm apart by a pref, a flag of the JIT, or a build of its own",
     unfit=True,
 )
+UNCHECKED_ARM = WarningType(
+    "unchecked_arm",
+    "the arm {arm} was set by the user and not verified by jitcost",
+    advice="give it a command under check that exits 0 only if its settings are in force",
+    unfit=True,
+)
 WASM_STILL_COMPILED = WarningType(
     "wasm_still_compiled",
     "in {arm}, {engine} still compiles wasm, "

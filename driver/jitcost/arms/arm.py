@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field, replace
 
 from jitcost.engines.base import Engine, Settings
 from jitcost.study.mitigations import every_mitigation
-from jitstats.store.format import ArmInfo, State
+from jitstats.store.format import ArmInfo, SetByUser, State
 
 
 class Unavailable(Exception):
@@ -42,6 +42,8 @@ class Arm:
     unchecked: Sequence[str] = ()
     #: The mitigations that its build ships switched off, and that it switches back on.
     reenables: Sequence[str] = ()
+    #: For an arm of `exec` whose state only its user can know: whether a command checks that.
+    set_by_user: SetByUser | None = None
 
     def capturing(self) -> "Arm":
         """Returns the arm with its code recordable.
@@ -72,6 +74,8 @@ class Arm:
             return f"as shipped, and with {', '.join(words)}"
         if self.stock:
             words.insert(0, "as shipped")
+        if self.set_by_user:
+            return ", ".join(words) or "the study's command"
         return ", ".join(words) or "no mitigations"
 
     def _step_from(self, earlier: Sequence["Arm"]) -> "Arm | None":
@@ -109,5 +113,6 @@ class Arm:
             settings=asdict(self.settings),
             wanted=self.wanted,
             notes=self.notes,
+            set_by_user=self.set_by_user,
             reenables=list(self.reenables) if only_reenables else [],
         )

@@ -35,8 +35,10 @@ _CALLS = 100_000
 #: The optimiser works on another thread, and code is writable while it is being written. So an
 #: effect that is wanted gets this long to show.
 _PATIENCE_SECONDS = 10
-#: That no code is made, or no optimised code, can be believed only after this long.
+#: That no code is made, or no optimised code, can be believed only after this long. On a busy
+#: machine that time passes with little done, so it takes this many looks too.
 _SECONDS_WITHOUT_CODE = 0.3
+_LOOKS_WITHOUT_CODE = 4
 _PAUSE_SECONDS = 0.02
 #: An entry of /proc/PID/pagemap has one of these bits if its page is in memory or in swap.
 _IN_USE = np.uint64(3 << 62)
@@ -157,15 +159,18 @@ def observe(instance: Instance, wanted: State) -> State:
     page.load(_CONTENT.scripts)
     began = time.monotonic()
     with Memory(page.pid) as memory:
+        looks = 0
         while True:
             page.call("hardening", count=_CALLS)
             if "no_optimizer" in keys:
                 page.call("optimizers", count=_CALLS)
             state = _state(memory, keys)
+            looks += 1
             waited = time.monotonic() - began
             is_as_wanted = all(state[key] == wanted[key] for key in keys)
             lacks_code = state["jitless"] or state.get("no_optimizer")
-            is_believable = waited > _SECONDS_WITHOUT_CODE or not lacks_code
-            if (is_as_wanted and is_believable) or waited > _PATIENCE_SECONDS:
+            had_its_chance = waited > _SECONDS_WITHOUT_CODE and looks >= _LOOKS_WITHOUT_CODE
+            is_believable = had_its_chance or not lacks_code
+            if is_believable and (is_as_wanted or waited > _PATIENCE_SECONDS):
                 return {key: state[key] for key in keys}
             time.sleep(_PAUSE_SECONDS)

@@ -108,7 +108,11 @@ class Surveyor(ExitStack):
             )
 
     def native(self, program: str | None) -> Engine:
-        return self._survey(NativeEngine, None, program)
+        """Returns the engine that runs that program, or any program for None."""
+        key = (NativeEngine, None, program)
+        if key not in self._engines:
+            self._engines[key] = self._survey(*key)
+        return self._engines[key]
 
     def states_under(self, engine: Engine, settings: Settings, effects: State) -> list[State]:
         """Returns what each kind of page sees under those settings.

@@ -85,7 +85,7 @@ def _command_spec(request: ExecRequest) -> CommandSpec | None:
         if request.metric or request.better or request.decimal_mark or request.prepare:
             raise BadInput(
                 "--metric, --better, --decimal-mark and --prepare go with a command. "
-                "Give it after --."
+                "Give it after --, or set them in the table [command] of the study's file."
             )
         return None
     if request.better and not request.metric:
@@ -113,7 +113,7 @@ def _program_for(request: Measuring) -> Callable[[Study], Workload] | None:
     if isinstance(request, MicroRequest):
         return lambda study: Micro(study.subtests, study.cores, install=not request.no_install)
     if isinstance(request, ExecRequest):
-        return lambda study: Command(study.command, study.cores)
+        return lambda study: Command.of_study(study)
     return None
 
 

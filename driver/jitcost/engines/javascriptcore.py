@@ -13,7 +13,15 @@ from jitasm.decode import jitdump, ops
 from jitcost.core.errors import BadInput
 from jitcost.core.fingerprint import Fingerprint
 from jitcost.core.paths import PAGE
-from jitcost.engines.base import ArmRequest, BuildRequest, Configuration, Engine, Instance, Settings, Switch
+from jitcost.engines.base import (
+    ArmRequest,
+    BuildRequest,
+    Configuration,
+    Engine,
+    Instance,
+    Settings,
+    Switch,
+)
 from jitcost.engines.shell import ShellInstance, require_accepted
 from jitcost.harness.page import Page
 from jitcost.harness.programs import ask, asked_version, given_binary

@@ -1,8 +1,10 @@
 """No JavaScript at all: a launcher that runs programs in an arm's speculation state."""
 
 import platform
+import shlex
 import sys
 from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from jitcost.core.errors import BadInput
@@ -13,6 +15,19 @@ from jitcost.harness.page import Page
 from jitcost.harness.programs import given_binary
 from jitstats.store.format import State
 from specctl import host
+
+
+@dataclass(frozen=True)
+class CommandSettings(Settings):
+    """Holds the settings of an arm of `exec`. Its variables go to the command and to its check."""
+
+    #: The arm's own command, if it has one.
+    argv: list[str] = field(default_factory=list)
+    check: list[str] = field(default_factory=list)
+
+    def in_words(self) -> list[str]:
+        command = [shlex.join(self.argv)] if self.argv else []
+        return [*super().in_words(), *command]
 
 
 class NativeInstance(ShellInstance):
@@ -36,13 +51,14 @@ class NativeEngine(Engine):
         self.fingerprint = Fingerprint([self.binary] if request.binary else [])
 
     def launch(self, settings: Settings) -> Instance:
-        return NativeInstance(self.binary, settings, self.timeout)
+        # A variable that is meant for the command, such as PYTHONPATH, could break the launcher.
+        return NativeInstance(self.binary, replace(settings, env={}), self.timeout)
 
     def configure(self, asked: ArmRequest) -> Configuration:
         if asked.flags_only("a program"):
             raise BadInput("flags are for an engine. Write a program's arguments after --.")
         if asked.own.env or asked.common.env:
-            raise BadInput("env is for an engine. A program gets the variables of your shell.")
+            raise BadInput("env is for an engine, or for the command of exec. Leave it out.")
         return Configuration(Settings(), {})
 
     def heading(self) -> str:

@@ -14,6 +14,7 @@ from jitcost.setup import cache
 from jitcost.study import files as study_files
 from jitcost.study import own_code
 from jitcost.study.model import Study
+from jitcost.workloads.command import relative_programs
 
 _COMMANDS = ("matrix", "exec", "micro")
 _SET_BY_FLEET = ("--out", "--resume", "--json", "--dry-run")
@@ -92,6 +93,19 @@ def _study_for_trial(words: Sequence[str]) -> Study:
     return given
 
 
+def _require_runnable_on_hosts(study: Study, study_file: str | None) -> None:
+    """Refuses a study whose arms run files from beside its own, since only that one is sent."""
+    has_own_arms = any(arm.argv or arm.env or arm.check for arm in study.arms)
+    if not (has_own_arms and study.command and study_file):
+        return
+    is_beside = Path(study.command.directory).is_relative_to(Path(study_file).absolute().parent)
+    if is_beside and (names := relative_programs(study)):
+        raise BadInput(
+            f"{study_file} runs {names[0]} from its own folder, and fleet sends only the study's "
+            "file. Put your programs on each host, and name them by absolute paths."
+        )
+
+
 def _sent_value(option: str, value: str, study: Study, *, wait: bool) -> _SentValue | None:
     """Returns what has to be sent for an option, or None if its value names no file."""
     if option == "--workload" and not own_code.is_url(value):
@@ -134,6 +148,7 @@ def make(command: Sequence[str], file: Path, *, pool: bool = False) -> FleetOrde
     _require_valid(words, users_command)
     whole_study = sharing.whole_study(words) if pool else None
     study = _study_for_trial(words)
+    _require_runnable_on_hosts(study, dict(pairwise(words)).get("--study"))
     users_files: dict[str, bytes] = {}
     for place in range(1, len(words)):
         sent = _sent_value(words[place - 1], words[place], study, wait="--wait" in words)

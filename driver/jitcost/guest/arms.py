@@ -186,6 +186,7 @@ def cross(
                 wanted=boot_state | inside.wanted,
                 control=inside.control and rung is rungs[0],
                 notes=[*rung.notes, *inside.notes],
+                set_by_user=inside.set_by_user,
                 rung=rung,
                 inner=inside,
                 step=step,

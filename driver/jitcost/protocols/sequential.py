@@ -41,16 +41,18 @@ class Sequential(Protocol):
         cpus = self.cores.first(cell.cores) if cell.cores else ()
         page = session.page
         disturbance = load.Disturbance(cpus or self.cores.allowed, [page.tree.reaper_pid])
+        program = self.workload.for_arm(session.arm.settings)
         with session.naming_failures():
-            self.workload.prepare(page, cell.subtest)
+            program.verify(session)
+            program.prepare(page, cell.subtest)
             watch = ProgramWatch(self.core.neighbours, self.cores, cpus, page.pid)
             with watch, watch.running():
                 finishers = [meter.start(page.pid, children=True) for meter in self.meters]
-                readings, units = self.workload.run_once(page, cell.subtest, cpus)
+                readings, units = program.run_once(page, cell.subtest, cpus)
                 metered = [reading for finish in finishers for reading in finish()]
         readings = [*readings, *(reading.divided_by(units) for reading in metered)]
         flags = disturbance.flags()
-        if self.workload.left_processes:
+        if program.left_processes:
             flags.append("leftovers")
         return Measurement(session, cell.subtest, readings, flags, units, core=watch.use())
 

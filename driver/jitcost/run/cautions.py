@@ -33,6 +33,8 @@ def _of_engines(workload: Workload, engines: Sequence[Engine]) -> Iterator[Notic
 def _of_arm(workload: Workload, arm: Arm) -> Iterator[Notice]:
     if arm.unverified and not (arm.control or arm.parent_of):
         yield plans.UNVERIFIED_SETTINGS(arm=arm.name, names=", ".join(arm.unverified))
+    if arm.set_by_user == "unverified" and not arm.control:
+        yield plans.UNCHECKED_ARM(arm=arm.name)
     if "jitless" in arm.mitigations and workload.may_use_wasm():
         yield plans.WASM_STILL_COMPILED(arm=arm.name, engine=arm.engine.title)
 

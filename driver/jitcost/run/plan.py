@@ -16,7 +16,7 @@ from jitcost.host import machine
 from jitcost.host.cores import Cores
 from jitcost.protocols import PROTOCOLS
 from jitcost.protocols.base import Protocol
-from jitcost.run import against, cautions, method
+from jitcost.run import against, cautions, commands, method
 from jitcost.run.against import ResolvedArms
 from jitcost.run.ladders import Ladders, ladders_between
 from jitcost.run.schedule import Schedule, Watched
@@ -24,6 +24,7 @@ from jitcost.study import files
 from jitcost.study.mitigations import ALL_JIT, every_mitigation
 from jitcost.study.model import ArmSpec, Study
 from jitcost.workloads.base import Workload
+from jitcost.workloads.command import Command
 from jitcost.workloads.program import Program
 from jitstats.kinds.common import parents, shapley
 from jitstats.stats.stopping import StoppingRule, least_rounds, least_rounds_by_cells
@@ -146,6 +147,8 @@ class Plan:
 
 
 def _workload_of(study: Study, given: Workload | None) -> Workload:
+    if not isinstance(given, Command):
+        commands.require_no_commands(study)
     if given:
         if study.against:
             raise BadInput("against belongs to a study for matrix.")
@@ -159,6 +162,8 @@ def _resolver(study: Study, surveyor: Surveyor, workload: Workload) -> Resolver:
     """Returns the resolver of the study's arms, once their mitigations are known to exist."""
     for spec in study.arms:
         mitigation_names([*spec.mitigations, *spec.each])
+    if isinstance(workload, Command):
+        return commands.CommandResolver(study, surveyor, workload)
     native = surveyor.native(workload.binary) if isinstance(workload, Program) else None
     return Resolver(study, surveyor, native)
 

@@ -13,12 +13,16 @@ from jitcost.core import inputs
 from jitcost.core.errors import BadInput
 from jitcost.core.paths import PREFS
 from jitcost.study import own_code
-from jitcost.study.model import Against, ArmSpec, Study
+from jitcost.study.model import Against, ArmSpec, CommandSpec, Study
 
 BUILT_IN = {file.stem: file for file in sorted((PREFS / "studies").glob("*.toml"))}
 _LISTED_FAULTS = 10
 #: The keys that are valid in the tables of a study file.
-_KEYS_OF_TABLE = {"arms": ArmSpec.model_fields, "against": Against.model_fields}
+_KEYS_OF_TABLE = {
+    "arms": ArmSpec.model_fields,
+    "against": Against.model_fields,
+    "command": CommandSpec.model_fields,
+}
 
 
 def _in_words(fault: ErrorDetails) -> str:
@@ -31,6 +35,10 @@ def _in_words(fault: ErrorDetails) -> str:
     if fault["type"] == "extra_forbidden":
         if key in Study.model_fields:
             return f'"{key}" belongs to the whole study. Move it above the first [[arms]].'
+        if key == "check" and keys[0] != "arms":
+            return '"check" belongs to an arm. Give each of the [[arms]] its own.'
+        if key in CommandSpec.model_fields:
+            return f'"{key}" belongs in the table [command].'
         valid = _KEYS_OF_TABLE.get(keys[0], Study.model_fields)
         return f'unknown key "{key}". {inputs.suggestion(key, valid)}'
     is_of_whole_arm = key == "arms" and isinstance(fault["loc"][-1], int)
@@ -128,6 +136,8 @@ def load(name: str) -> Study:
     if not study.arms:
         raise BadInput(f'{file} has no arms. Add some, each as [[arms]] with a line name = "...".')
     study.name = study.name or file.stem
+    if not study.command and any(arm.argv for arm in study.arms):
+        study.command = CommandSpec()
     return _anchored(study, file.parent)
 
 

@@ -53,6 +53,27 @@ def _variable(value: object) -> object:
     return str(value).lower() if isinstance(value, int) else value
 
 
+def _words(value: object) -> object:
+    """Takes a whole number for a word of a command, and refuses a command that is one string."""
+    if isinstance(value, str):
+        raise ValueError('there is no shell, so give a list of words, such as ["gzip", "-k", "a"]')
+    if isinstance(value, list):
+        return [_variable(word) for word in value]
+    return value
+
+
+def _without_nul(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("a program cannot be given the character NUL")
+    return text
+
+
+def _begins_with_program(words: list[str]) -> list[str]:
+    if words and (not words[0] or words[0].startswith("-")):
+        raise ValueError("give the whole command, with the program as its first word")
+    return words
+
+
 def _time(value: object) -> str:
     if not inputs.seconds(value):
         raise ValueError("the time must be above zero")
@@ -67,7 +88,9 @@ def _whole_number(value: object) -> object:
 
 Prefs = Annotated[dict[str, PrefValue], BeforeValidator(_flat_prefs)]
 _VariableName = Annotated[str, Field(pattern=r"^[A-Za-z_]\w*$")]
-Variables = dict[_VariableName, Annotated[str, BeforeValidator(_variable)]]
+_Text = Annotated[str, AfterValidator(_without_nul)]
+Variables = dict[_VariableName, Annotated[_Text, BeforeValidator(_variable)]]
+_Argv = Annotated[list[_Text], BeforeValidator(_words), AfterValidator(_begins_with_program)]
 Names = Annotated[list[str], BeforeValidator(_names)]
 Time = Annotated[str, BeforeValidator(_time)]
 Whole = Annotated[int, BeforeValidator(_whole_number)]
@@ -111,6 +134,10 @@ class ArmSpec(_Table):
     env: Variables = {}
     browser: str | None = None
     binary: str | None = None
+    #: For `exec`: the whole command, in place of the study's.
+    argv: _Argv = []
+    #: For `exec`: a command that exits 0 if the arm's settings are in force.
+    check: _Argv = []
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -126,7 +153,8 @@ class ArmSpec(_Table):
 class CommandSpec(_Table):
     """What `exec` runs."""
 
-    argv: Annotated[list[str], Field(min_length=1)]
+    #: It may be left out where every arm has its own.
+    argv: list[str] = []
     directory: str = "."
     prepare: list[str] = []
     metric: str | None = None

@@ -4,10 +4,13 @@ import os
 import signal
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import Any
 
+from jitcost.arms.session import Session
 from jitcost.core.errors import BadInput, LaunchFailure, Unverified, quoted
 from jitcost.core.readings import Reading
+from jitcost.engines.base import Settings
 from jitcost.harness.page import Content, Page
 from jitcost.setup.python_env import users_environment
 from jitcost.workloads.base import Workload
@@ -75,11 +78,20 @@ class Program(Workload):
     #: The measured program, unless --prepare has yet to build it.
     binary: str | None
     directory = "/"
+    #: What the program gets on top of the variables of the user's shell.
+    variables: Mapping[str, str] = MappingProxyType({})
     #: Whether the last run left processes running.
     left_processes = False
 
     def content(self, subtests: Sequence[str]) -> Content:
         return Content()
+
+    def for_arm(self, settings: Settings) -> "Program":
+        """Returns the program as an arm with those settings runs it."""
+        return self
+
+    def verify(self, session: Session) -> None:
+        """Raises Unverified unless what only the program can show of an arm is in force."""
 
     def prepare(self, page: Page, subtest: str) -> None:
         """Does whatever goes before a sample, untimed."""
@@ -104,7 +116,7 @@ class Program(Workload):
         outcome: dict[str, Any] = page.call(
             "run",
             argv=list(argv),
-            env=users_environment(),
+            env={**users_environment(), **self.variables},
             cwd=self.directory,
             cpus=list(cpus),
             capture=capture,

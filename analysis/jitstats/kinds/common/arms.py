@@ -102,6 +102,8 @@ def loss_of(results: Results, arm: ArmInfo) -> ArmLoss:
     }
     if arm.reenables:
         described["reenables"] = arm.reenables
+    if arm.set_by_user:
+        described["set_by_user"] = arm.set_by_user
     return described
 
 
@@ -115,7 +117,7 @@ def _describe(results: Results, arm: ArmInfo, overheads: dict[str, Bounds]) -> A
     return {
         **loss_of(results, arm),
         **emulated_counts.of_arm(results, arm.name),
-        "verified": bool(verified),
+        "verified": bool(verified) and arm.set_by_user != "unverified",
         "launches": len(verified),
         "wanted": arm.wanted,
         "observed": _observed(launches),

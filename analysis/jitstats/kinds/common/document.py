@@ -8,7 +8,7 @@ from typing import NotRequired, TypedDict
 from jitstats.gate import Gate, Verdict
 from jitstats.stats.estimator import Bounds
 from jitstats.store.core import Core
-from jitstats.store.format import Better, Facts, Layer, Observed, State
+from jitstats.store.format import Better, Facts, Layer, Observed, SetByUser, State
 from jitstats.warnings import WarningDetail
 
 
@@ -57,6 +57,8 @@ class ArmLoss(TypedDict):
     added_pct: Bounds | None
     #: Only against the build as shipped: the mitigations that the arm switches back on.
     reenables: NotRequired[list[str]]
+    #: Only for an arm of `exec` with its user's own settings.
+    set_by_user: NotRequired[SetByUser]
 
 
 class EmulatedCounts(TypedDict):

@@ -32,6 +32,12 @@ def _plain_observed_keys(arms: list[ArmSummary]) -> list[str]:
     return keys
 
 
+def _launches(arm: ArmSummary) -> str:
+    if arm.get("set_by_user") == "unverified":
+        return f"{arm['launches']}, for the kernel's state alone"
+    return str(arm["launches"])
+
+
 def _states(summary: Summary) -> Table:
     arms = _arms(summary)
     wanted_keys = dict.fromkeys(key for arm in arms for key in arm["wanted"])
@@ -42,7 +48,7 @@ def _states(summary: Summary) -> Table:
     for key in _plain_observed_keys(arms):
         if key not in wanted_keys:
             rows.append([key, *(state(arm["observed"].get(key)) for arm in arms)])
-    rows.append(["verified launches", *(str(arm["launches"]) for arm in arms)])
+    rows.append(["verified launches", *map(_launches, arms)])
     title = "State of each arm: wanted / observed / seen in the machine code"
     return Table(title, ["", *(arm["name"] for arm in arms)], rows, range(0))
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from jitstats.kinds.common.document import ComparedBuild, Summary
+from jitstats.kinds.common.document import ArmLoss, ComparedBuild, Summary
 from jitstats.store import core
 
 #: A title names at most this many subtests or settings.
@@ -60,13 +60,19 @@ def compared_with(summary: Summary) -> str:
     baseline = summary["baseline"]
     if any("reenables" in arm for arm in summary["arms"]):
         return "compared with the browser as shipped"
-    if baseline != "none":
+    if baseline != "none" or "set_by_user" in summary["arms"][0]:
         return f'compared with the arm "{baseline}"'
     notes = summary["arms"][0]["notes"]
     forced = [note.removeprefix("under ") for note in notes if note.startswith("under ")]
     if forced:
         return f"compared with {' and '.join(forced)} alone"
     return "compared with no mitigation"
+
+
+def unverified_label(arms: Sequence[ArmLoss]) -> str:
+    """Returns a sentence on the arms that only their user vouches for, or "" if there is none."""
+    names = dict.fromkeys(arm["name"] for arm in arms if arm.get("set_by_user") == "unverified")
+    return f"Set by the user, not verified by jitcost: {', '.join(names)}." if names else ""
 
 
 def build_name(build: ComparedBuild) -> str:

@@ -6,9 +6,10 @@ from matplotlib.colors import Normalize
 from matplotlib.ticker import MaxNLocator
 
 from jitstats.kinds.common.document import Summary
+from jitstats.kinds.common.titles import unverified_label
 from jitstats.kinds.costs import bars
 from jitstats.kinds.costs.tables import arms_with_a_loss
-from jitstats.render.drawing import Drawing, canvas, finish, line_style, short, styled
+from jitstats.render.drawing import Drawing, canvas, finish, line_style, short, styled, with_label
 from jitstats.render.numbers import tenths
 from jitstats.stats import estimator
 from jitstats.stats.estimator import loss_pct
@@ -185,4 +186,5 @@ def draw(results: Results, summary: Summary) -> list[Drawing]:
             narrowing(results, summary),
             samples(results, summary),
         ]
-    return [drawing for drawing in drawings if drawing]
+    label = unverified_label(summary["arms"])
+    return [with_label(drawing, label) for drawing in drawings if drawing]

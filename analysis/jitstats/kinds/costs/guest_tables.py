@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from jitstats.kinds.common.document import ArmSummary, EmulatedCounts, Summary
 from jitstats.kinds.common.emulation import NO_TIMES
+from jitstats.kinds.common.titles import unverified_label
 from jitstats.render.numbers import UNAVAILABLE
 from jitstats.render.sections import Table
 
@@ -137,6 +138,8 @@ def answer(summary: Summary) -> str:
         return "No round was finished."
     arms = _by_name(summary)
     operations = _operations(arms)
+    if label := unverified_label(summary["arms"]):
+        return f"The work ran to its end in every arm. {label} {NO_TIMES}"
     if not operations:
         return f"The work ran to its end in every arm, and each was verified. {NO_TIMES}"
     operation = operations[0]

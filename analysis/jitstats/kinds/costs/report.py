@@ -74,7 +74,11 @@ class CostsReport(Report):
     def data(self) -> dict[str, pd.DataFrame]:
         if self.results.samples.empty:
             raise ResultsError(f"{self.results.folder} has no samples to export.")
-        return {"samples": self.results.samples}
+        samples = self.results.samples
+        labels = {arm.name: arm.set_by_user for arm in self.results.manifest.arms}
+        if any(labels.values()):
+            samples = samples.assign(set_by_user=samples["arm"].map(labels))
+        return {"samples": samples}
 
     def has_review(self) -> bool:
         return True

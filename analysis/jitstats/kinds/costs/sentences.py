@@ -2,7 +2,7 @@
 
 from jitstats.kinds.common.document import ArmSummary, Summary
 from jitstats.kinds.common.evidence import control_remark
-from jitstats.kinds.common.titles import compared_with
+from jitstats.kinds.common.titles import compared_with, unverified_label
 from jitstats.kinds.costs import guest_tables, pool_tables
 from jitstats.render.numbers import are_apart, bounds, counted, plus_minus, tenths
 from jitstats.render.sections import Caution, Detail
@@ -80,8 +80,14 @@ def _basis(summary: Summary) -> list[str]:
     if guest_tables.is_emulated(summary):
         return guest_tables.remarks(summary)
     metric = _METRICS.get(summary["metric"], summary["metric"])
-    verified = f"Score loss is computed from {metric}. Every launch behind a figure was verified."
-    return [Detail(verified), core.sentence(summary["core"])]
+    if unverified_label(summary["arms"]):
+        verified = "Of the user's arms without a check, only the kernel's state was verified."
+    else:
+        verified = "Every launch behind a figure was verified."
+    return [
+        Detail(f"Score loss is computed from {metric}. {verified}"),
+        core.sentence(summary["core"]),
+    ]
 
 
 def _what_is_left_out(summary: Summary) -> list[str]:
@@ -177,4 +183,5 @@ def answer(summary: Summary) -> str:
     if summary["rough"]:
         opening = f"roughly, and {opening}"
     costs = f"{with_capital(opening)}, {' and '.join(clauses)}; the intervals are 95%."
-    return " ".join([costs, *_whole_process(summary)])
+    label = unverified_label(summary["arms"])
+    return " ".join(filter(None, [costs, *_whole_process(summary), label]))
