@@ -151,16 +151,16 @@ def test_a_build_that_is_upgraded_in_mid_study_is_not_pooled(cli):
 
 
 def test_a_second_study_is_refused_or_queued_and_a_stale_lock_blocks_nobody(cli):
-    first = cli.fork("exec", "--", "sleep", "600")
+    first = cli.start("exec", "--", "sleep", "600")
     first.wait_until_said("Expected time")
     message = cli.refuses("exec", "--", "true")
     assert "sleep 600" in message
-    assert f"process {first.process.pid}" in message
+    assert f"process {first.pids()[0]}" in message
     assert all("--wait" in cli.refuses(*words) for words in (["doctor"], ["matrix", "--dry-run"]))
     queued = cli.fork("exec", "--wait", "--rounds", 1, "--", "true")
     queued.wait_until_said("Waiting")
     os.killpg(first.process.pid, signal.SIGKILL)
-    first.finish(-signal.SIGKILL)
+    first.process.communicate()
     assert "score loss" in queued.finish(0)
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks.guards import reads_in, without
+from helpers import interface
 from helpers.cli import BRIEFLY
 
 CHASE = """const order = new Int32Array(1024).map((_, i) => (i * 37 + 1) % 1024);
@@ -46,6 +47,7 @@ def test_a_copy_with_one_read_off_has_lost_that_guard(cli, shell, option, number
     [lost] = (each for each in found["lost"] if each["tier"] == tier)
     assert (operation in lost["operations"], lost["after_pct"] < lost["before_pct"]) == (True, True)
     assert found["gained"] == found["unknown"] == []
+    assert interface.missing_keys("guards", found) == []
 
 
 def test_a_whole_mitigation_that_was_dropped_is_a_bad_commit_unless_that_is_meant(cli, shell):
@@ -124,6 +126,7 @@ def test_a_mitigation_that_the_user_switched_off_is_no_loss_and_its_checks_are_s
         f"{switch}=true",
     )
     assert (found["lost"], {each["class"] for each in found["allowed"]}) == ([], {"index"})
+    assert interface.missing_keys("guards with an allowed loss", found) == []
     for tier in ("BaselineIC", "IonIC", "Ion"):
         assert found["operations"]["element read, array"][tier]["classes"]["index"] == {
             "checks": 1,
@@ -151,6 +154,7 @@ def test_a_workloads_shares_of_sites_and_of_executions(cli):
         "--exact",
     )
     found = cli.json("guards", *options)
+    assert interface.missing_keys("guards in a workload", found) == []
     index = found["tiers"]["Ion"]["index"]
     assert (
         index["executed_checks"]

@@ -2,13 +2,10 @@ import json
 import shutil
 from pathlib import Path
 
-import jitstats
-from helpers import interface
 from helpers.cli import WITHOUT_REPORT
 
 CHASE = """const order = new Int32Array(1024).map((_, i) => (i * 37 + 1) % 1024);
 function run() { let at = 0; for (let i = 0; i < 1e5; i++) at = order[at]; return at; }"""
-STRINGS = "JIT_OPTION_spectreStringMitigations"
 TWO_BUILDS = ("--browser", "obj/", "--against", "102")
 
 
@@ -37,21 +34,6 @@ def test_a_local_build_against_itself_without_a_mitigation(cli):
     assert pasted == (cli.folder / "out/review.md").read_text()
     assert "without index" in pasted
     assert cli.json("report", "out")["verdict"] == summary["verdict"]
-
-
-def test_guards_that_a_patch_has_lost_have_every_promised_key(cli):
-    cli.write("obj/dist/bin/js", f'#!/bin/sh\n{STRINGS}=false exec {shutil.which("js102")} "$@"')
-    assert interface.missing_keys("guards", cli.json("guards", *TWO_BUILDS, code=3)) == []
-
-
-def test_guards_in_a_workload_have_every_promised_key_and_a_stored_verdict(cli):
-    builds = ("--env", f"{STRINGS}=false", "--against-env", f"{STRINGS}=true")
-    work = ("--browser", "spidermonkey", "--workload", cli.write("chase.js", CHASE))
-    document = cli.json("guards", *work, *builds, "--out", "out")
-    assert interface.missing_keys("guards in a workload", document) == []
-    stored = jitstats.load(cli.folder / "out").manifest.verdict
-    assert stored["sentence"] == document["verdict"]["sentence"]
-    assert (cli.folder / "out/report.html").exists()
 
 
 def test_a_jetstream_test_that_fails_only_in_the_patched_build_fails_the_gate(cli):

@@ -44,14 +44,14 @@ def test_explain_killed_half_way_resumes_and_finishes(cli):
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT], ids=["killed", "Ctrl-C"])
 def test_exact_counts_that_were_stopped_resume_and_have_every_promised_key(cli, number):
     cli.prelude = BRIEFLY + WITHOUT_REPORT
-    options = ("--arms", "index", "--subtests", "Richards,NavierStokes", "--exact", "--samples", 4)
+    options = ("--arms", "index", "--subtests", "Richards,Crypto", "--exact", "--samples", 4)
     running = cli.fork("asm", *SHELL, *options)
     stored = stop_after_a_cell(cli, running, number)
     assert len({json.loads(line)["subtest"] for line in stored.splitlines()}) == 1
     assert (" --resume --out out" in running.log.read_text()) == (number == signal.SIGINT)
 
     capture = cli.json("asm", "--resume", "--out", "out")
-    assert list(capture["by_subtest"]) == ["Richards", "NavierStokes"]
+    assert list(capture["by_subtest"]) == ["Richards", "Crypto"]
     assert capture["exact"]["per_1000"]["classes"]["index"] > 1
     assert interface.missing_keys("asm", capture) == []
     assert (cli.folder / "out/samples.jsonl").read_bytes().startswith(stored)

@@ -1,6 +1,6 @@
 """Holds flags and JSON keys to tests/compatibility/promised.json, the one record of them.
 
-`UPDATE_PROMISES=1 npm test -- -k promised` adds what is new to the record. It takes nothing out.
+A test that runs with UPDATE_PROMISES=1 adds what is new to the record. It takes nothing out.
 """
 
 import json
