@@ -134,9 +134,10 @@ const operations = {
     browser.browsingContext.loadURI(Services.io.newURI(url), { triggeringPrincipal });
   },
 
-  keepCode() {
+  /** @param {number | null} slot */
+  keepCode(slot) {
     const script = "Components.utils.getJSTestingFunctions().gcPreserveCode();";
-    loadFrameScript(gBrowser.selectedBrowser.messageManager, script);
+    loadFrameScript(browserOf(slot).messageManager, script);
   },
 
   /** @param {string[]} names */

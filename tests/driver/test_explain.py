@@ -1,7 +1,8 @@
 import random
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import nullcontext
 from itertools import chain, repeat
+from statistics import fmean
 from types import SimpleNamespace
 
 import pytest
@@ -21,7 +22,7 @@ from jitcost.experiments.explain.abilities import Abilities
 from jitcost.experiments.explain.places import Places
 from jitcost.experiments.explain.sampled import Coverage, SampledStretch
 from jitcost.experiments.explain.source_text import function_at, source_of
-from jitcost.experiments.explain.stretches import cross, latin_square
+from jitcost.experiments.explain.stretches import cross, latin_square, with_repeats
 from jitcost.experiments.explain.trials import Chooser
 from jitcost.harness.page import Content
 from jitstats.kinds.explanation.record import REFERENCE, Sites, Subtest
@@ -36,6 +37,19 @@ def test_every_variant_is_run_and_every_copy_has_a_reference(count, copies, affo
     assert all(row.count(REFERENCE) >= 2 for row in rows)
     if affordable >= count + 3:
         assert all(Counter(row) == Counter(rows[0]) for row in rows)
+
+
+def test_spare_stretches_go_to_the_leading_variants_and_no_variant_comes_later_than_another():
+    chance = random.Random(1)
+    places = defaultdict(list)
+    for _ in range(400):
+        once = latin_square(["a", "b", "c"], 2, 99, chance)
+        rows = with_repeats(once, ["a"], 9, chance)
+        for of_copy in zip(*rows, strict=True):
+            assert Counter(of_copy) == {"a": 3, "b": 1, "c": 1, REFERENCE: 9}
+            for place, name in enumerate(of_copy):
+                places[name].append(place)
+    assert [fmean(of_name) for of_name in places.values()] == pytest.approx([6.5] * 4, abs=0.5)
 
 
 class Page:
@@ -65,7 +79,7 @@ class Page:
         return Coverage(0, next(self.sound))
 
 
-UNWATCHED = SimpleNamespace(running=lambda processes: nullcontext())
+UNWATCHED = SimpleNamespace(running=lambda processes: nullcontext(), keep_or_discard=lambda: True)
 VARIANTS = {"a": "a", "b": "b"}
 SCHEDULE = [("a", "b"), ("b", REFERENCE), (REFERENCE, "a")]
 
@@ -121,6 +135,16 @@ def test_classes_come_first_then_the_tiers_of_costly_ones_and_all_end_with_the_c
     assert by_round[1] == by_round[2] == ["all", "index", "object", *tiers, "adjacent", "pays"]
     assert by_round[3:] == [tiers, []]
     assert "No such site" in views["string"]
+
+
+def test_the_classes_and_their_sum_lead_unless_the_user_has_chosen():
+    def leading(*asked):
+        subtest = counted(Subtest(name=""), GUARDS)
+        trials = Chooser(list(map(parse_selection, asked)), 1, {}, {}).trials(subtest, subtest)
+        return [(trial.experiment.key, view) for trial in trials for view in trial.leading_views]
+
+    assert leading() == [("all", "sequence"), ("index", "sequence"), ("object", "sequence")]
+    assert leading("adjacent") == [("adjacent", "cmov"), ("adjacent", "sequence")]
 
 
 def test_a_variant_without_sites_is_tried_once_where_nothing_was_counted():

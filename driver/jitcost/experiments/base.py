@@ -19,6 +19,7 @@ from jitcost.host import lock
 from jitcost.run import resume
 from jitcost.run.plan import Plan
 from jitcost.run.runner import Runner
+from jitcost.setup import cache
 from jitcost.study.model import Study
 from jitstats.gate import Verdict
 from jitstats.store.format import Manifest
@@ -169,7 +170,8 @@ class Experiment(ABC, Generic[Answer]):
         """Runs the plan into the folder, and returns the failure that ended it, if any."""
         try:
             self.before(planned.plan, store, tell)
-            Runner(planned.plan, store, tell).run(time.monotonic() - planned.began)
+            runner = Runner(planned.plan, store, tell)
+            runner.run(time.monotonic() - planned.began, cache.set_up_seconds())
             if store.results.manifest.stopped != "interrupt":
                 self.after(planned.plan, store, tell)
         except JitcostError as failure:

@@ -5,7 +5,7 @@ own time has no say in any decision.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from jitstats.store.format import CoreState
 
@@ -53,6 +53,8 @@ class Stretch:
         #: The times in which the work ran, and in which it was kept waiting.
         self.ran = Tally()
         self.waited = Tally()
+        #: What `ran` held when `keep_or_discard` last kept it.
+        self._kept = Tally()
         self._unread_seconds = 0.0
         #: The time of the last reading in the wrong state.
         self.last_wrong = -math.inf
@@ -81,6 +83,20 @@ class Stretch:
     @property
     def seconds_run(self) -> float:
         return self.ran.seconds + self._unread_seconds
+
+    def keep_or_discard(self) -> bool:
+        """Keeps the work since the last call, and returns True, unless it would spoil the whole.
+
+        Work that is discarded counts as waiting. It is called between commands.
+        """
+        share = self.ran.share(self.wanted)
+        if self.wanted == "unknown" or share is None or share >= LEAST_SHARE:
+            self._kept = replace(self.ran)
+            return True
+        self.waited.own += self.ran.own - self._kept.own
+        self.waited.shared += self.ran.shared - self._kept.shared
+        self.ran = replace(self._kept)
+        return False
 
     def _count(self, now: float, is_own: bool | None) -> None:
         """Counts the time since the last reading, half for the state at each of its ends.

@@ -77,6 +77,17 @@ class Watch(ABC):
     def waited_seconds(self) -> float:
         return self._stretch.waited.seconds
 
+    def keep_or_discard(self) -> bool:
+        """Tells whether the commands since the last call count. If not, they may be repeated.
+
+        Raises WrongState once there is no hope of that.
+        """
+        with self._lock:
+            is_kept = self._stretch.keep_or_discard()
+            if not is_kept and self._neighbours.gives_up(self._stretch):
+                raise WrongState
+        return is_kept
+
     def cpu_ns(self) -> int:
         """Returns the CPU time of the watching thread."""
         return procs.thread_cpu_ns(os.getpid(), self._thread.native_id or 0)

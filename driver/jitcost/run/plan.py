@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cached_property
+from typing import ClassVar
 
 from jitcost import workloads
 from jitcost.arms import choosing
@@ -35,6 +36,8 @@ from jitstats.warnings import Notice
 
 #: Runs each cell of another protocol once, in those arms, unless it is stored already.
 RunApart = Callable[[Protocol, Sequence[Arm]], None]
+#: Gives the seconds until that share of the budget is spent.
+SecondsUntil = Callable[[float], float]
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,14 @@ class Plan:
     ladders: Ladders | None = None
     #: The protocol on each lane's cores, if there are several.
     lanes: Sequence[Protocol] = ()
+    #: Whether the budget bounds the whole command. The planning then counts, and no cell is begun
+    #: that would end after it.
+    has_strict_budget: ClassVar[bool] = False
+
+    @property
+    def share_for_rounds(self) -> float:
+        """The rounds end with this share of the budget, and leave the rest to `finish`."""
+        return 1
 
     @cached_property
     def schedule(self) -> Schedule:
@@ -88,10 +99,10 @@ class Plan:
         shares = {f"share of {name}": share for name, share in shapley.shares(results).items()}
         return losses | shares
 
-    def start(self, store: Store, run_apart: RunApart) -> None:
+    def start(self, store: Store, run_apart: RunApart, seconds_until: SecondsUntil) -> None:
         """Does a subclass's work before the first round of each run."""
 
-    def finish(self, store: Store, run_apart: RunApart) -> None:
+    def finish(self, store: Store, run_apart: RunApart, seconds_until: SecondsUntil) -> None:
         """Does a subclass's work after the last round."""
 
     def _workload_info(self) -> WorkloadInfo:

@@ -71,8 +71,12 @@ class Runner:
         """The schedule as of now: the rounds that an arm needs depend on the state of the core."""
         return replace(self.plan.schedule, least_by_arm=enough_rounds(self.store.results.manifest))
 
-    def run(self, seconds_before: float = 0) -> None:
-        """Runs the study. However it ends, the finished cells are on disk, with the reason."""
+    def run(self, seconds_before: float = 0, set_up_seconds: float = 0) -> None:
+        """Runs the study. However it ends, the finished cells are on disk, with the reason.
+
+        The command has taken `seconds_before` so far, of which `set_up_seconds` went to installing.
+        """
+        self._budget.note_planning(seconds_before - set_up_seconds)
         study = self.plan.study
         earlier_seconds = (self.store.results.manifest.seconds or 0) + seconds_before
         self.store.update(
@@ -102,9 +106,9 @@ class Runner:
         """Verifies the arms' code, runs the rounds, and returns why they stopped."""
         if not any(row.verified for row in self.store.results.launch_rows):
             self._retry("canary", 0, self._inspect)
-        self.plan.start(self.store, self._run_apart)
+        self.plan.start(self.store, self._run_apart, self._budget.seconds_until)
         reason = self._add_rounds()
-        self.plan.finish(self.store, self._run_apart)
+        self.plan.finish(self.store, self._run_apart, self._budget.seconds_until)
         if reason == "precision" and len(self.plan.arms) == 1:
             return "alone"
         return reason
@@ -195,7 +199,7 @@ class Runner:
             )
 
     def _run_apart(self, protocol: Protocol, arms: Sequence[Arm]) -> None:
-        """Runs each cell of another protocol once, outside the estimates and the budget."""
+        """Runs each cell of another protocol once, outside the estimates, whatever the budget."""
         once = replace(self._schedule, protocol=protocol, uniform=True)
         self._run_in_groups(Round(0, arms, once), most_arms=len(arms) + 1)
 
@@ -266,6 +270,7 @@ class Runner:
                 return
             self._tell_of(round_, waiting[0])
         arms = protocol.to_launch(round_.arms)
+        began = self._now()
         with attempt.launched(
             arms,
             protocol.begin,
@@ -275,6 +280,8 @@ class Runner:
             all_crews = crews.split(sessions, len(arms))
             launching.inspect_in_place(all_crews[0], protocol, self.store.results.launch_rows)
             self._forecast.guessed_seconds += protocol.launch_seconds(len(round_.arms))
+            if round_.number:
+                self._budget.note_launch(self._now() - began)
             running: list[PlannedCell] = []
             try:
                 crews.work_in_turns(all_crews, partial(self._work, attempt, round_, running))
@@ -298,12 +305,17 @@ class Runner:
             self._core.neighbours.share_left = round_.schedule.share_left(self.store.results)
             return cell
 
+    def _now_without_waits(self) -> float:
+        """Reads a clock that stands still while work waits for the core."""
+        return self._now() - self._core.neighbours.record().lost_seconds
+
     def _work(
         self, attempt: Attempt, round_: Round, running: list[PlannedCell], crew: list[Session]
     ) -> None:
         """Measures cells with one crew until none is left. All crews share `running`."""
         protocol = round_.protocol
         while (cell := self._take_cell(attempt, round_, running)) is not None:
+            began = self._now_without_waits()
             try:
                 self.measure(attempt, protocol, round_.group, crew, cell)
             except WrongState:
@@ -311,7 +323,7 @@ class Runner:
             else:
                 self._forecast.guessed_seconds += protocol.cell_seconds(cell, len(round_.arms))
                 if round_.number:
-                    self._budget.has_measured = True
+                    self._budget.note_cell(self._now_without_waits() - began)
             with self._lock:
                 running.remove(cell)
 

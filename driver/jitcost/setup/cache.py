@@ -7,6 +7,7 @@ import shutil
 import stat
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -16,6 +17,8 @@ from jitcost.core.errors import JitcostError
 
 _COMPLETE = ".complete"
 _QUOTED_LINES = 8
+
+_set_up_seconds = 0.0
 
 
 def root() -> Path:
@@ -70,9 +73,17 @@ def failure(what: str, output: str) -> JitcostError:
     return JitcostError(f"set-up failed in {what}:\n{tail}\n{advice}")
 
 
+def set_up_seconds() -> float:
+    """Returns the time that this process has spent installing, or waiting for another to."""
+    return _set_up_seconds
+
+
 @contextmanager
 def locked(name: str) -> Iterator[int]:
     """Holds the lock of that name, and gives its file descriptor."""
+    global _set_up_seconds
+    began = time.monotonic()
+    seconds_before = _set_up_seconds  # What a lock inside this one adds is not counted twice.
     try:
         root().mkdir(parents=True, exist_ok=True)
         lock = os.open(root() / f"{name}.lock", os.O_CREAT | os.O_RDWR, 0o644)
@@ -93,6 +104,7 @@ def locked(name: str) -> Iterator[int]:
         yield lock
     finally:
         os.close(lock)
+        _set_up_seconds = seconds_before + time.monotonic() - began
 
 
 def _programs(folder: Path) -> dict[str, int]:

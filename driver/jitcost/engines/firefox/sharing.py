@@ -102,6 +102,10 @@ class Slot(Instance):
     def recorder(self, page: Page) -> Recorder:
         return FromMemory(page.pid)
 
+    def keep_code(self, page: Page) -> None:
+        with self._browser.lock:
+            self._browser.instance.in_chrome("keepCode", self._number)
+
     def last_words(self) -> str:
         return self._browser.instance.last_words()
 

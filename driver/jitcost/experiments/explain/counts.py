@@ -1,7 +1,8 @@
 """Counts the guards that the arm executes, under Valgrind, before anything is timed."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from jitasm.capture.executions import Counted, Object
 from jitasm.classify import sites
@@ -18,7 +19,8 @@ from jitcost.experiments.capture.native import PageCapture
 from jitcost.experiments.capture.valgrind import Valgrind
 from jitcost.experiments.explain.abilities import workload_function
 from jitcost.experiments.explain.places import function_from, key_of, register
-from jitcost.protocols.base import Measurement
+from jitcost.experiments.explain.time_limit import in_time
+from jitcost.protocols.base import Measurement, PlannedCell
 from jitcost.workloads.base import Workload
 from jitstats.kinds.explanation import record, stored
 from jitstats.store.writing import Store
@@ -82,11 +84,22 @@ def executed(subtest: record.Subtest, selection: Selection) -> int | None:
 class CountingGuards(study.Capturing):
     """Attaches the executed guards of one subtest to each cell, in place of its code."""
 
-    def __init__(self, workload: Workload, store: Store, valgrind: Valgrind) -> None:
+    def __init__(
+        self,
+        workload: Workload,
+        store: Store,
+        valgrind: Valgrind,
+        seconds_left: Callable[[], float],
+    ) -> None:
         options = study.CaptureOptions(windows=1, exact=True)
         super().__init__(workload, options, seed=0, exact=ExactCounting(valgrind, windows=1))
         self.metric = "counted_instructions"
         self.store = store
+        self._seconds_left = seconds_left
+
+    def measure(self, cell: PlannedCell, sessions: Sequence[Session]) -> list[Measurement]:
+        """Counts one subtest, or raises OutOfTime."""
+        return in_time(partial(super().measure, cell, sessions), self._seconds_left)
 
     def _measurement(self, session: Session, subtest: str, capture: PageCapture) -> Measurement:
         assert capture.counted

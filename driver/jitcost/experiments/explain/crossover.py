@@ -30,6 +30,7 @@ from jitcost.experiments.explain.stretches import (
     latin_square,
     run_command,
     run_stretch,
+    with_repeats,
 )
 from jitcost.harness.page import Content
 from jitcost.neighbours.policy import CoreUse
@@ -45,9 +46,9 @@ _STRETCH_SECONDS = 0.016
 _SURVEY_SECONDS = 0.03
 #: The most CPU time of a process in a cell. Most variance lies between processes, so it is short.
 _CELL_SECONDS = 1.5
-#: Large code takes long to read. The variants are then gone through once more for so many bytes.
-_BYTES_FOR_A_PASS = 250_000
-_MOST_PASSES = 3
+#: Large code takes long to read, so a cell gets one more stretch for so many bytes of it.
+_BYTES_FOR_A_STRETCH = 10_000
+_MOST_MORE_STRETCHES = 28
 
 
 def _count_sites(patchers: Sequence[Patcher], selection: Selection) -> Sites:
@@ -162,27 +163,23 @@ class Crossover(Instrument[record.ExplainedPart]):
                     page.prepare_patches(survey[process].samples)
                     page.session.task = f"{self._subtest.name}, with its code patched"
 
-    def _passes(self) -> int:
-        """Returns how often to go through the variants, by the size of the optimised code."""
+    def _stretches_for_reading(self) -> int:
+        """Returns how many more stretches make it worth having read the optimised code."""
         blobs = self._pages[self._cast.copies[0]].code.blobs()
         optimised = sum(len(blob.code) for blob in blobs if tier_of(blob.name) in OPTIMISING)
-        return min(1 + optimised // _BYTES_FOR_A_PASS, _MOST_PASSES)
+        return min(optimised // _BYTES_FOR_A_STRETCH, _MOST_MORE_STRETCHES)
 
     def _schedule(self, part: Part, iterations: int) -> list[tuple[str, ...]]:
         """Returns, for each stretch of so many iterations, the variant of each copy."""
         affordable = int(_CELL_SECONDS / (part.iteration_seconds * iterations))
-        if self._variants:
-            names = [*self._variants, CONTROL]
-        else:
-            names = []
-            needed = _STRETCHES_WHEN_ANEW if part.content.compiles_anew else _PLAIN_STRETCHES
-            affordable = min(affordable, needed)
         copies = len(self._cast.copies)
-        rows = latin_square(names, copies, affordable, self._chance)
-        passes = min(self._passes(), affordable // len(rows))
-        for _ in range(1, passes):
-            rows += latin_square(names, copies, affordable, self._chance)
-        return rows
+        if not self._variants:
+            needed = _STRETCHES_WHEN_ANEW if part.content.compiles_anew else _PLAIN_STRETCHES
+            return latin_square([], copies, min(affordable, needed), self._chance)
+        rows = latin_square([*self._variants, CONTROL], copies, affordable, self._chance)
+        leading = [name for name, variant in self._variants.items() if variant.leads]
+        spare = min(self._stretches_for_reading(), affordable - len(rows))
+        return with_repeats(rows, leading or list(self._variants), spare, self._chance)
 
     def _run_schedule(
         self, part: Part, pages: Sequence[SampledPage], iterations: int

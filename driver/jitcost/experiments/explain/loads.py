@@ -1,10 +1,10 @@
 """Explains the cost of SSBD: the samples of each load, and the stores before it in a trace."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict
-from functools import cache
+from functools import cache, partial
 
 from jitasm.decode.jitdump import Blob
 from jitasm.decode.tiers import tier_of
@@ -24,6 +24,7 @@ from jitcost.experiments.capture.instrumented import UnderValgrind
 from jitcost.experiments.capture.valgrind import SLOWDOWN, Valgrind
 from jitcost.experiments.explain.abilities import workload_function
 from jitcost.experiments.explain.places import key_of
+from jitcost.experiments.explain.time_limit import in_time
 from jitcost.harness.page import Content
 from jitcost.protocols.base import Measurement, PlannedCell, Protocol
 from jitcost.workloads.base import Workload
@@ -142,12 +143,18 @@ class TracingStores(Protocol):
     purpose = "capture"
 
     def __init__(
-        self, workload: Workload, store: Store, valgrind: Valgrind, layout: Layout | None
+        self,
+        workload: Workload,
+        store: Store,
+        valgrind: Valgrind,
+        layout: Layout | None,
+        seconds_left: Callable[[], float],
     ) -> None:
         super().__init__(workload)
         self._store = store
         self._valgrind = valgrind
         self._layout = layout
+        self._seconds_left = seconds_left
         self.metric = "traced_instructions"
         measured = {row.subtest for row in store.results.verified_rows}
         self.sample_names = [name for name in workload.subtests if name in measured]
@@ -159,13 +166,16 @@ class TracingStores(Protocol):
         return SLOWDOWN * self.workload.cell_seconds(cell.subtest)
 
     def measure(self, planned: PlannedCell, sessions: Sequence[Session]) -> list[Measurement]:
+        """Traces one subtest, or raises OutOfTime."""
         [session] = sessions
-        name = planned.subtest
+        return in_time(partial(self._trace, session, planned.subtest), self._seconds_left)
+
+    def _trace(self, session: Session, name: str) -> list[Measurement]:
         content = self.workload.content([name])
         with ExitStack() as resources:
             layouts = {session: self._layout}
             replay = _StoreReplay(self._valgrind, layouts, horizon=0, resources=resources)
-            cell.run(replay, sessions, content, name)
+            cell.run(replay, [session], content, name)
         with session.naming_failures():
             owners = replay.page.owners(content.scripts)
         before = subtest_of(explanation_of(self._store.results), name)

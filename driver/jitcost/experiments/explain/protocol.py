@@ -56,7 +56,8 @@ def _variants(trials: Sequence[Trial]) -> dict[str, Variant]:
     variants = {}
     for trial in trials:
         for view in trial.views:
-            variants[variant(trial.experiment.key, view)] = Variant(trial.selection, view)
+            name = variant(trial.experiment.key, view)
+            variants[name] = Variant(trial.selection, view, leads=view in trial.leading_views)
     return variants
 
 
@@ -82,6 +83,8 @@ class Explaining(Protocol):
         self.metric = "process_cpu_time" if workload.threaded else "cpu_time"
         self.unavailable = {}
         self.options = options
+        # Pages that draw would share their browser's compositor, and so hold each other up.
+        self.shares_browsers = not workload.needs_browser
         is_uneven = any(map(workload.is_uneven, workload.subtests))
         self.least_in_round = _LEAST_UNEVEN_CELLS if is_uneven else _LEAST_CELLS
         self.abilities: Abilities | None = None

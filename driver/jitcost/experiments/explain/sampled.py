@@ -53,6 +53,8 @@ class Variant(NamedTuple):
 
     selection: Selection
     view: str
+    #: Whether the study waits for its interval, and so gives it any stretches to spare.
+    leads: bool = False
 
 
 #: Variants by name. Any other name stands for the engine's own bytes.

@@ -63,6 +63,22 @@ def latin_square(
     return list(zip(*orders, strict=True))
 
 
+def with_repeats(
+    rows: Sequence[tuple[str, ...]], leading: Sequence[str], spare: int, chance: random.Random
+) -> list[tuple[str, ...]]:
+    """Adds as many whole squares of the `leading` variants as fit into so many `spare` stretches.
+
+    All rows are then shuffled, since code still warms up during a cell, and no variant may come
+    later than the others.
+    """
+    copies = len(rows[0])
+    square_length = len(leading) + _REFERENCES
+    repeated = list(rows)
+    for _ in range(spare // square_length):
+        repeated += latin_square(leading, copies, square_length, chance)
+    return chance.sample(repeated, len(repeated))
+
+
 class KeptRow(NamedTuple):
     """One stretch: the variant of each copy, and what every process did."""
 
@@ -155,17 +171,24 @@ def cross(
 ) -> Kept:
     """Runs a schedule in the pages, of which the copies follow the baseline's.
 
-    A stretch whose code changed is run again. Where the code will not hold still, only unpatched
-    stretches are kept.
+    A stretch is run again if its code changed, or if too much of it ran in the wrong state of the
+    core. Where the code will not hold still, only unpatched stretches are kept.
     """
     copies = pages[1 : 1 + len(schedule[0])] if variants else []
+
+    def run_in_wanted_state(names: Sequence[str]) -> list[SampledStretch]:
+        while True:
+            _switch(copies, variants, names)
+            stretches = run_stretch(pages, part, iterations, watch)
+            if watch.keep_or_discard():
+                return stretches
+
     most_dropped = max(len(schedule), _FEWEST_RETRIES)
     kept = Kept()
     waiting = list(schedule)
     while waiting and kept.dropped <= most_dropped:
         names = waiting.pop(0)
-        _switch(copies, variants, names)
-        stretches = run_stretch(pages, part, iterations, watch)
+        stretches = run_in_wanted_state(names)
         coverages = _check(copies, stretches[1:])
         if all(coverage.sound for coverage in coverages):
             kept.rows.append(KeptRow(names, stretches))
@@ -176,8 +199,7 @@ def cross(
     if not waiting:
         return kept
     references = [REFERENCE] * len(copies)
-    _switch(copies, variants, references)
     unpatched = Kept(dropped=kept.dropped)
     for _ in range(math.ceil(len(schedule) / _PLANNED_PER_UNPATCHED)):
-        unpatched.rows.append(KeptRow(references, run_stretch(pages, part, iterations, watch)))
+        unpatched.rows.append(KeptRow(references, run_in_wanted_state(references)))
     return unpatched

@@ -1,8 +1,11 @@
 """The plan of `explain`: its arms, what it waits to know, and what it does around the timing."""
 
 import math
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
+from typing import ClassVar
 
 from jitasm import CaptureError
 from jitasm.patching.selection import FENCE
@@ -13,8 +16,10 @@ from jitcost.core.errors import BadInput, JitcostError
 from jitcost.experiments.capture import valgrind
 from jitcost.experiments.explain import abilities, counts, loads
 from jitcost.experiments.explain.protocol import Explaining, ExplainOptions
+from jitcost.experiments.explain.time_limit import OutOfTime
 from jitcost.experiments.explain.trials import CLASSES, rounds_of
-from jitcost.run.plan import Plan, RunApart
+from jitcost.protocols.base import Protocol
+from jitcost.run.plan import Plan, RunApart, SecondsUntil
 from jitcost.run.schedule import Watched
 from jitcost.study.model import ArmSpec
 from jitstats.kinds.explanation import record
@@ -29,8 +34,12 @@ from jitstats.store.writing import Store
 
 #: The budget, unless --budget or --rounds is given. --compiler doubles it.
 _SECONDS_FOR_EACH_SUBTEST = 150
-#: Counting may take this share of the budget.
+#: Counting ends with this share of the budget, or of what a trace leaves of it.
 _COUNTING_SHARE = 0.5
+#: With SSBD, this share of the budget is kept for the trace.
+_TRACING_SHARE = 1 / 3
+#: A browser's page takes about this long to start under Valgrind.
+_BROWSER_PAGE_SECONDS = 15
 
 
 def _watched_in(subtest: record.Subtest, *, is_asked: bool) -> dict[str, Interval | None]:
@@ -62,9 +71,24 @@ def _watched_in(subtest: record.Subtest, *, is_asked: bool) -> dict[str, Interva
     return watched
 
 
-def _note_unavailable(store: Store, what: str, error: Exception) -> None:
-    unavailable = store.results.manifest.unavailable | {what: abilities.sentence(error)}
-    store.update(unavailable=unavailable)
+@contextmanager
+def _noting_if_unavailable(store: Store, what: str) -> Iterator[None]:
+    """Stores a failure inside as the reason why `what` is unavailable, in place of any earlier."""
+    reasons = {}
+    try:
+        yield
+    except (JitcostError, CaptureError) as error:
+        reasons[what] = abilities.sentence(error)
+    stored = store.results.manifest.unavailable
+    others = {key: reason for key, reason in stored.items() if key != what}
+    store.update(unavailable=others | reasons)
+
+
+def _not_done(protocol: Protocol, store: Store) -> str:
+    """Lists the subtests of which that protocol has stored nothing."""
+    rows = store.results.verified_rows
+    done = {row.subtest for row in rows if row.metric == protocol.metric}
+    return ", ".join(name for name in protocol.sample_names if name not in done)
 
 
 @dataclass(frozen=True)
@@ -73,10 +97,21 @@ class ExplainPlan(Plan):
 
     protocol: Explaining
     install: bool = False
+    has_strict_budget: ClassVar[bool] = True
 
     @property
     def _explained(self) -> Arm:
         return self.arms[1]
+
+    @property
+    def _adds_ssbd(self) -> bool:
+        return loads.adds_ssbd(self.arms[0], self._explained)
+
+    @property
+    def share_for_rounds(self) -> float:
+        if self._adds_ssbd and self._explained.engine.page_argument:
+            return 1 - _TRACING_SHARE
+        return 1
 
     def watched(self, results: Results) -> Watched:
         explanation = explanation_of(results)
@@ -94,49 +129,65 @@ class ExplainPlan(Plan):
         valgrind.require_possible(self._explained.engine, self.protocol.content)
         return valgrind.Valgrind(valgrind.built(self.install), resources, accesses=accesses)
 
-    def _count_guards(self, store: Store, run_apart: RunApart) -> None:
+    def _expected_counting_seconds(self, counting: counts.CountingGuards) -> float:
+        cells = counting.cells()
+        seconds = sum(counting.cell_seconds(cell, 1) for cell in cells)
+        if self._explained.engine.is_browser:
+            seconds += len(cells) * _BROWSER_PAGE_SECONDS
+        return seconds
+
+    def _count_guards(self, store: Store, run_apart: RunApart, seconds_until: SecondsUntil) -> None:
+        share = _COUNTING_SHARE * self.share_for_rounds
+        seconds_left = partial(seconds_until, share)
         with ExitStack() as resources:
             tool = self._valgrind(resources, accesses=False)
-            counting = counts.CountingGuards(self.protocol.workload, store, tool)
-            seconds = sum(counting.cell_seconds(cell, 1) for cell in counting.cells())
-            least_budget = seconds / _COUNTING_SHARE
-            budget = self.study.budget_seconds
-            if budget and budget < least_budget:
+            counting = counts.CountingGuards(self.protocol.workload, store, tool, seconds_left)
+            lacking_seconds = self._expected_counting_seconds(counting) - seconds_left()
+            if lacking_seconds > 0:
+                least_budget = (self.study.budget_seconds or 0) + lacking_seconds / share
                 minutes = math.ceil(least_budget / 60)
                 raise JitcostError(
                     f"they are counted only with a --budget of {minutes} min or more."
                 )
-            run_apart(counting, [self._explained])
+            try:
+                run_apart(counting, [self._explained])
+            except OutOfTime:
+                raise JitcostError(
+                    f"the budget left no time to count {_not_done(counting, store)}. "
+                    "Start again with a larger --budget."
+                ) from None
 
-    def start(self, store: Store, run_apart: RunApart) -> None:
+    def start(self, store: Store, run_apart: RunApart, seconds_until: SecondsUntil) -> None:
         """Counts the arm's executed guards. If that fails, the timing goes on without them."""
         if not self.protocol.options.counts or not self._explained.sequences():
             return
         timing_has_begun = any(row.round for row in store.results.sample_rows)
         if timing_has_begun:
             return
-        try:
-            self._count_guards(store, run_apart)
-        except (JitcostError, CaptureError) as error:
-            _note_unavailable(store, "counts", error)
+        with _noting_if_unavailable(store, "counts"):
+            self._count_guards(store, run_apart, seconds_until)
 
-    def _trace_stores(self, store: Store, run_apart: RunApart) -> None:
+    def _trace_stores(self, store: Store, run_apart: RunApart, seconds_until: SecondsUntil) -> None:
         if self.protocol.content.compiles_anew:
             raise JitcostError(abilities.COMPILES_ANEW)
         layout = self.protocol.abilities.layout if self.protocol.abilities else None
+        seconds_left = partial(seconds_until, 1)
         with ExitStack() as resources:
             tool = self._valgrind(resources, accesses=True)
-            tracing = loads.TracingStores(self.protocol.workload, store, tool, layout)
-            run_apart(tracing, [self._explained])
+            tracing = loads.TracingStores(self.protocol.workload, store, tool, layout, seconds_left)
+            try:
+                run_apart(tracing, [self._explained])
+            except OutOfTime:
+                raise JitcostError(
+                    f"the budget left no time to trace {_not_done(tracing, store)}. "
+                    "Go on with --resume."
+                ) from None
 
-    def finish(self, store: Store, run_apart: RunApart) -> None:
+    def finish(self, store: Store, run_apart: RunApart, seconds_until: SecondsUntil) -> None:
         """Traces each subtest, for an arm with SSBD. If that fails, the timing still stands."""
-        if not loads.adds_ssbd(self.arms[0], self._explained):
-            return
-        try:
-            self._trace_stores(store, run_apart)
-        except JitcostError as error:
-            _note_unavailable(store, "trace", error)
+        if self._adds_ssbd:
+            with _noting_if_unavailable(store, "trace"):
+                self._trace_stores(store, run_apart, seconds_until)
 
 
 def _without_each_class(plan: Plan, surveyor: Surveyor) -> dict[str, Arm]:

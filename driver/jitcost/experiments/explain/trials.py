@@ -32,6 +32,8 @@ class Trial(NamedTuple):
     selection: Selection
     #: The views to try. There are none once it is settled, or if it is unavailable.
     views: Sequence[str]
+    #: Those that matter most: all that the user asked for, or else the classes and their sum.
+    leading_views: Sequence[str] = ()
 
 
 def rounds_of(subtest: Subtest, name: str) -> int:
@@ -162,6 +164,10 @@ class Chooser:
         )
         if experiment.unavailable or _has_no_sites(subtest, experiment.key):
             return Trial(experiment, selection, [])
+        if self.asked:
+            return Trial(experiment, selection, views, leading_views=views)
+        if selection.name in ("all", *CLASSES):
+            return Trial(experiment, selection, views, leading_views=[SEQUENCE])
         return Trial(experiment, selection, views)
 
     def _top_function(self, subtest: Subtest, estimates: Estimates | None) -> Trial | None:
