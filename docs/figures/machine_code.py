@@ -8,6 +8,7 @@ from figures.studies import stored
 from figures.writing import engine, markdown, paragraphs, plot, session, source, table, text
 from jitasm.capture.documents import Coverage, Part
 from jitstats.kinds.capture import figures as capture_figures
+from jitstats.kinds.capture import gadgets as gadget_tables
 from jitstats.kinds.capture import pairs, pairs_figure
 from jitstats.kinds.capture import tables as capture_tables
 from jitstats.kinds.capture.document import ArmOrFile
@@ -217,6 +218,18 @@ def richards() -> str:
 @text
 def counts() -> str:
     return session(stored("counts"))
+
+
+@text
+def gadgets() -> str:
+    capture = stored("counts").capture("all-jit")
+    makers = [
+        gadget_tables.in_flight_table,
+        gadget_tables.dependence_table,
+        gadget_tables.repeats_table,
+    ]
+    tables = [make(capture) for make in makers]
+    return paragraphs(*(f"{shown.title}:\n\n{markdown(shown)}" for shown in tables))
 
 
 @text

@@ -2,8 +2,9 @@
 // no instruction set: jitasm/execution/stream.py reads what it writes, and decodes that.
 //
 // A mark is a line that the program writes, so it falls exactly between two JavaScript iterations:
-//   jitcost-mark:LIMIT BURST GAP    record BURST instructions, pass over GAP, and so on until LIMIT
-//                                   are recorded
+//   jitcost-mark:LIMIT BURST GAP SAMPLE ONLY
+//       Record BURST instructions, pass over GAP, and so on until LIMIT are recorded. Each burst has
+//       a sample of SAMPLE instructions at a random place. If ONLY is 1, no other's accesses are kept.
 //   jitcost-mark:end
 #include "pub_tool_basics.h"
 #include "pub_tool_aspacemgr.h"
@@ -61,6 +62,9 @@ static struct {
   ULong lowest;    // Generated code has run between these two addresses.
   ULong highest;
   ULong ended;  // Whether this is the last burst.
+  // These count instructions from the start of the burst. The sample may reach beyond either end.
+  ULong sample_end;
+  ULong first_noted;  // The instruction of the first access.
 } header = {.lowest = ~0ULL};
 static UChar definitions[1 << 22];
 static UInt blocks[MAX_BURST];
@@ -81,6 +85,22 @@ static Long burst_length;
 static Long gap_length;
 static Long recorded_in_burst;
 static ULong gap_ends_at;
+static Long sample_length;
+
+static Bool only_sample;
+static UInt sample_seed;
+
+// Every instruction of the next burst gets the same chance of lying in its sample.
+static void place_sample(void) {
+  ULong places = burst_length + sample_length;
+  header.sample_end = (places * VG_(random)(&sample_seed)) >> 32;
+  header.first_noted = 0;
+}
+
+static Bool is_in_sample(Long instruction) {
+  Long end = header.sample_end;
+  return end - sample_length <= instruction && instruction < end;
+}
 
 static void write_all(const void* data, ULong size) {
   const UChar* next = data;
@@ -101,6 +121,7 @@ static void write_burst(void) {
   header.blocks = 0;
   header.accesses = 0;
   recorded_in_burst = 0;
+  place_sample();
 }
 
 // Gives a block its number, and adds its definition to the burst.
@@ -128,9 +149,11 @@ static Access* enter(Block* block) {
   if (!block->number) define(block);
   blocks[header.blocks++] = block->number - 1;
   left_to_record -= block->count;
+  Long first = recorded_in_burst;
   recorded_in_burst += block->count;
-  if (!with_accesses) return ignored;
+  if (!with_accesses || (only_sample && !is_in_sample(first))) return ignored;
 
+  if (!header.accesses) header.first_noted = first;
   Access* notes = accesses + header.accesses;
   header.accesses += block->count;
   VG_(memset)(notes, 0, block->count * sizeof *notes);
@@ -235,12 +258,15 @@ static IRSB* instrument(VgCallbackClosure* closure, IRSB* in, const VexGuestLayo
   return out;
 }
 
-// Takes the "LIMIT BURST GAP" of a mark.
+// Takes the numbers of a mark.
 static void begin_recording(ThreadId thread, HChar* text) {
   left_to_record = VG_(strtoll10)(text, &text);
   burst_length = VG_(strtoll10)(text, &text);
   gap_length = VG_(strtoll10)(text, &text);
+  sample_length = VG_(strtoll10)(text, &text);
+  only_sample = VG_(strtoll10)(text, &text);
   tl_assert(0 < burst_length && burst_length <= MAX_BURST);
+  place_sample();
   header.executed = 0;
   header.ended = 0;
   gap_ends_at = 0;

@@ -67,6 +67,9 @@ def test_firefox_s_counts_are_those_of_the_source_and_its_trace_agrees_with_them
     assert exact["functions"][0]["classes"]["index"] == masks
     interval = found["dynamic"]["per_1000"]["cmov_load"]
     assert interval["low"] < exact["per_1000"]["cmov_load"] < interval["high"]
+    masking = exact["gadgets"]["by_class"]["index"]
+    assert masking["loads_per_guard"] == pytest.approx(1, abs=0.01)
+    assert masking["pc_table"][-1]["hit_pct"] > 99.9
     sites = jitstats.load(brief.folder / "out").sites
     for distances in sites.nlargest(2, "executions")["load_distances"]:
         assert sum(json.loads(distances).values()) == masks // 2

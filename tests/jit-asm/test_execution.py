@@ -3,17 +3,16 @@
 import csv
 import io
 import lzma
-import subprocess
 from collections import Counter
-from typing import NamedTuple
+from functools import partial
 
 import numpy as np
 import pytest
 
 from helpers.assembler import INDEX, assemble, dump
+from helpers.counted import DATA, STACK_TOP, TEXT, described, run_program
 from jitasm import CaptureError
-from jitasm.capture import executions, statistics
-from jitasm.capture.analysis import Capture
+from jitasm.capture import executions
 from jitasm.capture.executions import Counted, Object, Reach, Work
 from jitasm.capture.weights import weights_of
 from jitasm.decode.jitdump import Blob
@@ -22,23 +21,8 @@ from jitasm.execution.counting import Counting
 from jitasm.execution.loads import loads_in
 from jitasm.execution.owners import Owners
 from jitasm.execution.stores import LoadFigures, StoreModel
-from jitasm.execution.stream import Block, Blocks, mark, read_burst
-from jitcost.experiments.capture import valgrind
+from jitasm.execution.stream import Block, Blocks, mark
 
-TEXT, DATA, STACK_TOP = 0x500000, 0x600000, 0x601000
-PROGRAM = """.intel_syntax noprefix
-.globl _start
-_start: mov esp, {stack}; mov ebx, {data}
-lea rsi, [rip + begin]; mov edx, end - begin; mov eax, 1; mov edi, 1; syscall
-{body}
-lea rsi, [rip + end]; mov edx, 17; mov eax, 1; mov edi, 1; syscall
-mov eax, 60; xor edi, edi; syscall
-.section .rodata
-begin: .ascii "jitcost-mark:{mark}\\n"
-end: .ascii "jitcost-mark:end\\n"
-.data
-.zero 4096
-"""
 #: The instructions that write the last mark.
 CLOSING = 5
 #: The guard's load is on the path that is taken once in four iterations. Reading straight on, one
@@ -50,50 +34,9 @@ next: xor eax, eax; dec ecx; jnz round
 done: lfence"""
 
 
-class Ran(NamedTuple):
-    blocks: Blocks
-    bursts: list
-    owners: Owners
-
-
 @pytest.fixture
 def run(tmp_path):
-    def run(body, recording=None):
-        source = PROGRAM.format(
-            stack=STACK_TOP, data=DATA, body=body, mark=recording or mark(1 << 40)
-        )
-        subprocess.run(["as", "-o", "p.o"], input=source.encode(), cwd=tmp_path, check=True)
-        subprocess.run(
-            ["ld", f"-Ttext={TEXT:#x}", f"-Tdata={DATA:#x}", "-o", "p", "p.o"],
-            cwd=tmp_path,
-            check=True,
-        )
-        subprocess.run(
-            ["objcopy", "-O", "binary", "-j", ".text", "p", "text"], cwd=tmp_path, check=True
-        )
-        (file := tmp_path / "stream").write_bytes(b"")
-        command = valgrind.command(valgrind.built(install=True) / "tool", file, accesses=True)
-        subprocess.run(
-            [*command, tmp_path / "p"],
-            env={"VALGRIND_LAUNCHER": "-"},
-            capture_output=True,
-            check=True,
-        )
-        blocks, bursts, stream = Blocks(), [], io.BytesIO(file.read_bytes())
-        while not bursts or not bursts[-1].last:
-            bursts.append(read_burst(stream.read, blocks))
-        blob = Blob("Ion: f (f.js:1:1)", TEXT, (tmp_path / "text").read_bytes())
-        return Ran(blocks, bursts, Owners(blocks, [0] * len(blocks.all), [blob]))
-
-    return run
-
-
-def described(folder, blobs, counted, window=16):
-    (file := folder / "a.jitdump").write_bytes(dump(blobs))
-    executions.beside(file).write_text(counted.model_dump_json())
-    capture = Capture(window=window)
-    capture.add(file, "a")
-    return statistics.describe(capture)
+    return partial(run_program, tmp_path)
 
 
 @pytest.mark.parametrize("burst", [7, 1 << 20])

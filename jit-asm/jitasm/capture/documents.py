@@ -86,6 +86,55 @@ class ExactFunction(TypedDict):
     classes: dict[str, int]
 
 
+class InFlight(TypedDict):
+    window: int
+    mean: float
+    p99: int
+    max: int
+
+
+class Repeated(TypedDict):
+    window: int
+    #: None where no guard's object or element is known.
+    pct: float | None
+
+
+class TableHits(TypedDict):
+    entries: int
+    ways: int
+    hit_pct: float
+
+
+class Cache(TypedDict):
+    bytes: int
+    ways: int
+    line_bytes: int
+
+
+class GadgetStatistics(TypedDict):
+    """What a hardware detector would meet, for one class of guards or for all."""
+
+    sampled_guards: int
+    sampled_per_1000: float
+    in_flight: list[InFlight]
+    loads_per_guard: float
+    loads_pct: dict[str, float]
+    condition_from_load_pct: float
+    #: Of the guards whose condition comes from a load. None if there are none.
+    condition_missed_l1_pct: float | None
+    subject_known_pct: float
+    repeated: list[Repeated]
+    pc_table: list[TableHits]
+
+
+class Gadgets(GadgetStatistics):
+    source: str
+    regions: int
+    sampled_instructions: int
+    l1: Cache
+    by_class: dict[str, GadgetStatistics]
+
+
 class Exact(ExactRates):
     method: str
     #: One number for each benchmark.
@@ -98,6 +147,8 @@ class Exact(ExactRates):
     functions: list[ExactFunction]
     #: By class. None in a folder from before that was counted.
     growth_pct: dict[str, float] | None
+    #: None where no guard was sampled. A folder from before they were sampled lacks the key.
+    gadgets: NotRequired[Gadgets | None]
 
 
 class Example(_WithClass):

@@ -5,7 +5,7 @@ result took.
 """
 
 import hashlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -69,6 +69,32 @@ class Work(BaseModel):
     same_tier_pct: float | None
 
 
+class GadgetCounts(BaseModel):
+    """The guards of one class in sampled regions. All counts but `seen` are weighted."""
+
+    seen: int = 0
+    #: By the size of a window, the windows that held each number of guards from 1 on.
+    in_flight: dict[int, Counter[int]] = Field(default_factory=dict)
+    #: The guards with each number of dependent loads.
+    loads: Counter[int] = Field(default_factory=Counter)
+    condition_from_load: int = 0
+    condition_missed_l1: int = 0
+    #: The guards whose object or element is known, and by the size of a window, those that repeat.
+    subject_known: int = 0
+    repeated: Counter[int] = Field(default_factory=Counter)
+    #: By the entries of a table, and then by its ways.
+    table_hits: dict[int, Counter[int]] = Field(default_factory=dict)
+
+
+class SampledGadgets(BaseModel):
+    """What the sampled regions of one process held."""
+
+    regions: PositiveInt
+    instructions: PositiveInt
+    weighted_instructions: PositiveInt
+    by_class: dict[str, GadgetCounts]
+
+
 class Counted(BaseModel):
     """What ran in one process, by code object and by window."""
 
@@ -84,6 +110,7 @@ class Counted(BaseModel):
     code_sha256: str | None = None
     #: The executed instructions that read memory, in any code. Only exact counts have them.
     loads: int | None = None
+    gadgets: SampledGadgets | None = None
 
     @model_validator(mode="after")
     def _has_its_windows(self) -> Self:

@@ -6,8 +6,9 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from jitasm.capture import gadgets
 from jitasm.capture.documents import Dynamic, Exact, ExactFunction, ExactRates, Rate, Rates
-from jitasm.capture.executions import Work
+from jitasm.capture.executions import SampledGadgets, Work
 from jitasm.classify.rules import CLASSES, MITIGATIONS
 from jitasm.decode.record_names import Function
 
@@ -27,6 +28,7 @@ class Executions:
         self.sizes = sizes
         #: None unless every instruction was counted.
         self.work = work
+        self.gadgets: SampledGadgets | None = None
         self.by_function: dict[Function, Counter[str]] = defaultdict(Counter)
         self.counts: dict[tuple[str, str], WindowCounts] = defaultdict(self._zeros)
 
@@ -206,4 +208,5 @@ def exact(processes: Sequence[Executions]) -> Exact | None:
         "by_tier": {tier: _exact_rates(processes, tier) for tier in sorted(tiers)},
         "functions": _functions(processes),
         "growth_pct": _growth_pct(processes),
+        "gadgets": gadgets.summarize([process.gadgets for process in processes]),
     }

@@ -61,6 +61,8 @@ class Weights:
         self._window = window
         work = stored.work if isinstance(stored, Counted) else None
         self.executions = Executions(np.array(stored.sizes, np.int64), work)
+        if isinstance(stored, Counted):
+            self.executions.gadgets = stored.gadgets
         #: The executions of each mitigation site that ran at all, by its address.
         self.hot_sites: Counter[int] = Counter()
 

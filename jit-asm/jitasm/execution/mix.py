@@ -80,8 +80,8 @@ class Census:
         self.function_numbers = np.zeros(len(blocks.all), np.int64)
         numbers = {ENGINE: 0}
         contents: dict[int, _Contents] = {}
-        guard_blocks = []
-        guard_kinds = []
+        #: The block of each guard and fence, its offset in that, and its class.
+        self.guards: list[tuple[int, int, str]] = []
         for number, block in enumerate(blocks.all):
             place = owners.place(number, 0)
             if not place:
@@ -93,9 +93,10 @@ class Census:
             inside = range(place.offset, place.offset + len(block.code))
             for offset, kind in guards:
                 if offset in inside:
-                    guard_blocks.append(number)
-                    guard_kinds.append(KINDS.index(kind))
+                    self.guards.append((number, offset - place.offset, kind))
         self.functions = list(numbers)
+        guard_blocks = [block for block, _, _ in self.guards]
+        guard_kinds = [KINDS.index(kind) for _, _, kind in self.guards]
         rows = np.append(np.array(guard_kinds, np.int64), len(KINDS) + self.function_numbers)
         columns = np.append(np.array(guard_blocks, np.int64), np.arange(len(blocks.all)))
         values = np.append(np.ones(len(guard_blocks)), blocks.sizes)

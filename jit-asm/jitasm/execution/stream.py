@@ -16,7 +16,7 @@ Numbers = NDArray[np.int64]
 #: In instructions. The tool's buffers hold no more.
 MAX_BURST = 1 << 21
 #: A burst begins with this. The definitions of new blocks, the path and the accesses follow.
-_HEAD = struct.Struct("<7Q")
+_HEAD = struct.Struct("<9Q")
 #: A block's address, bytes and instructions, and whether it is generated. The lengths of the
 #: instructions and the code follow.
 _DEFINITION = struct.Struct("<QHB?")
@@ -89,12 +89,21 @@ class Burst(NamedTuple):
     #: The addresses between which generated code has run. Valgrind's own code lies outside.
     generated: range
     last: bool
+    #: Where the burst's random sample ends, in instructions from its start. It may lie beyond it.
+    sample_end: int = 0
+    #: The instruction that `accesses` begins with, where only those of the sample were asked for.
+    first_noted: int = 0
 
 
-def mark(limit: int, burst: int = MAX_BURST, gap: int = 0) -> str:
-    """Tells the tool to record `burst` instructions and pass over `gap`, until it has `limit`."""
+def mark(
+    limit: int, burst: int = MAX_BURST, gap: int = 0, *, sample: int = 0, only_sample: bool = False
+) -> str:
+    """Tells the tool to record `burst` instructions and pass over `gap`, until it has `limit`.
+
+    Each burst gets a `sample` of so many instructions, and may have the accesses of only those.
+    """
     burst = min(max(burst, 1), MAX_BURST)
-    return f"{limit} {burst} {gap}"
+    return f"{limit} {burst} {gap} {sample} {int(only_sample)}"
 
 
 def _parse_definitions(data: bytes) -> list[Block]:
@@ -112,8 +121,8 @@ def _parse_definitions(data: bytes) -> list[Block]:
 def read_burst(read: Callable[[int], bytes], blocks: Blocks) -> Burst:
     """Reads the next burst, and adds its new blocks. `read` gives exactly so many bytes."""
     head = _HEAD.unpack(read(_HEAD.size))
-    definition_bytes, path_length, access_count, executed, lowest, highest, last = head
+    definition_bytes, path_length, access_count, executed, lowest, highest, last, *sample = head
     blocks.extend(_parse_definitions(read(definition_bytes)))
     path = np.frombuffer(read(4 * path_length), "<u4").astype(np.int64)
     accesses = np.frombuffer(read(16 * access_count), "<u8").reshape(-1, 2)
-    return Burst(path, accesses, executed, range(lowest, highest + 1), bool(last))
+    return Burst(path, accesses, executed, range(lowest, highest + 1), bool(last), *sample)

@@ -6,10 +6,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import NullLocator
 
-from jitstats.kinds.capture import hot_sites, pairs, pairs_figure
+from jitstats.kinds.capture import gadget_figures, hot_sites, pairs, pairs_figure
 from jitstats.kinds.capture.document import OTHER, VIEWS, ArmOrFile, View, label, richest
+from jitstats.kinds.capture.gadget_figures import log_x
 from jitstats.kinds.capture.stored import CapturedCode
 from jitstats.kinds.capture.tables import REACHES, detector
 from jitstats.kinds.common.document import Summary
@@ -31,12 +31,6 @@ _POINT_HALF_WIDTH = 0.01
 _POINT_HALF_HEIGHT = 0.012
 
 
-def _log_x(axes: Axes, ticks: list[int]) -> None:
-    axes.set_xscale("log")
-    axes.set_xticks(ticks, [str(tick) for tick in ticks])
-    axes.xaxis.set_minor_locator(NullLocator())
-
-
 def _distances(capture: ArmOrFile) -> Drawing:
     axes = canvas(2.6)
     reaches = np.arange(1, REACHES[-1] + 1)
@@ -49,7 +43,7 @@ def _distances(capture: ArmOrFile) -> Drawing:
         shares = 100 * np.cumsum(counts) / distances["total"]
         style = line_style(index)
         axes.plot(reaches, shares, markevery=marked, markersize=4, label=counted, **style)
-    _log_x(axes, REACHES)
+    log_x(axes, REACHES)
     axes.set_xlabel("instructions from the cmov to its first use")
     axes.set(ylabel="at or within, %", ylim=(0, 100))
     caption = "how soon a mitigation's cmov reaches the address of a load or store."
@@ -107,9 +101,9 @@ def _coverage(sites: pd.DataFrame, capture: ArmOrFile) -> Drawing | None:
         for share in shares:
             axes.plot(sizes, share, color="#9ecae1", linewidth=0.9, label="a subtest")
     axes.plot(sizes, np.mean(shares, axis=0), color="#08306b", linewidth=2, label=mean_label)
-    _log_x(axes, [size for size in _TABLE_SIZES if size <= len(sizes)])
+    log_x(axes, [size for size in _TABLE_SIZES if size <= len(sizes)])
     axes.set(xlabel="hottest sites", ylabel="executions covered, %", ylim=(0, 102))
-    caption = f"{label(capture)}: how many entries a table indexed by PC needs."
+    caption = f"{label(capture)}: the share of executed guards at the hottest addresses."
     return finish(axes, "coverage", caption, 2)
 
 
@@ -216,4 +210,5 @@ def draw(code: CapturedCode, summary: Summary) -> list[Drawing]:
     with styled():
         drawings += [_distances(capture), _detectors(capture)]
         drawings += [_coverage(code.sites, capture), cost(summary, capture)]
+        drawings += gadget_figures.draw(capture)
     return [drawing for drawing in drawings if drawing]

@@ -5,7 +5,7 @@ from typing import Self
 
 import pandas as pd
 
-from jitstats.kinds.capture import figures, pairs, sentences, tables
+from jitstats.kinds.capture import figures, gadgets, pairs, sentences, tables
 from jitstats.kinds.capture.document import OTHER, richest
 from jitstats.kinds.capture.listings import site_heading
 from jitstats.kinds.capture.stored import CapturedCode, code_of
@@ -74,10 +74,11 @@ class CaptureReport(Report):
         if self.code.sites.empty:
             raise ResultsError(f"{self.results.folder} has no sites to export.")
         data = {"sites": self.code.sites}
-        rates = pairs.rates(self.code, self.summary["workload"]["name"])
+        suite = self.summary["workload"]["name"]
+        rates = pairs.rates(self.code, suite)
         if not rates.empty:
             data["rates"] = rates
-        return data
+        return data | gadgets.data(self.code.document, suite)
 
     def review(self) -> str:
         raise why_no_times(self.results.manifest, "--format review")

@@ -68,6 +68,22 @@ def _exact_remarks(exact: Exact) -> list[str]:
     return [counted, Detail(same_tier)]
 
 
+def _gadget_remarks(exact: Exact) -> list[str]:
+    if "gadgets" not in exact:
+        return []
+    gadgets = exact["gadgets"]
+    if not gadgets:
+        return [Detail("  The gadget statistics are unavailable: no guard was sampled.")]
+    l1 = gadgets["l1"]
+    text = (
+        f"  The rates are of the whole run. The gadget statistics are of {gadgets['regions']:,} "
+        f"random regions with {gadgets['sampled_instructions']:,} instructions. Their L1 has "
+        f"{l1['bytes'] // 1024} KiB, {l1['ways']} ways, lines of {l1['line_bytes']} bytes and no "
+        "prefetcher."
+    )
+    return [Detail(text)]
+
+
 def _sampling_remark(dynamic: Dynamic) -> str:
     native_share = dynamic["by_tier"]["native"]["instructions"] / dynamic["instructions"]
     return (
@@ -94,6 +110,7 @@ def remarks(document: Document) -> list[str]:
             lines += _accounting_remarks(capture["accounting"])
         if capture["exact"]:
             lines += _exact_remarks(capture["exact"])
+            lines += _gadget_remarks(capture["exact"])
         elif capture["dynamic"]:
             lines.append(_sampling_remark(capture["dynamic"]))
         for problem in capture["problems"]:

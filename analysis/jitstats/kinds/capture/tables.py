@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from jitasm.capture.documents import Counts, Quality, Rates
-from jitstats.kinds.capture import executed, sentences
+from jitstats.kinds.capture import executed, gadgets, sentences
 from jitstats.kinds.capture.document import (
     OTHER,
     VIEWS,
@@ -217,7 +217,7 @@ def _tables_of(capture: ArmOrFile) -> list[Table]:
             _coverage_table(capture),
             idiom_table(capture),
         ]
-    return [*executions[:1], *map(as_detail, details)]
+    return [*executions[:1], *gadgets.tables(capture), *map(as_detail, details)]
 
 
 def tables(document: Document) -> list[Table]:

@@ -11,8 +11,10 @@ from jitasm.capture.executions import Counted, Work
 from jitasm.decode.jitdump import Blob
 from jitasm.decode.record_names import Function, function_of
 from jitasm.decode.tiers import OPTIMISING, SHARED, tier_of
+from jitasm.execution import gadgets
+from jitasm.execution.gadget_regions import SAMPLE_INSTRUCTIONS, RegionSampler
 from jitasm.execution.owners import Owners
-from jitasm.execution.stream import Burst, mark
+from jitasm.execution.stream import MAX_BURST, Burst, mark
 from jitasm.naming.scripts import Layout
 from jitcost.arms import cell, naming
 from jitcost.arms.cell import Part
@@ -38,23 +40,33 @@ _BURSTS_IN_WINDOW = 4
 
 
 def _count_stretch(
-    page: InstrumentedPage, part: int, warm: WarmUp, windows: int, also: TakeBurst | None = None
+    page: InstrumentedPage,
+    part: Part,
+    warm: WarmUp,
+    windows: int,
+    sampler: RegionSampler | None,
+    trace: TakeBurst | None = None,
 ) -> None:
-    """Counts one part's stretch in so many windows. `also` gets every burst too."""
+    """Counts one part's stretch in so many windows. The sampler and the trace get every burst."""
     closed = 0
 
     def take(burst: Burst) -> None:
         nonlocal closed
         page.counting.add(burst.path)
-        if also:
-            also(burst)
+        if sampler:
+            sampler.offer(burst)
+        if trace:
+            trace(burst)
         full_windows = burst.executed * windows // warm.instructions
         if closed < min(full_windows, windows - 1):
             page.counting.close_window(continues=True)
             closed += 1
 
-    burst_length = warm.instructions // windows // _BURSTS_IN_WINDOW
-    page.run(part, warm.iterations, mark(NO_LIMIT, burst_length), take)
+    burst_length = min(warm.instructions // windows // _BURSTS_IN_WINDOW, MAX_BURST)
+    if sampler:
+        sampler.begin_stretch(warm.instructions, max(burst_length, 1), 1 / part.count)
+    recording = mark(NO_LIMIT, burst_length, sample=SAMPLE_INSTRUCTIONS, only_sample=not trace)
+    page.run(part.index, warm.iterations, recording, take)
     page.counting.close_window(continues=False)
 
 
@@ -111,6 +123,8 @@ class ExactCounting:
     #: Each arm and subtest gets this many windows.
     windows: int
     trace: TraceDraft | None = None
+    #: Whether to sample regions for the gadget statistics. The tool then has to report accesses.
+    samples_gadgets: bool = False
 
     def capture(
         self, layouts: Layouts, content: Content, subtest: str, horizon: int
@@ -128,6 +142,13 @@ class InstructionCounter(UnderValgrind[WarmUp]):
         super().__init__(exact.valgrind, layouts, horizon, resources)
         self._windows = exact.windows
         self._trace = exact.trace
+        self._samples_gadgets = exact.samples_gadgets
+        self._samplers: dict[Session, RegionSampler] = {}
+
+    def open(self, session: Session, content: Content, task: str) -> None:
+        super().open(session, content, task)
+        if self._samples_gadgets:
+            self._samplers[session] = RegionSampler(self.pages[session].blocks)
 
     def _windows_of(self, part: Part) -> int:
         """Returns a part's share of the subtest's windows."""
@@ -147,13 +168,14 @@ class InstructionCounter(UnderValgrind[WarmUp]):
     def _read_page(self, part: Part, page: InstrumentedPage) -> None:
         windows = self._windows_of(part)
         trace = self._trace_of(page)
+        sampler = self._samplers.get(page.session)
         if not trace:
-            _count_stretch(page, part.index, self.warm, windows)
+            _count_stretch(page, part, self.warm, windows, sampler)
             return
         if part.index == 0:
             trace.restart()
         offer = partial(trace.offer, page, part, self.warm)
-        _count_stretch(page, part.index, self.warm, windows, also=offer)
+        _count_stretch(page, part, self.warm, windows, sampler, offer)
         trace.add(page, part)
 
     def finish(self, page: InstrumentedPage, owners: Owners) -> None:
@@ -186,6 +208,8 @@ class InstructionCounter(UnderValgrind[WarmUp]):
                 warm_up_iterations=[warm.done for warm in warm_ups],
                 same_tier_pct=same_pct,
             )
+            if sampler := self._samplers.get(session):
+                counted.gadgets = gadgets.count(sampler.regions, page.blocks, owners)
             captures[session] = PageCapture(owners.blobs, counted, accounting, flags)
             self.finish(page, owners)
 

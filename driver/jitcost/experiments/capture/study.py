@@ -166,11 +166,11 @@ def _exact_counting(
     workload = plan.protocol.workload
     for arm in plan.arms:
         valgrind.require_possible(arm.engine, workload.content(workload.subtests))
-    tool = valgrind.Valgrind(valgrind.built(install), resources, accesses=bool(options.trace))
+    tool = valgrind.Valgrind(valgrind.built(install), resources, accesses=True)
     trace = None
     if options.trace:
         trace = TraceDraft(Path(options.trace), options.instructions, plan.arms[-1].name, resources)
-    return ExactCounting(tool, options.windows, trace)
+    return ExactCounting(tool, options.windows, trace, samples_gadgets=True)
 
 
 def with_protocol(plan: Plan, protocol: Capturing) -> Plan:
