@@ -17,12 +17,12 @@ from jitstats.kinds.capture import gadgets as output
 
 BURST = 50_000
 #: A round has 16 instructions. Its object guard checks a word in memory, in each of some objects in
-#: turn, and three loads follow. Its index mask checks a counter, and one load follows.
-TWO_GUARDS = """mov ecx, 40000; mov r8d, 256; xor r11d, r11d; xor r9d, r9d; xor edx, edx
+#: turn, and two loads follow. Its index mask checks a counter, and one load follows.
+TWO_GUARDS = """mov ecx, 80000; mov r8d, 256; xor r11d, r11d; xor r9d, r9d; xor edx, edx
 round: lea rax, [rbx + r9]; xor edx, edx; cmp [rax], r11; jne done; cmovne rax, rdx
-mov rsi, [rax + 8]; add rsi, [rax + 16]; mov r10, [rsi + rax]
+mov rsi, [rax + 8]; mov r10, [rsi + rax]
 movzx edi, cl; cmp edi, r8d; jae done; cmovae edi, edx; movzx esi, byte ptr [rbx + rdi]
-add r9w, 64; and r9d, {objects} * 64 - 1; loop round
+add r9d, 64; and r9d, {objects} * 64 - 1; dec ecx; jnz round
 done:"""
 #: A round has 1,000 instructions: 24 index masks, which are 3 instructions and 9 bytes apart, and
 #: then no guard.
@@ -31,7 +31,7 @@ round: .rept 24; xor edx, edx; cmp rax, rbx; cmovb rdx, rax; .endr
 mov esi, 462; xor edx, edx; pause: dec esi; jnz pause
 dec ecx; jnz round"""
 #: The length reaches the comparison through two registers, and one index is checked twice.
-LENGTH = """mov ecx, 40000; mov dword ptr [rbx], 300
+LENGTH = """mov ecx, 80000; mov dword ptr [rbx], 300
 round: mov r8d, [rbx]; lea r9d, [r8 - 1]; movzx edi, cl; xor edx, edx
 cmp edi, r9d; jae done; cmovae edi, edx; movzx esi, byte ptr [rbx + rdi + 64]
 movzx edi, cl; cmp edi, r9d; jae done; cmovae edi, edx; mov [rbx + rdi + 64], sil
@@ -93,10 +93,10 @@ def test_a_cluster_of_guards_sets_the_percentile_and_the_most_apart_from_the_mea
 def test_dependent_loads_and_the_source_of_the_condition_go_by_class(two_guards):
     found = two_guards["exact"]["gadgets"]
     classes = [found["by_class"]["object"], found["by_class"]["index"], found]
-    assert [each["loads_per_guard"] for each in classes] == [3, 1, near(2)]
+    assert [each["loads_per_guard"] for each in classes] == [2, 1, near(1.5)]
     assert [each["condition_from_load_pct"] for each in classes] == [100, 0, near(50)]
     assert [each["condition_missed_l1_pct"] for each in classes] == [0, None, 0]
-    assert found["loads_pct"] == {"0": 0, "1": near(50), "2": 0, "3": near(50), "4+": 0}
+    assert found["loads_pct"] == {"0": 0, "1": near(50), "2": near(50), "3": 0, "4+": 0}
 
 
 @pytest.mark.parametrize(("objects", "missed_pct"), [(256, 0), (1024, 99.6)])
@@ -139,7 +139,7 @@ def test_a_trace_beside_the_counts_changes_no_statistic(tmp_path, two_guards):
 
 
 def test_work_that_is_too_short_for_a_region_has_no_statistics(tmp_path):
-    assert statistics_of(tmp_path, LENGTH.replace("40000", "10")) is None
+    assert statistics_of(tmp_path, LENGTH.replace("80000", "10")) is None
 
 
 def test_the_tables_the_plots_and_the_csv_have_the_figures_of_the_json(two_guards):

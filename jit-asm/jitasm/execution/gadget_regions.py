@@ -18,11 +18,15 @@ from jitasm.execution.stream import Blocks, Burst, Numbers
 #: and the others warm the L1.
 SAMPLE_INSTRUCTIONS = 100_000
 _REGION_INSTRUCTIONS = 10_000
+#: No region is kept until so many instructions have warmed the L1.
+_LEAST_WARM_UP = 50_000
 #: A subtest gets about this many regions at most.
 _MOST_REGIONS = 300
 #: The instructions that are kept before a region: a window, and the checks of its first guards.
 _LEAD_IN = max(WINDOWS) + REACH
 _L1_SETS = L1["bytes"] // L1["line_bytes"] // L1["ways"]
+#: Enough of the most recent lines to fill every set.
+_KEPT_LINES = 16 * _L1_SETS * L1["ways"]
 _NOTHING = np.empty(0, np.int64)
 
 
@@ -51,8 +55,9 @@ class RegionSampler:
         self._chance = 1.0
         self._weight = 1
         self._skipped = _NOTHING
-        #: The lines of the last sample, with which the next one's warm-up begins.
+        #: The lines of earlier samples, with which the next one's warm-up begins.
         self._lines = _NOTHING
+        self._warmed = 0
 
     def begin_stretch(self, instructions: int, burst_length: int, share: float) -> None:
         """Prepares for about so many instructions, which get that share of the regions."""
@@ -71,7 +76,7 @@ class RegionSampler:
         depths = lru.stack_depths(lines, _L1_SETS, L1["ways"])
         missed = np.zeros(len(addresses), bool)
         missed[used] = depths[len(self._lines) :] == L1["ways"]
-        self._lines = lru.last_uses(new_lines)
+        self._lines = lru.last_uses(lines)[-_KEPT_LINES:]
         return missed.reshape(accesses.shape)[:, 0]
 
     def offer(self, burst: Burst) -> None:
@@ -90,6 +95,12 @@ class RegionSampler:
         first = int(starts[first_block])
         length = int(starts[end_block]) - first
         noted = burst.accesses[: first + length - burst.first_noted][-SAMPLE_INSTRUCTIONS:]
+        missed_l1 = self._missed_l1(noted)
+        self._warmed += len(noted)
+        if self._warmed - length < _LEAST_WARM_UP:
+            self._skip(burst.path)
+            return
+
         read, written = noted[-length:].T
         self._skip(burst.path[:first_block])
         region = Region(
@@ -97,7 +108,7 @@ class RegionSampler:
             path=burst.path[first_block:end_block].copy(),
             measured=range(begin - first, end - first),
             addresses=np.where(read, read, written),
-            missed_l1=self._missed_l1(noted)[-length:].copy(),
+            missed_l1=missed_l1[-length:].copy(),
             weight=self._weight,
         )
         self.regions.append(region)
