@@ -3,8 +3,9 @@
 //
 // A mark is a line that the program writes, so it falls exactly between two JavaScript iterations:
 //   jitcost-mark:LIMIT BURST GAP SAMPLE ONLY
-//       Record BURST instructions, pass over GAP, and so on until LIMIT are recorded. Each burst has
-//       a sample of SAMPLE instructions at a random place. If ONLY is 1, no other's accesses are kept.
+//       Record BURST instructions, pass over GAP, and so on until LIMIT are recorded. Each burst
+//       has a sample of SAMPLE instructions at a random place. If ONLY is 1, only the sample's
+//       accesses are noted.
 //   jitcost-mark:end
 #include "pub_tool_basics.h"
 #include "pub_tool_aspacemgr.h"

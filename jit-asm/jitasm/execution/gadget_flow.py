@@ -9,7 +9,7 @@ _ADDRESS_MASK = (1 << 64) - 1
 
 
 class Executed(NamedTuple):
-    """Consecutive instructions, with at least REACH of them on each side of any that is asked for."""
+    """Consecutive instructions, with at least REACH on each side of a guard that is followed."""
 
     ops: list[Op]
     #: The address that each read or else wrote, or 0.

@@ -68,7 +68,7 @@ class RegionSampler:
         self._skipped = lru.last_uses(np.append(self._skipped, path))
 
     def _missed_l1(self, accesses: NDArray[np.uint64]) -> NDArray[np.bool_]:
-        """Runs loads and stores through the L1, and tells for each instruction if its load missed."""
+        """Runs loads and stores through the L1, and tells which instructions' loads missed."""
         addresses = accesses.ravel()
         used = np.flatnonzero(addresses)
         new_lines = (addresses[used] // L1["line_bytes"]).astype(np.int64)
