@@ -47,7 +47,8 @@ class _Instructions:
 
     def guards_on(self, path: Numbers) -> Numbers:
         instructions = self.blocks.instructions(path[self._has_guard[path]])
-        return instructions[self.kinds[instructions] != _NO_GUARD]
+        guards: Numbers = instructions[self.kinds[instructions] != _NO_GUARD]
+        return guards
 
     def ops_on(self, path: Numbers) -> list[Op]:
         ops = []

@@ -52,7 +52,7 @@ def _pc_table(capture: ArmOrFile, pooled: Gadgets) -> Drawing:
 def _in_flight(capture: ArmOrFile, pooled: Gadgets) -> Drawing:
     axes = canvas(_HEIGHT)
     windows = pooled["in_flight"]
-    curves = {
+    curves: dict[str, list[float]] = {
         "mean": [window["mean"] for window in windows],
         "99th percentile": [window["p99"] for window in windows],
         "most": [window["max"] for window in windows],
