@@ -67,9 +67,6 @@ def test_firefox_s_counts_are_those_of_the_source_and_its_trace_agrees_with_them
     assert exact["functions"][0]["classes"]["index"] == masks
     interval = found["dynamic"]["per_1000"]["cmov_load"]
     assert interval["low"] < exact["per_1000"]["cmov_load"] < interval["high"]
-    masking = exact["gadgets"]["by_class"]["index"]
-    assert masking["loads_per_guard"] == pytest.approx(1, abs=0.01)
-    assert masking["pc_table"][-1]["hit_pct"] > 99.9
     sites = jitstats.load(brief.folder / "out").sites
     for distances in sites.nlargest(2, "executions")["load_distances"]:
         assert sum(json.loads(distances).values()) == masks // 2
@@ -103,6 +100,9 @@ def test_a_trace_is_the_beginning_only_if_that_is_like_the_work(brief, script, f
     assert found["trace"]["marks"][0] == FIRST_MARK | {"iteration": first_iteration}
     trace = read_trace(brief.folder / "t.gz")
     assert len(trace) == 600_000
+    masks = found["exact"]["gadgets"]["by_class"]["index"]
+    assert masks["loads_per_guard"] == pytest.approx(1, abs=0.01)
+    assert masks["pc_table"][-1]["hit_pct"] > 99.9
     rate = 1000 * (trace.kind == "index").mean()
     assert rate == pytest.approx(found["exact"]["per_1000"]["classes"]["index"], rel=0.05)
 
