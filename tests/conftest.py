@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import tempfile
@@ -24,6 +25,10 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.path.parent.name == "e2e" or {"make_cli", "shell"} & set(item.fixturenames):
             item.add_marker("engine")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Each full collection would otherwise go through all the imported libraries.
 
 
 @pytest.fixture(scope="session", autouse=True)

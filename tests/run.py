@@ -33,6 +33,11 @@ class Check(NamedTuple):
     output: str
 
 
+def check_cache(name):
+    """Returns where a check keeps what it knows of unchanged files, for this checkout's path."""
+    return cache.root() / "checks" / cache.digest(str(ROOT)) / name
+
+
 def install_missing(programs):
     system.require_programs(programs, "npm test", install=True)
     folders = [os.environ["PATH"], *map(str, unpacked.program_folders())]
@@ -83,6 +88,7 @@ def run(command, *, keeps_output):
     variables = os.environ | python_env.variables()
     # The fork server does not inherit pytest's path.
     variables["PYTHONPATH"] += f"{os.pathsep}{ROOT / 'tests'}"
+    variables["MYPY_CACHE_DIR"] = str(check_cache("mypy"))
     streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT} if keeps_output else {}
     began = time.monotonic()
     done = subprocess.run(command, cwd=ROOT, env=variables, text=True, **streams)
@@ -90,13 +96,19 @@ def run(command, *, keeps_output):
 
 
 def commands_beside_pytest(tools):
+    eslint_cache = [
+        "--cache",
+        "--cache-strategy=content",
+        "--cache-location",
+        check_cache("eslint"),
+    ]
     return [
         [tools / "ruff", "check"],
         [tools / "ruff", "format", "--check", "--quiet"],
         [tools / "mypy"],
         [tools / "lint-imports"],
-        [ROOT / "node_modules/.bin/eslint"],
-        [ROOT / "node_modules/.bin/tsc"],
+        [ROOT / "node_modules/.bin/eslint", *eslint_cache],
+        [ROOT / "node_modules/.bin/tsc", "--incremental", "--tsBuildInfoFile", check_cache("tsc")],
         [NODE, "--test", *sorted((ROOT / "tests").rglob("*.test.mjs"))],
     ]
 
