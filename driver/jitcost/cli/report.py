@@ -10,7 +10,7 @@ from jitcost.cli.requests import ReportRequest
 from jitcost.core import inputs
 from jitcost.core.errors import BadInput
 from jitcost.core.folders import new_folder
-from jitcost.experiments.capture import code_change, document
+from jitcost.experiments.capture import document
 from jitcost.experiments.limits import added_up
 from jitstats import gate
 from jitstats.compare import baseline, pool
@@ -52,6 +52,9 @@ def _code_change(before: Results, after: Results, arms: Sequence[str]) -> CodeCh
         old_code = _jitdumps(before, arm)
         new_code = _jitdumps(after, arm)
         if old_code and new_code:
+            # It imports every engine, which no other report should wait for.
+            from jitcost.experiments.capture import code_change
+
             return code_change.change_between(arm, old_code, new_code)
     return CodeChange(unavailable="it takes a capture in both folders, from asm --out DIR.")
 
