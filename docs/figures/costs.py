@@ -19,7 +19,6 @@ from figures.writing import (
     text,
 )
 from jitstats.kinds.costs import bars, published, tables
-from jitstats.kinds.guards import tables as guard_tables
 from jitstats.render.drawing import Drawing, styled
 from jitstats.render.numbers import plus_minus, tenths
 
@@ -197,13 +196,6 @@ def quick() -> str:
 @text
 def patch() -> str:
     return session(stored("patch"))
-
-
-@text
-def lost_guards() -> str:
-    study = stored("lost-guards")
-    guards = study.guards
-    return session(study, [*guard_tables.tables(guards), guard_tables.answer(guards)])
 
 
 def _cycles(name: str) -> str:

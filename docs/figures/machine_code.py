@@ -12,10 +12,7 @@ from jitstats.kinds.capture import gadgets as gadget_tables
 from jitstats.kinds.capture import pairs, pairs_figure
 from jitstats.kinds.capture import tables as capture_tables
 from jitstats.kinds.capture.document import ArmOrFile
-from jitstats.kinds.common.titles import engine_title
 from jitstats.kinds.explanation import tables as explanation_tables
-from jitstats.kinds.guards import tables as guard_tables
-from jitstats.kinds.guards.document import Guards
 from jitstats.kinds.simulation.stored import simulation_of
 from jitstats.render.drawing import Drawing, styled
 from jitstats.render.numbers import UNAVAILABLE, plus_minus, tenths
@@ -185,29 +182,6 @@ def simulator_error() -> str:
         f"worst_points = {tenths(_errors(validations).worst)}",
     ]
     return "\n".join(lines)
-
-
-def _guarded(build: Guards, tier: str, guard_class: str) -> str:
-    count = build["tiers"].get(tier, {}).get(guard_class)
-    if not count:
-        return "0"
-    if not count["checks"]:
-        return str(count["guarded"])
-    return f"{count['guarded']} of {count['checks']}"
-
-
-@text
-def guards_by_version() -> str:
-    builds = [stored(name).guards for name in ("guards-93", "guards-140", "guards")]
-    newest = builds[-1]
-    rows = []
-    for tier, classes in newest["tiers"].items():
-        for guard_class in classes:
-            cells = [_guarded(build, tier, guard_class) for build in builds]
-            rows.append([tier, guard_class, *cells])
-    header = ["Tier", "Class", *(engine_title(build["engine"]) for build in builds)]
-    counts = table(header, rows, range(2, len(header)))
-    return paragraphs(counts, f"In the last: {guard_tables.answer(newest)}")
 
 
 @text

@@ -1,6 +1,5 @@
 """Runs the studies of studies.toml, packs their results into stored/, and opens those again."""
 
-import json
 import os
 import shlex
 import shutil
@@ -22,7 +21,7 @@ from jitstats.kinds.common.document import ArmSummary, Summary
 from jitstats.kinds.explanation.describing import describe
 from jitstats.kinds.explanation.document import ExplanationDocument
 from jitstats.kinds.guards.document import Guards
-from jitstats.kinds.guards.stored import read_guards
+from jitstats.kinds.guards.stored import guards_of
 from jitstats.kinds.registry import report_of
 
 STORED = Path(__file__).parent / "stored"
@@ -41,7 +40,6 @@ _LEFT_OUT = [
     "sites.csv",
     "simulations",
 ]
-_PRINTED = "printed.json"
 _SECONDS = "seconds.txt"
 _GATE_TRIPPED = 3
 #: The variables that may name a workload in place of a pinned suite.
@@ -59,10 +57,6 @@ def _words(name: str) -> list[str]:
     return words
 
 
-def _writes_a_folder(name: str) -> bool:
-    return not COMMANDS[name].startswith("guards")
-
-
 def measure(name: str) -> None:
     """Runs one study into results/figures/, and replaces its stored results if it ends well."""
     if name not in COMMANDS:
@@ -70,17 +64,14 @@ def measure(name: str) -> None:
     folder = _WORK / "results" / name
     shutil.rmtree(folder, ignore_errors=True)
     _WORK.mkdir(parents=True, exist_ok=True)
-    has_folder = _writes_a_folder(name)
-    words = _words(name)
-    words += ["--out", f"results/{name}"] if has_folder else ["--json"]
+    words = [*_words(name), "--out", f"results/{name}"]
     if words[0] == "bench":
         command = [str(NODE), str(ROOT / "tests/benchmarks/run.mjs"), *words[1:]]
     else:
         command = [str(NODE), str(ROOT / "driver/bin/jitcost.mjs"), *words]
     variables = users_environment() | {"INIT_CWD": str(_WORK)}
-    stdout = None if has_folder else subprocess.PIPE
     began = time.monotonic()
-    done = subprocess.run(command, cwd=_WORK, env=variables, stdout=stdout)
+    done = subprocess.run(command, cwd=_WORK, env=variables)
     if done.returncode not in (0, _GATE_TRIPPED):
         raise JitcostError(
             f"the study {name} exited with {done.returncode}, "
@@ -88,8 +79,6 @@ def measure(name: str) -> None:
         )
     folder.mkdir(parents=True, exist_ok=True)
     (folder / _SECONDS).write_text(f"{time.monotonic() - began:.0f}\n", "utf-8")
-    if not has_folder:
-        (folder / _PRINTED).write_bytes(done.stdout)
     pack(folder)
 
 
@@ -111,7 +100,6 @@ class StoredStudy:
         """Unpacks a study. For a benchmark, `part` names one of its folders."""
         self.name = name
         self.folder = Path(_unpacked.name, name, part)
-        self.has_folder = _writes_a_folder(name)
         with tarfile.open(STORED / f"{name}.tar.xz") as archive:
             archive.extractall(_unpacked.name, filter="data")
 
@@ -128,9 +116,9 @@ class StoredStudy:
 
     @cached_property
     def guards(self) -> Guards:
-        """What `guards --json` printed. That command writes no folder."""
-        printed = json.loads((self.folder / _PRINTED).read_bytes())
-        return read_guards(printed, printed["format"])
+        guards = guards_of(self.results.manifest)
+        assert guards
+        return guards
 
     @cached_property
     def results(self) -> LoadedResults:

@@ -70,12 +70,14 @@ def source(*studies: StoredStudy) -> str:
     return f"Measured with {engines} on {machines}:\n\n```sh\n{commands}\n```"
 
 
-def session(study: StoredStudy, sections: Sequence[Section] | None = None) -> str:
-    """Returns a study's command, and the answer as a terminal shows it."""
+def session(
+    study: StoredStudy, sections: Sequence[Section] | None = None, command: str | None = None
+) -> str:
+    """Returns a study's command or another, and the answer as a terminal shows it."""
+    command = command or f"{study.command} --out results/{study.name}"
     if sections is None:
         sections = without_details(report_of(study.results).terminal_sections())
     stream = io.StringIO()
     on_terminal(sections, Console(file=stream, width=_TERMINAL_COLUMNS, color_system=None))
     printed = "\n".join(line.rstrip() for line in stream.getvalue().strip().splitlines())
-    out = f" --out results/{study.name}" if study.has_folder else ""
-    return f"```sh\n{study.command}{out}\n```\n\n```text\n{printed}\n```"
+    return f"```sh\n{command}\n```\n\n```text\n{printed}\n```"

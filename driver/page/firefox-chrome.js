@@ -43,7 +43,7 @@ const reportOptions = (parameters) => `{
 const OFFER_ZONES = `{
   const { Sandbox, evalInSandbox, exportFunction, getJSTestingFunctions } = Components.utils;
   const testing = getJSTestingFunctions();
-  const options = { freshZone: true, wantXrays: false };
+  const options = { freshZone: true, wantXrays: false, wantGlobalProperties: ["URL"] };
   const sandbox = () => Sandbox(content.document.nodePrincipal, options);
   const offered = {
     evaluateInNewZone: (source) => evalInSandbox(source, sandbox()),

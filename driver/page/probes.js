@@ -23,16 +23,17 @@
    */
   const kept = [];
 
-  /** Returns the reason why each probe could not run, or null, and the compiler that wasm gets. */
+  /** Returns "ran", "absent" or an error for each probe, and the compiler that wasm gets. */
   jitcost.operations.probe = ({ sources, calls }) => {
-    const errors = sources.map((/** @type {string} */ source) => {
+    const outcomes = sources.map((/** @type {string} */ source) => {
       try {
         const probe = evaluateApart(source);
+        if (probe === null) return "absent";
         kept.push(probe);
         // No compiler inlines a call into another global object, so none of this loop's code mixes
         // with the probe's.
         for (let call = 0; call < calls; call++) probe(call & 7, 100 + (call & 7));
-        return null;
+        return "ran";
       } catch (error) {
         return String(error);
       }
@@ -40,6 +41,6 @@
     // Code that was replaced goes now. Otherwise a collection at some other moment would decide
     // whether it is seen.
     if (engine.gc) engine.gc();
-    return { errors, wasm: engine.wasmCompileMode ? engine.wasmCompileMode() : null };
+    return { outcomes, wasm: engine.wasmCompileMode ? engine.wasmCompileMode() : null };
   };
 })();

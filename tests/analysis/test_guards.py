@@ -10,7 +10,8 @@ from jitcost.core.errors import for_bisection
 from jitcost.engines import jit_options
 from jitstats.compare import baseline
 from jitstats.kinds.change import sentences
-from jitstats.kinds.guards import comparing, tables
+from jitstats.kinds.guards import comparing, waiving
+from jitstats.kinds.guards import sentences as guard_sentences
 from jitstats.kinds.registry import report_of
 from jitstats.store.format import Limits
 from jitstats.warnings import builds
@@ -31,6 +32,8 @@ def build(checks, guarded, branches=9):
         # Without its guard, that check is not recognised. Its branch is still there.
         (build(3, 2), "lost"),
         (build(4, 2, branches=5), "lost"),
+        (build(5, 3, branches=10), "lost"),
+        (build(6, 4, branches=11), "lost"),
         (build(3, 2, branches=8), "removed"),
         (build(None, None), "unknown"),
     ],
@@ -40,7 +43,7 @@ def test_what_became_of_three_guards_of_four(after, outcome):
     assert [key for key in ("lost", "gained", "removed", "unknown") if found[key]] == (
         [outcome] if outcome else []
     )
-    assert bool(tables.alarm(found)) == (outcome in ("lost", "unknown"))
+    assert bool(guard_sentences.alarm(found)) == (outcome in ("lost", "unknown"))
 
 
 def test_a_probe_that_the_parent_did_not_reach_lets_no_gate_pass():
@@ -83,14 +86,9 @@ def test_only_a_warning_that_bears_on_code_stops_the_gate_of_guards(notice, code
 def test_only_the_losses_that_are_named_are_allowed():
     found = comparing.describe("all-jit", build(4, 0), build(4, 3))
     assert (found["lost"][0]["before_pct"], found["lost"][0]["after_pct"]) == (75, 0)
-    meant = [
-        ("object", None),
-        ("object", "IonIC"),
-        (None, None),
-        ("object", "Ion"),
-        ("index", None),
-    ]
-    is_allowed = [not comparing.allowing(found, [named], "")["lost"] for named in meant]
+    meant = ["object", "object:IonIC", "all", "object:Ion", "index"]
+    limits = [Limits(allow_lost=[named]) for named in meant]
+    is_allowed = [not waiving.as_allowed(found, limit)["lost"] for limit in limits]
     assert is_allowed == [True, True, True, False, False]
 
 
@@ -105,10 +103,12 @@ def test_in_a_workload_the_share_counts_and_not_the_number(checks, guarded, is_l
         }
 
     same = comparing.describe("all-jit", build(4, 3), build(4, 3))
-    assert (
-        bool(comparing.with_workload(same, shares(checks, guarded), shares(3010, 3003))["lost"])
-        == is_lost
-    )
+    listings = {"operation": "Work", "before": "cmov", "after": "nop"}
+    builds = shares(checks, guarded), shares(3010, 3003)
+    found = comparing.with_workload(same, *builds, lambda tier, guard_class: listings)
+    assert [row["evidence"] for row in found["lost"]] == ([[listings]] if is_lost else [])
+    resumed = comparing.with_workload(found, *builds, lambda tier, guard_class: listings)
+    assert resumed == found
 
 
 def unchanged(tmp_path, sha256="b", **options):

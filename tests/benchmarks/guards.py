@@ -5,6 +5,7 @@ which one read gives false is a build whose patch has dropped that guard, and ta
 make.
 """
 
+import copy
 import math
 import os
 import re
@@ -12,7 +13,9 @@ import shutil
 import struct
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,15 +23,17 @@ from benchmarks import speed
 from benchmarks.rig import Finding, Rig, run_command
 from jitasm.live.memory import Memory, mappings
 from jitcost.arms import cell
+from jitcost.arms.arm import Arm
 from jitcost.arms.cell import Instrument, Part
 from jitcost.core.errors import JitcostError
 from jitcost.core.events import Said
-from jitcost.experiments.guards import probes
+from jitcost.experiments.guards import inventory, probes
+from jitcost.experiments.guards.probes import ProbedArm
 from jitcost.run import launching
 from jitcost.run.plan import Plan, prepare
 from jitcost.study.model import Study
-from jitstats.kinds.guards import comparing
-from jitstats.kinds.guards.document import Probed
+from jitstats.kinds.guards.document import GuardDifference
+from jitstats.kinds.guards.findings import by_name
 from jitstats.render.sections import Table
 from specctl.tree import Tree
 
@@ -40,12 +45,15 @@ _AS_FALSE = bytes.fromhex("39c00f1f440000")
 #: The opcode of `or byte [rip+X], 1`, which takes the place of a read that is to set a flag.
 _SETS_FLAG = b"\x80\x0d"
 #: The options are neighbouring bytes, in this order.
-_OPTIONS = ("index", "object", "string")
+_OPTIONS = ("index", "object", "string", "value", "fence")
 #: Of an ELF header: the offset, the size and the number of the program headers.
 _ELF_HEADER = struct.Struct("<32xQ14xHH")
 #: Of a program header: the type, the address, and the size in memory.
 _PROGRAM_HEADER = struct.Struct("<I12xQ16xQ")
 _PT_LOAD = 1
+#: The options of so many of them are read often enough to find them all by.
+_OFTEN_READ = 3
+_COPIES_AT_ONCE = 2
 _LEAST_FOUND_SHARE = 0.9
 _RUNS_FOR_EACH_LOAD = 10
 
@@ -68,7 +76,7 @@ def reads_in(shell: bytes) -> list[OptionRead]:
         offsets[address].append(match.start())
 
     def how_often_read(first: int) -> int:
-        return math.prod(len(offsets.get(first + step, [])) for step in range(len(_OPTIONS)))
+        return math.prod(len(offsets.get(first + step, [])) for step in range(_OFTEN_READ))
 
     first = max(offsets, key=how_often_read)
     reads = []
@@ -140,21 +148,78 @@ def _reached_on_octane(
     return reached
 
 
-def _outcome(rig: Rig, copy: Path, read: OptionRead, parent: Probed, is_reached: bool) -> str:
-    try:
-        arm = probes.unverified(_plan(rig, copy).arms[0])
-        (patched,) = probes.probe([arm], lambda _: None)
-    except JitcostError:
-        # Two places that read the option now disagree, as on whether a register is free.
-        return "crashes"
-    losses = comparing.describe("", patched, parent)["lost"]
-    tiers = [loss["tier"] for loss in losses if loss["class"] == read.option]
-    rig.tell(Said(f"{read.option} at {read.offset:#x}: {', '.join(tiers) or 'nothing lost'}"))
-    if tiers:
-        return "found"
-    if is_reached or patched["operations"] != parent["operations"]:
-        return "missed"
-    return "no effect"
+class Outcome(NamedTuple):
+    """What the probes make of one copy."""
+
+    #: "found", "missed", "crashes" or "no effect".
+    word: str
+    findings: int = 0
+    #: Whether each row of each finding has two listings, which differ.
+    has_listings: bool = False
+
+
+def _is_listed(row: GuardDifference) -> bool:
+    pairs = [(listings["before"], listings["after"]) for listings in row["evidence"]]
+    return bool(pairs) and all(old != new and "\n" in old and "\n" in new for old, new in pairs)
+
+
+def _in_copy(arm: Arm, binary: Path) -> Arm:
+    """Returns the arm in a copy of its shell, which saves the launches that survey a build."""
+    engine = copy.copy(arm.engine)
+    engine.binary = binary
+    wanted = {key: value for key, value in arm.wanted.items() if not key.startswith("program")}
+    return replace(arm, engine=engine, wanted=wanted)
+
+
+def _outcome(arm: Arm, read: OptionRead, parent: ProbedArm, *, is_reached: bool) -> Outcome:
+    (patched,) = probes.probe([probes.unverified(arm)], lambda _: None)
+    losses = inventory.compared("", patched, parent)["lost"]
+    if any(loss["class"] == read.option for loss in losses):
+        return Outcome("found", len(by_name(losses)), all(map(_is_listed, losses)))
+    if is_reached or patched.counts["operations"] != parent.counts["operations"]:
+        return Outcome("missed")
+    return Outcome("no effect")
+
+
+def outcomes_of(
+    rig: Rig, shell: bytes, reads: Sequence[OptionRead], reached: set[OptionRead]
+) -> dict[OptionRead, Outcome]:
+    """Probes the shell once, and sets a copy without each read against that."""
+    (arm,) = _plan(rig).arms
+    (parent,) = probes.probe([arm], rig.tell)
+
+    def outcome_of(read: OptionRead) -> Outcome:
+        binary = without(shell, [read], scratch.folder / f"{read.offset:x}")
+        try:
+            outcome = _outcome(_in_copy(arm, binary), read, parent, is_reached=read in reached)
+        except JitcostError:
+            # Two places that read the option now disagree, as on whether a register is free.
+            outcome = Outcome("crashes")
+        binary.unlink()
+        rig.tell(Said(f"{read.option} at {read.offset:#x}: {outcome.word}"))
+        return outcome
+
+    with Tree() as scratch, ThreadPoolExecutor(_COPIES_AT_ONCE) as pool:
+        return dict(zip(reads, pool.map(outcome_of, reads), strict=True))
+
+
+def tallied(outcomes: dict[OptionRead, Outcome]) -> Finding:
+    rows = []
+    for option in _OPTIONS:
+        of_option = [outcome for read, outcome in outcomes.items() if read.option == option]
+        words = Counter(outcome.word for outcome in of_option)
+        listed = sum(outcome.has_listings for outcome in of_option)
+        single = sum(outcome.findings == 1 for outcome in of_option)
+        counts = [len(of_option), words["found"], listed, single]
+        counts += [words["missed"], words["crashes"], words["no effect"]]
+        rows.append([option, *map(str, counts)])
+    header = ["option", "reads", "found", "with listings", "as one finding"]
+    header += ["missed", "crashes", "no effect"]
+    totals = Counter(outcome.word for outcome in outcomes.values())
+    finds_enough = totals["found"] >= _LEAST_FOUND_SHARE * (totals["found"] + totals["missed"])
+    lists_all = totals["found"] == sum(outcome.has_listings for outcome in outcomes.values())
+    table = Table("Copies of the shell with one read off", header, rows)
+    return Finding(table, finds_enough and lists_all)
 
 
 def dropped(rig: Rig) -> Finding:
@@ -162,23 +227,11 @@ def dropped(rig: Rig) -> Finding:
 
     A read that Octane executes is taken to change its code, which can only count against them.
     """
-    arm = _plan(rig).arms[0]
-    shell = Path(str(arm.engine.shipped["program"])).read_bytes()
-    (parent,) = probes.probe([arm], rig.tell)
+    shell = Path(str(_plan(rig).arms[0].engine.shipped["program"])).read_bytes()
     reads = reads_in(shell)
-    outcomes = {option: Counter[str]() for option in _OPTIONS}
     with Tree() as scratch:
         reached = _reached_on_octane(rig, shell, reads, scratch.folder)
-        for read in reads:
-            copy = without(shell, [read], scratch.folder / f"{read.offset:x}")
-            outcomes[read.option][_outcome(rig, copy, read, parent, read in reached)] += 1
-            copy.unlink()
-    columns = ["found", "missed", "crashes", "no effect"]
-    rows = [[option, *(str(outcomes[option][name]) for name in columns)] for option in _OPTIONS]
-    totals = sum(outcomes.values(), Counter())
-    holds = totals["found"] >= _LEAST_FOUND_SHARE * (totals["found"] + totals["missed"])
-    table = Table("Copies of the shell with one read off", ["option", *columns], rows)
-    return Finding(table, holds)
+    return tallied(outcomes_of(rig, shell, reads, reached))
 
 
 @contextmanager
@@ -201,8 +254,8 @@ def against_itself(rig: Rig) -> Finding:
     for loops in (0, 2):
         with _busy_loops(loops):
             runs = [
-                run_command(rig, None, "guards", "--against", rig.browser)
-                for _ in range(_RUNS_FOR_EACH_LOAD)
+                run_command(rig, f"guards-{loops}-{run}", "guards", "--against", rig.browser)
+                for run in range(_RUNS_FOR_EACH_LOAD)
             ]
         longest = max(run.seconds for run in runs)
         rows.append([str(loops), str(len(runs)), f"{longest:.1f}", f"{longest / one_run:.2f}"])

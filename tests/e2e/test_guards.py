@@ -1,6 +1,7 @@
 """`guards` on real engines, and on copies of the shell that have lost guards."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -15,6 +16,8 @@ function run() { let at = 0; for (let i = 0; i < 1e5; i++) at = order[at]; retur
 PARENT = ("--against", "spidermonkey@102")
 #: This read of the object option is for Ion's inline caches alone, which the canary does not see.
 IN_IONS_CACHES = 11
+#: This read of the fence's option is for a native getter in those caches.
+FOR_NATIVE_GETTERS = 4
 
 
 @pytest.fixture(scope="module")
@@ -37,6 +40,8 @@ def guarded(document, operation, tier, kind):
         ("index", 53, "BaselineIC", "string index"),
         ("object", IN_IONS_CACHES, "IonIC", "property read"),
         ("string", 1, "Ion", "substring"),
+        ("value", 0, "Ion", "double, boxed"),
+        ("fence", FOR_NATIVE_GETTERS, "IonIC", "call into C++, getter"),
     ],
 )
 def test_a_copy_with_one_read_off_has_lost_that_guard(cli, shell, option, number, tier, operation):
@@ -48,14 +53,14 @@ def test_a_copy_with_one_read_off_has_lost_that_guard(cli, shell, option, number
     assert (operation in lost["operations"], lost["after_pct"] < lost["before_pct"]) == (True, True)
     assert found["gained"] == found["unknown"] == []
     assert interface.missing_keys("guards", found) == []
+    assert "// guard" in lost["evidence"][0]["before"]
+    assert "// no guard" in lost["evidence"][0]["after"]
+    assert lost["finding"] in (cli.folder / found["out"] / "review.md").read_text()
 
 
 def test_a_whole_mitigation_that_was_dropped_is_a_bad_commit_unless_that_is_meant(cli, shell):
     build = (*copy_without(cli, shell, "string", slice(None)), *PARENT)
-    assert (
-        "removed as you asked. No others were lost."
-        in cli.run("guards", *build, "--allow-lost", "string").stdout
-    )
+    assert "--allow-lost says so" in cli.run("guards", *build, "--allow-lost", "string").stdout
     study = (
         "--workload",
         cli.write("chase.js", CHASE),
@@ -79,11 +84,9 @@ def test_a_lost_guard_fails_the_gate_of_a_study_and_comes_first_in_its_verdict(c
         "lost guards",
         "object",
     )
-    assert (
-        (cli.folder / "out/review.md")
-        .read_text()
-        .startswith("**jitcost: fail (lost guards).** Guards were lost")
-    )
+    review = (cli.folder / "out/review.md").read_text()
+    assert review.startswith("**jitcost: fail (lost guards).** Guards were lost")
+    assert "> cmovne" in review
     before, after = (
         summary["change"]["code"][f"executed_{side}"]["Ion"] for side in ("before", "after")
     )
@@ -92,16 +95,30 @@ def test_a_lost_guard_fails_the_gate_of_a_study_and_comes_first_in_its_verdict(c
     assert ("a count, and not a cost" in meant, "Fail" in meant) == (True, False)
 
 
+def test_waivers_are_stored_so_that_report_gives_the_same_verdict(cli, shell):
+    build = (*copy_without(cli, shell, "value", slice(None)), *PARENT)
+    printed = cli.run("guards", *build, code=3).stdout
+    (name,) = re.findall(r"^value:\S+", printed, re.M)
+    waivers = cli.write("waivers.toml", f'[[waivers]]\nfinding = "{name}"\nreason = "Needless."')
+    found = cli.json("guards", *build, "--waivers", waivers, "--out", "out")
+    (cli.folder / "waivers.toml").unlink()
+    stored = cli.json("report", "out")
+    assert stored["verdict"] == found["verdict"]
+    assert stored["guards"]["allowed"][0]["because"] == "Needless."
+    assert "only the probes" in cli.run("guards", "--resume", "--out", "out", code=128).stderr
+
+
 def test_in_firefox_each_class_is_seen_in_each_tier(cli):
     found = cli.json("guards", "--browser", "firefox@157")
     for tier in ("BaselineIC", "IonIC", "Ion"):
         assert guarded(found, "element read, array", tier, "index")
         assert guarded(found, "property read", tier, "object")
         assert guarded(found, "string index", tier, "string")
-    assert guarded(found, "call into C++", "Ion", "fence")
-    assert all(
-        guarded(found, "wasm memory read", tier, "index") for tier in ("Wasm", "WasmBaseline")
-    )
+    for call in ("call into C++", "call into C++, DOM method", "call into C++, DOM getter"):
+        assert guarded(found, call, "Ion", "fence")
+    for tier in ("Wasm", "WasmBaseline"):  # Its cmov lies on the way to the trap.
+        index = found["operations"]["wasm memory64 read"][tier]["classes"]["index"]
+        assert index == {"checks": 1, "guarded": 0, "ineffective": 1}
     assert found["operations"]["asm.js heap read"] == {"Wasm": None}  # This version has no asm.js.
     assert found["absent"] == ["asm.js heap read", "asm.js heap write"]
 

@@ -149,6 +149,13 @@ class CodeChange(Record):
     executed_after: dict[str, Executed] | None = None
 
 
+class Waiver(Record):
+    """A finding of `guards` that is accepted."""
+
+    finding: str
+    reason: str
+
+
 class Limits(Record):
     """What a gate holds a result to."""
 
@@ -157,6 +164,8 @@ class Limits(Record):
     change: dict[str, float] = {}
     #: The guards that are meant to go, each as CLASS or CLASS:TIER. The class "all" is any.
     allow_lost: list[str] = []
+    #: None where no file of waivers was given.
+    waivers: list[Waiver] | None = None
     #: Whether the estimate gives the exit code where the interval of a change holds its limit.
     decide: bool = False
 

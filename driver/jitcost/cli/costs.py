@@ -38,10 +38,10 @@ def _stated(request: Measuring, usual_rounds: int | None = None, **more: object)
 
 def _against(request: MatrixRequest) -> dict[str, object] | None:
     against = against_of(request) or {}
-    needs_parent = request.no_code or request.exact or request.allow_lost
+    needs_parent = request.no_code or request.exact or request.allow_lost or request.waivers
     may_have_parent = against or request.study or request.resume
     if needs_parent and not may_have_parent:
-        raise BadInput("--no-code, --exact and --allow-lost go with --against.")
+        raise BadInput("--no-code, --exact, --allow-lost and --waivers go with --against.")
     if request.no_code and request.exact:
         raise BadInput(
             "--exact counts what the code executes, and --no-code leaves the code out. "

@@ -9,6 +9,7 @@ from jitasm.decode.tiers import OPTIMISING, SHARED
 from jitcost.cli.options import Allowing, Gating, Judging, Request
 from jitcost.core import inputs
 from jitcost.core.errors import EXIT_GATE, BadInput
+from jitcost.study import waivers
 from jitstats.gate import Verdict
 from jitstats.kinds.common.emulation import require_times
 from jitstats.render import terminal
@@ -45,8 +46,8 @@ def _percentages(option: str, values: Sequence[str] | None, manifest: Manifest) 
     return limits
 
 
-def allowances(request: Allowing) -> list[str]:
-    """Returns each --allow-lost as CLASS or CLASS:TIER, spelt as the documents spell them."""
+def allowances(request: Allowing) -> Limits:
+    """Returns the waivers, and each --allow-lost as the documents spell its class and tier."""
     allowed = []
     for text in request.allow_lost or []:
         name, _, tier = text.partition(":")
@@ -54,16 +55,15 @@ def allowances(request: Allowing) -> list[str]:
         if tier:
             allowance += ":" + inputs.pick("tier", tier, _TIERS)
         allowed.append(allowance)
-    return allowed
+    waived = waivers.load(request.waivers) if request.waivers else None
+    return Limits(allow_lost=allowed, waivers=waived)
 
 
 def asked(request: Request, manifest: Manifest, *, has_before: bool) -> Limits:
     """Returns the limits that the options state. A change needs a parent or a baseline before."""
-    limits = Limits()
+    limits = allowances(request) if isinstance(request, Allowing) else Limits()
     if isinstance(request, Gating):
         limits.cost = _percentages("--fail-above", request.fail_above, manifest)
-    if isinstance(request, Allowing):
-        limits.allow_lost = allowances(request)
     if isinstance(request, Judging):
         if request.fail_above_change and not has_before:
             raise BadInput(

@@ -108,6 +108,7 @@ class Allowing(Printing):
     allow_lost: Texts = option(
         "CLASS[:TIER]|all", "These guards are meant to go. Repeatable.", WHERE
     )
+    waivers: Path | None = option("FILE", "Findings that are accepted, each with a reason.", WHERE)
 
 
 class Judging(Allowing):

@@ -81,11 +81,14 @@ def _as_asked(request: ReportRequest, stored: Report, before: Results | None) ->
     """Returns the report under the baseline and the limits that are given, if there are any."""
     manifest = stored.results.manifest
     given = gates.asked(request, manifest, has_before=bool(before or manifest.parents))
+    if request.waivers and (before or not (manifest.guards and manifest.parents)):
+        raise BadInput("--waivers needs the folder of guards --against or matrix --against alone.")
     if not before and given == Limits():
         return stored
     limits = added_up(manifest.limits, given)
     if given.has_arms or before:  # Of the stored gate, only the allowances then hold.
-        limits = given.model_copy(update={"allow_lost": limits.allow_lost})
+        allowances = {"allow_lost": limits.allow_lost, "waivers": limits.waivers}
+        limits = given.model_copy(update=allowances)
     report = _since(before, stored, limits) if before else stored
     return report.judged(limits)
 
@@ -168,3 +171,6 @@ def run_report(request: ReportRequest) -> None:
     gates.say(_verdict_lines(reports), on_stderr=request.json or formats == ["review"])
     if gates.is_gated(request):
         gates.enforce([report.summary["verdict"] for report in reports])
+    elif request.waivers:  # A study of costs that had no gate has no verdict.
+        verdicts = [report.summary.get("verdict") for report in reports]
+        gates.enforce([verdict for verdict in verdicts if verdict])

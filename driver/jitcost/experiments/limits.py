@@ -8,11 +8,12 @@ from jitstats.store.writing import Store
 
 
 def added_up(stored: Limits, given: Limits) -> Limits:
-    """Returns the stored limits, with those that are given on top."""
+    """Returns the stored limits, with those that are given on top. Waivers replace waivers."""
     return Limits(
         cost=stored.cost | given.cost,
         change=stored.change | given.change,
         allow_lost=list(dict.fromkeys([*stored.allow_lost, *given.allow_lost])),
+        waivers=stored.waivers if given.waivers is None else given.waivers,
         decide=stored.decide or given.decide,
     )
 

@@ -1,11 +1,16 @@
 """The experiments of `guards`: the probes alone, or those and the code of a workload."""
 
-from collections.abc import Sequence
-from typing import NamedTuple, cast
+import os
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import cast
 
 from jitcost.arms.survey import Surveyor
 from jitcost.core.errors import BadInput
 from jitcost.core.events import Listener
+from jitcost.core.folders import new_folder
 from jitcost.experiments.base import Experiment, with_default_protocol
 from jitcost.experiments.capture.study import CaptureOptions, captured, capturing, summarize
 from jitcost.experiments.guards import inventory
@@ -19,22 +24,17 @@ from jitstats.gate import Verdict
 from jitstats.kinds.common.titles import work_title
 from jitstats.kinds.guards import judging
 from jitstats.kinds.guards.comparing import with_warnings, with_workload
-from jitstats.kinds.guards.document import Guards, Shares
+from jitstats.kinds.guards.document import PROBES_ALONE, Guards, Listings, Shares
+from jitstats.kinds.guards.report import GuardsReport
 from jitstats.kinds.guards.stored import guards_of
-from jitstats.store.format import Facts, Limits
+from jitstats.kinds.registry import report_of
+from jitstats.store.format import Facts, Launch, Limits, WorkloadInfo
 from jitstats.store.results import Results
 from jitstats.store.writing import Store
-from jitstats.warnings import builds
+from jitstats.warnings import builds, workloads
 
 #: No rate is estimated from the exact counts, so they need no more windows than this.
 _WINDOWS = 2
-
-
-class GuardsAnswer(NamedTuple):
-    """The guards that were found, and the limits under which they are judged."""
-
-    guards: Guards
-    limits: Limits
 
 
 def plan_of_one_arm(study: Study, surveyor: Surveyor) -> Plan:
@@ -58,9 +58,11 @@ def plan_of_one_arm(study: Study, surveyor: Surveyor) -> Plan:
     return plan
 
 
-def probe(plan: Plan, tell: Listener) -> Guards:
+def _probe(
+    plan: Plan, tell: Listener, keep: Callable[[list[Launch]], None] = lambda _: None
+) -> Guards:
     """Runs the probes in each build, and returns what they show, with the plan's warnings."""
-    guards = inventory.of_plan(plan, tell)
+    guards = inventory.of_plan(plan, tell, keep)
     assert guards
     notices = plan.manifest([]).warnings
     distinct_builds = {(arm.engine.fingerprint.sha256, repr(arm.settings)) for arm in plan.arms}
@@ -69,26 +71,76 @@ def probe(plan: Plan, tell: Listener) -> Guards:
     return with_warnings(guards, notices)
 
 
-def verdict_of(guards: Guards, limits: Limits) -> Verdict:
-    """Returns the gate's verdict on the guards of a build and its parent."""
-    return gate.judge(judging.evidence_of(guards, limits), limits)
+def _judged(store: Store) -> GuardsReport:
+    """Returns a folder's report, and stores the verdict of a finished run with a parent."""
+    report = report_of(store.results)
+    assert isinstance(report, GuardsReport)
+    if "verdict" in report.summary and store.results.manifest.ran_to_its_end:
+        keep_verdict(store, report.summary["verdict"])
+    return report
+
+
+def probe_into_folder(
+    plan: Plan, invocation: Invocation, limits: Limits, tell: Listener
+) -> GuardsReport:
+    """Runs the probes alone, and writes their folder once they have all been read."""
+    began = time.monotonic()
+    # A plan always has a workload, which does not run here.
+    warnings = [notice for notice in plan.warnings if notice.type is not workloads.ASM_JS_DIFFERS]
+    plan = replace(plan, warnings=warnings, notes=[])
+    launches: list[Launch] = []
+    guards = _probe(plan, tell, launches.extend)
+    manifest = plan.manifest(invocation.repeat_command(None))
+    manifest.kind = "guards"
+    manifest.protocol = PROBES_ALONE
+    manifest.workload = WorkloadInfo(name="The probes", subtests=["probes"])
+    manifest.home = os.path.expanduser("~")
+    manifest.limits = limits
+    manifest.guards = cast(Facts, guards)
+    store = Store.create(invocation.out or new_folder(invocation.command), manifest)
+    store.add(launches)
+    store.update(stopped="rounds", samples=0, seconds=round(time.monotonic() - began, 1))
+    return _judged(store)
+
+
+def _jitdumps(results: Results, arm: str) -> list[Path]:
+    return [file for _, file in captured(results, arm)]
 
 
 def _shares_in_workload(results: Results, arm: str) -> Shares:
     manifest = results.manifest
-    captures = captured(results, arm)
-    subtests = [sample.subtest for sample, _ in captures]
+    subtests = [sample.subtest for sample, _ in captured(results, arm)]
     is_partial = manifest.partial or subtests != manifest.workload.subtests
     title = work_title(manifest.workload.name, subtests, is_partial)
-    return inventory.of_workload(title, [file for _, file in captures])
+    return inventory.of_workload(title, _jitdumps(results, arm))
 
 
-class GuardsExperiment(Experiment[GuardsAnswer]):
+def _with_shares(results: Results) -> Guards:
+    """Returns what the probes found, with the shares of the workload that was captured."""
+    probed = guards_of(results.manifest)
+    assert probed
+    arms = [arm.name for arm in results.manifest.arms]
+    shares = [_shares_in_workload(results, arm) for arm in arms]
+
+    def listings_of(tier: str, guard_class: str) -> Listings:
+        after, before = (_jitdumps(results, arm) for arm in arms)
+        return inventory.listings_in_workload(shares[0]["name"], before, after, tier, guard_class)
+
+    parents_shares = shares[1] if len(shares) > 1 else None
+    return with_workload(probed, shares[0], parents_shares, listings_of)
+
+
+class GuardsExperiment(Experiment[GuardsReport]):
     """Runs the probes, and captures a workload's code into a folder as `asm` does."""
 
-    def __init__(self, invocation: Invocation, allow_lost: Sequence[str], *, exact: bool) -> None:
+    def __init__(self, invocation: Invocation, limits: Limits, *, exact: bool) -> None:
         super().__init__(invocation)
-        self._given_limits = Limits(allow_lost=list(allow_lost))
+        if self.stored and self.stored.protocol == PROBES_ALONE:
+            raise BadInput(
+                f"{self.folder} holds only the probes, which are finished. "
+                "Name the folder of a workload with --out, or leave out --resume."
+            )
+        self._given_limits = limits
         self._is_exact = exact
 
     def surveyor(self, study: Study) -> Surveyor:
@@ -110,28 +162,20 @@ class GuardsExperiment(Experiment[GuardsAnswer]):
         limits = added_up(store.results.manifest.limits, self._given_limits)
         store.update(limits=limits, verdict=None, stopped=None)
         if not store.results.manifest.guards:
-            store.update(guards=cast(Facts, probe(plan, tell)))
+            store.update(guards=cast(Facts, _probe(plan, tell)))
 
-    def conclude(self, store: Store) -> GuardsAnswer:
-        """Stores the summary of the code, and the verdict of a finished run with a parent."""
+    def conclude(self, store: Store) -> GuardsReport:
+        """Stores the summary of the code, the workload's shares, and the verdict."""
         summarize(store)
-        manifest = store.results.manifest
-        shares = [_shares_in_workload(store.results, arm.name) for arm in manifest.arms]
-        parents_shares = shares[1] if len(shares) > 1 else None
-        probed = guards_of(manifest)
-        assert probed
-        guards = with_workload(probed, shares[0], parents_shares)
-        guards["out"] = str(store.results.folder)
-        if guards["parent"] and manifest.ran_to_its_end:
-            keep_verdict(store, verdict_of(guards, manifest.limits))
-        return GuardsAnswer(guards, manifest.limits)
+        store.update(guards=cast(Facts, _with_shares(store.results)))
+        return _judged(store)
 
     def verdict_after_failure(self, store: Store) -> Verdict | None:
         manifest = store.results.manifest
         guards = guards_of(manifest)
         if not guards:
             return None
-        verdict = verdict_of(guards, manifest.limits)
+        verdict = gate.judge(judging.evidence_of(guards, manifest.limits), manifest.limits)
         if verdict["outcome"] == "fail":
             keep_verdict(store, verdict)
         return verdict

@@ -3,10 +3,11 @@
 import os
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import TypeVar
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from jitcost.core import inputs
@@ -23,6 +24,8 @@ _KEYS_OF_TABLE = {
     "against": Against.model_fields,
     "command": CommandSpec.model_fields,
 }
+
+_Model = TypeVar("_Model", bound=BaseModel)
 
 
 def _in_words(fault: ErrorDetails) -> str:
@@ -119,20 +122,25 @@ def _file_of(name: str) -> Path:
     )
 
 
-def load(name: str) -> Study:
-    """Loads a built-in study or a study file."""
-    file = _file_of(name)
+def parsed(file: Path, model: type[_Model], in_words: Callable[[ErrorDetails], str]) -> _Model:
+    """Reads a user's TOML file, or refuses it with the line of each fault."""
     text = inputs.read_text(file)
     try:
-        study = Study.model_validate(tomllib.loads(text))
+        return model.model_validate(tomllib.loads(text))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise BadInput(f"{file} is not valid TOML: {_syntax_fault(text, str(error))}") from None
     except ValidationError as error:
         faults = [
-            f"{file}, line {_line_of(text, fault['loc'])}: {_in_words(fault)}"
+            f"{file}, line {_line_of(text, fault['loc'])}: {in_words(fault)}"
             for fault in error.errors()[:_LISTED_FAULTS]
         ]
         raise BadInput("\n".join(faults)) from None
+
+
+def load(name: str) -> Study:
+    """Loads a built-in study or a study file."""
+    file = _file_of(name)
+    study = parsed(file, Study, _in_words)
     if not study.arms:
         raise BadInput(f'{file} has no arms. Add some, each as [[arms]] with a line name = "...".')
     study.name = study.name or file.stem

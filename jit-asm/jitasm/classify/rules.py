@@ -17,9 +17,12 @@ CLASSES = (*MITIGATIONS, "other")
 #: The one idiom that has no conditional move.
 MASK = "index, masked with and"
 
+#: The idiom whose move protects nothing: the access lies on the other side of its branch.
+BEFORE_TRAP = "index, on the way to a trap"
+
 _ALL_ONES = (1 << 64) - 1
 #: The top 16 bits of the largest double in SpiderMonkey's NaN-boxing: sign, exponent and quiet bit.
-_NAN_BOX = 0xFFF8
+NAN_BOX = 0xFFF8
 _UNSIGNED = (ops.BELOW, ops.ABOVE_OR_EQUAL, ops.ABOVE, ops.BELOW_OR_EQUAL)
 _EQUALITY = (ops.EQUAL, ops.NOT_EQUAL)
 #: The instructions that prepare a sequence's operands, and how far before its move they may begin.
@@ -141,7 +144,7 @@ def _after_branch(select: _Select, condition: int) -> _Label | None:
         clamps = safe != normal and safe in compared
         # Wasm's check may branch when it is in bounds, and so leave the move where it never runs.
         if (zeroes or clamps) and select.is_before_trap():
-            return "index", "index, on the way to a trap"
+            return "index", BEFORE_TRAP
         if zeroes:
             return "index", "index, fused with its bounds check"
         if clamps:
@@ -221,7 +224,7 @@ def _on_order(select: _Select) -> _Label | None:
     if op.second != larger:
         return ("index", "index, without a branch") if select.is_zero(op.second) else None
     limit = select.constant(op.first)
-    if op.wide and limit is not None and limit >> 48 == _NAN_BOX:
+    if op.wide and limit is not None and limit >> 48 == NAN_BOX:
         return "value", "value clamp"
     return None
 

@@ -172,6 +172,8 @@ def _translate(word: int) -> Op:
         op.first, op.second = operands[:2]
     else:
         op.target, op.first, op.second = operands[:3]
+        op.calls = instruction.id in (arm.ARM64_INS_BL, arm.ARM64_INS_BLR)
+        op.takes_double = instruction.id == arm.ARM64_INS_FMOV and op.wide and op.target >= 0
         _note_dataflow(instruction, operands, op)
     return op
 
@@ -284,6 +286,7 @@ class Arm64Code(Code):
     """
 
     poison_register = 23
+    stack_register = 28
     barrier = "csdb"
 
     def __init__(self, code: bytes, address: int) -> None:

@@ -52,6 +52,9 @@ class Op:
     loads: bool = False
     #: Whether it is the undefined instruction by which wasm traps.
     traps: bool = False
+    calls: bool = False
+    #: Whether it copies the bits of a double into a general register.
+    takes_double: bool = False
     #: The constant part of its memory operand's address.
     displacement: int = 0
 
@@ -66,6 +69,8 @@ class Code(ABC):
 
     #: The register in which V8 keeps its poison mask.
     poison_register: ClassVar[int]
+    #: The register through which JIT code reads its stack.
+    stack_register: ClassVar[int]
     #: The instruction that stops speculation.
     barrier: ClassVar[str] = "lfence"
     #: What an assembler has to be told before it reads `text`.

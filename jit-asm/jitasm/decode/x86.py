@@ -158,10 +158,12 @@ def _translate(instruction: Instruction) -> Op:
     if flow != FlowControl.NEXT:
         op.kind = ops.STOP
         op.traps = mnemonic == Mnemonic.UD2
+        op.calls = mnemonic == Mnemonic.CALL
     _note_registers(instruction, op)
     op.displacement = instruction.memory_displacement
     if instruction.op_count == 2:
         _note_two_operands(instruction, op)
+        op.takes_double = op.wide and mnemonic in (Mnemonic.MOVQ, Mnemonic.VMOVQ)
     return op
 
 
@@ -227,6 +229,7 @@ class X86Code(Code):
     """One x86-64 code object, decoded."""
 
     poison_register = 12
+    stack_register = 4
     directives = (".intel_syntax noprefix",)
 
     def __init__(self, code: bytes, address: int) -> None:

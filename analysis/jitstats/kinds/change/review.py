@@ -7,6 +7,7 @@ from jitstats.kinds.change import sentences, tables
 from jitstats.kinds.common import repeating
 from jitstats.kinds.common.titles import build_name
 from jitstats.kinds.costs.review import ReviewContent
+from jitstats.kinds.guards import sections as guard_sections
 from jitstats.kinds.guards.summary import GuardedSummary
 from jitstats.store.format import Limits
 
@@ -37,11 +38,13 @@ def content_of(summary: GuardedSummary) -> ReviewContent:
     change = summary["change"]
     how = f"before from {change['stored']}" if change["stored"] else "measured together"
     of_code = sentences.of_code(summary)
+    guards = summary.get("guards")
     return ReviewContent(
         answer=" ".join(sentences.answer_and_speed(summary)),
         table=tables.costs(summary),
         builds=f"Builds: {build_name(change['before'])} → {build_name(change['after'])}; {how}",
         command=_command(summary),
         more_facts=[" ".join(of_code)] if of_code else [],
+        folds=guard_sections.findings_in_review(guards) if guards else [],
         caveat="the same build on both sides, " if sentences.is_same_build(summary) else "",
     )

@@ -4,7 +4,7 @@ from jitstats.kinds.change.code import code_change, moved_counts
 from jitstats.kinds.common.document import CostChange
 from jitstats.kinds.common.titles import build_name
 from jitstats.kinds.costs import sentences as cost_sentences
-from jitstats.kinds.guards import tables as guard_tables
+from jitstats.kinds.guards import sentences as guard_sentences
 from jitstats.kinds.guards.summary import GuardedSummary
 from jitstats.render.numbers import are_apart, signed
 from jitstats.render.sections import Caution
@@ -93,7 +93,7 @@ def answer(summary: GuardedSummary) -> str:
     """Gives the change in cost, after what overrules it: lost guards, or the same build twice."""
     sentences = []
     if guards := summary.get("guards"):
-        sentences.append(guard_tables.alarm(guards))
+        sentences.append(guard_sentences.alarm(guards))
     if is_same_build(summary):
         sentences.append("Both sides are the same build, with the same settings.")
     sentences.append(_of_costs(summary))
@@ -111,9 +111,9 @@ def _of_probes(summary: GuardedSummary) -> list[str]:
     guards = summary.get("guards")
     if not guards:
         return ["The guards were not compared."]
-    if guard_tables.alarm(guards):  # The answer itself names what was lost.
-        return []
-    return [guard_tables.answer(guards)]
+    if guard_sentences.alarm(guards):  # The answer itself names what was lost.
+        return guard_sentences.harmless(guards)
+    return [" ".join([guard_sentences.answer(guards), *guard_sentences.harmless(guards)])]
 
 
 def _of_functions(summary: GuardedSummary) -> list[str]:
@@ -147,8 +147,7 @@ def remarks(summary: GuardedSummary) -> list[str]:
         )
     else:
         how = "Both were measured at the same moments."
-    warnings = list(change["unsound"])
+    cautions = [Caution(warning) for warning in change["unsound"]]
     if guards := summary.get("guards"):
-        warnings += guards["warnings"]
-    cautions = [Caution(warning) for warning in warnings]
+        cautions += guard_sentences.cautions(guards)
     return [f"{builds} {how}", *of_code(summary), *cautions, *answer_and_speed(summary)]

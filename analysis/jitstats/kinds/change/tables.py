@@ -41,9 +41,9 @@ def _by_subtest(summary: GuardedSummary) -> Table:
 
 
 def tables(summary: GuardedSummary) -> list[Table]:
-    """Returns the tables that have rows. Lost guards come first, and else the costs do."""
+    """Returns the tables that have rows. Any findings in the guards come first."""
     candidates = [costs(summary), as_detail(_by_subtest(summary)), *code_tables(summary)]
     if guards := summary.get("guards"):
-        place = 0 if guards["lost"] else 1
-        candidates.insert(place, guard_tables.differences(guards))
+        candidates.insert(0, as_detail(guard_tables.findings(guards)))
+        candidates.append(as_detail(guard_tables.differences(guards)))
     return [table for table in candidates if table.rows]

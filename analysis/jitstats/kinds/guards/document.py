@@ -6,6 +6,19 @@ from typing_extensions import TypedDict
 
 from jitstats.warnings import WarningDetail
 
+#: The protocol of a folder in which no workload ran.
+PROBES_ALONE = "probes"
+#: The tiers that get a column in a table of operations. Guards in the others are few, and show in
+#: the sums.
+JAVASCRIPT_TIERS = ("BaselineIC", "IonIC", "Ion", "Turbofan")
+WASM_TIERS = ("WasmBaseline", "Wasm")
+MAIN_TIERS = JAVASCRIPT_TIERS + WASM_TIERS
+
+#: What became of some checks, with the worst first. docs/patch.md says what each means.
+ChangeSort = Literal["unguarded", "new", "gone", "share", "ineffective", "removed", "gained"]
+#: Why a check's cmov protects nothing.
+Flaw = Literal["unzeroed", "trap"]
+
 _WithClass = TypedDict("_WithClass", {"class": str})
 
 
@@ -15,6 +28,8 @@ class Count(TypedDict):
     #: None for a class whose checks cannot be seen without their guard.
     checks: int | None
     guarded: int
+    #: The unguarded checks that have a cmov, which protects nothing. Absent where there are none.
+    ineffective: NotRequired[int]
     #: Only a workload has this: the guards whose result reaches the address of a load.
     guarded_loads: NotRequired[int]
     #: Only a workload that was counted exactly has these.
@@ -55,17 +70,37 @@ class Shares(TypedDict):
     executed_loads: int | None
 
 
-class GuardDifference(_WithClass):
-    """How the guards of one class in one tier changed from the parent to the patched build."""
+class Listings(TypedDict):
+    """The same place in an operation's code in both builds, as assembly."""
 
+    operation: str
+    before: str
+    after: str
+
+
+class GuardDifference(_WithClass):
+    """How the guards of one class in one tier changed, from one cause."""
+
+    #: The name that the rows with that cause share. None for a change that is harmless.
+    finding: str | None
+    change: ChangeSort
+    flaw: Flaw | None
     tier: str
+    #: The guards in those operations, and all of their checks.
     before: int
     after: int
-    before_pct: float
-    after_pct: float
+    checks_before: int | None
+    checks_after: int | None
+    before_pct: float | None
+    after_pct: float | None
     operations: list[str]
-    #: Only a loss that is allowed has this.
+    #: The operations that had a guard of this class, and now have checks and none.
+    left_without_guard: list[str]
+    evidence: list[Listings]
+    #: Only a finding that is accepted has this.
     because: NotRequired[str]
+    #: Only one that a waiver or --allow-lost accepts has this.
+    by_limits: NotRequired[bool]
 
 
 class Unreached(TypedDict):
@@ -74,6 +109,10 @@ class Unreached(TypedDict):
     operation: str
     tier: str
     build: Literal["parent", "patched", "both"]
+    #: The name that all probes share which that build did not compile.
+    finding: str
+    #: Only one that a waiver accepts has this.
+    because: NotRequired[str]
 
 
 class ProbedBuild(Probed):
@@ -94,7 +133,11 @@ class Guards(ProbedBuild):
     allowed: list[GuardDifference]
     #: Probes that may have lost a guard unseen.
     unknown: list[Unreached]
+    #: Those that a waiver accepts.
+    allowed_unknown: list[Unreached]
+    #: The findings that waivers name, and that these builds do not have.
+    unused_waivers: list[str]
     warnings: list[str]
     warning_details: list[WarningDetail]
-    #: The results folder with the workload's code.
+    #: The results folder.
     out: str | None

@@ -2,27 +2,25 @@
 
 from jitstats import gate
 from jitstats.gate import Evidence, Finding
-from jitstats.kinds.guards import tables
-from jitstats.kinds.guards.comparing import as_allowed
+from jitstats.kinds.guards import sentences
 from jitstats.kinds.guards.document import Guards
+from jitstats.kinds.guards.waiving import as_allowed
+from jitstats.render.numbers import counted
 from jitstats.store.format import Limits
 from jitstats.warnings import of_document
 
 
 def findings(guards: Guards, limits: Limits) -> list[Finding]:
     """Returns the findings for guards that were lost, or that could not be looked for."""
-    guards = as_allowed(guards, limits.allow_lost)
+    guards = as_allowed(guards, limits)
     objections = []
     if guards["lost"]:
-        first = guards["lost"][0]
-        option = f"--allow-lost {first['class']}:{first['tier']}"
-        advice = f"put them back, or if that is meant, say so with {option}"
-        objections.append(Finding("fail", "lost guards", tables.losses(guards), advice))
+        advice = "put them back, or accept each finding by name with --waivers"
+        objections.append(Finding("fail", "lost guards", sentences.losses(guards), advice))
     if guards["unknown"]:
+        reason = sentences.unreached(guards["unknown"])
         advice = "compare two builds that have the same tiers switched on"
-        objections.append(
-            Finding("cannot tell", "unknown guards", tables.unreached(guards), advice)
-        )
+        objections.append(Finding("cannot tell", "unknown guards", reason, advice))
     return objections
 
 
@@ -31,7 +29,10 @@ def evidence_of(guards: Guards, limits: Limits) -> Evidence:
     objections = [*findings(guards, limits), *gate.findings_of(of_document(guards))]
     if objections:
         return Evidence(objections)
+    guards = as_allowed(guards, limits)
     reason = f"no guard of {guards['arm']} was lost"
-    if as_allowed(guards, limits.allow_lost)["allowed"]:
+    if sentences.has_accepted(guards):
         reason += ", but for those that are meant to go"
+    if unused := guards["unused_waivers"]:
+        reason += f"; {counted(len(unused), 'waiver')} matched nothing"
     return Evidence([Finding("pass", None, reason)])

@@ -4,9 +4,9 @@ from typing import NotRequired, cast
 
 from jitstats.kinds.common.document import Summary
 from jitstats.kinds.common.summary import summarize
-from jitstats.kinds.guards.comparing import as_allowed
 from jitstats.kinds.guards.document import Guards
 from jitstats.kinds.guards.stored import guards_of
+from jitstats.kinds.guards.waiving import as_allowed
 from jitstats.store.format import Limits
 from jitstats.store.results import Results
 
@@ -27,4 +27,4 @@ def with_allowances(summary: GuardedSummary, limits: Limits) -> GuardedSummary:
     """Returns the summary with the losses set aside that the limits allow."""
     if "guards" not in summary:
         return summary
-    return {**summary, "guards": as_allowed(summary["guards"], limits.allow_lost)}
+    return {**summary, "guards": as_allowed(summary["guards"], limits)}

@@ -1,107 +1,74 @@
-"""The document of `guards` as sentences and rows of plain text."""
+"""The document of `guards` as tables."""
 
 from collections.abc import Sequence
 
+import pandas as pd
+
 from jitstats.kinds.common.titles import engine_title
-from jitstats.kinds.guards.comparing import has_guards
-from jitstats.kinds.guards.document import Code, Count, GuardDifference, Guards, ProbedBuild, Shares
-from jitstats.render.numbers import counted, tenths
-from jitstats.render.sections import Caution, Table
-
-#: A sentence names this many differences, and a row this many operations.
-_MOST_NAMED = 3
-_BUILDS = {"parent": "the parent", "patched": "the patched build", "both": "either build"}
-#: The tiers that get a column in a table of operations. Guards in the others are few, and show in
-#: the sums.
-_JAVASCRIPT_TIERS = ("BaselineIC", "IonIC", "Ion", "Turbofan")
-_WASM_TIERS = ("WasmBaseline", "Wasm")
-
-
-def _first_few(names: Sequence[str]) -> str:
-    text = "; ".join(names[:_MOST_NAMED])
-    if len(names) > _MOST_NAMED:
-        text += f"; and {len(names) - _MOST_NAMED} more"
-    return text
+from jitstats.kinds.guards import sentences
+from jitstats.kinds.guards.document import (
+    JAVASCRIPT_TIERS,
+    WASM_TIERS,
+    Code,
+    Count,
+    Guards,
+    ProbedBuild,
+    Shares,
+    Unreached,
+)
+from jitstats.kinds.guards.findings import by_name
+from jitstats.render.numbers import tenths
+from jitstats.render.sections import Table
 
 
-def _named(differences: Sequence[GuardDifference]) -> str:
-    names = []
-    for difference in differences:
-        counts = f"{difference['before']} → {difference['after']}"
-        names.append(f"{difference['class']} in {difference['tier']} ({counts})")
-    return _first_few(names)
+def unreached_by_name(probes: Sequence[Unreached]) -> dict[str, list[Unreached]]:
+    groups: dict[str, list[Unreached]] = {}
+    for probe in probes:
+        groups.setdefault(probe["finding"], []).append(probe)
+    return groups
 
 
-def losses(document: Guards) -> str:
-    """Says which guards were lost, as a clause."""
-    return f"guards were lost: {_named(document['lost'])}"
+def findings(document: Guards) -> Table:
+    """Returns a row for each finding that is not accepted, with the worst first."""
+    rows = []
+    for name, losses in by_name(document["lost"]).items():
+        what = sentences.what_happened(losses[0])
+        operations = str(len(sentences.operations_of(losses)))
+        rows.append([name, what, sentences.tiers_of(losses), sentences.counts(losses), operations])
+    for name, probes in unreached_by_name(document["unknown"]).items():
+        tiers = ", ".join(dict.fromkeys(probe["tier"] for probe in probes))
+        operations = str(len({probe["operation"] for probe in probes}))
+        rows.append([name, sentences.unreached(probes), tiers, "unknown", operations])
+    header = ["finding", "what happened", "tiers", "checks guarded", "operations"]
+    return Table(f"Findings in the guards of {document['arm']}", header, rows, range(3, 5))
 
 
-def unreached(document: Guards) -> str:
-    """Says which probes could not be compared, as a clause."""
-    probes = document["unknown"]
-    where = " or ".join(dict.fromkeys(_BUILDS[probe["build"]] for probe in probes))
-    names = [f"{probe['operation']} in {probe['tier']}" for probe in probes]
-    return f"{counted(len(probes), 'probe')} did not compile in {where} ({_first_few(names)})"
-
-
-def alarm(document: Guards) -> str:
-    """Says what keeps a comparison from passing, or nothing."""
-    if document["lost"]:
-        return f"Guards were lost: {_named(document['lost'])}."
-    if document["unknown"]:
-        return f"It cannot be told whether guards were lost: {unreached(document)}."
-    return ""
-
-
-def _answer_of_two_builds(document: Guards) -> str:
-    if problem := alarm(document):
-        text = problem
-    elif document["allowed"]:
-        text = f"Guards of {document['arm']} were removed as you asked. No others were lost."
-    else:
-        text = f"No guard of {document['arm']} was lost."
-    if document["gained"]:
-        text += f" Gained: {_named(document['gained'])}."
-    return text
-
-
-def _answer_of_one_build(document: Guards) -> str:
-    main_tiers = _JAVASCRIPT_TIERS + _WASM_TIERS
-    codes = []
-    for by_tier in document["operations"].values():
-        codes += [code for tier, code in by_tier.items() if tier in main_tiers]
-    guarded = [code for code in codes if code and has_guards(code)]
-    return (
-        f"Of {len(codes)} pairs of an operation and a tier, {len(guarded)} carry a guard with "
-        f"{document['arm']}, and {codes.count(None)} are unknown, since the probe did not reach "
-        "that tier."
-    )
-
-
-def answer(document: Guards) -> str:
-    if document["parent"]:
-        return _answer_of_two_builds(document)
-    return _answer_of_one_build(document)
+def accepted(document: Guards) -> Table:
+    rows = []
+    for name, losses in by_name(document["allowed"]).items():
+        rows.append([name, sentences.counts(losses), losses[0]["because"]])
+    for name, probes in unreached_by_name(document["allowed_unknown"]).items():
+        rows.append([name, "unknown", probes[0]["because"]])
+    return Table("Accepted findings", ["finding", "checks guarded", "because"], rows, range(1, 2))
 
 
 def differences(document: Guards) -> Table:
+    """Returns every change by class and tier, whether it is a finding or not."""
     groups = {
         "LOST": document["lost"],
-        "removed as asked": document["allowed"],
+        "accepted": document["allowed"],
         "gone with their checks": document["removed"],
         "gained": document["gained"],
     }
     rows = []
     for label, changes in groups.items():
         for change in changes:
-            guards = f"{change['before']:,} → {change['after']:,}"
-            shares = f"{tenths(change['before_pct'])} → {tenths(change['after_pct'])}"
-            operations = _first_few(change["operations"])
-            rows.append([label, change["class"], change["tier"], guards, shares, operations])
+            counts = sentences.counts([change])
+            names = sentences.first_few(change["operations"])
+            rows.append([label, change["class"], change["tier"], counts, names])
     title = f"Guards of {document['arm']}, from the parent to this build"
-    header = ["", "class", "tier", "guards", "% of checks guarded", "in these operations"]
-    return Table(title, header, rows, range(3, 5))
+    header = ["", "class", "tier", "checks guarded", "in these operations"]
+    return Table(title, header, rows, range(3, 4))
 
 
 def _guards_in(code: Code | None) -> str:
@@ -124,7 +91,7 @@ def _operations(build: ProbedBuild, language: str, its_tiers: Sequence[str]) -> 
     rows = []
     for operation, codes in build["operations"].items():
         cells = [_guards_in(codes[tier]) if tier in codes else "" for tier in tiers]
-        if any(cells):
+        if any(cells) and operation not in build["absent"]:
             rows.append([operation, *cells])
     title = f"Guards by operation and tier, in {language}"
     return Table(title, ["operation", *tiers], rows, range(0))
@@ -165,25 +132,35 @@ def _shares(build: ProbedBuild, whose: str) -> Table:
     return Table(title, header, rows, range(2, len(header)))
 
 
-def tables(document: Guards) -> list[Table]:
+def operations(build: ProbedBuild) -> list[Table]:
+    """Returns the guards of each operation in one build."""
+    javascript = _operations(build, "JavaScript", JAVASCRIPT_TIERS)
+    return [javascript, _operations(build, "wasm", WASM_TIERS)]
+
+
+def inventory(document: Guards) -> list[Table]:
+    """Returns the tables of the guards in the workload, or else in one build's probes."""
+    parent = document["parent"]
     shown = []
-    if parent := document["parent"]:
-        if document["workload"]:
-            shown += [_shares(parent, "the parent"), _shares(document, "this build")]
-        shown.append(differences(document))
-    else:
+    if parent and document["workload"]:
+        shown = [_shares(parent, "the parent"), _shares(document, "this build")]
+    elif not parent:
         if not document["workload"]:
-            shown.append(_operations(document, "JavaScript", _JAVASCRIPT_TIERS))
-            shown.append(_operations(document, "wasm", _WASM_TIERS))
+            shown = operations(document)
         shown.append(_shares(document, engine_title(document["engine"])))
     return [table for table in shown if table.rows]
 
 
-def remarks(document: Guards) -> list[str]:
-    lines: list[str] = [Caution(warning) for warning in document["warnings"]]
-    if not document["parent"]:
-        lines.append(
-            "A compiler leaves a guard out where the value is not used afterwards, "
-            "so under 100% is normal."
-        )
-    return lines
+def as_data(document: Guards) -> pd.DataFrame:
+    """Returns a row for each build, operation, tier and class."""
+    builds = {"this": document, "parent": document["parent"]}
+    rows = []
+    for role, build in builds.items():
+        for operation, codes in build["operations"].items() if build else ():
+            for tier, code in codes.items():
+                for guard_class, count in code["classes"].items() if code else ():
+                    rows.append(
+                        [role, operation, tier, guard_class, count["checks"], count["guarded"]]
+                    )
+    columns = ["build", "operation", "tier", "class", "checks", "guarded"]
+    return pd.DataFrame(rows, columns=columns).astype({"checks": "Int64"})

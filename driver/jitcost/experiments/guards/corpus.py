@@ -9,6 +9,7 @@ from jitcost.study.mitigations import data
 _FIRST_MARKER = 0x1C060100
 
 _WASM_HEADER = b"\0asm\x01\0\0\0"
+_I32_TO_I32 = "60017f017f"
 _NO_LOCALS = b"\x00"
 _I32_CONST = b"\x41"
 _I32_XOR = b"\x73"
@@ -20,11 +21,18 @@ class Probe(NamedTuple):
     #: The table of prefs/guards.toml that holds it.
     kind: str
     marker: int
-    #: A JavaScript expression, whose value is the function to call.
+    #: A JavaScript expression, whose value is the function to call. It is null in a build that
+    #: lacks the operation.
     source: str
 
+    @property
+    def is_wasm(self) -> bool:
+        return self.kind in ("wasm", "wasm_feature")
 
-def _script(marker: int, do: str, x: Sequence[str] = (), y: Sequence[str] = ()) -> str:
+
+def _script(
+    marker: int, do: str, x: Sequence[str] = (), y: Sequence[str] = (), needs: str = "true"
+) -> str:
     """Returns a JavaScript probe that evaluates `do`, with the next `x` and `y` in each call.
 
     The values take turns by moving between variables. Anything else would need inline caches of
@@ -42,7 +50,7 @@ def _script(marker: int, do: str, x: Sequence[str] = (), y: Sequence[str] = ()) 
             moves.append(f"{target} = {source};")
     statement = do if do.startswith("{") else f"sink = {do};"
     probe = f"function (i, beyond) {{ var x, y; {' '.join(moves)} {statement} return {marker}; }}"
-    return f"(function () {{ var {', '.join(variables)}; return {probe}; }})()"
+    return f"({needs}) ? (function () {{ var {', '.join(variables)}; return {probe}; }})() : null"
 
 
 def _with_size(content: bytes) -> bytes:
@@ -56,18 +64,19 @@ def _leb128(number: int) -> bytes:
     return bytes([*continued, number >> 28])
 
 
-def _wasm(marker: int, body: str) -> str:
-    """Returns a wasm probe whose instructions are `body`, in hexadecimal.
+def _wasm_module(marker: int, body: str, memories: str = "01 0001", second_type: str = "") -> str:
+    """Returns an expression for the bytes of a module. The arguments are in hexadecimal.
 
-    Function 0 fills the table, and function 1 is the probe.
+    Function 0 fills the table, and function 1 is the probe, whose instructions are `body`.
     """
+    types = f"02 {_I32_TO_I32} {second_type}" if second_type else f"01 {_I32_TO_I32}"
     filler = bytes.fromhex("00 2000 0b")
     probe = _NO_LOCALS + bytes.fromhex(body) + _I32_CONST + _leb128(marker) + _I32_XOR + _END
     sections = {
-        1: bytes.fromhex("01 60017f017f"),  # The type.
+        1: bytes.fromhex(types),
         3: bytes.fromhex("02 00 00"),  # The functions.
         4: bytes.fromhex("02 700008 6f0008"),  # The tables.
-        5: bytes.fromhex("01 0001"),  # The memory.
+        5: bytes.fromhex(memories),
         7: b"\x01" + _with_size(b"probe") + b"\x00\x01",  # The export.
         9: bytes.fromhex("01 00 41000b 08") + bytes(8),  # The first table's elements.
         10: b"\x02" + _with_size(filler) + _with_size(probe),  # The code.
@@ -75,8 +84,11 @@ def _wasm(marker: int, body: str) -> str:
     encoded = _WASM_HEADER
     for number, section in sections.items():
         encoded += bytes([number]) + _with_size(section)
-    module = f"new WebAssembly.Module(new Uint8Array({list(encoded)}))"
-    return f"new WebAssembly.Instance({module}).exports.probe"
+    return f"new Uint8Array({list(encoded)})"
+
+
+def _wasm(module: str) -> str:
+    return f"new WebAssembly.Instance(new WebAssembly.Module({module})).exports.probe"
 
 
 def _asm_js(marker: int, expression: str) -> str:
@@ -95,7 +107,10 @@ def all_probes() -> list[Probe]:
             if kind in ("cached", "called"):
                 source = _script(marker, **entry)
             elif kind == "wasm":
-                source = _wasm(marker, entry)
+                source = _wasm(_wasm_module(marker, entry))
+            elif kind == "wasm_feature":
+                module = _wasm_module(marker, **entry)
+                source = f"WebAssembly.validate({module}) ? {_wasm(module)} : null"
             else:
                 source = _asm_js(marker, entry)
             probes.append(Probe(name, kind, marker, source))

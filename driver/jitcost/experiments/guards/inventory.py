@@ -1,24 +1,39 @@
 """Counts the guards of a plan's builds, in the probes and in a workload's code."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from jitasm.capture import executions
 from jitasm.classify import checks, sites
-from jitasm.decode import dataflow, jitdump
+from jitasm.classify.changes import ChangedChecks
+from jitasm.decode import dataflow, jitdump, ops
 from jitasm.decode.tiers import tier_of
 from jitcost.core.events import Listener
 from jitcost.experiments.capture.code_change import most_mitigated
 from jitcost.experiments.guards import probes
+from jitcost.experiments.guards.probes import ProbedArm
 from jitcost.run import against
 from jitcost.run.plan import Plan
-from jitstats.kinds.guards import comparing
+from jitstats.kinds.guards import comparing, waiving
 from jitstats.kinds.guards.comparing import add_up
-from jitstats.kinds.guards.document import Count, Guards, Shares
+from jitstats.kinds.guards.document import Count, Guards, Listings, Shares
+from jitstats.store.format import Launch
 
 
-def of_plan(plan: Plan, tell: Listener) -> Guards | None:
+def compared(arm: str, patched: ProbedArm, parent: ProbedArm) -> Guards:
+    """Returns the document of two builds, whose findings have listings."""
+
+    def read(operation: str, tier: str, guard_class: str) -> ChangedChecks:
+        before = parent.decoded(operation, tier)
+        return ChangedChecks(before, patched.decoded(operation, tier), guard_class)
+
+    return comparing.describe(arm, patched.counts, parent.counts, read)
+
+
+def of_plan(
+    plan: Plan, tell: Listener, keep: Callable[[list[Launch]], None] = lambda _: None
+) -> Guards | None:
     """Probes the arm with the most mitigations, in each build.
 
     Returns None if no arm has a mitigation that shows in machine code.
@@ -27,13 +42,14 @@ def of_plan(plan: Plan, tell: Listener) -> Guards | None:
     if not arms:
         return None
     arm, *parents = arms
-    if parents:
-        arms = [probes.unverified(arm), *parents]
-    guards = comparing.describe(arm.name, *probes.probe(arms, tell))
+    if not parents:
+        (probed,) = probes.probe(arms, tell, keep)
+        return comparing.describe(arm.name, probed.counts)
+    guards = compared(arm.name, *probes.probe([probes.unverified(arm), *parents], tell, keep))
     for name in against.switched_off(plan.study, arm.engine):
         sequence = arm.engine.mitigations[name].sequence
         kind = checks.FENCE if sequence == "lfence" else sequence
-        guards = comparing.allowing(guards, [(kind or name, None)], f"{name} was switched off")
+        guards = waiving.switched_off(guards, kind or name, f"{name} was switched off")
     return guards
 
 
@@ -80,13 +96,11 @@ class _Tally:
     ) -> None:
         code = sites.decode(blob, architecture)
         self._loads += sum(code.op(position).loads for position in range(code.length))
-        for position, kind, guarded in checks.find_checks(code):
+        for check in checks.find_checks(code):
+            position, kind, guarded, _ = check
             has_check = kind in checks.WITH_CHECKS
-            count: Count = {
-                "checks": 1 if has_check else None,
-                "guarded": int(guarded),
-                "guarded_loads": 0,
-            }
+            count = probes.count_of(check)
+            count["guarded_loads"] = 0
             if guarded:
                 _, load = dataflow.uses(code, position, sites.HORIZON)
                 count["guarded_loads"] = 1 if load else 0
@@ -113,3 +127,21 @@ def of_workload(name: str, files: Iterable[Path]) -> Shares:
     for file in files:
         tally.add(file)
     return tally.shares(name)
+
+
+def _code_in_tier(files: Iterable[Path], tier: str) -> list[ops.Code]:
+    codes = []
+    for file in files:
+        with jitdump.Reader(file) as reader:
+            blobs = [blob for blob in reader if tier_of(blob.name) == tier]
+            codes += [sites.decode(blob, reader.architecture) for blob in blobs]
+    return codes
+
+
+def listings_in_workload(
+    name: str, before: Iterable[Path], after: Iterable[Path], tier: str, guard_class: str
+) -> Listings:
+    """Lists an unguarded check in the patched build's jitdumps, and the likest in the parent's."""
+    changed = ChangedChecks(_code_in_tier(before, tier), _code_in_tier(after, tier), guard_class)
+    old, new = changed.listings(of_unguarded=True)
+    return {"operation": name, "before": old, "after": new}
