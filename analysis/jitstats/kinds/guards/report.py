@@ -95,7 +95,8 @@ class GuardsReport(Report):
         guards = self.guards
         verdict = self.summary["verdict"]
         command = repeating.repeat_command(self.summary)
-        shown = [tables.findings(guards), tables.accepted(guards), *sections.remarks(guards)]
+        shown: list[Section] = [tables.findings(guards), tables.accepted(guards)]
+        shown += sections.remarks(guards)
         method = [self._builds(), repeating.how_to_repeat(command), CommandLine(command)]
         folds = sections.findings_in_review(guards)
         folds += [Fold("How it was checked", method), Fold("Counts", [tables.differences(guards)])]
