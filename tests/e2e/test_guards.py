@@ -50,11 +50,15 @@ def test_a_copy_with_one_read_off_has_lost_that_guard(cli, shell, option, number
     )
     assert {each["class"] for each in found["lost"]} == {option}
     [lost] = (each for each in found["lost"] if each["tier"] == tier)
-    assert (operation in lost["operations"], lost["after_pct"] < lost["before_pct"]) == (True, True)
+    assert operation in lost["operations"]
+    assert lost["after"] < lost["before"]
+    assert lost["after_pct"] == 100 * lost["after"] / lost["checks_after"]
     assert found["gained"] == found["unknown"] == []
     assert interface.missing_keys("guards", found) == []
     assert "// guard" in lost["evidence"][0]["before"]
-    assert "// no guard" in lost["evidence"][0]["after"]
+    # A string's check goes with its guard, so only its place can be shown.
+    note = "// the most similar place" if option == "string" else "// no guard"
+    assert note in lost["evidence"][0]["after"]
     assert lost["finding"] in (cli.folder / found["out"] / "review.md").read_text()
 
 
