@@ -28,7 +28,7 @@ class Machine:
 
     def variance_of_loss(self, arm, rounds):
         """Returns it in squared points, where the errors of many studies cannot show it."""
-        return None
+        return
 
 
 class Simulated(Machine):
@@ -160,7 +160,7 @@ class InOrder(Machine):
         self.position = chance.integers(len(self.launches))
 
     def variance_of_loss(self, arm, rounds):
-        """Finds it from all launches, since they hold only three or four studies that share none."""
+        """Finds it from all launches, which hold only three or four studies that share none."""
         totals = self.totals[:, ARMS.index(arm)]
         return (100 * math.exp(-totals.mean())) ** 2 * totals.var(ddof=1) / rounds
 
