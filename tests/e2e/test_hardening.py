@@ -7,8 +7,10 @@ import pytest
 
 from helpers.cli import by_name
 from jitcost.arms import hardening, survey, verify
+from jitcost.arms.arm import Arm
 from jitcost.engines.base import Settings
 from jitcost.host import machine
+from jitcost.run import launching
 from jitcost.study.mitigations import HARDENING
 
 WORK = "function run() { let sum = 0; for (let i = 0; i < 9999; i++) sum += i % 7; return sum; }"
@@ -71,6 +73,15 @@ def test_a_shell_is_seen_to_run_without_its_optimizers(surveyed, work, shell):
     summary = surveyed.json("matrix", "--browser", shell, "--arms", arms, *ONCE)
     assert [arm["observed"]["no_optimizer"] for arm in summary["arms"]] == [False, True]
     assert "has no switch" in reasons_for_skipping(summary)["protection-keys"]
+
+
+def test_the_canary_is_asked_about_an_arm_without_ion_only_if_that_has_guards(firefox):
+    def is_inspected(*mitigations):
+        arm = Arm("arm", firefox, frozenset(mitigations), Settings(), {"no_optimizer": True})
+        return launching._needs_inspection(arm)
+
+    assert not is_inspected("no-optimizer")
+    assert is_inspected("no-optimizer", "index")
 
 
 def test_an_optimizer_that_is_left_on_is_seen(chromium, monkeypatch):

@@ -154,6 +154,8 @@ def _needs_inspection(arm: Arm) -> bool:
 
     An engine that cannot report its options is left out: it meets the canary in every launch.
     """
+    if arm.wanted.get("no_optimizer") and not arm.sequences():
+        return False  # The canary reads optimised code, and this arm has neither that nor guards.
     has_sequences = any(mitigation.sequence for mitigation in arm.engine.mitigations.values())
     return arm.engine.reports_options and has_sequences and not arm.wanted.get("jitless")
 
