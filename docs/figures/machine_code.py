@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from figures.studies import stored
 from figures.writing import engine, markdown, paragraphs, plot, session, source, table, text
-from jitasm.capture.documents import Coverage, Part
+from jitasm.capture.documents import CodeSummary, HotSiteCoverage
 from jitstats.kinds.capture import figures as capture_figures
 from jitstats.kinds.capture import gadgets as gadget_tables
 from jitstats.kinds.capture import pairs, pairs_figure
@@ -26,7 +26,7 @@ def _octane() -> ArmOrFile:
     return stored("simulated").capture("all-jit")
 
 
-def _executed_row(name: str, part: Part, coverage: Coverage | None) -> list[str]:
+def _executed_row(name: str, part: CodeSummary, coverage: HotSiteCoverage | None) -> list[str]:
     exact = part["exact"]
     assert exact
     sites = part["workload"]["classes"]

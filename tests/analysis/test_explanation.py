@@ -12,11 +12,11 @@ from jitstats.kinds.explanation.estimates import Estimates, won_over_subtests
 from jitstats.kinds.explanation.profile import firefox_profile
 from jitstats.kinds.explanation.record import (
     CodeLine,
-    Experiment,
     Explanation,
-    Function,
+    ProfiledFunction,
     Sites,
     Subtest,
+    WhatIfTrial,
 )
 from jitstats.render.html import as_html
 from jitstats.stats import intervals
@@ -28,13 +28,13 @@ HOSTILE = "<script>alert(1)</script>"
 def subtest(cells, name="one"):
     code = [CodeLine(0, "cmovae eax,r11d", "index", 3)]
     functions = {
-        "pays": Function(
+        "pays": ProfiledFunction(
             name=HOSTILE, file=HOSTILE, line=3, column=1, tier="Ion", code=code, source=[HOSTILE]
         ),
-        "slow": Function(name="slow", file="a.js", line=9, column=1),
+        "slow": ProfiledFunction(name="slow", file="a.js", line=9, column=1),
     }
     tried = [
-        Experiment(name=key, key=key, view=view)
+        WhatIfTrial(name=key, key=key, view=view)
         for key, view in {"all": "sequence", "adjacent": "cmov"}.items()
     ]
     return Subtest(name=name, functions=functions, experiments=tried, cells=cells)

@@ -5,7 +5,7 @@ from helpers.assembler import INDEX, assemble
 from jitasm.capture.executions import Counted, Object
 from jitasm.decode.jitdump import Blob
 from jitasm.sampling.attribution import CodeMap
-from jitasm.sampling.samplers import Sample
+from jitasm.sampling.samplers import ProfilerSample
 from jitcost.core.errors import BadInput
 from jitcost.experiments.capture import exact, instrumented, trace
 from jitcost.experiments.explain import loads
@@ -69,8 +69,8 @@ def test_a_trace_that_cannot_be_written_is_refused_at_once(tmp_path, name, said)
 def test_a_load_gets_the_samples_after_it_but_only_if_every_process_has_it():
     def process(address, samples, *more):
         blob = Blob("Ion: f (a.js:1:1)", address, assemble(INDEX))
-        elsewhere = [Sample(address + 3), Sample(0x9000 + 15)]
-        return CodeMap([blob, *more]), [Sample(address + 15)] * samples + elsewhere
+        elsewhere = [ProfilerSample(address + 3), ProfilerSample(0x9000 + 15)]
+        return CodeMap([blob, *more]), [ProfilerSample(address + 15)] * samples + elsewhere
 
     stored = {}
     alone = Blob("Ion: g (a.js:5:1)", 0x9000, assemble(INDEX))

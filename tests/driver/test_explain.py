@@ -14,7 +14,7 @@ from jitasm.decode.jitdump import Blob
 from jitasm.decode.record_names import Function
 from jitasm.patching.selection import parse_selection
 from jitasm.sampling.attribution import CodeMap
-from jitasm.sampling.samplers import Sample
+from jitasm.sampling.samplers import ProfilerSample
 from jitcost.arms.cell import Part
 from jitcost.arms.naming import Files
 from jitcost.core.paths import PAGE
@@ -212,7 +212,9 @@ def test_samples_are_sorted_and_the_harness_is_never_a_users_function(tmp_path):
     )
     native = SimpleNamespace(function_at={100: ("engine", 1), 101: ("engine", 2)}.get)
     page = SimpleNamespace(native=native, sampler=SimpleNamespace(period_ns=10))
-    stretch = SampledStretch(90, [Sample(address) for address in (0, 16, 32, 48, 100, 101, 102)])
+    stretch = SampledStretch(
+        90, [ProfilerSample(address) for address in (0, 16, 32, 48, 100, 101, 102)]
+    )
     counts = Places(Abilities(collector=frozenset({("engine", 1)})), {}).count(
         page, code, [stretch]
     )

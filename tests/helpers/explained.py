@@ -7,11 +7,11 @@ from jitcost.experiments.explain.stretches import latin_square
 from jitstats.kinds.explanation.record import (
     CONTROL,
     REFERENCE,
-    Counts,
-    Executed,
+    ExecutedCounts,
+    ExecutedSites,
     ExplainedCell,
     ExplainedPart,
-    Function,
+    ProfiledFunction,
     Run,
     Sites,
 )
@@ -47,7 +47,7 @@ def cell(chance: random.Random, noise=0.0, affordable=99, times=TIMES, won=WON):
 def counted(subtest, guards):
     """Counts 10,000 instructions in a subtest. A row has class, tier, function and executions."""
     rows = [
-        Executed(
+        ExecutedSites(
             kind=kind,
             idiom="",
             tier=tier,
@@ -58,8 +58,10 @@ def counted(subtest, guards):
         for kind, tier, function, executions in guards
     ]
     for name in filter(None, (each.function for each in rows)):
-        subtest.functions.setdefault(name, Function(name=name, file="a.js", line=1, column=1))
-    subtest.counts = Counts(
+        subtest.functions.setdefault(
+            name, ProfiledFunction(name=name, file="a.js", line=1, column=1)
+        )
+    subtest.counts = ExecutedCounts(
         instructions=10_000, by_function=dict.fromkeys(subtest.functions, 1000), guards=rows
     )
     return subtest

@@ -13,7 +13,7 @@ from helpers.cli import wait_for
 from jitasm.decode.jitdump import Blob
 from jitasm.sampling.attribution import CodeMap
 from jitasm.sampling.native import NativeCode
-from jitasm.sampling.samplers import InterruptSampler, Sample, open_sampler
+from jitasm.sampling.samplers import InterruptSampler, ProfilerSample, open_sampler
 
 RUN_CODE = """
 import ctypes, mmap, sys
@@ -87,7 +87,9 @@ def test_code_keeps_its_name_when_it_is_freed_and_loses_it_when_its_place_is_tak
         script("other twin", 0x400),
     ]
     code = CodeMap(now, earlier)
-    found = [owner(code, Sample(address)) for address in (0x100, 0x140, 0x220, 0x320, 0x400)]
+    found = [
+        owner(code, ProfilerSample(address)) for address in (0x100, 0x140, 0x220, 0x320, 0x400)
+    ]
     assert found == ["freed", None, "invalidated", None, None]
 
 
@@ -106,7 +108,7 @@ def test_shared_code_counts_in_the_function_that_called_it():
         ]
     )
     stale = words(7, 0x3010, 0x2005)
-    assert owner(code, Sample(0x9110, words(1, 0x1005), stale)) == "caller"
-    assert owner(code, Sample(0x9110, words(1), words(7, 0x3010))) is None
-    assert owner(code, Sample(0xA010, b"", words(0x4000, 0x3010, 0x4010))) == "slow"
-    assert owner(code, Sample(0xA010)) is None
+    assert owner(code, ProfilerSample(0x9110, words(1, 0x1005), stale)) == "caller"
+    assert owner(code, ProfilerSample(0x9110, words(1), words(7, 0x3010))) is None
+    assert owner(code, ProfilerSample(0xA010, b"", words(0x4000, 0x3010, 0x4010))) == "slow"
+    assert owner(code, ProfilerSample(0xA010)) is None

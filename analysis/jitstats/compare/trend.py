@@ -33,7 +33,7 @@ class Point(TypedDict):
     score_loss_pct: Bounds
 
 
-class Level(TypedDict):
+class Plateau(TypedDict):
     """The mean from one step to the next."""
 
     #: The places of its first and its last result among the points.
@@ -56,7 +56,7 @@ class Trend(TypedDict):
     #: The machine and the work.
     of: str
     points: list[Point]
-    levels: list[Level]
+    levels: list[Plateau]
     steps: list[TrendStep]
 
 
@@ -154,7 +154,7 @@ def _trend(arm: str, results: Sequence[_Dated]) -> Trend:
     history = _history(dated)
     spans = list(pairwise([0, *_cuts(history, 0, len(dated)), len(dated)]))
     levels = [
-        Level(first=start, last=end - 1, score_loss_pct=history.mean(start, end).value)
+        Plateau(first=start, last=end - 1, score_loss_pct=history.mean(start, end).value)
         for start, end in spans
     ]
     steps = []

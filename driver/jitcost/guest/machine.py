@@ -62,7 +62,8 @@ def choose_accelerator(*, emulate: bool) -> Accelerator:
 
 QEMU = "qemu-system-x86_64"
 #: With these options a panic ends QEMU at once, and even the earliest one reaches the console.
-_OWN_OPTIONS = ("console=ttyS0", "earlyprintk=ttyS0", "panic=-1")
+#: On a busy host the kernel's test of its timer can miss its ticks, and would panic.
+_OWN_OPTIONS = ("console=ttyS0", "earlyprintk=ttyS0", "panic=-1", "no_timer_check")
 _DISK_BYTES = 2 << 30
 #: On the console, the first group is init's own complaint, and the second the cause of a panic.
 _CAUSE = re.compile(r"jitcost: (this kernel lacks .*)|Kernel panic - (?:not syncing: )?(.*)")

@@ -177,7 +177,7 @@ class Accounting(TypedDict):
     unattributed_bytes: int
 
 
-class Part(Counts):
+class CodeSummary(Counts):
     """What is said both of a whole capture and of each subtest."""
 
     truncated: bool
@@ -192,13 +192,13 @@ class Part(Counts):
     exact: Exact | None
 
 
-class Coverage(TypedDict):
+class HotSiteCoverage(TypedDict):
     executed_sites: int
     sites_for_pct: dict[str, int]
 
 
-class CapturedSubtest(Part):
-    coverage: Coverage | None
+class CapturedSubtest(CodeSummary):
+    coverage: HotSiteCoverage | None
 
 
 class Distances(TypedDict):
@@ -228,7 +228,7 @@ class CodeGrowth(TypedDict):
     instructions: float
 
 
-class Description(Part):
+class Description(CodeSummary):
     arm: str | None
     architecture: str
     window: int

@@ -76,7 +76,7 @@ def _quality(counts: Counter[Shape], fires: _Detector) -> documents.Quality:
     }
 
 
-def coverage(hot_sites: Sequence[int]) -> documents.Coverage | None:
+def coverage(hot_sites: Sequence[int]) -> documents.HotSiteCoverage | None:
     """Says how many entries a table indexed by PC needs to cover a share of the executed guards."""
     if not hot_sites:
         return None
@@ -145,7 +145,7 @@ def _wasm(processes: Sequence[Process], window: int) -> documents.Wasm | None:
     return {**wasm.as_json(window), "mitigations": wasm.mitigations()}
 
 
-def _part(processes: Sequence[Process], window: int) -> documents.Part:
+def _part(processes: Sequence[Process], window: int) -> documents.CodeSummary:
     """Returns what is said both of a whole capture and of each subtest."""
     tiers = _tiers(processes)
     workload = _totals(processes, tiers - SHARED)

@@ -8,7 +8,7 @@ from jitasm.decode.ops import Op
 _ADDRESS_MASK = (1 << 64) - 1
 
 
-class Executed(NamedTuple):
+class InstructionRun(NamedTuple):
     """Consecutive instructions, with at least REACH on each side of a guard that is followed."""
 
     ops: list[Op]
@@ -29,7 +29,7 @@ def _before(position: int) -> range:
     return range(position - 1, position - 1 - REACH, -1)
 
 
-def uses(executed: Executed, guard: int) -> Uses:
+def uses(executed: InstructionRun, guard: int) -> Uses:
     """Follows a guard's result. What is loaded through it does not carry it further."""
     ops = executed.ops
     tainted = ops[guard].writes
@@ -50,7 +50,7 @@ def uses(executed: Executed, guard: int) -> Uses:
     return Uses(loads, first_address)
 
 
-def condition_loads(executed: Executed, guard: int) -> list[int]:
+def condition_loads(executed: InstructionRun, guard: int) -> list[int]:
     """Returns the loads whose values reach the comparison that a guard acts on.
 
     The loads that only gave those their addresses are not among them.
@@ -72,7 +72,7 @@ def condition_loads(executed: Executed, guard: int) -> list[int]:
     return loads
 
 
-def checked_pointer(executed: Executed, guard: int) -> int | None:
+def checked_pointer(executed: InstructionRun, guard: int) -> int | None:
     """Returns the pointer that a guard protects, if its check read memory through that register."""
     guard_op = executed.ops[guard]
     register = guard_op.base if guard_op.loads else guard_op.writes

@@ -12,7 +12,7 @@ from jitasm.classify.rules import MITIGATIONS
 from jitasm.decode.ops import Op
 from jitasm.decode.x86 import X86Code
 from jitasm.execution import gadget_flow, lru
-from jitasm.execution.gadget_flow import Executed
+from jitasm.execution.gadget_flow import InstructionRun
 from jitasm.execution.gadget_regions import Region
 from jitasm.execution.mix import Census
 from jitasm.execution.owners import Owners
@@ -99,7 +99,7 @@ class _Tally:
                     histogram[in_flight] += count * region.weight
 
     def _add_guards(self, guards: Numbers, kinds: list[int], region: Region) -> None:
-        executed = Executed(
+        executed = InstructionRun(
             ops=self._instructions.ops_on(region.path),
             addresses=region.addresses.tolist(),
             is_guard=[kind != _NO_GUARD for kind in kinds],

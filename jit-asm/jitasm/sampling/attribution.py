@@ -9,7 +9,7 @@ from typing import NamedTuple
 from jitasm.decode.jitdump import Blob
 from jitasm.decode.record_names import Function, function_of
 from jitasm.decode.tiers import tier_of
-from jitasm.sampling.samplers import WORD, Sample, words_in
+from jitasm.sampling.samplers import WORD, ProfilerSample, words_in
 
 _V8_CACHE = re.compile(r"Builtin:\w*IC")
 #: The tiers that call Baseline's inline caches.
@@ -105,18 +105,18 @@ class CodeMap:
             if place and word != place.blob.address:
                 yield word, place
 
-    def _caller_of_v8_cache(self, sample: Sample) -> Place | None:
+    def _caller_of_v8_cache(self, sample: ProfilerSample) -> Place | None:
         for _, place in self._return_addresses(sample.stack[: 2 * WORD]):
             return place
         return None
 
-    def _caller_of_baseline_cache(self, sample: Sample) -> Place | None:
+    def _caller_of_baseline_cache(self, sample: ProfilerSample) -> Place | None:
         for _, place in self._return_addresses(sample.stack):
             if tier_of(place.blob.name) in _BASELINE:
                 return place
         return None
 
-    def _caller_of_stub(self, sample: Sample, stub: Blob) -> Place | None:
+    def _caller_of_stub(self, sample: ProfilerSample, stub: Blob) -> Place | None:
         """Returns the place whose call leads nearest before the sample.
 
         A stub may hold its return address in a register, and the stack holds old ones, so the call
@@ -134,7 +134,7 @@ class CodeMap:
         _, caller = max(calls, key=itemgetter(0))
         return caller
 
-    def place_of(self, sample: Sample) -> Place | None:
+    def place_of(self, sample: ProfilerSample) -> Place | None:
         """Returns a sample's code object, with the function that has to answer for it."""
         place = self.at(sample.address)
         if not place:

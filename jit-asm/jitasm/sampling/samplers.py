@@ -57,7 +57,7 @@ _PTRACE_GETREGS = 12
 _REGISTERS = struct.Struct("=120sqQ16xQ56x")
 
 
-class Sample(NamedTuple):
+class ProfilerSample(NamedTuple):
     address: int
     #: The general registers in no set order, and the top of the stack. Both are empty where they
     #: may not be read.
@@ -79,7 +79,7 @@ class Sampler(ABC):
     period_ns: int | None = None
 
     def __init__(self) -> None:
-        self._samples: list[Sample] = []
+        self._samples: list[ProfilerSample] = []
 
     @abstractmethod
     def pause(self) -> float:
@@ -91,7 +91,7 @@ class Sampler(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
-    def take(self) -> list[Sample]:
+    def take(self) -> list[ProfilerSample]:
         """Returns the samples since the last call."""
         taken = self._samples
         self._samples = []
@@ -147,15 +147,15 @@ class ClockSampler(Sampler):
     def pause(self) -> float:
         return self._pause
 
-    def _parse_sample(self, body: bytes) -> Sample:
+    def _parse_sample(self, body: bytes) -> ProfilerSample:
         """Reads a sample. Its registers are followed by a size, the stack, and the size in use."""
         address, has_registers = _SAMPLE.unpack_from(body)
         if not has_registers:
-            return Sample(address)
+            return ProfilerSample(address)
         registers_end = _SAMPLE.size + self._register_bytes
         stack = body[registers_end + _NUMBER.size : -_NUMBER.size]
         [filled] = _NUMBER.unpack(body[-_NUMBER.size :])
-        return Sample(address, body[_SAMPLE.size : registers_end], stack[:filled])
+        return ProfilerSample(address, body[_SAMPLE.size : registers_end], stack[:filled])
 
     def _drain(self) -> bytes:
         """Returns the records that are new in the ring, and frees their room."""
@@ -179,7 +179,7 @@ class ClockSampler(Sampler):
                 self._samples.append(self._parse_sample(body))
             start += size
 
-    def take(self) -> list[Sample]:
+    def take(self) -> list[ProfilerSample]:
         self.tick()
         return super().take()
 
@@ -214,7 +214,7 @@ class InterruptSampler(Sampler):
             registers, system_call, address, stack_pointer = _REGISTERS.unpack(buffer.raw)
             if system_call < 0:  # In a system call it is most likely asleep, and uses no time.
                 stack = self._memory.read(stack_pointer, _STACK_BYTES)
-                self._samples.append(Sample(address, registers, stack))
+                self._samples.append(ProfilerSample(address, registers, stack))
 
     def close(self) -> None:
         self._memory.close()

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from jitasm.sampling.native import NativeCode, function_table
-from jitasm.sampling.samplers import WORD, ClockSampler, Sample, words_in
+from jitasm.sampling.samplers import WORD, ClockSampler, ProfilerSample, words_in
 
 # DWARF's numbers for rbp and rsp. A ClockSampler's registers have the two in the same places.
 _FRAME_POINTER = 6
@@ -136,7 +136,7 @@ def _rule_at(file: str, offset: int) -> _Rule | None:
         return None
 
 
-def frames(native: NativeCode, sample: Sample) -> Iterator[int]:
+def frames(native: NativeCode, sample: ProfilerSample) -> Iterator[int]:
     """Yields an address in each function on a sample's stack, the innermost first.
 
     It ends with the first in JIT code, where the copy of the stack ends, or where a rule cannot be

@@ -2,14 +2,14 @@
 
 from collections.abc import Set
 
-from jitasm.capture.documents import Description, Part
+from jitasm.capture.documents import CodeSummary, Description
 from jitstats.kinds.capture.document import Document, OfArm
 from jitstats.store import files
 from jitstats.store.format import CAPTURE_SUMMARY, ResultsError
 from jitstats.store.results import Results
 
 
-def _classes_listed(part: Part) -> list[Set[str]]:
+def _classes_listed(part: CodeSummary) -> list[Set[str]]:
     """Returns the keys of each of a part's tables that have an entry for every class."""
     listed: list[Set[str]] = []
     for counts in (part, part["workload"], part["shared"], part["wasm"]):
@@ -25,7 +25,7 @@ def _classes_listed(part: Part) -> list[Set[str]]:
     return listed
 
 
-def _require_executed_instructions(part: Part) -> None:
+def _require_executed_instructions(part: CodeSummary) -> None:
     """Raises ValueError unless the numbers are there that rates are divided by."""
     totals = []
     if dynamic := part["dynamic"]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from jitstats.kinds.explanation import figures, names, sentences, tables
 from jitstats.kinds.explanation.document import ExplanationDocument, SubtestCost
-from jitstats.kinds.explanation.record import CodeLine, Explanation, Function
+from jitstats.kinds.explanation.record import CodeLine, Explanation, ProfiledFunction
 from jitstats.render.drawing import Drawing
 from jitstats.render.sections import Answer, Detail, Gallery, Heading, Listing, Section, as_detail
 
@@ -41,7 +41,7 @@ def _listed(line: CodeLine | None) -> tuple[str, bool]:
     return text, False
 
 
-def _listings(function: Function) -> list[Listing]:
+def _listings(function: ProfiledFunction) -> list[Listing]:
     listings = []
     if function.source:
         numbered = enumerate(function.source, start=function.line)

@@ -18,7 +18,7 @@ from jitstats.kinds.explanation.record import (
     REFERENCE,
     ExplainedPart,
     Explanation,
-    Function,
+    ProfiledFunction,
     Subtest,
 )
 from jitstats.store.format import ResultsError
@@ -63,7 +63,7 @@ class _Node(NamedTuple):
     parent_offset: int
     #: The node's own time in the baseline and in the arm.
     milliseconds: tuple[float, float] = (0, 0)
-    function: Function | None = None
+    function: ProfiledFunction | None = None
 
 
 def _table(columns: str, rows: Sequence[Mapping[str, object]]) -> _Json:
@@ -107,7 +107,7 @@ def _milliseconds(subtest: Subtest) -> tuple[Counter[str], Counter[str]]:
     return baseline, arm
 
 
-def _category(key: str, function: Function | None) -> str:
+def _category(key: str, function: ProfiledFunction | None) -> str:
     if function or key in _JAVASCRIPT:
         return "JavaScript"
     return "GC / CC" if key == "collector" else "Other"

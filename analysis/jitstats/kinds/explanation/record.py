@@ -155,7 +155,7 @@ class GuardedLine(_Finite):
     sites: PositiveInt
 
 
-class Function(_Finite):
+class ProfiledFunction(_Finite):
     name: str
     file: str
     line: int
@@ -180,7 +180,7 @@ class Stores(_Finite):
     dependent: int
 
 
-class Load(_Finite):
+class ProfiledLoad(_Finite):
     #: The key of its function, and its place in the first process that had it.
     function: str
     offset: int
@@ -196,7 +196,7 @@ class Traced(_Finite):
     stores: Stores
 
 
-class Executed(_Finite):
+class ExecutedSites(_Finite):
     """How often the sites or fences that agree in all of this were executed."""
 
     kind: str
@@ -208,19 +208,19 @@ class Executed(_Finite):
     executions: PositiveInt
 
 
-class Counts(_Finite):
+class ExecutedCounts(_Finite):
     """Every instruction of some warm iterations of the arm, as Valgrind counted them."""
 
     instructions: PositiveInt
     #: The instructions in each function's own code.
     by_function: dict[str, PositiveInt]
-    guards: list[Executed]
+    guards: list[ExecutedSites]
 
     def per_1000(self, executions: int) -> float:
         return 1000 * executions / self.instructions
 
 
-class Experiment(_Finite):
+class WhatIfTrial(_Finite):
     name: str
     #: Unlike the name, the key tells two functions of one name apart.
     key: str
@@ -238,11 +238,11 @@ class Experiment(_Finite):
 
 class Subtest(_Finite):
     name: str
-    functions: dict[str, Function] = {}
-    loads: dict[str, Load] = {}
+    functions: dict[str, ProfiledFunction] = {}
+    loads: dict[str, ProfiledLoad] = {}
     traced: Traced | None = None
-    counts: Counts | None = None
-    experiments: list[Experiment] = []
+    counts: ExecutedCounts | None = None
+    experiments: list[WhatIfTrial] = []
     cells: list[ExplainedCell] = []
     stopped: str = "interrupt"
 

@@ -11,14 +11,14 @@ from jitstats.kinds.explanation.record import (
     CONTROL,
     FENCE,
     VIEWS,
-    Experiment,
     Sites,
     Subtest,
+    WhatIfTrial,
     variant,
 )
 from jitstats.stats.intervals import as_json
 
-_CONTROL = Experiment(name=CONTROL, key=CONTROL, view=CONTROL)
+_CONTROL = WhatIfTrial(name=CONTROL, key=CONTROL, view=CONTROL)
 _UNSTEADY = (
     "Its code kept changing, or ran outside the code objects that jitcost reads, "
     "as wasm and asm.js do."
@@ -26,7 +26,7 @@ _UNSTEADY = (
 _NO_SITES = "The code that ran has no such site, or none for which a replacement is proved."
 
 
-def _variants(experiment: Experiment) -> dict[str, str]:
+def _variants(experiment: WhatIfTrial) -> dict[str, str]:
     """Returns the name of the variant that is timed for each view of an experiment."""
     if experiment is _CONTROL:
         return {CONTROL: CONTROL}
@@ -34,11 +34,11 @@ def _variants(experiment: Experiment) -> dict[str, str]:
     return {view: variant(experiment.key, view) for view in views}
 
 
-def _sites_by_cell(subtest: Subtest, experiment: Experiment) -> list[Sites]:
+def _sites_by_cell(subtest: Subtest, experiment: WhatIfTrial) -> list[Sites]:
     return [cell.sites[experiment.key] for cell in subtest.cells if experiment.key in cell.sites]
 
 
-def changes_nothing(subtest: Subtest, experiment: Experiment) -> bool:
+def changes_nothing(subtest: Subtest, experiment: WhatIfTrial) -> bool:
     """Tells whether nothing ran that an experiment would change. Its time is then only noise."""
     if experiment.is_void:
         return True
@@ -64,7 +64,7 @@ def rates_by_tier(subtests: Sequence[Subtest]) -> list[TierRate] | None:
     ]
 
 
-def _experiment_in(subtest: Subtest, key: str) -> Experiment | None:
+def _experiment_in(subtest: Subtest, key: str) -> WhatIfTrial | None:
     return next((experiment for experiment in subtest.experiments if experiment.key == key), None)
 
 
@@ -87,7 +87,7 @@ def _executed_pct(subtests: Sequence[Subtest], rate: float | None) -> float | No
 
 
 def _won(
-    subtests: Sequence[Subtest], estimates: Sequence[Estimates], experiment: Experiment
+    subtests: Sequence[Subtest], estimates: Sequence[Estimates], experiment: WhatIfTrial
 ) -> Won:
     """Returns the figures of one subtest, or their mean over several."""
     tried = []
@@ -118,7 +118,7 @@ def _won(
     }
 
 
-def _mean_sites(subtest: Subtest, experiment: Experiment) -> Sites | None:
+def _mean_sites(subtest: Subtest, experiment: WhatIfTrial) -> Sites | None:
     """Returns the mean over the cells that looked for its sites. The control has no sites."""
     by_cell = _sites_by_cell(subtest, experiment)
     if not by_cell:
@@ -132,7 +132,7 @@ def _mean_sites(subtest: Subtest, experiment: Experiment) -> Sites | None:
     )
 
 
-def _what_if(subtest: Subtest, estimates: Estimates, experiment: Experiment) -> WhatIf:
+def _what_if(subtest: Subtest, estimates: Estimates, experiment: WhatIfTrial) -> WhatIf:
     variants = _variants(experiment)
     is_void = changes_nothing(subtest, experiment)
     cells = 0 if is_void else len(estimates.gains(variants[experiment.view]))

@@ -7,11 +7,11 @@ from typing import Literal, cast
 from jitstats.kinds.guards import differences, findings
 from jitstats.kinds.guards.differences import NO_CHECKS, Difference
 from jitstats.kinds.guards.document import (
-    Code,
     Count,
     GuardDifference,
     Guards,
     Listings,
+    OperationCode,
     Probed,
     ProbedBuild,
     Shares,
@@ -55,7 +55,7 @@ def _build(probed: Probed) -> ProbedBuild:
     return {**probed, "tiers": tiers, "workload": None}
 
 
-def has_guards(code: Code) -> bool:
+def has_guards(code: OperationCode) -> bool:
     return any(count["guarded"] for count in code["classes"].values())
 
 

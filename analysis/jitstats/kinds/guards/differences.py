@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, get_args
 
-from jitstats.kinds.guards.document import ChangeSort, Code, Count, GuardDifference, Probed
+from jitstats.kinds.guards.document import ChangeSort, Count, GuardDifference, OperationCode, Probed
 
 NO_CHECKS: Count = {"checks": 0, "guarded": 0}
-_NO_CODE: Code = {"branches": 0, "classes": {}}
+_NO_CODE: OperationCode = {"branches": 0, "classes": {}}
 #: The worst comes first.
 SORTS: tuple[ChangeSort, ...] = get_args(ChangeSort)
 
@@ -16,8 +16,8 @@ class ProbePair(NamedTuple):
 
     operation: str
     tier: str
-    before: Code | None
-    after: Code | None
+    before: OperationCode | None
+    after: OperationCode | None
 
 
 class Difference(NamedTuple):
@@ -39,7 +39,7 @@ class Difference(NamedTuple):
         return SORTS.index(self.sort), not self.leaves_no_guard
 
 
-def count_of(code: Code | None, guard_class: str) -> Count:
+def count_of(code: OperationCode | None, guard_class: str) -> Count:
     return (code or _NO_CODE)["classes"].get(guard_class, NO_CHECKS)
 
 
@@ -47,7 +47,7 @@ def unguarded(count: Count) -> int:
     return max((count["checks"] or 0) - count["guarded"], 0)
 
 
-def _sort_of(before: Code, after: Code, guard_class: str) -> ChangeSort | None:
+def _sort_of(before: OperationCode, after: OperationCode, guard_class: str) -> ChangeSort | None:
     """Says what became of the checks of one class, if anything did.
 
     Dropping a guard leaves its branch, and a patch that proves a check needless takes both away.

@@ -42,7 +42,7 @@ class Count(TypedDict):
 Tiers = dict[str, dict[str, Count]]
 
 
-class Code(TypedDict):
+class OperationCode(TypedDict):
     """An operation's code in one tier."""
 
     branches: int
@@ -54,7 +54,7 @@ class Probed(TypedDict):
 
     engine: dict[str, str]
     #: By operation and tier. None is a tier that the probe did not reach.
-    operations: dict[str, dict[str, Code | None]]
+    operations: dict[str, dict[str, OperationCode | None]]
     #: Mitigations that were asked for, but that the build's options or its canary show to be off.
     seen_off: list[str]
     #: Operations that the build is known not to have, as Firefox 157 has no asm.js.

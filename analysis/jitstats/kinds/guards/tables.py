@@ -9,9 +9,9 @@ from jitstats.kinds.guards import sentences
 from jitstats.kinds.guards.document import (
     JAVASCRIPT_TIERS,
     WASM_TIERS,
-    Code,
     Count,
     Guards,
+    OperationCode,
     ProbedBuild,
     Shares,
     Unreached,
@@ -71,7 +71,7 @@ def differences(document: Guards) -> Table:
     return Table(title, header, rows, range(3, 4))
 
 
-def _guards_in(code: Code | None) -> str:
+def _guards_in(code: OperationCode | None) -> str:
     if not code:
         return "unknown"
     texts = []

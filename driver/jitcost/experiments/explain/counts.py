@@ -46,10 +46,10 @@ def _guards_in(blob: Blob, ran: Object) -> Counter[Guard]:
     return executions
 
 
-def _row(guard: Guard, executions: int) -> record.Executed:
+def _row(guard: Guard, executions: int) -> record.ExecutedSites:
     function = key_of(guard.function) if guard.function else None
     fields = guard._asdict() | {"function": function, "executions": executions}
-    return record.Executed.model_validate(fields)
+    return record.ExecutedSites.model_validate(fields)
 
 
 def _add_counts(subtest: record.Subtest, blobs: Sequence[Blob], counted: Counted) -> None:
@@ -62,7 +62,7 @@ def _add_counts(subtest: record.Subtest, blobs: Sequence[Blob], counted: Counted
         if function := workload_function(blob):
             key = register(function, subtest.functions)
             instructions[key] += sum(count for _, count in ran.instructions)
-    subtest.counts = record.Counts(
+    subtest.counts = record.ExecutedCounts(
         instructions=sum(counted.sizes),
         by_function={key: count for key, count in instructions.items() if count},
         guards=[_row(guard, executions) for guard, executions in guards.items()],

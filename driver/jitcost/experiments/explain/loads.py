@@ -14,7 +14,7 @@ from jitasm.execution.stores import StoreModel
 from jitasm.execution.stream import mark
 from jitasm.naming.scripts import Layout
 from jitasm.sampling.attribution import CodeMap
-from jitasm.sampling.samplers import Sample
+from jitasm.sampling.samplers import ProfilerSample
 from jitcost.arms import cell
 from jitcost.arms.arm import Arm
 from jitcost.arms.cell import Part
@@ -64,7 +64,8 @@ def _sampled_names(code: CodeMap, addresses: Iterable[int]) -> set[str]:
 
 
 def sampled(
-    processes: Sequence[tuple[CodeMap, Iterable[Sample]]], stored: dict[str, record.Load]
+    processes: Sequence[tuple[CodeMap, Iterable[ProfilerSample]]],
+    stored: dict[str, record.ProfiledLoad],
 ) -> dict[str, tuple[int, int]]:
     """Returns each load's samples in the first process and in the others, and adds it to `stored`.
 
@@ -96,7 +97,9 @@ def sampled(
         is_everywhere = all(key in counts for counts in by_process)
         if is_everywhere and (first or any(others)):
             totals[key] = first, sum(others)
-            described = record.Load(function=str(_owner(blob)), offset=load.offset, text=load.text)
+            described = record.ProfiledLoad(
+                function=str(_owner(blob)), offset=load.offset, text=load.text
+            )
             stored.setdefault(key, described)
     return totals
 

@@ -12,7 +12,7 @@ from contextlib import closing
 from jitasm import CaptureError
 from jitasm.sampling.attribution import CodeMap
 from jitasm.sampling.native import NativeCode
-from jitasm.sampling.samplers import Sample, Sampler
+from jitasm.sampling.samplers import ProfilerSample, Sampler
 from jitasm.sampling.unwinding import StackSampler, frames
 from jitcost.core.paths import PAGE
 from jitcost.harness.page import Page, hung
@@ -36,7 +36,7 @@ _COMMON = 0.03
 _CONSTANT = 0.5
 
 
-def wait_sampling(page: Page, sampler: Sampler | None, timeout: float) -> list[Sample]:
+def wait_sampling(page: Page, sampler: Sampler | None, timeout: float) -> list[ProfilerSample]:
     """Waits for the answer to the command just sent, and returns the samples until then."""
     if not sampler:
         page.receive(timeout)
@@ -101,7 +101,7 @@ def find_markers(page: Page) -> Markers:
         return _markers_from({kind: _on_stacks(page, sampler, kind) for kind in kinds})
 
 
-def origin_of(sample: Sample, native: NativeCode, code: CodeMap, markers: Markers) -> str:
+def origin_of(sample: ProfilerSample, native: NativeCode, code: CodeMap, markers: Markers) -> str:
     """Returns the origin of the innermost frame that is JIT code or a marker."""
     for address in frames(native, sample):
         if code.at(address):

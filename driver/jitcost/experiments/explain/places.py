@@ -14,7 +14,7 @@ from jitasm.decode.tiers import tier_of
 from jitasm.naming.listing import listing
 from jitasm.naming.source_lines import SourceLine, line_at
 from jitasm.sampling.attribution import CodeMap
-from jitasm.sampling.samplers import Sample
+from jitasm.sampling.samplers import ProfilerSample
 from jitcost.arms.naming import Files
 from jitcost.core.paths import HARNESS
 from jitcost.experiments.explain.abilities import Abilities
@@ -48,15 +48,15 @@ def key_of(function: Function) -> str:
     return f"{function.name} ({function.file}:{function.line}:{function.column})"
 
 
-def register(function: Function, stored: dict[str, record.Function]) -> str:
+def register(function: Function, stored: dict[str, record.ProfiledFunction]) -> str:
     """Adds a function to those that are stored, unless it is there, and returns its key."""
     key = key_of(function)
     if key not in stored:
-        stored[key] = record.Function(**function._asdict())
+        stored[key] = record.ProfiledFunction(**function._asdict())
     return key
 
 
-def function_from(stored: record.Function) -> Function:
+def function_from(stored: record.ProfiledFunction) -> Function:
     return Function(stored.name, stored.file, stored.line, stored.column)
 
 
@@ -73,21 +73,21 @@ def _after_guards(blob: Blob) -> set[int]:
 
 def _with_code(
     stretches: Sequence[SampledStretch], code: CodeMap
-) -> Iterator[tuple[Sample, CodeMap]]:
+) -> Iterator[tuple[ProfilerSample, CodeMap]]:
     """Yields each sample with the code that it ran in: its stretch's own, or else `code`."""
     for stretch in stretches:
         for sample in stretch.samples:
             yield sample, stretch.code or code
 
 
-def _native_function(page: SampledPage, sample: Sample) -> NativeFunction | None:
+def _native_function(page: SampledPage, sample: ProfilerSample) -> NativeFunction | None:
     return page.native.function_at(sample.address) if page.native else None
 
 
 class Places:
     """Sorts the samples of one cell. Each function that it meets is added to `stored`."""
 
-    def __init__(self, abilities: Abilities, stored: dict[str, record.Function]) -> None:
+    def __init__(self, abilities: Abilities, stored: dict[str, record.ProfiledFunction]) -> None:
         self._collector = abilities.collector
         self._stored = stored
         self._hottest: dict[Function, _HottestCode] = {}
@@ -96,7 +96,7 @@ class Places:
         self._compiled: set[Function] = set()
         self._lines_of = cache(self._read_lines)
 
-    def _key(self, page: SampledPage, code: CodeMap, sample: Sample) -> str:
+    def _key(self, page: SampledPage, code: CodeMap, sample: ProfilerSample) -> str:
         """Returns the key of a sample's function, or else the name of its part of the rest."""
         place = code.place_of(sample)
         if not place:
@@ -202,7 +202,7 @@ class Places:
         ]
         return sorted(guarded, key=lambda row: (row.file, row.line, row.kind))
 
-    def _describe_code(self, stored: record.Function, *, is_shown: bool) -> None:
+    def _describe_code(self, stored: record.ProfiledFunction, *, is_shown: bool) -> None:
         """Stores a function's hottest code, if it has none yet or is shown and this is hotter."""
         function = function_from(stored)
         hottest = self._hottest.get(function)

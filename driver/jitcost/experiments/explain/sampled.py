@@ -17,7 +17,7 @@ from jitasm.patching.live import Patcher
 from jitasm.patching.selection import Selection
 from jitasm.sampling.attribution import CodeMap
 from jitasm.sampling.native import NativeCode
-from jitasm.sampling.samplers import Sample, Sampler, open_sampler
+from jitasm.sampling.samplers import ProfilerSample, Sampler, open_sampler
 from jitasm.sampling.unwinding import StackSampler
 from jitcost.arms import naming
 from jitcost.arms.session import Session
@@ -65,7 +65,7 @@ class SampledStretch(NamedTuple):
     """The time and the samples of one page in one stretch."""
 
     cpu_ns: int
-    samples: list[Sample]
+    samples: list[ProfilerSample]
     #: Where stacks are walked, why each sample's code ran.
     origins: Sequence[str] = ()
     #: Where the code lasts for one stretch only, that code.
@@ -97,7 +97,7 @@ class _JointSampler(Sampler):
         for sampler in self._samplers:
             sampler.tick()
 
-    def take(self) -> list[Sample]:
+    def take(self) -> list[ProfilerSample]:
         return [sample for sampler in self._samplers for sample in sampler.take()]
 
     def close(self) -> None:
@@ -178,7 +178,7 @@ class SampledPage:
         paused_ns = self._paused_ns(cpu_ns, samples)
         return SampledStretch(cpu_ns, samples, origins, passing_code, paused_ns)
 
-    def _paused_ns(self, cpu_ns: int, samples: Sequence[Sample]) -> int:
+    def _paused_ns(self, cpu_ns: int, samples: Sequence[ProfilerSample]) -> int:
         """Returns the time in pauses and in the kernel.
 
         The kernel gives no samples, so this is the time that the other samples do not stand for.
@@ -222,7 +222,7 @@ class SampledPage:
     def _in_jit_code(self, address: int) -> bool:
         return self.native is not None and self.native.function_at(address) is None
 
-    def prepare_patches(self, samples: Sequence[Sample]) -> None:
+    def prepare_patches(self, samples: Sequence[ProfilerSample]) -> None:
         """Gives the patcher the optimised code, the inline caches, and what those samples met.
 
         The rest is Baseline code, which is most of the bytes and little of the time.
@@ -274,7 +274,7 @@ class SampledPage:
             else:
                 self.patcher.apply(None, "")
 
-    def check(self, samples: Sequence[Sample]) -> Coverage:
+    def check(self, samples: Sequence[ProfilerSample]) -> Coverage:
         """Reads the bytes that ran in a stretch again, and takes up the code that it met anew."""
         assert self.patcher
         in_jit_code = [sample for sample in samples if self._in_jit_code(sample.address)]

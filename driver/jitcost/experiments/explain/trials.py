@@ -9,7 +9,7 @@ from jitcost.experiments.explain import counts
 from jitcost.experiments.explain.places import function_from
 from jitstats.kinds.explanation import ranking
 from jitstats.kinds.explanation.estimates import Estimates, cost_with
-from jitstats.kinds.explanation.record import Experiment, Subtest, variant
+from jitstats.kinds.explanation.record import Subtest, WhatIfTrial, variant
 from jitstats.stats.stopping import MIN_ROUNDS_BY_CELLS
 
 CLASSES = ("index", "object", "string")
@@ -28,7 +28,7 @@ _CALLERS_IN_MESSAGE = 3
 class Trial(NamedTuple):
     """A what-if, and what the next cell is to try of it."""
 
-    experiment: Experiment
+    experiment: WhatIfTrial
     selection: Selection
     #: The views to try. There are none once it is settled, or if it is unavailable.
     views: Sequence[str]
@@ -152,7 +152,7 @@ class Chooser:
         why_unavailable = self._why_unavailable(selection)
         why_void = None if why_unavailable else self._why_void(subtest, selection)
         kind, tier = _class_and_tier(selection)
-        experiment = Experiment(
+        experiment = WhatIfTrial(
             name=selection.name,
             key=key or selection.name,
             view=views[0],

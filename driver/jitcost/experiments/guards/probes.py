@@ -23,7 +23,7 @@ from jitcost.harness.page import Content
 from jitcost.run import launching
 from jitcost.study.mitigations import data
 from jitstats.kinds.guards.comparing import add_up
-from jitstats.kinds.guards.document import Code, Count, Probed
+from jitstats.kinds.guards.document import Count, OperationCode, Probed
 from jitstats.store.format import Launch, Observed
 
 #: The operation that stands for the stubs which an engine makes as it starts.
@@ -85,7 +85,7 @@ def count_of(check: checks.Check) -> Count:
     return count
 
 
-def count_checks(blobs: Iterable[Blob], architecture: str) -> Code:
+def count_checks(blobs: Iterable[Blob], architecture: str) -> OperationCode:
     """Counts the conditional branches of some code, and its checks by class."""
     branches = 0
     counts: list[tuple[str, Count]] = []
@@ -238,7 +238,7 @@ def _merged(arm: Arm, results: Sequence[_ProbeResult]) -> ProbedArm:
         if name in arm.mitigations and results[0].observed.get(entry.observed) is False:
             seen_off.append(name)
     architecture = results[0].architecture
-    counted: dict[str, dict[str, Code | None]] = defaultdict(dict)
+    counted: dict[str, dict[str, OperationCode | None]] = defaultdict(dict)
     for name, tiers in operations.items():
         for tier, blobs in tiers.items():
             counted[name][tier] = None if blobs is None else count_checks(blobs, architecture)
