@@ -161,12 +161,15 @@ def test_the_secret_is_in_no_file_of_a_folder_from_guards(tmp_path):
     folder = planted("format-3", tmp_path) / "captures"
     with tarfile.open(STORED / "lost-guards.tar.xz") as archive:
         guards = json.load(archive.extractfile("lost-guards/manifest.json"))["guards"]
+    guards.update(parent=None, allowed=[])  # That folder has one build.
     guards["engine"]["binary"] = f"{HOME}/obj/js"
     guards["warnings"].append(f"Nothing shows that the parent obeys KEY={SECRET}.")
     manifest = json.loads((folder / "manifest.json").read_text())
     (folder / "manifest.json").write_text(json.dumps(manifest | {"guards": guards}))
     report = report_of(jitstats.load(folder))
-    assert leaks(report.export(["html", "md", "review"])) == []
+    assert leaks(report.export(["html", "md"])) == []
+    with pytest.raises(jitstats.ResultsError, match="needs two builds"):
+        report.export(["review"])
     assert SECRET in json.dumps(report.summary["guards"])
     assert SECRET not in json.dumps(report.public().summary["guards"])
 

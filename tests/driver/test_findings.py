@@ -33,7 +33,9 @@ def build(code, absent=()):
         for tier, text in (tiers if isinstance(tiers, dict) else {"Ion": tiers}).items():
             objects = text and [Blob(f"{tier}: probe", 0x7F0000001000, assemble(text))]
             blobs[operation][tier] = objects
-            counts[operation][tier] = objects and probes.count_checks(objects, X86_64)
+            counts[operation][tier] = None
+            if objects is not None:
+                counts[operation][tier] = probes.count_checks(objects, X86_64)
     probed = {"engine": ENGINE, "operations": counts, "seen_off": [], "absent": list(absent)}
     return probes.ProbedArm(probed, blobs, X86_64)
 
@@ -81,6 +83,13 @@ def test_an_operation_that_only_the_patched_build_has_needs_its_guard():
     assert inventory.compared("all-jit", build({"array": INDEX}), parent)["lost"] == []
     (row,) = inventory.compared("all-jit", build({"array": BARE_INDEX}), parent)["lost"]
     assert noted(row["evidence"][0]["after"]).endswith("// no guard")
+
+
+def test_a_stub_of_a_tier_that_the_parent_did_not_reach_is_unknown_and_not_new():
+    parent = build({"match": {"Ion": None, "Trampoline": []}})
+    patched = build({"match": {"Ion": INDEX, "Trampoline": CURSOR}})
+    found = inventory.compared("all-jit", patched, parent)
+    assert (found["lost"], len(found["unknown"])) == ([], 1)
 
 
 def test_one_cause_is_one_finding_and_a_check_left_with_no_guard_comes_first():

@@ -56,8 +56,8 @@ def test_a_copy_with_one_read_off_has_lost_that_guard(cli, shell, option, number
     assert found["gained"] == found["unknown"] == []
     assert interface.missing_keys("guards", found) == []
     assert "// guard" in lost["evidence"][0]["before"]
-    # A string's check goes with its guard, so only its place can be shown.
-    note = "// the most similar place" if option == "string" else "// no guard"
+    # Those two checks are recognised only by their whole guard, so only their place can be shown.
+    note = "// the most similar place" if option in ("index", "string") else "// no guard"
     assert note in lost["evidence"][0]["after"]
     assert lost["finding"] in (cli.folder / found["out"] / "review.md").read_text()
 

@@ -99,6 +99,9 @@ def between(parent: Probed, patched: Probed) -> list[Difference]:
     for operation, tier, before, after in side_by_side(parent, patched):
         if not before or not after:
             continue
+        # A stub is missing from the parent if the tier that asks for it did not compile there.
+        if before == _NO_CODE and None in parent["operations"][operation].values():
+            continue
         for guard_class in before["classes"] | after["classes"]:
             if sort := _sort_of(before, after, guard_class):
                 counts = count_of(before, guard_class), count_of(after, guard_class)
