@@ -1,1 +1,1 @@
-"""Measures what Spectre mitigations cost JavaScript engines, in configurations seen to be in force."""
+"""Measures what Spectre mitigations cost JavaScript engines, in verified configurations."""

@@ -113,14 +113,27 @@ def _export(
     return showing.write_report(report)
 
 
-def _print(formats: Sequence[str], report: Report, written: Sequence[Path]) -> None:
+def _file_lines(
+    request: ReportRequest, stored: Report, asked: Report, written: Sequence[Path]
+) -> list[str]:
+    """Names the files that were written, unless they hold another verdict than the one shown."""
+    is_in_the_folder = not (request.out or request.pool)
+    if is_in_the_folder and "verdict" in stored.summary and asked is not stored:
+        return [
+            f"The files in {stored.results.folder} keep its stored verdict. "
+            "To write this one, add --format html,review --out DIR."
+        ]
+    return named_files(written)
+
+
+def _print(formats: Sequence[str], report: Report, file_lines: Sequence[str]) -> None:
     if formats == ["review"]:  # Alone on stdout, so that it can be piped.
         on_terminal(report.export(formats)["review.md"].decode().splitlines())
         return
     sections = report.terminal_sections()
     if formats:  # An export is its files, and whatever warning goes with them.
         sections = [section for section in sections if isinstance(section, Caution)]
-    on_terminal([*sections, *named_files(written)])
+    on_terminal([*sections, *file_lines])
 
 
 def _document_of(report: Report, written: Sequence[Path]) -> dict[str, object]:
@@ -165,7 +178,7 @@ def run_report(request: ReportRequest) -> None:
         if request.json:
             documents.append(_document_of(report, written))
         else:
-            _print(formats, report, written)
+            _print(formats, report, _file_lines(request, stored, report, written))
     if request.json:
         _print_documents(documents)
     gates.say(_verdict_lines(reports), on_stderr=request.json or formats == ["review"])

@@ -22,7 +22,7 @@ _BUILDS = {"parent": "the parent", "patched": "the patched build", "both": "eith
 _CHANGES: dict[ChangeSort, str] = {
     "unguarded": "a check lost its guard",
     "new": "a new check has no guard",
-    "gone": "a guard is gone, and its check is not seen",
+    "gone": "a guard is gone, and jitcost cannot recognise its check without it",
     "ineffective": "a cmov is gone that protected nothing",
     "share": "far fewer of the workload's checks are guarded",
     "removed": "gone with their checks",
