@@ -151,7 +151,7 @@ def _reached_on_octane(
 class Outcome(NamedTuple):
     """What the probes make of one copy."""
 
-    #: "found", "missed", "crashes" or "no effect".
+    #: "found", "missed", "gains", "crashes" or "no effect".
     word: str
     findings: int = 0
     #: Whether each row of each finding has two listings, which differ.
@@ -173,9 +173,12 @@ def _in_copy(arm: Arm, binary: Path) -> Arm:
 
 def _outcome(arm: Arm, read: OptionRead, parent: ProbedArm, *, is_reached: bool) -> Outcome:
     (patched,) = probes.probe([probes.unverified(arm)], lambda _: None)
-    losses = inventory.compared("", patched, parent)["lost"]
+    compared = inventory.compared("", patched, parent)
+    losses = compared["lost"]
     if any(loss["class"] == read.option for loss in losses):
         return Outcome("found", len(by_name(losses)), all(map(_is_listed, losses)))
+    if compared["gained"] and not compared["removed"]:
+        return Outcome("gains")
     if is_reached or patched.counts["operations"] != parent.counts["operations"]:
         return Outcome("missed")
     return Outcome("no effect")
@@ -211,10 +214,10 @@ def tallied(outcomes: dict[OptionRead, Outcome]) -> Finding:
         listed = sum(outcome.has_listings for outcome in of_option)
         single = sum(outcome.findings == 1 for outcome in of_option)
         counts = [len(of_option), words["found"], listed, single]
-        counts += [words["missed"], words["crashes"], words["no effect"]]
+        counts += [words["missed"], words["gains"], words["crashes"], words["no effect"]]
         rows.append([option, *map(str, counts)])
     header = ["option", "reads", "found", "with listings", "as one finding"]
-    header += ["missed", "crashes", "no effect"]
+    header += ["missed", "gains", "crashes", "no effect"]
     totals = Counter(outcome.word for outcome in outcomes.values())
     finds_enough = totals["found"] >= _LEAST_FOUND_SHARE * (totals["found"] + totals["missed"])
     lists_all = totals["found"] == sum(outcome.has_listings for outcome in outcomes.values())
