@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from jitstats.gate import Verdict
 from jitstats.kinds.common.document import ArmLoss, ComparedBuild, Summary
 from jitstats.store import core
 
@@ -84,3 +85,10 @@ def build_name(build: ComparedBuild) -> str:
     if len(differences) > _MOST_NAMED:
         parts.append(f"and {len(differences) - _MOST_NAMED} more settings")
     return ", ".join(parts)
+
+
+def verdict_words(verdict: Verdict) -> str:
+    """Returns a verdict as the heading of a review has it, such as "fail (lost guards)"."""
+    if cause := verdict["cause"]:
+        return f"{verdict['outcome']} ({cause.replace('_', ' ')})"
+    return verdict["outcome"]

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from jitstats.gate import Verdict
 from jitstats.kinds.common import repeating, titles
 from jitstats.kinds.common.document import Summary
 from jitstats.kinds.costs import guest_tables, sentences, tables
@@ -53,13 +52,6 @@ def content_of(summary: Summary) -> ReviewContent:
     )
 
 
-def verdict_words(verdict: Verdict) -> str:
-    """Returns a verdict as the heading of a review has it, such as "fail (lost guards)"."""
-    if cause := verdict["cause"]:
-        return f"{verdict['outcome']} ({cause.replace('_', ' ')})"
-    return verdict["outcome"]
-
-
 def _machine_and_work(summary: Summary) -> list[str]:
     machine = summary["machine"]
     host = f"{machine.get('cpu')}, {machine.get('cores')} CPUs"
@@ -107,7 +99,7 @@ def review_text(summary: Summary, content: ReviewContent, details: Sequence[Sect
     heading = ""
     reasons = []
     if verdict := summary.get("verdict"):
-        heading = content.caveat + verdict_words(verdict)
+        heading = content.caveat + titles.verdict_words(verdict)
         reasons.append(verdict["sentence"])
     table = _shortened(content.table, " ".join([content.answer, *reasons]))
     facts = [*content.more_facts, *_first_warning(summary)]

@@ -12,7 +12,6 @@ from jitstats.kinds.capture.stored import CapturedCode
 from jitstats.kinds.common import repeating, titles
 from jitstats.kinds.common.emulation import why_no_times
 from jitstats.kinds.common.report import Report
-from jitstats.kinds.costs.review import verdict_words
 from jitstats.kinds.guards import judging, sections, sentences, tables
 from jitstats.kinds.guards.document import PROBES_ALONE, Guards
 from jitstats.kinds.guards.summary import GuardedSummary, summarize_with_guards, with_allowances
@@ -101,7 +100,7 @@ class GuardsReport(Report):
         folds = sections.findings_in_review(guards)
         folds += [Fold("How it was checked", method), Fold("Counts", [tables.differences(guards)])]
         answer = verdict["sentence"].partition(": ")[2]
-        return as_review(Review(verdict_words(verdict), with_capital(answer), shown, folds))
+        return as_review(Review(titles.verdict_words(verdict), with_capital(answer), shown, folds))
 
     def perfherder(self) -> Files:
         raise why_no_times(self.results.manifest, "--format perfherder")
