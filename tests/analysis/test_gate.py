@@ -252,3 +252,12 @@ def test_a_stored_baseline_has_to_be_fit_and_alike(tmp_path, change, cause):
     report = baseline.since(before.results, report_of(after))
     found = report.judged(Limits(change={"all-jit": 9}, decide=True)).summary["verdict"]
     assert (found["cause"], found["exit_code"]) == (cause, 125 if cause else 0)
+
+
+def test_a_review_of_the_stored_verdict_is_not_offered_for_another(tmp_path, monkeypatch, capsys):
+    shutil.copytree(Path(__file__).parent / "fixtures" / "study-4", tmp_path / "out")
+    run = command_in(tmp_path, monkeypatch, capsys)
+    assert "To paste into a review" in run("report", "out", "--format", "review,md").out
+    printed = run("report", "out", "--format", "review,md", "--fail-above", "index=90").out
+    assert "To paste into a review" not in printed
+    assert "keep its stored verdict" in printed
