@@ -84,7 +84,9 @@ def test_five_prefs_with_isolated_content_left_at_its_default_are_caught(cli, su
 
 
 def test_autoconfig_that_overrides_an_arm_is_caught(cli, firefox):
-    copy = shutil.copytree(firefox.binary.parent, cli.folder / "managed")
+    # A Firefox that another test is running may keep a lock there.
+    no_lock = shutil.ignore_patterns("lock")
+    copy = shutil.copytree(firefox.binary.parent, cli.folder / "managed", ignore=no_lock)
     cli.write(copy / "defaults/pref/autoconfig.js", AUTOCONFIG)
     cli.write(copy / "mozilla.cfg", f'// first line\nlockPref("{SPECTRE}index_masking", true);\n')
     message = cli.refuses(

@@ -20,7 +20,7 @@ from jitstats.kinds.registry import report_of
 from jitstats.render.exports import FORMATS
 from jitstats.render.sections import Caution
 from jitstats.render.terminal import on_terminal
-from jitstats.store.format import CAPTURES, FORMAT, CodeChange, Damaged, Limits
+from jitstats.store.format import ResultsError, CAPTURES, FORMAT, CodeChange, Damaged, Limits
 from jitstats.store.results import Results
 
 
@@ -174,7 +174,13 @@ def run_report(request: ReportRequest) -> None:
     reports = [_as_asked(request, stored, before) for stored in stored_reports]
     documents = []
     for stored, report in zip(stored_reports, reports, strict=True):
-        written = _export(request, formats, stored, report)
+        try:
+            written = _export(request, formats, stored, report)
+        except ResultsError as error:
+            if not (gates.is_gated(request) and report.summary["verdict"]["exit_code"]):
+                raise
+            warn(f"nothing was written: {error}")  # The exit code has to be the gate's.
+            written = []
         if request.json:
             documents.append(_document_of(report, written))
         else:

@@ -15,6 +15,8 @@ from specctl import procs
 #: Work after a call counts if it takes this long, and this share of the call.
 _LEFT_SECONDS = 0.004
 _LEFT_SHARE = 0.25
+#: It has to do so in this many further tries.
+_CONFIRMING_TRIES = 2
 #: A timer gets so many looks to go off, and all but the first last this long.
 _TIMER_LOOKS = 10
 _LOOK_SECONDS = 0.1
@@ -89,6 +91,11 @@ def _callback_seconds_of_one_call(page: Page) -> float:
     return statistics.median_low(tries)
 
 
+def _outweighs_again(page: Page, iterations: int) -> bool:
+    """Tries again, because a page's first paint or a garbage collection can take as long once."""
+    return all(_aftermath(page, iterations).outweighs_calls for _ in range(_CONFIRMING_TRIES))
+
+
 def seconds_left(page: Page, first_call: Batch) -> float:
     """Returns the time of the work that one call leaves to callbacks.
 
@@ -99,7 +106,9 @@ def seconds_left(page: Page, first_call: Batch) -> float:
         if iterations > 1 and iterations * first_call.wall > _LONGEST_CALLS_SECONDS:
             break
         aftermath = _aftermath(page, iterations)
-        if aftermath.is_stuck or aftermath.outweighs_calls:
+        if aftermath.is_stuck:
+            return math.inf
+        if aftermath.outweighs_calls and _outweighs_again(page, iterations):
             return math.inf
         if aftermath.callbacks:
             has_callbacks = True

@@ -16,6 +16,9 @@ _HURRIED_SHARE = 1 / 3
 _FEWEST_READINGS = 12
 _READING_TRIES = 3
 
+#: Shorter calls are not throttled. Their batches are mostly noise on a busy machine, and a loop
+#: that waits for Date takes half a millisecond even for one tick.
+_SHORTEST_CALL_SECONDS = 0.0002
 _SHORTEST_STOP_SECONDS = 0.004
 #: Between two stops, a throttled call runs for this share of its usual time.
 _SLICE_SHARE = 0.1
@@ -89,6 +92,8 @@ def _full_call_seconds(usual: Batch, free_batches: list[Batch]) -> float:
 
 def follows_the_clock(page: Page, usual: Batch) -> bool:
     """Tells whether a call does less when it is stopped for as long as it usually takes."""
+    if usual.wall < _SHORTEST_CALL_SECONDS:
+        return False
     stop_seconds = max(usual.wall, _SHORTEST_STOP_SECONDS)
     iterations = max(round(BATCH_SECONDS / max(usual.wall, TINY_SECONDS)), 1)
     free_batches = []

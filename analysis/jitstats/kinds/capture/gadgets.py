@@ -3,8 +3,6 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-import pandas as pd
-
 from jitasm.capture.documents import Exact, Gadgets, GadgetStatistics
 from jitasm.capture.gadgets import ALL, REACH, TABLE_ENTRIES, TABLE_WAYS, WINDOWS
 from jitstats.kinds.capture.document import OTHER, ArmOrFile, Document, label
@@ -189,17 +187,17 @@ def _table_values(row: Row) -> Iterator[dict[str, object]]:
         yield dict(table)
 
 
-def data(document: Document, suite: str) -> dict[str, pd.DataFrame]:
-    """Returns the statistics of every arm as tables of plain values, by name."""
+def data(document: Document, suite: str) -> dict[str, list[dict[str, object]]]:
+    """Returns the statistics of every arm as records of plain values, by their table's name."""
     makers = {"gadgets": _guard_values, "windows": _window_values, "pc-table": _table_values}
-    frames = {}
+    by_table = {}
     for name, values_of in makers.items():
-        records = []
+        records: list[dict[str, object]] = []
         for capture in document["captures"]:
             for row in _rows(capture):
                 keys = {"arm": label(capture), "suite": suite}
                 keys |= {"subtest": row.subtest, "class": row.guard_class}
                 records += [keys | values for values in values_of(row)]
         if records:
-            frames[name] = pd.DataFrame(records)
-    return frames
+            by_table[name] = records
+    return by_table

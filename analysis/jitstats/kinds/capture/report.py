@@ -78,7 +78,9 @@ class CaptureReport(Report):
         rates = pairs.rates(self.code, suite)
         if not rates.empty:
             data["rates"] = rates
-        return data | gadgets.data(self.code.document, suite)
+        for name, records in gadgets.data(self.code.document, suite).items():
+            data[name] = pd.DataFrame(records)
+        return data
 
     def review(self) -> str:
         raise why_no_times(self.results.manifest, "--format review")
