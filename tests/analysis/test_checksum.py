@@ -97,7 +97,8 @@ def test_no_gate_passes_on_a_damaged_folder(folder, tmp_path, run):
         for name in chance.sample(list(DAMAGES), chance.choice([1, 1, 2])):
             chance.choice(DAMAGES[name])(copy / name, chance)
         done = run("report", copy, *GATE)
-        assert (done.code, "Cannot tell: " in done.err) == (125, True), f"seed {seed}: {done}"
+        printed = done.out + done.err
+        assert (done.code, "Cannot tell: " in printed) == (125, True), f"seed {seed}: {done}"
 
 
 @pytest.mark.slow

@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from helpers.counted import described, run_program
@@ -144,6 +145,7 @@ def test_work_that_is_too_short_for_a_region_has_no_statistics(tmp_path):
 
 def test_the_tables_the_plots_and_the_csv_have_the_figures_of_the_json(two_guards):
     frames = output.data({"captures": [two_guards]}, "Suite")
+    frames = {name: pd.DataFrame(records) for name, records in frames.items()}
     index = {name: frame.query("`class` == 'index'") for name, frame in frames.items()}
     found = two_guards["exact"]["gadgets"]["by_class"]["index"]
     assert index["pc-table"][["entries", "ways", "hit_pct"]].to_dict("records") == found["pc_table"]

@@ -59,8 +59,9 @@ class Part:
     count: int
     #: Whether each iteration has a preparation before it, which is not to be measured.
     prepares: bool = False
-    #: These two are known after the warm-up.
+    #: These three are known after the warm-up.
     iteration_seconds: float = math.inf
+    iteration_cpu_seconds: float = math.inf
     warm_up_iterations: int = 0
 
     def run(self, iterations: int) -> None:
@@ -147,12 +148,17 @@ class Part:
         wall_seconds = clock() - held() - began
         seconds = self._spent(max(used, _LEAST_STEP_SECONDS), wall_seconds)
         self.iteration_seconds = seconds / iterations
+        self.iteration_cpu_seconds = used / iterations
         self.warm_up_iterations += iterations
         return seconds
 
     def is_unsteady(self, cpu_seconds: float, wall_seconds: float) -> bool:
         """Tells whether an iteration that took this long did other work than the warm-up's."""
         if not self.warm_up_iterations:
+            return False
+        # On a busy machine the wall time of either can be mostly a wait for a CPU.
+        usual = self.iteration_cpu_seconds
+        if usual / _UNSTEADY < cpu_seconds < usual * _UNSTEADY:
             return False
         ratio = self._spent(cpu_seconds, wall_seconds) / self.iteration_seconds
         # The warm-up's time can be mostly a preparation, or a first iteration, which compiles.

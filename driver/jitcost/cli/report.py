@@ -20,7 +20,7 @@ from jitstats.kinds.registry import report_of
 from jitstats.render.exports import FORMATS
 from jitstats.render.sections import Caution
 from jitstats.render.terminal import on_terminal
-from jitstats.store.format import ResultsError, CAPTURES, FORMAT, CodeChange, Damaged, Limits
+from jitstats.store.format import CAPTURES, FORMAT, CodeChange, Damaged, Limits, ResultsError
 from jitstats.store.results import Results
 
 
