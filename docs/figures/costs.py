@@ -1,6 +1,7 @@
 """The figures of what mitigations cost, and of how well that is measured."""
 
 import math
+from datetime import datetime
 from itertools import product
 
 import jitstats
@@ -22,15 +23,22 @@ from jitstats.kinds.costs import bars, published, tables
 from jitstats.render.drawing import Drawing, styled
 from jitstats.render.numbers import plus_minus, tenths
 
-_SUITES = {"firefox": "Octane 2", "speedometer": "Speedometer 3.1", "jetstream": "JetStream 3"}
+_SUITES = {"firefox": "Octane 2", "speedometer": "Speedometer 3.1"}
 _LABELS = {
     "index": "index masking",
-    "index+object": "that and object guards",
+    "index+object": "index masking + object guards",
     "all-jit": "all five JIT mitigations",
-    "all-jit+ssbd": "those and SSBD",
-    "control": "nothing, as a control",
+    "all-jit+ssbd": "all five JIT mitigations + SSBD",
+    "control": "control (the baseline again)",
 }
 _JETSTREAM_TESTS = 77
+#: Runs of the README's command, in the order of their time.
+_REPEATS = ["firefox-again-1", "firefox-again-2", "firefox"]
+_CORE_STATES = {
+    "own": "a core of its own",
+    "shared": "a shared core",
+    "unknown": "a core that may have been shared",
+}
 _HARDENING = ["wasm-bounds", "jitless", "write-protect", "control"]
 #: The rows of the table of hardening, by the parts of their studies' names.
 _HARDENED_WORK = {"wasm": "wasm", "js": "JavaScript"}
@@ -56,28 +64,44 @@ def _suites() -> str:
     rows = []
     for arm in _arms_with_a_cost(studies[0]):
         rows.append([_LABELS[arm], *(_loss(study, arm) for study in studies)])
-    jetstream = stored("jetstream").summary
-    ran = len(jetstream["workload"]["subtests"])
-    titles = _SUITES | {"jetstream": f"JetStream 3, {ran} of {_JETSTREAM_TESTS} tests"}
-    losses = table(["Score loss, % (± is the 95% interval)", *titles.values()], rows)
-    if any("all of its iterations" in note for note in jetstream["notes"]):
-        return losses
-    return paragraphs(
-        losses,
-        "The JetStream column is from an early stretch of each test, and is not its score Average.",
-    )
+    return table(["Score loss, % (± is the 95% interval)", *_SUITES.values()], rows)
+
+
+def _core_of(study: StoredStudy) -> str:
+    return _CORE_STATES[study.summary["core"]["state"]]
+
+
+def _where_each_suite_ran() -> str:
+    sentences = []
+    for name, title in _SUITES.items():
+        study = stored(name)
+        sentences.append(
+            f"{title} ran in {engine(study)} on {machine(study)}, with {_core_of(study)}."
+        )
+    return "\n".join(sentences)
 
 
 @text
 def headline() -> str:
-    study = stored("firefox")
-    where = f"That is {engine(study)} on {machine(study)}. A dash was not measured."
-    return paragraphs(_suites(), where)
+    return paragraphs(_suites(), f"{_where_each_suite_ran()} A dash was not measured.")
+
+
+@text
+def jetstream() -> str:
+    study = stored("jetstream")
+    ran = len(study.summary["workload"]["subtests"])
+    sentence = (
+        f"On {ran} of JetStream 3's {_JETSTREAM_TESTS} tests, all five JIT mitigations cost "
+        f"{_loss(study, 'all-jit')}%, on {_core_of(study)}."
+    )
+    if not any("all of its iterations" in note for note in study.summary["notes"]):
+        sentence += " That is from an early stretch of each test, and is not its score Average."
+    return paragraphs(sentence, source(study))
 
 
 @text
 def suites() -> str:
-    return paragraphs(_suites(), source(*map(stored, _SUITES)))
+    return paragraphs(_suites(), _where_each_suite_ran(), source(*map(stored, _SUITES)))
 
 
 @plot
@@ -131,25 +155,48 @@ def site_isolation() -> str:
     return paragraphs(sentences, source(study))
 
 
+def _free_share(study: StoredStudy) -> str:
+    share = study.summary["core"]["own_pct_of_all_time"]
+    return "unknown" if share is None else f"{share:.0f}%"
+
+
 @text
 def time_to_a_point() -> str:
-    header = ["Suite", "Subtests", "Arms", "Rounds", "Seconds", "Stopped on"]
-    header.append("Work on other threads")
-    rows = []
-    for name, title in _SUITES.items():
-        study = stored(name)
-        summary = study.summary
-        subtest_count = len(summary["workload"]["subtests"])
-        counts = [subtest_count, len(study.arms), summary["rounds"], study.seconds]
-        off_thread = f"{summary['off_thread_pct']:.0f}%"
-        rows.append([title, *map(str, counts), summary["stopped"], off_thread])
     whole_runs = stored("whole-runs")
     one_run = speed.whole_run_seconds(whole_runs.results)
+    header = ["Suite", "Arms", "Core free", "Rounds", "Seconds", "Stopped on"]
+    studies = [stored(name) for name in [*_REPEATS, "speedometer"]]
+    rows = []
+    for study in studies:
+        summary = study.summary
+        row = [summary["workload"]["name"], str(len(study.arms)), _free_share(study)]
+        row += [str(summary["rounds"]), f"{summary['seconds']:.0f}", summary["stopped"]]
+        rows.append(row)
     sentence = (
-        f"One whole run of Octane, without its browser's launch, takes {one_run:.0f} s, so the "
-        f"study of Octane took as long as {stored('firefox').seconds / one_run:.1f} of them."
+        "For scale, one whole run of Octane, without its browser's launch, takes "
+        f"{one_run:.0f} s on {machine(whole_runs)}."
     )
-    return paragraphs(table(header, rows), sentence, source(whole_runs))
+    return paragraphs(table(header, rows), source(studies[0], studies[-1]), sentence)
+
+
+@text
+def repeated_studies() -> str:
+    repeats = [stored(name) for name in _REPEATS]
+    ignoring = stored("firefox-ignore")
+    arms = _arms_with_a_cost(repeats[0])
+    rows = []
+    for study in [*repeats, ignoring]:
+        began = datetime.fromisoformat(study.results.manifest.created)
+        row = [f"{began:%H:%M}", study.summary["core"]["state"], _free_share(study)]
+        rows.append([*row, *(_loss(study, arm) for arm in arms)])
+    header = ["Began", "State of the core", "Core free", *arms]
+    scatter = speed.scatter([study.results for study in repeats]).table
+    ratios = ", ".join(f"{row[-2]} for `{row[0]}`" for row in scatter.rows)
+    sentence = (
+        f"Over the first {len(repeats)} runs, the scatter as a multiple of what the intervals "
+        f"claim is {ratios}."
+    )
+    return paragraphs(table(header, rows), sentence, source(repeats[0], ignoring))
 
 
 def _published_for_zen_3() -> float:

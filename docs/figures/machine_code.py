@@ -65,7 +65,7 @@ def cmov_then_load() -> Drawing | None:
 @plot
 def cost_against_sequences() -> Drawing | None:
     with styled():
-        return capture_figures.cost(stored("firefox").summary, _octane())
+        return capture_figures.cost(stored("firefox-zen3").summary, _octane())
 
 
 @text
@@ -114,7 +114,7 @@ class _Errors(NamedTuple):
 
 
 def _against_native() -> list[_Validation]:
-    native_losses = stored("firefox").arms["all-jit"]["subtests"]
+    native_losses = stored("firefox-zen3").arms["all-jit"]["subtests"]
     explained = {subtest["name"]: subtest for subtest in stored("time-won").explanation["subtests"]}
     validations = []
     for subtest in simulation_of(stored("simulated").results)["subtests"]:
@@ -173,7 +173,7 @@ def simulator_error() -> str:
     """Returns the table in prefs/champsim.toml that every simulated figure is shown with."""
     validations = _against_native()
     held_out = _errors(_held_out(validations))
-    native = stored("firefox")
+    native = stored("firefox-zen3")
     lines = [
         "[error]",
         f'cpu = "{engine(native)} on {native.summary["machine"]["cpu"]}"',
