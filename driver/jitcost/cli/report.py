@@ -113,6 +113,19 @@ def _export(
     return showing.write_report(report)
 
 
+def _export_if_possible(
+    request: ReportRequest, formats: Sequence[str], stored: Report, asked: Report
+) -> list[Path]:
+    """Writes the files. Where a gate has not passed, its exit code outranks a failed export."""
+    try:
+        return _export(request, formats, stored, asked)
+    except ResultsError as error:
+        if not (gates.is_gated(request) and asked.summary["verdict"]["exit_code"]):
+            raise
+        warn(f"nothing was written: {error}")
+        return []
+
+
 def _file_lines(
     request: ReportRequest, stored: Report, asked: Report, written: Sequence[Path]
 ) -> list[str]:
@@ -174,13 +187,7 @@ def run_report(request: ReportRequest) -> None:
     reports = [_as_asked(request, stored, before) for stored in stored_reports]
     documents = []
     for stored, report in zip(stored_reports, reports, strict=True):
-        try:
-            written = _export(request, formats, stored, report)
-        except ResultsError as error:
-            if not (gates.is_gated(request) and report.summary["verdict"]["exit_code"]):
-                raise
-            warn(f"nothing was written: {error}")  # The exit code has to be the gate's.
-            written = []
+        written = _export_if_possible(request, formats, stored, report)
         if request.json:
             documents.append(_document_of(report, written))
         else:
