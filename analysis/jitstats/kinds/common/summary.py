@@ -107,10 +107,11 @@ def _add_kernel(summary: Summary, results: Results) -> None:
 
 
 def summarize(results: Results) -> Summary:
-    """Returns what all kinds of folder say of their arms. It has no verdict yet."""
-    notices = scrutiny.notices(results)
-    warned = listed(notices)
-    results = scrutiny.fit_to_show(results, notices)
+    """Returns what all kinds of folder say of their arms. It has no verdict yet.
+
+    `registry.report_of` has already withheld the costs that may be wrong.
+    """
+    warned = listed(scrutiny.notices(results))
     manifest = results.manifest
     cells = results.samples[results.samples["metric"] == manifest.metric].drop_duplicates(TOGETHER)
     summary: Summary = {
