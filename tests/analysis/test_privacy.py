@@ -192,7 +192,8 @@ def test_the_boots_of_guests_stay_apart_without_their_values(monkeypatch, tmp_pa
 def test_the_search_sees_into_compressed_files(tmp_path):
     results = jitstats.load(planted("simulated-richards", tmp_path))
     with drawing.styled():
-        plot = bars.draw([bars.Bar(f"a name that ends in {SECRET}")], "plot", "")
+        axes = bars.draw([bars.Bar(SECRET)], "Arm")
+        plot = drawing.finish(axes, "plot", "A title", "")
     table = io.BytesIO()
     results.sites.to_parquet(table, compression="zstd")
     files = {

@@ -96,7 +96,7 @@ def test_a_core_that_is_hardly_ever_free_is_measured_as_shared_and_never_mixed(
     assert "on a SHARED core" in tables.arm_table(summary).title
     assert not summary["warnings"]
     assert b"shared-core" in files_of(results, "perfherder")["perfherder.json"]
-    assert "SHARED" in bars.of_study(summary).caption
+    assert "SHARED" in bars.of_study(summary).subtitles[0]
     assert world.now < (105 if budget else 200)
 
 

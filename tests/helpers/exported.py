@@ -28,6 +28,8 @@ def readable(name, content):
         return pd.read_parquet(io.BytesIO(content)).to_csv()
     if name.endswith(".pdf"):
         return _text_of_pdf(content)
+    if name.endswith(".png"):  # Its pixels show the same text as the SVG. This finds metadata.
+        return content.decode("latin-1")
     text = content.decode()
     embedded = [
         base64.b64decode(data).decode("latin-1")

@@ -27,7 +27,9 @@ def _preload():
     for name in [*commands, *_LIBRARIES]:
         importlib.import_module(name)
     with drawing.styled():
-        drawing.as_pdf(drawing.finish(drawing.canvas(1), "which loads the fonts", ""))
+        axes = drawing.canvas(1)
+        axes.set(xlabel="x", ylabel="y")
+        drawing.as_pdf(drawing.finish(axes, "plot", "This loads the fonts", ""))
     host.probe = functools.cache(host.probe)
     for feature in control.FEATURES:
         host.probe(feature)

@@ -9,7 +9,7 @@ import pandas as pd
 from jitstats.compare import figures, tables
 from jitstats.compare.document import Comparison
 from jitstats.public.redactor import Redactor
-from jitstats.render.exports import Files, csv_files, drawings_in, pdf_files, svg_files
+from jitstats.render.exports import Files, csv_files, drawings_in, pdf_files, png_files, svg_files
 from jitstats.render.html import as_html
 from jitstats.render.latex import as_latex
 from jitstats.render.sections import Gallery, Section
@@ -56,6 +56,7 @@ FORMATS: dict[str, Callable[[Comparison, Sequence[Section]], Files]] = {
     "csv": lambda comparison, page: csv_files(_data(comparison)),
     "svg": lambda comparison, page: svg_files(drawings_in(page)),
     "pdf": lambda comparison, page: pdf_files(drawings_in(page)),
+    "png": lambda comparison, page: png_files(drawings_in(page)),
     "tex": lambda comparison, page: {"tables.tex": as_latex(page).encode()},
 }
 

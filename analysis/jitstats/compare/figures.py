@@ -13,6 +13,7 @@ from jitstats.compare.trend import Trend
 from jitstats.kinds.capture import pairs_figure
 from jitstats.kinds.common.titles import unverified_label
 from jitstats.kinds.costs import bars as cost_bars
+from jitstats.kinds.costs import findings, plain_names
 from jitstats.kinds.costs.bars import Bar
 from jitstats.kinds.costs.published import Published
 from jitstats.render.drawing import (
@@ -25,6 +26,8 @@ from jitstats.render.drawing import (
     styled,
     with_label,
 )
+from jitstats.render.numbers import counted
+from jitstats.render.text import with_capital
 from jitstats.stats.estimator import Bounds
 
 _ARROW = {"arrowstyle": "->", "shrinkA": 0, "shrinkB": 0}
@@ -54,6 +57,18 @@ def _draw_trend(axes: Axes, trend: Trend, style: LineStyle) -> None:
         axes.annotate(text, top, (0, 9), textcoords="offset points", ha="center", weight="bold")
 
 
+def _trend_title(trends: Sequence[Trend]) -> str:
+    steps = [(trend["arm"], step) for trend in trends for step in trend["steps"]]
+    if not steps:
+        results = max(len(trend["points"]) for trend in trends)
+        return f"No step change in cost is detected over {counted(results, 'result')}"
+    arm, step = max(steps, key=lambda pair: abs(pair[1]["change_pct"]["estimate"]))
+    change = step["change_pct"]["estimate"]
+    direction = "rose" if change > 0 else "fell"
+    after = short(step["after"], 30)
+    return f"The cost of {short(arm)} {direction} by {abs(change):.1f} points at {after}"
+
+
 def _trend_figure(trends: Sequence[Trend], name: str) -> Drawing:
     axes = canvas(3.0)
     for index, trend in enumerate(trends):
@@ -62,9 +77,10 @@ def _trend_figure(trends: Sequence[Trend], name: str) -> Drawing:
     formatter = dates.ConciseDateFormatter(locator)  # type: ignore[no-untyped-call]
     axes.xaxis.set(major_locator=locator, major_formatter=formatter)
     axes.margins(y=0.12)
-    axes.set_ylabel("score loss, %")
-    caption = f"{trends[0]['of']}, by date, with 95% intervals. An arrow marks a step."
-    return finish(axes, name, caption, legend_columns=3)
+    axes.set(xlabel="Date", ylabel="Score loss (%)")
+    caption = "Vertical lines are 95% intervals. An arrow marks a step change."
+    title = _trend_title(trends)
+    return finish(axes, name, title, caption, legend_columns=3, subtitle=trends[0]["of"])
 
 
 def _over_time(trends: Sequence[Trend]) -> list[Drawing]:
@@ -92,12 +108,22 @@ def _bars_of(result: Result, names_core: bool) -> list[Bar]:
     return [cost_bars.of_arm(f"{label}: {top['name']}", top, arms) for top in tops]
 
 
+def _losses_title(bars: Sequence[Bar]) -> str:
+    """Gives the range of the bars. They may be of different arms, so it ranks nothing."""
+    totals = [(bar.label, bar.total) for bar in bars if bar.total]
+    if len(totals) == 1:
+        label, total = totals[0]
+        return with_capital(findings.effect(f"the mitigations of {short(label, 40)}", total))
+    estimates = [total["estimate"] for _, total in totals]
+    return f"The estimated score losses {findings.span(estimates)}"
+
+
 def _published_bars(cited: Published) -> list[Bar]:
     bars = [Bar("published")]
     for arm in cited["arms"]:
         middle = (arm["low"] + arm["high"]) / 2
         total = Bounds(estimate=middle, low=arm["low"], high=arm["high"])
-        bars.append(Bar(arm["name"], total=total, published=True))
+        bars.append(Bar(plain_names.of_joined(arm["name"]), total=total, published=True))
     return bars
 
 
@@ -113,10 +139,13 @@ def _losses(comparison: Comparison) -> Drawing | None:
         bars += of_result
     if not bars:
         return None
+    title = _losses_title(bars)
     if comparison["published"]:
         bars += _published_bars(comparison["published"])
-    caption = "Score loss against each result's own baseline, with 95% intervals."
-    return cost_bars.draw(bars, "comparison", caption)
+    axes = cost_bars.draw(bars, "Result")
+    caption = "Each colour shows the points of score loss that one step adds to the bar."
+    subtitle = "Each result is compared with its own baseline"
+    return finish(axes, "comparison", title, caption, cost_bars.LEGEND_COLUMNS, subtitle)
 
 
 def draw(comparison: Comparison) -> list[Drawing]:

@@ -1,4 +1,7 @@
-"""The style that all figures share, and their way to SVG."""
+"""The style that all plots share, and their export as SVG, PDF and PNG.
+
+To make a plot, draw on a `canvas` within `styled`, label both axes, and call `finish`.
+"""
 
 import io
 import math
@@ -7,18 +10,21 @@ import textwrap
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 import matplotlib
 from matplotlib.axes import Axes
+from matplotlib.container import BarContainer
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
+from matplotlib.textpath import text_to_path
 
 #: Neighbours differ in lightness, so that they stay apart in grey and under any colour blindness.
 LAYER_COLOURS = {
     "jit": ["#08306b", "#4292c6", "#c6dbef", "#2171b5", "#9ecae1"],
-    "os": ["#238b45", "#c7e9c0", "#00441b", "#74c476"],
+    "os": ["#f28e2b", "#8c2d04", "#fdd0a2", "#d94801"],
     "other": ["#737373", "#d9d9d9", "#252525"],
 }
 #: Okabe and Ito's palette, always with a marker or a dash beside it.
@@ -30,6 +36,19 @@ WIDTH = 4.6
 _LEGEND_CHARACTERS = 52
 _LEGEND_MARK_CHARACTERS = 6
 _LEGEND_ROW_INCHES = 0.21
+
+_POINTS_PER_INCH = 72
+_MARGIN_INCHES = 0.08
+_LINE_SPACING = 1.3
+#: Lines are wrapped by their number of characters, so some are wider than the average one.
+_WRAP_SAFETY = 0.94
+_MOST_HEADER_LINES = 5
+
+_SLIDE_PIXELS = 1920
+_SLIDE_ASPECT = 16 / 9
+#: In inches. Enlarged to fill a 13.3-inch slide, the plot's type is between 20 and 13 points.
+_NARROWEST_SLIDE = 6.4
+_WIDEST_SLIDE = 9.6
 
 _STYLE = {
     "font.size": 9.5,
@@ -52,13 +71,35 @@ class LineStyle(TypedDict):
     marker: str
 
 
+class _Type(NamedTuple):
+    points: float
+    weight: str
+    colour: str
+
+    @property
+    def line_inches(self) -> float:
+        return _LINE_SPACING * self.points / _POINTS_PER_INCH
+
+
+_TITLE = _Type(10.5, "bold", "#000000")
+_SUBTITLE = _Type(8.5, "normal", "#444444")
+
+
 @dataclass(frozen=True)
 class Drawing:
-    """A finished figure."""
+    """A finished plot."""
 
     #: The name is also the stem of its file.
     name: str
+    #: The finding, which is drawn above the plot.
+    title: str
+    #: What was measured, in smaller type under the title. Each starts a new line.
+    subtitles: tuple[str, ...]
+    #: How to read the plot. A page prints this under it.
     caption: str
+    #: In inches, without the title and the subtitles.
+    width: float
+    height: float
     figure: Figure = field(repr=False)
     #: The settings under which it was finished. Its ticks are made only when it is rendered.
     style: dict[Any, Any] = field(repr=False)
@@ -66,12 +107,10 @@ class Drawing:
     @cached_property
     def svg(self) -> str:
         """The figure, laid out and rendered. That takes long, and formats of text never ask."""
-        stream = io.StringIO()
         no_metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
-        with styled(), matplotlib.rc_context(self.style):
-            self.figure.savefig(stream, format="svg", metadata=no_metadata)
+        rendered = _render(self, "svg", no_metadata).decode()
         # Several figures share a page, where their groups' numbered ids would clash.
-        svg = re.sub(r'<g id="[^"]*"', "<g", stream.getvalue())
+        svg = re.sub(r'<g id="[^"]*"', "<g", rendered)
         return svg[svg.index("<svg") :]
 
 
@@ -92,13 +131,25 @@ def canvas(height: float, grid: str | None = "both") -> Axes:
     return axes
 
 
+def _printable(text: str) -> str:
+    return "".join(character if character.isprintable() else "\ufffd" for character in text)
+
+
 def short(name: str, length: int = 22) -> str:
     """Returns a name that fits in a label. A long one keeps its two ends."""
-    name = "".join(character if character.isprintable() else "\ufffd" for character in name)
+    name = _printable(name)
     if len(name) <= length:
         return name
     half = length // 2
     return f"{name[: half - 1]}…{name[-half:]}"
+
+
+def on_lines(name: str, length: int = 20) -> str:
+    """Returns a label on up to two lines of so many characters. A plus sign starts a line."""
+    unbroken = _printable(name).replace(" + ", " +\xa0")
+    first, *rest = textwrap.wrap(unbroken, length) or [""]
+    lines = [first, " ".join(rest)] if rest else [first]
+    return "\n".join(short(line.replace("\xa0", " "), length) for line in lines)
 
 
 def line_style(index: int) -> LineStyle:
@@ -112,7 +163,9 @@ def _add_legend(figure: Figure, axes: Axes, most_columns: int) -> None:
     handles, labels = axes.get_legend_handles_labels()
     if not labels:
         return
-    by_label = dict(zip(labels, handles, strict=True))
+    entries = list(zip(labels, handles, strict=True))
+    entries.sort(key=lambda entry: not isinstance(entry[1], BarContainer))  # Bars come first.
+    by_label = dict(entries)
     widest = max(map(len, by_label)) + _LEGEND_MARK_CHARACTERS
     columns = min(most_columns, max(1, _LEGEND_CHARACTERS // widest))
     figure.legend(
@@ -126,32 +179,113 @@ def _add_legend(figure: Figure, axes: Axes, most_columns: int) -> None:
     figure.set_figheight(figure.get_figheight() + _LEGEND_ROW_INCHES * rows)
 
 
-def finish(axes: Axes, name: str, caption: str, legend_columns: int = 0) -> Drawing:
-    """Turns the axes into a drawing, with a legend of at most so many columns."""
+def finish(
+    axes: Axes, name: str, title: str, caption: str, legend_columns: int = 0, subtitle: str = ""
+) -> Drawing:
+    """Turns the axes into a drawing, with a legend of at most so many columns.
+
+    The title states what the plot shows in this data, and must also be true where an interval
+    includes zero or is missing. The subtitle says what was measured, because an exported file has
+    no page around it. A plot without a title or without a label on each axis is refused.
+    """
+    if not (title and axes.get_xlabel() and axes.get_ylabel()):
+        raise ValueError(f"the plot {name} needs a title and a label on each axis")
     figure = axes.figure
     assert isinstance(figure, Figure)
     if legend_columns:
         _add_legend(figure, axes, legend_columns)
     style = dict(matplotlib.rcParams.copy())
     del style["backend"]  # To set it would import pyplot, and look for a display.
-    return Drawing(name, caption, figure, style | {"svg.hashsalt": name})
+    return Drawing(
+        name=name,
+        title=title,
+        subtitles=(subtitle,) if subtitle else (),
+        caption=caption,
+        width=figure.get_figwidth(),
+        height=figure.get_figheight(),
+        figure=figure,
+        style=style | {"svg.hashsalt": name},
+    )
 
 
 def with_label(drawn: Drawing, label: str) -> Drawing:
-    """Puts a label above a drawing that is not yet rendered, so that its own file has it too."""
+    """Adds a line under a drawing's title, so that its exported file has it too."""
     if not label:
         return drawn
-    lines = textwrap.wrap(label, _LEGEND_CHARACTERS, max_lines=3)
-    with styled():
-        drawn.figure.suptitle("\n".join(lines), fontsize=9)
-    drawn.figure.set_figheight(drawn.figure.get_figheight() + _LEGEND_ROW_INCHES * len(lines))
-    return drawn
+    return replace(drawn, subtitles=(*drawn.subtitles, label))
+
+
+def _wrapped(text: str, style: _Type, inches: float) -> list[str]:
+    """Breaks text into lines that fit into so many inches."""
+    text = _printable(text)
+    font = FontProperties(size=style.points, weight=style.weight)
+    points, _, _ = text_to_path.get_text_width_height_descent(text, font, ismath=False)
+    lines_needed = points / _POINTS_PER_INCH / inches
+    if lines_needed <= 1:
+        return [text]
+    columns = int(_WRAP_SAFETY * len(text) / lines_needed)
+    return textwrap.wrap(text, columns, max_lines=_MOST_HEADER_LINES, break_on_hyphens=False)
+
+
+def _header(drawn: Drawing) -> list[tuple[str, _Type]]:
+    """Returns the lines of the title and of the subtitles, each with its type."""
+    room = drawn.width - 2 * _MARGIN_INCHES
+    lines = [(line, _TITLE) for line in _wrapped(drawn.title, _TITLE, room)]
+    for subtitle in drawn.subtitles:
+        lines += [(line, _SUBTITLE) for line in _wrapped(subtitle, _SUBTITLE, room)]
+    return lines
+
+
+def _header_inches(drawn: Drawing) -> float:
+    return 2 * _MARGIN_INCHES + sum(style.line_inches for _, style in _header(drawn))
+
+
+def _lay_out(drawn: Drawing) -> None:
+    """Gives the figure the drawing's size, and writes the header above the plot."""
+    figure = drawn.figure
+    height = drawn.height + _header_inches(drawn)
+    figure.set_size_inches(drawn.width, height)
+    figure.set_layout_engine("constrained", rect=(0, 0, 1, drawn.height / height))
+    for earlier in list(figure.texts):
+        earlier.remove()
+    top = height - _MARGIN_INCHES
+    for line, style in _header(drawn):
+        baseline = top - style.points / _POINTS_PER_INCH
+        place = _MARGIN_INCHES / drawn.width, baseline / height
+        figure.text(*place, line, size=style.points, weight=style.weight, color=style.colour)
+        top -= style.line_inches
+
+
+def _render(drawn: Drawing, file_type: str, metadata: dict[str, Any], dpi: float = 100) -> bytes:
+    stream = io.BytesIO()
+    with styled(), matplotlib.rc_context(drawn.style):
+        _lay_out(drawn)
+        drawn.figure.savefig(stream, format=file_type, metadata=metadata, dpi=dpi)
+    return stream.getvalue()
 
 
 def as_pdf(drawn: Drawing) -> bytes:
     # Each rendering starts from the layout of the last, so the SVG always comes first.
     _ = drawn.svg
-    stream = io.BytesIO()
+    return _render(drawn, "pdf", {"CreationDate": None})
+
+
+def for_a_slide(drawn: Drawing) -> Drawing:
+    """Returns the drawing in the shape of a 16:9 slide.
+
+    One with too many rows for that stays taller, because its type must not get any smaller.
+    """
     with styled():
-        drawn.figure.savefig(stream, format="pdf", metadata={"CreationDate": None})
-    return stream.getvalue()
+        needed = drawn.height + _header_inches(replace(drawn, width=_NARROWEST_SLIDE))
+        width = min(max(needed * _SLIDE_ASPECT, _NARROWEST_SLIDE), _WIDEST_SLIDE)
+        widened = replace(drawn, width=width)
+        room = width / _SLIDE_ASPECT - _header_inches(widened)
+    return replace(widened, height=max(room, drawn.height))
+
+
+def as_png(drawn: Drawing) -> bytes:
+    """Returns the drawing as a slide of 1920 by 1080 pixels, or a taller one if it needs that."""
+    slide = for_a_slide(drawn)
+    # The half pixel keeps a rounding error from costing a row or a column.
+    dpi = (_SLIDE_PIXELS + 0.5) / slide.width
+    return _render(slide, "png", {"Software": None}, dpi)

@@ -9,7 +9,7 @@ from typing import Protocol
 
 import pandas as pd
 
-from jitstats.render.drawing import Drawing, as_pdf
+from jitstats.render.drawing import Drawing, as_pdf, as_png
 from jitstats.render.html import as_html
 from jitstats.render.latex import as_latex
 from jitstats.render.markdown import as_markdown
@@ -58,6 +58,10 @@ def pdf_files(drawings: Sequence[Drawing]) -> Files:
     return {f"{drawing.name}.pdf": as_pdf(drawing) for drawing in drawings}
 
 
+def png_files(drawings: Sequence[Drawing]) -> Files:
+    return {f"{drawing.name}.png": as_png(drawing) for drawing in drawings}
+
+
 def csv_files(tables: dict[str, pd.DataFrame]) -> Files:
     return {f"{name}.csv": as_csv(table) for name, table in tables.items()}
 
@@ -74,6 +78,7 @@ FORMATS: dict[str, Callable[[Exportable], Files]] = {
     "parquet": lambda report: _parquet_files(report.data()),
     "svg": lambda report: svg_files(report.drawings()),
     "pdf": lambda report: pdf_files(report.drawings()),
+    "png": lambda report: png_files(report.drawings()),
     "tex": lambda report: {"tables.tex": as_latex(report.page).encode()},
     "perfherder": lambda report: report.perfherder(),
     "firefox-profiler": lambda report: {"profile.json": report.firefox_profile().encode()},

@@ -24,6 +24,12 @@ def ends(interval: Bounds | None) -> tuple[float, float] | None:
     return interval["low"], interval["high"]
 
 
+def excludes_zero(interval: Bounds | None) -> bool:
+    """Tells whether a document's interval has bounds, and both lie on one side of zero."""
+    both = ends(interval)
+    return both is not None and (both[0] > 0 or both[1] < 0)
+
+
 def mean(values: ArrayLike, confidence: float = 0.95) -> Interval:
     """Returns Student's t interval of the mean of independent values."""
     return estimator.mean(values).interval(confidence)

@@ -40,9 +40,9 @@ _WHAT_IF = (
 )
 #: The formats' own tables take seconds to import, so a test holds these two texts to them.
 _REPORT_FORMATS = (
-    "html (default), review, md, csv, parquet, svg, pdf, tex, perfherder or firefox-profiler."
+    "html (default), review, md, csv, parquet, svg, pdf, png, tex, perfherder or firefox-profiler."
 )
-_COMPARE_FORMATS = "Beside the page: csv, svg, pdf or tex."
+_COMPARE_FORMATS = "Beside the page: csv, svg, pdf, png or tex."
 
 
 class MatrixRequest(WithParent, Judging, Measuring, InEngine):

@@ -47,7 +47,7 @@ def _distances(capture: ArmOrFile) -> Drawing:
     axes.set_xlabel("instructions from the cmov to its first use")
     axes.set(ylabel="at or within, %", ylim=(0, 100))
     caption = "how soon a mitigation's cmov reaches the address of a load or store."
-    return finish(axes, "distances", f"{label(capture)}: {caption}", 2)
+    return finish(axes, "distances", "Distance to first use", f"{label(capture)}: {caption}", 2)
 
 
 def _percent_by_row(capture: ArmOrFile, view: View, measure: _Measure) -> dict[int, float]:
@@ -81,9 +81,9 @@ def _detectors(capture: ArmOrFile) -> Drawing:
                 **line_style(index),
             )
     axes.set_yticks(range(len(names)), names)
-    axes.set(xlabel="%", xlim=(0, 104), ylim=(len(names) - 0.5, -0.5))
+    axes.set(xlabel="%", ylabel="detector", xlim=(0, 104), ylim=(len(names) - 0.5, -0.5))
     caption = "candidate hardware detectors, judged by the classifier's verdicts."
-    return finish(axes, "detectors", f"{label(capture)}: {caption}", 2)
+    return finish(axes, "detectors", "Detectors", f"{label(capture)}: {caption}", 2)
 
 
 def _coverage(sites: pd.DataFrame, capture: ArmOrFile) -> Drawing | None:
@@ -104,7 +104,7 @@ def _coverage(sites: pd.DataFrame, capture: ArmOrFile) -> Drawing | None:
     log_x(axes, [size for size in _TABLE_SIZES if size <= len(sizes)])
     axes.set(xlabel="hottest sites", ylabel="executions covered, %", ylim=(0, 102))
     caption = f"{label(capture)}: the share of executed guards at the hottest addresses."
-    return finish(axes, "coverage", caption, 2)
+    return finish(axes, "coverage", "Hottest sites", caption, 2)
 
 
 class _Box(NamedTuple):
@@ -199,7 +199,7 @@ def cost(summary: Summary, capture: ArmOrFile) -> Drawing | None:
     axes.set_xlim(right=1.3 * axes.get_xlim()[1])  # This leaves room for the labels.
     _label_apart(axes, points)
     caption = "each subtest's cost against the mitigation sequences that it executes."
-    return finish(axes, "cost-against-sequences", f"{label(capture)}: {caption}")
+    return finish(axes, "cost-against-sequences", "Cost by subtest", f"{label(capture)}: {caption}")
 
 
 def draw(code: CapturedCode, summary: Summary) -> list[Drawing]:

@@ -46,7 +46,7 @@ def _pc_table(capture: ArmOrFile, pooled: Gadgets) -> Drawing:
     log_x(axes, TABLE_ENTRIES[::2])
     axes.set(xlabel="entries", ylabel="guards that hit, %", ylim=(0, 102))
     caption = _caption(capture, "the hit rate of a table indexed by PC")
-    return finish(axes, "pc-table", caption, 5)
+    return finish(axes, "pc-table", "Hit rate of a PC table", caption, 5)
 
 
 def _in_flight(capture: ArmOrFile, pooled: Gadgets) -> Drawing:
@@ -61,7 +61,8 @@ def _in_flight(capture: ArmOrFile, pooled: Gadgets) -> Drawing:
         axes.plot(WINDOWS, values, markersize=4, label=name, **line_style(index))
     log_x(axes, WINDOWS)
     axes.set(xlabel=_WINDOW_LABEL, ylabel="guards in flight", ylim=(0, None))
-    return finish(axes, "in-flight", _caption(capture, "the guards that a core holds at once"), 3)
+    caption = _caption(capture, "the guards that a core holds at once")
+    return finish(axes, "in-flight", "Guards in flight", caption, 3)
 
 
 def _repeated(capture: ArmOrFile, pooled: Gadgets) -> Drawing:
@@ -73,7 +74,7 @@ def _repeated(capture: ArmOrFile, pooled: Gadgets) -> Drawing:
     log_x(axes, WINDOWS)
     axes.set(xlabel=_WINDOW_LABEL, ylabel="repeated checks, %", ylim=(0, 102))
     caption = _caption(capture, "guards whose object or element was checked in the same window")
-    return finish(axes, "repeated-checks", caption, 4)
+    return finish(axes, "repeated-checks", "Repeated checks", caption, 4)
 
 
 def _dependent_loads(capture: ArmOrFile, pooled: Gadgets) -> Drawing:
@@ -84,7 +85,7 @@ def _dependent_loads(capture: ArmOrFile, pooled: Gadgets) -> Drawing:
         axes.plot(list(shares), list(shares.values()), markersize=4, label=name, **style)
     axes.set(xlabel="loads that depend on a guard", ylabel="guards, %", ylim=(0, 102))
     caption = _caption(capture, "how many loads wait for a guard")
-    return finish(axes, "dependent-loads", caption, 4)
+    return finish(axes, "dependent-loads", "Dependent loads", caption, 4)
 
 
 def draw(capture: ArmOrFile) -> list[Drawing]:

@@ -88,5 +88,5 @@ def draw(pairs: Sequence[Pairs]) -> drawing.Drawing | None:
         _draw_bars(axes, by_row)
         _draw_intervals(axes, by_row)
         _label_rows(axes, rows)
-        axes.set(ylim=(len(rows) - 0.4, -0.6), xlim=(0, None), xlabel=_AXIS_LABEL)
-        return drawing.finish(axes, "cmov-then-load", _CAPTION, 4)
+        axes.set(ylim=(len(rows) - 0.4, -0.6), xlim=(0, None), xlabel=_AXIS_LABEL, ylabel="subtest")
+        return drawing.finish(axes, "cmov-then-load", "Cmovs that feed a load", _CAPTION, 4)

@@ -6,19 +6,25 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
 
 from jitstats.kinds.common.document import ArmLoss, Summary
-from jitstats.kinds.common.titles import compared_with
-from jitstats.render.drawing import LAYER_COLOURS, Drawing, canvas, finish, short
+from jitstats.kinds.costs import findings, plain_names
+from jitstats.render.drawing import LAYER_COLOURS, Drawing, canvas, finish, on_lines, short
+from jitstats.render.numbers import tenths
 from jitstats.stats.estimator import Bounds
-from jitstats.store import core
 
 #: A bar fills this share of its row.
-_THICKNESS = 0.62
+_THICKNESS = 0.68
 #: The axis is longer by this share, for the figure beside the longest bar.
-_ROOM_FOR_FIGURES = 0.14
-#: A step that adds more of the JIT's mitigations than this is called "other JIT".
+_ROOM_FOR_FIGURES = 0.16
+#: A step that adds more of the JIT's mitigations than this does not name them.
 _MOST_NAMED = 2
+#: A segment's own figure needs this share of the longest bar.
+_ROOM_IN_A_SEGMENT = 0.11
+#: A segment whose red, green and blue add up to less than this gets white text.
+_DARK = 1.7
+LEGEND_COLUMNS = 3
 
 
 class Segment(NamedTuple):
@@ -41,10 +47,10 @@ class Bar:
 def _step_name(arm: ArmLoss, earlier: ArmLoss) -> str:
     added = [name for name in arm["mitigations"] if name not in earlier["mitigations"]]
     if earlier["step_from"] is None or not added:
-        return arm["name"]
+        return plain_names.of_arm(arm)
     if arm["layer"] == "jit" and len(added) > _MOST_NAMED:
-        return "other JIT"
-    return ", ".join(added)
+        return "other JIT mitigations"
+    return ", ".join(map(plain_names.of_mitigation, added))
 
 
 def of_arm(label: str, top: ArmLoss, arms: Sequence[ArmLoss]) -> Bar:
@@ -90,10 +96,10 @@ def _draw_bar(axes: Axes, row: int, bar: Bar, total: Bounds, colours: dict[str, 
             color=colours[segment.name],
             edgecolor="white",
             linewidth=0.6,
-            label=short(segment.name),
+            label="" if segment.name.endswith(plain_names.NO_CHANGE) else short(segment.name, 30),
         )
         left += segment.width
-    figure = f"{total['estimate']:.1f}"
+    figure = f"{tenths(total['estimate'])}%"
     ends = sorted({end for end in (total["low"], total["high"]) if end is not None})
     if bar.published:
         axes.barh(
@@ -105,22 +111,40 @@ def _draw_bar(axes: Axes, row: int, bar: Bar, total: Bounds, colours: dict[str, 
             edgecolor="#737373",
             label="published",
         )
-        figure = f"≈{ends[0]}" if len(ends) == 1 else "–".join(map(str, ends))
+        figure = f"≈{ends[0]}%" if len(ends) == 1 else f"{ends[0]}–{ends[1]}%"
     if len(ends) > 1:
         axes.plot(ends, [row, row], color="white", linewidth=2.6, solid_capstyle="butt")
-        axes.plot(ends, [row, row], color="black", linewidth=1, marker="|", markersize=7)
-    right = max(total["high"] or total["estimate"], left, 0)
-    axes.annotate(figure, (right, row), (4, 0), textcoords="offset points", va="center")
+        label = "" if bar.published else "95% interval"
+        axes.plot(ends, [row, row], "k|-", linewidth=1, markersize=7, label=label)
+    end = max(total["high"] or total["estimate"], left, 0), row
+    axes.annotate(figure, end, (4, 0), textcoords="offset points", va="center", weight="bold")
 
 
-def draw(bars: Sequence[Bar], name: str, caption: str) -> Drawing:
-    """Draws the bars from top to bottom."""
-    axes = canvas(0.7 + 0.36 * len(bars), grid="x")
+def _label_segments(axes: Axes, row: int, bar: Bar, colours: dict[str, str], room: float) -> None:
+    """Writes each step's points into its segment, where so much of it is clear of the interval."""
+    if not bar.total or len(bar.segments) < 2:
+        return
+    covered_from = bar.total["low"] or bar.total["estimate"]
+    left = 0.0
+    for segment in bar.segments:
+        right = min(left + segment.width, covered_from)
+        if right - left >= room:
+            colour = "white" if sum(to_rgb(colours[segment.name])) < _DARK else "black"
+            text = tenths(segment.width)
+            axes.text((left + right) / 2, row, text, ha="center", va="center", c=colour, size=8.5)
+        left += segment.width
+
+
+def draw(bars: Sequence[Bar], rows_label: str) -> Axes:
+    """Draws the bars from top to bottom. `rows_label` says what each row is."""
+    axes = canvas(0.75 + 0.38 * len(bars), grid="x")
     colours = _colours(bars)
+    longest = max((abs(bar.total["estimate"]) for bar in bars if bar.total), default=0)
     for row, bar in enumerate(bars):
         if bar.total:
             _draw_bar(axes, row, bar, bar.total, colours)
-    axes.set_yticks(range(len(bars)), [short(bar.label) for bar in bars])
+            _label_segments(axes, row, bar, colours, _ROOM_IN_A_SEGMENT * longest)
+    axes.set_yticks(range(len(bars)), [on_lines(bar.label) for bar in bars])
     for tick, bar in zip(axes.get_yticklabels(), bars, strict=True):
         tick.set_fontweight("normal" if bar.total else "bold")
     axes.tick_params(axis="y", length=0)
@@ -129,16 +153,16 @@ def draw(bars: Sequence[Bar], name: str, caption: str) -> Drawing:
     axes.set_xlim(low, high + _ROOM_FOR_FIGURES * (high - low))
     axes.axvline(0, color="black", linewidth=0.8)
     axes.spines["left"].set_visible(False)
-    axes.set_xlabel("score loss, %")
-    return finish(axes, name, caption, legend_columns=3)
+    axes.set(xlabel="Score loss (%)", ylabel=rows_label)
+    return axes
 
 
 def _of_attribution(summary: Summary, whole: Bar) -> Bar:
     """Returns the bar of the whole loss, split into each mitigation's Shapley share."""
-    segments = [
-        Segment(name, summary["layers"].get(name, "other"), share["estimate"])
-        for name, share in summary["attribution"].items()
-    ]
+    segments = []
+    for name, share in summary["attribution"].items():
+        layer = summary["layers"].get(name, "other")
+        segments.append(Segment(plain_names.of_mitigation(name), layer, share["estimate"]))
     segments.sort(key=lambda segment: segment.layer)
     return Bar(whole.label, segments, whole.total)
 
@@ -146,10 +170,15 @@ def _of_attribution(summary: Summary, whole: Bar) -> Bar:
 def of_study(summary: Summary) -> Drawing | None:
     """Draws a bar for each arm that has a loss."""
     arms = summary["arms"]
-    bars = [of_arm(arm["name"], arm, arms) for arm in arms[1:] if arm["score_loss_pct"]]
-    if not bars:
+    measured = [arm for arm in arms[1:] if arm["score_loss_pct"]]
+    if not measured:
         return None
+    bars = [of_arm(plain_names.of_arm(arm), arm, arms) for arm in measured]
+    caption = "Each colour shows the points of score loss that one step adds to the bar."
     if summary["attribution"]:
+        measured = measured[-1:]
         bars = [_of_attribution(summary, bars[-1])]
-    basis = compared_with(summary) + core.in_a_title(summary["core"])
-    return draw(bars, "loss", f"Score loss, {basis}. The black lines are 95% intervals.")
+        caption = "Each colour shows one mitigation's share of the score loss, in points."
+    axes = draw(bars, "Configuration")
+    title = findings.of_losses(measured)
+    return finish(axes, "loss", title, caption, LEGEND_COLUMNS, findings.subtitle(summary))

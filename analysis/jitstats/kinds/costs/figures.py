@@ -7,13 +7,12 @@ from matplotlib.ticker import MaxNLocator
 
 from jitstats.kinds.common.document import Summary
 from jitstats.kinds.common.titles import unverified_label
-from jitstats.kinds.costs import bars
+from jitstats.kinds.costs import bars, findings
 from jitstats.kinds.costs.tables import arms_with_a_loss
 from jitstats.render.drawing import Drawing, canvas, finish, line_style, short, styled, with_label
 from jitstats.render.numbers import tenths
 from jitstats.stats import estimator
 from jitstats.stats.estimator import loss_pct
-from jitstats.store import core
 from jitstats.store.results import Results
 
 #: More rounds than this are thinned for the curve of the intervals.
@@ -24,6 +23,7 @@ _MOST_ARMS_WITH_DECIMALS = 5
 _MOST_SUBTESTS_IN_SIGHT = 30
 #: Beyond this share of its scale, the heat map is too dark for black text.
 _DARK = 0.7
+_LEGEND_COLUMNS = 3
 
 
 def _text_colour(share_of_scale: float, is_distinct: bool) -> str:
@@ -41,6 +41,7 @@ def _label_heatmap(axes: Axes, arms: list[str], subtests: list[str]) -> None:
         alignment = "left"
     axes.set_xticks(centres, names, rotation=30, ha=alignment, rotation_mode="anchor")
     axes.set_yticks(np.arange(len(subtests)) + 0.5, [short(name) for name in subtests])
+    axes.set(xlabel="Arm (each cell is its score loss in %)", ylabel="Subtest")
     axes.invert_yaxis()
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
@@ -69,28 +70,35 @@ def heatmap(summary: Summary) -> Drawing | None:
         axes.text(column + 0.5, row + 0.5, text, ha="center", va="center", color=colour, size=8.5)
     _label_heatmap(axes, [arm["name"] for arm in arms], subtests)
     caption = (
-        f"Score loss by subtest{core.in_a_title(summary['core'])}, in percent. "
-        "A figure in brackets cannot be told from zero, "
-        f"allowing for chance among its arm's {len(subtests)} subtests."
+        "A value in brackets is not significantly different from zero, "
+        f"after correcting for testing {len(subtests)} subtests in each arm."
     )
-    return finish(axes, "subtests", caption)
+    title = findings.of_subtests(arms)
+    drawn = finish(axes, "subtests", title, caption, subtitle=findings.subtitle(summary))
+    return drawn if distinct.all() else with_label(drawn, "Values in brackets are not significant")
 
 
 def by_round(results: Results, summary: Summary) -> Drawing | None:
-    """Draws each arm's loss as each round alone saw it."""
+    """Draws each arm's loss in each round."""
     arms = arms_with_a_loss(summary)
     if not arms or results.rounds < 2:
         return None
     axes = canvas(2.7)
+    losses_by_arm = {}
     for index, arm in enumerate(arms):
         costs = estimator.by_round(results.cell_table, arm["name"])
         losses = [loss_pct(cost) for cost in costs.values()]
+        losses_by_arm[arm["name"]] = losses
         label = short(arm["name"])
         style = line_style(index)
         axes.plot(list(costs), losses, linewidth=0.7, markersize=4, label=label, **style)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.set(xlabel="round", ylabel="score loss, %")
-    return finish(axes, "rounds", "The score loss as each round alone saw it.", legend_columns=3)
+    axes.set(xlabel="Round", ylabel="Score loss (%)")
+    top = findings.costliest(arms)
+    span = findings.span(losses_by_arm[top["name"]])
+    title = f"With {findings.name_of(top)}, the losses in single rounds {span}"
+    caption = "Each point is estimated from one round. A slope suggests that the machine drifted."
+    return finish(axes, "rounds", title, caption, _LEGEND_COLUMNS, findings.subtitle(summary))
 
 
 def samples(results: Results, summary: Summary) -> Drawing | None:
@@ -110,13 +118,16 @@ def samples(results: Results, summary: Summary) -> Drawing | None:
         style = line_style(index)
         axes.plot(losses, rows, linestyle="", markersize=2.6, alpha=0.75, label=label, **style)
     axes.set_yticks(range(len(subtests)), [short(name) for name in subtests])
-    axes.set(xlabel="score loss, %", ylim=(len(subtests) - 0.5, -0.5))
+    axes.set(xlabel="Score loss (%)", ylabel="Subtest", ylim=(len(subtests) - 0.5, -0.5))
     axes.axvline(0, color="black", linewidth=0.8)
+    top = findings.costliest(arms)
+    of_top = costs.loc[costs["arm"] == top["name"], "cost"].map(loss_pct).tolist()
+    title = f"With {findings.name_of(top)}, single measurements {findings.span(of_top)}"
     caption = (
-        "The samples: each subtest in each round, against the baseline of that round. "
-        "None is left out."
+        "Each mark is one subtest in one round, compared with the baseline in the same round. "
+        "No outliers are removed."
     )
-    return finish(axes, "samples", caption, legend_columns=3)
+    return finish(axes, "samples", title, caption, _LEGEND_COLUMNS, findings.subtitle(summary))
 
 
 def _half_widths(results: Results, arm: str) -> dict[int, float]:
@@ -149,8 +160,12 @@ def narrowing(results: Results, summary: Summary) -> Drawing | None:
     target = summary["precision_pct"]
     axes.axhline(target, color="#555555", linestyle="--", linewidth=1, label="target")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.set(xlabel="rounds", ylabel="± points", ylim=(0, None))
-    return finish(axes, "narrowing", "How the 95% intervals narrowed.", legend_columns=3)
+    axes.set(xlabel="Rounds completed", ylabel="95% interval (± points)", ylim=(0, None))
+    last_widths = [list(curve.values())[-1] for curve in curves.values() if curve]
+    widest = max(width for width in last_widths if np.isfinite(width))
+    title = f"At the end, the widest interval is ±{widest:.1f} points; the target is ±{target:g}"
+    caption = "The half-width of each arm's 95% interval after each round."
+    return finish(axes, "narrowing", title, caption, _LEGEND_COLUMNS, findings.subtitle(summary))
 
 
 def energy(summary: Summary) -> Drawing | None:
@@ -165,14 +180,18 @@ def energy(summary: Summary) -> Drawing | None:
         style = line_style(arms.index(point["arm"]))
         axes.plot(*place, linestyle="", label=short(point["arm"]), **style)
         if point["diverges"]:
-            axes.plot(*place, "o", markersize=13, fillstyle="none", color="black", label="diverges")
+            axes.plot(*place, "ko", markersize=13, fillstyle="none", label="diverges")
             name = short(point["subtest"])
             axes.annotate(name, place, (0, 9), textcoords="offset points", ha="center", size=8.5)
     axes.axline((0, 0), slope=1, color="#555555", linestyle="--", linewidth=1)
     axes.margins(0.15)
-    axes.set(xlabel="time overhead, %", ylabel="energy overhead, %")
-    caption = "Energy against time, by subtest. A ring marks where they differ by more than noise."
-    return finish(axes, "energy", caption, legend_columns=3)
+    axes.set(xlabel="Time overhead (%)", ylabel="Energy overhead (%)")
+    title = findings.of_energy(points)
+    caption = (
+        "Each mark is one arm in one subtest. On the dashed line, the two overheads are equal. "
+        "A ring marks a significant difference."
+    )
+    return finish(axes, "energy", title, caption, _LEGEND_COLUMNS, findings.subtitle(summary))
 
 
 def draw(results: Results, summary: Summary) -> list[Drawing]:

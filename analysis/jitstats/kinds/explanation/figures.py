@@ -1,4 +1,4 @@
-"""The figures of an explanation: where the cost lies, and what hardware detectors would win."""
+"""The figures of an explanation: where the cost lies, and what hardware detectors would save."""
 
 from collections.abc import Mapping, Sequence
 from statistics import fmean
@@ -7,7 +7,8 @@ from typing import NamedTuple
 from matplotlib.axes import Axes
 
 from jitstats.kinds.capture.executed import rate_text
-from jitstats.kinds.explanation import names
+from jitstats.kinds.common.titles import selected_guards
+from jitstats.kinds.explanation import names, sentences
 from jitstats.kinds.explanation.document import (
     ExplanationDocument,
     SubtestCost,
@@ -17,8 +18,9 @@ from jitstats.kinds.explanation.document import (
 from jitstats.kinds.explanation.record import FENCE
 from jitstats.render import drawing
 from jitstats.render.drawing import Drawing
-from jitstats.render.numbers import plus_minus
+from jitstats.render.numbers import plus_minus, tenths
 from jitstats.stats.estimator import Bounds
+from jitstats.stats.intervals import ends, excludes_zero
 
 _WHOLE_COLOUR = "#737373"
 _CLASS_COLOUR = "#08306b"
@@ -33,6 +35,8 @@ _LEAST_SHOWN_TIME_PCT = 1
 _MOST_PLACES = 8
 #: The two views of a detector are drawn this far apart, in percent of the guards.
 _VIEW_SPACING = 1.6
+_TOTAL = "total cost"
+_INTERVALS = "The black lines and ± are 95% intervals."
 
 
 class _Bar(NamedTuple):
@@ -64,7 +68,28 @@ def _counted(label: str, rate: float, colour: str) -> _Bar:
     return _Bar(label, _without_interval(rate), colour, rate_text(rate))
 
 
-def _draw_bars(bars: Sequence[_Bar], unit: str) -> Axes:
+def _largest(bars: Sequence[_Bar]) -> _Bar:
+    return max(bars, key=lambda bar: bar.value["estimate"])
+
+
+def _largest_above_zero(bars: Sequence[_Bar]) -> _Bar | None:
+    """Returns the longest of the bars whose whole interval lies above zero."""
+    above = [bar for bar in bars if excludes_zero(bar.value) and bar.value["estimate"] > 0]
+    return _largest(above) if above else None
+
+
+def _saving_title(bars: Sequence[_Bar], cost: Bounds) -> str:
+    """Names the removal that saves most. Each bar's label says what was removed."""
+    if best := _largest_above_zero(bars):
+        saved = tenths(best.value["estimate"])
+        whole = tenths(cost["estimate"])
+        return f"Removing {best.label} saves {saved} points, and the total cost is {whole}"
+    if any(ends(bar.value) for bar in bars):
+        return "None of these removals of guards saves a significant amount of time"
+    return "Too few rounds ran to tell whether removing guards saves time"
+
+
+def _draw_bars(bars: Sequence[_Bar], x_label: str, y_label: str) -> Axes:
     axes = drawing.canvas(0.7 + 0.27 * len(bars), grid="x")
     for row, bar in enumerate(bars):
         estimate = bar.value["estimate"]
@@ -81,12 +106,13 @@ def _draw_bars(bars: Sequence[_Bar], unit: str) -> Axes:
     axes.set_yticks(range(len(bars)), [bar.label for bar in bars])
     left, right = axes.get_xlim()
     room_for_text = 0.22 * (right - left)
-    axes.set(xlim=(left, right + room_for_text), ylim=(len(bars) - 0.5, -0.5), xlabel=unit)
+    axes.set(xlim=(left, right + room_for_text), ylim=(len(bars) - 0.5, -0.5))
+    axes.set(xlabel=x_label, ylabel=y_label)
     return axes
 
 
-def _draw_under_the_cost(cost: Bounds, bars: Sequence[_Bar]) -> Axes:
-    return _draw_bars([_timed("the whole cost", cost, _WHOLE_COLOUR), *bars], "points of time")
+def _cost_bar(cost: Bounds) -> _Bar:
+    return _timed(_TOTAL, cost, _WHOLE_COLOUR)
 
 
 def _bars_of(what_if: Won) -> list[_Bar]:
@@ -98,23 +124,24 @@ def _bars_of(what_if: Won) -> list[_Bar]:
     is_by_class = guard_class or what_if["name"] == "all"
     if won and is_by_class and what_if["view"] != FENCE:
         if tier:
-            bars.append(_timed(f"{guard_class}, in {names.tier(tier)}", won, _TIER_COLOUR))
+            bars.append(_timed(f"{guard_class}: {names.tier(tier)}", won, _TIER_COLOUR))
         else:
             bars.append(_timed(names.guards(guard_class or "all"), won, _CLASS_COLOUR))
     if by_compiler := what_if["compiler_won_pct"]:
-        bars.append(_timed(f"{guard_class}, never compiled in", by_compiler, _COMPILER_COLOUR))
+        bars.append(_timed(f"{guard_class}: never emitted", by_compiler, _COMPILER_COLOUR))
     return bars
 
 
-def _time_won(work: SubtestOrTotal, cost: Bounds) -> Drawing | None:
+def _time_saved(work: SubtestOrTotal, cost: Bounds) -> Drawing | None:
     bars = [bar for what_if in work["what_if"] for bar in _bars_of(what_if)]
     if not bars:
         return None
-    caption = (
-        "Time won by removing each class of guard, and each tier's part of it. "
-        "The lines are 95% intervals."
-    )
-    return drawing.finish(_draw_under_the_cost(cost, bars), "cost-by-class", caption)
+    axes = _draw_bars([_cost_bar(cost), *bars], "Time saved (points)", "Guards removed")
+    of_classes = [bar for bar in bars if bar.label != names.guards("all")]
+    whole_classes = [bar for bar in of_classes if bar.colour == _CLASS_COLOUR]
+    title = _saving_title(whole_classes if _largest_above_zero(whole_classes) else bars, cost)
+    caption = f"Time saved by removing each class of guard, in all tiers or in one. {_INTERVALS}"
+    return drawing.finish(axes, "cost-by-class", title, caption)
 
 
 def _places(subtest: SubtestCost) -> Drawing | None:
@@ -124,13 +151,20 @@ def _places(subtest: SubtestCost) -> Drawing | None:
     for share in shares[:_MOST_PLACES]:
         bars.append(_timed(names.REST[share["name"]], share["cost_pct"], _CLASS_COLOUR))
     if subtest["functions"]:
-        cost = sum(function["cost_pct"]["estimate"] for function in subtest["functions"])
-        bars.append(_timed("JavaScript functions", _without_interval(cost), _CLASS_COLOUR))
+        added = sum(function["cost_pct"]["estimate"] for function in subtest["functions"])
+        bars.append(_timed("JavaScript functions", _without_interval(added), _CLASS_COLOUR))
     if not bars:
         return None
     bars.sort(key=lambda bar: bar.value["estimate"], reverse=True)
-    caption = "Where the time is added. The lines are 95% intervals."
-    return drawing.finish(_draw_under_the_cost(subtest["cost_pct"], bars), "cost-by-place", caption)
+    cost = subtest["cost_pct"]
+    axes = _draw_bars([_cost_bar(cost), *bars], "Added time (points)", "Kind of code")
+    if excludes_zero(cost) and cost["estimate"] > 0:
+        share = f"{tenths(bars[0].value['estimate'])} of {tenths(cost['estimate'])} points"
+        title = f"The largest share of the cost is in {bars[0].label}: about {share}"
+    else:
+        title = f"The total cost, {tenths(cost['estimate'])}%, is not shown to be above zero"
+    caption = f"The kinds of code in which the mitigations add time. {_INTERVALS}"
+    return drawing.finish(axes, "cost-by-place", title, caption)
 
 
 def _executed(work: SubtestOrTotal) -> Drawing | None:
@@ -141,18 +175,24 @@ def _executed(work: SubtestOrTotal) -> Drawing | None:
         total = sum(rate["executed_per_1000"] for rate in by_tier)
         bars.append(_counted(names.guards(guard_class), total, _COUNTED_CLASS_COLOUR))
         for rate in by_tier:
-            label = f"{guard_class}, in {names.tier(rate['tier'])}"
+            label = f"{guard_class}: {names.tier(rate['tier'])}"
             bars.append(_counted(label, rate["executed_per_1000"], _COUNTED_TIER_COLOUR))
-    least = _LEAST_SHOWN_SHARE * sum(rate["executed_per_1000"] for rate in rates)
-    bars = [bar for bar in bars if bar.value["estimate"] >= least]
-    if not bars:
+    of_all = sum(rate["executed_per_1000"] for rate in rates)
+    bars = [bar for bar in bars if bar.value["estimate"] >= _LEAST_SHOWN_SHARE * of_all]
+    if not bars or not of_all:
         return None
-    axes = _draw_bars(bars, "guards run per 1,000 instructions")
-    caption = (
-        "How often each class of guard runs, and in which tier. "
-        "These are exact counts, and not times."
+    axes = _draw_bars(bars, "Guards per 1,000 instructions", "Class and tier")
+    most = _largest(bars)
+    title = (
+        f"{rate_text(of_all)} guards execute per 1,000 instructions, "
+        f"and {most.value['estimate'] / of_all:.0%} of them are {most.label}"
     )
-    return drawing.finish(axes, "executed-guards", caption)
+    caption = "How often each class of guard executes in each tier. These are counts, not times."
+    return drawing.finish(axes, "executed-guards", title, caption)
+
+
+def _with_subject(figure: Drawing, document: ExplanationDocument) -> Drawing:
+    return drawing.with_label(figure, sentences.subject(document))
 
 
 def by_class_and_tier(document: ExplanationDocument) -> list[Drawing]:
@@ -160,11 +200,11 @@ def by_class_and_tier(document: ExplanationDocument) -> list[Drawing]:
     if not work or not work["cost_pct"]:
         return []
     with drawing.styled():
-        timed = _time_won(work, work["cost_pct"])
+        timed = _time_saved(work, work["cost_pct"])
         if not timed and not document["total"]:
             timed = _places(document["subtests"][0])
         executed = _executed(work)
-    return [figure for figure in (timed, executed) if figure]
+    return [_with_subject(figure, document) for figure in (timed, executed) if figure]
 
 
 def _mean_sites_pct(document: ExplanationDocument, name: str) -> float:
@@ -178,8 +218,7 @@ def _mean_sites_pct(document: ExplanationDocument, name: str) -> float:
 
 def _draw_cost_line(axes: Axes, cost: Bounds) -> None:
     axes.axhline(0, color="#888888", linewidth=0.8)
-    label = "the whole cost"
-    axes.axhline(cost["estimate"], color="black", linestyle="--", linewidth=1, label=label)
+    axes.axhline(cost["estimate"], color="black", linestyle="--", linewidth=1, label=_TOTAL)
     if cost["low"] is not None and cost["high"] is not None:
         axes.axhspan(cost["low"], cost["high"], color="#eeeeee", zorder=0)
 
@@ -198,12 +237,26 @@ def _draw_gains(axes: Axes, what_ifs: Sequence[Won], caught_pct: Mapping[str, fl
 
 
 def _detector_label(name: str) -> str:
-    name = name.replace("adjacent", "load at once")
+    if name == "adjacent":
+        return "adjacent load"
     return drawing.short(name.replace("window:", "load within "))
 
 
+def _detectors_title(shown: Sequence[Won], cost: Bounds) -> str:
+    """Names the detector that saves most, or else the removal of all guards."""
+    bars = {}
+    for what_if in shown:
+        if saved := what_if["time_won_pct"]:
+            name = what_if["name"]
+            bars[name] = _timed(selected_guards(name), saved, _CLASS_COLOUR)
+    of_detectors = [bar for name, bar in bars.items() if name != "all"]
+    if _largest_above_zero(of_detectors):
+        return _saving_title(of_detectors, cost)
+    return _saving_title(list(bars.values()), cost)
+
+
 def detectors(document: ExplanationDocument) -> list[Drawing]:
-    """Draws the time that each detector wins against the share of the guards that it catches.
+    """Draws the time that each detector saves against the share of the guards that it catches.
 
     That share is of executed guards where those were counted, and else of sites.
     """
@@ -218,18 +271,20 @@ def detectors(document: ExplanationDocument) -> list[Drawing]:
     if not shown:
         return []
     caught_pct = {what_if["name"]: what_if["executed_pct"] or 0 for what_if in shown}
-    caught = "executed guards"
+    caught = "Executed guards"
     if not all(caught_pct.values()):
         caught_pct = {name: _mean_sites_pct(document, name) for name in caught_pct}
-        caught = "sites in the code, hot or cold,"
+        caught = "Static sites"
     with drawing.styled():
         axes = drawing.canvas(3.2)
         _draw_cost_line(axes, work["cost_pct"])
         _draw_gains(axes, shown, caught_pct)
         labels = [_detector_label(name) for name in caught_pct]
         axes.secondary_xaxis("top").set_xticks(list(caught_pct.values()), labels, rotation=90)
-        axes.set(xlim=(0, 104), xlabel=f"{caught} that it catches, %", ylabel="time won, points")
+        axes.set(xlim=(0, 104), xlabel=f"{caught} detected (%)", ylabel="Time saved (points)")
+        title = _detectors_title(shown, work["cost_pct"])
         caption = (
-            "Time won by a detector that drops the cmovs which it catches, with 95% intervals."
+            "Time saved if hardware skipped every cmov that a detector recognises. "
+            "The vertical lines and the grey band are 95% intervals."
         )
-        return [drawing.finish(axes, "time-won", caption, 3)]
+        return [_with_subject(drawing.finish(axes, "time-won", title, caption, 3), document)]
