@@ -4,7 +4,8 @@
  *
  * A call goes through a pointer that was flushed from the cache, to a target with a long chain of
  * multiplications. If the target is predicted, that chain runs while the pointer loads, and the
- * call takes less time. */
+ * call takes less time. The chain outlasts the load, so the gain is the whole latency of memory, and
+ * stands out from that latency's own noise. */
 #define _GNU_SOURCE
 #include <stdio.h>
 #include <stdlib.h>
@@ -18,13 +19,13 @@
 
 #ifdef __x86_64__
 
-enum { TRIALS = 101, TRAININGS = 12 };
+enum { TRIALS = 151, TRAININGS = 12 };
 
 /* Both targets return at once when they have done their work. The jumps before the call give it one
  * history. They are conditional, since after as many unconditional ones Zen 3 still tells the last
  * call from the others. */
 __asm__(".intel_syntax noprefix\n .text\n"
-        ".balign 64\n timed_target:\n mov eax, 3\n .rept 60\n imul rax, rax\n .endr\n ret\n"
+        ".balign 64\n timed_target:\n mov eax, 3\n .rept 200\n imul rax, rax\n .endr\n ret\n"
         ".balign 64\n other_target:\n xor eax, eax\n ret\n"
         ".balign 64\n timed_call:\n"
         " xor eax, eax\n .rept 300\n jz 1f\n int3\n .balign 16, 0xcc\n 1:\n .endr\n"
