@@ -164,7 +164,22 @@ class Lockstep(Protocol, Instrument[list[Measurement]]):
         """Returns each arm's readings for one iteration."""
         if part.content.cold:  # A first run cannot be repeated in the same pages.
             return self._read_once(part)
-        return self.core.neighbours.until_it_counts(partial(self._read_once, part))
+        read_once = partial(self._read_once, part)
+        measurements = self.core.neighbours.until_it_counts(read_once)
+        if self._warm_up_ended_early(part, measurements):
+            self.warm_up(part)
+            measurements = self.core.neighbours.until_it_counts(read_once)
+        return measurements
+
+    def _warm_up_ended_early(self, part: Part, measurements: Sequence[Measurement]) -> bool:
+        """Tells whether fixed work became far faster after its warm-up.
+
+        On a busy machine the optimising compiler can be so late that slow code looks warm.
+        """
+        if not self.workload.has_fixed_work or "unsteady" not in measurements[0].flags:
+            return False
+        seconds = self._mean_seconds([measurement.readings for measurement in measurements])
+        return seconds < part.iteration_cpu_seconds
 
     def _mean_seconds(self, of_arms: _OfArms) -> float:
         """Returns the mean over arms of the protocol's CPU time."""

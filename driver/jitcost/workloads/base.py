@@ -48,6 +48,8 @@ class Workload(ABC):
     cold = False
     #: Whether its work is on other threads too. A trial may find that out.
     threaded = False
+    #: Whether every iteration is known to do the same work, so that only the JIT can speed it up.
+    has_fixed_work = False
     #: The metric of a whole run that score loss is computed from.
     whole_metric = "score"
     #: With this many cells, a single subtest's interval is a third wider than a known variance

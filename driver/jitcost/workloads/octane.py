@@ -58,6 +58,7 @@ class Octane(Workload):
 
     title = "Octane 2"
     sha256 = _SHA256
+    has_fixed_work = True
 
     def __init__(self, argument: str, subtests: Sequence[str]) -> None:
         self.subtests = choose_subtests(subtests, list(FILES))
