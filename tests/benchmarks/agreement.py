@@ -30,7 +30,7 @@ _LEAST_LATENCY_ROUNDS = 10
 _MOST_LATENCY_ROUNDS = 30
 #: The studies that each change one thing towards the paper's method, by the name of their folder.
 VARIATIONS = {
-    "shipped": "the collector as shipped",
+    "shipped": "the garbage collector as shipped",
     "one-process": "one process for all subtests",
     "long-warm-up": "a second of warm-up",
     "firefox-93": "Firefox 93",
@@ -109,17 +109,18 @@ def judge(studies: Studies) -> Finding:
     turns = studies.others["turns"]
     all_arms = studies.others.get("all-arms")
     for arm, two_arms in studies.two_arms.items():
-        pairs = {"two arms, for turns": (turns, two_arms)}
+        pairs = {"from turns to paired with two arms": (turns, two_arms)}
         if all_arms:
-            pairs["all arms, for turns"] = (turns, all_arms)
-            pairs["all arms, for two"] = (two_arms, all_arms)
+            pairs["from turns to paired with six arms"] = (turns, all_arms)
+            pairs["from two arms to six"] = (two_arms, all_arms)
         for name, (first, second) in pairs.items():
             both = side_by_side(first.results.cell_table, second.results.cell_table, arm)
             change = difference(both)
             if not change or abs(change.estimate) > _WITHIN_POINTS:
                 holds = False
             rows.append([arm, name, *losses(both), shown(change), _differing_subtests(both)])
-    header = ["arm", "change", "without", "with", "difference", "subtests that differ"]
+    header = ["arm", "change", "loss before, %", "loss after, %", "difference, points"]
+    header.append("subtests that differ")
     title = f"Agreement, which has to be within {_WITHIN_POINTS} points"
     return Finding(Table(title, header, rows, range(2, 5)), holds)
 

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import typer
 
-from benchmarks import agreement, counts, guards, peer, scaling, soak, speed, validation
+from benchmarks import agreement, counts, guards, peer, pooling, scaling, soak, speed, validation
+from benchmarks.record import Record
 from benchmarks.rig import Finding, Rig
 from jitasm import CaptureError
 from jitcost.arms.survey import Surveyor
@@ -30,48 +31,54 @@ _WHOLE_RUNS = 2
 
 
 class BenchRequest(Browsing):
-    """jitcost's own benchmarks. With no option: the time to ±1 point, in whole Octane runs."""
+    """Run jitcost's own benchmarks. The default one times a study, in whole Octane runs."""
 
-    validate: bool = switch("--validate", "Look for bias and false alarms in paired.")
+    validate: bool = switch("--validate", "Check the paired protocol for bias and false alarms.")
     agreement: bool = switch(
-        "--agreement", "Set paired beside turns, and all arms beside two, on all of Octane."
+        "--agreement", "Compare paired with turns, and six arms with two, on all of Octane."
     )
     paper: bool = switch(
         "--paper", "Measure each difference from the published method, to ±1.5 points."
     )
     arm: Text = option(
-        "NAME", "The one arm that those three judge. Default: all-jit, and that with SSBD."
+        "NAME",
+        "The arm that --validate, --agreement and --paper measure. "
+        "Default: all-jit and all-jit+ssbd.",
     )
-    studies: Number = option("N", "Repeat the default study, and judge its scatter.", min=1)
+    studies: Number = option("N", "Repeat the default study N times, and test its scatter.", min=1)
+    pooling: bool = switch("--pooling", "Check pooled intervals on simulated machines.")
     bookkeeping: bool = switch(
-        "--bookkeeping", "Time a round's bookkeeping after 1,000 rounds and 10,000."
+        "--bookkeeping", "Time a round's bookkeeping after 1,000 rounds and after 10,000."
     )
-    peer: bool = switch("--peer", "Set paired beside Google's tachometer.")
+    peer: bool = switch("--peer", "Compare the paired protocol with Google's tachometer.")
     guards: bool = switch(
-        "--guards", "Count the dropped guards that guards finds, its false alarms and its time."
+        "--guards", "Count the dropped guards that the guards command finds, and its false alarms."
     )
-    soak: bool = switch("--soak", "Kill 200 launches at random, and count what is left.")
+    soak: bool = switch("--soak", "Kill 200 launches at random, and count what they leave behind.")
     scaling: Path | None = option("DIR", "Time asm and compare on copies of this study.")
     counts: bool = switch(
-        "--counts", "Repeat asm --exact on all of Octane, time it, and set --dynamic beside it."
+        "--counts", "Count all of Octane with asm --exact and with --dynamic, and compare the two."
     )
     traces: bool = switch(
         "--traces", "Time a trace from the SpiderMonkey shell, and one from Firefox."
     )
     champsim: Path | None = option(
-        "PROGRAM", "That, and run this build of ChampSim on Firefox's trace."
+        "PROGRAM", "As --traces, and also run this build of ChampSim on Firefox's trace."
     )
     ssbd: bool = switch(
-        "--ssbd", "Test whether the figures of a trace predict SSBD's cost by subtest."
+        "--ssbd", "Test whether the statistics of a trace predict each subtest's cost of SSBD."
     )
     rounds: Number = option(
-        "N", "Default: 2 whole runs; --validate, 10; --ssbd, 3; else at most 12.", min=2
+        "N",
+        "The number of rounds. Default: 2 for the default benchmark, 10 for --validate, "
+        "3 for --ssbd, and at most 12 for --agreement and --paper.",
+        min=2,
     )
-    pool: list[Path] | None = option("DIR", "Pool whole runs with an earlier benchmark's.")
-    out: Path | None = option("DIR", "For its studies. Default: a new folder in results/.")
+    pool: list[Path] | None = option("DIR", "Also use the whole runs of an earlier benchmark.")
+    out: Path | None = option("DIR", "The results folder. Default: a new one in results/.")
 
     def names_a_benchmark(self) -> bool:
-        of_method = (self.validate, self.agreement, self.paper, self.peer)
+        of_method = (self.validate, self.agreement, self.paper, self.peer, self.pooling)
         of_plumbing = (self.bookkeeping, self.soak, self.scaling)
         of_instruments = (self.counts, self.traces, self.champsim, self.ssbd, self.guards)
         return any((*of_method, *of_plumbing, *of_instruments))
@@ -92,6 +99,8 @@ def _of_method(request: BenchRequest, rig: Rig) -> Iterator[Finding]:
             yield agreement.against_paper(studies, agreement.latency_runs(rig, two_arms))
     if request.peer:
         yield peer.run(rig)
+    if request.pooling:
+        yield from pooling.run()
 
 
 def _of_plumbing(request: BenchRequest, rig: Rig) -> Iterator[Finding]:
@@ -132,16 +141,16 @@ def run_bench(request: BenchRequest) -> None:
     folder = request.out or new_folder("bench")
     require_unoccupied(folder)
     progress = Progress()
-    findings = []
+    record = Record()
     with lock.machine(request.wait, progress), Surveyor(install=not request.no_install) as surveyor:
         rig = Rig(surveyor, request.browser or defaults.BROWSER, folder, progress, request.arm)
         for finding in _findings(request, rig):
             on_terminal([finding.table])
-            findings.append(finding)
-    if folder.exists():
-        print(f"Results: {folder}")
-    if not all(finding.holds for finding in findings):
-        raise JitcostError("a check fails: see the tables above.")
+            record.add(finding)
+            record.write(folder)
+    print(f"Results: {folder}")
+    if not all(finding.holds for finding in record.findings):
+        raise JitcostError("a check failed: see the tables above.")
 
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)

@@ -174,14 +174,18 @@ def _behind_per_1000(trace: TraceFigures) -> float:
     return _loads_per_1000(trace) * trace["behind_unknown_store_pct"] / 100
 
 
+def _instructions_between(trace: TraceFigures) -> float:
+    return trace["instructions_between"] or 0
+
+
 #: The first is a control, which knows nothing of stores.
 _FIGURES: dict[str, Callable[[TraceFigures], float]] = {
-    "loads per 1,000": _loads_per_1000,
-    "behind per 1,000": _behind_per_1000,
-    "instructions between": lambda trace: trace["instructions_between"] or 0,
-    "stores between": lambda trace: trace["stores_between"] or 0,
-    "depends, %": lambda trace: trace["dependent_pct"],
-    "ideal core, %": lambda trace: trace["modelled_cost_pct"],
+    "loads per 1,000 instructions": _loads_per_1000,
+    "delayed loads per 1,000 instructions": _behind_per_1000,
+    "instructions from the store to a delayed load": _instructions_between,
+    "stores before a delayed load": lambda trace: trace["stores_between"] or 0,
+    "loads that depend on a recent store, %": lambda trace: trace["dependent_pct"],
+    "loss on the ideal core, %": lambda trace: trace["modelled_cost_pct"],
 }
 
 
@@ -193,7 +197,8 @@ def _correlations(traced: Sequence[TraceFigures], costs: Sequence[float]) -> Tab
         corrected = min(float(test.pvalue) * len(_FIGURES), 1)
         figures = [f"{test.statistic:.2f}", f"{test.pvalue:.2g}", f"{corrected:.2g}"]
         rows.append([name, *figures, "yes" if corrected < ALPHA else "no"])
-    header = ["figure", "rank correlation", "p", f"p, corrected for {len(_FIGURES)}", "predicts"]
+    header = ["statistic", "rank correlation", "p", f"p, corrected for {len(_FIGURES)} tests"]
+    header.append("predicts the cost")
     return Table("Does it predict the cost?", header, rows)
 
 
@@ -208,7 +213,7 @@ def prediction(subtests: Sequence[SubtestCost]) -> Iterator[Finding]:
         traced.append(trace)
         figures = [tenths(figure(trace)) for figure in _FIGURES.values()]
         rows.append([subtest["name"], plus_minus(subtest["cost_pct"]), *figures])
-    header = ["subtest", "cost, %", *_FIGURES]
+    header = ["subtest", "measured loss, %", *_FIGURES]
     yield Finding(Table("SSBD's cost, and the figures of the trace", header, rows))
     costs = [subtest["cost_pct"]["estimate"] for subtest in subtests]
     yield Finding(_correlations(traced, costs))

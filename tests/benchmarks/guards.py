@@ -216,8 +216,8 @@ def tallied(outcomes: dict[OptionRead, Outcome]) -> Finding:
         counts = [len(of_option), words["found"], listed, single]
         counts += [words["missed"], words["gains"], words["crashes"], words["no effect"]]
         rows.append([option, *map(str, counts)])
-    header = ["option", "reads", "found", "with listings", "as one finding"]
-    header += ["missed", "gains", "crashes", "no effect"]
+    header = ["option", "copies", "loss found", "found with listings", "found as one finding"]
+    header += ["loss missed", "gains a guard", "crashes", "no effect"]
     totals = Counter(outcome.word for outcome in outcomes.values())
     finds_enough = totals["found"] >= _LEAST_FOUND_SHARE * (totals["found"] + totals["missed"])
     lists_all = totals["found"] == sum(outcome.has_listings for outcome in outcomes.values())
@@ -264,5 +264,5 @@ def against_itself(rig: Rig) -> Finding:
         rows.append([str(loops), str(len(runs)), f"{longest:.1f}", f"{longest / one_run:.2f}"])
         if not loops:
             holds = longest <= most_whole_runs * one_run
-    header = ["busy loops", "runs without a loss", "longest, s", "in whole Octane runs"]
+    header = ["busy loops", "runs that passed", "longest run, s", "longest, in whole Octane runs"]
     return Finding(Table(f"{rig.browser} against itself", header, rows), holds)

@@ -115,7 +115,7 @@ class Disturbed(Paired):
 
 
 def _in_words(holds: bool) -> str:
-    return "holds" if holds else "FAILS"
+    return "passed" if holds else "FAILED"
 
 
 def _injected(study: SteppedStudy) -> Finding:
@@ -128,7 +128,7 @@ def _injected(study: SteppedStudy) -> Finding:
         holds = holds and is_covered
         figures = [f"{true_loss:.1f}", f"{measured.estimate:.1f}", bounds(measured.as_json())]
         rows.append([arm, *figures, _in_words(is_covered)])
-    header = ["arm", "true loss", "found", "99% interval", ""]
+    header = ["arm", "true loss, %", "measured loss, %", "99% interval", "check"]
     return Finding(Table("Injected work", header, rows), holds)
 
 
@@ -155,20 +155,20 @@ def bias(rig: Rig, rounds: int) -> list[Finding]:
         interleave([paired, plain_turns, long_slices, busy, injected])
     flagged = busy.results.samples["flags"].str.contains("disturbed").mean()
     changes = {
-        "the scheduler's own turns": plain_turns,
-        f"a busy loop ({flagged:.0%} of samples flagged)": busy,
+        "the scheduler's default time slices": plain_turns,
+        f"a busy loop on the other CPU ({flagged:.0%} of samples flagged)": busy,
     }
     usual_ms = _slice_ms(paired)
     long_ms = _slice_ms(long_slices)
     got_long_slices = long_ms > 2 * usual_ms
     if got_long_slices:
-        changes[f"slices of {long_ms:.1f} ms, for {usual_ms:.1f} ms"] = long_slices
+        changes[f"time slices of {long_ms:.1f} ms instead of {usual_ms:.1f} ms"] = long_slices
     rows = []
     for name, study in changes.items():
         rows += [_difference(name, arm, study, paired) for arm in rig.judged]
     if not got_long_slices:
         rows.append(["longer slices", "", "", "", "unavailable: this kernel ignored the request"])
-    header = ["change", "arm", "loss without", "loss with", "difference"]
+    header = ["change", "arm", "loss without it, %", "loss with it, %", "difference, points"]
     title = f"Bias, in points, on {' and '.join(_STEADY)} (± is the 95% interval)"
     return [_injected(injected), Finding(Table(title, header, rows, range(2, 5)))]
 
@@ -185,4 +185,5 @@ def false_alarms(rig: Rig) -> Finding:
     holds = covered >= _NULL_NEEDED
     row = [str(_NULL_STUDIES), str(covered), str(_NULL_NEEDED), _in_words(holds)]
     title = f"Two identical arms, {_NULL_ROUNDS} rounds each"
-    return Finding(Table(title, ["studies", "contain zero", "needed", ""], [row]), holds)
+    header = ["studies", "intervals that contain zero", "needed", "check"]
+    return Finding(Table(title, header, [row]), holds)
