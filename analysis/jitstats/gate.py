@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, NotRequired, TypedDict
 
-from jitstats.stats.estimator import Bounds
+from jitstats.stats.estimator import FEWEST_ROUNDS, Bounds
 from jitstats.stats.intervals import ends
 from jitstats.store.format import Damaged, Facts, Limits
 from jitstats.warnings import Notice
@@ -17,7 +17,7 @@ from jitstats.warnings import Notice
 #: `git bisect run` takes these as good, bad and skip.
 EXIT_CODES = {"pass": 0, "fail": 3, "cannot tell": 125}
 
-_LONGER = "measure for longer, with --resume, this limit, and a larger --budget or more --rounds"
+_LONGER = "measure for longer: use --resume with this limit and a larger --budget or more --rounds"
 
 
 class Gate(TypedDict):
@@ -91,20 +91,23 @@ def _of_interval(gate: Gate, interval: Bounds | None, how_to_narrow: str) -> Fin
     limit = gate["limit_pct"]
     both = ends(interval)
     if not both:
-        return Finding("cannot tell", "no interval", f"{arm} has no interval", how_to_narrow)
+        reason = f"{arm} has no interval, because that needs at least {FEWEST_ROUNDS} rounds"
+        if not interval:
+            reason = f"{arm} has no figure to compare with the limit"
+        return Finding("cannot tell", "no interval", reason, how_to_narrow)
     low, high = both
     if gate["of"] == "cost":
-        figure = f"{arm} loses {low:.2f}% to {high:.2f}%"
+        figure = f"{arm} costs {low:.2f}% to {high:.2f}%"
         named = f"the limit of {limit:g}%"
     else:
         figure = f"the cost of {arm} changed by {low:+.2f} to {high:+.2f} points"
-        named = f"the limit of {limit:g}"
+        named = f"the limit of {limit:g} points"
     if high <= limit:
         return Finding("pass", None, f"{figure}, within {named}")
     if low > limit:
-        advice = "explain shows which functions pay"
+        advice = "run explain to see which functions have the cost"
         return Finding("fail", "above the limit", f"{figure}, above {named}", advice)
-    return Finding("cannot tell", "too wide", f"{figure}, on both sides of {named}", how_to_narrow)
+    return Finding("cannot tell", "too wide", f"{figure}, which includes {named}", how_to_narrow)
 
 
 def _hold(gate: Gate, evidence: Evidence, overruling: Finding | None, decide: bool) -> Finding:
@@ -124,7 +127,7 @@ def _hold(gate: Gate, evidence: Evidence, overruling: Finding | None, decide: bo
     elif decide and gate["of"] == "change" and interval and finding.cause == "too wide":
         estimate = interval["estimate"]
         gate["by_estimate"] = "fail" if estimate > gate["limit_pct"] else "pass"
-        advice = f"as --decide asks, the exit code follows the estimate, {estimate:+.2f}"
+        advice = f"because of --decide, the exit code follows the estimate of {estimate:+.2f}"
         return finding._replace(advice=advice)
     return finding
 

@@ -20,7 +20,8 @@ from figures.writing import (
     text,
 )
 from jitstats.kinds.costs import bars, published, tables
-from jitstats.render.drawing import Drawing, styled
+from jitstats.kinds.registry import report_of
+from jitstats.render.drawing import Drawing, for_a_slide, styled
 from jitstats.render.numbers import plus_minus, tenths
 
 _SUITES = {"firefox": "Octane 2", "speedometer": "Speedometer 3.1"}
@@ -107,7 +108,8 @@ def suites() -> str:
 @plot
 def loss() -> Drawing | None:
     with styled():
-        return bars.of_study(stored("firefox").summary)
+        drawn = bars.of_study(stored("firefox").summary)
+    return for_a_slide(drawn) if drawn else None
 
 
 @text
@@ -238,6 +240,13 @@ def paper() -> str:
 @text
 def quick() -> str:
     return session(stored("quick"))
+
+
+@text
+def stored_report() -> str:
+    study = stored("quick")
+    sections = report_of(study.results).terminal_sections()
+    return session(study, sections, f"npm run report -- results/{study.name}")
 
 
 @text

@@ -111,7 +111,7 @@ def test_an_older_hyperfine_file_says_what_it_lacks(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("runs", "mean", "n"), [([[1, 1, 1], [2, 2, 2]], 1.5, 2), ([[1, 2, 3]], 2, 1)]
+    ("runs", "mean", "n"), [([[1, 1, 1], [2, 2, 2], [3, 3, 3]], 2, 3), ([[1, 2, 3]], 2, 1)]
 )
 def test_pyperf_counts_processes(tmp_path, runs, mean, n):
     data = {

@@ -69,7 +69,7 @@ def test_verified_is_worked_out_from_the_states(folder, value):
     )
     summary = summary_of(jitstats.load(folder))
     assert (summary["arms"][1]["verified"], summary["arms"][1]["score_loss_pct"]) == (False, None)
-    assert "did not observe what index wants" in " ".join(summary["warnings"])
+    assert "do not have the state of index" in " ".join(summary["warnings"])
 
 
 def test_two_unknowns_in_a_stored_launch_do_not_match():
@@ -111,7 +111,7 @@ def test_only_an_empty_folder_is_unoccupied(tmp_path):
 
 def test_a_few_subtests_are_not_called_octane():
     summary = summary_of(jitstats.load(Path(__file__).with_name("fixtures") / "format-1"))
-    assert subject(summary).startswith("NavierStokes of Octane 2 on")
+    assert subject(summary).startswith("Octane 2 (NavierStokes) on")
 
 
 @pytest.mark.parametrize(
@@ -121,7 +121,7 @@ def test_only_a_ladder_has_steps(world, tmp_path, arms, ladder):
     table = tables.arm_table(
         summary_of(world.run(tmp_path / "out", rounds=1, select=["none", *arms]))
     )
-    assert ("added by this step" in table.header) is ladder
+    assert ("step adds, points" in table.header) is ladder
 
 
 def test_a_lopsided_interval_is_shown_by_its_ends():
@@ -139,6 +139,6 @@ def test_a_score_that_never_moves_is_doubted(tmp_path, scores, warnings):
             [synthetic.launch(arm, number)],
             [synthetic.sample(arm, number, "A", score, metric="score")],
         )
-    assert ["the same" in each for each in summary_of(store.results)["warnings"]] == [
+    assert ["are identical" in each for each in summary_of(store.results)["warnings"]] == [
         True
     ] * warnings

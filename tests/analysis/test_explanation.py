@@ -8,7 +8,7 @@ import jitstats
 from helpers.explained import TIMES, WON, cell, counted
 from jitstats.kinds.explanation import frames, page, sentences, tables
 from jitstats.kinds.explanation.describing import describe
-from jitstats.kinds.explanation.estimates import Estimates, won_over_subtests
+from jitstats.kinds.explanation.estimates import Estimates, saved_over_subtests
 from jitstats.kinds.explanation.profile import firefox_profile
 from jitstats.kinds.explanation.record import (
     CodeLine,
@@ -37,7 +37,8 @@ def subtest(cells, name="one"):
         WhatIfTrial(name=key, key=key, view=view)
         for key, view in {"all": "sequence", "adjacent": "cmov"}.items()
     ]
-    return Subtest(name=name, functions=functions, experiments=tried, cells=cells)
+    in_rounds = [each.model_copy(update={"round": number}) for number, each in enumerate(cells, 1)]
+    return Subtest(name=name, functions=functions, experiments=tried, cells=in_rounds)
 
 
 def explanation(*subtests):
@@ -103,8 +104,8 @@ def test_intervals_cover():
             Estimates(subtest([cell(chance, noise) for _ in range(4)])) for noise in (0.01, 0.03)
         ]
         covered += [pair[0].cost().contains(10), pair[1].shares()["pays"].contains(10)]
-        covered += [pair[1].won(name).contains(truth) for name, truth in WON.items()]
-        totals.append(won_over_subtests(pair, "cmov all").contains(6))
+        covered += [pair[1].saved(name).contains(truth) for name, truth in WON.items()]
+        totals.append(saved_over_subtests(pair, "cmov all").contains(6))
     assert 0.92 <= np.mean(covered) <= 0.98
     assert 0.9 <= np.mean(totals) < 1
 
@@ -118,10 +119,10 @@ def test_each_variant_covers_from_three_cells_of_its_own():
             {name: won * chance.gauss(1, 0.12) for name, won in WON.items()} for _ in range(3)
         ]
         estimates = Estimates(subtest([cell(chance, 0.008, won=won) for won in truths]))
-        among_others.append(estimates.won("control").half_width)
+        among_others.append(estimates.saved("control").half_width)
         alone.append(intervals.score_loss(estimates.gains("control")).half_width)
         for name, truth in WON.items():
-            covered[name].append(estimates.won(name).contains(truth))
+            covered[name].append(estimates.saved(name).contains(truth))
     assert min(map(np.mean, covered.values())) >= 0.93
     assert among_others == pytest.approx(alone)
 
@@ -137,11 +138,11 @@ def test_a_collection_in_another_stretch_wins_nothing_and_the_compilers_gain_is_
     late = next(at for at, run in enumerate(part.runs) if run.variant == "control")
     pause = part.runs[late].cpu_ns // 4
     part.runs[late] = part.runs[late]._replace(cpu_ns=part.runs[late].cpu_ns + pause)
-    assert Estimates(subtest([measured])).won("control").estimate < -5
+    assert Estimates(subtest([measured])).saved("control").estimate < -5
     part.paused_ns = [pause * (at == late) for at in range(len(part.runs) + 2 * len(baseline))]
     estimates = Estimates(subtest([measured]))
-    assert estimates.won("control").estimate == pytest.approx(0, abs=0.01)
-    assert estimates.won("compiler object").estimate == pytest.approx(7, abs=1)
+    assert estimates.saved("control").estimate == pytest.approx(0, abs=0.01)
+    assert estimates.saved("compiler object").estimate == pytest.approx(7, abs=1)
 
 
 @pytest.mark.parametrize(
@@ -176,14 +177,14 @@ def test_a_variant_without_sites_has_no_figure_and_adds_nothing_to_the_mean(nois
     assert without["time_won_pct"] is None
     assert without["views"]["sequence"] is None
     assert without["not_won_pct"] is None
-    assert "no such site" in without["unavailable"]
+    assert "no matching site" in without["unavailable"]
     mean = document["total"]["what_if"][1]["time_won_pct"]["estimate"]
     assert mean == pytest.approx(with_sites["time_won_pct"]["estimate"] / 2, rel=0.02)
 
 
 @pytest.mark.slow
 def test_detectors_are_drawn_against_executed_guards_where_those_were_counted(noisy):
-    assert "sites in the code, hot or cold" in html_of(noisy)
+    assert "Static sites detected" in html_of(noisy)
     for each in noisy.subtests:
         counted(each, [("object", "Ion", "pays", 300)])
         each.experiments[0].executed, each.experiments[1].executed = 300, 201
@@ -193,7 +194,7 @@ def test_detectors_are_drawn_against_executed_guards_where_those_were_counted(no
     assert (
         html.index('id="cost-by-class"')
         < html.index("functions,")
-        < html.index("executed guards that it catches")
+        < html.index("Executed guards detected")
     )
 
 
@@ -240,14 +241,14 @@ def test_the_page_shows_code_source_and_plot_and_keeps_text_as_text(noisy):
     assert "<script" not in html
     assert "    3  &lt;script&gt;" in html
     assert "cmovae eax,r11d  ; index</mark>" in html
-    assert "load at once</text>" in html
+    assert "adjacent load</text>" in html
 
 
 def test_a_part_of_a_workload_is_titled_as_one(noisy):
-    assert "costs: a.js on" in sentences.subject(describe(noisy, ""))
+    assert " in a.js on" in sentences.subject(describe(noisy, ""))
     noisy.manifest.partial = True
-    assert "costs: one, two of a.js on" in sentences.subject(describe(noisy, ""))
-    assert firefox_profile(noisy)["meta"]["product"].startswith("one, two of a.js on")
+    assert " in a.js (one, two) on" in sentences.subject(describe(noisy, ""))
+    assert firefox_profile(noisy)["meta"]["product"].startswith("a.js (one, two) on")
 
 
 def test_the_profile_is_consistent_and_weighs_equal_work(noisy):

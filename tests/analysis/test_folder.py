@@ -25,7 +25,7 @@ def test_a_cut_last_line_loses_only_that_line_and_is_mended_by_a_resume(folder):
     file.write_bytes(file.read_bytes()[:-20])
     results = jitstats.load(folder)
     assert (len(results.samples), results.rounds) == (3 * 8 - 1, 2)
-    assert "cut" in str(results.warnings[0])
+    assert "is incomplete" in str(results.warnings[0])
     Store.reopen(folder).add([synthetic.launch("none", 4)], [synthetic.sample("none", 4, "A", 1.0)])
     assert (len(jitstats.load(folder).samples), jitstats.load(folder).warnings) == (3 * 8, [])
 
@@ -52,14 +52,16 @@ def test_damage_is_named(folder, name, damage, message):
 
 def test_an_occupied_folder_is_never_written(folder):
     before = {file: file.read_bytes() for file in folder.iterdir()}
-    with pytest.raises(jitstats.ResultsError, match="occupied"):
+    with pytest.raises(jitstats.ResultsError, match="is not empty"):
         Store.create(folder, synthetic.manifest())
     assert before == {file: file.read_bytes() for file in folder.iterdir()}
 
 
-def assert_same_point_and_no_narrower(now, then):
+def assert_same_point_and_no_narrower(now, then, rounds):
     assert now["estimate"] == pytest.approx(then["estimate"])
-    if then["low"] is not None:
+    if rounds < 3:
+        assert (now["low"], now["high"]) == (None, None)
+    elif then["low"] is not None:
         assert now["high"] - now["low"] >= then["high"] - then["low"] - 1e-9
 
 
@@ -76,9 +78,9 @@ def test_every_released_format_opens_whole(fixture):
     assert printed.keys() <= summary.keys()
     for now, then in zip(summary["arms"], printed["arms"], strict=True):
         assert then.keys() <= now.keys()
-        assert_same_point_and_no_narrower(now["score_loss_pct"], then["score_loss_pct"])
+        assert_same_point_and_no_narrower(now["score_loss_pct"], then["score_loss_pct"], results.rounds)
         assert now["observed"] == then["observed"]
-    with pytest.raises(jitstats.ResultsError, match="no samples of functions"):
+    with pytest.raises(jitstats.ResultsError, match="no profile to export"):
         report.export(["firefox-profiler"])
     formats = FORMATS.keys() - {"firefox-profiler"}
     if results.manifest.chose_its_cells:

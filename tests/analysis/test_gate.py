@@ -43,8 +43,8 @@ def assert_cannot_tell(results, cause, words):
     [
         (0.01, 5, 3, "above the limit of 5%"),
         (0.01, 20, 0, "within the limit of 20%"),
-        (0.01, 10, 125, "on both sides of the limit of 10%"),
-        (0.3, 10, 125, "on both sides of the limit of 10%"),
+        (0.01, 10, 125, "which includes the limit of 10%"),
+        (0.3, 10, 125, "which includes the limit of 10%"),
     ],
 )
 def test_an_interval_that_holds_the_limit_never_passes(tmp_path, noise, limit, code, said):
@@ -78,13 +78,13 @@ def test_a_study_that_did_not_end_neither_passes_nor_fails(tmp_path, stopped):
 
 def test_a_control_that_is_far_off_takes_the_figures_and_the_verdict_away(tmp_path):
     results = synthetic.study(tmp_path, LOSSES | {"control": 23}).results
-    assert_cannot_tell(results, "control_off", "control is the baseline again")
+    assert_cannot_tell(results, "control_off", "control repeats the baseline")
     summary = summary_of(results)
     assert not any(
         arm[key] for arm in summary["arms"] for key in ("score_loss_pct", "added_pct", "subtests")
     )
     assert sentences.answer(summary).startswith(
-        "No cost is given, because control is the baseline again"
+        "The costs are withheld, because control repeats the baseline"
     )
     sound = synthetic.study(tmp_path / "sound", LOSSES | {"control": 0}).results
     compared = compare([entry_of(sound), entry_of(results)])
@@ -101,7 +101,7 @@ def test_python_gets_the_samples_behind_withheld_costs_and_no_cost(tmp_path):
     synthetic.study(tmp_path, LOSSES | {"control": 23})
     results = jitstats.load(tmp_path)
     assert (len(results.estimates), results.cells, len(results.samples)) == (0, [], 72)
-    assert_cannot_tell(results, "control_off", "control is the baseline again")
+    assert_cannot_tell(results, "control_off", "control repeats the baseline")
 
 
 @pytest.mark.slow
@@ -134,7 +134,7 @@ def test_a_study_of_only_a_control_says_so(tmp_path):
         summary_of(synthetic.study(tmp_path, {"none": 0, "control": 0}).results)
     )
     assert answer.startswith(
-        "Only a control was measured, so there is no cost to give. control is the baseline"
+        "Only a control was measured, so there is no cost to show. control repeats the baseline"
     )
 
 
@@ -145,7 +145,7 @@ def test_a_control_that_may_be_off_by_chance_leaves_the_figures(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("flag", "words"), [("hidden", "the page was hidden"), ("unsteady", "its work changes")]
+    ("flag", "words"), [("hidden", "the page was hidden"), ("unsteady", "work is not constant")]
 )
 def test_one_hidden_or_unsteady_sample_makes_a_study_unfit(tmp_path, flag, words):
     results = synthetic.study(tmp_path, LOSSES).results
@@ -170,7 +170,7 @@ def test_a_busy_machine_leaves_a_paired_study_fit(tmp_path):
         (
             "Nothing shows that the parent obeys A, B. If it does not, no change can be seen.",
             "unseen_variables",
-            "the parent obeys A, B",
+            "A, B had any effect on the parent",
         ),
     ],
 )
@@ -260,4 +260,4 @@ def test_a_review_of_the_stored_verdict_is_not_offered_for_another(tmp_path, mon
     assert "To paste into a review" in run("report", "out", "--format", "review,md").out
     printed = run("report", "out", "--format", "review,md", "--fail-above", "index=90").out
     assert "To paste into a review" not in printed
-    assert "keep its stored verdict" in printed
+    assert "still show the stored verdict" in printed

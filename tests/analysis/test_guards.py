@@ -146,8 +146,8 @@ def test_guards_that_could_not_be_read_let_no_gate_pass(tmp_path):
 
 def test_the_same_build_on_both_sides_is_the_first_thing_said(tmp_path):
     report = gated(unchanged(tmp_path, sha256="a"), 9)
-    assert sentences.answer(report.summary).startswith("Both sides are the same build")
-    assert report.review().startswith("**jitcost: the same build on both sides")
+    assert sentences.answer(report.summary).startswith("Before and after are the same build")
+    assert report.review().startswith("**jitcost: same build before and after")
 
 
 def test_a_rough_or_wide_result_never_reads_like_a_pass(tmp_path):
@@ -156,7 +156,7 @@ def test_a_rough_or_wide_result_never_reads_like_a_pass(tmp_path):
     for report in (rough, wide):
         said = report.review().lower()
         assert (report.summary["verdict"]["exit_code"], "cannot tell" in said) == (125, True)
-        assert not any(words in said for words in ("no change was seen", "pass"))
+        assert not any(words in said for words in ("did not change significantly", "pass"))
 
 
 def test_an_unexpected_exception_stops_a_bisection():

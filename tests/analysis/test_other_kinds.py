@@ -205,12 +205,12 @@ def test_a_window_that_is_smaller_than_what_ran_in_it_is_refused(tmp_path):
 
 #: What a folder says in place of each format that it cannot give.
 LACKING = {
-    "explanation-2": {"perfherder": "no time for every subtest"},
+    "explanation-2": {"perfherder": "lacks a measurement of some subtests"},
     "explanation-3": {},
     "format-3/captures": {
-        "perfherder": "a capture has none",
-        "review": "needs costs, and a capture has none",
-        "firefox-profiler": "no samples of functions",
+        "perfherder": "has only machine code",
+        "review": "needs costs, but this folder has only machine code",
+        "firefox-profiler": "no profile to export",
     },
 }
 

@@ -70,17 +70,17 @@ def other_engine(manifest):
 
 UNLIKE = {
     "build: engine Engine 1 (unknown) and Engine 2": other_engine,
-    "workload: digest abc, and not none": lambda it: setattr(it.workload, "sha256", "abc"),
+    "workload: digest abc instead of none": lambda it: setattr(it.workload, "sha256", "abc"),
     "workload: command argv gzip": lambda it: it.study.update(command={"argv": ["gzip"]}),
     "arms: all-jit: flags --x": lambda it: it.arms[1].settings.update(flags=["--x"]),
-    "method: protocol turns, and not paired": lambda it: setattr(it, "protocol", "turns"),
-    "CPU: cpu CPU B, and not CPU A": lambda it: it.machine.update(cpu="CPU B"),
+    "method: protocol turns instead of paired": lambda it: setattr(it, "protocol", "turns"),
+    "CPU: cpu CPU B instead of CPU A": lambda it: it.machine.update(cpu="CPU B"),
     "mitigations: mds Vulnerable": lambda it: it.machine.update(
         vulnerabilities={"mds": "Vulnerable"}
     ),
     "state of the core: state shared": lambda it: setattr(it, "core", CoreRecord(state="shared")),
-    "is unfit. In some": lambda it: it.warnings.append(samples.flagged("unsteady", "some")),
-    "holds no timed study": lambda it: setattr(it, "kind", "explanation"),
+    "is unfit for pooling. In some": lambda it: it.warnings.append(samples.flagged("unsteady", "some")),
+    "is not a timed study": lambda it: setattr(it, "kind", "explanation"),
     "is an attribution": lambda it: setattr(it, "attribution", ["index"]),
 }
 
@@ -135,7 +135,7 @@ def test_a_pool_has_every_export_and_none_holds_what_is_private_in_any_run(tmp_p
     files = report_of(pooled(runs, tmp_path / "pool")).export(formats)
     assert leaks(files) == []
     assert b"pooled from 2 runs" in files["review.md"]
-    assert b"mean of just these" in files["report.html"]
+    assert b"mean of these runs only" in files["report.html"]
     assert files["samples.csv"].count(b"\n") == 1 + sum(len(run.samples) for run in runs)
 
 

@@ -154,7 +154,7 @@ def test_the_secret_is_in_no_file_of_any_kind_of_folder(kind, tmp_path):
         "localhost:8000/app.html?",
     ):
         assert kept in page
-    assert "fill in what is withheld" in page
+    assert "fill in the withheld values" in page
 
 
 def test_the_secret_is_in_no_file_of_a_folder_from_guards(tmp_path):

@@ -58,5 +58,5 @@ def test_a_review_fits_into_one_comment_and_says_what_it_left_out():
     text = as_review(Review("fail", "", [], [Fold("Code", [listing] * 20), Fold("Last", ["end"])]))
     assert 55_000 < len(text) < 65_536
     assert text.endswith(
-        "</details>\n\nThe rest is too long for a comment. It is in report.html.\n"
+        "</details>\n\nThe remaining details are too long for a comment. See report.html.\n"
     )

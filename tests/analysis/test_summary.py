@@ -72,7 +72,7 @@ def test_no_zero_or_infinite_sample_enters_an_estimate(value):
     summary = summary_of(one_round(times("none", 1, 1) + times("index", 2, value)))
     assert summary["arms"][1]["score_loss_pct"] is None
     assert tables.arm_table(summary).rows[1][1] == "unavailable"
-    assert "missing, zero or infinite" in summary["warnings"][0]
+    assert "missing, zero or out of range" in summary["warnings"][0]
     json.dumps(summary, allow_nan=False)
 
 
@@ -212,9 +212,9 @@ def test_the_whole_process_stands_beside_the_thread_and_in_the_verdict_if_it_dif
     summary = summary_of(store.results)
     expected = 100 * (1 - (1 + other_threads) / (1 / 0.9 + other_threads))
     assert summary["arms"][1]["process_loss_pct"]["estimate"] == pytest.approx(expected, abs=0.6)
-    assert "with all threads" in tables.arm_table(summary).header
+    assert "loss on all threads, %" in tables.arm_table(summary).header
     assert (
-        "With all threads of the process, all-jit costs 5." in sentences.answer(summary)
+        "Counting all threads of the process, all-jit costs 5." in sentences.answer(summary)
     ) == differs
 
 

@@ -6,9 +6,12 @@ from helpers import synthetic
 from helpers.cli import by_name
 from helpers.reports import summary_of
 from helpers.synthetic import launch, sample
+from jitstats.kinds import loading
+from jitstats.kinds.common.repeating import typed_line
 from jitstats.kinds.costs import figures, sentences
 from jitstats.kinds.registry import report_of
 from jitstats.render.sections import without_details
+from jitstats.store import scrutiny
 
 
 def words(sections):
@@ -25,7 +28,7 @@ def test_a_command_prints_the_answer_and_its_warnings_and_the_report_has_the_res
     printed = words(without_details(report.terminal_sections()))
     reported = words(report.page)
     for essential in (
-        "compared with no mitigation",
+        "compared with no mitigations",
         "The machine was busy.",
         "The kernel forbids it.",
     ):
@@ -58,5 +61,18 @@ def test_one_point_makes_no_plot(tmp_path):
 
 def test_the_baseline_is_named_in_words(tmp_path):
     assert sentences.answer(summary_of(synthetic.study(tmp_path).results)).startswith(
-        "Compared with no mitigation, "
+        "Compared with no mitigations, "
     )
+
+
+def test_a_benchmark_is_repeated_through_npm():
+    assert typed_line(["bench"]) == "npm run bench"
+    assert typed_line(["bench", "--paper"]) == "npm run bench -- --paper"
+
+
+def test_a_report_scans_its_rows_for_warnings_once(tmp_path, monkeypatch):
+    synthetic.study(tmp_path)
+    scanned = []
+    monkeypatch.setattr(scrutiny, "_CHECKS", [lambda results: scanned.append(results) or []])
+    report_of(loading.load(tmp_path))
+    assert len(scanned) == 1

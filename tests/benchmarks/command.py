@@ -19,6 +19,7 @@ from jitcost.core.errors import JitcostError, exit_on_error
 from jitcost.core.folders import new_folder
 from jitcost.host import lock
 from jitstats import ResultsError
+from jitstats.kinds.common.repeating import without_option
 from jitstats.render.terminal import on_terminal
 from jitstats.store.writing import require_unoccupied
 from specctl.tree import Tree
@@ -143,7 +144,9 @@ def run_bench(request: BenchRequest) -> None:
     progress = Progress()
     record = Record()
     with lock.machine(request.wait, progress), Surveyor(install=not request.no_install) as surveyor:
-        rig = Rig(surveyor, request.browser or defaults.BROWSER, folder, progress, request.arm)
+        browser = request.browser or defaults.BROWSER
+        command = ["bench", *without_option(sys.argv[1:], "--out")]
+        rig = Rig(surveyor, browser, folder, progress, request.arm, command)
         for finding in _findings(request, rig):
             on_terminal([finding.table])
             record.add(finding)

@@ -85,6 +85,8 @@ class Rig:
     tell: Listener
     #: It takes the place of the arms that are judged by default.
     arm: str | None
+    #: The words that repeat this benchmark, for the manifests.
+    command: Sequence[str]
 
     @cached_property
     def judged(self) -> list[str]:
@@ -104,7 +106,7 @@ class Rig:
             raise JitcostError(f"the benchmark needs {skipped.name}. {skipped.reason}")
         if variant:
             plan = replace(plan, protocol=variant(plan.protocol.workload))
-        store = Store.create(self.folder / name, plan.manifest(["bench"]))
+        store = Store.create(self.folder / name, plan.manifest(self.command))
         return SteppedStudy(plan, store, self.tell)
 
 

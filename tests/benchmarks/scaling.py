@@ -42,7 +42,7 @@ def _runner_after(rig: Rig, rounds: int) -> Runner:
     """Returns a study of `true`, whose first round stands in for all that came before."""
     study = Study(command=CommandSpec(argv=["true"]), select=["none", "control"])
     plan = prepare(study, rig.surveyor, Command(study.command, []))
-    store = Store.create(rig.folder / f"bookkeeping-{rounds}", plan.manifest(["bench"]))
+    store = Store.create(rig.folder / f"bookkeeping-{rounds}", plan.manifest(rig.command))
     runner = Runner(plan, store, rig.tell)
     runner.add_round()
     launches = []

@@ -61,7 +61,7 @@ def test_a_mitigation_switched_in_the_parent_is_the_change_and_its_speed_is_not(
     assert summary["change"]["before"]["differences"] == ["without index", "PARENT=1"]
     assert [arm["name"] for arm in summary["arms"]] == ["none", "all-jit"]
     assert summary["parent_arms"][1]["wanted"]["index"] is False
-    assert ["that the parent obeys PARENT." in each for each in summary["warnings"]] == [True]
+    assert ["that PARENT had any effect on the parent." in each for each in summary["warnings"]] == [True]
     for limit in (1, 6):
         assert gated(report, limit).summary["verdict"]["cause"] == "unseen_variables"
     summary |= {"warnings": [], "warning_details": []}
@@ -111,7 +111,7 @@ def test_twins_share_every_cell_when_memory_splits_the_arms_and_a_review_stays_s
     assert shown.count("\n| ") == 2 + 8
     assert shown.startswith("**jitcost: ")
     assert "\n| all-jit |" in shown
-    assert "Warning: a &lt;b&gt; (1 more in the details)" in shown
+    assert "Warning: a &lt;b&gt; (1 more under Details)" in shown
     assert "```sh\njitcost matrix '`x`\n'\n```" in method
     assert "Warning: c" in details
 
@@ -123,7 +123,7 @@ def test_the_baseline_alone_gives_the_change_in_speed(world, tmp_path):
     summary = report.summary
     assert (summary["cost_change"], summary["stopped"]) == ([], "precision")
     said = re.search(
-        r"speed with no mitigation changed by \S+% \((\S+) to (\S+)\)", report.review()
+        r"speed with no mitigations changed by \S+% \((\S+) to (\S+)\)", report.review()
     )
     assert float(said[1]) < 100 * math.expm1(-0.1) < float(said[2]) < float(said[1]) + 2
 

@@ -39,7 +39,7 @@ def test_an_stibp_arm_never_shares_a_core(world):
 def test_a_variable_that_is_dropped_is_named_and_one_that_is_passed_is_recorded(world, monkeypatch):
     monkeypatch.setattr(FakeEngine, "variables", ("JIT_OPTION_",))
     monkeypatch.setenv("JIT_OPTION_x", "1")
-    assert "JIT_OPTION_x did not reach the engine. Pass one on with --env" in str(
+    assert "not passed to the engine: JIT_OPTION_x. To pass a variable, use --env" in str(
         world.plan().warnings[0]
     )
     plan = world.plan(env={"JIT_OPTION_x": "1"})
@@ -57,7 +57,7 @@ def test_work_that_changes_under_the_measurement_is_flagged(world, tmp_path, gro
     warnings = summary_of(world.run(tmp_path / "out", rounds=1, select=["none", "index"]))[
         "warnings"
     ]
-    assert any("its work changes" in warning for warning in warnings) is flagged
+    assert any("work is not constant" in warning for warning in warnings) is flagged
 
 
 def test_another_version_of_jitcost_does_not_resume(world, tmp_path):

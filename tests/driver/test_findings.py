@@ -1,6 +1,7 @@
 """From the machine code of two builds to findings, with their listings, waivers and review."""
 
 import json
+import re
 
 import pytest
 
@@ -132,7 +133,7 @@ def test_a_waiver_no_longer_matches_once_the_loss_has_spread():
     wider = as_allowed(compared(parent, dict.fromkeys(parent, BARE_OBJECT)), waiving(name))
     (new_name,) = by_name(wider["lost"])
     assert wider["unused_waivers"] == [name]
-    assert f"If it has become {new_name}" in sections.remarks(wider)[0]
+    assert f"The finding may now be {new_name}" in sections.remarks(wider)[0]
 
 
 def test_probes_that_did_not_compile_can_be_waived_by_name():
@@ -171,6 +172,7 @@ def test_report_judges_a_folder_by_other_waivers(run_here, tmp_path, lost_guard)
     done = run_here("report", "out", "--waivers", file, "--format", "review")
     assert (done.code, done.out[:18]) == (0, "**jitcost: pass.**")
     assert "<b>" not in done.out
+    assert re.search(r"^jitcost .*--waivers \S*waivers\.toml", done.out, re.M)
     file.write_text('[[waivers]]\nfinding = "index:gone:123abc"\nreason = "Old."')
     done = run_here("report", "out", "--waivers", file, "--json")
     assert (done.code, json.loads(done.out)["guards"]["unused_waivers"]) == (

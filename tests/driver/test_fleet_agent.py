@@ -35,7 +35,7 @@ def test_a_gate_that_did_not_pass_on_a_host_is_no_success(tmp_path, exit_code, s
         ("matrix", "--precision=2.0000"),
         ("matrix --precision 0,5%", "--precision=1.0000"),
         ("matrix --rounds 30", "--precision=2.0000 --rounds=8"),
-        ("matrix --quick", "--precision=2.0000 --rounds=2"),
+        ("matrix --quick", "--precision=2.0000 --rounds=3"),
         ("matrix --study mine.toml", "--precision=2.0000 --rounds=10"),
         ("matrix --study mine.toml --precision 3", "--precision=6.0000"),
         ("micro", "--precision=2.0000 --rounds=3"),

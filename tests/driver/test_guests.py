@@ -91,7 +91,7 @@ def test_no_cost_comes_out_of_emulated_guests(guests, monkeypatch, tmp_path):
         ["--baseline", "b"],
         ["--format", "perfherder"],
     ):
-        with pytest.raises(ResultsError, match="no cost in time"):
+        with pytest.raises(ResultsError, match="guests are not timed"):
             command(monkeypatch, "report", "a", *words)
 
 
@@ -309,7 +309,7 @@ def test_the_worker_runs_each_arms_own_command_and_check(guests, tmp_path):
         (["--append", "quiet", "--append", " quiet", "micro"], "given twice"),
         (["--kernel", "vmlinuz", "micro"], "given twice"),
         (["--ladder", *PTI, "micro"], "one boot line"),
-        (["--emulate", "micro", "--fail-above", "x=1"], "no cost in time"),
+        (["--emulate", "micro", "--fail-above", "x=1"], "guests are not timed"),
         (["--cpus", "1", "matrix", "--protocol", "paired"], "two CPUs"),
         (["--kernel", "nothing", "micro"], "does not exist"),
         (["--kernel", __file__, "micro"], "not an x86-64 Linux kernel"),

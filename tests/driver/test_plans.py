@@ -70,7 +70,7 @@ def test_the_answer_says_that_stibp_was_on_in_the_baseline_too(world, monkeypatc
     answer = sentences.answer(
         summary_of(world.run(tmp_path / "out", select=["none", "stibp"], rounds=1))
     )
-    assert "compared with STIBP alone, stibp, here the barrier (IBPB) alone, costs" in answer
+    assert "compared with STIBP alone, stibp (here the barrier (IBPB) alone) costs" in answer
 
 
 def test_doctor_says_so_of_another_machine(tmp_path):

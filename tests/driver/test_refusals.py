@@ -14,7 +14,7 @@ FAKE = ["matrix", "--browser", "fake", "--workload", "fake"]
         (["matrix", "--subtests", "Cripto"], "Did you mean Crypto?"),
         (["matrix", "--study", "ladr"], "Did you mean ladder?"),
         (["matrix", "--study", "broken.toml"], "line 2"),
-        (["matrix", "--out", "taken"], "never overwritten"),
+        (["matrix", "--out", "taken"], "never overwrites"),
         (["matrix", "--rounds", "0"], "--rounds"),
         (["matrix", "--budget", "20"], "unit"),
         (["matrix", "--binary", "./firefox"], "is a Snap"),

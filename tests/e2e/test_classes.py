@@ -45,7 +45,7 @@ def test_each_mitigation_alone_produces_only_its_own_class(cli):
     assert not any(count for name, count in captures["none"]["classes"].items() if name != "other")
     idioms = jitstats.load(cli.folder / "out").sites["idiom"]
     assert "jit-to-cxx" in cli.run("compare", "out", "out").stdout
-    assert "a capture has none" in cli.refuses("report", "out", "--fail-above", "index=1")
+    assert "has only machine code" in cli.refuses("report", "out", "--fail-above", "index=1")
     assert (idioms != "index, masked with and").sum() == sum(
         capture["cmov"] for capture in captures.values()
     )

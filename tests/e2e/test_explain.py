@@ -95,7 +95,7 @@ def test_firefox_names_and_patches_a_script(cli):
     assert "all-jit costs" not in cli.run("report", "out", "--format", "firefox-profiler").stdout
     shown = cli.run("report", "out").stdout
     assert shown.startswith("pays: all-jit costs")
-    assert "inlined counts in its caller" in shown
+    assert "functions that were inlined into it" in shown
     assert (
         "gather"
         in json.loads((cli.folder / "out/profile.json").read_text())["shared"]["stringArray"]

@@ -54,7 +54,7 @@ def test_the_main_job(cli, ssbd):
     done = cli.run("matrix", "--browser", "firefox", *short, "--out", "out", env={})
     assert "As shipped, web content runs with" in done.stderr
     assert "Expected time" in done.stderr
-    assert all(text in done.stdout for text in ("added by this step", "rough", "Results: out"))
+    assert all(text in done.stdout for text in ("step adds, points", "rough", "Results: out"))
     assert "by subtest" not in done.stdout
     arms = by_name(cli.json("report", "out"))
     states = {

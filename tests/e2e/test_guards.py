@@ -64,7 +64,7 @@ def test_a_copy_with_one_read_off_has_lost_that_guard(cli, shell, option, number
 
 def test_a_whole_mitigation_that_was_dropped_is_a_bad_commit_unless_that_is_meant(cli, shell):
     build = (*copy_without(cli, shell, "string", slice(None)), *PARENT)
-    assert "--allow-lost says so" in cli.run("guards", *build, "--allow-lost", "string").stdout
+    assert "allowed by --allow-lost" in cli.run("guards", *build, "--allow-lost", "string").stdout
     study = (
         "--workload",
         cli.write("chase.js", CHASE),
@@ -96,7 +96,7 @@ def test_a_lost_guard_fails_the_gate_of_a_study_and_comes_first_in_its_verdict(c
     )
     assert after["classes"]["index"] == before["classes"]["index"] > 1e5
     meant = cli.run("report", "out", gate, "--allow-lost", "object", code=125).stdout
-    assert ("a count, and not a cost" in meant, "Fail" in meant) == (True, False)
+    assert ("equal work (counts, not times)" in meant, "Fail" in meant) == (True, False)
 
 
 def test_waivers_are_stored_so_that_report_gives_the_same_verdict(cli, shell):

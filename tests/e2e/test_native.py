@@ -111,7 +111,7 @@ def test_a_command_that_leaves_its_state_is_refused(run, ssbd):
 
 
 def test_micro_runs_every_benchmark(cli, two_cpus):
-    summary = cli.json("micro", "--arms", "none", "--rounds", 2)
+    summary = cli.json("micro", "--arms", "none", "--rounds", 3)
     arm = summary["arms"][0]
     for metric in (arm["absolute"], arm["other_metrics"]["tsc_cycles"]):
         assert len(metric["intervals"]) == 11 + 5 + 10 + 1

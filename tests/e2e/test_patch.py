@@ -49,7 +49,7 @@ def test_a_jetstream_test_that_fails_only_in_the_patched_build_fails_the_gate(cl
         "matrix", *builds, "--workload", f"jetstream3:{suite}", "--rounds", 1, code=3
     )
     assert summary["verdict"]["sentence"].startswith(
-        "Fail: the parent passes Bad, and the patched build does not;"
+        "Fail: the parent passes Bad, but the patched build does not;"
     )
     named = ("matrix", "--workload", f"jetstream3:{suite}", "--subtests", "Bad")
     done = cli.run(*named, *builds, code=3)

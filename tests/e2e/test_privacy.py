@@ -63,7 +63,7 @@ def test_a_program_that_prints_its_argument_as_it_fails(cli, home):
     assert "plum" not in report
     assert all(
         kept in report
-        for kept in ("~/tool '<withheld>'", "exited with 7", "fill in what is withheld")
+        for kept in ("~/tool '<withheld>'", "exited with 7", "fill in the withheld values")
     )
     assert leaks(contents(*(cli.folder / "out" / name for name in RAW))) == list(RAW)
 

@@ -29,7 +29,7 @@ def test_a_real_report_opens_offline_and_shows_what_json_says(cli):
     )
     study = ["--browser", "spidermonkey", "--study", "mine.toml"]
     study += ["--subtests", "Crypto,NavierStokes", "--out", "out"]
-    summary = cli.json("matrix", *study, "--rounds", 3)
+    summary = cli.json("matrix", *study, "--rounds", 4)
     assert (cli.folder / "out/report.html").exists()
     none, mitigated = cli.json("asm", *study, "--step", "--samples", 4)["captures"]
     assert [name for name, count in none["classes"].items() if count] == ["other"]
@@ -43,7 +43,7 @@ def test_a_real_report_opens_offline_and_shows_what_json_says(cli):
         tenths(arm["score_loss_pct"][key]) for key in ("estimate", "low", "high")
     )
     assert page["rows"][1][:3] == [NAME, f"{estimate}%", f"{low} to {high}"]
-    assert {NAME, estimate} <= set(page["figures"]["loss"])
+    assert {NAME, f"{estimate}%"} <= set(page["figures"]["loss"])
     cells = [
         text.strip("()")
         for text in page["figures"]["subtests"]
@@ -60,10 +60,10 @@ def test_a_real_report_opens_offline_and_shows_what_json_says(cli):
     } <= page["figures"].keys()
     assert all(
         text in page["text"]
-        for text in ("wanted / observed", "first use", f"--seed {summary['seed']}")
+        for text in ("requested / reported", "first use", f"--seed {summary['seed']}")
     )
 
     shutil.copytree(moved, cli.folder / "copy")
     cli.run("compare", "moved", "copy", "--by", "CPU", "--published", "--out", "both")
     compared = opened(cli, cli.folder / "both/comparison.html")
-    assert compared["figures"]["comparison"].count(estimate) == 2
+    assert compared["figures"]["comparison"].count(f"{estimate}%") == 2

@@ -73,8 +73,8 @@ def _require_same_work(before: Results, after: Results) -> None:
         if earlier != later[name]:
             raise ResultsError(
                 f"{before.folder} has the {name} {earlier}, and {after.folder} has {later[name]}, "
-                "so no change can be given. "
-                "Run the same study for both, or set them side by side with compare."
+                "so the change cannot be computed. "
+                "Run the same study for both, or use compare to view them side by side."
             )
 
 
@@ -84,7 +84,7 @@ def _shared_arms(before: Results, after: Results) -> list[str]:
     shared = [arm.name for arm in after.manifest.own_arms if arm.name in known]
     if len(shared) < 2:
         raise ResultsError(
-            f"{before.folder} and {after.folder} share no arm but the baseline. "
+            f"{before.folder} and {after.folder} have only the baseline arm in common. "
             "Give both the same --arms."
         )
     return shared
@@ -164,8 +164,8 @@ class _ChangeSinceStored(ChangeReport):
 def since(before: Results, later: Report) -> ChangeReport:
     """Returns the later report with the change since `before`, in place of any that it has."""
     after = later.results
-    require_times(before.manifest, "a change since stored results")
-    require_times(after.manifest, "a change since stored results")
+    require_times(before.manifest, "--baseline")
+    require_times(after.manifest, "--baseline")
     old_baseline = sources.entry_of(before).series[0]
     new_baseline = sources.entry_of(after).series[0]
     _require_same_work(before, after)

@@ -77,8 +77,8 @@ def comparison_files(
         exported = FORMATS[name](public, page)
         if not exported:
             raise ResultsError(
-                f"these results have nothing for {name}: "
-                "that takes costs, or captures from asm --exact."
+                f"these results have nothing to export as {name}. "
+                "That format needs measured costs, or captures from asm --exact."
             )
         files |= exported
     return files

@@ -102,7 +102,7 @@ def _in_words(value: object) -> str:
 def _differences(first: _Traits, other: _Traits) -> str:
     names = [name for name in first | other if first.get(name) != other.get(name)]
     clauses = [
-        f"{name} {_in_words(other.get(name))}, and not {_in_words(first.get(name))}"
+        f"{name} {_in_words(other.get(name))} instead of {_in_words(first.get(name))}"
         for name in names[:_MOST_DIFFERENCES_NAMED]
     ]
     return "; ".join(clauses)
@@ -122,15 +122,15 @@ def _why_unusable(run: Results) -> str | None:
     """Returns why a run can be in no pool, whatever the others are."""
     manifest = run.manifest
     if not (manifest.times_arms and manifest.has_costs):
-        return "holds no timed study of matrix, exec, micro or guest."
+        return "is not a timed study from matrix, exec, micro or guest."
     if manifest.attribution:
-        return "is an attribution, whose shares are not pooled."
+        return "is an attribution study, and those cannot be pooled."
     for notice in scrutiny.notices(run):
         # One control in twenty misses by chance. That of the pool is checked in its place.
         if notice.unfit and notice.type is not samples.CONTROL_MISSES:
-            return f"is unfit. {notice}"
+            return f"is unfit for pooling. {notice}"
     if not run.rounds:
-        return "has no whole, verified round. Go on with it, with --resume."
+        return "has no complete, verified round. Continue it with --resume."
     return None
 
 
@@ -159,7 +159,7 @@ def _objections(runs: Sequence[Results]) -> list[str]:
 def require_alike(runs: Sequence[Results]) -> None:
     """Raises ResultsError, with a line for each objection, unless the runs can be pooled."""
     if len(runs) < 2:
-        raise ResultsError("a pool takes two or more results folders.")
+        raise ResultsError("--pool needs two or more results folders.")
     if objections := _objections(runs):
-        advice = "Leave those out, or set the results side by side with compare."
+        advice = "Leave those out, or use compare to view the results side by side."
         raise ResultsError("\n  ".join(["these results cannot be pooled:", *objections, advice]))

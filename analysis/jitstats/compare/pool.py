@@ -14,7 +14,7 @@ from jitstats.store.format import CoreRecord, Facts, Launch, Limits, Manifest, P
 from jitstats.store.results import Results
 from jitstats.warnings import Notice, comparisons
 
-_KERNEL_STEPS = {"the kernel's steps": "They are not pooled. Each run's own report has them."}
+_KERNEL_STEPS = {"the kernel's steps": "They are not pooled. See each run's own report."}
 
 
 def _machine_numbers(runs: Sequence[Results]) -> list[int]:

@@ -74,7 +74,7 @@ def _of_capture(results: Results) -> Entry:
     folder = str(results.folder)
     document = captures_of(results)
     if not document:
-        raise ResultsError(f"{folder} holds an unfinished capture. Leave it out, or resume it.")
+        raise ResultsError(f"{folder} contains an unfinished capture. Leave it out, or resume it.")
     sites = {label(capture): capture["classes"] for capture in document["captures"]}
     executed = pairs.of_capture(document, results.manifest.workload.name)
     warnings = [] if executed else [comparisons.ONLY_A_CAPTURE(folder=folder)]

@@ -6,17 +6,26 @@ from jitstats.compare.document import Comparison, SeriesSummary, core_states, mu
 from jitstats.kinds.common.titles import unverified_label
 from jitstats.kinds.costs import published
 from jitstats.kinds.costs.guest_tables import counts_table
-from jitstats.render.numbers import UNAVAILABLE, bounds, plus_minus, quantity, signed, tenths
+from jitstats.render.numbers import (
+    UNAVAILABLE,
+    WHY_NO_INTERVAL,
+    bounds,
+    plus_minus,
+    quantity,
+    signed,
+    tenths,
+)
 from jitstats.render.sections import Caution, Table
+from jitstats.stats.intervals import lacks_bounds
 
 #: So many of the results that have a field's value are named.
 _MOST_NAMED = 3
 _SEVERAL_STATES = (
-    "These were measured in different states of the core, and SSBD costs less on a shared one. "
-    "Compare only results of one state."
+    "These results were measured in different core states, and SSBD costs less on a shared core. "
+    "Compare only results with the same core state."
 )
 _UNRECORDED_INPUTS = (
-    "No manifest records the files that a command reads: check that those were the same."
+    "jitcost does not record the files that a command reads, so check that they were the same."
 )
 
 
@@ -36,7 +45,7 @@ def _losses(comparison: Comparison) -> Table:
         losses = {arm["name"]: plus_minus(arm["score_loss_pct"]) for arm in study["arms"][1:]}
         row = [column[index] for _, column in labels]
         rows.append(row + [losses.get(arm, "not run") for arm in arms])
-    title = "Score loss, %, each against its own baseline (± is the 95% interval)"
+    title = "Score loss in %, each result compared with its own baseline (± is the 95% interval)"
     if label := unverified_label([arm for study in studies for arm in study["arms"]]):
         title += f". {label.removesuffix('.')}"
     header = [name for name, _ in labels] + arms
@@ -49,7 +58,7 @@ def _mean_and_interval(series: SeriesSummary) -> list[str]:
         return [UNAVAILABLE, "none"]
     mean = quantity(series["mean"], unit)
     if series["low"] is None or series["high"] is None:
-        return [mean, "none"]
+        return [mean, "too few runs"]
     return [mean, f"{quantity(series['low'], unit)} to {quantity(series['high'], unit)}"]
 
 
@@ -61,7 +70,7 @@ def _imported(comparison: Comparison) -> Table:
         for series in result["values"]:
             counts = [str(series["n"]), str(series["failures"])]
             rows.append([result["label"], series["name"], *_mean_and_interval(series), *counts])
-    header = ["file", "benchmark", "mean", "95% interval", "n", "failures"]
+    header = ["file", "benchmark", "mean", "95% interval", "runs", "failed runs"]
     return Table("Imported results", header, rows, range(2, len(header)))
 
 
@@ -85,9 +94,7 @@ def _sites(comparison: Comparison) -> Table:
     rows = []
     for label, arm, sites in captures:
         rows.append([label, arm, *(f"{sites.get(name, 0):,}" for name in classes)])
-    title = (
-        "Sites in the captured code, by class. Recompilation alone moves them by tens of percent"
-    )
+    title = "Sites in the captured code, by class (recompilation alone changes these by tens of percent)"
     header = ["result", "capture", *classes]
     return Table(title, header, rows, range(2, len(header)))
 
@@ -102,8 +109,8 @@ def _pairs(comparison: Comparison) -> Table:
         rates = [pairs["classes"].get(name, 0) for name in classes]
         rates.append(pairs["per_1000"]["estimate"])
         rows.append([label, pairs["arm"], pairs["subtest"], *(f"{rate:.2f}" for rate in rates)])
-    title = "Cmov, then a dependent load, per 1,000 executed instructions"
-    header = ["result", "arm", "subtest", *classes, "sum"]
+    title = "Cmovs that feed a load, per 1,000 executed instructions"
+    header = ["result", "arm", "subtest", *classes, "total"]
     return Table(title, header, rows, range(3, len(header)))
 
 
@@ -111,12 +118,10 @@ def _unpaired(comparison: Comparison) -> Table:
     rows = []
     for change in comparison["unpaired"]:
         score = change["score_change_pct"]
-        p_value = change["mann_whitney_p"]
         figures = [f"{tenths(score['estimate'])}%", bounds(score)]
-        figures.append("none" if p_value is None else f"{p_value:.2g}")
         rows.append([change["from"], change["to"], change["of"], *figures])
-    title = "Change in absolute score, unpaired: whatever drifted between the two runs is in it too"
-    header = ["from", "to", "of", "change", "95% interval", "Mann-Whitney p"]
+    title = "Change in absolute score (unpaired, so it includes any drift between the two runs)"
+    header = ["from", "to", "arm or benchmark", "score change", "95% interval"]
     return Table(title, header, rows, range(3, len(header)))
 
 
@@ -127,8 +132,9 @@ def _steps(comparison: Comparison) -> Table:
             differences = ", ".join(step["differences"]) or "nothing recorded"
             change = signed(step["change_pct"])
             rows.append([trend["arm"], step["before"], step["after"], differences, change])
-    header = ["arm", "last before", "first after", "what differs", "change, points (95% interval)"]
-    return Table("Where the cost steps", header, rows, range(4, len(header)))
+    header = ["arm", "last result before", "first result after", "what differs"]
+    header.append("change, points (95% interval)")
+    return Table("Step changes in cost", header, rows, range(4, len(header)))
 
 
 def _labels_by_value(comparison: Comparison, field: str) -> dict[str, list[str]]:
@@ -143,14 +149,13 @@ def _labels_by_value(comparison: Comparison, field: str) -> dict[str, list[str]]
 def _differences(comparison: Comparison) -> Table:
     rows = []
     for field in comparison["differences"]:
-        heading = field
         for value, labels in _labels_by_value(comparison, field).items():
             named = ", ".join(labels[:_MOST_NAMED])
             if len(labels) > _MOST_NAMED:
                 named += f" and {len(labels) - _MOST_NAMED} more"
-            rows.append([heading, value, named])
-            heading = ""
-    return Table("What differs between the manifests", ["field", "value", "in"], rows, range(0))
+            rows.append([field, value, named])
+    header = ["property", "value", "results with this value"]
+    return Table("Differences in machine, build and settings", header, rows, range(0))
 
 
 def tables(comparison: Comparison) -> list[Table]:
@@ -167,13 +172,18 @@ def remarks(comparison: Comparison) -> list[str]:
     """Returns the sentences that belong with the tables."""
     results = comparison["results"]
     are_alike = len(results) > 1 and not comparison["differences"] and bool(results[0]["arms"])
-    lines = ["Each result stands alone: nothing is pooled."]
+    lines = ["Each result is analysed separately; nothing is pooled."]
     if are_alike:
-        lines.append("Their manifests do not differ.")
+        lines.append("All results record the same machine, build and settings.")
     for trend in comparison["trends"]:
         if not trend["steps"]:
             count = len(trend["points"])
-            lines.append(f"{trend['arm']} shows no step in {count} dated results of {trend['of']}.")
+            lines.append(
+                f"{trend['arm']} shows no step change in {count} dated results of {trend['of']}."
+            )
+    losses = [arm["score_loss_pct"] for result in results for arm in result["arms"][1:]]
+    if lacks_bounds(losses):
+        lines.append(WHY_NO_INTERVAL)
     if len(core_states(comparison)) > 1:
         lines.append(_SEVERAL_STATES)
     if are_alike and results[0]["fields"].get("protocol") == "sequential":

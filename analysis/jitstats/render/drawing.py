@@ -15,6 +15,8 @@ from functools import cached_property
 from typing import Any, NamedTuple, TypedDict
 
 import matplotlib
+import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.container import BarContainer
 from matplotlib.figure import Figure
@@ -32,8 +34,9 @@ LINE_COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#000000", "#e69f00"
 MARKERS = "os^DvPX"
 #: In inches: narrow enough for a phone, and for one column of a paper.
 WIDTH = 4.6
-#: A legend has room for this many characters in a row. An entry's mark and gap take some of them.
-_LEGEND_CHARACTERS = 52
+#: The width of an average character, as a share of the size of its type.
+_CHARACTER_WIDTH = 0.58
+#: In a legend, an entry's mark and gap are as wide as this many characters.
 _LEGEND_MARK_CHARACTERS = 6
 _LEGEND_ROW_INCHES = 0.21
 
@@ -46,8 +49,8 @@ _MOST_HEADER_LINES = 5
 
 _SLIDE_PIXELS = 1920
 _SLIDE_ASPECT = 16 / 9
-#: In inches. Enlarged to fill a 13.3-inch slide, the plot's type is between 20 and 13 points.
-_NARROWEST_SLIDE = 6.4
+#: In inches. Enlarged to fill a 13.3-inch slide, the plot's type is between 16 and 13 points.
+_NARROWEST_SLIDE = 7.6
 _WIDEST_SLIDE = 9.6
 
 _STYLE = {
@@ -60,6 +63,9 @@ _STYLE = {
     "grid.color": "#e4e4e4",
     "legend.frameon": False,
     "legend.fontsize": 9,
+    "legend.handlelength": 1.5,
+    "legend.handletextpad": 0.5,
+    "legend.columnspacing": 1.2,
     "svg.fonttype": "none",
     "pdf.fonttype": 42,  # Publishers refuse Type 3 fonts.
     "text.parse_math": False,
@@ -97,9 +103,12 @@ class Drawing:
     subtitles: tuple[str, ...]
     #: How to read the plot. A page prints this under it.
     caption: str
-    #: In inches, without the title and the subtitles.
+    #: In inches, without the title, the subtitles and the legend.
     width: float
     height: float
+    #: The legend is under the plot, in at most so many columns.
+    legend: dict[str, Artist] = field(repr=False)
+    legend_columns: int
     figure: Figure = field(repr=False)
     #: The settings under which it was finished. Its ticks are made only when it is rendered.
     style: dict[Any, Any] = field(repr=False)
@@ -158,25 +167,12 @@ def line_style(index: int) -> LineStyle:
     return {"color": LINE_COLOURS[colour], "marker": MARKERS[(index + lap) % len(MARKERS)]}
 
 
-def _add_legend(figure: Figure, axes: Axes, most_columns: int) -> None:
-    """Puts a legend with each label once under the axes, and makes the figure higher by as much."""
+def _legend_of(axes: Axes) -> dict[str, Artist]:
+    """Returns each label once with its mark, and those of bars first."""
     handles, labels = axes.get_legend_handles_labels()
-    if not labels:
-        return
     entries = list(zip(labels, handles, strict=True))
-    entries.sort(key=lambda entry: not isinstance(entry[1], BarContainer))  # Bars come first.
-    by_label = dict(entries)
-    widest = max(map(len, by_label)) + _LEGEND_MARK_CHARACTERS
-    columns = min(most_columns, max(1, _LEGEND_CHARACTERS // widest))
-    figure.legend(
-        by_label.values(),
-        by_label.keys(),
-        loc="outside lower center",
-        ncols=columns,
-        columnspacing=1.2,
-    )
-    rows = math.ceil(len(by_label) / columns)
-    figure.set_figheight(figure.get_figheight() + _LEGEND_ROW_INCHES * rows)
+    entries.sort(key=lambda entry: not isinstance(entry[1], BarContainer))
+    return dict(entries)
 
 
 def finish(
@@ -192,8 +188,7 @@ def finish(
         raise ValueError(f"the plot {name} needs a title and a label on each axis")
     figure = axes.figure
     assert isinstance(figure, Figure)
-    if legend_columns:
-        _add_legend(figure, axes, legend_columns)
+
     style = dict(matplotlib.rcParams.copy())
     del style["backend"]  # To set it would import pyplot, and look for a display.
     return Drawing(
@@ -203,6 +198,8 @@ def finish(
         caption=caption,
         width=figure.get_figwidth(),
         height=figure.get_figheight(),
+        legend=_legend_of(axes) if legend_columns else {},
+        legend_columns=legend_columns,
         figure=figure,
         style=style | {"svg.hashsalt": name},
     )
@@ -240,14 +237,33 @@ def _header_inches(drawn: Drawing) -> float:
     return 2 * _MARGIN_INCHES + sum(style.line_inches for _, style in _header(drawn))
 
 
+def _legend_columns(drawn: Drawing) -> int:
+    """Returns the most columns in which the legend fits into the drawing's width."""
+    room = drawn.width * _POINTS_PER_INCH / (_CHARACTER_WIDTH * drawn.style["legend.fontsize"])
+    lengths = [len(label) + _LEGEND_MARK_CHARACTERS for label in drawn.legend]
+    for columns in range(min(drawn.legend_columns, len(lengths)), 1, -1):
+        if sum(column.max() for column in np.array_split(lengths, columns)) <= room:
+            return columns
+    return 1
+
+
+def _surrounding_inches(drawn: Drawing) -> float:
+    """Returns the height of the header and the legend together."""
+    rows = math.ceil(len(drawn.legend) / _legend_columns(drawn))
+    return _header_inches(drawn) + _LEGEND_ROW_INCHES * rows
+
+
 def _lay_out(drawn: Drawing) -> None:
-    """Gives the figure the drawing's size, and writes the header above the plot."""
+    """Gives the figure the drawing's size, with the header above the plot and the legend below."""
     figure = drawn.figure
-    height = drawn.height + _header_inches(drawn)
+    height = drawn.height + _surrounding_inches(drawn)
     figure.set_size_inches(drawn.width, height)
-    figure.set_layout_engine("constrained", rect=(0, 0, 1, drawn.height / height))
-    for earlier in list(figure.texts):
+    figure.set_layout_engine("constrained", rect=(0, 0, 1, 1 - _header_inches(drawn) / height))
+    for earlier in [*figure.texts, *figure.legends]:
         earlier.remove()
+    if entries := drawn.legend:
+        columns = _legend_columns(drawn)
+        figure.legend(entries.values(), entries.keys(), loc="outside lower center", ncols=columns)
     top = height - _MARGIN_INCHES
     for line, style in _header(drawn):
         baseline = top - style.points / _POINTS_PER_INCH
@@ -275,11 +291,12 @@ def for_a_slide(drawn: Drawing) -> Drawing:
 
     One with too many rows for that stays taller, because its type must not get any smaller.
     """
+    narrowest = replace(drawn, width=_NARROWEST_SLIDE, legend_columns=len(drawn.legend))
     with styled():
-        needed = drawn.height + _header_inches(replace(drawn, width=_NARROWEST_SLIDE))
+        needed = drawn.height + _surrounding_inches(narrowest)
         width = min(max(needed * _SLIDE_ASPECT, _NARROWEST_SLIDE), _WIDEST_SLIDE)
-        widened = replace(drawn, width=width)
-        room = width / _SLIDE_ASPECT - _header_inches(widened)
+        widened = replace(narrowest, width=width)
+        room = width / _SLIDE_ASPECT - _surrounding_inches(widened)
     return replace(widened, height=max(room, drawn.height))
 
 

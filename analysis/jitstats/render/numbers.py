@@ -1,9 +1,14 @@
 """Numbers, intervals and states as text."""
 
-from jitstats.stats.estimator import Bounds
+from jitstats.stats.estimator import FEWEST_ROUNDS, Bounds
 from jitstats.stats.intervals import ends
 
 UNAVAILABLE = "unavailable"
+NO_INTERVAL = "too few rounds"
+WHY_NO_INTERVAL = (
+    f"A figure without an interval comes from fewer than {FEWEST_ROUNDS} rounds, "
+    "which is too few to estimate its error."
+)
 #: For each unit, the size and the name of those that may stand for it, the largest first.
 _SCALES: dict[str, list[tuple[float, str]]] = {
     "ns": [(1e9, "s"), (1e6, "ms"), (1e3, "µs")],
@@ -49,7 +54,7 @@ def bounds(interval: Bounds | None) -> str:
         return ""
     both = ends(interval)
     if not both:
-        return "none yet"
+        return NO_INTERVAL
     low, high = both
     return f"{tenths(low)} to {tenths(high)}"
 
@@ -100,5 +105,5 @@ def signed(interval: Bounds | None, unit: str = "") -> str:
     if not interval:
         return UNAVAILABLE
     both = ends(interval)
-    span = " to ".join(map(_with_sign, both)) if both else "no interval yet"
+    span = " to ".join(map(_with_sign, both)) if both else f"{NO_INTERVAL} for an interval"
     return f"{_with_sign(interval['estimate'])}{unit} ({span})"

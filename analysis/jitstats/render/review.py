@@ -16,7 +16,7 @@ from jitstats.render.text import printable
 REVIEW_FILE = "review.md"
 #: GitHub refuses a comment of more than 65,536 characters.
 _MOST_CHARACTERS = 65_000
-_LEFT_OUT = "The rest is too long for a comment. It is in report.html."
+_LEFT_OUT = "The remaining details are too long for a comment. See report.html."
 _BEFORE_A_VERDICT = "**jitcost: "
 #: GitHub reads @name and #123 even where they are escaped, and notifies people.
 _REFERENCE = re.compile(r"@(?=\w)|\\#(?=\d)")

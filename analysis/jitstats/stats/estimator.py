@@ -19,6 +19,8 @@ Indices = NDArray[np.intp]
 #: A contrast: the weight of each column in a sum.
 Weights = Mapping[str, float]
 
+#: Fewer rounds give no interval: two can agree by chance, and show almost nothing of the spread.
+FEWEST_ROUNDS = 3
 #: The cells within the rounds add at most this many degrees of freedom to those between them.
 _DEGREES_BEYOND_THE_ROUNDS = 2
 
@@ -33,7 +35,7 @@ class Bounds(TypedDict):
 
 @dataclass(frozen=True)
 class Interval:
-    """An estimate with its bounds, which are None where there are too few cells for them."""
+    """An estimate with its bounds, which are None where there are too few rounds for them."""
 
     estimate: float
     low: float | None = None
@@ -220,10 +222,13 @@ def _satterthwaite(variances: Sequence[float], degrees: Sequence[float]) -> floa
     return sum(variances) ** 2 / spread if spread else sum(degrees)
 
 
-def mean(values: ArrayLike) -> Estimate:
-    """Estimates the mean of independent values, such as one for each round."""
+def mean(values: ArrayLike, fewest: int = FEWEST_ROUNDS) -> Estimate:
+    """Estimates the mean of independent values, such as one for each round.
+
+    With less than the `fewest` values, its error is unknown.
+    """
     data = np.asarray(values, float)
-    if len(data) < 2:
+    if len(data) < fewest:
         return Estimate(float(data.mean()))
     return Estimate(float(data.mean()), float(data.var(ddof=1)) / len(data), len(data) - 1)
 
@@ -246,7 +251,7 @@ def pooled(of_machines: Sequence[Estimate]) -> Estimate:
     narrower than that of the fixed-effects model.
     """
     fixed = mean_of_estimates(of_machines)
-    hartung_knapp = mean([each.value for each in of_machines])
+    hartung_knapp = mean([each.value for each in of_machines], fewest=2)
     return max(fixed, hartung_knapp, key=lambda candidate: candidate.interval().half_width)
 
 
@@ -345,7 +350,8 @@ def estimate(
     contrast = cells.column(weights)
     means = _ratio(cells.totals(contrast).sum(axis=0), cells.sizes)
     value = float(means[chosen].sum()) / len(sizes)
-    if fewest < 2:
+    rounds = np.count_nonzero(cells.counts[:, chosen].sum(axis=1))
+    if fewest < 2 or rounds < FEWEST_ROUNDS:
         return Estimate(value)
 
     residuals = contrast - means[cells.stratum]
@@ -353,8 +359,8 @@ def estimate(
     between, between_degrees = _between_rounds(cells, residuals, chosen)
     excess = max(between - within, 0)
     degrees = _satterthwaite([within, excess], [within_degrees, between_degrees])
-    if between_degrees:  # A few rounds can agree by chance, however many cells they have.
-        degrees = min(degrees, between_degrees + _DEGREES_BEYOND_THE_ROUNDS)
+    # A few rounds can agree by chance, however many cells they have.
+    degrees = min(degrees, between_degrees + _DEGREES_BEYOND_THE_ROUNDS)
     return Estimate(value, within + excess, degrees)
 
 

@@ -3,6 +3,8 @@
 A cost is log(time / baseline's time), so a positive cost is slower.
 """
 
+from collections.abc import Iterable
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -22,6 +24,11 @@ def ends(interval: Bounds | None) -> tuple[float, float] | None:
     if not interval or interval["low"] is None or interval["high"] is None:
         return None
     return interval["low"], interval["high"]
+
+
+def lacks_bounds(intervals: Iterable[Bounds | None]) -> bool:
+    """Tells whether any of these has an estimate and no bounds."""
+    return any(interval and not ends(interval) for interval in intervals)
 
 
 def excludes_zero(interval: Bounds | None) -> bool:

@@ -36,7 +36,7 @@ def require_unaltered(folder: Path, manifest: Manifest) -> None:
     """
     if manifest.checksum is None:
         if manifest.format >= _FIRST_FORMAT and manifest.stopped is not None:
-            raise Damaged(f"{folder} is damaged: its study has ended, and its checksum is missing")
+            raise Damaged(f"{folder} is damaged: its study has ended, but its checksum is missing")
         return
     if of(folder, json.loads((folder / MANIFEST).read_bytes())) != manifest.checksum:
         raise Damaged(

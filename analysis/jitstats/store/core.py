@@ -10,7 +10,7 @@ from jitstats.store.format import CoreRecord, CoreState, Manifest, Sample
 #: down to 0.93 of it, and shared ones up to 0.81.
 FREE_SHARE_OF_LEVEL = 0.88
 
-_UNSETTLED = "The study ended before the gauge was calibrated on this machine."
+_UNSETTLED = "The study ended before it could tell a free core from a shared one here."
 _IN_WORDS: dict[CoreState, str] = {
     "own": "a core of its own",
     "shared": "a core shared with another hyperthread",
@@ -85,10 +85,10 @@ def sentence(core: Core) -> str:
     if core["reason"]:
         words += f" {core['reason']}"
     if core["state"] == "shared":
-        words += " SSBD costs less there than on a core of its own."
+        words += " SSBD costs less on a shared core than on a core of its own."
     if core["own_pct_while_measuring"] is not None:
         words += (
             f" The core was free for {core['own_pct_while_measuring']:.0f}% of the measured work,"
-            f" and for {core['own_pct_of_all_time']:.0f}% of all the time that it was watched."
+            f" and for {core['own_pct_of_all_time']:.0f}% of the time including waits."
         )
     return words

@@ -23,11 +23,11 @@ def _why_foreign(manifest: Manifest, launch: Launch) -> str | None:
     arm = next((arm for arm in manifest.arms if arm.name == launch.arm), None)
     if not arm:
         has_unlisted_arms = manifest.attribution or manifest.holds_only_code
-        return None if has_unlisted_arms else "is of an arm that this study does not have"
+        return None if has_unlisted_arms else "belongs to an arm that this study does not have"
     if launch.engine and launch.engine.get("sha256") != arm.engine.get("sha256"):
-        return "ran another build than its arm"
+        return "ran a different build from its arm"
     if launch.purpose == "samples" and not _has_settings_of(arm, launch):
-        return "had other settings than its arm"
+        return "had different settings from its arm"
     return None
 
 
@@ -64,7 +64,7 @@ def _problems(
             yield f"launch {launch.id} ({launch.arm}, round {launch.round}) {reason}"
     yield from _problems_of_samples(launches, samples)
     if manifest.samples is not None and len(samples) > manifest.samples:
-        yield f"it has {len(samples)} samples, and its study ended with {manifest.samples}"
+        yield f"it has {len(samples)} samples, but its study ended with {manifest.samples}"
 
 
 def require_one_study(
@@ -75,7 +75,7 @@ def require_one_study(
     Either would make a figure wrong, or an interval too narrow.
     """
     if problem := next(_problems(manifest, launches, samples), None):
-        advice = "restore it from a copy, and use compare to see two studies"
+        advice = "restore it from a copy; to view two studies together, use compare"
         raise Damaged(f"{folder} is damaged: {problem}", advice)
 
 

@@ -50,7 +50,7 @@ def _moved_to(estimate: float, interval: Interval) -> Interval:
     return Interval(estimate, interval.low + min(shift, 0), interval.high + max(shift, 0))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Results:
     """A folder's manifest and rows, and the estimates that are made from them."""
 

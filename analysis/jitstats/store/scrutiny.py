@@ -6,6 +6,7 @@ To add a check, write a function that yields its warnings, and list it in _CHECK
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from weakref import WeakKeyDictionary
 
 from jitstats.stats.values import is_usable
 from jitstats.store.results import Results
@@ -98,21 +99,28 @@ def _of_samples(results: Results) -> Iterator[Notice]:
 _CHECKS = [_of_launches, _of_prefs, _of_schedule, _of_controls, _of_samples]
 
 
+#: What the checks found. The rows of a Results never change, so they are scanned only once.
+_FOUND: WeakKeyDictionary[Results, list[Notice]] = WeakKeyDictionary()
+
+
+def _found_in(results: Results) -> list[Notice]:
+    if results not in _FOUND:
+        # The checks need the costs, since the control's cost may be why they are withheld.
+        with_costs = replace(results, is_withheld=False) if results.is_withheld else results
+        _FOUND[results] = [notice for check in _CHECKS for notice in check(with_costs)]
+    return _FOUND[results]
+
+
 def notices(results: Results) -> list[Notice]:
     """Returns the warnings that are stored, and those that the rows give."""
-    if results.is_withheld:  # The control's cost may be the cause.
-        results = replace(results, is_withheld=False)
-    warnings = [*results.manifest.warnings, *results.warnings]
-    for check in _CHECKS:
-        warnings.extend(check(results))
-    return warnings
+    return [*results.manifest.warnings, *results.warnings, *_found_in(results)]
 
 
 def fit_to_show(results: Results, warnings: list[Notice]) -> Results:
     """Returns the results, without their costs if a warning says that they may be wrong."""
-    if not any(notice.type.withholds for notice in warnings):
+    if results.is_withheld or not any(notice.type.withholds for notice in warnings):
         return results
-    return Results(
+    withheld = Results(
         results.folder,
         results.manifest,
         results.launch_rows,
@@ -121,3 +129,5 @@ def fit_to_show(results: Results, warnings: list[Notice]) -> Results:
         results.migrated_files,
         is_withheld=True,
     )
+    _FOUND[withheld] = _found_in(results)
+    return withheld

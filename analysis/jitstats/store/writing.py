@@ -31,7 +31,7 @@ def require_unoccupied(folder: Path, advice: str = "") -> None:
     """Raises ResultsError unless the folder is empty or does not exist."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise ResultsError(
-            f"{folder} is occupied, and is never overwritten. Choose another --out{advice}."
+            f"{folder} is not empty, and jitcost never overwrites results. Choose another --out{advice}."
         )
 
 
@@ -71,7 +71,7 @@ def _remove_drafts(folder: Path) -> None:
             draft.unlink()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _GrowingResults(Results):
     """Results that keep each round apart, so that a new round does not go through all the rest."""
 

@@ -105,7 +105,7 @@ class Notice(BaseModel):
 
 
 _WITHHELD = "the costs are withheld"
-_UNKNOWN = WarningType("unknown", "another release of jitcost gave the warning {code}")
+_UNKNOWN = WarningType("unknown", "a different release of jitcost recorded the warning {code}")
 
 
 def listed(notices: Iterable[Notice]) -> ListedWarnings:

@@ -4,11 +4,11 @@ from jitstats.warnings import WarningType
 
 NOT_MEASURED = WarningType("subtest_not_measured", "{subtest} was not measured")
 FAILED_ATTEMPT = WarningType(
-    "failed_attempt", "an attempt failed, and its last measurement is left out: {error}"
+    "failed_attempt", "an attempt failed, so its last measurement is left out: {error}"
 )
 CONTROL_WON = WarningType(
     "control_won",
-    "in {subtest} the control, which changes nothing, won {percent:.1f}%, "
-    "as one interval in twenty does by chance",
-    advice="if it happens again, the machine is too unsteady",
+    "in {subtest}, the control changes nothing but appeared to save {percent:.1f}%, "
+    "which happens by chance in about one run in twenty",
+    advice="if it happens again, the machine is too noisy",
 )

@@ -4,10 +4,10 @@ from jitstats.warnings import WarningType
 
 _RESTORE = "restore it from a copy, or run the study again"
 
-CUT_LINE = WarningType("cut_line", "the last line of {file} is cut and was left out")
+CUT_LINE = WarningType("cut_line", "the last line of {file} is incomplete and was ignored")
 SAMPLES_LOST = WarningType(
     "samples_lost",
-    "the folder is damaged: its study ended with {stored} samples, and {left} are left",
+    "the folder is damaged: its study ended with {stored} samples, but only {left} remain",
     advice=_RESTORE,
     withholds=True,
 )
@@ -15,7 +15,7 @@ SAMPLES_LOST = WarningType(
 CELLS_LOST = WarningType("cells_lost", SAMPLES_LOST.cause, advice=_RESTORE, unfit=True)
 ROUNDS_LOST = WarningType(
     "rounds_lost",
-    "the folder is damaged: its study ran {stored} rounds, and {left} are left whole",
+    "the folder is damaged: its study ran {stored} rounds, but only {left} are complete",
     advice=_RESTORE,
     withholds=True,
 )
@@ -27,15 +27,15 @@ LAUNCHES_LOST = WarningType(
 )
 LAUNCHES_EDITED = WarningType(
     "launches_edited",
-    "{count} launches are marked ok, yet did not observe what {arm} wants, and are left out",
+    "{count} launches are marked ok but do not have the state of {arm}, so they are left out",
     advice=_RESTORE,
     unfit=True,
 )
 CHOSEN_CELLS = WarningType(
     "chosen_cells",
-    "an earlier jitcost chose what this study measured from its own results, "
+    "an earlier release of jitcost used this study's interim results to choose what to measure, "
     "so its intervals may cover less than 95%",
-    advice="run it again before you decide by it",
+    advice="run the study again before you rely on it",
     unfit=True,
 )
 

@@ -7,25 +7,25 @@ UNVERIFIED = WarningType(
 )
 UNUSABLE = WarningType(
     "unusable_samples",
-    "{count} samples are missing, zero or infinite (or absurd), and are left out",
-    advice="make the workload give a positive figure in every run",
+    "{count} samples are missing, zero or out of range, and are left out",
+    advice="make the workload report a positive value in every run",
     unfit=True,
 )
 SAME_SCORES = WarningType(
     "same_scores",
-    "all {count} scores are the same, which no timing is",
-    advice="check that the right figure is being read",
+    "all {count} scores are identical, which real timings never are",
+    advice="check that the right value is being read from the output",
     withholds=True,
 )
 CONTROL_MISSES = WarningType(
     "control_misses",
-    "{arm} is the baseline again, yet differs from it by {points:.1f} points, which may be chance",
+    "{arm} repeats the baseline but differs from it by {points:.1f} points, which may be chance",
     advice="measure for longer",
     unfit=True,
 )
 CONTROL_OFF = WarningType(
     "control_off",
-    "{arm} is the baseline again, yet differs from it by {points:.1f} points, "
+    "{arm} repeats the baseline but differs from it by {points:.1f} points, "
     "so something disturbed the study",
     advice="run it again on an idle machine",
     withholds=True,
@@ -35,8 +35,8 @@ CONTROL_OFF = WarningType(
 FLAGS = {
     "unsteady": WarningType(
         "unsteady",
-        "in {samples}, a call took over five times more, or less, "
-        "when measured than when warmed up, so its work changes",
+        "in {samples}, a call's time changed more than fivefold between warm-up and measurement, "
+        "so its amount of work is not constant",
         advice="make every call do the same work",
         unfit=True,
     ),
@@ -49,7 +49,7 @@ FLAGS = {
     "leftovers": WarningType(
         "leftovers",
         "in {samples}, the command left processes running, "
-        "which were ended before the next run and are not timed",
+        "which were killed before the next run and are not timed",
     ),
     "disturbed": WarningType(
         "disturbed",

@@ -5,12 +5,12 @@ from jitstats.warnings import WarningType
 MOSTLY_WAITS = WarningType(
     "mostly_waits",
     "in {engine}, run() in {title} mostly waits: it is on a CPU for {share:.0%} of its time, "
-    "and only that is measured",
+    "and only that part is measured",
 )
 NEVER_CALLED = WarningType(
     "never_called",
     "nothing calls {name}() in {title}, so it is not measured",
-    advice="if it should be, name it run(), and otherwise delete it",
+    advice="rename it to run() if it should be measured, or else delete it",
     unfit=True,
 )
 ASM_JS_DIFFERS = WarningType(

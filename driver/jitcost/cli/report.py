@@ -1,6 +1,7 @@
 """`jitcost report`: prints stored results, and writes their report or exports."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
@@ -15,6 +16,7 @@ from jitcost.experiments.limits import added_up
 from jitstats import gate
 from jitstats.compare import baseline, pool
 from jitstats.kinds import loading
+from jitstats.kinds.common import repeating
 from jitstats.kinds.common.report import Report
 from jitstats.kinds.registry import report_of
 from jitstats.render.exports import FORMATS
@@ -56,7 +58,7 @@ def _code_change(before: Results, after: Results, arms: Sequence[str]) -> CodeCh
             from jitcost.experiments.capture import code_change
 
             return code_change.change_between(arm, old_code, new_code)
-    return CodeChange(unavailable="it takes a capture in both folders, from asm --out DIR.")
+    return CodeChange(unavailable="both folders need a capture. Add one with asm --out DIR.")
 
 
 def _since(before: Results, stored: Report, limits: Limits) -> Report:
@@ -66,15 +68,31 @@ def _since(before: Results, stored: Report, limits: Limits) -> Report:
     if is_same_study and before.sample_rows == results.sample_rows:
         raise BadInput(
             f"{results.folder} and its --baseline are the same results. "
-            "Give an earlier study's folder."
+            "Give --baseline the folder of an earlier study."
         )
     report = baseline.since(before, stored)
     arms = [change["arm"] for change in report.summary["cost_change"]]
     report.summary["change"]["code"] = _code_change(before, results, arms).model_dump()
     for arm in limits.change:
         if arm not in arms:
-            raise BadInput(f"the baseline's study has no arm {arm}, so its change cannot be gated.")
+            raise BadInput(f"the --baseline study has no arm {arm}, so its change cannot be gated.")
     return report
+
+
+def _with_allowances_in_command(request: ReportRequest, report: Report) -> Report:
+    """Returns the report with a repeat command that accepts the same findings as this one."""
+    manifest = report.results.manifest
+    if not (manifest.guards and manifest.parents):
+        return report
+    command = list(report.summary["command"])
+    if request.waivers:
+        command = repeating.without_option(command, "--waivers")
+        command += ["--waivers", str(request.waivers)]
+    for allowance in request.allow_lost or []:
+        command += ["--allow-lost", allowance]
+    summary = report.summary.copy()
+    summary["command"] = command
+    return replace(report, summary=summary)
 
 
 def _as_asked(request: ReportRequest, stored: Report, before: Results | None) -> Report:
@@ -82,15 +100,19 @@ def _as_asked(request: ReportRequest, stored: Report, before: Results | None) ->
     manifest = stored.results.manifest
     given = gates.asked(request, manifest, has_before=bool(before or manifest.parents))
     if request.waivers and (before or not (manifest.guards and manifest.parents)):
-        raise BadInput("--waivers needs the folder of guards --against or matrix --against alone.")
+        raise BadInput(
+            "--waivers needs a folder from guards --against or matrix --against, "
+            "and cannot be combined with --baseline."
+        )
     if not before and given == Limits():
         return stored
     limits = added_up(manifest.limits, given)
     if given.has_arms or before:  # Of the stored gate, only the allowances then hold.
         allowances = {"allow_lost": limits.allow_lost, "waivers": limits.waivers}
         limits = given.model_copy(update=allowances)
-    report = _since(before, stored, limits) if before else stored
-    return report.judged(limits)
+    if before:
+        return _since(before, stored, limits).judged(limits)
+    return _with_allowances_in_command(request, stored).judged(limits)
 
 
 def _export(
@@ -133,8 +155,8 @@ def _file_lines(
     is_in_the_folder = not (request.out or request.pool)
     if is_in_the_folder and "verdict" in stored.summary and asked is not stored:
         return [
-            f"The files in {stored.results.folder} keep its stored verdict. "
-            "To write this one, add --format html,review --out DIR."
+            f"The files in {stored.results.folder} still show the stored verdict. "
+            "To save this new verdict, add --format html,review --out DIR."
         ]
     return named_files(written)
 

@@ -35,7 +35,7 @@ _LOG_LINES = 3
 #: the manifest's checksum after both, so they are read in the opposite order.
 _RESULT_FILES = ("manifest.json", "samples.jsonl", "launches.jsonl", "report.html", "review.md")
 #: A host's share of a pool has at least the rounds that give an interval.
-_LEAST_ROUNDS = 2
+_LEAST_ROUNDS = 3
 _WIDEST_PRECISION_PCT = 99
 
 

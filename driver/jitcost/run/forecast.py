@@ -9,6 +9,7 @@ from jitcost.run.plan import Plan
 from jitcost.run.rounds import Round, finished_rounds
 from jitstats.kinds.common import parents
 from jitstats.render.sections import Caution
+from jitstats.stats.estimator import FEWEST_ROUNDS
 from jitstats.stats.intervals import as_json
 from jitstats.store import scrutiny
 from jitstats.store.results import Results
@@ -89,7 +90,7 @@ class Forecast:
         needed = self._seconds() + seconds_left
         if self.guessed_seconds >= _SECONDS_TO_FORECAST and needed > _BEYOND_BUDGET * budget:
             self._has_warned = True
-            has_widths = finished_rounds(results) >= 2
+            has_widths = finished_rounds(results) >= FEWEST_ROUNDS
             self._tell(Said(_shortfall(self._plan, budget, needed, has_widths=has_widths)))
 
     def _tell_estimates(

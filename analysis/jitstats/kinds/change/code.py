@@ -34,8 +34,8 @@ def _by_function(code: CodeChange) -> Table:
     for function in code.functions:
         place = f"{function.file}:{function.line}"
         rows.append([function.name, place, moved_counts(function.before, function.after)])
-    header = ["function", "at", "guards"]
-    return Table("The functions where they changed most", header, rows, range(0))
+    header = ["function", "location", "guards before → after"]
+    return Table("Functions whose guards changed most", header, rows, range(0))
 
 
 def _executed(code: CodeChange) -> Table:
@@ -52,7 +52,7 @@ def _executed(code: CodeChange) -> Table:
             if old or new:
                 share = 100 * (new - old) / before["all"].instructions
                 rows.append([tier, name, f"{old:,}", f"{new:,}", f"{rounded(share, 2):+.2f}"])
-    title = f"Executed by {code.arm} for equal work. This is a count, and not a cost"
+    title = f"Instructions and guards that {code.arm} executed for equal work (counts, not times)"
     header = ["tier", "counted", "before", "after", "change, % of all instructions"]
     return Table(title, header, rows, range(2, 5))
 

@@ -52,7 +52,7 @@ class ChangeReport(CostsReport):
         answer = sentences.answer(self.summary)
         changes = tables.tables(self.summary)
         remarks = [remark for remark in sentences.remarks(self.summary) if remark != answer]
-        after = Heading("The cost after the change")
+        after = Heading("Cost after the change")
         guards = self.summary.get("guards")
         findings = guard_sections.findings_on_page(guards) if guards else []
         return [Answer(answer), *changes[:1], *remarks, *changes[1:], *findings, after]

@@ -36,7 +36,7 @@ def _command(summary: GuardedSummary) -> str:
 
 def content_of(summary: GuardedSummary) -> ReviewContent:
     change = summary["change"]
-    how = f"before from {change['stored']}" if change["stored"] else "measured together"
+    how = f"earlier results from {change['stored']}" if change["stored"] else "measured together"
     of_code = sentences.of_code(summary)
     guards = summary.get("guards")
     return ReviewContent(
@@ -46,5 +46,5 @@ def content_of(summary: GuardedSummary) -> ReviewContent:
         command=_command(summary),
         more_facts=[" ".join(of_code)] if of_code else [],
         folds=guard_sections.findings_in_review(guards) if guards else [],
-        caveat="the same build on both sides, " if sentences.is_same_build(summary) else "",
+        caveat="same build before and after, " if sentences.is_same_build(summary) else "",
     )

@@ -10,20 +10,12 @@ from jitstats.render.numbers import are_apart, signed
 from jitstats.render.sections import Caution
 from jitstats.render.text import with_capital
 from jitstats.stats.estimator import Bounds
-from jitstats.stats.intervals import ends
-
-
-def _excludes_zero(points: Bounds) -> bool:
-    both = ends(points)
-    if not both:
-        return False
-    low, high = both
-    return low > 0 or high < 0
+from jitstats.stats.intervals import ends, excludes_zero
 
 
 def _speed(summary: GuardedSummary) -> str:
     baseline = summary["baseline"]
-    where = "with no mitigation" if baseline == "none" else f'in the arm "{baseline}"'
+    where = "with no mitigations" if baseline == "none" else f'in the arm "{baseline}"'
     speed = summary["change"]["baseline_speed_pct"]
     outcome = f"changed by {signed(speed, '%')}" if speed else "cannot be compared"
     return f"The build's speed {where} {outcome}."
@@ -54,20 +46,22 @@ def _importance(summary: GuardedSummary, arm: str, points: Bounds) -> tuple[floa
     is_gated = bool(outcomes)
     is_control = any(other["control"] for other in summary["arms"] if other["name"] == arm)
     size = abs(points["estimate"])
-    return fails, does_not_pass, is_gated, not is_control, _excludes_zero(points), size
+    return fails, does_not_pass, is_gated, not is_control, excludes_zero(points), size
 
 
 def _finding(summary: GuardedSummary, arm: str, points: Bounds) -> str:
-    if summary["change"]["unsound"] or not ends(points):
-        finding = f"the cost of {arm} differs, for whatever cause"
-    elif _excludes_zero(points):
+    if summary["change"]["unsound"]:
+        finding = f"the difference in the cost of {arm} may not be due to the build"
+    elif not ends(points):
+        return f"it is not known whether the cost of {arm} changed"
+    elif excludes_zero(points):
         direction = "rose" if points["estimate"] > 0 else "fell"
         finding = f"the cost of {arm} {direction}"
     elif _is_too_wide(summary, arm, points):
-        return f"it is too wide to tell whether the cost of {arm} changed"
+        return f"the interval is too wide to tell whether the cost of {arm} changed"
     else:
-        finding = f"no change was seen in the cost of {arm}"
-    return f"roughly, {finding}" if summary["rough"] else finding
+        finding = f"the cost of {arm} did not change significantly"
+    return f"in this rough result, {finding}" if summary["rough"] else finding
 
 
 def _of_costs(summary: GuardedSummary) -> str:
@@ -85,7 +79,7 @@ def _of_costs(summary: GuardedSummary) -> str:
     sentence = f"{finding}: {signed(points, ' points')}."
     process = change.get("process_change_pct")
     if are_apart(points, process):
-        sentence += f" With all threads of the process, the change is {signed(process, ' points')}."
+        sentence += f" Counting all threads, the change is {signed(process, ' points')}."
     return sentence
 
 
@@ -95,7 +89,7 @@ def answer(summary: GuardedSummary) -> str:
     if guards := summary.get("guards"):
         sentences.append(guard_sentences.alarm(guards))
     if is_same_build(summary):
-        sentences.append("Both sides are the same build, with the same settings.")
+        sentences.append("Before and after are the same build, with the same settings.")
     sentences.append(_of_costs(summary))
     return " ".join(filter(None, sentences))
 
@@ -121,13 +115,13 @@ def _of_functions(summary: GuardedSummary) -> list[str]:
     if not code:
         return []
     if code.unavailable:
-        return [f"The change in the code is unavailable: {code.unavailable}"]
+        return [f"The machine code was not compared:  {code.unavailable}"]
     moved = moved_counts(code.before or {}, code.after or {}) or "no count changed"
     if code.functions:
         most = code.functions[0]
-        moved += f"; most in {most.name} ({most.file}:{most.line})"
+        moved += f"; the largest change is in {most.name} ({most.file}:{most.line})"
     noun = "function" if code.compared == 1 else "functions"
-    where = f"{code.compared} optimised {noun}, without inline caches"
+    where = f"{code.compared} optimised {noun} (excluding inline caches)"
     return [f"Guards of {code.arm} in {where}: {moved}."]
 
 
@@ -142,11 +136,11 @@ def remarks(summary: GuardedSummary) -> list[str]:
     builds = f"Before: {build_name(change['before'])}. After: {build_name(change['after'])}."
     if change["stored"]:
         how = (
-            f"Before is {change['stored']}: "
-            "the interval allows for the usual drift of a shared host since then."
+            f"The earlier results are from {change['stored']}, "
+            "so the interval includes the typical drift of a shared host between two studies."
         )
     else:
-        how = "Both were measured at the same moments."
+        how = "Both builds were measured together."
     cautions = [Caution(warning) for warning in change["unsound"]]
     if guards := summary.get("guards"):
         cautions += guard_sentences.cautions(guards)

@@ -14,7 +14,7 @@ def costs(summary: GuardedSummary) -> Table:
     has_process = any(change.get("process_change_pct") for change in changes)
     header = ["arm", "loss before, %", "loss after, %", "change, points (95% interval)"]
     if has_process:
-        header.append("with all threads")
+        header.append("change on all threads")
     rows = []
     for change in changes:
         before = plus_minus(change["before"])
@@ -35,7 +35,8 @@ def _by_subtest(summary: GuardedSummary) -> Table:
         for name in subtests:
             rows.append([name, *(plus_minus(change["subtests"][name]) for change in changes)])
     title = (
-        "Change in cost by subtest, points (± is the 95% interval; not corrected for their number)"
+        "Change in cost by subtest, in points "
+        "(± is the 95% interval, not corrected for multiple comparisons)"
     )
     return Table(title, ["subtest", *(change["arm"] for change in changes)], rows)
 

@@ -6,7 +6,8 @@ They hold no time: only instruction counts, or the fact that the work was done.
 from jitstats.store.format import Manifest, ResultsError
 
 NO_TIMES = (
-    "Emulated guests give no cost in time, since the emulator's own work swamps it. Times need KVM."
+    "Emulated guests are not timed, because the emulator's overhead would dominate. "
+    "Timing needs KVM."
 )
 
 
@@ -15,7 +16,7 @@ def why_no_times(manifest: Manifest, what: str) -> ResultsError:
     if manifest.emulated:
         return ResultsError(f"{what} needs costs. {NO_TIMES}")
     return ResultsError(
-        f"{what} needs costs, and a capture has none: it holds code. Measure them with matrix."
+        f"{what} needs costs, but this folder has only machine code. Measure costs with matrix."
     )
 
 

@@ -15,7 +15,7 @@ def _wanted_and_seen(arm: ArmSummary, key: str) -> str:
     observed = arm["observed"]
     parts = [
         state(wanted[key]) if key in wanted else "–",
-        state(observed[key]) if key in observed else "not seen",
+        state(observed[key]) if key in observed else "not observed",
     ]
     in_code = observed.get("canary")
     if isinstance(in_code, dict) and key in in_code:
@@ -34,7 +34,7 @@ def _plain_observed_keys(arms: list[ArmSummary]) -> list[str]:
 
 def _launches(arm: ArmSummary) -> str:
     if arm.get("set_by_user") == "unverified":
-        return f"{arm['launches']}, for the kernel's state alone"
+        return f"{arm['launches']} (kernel state only)"
     return str(arm["launches"])
 
 
@@ -49,14 +49,14 @@ def _states(summary: Summary) -> Table:
         if key not in wanted_keys:
             rows.append([key, *(state(arm["observed"].get(key)) for arm in arms)])
     rows.append(["verified launches", *map(_launches, arms)])
-    title = "State of each arm: wanted / observed / seen in the machine code"
-    return Table(title, ["", *(arm["name"] for arm in arms)], rows, range(0))
+    title = "State of each arm: requested / reported by the engine or kernel / found in the code"
+    return Table(title, ["setting", *(arm["name"] for arm in arms)], rows, range(0))
 
 
 def _failures(summary: Summary) -> Table:
     rows = [list(map(str, failure.values())) for failure in summary["failures"]]
     header = ["round", "attempt", "arm", "cause"]
-    title = "Failed attempts. Only the cells that one had finished before it failed are counted"
+    title = "Failed attempts (measurements that finished before the failure still count)"
     return Table(title, header, rows, range(2))
 
 
@@ -67,7 +67,7 @@ def _machine(summary: Summary) -> Table:
             program = f"{engine.get('title')} {engine.get('version')}, {engine.get('binary')}"
             facts[program] = f"SHA-256 {engine.get('sha256')}"
     rows = [[name, "unknown" if value is None else str(value)] for name, value in facts.items()]
-    return Table("The machine", ["fact", "value"], rows, range(0))
+    return Table("Machine", ["property", "value"], rows, range(0))
 
 
 def tables(summary: Summary) -> list[Table]:
@@ -82,7 +82,7 @@ def control_remark(summary: Summary) -> list[str]:
     for arm in summary["arms"][1:]:
         if arm["control"] and arm["score_loss_pct"]:
             remarks.append(
-                f"{arm['name']} is the baseline again, and should lose nothing. "
-                f"It loses {plus_minus(arm['score_loss_pct'])}%."
+                f"{arm['name']} repeats the baseline, so its score loss should be zero. "
+                f"It measured {plus_minus(arm['score_loss_pct'])}%."
             )
     return remarks

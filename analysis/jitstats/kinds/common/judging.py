@@ -11,7 +11,7 @@ from jitstats.warnings import of_document
 
 def _advice_if_rough(summary: Summary) -> str:
     if summary["stopped"] == "budget":
-        return "go on with --resume, or give a larger --budget"
+        return "continue with --resume, or give a larger --budget"
     return f"run at least {summary['rounds_needed']} rounds, or leave out --rounds and --quick"
 
 
@@ -20,13 +20,13 @@ def _findings(summary: Summary) -> Iterator[Finding]:
     yield from gate.findings_of(of_document(summary))
     if why := summary["unavailable"].get("guards"):
         reason = f"the guards could not be read ({why.removesuffix('.')})"
-        advice = "run it where they can, which doctor shows"
+        advice = "run doctor to see what this machine lacks"
         yield Finding("cannot tell", "unknown guards", reason, advice)
     if summary["stopped"] in ("interrupt", "failed"):
-        reason = "the study did not run to its end"
-        yield Finding("cannot tell", "unfinished", reason, "go on with --resume")
+        reason = "the study did not finish"
+        yield Finding("cannot tell", "unfinished", reason, "continue it with --resume")
     if summary["rough"]:
-        reason = "too few rounds ran for the intervals to be trusted"
+        reason = "too few rounds ran for reliable intervals"
         yield Finding("cannot tell", "rough", reason, _advice_if_rough(summary))
 
 
@@ -38,5 +38,5 @@ def evidence_of(summary: Summary) -> Evidence:
         changes={change["arm"]: change["change_pct"] for change in summary.get("cost_change", [])},
     )
     if "pool" in summary:
-        return replace(evidence, how_to_narrow="pool more machines, or longer runs")
+        return replace(evidence, how_to_narrow="pool more machines or longer runs")
     return evidence

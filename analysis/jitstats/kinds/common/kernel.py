@@ -31,20 +31,20 @@ class _About(NamedTuple):
 STEPS = {
     "page-tables": _About(
         "a switch of page tables",
-        "a switch between processes, less one between threads",
-        "the misses in the TLB and the caches that follow from it",
+        "a process switch minus a thread switch",
+        "the resulting TLB and cache misses",
         "191 to 206 for the write of CR3 alone, on Broadwell and Skylake",
     ),
     "barrier": _About(
         "a predictor barrier (IBPB)",
-        "a switch between processes that ask for it, less one between others",
+        "a process switch with IBPB minus one without",
         "the mispredictions after it, STIBP where there are sibling threads, "
         "and any exit to a hypervisor",
         "340 to 7,400 for the barrier alone; 800 on Zen 3, 840 on an Ice Lake server",
     ),
     "control-register": _About(
         "a write of the speculation-control register",
-        "a switch between tasks whose SSBD differs, less one between equals",
+        "a task switch that changes SSBD minus one that does not",
         "any exit to a hypervisor",
         None,
     ),

@@ -18,12 +18,31 @@ def shell_line(words: Sequence[str]) -> str:
     return " ".join(map(_quoted, words))
 
 
+def typed_line(command: Sequence[str]) -> str:
+    """Returns the line to type for a manifest's command. The benchmarks are no part of jitcost."""
+    if command and command[0] == "bench":
+        return shell_line(["npm", "run", "bench", "--", *command[1:]]).removesuffix(" --")
+    return shell_line(["jitcost", *command])
+
+
 def repeat_command(summary: Summary) -> str:
-    return shell_line(["jitcost", *summary["command"]])
+    return typed_line(summary["command"])
+
+
+def without_option(command: Sequence[str], option: str) -> list[str]:
+    """Returns a command without an option that takes one value."""
+    kept = []
+    words = iter(command)
+    for word in words:
+        if word == option:
+            next(words, None)
+        elif not word.startswith(f"{option}="):
+            kept.append(word)
+    return kept
 
 
 def how_to_repeat(command: str) -> str:
     """Returns the words before a command, which say so if it cannot be typed as it is."""
     if WITHHELD in command:
-        return "To repeat it, fill in what is withheld here, from the command in manifest.json:"
-    return "To repeat it:"
+        return "To repeat this run, fill in the withheld values from the command in manifest.json:"
+    return "To repeat this run:"

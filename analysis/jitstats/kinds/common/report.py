@@ -67,8 +67,8 @@ class Report(ABC):
     def firefox_profile(self) -> str:
         """Returns the samples of its functions, as the Firefox Profiler takes them."""
         raise ResultsError(
-            f"{self.results.folder} has no samples of functions for firefox-profiler. "
-            "Make a folder with explain."
+            f"{self.results.folder} has no profile to export for firefox-profiler. "
+            "Run explain to record one."
         )
 
     def has_review(self) -> bool:
@@ -86,7 +86,7 @@ class Report(ABC):
         when = f"Measured on {manifest.created} by jitcost {manifest.tool_version}."
         return [
             *self.page_sections(),
-            Heading("The evidence"),
+            Heading("Verification"),
             *evidence.control_remark(self.summary),
             *evidence.tables(self.summary),
             f"{when} {repeating.how_to_repeat(command)}",
@@ -97,8 +97,8 @@ class Report(ABC):
         drawings = drawings_in(self.page)
         if not drawings:
             raise ResultsError(
-                f"{self.results.folder} has no figure: "
-                "that takes costs, sites, or the time that all wins."
+                f"{self.results.folder} has nothing to plot. "
+                "Plots need measured costs or captured machine code."
             )
         return drawings
 

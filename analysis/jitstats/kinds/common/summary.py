@@ -17,7 +17,7 @@ from jitstats.warnings import listed
 
 #: Why a metric has no value, where that is known.
 _NEVER_SEEN = {
-    "peak_memory": "It stayed below that of the launcher, about 10 MiB, which the kernel counts in."
+    "peak_memory": "The command used less than its launcher (about 10 MiB), which hides its peak."
 }
 
 
@@ -39,11 +39,11 @@ def _unavailable(results: Results) -> dict[str, str]:
     reasons = dict(results.manifest.unavailable)
     values_by_metric = results.samples.groupby("metric")["value"].count()
     for metric in values_by_metric.index[values_by_metric == 0]:
-        reasons[metric] = _NEVER_SEEN.get(metric, "It was not counted.")
+        reasons[metric] = _NEVER_SEEN.get(metric, "No value was recorded.")
     for launch in results.launch_rows:
         cause = _why_canary_was_blind(launch)
         if cause is not None:
-            reason = f"The engine's own report is all there is: {cause}"
+            reason = f"Only the engine's reported settings were verified: {cause}"
             reasons["the check of the machine code"] = reason
     return reasons
 

@@ -24,7 +24,7 @@ def source_place(file: str, line: int, column: int) -> str:
 def selected_guards(what_if: str) -> str:
     """Says which guards a --what-if takes, where its name does not."""
     if what_if == "adjacent":
-        return "each cmov that feeds the next instruction's load"
+        return "each cmov that feeds an adjacent load"
     reach = what_if.removeprefix("window:")
     if reach.isdigit():
         return f"each cmov that feeds a load within {reach} instructions"
@@ -40,8 +40,8 @@ def work_title(name: str, subtests: Sequence[str], partial: bool) -> str:
     if not partial or not subtests:
         return name
     if len(subtests) > _MOST_NAMED:
-        return f"{len(subtests)} subtests of {name}"
-    return f"{', '.join(subtests)} of {name}"
+        return f"{name} ({len(subtests)} subtests)"
+    return f"{name} ({', '.join(subtests)})"
 
 
 def subject(summary: Summary) -> str:
@@ -67,7 +67,7 @@ def compared_with(summary: Summary) -> str:
     forced = [note.removeprefix("under ") for note in notes if note.startswith("under ")]
     if forced:
         return f"compared with {' and '.join(forced)} alone"
-    return "compared with no mitigation"
+    return "compared with no mitigations"
 
 
 def unverified_label(arms: Sequence[ArmLoss]) -> str:

@@ -89,7 +89,7 @@ def by_round(results: Results, summary: Summary) -> Drawing | None:
         costs = estimator.by_round(results.cell_table, arm["name"])
         losses = [loss_pct(cost) for cost in costs.values()]
         losses_by_arm[arm["name"]] = losses
-        label = short(arm["name"])
+        label = findings.name_of(arm)
         style = line_style(index)
         axes.plot(list(costs), losses, linewidth=0.7, markersize=4, label=label, **style)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
@@ -107,14 +107,14 @@ def samples(results: Results, summary: Summary) -> Drawing | None:
     subtests = summary["workload"]["subtests"]
     if not arms or len(subtests) < 2:
         return None
-    axes = canvas(0.7 + (0.1 + 0.045 * len(arms)) * len(subtests), grid="x")
+    axes = canvas(0.7 + (0.09 + 0.033 * len(arms)) * len(subtests), grid="x")
     costs = results.subtest_costs[results.subtest_costs["subtest"].isin(subtests)]
     for index, arm in enumerate(arms):
         of_arm = costs[costs["arm"] == arm["name"]]
         offset_in_row = 0.7 * ((index + 0.5) / len(arms) - 0.5)
         rows = of_arm["subtest"].map(subtests.index) + offset_in_row
         losses = of_arm["cost"].map(loss_pct)
-        label = short(arm["name"])
+        label = findings.name_of(arm)
         style = line_style(index)
         axes.plot(losses, rows, linestyle="", markersize=2.6, alpha=0.75, label=label, **style)
     axes.set_yticks(range(len(subtests)), [short(name) for name in subtests])
@@ -148,7 +148,8 @@ def narrowing(results: Results, summary: Summary) -> Drawing | None:
     """Draws the width of each arm's interval against the rounds."""
     if results.manifest.pool:  # Its rounds did not follow one another.
         return None
-    curves = {arm["name"]: _half_widths(results, arm["name"]) for arm in arms_with_a_loss(summary)}
+    arms = arms_with_a_loss(summary)
+    curves = {findings.name_of(arm): _half_widths(results, arm["name"]) for arm in arms}
     points = [np.count_nonzero(np.isfinite(list(curve.values()))) for curve in curves.values()]
     if max(points, default=0) < 2:
         return None
@@ -156,7 +157,7 @@ def narrowing(results: Results, summary: Summary) -> Drawing | None:
     for index, (arm, curve) in enumerate(curves.items()):
         widths = list(curve.values())
         style = line_style(index)
-        axes.plot(list(curve), widths, linewidth=1.2, markersize=3.5, label=short(arm), **style)
+        axes.plot(list(curve), widths, linewidth=1.2, markersize=3.5, label=arm, **style)
     target = summary["precision_pct"]
     axes.axhline(target, color="#555555", linestyle="--", linewidth=1, label="target")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))

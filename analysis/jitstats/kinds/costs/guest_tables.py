@@ -54,10 +54,7 @@ def counts_table(by_arm: Mapping[str, EmulatedCounts]) -> Table:
     rows = []
     for operation in _operations(by_arm):
         rows.append([operation, *(_count(counts, operation) for counts in by_arm.values())])
-    title = (
-        "Instructions for one operation, counted by the emulator "
-        "(± is how far the runs differ, where they do)"
-    )
+    title = "Instructions per operation, counted by the emulator (± is the variation between runs)"
     return Table(title, ["operation", *by_arm], rows)
 
 
@@ -74,7 +71,7 @@ def _steps_table(summary: Summary) -> Table:
         if added:
             rows.append([operation, *added])
     all_add_to_baseline = set(sources.values()) == {summary["baseline"]}
-    source = summary["baseline"] if all_add_to_baseline else "the step before it"
+    source = summary["baseline"] if all_add_to_baseline else "the previous arm"
     return Table(f"Instructions that each arm adds to {source}", ["operation", *sources], rows)
 
 
@@ -112,11 +109,11 @@ def states(summary: Summary) -> Table:
             rows.append([name, "NOT verified", "", ""])
             continue
         lines = [[key, value] for key, value in facts.items() if key in shown]
-        first, *others = lines or [["", "as before"]]
+        first, *others = lines or [["", "same as the previous arm"]]
         rows.append([name, "verified", *first])
         rows += [["", "", *line] for line in others]
-    header = ["arm", "launches", "fact", "value"]
-    return Table("What each arm's guests showed from inside", header, rows, range(0))
+    header = ["arm", "launches", "setting", "value"]
+    return Table("State observed inside each arm's guests", header, rows, range(0))
 
 
 def emulated(summary: Summary) -> list[Table]:
@@ -135,13 +132,13 @@ def remarks(summary: Summary) -> list[str]:
 def answer(summary: Summary) -> str:
     """Gives the count of the first operation, in place of a cost."""
     if not summary["rounds"]:
-        return "No round was finished."
+        return "No round finished."
     arms = _by_name(summary)
     operations = _operations(arms)
     if label := unverified_label(summary["arms"]):
-        return f"The work ran to its end in every arm. {label} {NO_TIMES}"
+        return f"The workload finished in every arm. {label} {NO_TIMES}"
     if not operations:
-        return f"The work ran to its end in every arm, and each was verified. {NO_TIMES}"
+        return f"The workload finished in every arm, and every arm was verified. {NO_TIMES}"
     operation = operations[0]
     baseline = summary["baseline"]
     counts = f"{operation} takes {_count(arms[baseline], operation)} instructions under {baseline}"

@@ -9,7 +9,6 @@ from jitstats import warnings
 from jitstats.kinds.common import absolute
 from jitstats.kinds.common.document import Absolute, ArmSummary, Summary
 from jitstats.kinds.common.emulation import require_times
-from jitstats.kinds.common.titles import work_title
 from jitstats.store import core
 from jitstats.store.format import Manifest, ResultsError
 from jitstats.store.results import Results
@@ -19,7 +18,20 @@ _LONGEST_NAME = 80
 _LONGEST_OPTION = 100
 _LONGEST_APPLICATION = 10
 _LONGEST_VERSION = 40
+#: A suite's name has at most this many subtests.
+_MOST_NAMED = 3
 _APPLICATIONS = {"Chromium": "chrome", "SpiderMonkey": "sm", "JavaScriptCore": "jsc"}
+
+
+def _suite_name(manifest: Manifest) -> str:
+    """Names what ran. Rewording this would start a new series on every Perfherder server."""
+    name = manifest.workload.name
+    subtests = manifest.workload.subtests
+    if not manifest.partial or not subtests:
+        return name
+    if len(subtests) > _MOST_NAMED:
+        return f"{len(subtests)} subtests of {name}"
+    return f"{', '.join(subtests)} of {name}"
 
 
 def _options(manifest: Manifest, arm: str) -> list[str]:
@@ -46,9 +58,9 @@ def _suite(results: Results, arm: ArmSummary, times: Absolute) -> dict[str, obje
         replicates = (scale * np.exp(logs.dropna().to_numpy())).tolist()
         figures = {"name": name[:_LONGEST_NAME], "value": value, "replicates": replicates}
         subtests.append({**figures, **terms})
-    title = work_title(manifest.workload.name, manifest.workload.subtests, manifest.partial)
+
     return {
-        "name": title[:_LONGEST_NAME],
+        "name": _suite_name(manifest)[:_LONGEST_NAME],
         "extraOptions": _options(manifest, arm["name"]),
         "value": scale * times["total"],
         **terms,
@@ -75,7 +87,7 @@ def artifacts(results: Results, summary: Summary) -> dict[str, bytes]:
             suites[_application(arm)].append(_suite(results, arm, arm["absolute"]))
     if not suites:
         raise ResultsError(
-            f"{results.folder} has no time for every subtest. Finish it with --resume."
+            f"{results.folder} lacks a measurement of some subtests. Finish it with --resume."
         )
     files = {}
     for number, (name, version) in enumerate(suites, 1):

@@ -1,7 +1,7 @@
 """The table and the sentences that a pool of runs adds to the report of a study."""
 
 from jitstats.kinds.common.document import Pool, PooledFigures, Summary
-from jitstats.kinds.common.repeating import shell_line
+from jitstats.kinds.common.repeating import typed_line
 from jitstats.render.numbers import plus_minus
 from jitstats.render.sections import Detail, Table
 
@@ -21,23 +21,23 @@ def by_run(summary: Summary) -> list[Table]:
         return []
     mean = pool["of_these_machines"]
     header = ["run", "rounds", *mean["score_loss_pct"]]
-    header += [f"change of {arm}" for arm in mean["change_pct"]]
+    header += [f"change in {arm}" for arm in mean["change_pct"]]
     rows = [[run["folder"], str(run["rounds"]), *_cells(run)] for run in pool["runs"]]
-    rows.append(["mean of just these", str(summary["rounds"]), *_cells(mean)])
-    return [Table("Score loss in each run, % (± is the 95% interval)", header, rows)]
+    rows.append(["mean of these runs only", str(summary["rounds"]), *_cells(mean)])
+    return [Table("Score loss in % for each run (± is the 95% interval)", header, rows)]
 
 
 def _what_it_stands_for(pool: Pool) -> list[str]:
     if pool["machines"] == 1:
         units = len(pool["runs"])
-        lines = ["Every run was on one machine, so the intervals are for that one alone."]
+        lines = ["All runs were on one machine, so the intervals apply only to that machine."]
         noun = "runs"
     else:
         units = pool["machines"]
-        lines = [f"The intervals allow for the differences between the {units} machines."]
+        lines = [f"The intervals include the variation between the {units} machines."]
         noun = "machines"
     if units < _ENOUGH_MACHINES:
-        lines.append(f"{units} {noun} say little about how {noun} differ, which widens them.")
+        lines.append(f"They are wide because {units} {noun} give a poor estimate of the variation.")
     return lines
 
 
@@ -45,5 +45,8 @@ def remarks(summary: Summary) -> list[str]:
     pool = summary.get("pool")
     if not pool:
         return []
-    command = shell_line(["jitcost", *pool["runs"][0]["command"]])
-    return [" ".join(_what_it_stands_for(pool)), Detail(f"The first run was: {command}")]
+    command = typed_line(pool["runs"][0]["command"])
+    return [
+        " ".join(_what_it_stands_for(pool)),
+        Detail(f"The first run used this command: {command}"),
+    ]

@@ -29,7 +29,8 @@ def read() -> Published:
 
 
 def table(cited: Published) -> Table:
-    header = ["CPU", "index", "object", "other JIT", "all JIT", "other OS", "SSBD", "total"]
+    header = ["CPU", "index masking", "object guards", "other JIT", "all JIT"]
+    header += ["other OS", "SSBD", "total"]
     rows = [list(map(str, cpu.values())) for cpu in cited["cpus"]]
-    title = "Published, not measured here: points of Octane 2's score in Firefox"
+    title = "Published, not measured here: score loss in % on Octane 2 in Firefox"
     return Table(f"{title} ({cited['source']})", header, rows)

@@ -58,7 +58,7 @@ class CostsReport(Report):
         if _is_like_the_paper(summary):
             sections.append(published.table(published.read()))
         if drawings[_LEADING_FIGURES:]:
-            sections += [Heading("The samples"), Gallery(drawings[_LEADING_FIGURES:])]
+            sections += [Heading("Individual measurements"), Gallery(drawings[_LEADING_FIGURES:])]
         return sections
 
     def page_sections(self) -> list[Section]:
@@ -68,7 +68,7 @@ class CostsReport(Report):
         sections += self.opening()
         sections += self._costs(figures.draw(self.results, self.summary))
         if self.code:
-            sections += [Heading("The machine code"), *code_sections(self.code, self.summary)]
+            sections += [Heading("Machine code"), *code_sections(self.code, self.summary)]
         return sections
 
     def data(self) -> dict[str, pd.DataFrame]:

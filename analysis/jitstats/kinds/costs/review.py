@@ -59,10 +59,10 @@ def _machine_and_work(summary: Summary) -> list[str]:
         host += ", virtual"
     workload = titles.subject({**summary, "arms": []})
     rounds = counted(summary["rounds"], "round")
-    method = f"protocol {summary['protocol']}, core {summary['core']['state']}"
+    method = f"{summary['protocol']} protocol, core state {summary['core']['state']}"
     return [
         f"Machine: {host}, Linux {machine.get('kernel')}",
-        f"Work: {workload}, {rounds}, {method}",
+        f"Workload: {workload}, {rounds}, {method}",
     ]
 
 
@@ -70,9 +70,9 @@ def _first_warning(summary: Summary) -> list[str]:
     warnings = list(summary["warnings"])
     warnings += [f"{arm['name']} was skipped. {arm['reason']}" for arm in summary["skipped"]]
     if summary["stopped"] in ("interrupt", "failed"):
-        warnings.append("The study did not run to its end.")
+        warnings.append("The study did not finish.")
     if len(warnings) > 1:
-        return [Caution(f"{warnings[0]} ({len(warnings) - 1} more in the details)")]
+        return [Caution(f"{warnings[0]} ({len(warnings) - 1} more under Details)")]
     return [Caution(warning) for warning in warnings]
 
 
@@ -85,7 +85,7 @@ def _shortened(table: Table, said: str) -> Table:
     kept = named_first[: _MOST_ROWS - 1]
     rows = [row for row in table.rows if any(row is other for other in kept)]
     empty_cells = [""] * (len(table.header) - 1)
-    rows.append([f"{len(table.rows) - len(kept)} more in the details", *empty_cells])
+    rows.append([f"{len(table.rows) - len(kept)} more under Details", *empty_cells])
     return replace(table, rows=rows)
 
 

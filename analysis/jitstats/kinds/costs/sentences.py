@@ -4,48 +4,54 @@ from jitstats.kinds.common.document import ArmSummary, Summary
 from jitstats.kinds.common.evidence import control_remark
 from jitstats.kinds.common.titles import compared_with, unverified_label
 from jitstats.kinds.costs import guest_tables, pool_tables
-from jitstats.render.numbers import are_apart, bounds, counted, plus_minus, tenths
+from jitstats.render.numbers import WHY_NO_INTERVAL, are_apart, bounds, counted, plus_minus, tenths
 from jitstats.render.sections import Caution, Detail
 from jitstats.render.text import with_capital
-from jitstats.stats.estimator import Bounds
-from jitstats.stats.intervals import ends
+from jitstats.stats.estimator import FEWEST_ROUNDS, Bounds
+from jitstats.stats.intervals import ends, lacks_bounds
 from jitstats.store import core
 from jitstats.warnings import of_document
 
 ROUGH = (
-    "This is rough: with so few rounds, the intervals may be too narrow. "
-    "For a firm answer, let it run longer."
+    "This result is rough: too few rounds ran for reliable intervals. "
+    "For a firm answer, run more rounds."
 )
 _WHY_STOPPED = {
-    "precision": "every interval is within ±{precision_pct:g}",
-    "budget": "the time budget was spent",
-    "rounds": "the rounds asked for were run",
-    "interrupt": "the study was interrupted",
-    "failed": "the study failed",
-    "pooled": "each run of the pool had ended",
+    "precision": "every interval is within the target of ±{precision_pct:g} points",
+    "budget": "the time budget ran out",
+    "rounds": "that number was requested",
+    "interrupt": "it was interrupted",
+    "failed": "it failed",
+    "pooled": "every run in the pool had finished",
     "alone": "there is no other arm to compare with",
 }
 #: These are read beside the times where a machine has them. Their lack does not bear on an answer.
 _SIDE_PROBES = ("hardware counters", "energy")
 _METRICS = {
-    "cpu_time": "CPU time of the measured thread for fixed work",
+    "cpu_time": "the measured thread's CPU time for a fixed amount of work",
     "process_cpu_time": (
-        "CPU time of all threads of the page's process, its Workers too, for fixed work"
+        "the CPU time of the page's whole process, including Workers, for a fixed amount of work"
     ),
     "score": "the workload's own scores",
     "wall_time": "wall time",
-    "time": "the time of one operation",
-    "browser_cpu_time": "CPU time of all the browser's processes",
+    "time": "the time per operation",
+    "browser_cpu_time": "the CPU time of all the browser's processes",
 }
 
 
 def _how_it_ended(summary: Summary) -> list[str]:
     why = _WHY_STOPPED.get(summary["stopped"], "{stopped}").format(**summary)
-    ending = f"It ran {counted(summary['rounds'], 'round')}, and stopped because {why}."
+    ending = f"The study ran {counted(summary['rounds'], 'round')} and stopped because {why}."
     is_as_asked = summary["stopped"] in ("precision", "rounds", "pooled")
     lines = [Detail(ending) if is_as_asked else ending]
     if summary["rough"]:
         lines.append(ROUGH)
+    losses: list[Bounds | None] = []
+    for arm in summary["arms"][1:]:
+        losses += [arm["score_loss_pct"], *arm["subtests"].values()]
+    losses += [change["change_pct"] for change in summary.get("cost_change", [])]
+    if lacks_bounds(losses):
+        lines.append(WHY_NO_INTERVAL)
     return lines
 
 
@@ -53,14 +59,14 @@ def _where_the_time_went(summary: Summary) -> list[str]:
     lines = []
     if summary["seconds"] and summary["measured_pct"]:
         lines.append(
-            f"{counted(summary['cells'], 'comparison')} of the arms, "
-            f"under the protocol {summary['protocol']}, took {summary['seconds']:,.0f} s, "
-            f"{summary['measured_pct']:.0f}% of that in measured work."
+            f"{counted(summary['cells'], 'measurement')} with the {summary['protocol']} protocol "
+            f"took {summary['seconds']:,.0f} s, "
+            f"of which {summary['measured_pct']:.0f}% was spent on measured work."
         )
     if summary["off_thread_pct"] is not None:
         settings = "fixed" if summary["collector"] == "pinned" else "as shipped"
         lines.append(
-            f"Other threads did {summary['off_thread_pct']:.1f}% of the baseline's work. "
+            f"Other threads used {summary['off_thread_pct']:.1f}% of the baseline's CPU time. "
             f"The garbage collector's settings were {settings}."
         )
     return [Detail(line) for line in lines]
@@ -81,9 +87,9 @@ def _basis(summary: Summary) -> list[str]:
         return guest_tables.remarks(summary)
     metric = _METRICS.get(summary["metric"], summary["metric"])
     if unverified_label(summary["arms"]):
-        verified = "Of the user's arms without a check, only the kernel's state was verified."
+        verified = "For user-defined arms without a check, only the kernel's state was verified."
     else:
-        verified = "Every launch behind a figure was verified."
+        verified = "Every launch that contributed to a figure was verified."
     return [
         Detail(f"Score loss is computed from {metric}. {verified}"),
         core.sentence(summary["core"]),
@@ -99,8 +105,8 @@ def _what_is_left_out(summary: Summary) -> list[str]:
         last = failures[-1]
         cause = (last["error"] or "").partition("\n")[0]
         lines.append(
-            f"Failed attempts, recorded and left out: {len(failures)}. "
-            f"The last, of {last['arm']}: {cause}"
+            f"Failed attempts (recorded, but not counted): {len(failures)}. "
+            f"The last one was in {last['arm']}: {cause}"
         )
     return lines
 
@@ -124,17 +130,18 @@ def _label(arm: ArmSummary) -> str:
     if "reenables" in arm:
         return f"switching the mitigations back on ({', '.join(arm['reenables'])})"
     parts = [note for note in arm["notes"] if note.endswith(" alone")]
-    return f"{arm['name']}, here {parts[0]}," if parts else arm["name"]
+    return f"{arm['name']} (here {parts[0]})" if parts else arm["name"]
 
 
 def _cost_clause(label: str, loss: Bounds) -> str:
     both = ends(loss)
     if not both:
-        return f"{label} costs {tenths(loss['estimate'])}% in a single round"
+        return f"{label} costs an estimated {tenths(loss['estimate'])}%"
     low, high = both
     if low <= 0 <= high:
-        return f"the cost of {label} cannot be told from zero ({bounds(loss)}%)"
-    return f"{label} costs {tenths(loss['estimate'])}% ({bounds(loss)})"
+        interval = f"95% interval {bounds(loss)}%"
+        return f"the cost of {label} is not significantly different from zero ({interval})"
+    return f"{label} costs {tenths(loss['estimate'])}% (95% interval {bounds(loss)})"
 
 
 def _largest_costs(summary: Summary) -> list[str]:
@@ -157,16 +164,18 @@ def _whole_process(summary: Summary) -> list[str]:
         process = arm["process_loss_pct"]
         if are_apart(thread, process):
             lines.append(
-                f"With all threads of the process, {arm['name']} costs {plus_minus(process)}%, "
-                f"and not the {plus_minus(thread)}% of the JavaScript thread."
+                f"Counting all threads of the process, {arm['name']} costs {plus_minus(process)}%, "
+                f"compared with {plus_minus(thread)}% on the JavaScript thread alone."
             )
     return lines
 
 
 def _why_no_cost(summary: Summary) -> str:
     if of_controls := control_remark(summary):
-        return " ".join(["Only a control was measured, so there is no cost to give.", *of_controls])
-    return "No arm but the baseline has a whole, verified round, so there is no cost to give."
+        return " ".join(["Only a control was measured, so there is no cost to show.", *of_controls])
+    return (
+        "No arm besides the baseline has a complete, verified round, so there is no cost to show."
+    )
 
 
 def answer(summary: Summary) -> str:
@@ -175,13 +184,14 @@ def answer(summary: Summary) -> str:
         return guest_tables.answer(summary)
     if summary["withheld"]:
         cause = next(notice.cause for notice in of_document(summary) if notice.type.withholds)
-        return f"No cost is given, because {cause}."
+        return f"The costs are withheld, because {cause}."
     clauses = _largest_costs(summary)
     if not clauses:
         return _why_no_cost(summary)
     opening = compared_with(summary) + core.in_a_title(summary["core"])
-    if summary["rough"]:
-        opening = f"roughly, and {opening}"
-    costs = f"{with_capital(opening)}, {' and '.join(clauses)}; the intervals are 95%."
-    label = unverified_label(summary["arms"])
-    return " ".join(filter(None, [costs, *_whole_process(summary), label]))
+    opening = f"Rough result: {opening}" if summary["rough"] else with_capital(opening)
+    said = [f"{opening}, {' and '.join(clauses)}."]
+    if not any(ends(arm["score_loss_pct"]) for arm in summary["arms"][1:]):
+        said.append(f"There is no interval, because that needs at least {FEWEST_ROUNDS} rounds.")
+    said += [*_whole_process(summary), unverified_label(summary["arms"])]
+    return " ".join(filter(None, said))

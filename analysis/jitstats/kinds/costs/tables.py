@@ -53,7 +53,7 @@ def _process_loss(arm: ArmSummary) -> str:
 def _arm_rows(summary: Summary, columns: list[Column]) -> list[list[str]]:
     """Returns each arm's name, its loss or why it has none, the columns, and its note."""
     empty = [""] * len(columns)
-    why_none = "withheld: see the warning" if summary["withheld"] else "no whole, verified round"
+    why_none = "withheld: see the warning" if summary["withheld"] else "no complete, verified round"
     rows = []
     for arm in summary["arms"]:
         loss = arm["score_loss_pct"]
@@ -88,8 +88,8 @@ def arm_table(summary: Summary) -> Table:
     """Returns the main table: each arm with its score loss, then these columns, then its note."""
     columns = [
         Column("95% interval", lambda arm: bounds(arm["score_loss_pct"])),
-        Column("added by this step", lambda arm: _step(summary, arm), is_optional=True),
-        Column("with all threads", _process_loss, is_optional=True),
+        Column("step adds, points", lambda arm: _step(summary, arm), is_optional=True),
+        Column("loss on all threads, %", _process_loss, is_optional=True),
     ]
     heading = "ROUGH score loss" if summary["rough"] else "Score loss"
     title = f"{heading}, {compared_with(summary)}: {subject(summary)}"
@@ -107,12 +107,12 @@ def _grid(title: str, corner: str, by_arm: Mapping[str, Mapping[str, Bounds]]) -
 
 def _by_factor(arms: list[ArmSummary]) -> Table:
     by_arm = {arm["name"]: arm["by_factor"] for arm in arms}
-    return _grid("Score loss by factor, %", "factor", by_arm)
+    return _grid("Score loss in % by factor", "factor", by_arm)
 
 
 def _by_subtest(arms: list[ArmSummary]) -> Table:
     by_arm = {arm["name"]: arm["subtests"] for arm in arms}
-    return _grid("Score loss by subtest, %", "subtest", by_arm)
+    return _grid("Score loss in % by subtest", "subtest", by_arm)
 
 
 def _other_metrics(arms: list[ArmSummary]) -> Table:
@@ -120,7 +120,7 @@ def _other_metrics(arms: list[ArmSummary]) -> Table:
     if any(arm["process_loss_pct"] for arm in arms):
         for overheads in by_arm.values():
             overheads.pop("process_cpu_time", None)  # The first table has it, as a loss.
-    return _grid("Other metrics: rise over the baseline's value, %", "metric", by_arm)
+    return _grid("Other metrics: increase in % over the baseline", "metric", by_arm)
 
 
 def _measured(values: Absolute | None, subtest: str) -> str:
@@ -180,7 +180,7 @@ def value_tables(summary: Summary) -> list[Table]:
     if summary["metric"] == "score":
         scores = rows_by_metric["score"]
         totals = [quantity(values["total"], values["unit"]) for values in main_values if values]
-        scores.append([f"total of these {len(scores)}", *totals])
+        scores.append([f"geometric mean of {len(scores)} subtests", *totals])
     return [
         Table(f"Measured {metric} {_ABOUT_VALUES}", ["subtest", *names], rows)
         for metric, rows in rows_by_metric.items()
@@ -194,7 +194,7 @@ def _attribution(summary: Summary) -> Table:
     ]
     title = (
         "Each mitigation's share of the score loss, in points, "
-        "over all orders of adding them (Shapley)"
+        "averaged over the orders of adding them (Shapley values)"
     )
     return Table(title, ["mitigation", "share", "95% interval"], rows)
 
@@ -205,8 +205,8 @@ def _kernel_steps(summary: Summary) -> Table:
         figure = plus_minus(step["tsc_cycles"])
         published = step["published_cycles"] or "none"
         rows.append([step["name"], figure, step["difference"], step["also_holds"], published])
-    title = "The kernel's steps, by difference (± is the 95% interval)"
-    header = ["step", "TSC cycles", "the difference", "it also holds", "published, in core cycles"]
+    title = "Cost of kernel operations, measured by subtraction (± is the 95% interval)"
+    header = ["operation", "TSC cycles", "measured as", "also includes", "published, core cycles"]
     return Table(title, header, rows, range(1, 2))
 
 
@@ -218,8 +218,8 @@ def predictor(summary: Summary) -> Table:
         trained = plus_minus(test["trained_cycles"])
         untrained = plus_minus(test["untrained_cycles"])
         rows.append([test["arm"], test["across"], words[test["survives"]], trained, untrained])
-    title = "Does an indirect branch's training survive? (± is the 95% interval)"
-    header = ["arm", "across", "survives", "trained, TSC cycles", "trained to another target"]
+    title = "Does an indirect branch's training survive each event? (± is the 95% interval)"
+    header = ["arm", "event", "survives", "trained, TSC cycles", "mistrained, TSC cycles"]
     return Table(title, header, rows, range(3, 5))
 
 

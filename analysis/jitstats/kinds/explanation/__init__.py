@@ -1,1 +1,1 @@
-"""Where a mitigation's cost lies, and what removing its guards wins: the folders of explain."""
+"""Where a mitigation's cost lies, and what removing its guards saves: the folders of explain."""

@@ -185,9 +185,9 @@ def _flag_warnings(subtest: Subtest) -> Iterator[Notice]:
 
 def _control_warnings(subtest: SubtestCost) -> Iterator[Notice]:
     for experiment in subtest["what_if"]:
-        won = experiment["time_won_pct"]
-        if experiment["name"] == CONTROL and won and not Interval(**won).contains(0):
-            yield explanations.CONTROL_WON(subtest=subtest["name"], percent=won["estimate"])
+        saved = experiment["time_won_pct"]
+        if experiment["name"] == CONTROL and saved and not Interval(**saved).contains(0):
+            yield explanations.CONTROL_WON(subtest=subtest["name"], percent=saved["estimate"])
 
 
 def _warnings(explanation: Explanation, subtests: Sequence[SubtestCost]) -> Iterator[Notice]:

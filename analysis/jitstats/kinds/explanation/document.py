@@ -26,7 +26,7 @@ class ExplainedArm(TypedDict):
 
 
 class CostShare(TypedDict):
-    """The part of a subtest's cost that one place pays."""
+    """The part of a subtest's cost that one place costs."""
 
     name: str
     cost_pct: Bounds
@@ -87,15 +87,15 @@ class TraceFigures(EarlierStores):
     modelled_cost_pct: float
 
 
-class Won(_ClassAndTier):
-    """The time that a what-if wins, in one subtest or in the mean of all."""
+class Saving(_ClassAndTier):
+    """The time that a what-if saves, in one subtest or in the mean of all."""
 
     name: str
     #: The figure of `view`, which is the one that answers its question. `views` has both.
     time_won_pct: Bounds | None
     view: str | None
     views: dict[str, Bounds | None]
-    #: What the engine wins when it is told not to emit the class.
+    #: What the engine saves when it is told not to emit the class.
     compiler_won_pct: Bounds | None
     #: The arm's cost with fences in place of the sequences.
     cost_with_fences_pct: Bounds | None
@@ -104,7 +104,7 @@ class Won(_ClassAndTier):
     executed_pct: float | None
 
 
-class WhatIf(Won):
+class WhatIf(Saving):
     """A what-if in one subtest, with what was patched for it."""
 
     not_won_pct: Bounds | None
@@ -143,7 +143,7 @@ class SubtestCost(TypedDict):
 
 class Total(TypedDict):
     cost_pct: Bounds | None
-    what_if: list[Won]
+    what_if: list[Saving]
     #: The mean of the subtests' rates.
     by_tier: list[TierRate] | None
 

@@ -1,4 +1,4 @@
-"""From a subtest's cells to its cost, each place's share of that, and the time that variants win.
+"""From a subtest's cells to its cost, each place's share of that, and the time that variants save.
 
 A cell gives one value of each to the estimator: its processes are fresh, and its stretches are not
 independent. Values are logarithms of ratios of time until they are shown.
@@ -42,7 +42,7 @@ class Estimates:
     """The estimates of a subtest that has a cell, all in percent of the arm's time."""
 
     def __init__(self, subtest: Subtest) -> None:
-        #: The cells that count for the cost, and those that count for what a variant wins.
+        #: The cells that count for the cost, and those that count for what a variant saves.
         self.cost_cells: list[tuple[int, Mapping[str, float]]] = []
         self.gain_cells: list[tuple[int, Mapping[str, float]]] = []
         #: Every cell, with its cost beside its gains.
@@ -50,8 +50,8 @@ class Estimates:
         self._ranked_fits: list[tuple[int, fitting.CellFit]] = []
         for cell in subtest.cells:
             fit = fitting.of_cell(cell)
-            self.gain_cells.append((cell.round, fit.won))
-            self.cost_and_gain_cells.append((cell.round, {_COST: fit.cost, **fit.won}))
+            self.gain_cells.append((cell.round, fit.saved))
+            self.cost_and_gain_cells.append((cell.round, {_COST: fit.cost, **fit.saved}))
             if not cell.confirms:
                 self.cost_cells.append((cell.round, {_COST: fit.cost}))
                 self._ranked_fits.append((cell.round, fit))
@@ -89,13 +89,13 @@ class Estimates:
         return self._largest_first(cells)
 
     def gains(self, variant: str) -> list[float]:
-        """Returns what a variant won in each cell that tried it."""
-        return [won[variant] for _, won in self.gain_cells if variant in won]
+        """Returns what a variant saved in each cell that tried it."""
+        return [saved[variant] for _, saved in self.gain_cells if variant in saved]
 
-    def won(self, variant: str) -> Interval | None:
-        return won_over_subtests([self], variant)
+    def saved(self, variant: str) -> Interval | None:
+        return saved_over_subtests([self], variant)
 
-    def not_won(self, variant: str) -> Interval | None:
+    def remaining(self, variant: str) -> Interval | None:
         """Returns the points of the cost that remain with a variant, in the cells that tried it."""
         table = _cell_table([self.cost_and_gain_cells])
         if variant not in table.columns:
@@ -108,10 +108,10 @@ def cost_over_subtests(estimates: Sequence[Estimates]) -> Interval | None:
     return _loss([subtest.cost_cells for subtest in estimates], {_COST: 1})
 
 
-def won_over_subtests(
+def saved_over_subtests(
     estimates: Sequence[Estimates], variant: str, void: int = 0
 ) -> Interval | None:
-    """Returns what a variant wins, as a geometric mean.
+    """Returns what a variant saves, as a geometric mean.
 
     `void` more subtests count in the mean, in which nothing runs that the variant would change.
     """

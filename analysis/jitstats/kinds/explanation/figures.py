@@ -11,9 +11,9 @@ from jitstats.kinds.common.titles import selected_guards
 from jitstats.kinds.explanation import names, sentences
 from jitstats.kinds.explanation.document import (
     ExplanationDocument,
+    Saving,
     SubtestCost,
     SubtestOrTotal,
-    Won,
 )
 from jitstats.kinds.explanation.record import FENCE
 from jitstats.render import drawing
@@ -22,10 +22,10 @@ from jitstats.render.numbers import plus_minus, tenths
 from jitstats.stats.estimator import Bounds
 from jitstats.stats.intervals import ends, excludes_zero
 
-_WHOLE_COLOUR = "#737373"
-_CLASS_COLOUR = "#08306b"
-_TIER_COLOUR = "#9ecae1"
-_COMPILER_COLOUR = "#d55e00"
+_WHOLE_COLOUR = "#a6a6a6"
+_CLASS_COLOUR = "#4292c6"
+_TIER_COLOUR = "#c6dbef"
+_COMPILER_COLOUR = "#f28e2b"
 _COUNTED_CLASS_COLOUR = "#00441b"
 _COUNTED_TIER_COLOUR = "#a1d99b"
 #: A class or tier with a smaller share of the executed guards gets no bar.
@@ -83,7 +83,7 @@ def _saving_title(bars: Sequence[_Bar], cost: Bounds) -> str:
     if best := _largest_above_zero(bars):
         saved = tenths(best.value["estimate"])
         whole = tenths(cost["estimate"])
-        return f"Removing {best.label} saves {saved} points, and the total cost is {whole}"
+        return f"Removing {best.label} saves {saved} points of the {whole}-point cost"
     if any(ends(bar.value) for bar in bars):
         return "None of these removals of guards saves a significant amount of time"
     return "Too few rounds ran to tell whether removing guards saves time"
@@ -115,18 +115,18 @@ def _cost_bar(cost: Bounds) -> _Bar:
     return _timed(_TOTAL, cost, _WHOLE_COLOUR)
 
 
-def _bars_of(what_if: Won) -> list[_Bar]:
+def _bars_of(what_if: Saving) -> list[_Bar]:
     """Returns the bars of a what-if that removes one class of guard, or all."""
     guard_class = what_if["class"]
     tier = what_if["tier"]
-    won = what_if["time_won_pct"]
+    saved = what_if["time_won_pct"]
     bars = []
     is_by_class = guard_class or what_if["name"] == "all"
-    if won and is_by_class and what_if["view"] != FENCE:
+    if saved and is_by_class and what_if["view"] != FENCE:
         if tier:
-            bars.append(_timed(f"{guard_class}: {names.tier(tier)}", won, _TIER_COLOUR))
+            bars.append(_timed(f"{guard_class}: {names.tier(tier)}", saved, _TIER_COLOUR))
         else:
-            bars.append(_timed(names.guards(guard_class or "all"), won, _CLASS_COLOUR))
+            bars.append(_timed(names.guards(guard_class or "all"), saved, _CLASS_COLOUR))
     if by_compiler := what_if["compiler_won_pct"]:
         bars.append(_timed(f"{guard_class}: never emitted", by_compiler, _COMPILER_COLOUR))
     return bars
@@ -223,17 +223,17 @@ def _draw_cost_line(axes: Axes, cost: Bounds) -> None:
         axes.axhspan(cost["low"], cost["high"], color="#eeeeee", zorder=0)
 
 
-def _draw_gains(axes: Axes, what_ifs: Sequence[Won], caught_pct: Mapping[str, float]) -> None:
+def _draw_gains(axes: Axes, what_ifs: Sequence[Saving], caught_pct: Mapping[str, float]) -> None:
     for index, (view, label) in enumerate(names.VIEWS.items()):
         style = drawing.line_style(index)
         for what_if in what_ifs:
-            won = what_if["views"][view]
-            if not won:
+            saved = what_if["views"][view]
+            if not saved:
                 continue
             x = caught_pct[what_if["name"]] - _VIEW_SPACING * index + _VIEW_SPACING / 2
-            axes.plot(x, won["estimate"], linestyle="", label=label, **style)
-            if won["low"] is not None and won["high"] is not None:
-                axes.vlines(x, won["low"], won["high"], color=style["color"])
+            axes.plot(x, saved["estimate"], linestyle="", label=label, **style)
+            if saved["low"] is not None and saved["high"] is not None:
+                axes.vlines(x, saved["low"], saved["high"], color=style["color"])
 
 
 def _detector_label(name: str) -> str:
@@ -242,7 +242,7 @@ def _detector_label(name: str) -> str:
     return drawing.short(name.replace("window:", "load within "))
 
 
-def _detectors_title(shown: Sequence[Won], cost: Bounds) -> str:
+def _detectors_title(shown: Sequence[Saving], cost: Bounds) -> str:
     """Names the detector that saves most, or else the removal of all guards."""
     bars = {}
     for what_if in shown:
@@ -280,7 +280,8 @@ def detectors(document: ExplanationDocument) -> list[Drawing]:
         _draw_cost_line(axes, work["cost_pct"])
         _draw_gains(axes, shown, caught_pct)
         labels = [_detector_label(name) for name in caught_pct]
-        axes.secondary_xaxis("top").set_xticks(list(caught_pct.values()), labels, rotation=90)
+        top = axes.secondary_xaxis("top")
+        top.set_xticks(list(caught_pct.values()), labels, rotation=45, ha="left")
         axes.set(xlim=(0, 104), xlabel=f"{caught} detected (%)", ylabel="Time saved (points)")
         title = _detectors_title(shown, work["cost_pct"])
         caption = (

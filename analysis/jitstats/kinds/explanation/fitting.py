@@ -1,4 +1,4 @@
-"""Fits the times of one cell: its cost, each place's share of that, and what each variant wins.
+"""Fits the times of one cell: its cost, each place's share of that, and what each variant saves.
 
 Values are logarithms of ratios of time. The fit is ordinary least squares with fixed effects. Where
 a host is steady in one state and noisy in another, a robust fit would report the steady state's
@@ -32,7 +32,7 @@ _Process = int | str
 class CellFit:
     cost: float
     #: By variant.
-    won: Mapping[str, float]
+    saved: Mapping[str, float]
     #: By place. They add up to the cost, and are empty without samples.
     shares: Mapping[str, float]
     #: Each of these two splits some of the shares further.
@@ -79,7 +79,7 @@ def _effects(part: ExplainedPart) -> tuple[dict[_Process, float], dict[str, floa
     It returns the effect of each process against the baseline's first, and of each variant against
     the reference. A stretch's term takes up whatever slowed the whole core, and any garbage
     collection that all processes shared. The last term takes up a collection that fell into another
-    stretch in some of them, which would otherwise pass for what a variant wins.
+    stretch in some of them, which would otherwise pass for what a variant saves.
     """
     timings = _timings(part)
     times = [timing.cpu_ns for timing in timings]
@@ -129,15 +129,15 @@ def _of_part(part: ExplainedPart) -> CellFit:
     # The baseline is the mean of its first process, whose effect is 0, and any second one.
     baseline = of_processes.get(BASELINE, 0) / 2
     cost = arm - baseline
-    won = {name: -effect for name, effect in of_variants.items()}
+    saved = {name: -effect for name, effect in of_variants.items()}
     for guard_class in part.classes_left_out():
-        won[variant(guard_class, COMPILER)] = arm - of_processes[guard_class]
+        saved[variant(guard_class, COMPILER)] = arm - of_processes[guard_class]
     places = {}
     for key in part.arm | part.baseline:
         places[key] = part.baseline.get(key, 0), part.arm.get(key, 0)
     return CellFit(
         cost=cost,
-        won=won,
+        saved=saved,
         shares=_shares(part, places, cost),
         loads=_shares(part, part.loads, cost),
         runtime=_shares(part, part.runtime, cost),
@@ -153,14 +153,14 @@ def _means(by_part: Sequence[Mapping[str, float]]) -> dict[str, float]:
 def of_cell(cell: ExplainedCell) -> CellFit:
     """Returns the mean of the fits of a cell's parts, which weigh the same, as in Octane."""
     fits = [_of_part(part) for part in cell.parts]
-    won = {}
-    for name in fits[0].won:
-        if all(name in fit.won for fit in fits):
-            won[name] = fmean(fit.won[name] for fit in fits)
+    saved = {}
+    for name in fits[0].saved:
+        if all(name in fit.saved for fit in fits):
+            saved[name] = fmean(fit.saved[name] for fit in fits)
     sampled = fits if all(fit.shares for fit in fits) else []
     return CellFit(
         cost=fmean(fit.cost for fit in fits),
-        won=won,
+        saved=saved,
         shares=_means([fit.shares for fit in sampled]),
         loads=_means([fit.loads for fit in sampled]),
         runtime=_means([fit.runtime for fit in sampled]),

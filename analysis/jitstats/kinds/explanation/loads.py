@@ -1,16 +1,16 @@
-"""The part of an explanation that is about SSBD: the loads that pay, and the stores before them."""
+"""The part of an explanation that is about SSBD: the costly loads, and the stores before them."""
 
 from jitstats.kinds.explanation.document import EarlierStores, LoadCost, SubtestCost, TraceFigures
 from jitstats.kinds.explanation.estimates import Estimates
 from jitstats.kinds.explanation.record import Stores, Subtest
-from jitstats.render.numbers import UNAVAILABLE, plus_minus, tenths
+from jitstats.render.numbers import UNAVAILABLE, counted, plus_minus, tenths
 from jitstats.render.sections import Table
 
 REMARK = (
-    'A load is "behind" if, as far as dataflow can tell, its address is known before that of an '
-    'earlier store. "instructions" and "stores" lie between the last such store and the load. '
-    'It "depends" if it reads what a recent store wrote. These are unavailable for a load that the '
-    "trace did not meet, or that was compiled otherwise there."
+    'A load is "behind a store" if, judging by dataflow, its address is known before the address '
+    "of an earlier store, so SSBD delays it. The two distances are measured from the last such "
+    'store. A load "reads a store" if it reads what a recent store wrote. These columns are '
+    "unavailable for a load that is not in the trace, or that was compiled differently there."
 )
 
 
@@ -75,7 +75,7 @@ def _store_cells(stores: EarlierStores | None) -> list[str]:
 
 
 def table(subtest: SubtestCost, top: int) -> Table:
-    """Returns a row for each of the `top` loads that pay most, and one for the others."""
+    """Returns a row for each of the `top` loads that cost most, and one for the others."""
     rows = []
     for load in subtest["loads"][:top]:
         instruction = f"{load['offset']:x}: {load['text']}"
@@ -83,10 +83,11 @@ def table(subtest: SubtestCost, top: int) -> Table:
         rows.append([load["function"], instruction, cost, *_store_cells(load["stores"])])
     if others := subtest["loads"][top:]:
         cost = tenths(sum(load["cost_pct"]["estimate"] for load in others))
-        rows.append([f"{len(others)} more", "", cost, "", "", "", ""])
+        rows.append([counted(len(others), "other load"), "", cost, "", "", "", ""])
     if subtest["trace"]:
-        rows.append(["every load of the trace", "", "", *_store_cells(subtest["trace"])])
+        rows.append(["all loads in the trace", "", "", *_store_cells(subtest["trace"])])
     title = f"{subtest['name']}: cost by load (± is the 95% interval)"
     header = ["function", "load", "cost, points"]
-    header += ["behind, %", "instructions", "stores", "depends, %"]
+    header += ["behind a store, %", "distance, instructions", "distance, stores"]
+    header.append("reads a store, %")
     return Table(title, header, rows, range(2, len(header)))

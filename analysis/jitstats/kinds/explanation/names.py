@@ -5,7 +5,7 @@ from jitstats.kinds.explanation.document import FunctionCost
 
 #: The places that are no function, by their keys.
 REST = {
-    "collector": "the collector",
+    "collector": "the garbage collector",
     "runtime": "the runtime",
     "kernel": "the kernel",
     "regexp": "regular expressions",
@@ -13,13 +13,13 @@ REST = {
     "harness": "jitcost's harness",
     "unnamed": "unnamed JIT code",
 }
-VIEWS = {"sequence": "whole sequence", "cmov": "cmov alone"}
+VIEWS = {"sequence": "whole sequence", "cmov": "cmov only"}
 _TIERS = {
-    "Ion": "Ion's code",
-    "IonIC": "Ion's inline caches",
-    "Baseline": "Baseline's code",
-    "BaselineIC": "Baseline's inline caches",
-    "BaselineInterpreter": "Baseline's interpreter",
+    "Ion": "Ion code",
+    "IonIC": "Ion inline caches",
+    "Baseline": "Baseline code",
+    "BaselineIC": "Baseline inline caches",
+    "BaselineInterpreter": "the Baseline interpreter",
     "Trampoline": "shared stubs",
     "RegExp": "regular expressions",
     "Wasm": "wasm",

@@ -11,7 +11,7 @@ from jitstats.render.sections import Answer, Detail, Gallery, Heading, Listing, 
 #: A function with more lines of code is shown only around its sequences and its samples.
 _MOST_LINES = 120
 _LINES_AROUND = 2
-_SKID = "A sample lands just after the instruction that was slow."
+_SKID = "A profiler sample usually lands just after the slow instruction."
 
 
 def _excerpt(code: Sequence[CodeLine]) -> list[CodeLine | None]:
@@ -46,9 +46,9 @@ def _listings(function: ProfiledFunction) -> list[Listing]:
     if function.source:
         numbered = enumerate(function.source, start=function.line)
         source = [(f"{number:5d}  {line}", False) for number, line in numbered]
-        listings.append(Listing("The source, from its first line", source))
+        listings.append(Listing("Source code", source))
     if function.code:
-        caption = f"Its {function.tier} code in one process: samples, offset, instruction. {_SKID}"
+        caption = f"{function.tier} code from one process (samples, offset, instruction). {_SKID}"
         listings.append(Listing(caption, [_listed(line) for line in _excerpt(function.code)]))
     return listings
 

@@ -211,7 +211,7 @@ def firefox_profile(explanation: Explanation) -> _Json:
     manifest = explanation.manifest
     if not any(_has_samples(subtest) for subtest in explanation.subtests):
         reason = manifest.unavailable.get("samples", "")
-        raise ResultsError(f"there are no samples to make a profile of. {reason}")
+        raise ResultsError(f"there are no profiler samples to export. {reason}")
     nodes = [node for subtest in explanation.subtests for node in _nodes(subtest)]
     work = work_title(manifest.workload.name, manifest.workload.subtests, manifest.partial)
     return {

@@ -14,8 +14,8 @@ from pydantic import (
 
 from jitstats.store.format import Launch, Manifest, Sample
 
-#: Two variants are the engine's own bytes. Time won is counted from the reference, and the control
-#: shows that nothing else wins any.
+#: Two variants are the engine's own bytes. Time saved is counted from the reference, and the
+#: control shows that nothing else saves any.
 REFERENCE = "reference"
 CONTROL = "control"
 #: A what-if removes the cmov alone, or its whole sequence.

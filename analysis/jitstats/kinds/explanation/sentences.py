@@ -9,49 +9,52 @@ from jitstats.kinds.explanation import loads, names, ranking
 from jitstats.kinds.explanation.document import (
     ExplanationDocument,
     FunctionCost,
+    Saving,
     SubtestCost,
     SubtestOrTotal,
     TierRate,
-    Won,
 )
 from jitstats.kinds.explanation.record import CONTROL, FENCE
-from jitstats.render.numbers import counted, plus_minus, tenths
+from jitstats.render.numbers import WHY_NO_INTERVAL, counted, plus_minus, tenths
 from jitstats.render.sections import Caution, Detail
 from jitstats.stats.estimator import Bounds
+from jitstats.stats.intervals import lacks_bounds
 from jitstats.store import core
 
 #: The names of what can be unavailable, by their keys in the manifest.
 _LACKING = {
     "names": "Function names",
-    "samples": "Shares of the cost",
-    "origins": "Why the runtime ran",
-    "what_if": "What-if",
+    "samples": "Cost by function",
+    "origins": "Callers of the runtime",
+    "what_if": "What-if experiments",
     "trace": "The trace",
     "counts": "Executed guards",
 }
 _ALL_JIT = Detail(
-    "all-jit is the engine with all of its JIT's Spectre mitigations switched on, whatever it "
-    "ships with. A guard is the few instructions that one of them adds to a check."
+    "all-jit means that every Spectre mitigation in the JIT is switched on, regardless of the "
+    "engine's defaults. A guard is the few instructions that a mitigation adds after a check."
 )
-_UNITS = "± is the 95% interval. A point is one percent of the time with the mitigations on."
+_UNITS = "± is the 95% interval. One point is 1% of the run time with the mitigations on."
 _INLINING = Detail(
-    "A function that was inlined counts in its caller. Its inline caches count in it."
+    "A function's time includes its inline caches and any functions that were inlined into it."
 )
 _WASM_FUNCTIONS = (
-    "A wasm function is known by its index. Where several modules ran, they share its row."
+    "Wasm functions are identified by index, so functions from different modules can share a row."
 )
 _REMOVAL = (
-    "Guards were removed from the running code: the cmov alone, as hardware could, or the whole "
-    "sequence. That frees no register and no byte of code, so never compiling them in can win more."
+    "Guards were patched out of the running code: either the cmov only, as hardware could do, or "
+    "the whole sequence. Patching frees no registers and does not shrink the code, so a compiler "
+    "that never emits the guards can save more."
 )
 _MORE_OPTIONS = Detail(
-    "To measure that for each class, add --compiler. To try other designs, see --what-if."
+    "To measure the saving when a class of guard is never emitted, add --compiler. "
+    "To try other designs, use --what-if."
 )
-_NONE_PAYS_MORE = "No function is shown to pay more than the others."
+_NONE_STANDS_OUT = "No single function has a significantly higher cost than the others."
 
 
 class _Gain(NamedTuple):
-    what_if: Won
+    what_if: Saving
     points: Bounds
 
 
@@ -60,15 +63,15 @@ def subject(document: ExplanationDocument) -> str:
     subtests = [subtest["name"] for subtest in document["subtests"]]
     work = work_title(document["workload"], subtests, document["partial"])
     engine = engine_title(document["arms"][1]["engine"])
-    return f"Where {document['arm']} costs: {work} on {engine}{core.in_a_title(document['core'])}"
+    return f"Cost of {document['arm']} in {work} on {engine}{core.in_a_title(document['core'])}"
 
 
 def _is_above_zero(interval: Bounds) -> bool:
     return interval["low"] is not None and interval["low"] > 0
 
 
-def _largest_gain(what_ifs: Iterable[Won]) -> _Gain | None:
-    """Returns the removal that wins most, of those whose interval lies above zero."""
+def _largest_gain(what_ifs: Iterable[Saving]) -> _Gain | None:
+    """Returns the removal that saves most, of those whose interval lies above zero."""
     gains = []
     for what_if in what_ifs:
         points = what_if["time_won_pct"] or what_if["compiler_won_pct"]
@@ -77,19 +80,19 @@ def _largest_gain(what_ifs: Iterable[Won]) -> _Gain | None:
     return max(gains, key=lambda gain: gain.points["estimate"], default=None)
 
 
-def _best_class_clause(what_ifs: Sequence[Won]) -> str:
-    """Names the class whose removal wins most, and its best tier, if any class surely wins."""
+def _best_class_clause(what_ifs: Sequence[Saving]) -> str:
+    """Names the class whose removal saves most, and its best tier, if any class surely saves."""
     of_classes = [what_if for what_if in what_ifs if what_if["class"] and not what_if["tier"]]
     best = _largest_gain(of_classes)
     if not best:
         return ""
     guard_class = best.what_if["class"]
     points = plus_minus(best.points)
-    clause = f", and removing its {names.guards(guard_class)} wins back the most, {points} points"
+    clause = f". Removing the {names.guards(guard_class)} saves the most: {points} points"
     of_class = [what_if for what_if in what_ifs if what_if["class"] == guard_class]
     best_tier = _largest_gain(what_if for what_if in of_class if what_if["tier"])
     if best_tier:
-        clause += f", above all in {names.tier(best_tier.what_if['tier'] or '')}"
+        clause += f", with the largest part in {names.tier(best_tier.what_if['tier'] or '')}"
     return clause
 
 
@@ -97,18 +100,21 @@ def _most_executed_clause(rates: Sequence[TierRate]) -> str:
     most = rates[0]
     share = most["executed_per_1000"] / sum(rate["executed_per_1000"] for rate in rates)
     which = f"{names.guards(most['class'])} in {names.tier(most['tier'])}"
-    return f". No class is shown to cause that, but by count, {share:.0%} of its guards are {which}"
+    return (
+        ". No class of guard has a significant cost by itself, "
+        f"but {share:.0%} of the executed guards are {which}"
+    )
 
 
 def _where_it_lies(work: SubtestOrTotal) -> str:
     """Returns the end of a verdict: what to work on, by time if that shows it, or else by count."""
-    what_ifs: Sequence[Won] = work["what_if"]
+    what_ifs: Sequence[Saving] = work["what_if"]
     if clause := _best_class_clause(what_ifs):
         return clause
     best = _largest_gain(what_if for what_if in what_ifs if what_if["name"] != CONTROL)
     if best:
         removed = selected_guards(best.what_if["name"])
-        return f", and removing {removed} wins back {plus_minus(best.points)} points"
+        return f". Removing {removed} saves {plus_minus(best.points)} points"
     if work["by_tier"]:
         return _most_executed_clause(work["by_tier"])
     return ""
@@ -118,7 +124,7 @@ def verdict(document: ExplanationDocument, subtest: SubtestCost) -> str:
     name = subtest["name"] + core.in_a_title(document["core"])
     cost = f"{plus_minus(subtest['cost_pct'])}%{_where_it_lies(subtest)}"
     if subtest["rough"]:
-        cost = f"roughly {cost}. Too few rounds ran to rely on that"
+        cost = f"roughly {cost}. Too few rounds ran for a reliable result"
     return f"{name}: {document['arm']} costs {cost}."
 
 
@@ -147,7 +153,7 @@ def introduction(document: ExplanationDocument) -> list[str]:
             if what_if["name"] == "all" and left and _is_above_zero(left):
                 lines.append(
                     f"{plus_minus(left)} points of the cost remain with every guard removed from "
-                    "the running code. To see which class they belong to, add --compiler."
+                    "the running code. To attribute the remainder to classes, add --compiler."
                 )
     return lines
 
@@ -163,17 +169,17 @@ def advice(subtest: SubtestCost) -> list[str]:
         return []
     top = subtest["functions"][0]
     named = f"{top['name']} ({names.place(top)})"
-    won = ""
+    saved = ""
     for what_if in subtest["what_if"]:
         if what_if["name"] == f"function:{top['name']}" and what_if["cells"]:
-            won += f" Removing its guards wins {plus_minus(what_if['time_won_pct'])}."
+            saved += f" Removing its guards saves {plus_minus(what_if['time_won_pct'])} points."
     if top["ranked_by"] == ranking.BY_COST:
-        return [f"Start with {named}, which pays {plus_minus(top['cost_pct'])} points.{won}"]
+        return [f"Start with {named}, which costs {plus_minus(top['cost_pct'])} points.{saved}"]
     if not executed_rate(top):
-        return [_NONE_PAYS_MORE]
+        return [_NONE_STANDS_OUT]
     of_all = sum(rate["executed_per_1000"] for rate in subtest["by_tier"] or [])
     share = executed_rate(top) / of_all
-    return [f"{_NONE_PAYS_MORE} {named} executes the most guards, {share:.0%}.{won}"]
+    return [f"{_NONE_STANDS_OUT} {named} executes the most guards ({share:.0%}).{saved}"]
 
 
 def _extent(subtest: SubtestCost) -> str:
@@ -184,8 +190,8 @@ def _extent(subtest: SubtestCost) -> str:
         clauses.append(f"{tenths(subtest['unnamed_pct'])}% of the time in JIT code is unnamed")
     if subtest["unread_pct"] is not None:
         unread = tenths(subtest["unread_pct"])
-        clauses.append(f"{unread}% of the time lay in code that was not read for patching")
-        clauses.append(f"timings repeated because the code changed: {subtest['dropped_stretches']}")
+        clauses.append(f"{unread}% of the time was in code that could not be patched")
+        clauses.append(f"timings repeated after recompilation: {subtest['dropped_stretches']}")
     return f"{subtest['name']}: {'; '.join(clauses)}."
 
 
@@ -209,6 +215,9 @@ def remarks(document: ExplanationDocument) -> list[str]:
     lines = [_UNITS]
     if any(subtest["rough"] for subtest in subtests):
         lines.append(ROUGH)
+    figures = [subtest["cost_pct"] for subtest in subtests]
+    if lacks_bounds([*figures, *(what_if["time_won_pct"] for what_if in what_ifs)]):
+        lines.append(WHY_NO_INTERVAL)
     if functions:
         lines.append(_INLINING)
     if any(function["name"].startswith("wasm-function[") for function in functions):

@@ -34,7 +34,7 @@ def _read_file(folder: Path) -> Explanation:
         raise damaged(file, first_problem(error)) from None
     if explanation.manifest.format > FORMAT:
         raise ResultsError(
-            f"{folder} has a format after {FORMAT}, the last that this jitcost reads. "
+            f"{folder} has a format newer than {FORMAT}, which this jitcost cannot read. "
             "Upgrade jitcost."
         )
     _require_verified(explanation, file)

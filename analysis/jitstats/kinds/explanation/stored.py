@@ -36,7 +36,7 @@ def times_of(cell: ExplainedCell) -> list[float]:
     fit = fitting.of_cell(cell)
     costs = [0, fit.cost]
     for guard_class in cell.parts[0].classes_left_out():
-        costs.append(fit.cost - fit.won[variant(guard_class, COMPILER)])
+        costs.append(fit.cost - fit.saved[variant(guard_class, COMPILER)])
     return [baseline * math.exp(cost) for cost in costs]
 
 

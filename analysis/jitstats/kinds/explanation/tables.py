@@ -10,13 +10,13 @@ from jitstats.kinds.explanation import loads, names, ranking
 from jitstats.kinds.explanation.document import (
     ExplanationDocument,
     FunctionCost,
+    Saving,
     SubtestCost,
     SubtestOrTotal,
-    Won,
 )
 from jitstats.kinds.explanation.record import CONTROL, FENCE
 from jitstats.kinds.explanation.sentences import executed_rate
-from jitstats.render.numbers import plus_minus, tenths
+from jitstats.render.numbers import counted, plus_minus, tenths
 from jitstats.render.sections import Table, as_detail
 from jitstats.stats.estimator import Bounds
 
@@ -24,11 +24,11 @@ from jitstats.stats.estimator import Bounds
 _LEAST_SHOWN_TIME_PCT = 1
 _ORDERS = {
     ranking.BY_COST: "by measured cost",
-    ranking.BY_GUARDS: "by executed guards, since their times do not tell them apart",
-    ranking.BY_ESTIMATE: "by estimated cost, which does not tell them apart",
+    ranking.BY_GUARDS: "by executed guards (their costs do not differ significantly)",
+    ranking.BY_ESTIMATE: "by estimated cost (the differences are not significant)",
 }
 _NOT_TRIED = "–"
-_RATE_HEADING = "guards/1,000 instructions"
+_RATE_HEADING = "guards per 1,000 instructions"
 
 
 class _PlaceRow(NamedTuple):
@@ -63,14 +63,15 @@ def _row_of_others(functions: Sequence[FunctionCost]) -> _PlaceRow:
     cost = sum(function["cost_pct"]["estimate"] for function in functions)
     time = sum(function["time_pct"] for function in functions)
     rate = sum(executed_rate(function) for function in functions)
-    return _PlaceRow(f"{len(functions)} more", "", tenths(cost), tenths(time), rate_text(rate))
+    name = counted(len(functions), "other function")
+    return _PlaceRow(name, "", tenths(cost), tenths(time), rate_text(rate))
 
 
 def _runtime_rows(subtest: SubtestCost) -> list[_PlaceRow]:
     rows = []
     for share in subtest["runtime"]:
         if share["time_pct"] >= _LEAST_SHOWN_TIME_PCT:
-            name = f"  of that: {share['origin']}" if share["origin"] else "  of that"
+            name = f"  runtime: {share['origin']}" if share["origin"] else "  runtime"
             cost = plus_minus(share["cost_pct"])
             rows.append(_PlaceRow(name, share["library"], cost, tenths(share["time_pct"])))
     return rows
@@ -88,7 +89,7 @@ def _place_rows(subtest: SubtestCost, top: int) -> list[_PlaceRow]:
     if rows:
         cost = plus_minus(subtest["cost_pct"])
         of_all = sum(rate["executed_per_1000"] for rate in subtest["by_tier"] or [])
-        rows.append(_PlaceRow("in all", "", cost, "100.0", rate_text(of_all)))
+        rows.append(_PlaceRow("total", "", cost, "100.0", rate_text(of_all)))
     return rows
 
 
@@ -113,7 +114,7 @@ def _functions(subtest: SubtestCost, top: int) -> Table:
 
     header = cells(
         _PlaceRow(
-            "function", "where", "cost, points", "time, %", _RATE_HEADING, "guards in its code"
+            "function", "location", "cost, points", "time, %", _RATE_HEADING, "guards in its code"
         )
     )
     rows = [cells(row) for row in _place_rows(subtest, top)]
@@ -129,44 +130,44 @@ def _guarded_lines(subtest: SubtestCost, top: int) -> Table:
             callee = line["callee"] or ""
             rows.append([function["name"], place, callee, line["class"], str(line["sites"])])
     header = ["function", "line", "inlined from", "class", "sites"]
-    return Table(f"{subtest['name']}: guards by line of source", header, rows, range(4, 5))
+    return Table(f"{subtest['name']}: guards by source line", header, rows, range(4, 5))
 
 
 def _figure(interval: Bounds | None) -> str:
     return plus_minus(interval) if interval else _NOT_TRIED
 
 
-def _is_measured_removal(what_if: Won) -> bool:
+def _is_measured_removal(what_if: Saving) -> bool:
     if what_if["view"] == FENCE:
         return False
     figures = [*what_if["views"].values(), what_if["time_won_pct"], what_if["compiler_won_pct"]]
     return any(figures)
 
 
-def _removal_row(what_if: Won, cost: Bounds | None) -> list[str]:
+def _removal_row(what_if: Saving, cost: Bounds | None) -> list[str]:
     if what_if["name"] == CONTROL:
-        removed = "control (nothing)"
+        removed = "nothing (control)"
         views = [what_if["time_won_pct"] for _ in names.VIEWS]
     else:
         removed = selected_guards(what_if["name"])
         views = [what_if["views"][view] for view in names.VIEWS]
-    # A compiler that leaves out all classes wins the cost itself.
+    # A compiler that leaves out all classes saves the whole cost.
     by_compiler = cost if what_if["name"] == "all" else what_if["compiler_won_pct"]
     return [removed, *map(_figure, views), _figure(by_compiler)]
 
 
-def _time_won(title: str, work: SubtestOrTotal) -> Table:
+def _time_saved(title: str, work: SubtestOrTotal) -> Table:
     shown = [what_if for what_if in work["what_if"] if _is_measured_removal(what_if)]
     if all(what_if["name"] == CONTROL for what_if in shown):
         return Table(title, [], [])
-    header = ["removed", *names.VIEWS.values(), "never compiled in"]
+    header = ["guards removed", *names.VIEWS.values(), "never emitted"]
     rows = [_removal_row(what_if, work["cost_pct"]) for what_if in shown]
     rates = [what_if["executed_per_1000"] for what_if in shown]
     if any(rates):
         header.append(_RATE_HEADING)
         for row, rate in zip(rows, rates, strict=True):
             row.append("" if rate is None else rate_text(rate))
-    return Table(f"{title}: time won by removing guards, in points", header, rows)
+    return Table(f"{title}: time saved by removing guards, in points", header, rows)
 
 
 def _fences(title: str, work: SubtestOrTotal) -> Table:
@@ -175,8 +176,8 @@ def _fences(title: str, work: SubtestOrTotal) -> Table:
         if what_if["view"] == FENCE and what_if["time_won_pct"]:
             figures = [work["cost_pct"], what_if["cost_with_fences_pct"], what_if["time_won_pct"]]
             rows.append([what_if["name"], *map(plus_minus, figures)])
-    header = ["replaced", "cost as it is", "cost with fences", "time won"]
-    return Table(f"{title}: an lfence in place of each sequence, in percent", header, rows)
+    header = ["guards replaced", "cost with guards", "cost with fences", "time saved"]
+    return Table(f"{title}: replacing each guard with an lfence, in percent", header, rows)
 
 
 def _executed(title: str, work: SubtestOrTotal) -> Table:
@@ -189,8 +190,8 @@ def _executed(title: str, work: SubtestOrTotal) -> Table:
     for tier in tiers:
         cells = [rate_text(rates.get((tier, guard_class), 0)) for guard_class in classes]
         rows.append([names.tier(tier), *cells])
-    title = f"{title}: guards run per 1,000 instructions. These are counts, and not times"
-    return Table(title, ["in", *classes], rows)
+    title = f"{title}: guards executed per 1,000 instructions (counts, not times)"
+    return Table(title, ["tier", *classes], rows)
 
 
 def patched_sites(subtest: SubtestCost) -> Table:
@@ -202,13 +203,13 @@ def patched_sites(subtest: SubtestCost) -> Table:
         row = [what_if["name"], *(f"{count:,}" for count in counts)]
         row += [_figure(what_if["not_won_pct"]), str(what_if["cells"])]
         rows.append(row)
-    header = ["what-if", "sites patched", "of them only in part", "not patchable", "fences"]
-    header += ["cost with them removed", "measurements"]
-    return Table(f"{subtest['name']}: what was patched in one process", header, rows)
+    header = ["what-if", "sites patched", "partly patched", "not patchable", "fences"]
+    header += ["remaining cost, points", "measurements"]
+    return Table(f"{subtest['name']}: sites patched per process", header, rows)
 
 
 def _of_guards(title: str, work: SubtestOrTotal) -> list[Table]:
-    return [_time_won(title, work), _fences(title, work), as_detail(_executed(title, work))]
+    return [_time_saved(title, work), _fences(title, work), as_detail(_executed(title, work))]
 
 
 def subtest_tables(document: ExplanationDocument, subtest: SubtestCost) -> list[Table]:
@@ -223,8 +224,8 @@ def subtest_tables(document: ExplanationDocument, subtest: SubtestCost) -> list[
 
 
 def _cost_and_gains(work: SubtestOrTotal, tried: Sequence[str]) -> list[str]:
-    won = {what_if["name"]: what_if["time_won_pct"] for what_if in work["what_if"]}
-    return [plus_minus(work["cost_pct"]), *(_figure(won.get(name)) for name in tried)]
+    saved = {what_if["name"]: what_if["time_won_pct"] for what_if in work["what_if"]}
+    return [plus_minus(work["cost_pct"]), *(_figure(saved.get(name)) for name in tried)]
 
 
 def total_tables(document: ExplanationDocument) -> list[Table]:
@@ -235,7 +236,7 @@ def total_tables(document: ExplanationDocument) -> list[Table]:
     tried = [what_if["name"] for what_if in total["what_if"] if what_if["time_won_pct"]]
     rows = [[subtest["name"], *_cost_and_gains(subtest, tried)] for subtest in document["subtests"]]
     rows.append(["geometric mean", *_cost_and_gains(total, tried)])
-    title = "Cost and time won by subtest, in percent" if tried else "Cost by subtest, in percent"
-    header = ["subtest", "cost", *(f"won: {name}" for name in tried)]
+    title = "Cost and time saved by subtest, in points" if tried else "Cost by subtest, in percent"
+    header = ["subtest", "cost", *(f"saved: {name}" for name in tried)]
     shown = [*_of_guards("All subtests", total), Table(title, header, rows)]
     return [table for table in shown if table.rows]

@@ -1,11 +1,11 @@
-"""The part of an explanation's document that says what each what-if wins."""
+"""The part of an explanation's document that says what each what-if saves."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from statistics import fmean
 
-from jitstats.kinds.explanation.document import TierRate, WhatIf, Won
-from jitstats.kinds.explanation.estimates import Estimates, cost_with, won_over_subtests
+from jitstats.kinds.explanation.document import Saving, TierRate, WhatIf
+from jitstats.kinds.explanation.estimates import Estimates, cost_with, saved_over_subtests
 from jitstats.kinds.explanation.record import (
     COMPILER,
     CONTROL,
@@ -20,10 +20,10 @@ from jitstats.stats.intervals import as_json
 
 _CONTROL = WhatIfTrial(name=CONTROL, key=CONTROL, view=CONTROL)
 _UNSTEADY = (
-    "Its code kept changing, or ran outside the code objects that jitcost reads, "
+    "The code kept being recompiled, or it ran outside the code objects that jitcost can patch, "
     "as wasm and asm.js do."
 )
-_NO_SITES = "The code that ran has no such site, or none for which a replacement is proved."
+_NO_SITES = "The executed code has no matching site that can be patched safely."
 
 
 def _variants(experiment: WhatIfTrial) -> dict[str, str]:
@@ -86,9 +86,9 @@ def _executed_pct(subtests: Sequence[Subtest], rate: float | None) -> float | No
     return 100 * rate / of_all_guards
 
 
-def _won(
+def _saving(
     subtests: Sequence[Subtest], estimates: Sequence[Estimates], experiment: WhatIfTrial
-) -> Won:
+) -> Saving:
     """Returns the figures of one subtest, or their mean over several."""
     tried = []
     for subtest, of_subtest in zip(subtests, estimates, strict=True):
@@ -97,18 +97,20 @@ def _won(
             tried.append(of_subtest)
     void = len(subtests) - len(tried)
     variants = _variants(experiment)
-    won = {view: as_json(won_over_subtests(tried, name, void)) for view, name in variants.items()}
+    saved = {
+        view: as_json(saved_over_subtests(tried, name, void)) for view, name in variants.items()
+    }
     views = dict.fromkeys(VIEWS)
     if experiment is not _CONTROL:
-        views |= won
-    with_fences = cost_with(estimates, variants[FENCE]) if won.get(FENCE) else None
-    by_compiler = won_over_subtests(estimates, variant(experiment.key, COMPILER))
+        views |= saved
+    with_fences = cost_with(estimates, variants[FENCE]) if saved.get(FENCE) else None
+    by_compiler = saved_over_subtests(estimates, variant(experiment.key, COMPILER))
     rate = _executed_rate(subtests, experiment.key)
     return {
         "name": experiment.name,
         "class": experiment.kind,
         "tier": experiment.tier,
-        "time_won_pct": won[experiment.view],
+        "time_won_pct": saved[experiment.view],
         "view": None if experiment is _CONTROL else experiment.view,
         "views": views,
         "compiler_won_pct": as_json(by_compiler),
@@ -140,16 +142,16 @@ def _what_if(subtest: Subtest, estimates: Estimates, experiment: WhatIfTrial) ->
     if not cells:
         reason = _NO_SITES if is_void else _UNSTEADY
         unavailable = experiment.unavailable or reason
-    not_won = None
+    remaining = None
     if cells and "sequence" in variants:
-        not_won = estimates.not_won(variants["sequence"])
+        remaining = estimates.remaining(variants["sequence"])
     sites = _mean_sites(subtest, experiment)
     sites_pct = None
     if sites and sites.of:
         sites_pct = 100 * (sites.replaced + sites.left_alone) / sites.of
     return {
-        **_won([subtest], [estimates], experiment),
-        "not_won_pct": as_json(not_won),
+        **_saving([subtest], [estimates], experiment),
+        "not_won_pct": as_json(remaining),
         "cells": cells,
         "sites": round(sites.replaced) if sites else None,
         "sites_pct": sites_pct,
@@ -172,7 +174,7 @@ def of_subtest(subtest: Subtest, estimates: Estimates) -> list[WhatIf]:
     return [_what_if(subtest, estimates, experiment) for experiment in experiments]
 
 
-def of_total(subtests: Sequence[Subtest], estimates: Sequence[Estimates]) -> list[Won]:
+def of_total(subtests: Sequence[Subtest], estimates: Sequence[Estimates]) -> list[Saving]:
     """Returns the mean of each what-if that all subtests have, except those of one function."""
     shared = []
     for experiment in subtests[0].experiments:
@@ -181,4 +183,4 @@ def of_total(subtests: Sequence[Subtest], estimates: Sequence[Estimates]) -> lis
             shared.append(experiment)
     if any(_has_control(subtest) for subtest in subtests):
         shared.append(_CONTROL)
-    return [_won(subtests, estimates, experiment) for experiment in shared]
+    return [_saving(subtests, estimates, experiment) for experiment in shared]

@@ -15,7 +15,7 @@ def findings(guards: Guards, limits: Limits) -> list[Finding]:
     guards = as_allowed(guards, limits)
     objections = []
     if guards["lost"]:
-        advice = "put them back, or accept each finding by name with --waivers"
+        advice = "restore them, or accept each finding by name with --waivers"
         objections.append(Finding("fail", "lost guards", sentences.losses(guards), advice))
     if guards["unknown"]:
         reason = sentences.unreached(guards["unknown"])
@@ -32,7 +32,7 @@ def evidence_of(guards: Guards, limits: Limits) -> Evidence:
     guards = as_allowed(guards, limits)
     reason = f"no guard of {guards['arm']} was lost"
     if sentences.has_accepted(guards):
-        reason += ", but for those that are meant to go"
+        reason += ", apart from the accepted findings"
     if unused := guards["unused_waivers"]:
-        reason += f"; {counted(len(unused), 'waiver')} matched nothing"
+        reason += f"; {counted(len(unused), 'waiver')} matched no finding"
     return Evidence([Finding("pass", None, reason)])

@@ -45,7 +45,7 @@ class GuardsReport(Report):
     def title(self) -> str:
         title = f"Guards of {titles.engine_title(self.guards['engine'])}"
         if parent := self.guards["parent"]:
-            title += f" against {titles.engine_title(parent['engine'])}"
+            title += f" compared with its parent, {titles.engine_title(parent['engine'])}"
         return title
 
     def _builds(self) -> str:
@@ -73,7 +73,10 @@ class GuardsReport(Report):
             answer = Answer(sentences.answer(guards))
             shown = [answer, *sections.remarks(guards), *tables.inventory(guards)]
         if self.code:
-            shown += [Heading("The workload's code"), *code_sections(self.code, self.summary)]
+            shown += [
+                Heading("Machine code of the workload"),
+                *code_sections(self.code, self.summary),
+            ]
         return shown
 
     def data(self) -> dict[str, pd.DataFrame]:
@@ -88,7 +91,7 @@ class GuardsReport(Report):
     def review(self) -> str:
         if not self.has_review():
             raise ResultsError(
-                f"--format review needs two builds, and {self.results.folder} has one. "
+                f"--format review needs two builds, but {self.results.folder} has only one. "
                 "Run guards with --against."
             )
         guards = self.guards
@@ -109,8 +112,8 @@ class GuardsReport(Report):
         evidence = judging.evidence_of(self.guards, limits)
         if self.results.manifest.ran_to_its_end:
             return evidence
-        reason = "the workload did not run to its end"
-        unfinished = Finding("cannot tell", "unfinished", reason, "go on with --resume")
+        reason = "the workload did not finish"
+        unfinished = Finding("cannot tell", "unfinished", reason, "continue it with --resume")
         return Evidence([*evidence.findings, unfinished])
 
     def judged(self, limits: Limits, stored: Verdict | None = None) -> Self:

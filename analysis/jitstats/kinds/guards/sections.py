@@ -17,18 +17,18 @@ _NOTE = "  // "
 _LINES_BEFORE = 3
 _LINES_AFTER = 1
 _COLUMN_WIDTH = 44
-_NO_LISTINGS = "This folder is from a release that kept no listings."
+_NO_LISTINGS = "The release that wrote this folder did not store code listings."
 _NORMAL = (
-    "A compiler leaves a guard out where the value is not used afterwards, so under 100% is normal."
+    "Less than 100% is normal: a compiler omits the guard when the checked value is not used later."
 )
-_HOW_TO_WAIVE = "To accept a finding, give --waivers a TOML file with its name and your reason:"
+_HOW_TO_WAIVE = "To accept a finding, put its name and your reason in a TOML file for --waivers:"
 
 _Rows = Sequence[GuardDifference]
 
 
 def _extent(rows: _Rows) -> str:
     operations = counted(len(sentences.operations_of(rows)), "operation")
-    return f"guarded: {sentences.counts(rows)}, in {operations} ({sentences.tiers_of(rows)})"
+    return f"checks guarded: {sentences.counts(rows)}, in {operations} ({sentences.tiers_of(rows)})"
 
 
 def _excerpt(listing: str) -> list[str]:
@@ -49,9 +49,9 @@ def _finding_on_terminal(name: str, rows: _Rows) -> list[str]:
     what = with_capital(sentences.what_happened(worst))
     heading = f"{name}  {_extent(rows)}"
     if not worst["evidence"]:
-        return [heading, f"   {what}. In {sentences.first_few(worst['operations'])}."]
+        return [heading, f"   {what}. Operations: {sentences.first_few(worst['operations'])}."]
     listings = worst["evidence"][0]
-    where = f"{with_capital(listings['operation'])}, {worst['tier']}; parent | patched:"
+    where = f"{with_capital(listings['operation'])}, {worst['tier']} (parent | patched):"
     return [heading, f"   {what}. {where}", *_side_by_side(listings)]
 
 
@@ -84,7 +84,7 @@ def _description(rows: _Rows) -> str:
     text = f"{with_capital(sentences.what_happened(rows[0]))}. {with_capital(_extent(rows))}."
     bare = [f"{name} in {row['tier']}" for row in rows for name in row["left_without_guard"]]
     if bare:
-        text += f" Left with no {rows[0]['class']} guard: {sentences.first_few(bare)}."
+        text += f" No {rows[0]['class']} guard remains in: {sentences.first_few(bare)}."
     if because := rows[0].get("because"):
         text += f" Accepted: {because}"
     return text

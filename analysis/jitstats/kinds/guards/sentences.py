@@ -22,15 +22,15 @@ _BUILDS = {"parent": "the parent", "patched": "the patched build", "both": "eith
 _CHANGES: dict[ChangeSort, str] = {
     "unguarded": "a check lost its guard",
     "new": "a new check has no guard",
-    "gone": "a guard is gone, and jitcost cannot recognise its check without it",
-    "ineffective": "a cmov is gone that protected nothing",
+    "gone": "a guard was removed, and jitcost cannot tell whether its check remains",
+    "ineffective": "an ineffective cmov was removed",
     "share": "far fewer of the workload's checks are guarded",
-    "removed": "gone with their checks",
+    "removed": "removed with their checks",
     "gained": "gained",
 }
 _FLAWS: dict[Flaw, str] = {
     "unzeroed": "its cmov selects a register that was not zeroed",
-    "trap": "its cmov runs only on the way to the trap",
+    "trap": "its cmov executes only on the path to the trap",
 }
 
 
@@ -91,7 +91,7 @@ def alarm(document: Guards) -> str:
     if document["lost"]:
         return f"Guards were lost: {_named(by_name(document['lost']).values())}."
     if document["unknown"]:
-        return f"It cannot be told whether guards were lost: {unreached(document['unknown'])}."
+        return f"It is not known whether guards were lost: {unreached(document['unknown'])}."
     return ""
 
 
@@ -103,7 +103,7 @@ def _answer_of_two_builds(document: Guards) -> str:
     if problem := alarm(document):
         return problem
     if has_accepted(document):
-        return f"Guards of {document['arm']} were removed as you asked. No others were lost."
+        return f"No guard of {document['arm']} was lost, apart from the accepted findings."
     return f"No guard of {document['arm']} was lost."
 
 
@@ -113,11 +113,13 @@ def _answer_of_one_build(document: Guards) -> str:
         if operation not in document["absent"]:
             codes += [code for tier, code in by_tier.items() if tier in MAIN_TIERS]
     guarded = [code for code in codes if code and has_guards(code)]
-    return (
-        f"Of {len(codes)} pairs of an operation and a tier, {len(guarded)} carry a guard with "
-        f"{document['arm']}, and {codes.count(None)} are unknown, since the probe did not reach "
-        "that tier."
+    sentence = (
+        f"With {document['arm']}, {len(guarded)} of {len(codes)} combinations of operation and "
+        "tier have a guard."
     )
+    if unknown := codes.count(None):
+        sentence += f" For {unknown} this is unknown, because the tier did not compile the probe."
+    return sentence
 
 
 def answer(document: Guards) -> str:
@@ -139,11 +141,11 @@ def harmless(document: Guards) -> list[str]:
     if document["gained"]:
         sentences.append(f"Guards gained: {_by_class(document['gained'])}.")
     if document["removed"]:
-        sentences.append(f"Gone with their checks: {_by_class(document['removed'])}.")
+        sentences.append(f"Guards removed with their checks: {_by_class(document['removed'])}.")
     if parent := document["parent"]:
         dropped = [name for name in document["absent"] if name not in parent["absent"]]
         if dropped:
-            sentences.append(f"Only the parent has: {first_few(dropped)}.")
+            sentences.append(f"Operations that only the parent has: {first_few(dropped)}.")
     return [" ".join(sentences)] if sentences else []
 
 
@@ -153,8 +155,8 @@ def _unused(waived: str, document: Guards) -> str:
     names = [*by_name(document["lost"]), *(probe["finding"] for probe in document["unknown"])]
     for name in names:
         if name.startswith(stem):
-            return f"{sentence} If it has become {name}, look at that again."
-    return f"{sentence} Take it out of the file."
+            return f"{sentence} The finding may now be {name}; review it again."
+    return f"{sentence} Remove it from the file."
 
 
 def cautions(document: Guards) -> list[Caution]:

@@ -49,7 +49,7 @@ def accepted(document: Guards) -> Table:
         rows.append([name, sentences.counts(losses), losses[0]["because"]])
     for name, probes in unreached_by_name(document["allowed_unknown"]).items():
         rows.append([name, "unknown", probes[0]["because"]])
-    return Table("Accepted findings", ["finding", "checks guarded", "because"], rows, range(1, 2))
+    return Table("Accepted findings", ["finding", "checks guarded", "reason"], rows, range(1, 2))
 
 
 def differences(document: Guards) -> Table:
@@ -57,7 +57,7 @@ def differences(document: Guards) -> Table:
     groups = {
         "LOST": document["lost"],
         "accepted": document["allowed"],
-        "gone with their checks": document["removed"],
+        "removed with their checks": document["removed"],
         "gained": document["gained"],
     }
     rows = []
@@ -66,8 +66,8 @@ def differences(document: Guards) -> Table:
             counts = sentences.counts([change])
             names = sentences.first_few(change["operations"])
             rows.append([label, change["class"], change["tier"], counts, names])
-    title = f"Guards of {document['arm']}, from the parent to this build"
-    header = ["", "class", "tier", "checks guarded", "in these operations"]
+    title = f"Changes in the guards of {document['arm']} (parent → patched build)"
+    header = ["change", "class", "tier", "checks guarded", "operations"]
     return Table(title, header, rows, range(3, 4))
 
 
@@ -80,7 +80,7 @@ def _guards_in(code: OperationCode | None) -> str:
         if count["checks"] not in (None, count["guarded"]):
             text += f" of {count['checks']}"
         texts.append(text)
-    return ", ".join(texts) or "none seen"
+    return ", ".join(texts) or "none found"
 
 
 def _operations(build: ProbedBuild, language: str, its_tiers: Sequence[str]) -> Table:
@@ -93,7 +93,7 @@ def _operations(build: ProbedBuild, language: str, its_tiers: Sequence[str]) -> 
         cells = [_guards_in(codes[tier]) if tier in codes else "" for tier in tiers]
         if any(cells) and operation not in build["absent"]:
             rows.append([operation, *cells])
-    title = f"Guards by operation and tier, in {language}"
+    title = f"Guarded checks in {language}, by operation and tier"
     return Table(title, ["operation", *tiers], rows, range(0))
 
 
@@ -128,7 +128,7 @@ def _shares(build: ProbedBuild, whose: str) -> Table:
         for guard_class, count in classes.items():
             rows.append([tier, guard_class, *_share_cells(count, workload)])
     code = workload["name"] if workload else "the probes"
-    title = f"Checks that carry a guard in {code}: {whose}"
+    title = f"Checks that have a guard in {code}: {whose}"
     return Table(title, header, rows, range(2, len(header)))
 
 
@@ -143,7 +143,7 @@ def inventory(document: Guards) -> list[Table]:
     parent = document["parent"]
     shown = []
     if parent and document["workload"]:
-        shown = [_shares(parent, "the parent"), _shares(document, "this build")]
+        shown = [_shares(parent, "the parent"), _shares(document, "the patched build")]
     elif not parent:
         if not document["workload"]:
             shown = operations(document)

@@ -55,7 +55,7 @@ def as_allowed(document: Guards, limits: Limits) -> Guards:
         if reason := reasons.get(row["finding"] or ""):
             allowed.append({**row, "because": reason, "by_limits": True})
         elif _is_allowed(row, limits.allow_lost):
-            allowed.append({**row, "because": "--allow-lost says so", "by_limits": True})
+            allowed.append({**row, "because": "allowed by --allow-lost", "by_limits": True})
         else:
             lost.append(row)
     unknown = []

@@ -51,7 +51,7 @@ def _watched_in(subtest: record.Subtest, *, is_asked: bool) -> dict[str, Interva
     estimates = Estimates(subtest)
     watched: dict[str, Interval | None] = {"the cost": estimates.cost()}
     for experiment in subtest.experiments:
-        if by_compiler := estimates.won(variant(experiment.key, COMPILER)):
+        if by_compiler := estimates.saved(variant(experiment.key, COMPILER)):
             watched[f"the compiler without {experiment.name}"] = by_compiler
         is_top_function = experiment.key != experiment.name  # Which one that is can change.
         if is_top_function or changes_nothing(subtest, experiment):
@@ -61,7 +61,7 @@ def _watched_in(subtest: record.Subtest, *, is_asked: bool) -> dict[str, Interva
             if experiment.view == FENCE:
                 interval = cost_with([estimates], name)
             else:
-                interval = estimates.won(name)
+                interval = estimates.saved(name)
             if not interval:
                 continue
             if rounds_of(subtest, name) < MIN_ROUNDS_BY_CELLS:

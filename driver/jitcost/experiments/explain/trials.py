@@ -184,7 +184,7 @@ class Chooser:
         return self._trial(subtest, selection, [SEQUENCE], keys[0])
 
     def _is_costly(self, kind: str, estimates: Estimates | None) -> bool:
-        saved = estimates.won(variant(kind, SEQUENCE)) if estimates else None
+        saved = estimates.saved(variant(kind, SEQUENCE)) if estimates else None
         return saved is not None and saved.estimate >= (self.precision_pct or _COSTLY_POINTS)
 
     def _usual(self, subtest: Subtest, estimates: Estimates | None) -> list[Trial]:
@@ -204,7 +204,7 @@ class Chooser:
     def _is_settled(self, earlier: Subtest, estimates: Estimates, name: str) -> bool:
         if not self.precision_pct or rounds_of(earlier, name) < MIN_ROUNDS_BY_CELLS:
             return False
-        interval = cost_with([estimates], name) if name.startswith(FENCE) else estimates.won(name)
+        interval = cost_with([estimates], name) if name.startswith(FENCE) else estimates.saved(name)
         return interval is not None and interval.half_width <= self.precision_pct
 
     def _without_settled_views(self, trial: Trial, earlier: Subtest, estimates: Estimates) -> Trial:
