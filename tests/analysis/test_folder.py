@@ -78,7 +78,9 @@ def test_every_released_format_opens_whole(fixture):
     assert printed.keys() <= summary.keys()
     for now, then in zip(summary["arms"], printed["arms"], strict=True):
         assert then.keys() <= now.keys()
-        assert_same_point_and_no_narrower(now["score_loss_pct"], then["score_loss_pct"], results.rounds)
+        assert_same_point_and_no_narrower(
+            now["score_loss_pct"], then["score_loss_pct"], results.rounds
+        )
         assert now["observed"] == then["observed"]
     with pytest.raises(jitstats.ResultsError, match="no profile to export"):
         report.export(["firefox-profiler"])

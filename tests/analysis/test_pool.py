@@ -79,7 +79,9 @@ UNLIKE = {
         vulnerabilities={"mds": "Vulnerable"}
     ),
     "state of the core: state shared": lambda it: setattr(it, "core", CoreRecord(state="shared")),
-    "is unfit for pooling. In some": lambda it: it.warnings.append(samples.flagged("unsteady", "some")),
+    "is unfit for pooling. In some": lambda it: it.warnings.append(
+        samples.flagged("unsteady", "some")
+    ),
     "is not a timed study": lambda it: setattr(it, "kind", "explanation"),
     "is an attribution": lambda it: setattr(it, "attribution", ["index"]),
 }

@@ -61,7 +61,9 @@ def test_a_mitigation_switched_in_the_parent_is_the_change_and_its_speed_is_not(
     assert summary["change"]["before"]["differences"] == ["without index", "PARENT=1"]
     assert [arm["name"] for arm in summary["arms"]] == ["none", "all-jit"]
     assert summary["parent_arms"][1]["wanted"]["index"] is False
-    assert ["that PARENT had any effect on the parent." in each for each in summary["warnings"]] == [True]
+    assert [
+        "that PARENT had any effect on the parent." in each for each in summary["warnings"]
+    ] == [True]
     for limit in (1, 6):
         assert gated(report, limit).summary["verdict"]["cause"] == "unseen_variables"
     summary |= {"warnings": [], "warning_details": []}

@@ -189,7 +189,7 @@ def test_neither_a_preparation_nor_a_command_is_in_the_time(world, out):
 
 def test_shares_of_an_attribution_are_the_true_ones(world, out):
     shares = summary_of(
-        world.run(out, rounds=4, attribution=True, select=["none", "index+string"])
+        world.run(out, rounds=6, attribution=True, select=["none", "index+string"])
     )["attribution"]
     assert shares["index"]["estimate"] == pytest.approx(0.8 * true_loss("index", "string"))
     assert sum(share["estimate"] for share in shares.values()) == pytest.approx(

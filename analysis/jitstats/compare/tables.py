@@ -94,7 +94,7 @@ def _sites(comparison: Comparison) -> Table:
     rows = []
     for label, arm, sites in captures:
         rows.append([label, arm, *(f"{sites.get(name, 0):,}" for name in classes)])
-    title = "Sites in the captured code, by class (recompilation alone changes these by tens of percent)"
+    title = "Sites in the captured code, by class "
     header = ["result", "capture", *classes]
     return Table(title, header, rows, range(2, len(header)))
 

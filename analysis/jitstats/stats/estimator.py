@@ -117,6 +117,8 @@ class CellTable:
     machine_of_round: Mapping[int, int] | None = None
     #: Whether a pool's estimates are of just its machines, and not of all that are like them.
     has_fixed_machines: bool = False
+    #: The rounds that an interval by cells needs. Only one that is never shown may have fewer.
+    fewest_rounds: int = FEWEST_ROUNDS
 
     @classmethod
     def of(
@@ -351,7 +353,7 @@ def estimate(
     means = _ratio(cells.totals(contrast).sum(axis=0), cells.sizes)
     value = float(means[chosen].sum()) / len(sizes)
     rounds = np.count_nonzero(cells.counts[:, chosen].sum(axis=1))
-    if fewest < 2 or rounds < FEWEST_ROUNDS:
+    if fewest < 2 or rounds < cells.fewest_rounds:
         return Estimate(value)
 
     residuals = contrast - means[cells.stratum]
@@ -359,8 +361,8 @@ def estimate(
     between, between_degrees = _between_rounds(cells, residuals, chosen)
     excess = max(between - within, 0)
     degrees = _satterthwaite([within, excess], [within_degrees, between_degrees])
-    # A few rounds can agree by chance, however many cells they have.
-    degrees = min(degrees, between_degrees + _DEGREES_BEYOND_THE_ROUNDS)
+    if between_degrees:  # A few rounds can agree by chance, however many cells they have.
+        degrees = min(degrees, between_degrees + _DEGREES_BEYOND_THE_ROUNDS)
     return Estimate(value, within + excess, degrees)
 
 

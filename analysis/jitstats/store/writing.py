@@ -31,7 +31,8 @@ def require_unoccupied(folder: Path, advice: str = "") -> None:
     """Raises ResultsError unless the folder is empty or does not exist."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise ResultsError(
-            f"{folder} is not empty, and jitcost never overwrites results. Choose another --out{advice}."
+            f"{folder} is not empty, and jitcost never overwrites results. "
+            f"Choose another --out{advice}."
         )
 
 

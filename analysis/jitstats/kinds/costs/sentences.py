@@ -17,7 +17,7 @@ ROUGH = (
     "For a firm answer, run more rounds."
 )
 _WHY_STOPPED = {
-    "precision": "every interval is within the target of ±{precision_pct:g} points",
+    "precision": "every interval is within the target of ±{precision_pct:g}",
     "budget": "the time budget ran out",
     "rounds": "that number was requested",
     "interrupt": "it was interrupted",

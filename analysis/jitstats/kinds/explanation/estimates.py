@@ -6,6 +6,7 @@ independent. Values are logarithms of ratios of time until they are shown.
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from statistics import fmean
 
 from scipy import special
@@ -13,7 +14,7 @@ from scipy import special
 from jitstats.kinds.explanation import fitting
 from jitstats.kinds.explanation.record import REFERENCE, Subtest
 from jitstats.stats import estimator
-from jitstats.stats.estimator import CellTable, Interval
+from jitstats.stats.estimator import FEWEST_ROUNDS, CellTable, Interval
 
 _COST = "cost"
 #: Each cell of one subtest, as its round and its values by name.
@@ -59,7 +60,7 @@ class Estimates:
     def cost(self) -> Interval:
         return cost_over_subtests([self]) or Interval(math.nan)
 
-    def _largest_first(self, cells: _Cells) -> dict[str, Interval]:
+    def _largest_first(self, cells: _Cells, fewest_rounds: int = FEWEST_ROUNDS) -> dict[str, Interval]:
         """Returns the interval of each share that those cells have, in points of the cost."""
         if not cells:
             return {}
@@ -69,14 +70,15 @@ class Estimates:
         intervals = {}
         for key in sorted({key for _, shares in cells for key in shares}):
             points = [(number, {_COST: scale * shares.get(key, 0)}) for number, shares in cells]
-            if share := estimator.estimate(_cell_table([points]), {_COST: 1}):
+            table = replace(_cell_table([points]), fewest_rounds=fewest_rounds)
+            if share := estimator.estimate(table, {_COST: 1}):
                 intervals[key] = share.interval()
         return dict(sorted(intervals.items(), key=lambda item: item[1].estimate, reverse=True))
 
-    def shares(self) -> dict[str, Interval]:
+    def shares(self, fewest_rounds: int = FEWEST_ROUNDS) -> dict[str, Interval]:
         """Returns each place's share, the largest first. They need samples, and sum to the cost."""
         cells = [(number, fit.shares) for number, fit in self._ranked_fits if fit.shares]
-        return self._largest_first(cells)
+        return self._largest_first(cells, fewest_rounds)
 
     def load_shares(self) -> dict[str, Interval]:
         """Returns each load's share, the largest first. It is a part of its function's share."""

@@ -50,7 +50,7 @@ _MORE_OPTIONS = Detail(
     "To measure the saving when a class of guard is never emitted, add --compiler. "
     "To try other designs, use --what-if."
 )
-_NONE_STANDS_OUT = "No single function has a significantly higher cost than the others."
+_NONE_STANDS_OUT = "No single function clearly costs more than the others."
 
 
 class _Gain(NamedTuple):
@@ -101,7 +101,7 @@ def _most_executed_clause(rates: Sequence[TierRate]) -> str:
     share = most["executed_per_1000"] / sum(rate["executed_per_1000"] for rate in rates)
     which = f"{names.guards(most['class'])} in {names.tier(most['tier'])}"
     return (
-        ". No class of guard has a significant cost by itself, "
+        ". No class of guard clearly accounts for this cost, "
         f"but {share:.0%} of the executed guards are {which}"
     )
 

@@ -24,8 +24,8 @@ from jitstats.stats.estimator import Bounds
 _LEAST_SHOWN_TIME_PCT = 1
 _ORDERS = {
     ranking.BY_COST: "by measured cost",
-    ranking.BY_GUARDS: "by executed guards (their costs do not differ significantly)",
-    ranking.BY_ESTIMATE: "by estimated cost (the differences are not significant)",
+    ranking.BY_GUARDS: "by executed guards (their costs are not clearly different)",
+    ranking.BY_ESTIMATE: "by estimated cost (the differences may be noise)",
 }
 _NOT_TRIED = "–"
 _RATE_HEADING = "guards per 1,000 instructions"

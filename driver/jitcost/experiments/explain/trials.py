@@ -172,7 +172,8 @@ class Chooser:
 
     def _top_function(self, subtest: Subtest, estimates: Estimates | None) -> Trial | None:
         """Returns the trial of the function that pays most, or else that executes most guards."""
-        shares = estimates.shares() if estimates else {}
+        # These intervals only choose what to try, which cannot wait for three rounds.
+        shares = estimates.shares(fewest_rounds=1) if estimates else {}
         keys = list(ranking.ranked(subtest, shares))
         if not keys:
             executed = ranking.executed_by_function(subtest)
