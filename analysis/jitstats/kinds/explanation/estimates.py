@@ -60,7 +60,9 @@ class Estimates:
     def cost(self) -> Interval:
         return cost_over_subtests([self]) or Interval(math.nan)
 
-    def _largest_first(self, cells: _Cells, fewest_rounds: int = FEWEST_ROUNDS) -> dict[str, Interval]:
+    def _largest_first(
+        self, cells: _Cells, fewest_rounds: int = FEWEST_ROUNDS
+    ) -> dict[str, Interval]:
         """Returns the interval of each share that those cells have, in points of the cost."""
         if not cells:
             return {}
