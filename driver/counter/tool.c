@@ -1,12 +1,4 @@
-// A Valgrind tool that reports which basic blocks one thread executes between two marks. It knows
-// no instruction set: jitasm/execution/stream.py reads what it writes, and decodes that.
-//
-// A mark is a line that the program writes, so it falls exactly between two JavaScript iterations:
-//   jitcost-mark:LIMIT BURST GAP SAMPLE ONLY
-//       Record BURST instructions, pass over GAP, and so on until LIMIT are recorded. Each burst
-//       has a sample of SAMPLE instructions at a random place. If ONLY is 1, only the sample's
-//       accesses are noted.
-//   jitcost-mark:end
+// A Valgrind tool that writes the stream of stream.h for an x86-64 program.
 #include "pub_tool_basics.h"
 #include "pub_tool_aspacemgr.h"
 #include "pub_tool_libcassert.h"
@@ -20,153 +12,53 @@
 #include "pub_tool_tooliface.h"
 #include "pub_tool_vki.h"
 #include "pub_tool_vkiscnums.h"
+#include "stream.h"
 #include "turns.h"
 
-#define MARK "jitcost-mark:"
-#define MARK_LENGTH (sizeof MARK - 1)
-#define MAX_MARK_LINE 80
-// The most instructions in a block, and in a burst.
-#define MAX_BLOCK 100
-#define MAX_BURST (1 << 21)
-
-// Straight code, with a branch at its end at most. The fields from `address` on are its definition,
-// which is written out as it lies here.
-typedef struct {
-  Addr last;    // The address of its last instruction.
-  UInt number;  // From 1, once it has been recorded.
-  ULong address;
-  UShort size;      // In bytes.
-  UChar count;      // Of instructions.
-  UChar generated;  // Whether it lies in no file.
-  UChar data[];     // The length of each instruction, and then the code.
-} Block;
-
-// The first address that an instruction reads, and the first that it writes.
-typedef struct {
-  ULong read;
-  ULong written;
-} Access;
+// The opcodes from movs to scas, which end an instruction that a rep prefix can repeat.
+#define FIRST_STRING_OPCODE 0xA4
+#define LAST_STRING_OPCODE 0xAF
 
 // The fields of an Access, in order.
 enum { READ, WRITTEN, DIRECTIONS };
 
-// The options.
 static const HChar* stream_path;
-static Bool with_accesses;
-
-// A burst is written as this header, and then the three arrays after it.
-static struct {
-  ULong definition_bytes;
-  ULong blocks;
-  ULong accesses;
-  ULong executed;  // The instructions since the mark, recorded or not.
-  ULong lowest;    // Generated code has run between these two addresses.
-  ULong highest;
-  ULong ended;  // Whether this is the last burst.
-  // These count instructions from the start of the burst. The sample may reach beyond either end.
-  ULong sample_end;
-  ULong first_noted;  // The instruction of the first access.
-} header = {.lowest = ~0ULL};
-static UChar definitions[1 << 22];
-static UInt blocks[MAX_BURST];
-static Access accesses[MAX_BURST + MAX_BLOCK];
-
-// A block that is not recorded notes its accesses here.
-static Access ignored[MAX_BLOCK];
-
 static Int stream = -1;
 static ThreadId marked_thread;
 static Bool marked_thread_runs;
 static Addr previous_instruction;
-static UInt blocks_numbered;
 
-// These all count instructions.
-static Long left_to_record;
-static Long burst_length;
-static Long gap_length;
-static Long recorded_in_burst;
-static ULong gap_ends_at;
-static Long sample_length;
-
-static Bool only_sample;
-static UInt sample_seed;
-
-// Every instruction of the next burst gets the same chance of lying in its sample.
-static void place_sample(void) {
-  ULong places = burst_length + sample_length;
-  header.sample_end = (places * VG_(random)(&sample_seed)) >> 32;
-  header.first_noted = 0;
-}
-
-static Bool is_in_sample(Long instruction) {
-  Long end = header.sample_end;
-  return end - sample_length <= instruction && instruction < end;
-}
-
-static void write_all(const void* data, ULong size) {
+static void write_all(const void* data, uint64_t size) {
   const UChar* next = data;
   while (size) {
     Int written = VG_(write)(stream, next, size);
-    if (written <= 0) VG_(exit)(1);  // Nobody is listening any more.
+    if (written <= 0) VG_(exit)(1);
     next += written;
     size -= written;
   }
 }
 
-static void write_burst(void) {
-  write_all(&header, sizeof header);
-  write_all(definitions, header.definition_bytes);
-  write_all(blocks, header.blocks * sizeof *blocks);
-  write_all(accesses, header.accesses * sizeof *accesses);
-  header.definition_bytes = 0;
-  header.blocks = 0;
-  header.accesses = 0;
-  recorded_in_burst = 0;
-  place_sample();
-}
-
-// Gives a block its number, and adds its definition to the burst.
-static void define(Block* block) {
-  SizeT size = offsetof(Block, data) - offsetof(Block, address) + block->count + block->size;
-  if (header.definition_bytes + size > sizeof definitions) write_burst();
-  VG_(memcpy)(definitions + header.definition_bytes, &block->address, size);
-  header.definition_bytes += size;
-  block->number = ++blocks_numbered;
-}
-
-// Runs before each block. Returns where that block is to note its accesses.
-static Access* enter(Block* block) {
+// Runs before each block of any thread. Returns where that block is to note its accesses.
+static Access* before_block(Block* block) {
   if (!marked_thread_runs) return ignored;
   // Valgrind runs an instruction with a rep prefix once for each element. A CPU counts it once.
-  if (block->address == previous_instruction && block->count == 1) return ignored;
+  if (block->repeats && block->address == previous_instruction) return ignored;
   previous_instruction = block->last;
-  if (recorded_in_burst >= burst_length) {
-    write_burst();
-    gap_ends_at = header.executed + gap_length;
-  }
-  header.executed += block->count;
-  if (left_to_record <= 0 || header.executed <= gap_ends_at) return ignored;
-
-  if (!block->number) define(block);
-  blocks[header.blocks++] = block->number - 1;
-  left_to_record -= block->count;
-  Long first = recorded_in_burst;
-  recorded_in_burst += block->count;
-  if (!with_accesses || (only_sample && !is_in_sample(first))) return ignored;
-
-  if (!header.accesses) header.first_noted = first;
-  Access* notes = accesses + header.accesses;
-  header.accesses += block->count;
-  VG_(memset)(notes, 0, block->count * sizeof *notes);
-  return notes;
+  return enter(block);
 }
 
-// Makes the Block for some code that Valgrind has translated.
-static Block* describe(const IRSB* in, const VexGuestExtents* extents) {
+// Tells whether a statement is a conditional branch. Valgrind ends its translation at most of
+// those, but goes on after loop and jrcxz.
+static Bool is_branch(const IRStmt* statement) {
+  return statement->tag == Ist_Exit && statement->Ist.Exit.jk == Ijk_Boring;
+}
+
+// Makes the Block that begins with the instruction whose mark is the statement `first`.
+static Block* describe(const IRSB* in, Int first, const VexGuestExtents* extents) {
   tl_assert(extents->n_used == 1);
   Block* block = VG_(calloc)("block", 1, sizeof(Block) + MAX_BLOCK + extents->len[0]);
-  block->address = extents->base[0];
-  for (Int i = 0; i < in->stmts_used; i++) {
+  block->address = in->stmts[first]->Ist.IMark.addr;
+  for (Int i = first; i < in->stmts_used && !is_branch(in->stmts[i]); i++) {
     const IRStmt* statement = in->stmts[i];
     if (statement->tag != Ist_IMark) continue;
     block->last = statement->Ist.IMark.addr;
@@ -175,11 +67,10 @@ static Block* describe(const IRSB* in, const VexGuestExtents* extents) {
   }
   tl_assert(block->size <= extents->len[0]);
   VG_(memcpy)(block->data + block->count, (void*)block->address, block->size);
-  block->generated = VG_(am_find_nsegment)(block->address)->kind == SkAnonC;
-  if (block->generated) {
-    header.lowest = VG_MIN(header.lowest, block->address);
-    header.highest = VG_MAX(header.highest, block->last);
-  }
+  UChar last_byte = block->data[block->count + block->size - 1];
+  Bool is_string = FIRST_STRING_OPCODE <= last_byte && last_byte <= LAST_STRING_OPCODE;
+  block->repeats = block->count == 1 && is_string;
+  if (VG_(am_find_nsegment)(block->address)->kind == SkAnonC) set_generated(block);
   return block;
 }
 
@@ -215,11 +106,13 @@ static void find_addresses(const IRStmt* statement, IRExpr* addresses[DIRECTIONS
   }
 }
 
-// Adds the statement `notes = enter(block)`.
-static void add_call_to_enter(IRSB* out, IRTemp notes, const Block* block) {
+// Adds a call of `before_block`, and returns the temporary that holds its result.
+static IRTemp add_call_before_block(IRSB* out, const Block* block) {
+  IRTemp notes = newIRTemp(out->tyenv, Ity_I64);
   IRExpr** arguments = mkIRExprVec_1(mkIRExpr_HWord((HWord)block));
-  IRDirty* call = unsafeIRDirty_1_N(notes, 0, "enter", VG_(fnptr_to_fnentry)(enter), arguments);
-  addStmtToIRSB(out, IRStmt_Dirty(call));
+  void* function = VG_(fnptr_to_fnentry)(before_block);
+  addStmtToIRSB(out, IRStmt_Dirty(unsafeIRDirty_1_N(notes, 0, "block", function, arguments)));
+  return notes;
 }
 
 // Adds statements that store an address in one field of `notes[instruction]`.
@@ -234,8 +127,9 @@ static IRSB* instrument(VgCallbackClosure* closure, IRSB* in, const VexGuestLayo
                         const VexGuestExtents* extents, const VexArchInfo* host, IRType word,
                         IRType host_word) {
   IRSB* out = deepCopyIRSBExceptStmts(in);
-  IRTemp notes = newIRTemp(out->tyenv, Ity_I64);
+  IRTemp notes = IRTemp_INVALID;
   Int instruction = -1;
+  Bool begins_block = True;
   Bool needs_note[DIRECTIONS] = {False, False};
   for (Int i = 0; i < in->stmts_used; i++) {
     IRStmt* statement = in->stmts[i];
@@ -248,52 +142,37 @@ static IRSB* instrument(VgCallbackClosure* closure, IRSB* in, const VexGuestLayo
       }
     }
     addStmtToIRSB(out, statement);
+    if (is_branch(statement)) begins_block = True;
     if (statement->tag != Ist_IMark) continue;
 
     instruction++;
     needs_note[READ] = with_accesses;
     needs_note[WRITTEN] = with_accesses;
     // Not before: what precedes the first instruction checks that the code is still the same.
-    if (instruction == 0) add_call_to_enter(out, notes, describe(in, extents));
+    if (begins_block) {
+      notes = add_call_before_block(out, describe(in, i, extents));
+      instruction = 0;
+      begins_block = False;
+    }
   }
   return out;
 }
 
-// Takes the numbers of a mark.
-static void begin_recording(ThreadId thread, HChar* text) {
-  left_to_record = VG_(strtoll10)(text, &text);
-  burst_length = VG_(strtoll10)(text, &text);
-  gap_length = VG_(strtoll10)(text, &text);
-  sample_length = VG_(strtoll10)(text, &text);
-  only_sample = VG_(strtoll10)(text, &text);
-  tl_assert(0 < burst_length && burst_length <= MAX_BURST);
-  place_sample();
-  header.executed = 0;
-  header.ended = 0;
-  gap_ends_at = 0;
-  stream = VG_(fd_open)(stream_path, VKI_O_WRONLY, 0);
-  marked_thread = thread;
-}
-
-static void end_recording(void) {
-  header.ended = 1;
-  write_burst();
-  VG_(close)(stream);
-  marked_thread = VG_INVALID_THREADID;
-}
-
 // Begins or ends a recording if the bytes that a thread writes are a mark.
 static void look_for_mark(ThreadId thread, Addr bytes, SizeT size) {
-  HChar line[MAX_MARK_LINE] = "";
-  if (size >= sizeof line) return;
+  if (size >= MAX_MARK_LINE) return;
   if (!VG_(am_is_valid_for_client)(bytes, size, VKI_PROT_READ)) return;
-  VG_(memcpy)(line, (void*)bytes, size);
-  if (VG_(strncmp)(line, MARK, MARK_LENGTH) != 0) return;
+  MarkKind kind = kind_of_mark((const char*)bytes, size);
+  if (kind == NO_MARK) return;
   turns_taken = True;
-  if (VG_(isdigit)(line[MARK_LENGTH])) {
-    begin_recording(thread, line + MARK_LENGTH);
+  if (kind == BEGIN_MARK) {
+    begin_recording((const char*)bytes, size);
+    stream = VG_(fd_open)(stream_path, VKI_O_WRONLY, 0);
+    marked_thread = thread;
   } else if (marked_thread != VG_INVALID_THREADID) {
     end_recording();
+    VG_(close)(stream);
+    marked_thread = VG_INVALID_THREADID;
   }
 }
 

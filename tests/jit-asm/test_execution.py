@@ -72,6 +72,19 @@ def test_a_repeated_string_instruction_counts_once_and_gaps_are_counted_but_not_
     assert (sizes, ran.bursts[-1].executed) == ([101, 100, 100, 100, 0], 10_001 + CLOSING)
 
 
+@pytest.mark.parametrize(
+    ("body", "instructions"),
+    [
+        ("mov ecx, 100; again: nop; loop again; nop; nop", 1 + 2 * 100 + 2),
+        ("mov ecx, 100; again: loop again; nop", 1 + 100 + 1),
+        ("mov rcx, [rbx]; jrcxz over; nop; nop; over: nop", 3),
+    ],
+    ids=["loop", "loop to itself", "jrcxz"],
+)
+def test_what_follows_a_branch_on_rcx_counts_only_when_it_runs(run, body, instructions):
+    assert run(body).bursts[-1].executed == instructions + CLOSING
+
+
 def test_stepped_instructions_are_followed_in_the_same_way():
     code, blocks = assemble(INDEX), Blocks()
     counting = Counting(blocks, 64)
