@@ -13,10 +13,10 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "driver"))
 
 from jitcost.core.errors import exit_on_error
 from jitcost.core.paths import NODE, ROOT
-from jitcost.setup import cache, foreign, python_env, system, unpacked
+from jitcost.setup import cache, python_env, system, unpacked
 
 TOOLS = ["cc", "make", "objdump", "aarch64-linux-gnu-as", "llvm-mca", "valgrind", "pkg-config"]
-ENGINES = ["chromium", "jsc", "qemu-system-x86_64", "git"]
+ENGINES = ["chromium", "jsc", "qemu-system-x86_64", "qemu-x86_64", "git"]
 IN_PARALLEL = ["--dist=worksteal", "--quiet", "--durations=10"]
 FAST_TESTS = ["-m", "not engine and not slow", "--numprocesses=2", *IN_PARALLEL]
 #: Tests of engines spend part of their time waiting, so there is one more process than cores.
@@ -79,7 +79,6 @@ def set_up_shell(python):
 def set_up_engines(python):
     install_missing(ENGINES)
     unpacked.ensure("openssh")
-    foreign.emulator(install=True)
     set_up_shell(python)
 
 

@@ -1,5 +1,5 @@
-// Runs iterations between the two marks that driver/counter/tool.c looks for in what the process
-// writes.
+// Runs iterations between the two marks that driver/counter/stream.h looks for in what the
+// process writes.
 (function () {
   "use strict";
 

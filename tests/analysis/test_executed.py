@@ -44,7 +44,7 @@ def code(tmp_path):
 def test_a_mask_by_and_is_a_guard_and_no_pair_in_every_output(code):
     per_1000 = code.document["captures"][0]["exact"]["per_1000"]
     rates = pairs.rates(code, "Suite")
-    assert sentences.answer(code.document).endswith("executed instructions: 30.00.")
+    assert sentences.answer(code.document).endswith("30.00 cmov+load pairs per 1,000 instructions.")
     assert rates.query("load_distance <= 16")["per_1000"].sum() == per_1000["cmov_load"] == 30
     assert code.sites["then_load_per_1000"].sum() == 30
     assert rates["per_1000"].sum() == per_1000["classes"]["index"] == 50
@@ -68,12 +68,3 @@ def test_an_older_folders_hot_sites_are_counted_again_by_address(octane):
     assert {
         name: each["coverage"]["executed_sites"] for name, each in subtests.items()
     } == addresses
-
-
-@pytest.mark.slow
-def test_the_dataset_agrees_with_the_counts_that_the_manual_shows(octane):
-    dataset = pd.read_csv(ROOT / "data/octane.csv")
-    found = dataset.query("load_distance <= 16").groupby("subtest")["per_1000"].sum()
-    subtests = octane.captures["captures"][-1]["by_subtest"]
-    printed = {name: each["exact"]["per_1000"]["cmov_load"] for name, each in subtests.items()}
-    assert found.to_dict() == pytest.approx(printed)

@@ -129,7 +129,7 @@ def with_changed_summary(fixture, tmp_path, changes):
         ("captures.0.wanted", ..., "it lacks .*wanted"),
         ("captures.0.hottest", ..., "it lacks .*hottest"),
         ("captures.0.distances.static", None, "distances.static"),
-        ("captures.0.distances.static.at", {"near": 1}, "no number"),
+        ("captures.0.distances.static.at", {"near": 1}, "not a number"),
         ("captures.0.workload.classes.other", ..., "different classes"),
         ("captures.0.dynamic.by_tier.native", ..., "native code"),
         ("captures.0.dynamic.instructions", 0, "no instructions"),

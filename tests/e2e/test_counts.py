@@ -1,4 +1,4 @@
-"""Real engines under Valgrind, on scripts whose counts are known, with a short warm-up."""
+"""Real engines under Valgrind or QEMU, on scripts whose counts are known, with a short warm-up."""
 
 import csv
 import gzip
@@ -88,6 +88,20 @@ def test_firefox_s_counts_are_those_of_the_source_and_its_trace_agrees_with_them
         cell for table in tables.tables({"captures": [found]}) for row in table.rows for cell in row
     ]
     assert {f"{exact['instructions']:,}", f"{masks:,}"} <= set(rows)
+
+
+def test_the_arm64_shells_counts_are_those_of_the_source_and_have_no_time(brief):
+    work = ("--workload", brief.write("two.js", TWO_LOOPS), "--arms", "all-jit", "--out", "out")
+    found = brief.json("asm", "--exact", "--browser", "spidermonkey-arm64", *work)
+    exact = found["exact"]
+    masks = 2 * 2000 * exact["iterations"][0]
+    assert (found["architecture"], found["verified"], exact["method"]) == ("arm64", True, "qemu")
+    assert exact["functions"][0]["name"] == "gather"
+    assert exact["counts"]["classes"]["index"] == pytest.approx(masks, rel=0.01)
+    assert exact["cmov_load_by_class"]["index"] == pytest.approx(masks, rel=0.01)
+    assert exact["gadgets"]["by_class"]["index"]["loads_per_guard"] == pytest.approx(1, abs=0.01)
+    samples = jitstats.load(brief.folder / "out").sample_rows
+    assert {sample.unit for sample in samples} == {"bytes", "count"}
 
 
 @pytest.mark.parametrize(

@@ -139,6 +139,8 @@ def test_a_simulation_can_be_compared(study):
     done = study.cli.run("compare", OUT, OUT, "--json", "--format", "csv", "--out", "both")
     [pairs] = json.loads(done.stdout)["results"][0]["pairs"]
     assert sum(pairs["classes"].values()) == pytest.approx(pairs["per_1000"]["estimate"], rel=0.01)
+    [executed] = json.loads(done.stdout)["results"][0]["executed"]
+    assert executed["gadgets"]["loads_per_guard"] == pytest.approx(1, abs=0.01)
 
 
 def test_the_hint_to_resume_keeps_traces_only(cli):

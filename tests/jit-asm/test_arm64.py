@@ -83,18 +83,25 @@ def test_node_has_poison_and_nothing_else(cli):
     through_llvm_mca(mitigated["hottest"]["poison"][0]["listing"], ARM64)
 
 
-@pytest.mark.parametrize("command", [["matrix"], ["explain"], ["asm", "--dynamic"]], ids=" ".join)
-def test_an_emulated_engine_is_never_timed_or_stepped(cli, command):
+@pytest.mark.parametrize(
+    "command",
+    [["matrix"], ["explain"], ["asm", "--step"], ["asm", "--trace", "t.xz"]],
+    ids=" ".join,
+)
+def test_an_emulated_engine_is_never_timed_stepped_or_traced(cli, command):
     assert "under an emulator" in cli.refuses(*command, "--browser", "spidermonkey-arm64")
+
+
+def test_the_instructions_of_node_are_not_counted(cli):
+    refusal = cli.refuses("asm", "--exact", "--browser", "node-arm64")
+    assert "Use --browser spidermonkey-arm64" in refusal
 
 
 @pytest.mark.engine
 def test_a_launcher_of_ones_own_is_seen_through():
     root = foreign.debian_root("bookworm", "libmozjs-102-dev")
     with Surveyor(install=True) as surveyor, pytest.raises(BadInput, match="under an emulator"):
-        surveyor.engine(
-            "spidermonkey", str(foreign.launcher(root / "usr/bin/js102", root, install=True))
-        )
+        surveyor.engine("spidermonkey", str(foreign.launcher(root / "usr/bin/js102", root)))
 
 
 def test_the_program_is_found_under_an_emulator_that_maps_its_libraries_first(

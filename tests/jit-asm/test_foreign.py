@@ -29,7 +29,7 @@ def described(name, code, architecture=X86_64):
 def test_wasmtimes_spectre_guard_is_a_mitigation(text):
     found = described("wasm[0]::function[3]", assemble(text))
     assert (found["mitigations"], found["classes"]["bounds"]) == (["bounds"], 1)
-    assert "holds 1 mitigation sites" in sentences.answer({"captures": [found]})
+    assert "contains 1 guard." in sentences.answer({"captures": [found]})
 
 
 def test_another_jits_mitigations_are_unknown_where_none_is_seen_and_its_counts_stand():
@@ -72,5 +72,5 @@ def test_the_verdict_comes_first_and_fences_can_be_listed(tmp_path, monkeypatch,
     done = command_in(tmp_path, monkeypatch, capsys)("asm", "code.dump", "--show", "lfence")
     assert done.code == 0, done.err
     lines = done.out.splitlines()
-    assert lines[0].startswith("# The code holds up to 1 fences")
+    assert lines[0].startswith("# The code contains up to 1 fence,")
     assert {"call rax", "lfence"} <= set(map(str.strip, lines))

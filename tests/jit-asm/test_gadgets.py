@@ -6,17 +6,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from helpers.counted import described, run_program
-from jitasm.capture.executions import GadgetCounts, SampledGadgets, Work
+from helpers.counted import capture_of, run_program
+from jitasm.capture.executions import GadgetCounts, SampledGadgets
 from jitasm.capture.gadgets import summarize
 from jitasm.execution import gadgets, lru
-from jitasm.execution.counting import Counting
-from jitasm.execution.gadget_regions import SAMPLE_INSTRUCTIONS, RegionSampler
+from jitasm.execution.gadget_regions import RegionSampler
 from jitasm.execution.stream import mark
 from jitstats.kinds.capture import gadget_figures
 from jitstats.kinds.capture import gadgets as output
 
-BURST = 50_000
 #: A round has 16 instructions. Its object guard checks a word in memory, in each of some objects in
 #: turn, and two loads follow. Its index mask checks a counter, and one load follows.
 TWO_GUARDS = """mov ecx, 80000; mov r8d, 256; xor r11d, r11d; xor r9d, r9d; xor edx, edx
@@ -38,22 +36,6 @@ cmp edi, r9d; jae done; cmovae edi, edx; movzx esi, byte ptr [rbx + rdi + 64]
 movzx edi, cl; cmp edi, r9d; jae done; cmovae edi, edx; mov [rbx + rdi + 64], sil
 dec ecx; jnz round
 done:"""
-
-
-def capture_of(folder, body, only_sample=True):
-    recording = mark(1 << 40, BURST, sample=SAMPLE_INSTRUCTIONS, only_sample=only_sample)
-    ran = run_program(folder, body, recording)
-    counting = Counting(ran.blocks, 64)
-    sampler = RegionSampler(ran.blocks)
-    sampler.begin_stretch(ran.bursts[-1].executed, BURST, 1)
-    for burst in ran.bursts:
-        counting.add(burst.path)
-        sampler.offer(burst)
-    counting.close_window(continues=False)
-    counted = counting.counted(ran.owners)
-    counted.work = Work(iterations=[1], warm_up_iterations=[0], same_tier_pct=None)
-    counted.gadgets = gadgets.count(sampler.regions, ran.blocks, ran.owners)
-    return described(folder, ran.owners.blobs, counted) | {"arm": "arm"}
 
 
 def statistics_of(folder, body):
@@ -137,6 +119,18 @@ def test_a_table_hits_only_in_the_sets_that_hold_all_their_guards(cluster):
 def test_a_trace_beside_the_counts_changes_no_statistic(tmp_path, two_guards):
     with_all_accesses = capture_of(tmp_path, TWO_GUARDS.format(objects=8), only_sample=False)
     assert with_all_accesses["exact"]["gadgets"] == two_guards["exact"]["gadgets"]
+
+
+def test_the_short_bursts_of_a_simulation_give_the_same_statistics(tmp_path, two_guards):
+    ran = run_program(tmp_path, TWO_GUARDS.format(objects=8), mark(1 << 40, 20_000))
+    sampler = RegionSampler(ran.blocks)
+    sampler.begin_stretch(ran.bursts[-1].executed, 10 * 20_000, 1)
+    for first in range(0, len(ran.bursts), 10):
+        sampler.offer_pieces(ran.bursts[first : first + 10])
+    pieced = summarize([gadgets.count(sampler.regions, ran.blocks, ran.owners)])["by_class"]
+    whole = two_guards["exact"]["gadgets"]["by_class"]
+    for key in ("in_flight", "loads_per_guard", "condition_missed_l1_pct", "repeated"):
+        assert pieced["object"][key] == whole["object"][key]
 
 
 def test_work_that_is_too_short_for_a_region_has_no_statistics(tmp_path):

@@ -103,7 +103,7 @@ def test_the_verdict_sets_wasm_apart_and_says_what_was_not_read():
     capture = statistics.describe(read)
     document = {"captures": [capture]}
     assert (capture["mitigations"], capture["wasm"]["mitigations"]) == (["object"], [])
-    assert "1 mitigation sites, none of them in its wasm" in sentences.answer(document)
+    assert "1 guard, none of them in its wasm" in sentences.answer(document)
     for size, warned in ((2700, False), (50_000, True)):
         capture["accounting"] = {
             "snapshots": 1,
@@ -112,7 +112,7 @@ def test_the_verdict_sets_wasm_apart_and_says_what_was_not_read():
             "unattributed_bytes": size,
         }
         assert any("not read" in line for line in sentences.remarks(document)) == warned
-        assert ("the code that could be read holds 1" in sentences.answer(document)) == warned
+        assert ("the code that could be read contains 1" in sentences.answer(document)) == warned
 
 
 @pytest.mark.parametrize("browser", ["firefox@157", "spidermonkey"])

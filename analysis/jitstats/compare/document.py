@@ -6,6 +6,7 @@ from typing import NotRequired, TypedDict
 
 from jitstats.compare import trend, unpaired
 from jitstats.compare.entry import Entry, Series
+from jitstats.kinds.capture.overview import Overview
 from jitstats.kinds.capture.pairs import Pairs
 from jitstats.kinds.common.document import ArmLoss, EmulatedCounts
 from jitstats.kinds.costs import published as paper
@@ -49,6 +50,7 @@ class Result(TypedDict):
     #: The sites of a capture, by arm and class.
     sites: dict[str, dict[str, int]]
     pairs: list[Pairs]
+    executed: list[Overview]
 
 
 class Comparison(TypedDict):
@@ -168,6 +170,7 @@ def _result(entry: Entry, label: str, by: str | None) -> Result:
         "counts": entry.counts,
         "sites": entry.sites,
         "pairs": entry.pairs,
+        "executed": entry.executed,
     }
 
 

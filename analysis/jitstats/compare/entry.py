@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from jitstats.kinds.capture.overview import Overview
 from jitstats.kinds.capture.pairs import Pairs
 from jitstats.kinds.common.document import ArmLoss, EmulatedCounts
 from jitstats.store.format import Better, Facts
@@ -45,3 +46,4 @@ class Entry:
     sites: dict[str, dict[str, int]] = field(default_factory=dict)
     #: One with exact counts also has these, for each subtest.
     pairs: list[Pairs] = field(default_factory=list)
+    executed: list[Overview] = field(default_factory=list)

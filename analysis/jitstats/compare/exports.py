@@ -36,10 +36,12 @@ def _public_view(comparison: Comparison, manifests: Sequence[Manifest]) -> Compa
 
 def _data(comparison: Comparison) -> dict[str, pd.DataFrame]:
     pairs: list[dict[str, object]] = []
+    executed: list[dict[str, object]] = []
     losses: list[dict[str, object]] = []
     for result in comparison["results"]:
         label = result["label"]
         pairs += [{"result": label, **row} for row in result["pairs"]]
+        executed += [{"result": label, **row} for row in result["executed"]]
         for arm in result["arms"][1:]:
             row: dict[str, object] = {"result": label, "arm": arm["name"]}
             row["score_loss_pct"] = arm["score_loss_pct"]
@@ -47,7 +49,7 @@ def _data(comparison: Comparison) -> dict[str, pd.DataFrame]:
             if "set_by_user" in arm:
                 row["set_by_user"] = arm["set_by_user"]
             losses.append(row)
-    rows_by_name = {"pairs": pairs, "losses": losses}
+    rows_by_name = {"pairs": pairs, "executed": executed, "losses": losses}
     return {name: flat_frame(rows) for name, rows in rows_by_name.items() if rows}
 
 

@@ -8,9 +8,9 @@ import numpy as np
 from matplotlib import dates
 from matplotlib.axes import Axes
 
+from jitstats.compare import captures
 from jitstats.compare.document import Comparison, Result, must_name_core
 from jitstats.compare.trend import Trend
-from jitstats.kinds.capture import pairs_figure
 from jitstats.kinds.common.titles import unverified_label
 from jitstats.kinds.costs import bars as cost_bars
 from jitstats.kinds.costs import findings, plain_names
@@ -154,6 +154,5 @@ def draw(comparison: Comparison) -> list[Drawing]:
         drawings = [*_over_time(comparison["trends"]), _losses(comparison)]
     label = unverified_label([arm for result in comparison["results"] for arm in result["arms"]])
     drawings = [with_label(drawing, label) for drawing in drawings if drawing]
-    pairs = [row for result in comparison["results"] for row in result["pairs"]]
-    drawings.append(pairs_figure.draw(pairs))
+    drawings += [captures.rates_figure(comparison), captures.pairs_drawing(comparison)]
     return [drawing for drawing in drawings if drawing]

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from jitstats.compare.entry import Entry, Series
-from jitstats.kinds.capture import pairs
+from jitstats.kinds.capture import overview, pairs
 from jitstats.kinds.capture.document import label
 from jitstats.kinds.capture.stored import captures_of
 from jitstats.kinds.common import absolute, emulated_counts
@@ -76,9 +76,15 @@ def _of_capture(results: Results) -> Entry:
     if not document:
         raise ResultsError(f"{folder} contains an unfinished capture. Leave it out, or resume it.")
     sites = {label(capture): capture["classes"] for capture in document["captures"]}
-    executed = pairs.of_capture(document, results.manifest.workload.name)
-    warnings = [] if executed else [comparisons.ONLY_A_CAPTURE(folder=folder)]
-    return replace(_without_figures(results), warnings=warnings, sites=sites, pairs=executed)
+    workload = results.manifest.workload.name
+    executed = overview.of_capture(document, workload)
+    return replace(
+        _without_figures(results),
+        warnings=[] if executed else [comparisons.ONLY_A_CAPTURE(folder=folder)],
+        sites=sites,
+        pairs=pairs.of_capture(document, workload),
+        executed=executed,
+    )
 
 
 def _of_emulated_guests(results: Results) -> Entry:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 
+from jitstats.compare import captures
 from jitstats.compare.document import Comparison, SeriesSummary, core_states, must_name_core
 from jitstats.kinds.common.titles import unverified_label
 from jitstats.kinds.costs import published
@@ -83,37 +84,6 @@ def _instructions(comparison: Comparison) -> Table:
     return counts_table(by_arm)
 
 
-def _sites(comparison: Comparison) -> Table:
-    captures = []
-    seen = []
-    for result in comparison["results"]:
-        for arm, sites in result["sites"].items():
-            captures.append((result["label"], arm, sites))
-            seen += [name for name, count in sites.items() if count]
-    classes = list(dict.fromkeys(seen))
-    rows = []
-    for label, arm, sites in captures:
-        rows.append([label, arm, *(f"{sites.get(name, 0):,}" for name in classes)])
-    title = "Sites in the captured code, by class "
-    header = ["result", "capture", *classes]
-    return Table(title, header, rows, range(2, len(header)))
-
-
-def _pairs(comparison: Comparison) -> Table:
-    labelled = []
-    for result in comparison["results"]:
-        labelled += [(result["label"], pairs) for pairs in result["pairs"]]
-    classes = list(dict.fromkeys(name for _, pairs in labelled for name in pairs["classes"]))
-    rows = []
-    for label, pairs in labelled:
-        rates = [pairs["classes"].get(name, 0) for name in classes]
-        rates.append(pairs["per_1000"]["estimate"])
-        rows.append([label, pairs["arm"], pairs["subtest"], *(f"{rate:.2f}" for rate in rates)])
-    title = "Cmovs that feed a load, per 1,000 executed instructions"
-    header = ["result", "arm", "subtest", *classes, "total"]
-    return Table(title, header, rows, range(3, len(header)))
-
-
 def _unpaired(comparison: Comparison) -> Table:
     rows = []
     for change in comparison["unpaired"]:
@@ -163,7 +133,13 @@ def tables(comparison: Comparison) -> list[Table]:
     candidates = [_losses(comparison)]
     if comparison["published"]:
         candidates.append(published.table(comparison["published"]))
-    for make in (_imported, _instructions, _pairs, _sites, _unpaired, _differences, _steps):
+    of_code = (
+        captures.rates_table,
+        captures.gadgets_table,
+        captures.pairs_table,
+        captures.sites_table,
+    )
+    for make in (_imported, _instructions, *of_code, _unpaired, _differences, _steps):
         candidates.append(make(comparison))
     return [table for table in candidates if table.rows]
 

@@ -102,9 +102,9 @@ class Surveyor(ExitStack):
     def _require_emulation_allowed(self, build: str | Path) -> None:
         if not self._may_emulate:
             raise BadInput(
-                f"{build} runs under an emulator, so its times and executed instructions would be "
-                "the emulator's. Plain asm can count the sequences in its code. "
-                "For more, run jitcost on such a machine."
+                f"{build} runs under an emulator, so it cannot be timed, stepped or traced. "
+                "It works with asm, asm --exact and guards. "
+                "For anything else, run jitcost on an ARM64 machine."
             )
 
     def native(self, program: str | None) -> Engine:

@@ -108,7 +108,7 @@ class Progress:
             case Verifying(task):
                 words = f"Verifying: {task}"
             case Working(task, round=0):
-                words = f"Following the instructions of {task} under Valgrind. {_KEEPS}"
+                words = f"Following the instructions of {task}. {_KEEPS}"
             case Working(task, round=number):
                 words = f"Round {number}: {task}; {self._time_left()}. {_KEEPS}"
             case Estimated():

@@ -107,7 +107,7 @@ class AsmRequest(InEngine):
     )
     dynamic: bool = switch("--dynamic", "The same as --exact.")
     exact: bool = switch(
-        "--exact", "Count every executed instruction of warm iterations, under Valgrind."
+        "--exact", "Count every executed instruction of warm iterations, under Valgrind or QEMU."
     )
     step: bool = switch(
         "--step", "Step short windows natively: quick, and gives shares of time in place of counts."

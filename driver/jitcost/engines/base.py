@@ -292,7 +292,7 @@ class Engine(ABC):
             return []
         return [
             f"{self.title} {self.version} ran under an emulator: "
-            "its code is real, and nothing was timed."
+            "its code and any counts are real, and nothing was timed."
         ]
 
     def heading(self) -> str:

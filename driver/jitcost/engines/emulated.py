@@ -17,7 +17,7 @@ _NODE_SUITE = "bullseye"
 
 def _launching(request: BuildRequest, program: Path, root: Path) -> BuildRequest:
     """Returns the request for a launcher that runs that program with the libraries in `root`."""
-    launcher = foreign.launcher(program, root, install=request.install)
+    launcher = foreign.launcher(program, root)
     return request._replace(version=None, binary=str(launcher))
 
 

@@ -68,7 +68,7 @@ class CaptureExperiment(Experiment[Document]):
         return Surveyor(
             install=self.install,
             timeout=study.timeout_seconds,
-            may_emulate=not self._options.windows,
+            may_emulate=self._options.may_emulate,
         )
 
     def plan(self, study: Study, surveyor: Surveyor) -> Plan:

@@ -11,10 +11,14 @@ import subprocess
 from pathlib import Path
 
 from jitcost.core.errors import BadInput
-from jitcost.setup import cache, conda, system
+from jitcost.setup import cache, conda
 
-#: jitcost installs the first, and uses either.
-_QEMU = ("qemu-aarch64", "qemu-aarch64-static")
+#: Debian 12's QEMU loads plugins, in the version that driver/counter/ is written for. Debian 13's
+#: is linked statically, and loads none.
+_QEMU_SUITE = "bookworm"
+#: Few ARM64 cores have SVE or SME, and the C library would use them to copy memory. The standard
+#: cipher for pointer authentication is slow to emulate.
+_QEMU_CPU = "max,sve=off,sme=off,pauth-impdef=on"
 _TRIPLETS = {"amd64": "x86_64-linux-gnu", "arm64": "aarch64-linux-gnu"}
 _DEBIAN_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 _SOURCE_OPTIONS = "[signed-by=/usr/share/keyrings/debian-archive-keyring.gpg target=Packages]"
@@ -49,7 +53,7 @@ def _mirror() -> str:
     raise BadInput(
         "this engine is set up from the Debian mirror in apt's sources, and this machine has none. "
         "Name a build with --binary. "
-        f"For ARM64, give the plain engine a script that runs one under {_QEMU[0]}."
+        "For ARM64, give the plain engine a script that runs one under qemu-aarch64."
     )
 
 
@@ -91,39 +95,52 @@ def spidermonkey(version: str, architecture: str) -> tuple[Path, Path]:
     return shell, root
 
 
-def native_spidermonkey(version: str) -> Path:
-    """Returns a copy of that shell with its own loader and libraries, which runs on any release."""
+def _host_architecture(wanted: str) -> str:
+    """Returns Debian's name for this machine's architecture. `wanted` is for the message."""
     architecture = _DEBIAN_ARCHITECTURES.get(platform.machine())
     if not architecture:
         raise BadInput(
-            f"jitcost sets up no SpiderMonkey for {platform.machine()}. Name a shell with --binary."
+            f"jitcost sets up no {wanted} for {platform.machine()}. Name a shell with --binary."
         )
-    shell, root = spidermonkey(version, architecture)
+    return architecture
+
+
+def _self_contained(program: Path, root: Path, title: str) -> Path:
+    """Returns a copy of a program that uses the loader and the libraries in `root`.
+
+    That copy runs on any release.
+    """
 
     def make(build: cache.Build) -> None:
-        folders = [root / top / _TRIPLETS[architecture] for top in ("usr/lib", "lib")]
+        triplet = _TRIPLETS[_host_architecture(title)]
+        folders = [root / top / triplet for top in ("usr/lib", "lib")]
         loader = next(file for folder in folders for file in folder.glob("ld-linux*.so*"))
-        search = os.pathsep.join(map(str, [shell.parent, *folders]))
+        search = os.pathsep.join(map(str, [program.parent, *folders]))
         patchelf = conda.ensure("patchelf", None) / "bin/patchelf"
-        copy = shutil.copy(shell, build.folder)
+        copy = shutil.copy(program, build.folder)
         build.run(
             [patchelf, "--set-interpreter", loader, "--force-rpath", "--set-rpath", search, copy]
         )
 
-    name = f"js{version}-{cache.digest(str(root))}"
-    return cache.ensure(name, f"SpiderMonkey {version}", make) / shell.name
+    return cache.ensure(f"{program.name}-{cache.digest(str(root))}", title, make) / program.name
 
 
-def emulator(*, install: bool) -> str:
-    """Returns the name of QEMU's user mode for ARM64, once it is installed."""
-    if not any(map(shutil.which, _QEMU)):
-        system.require(_QEMU[:1], "an ARM64 engine", install=install)
-    return next(filter(shutil.which, _QEMU), _QEMU[0])
+def native_spidermonkey(version: str) -> Path:
+    """Returns that version's shell for this machine."""
+    shell, root = spidermonkey(version, _host_architecture("SpiderMonkey"))
+    return _self_contained(shell, root, f"SpiderMonkey {version}")
 
 
-def launcher(program: Path, root: Path, *, install: bool) -> Path:
+def emulator() -> list[str]:
+    """Returns the words that start QEMU's user mode for ARM64."""
+    root = debian_root(_QEMU_SUITE, "qemu-user", _host_architecture("QEMU"))
+    qemu = _self_contained(root / "usr/bin/qemu-aarch64", root, "QEMU for ARM64")
+    return [str(qemu), "-cpu", _QEMU_CPU]
+
+
+def launcher(program: Path, root: Path) -> Path:
     """Returns a script that runs an ARM64 `program` with the libraries in `root`."""
-    command = shlex.join([emulator(install=install), "-L", str(root), str(program)])
+    command = shlex.join([*emulator(), "-L", str(root), str(program)])
 
     def make(build: cache.Build) -> None:
         script = build.folder / program.name

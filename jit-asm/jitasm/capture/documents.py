@@ -35,6 +35,7 @@ class RatesByKey(TypedDict):
     cmov_load: Rate | None
     cmov_load_adjacent: Rate | None
     lfence: Rate | None
+    csdb: Rate | None
     classes: dict[str, Rate | None]
 
 
@@ -56,6 +57,7 @@ class ExactCountsByKey(TypedDict):
     cmov_load: int
     cmov_load_adjacent: int
     lfence: int
+    csdb: int
     classes: dict[str, int]
 
 
@@ -64,6 +66,7 @@ class ExactRatesByKey(TypedDict):
     cmov_load: float
     cmov_load_adjacent: float
     lfence: float
+    csdb: float
     classes: dict[str, float]
 
 

@@ -28,6 +28,8 @@ from jitasm.decode.jitdump import Blob
 
 #: The owner of an address that lies in no code object.
 NO_OWNER = -1
+#: The tool that counted.
+Method = Literal["valgrind", "qemu"]
 
 
 class Reach(NamedTuple):
@@ -61,7 +63,7 @@ class Object(BaseModel):
 class Work(BaseModel):
     """Whole iterations, of which every instruction was counted."""
 
-    method: Literal["valgrind"] = "valgrind"
+    method: Method = "valgrind"
     #: For each benchmark of the subtest.
     iterations: list[int]
     warm_up_iterations: list[int]

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from jitasm.capture import gadgets
 from jitasm.capture.documents import Dynamic, Exact, ExactFunction, ExactRates, Rate, Rates
 from jitasm.capture.executions import SampledGadgets, Work
+from jitasm.capture.tally import BARRIERS
 from jitasm.classify.rules import CLASSES, MITIGATIONS
 from jitasm.decode.record_names import Function
 
@@ -108,6 +109,7 @@ def _rates(processes: Sequence[Executions], tier: str | None) -> Rates:
             "cmov_load": rate_of("cmov_load"),
             "cmov_load_adjacent": rate_of("cmov_load_adjacent"),
             "lfence": rate_of("lfence"),
+            "csdb": rate_of("csdb"),
             "classes": {name: rate_of(name) for name in CLASSES},
         },
     }
@@ -147,6 +149,7 @@ def _exact_rates(processes: Sequence[Executions], tier: str | None) -> ExactRate
             "cmov_load": count("cmov_load"),
             "cmov_load_adjacent": count("cmov_load_adjacent"),
             "lfence": count("lfence"),
+            "csdb": count("csdb"),
             "classes": {name: count(name) for name in CLASSES},
         },
         "per_1000": {
@@ -154,6 +157,7 @@ def _exact_rates(processes: Sequence[Executions], tier: str | None) -> ExactRate
             "cmov_load": per_1000("cmov_load"),
             "cmov_load_adjacent": per_1000("cmov_load_adjacent"),
             "lfence": per_1000("lfence"),
+            "csdb": per_1000("csdb"),
             "classes": {name: per_1000(name) for name in CLASSES},
         },
         "cmov_load_by_class": {name: times for name, times in with_load.items() if times},
@@ -184,7 +188,7 @@ def _functions(processes: Sequence[Executions]) -> list[ExactFunction]:
 def _growth_pct(processes: Sequence[Executions]) -> dict[str, float]:
     """Returns what each class adds to the instructions that would run without any guard."""
     added = {kind: _total(processes, f"{kind} instructions") for kind in MITIGATIONS}
-    added["lfence"] = _total(processes, "lfence")
+    added |= {barrier: _total(processes, barrier) for barrier in BARRIERS}
     rest = _total(processes, "instructions") - sum(added.values())
     return {kind: 100 * count / max(rest, 1) for kind, count in added.items() if count}
 

@@ -92,7 +92,7 @@ class Weights:
         rows = [("instructions", window, count) for window, count in ran.instructions]
         for offset, window, count in ran.fences:
             weighed.executed[offset] += count
-            rows.append(("lfence", window, count))
+            rows.append((code.barrier, window, count))
         by_offset = {site.offset: site for site in sites}
         for offset, window, count, reach in ran.selects:
             site = by_offset.get(offset)

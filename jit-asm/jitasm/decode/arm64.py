@@ -170,6 +170,7 @@ def _translate(word: int) -> Op:
         )
     elif op.kind in (ops.COMPARE, ops.TEST):
         op.first, op.second = operands[:2]
+        op.reads = sum(1 << number for number in set(operands) if number >= 0)
     else:
         op.target, op.first, op.second = operands[:3]
         op.calls = instruction.id in (arm.ARM64_INS_BL, arm.ARM64_INS_BLR)

@@ -96,6 +96,9 @@ class Code(ABC):
     @abstractmethod
     def position_at(self, offset: int) -> int | None: ...
 
+    def all_ops(self) -> list[Op]:
+        return [self.op(position) for position in range(self.length)]
+
     def label(self, offset: int) -> str:
         """Names a jump's target. An assembler takes a bare number for something else."""
         return "outside" if self.position_at(offset) is None else f"L{offset:x}"

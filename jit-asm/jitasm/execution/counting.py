@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jitasm.capture.executions import Counted, Object, Reach
+from jitasm.decode.jitdump import X86_64
 from jitasm.execution.effects import effects_in
 from jitasm.execution.owners import ObjectOffset, Owners
 from jitasm.execution.paths import Paths
@@ -112,6 +113,12 @@ class Counting:
             for (place, reach), count in selects.items():
                 objects[place.owner].selects.append((place.offset, window, count, reach))
 
+    def _loads_in(self, block: int) -> int:
+        if self._blocks.architecture == X86_64:
+            # Unlike its Op, an instruction's effects include what it pops off the stack.
+            return sum(effects.load_bytes > 0 for effects in effects_in(self._blocks.all[block]))
+        return sum(op.loads for op in self._blocks.decode(block).all_ops())
+
     def _add_blocks(self, objects: dict[int, Object], owners: Owners) -> int:
         """Adds how often each block ran, and returns the executed loads of all code."""
         times = self.times()
@@ -119,8 +126,7 @@ class Counting:
         for number in np.flatnonzero(times).tolist():
             block = self._blocks.all[number]
             count = int(times[number])
-            block_loads = [effects for effects in effects_in(block) if effects.load_bytes]
-            loads += count * len(block_loads)
+            loads += count * self._loads_in(number)
             if place := owners.place(number, 0):
                 objects[place.owner].blocks.append((place.offset, len(block.code), count))
         return loads

@@ -5,6 +5,7 @@ guard in it could need.
 """
 
 import random
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -54,6 +55,7 @@ class RegionSampler:
         self._random = random.Random(0)
         self._chance = 1.0
         self._weight = 1
+        self._burst_length = 0
         self._skipped = _NOTHING
         #: The lines of earlier samples, with which the next one's warm-up begins.
         self._lines = _NOTHING
@@ -61,6 +63,7 @@ class RegionSampler:
 
     def begin_stretch(self, instructions: int, burst_length: int, share: float) -> None:
         """Prepares for about so many instructions, which get that share of the regions."""
+        self._burst_length = burst_length
         self._chance = min(_MOST_REGIONS * share * burst_length / instructions, 1.0)
         self._weight = round((burst_length + SAMPLE_INSTRUCTIONS) / self._chance)
 
@@ -80,9 +83,31 @@ class RegionSampler:
         return missed.reshape(accesses.shape)[:, 0]
 
     def offer(self, burst: Burst) -> None:
-        if self._random.random() >= self._chance:
+        if self._random.random() < self._chance:
+            self._keep_region(burst)
+        else:
             self._skip(burst.path)
+
+    def offer_pieces(self, pieces: Sequence[Burst]) -> None:
+        """Takes consecutive short bursts, which have all their accesses, for one burst."""
+        path = np.concatenate([piece.path for piece in pieces])
+        if self._random.random() >= self._chance:
+            self._skip(path)
             return
+        sample_end = self._random.randrange(self._burst_length + SAMPLE_INSTRUCTIONS)
+        bounds = np.cumsum([0, *(len(piece.accesses) for piece in pieces)])
+        first = int(bounds[1:-1].searchsorted(sample_end - SAMPLE_INSTRUCTIONS, "right"))
+        end = int(bounds[1:-1].searchsorted(sample_end)) + 1
+        burst = pieces[-1]._replace(
+            path=path,
+            accesses=np.concatenate([piece.accesses for piece in pieces[first:end]]),
+            sample_end=sample_end,
+            first_noted=int(bounds[first]),
+        )
+        self._keep_region(burst)
+
+    def _keep_region(self, burst: Burst) -> None:
+        """Keeps the region at the end of a burst's sample, if the burst has room for one there."""
         starts = np.append(0, self._blocks.sizes[burst.path].cumsum())
         begin = max(burst.sample_end - REACH - _REGION_INSTRUCTIONS, _LEAD_IN)
         end = min(burst.sample_end, int(starts[-1])) - REACH

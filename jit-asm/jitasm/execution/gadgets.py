@@ -9,8 +9,9 @@ import numpy as np
 from jitasm.capture.executions import GadgetCounts, SampledGadgets
 from jitasm.capture.gadgets import ALL, TABLE_ENTRIES, TABLE_WAYS, WINDOWS
 from jitasm.classify.rules import MITIGATIONS
+from jitasm.classify.sites import decode
+from jitasm.decode.jitdump import ARM64, Blob
 from jitasm.decode.ops import Op
-from jitasm.decode.x86 import X86Code
 from jitasm.execution import gadget_flow, lru
 from jitasm.execution.gadget_flow import InstructionRun
 from jitasm.execution.gadget_regions import Region
@@ -19,11 +20,13 @@ from jitasm.execution.owners import Owners
 from jitasm.execution.stream import Blocks, Numbers
 
 _NO_GUARD = -1
+#: The low bits of an ARM64 instruction's address are always 0, so no table is indexed by them.
+_ARM64_ALIGNMENT = 4
 
 
 @cache
-def _op(encoding: bytes) -> Op:
-    return X86Code(encoding, 0).op(0)
+def _op(encoding: bytes, architecture: str) -> Op:
+    return decode(Blob("", 0, encoding), architecture).op(0)
 
 
 class _Instructions:
@@ -32,17 +35,19 @@ class _Instructions:
     def __init__(self, blocks: Blocks, owners: Owners) -> None:
         self.blocks = blocks
         total = int(blocks.sizes.sum())
-        #: For each instruction, the place of its class in MITIGATIONS, and a guard's address.
+        #: For each instruction, the place of its class in MITIGATIONS, and a guard's address
+        #: in units of the architecture's alignment.
         self.kinds = np.full(total, _NO_GUARD, np.int8)
         self.addresses = np.zeros(total, np.int64)
         self._has_guard = np.zeros(len(blocks.all), bool)
         self._ops: dict[int, list[Op]] = {}
+        alignment = _ARM64_ALIGNMENT if blocks.architecture == ARM64 else 1
         for number, offset, kind in Census(blocks, owners).guards:
             block = blocks.all[number]
             if kind in MITIGATIONS and offset in block.offsets():
                 instruction = blocks.firsts[number] + block.offsets().index(offset)
                 self.kinds[instruction] = MITIGATIONS.index(kind)
-                self.addresses[instruction] = block.address + offset
+                self.addresses[instruction] = (block.address + offset) // alignment
                 self._has_guard[number] = True
 
     def guards_on(self, path: Numbers) -> Numbers:
@@ -56,7 +61,8 @@ class _Instructions:
             if number not in self._ops:
                 block = self.blocks.all[number]
                 spans = zip(block.offsets(), block.lengths, strict=True)
-                self._ops[number] = [_op(block.code[at : at + size]) for at, size in spans]
+                encodings = [block.code[at : at + size] for at, size in spans]
+                self._ops[number] = [_op(code, self.blocks.architecture) for code in encodings]
             ops += self._ops[number]
         return ops
 

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from jitasm.classify import sites
 from jitasm.classify.rules import MITIGATIONS
-from jitasm.decode.jitdump import X86_64, Blob
+from jitasm.decode.jitdump import Blob
 from jitasm.decode.record_names import Function, function_of
 from jitasm.decode.tiers import tier_of
 from jitasm.execution.owners import Owners
@@ -61,9 +61,9 @@ class _Contents(NamedTuple):
     guards: list[tuple[int, str]]
 
 
-def _contents(blob: Blob) -> _Contents:
+def _contents(blob: Blob, architecture: str) -> _Contents:
     function = function_of(blob.name) or Function(f"({tier_of(blob.name)})", "", 0)
-    code = sites.decode(blob, X86_64)
+    code = sites.decode(blob, architecture)
     sites_and_fences = sites.find_sites(blob, code, horizon=1) + sites.fences(blob, code)
     guards = [(site.offset, site.kind) for site in sites_and_fences if site.kind in KINDS]
     return _Contents(function, guards)
@@ -87,7 +87,7 @@ class Census:
             if not place:
                 continue
             if place.owner not in contents:
-                contents[place.owner] = _contents(owners.blobs[place.owner])
+                contents[place.owner] = _contents(owners.blobs[place.owner], blocks.architecture)
             function, guards = contents[place.owner]
             self.function_numbers[number] = numbers.setdefault(function, len(numbers))
             inside = range(place.offset, place.offset + len(block.code))

@@ -13,7 +13,6 @@ import pandas as pd
 
 from jitasm.capture.executions import Reach
 from jitasm.decode.ops import AND, Op
-from jitasm.decode.x86 import X86Code
 from jitasm.execution.stream import Blocks, Numbers, spread
 
 #: A step is one integer: the number of a walk, above so many bits with that of the next block.
@@ -37,7 +36,7 @@ class Paths:
 
     def __init__(self, blocks: Blocks, horizon: int) -> None:
         self.walks: list[Walk] = []
-        #: The block and the offset of each lfence.
+        #: The block and the offset of each lfence or csdb.
         self.fences: list[tuple[int, int]] = []
         self._blocks = blocks
         self._horizon = horizon
@@ -55,8 +54,7 @@ class Paths:
         self._walk_after = cache(self._take_step)
 
     def _decode(self, block: int) -> list[Op]:
-        code = X86Code(self._blocks.all[block].code, 0)
-        return [code.op(position) for position in range(code.length)]
+        return self._blocks.decode(block).all_ops()
 
     def _advance(self, walk: Walk, ops: list[Op]) -> int:
         """Returns the number of the walk that this one becomes after those instructions."""
@@ -91,7 +89,7 @@ class Paths:
 
     def _begin_walks(self, block: int) -> list[int]:
         """Returns a walk for each site of a new block, and notes the block's fences."""
-        code = X86Code(self._blocks.all[block].code, 0)
+        code = self._blocks.decode(block)
         self.fences += [(block, code.offset(position)) for position in code.barriers]
         positions = code.selects
         # A mask that is an `and` follows a branch, and so begins its block.

@@ -1,4 +1,4 @@
-"""Executed code as a stream of numbered basic blocks, and how jitcost's Valgrind tool writes it."""
+"""Executed code as a stream of numbered basic blocks, and how driver/counter/stream.h writes it."""
 
 import struct
 from collections.abc import Callable, Sequence
@@ -9,6 +9,9 @@ import numpy as np
 from iced_x86 import Decoder
 from numpy.typing import NDArray
 
+from jitasm.classify.sites import decode
+from jitasm.decode.jitdump import X86_64, Blob
+from jitasm.decode.ops import Code
 from jitasm.decode.x86 import LONGEST_INSTRUCTION
 
 Numbers = NDArray[np.int64]
@@ -46,7 +49,8 @@ def spread(starts: Numbers, counts: Numbers) -> Numbers:
 class Blocks:
     """The basic blocks of one process, by number. Their instructions are numbered in that order."""
 
-    def __init__(self) -> None:
+    def __init__(self, architecture: str = X86_64) -> None:
+        self.architecture = architecture
         self.all: list[Block] = []
         #: How many instructions each block has, and the number of its first.
         self.sizes: Numbers = np.empty(0, np.int64)
@@ -57,6 +61,9 @@ class Blocks:
             self.all += blocks
             self.sizes = np.append(self.sizes, [len(block.lengths) for block in blocks])
             self.firsts = self.sizes.cumsum() - self.sizes
+
+    def decode(self, number: int) -> Code:
+        return decode(Blob("", 0, self.all[number].code), self.architecture)
 
     def stepped(self, addresses: Sequence[int], read: Callable[[int, int], bytes]) -> Numbers:
         """Adds each stepped instruction as a block, and returns the path through them.

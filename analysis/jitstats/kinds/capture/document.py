@@ -7,8 +7,11 @@ from pydantic import Discriminator, Tag
 from typing_extensions import TypedDict
 
 from jitasm.capture.documents import Description
+from jitasm.decode.jitdump import ARM64
+from jitstats.kinds.common.titles import engine_title
 from jitstats.store.format import Observed, State
 
+Barrier = Literal["lfence", "csdb"]
 View = Literal["static", "dynamic"]
 #: What each view of a capture counts.
 VIEWS: dict[View, str] = {"static": "sites", "dynamic": "executions"}
@@ -116,6 +119,21 @@ def richest(document: Document) -> ArmOrFile | None:
     return max(with_sites, key=mitigation_sites, default=None)
 
 
-def barrier(capture: Description) -> Literal["lfence", "csdb"]:
+def architecture_title(architecture: str) -> str:
+    return "ARM64" if architecture == ARM64 else architecture
+
+
+def engine_of(capture: ArmOrFile) -> str | None:
+    """Returns the name and version of the engine. A jitdump file does not say them."""
+    return engine_title(capture["engine"]) if "engine" in capture else None
+
+
+def subject(capture: ArmOrFile) -> str:
+    """Says what was captured, such as "all-jit, Firefox 157.0, x86-64"."""
+    parts = [label(capture), engine_of(capture), architecture_title(capture["architecture"])]
+    return ", ".join(filter(None, parts))
+
+
+def barrier(capture: Description) -> Barrier:
     """Returns the speculation barrier of a capture's architecture."""
-    return "csdb" if capture["architecture"] == "arm64" else "lfence"
+    return "csdb" if capture["architecture"] == ARM64 else "lfence"

@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
-from jitasm.capture.documents import CapturedSubtest, Exact, ExactFunction, ExactRates
+from jitasm.capture.documents import Exact, ExactFunction, ExactRates
+from jitstats.kinds.capture.document import ArmOrFile, barrier, label
 from jitstats.kinds.common.titles import source_place
 from jitstats.render.numbers import tenths
 from jitstats.render.sections import Table
@@ -25,17 +26,18 @@ def _rate_cells(counts: Sequence[int], instructions: int) -> list[str]:
     return [rate_text(1000 * count / instructions) for count in counts]
 
 
-def _rates(title: str, by: str, parts: Mapping[str, ExactRates], classes: Sequence[str]) -> Table:
+def _rates(
+    capture: ArmOrFile, by: str, parts: Mapping[str, ExactRates], classes: Sequence[str]
+) -> Table:
     rows = []
     for name, part in parts.items():
         counts = part["counts"]
         shown = [counts["classes"][guard_class] for guard_class in classes]
         shown.append(sum(counts["classes"].values()))
-        shown += [counts["cmov_load"], counts["cmov_load_adjacent"], counts["lfence"]]
+        shown += [counts["cmov_load"], counts["cmov_load_adjacent"], counts[barrier(capture)]]
         rows.append([name, f"{part['instructions']:,}", *_rate_cells(shown, part["instructions"])])
-    header = [by, "instructions", *classes, "sum"]
-    header += ["of that, then a load", "a load at once", "lfence"]
-    title = f"{title}: executions per 1,000 instructions, counted exactly, by {by}"
+    header = [by, "instructions", *classes, "total", "cmov+load", "adjacent load", barrier(capture)]
+    title = f"{label(capture)}: executions per 1,000 instructions, by {by} (exact counts)"
     return Table(title, header, rows)
 
 
@@ -54,8 +56,8 @@ def _functions(title: str, exact: Exact, classes: Sequence[str]) -> Table:
         counts = [function["cmov_load"]]
         counts += [function["classes"].get(guard_class, 0) for guard_class in classes]
         rows.append([function["name"], place, share, *(f"{count:,}" for count in counts)])
-    header = ["function", "where", "instructions, %", "then a load", *classes]
-    title = f"{title}: the functions that execute the most sequences"
+    header = ["function", "location", "instructions, %", "cmov+load", *classes]
+    title = f"{title}: functions that execute the most guards and other cmovs"
     return Table(title, header, rows, range(2, len(header)))
 
 
@@ -69,20 +71,20 @@ def _pairs(title: str, parts: Mapping[str, ExactRates], classes: Sequence[str]) 
         counts = [by_class.get(guard_class, 0) for guard_class in classes]
         counts.append(part["counts"]["cmov_load"])
         rows.append([name, *_rate_cells(counts, part["instructions"])])
-    title = f"{title}: cmov, then a dependent load, per 1,000 instructions"
-    return Table(title, ["subtest", *classes, "sum"], rows)
+    title = f"{title}: executed cmov+load pairs per 1,000 instructions, by class"
+    return Table(title, ["subtest", *classes, "total"], rows)
 
 
-def tables(
-    title: str, exact: Exact, subtests: Mapping[str, CapturedSubtest], classes: Sequence[str]
-) -> list[Table]:
+def tables(capture: ArmOrFile, exact: Exact, classes: Sequence[str]) -> list[Table]:
     """Returns the tables of one capture's exact counts, the most important first."""
+    title = label(capture)
+    subtests = capture["by_subtest"]
     by_subtest = {name: part["exact"] for name, part in subtests.items() if part["exact"]}
     if len(by_subtest) > 1:
         by_subtest["all"] = exact
     return [
         _pairs(title, by_subtest, classes),
-        _rates(title, "subtest", by_subtest, classes),
-        _rates(title, "tier", exact["by_tier"], classes),
+        _rates(capture, "subtest", by_subtest, classes),
+        _rates(capture, "tier", exact["by_tier"], classes),
         _functions(title, exact, classes),
     ]

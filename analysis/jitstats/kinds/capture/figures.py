@@ -8,16 +8,20 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from jitstats.kinds.capture import gadget_figures, hot_sites, pairs, pairs_figure
-from jitstats.kinds.capture.document import OTHER, VIEWS, ArmOrFile, View, label, richest
+from jitstats.kinds.capture.document import OTHER, VIEWS, ArmOrFile, View, richest, subject
 from jitstats.kinds.capture.gadget_figures import log_x
 from jitstats.kinds.capture.stored import CapturedCode
 from jitstats.kinds.capture.tables import REACHES, detector
 from jitstats.kinds.common.document import Summary
 from jitstats.render.drawing import Drawing, canvas, finish, line_style, short, styled
+from jitstats.render.numbers import counted, tenths
 
 _Measure = Literal["precision", "recall"]
 _MEASURES: tuple[_Measure, ...] = ("precision", "recall")
 _TABLE_SIZES = (1, 4, 16, 64, 256, 1024, 4096)
+_COVERED_PCT = 90
+#: A correlation of fewer points says nothing.
+_FEWEST_FOR_CORRELATION = 5
 
 #: The most characters of a point's label, and the most steps that it moves up or down.
 _LABEL_LENGTH = 14
@@ -31,23 +35,39 @@ _POINT_HALF_WIDTH = 0.01
 _POINT_HALF_HEIGHT = 0.012
 
 
+def _best_view(capture: ArmOrFile) -> tuple[View, str]:
+    """Returns the view that a title quotes, and its words for the guards in that view."""
+    executed = capture["distances"]["dynamic"]
+    if not executed or not executed["total"]:
+        return "static", "guards in the code"
+    return "dynamic", "executed guards" if capture["exact"] else "sampled guards"
+
+
+def _distances_title(capture: ArmOrFile) -> str:
+    view, guards = _best_view(capture)
+    distances = capture["distances"][view]
+    assert distances
+    share = distances["at"].get("1", 0) / distances["total"]
+    return f"{share:.0%} of {guards} feed the address of the next instruction"
+
+
 def _distances(capture: ArmOrFile) -> Drawing:
     axes = canvas(2.6)
     reaches = np.arange(1, REACHES[-1] + 1)
     marked = [reach - 1 for reach in REACHES]
-    for index, (view, counted) in enumerate(VIEWS.items()):
+    for index, (view, unit) in enumerate(VIEWS.items()):
         distances = capture["distances"][view]
         if not distances or not distances["total"]:
             continue
         counts = [distances["at"].get(str(reach), 0) for reach in reaches]
         shares = 100 * np.cumsum(counts) / distances["total"]
         style = line_style(index)
-        axes.plot(reaches, shares, markevery=marked, markersize=4, label=counted, **style)
+        axes.plot(reaches, shares, markevery=marked, markersize=4, label=f"by {unit}", **style)
     log_x(axes, REACHES)
-    axes.set_xlabel("instructions from the cmov to its first use")
-    axes.set(ylabel="at or within, %", ylim=(0, 100))
-    caption = "how soon a mitigation's cmov reaches the address of a load or store."
-    return finish(axes, "distances", "Distance to first use", f"{label(capture)}: {caption}", 2)
+    axes.set_xlabel("Distance from the guard to its first use (instructions)")
+    axes.set(ylabel="Cumulative share (%)", ylim=(0, 100))
+    caption = "The first use is the first load or store whose address depends on the guard."
+    return finish(axes, "distances", _distances_title(capture), caption, 2, subject(capture))
 
 
 def _percent_by_row(capture: ArmOrFile, view: View, measure: _Measure) -> dict[int, float]:
@@ -61,11 +81,19 @@ def _percent_by_row(capture: ArmOrFile, view: View, measure: _Measure) -> dict[i
     return percent
 
 
+def _detectors_title(capture: ArmOrFile) -> str:
+    view, guards = _best_view(capture)
+    recalls = _percent_by_row(capture, view, "recall")
+    best = max(recalls, key=lambda row: recalls[row])
+    name = detector(list(capture["detectors"])[best])
+    return f'The detector "{name}" finds the most: {recalls[best]:.0f}% of {guards}'
+
+
 def _detectors(capture: ArmOrFile) -> Drawing:
     names = [detector(name) for name in capture["detectors"]]
     axes = canvas(0.7 + 0.28 * len(names), "x")
     for index, measure in enumerate(_MEASURES):
-        for view, counted in VIEWS.items():
+        for view, unit in VIEWS.items():
             percent = _percent_by_row(capture, view, measure)
             if not percent:
                 continue
@@ -77,13 +105,17 @@ def _detectors(capture: ArmOrFile) -> Drawing:
                 linestyle="",
                 fillstyle="full" if view == "dynamic" else "none",
                 markersize=5,
-                label=f"{measure}, {counted}",
+                label=f"{measure}, by {unit}",
                 **line_style(index),
             )
     axes.set_yticks(range(len(names)), names)
-    axes.set(xlabel="%", ylabel="detector", xlim=(0, 104), ylim=(len(names) - 0.5, -0.5))
-    caption = "candidate hardware detectors, judged by the classifier's verdicts."
-    return finish(axes, "detectors", "Detectors", f"{label(capture)}: {caption}", 2)
+    axes.set(xlabel="Precision or recall (%)", ylabel="Detector")
+    axes.set(xlim=(0, 104), ylim=(len(names) - 0.5, -0.5))
+    caption = (
+        "Precision is the share of a detector's matches that are guards. "
+        "Recall is the share of guards that it matches."
+    )
+    return finish(axes, "detectors", _detectors_title(capture), caption, 2, subject(capture))
 
 
 def _coverage(sites: pd.DataFrame, capture: ArmOrFile) -> Drawing | None:
@@ -97,14 +129,22 @@ def _coverage(sites: pd.DataFrame, capture: ArmOrFile) -> Drawing | None:
     axes = canvas(2.6)
     mean_label = "the workload"
     if len(shares) > 1:
-        mean_label = "their mean"
+        mean_label = "mean of subtests"
         for share in shares:
-            axes.plot(sizes, share, color="#9ecae1", linewidth=0.9, label="a subtest")
-    axes.plot(sizes, np.mean(shares, axis=0), color="#08306b", linewidth=2, label=mean_label)
+            axes.plot(sizes, share, color="#9ecae1", linewidth=0.9, label="one subtest")
+    mean = np.mean(shares, axis=0)
+    axes.plot(sizes, mean, color="#08306b", linewidth=2, label=mean_label)
     log_x(axes, [size for size in _TABLE_SIZES if size <= len(sizes)])
-    axes.set(xlabel="hottest sites", ylabel="executions covered, %", ylim=(0, 102))
-    caption = f"{label(capture)}: the share of executed guards at the hottest addresses."
-    return finish(axes, "coverage", "Hottest sites", caption, 2)
+    axes.set(
+        xlabel="Number of sites, hottest first", ylabel="Executions covered (%)", ylim=(0, 102)
+    )
+    needed = int(sizes[np.argmax(mean >= _COVERED_PCT)])
+    _, guards = _best_view(capture)
+    title = f"{_COVERED_PCT}% of {guards} come from {counted(needed, 'site')}"
+    if len(shares) > 1:
+        title += ", averaged over subtests"
+    caption = "A site is one address, so each compiled copy of a function has its own."
+    return finish(axes, "coverage", title, caption, 2, subject(capture))
 
 
 class _Box(NamedTuple):
@@ -181,6 +221,15 @@ def _rates_and_losses(summary: Summary, capture: ArmOrFile) -> dict[str, tuple[f
     return points
 
 
+def _cost_title(rates: Sequence[float], losses: Sequence[float]) -> str:
+    both_vary = len(set(rates)) > 1 and len(set(losses)) > 1
+    if len(rates) >= _FEWEST_FOR_CORRELATION and both_vary:
+        correlation = np.corrcoef(rates, losses)[0, 1]
+        return f"A subtest's rate of guards and its cost have a correlation of {correlation:.2f}"
+    rate, loss = max(zip(rates, losses, strict=True))
+    return f"At {tenths(rate)} guards per 1,000, the estimated score loss is {tenths(loss)}%"
+
+
 def cost(summary: Summary, capture: ArmOrFile) -> Drawing | None:
     """Draws each subtest's cost against the mitigation sequences that it executes."""
     points = _rates_and_losses(summary, capture)
@@ -195,11 +244,12 @@ def cost(summary: Summary, capture: ArmOrFile) -> Drawing | None:
         measure = "per 1,000 executed instructions"
     else:
         measure = "as a share of time, per 1,000"
-    axes.set(xlabel=f"sequences {measure}", ylabel="score loss, %")
+    axes.set(xlabel=f"Guards {measure}", ylabel="Score loss (%)")
     axes.set_xlim(right=1.3 * axes.get_xlim()[1])  # This leaves room for the labels.
     _label_apart(axes, points)
-    caption = "each subtest's cost against the mitigation sequences that it executes."
-    return finish(axes, "cost-against-sequences", "Cost by subtest", f"{label(capture)}: {caption}")
+    caption = "Each point is one subtest."
+    title = _cost_title(rates, losses)
+    return finish(axes, "cost-against-sequences", title, caption, subtitle=subject(capture))
 
 
 def draw(code: CapturedCode, summary: Summary) -> list[Drawing]:

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from jitasm.capture.documents import Exact, Gadgets, GadgetStatistics
+from jitasm.capture.documents import Exact, Gadgets, GadgetStatistics, InFlight, Repeated
 from jitasm.capture.gadgets import ALL, REACH, TABLE_ENTRIES, TABLE_WAYS, WINDOWS
-from jitstats.kinds.capture.document import OTHER, ArmOrFile, Document, label
+from jitstats.kinds.capture.document import OTHER, ArmOrFile, Document, engine_of, label
 from jitstats.kinds.capture.executed import rate_text
 from jitstats.render.numbers import UNAVAILABLE, tenths
 from jitstats.render.sections import Table, as_detail
@@ -14,6 +14,8 @@ from jitstats.render.sections import Table, as_detail
 WANTED_HIT_PCT = 95
 #: The ways of the tables whose hit rates are drawn, and shown for each class.
 USUAL_WAYS = 4
+#: The window that titles and comparisons quote, in instructions.
+USUAL_WINDOW = 256
 _SOURCE = "from weighted regions"
 
 
@@ -67,16 +69,30 @@ def hit_pcts(statistics: GadgetStatistics, ways: int) -> dict[int, float]:
     return {table["entries"]: table["hit_pct"] for table in tables if table["ways"] == ways}
 
 
-def _pct(value: float | None) -> str:
+def entries_needed(statistics: GadgetStatistics, ways: int) -> int | None:
+    """Returns the size of the smallest table with the wanted hit rate, if any has it."""
+    hits = hit_pcts(statistics, ways)
+    return next((entries for entries, pct in hits.items() if pct >= WANTED_HIT_PCT), None)
+
+
+def in_usual_window(statistics: GadgetStatistics) -> tuple[InFlight, Repeated]:
+    place = WINDOWS.index(USUAL_WINDOW)
+    return statistics["in_flight"][place], statistics["repeated"][place]
+
+
+def pct_text(value: float | None) -> str:
     return UNAVAILABLE if value is None else tenths(value)
 
 
+def in_flight_text(mean: float, p99: int, most: int) -> str:
+    return f"{tenths(mean)} / {p99} / {most}"
+
+
 def _smallest_table(statistics: GadgetStatistics, ways: int) -> str:
-    hits = hit_pcts(statistics, ways)
-    for entries, hit_pct in hits.items():
-        if hit_pct >= WANTED_HIT_PCT:
-            return f"{entries:,} ({tenths(hit_pct)}%)"
-    return f"over {max(hits):,}"
+    entries = entries_needed(statistics, ways)
+    if not entries:
+        return f"over {max(TABLE_ENTRIES):,}"
+    return f"{entries:,} ({tenths(hit_pcts(statistics, ways)[entries])}%)"
 
 
 def sizing_table(capture: ArmOrFile) -> Table:
@@ -86,8 +102,8 @@ def sizing_table(capture: ArmOrFile) -> Table:
             sizes = [_smallest_table(row.statistics, ways) for ways in TABLE_WAYS]
             rows.append([row.subtest, *sizes])
     title = (
-        f"{label(capture)}: entries of the smallest table indexed by PC that hits for "
-        f"{WANTED_HIT_PCT}% of executed guards, {_SOURCE}"
+        f"{label(capture)}: entries that a PC-indexed table needs for a {WANTED_HIT_PCT}% hit rate "
+        f"on executed guards, {_SOURCE}"
     )
     ways = ["direct-mapped" if ways == 1 else f"{ways} ways" for ways in TABLE_WAYS]
     return Table(title, ["subtest", *ways], rows)
@@ -102,7 +118,7 @@ def _hits_table(capture: ArmOrFile) -> Table:
     rows = []
     for row in _rows(capture):
         rows.append([*row.names, *map(tenths, hit_pcts(row.statistics, USUAL_WAYS).values())])
-    title = f"{label(capture)}: % of guards that hit in a {USUAL_WAYS}-way table of N entries"
+    title = f"{label(capture)}: hit rate (%) of a {USUAL_WAYS}-way PC-indexed table with N entries"
     return _by_class(title, list(map(str, TABLE_ENTRIES)), rows)
 
 
@@ -110,9 +126,12 @@ def in_flight_table(capture: ArmOrFile) -> Table:
     rows = []
     for row in _rows(capture):
         windows = row.statistics["in_flight"]
-        cells = [f"{tenths(size['mean'])} / {size['p99']} / {size['max']}" for size in windows]
+        cells = [in_flight_text(size["mean"], size["p99"], size["max"]) for size in windows]
         rows.append([*row.names, *cells])
-    title = f"{label(capture)}: guards in flight in N instructions (mean / 99th percentile / most)"
+    title = (
+        f"{label(capture)}: guards in flight in a window of N instructions "
+        "(mean / 99th percentile / maximum)"
+    )
     return _by_class(title, list(map(str, WINDOWS)), rows)
 
 
@@ -125,18 +144,18 @@ def dependence_table(capture: ArmOrFile) -> Table:
             statistics["condition_from_load_pct"],
             statistics["condition_missed_l1_pct"],
         ]
-        rows.append([*row.names, f"{statistics['loads_per_guard']:.2f}", *map(_pct, shares)])
-    title = f"{label(capture)}: the loads within {REACH} instructions after and before a guard"
-    header = ["dependent loads", "with none, %", "condition from a load, %", "of those, L1 miss, %"]
+        rows.append([*row.names, f"{statistics['loads_per_guard']:.2f}", *map(pct_text, shares)])
+    title = f"{label(capture)}: dependences between guards and loads within {REACH} instructions"
+    header = ["loads per guard", "no load, %", "condition from a load, %", "of those, L1 miss, %"]
     return _by_class(title, header, rows)
 
 
 def repeats_table(capture: ArmOrFile) -> Table:
     rows = []
     for row in _rows(capture):
-        shares = [_pct(size["pct"]) for size in row.statistics["repeated"]]
+        shares = [pct_text(size["pct"]) for size in row.statistics["repeated"]]
         rows.append([*row.names, *shares, tenths(row.statistics["subject_known_pct"])])
-    title = f"{label(capture)}: % of guards that check the same again within N instructions"
+    title = f"{label(capture)}: % of guards that repeat a check made in the last N instructions"
     return _by_class(title, [*map(str, WINDOWS), "object or element known, %"], rows)
 
 
@@ -145,8 +164,8 @@ def _sample_table(capture: ArmOrFile) -> Table:
     for row in _rows(capture):
         rates = map(rate_text, (row.statistics["sampled_per_1000"], row.exact_per_1000))
         rows.append([*row.names, f"{row.statistics['sampled_guards']:,}", *rates])
-    title = f"{label(capture)}: how well the regions stand for the whole run"
-    header = ["subtest", "class", "guards in the regions", "per 1,000 there", "in the whole run"]
+    title = f"{label(capture)}: how well the sampled regions represent the whole run"
+    header = ["subtest", "class", "sampled guards", "per 1,000, sampled", "per 1,000, exact"]
     return Table(title, header, rows, range(2, len(header)))
 
 
@@ -197,7 +216,8 @@ def data(document: Document, suite: str) -> dict[str, list[dict[str, object]]]:
             for row in _rows(capture):
                 keys = {"arm": label(capture), "suite": suite}
                 keys |= {"subtest": row.subtest, "class": row.guard_class}
-                records += [keys | values for values in values_of(row)]
+                origin = {"engine": engine_of(capture), "architecture": capture["architecture"]}
+                records += [keys | values | origin for values in values_of(row)]
         if records:
             by_table[name] = records
     return by_table

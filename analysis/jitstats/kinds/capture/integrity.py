@@ -49,7 +49,7 @@ def _require_consistent_capture(capture: Description, classes: Set[str]) -> None
     _require_executed_instructions(capture)
     for distances in (capture["distances"]["static"], capture["distances"]["dynamic"]):
         if distances and not all(distance.isdecimal() for distance in distances["at"]):
-            raise ValueError("it has a distance that is no number")
+            raise ValueError("it has a distance that is not a number")
 
 
 def require_consistent(document: Document) -> None:

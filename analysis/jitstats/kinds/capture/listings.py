@@ -35,7 +35,7 @@ def _which_sites(capture: ArmOrFile, guard_class: str) -> str:
         return f"no {guard_class} sites"
     if capture["dynamic"]:
         return f"the hottest {guard_class} sites"
-    return f"the first (--dynamic finds the hottest) {guard_class} sites"
+    return f"the first {guard_class} sites (add --exact for the hottest)"
 
 
 def of_class(document: Document, guard_class: str) -> list[str]:

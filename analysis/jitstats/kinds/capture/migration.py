@@ -1,4 +1,4 @@
-"""Brings a capture's summary of formats 1 to 3 up to date. The file stays as it is."""
+"""Brings a capture's summary of an earlier release up to date. The file stays as it is."""
 
 from typing import Any
 
@@ -42,19 +42,36 @@ def _migrate_part(part: _Json, architecture: str) -> None:
         part["dynamic"].setdefault("weighted_by", "time")
 
 
+def _add_executed_csdb(part: _Json) -> None:
+    """Adds the executions of ARM64's barrier, from when only x86-64 code could be followed."""
+    if exact := part["exact"]:
+        for rates in (exact, *exact["by_tier"].values()):
+            rates["counts"].setdefault("csdb", 0)
+            rates["per_1000"].setdefault("csdb", 0.0)
+    if dynamic := part["dynamic"]:
+        for rates in (dynamic, *dynamic["by_tier"].values()):
+            if rates["per_1000"]:
+                rates["per_1000"].setdefault("csdb", {"estimate": 0.0, "low": None, "high": None})
+
+
+def _migrate_capture(capture: _Json) -> None:
+    architecture = capture["architecture"]
+    for part in (capture, *capture["by_subtest"].values()):
+        _migrate_part(part, architecture)
+    for counts in capture["by_tier"].values():
+        _migrate_counts(counts, architecture)
+
+
 def migrate(summary: _Json) -> None:
     """Brings a summary up to date in place, before it is validated.
 
     A summary of the wrong shape raises KeyError, TypeError or AttributeError.
     """
-    if summary["format"] >= _FIRST_PRESENT_FORMAT:
-        return
     for capture in summary["captures"]:
-        architecture = capture["architecture"]
+        if summary["format"] < _FIRST_PRESENT_FORMAT:
+            _migrate_capture(capture)
         for part in (capture, *capture["by_subtest"].values()):
-            _migrate_part(part, architecture)
-        for counts in capture["by_tier"].values():
-            _migrate_counts(counts, architecture)
+            _add_executed_csdb(part)
 
 
 def has_merged_coverage(document: Document) -> bool:

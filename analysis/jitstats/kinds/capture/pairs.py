@@ -7,7 +7,7 @@ from typing import TypedDict
 import pandas as pd
 
 from jitasm.classify.rules import MASK
-from jitstats.kinds.capture.document import Document, label, richest
+from jitstats.kinds.capture.document import Document, engine_of, label, richest
 from jitstats.kinds.capture.stored import CapturedCode
 from jitstats.stats.estimator import Bounds
 
@@ -25,6 +25,7 @@ class Pairs(TypedDict):
     classes: dict[str, float]
     #: The interval says how much the rate varies within the work.
     per_1000: Bounds
+    architecture: str
 
 
 def of_capture(document: Document, workload: str) -> list[Pairs]:
@@ -51,6 +52,7 @@ def of_capture(document: Document, workload: str) -> list[Pairs]:
                 arm=label(capture),
                 classes=classes,
                 per_1000=over_windows["cmov_load"],
+                architecture=capture["architecture"],
             )
         )
     return pairs
@@ -96,4 +98,7 @@ def rates(code: CapturedCode, suite: str) -> pd.DataFrame:
     table = table.astype({"load_distance": "Int64"}).sort_values(_KEY_COLUMNS)
     table["per_1000"] = 1000 * table["executions"] / table["instructions"]
     table["suite"] = suite
+    captures = {label(capture): capture for capture in code.document["captures"]}
+    table["engine"] = [engine_of(captures[arm]) for arm in table["arm"]]
+    table["architecture"] = [captures[arm]["architecture"] for arm in table["arm"]]
     return table.reset_index(drop=True)

@@ -7,9 +7,10 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from jitstats.kinds.capture.document import OTHER
+from jitstats.kinds.capture.document import OTHER, architecture_title
 from jitstats.kinds.capture.pairs import Pairs
 from jitstats.render import drawing
+from jitstats.render.numbers import tenths
 
 #: The width of one column of ACM's and IEEE's templates.
 _COLUMN_INCHES = 3.33
@@ -22,11 +23,10 @@ _COLOURS = {
     "bounds": "#cc79a7",
     OTHER: "#bdbdbd",
 }
-_AXIS_LABEL = "cmovs that feed a load,\nper 1,000 executed instructions"
+_AXIS_LABEL = "cmov+load pairs\nper 1,000 executed instructions"
 _CAPTION = (
-    "Executed cmovs whose result reaches the address of a load, by class. The counts are exact. "
-    "The error bars are 95% intervals over windows of the work, and show how much the rate varies "
-    "in it."
+    "A pair is an executed cmov whose result reaches the address of a load. The counts are exact. "
+    "The error bars are 95% intervals over windows of the run, and show how much the rate varies."
 )
 _SMALL_FONTS = {"font.size": 7.5, "legend.fontsize": 7.5}
 
@@ -76,6 +76,19 @@ def _label_rows(axes: Axes, rows: Sequence[Pairs | str]) -> None:
     axes.tick_params(axis="y", length=0)
 
 
+def _title(pairs: Sequence[Pairs]) -> str:
+    rates = [subtest["per_1000"]["estimate"] for subtest in pairs]
+    low, high = tenths(min(rates)), tenths(max(rates))
+    span = low if low == high else f"{low} to {high}"
+    return f"{span} in 1,000 instructions are cmovs that feed a load"
+
+
+def _subtitle(pairs: Sequence[Pairs]) -> str:
+    arms = dict.fromkeys(subtest["arm"] for subtest in pairs)
+    architectures = dict.fromkeys(architecture_title(subtest["architecture"]) for subtest in pairs)
+    return f"{', '.join(arms)}; {' and '.join(architectures)}; exact counts"
+
+
 def draw(pairs: Sequence[Pairs]) -> drawing.Drawing | None:
     if not pairs:
         return None
@@ -88,5 +101,5 @@ def draw(pairs: Sequence[Pairs]) -> drawing.Drawing | None:
         _draw_bars(axes, by_row)
         _draw_intervals(axes, by_row)
         _label_rows(axes, rows)
-        axes.set(ylim=(len(rows) - 0.4, -0.6), xlim=(0, None), xlabel=_AXIS_LABEL, ylabel="subtest")
-        return drawing.finish(axes, "cmov-then-load", "Cmovs that feed a load", _CAPTION, 4)
+        axes.set(ylim=(len(rows) - 0.4, -0.6), xlim=(0, None), xlabel=_AXIS_LABEL, ylabel="Subtest")
+        return drawing.finish(axes, "cmov-then-load", _title(pairs), _CAPTION, 4, _subtitle(pairs))

@@ -55,7 +55,7 @@ class CaptureReport(Report):
         if not code:
             raise ResultsError(
                 f"{results.folder} holds an unfinished capture. "
-                "Go on with it: asm --resume --out DIR"
+                "Finish it with: asm --resume --out DIR"
             )
         return code
 

@@ -1,6 +1,7 @@
 """A capture's answer and the remarks on it."""
 
 from jitasm.capture.documents import Accounting, Description, Dynamic, Exact, Rate
+from jitasm.decode.jitdump import ARM64
 from jitstats.kinds.capture.document import (
     ArmOrFile,
     Document,
@@ -10,12 +11,13 @@ from jitstats.kinds.capture.document import (
     mitigation_sites,
     richest,
 )
-from jitstats.render.numbers import plus_minus
+from jitstats.render.numbers import counted, plus_minus
 from jitstats.render.sections import Caution, Detail
 from jitstats.warnings import captures as capture_warnings
 
 #: Up to this many bytes are the padding and the jump slots around wasm's stubs.
 _MOST_UNATTRIBUTED_BYTES = 4096
+_TOOLS = {"valgrind": "Valgrind", "qemu": "QEMU"}
 
 
 def sampled_rate(rate: Rate | None) -> str:
@@ -34,19 +36,22 @@ def _has_unread_bytes(accounting: Accounting | None) -> bool:
 def _mitigation_remarks(capture: ArmOrFile) -> list[str]:
     mitigations = capture["mitigations"]
     if mitigations == "unknown":
-        seen = "unknown, for it holds no JavaScript code of SpiderMonkey or V8"
+        seen = "unknown, because it has no JavaScript compiled by SpiderMonkey or V8"
     else:
         seen = ", ".join(mitigations) or "none"
     lines = [f"{label(capture)}: mitigations seen in the workload's code: {seen}."]
     if wasm := capture["wasm"]:
         lines.append(f"  In its wasm alone: {', '.join(wasm['mitigations']) or 'none'}.")
+    if capture["architecture"] == ARM64:
+        lines.append("  This is ARM64 code: csel counts as a cmov, and csdb is the fence.")
     return lines
 
 
 def _accounting_remarks(accounting: Accounting) -> list[str]:
     text = (
-        f"  {accounting['snapshots']} snapshots. The GC freed {accounting['freed_bytes']:,} bytes, "
-        f"{accounting['freed_unseen_bytes']:,} of them before any snapshot saw them; "
+        f"  The code was read in {counted(accounting['snapshots'], 'snapshot')}. "
+        f"The garbage collector freed {accounting['freed_bytes']:,} bytes of it, "
+        f"{accounting['freed_unseen_bytes']:,} of them before a snapshot had read them. "
         f"{accounting['unattributed_bytes']:,} bytes belong to no code object."
     )
     if _has_unread_bytes(accounting):
@@ -56,16 +61,18 @@ def _accounting_remarks(accounting: Accounting) -> list[str]:
 
 def _exact_remarks(exact: Exact) -> list[str]:
     native_share = exact["native_instructions"] / exact["instructions"]
-    counted = Detail(
-        f"  Valgrind counted all {exact['instructions']:,} instructions of "
-        f"{sum(exact['iterations']):,} warm iterations; "
-        f"{native_share:.0%} of them were the engine's own C++."
+    work = Detail(
+        f"  {_TOOLS.get(exact['method'], exact['method'])} counted all {exact['instructions']:,} "
+        f"instructions of {counted(sum(exact['iterations']), 'iteration')} after the warm-up. "
+        f"{native_share:.0%} of them were in the engine's C++ code."
     )
+    if exact["method"] == "qemu":
+        return [work, Detail("  The tiers were not checked against a run on ARM64 hardware.")]
     if exact["same_tier_pct"] is None:
-        return [counted, Caution(capture_warnings.TIERS_UNCHECKED())]
+        return [work, Caution(capture_warnings.TIERS_UNCHECKED())]
     rounded_down = int(10 * exact["same_tier_pct"]) / 10
-    same_tier = f"  At least {rounded_down}% ran in the tier that they have in a native run."
-    return [counted, Detail(same_tier)]
+    same_tier = f"  At least {rounded_down}% ran in the same JIT tier as in a native run."
+    return [work, Detail(same_tier)]
 
 
 def _gadget_remarks(exact: Exact) -> list[str]:
@@ -76,10 +83,10 @@ def _gadget_remarks(exact: Exact) -> list[str]:
         return [Detail("  The gadget statistics are unavailable: no guard was sampled.")]
     l1 = gadgets["l1"]
     text = (
-        f"  The rates are of the whole run. The gadget statistics are of {gadgets['regions']:,} "
-        f"random regions with {gadgets['sampled_instructions']:,} instructions. Their L1 has "
-        f"{l1['bytes'] // 1024} KiB, {l1['ways']} ways, lines of {l1['line_bytes']} bytes and no "
-        "prefetcher."
+        f"  The rates cover the whole run. The gadget statistics come from {gadgets['regions']:,} "
+        f"random regions, with {gadgets['sampled_instructions']:,} instructions in total. "
+        f"The modelled L1 cache has {l1['bytes'] // 1024} KiB, {l1['ways']} ways, "
+        f"{l1['line_bytes']}-byte lines and no prefetcher."
     )
     return [Detail(text)]
 
@@ -87,15 +94,16 @@ def _gadget_remarks(exact: Exact) -> list[str]:
 def _sampling_remark(dynamic: Dynamic) -> str:
     native_share = dynamic["by_tier"]["native"]["instructions"] / dynamic["instructions"]
     return (
-        f"  {dynamic['windows']} windows were stepped at random moments, so these are shares of "
-        f"time; {native_share:.0%} of their instructions lay outside this code."
+        f"  {dynamic['windows']} windows were single-stepped at random moments, so the rates are "
+        f"shares of time. {native_share:.0%} of their instructions were outside the captured code."
     )
 
 
 def _trace_remarks(trace: Written) -> list[str]:
     lines = [
         f"Trace of {trace['arm']}: {trace['file']}, {trace['instructions']:,} instructions in "
-        f"{trace['bytes']:,} bytes, for ChampSim. {trace['map']} says what lies at its addresses."
+        f"{trace['bytes']:,} bytes, for ChampSim. "
+        f"{trace['map']} maps its addresses to functions and guards."
     ]
     if differences := trace.get("differences"):
         lines.append(Caution(capture_warnings.UNLIKE_TRACE(differences="; ".join(differences))))
@@ -133,28 +141,28 @@ def _wasm_clause(capture: Description) -> str:
     return f", {sites:,} of them in its wasm"
 
 
-def _pairs_clause(capture: Description) -> str:
+def _pairs_sentence(capture: Description) -> str:
     if capture["exact"]:
         rate = capture["exact"]["per_1000"]["cmov_load"]
-        return f"; cmovs that feed a load, per 1,000 executed instructions: {rate:.2f}"
+        return f" It executes {rate:.2f} cmov+load pairs per 1,000 instructions."
     dynamic = capture["dynamic"]
     if dynamic and dynamic["per_1000"]:
         share = sampled_rate(dynamic["per_1000"]["cmov_load"])
-        return f"; cmovs that feed a load, as a sampled share of time per 1,000: {share}"
+        return f" Sampled share of time in cmov+load pairs, per 1,000: {share}."
     return ""
 
 
 def answer(document: Document) -> str:
-    """Says in one sentence what the captured code holds."""
+    """Says how many guards the captured code has, and how often one feeds a load."""
     if most := richest(document):
         is_partial = _has_unread_bytes(most["accounting"]) or most["problems"]
         code = "the code that could be read" if is_partial else "the code"
-        sites = f"{mitigation_sites(most):,} mitigation sites"
-        return f"With {label(most)}, {code} holds {sites}{_wasm_clause(most)}{_pairs_clause(most)}."
+        guards = counted(mitigation_sites(most), "guard") + _wasm_clause(most)
+        return f"With {label(most)}, {code} contains {guards}.{_pairs_sentence(most)}"
     captures = document["captures"]
     fences = max((capture[barrier(capture)] for capture in captures), default=0)
     if fences:
-        return f"The code holds up to {fences:,} fences, and no cmov of a mitigation."
+        return f"The code contains up to {counted(fences, 'fence')}, and no other guards."
     if all(capture["mitigations"] == "unknown" for capture in captures):
-        return "Whether there are mitigations is unknown: no JavaScript code was captured."
-    return "No mitigation sequence was found in the captured code."
+        return "Cannot tell whether mitigations are on: no JavaScript code was captured."
+    return "No guards were found in the captured code."

@@ -1,7 +1,6 @@
 """A capture's summary as rows of plain text."""
 
 from collections.abc import Mapping, Sequence
-from typing import Literal
 
 from jitasm.capture.documents import Counts, Quality, Rates
 from jitstats.kinds.capture import executed, gadgets, sentences
@@ -9,6 +8,7 @@ from jitstats.kinds.capture.document import (
     OTHER,
     VIEWS,
     ArmOrFile,
+    Barrier,
     Document,
     View,
     barrier,
@@ -20,8 +20,7 @@ from jitstats.render.sections import Answer, Section, Table, as_detail
 
 #: The distances from a cmov to its first use that are shown, in instructions.
 REACHES = [1, 2, 4, 8, 16, 32, 64]
-_TOTALS_HEADER = ["instructions", "cmov", "then a load", "a load at once"]
-_Barrier = Literal["lfence", "csdb"]
+_TOTALS_HEADER = ["instructions", "cmov", "cmov+load", "adjacent load"]
 
 
 def _percent(share: float | None) -> str:
@@ -36,7 +35,7 @@ def _classes(captures: Sequence[ArmOrFile]) -> list[str]:
     return [name for name in captures[0]["classes"] if name in shown]
 
 
-def _count_cells(counts: Counts, classes: list[str], barriers: list[_Barrier]) -> list[str]:
+def _count_cells(counts: Counts, classes: list[str], barriers: list[Barrier]) -> list[str]:
     numbers = [
         counts["instructions"],
         counts["cmov"],
@@ -55,15 +54,15 @@ def static_table(captures: Sequence[ArmOrFile]) -> Table:
     for capture in captures:
         parts = {
             "workload": capture["workload"],
-            "of it, wasm": capture["wasm"],
-            "engine's stubs": capture["shared"],
+            "its wasm only": capture["wasm"],
+            "shared stubs": capture["shared"],
         }
         for name, counts in parts.items():
             if counts:
                 rows.append([label(capture), name, *_count_cells(counts, classes, barriers)])
     title = (
-        'Sites in the code, hot or cold ("then a load": one that uses the result of the cmov, '
-        f"within {captures[0]['window']} instructions)"
+        "Static counts, including code that never ran (cmov+load: a load's address depends on "
+        f"the cmov within {captures[0]['window']} instructions)"
     )
     header = ["arm or file", "code", *_TOTALS_HEADER, *classes, *barriers]
     return Table(title, header, rows, range(2, len(header)))
@@ -77,7 +76,7 @@ def _sites_by(capture: ArmOrFile, by: str, parts: Mapping[str, Counts]) -> Table
     if len(parts) > 1:
         rows = [[name, *_count_cells(counts, classes, barriers)] for name, counts in parts.items()]
     header = [by, *_TOTALS_HEADER, *classes, *barriers]
-    return Table(f"{label(capture)}: sites by {by}", header, rows)
+    return Table(f"{label(capture)}: static counts by {by}", header, rows)
 
 
 def _sampled_by(capture: ArmOrFile, by: str, parts: Mapping[str, Rates | None]) -> Table:
@@ -92,17 +91,17 @@ def _sampled_by(capture: ArmOrFile, by: str, parts: Mapping[str, Rates | None]) 
         shown.append(rates["lfence"])
         rows.append([name, *map(sentences.sampled_rate, shown)])
     title = (
-        f"{label(capture)}: shares of time per 1,000, sampled and not counted, by {by} "
-        "(± is the 95% interval)"
+        f"{label(capture)}: sampled share of time, per 1,000, by {by} "
+        "(not counts; ± is the 95% interval)"
     )
-    return Table(title, [by, "then a load", "a load at once", *classes, "lfence"], rows)
+    return Table(title, [by, "cmov+load", "adjacent load", *classes, "lfence"], rows)
 
 
 def detector(name: str) -> str:
     """Says what a detector looks for, given its key in the JSON."""
     if name == "adjacent pair":
-        return "a load at once"
-    return name.replace("window of", "a load within")
+        return "adjacent load"
+    return name.replace("window of", "load within")
 
 
 def _quality_cells(quality: Quality | None) -> list[str]:
@@ -115,14 +114,14 @@ def detector_table(capture: ArmOrFile) -> Table:
     views: list[View] = ["static", "dynamic"] if capture["dynamic"] else ["static"]
     header = ["detector"]
     for view in views:
-        header += [f"precision, of {VIEWS[view]}", f"recall, of {VIEWS[view]}"]
+        header += [f"precision, by {VIEWS[view]}", f"recall, by {VIEWS[view]}"]
     rows = []
     for name, qualities in capture["detectors"].items():
         row = [detector(name)]
         for view in views:
             row += _quality_cells(qualities[view])
         rows.append(row)
-    return Table(f"{label(capture)}: candidate detectors of mitigation sites", header, rows)
+    return Table(f"{label(capture)}: how well each candidate detector finds guards", header, rows)
 
 
 def distance_table(capture: ArmOrFile) -> Table:
@@ -131,12 +130,14 @@ def distance_table(capture: ArmOrFile) -> Table:
         distances = capture["distances"][view]
         if not distances or not distances["total"]:
             continue
-        row = [f"of {counted}"]
+        row = [f"by {counted}"]
         for reach in REACHES:
             within = sum(count for at, count in distances["at"].items() if int(at) <= reach)
             row.append(_percent(within / distances["total"]))
         rows.append(row)
-    title = f"{label(capture)}: mitigation sites whose first use is within N instructions"
+    title = (
+        f"{label(capture)}: guards whose result is first used in an address within N instructions"
+    )
     return Table(title, ["N", *map(str, REACHES)], rows)
 
 
@@ -146,8 +147,8 @@ def _coverage_table(capture: ArmOrFile) -> Table:
         if coverage := subtest["coverage"]:
             counts = [*coverage["sites_for_pct"].values(), coverage["executed_sites"]]
             rows.append([name, *map(str, counts)])
-    title = f"{label(capture)}: hot sites that cover a share of the executed sequences"
-    return Table(title, ["subtest", "50%", "90%", "99%", "all seen"], rows)
+    title = f"{label(capture)}: number of sites that account for a share of the executed guards"
+    return Table(title, ["subtest", "50%", "90%", "99%", "100%"], rows)
 
 
 def idiom_table(capture: ArmOrFile) -> Table:
@@ -155,8 +156,8 @@ def idiom_table(capture: ArmOrFile) -> Table:
     for idiom in capture["idioms"]:
         if idiom["class"] != OTHER:
             rows.append([idiom["idiom"], f"{idiom['sites']:,}", idiom["bytes"]])
-    header = ["idiom", "sites", "bytes of one, up to its cmov"]
-    return Table(f"{label(capture)}: idioms", header, rows, range(1, 2))
+    header = ["idiom", "sites", "example bytes, up to the cmov"]
+    return Table(f"{label(capture)}: guard idioms", header, rows, range(1, 2))
 
 
 def _executed_growth(capture: ArmOrFile) -> dict[str, float] | None:
@@ -177,12 +178,12 @@ def growth_table(captures: Sequence[ArmOrFile]) -> Table:
             elif is_counted:
                 row.append(UNAVAILABLE)
             rows.append(row)
-    title = "Growth by each class's own instructions"
-    header = ["capture", "class", "bytes of code", "instructions in the code"]
+    title = "Growth in code size due to each class of guard"
+    header = ["capture", "class", "code bytes", "static instructions"]
     if is_counted:
         header.append("executed instructions")
     else:
-        title += " (--exact adds that of what executes)"
+        title += " (--exact adds the growth in executed instructions)"
     return Table(title, header, rows, range(2, len(header)))
 
 
@@ -190,7 +191,7 @@ def _execution_tables(capture: ArmOrFile) -> list[Table]:
     """Returns the tables of what ran, counted or else sampled, the most important first."""
     subtests = capture["by_subtest"]
     if capture["exact"]:
-        return executed.tables(label(capture), capture["exact"], subtests, _classes([capture]))
+        return executed.tables(capture, capture["exact"], _classes([capture]))
     dynamic = capture["dynamic"]
     if not dynamic:
         return []

@@ -1,4 +1,4 @@
-"""Counts every instruction of a subtest's warm iterations under Valgrind."""
+"""Counts every instruction of a subtest's warm iterations, under Valgrind or QEMU."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -24,12 +24,12 @@ from jitcost.experiments.capture.instrumented import (
     NO_LIMIT,
     InstrumentedPage,
     TakeBurst,
-    UnderValgrind,
+    UnderTool,
     WarmUp,
 )
 from jitcost.experiments.capture.native import Layouts, PageCapture
+from jitcost.experiments.capture.tool import Tool
 from jitcost.experiments.capture.trace import TraceDraft
-from jitcost.experiments.capture.valgrind import Valgrind
 from jitcost.harness.page import Content
 
 #: With less, the counts are not those of the code that runs natively. It is not 100, since a
@@ -44,10 +44,10 @@ def _count_stretch(
     part: Part,
     warm: WarmUp,
     windows: int,
-    sampler: RegionSampler | None,
     trace: TakeBurst | None = None,
 ) -> None:
     """Counts one part's stretch in so many windows. The sampler and the trace get every burst."""
+    sampler = page.sampler
     closed = 0
 
     def take(burst: Burst) -> None:
@@ -119,7 +119,7 @@ class _NativeReplay(naming.CodeReader):
 class ExactCounting:
     """How a study counts instructions, and the trace that it writes meanwhile, if any."""
 
-    valgrind: Valgrind
+    tool: Tool
     #: Each arm and subtest gets this many windows.
     windows: int
     trace: TraceDraft | None = None
@@ -133,22 +133,22 @@ class ExactCounting:
             return InstructionCounter(self, layouts, horizon, resources).capture(content, subtest)
 
 
-class InstructionCounter(UnderValgrind[WarmUp]):
+class InstructionCounter(UnderTool[WarmUp]):
     """Counts a stretch of iterations in every page of one cell."""
 
     def __init__(
         self, exact: ExactCounting, layouts: Layouts, horizon: int, resources: ExitStack
     ) -> None:
-        super().__init__(exact.valgrind, layouts, horizon, resources)
+        super().__init__(exact.tool, layouts, horizon, resources)
         self._windows = exact.windows
         self._trace = exact.trace
         self._samples_gadgets = exact.samples_gadgets
-        self._samplers: dict[Session, RegionSampler] = {}
 
     def open(self, session: Session, content: Content, task: str) -> None:
         super().open(session, content, task)
         if self._samples_gadgets:
-            self._samplers[session] = RegionSampler(self.pages[session].blocks)
+            page = self.pages[session]
+            page.sampler = RegionSampler(page.blocks)
 
     def _windows_of(self, part: Part) -> int:
         """Returns a part's share of the subtest's windows."""
@@ -168,14 +168,13 @@ class InstructionCounter(UnderValgrind[WarmUp]):
     def _read_page(self, part: Part, page: InstrumentedPage) -> None:
         windows = self._windows_of(part)
         trace = self._trace_of(page)
-        sampler = self._samplers.get(page.session)
         if not trace:
-            _count_stretch(page, part, self.warm, windows, sampler)
+            _count_stretch(page, part, self.warm, windows)
             return
         if part.index == 0:
             trace.restart()
         offer = partial(trace.offer, page, part, self.warm)
-        _count_stretch(page, part, self.warm, windows, sampler, offer)
+        _count_stretch(page, part, self.warm, windows, offer)
         trace.add(page, part)
 
     def finish(self, page: InstrumentedPage, owners: Owners) -> None:
@@ -183,8 +182,28 @@ class InstructionCounter(UnderValgrind[WarmUp]):
         if trace := self._trace_of(page):
             trace.finish(page, owners)
 
+    def _check_tiers(
+        self,
+        page: InstrumentedPage,
+        counted: Counted,
+        owners: Owners,
+        content: Content,
+        subtest: str,
+    ) -> float | None:
+        """Repeats a page's runs natively, in its place, and returns `same_tier_pct`."""
+        session = page.session
+        replay = _NativeReplay(page.runs, self._layouts[session])
+        native_code = chain(*cell.run(replay, [session], content, subtest))
+        same_pct = same_tier_pct(counted, owners.blobs, native_code)
+        if same_pct is not None and same_pct < _SAME_TIER_PCT:
+            raise LaunchFailure(
+                f"under Valgrind, {100 - same_pct:.0f}% of the instructions were in functions "
+                "that a native run leaves in another tier, so they are not counted"
+            )
+        return same_pct
+
     def capture(self, content: Content, subtest: str) -> dict[Session, PageCapture]:
-        """Runs the cell under Valgrind, and checks each page against the same runs natively."""
+        """Runs the cell under the tool, and checks each page against a native run if it can."""
         warm_ups = cell.run(self, list(self._layouts), content, subtest)
         self._resources.close()
         captures: dict[Session, PageCapture] = {}
@@ -195,21 +214,17 @@ class InstructionCounter(UnderValgrind[WarmUp]):
             accounting = page.recorder.accounting()
             flags = session.page.flags()
             counted = page.counting.counted(owners, with_blocks=True)
-            replay = _NativeReplay(page.runs, self._layouts[session])
-            native_code = chain(*cell.run(replay, [session], content, subtest))
-            same_pct = same_tier_pct(counted, owners.blobs, native_code)
-            if same_pct is not None and same_pct < _SAME_TIER_PCT:
-                raise LaunchFailure(
-                    f"under Valgrind, {100 - same_pct:.0f}% of the instructions were in functions "
-                    "that a native run leaves in another tier, so they are not counted"
-                )
+            same_pct = None
+            if self._tool.can_run_natively:
+                same_pct = self._check_tiers(page, counted, owners, content, subtest)
             counted.work = Work(
+                method=self._tool.method,
                 iterations=[warm.iterations for warm in warm_ups],
                 warm_up_iterations=[warm.done for warm in warm_ups],
                 same_tier_pct=same_pct,
             )
-            if sampler := self._samplers.get(session):
-                counted.gadgets = gadgets.count(sampler.regions, page.blocks, owners)
+            if page.sampler:
+                counted.gadgets = gadgets.count(page.sampler.regions, page.blocks, owners)
             captures[session] = PageCapture(owners.blobs, counted, accounting, flags)
             self.finish(page, owners)
 

@@ -1,4 +1,4 @@
-"""Warms up pages under Valgrind, and reads the stream of what they execute."""
+"""Warms up pages under Valgrind or QEMU, and reads the stream of what they execute."""
 
 import os
 import select
@@ -8,6 +8,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
+from jitasm.execution.gadget_regions import RegionSampler
 from jitasm.execution.stream import Burst, mark, read_burst
 from jitasm.naming.scripts import Layout
 from jitcost.arms.cell import Instrument, Part, Result
@@ -16,7 +17,7 @@ from jitcost.core.errors import LaunchFailure
 from jitcost.core.interrupts import clock
 from jitcost.engines.recorders import FromMemory
 from jitcost.experiments.capture.native import Layouts, RecordedPage
-from jitcost.experiments.capture.valgrind import Valgrind
+from jitcost.experiments.capture.tool import Tool
 from jitcost.harness.page import Content, hung
 from specctl import procs
 
@@ -44,7 +45,7 @@ TakeBurst = Callable[[Burst], None]
 
 
 class InstrumentedPage(RecordedPage):
-    """A page under Valgrind, with the stream of the basic blocks that it executes."""
+    """A page under a tool, with the stream of the basic blocks that it executes."""
 
     def __init__(self, session: Session, layout: Layout | None, horizon: int, stream: int) -> None:
         super().__init__(session, layout, horizon)
@@ -54,6 +55,8 @@ class InstrumentedPage(RecordedPage):
         self.executed = 0
         #: Whether the part that is set up prepares each iteration. That is not counted.
         self.prepares = False
+        #: It keeps regions for the gadget statistics, where those are wanted.
+        self.sampler: RegionSampler | None = None
         self._stream = stream
         self._has_answered = False
         self._snapshot_due = clock() + _SNAPSHOT_SECONDS
@@ -70,7 +73,7 @@ class InstrumentedPage(RecordedPage):
                 pieces.append(piece)
                 size -= len(piece)
             elif self._has_answered:
-                raise LaunchFailure("the marks around its iterations did not reach Valgrind")
+                raise LaunchFailure("the marks around its iterations did not reach the counter")
             elif clock() > deadline:
                 raise hung("run", page.timeout)
             else:
@@ -173,23 +176,21 @@ def _awake_seconds(pages: Iterable[InstrumentedPage]) -> float:
     return total_ns / 1e9
 
 
-class UnderValgrind(Instrument[Result]):
-    """An instrument whose pages run under Valgrind. What it opens ends with `resources`."""
+class UnderTool(Instrument[Result]):
+    """An instrument whose pages run under a tool. What it opens ends with `resources`."""
 
     #: How the last warm-up ended.
     warm: WarmUp
 
-    def __init__(
-        self, valgrind: Valgrind, layouts: Layouts, horizon: int, resources: ExitStack
-    ) -> None:
-        self._valgrind = valgrind
+    def __init__(self, tool: Tool, layouts: Layouts, horizon: int, resources: ExitStack) -> None:
+        self._tool = tool
         self._layouts = layouts
         self._horizon = horizon
         self._resources = resources
         self.pages: dict[Session, InstrumentedPage] = {}
 
     def open(self, session: Session, content: Content, task: str) -> None:
-        stream = self._valgrind.open(session, content, task, self._resources)
+        stream = self._tool.open(session, content, task, self._resources)
         layout = self._layouts[session]
         self.pages[session] = InstrumentedPage(session, layout, self._horizon, stream)
 

@@ -14,6 +14,7 @@ from jitasm.execution.counting import Counting
 from jitasm.execution.owners import Owners
 from jitasm.execution.stream import Blocks
 from jitasm.live import stepping
+from jitasm.live.machine import machine_of
 from jitasm.live.memory import Memory
 from jitasm.naming.scripts import Layout
 from jitcost.arms import cell, naming
@@ -52,7 +53,7 @@ class RecordedPage:
         self.session = session
         session.page.was_hidden = False
         self.recorder = naming.recorder(session, layout)
-        self.blocks = Blocks()
+        self.blocks = Blocks(machine_of(session.page.pid).architecture)
         self.counting = Counting(self.blocks, horizon)
         #: How long the page has been stopped for snapshots.
         self.held_seconds = 0.0

@@ -24,9 +24,10 @@ from jitcost.arms.session import Session
 from jitcost.core.errors import BadInput
 from jitcost.core.readings import Reading
 from jitcost.engines.base import Engine
-from jitcost.experiments.capture import document, native, valgrind
+from jitcost.experiments.capture import document, native, qemu, valgrind
 from jitcost.experiments.capture.exact import ExactCounting
 from jitcost.experiments.capture.native import Layouts, PageCapture
+from jitcost.experiments.capture.tool import Tool
 from jitcost.experiments.capture.trace import TraceDraft
 from jitcost.protocols.base import Measurement, PlannedCell, Protocol
 from jitcost.run.plan import Plan
@@ -60,6 +61,12 @@ class CaptureOptions(BaseModel):
         """Returns how many instructions the result of each cmov is followed for."""
         return max(self.window, HORIZON)
 
+    @property
+    def may_emulate(self) -> bool:
+        """Tells whether an emulated engine will do. One can be neither stepped nor traced."""
+        is_stepped = self.windows > 0 and self.exact is False
+        return not is_stepped and not self.trace
+
 
 class Capturing(Protocol):
     """Attaches each arm's machine code to its cell, with any counts of what was executed."""
@@ -84,7 +91,7 @@ class Capturing(Protocol):
     def to_launch(self, arms: Sequence[Arm]) -> list[Arm]:
         recordable = [arm.capturing() for arm in arms]
         if self._exact:
-            return [self._exact.valgrind.prepared(arm) for arm in recordable]
+            return [self._exact.tool.prepared(arm) for arm in recordable]
         return recordable
 
     def _find_layout(self, session: Session) -> Layout | None:
@@ -107,7 +114,7 @@ class Capturing(Protocol):
                     self._layouts[session.arm.engine] = self._find_layout(session)
 
     def cell_seconds(self, cell: PlannedCell, arms: int) -> float:
-        slowdown = valgrind.SLOWDOWN if self._exact else _NATIVE_SLOWDOWN
+        slowdown = self._exact.tool.slowdown if self._exact else _NATIVE_SLOWDOWN
         return arms * self.workload.cell_seconds(cell.subtest) * slowdown
 
     def _capture(self, layouts: Layouts, subtest: str) -> dict[Session, PageCapture]:
@@ -160,13 +167,30 @@ class Capturing(Protocol):
         return measurements
 
 
+def _tool_for(plan: Plan, resources: ExitStack, install: bool) -> Tool:
+    """Returns the tool that can count all arms. Raises BadInput if there is none."""
+    workload = plan.protocol.workload
+    content = workload.content(workload.subtests)
+    engines = [arm.engine for arm in plan.arms]
+    emulated = [engine for engine in engines if "emulated" in engine.shipped]
+    if not emulated:
+        for engine in engines:
+            valgrind.require_possible(engine, content)
+        return valgrind.Valgrind(valgrind.built(install), resources, accesses=True)
+    if len(emulated) < len(engines):
+        raise BadInput(
+            "native and emulated engines cannot be counted in one study. "
+            "Count each into a folder of its own, and give both to compare."
+        )
+    for engine in engines:
+        qemu.require_possible(engine, content)
+    return qemu.Qemu(qemu.built(install), resources)
+
+
 def _exact_counting(
     plan: Plan, options: CaptureOptions, resources: ExitStack, install: bool
 ) -> ExactCounting:
-    workload = plan.protocol.workload
-    for arm in plan.arms:
-        valgrind.require_possible(arm.engine, workload.content(workload.subtests))
-    tool = valgrind.Valgrind(valgrind.built(install), resources, accesses=True)
+    tool = _tool_for(plan, resources, install)
     trace = None
     if options.trace:
         trace = TraceDraft(Path(options.trace), options.instructions, plan.arms[-1].name, resources)
@@ -189,7 +213,7 @@ def capturing(
     workload.require_steps("asm")
     if options.trace and len(workload.subtests) > 1:
         raise BadInput(
-            "a trace is of one process, and so of one subtest. "
+            "a trace covers one process, so it can only have one subtest. "
             f"Try --subtests {workload.subtests[0]}."
         )
     exact = None
@@ -272,7 +296,8 @@ def summarize(store: Store) -> Document:
             missing.append(subtest)
     if missing:
         warnings.append(
-            f"The capture is unfinished, and lacks {', '.join(missing)}. Go on with asm --resume."
+            f"The capture is unfinished: it lacks {', '.join(missing)}. "
+            "Finish it with asm --resume."
         )
     described: Document = {
         "format": FORMAT,

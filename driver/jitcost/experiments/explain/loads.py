@@ -20,8 +20,8 @@ from jitcost.arms.arm import Arm
 from jitcost.arms.cell import Part
 from jitcost.arms.session import Session
 from jitcost.core.readings import Reading
-from jitcost.experiments.capture.instrumented import UnderValgrind
-from jitcost.experiments.capture.valgrind import SLOWDOWN, Valgrind
+from jitcost.experiments.capture.instrumented import UnderTool
+from jitcost.experiments.capture.valgrind import Valgrind
 from jitcost.experiments.explain.abilities import workload_function
 from jitcost.experiments.explain.places import key_of
 from jitcost.experiments.explain.time_limit import in_time
@@ -104,7 +104,7 @@ def sampled(
     return totals
 
 
-class _StoreReplay(UnderValgrind[None]):
+class _StoreReplay(UnderTool[None]):
     """Replays bursts of one page's instructions on an ideal core."""
 
     def open(self, session: Session, content: Content, task: str) -> None:
@@ -166,7 +166,7 @@ class TracingStores(Protocol):
         return [self._valgrind.prepared(arm.capturing()) for arm in arms]
 
     def cell_seconds(self, cell: PlannedCell, arms: int) -> float:
-        return SLOWDOWN * self.workload.cell_seconds(cell.subtest)
+        return Valgrind.slowdown * self.workload.cell_seconds(cell.subtest)
 
     def measure(self, planned: PlannedCell, sessions: Sequence[Session]) -> list[Measurement]:
         """Traces one subtest, or raises OutOfTime."""

@@ -12,7 +12,7 @@ import numpy as np
 
 from jitasm.execution.mix import Values
 from jitasm.execution.regions import Describer
-from jitasm.execution.stream import Burst, Numbers, mark
+from jitasm.execution.stream import Burst, mark
 from jitcost.experiments.capture.instrumented import NO_LIMIT, InstrumentedPage, WarmUp
 from jitcost.experiments.capture.spool import Spool
 
@@ -66,6 +66,12 @@ class PageRecording:
     def keep(self, interval: RecordedInterval) -> None:
         self.spool.keep(interval.step, interval.number, interval.burst)
 
+    def begin_sampling(self, warm: WarmUp, share: float) -> None:
+        """Prepares the gadget statistics of a part that has that share of its subtest."""
+        if self.page.sampler:
+            at_once = _INTERVALS_COUNTED_AT_ONCE * self.length
+            self.page.sampler.begin_stretch(warm.instructions, at_once, share)
+
     def _steps(self, warm: WarmUp) -> list[int]:
         """Shares the stretch's iterations out among steps."""
         if self.page.prepares:
@@ -77,12 +83,14 @@ class PageRecording:
     def _run_step(
         self, part: int, step: int, iterations: int, take: Callable[[RecordedInterval], None]
     ) -> None:
-        uncounted: list[Numbers] = []
+        uncounted: list[Burst] = []
         number = 0
         tick = 0
 
         def count() -> None:
-            self.page.counting.add(np.concatenate(uncounted))
+            self.page.counting.add(np.concatenate([burst.path for burst in uncounted]))
+            if self.page.sampler:
+                self.page.sampler.offer_pieces(uncounted)
             uncounted.clear()
 
         def add(burst: Burst) -> None:
@@ -91,7 +99,7 @@ class PageRecording:
             take(RecordedInterval(step, number, tick, end_tick, burst))
             number += 1
             tick = end_tick
-            uncounted.append(burst.path)
+            uncounted.append(burst)
             if len(uncounted) == _INTERVALS_COUNTED_AT_ONCE:
                 count()
 

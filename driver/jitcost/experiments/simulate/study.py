@@ -134,5 +134,5 @@ def simulating(
         standalone.require_possible(plan.arms, workload)
     workload.require_steps("simulate")
     tool = valgrind.Valgrind(valgrind.built(install), resources, accesses=True)
-    counting = ExactCounting(tool, options.windows)
+    counting = ExactCounting(tool, options.windows, samples_gadgets=True)
     return study.with_protocol(plan, Simulating(workload, options, plan.arms, counting))

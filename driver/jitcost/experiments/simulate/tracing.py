@@ -204,6 +204,8 @@ class RegionTracer(InstructionCounter):
     def read(self, part: Part) -> WarmUp:
         with ExitStack() as resources:
             recordings = {session: self._recording(session, resources) for session in self.pages}
+            for recording in recordings.values():
+                recording.begin_sampling(self.warm, 1 / part.count)
             chosen = self._trace_lead(recordings[self._order.lead], part)
             candidates = [region.candidate for region in chosen]
             surroundings = {}
