@@ -27,7 +27,7 @@ function refuse(cause) {
 
 /** @param {string} name */
 function runnersPath(name) {
-  return process.env[name] || refuse(`${name} is not set. This script is run by action.yml.`);
+  return process.env[name] || refuse(`${name} is not set. Run this script through action.yml.`);
 }
 
 /** @param {string} name */
@@ -51,13 +51,15 @@ function asOptions(names) {
 
 function checkInputs() {
   for (const name of ["build", "parent"]) {
-    if (!input(name)) refuse(`The input ${name} is empty. Give a path with a slash, or a version.`);
+    if (!input(name)) {
+      refuse(`The input ${name} is empty. Give a path that contains a slash, or a version.`);
+    }
   }
   if (!["fail", "pass"].includes(input("cannot-tell"))) {
-    refuse("The input cannot-tell takes fail or pass.");
+    refuse("The input cannot-tell must be fail or pass.");
   }
   if (!linesOf("options").every((line) => /^--[a-z-]+(=|$)/.test(line))) {
-    refuse("The input options takes one option to a line, as --name=value.");
+    refuse("The input options takes one option per line, written as --name=value.");
   }
 }
 
@@ -79,12 +81,12 @@ function judge(command, options, out) {
   const verdict = VERDICTS.get(status);
   const review = join(out, "review.md");
   if (verdict && existsSync(review)) return { verdict, review: readFileSync(review, "utf8") };
-  const cause = `\`${command}\` gave no verdict (exit code ${status}). The log has the cause.`;
+  const cause = `\`${command}\` gave no verdict (exit code ${status}). See the log for the cause.`;
   return { verdict: "error", review: `**jitcost: error.** ${cause}\n` };
 }
 
 /**
- * Runs the cost gate. It checks the guards too, so it can pass only where they have.
+ * Runs the cost gate. It checks the guards too, so it runs only if the guards check has passed.
  * @param {Outcome} ofGuards
  * @param {string} out
  * @returns {Outcome}
@@ -92,9 +94,9 @@ function judge(command, options, out) {
 function judgeCost(ofGuards, out) {
   const limits = linesOf("limits").map((limit) => `--fail-above-change=${limit}`);
   if (ofGuards.verdict !== "pass") {
-    return { verdict: ofGuards.verdict, review: "Not measured, since the guards did not pass.\n" };
+    return { verdict: ofGuards.verdict, review: "Not measured: the guards check did not pass.\n" };
   }
-  if (!limits.length) return { verdict: "pass", review: "Not measured, since it has no limit.\n" };
+  if (!limits.length) return { verdict: "pass", review: "Not measured: no limits were set.\n" };
   const work = asOptions(["workload", "subtests", "budget"]);
   return judge("matrix", [...limits, ...work, ...linesOf("options")], out);
 }

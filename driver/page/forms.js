@@ -130,7 +130,7 @@
       );
     }
     if (/^class Benchmark\b/.test(Benchmark)) {
-      throw new Error("its Benchmark has no runIteration()");
+      throw new Error("its class Benchmark has no runIteration() method");
     }
     return undefined;
   }
@@ -143,7 +143,7 @@
   function subjectAmong({ run, setup, check, teardown, Benchmark }) {
     if (typeof run !== "function") return subjectOfBenchmark(Benchmark);
     if (run.length) {
-      throw new Error("run() takes a parameter, and is called with none. Give it a default value");
+      throw new Error("run() is called without arguments. Give its parameter a default value");
     }
     if (run.constructor.name.endsWith("GeneratorFunction")) {
       throw new Error(
@@ -172,7 +172,7 @@
     );
     if (!names.length) return;
     const listed = names.slice(0, MOST_IMPORTS).join(", ");
-    throw new Error(`it imports ${listed}. Instantiate it in a script, which can supply that`);
+    throw new Error(`it imports ${listed}. Instantiate it in a script that supplies the imports`);
   }
 
   /**

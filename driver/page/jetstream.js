@@ -65,7 +65,7 @@
       const driver = page.JetStream;
       while (!driver.isReady) {
         if (page.allIsGood === false) {
-          throw new Error("JetStream could not load its files. Is the checkout whole?");
+          throw new Error("JetStream could not load its files. Is the checkout complete?");
         }
         await new Promise((resolve) => setTimeout(resolve, 50));
       }

@@ -2,4 +2,4 @@
 
 
 class SpecError(Exception):
-    """The kernel did not put a requested state in force."""
+    """The kernel did not apply a requested state."""

@@ -8,13 +8,20 @@ from collections.abc import Mapping, Sequence
 from specctl import control
 from specctl.replace import execute
 
-_DESCRIPTION = "Runs a command in a speculation state. If that state is not in force, nothing runs."
+_DESCRIPTION = (
+    "Run a command with SSBD or indirect-branch restriction switched on or off.\n"
+    "If the kernel does not apply the requested state, the command is not run."
+)
 _MODES = """modes:
-  keep     as inherited (the default)
-  off      the mitigation is off
-  prctl    on; the command may turn it off
-  force    on for good
-  seccomp  a seccomp filter is installed, and the kernel decides: since Linux 5.16 it stays off"""
+  keep     leave the mitigation as it is inherited (the default)
+  off      switch it off
+  prctl    switch it on; the command can switch it off again
+  force    switch it on; the command cannot switch it off
+  seccomp  install a seccomp filter, and let the kernel decide; by default,
+           Linux 5.16 and later leave the mitigation off
+
+example:
+  specctl --ssbd prctl -- grep Spec /proc/self/status"""
 
 
 def main(
@@ -27,12 +34,18 @@ def main(
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument(
-        "--ssbd", choices=control.MODES, default="keep", help="Speculative Store Bypass Disable"
+        "--ssbd",
+        choices=control.MODES,
+        default="keep",
+        help=("the mode of Speculative Store Bypass Disable"),
     )
     parser.add_argument(
-        "--stibp", choices=control.MODES, default="keep", help="indirect-branch restriction"
+        "--stibp",
+        choices=control.MODES,
+        default="keep",
+        help=("the mode of indirect-branch restriction (STIBP and IBPB)"),
     )
-    parser.add_argument("command", nargs=argparse.REMAINDER, help="-- COMMAND [ARGUMENT...]")
+    parser.add_argument("command", nargs=argparse.REMAINDER, help="the command to run, after --")
     options = parser.parse_args(arguments)
     command = options.command
     if command and command[0] == "--":

@@ -70,7 +70,7 @@ def _is_active(name: str, state: str) -> bool:
         return False  # That is there for Spectre V2, and goes with it.
     if name == "l1tf":  # PTE inversion has no switch. Only the flush on entry to a guest has.
         return "cache flushes" in state
-    # Without the microcode the kernel still runs its part, such as verw, and pays for it.
+    # Without the microcode the kernel still runs its part, such as verw, which takes time.
     return "Mitigation" in state or "attempted" in state or state.startswith("Vulnerable: Safe RET")
 
 

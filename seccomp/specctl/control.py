@@ -26,8 +26,9 @@ class Feature:
     def forced_reason(self) -> str:
         return (
             f"{self.title} was force-enabled before this process started, which cannot be undone. "
-            "A seccomp filter does that on older kernels: start outside the container, or with "
-            f"Docker's --security-opt seccomp=unconfined, or boot with {self.boot_option}=prctl."
+            "On older kernels, a container's seccomp filter does this. Run outside the container, "
+            "start Docker with --security-opt seccomp=unconfined, or boot with "
+            f"{self.boot_option}=prctl."
         )
 
     def not_controllable(self, cause: str) -> SpecError:
@@ -57,7 +58,7 @@ def set_mode(feature: Feature, mode: str, prctl: kernel.Prctl | None = None) -> 
     if mode == "prctl":  # A mitigation that was forced on is on, too.
         accepted |= kernel.FORCE_DISABLE
     if not state & accepted:
-        raise feature.not_controllable("prctl reported success and changed nothing")
+        raise feature.not_controllable("prctl reported success but changed nothing")
 
 
 def _forced(feature: Feature, prctl: kernel.Prctl) -> bool:
@@ -82,7 +83,7 @@ def install_filter() -> None:
 
 
 def apply(ssbd: str = "keep", stibp: str = "keep") -> None:
-    """Sets both features to one of MODES. Raises SpecError unless that is seen to be in force."""
+    """Sets both features to one of MODES. Raises SpecError unless the kernel confirms it."""
     for feature, mode in ((SSBD, ssbd), (STIBP, stibp)):
         if mode in _VALUES:
             set_mode(feature, mode)

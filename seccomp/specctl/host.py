@@ -12,7 +12,7 @@ from specctl.control import SSBD, Feature
 
 BARRIER_ALONE = "the barrier (IBPB) alone"
 _PER_TASK = "Mitigation: Speculative Store Bypass disabled via prctl"
-_CONTROLLABLE = "The kernel lets each task choose, through prctl."
+_CONTROLLABLE = "The kernel lets each task switch it on or off with prctl."
 _ARM64_SIGNS = ("CPU implementer", "CSV2", "Branch predictor hardening")
 #: Runs the module in the second argument from the folder in the first.
 _RUN_MODULE = (
@@ -70,17 +70,17 @@ def is_arm64(root: Path = Path("/")) -> bool:
 def _why_no_ssbd_control(root: Path, sysfs: str, thread: str) -> str:
     """Explains a kernel that has no per-task control, from its words in sysfs and for a thread."""
     if sysfs == "Not affected" or (not sysfs and thread == "not vulnerable"):
-        return "The kernel reports that this CPU is not affected, so there is no switch."
+        return "The kernel reports that this CPU is not affected, so there is nothing to switch."
     if not sysfs and not thread:
         return (
             "The kernel reports nothing about speculative store bypass. "
-            "Control needs Linux 4.17 or later."
+            "Controlling SSBD needs Linux 4.17 or later."
         )
     sentences = [f'SSBD is not controllable: the kernel says "{sysfs or thread}".']
     words = boot_line(root).split()
     given = " ".join(word for word in words if word.partition("=")[0] in _BOOT_OPTIONS)
     if given:
-        sentences.append(f"The boot line has {given}.")
+        sentences.append(f"The kernel was booted with {given}.")
     elif sysfs == "Vulnerable" or thread == "vulnerable":
         sentences.append("The microcode or the hypervisor may not offer SSBD.")
     if "ssbd=force" in given:

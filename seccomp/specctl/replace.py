@@ -17,7 +17,7 @@ def execute(command: list[str], ssbd: str, stibp: str, environment: Mapping[str,
     """Executes the command in that state. If it cannot, it prints why and returns an exit code."""
     try:
         if sys.platform != "linux":
-            raise SpecError("this needs Linux.")
+            raise SpecError("this command needs Linux.")
         control.apply(ssbd, stibp)
         # Python ignores these, and exec would pass that on.
         for number in (signal.SIGPIPE, signal.SIGXFSZ):

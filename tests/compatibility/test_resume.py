@@ -1,4 +1,4 @@
-"""A folder of an older format opens, and is not resumed: it was measured by another method."""
+"""A folder of an older format opens, and is not resumed: it was measured by an older method."""
 
 import shutil
 from pathlib import Path
@@ -24,7 +24,7 @@ OLDER = [
 def test_an_older_folder_opens_and_is_not_resumed(tmp_path, monkeypatch, fixture, command, version):
     folder = shutil.copytree(fixture, tmp_path / "results/old")
     monkeypatch.chdir(tmp_path)
-    refusal = f"has format {version}.*another method.*without --resume"
+    refusal = f"has format {version}.*an older method.*without --resume"
     for named in (folder, None):
         with pytest.raises(BadInput, match=refusal):
             resume.find(named, command)

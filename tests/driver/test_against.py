@@ -132,7 +132,7 @@ def test_the_baseline_alone_gives_the_change_in_speed(world, tmp_path):
 
 @pytest.mark.parametrize("arm", [{"name": "a", "browser": "fake"}, {"name": "parent:none"}])
 def test_arms_that_cannot_have_a_twin_are_refused(world, arm):
-    with pytest.raises(BadInput, match=r"two builds|kept for the parent"):
+    with pytest.raises(BadInput, match=r"two builds|reserved for the parent"):
         world.plan(against={}, arms=[{"name": "none"}, arm])
 
 

@@ -160,9 +160,9 @@ def test_lanes_run_rounds_side_by_side(world, tmp_path, options, stopped):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"lanes": 3}, "this process has 2"),
+        ({"lanes": 3}, "this process may use only 2"),
         ({"lanes": 2, "protocol": "turns"}, "needs the protocol paired"),
-        ({"schedule": "cells", "protocol": "official"}, "needs paired or turns"),
+        ({"schedule": "cells", "protocol": "official"}, "needs the protocol paired or turns"),
         ({"collector": "pined"}, "Did you mean pinned"),
     ],
 )

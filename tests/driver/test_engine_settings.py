@@ -82,8 +82,8 @@ def test_an_arms_own_pref_that_leaves_its_mitigations_off_is_refused(arm, messag
         ({INDEX: "false"}, "must be a boolean"),
         ({"n": True}, "must be a whole number"),
         ({"n": 2**31}, "32 bits"),
-        ({INDEX: False}, f"{INDEX}=false .* would defeat arm"),
-        ({ISOLATED: True}, f"{ISOLATED}=true .* would defeat arm"),
+        ({INDEX: False}, f"{INDEX}=false .* conflicts with arm"),
+        ({ISOLATED: True}, f"{ISOLATED}=true .* conflicts with arm"),
     ],
 )
 def test_a_pref_that_would_be_ignored_or_would_defeat_an_arm_is_refused(common, message):
@@ -139,7 +139,7 @@ def test_v8_flags_are_wanted_as_given():
         (["--stak-size=1"], "Did you mean --stack-size"),
         (["--opt=1"], "would ignore"),
         (["--opt", "--no-opt"], "two values"),
-        (["--untrusted-code-mitigations"], "would defeat"),
+        (["--untrusted-code-mitigations"], "conflicts with arm"),
     ],
 )
 def test_a_v8_flag_that_would_be_ignored_is_refused(flags, message):

@@ -134,7 +134,7 @@ def test_classes_come_first_then_the_tiers_of_costly_ones_and_all_end_with_the_c
     assert by_round[0] == ["all", "index", "object", "adjacent", "slow"]
     assert by_round[1] == by_round[2] == ["all", "index", "object", *tiers, "adjacent", "pays"]
     assert by_round[3:] == [tiers, []]
-    assert "No such site" in views["string"]
+    assert "No matching guard" in views["string"]
 
 
 def test_the_classes_and_their_sum_lead_unless_the_user_has_chosen():

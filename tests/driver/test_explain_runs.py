@@ -122,7 +122,7 @@ def test_counting_that_cannot_fit_is_not_begun(explain, valgrind):
     results, seconds = explain(budget="50s")
     assert seconds <= 50
     assert not valgrind.begun
-    assert "only with a --budget of 2 min or more" in results.manifest.unavailable["counts"]
+    assert "needs a --budget of 2 min or more" in results.manifest.unavailable["counts"]
 
 
 def test_the_trace_has_its_share_of_the_budget(explain):

@@ -191,9 +191,9 @@ ENTRY = '[[waivers]]\nfinding = "object:read:3f2a9c"\nreason = "Meant."\n'
         (ENTRY.replace('reason = "Meant."', ""), "line 1: this waiver has no reason"),
         (ENTRY.replace("reason", "raeson"), "Did you mean reason"),
         (ENTRY.replace(":3f2a9c", ""), "line 2: .* Copy the whole name"),
-        (ENTRY.replace("[[waivers]]", "[waivers]"), "no list of waivers"),
+        (ENTRY.replace("[[waivers]]", "[waivers]"), "not a list of waivers"),
         (ENTRY.replace("[[waivers]]", "[[waiver]]"), 'unknown key "waiver"'),
-        (ENTRY * 2, "2 waivers of object:read:3f2a9c"),
+        (ENTRY * 2, "2 waivers for object:read:3f2a9c"),
         ("finding: x", "not valid TOML"),
     ],
 )

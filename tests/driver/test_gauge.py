@@ -101,7 +101,7 @@ def test_the_real_gauge_finds_a_level_that_a_core_can_have(tmp_path, monkeypatch
     gauge = calibration.calibrated(Cores.choose())
     assert 1.5 < gauge.level.rate < 12
     assert 0.5 < max(gauge.read()[1] for _ in range(100)) < 7
-    assert "calibrates it" in core_now.look()["reason"]
+    assert "calibrates the gauge" in core_now.look()["reason"]
 
 
 @pytest.mark.slow

@@ -192,14 +192,14 @@ def test_nosmt_is_skipped_since_a_guest_has_no_sibling_threads(guests, line):
 
 
 def test_maxcpus_is_refused_since_a_guest_would_undo_it(guests):
-    with pytest.raises(BadInput, match="Give --cpus"):
+    with pytest.raises(BadInput, match="Use --cpus"):
         guests.micro("--emulate", "--append", "", "--append", "maxcpus=1")
 
 
 @pytest.mark.slow
 def test_an_option_without_a_visible_effect_is_marked(guests):
     (arm,) = guests.micro("--emulate", "--append", "audit=0 mds=off tsx_async_abort=off")["arms"]
-    assert arm["notes"] == ["taken by the kernel, but not verifiable: audit=0"]
+    assert arm["notes"] == ["accepted by the kernel, but not verifiable: audit=0"]
 
 
 @pytest.mark.parametrize(
@@ -225,7 +225,7 @@ def test_an_emulator_cannot_pass_for_kvm_and_a_wrong_count_is_refused(guests):
     with pytest.raises(Unverified, match=r"hypervisor .*<- differs"):
         guests.micro()
     guests.known_loop = 12
-    with pytest.raises(Unverified, match="cannot count"):
+    with pytest.raises(Unverified, match="instruction counts are unreliable"):
         guests.micro("--emulate")
 
 
@@ -299,16 +299,16 @@ def test_the_worker_runs_each_arms_own_command_and_check(guests, tmp_path):
 @pytest.mark.parametrize(
     ("words", "said"),
     [
-        ([], "say what is to run"),
+        ([], "give the command to run"),
         (["asm"], "unknown command for a guest"),
         (["--cpus", "two", "micro"], "whole numbers"),
         (["--cpus", "0", "micro"], "asks for 0"),
         (["micro", "--cores", "1"], "with --cpus"),
         (["--append", "a\nb", "micro"], "printable ASCII"),
-        (["--append", "a -- b", "micro"], "cannot hold --"),
+        (["--append", "a -- b", "micro"], "cannot contain --"),
         (["--append", "quiet", "--append", " quiet", "micro"], "given twice"),
         (["--kernel", "vmlinuz", "micro"], "given twice"),
-        (["--ladder", *PTI, "micro"], "one boot line"),
+        (["--ladder", *PTI, "micro"], "one set of boot options"),
         (["--emulate", "micro", "--fail-above", "x=1"], "guests are not timed"),
         (["--cpus", "1", "matrix", "--protocol", "paired"], "two CPUs"),
         (["--kernel", "nothing", "micro"], "does not exist"),
@@ -357,7 +357,7 @@ def test_a_package_gives_its_image_and_its_modules_in_order(tmp_path, monkeypatc
     with pytest.raises(BadInput, match="damaged"):
         _ = kernel.for_emulator
     for data, said in (
-        (whole[:-1], "cut short"),
+        (whole[:-1], "is truncated"),
         (package.read_bytes()[:300], "cannot be unpacked"),
     ):
         package.write_bytes(data)

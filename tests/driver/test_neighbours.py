@@ -138,7 +138,7 @@ def test_cells_beside_a_steady_neighbour_are_measured_again(world, tmp_path, sta
     assert set(results.samples["core_level"]) == {FREE}
     assert loss(results) == pytest.approx(ON_ITS_OWN, abs=0.1)
     assert (results.rounds >= 3, summary_of(results)["core"]["state"]) == (True, "own")
-    assert "measured again" in said(world)
+    assert "will be repeated" in said(world)
 
 
 def test_a_study_that_ends_before_the_calibration_claims_no_free_core(world, tmp_path):
@@ -153,7 +153,7 @@ def test_without_a_gauge_the_state_is_unknown_and_nothing_waits(world, tmp_path)
     world.core.has_gauge = False
     core = summary_of(world.run(tmp_path / "out", **SSBD))["core"]
     assert core == dict.fromkeys(core) | {"state": "unknown", "reason": "The script has no gauge."}
-    with pytest.raises(JitcostError, match="only cannot be kept to"):
+    with pytest.raises(JitcostError, match="only cannot be used here"):
         world.run(tmp_path / "only", **SSBD, shared_core="only")
 
 

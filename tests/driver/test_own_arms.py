@@ -104,7 +104,7 @@ def test_arms_that_pass_their_checks_are_judged_by_the_gate(run, without_report)
 def test_a_failing_check_gives_no_figure(run):
     done = run(with_checks(off=1, on=3), "--rounds", 1)
     assert (done.code, done.out) == (2, "")
-    assert "arm on is not in force by its check" in done.err
+    assert "arm on failed verification, so it is not measured. Its check" in done.err
 
 
 def test_the_plain_baseline_of_an_own_arm_is_unverified_too(run):
@@ -141,14 +141,18 @@ def test_a_resume_goes_on_unless_an_arm_or_its_script_has_changed(run, without_r
 @pytest.mark.parametrize(
     ("old", "new", "said"),
     [
-        ('["sh", "score.sh", 40]', '"sh score.sh"', "line 11: argv: there is no shell"),
+        (
+            '["sh", "score.sh", 40]',
+            '"sh score.sh"',
+            "line 11: argv: the command runs without a shell",
+        ),
         ('["sh", "score.sh", 40]', '["--guard"]', "with the program as its first word"),
         ('["sh", "score.sh", 40]', '["no-such-tool"]', "cannot run no-such-tool"),
         ('argv = ["sh", "score.sh", 40]', "", "arm on has no command"),
         ("[command]", '[command]\nargv = ["true"]', "no arm would run true"),
         ("[command]", '[command]\ncheck = ["true"]', '"check" belongs to an arm'),
         ("env = { FACTOR = 2 }", 'check = ["no-such-tool"]', "cannot run no-such-tool"),
-        ("env = { FACTOR = 2 }", 'binary = "sh"', "give its program in argv"),
+        ("env = { FACTOR = 2 }", 'binary = "sh"', "Give the arm's program in argv"),
         ("FACTOR = 2", 'FACTOR = "\\u0000"', "NUL"),
     ],
 )
@@ -159,7 +163,7 @@ def test_a_mistake_in_the_file_is_named(run, old, new, said):
 
 
 def test_only_exec_takes_such_arms(run):
-    assert "which are for exec" in run(STUDY, name="matrix").err
+    assert "which only exec supports" in run(STUDY, name="matrix").err
 
 
 def test_fleet_refuses_a_script_that_it_would_not_send(run, tmp_path):

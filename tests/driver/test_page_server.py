@@ -100,7 +100,7 @@ def test_a_page_stands_at_its_own_path_for_whoever_has_its_cookie(tmp_path):
     with closing(WebPage(None, 5, Content(site=Folder(tmp_path), entry="a.html"))) as page:
         assert ask(page, f"/{page.secret}/")[0] == 302
         assert ask(page, "/a.html")[0] == 404
-        with pytest.raises(LaunchFailure, match="no cookie"):
+        with pytest.raises(LaunchFailure, match="rejected the cookie"):
             page.receive()
         lines = ask(page, "/a.html", Cookie=f"jitcost={page.secret}")[1].decode().splitlines()
     assert re.fullmatch(r"<html><head>(<script src=.*?></script>){2}<title>x</title>", lines[2])

@@ -3,6 +3,7 @@
 import pytest
 
 from helpers.reports import summary_of
+from jitcost.arms import hardening
 from jitcost.arms.resolving import Resolver
 from jitcost.arms.survey import Surveyor
 from jitcost.cli import doctor
@@ -27,6 +28,37 @@ def hardened(world, monkeypatch):
         "jitcost.arms.survey._try_switch", lambda engine, name: Switch(Settings(), Settings())
     )
     return world
+
+
+def ship_with(monkeypatch, **effects):
+    """Has every launch show those effects of hardening."""
+    monkeypatch.setattr(hardening, "observe", lambda instance, wanted: effects)
+
+
+@pytest.mark.parametrize("arms", [["stock", "protection-keys"], ["protection-keys", "stock"]])
+def test_hardening_that_ships_switched_on_is_not_compared_with_stock(hardened, monkeypatch, arms):
+    ship_with(monkeypatch, protection_keys=True)
+    plan = hardened.plan(select=[*arms, "control"])
+    assert [arm.name for arm in plan.arms] == [arms[0], "control"]
+    [skipped] = plan.skipped
+    assert skipped.name == arms[1]
+    assert "already runs with protection-keys on in the arm stock" in skipped.reason
+    assert "--arms none,protection-keys" in skipped.reason
+
+
+@pytest.mark.parametrize(
+    ("arms", "is_shipped_on"),
+    [
+        (["stock", "write-protect"], False),
+        (["none", "write-protect"], True),
+        (["stock", "write-protect+index"], True),
+    ],
+)
+def test_a_hardened_arm_that_differs_from_its_baseline_is_kept(
+    hardened, monkeypatch, arms, is_shipped_on
+):
+    ship_with(monkeypatch, write_protect=is_shipped_on)
+    assert [arm.name for arm in hardened.plan(select=arms).arms] == arms
 
 
 @pytest.mark.parametrize("against", [None, {"env": {"PARENT": "1"}}])
@@ -77,7 +109,10 @@ def test_doctor_says_so_of_another_machine(tmp_path):
     file = tmp_path / "sys/devices/system/cpu/vulnerabilities/spectre_v2"
     file.parent.mkdir(parents=True)
     file.write_text(ZEN_4)
-    said = "The arm stibp measures the barrier (IBPB) alone here. STIBP is on in the baseline too."
+    said = (
+        "On this machine, the arm stibp measures the barrier (IBPB) alone. "
+        "STIBP is on in the baseline too."
+    )
     assert said in doctor.in_words(diagnosis.of_sysroot(tmp_path))
 
 
@@ -109,7 +144,7 @@ def test_an_arms_pref_cannot_undo_the_hardening_that_it_asks_for(world, monkeypa
     monkeypatch.setattr("jitcost.arms.survey._try_switch", lambda engine, name: switch)
     with (
         Surveyor(install=False) as surveyor,
-        pytest.raises(BadInput, match="asks for jitless, and sets ion"),
+        pytest.raises(BadInput, match="asks for jitless, but also sets ion"),
     ):
         Resolver(Study(browser="fake"), surveyor).arm(
             ArmSpec(name="a", mitigations=["jitless"], prefs={"ion": True})

@@ -24,7 +24,7 @@ FAKE = ["matrix", "--browser", "fake", "--workload", "fake"]
         ([*FAKE, "--arms", "none,sbd"], "Did you mean ssbd?"),
         ([*FAKE, "--study", "attribution", "--arms", "string,index+object"], "shares"),
         (["exec", "--", "cat", "caf\udce9"], "not UTF-8"),
-        (["exec", "--", "ls -l"], "no shell"),
+        (["exec", "--", "ls -l"], "without a shell"),
         (["asm", "empty.js"], "the file is empty"),
         (["report", "taken"], "has no manifest.json"),
         (["compare", "broken.toml", "taken"], "hyperfine or pyperf"),

@@ -10,6 +10,7 @@ from helpers.fake import FakeEngine, true_loss
 from helpers.reports import summary_of
 from jitcost.core.errors import BadInput, JitcostError, Unverified
 from jitcost.core.events import Said
+from jitstats.public import rules
 
 TWO = ["none", "index"]
 
@@ -106,14 +107,15 @@ def test_a_cell_that_was_cut_on_disk_is_measured_again(world, out):
 
 def test_a_state_that_differs_stops_the_study_and_takes_its_launch_with_it(world, out):
     world.override = lambda page: {"index": False} if len(world.opened) >= 4 else {}
-    with pytest.raises(Unverified, match="arm index is not in force"):
+    with pytest.raises(Unverified, match="arm index failed verification") as refusal:
         world.run(out, rounds=1, select=TWO)
+    assert rules.cause_of(str(refusal.value)) == "failed verification"  # Reports may show it.
     assert set(jitstats.load(out).samples["arm"]) == {"none"}
 
 
 def test_two_unknown_states_do_not_verify(world, out):
     world.override = lambda page: {"index": None}
-    assert "cannot be seen" in world.plan(select=["none", "stock"]).skipped[0].reason
+    assert "cannot tell whether" in world.plan(select=["none", "stock"]).skipped[0].reason
     with pytest.raises(Unverified, match="unknown"):
         world.run(out, select=["none"])
 
@@ -121,7 +123,10 @@ def test_two_unknown_states_do_not_verify(world, out):
 def test_an_unknown_kernel_state_is_named_and_never_claimed(world, out):
     world.ssbd_text = "unknown"
     arm = summary_of(world.run(out, rounds=1, select=TWO))["arms"][1]
-    assert ("ssbd" in arm["wanted"], arm["notes"]) == (False, ["state unknown here: ssbd"])
+    assert ("ssbd" in arm["wanted"], arm["notes"]) == (
+        False,
+        ["state unknown on this machine: ssbd"],
+    )
 
 
 def test_little_memory_makes_groups_and_too_little_ends_the_study(world, out):
@@ -130,7 +135,7 @@ def test_little_memory_makes_groups_and_too_little_ends_the_study(world, out):
     assert set(results.samples.query("arm == 'none'")["group"]) == {0, 1}
     assert results.score_loss("object").estimate == pytest.approx(true_loss("object"))
     world.memory = 1 << 20
-    with pytest.raises(JitcostError, match="too little memory"):
+    with pytest.raises(JitcostError, match="not enough memory"):
         world.run(out, rounds=2, select=[*TWO, "object"])
     assert (jitstats.load(out).rounds, jitstats.load(out).manifest.stopped) == (1, "failed")
 
@@ -144,7 +149,11 @@ def test_the_budget_ends_a_study_that_stays_wide(world, out):
 @pytest.mark.parametrize(
     ("options", "noise", "said"),
     [
-        ({"select": TWO, "budget": "300s"}, 0.15, "take about .* Quicker would be: --precision"),
+        (
+            {"select": TWO, "budget": "300s"},
+            0.15,
+            "take about .* To finish sooner, use: --precision",
+        ),
         (
             {"workload": "fake:ABCDEFGHIJKLMNOP", "budget": "60s"},
             0,

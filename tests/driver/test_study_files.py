@@ -64,7 +64,7 @@ def test_harmless_spellings_read_as_the_clean_file(load, old, new):
         (CLEAN, "", "has no arms"),
         ('= "20m"', '=\u00a0"20m"', "no-break space .*line 2"),
         ('"20m"', "\u201c20m\u201d", "left double quotation mark .*line 2"),
-        ("precision", "```toml\nprecision", "fence of a Markdown block.*line 1"),
+        ("precision", "```toml\nprecision", "Markdown code fence.*line 1"),
         (
             'budget = "20m"',
             'command = { argv = ["true"], metric = "" }',

@@ -16,7 +16,7 @@ from jitcost.setup.repositories import Repository
         ("in/a.mjs", '\nimport "./gone.js";', 'a.mjs:2 imports "./gone.js", which does not exist'),
         ("in/a.mjs", 'import "left-pad";', "Install it with npm"),
         ("in/a.mjs", 'import "../above.js";', "nothing above the workload's folder"),
-        ("in/a.mjs", 'import "https://example.org/a.js";', "only loopback"),
+        ("in/a.mjs", 'import "https://example.org/a.js";', "can reach only this machine"),
         (
             "in/sum.bench.js",
             'import { bench } from "vitest";',
@@ -35,7 +35,7 @@ def test_what_cannot_run_is_refused_before_any_engine(tmp_path, name, source, sa
     "url", ["http://example.org/", "http://localhost.example.org/", "https://localhost/"]
 )
 def test_a_url_has_to_be_on_loopback(url):
-    with pytest.raises(BadInput, match="not plain http on loopback"):
+    with pytest.raises(BadInput, match="not a plain http URL on this machine"):
         workloads.create(url, [])
 
 

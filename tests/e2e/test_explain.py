@@ -140,7 +140,7 @@ def test_v8_gets_names_and_shares_even_without_perf_and_a_reason_for_the_rest(cl
     assert (gather["line"], gather["time_pct"] > 5) == (3, True)
     assert document["sampler"] == "ptrace"
     assert {(each["time_won_pct"], each["sites"]) for each in subtest["what_if"]} == {(None, None)}
-    assert "only for the sequences of SpiderMonkey" in document["unavailable"]["what_if"]
+    assert "only from SpiderMonkey's code" in document["unavailable"]["what_if"]
 
 
 @pytest.mark.parametrize(
@@ -201,7 +201,7 @@ replacements._MOV, defaults.ATTEMPTS = b'\\x23', 1"""
 
 def test_an_unknown_function_gives_the_nearest(cli):
     cli.prelude += SMALL_HOST
-    assert "The nearest: 'gather'" in cli.refuses(
+    assert "The closest names are 'gather'" in cli.refuses(
         "explain", *SHELL, "--no-counts", "--what-if", "function:gathr"
     )
     assert not list(cli.folder.glob("results/*"))
@@ -218,4 +218,4 @@ def test_asm_names_the_code_and_lists_a_function(cli):
     )
     file = "out/captures/all-jit/pays.jitdump"
     assert "gather (pays.js:3:16), Ion" in cli.run("asm", file, "--function", "gather").stdout
-    assert "The nearest: 'gather'" in cli.refuses("asm", file, "--function", "gathr")
+    assert "The closest names are 'gather'" in cli.refuses("asm", file, "--function", "gathr")

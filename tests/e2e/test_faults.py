@@ -124,7 +124,7 @@ def test_a_browser_that_never_starts(cli):
         "firefox", '#!/bin/sh\n[ "$1" = --version ] && echo Mozilla Firefox 157.0 || sleep 600'
     )
     done = cli.run("matrix", "--binary", "./firefox", "--timeout", "2s", code=1)
-    assert "did not come up in 3 attempts" in done.stderr
+    assert "did not start in 3 attempts" in done.stderr
 
 
 def test_a_full_disk_loses_nothing(cli):

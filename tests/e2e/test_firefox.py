@@ -138,7 +138,7 @@ def test_an_everyday_browser_changes_nothing_and_a_hidden_page_is_flagged(cli):
     summary = json.loads(done.stdout)
     none, stock = summary["arms"]
     assert "stock  as shipped" in done.stderr
-    assert "no default for 3 of your prefs" in summary["notes"][0]
+    assert "does not define 3 of your prefs" in summary["notes"][0]
     assert all(
         text in " ".join(summary["warnings"]) for text in ("extensions.lastAppVersion", "hidden")
     )

@@ -109,7 +109,10 @@ def test_waivers_are_stored_so_that_report_gives_the_same_verdict(cli, shell):
     stored = cli.json("report", "out")
     assert stored["verdict"] == found["verdict"]
     assert stored["guards"]["allowed"][0]["because"] == "Needless."
-    assert "only the probes" in cli.run("guards", "--resume", "--out", "out", code=128).stderr
+    assert (
+        "a finished run of the probes"
+        in cli.run("guards", "--resume", "--out", "out", code=128).stderr
+    )
 
 
 def test_in_firefox_each_class_is_seen_in_each_tier(cli):

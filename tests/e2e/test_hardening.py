@@ -96,7 +96,7 @@ def test_an_optimizer_that_is_left_on_is_seen(chromium, monkeypatch):
 def test_protection_keys_are_skipped_on_a_cpu_without_them(chromium, monkeypatch):
     monkeypatch.setattr(machine, "cpu_flags", lambda: {"sse2", "avx2"})
     reason = survey._try_switch(chromium, "protection-keys")
-    assert reason.endswith("but it cannot act: this CPU lacks pku.")
+    assert reason.endswith("but it can have no effect: this CPU lacks pku.")
 
 
 def test_a_switch_that_is_taken_and_does_nothing_gives_no_figure(cli, work):

@@ -16,7 +16,7 @@ def test_paired_times_all_iterations_after_the_first_and_says_how_many_tests_ran
         "Good": (1, 3),
         "Group": (2, 6),
     }
-    assert "This is 2 of the 5 tests that JetStream runs." in notes
+    assert "This study covers 2 of the 5 tests that JetStream runs." in notes
 
 
 def test_official_keeps_the_score_that_paired_stands_for(cli):

@@ -138,7 +138,7 @@ def test_variables_reach_the_twin_that_verifies_node_and_never_vanish_in_micro(c
     summary = cli.json("matrix", *options, "--env", "NODE_OPTIONS=--jitless")
     assert summary["arms"][0]["observed"]["jit"] is False
     cli.write("mine.toml", '[[arms]]\nname = "none"\nenv = { TUNING = "1" }')
-    assert "env is for an engine" in cli.refuses("micro", "--study", "mine.toml")
+    assert "env applies only to a JavaScript engine" in cli.refuses("micro", "--study", "mine.toml")
 
 
 def test_a_figure_is_found_before_any_amount_of_output_and_none_goes_to_disk(cli):

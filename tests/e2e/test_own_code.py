@@ -129,7 +129,7 @@ FAULTS = {
         {"a.mjs": 'export * from "./lib.mjs";', "lib.mjs": "export const run = () =>\n missing;"},
     ),
     "lib.js:3": ("a.js", {"a.js": 'load("lib.js");', "lib.js": "\n\nlet = = 1;"}),
-    "Name the function": ("a.js", {"a.js": f"function bench() {{ return {WORK}; }}"}),
+    "in a function called run": ("a.js", {"a.js": f"function bench() {{ return {WORK}; }}"}),
     "does not export its setup": (
         "a.mjs",
         {"a.mjs": f"function setup() {{}}\nexport const run = () => {WORK};"},
@@ -142,7 +142,7 @@ FAULTS = {
             }}"""
         },
     ),
-    "too short to be timed apart": (
+    "too short to be timed separately": (
         "a.js",
         {
             "a.js": f"""class Benchmark {{
@@ -246,7 +246,7 @@ def check_faults(session, parent, faults):
 
 def check_work_left_over(session, folder, sources):
     for source in sources:
-        with pytest.raises(BadInput, match="goes on after the call has returned"):
+        with pytest.raises(BadInput, match="continues after the call has returned"):
             try_script(session, folder, source)
 
 
@@ -323,7 +323,7 @@ def test_a_worker_that_is_not_waited_for_is_refused(tmp_path, monkeypatch):
         })`;
         const worker = new (require("worker_threads").Worker)(body, { eval: true });
         const run = () => worker.postMessage(0);"""
-    with launched("node") as session, pytest.raises(BadInput, match="go on working"):
+    with launched("node") as session, pytest.raises(BadInput, match="keep working"):
         try_script(session, tmp_path, source)
 
 

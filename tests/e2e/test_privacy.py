@@ -88,5 +88,5 @@ check = ["sh", "-c", "[ ! -e ran ] && touch ran || ! echo $TOKEN damson >&2"]
     assert leaks(files) == []
     for name, content in files.items():
         assert not re.search("plum|quince|damson", readable(name, content)), name
-    assert "is not in force" in readable("report.md", files["report.md"])
+    assert "failed verification" in readable("report.md", files["report.md"])
     assert leaks(contents(*(cli.folder / "out" / name for name in RAW))) == list(RAW)

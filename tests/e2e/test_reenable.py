@@ -34,4 +34,4 @@ def test_a_firefox_that_ships_with_them_on_has_nothing_to_switch(firefox, monkey
 
 def test_another_engine_is_refused(surveyed):
     said = surveyed.refuses("matrix", "--study", "reenable", "--browser", "node")
-    assert "what Firefox ships switched off, and this is Node" in said
+    assert "that Firefox ships switched off, so it does not apply to Node" in said

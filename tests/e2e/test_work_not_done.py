@@ -137,6 +137,6 @@ def test_a_page_has_to_do_its_work_in_every_call(engine, browser):
     with engine(browser) as tried:
         with pytest.raises(BadInput, match=ONLY_AT_FIRST):
             tried("sorts.html", f"<!doctype html><script>{SORT_IN_PLACE}</script>")
-        with pytest.raises(BadInput, match="goes on after the call has returned"):
+        with pytest.raises(BadInput, match="continues after the call has returned"):
             tried("defers.html", PAGE.replace("NOW", "").replace("LATER", "draw();"))
         assert not tried("draws.html", PAGE.replace("NOW", "draw();").replace("LATER", "")).notes

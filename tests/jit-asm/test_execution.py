@@ -266,5 +266,7 @@ def test_counts_go_with_their_own_code_only_even_if_that_is_compressed(tmp_path)
     (tmp_path / "a.trace.json").write_text(counted.model_dump_json())
     assert read(lzma.compress(dump(blobs)), "a.jitdump.xz")
     for other in (blobs[:1], blobs[::-1]):
-        with pytest.raises(CaptureError, match=r"not the code that a\.trace\.json counts"):
+        with pytest.raises(
+            CaptureError, match=r"does not match the execution counts in a\.trace\.json"
+        ):
             read(dump(other))

@@ -79,7 +79,7 @@ def test_other_kinds_of_record_are_passed_over():
     [
         (b"", "empty"),
         (b"7f1200 40 LazyCompile:*f a.js:1\n", "perf map"),
-        (dump([])[:20], "header is cut"),
+        (dump([])[:20], "header is truncated"),
         (dump([])[:12] + struct.pack("<I", 243) + dump([])[16:], "RISC-V"),
         (b"JiTD" + bytes(36), "big-endian"),
         (b"\x7fELF" + bytes(60), "not a jitdump"),

@@ -65,7 +65,7 @@ def test_a_cut_file_gives_its_sites_and_then_says_so(tmp_path):
     )
     found = read_sites(file)
     assert next(found)[:5] == (file, X86_64, "Ion", "Ion: f", 0x1007)
-    with pytest.raises(CaptureError, match="is cut"):
+    with pytest.raises(CaptureError, match="is truncated"):
         next(found)
 
 

@@ -64,7 +64,7 @@ def test_no_name_can_move_a_function_to_another_place(name, file, line, column):
 def test_the_nearest_names_begin_with_those_that_hold_it():
     known = ["Scheduler.prototype.schedule", "shuffle", *"abcdef"]
     assert nearest("schedule", known).startswith(
-        "The nearest: 'Scheduler.prototype.schedule', 'shuffle'"
+        "The closest names are 'Scheduler.prototype.schedule', 'shuffle'"
     )
 
 

@@ -126,7 +126,7 @@ def test_selectors_of_one_kind_add_up_and_those_of_two_narrow(spec, name, taken)
         ("tier:Turbo", "IonIC"),
         ("idiom:", "index-fused"),
         ("lfence=lfence", "alone"),
-        ("adjacent+window:2", "its own"),
+        ("adjacent+window:2", "a separate --what-if"),
     ],
 )
 def test_a_bad_combination_says_what_would_do(spec, said):

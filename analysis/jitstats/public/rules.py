@@ -33,7 +33,8 @@ _MITIGATION_OPTION = re.compile(
 #: The ways in which a launch fails, in jitcost's own words. The rest of an error can quote the
 #: user's program.
 _CAUSE = re.compile(
-    r"is not in force"
+    r"failed verification"
+    r"|is not in force"  # Stored folders can have this wording.
     r'|the page hung: no answer to "\w+" in [\d.]+ s'
     r'|the process (died|exited with code \d+) during "\w+"'
     r'|"\w+" failed'

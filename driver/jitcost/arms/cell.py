@@ -36,7 +36,7 @@ class Pace(NamedTuple):
     """Gives the CPU seconds of one arm in a cell, which the subtest's parts share."""
 
     least_warm_up: float
-    #: The warm-up goes on up to this, while the iterations still get faster.
+    #: The warm-up continues up to this limit while the iterations still get faster.
     most_warm_up: float
     measured: float
     #: Where these counts are given, they take the place of the times, on a machine of any speed.

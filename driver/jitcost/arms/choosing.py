@@ -67,7 +67,7 @@ def _require_distinct(specs: Sequence[ArmSpec], ssbd_mode: str) -> None:
     for name, count in counts.items():
         if count > 1:
             raise BadInput(
-                f"the arm {name} is there twice. "
+                f"the arm {name} is listed twice. "
                 "To measure the baseline again, use the arm control."
             )
 

@@ -35,8 +35,8 @@ _CALLS = 100_000
 #: The optimiser works on another thread, and code is writable while it is being written. So an
 #: effect that is wanted gets this long to show.
 _PATIENCE_SECONDS = 10
-#: That no code is made, or no optimised code, can be believed only after this long. On a busy
-#: machine that time passes with little done, so it takes this many looks too.
+#: The absence of code, or of optimised code, is trusted only after this long. A busy machine gets
+#: little done in that time, so the memory also has to be read this many times.
 _SECONDS_WITHOUT_CODE = 0.3
 _LOOKS_WITHOUT_CODE = 4
 _PAUSE_SECONDS = 0.02
@@ -155,7 +155,7 @@ def observe(instance: Instance, wanted: State) -> State:
         return {}
     page = instance.open(_CONTENT)
     if machine_of(page.pid).architecture != X86_64:
-        raise CaptureError("its effect is read only from x86-64 code.")
+        raise CaptureError("jitcost can check this only in x86-64 code.")
     page.load(_CONTENT.scripts)
     began = time.monotonic()
     with Memory(page.pid) as memory:

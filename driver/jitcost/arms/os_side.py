@@ -29,8 +29,8 @@ def _require_switchable(feature: control.Feature, engine: Engine, surveyor: Surv
         raise Unavailable(support.reason)
     if engine.shipped[feature.name]:
         reason = (
-            f"{engine.title}'s sandbox turns {feature.name} on in every arm, "
-            "so there is nothing to compare with."
+            f"{engine.title}'s sandbox turns {feature.name} on in every arm, so there is no "
+            "baseline without it."
         )
         if support.seccomp_implies:
             reason += f" {feature.boot_remedy}"
@@ -56,7 +56,8 @@ def _ssbd_under_filter() -> bool | None:
         raise Unavailable(filtered)
     if not status.has_more_filters(filtered, status.of_thread(os.getpid())):
         raise Unavailable(
-            "jitcost runs under a seccomp filter already, and this kernel does not count them."
+            "jitcost is already running under a seccomp filter, and this kernel does not report "
+            "the number of filters, so a second one cannot be verified."
         )
     return filtered.ssbd
 
@@ -100,7 +101,8 @@ def resolve(
     if "seccomp" in asked:
         if "ssbd" in asked:
             raise BadInput(
-                "an arm cannot have both ssbd and seccomp: the filter leaves SSBD to the kernel."
+                "an arm cannot have both ssbd and seccomp, because with seccomp the kernel "
+                "decides whether SSBD is on. Put them in separate arms."
             )
         _add_filter(side)
     return side

@@ -61,7 +61,8 @@ def _require_prefs_kept(spec: ArmSpec, hardening: str, needed: Settings) -> None
     for pref, value in needed.prefs.items():
         if spec.prefs.get(pref, value) != value:
             raise BadInput(
-                f"arm {spec.name} asks for {hardening}, and sets {pref} against it. Remove one."
+                f"arm {spec.name} asks for {hardening}, but also sets {pref} to a conflicting "
+                "value. Remove one of the two."
             )
 
 
@@ -69,7 +70,8 @@ def _require_variables_kept(arm: str, given: Mapping[str, str], needed: Settings
     for name, value in given.items():
         if needed.env.get(name, value) != value:
             raise BadInput(
-                f"{name} belongs to the arms, and would defeat {arm}. Choose them with --arms."
+                f"jitcost sets {name} for each arm, and your value conflicts with arm {arm}. "
+                "Remove the variable, and choose the mitigations with --arms."
             )
 
 
@@ -92,7 +94,10 @@ def _unknown_keys(wanted: State, engine: Engine) -> list[str]:
     unknown = [key for key, value in wanted.items() if value is None]
     of_jit = [key for key in unknown if key in _jit_keys(engine)]
     if of_jit:
-        raise Unavailable(f"What {engine.title} ships with cannot be seen for {', '.join(of_jit)}.")
+        raise Unavailable(
+            f"jitcost cannot tell whether {engine.title} ships with these on or off: "
+            f"{', '.join(of_jit)}."
+        )
     return unknown
 
 
@@ -102,11 +107,11 @@ def _notes_on_gaps(
     """Returns an arm's notes on the flags, variables and keys that cannot be verified."""
     notes = []
     if flags:
-        notes.append(f"passed on, but not verifiable: {' '.join(flags)}")
+        notes.append(f"flags passed on, but not verifiable: {' '.join(flags)}")
     if variables:
         notes.append(f"variables passed on, but not verifiable: {', '.join(variables)}")
     if keys:
-        notes.append(f"state unknown here: {', '.join(keys)}")
+        notes.append(f"state unknown on this machine: {', '.join(keys)}")
     return notes
 
 
@@ -155,8 +160,8 @@ class Resolver:
         hidden = {other for name in asked for other in HARDENING[name].hides}
         if asked & hidden:
             raise BadInput(
-                f"{' and '.join(sorted(asked))} cannot go into one arm: "
-                f"{min(asked & hidden)} would not show in it."
+                f"{' and '.join(sorted(asked))} cannot be combined in one arm, because "
+                f"{min(asked & hidden)} could not be verified there. Put them in separate arms."
             )
         for name, entry in HARDENING.items():
             is_left_alone = spec.stock or name in hidden or name not in self._varied
@@ -173,29 +178,29 @@ class Resolver:
             elif own_settings.shares_any_of(switch.on):  # The arm's own settings decide.
                 effects[entry.observed] = set(switch.on.in_words()) <= set(own_settings.in_words())
             else:
-                # What the arm asks for wins: jitless and no-optimizer share a pref.
+                # The arm's request takes precedence: jitless and no-optimizer share a pref.
                 settings = switch.off.plus(settings)
                 effects[entry.observed] = False
         return settings, effects
 
     def _state_by_launch(
-        self, spec: ArmSpec, engine: Engine, settings: Settings, keys: set[str], effects: State
+        self, name: str, engine: Engine, settings: Settings, keys: set[str], effects: State
     ) -> State:
         """Returns the state of those keys under an arm's own settings, as a launch shows it."""
         try:
             plain, *others = self._surveyor.states_under(engine, settings, effects)
         except LaunchFailure as failure:
             raise BadInput(
-                f"{engine.title} does not run with the settings of arm {spec.name}: {failure}"
+                f"{engine.title} does not run with the settings of arm {name}: {failure}"
             ) from None
         differing = [
             key for key in sorted(keys) if any(other.get(key) != plain.get(key) for other in others)
         ]
         if differing:
             raise BadInput(
-                f"the settings of arm {spec.name} switch {', '.join(differing)} only in pages that "
-                "are not cross-origin isolated, and this workload's page is. "
-                "Name the arm's mitigations in their place."
+                f"the settings of arm {name} switch {', '.join(differing)} only in pages "
+                "that are not cross-origin isolated, but this workload's page is isolated. "
+                "List the arm's mitigations by name instead."
             )
         return {key: plain.get(key) for key in keys}
 
@@ -243,7 +248,7 @@ class Resolver:
         left_open = effects.keys() - {HARDENING[kind].observed for kind in asked.hardening}
         left_open |= shipped.keys() - configuration.wanted.keys()
         if left_open and own_settings.in_words():
-            wanted |= self._state_by_launch(spec, engine, settings, left_open, effects)
+            wanted |= self._state_by_launch(spec.name, engine, settings, left_open, effects)
         wanted = _with_preconditions(wanted, engine)
 
         self.unknown_prefs.update(configuration.unknown_prefs)
@@ -266,6 +271,26 @@ class Resolver:
             unchecked=configuration.unchecked,
         )
 
+    def _require_unlike_stock(self, arm: Arm, baseline: Arm) -> None:
+        """Raises Unavailable if the two differ only by hardening that the stock one has anyway."""
+        stock, hardened = sorted([arm, baseline], key=lambda one: len(one.mitigations))
+        added = stock.mitigations ^ hardened.mitigations
+        only_adds_hardening = added and added <= hardened.mitigations & HARDENING.keys()
+        is_otherwise_alike = stock.engine is hardened.engine and stock.own == hardened.own
+        if not (stock.stock and only_adds_hardening and is_otherwise_alike):
+            return
+        all_off: State = {HARDENING[name].observed: False for name in added}
+        seen = self._state_by_launch(
+            stock.name, stock.engine, stock.settings, set(all_off), all_off
+        )
+        if all(is_on is True for is_on in seen.values()):
+            names = sorted(added)
+            raise Unavailable(
+                f"{stock.engine.title} {stock.engine.version} already runs with "
+                f"{' and '.join(names)} on in the arm {stock.name}, so {hardened.name} adds "
+                f"nothing to it. To measure the cost, give --arms none,{'+'.join(names)}."
+            )
+
     def arms(self, specs: Sequence[ArmSpec], baseline: ArmSpec) -> tuple[list[Arm], list[Skipped]]:
         """Returns the arms that can be run here, and the others. A control copies `baseline`."""
         self._varied = frozenset(
@@ -276,9 +301,12 @@ class Resolver:
         for spec in specs:
             try:
                 if spec.control:
-                    arms.append(replace(self.arm(baseline), name=spec.name, control=True))
+                    arm = replace(self.arm(baseline), name=spec.name, control=True)
                 else:
-                    arms.append(self.arm(spec))
+                    arm = self.arm(spec)
+                if arms:
+                    self._require_unlike_stock(arm, arms[0])
+                arms.append(arm)
             except Unavailable as reason:
                 if not arms:
                     message = f"the baseline, {spec.name}, cannot be run here. {reason}"

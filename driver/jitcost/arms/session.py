@@ -108,7 +108,7 @@ class SessionFailed(Exception):
 
 
 def at_once(sessions: Sequence[Session], action: Callable[[Session], object]) -> None:
-    """Does that for all sessions, each on a thread of its own.
+    """Runs the action for all sessions, each on its own thread.
 
     The first failure is raised without waiting for the rest, which end when their launches close.
     """

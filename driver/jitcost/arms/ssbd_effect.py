@@ -25,7 +25,7 @@ class Effect(TypedDict):
 
 
 def _time_loops(*, with_ssbd: bool) -> dict[str, float]:
-    """Returns the time of each test loop, from a process that was seen to be in that state."""
+    """Returns the time of each test loop, from a process whose SSBD state was verified."""
     wrapper = host.wrapper_command("prctl" if with_ssbd else "off")
     answer, complaint = ask([*wrapper, NODE, str(PAGE / "store-load.cjs")], _LOOP_TIMEOUT_SECONDS)
     if answer:
@@ -55,7 +55,7 @@ def measure(repeats: int = 3) -> Effect:
 
 
 def why_not_real() -> str | None:
-    """Returns None if SSBD is seen to act. Once it has been, that holds until the next boot."""
+    """Returns why SSBD has no effect, or None if it has one. None is cached until the next boot."""
     boot = Path("/proc/sys/kernel/random/boot_id").read_text()
     last_seen = cache.root() / "ssbd-acts"
     if last_seen.exists() and last_seen.read_text() == boot:
@@ -66,8 +66,8 @@ def why_not_real() -> str | None:
     if not effect["real"]:
         return (
             "The kernel accepts SSBD, but a store-then-load loop takes only "
-            f"{effect['store_load_ratio']:.2f} times as long under it, so a hypervisor may ignore "
-            "the bit. Measure on the host, or on another kind of guest."
+            f"{effect['store_load_ratio']:.2f} times as long with it, so a hypervisor may be "
+            "ignoring the setting. Measure on the host, or on another kind of virtual machine."
         )
     with suppress(OSError):
         last_seen.write_text(boot)

@@ -27,13 +27,14 @@ def parse_browser(text: str) -> tuple[Maker, str | None]:
     known = ENGINES | EMULATED
     if not inputs.find(name, known) and text and Path(text).exists():
         raise BadInput(
-            f"{text} is taken for an engine's name. For the build at that path, write ./{text}."
+            f"{text} has no slash, so it is read as the name of an engine. "
+            f"To use the build at that path, write ./{text}."
         )
     return known[inputs.pick("browser", name, known)], version or None
 
 
 def _try_switch(engine: Engine, name: str) -> Switch | str:
-    """Returns the settings for that hardening if they are seen to act, or else says why not."""
+    """Returns the settings for that hardening if their effect is verified, or else why not."""
     build = f"{engine.title} {engine.version}"
     entry = HARDENING[name]
     switch = engine.switch(entry)
@@ -42,7 +43,10 @@ def _try_switch(engine: Engine, name: str) -> Switch | str:
     cpu_flags = machine.cpu_flags()
     for flag in entry.cpu_flags:
         if flag not in cpu_flags:
-            return f"{build} has a switch for {name}, but it cannot act: this CPU lacks {flag}."
+            return (
+                f"{build} has a switch for {name}, but it can have no effect: this CPU lacks "
+                f"{flag}."
+            )
     request = ArmRequest(name, frozenset(), stock=True, own=switch.on, common=Settings())
     try:
         settings = engine.configure(request).settings
@@ -52,7 +56,10 @@ def _try_switch(engine: Engine, name: str) -> Switch | str:
                 return switch
     except JitcostError as error:
         return f"{build} cannot switch {name}: {str(error).rstrip('.')}."
-    return f"{build} takes {' '.join(switch.on.in_words())}, but its code does not show the effect."
+    return (
+        f"{build} accepts {' '.join(switch.on.in_words())}, but its machine code does not show "
+        "the effect."
+    )
 
 
 class Surveyor(ExitStack):
@@ -90,7 +97,7 @@ class Surveyor(ExitStack):
         make, version = parse_browser(browser)
         if version and binary:
             raise BadInput(
-                f"{browser} and the binary {binary} each name a build. Give one of them."
+                f"{browser} and the binary {binary} each name a build. Give only one of them."
             )
         if make in EMULATED.values():
             self._require_emulation_allowed(browser)
@@ -171,7 +178,7 @@ class Surveyor(ExitStack):
                 for instance in launched:
                     instance.close()
         raise JitcostError(
-            f"{launched[-1].binary} did not come up in {defaults.ATTEMPTS} attempts: {cause}"
+            f"{launched[-1].binary} did not start in {defaults.ATTEMPTS} attempts: {cause}"
         )
 
 

@@ -29,7 +29,8 @@ def effects(instance: Instance, wanted: State) -> State:
         return hardening.observe(instance, wanted)
     except CaptureError as error:
         raise Unverified(
-            f"hardening is verified by its effect, which cannot be seen here: {error}"
+            "jitcost verifies hardening by its effect on the machine code, and cannot read that "
+            f"here: {error}"
         ) from None
 
 
@@ -99,7 +100,10 @@ def check(
     if not differing:
         return
     lines = [
-        f"arm {arm} is not in force in {engine.title} {engine.version}, so it is not measured.",
+        (
+            f"arm {arm} failed verification in {engine.title} {engine.version}, so it is not "
+            "measured. Its observed state differs from the wanted one:"
+        ),
         *_side_by_side(wanted, observed, differing, source),
     ]
     tiers_off = [
@@ -110,7 +114,7 @@ def check(
     if tiers_off:
         lines.append(
             f"These JIT tiers are switched off: {', '.join(tiers_off)}. "
-            "Mitigations show only in their code."
+            "The mitigations can be seen only in the code that those tiers generate."
         )
     lines += engine.explain(wanted, observed)
     raise Unverified("\n".join(lines))

@@ -12,6 +12,7 @@ from jitcost.cli.commands import COMMANDS, FLEET_COMMANDS, Commands
 from jitcost.cli.options import Measuring, Request
 from jitcost.cli.parsing import HELP_OPTIONS, PlainHelpGroup, add_command
 from jitcost.cli.progress import Progress
+from jitcost.cli.requests import FleetStartRequest
 from jitcost.core import inputs, interrupts
 from jitcost.core.errors import BadInput, exit_on_error, for_bisection
 from jitcost.core.events import Said
@@ -22,7 +23,9 @@ from jitstats import ResultsError
 
 def _start(name: str, run: Callable[[Request], None], request: Request) -> None:
     if request.needs_linux() and sys.platform != "linux":
-        raise BadInput("this needs Linux. Here you can use report, compare and asm FILE.")
+        raise BadInput(
+            "this command needs Linux. On this system you can use report, compare and asm FILE."
+        )
     if isinstance(request, Measuring):  # Before its module, which takes seconds to import.
         Progress()(Said(f"jitcost {name}: checking this machine and the build."))
     run(request)
@@ -35,9 +38,12 @@ def _add_commands(group: typer.Typer, commands: Commands) -> None:
 
 app = typer.Typer(
     help=(
-        "Measures what Spectre mitigations cost JavaScript engines, "
-        "in configurations seen to be in force."
+        "Measure what Spectre mitigations cost JavaScript engines. jitcost verifies that each "
+        "mitigation is active before it reports a number.\n\n"
+        "Start with doctor to see what this machine can measure, then run matrix. In a clone of "
+        "the repository, write jitcost COMMAND as npm run COMMAND --, followed by the options."
     ),
+    epilog="Example: jitcost matrix --browser firefox --quick",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
@@ -45,7 +51,11 @@ app = typer.Typer(
     cls=PlainHelpGroup,
 )
 fleet = typer.Typer(
-    help="Run one study on many machines, through Ansible.",
+    help=(
+        "Run one study on many machines, through Ansible.\n\n"
+        "Use start to launch the study, status to follow it, and collect to fetch the results."
+    ),
+    epilog=f"Example: {FleetStartRequest.example}",
     no_args_is_help=True,
     cls=PlainHelpGroup,
 )
@@ -57,7 +67,7 @@ _add_commands(fleet, FLEET_COMMANDS)
 # This only lists it in the help. `main` starts it.
 @app.command("specctl")
 def _specctl() -> None:
-    """Run any command in a speculation state: specctl --ssbd prctl -- COMMAND."""
+    """Run any command with SSBD or indirect-branch restriction switched on or off."""
 
 
 def main() -> None:

@@ -62,7 +62,8 @@ def _has_live_options(request: AsmRequest) -> bool:
 def run_on_files(request: AsmRequest) -> None:
     if _has_live_options(request):
         raise BadInput(
-            "files are read as they are: the options for a live capture cannot go with them."
+            "asm FILE reads existing jitdump files, so the options for a live capture do not "
+            "apply. Leave out either the files or those options."
         )
     shown_class(request)  # A mistake is refused before the files are read.
     files = request.paths or []

@@ -18,11 +18,11 @@ def _stated_options(request: AsmRequest) -> dict[str, object]:
     """Returns the fields of the capture's options that the user gave."""
     if request.step and (request.exact or request.trace):
         raise BadInput(
-            "--step samples, where --exact and --trace count every instruction. "
-            "Give one or the other."
+            "--step cannot be combined with --exact or --trace: it takes samples, while they "
+            "count every instruction. Give one or the other."
         )
     if request.instructions and not request.trace:
-        raise BadInput("--instructions is the length of a trace. Give --trace FILE.xz with it.")
+        raise BadInput("--instructions sets the length of a trace, so it needs --trace FILE.xz.")
     options = CaptureOptions(window=request.window)
     if request.weighs_sites():
         options.windows = request.samples

@@ -14,7 +14,7 @@ from jitcost.cli.options import Request
 
 @contextmanager
 def _importing() -> Iterator[None]:
-    """Keeps the garbage collector from looking through what imports make: it lives to the end."""
+    """Keeps the garbage collector from scanning imported objects, which live until exit."""
     gc.disable()
     try:
         yield

@@ -1,4 +1,4 @@
-"""Takes an experiment through its course, and says to the user what happens at each step."""
+"""Runs an experiment from its plan to its report, and tells the user about each step."""
 
 import os
 import shlex
@@ -12,9 +12,9 @@ from jitcost.cli.options import Studying
 from jitcost.cli.printing import print_json
 from jitcost.cli.progress import Progress
 from jitcost.core.errors import EXIT_INTERRUPTED
-from jitcost.core.inputs import duration, rough_duration
 from jitcost.experiments.base import Answer, Experiment
 from jitcost.experiments.invocation import Invocation
+from jitcost.run import forecast
 from jitcost.run.plan import Plan
 from jitcost.study.model import Study
 from jitstats.render.sections import Caution
@@ -71,23 +71,6 @@ def _arm_lines(plan: Plan) -> list[str]:
     return lines
 
 
-def _time_line(plan: Plan) -> str:
-    study = plan.study
-    if study.command:
-        expected = "known after the first round"
-    else:
-        expected = f"about {rough_duration(plan.expected_seconds)}"
-    if study.rounds == 1:
-        until = "1 round"
-    elif study.rounds:
-        until = f"{study.rounds} rounds"
-    else:
-        until = f"longer if the 95% intervals are not within ±{study.precision:g} by then"
-    if study.budget_seconds:
-        until += f"; the budget is {duration(study.budget_seconds)}"
-    return f"Expected time: {expected} ({until})"
-
-
 def _introduction(plan: Plan) -> list[str]:
     """Says what is about to run, and for how long."""
     return [
@@ -96,7 +79,7 @@ def _introduction(plan: Plan) -> list[str]:
         *_arm_lines(plan),
         *plan.notes,
         *map(Caution, plan.warnings),
-        _time_line(plan),
+        *forecast.before_measuring(plan),
     ]
 
 
@@ -106,8 +89,8 @@ def dry_run(experiment: Experiment[Answer], given: Study, *, as_json: bool) -> N
         plan = planned.plan
         manifest = planned.manifest
     if as_json:
-        forecast = {"dry_run": True, "expected_seconds": plan.expected_seconds}
-        print_json({**manifest.model_dump(), **listed(manifest.warnings), **forecast})
+        of_dry_run = {"dry_run": True, "expected_seconds": plan.expected_seconds}
+        print_json({**manifest.model_dump(), **listed(manifest.warnings), **of_dry_run})
     else:
         on_terminal([*_introduction(plan), "This was a dry run: nothing was measured or written."])
 
@@ -119,7 +102,10 @@ def _say_how_to_resume(experiment: Experiment[Answer], folder: Path) -> None:
     else:
         start = f"jitcost {invocation.command}"
     words = ["--resume", "--out", str(invocation.out or folder), *experiment.resume_options()]
-    print(f"What was finished is kept. To go on: {start} {shlex.join(words)}", file=sys.stderr)
+    print(
+        f"The finished measurements are saved. To continue, run: {start} {shlex.join(words)}",
+        file=sys.stderr,
+    )
 
 
 def conduct(
@@ -140,7 +126,7 @@ def conduct(
         if ending.can_resume:
             _say_how_to_resume(experiment, planned.folder)
         if ending.failed_gate:
-            gates.say([f"The workload was not finished: {ending.failure}"], on_stderr=True)
+            gates.say([f"The workload did not finish: {ending.failure}"], on_stderr=True)
             gates.end_with(ending.failed_gate, on_stderr=True)
         if ending.failure:
             raise ending.failure

@@ -41,11 +41,14 @@ def _against(request: MatrixRequest) -> dict[str, object] | None:
     needs_parent = request.no_code or request.exact or request.allow_lost or request.waivers
     may_have_parent = against or request.study or request.resume
     if needs_parent and not may_have_parent:
-        raise BadInput("--no-code, --exact, --allow-lost and --waivers go with --against.")
+        raise BadInput(
+            "--no-code, --exact, --allow-lost and --waivers apply to a comparison of two builds. "
+            "Add --against PARENT, or leave them out."
+        )
     if request.no_code and request.exact:
         raise BadInput(
-            "--exact counts what the code executes, and --no-code leaves the code out. "
-            "Give one of them."
+            "--exact counts the instructions that the machine code executes, but --no-code skips "
+            "the machine code. Give only one of them."
         )
     if request.no_code:
         against["code"] = False
@@ -73,10 +76,15 @@ def _preparation(text: str) -> list[str]:
     try:
         words = shlex.split(text)
     except ValueError as error:
-        raise BadInput(f"--prepare cannot be split into words: {error}.") from None
+        raise BadInput(
+            f"--prepare cannot be split into words: {error}. Check its quotes."
+        ) from None
     for word in words:
         if word in _SHELL_OPERATORS:
-            raise BadInput(f"--prepare has no shell for {word}. Write --prepare \"sh -c '...'\".")
+            raise BadInput(
+                f"--prepare runs without a shell, so it cannot use {word}. "
+                "Write --prepare \"sh -c '...'\"."
+            )
     return words
 
 
@@ -84,14 +92,20 @@ def _command_spec(request: ExecRequest) -> CommandSpec | None:
     if not request.argv:
         if request.metric or request.better or request.decimal_mark or request.prepare:
             raise BadInput(
-                "--metric, --better, --decimal-mark and --prepare go with a command. "
-                "Give it after --, or set them in the table [command] of the study's file."
+                "--metric, --better, --decimal-mark and --prepare need a command. Give the "
+                "command after --, or set these options in the [command] table of the study file."
             )
         return None
     if request.better and not request.metric:
-        raise BadInput("--better gives the direction of --metric. Wall time needs none.")
+        raise BadInput(
+            "--better says whether a higher or a lower --metric is better. "
+            "Add --metric, or leave out --better to measure wall time."
+        )
     if request.decimal_mark and not request.metric:
-        raise BadInput("--decimal-mark says how to read --metric. Wall time needs none.")
+        raise BadInput(
+            "--decimal-mark says how to read the number that --metric finds. "
+            "Add --metric, or leave out --decimal-mark to measure wall time."
+        )
     spec = CommandSpec(
         argv=request.argv,
         directory=str(Path.cwd()),

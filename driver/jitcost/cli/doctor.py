@@ -25,9 +25,11 @@ _SECCOMP = {
     None: "Whether a seccomp filter turns SSBD on is unknown.",
 }
 _BARRIER = {
-    True: "Its barrier really acts.",
-    False: "Its barrier shows NO effect, so a hypervisor may ignore it.",
-    None: "Whether its barrier acts is unknown.",
+    True: "Its branch predictor barrier (IBPB) has a real effect.",
+    False: (
+        "Its branch predictor barrier (IBPB) shows NO effect, so a hypervisor may be ignoring it."
+    ),
+    None: "Whether its branch predictor barrier (IBPB) has an effect is unknown.",
 }
 
 
@@ -39,7 +41,7 @@ def _machine_lines(diagnosis: Diagnosis) -> Iterator[str]:
             cpus += ", virtual"
         yield f"Machine: {machine['cpu']}, {cpus}, Linux {machine['kernel']}"
     if quota := machine.get("cpu_quota"):
-        yield f"  A cgroup allows it the time of {quota} CPUs."
+        yield f"  A cgroup quota limits jitcost to the time of {quota} CPUs."
     if "core" in diagnosis:
         yield core_now.sentence(diagnosis["core"])
 
@@ -56,12 +58,12 @@ def _ssbd_lines(ssbd: SsbdControl) -> Iterator[str]:
     if not effect:
         return
     if effect["real"]:
-        finding = "It has a real effect"
+        finding = "SSBD has a real effect"
     else:
-        finding = "It shows NO effect, so a hypervisor may ignore it"
+        finding = "SSBD shows NO effect, so a hypervisor may be ignoring it"
     yield (
-        f"  {finding}: a store-then-load loop takes {effect['store_load_ratio']:.1f} "
-        f"times as long, and an arithmetic loop {effect['arithmetic_ratio']:.1f} times."
+        f"  {finding}: with SSBD, a store-then-load loop takes {effect['store_load_ratio']:.1f} "
+        f"times as long, and an arithmetic loop {effect['arithmetic_ratio']:.1f} times as long."
     )
 
 
@@ -72,7 +74,7 @@ def _stibp_lines(diagnosis: Diagnosis) -> Iterator[str]:
     parts = diagnosis["stibp_parts"]
     if parts["label"]:
         always_on = "".join(f" {name} is on in the baseline too." for name in parts["always_on"])
-        yield f"The arm stibp measures {parts['label']} here.{always_on}"
+        yield f"On this machine, the arm stibp measures {parts['label']}.{always_on}"
 
 
 def _meter_line(name: str, meter: Availability) -> str:
@@ -84,15 +86,15 @@ def _meter_line(name: str, meter: Availability) -> str:
 def _kvm_line(kvm: Availability) -> str:
     if kvm["available"]:
         return "KVM: available, so guest --ladder can time boot options."
-    return f"KVM: unavailable: {kvm['reason']}. With --emulate, guest counts instructions."
+    return f"KVM: unavailable: {kvm['reason']}. guest --emulate can still count instructions."
 
 
 def _ladder_lines(ladder: list[dict[str, str]]) -> Iterator[str]:
     if not ladder:
         return
     yield (
-        "Boot-time mitigations that are active. "
-        "To measure one, reboot with its option added to those above it:"
+        "These boot-time mitigations are active. "
+        "To measure one, reboot with its option and with all the options listed above it:"
     )
     for rung in ladder:
         state = f": {rung['state']}" if rung["state"] else ""

@@ -1,4 +1,4 @@
-"""`jitcost explain`: says which functions pay for a mitigation."""
+"""`jitcost explain`: shows which functions a mitigation slows down."""
 
 from functools import partial
 
@@ -23,7 +23,7 @@ def _present(request: ExplainRequest, report: Report) -> None:
 
 def run_explain(request: ExplainRequest) -> None:
     if request.arm and request.arms:
-        raise BadInput("--arm B is short for --arms none,B. Give one of them.")
+        raise BadInput("--arm B is short for --arms none,B. Give only one of the two options.")
     given = stated(request)
     if request.arm or not (request.arms or request.resume):
         given.select = ["none", request.arm or ALL_JIT]

@@ -105,7 +105,10 @@ def _usual_folder(hosts: Sequence[play.Host]) -> Path:
 def _add_pool(collected: _Collected, folders: Sequence[Path], out: Path) -> None:
     """Writes the pooled report beside the hosts' folders, or notes why there is none."""
     if len(folders) == 1:
-        collected.refusal = "only one host has a round to pool. Collect again later."
+        collected.refusal = (
+            "only one host has finished a round, so there is nothing to pool yet. "
+            "Run fleet collect again later."
+        )
         return
     try:
         results = pool.pooled([jitstats.load(folder) for folder in folders], out)
@@ -130,7 +133,8 @@ def run_collect(request: FleetCollectRequest) -> None:
     if not folders:
         _end(request, hosts)
         raise JitcostError(
-            "no host has a finished round yet. See fleet status, and collect again later."
+            "no host has finished a round yet. "
+            "Check fleet status, and run fleet collect again later."
         )
     comparison, files = compare.side_by_side(folders, request.by)
     collected = _Collected(comparison, showing.write(files, out))

@@ -26,7 +26,9 @@ def _gated_arm(name: str, manifest: Manifest) -> str:
     """Returns the measured arm that `name` spells. The baseline has no cost to limit."""
     for skipped in manifest.skipped:
         if inputs.find(name, [skipped.name]):
-            raise BadInput(f"{skipped.name} was skipped, so it cannot be gated. {skipped.reason}")
+            raise BadInput(
+                f"{skipped.name} was skipped, so it cannot be given a limit. {skipped.reason}"
+            )
     return inputs.pick("arm", name, [arm.name for arm in manifest.own_arms[1:]])
 
 
@@ -67,13 +69,15 @@ def asked(request: Request, manifest: Manifest, *, has_before: bool) -> Limits:
     if isinstance(request, Judging):
         if request.fail_above_change and not has_before:
             raise BadInput(
-                "--fail-above-change needs something to change from: "
-                "matrix --against BUILD, or report --baseline DIR."
+                "--fail-above-change needs an earlier result to compare with. "
+                "Use matrix --against BUILD, or report --baseline DIR."
             )
         limits.change = _percentages("--fail-above-change", request.fail_above_change, manifest)
         limits.decide = request.decide
         if limits.decide and not (limits.change or manifest.limits.change):
-            raise BadInput("--decide goes with --fail-above-change.")
+            raise BadInput(
+                "--decide needs --fail-above-change. Add that option, or leave out --decide."
+            )
     return limits
 
 

@@ -1,4 +1,4 @@
-"""`jitcost guards`: says which checks carry their guard."""
+"""`jitcost guards`: shows which checks in JIT code are protected by a guard."""
 
 from jitcost.arms.survey import Surveyor
 from jitcost.cli import gates, showing
@@ -64,7 +64,10 @@ def run_guards(request: GuardsRequest) -> None:
     limits = gates.allowances(request)
     given = stated(request, against=against_of(request))
     if limits != Limits() and not (given.against or request.resume):
-        raise BadInput("--allow-lost and --waivers go with --against.")
+        raise BadInput(
+            "--allow-lost and --waivers apply to a comparison of two builds. "
+            "Add --against PARENT, or leave them out."
+        )
     if not (request.arms or request.resume):
         given.select = [ALL_JIT]
     names_work = given.subtests or "workload" in given.model_fields_set

@@ -51,14 +51,16 @@ def _words_inside(request: GuestRequest) -> list[str]:
         return request.inside
     if not request.resume:
         raise BadInput(
-            "say what is to run in the guests after --: micro, exec or matrix, with its options."
+            "give the command to run in the guests after --: micro, exec or matrix, with its "
+            "options."
         )
     folder, manifest = resume.find(request.out, "guest")
     try:
         return [Guests.model_validate(manifest.guests).inside]
     except ValidationError:
         raise BadInput(
-            f"{folder} does not say what ran in its guests, so guest cannot resume it."
+            f"{folder} does not record which command ran in its guests, so guest cannot resume "
+            "it. Start a new study without --resume."
         ) from None
 
 
@@ -76,8 +78,10 @@ def _inner_request(request: GuestRequest, name: str, words: list[str]) -> Measur
 
 def _fit_to_emulation(inner: Measuring) -> None:
     if inner.precision or inner.fail_above:
-        raise BadInput(f"--precision and --fail-above are about costs. {NO_TIMES}")
-    if inner.rounds is None and not inner.resume:  # Counts need no more, and nothing narrows.
+        raise BadInput(
+            f"--precision and --fail-above apply to measured times, so leave them out. {NO_TIMES}"
+        )
+    if inner.rounds is None and not inner.resume:  # Counts do not vary between rounds.
         inner.rounds = 1
 
 

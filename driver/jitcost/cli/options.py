@@ -12,7 +12,7 @@ from jitcost.study.files import BUILT_IN
 WHAT = "What to measure"
 WHEN = "When to stop"
 WHERE = "Output"
-PARENT = "A patch against its parent"
+PARENT = "Comparing a patched build with its parent"
 
 #: The types of options. One that is not given is None.
 Text = str | None
@@ -35,6 +35,8 @@ class Request:
 
     #: Whether the words after its options are another command, with options of its own.
     ends_in_a_command: ClassVar[bool] = False
+    #: The command line with which its help ends.
+    example: ClassVar[str]
 
     def __init_subclass__(cls) -> None:
         dataclass(cls, kw_only=True)
@@ -44,122 +46,218 @@ class Request:
 
 
 class Printing(Request):
-    json: bool = switch("--json", "Print one JSON document on stdout, and nothing else.", WHERE)
+    json: bool = switch(
+        "--json",
+        "Print the result as one JSON document on stdout. Progress and warnings go to stderr.",
+        WHERE,
+    )
 
 
 class Installing(Request):
-    no_install: bool = switch("--no-install", "Never install system packages, even as root.")
+    no_install: bool = switch(
+        "--no-install", "Never install missing system packages, even when running as root."
+    )
 
 
 class Launching(Installing):
-    wait: bool = switch("--wait", "If a study is running on this machine, queue behind it.")
+    wait: bool = switch(
+        "--wait",
+        "If another study is running on this machine, wait for it to finish instead of failing.",
+    )
 
 
 class Browsing(Launching):
     browser: Text = option(
         "NAME[@VERSION]|PATH",
-        "firefox (the default), any that doctor lists, or the path of a build.",
+        "The engine: firefox (the default), chromium, node, spidermonkey or javascriptcore. Add a "
+        "version to fetch that release, as in firefox@140, or give the path of your own build.",
         WHAT,
     )
 
 
 class Building(Browsing):
-    binary: Text = option("PATH", "A build of your own.", WHAT)
+    binary: Text = option(
+        "PATH", "The executable of your own build of the engine that --browser names.", WHAT
+    )
 
 
 class Studying(Launching, Printing):
-    study: Text = option("NAME|FILE", f"A TOML file, or one of: {', '.join(BUILT_IN)}.", WHAT)
-    arms: Text = option(
-        "A,B", "The settings to compare, such as none,all-jit. The first is the baseline.", WHAT
+    study: Text = option(
+        "NAME|FILE", f"A study file in TOML, or a built-in study: {', '.join(BUILT_IN)}.", WHAT
     )
-    seed: Number = option("N", "Fixes the random orders. Default: a new one, recorded.", WHAT)
-    timeout: Text = option("TIME", "When one step counts as hung. Default: 120s; exec, 6h.", WHEN)
-    budget: Text = option("TIME", "Stop after this long. Default: 30m; asm, none.", WHEN)
-    out: Path | None = option("DIR", "The results folder. Default: a new one in results/.", WHERE)
+    arms: Text = option(
+        "A,B",
+        "The configurations (arms) to compare, such as none,all-jit. "
+        "The first is the baseline. Join mitigations with +, as in index+object.",
+        WHAT,
+    )
+    seed: Number = option(
+        "N",
+        "The seed for the random order of measurements. "
+        "Default: a new seed, which is saved with the results.",
+        WHAT,
+    )
+    timeout: Text = option(
+        "TIME",
+        "How long one step may take before it counts as hung. Default: 120s, or 6h for exec.",
+        WHEN,
+    )
+    budget: Text = option(
+        "TIME",
+        "Stop measuring after this long, such as 90s or 2h. "
+        "Default: 30m, or no limit with --rounds.",
+        WHEN,
+    )
+    out: Path | None = option(
+        "DIR", "The folder for the results. Default: a new folder in results/.", WHERE
+    )
     resume: bool = switch(
-        "--resume", "Go on with --out, or this command's newest folder in results/.", WHERE
+        "--resume",
+        "Continue the study in --out. "
+        "Without --out, continue this command's newest study in results/.",
+        WHERE,
     )
 
 
 class Subtests(Studying):
-    subtests: Text = option("A,B", "Only these subtests.", WHAT)
+    subtests: Text = option("A,B", "Run only these subtests of the workload.", WHAT)
 
 
 class InEngine(Subtests, Building):
     workload: Text = option(
         "NAME",
-        "octane, speedometer3[:DIR], jetstream3[:DIR], frames, "
-        "a script, module, page, wasm file or local URL.",
+        "The code to run: octane (the default), speedometer3, jetstream3 or frames, or your own "
+        "script, module, page, wasm file or local URL. "
+        "To use your own checkout of a suite, add its folder, as in jetstream3:DIR.",
         WHAT,
     )
-    pref: Texts = option("NAME=VALUE", "A Firefox pref for every arm. Repeatable.", WHAT)
-    user_js: Path | None = option("FILE", "Firefox prefs for every arm.", WHAT)
-    env: Texts = option("NAME=VALUE", "A variable for the engine, in every arm. Repeatable.", WHAT)
-    flag: Texts = option("ARG", "For the engine's command line: --flag=ARG. Repeatable.", WHAT)
+    pref: Texts = option("NAME=VALUE", "Set a Firefox pref in every arm. Repeatable.", WHAT)
+    user_js: Path | None = option(
+        "FILE", "Set the Firefox prefs from this user.js file in every arm.", WHAT
+    )
+    env: Texts = option(
+        "NAME=VALUE", "Set an environment variable for the engine in every arm. Repeatable.", WHAT
+    )
+    flag: Texts = option(
+        "ARG",
+        "Add an argument to the engine's command line in every arm. Write it as --flag=ARG. "
+        "Repeatable.",
+        WHAT,
+    )
 
 
 class Gating(Printing):
     fail_above: Texts = option(
-        "ARM=PCT", "Exit 3 if it costs more, 125 if unsure. Repeatable.", WHERE
+        "ARM=PCT",
+        "Fail with exit code 3 if the arm's score loss is above PCT percent, as in "
+        "all-jit=10. The exit code is 125 if the result cannot tell. Repeatable.",
+        WHERE,
     )
 
 
 class Allowing(Printing):
     allow_lost: Texts = option(
-        "CLASS[:TIER]|all", "These guards are meant to go. Repeatable.", WHERE
+        "CLASS[:TIER]|all",
+        "Accept the loss of all guards of this class, such as index or object:Ion, instead of "
+        "failing. Repeatable.",
+        WHERE,
     )
-    waivers: Path | None = option("FILE", "Findings that are accepted, each with a reason.", WHERE)
+    waivers: Path | None = option(
+        "FILE",
+        "A TOML file that lists the findings of guards that you accept, each with a reason.",
+        WHERE,
+    )
 
 
 class Judging(Allowing):
     fail_above_change: Texts = option(
-        "ARM=PCT", "Exit 3 if its cost rose by more, 125 if unsure. Repeatable.", WHERE
+        "ARM=PCT",
+        "Fail with exit code 3 if the arm's score loss rose by more than PCT points, as in "
+        "all-jit=2. The exit code is 125 if the result cannot tell. Repeatable.",
+        WHERE,
     )
     decide: bool = switch(
-        "--decide", "Where that gate is still too wide at the end, exit by the estimate.", WHERE
+        "--decide",
+        "If the interval is still too wide for --fail-above-change at the end, take the exit "
+        "code from the estimate. For bisection tools that cannot skip a build.",
+        WHERE,
     )
 
 
 class Timing(Studying):
     shared_core: Text = option(
         "MODE",
-        "What to do while another hyperthread uses the core: "
-        "wait (the default), ignore, or only to measure nothing else.",
+        "What to do while another hyperthread uses the measuring core: wait (the default) pauses "
+        "until the core is free, ignore measures anyway, and only measures just while the core is "
+        "shared.",
         WHAT,
     )
 
 
 class Measuring(Gating, Timing):
-    ssbd: Text = option("MODE", "How an arm gets SSBD: prctl (default), force or seccomp.", WHAT)
-    rounds: Number = option("N", "Run exactly this many rounds.", WHEN)
+    ssbd: Text = option(
+        "MODE",
+        "How to switch SSBD on in the arms that have it: prctl (the default), force (a prctl that "
+        "cannot be undone), or seccomp (install a filter, and let the kernel decide).",
+        WHAT,
+    )
+    rounds: Number = option(
+        "N", "Run exactly this many rounds, instead of stopping at --precision.", WHEN
+    )
     precision: Text = option(
-        "PCT", "Stop when every 95% interval is this tight. Default: 1%.", WHEN
+        "PCT",
+        "Stop when every 95% interval is within this many points of its estimate. Default: 1%.",
+        WHEN,
     )
     quick: bool = switch(
-        "--quick", "Three rounds; of Octane, only Crypto, Gameboy and Box2D.", WHEN
+        "--quick",
+        "Get a rough answer from only three rounds. "
+        "With Octane, also run only Crypto, Gameboy and Box2D, unless you give --subtests.",
+        WHEN,
     )
     dry_run: bool = switch(
-        "--dry-run", "Check the study and show the plan. Measure nothing.", WHERE
+        "--dry-run", "Check the study and print its plan, without measuring anything.", WHERE
     )
 
 
 class Native(Measuring):
-    cores: Text = option("1,2", "Run at each of these numbers of cores.", WHAT)
+    study: Text = option("NAME|FILE", "A study file in TOML, or the built-in os or ssbd.", WHAT)
+    arms: Text = option(
+        "A,B",
+        "The configurations (arms) to compare, such as none,ssbd,stibp,seccomp. "
+        "The first is the baseline. Join mitigations with +, as in ssbd+stibp.",
+        WHAT,
+    )
+    quick: bool = switch("--quick", "Get a rough answer from only three rounds.", WHEN)
+    cores: Text = option("1,2", "Repeat the measurement with each of these numbers of cores.", WHAT)
 
 
 class WithParent(Request):
-    against: Text = option("PATH|NAME@VERSION", "The parent build.", PARENT)
+    against: Text = option(
+        "PATH|NAME@VERSION",
+        "The parent build to compare with: the path of a build, or a version such as firefox@140.",
+        PARENT,
+    )
     against_pref: Texts = option(
-        "NAME=VALUE", "A Firefox pref for the parent alone. Repeatable.", PARENT
+        "NAME=VALUE", "Set a Firefox pref in the parent build only. Repeatable.", PARENT
     )
     against_env: Texts = option(
-        "NAME=VALUE", "A variable for the parent alone. Repeatable.", PARENT
+        "NAME=VALUE", "Set an environment variable in the parent build only. Repeatable.", PARENT
     )
-    against_flag: Texts = option("ARG", "An argument for the parent alone. Repeatable.", PARENT)
+    against_flag: Texts = option(
+        "ARG", "Add a command-line argument in the parent build only. Repeatable.", PARENT
+    )
 
 
 class OnFleet(Installing, Printing):
-    inventory: Path = Option(..., "--inventory", "-i", metavar="FILE", help="An Ansible inventory.")
+    inventory: Path = Option(
+        ...,
+        "--inventory",
+        "-i",
+        metavar="FILE",
+        help=("The Ansible inventory that lists the hosts."),
+    )
     limit: Text = option(
-        "PATTERN", "Only these of its hosts or groups, as Ansible's --limit takes them."
+        "PATTERN",
+        "Use only these hosts or groups of the inventory, in the syntax of Ansible's --limit.",
     )

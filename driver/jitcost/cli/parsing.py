@@ -30,6 +30,12 @@ class PlainHelpGroup(TyperGroup):
         return _without_type(super().get_help_option(ctx))
 
 
+def _description(request_type: type[Request]) -> str:
+    """Returns a request's docstring with each paragraph on one line, for the terminal to wrap."""
+    paragraphs = (request_type.__doc__ or "").split("\n\n")
+    return "\n\n".join(" ".join(paragraph.split()) for paragraph in paragraphs)
+
+
 def add_command(
     group: typer.Typer, name: str, request_type: type[Parsed], run: Callable[[Parsed], object]
 ) -> None:
@@ -43,8 +49,13 @@ def add_command(
     command.__annotations__ = {}
     # Where a command follows, the first word that is no option begins it, with or without --.
     settings = {"allow_interspersed_args": not request_type.ends_in_a_command}
-    summary = " ".join((request_type.__doc__ or "").split())
-    register = group.command(name, help=summary, context_settings=settings, cls=_PlainHelpCommand)
+    register = group.command(
+        name,
+        help=_description(request_type),
+        epilog=f"Example: {request_type.example}",
+        context_settings=settings,
+        cls=_PlainHelpCommand,
+    )
     register(command)
 
 

@@ -18,16 +18,19 @@ from jitstats.render.numbers import plus_minus
 from jitstats.render.sections import Table
 from jitstats.render.terminal import on_terminal
 
-#: Off a terminal, estimates within a round and waits for the core get a line this seldom.
+#: Without a terminal, the least time between lines on a round's progress or a wait for the core.
 _QUIET_SECONDS = 20
 _BAR_COLUMNS = 40
-_KEEPS = "Ctrl-C keeps what is finished."
+_KEEPS = "Ctrl-C stops and keeps the finished work."
 
 
 def _holding_words(event: Holding) -> str:
     so_far = f"({event.seconds:.0f} s so far)"
     if event.wanted == "shared":
-        return f"Waiting for the core to be shared, as this study measures that {so_far}."
+        return (
+            "Waiting for another hyperthread to use the core, because this study measures a "
+            f"shared core {so_far}."
+        )
     return f"Waiting for a free core: another hyperthread is using it {so_far}."
 
 
@@ -108,7 +111,7 @@ class Progress:
             case Verifying(task):
                 words = f"Verifying: {task}"
             case Working(task, round=0):
-                words = f"Following the instructions of {task}. {_KEEPS}"
+                words = f"Tracing the instructions of {task}. {_KEEPS}"
             case Working(task, round=number):
                 words = f"Round {number}: {task}; {self._time_left()}. {_KEEPS}"
             case Estimated():

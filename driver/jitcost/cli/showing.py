@@ -44,7 +44,9 @@ def write_new(files: Mapping[str, bytes], out: Path) -> list[Path]:
     if out.is_file():
         taken.append(out)
     if taken:
-        raise BadInput(f"{taken[0]} exists, and is never overwritten. Choose another --out.")
+        raise BadInput(
+            f"{taken[0]} already exists, and jitcost will not overwrite it. Choose another --out."
+        )
     return write(files, out)
 
 

@@ -26,12 +26,12 @@ LONGER_WHEN_ANEW = 1.75
 #: A stretch is run in up to this many steps, which all arms begin together. A slow arm ends each
 #: step alone, and so is alone at several moments, and not only in the last.
 STEPS = 3
-#: A step with a single iteration has the least time of so many empty commands taken off.
+#: The fastest of this many empty commands is subtracted from a step with a single iteration.
 EMPTY_COMMANDS = 3
 #: Each page allocates and drops this much before its workload: enough to go through a pinned young
 #: generation.
 PRIMING_BYTES = 36 << 20
-#: Arms that are up at once. More are measured in groups, each with the baseline.
+#: The most arms that run at the same time. More are measured in groups, each with the baseline.
 MAX_GROUP = 8
 TURN_SECONDS = 0.04
 

@@ -29,8 +29,8 @@ _REMEDIES: dict[int | None, str] = {
     errno.ENOSPC: _FREE_SPACE,
     errno.EDQUOT: _FREE_SPACE,
     errno.EFBIG: _FREE_SPACE,
-    errno.EMFILE: "Raise the limit of open files: ulimit -n 1024",
-    errno.ENOMEM: "Close other programs, or raise the limit: ulimit -v",
+    errno.EMFILE: "Raise the limit on open files with: ulimit -n 1024",
+    errno.ENOMEM: "Close other programs, or raise the memory limit with ulimit -v.",
 }
 
 

@@ -20,7 +20,7 @@ class Waiting(NamedTuple):
 
 
 class Holding(NamedTuple):
-    """Measured work is waiting for the core to be in this state, and has been for so long."""
+    """Measured work has been waiting for `seconds` for the core to be in the wanted state."""
 
     wanted: CoreState
     seconds: float

@@ -54,10 +54,11 @@ class Fingerprint:
         self._files |= {file: _Seen(_stamp(file), _digest(file)) for file in new}
 
     def require_unchanged(self) -> None:
-        """Refuses to go on if one of the files has changed or is gone."""
+        """Raises BadInput if one of the files has changed or is gone."""
         for file, seen in self._files.items():
             if _has_changed(file, seen):
                 raise BadInput(
-                    f"{file} changed during the study, as in an upgrade, and two versions are "
-                    "never pooled. Put the old one back and resume, or start a new study."
+                    f"{file} changed during the study, perhaps in an upgrade, and jitcost never "
+                    "mixes results from two versions. "
+                    "Restore the old file and resume, or start a new study."
                 )

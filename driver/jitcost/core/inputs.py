@@ -15,7 +15,7 @@ _NUMBER = r"(\d+(?:[.,]\d+)?|\.\d+)"
 _EXPONENT = r"([eE][-+]?\d+)?"
 #: A message lists at most this many names.
 _FEW_NAMES = 25
-#: How like a valid name a misspelling has to be, by difflib's ratio, among few and among many.
+#: How similar a misspelling must be to a valid name (difflib's ratio), among few and many names.
 _LIKENESS_AMONG_FEW = 0.3
 _LIKENESS_AMONG_MANY = 0.6
 #: A message quotes this much of a text that is no number.
@@ -30,7 +30,7 @@ _UNITS = {
 
 
 def _nearest(name: str, choices: Collection[str]) -> list[str]:
-    """Returns the likest of the choices. Among many, it adds those that contain the name."""
+    """Returns the most similar choice. Among many, it adds those that contain the name."""
     if len(choices) <= _FEW_NAMES:
         return difflib.get_close_matches(name, choices, n=1, cutoff=_LIKENESS_AMONG_FEW)
     nearest = difflib.get_close_matches(name, choices, n=1, cutoff=_LIKENESS_AMONG_MANY)
@@ -69,7 +69,7 @@ def _is_ordinary(character: str) -> bool:
 def pasted_in(rest_of_line: str) -> str | None:
     """Names what came with pasted text, if a parser has stopped at such a thing."""
     if rest_of_line.startswith("```"):
-        return "this is the fence of a Markdown block. Remove it, and the one at the end"
+        return "this line is a Markdown code fence (```). Remove it, and the one at the end"
     if not rest_of_line or _is_ordinary(rest_of_line[0]):
         return None
     character = rest_of_line[0]
@@ -92,7 +92,7 @@ def split_list(text: str, option: str) -> list[str]:
     """Returns the names in an option's value, which has commas between them."""
     names = [name.strip() for name in text.split(",") if name.strip()]
     if not names:
-        raise BadInput(f"{option} is empty. Give names with commas between them.")
+        raise BadInput(f"{option} is empty. Give one or more names, separated by commas.")
     return names
 
 

@@ -17,7 +17,7 @@ class Reading:
     better: Better = "lower"
 
     def divided_by(self, units: int) -> "Reading":
-        """Returns the reading for one of so many units of work."""
+        """Returns the reading per unit of work."""
         if self.value is None:
             return self
         return replace(self, value=self.value / units)

@@ -112,7 +112,8 @@ class ArmRequest:
         """Returns the flags, for an engine that has no prefs. Raises BadInput for a pref."""
         if prefs := [*self.common.prefs, *self.own.prefs]:
             raise BadInput(
-                f"{prefs[0]} is a pref, and {title} has none. Its settings go in --flag=ARG."
+                f"{prefs[0]} is a Firefox pref, and {title} has no prefs. "
+                "Pass its settings with --flag=ARG."
             )
         return [*self.common.flags, *self.own.flags]
 
@@ -261,9 +262,9 @@ class Engine(ABC):
     def to_reenable(self) -> list[str]:
         """Returns the mitigations to switch back on. Raises BadInput if there are none."""
         raise BadInput(
-            "the arm reenabled switches back on what Firefox ships switched off, "
-            f"and this is {self.title}. Give --browser firefox, or use --study each "
-            f"for the cost of every mitigation that {self.title} has."
+            "the arm reenabled switches on the mitigations that Firefox ships switched off, so it "
+            f"does not apply to {self.title}. Give --browser firefox, or use --study each to "
+            f"measure every mitigation that {self.title} has."
         )
 
     def switches(self) -> Mapping[str, str]:
@@ -292,7 +293,7 @@ class Engine(ABC):
             return []
         return [
             f"{self.title} {self.version} ran under an emulator: "
-            "its code and any counts are real, and nothing was timed."
+            "its machine code and any instruction counts are real, but nothing was timed."
         ]
 
     def heading(self) -> str:

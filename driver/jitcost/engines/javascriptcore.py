@@ -130,7 +130,10 @@ class JavaScriptCore(Engine):
 
     def __init__(self, request: BuildRequest) -> None:
         if request.version:
-            raise BadInput("no version of JavaScriptCore can be fetched. Name a jsc with --binary.")
+            raise BadInput(
+                "jitcost cannot fetch a specific version of JavaScriptCore. "
+                "Give the path of a jsc shell with --binary."
+            )
         if not (request.binary or shutil.which("jsc")):
             system.require(["jsc"], "javascriptcore", install=request.install)
         binary = given_binary(request.binary or "jsc")
@@ -181,5 +184,5 @@ class JavaScriptCore(Engine):
         if self.mitigations:
             cage = "Only the Gigacage can be switched"
         else:
-            cage = "No Gigacage was seen in its code"
+            cage = "The Gigacage was not found in its machine code"
         return [f"{cage}: jsc has no option for index masking or pointer poisoning."]

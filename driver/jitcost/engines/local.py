@@ -25,9 +25,15 @@ def _program_in(path: Path) -> Path:
         if candidate.is_file():
             return candidate
     if (path / "manifest.json").exists():
-        raise BadInput(f"{path} holds results, and no build. Use report DIR --baseline {path}.")
+        raise BadInput(
+            f"{path} is a results folder, not a build. "
+            f"To compare with stored results, use report DIR --baseline {path}."
+        )
     if path.exists():
-        raise BadInput(f"{path} has none of {', '.join(_PROGRAMS)}.")
+        raise BadInput(
+            f"{path} contains none of {', '.join(_PROGRAMS)}. "
+            "Give the path of the engine's executable."
+        )
     raise BadInput(f"{path} does not exist.")
 
 
@@ -40,12 +46,12 @@ def identify(path: Path, timeout: float) -> tuple[str, str]:
             return name, str(program)
     if not said.strip() and os.access(program, os.X_OK):
         raise JitcostError(
-            f"{program} ended without a word when asked for its version. "
-            "Does it crash as it starts?"
+            f"{program} printed nothing when asked for its version. "
+            "Check whether it crashes on start-up."
         )
     raise BadInput(
-        f"{program} is no engine that jitcost knows: "
-        f'asked for its version, it said "{first_words(said)}".'
+        f"{program} is not an engine that jitcost knows. "
+        f'Asked for its version, it printed "{first_words(said)}".'
     )
 
 

@@ -56,9 +56,13 @@ class NativeEngine(Engine):
 
     def configure(self, asked: ArmRequest) -> Configuration:
         if asked.flags_only("a program"):
-            raise BadInput("flags are for an engine. Write a program's arguments after --.")
+            raise BadInput(
+                "flags apply only to a JavaScript engine. Write a program's arguments after --."
+            )
         if asked.own.env or asked.common.env:
-            raise BadInput("env is for an engine, or for the command of exec. Leave it out.")
+            raise BadInput(
+                "env applies only to a JavaScript engine, or to the command of exec. Leave it out."
+            )
         return Configuration(Settings(), {})
 
     def heading(self) -> str:
@@ -69,6 +73,6 @@ class NativeEngine(Engine):
 
     def lacks(self, mitigation: str) -> str:
         return (
-            f"{mitigation} belongs to a JavaScript engine. "
-            "A program can have ssbd, stibp or seccomp."
+            f"{mitigation} applies only to a JavaScript engine. "
+            "Other programs can have ssbd, stibp or seccomp."
         )

@@ -50,7 +50,7 @@ def _complaint(engine: Engine, flags: Sequence[str], printing: str) -> str | Non
     stripped = [line.strip("# ") for line in (errors or printed).splitlines()]
     lines = [line for line in stripped if line]
     if not lines:
-        return "it ends without a word"
+        return "it exits without printing an error"
     if lines[0].startswith("Fatal error in"):
         return ": ".join(lines[:2])
     return lines[0]

@@ -156,7 +156,8 @@ class SpiderMonkey(Engine):
         absent = [name for name in pinned if self.mitigations[name].only_in_ion]
         if asked.mitigations and asked.mitigations <= set(absent):
             raise BadInput(
-                f"only Ion emits {', '.join(absent)}, so arm {asked.arm} cannot go with --no-ion."
+                f"only Ion emits {', '.join(absent)}, so arm {asked.arm} cannot run with "
+                "--no-ion. Remove that flag, or leave out the arm."
             )
         return pinned | dict.fromkeys(absent, False)
 
@@ -164,8 +165,8 @@ class SpiderMonkey(Engine):
         flags = asked.flags_only(self.title)
         if any(flag.startswith("--spectre-mitigations") for flag in flags):
             raise BadInput(
-                "--spectre-mitigations would defeat the arms' own settings. "
-                "Choose them with --arms."
+                "--spectre-mitigations would override the mitigations of every arm. "
+                "Remove that flag, and choose the mitigations with --arms."
             )
         require_accepted(self, flags)
         pinned = asked.pinned(self.mitigations)

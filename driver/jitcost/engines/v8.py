@@ -12,7 +12,9 @@ from jitstats.store.format import State
 Value = bool | str
 #: A flag's key in a wanted or observed state.
 KEY = "v8:"
-NO_SWITCH = "This V8 has no Spectre V1 JIT switch: --untrusted-code-mitigations left V8 in 9.5."
+NO_SWITCH = (
+    "This V8 has no Spectre V1 JIT switch: --untrusted-code-mitigations was removed in V8 9.5."
+)
 
 _FLAG = re.compile(r"--?(no[-_]?)?([a-z][\w-]*)(?:=(.*))?", re.S)
 _HELP = re.compile(r"^  --([\w-]+) .*\n\s+type: (\w+)\s+default: ?(.*)$", re.M)
@@ -129,7 +131,8 @@ def configure(
         entry = mitigations[name]
         if values.get(_flag_of(entry), is_on) != is_on:
             raise BadInput(
-                f"V8's {entry.on[0]} belongs to the arms, and would defeat {asked.arm}. Use --arms."
+                f"jitcost sets V8's {entry.on[0]} for each arm, and your value conflicts with arm "
+                f"{asked.arm}. Remove the flag, and choose the mitigations with --arms."
             )
         flags += entry.on if is_on else entry.off
         wanted[entry.observed] = is_on
@@ -167,7 +170,10 @@ def look_up(keys: Sequence[str], effective: Mapping[str, Value]) -> State:
 def explain(wanted: State, observed: State) -> list[str]:
     """Returns a sentence for each of V8's flags that does not have its wanted value."""
     return [
-        f"V8 overrode --{key.removeprefix(KEY)}: another flag or the embedder implies it."
+        (
+            f"V8 overrode --{key.removeprefix(KEY)}, because another flag or the embedding "
+            "program sets it."
+        )
         for key, value in wanted.items()
         if key.startswith(KEY) and observed.get(key) != value
     ]

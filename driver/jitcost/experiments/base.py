@@ -1,4 +1,4 @@
-"""The course that every experiment takes: find the folder, plan, measure and conclude."""
+"""The steps that every experiment takes: find the folder, plan, measure and conclude."""
 
 import os
 import shutil
@@ -134,11 +134,11 @@ class Experiment(ABC, Generic[Answer]):
         if self.stored:
             study = resume.stored_study(self.stored).overlaid(given)
         elif self.folder:
-            require_unoccupied(self.folder, ", or add --resume to go on with the study in it")
+            require_unoccupied(self.folder, ", or add --resume to continue the study in it")
         if study.cold and not self.takes_cold_code:
             raise BadInput(
-                f"{self.invocation.command} looks at warm code. "
-                "Take cold = true out of the study, or use matrix."
+                f"{self.invocation.command} works only on warmed-up code. "
+                "Remove cold = true from the study, or use matrix."
             )
         return study
 

@@ -21,7 +21,8 @@ def _require_same_study(folder: Path, joined: Manifest, capture: Manifest) -> No
     """Refuses code of other builds, settings or work than the costs that it would stand beside."""
     if joined.accelerator:
         raise BadInput(
-            f"the study in {folder} ran in guests, where asm captures nothing. Give another --out."
+            f"the study in {folder} ran in guests, and asm cannot capture code there. "
+            "Choose another --out."
         )
     is_same_workload = (
         joined.workload.name == capture.workload.name

@@ -99,7 +99,8 @@ def of_sysroot(root: Path) -> Diagnosis:
     """Judges another machine, from copies of its files in proc/ and sys/."""
     if not root.is_dir():
         raise BadInput(
-            f"{root} is not a folder. --sysroot takes one with copies of proc/ and sys/ files."
+            f"{root} is not a folder. "
+            "--sysroot takes a folder with copies of another machine's proc/ and sys/ files."
         )
     facts: Facts = {
         "boot_line": host.boot_line(root) or None,

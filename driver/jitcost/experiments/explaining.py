@@ -1,4 +1,4 @@
-"""The experiment of `explain`: it finds the code that pays for a mitigation."""
+"""The experiment of `explain`: it finds the code that a mitigation slows down."""
 
 from jitcost.arms.survey import Surveyor
 from jitcost.experiments.base import Experiment, with_default_protocol

@@ -49,11 +49,13 @@ def plan_of_one_arm(study: Study, surveyor: Surveyor) -> Plan:
     plan = prepare(with_default_protocol(study), surveyor)
     if len(against.with_parents(plan.arms)) > 1:
         raise BadInput(
-            "guards looks at one arm. Name it with --arms, or leave that out for all-jit."
+            "guards checks one arm at a time. "
+            "Name one arm with --arms, or leave out --arms to check all-jit."
         )
     if not any(arm.sequences() for arm in plan.arms):
         raise BadInput(
-            f"the arm {plan.arms[0].name} has no mitigation in machine code. Leave out --arms."
+            f"the arm {plan.arms[0].name} has no mitigation that adds guards to machine code. "
+            "Leave out --arms to check all-jit."
         )
     return plan
 
@@ -137,8 +139,8 @@ class GuardsExperiment(Experiment[GuardsReport]):
         super().__init__(invocation)
         if self.stored and self.stored.protocol == PROBES_ALONE:
             raise BadInput(
-                f"{self.folder} holds only the probes, which are finished. "
-                "Name the folder of a workload with --out, or leave out --resume."
+                f"{self.folder} holds a finished run of the probes, so there is nothing to "
+                "resume. Give --out the folder of a run with a workload, or leave out --resume."
             )
         self._given_limits = limits
         self._is_exact = exact

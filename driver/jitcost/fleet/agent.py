@@ -115,8 +115,8 @@ class HostAgent:
         node = shutil.which("node", path=self.environment["PATH"])
         if not node:
             _fail(
-                "Node.js is not on the PATH that SSH gives. "
-                "Install Node 20, or set jitcost_path for this host."
+                "Node.js is not on this host's PATH in an SSH session. "
+                "Install Node 20, or set jitcost_path for this host in the inventory."
             )
         return [node, str(self.run / "package/driver/bin/jitcost.mjs"), *arguments]
 

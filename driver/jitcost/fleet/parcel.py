@@ -101,7 +101,7 @@ def _require_runnable_on_hosts(study: Study, study_file: str | None) -> None:
     is_beside = Path(study.command.directory).is_relative_to(Path(study_file).absolute().parent)
     if is_beside and (names := relative_programs(study)):
         raise BadInput(
-            f"{study_file} runs {names[0]} from its own folder, and fleet sends only the study's "
+            f"{study_file} runs {names[0]} from its own folder, but fleet copies only the study "
             "file. Put your programs on each host, and name them by absolute paths."
         )
 

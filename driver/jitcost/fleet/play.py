@@ -163,7 +163,7 @@ def run(
     hosts = _run_ansible(command, log_file, tell)
     if not hosts:
         within = f" within --limit {limit}" if limit else ""
-        message = f"Ansible found no host to work on in {inventory}{within}."
+        message = f"Ansible found no host in {inventory}{within}."
         raise BadInput("\n  ".join([message, *_complaints(log_file)]))
     return hosts
 
@@ -186,7 +186,8 @@ def unpack(host: Host, scratch: Path, out: Path) -> Path | None:
             results = jitstats.load(arrived)
             if folder.exists() and read_manifest(folder).created != results.manifest.created:
                 raise jitstats.ResultsError(
-                    f"{folder} holds another study, and is never overwritten. Choose another --out."
+                    f"{folder} holds another study, and jitcost will not overwrite it. "
+                    "Choose another --out."
                 )
             parcel.extractall(folder)
     except (zipfile.BadZipFile, jitstats.ResultsError) as error:

@@ -47,8 +47,9 @@ def whole_study(words: Sequence[str]) -> WholeStudy:
     for gate in _GATES:
         if gate in words:
             raise BadInput(
-                f"with {gate}, each host would measure until it alone can tell. "
-                "Leave it out, and give it to report --pool after fleet collect."
+                f"{gate} cannot be combined with --pool, because each host would keep measuring "
+                "until it could decide alone. "
+                "Leave it out here, and give it to report --pool after fleet collect."
             )
     study = _stated(words)
     if study.attribution:

@@ -28,8 +28,8 @@ def _engine(surveyor: Surveyor, study: Study) -> Engine:
     browser = study.browser
     if "/" in browser and not Path(browser).exists():
         raise BadInput(
-            f"fleet tries the workload here to find its files, and {browser} is not on this "
-            f"machine. Name the engine too: --browser NAME --binary {browser}"
+            f"fleet runs the workload once on this machine to find its files, but {browser} does "
+            f"not exist here. Name the engine as well: --browser NAME --binary {browser}"
         )
     binary = study.binary if study.binary and shutil.which(study.binary) else None
     surveyor.flags = study.flags
@@ -52,7 +52,10 @@ def _files_in_trial(source: sources.Source, study: Study, *, wait: bool) -> Sequ
     ):
         engine = _engine(surveyor, study)
         if workload.needs_browser and not engine.is_browser:
-            raise BadInput(f"{workload.title} needs a browser, and {engine.title} is a shell.")
+            raise BadInput(
+                f"{workload.title} needs a browser, but {engine.title} is a shell. "
+                "Use --browser firefox or --browser chromium."
+            )
         workload.try_on(partial(plain_session, engine))
     return workload.fingerprint.files()
 

@@ -29,7 +29,7 @@ def _execute(monitor: IO[str], command: str) -> Any:
             return reply["return"]
         if "error" in reply:
             break
-    raise LaunchFailure(f"QEMU did not answer {command}, which needs version 5.2 or later")
+    raise LaunchFailure(f"QEMU did not answer {command}; jitcost needs QEMU 5.2 or later")
 
 
 class Agent(PipePage):

@@ -98,8 +98,8 @@ class Crossings(Micro):
         least = min(self._by_guests_clock(agent, "arithmetic", _CHECKED_TURNS) for _ in range(_FEW))
         if abs(least / _KNOWN_INSTRUCTIONS - 1) > _AGREEING:
             raise Unverified(
-                "this guest cannot count: "
-                f"a loop of {_KNOWN_INSTRUCTIONS} instructions read {least:g}."
+                "instruction counts are unreliable in this guest: a loop of "
+                f"{_KNOWN_INSTRUCTIONS} instructions was counted as {least:g}."
             )
 
     def _whole_run(self, agent: Agent, subtest: str, count: int) -> int:

@@ -112,7 +112,8 @@ class Kernel:
         self._payload = slice(start, start + length)
         if image.stat().st_size < start + length:
             raise BadInput(
-                f"{image} is cut short: its header promises more. Fetch or build it again."
+                f"{image} is truncated: it is shorter than its header says. "
+                "Fetch or build it again."
             )
         self.fingerprint = Fingerprint([image])
 

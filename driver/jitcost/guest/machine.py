@@ -51,11 +51,12 @@ def choose_accelerator(*, emulate: bool) -> Accelerator:
         return EMULATOR
     if reason := why_no_kvm():
         raise BadInput(
-            f"guests cannot be timed here: {reason}. There are two ways on:\n"
-            "  For times, use KVM: a machine whose CPU shows vmx or svm (in a VM, nested "
-            "virtualisation), with the kvm_intel or kvm_amd module loaded, as a member of the "
-            "group kvm.\n"
-            "  For instruction counts and the verified state, and no times, add --emulate."
+            f"guests cannot be timed here: {reason}. You have two options:\n"
+            "  To measure times, use KVM. That needs a CPU with vmx or svm (in a virtual machine, "
+            "nested virtualisation), the kvm_intel or kvm_amd module, and membership of the group "
+            "kvm.\n"
+            "  To count instructions and verify each guest's state without timing it, add "
+            "--emulate."
         )
     return KVM
 
@@ -207,7 +208,9 @@ def _equip(agent: Agent, release: str, equipment: Equipment, modules: Iterable[s
     if not equipment.host_files:
         return
     if cause := agent.ask("enter"):
-        raise LaunchFailure(f"the guest could not make the host's files its root ({cause})")
+        raise LaunchFailure(
+            f"the guest could not use the host's files as its root file system ({cause})"
+        )
 
 
 class Qemu:

@@ -59,7 +59,7 @@ _MOST_BYTES = 1900
 _OPTION = re.compile(r'(?:[^\s"]|"[^"]*")+')
 _ADVICE = (
     "Check the spelling, that this kernel and the guest's CPU have that mitigation, and that no "
-    "other option overrules it."
+    "other option overrides it."
 )
 
 #: The user's part of a boot line.
@@ -79,10 +79,14 @@ def parse_options(text: str) -> Options:
         )
     options = tuple(_OPTION.findall(text))
     if "--" in options:
-        raise BadInput("--append cannot hold --: what follows that is not for the kernel.")
+        raise BadInput(
+            "--append cannot contain --, because the kernel passes what follows it to init. "
+            "Remove it."
+        )
     if "maxcpus" in map(key_of, options):
         raise BadInput(
-            "--append cannot hold maxcpus, since jitcost starts a guest's CPUs itself. Give --cpus."
+            "--append cannot contain maxcpus, because jitcost starts a guest's CPUs itself. "
+            "Use --cpus instead."
         )
     return options
 
@@ -122,7 +126,7 @@ def _evidence(option: str, seen: Seen) -> str:
         return f'it said "{seen.complaints[option]}"'
     file = _FILES.get(key_of(option))
     if not file:
-        return "no part of the kernel took it, or one complained of its value"
+        return "the kernel did not recognise it, or complained about its value"
     if file not in seen.vulnerabilities:
         return f"this kernel has no vulnerability file {file}"
     return f'its {file} file says "{seen.vulnerabilities[file]}"'
@@ -167,7 +171,9 @@ def _refusal(options: Options, ignored: dict[str, str], look: _Look) -> BadInput
     lines = [f"Linux {release} ignored {option}: {why}." for option, why in all_ignored.items()]
     lines.append(_ADVICE)
     if rest:
-        lines.append(f"This line is in force: --append {shlex.quote(' '.join(rest))}")
+        lines.append(
+            f"The remaining options do take effect: --append {shlex.quote(' '.join(rest))}"
+        )
     return BadInput("\n".join(lines))
 
 

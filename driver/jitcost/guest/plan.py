@@ -31,8 +31,8 @@ from specctl import host
 
 _IMMUNE = "Not affected"
 _NO_SIBLINGS = (
-    "A guest has no sibling threads, so nosmt takes none away. "
-    "Measure it on the machine itself, across a reboot."
+    "A guest has no sibling hyperthreads, so nosmt has no effect in it. "
+    "Measure nosmt on the machine itself, before and after a reboot."
 )
 _USUAL_CPUS = 2
 _MOST_EMULATED_CPUS = 64
@@ -87,7 +87,9 @@ def _cpu_counts(asked: Guests) -> list[int]:
     most = _MOST_EMULATED_CPUS if asked.emulate else len(os.sched_getaffinity(0))
     for count in asked.cpus:
         if not 1 <= count <= most:
-            raise BadInput(f"--cpus asks for {count}, and a guest can have 1 to {most} here.")
+            raise BadInput(
+                f"--cpus asks for {count}, but a guest can have 1 to {most} CPUs on this machine."
+            )
     return list(dict.fromkeys(asked.cpus)) or [min(_USUAL_CPUS, most)]
 
 
@@ -95,11 +97,13 @@ def _boot_lines(asked: Guests) -> list[Options]:
     lines = [parse_options(text) for text in asked.appends or [""]]
     if len(set(lines)) < len(lines):
         raise BadInput(
-            "one boot line is given twice. Each --append is an arm, so they have to differ."
+            "the same boot options are given twice. "
+            "Each --append is an arm, so they have to differ."
         )
     if asked.ladder and len(lines) > 1:
         raise BadInput(
-            "--ladder starts from one boot line. Give --append once, with all of its options."
+            "--ladder starts from one set of boot options. "
+            "Give --append once, with all of those options."
         )
     return lines
 
@@ -108,7 +112,7 @@ def _kernels(asked: Guests, *, install: bool) -> list[Kernel]:
     kernels = Kernel.given(asked.kernels, install=install)
     if len({kernel.fingerprint.sha256 for kernel in kernels}) < len(kernels):
         raise BadInput(
-            "one kernel is given twice. Each --kernel is an arm, so they have to differ."
+            "the same kernel is given twice. Each --kernel is an arm, so they have to differ."
         )
     return kernels
 
@@ -131,7 +135,9 @@ def _measurable(lines: Sequence[Options]) -> tuple[list[Options], list[Skipped]]
 
 def _require_possible_in_guests(study: Study) -> None:
     if study.cores:
-        raise BadInput("--cores is for the host. Give the guest's CPUs with --cpus.")
+        raise BadInput(
+            "--cores does not apply in guests. Set the number of a guest's CPUs with --cpus."
+        )
     if study.against:
         raise BadInput(
             "--against does not run in guests. To compare two kernels, give --kernel twice."
@@ -140,7 +146,7 @@ def _require_possible_in_guests(study: Study) -> None:
         raise BadInput("an attribution does not run in guests. Choose the arms with --arms.")
     if study.lanes > 1 or study.schedule == "cells":
         raise BadInput(
-            "guests run whole rounds, one boot at a time. Leave out --lanes and the schedule."
+            'guests run whole rounds, one boot at a time. Leave out --lanes and schedule = "cells".'
         )
 
 
@@ -160,7 +166,8 @@ def _inner_study(study: Study, asked: Guests) -> Study:
             changes["protocol"] = "turns"
         elif study.protocol.lower() == "paired":
             raise BadInput(
-                "paired needs two CPUs, and a guest is to have one. Use --protocol turns."
+                "the paired protocol needs two CPUs, but --cpus asks for a guest with one. "
+                "Use --protocol turns."
             )
     return study.model_copy(update=changes)
 
@@ -170,7 +177,7 @@ def _equipment(inner: Plan, asked: Guests) -> Equipment:
     if isinstance(workload, Crossings):
         if len(inner.arms) > 1 or inner.arms[0].mitigations:
             raise BadInput(
-                "in guests, the arms of micro are the boots. "
+                "when micro runs in guests, the arms come from --kernel, --append and --ladder. "
                 "Leave out --arms and --study, or use exec."
             )
         return Equipment(
@@ -183,8 +190,8 @@ def _equipment(inner: Plan, asked: Guests) -> Equipment:
     free_bytes = machine.available_memory()
     if needed_bytes > free_bytes:
         raise BadInput(
-            f"a guest needs {needed_bytes >> 20} MiB, and {free_bytes >> 20} MiB is available. "
-            "Choose fewer --arms."
+            f"a guest needs {needed_bytes >> 20} MiB of memory, but only {free_bytes >> 20} MiB "
+            "is available. Choose fewer --arms."
         )
     return Equipment(memory_bytes=needed_bytes, disk=asked.inside == "exec", host_files=True)
 

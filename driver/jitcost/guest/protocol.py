@@ -53,7 +53,7 @@ def _worker_failure(answer: Mapping[str, Any], session: Session) -> SessionFaile
 class Boots(Protocol):
     """Measures each cell in fresh guests, one for all arms that share a kernel and a boot line."""
 
-    why_any_state = "The gauge is not read for a guest."
+    why_any_state = "jitcost does not check whether the core is shared while a guest runs."
 
     def __init__(
         self,
@@ -75,7 +75,7 @@ class Boots(Protocol):
         self.metric = inner.metric
         if qemu.accelerator.emulated:
             self.metric = COUNTED if equipment.counting else COMPLETED
-        self.unavailable["energy and hardware counters"] = "They are not read in a guest."
+        self.unavailable["energy and hardware counters"] = "jitcost does not read them in a guest."
         self._random = random.Random(seed)
         #: The boots under which the arms' machine code has been seen.
         self._inspected: set[Boot] = set()

@@ -62,7 +62,7 @@ class Survey:
 
     def _boot(self, boot: Boot) -> Seen:
         title = f"Linux {boot.kernel.release} with {boot.options_in_words()}"
-        self._tell(Said(f"Checking {title}, in a boot of its own."))
+        self._tell(Said(f"Booting {title} to check its mitigations."))
         try:
             with self._qemu.running(boot, _EQUIPMENT) as agent:
                 return state.look(agent, boot)
@@ -101,7 +101,7 @@ class Survey:
     def _accepted(self, name: str, kernel: Kernel, options: Options) -> Rung:
         notes = []
         if unseen := unverifiable(options, partial(self._look, kernel)):
-            notes.append(f"taken by the kernel, but not verifiable: {' '.join(unseen)}")
+            notes.append(f"accepted by the kernel, but not verifiable: {' '.join(unseen)}")
         return Rung(name, Boot(kernel, options), self._look(kernel, options), notes)
 
     def _climb(self, prefix: str, first: Rung) -> list[Rung]:
@@ -121,7 +121,10 @@ class Survey:
                 notes = [f"changed {', '.join(changed)}"]
                 rungs.append(Rung(name, Boot(kernel, options), seen, notes, after=last.name))
             else:
-                reason = f"It changed nothing: every vulnerability file reads as under {last.name}."
+                reason = (
+                    "It changed nothing: the kernel's vulnerability files read the same as under "
+                    f"{last.name}."
+                )
                 self.skipped.append(Skipped(name=name, reason=reason))
         return rungs[1:]
 
@@ -142,7 +145,8 @@ class Survey:
                 higher = self._climb(prefix, first) if climb else []
                 if climb and not higher:
                     raise BadInput(
-                        f"there is no ladder: Linux {label} has no mitigation to switch off here."
+                        f"--ladder has nothing to measure: Linux {label} has no mitigation to "
+                        "switch off on this machine."
                     )
                 rungs += [first, *higher]
         return rungs

@@ -91,7 +91,7 @@ class Page(ABC):
 
     def add_frames(self, count: int) -> Sequence["Page"]:
         """Adds frames, each of which is from another site and runs a harness of its own."""
-        raise BadInput("frames need a browser.")
+        raise BadInput("frames need a browser. Use --browser firefox or --browser chromium.")
 
     def send(self, op: str, **arguments: object) -> None:
         self._doing = op

@@ -43,8 +43,8 @@ def asked_version(
     if match := re.search(pattern, printed, re.M):
         return match
     raise BadInput(
-        f"{command[0]} is not a working {what}: asked for its version, "
-        f'it said "{first_words(printed + errors)}". Check --binary.'
+        f"{command[0]} is not a working {what}. "
+        f'Asked for its version, it printed "{first_words(printed + errors)}". Check --binary.'
     )
 
 

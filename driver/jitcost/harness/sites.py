@@ -177,7 +177,8 @@ class DevelopmentServer(WebSite):
             self._port = 0
         if parts.scheme != "http" or not self._port or not is_loopback(self._host):
             raise BadInput(
-                f"{url} is not plain http on loopback. Give a URL such as http://localhost:5173/."
+                f"{url} is not a plain http URL on this machine (loopback). "
+                "Give a URL such as http://localhost:5173/."
             )
         self._origin = f"http://{parts.netloc}"
         self._kept: dict[str, HttpResponse] = {}
@@ -195,7 +196,7 @@ class DevelopmentServer(WebSite):
                 answer = connection.getresponse()
                 body = answer.read(_MAX_KEPT_BYTES + 1)
         except (OSError, http.client.HTTPException) as error:
-            reason = f"{self._origin} does not answer ({error}). Start it"
+            reason = f"{self._origin} does not answer ({error}). Start that server"
             return HttpResponse(HTTPStatus.BAD_GATEWAY, reason.encode())
         if answer.status >= HTTPStatus.BAD_REQUEST:
             reason = f"{self._origin} answers {answer.status} {answer.reason}"

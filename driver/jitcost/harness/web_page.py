@@ -162,7 +162,7 @@ class WebPage(Page):
             return ""
         advice = "Save a copy beside the page, and load that"
         if not is_loopback(urlsplit(address).hostname or ""):
-            return f": only loopback can be reached. {advice}"
+            return f": a workload can reach only this machine (loopback). {advice}"
         if self.content.isolated:
             return (
                 ': jitcost isolates the page with "Cross-Origin-Embedder-Policy: require-corp", '
@@ -226,7 +226,10 @@ class WebPage(Page):
         """
         entry_target = f"/{self.content.entry}".partition("#")[0]
         if not self._entered and target == entry_target:
-            error = "the browser kept no cookie, and a page needs one. Leave out what blocks them"
+            error = (
+                "the browser rejected the cookie that jitcost needs to serve a page. "
+                "Remove the setting that blocks cookies"
+            )
             self.replies.put({"error": error})
 
     def _report_failure(self, site: WebSite, request: HttpRequest, response: HttpResponse) -> None:

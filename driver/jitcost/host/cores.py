@@ -128,8 +128,8 @@ class Cores:
         slow = [core for core in highest_first if not core & fast_cpus]
         if count > len(fast):
             raise BadInput(
-                f"--lanes asks for {count} physical cores of one kind, "
-                f"and this process has {len(fast)}."
+                f"--lanes asks for {count} physical cores of the same type, but this process may "
+                f"use only {len(fast)}."
             )
         lanes = []
         for lane in range(count):

@@ -60,8 +60,8 @@ def _require_descriptors() -> None:
     allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     if 0 <= most < _DESCRIPTORS:
         raise BadInput(
-            f"only {most} files may be open, and measuring needs {_DESCRIPTORS}. "
-            "Raise it: ulimit -n 1024"
+            f"only {most} files may be open at a time, but measuring needs {_DESCRIPTORS}. "
+            "Raise the limit with: ulimit -n 1024"
         )
     if 0 <= allowed < _DESCRIPTORS:
         resource.setrlimit(resource.RLIMIT_NOFILE, (_DESCRIPTORS, most))
@@ -75,8 +75,8 @@ def machine(wait: bool, tell: Listener) -> Iterator[None]:
         if not _take(held):
             if not wait:
                 raise BadInput(
-                    f"{_holder()} is measuring on this machine, and would be disturbed. "
-                    "Add --wait to queue."
+                    f"{_holder()} is measuring on this machine, and a second command would "
+                    "disturb it. Add --wait to start when it has finished."
                 )
             tell(Waiting(_holder()))
             while not _take(held):

@@ -151,10 +151,10 @@ def why_no_kvm(root: Path = Path("/")) -> str | None:
     A /dev/kvm on a CPU without the extensions is some other thing, whose times mean nothing either.
     """
     if not {"vmx", "svm"} & cpu_flags(root):
-        return "this CPU shows neither vmx nor svm"
+        return "this CPU reports neither vmx nor svm (hardware virtualisation)"
     device = root / "dev/kvm"
     if not device.exists():
         return "there is no /dev/kvm"
     if not os.access(device, os.R_OK | os.W_OK):
-        return "you may not open /dev/kvm"
+        return "you do not have permission to open /dev/kvm"
     return None

@@ -20,9 +20,14 @@ def available(
         if reason := meter.unavailable():
             reasons[meter.name] = reason
         elif meter.machine_wide and not one_at_a_time:
-            reasons[meter.name] = "Arms that run at once share it: use --protocol turns."
+            reasons[meter.name] = (
+                "It is measured for the whole machine, so arms that run at the same time cannot "
+                "be told apart. Use --protocol turns."
+            )
         elif threaded and not meter.machine_wide:
-            reasons[meter.name] = "They follow the main thread, and this workload has others."
+            reasons[meter.name] = (
+                "They count only the main thread, and this workload uses other threads too."
+            )
         else:
             usable.append(meter)
     return usable, reasons

@@ -111,7 +111,10 @@ class Counters(Meter):
                 "Allow it with: sudo sysctl kernel.perf_event_paranoid=2"
             )
         except OSError:
-            return "This machine shows none; virtual machines seldom do."
+            return (
+                "This machine exposes no performance counters, which is usual for a virtual "
+                "machine."
+            )
         return None
 
     def start(self, pid: int, children: bool = False) -> Callable[[], list[Reading]]:

@@ -69,11 +69,11 @@ class Energy(Meter):
 
     def unavailable(self) -> str | None:
         if not self._zones:
-            return "This machine shows no RAPL counters; virtual machines seldom do."
+            return "This machine exposes no RAPL counters, which is usual for a virtual machine."
         if all(zone.read() is None for zone in self._zones):
             return (
                 f"{self._zones[0].folder}/energy_uj cannot be read. "
-                "Only root may, unless its mode is changed."
+                "Run as root, or make that file readable."
             )
         return None
 

@@ -41,7 +41,7 @@ class CalibratedGauge:
         return self.level.is_free(reading.rate), reading.ghz
 
     def look(self, cpus: Sequence[int], seconds: float) -> list[tuple[bool, float]]:
-        """Reads each of those CPUs in turn, for so long in all."""
+        """Reads each of those CPUs in turn, for `seconds` in total."""
         cpus = cpus[:_MOST_CPUS]
 
         def read_each() -> list[tuple[bool, float]]:
@@ -73,10 +73,13 @@ def calibrated(cores: Cores) -> CalibratedGauge:
             break
         gauge.look(cores.choices, _FIRST_LOOK_SECONDS)
     if not gauge.level.rate:
-        raise NoGauge("The gauge's readings show no steady level, so it cannot tell a free core.")
+        raise NoGauge(
+            "The loop that detects a shared core (the gauge) runs at no steady speed, so jitcost "
+            "cannot tell when the core is free."
+        )
     if not _LEAST_RATE <= gauge.level.rate <= _MOST_RATE:
         raise NoGauge(
-            f"The gauge reads {gauge.level.rate:.1f} instructions per cycle, as no real core does. "
-            "This may be an emulator."
+            f"The loop that detects a shared core (the gauge) runs at {gauge.level.rate:.1f} "
+            "instructions per cycle, which no real core does. This may be an emulator."
         )
     return gauge

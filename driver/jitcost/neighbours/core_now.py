@@ -37,14 +37,15 @@ def look() -> CoreNow:
     try:
         gauge = calibration.calibrated(cores)
     except NoGauge as error:
-        return _unknown(f"{error} Studies take the core as it comes.")
+        return _unknown(f"{error} Studies will measure whether or not the core is shared.")
     readings = gauge.look(cores.choices, _LOOK_SECONDS)
     gauge.level.remember()
     if not gauge.level.is_settled:
         return _unknown(
-            f"The gauge works, and reads up to {gauge.level.rate:.1f} instructions per cycle. "
-            "That may still be beside a steady neighbour, "
-            "so the first study calibrates it for 30 s."
+            "The loop that detects a shared core (the gauge) works, and runs at up to "
+            f"{gauge.level.rate:.1f} instructions per cycle. Another hyperthread may have been "
+            "busy for the whole of this short check, so the first study calibrates the gauge for "
+            "30 s."
         )
     own_share = fmean(is_own for is_own, _ in readings)
     return {
@@ -60,7 +61,7 @@ def sentence(core: CoreNow) -> str:
     if core["state"] == "unknown":
         return f"Core: unknown. {core['reason']}"
     return (
-        f"Core: {core['state']}. No other hyperthread used it for "
-        f"{core['own_pct_of_all_time']:.0f}% of the last second, at {core['ghz']} GHz. "
-        "Studies wait for such moments."
+        f"Core: {core['state']}. It was free of other hyperthreads for "
+        f"{core['own_pct_of_all_time']:.0f}% of the last second, and ran at {core['ghz']} GHz. "
+        "By default, studies measure only while the core is free."
     )

@@ -80,12 +80,14 @@ class Gauge:
     def __init__(self) -> None:
         """Raises NoGauge."""
         if platform.machine() != "x86_64":
-            raise NoGauge("The gauge is written for x86-64.")
+            raise NoGauge("jitcost can detect a shared core only on x86-64.")
         access = mmap.PROT_READ | mmap.PROT_WRITE | mmap.PROT_EXEC
         try:
             self._memory = mmap.mmap(-1, mmap.PAGESIZE, mmap.MAP_PRIVATE, access)
         except OSError as error:
-            raise NoGauge(f"The gauge needs executable memory: {error.strerror}.") from None
+            raise NoGauge(
+                f"Detecting a shared core needs executable memory: {error.strerror}."
+            ) from None
         self._memory.write(machine_code())
         address = ctypes.addressof(ctypes.c_char.from_buffer(self._memory))
         # A PYFUNCTYPE keeps the interpreter's lock, which takes longer to get back than a reading.

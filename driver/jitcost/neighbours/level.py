@@ -25,7 +25,7 @@ _PEAK_WIDTH = 1.025
 SETTLING_SECONDS = 30.0
 #: A longer gap between two batches was not watched.
 _LONGEST_BATCH_SECONDS = 2.0
-#: A level that no study has met for so long may be that of another host, and is forgotten.
+#: A level that no study has observed for this long may be another host's, and is forgotten.
 _REMEMBERED_SECONDS = 30 * 24 * 3600
 
 

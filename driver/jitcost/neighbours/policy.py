@@ -29,10 +29,10 @@ _MOST_WAITING_SHARE_OF_BUDGET = 0.5
 _TELL_SECONDS = 2.0
 _SETTLING_LOOK_SECONDS = 0.25
 
-_IGNORED = "The study took the core as it came, as --shared-core ignore asks."
+_IGNORED = "With --shared-core ignore, the study measured whether or not the core was shared."
 _RESTLESS = (
-    "Too few samples ran wholly on a free core, or wholly on a shared one, "
-    "so the study took the core as it came."
+    "Too few samples ran entirely on a free core or entirely on a shared one, so the study "
+    "measured whether or not the core was shared."
 )
 
 
@@ -196,8 +196,9 @@ class Neighbours:
     def _change(self) -> None:
         if self._record.mode == "only":
             raise JitcostError(
-                "this core is hardly ever shared, so --shared-core only has nothing to measure. "
-                "Leave it out, or keep the core's other hyperthread busy."
+                "this core is hardly ever shared, so there is nothing to measure with "
+                "--shared-core only. "
+                "Leave out that option, or keep the core's other hyperthread busy."
             )
         other: CoreState = "shared" if self.wanted == "own" else "own"
         other_is_usual = (self._seen_in_debt.share(other) or 0) > 1 / 2
@@ -212,19 +213,24 @@ class Neighbours:
 
     def _words_of_change(self) -> str:
         if self.wanted == "own":
-            return "The core is free again, so the study now measures only that state."
+            return "The core is free again, so the study now measures only while it is free."
         assert self.gauge
         return (
-            "The core is hardly ever free, so the study now measures only the shared state. "
-            "If nothing else can be using this core, "
-            f"delete {self.gauge.level.file} to calibrate again."
+            "The core is hardly ever free, so the study now measures only while it is shared. If "
+            f"nothing else can be using this core, delete {self.gauge.level.file} to calibrate "
+            "again."
         )
 
     def settle(self, cpus: list[int]) -> None:
         """Watches until the level is known not to be a neighbour's, or until the deadline."""
         if not self.gauge or self.wanted != "own" or self.gauge.level.is_settled:
             return
-        self._tell(Said("Calibrating: watching the core for up to 30 s, once on this machine."))
+        self._tell(
+            Said(
+                "Calibrating the detection of a shared core. "
+                "This takes up to 30 s, once on each machine."
+            )
+        )
         while not self.gauge.level.is_settled and not self.is_past_deadline():
             self.gauge.look(cpus, _SETTLING_LOOK_SECONDS)
 
@@ -237,7 +243,9 @@ def first_record(mode: str | None, why_unknown: str | None) -> CoreRecord:
     """Returns the record that a study begins with. `why_unknown` says why it cannot choose."""
     record = CoreRecord.model_validate({"mode": mode or defaults.SHARED_CORE})
     if why_unknown and record.mode == "only":
-        raise JitcostError(f"--shared-core only cannot be kept to. {why_unknown} Leave it out.")
+        raise JitcostError(
+            f"--shared-core only cannot be used here. {why_unknown} Leave out that option."
+        )
     if why_unknown:
         record.reason = why_unknown
     elif record.mode == "ignore":

@@ -62,7 +62,7 @@ class Measurement(NamedTuple):
 class Protocol(ABC):
     """Decides how the arms of a cell share the machine, and measures that cell."""
 
-    #: Whether all arms' engines are up at once, and so have to fit into memory together.
+    #: Whether all arms' engines run concurrently, and so have to fit into memory together.
     shares_memory: ClassVar[bool] = False
     purpose: ClassVar[Purpose] = "samples"
     #: The kind of folder that its cells make.

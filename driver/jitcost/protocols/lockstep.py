@@ -1,4 +1,4 @@
-"""`paired` and `turns`: all arms are up at once, and do equal work in fresh processes."""
+"""`paired` and `turns`: all arms run side by side, and do equal work in fresh processes."""
 
 import signal
 import statistics
@@ -232,7 +232,7 @@ class Lockstep(Protocol, Instrument[list[Measurement]]):
 
 
 class Paired(Lockstep):
-    """All arms do the same work at once on one core, so that they feel the same noise."""
+    """All arms do the same work concurrently on one core, so noise affects them equally."""
 
     one_at_a_time = False
     short_turns = True

@@ -66,7 +66,7 @@ class Sequential(Protocol):
 class Official(Protocol):
     """Runs a whole suite once for each arm, and takes the scores that the suite gives."""
 
-    why_any_state = "A suite that reads the clock itself cannot be held while the core is shared."
+    why_any_state = "A suite that times itself cannot be paused while the core is shared."
 
     def __init__(self, workload: Workload, cores: Cores | None = None) -> None:
         super().__init__(workload, cores)

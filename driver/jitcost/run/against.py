@@ -115,8 +115,8 @@ def _arms_of_build(
     def without_those_off(spec: ArmSpec) -> ArmSpec:
         if spec.stock and off:
             raise BadInput(
-                f"{spec.name} is as shipped, so {', '.join(off)} cannot be switched in it. "
-                "Leave it out."
+                f"arm {spec.name} runs the build as shipped, so {', '.join(off)} cannot be "
+                "switched off in it. Leave that arm out."
             )
         left = [name for name in expand(spec.mitigations, engine) if name not in off]
         return spec.model_copy(update={"mitigations": left})
@@ -128,13 +128,14 @@ def _arms_of_build(
 def _require_plain_arms(study: Study, specs: Sequence[ArmSpec]) -> None:
     if study.attribution or any(spec.browser or spec.binary for spec in specs):
         raise BadInput(
-            "--against runs the same arms in two builds, "
-            "so no arm may name its own, nor be an attribution."
+            "--against runs the same arms in two builds, so an arm cannot name its own build, and "
+            "the study cannot be an attribution. Remove those settings, or leave out --against."
         )
     for spec in specs:
         if spec.name.startswith(_PARENT):
             raise BadInput(
-                f"the name {spec.name} is kept for the parent build's arms. Choose another."
+                f"the name {spec.name} is reserved for the parent build's arms. "
+                "Choose another name."
             )
 
 
@@ -148,7 +149,8 @@ def arms(
     parent = _arms_of_build(_study_of_parent(study, study.against), surveyor, specs, baseline)
     if misspelt := sorted(parent.unknown_prefs & study.against.prefs.keys()):
         raise BadInput(
-            f"the parent build has no pref {misspelt[0]}, so it would not set the builds apart."
+            f"the parent build has no pref {misspelt[0]}, so setting it would change nothing. "
+            "Check its spelling."
         )
     parents = {
         arm.name: replace(arm, name=_PARENT + arm.name, parent_of=arm.name) for arm in parent.arms

@@ -78,7 +78,7 @@ def notes_on_prefs(unknown: Collection[str]) -> list[str]:
     if len(unknown) > _NAMED_PREFS:
         named += ", ..."
     return [
-        f"This build has no default for {len(unknown)} of your prefs, and may ignore them: {named}"
+        (f"This build does not define {len(unknown)} of your prefs, and may ignore them: {named}")
     ]
 
 
@@ -89,11 +89,11 @@ def _mismatch(workload: Workload, arm: Arm) -> str | None:
         return None
     if not workload.may_use_wasm():
         if "wasm-bounds" in hardening:
-            return f"{workload.title} has no wasm, so wasm-bounds has nothing to act on."
+            return f"{workload.title} has no wasm, so wasm-bounds would have no effect."
         return None
     switches = (arm.engine.switch(HARDENING[name]) for name in hardening)
     if any(switch and switch.removes_wasm for switch in switches):
-        return f"{arm.engine.title} has no WebAssembly in this arm, and {workload.title} uses it."
+        return f"{arm.engine.title} has no WebAssembly in this arm, but {workload.title} needs it."
     return None
 
 

@@ -19,7 +19,7 @@ def require_no_commands(study: Study) -> None:
     for spec in study.arms:
         if spec.argv or spec.check:
             raise BadInput(
-                f"the arms of {study.name} have argv or check, which are for exec. "
+                f"the arms of {study.name} have argv or check, which only exec supports. "
                 "Run the study with exec --study FILE."
             )
 
@@ -46,8 +46,8 @@ class CommandResolver(Resolver):
     def engine_of(self, spec: ArmSpec) -> Engine:
         if spec.browser or spec.binary:
             raise BadInput(
-                f"arm {spec.name} names a browser or a binary, which are for matrix. "
-                "Under exec, give its program in argv."
+                f"arm {spec.name} names a browser or a binary, which exec does not support. "
+                "Give the arm's program in argv, or use matrix."
             )
         command = self._command.for_arm(self._settings(spec))
         command.require_programs(spec.name)

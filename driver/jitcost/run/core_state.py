@@ -13,7 +13,8 @@ from jitstats.store.writing import Store
 #: The keys of the manifest's record of the core that decide which samples count.
 _DECIDING = {"mode", "state", "level", "is_settled"}
 _STEADY_NEIGHBOUR = (
-    "What was taken for a free core had a steady neighbour. Those cells are measured again."
+    "The core seemed free, but another hyperthread was using it the whole time. "
+    "The affected measurements will be repeated."
 )
 
 
@@ -31,7 +32,8 @@ def _neighbours(plan: Plan, store: Store, tell: Listener, clock: Callable[[], fl
         record = first_record(plan.study.shared_core, why_unknown)
     if record.state != "unknown" and not gauge:
         raise JitcostError(
-            f"this study kept to one state of the core, and now cannot. {why_unknown}"
+            "this study measured only one state of the core (free or shared), and jitcost can no "
+            f"longer tell the two apart. {why_unknown} Start a new study."
         )
     return Neighbours(gauge, record, clock, tell, plan.study.budget_seconds, plan.study.lanes)
 

@@ -23,7 +23,7 @@ _MISSES = 0.01
 
 
 def confidence(rounds: int) -> float:
-    """Returns the confidence of the stricter interval after so many rounds."""
+    """Returns the confidence of the stricter interval after that number of rounds."""
     return 1 - _MISSES / math.sqrt(max(rounds, 1))
 
 

@@ -1,4 +1,4 @@
-"""Tells progress how a study stands, and how long it will still take."""
+"""Forecasts how long a study takes: in its plan, and again and again while it runs."""
 
 import math
 from collections.abc import Callable
@@ -19,6 +19,64 @@ _SECONDS_TO_FORECAST = 10
 _BEYOND_BUDGET = 1.2
 #: Two lanes take this many CPUs.
 _CPUS_FOR_LANES = 4
+#: What the expected time leaves out, for each mode of --shared-core that waits.
+_WAITS: dict[str | None, str] = {
+    "wait": (
+        "The expected time does not include waiting for a free core. "
+        "If another hyperthread often uses the core, the study can take several times as long."
+    ),
+    "only": (
+        "The expected time does not include waiting for another hyperthread to use the core. "
+        "If the core is often free, the study can take several times as long."
+    ),
+}
+
+
+def _expected_time(plan: Plan) -> str:
+    """Gives the time of the fewest rounds that could end the study, and says what it covers."""
+    rule = plan.schedule.rule
+    if plan.study.command:
+        return "Expected time: unknown until the command has run for one round."
+    expected = f"Expected time: about {rough_duration(plan.expected_seconds)}"
+    if plan.expected_seconds == rule.budget_seconds:
+        return f"{expected}, which is the whole budget."
+    if rule.rounds == 1:
+        return f"{expected} for 1 round."
+    if rule.rounds:
+        return f"{expected} for {rule.rounds} rounds."
+    return (
+        f"{expected} for the minimum of {rule.least} rounds. "
+        "A noisy workload, such as a large library, can need many times as long."
+    )
+
+
+def _when_it_stops(plan: Plan) -> str | None:
+    """Says what ends the study, unless that is only a fixed number of rounds."""
+    rule = plan.schedule.rule
+    conditions = []
+    if not rule.rounds:
+        conditions.append(f"when every 95% interval is within ±{rule.precision_pct:g}")
+    elif rule.budget_seconds:
+        conditions.append(f"after round {rule.rounds}")
+    if rule.budget_seconds:
+        conditions.append(f"when its budget of {duration(rule.budget_seconds)} is spent")
+    if not conditions:
+        return None
+    return f"The study stops {', or '.join(conditions)}."
+
+
+def before_measuring(plan: Plan) -> list[str]:
+    """Returns the plan's lines on how long the study takes, with what that figure assumes.
+
+    Neither a workload's noise nor the time spent waiting for the core is known beforehand: another
+    hyperthread can stay busy, or idle, for longer than it is worth watching.
+    """
+    lines = [_expected_time(plan)]
+    if stops := _when_it_stops(plan):
+        lines.append(stops)
+    if plan.protocol.watches_the_core and plan.study.shared_core in _WAITS:
+        lines.append(_WAITS[plan.study.shared_core])
+    return lines
 
 
 def _quicker_options(plan: Plan, *, has_widths: bool) -> list[str]:
@@ -48,17 +106,17 @@ def _shortfall(plan: Plan, budget: float, seconds_needed: float, *, has_widths: 
     quicker = _quicker_options(plan, has_widths=has_widths)
     if has_widths:
         reachable = math.ceil(10 * precision * math.sqrt(seconds_needed / budget)) / 10
-        quicker.insert(0, f"--precision {reachable:g}, which the budget should reach")
-    advice = f" Quicker would be: {'; '.join(quicker)}." if quicker else ""
+        quicker.insert(0, f"--precision {reachable:g}, which should fit in the budget")
+    advice = f" To finish sooner, use: {'; '.join(quicker)}." if quicker else ""
     return Caution(
-        f"±{precision:g} points will not be reached within the budget of {duration(budget)}: "
-        f"it would take {'about' if has_widths else 'at least'} {rough_duration(seconds_needed)}. "
-        f"Raise --budget, or go on afterwards with the command that is printed then.{advice}"
+        f"±{precision:g} points will not be reached within the budget of {duration(budget)}: it "
+        f"would take {'about' if has_widths else 'at least'} {rough_duration(seconds_needed)}. "
+        f"Raise --budget, or continue afterwards with --resume.{advice}"
     )
 
 
 class Forecast:
-    """Sends the estimates and the time left to a listener, as a study goes on."""
+    """Sends the estimates and the time left to a listener, while a study runs."""
 
     def __init__(self, plan: Plan, tell: Listener, seconds: Callable[[], float]) -> None:
         """`seconds` gives the time of this run so far."""

@@ -1,6 +1,7 @@
-"""What `micro` finds out beside its times: the kernel's steps, and what a training survives.
+"""What `micro` measures besides its benchmarks: the kernel's steps, and the branch predictor.
 
-A step is measured by difference. A training is that of an indirect branch's predictor.
+A step's cost is the difference between runs with and without it. The predictor test shows which
+events an indirect branch's training survives.
 """
 
 import platform
@@ -23,7 +24,7 @@ from specctl import host
 
 #: Each figure is the mean over this many processes.
 _PROCESSES = 12
-_ONLY_X86 = "It is timed by the TSC, and so only on x86-64."
+_ONLY_X86 = "This measurement reads the time-stamp counter (TSC), so it works only on x86-64."
 
 
 def why_no_barrier(surveyor: Surveyor, root: Path = Path("/")) -> str | None:
@@ -34,7 +35,8 @@ def why_no_barrier(surveyor: Surveyor, root: Path = Path("/")) -> str | None:
     said = host.vulnerabilities(root).get("spectre_v2", "")
     if "IBPB: conditional" not in said:
         return (
-            f'This kernel does not let a task choose a barrier at its switches: it says "{said}".'
+            "This kernel does not let a task ask for a branch predictor barrier (IBPB) at context "
+            f'switches. It reports "{said}".'
         )
     return None
 
@@ -43,7 +45,7 @@ def _why_unavailable(step: str, surveyor: Surveyor, baseline: Arm) -> str | None
     if platform.machine() != "x86_64":
         return _ONLY_X86
     if baseline.wanted.get("stibp") or baseline.mitigations:
-        return "It needs a baseline without mitigations, to which it adds one."
+        return "This measurement needs a baseline arm without any mitigations."
     if step == "barrier":
         return why_no_barrier(surveyor)
     if step == "control-register" and not surveyor.controls["ssbd"].controllable:

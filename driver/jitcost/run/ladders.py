@@ -26,7 +26,7 @@ class Ladders:
         return sorted(self.top.mitigations - self.baseline.mitigations)
 
     def of_round(self, finished: int) -> list[Arm]:
-        """Returns the arms after so many rounds. A random order is followed by its reverse."""
+        """Returns the arms of the next round. A random order is followed by its reverse."""
         pair, is_second = divmod(finished, 2)
         chance = random.Random(f"{self.seed}/ladder/{pair}")
         order = chance.sample(self.mitigations, len(self.mitigations))
@@ -56,8 +56,8 @@ def ladders_between(
     top_rung = rung(all_added)
     if top_rung.mitigations != last.mitigations or top_rung.settings != last.settings:
         raise BadInput(
-            f"{last.name} differs from {first.name} by more than added mitigations, "
-            "and that would go into their shares. "
-            "Give both the same prefs and flags, and the second all mitigations of the first."
+            f"{last.name} differs from {first.name} by more than added mitigations, and the other "
+            "differences would be attributed to those mitigations. Give both arms the same prefs "
+            "and flags, and give the second arm all mitigations of the first."
         )
     return Ladders(first, last, seed, rung)

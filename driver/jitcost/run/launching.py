@@ -69,7 +69,7 @@ class Attempt:
         self.require_unchanged()
 
     def require_unchanged(self) -> None:
-        """Refuses to go on if the build of one of its arms has changed."""
+        """Raises BadInput if the build of one of its arms has changed."""
         for engine in {session.arm.engine for session in self._sessions}:
             engine.fingerprint.require_unchanged()
 
@@ -126,9 +126,11 @@ def retry(
         if isinstance(failure.error, Unverified):
             raise failure.error
         failures = 1 if attempt.cells else failures + 1
-        tell(Said(f"Attempt {failures} of {defaults.ATTEMPTS} failed and is left out: {failure}"))
+        tell(Said(f"Attempt {failures} of {defaults.ATTEMPTS} failed and was discarded: {failure}"))
         if failures == defaults.ATTEMPTS:
-            raise JitcostError(f"a measurement failed {failures} times. The last time, {failure}")
+            raise JitcostError(
+                f"a measurement failed {failures} times in a row. The last failure: {failure}"
+            )
 
 
 def attempts(purpose: Purpose, seed: int, round: int = 0, earlier: int = 0) -> Iterator[Attempt]:
@@ -152,7 +154,7 @@ def _inspect(session: Session) -> None:
 def _needs_inspection(arm: Arm) -> bool:
     """Tells whether the arm's code is to be checked here.
 
-    An engine that cannot report its options is left out: it meets the canary in every launch.
+    An engine that cannot report its options is left out: the canary runs in its every launch.
     """
     if arm.wanted.get("no_optimizer") and not arm.sequences():
         return False  # The canary reads optimised code, and this arm has neither that nor guards.

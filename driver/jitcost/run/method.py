@@ -14,7 +14,10 @@ from jitcost.study.model import Study
 from jitcost.workloads.base import Workload
 from jitstats.store.format import SharedCore
 
-_BARRIERS = "An arm with stibp flushes the branch predictor at every switch, which slows the others"
+_BARRIERS = (
+    "An arm with stibp flushes the branch predictor at every context switch, which slows the "
+    "other arms"
+)
 _COLLECTORS = ("pinned", "shipped")
 _SCHEDULES = ("cells", "rounds")
 #: A seed that is not given is drawn from this many.
@@ -33,8 +36,11 @@ def protocol_for_workload(study: Study, workload: Workload, notes: list[str]) ->
         )
     if name == "paired" and len(os.sched_getaffinity(0)) < 2:
         if study.protocol:
-            raise BadInput("paired needs two CPUs, and this process has one. Use --protocol turns.")
-        notes.append("There is only one CPU here, so the arms take turns.")
+            raise BadInput(
+                "the paired protocol needs two CPUs, but this process may use only one. "
+                "Use --protocol turns."
+            )
+        notes.append("Only one CPU is available, so the arms take turns.")
         return "turns"
     return name
 
@@ -48,7 +54,8 @@ def protocol_for_arms(
         return protocol
     if not may_change:
         raise BadInput(
-            f"{_BARRIERS}, so it cannot share a core. Start a study with --protocol turns."
+            f"{_BARRIERS}, so the arms cannot run on one core at the same time. "
+            "Start a new study with --protocol turns."
         )
     notes.append(f"{_BARRIERS}, so the arms take turns.")
     return "turns"
@@ -71,14 +78,17 @@ def filled_in(study: Study, protocol: str) -> Study:
     }
     if filled["schedule"] == "cells" and not may_go_by_cells:
         raise BadInput(
-            'schedule = "cells" needs paired or turns, and no attribution. Leave it out.'
+            'schedule = "cells" needs the protocol paired or turns, and does not work in an '
+            "attribution. Leave it out."
         )
     if study.cold and not is_lockstep:
         raise BadInput(
-            f"--cold needs the protocol paired or turns: {protocol} times whole runs. Leave it out."
+            f"--cold needs the protocol paired or turns, because {protocol} times whole runs. "
+            "Leave out --cold."
         )
     if study.lanes > 1 and protocol != "paired":
         raise BadInput(
-            f"--lanes needs the protocol paired: {protocol} runs one arm at a time. Leave it out."
+            f"--lanes needs the protocol paired, because {protocol} runs one arm at a time. "
+            "Leave out --lanes."
         )
     return study.model_copy(update=filled)

@@ -85,7 +85,7 @@ class Plan:
         return min(seconds, rule.budget_seconds or seconds)
 
     def arms_of_round(self, finished: int) -> list[Arm]:
-        """Returns the arms that follow so many rounds. They differ only in an attribution."""
+        """Returns the arms of the next round. They vary between rounds only in an attribution."""
         return self.ladders.of_round(finished) if self.ladders else self.arms
 
     def watched(self, results: Results) -> Watched:
@@ -162,10 +162,16 @@ def _workload_of(study: Study, given: Workload | None) -> Workload:
         commands.require_no_commands(study)
     if given:
         if study.against:
-            raise BadInput("against belongs to a study for matrix.")
+            raise BadInput(
+                'only matrix supports the key "against". '
+                "Remove it from the study file, or use matrix."
+            )
         return given
     if study.command or study.cores:
-        raise BadInput("command and cores belong to a study for exec or micro.")
+        raise BadInput(
+            'only exec and micro support the keys "command" and "cores". '
+            "Remove them from the study file, or use one of those commands."
+        )
     return workloads.create(study.workload, study.subtests)
 
 
@@ -198,8 +204,8 @@ def _try_workload(study: Study, workload: Workload, arms: Sequence[Arm]) -> None
     for engine in cautions.engines_of(arms):
         if needs_browser and not engine.is_browser:
             raise BadInput(
-                f"{workload.title} needs a browser for {study.protocol}, "
-                f"and {engine.title} is a shell."
+                f"{workload.title} needs a browser with the protocol {study.protocol}, but "
+                f"{engine.title} is a shell. Use --browser firefox or --browser chromium."
             )
         against.try_on(study, workload, engine, parent=arms[-1].engine)
 
@@ -244,7 +250,9 @@ def prepare(study: Study, surveyor: Surveyor, workload: Workload | None = None) 
     if protocol_name != "official":
         notes += workload.meaning()
     if lanes:
-        notes.append(f"{len(lanes)} lanes measured at once, and shared the caches and memory.")
+        notes.append(
+            f"{len(lanes)} lanes measured in parallel, so they shared caches and memory bandwidth."
+        )
     notes += workload.notes
     skipped = [*resolved.skipped, *unfitting]
     return Plan(study, arms, skipped, protocol, notes, warnings, ladders, lanes)

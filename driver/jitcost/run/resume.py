@@ -1,4 +1,4 @@
-"""Goes on with a stored study, and only if nothing that bears on its figures has changed."""
+"""Resumes a stored study, but only if nothing that affects its figures has changed."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -25,9 +25,9 @@ _LISTED_DIFFERENCES = 8
 def _require_this_format(folder: Path, manifest: Manifest) -> None:
     if manifest.format < FORMAT:
         raise BadInput(
-            f"{folder} has format {manifest.format}. Its cells were measured by another method, "
-            "so new ones cannot be added to them. Start the study again without --resume. "
-            "report and compare still read this folder."
+            f"{folder} has format {manifest.format}, which was measured by an older method, so "
+            "new measurements cannot be added to it. Start the study again without --resume. "
+            "You can still read this folder with report and compare."
         )
 
 
@@ -52,21 +52,24 @@ def _newest_first() -> list[Path]:
 
 
 def find(folder: Path | None, command: str) -> tuple[Path, Manifest]:
-    """Returns the place and the manifest of what `command` can go on with.
+    """Returns the place and the manifest of the study that `command` can resume.
 
     Without a folder, it takes the command's newest in results/.
     """
     if folder:
         if resumable := _made_by(command, folder):
             return resumable
-        raise BadInput(f"{folder} was not made by {command}, so {command} cannot resume it.")
+        raise BadInput(
+            f"{folder} was not made by {command}, so {command} cannot resume it. "
+            "Use the command that made it, or choose another --out."
+        )
     for candidate in _newest_first():
         with suppress(ResultsError):
             if resumable := _made_by(command, candidate):
                 return resumable
     raise BadInput(
         f"there is no study to resume in {defaults.RESULTS}/ that {command} made. "
-        "Name its folder with --out."
+        "Give the study's folder with --out."
     )
 
 
@@ -76,7 +79,8 @@ def stored_study(manifest: Manifest) -> Study:
         return Study.model_validate(manifest.study)
     except ValidationError:
         raise BadInput(
-            "the stored study cannot be read by this jitcost. Upgrade it, or start a new study."
+            "this version of jitcost cannot read the stored study. "
+            "Upgrade jitcost, or start a new study."
         ) from None
 
 

@@ -194,8 +194,8 @@ class Runner:
         gave_nothing = _usable_work(self.store.results) == _usable_work(before)
         if gave_nothing and not self._budget.ends_the_round():
             raise JitcostError(
-                f"a round gave no usable {self.plan.protocol.metric}: "
-                "it was missing, zero or infinite."
+                f"a round gave no usable {self.plan.protocol.metric}: every value was missing, "
+                "zero or infinite."
             )
 
     def _run_apart(self, protocol: Protocol, arms: Sequence[Arm]) -> None:
@@ -355,8 +355,8 @@ class Runner:
         for launch in attempt.rows():
             if not launch.in_force:
                 raise Unverified(
-                    f"the launch of {launch.arm} was not seen to be in force, "
-                    "so its measurement is not kept."
+                    f"the launch of {launch.arm} was not verified, so its measurement was "
+                    "discarded."
                 )
         attempt.require_unchanged()
         protocol.workload.require_unchanged()

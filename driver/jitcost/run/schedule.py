@@ -152,7 +152,7 @@ class Schedule:
 
 
 def capacity(arms: Sequence[Arm], lanes: int = 1) -> int:
-    """Returns how many arms can be up at once, in each lane."""
+    """Returns how many arms fit into memory together, in each lane."""
     arm_bytes = max(arm.engine.memory_bytes for arm in arms)
     free_bytes = machine.available_memory() // lanes
     # The least is the baseline and one other arm, in each build.
@@ -160,8 +160,8 @@ def capacity(arms: Sequence[Arm], lanes: int = 1) -> int:
     least = min(len(arms), 2 * builds)
     if free_bytes < least * arm_bytes:
         raise JitcostError(
-            f"too little memory: {least} arms at once need about {least * arm_bytes >> 20} MiB, "
-            f"and {free_bytes >> 20} MiB is available. "
+            f"not enough memory: running {least} arms together needs about "
+            f"{least * arm_bytes >> 20} MiB, but only {free_bytes >> 20} MiB is available. "
             "Close other programs, or use --protocol official, which runs one arm at a time."
         )
     return min(free_bytes // arm_bytes, defaults.MAX_GROUP)

@@ -90,7 +90,7 @@ def locked(name: str) -> Iterator[int]:
     except OSError as error:
         raise JitcostError(
             f"cannot write to the cache {root()}: {error.strerror}. "
-            "Set JITCOST_CACHE to a folder of yours."
+            "Set JITCOST_CACHE to a folder that you can write to."
         ) from None
     try:
         if sys.platform != "win32":

@@ -34,7 +34,8 @@ def choose_version(package: str, wanted: str | None, available: list[str]) -> st
         return max(matching, key=_numbers)
     if not available:
         raise BadInput(
-            f"conda-forge has no {package} for this platform. Name a build with --binary."
+            f"conda-forge has no {package} for this platform. "
+            "Give the path of a build with --binary."
         )
     nearest = ", ".join(_nearest(prefix[0], available))
     raise BadInput(f"conda-forge has no {package} {wanted}. The nearest versions are {nearest}.")

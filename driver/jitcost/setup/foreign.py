@@ -51,9 +51,9 @@ def _mirror() -> str:
             if words[:2] == [release.get("VERSION_CODENAME"), "main"]:
                 return words[2]
     raise BadInput(
-        "this engine is set up from the Debian mirror in apt's sources, and this machine has none. "
-        "Name a build with --binary. "
-        "For ARM64, give the plain engine a script that runs one under qemu-aarch64."
+        "jitcost installs this engine from the Debian mirror in apt's sources, but this machine "
+        "has no such mirror. Give the path of a build with --binary. For ARM64, name the engine "
+        "without -arm64, and give --binary a script that runs the build under qemu-aarch64."
     )
 
 
@@ -87,8 +87,8 @@ def spidermonkey(version: str, architecture: str) -> tuple[Path, Path]:
     if version not in SPIDERMONKEY_SUITES:
         known = ", ".join(SPIDERMONKEY_SUITES)
         raise BadInput(
-            f"jitcost sets up SpiderMonkey's shell in the versions {known}. "
-            "Name another with --binary."
+            f"jitcost can install these versions of the SpiderMonkey shell: {known}. "
+            "For another version, give its path with --binary."
         )
     root = debian_root(SPIDERMONKEY_SUITES[version], f"libmozjs-{version}-dev", architecture)
     shell = next(file for file in root.glob(f"usr/**/js{version}") if not file.is_symlink())
@@ -100,7 +100,8 @@ def _host_architecture(wanted: str) -> str:
     architecture = _DEBIAN_ARCHITECTURES.get(platform.machine())
     if not architecture:
         raise BadInput(
-            f"jitcost sets up no {wanted} for {platform.machine()}. Name a shell with --binary."
+            f"jitcost cannot install {wanted} for {platform.machine()}. "
+            "Give the path of a shell with --binary."
         )
     return architecture
 

@@ -63,8 +63,8 @@ class Repository(NamedTuple):
         done = subprocess.run(diff, cwd=folder, env=os.environ | _VARIABLES, capture_output=True)
         if done.returncode:
             raise BadInput(
-                f"the files in {folder} are not those of the pinned {self.name}. "
-                "Delete that folder."
+                f"the files in {folder} differ from the pinned version of {self.name}. "
+                "Delete that folder, and jitcost will fetch it again."
             )
         return folder
 

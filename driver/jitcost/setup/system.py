@@ -63,8 +63,9 @@ def _install_without_services(build: cache.Build, command: Sequence[str], why: s
         if brought:
             named = ", ".join(f"{file} of {package}" for package, file in brought.items())
             raise BadInput(
-                f"{why} needs system packages that bring a service ({named}), and jitcost installs "
-                "none. If you want it, install them yourself, then try again:\n"
+                f"{why} needs system packages that include a service ({named}), and jitcost never "
+                "installs services. If you accept the service, install the packages yourself, "
+                "then try again:\n"
                 f"  {shlex.join(command)}"
             )
         build.run(into_archives, {"DEBIAN_FRONTEND": "noninteractive"})

@@ -37,9 +37,9 @@ def _in_words(fault: ErrorDetails) -> str:
     key = keys[-1]
     if fault["type"] == "extra_forbidden":
         if key in Study.model_fields:
-            return f'"{key}" belongs to the whole study. Move it above the first [[arms]].'
+            return f'"{key}" applies to the whole study. Move it above the first [[arms]].'
         if key == "check" and keys[0] != "arms":
-            return '"check" belongs to an arm. Give each of the [[arms]] its own.'
+            return '"check" belongs to an arm. Put a check under each [[arms]] that needs one.'
         if key in CommandSpec.model_fields:
             return f'"{key}" belongs in the table [command].'
         valid = _KEYS_OF_TABLE.get(keys[0], Study.model_fields)
@@ -142,7 +142,9 @@ def load(name: str) -> Study:
     file = _file_of(name)
     study = parsed(file, Study, _in_words)
     if not study.arms:
-        raise BadInput(f'{file} has no arms. Add some, each as [[arms]] with a line name = "...".')
+        raise BadInput(
+            f'{file} has no arms. Add each arm as an [[arms]] table with a line name = "...".'
+        )
     study.name = study.name or file.stem
     if not study.command and any(arm.argv for arm in study.arms):
         study.command = CommandSpec()

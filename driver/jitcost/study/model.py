@@ -44,7 +44,7 @@ def _names(value: Any) -> Any:
 
 def _printable(name: str) -> str:
     if any(unicodedata.category(character) in _BREAKS_AND_CONTROLS for character in name):
-        raise ValueError("a name cannot hold line breaks or control characters")
+        raise ValueError("a name cannot contain line breaks or control characters")
     return name
 
 
@@ -56,7 +56,9 @@ def _variable(value: object) -> object:
 def _words(value: object) -> object:
     """Takes a whole number for a word of a command, and refuses a command that is one string."""
     if isinstance(value, str):
-        raise ValueError('there is no shell, so give a list of words, such as ["gzip", "-k", "a"]')
+        raise ValueError(
+            'the command runs without a shell, so give a list of words, such as ["gzip", "-k", "a"]'
+        )
     if isinstance(value, list):
         return [_variable(word) for word in value]
     return value
@@ -146,7 +148,10 @@ class ArmSpec(_Table):
                 'an arm needs a name, such as name = "none" (or `each` in place of one)'
             )
         if self.control and self.model_dump(exclude_defaults=True).keys() - {"name", "control"}:
-            raise ValueError("a control arm copies the baseline, and takes no settings of its own")
+            raise ValueError(
+                "a control arm copies the baseline, so it can have no settings of its own. "
+                "Remove them"
+            )
         return self
 
 

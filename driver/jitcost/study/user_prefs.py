@@ -48,7 +48,7 @@ def _unescape(match: re.Match[bytes]) -> bytes:
         meaning = _PLAIN_ESCAPES.get(letter)
     if meaning is None or meaning == b"\0":
         escape = match[0].decode(errors="replace")
-        raise ValueError(f"Firefox does not take the escape {escape}; write \\\\ for a backslash")
+        raise ValueError(f"Firefox does not accept the escape {escape}; write \\\\ for a backslash")
     return meaning
 
 
@@ -129,6 +129,6 @@ def _parse_option(option: str) -> tuple[str, PrefValue]:
 
 
 def collect(user_js: Path | None, options: Sequence[str]) -> dict[str, PrefValue]:
-    """Returns the prefs of the file and of the options. A --pref wins over the user.js."""
+    """Returns the prefs of the file and of the options. A --pref overrides the user.js."""
     from_file = parse_user_js(inputs.read_text(user_js), str(user_js)) if user_js else {}
     return from_file | dict(map(_parse_option, options))

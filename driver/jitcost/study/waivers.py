@@ -13,7 +13,9 @@ from jitcost.study import files
 from jitstats.store.format import Waiver
 
 _NAME = re.compile(r"[a-z]+:[a-z0-9-]+:[0-9a-f]+")
-_FORM = 'Write each as [[waivers]], with the lines finding = "..." and reason = "...".'
+_FORM = (
+    'Write each waiver as a [[waivers]] table, with the lines finding = "..." and reason = "...".'
+)
 
 
 class _Entry(BaseModel):
@@ -60,12 +62,12 @@ def _in_words(fault: ErrorDetails) -> str:
             return f'unknown key "{key}". {inputs.suggestion(key, _Entry.model_fields)}'
         case "extra_forbidden":
             return f'unknown key "{key}". {_FORM}'
-    return f"this is no list of waivers. {_FORM}"
+    return f"this is not a list of waivers. {_FORM}"
 
 
 def load(file: Path) -> list[Waiver]:
     entries = files.parsed(file, _File, _in_words).waivers
     for name, times in Counter(entry.finding for entry in entries).items():
         if times > 1:
-            raise BadInput(f"{file} has {times} waivers of {name}. Keep one.")
+            raise BadInput(f"{file} has {times} waivers for {name}. Keep one.")
     return [Waiver(finding=entry.finding, reason=entry.reason) for entry in entries]

@@ -96,7 +96,10 @@ class Workload(ABC):
     def require_steps(self, command: str) -> None:
         """Refuses a command that needs single iterations, if the workload has none."""
         if "paired" not in self.protocols:
-            raise BadInput(f"{self.title} cannot be run step by step, which {command} needs.")
+            raise BadInput(
+                f"{self.title} cannot be run one iteration at a time, which {command} needs. "
+                "Choose another --workload."
+            )
 
     def require_unchanged(self) -> None:
         """Raises BadInput if one of the user's files has changed. It is called after each cell."""
@@ -161,7 +164,7 @@ def choose_subtests(asked: Sequence[str], available: Sequence[str]) -> list[str]
 
 def _checked_score(reported: Mapping[str, object], name: str) -> float:
     if name not in reported:
-        hint = " A coarse timer does this to latencies." if "Latency" in name else ""
+        hint = " A coarse timer can cause this in latency scores." if "Latency" in name else ""
         raise LaunchFailure(f"the run is invalid: {name} gave no score.{hint}")
     try:
         score = float(str(reported[name]))

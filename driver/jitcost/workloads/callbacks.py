@@ -54,7 +54,7 @@ def watched_calls(page: Page, iterations: int) -> Batch:
 
 
 def _work_while_idle(page: Page, seconds: float) -> float:
-    """Returns the CPU time that a page's thread uses while it is left alone for so long."""
+    """Returns the CPU time that a page's thread uses while it is left idle for that time."""
     before_ns = procs.thread_cpu_ns(page.pid, page.pid)
     time.sleep(seconds)
     return (procs.thread_cpu_ns(page.pid, page.pid) - before_ns) / 1e9

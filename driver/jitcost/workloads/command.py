@@ -151,7 +151,10 @@ def _require_program(name: str, directory: str) -> None:
         return
     message = f"cannot run {name}: there is no such program, or it is not executable."
     if " " in name:
-        message += " Arguments are separate words, with no shell: for one, write sh -c '...'."
+        message += (
+            " The command runs without a shell, so give each argument as a separate word, or "
+            "write sh -c '...'."
+        )
     raise BadInput(message)
 
 
@@ -194,8 +197,9 @@ class Command(Program):
         runs_only_own = arms and all(arm.argv for arm in arms) and not study.select
         if runs_only_own and study.command and study.command.argv:
             raise BadInput(
-                f"no arm would run {study.command.argv[0]}, because each has its own argv, which "
-                "is its whole command. Leave out the study's command, or the argv of an arm."
+                f"no arm would run {study.command.argv[0]}, because every arm has its own argv, "
+                "which replaces the whole command. "
+                "Leave out the study's command, or the argv of an arm."
             )
         return cls(study.command, study.cores, study.arms)
 
@@ -241,8 +245,8 @@ class Command(Program):
         except LaunchFailure as failure:
             session.observed["check"] = "failed"
             raise Unverified(
-                f"arm {session.arm.name} is not in force by its check, so it is not measured: "
-                f"{failure}"
+                f"arm {session.arm.name} failed verification, so it is not measured. "
+                f"Its check command failed: {failure}"
             ) from None
         session.observed["check"] = "passed"
 
@@ -279,8 +283,9 @@ class Command(Program):
             value = inputs.number(match, self._spec.decimal_mark)
         except inputs.Ambiguous:
             raise BadInput(
-                f'--metric found "{match}", whose comma may group thousands or begin a fraction. '
-                "Give --decimal-mark point for the first, or --decimal-mark comma for the second."
+                f'--metric found "{match}", where the comma could separate thousands or be a '
+                "decimal mark. Give --decimal-mark point if it separates thousands, or "
+                "--decimal-mark comma if it is the decimal mark."
             ) from None
         except ValueError as error:
             raise LaunchFailure(

@@ -112,13 +112,13 @@ class JetStreamInSteps(JetStream):
         if missing:
             self._leave_out(name, "the checkout lacks their files", f"{missing[0]} is missing")
         elif not test["has_iterations"]:
-            cause = "it has no iterations. Use --workload jetstream:DIR"
-            self._leave_out(name, "they have no iterations", cause)
+            cause = "it cannot be run one iteration at a time. Use --workload jetstream:DIR"
+            self._leave_out(name, "they cannot be run one iteration at a time", cause)
 
     def _inflate_file(self, plain_name: str) -> Path:
         copy = self._inflated.folder / plain_name
         if not copy.resolve().is_relative_to(self._inflated.folder.resolve()):
-            raise BadInput(f"{self._root} names {plain_name}.z, which lies outside it.")
+            raise BadInput(f"{self._root} refers to {plain_name}.z, which is outside that folder.")
         copy.parent.mkdir(parents=True, exist_ok=True)
         compressed = self._root / f"{plain_name}.z"
         try:
@@ -198,7 +198,7 @@ class JetStreamInSteps(JetStream):
         """Tries one test, unless it has passed in that build before."""
         engine = session.arm.engine
         if self._has_workers(name) and not engine.is_browser:
-            cause = f"it needs a browser, and {engine.title} is a shell"
+            cause = f"it needs a browser, but {engine.title} is a shell"
             self._leave_out(name, "they need a browser", cause)
             return
         record = self._trial_record(engine, name)
@@ -226,20 +226,24 @@ class JetStreamInSteps(JetStream):
         self.partial = len(kept) < len(usual)
         notes = []
         if self.partial:
-            notes.append(f"This is {len(kept)} of the {len(usual)} tests that JetStream runs.")
+            notes.append(
+                f"This study covers {len(kept)} of the {len(usual)} tests that JetStream runs."
+            )
         for reason, names in self._left_out.items():
             notes.append(f"Left out, because {reason}: {', '.join(names)}.")
         self.notes = notes
 
     def meaning(self) -> list[str]:
         if self.cold:
-            score = "First, the first iteration"
+            score = "First score, which covers the first iteration"
         else:
-            score = "Average, all of its iterations after the first"
-        lines = [f"The figure stands for JetStream's score {score}."]
+            score = "Average score, which covers all of its iterations after the first"
+        lines = [f"The result corresponds to JetStream's {score}."]
         once = ", ".join(filter(self._runs_once, self.subtests))
         if once and not self.cold:
-            lines.append(f"These have no Average, and their one run is timed: {once}.")
+            lines.append(
+                f"These tests have no Average score, so their single run is timed: {once}."
+            )
         threaded = ", ".join(filter(self._has_workers, self.subtests))
         if threaded:
             lines.append(f"All threads are measured in the tests with Workers: {threaded}.")

@@ -84,7 +84,7 @@ class Micro(Program):
         self.choose(subtests, listing(self.binary), fewest_cpus)
 
     def choose(self, asked: Sequence[str], benchmarks: Sequence[Microbenchmark], cpus: int) -> None:
-        """Takes as subtests the benchmarks that were asked for, and that run on so many CPUs."""
+        """Takes as subtests the benchmarks that were asked for, and that have enough CPUs."""
         chosen = choose_subtests(asked, [benchmark.name for benchmark in benchmarks])
         runnable = [benchmark.name for benchmark in benchmarks if benchmark.cpus_needed <= cpus]
         self.subtests = [name for name in runnable if name in chosen]
@@ -94,7 +94,7 @@ class Micro(Program):
         self.is_whole = self.subtests == runnable
         self.unavailable = {name: "It needs two CPUs." for name in chosen if name not in runnable}
         if not any(benchmark.group == "sequence" for benchmark in benchmarks):
-            self.unavailable["the instruction sequences"] = "They are written for x86-64."
+            self.unavailable["the instruction sequences"] = "They are available only on x86-64."
         lebench = [benchmark.name for benchmark in benchmarks if benchmark.group == "lebench"]
         self.groups = {}
         if set(lebench) <= set(self.subtests):

@@ -37,8 +37,8 @@ def _refuse_missing(file: Path, specifier: str, statement: str) -> None:
     """Refuses an import that resolves to no file, unless it holds its code itself."""
     if file.suffix == ".wasm":
         raise BadInput(
-            f'{file} imports "{specifier}", which is no file. '
-            "Instantiate it in a script that supplies that."
+            f'{file} imports "{specifier}", which is not a file. '
+            "Instantiate the module in a script that supplies this import."
         )
     if specifier.startswith("data:"):
         return
@@ -76,16 +76,16 @@ class ModuleGraph:
         statement = f'{file}:{imported["line"]} imports "{specifier}"'
         if specifier in _TEST_RUNNERS:
             raise BadInput(
-                f"{statement}, whose tests and benchmarks only its own runner can call. Remove "
-                "that import, and export the benchmarked function as run: "
-                "export function run() { return ...; }"
+                f"{statement}, a test framework whose tests and benchmarks only its own runner "
+                "can call. Remove that import, and export the benchmarked function as run: export "
+                f"function run() {{ return ...; }}"
             )
         if imported["builtin"]:
             self.needs_node.append(f"{statement}, which only Node has")
         elif "://" in specifier:
             raise BadInput(
-                f"{statement}, and only loopback can be reached. "
-                "Install it with npm, or save a copy."
+                f"{statement}, but a workload can reach only this machine (loopback). "
+                "Install the module with npm, or save a local copy."
             )
         elif imported["target"]:
             self._check_target(Path(imported["target"]), statement)
@@ -99,13 +99,14 @@ class ModuleGraph:
             )
         if not target.is_relative_to(self.root):
             raise BadInput(
-                f"{statement}, which lies above {self.root}, and nothing above the workload's "
-                "folder is served. Give a file in a folder that holds both, with the line: "
-                f'export * from "./PATH/{self._entry.name}";'
+                f"{statement}, which is outside {self.root}, and nothing above the workload's "
+                "folder is served. Create a file in a folder that contains both, and give that as "
+                f'the workload. It needs one line: export * from "./PATH/{self._entry.name}";'
             )
         if self._is_commonjs(target):
             self.needs_node.append(
-                f"{statement}, which is CommonJS. Take the package's ES module, or bundle it"
+                f"{statement}, which is CommonJS. "
+                "Import the package's ES module instead, or bundle it"
             )
 
     def _is_commonjs(self, file: Path) -> bool:

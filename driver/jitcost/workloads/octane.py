@@ -68,7 +68,8 @@ class Octane(Workload):
         code = b"".join(file.read_bytes() for file in present)
         if hashlib.sha256(code).hexdigest() != _SHA256:
             raise BadInput(
-                f"the files in {self._folder} are not Octane 2's. Delete that copy of the package."
+                f"the files in {self._folder} differ from Octane 2. "
+                "Delete that copy of the package, and jitcost will install it again."
             )
 
     def _files(self, subtests: Sequence[str]) -> list[Path]:

@@ -22,28 +22,33 @@ from jitstats.warnings import Notice
 from jitstats.warnings.workloads import NEVER_CALLED
 
 _NO_WORK = (
-    "run() in {title} takes no longer than an empty function in {engine}, so it has no cost to "
-    "measure. The JIT removes work whose result is unused: return it. If the work runs out after "
-    "some calls, make it anew in each. If it is only tiny, repeat it inside run()."
+    "run() in {title} takes no longer than an empty function in {engine}, so there is nothing to "
+    "measure. The JIT removes work whose result is unused, so return the result. "
+    "If the work runs out after some calls, create new work in each call. "
+    "If the work is just very small, repeat it inside run()."
 )
 _NO_ENTRY = (
     "{title} defines no global function run() and no class Benchmark, and in {engine} evaluating "
-    "it takes no longer than parsing it. Name the function that is to be measured run()."
+    "it takes no longer than parsing it. Put the code to measure in a function called run()."
 )
 _ONLY_AT_FIRST = (
-    "run() in {title} does {excess:,.0f} times as much work in its first call as in later ones, so "
-    "only the rest would be measured, such as a lookup in a cache, or a pass over input that is "
-    "already sorted. Make fresh input inside run(). If the first call only sets things up, move "
-    "that into setup()."
+    "run() in {title} does {excess:,.0f} times as much work in its first call as in later ones. "
+    "Only the later calls would be measured, and they may just look up a cached result or sort "
+    "input that is already sorted. Make fresh input inside run(). "
+    "If the first call only sets things up, move that work into setup()."
 )
-_NOT_EXPORTED = "{title} does not export its {name}(), so that would never be called. Export it."
+_NOT_EXPORTED = (
+    "{title} does not export its {name}(), so that function would never be called. Export it."
+)
 _EXITS = (
     "\nTo measure a whole program from its start to its exit, use exec: npm run exec -- -- COMMAND"
 )
-_EVALUATED = "{title} has no entry point, so each call evaluates it anew, and compiles it too."
+_EVALUATED = (
+    "{title} has no run() function, so each iteration compiles and evaluates the whole file again."
+)
 _POLYFILLED = (
-    "{engine} has no {names}, so polyfills stand in. Where run() calls one, its JavaScript is "
-    "measured too."
+    "{engine} has no {names}, so jitcost supplies polyfills. "
+    "If run() calls a polyfill, the polyfill's JavaScript is measured too."
 )
 #: What engines say of a web API that no polyfill here stands in for.
 _MISSING_WEB_API = re.compile(

@@ -12,34 +12,39 @@ from jitstats.warnings import Notice
 from jitstats.warnings.workloads import MOSTLY_WAITS
 
 _AMBIGUOUS = (
-    "{title} has both run() and a class Benchmark, and only one can be measured. Rename the other."
+    "{title} has both run() and a class Benchmark, and only one can be measured. "
+    "Rename the one that you do not want to measure."
 )
 _UNAWAITED = (
-    "the Workers of {title} go on working after run() has returned, so a call's time would not be "
-    "that of its work. Have run() return a promise that waits for their answer, and let no Worker "
-    "spin."
+    "the Workers of {title} keep working after run() has returned, so the measured time would "
+    "miss part of the work. "
+    "Make run() return a promise that waits for their answer, and do not let any Worker busy-wait."
 )
 _LEFT_TO_CALLBACKS = (
-    "the work of {title} goes on after the call has returned, in a timer, an animation frame or a "
-    "message, and would not be measured. Have run() do that work itself, or return a promise that "
-    "waits for it."
+    "the work of {title} continues after the call has returned, in a timer, an animation frame or "
+    "a message handler, and would not be measured. "
+    "Make run() do that work itself, or return a promise that waits for it."
 )
 _BOUND_BY_THE_CLOCK = (
-    "run() in {title} works for a fixed time, as benchmark.js and tinybench do, so a slower engine "
-    "would only do less. Make run() the function that is repeated in that time."
+    "run() in {title} works for a fixed time, as benchmark.js and tinybench do, so a slower "
+    "engine would do less work instead of taking longer. "
+    "Make run() the function that the timing loop repeats."
 )
 _TOO_SHORT = (
-    "runIteration() in {title} is too short to be timed apart from prepareForNextIteration(). "
-    "Repeat its work inside it, until it takes a millisecond or more."
+    "runIteration() in {title} is too short to be timed separately from "
+    "prepareForNextIteration(). "
+    "Repeat the work inside runIteration() until it takes a millisecond or more."
 )
 _GROWS = {
     Growth.TIME: (
         "run() in {title} keeps getting slower in {engine}, so its cost would depend on how long "
-        "it is measured. Its work has to be the same in every call: reset what it grows."
+        "it is measured. "
+        "It has to do the same work in every call: reset any data that grows from call to call."
     ),
     Growth.MEMORY: (
-        "run() in {title} keeps hundreds of MiB more every second in {engine}, so the garbage "
-        "collector's work would grow until the memory runs out. Release what each call keeps."
+        "run() in {title} retains hundreds of MiB more every second in {engine}, so the garbage "
+        "collector's work would grow until memory runs out. "
+        "Release the data that each call retains."
     ),
 }
 

@@ -33,7 +33,9 @@ def allowed_cores(counts: Sequence[int]) -> Sequence[int | None]:
         return [None]
     available = len(os.sched_getaffinity(0))
     if max(counts) > available:
-        raise BadInput(f"--cores asks for {max(counts)}, and this process may use {available}.")
+        raise BadInput(
+            f"--cores asks for {max(counts)}, but this process may use only {available}."
+        )
     return list(dict.fromkeys(counts))
 
 
@@ -41,8 +43,8 @@ def _require_success(program: str, outcome: Mapping[str, Any]) -> None:
     last_words = quoted(outcome["stderr"].strip(), QUOTED_LINES)
     if outcome.get("untraceable"):
         raise BadInput(
-            "a pipeline hides the failures of its stages, and this machine forbids the ptrace by "
-            "which jitcost sees them. Run it with bash -o pipefail."
+            "a shell pipeline hides the failures of its stages. jitcost detects them with ptrace, "
+            "which this machine forbids. Run the pipeline with bash -o pipefail."
         )
     if outcome["exit"]:
         raise LaunchFailure(f"{program} {ending(outcome['exit'])}.{last_words}")
@@ -50,7 +52,7 @@ def _require_success(program: str, outcome: Mapping[str, Any]) -> None:
         stage, exit_code = outcome["failed_stage"]
         raise LaunchFailure(
             f"in a pipeline of {program}, {stage} {ending(exit_code)}. "
-            f"If that stage may fail, write it as {{ ... || true; }}.{last_words}"
+            f"If that stage is allowed to fail, write it as {{ ... || true; }}.{last_words}"
         )
 
 

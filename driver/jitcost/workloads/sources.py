@@ -146,7 +146,7 @@ def of_path(given: Reference) -> Source:
         _fill_in_javascript(source, file)
     else:
         raise BadInput(
-            f"{file} is no workload. "
+            f"{file} is not a supported workload. "
             "Give a .js, .mjs, .html or .wasm file; compile TypeScript first."
         )
     return source

@@ -78,7 +78,8 @@ class Suite(Workload):
     def require_steps(self, command: str) -> None:
         if "paired" not in self.protocols:
             raise BadInput(
-                f"{command} needs single iterations. Give --workload {self.key}3:{self._root}"
+                f"{command} needs to run the suite one iteration at a time. "
+                f"Give --workload {self.key}3:{self._root}"
             )
 
     def try_on(self, launch: Launcher) -> None:

@@ -97,7 +97,7 @@ def _read_clocks(pid: int) -> _Clocks:
 def run_batch(
     page: Page, operation: str, iterations: int, wait: Callable[[Page], object] = Page.receive
 ) -> Batch:
-    """Has the page run so many iterations by that operation, and times them from outside."""
+    """Has the page run the iterations by that operation, and times them from outside."""
     before = _read_clocks(page.pid)
     page.send(operation, part=0, iterations=iterations)
     wait(page)

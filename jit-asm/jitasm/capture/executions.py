@@ -156,7 +156,7 @@ def read(file: Path) -> Counted | list[Window]:
         return TypeAdapter(Counted | list[Window]).validate_json(file.read_bytes())
     except ValidationError:
         raise CaptureError(
-            f"{file} is damaged. Delete it to read the jitdump beside it without weights."
+            f"{file} is damaged. Delete it to read the jitdump next to it without execution counts."
         ) from None
 
 

@@ -121,9 +121,9 @@ def _require_same_code(file: Path, sha256: str | None) -> None:
         digest = executions.digest(reader)
     if reader.problem or sha256 not in (None, digest):
         raise CaptureError(
-            f"{file} is damaged, or is not the code that {executions.beside(file).name} counts. "
-            "Copy the two again from one capture, or move the counts away to read the code "
-            "without weights."
+            f"{file} is damaged, or does not match the execution counts in "
+            f"{executions.beside(file).name}. Copy both files again from the same capture, or "
+            "move the counts away to read the code without them."
         )
 
 
@@ -139,7 +139,7 @@ def weights_of(file: Path, window: int) -> Weights | None:
     _require_same_code(file, stored.code_sha256)
     if window > stored.horizon:
         raise CaptureError(
-            f"in {file}, cmovs were followed for {stored.horizon} instructions. "
+            f"{file} was captured with a window of {stored.horizon} instructions after each cmov. "
             f"Give --window {stored.horizon} or less, or capture it again with --window {window}."
         )
     return Weights(stored, window)

@@ -86,7 +86,7 @@ _decoder.detail = True
 
 
 def _signed(value: int, bits: int) -> int:
-    """Reads a field of so many bits as two's complement."""
+    """Reads a field of the given width as two's complement."""
     sign = 1 << (bits - 1)
     return (value ^ sign) - sign
 

@@ -126,7 +126,9 @@ class Reader:
         """Reads the file's header, and returns its architecture."""
         header = self._read(_HEADER.size)
         self._require_magic(header)
-        damaged = f"{self._name} is a jitdump whose header is cut or damaged. Capture it again."
+        damaged = (
+            f"{self._name} is a jitdump whose header is truncated or damaged. Capture it again."
+        )
         if len(header) < _HEADER.size:
             raise CaptureError(damaged)
         _, _, size, machine, *_ = _HEADER.unpack(header)
@@ -146,19 +148,19 @@ class Reader:
             if not head:
                 return
             if len(head) < _RECORD.size:
-                self.problem = f"{where} is cut"
+                self.problem = f"{where} is truncated"
                 return
             kind, size, timestamp = _RECORD.unpack(head)
             if not _RECORD.size <= size <= MAX_RECORD_BYTES:
                 allowed = f"{_RECORD.size} bytes to {MAX_RECORD_BYTES >> 20} MiB"
-                self.problem = f"{where} claims {size} bytes; a record has {allowed}"
+                self.problem = f"{where} claims {size} bytes, but a record must have {allowed}"
                 return
             body = self._read(size - _RECORD.size)
             present = len(head) + len(body)
             if present == size:
                 yield where, kind, timestamp, body
             elif not self.problem:
-                self.problem = f"{where} is cut: it claims {size} bytes and has {present}"
+                self.problem = f"{where} is truncated: it claims {size} bytes and has {present}"
 
     def __iter__(self) -> Iterator[Blob]:
         for where, kind, timestamp, body in self._records():

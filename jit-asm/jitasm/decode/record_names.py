@@ -72,5 +72,5 @@ def nearest(name: str, known: Iterable[str]) -> str:
     similar = difflib.get_close_matches(name, names, _MAX_SUGGESTIONS, cutoff=0)
     suggestions = list(dict.fromkeys(containing + similar))[:_MAX_SUGGESTIONS]
     if not suggestions:
-        return "No code there has a name."
-    return f"The nearest: {', '.join(map(repr, suggestions))}."
+        return "None of the captured code has a function name."
+    return f"The closest names are {', '.join(map(repr, suggestions))}."

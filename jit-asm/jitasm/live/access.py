@@ -8,8 +8,8 @@ _YAMA = Path("/proc/sys/kernel/yama/ptrace_scope")
 _REMEDIES_BY_SCOPE = {
     "2": "Yama's ptrace_scope is 2. Allow it with: sudo sysctl kernel.yama.ptrace_scope=1",
     "3": (
-        "Yama's ptrace_scope is 3, which only a reboot lowers: "
-        "boot with kernel.yama.ptrace_scope=1."
+        "Yama's ptrace_scope is 3, which cannot be lowered without a reboot: boot with "
+        "kernel.yama.ptrace_scope=1."
     ),
 }
 _OTHER_REMEDY = (

@@ -58,7 +58,7 @@ class _LocatedLandmark(NamedTuple):
 
 
 def _unknown(what: str) -> CaptureError:
-    return CaptureError(f"this build does not keep {what} where jitcost can find and prove it.")
+    return CaptureError(f"jitcost cannot reliably locate {what} in this build's memory.")
 
 
 def _walk(memory: Memory, address: int, widths: Sequence[int]) -> Iterator[tuple[Chain, int]]:
@@ -181,7 +181,8 @@ def _locate(
     by_tier = {tier_of(blob.name): blob for blob in marked}
     if any(tier not in by_tier for tier in _TIERS):
         raise CaptureError(
-            "the functions by which names are found were not compiled by both Baseline and Ion."
+            "the test functions that jitcost uses to locate function names were not compiled by "
+            "both Baseline and Ion."
         )
     holders = heap.holders(memory, [by_tier["Ion"]])
     scripts = [place for place, _ in holders if _name_chains(memory, place, landmark.name)]

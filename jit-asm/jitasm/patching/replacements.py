@@ -96,7 +96,7 @@ class Replaceable(NamedTuple):
 
 
 def _nops(size: int) -> bytes:
-    """Returns the fewest NOPs that fill so many bytes."""
+    """Returns the fewest NOPs that fill the given number of bytes."""
     whole, rest = divmod(size, _LONGEST_NOP)
     return whole * _NOPS[_LONGEST_NOP] + _NOPS.get(rest, b"")
 
@@ -110,7 +110,7 @@ def _can_join(run: Edit, edit: Edit, flow: Flow) -> bool:
 
 
 def _runs(edits: Iterable[Edit], flow: Flow) -> list[Edit]:
-    """Joins each NOP with the edit that follows it at once, unless a jump leads between the two."""
+    """Joins each NOP with an adjacent edit after it, unless a jump leads between the two."""
     runs: list[Edit] = []
     for edit in sorted(set(edits)):
         if runs and _can_join(runs[-1], edit, flow):
@@ -124,7 +124,7 @@ def _runs(edits: Iterable[Edit], flow: Flow) -> list[Edit]:
 
 
 def _takes_prefixes(code: bytearray, offset: int, count: int) -> bool:
-    """Tells whether so many more prefixes leave the instruction at an offset as it is."""
+    """Tells whether that many more prefixes leave the instruction at an offset as it is."""
     if count > _MOST_PREFIXES:
         return False
     instruction = Flow(bytes(code[offset : offset + LONGEST_INSTRUCTION])).at(0)

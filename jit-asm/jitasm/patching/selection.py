@@ -139,16 +139,16 @@ def _narrowed(selection: Selection, selector: str) -> Selection:
     repeats_function = word == "function" and selection.function
     repeats_window = word in ("window", "adjacent") and selection.window
     if repeats_function or repeats_window:
-        raise ValueError("names two functions or two windows. Give each in a --what-if of its own.")
+        raise ValueError("names two functions or two windows. Use a separate --what-if for each.")
     if colon:
         narrowed = _with_value(selection, word, value.strip())
     else:
         narrowed = _with_word(selection, word)
     if narrowed is None:
         raise ValueError(
-            f"names no sequences. Give all, {', '.join(_CLASSES)}, tier:NAME, idiom:NAME, "
+            f"does not select any guards. Give all, {', '.join(_CLASSES)}, tier:NAME, idiom:NAME, "
             f"adjacent, window:N with N from 1 to {sites.HORIZON}, or function:NAME. "
-            "Join several with +, and end with =lfence to try a fence."
+            "Join several with +, and end with =lfence to replace the guards with a fence."
         )
     return narrowed
 
@@ -164,7 +164,7 @@ def _combined(selectors: Iterable[str], *, fenced: bool) -> Selection:
     if fenced:
         if LFENCE in (selection.kind, *selection.more_kinds):
             raise ValueError(
-                "would put an lfence in place of an lfence. Give lfence alone to remove them."
+                "would replace an lfence with an lfence. To remove the fences, give lfence alone."
             )
         name += f"={LFENCE}"
     return replace(selection, name=name)

@@ -52,7 +52,8 @@ def _installed(request: BuildRequest) -> list[str]:
 def _find(request: BuildRequest) -> Path:
     if request.version:
         raise BadInput(
-            "conda-forge has no Chromium, so no version can be fetched. Name a build with --binary."
+            "jitcost cannot fetch a specific version of Chromium, because conda-forge has no "
+            "Chromium. Give the path of a build with --binary."
         )
     names = [request.binary] if request.binary else _installed(request)
     binaries = [given_binary(name) for name in names]
@@ -60,8 +61,9 @@ def _find(request: BuildRequest) -> Path:
         if not confinement(binary):
             return binary
     raise BadInput(
-        f"{binaries[0]} is a {confinement(binaries[0])}: its confinement hides jitcost's profiles "
-        "and its own processes. Name a plain build, such as Google Chrome's, with --binary."
+        f"{binaries[0]} is a {confinement(binaries[0])}, whose confinement keeps the browser from "
+        "reading jitcost's profiles and hides its processes. "
+        "Give an unconfined build, such as Google Chrome, with --binary."
     )
 
 
@@ -96,7 +98,8 @@ class Chromium(Engine):
         for flag in switches:
             if v8.is_known(flag, self._known):
                 raise BadInput(
-                    f"{flag} is V8's, and Chromium would ignore it. Give --js-flags={flag}."
+                    f"{flag} is a V8 flag, and Chromium would ignore it. "
+                    f"Write it as --js-flags={flag}."
                 )
         js_flags, wanted = v8.configure(asked, values_of_switch(given, JS_FLAGS), self._known)
         unchecked = list(switches)
@@ -105,7 +108,10 @@ class Chromium(Engine):
             entry = varied[name]
             opposite = entry.off if is_on else entry.on
             if defeating := set(switches) & set(opposite):
-                raise BadInput(f"{defeating.pop()} would defeat arm {asked.arm}. Leave it out.")
+                raise BadInput(
+                    f"{defeating.pop()} conflicts with the mitigations of arm {asked.arm}. "
+                    "Remove that flag."
+                )
             switches += entry.on if is_on else entry.off
             wanted[entry.observed] = is_on
         if "--no-sandbox" not in switches:
@@ -122,8 +128,10 @@ class Chromium(Engine):
 
     def capture_notes(self) -> list[str]:
         return [
-            "Chromium runs with --no-sandbox for a capture: "
-            "a sandboxed renderer cannot write its jitdump."
+            (
+                "Chromium runs with --no-sandbox during a capture, because a sandboxed renderer "
+                "cannot write its jitdump."
+            )
         ]
 
     def describe(self) -> list[str]:
@@ -142,7 +150,7 @@ class Chromium(Engine):
         causes = v8.explain(wanted, observed)
         if "site_isolation" in wanted and observed.get("site_isolation") is None:
             causes.append(
-                "Site isolation shows only in a page with cross-site frames: "
-                "use --study site-isolation."
+                "Site isolation can be verified only in a page with cross-site frames: use "
+                "--study site-isolation."
             )
         return causes

@@ -89,7 +89,7 @@ def host_of(page: Page) -> int:
         runner_up_ns = max(used_ns.values(), default=0)
         if most_ns > _LEAST_NS and most_ns > _MARGIN * runner_up_ns:
             return busiest
-    raise LaunchFailure("the renderer that runs the page could not be told from the others")
+    raise LaunchFailure("jitcost could not identify which renderer process runs the page")
 
 
 def _site_isolation(page: Page) -> bool | None:

@@ -151,8 +151,11 @@ class Firefox(Engine):
         if not (cleared and causes):
             return []
         return [
-            f"The prefs for {', '.join(cleared)} read true, but {', '.join(causes)} clears them. "
-            "jitcost overrides that."
+            (
+                f"The prefs for {', '.join(cleared)} are true, but {', '.join(causes)} switches "
+                "those mitigations off in web content. "
+                "jitcost overrides that in the arms that need them."
+            )
         ]
 
     def lacks(self, mitigation: str) -> str:

@@ -58,7 +58,7 @@ def report_on(
     question = {"prefs": prefs, "parameters": jit_options.PARAMETERS, "slot": slot}
     report = in_chrome("observe", question)
     if not report["url"].startswith(page.origin):
-        raise LaunchFailure(f"the browser shows {report['url']}, and not the workload")
+        raise LaunchFailure(f"the browser shows {report['url']} instead of the workload")
     page.pid = report["pid"]
     return report
 
@@ -112,7 +112,7 @@ class FirefoxInstance(Instance):
             time.sleep(_PAUSE_SECONDS)
 
     def start(self) -> None:
-        # These take a fifth of a second, which a study of another engine should not pay.
+        # These take a fifth of a second, which would delay a study of another engine.
         from selenium.webdriver.common.proxy import Proxy, ProxyType
         from selenium.webdriver.firefox.options import Options
         from selenium.webdriver.firefox.remote_connection import FirefoxRemoteConnection

@@ -27,7 +27,7 @@ def _installed() -> Path | None:
         if not packaging:
             return Path(path)
         cache.announce(
-            f"{path} is a {packaging}, which cannot see jitcost's profiles, so it is not used"
+            f"not using {path}: it is a {packaging}, which cannot read jitcost's profiles"
         )
     return None
 
@@ -38,8 +38,9 @@ def _chosen(request: BuildRequest) -> Path:
         binary = given_binary(request.binary)
         if packaging := confinement(binary):
             raise BadInput(
-                f"{binary} is a {packaging}: its confinement hides jitcost's profiles and its own "
-                "processes. Use --browser firefox@VERSION, which fetches a plain build."
+                f"{binary} is a {packaging}, whose confinement keeps the browser from reading "
+                "jitcost's profiles and hides its processes. "
+                "Use --browser firefox@VERSION, which fetches an unconfined build."
             )
         return binary
     installed = None if request.version else _installed()

@@ -89,8 +89,8 @@ def _states(
         stated = {pref: asked.own.prefs[pref] for pref in switches if pref in asked.own.prefs}
         if name in asked.mitigations and not all(stated.values()):
             raise BadInput(
-                f"arm {asked.arm} asks for {name}, and sets {', '.join(stated)} to false. "
-                "Remove one."
+                f"arm {asked.arm} asks for {name}, but also sets {', '.join(stated)} to false. "
+                "Remove one of the two."
             )
         if stated or name in asked.mitigations or not asked.stock:
             states[name] = name in asked.mitigations or any(stated.values())
@@ -116,8 +116,8 @@ def _require_effect(
             )
         if is_met and sets_only_needs and not (asked.stock or has_mitigations):
             raise BadInput(
-                f"{setting}, but has every mitigation off, since it names none. Add stock = true "
-                'for those that Firefox ships with, or mitigations = ["all-jit"].'
+                f"{setting}, but lists no mitigations, so all of them are off. "
+                'Add stock = true for those that Firefox ships with, or mitigations = ["all-jit"].'
             )
 
 
@@ -126,8 +126,8 @@ def _require_undefeated(asked: ArmRequest, needed: Mapping[str, PrefValue]) -> N
     for pref, value in asked.common.prefs.items():
         if needed.get(pref, value) != value:
             raise BadInput(
-                f"{pref}={json.dumps(value)} goes to every arm, and would defeat arm {asked.arm}, "
-                f"which needs it to be {json.dumps(needed[pref])}. "
+                f"{pref}={json.dumps(value)} applies to every arm, and conflicts with arm "
+                f"{asked.arm}, which needs it to be {json.dumps(needed[pref])}. "
                 "Leave it out, or give it to one arm in a study file."
             )
 

@@ -1,1 +1,1 @@
-"""Finds which functions pay for a mitigation, and the time saved by taking its guards out."""
+"""Finds which functions a mitigation slows down, and the time saved by removing its guards."""

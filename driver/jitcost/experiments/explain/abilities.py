@@ -27,7 +27,8 @@ from jitcost.harness.page import Content, Page
 from jitcost.workloads.base import Workload
 
 COMPILES_ANEW = (
-    "This workload compiles its code anew in each iteration, so no instruction of it lasts."
+    "This workload compiles its code again in each iteration, so no machine code lasts long "
+    "enough to be examined."
 )
 
 #: To find the garbage collector, a page allocates batches of objects until it has enough samples.
@@ -103,7 +104,7 @@ def _try_sampling(session: Session, abilities: Abilities) -> None:
     except CaptureError as error:
         abilities.unavailable["samples"] = str(error)
         abilities.unavailable.setdefault(
-            "what_if", "Without samples, nothing shows that the patched code is what ran."
+            "what_if", "Without profiler samples, jitcost cannot confirm that the patched code ran."
         )
 
 
@@ -119,11 +120,11 @@ def _why_no_patching(session: Session) -> str | None:
     recorder = session.instance.recorder(session.page)
     if not isinstance(recorder, FromMemory):
         return (
-            "Harmless replacements are proved only for the sequences of SpiderMonkey, "
-            f"and not of {session.arm.engine.title}."
+            "jitcost can safely remove guards only from SpiderMonkey's code, not from that of "
+            f"{session.arm.engine.title}."
         )
     if not session.arm.sequences():
-        return f"The arm {session.arm.name} adds no sequences to the code."
+        return f"The arm {session.arm.name} adds no guards to the machine code."
     code = recorder.current()
     if not code:
         return "There is no JIT code."
@@ -139,7 +140,7 @@ def _why_no_patching(session: Session) -> str | None:
 def _try_code(session: Session, abilities: Abilities) -> None:
     try:
         if platform.machine() != "x86_64":
-            raise CaptureError("live code is read only on x86-64.")
+            raise CaptureError("jitcost can read the code of a running engine only on x86-64.")
         session.page.call("landmarks", count=_LANDMARK_CALLS)
         session.instance.recorder(session.page).current()
     except (CaptureError, BadInput) as error:

@@ -170,7 +170,7 @@ class Crossover(Instrument[record.ExplainedPart]):
         return min(optimised // _BYTES_FOR_A_STRETCH, _MOST_MORE_STRETCHES)
 
     def _schedule(self, part: Part, iterations: int) -> list[tuple[str, ...]]:
-        """Returns, for each stretch of so many iterations, the variant of each copy."""
+        """Returns, for each stretch of iterations, the variant of each copy."""
         affordable = int(_CELL_SECONDS / (part.iteration_seconds * iterations))
         copies = len(self._cast.copies)
         if not self._variants:

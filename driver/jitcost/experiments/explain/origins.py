@@ -77,7 +77,7 @@ def _markers_from(shares: Mapping[str, Mapping[NativeFunction, float]]) -> Marke
     event_loop = above("frames", _CONSTANT) - layout
     interpreter = (above("parsing", _CONSTANT) & above("sorting", _CONSTANT)) - event_loop
     if not layout or not event_loop:
-        raise CaptureError("this build's stacks cannot be walked.")
+        raise CaptureError("jitcost cannot unwind the call stacks of this build.")
     return (
         dict.fromkeys(layout, LAYOUT)
         | dict.fromkeys(event_loop, EVENT_LOOP)
@@ -88,13 +88,14 @@ def _markers_from(shares: Mapping[str, Mapping[NativeFunction, float]]) -> Marke
 def find_markers(page: Page) -> Markers:
     """Finds a build's markers, or raises CaptureError if the host or the build forbids it."""
     if platform.machine() != "x86_64":
-        raise CaptureError("stacks are walked only on x86-64.")
+        raise CaptureError("jitcost can unwind call stacks only on x86-64.")
     page.load([PAGE / "origins.js"])
     try:
         sampler = StackSampler(page.pid, _HERTZ)
     except OSError as error:
         raise CaptureError(
-            f"stacks need perf_event_open and 2 MiB of locked memory ({error.strerror})."
+            "recording call stacks needs perf_event_open and 2 MiB of locked memory "
+            f"({error.strerror})."
         ) from None
     with closing(sampler):
         kinds: Sequence[str] = page.call("kinds")

@@ -109,7 +109,8 @@ class Explaining(Protocol):
         pair = [self._baseline, self._arm]
         if len(arms) < len(pair) + len(self._without):
             raise JitcostError(
-                "too little memory for all arms of --compiler at once. Close other programs."
+                "not enough memory to run all the arms of --compiler together. "
+                "Close other programs, or leave out --compiler."
             )
         doubled = [*arms, *pair]
         if schedule.capacity(doubled) >= len(doubled):

@@ -323,7 +323,7 @@ class ThreadWatch:
         busy = [thread for thread, share in shares.items() if share > _BUSY_SHARE]
         if sum(shares[thread] for thread in busy) < _COVERED_SHARE:
             raise BadInput(
-                "most of this workload's time is on threads that come and go, "
-                "which explain cannot sample. Start its Workers once, in setup()."
+                "most of this workload's time is spent in short-lived threads, which explain "
+                "cannot sample. Start its Workers once, in setup()."
             )
         return busy

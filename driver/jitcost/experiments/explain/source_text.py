@@ -26,7 +26,7 @@ def _opened_braces(text: str) -> int:
 
 
 def _ends_function(text: str, depth: int) -> bool:
-    """Tells whether a function ends in a line after which so many braces are open."""
+    """Tells whether a function ends in this line, after which `depth` braces are open."""
     return depth <= 0 and ("}" in text or "=>" in text)
 
 

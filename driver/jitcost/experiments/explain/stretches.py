@@ -66,7 +66,7 @@ def latin_square(
 def with_repeats(
     rows: Sequence[tuple[str, ...]], leading: Sequence[str], spare: int, chance: random.Random
 ) -> list[tuple[str, ...]]:
-    """Adds as many whole squares of the `leading` variants as fit into so many `spare` stretches.
+    """Adds as many whole squares of the `leading` variants as fit into the `spare` stretches.
 
     All rows are then shuffled, since code still warms up during a cell, and no variant may come
     later than the others.

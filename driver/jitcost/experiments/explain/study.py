@@ -147,7 +147,7 @@ class ExplainPlan(Plan):
                 least_budget = (self.study.budget_seconds or 0) + lacking_seconds / share
                 minutes = math.ceil(least_budget / 60)
                 raise JitcostError(
-                    f"they are counted only with a --budget of {minutes} min or more."
+                    f"counting the executed guards needs a --budget of {minutes} min or more."
                 )
             try:
                 run_apart(counting, [self._explained])
@@ -180,7 +180,7 @@ class ExplainPlan(Plan):
             except OutOfTime:
                 raise JitcostError(
                     f"the budget left no time to trace {_not_done(tracing, store)}. "
-                    "Go on with --resume."
+                    "Continue with --resume."
                 ) from None
 
     def finish(self, store: Store, run_apart: RunApart, seconds_until: SecondsUntil) -> None:
@@ -208,8 +208,8 @@ def _without_each_class(plan: Plan, surveyor: Surveyor) -> dict[str, Arm]:
             without[entry.sequence] = resolver.arm(ArmSpec.model_validate(spec))
     if not without:
         raise BadInput(
-            f"--compiler leaves out each of {', '.join(CLASSES)} in turn, "
-            f"and {arm.name} adds none. Leave it out."
+            f"--compiler switches off each of {', '.join(CLASSES)} in turn, but {arm.name} adds "
+            "none of them. Leave out --compiler."
         )
     return without
 
@@ -222,7 +222,7 @@ def _require_explainable(plan: Plan) -> None:
         )
     if len(plan.arms) != 2 or plan.arms[0].engine is not plan.arms[1].engine:
         raise BadInput(
-            "explain sets one arm against a baseline in the same build. "
+            "explain compares one arm with a baseline in the same build. "
             "Give --arm B, or --arms A,B."
         )
     workload = plan.protocol.workload
@@ -233,7 +233,7 @@ def _require_explainable(plan: Plan) -> None:
         if workload.content([name]).threaded:
             raise BadInput(
                 f"{name} starts Workers in each iteration, which explain cannot sample. "
-                "Choose --subtests."
+                "Choose other subtests with --subtests."
             )
 
 

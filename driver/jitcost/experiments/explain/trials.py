@@ -71,10 +71,13 @@ def _is_idle(subtest: Subtest, function: str) -> bool:
 
 def _why_idle(callers: Sequence[str]) -> str:
     if not callers:
-        return "Its own code does not run. If it is called, it is inlined: name its caller."
+        return (
+            "This function's own machine code never runs. "
+            "If the function is called, it is inlined, so name its caller instead."
+        )
     where = " and ".join(callers[:_CALLERS_IN_MESSAGE])
     return (
-        f"Its own code does not run: it is inlined into {where}. "
+        f"This function's own machine code never runs, because it is inlined into {where}. "
         f"Try --what-if function:{callers[0]}."
     )
 
@@ -142,7 +145,7 @@ class Chooser:
         if subtest.counts:
             executed = counts.executed(subtest, selection) or 0
             if executed < _LEAST_GUARD_RATE * subtest.counts.instructions:
-                return "No such site is executed in the warm code."
+                return "No matching guard is executed after the warm-up."
         return None
 
     def _trial(
@@ -171,7 +174,7 @@ class Chooser:
         return Trial(experiment, selection, views)
 
     def _top_function(self, subtest: Subtest, estimates: Estimates | None) -> Trial | None:
-        """Returns the trial of the function that pays most, or else that executes most guards."""
+        """Returns the trial of the function that loses most time, or else executes most guards."""
         # These intervals only choose what to try, which cannot wait for three rounds.
         shares = estimates.shares(fewest_rounds=1) if estimates else {}
         keys = list(ranking.ranked(subtest, shares))
