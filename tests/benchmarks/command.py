@@ -34,6 +34,8 @@ _WHOLE_RUNS = 2
 class BenchRequest(Browsing):
     """Run jitcost's own benchmarks. The default one times a study, in whole Octane runs."""
 
+    example = "npm run bench -- --validate"
+
     validate: bool = switch("--validate", "Check the paired protocol for bias and false alarms.")
     agreement: bool = switch(
         "--agreement", "Compare paired with turns, and six arms with two, on all of Octane."

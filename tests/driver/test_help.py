@@ -40,7 +40,7 @@ def test_an_expected_time_that_the_budget_cuts_short_says_so(world):
     lines = forecast.before_measuring(world.plan(rounds=100, budget="10s", shared_core="ignore"))
     assert lines == [
         "Expected time: about 10 s, which is the whole budget.",
-        "The study stops after round 100, or when its budget of 10 s is spent.",
+        "The study stops after its last round, or when its budget of 10 s is spent.",
     ]
 
 

@@ -22,7 +22,10 @@ FAKE = ["matrix", "--browser", "fake", "--workload", "fake"]
         (["matrix", "--resume"], "no study to resume"),
         (["matrix", "--binary", "~nobody-at-all/firefox"], "does not exist"),
         ([*FAKE, "--arms", "none,sbd"], "Did you mean ssbd?"),
-        ([*FAKE, "--study", "attribution", "--arms", "string,index+object"], "shares"),
+        (
+            [*FAKE, "--study", "attribution", "--arms", "string,index+object"],
+            "more than added mitigations",
+        ),
         (["exec", "--", "cat", "caf\udce9"], "not UTF-8"),
         (["exec", "--", "ls -l"], "without a shell"),
         (["asm", "empty.js"], "the file is empty"),

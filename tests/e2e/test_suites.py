@@ -57,7 +57,7 @@ def test_explain_sees_speedometers_steps_and_not_its_loading_and_splits_the_runt
     assert sum(row["cost_pct"]["estimate"] for row in subtest["runtime"]) == pytest.approx(
         runtime["cost_pct"]["estimate"]
     )
-    assert "anew" in document["unavailable"]["what_if"]
+    assert "compiles its code again" in document["unavailable"]["what_if"]
 
 
 def test_a_step_of_speedometer_that_throws_gives_no_number(cli):
@@ -74,7 +74,7 @@ def test_jetstream_in_a_browser_names_what_it_leaves_out_and_measures_workers(cl
         True,
     )
     notes = " ".join(summary["notes"])
-    assert all(words in notes for words in ("lacks their files: Gone.", ": Bad.", "score Average"))
+    assert all(words in notes for words in ("lacks their files: Gone.", ": Bad.", "Average score"))
     [arm] = summary["arms"]
     assert (
         arm["absolute"]["subtests"]["Threads"]
@@ -107,7 +107,7 @@ def test_exact_counts_leave_out_the_preparation(cli):
 def test_cold_times_the_first_iteration_alone(cli):
     options = (*GOOD_IN_A_SHELL, "--arms", "none,index")
     summary = cli.json("matrix", *options, "--cold", "--rounds", 1, "--out", "out")
-    assert (summary["workload"]["name"], "score First" in summary["notes"][0]) == (
+    assert (summary["workload"]["name"], "First score" in summary["notes"][0]) == (
         "JetStream 3 (first runs)",
         True,
     )

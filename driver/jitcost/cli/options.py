@@ -105,7 +105,7 @@ class Studying(Launching, Printing):
     budget: Text = option(
         "TIME",
         "Stop measuring after this long, such as 90s or 2h. "
-        "Default: 30m, or no limit with --rounds.",
+        "Default: 30m, or no limit if the number of rounds is fixed.",
         WHEN,
     )
     out: Path | None = option(
@@ -187,9 +187,9 @@ class Judging(Allowing):
 class Timing(Studying):
     shared_core: Text = option(
         "MODE",
-        "What to do while another hyperthread uses the measuring core: wait (the default) pauses "
-        "until the core is free, ignore measures anyway, and only measures just while the core is "
-        "shared.",
+        "What to do while another hyperthread uses the measuring core. "
+        'With "wait" (the default), pause until the core is free. With "ignore", keep measuring. '
+        'With "only", measure only while the core is shared.',
         WHAT,
     )
 
@@ -206,7 +206,8 @@ class Measuring(Gating, Timing):
     )
     precision: Text = option(
         "PCT",
-        "Stop when every 95% interval is within this many points of its estimate. Default: 1%.",
+        "Stop when every 95% interval is within this many points of its estimate. With a limit "
+        "such as --fail-above, also continue until the verdict is clear. Default: 1%.",
         WHEN,
     )
     quick: bool = switch(

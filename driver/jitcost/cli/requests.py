@@ -65,7 +65,7 @@ class MatrixRequest(WithParent, Judging, Measuring, InEngine):
         "NAME",
         "How the arms share the machine: paired (the default) runs them at the same time on one "
         "core, turns alternates between them, and official runs one at a time and reports the "
-        "suite's own scores.",
+        "suite's own scores. The workload frames always uses official.",
         WHAT,
     )
     cold: bool = switch(
@@ -104,7 +104,7 @@ class GuardsRequest(WithParent, Allowing, InEngine):
     arms: Text = option("NAME", "The arm whose machine code is checked. Default: all-jit.", WHAT)
     workload: Text = option(
         "NAME",
-        "Also check the code of this workload, which can be any that matrix takes. "
+        "Also check the code of this workload, such as octane or your own script. "
         "Default: only the probes, or Octane if you give --subtests or --exact.",
         WHAT,
     )
@@ -179,7 +179,7 @@ class AsmRequest(InEngine):
 
     paths: list[Path] | None = Argument(
         None,
-        metavar="[FILE]...",
+        metavar="FILE",
         help=(
             "Jitdump files to read instead of running an engine. "
             "They may be compressed as .xz or .gz."
@@ -327,8 +327,8 @@ class GuestRequest(Measuring):
 
     inside: Texts = Argument(
         None,
-        metavar="The command to run in each guest, with its options.",
-        help="What runs in each guest.",
+        metavar="-- micro|exec|matrix [OPTION]...",
+        help="The command to run in each guest, with its options.",
     )
     kernel: Texts = option(
         "FILE",
@@ -446,8 +446,8 @@ class FleetStartRequest(OnFleet):
 
     study: Texts = Argument(
         None,
-        metavar="The command to run on each host, with its options.",
-        help="What each host runs.",
+        metavar="-- matrix|exec|micro [OPTION]...",
+        help="The command to run on each host, with its options.",
     )
     pool: bool = switch(
         "--pool", "Divide the study among identical hosts, to get one pooled result sooner."

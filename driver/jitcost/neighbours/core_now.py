@@ -37,7 +37,7 @@ def look() -> CoreNow:
     try:
         gauge = calibration.calibrated(cores)
     except NoGauge as error:
-        return _unknown(f"{error} Studies will measure whether or not the core is shared.")
+        return _unknown(f"{error} Studies will run regardless of whether the core is shared.")
     readings = gauge.look(cores.choices, _LOOK_SECONDS)
     gauge.level.remember()
     if not gauge.level.is_settled:

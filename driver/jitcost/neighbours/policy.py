@@ -29,10 +29,10 @@ _MOST_WAITING_SHARE_OF_BUDGET = 0.5
 _TELL_SECONDS = 2.0
 _SETTLING_LOOK_SECONDS = 0.25
 
-_IGNORED = "With --shared-core ignore, the study measured whether or not the core was shared."
+_IGNORED = "With --shared-core ignore, the study ran regardless of whether the core was shared."
 _RESTLESS = (
-    "Too few samples ran entirely on a free core or entirely on a shared one, so the study "
-    "measured whether or not the core was shared."
+    "Too few samples ran entirely on a free core or entirely on a shared one, "
+    "so the study ran regardless of whether the core was shared."
 )
 
 

@@ -1,4 +1,4 @@
-"""Forecasts how long a study takes: in its plan, and again and again while it runs."""
+"""Forecasts how long a study takes: first in its plan, and then while it runs."""
 
 import math
 from collections.abc import Callable
@@ -57,7 +57,7 @@ def _when_it_stops(plan: Plan) -> str | None:
     if not rule.rounds:
         conditions.append(f"when every 95% interval is within ±{rule.precision_pct:g}")
     elif rule.budget_seconds:
-        conditions.append(f"after round {rule.rounds}")
+        conditions.append("after its last round")
     if rule.budget_seconds:
         conditions.append(f"when its budget of {duration(rule.budget_seconds)} is spent")
     if not conditions:
