@@ -32,7 +32,7 @@ def test_a_local_build_against_itself_without_a_mitigation(cli):
     assert ("index" in function["before"], function["after"]["index"] > 0) == (False, True)
     pasted = cli.run("report", "out", "--format", "review", *gate, code=125).stdout
     assert pasted == (cli.folder / "out/review.md").read_text()
-    assert "without index" in pasted
+    assert "without the index mitigation" in pasted
     assert cli.json("report", "out")["verdict"] == summary["verdict"]
 
 

@@ -25,7 +25,7 @@ from matplotlib.textpath import text_to_path
 
 #: Neighbours differ in lightness, so that they stay apart in grey and under any colour blindness.
 LAYER_COLOURS = {
-    "jit": ["#08306b", "#4292c6", "#c6dbef", "#2171b5", "#9ecae1"],
+    "jit": ["#08306b", "#4292c6", "#c6dbef", "#6a51a3", "#9ecae1"],
     "os": ["#f28e2b", "#8c2d04", "#fdd0a2", "#d94801"],
     "other": ["#737373", "#d9d9d9", "#252525"],
 }
@@ -258,7 +258,8 @@ def _lay_out(drawn: Drawing) -> None:
     figure = drawn.figure
     height = drawn.height + _surrounding_inches(drawn)
     figure.set_size_inches(drawn.width, height)
-    figure.set_layout_engine("constrained", rect=(0, 0, 1, 1 - _header_inches(drawn) / height))
+    under_header = 0, 0, 1, 1 - _header_inches(drawn) / height
+    figure.set_layout_engine("constrained", rect=under_header, w_pad=_MARGIN_INCHES)
     for earlier in [*figure.texts, *figure.legends]:
         earlier.remove()
     if entries := drawn.legend:

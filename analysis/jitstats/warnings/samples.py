@@ -7,7 +7,7 @@ UNVERIFIED = WarningType(
 )
 UNUSABLE = WarningType(
     "unusable_samples",
-    "{count} samples are missing, zero or out of range, and are left out",
+    "samples that are missing, zero or out of range are left out ({count} in all)",
     advice="make the workload report a positive value in every run",
     unfit=True,
 )

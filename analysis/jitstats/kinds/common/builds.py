@@ -29,7 +29,7 @@ def _apart(arms: Sequence[ArmInfo], others: Sequence[ArmInfo]) -> ComparedBuild:
     lacking = _mitigations_of(others) - _mitigations_of(arms)
     # A setting that every arm has is the build's.
     of_build = set.intersection(*map(_settings_of, arms))
-    differences = [f"without {name}" for name in sorted(lacking)]
+    differences = [f"without the {name} mitigation" for name in sorted(lacking)]
     differences += sorted(of_build - _settings_of(others[0]))
     return {"engine": arms[0].engine, "differences": differences}
 

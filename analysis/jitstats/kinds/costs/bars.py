@@ -20,10 +20,12 @@ _THICKNESS = 0.68
 _ROOM_FOR_FIGURES = 0.16
 #: A step that adds more of the JIT's mitigations than this does not name them.
 _MOST_NAMED = 2
-#: A segment's own figure needs this share of the longest bar.
-_ROOM_IN_A_SEGMENT = 0.11
+#: A segment's own figure needs this share of the range that the bars cover.
+_ROOM_IN_A_SEGMENT = 0.1
 #: A segment whose red, green and blue add up to less than this gets white text.
-_DARK = 1.7
+_DARK = 1.65
+#: With fewer bars, the plot still has room for this many, so that a single bar is not huge.
+_FEWEST_ROWS = 2.5
 LEGEND_COLUMNS = 3
 
 
@@ -109,13 +111,13 @@ def _draw_bar(axes: Axes, row: int, bar: Bar, total: Bounds, colours: dict[str, 
             fill=False,
             hatch="///",
             edgecolor="#737373",
-            label="published",
+            label="published range over CPUs",
         )
         figure = f"≈{ends[0]}%" if len(ends) == 1 else f"{ends[0]}–{ends[1]}%"
     if len(ends) > 1:
         axes.plot(ends, [row, row], color="white", linewidth=2.6, solid_capstyle="butt")
-        label = "" if bar.published else "95% interval"
-        axes.plot(ends, [row, row], "k|-", linewidth=1, markersize=7, label=label)
+        colour, label = ("#737373", "") if bar.published else ("black", "95% interval")
+        axes.plot(ends, [row, row], "|-", color=colour, linewidth=1, markersize=7, label=label)
     end = max(total["high"] or total["estimate"], left, 0), row
     axes.annotate(figure, end, (4, 0), textcoords="offset points", va="center", weight="bold")
 
@@ -135,20 +137,30 @@ def _label_segments(axes: Axes, row: int, bar: Bar, colours: dict[str, str], roo
         left += segment.width
 
 
+def _range_covered(bars: Sequence[Bar]) -> float:
+    values = [0.0]
+    for bar in bars:
+        if bar.total:
+            values += [bar.total["estimate"], bar.total["low"] or 0, bar.total["high"] or 0]
+    return max(values) - min(values)
+
+
 def draw(bars: Sequence[Bar], rows_label: str) -> Axes:
     """Draws the bars from top to bottom. `rows_label` says what each row is."""
-    axes = canvas(0.75 + 0.38 * len(bars), grid="x")
+    rows = max(len(bars), _FEWEST_ROWS)
+    axes = canvas(0.75 + 0.38 * rows, grid="x")
     colours = _colours(bars)
-    longest = max((abs(bar.total["estimate"]) for bar in bars if bar.total), default=0)
+    room = _ROOM_IN_A_SEGMENT * _range_covered(bars)
     for row, bar in enumerate(bars):
         if bar.total:
             _draw_bar(axes, row, bar, bar.total, colours)
-            _label_segments(axes, row, bar, colours, _ROOM_IN_A_SEGMENT * longest)
+            _label_segments(axes, row, bar, colours, room)
     axes.set_yticks(range(len(bars)), [on_lines(bar.label) for bar in bars])
     for tick, bar in zip(axes.get_yticklabels(), bars, strict=True):
         tick.set_fontweight("normal" if bar.total else "bold")
     axes.tick_params(axis="y", length=0)
-    axes.set_ylim(len(bars) - 0.5, -0.5)
+    middle = (len(bars) - 1) / 2
+    axes.set_ylim(middle + rows / 2, middle - rows / 2)
     low, high = axes.get_xlim()
     axes.set_xlim(low, high + _ROOM_FOR_FIGURES * (high - low))
     axes.axvline(0, color="black", linewidth=0.8)

@@ -70,12 +70,14 @@ def heatmap(summary: Summary) -> Drawing | None:
         axes.text(column + 0.5, row + 0.5, text, ha="center", va="center", color=colour, size=8.5)
     _label_heatmap(axes, [arm["name"] for arm in arms], subtests)
     caption = (
-        "A value in brackets is not significantly different from zero, "
+        "A value in brackets has not been shown to differ from zero, "
         f"after correcting for testing {len(subtests)} subtests in each arm."
     )
     title = findings.of_subtests(arms)
     drawn = finish(axes, "subtests", title, caption, subtitle=findings.subtitle(summary))
-    return drawn if distinct.all() else with_label(drawn, "Values in brackets are not significant")
+    if distinct.all():
+        return drawn
+    return with_label(drawn, "Values in brackets have not been shown to differ from zero")
 
 
 def by_round(results: Results, summary: Summary) -> Drawing | None:
@@ -107,7 +109,7 @@ def samples(results: Results, summary: Summary) -> Drawing | None:
     subtests = summary["workload"]["subtests"]
     if not arms or len(subtests) < 2:
         return None
-    axes = canvas(0.7 + (0.09 + 0.033 * len(arms)) * len(subtests), grid="x")
+    axes = canvas(max(0.7 + (0.09 + 0.033 * len(arms)) * len(subtests), 1.8), grid="x")
     costs = results.subtest_costs[results.subtest_costs["subtest"].isin(subtests)]
     for index, arm in enumerate(arms):
         of_arm = costs[costs["arm"] == arm["name"]]

@@ -20,6 +20,10 @@ _LONGEST_NAME = 48
 def subtitle(summary: Summary) -> str:
     """Says what was measured, and against what."""
     said = f"{subject(summary)}, {compared_with(summary)}"
+    if summary["core"]["state"] == "own":  # The subject itself names a shared core.
+        said += ", on a core of its own"
+    if "change" in summary:
+        said = f"After the change: {said}"
     return f"{said}. Rough result: too few rounds" if summary["rough"] else said
 
 

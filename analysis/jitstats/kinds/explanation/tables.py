@@ -71,7 +71,9 @@ def _runtime_rows(subtest: SubtestCost) -> list[_PlaceRow]:
     rows = []
     for share in subtest["runtime"]:
         if share["time_pct"] >= _LEAST_SHOWN_TIME_PCT:
-            name = f"  runtime: {share['origin']}" if share["origin"] else "  runtime"
+            name = "  part of the runtime"
+            if share["origin"]:
+                name += f": {share['origin']}"
             cost = plus_minus(share["cost_pct"])
             rows.append(_PlaceRow(name, share["library"], cost, tenths(share["time_pct"])))
     return rows
@@ -144,12 +146,19 @@ def _is_measured_removal(what_if: Saving) -> bool:
     return any(figures)
 
 
+def _removed_guards(what_if: Saving) -> str:
+    if not what_if["class"]:
+        return selected_guards(what_if["name"])
+    guards = names.guards(what_if["class"])
+    return f"{guards} in {names.tier(what_if['tier'])}" if what_if["tier"] else guards
+
+
 def _removal_row(what_if: Saving, cost: Bounds | None) -> list[str]:
     if what_if["name"] == CONTROL:
         removed = "nothing (control)"
         views = [what_if["time_won_pct"] for _ in names.VIEWS]
     else:
-        removed = selected_guards(what_if["name"])
+        removed = _removed_guards(what_if)
         views = [what_if["views"][view] for view in names.VIEWS]
     # A compiler that leaves out all classes saves the whole cost.
     by_compiler = cost if what_if["name"] == "all" else what_if["compiler_won_pct"]
@@ -167,7 +176,8 @@ def _time_saved(title: str, work: SubtestOrTotal) -> Table:
         header.append(_RATE_HEADING)
         for row, rate in zip(rows, rates, strict=True):
             row.append("" if rate is None else rate_text(rate))
-    return Table(f"{title}: time saved by removing guards, in points", header, rows)
+    subject = f"time saved by removing guards, in points ({_NOT_TRIED} was not measured)"
+    return Table(f"{title}: {subject}", header, rows)
 
 
 def _fences(title: str, work: SubtestOrTotal) -> Table:

@@ -132,16 +132,16 @@ def _by_class(rows: Sequence[GuardDifference]) -> str:
     changes: dict[str, int] = {}
     for row in rows:
         changes[row["class"]] = changes.get(row["class"], 0) + abs(row["after"] - row["before"])
-    return ", ".join(f"{number:,} {guard_class}" for guard_class, number in changes.items())
+    return ", ".join(counted(number, f"{guard_class} guard") for guard_class, number in changes.items())
 
 
 def harmless(document: Guards) -> list[str]:
     """Says what changed without being a finding, and which operations one build lacks."""
     sentences = []
     if document["gained"]:
-        sentences.append(f"Guards gained: {_by_class(document['gained'])}.")
+        sentences.append(f"The patched build adds {_by_class(document['gained'])}.")
     if document["removed"]:
-        sentences.append(f"Guards removed with their checks: {_by_class(document['removed'])}.")
+        sentences.append(f"Removed together with their checks: {_by_class(document['removed'])}.")
     if parent := document["parent"]:
         dropped = [name for name in document["absent"] if name not in parent["absent"]]
         if dropped:
