@@ -286,6 +286,8 @@ def test_the_profile_is_consistent_and_weighs_equal_work(noisy):
     ],
 )
 def test_a_damaged_record_is_refused(noisy, tmp_path, damage, said):
+    for stored in noisy.subtests:  # A single file has the cells of one launch.
+        stored.cells = [each.model_copy(update={"round": 1}) for each in stored.cells]
     file = tmp_path / SINGLE_FILE
     file.write_text(noisy.model_dump_json())
     assert Explanation.model_validate_json(file.read_text()) == noisy

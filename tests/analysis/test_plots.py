@@ -97,9 +97,10 @@ def test_withheld_costs_are_not_plotted(tmp_path):
 def test_a_png_is_a_slide_unless_its_rows_need_more_height():
     sizes = []
     for inches in (2, 8):
-        axes = drawing.canvas(inches)
-        axes.set(xlabel="x", ylabel="y")
-        png = drawing.as_png(drawing.finish(axes, "plot", "A long title. " * 9, ""))
-        sizes.append(Image.open(io.BytesIO(png)).size)
+        with drawing.styled():
+            axes = drawing.canvas(inches)
+            axes.set(xlabel="x", ylabel="y")
+            drawn = drawing.finish(axes, "plot", "A long title. " * 9, "")
+        sizes.append(Image.open(io.BytesIO(drawing.as_png(drawn))).size)
     assert sizes[0] == (1920, 1080)
     assert sizes[1][0] == 1920 and sizes[1][1] > 1600

@@ -85,4 +85,4 @@ def test_trends_of_different_subtests_are_told_apart(tmp_path):
     for folder, name in folders.items():
         synthetic.study(folder, {"none": 0, "all-jit": 9}, rounds=3, subtests=(name,), partial=True)
     comparison = document.compare([sources.entry_of(jitstats.load(folder)) for folder in folders])
-    assert [entry["of"][:5] for entry in comparison["trends"]] == ["A of ", "B of "]
+    assert [entry["of"][:8] for entry in comparison["trends"]] == ["Work (A)", "Work (B)"]

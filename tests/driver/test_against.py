@@ -58,7 +58,10 @@ def test_a_mitigation_switched_in_the_parent_is_the_change_and_its_speed_is_not(
     assert summary["change"]["baseline_speed_pct"]["estimate"] == pytest.approx(
         100 * math.expm1(0.2), abs=1
     )
-    assert summary["change"]["before"]["differences"] == ["without the index mitigation", "PARENT=1"]
+    assert summary["change"]["before"]["differences"] == [
+        "without the index mitigation",
+        "PARENT=1",
+    ]
     assert [arm["name"] for arm in summary["arms"]] == ["none", "all-jit"]
     assert summary["parent_arms"][1]["wanted"]["index"] is False
     assert [

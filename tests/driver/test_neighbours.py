@@ -146,7 +146,7 @@ def test_a_study_that_ends_before_the_calibration_claims_no_free_core(world, tmp
     world.core.forget()
     core = summary_of(world.run(tmp_path / "out", **SSBD, budget="10s"))["core"]
     assert (core["state"], core["own_pct_while_measuring"]) == ("unknown", None)
-    assert "calibrated" in core["reason"]
+    assert "before it could tell a free core" in core["reason"]
 
 
 def test_without_a_gauge_the_state_is_unknown_and_nothing_waits(world, tmp_path):

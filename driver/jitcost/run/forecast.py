@@ -6,10 +6,9 @@ from collections.abc import Callable
 from jitcost.core.events import Estimated, Listener, Said
 from jitcost.core.inputs import duration, rough_duration
 from jitcost.run.plan import Plan
-from jitcost.run.rounds import Round, finished_rounds
+from jitcost.run.rounds import Round
 from jitstats.kinds.common import parents
 from jitstats.render.sections import Caution
-from jitstats.stats.estimator import FEWEST_ROUNDS
 from jitstats.stats.intervals import as_json
 from jitstats.store import scrutiny
 from jitstats.store.results import Results
@@ -148,7 +147,8 @@ class Forecast:
         needed = self._seconds() + seconds_left
         if self.guessed_seconds >= _SECONDS_TO_FORECAST and needed > _BEYOND_BUDGET * budget:
             self._has_warned = True
-            has_widths = finished_rounds(results) >= FEWEST_ROUNDS
+            intervals = filter(None, self._plan.watched(results).values())
+            has_widths = any(math.isfinite(interval.half_width) for interval in intervals)
             self._tell(Said(_shortfall(self._plan, budget, needed, has_widths=has_widths)))
 
     def _tell_estimates(

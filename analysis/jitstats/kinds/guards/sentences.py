@@ -132,7 +132,9 @@ def _by_class(rows: Sequence[GuardDifference]) -> str:
     changes: dict[str, int] = {}
     for row in rows:
         changes[row["class"]] = changes.get(row["class"], 0) + abs(row["after"] - row["before"])
-    return ", ".join(counted(number, f"{guard_class} guard") for guard_class, number in changes.items())
+    return ", ".join(
+        counted(number, f"{guard_class} guard") for guard_class, number in changes.items()
+    )
 
 
 def harmless(document: Guards) -> list[str]:
