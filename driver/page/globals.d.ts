@@ -18,6 +18,13 @@ interface Reply {
   hidden?: boolean;
 }
 
+/** Where a shell's commands come from, and where their replies go. */
+interface Conversation {
+  /** Gives a command as JSON, or null after the last. */
+  nextLine(): string | null;
+  answer(reply: Reply): void;
+}
+
 /** Where a user's code is. driver/jitcost/workloads/sources.py makes it. */
 interface Entry {
   form: "script" | "commonjs" | "module" | "page" | "wasm";
@@ -121,6 +128,9 @@ interface Harness {
   polyfills: { names: string[]; body: string }[];
   /** In a shell, it supplies what that file needs before it is loaded. */
   prepareFor?(file: string, locate: (name: string) => string): void;
+  /** In a standalone folder: what takes the driver's place, and the state of the arm. */
+  conversation?: Conversation;
+  wanted: Record<"options" | "variables" | "collector", Record<string, unknown>>;
   host: Host;
   workload: {
     subject?: Subject;

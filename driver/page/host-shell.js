@@ -136,16 +136,23 @@
   if (setPromiseRejectionTrackerCallback) setPromiseRejectionTrackerCallback(trackRejection);
   else setUnhandledRejectionCallback(reportRejection);
 
-  for (let line = readline(); line !== null; line = readline()) {
+  /** @type {Conversation} */
+  const withDriver = {
+    nextLine: () => readline(),
+    answer: (reply) => print(`\njitcost:${JSON.stringify(reply)}`),
+  };
+  const { nextLine, answer } = jitcost.conversation || withDriver;
+
+  for (let line = nextLine(); line !== null; line = nextLine()) {
     /** @type {Reply} */
     let reply = { error: "a promise was never settled" };
-    jitcost.handle(JSON.parse(line)).then((answer) => (reply = answer));
+    jitcost.handle(JSON.parse(line)).then((settled) => (reply = settled));
     do {
       for (const done of settling.splice(0)) done();
       drainJobQueue();
       for (const promise of unhandled) promise.catch(rejected);
       drainJobQueue();
     } while (settling.length);
-    print(`\njitcost:${JSON.stringify(reply)}`);
+    answer(reply);
   }
 })();
