@@ -154,7 +154,7 @@ def test_the_callers_own_jit_options_do_not_reach_the_shell(faulty):
 def test_an_arm_that_is_not_in_force_in_the_copy_is_refused(plan_of):
     plan = plan_of(subtests=["Richards"])
     none, all_jit = plan.arms
-    with pytest.raises(Unverified, match="all-jit is not in force"):
+    with pytest.raises(Unverified, match="all-jit failed verification"):
         standalone.require_possible(
             [replace(all_jit, settings=none.settings)], plan.protocol.workload
         )
