@@ -1,25 +1,33 @@
 """The figures of what the JIT's code holds and executes, and of what removing its guards wins."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping
 from statistics import fmean
 from typing import NamedTuple
 
 from figures.studies import stored
 from figures.writing import engine, markdown, paragraphs, plot, session, source, table, text
 from jitasm.capture.documents import CodeSummary, HotSiteCoverage
+from jitcost.experiments.simulate import champsim
 from jitstats.kinds.capture import figures as capture_figures
 from jitstats.kinds.capture import gadgets as gadget_tables
 from jitstats.kinds.capture import pairs, pairs_figure
 from jitstats.kinds.capture import tables as capture_tables
 from jitstats.kinds.capture.document import ArmOrFile
 from jitstats.kinds.explanation import tables as explanation_tables
+from jitstats.kinds.simulation import points
+from jitstats.kinds.simulation import tables as simulation_tables
 from jitstats.kinds.simulation.stored import simulation_of
 from jitstats.render.drawing import Drawing, styled
-from jitstats.render.numbers import UNAVAILABLE, plus_minus, tenths
+from jitstats.render.numbers import plus_minus, tenths
+from jitstats.render.sections import without_details
 from jitstats.stats.estimator import Bounds
 
 #: The simulated core was fixed with only these subtests in view. The others judge it.
 _TUNED_ON = ["Richards", "DeltaBlue", "Crypto", "RayTrace", "EarleyBoyer"]
+#: The studies that the simulator is checked against: a matrix with all-jit, and an explanation
+#: with the what-if `adjacent`.
+_NATIVE_LOSSES = "firefox-zen3"
+_NATIVE_SPEED_UPS = "time-won"
 
 
 def _octane() -> ArmOrFile:
@@ -95,72 +103,90 @@ def time_won() -> str:
     return paragraphs(*map(markdown, (by_class, fences, by_subtest)), source(study))
 
 
-class _Validation(NamedTuple):
-    """One subtest's loss, and the time that `adjacent` wins, both simulated and measured."""
+class _Check(NamedTuple):
+    """One figure of one subtest: simulated, measured, and guessed from the other subtests."""
 
-    subtest: str
-    simulated_loss: float | None
-    native_loss: Bounds
-    simulated_won: float
-    native_won: Bounds
+    simulated: Bounds | None
+    native: Bounds
+    guess: float
+
+
+#: Checks by subtest.
+_Checks = dict[str, _Check]
+
+
+def _checks(simulated: Mapping[str, Bounds | None], native: Mapping[str, Bounds]) -> _Checks:
+    checks = {}
+    for name, interval in simulated.items():
+        guess = fmean(native[other]["estimate"] for other in simulated if other != name)
+        checks[name] = _Check(interval, native[name], guess)
+    return checks
+
+
+def _against_native() -> tuple[_Checks, _Checks]:
+    """Returns the checks of the loss, and those of the speed-up of `adjacent`."""
+    subtests = simulation_of(stored("simulated").results)["subtests"]
+    losses = {subtest["name"]: points.loss_of(subtest) for subtest in subtests}
+    speed_ups = {subtest["name"]: points.speed_up_of(subtest["what_if"][0]) for subtest in subtests}
+    native_speed_ups = {}
+    for explained in stored(_NATIVE_SPEED_UPS).explanation["subtests"]:
+        for what_if in explained["what_if"]:
+            if what_if["name"] == "adjacent" and what_if["time_won_pct"]:
+                native_speed_ups[explained["name"]] = what_if["time_won_pct"]
+    speed_ups = {name: speed_ups[name] for name in speed_ups if name in native_speed_ups}
+    native_losses = stored(_NATIVE_LOSSES).arms["all-jit"]["subtests"]
+    return _checks(losses, native_losses), _checks(speed_ups, native_speed_ups)
 
 
 class _Errors(NamedTuple):
-    """The simulator's absolute errors over some subtests, in points."""
+    """Absolute errors in points, over the subtests that have a simulated figure."""
 
-    mean_in_loss: float
-    mean_in_won: float
+    mean: float
+    mean_of_guess: float
     worst: float
 
 
-def _against_native() -> list[_Validation]:
-    native_losses = stored("firefox-zen3").arms["all-jit"]["subtests"]
-    explained = {subtest["name"]: subtest for subtest in stored("time-won").explanation["subtests"]}
-    validations = []
-    for subtest in simulation_of(stored("simulated").results)["subtests"]:
-        name = subtest["name"]
-        won = subtest["what_if"][0]["simulated_won_pct"]
-        what_ifs = {what_if["name"]: what_if for what_if in explained[name]["what_if"]}
-        native_won = what_ifs["adjacent"]["time_won_pct"]
-        assert won is not None and native_won, name
-        loss = subtest["simulated_loss_pct"]
-        validations.append(_Validation(name, loss, native_losses[name], won, native_won))
-    return validations
+def _errors(checks: Iterable[_Check]) -> _Errors:
+    of_simulator = []
+    of_guess = []
+    for simulated, native, guess in checks:
+        if simulated:
+            of_simulator.append(abs(simulated["estimate"] - native["estimate"]))
+            of_guess.append(abs(guess - native["estimate"]))
+    return _Errors(fmean(of_simulator), fmean(of_guess), max(of_simulator))
 
 
-def _errors(validations: Sequence[_Validation]) -> _Errors:
-    in_loss = []
-    in_won = []
-    for row in validations:
-        if row.simulated_loss is not None:
-            in_loss.append(abs(row.simulated_loss - row.native_loss["estimate"]))
-        in_won.append(abs(row.simulated_won - row.native_won["estimate"]))
-    return _Errors(fmean(in_loss), fmean(in_won), max(in_loss + in_won))
+def _tuned_on(checks: _Checks) -> _Errors:
+    return _errors(check for name, check in checks.items() if name in _TUNED_ON)
 
 
-def _held_out(validations: Sequence[_Validation]) -> list[_Validation]:
-    return [row for row in validations if row.subtest not in _TUNED_ON]
+def _held_out(checks: _Checks) -> _Errors:
+    return _errors(check for name, check in checks.items() if name not in _TUNED_ON)
 
 
-def _error_row(label: str, validations: Sequence[_Validation]) -> list[str]:
-    errors = _errors(validations)
-    return [label, tenths(errors.mean_in_loss), "", tenths(errors.mean_in_won), ""]
+def _check_cells(check: _Check | None) -> list[str]:
+    return [plus_minus(check.simulated), plus_minus(check.native)] if check else ["", ""]
+
+
+def _error_rows(subtests: str, loss: _Errors, speed_up: _Errors) -> list[list[str]]:
+    guesses = [tenths(loss.mean_of_guess), "", tenths(speed_up.mean_of_guess), ""]
+    return [
+        [f"mean error on {subtests}", tenths(loss.mean), "", tenths(speed_up.mean), ""],
+        ["the same for guessing the mean", *guesses],
+    ]
 
 
 @text
 def simulated_against_native() -> str:
-    validations = _against_native()
+    losses, speed_ups = _against_native()
     rows = []
-    for row in validations:
-        label = f"{row.subtest} (tuned on)" if row.subtest in _TUNED_ON else row.subtest
-        loss = UNAVAILABLE if row.simulated_loss is None else tenths(row.simulated_loss)
-        won = tenths(row.simulated_won)
-        rows.append([label, loss, plus_minus(row.native_loss), won, plus_minus(row.native_won)])
-    tuned_on = [row for row in validations if row.subtest in _TUNED_ON]
-    rows.append(_error_row("mean error on those five", tuned_on))
-    rows.append(_error_row("mean error on the other ten", _held_out(validations)))
+    for name, loss in losses.items():
+        label = f"{name} (tuned on)" if name in _TUNED_ON else name
+        rows.append([label, *_check_cells(loss), *_check_cells(speed_ups.get(name))])
+    rows += _error_rows("those five", _tuned_on(losses), _tuned_on(speed_ups))
+    rows += _error_rows("the other ten", _held_out(losses), _held_out(speed_ups))
     header = ["Subtest", "Simulated loss, %", "Native loss, %"]
-    header += ["Simulated time won", "Native time won"]
+    header += ["Simulated speed-up, %", "Native speed-up, %"]
     parts = [table(header, rows)]
     if warnings := simulation_of(stored("simulated").results)["warnings"]:
         items = [f"- {warning.removeprefix('Warning: ')}" for warning in warnings]
@@ -171,15 +197,21 @@ def simulated_against_native() -> str:
 @text
 def simulator_error() -> str:
     """Returns the table in prefs/champsim.toml that every simulated figure is shown with."""
-    validations = _against_native()
-    held_out = _errors(_held_out(validations))
-    native = stored("firefox-zen3")
+    losses, speed_ups = _against_native()
+    loss = _held_out(losses)
+    speed_up = _held_out(speed_ups)
+    worst = _errors([*losses.values(), *speed_ups.values()]).worst
+    simulator = simulation_of(stored("simulated").results)["simulator"]
+    native = stored(_NATIVE_LOSSES)
     lines = [
         "[error]",
+        f'simulator = "{simulator.get("id", "unknown")}"  # No other build claims this error.',
         f'cpu = "{engine(native)} on {native.summary["machine"]["cpu"]}"',
-        f"loss_points = {tenths(held_out.mean_in_loss)}",
-        f"won_points = {tenths(held_out.mean_in_won)}",
-        f"worst_points = {tenths(_errors(validations).worst)}",
+        f"loss_points = {tenths(loss.mean)}",
+        f"loss_guess_points = {tenths(loss.mean_of_guess)}",
+        f"won_points = {tenths(speed_up.mean)}",
+        f"won_guess_points = {tenths(speed_up.mean_of_guess)}",
+        f"worst_points = {tenths(worst)}",
     ]
     return "\n".join(lines)
 
@@ -208,4 +240,10 @@ def gadgets() -> str:
 
 @text
 def simulated_richards() -> str:
-    return session(stored("simulated-richards"))
+    """Shows the study with today's measured error, if that is of the core which it ran on."""
+    study = stored("simulated-richards")
+    document = simulation_of(study.results)
+    today = champsim.info_of_built(None)
+    if document["simulator"].get("id") == today["id"]:
+        document["simulator"]["error"] = today["error"]
+    return session(study, without_details(simulation_tables.sections(document)))

@@ -3,6 +3,7 @@
 import csv
 import gzip
 import lzma
+import os
 import zlib
 from dataclasses import dataclass, replace
 from io import BufferedIOBase
@@ -15,6 +16,7 @@ from numpy.typing import NDArray
 
 from jitasm import CaptureError
 from jitasm.decode.record_names import function_of
+from jitasm.execution.after_load import hold_back_results
 from jitasm.execution.champsim import RECORD
 
 _Mask = NDArray[np.bool_]
@@ -76,6 +78,11 @@ class Trace:
     def __getitem__(self, which: _Mask | slice) -> "Trace":
         return Trace(**{name: values[which] for name, values in vars(self).items()})
 
+    @property
+    def is_cmov(self) -> _Mask:
+        """Marks every cmov of JIT code, whether or not it is a guard."""
+        return np.asarray((self.kind != "") & (self.kind != "lfence"))
+
     def without_cmovs(self, chosen: _Mask) -> "Trace":
         """Returns the trace of a core that drops the chosen cmovs.
 
@@ -92,6 +99,18 @@ class Trace:
         reads[becomes_mov, 0] = reads[becomes_mov, 1]
         reads[becomes_mov, 1:] = 0
         return replace(self, records=records)
+
+    def with_checks_after_loads(self, chosen: _Mask) -> "Trace":
+        """Returns the trace of a core that runs the chosen guards' checks beside their loads.
+
+        The loads do not wait for the cmov. The instructions that use their results wait for the
+        check instead.
+        """
+        is_replaceable = chosen & (self.without_cmov != "")
+        targets = np.where(is_replaceable, self.records["writes"][:, 0], 0)
+        changed = self.without_cmovs(chosen)
+        hold_back_results(changed.records, targets)
+        return changed
 
     def without_sequences(self, chosen: _Mask) -> "Trace":
         """Returns the trace of code that lacks the chosen sequences. It has fewer records."""
@@ -148,6 +167,15 @@ def _read_records(file: Path, start: int, count: int | None) -> NDArray[np.void]
     with _open_to_read(file) as stream:
         stream.seek(start * RECORD.itemsize)
         return np.frombuffer(stream.read(size), RECORD)
+
+
+def length_of(file: Path) -> int:
+    """Returns the number of records in a trace. Raises CaptureError."""
+    try:
+        with _open_to_read(file) as stream:
+            return stream.seek(0, os.SEEK_END) // RECORD.itemsize
+    except _READ_ERRORS as error:
+        raise CaptureError(f"{file} cannot be read: {error}. Copy it again.") from None
 
 
 def read_trace(file: str | PathLike[str], start: int = 0, count: int | None = None) -> Trace:

@@ -7,7 +7,7 @@ _MORE_REGIONS = "try more --regions"
 UNLIKE_THE_WORK = WarningType(
     "regions_unlike_the_work",
     "the regions of {subtest} are unlike its work ({differences}), "
-    "so it has no loss and no time won",
+    "so it has no loss and no speed-up",
     advice=_MORE_REGIONS,
 )
 FEW_REGIONS_LOST = WarningType(
@@ -18,7 +18,7 @@ FEW_REGIONS_LOST = WarningType(
 MANY_REGIONS_LOST = WarningType(
     "many_regions_lost",
     "in {subtest}, regions for {share:.1%} of the work were not found in every arm, "
-    "so it has no loss and no time won",
+    "so it has no loss and no speed-up",
     advice="check that its work is fixed",
 )
 OTHER_WORK = WarningType(

@@ -298,9 +298,23 @@ class SimulateRequest(InEngine):
     example = "jitcost simulate --browser firefox --subtests Richards"
 
     what_if: Texts = option(
-        "SPEC", "The guards to take out of the last arm's traces, as in explain. Repeatable.", WHAT
+        "SPEC",
+        "The guards to remove from the last arm's traces, as in explain. End with =after-load to "
+        "run their checks beside the loads instead. Repeatable.",
+        WHAT,
     )
-    regions: Number = option("N", "The most regions for each subtest. Default: 12.", WHAT, min=1)
+    detector: Texts = option(
+        "FILE.py",
+        "A file whose function detect(trace) chooses the cmovs to remove. It may end with "
+        "=after-load too. Repeatable.",
+        WHAT,
+    )
+    set: Texts = option(
+        "KEY=A,B", "Also simulate these cores, such as rob_size=64,128,512. Repeatable.", WHAT
+    )
+    regions: Number = option(
+        "N", "Regions for each subtest; up to twice as many if needed. Default: 12.", WHAT, min=1
+    )
     instructions: Number = option(
         "N", "In all traces of an arm and subtest. Default: 6 million.", WHAT, min=1
     )

@@ -1,4 +1,4 @@
-"""Chooses weighted regions of a run as SimPoint does, and finds the same work in another run.
+"""Draws a stratified sample of a run's regions, and finds the same work in another run.
 
 Two arms execute different instructions for the same work, so a place in the work is told by a
 clock that guards do not move. It ticks at each store outside the stack, at each branch backwards,
@@ -25,12 +25,13 @@ _DIMENSIONS = 24
 #: those are laid out.
 _NEAR_BYTES = 4096
 _K_MEANS_ITERATIONS = 30
-#: The passes of coordinate descent over the clusters.
-_SWEEPS = 8
-#: A region may stand for its cluster if it is among this share of the cluster's candidates that
-#: lie nearest to the centre, or among the nearest few.
-_NEAR_CENTRE = 0.75
-_FEWEST_CHOICES = 4
+#: A stratum needs two regions for a variance. The third of each goes to the large strata.
+_LEAST_IN_STRATUM = 2
+_REGIONS_PER_STRATUM = 3
+#: A sample is balanced once its tally is off by no more than this share of each tolerance.
+_BALANCED = 0.4
+#: The most passes over a sample in search of that balance.
+_SWEEPS = 20
 #: Once more than this share of the pieces is used, all may be picked again.
 _MAX_USED = 0.75
 #: Offsets that match within this share of the best are as good as it.
@@ -96,24 +97,37 @@ class Chosen(NamedTuple):
     candidate: int
     #: The share of all intervals that it stands for.
     weight: float
+    stratum: int
 
 
-def _clusters(
-    signatures: Values, candidates: Numbers, count: int, seed: int
-) -> tuple[Numbers, Values]:
-    """Returns each interval's cluster by k-means++, and the centres.
+def _strata(
+    signatures: Values, candidates: Numbers, count: int, chance: np.random.Generator
+) -> Numbers:
+    """Returns each interval's stratum, which is its cluster by k-means++.
 
-    A cluster without a candidate joins the nearest others.
+    A cluster with too few candidates joins the nearest others.
     """
     distinct = len(np.unique(signatures.round(9), axis=0))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # A cluster may end up empty.
         centres, labels = vq.kmeans2(
-            signatures, min(count, distinct), iter=_K_MEANS_ITERATIONS, minit="++", seed=seed
+            signatures, min(count, distinct), iter=_K_MEANS_ITERATIONS, minit="++", seed=chance
         )
-    centres = centres[np.unique(labels[candidates])]
-    nearest, _ = vq.vq(signatures, centres)
-    return nearest.astype(np.int64), centres
+    sizes = np.bincount(labels[candidates], minlength=len(centres))
+    nearest, _ = vq.vq(signatures, centres[sizes >= min(_LEAST_IN_STRATUM, sizes.max())])
+    return np.asarray(nearest, np.int64)
+
+
+def _allocation(shares: Values, available: Numbers, count: int) -> Numbers:
+    """Shares regions out: two to each stratum, and the rest where the variance falls most.
+
+    The strata are taken to vary alike, so this tends to proportional allocation.
+    """
+    taken = np.minimum(available, min(_LEAST_IN_STRATUM, count))
+    while taken.sum() < min(count, available.sum()):
+        gains = shares**2 / (taken * (taken + 1))
+        taken[np.where(taken < available, gains, 0).argmax()] += 1
+    return taken
 
 
 def _tolerances(exact: Values) -> Values:
@@ -127,34 +141,59 @@ def _tolerances(exact: Values) -> Values:
     return np.append(of_classes, of_functions)
 
 
+def _balance(
+    sample: list[Chosen], strata: Numbers, errors: Values, chance: np.random.Generator
+) -> None:
+    """Exchanges regions at random within their strata, until the weighted errors nearly cancel.
+
+    `strata` and `errors` are those of the candidates. An error of 1 is a whole tolerance.
+    """
+    for place in np.tile(chance.permutation(len(sample)), _SWEEPS).tolist():
+        picked = [region.candidate for region in sample]
+        total = np.array([region.weight for region in sample]) @ errors[picked]
+        if np.abs(total).max() <= _BALANCED:
+            return
+        region = sample[place]
+        others = np.setdiff1d(np.flatnonzero(strata == region.stratum), picked)
+        totals = total + region.weight * (errors[others] - errors[region.candidate])
+        better = others[(totals**2).sum(axis=1) < (total**2).sum()]
+        if len(better):
+            sample[place] = region._replace(candidate=int(chance.choice(better)))
+
+
+def _sample(
+    signatures: Values, candidates: Numbers, errors: Values, count: int, chance: np.random.Generator
+) -> list[Chosen]:
+    """Draws a stratified random sample of the candidates, and balances it."""
+    labels = _strata(signatures, candidates, max(count // _REGIONS_PER_STRATUM, 1), chance)
+    shares = np.bincount(labels) / len(labels)
+    strata = labels[candidates]
+    sample = []
+    for stratum, taken in enumerate(_allocation(shares, np.bincount(strata), count).tolist()):
+        drawn = chance.choice(np.flatnonzero(strata == stratum), taken, replace=False)
+        weight = float(shares[stratum]) / taken
+        sample += [Chosen(candidate, weight, stratum) for candidate in drawn.tolist()]
+    _balance(sample, strata, errors, chance)
+    return sorted(sample)
+
+
 def choose(
     signatures: Values, candidates: Numbers, tallies: Values, exact: Values, count: int, seed: int
 ) -> list[Chosen]:
-    """Clusters all intervals by their signatures, and picks one of the `candidates` for each.
+    """Picks `count` of the `candidates`, or up to twice as many if so few are unlike the work.
 
-    SimPoint takes the one nearest to the centre. Here others near it may take its place, where
-    that brings the weighted `tallies` nearer to the `exact` one, by coordinate descent on the
-    squared error. All tallies are for one instruction.
+    The strata are clusters of all intervals' signatures, as in SimPoint. The sample is balanced on
+    the candidates' `tallies`, whose weighted sum is to be near the `exact` one. All tallies are for
+    one instruction.
     """
-    labels, centres = _clusters(signatures, candidates, count, seed)
-    weights = np.bincount(labels) / len(labels)
-    choices = []
-    for cluster, centre in enumerate(centres):
-        members = np.flatnonzero(labels[candidates] == cluster)
-        distances = np.linalg.norm(signatures[candidates[members]] - centre, axis=1)
-        nearest_first = members[distances.argsort(kind="stable")]
-        allowed = max(round(_NEAR_CENTRE * len(members)), _FEWEST_CHOICES)
-        choices.append(nearest_first[:allowed])
-    tolerances = _tolerances(exact)
-    scaled = tallies / tolerances
-    target = exact / tolerances
-    picked = np.array([options[0] for options in choices])
-    for _ in range(_SWEEPS):
-        for cluster, options in enumerate(choices):
-            of_others = weights @ scaled[picked] - weights[cluster] * scaled[picked[cluster]]
-            errors = of_others + weights[cluster] * scaled[options] - target
-            picked[cluster] = options[(errors**2).sum(axis=1).argmin()]
-    return sorted(map(Chosen, picked.tolist(), weights.tolist()))
+    chance = np.random.default_rng(seed)
+    errors = (tallies - exact) / _tolerances(exact)
+    for size in (count, count + count // 2, 2 * count):
+        sample = _sample(signatures, candidates, errors, size, chance)
+        total = sum(region.weight * errors[region.candidate] for region in sample)
+        if np.abs(total).max() <= 1:
+            break
+    return sample
 
 
 def assemble(tallies: Values, exact: Values, instructions: int, held_back: int = 0) -> list[int]:

@@ -1,9 +1,8 @@
 """Makes the document of a simulation from its stored regions and their outcomes."""
 
-import math
 from collections.abc import Sequence
 from pathlib import Path
-from statistics import fmean
+from typing import NamedTuple
 
 from jitstats.kinds.simulation import estimates
 from jitstats.kinds.simulation.document import (
@@ -11,6 +10,7 @@ from jitstats.kinds.simulation.document import (
     SimulatedSubtest,
     Simulation,
     SimulatorInfo,
+    SweepPoint,
     TracedClass,
     TracedFunction,
     WhatIfRun,
@@ -21,13 +21,25 @@ from jitstats.kinds.simulation.record import (
     Outcomes,
     Region,
     Regions,
+    SweptCore,
 )
 from jitstats.kinds.simulation.stored import stored_regions
 from jitstats.render.sections import Caution
-from jitstats.stats.estimator import loss_pct
 from jitstats.store.format import FORMAT, Manifest
 from jitstats.store.results import Results
 from jitstats.warnings import listed, simulations
+
+
+class Simulated(NamedTuple):
+    """What was simulated in a folder."""
+
+    simulator: SimulatorInfo
+    what_if: Sequence[str]
+    #: The outcomes on the core that the simulator was built with.
+    outcomes: Outcomes
+    sweep: Sequence[SweptCore]
+    #: Whether every simulation that was asked for has ended.
+    is_finished: bool
 
 
 def _region(
@@ -49,6 +61,7 @@ def _region(
     return {
         "benchmark": region.benchmark,
         "weight": region.weight,
+        "stratum": region.stratum,
         "left_out": estimates.is_lost(region),
         "traces": {arm: trace.file for arm, trace in region.traces.items()},
         "warm_up": {arm: trace.warm_up for arm, trace in region.traces.items()},
@@ -72,9 +85,23 @@ def _class(rate: ClassRate) -> TracedClass:
     return {"exact_per_1000": rate.exact_per_1000, "traced_per_1000": rate.traced_per_1000}
 
 
+def _point(
+    subtests: Sequence[Regions], manifest: Manifest, what_if: Sequence[str], core: SweptCore
+) -> SweepPoint:
+    """Returns the figures of one subtest, or of the geometric mean of several, on one core."""
+    arm = manifest.arms[-1].name
+    return {
+        "core": core.settings,
+        "simulated_loss": estimates.loss(subtests, core.outcomes, arm, manifest.baseline),
+        "what_if": [estimates.of_what_if(subtests, core.outcomes, name) for name in what_if],
+    }
+
+
 def _subtest(
-    name: str, traced: Regions, manifest: Manifest, what_if: Sequence[str], outcomes: Outcomes
+    name: str, traced: Regions, manifest: Manifest, simulated: Simulated
 ) -> SimulatedSubtest:
+    what_if = simulated.what_if
+    outcomes = simulated.outcomes
     baseline = manifest.baseline
     arms = [estimates.of_arm(traced, outcomes, arm.name, baseline) for arm in manifest.arms]
     return {
@@ -84,21 +111,10 @@ def _subtest(
         "classes": {guard_class: _class(rate) for guard_class, rate in traced.classes.items()},
         "arms": arms,
         "simulated_loss_pct": arms[-1]["simulated_loss_pct"],
-        "what_if": [estimates.of_what_if(traced, outcomes, selection) for selection in what_if],
+        "simulated_loss": arms[-1]["simulated_loss"],
+        "what_if": [estimates.of_what_if([traced], outcomes, selection) for selection in what_if],
+        "sweep": [_point([traced], manifest, what_if, core) for core in simulated.sweep],
     }
-
-
-def _total_loss(subtests: Sequence[SimulatedSubtest], manifest: Manifest) -> float | None:
-    """Returns the loss of the geometric mean, if every subtest of the workload has a loss."""
-    losses = [subtest["simulated_loss_pct"] for subtest in subtests]
-    log_ratios = [-math.log1p(-loss / 100) for loss in losses if loss is not None]
-    if len(log_ratios) != len(manifest.workload.subtests):
-        return None
-    return loss_pct(fmean(log_ratios))
-
-
-def _is_finished(subtest: SimulatedSubtest) -> bool:
-    return all(arm["simulated_ipc"] is not None for arm in subtest["arms"])
 
 
 def _standalone_folders(results: Results) -> list[str]:
@@ -110,13 +126,7 @@ def _standalone_folders(results: Results) -> list[str]:
     return folders
 
 
-def describe(
-    results: Results,
-    what_if: Sequence[str],
-    outcomes: Outcomes,
-    simulator: SimulatorInfo,
-    notes: Sequence[str],
-) -> Simulation:
+def describe(results: Results, simulated: Simulated, notes: Sequence[str]) -> Simulation:
     """Returns the document to store, with paths that are relative to the folder.
 
     `notes` are those of the capture, with its warnings among them.
@@ -132,22 +142,30 @@ def describe(
             plain_notes.append(str(note))
 
     subtests = []
-    for name, traced in stored_regions(results).items():
-        subtest = _subtest(name, traced, manifest, what_if, outcomes)
+    regions = stored_regions(results)
+    for name, traced in regions.items():
+        subtest = _subtest(name, traced, manifest, simulated)
         subtests.append(subtest)
         warnings += estimates.warnings(name, traced, subtest["arms"])
-    if simulator["program"] and not all(_is_finished(subtest) for subtest in subtests):
+    if simulated.simulator["program"] and not simulated.is_finished:
         warnings.append(simulations.UNFINISHED())
 
+    is_all_traced = len(regions) == len(manifest.workload.subtests)
+    whole = list(regions.values()) if is_all_traced else []
+    total = _point(whole, manifest, simulated.what_if, SweptCore({}, simulated.outcomes))
+    loss = total["simulated_loss"]
     warned = listed(warnings)
     return {
         "format": FORMAT,
         "out": ".",
         "baseline": manifest.baseline,
         "arm": manifest.arms[-1].name,
-        "simulator": simulator,
+        "simulator": simulated.simulator,
         "subtests": subtests,
-        "simulated_loss_pct": _total_loss(subtests, manifest),
+        "simulated_loss_pct": loss["estimate"] if loss else None,
+        "simulated_loss": loss,
+        "what_if": total["what_if"],
+        "sweep": [_point(whole, manifest, simulated.what_if, core) for core in simulated.sweep],
         "standalone": _standalone_folders(results),
         "notes": plain_notes,
         "warnings": warned["warnings"],

@@ -1,12 +1,13 @@
-"""From the simulated cycles of a subtest's weighted regions to its losses and its time won."""
+"""From the simulated cycles of weighted regions to losses and speed-ups, with their intervals."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
 from statistics import fmean
 
 from jitstats.kinds.simulation.document import SimulatedArm, SimulatedWhatIf
-from jitstats.kinds.simulation.record import Outcomes, Region, Regions
-from jitstats.stats.estimator import loss_pct
+from jitstats.kinds.simulation.record import Outcomes, Region, Regions, Selected
+from jitstats.stats import sampling
+from jitstats.stats.estimator import Bounds, Estimate, loss_pct
 from jitstats.warnings import Notice, simulations
 
 #: Two arms' regions give no loss if a smaller percentage of their work is the same.
@@ -37,46 +38,47 @@ def _weights(regions: Sequence[Region]) -> list[float]:
     return [region.weight for region in regions]
 
 
-def _log_mean(subtest: Regions, value_of: Callable[[Region], float | None]) -> float | None:
-    """Returns the logarithm of the regions' weighted mean value for one instruction of the lead.
+#: Gives one figure of a region, such as its cycles in one arm, or None if that is not known.
+_Figure = Callable[[Region], float | None]
 
-    It returns None unless every region has a value. A subtest's benchmarks weigh the same, as they
-    do when it is timed.
+
+def _log_ratio(subtest: Regions, above: _Figure, below: _Figure) -> Estimate | None:
+    """Estimates the logarithm of the ratio of two figures in all the work.
+
+    It returns None unless every region has both. A subtest's benchmarks weigh the same, as they do
+    when it is timed.
     """
     kept = [region for region in subtest.regions if not is_lost(region)]
-    logs = []
+    by_benchmark = []
     for benchmark in range(len(subtest.instructions)):
         regions = [region for region in kept if region.benchmark == benchmark]
         if not regions:
             return None
-        rates = []
+        numerators = []
+        denominators = []
         for region in regions:
-            value = value_of(region)
-            if value is None:
+            numerator = above(region)
+            denominator = below(region)
+            if numerator is None or denominator is None:
                 return None
-            rates.append(value / region.traces[subtest.lead].instructions)
-        logs.append(math.log(fmean(rates, _weights(regions))))
-    return fmean(logs)
+            length = region.traces[subtest.lead].instructions
+            numerators.append(numerator / length)
+            denominators.append(denominator / length)
+        strata = [region.stratum for region in regions]
+        by_benchmark.append(sampling.log_ratio(numerators, denominators, _weights(regions), strata))
+    return sampling.mean_of(by_benchmark)
 
 
-def _log_cycles(
-    subtest: Regions, outcomes: Outcomes, arm: str, what_if: str | None = None
-) -> float | None:
+def _cycles(outcomes: Outcomes, arm: str, what_if: str | None = None) -> _Figure:
     def cycles(region: Region) -> float | None:
         outcome = outcomes.get((region.traces[arm].file, what_if))
         return outcome.cycles if outcome else None
 
-    return _log_mean(subtest, cycles)
+    return cycles
 
 
-def _log_instructions(subtest: Regions, arm: str) -> float:
-    return _log_mean(subtest, lambda region: region.traces[arm].instructions) or 0
-
-
-def _loss(slower: float | None, faster: float | None) -> float | None:
-    if slower is None or faster is None:
-        return None
-    return loss_pct(slower - faster)
+def _instructions(arm: str) -> _Figure:
+    return lambda region: region.traces[arm].instructions
 
 
 def _same_work_pct(subtest: Regions, arm: str) -> float:
@@ -84,58 +86,108 @@ def _same_work_pct(subtest: Regions, arm: str) -> float:
     return fmean(shares, _weights(subtest.regions))
 
 
+def _growths_pct(subtest: Regions, arm: str, baseline: str) -> tuple[float, float]:
+    """Returns an arm's instructions above the baseline's, in all the work and in the regions."""
+    exact = fmean(math.log(counts[arm] / counts[baseline]) for counts in subtest.instructions)
+    traced = _log_ratio(subtest, _instructions(arm), _instructions(baseline))
+    return 100 * math.expm1(exact), 100 * math.expm1(traced.value if traced else 0)
+
+
+def _cost(subtest: Regions, outcomes: Outcomes, arm: str, baseline: str) -> Estimate | None:
+    """Estimates log(cycles / baseline's cycles), if the regions of both hold the same work."""
+    exact_pct, traced_pct = _growths_pct(subtest, arm, baseline)
+    same_work_pct = min(_same_work_pct(subtest, arm), _same_work_pct(subtest, baseline))
+    if arm == baseline or not _stand_for_the_work(subtest):
+        return None
+    if same_work_pct < _LEAST_SAME_WORK_PCT or abs(traced_pct - exact_pct) > _MOST_GROWTH_POINTS:
+        return None
+    return _log_ratio(subtest, _cycles(outcomes, arm), _cycles(outcomes, baseline))
+
+
+def _in_percent(costs: Sequence[Estimate | None]) -> Bounds | None:
+    """Returns the share of time that subtests' costs take in the geometric mean, if all have one."""
+    known = [cost for cost in costs if cost is not None]
+    if not known or len(known) < len(costs):
+        return None
+    return sampling.mean_of(known).interval().map(loss_pct).as_json()
+
+
+def loss(subtests: Sequence[Regions], outcomes: Outcomes, arm: str, baseline: str) -> Bounds | None:
+    """Returns an arm's loss in one subtest, or in the geometric mean of several."""
+    return _in_percent([_cost(subtest, outcomes, arm, baseline) for subtest in subtests])
+
+
 def of_arm(subtest: Regions, outcomes: Outcomes, arm: str, baseline: str) -> SimulatedArm:
     """Returns an arm's figures. It has a loss only if its regions match the baseline's."""
-    log_cycles = _log_cycles(subtest, outcomes, arm)
-    log_instructions = _log_instructions(subtest, arm)
-    exact_growth = fmean(
-        math.log(counts[arm] / counts[baseline]) for counts in subtest.instructions
-    )
-    exact_pct = 100 * math.expm1(exact_growth)
-    traced_pct = 100 * math.expm1(log_instructions - _log_instructions(subtest, baseline))
-    same_work_pct = _same_work_pct(subtest, arm)
-
-    is_same_work = min(same_work_pct, _same_work_pct(subtest, baseline)) >= _LEAST_SAME_WORK_PCT
-    grows_alike = abs(traced_pct - exact_pct) <= _MOST_GROWTH_POINTS
-    loss = None
-    if arm != baseline and is_same_work and grows_alike and _stand_for_the_work(subtest):
-        loss = _loss(log_cycles, _log_cycles(subtest, outcomes, baseline))
+    interval = loss([subtest], outcomes, arm, baseline)
+    log_ipc = _log_ratio(subtest, _instructions(arm), _cycles(outcomes, arm))
+    exact_pct, traced_pct = _growths_pct(subtest, arm, baseline)
     return {
         "name": arm,
-        "simulated_loss_pct": loss,
-        "simulated_ipc": None if log_cycles is None else math.exp(log_instructions - log_cycles),
+        "simulated_loss_pct": interval["estimate"] if interval else None,
+        "simulated_loss": interval,
+        "simulated_ipc": math.exp(log_ipc.value) if log_ipc else None,
         "exact_growth_pct": exact_pct,
         "traced_growth_pct": traced_pct,
-        "same_work_pct": same_work_pct,
+        "same_work_pct": _same_work_pct(subtest, arm),
     }
 
 
-def _unavailable(name: str, reason: str, rate: float | None = None) -> SimulatedWhatIf:
-    return {"name": name, "simulated_won_pct": None, "guards_per_1000": rate, "unavailable": reason}
+def _selected_rates(
+    subtests: Sequence[Regions], outcomes: Outcomes, name: str
+) -> dict[str, float] | None:
+    """Returns each count of Selected per 1,000 instructions, or None if a region lacks them."""
+    rates = dict.fromkeys(Selected.model_fields, 0.0)
+    for subtest in subtests:
+        total_weight = len(subtests) * sum(_weights(subtest.regions))
+        for region in subtest.regions:
+            trace = region.traces[subtest.lead]
+            outcome = outcomes.get((trace.file, name))
+            if not outcome or not outcome.selected:
+                return None
+            for key, count in outcome.selected:
+                rates[key] += 1000 * count / trace.instructions * region.weight / total_weight
+    return rates
 
 
-def of_what_if(subtest: Regions, outcomes: Outcomes, name: str) -> SimulatedWhatIf:
-    """Returns the time that a what-if wins in the lead, or why there is no such figure."""
-    rates = []
-    for region in subtest.regions:
-        trace = region.traces[subtest.lead]
-        outcome = outcomes.get((trace.file, name))
-        if not outcome:
-            return _unavailable(name, "It is unfinished.")
-        rates.append(1000 * (outcome.guards or 0) / trace.instructions)
-    if not _stand_for_the_work(subtest):
-        return _unavailable(name, "The regions do not stand for the work.")
-    rate = fmean(rates, _weights(subtest.regions))
-    if not rate:
-        return _unavailable(name, "The regions execute no such guard that can be removed.", rate)
-    with_guards = _log_cycles(subtest, outcomes, subtest.lead)
-    without_guards = _log_cycles(subtest, outcomes, subtest.lead, name)
-    return {
+def _share_pct(part: float, whole: float) -> float | None:
+    return 100 * part / whole if whole else None
+
+
+def _time_saved(subtest: Regions, outcomes: Outcomes, name: str) -> Estimate | None:
+    lead = subtest.lead
+    return _log_ratio(subtest, _cycles(outcomes, lead), _cycles(outcomes, lead, name))
+
+
+def of_what_if(subtests: Sequence[Regions], outcomes: Outcomes, name: str) -> SimulatedWhatIf:
+    """Returns a what-if's speed-up in one subtest or in several, or why there is none."""
+    figures: SimulatedWhatIf = {
         "name": name,
-        "simulated_won_pct": _loss(with_guards, without_guards),
-        "guards_per_1000": rate,
+        "simulated_won_pct": None,
+        "simulated_won": None,
+        "guards_per_1000": None,
+        "taken_pct": None,
+        "precision_pct": None,
+        "recall_pct": None,
         "unavailable": None,
     }
+    rates = _selected_rates(subtests, outcomes, name)
+    if not subtests or rates is None:
+        figures["unavailable"] = "Not all of its regions have been simulated."
+        return figures
+    if not all(map(_stand_for_the_work, subtests)):
+        figures["unavailable"] = "The regions do not represent the work."
+        return figures
+    figures["guards_per_1000"] = rates["taken"]
+    figures["taken_pct"] = _share_pct(rates["taken"], rates["chosen"])
+    figures["precision_pct"] = _share_pct(rates["chosen_guards"], rates["chosen"])
+    figures["recall_pct"] = _share_pct(rates["chosen_guards"], rates["all_guards"])
+    if not rates["taken"]:
+        figures["unavailable"] = "The regions execute no such guard that can be removed."
+    elif won := _in_percent([_time_saved(subtest, outcomes, name) for subtest in subtests]):
+        figures["simulated_won"] = won
+        figures["simulated_won_pct"] = won["estimate"]
+    return figures
 
 
 def warnings(name: str, subtest: Regions, arms: Sequence[SimulatedArm]) -> Iterator[Notice]:

@@ -1,11 +1,14 @@
 """What `simulate` traced and what the simulator made of it, as both are stored."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from pydantic import BaseModel, NonNegativeInt, PositiveFloat, PositiveInt
 
 #: The file that holds one subtest's Regions.
 REGIONS = "regions.json"
+#: The end of the name of a what-if whose checks run beside the loads.
+AFTER_LOAD = "=after-load"
 
 
 class RegionTrace(BaseModel):
@@ -22,6 +25,8 @@ class Region(BaseModel):
     benchmark: NonNegativeInt
     #: The share of the lead's instructions that the region stands for.
     weight: PositiveFloat
+    #: The stratum of its benchmark that it was drawn from.
+    stratum: NonNegativeInt = 0
     traces: dict[str, RegionTrace] = {}
 
 
@@ -55,6 +60,18 @@ class Regions(BaseModel):
     differences: list[str]
 
 
+class Selected(BaseModel):
+    """What a what-if chose among the executed instructions of one region."""
+
+    chosen: NonNegativeInt
+    #: Of those, the ones that have a proved replacement, and so were changed.
+    taken: NonNegativeInt
+    #: Of those chosen, the ones that the classifier calls guards.
+    chosen_guards: NonNegativeInt
+    #: The guards of the whole region.
+    all_guards: NonNegativeInt
+
+
 class Outcome(BaseModel):
     """The result of simulating one trace."""
 
@@ -62,10 +79,19 @@ class Outcome(BaseModel):
     cycles: PositiveFloat | None
     warm_up: NonNegativeInt
     instructions: PositiveInt
-    #: Only a what-if has guards, and then perhaps a file.
-    guards: NonNegativeInt | None = None
+    #: The settings in which its core differs from the one that the simulator was built with.
+    core: dict[str, int] = {}
+    #: Only a what-if has selected anything, and then perhaps has a file.
+    selected: Selected | None = None
     file: str | None = None
 
 
 #: Outcomes by the file of a trace, and by the name of a what-if or None.
 Outcomes = Mapping[tuple[str, str | None], Outcome]
+
+
+class SweptCore(NamedTuple):
+    """One core of a sweep: what --set gave it, and the outcomes on it."""
+
+    settings: dict[str, int]
+    outcomes: Outcomes

@@ -7,7 +7,7 @@ import pandas as pd
 
 from jitstats.kinds.capture.report import CaptureReport, code_sections
 from jitstats.kinds.common.summary import summarize
-from jitstats.kinds.simulation import tables
+from jitstats.kinds.simulation import curves, points, tables
 from jitstats.kinds.simulation.document import Simulation
 from jitstats.kinds.simulation.stored import simulation_of
 from jitstats.render.sections import Heading, Section
@@ -32,7 +32,12 @@ class SimulationReport(CaptureReport):
 
     def page_sections(self) -> list[Section]:
         code = code_sections(self.code, self.summary)
-        return [*tables.sections(self.simulation), Heading("The code"), *code]
+        answer, *rest = tables.sections(self.simulation)
+        return [answer, *curves.galleries(self.simulation), *rest, Heading("The code"), *code]
 
     def data(self) -> dict[str, pd.DataFrame]:
-        return {**super().data(), "regions": pd.DataFrame(tables.region_rows(self.simulation))}
+        data = super().data()
+        data["regions"] = pd.DataFrame(tables.region_rows(self.simulation))
+        if self.simulation["simulator"]["program"]:
+            data["simulated"] = pd.DataFrame(points.rows(self.simulation))
+        return data

@@ -47,6 +47,10 @@ def located(stored: Simulation, folder: Path) -> Simulation:
     document = copy.deepcopy(stored)
     document["out"] = str(folder)
     document["standalone"] = [now(path) for path in stored["standalone"]]
+    if "detectors" in stored:
+        document["detectors"] = {name: now(path) for name, path in stored["detectors"].items()}
+    if "earlier" in stored:
+        document["earlier"] = [now(path) for path in stored["earlier"]]
     for subtest in document["subtests"]:
         for region in subtest["regions"]:
             region["traces"] = {arm: now(path) for arm, path in region["traces"].items()}
@@ -56,8 +60,8 @@ def located(stored: Simulation, folder: Path) -> Simulation:
     return document
 
 
-def simulation_of(results: Results) -> Simulation:
-    """Returns what `simulate --json` printed, with the paths that its files have now."""
+def stored_document(results: Results) -> Simulation:
+    """Returns the document as the folder holds it."""
     sha256 = results.manifest.files.get(SIMULATION)
     if not sha256:
         raise ResultsError(
@@ -66,6 +70,15 @@ def simulation_of(results: Results) -> Simulation:
         )
     content = files.attached(results.folder, SIMULATION, sha256)
     try:
-        return located(validated(json.loads(content), _SIMULATION), results.folder)
+        return validated(json.loads(content), _SIMULATION)
+    except ValueError as error:
+        raise Damaged(f"{results.folder / SIMULATION} is damaged ({error})") from None
+
+
+def simulation_of(results: Results) -> Simulation:
+    """Returns what `simulate --json` printed, with the paths that its files have now."""
+    document = stored_document(results)
+    try:
+        return located(document, results.folder)
     except ValueError as error:
         raise Damaged(f"{results.folder / SIMULATION} is damaged ({error})") from None

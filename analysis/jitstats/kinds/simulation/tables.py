@@ -3,10 +3,16 @@
 Every simulated figure is called so, and comes with the simulator's error.
 """
 
+from collections.abc import Sequence
+
 from jitstats.kinds.common.titles import selected_guards, source_place
-from jitstats.kinds.simulation.document import SimulatedSubtest, Simulation
-from jitstats.render.numbers import UNAVAILABLE, tenths
+from jitstats.kinds.simulation import accuracy, points
+from jitstats.kinds.simulation.document import SimulatedSubtest, SimulatedWhatIf, Simulation
+from jitstats.kinds.simulation.record import AFTER_LOAD
+from jitstats.render.numbers import UNAVAILABLE, bounds, plus_minus, tenths
 from jitstats.render.sections import Answer, Caution, Section, Table, as_detail
+from jitstats.stats.estimator import Bounds
+from jitstats.stats.intervals import ends
 
 #: A function with a smaller percentage of the work gets no row.
 _LEAST_SHOWN_PCT = 5
@@ -18,24 +24,24 @@ def _figure(value: float | None) -> str:
     return UNAVAILABLE if value is None else tenths(value)
 
 
-def _error_sentence(document: Simulation) -> str:
-    error = document["simulator"]["error"]
-    if not error:
-        return "How far this build of ChampSim is from a real CPU has not been measured."
-    return (
-        f"Against {error['cpu']}, this simulator's mean error was {error['loss_points']:g} points "
-        f"in a subtest's loss and {error['won_points']:g} in time won. "
-        f"Its largest in either was {error['worst_points']:g}."
-    )
+def _percent(interval: Bounds) -> str:
+    span = f" ({bounds(interval)})" if ends(interval) else ""
+    return f"{tenths(interval['estimate'])}%{span}"
 
 
-def _gain_clauses(subtest: SimulatedSubtest) -> list[str]:
-    clauses = []
-    for what_if in subtest["what_if"]:
-        won = what_if["simulated_won_pct"]
-        if won is not None:
-            clauses.append(f"removing {selected_guards(what_if['name'])} wins {tenths(won)} points")
-    return clauses
+def _speed_up_sentence(document: Simulation, what_if: SimulatedWhatIf, won: Bounds) -> str:
+    name = what_if["name"].removesuffix(AFTER_LOAD)
+    guards = selected_guards(name)
+    if what_if["name"] in document.get("detectors", {}):
+        guards = f"the cmovs that {name} chooses"
+    change = f"Removing {guards}"
+    if what_if["name"].endswith(AFTER_LOAD):
+        change = f"Checking after the load, for {guards},"
+    sentence = f"{change} saves {_percent(won)} of the time"
+    taken_pct = what_if.get("taken_pct")
+    if taken_pct is not None and tenths(taken_pct) != tenths(100):
+        sentence += f"; only {tenths(taken_pct)}% of them could be taken"
+    return f"{sentence}."
 
 
 def answer(document: Simulation) -> str:
@@ -43,47 +49,79 @@ def answer(document: Simulation) -> str:
     if not document["simulator"]["program"]:
         count = sum(len(subtest["regions"]) for subtest in subtests)
         return f"{count} weighted regions were traced in each arm, and nothing was simulated."
-    loss = document["simulated_loss_pct"]
-    clauses = []
-    if loss is not None:
+    if loss := points.loss_of(document):
         work = subtests[0]["name"] if len(subtests) == 1 else f"{len(subtests)} subtests"
-        clauses.append(f"{document['arm']} costs {tenths(loss)}% on {work}")
-    if len(subtests) == 1:
-        clauses += _gain_clauses(subtests[0])
-    sentences = []
-    if clauses:
-        sentences.append(f"Simulated, {', and '.join(clauses)}.")
-    if loss is None:
-        sentences.append(
-            "There is no loss in all: that takes two arms, with the same work in each, "
+        sentences = [f"In simulation, {document['arm']} costs {_percent(loss)} on {work}."]
+    else:
+        sentences = [
+            "There is no overall simulated loss, which needs two arms that do the same work "
             "in every subtest."
-        )
-    sentences.append(_error_sentence(document))
-    return " ".join(sentences)
+        ]
+    whole = subtests[0]["what_if"] if len(subtests) == 1 else document.get("what_if", [])
+    for what_if in whole:
+        if won := points.speed_up_of(what_if):
+            sentences.append(_speed_up_sentence(document, what_if, won))
+    return " ".join([*sentences, *accuracy.sentences(document["simulator"])])
 
 
-def _simulated_cells(subtest: SimulatedSubtest) -> dict[str, str]:
-    """Returns a subtest's simulated figures, by the heading of their column."""
-    cells = {}
-    for arm in subtest["arms"][1:]:
-        cells[f"loss of {arm['name']}, %"] = _figure(arm["simulated_loss_pct"])
-    for what_if in subtest["what_if"]:
-        cells[f"won by --what-if {what_if['name']}"] = _figure(what_if["simulated_won_pct"])
-    for arm in subtest["arms"]:
-        ipc = arm["simulated_ipc"]
-        cells[f"IPC of {arm['name']}"] = f"{ipc:.2f}" if ipc else UNAVAILABLE
-    return cells
+def _speed_up_cells(what_ifs: Sequence[SimulatedWhatIf]) -> dict[str, str]:
+    return {
+        f"speed-up of {what_if['name']}, %": plus_minus(points.speed_up_of(what_if))
+        for what_if in what_ifs
+    }
+
+
+def _table(title: str, rows: Sequence[dict[str, str]], names: int = 1) -> Table:
+    """Makes a table of rows whose cells go by their column's heading. The first few are names."""
+    header = list(rows[0]) if rows else []
+    cells = [list(row.values()) for row in rows]
+    return Table(title, header, cells, range(names, len(header)))
 
 
 def _simulated(document: Simulation) -> Table:
-    header = ["subtest"]
     rows = []
     for subtest in document["subtests"]:
-        cells = _simulated_cells(subtest)
-        header = ["subtest", *cells]
-        rows.append([subtest["name"], *cells.values()])
+        row = {"subtest": subtest["name"]}
+        for arm in subtest["arms"][1:]:
+            row[f"loss of {arm['name']}, %"] = plus_minus(points.loss_of(arm))
+        row |= _speed_up_cells(subtest["what_if"])
+        for arm in subtest["arms"]:
+            ipc = arm["simulated_ipc"]
+            row[f"IPC of {arm['name']}"] = f"{ipc:.2f}" if ipc else UNAVAILABLE
+        rows.append(row)
     title = "Simulated in ChampSim: cycles for equal work. IPC is not comparable between arms"
-    return Table(title, header, rows)
+    return _table(title, rows)
+
+
+def _selections(document: Simulation) -> Table:
+    rows = []
+    for subtest in document["subtests"]:
+        for what_if in subtest["what_if"]:
+            rate = what_if["guards_per_1000"]
+            if rate is None or "taken_pct" not in what_if:
+                continue
+            row = {
+                "subtest": subtest["name"],
+                "what-if": what_if["name"],
+                "precision, %": _figure(what_if["precision_pct"]),
+                "recall, %": _figure(what_if["recall_pct"]),
+                "taken, %": _figure(what_if["taken_pct"]),
+                "taken per 1,000 instructions": f"{rate:.2f}",
+            }
+            rows.append(row)
+    title = 'What was chosen, against the classifier ("taken": it has a proved replacement)'
+    return _table(title, rows, names=2)
+
+
+def _sweep(document: Simulation) -> Table:
+    rows = []
+    for scope in points.scopes(document):
+        for point in scope.points:
+            row = {"subtest": scope.name, "core": points.core_label(point, document)}
+            if len(document["subtests"][0]["arms"]) > 1:
+                row[f"loss of {document['arm']}, %"] = plus_minus(point["simulated_loss"])
+            rows.append(row | _speed_up_cells(point["what_if"]))
+    return _table(f"Simulated on other cores. {accuracy.OF_OTHER_CORES}", rows, names=2)
 
 
 def _check_rows(subtest: SimulatedSubtest) -> list[list[str]]:
@@ -122,6 +160,7 @@ def region_rows(document: Simulation) -> list[dict[str, object]]:
                 "subtest": subtest["name"],
                 "region": number,
                 "benchmark": region["benchmark"],
+                "stratum": region.get("stratum"),
                 "weight": region["weight"],
                 "left_out": region["left_out"],
             }
@@ -142,6 +181,9 @@ def _tables(document: Simulation) -> list[Table]:
     shown = []
     if document["simulator"]["program"]:
         shown.append(_simulated(document))
+    if document.get("sweep"):
+        shown.append(_sweep(document))
+    shown.append(_selections(document))
     shown.append(as_detail(_checks(document)))
     return [table for table in shown if table.rows]
 
@@ -152,17 +194,21 @@ def _remarks(document: Simulation) -> list[str]:
         for what_if in subtest["what_if"]:
             if reason := what_if["unavailable"]:
                 lines.append(f"No figure for {what_if['name']} in {subtest['name']}. {reason}")
+    if "simulated_loss" in document and document["simulator"]["program"]:
+        lines.append(accuracy.OF_INTERVALS)
     if document["simulator"]["program"]:
         lines.append(
-            "ChampSim has no wrong path and no fences: it shows no lfence's cost, "
-            "nor that a design is safe."
+            "ChampSim models neither wrong paths nor fences, so it cannot show what an lfence "
+            "costs, or that a design is safe."
         )
     else:
         lines.append(
             "simulation.json gives each trace's weight, warm-up and length. "
             "To simulate them, add --resume."
         )
-    lines += [f"{folder} runs by itself. It has not met gem5." for folder in document["standalone"]]
+    lines += [f"{folder} runs by itself. It is untested with gem5." for folder in document["standalone"]]
+    if earlier := document.get("earlier"):
+        lines.append(f"The figures of earlier runs are kept in {', '.join(earlier)}.")
     return [*lines, *document["notes"], *map(Caution, document["warnings"])]
 
 

@@ -5,12 +5,18 @@ import os
 import re
 import shutil
 import sys
+from collections.abc import Mapping
 from pathlib import Path
+from typing import cast
 
 from jitcost.core.errors import BadInput, JitcostError, quoted
+from jitcost.core.fingerprint import Fingerprint
+from jitcost.experiments.simulate import cores
 from jitcost.harness.programs import ask
 from jitcost.setup import cache, conda, repositories, system
 from jitcost.study.mitigations import data
+from jitstats.kinds.simulation.document import SimulatorAccuracy, SimulatorInfo
+from jitstats.kinds.simulation.points import core_name
 from specctl.tree import Tree
 
 #: ChampSim's header-only libraries, with their versions. It would otherwise take them from vcpkg.
@@ -52,10 +58,16 @@ def _build(build: cache.Build, source: Path, configuration: str) -> None:
     shutil.rmtree(work)
 
 
-def built(*, install: bool) -> Path:
-    """Returns the pinned ChampSim's program, and compiles it if the cache has none."""
+def _build_id() -> str:
+    """Returns a digest of all that goes into the build: the source, its edits and the core."""
     settings = data("champsim")
     configuration = json.dumps(settings["core"])
+    return cache.digest(repositories.CHAMPSIM.commit, configuration, str(settings["edits"]))
+
+
+def built(*, install: bool) -> Path:
+    """Returns the pinned ChampSim's program, and compiles it if the cache has none."""
+    configuration = json.dumps(data("champsim")["core"])
 
     def make(build: cache.Build) -> None:
         missing = [name for name in ("g++", "make") if not shutil.which(name)]
@@ -66,9 +78,8 @@ def built(*, install: bool) -> Path:
             system.require(missing, "building ChampSim", install=install)
         _build(build, repositories.CHAMPSIM.checkout(), configuration)
 
-    key = cache.digest(repositories.CHAMPSIM.commit, configuration, str(settings["edits"]))
-    folder = cache.ensure(f"champsim-{key}", "ChampSim, which takes minutes to compile,", make)
-    return folder / "champsim"
+    what = "ChampSim, which takes minutes to compile,"
+    return cache.ensure(f"champsim-{_build_id()}", what, make) / "champsim"
 
 
 def given(path: Path) -> Path:
@@ -81,11 +92,39 @@ def given(path: Path) -> Path:
     return program.absolute()
 
 
-def cycles(program: Path, trace: Path, warm_up: int, instructions: int) -> float:
-    """Returns the cycles for exactly those instructions after the warm-up.
+def info_of_built(program: Path | None) -> SimulatorInfo:
+    """Describes the pinned ChampSim. It has an error only if this very build was checked."""
+    settings = data("champsim")
+    error = dict(settings.get("error", {}))
+    was_checked = error.pop("simulator", None) == _build_id()
+    return {
+        "program": str(program) if program else None,
+        "error": cast(SimulatorAccuracy, error) if was_checked else None,
+        "id": _build_id(),
+        "core": settings["core"],
+        "settings": cores.defaults(),
+    }
+
+
+def info_of_given(program: Path | None) -> SimulatorInfo:
+    """Describes the user's own build, whose core is unknown."""
+    return {
+        "program": str(program) if program else None,
+        "error": None,
+        "id": cache.digest(Fingerprint([program]).sha256) if program else None,
+        "core": None,
+        "settings": {},
+    }
+
+
+def cycles(
+    program: Path, trace: Path, warm_up: int, instructions: int, settings: Mapping[str, int]
+) -> float:
+    """Returns the cycles for exactly those instructions after the warm-up, with those settings.
 
     ChampSim may retire a few more, so its cycles are scaled.
     """
+    variables = {cores.variable(key): str(value) for key, value in settings.items()}
     with Tree() as scratch:
         statistics = scratch.folder / "statistics.json"
         options = [
@@ -94,16 +133,24 @@ def cycles(program: Path, trace: Path, warm_up: int, instructions: int) -> float
             f"--simulation-instructions={instructions}",
             f"--json={statistics}",
         ]
-        output = ask([program, *options, trace.absolute()], _TIMEOUT_SECONDS)
+        output = ask([program, *options, trace.absolute()], _TIMEOUT_SECONDS, variables)
         try:
             [core] = json.loads(statistics.read_bytes())[0]["roi"]["cores"]
             retired = int(core["instructions"])
             spent = int(core["cycles"])
         except (OSError, ValueError, LookupError, TypeError):
+            on_core = f" with {core_name(settings)}" if settings else ""
             last_words = quoted("".join(output).strip(), _LINES_IN_MESSAGE)
             raise JitcostError(
-                f"{program} gave no statistics of one core for {trace}:{last_words}"
+                f"{program} gave no statistics of one core for {trace}{on_core}:{last_words}"
             ) from None
+    printed = "\n".join(output).splitlines()
+    for name, value in variables.items():
+        if f"{name}={value}" not in printed:
+            raise JitcostError(
+                f"{program} did not confirm {name}={value}, so its result is not used. "
+                "Restore the edits in prefs/champsim.toml."
+            )
     if spent <= 0 or abs(retired - instructions) > _RETIRED_TOLERANCE * instructions:
         raise JitcostError(
             f"{program} retired {retired:,} of {instructions:,} instructions of {trace}. Check it."

@@ -21,12 +21,8 @@ WARM_UP_INTERVALS = 4
 #: A stretch is run in steps of whole iterations, at whose beginnings all clocks are set alike.
 _MOST_STEPS = 32
 _LEAST_INTERVALS_IN_STEP = 50
-#: About this many intervals become candidates by chance.
-_CANDIDATES_BY_CHANCE = 200
-#: An interval also does if its signature is this far from those of all candidates so far. Each
-#: time, the distance grows by a factor.
-_NOVEL_DISTANCE = 0.4
-_NOVEL_DISTANCE_GROWTH = 1.01
+#: About this many intervals become candidates, all with the same chance.
+_CANDIDATES = 300
 #: An interval with fewer ticks could not be found again.
 _FEWEST_TICKS = 50
 #: Another arm's region is looked for within a margin of intervals, which grows by a share of those
@@ -137,33 +133,22 @@ def gather(
 ) -> tuple[Values, list[Candidate]]:
     """Returns every interval's signature, and the candidates, each kept with its warm-up."""
     chance = np.random.default_rng(seed)
-    probability = _CANDIDATES_BY_CHANCE * recording.length / warm.instructions
+    probability = _CANDIDATES * recording.length / warm.instructions
     recent: deque[RecordedInterval] = deque(maxlen=WARM_UP_INTERVALS + 1)
     signatures: list[Values] = []
     candidates: list[Candidate] = []
-    novel_distance = _NOVEL_DISTANCE
-
-    def is_novel(signature: Values) -> bool:
-        if not candidates:
-            return True
-        known = np.array([signatures[candidate.position] for candidate in candidates])
-        return bool(np.linalg.norm(known - signature, axis=1).min() >= novel_distance)
 
     def take(interval: RecordedInterval) -> None:
-        nonlocal novel_distance
         recent.append(interval)
         is_end_of_step = len(interval.burst.accesses) < recording.length / 2
         if is_end_of_step:
             return
-        signature = recording.describer.signature(interval.burst.path)
-        signatures.append(signature)
+        signatures.append(recording.describer.signature(interval.burst.path))
         has_warm_up = len(recent) > WARM_UP_INTERVALS
         if not has_warm_up or interval.end_tick - interval.first_tick < _FEWEST_TICKS:
             return
         if chance.random() > probability:
-            if not is_novel(signature):
-                return
-            novel_distance *= _NOVEL_DISTANCE_GROWTH
+            return
         position = len(signatures) - 1
         candidates.append(Candidate(position, interval.step, interval.number, interval.first_tick))
         for earlier in recent:

@@ -1,153 +1,199 @@
 """Runs ChampSim on every region of a folder, side by side, and keeps each result as it comes."""
 
+import json
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
+from threading import Event
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import ValidationError
 
-from jitasm.decode.record_names import Function
-from jitasm.patching.selection import Guard, Selection
-from jitasm.traces import Trace, read_trace
+from jitasm import CaptureError
+from jitasm.traces import Trace, length_of, read_trace
+from jitcost.core.errors import JitcostError
 from jitcost.core.fingerprint import Fingerprint
-from jitcost.experiments.simulate import champsim
+from jitcost.experiments.simulate import champsim, cores, what_ifs
+from jitcost.experiments.simulate.cores import Settings
+from jitcost.experiments.simulate.detectors import Detector
+from jitcost.experiments.simulate.what_ifs import WhatIf
 from jitcost.setup.cache import digest
-from jitstats.kinds.simulation.record import Outcome, Regions, RegionTrace
+from jitstats.kinds.simulation.record import Outcome, Outcomes, Regions, RegionTrace
 from jitstats.store import files
 from specctl.tree import Tree
 
 _FOLDER = "simulations"
 
-#: The file of a region's trace, and the name of the selection that is taken out of it, if any.
-JobKey = tuple[str, str | None]
-
 
 class SimulationJob(NamedTuple):
-    """One region of one arm, as it is or without some guards."""
+    """One region of one arm, as it is or under a what-if. It is simulated on every core."""
 
     traced: RegionTrace
-    selection: Selection | None = None
+    what_if: WhatIf | None = None
 
     @property
-    def selection_name(self) -> str | None:
-        return self.selection.name if self.selection else None
-
-    @property
-    def key(self) -> JobKey:
-        return self.traced.file, self.selection_name
+    def key(self) -> tuple[str, str | None]:
+        return self.traced.file, self.what_if.name if self.what_if else None
 
 
-def jobs(
-    subtests: Mapping[str, Regions], selections: Sequence[Selection]
-) -> Iterator[SimulationJob]:
-    """Yields each region in every arm, and in the lead arm without each selection."""
+def jobs(subtests: Mapping[str, Regions], designs: Sequence[WhatIf]) -> Iterator[SimulationJob]:
+    """Yields each region in every arm, and in the lead arm under each what-if."""
     for regions in subtests.values():
         for region in regions.regions:
             for traced in region.traces.values():
                 yield SimulationJob(traced)
-            for selection in selections:
-                yield SimulationJob(region.traces[regions.lead], selection)
+            for what_if in designs:
+                yield SimulationJob(region.traces[regions.lead], what_if)
 
 
-def _selected_records(trace: Trace, selection: Selection) -> NDArray[np.bool_]:
-    """Tells which records are guards that a selection takes, and that can be removed."""
+class _Input:
+    """The trace that one job gives to ChampSim. It is read and changed only when it is needed."""
 
-    @cache
-    def matches(kind: str, idiom: str, tier: str, name: str, distance: int) -> bool:
-        function = Function(name, "", 0) if name else None
-        return selection.matches(Guard(kind, idiom, tier, function, distance or None))
+    def __init__(self, folder: Path, job: SimulationJob) -> None:
+        self._file = folder / job.traced.file
+        self._traced = job.traced
+        self._what_if = job.what_if
 
-    removable = np.flatnonzero(trace.without_cmov != "")
-    columns = (trace.kind, trace.idiom, trace.tier, trace.function, trace.load_distance)
-    rows = zip(*(column[removable].tolist() for column in columns), strict=True)
-    selected = np.zeros(len(trace), bool)
-    selected[removable] = [matches(*row) for row in rows]
-    return selected
-
-
-@dataclass
-class Simulations:
-    """Runs and stores the simulations of one results folder."""
-
-    folder: Path
-    #: Without ChampSim's program, only the traces are made.
-    program: Path | None
+    def _require_whole(self, length: int) -> None:
+        """Refuses a short trace, which ChampSim would silently start again."""
+        warm_up = self._traced.warm_up
+        instructions = self._traced.instructions
+        if length < warm_up + instructions:
+            raise JitcostError(
+                f"{self._file} has {length:,} instructions, and needs {warm_up:,} of warm-up and "
+                f"{instructions:,} more. Copy it again, or trace again into a new folder."
+            )
 
     @cached_property
-    def _program_sha256(self) -> str:
-        return Fingerprint([self.program] if self.program else []).sha256
+    def _trace(self) -> Trace:
+        trace = read_trace(self._file)
+        self._require_whole(len(trace))
+        return trace
 
-    def _simulate(
-        self, trace: Path, warm_up: int, instructions: int, guards: int | None = None
-    ) -> Outcome:
-        cycles = None
-        if self.program:
-            cycles = champsim.cycles(self.program, trace, warm_up, instructions)
-        return Outcome(cycles=cycles, guards=guards, warm_up=warm_up, instructions=instructions)
+    @cached_property
+    def _chosen(self) -> NDArray[np.bool_]:
+        assert self._what_if
+        return self._what_if.choose(self._trace, self._traced.file)
 
-    def _what_if(self, traced: RegionTrace, selection: Selection, outcome_file: Path) -> Outcome:
-        """Simulates a region without some guards, or with no simulator keeps the changed trace.
+    def identity(self) -> str:
+        """Returns a digest of all that decides the trace.
 
-        A detector drops the cmov alone, and anything else the whole sequence, as in `explain`.
+        A detector counts by what it chooses, since that may depend on more than its own file.
         """
-        trace = read_trace(self.folder / traced.file)
-        selected = _selected_records(trace, selection)
-        remove = Trace.without_cmovs if selection.window else Trace.without_sequences
-        changed = remove(trace, selected)
-        warm_up = len(remove(trace[: traced.warm_up], selected[: traced.warm_up]))
+        parts = [files.digest(self._file.read_bytes())]
+        if self._what_if:
+            parts.append(self._what_if.name)
+            if isinstance(self._what_if.chooser, Detector):
+                parts.append(files.digest(self._chosen.tobytes()))
+        return digest(*parts)
+
+    def prepare(self, changed_file: Path) -> tuple[Path, Outcome]:
+        """Returns the trace's file, and its outcome but for the cycles."""
+        warm_up = self._traced.warm_up
+        if not self._what_if:
+            self._require_whole(length_of(self._file))
+            instructions = self._traced.instructions
+            return self._file, Outcome(cycles=None, warm_up=warm_up, instructions=instructions)
+        selected = what_ifs.counted(self._trace[warm_up:], self._chosen[warm_up:])
+        changed, warm_up = self._what_if.apply(self._trace, self._chosen, warm_up)
+        changed.write(changed_file)
         instructions = len(changed) - warm_up
-        guards = int(selected[traced.warm_up :].sum())
-        if not self.program:
-            file = outcome_file.with_suffix(".xz")
-            changed.write(file)
-            outcome = self._simulate(file, warm_up, instructions, guards)
-            return outcome.model_copy(update={"file": file.relative_to(self.folder).as_posix()})
-        with Tree() as scratch:
-            file = scratch.folder / "trace"
-            changed.write(file)
-            return self._simulate(file, warm_up, instructions, guards)
+        outcome = Outcome(cycles=None, warm_up=warm_up, instructions=instructions)
+        outcome.selected = selected
+        return changed_file, outcome
 
-    def _outcome(self, job: SimulationJob) -> Outcome:
-        """Returns a job's stored outcome, or else simulates and stores it.
 
-        An outcome is known by the simulator, the trace and the selection, so none outlives a
-        change in those.
-        """
-        traced = job.traced
-        trace = self.folder / traced.file
-        trace_sha256 = files.digest(trace.read_bytes())
-        name = digest(self._program_sha256, trace_sha256, str(job.selection_name))
-        outcome_file = self.folder / _FOLDER / f"{name}.json"
-        with suppress(FileNotFoundError, ValidationError):
-            return Outcome.model_validate_json(outcome_file.read_bytes())
-        outcome_file.parent.mkdir(exist_ok=True)
-        if job.selection:
-            outcome = self._what_if(traced, job.selection, outcome_file)
-        else:
-            outcome = self._simulate(trace, traced.warm_up, traced.instructions)
-        files.write_whole(outcome_file, outcome.model_dump_json().encode())
-        return outcome
+def _core_key(settings: Settings) -> str:
+    return json.dumps(cores.changes(settings))
 
-    def run(
+
+class Simulations:
+    """Runs and stores the simulations of one results folder.
+
+    An outcome's file is named by the simulator, the core and the trace. So none outlives a change
+    in those, and none is ever overwritten.
+    """
+
+    def __init__(
         self,
-        waiting: Sequence[SimulationJob],
-        outcomes: dict[JobKey, Outcome],
-        go_on: Callable[[], bool],
+        folder: Path,
+        program: Path | None,
+        wanted: Sequence[Settings],
+        earlier: Sequence[Settings],
     ) -> None:
-        """Adds each outcome as it comes, for as long as `go_on` says so."""
+        """Without ChampSim's `program`, only the traces are made.
+
+        The default core and the `wanted` ones are simulated. Of the `earlier` cores, only the
+        stored outcomes are read.
+        """
+        self._folder = folder
+        self._program = program
+        self._program_sha256 = Fingerprint([program] if program else []).sha256
+        self._wanted = {_core_key(core): cores.changes(core) for core in [{}, *wanted]}
+        self._outcomes: dict[str, dict[tuple[str, str | None], Outcome]] = {
+            _core_key(core): {} for core in [{}, *wanted, *earlier]
+        }
+        self._stopping = Event()
+
+    def outcomes(self, settings: Settings) -> Outcomes:
+        """Returns the outcomes so far on one core."""
+        return self._outcomes[_core_key(settings)]
+
+    def progress(self, all_jobs: Sequence[SimulationJob]) -> tuple[int, int]:
+        """Returns how many simulations are done, and how many are wanted."""
+        done = sum(len(self._outcomes[core]) for core in self._wanted)
+        return done, len(all_jobs) * len(self._wanted)
+
+    def _simulate(self, job: SimulationJob, given: _Input, missing: Mapping[str, Path]) -> None:
+        """Simulates a job on some cores, each of which comes with the file for its outcome."""
+        with Tree() as scratch:
+            changed_file = scratch.folder / "trace"
+            if not self._program:
+                changed_file = missing[_core_key({})].with_suffix(".xz")
+            trace, prepared = given.prepare(changed_file)
+            for core, file in missing.items():
+                outcome = prepared.model_copy(update={"core": self._wanted[core]})
+                if self._program:
+                    outcome.cycles = champsim.cycles(
+                        self._program, trace, outcome.warm_up, outcome.instructions, outcome.core
+                    )
+                elif job.what_if:
+                    outcome.file = trace.relative_to(self._folder).as_posix()
+                files.write_whole(file, outcome.model_dump_json().encode())
+                self._outcomes[core][job.key] = outcome
+                if self._stopping.is_set():
+                    return
+
+    def _finish(self, job: SimulationJob) -> None:
+        """Reads a job's stored outcomes, and simulates and stores those that are missing."""
+        given = _Input(self._folder, job)
+        identity = given.identity()
+        missing = {}
+        for core, outcomes in self._outcomes.items():
+            file = self._folder / _FOLDER / f"{digest(self._program_sha256, core, identity)}.json"
+            with suppress(FileNotFoundError, ValidationError):
+                outcomes[job.key] = Outcome.model_validate_json(file.read_bytes())
+            if job.key not in outcomes and core in self._wanted:
+                missing[core] = file
+        if missing:
+            self._simulate(job, given, missing)
+
+    def run(self, waiting: Sequence[SimulationJob], go_on: Callable[[], bool]) -> None:
+        """Finishes the jobs on all CPUs, for as long as `go_on` says so."""
+        (self._folder / _FOLDER).mkdir(exist_ok=True)
         pool = ThreadPoolExecutor(len(os.sched_getaffinity(0)))
         try:
-            futures = {pool.submit(self._outcome, job): job for job in waiting}
-            for future in as_completed(futures):
-                outcomes[futures[future].key] = future.result()
+            for future in as_completed([pool.submit(self._finish, job) for job in waiting]):
+                future.result()
                 if not go_on():
                     return
+        except CaptureError as error:
+            raise JitcostError(str(error)) from None
         finally:
+            self._stopping.set()
             pool.shutdown(cancel_futures=True)

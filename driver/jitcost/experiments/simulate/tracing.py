@@ -11,7 +11,7 @@ import numpy as np
 from jitasm.decode.record_names import Function
 from jitasm.execution.mix import KINDS, Census, Mix, Values
 from jitasm.execution.owners import Owners
-from jitasm.execution.regions import Describer, choose
+from jitasm.execution.regions import Chosen, Describer, choose
 from jitasm.execution.stream import Numbers
 from jitasm.traces import map_of
 from jitcost.arms.cell import Part
@@ -146,8 +146,8 @@ class RegionTracer(InstructionCounter):
 
     def _choose(
         self, lead: PageRecording, part: Part
-    ) -> tuple[Owners, Census, list[tuple[Candidate, float]]]:
-        """Runs the lead's stretch, and returns its code, and its regions with their weights."""
+    ) -> tuple[Owners, Census, list[tuple[Candidate, Chosen]]]:
+        """Runs the lead's stretch, and returns its code, and the regions that were chosen."""
         counted_before = lead.page.counting.times()
         signatures, candidates = gather(lead, part.index, self.warm, seed=part.index)
         if not candidates:
@@ -166,7 +166,7 @@ class RegionTracer(InstructionCounter):
         positions = np.array([candidate.position for candidate in candidates])
         count = max(self._order.regions // part.count, 1)
         choices = choose(signatures, positions, candidate_shares, exact_shares, count, part.index)
-        return owners, census, [(candidates[choice.candidate], choice.weight) for choice in choices]
+        return owners, census, [(candidates[choice.candidate], choice) for choice in choices]
 
     def _trace_lead(self, lead: PageRecording, part: Part) -> list[_LeadRegion]:
         """Chooses a part's regions, and writes the lead's trace of each."""
@@ -175,10 +175,10 @@ class RegionTracer(InstructionCounter):
             owners, census, choices = self._choose(lead, part)
         labels = self._labels(census)
         chosen = []
-        for candidate, weight in choices:
+        for candidate, choice in choices:
             number = len(self._regions)
             cut, pattern = cutting.cut_lead(lead, candidate, labels)
-            region = Region(benchmark=part.index, weight=weight)
+            region = Region(benchmark=part.index, weight=choice.weight, stratum=choice.stratum)
             region.traces[session.arm.name] = self._write(lead, owners, cut, number)
             self._regions.append(region)
             self._times.append(np.bincount(cut.burst.path[cut.begin : cut.end]))
