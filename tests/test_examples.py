@@ -10,16 +10,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from helpers.champsim import write_loop
 from jitasm.execution.champsim import RECORD
-from jitasm.traces import map_of
+from jitasm.traces import read_trace
 from jitcost.core.paths import ROOT
+from jitcost.experiments.simulate import detectors
 
 FIXTURES = ROOT / "tests/analysis/fixtures"
-#: The map of a trace with one function, which has one guard.
-MAP = """start,end,first_record,tier,function,class,without_cmov
-0x1000,0x1010,0,Ion,Ion: f (a.js:1:1),,
-0x1002,0x1006,0,,,index,nop
-"""
 
 
 def examples():
@@ -34,11 +31,11 @@ def examples():
 
 @pytest.fixture
 def run(tmp_path, monkeypatch, capsys):
-    """Runs a page's example in an empty folder, and returns the lines that it printed."""
+    """Runs a page's last example in an empty folder, and returns the lines that it printed."""
     monkeypatch.chdir(tmp_path)
 
     def run_example(page):
-        [code] = examples()[page]
+        code = examples()[page][-1]
         exec(compile(code, page, "exec"), {})
         return capsys.readouterr().out.splitlines()
 
@@ -46,7 +43,8 @@ def run(tmp_path, monkeypatch, capsys):
 
 
 def test_each_example_has_a_test_here():
-    assert sorted(examples()) == ["docs/asm.md", "docs/results.md", "docs/simulate.md"]
+    counts = {page: len(blocks) for page, blocks in examples().items()}
+    assert counts == {"docs/asm.md": 1, "docs/results.md": 1, "docs/simulate.md": 2}
 
 
 def test_the_example_of_results_prints_costs_times_and_sites(run):
@@ -68,19 +66,14 @@ def test_the_example_of_asm_prints_each_site_and_its_instructions(run):
     assert any("cmovae" in line for line in printed)
 
 
-def write_trace(file):
-    """Writes a branch and the cmov that guards it, since stored simulations keep no traces."""
-    records = np.zeros(2, RECORD)
-    records["address"] = [0x1000, 0x1002]
-    records["is_branch"] = [1, 0]
-    records["reads"][1, 0] = 3
-    file.parent.mkdir(parents=True, exist_ok=True)
-    with lzma.open(file, "wb", preset=0) as stream:
-        stream.write(records.tobytes())
-    map_of(file).write_text(MAP)
+def test_the_first_example_of_simulate_is_a_detector(tmp_path):
+    (tmp_path / "mine.py").write_text(examples()["docs/simulate.md"][0])
+    write_loop(tmp_path / "loop.xz", 1)
+    chosen = detectors.load(tmp_path / "mine.py").choose(read_trace(tmp_path / "loop.xz"), "loop")
+    assert chosen.tolist() == [False, True, False, False, False]
 
 
-def test_the_example_of_simulate_writes_each_region_without_its_cmovs(run):
+def test_the_second_example_of_simulate_writes_each_region_without_its_cmovs(run):
     with tarfile.open(ROOT / "docs/figures/stored/simulated-richards.tar.xz") as archive:
         archive.extractall("results", filter="data")
     folder = Path("results/simulated-richards")
@@ -89,12 +82,11 @@ def test_the_example_of_simulate_writes_each_region_without_its_cmovs(run):
     (folder / "simulation.json").write_text(stored)
     regions = json.loads(stored)["subtests"][0]["regions"]
     for region in regions:
-        write_trace(folder / region["traces"]["all-jit"])
+        write_loop(folder / region["traces"]["all-jit"], 1)
 
     printed = run("docs/simulate.md")
 
     assert printed == [f"{region['weight']} {region['warm_up']['all-jit']} 1" for region in regions]
     for number in range(len(regions)):
         records = np.frombuffer(lzma.decompress(Path(f"mine-{number}.xz").read_bytes()), RECORD)
-        assert list(records["address"]) == [0x1000, 0x1002]
-        assert not records["reads"].any()
+        assert records["reads"].any(axis=1).tolist() == [False, False, False, True, True]

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from jitstats.kinds.simulation import estimates
+from jitstats.kinds.simulation import accuracy, estimates
 from jitstats.kinds.simulation.record import Outcome, Region, Regions, RegionTrace
 from jitstats.kinds.simulation.stored import located
 
@@ -40,6 +40,14 @@ def test_regions_that_do_not_stand_for_the_same_work_give_no_loss(
     assert [notice.code for notice in estimates.warnings("Work", regions, arms)] == codes
     loss = None if codes else pytest.approx(20)
     assert (arm["simulated_loss_pct"], arm["simulated_ipc"]) == (loss, pytest.approx(2))
+
+
+def test_an_error_that_is_no_better_than_a_guess_is_called_so():
+    error = {"cpu": "a CPU", "loss_points": 2.5, "won_points": 1.4, "worst_points": 8}
+    error |= {"loss_guess_points": 5, "won_guess_points": 1.4}
+    _, loss, speed_up, _ = accuracy.sentences({"program": "champsim", "error": error})
+    assert loss == "In a subtest's loss it was 2.5 points, against 5.0 for guessing the mean."
+    assert speed_up.endswith("so there the simulator is no better than that guess.")
 
 
 @pytest.mark.parametrize("stored_as", [".", "results/old"])

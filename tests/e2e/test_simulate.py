@@ -5,6 +5,7 @@ ChampSim cannot be fetched in a test, so a stand-in reads its traces.
 
 import json
 import re
+import shutil
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -13,6 +14,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from helpers.champsim import STAND_IN
 from helpers.cli import BRIEFLY
 from jitasm.traces import read_trace
 from jitcost.core.paths import ROOT
@@ -35,18 +37,12 @@ function run() {
   return first() + second();
 }
 """
-#: A record takes one cycle, and one more if it reads the flags.
-CHAMPSIM = """#!/usr/bin/env python3
-import json, lzma, sys
-options = dict(word[2:].split("=") for word in sys.argv[2:-1])
-data = (lzma.open if sys.argv[-1].endswith(".xz") else open)(sys.argv[-1], "rb").read()
-first, count = int(options["warmup-instructions"]), int(options["simulation-instructions"])
-assert len(data) == 64 * (first + count)
-cycles = count + sum(25 in data[at + 12 : at + 16] for at in range(64 * first, len(data), 64))
-statistics = [{"roi": {"cores": [{"instructions": count, "cycles": cycles}]}}]
-json.dump(statistics, open(options["json"], "w"))
-print(sys.argv[-1], file=open(sys.argv[0] + ".calls", "a"))
-"""
+DETECTOR, RECIPE = re.findall(r"```python\n(.*?)```", (ROOT / "docs/simulate.md").read_text(), re.S)
+#: A prelude that takes the stand-in for the build that jitcost would make.
+BUILT = """
+from pathlib import Path
+from jitcost.experiments.simulate import champsim
+champsim.built = lambda install: Path("champsim").absolute()"""
 #: The example in docs/simulate.md reads this folder.
 OUT = "results/simulated-richards"
 
@@ -60,7 +56,8 @@ def study(make_cli, tmp_path_factory):
     lengths = ("--regions", 6, "--instructions", 300_000)
     traced = cli.json("simulate", *work, *lengths, "--traces-only", "--standalone", "--out", OUT)
     stored = (cli.folder / OUT / "simulation.json").read_text()
-    champsim = ("--champsim", cli.write("champsim", CHAMPSIM))
+    shutil.copytree(cli.folder / OUT, cli.folder / "swept")
+    champsim = ("--champsim", cli.write("champsim", STAND_IN))
     what_if = ("--what-if", "adjacent", "--what-if", "index", "--what-if", "string")
     simulated = cli.json("simulate", "--resume", "--out", OUT, *champsim, *what_if)
     yield SimpleNamespace(
@@ -96,17 +93,43 @@ def test_a_what_if_saves_part_of_the_simulated_loss(study):
     assert study.simulated["simulator"]["error"] is None
 
 
+def test_a_detector_is_swept_in_one_command_and_no_result_is_lost(study, monkeypatch):
+    monkeypatch.setattr(study.cli, "prelude", BRIEFLY + BUILT)
+    resume = ("simulate", "--resume", "--out", "swept")
+    folder = study.folder / "swept"
+    detector = ("--detector", study.cli.write("mine.py", DETECTOR.replace("& follows_branch", "")))
+    first = study.cli.json(*resume, *detector, "--set", "rob_size=64,256")
+    [subtest] = first["subtests"]
+    small, default = subtest["sweep"]
+    assert (small["core"], default["core"]) == ({"rob_size": 64}, {"rob_size": 256})
+    assert default["simulated_loss"] == subtest["simulated_loss"]
+    won = [point["what_if"][0]["simulated_won"] for point in (small, default)]
+    assert won[0]["high"] >= won[0]["estimate"] > won[1]["estimate"] > 0
+    table = pd.read_csv(folder / "simulated.csv").query("what_if == 'mine.py'")
+    assert table["rob_size"].tolist() == [64, 256]
+    assert table["estimate_pct"].tolist() == pytest.approx([point["estimate"] for point in won])
+    assert len(list(folder.glob("sweep-rob_size-*.svg"))) == 1
+    assert first["earlier"] == []
+
+    study.cli.write("mine.py", "def detect(trace): return trace.kind == 'string'")
+    printed = study.cli.run(*resume, "--set", "rob_size=256").stdout
+    assert re.search(r"rob_size=64 +\d", printed)
+    assert "No figure for mine.py" in printed
+    kept = json.loads((folder / "simulation-1.json").read_text())
+    assert kept["subtests"][0]["sweep"] == subtest["sweep"]
+    assert "is_cmov" in (folder / kept["detectors"]["mine.py"]).read_text()
+
+
 def test_nothing_is_simulated_twice(study):
     calls = (study.folder / "champsim.calls").read_text()
     assert "has not been measured" in study.cli.run("simulate", "--resume", "--out", OUT).stdout
     assert (study.folder / "champsim.calls").read_text() == calls
 
 
-def test_the_documented_detector_writes_a_trace_for_each_region(study):
-    [recipe] = re.findall(r"```python\n(.*?)```", (ROOT / "docs/simulate.md").read_text(), re.S)
-    assert len(recipe.splitlines()) <= 15
+def test_the_documented_recipe_writes_a_trace_for_each_region(study):
+    assert len(RECIPE.splitlines()) <= 15
     said = subprocess.check_output(
-        [sys.executable, "-c", recipe], cwd=study.folder, env=python_env.variables(), text=True
+        [sys.executable, "-c", RECIPE], cwd=study.folder, env=python_env.variables(), text=True
     )
     [subtest] = study.simulated["subtests"]
     written = list(study.folder.glob("mine-*.xz"))

@@ -8,18 +8,26 @@ from jitasm.execution import mix, regions
 from jitasm.execution.stream import Block
 
 
-def test_each_phase_gets_a_region_with_its_weight_and_the_rates_agree():
+def test_each_phase_gets_two_regions_or_more_with_its_weight_and_the_rates_agree():
     chance = np.random.default_rng(0)
     phases = np.repeat([0, 1, 2], [50, 800, 150])
     signatures = np.eye(3)[phases] + chance.normal(0, 0.01, (1000, 3))
     guards = np.zeros((1000, len(mix.KINDS)))
     guards[:, 0] = chance.uniform(0, 0.02, 1000) * phases
     tallies, candidates = np.hstack([guards, np.eye(3)[phases]]), np.arange(0, 1000, 10)
-    chosen = regions.choose(signatures, candidates, tallies[candidates], tallies.mean(axis=0), 3, 0)
-    weights = {phases[candidates[region.candidate]]: region.weight for region in chosen}
-    assert weights == {0: 0.05, 1: 0.8, 2: 0.15}
-    rate = sum(each.weight * guards[candidates[each.candidate], 0] for each in chosen)
-    assert rate == pytest.approx(guards[:, 0].mean(), rel=0.02)
+    chosen = regions.choose(signatures, candidates, tallies[candidates], tallies.mean(axis=0), 9, 0)
+    picked = [candidates[region.candidate] for region in chosen]
+    weights = [region.weight for region in chosen]
+    assert np.bincount(phases[picked]).tolist() == [2, 5, 2]
+    assert np.bincount(phases[picked], weights) == pytest.approx([0.05, 0.8, 0.15])
+    assert weights @ guards[picked, 0] == pytest.approx(guards[:, 0].mean(), rel=0.02)
+
+
+def test_more_regions_are_taken_where_so_few_are_unlike_the_work():
+    # Four functions share the work equally, and no signature tells them apart.
+    tallies = np.hstack([np.zeros((100, len(mix.KINDS))), np.eye(4)[np.arange(100) % 4]])
+    chosen = regions.choose(np.ones((100, 3)), np.arange(100), tallies, tallies.mean(axis=0), 2, 0)
+    assert sorted(region.candidate % 4 for region in chosen) == [0, 1, 2, 3]
 
 
 def test_a_region_is_found_where_its_functions_are_and_in_a_loop_where_it_is_expected():

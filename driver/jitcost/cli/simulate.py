@@ -4,10 +4,20 @@ from functools import partial
 
 from jitcost.cli import showing
 from jitcost.cli.conducting import conduct, invocation_of
+from jitcost.cli.printing import named_files
 from jitcost.cli.requests import SimulateRequest
 from jitcost.cli.stating import with_usual_arms
 from jitcost.experiments.simulating import SimulateExperiment, SimulationOptions
 from jitcost.study.mitigations import ALL_JIT
+from jitstats.kinds.simulation.report import SimulationReport
+from jitstats.render.terminal import on_terminal
+
+
+def _show(report: SimulationReport, *, as_json: bool) -> None:
+    showing.answer_and_report(report, as_json=as_json)
+    written = showing.write(report.sweep_files(), report.results.folder)
+    if written and not as_json:
+        on_terminal(named_files(written))
 
 
 def run_simulate(request: SimulateRequest) -> None:
@@ -28,4 +38,4 @@ def run_simulate(request: SimulateRequest) -> None:
         ),
         traces_only=request.traces_only,
     )
-    conduct(experiment, given, partial(showing.answer_and_report, as_json=request.json))
+    conduct(experiment, given, partial(_show, as_json=request.json))

@@ -19,8 +19,7 @@ from jitcost.experiments.simulate import champsim, cores, keeping, runs, what_if
 from jitcost.experiments.simulate.study import SimulateOptions, simulating
 from jitcost.run.plan import Plan, prepare
 from jitcost.study.model import Study
-from jitstats.kinds.common.report import Report
-from jitstats.kinds.registry import report_of
+from jitstats.kinds.simulation.report import SimulationReport
 from jitstats.kinds.simulation.describing import Simulated, describe
 from jitstats.kinds.simulation.record import SweptCore
 from jitstats.kinds.simulation.stored import stored_regions
@@ -58,7 +57,7 @@ class SimulationOptions(BaseModel):
         return options
 
 
-class SimulateExperiment(Experiment[Report]):
+class SimulateExperiment(Experiment[SimulationReport]):
     """Traces the same weighted regions of work in each arm, and simulates them."""
 
     #: This is known once the folder is open.
@@ -146,7 +145,7 @@ class SimulateExperiment(Experiment[Report]):
         swept.sort(key=lambda core: list(core.settings.items()))
         return [core for core in swept if core.outcomes]
 
-    def conclude(self, store: Store) -> Report:
+    def conclude(self, store: Store) -> SimulationReport:
         """Stores the summaries of the code and of the simulations."""
         notes = summarize(store).get("notes", [])
         info_of = champsim.info_of_given if self._asked.champsim else champsim.info_of_built
@@ -159,4 +158,4 @@ class SimulateExperiment(Experiment[Report]):
             is_finished=done == wanted,
         )
         keeping.keep(store, describe(store.results, simulated, notes), self._what_ifs)
-        return report_of(store.results)
+        return SimulationReport.read(store.results)

@@ -1,7 +1,6 @@
 """Draws a sweep: the loss and each speed-up against one setting of the core."""
 
 import re
-import textwrap
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -17,8 +16,7 @@ from jitstats.render.sections import Gallery
 from jitstats.stats.estimator import Bounds
 from jitstats.stats.intervals import ends
 
-_HEIGHT_INCHES = 3.4
-_TITLE_CHARACTERS = 50
+_HEIGHT_INCHES = 2.8
 _LABEL_CHARACTERS = 32
 #: Values that span at least this factor get a logarithmic axis.
 _LOGARITHMIC_FROM = 4
@@ -83,10 +81,14 @@ def _draw(name: str, subject: str, key: str, curves: Sequence[_Curve]) -> Drawin
     axes.axhline(0, color="black", linewidth=0.8)
     axes.set_xlabel(f"{key} ({_MEANINGS[key]})" if key in _MEANINGS else key)
     axes.set_ylabel("simulated, % of time")
-    title = textwrap.fill(_finding(subject, key, curves[0]), _TITLE_CHARACTERS)
-    axes.set_title(title, loc="left", fontsize="medium")
-    caption = f"Simulated in ChampSim. {accuracy.OF_INTERVALS} {accuracy.OF_OTHER_CORES}."
-    return drawing.finish(axes, re.sub(r"[^\w.-]+", "-", name), caption, legend_columns=2)
+    return drawing.finish(
+        axes,
+        name=re.sub(r"[^\w.-]+", "-", name),
+        title=_finding(subject, key, curves[0]),
+        caption=accuracy.OF_INTERVALS,
+        legend_columns=2,
+        subtitle=f"Simulated in ChampSim. {accuracy.OF_OTHER_CORES}.",
+    )
 
 
 def _drawings(scope: points.Scope, document: Simulation) -> Iterator[Drawing]:

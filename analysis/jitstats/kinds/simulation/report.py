@@ -10,8 +10,12 @@ from jitstats.kinds.common.summary import summarize
 from jitstats.kinds.simulation import curves, points, tables
 from jitstats.kinds.simulation.document import Simulation
 from jitstats.kinds.simulation.stored import simulation_of
+from jitstats.render.exports import Files, csv_files, drawings_in, svg_files
 from jitstats.render.sections import Heading, Section
 from jitstats.store.results import Results
+
+#: The name of the table that has every loss and speed-up.
+_FIGURES = "simulated"
 
 
 @dataclass(frozen=True)
@@ -35,9 +39,17 @@ class SimulationReport(CaptureReport):
         answer, *rest = tables.sections(self.simulation)
         return [answer, *curves.galleries(self.simulation), *rest, Heading("The code"), *code]
 
+    def sweep_files(self) -> Files:
+        """Returns the figures of a sweep as CSV and its main curves as SVG, from the public view."""
+        if not self.simulation.get("sweep"):
+            return {}
+        simulation = self.public().simulation
+        files = csv_files({_FIGURES: pd.DataFrame(points.rows(simulation))})
+        return files | svg_files(drawings_in(curves.galleries(simulation)[:1]))
+
     def data(self) -> dict[str, pd.DataFrame]:
         data = super().data()
         data["regions"] = pd.DataFrame(tables.region_rows(self.simulation))
         if self.simulation["simulator"]["program"]:
-            data["simulated"] = pd.DataFrame(points.rows(self.simulation))
+            data[_FIGURES] = pd.DataFrame(points.rows(self.simulation))
         return data

@@ -114,5 +114,7 @@ def load(path: Path) -> Detector:
             f"the detector {path} cannot be read: {error.strerror}. "
             "Give --detector the path of a Python file."
         ) from None
+    if b"\0" in detector.source:
+        raise BadInput(f"the detector {path} is not saved as UTF-8. Save it again as that.")
     detector.choose(_sample_trace(), "a sample trace")
     return detector

@@ -50,6 +50,7 @@ def keep(store: Store, document: Simulation, what_ifs: Sequence[WhatIf]) -> None
             contents[name] = _as_file(previous)
             document["earlier"].append(name)
 
-    contents[SIMULATION] = _as_file(document)
-    digests = files.attach(store.results.folder, contents)
+    # The manifest does not list these copies, so the folder still opens if they are deleted.
+    files.attach(store.results.folder, contents)
+    digests = files.attach(store.results.folder, {SIMULATION: _as_file(document)})
     store.update(files=store.results.manifest.files | digests)
