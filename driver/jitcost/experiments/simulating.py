@@ -19,6 +19,7 @@ from jitcost.experiments.simulate import champsim, cores, keeping, runs, what_if
 from jitcost.experiments.simulate.study import SimulateOptions, simulating
 from jitcost.run.plan import Plan, prepare
 from jitcost.study.model import Study
+from jitstats.kinds.registry import report_of
 from jitstats.kinds.simulation.report import SimulationReport
 from jitstats.kinds.simulation.describing import Simulated, describe
 from jitstats.kinds.simulation.record import SweptCore
@@ -158,4 +159,6 @@ class SimulateExperiment(Experiment[SimulationReport]):
             is_finished=done == wanted,
         )
         keeping.keep(store, describe(store.results, simulated, notes), self._what_ifs)
-        return SimulationReport.read(store.results)
+        report = report_of(store.results)
+        assert isinstance(report, SimulationReport)
+        return report

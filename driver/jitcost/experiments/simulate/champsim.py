@@ -22,6 +22,15 @@ from specctl.tree import Tree
 #: ChampSim's header-only libraries, with their versions. It would otherwise take them from vcpkg.
 _HEADERS = {"fmt": "10", "cli11": "2", "nlohmann_json": "3"}
 _COMPRESSION_HEADERS = ("lzma.h", "zlib.h", "bzlib.h")
+#: Its inner loops call small functions in other files, so it is optimised at link time. The last
+#: two variables leave out its tests, and the modules that the core does not use.
+_MAKE_VARIABLES = (
+    "CPPFLAGS=-DFMT_HEADER_ONLY -DNDEBUG",
+    "CXXFLAGS=-flto",
+    "LDFLAGS=-O3 -flto=auto",
+    "test_base_objs=",
+    "base_module_objs=",
+)
 _TIMEOUT_SECONDS = 6 * 3600
 #: The instructions that ChampSim retires may differ from those that were asked for by this share.
 _RETIRED_TOLERANCE = 0.01
@@ -51,9 +60,10 @@ def _build(build: cache.Build, source: Path, configuration: str) -> None:
     (work / "core.json").write_text(configuration, "utf-8")
     _apply_edits(work)
     # The script imports from its own folder, which jitcost's PYTHONSAFEPATH would forbid.
-    build.run(["env", "--chdir", work, sys.executable, "-E", "config.sh", "core.json"])
+    configure = [sys.executable, "-E", "config.sh", "--no-compile-all-modules", "core.json"]
+    build.run(["env", "--chdir", work, *configure])
     jobs = f"--jobs={len(os.sched_getaffinity(0))}"
-    build.run(["make", "--directory", work, jobs, "CPPFLAGS=-DFMT_HEADER_ONLY -DNDEBUG"])
+    build.run(["make", "--directory", work, jobs, *_MAKE_VARIABLES])
     (work / "bin" / "champsim").rename(build.folder / "champsim")
     shutil.rmtree(work)
 
