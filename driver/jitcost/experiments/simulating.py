@@ -20,9 +20,9 @@ from jitcost.experiments.simulate.study import SimulateOptions, simulating
 from jitcost.run.plan import Plan, prepare
 from jitcost.study.model import Study
 from jitstats.kinds.registry import report_of
-from jitstats.kinds.simulation.report import SimulationReport
 from jitstats.kinds.simulation.describing import Simulated, describe
 from jitstats.kinds.simulation.record import SweptCore
+from jitstats.kinds.simulation.report import SimulationReport
 from jitstats.kinds.simulation.stored import stored_regions
 from jitstats.store.writing import Store
 

@@ -105,7 +105,7 @@ def _cost(subtest: Regions, outcomes: Outcomes, arm: str, baseline: str) -> Esti
 
 
 def _in_percent(costs: Sequence[Estimate | None]) -> Bounds | None:
-    """Returns the share of time that subtests' costs take in the geometric mean, if all have one."""
+    """Returns the geometric mean of some costs as a share of time, if all are known."""
     known = [cost for cost in costs if cost is not None]
     if not known or len(known) < len(costs):
         return None

@@ -40,7 +40,7 @@ class SimulationReport(CaptureReport):
         return [answer, *curves.galleries(self.simulation), *rest, Heading("The code"), *code]
 
     def sweep_files(self) -> Files:
-        """Returns the figures of a sweep as CSV and its main curves as SVG, from the public view."""
+        """Returns a sweep's figures as CSV and its main curves as SVG, from the public view."""
         if not self.simulation.get("sweep"):
             return {}
         simulation = self.public().simulation

@@ -206,7 +206,9 @@ def _remarks(document: Simulation) -> list[str]:
             "simulation.json gives each trace's weight, warm-up and length. "
             "To simulate them, add --resume."
         )
-    lines += [f"{folder} runs by itself. It is untested with gem5." for folder in document["standalone"]]
+    lines += [
+        f"{folder} runs by itself. It is untested with gem5." for folder in document["standalone"]
+    ]
     if earlier := document.get("earlier"):
         lines.append(f"The figures of earlier runs are kept in {', '.join(earlier)}.")
     return [*lines, *document["notes"], *map(Caution, document["warnings"])]
