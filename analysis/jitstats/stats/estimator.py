@@ -8,11 +8,12 @@ import math
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self, TypedDict
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import special
+from typing_extensions import TypedDict
 
 Values = NDArray[np.float64]
 Indices = NDArray[np.intp]

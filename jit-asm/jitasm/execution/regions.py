@@ -154,7 +154,9 @@ def _balance(
         if np.abs(total).max() <= _BALANCED:
             return
         region = sample[place]
-        others = np.setdiff1d(np.flatnonzero(strata == region.stratum), picked)
+        is_other = strata == region.stratum
+        is_other[picked] = False
+        others = np.flatnonzero(is_other)
         totals = total + region.weight * (errors[others] - errors[region.candidate])
         better = others[(totals**2).sum(axis=1) < (total**2).sum()]
         if len(better):
