@@ -25,9 +25,11 @@ _DIMENSIONS = 24
 #: those are laid out.
 _NEAR_BYTES = 4096
 _K_MEANS_ITERATIONS = 30
-#: A stratum needs two regions for a variance. The third of each goes to the large strata.
+#: A stratum needs two regions for a variance. The third of each goes where it is needed most.
 _LEAST_IN_STRATUM = 2
 _REGIONS_PER_STRATUM = 3
+#: Intervals that run the same code still differ, as if their signatures had this variance.
+_LEAST_VARIANCE = 0.03**2
 #: A sample is balanced once its tally is off by no more than this share of each tolerance.
 _BALANCED = 0.4
 #: The most passes over a sample in search of that balance.
@@ -118,14 +120,17 @@ def _strata(
     return np.asarray(nearest, np.int64)
 
 
-def _allocation(shares: Values, available: Numbers, count: int) -> Numbers:
-    """Shares regions out: two to each stratum, and the rest where the variance falls most.
+def _allocation(signatures: Values, labels: Numbers, available: Numbers, count: int) -> Numbers:
+    """Gives two regions to each stratum, and the rest by Neyman allocation.
 
-    The strata are taken to vary alike, so this tends to proportional allocation.
+    The variance of a stratum's signatures stands in for that of its cycles.
     """
+    sizes = np.bincount(labels)
+    variances = [signatures[labels == stratum].var(axis=0).sum() for stratum in range(len(sizes))]
+    importance = sizes**2 * (np.array(variances) + _LEAST_VARIANCE)
     taken = np.minimum(available, min(_LEAST_IN_STRATUM, count))
     while taken.sum() < min(count, available.sum()):
-        gains = shares**2 / (taken * (taken + 1))
+        gains = importance / (taken * (taken + 1))
         taken[np.where(taken < available, gains, 0).argmax()] += 1
     return taken
 
@@ -170,8 +175,9 @@ def _sample(
     labels = _strata(signatures, candidates, max(count // _REGIONS_PER_STRATUM, 1), chance)
     shares = np.bincount(labels) / len(labels)
     strata = labels[candidates]
+    allocation = _allocation(signatures, labels, np.bincount(strata), count)
     sample = []
-    for stratum, taken in enumerate(_allocation(shares, np.bincount(strata), count).tolist()):
+    for stratum, taken in enumerate(allocation.tolist()):
         drawn = chance.choice(np.flatnonzero(strata == stratum), taken, replace=False)
         weight = float(shares[stratum]) / taken
         sample += [Chosen(candidate, weight, stratum) for candidate in drawn.tolist()]
