@@ -60,8 +60,13 @@ def located(stored: Simulation, folder: Path) -> Simulation:
     return document
 
 
-def stored_document(results: Results) -> Simulation:
-    """Returns the document as the folder holds it."""
+def parsed(content: bytes) -> Simulation:
+    """Returns the document in a file's content. Raises ValueError."""
+    return validated(json.loads(content), _SIMULATION)
+
+
+def simulation_of(results: Results) -> Simulation:
+    """Returns what `simulate --json` printed, with the paths that its files have now."""
     sha256 = results.manifest.files.get(SIMULATION)
     if not sha256:
         raise ResultsError(
@@ -70,15 +75,6 @@ def stored_document(results: Results) -> Simulation:
         )
     content = files.attached(results.folder, SIMULATION, sha256)
     try:
-        return validated(json.loads(content), _SIMULATION)
-    except ValueError as error:
-        raise Damaged(f"{results.folder / SIMULATION} is damaged ({error})") from None
-
-
-def simulation_of(results: Results) -> Simulation:
-    """Returns what `simulate --json` printed, with the paths that its files have now."""
-    document = stored_document(results)
-    try:
-        return located(document, results.folder)
+        return located(parsed(content), results.folder)
     except ValueError as error:
         raise Damaged(f"{results.folder / SIMULATION} is damaged ({error})") from None

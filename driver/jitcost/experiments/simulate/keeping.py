@@ -9,9 +9,9 @@ from jitcost.experiments.simulate.what_ifs import WhatIf
 from jitcost.setup.cache import digest
 from jitstats.kinds.simulation import points
 from jitstats.kinds.simulation.document import Simulation
-from jitstats.kinds.simulation.stored import stored_document
+from jitstats.kinds.simulation.stored import parsed
 from jitstats.store import files
-from jitstats.store.format import SIMULATION, ResultsError
+from jitstats.store.format import SIMULATION
 from jitstats.store.writing import Store
 
 
@@ -42,8 +42,9 @@ def keep(store: Store, document: Simulation, what_ifs: Sequence[WhatIf]) -> None
             document["detectors"][what_if.name] = name
 
     document["earlier"] = []
-    with suppress(ResultsError):  # There is none yet, or it is damaged.
-        previous = stored_document(store.results)
+    with suppress(FileNotFoundError, ValueError):  # There is none yet, or it is damaged.
+        # A resume has taken it out of the manifest by now, so it is read by its name.
+        previous = parsed((store.results.folder / SIMULATION).read_bytes())
         document["earlier"] = list(previous.get("earlier", []))
         if _figures(previous) - _figures(document):
             name = f"simulation-{len(document['earlier']) + 1}.json"
