@@ -159,8 +159,8 @@ def _places(subtest: SubtestCost) -> Drawing | None:
     cost = subtest["cost_pct"]
     axes = _draw_bars([_cost_bar(cost), *bars], "Added time (points)", "Kind of code")
     if excludes_zero(cost) and cost["estimate"] > 0:
-        share = f"{tenths(bars[0].value['estimate'])} of {tenths(cost['estimate'])} points"
-        title = f"The largest share of the cost is in {bars[0].label}: about {share}"
+        part = f"{tenths(bars[0].value['estimate'])} of {tenths(cost['estimate'])} points"
+        title = f"The largest share of the cost is in {bars[0].label}: about {part}"
     else:
         title = f"The total cost, {tenths(cost['estimate'])}%, is not shown to be above zero"
     caption = f"The kinds of code in which the mitigations add time. {_INTERVALS}"
