@@ -1,7 +1,8 @@
 """The core in prefs/champsim.toml, as ChampSim is given it.
 
 A test cannot fetch ChampSim. Its parser keeps a stated clock rate and derives a missing one from
-the caches above, so these tests require every rate to be stated.
+the caches above, so these tests require every rate to be stated. tests/built_champsim.py
+checks the real build.
 """
 
 import pytest
