@@ -54,8 +54,8 @@ def answer(document: Simulation) -> str:
         sentences = [f"In simulation, {document['arm']} costs {_percent(loss)} on {work}."]
     else:
         sentences = [
-            "There is no overall simulated loss, which needs two arms that do the same work "
-            "in every subtest."
+            "There is no overall simulated loss, which needs finished simulations of two arms "
+            "that do the same work in every subtest."
         ]
     whole = subtests[0]["what_if"] if len(subtests) == 1 else document.get("what_if", [])
     for what_if in whole:
