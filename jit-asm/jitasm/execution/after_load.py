@@ -41,7 +41,7 @@ def _move_flags(records: NDArray[np.void], cmovs: NDArray[np.bool_]) -> NDArray[
     for field, flags in (("writes", flags_after), ("reads", flags_before)):
         rows, slots = np.nonzero(records[field] == FLAGS)
         records[field][rows, slots] = registers[flags[rows]]
-    return numbers[flags_before]
+    return np.asarray(numbers[flags_before])
 
 
 def _pending(checks: Mapping[int, set[int]], registers: Iterable[int], latest: int) -> set[int]:
