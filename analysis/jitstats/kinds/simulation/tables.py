@@ -188,12 +188,29 @@ def _tables(document: Simulation) -> list[Table]:
     return [table for table in shown if table.rows]
 
 
+def _sweep_remarks(document: Simulation) -> list[str]:
+    """Names the cores that lack a speed-up which the default core has."""
+    cores = []
+    for subtest in document["subtests"]:
+        for point in subtest.get("sweep", []):
+            for on_default, on_core in zip(subtest["what_if"], point["what_if"], strict=True):
+                if on_core["unavailable"] and not on_default["unavailable"]:
+                    cores.append(points.core_name(point["core"]))
+    if not cores:
+        return []
+    return [
+        f"Some what-ifs have not been simulated with {'; '.join(dict.fromkeys(cores))}. "
+        "To fill them in, give those values to --set, with --resume."
+    ]
+
+
 def _remarks(document: Simulation) -> list[str]:
     lines = []
     for subtest in document["subtests"]:
         for what_if in subtest["what_if"]:
             if reason := what_if["unavailable"]:
                 lines.append(f"No figure for {what_if['name']} in {subtest['name']}. {reason}")
+    lines += _sweep_remarks(document)
     if "simulated_loss" in document and document["simulator"]["program"]:
         lines.append(accuracy.OF_INTERVALS)
     if document["simulator"]["program"]:
