@@ -97,8 +97,7 @@ def _of_selection(text: str) -> WhatIf:
     try:
         selection = parse_selection(selectors)
     except ValueError as error:
-        advice = str(error).replace("=lfence to try a fence", "=after-load to keep the checks")
-        raise BadInput(f"--what-if {advice}") from None
+        raise BadInput(f"--what-if {error} In simulate, the only suffix is {AFTER_LOAD}.") from None
     if selection.fenced or "lfence" in (selection.kind, *selection.more_kinds):
         raise BadInput(
             f"ChampSim has no fences, so it cannot simulate {selection.name}. Give that to explain."
