@@ -6,8 +6,8 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-# Importing costs, guards and machine_code registers their figures.
-from figures import costs, guards, machine_code, studies  # noqa: F401
+# Importing these modules registers their figures.
+from figures import architectures, costs, guards, machine_code, studies  # noqa: F401
 from figures.writing import PLOTS, TEXTS
 from jitcost.core.errors import JitcostError, exit_on_error
 from jitcost.core.paths import ROOT

@@ -14,6 +14,7 @@ from jitstats.kinds.capture.overview import GadgetOverview, Overview
 from jitstats.render.drawing import Drawing, canvas, finish, line_style, short, styled
 from jitstats.render.numbers import UNAVAILABLE, counted, tenths
 from jitstats.render.sections import Table
+from jitstats.render.text import with_capital
 
 #: The columns that say what a row is of.
 _NAMES = ["subtest", "architecture", "result", "arm"]
@@ -78,7 +79,17 @@ def _by_subtest(results: Sequence[_Counted]) -> list[tuple[list[str], Overview]]
 
 
 def _table(title: str, header: Sequence[str], rows: list[list[str]]) -> Table:
-    return Table(title, [*_NAMES, *header], rows, range(len(_NAMES), len(_NAMES) + len(header)))
+    """Returns a table whose rows begin with `_NAMES`. An arm that all have moves to the title."""
+    names = list(_NAMES)
+    column = names.index("arm")
+    arms = {row[column] for row in rows}
+    if len(arms) == 1:
+        title = f"{arms.pop()}: {title}"
+        del names[column]
+        rows = [row[:column] + row[column + 1 :] for row in rows]
+    else:
+        title = with_capital(title)
+    return Table(title, [*names, *header], rows, range(len(names), len(names) + len(header)))
 
 
 def rates_table(comparison: Comparison) -> Table:
@@ -99,8 +110,8 @@ def rates_table(comparison: Comparison) -> Table:
         for result in results:
             means = [rate_text(result.mean(key, shared)) for key in keys]
             rows.append([f"mean of {len(shared)}", *result.names, *means, ""])
-    header = [*classes, *_TOTALS.values(), "instructions/iteration"]
-    return _table("Executed guards per 1,000 instructions", header, rows)
+    header = [*classes, *_TOTALS.values(), "instr./iteration"]
+    return _table("executed guards per 1,000 instructions", header, rows)
 
 
 def _gadget_cells(statistics: GadgetOverview) -> list[str]:
@@ -131,7 +142,7 @@ def gadgets_table(comparison: Comparison) -> Table:
             cells = _gadget_cells(statistics) if statistics else [UNAVAILABLE] * len(header)
             rows.append([*names, *cells])
     title = (
-        f"Gadget statistics from weighted regions, for a window of {gadgets.USUAL_WINDOW} "
+        f"gadget statistics from weighted regions, for a window of {gadgets.USUAL_WINDOW} "
         f"instructions (in flight: mean / 99th percentile / maximum; entries: the smallest "
         f"{gadgets.USUAL_WAYS}-way PC-indexed table with a {gadgets.WANTED_HIT_PCT}% hit rate)"
     )
@@ -151,7 +162,7 @@ def pairs_table(comparison: Comparison) -> Table:
         rates.append(pairs["per_1000"]["estimate"])
         names = [pairs["subtest"], architecture_title(pairs["architecture"]), label, pairs["arm"]]
         rows.append([*names, *map(rate_text, rates)])
-    title = "Executed cmov+load pairs per 1,000 instructions, by class"
+    title = "executed cmov+load pairs per 1,000 instructions, by class"
     return _table(title, [*classes, "total"], rows)
 
 

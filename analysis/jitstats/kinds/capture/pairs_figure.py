@@ -78,9 +78,9 @@ def _label_rows(axes: Axes, rows: Sequence[Pairs | str]) -> None:
 
 def _title(pairs: Sequence[Pairs]) -> str:
     rates = [subtest["per_1000"]["estimate"] for subtest in pairs]
-    low, high = tenths(min(rates)), tenths(max(rates))
-    span = low if low == high else f"{low} to {high}"
-    return f"{span} in 1,000 instructions are cmovs that feed a load"
+    highest = tenths(max(rates))
+    amount = highest if len(rates) == 1 else f"Up to {highest}"
+    return f"{amount} in 1,000 instructions are cmovs that feed a load"
 
 
 def _subtitle(pairs: Sequence[Pairs]) -> str:

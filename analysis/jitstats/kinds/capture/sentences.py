@@ -156,7 +156,9 @@ def answer(document: Document) -> str:
     """Says how many guards the captured code has, and how often one feeds a load."""
     if most := richest(document):
         is_partial = _has_unread_bytes(most["accounting"]) or most["problems"]
-        code = "the code that could be read" if is_partial else "the code"
+        code = "the ARM64 code" if most["architecture"] == ARM64 else "the code"
+        if is_partial:
+            code += " that could be read"
         guards = counted(mitigation_sites(most), "guard") + _wasm_clause(most)
         return f"With {label(most)}, {code} contains {guards}.{_pairs_sentence(most)}"
     captures = document["captures"]
