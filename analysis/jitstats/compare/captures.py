@@ -191,8 +191,9 @@ def _short_names(results: Sequence[_Counted]) -> list[str]:
 
 
 def _rates_title(means: Mapping[str, float]) -> str:
-    fewest = min(means, key=lambda name: means[name])
-    most = max(reversed(means.keys()), key=lambda name: means[name])
+    ranked = sorted(means, key=lambda name: means[name])
+    fewest = ranked[0]
+    most = ranked[-1]
     return (
         f"{most} executes {tenths(means[most])} guards per 1,000 instructions, "
         f"and {fewest} {tenths(means[fewest])}"
