@@ -148,7 +148,7 @@ def test_a_collection_in_another_stretch_wins_nothing_and_the_compilers_gain_is_
 @pytest.mark.parametrize(
     ("pays", "order", "said"),
     [
-        (30, ["cost", "executed guards"], "first one by measured cost"),
+        (30, ["cost", "executed guards"], "The first clearly costs most"),
         (20, ["executed guards"] * 2, "ordered by executed"),
     ],
 )
@@ -193,7 +193,7 @@ def test_detectors_are_drawn_against_executed_guards_where_those_were_counted(no
     html = html_of(noisy)
     assert (
         html.index('id="cost-by-class"')
-        < html.index("functions,")
+        < html.index("cost by function,")
         < html.index("Executed guards detected")
     )
 
@@ -216,10 +216,18 @@ def test_what_was_not_tried_is_null_with_a_reason(noisy):
     document = describe(noisy, "")
     untried = document["subtests"][1]["what_if"][0]
     assert (untried["time_won_pct"], untried["sites"], untried["not_won_pct"]) == (None, None, None)
+    assert untried["unavailable"].startswith("The study ended before this was timed.")
     assert untried["unavailable"] in "".join(
         sentences.subtest_remarks(document, document["subtests"][1])
     )
     assert document["total"]["what_if"][0]["time_won_pct"] is None
+
+
+def test_a_what_if_whose_sites_were_patched_but_never_timed_blames_the_code(noisy):
+    noisy.subtests[1].cells = [cell(random.Random(4), won={})]
+    noisy.subtests[1].cells[0].sites["all"] = Sites(replaced=3, of=3)
+    unsteady = describe(noisy, "")["subtests"][1]["what_if"][0]
+    assert unsteady["unavailable"].startswith("The code kept being recompiled")
 
 
 def test_a_failure_a_busy_machine_and_a_control_that_wins_are_warnings():

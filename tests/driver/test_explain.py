@@ -133,7 +133,8 @@ def test_classes_come_first_then_the_tiers_of_costly_ones_and_all_end_with_the_c
     tiers = ["object+tier:Ion", "object+tier:IonIC"]
     assert by_round[0] == ["all", "index", "object", "adjacent", "slow"]
     assert by_round[1] == by_round[2] == ["all", "index", "object", *tiers, "adjacent", "pays"]
-    assert by_round[3:] == [tiers, []]
+    # The function that took the lead in the second round gets its three rounds too.
+    assert by_round[3:] == [[*tiers, "pays"], []]
     assert "No matching guard" in views["string"]
 
 

@@ -9,6 +9,7 @@ from helpers.fake_core import FREE, SHARED
 from jitcost.arms.arm import Arm
 from jitcost.core.errors import LaunchFailure
 from jitcost.core.readings import Reading
+from jitcost.experiments.capture.valgrind import Valgrind
 from jitcost.experiments.explain import abilities, counts, loads, study
 from jitcost.experiments.explain.protocol import ExplainOptions
 from jitcost.harness.page import Content
@@ -23,6 +24,8 @@ NOTHING_BUT_TIMES = dict.fromkeys(["names", "samples", "what_if"], "It is only a
 
 class SlowValgrind:
     """Takes `seconds` of the scripted clock for each subtest, unless its launch is closed."""
+
+    slowdown = Valgrind.slowdown
 
     def __init__(self, world, monkeypatch):
         self.world = world

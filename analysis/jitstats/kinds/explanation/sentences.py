@@ -42,9 +42,9 @@ _WASM_FUNCTIONS = (
     "Wasm functions are identified by index, so functions from different modules can share a row."
 )
 _REMOVAL = (
-    "Guards were patched out of the running code: either the cmov only, as hardware could do, or "
-    "the whole sequence. Patching frees no registers and does not shrink the code, so a compiler "
-    "that never emits the guards can save more."
+    "Guards were patched out of the running code: either the cmov only, to model a CPU on which "
+    "it is free, or the whole sequence. Patching frees no registers and does not shrink the code, "
+    "so a compiler that never emits the guards can save more."
 )
 _MORE_OPTIONS = Detail(
     "To measure the saving when a class of guard is never emitted, add --compiler. "
@@ -152,8 +152,8 @@ def introduction(document: ExplanationDocument) -> list[str]:
             left = what_if["not_won_pct"]
             if what_if["name"] == "all" and left and _is_above_zero(left):
                 lines.append(
-                    f"{plus_minus(left)} points of the cost remain with every guard removed from "
-                    "the running code. To attribute the remainder to classes, add --compiler."
+                    f"By a separate estimate, {plus_minus(left)} points of the cost remain when "
+                    "all guards are removed. To see which mitigation causes that, add --compiler."
                 )
     return lines
 
@@ -204,7 +204,8 @@ def subtest_remarks(document: ExplanationDocument, subtest: SubtestCost) -> list
             by_reason.setdefault(reason, []).append(what_if["name"])
     lines: list[str] = [Detail(_extent(subtest))]
     for reason, lacking in by_reason.items():
-        lines.append(f"{subtest['name']}: no figure for {', '.join(lacking)}. {reason}")
+        selections = ", ".join(lacking)
+        lines.append(f"{subtest['name']}: removing guards was not timed for {selections}. {reason}")
     return lines
 
 

@@ -24,7 +24,7 @@ from jitstats.stats.estimator import Bounds
 _LEAST_SHOWN_TIME_PCT = 1
 _ORDERS = {
     ranking.BY_COST: "by measured cost",
-    ranking.BY_GUARDS: "by executed guards (their costs are not clearly different)",
+    ranking.BY_GUARDS: "by executed guards, because their costs are too close to rank",
     ranking.BY_ESTIMATE: "by estimated cost (the differences may be noise)",
 }
 _NOT_TRIED = "–"
@@ -71,9 +71,7 @@ def _runtime_rows(subtest: SubtestCost) -> list[_PlaceRow]:
     rows = []
     for share in subtest["runtime"]:
         if share["time_pct"] >= _LEAST_SHOWN_TIME_PCT:
-            name = "  part of the runtime"
-            if share["origin"]:
-                name += f": {share['origin']}"
+            name = f"  runtime: {share['origin'] or share['library']}"
             cost = plus_minus(share["cost_pct"])
             rows.append(_PlaceRow(name, share["library"], cost, tenths(share["time_pct"])))
     return rows
@@ -104,8 +102,9 @@ def _order_clause(shown: Sequence[FunctionCost]) -> str:
     if len(orders) == 1:
         return f", ordered {orders[0]}"
     leaders = counts[ranking.BY_COST]
-    how_many = "one" if leaders == 1 else leaders
-    return f", the first {how_many} {orders[0]} and the others {orders[1]}"
+    if leaders == 1:
+        return f". The first clearly costs most. The rest are ordered {orders[1]}"
+    return f". The first {leaders} are ordered {orders[0]}. The rest are ordered {orders[1]}"
 
 
 def _functions(subtest: SubtestCost, top: int) -> Table:
@@ -120,7 +119,7 @@ def _functions(subtest: SubtestCost, top: int) -> Table:
         )
     )
     rows = [cells(row) for row in _place_rows(subtest, top)]
-    title = f"{subtest['name']}: functions{_order_clause(subtest['functions'][:top])}"
+    title = f"{subtest['name']}: cost by function{_order_clause(subtest['functions'][:top])}"
     return Table(title, header, rows, range(2, len(header) - 1))
 
 
@@ -176,7 +175,7 @@ def _time_saved(title: str, work: SubtestOrTotal) -> Table:
         header.append(_RATE_HEADING)
         for row, rate in zip(rows, rates, strict=True):
             row.append("" if rate is None else rate_text(rate))
-    subject = f"time saved by removing guards, in points ({_NOT_TRIED} was not measured)"
+    subject = "time saved by removing guards, in points (a dash means not measured)"
     return Table(f"{title}: {subject}", header, rows)
 
 

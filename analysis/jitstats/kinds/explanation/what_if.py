@@ -23,6 +23,7 @@ _UNSTEADY = (
     "The code kept being recompiled, or it ran outside the code objects that jitcost can patch, "
     "as wasm and asm.js do."
 )
+_NOT_REACHED = "The study ended before this was timed. To time it, ask for it with --what-if."
 _NO_SITES = "The executed code has no matching site that can be patched safely."
 
 
@@ -134,14 +135,21 @@ def _mean_sites(subtest: Subtest, experiment: WhatIfTrial) -> Sites | None:
     )
 
 
+def _why_no_figure(subtest: Subtest, experiment: WhatIfTrial) -> str:
+    if experiment.unavailable:
+        return experiment.unavailable
+    if changes_nothing(subtest, experiment):
+        return _NO_SITES
+    if experiment is not _CONTROL and not _sites_by_cell(subtest, experiment):
+        return _NOT_REACHED
+    return _UNSTEADY
+
+
 def _what_if(subtest: Subtest, estimates: Estimates, experiment: WhatIfTrial) -> WhatIf:
     variants = _variants(experiment)
     is_void = changes_nothing(subtest, experiment)
     cells = 0 if is_void else len(estimates.gains(variants[experiment.view]))
-    unavailable = None
-    if not cells:
-        reason = _NO_SITES if is_void else _UNSTEADY
-        unavailable = experiment.unavailable or reason
+    unavailable = None if cells else _why_no_figure(subtest, experiment)
     remaining = None
     if cells and "sequence" in variants:
         remaining = estimates.remaining(variants["sequence"])

@@ -46,12 +46,7 @@ def rounds_of(subtest: Subtest, name: str) -> int:
 
 
 def _lacks_rounds(subtest: Subtest, trial: Trial) -> bool:
-    """Tells whether a trial has had too few rounds to end.
-
-    The function that leads can change in any round, so it does not keep the others waiting.
-    """
-    if trial.selection.only:
-        return False
+    """Tells whether a trial has had too few rounds to end."""
     name = variant(trial.experiment.key, trial.experiment.view)
     return rounds_of(subtest, name) < MIN_ROUNDS_BY_CELLS
 
