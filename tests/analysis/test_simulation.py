@@ -46,7 +46,10 @@ def test_an_error_that_is_no_better_than_a_guess_is_called_so():
     error = {"cpu": "a CPU", "loss_points": 2.5, "won_points": 1.4, "worst_points": 8}
     error |= {"loss_guess_points": 5, "won_guess_points": 1.4}
     _, loss, speed_up, _ = accuracy.sentences({"program": "champsim", "error": error})
-    assert loss == "In a subtest's loss it was 2.5 points, against 5.0 for guessing the mean."
+    assert loss == (
+        "A simulated loss was off by 2.5 points on average; "
+        "predicting each subtest by the others' average was off by 5.0."
+    )
     assert speed_up.endswith("so there the simulator is no better than that guess.")
 
 

@@ -7,11 +7,12 @@ import re
 import pytest
 
 from helpers.champsim import STAND_IN, write_loop
+from jitasm.traces import map_of
 from jitcost.core.errors import BadInput, JitcostError
 from jitcost.experiments.simulate import champsim, cores, runs, what_ifs
 from jitcost.experiments.simulating import SimulationOptions
 from jitcost.study.mitigations import data
-from jitstats.kinds.simulation import estimates
+from jitstats.kinds.simulation import estimates, tables
 from jitstats.kinds.simulation.record import Region, Regions, RegionTrace
 
 EVERY_CMOV = "def detect(trace):\n    return trace.is_cmov\n"
@@ -72,6 +73,44 @@ def test_a_detector_has_a_speed_up_a_precision_a_recall_and_a_share_taken(folder
 
 def test_cmovs_without_a_replacement_stay_and_are_not_counted_as_taken(folder):
     assert shares(folder.figures(["adjacent"])) == pytest.approx([100, 100, 50])
+
+
+def test_the_share_that_was_taken_is_printed_with_the_speed_up(folder):
+    figures = folder.figures(["adjacent"])
+    document = {
+        "arm": "all-jit",
+        "simulator": champsim.info_of_built(folder.program),
+        "simulated_loss_pct": None,
+        "subtests": [{"name": "Loop", "what_if": [figures]}],
+    }
+    said = "Only 50.0% of those instructions could be rewritten"
+    assert said in tables.answer(document | {"what_if": [figures]})
+    without_a_figure_of_the_whole = document | {"what_if": []}
+    assert "saves" not in tables.answer(without_a_figure_of_the_whole)
+
+
+def test_a_what_if_is_simulated_again_when_the_map_of_its_trace_was_restored(folder):
+    map_file = map_of(folder.path / "loop.xz")
+    whole = map_file.read_text()
+    map_file.write_text("".join(whole.splitlines(keepends=True)[:2]))
+    assert folder.figures(["index"])["simulated_won"] is None
+    map_file.write_text(whole)
+    assert folder.figures(["index"])["simulated_won_pct"] > 0
+
+
+@pytest.mark.parametrize(("stratum", "has_interval"), [(0, True), (None, False)])
+def test_only_regions_that_were_drawn_at_random_give_an_interval(folder, stratum, has_interval):
+    write_loop(folder.path / "other.xz", 24)
+    regions = []
+    for file, instructions in [("loop.xz", 100), ("other.xz", 100), ("loop.xz", 90)]:
+        traces = {"all-jit": RegionTrace(file=file, warm_up=20, instructions=instructions)}
+        regions.append(Region(benchmark=0, weight=1 / 3, stratum=stratum, traces=traces))
+    folder.regions.regions = regions
+    assert (folder.figures(["index"])["simulated_won"]["low"] is not None) == has_interval
+
+
+def test_the_shipped_core_is_the_one_whose_error_was_measured():
+    assert champsim.info_of_built(None)["error"]["loss_guess_points"] > 0
 
 
 def test_a_detector_can_check_after_the_load(folder):

@@ -15,6 +15,8 @@ from jitstats.render.terminal import on_terminal
 
 def _show(report: SimulationReport, *, as_json: bool) -> None:
     showing.answer_and_report(report, as_json=as_json)
+    for earlier in report.earlier_sweep_files():
+        earlier.unlink()
     written = showing.write(report.sweep_files(), report.results.folder)
     if written and not as_json:
         on_terminal(named_files(written))

@@ -4,17 +4,17 @@ from jitstats.kinds.simulation.document import SimulatorInfo
 from jitstats.render.numbers import tenths
 
 OF_INTERVALS = (
-    "The intervals are 95% intervals for the choice of regions. "
-    "They do not include the simulator's error."
+    "± is the 95% interval for the error of simulating only samples of the run. "
+    "It does not include the simulator's own error."
 )
 OF_OTHER_CORES = "The error of a changed core has not been measured"
 
 
 def _mean_error(figure: str, error: float, guess: float | None) -> str:
-    sentence = f"In {figure} it was {tenths(error)} points"
+    sentence = f"{figure} was off by {tenths(error)} points on average"
     if guess is None:
         return f"{sentence}."
-    sentence += f", against {tenths(guess)} for guessing the mean"
+    sentence += f"; predicting each subtest by the others' average was off by {tenths(guess)}"
     if error >= guess:
         return f"{sentence}, so there the simulator is no better than that guess."
     return f"{sentence}."
@@ -26,8 +26,8 @@ def sentences(simulator: SimulatorInfo) -> list[str]:
     if not error:
         return ["The error of this simulated core against a real CPU has not been measured."]
     return [
-        f"The simulator's mean error was measured against {error['cpu']}.",
-        _mean_error("a subtest's loss", error["loss_points"], error.get("loss_guess_points")),
-        _mean_error("a speed-up", error["won_points"], error.get("won_guess_points")),
-        f"The worst error was {tenths(error['worst_points'])} points.",
+        f"The simulator was checked on Octane's subtests against {error['cpu']}.",
+        _mean_error("A simulated loss", error["loss_points"], error.get("loss_guess_points")),
+        _mean_error("A simulated speed-up", error["won_points"], error.get("won_guess_points")),
+        f"The worst error in either figure was {tenths(error['worst_points'])} points.",
     ]

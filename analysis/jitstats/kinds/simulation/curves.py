@@ -6,18 +6,21 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from matplotlib.axes import Axes
+from matplotlib.transforms import offset_copy
 
 from jitstats.kinds.simulation import accuracy, points
 from jitstats.kinds.simulation.document import Simulation, SweepPoint
 from jitstats.render import drawing
 from jitstats.render.drawing import Drawing
-from jitstats.render.numbers import tenths
+from jitstats.render.numbers import plus_minus
 from jitstats.render.sections import Gallery
 from jitstats.stats.estimator import Bounds
 from jitstats.stats.intervals import ends
 
 _HEIGHT_INCHES = 2.8
 _LABEL_CHARACTERS = 32
+#: Each curve is drawn this far to the right of the last, so that their error bars do not overlap.
+_SHIFT_POINTS = 3
 #: Values that span at least this factor get a logarithmic axis.
 _LOGARITHMIC_FROM = 4
 _MEANINGS = {
@@ -55,17 +58,21 @@ def _curves(by_value: Mapping[int, SweepPoint], arm: str) -> list[_Curve]:
 
 def _plot(axes: Axes, curve: _Curve, number: int) -> None:
     style = drawing.line_style(number)
+    figure = axes.get_figure(root=True)
+    shifted = offset_copy(axes.transData, figure, x=number * _SHIFT_POINTS, units="points")
     estimates = [interval["estimate"] for interval in curve.intervals.values()]
-    axes.plot(list(curve.intervals), estimates, label=curve.label, markersize=4, **style)
+    lines = axes.plot(list(curve.intervals), estimates, label=curve.label, markersize=4, **style)
     for value, interval in curve.intervals.items():
         if both := ends(interval):
-            axes.plot([value, value], both, color=style["color"], marker="_", linewidth=1)
+            lines += axes.plot([value, value], both, color=style["color"], marker="_", linewidth=1)
+    for line in lines:
+        line.set_transform(shifted)
 
 
 def _finding(subject: str, key: str, curve: _Curve) -> str:
     first, *_, last = curve.intervals
-    start = tenths(curve.intervals[first]["estimate"])
-    end = tenths(curve.intervals[last]["estimate"])
+    start = plus_minus(curve.intervals[first])
+    end = plus_minus(curve.intervals[last])
     return f"{subject}: the {curve.label} is {start}% at {key}={first}, and {end}% at {last}"
 
 
@@ -87,7 +94,7 @@ def _draw(name: str, subject: str, key: str, curves: Sequence[_Curve]) -> Drawin
         title=_finding(subject, key, curves[0]),
         caption=accuracy.OF_INTERVALS,
         legend_columns=2,
-        subtitle=f"Simulated in ChampSim. {accuracy.OF_OTHER_CORES}.",
+        subtitle=f"Simulated in ChampSim, with 95% intervals. {accuracy.OF_OTHER_CORES}.",
     )
 
 

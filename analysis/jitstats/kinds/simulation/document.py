@@ -81,7 +81,7 @@ class WhatIfRun(TypedDict):
 class SimulatedRegion(TypedDict):
     benchmark: int
     weight: float
-    stratum: NotRequired[int]
+    stratum: NotRequired[int | None]
     #: Whether the region was not found again in every arm.
     left_out: bool
     #: These four are by arm.

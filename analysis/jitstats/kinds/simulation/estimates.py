@@ -64,9 +64,12 @@ def _log_ratio(subtest: Regions, above: _Figure, below: _Figure) -> Estimate | N
             length = region.traces[subtest.lead].instructions
             numerators.append(numerator / length)
             denominators.append(denominator / length)
-        strata = [region.stratum for region in regions]
+        strata = [region.stratum or 0 for region in regions]
         by_benchmark.append(sampling.log_ratio(numerators, denominators, _weights(regions), strata))
-    return sampling.mean_of(by_benchmark)
+    estimate = sampling.mean_of(by_benchmark)
+    if any(region.stratum is None for region in kept):  # They are no random sample.
+        return Estimate(estimate.value)
+    return estimate
 
 
 def _cycles(outcomes: Outcomes, arm: str, what_if: str | None = None) -> _Figure:

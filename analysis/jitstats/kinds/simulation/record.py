@@ -25,8 +25,8 @@ class Region(BaseModel):
     benchmark: NonNegativeInt
     #: The share of the lead's instructions that the region stands for.
     weight: PositiveFloat
-    #: The stratum of its benchmark that it was drawn from.
-    stratum: NonNegativeInt = 0
+    #: The stratum of its benchmark that it was drawn from. Format 3 did not draw at random.
+    stratum: NonNegativeInt | None = None
     traces: dict[str, RegionTrace] = {}
 
 

@@ -1,6 +1,7 @@
 """The report on a simulation, and on the code that it traced."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Self
 
 import pandas as pd
@@ -38,6 +39,11 @@ class SimulationReport(CaptureReport):
         code = code_sections(self.code, self.summary)
         answer, *rest = tables.sections(self.simulation)
         return [answer, *curves.galleries(self.simulation), *rest, Heading("The code"), *code]
+
+    def earlier_sweep_files(self) -> list[Path]:
+        """Returns what an earlier run exported of its sweep. Its simulation-N.json has the data."""
+        folder = self.results.folder
+        return [*folder.glob("sweep-*.svg"), *folder.glob(f"{_FIGURES}.csv")]
 
     def sweep_files(self) -> Files:
         """Returns a sweep's figures as CSV and its main curves as SVG, from the public view."""

@@ -40,8 +40,16 @@ def _speed_up_sentence(document: Simulation, what_if: SimulatedWhatIf, won: Boun
     sentence = f"{change} saves {_percent(won)} of the time"
     taken_pct = what_if.get("taken_pct")
     if taken_pct is not None and tenths(taken_pct) != tenths(100):
-        sentence += f"; only {tenths(taken_pct)}% of them could be taken"
+        sentence += f". Only {tenths(taken_pct)}% of those instructions could be rewritten"
     return f"{sentence}."
+
+
+def _what_ifs_of_the_whole(document: Simulation) -> Sequence[SimulatedWhatIf]:
+    if "what_if" in document:
+        return document["what_if"]
+    # Format 3 has what-ifs only in each subtest.
+    subtests = document["subtests"]
+    return subtests[0]["what_if"] if len(subtests) == 1 else []
 
 
 def answer(document: Simulation) -> str:
@@ -57,8 +65,7 @@ def answer(document: Simulation) -> str:
             "There is no overall simulated loss, which needs finished simulations of two arms "
             "that do the same work in every subtest."
         ]
-    whole = subtests[0]["what_if"] if len(subtests) == 1 else document.get("what_if", [])
-    for what_if in whole:
+    for what_if in _what_ifs_of_the_whole(document):
         if won := points.speed_up_of(what_if):
             sentences.append(_speed_up_sentence(document, what_if, won))
     return " ".join([*sentences, *accuracy.sentences(document["simulator"])])
@@ -105,11 +112,11 @@ def _selections(document: Simulation) -> Table:
                 "what-if": what_if["name"],
                 "precision, %": _figure(what_if["precision_pct"]),
                 "recall, %": _figure(what_if["recall_pct"]),
-                "taken, %": _figure(what_if["taken_pct"]),
-                "taken per 1,000 instructions": f"{rate:.2f}",
+                "rewritten, %": _figure(what_if["taken_pct"]),
+                "rewritten per 1,000 instructions": f"{rate:.2f}",
             }
             rows.append(row)
-    title = 'What was chosen, against the classifier ("taken": it has a proved replacement)'
+    title = "The instructions that each design picked, compared with the real guards"
     return _table(title, rows, names=2)
 
 

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from pydantic import ValidationError
 
 from jitasm import CaptureError
-from jitasm.traces import Trace, length_of, read_trace
+from jitasm.traces import Trace, length_of, map_of, read_trace
 from jitcost.core.errors import JitcostError
 from jitcost.core.fingerprint import Fingerprint
 from jitcost.experiments.simulate import champsim, cores, what_ifs
@@ -88,6 +88,7 @@ class _Input:
         parts = [files.digest(self._file.read_bytes())]
         if self._what_if:
             parts.append(self._what_if.name)
+            parts.append(files.digest(map_of(self._file).read_bytes()))
             if isinstance(self._what_if.chooser, Detector):
                 parts.append(files.digest(self._chosen.tobytes()))
         return digest(*parts)
