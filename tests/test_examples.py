@@ -77,9 +77,7 @@ def test_the_second_example_of_simulate_writes_each_region_without_its_cmovs(run
     with tarfile.open(ROOT / "docs/figures/stored/simulated-richards.tar.xz") as archive:
         archive.extractall("results", filter="data")
     folder = Path("results/simulated-richards")
-    # That folder has format 3, whose paths begin with its own. Today they are relative to it.
-    stored = (folder / "simulation.json").read_text().replace(f"{folder}/", "")
-    (folder / "simulation.json").write_text(stored)
+    stored = (folder / "simulation.json").read_text()
     regions = json.loads(stored)["subtests"][0]["regions"]
     for region in regions:
         write_loop(folder / region["traces"]["all-jit"], 1)

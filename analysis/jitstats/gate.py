@@ -100,12 +100,12 @@ def _of_interval(gate: Gate, interval: Bounds | None, how_to_narrow: str) -> Fin
         figure = f"{arm} costs {low:.2f}% to {high:.2f}%"
         named = f"the limit of {limit:g}%"
     else:
-        figure = f"the cost of {arm} changed by {low:+.2f} to {high:+.2f} points"
+        figure = f"the cost of {arm} changed by between {low:+.2f} and {high:+.2f} points"
         named = f"the limit of {limit:g} points"
     if high <= limit:
         return Finding("pass", None, f"{figure}, within {named}")
     if low > limit:
-        advice = "run explain to see which functions have the cost"
+        advice = "run jitcost explain to see which functions have the cost"
         return Finding("fail", "above the limit", f"{figure}, above {named}", advice)
     return Finding("cannot tell", "too wide", f"{figure}, which includes {named}", how_to_narrow)
 

@@ -127,6 +127,7 @@ def test_only_a_ladder_has_steps(world, tmp_path, arms, ladder):
 def test_a_lopsided_interval_is_shown_by_its_ends():
     assert plus_minus({"estimate": 10, "low": -40, "high": 42}) == "10.0 (-40.0 to 42.0)"
     assert plus_minus({"estimate": 10, "low": 8.8, "high": 11}) == "10.0 ±1.1"
+    assert plus_minus({"estimate": 7.7, "low": -0.1, "high": 14.9}) == "7.7 (-0.1 to 14.9)"
 
 
 @pytest.mark.parametrize(("scores", "warnings"), [([7, 7], 1), ([7, 8], 0)])

@@ -1,5 +1,6 @@
 """What is said of executed code is the same in the terminal, the JSON and the CSV."""
 
+import json
 import tarfile
 
 import pandas as pd
@@ -14,7 +15,7 @@ from jitasm.capture.table import SitesTable
 from jitasm.classify.rules import MASK
 from jitasm.decode.jitdump import Blob
 from jitcost.core.paths import ROOT
-from jitstats.kinds.capture import pairs, sentences
+from jitstats.kinds.capture import migration, pairs, sentences
 from jitstats.kinds.capture.stored import CapturedCode
 
 MASKED = "cmp eax,256; jae out; and eax,255; mov rax,[rcx+rax*8]"
@@ -53,7 +54,7 @@ def test_a_mask_by_and_is_a_guard_and_no_pair_in_every_output(code):
 
 @pytest.fixture(scope="module")
 def octane(tmp_path_factory):
-    """The stored counts of all of Octane, which are of format 3."""
+    """The stored counts of all of Octane."""
     folder = tmp_path_factory.mktemp("octane")
     with tarfile.open(ROOT / "docs/figures/stored/simulated.tar.xz") as archive:
         archive.extractall(folder, filter="data")
@@ -61,10 +62,25 @@ def octane(tmp_path_factory):
 
 
 @pytest.mark.slow
-def test_an_older_folders_hot_sites_are_counted_again_by_address(octane):
+def test_octanes_hot_sites_are_counted_by_address(octane):
     guards = octane.sites.query("arm == 'all-jit' and `class` != 'other' and executions > 0")
     addresses = guards.groupby("subtest")["address"].nunique().to_dict()
     subtests = octane.captures["captures"][-1]["by_subtest"]
     assert {
         name: each["coverage"]["executed_sites"] for name, each in subtests.items()
     } == addresses
+
+
+def test_an_older_folders_copies_of_a_function_are_counted_again_by_address(tmp_path):
+    with tarfile.open(ROOT / "tests/snapshots/folders/capture.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    sites = jitstats.load(tmp_path / "capture").sites
+    document = json.loads((tmp_path / "capture/captures/summary.json").read_text())
+    richards = document["captures"][-1]["by_subtest"]["Richards"]
+    merged = richards["coverage"]["executed_sites"]
+    copies = sites.assign(address=sites["address"] + "0")
+
+    assert migration.has_merged_coverage(document)
+    migration.recount_coverage(document, pd.concat([sites, copies], ignore_index=True))
+
+    assert richards["coverage"]["executed_sites"] == 2 * merged

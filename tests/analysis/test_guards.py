@@ -46,6 +46,24 @@ def test_what_became_of_three_guards_of_four(after, outcome):
     assert bool(guard_sentences.alarm(found)) == (outcome in ("lost", "unknown"))
 
 
+@pytest.mark.parametrize(
+    ("patched", "problem"),
+    [
+        ({"read": build(4, 2)}, "Guards were lost: "),
+        ({"read": build(5, 3, branches=10)}, "New checks have no guard: "),
+        (
+            {"read": build(4, 2), "write": build(5, 3, branches=10)},
+            "Guards were lost, and new checks are unguarded",
+        ),
+    ],
+)
+def test_a_new_check_without_a_guard_is_not_called_a_lost_guard(patched, problem):
+    before, after = build(4, 3), build(4, 3)
+    before["operations"] = {name: build(4, 3)["operations"]["read"] for name in patched}
+    after["operations"] = {name: one["operations"]["read"] for name, one in patched.items()}
+    assert guard_sentences.alarm(comparing.describe("all-jit", after, before)).startswith(problem)
+
+
 def test_a_probe_that_the_parent_did_not_reach_lets_no_gate_pass():
     found = comparing.describe("all-jit", build(4, 3), build(None, None))
     assert found["lost"] == found["gained"] == []

@@ -32,6 +32,7 @@ from jitstats.public.redactor import Redactor
 from jitstats.render import drawing
 from jitstats.render.exports import FORMATS
 from jitstats.render.sections import Caution
+from jitstats.store import checksum
 from jitstats.store.files import digest
 from jitstats.store.writing import Store
 
@@ -106,6 +107,15 @@ def plant(folder):
             launch["engine"]["binary"] = f"{HOME}/obj/js"
             launch["settings"]["env"] = {"KEY": SECRET}
         file.write_text("".join(json.dumps(launch) + "\n" for launch in launches))
+    reseal(folder)
+
+
+def reseal(folder):
+    for file in folder.rglob("manifest.json"):
+        manifest = json.loads(file.read_text())
+        if manifest.get("checksum"):
+            manifest["checksum"] = checksum.of(file.parent, manifest)
+            file.write_text(json.dumps(manifest))
 
 
 def planted(source, parent):

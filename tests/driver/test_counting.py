@@ -113,4 +113,4 @@ def test_the_benchmark_tells_a_figure_that_predicts_from_one_that_does_not():
         }
 
     verdicts = list(counts.prediction([subtest(cost) for cost in range(15)]))[1].table.rows
-    assert [row[0] for row in verdicts if row[-1] == "yes"] == ["ideal core, %"]
+    assert [row[0] for row in verdicts if row[-1] == "yes"] == ["loss on the ideal core, %"]

@@ -135,7 +135,8 @@ def test_reading_keeps_the_data_and_the_verdict_of_a_failed_gate(run_here, tmp_p
         *FAKE, "--against-env", "INDEX=false", "--no-code", "--fail-above-change", "all-jit=1"
     )
     sentence = done.out.splitlines()[-1]
-    assert (done.code, sentence.startswith("Fail: the cost of all-jit changed by +3.")) == (3, True)
+    assert done.code == 3
+    assert sentence.startswith("Fail: the cost of all-jit changed by between +3.")
     stored = {
         file: file.read_bytes() for file in (tmp_path / "out").iterdir() if file.suffix != ".html"
     }

@@ -16,7 +16,9 @@ CLEARLY = 10
 
 @pytest.fixture
 def options(cli):
-    return "--browser", "spidermonkey", "--workload", cli.write("chase.js", CHASE), "--rounds", 3
+    """Ion compiles on the main thread, since other tests can keep a helper thread off the CPUs."""
+    engine = "--browser", "spidermonkey", "--flag=--ion-offthread-compile=off"
+    return *engine, "--workload", cli.write("chase.js", CHASE), "--rounds", 3
 
 
 def test_index_masking_costs_time_and_a_second_baseline_does_not(cli, options):
@@ -26,7 +28,7 @@ def test_index_masking_costs_time_and_a_second_baseline_does_not(cli, options):
     )
 
 
-def test_removing_the_masks_wins_that_time_and_removing_nothing_does_not(cli, options):
+def test_removing_the_masks_saves_that_time_and_removing_nothing_does_not(cli, options):
     [subtest] = cli.json(
         "explain", *options, "--arm", "index", "--what-if", "index", "--no-counts"
     )["subtests"]

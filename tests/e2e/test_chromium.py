@@ -24,7 +24,9 @@ def test_the_default_study_measures_ssbd_and_says_what_v8_lacks(cli, ssbd):
     arms = by_name(cli.json("report", "out"))
     has_ssbd = {name: arm["observed"]["ssbd"] for name, arm in arms.items()}
     assert has_ssbd == {"none": False, "ssbd": True, "control": False}
-    assert arms["ssbd"]["notes"] == ["passed on, but not verifiable: --disable-features=Translate"]
+    assert arms["ssbd"]["notes"] == [
+        "flags passed on, but not verifiable: --disable-features=Translate"
+    ]
     observed = arms["ssbd"]["observed"]
     assert (observed["v8:sparkplug"], observed["v8:stack-size"]) == (False, "900")
     assert observed["sandbox"] == (os.geteuid() != 0)

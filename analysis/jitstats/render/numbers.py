@@ -60,8 +60,18 @@ def bounds(interval: Bounds | None) -> str:
 
 
 def is_lopsided(estimate: float, low: float, high: float, point: float) -> bool:
-    """Tells whether ± would misplace an end by over half a `point` and a twentieth of the width."""
-    return abs((low + high) / 2 - estimate) > max(point / 2, (high - low) / 20)
+    """Tells whether ± would mislead about an interval.
+
+    It does if it disagrees on whether zero is included, or if it misplaces an end by over half a
+    `point` and a twentieth of the width.
+    """
+    shift = abs((low + high) / 2 - estimate)
+    includes_zero = low <= 0 <= high
+    seems_to_include_zero = abs(estimate) <= (high - low) / 2
+    is_visible = shift >= point / 10
+    if is_visible and includes_zero != seems_to_include_zero:
+        return True
+    return shift > max(point / 2, (high - low) / 20)
 
 
 def plus_minus(interval: Bounds | None) -> str:

@@ -88,7 +88,7 @@ def sentence(core: Core) -> str:
         words += " SSBD costs less on a shared core than on a core of its own."
     if core["own_pct_while_measuring"] is not None:
         words += (
-            f" The core was free for {core['own_pct_while_measuring']:.0f}% of the measured work,"
-            f" and for {core['own_pct_of_all_time']:.0f}% of the time including waits."
+            f" The other hyperthread was idle for {core['own_pct_while_measuring']:.0f}% of the"
+            f" timed work, and for {core['own_pct_of_all_time']:.0f}% of the elapsed time."
         )
     return words

@@ -178,8 +178,8 @@ class Lockstep(Protocol, Instrument[list[Measurement]]):
         """
         if not self.workload.has_fixed_work or "unsteady" not in measurements[0].flags:
             return False
-        seconds = self._mean_seconds([measurement.readings for measurement in measurements])
-        return seconds < part.iteration_cpu_seconds
+        of_arms = [list(measurement.readings) for measurement in measurements]
+        return self._mean_seconds(of_arms) < part.iteration_cpu_seconds
 
     def _mean_seconds(self, of_arms: _OfArms) -> float:
         """Returns the mean over arms of the protocol's CPU time."""

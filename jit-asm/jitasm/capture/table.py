@@ -71,7 +71,9 @@ class SitesTable:
     def __init__(self, folder: Path) -> None:
         self._rows: list[tuple[Any, ...]] = []
         self._csv = pyarrow.csv.CSVWriter(str(folder / "sites.csv"), SCHEMA)
-        self._parquet = pyarrow.parquet.ParquetWriter(folder / "sites.parquet", SCHEMA)
+        self._parquet = pyarrow.parquet.ParquetWriter(
+            folder / "sites.parquet", SCHEMA, compression="zstd"
+        )
 
     def add(
         self,

@@ -156,7 +156,7 @@ def repeats_table(capture: ArmOrFile) -> Table:
         shares = [pct_text(size["pct"]) for size in row.statistics["repeated"]]
         rows.append([*row.names, *shares, tenths(row.statistics["subject_known_pct"])])
     title = f"{label(capture)}: % of guards that repeat a check made in the last N instructions"
-    return _by_class(title, [*map(str, WINDOWS), "object or element known, %"], rows)
+    return _by_class(title, [*map(str, WINDOWS), "checked address identified, %"], rows)
 
 
 def _sample_table(capture: ArmOrFile) -> Table:

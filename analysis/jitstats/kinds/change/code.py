@@ -17,9 +17,10 @@ def _side_by_side(before: dict[str, int], after: dict[str, int]) -> list[tuple[s
 
 
 def moved_counts(before: dict[str, int], after: dict[str, int]) -> str:
-    """Names the classes whose counts differ, such as "index 12 → 9"."""
+    """Names the classes whose counts differ, such as "index guards 12 → 9"."""
     counts = sorted(_side_by_side(before, after))
-    return ", ".join(f"{name} {old:,} → {new:,}" for name, old, new in counts if old != new)
+    moved = [f"{name} guards {old:,} → {new:,}" for name, old, new in counts if old != new]
+    return ", ".join(moved)
 
 
 def _by_class(code: CodeChange) -> Table:

@@ -122,7 +122,7 @@ def _of_functions(summary: GuardedSummary) -> list[str]:
         moved += f"; the largest change is in {most.name} ({most.file}:{most.line})"
     noun = "function" if code.compared == 1 else "functions"
     where = f"{code.compared} optimised {noun} (excluding inline caches)"
-    return [f"Guards of {code.arm} in {where}: {moved}."]
+    return [f"With {code.arm}, in the workload's {where}: {moved}."]
 
 
 def of_code(summary: GuardedSummary) -> list[str]:

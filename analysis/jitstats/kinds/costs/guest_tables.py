@@ -112,7 +112,7 @@ def states(summary: Summary) -> Table:
         first, *others = lines or [["", "same as the previous arm"]]
         rows.append([name, "verified", *first])
         rows += [["", "", *line] for line in others]
-    header = ["arm", "launches", "setting", "value"]
+    header = ["arm", "status", "setting", "value"]
     return Table("State observed inside each arm's guests", header, rows, range(0))
 
 

@@ -59,12 +59,12 @@ def _where_the_time_went(summary: Summary) -> list[str]:
     lines = []
     if summary["seconds"] and summary["measured_pct"]:
         lines.append(
-            f"{counted(summary['cells'], 'measurement')} with the {summary['protocol']} protocol "
-            f"took {summary['seconds']:,.0f} s, "
-            f"of which {summary['measured_pct']:.0f}% was spent on measured work."
+            f"The study used the {summary['protocol']} protocol, and took "
+            f"{summary['seconds']:,.0f} s for {counted(summary['cells'], 'measurement')}. "
+            f"{summary['measured_pct']:.0f}% of that time was spent on measured work."
         )
     if summary["off_thread_pct"] is not None:
-        settings = "fixed" if summary["collector"] == "pinned" else "as shipped"
+        settings = "held constant" if summary["collector"] == "pinned" else "as shipped"
         lines.append(
             f"Other threads used {summary['off_thread_pct']:.1f}% of the baseline's CPU time. "
             f"The garbage collector's settings were {settings}."

@@ -15,7 +15,7 @@ def findings(guards: Guards, limits: Limits) -> list[Finding]:
     guards = as_allowed(guards, limits)
     objections = []
     if guards["lost"]:
-        advice = "restore them, or accept each finding by name with --waivers"
+        advice = "add the missing guards, or accept each finding by name with --waivers"
         objections.append(Finding("fail", "lost guards", sentences.losses(guards), advice))
     if guards["unknown"]:
         reason = sentences.unreached(guards["unknown"])

@@ -15,22 +15,23 @@ from jitstats.kinds.guards.document import (
 from jitstats.kinds.guards.findings import by_name
 from jitstats.render.numbers import counted
 from jitstats.render.sections import Caution
+from jitstats.render.text import with_capital
 
 #: A sentence names this many differences, and a row this many operations.
 _MOST_NAMED = 3
 _BUILDS = {"parent": "the parent", "patched": "the patched build", "both": "either build"}
 _CHANGES: dict[ChangeSort, str] = {
     "unguarded": "a check lost its guard",
-    "new": "a new check has no guard",
-    "gone": "a guard was removed, and jitcost cannot tell whether its check remains",
+    "new": "the patched build has more checks without a guard",
+    "gone": "a guard was removed, and its check may still be there",
     "ineffective": "an ineffective cmov was removed",
     "share": "far fewer of the workload's checks are guarded",
     "removed": "removed with their checks",
     "gained": "gained",
 }
 _FLAWS: dict[Flaw, str] = {
-    "unzeroed": "its cmov selects a register that was not zeroed",
-    "trap": "its cmov executes only on the path to the trap",
+    "unzeroed": "the cmov is still there, but its source register is not zeroed",
+    "trap": "the cmov is still there, but executes only on the path to the trap",
 }
 
 
@@ -68,15 +69,20 @@ def tiers_of(rows: Sequence[GuardDifference]) -> str:
     return ", ".join(dict.fromkeys(row["tier"] for row in rows))
 
 
-def _named(findings: Iterable[Sequence[GuardDifference]]) -> str:
-    return first_few(
-        f"{rows[0]['class']} in {tiers_of(rows)} ({counts(rows)})" for rows in findings
-    )
-
-
 def losses(document: Guards) -> str:
-    """Says which guards were lost, as a clause."""
-    return f"guards were lost: {_named(by_name(document['lost']).values())}"
+    """Says which guards were lost or are missing from new checks, as a clause."""
+    are_new = {row["change"] == "new" for row in document["lost"]}
+    if are_new == {True}:
+        problem = "new checks have no guard"
+    elif are_new == {False}:
+        problem = "guards were lost"
+    else:
+        problem = "guards were lost, and new checks are unguarded"
+    findings = list(by_name(document["lost"]).values())
+    if len(findings) > 1:
+        return f"{problem} ({len(findings)} findings)"
+    [rows] = findings
+    return f"{problem}: {rows[0]['class']} in {tiers_of(rows)} ({counts(rows)})"
 
 
 def unreached(probes: Sequence[Unreached]) -> str:
@@ -89,7 +95,7 @@ def unreached(probes: Sequence[Unreached]) -> str:
 def alarm(document: Guards) -> str:
     """Says what keeps a comparison from passing, or nothing."""
     if document["lost"]:
-        return f"Guards were lost: {_named(by_name(document['lost']).values())}."
+        return f"{with_capital(losses(document))}."
     if document["unknown"]:
         return f"It is not known whether guards were lost: {unreached(document['unknown'])}."
     return ""
@@ -141,7 +147,8 @@ def harmless(document: Guards) -> list[str]:
     """Says what changed without being a finding, and which operations one build lacks."""
     sentences = []
     if document["gained"]:
-        sentences.append(f"The patched build adds {_by_class(document['gained'])}.")
+        gained = _by_class(document["gained"])
+        sentences.append(f"In jitcost's test functions, the patched build adds {gained}.")
     if document["removed"]:
         sentences.append(f"Removed together with their checks: {_by_class(document['removed'])}.")
     if parent := document["parent"]:
