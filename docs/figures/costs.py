@@ -1,28 +1,26 @@
-"""The figures of what mitigations cost, and of how well that is measured."""
+"""The figures of what mitigations cost."""
 
-import math
-from datetime import datetime
-from itertools import product
-
-import jitstats
-from benchmarks import agreement, speed
 from benchmarks.rig import shown
 from figures.studies import StoredStudy, stored
 from figures.writing import (
+    cpu_title,
     engine,
-    machine,
     markdown,
+    microarchitecture,
     paragraphs,
     plot,
     session,
     source,
     table,
     text,
+    where_measured,
 )
 from jitstats.kinds.costs import bars, published, tables
 from jitstats.kinds.registry import report_of
 from jitstats.render.drawing import Drawing, for_a_slide, styled
-from jitstats.render.numbers import plus_minus, tenths
+from jitstats.render.numbers import UNAVAILABLE, plus_minus
+from jitstats.render.sections import without_details
+from jitstats.stats.estimator import points_between
 
 _SUITES = {"firefox": "Octane 2", "speedometer": "Speedometer 3.1"}
 _LABELS = {
@@ -32,22 +30,26 @@ _LABELS = {
     "all-jit+ssbd": "all five JIT mitigations + SSBD",
     "control": "control (the baseline again)",
 }
-_JETSTREAM_TESTS = 77
-#: Runs of the README's command, in the order of their time.
-_REPEATS = ["firefox-again-1", "firefox-again-2", "firefox"]
-_CORE_STATES = {
-    "own": "a core of its own",
-    "shared": "a shared core",
-    "unknown": "a core that may have been shared",
+_HARDENING = ["wasm-bounds", "jitless", "no-optimizer", "write-protect", "control"]
+#: The rows of the table of hardening, by their studies.
+_HARDENED_WORK = {
+    "firefox-wasm": "wasm, after warm-up",
+    "firefox-js": "JavaScript, after warm-up",
+    "firefox-js-cold": "JavaScript, first iteration",
+    "chromium-wasm": "wasm, after warm-up",
+    "chromium-js": "JavaScript, after warm-up",
 }
-_HARDENING = ["wasm-bounds", "jitless", "write-protect", "control"]
-#: The rows of the table of hardening, by the parts of their studies' names.
-_HARDENED_WORK = {"wasm": "wasm", "js": "JavaScript"}
-_HARDENED_RUNS = {"": "warm", "-cold": "first run"}
+#: The arms of the ladder in the paper's order, without SSBD and with it.
+_LADDER = ["none", "index", "index+object", "all-jit"]
+_LADDER_UNDER_SSBD = ["ssbd", "index+ssbd", "index+object+ssbd", "all-jit+ssbd"]
+#: The published figures of each step of that ladder, and of all three.
+_PUBLISHED_STEPS = ["index", "object", "other_jit", "all_jit"]
 #: The positions of the kernel's steps among micro's differences.
 _PAGE_TABLE_SWITCH = 0
 _PREDICTOR_BARRIER = 1
 _REGISTER_WRITE = 2
+_BY_DIFFERENCE = "the difference between two kinds of context switch"
+_NEEDS_THE_KERNEL = "nothing, since only the kernel can set IBRS"
 
 
 def _loss(study: StoredStudy, arm: str) -> str:
@@ -68,41 +70,42 @@ def _suites() -> str:
     return table(["Score loss, % (± is the 95% interval)", *_SUITES.values()], rows)
 
 
-def _core_of(study: StoredStudy) -> str:
-    return _CORE_STATES[study.summary["core"]["state"]]
-
-
-def _where_each_suite_ran() -> str:
-    sentences = []
-    for name, title in _SUITES.items():
-        study = stored(name)
-        sentences.append(
-            f"{title} ran in {engine(study)} on {machine(study)}, with {_core_of(study)}."
-        )
-    return "\n".join(sentences)
+@text
+def headline() -> str:
+    lines = [f"- {title}: {where_measured(stored(name))}" for name, title in _SUITES.items()]
+    return paragraphs(_suites(), "A dash means not measured.", "\n".join(lines))
 
 
 @text
-def headline() -> str:
-    return paragraphs(_suites(), f"{_where_each_suite_ran()} A dash was not measured.")
+def suites() -> str:
+    return paragraphs(_suites(), source(*map(stored, _SUITES)))
+
+
+@text
+def by_cpu() -> str:
+    studies = [stored("firefox"), stored("firefox-again-1")]
+    rows = []
+    for arm in ["all-jit", "all-jit+ssbd"]:
+        rows.append([f"{_LABELS[arm]}, on Octane 2", *(_loss(study, arm) for study in studies)])
+    of_richards = [plus_minus(study.arms["all-jit"]["subtests"]["Richards"]) for study in studies]
+    rows.append([f"{_LABELS['all-jit']}, on Richards alone", *of_richards])
+    header = ["Score loss, %", *(cpu_title(study.manifest.machine) for study in studies)]
+    return paragraphs(table(header, rows), where_measured(*studies))
+
+
+@text
+def reenable() -> str:
+    return session(stored("reenable"))
 
 
 @text
 def jetstream() -> str:
     study = stored("jetstream")
-    ran = len(study.summary["workload"]["subtests"])
-    sentence = (
-        f"On {ran} of JetStream 3's {_JETSTREAM_TESTS} tests, all five JIT mitigations cost "
-        f"{_loss(study, 'all-jit')}%, on {_core_of(study)}."
-    )
-    if not any("all of its iterations" in note for note in study.summary["notes"]):
-        sentence += " That is from an early stretch of each test, and is not its score Average."
-    return paragraphs(sentence, source(study))
-
-
-@text
-def suites() -> str:
-    return paragraphs(_suites(), _where_each_suite_ran(), source(*map(stored, _SUITES)))
+    arm = study.arms["all-jit"]
+    rows = [[name, plus_minus(bounds)] for name, bounds in arm["subtests"].items()]
+    rows.append(["geometric mean", _loss(study, "all-jit")])
+    header = ["JetStream 3 test", "Score loss with all five JIT mitigations, %"]
+    return paragraphs(table(header, rows), source(study))
 
 
 @plot
@@ -126,22 +129,20 @@ def engines() -> str:
     for study in studies:
         for arm in _arms_with_a_cost(study):
             rows.append([engine(study), arm, _loss(study, arm)])
-    losses = table(["Octane 2", "Arm", "Score loss, %"], rows, range(2, 3))
+    losses = table(["Engine", "Arm", "Score loss on Octane 2, %"], rows, range(2, 3))
     return paragraphs(losses, source(*studies))
 
 
 @text
 def hardening() -> str:
-    studies = []
+    studies = [stored(name) for name in _HARDENED_WORK]
     rows = []
-    for browser, work, run in product(["firefox", "chromium"], _HARDENED_WORK, _HARDENED_RUNS):
-        study = stored(f"{browser}-{work}{run}")
-        studies.append(study)
-        label = f"{_HARDENED_WORK[work]}, {_HARDENED_RUNS[run]}"
+    for study in studies:
+        label = _HARDENED_WORK[study.name]
         if study.summary["rough"]:
-            label += ", rough"
+            label += " (rough)"
         rows.append([engine(study), label, *(_loss(study, arm) for arm in _HARDENING)])
-    header = ["Score loss, %", "Work", *_HARDENING]
+    header = ["Engine", "Workload", *_HARDENING]
     return paragraphs(table(header, rows, range(2, len(header))), source(*studies))
 
 
@@ -151,90 +152,52 @@ def site_isolation() -> str:
     isolated = study.arms["site-isolation"]
     [memory] = [rise for name, rise in isolated["overhead_pct"].items() if "memory" in name]
     sentences = (
-        "By the CPU time of the whole browser, the score loss is "
-        f"{plus_minus(isolated['score_loss_pct'])}%. Its memory rises by {plus_minus(memory)}%."
+        "Measured by the CPU time of the whole browser, the score loss is "
+        f"{plus_minus(isolated['score_loss_pct'])}%. "
+        f"The browser uses {plus_minus(memory)}% more memory."
     )
     return paragraphs(sentences, source(study))
 
 
-def _free_share(study: StoredStudy) -> str:
-    share = study.summary["core"]["own_pct_of_all_time"]
-    return "unknown" if share is None else f"{share:.0f}%"
+def _against(baseline: str, arm: str) -> dict[str, float]:
+    """Returns the weights of an arm's contrast with a baseline, which may be the same arm."""
+    if arm == baseline:
+        return {arm: 0}
+    return {arm: 1, baseline: -1}
+
+
+def _ladder_row(label: str, study: StoredStudy, arms: list[str], baseline: str) -> list[str]:
+    """Returns the points of the baseline's score that each step takes, and that all three take."""
+    first, index, with_object, last = arms
+    steps = [(first, index), (index, with_object), (with_object, last), (first, last)]
+    cells = study.results.cell_table
+    row = [label]
+    for before, after in steps:
+        points = points_between(cells, _against(baseline, before), _against(baseline, after))
+        row.append(shown(points))
+    return row
 
 
 @text
-def time_to_a_point() -> str:
-    whole_runs = stored("whole-runs")
-    one_run = speed.whole_run_seconds(whole_runs.results)
-    header = ["Suite", "Arms", "Core free", "Rounds", "Seconds", "Stopped on"]
-    studies = [stored(name) for name in [*_REPEATS, "speedometer"]]
-    rows = []
-    for study in studies:
-        summary = study.summary
-        row = [summary["workload"]["name"], str(len(study.arms)), _free_share(study)]
-        row += [str(summary["rounds"]), f"{summary['seconds']:.0f}", summary["stopped"]]
-        rows.append(row)
-    sentence = (
-        "For scale, one whole run of Octane, without its browser's launch, takes "
-        f"{one_run:.0f} s on {machine(whole_runs)}."
-    )
-    return paragraphs(table(header, rows), source(studies[0], studies[-1]), sentence)
-
-
-@text
-def repeated_studies() -> str:
-    repeats = [stored(name) for name in _REPEATS]
-    ignoring = stored("firefox-ignore")
-    arms = _arms_with_a_cost(repeats[0])
-    rows = []
-    for study in [*repeats, ignoring]:
-        began = datetime.fromisoformat(study.results.manifest.created)
-        row = [f"{began:%H:%M}", study.summary["core"]["state"], _free_share(study)]
-        rows.append([*row, *(_loss(study, arm) for arm in arms)])
-    header = ["Began", "State of the core", "Core free", *arms]
-    scatter = speed.scatter([study.results for study in repeats]).table
-    ratios = ", ".join(f"{row[-2]} for `{row[0]}`" for row in scatter.rows)
-    sentence = (
-        f"Over the first {len(repeats)} runs, the scatter as a multiple of what the intervals "
-        f"claim is {ratios}."
-    )
-    return paragraphs(table(header, rows), sentence, source(repeats[0], ignoring))
-
-
-def _published_for_zen_3() -> float:
-    [zen_3] = [cpu for cpu in published.read()["cpus"] if cpu["name"] == "Zen 3"]
-    return float(zen_3["all_jit"])
-
-
-@text
-def paper() -> str:
-    folder = stored("paper").folder
-    two_arms = jitstats.load(folder / "two-arms-all-jit")
-    official = jitstats.load(folder / "latency")
-    varied = {name: jitstats.load(folder / name) for name in agreement.VARIATIONS}
-    measured = two_arms.score_loss("all-jit")
-    assert measured
-    changes = agreement.towards_paper(two_arms, varied, official, "all-jit")
-    rounds = {words: str(varied[name].rounds) for name, words in agreement.VARIATIONS.items()}
-    rounds["the two latency scores"] = str(official.rounds)
-
-    rows = [["jitcost, two arms", shown(measured), str(two_arms.rounds)]]
-    terms = [measured]
-    for words, change in changes.items():
-        assert change, words
-        terms.append(change)
-        rows.append([f"with {words}", shown(change), rounds.get(words, "")])
-    total = sum(term.estimate for term in terms)
-    # Independent errors add in quadrature.
-    margin = f"±{math.hypot(*(term.half_width for term in terms)):.1f}"
-    in_paper = _published_for_zen_3()
-    rows += [
-        ["the sum, if they add and their errors are independent", f"{total:.1f} {margin}", ""],
-        ["published for Zen 3", f"{in_paper}", ""],
-        ["what remains", f"{tenths(in_paper - total)} {margin}", ""],
+def ladder_under_ssbd() -> str:
+    study = stored("ladder-under-ssbd")
+    cpus = published.read()["cpus"]
+    design = microarchitecture(study.manifest.machine)
+    [same_design] = [cpu for cpu in cpus if cpu["name"] == design]
+    ranges = []
+    for step in _PUBLISHED_STEPS:
+        points = [float(cpu[step]) for cpu in cpus]
+        ranges.append(f"{min(points)} to {max(points)}")
+    rows = [
+        _ladder_row("SSBD off", study, _LADDER, "none"),
+        _ladder_row("SSBD on, against the score without it", study, _LADDER_UNDER_SSBD, "none"),
+        _ladder_row("SSBD on, against the score with it", study, _LADDER_UNDER_SSBD, "ssbd"),
+        [f"the paper, {design}", *(str(same_design[step]) for step in _PUBLISHED_STEPS)],
+        [f"the paper, range over its {len(cpus)} CPUs", *ranges],
     ]
-    steps = table(["Score loss of all-jit on Octane 2", "Points", "Rounds"], rows)
-    return paragraphs(steps, source(StoredStudy("paper", "two-arms-all-jit")))
+    header = ["Points of score loss added by", "index masking", "object guards"]
+    header += ["the other three", "all five"]
+    return paragraphs(table(header, rows), source(study))
 
 
 @text
@@ -250,8 +213,36 @@ def stored_report() -> str:
 
 
 @text
+def chosen_arms() -> str:
+    return session(stored("chosen-arms"))
+
+
+@text
+def another_engine() -> str:
+    return session(stored("spidermonkey"))
+
+
+@text
+def own_code() -> str:
+    return session(stored("own-code"))
+
+
+@text
+def any_command() -> str:
+    return session(stored("any-command"))
+
+
+@text
+def guest() -> str:
+    return session(stored("guest"))
+
+
+@text
 def patch() -> str:
-    return session(stored("patch"))
+    study = stored("patch")
+    report = report_of(study.results)
+    sections = without_details(report.terminal_sections())
+    return session(study, [*sections, report.summary["verdict"]["sentence"]])
 
 
 def _cycles(name: str) -> str:
@@ -278,38 +269,62 @@ def paper_tables() -> str:
     page_tables = _step(_PAGE_TABLE_SWITCH)
     register = _step(_REGISTER_WRITE)
     rows = [
-        ["3", "syscall and sysret", "83 + 55", _cycles("getppid"), "all of getppid"],
-        ["3", "a switch of page tables", "191 to 206, on Intel", page_tables, "by difference"],
+        [
+            "3",
+            "syscall and sysret",
+            "83 for syscall, 55 for sysret",
+            _cycles("getppid"),
+            "a whole getppid call",
+        ],
+        ["3", "a switch of page tables", "191 to 206, on Intel", page_tables, _BY_DIFFERENCE],
         [
             "4",
             "verw",
             "458 to 610, on Intel",
             _cycles("verw"),
-            "it clears buffers only where a CPU needs that",
+            "the instruction alone; it clears buffers only on CPUs that need it",
         ],
-        ["5", "an indirect branch", "23", _cycles("indirect-call"), "a call with its return"],
-        ["5", "with IBRS", "+19", "none", "only the kernel can set IBRS"],
-        ["5", "a retpoline", "+13", _cycles("retpoline"), "all of the call"],
-        ["5", "AMD's retpoline", "+18", _cycles("lfence-retpoline"), "all of the call"],
-        ["6", "a predictor barrier (IBPB)", "800", _step(_PREDICTOR_BARRIER), "by difference"],
-        ["7", "filling the return stack", "94", _cycles("return-stack-fill"), "32 entries"],
-        ["8", "lfence", "30", _cycles("lfence"), ""],
+        ["5", "an indirect branch", "23", _cycles("indirect-call"), "a call and its return"],
+        [
+            "5",
+            "an indirect branch with IBRS",
+            "19 more than without",
+            UNAVAILABLE,
+            _NEEDS_THE_KERNEL,
+        ],
+        ["5", "a retpoline", "13 more than a plain branch", _cycles("retpoline"), "the whole call"],
+        [
+            "5",
+            "AMD's retpoline",
+            "18 more than a plain branch",
+            _cycles("lfence-retpoline"),
+            "the whole call",
+        ],
+        ["6", "a predictor barrier (IBPB)", "800", _step(_PREDICTOR_BARRIER), _BY_DIFFERENCE],
+        ["7", "filling the return stack", "94", _cycles("return-stack-fill"), "filling 32 entries"],
+        ["8", "lfence", "30", _cycles("lfence"), "the instruction alone"],
         [
             "9",
-            "training across a system call",
+            "branch training that survives a system call",
             "none seen",
-            "see below",
-            "from user mode to user mode",
+            "see the last table of this section",
+            "training in user mode, and testing in user mode",
         ],
-        ["10", "the same with IBRS", "none seen", "none", "only the kernel can set IBRS"],
-        ["", "a write of the speculation-control register", "", register, "by difference"],
+        [
+            "10",
+            "branch training that survives with IBRS",
+            "none seen",
+            UNAVAILABLE,
+            _NEEDS_THE_KERNEL,
+        ],
+        ["", "a write of the speculation-control register", "", register, _BY_DIFFERENCE],
     ]
     header = [
-        "Table",
-        "Step",
+        "The paper's table",
+        "Operation",
         "Published, core cycles",
         "jitcost, TSC cycles",
-        "jitcost's figure is",
+        "What jitcost times",
     ]
     return paragraphs(table(header, rows, range(0)), source(stored("micro")))
 

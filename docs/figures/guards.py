@@ -59,4 +59,5 @@ def guards_by_version() -> str:
             rows.append([tier, guard_class, *cells])
     header = ["Tier", "Class", *(engine_title(build["engine"]) for build in builds)]
     counts = table(header, rows, range(2, len(header)))
-    return paragraphs(counts, f"In the last: {sentences.answer({**newest, 'parent': None})}")
+    answer = sentences.answer({**newest, "parent": None})
+    return paragraphs(counts, f"The command sums up {header[-1]} like this: {answer}")

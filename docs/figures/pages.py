@@ -6,8 +6,16 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-# Importing these modules registers their figures.
-from figures import architectures, costs, guards, machine_code, studies  # noqa: F401
+# Importing a module registers its figures.
+from figures import (  # noqa: F401
+    architectures,
+    costs,
+    guards,
+    machine_code,
+    simulation,
+    studies,
+    validation,
+)
 from figures.writing import PLOTS, TEXTS
 from jitcost.core.errors import JitcostError, exit_on_error
 from jitcost.core.paths import ROOT

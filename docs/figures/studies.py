@@ -1,17 +1,19 @@
 """Runs the studies of studies.toml, packs their results into stored/, and opens those again."""
 
+import json
 import os
 import shlex
 import shutil
 import subprocess
 import tarfile
-import time
 import tomllib
 from functools import cache, cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import cast
 
 import jitstats
+from benchmarks import record
 from jitcost.core.errors import BadInput, JitcostError
 from jitcost.core.paths import NODE, ROOT
 from jitcost.setup.python_env import users_environment
@@ -23,6 +25,8 @@ from jitstats.kinds.explanation.document import ExplanationDocument
 from jitstats.kinds.guards.document import Guards
 from jitstats.kinds.guards.stored import guards_of
 from jitstats.kinds.registry import report_of
+from jitstats.store.format import Manifest
+from jitstats.store.reading import read_manifest
 
 STORED = Path(__file__).parent / "stored"
 _STUDIES = Path(__file__).with_name("studies.toml")
@@ -37,24 +41,43 @@ _LEFT_OUT = [
     "*.html",
     "*.md",
     "*.trace.json",
+    "*.map.csv",
     "sites.csv",
     "simulations",
 ]
-_SECONDS = "seconds.txt"
+#: These have megabytes of profiles in their cells. Only what their commands printed is stored.
+_STORED_WITHOUT_CELLS = ["native", "ssbd-loads"]
+_EXPLANATION = "explanation.json"
 _GATE_TRIPPED = 3
 #: The variables that may name a workload in place of a pinned suite.
 _VARIABLES = {"speedometer3": "SPEEDOMETER", "jetstream3": "JETSTREAM"}
 _unpacked = TemporaryDirectory(prefix="jitcost-figures-")
 
 
+def _with_folder(name: str) -> str:
+    """Returns a study's command with --out, which has to come before any command that it runs."""
+    own_options, separator, inner_command = COMMANDS[name].partition(" -- ")
+    return f"{own_options} --out results/{name}{separator}{inner_command}"
+
+
+def _as_typed(command: str) -> str:
+    name, _, options = command.partition(" ")
+    return f"npm run {name} -- {options}".removesuffix(" -- ")
+
+
 def _words(name: str) -> list[str]:
     """Returns a study's command, with any suite replaced that a variable names."""
     words = []
-    for word in shlex.split(COMMANDS[name]):
+    for word in shlex.split(_with_folder(name)):
         if word in _VARIABLES:
             word = os.environ.get(_VARIABLES[word], word)
         words.append(word)
     return words
+
+
+def _described(results: LoadedResults, name: str) -> ExplanationDocument:
+    assert results.explanation
+    return describe(results.explanation, f"results/{name}")
 
 
 def measure(name: str) -> None:
@@ -64,27 +87,35 @@ def measure(name: str) -> None:
     folder = _WORK / "results" / name
     shutil.rmtree(folder, ignore_errors=True)
     _WORK.mkdir(parents=True, exist_ok=True)
-    words = [*_words(name), "--out", f"results/{name}"]
+    if not (_WORK / "docs").exists():
+        (_WORK / "docs").symlink_to(ROOT / "docs")
+    words = _words(name)
     if words[0] == "bench":
         command = [str(NODE), str(ROOT / "tests/benchmarks/run.mjs"), *words[1:]]
     else:
         command = [str(NODE), str(ROOT / "driver/bin/jitcost.mjs"), *words]
     variables = users_environment() | {"INIT_CWD": str(_WORK)}
-    began = time.monotonic()
     done = subprocess.run(command, cwd=_WORK, env=variables)
-    if done.returncode not in (0, _GATE_TRIPPED):
+    # A benchmark whose check failed has a result too, and the manual has to show it.
+    has_findings = (folder / record.FILE).exists()
+    if done.returncode not in (0, _GATE_TRIPPED) and not has_findings:
         raise JitcostError(
             f"the study {name} exited with {done.returncode}, "
             "so its stored results stay as they were."
         )
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / _SECONDS).write_text(f"{time.monotonic() - began:.0f}\n", "utf-8")
+    if name in _STORED_WITHOUT_CELLS and not has_findings:
+        document = _described(jitstats.load(folder), name)
+        (folder / _EXPLANATION).write_text(json.dumps(document), "utf-8")
     pack(folder)
 
 
 def pack(folder: Path) -> None:
+    left_out = list(_LEFT_OUT)
+    if folder.name in _STORED_WITHOUT_CELLS:
+        left_out.append("cells")
+
     def kept(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
-        if any(Path(member.name).match(pattern) for pattern in _LEFT_OUT):
+        if any(Path(member.name).match(pattern) for pattern in left_out):
             return None
         return member.replace(uid=0, gid=0, uname="", gname="", deep=False)
 
@@ -106,13 +137,19 @@ class StoredStudy:
     @property
     def command(self) -> str:
         """What to type to repeat the study."""
-        command, _, options = COMMANDS[self.name].partition(" ")
-        return f"npm run {command} -- {options}".removesuffix(" -- ")
+        return _as_typed(COMMANDS[self.name])
 
     @property
-    def seconds(self) -> int:
-        """The time of the whole command, from its start to its report."""
-        return int((self.folder / _SECONDS).read_text("utf-8"))
+    def command_with_folder(self) -> str:
+        return _as_typed(_with_folder(self.name))
+
+    @cached_property
+    def manifest(self) -> Manifest:
+        return read_manifest(self.folder)
+
+    @cached_property
+    def benchmark(self) -> record.Record:
+        return record.read(self.folder)
 
     @cached_property
     def guards(self) -> Guards:
@@ -134,8 +171,10 @@ class StoredStudy:
 
     @cached_property
     def explanation(self) -> ExplanationDocument:
-        assert self.results.explanation
-        return describe(self.results.explanation, f"results/{self.name}")
+        if self.name in _STORED_WITHOUT_CELLS:
+            text = (self.folder / _EXPLANATION).read_text("utf-8")
+            return cast(ExplanationDocument, json.loads(text))
+        return _described(self.results, self.name)
 
     def capture(self, arm: str) -> ArmOrFile:
         assert self.results.captures
