@@ -132,8 +132,9 @@ def ssbd_prediction() -> str:
         f"on {cpu_title(study.manifest.machine)}. "
         f"The prediction is off by {fmean(errors):.0f} points on average, "
         f"and by {max(errors):.0f} at worst. Its rank correlation with the measured loss is "
-        f"{rank_correlation['loss on the ideal core, %']}. The rate of delayed loads alone has a "
-        f"correlation of {rank_correlation['delayed loads per 1,000 instructions']}."
+        f"{rank_correlation['loss on the ideal core, %']}. "
+        "Simply counting the loads that SSBD delays gives a rank correlation of "
+        f"{rank_correlation['delayed loads per 1,000 instructions']}."
     )
 
 

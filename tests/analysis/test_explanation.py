@@ -193,7 +193,7 @@ def test_detectors_are_drawn_against_executed_guards_where_those_were_counted(no
     html = html_of(noisy)
     assert (
         html.index('id="cost-by-class"')
-        < html.index("cost by function,")
+        < html.index(": cost by function")
         < html.index("Executed guards detected")
     )
 

@@ -123,7 +123,7 @@ def test_every_export_and_a_comparison_take_a_study_by_cells(world, tmp_path):
     assert all(files_of(results, *FORMATS.keys() - {"firefox-profiler"}).values())
     ending, work = sentences.remarks(summary)[:2]
     assert f"The study ran {results.rounds} rounds" in ending
-    assert work.startswith(f"{len(results.cells)} measurements")
+    assert f"for {len(results.cells)} measurements" in work
     assert summary["off_thread_pct"] == 0
     found = document.compare([sources.entry_of(jitstats.load(tmp_path / name)) for name in "ab"])
     assert (found["differences"], found["unpaired"]) == (["collector"], [])

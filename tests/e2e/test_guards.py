@@ -73,7 +73,9 @@ def test_a_whole_mitigation_that_was_dropped_is_a_bad_commit_unless_that_is_mean
         "--fail-above-change",
         "all-jit=99",
     )
-    assert "Fail: guards were lost: string in" in cli.run("matrix", *build, *study, code=3).stderr
+    verdict = cli.run("matrix", *build, *study, code=3).stderr.splitlines()[-1]
+    assert verdict.startswith("Fail: guards were lost")
+    assert "findings about string guards" in verdict
 
 
 def test_a_lost_guard_fails_the_gate_of_a_study_and_comes_first_in_its_verdict(cli, shell):

@@ -152,8 +152,8 @@ def introduction(document: ExplanationDocument) -> list[str]:
             left = what_if["not_won_pct"]
             if what_if["name"] == "all" and left and _is_above_zero(left):
                 lines.append(
-                    f"By a separate estimate, {plus_minus(left)} points of the cost remain when "
-                    "all guards are removed. To see which mitigation causes that, add --compiler."
+                    f"With all guards removed, the code is still {plus_minus(left)} points slower "
+                    "than with no mitigations. To see which mitigation causes that, add --compiler."
                 )
     return lines
 
@@ -204,8 +204,8 @@ def subtest_remarks(document: ExplanationDocument, subtest: SubtestCost) -> list
             by_reason.setdefault(reason, []).append(what_if["name"])
     lines: list[str] = [Detail(_extent(subtest))]
     for reason, lacking in by_reason.items():
-        selections = ", ".join(lacking)
-        lines.append(f"{subtest['name']}: removing guards was not timed for {selections}. {reason}")
+        options = ", ".join(f"--what-if {name}" for name in lacking)
+        lines.append(f"{subtest['name']} has no figure for {options}. {reason}")
     return lines
 
 

@@ -80,7 +80,8 @@ def losses(document: Guards) -> str:
         problem = "guards were lost, and new checks are unguarded"
     findings = list(by_name(document["lost"]).values())
     if len(findings) > 1:
-        return f"{problem} ({len(findings)} findings)"
+        classes = " and ".join(dict.fromkeys(row["class"] for row in document["lost"]))
+        return f"{problem} ({len(findings)} findings about {classes} guards)"
     [rows] = findings
     return f"{problem}: {rows[0]['class']} in {tiers_of(rows)} ({counts(rows)})"
 
