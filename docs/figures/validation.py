@@ -6,17 +6,18 @@ from statistics import fmean
 from benchmarks import speed
 from figures.studies import StoredStudy, stored
 from figures.writing import (
+    arms_with_a_cost,
     benchmark_source,
     core_state,
     cpu_title,
     engine,
+    loss_cell,
     markdown,
     paragraphs,
     source,
     table,
     text,
 )
-from jitstats.render.numbers import plus_minus
 
 #: Runs of the README's command, in the order of their time.
 _REPEATS = ["firefox-again-1", "firefox-again-2", "firefox-again-3"]
@@ -62,12 +63,12 @@ def time_to_a_point() -> str:
 def repeated_studies() -> str:
     repeats = [stored(name) for name in _REPEATS]
     ignoring = stored("firefox-ignore")
-    arms = [name for name in repeats[0].arms if name != "none"]
+    arms = arms_with_a_cost(repeats[0])
     rows = []
     for study in [*repeats, ignoring]:
-        began = datetime.fromisoformat(study.results.manifest.created)
+        began = datetime.fromisoformat(study.manifest.created)
         row = [f"{began:%H:%M}", core_state(study), _free_share(study)]
-        rows.append([*row, *(plus_minus(study.arms[arm]["score_loss_pct"]) for arm in arms)])
+        rows.append([*row, *(loss_cell(study, arm) for arm in arms)])
     header = ["Start time", "State of the core", "Core free", *arms]
     scatter = speed.scatter([study.results for study in repeats]).table
     ratios = ", ".join(f"{row[-2]} for `{row[0]}`" for row in scatter.rows)

@@ -11,6 +11,7 @@ from jitstats.kinds.common.titles import engine_title
 from jitstats.kinds.registry import report_of
 from jitstats.render.drawing import Drawing
 from jitstats.render.markdown import markdown_rows
+from jitstats.render.numbers import plus_minus
 from jitstats.render.sections import Section, Table, without_details
 from jitstats.render.terminal import on_terminal
 from jitstats.store import core
@@ -51,6 +52,17 @@ def table(header: list[str], rows: list[list[str]], numeric: range | None = None
     if numeric is None:
         numeric = range(1, len(header))
     return markdown(Table("", header, rows, numeric))
+
+
+def loss_cell(study: StoredStudy, arm: str) -> str:
+    """Returns an arm's score loss with its ±, or a dash if the study has no such arm."""
+    if arm not in study.arms:
+        return "–"
+    return plus_minus(study.arms[arm]["score_loss_pct"])
+
+
+def arms_with_a_cost(study: StoredStudy) -> list[str]:
+    return [name for name in study.arms if name != "none"]
 
 
 def paragraphs(*parts: str) -> str:
