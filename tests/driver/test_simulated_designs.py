@@ -186,6 +186,28 @@ def test_a_trace_shorter_than_its_warm_up_and_length_is_refused(folder, selectio
         simulations.run([last_job], lambda: True)
 
 
+def regions_of(*traces):
+    weight = 1 / len(traces)
+    return [Region(benchmark=0, weight=weight, traces={"all-jit": trace}) for trace in traces]
+
+
+def test_regions_with_the_same_trace_are_simulated_once_even_side_by_side(folder, monkeypatch):
+    monkeypatch.setattr(runs.os, "sched_getaffinity", lambda pid: range(4))
+    traces = [RegionTrace(file=f"{number}.xz", warm_up=20, instructions=100) for number in range(4)]
+    for trace in traces:
+        write_loop(folder.path / trace.file, 24)
+    folder.regions.regions = regions_of(*traces)
+    outcomes = folder.simulate().outcomes({})
+    assert [outcomes[trace.file, None].cycles for trace in traces] == [160] * 4
+    assert folder.calls() == 1
+
+
+def test_the_same_trace_with_another_warm_up_has_an_outcome_of_its_own(folder):
+    folder.simulate()
+    folder.regions.regions = regions_of(RegionTrace(file="loop.xz", warm_up=70, instructions=50))
+    assert folder.simulate().outcomes({})["loop.xz", None].cycles == 80
+
+
 def test_a_sweep_has_a_core_for_each_combination():
     assert cores.sweep(["ROB_size = 128, 64", "l1d.ways=4", "rob_size=64"]) == [
         {"rob_size": 64, "L1D.ways": 4},

@@ -8,6 +8,7 @@ import pytest
 import jitstats
 from helpers import interface
 from helpers.cli import BRIEFLY, SKETCHILY, WITHOUT_REPORT, wait_for
+from jitstats.store.files import DRAFT
 
 LOOP = """const order = new Int32Array(99);
 export function run() { let at = 0; for (let i = 0; i < 9999; i++) at = order[at]; return at; }"""
@@ -38,7 +39,7 @@ def test_explain_killed_half_way_resumes_and_finishes(cli):
     assert (subtest["cells"], subtest["stopped"], subtest["rough"]) == (3, "rounds", False)
     assert [what_if["name"] for what_if in subtest["what_if"]] == ["index", "control"]
     assert (cli.folder / "out/samples.jsonl").read_bytes().startswith(stored)
-    assert not list(cli.folder.rglob("*.new"))
+    assert not list(cli.folder.rglob(f"*{DRAFT}"))
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT], ids=["killed", "Ctrl-C"])

@@ -5,17 +5,21 @@ import os
 import shutil
 from io import BytesIO
 from pathlib import Path
+from secrets import token_hex
 from typing import IO
 
 from jitstats.store.format import Damaged
 
 #: A file has this suffix until it is whole.
-DRAFT = ".new"
+DRAFT = ".jitcost-draft"
 
 
 def write_whole(file: Path, content: bytes | IO[bytes]) -> None:
-    """Writes a file so that a reader sees the old or the new, even after a kill or a full disk."""
-    draft = file.with_name(file.name + DRAFT)
+    """Writes a file so that a reader sees the old or the new, even after a kill or a full disk.
+
+    Each writer has a draft of its own, so threads and processes may write one file at once.
+    """
+    draft = file.with_name(f"{file.name}.{token_hex(4)}{DRAFT}")
     source = BytesIO(content) if isinstance(content, bytes) else content
     try:
         with draft.open("wb") as stream:

@@ -23,9 +23,6 @@ from jitstats.store.format import (
 )
 from jitstats.store.results import Results, read_folder
 
-#: A draft of a file with one of these suffixes is jitcost's. Any other may be the user's.
-_WRITTEN_SUFFIXES = (".json", ".jsonl", ".jitdump", ".html", ".md")
-
 
 def require_unoccupied(folder: Path, advice: str = "") -> None:
     """Raises ResultsError unless the folder is empty or does not exist."""
@@ -68,8 +65,7 @@ def _end_at_whole_line(file: Path) -> None:
 
 def _remove_drafts(folder: Path) -> None:
     for draft in folder.rglob(f"*{files.DRAFT}"):
-        if draft.is_file() and draft.with_suffix("").suffix in _WRITTEN_SUFFIXES:
-            draft.unlink()
+        draft.unlink(missing_ok=True)
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,6 +17,7 @@ from jitstats.render import terminal
 from jitstats.render.numbers import plus_minus
 from jitstats.render.sections import Table
 from jitstats.render.terminal import on_terminal
+from jitstats.store.files import write_whole
 
 #: Without a terminal, the least time between lines on a round's progress or a wait for the core.
 _QUIET_SECONDS = 20
@@ -52,9 +53,8 @@ def _estimate_table(event: Estimated) -> list[RenderableType]:
 def _write_status(event: Event, words: str) -> None:
     """Keeps the latest event in a file, where a fleet's agent has asked for that."""
     if status := os.environ.get("JITCOST_STATUS"):
-        draft = Path(f"{status}.new")
-        draft.write_text(json.dumps({"event": type(event).__name__, "text": words}))
-        os.replace(draft, status)
+        latest = {"event": type(event).__name__, "text": words}
+        write_whole(Path(status), json.dumps(latest).encode())
 
 
 class Progress:

@@ -28,6 +28,7 @@ from jitcost.workloads.base import (
     choose_subtests,
 )
 from jitcost.workloads.suites import JetStream
+from jitstats.store.files import write_whole
 from specctl.tree import Tree
 
 #: This test takes as long as twenty others, so it runs in every other round.
@@ -202,8 +203,7 @@ class JetStreamInSteps(JetStream):
             self._leave_out(name, "they need a browser", cause)
             return
         record = self._trial_record(engine, name)
-        has_passed = record.exists() and record.stat().st_size > 0
-        if not has_passed:
+        if not record.exists():
             began = time.monotonic()
             try:
                 part_seconds = cell.run(_JetStreamTrial(), [session], self.content([name]), name)
@@ -214,7 +214,7 @@ class JetStreamInSteps(JetStream):
                 return
             seconds = _TrialSeconds(time.monotonic() - began, sum(part_seconds))
             record.parent.mkdir(parents=True, exist_ok=True)
-            record.write_text(json.dumps(seconds))
+            write_whole(record, json.dumps(seconds).encode())
         self._seconds[name] = _TrialSeconds(*json.loads(record.read_text()))
 
     def try_on(self, launch: Launcher) -> None:

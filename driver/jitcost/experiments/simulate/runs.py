@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from threading import Event
+from threading import Event, Lock
 from typing import NamedTuple
 
 import numpy as np
@@ -86,6 +86,7 @@ class _Input:
         A detector counts by what it chooses, since that may depend on more than its own file.
         """
         parts = [files.digest(self._file.read_bytes())]
+        parts.append(f"{self._traced.warm_up}+{self._traced.instructions}")
         if self._what_if:
             parts.append(self._what_if.name)
             parts.append(files.digest(map_of(self._file).read_bytes()))
@@ -140,6 +141,8 @@ class Simulations:
             _core_key(core): {} for core in [{}, *wanted, *earlier]
         }
         self._stopping = Event()
+        #: Regions of a regular loop can have the same trace, and so share their outcomes' files.
+        self._lock_of_trace: dict[str, Lock] = {}
 
     def outcomes(self, settings: Settings) -> Outcomes:
         """Returns the outcomes so far on one core."""
@@ -170,10 +173,8 @@ class Simulations:
                 if self._stopping.is_set():
                     return
 
-    def _finish(self, job: SimulationJob) -> None:
-        """Reads a job's stored outcomes, and simulates and stores those that are missing."""
-        given = _Input(self._folder, job)
-        identity = given.identity()
+    def _read_stored(self, job: SimulationJob, identity: str) -> dict[str, Path]:
+        """Reads a job's stored outcomes, and returns the file of each wanted core that has none."""
         missing = {}
         for core, outcomes in self._outcomes.items():
             file = self._folder / _FOLDER / f"{digest(self._program_sha256, core, identity)}.json"
@@ -181,8 +182,16 @@ class Simulations:
                 outcomes[job.key] = Outcome.model_validate_json(file.read_bytes())
             if job.key not in outcomes and core in self._wanted:
                 missing[core] = file
-        if missing:
-            self._simulate(job, given, missing)
+        return missing
+
+    def _finish(self, job: SimulationJob) -> None:
+        """Reads a job's stored outcomes, and simulates and stores those that are missing."""
+        given = _Input(self._folder, job)
+        identity = given.identity()
+        with self._lock_of_trace.setdefault(identity, Lock()):
+            missing = self._read_stored(job, identity)
+            if missing and not self._stopping.is_set():
+                self._simulate(job, given, missing)
 
     def run(self, waiting: Sequence[SimulationJob], go_on: Callable[[], bool]) -> None:
         """Finishes the jobs on all CPUs, for as long as `go_on` says so."""
