@@ -55,7 +55,7 @@ class Fingerprint:
 
     def require_unchanged(self) -> None:
         """Raises BadInput if one of the files has changed or is gone."""
-        for file, seen in self._files.items():
+        for file, seen in self._files.copy().items():  # Another lane may add files meanwhile.
             if _has_changed(file, seen):
                 raise BadInput(
                     f"{file} changed during the study, perhaps in an upgrade, and jitcost never "

@@ -319,7 +319,7 @@ class Runner:
             try:
                 self.measure(attempt, protocol, round_.group, crew, cell)
             except WrongState:
-                self._reconsider_the_core()
+                self._reconsider_the_core(attempt)
             else:
                 self._forecast.guessed_seconds += protocol.cell_seconds(cell, len(round_.arms))
                 if round_.number:
@@ -327,13 +327,15 @@ class Runner:
             with self._lock:
                 running.remove(cell)
 
-    def _reconsider_the_core(self) -> None:
+    def _reconsider_the_core(self, attempt: Attempt) -> None:
         """Lets the study change to another state of the core, after a cell has waited in vain.
 
         It keeps a result that is firm, or that the rest of its budget could not replace.
         """
         budget = self._budget
         with self._lock:
+            if attempt.has_ended:  # The folder may be finished by now.
+                return
             budget.is_waited_out = budget.ends_the_study()
             is_firm = finished_rounds(self.store.results) >= self._schedule.rule.least
             has_result_to_keep = budget.has_result() and (is_firm or budget.is_half_used())
