@@ -62,6 +62,13 @@ def test_site_isolation_is_verified_by_the_process_of_each_frame(surveyed):
 
 
 @pytest.mark.usefixtures("chromium")
+def test_site_isolation_is_not_compared_with_a_stock_browser_that_has_it(surveyed):
+    study = ("--study", "site-isolation", "--arms", "stock,site-isolation,control")
+    [skipped] = surveyed.json("matrix", *study, "--dry-run")["skipped"]
+    assert "already runs with site-isolation on in the arm stock" in skipped["reason"]
+
+
+@pytest.mark.usefixtures("chromium")
 def test_its_code_has_no_mitigation_sequence(surveyed):
     capture = surveyed.json("asm", "--browser", "chromium", "--subtests", "Crypto")
     assert capture["by_tier"]["Turbofan"]["instructions"] > 1000

@@ -271,20 +271,27 @@ class Resolver:
             unchecked=configuration.unchecked,
         )
 
+    def _has_anyway(self, stock: Arm, name: str) -> bool:
+        """Tells whether a stock arm runs with a mitigation that it does not name."""
+        engine = stock.engine
+        if name in HARDENING:
+            key = HARDENING[name].observed
+            seen = self._state_by_launch(stock.name, engine, stock.settings, {key}, {key: False})
+            return seen[key] is True
+        if name not in engine.mitigations:
+            return False
+        key = engine.mitigations[name].observed
+        return key not in stock.wanted and engine.shipped.get(key) is True
+
     def _require_unlike_stock(self, arm: Arm, baseline: Arm) -> None:
-        """Raises Unavailable if the two differ only by hardening that the stock one has anyway."""
+        """Raises Unavailable if the two differ only by what the stock one has anyway."""
         stock, hardened = sorted([arm, baseline], key=lambda one: len(one.mitigations))
-        added = stock.mitigations ^ hardened.mitigations
-        only_adds_hardening = added and added <= hardened.mitigations & HARDENING.keys()
+        only_adds = stock.mitigations < hardened.mitigations
         is_otherwise_alike = stock.engine is hardened.engine and stock.own == hardened.own
-        if not (stock.stock and only_adds_hardening and is_otherwise_alike):
+        if not (stock.stock and only_adds and is_otherwise_alike):
             return
-        all_off: State = {HARDENING[name].observed: False for name in added}
-        seen = self._state_by_launch(
-            stock.name, stock.engine, stock.settings, set(all_off), all_off
-        )
-        if all(is_on is True for is_on in seen.values()):
-            names = sorted(added)
+        names = sorted(hardened.mitigations - stock.mitigations)
+        if all(self._has_anyway(stock, name) for name in names):
             raise Unavailable(
                 f"{stock.engine.title} {stock.engine.version} already runs with "
                 f"{' and '.join(names)} on in the arm {stock.name}, so {hardened.name} adds "
