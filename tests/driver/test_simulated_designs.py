@@ -208,6 +208,13 @@ def test_the_same_trace_with_another_warm_up_has_an_outcome_of_its_own(folder):
     assert folder.simulate().outcomes({})["loop.xz", None].cycles == 80
 
 
+def test_the_time_left_comes_from_the_simulations_that_ran_and_not_from_stored_ones(folder):
+    jobs = list(runs.jobs({"Loop": folder.regions}, []))
+    assert folder.simulate().progress(jobs).seconds_each > 0
+    assert folder.simulate().progress(jobs) == (1, 1, None)
+    assert "10 of 25 simulations are done; about 30 s left" in runs.Progress(10, 25, 2).in_words()
+
+
 def test_a_sweep_has_a_core_for_each_combination():
     assert cores.sweep(["ROB_size = 128, 64", "l1d.ways=4", "rob_size=64"]) == [
         {"rob_size": 64, "L1D.ways": 4},

@@ -114,6 +114,8 @@ class SimulateExperiment(Experiment[SimulationReport]):
         options = store.results.manifest.options
         store.update(options=options | {"simulation": self._asked.model_dump()})
         self._began = time.monotonic()
+        if self._program:
+            tell(Said("The expected time covers only the tracing. The simulations follow it."))
 
     def _jobs(self, store: Store) -> list[runs.SimulationJob]:
         return list(runs.jobs(stored_regions(store.results), self._what_ifs))
@@ -122,15 +124,14 @@ class SimulateExperiment(Experiment[SimulationReport]):
         """Runs the simulations, in what the tracing has left of the budget."""
         jobs = self._jobs(store)
         deadline = self._began + (plan.study.budget_seconds or math.inf)
-        last_said = -math.inf
+        last_said = time.monotonic()
 
         def go_on() -> bool:
             nonlocal last_said
             now = time.monotonic()
             if self._program and now > last_said + _SECONDS_BETWEEN_LINES:
                 last_said = now
-                done, wanted = self._simulations.progress(jobs)
-                tell(Said(f"{done} of {wanted} simulations are done. Ctrl-C keeps those."))
+                tell(Said(self._simulations.progress(jobs).in_words()))
             return now < deadline
 
         try:
@@ -150,13 +151,13 @@ class SimulateExperiment(Experiment[SimulationReport]):
         """Stores the summaries of the code and of the simulations."""
         notes = summarize(store).get("notes", [])
         info_of = champsim.info_of_given if self._asked.champsim else champsim.info_of_built
-        done, wanted = self._simulations.progress(self._jobs(store))
+        progress = self._simulations.progress(self._jobs(store))
         simulated = Simulated(
             simulator=info_of(self._program),
             what_if=[what_if.name for what_if in self._what_ifs],
             outcomes=self._simulations.outcomes({}),
             sweep=self._sweep(),
-            is_finished=done == wanted,
+            is_finished=progress.done == progress.wanted,
         )
         keeping.keep(store, describe(store.results, simulated, notes), self._what_ifs)
         report = report_of(store.results)

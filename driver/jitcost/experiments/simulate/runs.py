@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
@@ -18,6 +19,7 @@ from jitasm import CaptureError
 from jitasm.traces import Trace, length_of, map_of, read_trace
 from jitcost.core.errors import JitcostError
 from jitcost.core.fingerprint import Fingerprint
+from jitcost.core.inputs import rough_duration
 from jitcost.experiments.simulate import champsim, cores, what_ifs
 from jitcost.experiments.simulate.cores import Settings
 from jitcost.experiments.simulate.detectors import Detector
@@ -49,6 +51,22 @@ def jobs(subtests: Mapping[str, Regions], designs: Sequence[WhatIf]) -> Iterator
                 yield SimulationJob(traced)
             for what_if in designs:
                 yield SimulationJob(region.traces[regions.lead], what_if)
+
+
+class Progress(NamedTuple):
+    """How many simulations are done, and how many are wanted."""
+
+    done: int
+    wanted: int
+    #: The wall time for each simulation so far. Stored outcomes take none, and do not count.
+    seconds_each: float | None
+
+    def in_words(self) -> str:
+        words = f"{self.done} of {self.wanted} simulations are done"
+        if self.seconds_each is not None:
+            seconds_left = (self.wanted - self.done) * self.seconds_each
+            words += f"; about {rough_duration(seconds_left)} left"
+        return f"{words}. Ctrl-C keeps the finished ones."
 
 
 class _Input:
@@ -141,6 +159,9 @@ class Simulations:
             _core_key(core): {} for core in [{}, *wanted, *earlier]
         }
         self._stopping = Event()
+        self._began = 0.0
+        #: The files of the outcomes that were simulated, and not only read.
+        self._written: list[Path] = []
         #: Regions of a regular loop can have the same trace, and so share their outcomes' files.
         self._lock_of_trace: dict[str, Lock] = {}
 
@@ -148,10 +169,12 @@ class Simulations:
         """Returns the outcomes so far on one core."""
         return self._outcomes[_core_key(settings)]
 
-    def progress(self, all_jobs: Sequence[SimulationJob]) -> tuple[int, int]:
-        """Returns how many simulations are done, and how many are wanted."""
+    def progress(self, all_jobs: Sequence[SimulationJob]) -> Progress:
         done = sum(len(self._outcomes[core]) for core in self._wanted)
-        return done, len(all_jobs) * len(self._wanted)
+        seconds_each = None
+        if self._written:
+            seconds_each = (time.monotonic() - self._began) / len(self._written)
+        return Progress(done, len(all_jobs) * len(self._wanted), seconds_each)
 
     def _simulate(self, job: SimulationJob, given: _Input, missing: Mapping[str, Path]) -> None:
         """Simulates a job on some cores, each of which comes with the file for its outcome."""
@@ -169,6 +192,7 @@ class Simulations:
                 elif job.what_if:
                     outcome.file = trace.relative_to(self._folder).as_posix()
                 files.write_whole(file, outcome.model_dump_json().encode())
+                self._written.append(file)
                 self._outcomes[core][job.key] = outcome
                 if self._stopping.is_set():
                     return
@@ -196,6 +220,7 @@ class Simulations:
     def run(self, waiting: Sequence[SimulationJob], go_on: Callable[[], bool]) -> None:
         """Finishes the jobs on all CPUs, for as long as `go_on` says so."""
         (self._folder / _FOLDER).mkdir(exist_ok=True)
+        self._began = time.monotonic()
         pool = ThreadPoolExecutor(len(os.sched_getaffinity(0)))
         try:
             for future in as_completed([pool.submit(self._finish, job) for job in waiting]):
