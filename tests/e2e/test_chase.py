@@ -2,6 +2,8 @@
 
 import pytest
 
+from helpers.cli import WITHOUT_REPORT, WITHOUT_WAITING
+
 #: Each load waits for the mask of the one before. Eight in a row leave the loop's layout no say.
 CHASE = """const order = new Int32Array(1024).map((_, i) => (i * 37 + 1) % 1024);
 function run() {
@@ -22,6 +24,7 @@ def options(cli):
 
 
 def test_index_masking_costs_time_and_a_second_baseline_does_not(cli, options):
+    cli.prelude = WITHOUT_WAITING + WITHOUT_REPORT
     _, index, control = cli.json("matrix", *options, "--arms", "none,index,control")["arms"]
     assert (
         index["score_loss_pct"]["estimate"] > CLEARLY > abs(control["score_loss_pct"]["estimate"])

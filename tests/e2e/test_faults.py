@@ -7,14 +7,14 @@ from pathlib import Path
 import pytest
 
 import jitstats
-from helpers.cli import WITHOUT_REPORT, wait_for
+from helpers.cli import ANY_CORE, WITHOUT_REPORT, wait_for
 from jitcost.host import machine
 from specctl import procs
 
-TWO_ARMS = ("matrix", "--arms", "none,control")
+TWO_ARMS = ("matrix", "--arms", "none,control", *ANY_CORE)
 FIREFOX = (*TWO_ARMS, "--subtests", "Crypto,NavierStokes", "--protocol", "turns")
 SHELL = (*TWO_ARMS, "--browser", "node", "--subtests", "NavierStokes", "--out", "out")
-NODE_ALONE = ("matrix", "--browser", "node", "--arms", "none")
+NODE_ALONE = ("matrix", "--browser", "node", "--arms", "none", *ANY_CORE)
 
 
 @pytest.fixture
@@ -56,7 +56,7 @@ def when_frozen(running, after, name="Isolated Web"):
 
 
 def test_a_killed_page_or_driver_costs_one_attempt_and_a_killed_jitcost_leaves_no_browser(
-    cli, bystander
+    cli, bystander, firefox
 ):
     once = ("--rounds", 1, "--out", "out")
     # A driver's end is noticed at the next subtest, so some have to be left whenever it comes.

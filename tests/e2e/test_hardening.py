@@ -59,7 +59,9 @@ def test_the_study_runs_what_the_build_has_and_skips_what_has_nothing_to_act_on(
     assert "has no wasm" in reasons_for_skipping(summary)["wasm-bounds"]
 
     work.write_text(f"{WORK} new WebAssembly.Memory({{ initial: 1 }});")
-    summary = cli.json("matrix", "--browser", "node", "--arms", "none,wasm-bounds,jitless", *ONCE)
+    # Other tests can keep a compiler's thread off the CPUs until the warm-up is over.
+    node = ("--browser", "node", "--flag=--no-concurrent-recompilation")
+    summary = cli.json("matrix", *node, "--arms", "none,wasm-bounds,jitless", *ONCE)
     assert [arm["observed"]["wasm_bounds_checks"] for arm in summary["arms"]] == [False, True]
     [skipped] = summary["skipped"]
     assert skipped["name"] == "jitless"

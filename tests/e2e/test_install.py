@@ -9,10 +9,12 @@ from pathlib import Path
 import pytest
 
 from helpers import synthetic
+from helpers.cli import ANY_CORE
 from jitcost.core.paths import ROOT
 from jitcost.setup import cache, python_env
 
-STUDY = ("--browser", "node", "--arms", "none,control", "--subtests", "Crypto", "--rounds", 1)
+SHORT = ("--subtests", "Crypto", "--rounds", 1, *ANY_CORE)
+STUDY = ("--browser", "node", "--arms", "none,control", *SHORT)
 
 
 def listing(folder):

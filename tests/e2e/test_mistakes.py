@@ -9,7 +9,7 @@ import pytest
 
 import jitstats
 from helpers import synthetic
-from helpers.cli import WITHOUT_REPORT
+from helpers.cli import ANY_CORE, WITHOUT_REPORT
 from jitcost.arms.survey import Surveyor
 from jitcost.core.errors import BadInput
 from jitcost.run.plan import prepare
@@ -17,7 +17,7 @@ from jitcost.study.model import Study
 
 NODE = ("matrix", "--browser", "node", "--arms", "none,control", "--rounds", 1)
 WORK = "const run = () => Array.from({ length: 99 }, Math.random);"
-ALONE = ("exec", "--arms", "none", "--rounds", 1)
+ALONE = ("exec", "--arms", "none", "--rounds", 1, *ANY_CORE)
 
 
 @pytest.fixture

@@ -14,6 +14,8 @@ def test_a_local_build_against_itself_without_a_mitigation(cli):
     cli.write("obj/dist/bin/js", f'#!/bin/sh\nexec {shutil.which("js102")} "$@"')
     builds = (*TWO_BUILDS, "--against-env", "JIT_OPTION_spectreIndexMasking=false")
     gate = ("--fail-above-change", "all-jit=1")
+    # Other tests can keep a compiler's thread off the CPUs until the warm-up is over.
+    builds += ("--flag=--ion-offthread-compile=off",)
     work = ("--workload", "chase.js", "--rounds", 1, "--out", "out")
     done = cli.run("matrix", *builds, *gate, *work, "--json", code=125)
     summary = json.loads(done.stdout)

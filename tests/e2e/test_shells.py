@@ -7,14 +7,14 @@ import pytest
 
 import jitstats
 from helpers import synthetic
-from helpers.cli import WITHOUT_WAITING, by_name
+from helpers.cli import ANY_CORE, WITHOUT_WAITING, by_name
 from jitcost.arms.survey import Surveyor
 from jitcost.core.paths import ROOT
 from jitcost.engines import jit_options
 from jitcost.host.cores import cpu_list
 from specctl import host
 
-SHORT = ("--subtests", "Crypto", "--rounds", 1)
+SHORT = ("--subtests", "Crypto", "--rounds", 1, *ANY_CORE)
 #: With --expose-gc it does four times the work, which is a loss of 75%.
 MORE_WORK_WITH_A_FLAG = """
 const count = typeof gc === "function" ? 40000 : 10000;

@@ -9,6 +9,7 @@ from jitcost.core.errors import BadInput
 from jitcost.setup import node_modules
 from jitcost.workloads import fixed_time, trial
 
+USUAL_BATCHES = trial._BATCHES
 ONLY_AT_FIRST = r"times as much work in its first call.*Make fresh input.*into setup\(\)"
 SORT = """let seed = 1;
 const given = Array.from({ length: 1500 }, () => ({ key: (seed = (seed * 48271) % 2147483647) }));
@@ -44,7 +45,7 @@ let isPending = false, calls = 0;
 const nextFrame = requestAnimationFrame;
 function draw() {
   let sum = 0;
-  for (let i = 0; i < 30000; i++) sum += Math.sqrt(i);
+  for (let i = 0; i < 300000; i++) sum += Math.sqrt(i);
   total.textContent = sum;
 }
 function run() {
@@ -122,7 +123,8 @@ def test_a_function_that_nothing_calls_makes_the_result_unfit(engine):
     assert (warning.code, warning.values["name"], warning.unfit) == ("never_called", "bench", True)
 
 
-def test_work_that_grows_and_a_second_entry_point_are_refused(engine):
+def test_work_that_grows_and_a_second_entry_point_are_refused(engine, monkeypatch):
+    monkeypatch.setattr(trial, "_BATCHES", USUAL_BATCHES)  # Growth takes time to show.
     grows = """const seen = [];
         function run() { seen.push(Math.random()); return seen.reduce((a, b) => a + b); }"""
     with engine("node") as tried:

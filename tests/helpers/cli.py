@@ -15,6 +15,8 @@ ENTRY = [NODE, str(ROOT / "driver/bin/jitcost.mjs")]
 WITHOUT_WAITING = """from jitcost.core import defaults
 defaults.SHARED_CORE = "ignore"
 """
+#: The options that do the same for a command without a prelude.
+ANY_CORE = ("--shared-core", "ignore")
 #: The part of the usual prelude that a test takes out if it looks at a study's own figures.
 BLANK_FIGURES = """from helpers.blank_figures import leave_blank
 leave_blank(sys.argv[1:], setattr)
