@@ -24,6 +24,13 @@ def test_the_help_ends_with_an_example_that_the_command_accepts(command, run_her
     assert isinstance(request, REQUESTS[command])
 
 
+@pytest.mark.parametrize("command", ["exec", "report"])
+def test_the_help_shows_an_argument_without_its_python_type(command, run_here):
+    printed = run_here(command, "--help").out
+    assert "Arguments" in printed
+    assert "list[" not in printed
+
+
 def test_the_plan_says_that_its_expected_time_is_for_the_fewest_rounds(world, run_here):
     least = world.plan().schedule.rule.least
     printed = " ".join(run_here("matrix", *FAKE, "--dry-run").out.split())

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import typer
-from typer.core import TyperCommand, TyperGroup, TyperOption
+from typer.core import TyperArgument, TyperCommand, TyperGroup, TyperOption
 
 from jitcost.cli.options import Request
 
@@ -21,6 +21,13 @@ def _without_type(switch: TyperOption | None) -> TyperOption | None:
 
 
 class _PlainHelpCommand(TyperCommand):
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        """Prints the help without the Python type that Typer puts beside an argument."""
+        for parameter in self.params:
+            if isinstance(parameter, TyperArgument):
+                vars(parameter).update(display_type_rich=lambda ctx: None)
+        super().format_help(ctx, formatter)
+
     def get_help_option(self, ctx: Any) -> TyperOption | None:
         return _without_type(super().get_help_option(ctx))
 

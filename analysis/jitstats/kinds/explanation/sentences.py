@@ -204,8 +204,9 @@ def subtest_remarks(document: ExplanationDocument, subtest: SubtestCost) -> list
             by_reason.setdefault(reason, []).append(what_if["name"])
     lines: list[str] = [Detail(_extent(subtest))]
     for reason, lacking in by_reason.items():
-        options = ", ".join(f"--what-if {name}" for name in lacking)
-        lines.append(f"{subtest['name']} has no figure for {options}. {reason}")
+        listed = ", ".join(f'"{name}"' for name in lacking)
+        what_ifs = "what-if" if len(lacking) == 1 else "what-ifs"
+        lines.append(f"{subtest['name']} has no figure for the {what_ifs} {listed}. {reason}")
     return lines
 
 

@@ -30,8 +30,8 @@ _CHANGES: dict[ChangeSort, str] = {
     "gained": "gained",
 }
 _FLAWS: dict[Flaw, str] = {
-    "unzeroed": "the cmov is still there, but its source register is not zeroed",
-    "trap": "the cmov is still there, but executes only on the path to the trap",
+    "unzeroed": "there is a cmov, but its source register is not zeroed",
+    "trap": "there is a cmov, but it executes only on the path to the trap",
 }
 
 

@@ -29,5 +29,5 @@ def sentences(simulator: SimulatorInfo) -> list[str]:
         f"The simulator was checked on Octane's subtests against {error['cpu']}.",
         _mean_error("A simulated loss", error["loss_points"], error.get("loss_guess_points")),
         _mean_error("A simulated speed-up", error["won_points"], error.get("won_guess_points")),
-        f"The worst error in either figure was {tenths(error['worst_points'])} points.",
+        f"The simulator's worst error on any subtest was {tenths(error['worst_points'])} points.",
     ]
