@@ -156,6 +156,15 @@ def test_guards_overrule_a_cost_that_would_pass(tmp_path, after, code):
     assert sentences.answer(summary).startswith("Guards were lost: object in IonIC") == (code == 3)
 
 
+@pytest.mark.parametrize(("limit", "is_within"), [(9, True), (0.01, False)])
+def test_beside_lost_guards_the_answer_says_if_the_cost_is_within_its_limit(
+    tmp_path, limit, is_within
+):
+    guards = comparing.describe("all-jit", build(4, 0), build(4, 3))
+    answer = sentences.answer(gated(unchanged(tmp_path), limit, guards=guards).summary)
+    assert ("That interval is within the limit" in answer) == is_within
+
+
 def test_guards_that_could_not_be_read_let_no_gate_pass(tmp_path):
     unavailable = {"guards": "This host forbids reading a child's memory."}
     report = gated(unchanged(tmp_path), 9, unavailable=unavailable)

@@ -232,3 +232,10 @@ def test_many_real_losses_of_few_cells_are_each_told_from_zero(world, tmp_path):
         for arm in summary_of(results)["arms"]
     }
     assert (sum(told["index"] + told["object"]) >= 28, sum(told["control"]) <= 2) == (True, True)
+
+
+def test_the_answer_begins_with_a_reenabled_arm_even_if_another_costs_more(tmp_path):
+    store = synthetic.study(tmp_path, {"stock": 0, "reenabled": 4, "all-jit": 9})
+    store.results.manifest.arms[1].reenables = ["index"]
+    answer = sentences.answer(summary_of(store.results))
+    assert answer.index("switching the mitigations back on") < answer.index("all-jit costs")

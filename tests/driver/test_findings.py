@@ -164,6 +164,7 @@ def test_the_terminal_the_page_and_the_review_each_show_the_code(run_here, tmp_p
         assert lost_guard in text
         assert "cmovne rax,rdx" in text
     assert review.startswith("**jitcost: fail (lost guards).**")
+    assert "```toml\n[[waivers]]" in review
 
 
 def test_report_judges_a_folder_by_other_waivers(run_here, tmp_path, lost_guard):

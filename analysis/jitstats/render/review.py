@@ -83,7 +83,7 @@ def _block(section: Section | Listing) -> str:
         case Heading():
             return f"#### {_text(section)}"
         case CommandLine():
-            return _fenced(section, "sh")
+            return _fenced(section, section.language)
     return _LIST_MARK.sub(r"\1\\", _text(section))
 
 

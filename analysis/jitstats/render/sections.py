@@ -24,6 +24,15 @@ class Answer(str):
 class CommandLine(str):
     """A command line, to be typed as it is."""
 
+    #: For syntax highlighting.
+    language = "sh"
+
+
+class TomlLines(CommandLine):
+    """Lines for a TOML file, to be copied as they are."""
+
+    language = "toml"
+
 
 class Caution(str):
     """The text of a warning. Renderers tell it by this type, and not by its words."""

@@ -11,6 +11,11 @@ from jitstats.render.sections import Caution
 from jitstats.render.text import with_capital
 from jitstats.stats.estimator import Bounds
 from jitstats.stats.intervals import ends, excludes_zero
+from jitstats.warnings import of_document
+
+_COUNTS_VARY = (
+    "Such counts also differ a little between two runs of one build, because inlining varies."
+)
 
 
 def _speed(summary: GuardedSummary) -> str:
@@ -64,6 +69,19 @@ def _finding(summary: GuardedSummary, arm: str, points: Bounds) -> str:
     return f"in this rough result, {finding}" if summary["rough"] else finding
 
 
+def _overruled_limit(summary: GuardedSummary, arm: str, points: Bounds) -> str:
+    """Says that a sound interval is within its limit, where the verdict is about the guards."""
+    is_unfit = any(notice.unfit for notice in of_document(summary))
+    if is_unfit or summary["rough"] or summary["change"]["unsound"] or points["high"] is None:
+        return ""
+    for gate in summary.get("gates", []):
+        is_overruled = gate.get("cause") in ("lost guards", "unknown guards")
+        is_its_limit = gate["of"] == "change" and gate["arm"] == arm
+        if is_overruled and is_its_limit and points["high"] <= gate["limit_pct"]:
+            return f" That interval is within the limit of {gate['limit_pct']:g} points."
+    return ""
+
+
 def _of_costs(summary: GuardedSummary) -> str:
     """Names the arm that decides the gate, or else the largest change."""
     if summary["withheld"]:
@@ -77,6 +95,7 @@ def _of_costs(summary: GuardedSummary) -> str:
     change, points = max(known, key=lambda pair: _importance(summary, pair[0]["arm"], pair[1]))
     finding = with_capital(_finding(summary, change["arm"], points))
     sentence = f"{finding}: {signed(points, ' points')}."
+    sentence += _overruled_limit(summary, change["arm"], points)
     process = change.get("process_change_pct")
     if are_apart(points, process):
         sentence += f" Counting all threads, the change is {signed(process, ' points')}."
@@ -116,13 +135,12 @@ def _of_functions(summary: GuardedSummary) -> list[str]:
         return []
     if code.unavailable:
         return [f"The machine code was not compared:  {code.unavailable}"]
-    moved = moved_counts(code.before or {}, code.after or {}) or "no count changed"
-    if code.functions:
-        most = code.functions[0]
-        moved += f"; the largest change is in {most.name} ({most.file}:{most.line})"
     noun = "function" if code.compared == 1 else "functions"
-    where = f"{code.compared} optimised {noun} (excluding inline caches)"
-    return [f"With {code.arm}, in the workload's {where}: {moved}."]
+    where = f"the workload's {code.compared} optimised {noun} (excluding inline caches)"
+    moved = moved_counts(code.before or {}, code.after or {})
+    if not moved:
+        return [f"With {code.arm}, in {where}: no count changed."]
+    return [f"With {code.arm}, in {where}: {moved}. {_COUNTS_VARY}"]
 
 
 def of_code(summary: GuardedSummary) -> list[str]:

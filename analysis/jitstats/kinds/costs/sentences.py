@@ -145,14 +145,16 @@ def _cost_clause(label: str, loss: Bounds) -> str:
 
 
 def _largest_costs(summary: Summary) -> list[str]:
-    """Returns a clause on the costliest arm of the JIT, and one on the costliest of all."""
+    """Returns a clause each on any re-enabled arm, the costliest of the JIT, and that of all."""
     losses = []
     for arm in summary["arms"][1:]:
         if arm["score_loss_pct"] and not arm["control"]:
             losses.append((arm, arm["score_loss_pct"]))
     losses.sort(key=lambda pair: pair[1]["estimate"])
     of_jit = [(arm, loss) for arm, loss in losses if arm["layer"] == "jit"]
-    clauses = [_cost_clause(_label(arm), loss) for arm, loss in of_jit[-1:] + losses[-1:]]
+    reenabled = [(arm, loss) for arm, loss in losses if "reenables" in arm]
+    named = [*reenabled, *of_jit[-1:], *losses[-1:]]
+    clauses = [_cost_clause(_label(arm), loss) for arm, loss in named]
     return list(dict.fromkeys(clauses))
 
 

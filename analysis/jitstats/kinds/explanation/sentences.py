@@ -88,7 +88,8 @@ def _best_class_clause(what_ifs: Sequence[Saving]) -> str:
         return ""
     guard_class = best.what_if["class"]
     points = plus_minus(best.points)
-    clause = f". Removing the {names.guards(guard_class)} saves the most: {points} points"
+    guards = names.guards(guard_class)
+    clause = f". Of the classes of guard, removing the {guards} saves the most: {points} points"
     of_class = [what_if for what_if in what_ifs if what_if["class"] == guard_class]
     best_tier = _largest_gain(what_if for what_if in of_class if what_if["tier"])
     if best_tier:

@@ -8,7 +8,7 @@ from jitstats.kinds.guards.document import GuardDifference, Guards, Listings
 from jitstats.kinds.guards.findings import by_name
 from jitstats.render.numbers import counted
 from jitstats.render.review import Fold
-from jitstats.render.sections import CommandLine, Gallery, Heading, Listing, Section, as_detail
+from jitstats.render.sections import Gallery, Heading, Listing, Section, TomlLines, as_detail
 from jitstats.render.text import with_capital
 
 #: In a listing, this stands between the instruction that a finding is about and a note on it.
@@ -107,7 +107,7 @@ def _further_listings(rows: _Rows) -> Gallery:
 def _waiver_to_fill_in(document: Guards) -> list[Section]:
     names = [*by_name(document["lost"]), *tables.unreached_by_name(document["unknown"])]
     entries = [f'[[waivers]]\nfinding = "{name}"\nreason = ""' for name in names]
-    return [_HOW_TO_WAIVE, CommandLine("\n\n".join(entries))] if entries else []
+    return [_HOW_TO_WAIVE, TomlLines("\n\n".join(entries))] if entries else []
 
 
 def findings_on_page(document: Guards) -> list[Section]:
