@@ -156,12 +156,20 @@ def test_guards_overrule_a_cost_that_would_pass(tmp_path, after, code):
     assert sentences.answer(summary).startswith("Guards were lost: object in IonIC") == (code == 3)
 
 
-@pytest.mark.parametrize(("limit", "is_within"), [(9, True), (0.01, False)])
+@pytest.mark.parametrize(
+    ("limit", "state", "is_within"),
+    [
+        (9, {}, True),
+        (0.01, {}, False),
+        (9, {"rough": True}, False),
+        (9, {"stopped": "interrupt"}, False),
+    ],
+)
 def test_beside_lost_guards_the_answer_says_if_the_cost_is_within_its_limit(
-    tmp_path, limit, is_within
+    tmp_path, limit, state, is_within
 ):
     guards = comparing.describe("all-jit", build(4, 0), build(4, 3))
-    answer = sentences.answer(gated(unchanged(tmp_path), limit, guards=guards).summary)
+    answer = sentences.answer(gated(unchanged(tmp_path), limit, guards=guards, **state).summary)
     assert ("That interval is within the limit" in answer) == is_within
 
 

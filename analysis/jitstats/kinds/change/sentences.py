@@ -1,7 +1,9 @@
 """A change in words: the answer, and the remarks under the tables."""
 
+from jitstats import gate
 from jitstats.kinds.change.code import code_change, moved_counts
 from jitstats.kinds.common.document import CostChange
+from jitstats.kinds.common.judging import evidence_of
 from jitstats.kinds.common.titles import build_name
 from jitstats.kinds.costs import sentences as cost_sentences
 from jitstats.kinds.guards import sentences as guard_sentences
@@ -11,7 +13,7 @@ from jitstats.render.sections import Caution
 from jitstats.render.text import with_capital
 from jitstats.stats.estimator import Bounds
 from jitstats.stats.intervals import ends, excludes_zero
-from jitstats.warnings import of_document
+from jitstats.store.format import Limits
 
 _COUNTS_VARY = (
     "Such counts also differ a little between two runs of one build, because inlining varies."
@@ -36,8 +38,8 @@ def is_same_build(summary: GuardedSummary) -> bool:
 
 def _is_too_wide(summary: GuardedSummary, arm: str, points: Bounds) -> bool:
     """Tells whether an interval that holds zero is wider than its gate or its study asked for."""
-    of_change = [gate for gate in summary.get("gates", []) if gate["of"] == "change"]
-    if any(gate["arm"] == arm and gate["outcome"] == "too wide" for gate in of_change):
+    of_change = [held for held in summary.get("gates", []) if held["of"] == "change"]
+    if any(held["arm"] == arm and held["outcome"] == "too wide" for held in of_change):
         return True
     low, high = ends(points) or (0, 0)
     return high - low > 2 * summary["precision_pct"]
@@ -45,7 +47,7 @@ def _is_too_wide(summary: GuardedSummary, arm: str, points: Bounds) -> bool:
 
 def _importance(summary: GuardedSummary, arm: str, points: Bounds) -> tuple[float, ...]:
     """Returns a key by which the change that matters most sorts last."""
-    outcomes = {gate["outcome"] for gate in summary.get("gates", []) if gate["arm"] == arm}
+    outcomes = {held["outcome"] for held in summary.get("gates", []) if held["arm"] == arm}
     fails = "fail" in outcomes
     does_not_pass = bool(outcomes - {"pass"})
     is_gated = bool(outcomes)
@@ -69,16 +71,17 @@ def _finding(summary: GuardedSummary, arm: str, points: Bounds) -> str:
     return f"in this rough result, {finding}" if summary["rough"] else finding
 
 
-def _overruled_limit(summary: GuardedSummary, arm: str, points: Bounds) -> str:
-    """Says that a sound interval is within its limit, where the verdict is about the guards."""
-    is_unfit = any(notice.unfit for notice in of_document(summary))
-    if is_unfit or summary["rough"] or summary["change"]["unsound"] or points["high"] is None:
-        return ""
-    for gate in summary.get("gates", []):
-        is_overruled = gate.get("cause") in ("lost guards", "unknown guards")
-        is_its_limit = gate["of"] == "change" and gate["arm"] == arm
-        if is_overruled and is_its_limit and points["high"] <= gate["limit_pct"]:
-            return f" That interval is within the limit of {gate['limit_pct']:g} points."
+def _overruled_limit(summary: GuardedSummary, arm: str) -> str:
+    """Says that an arm's change would pass its limit, where the verdict is about the guards."""
+    for held in summary.get("gates", []):
+        is_overruled = held.get("cause") in ("lost guards", "unknown guards")
+        is_its_limit = held["of"] == "change" and held["arm"] == arm
+        if not (is_overruled and is_its_limit):
+            continue
+        limit = held["limit_pct"]
+        by_cost_alone = gate.judge(evidence_of(summary), Limits(change={arm: limit}))
+        if by_cost_alone["outcome"] == "pass":
+            return f" That interval is within the limit of {limit:g} points."
     return ""
 
 
@@ -95,7 +98,7 @@ def _of_costs(summary: GuardedSummary) -> str:
     change, points = max(known, key=lambda pair: _importance(summary, pair[0]["arm"], pair[1]))
     finding = with_capital(_finding(summary, change["arm"], points))
     sentence = f"{finding}: {signed(points, ' points')}."
-    sentence += _overruled_limit(summary, change["arm"], points)
+    sentence += _overruled_limit(summary, change["arm"])
     process = change.get("process_change_pct")
     if are_apart(points, process):
         sentence += f" Counting all threads, the change is {signed(process, ' points')}."

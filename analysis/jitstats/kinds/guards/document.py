@@ -14,7 +14,7 @@ JAVASCRIPT_TIERS = ("BaselineIC", "IonIC", "Ion", "Turbofan")
 WASM_TIERS = ("WasmBaseline", "Wasm")
 MAIN_TIERS = JAVASCRIPT_TIERS + WASM_TIERS
 
-#: What became of some checks, with the worst first. docs/patch.md says what each means.
+#: What became of some checks, with the worst first. docs/guards.md says what each means.
 ChangeSort = Literal["unguarded", "new", "gone", "share", "ineffective", "removed", "gained"]
 #: Why a check's cmov protects nothing.
 Flaw = Literal["unzeroed", "trap"]

@@ -25,9 +25,10 @@ def sentences(simulator: SimulatorInfo) -> list[str]:
     error = simulator["error"]
     if not error:
         return ["The error of this simulated core against a real CPU has not been measured."]
+    worst = tenths(error["worst_points"])
     return [
         f"The simulator was checked on Octane's subtests against {error['cpu']}.",
         _mean_error("A simulated loss", error["loss_points"], error.get("loss_guess_points")),
         _mean_error("A simulated speed-up", error["won_points"], error.get("won_guess_points")),
-        f"The simulator's worst error on any subtest was {tenths(error['worst_points'])} points.",
+        f"The simulator's largest error in any one loss or speed-up was {worst} points.",
     ]
