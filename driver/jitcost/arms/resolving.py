@@ -280,6 +280,8 @@ class Resolver:
             return seen[key] is True
         if name not in engine.mitigations:
             return False
+        if stock.unchecked:  # A flag whose effect cannot be seen may have switched it off.
+            return False
         key = engine.mitigations[name].observed
         return key not in stock.wanted and engine.shipped.get(key) is True
 
