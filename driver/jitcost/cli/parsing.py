@@ -25,7 +25,7 @@ class _PlainHelpCommand(TyperCommand):
         """Prints the help without the Python type that Typer puts beside an argument."""
         for parameter in self.params:
             if isinstance(parameter, TyperArgument):
-                vars(parameter).update(display_type_rich=lambda ctx: None)
+                parameter.display_type_rich = lambda ctx: None  # type: ignore[method-assign]
         super().format_help(ctx, formatter)
 
     def get_help_option(self, ctx: Any) -> TyperOption | None:

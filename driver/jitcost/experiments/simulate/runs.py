@@ -160,7 +160,8 @@ class Simulations:
         }
         self._stopping = Event()
         self._began = 0.0
-        #: The files of the outcomes that were simulated, and not only read.
+        #: The files of the outcomes that were simulated, and not only read. Unlike a counter,
+        #: a list can be added to by several threads without a lock.
         self._written: list[Path] = []
         #: Regions of a regular loop can have the same trace, and so share their outcomes' files.
         self._lock_of_trace: dict[str, Lock] = {}
