@@ -119,6 +119,26 @@ def test_a_result_that_the_rest_of_the_budget_could_not_replace_is_kept(world, t
     assert loss(results) == pytest.approx(ON_ITS_OWN, abs=0.3)
 
 
+def test_a_core_that_is_free_often_but_only_briefly_is_measured_as_shared(world, tmp_path):
+    briefly_free = free_for(0.8, 0.03)
+    world.core.rate = lambda now, cpu: briefly_free(now, cpu) if now % 1 < 0.7 else SHARED
+    results = world.run(tmp_path / "out", **SSBD)
+    core = summary_of(results)["core"]
+    assert core["own_pct_of_all_time"] > 50
+    assert core["state"] == "shared"
+    assert loss(results) == pytest.approx(WHEN_SHARED, abs=0.3)
+    assert "never free for long" in said(world)
+
+
+def test_such_a_core_is_measured_as_its_own_once_the_neighbour_has_gone(world, tmp_path):
+    briefly_free = free_for(0.7, 0.025)
+    world.core.rate = lambda now, cpu: briefly_free(now, cpu) if now < 55 else FREE
+    results = world.run(tmp_path / "out", **SSBD)
+    assert "free again" in said(world)
+    assert results.manifest.core.state == "own"
+    assert loss(results) == pytest.approx(ON_ITS_OWN, abs=0.3)
+
+
 def test_a_core_that_changes_faster_than_work_can_be_held_ends_as_unknown(world, tmp_path):
     world.core.rate = free_for(0.7, 0.025)
     results = world.run(tmp_path / "out", **SSBD)

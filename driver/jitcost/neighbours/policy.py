@@ -25,6 +25,8 @@ _LEAST_SHARE_LEFT = 0.2
 _PATIENCE_SECONDS = 40.0
 _PATIENCE_SHARE_OF_BUDGET = 0.25
 _MOST_WAITING_SHARE_OF_BUDGET = 0.5
+#: A state whose spells were too short is tried again once it has this share of the time.
+_SHARE_TO_TRY_AGAIN = 0.9
 #: Progress is told of a wait each time that it has grown by this much.
 _TELL_SECONDS = 2.0
 _SETTLING_LOOK_SECONDS = 0.25
@@ -84,6 +86,8 @@ class Neighbours:
         self._budget_seconds = budget_seconds or math.inf
         self._lanes = lanes
         self._changes = 0
+        #: The states that the core was in for most of a wait, in spells too short to measure in.
+        self._too_brief: set[CoreState] = set()
         self._is_cancelled = False
         #: The runner sets this once the budget may end the study. No wait goes beyond it.
         self.deadline = math.inf
@@ -201,9 +205,10 @@ class Neighbours:
                 "Leave out that option, or keep the core's other hyperthread busy."
             )
         other: CoreState = "shared" if self.wanted == "own" else "own"
-        other_is_usual = (self._seen_in_debt.share(other) or 0) > 1 / 2
+        if self._share_seen(self.wanted) >= 1 / 2:
+            self._too_brief.add(self.wanted)
         self._changes += 1
-        if other_is_usual:
+        if self._is_worth_trying(other):
             self._record.state = other
             self._tell(Said(self._words_of_change()))
         else:
@@ -211,9 +216,23 @@ class Neighbours:
             self._record.reason = _RESTLESS
             self._tell(Said(_RESTLESS))
 
+    def _share_seen(self, state: CoreState) -> float:
+        return self._seen_in_debt.share(state) or 0
+
+    def _is_worth_trying(self, state: CoreState) -> bool:
+        """Tells whether enough work may run in that state, judging by the wait that has failed."""
+        if state in self._too_brief:
+            return self._share_seen(state) >= _SHARE_TO_TRY_AGAIN
+        return self._share_seen(state) >= 1 / _COST_OF_STARTING_AGAIN
+
     def _words_of_change(self) -> str:
         if self.wanted == "own":
             return "The core is free again, so the study now measures only while it is free."
+        if "own" in self._too_brief:
+            return (
+                "The core is never free for long enough, "
+                "so the study now measures only while it is shared."
+            )
         assert self.gauge
         return (
             "The core is hardly ever free, so the study now measures only while it is shared. If "
