@@ -89,11 +89,11 @@ def _best_class_clause(what_ifs: Sequence[Saving]) -> str:
     guard_class = best.what_if["class"]
     points = plus_minus(best.points)
     guards = names.guards(guard_class)
-    clause = f". Of the classes of guard, removing the {guards} saves the most: {points} points"
+    clause = f". The costliest guards are the {guards}: removing them saves {points} points"
     of_class = [what_if for what_if in what_ifs if what_if["class"] == guard_class]
     best_tier = _largest_gain(what_if for what_if in of_class if what_if["tier"])
     if best_tier:
-        clause += f", with the largest part in {names.tier(best_tier.what_if['tier'] or '')}"
+        clause += f", above all in {names.tier(best_tier.what_if['tier'] or '')}"
     return clause
 
 
