@@ -39,7 +39,9 @@ def test_regions_that_do_not_stand_for_the_same_work_give_no_loss(
     arms = [estimates.of_arm(regions, outcomes, "none", "none"), arm]
     assert [notice.code for notice in estimates.warnings("Work", regions, arms)] == codes
     loss = None if codes else pytest.approx(20)
-    assert (arm["simulated_loss_pct"], arm["simulated_ipc"]) == (loss, pytest.approx(2))
+    assert arm["simulated_loss_pct"] == loss
+    assert arm["simulated_ipc"] == (None if differences else pytest.approx(2))
+    assert (arms[0]["simulated_ipc"] is None) == (bool(differences) or same_work_pct < 80)
 
 
 def test_an_error_that_is_no_better_than_a_guess_is_called_so():

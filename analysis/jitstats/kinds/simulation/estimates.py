@@ -121,9 +121,12 @@ def loss(subtests: Sequence[Regions], outcomes: Outcomes, arm: str, baseline: st
 
 
 def of_arm(subtest: Regions, outcomes: Outcomes, arm: str, baseline: str) -> SimulatedArm:
-    """Returns an arm's figures. It has a loss only if its regions match the baseline's."""
+    """Returns an arm's figures. It has none that its regions do not support."""
     interval = loss([subtest], outcomes, arm, baseline)
-    log_ipc = _log_ratio(subtest, _instructions(arm), _cycles(outcomes, arm))
+    same_work_pct = _same_work_pct(subtest, arm)
+    log_ipc = None
+    if _stand_for_the_work(subtest) and same_work_pct >= _LEAST_SAME_WORK_PCT:
+        log_ipc = _log_ratio(subtest, _instructions(arm), _cycles(outcomes, arm))
     exact_pct, traced_pct = _growths_pct(subtest, arm, baseline)
     return {
         "name": arm,
@@ -132,7 +135,7 @@ def of_arm(subtest: Regions, outcomes: Outcomes, arm: str, baseline: str) -> Sim
         "simulated_ipc": math.exp(log_ipc.value) if log_ipc else None,
         "exact_growth_pct": exact_pct,
         "traced_growth_pct": traced_pct,
-        "same_work_pct": _same_work_pct(subtest, arm),
+        "same_work_pct": same_work_pct,
     }
 
 
