@@ -244,6 +244,27 @@ def test_a_failure_a_busy_machine_and_a_control_that_wins_are_warnings():
     assert "the control" in control
 
 
+@pytest.mark.parametrize(
+    ("control", "code"),
+    [(0.8, "control_won"), (5, "what_if_control_off"), (-5, "what_if_control_off")],
+)
+def test_a_control_that_is_off_beyond_chance_withholds_the_what_ifs(control, code):
+    chance = random.Random(5)
+    biased = subtest([cell(chance, 0.002, won=WON | {"control": control}) for _ in range(5)])
+    document = describe(explanation(biased), "")
+    [described] = document["subtests"]
+    *what_ifs, of_control = described["what_if"]
+    assert [warning["code"] for warning in document["warning_details"]] == [code]
+    assert of_control["time_won_pct"]["estimate"] == pytest.approx(control, abs=0.3)
+    assert described["cost_pct"]["estimate"] == pytest.approx(10, abs=1)
+    is_withheld = code == "what_if_control_off"
+    for what_if in what_ifs:
+        assert (what_if["time_won_pct"] is None) == is_withheld
+        assert ("withheld" in (what_if["unavailable"] or "")) == is_withheld
+    assert (what_ifs[0]["not_won_pct"] is None) == is_withheld
+    assert ("Removing" in sentences.verdict(document, described)) != is_withheld
+
+
 def test_the_page_shows_code_source_and_plot_and_keeps_text_as_text(noisy):
     html = html_of(noisy)
     assert "<script" not in html

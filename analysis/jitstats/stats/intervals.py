@@ -13,6 +13,8 @@ from jitstats.stats.estimator import Bounds, Interval, Values
 
 #: The share of false findings that a family of tests may have.
 SIGNIFICANCE = 0.05
+#: A control that lies beyond the precision even at this confidence is not off by chance.
+BEYOND_CHANCE = 0.999
 
 
 def as_json(interval: Interval | None) -> Bounds | None:
@@ -35,6 +37,13 @@ def excludes_zero(interval: Bounds | None) -> bool:
     """Tells whether a document's interval has bounds, and both lie on one side of zero."""
     both = ends(interval)
     return both is not None and (both[0] > 0 or both[1] < 0)
+
+
+def lies_beyond(interval: Interval | None, margin: float) -> bool:
+    """Tells whether a whole interval is further than `margin` from zero."""
+    if not interval or abs(interval.estimate) <= margin:
+        return False
+    return not (interval.contains(margin) or interval.contains(-margin))
 
 
 def mean(values: ArrayLike, confidence: float = 0.95) -> Interval:

@@ -8,12 +8,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from weakref import WeakKeyDictionary
 
+from jitstats.stats.intervals import BEYOND_CHANCE, lies_beyond
 from jitstats.stats.values import is_usable
 from jitstats.store.results import Results
 from jitstats.warnings import Notice, builds, folders, samples
 
-#: A control that lies beyond the precision even at this confidence is not off by chance.
-_BEYOND_CHANCE = 0.999
 #: So many equal scores are no coincidence.
 _FEWEST_EQUAL_SCORES = 4
 _MOST_PREFS_NAMED = 3
@@ -71,10 +70,8 @@ def _of_controls(results: Results) -> Iterator[Notice]:
         loss = results.score_loss(arm.name) if arm.control else None
         if not loss or loss.contains(0) or abs(loss.estimate) <= precision:
             continue
-        widest = results.score_loss(arm.name, _BEYOND_CHANCE)
-        assert widest
-        may_be_chance = widest.contains(precision) or widest.contains(-precision)
-        warning = samples.CONTROL_MISSES if may_be_chance else samples.CONTROL_OFF
+        is_off = lies_beyond(results.score_loss(arm.name, BEYOND_CHANCE), precision)
+        warning = samples.CONTROL_OFF if is_off else samples.CONTROL_MISSES
         yield warning(arm=arm.name, points=loss.estimate)
 
 

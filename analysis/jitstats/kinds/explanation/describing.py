@@ -183,14 +183,19 @@ def _flag_warnings(subtest: Subtest) -> Iterator[Notice]:
             yield flagged(flag, f"{count} of the measurements of {subtest.name}")
 
 
-def _control_warnings(subtest: SubtestCost) -> Iterator[Notice]:
+def _control_warnings(subtest: SubtestCost, estimates: Estimates) -> Iterator[Notice]:
+    warning = explanations.CONTROL_WON
+    if estimates.gains_are_withheld:
+        warning = explanations.WHAT_IF_CONTROL_OFF
     for experiment in subtest["what_if"]:
         saved = experiment["time_won_pct"]
         if experiment["name"] == CONTROL and saved and not Interval(**saved).contains(0):
-            yield explanations.CONTROL_WON(subtest=subtest["name"], percent=saved["estimate"])
+            yield warning(subtest=subtest["name"], percent=saved["estimate"])
 
 
-def _warnings(explanation: Explanation, subtests: Sequence[SubtestCost]) -> Iterator[Notice]:
+def _warnings(
+    explanation: Explanation, subtests: Sequence[SubtestCost], estimates: Sequence[Estimates]
+) -> Iterator[Notice]:
     yield from explanation.manifest.warnings
     measured = {subtest["name"] for subtest in subtests}
     for name in explanation.manifest.workload.subtests:
@@ -201,8 +206,8 @@ def _warnings(explanation: Explanation, subtests: Sequence[SubtestCost]) -> Iter
             yield explanations.FAILED_ATTEMPT(error=launch.error.removesuffix("."))
     for stored in explanation.subtests:
         yield from _flag_warnings(stored)
-    for subtest in subtests:
-        yield from _control_warnings(subtest)
+    for subtest, of_subtest in zip(subtests, estimates, strict=True):
+        yield from _control_warnings(subtest, of_subtest)
 
 
 def _arm(arm: ArmInfo, launches: Sequence[Launch]) -> ExplainedArm:
@@ -221,9 +226,11 @@ def describe(explanation: Explanation, out: str) -> ExplanationDocument:
     manifest = explanation.manifest
     measured = [subtest for subtest in explanation.subtests if subtest.ranked_parts()]
     estimates = [Estimates(subtest) for subtest in measured]
+    for of_subtest in estimates:
+        of_subtest.withhold_gains_if_control_is_off(manifest.precision_pct)
     subtests = list(map(_subtest, measured, estimates))
     is_whole = len(measured) == len(manifest.workload.subtests)
-    warned = listed(_warnings(explanation, subtests))
+    warned = listed(_warnings(explanation, subtests, estimates))
     return {
         "format": FORMAT,
         "out": out,

@@ -12,9 +12,10 @@ from statistics import fmean
 from scipy import special
 
 from jitstats.kinds.explanation import fitting
-from jitstats.kinds.explanation.record import REFERENCE, Subtest
+from jitstats.kinds.explanation.record import CONTROL, REFERENCE, Subtest
 from jitstats.stats import estimator
 from jitstats.stats.estimator import FEWEST_ROUNDS, CellTable, Interval
+from jitstats.stats.intervals import BEYOND_CHANCE, lies_beyond
 
 _COST = "cost"
 #: Each cell of one subtest, as its round and its values by name.
@@ -32,11 +33,13 @@ def _cell_table(by_subtest: Sequence[_Cells]) -> CellTable:
     return CellTable.of(rows, list(columns), range(len(by_subtest)))
 
 
-def _loss(by_subtest: Sequence[_Cells], weights: Mapping[str, float]) -> Interval | None:
+def _loss(
+    by_subtest: Sequence[_Cells], weights: Mapping[str, float], confidence: float = 0.95
+) -> Interval | None:
     table = _cell_table(by_subtest)
     if not all(name in table.columns for name in weights):
         return None
-    return estimator.loss(table, weights)
+    return estimator.loss(table, weights, confidence=confidence)
 
 
 class Estimates:
@@ -49,6 +52,7 @@ class Estimates:
         #: Every cell, with its cost beside its gains.
         self.cost_and_gain_cells: list[tuple[int, Mapping[str, float]]] = []
         self._ranked_fits: list[tuple[int, fitting.CellFit]] = []
+        self.gains_are_withheld = False
         for cell in subtest.cells:
             fit = fitting.of_cell(cell)
             self.gain_cells.append((cell.round, fit.saved))
@@ -56,6 +60,18 @@ class Estimates:
             if not cell.confirms:
                 self.cost_cells.append((cell.round, {_COST: fit.cost}))
                 self._ranked_fits.append((cell.round, fit))
+
+    def withhold_gains_if_control_is_off(self, precision: float) -> None:
+        """Keeps only the control's gain, if that shows that the other gains may be wrong."""
+        if not lies_beyond(_loss([self.gain_cells], {CONTROL: 1}, BEYOND_CHANCE), precision):
+            return
+        self.gains_are_withheld = True
+        self.gain_cells = [
+            (number, {CONTROL: saved[CONTROL]})
+            for number, saved in self.gain_cells
+            if CONTROL in saved
+        ]
+        self.cost_and_gain_cells = self.cost_cells
 
     def cost(self) -> Interval:
         return cost_over_subtests([self]) or Interval(math.nan)

@@ -24,6 +24,7 @@ _UNSTEADY = (
     "as wasm and asm.js do."
 )
 _NOT_REACHED = "The study ended before this was timed. To time it, ask for it with --what-if."
+_CONTROL_IS_OFF = "The figure is withheld, because the control did not measure zero."
 _NO_SITES = "The executed code has no matching site that can be patched safely."
 
 
@@ -135,13 +136,15 @@ def _mean_sites(subtest: Subtest, experiment: WhatIfTrial) -> Sites | None:
     )
 
 
-def _why_no_figure(subtest: Subtest, experiment: WhatIfTrial) -> str:
+def _why_no_figure(subtest: Subtest, estimates: Estimates, experiment: WhatIfTrial) -> str:
     if experiment.unavailable:
         return experiment.unavailable
     if changes_nothing(subtest, experiment):
         return _NO_SITES
     if experiment is not _CONTROL and not _sites_by_cell(subtest, experiment):
         return _NOT_REACHED
+    if estimates.gains_are_withheld:
+        return _CONTROL_IS_OFF
     return _UNSTEADY
 
 
@@ -149,7 +152,7 @@ def _what_if(subtest: Subtest, estimates: Estimates, experiment: WhatIfTrial) ->
     variants = _variants(experiment)
     is_void = changes_nothing(subtest, experiment)
     cells = 0 if is_void else len(estimates.gains(variants[experiment.view]))
-    unavailable = None if cells else _why_no_figure(subtest, experiment)
+    unavailable = None if cells else _why_no_figure(subtest, estimates, experiment)
     remaining = None
     if cells and "sequence" in variants:
         remaining = estimates.remaining(variants["sequence"])
