@@ -173,6 +173,12 @@ def test_beside_lost_guards_the_answer_says_if_the_cost_is_within_its_limit(
     assert ("That interval is within the limit" in answer) == is_within
 
 
+def test_an_interval_within_its_overruled_limit_is_not_called_too_wide(tmp_path):
+    guards = comparing.describe("all-jit", build(4, 0), build(4, 3))
+    report = gated(unchanged(tmp_path), 9, guards=guards, precision_pct=0.001)
+    assert "did not change significantly" in sentences.answer(report.summary)
+
+
 def test_guards_that_could_not_be_read_let_no_gate_pass(tmp_path):
     unavailable = {"guards": "This host forbids reading a child's memory."}
     report = gated(unchanged(tmp_path), 9, unavailable=unavailable)

@@ -36,11 +36,27 @@ def is_same_build(summary: GuardedSummary) -> bool:
     return same_program and not before["differences"] and not after["differences"]
 
 
+def _overruled_limit(summary: GuardedSummary, arm: str) -> float | None:
+    """Returns the limit that an arm's change would pass, if the verdict is about the guards."""
+    for held in summary.get("gates", []):
+        is_overruled = held.get("cause") in ("lost guards", "unknown guards")
+        is_its_limit = held["of"] == "change" and held["arm"] == arm
+        if not (is_overruled and is_its_limit):
+            continue
+        limit = held["limit_pct"]
+        by_cost_alone = gate.judge(evidence_of(summary), Limits(change={arm: limit}))
+        if by_cost_alone["outcome"] == "pass":
+            return limit
+    return None
+
+
 def _is_too_wide(summary: GuardedSummary, arm: str, points: Bounds) -> bool:
     """Tells whether an interval that holds zero is wider than its gate or its study asked for."""
     of_change = [held for held in summary.get("gates", []) if held["of"] == "change"]
     if any(held["arm"] == arm and held["outcome"] == "too wide" for held in of_change):
         return True
+    if _overruled_limit(summary, arm) is not None:
+        return False
     low, high = ends(points) or (0, 0)
     return high - low > 2 * summary["precision_pct"]
 
@@ -71,20 +87,6 @@ def _finding(summary: GuardedSummary, arm: str, points: Bounds) -> str:
     return f"in this rough result, {finding}" if summary["rough"] else finding
 
 
-def _overruled_limit(summary: GuardedSummary, arm: str) -> str:
-    """Says that an arm's change would pass its limit, where the verdict is about the guards."""
-    for held in summary.get("gates", []):
-        is_overruled = held.get("cause") in ("lost guards", "unknown guards")
-        is_its_limit = held["of"] == "change" and held["arm"] == arm
-        if not (is_overruled and is_its_limit):
-            continue
-        limit = held["limit_pct"]
-        by_cost_alone = gate.judge(evidence_of(summary), Limits(change={arm: limit}))
-        if by_cost_alone["outcome"] == "pass":
-            return f" That interval is within the limit of {limit:g} points."
-    return ""
-
-
 def _of_costs(summary: GuardedSummary) -> str:
     """Names the arm that decides the gate, or else the largest change."""
     if summary["withheld"]:
@@ -98,7 +100,9 @@ def _of_costs(summary: GuardedSummary) -> str:
     change, points = max(known, key=lambda pair: _importance(summary, pair[0]["arm"], pair[1]))
     finding = with_capital(_finding(summary, change["arm"], points))
     sentence = f"{finding}: {signed(points, ' points')}."
-    sentence += _overruled_limit(summary, change["arm"])
+    limit = _overruled_limit(summary, change["arm"])
+    if limit is not None:
+        sentence += f" That interval is within the limit of {limit:g} points."
     process = change.get("process_change_pct")
     if are_apart(points, process):
         sentence += f" Counting all threads, the change is {signed(process, ' points')}."
