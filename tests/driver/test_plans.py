@@ -2,7 +2,7 @@
 
 import pytest
 
-from helpers.reports import summary_of
+from helpers.reports import files_of, summary_of
 from jitcost.arms import hardening
 from jitcost.arms.resolving import Resolver
 from jitcost.arms.survey import Surveyor
@@ -12,6 +12,7 @@ from jitcost.engines.base import Settings, Switch
 from jitcost.experiments import diagnosis
 from jitcost.experiments.capture import study as capture
 from jitcost.host import machine
+from jitcost.study import files
 from jitcost.study.model import ArmSpec, Study
 from jitstats.kinds.costs import sentences
 from specctl import host
@@ -149,3 +150,11 @@ def test_an_arms_pref_cannot_undo_the_hardening_that_it_asks_for(world, monkeypa
         Resolver(Study(browser="fake"), surveyor).arm(
             ArmSpec(name="a", mitigations=["jitless"], prefs={"ion": True})
         )
+
+
+def test_a_users_description_is_in_the_review_and_a_built_in_one_is_not(world, tmp_path):
+    study = {"select": ["none", "all-jit"], "workload": "fake:A", "rounds": 1}
+    results = world.run(tmp_path / "out", **study, description="js-yaml 5 <b>")
+    review = files_of(results, "review")["review.md"].decode()
+    assert "About this study: js-yaml 5 &lt;b&gt;" in review
+    assert files.own_description(files.load("ladder")) == ""

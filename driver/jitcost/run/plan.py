@@ -216,6 +216,8 @@ def prepare(study: Study, surveyor: Surveyor, workload: Workload | None = None) 
     A workload that is given is used as it is.
     """
     notes: list[str] = []
+    if description := files.own_description(study):
+        notes.append(f"About this study: {description}")
     workload = _workload_of(study, workload)
     names_its_protocol = bool(study.protocol)
     protocol_name = method.protocol_for_workload(study, workload, notes)

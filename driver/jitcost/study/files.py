@@ -151,6 +151,13 @@ def load(name: str) -> Study:
     return _anchored(study, file.parent)
 
 
+def own_description(study: Study) -> str:
+    """Returns the description that the user wrote, which is empty for a built-in study."""
+    if study.name in BUILT_IN and load(study.name).description == study.description:
+        return ""
+    return study.description
+
+
 def from_options(options: Mapping[str, object]) -> Study:
     """Returns a study that states only the options that were given."""
     given = {key: value for key, value in options.items() if value is not None}
