@@ -62,7 +62,7 @@ def test_the_listings_show_the_one_check_of_several_that_lost_its_guard():
     (listings,) = row["evidence"]
     assert sentences.counts([row]) == "3 of 3 → 2 of 3"
     assert noted(listings["before"]) == "cmovae eax,r11d  // guard"
-    assert noted(listings["after"]).endswith("// no guard")
+    assert noted(listings["after"]).endswith("// unguarded")
     assert all("not r10" in listings[side] for side in ("before", "after"))
 
 
@@ -83,7 +83,7 @@ def test_an_operation_that_only_the_patched_build_has_needs_its_guard():
     parent = build({"array": None}, absent=["array"])
     assert inventory.compared("all-jit", build({"array": INDEX}), parent)["lost"] == []
     (row,) = inventory.compared("all-jit", build({"array": BARE_INDEX}), parent)["lost"]
-    assert noted(row["evidence"][0]["after"]).endswith("// no guard")
+    assert noted(row["evidence"][0]["after"]).endswith("// unguarded")
 
 
 def test_a_stub_of_a_tier_that_the_parent_did_not_reach_is_unknown_and_not_new():

@@ -57,7 +57,7 @@ def test_a_copy_with_one_read_off_has_lost_that_guard(cli, shell, option, number
     assert interface.missing_keys("guards", found) == []
     assert "// guard" in lost["evidence"][0]["before"]
     # Those two checks are recognised only by their whole guard, so only their place can be shown.
-    note = "// the most similar place" if option in ("index", "string") else "// no guard"
+    note = "// the most similar place" if option in ("index", "string") else "// unguarded"
     assert note in lost["evidence"][0]["after"]
     assert lost["finding"] in (cli.folder / found["out"] / "review.md").read_text()
 

@@ -136,7 +136,9 @@ def test_a_dry_run_writes_nothing_and_a_resume_refuses_what_differs(cli):
     cli.run(*study)
     resume = ("matrix", "--resume", "--out", "out")
     assert "different study" in cli.refuses(*resume, "--subtests", "Box2D")
-    assert "different binary" in cli.refuses(*resume, "--browser", "node@14")
+    of_another_build = cli.refuses(*resume, "--browser", "node@14")
+    assert "different binary" in of_another_build
+    assert "Give the same build" in of_another_build
     file = cli.folder / "out/manifest.json"
     manifest = json.loads(file.read_text())
     file.write_text(json.dumps(manifest | {"machine": manifest["machine"] | {"kernel": "2.6"}}))

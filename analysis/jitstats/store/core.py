@@ -85,7 +85,7 @@ def sentence(core: Core) -> str:
     if core["reason"]:
         words += f" {core['reason']}"
     if core["state"] == "shared":
-        words += " SSBD costs less on a shared core than on a core of its own."
+        words += " Costs can differ on a core of its own, where SSBD in particular costs more."
     if core["own_pct_while_measuring"] is not None:
         words += (
             f" The other hyperthread was idle for {core['own_pct_while_measuring']:.0f}% of the"

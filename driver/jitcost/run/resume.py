@@ -19,6 +19,13 @@ from jitstats.store.reading import read_manifest
 _INHERITED = ("ssbd", "stibp", "sandbox")
 #: The options that are found out during a run, or only say what is shown.
 _FREE_OPTIONS = ("sampler", "written", "top", "simulation")
+#: What to do about a difference that no option need have caused.
+_REMEDIES = {
+    "jitcost": "Use the version of jitcost that began the study",
+    "machine": "Resume it on the machine that began it, with the same kernel",
+    "script": "Restore the earlier files",
+    "binary": "Give the same build, and check that PATH finds the same program",
+}
 _LISTED_DIFFERENCES = 8
 
 
@@ -129,5 +136,6 @@ def require_same(folder: Path, stored: Manifest, now: Manifest) -> None:
     for (word, before), (_, after) in zip(_essentials(stored), _essentials(now), strict=True):
         if differences := list(_differences("", before, after)):
             heading = f"{folder} cannot be resumed with a different {word}:"
-            advice = "Leave out the options that differ, or start a new study without --resume."
+            remedy = _REMEDIES.get(word, "Leave out the options that differ")
+            advice = f"{remedy}, or start a new study without --resume."
             raise BadInput("\n".join([heading, *differences[:_LISTED_DIFFERENCES], advice]))

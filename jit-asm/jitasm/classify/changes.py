@@ -22,7 +22,7 @@ _NUMBER = re.compile(r"#?-?\b(0x[0-9a-f]+|\d+)\b|\b(L|pool)[0-9a-f]+\b|\boutside
 _REGISTER = re.compile(r"\b(r\d+[dwb]?|[re][a-d]x|[re][sd]i|[re]bp|[a-d]l|[wx]\d+|xmm\d+)\b")
 _SIZE = re.compile(r"\w+ ptr ")
 _NOTES: dict[Flaw | None, str] = {
-    None: "no guard",
+    None: "unguarded",
     "unzeroed": "selects a register that was not zeroed",
     "trap": "runs only on the way to the trap",
 }
