@@ -66,6 +66,8 @@ def test_site_isolation_is_not_compared_with_a_stock_browser_that_has_it(surveye
     study = ("--study", "site-isolation", "--arms", "stock,site-isolation,control")
     [skipped] = surveyed.json("matrix", *study, "--dry-run")["skipped"]
     assert "already runs with site-isolation on in the arm stock" in skipped["reason"]
+    unrelated = "--flag=--mute-audio"
+    assert surveyed.json("matrix", *study, unrelated, "--dry-run")["skipped"] == [skipped]
     switched_off = "--flag=--disable-features=SitePerProcess"
     assert surveyed.json("matrix", *study, switched_off, "--dry-run")["skipped"] == []
 

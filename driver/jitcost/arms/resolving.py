@@ -187,8 +187,9 @@ class Resolver:
         self, name: str, engine: Engine, settings: Settings, keys: set[str], effects: State
     ) -> State:
         """Returns the state of those keys under an arm's own settings, as a launch shows it."""
+        frames = 1 if "site_isolation" in keys else 0
         try:
-            plain, *others = self._surveyor.states_under(engine, settings, effects)
+            plain, *others = self._surveyor.states_under(engine, settings, effects, frames)
         except LaunchFailure as failure:
             raise BadInput(
                 f"{engine.title} does not run with the settings of arm {name}: {failure}"
@@ -280,10 +281,12 @@ class Resolver:
             return seen[key] is True
         if name not in engine.mitigations:
             return False
-        if stock.unchecked:  # A flag whose effect cannot be seen may have switched it off.
-            return False
         key = engine.mitigations[name].observed
-        return key not in stock.wanted and engine.shipped.get(key) is True
+        if key in stock.wanted or engine.shipped.get(key) is not True:
+            return False
+        if stock.unchecked:  # A flag that jitcost does not know may have switched it off.
+            return self._state_by_launch(stock.name, engine, stock.settings, {key}, {})[key] is True
+        return True
 
     def _require_unlike_stock(self, arm: Arm, baseline: Arm) -> None:
         """Raises Unavailable if the two differ only by what the stock one has anyway."""

@@ -121,14 +121,16 @@ class Surveyor(ExitStack):
             self._engines[key] = self._survey(*key)
         return self._engines[key]
 
-    def states_under(self, engine: Engine, settings: Settings, effects: State) -> list[State]:
+    def states_under(
+        self, engine: Engine, settings: Settings, effects: State, frames: int
+    ) -> list[State]:
         """Returns what each kind of page sees under those settings.
 
-        `effects` is the expected hardening.
+        `effects` is the expected hardening. Each page has that many cross-site `frames`.
         """
-        contents = [Content()]
+        contents = [Content(frames=frames)]
         if self.is_isolated and engine.is_browser:
-            contents.append(Content(isolated=True))
+            contents.append(Content(isolated=True, frames=frames))
         with closing(engine.launch(settings)) as instance:
             try:
                 instance.start()
