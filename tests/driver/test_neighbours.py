@@ -139,12 +139,14 @@ def test_such_a_core_is_measured_as_its_own_once_the_neighbour_has_gone(world, t
     assert loss(results) == pytest.approx(ON_ITS_OWN, abs=0.3)
 
 
-def test_a_core_that_changes_faster_than_work_can_be_held_ends_as_unknown(world, tmp_path):
-    world.core.rate = free_for(0.7, 0.025)
+@pytest.mark.parametrize("share", [0.4, 0.7])
+def test_a_core_that_changes_faster_than_work_can_be_held_ends_as_unknown(world, tmp_path, share):
+    world.core.rate = free_for(share, 0.025)
     results = world.run(tmp_path / "out", **SSBD)
     core = summary_of(results)["core"]
     assert (core["state"], results.manifest.stopped) == ("unknown", "precision")
     assert "Too few samples" in core["reason"]
+    assert "free again" not in said(world)
 
 
 @pytest.mark.parametrize("stays", [8, 25])

@@ -25,8 +25,8 @@ _LEAST_SHARE_LEFT = 0.2
 _PATIENCE_SECONDS = 40.0
 _PATIENCE_SHARE_OF_BUDGET = 0.25
 _MOST_WAITING_SHARE_OF_BUDGET = 0.5
-#: A state whose spells were too short is tried again once it has this share of the time.
-_SHARE_TO_TRY_AGAIN = 0.9
+#: A state with a smaller share of the time is too rare to wait for.
+_RARE_SHARE = 1 / _COST_OF_STARTING_AGAIN
 #: Progress is told of a wait each time that it has grown by this much.
 _TELL_SECONDS = 2.0
 _SETTLING_LOOK_SECONDS = 0.25
@@ -86,7 +86,7 @@ class Neighbours:
         self._budget_seconds = budget_seconds or math.inf
         self._lanes = lanes
         self._changes = 0
-        #: The states that the core was in for most of a wait, in spells too short to measure in.
+        #: The states that were not rare, but whose spells were too short to measure in.
         self._too_brief: set[CoreState] = set()
         self._is_cancelled = False
         #: The runner sets this once the budget may end the study. No wait goes beyond it.
@@ -205,7 +205,7 @@ class Neighbours:
                 "Leave out that option, or keep the core's other hyperthread busy."
             )
         other: CoreState = "shared" if self.wanted == "own" else "own"
-        if self._share_seen(self.wanted) >= 1 / 2:
+        if self._share_seen(self.wanted) >= _RARE_SHARE:
             self._too_brief.add(self.wanted)
         self._changes += 1
         if self._is_worth_trying(other):
@@ -221,9 +221,9 @@ class Neighbours:
 
     def _is_worth_trying(self, state: CoreState) -> bool:
         """Tells whether enough work may run in that state, judging by the wait that has failed."""
-        if state in self._too_brief:
-            return self._share_seen(state) >= _SHARE_TO_TRY_AGAIN
-        return self._share_seen(state) >= 1 / _COST_OF_STARTING_AGAIN
+        if state in self._too_brief:  # Its spells are long only once the other state is rare.
+            return self._share_seen(self.wanted) < _RARE_SHARE
+        return self._share_seen(state) >= _RARE_SHARE
 
     def _words_of_change(self) -> str:
         if self.wanted == "own":
