@@ -251,6 +251,7 @@ def test_a_failure_a_busy_machine_and_a_control_that_wins_are_warnings():
 def test_a_control_that_is_off_beyond_chance_withholds_the_what_ifs(control, code):
     chance = random.Random(5)
     biased = subtest([cell(chance, 0.002, won=WON | {"control": control}) for _ in range(5)])
+    counted(biased, [("object", "Ion", "pays", 300)])
     document = describe(explanation(biased), "")
     [described] = document["subtests"]
     *what_ifs, of_control = described["what_if"]
@@ -263,6 +264,8 @@ def test_a_control_that_is_off_beyond_chance_withholds_the_what_ifs(control, cod
         assert ("withheld" in (what_if["unavailable"] or "")) == is_withheld
     assert (what_ifs[0]["not_won_pct"] is None) == is_withheld
     assert ("Removing" in sentences.verdict(document, described)) != is_withheld
+    assert "No class of guard" not in sentences.verdict(document, described)
+    assert ("add --compiler" in " ".join(sentences.remarks(document))) != is_withheld
 
 
 def test_the_page_shows_code_source_and_plot_and_keeps_text_as_text(noisy):

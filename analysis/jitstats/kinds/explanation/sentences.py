@@ -42,9 +42,10 @@ _WASM_FUNCTIONS = (
     "Wasm functions are identified by index, so functions from different modules can share a row."
 )
 _REMOVAL = (
-    "Guards were patched out of the running code: either the cmov only, to model a CPU on which "
-    "it is free, or the whole sequence. Patching frees no registers and does not shrink the code, "
-    "so a compiler that never emits the guards can save more."
+    'Guards were patched out in two ways. "cmov only" removes the cmov, as if the CPU ran it for '
+    'free. "whole sequence" also removes the instructions that prepare it. Patching frees no '
+    "registers and does not shrink the code, so a compiler that never emits the guards can save "
+    "more."
 )
 _MORE_OPTIONS = Detail(
     "To measure the saving when a class of guard is never emitted, add --compiler. "
@@ -89,22 +90,24 @@ def _best_class_clause(what_ifs: Sequence[Saving]) -> str:
     guard_class = best.what_if["class"]
     points = plus_minus(best.points)
     guards = names.guards(guard_class)
-    clause = f". The costliest guards are the {guards}: removing them saves {points} points"
+    clause = f". Removing the {guards} saves {points} points"
     of_class = [what_if for what_if in what_ifs if what_if["class"] == guard_class]
     best_tier = _largest_gain(what_if for what_if in of_class if what_if["tier"])
     if best_tier:
         clause += f", above all in {names.tier(best_tier.what_if['tier'] or '')}"
+    if len([what_if for what_if in of_classes if what_if["time_won_pct"]]) > 1:
+        clause += ". No other class of guard that was tried saves as much"
     return clause
 
 
-def _most_executed_clause(rates: Sequence[TierRate]) -> str:
+def _most_executed_clause(rates: Sequence[TierRate], any_was_timed: bool) -> str:
     most = rates[0]
     share = most["executed_per_1000"] / sum(rate["executed_per_1000"] for rate in rates)
     which = f"{names.guards(most['class'])} in {names.tier(most['tier'])}"
-    return (
-        ". No class of guard clearly accounts for this cost, "
-        f"but {share:.0%} of the executed guards are {which}"
-    )
+    fact = f"{share:.0%} of the executed guards are {which}"
+    if not any_was_timed:
+        return f". {fact}"
+    return f". No class of guard clearly accounts for this cost, but {fact}"
 
 
 def _where_it_lies(work: SubtestOrTotal) -> str:
@@ -112,12 +115,14 @@ def _where_it_lies(work: SubtestOrTotal) -> str:
     what_ifs: Sequence[Saving] = work["what_if"]
     if clause := _best_class_clause(what_ifs):
         return clause
-    best = _largest_gain(what_if for what_if in what_ifs if what_if["name"] != CONTROL)
+    removals = [what_if for what_if in what_ifs if what_if["name"] != CONTROL]
+    best = _largest_gain(removals)
     if best:
         removed = selected_guards(best.what_if["name"])
         return f". Removing {removed} saves {plus_minus(best.points)} points"
     if work["by_tier"]:
-        return _most_executed_clause(work["by_tier"])
+        any_was_timed = any(what_if["time_won_pct"] for what_if in removals)
+        return _most_executed_clause(work["by_tier"], any_was_timed)
     return ""
 
 
@@ -227,7 +232,7 @@ def remarks(document: ExplanationDocument) -> list[str]:
         lines.append(_WASM_FUNCTIONS)
     if any(subtest["trace"] for subtest in subtests):
         lines.append(loads.REMARK)
-    if any(what_if["cells"] for what_if in what_ifs):
+    if any(what_if["cells"] for what_if in what_ifs if what_if["name"] != CONTROL):
         lines.append(_REMOVAL)
         if not any(what_if["compiler_won_pct"] for what_if in what_ifs):
             lines.append(_MORE_OPTIONS)
