@@ -161,6 +161,7 @@ def test_guards_overrule_a_cost_that_would_pass(tmp_path, after, code):
     [
         (9, {}, True),
         (0.01, {}, False),
+        (9, {"unavailable": {"guards": "There is no capture."}}, True),
         (9, {"rough": True}, False),
         (9, {"stopped": "interrupt"}, False),
     ],

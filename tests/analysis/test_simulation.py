@@ -50,7 +50,7 @@ def test_an_error_that_is_no_better_than_a_guess_is_called_so():
     _, loss, speed_up, _ = accuracy.sentences({"program": "champsim", "error": error})
     assert loss == (
         "A simulated loss was off by 2.5 points on average, "
-        "and a guess without the simulator by 5.0."
+        "while a guess without the simulator was off by 5.0."
     )
     assert speed_up.endswith("so there the simulator is no better than that guess.")
 

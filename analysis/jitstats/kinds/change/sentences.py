@@ -1,5 +1,7 @@
 """A change in words: the answer, and the remarks under the tables."""
 
+from dataclasses import replace
+
 from jitstats import gate
 from jitstats.kinds.change.code import code_change, moved_counts
 from jitstats.kinds.common.document import CostChange
@@ -15,6 +17,8 @@ from jitstats.stats.estimator import Bounds
 from jitstats.stats.intervals import ends, excludes_zero
 from jitstats.store.format import Limits
 
+#: The causes of a verdict that is about the guards, and not about the cost.
+_OF_GUARDS = ("lost guards", "unknown guards")
 _COUNTS_VARY = (
     "Such counts also differ a little between two runs of one build, because inlining varies."
 )
@@ -36,15 +40,21 @@ def is_same_build(summary: GuardedSummary) -> bool:
     return same_program and not before["differences"] and not after["differences"]
 
 
+def _without_guards(summary: GuardedSummary) -> gate.Evidence:
+    evidence = evidence_of(summary)
+    findings = [finding for finding in evidence.findings if finding.cause not in _OF_GUARDS]
+    return replace(evidence, findings=findings)
+
+
 def _overruled_limit(summary: GuardedSummary, arm: str) -> float | None:
     """Returns the limit that an arm's change would pass, if the verdict is about the guards."""
     for held in summary.get("gates", []):
-        is_overruled = held.get("cause") in ("lost guards", "unknown guards")
+        is_overruled = held.get("cause") in _OF_GUARDS
         is_its_limit = held["of"] == "change" and held["arm"] == arm
         if not (is_overruled and is_its_limit):
             continue
         limit = held["limit_pct"]
-        by_cost_alone = gate.judge(evidence_of(summary), Limits(change={arm: limit}))
+        by_cost_alone = gate.judge(_without_guards(summary), Limits(change={arm: limit}))
         if by_cost_alone["outcome"] == "pass":
             return limit
     return None
@@ -143,11 +153,11 @@ def _of_functions(summary: GuardedSummary) -> list[str]:
     if code.unavailable:
         return [f"The machine code was not compared:  {code.unavailable}"]
     noun = "function" if code.compared == 1 else "functions"
-    where = f"the workload's {code.compared} optimised {noun} (excluding inline caches)"
+    where = f"the workload's own code ({code.compared} optimised {noun}, without inline caches)"
     moved = moved_counts(code.before or {}, code.after or {})
     if not moved:
-        return [f"With {code.arm}, in {where}: no count changed."]
-    return [f"With {code.arm}, in {where}: {moved}. {_COUNTS_VARY}"]
+        return [f"In {where}, {code.arm} has as many guards as before."]
+    return [f"In {where}, the counts of {code.arm} changed: {moved}. {_COUNTS_VARY}"]
 
 
 def of_code(summary: GuardedSummary) -> list[str]:

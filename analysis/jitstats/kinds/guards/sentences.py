@@ -151,7 +151,9 @@ def harmless(document: Guards) -> list[str]:
         gained = _by_class(document["gained"])
         sentences.append(f"In jitcost's test functions, the patched build adds {gained}.")
     if document["removed"]:
-        sentences.append(f"Removed together with their checks: {_by_class(document['removed'])}.")
+        removed = _by_class(document["removed"])
+        sentences.append(f"The patch removes some checks, and with them {removed}.")
+        sentences.append("Those do not count as lost.")
     if parent := document["parent"]:
         dropped = [name for name in document["absent"] if name not in parent["absent"]]
         if dropped:

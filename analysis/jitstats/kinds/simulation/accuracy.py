@@ -14,7 +14,7 @@ def _mean_error(figure: str, error: float, guess: float | None) -> str:
     sentence = f"{figure} was off by {tenths(error)} points on average"
     if guess is None:
         return f"{sentence}."
-    sentence += f", and a guess without the simulator by {tenths(guess)}"
+    sentence += f", while a guess without the simulator was off by {tenths(guess)}"
     if error >= guess:
         return f"{sentence}, so there the simulator is no better than that guess."
     return f"{sentence}."
