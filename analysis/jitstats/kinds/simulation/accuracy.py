@@ -5,6 +5,7 @@ from jitstats.render.numbers import tenths
 
 OF_INTERVALS = (
     "± is the 95% interval for the error of simulating only samples of the run. "
+    "To narrow it, raise --regions and --instructions. "
     "It does not include the simulator's own error."
 )
 OF_OTHER_CORES = "The error of a changed core has not been measured"
